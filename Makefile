@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROTO_OUT ?= .
+
+.PHONY: test demo setup zookeeper lint proto proto-check
+
+test: setup lint
+	$(BIN)/pytest -n 3 --dist worksteal
+
+demo: setup
+	$(BIN)/python -m chaos.demo
+
+setup: .venv/installed zookeeper
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+zookeeper: .venv/installed
+	@deploy/install-zookeeper $(BIN)/python
+
+lint: proto-check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto:
+	PATH="$(BIN):$$PATH" python -m grpc_tools.protoc --proto_path=hasched/proto=proto \
+		--python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) proto/*.proto
+
+proto-check: .venv/installed
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
+	$(MAKE) --silent proto PROTO_OUT="$$fresh" && \
+	diff -rq -x __init__.py -x __pycache__ "$$fresh/hasched/proto" hasched/proto || \
+	{ echo 'The generated code is stale: run `make proto`.'; exit 1; }

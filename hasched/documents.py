@@ -1,0 +1,159 @@
+"""What the HTTP API answers. The server builds these, and the client reads them.
+
+A reader ignores fields it does not know, so that releases can add some.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+JobState = Literal["pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped"]
+RunState = Literal["pending", "running", "succeeded", "failed", "stopped"]
+TaskState = Literal[
+    "launching", "running", "stopping", "unreachable", "succeeded", "failed", "killed", "lost"
+]
+
+
+class Counts(BaseModel):
+    """A service's ranks and live tasks, or those of a batch run."""
+
+    wanted: int = Field(description="Ranks in all; 0 for a stopped service.")
+    waiting: int = Field(description="Ranks that have yet to get a task, or need another.")
+    launching: int
+    running: int
+    stopping: int
+    unreachable: int
+    succeeded: int = Field(description="Batch ranks that are done.")
+    failed: int = Field(description="Batch ranks that failed with no retry left.")
+
+
+class JobStatus(BaseModel):
+    name: str
+    kind: Literal["service", "batch"]
+    version: int = Field(description="Rises with each change of `spec`. Also sent as the ETag.")
+    state: JobState
+    spec: dict[str, Any]
+    counts: Counts = Field(description="For a batch job, those of its latest run.")
+    run: int | None = Field(description="The number of a batch job's latest run.")
+    deleting: bool
+    fault: str | None = Field(description="Why the scheduler has set this job aside, if it has.")
+    created_at: datetime
+    updated_at: datetime
+
+
+class AppliedJob(JobStatus):
+    change: Literal["created", "updated", "unchanged"]
+
+
+class RunStatus(BaseModel):
+    job: str
+    number: int
+    version: int
+    state: RunState
+    counts: Counts
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class TaskStatus(BaseModel):
+    id: str
+    job: str
+    run: int | None
+    rank: int
+    attempt: int = Field(description="Counts a rank's tasks from 1.")
+    version: int
+    state: TaskState
+    host: str
+    agent_id: str
+    ports: dict[str, int]
+    reason: str | None = Field(description="Why it ended, or why its fate is unknown.")
+    stop_reason: str | None = Field(description="Why hasched stops it, if it does.")
+    message: str | None = Field(description="What Mesos said about its end.")
+    exit_code: int | None
+    launched_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class Output(BaseModel):
+    """A piece of a task's stdout or stderr. Empty `text` means there is no more for now."""
+
+    text: str
+    next_offset: int
+
+
+class Stray(BaseModel):
+    """A live task of this framework that hasched has no record of."""
+
+    id: str
+    agent_id: str
+
+
+class JobPage(BaseModel):
+    jobs: list[JobStatus]
+    next: str | None
+
+
+class RunPage(BaseModel):
+    runs: list[RunStatus]
+    next: str | None
+
+
+class TaskPage(BaseModel):
+    tasks: list[TaskStatus]
+    next: str | None
+
+
+class StrayPage(BaseModel):
+    strays: list[Stray]
+    next: str | None
+
+
+class ReplicaStatus(BaseModel):
+    name: str
+    url: str
+    role: Literal["leader", "standby"]
+    version: str
+    reachable: bool = Field(description="Whether the answering replica is connected to it.")
+    lag: int | None = Field(description="Log entries it has yet to read; null if unreachable.")
+
+
+class ClusterStatus(BaseModel):
+    """The cluster as the answering replica sees it."""
+
+    name: str
+    role: Literal["leader", "standby"]
+    epoch: int
+    framework_id: str
+    subscribed: bool = Field(description="Whether the leader has a subscription to Mesos.")
+    leader: str | None = Field(description="The leader's name.")
+    replicas: list[ReplicaStatus]
+    zookeeper: bool = Field(description="False when this view may be stale for want of ZooKeeper.")
+    paused: bool
+    halted: str | None = Field(description="Why scheduling has stopped, and how to recover.")
+    mesos_error: str | None = Field(description="Why the leader is not subscribed.")
+    strays: int
+
+
+class Mode(BaseModel):
+    """The answer to pause, resume and a framework reset."""
+
+    paused: bool
+    framework_id: str
+
+
+class Handover(BaseModel):
+    previous: str
+    leader: str
+    epoch: int
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 lays it out."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    problems: list[str] | None = Field(default=None, description="Each mistake in a bad job.")

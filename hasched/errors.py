@@ -1,0 +1,29 @@
+"""Every error that hasched raises at its users. Each message names the cause."""
+
+
+class HaschedError(Exception):
+    """The base of all of hasched's errors."""
+
+
+class InvalidInput(HaschedError):
+    """A flag, address or request is wrong in itself. Nothing was changed."""
+
+
+class InvalidJob(InvalidInput):
+    """One or more jobs are wrong. `problems` has a line for each mistake."""
+
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+class NotFound(HaschedError):
+    """There is no such job, run, task or replica."""
+
+
+class Conflict(HaschedError):
+    """The request is well formed, but does not fit the present state. Nothing was changed."""
+
+
+class Unavailable(HaschedError):
+    """No leader answered in time. A write may or may not have taken effect."""
