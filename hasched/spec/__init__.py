@@ -1,0 +1,1 @@
+"""Job files and JSON in, a validated job out."""
