@@ -1,0 +1,1 @@
+"""The one-machine cluster behind `hasched dev`. The scheduler never imports this package."""
