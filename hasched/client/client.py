@@ -1,0 +1,255 @@
+"""One method for each thing that the API can do. Retrying is left to the transport."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar
+from urllib.parse import quote
+
+from hasched import documents
+from hasched.client.addresses import replica_urls
+from hasched.client.transport import Document, Request, Transport, idempotency_header
+from hasched.errors import Conflict, InvalidInput, Unavailable
+from hasched.spec.job import Job, parse_job
+from hasched.spec.units import format_duration
+
+PAGE_SIZE = 1_000
+FIRST_POLL_SECONDS = 0.05
+LAST_POLL_SECONDS = 0.5
+
+_Page = TypeVar(
+    "_Page", documents.JobPage, documents.RunPage, documents.TaskPage, documents.StrayPage
+)
+Progress = documents.JobStatus | documents.RunStatus
+
+
+class Client:
+    """A connection to a cluster that carries on through the loss of any replica.
+
+    `urls` are the replicas' addresses: a sequence, or text with commas between them. The default
+    is HASCHED_URL, and then http://127.0.0.1:8470. Each request is tried for `timeout` seconds,
+    and then raises Unavailable.
+
+    A write takes effect once, however often it is tried. To keep that promise across your own
+    retries or restarts, pass the same `idempotency_key` again.
+    """
+
+    def __init__(self, urls: str | Sequence[str] | None = None, *, timeout: float = 30.0) -> None:
+        if not timeout > 0:
+            raise InvalidInput("the timeout must be more than 0 seconds")
+        self._transport = Transport(replica_urls(urls))
+        self._timeout = timeout
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    # Jobs
+
+    def apply(
+        self,
+        job: Job | Mapping[str, Any],
+        *,
+        rerun: bool = False,
+        if_version: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> documents.AppliedJob:
+        """Creates the job, or makes it match.
+
+        `rerun` starts one more run of a batch job that exists. With `if_version`, a job at any
+        other version is left alone, and Conflict is raised.
+        """
+        spec = job if isinstance(job, Job) else parse_job(dict(job))
+        headers = idempotency_header(idempotency_key)
+        if if_version is not None:
+            headers["If-Match"] = f'"{if_version}"'
+        query = {"rerun": "true" if rerun else None}
+        request = Request("PUT", _path("jobs", spec.name), query, spec.normal_form(), headers)
+        return self._transport.send(request, documents.AppliedJob, self._timeout)
+
+    def job(self, name: str) -> documents.JobStatus:
+        return self._get(_path("jobs", name), documents.JobStatus)
+
+    def jobs(self) -> list[documents.JobStatus]:
+        return [job for page in self._pages(_path("jobs"), documents.JobPage) for job in page.jobs]
+
+    def scale(
+        self, job: str, instances: int, *, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Sets a service's size until the next `apply`."""
+        path = _path("jobs", job, "scale")
+        return self._post(path, documents.JobStatus, idempotency_key, instances=instances)
+
+    def stop(
+        self, job: str, *, run: int | None = None, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Stops the job, or only one of its runs. A stopped run is over for good."""
+        return self._post(_path("jobs", job, "stop"), documents.JobStatus, idempotency_key, run=run)
+
+    def start(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Lets a stopped service run again, or a stopped batch job have new runs."""
+        return self._post(_path("jobs", job, "start"), documents.JobStatus, idempotency_key)
+
+    def delete(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Begins to stop the job's tasks. The job is forgotten when they have ended."""
+        request = Request("DELETE", _path("jobs", job), headers=idempotency_header(idempotency_key))
+        return self._transport.send(request, documents.JobStatus, self._timeout)
+
+    def wait(
+        self,
+        job: str,
+        *,
+        run: int | None = None,
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], object] | None = None,
+    ) -> Progress:
+        """Waits until a service is running or stopped, or until a batch run has ended.
+
+        Returns the service's JobStatus or the run's RunStatus: look at its `state`. The run is the
+        latest unless `run` names one. `on_progress` is called with each status fetched.
+
+        Once the cluster has answered, an outage does not end the wait. Raises TimeoutError after
+        `timeout` seconds, and Conflict if the scheduler has set the job aside.
+        """
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        status: Progress | None = None
+        for poll in itertools.count(1):
+            try:
+                status = self._progress(job, run, deadline)
+            except Unavailable:
+                if status is None:
+                    raise
+            else:
+                # Runs that start meanwhile are not the one waited for.
+                run = status.number if isinstance(status, documents.RunStatus) else None
+                if on_progress:
+                    on_progress(status)
+                if _is_settled(status):
+                    return status
+            remaining = deadline - time.monotonic()
+            if remaining <= 0:
+                break
+            time.sleep(min(poll * FIRST_POLL_SECONDS, LAST_POLL_SECONDS, remaining))
+        waited = format_duration(max(timeout or 0, 0))
+        raise TimeoutError(f"{job} is still {status and status.state} after {waited}")
+
+    def _progress(self, name: str, run: int | None, deadline: float) -> Progress:
+        def get(answer: type[Document], *steps: str | int) -> Document:
+            # The last look, at the deadline, still needs time for its answer.
+            timeout = min(self._timeout, max(deadline - time.monotonic(), 1.0))
+            return self._transport.send(Request("GET", _path("jobs", *steps)), answer, timeout)
+
+        job = get(documents.JobStatus, name)
+        number = job.run if run is None else run
+        status = job if number is None else get(documents.RunStatus, name, "runs", number)
+        if job.fault and not _is_settled(status):
+            raise Conflict(f"the scheduler has set {name} aside: {job.fault}")
+        return status
+
+    # Runs
+
+    def runs(self, job: str) -> list[documents.RunStatus]:
+        """A batch job's runs, oldest first."""
+        pages = self._pages(_path("jobs", job, "runs"), documents.RunPage)
+        return [run for page in pages for run in page.runs]
+
+    def run(self, job: str, number: int) -> documents.RunStatus:
+        """Looks a run up. `trigger` starts one."""
+        return self._get(_path("jobs", job, "runs", number), documents.RunStatus)
+
+    def trigger(self, job: str, *, idempotency_key: str | None = None) -> documents.RunStatus:
+        """Starts one more run of a batch job."""
+        return self._post(_path("jobs", job, "trigger"), documents.RunStatus, idempotency_key)
+
+    # Tasks
+
+    def tasks(
+        self, job: str, *, run: int | None = None, rank: int | None = None, live: bool = False
+    ) -> list[documents.TaskStatus]:
+        """A job's tasks by run, rank and attempt. Those that ended long ago may be forgotten."""
+        path = _path("jobs", job, "tasks")
+        only_live = "true" if live else None
+        pages = self._pages(path, documents.TaskPage, run=run, rank=rank, live=only_live)
+        return [task for page in pages for task in page.tasks]
+
+    def task(self, task_id: str) -> documents.TaskStatus:
+        return self._get(_path("tasks", task_id), documents.TaskStatus)
+
+    def kill(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
+        """Stops a task. Its rank is placed again, with no retry used."""
+        return self._post(_path("tasks", task_id, "kill"), documents.TaskStatus, idempotency_key)
+
+    def abandon(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
+        """Declares a task of unknown fate lost, although it may still be running."""
+        return self._post(_path("tasks", task_id, "abandon"), documents.TaskStatus, idempotency_key)
+
+    def output(
+        self, task_id: str, *, stream: Literal["stdout", "stderr"] = "stdout", offset: int = 0
+    ) -> documents.Output:
+        """A piece of what a task has printed. Pass its `next_offset` to get the next."""
+        path = _path("tasks", task_id, "output")
+        return self._get(path, documents.Output, stream=stream, offset=offset)
+
+    def strays(self) -> list[documents.Stray]:
+        """Live tasks of this framework that hasched has no record of."""
+        pages = self._pages(_path("strays"), documents.StrayPage)
+        return [stray for page in pages for stray in page.strays]
+
+    # The cluster
+
+    def cluster(self) -> documents.ClusterStatus:
+        return self._get(_path("cluster"), documents.ClusterStatus)
+
+    def handover(
+        self, *, to: str | None = None, idempotency_key: str | None = None
+    ) -> documents.Handover:
+        """Makes a standby the leader, and returns when it leads."""
+        return self._post(_path("cluster", "handover"), documents.Handover, idempotency_key, to=to)
+
+    def pause(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        """Until `resume`, nothing is launched or stopped automatically."""
+        return self._post(_path("cluster", "pause"), documents.Mode, idempotency_key)
+
+    def resume(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        return self._post(_path("cluster", "resume"), documents.Mode, idempotency_key)
+
+    def reset_framework(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        """Takes a new framework ID after Mesos has removed the old one, and pauses the cluster."""
+        return self._post(_path("cluster", "reset-framework"), documents.Mode, idempotency_key)
+
+    def _get(self, path: str, answer: type[Document], **query: str | int | None) -> Document:
+        return self._transport.send(Request("GET", path, query), answer, self._timeout)
+
+    def _post(
+        self, path: str, answer: type[Document], key: str | None, **fields: object
+    ) -> Document:
+        body = {name: value for name, value in fields.items() if value is not None}
+        request = Request("POST", path, body=body or None, headers=idempotency_header(key))
+        return self._transport.send(request, answer, self._timeout)
+
+    def _pages(self, path: str, answer: type[_Page], **query: str | int | None) -> Iterator[_Page]:
+        page = self._get(path, answer, limit=PAGE_SIZE, **query)
+        yield page
+        while page.next is not None:
+            page = self._get(path, answer, limit=PAGE_SIZE, cursor=page.next, **query)
+            yield page
+
+
+def _path(*steps: str | int) -> str:
+    for step in map(str, steps):
+        # Escaping cannot keep these from reaching another route.
+        if step in ("", ".", "..") or "/" in step or not step.isprintable():
+            raise InvalidInput(f"{step!r} is not a job's name or a task's ID")
+    return "/v1/" + "/".join(quote(str(step), safe="") for step in steps)
+
+
+def _is_settled(status: Progress) -> bool:
+    if isinstance(status, documents.JobStatus) and status.kind == "service":
+        return status.state in ("running", "stopped")
+    return status.state in ("succeeded", "failed", "stopped")

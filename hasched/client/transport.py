@@ -1,0 +1,209 @@
+"""Gets one request answered by some replica: failover, retries, and errors from problem documents.
+
+A write carries the same Idempotency-Key on every try, which is what makes trying again safe.
+"""
+
+import re
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import requests
+import tenacity
+from pydantic import BaseModel, ValidationError
+
+from hasched.client.addresses import is_loopback
+from hasched.documents import Problem
+from hasched.errors import Conflict, HaschedError, InvalidInput, InvalidJob, NotFound, Unavailable
+
+CONNECT_TIMEOUT_SECONDS = 2.0
+# A replica holds a request for 5 s at most. One that is silent for longer is frozen.
+READ_TIMEOUT_SECONDS = 7.0
+# Long enough for a lone replica to restart, short enough for someone who has started none.
+NO_CLUSTER_SECONDS = 1.0
+PAUSE_SECONDS = 0.2
+
+Document = TypeVar("Document", bound=BaseModel)
+
+_ERRORS: dict[int, type[HaschedError]] = {
+    **dict.fromkeys((400, 413, 415, 422), InvalidInput),
+    404: NotFound,
+    409: Conflict,
+    412: Conflict,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, str | int | None] = field(default_factory=dict)
+    body: Mapping[str, object] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class _TryAgain(Exception):
+    """This replica gave no answer, but another may, or this one later."""
+
+    def __init__(self, cause: str, *, absent: bool = False, retry_after: float = 0.0) -> None:
+        super().__init__(cause)
+        self.absent = absent
+        self.retry_after = retry_after
+
+
+def idempotency_header(key: str | None) -> dict[str, str]:
+    if key is not None and not re.fullmatch("[!-~]+", key):
+        raise InvalidInput("an idempotency key is printable ASCII with no spaces")
+    return {"Idempotency-Key": key or str(uuid.uuid4())}
+
+
+class Transport:
+    """Keeps to the replica that answered last, and moves to the next when it does not."""
+
+    def __init__(self, urls: tuple[str, ...]) -> None:
+        self._urls = urls
+        self._current = 0
+        self._sessions = {url: requests.Session() for url in urls}
+        for url, session in self._sessions.items():
+            # A proxy's loopback is not ours.
+            session.trust_env = not is_loopback(url)
+
+    def close(self) -> None:
+        for session in self._sessions.values():
+            session.close()
+
+    def send(self, request: Request, answer: type[Document], timeout: float) -> Document:
+        search = _Search(self._urls, timeout)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_TryAgain),
+            wait=lambda _: search.pause(self._urls[self._current]),
+            stop=lambda state: search.is_over(state.upcoming_sleep),
+            reraise=True,
+        )
+        try:
+            url, response = retrying(self._try_current, request, search)
+        except _TryAgain:
+            raise Unavailable(search.explain(is_write=request.method != "GET")) from None
+        return _read(url, response, answer)
+
+    def _try_current(self, request: Request, search: "_Search") -> tuple[str, requests.Response]:
+        position = self._current
+        url = self._urls[position]
+        try:
+            return url, self._exchange(url, request, search.patience())
+        except _TryAgain as failure:
+            search.record(url, failure)
+            self._current = (position + 1) % len(self._urls)
+            raise
+
+    def _exchange(self, url: str, request: Request, patience: float) -> requests.Response:
+        try:
+            response = self._sessions[url].request(
+                request.method,
+                url + request.path,
+                params=request.query,
+                json=request.body,
+                headers=request.headers,
+                timeout=(min(CONNECT_TIMEOUT_SECONDS, patience), patience),
+                allow_redirects=False,
+            )
+        except requests.RequestException as error:
+            raise _diagnose(error) from None
+        problem = _problem(response) if not response.ok else None
+        # A 502 or 504 with no problem document is a proxy's: the replica behind it is down.
+        if response.status_code in ((429, 503) if problem else (429, 502, 503, 504)):
+            header = response.headers.get("Retry-After", "")
+            raise _TryAgain(
+                problem.detail if problem else f"HTTP {response.status_code}",
+                retry_after=float(header) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header) else 0.0,
+            )
+        return response
+
+
+class _Search:
+    """One request's time limit, and what each replica has said to it so far."""
+
+    def __init__(self, urls: tuple[str, ...], timeout: float) -> None:
+        self._urls = urls
+        self._started = time.monotonic()
+        self._deadline = self._started + timeout
+        self._failures: dict[str, _TryAgain] = {}
+        self._not_before: dict[str, float] = {}
+        self._reached_one = False
+
+    def record(self, url: str, failure: _TryAgain) -> None:
+        self._failures[url] = failure
+        self._not_before[url] = time.monotonic() + max(failure.retry_after, PAUSE_SECONDS)
+        self._reached_one |= not failure.absent
+
+    def pause(self, url: str) -> float:
+        return max(0.0, self._not_before.get(url, 0.0) - time.monotonic())
+
+    def patience(self) -> float:
+        """How long to wait for one replica, so that a frozen one leaves time for the untried."""
+        untried = max(1, len(self._urls) - len(self._failures))
+        share = (self._deadline - time.monotonic()) / untried
+        return max(PAUSE_SECONDS, min(READ_TIMEOUT_SECONDS, share))
+
+    def is_over(self, pause: float) -> bool:
+        next_try = time.monotonic() + pause
+        if not self._reached_one and len(self._failures) == len(self._urls):
+            return next_try >= min(self._deadline, self._started + NO_CLUSTER_SECONDS)
+        return next_try >= self._deadline
+
+    def explain(self, *, is_write: bool) -> str:
+        causes = "".join(f"\n  {url}: {failure}" for url, failure in self._failures.items())
+        if not self._reached_one:
+            return (
+                f"cannot reach hasched:{causes}\nStart a cluster on this machine with "
+                "`hasched dev`, or name your replicas with --url or HASCHED_URL."
+            )
+        doubt = "\nThe request may or may not have taken effect." if is_write else ""
+        return f"no leader answered in time:{causes}{doubt}"
+
+
+def _diagnose(error: requests.RequestException) -> _TryAgain:
+    if isinstance(error, requests.ConnectTimeout):
+        return _TryAgain("no connection in time", absent=True)
+    if isinstance(error, requests.Timeout):
+        return _TryAgain("connected, but no answer in time")
+    # requests buries the system's own few words under several layers of its and urllib3's.
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, OSError) and cause.strerror:
+            lost_midway = isinstance(cause, ConnectionResetError | BrokenPipeError | TimeoutError)
+            return _TryAgain(cause.strerror, absent=not lost_midway)
+        cause = cause.__cause__ or cause.__context__
+    return _TryAgain("the connection ended without a whole HTTP answer")
+
+
+def _problem(response: requests.Response) -> Problem | None:
+    try:
+        return Problem.model_validate_json(response.content)
+    except ValidationError:
+        return None
+
+
+def _read(url: str, response: requests.Response, answer: type[Document]) -> Document:
+    if 200 <= response.status_code < 300:
+        try:
+            return answer.model_validate_json(response.content)
+        except ValidationError:
+            raise _foreign(url, response) from None
+    problem = _problem(response)
+    if problem is None:
+        raise _foreign(url, response)
+    error = _ERRORS.get(response.status_code, HaschedError)
+    if error is InvalidInput and problem.problems:
+        raise InvalidJob(problem.problems)
+    raise error(problem.detail)
+
+
+def _foreign(url: str, response: requests.Response) -> HaschedError:
+    content_type = response.headers.get("Content-Type", "no content type")
+    return HaschedError(
+        f"the answer from {url} is not hasched's (HTTP {response.status_code}, {content_type}); "
+        "check that the address is a replica's"
+    )
