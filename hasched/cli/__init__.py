@@ -1,0 +1,109 @@
+"""The `hasched` command: its table of subcommands, and how errors become exit codes.
+
+A subcommand's module is imported only when it runs, so that none pays for another's libraries.
+"""
+
+import difflib
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from hasched.cli.escaping import as_lines
+from hasched.errors import HaschedError, InvalidInput, InvalidJob
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+
+# Heading -> command -> the module in this package that defines it, and its line in the help.
+_SECTIONS = {
+    "Run work": {
+        "apply": ("apply", "Make jobs match their files."),
+        "validate": ("validate", "Check job files, with no cluster."),
+        "run": ("run", "Run a command once and show its output."),
+    },
+    "Look": {
+        "jobs": ("status", "List the jobs."),
+        "status": ("status", "Show a job, its runs and its tasks."),
+        "logs": ("logs", "Show what a job's tasks have printed."),
+        "strays": ("tasks", "List live tasks that have no record."),
+    },
+    "Act on a job or a task": {
+        "scale": ("jobs", "Change a service's number of instances."),
+        "trigger": ("jobs", "Start one more run of a batch job."),
+        "stop": ("jobs", "Stop a job, or one run."),
+        "start": ("jobs", "Undo a stop."),
+        "delete": ("jobs", "Stop a job and forget it."),
+        "kill": ("tasks", "Stop a task, and place its rank again."),
+        "abandon": ("tasks", "Declare a task of unknown fate lost."),
+    },
+    "Steer the cluster": {
+        "cluster": ("cluster", "Show the replicas, and who leads."),
+        "handover": ("cluster", "Make a standby the leader."),
+        "pause": ("cluster", "Launch and stop nothing automatically."),
+        "resume": ("cluster", "Undo a pause."),
+        "framework": ("cluster", "Recover after Mesos removed the framework."),
+    },
+    "Run replicas": {
+        "dev": ("dev", "Run a whole cluster on this machine."),
+        "init": ("serve", "Create the store in ZooKeeper."),
+        "serve": ("serve", "Run one replica."),
+    },
+}
+_MODULES = {name: entry[0] for section in _SECTIONS.values() for name, entry in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(
+            import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name
+        )
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        near = difflib.get_close_matches(args[0], _MODULES, n=1)
+        if near and args[0] not in _MODULES and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for heading, section in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), e[1]) for name, e in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HaschedError as error:
+            # A job's problems start with file and line, where editors look for them.
+            label = "" if isinstance(error, InvalidJob) else "Error: "
+            click.echo(label + as_lines(str(error)), err=True)
+            ctx.exit(EXIT_BAD_INPUT if isinstance(error, InvalidInput) else EXIT_FAILED)
+
+
+@click.group("hasched", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--url", metavar="URL[,URL...]", help="The replicas to talk to.  [env: HASCHED_URL]")
+@click.version_option(package_name="hasched", message="hasched %(version)s")
+def main(url: str | None) -> None:
+    """A highly available scheduler for Mesos.
+
+    Exit codes: 0 done, 1 failed, 2 bad input.
+
+    \b
+    Example:
+      hasched dev                 # in one terminal
+      hasched run -- echo hello   # in another
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal's encoding lacks is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")

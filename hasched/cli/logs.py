@@ -1,0 +1,98 @@
+"""`hasched logs`: chooses the tasks whose output to show, and decides when following is over."""
+
+import sys
+import time
+from collections.abc import Callable
+
+import click
+
+from hasched.cli.options import Deadline, with_client_and_deadline
+from hasched.cli.task_output import Layout, OutputCopier, Stream
+from hasched.client import Client
+from hasched.documents import TaskStatus
+from hasched.errors import NotFound, Unavailable
+
+POLL_SECONDS = 0.3
+
+
+@click.command()
+@click.argument("name", metavar="JOB")
+@click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
+@click.option("--run", type=click.IntRange(min=1), help="This run, not the latest.")
+@click.option("--attempt", type=click.IntRange(min=1), help="This attempt, not the latest.")
+@click.option("--stderr", is_flag=True, help="Show stderr, not stdout.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends or the service stops.")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
+@with_client_and_deadline
+def logs(
+    client: Client,
+    name: str,
+    rank: int | None,
+    run: int | None,
+    attempt: int | None,
+    stderr: bool,
+    follow: bool,
+    as_json: bool,
+    deadline: Deadline,
+) -> None:
+    """Show what each rank's latest task has printed, also after its end.
+
+    With several ranks, each line starts with its own.
+
+    \b
+    Example:
+      hasched logs web --rank 0 --stderr -f
+    """
+    job = client.job(name)
+    number = job.run if run is None else client.run(name, run).number
+
+    def list_tasks() -> list[TaskStatus]:
+        tasks = client.tasks(name, run=number, rank=rank)
+        return [task for task in tasks if attempt in (None, task.attempt)]
+
+    kept = list_tasks()
+    latest = {task.rank: task for task in kept}
+    several = rank is None and max(len(latest), job.spec["instances"]) > 1
+    layout: Layout = "json" if as_json else "ranks" if several else "plain"
+    stream: Stream = "stderr" if stderr else "stdout"
+    copier = OutputCopier(client, {stream: sys.stdout}, layout)
+    if follow:
+        earlier = {task.id for task in kept if task is not latest[task.rank]}
+        _follow(
+            copier,
+            lambda: [task for task in list_tasks() if task.id not in earlier],
+            lambda: _is_over(client, name, number),
+            deadline,
+        )
+    elif latest:
+        copier.copy(latest.values(), last_time=True)
+    else:
+        raise NotFound(f"{name} has no such task, or none yet; see `hasched status {name}`")
+    if copier.unreadable:
+        raise click.exceptions.Exit(1)
+
+
+def _follow(
+    copier: OutputCopier,
+    list_tasks: Callable[[], list[TaskStatus]],
+    is_over: Callable[[], bool],
+    deadline: Deadline,
+) -> None:
+    while not deadline.has_passed():
+        try:
+            # Asked first, so that the list holds every task there will be.
+            over = is_over()
+            tasks = list_tasks()
+            copier.copy(tasks, last_time=False)
+        except Unavailable:
+            pass  # The tasks outlive the outage, and so does this.
+        else:
+            if over and all(task.ended_at for task in tasks):
+                return
+        time.sleep(POLL_SECONDS)
+    raise deadline.missed("the job goes on")
+
+
+def _is_over(client: Client, job: str, run: int | None) -> bool:
+    status = client.job(job) if run is None else client.run(job, run)
+    return status.state in ("succeeded", "failed", "stopped")

@@ -1,0 +1,97 @@
+"""The flags that commands share, and the client that those flags describe."""
+
+import functools
+import math
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import hasched
+from hasched.spec.units import format_duration, parse_duration
+
+if TYPE_CHECKING:
+    from hasched.spec.files import JobFile
+
+Callback = Callable[..., None]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class Deadline:
+    """When --timeout runs out. All the waits of one command share it."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._at = time.monotonic() + (math.inf if seconds is None else seconds)
+
+    def remaining(self) -> float | None:
+        return None if self._seconds is None else max(0.0, self._at - time.monotonic())
+
+    def has_passed(self) -> bool:
+        return time.monotonic() >= self._at
+
+    def missed(self, situation: str) -> hasched.HaschedError:
+        waited = format_duration(self._seconds or 0)
+        return hasched.HaschedError(f"timed out after {waited}: {situation}")
+
+
+def with_client(callback: Callback, *, waits: bool = False) -> Callback:
+    """Adds --url and --timeout, and passes the command a Client as its first argument."""
+    default = "wait for ever" if waits else "30s"
+
+    @click.option(
+        "--url",
+        metavar="URL[,URL...]",
+        help="The replicas.  [env: HASCHED_URL; default: http://127.0.0.1:8470]",
+    )
+    @click.option(
+        "--timeout",
+        metavar="DURATION",
+        callback=_read_timeout,
+        help=f"Give up after this long, as in 90s or 5m.  [default: {default}]",
+    )
+    @functools.wraps(callback)
+    def connected(url: str | None, timeout: float | None, **parameters: Any) -> None:
+        if url is None:
+            url = click.get_current_context().find_root().params.get("url")
+        if waits:
+            parameters["deadline"] = Deadline(timeout)
+        limit = {} if timeout is None else {"timeout": timeout}
+        with hasched.Client(url, **limit) as client:
+            callback(client, **parameters)
+
+    return connected
+
+
+def with_client_and_deadline(callback: Callback) -> Callback:
+    """As `with_client`, for a command that waits: it also gets `deadline`."""
+    return with_client(callback, waits=True)
+
+
+def job_files(callback: Callback) -> Callback:
+    """Adds the FILE... argument, in which `-` is standard input."""
+    return click.argument(
+        "files",
+        metavar="FILE...",
+        nargs=-1,
+        required=True,
+        type=click.Path(readable=False, allow_dash=True),
+        callback=_open_dash,
+    )(callback)
+
+
+def _open_dash(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> "list[JobFile]":
+    return [sys.stdin.buffer if path == "-" else path for path in paths]
+
+
+def _read_timeout(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    try:
+        seconds = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if seconds == 0:
+        raise click.BadParameter("it must be more than 0; leave it out for the default")
+    return seconds

@@ -1,0 +1,164 @@
+"""`hasched jobs` and `hasched status`: jobs at a glance, and one in full."""
+
+import shlex
+
+import click
+
+from hasched.cli import terminal, wording
+from hasched.cli.options import json_option, with_client
+from hasched.client import Client
+from hasched.documents import JobStatus, RunStatus, TaskStatus
+
+MAX_RUNS_SHOWN = 5
+MAX_TASKS_SHOWN = 25
+
+
+@click.command()
+@json_option
+@with_client
+def jobs(client: Client, as_json: bool) -> None:
+    """List the jobs. A batch job's state and tasks are those of its latest run.
+
+    \b
+    Example:
+      hasched jobs --json
+    """
+    found = client.jobs()
+    if as_json:
+        terminal.print_json(found)
+        return
+    terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
+    if not found:
+        terminal.remark("There are no jobs. Add one with `hasched apply FILE`.")
+        return
+    terminal.table(
+        ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "TASKS"), map(_job_row, found)
+    )
+
+
+@click.command()
+@click.argument("name", metavar="JOB")
+@click.option("--run", type=click.IntRange(min=1), help="Show this run's tasks, not the latest's.")
+@click.option("--all", "in_full", is_flag=True, help="Show every run and task that is kept.")
+@json_option
+@with_client
+def status(client: Client, name: str, run: int | None, in_full: bool, as_json: bool) -> None:
+    """Show a job, its runs and its tasks, and anything that holds it up.
+
+    \b
+    Example:
+      hasched status web
+    """
+    job = client.job(name)
+    number = job.run if run is None else client.run(name, run).number
+    runs = client.runs(name) if job.kind == "batch" else []
+    tasks = client.tasks(name, run=number)
+    if as_json:
+        terminal.print_json({**job.model_dump(mode="json"), "runs": runs, "tasks": tasks})
+        return
+    alerts = list(wording.cluster_alerts(client.cluster()))
+    if job.fault:
+        alerts.insert(0, f"The scheduler has set this job aside: {job.fault}")
+    if alerts:
+        terminal.alert(alerts)
+        terminal.say()
+    _show_job(job)
+    if runs:
+        _show_runs(runs, runs if in_full else runs[-MAX_RUNS_SHOWN:])
+    _show_tasks(tasks, tasks if in_full else _most_telling(tasks), number)
+
+
+def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
+    return (
+        job.name,
+        job.kind,
+        terminal.state(wording.job_state(job)),
+        job.version,
+        job.run,
+        wording.span(job.created_at),
+        wording.progress(job.counts, job.kind),
+    )
+
+
+def _show_job(job: JobStatus) -> None:
+    command = job.spec.get("command", "")
+    resources = {
+        name: f"{amount}MiB" if name in ("mem", "disk") else amount
+        for name, amount in job.spec.get("resources", {}).items()
+    }
+    terminal.fields(
+        {
+            "Name": job.name,
+            "Kind": job.kind,
+            "State": terminal.state(wording.job_state(job)),
+            "Tasks": wording.progress(job.counts, job.kind),
+            "Version": job.version,
+            "Updated": wording.moment(job.updated_at),
+            "Command": _abridged(command if isinstance(command, str) else shlex.join(command)),
+            "Resources": wording.pairs(resources),
+            "Ports": wording.pairs(job.spec.get("ports", {})),
+            "Labels": wording.pairs(job.spec.get("labels", {})),
+        }
+    )
+
+
+def _abridged(command: str) -> str:
+    whole = command.strip()
+    start = whole.partition("\n")[0][:120]
+    return whole if start == whole else f"{start} ..."
+
+
+def _show_runs(runs: list[RunStatus], shown: list[RunStatus]) -> None:
+    terminal.heading("Runs" + _share(len(shown), len(runs)))
+    rows = [
+        (
+            run.number,
+            run.version,
+            terminal.state(run.state),
+            f"{wording.span(run.started_at)} ago",
+            wording.span(run.started_at, run.ended_at) if run.ended_at else None,
+            wording.progress(run.counts, "batch"),
+        )
+        for run in shown
+    ]
+    terminal.table(("RUN", "VERSION", "STATE", "STARTED", "TOOK", "TASKS"), rows)
+
+
+def _show_tasks(tasks: list[TaskStatus], shown: list[TaskStatus], run: int | None) -> None:
+    terminal.heading((f"Tasks of run {run}" if run else "Tasks") + _share(len(shown), len(tasks)))
+    if not tasks:
+        terminal.say("None.")
+        return
+    rows = [
+        (
+            task.id,
+            task.rank,
+            task.attempt,
+            task.version,
+            terminal.state(task.state),
+            task.host,
+            wording.pairs(task.ports) or None,
+            wording.span(task.launched_at),
+            wording.fate(task),
+        )
+        for task in shown
+    ]
+    columns = ("ID", "RANK", "ATTEMPT", "VERSION", "STATE", "HOST", "PORTS", "AGE", "NOTE")
+    terminal.table(columns, rows)
+
+
+def _share(shown: int, total: int) -> str:
+    return f" ({shown:,} of {total:,}; --all shows the rest)" if shown < total else ""
+
+
+def _most_telling(tasks: list[TaskStatus]) -> list[TaskStatus]:
+    """A screenful, in the API's order: each rank's latest task before its past, trouble first."""
+    latest = {task.rank: task for task in tasks}
+
+    def dullness(task: TaskStatus) -> tuple[bool, bool, bool, float]:
+        is_past = task.ended_at is not None and latest[task.rank] is not task
+        is_trouble = task.state in ("unreachable", "failed", "lost")
+        return is_past, not is_trouble, task.ended_at is not None, -task.launched_at.timestamp()
+
+    chosen = {task.id for task in sorted(tasks, key=dullness)[:MAX_TASKS_SHOWN]}
+    return [task for task in tasks if task.id in chosen]

@@ -1,0 +1,102 @@
+"""Copies what tasks print to this process's own output, each piece once.
+
+A pipe gets the text as it is. A terminal gets it with control characters spelt out.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TextIO
+
+from hasched.cli import terminal
+from hasched.cli.escaping import as_lines
+from hasched.client import Client
+from hasched.documents import TaskStatus
+from hasched.errors import HaschedError, NotFound, Unavailable
+
+Stream = Literal["stdout", "stderr"]
+Layout = Literal["plain", "ranks", "json"]
+
+# A task that never stops printing must not keep the others from their turn.
+MAX_PIECES_A_TURN = 16
+MAX_HELD_CHARACTERS = 64 * 1024
+
+
+@dataclass
+class _Position:
+    offset: int = 0
+    unfinished_line: str = ""
+    closed: bool = False
+
+
+class OutputCopier:
+    """Remembers how far each task's streams have been copied, between calls of `copy`."""
+
+    def __init__(self, client: Client, targets: Mapping[Stream, TextIO], layout: Layout) -> None:
+        self._client = client
+        self._targets = targets
+        self._layout = layout
+        self._positions: dict[tuple[str, Stream], _Position] = defaultdict(_Position)
+        self.unreadable: set[str] = set()
+        """The IDs of tasks whose output was given up on."""
+
+    def copy(self, tasks: Iterable[TaskStatus], *, last_time: bool) -> None:
+        """Copies what is new. Unless it is the last time, a live task's trouble can wait."""
+        for task in tasks:
+            to_the_end = last_time or task.ended_at is not None
+            if to_the_end or task.state in ("running", "stopping"):
+                for stream in self._targets:
+                    self._copy_stream(task, stream, to_the_end)
+
+    def _copy_stream(self, task: TaskStatus, stream: Stream, to_the_end: bool) -> None:
+        position = self._positions[task.id, stream]
+        if position.closed:
+            return
+        try:
+            pieces = 0
+            while (to_the_end or pieces < MAX_PIECES_A_TURN) and self._copy_piece(task, stream):
+                pieces += 1
+        except Unavailable:
+            raise
+        except HaschedError as error:
+            never_ran = isinstance(error, NotFound) and task.started_at is None
+            if to_the_end and not never_ran and task.id not in self.unreadable:
+                self.unreadable.add(task.id)
+                terminal.remark(f"Cannot read the output of {task.id}: {error}")
+        if to_the_end:
+            position.closed = True
+            if position.unfinished_line:
+                self._write(task, stream, "\n")
+
+    def _copy_piece(self, task: TaskStatus, stream: Stream) -> bool:
+        position = self._positions[task.id, stream]
+        piece = self._client.output(task.id, stream=stream, offset=position.offset)
+        position.offset = piece.next_offset
+        if piece.text:
+            self._write(task, stream, piece.text)
+        return bool(piece.text)
+
+    def _write(self, task: TaskStatus, stream: Stream, text: str) -> None:
+        target = self._targets[stream]
+        if self._layout == "json":
+            record = {"task": task.id, "rank": task.rank, "stream": stream, "text": text}
+            text = json.dumps(record) + "\n"
+        elif target.isatty():
+            # A carriage return would let one task write over another's line.
+            text = as_lines(text.replace("\r\n", "\n").replace("\r", "\n"))
+        if self._layout == "ranks":
+            lines = _whole_lines(self._positions[task.id, stream], text)
+            text = "".join(f"[{task.rank}] {line}\n" for line in lines)
+        target.write(text)
+        target.flush()
+
+
+def _whole_lines(position: _Position, text: str) -> list[str]:
+    """Holds back a line's start until its end comes, so that ranks do not mix within a line."""
+    *lines, rest = (position.unfinished_line + text).split("\n")
+    if len(rest) > MAX_HELD_CHARACTERS:
+        lines.append(rest)
+        rest = ""
+    position.unfinished_line = rest
+    return lines

@@ -1,0 +1,68 @@
+"""The commands about single tasks: kill, abandon and strays."""
+
+import click
+
+from hasched.cli import terminal
+from hasched.cli.options import json_option, with_client
+from hasched.client import Client
+from hasched.documents import TaskStatus
+
+
+@click.command()
+@click.argument("task")
+@json_option
+@with_client
+def kill(client: Client, task: str, as_json: bool) -> None:
+    """Stop a task. Its rank is placed again, with no retry used.
+
+    `hasched status JOB` lists the IDs of a job's tasks.
+
+    \b
+    Example:
+      hasched kill TASK_ID
+    """
+    _show(client.kill(task), as_json)
+
+
+@click.command()
+@click.argument("task")
+@json_option
+@with_client
+def abandon(client: Client, task: str, as_json: bool) -> None:
+    """Declare a task of unknown fate lost, so that its rank can go on.
+
+    If its agent is cut off rather than dead, the task may still be running: make sure first.
+
+    \b
+    Example:
+      hasched abandon TASK_ID
+    """
+    _show(client.abandon(task), as_json)
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@with_client
+def strays(client: Client, as_json: bool) -> None:
+    """List live tasks of this framework that hasched has no record of.
+
+    hasched never stops a stray by itself.
+
+    \b
+    Example:
+      hasched strays --json
+    """
+    found = client.strays()
+    if as_json:
+        terminal.print_json(found)
+    elif found:
+        terminal.table(("ID", "AGENT"), [(stray.id, stray.agent_id) for stray in found])
+    else:
+        terminal.remark("There are no strays.")
+
+
+def _show(task: TaskStatus, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(task)
+    else:
+        terminal.say(f"{task.id}: ", terminal.state(task.state))

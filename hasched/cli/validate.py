@@ -1,0 +1,25 @@
+"""`hasched validate`, the one command for job files that needs no cluster."""
+
+import click
+
+from hasched.cli import terminal, wording
+from hasched.cli.options import job_files
+from hasched.spec.files import JobFile, load_jobs
+
+
+@click.command()
+@job_files
+@click.option("--json", "as_json", is_flag=True, help="Print the jobs in normal form.")
+def validate(files: list[JobFile], as_json: bool) -> None:
+    """Check job files, and report every mistake with its line. `-` reads standard input.
+
+    \b
+    Example:
+      hasched validate examples/*.yaml
+    """
+    jobs = load_jobs(*files)
+    if as_json:
+        terminal.print_json([job.normal_form() for job in jobs])
+        return
+    for job in jobs:
+        terminal.say(f"{job.name}: valid ({job.kind}, {wording.count(job.instances, 'instance')})")

@@ -1,0 +1,81 @@
+"""Waits on behalf of a command: shows progress meanwhile, and explains a bad outcome."""
+
+import math
+import time
+
+from hasched.cli import terminal, wording
+from hasched.cli.options import Deadline
+from hasched.client.client import Client, Progress
+from hasched.documents import JobStatus, RunStatus
+
+PROGRESS_INTERVAL_SECONDS = 1.0
+MAX_FAILURES_SHOWN = 5
+
+
+def show_cluster_alerts(client: Client) -> None:
+    """Says at the start of a wait what would make it endless."""
+    terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
+
+
+def wait_until_settled(client: Client, job: str, run: int | None, deadline: Deadline) -> bool:
+    """Waits for a service to be running or a run to end, and tells whether that went well."""
+    lines = _ProgressLines()
+    try:
+        status = client.wait(job, run=run, timeout=deadline.remaining(), on_progress=lines.offer)
+    except TimeoutError:
+        show_failures(client, job, run)
+        raise deadline.missed(f"{lines.latest}; see `hasched status {job}`") from None
+    lines.flush()
+    if status.state == "failed":
+        show_failures(client, job, run)
+    if status.state == "stopped" and isinstance(status, JobStatus):
+        terminal.remark(f"{job} stays stopped until `hasched start {job}`.")
+    return status.state in ("running", "succeeded")
+
+
+def show_failures(client: Client, job: str, run: int | None) -> None:
+    """Names the ranks whose last ended task failed."""
+    last_ended = {task.rank: task for task in client.tasks(job, run=run) if task.ended_at}
+    failed = [
+        task
+        for task in last_ended.values()
+        if task.state in ("failed", "lost") or (run and task.state == "killed")
+    ]
+    for task in failed[:MAX_FAILURES_SHOWN]:
+        cause = wording.fate(task)
+        terminal.remark(
+            f"  rank {task.rank} on {task.host}: ",
+            terminal.state(task.state),
+            cause and f", {cause}",
+        )
+    if len(failed) > MAX_FAILURES_SHOWN:
+        terminal.remark(f"  and {len(failed) - MAX_FAILURES_SHOWN:,} more")
+    if failed:
+        terminal.remark(f"See `hasched logs {job} --rank {failed[0].rank} --stderr`.")
+
+
+def summary(status: Progress) -> str:
+    if isinstance(status, RunStatus):
+        subject, kind = f"{status.job} run {status.number}", "batch"
+    else:
+        subject, kind = status.name, status.kind
+    return f"{subject}: {status.state} ({wording.progress(status.counts, kind)})"
+
+
+class _ProgressLines:
+    """A line for each change, but few enough to read, on a terminal or in a CI log."""
+
+    def __init__(self) -> None:
+        self.latest = ""
+        self._shown = ""
+        self._shown_at = -math.inf
+
+    def offer(self, status: Progress) -> None:
+        self.latest = summary(status)
+        if time.monotonic() - self._shown_at >= PROGRESS_INTERVAL_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.latest != self._shown:
+            terminal.remark(self.latest)
+            self._shown, self._shown_at = self.latest, time.monotonic()
