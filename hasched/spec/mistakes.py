@@ -77,6 +77,8 @@ def _message(detail: ErrorDetails, keys: Collection[str]) -> str:
             return "this key is required" + (f", as in '{example}'" if example else "")
         case "extra_forbidden":
             return _unknown_key(str(detail["loc"][-1]), keys)
+        case "invalid_key" | "string_unicode":
+            return "a key must be text, in valid Unicode"
         case "dict_type" | "model_type":
             return f"expected a mapping of keys to values, not {describe(detail['input'])}"
     return detail["msg"]

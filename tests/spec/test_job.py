@@ -103,6 +103,7 @@ def test_port_variables():
         ({"kind": "service", "retries": 0}, "retries: only a batch job"),
         ({"timeout": 0}, "at least 1ms"),
         ({"replace_after": "soon"}, "or write 'never'"),
+        ({"\ud800": 1}, "a key must be text"),
         ({"gang": True}, "gang: this version of hasched does not support"),
         ({"instnces": 2}, "did you mean 'instances'?"),
         ({"cpus": 2}, "did you mean 'resources.cpus'?"),
