@@ -1,0 +1,15 @@
+"""A stand-in for Mesos on one machine. `model` is its behaviour, and `server` gives it I/O."""
+
+from hasched.local.mesos.model.resources import Resources
+
+DEFAULT_RESOURCES = "cpus:4;mem:4096;watts:200;ports:[31000-31099]"
+
+# Mesos measures these where they are not given. Fixed amounts make all machines alike.
+_UNLESS_GIVEN = ("cpus:4", "mem:4096", "disk:10240", "ports:[31000-31099]")
+
+
+def agent_resources(text: str) -> Resources:
+    """The resources of an agent that is started with `--resources TEXT`."""
+    given = {entry.partition(":")[0].strip() for entry in text.split(";")}
+    defaults = [entry for entry in _UNLESS_GIVEN if entry.partition(":")[0] not in given]
+    return Resources.parse(";".join([text, *defaults]))

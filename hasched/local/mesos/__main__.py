@@ -1,0 +1,84 @@
+"""`python -m hasched.local.mesos`: run the stand-in in the foreground."""
+
+import asyncio
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from hasched.errors import HaschedError, InvalidInput
+from hasched.local.directory import DirectoryLock
+from hasched.local.mesos import DEFAULT_RESOURCES, agent_resources
+from hasched.local.mesos.model import Timings
+from hasched.local.mesos.server.stand_in import Settings, StandIn
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--dir",
+    "directory",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".hasched/mesos",
+    help="Where sandboxes and checkpoints are kept.",
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="The first master's; 0 picks one."
+)
+@click.option("--masters", type=click.IntRange(min=1), default=1)
+@click.option("--agents", type=click.IntRange(min=0), default=3)
+@click.option("--resources", default=DEFAULT_RESOURCES, help="Of each agent. Ports are split.")
+@click.option("--zk", metavar="HOST:PORT", help="Name the leading master there, under /mesos.")
+@click.option(
+    "--pretend", is_flag=True, help="Start no process: `sleep N` takes N seconds, all else none."
+)
+@click.option(
+    "--unreachable-after",
+    type=click.IntRange(min=1),
+    default=4,
+    help="Seconds of silence after which an agent is unreachable.",
+)
+def main(
+    directory: Path,
+    port: int,
+    masters: int,
+    agents: int,
+    resources: str,
+    zk: str | None,
+    pretend: bool,
+    unreachable_after: int,
+) -> None:
+    """Serve a stand-in for Mesos on loopback, until Ctrl-C or SIGTERM."""
+    # A single master needs no election, so it leads as soon as it is back.
+    timings = Timings(unreachable_after=unreachable_after, master_session=1 if masters > 1 else 0)
+    try:
+        if zk and not all(host.rpartition(":")[2].isdecimal() for host in zk.split(",")):
+            raise InvalidInput(f"--zk must be like 127.0.0.1:2181, not {zk!r}.")
+        settings = Settings(
+            directory=directory.absolute(),
+            port=port,
+            masters=masters,
+            agents=agents,
+            resources=agent_resources(resources),
+            zookeeper=zk,
+            pretend=pretend,
+            timings=timings,
+        )
+        with DirectoryLock(directory, "stand-in"):
+            asyncio.run(_serve(settings))
+    except InvalidInput as error:
+        raise click.UsageError(str(error)) from None
+    except (HaschedError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+async def _serve(settings: Settings) -> None:
+    serving = asyncio.create_task(StandIn(settings).run())
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    with suppress(asyncio.CancelledError):
+        await serving
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m hasched.local.mesos")

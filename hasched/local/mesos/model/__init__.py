@@ -1,0 +1,44 @@
+"""How Mesos behaves, free of I/O, clock, threads and global randomness.
+
+Drivers start from `Datacenter`.
+"""
+
+from hasched.local.mesos.model.datacenter import Datacenter
+from hasched.local.mesos.model.host import AgentSpec, Host
+from hasched.local.mesos.model.outputs import (
+    Answer,
+    Answered,
+    Checkpoint,
+    LeaderChanged,
+    MasterChanged,
+    Output,
+    SavedTask,
+    SignalProcess,
+    StartProcess,
+    StreamEnded,
+    StreamEvent,
+)
+from hasched.local.mesos.model.quorum import Seat
+from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.world import Life, Timings
+
+__all__ = [
+    "AgentSpec",
+    "Answer",
+    "Answered",
+    "Checkpoint",
+    "Datacenter",
+    "Host",
+    "LeaderChanged",
+    "Life",
+    "MasterChanged",
+    "Output",
+    "Resources",
+    "SavedTask",
+    "Seat",
+    "SignalProcess",
+    "StartProcess",
+    "StreamEnded",
+    "StreamEvent",
+    "Timings",
+]

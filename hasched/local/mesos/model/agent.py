@@ -1,0 +1,236 @@
+"""An agent: its tasks, and their updates, sent one at a time until each is acknowledged.
+
+This object is what the agent has on disk, so it outlives the agent's process.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from hasched.local.mesos.model import messages
+from hasched.local.mesos.model.executor import Executor, Processes
+from hasched.local.mesos.model.messages import TERMINAL, AgentInfo, Profile, Reason, State
+from hasched.local.mesos.model.outputs import Checkpoint, SavedTask
+from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.world import Process, World
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.mesos_pb2 import TaskStatus
+
+
+@dataclass(eq=False, slots=True)
+class _Task:
+    framework: Profile
+    id: str
+    resources: Resources = NOTHING
+    # Present until the task is over.
+    executor: Executor | None = None
+    latest: State = mesos.TASK_STAGING
+    unacknowledged: list[TaskStatus] = field(default_factory=list)
+    # Tells the timer of the latest sending from those of earlier ones.
+    sendings: int = 0
+
+
+class Agent:
+    def __init__(
+        self,
+        world: World,
+        processes: Processes,
+        info: AgentInfo,
+        send: Callable[[messages.FromAgent], None],
+        *,
+        checkpoints: bool,
+    ) -> None:
+        self._world = world
+        self._processes = processes
+        self._send = send
+        self._checkpoints = checkpoints
+        self.info = info
+        self.process = Process(world)
+        self.registered = False
+        self._draining = False
+        self._tasks: dict[tuple[str, str], _Task] = {}
+
+    def register(self) -> None:
+        self.registered = False
+        reports = [
+            messages.TaskReport(
+                task.framework,
+                task.id,
+                task.resources,
+                task.latest,
+                task.unacknowledged[0] if task.unacknowledged else None,
+            )
+            for task in self._tasks.values()
+        ]
+        self._send(messages.Register(self.info, reports))
+
+    def receive(self, message: messages.FromMaster) -> None:
+        match message:
+            case messages.Acknowledge(framework_id, task_id, uuid):
+                if task := self._tasks.get((framework_id, task_id)):
+                    self._acknowledged(task, uuid)
+            case messages.Launch():
+                self._launch(message)
+            case messages.Kill(framework, task_id, grace_seconds):
+                if task := self._tasks.get((framework.id, task_id)):
+                    self._kill(task, grace_seconds)
+            case messages.ShutDownExecutor(framework_id, executor_id) if self.registered:
+                if task := self._tasks.get((framework_id, executor_id)):
+                    self._kill(task)
+            case messages.Registered(missing):
+                self._resume(missing)
+            case messages.FrameworkSubscribed(framework_id):
+                for task in self._tasks_of(framework_id):
+                    self._send_oldest(task)
+            case messages.FrameworkRemoved(framework_id):
+                for task in self._tasks_of(framework_id):
+                    self._forget(task)
+                    if task.executor and task.executor.started:
+                        task.executor.kill()
+                    elif task.executor:
+                        task.executor.destroy()
+            case messages.Drain():
+                self._draining = True
+                for task in self._tasks.values():
+                    self._kill(task)
+
+    # What befalls the process or its host
+
+    def die(self) -> None:
+        """The process ends. Only the tasks of frameworks that checkpoint go on."""
+        self.process.kill()
+        self.registered = False
+        for task in list(self._tasks.values()):
+            if not task.framework.info.checkpoint:
+                self._destroy(task)
+
+    def lose_processes(self) -> None:
+        for task in self._tasks.values():
+            if task.executor:
+                task.executor.destroy()
+                self._report_reboot(task)
+
+    def lose_tasks(self) -> None:
+        for task in list(self._tasks.values()):
+            self._destroy(task)
+
+    def take_id(self, agent_id: str) -> None:
+        self.info = replace(self.info, id=agent_id)
+        self._draining = False
+
+    def recover(self, saved: SavedTask) -> None:
+        """Take up a task from before the host's reboot."""
+        task = self._add(_Task(Profile(saved.framework), saved.task_id))
+        if saved.end is None:
+            self._report_reboot(task)
+        else:
+            self._enqueue(task, saved.end)
+
+    def _report_reboot(self, task: _Task) -> None:
+        reason = TaskStatus.REASON_EXECUTOR_TERMINATED
+        self._report(task, mesos.TASK_FAILED, reason, "Executor terminated", by_agent=True)
+
+    # Tasks
+
+    def _launch(self, launch: messages.Launch) -> None:
+        """Even an agent that is not registered obeys its master here."""
+        task = _Task(launch.framework, launch.task.task_id.value, launch.resources)
+        if (launch.framework.id, task.id) in self._tasks:
+            return  # The master lost track of it, and will now hear of it from its updates.
+        self._add(task)
+        self._checkpoint(task, None, keep=True)
+        task.executor = Executor(self._world, self._processes, launch, partial(self._report, task))
+        start_at = self._world.now + self._world.timings.executor_start
+        self._world.at(start_at, task.executor.start, self.info.host)
+
+    def _kill(self, task: _Task, grace_seconds: float | None = None) -> None:
+        if task.executor and task.executor.started:
+            task.executor.kill(grace_seconds)
+        elif task.executor:
+            task.executor.destroy()
+            reason = TaskStatus.REASON_TASK_KILLED_DURING_LAUNCH
+            self._report(task, mesos.TASK_KILLED, reason, "Killed during launch", by_agent=True)
+
+    def _resume(self, missing: list[tuple[Profile, str]]) -> None:
+        if not self.registered:
+            self.registered = True
+            for task in self._tasks.values():
+                self._send_oldest(task)
+        reason, why = TaskStatus.REASON_RECONCILIATION, "Reconciliation: task unknown to the agent"
+        for framework, task_id in missing:
+            if (framework.id, task_id) not in self._tasks:
+                task = self._add(_Task(framework, task_id))
+                self._report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
+
+    def _tasks_of(self, framework_id: str) -> list[_Task]:
+        return [task for task in self._tasks.values() if task.framework.id == framework_id]
+
+    def _add(self, task: _Task) -> _Task:
+        self._tasks[task.framework.id, task.id] = task
+        return task
+
+    def _holds(self, task: _Task) -> bool:
+        return self._tasks.get((task.framework.id, task.id)) is task
+
+    def _destroy(self, task: _Task) -> None:
+        self._forget(task)
+        if task.executor:
+            task.executor.destroy()
+
+    def _forget(self, task: _Task) -> None:
+        del self._tasks[task.framework.id, task.id]
+        task.unacknowledged.clear()
+        self._checkpoint(task, None, keep=False)
+
+    def _checkpoint(self, task: _Task, end: TaskStatus | None, *, keep: bool) -> None:
+        if self._checkpoints and task.framework.info.checkpoint:
+            saved = SavedTask(task.framework.info, task.id, end)
+            self._world.outputs.append(Checkpoint(self.info.host, saved, keep))
+
+    # Updates
+
+    def _report(
+        self, task: _Task, state: State, reason: Reason | None, text: str, *, by_agent: bool = False
+    ) -> None:
+        if not self._holds(task):
+            return
+        if self._draining and state in (mesos.TASK_KILLING, mesos.TASK_KILLED):
+            reason = TaskStatus.REASON_AGENT_DRAINING
+        status = TaskStatus(
+            state=task.framework.understood(state),
+            source=TaskStatus.SOURCE_AGENT if by_agent else TaskStatus.SOURCE_EXECUTOR,
+            reason=reason,
+            message=text or None,
+            timestamp=self._world.now,
+            uuid=self._world.uuid().bytes,
+        )
+        status.task_id.value = status.executor_id.value = task.id
+        status.agent_id.value = self.info.id
+        self._enqueue(task, status)
+
+    def _enqueue(self, task: _Task, status: TaskStatus) -> None:
+        task.latest = status.state
+        if status.state in TERMINAL:
+            task.executor = None
+            self._checkpoint(task, status, keep=True)
+        task.unacknowledged.append(status)
+        if len(task.unacknowledged) == 1:
+            self.process.run(self._send_oldest, task)
+
+    def _acknowledged(self, task: _Task, uuid: bytes) -> None:
+        if task.unacknowledged and task.unacknowledged[0].uuid == uuid:
+            if task.unacknowledged.pop(0).state in TERMINAL:
+                self._forget(task)
+            self._send_oldest(task)
+
+    def _send_oldest(self, task: _Task, patience: float = 0) -> None:
+        task.sendings += 1
+        if self.registered and task.unacknowledged:
+            status = task.unacknowledged[0]
+            self._send(messages.Update(self.info.id, task.framework.id, status, task.latest))
+            patience = patience or self._world.timings.update_resend
+            self.process.after(patience, self._send_again, task, task.sendings, patience)
+
+    def _send_again(self, task: _Task, sendings: int, waited: float) -> None:
+        if task.sendings == sendings:
+            self._send_oldest(task, min(2 * waited, self._world.timings.update_resend_limit))

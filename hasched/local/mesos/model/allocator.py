@@ -1,0 +1,186 @@
+"""Offers: who gets which free resources, and when.
+
+A round looks only at the agents where something has changed. Roles take turns, in place of
+Mesos's fair shares.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass, field
+
+from hasched.local.mesos.model.messages import Capability
+from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
+from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.world import Process, World
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.scheduler_pb2 import Event
+
+# Less than both of these is not worth an offer. In thousandths.
+_MIN_CPUS = 10
+_MIN_MEM = 32_000
+_DEFAULT_REFUSE_SECONDS = 5
+_MAX_REFUSE_SECONDS = 365 * 24 * 3600
+
+
+@dataclass(eq=False)
+class _Bidder:
+    """One role of a framework that wants offers."""
+
+    framework: Framework
+    role: str
+    # By agent ID: what was refused, and until when.
+    filters: dict[str, list[tuple[Resources, float]]] = field(default_factory=dict)
+    expiries: list[tuple[float, str]] = field(default_factory=list)
+
+    def wants(self, agent: Agent) -> bool:
+        has_gpus = "gpus" in agent.info.resources.scalars
+        if has_gpus and Capability.GPU_RESOURCES not in self.framework.profile.can:
+            return False
+        return not any(agent.free in refused for refused, _ in self.filters.get(agent.info.id, ()))
+
+    def expire_filters(self, now: float) -> OrderedIds:
+        """Returns the agents that lost a filter."""
+        agent_ids: OrderedIds = {}
+        while self.expiries and self.expiries[0][0] <= now:
+            agent_ids[heapq.heappop(self.expiries)[1]] = None
+        for agent_id in agent_ids:
+            filters = self.filters.pop(agent_id, ())
+            if left := [(refused, until) for refused, until in filters if until > now]:
+                self.filters[agent_id] = left
+        return agent_ids
+
+
+class Allocator:
+    def __init__(self, world: World, process: Process, master_id: str) -> None:
+        self._world = world
+        self._process = process
+        self._master_id = master_id
+        # In the order of their turns.
+        self._bidders: dict[tuple[str, str], _Bidder] = {}
+        self._active: dict[str, Agent] = {}
+        self._with_free: OrderedIds = {}
+        self._changed: OrderedIds = {}
+        self._ticking = False
+        self._round_is_due = False
+
+    def activate(self, agent: Agent) -> None:
+        self._active[agent.info.id] = agent
+        self.give_back(agent, NOTHING)
+        self._allocate_soon()
+
+    def deactivate(self, agent: Agent) -> None:
+        self._active.pop(agent.info.id, None)
+        self._with_free.pop(agent.info.id, None)
+        for offer in list(agent.offers.values()):
+            self.withdraw(offer)
+            offer_id = mesos.OfferID(value=offer.id)
+            offer.framework.send(
+                Event(type=Event.RESCIND, rescind=Event.Rescind(offer_id=offer_id))
+            )
+
+    def is_active(self, agent: Agent) -> bool:
+        return agent.info.id in self._active
+
+    def revive(self, framework: Framework, roles: list[str]) -> None:
+        for role in roles:
+            self._bidders[framework.id, role] = _Bidder(framework, role)
+        if roles:
+            self._changed |= self._with_free
+            self._allocate_soon()
+
+    def suppress(self, framework: Framework, roles: list[str]) -> None:
+        for role in roles:
+            self._bidders.pop((framework.id, role), None)
+
+    def dismiss(self, framework: Framework) -> None:
+        """Its stream has ended, and with it its offers and filters."""
+        self.suppress(framework, framework.profile.roles)
+        for offer in list(framework.offers.values()):
+            self.withdraw(offer)
+
+    def take(self, offer: Offer) -> None:
+        """End the offer, and leave its resources to the caller."""
+        del offer.framework.offers[offer.id], offer.agent.offers[offer.id]
+
+    def withdraw(self, offer: Offer) -> None:
+        self.take(offer)
+        self.give_back(offer.agent, offer.resources)
+
+    def give_back(self, agent: Agent, resources: Resources) -> None:
+        agent.free += resources
+        if agent.info.id in self._active:
+            self._with_free[agent.info.id] = self._changed[agent.info.id] = None
+
+    def refuse(self, offer: Offer, resources: Resources, seconds: float) -> None:
+        """Give back what is left of a taken offer, and keep that much from its role for a while."""
+        self.give_back(offer.agent, resources)
+        bidder = self._bidders.get((offer.framework.id, offer.role))
+        if seconds < 0 or math.isnan(seconds):
+            seconds = _DEFAULT_REFUSE_SECONDS
+        if bidder and resources and seconds:
+            at_least = self._world.timings.allocation_interval
+            until = self._world.now + min(max(seconds, at_least), _MAX_REFUSE_SECONDS)
+            bidder.filters.setdefault(offer.agent.info.id, []).append((resources, until))
+            heapq.heappush(bidder.expiries, (until, offer.agent.info.id))
+
+    def _allocate_soon(self) -> None:
+        if self._bidders and not self._round_is_due:
+            self._round_is_due = True
+            self._process.after(0, self._allocate)
+        if self._bidders and not self._ticking:
+            self._ticking = True
+            self._process.after(self._world.timings.allocation_interval, self._tick)
+
+    def _tick(self) -> None:
+        self._ticking = False
+        for bidder in self._bidders.values():
+            self._changed |= bidder.expire_filters(self._world.now)
+        self._allocate_soon()
+
+    def _allocate(self) -> None:
+        self._round_is_due = False
+        events: dict[Framework, Event] = {}
+        changed, self._changed = self._changed, {}
+        for agent_id in changed:
+            agent = self._active.get(agent_id)
+            if agent is None or not _worth_offering(agent.free):
+                self._with_free.pop(agent_id, None)
+            elif bidder := next((b for b in self._bidders.values() if b.wants(agent)), None):
+                if bidder.framework not in events:
+                    events[bidder.framework] = Event(type=Event.OFFERS)
+                _describe(self._offer(bidder, agent), events[bidder.framework].offers.offers.add())
+        for framework, event in events.items():
+            framework.send(event)
+
+    def _offer(self, bidder: _Bidder, agent: Agent) -> Offer:
+        framework = bidder.framework
+        offer_id = f"{self._master_id}-O{self._world.serial()}"
+        offer = Offer(offer_id, framework, bidder.role, agent, agent.free)
+        framework.offers[offer_id] = agent.offers[offer_id] = offer
+        agent.free = NOTHING
+        del self._with_free[agent.info.id]
+        self._bidders[framework.id, bidder.role] = self._bidders.pop((framework.id, bidder.role))
+        return offer
+
+
+def _worth_offering(free: Resources) -> bool:
+    return free.scalars.get("cpus", 0) >= _MIN_CPUS or free.scalars.get("mem", 0) >= _MIN_MEM
+
+
+def _describe(offer: Offer, message: mesos.Offer) -> None:
+    agent = offer.agent.info
+    message.id.value = offer.id
+    message.framework_id.value = offer.framework.id
+    message.agent_id.value = agent.id
+    message.hostname = agent.hostname
+    message.allocation_info.role = offer.role
+    message.url.scheme = "http"
+    message.url.path = "/slave(1)"
+    address = message.url.address
+    address.hostname, address.ip, address.port = agent.hostname, "127.0.0.1", agent.port
+    offer.resources.add_to(message)
+    older_form = Capability.RESERVATION_REFINEMENT not in offer.framework.profile.can
+    for resource in message.resources:
+        resource.allocation_info.role = offer.role
+        if older_form:
+            resource.role = "*"

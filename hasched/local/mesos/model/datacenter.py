@@ -1,0 +1,93 @@
+"""Masters, hosts, links and timers, wired together: the one object that a driver holds."""
+
+from collections.abc import Sequence
+
+from hasched.local.mesos.model.executor import Processes
+from hasched.local.mesos.model.host import AgentSpec, Host
+from hasched.local.mesos.model.outputs import Output
+from hasched.local.mesos.model.quorum import Quorum, Seat
+from hasched.local.mesos.model.records import Registry
+from hasched.local.mesos.model.world import Life, Timings, World
+from hasched.proto.scheduler_pb2 import Call
+
+
+class Datacenter:
+    """A whole Mesos cluster. The same seed and the same inputs give the same outputs.
+
+    A driver calls `advance(now)`, gives its inputs, which act at that time, and then carries out
+    what `drain()` returns, in order. It comes back by `next_deadline()` at the latest.
+    Faults are inputs too: they are methods of the members of `masters` and `hosts`.
+
+    With `pretend`, tasks start no process: `sleep N` ends after N seconds, and all else at once.
+    With `checkpoints`, the outputs say what to keep on disk for `AgentSpec.saved_tasks`.
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[AgentSpec],
+        *,
+        now: float = 0,
+        seed: int = 0,
+        master_ports: Sequence[int] = (5050,),
+        timings: Timings | None = None,
+        pretend: bool = False,
+        checkpoints: bool = False,
+    ) -> None:
+        self._world = world = World(now, seed, timings or Timings())
+        self._processes = Processes(world, pretend=pretend)
+        registry = Registry(admitted={spec.agent_id: None for spec in agents if spec.agent_id})
+        self._quorum = Quorum(world, master_ports, registry, self._announce_master)
+        self.masters = self._quorum.seats
+        self.hosts = [
+            Host(world, self._quorum, self._processes, index, spec, checkpoints=checkpoints)
+            for index, spec in enumerate(agents)
+        ]
+        for seat in self.masters:
+            seat.start()
+
+    @property
+    def now(self) -> float:
+        return self._world.now
+
+    @property
+    def leader(self) -> Seat | None:
+        """The master that ZooKeeper names, which may be dead, frozen or still recovering."""
+        return self._quorum.elected
+
+    def advance(self, now: float) -> None:
+        self._world.advance(now)
+
+    def next_deadline(self) -> float | None:
+        return self._world.next_deadline()
+
+    def drain(self) -> list[Output]:
+        self._world.advance(self._world.now)
+        outputs, self._world.outputs = self._world.outputs, []
+        return outputs
+
+    def submit(
+        self, master: int, call: Call, stream_id: str | None = None, *, request: object = None
+    ) -> None:
+        """POST a call. One `Answered` follows, with `request`, ahead of any event it causes."""
+        self.masters[master].submit(request, call, stream_id)
+
+    def close_stream(self, stream_id: str) -> None:
+        """The subscriber has hung up."""
+        for seat in self.masters:
+            if seat.master:
+                seat.process.run(seat.master.stream_closed, stream_id)
+
+    def process_exited(self, process: int, returncode: int) -> None:
+        """`returncode` is the exit status, or the negated number of the fatal signal."""
+        self._processes.exited(process, returncode)
+
+    def teardown(self, framework_id: str) -> bool:
+        """As an operator would. False if no master serves, or it has no such framework."""
+        master = self._quorum.serving
+        if master is None or master.process.life is not Life.RUNNING:
+            return False
+        return master.teardown(framework_id)
+
+    def _announce_master(self) -> None:
+        for host in self.hosts:
+            host.notice_new_master()

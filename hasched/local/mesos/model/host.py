@@ -1,0 +1,200 @@
+"""One machine: its agent, the agent's connection to the masters, and the faults of both.
+
+No pings are sent. The host knows when they would go unanswered, so idle agents cost nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from hasched.local.mesos.model import messages
+from hasched.local.mesos.model.agent import Agent
+from hasched.local.mesos.model.executor import Processes
+from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.outputs import SavedTask
+from hasched.local.mesos.model.quorum import Quorum
+from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.world import Life, Link, Process, World
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    resources: Resources
+    hostname: str = "127.0.0.1"
+    port: int = 5051
+    # For a host that was part of the cluster before, and has just rebooted.
+    agent_id: str | None = None
+    saved_tasks: Sequence[SavedTask] = ()
+
+
+class Host:
+    """Each fault does nothing where it does not apply, so that they can be picked at random."""
+
+    def __init__(
+        self,
+        world: World,
+        quorum: Quorum,
+        processes: Processes,
+        index: int,
+        spec: AgentSpec,
+        *,
+        checkpoints: bool,
+    ) -> None:
+        self._world = world
+        self._quorum = quorum
+        self.index = index
+        agent_id = spec.agent_id or self._new_agent_id()
+        info = messages.AgentInfo(agent_id, index, spec.hostname, spec.port, spec.resources)
+        self._agent = Agent(world, processes, info, self._send, checkpoints=checkpoints)
+        for saved in spec.saved_tasks:
+            self._agent.recover(saved)
+        self._master: Master | None = None
+        self._to_master = Link(world)
+        self._to_agent = Link(world)
+        # Present while pings would go unanswered. A new value restarts the count.
+        self._silence: int | None = None
+
+    @property
+    def agent_id(self) -> str:
+        return self._agent.info.id
+
+    @property
+    def life(self) -> Life:
+        """That of the agent's process."""
+        return self._agent.process.life
+
+    # Faults of the agent and the machine
+
+    def freeze(self) -> None:
+        """Stop the agent's process, but not its tasks."""
+        self._agent.process.freeze()
+        self._review_silence()
+
+    def thaw(self) -> None:
+        self._agent.process.thaw()
+        self._review_silence()
+
+    def stop(self) -> None:
+        """Kill the agent's process, but not its tasks."""
+        if self.life is not Life.DEAD:
+            self._agent.die()
+            self._close_connection()
+            self._review_silence()
+
+    def power_off(self, *, lose_tasks: bool = False, lose_id: bool = False) -> None:
+        """End everything on the machine, with no word to the master. `start` boots it again.
+
+        Checkpoints are not synced, so the agent may lose its record of tasks, or even its ID.
+        """
+        self._agent.die()
+        self._to_master.reset()
+        if lose_tasks or lose_id:
+            self._agent.lose_tasks()
+        self._agent.lose_processes()
+        if lose_id:
+            self._agent.take_id(self._new_agent_id())
+        self._review_silence()
+
+    def start(self) -> None:
+        if self.life is Life.DEAD:
+            self._close_connection()
+            self._master = None
+            self._agent.process = Process(self._world)
+            self._follow_leader()
+            self._review_silence()
+
+    # Faults of the network
+
+    def partition(self, *, to_agent: bool = True, to_master: bool = True) -> None:
+        """Hold up all messages in these directions until `heal`."""
+        if to_agent:
+            self._to_agent.cut()
+        if to_master:
+            self._to_master.cut()
+        self._review_silence()
+
+    def heal(self) -> None:
+        self._to_master.heal()
+        self._to_agent.heal()
+        self._review_silence()
+
+    def delay(self, seconds: float) -> None:
+        """Set the latency of later messages, both ways."""
+        self._to_master.latency = self._to_agent.latency = seconds
+
+    def reset_connection(self) -> None:
+        """Lose the messages that are on their way. Both ends notice."""
+        self._close_connection()
+        self._agent.process.run(self._agent.register)
+
+    # The operator's actions, which need a running master
+
+    def drain(self) -> None:
+        if master := self._quorum.serving:
+            master.process.run(master.roster.drain, self.agent_id)
+
+    def mark_gone(self) -> None:
+        if master := self._quorum.serving:
+            master.process.run(master.roster.mark_gone, self.agent_id)
+
+    # The connection
+
+    def notice_new_master(self) -> None:
+        delay = self._world.random.random() * self._world.timings.agent_registration
+        self._agent.process.after(delay, self._follow_leader)
+
+    def _follow_leader(self) -> None:
+        if self._quorum.serving not in (None, self._master):
+            self._master = self._quorum.serving
+            self._agent.register()
+
+    def _close_connection(self) -> None:
+        self._to_master.reset()
+        self._to_agent.reset()
+        self._send(messages.ConnectionClosed(self.index))
+
+    def _send(self, message: messages.FromAgent) -> None:
+        if master := self._master:
+            self._to_master.send(partial(master.process.run, self._reach_master, master, message))
+
+    def _reach_master(self, master: Master, message: messages.FromAgent) -> None:
+        master.roster.receive(message, partial(self._reply, master))
+        if self._silence and isinstance(message, messages.Register):
+            self._begin_silence()
+
+    def _reply(self, master: Master, message: messages.FromMaster) -> None:
+        self._to_agent.send(partial(self._agent.process.run, self._reach_agent, master, message))
+
+    def _reach_agent(self, master: Master, message: messages.FromMaster) -> None:
+        if master is not self._master:
+            return
+        if isinstance(message, messages.ShutDownAgent):
+            self.power_off(lose_id=True)
+        else:
+            self._agent.receive(message)
+
+    def _review_silence(self) -> None:
+        if self.life is Life.RUNNING and not (self._to_master.is_cut or self._to_agent.is_cut):
+            self._silence = None
+        elif self._silence is None:
+            self._begin_silence()
+
+    def _begin_silence(self) -> None:
+        self._silence = self._world.serial()
+        limit = self._world.now + self._world.timings.unreachable_after
+        self._world.at(limit, self._time_out, self._silence)
+
+    def _time_out(self, silence: int) -> None:
+        """Each end gives up on the other."""
+        if silence == self._silence:
+            if master := self._quorum.serving:
+                master.process.run(self._be_removed, master, silence)
+            self._agent.process.run(self._agent.register)
+
+    def _be_removed(self, master: Master, silence: int) -> None:
+        # The master may know this host under the ID that it had before a reboot.
+        if silence == self._silence and (agent := master.roster.on_host.get(self.index)):
+            master.roster.mark_unreachable(agent.info.id)
+
+    def _new_agent_id(self) -> str:
+        return f"{self._world.random.getrandbits(48):012x}-S{self.index}"

@@ -1,0 +1,224 @@
+"""One term of a leading master, and the half of it that faces schedulers."""
+
+from hasched.local.mesos.model import messages, validation
+from hasched.local.mesos.model.allocator import Allocator
+from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
+from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
+from hasched.local.mesos.model.records import Framework, Offer, Registry, error_event
+from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.roster import Roster
+from hasched.local.mesos.model.world import Process, World
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskStatus
+from hasched.proto.scheduler_pb2 import Call, Event
+
+_ACCEPTED = Answer(202)
+_REMOVED = "Framework has been removed"
+
+
+class Master:
+    def __init__(
+        self, world: World, process: Process, info: MasterInfo, registry: Registry
+    ) -> None:
+        self._world = world
+        self.process = process
+        self.info = info
+        self.allocator = Allocator(world, process, info.id)
+        self.roster = Roster(world, process, self.allocator, registry)
+
+    def call(self, call: Call, stream_id: str | None) -> Answer:
+        if problem := validation.call_problem(call):
+            return Answer(400, f"Invalid call: {problem}")
+        if call.type == Call.SUBSCRIBE:
+            if stream_id is not None:
+                return Answer(400, "SUBSCRIBE must come without a Mesos-Stream-Id header")
+            return Answer(200, stream_id=self._subscribe(call.subscribe))
+        framework = self.roster.frameworks.get(call.framework_id.value)
+        if framework is None:
+            return Answer(400, "Framework cannot be found")
+        if framework.stream_id is None:
+            return Answer(403, "Framework is not subscribed")
+        if stream_id != framework.stream_id:
+            return Answer(400, "The Mesos-Stream-Id header is not that of the latest subscription")
+        self._dispatch(framework, call)
+        return _ACCEPTED
+
+    def _dispatch(self, framework: Framework, call: Call) -> None:
+        match call.type:
+            case Call.ACKNOWLEDGE:
+                self._acknowledge(framework, call.acknowledge)
+            case Call.ACCEPT:
+                self._accept(framework, call.accept)
+            case Call.DECLINE:
+                self._decline(framework, call.decline)
+            case Call.REVIVE:
+                self.allocator.revive(framework, _own_roles(framework, list(call.revive.roles)))
+            case Call.SUPPRESS:
+                self.allocator.suppress(framework, _own_roles(framework, list(call.suppress.roles)))
+            case Call.KILL:
+                self._kill(framework, call.kill)
+            case Call.SHUTDOWN:
+                if agent := self.roster.agents.get(call.shutdown.agent_id.value):
+                    executor_id = call.shutdown.executor_id.value
+                    agent.send(messages.ShutDownExecutor(framework.id, executor_id))
+            case Call.RECONCILE:
+                asked = [(task.task_id.value, task.agent_id.value) for task in call.reconcile.tasks]
+                for task_id, agent_id in asked or [(task_id, "") for task_id in framework.tasks]:
+                    self.roster.reconcile(framework, task_id, agent_id)
+            case Call.TEARDOWN:
+                self.teardown(framework.id)
+
+    # Subscriptions
+
+    def _subscribe(self, subscribe: Call.Subscribe) -> str:
+        """The latest subscriber wins, whoever it is. An ID never seen before is taken as it is."""
+        stream_id = str(self._world.uuid())
+        info = FrameworkInfo()
+        info.CopyFrom(subscribe.framework_info)
+        removed = info.id.value in self.roster.removed_frameworks
+        if problem := _REMOVED if removed else validation.subscription_problem(subscribe):
+            error = StreamEvent(stream_id, error_event(problem))
+            self._world.outputs += [error, StreamEnded(stream_id)]
+            return stream_id
+        info.id.value = info.id.value or f"{self.info.id}-{self._world.serial():04}"
+        profile = Profile(info)
+        framework = self.roster.frameworks.setdefault(profile.id, Framework(self._world, profile))
+        framework.end_stream("Framework failed over")
+        self.allocator.dismiss(framework)
+        framework.profile, framework.stream_id = profile, stream_id
+        framework.subscriptions += 1
+        self._greet(framework, stream_id)
+        wanted = [role for role in profile.roles if role not in subscribe.suppressed_roles]
+        self.allocator.revive(framework, wanted)
+        return stream_id
+
+    def _greet(self, framework: Framework, stream_id: str) -> None:
+        subscribed = Event.Subscribed(
+            framework_id=framework.profile.info.id,
+            heartbeat_interval_seconds=self._world.timings.heartbeat_interval,
+            master_info=self.info,
+        )
+        framework.send(Event(type=Event.SUBSCRIBED, subscribed=subscribed))
+        self._beat(framework, stream_id)
+        for agent_id in dict.fromkeys(framework.unacknowledged.values()):
+            if agent := self.roster.agents.get(agent_id):
+                agent.send(messages.FrameworkSubscribed(framework.id))
+
+    def _beat(self, framework: Framework, stream_id: str) -> None:
+        if framework.stream_id == stream_id:
+            framework.send(Event(type=Event.HEARTBEAT))
+            interval = self._world.timings.heartbeat_interval
+            self.process.after(interval, self._beat, framework, stream_id)
+
+    def stream_closed(self, stream_id: str) -> None:
+        for framework in self.roster.frameworks.values():
+            if framework.stream_id == stream_id:
+                framework.stream_id = None
+                self.allocator.dismiss(framework)
+                timeout = max(framework.profile.info.failover_timeout, 0)
+                self.process.after(timeout, self._time_out, framework, framework.subscriptions)
+
+    def _time_out(self, framework: Framework, subscriptions: int) -> None:
+        if framework.subscriptions == subscriptions:
+            self.teardown(framework.id)
+
+    def teardown(self, framework_id: str) -> bool:
+        """Remove the framework and kill its tasks. False if there is no such framework."""
+        framework = self.roster.frameworks.pop(framework_id, None)
+        if framework is None:
+            return False
+        self.roster.removed_frameworks[framework_id] = None
+        framework.end_stream()
+        self.allocator.dismiss(framework)
+        for agent in self.roster.agents.values():
+            for task in [task for task in agent.tasks.values() if task.framework is framework]:
+                self.roster.remove_task(task)
+            agent.send(messages.FrameworkRemoved(framework_id))
+        return True
+
+    def end_streams(self) -> None:
+        for framework in self.roster.frameworks.values():
+            framework.end_stream()
+
+    # Offers
+
+    def _decline(self, framework: Framework, decline: Call.Decline) -> None:
+        for offer_id in decline.offer_ids:
+            if offer := framework.offers.get(offer_id.value):
+                self.allocator.take(offer)
+                self.allocator.refuse(offer, offer.resources, decline.filters.refuse_seconds)
+
+    def _accept(self, framework: Framework, accept: Call.Accept) -> None:
+        tasks = [task for operation in accept.operations for task in operation.launch.task_infos]
+        offers = []
+        for offer_id in accept.offer_ids:
+            if offer := framework.offers.get(offer_id.value):
+                self.allocator.take(offer)
+                offers.append(offer)
+        sources = {(offer.agent, offer.role) for offer in offers}
+        if len(offers) < len(accept.offer_ids) or len(sources) != 1:
+            for offer in offers:
+                self.allocator.give_back(offer.agent, offer.resources)
+            why = "The offers are no longer valid, or are not all of one agent and role"
+            for task in tasks:
+                _reject(framework, task, mesos.TASK_DROPPED, TaskStatus.REASON_INVALID_OFFERS, why)
+            return
+        left = sum((offer.resources for offer in offers), NOTHING)
+        for task in tasks:
+            left = self._launch(offers[0], task, left)
+        self.allocator.refuse(offers[0], left, accept.filters.refuse_seconds)
+
+    def _launch(self, offer: Offer, task: TaskInfo, available: Resources) -> Resources:
+        """Returns what is left. Only a live task's ID is refused: an old one simply runs again."""
+        framework, agent, task_id = offer.framework, offer.agent, task.task_id.value
+        problem = validation.task_problem(task, agent.info.id, offer.role)
+        if problem is None:
+            resources = Resources.from_proto(task.resources)
+            if task_id in framework.tasks:
+                problem = f"Task has duplicate ID: {task_id}"
+            elif not resources:
+                problem = "The task uses no resources"
+            elif resources not in available:
+                problem = f"The task needs {resources}, but only {available} is on offer"
+            else:
+                self.roster.add_task(framework, agent, task_id, resources, mesos.TASK_STAGING)
+                own_copy = TaskInfo()  # Or the task would keep the whole call in memory.
+                own_copy.CopyFrom(task)
+                agent.send(messages.Launch(framework.profile, own_copy, resources))
+                return available - resources
+        _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, problem)
+        return available
+
+    # Tasks
+
+    def _kill(self, framework: Framework, kill: Call.Kill) -> None:
+        task = framework.tasks.get(kill.task_id.value)
+        if task is None:
+            self.roster.reconcile(framework, kill.task_id.value, kill.agent_id.value)
+        elif kill.agent_id.value in ("", task.agent.info.id):
+            task.kill_requested = True
+            if task.agent.connected:
+                grace = messages.grace_seconds(kill.kill_policy)
+                task.agent.send(messages.Kill(framework.profile, task.id, grace))
+
+    def _acknowledge(self, framework: Framework, acknowledge: Call.Acknowledge) -> None:
+        agent = self.roster.agents.get(acknowledge.agent_id.value)
+        if agent is None or not agent.connected:
+            return
+        task_id, uuid = acknowledge.task_id.value, acknowledge.uuid
+        task = agent.tasks.get((framework.id, task_id))
+        if task is None or task.update_uuid == uuid:
+            framework.unacknowledged.pop(task_id, None)
+            if task and task.state in TERMINAL:
+                self.roster.remove_task(task)
+        agent.send(messages.Acknowledge(framework.id, task_id, uuid))
+
+
+def _own_roles(framework: Framework, named: list[str]) -> list[str]:
+    """The roles that a call is about. One that names a foreign role is dropped whole."""
+    own = framework.profile.roles
+    return (named or own) if all(role in own for role in named) else []
+
+
+def _reject(framework: Framework, task: TaskInfo, state: State, reason: Reason, why: str) -> None:
+    framework.report(task.task_id.value, task.agent_id.value, state, reason, why)

@@ -1,0 +1,158 @@
+"""What masters and agents tell each other, and the terms they share."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from hasched.local.mesos.model.resources import Resources
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskState, TaskStatus
+
+State: TypeAlias = TaskState.ValueType
+Reason: TypeAlias = TaskStatus.Reason.ValueType
+Capability = FrameworkInfo.Capability
+
+TERMINAL = frozenset(
+    {mesos.TASK_FINISHED, mesos.TASK_FAILED, mesos.TASK_KILLED, mesos.TASK_DROPPED, mesos.TASK_LOST}
+)
+_FINER_THAN_LOST = frozenset(
+    {
+        mesos.TASK_DROPPED,
+        mesos.TASK_UNREACHABLE,
+        mesos.TASK_GONE,
+        mesos.TASK_GONE_BY_OPERATOR,
+        mesos.TASK_UNKNOWN,
+    }
+)
+
+
+def grace_seconds(policy: KillPolicy) -> float | None:
+    if not policy.HasField("grace_period"):
+        return None
+    return max(policy.grace_period.nanoseconds, 0) / 1e9
+
+
+class Profile:
+    """A framework as it last described itself."""
+
+    def __init__(self, info: FrameworkInfo) -> None:
+        self.info = info
+        self.id = info.id.value
+        self.can = frozenset(capability.type for capability in info.capabilities)
+        self.roles = list(info.roles) if Capability.MULTI_ROLE in self.can else [info.role]
+
+    def understood(self, state: State) -> State:
+        """The state in the words that this framework knows."""
+        if state in _FINER_THAN_LOST and Capability.PARTITION_AWARE not in self.can:
+            return mesos.TASK_LOST
+        return state
+
+
+@dataclass(frozen=True, slots=True)
+class AgentInfo:
+    id: str
+    host: int
+    hostname: str
+    port: int
+    resources: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class TaskReport:
+    framework: Profile
+    task_id: str
+    resources: Resources
+    latest: State
+    oldest_unacknowledged: TaskStatus | None
+
+
+# From an agent
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    agent: AgentInfo
+    tasks: list[TaskReport]
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    agent_id: str
+    framework_id: str
+    status: TaskStatus
+    # Lets the master free resources before the terminal update has had its turn.
+    latest: State
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionClosed:
+    host: int
+
+
+# From a master
+
+
+@dataclass(frozen=True, slots=True)
+class Registered:
+    # The tasks that the master expected to find in the registration, and did not.
+    missing: list[tuple[Profile, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    framework: Profile
+    task: TaskInfo
+    resources: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class Kill:
+    framework: Profile
+    task_id: str
+    grace_seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ShutDownExecutor:
+    framework_id: str
+    executor_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledge:
+    framework_id: str
+    task_id: str
+    uuid: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class FrameworkSubscribed:
+    framework_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class FrameworkRemoved:
+    framework_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Drain:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ShutDownAgent:
+    pass
+
+
+FromAgent = Register | Update | ConnectionClosed
+FromMaster = (
+    Registered
+    | Launch
+    | Kill
+    | ShutDownExecutor
+    | Acknowledge
+    | FrameworkSubscribed
+    | FrameworkRemoved
+    | Drain
+    | ShutDownAgent
+)

@@ -1,0 +1,99 @@
+"""What the model asks of its driver. Masters and hosts are named by their index."""
+
+from dataclasses import dataclass
+from signal import Signals
+
+from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskStatus
+from hasched.proto.scheduler_pb2 import Event
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The HTTP answer to a call."""
+
+    status: int
+    text: str = ""
+    # With 200, which answers only SUBSCRIBE.
+    stream_id: str | None = None
+    # With 307: the master to ask instead.
+    leader: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    """The end of a request. No answer means a refused or broken connection."""
+
+    request: object
+    answer: Answer | None
+
+
+@dataclass(frozen=True, slots=True)
+class StreamEvent:
+    stream_id: str
+    event: Event
+
+
+@dataclass(frozen=True, slots=True)
+class StreamEnded:
+    stream_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class StartProcess:
+    """Run the task's command, and report its end with `Datacenter.process_exited`."""
+
+    process: int
+    host: int
+    framework_id: str
+    task: TaskInfo
+
+
+@dataclass(frozen=True, slots=True)
+class SignalProcess:
+    process: int
+    signal: Signals
+
+
+@dataclass(frozen=True, slots=True)
+class MasterChanged:
+    """It was started, frozen, thawed or killed."""
+
+    master: int
+
+
+@dataclass(frozen=True, slots=True)
+class LeaderChanged:
+    """What ZooKeeper says from now on."""
+
+    master: int | None
+    info: MasterInfo | None
+
+
+@dataclass(frozen=True, slots=True)
+class SavedTask:
+    """What an agent must remember of a task to report on it after a reboot."""
+
+    framework: FrameworkInfo
+    task_id: str
+    end: TaskStatus | None
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """Keep the task on the host's disk or, with `keep` false, remove it from there."""
+
+    host: int
+    task: SavedTask
+    keep: bool
+
+
+Output = (
+    Answered
+    | StreamEvent
+    | StreamEnded
+    | StartProcess
+    | SignalProcess
+    | MasterChanged
+    | LeaderChanged
+    | Checkpoint
+)

@@ -1,0 +1,118 @@
+"""What a master knows of frameworks, agents and tasks. Only the registry outlives it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hasched.local.mesos.model.messages import AgentInfo, FromMaster, Profile, Reason, State
+from hasched.local.mesos.model.outputs import StreamEnded, StreamEvent
+from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.world import World
+from hasched.proto.mesos_pb2 import TaskStatus
+from hasched.proto.scheduler_pb2 import Event
+
+# A set that keeps its order, so that a seed replays exactly.
+OrderedIds = dict[str, None]
+
+
+@dataclass
+class Registry:
+    """The masters' replicated record of agents. It says nothing of frameworks or tasks."""
+
+    admitted: OrderedIds = field(default_factory=dict)
+    unreachable_since: dict[str, float] = field(default_factory=dict)
+    gone: OrderedIds = field(default_factory=dict)
+    draining: OrderedIds = field(default_factory=dict)
+    # Set once a later leader has taken the registry over.
+    superseded: bool = False
+
+    def take_over(self) -> "Registry":
+        self.superseded = True
+        return Registry(
+            dict(self.admitted), dict(self.unreachable_since), dict(self.gone), dict(self.draining)
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Agent:
+    info: AgentInfo
+    send: Callable[[FromMaster], None]
+    connected: bool = True
+    # Neither offered nor used.
+    free: Resources = NOTHING
+    tasks: dict[tuple[str, str], "Task"] = field(default_factory=dict)
+    offers: dict[str, "Offer"] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Offer:
+    id: str
+    framework: "Framework"
+    role: str
+    agent: Agent
+    resources: Resources
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    id: str
+    framework: "Framework"
+    agent: Agent
+    # Given back as soon as the agent says that the task is over.
+    resources: Resources
+    # That of the last update passed on, which may lag behind the task itself.
+    state: State
+    update_uuid: bytes = b""
+    kill_requested: bool = False
+
+
+class Framework:
+    def __init__(self, world: World, profile: Profile) -> None:
+        self._world = world
+        self.id = profile.id
+        self.profile = profile
+        self.stream_id: str | None = None
+        self.subscriptions = 0
+        self.tasks: dict[str, Task] = {}
+        self.offers: dict[str, Offer] = {}
+        # For each task with an update that awaits acknowledgement, its agent's ID.
+        self.unacknowledged: dict[str, str] = {}
+
+    def send(self, event: Event) -> None:
+        """Nothing is kept for a framework that is not subscribed."""
+        if self.stream_id:
+            self._world.outputs.append(StreamEvent(self.stream_id, event))
+
+    def end_stream(self, error: str | None = None) -> None:
+        if self.stream_id:
+            if error:
+                self.send(error_event(error))
+            self._world.outputs.append(StreamEnded(self.stream_id))
+            self.stream_id = None
+
+    def report(
+        self,
+        task_id: str,
+        agent_id: str,
+        state: State,
+        reason: Reason,
+        message: str,
+        unreachable_since: float | None = None,
+    ) -> None:
+        """Send an update of the master's own: once, and with no UUID."""
+        event = Event(type=Event.UPDATE)
+        status = event.update.status
+        status.task_id.value = task_id
+        status.state = self.profile.understood(state)
+        status.source = TaskStatus.SOURCE_MASTER
+        status.reason = reason
+        status.message = message
+        status.timestamp = self._world.now
+        if agent_id:
+            status.agent_id.value = agent_id
+        if unreachable_since is not None:
+            status.unreachable_time.nanoseconds = int(unreachable_since * 1e9)
+        self.send(event)
+
+
+def error_event(message: str) -> Event:
+    return Event(type=Event.ERROR, error=Event.Error(message=message))

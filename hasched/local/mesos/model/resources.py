@@ -1,0 +1,172 @@
+"""Amounts of resources, and their arithmetic. Scalars are counted in thousandths, as in Mesos."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from hasched.errors import InvalidInput
+from hasched.proto.mesos_pb2 import Offer, Resource, Value
+
+# In order and apart, with both ends included.
+Spans = tuple[tuple[int, int], ...]
+
+_ENTRY = re.compile(r"([A-Za-z_][\w./-]*):(.+)")
+_SPAN = re.compile(r"(\d{1,19})-(\d{1,19})")
+_SCALAR_ONLY = ("cpus", "mem", "disk", "gpus")
+_MAX_PORT = 65535
+MAX_SCALAR = 1e15
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """Holds no zero scalar and no empty range, so that equal amounts compare equal."""
+
+    scalars: Mapping[str, int] = field(default_factory=dict)
+    ranges: Mapping[str, Spans] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "Resources":
+        """Read the form of an agent's `--resources`: `cpus:4;ports:[31000-31099]`."""
+        scalars: dict[str, int] = {}
+        ranges: dict[str, Spans] = {}
+        for entry in filter(None, "".join(text.split()).split(";")):
+            if not (match := _ENTRY.fullmatch(entry)):
+                raise InvalidInput(f"The resource {entry!r} is not of the form NAME:AMOUNT.")
+            name, amount = match.groups()
+            if name in scalars or name in ranges:
+                raise InvalidInput(f"The resource {name!r} is given twice.")
+            if name == "ports" or (amount.startswith("[") and name not in _SCALAR_ONLY):
+                ranges[name] = _parse_spans(name, amount)
+            else:
+                scalars[name] = _parse_scalar(name, amount)
+        return cls({name: amount for name, amount in scalars.items() if amount}, ranges)
+
+    @classmethod
+    def from_proto(cls, resources: Iterable[Resource]) -> "Resources":
+        scalars: dict[str, int] = {}
+        ranges: dict[str, Spans] = {}
+        for resource in resources:
+            name = resource.name
+            if resource.type == Value.SCALAR:
+                if amount := round(resource.scalar.value * 1000):
+                    scalars[name] = scalars.get(name, 0) + amount
+            elif spans := [(span.begin, span.end) for span in resource.ranges.range]:
+                ranges[name] = _merged([*ranges.get(name, ()), *spans])
+        return cls(scalars, ranges)
+
+    def add_to(self, offer: Offer) -> None:
+        for name, amount in self.scalars.items():
+            offer.resources.add(name=name, type=Value.SCALAR).scalar.value = amount / 1000
+        for name, spans in self.ranges.items():
+            resource = offer.resources.add(name=name, type=Value.RANGES)
+            for begin, end in spans:
+                resource.ranges.range.add(begin=begin, end=end)
+
+    def share_ports(self, parts: int) -> list["Resources"]:
+        """For several agents on one machine: each has all of these, but only some of the ports."""
+        ports = [
+            port for begin, end in self.ranges.get("ports", ()) for port in range(begin, end + 1)
+        ]
+        if not ports:
+            return [self] * parts
+        if len(ports) < parts:
+            raise InvalidInput(f"{parts} agents cannot share {len(ports)} ports. Give more ports.")
+        shares = (
+            ports[len(ports) * part // parts : len(ports) * (part + 1) // parts]
+            for part in range(parts)
+        )
+        return [
+            Resources(self.scalars, {**self.ranges, "ports": _merged(zip(own, own, strict=True))})
+            for own in shares
+        ]
+
+    def __str__(self) -> str:
+        entries = [
+            f"{name}:{amount / 1000:.3f}".rstrip("0").rstrip(".")
+            for name, amount in self.scalars.items()
+        ]
+        for name, spans in self.ranges.items():
+            entries.append(f"{name}:[{','.join(f'{begin}-{end}' for begin, end in spans)}]")
+        return ";".join(entries)
+
+    def __bool__(self) -> bool:
+        return bool(self.scalars or self.ranges)
+
+    def __contains__(self, other: "Resources") -> bool:
+        return all(
+            self.scalars.get(name, 0) >= amount for name, amount in other.scalars.items()
+        ) and not any(
+            _without(spans, self.ranges.get(name, ())) for name, spans in other.ranges.items()
+        )
+
+    def __add__(self, other: "Resources") -> "Resources":
+        scalars, ranges = dict(self.scalars), dict(self.ranges)
+        for name, amount in other.scalars.items():
+            scalars[name] = scalars.get(name, 0) + amount
+        for name, spans in other.ranges.items():
+            ranges[name] = _merged(ranges.get(name, ()) + spans)
+        return Resources(scalars, ranges)
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        scalars = {
+            name: left
+            for name, amount in self.scalars.items()
+            if (left := amount - other.scalars.get(name, 0)) > 0
+        }
+        ranges = {
+            name: rest
+            for name, spans in self.ranges.items()
+            if (rest := _without(spans, other.ranges.get(name, ())))
+        }
+        return Resources(scalars, ranges)
+
+
+NOTHING = Resources()
+
+
+def _parse_scalar(name: str, text: str) -> int:
+    try:
+        amount = float(text)
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount <= MAX_SCALAR:
+        raise InvalidInput(f"The resource {name!r} must be a number from 0 up, not {text!r}.")
+    if name == "gpus" and not amount.is_integer():
+        raise InvalidInput(f"The resource 'gpus' must be a whole number, not {text!r}.")
+    return round(amount * 1000)
+
+
+def _parse_spans(name: str, text: str) -> Spans:
+    matches = [_SPAN.fullmatch(span) for span in text[1:-1].split(",")]
+    spans = [(int(match[1]), int(match[2])) for match in matches if match]
+    if text[0] + text[-1] != "[]" or len(spans) < len(matches) or any(a > b for a, b in spans):
+        raise InvalidInput(f"The resource {name!r} must be like [31000-31099], not {text!r}.")
+    if name == "ports" and any(begin < 1 or end > _MAX_PORT for begin, end in spans):
+        raise InvalidInput(f"Ports go from 1 to {_MAX_PORT}, so {text} is not possible.")
+    return _merged(spans)
+
+
+def _merged(spans: Iterable[tuple[int, int]]) -> Spans:
+    merged: list[tuple[int, int]] = []
+    for begin, end in sorted(spans):
+        if merged and begin <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((begin, end))
+    return tuple(merged)
+
+
+def _without(spans: Spans, holes: Spans) -> Spans:
+    if not holes:
+        return spans
+    rest = []
+    for begin, end in spans:
+        for hole_begin, hole_end in holes:
+            if hole_end >= begin and hole_begin <= end:
+                if hole_begin > begin:
+                    rest.append((begin, hole_begin - 1))
+                begin = hole_end + 1
+        if begin <= end:
+            rest.append((begin, end))
+    return tuple(rest)

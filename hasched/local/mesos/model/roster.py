@@ -1,0 +1,208 @@
+"""The half of a leading master that faces agents: who is there, and which tasks they hold."""
+
+from collections.abc import Callable
+
+from hasched.local.mesos.model import messages
+from hasched.local.mesos.model.allocator import Allocator
+from hasched.local.mesos.model.messages import TERMINAL, FromAgent, FromMaster, Reason, State
+from hasched.local.mesos.model.records import Agent, Framework, OrderedIds, Registry, Task
+from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.world import Process, World
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.mesos_pb2 import TaskStatus
+from hasched.proto.scheduler_pb2 import Event
+
+
+class Roster:
+    def __init__(
+        self, world: World, process: Process, allocator: Allocator, registry: Registry
+    ) -> None:
+        self._world = world
+        self._allocator = allocator
+        self._registry = registry
+        self.agents: dict[str, Agent] = {}
+        self.frameworks: dict[str, Framework] = {}
+        # Not in the registry, so the next master accepts these IDs again.
+        self.removed_frameworks: OrderedIds = {}
+        self.on_host: dict[int, Agent] = {}
+        # Agents of the last master that have yet to register with this one.
+        self._expected = dict(registry.admitted)
+        if self._expected:
+            process.after(world.timings.agent_return_timeout, self._give_up_on_expected)
+
+    def receive(self, message: FromAgent, reply: Callable[[FromMaster], None]) -> None:
+        match message:
+            case messages.Update():
+                self._forward(message)
+            case messages.Register():
+                self._register(message, reply)
+            case messages.ConnectionClosed(host) if host in self.on_host:
+                self._disconnect(self.on_host[host])
+
+    # Tasks
+
+    def add_task(
+        self, framework: Framework, agent: Agent, task_id: str, resources: Resources, state: State
+    ) -> Task:
+        task = Task(task_id, framework, agent, resources, state)
+        framework.tasks[task_id] = agent.tasks[framework.id, task_id] = task
+        return task
+
+    def remove_task(self, task: Task) -> None:
+        self._release(task)
+        del task.agent.tasks[task.framework.id, task.id]
+        # A returning agent may have brought a second task of the same ID.
+        if task.framework.tasks.get(task.id) is task:
+            del task.framework.tasks[task.id]
+
+    def reconcile(self, framework: Framework, task_id: str, agent_id: str) -> None:
+        """Say what this master believes of a task. `agent_id` is empty if none was named."""
+        unreachable_since = None
+        if task := framework.tasks.get(task_id):
+            agent_id = task.agent.info.id
+            state, why = task.state, "Latest task state"
+        elif agent_id in self._expected if agent_id else self._expected:
+            return
+        elif agent_id in self.agents:
+            state, why = mesos.TASK_GONE, "Task is unknown to the agent"
+        elif agent_id in self._registry.unreachable_since:
+            unreachable_since = self._registry.unreachable_since[agent_id]
+            state, why = mesos.TASK_UNREACHABLE, "Task is unreachable"
+        elif agent_id in self._registry.gone:
+            state, why = mesos.TASK_GONE_BY_OPERATOR, "Task is gone"
+        else:
+            state, why = mesos.TASK_UNKNOWN, "Task is unknown"
+        reason = TaskStatus.REASON_RECONCILIATION
+        message = f"Reconciliation: {why}"
+        framework.report(task_id, agent_id, state, reason, message, unreachable_since)
+
+    def _forward(self, update: messages.Update) -> None:
+        agent = self.agents.get(update.agent_id)
+        framework = self.frameworks.get(update.framework_id)
+        if agent is None or framework is None:
+            return
+        status = update.status
+        task_id = status.task_id.value
+        framework.unacknowledged[task_id] = update.agent_id
+        framework.send(Event(type=Event.UPDATE, update=Event.Update(status=status)))
+        # An update is passed on even if its task is unknown, and does not make it known.
+        if task := agent.tasks.get((framework.id, task_id)):
+            task.state, task.update_uuid = status.state, status.uuid
+            if update.latest in TERMINAL:
+                self._release(task)
+
+    def _release(self, task: Task) -> None:
+        if task.resources:
+            self._allocator.give_back(task.agent, task.resources)
+            task.resources = NOTHING
+
+    # Agents that arrive
+
+    def _register(self, message: messages.Register, reply: Callable[[FromMaster], None]) -> None:
+        agent_id = message.agent.id
+        if agent_id in self._registry.gone:
+            reply(messages.ShutDownAgent())
+            return
+        if agent := self.agents.get(agent_id):
+            self._welcome_back(agent, message)
+        elif self._registry.superseded:
+            return
+        else:
+            agent = self._admit(message, reply)
+        for report in message.tasks:
+            if report.framework.id in self.removed_frameworks:
+                agent.send(messages.FrameworkRemoved(report.framework.id))
+        agent.connected = True
+        if agent_id in self._registry.draining:
+            agent.send(messages.Drain())
+        else:
+            self._allocator.activate(agent)
+
+    def _welcome_back(self, agent: Agent, message: messages.Register) -> None:
+        """The agent was never removed, so the master trusts its own list of tasks."""
+        reported = {(report.framework.id, report.task_id) for report in message.tasks}
+        missing = [task for key, task in agent.tasks.items() if key not in reported]
+        agent.send(messages.Registered([(task.framework.profile, task.id) for task in missing]))
+        for key, task in agent.tasks.items():
+            if task.kill_requested and key in reported:
+                agent.send(messages.Kill(task.framework.profile, task.id))
+
+    def _admit(self, message: messages.Register, reply: Callable[[FromMaster], None]) -> Agent:
+        info = message.agent
+        if predecessor := self.on_host.get(info.host):
+            why = "A new agent registered at the same address"
+            self._remove(predecessor.info.id, mesos.TASK_LOST, TaskStatus.REASON_AGENT_REMOVED, why)
+        agent = Agent(info, reply, free=info.resources)
+        self.agents[info.id] = self.on_host[info.host] = agent
+        for report in message.tasks:
+            if report.framework.id not in self.removed_frameworks:
+                self._adopt(agent, report)
+        self._expected.pop(info.id, None)
+        self._registry.unreachable_since.pop(info.id, None)
+        self._registry.admitted[info.id] = None
+        agent.send(messages.Registered([]))
+        return agent
+
+    def _adopt(self, agent: Agent, report: messages.TaskReport) -> None:
+        if report.framework.id not in self.frameworks:
+            self.frameworks[report.framework.id] = Framework(self._world, report.framework)
+        framework = self.frameworks[report.framework.id]
+        resources = NOTHING if report.latest in TERMINAL else report.resources
+        agent.free -= resources
+        task = self.add_task(framework, agent, report.task_id, resources, report.latest)
+        if update := report.oldest_unacknowledged:
+            task.state, task.update_uuid = update.state, update.uuid
+        if agent.info.id not in self._expected:
+            reason = TaskStatus.REASON_AGENT_REREGISTERED
+            framework.report(task.id, agent.info.id, report.latest, reason, "The agent is back")
+
+    # Agents that leave
+
+    def mark_unreachable(self, agent_id: str) -> None:
+        if agent_id in self._registry.admitted and not self._registry.superseded:
+            self._registry.unreachable_since[agent_id] = self._world.now
+            why = "The agent does not answer"
+            self._remove(agent_id, mesos.TASK_UNREACHABLE, TaskStatus.REASON_AGENT_REMOVED, why)
+
+    def mark_gone(self, agent_id: str) -> None:
+        self._registry.gone[agent_id] = None
+        self._registry.unreachable_since.pop(agent_id, None)
+        if agent := self.agents.get(agent_id):
+            agent.send(messages.ShutDownAgent())
+        reason = TaskStatus.REASON_AGENT_REMOVED_BY_OPERATOR
+        self._remove(agent_id, mesos.TASK_GONE_BY_OPERATOR, reason, "The agent was marked gone")
+
+    def drain(self, agent_id: str) -> None:
+        self._registry.draining[agent_id] = None
+        if agent := self.agents.get(agent_id):
+            self._allocator.deactivate(agent)
+            agent.send(messages.Drain())
+
+    def _give_up_on_expected(self) -> None:
+        for agent_id in list(self._expected):
+            self.mark_unreachable(agent_id)
+
+    def _disconnect(self, agent: Agent) -> None:
+        agent.connected = False
+        self._allocator.deactivate(agent)
+        reason, why = TaskStatus.REASON_AGENT_DISCONNECTED, "The agent disconnected"
+        for task in list(agent.tasks.values()):
+            if not task.framework.profile.info.checkpoint:
+                task.framework.report(task.id, agent.info.id, mesos.TASK_LOST, reason, why)
+                self.remove_task(task)
+
+    def _remove(self, agent_id: str, state: State, reason: Reason, why: str) -> None:
+        """Forget the agent with its tasks, and so with any kill that was meant for them."""
+        self._registry.admitted.pop(agent_id, None)
+        self._expected.pop(agent_id, None)
+        if agent := self.agents.pop(agent_id, None):
+            del self.on_host[agent.info.host]
+            since = self._registry.unreachable_since.get(agent_id)
+            for task in list(agent.tasks.values()):
+                task.framework.report(task.id, agent_id, state, reason, why, since)
+                task.framework.unacknowledged.pop(task.id, None)
+                self.remove_task(task)
+            self._allocator.deactivate(agent)
+        failure = Event.Failure(agent_id=mesos.AgentID(value=agent_id))
+        for framework in self.frameworks.values():
+            framework.send(Event(type=Event.FAILURE, failure=failure))

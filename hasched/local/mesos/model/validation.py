@@ -1,0 +1,130 @@
+"""What a master refuses. Each function gives the first problem that it finds, or None."""
+
+import re
+from itertools import pairwise
+
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from hasched.local.mesos.model.messages import Capability
+from hasched.local.mesos.model.resources import MAX_SCALAR
+from hasched.proto.mesos_pb2 import Environment, FrameworkInfo, Offer, Resource, TaskInfo, Value
+from hasched.proto.scheduler_pb2 import Call
+
+# IDs become the names of directories.
+_ID = re.compile(r"(?!\.\.?$)[^\x00-\x1f\x7f/\\]+")
+_MAX_ID_BYTES = 255
+_ROLE = re.compile(r"(?!\.\.?$|-)[^\x00-\x20\x7f/]+")
+# Mesos holds a duration as nanoseconds in 64 bits.
+MAX_SECONDS = 2**63 / 1e9
+_UUID_BYTES = 16
+
+_BODIES = {
+    Call.SUBSCRIBE: "subscribe",
+    Call.ACCEPT: "accept",
+    Call.DECLINE: "decline",
+    Call.KILL: "kill",
+    Call.SHUTDOWN: "shutdown",
+    Call.ACKNOWLEDGE: "acknowledge",
+    Call.RECONCILE: "reconcile",
+}
+_QUALIFIERS = ("reservation", "disk", "revocable", "shared", "provider_id")
+
+
+def call_problem(call: Call) -> str | None:
+    """A problem that is answered with 400."""
+    if not call.IsInitialized():
+        missing = call.FindInitializationErrors()  # type: ignore[attr-defined]
+        return f"required fields are missing: {', '.join(missing)}"
+    if call.type == Call.UNKNOWN:
+        return "'type' is missing, or is one that the stand-in does not support"
+    body = _BODIES.get(call.type)
+    if body and not call.HasField(body):  # type: ignore[arg-type]
+        return f"'{body}' is missing"
+    if call.type == Call.SUBSCRIBE:
+        same = call.framework_id == call.subscribe.framework_info.id
+        return None if same else "'framework_id' differs from 'subscribe.framework_info.id'"
+    if not call.HasField("framework_id"):
+        return "'framework_id' is missing"
+    if call.type == Call.ACKNOWLEDGE and len(call.acknowledge.uuid) != _UUID_BYTES:
+        return "'acknowledge.uuid' is not a UUID"
+    return _unsupported(call.accept) if call.type == Call.ACCEPT else None
+
+
+def _unsupported(accept: Call.Accept) -> str | None:
+    for operation in accept.operations:
+        if operation.type != Offer.Operation.LAUNCH:
+            return "the stand-in supports no operation but LAUNCH"
+        for task in operation.launch.task_infos:
+            for message in (task, task.command):
+                if unknown := UnknownFieldSet(message):
+                    name, number = message.DESCRIPTOR.name, unknown[0].field_number
+                    return f"the stand-in does not support field {number} of {name}"
+    return None
+
+
+def subscription_problem(subscribe: Call.Subscribe) -> str | None:
+    """A problem that is answered with 200, and then an ERROR event."""
+    info: FrameworkInfo = subscribe.framework_info
+    multi_role = any(capability.type == Capability.MULTI_ROLE for capability in info.capabilities)
+    if multi_role and info.HasField("role"):
+        return "A framework with MULTI_ROLE must set 'roles', not 'role'"
+    if not multi_role and info.roles:
+        return "Only a framework with MULTI_ROLE may set 'roles'"
+    roles = list(info.roles) if multi_role else [info.role]
+    for role in roles:
+        if roles.count(role) > 1 or not all(map(_ROLE.fullmatch, role.split("/"))):
+            return f"The role {role!r} is invalid or repeated"
+    if any(role not in roles for role in subscribe.suppressed_roles):
+        return "A suppressed role is not among the framework's roles"
+    if info.HasField("id") and not _is_id(info.id.value):
+        return f"The framework ID {info.id.value!r} is invalid"
+    if not abs(info.failover_timeout) < MAX_SECONDS:
+        return f"The failover timeout {info.failover_timeout} is invalid"
+    return None
+
+
+def task_problem(task: TaskInfo, agent_id: str, role: str) -> str | None:
+    """A problem that is answered with TASK_ERROR, given where the offer came from."""
+    if not _is_id(task.task_id.value):
+        return f"The task ID {task.task_id.value!r} is invalid"
+    if task.agent_id.value != agent_id:
+        return f"The task names agent {task.agent_id.value}, but the offer is of {agent_id}"
+    if not task.HasField("command"):
+        return "The task has no command"
+    if task.kill_policy.grace_period.nanoseconds < 0 or task.max_completion_time.nanoseconds < 0:
+        return "The task has a negative grace period or completion time"
+    for variable in task.command.environment.variables:
+        if variable.type != Environment.Variable.VALUE:
+            return f"The stand-in does not support secrets, such as {variable.name!r}"
+        if not variable.HasField("value"):
+            return f"The environment variable {variable.name!r} has no value"
+    for resource in task.resources:
+        if problem := _resource_problem(resource, role):
+            return f"The resource {resource.name!r} {problem}"
+    return None
+
+
+def _resource_problem(resource: Resource, role: str) -> str | None:
+    if resource.HasField("allocation_info") and resource.allocation_info.role != role:
+        return f"is not allocated to the offer's role, {role!r}"
+    qualified = any(map(resource.HasField, _QUALIFIERS))  # type: ignore[arg-type]
+    if qualified or resource.reservations or resource.role != "*":
+        return "was not offered in that form"
+    if resource.type == Value.SCALAR and resource.HasField("scalar"):
+        if not 0 <= resource.scalar.value <= MAX_SCALAR:
+            return "is negative or out of range"
+        whole = resource.name != "gpus" or round(resource.scalar.value * 1000) % 1000 == 0
+        return None if whole else "must be a whole number"
+    if resource.type == Value.RANGES and resource.HasField("ranges"):
+        spans = sorted((span.begin, span.end) for span in resource.ranges.range)
+        if any(a > b for a, b in spans) or any(a[1] >= b[0] for a, b in pairwise(spans)):
+            return "has an inverted or overlapping range"
+        return None
+    return "has no amount of its type"
+
+
+def _is_id(text: str) -> bool:
+    # Protobuf hands over bytes where a string field is not valid UTF-8.
+    return (
+        isinstance(text, str) and bool(_ID.fullmatch(text)) and len(text.encode()) <= _MAX_ID_BYTES
+    )

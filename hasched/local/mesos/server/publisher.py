@@ -1,0 +1,60 @@
+"""Names the leading master in ZooKeeper, the way schedulers expect to find it."""
+
+import asyncio
+from contextlib import suppress
+
+from hasched.local.mesos.server import formats
+from hasched.proto.mesos_pb2 import MasterInfo
+from hasched.store.kazoo_client import KazooZooKeeper
+from hasched.store.zookeeper import Create, Delete, NoAnswer, Operation, Refused
+
+ROOT = "/mesos"
+_PREFIX = "json.info_"
+_CONNECT_SECONDS = 10
+# The node ends with our session, so it is looked after even when nothing changes.
+_REVIEW_SECONDS = 0.5
+
+
+class Publisher:
+    def __init__(self, zookeeper: KazooZooKeeper) -> None:
+        self._zookeeper = zookeeper
+        self._wanted: bytes | None = None
+        self._changed = asyncio.Event()
+
+    def announce(self, leader: MasterInfo | None) -> None:
+        self._wanted = leader and formats.encode(leader, formats.JSON)
+        self._changed.set()
+
+    async def connect(self) -> None:
+        await self._zookeeper.connect(_CONNECT_SECONDS)
+        await self._review()
+
+    async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_REVIEW_SECONDS):
+                    await self._changed.wait()
+            self._changed.clear()
+            await self._review()
+
+    async def _review(self) -> None:
+        with suppress(NoAnswer, Refused):
+            if operations := await self._corrections(self._wanted):
+                await self._zookeeper.transact(operations)
+
+    async def _corrections(self, wanted: bytes | None) -> list[Operation]:
+        operations: list[Operation] = []
+        names = await self._zookeeper.children(ROOT)
+        if names is None:
+            # Mesos keeps this beside the masters' nodes, and readers must pass over it.
+            operations += [Create(ROOT), Create(f"{ROOT}/log_replicas")]
+        published = False
+        for path in [f"{ROOT}/{name}" for name in names or () if name.startswith(_PREFIX)]:
+            node = await self._zookeeper.get(path)
+            if node and node.data == wanted:
+                published = True
+            elif node:
+                operations.append(Delete(path))
+        if wanted and not published:
+            operations.append(Create(f"{ROOT}/{_PREFIX}", wanted, ephemeral_sequential=True))
+        return operations

@@ -1,0 +1,210 @@
+"""The stand-in as a running server: it feeds the model, and carries out what the model asks."""
+
+import asyncio
+import json
+import secrets
+import time
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from hasched.local.directory import replace_text
+from hasched.local.mesos import model
+from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
+from hasched.local.mesos.server import control_routes
+from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.local.mesos.server.http import Connection, Listener, Request, Response, text
+from hasched.local.mesos.server.master_routes import MasterRoutes, Streams
+from hasched.local.mesos.server.publisher import Publisher
+from hasched.local.mesos.server.runner import Runner
+from hasched.local.ports import PortLease, lease_remembered_port
+from hasched.store.kazoo_client import KazooZooKeeper
+
+ADDRESSES_FILE = "stand-in.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    directory: Path
+    agents: int
+    resources: Resources
+    masters: int = 1
+    # Of the first master; 0 picks one.
+    port: int = 0
+    zookeeper: str | None = None
+    pretend: bool = False
+    timings: Timings = field(default_factory=Timings)
+
+
+class StandIn:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._loop = asyncio.get_running_loop()
+        # The model's clock reads as Unix time, but never jumps.
+        self._epoch = time.time() - self._loop.time()
+        self._cleanup = AsyncExitStack()
+        self._disks: list[AgentDisk] = []
+        self._streams = Streams()
+        self._publisher: Publisher | None = None
+        self._wake = asyncio.Event()
+        self._alarm: asyncio.TimerHandle | None = None
+
+    async def run(self) -> None:
+        """Serve until cancelled. To the tasks and their scheduler, that is a power cut."""
+        async with self._cleanup:
+            await self._start()
+            async with asyncio.TaskGroup() as background:
+                if self._publisher:
+                    background.create_task(self._publisher.run())
+                while True:
+                    await self._wake.wait()
+                    await self._step()
+
+    # Start-up
+
+    async def _start(self) -> None:
+        settings = self._settings
+        ports = [
+            self._lease(f"master-{index}", settings.port if index == 0 else 0)
+            for index in range(settings.masters)
+        ]
+        self._model = Datacenter(
+            await (self._pretend_agents() if settings.pretend else self._real_agents()),
+            now=self._now(),
+            seed=secrets.randbits(64),
+            master_ports=ports,
+            timings=settings.timings,
+            pretend=settings.pretend,
+            checkpoints=not settings.pretend,
+        )
+        self._save_agent_ids()
+        self._runner = Runner(self._process_exited)
+        self._cleanup.callback(self._runner.close)
+        self._masters = [
+            Listener(seat.port, MasterRoutes(seat, self._touch, self._streams).handle)
+            for seat in self._model.masters
+        ]
+        for listener in self._masters:
+            self._cleanup.callback(listener.close)
+        if settings.zookeeper:
+            client = await self._cleanup.enter_async_context(KazooZooKeeper(settings.zookeeper))
+            self._publisher = Publisher(client)
+        await self._step()
+        if self._publisher:
+            await self._publisher.connect()
+        await self._write_addresses()
+
+    async def _real_agents(self) -> list[AgentSpec]:
+        specs = []
+        for index, share in enumerate(self._settings.resources.share_ports(self._settings.agents)):
+            disk = AgentDisk(self._settings.directory / f"agent-{index}")
+            self._disks.append(disk)
+            port = self._lease(f"agent-{index}")
+            await self._listen(Listener(port, partial(self._serve_agent, index)))
+            agent_id = disk.load_id()
+            tasks = disk.load_tasks() if agent_id else []
+            specs.append(AgentSpec(share, port=port, agent_id=agent_id, saved_tasks=tasks))
+        return specs
+
+    async def _pretend_agents(self) -> list[AgentSpec]:
+        """There may be thousands, so they share one port and keep nothing on disk."""
+        port = self._lease("agents")
+        await self._listen(Listener(port, lambda *_: text(404, "Pretended tasks have no files")))
+        resources = self._settings.resources
+        return [AgentSpec(resources, f"agent-{i}", port) for i in range(self._settings.agents)]
+
+    async def _write_addresses(self) -> None:
+        control = Listener(self._lease("control"), self._serve_control)
+        await self._listen(control)
+        addresses = {"masters": [master.url for master in self._masters], "control": control.url}
+        path = self._settings.directory / ADDRESSES_FILE
+        replace_text(path, json.dumps(addresses) + "\n")
+        self._cleanup.callback(path.unlink, missing_ok=True)
+        print(f"Masters: {' '.join(addresses['masters'])}\nFaults:  {control.url}", flush=True)
+
+    def _lease(self, owner: str, port: int = 0) -> int:
+        note = self._settings.directory / owner / "port"
+        lease = PortLease(port) if port else lease_remembered_port(note)
+        self._cleanup.callback(lease.release)
+        return lease.port
+
+    async def _listen(self, listener: Listener) -> None:
+        await listener.open()
+        self._cleanup.callback(listener.close)
+
+    # Inputs
+
+    def _now(self) -> float:
+        return self._epoch + self._loop.time()
+
+    def _touch(self) -> Datacenter:
+        """The model, brought up to date for an input. A step follows soon."""
+        if not self._wake.is_set():
+            self._wake.set()
+            self._model.advance(self._now())
+        return self._model
+
+    def _process_exited(self, process: int, returncode: int) -> None:
+        self._touch().process_exited(process, returncode)
+
+    def _serve_control(self, request: Request, _: Connection) -> Response:
+        response = control_routes.handle(self._touch(), request)
+        # At once, or a request that is already on its way could reach a master that is down.
+        for seat, listener in zip(self._model.masters, self._masters, strict=True):
+            listener.stalled |= seat.life is not Life.RUNNING
+        self._save_agent_ids()
+        return response
+
+    def _serve_agent(self, index: int, request: Request, _: Connection) -> Response:
+        if self._model.hosts[index].life is not Life.RUNNING:
+            return text(503, "The agent is frozen or down")
+        if request.path != "/files/read":
+            return text(404, "The stand-in's agents serve only /files/read")
+        return self._disks[index].read(request)
+
+    # Outputs
+
+    async def _step(self) -> None:
+        self._wake.clear()
+        self._model.advance(self._now())
+        changed_masters = []
+        for output in self._model.drain():
+            if isinstance(output, model.MasterChanged):
+                changed_masters.append(output.master)
+            else:
+                self._carry_out(output)
+        self._streams.flush()
+        if self._alarm:
+            self._alarm.cancel()
+        if (deadline := self._model.next_deadline()) is not None:
+            self._alarm = self._loop.call_at(deadline - self._epoch, self._touch)
+        for index in changed_masters:
+            await self._mirror_master(index)
+
+    def _carry_out(self, output: model.Output) -> None:
+        match output:
+            case model.StreamEvent(stream_id, event):
+                self._streams.send(stream_id, event)
+            case model.StreamEnded(stream_id):
+                self._streams.end(stream_id)
+            case model.StartProcess():
+                self._runner.start(output, self._disks[output.host])
+            case model.SignalProcess(process, signal):
+                self._runner.signal(process, signal)
+            case model.Checkpoint():
+                self._disks[output.host].apply(output)
+            case model.LeaderChanged(_, info) if self._publisher:
+                self._publisher.announce(info)
+
+    async def _mirror_master(self, index: int) -> None:
+        listener, life = self._masters[index], self._model.masters[index].life
+        if life is Life.DEAD:
+            listener.close()
+        elif life is Life.RUNNING:
+            listener.resume()
+            await listener.open()
+
+    def _save_agent_ids(self) -> None:
+        for disk, host in zip(self._disks, self._model.hosts, strict=False):
+            disk.save_id(host.agent_id)
