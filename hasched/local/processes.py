@@ -64,6 +64,10 @@ def kill_trees(roots: Iterable[psutil.Process]) -> None:
     wait_for(lambda: not any(map(is_running, doomed)), "killed processes to end")
 
 
+def kill_own_children() -> None:
+    kill_trees(psutil.Process().children())
+
+
 def is_running(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

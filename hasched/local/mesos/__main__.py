@@ -1,6 +1,7 @@
 """`python -m hasched.local.mesos`: run the stand-in in the foreground."""
 
 import asyncio
+import gc
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ import click
 
 from hasched.errors import HaschedError, InvalidInput
 from hasched.local.directory import DirectoryLock
-from hasched.local.mesos import DEFAULT_RESOURCES, agent_resources
+from hasched.local.mesos import DEFAULT_RESOURCES, parse_agent_resources
 from hasched.local.mesos.model import Timings
 from hasched.local.mesos.server.stand_in import Settings, StandIn
 
@@ -59,7 +60,7 @@ def main(
             port=port,
             masters=masters,
             agents=agents,
-            resources=agent_resources(resources),
+            resources=parse_agent_resources(resources),
             zookeeper=zk,
             pretend=pretend,
             timings=timings,
@@ -73,6 +74,7 @@ def main(
 
 
 async def _serve(settings: Settings) -> None:
+    gc.set_threshold(50_000)  # By default, it would scan a large cluster's tasks over and over.
     serving = asyncio.create_task(StandIn(settings).run())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)

@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import suppress
 
+from hasched.local.mesos import ZOOKEEPER_ROOT
 from hasched.local.mesos.server import formats
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.zookeeper import Create, Delete, NoAnswer, Operation, Refused
 
-ROOT = "/mesos"
 _PREFIX = "json.info_"
 _CONNECT_SECONDS = 10
 # The node ends with our session, so it is looked after even when nothing changes.
@@ -44,17 +44,20 @@ class Publisher:
 
     async def _corrections(self, wanted: bytes | None) -> list[Operation]:
         operations: list[Operation] = []
-        names = await self._zookeeper.children(ROOT)
+        names = await self._zookeeper.children(ZOOKEEPER_ROOT)
         if names is None:
             # Mesos keeps this beside the masters' nodes, and readers must pass over it.
-            operations += [Create(ROOT), Create(f"{ROOT}/log_replicas")]
+            operations += [Create(ZOOKEEPER_ROOT), Create(f"{ZOOKEEPER_ROOT}/log_replicas")]
         published = False
-        for path in [f"{ROOT}/{name}" for name in names or () if name.startswith(_PREFIX)]:
+        for name in filter(lambda name: name.startswith(_PREFIX), names or ()):
+            path = f"{ZOOKEEPER_ROOT}/{name}"
             node = await self._zookeeper.get(path)
             if node and node.data == wanted:
                 published = True
             elif node:
                 operations.append(Delete(path))
         if wanted and not published:
-            operations.append(Create(f"{ROOT}/{_PREFIX}", wanted, ephemeral_sequential=True))
+            operations.append(
+                Create(f"{ZOOKEEPER_ROOT}/{_PREFIX}", wanted, ephemeral_sequential=True)
+            )
         return operations

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import secrets
 import time
 from contextlib import AsyncExitStack
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from hasched.local.directory import replace_text
-from hasched.local.mesos import model
+from hasched.local.mesos import ADDRESSES_FILE, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
 from hasched.local.mesos.server import control_routes
 from hasched.local.mesos.server.agent_disk import AgentDisk
@@ -20,8 +21,6 @@ from hasched.local.mesos.server.publisher import Publisher
 from hasched.local.mesos.server.runner import Runner
 from hasched.local.ports import PortLease, lease_remembered_port
 from hasched.store.kazoo_client import KazooZooKeeper
-
-ADDRESSES_FILE = "stand-in.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,11 +116,12 @@ class StandIn:
     async def _write_addresses(self) -> None:
         control = Listener(self._lease("control"), self._serve_control)
         await self._listen(control)
-        addresses = {"masters": [master.url for master in self._masters], "control": control.url}
+        masters = [master.url for master in self._masters]
+        addresses = {"masters": masters, "control": control.url, "pid": os.getpid()}
         path = self._settings.directory / ADDRESSES_FILE
         replace_text(path, json.dumps(addresses) + "\n")
         self._cleanup.callback(path.unlink, missing_ok=True)
-        print(f"Masters: {' '.join(addresses['masters'])}\nFaults:  {control.url}", flush=True)
+        print(f"Masters: {' '.join(masters)}\nFaults:  {control.url}", flush=True)
 
     def _lease(self, owner: str, port: int = 0) -> int:
         note = self._settings.directory / owner / "port"

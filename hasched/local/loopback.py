@@ -1,0 +1,30 @@
+"""HTTP requests to the servers of a one-machine cluster."""
+
+from typing import Any
+
+import requests
+
+_TIMEOUT_SECONDS = 5
+
+
+def ask(
+    method: str, url: str, form: dict[str, str] | None = None, timeout: float = _TIMEOUT_SECONDS
+) -> requests.Response | None:
+    """The answer, or None if none comes. Follows no redirect and uses no proxy."""
+    with requests.Session() as session:
+        session.trust_env = False
+        try:
+            return session.request(method, url, data=form, timeout=timeout, allow_redirects=False)
+        except requests.RequestException:
+            return None
+
+
+def status_of(url: str) -> int | None:
+    response = ask("GET", url)
+    return None if response is None else response.status_code
+
+
+def document_at(url: str, timeout: float = _TIMEOUT_SECONDS) -> dict[str, Any]:
+    """The JSON at `url`. Empty unless the answer is 200."""
+    response = ask("GET", url, timeout=timeout)
+    return response.json() if response is not None and response.status_code == 200 else {}
