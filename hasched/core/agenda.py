@@ -1,0 +1,77 @@
+"""What the leader has yet to look at: now, at a set time, or whenever there is room.
+
+It holds subjects, never actions. Each review works out afresh what is needed, so losing the
+agenda with its leader loses nothing.
+"""
+
+import heapq
+import math
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+
+class JobSubject(NamedTuple):
+    job: str
+
+
+class RankSubject(NamedTuple):
+    job: str
+    run: int
+    number: int
+
+
+class AttemptSubject(NamedTuple):
+    job: str
+    task_id: str
+
+
+Subject = JobSubject | RankSubject | AttemptSubject
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self._due: OrderedDict[Subject, None] = OrderedDict()
+        self._timers: list[tuple[float, int, Subject]] = []
+        self._earliest: dict[Subject, float] = {}
+        self._timers_set = 0
+        self._sweeps: deque[Iterator[Subject]] = deque()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._due or self._sweeps)
+
+    @property
+    def next_timer(self) -> float:
+        return self._timers[0][0] if self._timers else math.inf
+
+    def add(self, subject: Subject) -> None:
+        self._due[subject] = None
+
+    def add_at(self, when: float, subject: Subject) -> None:
+        """Only the earliest time counts; a review that comes too soon sets the later one again."""
+        if when < self._earliest.get(subject, math.inf):
+            self._earliest[subject] = when
+            self._timers_set += 1
+            heapq.heappush(self._timers, (when, self._timers_set, subject))
+
+    def sweep(self, subjects: Iterable[Subject]) -> None:
+        """For many subjects. The latest sweep goes first, so a small job waits for no large one."""
+        self._sweeps.appendleft(iter(subjects))
+
+    def take(self, now: float, most: int) -> Iterator[Subject]:
+        """Also yields what is added along the way."""
+        for _ in range(most):
+            if self._due:
+                yield self._due.popitem(last=False)[0]
+            elif self.next_timer <= now:
+                when, _, subject = heapq.heappop(self._timers)
+                if self._earliest.get(subject) == when:
+                    del self._earliest[subject]
+                    yield subject
+            elif not self._sweeps:
+                return
+            elif (swept := next(self._sweeps[0], None)) is None:
+                self._sweeps.popleft()
+            else:
+                yield swept

@@ -1,0 +1,52 @@
+"""What the parts of the scheduler share during one epoch."""
+
+import traceback
+from collections.abc import Callable
+from typing import ParamSpec
+
+from hasched.core.agenda import Agenda
+from hasched.core.effects import Effects, Note
+from hasched.core.events import Subscribed
+from hasched.core.limits import Limits
+from hasched.core.state import State
+
+P = ParamSpec("P")
+
+
+class Context:
+    def __init__(
+        self, state: State, store_id: str, framework_id: str, epoch: int, limits: Limits
+    ) -> None:
+        self.state = state
+        self.store_id = store_id
+        self.first_framework_id = framework_id
+        self.epoch = epoch
+        self.limits = limits
+        self.agenda = Agenda()
+        self.subscription: Subscribed | None = None
+        # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
+        self.faults: dict[str, str] = {}
+        # These two belong to the present step.
+        self.now = 0.0
+        self.effects = Effects()
+
+    @property
+    def framework_id(self) -> str:
+        return self.state.cluster.framework_id or self.first_framework_id
+
+    def note(self, what: str, *, alarming: bool = False, **details: object) -> None:
+        self.effects.notes.append(Note(what, details, alarming))
+
+    def guard(self, job: str, work: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Does some of a job's work. If that raises, undoes it and sets the job aside."""
+        savepoint, calls = self.state.savepoint(), len(self.effects.calls)
+        try:
+            work(*args, **kwargs)
+        except Exception as error:
+            self.state.roll_back(savepoint)
+            del self.effects.calls[calls:]
+            if job not in self.faults:
+                self.note("job set aside", alarming=True, job=job, trace=traceback.format_exc())
+            self.faults[job] = f"{type(error).__name__}: {error}"
+            return False
+        return True

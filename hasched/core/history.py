@@ -1,0 +1,70 @@
+"""Deletes old attempts, runs, versions and receipts, so that the store stays bounded.
+
+An attempt that may still be running is never deleted: its record is what gets it stopped.
+"""
+
+from itertools import islice
+
+from hasched.core.agenda import JobSubject
+from hasched.core.context import Context
+from hasched.core.index import JobIndex
+from hasched.core.state import key_of
+from hasched.proto.records_pb2 import Job
+
+
+class History:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._state = context.state
+        self._limits = context.limits
+
+    def trim(self, job: Job, index: JobIndex) -> None:
+        limits = self._limits
+        kept = (
+            limits.ended_attempts_per_batch_job if job.batch else limits.ended_attempts_per_service
+        )
+        self._evict(index, _excess(len(index.ended), kept))
+        if (surplus := len(index.runs) - len(index.open_runs) - limits.ended_runs_per_job) > 0:
+            for number in sorted(index.runs.keys() - index.open_runs.keys())[:surplus]:
+                self._state.runs.delete(key_of(job.name, number))
+        if len(index.specs) > limits.versions_per_job:
+            in_use = {index.runs[run].version for run in index.open_runs}
+            for number in sorted(index.specs)[: -limits.versions_per_job]:
+                if number not in in_use and number not in index.wanted_by_version:
+                    self._state.versions.delete(key_of(job.name, number))
+
+    def trim_cluster(self) -> None:
+        state, limits = self._state, self._limits
+        if excess := _excess(state.index.ended_count, limits.ended_attempts):
+            # From the longest history, so that one busy job does not push out all the others.
+            self._evict(max(state.index.jobs.values(), key=lambda job: len(job.ended)), excess)
+        for key in list(
+            islice(state.receipts.rows, _excess(len(state.receipts.rows), limits.receipts))
+        ):
+            state.receipts.delete(key)
+        while state.receipt_bytes > limits.receipt_bytes:
+            state.receipts.delete(next(iter(state.receipts.rows)))
+
+    def forget(self, name: str) -> None:
+        """Deletes a job that has no open rank, a slice at a time. Its own record goes last."""
+        index = self._state.index.of_job(name)
+        self._evict(index, len(index.ended))
+        if index.ended:
+            self._context.agenda.add_at(self._context.now + 0.001, JobSubject(name))
+            return
+        for number in list(index.runs):
+            self._state.runs.delete(key_of(name, number))
+        for number in list(index.specs):
+            self._state.versions.delete(key_of(name, number))
+        if self._state.jobs.get(name):
+            self._state.jobs.delete(name)
+            self._context.note("job deleted", job=name)
+
+    def _evict(self, index: JobIndex, count: int) -> None:
+        for task_id in list(islice(index.ended, min(count, self._limits.evictions_per_step))):
+            self._state.attempts.delete(task_id)
+
+
+def _excess(count: int, limit: int) -> int:
+    """Nothing until a hundredth over, because finding the front of a much-used dict is slow."""
+    return count - limit if count > limit + limit // 100 else 0

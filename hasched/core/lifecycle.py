@@ -1,0 +1,65 @@
+"""The states of an attempt, and the table of how each report from Mesos moves it between them."""
+
+from typing import TypeAlias
+
+from hasched.core.events import Report
+from hasched.proto.records_pb2 import Attempt
+
+AttemptState: TypeAlias = Attempt.State.ValueType
+
+LAUNCHING = Attempt.LAUNCHING
+RUNNING = Attempt.RUNNING
+UNREACHABLE = Attempt.UNREACHABLE
+SUCCEEDED = Attempt.SUCCEEDED
+FAILED = Attempt.FAILED
+KILLED = Attempt.KILLED
+LOST = Attempt.LOST
+
+OVER = frozenset({SUCCEEDED, FAILED, KILLED, LOST})
+SIGNS_OF_LIFE = frozenset({Report.STAGING, Report.STARTING, Report.RUNNING, Report.KILLING})
+
+# No state in OVER has a column: the first of them that an attempt reaches is final.
+# fmt: off
+_COLUMNS =               (LAUNCHING,   RUNNING,     UNREACHABLE)
+_ROWS = {
+    Report.STAGING:      (LAUNCHING,   RUNNING,     LAUNCHING),
+    Report.STARTING:     (LAUNCHING,   RUNNING,     LAUNCHING),
+    Report.RUNNING:      (RUNNING,     RUNNING,     RUNNING),
+    Report.KILLING:      (LAUNCHING,   RUNNING,     RUNNING),
+    Report.UNREACHABLE:  (UNREACHABLE, UNREACHABLE, UNREACHABLE),
+    Report.NOT_FOUND:    (UNREACHABLE, UNREACHABLE, UNREACHABLE),
+    Report.FINISHED:     (SUCCEEDED,   SUCCEEDED,   SUCCEEDED),
+    Report.FAILED:       (FAILED,      FAILED,      FAILED),
+    Report.KILLED:       (KILLED,      KILLED,      KILLED),
+    Report.DROPPED:      (LOST,        LOST,        LOST),
+    Report.LOST:         (LOST,        LOST,        LOST),
+}
+# fmt: on
+_NEXT = {
+    (state, report): after
+    for report, row in _ROWS.items()
+    for state, after in zip(_COLUMNS, row, strict=True)
+}
+
+
+def next_state(state: AttemptState, report: Report) -> AttemptState:
+    return state if state in OVER else _NEXT[state, report]
+
+
+def shown_state(attempt: Attempt) -> str:
+    """The state that users see, in which goal and observation are merged."""
+    if attempt.stop_reason and attempt.state in (LAUNCHING, RUNNING):
+        return "stopping"
+    return _NAMES[attempt.state]
+
+
+def is_live(attempt: Attempt) -> bool:
+    """Whether it may be running, for all that is known."""
+    return attempt.state not in OVER or attempt.lingering
+
+
+def must_die(attempt: Attempt) -> bool:
+    return bool(attempt.stop_reason) and is_live(attempt)
+
+
+_NAMES = {number: name.lower() for name, number in Attempt.State.items()}

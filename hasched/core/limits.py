@@ -1,0 +1,27 @@
+"""How much is kept, and how much one step may do."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    # What keeps the store bounded.
+    jobs: int = 20_000
+    open_runs_per_job: int = 100
+    ended_runs_per_job: int = 100
+    versions_per_job: int = 10
+    ended_attempts_per_service: int = 200
+    ended_attempts_per_batch_job: int = 10_000
+    ended_attempts: int = 20_000
+    update_uuids_per_attempt: int = 8
+    receipts: int = 10_000
+    receipt_bytes: int = 16 * 1024 * 1024
+    vacant_ranks_per_run: int = 1_000  # further ranks get no record until these are placed
+    strays: int = 100_000
+
+    # What keeps a step short.
+    reviews_per_step: int = 1_000
+    offers_per_step: int = 200
+    launches_per_step: int = 500
+    evictions_per_step: int = 1_000
+    tasks_per_reconcile: int = 1_000

@@ -1,0 +1,86 @@
+"""The changes that users can ask for."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hasched.spec.job import Job as Spec
+
+
+@dataclass(frozen=True)
+class Apply:
+    job: str
+    spec: Spec
+    if_version: int | None = None
+    rerun: bool = False
+
+
+@dataclass(frozen=True)
+class Scale:
+    job: str
+    instances: int
+
+
+@dataclass(frozen=True)
+class Stop:
+    job: str
+    run: int | None = None
+
+
+@dataclass(frozen=True)
+class Start:
+    job: str
+
+
+@dataclass(frozen=True)
+class Trigger:
+    job: str
+
+
+@dataclass(frozen=True)
+class Delete:
+    job: str
+
+
+@dataclass(frozen=True)
+class KillTask:
+    task_id: str
+
+
+@dataclass(frozen=True)
+class AbandonTask:
+    task_id: str
+
+
+@dataclass(frozen=True)
+class SetPaused:
+    paused: bool
+
+
+@dataclass(frozen=True)
+class ResetFramework:
+    framework_id: str
+
+
+@dataclass(frozen=True)
+class HandOver:
+    """Stores only the answer, whose epoch tells a repeat that the handover is behind it."""
+
+    leader: str
+    standbys: tuple[str, ...]
+    to: str | None
+
+
+JobCommand = Apply | Scale | Stop | Start | Trigger | Delete
+Command = JobCommand | KillTask | AbandonTask | SetPaused | ResetFramework | HandOver
+
+
+@dataclass(eq=False)
+class Request:
+    command: Command
+    key: str
+    fingerprint: bytes = field(default=b"", repr=False)  # tells a repeat from a reused key
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes  # one of `documents`, as JSON

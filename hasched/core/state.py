@@ -1,0 +1,122 @@
+"""All stored records, in memory. Every replica holds one of these.
+
+A standby only ever calls `apply`. A leader changes the tables, and then either stores
+`uncommitted()` and calls `mark_committed`, or calls `roll_back`.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf.message import Message
+
+from hasched.core.index import Index
+from hasched.core.table import Journal, Table
+from hasched.proto.records_pb2 import Attempt, Cluster, Job, Rank, Receipt, Run, Version
+from hasched.proto.store_pb2 import Batch, Change
+
+_NEW_CLUSTER = Cluster()
+
+
+def key_of(job: str, *numbers: int) -> str:
+    return "/".join((job, *map(str, numbers)))
+
+
+class State:
+    def __init__(self) -> None:
+        self.index = index = Index()
+        self.receipt_bytes = 0
+        self._journal: Journal = []
+        # The numbers are stored, so they never change.
+        self._clusters = Table(1, Cluster, self._journal)
+        self.jobs = Table(2, Job, self._journal)
+        self.versions = Table(3, Version, self._journal, index.version_changed)
+        self.runs = Table(4, Run, self._journal, index.run_changed)
+        self.ranks = Table(5, Rank, self._journal, index.rank_changed)
+        self.attempts = Table(6, Attempt, self._journal, index.attempt_changed)
+        self.receipts = Table(7, Receipt, self._journal, self._receipt_changed)
+        tables = [table for table in vars(self).values() if isinstance(table, Table)]
+        self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}
+        # Rows of tables that only a newer release knows; they pass through snapshots unread.
+        self._foreign: dict[tuple[int, str], bytes] = {}
+
+    @property
+    def cluster(self) -> Cluster:
+        return self._clusters.get("", _NEW_CLUSTER)
+
+    @property
+    def committed_cluster(self) -> Cluster:
+        """For the reader that cannot wait for a commit under way."""
+        for table, _, before in self._journal:
+            if table is self._clusters:
+                return before if isinstance(before, Cluster) else _NEW_CLUSTER
+        return self.cluster
+
+    def put_cluster(self, cluster: Cluster) -> None:
+        self._clusters.put("", cluster)
+
+    def put_run(self, run: Run) -> None:
+        self.runs.put(f"{run.job}/{run.number}", run)
+
+    def put_rank(self, rank: Rank) -> None:
+        self.ranks.put(f"{rank.job}/{rank.run}/{rank.index}", rank)
+
+    def delete_rank(self, rank: Rank) -> None:
+        self.ranks.delete(f"{rank.job}/{rank.run}/{rank.index}")
+
+    def rank(self, job: str, run: int, index: int) -> Rank | None:
+        return self.ranks.get(f"{job}/{run}/{index}")
+
+    def rank_held_by(self, attempt: Attempt) -> Rank | None:
+        rank = self.rank(attempt.job, attempt.run, attempt.rank)
+        return rank if rank is not None and rank.holder == attempt.id else None
+
+    def apply(self, batch: Batch) -> None:
+        for change in batch.changes:
+            data = change.record if change.HasField("record") else None
+            if table := self._tables.get(change.table):
+                table.replace(change.key, None if data is None else table.kind.FromString(data))
+            elif data is None:
+                self._foreign.pop((change.table, change.key), None)
+            else:
+                self._foreign[change.table, change.key] = data
+
+    def uncommitted(self) -> Batch:
+        """Each row that differs from the last commit, once."""
+        originals: dict[tuple[Table[Any], str], Message | None] = {}
+        for table, key, before in self._journal:
+            originals.setdefault((table, key), before)
+        batch = Batch()
+        for (table, key), before in originals.items():
+            if (record := table.get(key)) != before:
+                data = None if record is None else record.SerializeToString()
+                batch.changes.add(table=table.number, key=key, record=data)
+        return batch
+
+    def mark_committed(self) -> None:
+        self._journal.clear()
+
+    def savepoint(self) -> int:
+        return len(self._journal)
+
+    def roll_back(self, savepoint: int = 0) -> None:
+        while len(self._journal) > savepoint:
+            table, key, before = self._journal.pop()
+            table.replace(key, before)
+
+    def export(self) -> Iterator[Change]:
+        """The rows that exist now, each as it stands when the iterator reaches it."""
+        keys = [(table, list(table.rows)) for table in self._tables.values()]
+        foreign = list(self._foreign.items())
+
+        def changes() -> Iterator[Change]:
+            for table, table_keys in keys:
+                for key in table_keys:
+                    if (record := table.get(key)) is not None:
+                        yield Change(table=table.number, key=key, record=record.SerializeToString())
+            for (number, key), data in foreign:
+                yield Change(table=number, key=key, record=data)
+
+        return changes()
+
+    def _receipt_changed(self, old: Receipt | None, new: Receipt | None) -> None:
+        self.receipt_bytes += (len(new.body) if new else 0) - (len(old.body) if old else 0)

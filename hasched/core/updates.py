@@ -1,0 +1,106 @@
+"""Applies status updates to attempts, each once, and acknowledges them."""
+
+from hasched.core.absence import Absences
+from hasched.core.attempts import Attempts, reason_name
+from hasched.core.context import Context
+from hasched.core.effects import Acknowledge
+from hasched.core.events import Report, Update
+from hasched.core.lifecycle import (
+    LAUNCHING,
+    OVER,
+    RUNNING,
+    SIGNS_OF_LIFE,
+    UNREACHABLE,
+    next_state,
+)
+from hasched.core.table import edit
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt
+
+
+class Updates:
+    def __init__(self, context: Context, attempts: Attempts, absences: Absences) -> None:
+        self._context = context
+        self._attempts = attempts
+        self._absences = absences
+        # Live tasks with no record, and their agents. They are reported, and never touched.
+        self.strays: dict[str, str] = {}
+
+    def receive(self, update: Update) -> None:
+        context = self._context
+        if (attempt := context.state.attempts.get(update.task_id)) is None:
+            self._observe_stray(update)
+        elif not (update.uuid and update.uuid in attempt.update_uuids) and not context.guard(
+            attempt.job, self._apply, attempt, update
+        ):
+            return  # it is not stored, so its agent must go on sending it
+        if update.uuid:
+            context.effects.calls.append(Acknowledge(update.task_id, update.agent_id, update.uuid))
+
+    def _apply(self, old: Attempt, update: Update) -> None:
+        if update.report is not Report.NOT_FOUND:
+            self._absences.forget(old.id)
+        elif self._absences.weigh(old):
+            return
+        attempt = edit(old)
+        if update.uuid:
+            attempt.update_uuids.append(update.uuid)
+            del attempt.update_uuids[: -self._context.limits.update_uuids_per_attempt]
+        if old.state in OVER:
+            self._amend(attempt, update)
+        elif (state := next_state(old.state, update.report)) in OVER:
+            never_started = update.report is Report.DROPPED and not old.may_have_started
+            _add_detail(attempt, update)
+            reason = records.NEVER_STARTED if never_started else update.reason
+            if reason == records.KILLED_BY_MESOS and old.stop_reason:
+                reason = old.stop_reason
+            self._attempts.end(attempt, state, reason)
+            return
+        else:
+            self._advance(attempt, update)
+        if attempt != old:
+            self._attempts.put(attempt)
+
+    def _advance(self, attempt: Attempt, update: Update) -> None:
+        state = next_state(attempt.state, update.report)
+        if state == LAUNCHING and attempt.started_at:
+            state = RUNNING  # reconciliation repeats the oldest unacknowledged state
+        if state == RUNNING and not attempt.started_at:
+            attempt.started_at = self._context.now
+        if state != UNREACHABLE:
+            attempt.unreachable_at = 0
+            attempt.reason = records.NO_REASON
+        elif attempt.state != UNREACHABLE:
+            attempt.unreachable_at = self._context.now
+            attempt.reason = update.reason
+            reason = reason_name(update.reason)
+            self._context.note("task unreachable", alarming=True, task=attempt.id, reason=reason)
+        attempt.state = state
+        attempt.may_have_started |= update.report is not Report.STAGING
+
+    def _amend(self, attempt: Attempt, update: Update) -> None:
+        """The outcome stands. A later update can only add detail, or show that a kill is due."""
+        if update.report in SIGNS_OF_LIFE:
+            if not attempt.lingering:
+                self._context.note("task shows life after its end", alarming=True, task=attempt.id)
+            attempt.lingering = True
+            attempt.stop_reason = attempt.stop_reason or records.RETURNED
+        else:
+            attempt.lingering = False
+            if next_state(RUNNING, update.report) == attempt.state:
+                _add_detail(attempt, update)
+
+    def _observe_stray(self, update: Update) -> None:
+        if update.report not in SIGNS_OF_LIFE:
+            self.strays.pop(update.task_id, None)
+        elif update.task_id not in self.strays and len(self.strays) < self._context.limits.strays:
+            self.strays[update.task_id] = update.agent_id
+            self._context.note("stray task", alarming=True, task=update.task_id)
+
+
+def _add_detail(attempt: Attempt, update: Update) -> None:
+    if update.exit_code is not None and not attempt.HasField("exit_code"):
+        attempt.exit_code = update.exit_code
+        attempt.message = update.message
+    elif not attempt.message:
+        attempt.message = update.message
