@@ -7,6 +7,7 @@ never notices a silent server; and the pause between reconnections grows to an h
 
 import asyncio
 import contextlib
+import logging
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -44,6 +45,9 @@ _CAUSES = {
 }
 _BYSTANDERS = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)
 _DENIALS = (exceptions.NoAuthError, exceptions.AuthFailedError, exceptions.InvalidACLError)
+
+# kazoo would print each try at reconnecting. Our callers say once that ZooKeeper is away.
+logging.getLogger("kazoo").addHandler(logging.NullHandler())
 
 T = TypeVar("T")
 

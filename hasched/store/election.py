@@ -1,0 +1,94 @@
+"""The znodes that decide who leads. When to act on them is `replica.succession`'s concern.
+
+Leading means having raised the epoch, and nothing else. Candidate nodes only say who may try.
+"""
+
+import contextlib
+from dataclasses import dataclass
+
+from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
+from hasched.store.fence import Fence
+from hasched.store.layout import Store
+from hasched.store.seal import seal, unseal
+from hasched.store.zookeeper import Check, Create, Delete, Operation, Put, Refused, Watch
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The election as one server showed it. The epoch was read first, so is never the newer."""
+
+    epoch: int
+    term: Term
+    candidates: dict[str, Candidate]  # by node name, in queue order
+    beat: Beat
+    beat_version: int
+
+    @property
+    def leader(self) -> Candidate | None:
+        return self.candidates.get(self.term.leader_node)
+
+    def nodes_of(self, start_id: str) -> list[str]:
+        return [node for node, who in self.candidates.items() if who.start_id == start_id]
+
+
+class Election:
+    def __init__(self, store: Store, me: Candidate) -> None:
+        self._store = store
+        self._me = me
+        self._known: dict[str, Candidate] = {}
+        self._store_id = ""
+
+    async def survey(self, watch: Watch) -> Survey:
+        store = self._store
+        term, epoch = await store.read(Term, store.epoch, watch)
+        nodes = await store.zk.children(store.candidates, watch)
+        if nodes is None:
+            raise await store.missing(store.candidates)
+        # A candidate node never changes, so is read once.
+        known = self._known if term.store_id == self._store_id else {}
+        candidates = {}
+        for node in sorted(nodes):
+            if node in known:
+                candidates[node] = known[node]
+            elif found := await store.zk.get(self._path(node)):
+                candidates[node] = unseal(Candidate, self._path(node), found.data)
+        self._known, self._store_id = candidates, term.store_id
+        beat, beat_version = await store.read(Beat, store.beat, watch)
+        return Survey(epoch, term, candidates, beat, beat_version)
+
+    async def join(self) -> None:
+        """Joins the back of the queue. A lost reply can leave two nodes; see `leave`."""
+        await self._try([Create(self._path("c-"), seal(self._me), ephemeral_sequential=True)])
+
+    async def leave(self, node: str) -> None:
+        await self._try([Delete(self._path(node))])
+
+    async def take_over(self, survey: Survey, term: Term, *, if_silent: bool) -> bool:
+        """Raises the epoch, unless it has moved since `survey`, or (`if_silent`) the beat has."""
+        # Without its own node, a replica whose session had expired could depose its successor.
+        operations: list[Operation] = [Check(self._path(term.leader_node))]
+        if if_silent:
+            operations.append(Check(self._store.beat, survey.beat_version))
+        if term.signal != Signal.VACANCY:
+            operations.append(Delete(self._path(survey.term.leader_node)))
+        return await self._try([*operations, Put(self._store.epoch, seal(term), survey.epoch)])
+
+    async def beat(self, fence: Fence, beat: Beat) -> None:
+        try:
+            await fence.write([Put(self._store.beat, seal(beat))])
+        except Refused:
+            raise await self._store.missing(self._store.beat) from None
+
+    async def resign(self, fence: Fence, node: str, last_beat: Beat) -> None:
+        with contextlib.suppress(Refused):  # the node is gone already
+            await fence.write([Put(self._store.beat, seal(last_beat)), Delete(self._path(node))])
+
+    async def _try(self, operations: list[Operation]) -> bool:
+        try:
+            await self._store.zk.transact(operations)
+        except Refused:
+            return False
+        return True
+
+    def _path(self, node: str) -> str:
+        return f"{self._store.candidates}/{node}"

@@ -1,0 +1,53 @@
+"""The only way in which a leader writes: a transaction that first checks the epoch."""
+
+import asyncio
+from collections.abc import Sequence
+
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
+
+from hasched.store.layout import Store
+from hasched.store.zookeeper import Check, NoAnswer, Operation, Refused
+
+WRITE_DEADLINE_S = 10.0
+
+
+class Deposed(Exception):
+    """This replica must stop leading, and drop whatever it does not know to be committed."""
+
+
+class Fence:
+    def __init__(self, store: Store, epoch: int) -> None:
+        self.store = store
+        self.epoch = epoch
+        self._check = Check(store.epoch, epoch)
+
+    async def write(self, operations: Sequence[Operation]) -> None:
+        """Sends the same operations until one try has an answer.
+
+        An earlier try may have been applied, so the caller must expect Refused for its own work.
+        """
+        transaction = [self._check, *operations]
+        try:
+            try:
+                await self.store.zk.transact(transaction)
+            except NoAnswer:
+                await self._resend(transaction)
+        except NoAnswer as error:
+            raise Deposed(f"a write went unanswered for {WRITE_DEADLINE_S:g} s: {error}") from None
+        except Refused as refusal:
+            if refusal.operation is self._check:
+                raise Deposed(f"epoch {self.epoch} has been superseded") from None
+            raise
+
+    async def _resend(self, transaction: Sequence[Operation]) -> None:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + WRITE_DEADLINE_S
+        async for attempt in AsyncRetrying(
+            retry=retry_if_exception_type(NoAnswer),
+            wait=wait_exponential(multiplier=0.01, max=0.1),
+            stop=lambda _: clock() > deadline,
+            sleep=asyncio.sleep,
+            reraise=True,
+        ):
+            with attempt:
+                await self.store.zk.transact(transaction)

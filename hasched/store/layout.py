@@ -1,0 +1,110 @@
+"""The tree of znodes under one root: its names, its creation, and the check that it is there."""
+
+import contextlib
+import secrets
+import uuid
+from dataclasses import dataclass
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from hasched.proto.store_pb2 import Beat, Entry, Meta, Snapshot, Term
+from hasched.store.seal import Damaged, seal, unseal
+from hasched.store.zookeeper import Cause, Create, Refused, StoreError, Watch, ZooKeeper
+
+M = TypeVar("M", bound=Message)
+
+
+def new_framework_id() -> str:
+    """Mesos accepts an ID that it has never seen, so ours is stored before it is ever used."""
+    return f"hasched-{uuid.uuid4()}"
+
+
+@dataclass(frozen=True)
+class Identity:
+    store_id: str  # part of every task ID, so that a new store never repeats an old one's
+    framework_id: str
+
+    @classmethod
+    def new(cls, framework_id: str | None = None) -> "Identity":
+        return cls(secrets.token_hex(4), framework_id or new_framework_id())
+
+
+class Store:
+    """One root, on one connection."""
+
+    def __init__(self, zk: ZooKeeper, root: str) -> None:
+        self.zk = zk
+        self.root = root
+        self.meta = f"{root}/meta"
+        self.framework_id = f"{root}/framework-id"
+        self.epoch = f"{root}/epoch"
+        self.beat = f"{root}/beat"
+        self.candidates = f"{root}/candidates"
+        self.log = f"{root}/log"
+        self.snapshot = f"{root}/snapshot"
+        self.snapshots = f"{root}/snapshots"
+
+    def entry(self, number: int) -> str:
+        # Not a sequential node: ZooKeeper's counter sticks at 2**31.
+        return f"{self.log}/{number}"
+
+    def chunk(self, snapshot: Snapshot, index: int) -> str:
+        return f"{self.snapshots}/{snapshot.epoch}-{snapshot.position}-{index}"
+
+    async def initialise(self, identity: Identity) -> None:
+        """Creates the store in one transaction, unless there is one already."""
+        segments = self.root.split("/")
+        for depth in range(2, len(segments) + 1):
+            path = "/".join(segments[:depth])
+            if not await self.zk.exists(path):
+                with contextlib.suppress(Refused):  # someone else was quicker
+                    await self.zk.transact([Create(path)])
+        present = await self.zk.children(self.root)
+        if present and "meta" not in present:
+            raise StoreError(
+                f"{self.root} holds nodes but no hasched store ({min(present)!r}, for one); "
+                "choose an empty path"
+            )
+        meta = Create(self.meta, seal(Meta(store_id=identity.store_id)))
+        try:
+            await self.zk.transact(
+                [
+                    meta,
+                    Create(self.framework_id, identity.framework_id.encode()),
+                    Create(self.epoch, seal(Term(store_id=identity.store_id))),
+                    Create(self.beat, seal(Beat())),
+                    Create(self.candidates),
+                    Create(self.log),
+                    # Every append checks its predecessor, so the log is never empty.
+                    Create(self.entry(0), seal(Entry(last=True))),
+                    Create(self.snapshots),
+                    Create(self.snapshot, seal(Snapshot())),
+                ]
+            )
+        except Refused as refusal:
+            if refusal.operation is not meta or refusal.cause is not Cause.NODE_EXISTS:
+                raise StoreError(f"cannot create a store at {self.root}: {refusal}") from None
+
+    async def identify(self) -> Identity:
+        await self.zk.sync(self.root)
+        meta, _ = await self.read(Meta, self.meta)
+        framework = await self.zk.get(self.framework_id)
+        if framework is None or not framework.data:
+            raise Damaged(self.framework_id, "is missing or empty")
+        return Identity(meta.store_id, framework.data.decode(errors="replace"))
+
+    async def read(self, kind: type[M], path: str, watch: Watch | None = None) -> tuple[M, int]:
+        """The message and the version of a node that every store has."""
+        node = await self.zk.get(path, watch)
+        if node is None:
+            raise await self.missing(path)
+        return unseal(kind, path, node.data), node.version
+
+    async def missing(self, path: str) -> StoreError:
+        if await self.zk.exists(self.meta):
+            return Damaged(path, "is missing")
+        return StoreError(
+            f"there is no hasched store at {self.root}; check the path, or create a store with "
+            "`hasched init` if this is a new cluster"
+        )
