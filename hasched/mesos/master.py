@@ -1,0 +1,51 @@
+"""What a leader needs of the Mesos masters, as an interface. `http` implements it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from hasched.proto.mesos_pb2 import MasterInfo
+from hasched.proto.scheduler_pb2 import Call, Event
+
+
+class NoStream(Exception):
+    """A stream could not be opened, or has ended. The message says why."""
+
+
+class Redirected(NoStream):
+    def __init__(self, url: str) -> None:
+        super().__init__(f"redirected to {url}")
+        self.url = url
+
+
+class Rejected(NoStream):
+    """The master answered, and would answer any other replica the same."""
+
+
+class Stream(Protocol):
+    """One subscription, with the calls that are made under its ID."""
+
+    async def read(self) -> list[Event]:
+        """At least one event. Raises NoStream once the stream has ended or gone silent."""
+
+    def send(self, calls: Sequence[Call]) -> None:
+        """Queues calls, in order. If an answer to an offer has no sure outcome, the stream ends."""
+
+    async def drain(self) -> None:
+        """Waits until every queued call has been answered, or the stream has ended."""
+
+    def close(self, why: str) -> None:
+        """Ends the stream; `read` then raises NoStream(why)."""
+
+
+class Masters(Protocol):
+    async def candidates(self) -> list[str]:
+        """The URLs at which the leading master may be, likeliest first. Raises NoStream."""
+
+    async def subscribe(self, url: str, call: Call) -> Stream:
+        """Sends one SUBSCRIBE, and follows no redirect. Raises NoStream."""
+
+    async def leads(self, url: str, master: MasterInfo) -> bool | None:
+        """Whether ZooKeeper, or most of the listed masters, name it now. None if nobody can say."""
+
+    async def reachable(self) -> bool:
+        """Whether this process gets an answer from the leading master."""
