@@ -1,0 +1,1 @@
+"""The HTTP API, and the process that serves it beside a replica."""

@@ -1,0 +1,97 @@
+"""How a route reaches the replica: to read committed state, to submit a command, and to page."""
+
+import base64
+import heapq
+import json
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hasched.api import problems
+from hasched.api.forwarding import Identified
+from hasched.core import requests
+from hasched.core.context import Context
+from hasched.errors import InvalidInput
+from hasched.replica.leader import Leader, NotLeading
+from hasched.replica.replica import Replica
+
+MAX_PAGE = 1_000
+
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Key = tuple[Any, ...]
+
+
+class Arguments(BaseModel):
+    """The body of an action. It may be left out when nothing in it is required."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def replica_of(request: Request) -> Replica:
+    replica: Replica = request.app.state.replica
+    return replica
+
+
+def leader_of(request: Request) -> Leader:
+    if (leader := replica_of(request).leader) is None:
+        raise NotLeading
+    return leader
+
+
+def reading(request: Request) -> AbstractAsyncContextManager[Context]:
+    return leader_of(request).reading()
+
+
+async def submit(request: Request, command: requests.Command) -> Response:
+    identified: Identified = request.scope["identified"]
+    asked = requests.Request(command, identified.key, identified.fingerprint)
+    status, body = await leader_of(request).submit(asked)
+    return Response(
+        body, status, media_type=problems.MEDIA_TYPE if status >= 400 else "application/json"
+    )
+
+
+def json_body(request: Request) -> object:
+    """Whatever the Content-Type says, since `curl -d` gets that wrong."""
+
+    def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(members := dict(pairs)) < len(pairs):
+            raise ValueError("an object has the same key twice")
+        return members
+
+    try:
+        return json.loads(request.scope["identified"].body or b"{}", object_pairs_hook=mapping)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the body is not valid JSON: {error}") from None
+
+
+def arguments(request: Request, kind: type[A]) -> A:
+    try:
+        return kind.model_validate(json_body(request))
+    except ValidationError as error:
+        lines = [f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()]
+        raise InvalidInput("; ".join(lines)) from None
+
+
+def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, object]:
+    """The OpenAPI description of a body that its route reads for itself."""
+    content = {"application/json": {"schema": body.model_json_schema()}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+def page(keys: Iterable[Key], cursor: str | None, limit: int) -> tuple[list[Key], str | None]:
+    """A cursor holds the last key, so it stays good when rows or leaders come and go."""
+    try:
+        after = tuple(json.loads(base64.urlsafe_b64decode(cursor))) if cursor else ()
+        chosen = heapq.nsmallest(limit + 1, (key for key in keys if key > after))
+    except (ValueError, TypeError, RecursionError):
+        raise InvalidInput("the cursor is not one that this list gave out") from None
+    if len(chosen) <= limit:
+        return chosen, None
+    return chosen[:limit], base64.urlsafe_b64encode(json.dumps(chosen[limit - 1]).encode()).decode()

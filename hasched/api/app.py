@@ -1,0 +1,32 @@
+"""Puts the routes together, behind the origin guard and the forwarding to the leader."""
+
+import asyncio
+from collections.abc import Iterable
+
+from fastapi import FastAPI
+
+from hasched.api import cluster_routes, job_routes, task_routes
+from hasched.api.forwarding import Forwarding
+from hasched.api.origin import OriginGuard
+from hasched.api.problems import answer_errors_with_problems
+from hasched.replica.replica import Replica
+
+
+def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[None]) -> FastAPI:
+    """`closing` ends the open streams, for which the server would otherwise wait for ever."""
+    app = FastAPI(
+        title="hasched",
+        version=replica.surroundings.me.version,
+        # Both pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.replica = replica
+    app.state.closing = closing
+    for routes in (job_routes, task_routes, cluster_routes):
+        app.include_router(routes.router)
+    answer_errors_with_problems(app)
+    app.add_middleware(Forwarding, replica=replica)
+    app.add_middleware(OriginGuard, hosts=hosts)
+    return app

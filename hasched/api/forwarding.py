@@ -1,0 +1,175 @@
+"""Gets each request to the leader, wherever it arrives and whoever leads by the time it is done.
+
+A write that has no Idempotency-Key is given one here. Sending a request again is then always
+safe, so a change of leader costs the client a moment and not an error.
+"""
+
+import asyncio
+import hashlib
+import json
+import re
+import uuid
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import requests
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hasched import web
+from hasched.api.problems import problem
+from hasched.proto.store_pb2 import Candidate
+from hasched.replica.leader import NotLeading
+from hasched.replica.peers import PRESENCE_PATH
+from hasched.replica.replica import Replica
+from hasched.replica.status import known_leader
+
+MAX_BODY_BYTES = 1024 * 1024
+MAX_HELD_REQUESTS = 512
+HOLD_S = 5.0
+RETRY_S = 0.05
+FORWARDED = "Hasched-Forwarded"
+KEY = "Idempotency-Key"
+
+_OWN_PATHS = ("/v1/cluster", PRESENCE_PATH)
+_VALID_KEY = re.compile(r"[ -~]{1,255}")
+_REQUEST_HEADERS = ("Content-Type", "If-Match")
+_RESPONSE_HEADERS = ("Content-Type", "ETag", "Allow", "Retry-After")
+
+
+@dataclass(frozen=True)
+class Identified:
+    """A request with its body read, and with what tells a repeat of it from another request."""
+
+    request: Request
+    body: bytes
+    key: str
+
+    @property
+    def target(self) -> str:
+        path, query = self.request.scope["raw_path"], self.request.scope["query_string"]
+        return bytes(path + b"?" + query if query else path).decode("latin-1")
+
+    @property
+    def fingerprint(self) -> bytes:
+        request = self.request
+        asked = [request.method, request.scope["path"], request.query_params.multi_items()]
+        head = json.dumps([*asked, request.headers.get("If-Match")]).encode()
+        return hashlib.blake2b(head + self.body, digest_size=16).digest()
+
+
+class Forwarding:
+    def __init__(self, app: ASGIApp, replica: Replica) -> None:
+        self._app = app
+        self._replica = replica
+        self._held = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        if not path.startswith("/v1/") or path in _OWN_PATHS:
+            await self._app(scope, receive, send)
+            return
+        try:
+            outcome = await self._identify(Request(scope, receive))
+        except ClientDisconnect:
+            return
+        if isinstance(outcome, Identified):
+            outcome = await self._hold(outcome)
+        await outcome(scope, receive, send)
+
+    async def _identify(self, request: Request) -> Identified | Response:
+        key = request.headers.get(KEY, uuid.uuid4().hex)
+        if not _VALID_KEY.fullmatch(key):
+            return problem(
+                HTTPStatus.BAD_REQUEST, f"{KEY} takes 1 to 255 printable ASCII characters"
+            )
+        body = bytearray()
+        async for piece in request.stream():
+            body += piece
+            if len(body) > MAX_BODY_BYTES:
+                detail = f"a request's body has at most {MAX_BODY_BYTES:,} bytes"
+                return problem(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+        return Identified(request, bytes(body), key)
+
+    async def _hold(self, identified: Identified) -> Response:
+        if self._held >= MAX_HELD_REQUESTS:
+            return problem(HTTPStatus.TOO_MANY_REQUESTS, "this replica has too many requests open")
+        self._held += 1
+        try:
+            async with asyncio.timeout(HOLD_S):
+                return await self._until_answered(identified)
+        except TimeoutError:
+            leader = known_leader(self._replica)
+            cause = self._replica.trouble or (
+                f"the leader, {leader.name}, has not answered" if leader else "there is no leader"
+            )
+            return problem(HTTPStatus.SERVICE_UNAVAILABLE, f"gave up after {HOLD_S:g} s: {cause}")
+        finally:
+            self._held -= 1
+
+    async def _until_answered(self, identified: Identified) -> Response:
+        replica = self._replica
+        while True:
+            leader = known_leader(replica)
+            response = None
+            if replica.leader:
+                response = await self._answer_here(identified)
+            elif leader and FORWARDED in identified.request.headers:
+                return problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{leader.name} leads now")
+            elif leader:
+                response = await self._forward(identified, leader)
+            if response is not None:
+                return response
+            if known_leader(replica) == leader:
+                await replica.changed(RETRY_S)
+
+    async def _answer_here(self, identified: Identified) -> Response | None:
+        messages: list[Message] = []
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": identified.body}
+
+        async def collect(message: Message) -> None:
+            messages.append(message)
+
+        try:
+            await self._app(
+                {**identified.request.scope, "identified": identified}, receive, collect
+            )
+        except NotLeading:
+            return None
+        response = Response(b"".join(m["body"] for m in messages[1:]), messages[0]["status"])
+        response.raw_headers = messages[0]["headers"]
+        return response
+
+    async def _forward(self, identified: Identified, leader: Candidate) -> Response | None:
+        given = identified.request.headers
+        headers = {name: given[name] for name in _REQUEST_HEADERS if name in given}
+        asking = asyncio.create_task(
+            web.request(
+                identified.request.method,
+                leader.url + identified.target,
+                timeout_s=HOLD_S,
+                data=identified.body,
+                headers={**headers, KEY: identified.key, FORWARDED: "1"},
+            )
+        )
+        # A frozen leader would never answer, so its replacement ends the wait.
+        replaced = asyncio.create_task(self._until_replaced(leader))
+        try:
+            await asyncio.wait([asking, replaced], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            replaced.cancel()
+            unanswered = asking.cancel()
+        if unanswered or isinstance(asking.exception(), requests.RequestException):
+            return None
+        answer = asking.result()
+        if answer.status_code == HTTPStatus.SERVICE_UNAVAILABLE:
+            return None
+        kept = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
+        return Response(answer.content, answer.status_code, kept)
+
+    async def _until_replaced(self, leader: Candidate) -> None:
+        while known_leader(self._replica) == leader:
+            await self._replica.changed(HOLD_S)

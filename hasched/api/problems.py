@@ -1,0 +1,54 @@
+"""Every error leaves the API as an RFC 9457 problem document."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from hasched.documents import Problem
+from hasched.errors import InvalidInput, InvalidJob, NotFound, Unavailable
+from hasched.mesos.sandbox import AgentFailure
+from hasched.replica.leader import Overloaded
+
+MEDIA_TYPE = "application/problem+json"
+RETRY_AFTER_S = 1
+
+_STATUSES = {
+    InvalidInput: HTTPStatus.BAD_REQUEST,
+    NotFound: HTTPStatus.NOT_FOUND,
+    AgentFailure: HTTPStatus.BAD_GATEWAY,
+    Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+
+
+def problem(status: int, detail: str, problems: list[str] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    document = Problem(title=title, status=status, detail=detail, problems=problems)
+    response = Response(document.model_dump_json(exclude_none=True), status, media_type=MEDIA_TYPE)
+    if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+        response.headers["Retry-After"] = str(RETRY_AFTER_S)
+    return response
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    for kind in (*_STATUSES, RequestValidationError, HTTPException, Overloaded):
+        app.add_exception_handler(kind, _explain)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case InvalidJob():
+            return problem(HTTPStatus.UNPROCESSABLE_ENTITY, str(error), error.problems)
+        case RequestValidationError():
+            lines = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+            text = "; ".join(lines).encode(errors="replace").decode()
+            return problem(HTTPStatus.UNPROCESSABLE_ENTITY, text)
+        case HTTPException():
+            detail = f"{request.method} {request.url.path!r}: {error.detail}"
+            response = problem(error.status_code, detail)
+            response.headers.update(error.headers or {})
+            return response
+        case Overloaded():
+            return problem(HTTPStatus.TOO_MANY_REQUESTS, "the leader has too many requests waiting")
+    return problem(next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error))

@@ -1,0 +1,188 @@
+"""The settings of `hasched serve`: flags first, then HASCHED_* variables, then the TOML file."""
+
+import difflib
+import getpass
+import os
+import re
+import socket
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, PlainValidator, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from hasched.api.origin import is_loopback
+from hasched.errors import InvalidInput
+from hasched.mesos.outgoing import FAILOVER_TIMEOUT_S
+from hasched.spec.units import parse_duration
+from hasched.store.address import ZooKeeperAddress
+
+MIN_TAKEOVER_AFTER_S = 0.2
+MAX_TAKEOVER_AFTER_S = 60.0
+_WILDCARDS = ("0.0.0.0", "::")
+
+
+class Endpoint(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _endpoint(value: object) -> Endpoint:
+    match = re.fullmatch(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+)):([0-9]{1,5})", str(value), re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"expected HOST:PORT, such as 127.0.0.1:8470, not {value!r}")
+    return Endpoint(match[1] or match[2], int(match[3]))
+
+
+def _http_url(value: object) -> str:
+    text = str(value).strip().rstrip("/")
+    if "@" in text:
+        raise ValueError("a URL must not hold credentials")
+    match = re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::([0-9]+))?", text, re.ASCII)
+    if not match or not 0 < int(match[2] or 80) < 65536:
+        raise ValueError(f"expected a URL with no path, such as http://host:5050, not {value!r}")
+    return text
+
+
+def _zookeeper(value: object) -> ZooKeeperAddress:
+    try:
+        return ZooKeeperAddress.parse(str(value))
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+
+
+def _masters(value: object) -> ZooKeeperAddress | tuple[str, ...]:
+    if str(value).startswith("zk:"):
+        return _zookeeper(value)
+    if not (urls := _list(value)):
+        raise ValueError("expected zk://… or a list of http://… masters")
+    return tuple(dict.fromkeys(map(_http_url, urls)))
+
+
+def _list(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else str(value).split(",")
+    return tuple(text for item in items if (text := str(item).strip()))
+
+
+def _roles(value: object) -> tuple[str, ...]:
+    roles = tuple(dict.fromkeys(_list(value)))
+    if not roles or not all(re.fullmatch(r"\*|\w[\w.-]*(/\w[\w.-]*)*", r, re.ASCII) for r in roles):
+        raise ValueError(f"expected Mesos roles, separated by commas, not {value!r}")
+    return roles
+
+
+def _name(value: object) -> str:
+    if (
+        not isinstance(value, str)
+        or not value.strip()
+        or not value.isprintable()
+        or len(value) > 200
+    ):
+        raise ValueError(f"expected 1 to 200 printable characters, not {value!r}")
+    return value
+
+
+def _takeover_after(value: object) -> float:
+    if not MIN_TAKEOVER_AFTER_S <= (seconds := parse_duration(str(value))) <= MAX_TAKEOVER_AFTER_S:
+        raise ValueError(f"it lies between {MIN_TAKEOVER_AFTER_S:g}s and {MAX_TAKEOVER_AFTER_S:g}s")
+    return seconds
+
+
+def _failover_timeout(value: object) -> float:
+    if (seconds := parse_duration(str(value))) <= 0:
+        raise ValueError("with no failover timeout, Mesos would kill every task at each failover")
+    return seconds
+
+
+def _own_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise InvalidInput(f"user {os.getuid()} has no name; set --default-user") from None
+
+
+_Name = Annotated[str, PlainValidator(_name)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HASCHED_", enable_decoding=False, env_ignore_empty=True, validate_default=False
+    )
+
+    zk: Annotated[ZooKeeperAddress, PlainValidator(_zookeeper)]
+    master: Annotated[ZooKeeperAddress | tuple[str, ...], PlainValidator(_masters)]
+    listen: Annotated[Endpoint, PlainValidator(_endpoint)] = Endpoint("127.0.0.1", 8470)
+    advertise: Annotated[str | None, PlainValidator(_http_url)] = None
+    allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_list)] = ()
+    allow_unauthenticated: bool = False
+    name: Annotated[str | None, PlainValidator(_name)] = None
+    framework_name: _Name = "hasched"
+    roles: Annotated[tuple[str, ...], PlainValidator(_roles)] = ("hasched",)
+    default_user: Annotated[str | None, PlainValidator(_name)] = None
+    failover_timeout: Annotated[float, PlainValidator(_failover_timeout)] = FAILOVER_TIMEOUT_S
+    takeover_after: Annotated[float, PlainValidator(_takeover_after)] = 3.0
+    log_format: Literal["text", "json"] = "text"
+
+    @classmethod
+    def load(cls, flags: dict[str, Any], config: Path | None) -> Self:
+        given = {key: value for key, value in flags.items() if value is not None}
+        try:
+            return cls(**{**read_config(config), **EnvSettingsSource(cls)(), **given})
+        except ValidationError as error:
+            raise InvalidInput("\n".join(map(_explain, error.errors()))) from None
+
+    @model_validator(mode="after")
+    def _stay_private(self) -> Self:
+        if not is_loopback(self.listen.host) and not self.allow_unauthenticated:
+            raise ValueError(
+                f"anyone who can reach {self.listen} could run commands on the cluster; "
+                "listen on loopback, or accept that with --allow-unauthenticated"
+            )
+        return self
+
+    @property
+    def user(self) -> str:
+        return self.default_user or _own_user()
+
+    def own_url(self, port: int) -> str:
+        host = socket.getfqdn() if self.listen.host in _WILDCARDS else self.listen.host
+        return self.advertise or f"http://{Endpoint(host, port)}"
+
+    def own_hosts(self, port: int) -> list[str]:
+        advertised = urlsplit(self.own_url(port)).hostname or ""
+        return [self.listen.host, advertised, *self.allowed_hosts]
+
+
+def read_config(path: Path | None) -> dict[str, Any]:
+    """Keys are the flags' names, with either `-` or `_`."""
+    if path is None:
+        return {}
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not TOML: {error}") from None
+    settings = {key.replace("-", "_"): value for key, value in table.items()}
+    for key in settings:
+        if key not in Settings.model_fields:
+            near = difflib.get_close_matches(key, Settings.model_fields, 1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            raise InvalidInput(f"{path}: there is no setting {key!r}{hint}")
+    return settings
+
+
+def _explain(error: Any) -> str:
+    message = str(error["msg"]).removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    key = str(error["loc"][0])
+    flag = "--" + key.replace("_", "-")
+    if error["type"] == "missing":
+        return f"{flag} is required (or HASCHED_{key.upper()}, or `{key}` in the --config file)"
+    return f"{flag}: {message}"

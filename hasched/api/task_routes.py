@@ -1,0 +1,64 @@
+"""The routes for single tasks, and for strays."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from hasched import documents
+from hasched.api.access import (
+    MAX_PAGE,
+    Arguments,
+    Limit,
+    arguments,
+    leader_of,
+    page,
+    reading,
+    submit,
+)
+from hasched.core import requests, views
+from hasched.mesos.sandbox import read_output
+
+router = APIRouter(prefix="/v1", tags=["tasks"])
+
+
+@router.get("/tasks/{task_id}")
+async def get_task(request: Request, task_id: str) -> documents.TaskStatus:
+    async with reading(request) as context:
+        return views.task_status(views.find_attempt(context.state, task_id))
+
+
+@router.post("/tasks/{task_id}/kill", response_model=documents.TaskStatus)
+async def kill_task(request: Request, task_id: str) -> Response:
+    """The rank is placed again once the task is over, with no retry used."""
+    arguments(request, Arguments)
+    return await submit(request, requests.KillTask(task_id))
+
+
+@router.post("/tasks/{task_id}/abandon", response_model=documents.TaskStatus)
+async def abandon_task(request: Request, task_id: str) -> Response:
+    """Declares an unreachable task lost. If it comes back, it is stopped."""
+    arguments(request, Arguments)
+    return await submit(request, requests.AbandonTask(task_id))
+
+
+@router.get("/tasks/{task_id}/output")
+async def get_output(
+    request: Request,
+    task_id: str,
+    stream: Literal["stdout", "stderr"] = "stdout",
+    offset: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+) -> documents.Output:
+    async with reading(request) as context:
+        attempt, framework_id = views.find_attempt(context.state, task_id), context.framework_id
+    return await read_output(attempt, framework_id, stream, offset)
+
+
+@router.get("/strays")
+async def list_strays(
+    request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
+) -> documents.StrayPage:
+    """Live tasks of this framework that hasched has no record of. It never touches them."""
+    async with reading(request):
+        keys, more = page(leader_of(request).strays.items(), cursor, limit)
+    strays = [documents.Stray(id=task_id, agent_id=agent_id) for task_id, agent_id in keys]
+    return documents.StrayPage(strays=strays, next=more)

@@ -1,0 +1,28 @@
+"""Waiting for something to change, for no longer than a given time."""
+
+import asyncio
+import math
+
+
+class Bell:
+    """For one listener. A ring while it is not waiting ends its next wait at once."""
+
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, timeout_s: float = math.inf) -> None:
+        """Always lets other tasks run."""
+        if self._rung.is_set() or timeout_s <= 0:
+            await asyncio.sleep(0)
+        elif timeout_s == math.inf:
+            await self._rung.wait()
+        else:
+            timer = asyncio.get_running_loop().call_later(timeout_s, self.ring)
+            try:
+                await self._rung.wait()
+            finally:
+                timer.cancel()
+        self._rung.clear()

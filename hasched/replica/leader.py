@@ -1,0 +1,228 @@
+"""One epoch as leader: the loop that steps the core, commits, and only then acts.
+
+events -> core -> changed records -> one fenced commit -> effects
+"""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import AsyncIterator
+
+from hasched.core import events
+from hasched.core.context import Context
+from hasched.core.effects import Effects
+from hasched.core.requests import Answer, Request
+from hasched.core.scheduler import Event, Scheduler
+from hasched.proto.store_pb2 import Batch, Beat
+from hasched.replica.bell import Bell
+from hasched.replica.roster import Roster
+from hasched.replica.subscription import Subscription
+from hasched.replica.surroundings import Surroundings
+from hasched.store.compaction import Compaction
+from hasched.store.election import Election
+from hasched.store.fence import Fence
+from hasched.store.log import Log
+from hasched.store.zookeeper import NoAnswer, Put
+
+MAX_WAITING_EVENTS = 2_000
+MAX_WAITING_REQUESTS = 500
+COMPACTION_CHECK_S = 0.5
+DRAIN_S = 0.05  # how long a handover waits for calls that are on their way to Mesos
+# So that rounding cannot wake the loop a hair before its deadline, over and over.
+TIMER_SLACK_S = 0.0001
+
+
+class NotLeading(Exception):
+    """The epoch has ended. A request may have been stored; sending it again with its key tells."""
+
+
+class Overloaded(Exception):
+    """The request was not taken."""
+
+
+class _Resigned(Exception):
+    pass
+
+
+class Leader:
+    def __init__(
+        self, surroundings: Surroundings, log: Log, election: Election, epoch: int, node: str
+    ) -> None:
+        self.epoch = epoch
+        self._surroundings = surroundings
+        self._tuning = surroundings.tuning
+        self._logger = surroundings.logger.bind(epoch=epoch)
+        self._log = log
+        self._election = election
+        self._node = node
+        self._fence = Fence(surroundings.store, epoch)
+        self._loop = asyncio.get_running_loop()
+        # Fixed for the epoch, so that a step of the system clock moves no timer.
+        self._clock_offset = surroundings.wall_clock() - self._loop.time()
+        identity = log.identity
+        self._context = Context(
+            log.state, identity.store_id, identity.framework_id, epoch, self._tuning.limits
+        )
+        self._scheduler = Scheduler(self._context)
+        self._subscription = Subscription(
+            surroundings, fence=self._beat, framework_id=self._framework_id, deliver=self._deliver
+        )
+        self._inbox: list[Event] = []
+        self._inbox_taken = asyncio.Event()
+        self._waiting: dict[Request, asyncio.Future[Answer | None]] = {}
+        self._bell = Bell()
+        # Held from the start of a step until its commit, so readers never see what may be undone.
+        self._committed = asyncio.Lock()
+        self._beaten_at = -math.inf
+        self._successor: str | None = None
+        self._over = False
+
+    @property
+    def beat(self) -> Beat:
+        return Beat(
+            epoch=self.epoch,
+            position=self._log.position,
+            subscribed=self._subscription.subscribed,
+            mesos_error=self._subscription.error,
+            strays=len(self._scheduler.strays),
+            successor_start_id=self._successor or "",
+        )
+
+    @property
+    def strays(self) -> dict[str, str]:
+        return self._scheduler.strays
+
+    async def submit(self, request: Request) -> Answer:
+        """The answer, once it is stored."""
+        if self._over or self._successor is not None:
+            raise NotLeading
+        if len(self._waiting) >= MAX_WAITING_REQUESTS:
+            raise Overloaded
+        future: asyncio.Future[Answer | None] = self._loop.create_future()
+        self._waiting[request] = future
+        self._inbox.append(request)
+        self._bell.ring()
+        if (answer := await future) is None:
+            raise NotLeading
+        return answer
+
+    @contextlib.asynccontextmanager
+    async def reading(self) -> AsyncIterator[Context]:
+        """The committed state. The body must not wait for anything, since the loop waits for it."""
+        async with self._committed:
+            # After a freeze, another may have led for long; only the next beat can tell.
+            stale = self._loop.time() - self._beaten_at > self._tuning.takeover_after_s
+            if self._over or stale:
+                raise NotLeading
+            yield self._context
+
+    def resign(self, successor_start_id: str = "") -> None:
+        if self._successor is None:
+            self._successor = successor_start_id
+            self._bell.ring()
+
+    async def run(self, roster: Roster) -> None:
+        """Returns after resigning. Otherwise it raises why the epoch ended, often Deposed."""
+        try:
+            # The epoch's first entry shows that the log was read to its end.
+            await self._log.append(self._fence, Batch())
+            self._beaten_at = self._loop.time()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._subscription.run())
+                tasks.create_task(self._schedule(roster))
+                tasks.create_task(self._compact())
+        except ExceptionGroup as group:
+            if not isinstance(cause := group.exceptions[0], _Resigned):
+                raise cause from None
+        finally:
+            self._over = True
+            for future in self._waiting.values():
+                if not future.done():
+                    future.set_result(None)
+
+    async def _schedule(self, roster: Roster) -> None:
+        interval_s = self._tuning.beat_interval_s
+        while self._successor is None:
+            # The beat comes from this loop, so that a loop which is stuck gets its leader replaced.
+            if self._loop.time() >= self._beaten_at + interval_s:
+                await self._beat()
+                self._resign_if_cut_off(roster)
+            await self._step()
+            deadline = self._scheduler.next_deadline - self._clock_offset
+            wake_at = min(deadline, self._beaten_at + interval_s)
+            await self._bell.wait(wake_at - self._loop.time() + TIMER_SLACK_S)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_S):
+                await self._subscription.drain()
+        await self._election.resign(self._fence, self._node, self.beat)
+        raise _Resigned
+
+    async def _step(self) -> None:
+        state, context = self._log.state, self._context
+        async with self._committed:
+            inbox, self._inbox = self._inbox, []
+            self._inbox_taken.set()
+            framework_id = context.framework_id
+            try:
+                effects = self._scheduler.step(self._loop.time() + self._clock_offset, inbox)
+                if (batch := state.uncommitted()).changes:
+                    renamed = Put(self._log.store.framework_id, context.framework_id.encode())
+                    also = [renamed] if context.framework_id != framework_id else []
+                    await self._log.append(self._fence, batch, also)
+            except BaseException:
+                # Before the lock lets a reader or the snapshot in.
+                self._over = True
+                state.roll_back()
+                raise
+            state.mark_committed()
+        self._carry_out(effects)
+
+    def _carry_out(self, effects: Effects) -> None:
+        self._subscription.carry_out(effects)
+        for request, answer in effects.answers:
+            if not (future := self._waiting.pop(request)).done():
+                future.set_result(answer)
+        for note in effects.notes:
+            (self._logger.warning if note.alarming else self._logger.info)(
+                note.what, **note.details
+            )
+
+    async def _beat(self) -> None:
+        sent_at = self._loop.time()
+        await self._election.beat(self._fence, self.beat)
+        self._beaten_at = max(self._beaten_at, sent_at)
+
+    async def _deliver(self, batch: list[events.MesosEvent]) -> None:
+        for start in range(0, len(batch), MAX_WAITING_EVENTS):
+            while len(self._inbox) >= MAX_WAITING_EVENTS:
+                self._inbox_taken.clear()
+                await self._inbox_taken.wait()
+            self._inbox += batch[start : start + MAX_WAITING_EVENTS]
+            self._bell.ring()
+
+    async def _framework_id(self) -> str | None:
+        async with self._committed:
+            halted = self._over or self._log.state.cluster.halted
+            return None if halted else self._context.framework_id
+
+    def _resign_if_cut_off(self, roster: Roster) -> None:
+        since = self._subscription.cut_off_since
+        if since is None or self._loop.time() - since < self._tuning.mesos_patience_s:
+            return
+        if standby := next((p for p in roster.present() if p.reaches_mesos), None):
+            self._logger.warning("handing over to a standby that reaches Mesos")
+            self.resign(standby.start_id)
+
+    async def _compact(self) -> None:
+        compaction = Compaction(
+            self._log,
+            self._fence,
+            self._committed,
+            after_bytes=self._tuning.compact_after_bytes,
+            spare=self._tuning.spare_entries,
+        )
+        while True:
+            await asyncio.sleep(COMPACTION_CHECK_S)
+            with contextlib.suppress(NoAnswer):  # a read failed; the next compaction takes over
+                if await compaction.run_if_due():
+                    self._logger.info("log compacted", position=self._log.position)

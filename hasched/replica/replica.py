@@ -1,0 +1,208 @@
+"""A replica's life: follow the log, watch the leader, take over when due, lead, and start again."""
+
+import asyncio
+import contextlib
+
+from hasched.proto.store_pb2 import Signal
+from hasched.replica.bell import Bell
+from hasched.replica.leader import Leader
+from hasched.replica.roster import Roster
+from hasched.replica.succession import Succession
+from hasched.replica.surroundings import Presence, Surroundings
+from hasched.store.election import Election, Survey
+from hasched.store.fence import Deposed
+from hasched.store.log import Log, Overtaken
+from hasched.store.zookeeper import NoAnswer, StoreError
+
+SURVEY_EVERY_S = 0.5  # when no watch fires
+RETRY_S = 0.05
+STORE_ERROR_RETRY_S = 1.0
+# Under load a standby reads the log in batches, which costs far less than an entry at a time.
+FOLLOW_PAUSE_S = 0.05
+PROBE_MESOS_EVERY_S = 2.0
+
+
+class Replica:
+    def __init__(self, surroundings: Surroundings, log: Log) -> None:
+        self.surroundings = surroundings
+        self.log = log
+        self.leader: Leader | None = None
+        self.survey: Survey | None = None
+        self.trouble: str | None = "starting"  # why the survey or the log may be out of date
+        self._bell = Bell()
+        self._survey_due = True
+        self.roster = Roster(surroundings.peers, self._resurvey)
+        self._me = surroundings.me
+        self._logger = surroundings.logger
+        self._election = Election(surroundings.store, self._me)
+        self._succession = Succession(self._me, surroundings.tuning)
+        self._loop = asyncio.get_running_loop()
+        self._changed = asyncio.Event()
+        # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
+        self._led: dict[str, int] = {}
+        self._overtaken = False
+        self._reaches_mesos = False
+        self._retiring = False
+
+    @classmethod
+    async def load(cls, surroundings: Surroundings) -> "Replica":
+        """Reads the store, without writing to it. Raises StoreError, or NoAnswer."""
+        while True:
+            with contextlib.suppress(Overtaken):
+                return cls(surroundings, await Log.load(surroundings.store))
+
+    @property
+    def is_candidate(self) -> bool:
+        return bool(self.survey and self.survey.nodes_of(self._me.start_id)) and not self._retiring
+
+    @property
+    def presence(self) -> Presence:
+        behind = self.survey.beat.position - self.log.position if self.survey else 0
+        return Presence(
+            start_id=self._me.start_id, lag=max(0, behind), reaches_mesos=self._reaches_mesos
+        )
+
+    async def changed(self, timeout_s: float) -> None:
+        """Waits until the leader or the candidates may be different, or for that long."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._changed.wait()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._probe_mesos())
+                tasks.create_task(self._live())
+        finally:
+            self.roster.follow([])
+
+    async def retire(self) -> None:
+        """Hands over, and leaves the queue. It goes on watching, so that it can still forward."""
+        self._retiring = True
+        self._resurvey()
+        while self.leader or (self.survey and self.survey.nodes_of(self._me.start_id)):
+            if self.leader:
+                self.leader.resign()
+            await self.changed(RETRY_S)
+
+    async def _live(self) -> None:
+        while True:
+            try:
+                await self._lead(await self._stand_by())
+            except Overtaken:
+                self._overtaken = True
+            except Deposed as cause:
+                self._logger.warning("no longer leading", cause=str(cause))
+            except (NoAnswer, StoreError) as error:
+                if str(error) != self.trouble:
+                    self._logger.warning("cannot use the store", cause=str(error))
+                self.trouble = str(error)
+                self._succession.lost_contact()
+                # The state stays as it is: with ZooKeeper's data lost, it is the last copy.
+                self._overtaken |= isinstance(error, StoreError)
+                await asyncio.sleep(RETRY_S if isinstance(error, NoAnswer) else STORE_ERROR_RETRY_S)
+
+    async def _stand_by(self) -> Survey:
+        """Returns once the epoch names this replica, and it has yet to lead in that epoch."""
+        if self._overtaken:
+            self.log = await Log.load(self.surroundings.store)
+            self._overtaken = False
+        look_at = follow_at = 0.0
+        while True:
+            if self._survey_due or self._loop.time() >= look_at:
+                survey = await self._look()
+                if self._has_won(survey):
+                    return survey
+                look_at = await self._take_part(survey)
+            if not self._survey_due and self._loop.time() >= follow_at:
+                position = self.log.position
+                await self.log.catch_up(self._bell.ring)
+                self.trouble = None
+                follow_at = self._loop.time() + FOLLOW_PAUSE_S * (self.log.position > position)
+            now = self._loop.time()
+            await self._bell.wait((min(look_at, follow_at) if follow_at > now else look_at) - now)
+
+    async def _look(self) -> Survey:
+        self._survey_due = False
+        survey = await self._election.survey(self._resurvey)
+        if survey.term.store_id != self.log.identity.store_id:
+            self._logger.warning("the store has been replaced; reading it afresh")
+            raise Overtaken(self.surroundings.store.meta)
+        previous, self.survey = self.survey, survey
+        self.roster.follow(c for c in survey.candidates.values() if c.start_id != self._me.start_id)
+        if not previous or (previous.epoch, previous.candidates) != (
+            survey.epoch,
+            survey.candidates,
+        ):
+            self._announce()
+        if (
+            survey.leader
+            and survey.leader != self._me
+            and (not previous or previous.epoch != survey.epoch)
+        ):
+            self._logger.info("standing by", leader=survey.leader.name, epoch=survey.epoch)
+        return survey
+
+    def _has_won(self, survey: Survey) -> bool:
+        # Read from the store and not from the takeover's reply, because that can be lost.
+        return survey.leader == self._me and survey.epoch > self._led.get(survey.term.store_id, 0)
+
+    async def _take_part(self, survey: Survey) -> float:
+        """Keeps one node in the queue, and takes over when due. Returns when to look again."""
+        now = self._loop.time()
+        nodes = survey.nodes_of(self._me.start_id)
+        spent = [n for n in nodes if n == survey.term.leader_node or self._retiring] or nodes[1:]
+        if spent:
+            await self._election.leave(spent[0])
+        elif self._retiring:
+            return now + SURVEY_EVERY_S
+        elif not nodes:
+            await self._election.join()
+        else:
+            plan = self._succession.plan(now, survey, nodes[0], self.roster.crashed)
+            if plan.at > now:
+                return min(plan.at, now + SURVEY_EVERY_S)
+            if not await self._election.take_over(survey, plan.term, if_silent=plan.if_silent):
+                return now + RETRY_S
+        self._resurvey()
+        return now
+
+    async def _lead(self, survey: Survey) -> None:
+        await self.log.catch_up()
+        self._led[survey.term.store_id] = survey.epoch
+        signal = Signal.Name(survey.term.signal).lower()
+        self._logger.info("leading", epoch=survey.epoch, after=signal)
+        node = survey.term.leader_node
+        self.leader = Leader(self.surroundings, self.log, self._election, survey.epoch, node)
+        self.trouble = None
+        self._announce()
+        watching = asyncio.create_task(self._watch_candidates())
+        try:
+            await self.leader.run(self.roster)
+            self._logger.info("handed over", epoch=survey.epoch)
+        finally:
+            watching.cancel()
+            self.leader = None
+            self._resurvey()
+            self._announce()
+
+    async def _watch_candidates(self) -> None:
+        """While leading, the survey only serves the roster and the cluster's status."""
+        while True:
+            with contextlib.suppress(NoAnswer, StoreError, Overtaken):
+                await self._look()
+            await self._bell.wait(SURVEY_EVERY_S)
+
+    async def _probe_mesos(self) -> None:
+        while True:
+            await asyncio.sleep(PROBE_MESOS_EVERY_S)
+            in_need = not self.leader and self.survey and not self.survey.beat.subscribed
+            self._reaches_mesos = bool(in_need) and await self.surroundings.masters.reachable()
+
+    def _resurvey(self) -> None:
+        self._survey_due = True
+        self._bell.ring()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()

@@ -1,0 +1,63 @@
+"""The cluster as one replica sees it. This needs no leader, and waits for nothing."""
+
+from hasched.core.scheduler import HALTED
+from hasched.documents import ClusterStatus, ReplicaStatus
+from hasched.proto.store_pb2 import Beat, Candidate
+from hasched.replica.replica import Replica
+
+
+def known_leader(replica: Replica) -> Candidate | None:
+    me = replica.surroundings.me
+    if replica.leader:
+        return me
+    named = replica.survey.leader if replica.survey else None
+    return None if named is None or named == me else named
+
+
+def standbys(replica: Replica) -> list[Candidate]:
+    """The other candidates, apart from those that are known to have crashed."""
+    absent = {replica.surroundings.me.start_id, *replica.roster.crashed}
+    candidates = replica.survey.candidates.values() if replica.survey else ()
+    return [candidate for candidate in candidates if candidate.start_id not in absent]
+
+
+def cluster_status(replica: Replica) -> ClusterStatus:
+    me, survey, leader = replica.surroundings.me, replica.survey, known_leader(replica)
+    beat = Beat()
+    if replica.leader:
+        beat = replica.leader.beat
+    elif survey and leader and survey.beat.epoch == survey.epoch:
+        beat = survey.beat
+    cluster = replica.log.state.committed_cluster
+    return ClusterStatus(
+        name=me.name,
+        role="leader" if replica.leader else "standby",
+        epoch=replica.leader.epoch if replica.leader else survey.epoch if survey else 0,
+        framework_id=cluster.framework_id or replica.log.identity.framework_id,
+        subscribed=beat.subscribed,
+        leader=leader.name if leader else None,
+        replicas=_replicas(replica, leader),
+        zookeeper=replica.trouble is None,
+        paused=cluster.paused,
+        halted=HALTED if cluster.halted else None,
+        mesos_error=beat.mesos_error or None,
+        strays=beat.strays,
+    )
+
+
+def _replicas(replica: Replica, leader: Candidate | None) -> list[ReplicaStatus]:
+    lags = {p.start_id: p.lag for p in (*replica.roster.present(), replica.presence)}
+    members = {c.start_id: c for c in (replica.surroundings.me, *standbys(replica))}
+    if leader:
+        members[leader.start_id] = leader
+    return [
+        ReplicaStatus(
+            name=member.name,
+            url=member.url,
+            role="leader" if member == leader else "standby",
+            version=member.version,
+            reachable=member.start_id in lags,
+            lag=lags.get(member.start_id),
+        )
+        for member in sorted(members.values(), key=lambda member: member.name)
+    ]

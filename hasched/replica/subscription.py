@@ -1,0 +1,176 @@
+"""Keeps a leader subscribed to Mesos.
+
+The fence does not reach Mesos, where the latest SUBSCRIBE wins whoever sends it. So a fenced
+write comes before each SUBSCRIBE, and another after SUBSCRIBED, and the core hears of a stream
+only once that second write has passed. A deposed leader can still take the stream away for a
+moment, but it can never use it.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_never, wait_exponential
+
+from hasched.core import events
+from hasched.core.effects import Effects
+from hasched.mesos import incoming, outgoing
+from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
+from hasched.proto.mesos_pb2 import MasterInfo
+from hasched.proto.scheduler_pb2 import Event
+from hasched.replica.bell import Bell
+from hasched.replica.surroundings import Surroundings
+
+MAX_REDIRECTS = 3
+STEADY_AFTER_S = 5.0  # a stream that ends sooner counts as a failure, and is backed off from
+# A frozen master keeps its streams open, so it pays to ask who leads, and not only to listen.
+CHECK_MASTER_EVERY_S = 3.0
+HALTED_POLL_S = 0.1
+FRAMEWORK_REMOVED = "Framework has been removed"
+
+
+class Subscription:
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        *,
+        fence: Callable[[], Awaitable[None]],
+        framework_id: Callable[[], Awaitable[str | None]],
+        deliver: Callable[[list[events.MesosEvent]], Awaitable[None]],
+    ) -> None:
+        """`framework_id` gives the committed ID, or None while the cluster is halted."""
+        self._masters = surroundings.masters
+        self._framework = surroundings.framework
+        self._logger = surroundings.logger
+        self._fence = fence
+        self._committed_framework_id = framework_id
+        self._deliver = deliver
+        self._loop = asyncio.get_running_loop()
+        self._framework_id = ""
+        self._removed_id = ""
+        self._stream: Stream | None = None
+        self._number = 0
+        self._ticket = 0
+        self._ticket_issued = Bell()
+        self.error = ""
+        # Since when no master has been reached; None while one is, even if it rejects us.
+        self.cut_off_since: float | None = self._loop.time()
+
+    @property
+    def subscribed(self) -> bool:
+        return self._stream is not None
+
+    async def run(self) -> None:
+        while True:
+            await AsyncRetrying(
+                retry=retry_if_exception_type(NoStream),
+                wait=wait_exponential(multiplier=0.01, max=1),
+                stop=stop_never,
+                sleep=asyncio.sleep,
+                reraise=True,
+            )(self._subscribe_anywhere)
+
+    def carry_out(self, effects: Effects) -> None:
+        if (stream := self._stream) is None or effects.stream != self._number:
+            return
+        framework, framework_id = self._framework, self._framework_id
+        stream.send([outgoing.translate(call, framework, framework_id) for call in effects.calls])
+        if effects.confirm_master:
+            self._ticket = effects.confirm_master
+            self._ticket_issued.ring()
+        if effects.resubscribe:
+            stream.close("the master does not know a task that was launched on this stream")
+
+    async def drain(self) -> None:
+        if self._stream:
+            await self._stream.drain()
+
+    async def _subscribe_anywhere(self) -> None:
+        """Returns after a stream that was steady; raises NoStream if there was none."""
+        while (chosen := await self._committed_framework_id()) in (None, self._removed_id):
+            self.cut_off_since = None
+            await asyncio.sleep(HALTED_POLL_S)
+        self._framework_id = chosen or ""
+        try:
+            urls = await self._masters.candidates()
+        except NoStream as error:
+            self._failed(str(error), error)
+            raise
+        tried: list[str] = []
+        most = len(urls) + MAX_REDIRECTS
+        while urls and len(tried) < most:
+            tried.append(url := urls.pop(0))
+            began_at, number = self._loop.time(), self._number
+            try:
+                await self._subscribe(url)
+            except Redirected as redirect:
+                if redirect.url not in tried:
+                    urls = [redirect.url, *(other for other in urls if other != redirect.url)]
+            except NoStream as error:
+                self._failed(f"{url}: {error}", error)
+                if self._number > number and self._loop.time() - began_at > STEADY_AFTER_S:
+                    return
+                if self._number > number or isinstance(error, Rejected):
+                    raise
+        self.error = self.error or f"the masters at {', '.join(tried)} only redirect"
+        raise NoStream(self.error)
+
+    async def _subscribe(self, url: str) -> None:
+        """Ends only by raising."""
+        await self._fence()
+        call = outgoing.subscribe_call(self._framework, self._framework_id)
+        stream = await self._masters.subscribe(url, call)
+        try:
+            first, *rest = await stream.read()
+            if first.type != Event.SUBSCRIBED:
+                raise Rejected(await self._take_error(first))
+            await self._fence()
+            await self._serve(stream, url, first.subscribed.master_info, rest)
+        finally:
+            self._stream = None
+            stream.close("closed")
+
+    async def _serve(self, stream: Stream, url: str, master: MasterInfo, read: list[Event]) -> None:
+        self._number += 1
+        self._stream, self._ticket, self.error, self.cut_off_since = stream, 0, "", None
+        self._logger.info("subscribed to Mesos", master=url, framework_id=self._framework_id)
+        checks = asyncio.create_task(self._check_master(stream, url, master))
+        try:
+            await self._deliver([events.Subscribed(self._number, master.id)])
+            while True:
+                await self._deliver([e for event in read for e in incoming.translate(event)])
+                if read and read[-1].type == Event.ERROR:
+                    raise NoStream(await self._take_error(read[-1]))
+                read = await stream.read()
+        except NoStream:
+            self._stream = None
+            await self._deliver([events.Unsubscribed()])
+            raise
+        finally:
+            checks.cancel()
+
+    async def _check_master(self, stream: Stream, url: str, master: MasterInfo) -> None:
+        while True:
+            await self._ticket_issued.wait(CHECK_MASTER_EVERY_S)
+            # Taken before asking, so that the verdict is newer than the answers it vouches for.
+            ticket, self._ticket = self._ticket, 0
+            leads = await self._masters.leads(url, master)
+            if leads is False:
+                stream.close("another master leads now")
+                return
+            if leads and ticket:
+                await self._deliver([events.MasterConfirmed(ticket)])
+
+    async def _take_error(self, event: Event) -> str:
+        if FRAMEWORK_REMOVED in event.error.message:
+            self._removed_id = self._framework_id
+            await self._deliver([events.FrameworkRemoved()])
+        return event.error.message or "the stream did not begin with SUBSCRIBED"
+
+    def _failed(self, description: str, error: NoStream) -> None:
+        if description != self.error:
+            self._logger.warning("no subscription to Mesos", cause=description)
+        self.error = description
+        if isinstance(error, Rejected):
+            self.cut_off_since = None
+        elif self.cut_off_since is None:
+            self.cut_off_since = self._loop.time()

@@ -1,0 +1,53 @@
+"""Everything outside itself that a replica uses, and the settings that shape its behaviour."""
+
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pydantic import BaseModel
+from structlog.typing import FilteringBoundLogger
+
+from hasched.core.limits import Limits
+from hasched.mesos.master import Masters
+from hasched.mesos.outgoing import Framework
+from hasched.proto.store_pb2 import Candidate
+from hasched.store.layout import Store
+
+
+class Presence(BaseModel):
+    """What a replica keeps telling each of the others."""
+
+    start_id: str
+    lag: int = 0
+    reaches_mesos: bool = False  # found out only while the leader has no subscription
+
+
+class Peers(Protocol):
+    def attend(self, peer: Candidate) -> AsyncGenerator[Presence]:
+        """Holds one connection to `peer`'s URL, and ends when that fails or is closed."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    takeover_after_s: float = 3.0
+    # A leader with no subscription for this long hands over, if a standby reaches Mesos.
+    mesos_patience_s: float = 8.0
+    compact_after_bytes: int = 4 * 1024 * 1024
+    spare_entries: int = 128
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def beat_interval_s(self) -> float:
+        return min(0.25, self.takeover_after_s / 4)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    me: Candidate
+    store: Store
+    masters: Masters
+    peers: Peers
+    framework: Framework
+    tuning: Tuning
+    wall_clock: Callable[[], float]
+    logger: FilteringBoundLogger
