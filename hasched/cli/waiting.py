@@ -2,14 +2,18 @@
 
 import math
 import time
+from datetime import UTC, datetime
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline
 from hasched.client.client import Client, Progress
 from hasched.documents import JobStatus, RunStatus
+from hasched.errors import Unavailable
 
 PROGRESS_INTERVAL_SECONDS = 1.0
 MAX_FAILURES_SHOWN = 5
+# A program that crashes as it starts is "running" for a moment too.
+STEADY_SECONDS = 2.0
 
 
 def show_cluster_alerts(client: Client) -> None:
@@ -21,7 +25,7 @@ def wait_until_settled(client: Client, job: str, run: int | None, deadline: Dead
     """Waits for a service to be running or a run to end, and tells whether that went well."""
     lines = _ProgressLines()
     try:
-        status = client.wait(job, run=run, timeout=deadline.remaining(), on_progress=lines.offer)
+        status = _wait_until_steady(client, job, run, deadline, lines)
     except TimeoutError:
         show_failures(client, job, run)
         raise deadline.missed(f"{lines.latest}; see `hasched status {job}`") from None
@@ -31,6 +35,37 @@ def wait_until_settled(client: Client, job: str, run: int | None, deadline: Dead
     if status.state == "stopped" and isinstance(status, JobStatus):
         terminal.remark(f"{job} stays stopped until `hasched start {job}`.")
     return status.state in ("running", "succeeded")
+
+
+def _wait_until_steady(
+    client: Client, job: str, run: int | None, deadline: Deadline, lines: "_ProgressLines"
+) -> Progress:
+    while True:
+        status = client.wait(job, run=run, timeout=deadline.remaining(), on_progress=lines.offer)
+        if status.state != "running" or _stays_up(client, job):
+            return status
+        lines.latest = (
+            f"{job}: not steady; its tasks changed within {STEADY_SECONDS:g}s of starting"
+        )
+        lines.flush()
+        if deadline.has_passed():
+            raise TimeoutError
+
+
+def _stays_up(client: Client, service: str) -> bool:
+    """Watches a service's tasks until the youngest has run for STEADY_SECONDS."""
+    try:
+        before = client.tasks(service, live=True)
+        now = datetime.now(UTC)
+        ages = [(now - (task.started_at or now)).total_seconds() for task in before]
+        youngest = max(0.0, min([STEADY_SECONDS, *ages]))
+        time.sleep(STEADY_SECONDS - youngest)
+        still_running = {t.id for t in client.tasks(service, live=True) if t.state == "running"}
+        # The state covers a task that ended before the first list was made.
+        is_whole = client.job(service).state == "running"
+    except Unavailable:
+        return False
+    return is_whole and still_running == {task.id for task in before if task.state == "running"}
 
 
 def show_failures(client: Client, job: str, run: int | None) -> None:

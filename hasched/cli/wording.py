@@ -45,7 +45,7 @@ def fate(task: TaskStatus) -> str:
     if task.state == "succeeded":
         return ""
     if task.stop_reason:
-        return task.stop_reason
+        return task.stop_reason.replace("_", " ")
     if task.exit_code:
         return f"exit code {task.exit_code}"
     return ": ".join(dict.fromkeys(filter(None, (task.reason, task.message))))

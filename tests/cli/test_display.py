@@ -99,6 +99,16 @@ def test_logs_shows_what_it_can_and_fails_for_the_rest(invoke, replicas):
     assert result.stderr == "Cannot read the output of t0: no agent\n"
 
 
+def test_a_wait_goes_on_until_a_services_tasks_stay_up(invoke, replicas):
+    lists = [{"tasks": [task(id=task_id)], "next": None} for task_id in ("crashes", "stays")]
+    script = routes(the_job=job(change="created")) | {"/v1/jobs/web/tasks": lists}
+    server = replicas.answering(routes=script)
+    file = "{name: web, kind: service, command: serve}"
+    result = invoke("apply", "-", "--wait", server=server, stdin=file)
+    assert result.exit_code == 0
+    assert [line.split()[1] for line in result.stderr.splitlines()] == ["running", "not", "running"]
+
+
 def test_a_change_of_kind_is_refused_before_any_job_is_applied(invoke, replicas):
     server = replicas.answering({"jobs": [job()], "next": None})
     jobs = "[{name: a, kind: batch, command: x}, {name: web, kind: batch, command: x}]"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 HANG_UP = object()
-TIME = "2030-01-01T00:00:00Z"
+TIME = "2020-01-01T00:00:00Z"
 COUNTS = dict.fromkeys(
     ("waiting", "launching", "running", "stopping", "unreachable", "succeeded", "failed"), 0
 ) | {"wanted": 1}
