@@ -1,0 +1,162 @@
+"""Every command as a real process, against real replicas, ZooKeeper and tasks."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from hasched import Client, Job, NotFound
+from hasched.local.cluster import LocalCluster
+from hasched.local.ports import lease_free_port
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+class Shell:
+    def __init__(self, urls):
+        self.env = os.environ | {"HASCHED_URL": ",".join(urls)}
+
+    @contextmanager
+    def background(self, *arguments):
+        command = [sys.executable, "-m", "hasched", *map(str, arguments)]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, env=self.env, stdout=pipe, stderr=pipe, text=True
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def __call__(self, *arguments, exit_code=0):
+        with self.background(*arguments) as process:
+            stdout, stderr = process.communicate(timeout=60)
+        assert process.returncode == exit_code, stdout + stderr
+        assert "Traceback" not in stderr
+        return subprocess.CompletedProcess(arguments, exit_code, stdout, stderr)
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+
+@pytest.fixture(scope="module")
+def urls(tmp_path_factory):
+    # Other clusters on this machine offer their tasks the default ports too.
+    leases = [lease_free_port() for _ in range(4)]
+    ports = ",".join(f"{lease.port}-{lease.port}" for lease in leases)
+    resources = f"cpus:4;mem:4096;watts:200;ports:[{ports}]"
+    directory = tmp_path_factory.mktemp("cluster")
+    with LocalCluster(directory, agents=1, agent_resources=resources) as cluster:
+        yield cluster.urls
+    for lease in leases:
+        lease.release()
+
+
+@pytest.fixture
+def hasched(urls):
+    return Shell(urls)
+
+
+@pytest.fixture
+def client(urls):
+    with Client(urls) as connected:
+        yield connected
+
+
+def test_the_life_of_a_service(hasched, client):
+    assert "web: created" in hasched("apply", EXAMPLES / "web.yaml", "--wait").stdout
+    assert "2/2 running" in hasched("jobs").stdout
+    first, second = client.tasks("web", live=True)
+    shown = hasched("status", "web").stdout
+    assert first.id in shown
+    assert f"http={second.ports['http']}" in shown
+
+    assert hasched.json("scale", "web", 1, "--wait")["counts"]["running"] == 1
+    assert hasched.json("kill", first.id)["stop_reason"]
+    assert hasched.json("stop", "web")["state"] == "stopped"
+    stays = hasched("apply", EXAMPLES / "web.yaml", "--wait", exit_code=1)
+    assert "hasched start web" in stays.stderr
+    hasched("start", "web")
+    assert client.wait("web", timeout=60).counts.running == 2
+
+    hasched("delete", "web", "--wait")
+    with pytest.raises(NotFound):
+        client.job("web")
+
+
+def test_the_runs_of_a_batch_job(hasched):
+    [applied] = hasched.json("apply", EXAMPLES / "ranks.yaml", "--wait")
+    assert (applied["change"], applied["state"]) == ("created", "succeeded")
+    lines = [line.split() for line in hasched("logs", "ranks").stdout.splitlines() if "sum" in line]
+    assert [prefix for prefix, _, _ in lines] == [f"[{rank}]" for rank in range(6)]
+    assert sum(int(share) for _, _, share in lines) == sum(range(1_000_000))
+
+    assert "run 2 started" in hasched("apply", EXAMPLES / "ranks.yaml", "--rerun").stdout
+    assert hasched.json("trigger", "ranks", "--wait")["state"] == "succeeded"
+    assert [run["number"] for run in hasched.json("status", "ranks")["runs"]] == [1, 2, 3]
+
+
+def test_run_shows_each_ranks_output(hasched):
+    result = hasched("run", "-n", 2, "--env", "A=b=c", "--", "echo $A $HASCHED_RANK; echo oops >&2")
+    assert {"[0] b=c 0", "[1] b=c 1"} <= set(result.stdout.splitlines())
+    assert "[1] oops" in result.stderr
+
+
+def test_run_of_several_arguments_uses_no_shell(hasched):
+    assert "$HOME; 0\n" in hasched("run", "echo", "$HOME;", "$(HASCHED_RANK)").stdout
+
+
+def test_run_says_why_it_failed(hasched):
+    result = hasched("run", "--retries", 1, "echo try $HASCHED_ATTEMPT; exit 3", exit_code=1)
+    assert [line for line in result.stdout.splitlines() if "try" in line] == ["try 1", "try 2"]
+    assert "exit code 3" in result.stderr
+
+
+def test_ctrl_c_stops_the_job_of_run(hasched, client):
+    with hasched.background("run", "--name", "endless", "echo begun; exec sleep 600") as process:
+        assert "begun\n" in process.stdout
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 1
+    assert client.wait("endless", timeout=60).state == "stopped"
+    assert "already a job" in hasched("run", "--name", "endless", "true", exit_code=1).stderr
+
+
+def test_following_rides_through_a_handover_and_ends_with_the_run(hasched, client, tmp_path):
+    gate = tmp_path / "gate"
+    script = 'echo before; until [ -e "$GATE" ]; do sleep 0.1; done; echo after'
+    client.apply(Job(name="gated", kind="batch", command=script, env={"GATE": str(gate)}))
+    standby = next(r.name for r in client.cluster().replicas if r.role == "standby")
+    with hasched.background("logs", "gated", "-f") as process:
+        assert "before\n" in process.stdout
+        assert f"{standby} leads" in hasched("handover", "--to", standby).stdout
+        gate.touch()
+        assert process.stdout.read() == "after\n"
+        assert process.wait(60) == 0
+
+
+def test_a_pause_is_obvious_and_a_wait_times_out(hasched, client):
+    hasched("pause")
+    try:
+        assert "paused" in hasched("cluster").stdout.splitlines()[0]
+        client.apply(Job(name="held", kind="batch", command="true"))
+        result = hasched("trigger", "held", "--wait", "--timeout", "1s", exit_code=1)
+        assert "hasched resume" in result.stderr
+        assert "timed out after 1s" in result.stderr
+        hasched("stop", "held", "--run", 2)
+    finally:
+        hasched("resume")
+    assert [client.wait("held", run=n, timeout=60).state for n in (1, 2)] == [
+        "succeeded",
+        "stopped",
+    ]
+
+
+def test_a_sound_cluster_has_nothing_to_recover_from(hasched):
+    assert hasched.json("strays") == []
+    assert "no-such-task" in hasched("abandon", "no-such-task", exit_code=1).stderr
+    assert "not removed" in hasched("framework", "reset", "--yes", exit_code=1).stderr
