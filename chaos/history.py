@@ -1,0 +1,220 @@
+"""What was seen during a run, by witnesses other than hasched: tasks, Mesos, ZooKeeper, clients.
+
+Both the real-process suite and the simulator write one of these, and `judge` reads it afterwards.
+Times are seconds on one clock that all witnesses share.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    at: float
+
+
+# What the tasks wrote.
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStarted(Fact):
+    task_id: str
+    job: str
+    run: int
+    rank: int
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class TaskEnded(Fact):
+    """`signalled` is by Mesos; `destroyed` is by a fault, along with its machine."""
+
+    task_id: str
+    how: Literal["succeeded", "failed", "signalled", "destroyed"]
+
+
+# What passed between the replicas and Mesos.
+
+
+@dataclass(frozen=True, slots=True)
+class CallSent(Fact):
+    """One task's part in a call, whether or not the call arrived."""
+
+    replica: str
+    kind: Literal["launch", "kill", "shutdown", "acknowledge"]
+    task_id: str
+    agent_id: str
+    uuid: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class UpdateSent(Fact):
+    task_id: str
+    state: str  # these three as Mesos spells them, such as TASK_GONE
+    source: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class SubscribeSent(Fact):
+    replica: str
+    framework_id: str
+
+
+# What ZooKeeper stored. A zxid gives its place among all writes.
+
+
+@dataclass(frozen=True, slots=True)
+class EpochRaised(Fact):
+    zxid: int
+    epoch: int
+    leader: str
+    signal: str
+
+
+@dataclass(frozen=True, slots=True)
+class EntryStored(Fact):
+    zxid: int
+    number: int
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptStored(Fact):
+    """`at` is no later than the commit."""
+
+    task_id: str
+    agent_id: str
+    uuids: list[str]
+    stop_reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class StateSeen(Fact):
+    """A digest of all the records that someone held at a position of the log."""
+
+    holder: str
+    position: int
+    digest: str
+
+
+# What clients asked, and were told.
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One request. `spec` goes with apply, `instances` with scale, `task_id` with a task's verb."""
+
+    key: str
+    action: Literal["apply", "scale", "stop", "start", "trigger", "delete", "kill", "abandon"]
+    job: str
+    spec: dict[str, Any] = field(default_factory=dict)
+    instances: int = 0
+    task_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Asked(Fact):
+    """A client's first try. It sends the same request again until it has an answer."""
+
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Answered(Fact):
+    """The end of one try. With no status, the outcome is unknown: no answer came, or 429 or 503."""
+
+    key: str
+    sent_at: float
+    status: int | None
+    digest: str = ""  # of the body
+
+
+@dataclass(frozen=True, slots=True)
+class JobSeen(Fact):
+    """A job as the API showed it at the end. A run is [state, succeeded, failed]."""
+
+    job: str
+    version: int
+    state: str
+    wanted: int
+    runs: list[list[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterSeen(Fact):
+    """The end of the run: who said that they led, and which frameworks Mesos listed."""
+
+    leaders: list[str]
+    frameworks: list[str]
+    strays: int
+
+
+# What the harness did and saw.
+
+
+@dataclass(frozen=True, slots=True)
+class FaultLanded(Fact):
+    name: str
+    target: str
+    lasts_s: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class AgentLost(Fact):
+    """It will never come back under this ID."""
+
+    agent_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaBroke(Fact):
+    """It exited, raised, span, or set a job aside, with no fault that asked for that."""
+
+    replica: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Healed(Fact):
+    pass
+
+
+F = TypeVar("F", bound=Fact)
+_KINDS = {name: kind for name, kind in vars().items() if isinstance(kind, type)}
+
+
+class History:
+    """Facts may be added in any order, and from any thread."""
+
+    def __init__(self, facts: Iterable[Fact] = ()) -> None:
+        self.facts: list[Fact] = []
+        self._by_kind: defaultdict[type, list[Any]] = defaultdict(list)
+        for fact in facts:
+            self.add(fact)
+
+    def add(self, fact: Fact) -> None:
+        self.facts.append(fact)
+        self._by_kind[type(fact)].append(fact)
+
+    def of(self, kind: type[F]) -> list[F]:
+        """In order of time."""
+        return sorted(self._by_kind[kind], key=lambda fact: fact.at)
+
+    def save(self, path: Path) -> None:
+        lines = (json.dumps({"fact": type(f).__name__, **asdict(f)}) for f in self.facts)
+        path.write_text("".join(f"{line}\n" for line in lines))
+
+    @classmethod
+    def load(cls, path: Path) -> "History":
+        history = cls()
+        for line in path.read_text().splitlines():
+            values = json.loads(line)
+            if "step" in values:
+                values["step"] = Step(**values["step"])
+            history.add(_KINDS[values.pop("fact")](**values))
+        return history

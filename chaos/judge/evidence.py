@@ -1,0 +1,192 @@
+"""A history, sorted by task and by job, with each job's goals worked out from its client's side."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from chaos.history import (
+    AgentLost,
+    Answered,
+    Asked,
+    AttemptStored,
+    CallSent,
+    History,
+    Step,
+    TaskEnded,
+    TaskStarted,
+    UpdateSent,
+)
+
+RECONCILIATION = "REASON_RECONCILIATION"
+_CALM = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING", "TASK_FINISHED")
+
+
+@dataclass
+class Task:
+    id: str
+    starts: list[TaskStarted] = field(default_factory=list)
+    end: TaskEnded | None = None
+    calls: list[CallSent] = field(default_factory=list)
+    updates: list[UpdateSent] = field(default_factory=list)
+    stored: list[AttemptStored] = field(default_factory=list)
+    agent_lost: bool = False
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        """Its job, run and rank, which its ID spells out whether or not it ever started."""
+        job, run, rank, _ = self.id.rsplit(".", 3)
+        return job, int(run), int(rank)
+
+    @property
+    def decided_at(self) -> float:
+        return min(fact.at for fact in (*self.stored, *self.calls, *self.starts, *self.updates))
+
+    @property
+    def ended_at(self) -> float:
+        return self.end.at if self.end else math.inf
+
+    @property
+    def not_found(self) -> list[UpdateSent]:
+        return [u for u in self.updates if (u.state, u.reason) == ("TASK_GONE", RECONCILIATION)]
+
+    @property
+    def in_doubt_since(self) -> float:
+        """When Mesos first could not say what had become of a task that may have started."""
+        traced = False
+        for update in self.updates:
+            if update.state == "TASK_UNREACHABLE":
+                return update.at
+            if update.state == "TASK_UNKNOWN" and self.agent_lost:
+                return update.at
+            if update.state == "TASK_GONE" and update.reason == RECONCILIATION:
+                if traced:
+                    return update.at
+            elif update.state != "TASK_STAGING":
+                traced = True
+        return math.inf
+
+    @property
+    def went_wrong(self) -> bool:
+        """Whether Mesos gave any ground for using one of its rank's retries."""
+        return self.in_doubt_since < math.inf or any(
+            update.state not in (*_CALM, "TASK_UNKNOWN")
+            and update not in self.not_found
+            and (update.state, update.reason) != ("TASK_DROPPED", "REASON_INVALID_OFFERS")
+            for update in self.updates
+        )
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a job is to be after one request. It may hold from `since`, and does from `by`."""
+
+    spec: dict[str, Any]
+    since: float
+    by: float
+    version: int = 1
+    instances: int = 0
+    runs: int = 0
+    stopped_runs: int = 0  # runs up to this number were stopped, unless they had ended
+    stopped: bool = False
+    deleted: bool = False
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(self.spec["kind"] == "batch")
+
+    @property
+    def revision(self) -> int:
+        return int(self.spec["env"]["CHAOS_REVISION"])
+
+    @property
+    def wanted(self) -> int:
+        return 0 if self.stopped or self.deleted else self.instances
+
+    def rejects(self, task: TaskStarted) -> bool:
+        if self.is_batch:
+            return self.deleted or task.run <= self.stopped_runs
+        return task.rank >= self.wanted or task.revision != self.revision
+
+    def after(self, step: Step) -> "Goal":
+        match step.action:
+            case "apply":
+                version = self.version + (step.spec != self.spec)
+                return replace(
+                    self, spec=step.spec, instances=step.spec["instances"], version=version
+                )
+            case "scale":
+                return replace(self, instances=step.instances)
+            case "stop":
+                return replace(self, stopped=True, stopped_runs=self.runs)
+            case "start":
+                return replace(self, stopped=False)
+            case "trigger":
+                return replace(self, runs=self.runs + 1)
+            case "delete":
+                return replace(self, deleted=True)
+        return self
+
+
+class Evidence:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.tasks: dict[str, Task] = {}
+        self.answers: defaultdict[str, list[Answered]] = defaultdict(list)
+        self.goals: defaultdict[str, list[Goal]] = defaultdict(list)
+        self.ranks: defaultdict[tuple[str, int, int], list[Task]] = defaultdict(list)
+        self.asked_of_task: defaultdict[str, list[Asked]] = defaultdict(list)
+        self.unanswered: list[Step] = []
+        self._sort_tasks()
+        for answer in history.of(Answered):
+            if answer.status is not None:
+                self.answers[answer.key].append(answer)
+        for asked in history.of(Asked):
+            self._follow(asked)
+
+    def was_asked(self, task: Task, action: str, before: float = math.inf) -> bool:
+        return any(a.step.action == action and a.at <= before for a in self.asked_of_task[task.id])
+
+    def goals_between(self, job: str, start: float, end: float) -> list[Goal]:
+        """Those that may have held at some moment of that time."""
+        goals = self.goals[job]
+        untils = [goal.by for goal in goals[1:]] + [math.inf]
+        return [
+            g for g, until in zip(goals, untils, strict=False) if g.since <= end and start <= until
+        ]
+
+    def _sort_tasks(self) -> None:
+        def task(task_id: str) -> Task:
+            return self.tasks.get(task_id) or self.tasks.setdefault(task_id, Task(task_id))
+
+        history = self.history
+        lost = {fact.agent_id for fact in history.of(AgentLost)}
+        for start in history.of(TaskStarted):
+            task(start.task_id).starts.append(start)
+        for end in reversed(history.of(TaskEnded)):
+            task(end.task_id).end = end
+        for call in history.of(CallSent):
+            task(call.task_id).calls.append(call)
+            task(call.task_id).agent_lost |= call.agent_id in lost
+        for update in history.of(UpdateSent):
+            task(update.task_id).updates.append(update)
+        for stored in history.of(AttemptStored):
+            task(stored.task_id).stored.append(stored)
+            task(stored.task_id).agent_lost |= stored.agent_id in lost
+        for each in self.tasks.values():
+            self.ranks[each.place].append(each)
+
+    def _follow(self, asked: Asked) -> None:
+        step, answers = asked.step, self.answers[asked.step.key]
+        if step.task_id:
+            self.asked_of_task[step.task_id].append(asked)
+        if not answers:
+            self.unanswered.append(step)
+        elif (answers[0].status or 0) >= 300 or step.task_id:
+            return
+        by = answers[0].at if answers else math.inf
+        if goals := self.goals[step.job]:
+            goals.append(replace(goals[-1].after(step), since=asked.at, by=by))
+        elif step.action == "apply":
+            runs = int(step.spec["kind"] == "batch")
+            goals.append(Goal(step.spec, asked.at, by, instances=step.spec["instances"], runs=runs))

@@ -1,0 +1,232 @@
+"""One check for each promise. Each yields a Finding for everything that it examined."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+from chaos.history import (
+    ClusterSeen,
+    EntryStored,
+    EpochRaised,
+    JobSeen,
+    ReplicaBroke,
+    StateSeen,
+    SubscribeSent,
+)
+from chaos.judge.evidence import Evidence, Goal, Task
+
+# The least time between the two answers on which hasched may conclude that a task never started.
+SECOND_OPINION_S = 2.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    broken: str = ""
+    excused: str = ""  # it fell within one of the limits that the docs state
+
+
+def one_writer(evidence: Evidence) -> Iterator[Finding]:
+    history = evidence.history
+    raised = sorted(history.of(EpochRaised), key=lambda fact: fact.zxid)
+    zxids = [fact.zxid for fact in raised]
+    entries = sorted(history.of(EntryStored), key=lambda fact: fact.zxid)
+    for entry in entries:
+        earlier = bisect_left(zxids, entry.zxid)
+        if earlier and (latest := raised[earlier - 1].epoch) > entry.epoch:
+            yield Finding(f"epoch {entry.epoch} wrote entry {entry.number} in epoch {latest}")
+        else:
+            yield Finding()
+    for before, entry in pairwise(entries):
+        if entry.number != before.number + 1:
+            yield Finding(f"the log forked: entry {entry.number} came after entry {before.number}")
+
+
+def no_double_start(evidence: Evidence) -> Iterator[Finding]:
+    for task in evidence.tasks.values():
+        launches = [call for call in task.calls if call.kind == "launch"]
+        if len(task.starts) > 1 or len(launches) > 1:
+            yield Finding(
+                f"{task.id} was launched {len(launches)} times, and ran {len(task.starts)}"
+            )
+        elif launches and not any(stored.at <= launches[0].at for stored in task.stored):
+            yield Finding(f"{task.id} was launched before it was stored")
+        elif launches:
+            yield Finding()
+    for (job, run, _), tasks in evidence.ranks.items():
+        started = sorted((task for task in tasks if task.starts), key=lambda task: task.decided_at)
+        spec = evidence.goals[job][0].spec
+        for first, second in combinations(started, 2):
+            overlap = first.ended_at > second.starts[0].at
+            redone = bool(run and first.end and first.end.how == "succeeded")
+            if overlap or redone:
+                yield _second_start(evidence, first, second, spec["replace_after"], overlap)
+        counted = [t for t in started if not evidence.was_asked(t, "kill") and not _in_window(t)]
+        if run and len(counted) > 1 + spec.get("retries", 0):
+            yield Finding(f"more attempts ran than retries allow: {[task.id for task in counted]}")
+
+
+def _second_start(
+    evidence: Evidence, first: Task, second: Task, replace_after: str, overlap: bool
+) -> Finding:
+    decided_at = second.decided_at
+    if replace_after != "never" and first.in_doubt_since <= decided_at:
+        return Finding()
+    if evidence.was_asked(first, "abandon", decided_at):
+        return Finding()
+    if _in_window(first):
+        return Finding(excused=f"{first.id} started after Mesos had twice said that it was gone")
+    if not overlap and (first.went_wrong or evidence.was_asked(first, "kill")):
+        return Finding()  # it succeeded, but Mesos reported otherwise
+    return Finding(
+        f"{second.id} started {'beside' if overlap else 'after the success of'} {first.id}"
+    )
+
+
+def _in_window(task: Task) -> bool:
+    """A launch that was held up on its way to an agent which the master had lost and got back."""
+    early = [update.at for update in task.not_found if update.at <= task.starts[0].at]
+    return len(early) >= 2 and early[-1] - early[0] >= SECOND_OPINION_S / 2
+
+
+def nothing_lost(evidence: Evidence) -> Iterator[Finding]:
+    for task in evidence.tasks.values():
+        for call in task.calls:
+            if call.kind == "acknowledge":
+                stored = any(call.uuid in s.uuids and s.at <= call.at for s in task.stored)
+                yield Finding("" if stored else f"an update of {task.id} was acknowledged unstored")
+    digests: dict[int, StateSeen] = {}
+    for seen in evidence.history.of(StateSeen):
+        other = digests.setdefault(seen.position, seen)
+        if other.digest != seen.digest:
+            yield Finding(f"{seen.holder} and {other.holder} differ at entry {seen.position}")
+    for name, goal, shown in _final_jobs(evidence):
+        if shown is None:
+            yield Finding("" if goal.deleted else f"job {name} was confirmed, and is gone")
+        elif shown.version < goal.version or len(shown.runs) < goal.runs:
+            yield Finding(f"job {name} lacks a confirmed version or run: {shown}")
+        elif goal.stopped and shown.state != "stopped":
+            yield Finding(f"job {name} was confirmed as stopped, and is {shown.state}")
+        elif not goal.is_batch and shown.wanted != goal.wanted:
+            yield Finding(
+                f"job {name} wants {shown.wanted} instances; {goal.wanted} were confirmed"
+            )
+        else:
+            yield Finding()
+
+
+def tasks_outlive_schedulers(evidence: Evidence) -> Iterator[Finding]:
+    for task in evidence.tasks.values():
+        kills = [call for call in task.calls if call.kind in ("kill", "shutdown")]
+        if kills and not any(s.stop_reason and s.at <= kills[0].at for s in task.stored):
+            yield Finding(f"{task.id} was sent a kill with no stored reason")
+        elif task.starts and task.end and task.end.how == "signalled":
+            justified = bool(kills) and _had_to_stop(evidence, task, task.end.at)
+            yield Finding("" if justified else f"{task.id} was killed, though it was wanted")
+        elif task.starts:
+            yield Finding()
+    ids = {fact.framework_id for fact in evidence.history.of(SubscribeSent)}
+    if len(ids) > 1:
+        yield Finding(f"the replicas subscribed under {len(ids)} framework IDs")
+
+
+def _had_to_stop(evidence: Evidence, task: Task, at: float) -> bool:
+    start = task.starts[0]
+    goals = evidence.goals_between(start.job, task.decided_at, at)
+    replaceable = goals[0].spec["replace_after"] != "never"
+    return (
+        any(goal.rejects(start) for goal in goals)
+        or any(asked.at <= at for asked in evidence.asked_of_task[task.id])
+        or (replaceable and task.in_doubt_since <= at)
+        or _in_window(task)
+    )
+
+
+def applied_once(evidence: Evidence) -> Iterator[Finding]:
+    for key, answers in evidence.answers.items():
+        if len(answers) > 1:
+            same = len({(answer.status, answer.digest) for answer in answers}) == 1
+            yield Finding("" if same else f"repeats of request {key} got different answers")
+    for task in evidence.tasks.values():
+        if any(len(set(stored.uuids)) < len(stored.uuids) for stored in task.stored):
+            yield Finding(f"an update of {task.id} was applied twice")
+    for name, goal, shown in _final_jobs(evidence):
+        if shown is None:
+            continue
+        if shown.version > goal.version or len(shown.runs) > goal.runs:
+            yield Finding(f"job {name} has more versions or runs than were asked for: {shown}")
+        for number, (_, succeeded, failed) in enumerate(shown.runs, 1):
+            ranks = [evidence.ranks.get((name, number, r), []) for r in range(goal.instances)]
+            did_succeed = sum(any(t.end and t.end.how == "succeeded" for t in r) for r in ranks)
+            retries = goal.spec.get("retries", 0)
+            may_fail = sum(sum(task.went_wrong for task in rank) > retries for rank in ranks)
+            if succeeded > did_succeed or failed > may_fail:
+                counted = f"{succeeded} successes and {failed} failures"
+                yield Finding(
+                    f"{name} run {number} counts {counted}, not {did_succeed} and {may_fail}"
+                )
+            else:
+                yield Finding()
+
+
+def converges(evidence: Evidence) -> Iterator[Finding]:
+    history = evidence.history
+    for broke in history.of(ReplicaBroke):
+        yield Finding(f"{broke.replica} broke: {broke.cause}")
+    for step in evidence.unanswered:
+        yield Finding(f"request {step.key} ({step.action} {step.job}) never got an answer")
+    for key, answers in evidence.answers.items():
+        if answers and (answers[0].status or 0) >= 500:
+            yield Finding(f"request {key} was answered {answers[0].status}")
+    for cluster in history.of(ClusterSeen)[-1:]:
+        healthy = (len(cluster.leaders), len(cluster.frameworks), cluster.strays) == (1, 1, 0)
+        yield Finding("" if healthy else f"the cluster ended as {cluster}")
+    for task in evidence.tasks.values():
+        if evidence.was_asked(task, "abandon"):
+            if task.in_doubt_since < math.inf:
+                yield Finding(excused=f"{task.id} had to be abandoned, as Mesos could not say")
+            else:
+                yield Finding(
+                    f"{task.id} was stuck, though Mesos could have said what became of it"
+                )
+    live = [task.starts[0] for task in evidence.tasks.values() if task.starts and not task.end]
+    for name, goal, shown in _final_jobs(evidence):
+        have = sorted((task.rank, task.revision) for task in live if task.job == name)
+        want = [] if goal.is_batch else [(rank, goal.revision) for rank in range(goal.wanted)]
+        if have != want:
+            yield Finding(f"job {name} runs the ranks and revisions {have}, and should run {want}")
+        elif shown is not None and not _at_rest(goal, shown):
+            yield Finding(f"job {name} has not reached its goal: {shown}")
+        else:
+            yield Finding()
+
+
+def _at_rest(goal: Goal, shown: JobSeen) -> bool:
+    if goal.deleted:
+        return False
+    if not goal.is_batch:
+        return shown.state == ("stopped" if goal.stopped else "running")
+    return all(
+        state in ("succeeded", "failed") or (state == "stopped" and number <= goal.stopped_runs)
+        for number, (state, _, _) in enumerate(shown.runs, 1)
+    )
+
+
+def _final_jobs(evidence: Evidence) -> Iterator[tuple[str, Goal, JobSeen | None]]:
+    """The jobs whose last request has an answer, if the end of the run was seen at all."""
+    if evidence.history.of(ClusterSeen):
+        shown = {fact.job: fact for fact in evidence.history.of(JobSeen)}
+        for name, goals in evidence.goals.items():
+            if goals and goals[-1].by < math.inf:
+                yield name, goals[-1], shown.get(name)
+
+
+PROMISES = {
+    "One writer": one_writer,
+    "No double start": no_double_start,
+    "Nothing lost": nothing_lost,
+    "Tasks outlive schedulers": tasks_outlive_schedulers,
+    "Applied once": applied_once,
+    "Converges": converges,
+}
