@@ -10,6 +10,7 @@ from hasched.core.history import History
 from hasched.core.index import JobIndex
 from hasched.core.lifecycle import LAUNCHING, RUNNING, AttemptState
 from hasched.core.table import edit
+from hasched.errors import InvalidJob
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.spec.job import Job as Spec
@@ -26,10 +27,12 @@ def wanted_instances(job: Job) -> int:
 def outdated_versions(job: Job, index: JobIndex) -> list[int]:
     """The versions of a service's live tasks that run with something other than its spec."""
     current = _runs_with(index.spec(job.version))
-    return [v for v in index.wanted_by_version if _runs_with(index.spec(v)) != current]
+    return [v for v in index.wanted_by_version if _runs_with(index.specs[v]) != current]
 
 
-def _runs_with(spec: Spec) -> object:
+def _runs_with(spec: Spec | InvalidJob) -> object:
+    if isinstance(spec, InvalidJob):
+        return None  # so that applying a readable version replaces its tasks
     return spec.command, spec.resources, spec.ports, spec.env
 
 
@@ -70,7 +73,7 @@ class Jobs:
             self._opened.pop(name, None)
             self.history.forget(name)
             return
-        if not job.batch:
+        if not job.batch and wanted_instances(job):
             self._open_service_ranks(job, index)
             self._roll(job, index)
         self.history.trim(job, index)

@@ -71,7 +71,8 @@ class Scheduler:
         for event in inbox:
             self._receive(event)
         for subject in context.agenda.take(now, context.limits.reviews_per_step):
-            if subject.job not in context.faults:
+            # Setting a job aside ends new decisions, but not the kills that are stored already.
+            if subject.job not in context.faults or isinstance(subject, AttemptSubject):
                 context.guard(subject.job, self._review, subject)
         self._jobs.history.trim_cluster()
         if subscription := context.subscription:
