@@ -90,7 +90,8 @@ class KazooZooKeeper:
 
     def get(self, path: str, watch: Watch | None = None) -> Awaitable[Node | None]:
         send = partial(self._client.get_async, path, self._watcher(watch))
-        return self._request(path, send, lambda found: found and Node(found[0], found[1].version))
+        # A node that zkCli made without data holds null, which kazoo gives as None.
+        return self._request(path, send, lambda got: got and Node(got[0] or b"", got[1].version))
 
     def exists(self, path: str, watch: Watch | None = None) -> Awaitable[bool]:
         send = partial(self._client.exists_async, path, self._watcher(watch))

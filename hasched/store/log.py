@@ -52,6 +52,7 @@ class Log:
         identity = await store.identify()
         snapshot, version = await store.read(Snapshot, store.snapshot)
         log = cls(store, identity, snapshot.position)
+        names = await store.zk.children(store.log) or []
         try:
             await log._read_chunks(snapshot)
             await log.catch_up()
@@ -60,6 +61,9 @@ class Log:
             if (await store.read(Snapshot, store.snapshot))[1] == version:
                 raise Damaged(str(gap), "is missing") from None
             raise
+        # To `catch_up`, an entry that someone has deleted looks just like the log's end.
+        if any(name.isdecimal() and int(name) > log.position for name in names):
+            raise Damaged(store.entry(log.position + 1), "is missing")
         return log
 
     async def catch_up(self, watch: Watch | None = None) -> None:
