@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from hasched.errors import InvalidInput
 
 DEFAULT_PORT = 2181
-_HOST = re.compile(r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:]+\])(:(?P<port>[0-9]+))?")
+# An empty or longer label makes the resolver raise an error that ends kazoo's thread.
+_LABEL = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,62}"
+_HOST = re.compile(rf"(?P<name>{_LABEL}(\.{_LABEL})*\.?|\[[0-9A-Fa-f:]+\])(:(?P<port>[0-9]+))?")
 _SEGMENT = re.compile(r"[A-Za-z0-9_.-]+")
 
 
