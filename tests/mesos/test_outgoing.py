@@ -1,0 +1,151 @@
+"""The calls that Mesos gets, and above all each task's part of an offer."""
+
+import pytest
+
+from hasched.core import effects
+from hasched.mesos.incoming import read_offer
+from hasched.mesos.outgoing import Framework, subscribe_call, translate
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.records_pb2 import Attempt
+from hasched.proto.scheduler_pb2 import Call
+from hasched.spec.job import parse_job
+from tests.mesos.offers import RESERVED, offer, ports, scalar
+
+FRAMEWORK = Framework("someone")
+ROOMY = offer(scalar("cpus", 8), scalar("mem", 8192), ports((31000, 31009)))
+
+
+def launch(rank=0, assigned=None, **spec):
+    job = parse_job({"name": "render", "kind": "batch", "command": "true", **spec})
+    attempt = Attempt(
+        id=f"task-{rank}",
+        job=job.name,
+        run=4,
+        rank=rank,
+        number=2,
+        agent_id="agent",
+        host="node-1",
+        ports=[{"name": name, "number": number} for name, number in (assigned or {}).items()],
+    )
+    return effects.Launch(attempt, job, size=10)
+
+
+def tasks_from(offered, *launches):
+    call = translate(effects.Accept(read_offer(offered), list(launches)), FRAMEWORK, "framework")
+    assert call.IsInitialized()
+    assert list(call.accept.offer_ids) == [offered.id]
+    [operation] = call.accept.operations
+    return list(operation.launch.task_infos)
+
+
+def share(task, name):
+    return [resource for resource in task.resources if resource.name == name]
+
+
+def test_tasks_share_split_resources_and_use_up_the_reserved_ones_first():
+    offered = offer(
+        scalar("cpus", 9, revocable={}),
+        scalar("cpus", 1),
+        scalar("cpus", 0.3, reservations=RESERVED),
+        scalar("mem", 1024),
+    )
+    tasks = tasks_from(offered, *(launch(rank, resources={"cpus": 0.2}) for rank in range(3)))
+
+    assert [share(task, "cpus") for task in tasks] == [
+        [scalar("cpus", 0.2, reservations=RESERVED)],
+        [scalar("cpus", 0.1, reservations=RESERVED), scalar("cpus", 0.1)],
+        [scalar("cpus", 0.2)],
+    ]
+
+
+def test_each_port_is_taken_from_the_piece_that_offered_it():
+    offered = offer(
+        *ROOMY.resources[:2],
+        ports((31000, 31000), (31007, 31009)),
+        ports((80, 81), reservations=RESERVED),
+    )
+    [task] = tasks_from(offered, launch(assigned={"admin": 31008, "http": 80, "peer": 31000}))
+
+    assert share(task, "ports") == [
+        ports((80, 80), reservations=RESERVED),
+        ports((31000, 31000), (31008, 31008)),
+    ]
+    announced = {port.name: port.number for port in task.discovery.ports.ports}
+    assert announced == {"admin": 31008, "http": 80, "peer": 31000}
+
+
+def test_a_task_is_told_who_it_is():
+    [task] = tasks_from(ROOMY, launch(3, {"admin-ui": 31001}, env={"MODE": "größer"}))
+
+    assert {v.name: v.value for v in task.command.environment.variables} == {
+        "MODE": "größer",
+        "HASCHED_JOB": "render",
+        "HASCHED_RUN": "4",
+        "HASCHED_RANK": "3",
+        "HASCHED_SIZE": "10",
+        "HASCHED_ATTEMPT": "2",
+        "HASCHED_TASK_ID": "task-3",
+        "HASCHED_HOST": "node-1",
+        "PORT_ADMIN_UI": "31001",
+    }
+    assert task.command.user == "someone"
+
+
+def test_text_is_left_to_the_shell_and_a_list_has_its_known_names_expanded():
+    words = ["serve", "--port=$(PORT_HTTP)", "$(date)", "$PORT_HTTP"]
+    text, listed = tasks_from(
+        ROOMY,
+        launch(0, {"http": 31000}, command="echo $(PORT_HTTP)"),
+        launch(1, {"http": 31001}, command=words),
+    )
+
+    assert (text.command.shell, text.command.value) == (True, "echo $(PORT_HTTP)")
+    assert (listed.command.shell, listed.command.value) == (False, "serve")
+    assert listed.command.arguments == ["serve", "--port=31001", "$(date)", "$PORT_HTTP"]
+
+
+def test_the_executor_keeps_the_time_limits():
+    plain, limited = tasks_from(ROOMY, launch(0), launch(1, timeout="90s", stop_grace="1500ms"))
+
+    assert not plain.HasField("max_completion_time")
+    assert limited.max_completion_time.nanoseconds == 90 * 10**9
+    assert limited.kill_policy.grace_period.nanoseconds == 1_500_000_000
+
+
+def test_the_framework_subscribes_so_that_its_tasks_outlive_it():
+    call = subscribe_call(FRAMEWORK, "framework")
+    info = call.subscribe.framework_info
+
+    assert call.framework_id.value == info.id.value == "framework"
+    assert info.checkpoint
+    assert info.failover_timeout >= 100 * 365 * 24 * 3600
+    assert mesos.FrameworkInfo.Capability(type="PARTITION_AWARE") in info.capabilities
+
+
+TASK, AGENT = {"value": "task"}, {"value": "agent"}
+IDS = {"task_id": TASK, "agent_id": AGENT}
+
+
+@pytest.mark.parametrize(
+    ("effect", "kind", "body"),
+    [
+        (effects.Acknowledge("task", "agent", b"uuid"), "acknowledge", {**IDS, "uuid": b"uuid"}),
+        (effects.Kill("task", "agent"), "kill", IDS),
+        (
+            effects.ShutDownExecutor("task", "agent"),
+            "shutdown",
+            {"executor_id": TASK, "agent_id": AGENT},
+        ),
+        (effects.Reconcile([("task", "agent")]), "reconcile", {"tasks": [IDS]}),
+        # Mesos refuses a RECONCILE with no body, even though an empty one is what is meant.
+        (effects.Reconcile([]), "reconcile", {}),
+        (
+            effects.Decline(["offer"], 120),
+            "decline",
+            {"offer_ids": [{"value": "offer"}], "filters": {"refuse_seconds": 120}},
+        ),
+    ],
+)
+def test_other_calls(effect, kind, body):
+    expected = Call(type=kind.upper(), framework_id={"value": "framework"}, **{kind: body})
+    assert translate(effect, FRAMEWORK, "framework") == expected
