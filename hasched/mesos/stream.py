@@ -25,8 +25,13 @@ def redirect_target(url: str, response: requests.Response) -> str | None:
     """The master that a 307 names. Its Location has no scheme, and keeps ours."""
     if response.status_code != 307 or "Location" not in response.headers:
         return None
-    target = urlsplit(urljoin(url, response.headers["Location"]))
-    return f"{urlsplit(url).scheme}://{target.netloc}"
+    try:
+        target = urlsplit(urljoin(url, response.headers["Location"]))
+        # Each of these raises for an address that could never be dialled.
+        usable = (target.hostname or "").encode("idna") and target.port != 0
+    except ValueError:
+        return None
+    return f"{urlsplit(url).scheme}://{target.netloc}" if usable else None
 
 
 class HttpStream:
