@@ -97,7 +97,7 @@ class ListedMasters(HttpMasters):
 
     async def candidates(self) -> list[str]:
         if len(self._urls) == 1:
-            return self._urls
+            return list(self._urls)
         # The first to answer points the way, so that a frozen master costs no timeout.
         questions = [asyncio.create_task(_leader_according_to(url)) for url in self._urls]
         try:
@@ -107,7 +107,7 @@ class ListedMasters(HttpMasters):
         finally:
             for question in questions:
                 question.cancel()
-        return self._urls
+        return list(self._urls)
 
     async def leads(self, url: str, master: MasterInfo) -> bool | None:
         ours = await _endpoints(url)

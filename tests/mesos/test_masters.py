@@ -48,6 +48,14 @@ async def test_when_none_is_named_all_are_tried():
         assert await ListedMasters(urls).candidates() == urls
 
 
+@pytest.mark.parametrize("opinions", [(0,), (ELECTING, ELECTING)], ids=str)
+async def test_a_caller_that_uses_up_its_candidates_gets_them_all_again(opinions):
+    async with masters_naming(*opinions) as urls:
+        masters = ListedMasters(urls.copy())
+        (await masters.candidates()).clear()
+        assert await masters.candidates() == urls
+
+
 @pytest.mark.parametrize(
     ("opinions", "verdict"),
     [
