@@ -1,0 +1,74 @@
+"""Clusters of real processes for tests.
+
+HASCHED_TEST_MESOS_BIN names a directory with `mesos-master` and `mesos-agent`, which then take
+the stand-in's place.
+"""
+
+import os
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from hasched import Client
+from hasched.local.cluster import LocalCluster
+from hasched.local.loopback import document_at
+from hasched.local.ports import lease_free_port
+from hasched.local.processes import wait_for
+
+WATTS_PER_AGENT = 200
+PORTS_PER_AGENT = 2
+
+
+@contextmanager
+def running_cluster(directory, *, agents, **shape):
+    mesos_bin = os.environ.get("HASCHED_TEST_MESOS_BIN")
+    with ExitStack() as stack:
+        # Leased, so that tasks can listen while other clusters run on the same machine.
+        leases = [lease_free_port() for _ in range(agents * PORTS_PER_AGENT)]
+        for lease in leases:
+            stack.callback(lease.release)
+        ports = ",".join(f"{lease.port}-{lease.port}" for lease in leases)
+        cluster = LocalCluster(
+            directory,
+            agents=agents,
+            agent_resources=f"cpus:4;mem:4096;watts:{WATTS_PER_AGENT};ports:[{ports}]",
+            mesos_bin=Path(mesos_bin) if mesos_bin else None,
+            **shape,
+        )
+        yield stack.enter_context(cluster)
+
+
+def view(replica):
+    """The cluster as this replica sees it. Empty if it does not answer."""
+    return document_at(f"{replica.url}/v1/cluster")
+
+
+def settle(cluster):
+    """Waits until all replicas reach one another and name one subscribed leader. Returns it."""
+
+    def agreed_leader():
+        views = [view(replica) for replica in cluster.replicas]
+        whole = all(
+            seen.get("subscribed")
+            and seen["zookeeper"]
+            and [peer["reachable"] for peer in seen["replicas"]] == [True] * len(views)
+            for seen in views
+        )
+        if not whole or len({(seen["leader"], seen["epoch"]) for seen in views}) > 1:
+            return None
+        return next(replica for replica in cluster.replicas if replica.name == views[0]["leader"])
+
+    return wait_for(agreed_leader, f"the replicas to agree (see the logs in {cluster.directory})")
+
+
+def standbys(cluster, leader):
+    return [replica for replica in cluster.replicas if replica is not leader]
+
+
+def delete_all_jobs(cluster):
+    with Client(cluster.urls, timeout=60) as client:
+        if client.cluster().halted:
+            client.reset_framework()
+        client.resume()
+        for job in client.jobs():
+            client.delete(job.name)
+        wait_for(lambda: not client.jobs(), "the jobs to be deleted")
