@@ -79,6 +79,9 @@ class Forwarding:
         await outcome(scope, receive, send)
 
     async def _identify(self, request: Request) -> Identified | Response:
+        # Forwarding would resolve these, and so act on another path than the one that was named.
+        if {".", ".."} & set(request.scope["path"].split("/")):
+            return problem(HTTPStatus.NOT_FOUND, "no route has '.' or '..' in its path")
         key = request.headers.get(KEY, uuid.uuid4().hex)
         if not _VALID_KEY.fullmatch(key):
             return problem(
