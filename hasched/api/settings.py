@@ -1,5 +1,6 @@
 """The settings of `hasched serve`: flags first, then HASCHED_* variables, then the TOML file."""
 
+import contextlib
 import difflib
 import getpass
 import os
@@ -43,10 +44,13 @@ def _http_url(value: object) -> str:
     text = str(value).strip().rstrip("/")
     if "@" in text:
         raise ValueError("a URL must not hold credentials")
-    match = re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::([0-9]+))?", text, re.ASCII)
-    if not match or not 0 < int(match[2] or 80) < 65536:
-        raise ValueError(f"expected a URL with no path, such as http://host:5050, not {value!r}")
-    return text
+    if re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:[0-9]+)?", text, re.ASCII):
+        # What would otherwise be raised later, at each attempt to connect.
+        with contextlib.suppress(ValueError):
+            url = urlsplit(text)
+            if (url.hostname or "").encode("idna") and url.port != 0:
+                return text
+    raise ValueError(f"expected a URL with no path, such as http://host:5050, not {value!r}")
 
 
 def _zookeeper(value: object) -> ZooKeeperAddress:
