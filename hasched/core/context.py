@@ -26,6 +26,8 @@ class Context:
         self.subscription: Subscribed | None = None
         # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
         self.faults: dict[str, str] = {}
+        # Live tasks with no record, and their agents. They are reported, and never touched.
+        self.strays: dict[str, str] = {}
         # These two belong to the present step.
         self.now = 0.0
         self.effects = Effects()

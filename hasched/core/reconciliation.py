@@ -20,9 +20,9 @@ LAST_RETRY_S = 15.0
 
 
 class Reconciliation:
-    def __init__(self, context: Context, strays: dict[str, str]) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._strays = strays
+        self._strays = context.strays
         self._in_round = False
         self._unanswered: dict[str, None] = {}
         self._to_ask: deque[str] = deque()

@@ -43,9 +43,9 @@ class Scheduler:
         self._demand = Demand(context)
         attempts = Attempts(context, self._demand)
         self._absences = Absences(context, attempts)
-        self._updates = Updates(context, attempts, self._absences)
-        self.strays = self._updates.strays
-        self._reconciliation = Reconciliation(context, self.strays)
+        self.strays = context.strays
+        self._reconciliation = Reconciliation(context)
+        self._updates = Updates(context, attempts, self._absences, self._reconciliation)
         self._pursuit = Pursuit(context, attempts, self._absences, self._reconciliation)
         self._ranks = Ranks(context, attempts, self._demand)
         self._jobs = Jobs(context, attempts, self._demand)

@@ -13,18 +13,24 @@ from hasched.core.lifecycle import (
     UNREACHABLE,
     next_state,
 )
+from hasched.core.reconciliation import Reconciliation
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 
 
 class Updates:
-    def __init__(self, context: Context, attempts: Attempts, absences: Absences) -> None:
+    def __init__(
+        self,
+        context: Context,
+        attempts: Attempts,
+        absences: Absences,
+        reconciliation: Reconciliation,
+    ) -> None:
         self._context = context
         self._attempts = attempts
         self._absences = absences
-        # Live tasks with no record, and their agents. They are reported, and never touched.
-        self.strays: dict[str, str] = {}
+        self._reconciliation = reconciliation
 
     def receive(self, update: Update) -> None:
         context = self._context
@@ -91,10 +97,13 @@ class Updates:
                 _add_detail(attempt, update)
 
     def _observe_stray(self, update: Update) -> None:
+        strays = self._context.strays
         if update.report not in SIGNS_OF_LIFE:
-            self.strays.pop(update.task_id, None)
-        elif update.task_id not in self.strays and len(self.strays) < self._context.limits.strays:
-            self.strays[update.task_id] = update.agent_id
+            strays.pop(update.task_id, None)
+        elif update.task_id not in strays and len(strays) < self._context.limits.strays:
+            strays[update.task_id] = update.agent_id
+            if update.uuid:  # it may be a late copy, of a task that has ended and been forgotten
+                self._reconciliation.ask(update.task_id, update.agent_id)
             self._context.note("stray task", alarming=True, task=update.task_id)
 
 
