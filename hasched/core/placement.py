@@ -18,6 +18,7 @@ from hasched.spec.job import Job as Spec
 MAX_HOLD_S = 0.25
 # Long, since any change that could make an offer useful is followed by a REVIVE.
 REFUSE_S = 120.0
+PORT_ROTATION = 16
 
 
 class Placement:
@@ -103,12 +104,14 @@ class Placement:
             while ready and queue and self._launches_left:
                 crowd, position = queue[0]
                 offer = offers[position]
-                if (ports := offer.resources.choose(needs)) is None:
+                rank = index.by_run[run].ranks[next(iter(ready))]
+                # A port that Mesos takes for free may be in use, so a retry moves on to others.
+                skip = rank.failures % PORT_ROTATION * len(needs.ports)
+                if (ports := offer.resources.choose(needs, skip)) is None:
                     heapq.heappop(queue)
                     continue
                 offer.resources.take(needs, ports)
                 heapq.heapreplace(queue, (crowd + 1, position))
-                rank = index.by_run[run].ranks[next(iter(ready))]
                 attempt = self._start(rank, version, spec, offer, ports, subscription)
                 placed.append((offer, Launch(attempt, spec, size)))
             if not queue:

@@ -31,8 +31,11 @@ class Resources:
     scalars: dict[str, int]
     ports: list[PortRange]
 
-    def choose(self, needs: Needs) -> list[int] | None:
-        """The ports that a task would get, or None if it does not fit."""
+    def choose(self, needs: Needs, skip: int = 0) -> list[int] | None:
+        """The ports that a task would get, or None if it does not fit.
+
+        Free ports are taken in order, starting after `skip` of them and wrapping round.
+        """
         for name, amount in needs.scalars:
             if self.scalars.get(name, 0) < amount:
                 return None
@@ -42,9 +45,12 @@ class Resources:
         if not all(any(low <= port <= high for low, high in self.ports) for port in fixed):
             return None
         free = (p for low, high in self.ports for p in range(low, high + 1) if p not in fixed)
-        spare = list(islice(free, len(needs.ports) - len(fixed)))
-        if len(fixed) + len(spare) < len(needs.ports):
+        wanted = len(needs.ports) - len(fixed)
+        spare = list(islice(free, skip + wanted))
+        if len(spare) < wanted:
             return None
+        start = skip % len(spare) if spare else 0
+        spare = spare[start:] + spare[:start]
         return [spare.pop(0) if port is None else port for port in needs.ports]
 
     def take(self, needs: Needs, ports: list[int]) -> None:
