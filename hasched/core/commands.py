@@ -111,9 +111,10 @@ class Commands:
         job = self._editable(name) if old else self._new_job(name, batch=spec.kind == "batch")
         if job.batch != (spec.kind == "batch"):
             raise Conflict(f"job {name!r} cannot change its kind; delete it first")
-        if not old or self._state.index.jobs[name].specs[job.version] != spec:
+        text = json.dumps(spec.normal_form(), separators=(",", ":"), ensure_ascii=False)
+        current = self._state.versions.get(key_of(name, job.version))
+        if current is None or current.spec_json != text:
             job.version += 1
-            text = json.dumps(spec.normal_form(), separators=(",", ":"), ensure_ascii=False)
             version = Version(job=name, number=job.version, spec_json=text)
             self._state.versions.put(key_of(name, job.version), version)
         job.instances = spec.instances
