@@ -26,3 +26,19 @@ class Bell:
             finally:
                 timer.cancel()
         self._rung.clear()
+
+
+class Flag:
+    """One of several reasons for ringing a bell."""
+
+    def __init__(self, bell: Bell) -> None:
+        self._bell = bell
+        self.is_set = False
+
+    def set(self) -> None:
+        self.is_set = True
+        self._bell.ring()
+
+    def take(self) -> bool:
+        was_set, self.is_set = self.is_set, False
+        return was_set

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from hasched.proto.store_pb2 import Signal
-from hasched.replica.bell import Bell
+from hasched.replica.bell import Bell, Flag
 from hasched.replica.leader import Leader
 from hasched.replica.roster import Roster
 from hasched.replica.succession import Succession
@@ -12,7 +12,7 @@ from hasched.replica.surroundings import Presence, Surroundings
 from hasched.store.election import Election, Survey
 from hasched.store.fence import Deposed
 from hasched.store.log import Log, Overtaken
-from hasched.store.zookeeper import NoAnswer, StoreError
+from hasched.store.zookeeper import NoAnswer, StoreError, Watch
 
 SURVEY_EVERY_S = 0.5  # when no watch fires
 RETRY_S = 0.05
@@ -30,8 +30,8 @@ class Replica:
         self.survey: Survey | None = None
         self.trouble: str | None = "starting"  # why the survey or the log may be out of date
         self._bell = Bell()
-        self._survey_due = True
-        self.roster = Roster(surroundings.peers, self._resurvey)
+        self._survey_due, self._beat_due, self._log_due = (Flag(self._bell) for _ in range(3))
+        self.roster = Roster(surroundings.peers, self._survey_due.set)
         self._me = surroundings.me
         self._logger = surroundings.logger
         self._election = Election(surroundings.store, self._me)
@@ -79,7 +79,7 @@ class Replica:
     async def retire(self) -> None:
         """Hands over, and leaves the queue. It goes on watching, so that it can still forward."""
         self._retiring = True
-        self._resurvey()
+        self._survey_due.set()
         while self.leader or (self.survey and self.survey.nodes_of(self._me.start_id)):
             if self.leader:
                 self.leader.resign()
@@ -107,24 +107,31 @@ class Replica:
         if self._overtaken:
             self.log = await Log.load(self.surroundings.store)
             self._overtaken = False
+        self._survey_due.set()
+        self._log_due.set()
         look_at = follow_at = 0.0
         while True:
-            if self._survey_due or self._loop.time() >= look_at:
-                survey = await self._look()
+            survey = self.survey
+            if self._survey_due.take() or self._loop.time() >= look_at or survey is None:
+                survey = await self._look(self._beat_due.set)
                 if self._has_won(survey):
                     return survey
                 look_at = await self._take_part(survey)
-            if not self._survey_due and self._loop.time() >= follow_at:
-                position = self.log.position
-                await self.log.catch_up(self._bell.ring)
+            elif self._beat_due.take():
+                survey = await self._election.with_latest_beat(survey, self._beat_due.set)
+                self.survey = survey
+                look_at = await self._take_part(survey)
+            wake_at = look_at
+            if self._loop.time() < follow_at:
+                wake_at = min(look_at, follow_at)
+            elif not self._survey_due.is_set and self._log_due.take():
+                await self.log.catch_up(self._log_due.set)
                 self.trouble = None
-                follow_at = self._loop.time() + FOLLOW_PAUSE_S * (self.log.position > position)
-            now = self._loop.time()
-            await self._bell.wait((min(look_at, follow_at) if follow_at > now else look_at) - now)
+                follow_at = self._loop.time() + FOLLOW_PAUSE_S
+            await self._bell.wait(wake_at - self._loop.time())
 
-    async def _look(self) -> Survey:
-        self._survey_due = False
-        survey = await self._election.survey(self._resurvey)
+    async def _look(self, beat_watch: Watch | None = None) -> Survey:
+        survey = await self._election.survey(self._survey_due.set, beat_watch)
         if survey.term.store_id != self.log.identity.store_id:
             self._logger.warning("the store has been replaced; reading it afresh")
             raise Overtaken(self.surroundings.store.meta)
@@ -164,7 +171,7 @@ class Replica:
                 return min(plan.at, now + SURVEY_EVERY_S)
             if not await self._election.take_over(survey, plan.term, if_silent=plan.if_silent):
                 return now + RETRY_S
-        self._resurvey()
+        self._survey_due.set()
         return now
 
     async def _lead(self, survey: Survey) -> None:
@@ -183,25 +190,24 @@ class Replica:
         finally:
             watching.cancel()
             self.leader = None
-            self._resurvey()
             self._announce()
 
     async def _watch_candidates(self) -> None:
         """While leading, the survey only serves the roster and the cluster's status."""
         while True:
-            with contextlib.suppress(NoAnswer, StoreError, Overtaken):
+            self._survey_due.take()
+            try:
                 await self._look()
-            await self._bell.wait(SURVEY_EVERY_S)
+            except (NoAnswer, StoreError, Overtaken):
+                await asyncio.sleep(SURVEY_EVERY_S)
+            else:
+                await self._bell.wait()
 
     async def _probe_mesos(self) -> None:
         while True:
             await asyncio.sleep(PROBE_MESOS_EVERY_S)
             in_need = not self.leader and self.survey and not self.survey.beat.subscribed
             self._reaches_mesos = bool(in_need) and await self.surroundings.masters.reachable()
-
-    def _resurvey(self) -> None:
-        self._survey_due = True
-        self._bell.ring()
 
     def _announce(self) -> None:
         self._changed.set()

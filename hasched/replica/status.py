@@ -48,6 +48,10 @@ def cluster_status(replica: Replica) -> ClusterStatus:
 def _replicas(replica: Replica, leader: Candidate | None) -> list[ReplicaStatus]:
     lags = {p.start_id: p.lag for p in (*replica.roster.present(), replica.presence)}
     members = {c.start_id: c for c in (replica.surroundings.me, *standbys(replica))}
+    names = {member.name for member in members.values()}
+    for crashed in replica.survey.candidates.values() if replica.survey else ():
+        if crashed.name not in names:  # or it has been started again
+            members[crashed.start_id] = crashed
     if leader:
         members[leader.start_id] = leader
     return [

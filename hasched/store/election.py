@@ -4,7 +4,7 @@ Leading means having raised the epoch, and nothing else. Candidate nodes only sa
 """
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
 from hasched.store.fence import Fence
@@ -38,7 +38,8 @@ class Election:
         self._known: dict[str, Candidate] = {}
         self._store_id = ""
 
-    async def survey(self, watch: Watch) -> Survey:
+    async def survey(self, watch: Watch, beat_watch: Watch | None = None) -> Survey:
+        """`watch` is set on the epoch and the candidates."""
         store = self._store
         term, epoch = await store.read(Term, store.epoch, watch)
         nodes = await store.zk.children(store.candidates, watch)
@@ -53,8 +54,12 @@ class Election:
             elif found := await store.zk.get(self._path(node)):
                 candidates[node] = unseal(Candidate, self._path(node), found.data)
         self._known, self._store_id = candidates, term.store_id
-        beat, beat_version = await store.read(Beat, store.beat, watch)
+        beat, beat_version = await store.read(Beat, store.beat, beat_watch)
         return Survey(epoch, term, candidates, beat, beat_version)
+
+    async def with_latest_beat(self, survey: Survey, watch: Watch) -> Survey:
+        beat, version = await self._store.read(Beat, self._store.beat, watch)
+        return replace(survey, beat=beat, beat_version=version)
 
     async def join(self) -> None:
         """Joins the back of the queue. A lost reply can leave two nodes; see `leave`."""
