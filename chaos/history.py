@@ -94,6 +94,13 @@ class AttemptStored(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class AttemptForgotten(Fact):
+    """Its record was deleted, with its job or as old history."""
+
+    task_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class StateSeen(Fact):
     """A digest of all the records that someone held at a position of the log."""
 

@@ -1,6 +1,7 @@
 """Turns the messages that pass a harness into facts. It shares no logic with the scheduler."""
 
 from chaos.history import (
+    AttemptForgotten,
     AttemptStored,
     CallSent,
     EntryStored,
@@ -64,7 +65,9 @@ class Witness:
         if not entry.last or len(self._fragments) != entry.part + 1:
             return
         for change in Batch.FromString(b"".join(self._fragments)).changes:
-            if change.table == _ATTEMPTS_TABLE and change.HasField("record"):
+            if change.table == _ATTEMPTS_TABLE and not change.HasField("record"):
+                self._add(AttemptForgotten(at, change.key))
+            elif change.table == _ATTEMPTS_TABLE:
                 attempt = Attempt.FromString(change.record)
                 uuids = [uuid.hex() for uuid in attempt.update_uuids]
                 reason = Reason.Name(attempt.stop_reason).lower() if attempt.stop_reason else ""

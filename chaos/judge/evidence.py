@@ -9,6 +9,7 @@ from chaos.history import (
     AgentLost,
     Answered,
     Asked,
+    AttemptForgotten,
     AttemptStored,
     CallSent,
     History,
@@ -30,6 +31,7 @@ class Task:
     calls: list[CallSent] = field(default_factory=list)
     updates: list[UpdateSent] = field(default_factory=list)
     stored: list[AttemptStored] = field(default_factory=list)
+    forgotten_at: float = math.inf
     agent_lost: bool = False
 
     @property
@@ -173,6 +175,8 @@ class Evidence:
         for stored in history.of(AttemptStored):
             task(stored.task_id).stored.append(stored)
             task(stored.task_id).agent_lost |= stored.agent_id in lost
+        for forgotten in history.of(AttemptForgotten):
+            task(forgotten.task_id).forgotten_at = forgotten.at
         for each in self.tasks.values():
             self.ranks[each.place].append(each)
 

@@ -93,7 +93,7 @@ def _in_window(task: Task) -> bool:
 def nothing_lost(evidence: Evidence) -> Iterator[Finding]:
     for task in evidence.tasks.values():
         for call in task.calls:
-            if call.kind == "acknowledge":
+            if call.kind == "acknowledge" and call.at < task.forgotten_at:
                 stored = any(call.uuid in s.uuids and s.at <= call.at for s in task.stored)
                 yield Finding("" if stored else f"an update of {task.id} was acknowledged unstored")
     digests: dict[int, StateSeen] = {}
