@@ -11,7 +11,7 @@ from tests.e2e.clusters import WATTS_PER_AGENT
 from tests.e2e.witness import HOLD
 
 
-def test_each_rank_has_its_own_retries(client, submit):
+def test_each_rank_has_its_own_retries(submit):
     # Rank 0 succeeds at once, rank 1 on its retry, and rank 2 would need one more.
     script = 'note start; [ "$HASCHED_ATTEMPT" -gt "$HASCHED_RANK" ] || exit 7'
     job = submit("flaky", "batch", script, instances=3, retries=1)
