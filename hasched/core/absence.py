@@ -13,7 +13,7 @@ from hasched.core.agenda import AttemptSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.effects import ShutDownExecutor
-from hasched.core.lifecycle import OVER, is_live, must_die
+from hasched.core.lifecycle import OVER, is_live, is_reprieved, must_die
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 
@@ -44,6 +44,8 @@ class Absences:
         context, subscription = self._context, self._context.subscription
         if subscription is None or not is_live(attempt):
             return True
+        if is_reprieved(attempt, context.state.cluster):
+            return True  # writing it off now would cancel the stop that the pause puts off
         untraced = attempt.state not in OVER and not attempt.may_have_started
         if must_die(attempt) and not untraced:
             # A task that the master never recorded is out of a KILL's reach.

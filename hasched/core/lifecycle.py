@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from hasched.core.events import Report
-from hasched.proto.records_pb2 import Attempt
+from hasched.proto.records_pb2 import REPLACED, RETURNED, Attempt, Cluster
 
 AttemptState: TypeAlias = Attempt.State.ValueType
 
@@ -60,6 +60,11 @@ def is_live(attempt: Attempt) -> bool:
 
 def must_die(attempt: Attempt) -> bool:
     return bool(attempt.stop_reason) and is_live(attempt)
+
+
+def is_reprieved(attempt: Attempt, cluster: Cluster) -> bool:
+    """What a user asked for goes on during a pause; what hasched decided for itself waits."""
+    return cluster.paused and attempt.stop_reason in (REPLACED, RETURNED)
 
 
 _NAMES = {number: name.lower() for name, number in Attempt.State.items()}

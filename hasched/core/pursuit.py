@@ -10,7 +10,7 @@ from hasched.core.agenda import AttemptSubject, Subject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.effects import Kill
-from hasched.core.lifecycle import UNREACHABLE, AttemptState, must_die
+from hasched.core.lifecycle import UNREACHABLE, AttemptState, is_reprieved, must_die
 from hasched.core.reconciliation import Reconciliation
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
@@ -65,9 +65,7 @@ class Pursuit:
     def _pursue(self, attempt: Attempt) -> float:
         """Returns when to look again."""
         now = self._context.now
-        # What a user asked for goes on during a pause; what hasched decided for itself waits.
-        automatic = attempt.stop_reason in (records.REPLACED, records.RETURNED)
-        killing = must_die(attempt) and not (automatic and self._state.cluster.paused)
+        killing = must_die(attempt) and not is_reprieved(attempt, self._state.cluster)
         schedule = self._schedules.get(attempt.id)
         if schedule is None or (schedule.killing, schedule.state) != (killing, attempt.state):
             schedule = _Schedule(killing, attempt.state, now if killing else now + FIRST_QUESTION_S)

@@ -68,7 +68,7 @@ class Cluster:
             self.compare_replicas()
         for call in effects.calls:
             assert effects.stream == self.stream
-            self._check_justified(call)
+            self._check_justified(call, changes)
         self.calls += effects.calls
         self.notes += [note.what for note in effects.notes]
         self.ticket = effects.confirm_master or self.ticket
@@ -189,15 +189,17 @@ class Cluster:
         self.scheduler = Scheduler(self.context)
         self.subscribe(master)
 
-    def _check_justified(self, call):
+    def _check_justified(self, call, changes):
         stored = self.standby.attempts
         match call:
             case Accept():
                 for launch in call.launches:
                     assert self.standby.rank_held_by(stored.rows[launch.attempt.id])
                     self.launched.append(launch.attempt.id)
-            case Kill() | ShutDownExecutor():
+            case Kill() | ShutDownExecutor() if call.task_id in stored.rows:
                 assert stored.rows[call.task_id].stop_reason
+            case Kill() | ShutDownExecutor():  # it ended, and was evicted, in this very step
+                assert call.task_id in [change.key for change in changes.changes]
             case Reconcile():
                 assert all(agent_id for _, agent_id in call.tasks)
 
