@@ -1,0 +1,118 @@
+"""The store stays bounded, and a leader with nothing to do does nothing."""
+
+import math
+
+import pytest
+
+from hasched.core import events, requests
+from hasched.core.events import Report
+from hasched.core.limits import Limits
+from tests.core.driver import Cluster, batch, service
+
+
+def test_a_job_that_fails_50000_times_leaves_a_bounded_store():
+    cluster = Cluster(compare_each_step=False)
+    cluster.apply(service(instances=500))
+    for _ in range(100):
+        cluster.report(Report.FAILED, *cluster.offer())
+        cluster.wait(60)
+        cluster.calls.clear()
+    assert len(cluster.launched) == 50_000
+    assert len(cluster.standby.attempts.rows) == Limits.ended_attempts_per_service
+    cluster.fail_over()
+    assert {cluster.task(task).attempt for task in cluster.offer()} == {101}
+
+
+def test_old_runs_and_versions_go_but_not_those_in_use():
+    cluster = Cluster(ended_runs_per_job=2, versions_per_job=2, ended_attempts_per_batch_job=3)
+    [slow] = cluster.start(batch(retries=1))
+    for version in range(2, 8):
+        cluster.apply(batch(command=f"version {version}"), rerun=True)
+        cluster.report(Report.FINISHED, *cluster.offer())
+    assert list(cluster.standby.runs.rows) == ["work/1", "work/6", "work/7"]
+    assert list(cluster.standby.versions.rows) == ["work/1", "work/6", "work/7"]
+    assert list(cluster.standby.attempts.rows) == [slow, *cluster.launched[-3:]]
+
+
+def test_a_task_that_may_be_running_is_never_evicted():
+    cluster = Cluster(ended_attempts_per_service=1)
+    risen, crashing = cluster.start(service(instances=2))
+    cluster.report(Report.LOST, risen)
+    cluster.report(Report.RUNNING, risen)
+    for _ in range(3):
+        cluster.report(Report.FAILED, crashing)
+        cluster.wait(60)
+        [crashing] = cluster.offer()
+    assert set(cluster.standby.attempts.rows) == {risen, *cluster.launched[-2:]}
+
+
+def test_a_busy_job_does_not_push_out_the_history_of_a_quiet_one():
+    cluster = Cluster(ended_attempts=5)
+    [quiet] = cluster.start(batch("quiet"))
+    cluster.report(Report.FINISHED, quiet)
+    cluster.report(Report.FINISHED, *cluster.start(batch(instances=20)))
+    assert (len(cluster.standby.attempts.rows), cluster.task(quiet).state) == (5, "succeeded")
+
+
+def test_a_long_history_is_deleted_in_slices_that_a_new_leader_finishes():
+    cluster = Cluster(evictions_per_step=2)
+    cluster.report(Report.FINISHED, *cluster.start(batch(instances=9)))
+    cluster.do(requests.Delete("work"))
+    assert len(cluster.standby.attempts.rows) == 7
+    cluster.fail_over()
+    cluster.wait(1)
+    assert (cluster.standby.jobs.rows, cluster.standby.index.jobs) == ({}, {})
+
+
+@pytest.mark.parametrize("limit", ["receipts", "receipt_bytes"])
+def test_the_oldest_receipts_go_first_whoever_leads(limit):
+    answer = b'{"paused":false,"framework_id":"framework-1"}'
+    cluster = Cluster(**{limit: 3 if limit == "receipts" else 3 * len(answer)})
+    for key in "zyxwv":
+        cluster.send(requests.SetPaused(False), key=key)
+        cluster.fail_over()
+    assert list(cluster.standby.receipts.rows) == ["x", "w", "v"]
+
+
+def test_a_task_keeps_only_its_latest_update_ids(cluster):
+    [task] = cluster.start(service())
+    cluster.report(Report.RUNNING, *[task] * 50)
+    uuids = cluster.standby.attempts.rows[task].update_uuids
+    assert len(uuids) == Limits.update_uuids_per_attempt
+
+
+@pytest.fixture
+def waiting(cluster):
+    """Something in each of the states that last until Mesos has more to say."""
+    running, stopping, unreachable = cluster.start(service(instances=3, replace_after="never"))
+    cluster.report(Report.UNREACHABLE, unreachable)
+    cluster.do(requests.KillTask(stopping))
+    cluster.apply(batch("launching"))
+    cluster.offer()
+    cluster.apply(batch("impossible", resources={"cpus": 1000}))
+    return running
+
+
+def test_steps_that_change_nothing_write_nothing(cluster, waiting):
+    commits = cluster.commits
+    cluster.offer()
+    cluster.report(Report.RUNNING, waiting, from_master=True)
+    cluster.subscribe()
+    cluster.fail_over()
+    cluster.wait(600)
+    assert cluster.commits == commits
+
+
+def test_a_leader_that_waits_for_mesos_seldom_wakes(cluster, waiting):
+    cluster.fail_over()
+    cluster.wait(120)
+    steps = cluster.steps
+    cluster.wait(600)
+    assert 0 < cluster.steps - steps <= 600 / 5
+
+
+def test_a_leader_without_a_stream_sleeps(cluster, waiting):
+    cluster.feed(events.Unsubscribed())
+    cluster.calls.clear()
+    cluster.wait(60)
+    assert (cluster.scheduler.next_deadline, cluster.calls) == (math.inf, [])
