@@ -1,0 +1,107 @@
+"""The takeover transaction, and the fence that it raises."""
+
+import asyncio
+
+import pytest
+
+from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
+from hasched.store import fence as fence_module
+from hasched.store.election import Election
+from hasched.store.fence import Deposed, Fence
+from hasched.store.layout import Store
+from hasched.store.zookeeper import Cause, Check, NoAnswer, Refused
+from tests.store.writer import Link, Writer, lose_reply, lose_request, raise_epoch, stored_rows
+
+
+class Standby:
+    def __init__(self, store, name):
+        self.link = Link(store.zk)
+        self.me = Candidate(start_id=name, name=name)
+        self.election = Election(Store(self.link, store.root), self.me)
+
+    async def look(self):
+        self.survey = await self.election.survey(lambda: None)
+        [self.node] = self.survey.nodes_of(self.me.start_id)
+        return self.survey
+
+    async def take_over(self, signal):
+        term = Term(store_id="store-1", leader=self.me, leader_node=self.node, signal=signal)
+        return await self.election.take_over(self.survey, term, if_silent=signal == Signal.SILENCE)
+
+
+@pytest.fixture
+def replicas(store, runner):
+    """The leader of epoch 1, and two standbys that have seen it lead."""
+    replicas = [Standby(store, name) for name in "abc"]
+
+    async def elect():
+        for replica in replicas:
+            await replica.election.join()
+        await replicas[0].look()
+        assert await replicas[0].take_over(Signal.VACANCY)
+        for replica in replicas:
+            await replica.look()
+
+    runner.run(elect())
+    return replicas
+
+
+@pytest.mark.parametrize("signal", [Signal.CRASH, Signal.VACANCY], ids=Signal.Name)
+async def test_two_standbys_that_react_to_one_end_raise_the_epoch_once(replicas, signal):
+    a, b, c = replicas
+    if signal == Signal.VACANCY:
+        await a.election.leave(a.node)
+    assert await asyncio.gather(b.take_over(signal), c.take_over(signal)) == [True, False]
+    survey = await c.look()
+    assert (survey.epoch, survey.leader, survey.nodes_of("a")) == (2, b.me, [])
+
+
+async def test_a_takeover_whose_reply_is_lost_raises_the_epoch_once(replicas):
+    _, b, _ = replicas
+    b.link.faults.append(lose_reply)
+    with pytest.raises(NoAnswer):
+        await b.take_over(Signal.CRASH)
+    assert not await b.take_over(Signal.CRASH)
+    survey = await b.look()
+    assert (survey.epoch, survey.leader) == (2, b.me)
+
+
+async def test_a_standby_that_has_lost_its_node_deposes_nobody(replicas):
+    a, b, _ = replicas
+    await b.election.leave(b.node)
+    assert not await b.take_over(Signal.CRASH)
+    assert (await a.look()).leader == a.me
+
+
+async def test_a_beat_defeats_a_takeover_for_silence(store, replicas):
+    a, b, _ = replicas
+    await a.election.beat(Fence(store, 1), Beat(epoch=1))
+    assert not await b.take_over(Signal.SILENCE)
+    await b.look()
+    assert await b.take_over(Signal.SILENCE)
+    with pytest.raises(Deposed):
+        await a.election.beat(Fence(store, 1), Beat(epoch=1))
+
+
+async def test_a_leader_whose_epoch_is_raised_behind_its_back_stores_nothing(store):
+    writer = await Writer.take_over(store)
+    await writer.commit(before=b"1")
+    await raise_epoch(store)
+    with pytest.raises(Deposed, match="epoch 1 has been superseded"):
+        await writer.commit(after=b"2")
+    assert await stored_rows(store) == {"before": b"1"}
+
+
+async def test_a_refusal_for_another_cause_deposes_nobody(store):
+    with pytest.raises(Refused) as refusal:
+        await Fence(store, 0).write([Check(f"{store.root}/nothing")])
+    assert refusal.value.cause is Cause.NO_NODE
+
+
+async def test_a_leader_gives_up_on_a_write_that_is_never_answered(store, monkeypatch):
+    monkeypatch.setattr(fence_module, "WRITE_DEADLINE_S", 0.05)
+    writer = await Writer.take_over(store)
+    writer.link.faults += [lose_request] * 100
+    with pytest.raises(Deposed, match="unanswered"):
+        await writer.commit(a=b"1")
+    assert (writer.log.position, await stored_rows(store)) == (1, {})
