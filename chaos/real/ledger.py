@@ -50,9 +50,6 @@ class Ledger:
     def live_tasks(self, job: str) -> list[str]:
         return [task_id for task_id, live in self._live.copy().items() if live.start.job == job]
 
-    def live_tasks_on(self, agent_id: str) -> list[str]:
-        return [task_id for task_id in self._live.copy() if self.agent_of(task_id) == agent_id]
-
     def agent_of(self, task_id: str) -> str | None:
         return next((c.agent_id for c in self._history.of(CallSent) if c.task_id == task_id), None)
 

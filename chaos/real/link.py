@@ -57,12 +57,14 @@ class Rule:
     delay_s: float = 0.0
     only_first: bool = False
     caught: dict[bytes, str] = field(default_factory=dict)  # by subject, whose message it was
+    first_caught_at: float | None = None
 
     def catches(self, message: Message, replica: str) -> bool:
         if self.point not in message.points or self.about not in message.subject:
             return False
         if message.subject in self.caught or (self.only_first and self.caught):
             return False
+        self.first_caught_at = self.first_caught_at or time.time()
         self.caught[message.subject] = replica
         return True
 

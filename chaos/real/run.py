@@ -99,6 +99,8 @@ class Run:
                 ending.heal()
                 self._progress("waiting for rest, then reading the store from a cold start")
                 ending.settle()
+            with self._noting("the scenario's own work was not taken"):
+                stage.confirm_requests()
         self._shortcomings += dict.fromkeys(cluster.network.errors)
         if (since := cluster.observer.blind_since) is not None:
             # Without the entries, everything after them would look as if it was never stored.

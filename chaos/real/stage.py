@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Thread
 from typing import Any, Literal, TypeVar
 
 from chaos import workload
@@ -61,6 +62,7 @@ class Stage:
         self._clients = clients
         self._announce = announce
         self._keys = (f"scenario-{number}" for number in itertools.count())
+        self._unconfirmed: list[tuple[Step, Thread]] = []
 
     # Finding and waiting
 
@@ -110,11 +112,20 @@ class Stage:
     def ask(self, action: Any, job: str, *, wait: bool = True, **details: Any) -> None:
         """Any `chaos.history.Step`, such as `ask("scale", "web", instances=3)`."""
         step = Step(next(self._keys), action, job, **details)
-        sending = self._clients.send(step)
+        self._unconfirmed.append((step, self._clients.send(step)))
         if wait:
-            sending.join(PATIENCE_S)
-            status = self._clients.status_of(step)
-            self.expect(status and status < 300, f"The answer to {action} {job} was {status}.")
+            self._confirm(*self._unconfirmed.pop())
+
+    def confirm_requests(self) -> None:
+        """Those sent with `wait=False`. One that was refused has tested nothing."""
+        while self._unconfirmed:
+            self._confirm(*self._unconfirmed.pop())
+
+    def _confirm(self, step: Step, sending: Thread) -> None:
+        sending.join(PATIENCE_S)
+        status = self._clients.status_of(step)
+        answer = f"was answered {status}" if status else "got no answer"
+        self.expect(status and status < 300, f"The request to {step.action} {step.job} {answer}.")
 
     def running(self, job: str) -> str:
         """Waits until a task of the job says that it runs, and gives its ID."""
@@ -317,14 +328,14 @@ class Stage:
             raise InvalidInput(
                 f"There is no point {rule.point!r}. Choose from: {', '.join(POINTS)}."
             )
-        since = time.time()
         self.cluster.network.rules.append(rule)
         try:
             yield
         finally:
             self.cluster.network.rules.remove(rule)
             if caught := rule.caught.copy():
-                self.landed(f"{rule.point} {mishap}", ", ".join(sorted({*caught.values()})), since)
+                victims = ", ".join(sorted({*caught.values()}))
+                self.landed(f"{rule.point} {mishap}", victims, rule.first_caught_at)
 
 
 def _mishap(fate: str) -> str:

@@ -3,7 +3,7 @@
 from chaos.real import Stage, scenario
 from chaos.real.stage import Held
 
-_BALLAST = {"ballast": "x" * 200_000}
+_BALLAST = {"left": "x" * 100_000, "right": "x" * 100_000}
 
 
 def _crash(stage: Stage, held: Held) -> None:
@@ -49,7 +49,7 @@ def crash_at_kill(stage: Stage) -> None:
 @scenario
 def crash_mid_commit(stage: Stage) -> None:
     """Kill the leader between the entries of one commit, and in the middle of a snapshot."""
-    with stage.holding("partial commit reply", then="cut") as held:
+    with stage.holding("partial commit reply", about="large", then="cut") as held:
         stage.submit("large", instances=0, labels=_BALLAST, wait=False)
         _crash(stage, held)
     with stage.holding("snapshot chunk reply", then="cut") as held:
