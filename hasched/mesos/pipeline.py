@@ -5,6 +5,7 @@ millisecond of CPU. A pipelined call costs a few hundredths of that.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -24,6 +25,7 @@ CONNECT_TIMEOUT_S = 2.0
 # Proxies close a connection after so many requests; nginx does after 1,000. Changing connection
 # before then leaves no call in doubt. A lower limit is learnt the first time that it bites.
 CALLS_PER_CONNECTION = 900
+REMEMBER_LIMIT_S = 600.0
 MAX_ERROR_BYTES = 500
 
 
@@ -39,7 +41,18 @@ class _Broken(Exception):
 class Allowance:
     """How many calls a connection may carry. It outlives a stream, as a proxy's limit does."""
 
-    calls = CALLS_PER_CONNECTION
+    def __init__(self) -> None:
+        self._limit = CALLS_PER_CONNECTION
+        self._learnt_at = 0.0
+
+    @property
+    def calls(self) -> int:
+        # A close may have been a proxy's reload and not its limit, so the lesson is forgotten.
+        recent = time.monotonic() - self._learnt_at < REMEMBER_LIMIT_S
+        return self._limit if recent else CALLS_PER_CONNECTION
+
+    def closed_after(self, calls: int) -> None:
+        self._limit, self._learnt_at = calls, time.monotonic()
 
 
 class _Answers:
@@ -170,7 +183,7 @@ class Pipeline:
                 text = body.decode(errors="replace")
                 raise _Broken(f"{Call.Type.Name(request.kind)} was answered {status}: {text}")
             if not keep_alive:
-                self._allowance.calls = self._answered
+                self._allowance.closed_after(self._answered)
                 return False
         if self._writer and self._timeout:
             self._timeout.reschedule(None)
