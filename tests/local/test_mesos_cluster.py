@@ -1,4 +1,4 @@
-"""The handle's faults, with real processes. HASCHED_MESOS_BIN runs these on real Mesos."""
+"""The handle's faults, with real processes. HASCHED_TEST_MESOS_BIN runs these on real Mesos."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from hasched.store.kazoo_client import KazooZooKeeper
 from tests.local import calls
 from tests.local.subscriber import Subscriber
 
-BIN_DIR = Path(os.environ["HASCHED_MESOS_BIN"]) if os.environ.get("HASCHED_MESOS_BIN") else None
+BIN_DIR = Path(os.environ["HASCHED_TEST_MESOS_BIN"]) if os.environ.get("HASCHED_MESOS_BIN") else None
 
 
 def test_a_task_outlives_faults_of_master_and_agent_but_not_the_cluster(tmp_path):
