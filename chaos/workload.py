@@ -17,7 +17,7 @@ from typing import Any
 from chaos.history import Step
 
 # With its stored answer, a job this large needs a commit of more than one entry.
-_BALLAST = "x" * 70_000
+BALLAST = "x" * 70_000
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Client:
                 retries=rng.choice([0, 0, 1, 2]),
             )
         if rng.random() < mix.large_job_share:
-            spec["labels"] = {"ballast": _BALLAST}
+            spec["labels"] = {"ballast": BALLAST}
         self._jobs[spec["name"]] = spec
         return Step(key, "apply", spec["name"], spec)
 

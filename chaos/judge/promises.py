@@ -151,6 +151,8 @@ def applied_once(evidence: Evidence) -> Iterator[Finding]:
     for task in evidence.tasks.values():
         if any(len(set(stored.uuids)) < len(stored.uuids) for stored in task.stored):
             yield Finding(f"an update of {task.id} was applied twice")
+        elif task.stored:
+            yield Finding()
     for name, goal, shown in _final_jobs(evidence):
         if shown is None:
             continue

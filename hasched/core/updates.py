@@ -36,12 +36,15 @@ class Updates:
         context = self._context
         if (attempt := context.state.attempts.get(update.task_id)) is None:
             self._observe_stray(update)
-        elif not (update.uuid and update.uuid in attempt.update_uuids) and not context.guard(
+        elif not self._is_repeat(attempt, update) and not context.guard(
             attempt.job, self._apply, attempt, update
         ):
             return  # it is not stored, so its agent must go on sending it
         if update.uuid:
             context.effects.calls.append(Acknowledge(update.task_id, update.agent_id, update.uuid))
+
+    def _is_repeat(self, attempt: Attempt, update: Update) -> bool:
+        return bool(update.uuid) and update.uuid in attempt.update_uuids
 
     def _apply(self, old: Attempt, update: Update) -> None:
         if update.report is not Report.NOT_FOUND:

@@ -105,6 +105,8 @@ class Replica:
     async def _stand_by(self) -> Survey:
         """Returns once the epoch names this replica, and it has yet to lead in that epoch."""
         if self._overtaken:
+            if self.trouble is None:
+                self._logger.info("reading the store afresh")
             self.log = await Log.load(self.surroundings.store)
             self._overtaken = False
         self._survey_due.set()
@@ -133,7 +135,7 @@ class Replica:
     async def _look(self, beat_watch: Watch | None = None) -> Survey:
         survey = await self._election.survey(self._survey_due.set, beat_watch)
         if survey.term.store_id != self.log.identity.store_id:
-            self._logger.warning("the store has been replaced; reading it afresh")
+            self._logger.warning("the store has been replaced")
             raise Overtaken(self.surroundings.store.meta)
         previous, self.survey = self.survey, survey
         self.roster.follow(c for c in survey.candidates.values() if c.start_id != self._me.start_id)

@@ -91,7 +91,7 @@ class Subscription:
             await asyncio.sleep(HALTED_POLL_S)
         self._framework_id = chosen or ""
         try:
-            urls = await self._masters.candidates()
+            urls = list(await self._masters.candidates())
         except NoStream as error:
             self._failed(str(error), error)
             raise

@@ -1,0 +1,47 @@
+"""The rare branches that a long run must reach, each known by the trace that it leaves.
+
+A simulator that has stopped reaching one would go on passing, and show nothing about it.
+"""
+
+from collections import Counter
+
+from chaos.history import CallSent, History
+
+# The branch, and how the line that a replica logs on taking it begins.
+_LOGGED = {
+    "takeover after a crash": "leading: crash",
+    "takeover after silence": "leading: silence",
+    "takeover of a vacancy": "leading: vacancy",
+    "handover": "handed over",
+    "handover for want of Mesos": "handing over to a standby that reaches Mesos",
+    "write refused by the fence": "no longer leading: epoch",
+    "write past its deadline": "no longer leading: a write went unanswered",
+    "commit of several entries": "commit of several entries",
+    "append found stored on its resend": "refused NODE_EXISTS",
+    "compaction": "log compacted",
+    "standby overtaken by compaction": "reading the store afresh",
+    "stream taken by another subscriber": "no subscription to Mesos: Framework failed over",
+    "master found deposed": "no subscription to Mesos: another master leads",
+    "stream dropped to void a launch": "no subscription to Mesos: the master does not know",
+    "attempt that never started": "task lost: never_started",
+    "attempt lost with its agent": "task lost: agent_lost",
+    "unreachable attempt given up": "gave up on unreachable task",
+    "attempt that a master disowns": "task unreachable: unknown_to_master",
+    "sign of life after the end": "task shows life after its end",
+    "attempt abandoned": "task lost: abandoned",
+    "update of a forgotten task": "stray task",
+    "rolling update": "stopping task: updated",
+}
+BRANCHES = (*_LOGGED, "kill repeated", "executor shut down", "update acknowledged twice")
+
+
+def branches_taken(history: History, logged: Counter[str]) -> list[str]:
+    lines = [line for line, count in logged.items() if count]
+    taken = [name for name, start in _LOGGED.items() if any(s.startswith(start) for s in lines)]
+    calls = Counter((call.kind, call.task_id, call.uuid) for call in history.of(CallSent))
+    seen = {
+        "kill repeated": any(n > 1 for (kind, _, _), n in calls.items() if kind == "kill"),
+        "executor shut down": any(kind == "shutdown" for kind, _, _ in calls),
+        "update acknowledged twice": any(n > 1 for (_, _, uuid), n in calls.items() if uuid),
+    }
+    return taken + [name for name, found in seen.items() if found]

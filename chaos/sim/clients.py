@@ -1,0 +1,90 @@
+"""Sends a client's steps to whichever replica thinks that it leads, until one answers."""
+
+import asyncio
+import hashlib
+from functools import partial
+from typing import TYPE_CHECKING
+
+from chaos.history import Answered, Asked, Step
+from chaos.sim.seat import Seat
+from hasched.core import requests
+from hasched.core.requests import Answer, Request
+from hasched.replica.leader import NotLeading, Overloaded
+from hasched.spec.job import parse_job
+
+if TYPE_CHECKING:
+    from chaos.sim.world import World
+
+TRY_TIMEOUT_S = 2.0
+RETRY_S = 0.1
+
+
+class Clients:
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._commands: dict[str, requests.Command] = {}
+        self.open_requests = 0
+
+    def announce(self, step: Step) -> None:
+        if step.key not in self._commands:
+            self._commands[step.key] = _command(step)
+            self._world.history.add(Asked(self._world.kernel.now, step))
+
+    async def ask(self, step: Step) -> Answer:
+        world = self._world
+        self.announce(step)
+        self.open_requests += 1
+        try:
+            while True:
+                # A deposed leader that has yet to notice gets its share of requests.
+                seats = [seat for seat in world.seats if seat.leader]
+                if seats and (answer := await self.try_once(step, world.rng.choice(seats))):
+                    return answer
+                await asyncio.sleep(RETRY_S)
+        finally:
+            self.open_requests -= 1
+
+    async def try_once(self, step: Step, seat: Seat) -> Answer | None:
+        world, sent_at = self._world, self._world.kernel.now
+        answers: asyncio.Queue[Answer | None] = asyncio.Queue()
+        give_up = partial(answers.put_nowait, None)
+        connection = world.network.connect(world.process, seat.name, give_up)
+
+        async def serve() -> None:
+            answer = None
+            try:
+                if leader := seat.leader:
+                    answer = await leader.submit(Request(self._commands[step.key], step.key))
+            except (NotLeading, Overloaded):
+                pass
+            connection.reply(answers.put_nowait, answer)
+
+        connection.request(lambda: seat.process.create_task(serve()) if seat.replica else give_up())
+        timer = world.process.call_later(TRY_TIMEOUT_S, give_up)
+        answer = await answers.get()
+        timer.cancel()
+        connection.close()
+        status, body = answer or (None, b"")
+        digest = hashlib.blake2b(body, digest_size=8).hexdigest()
+        world.history.add(Answered(world.kernel.now, step.key, sent_at, status, digest))
+        return answer
+
+
+def _command(step: Step) -> requests.Command:
+    match step.action:
+        case "apply":
+            return requests.Apply(step.job, parse_job(step.spec))
+        case "scale":
+            return requests.Scale(step.job, step.instances)
+        case "stop":
+            return requests.Stop(step.job)
+        case "start":
+            return requests.Start(step.job)
+        case "trigger":
+            return requests.Trigger(step.job)
+        case "delete":
+            return requests.Delete(step.job)
+        case "kill":
+            return requests.KillTask(step.task_id)
+        case "abandon":
+            return requests.AbandonTask(step.task_id)

@@ -1,0 +1,144 @@
+"""`python -m chaos sim` and `python -m chaos planted`."""
+
+import os
+import sys
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import click
+
+from chaos.history import EpochRaised, FaultLanded, TaskStarted
+from chaos.sim.branches import BRANCHES, branches_taken
+from chaos.sim.incidents import INCIDENTS
+from chaos.sim.planted import BUGS, Bug
+from chaos.sim.seeds import Script, random_script, simulate
+
+# Fewer seeds than this may miss a rare branch by chance.
+SEEDS_FOR_EVERY_BRANCH = 1_000
+MAX_FAILURES_SHOWN = 20
+# Each planted bug is given every incident under this many seeds, and then as many random runs.
+ROUNDS_FOR_A_BUG = 30
+
+
+@dataclass(frozen=True)
+class Summary:
+    seed: int
+    failures: list[str]
+    branches: list[str] = field(default_factory=list)
+    totals: Counter[str] = field(default_factory=Counter)
+
+
+def _script(incident: str | None) -> Script:
+    return INCIDENTS[incident] if incident else random_script
+
+
+def summarise(incident: str | None, seed: int) -> Summary:
+    try:
+        outcome = simulate(seed, _script(incident))
+    except Exception:
+        return Summary(seed, [f"the simulator broke: {traceback.format_exc()}"])
+    history = outcome.history
+    excused = [text for verdict in outcome.judgement.verdicts for text in verdict.excused]
+    totals = Counter(
+        {
+            "faults": len(history.of(FaultLanded)),
+            "leader changes": len(history.of(EpochRaised)) - 1,
+            "tasks started": len(history.of(TaskStarted)),
+            "tasks abandoned, as Mesos could not account for them": sum(
+                "abandoned" in t for t in excused
+            ),
+            "second starts within the stated window": sum("twice said" in t for t in excused),
+        }
+    )
+    return Summary(seed, outcome.failures, branches_taken(history, outcome.logged), totals)
+
+
+@click.command()
+@click.option("--seeds", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option(
+    "--incident", type=click.Choice(list(INCIDENTS)), metavar="NAME", help="Run this script."
+)
+@click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: one a core]")
+@click.option("--trace", is_flag=True, help="Print the first seed's faults and logs, and stop.")
+@click.option(
+    "--history",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="With --trace, save the history here.",
+)
+def sim(
+    seeds: int,
+    first_seed: int,
+    incident: str | None,
+    jobs: int | None,
+    trace: bool,
+    history: Path | None,
+) -> None:
+    """Run the production replicas on a virtual clock, under the faults that each seed picks."""
+    if trace:
+        outcome = simulate(first_seed, _script(incident), click.echo)
+        if history:
+            outcome.history.save(history)
+        click.echo("\n".join(outcome.failures) or "Every promise held.")
+        sys.exit(bool(outcome.failures))
+    failed, branches, totals = 0, Counter[str](), Counter[str]()
+    with ProcessPoolExecutor(min(jobs or os.cpu_count() or 1, seeds)) as pool:
+        chosen = range(first_seed, first_seed + seeds)
+        for done, summary in enumerate(
+            pool.map(partial(summarise, incident), chosen, chunksize=5), 1
+        ):
+            branches.update(summary.branches)
+            totals.update(summary.totals)
+            failed += bool(summary.failures)
+            if summary.failures and failed <= MAX_FAILURES_SHOWN:
+                _show_failure(summary, incident)
+            if done % 500 == 0 and done < seeds:
+                click.echo(f"{done:,} of {seeds:,} seeds, {failed} failed", err=True)
+    missed = [name for name in BRANCHES if not branches[name]]
+    click.echo("Seeds that reached each rare branch:")
+    for name in BRANCHES:
+        click.echo(f"{branches[name]:>9,}  {name}")
+    click.echo("In all:")
+    for name, count in totals.items():
+        click.echo(f"{count:>9,}  {name}")
+    if incomplete := bool(missed) and seeds >= SEEDS_FOR_EVERY_BRANCH and not incident:
+        click.echo(f"FAILED: no seed reached: {', '.join(missed)}")
+    click.echo(f"{seeds - failed:,} seeds passed, {failed:,} failed")
+    sys.exit(bool(failed or incomplete))
+
+
+def _show_failure(summary: Summary, incident: str | None) -> None:
+    click.echo(f"Seed {summary.seed} FAILED")
+    for failure in summary.failures[:5]:
+        click.echo(f"  {failure}")
+    script = f" --incident {incident}" if incident else ""
+    click.echo(f"  Replay: python -m chaos sim --first-seed {summary.seed}{script} --trace")
+
+
+def catch(bug: Bug) -> str | None:
+    """A run that breaks a promise with the bug, and passes without it."""
+    for seed in range(ROUNDS_FOR_A_BUG):
+        for incident in (None, *INCIDENTS):
+            with bug():
+                violations = simulate(seed, _script(incident)).judgement.violations
+            if violations and not simulate(seed, _script(incident)).failures:
+                return f"{incident or 'random faults'}, seed {seed}: {violations[0]}"
+    return None
+
+
+@click.command()
+def planted() -> None:
+    """Plant each known kind of bug in turn, and check that the simulator catches it."""
+    missed = 0
+    for name, bug in BUGS.items():
+        found = catch(bug)
+        missed += found is None
+        click.echo(f"{'caught' if found else 'MISSED'}  {name}")
+        if found:
+            click.echo(f"          by {found}")
+    click.echo(f"{len(BUGS) - missed} of {len(BUGS)} planted bugs were caught")
+    sys.exit(bool(missed))

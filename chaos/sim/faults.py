@@ -1,0 +1,254 @@
+"""The faults that a seed draws from. Each sees to its own healing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from chaos.history import AgentLost
+from chaos.sim.masters import MESOS
+from chaos.sim.nemesis import Nemesis
+from chaos.sim.seat import Seat
+from chaos.sim.zookeeper import ZOOKEEPER
+from hasched.local.mesos.model import Life
+from hasched.proto.scheduler_pb2 import Call
+from hasched.proto.store_pb2 import Sealed, Term
+from hasched.store.seal import seal
+from hasched.store.zookeeper import Put
+
+Fault = Callable[[Nemesis], None]
+F = TypeVar("F", bound=Fault)
+FAULTS: list[Fault] = []
+
+# Mesos can lose any of these after a 202. A lost DECLINE would be a leak in Mesos itself.
+_LOSABLE = (Call.ACCEPT, Call.KILL, Call.SHUTDOWN, Call.ACKNOWLEDGE, Call.REVIVE, Call.RECONCILE)
+
+
+def fault(function: F) -> F:
+    FAULTS.append(function)
+    return function
+
+
+# Replicas.
+
+
+@fault
+def kill_replica(nemesis: Nemesis) -> None:
+    nemesis.kill(nemesis.victim())
+
+
+@fault
+def freeze_replica(nemesis: Nemesis) -> None:
+    nemesis.freeze(nemesis.victim())
+
+
+@fault
+def terminate_replica(nemesis: Nemesis) -> None:
+    seat = nemesis.victim()
+    seat.terminate()
+    nemesis.lasting("terminate replica", seat.name, seat.start, 2.5)
+
+
+@fault
+def hand_over(nemesis: Nemesis) -> None:
+    if (seat := nemesis.world.leading) and (leader := seat.leader):
+        successor = nemesis.rng.choice(nemesis.world.seats).replica
+        seat.process.call_soon(
+            leader.resign, successor.surroundings.me.start_id if successor else ""
+        )
+        nemesis.world.landed("hand over", seat.name)
+
+
+@fault
+def stop_between_commit_and_effect(nemesis: Nemesis) -> None:
+    kind = nemesis.rng.choice(
+        [Call.ACCEPT, Call.ACCEPT, Call.ACKNOWLEDGE, Call.KILL, Call.SUBSCRIBE]
+    )
+
+    def spring(seat: Seat) -> float:
+        if nemesis.rng.random() < 0.5:
+            nemesis.kill(seat, f"kill before {Call.Type.Name(kind)}")
+            return 0
+        lasts_s = nemesis.rng.uniform(0.5, 6)
+        nemesis.freeze(seat, f"freeze before {Call.Type.Name(kind)}", lasts_s)
+        return lasts_s
+
+    nemesis.at_call(kind, spring)
+
+
+@fault
+def stop_before_a_reply(nemesis: Nemesis) -> None:
+    path = nemesis.rng.choice(["log/", "log/", "snapshots/", "snapshot"])
+    stop = nemesis.rng.choice([nemesis.kill, nemesis.freeze])
+    nemesis.at_write(path, lambda seat: stop(seat, f"{stop.__name__} at a write to {path}"))
+
+
+# ZooKeeper.
+
+
+@fault
+def lose_a_reply(nemesis: Nemesis) -> None:
+    path = nemesis.rng.choice(["log/", "log/", "epoch", "candidates/", "snapshot"])
+
+    def spring(_: Seat) -> None:
+        nemesis.world.network.reset(None, ZOOKEEPER)
+        nemesis.world.landed(f"lose the reply from {path}")
+
+    nemesis.at_write(path, spring)
+
+
+@fault
+def straggling_write(nemesis: Nemesis) -> None:
+    """What the leader sends now is held up, and arrives after it has reconnected and resent it."""
+    if seat := nemesis.world.leading:
+        network = nemesis.world.network
+        route = network.route(seat.name, ZOOKEEPER)
+
+        def reconnect() -> None:
+            route.extra_delay_s = 0
+            network.reset(seat.name, ZOOKEEPER, keep_requests=True)
+
+        route.extra_delay_s = 4
+        nemesis.lasting("straggling write", seat.name, reconnect, 0.3)
+
+
+@fault
+def expire_session(nemesis: Nemesis) -> None:
+    seat = nemesis.victim()
+    if session := seat.zookeeper.session:
+        nemesis.world.ensemble.expire(session)
+        nemesis.world.landed("expire session", seat.name)
+
+
+@fault
+def lose_quorum(nemesis: Nemesis, lasts_s: float | None = None) -> None:
+    ensemble = nemesis.world.ensemble
+    ensemble.is_up = False
+    nemesis.world.network.reset(None, ZOOKEEPER)
+    nemesis.lasting("lose quorum", "", ensemble.come_up, lasts_s)
+
+
+@fault
+def lagging_server(nemesis: Nemesis) -> None:
+    """Now, or for the replica's next session, which then sees the past."""
+    ensemble, client = nemesis.world.ensemble, nemesis.rng.choice(nemesis.world.seats).zookeeper
+
+    def cure() -> None:
+        client.next_stale_tree = None
+        if client.session:
+            ensemble.catch_up(client.session)
+
+    if client.session and nemesis.rng.random() < 0.5:
+        client.session.stale_tree = client.session.stale_tree or dict(ensemble.tree)
+    elif client.session:
+        client.next_stale_tree = dict(ensemble.tree)
+        nemesis.world.kernel.after(nemesis.rng.uniform(0, 2), ensemble.expire, client.session)
+    nemesis.lasting("lagging server", "", cure)
+
+
+@fault
+def raise_epoch(nemesis: Nemesis) -> None:
+    """Behind every replica's back, as a takeover whose winner died at once would."""
+    world = nemesis.world
+    term = Term.FromString(Sealed.FromString(world.ensemble.tree[world.store.epoch].data).payload)
+    world.ensemble.transact(None, [Put(world.store.epoch, seal(Term(store_id=term.store_id)))])
+    world.landed("raise epoch")
+
+
+# The network.
+
+
+def _link(nemesis: Nemesis) -> tuple[str, str]:
+    seat = nemesis.victim()
+    others = [other.name for other in nemesis.world.seats if other is not seat]
+    return seat.name, nemesis.rng.choice([ZOOKEEPER, ZOOKEEPER, MESOS, MESOS, "clients", *others])
+
+
+@fault
+def partition(nemesis: Nemesis) -> None:
+    one, other = _link(nemesis)
+    for source, target in nemesis.rng.choice(
+        [[(one, other)], [(other, one)], [(one, other), (other, one)]]
+    ):
+        nemesis.block(source, target)
+
+
+@fault
+def slow_link(nemesis: Nemesis) -> None:
+    link = nemesis.rng.sample(_link(nemesis), 2)
+    route = nemesis.world.network.route(*link)
+    route.extra_delay_s = nemesis.rng.choice([0.05, 0.3, 2])
+    nemesis.lasting("slow link", " to ".join(link), partial(setattr, route, "extra_delay_s", 0.0))
+
+
+@fault
+def cut_connections(nemesis: Nemesis) -> None:
+    one, other = _link(nemesis)
+    if nemesis.world.network.reset(one, other) | nemesis.world.network.reset(other, one):
+        nemesis.world.landed("cut connections", f"{one} and {other}")
+
+
+@fault
+def firewall(nemesis: Nemesis) -> None:
+    """The leader lives, but to a standby it looks crashed."""
+    leader, standby = nemesis.victim(), nemesis.rng.choice(nemesis.world.seats)
+    nemesis.block(standby.name, leader.name)
+    nemesis.world.network.reset(standby.name, leader.name)
+
+
+# Mesos.
+
+
+@fault
+def lose_or_delay_a_call(nemesis: Nemesis) -> None:
+    kind = nemesis.rng.choice([*_LOSABLE, Call.ACCEPT, Call.KILL, Call.SUBSCRIBE])
+    delay_s = nemesis.rng.choice([None, None, 0.3, 2, 8])
+
+    def spring(seat: Seat) -> float | None:
+        nemesis.world.landed(f"{'delay' if delay_s else 'lose'} {Call.Type.Name(kind)}", seat.name)
+        return delay_s
+
+    nemesis.at_call(kind, spring)
+
+
+@fault
+def repeat_updates(nemesis: Nemesis) -> None:
+    def cure() -> None:
+        nemesis.repeating_updates -= 1
+
+    nemesis.repeating_updates += 1
+    nemesis.lasting("repeat updates", "", cure)
+
+
+@fault
+def fail_master(nemesis: Nemesis) -> None:
+    if (master := nemesis.world.mesos.datacenter.leader) and master.life is Life.RUNNING:
+        stop, cure = nemesis.rng.choice([(master.kill, master.start), (master.freeze, master.thaw)])
+        stop()
+        nemesis.lasting(f"{stop.__name__} master", master.index, nemesis.on_mesos(cure))
+
+
+@fault
+def interrupt_agent(nemesis: Nemesis) -> None:
+    host = nemesis.host()
+    ways: list[tuple[str, Callable[[], None], Callable[[], None]]] = [
+        ("freeze agent", host.freeze, host.thaw),
+        ("stop agent", host.stop, host.start),
+        ("partition agent", host.partition, host.heal),
+        ("deafen agent", partial(host.partition, to_master=False), host.heal),
+        ("reset agent", host.reset_connection, host.heal),
+    ]
+    name, stop, cure = nemesis.rng.choice(ways)
+    stop()
+    nemesis.lasting(name, host.index, nemesis.on_mesos(cure))
+
+
+@fault
+def reboot_host(nemesis: Nemesis) -> None:
+    host, world = nemesis.host(), nemesis.world
+    lose_tasks, lose_id = nemesis.rng.random() < 0.3, nemesis.rng.random() < 0.2
+    if lose_id:
+        world.history.add(AgentLost(world.kernel.now, host.agent_id))
+    world.mesos.power_off(host.index, lose_tasks=lose_tasks, lose_id=lose_id)
+    nemesis.lasting(
+        "lose agent" if lose_id else "reboot host", host.index, nemesis.on_mesos(host.start)
+    )

@@ -1,0 +1,109 @@
+"""The means by which faults are dealt, timed to a message, and healed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from chaos.sim.ensemble import Znode
+from chaos.sim.kernel import Process
+from chaos.sim.masters import SimulatedStream
+from chaos.sim.seat import ROOT, Seat
+from chaos.sim.world import World
+from hasched.local.mesos.model import Host
+from hasched.proto.scheduler_pb2 import Call, Event
+from hasched.store.zookeeper import Check, Operation
+
+
+class Nemesis:
+    """Keeps what is yet to be healed, and the traps that wait for a certain message."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.rng = world.rng
+        self.repeating_updates = 0
+        self._cures: dict[Callable[[], Any], None] = {}
+        self._call_traps: list[tuple[int, Callable[[Seat], float | None]]] = []
+        self._write_traps: list[tuple[str, Callable[[Seat], object]]] = []
+        world.interference.on_call = self._on_call
+        world.interference.on_event = self._on_event
+        world.ensemble.observers.append(self._on_write)
+
+    def lasting(
+        self, name: str, target: object, cure: Callable[[], Any], lasts_s: float | None = None
+    ) -> None:
+        if lasts_s is None:
+            lasts_s = self.rng.choice([0.1, 0.5, 2, 5, 13]) * self.rng.uniform(0.5, 1.5)
+        self.world.landed(name, target, lasts_s)
+        once = partial(cure)
+        self._cures[once] = None
+        self.world.kernel.after(lasts_s, self._cure, once)
+
+    def at_call(self, kind: int, spring: Callable[[Seat], float | None]) -> None:
+        """Springs as the next such call is leaving. It returns a delay, or None to lose it."""
+        self._call_traps.append((kind, spring))
+
+    def at_write(self, path: str, spring: Callable[[Seat], object]) -> None:
+        """Springs on the leader when the next write under `path` is stored but not yet answered."""
+        self._write_traps.append((f"{ROOT}/{path}", spring))
+
+    def heal(self) -> None:
+        self._call_traps.clear()
+        self._write_traps.clear()
+        for cure in list(self._cures):
+            self._cure(cure)
+
+    def victim(self) -> Seat:
+        leading = self.world.leading
+        return leading if leading and self.rng.random() < 0.7 else self.rng.choice(self.world.seats)
+
+    def host(self) -> Host:
+        return self.rng.choice(self.world.mesos.datacenter.hosts)
+
+    def on_mesos(self, action: Callable[[], None]) -> Callable[[], None]:
+        """For later: Mesos must be brought up to that time first."""
+
+        def later() -> None:
+            _ = self.world.mesos.datacenter
+            action()
+
+        return later
+
+    def kill(self, seat: Seat, name: str = "kill replica", lasts_s: float | None = None) -> None:
+        if seat.process.alive:
+            seat.kill()
+            self.lasting(name, seat.name, seat.start, lasts_s)
+
+    def freeze(
+        self, seat: Seat, name: str = "freeze replica", lasts_s: float | None = None
+    ) -> None:
+        if seat.process.alive and not seat.process.frozen:
+            seat.process.freeze()
+            self.lasting(name, seat.name, seat.process.thaw, lasts_s)
+
+    def block(self, source: str, target: str, lasts_s: float | None = None) -> None:
+        self.world.network.block(source, target)
+        cure = partial(self.world.network.unblock, source, target)
+        self.lasting("partition", f"{source} to {target}", cure, lasts_s)
+
+    def _cure(self, cure: Callable[[], Any]) -> None:
+        if cure in self._cures:
+            del self._cures[cure]
+            cure()
+
+    def _on_call(self, process: Process, call: Call) -> float | None:
+        for trap in self._call_traps if process.alive else ():
+            if trap[0] == call.type:
+                self._call_traps.remove(trap)
+                return trap[1](self.world.seat(process.name))
+        return 0.0
+
+    def _on_event(self, stream: SimulatedStream, event: Event) -> None:
+        if self.repeating_updates and event.update.status.uuid and self.rng.random() < 0.5:
+            self.world.kernel.after(self.rng.choice([0, 0.1, 2]), stream.repeat, event)
+
+    def _on_write(self, operation: Operation, _: Znode | None) -> None:
+        for trap in self._write_traps if not isinstance(operation, Check) else ():
+            if operation.path.startswith(trap[0]):
+                self._write_traps.remove(trap)
+                trap[1](self.world.leading or self.victim())
+                return

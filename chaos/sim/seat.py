@@ -1,0 +1,160 @@
+"""One replica's host, and the production replicas that run there one after another."""
+
+import asyncio
+import traceback
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, Any, cast
+
+from structlog.typing import FilteringBoundLogger
+
+from chaos.history import ReplicaBroke
+from chaos.sim.kernel import Process
+from chaos.sim.masters import SimulatedMasters
+from chaos.sim.zookeeper import SimulatedZooKeeper
+from hasched.mesos.outgoing import Framework
+from hasched.proto.store_pb2 import Candidate
+from hasched.replica.leader import Leader
+from hasched.replica.replica import Replica
+from hasched.replica.roster import PRESENCE_INTERVAL_S
+from hasched.replica.surroundings import Presence, Surroundings
+from hasched.store.layout import Store
+from hasched.store.zookeeper import NoAnswer
+
+if TYPE_CHECKING:
+    from chaos.sim.world import World
+
+ROOT = "/hasched"
+RETIRE_TIMEOUT_S = 2.0
+# What a replica logs only when something is wrong with it, whatever faults there are.
+_BREAKAGES = ("job set aside", "request failed")
+
+
+class Seat:
+    def __init__(
+        self, world: "World", name: str, clock_skew_s: float, listed_first: int | None
+    ) -> None:
+        self.name = name
+        self.replica: Replica | None = None
+        self._world = world
+        self._clock_skew_s = clock_skew_s
+        self._listed_first = listed_first
+        self._starts = 0
+        self.process = Process(world.kernel, name, self._broke)
+        self.process.kill()
+
+    @property
+    def leader(self) -> Leader | None:
+        return self.replica.leader if self.replica else None
+
+    def start(self) -> None:
+        if self.process.alive:
+            return
+        world = self._world
+        self._starts += 1
+        self.process = process = Process(world.kernel, self.name, self._broke)
+        self.zookeeper = SimulatedZooKeeper(world.ensemble, world.network, process)
+        self.masters = SimulatedMasters(
+            world.mesos,
+            world.network,
+            world.witness,
+            world.interference,
+            process,
+            listed_first=self._listed_first,
+        )
+        surroundings = Surroundings(
+            me=Candidate(start_id=f"{self.name}#{self._starts}", name=self.name, url=self.name),
+            store=Store(self.zookeeper, ROOT),
+            masters=self.masters,
+            peers=_Peers(world, process),
+            framework=Framework(user="chaos"),
+            tuning=world.tuning,
+            wall_clock=lambda: 1_800_000_000 + world.kernel.now + self._clock_skew_s,
+            logger=cast(FilteringBoundLogger, _Logger(world, process)),
+        )
+        process.create_task(self._live(process, surroundings))
+
+    def kill(self) -> None:
+        if self.process.alive:
+            self.process.kill()
+            self.replica = None
+            self._world.network.hang_up(self.name)
+
+    def terminate(self) -> None:
+        async def retire(replica: Replica) -> None:
+            try:
+                async with asyncio.timeout(RETIRE_TIMEOUT_S):
+                    await replica.retire()
+            except TimeoutError:
+                pass
+            self.kill()
+
+        if self.replica:
+            self.process.create_task(retire(self.replica))
+        else:
+            self.kill()
+
+    async def _live(self, process: Process, surroundings: Surroundings) -> None:
+        try:
+            while self.replica is None:
+                try:
+                    self.replica = await Replica.load(surroundings)
+                except NoAnswer:
+                    await asyncio.sleep(0.1)
+            await self.replica.run()
+        except Exception as error:
+            if process.alive:
+                self._broke(error)
+                self.kill()
+
+    def _broke(self, error: BaseException) -> None:
+        cause = "".join(traceback.format_exception(error))
+        self._world.history.add(ReplicaBroke(self._world.kernel.now, self.name, cause))
+
+
+class _Peers:
+    def __init__(self, world: "World", process: Process) -> None:
+        self._world = world
+        self._process = process
+
+    async def attend(self, peer: Candidate) -> AsyncGenerator[Presence]:
+        network, seat = self._world.network, self._world.seat(peer.url)
+        inbox: asyncio.Queue[Presence | None] = asyncio.Queue()
+        connection = network.connect(self._process, seat.name, lambda: inbox.put_nowait(None))
+
+        def speak(server: Process, replica: Replica) -> None:
+            if connection.is_open and server.alive:
+                connection.reply(inbox.put_nowait, replica.presence)
+                server.call_later(PRESENCE_INTERVAL_S, speak, server, replica)
+
+        def accept() -> None:
+            if seat.replica:
+                seat.process.call_soon(speak, seat.process, seat.replica)
+            else:
+                connection.hang_up()
+
+        connection.request(accept)
+        try:
+            while presence := await inbox.get():
+                yield presence
+        finally:
+            connection.close()
+
+
+class _Logger:
+    """Sends a replica's log to the trace, and counts each kind of line as a branch taken."""
+
+    def __init__(self, world: "World", process: Process) -> None:
+        self._world = world
+        self._process = process
+
+    def bind(self, **_: Any) -> "_Logger":
+        return self
+
+    def info(self, event: str, **details: Any) -> None:
+        world, name = self._world, self._process.name
+        if self._process.alive:
+            world.note(name, event, details)
+            if event in _BREAKAGES or "damaged" in str(details.get("cause")):
+                world.history.add(ReplicaBroke(world.kernel.now, name, f"{event}: {details}"))
+
+    warning = info

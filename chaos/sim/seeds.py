@@ -1,0 +1,83 @@
+"""The run that one seed stands for: a workload and faults that it picks, then the healing."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from chaos.history import FaultLanded, History
+from chaos.judge import Judgement, judge
+from chaos.sim.ending import heal_and_read
+from chaos.sim.faults import FAULTS
+from chaos.sim.nemesis import Nemesis
+from chaos.sim.world import Surprise, World
+from chaos.workload import Client, Mix
+
+FAULTS_LAST_S = 12.0
+
+Script = Callable[[World, Nemesis], Coroutine[Any, Any, None]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    history: History
+    judgement: Judgement
+    logged: Counter[str]
+    surprise: str  # what an incident expected, and did not see
+
+    @property
+    def failures(self) -> list[str]:
+        return [
+            *self.judgement.violations,
+            *self.judgement.shortcomings,
+            *filter(None, [self.surprise]),
+        ]
+
+
+async def random_script(world: World, nemesis: Nemesis) -> None:
+    rng, until = world.rng, world.kernel.now + FAULTS_LAST_S
+
+    async def work(client: Client, pause_s: float) -> None:
+        while world.kernel.now < until:
+            await world.clients.ask(client.next_step())
+            await asyncio.sleep(rng.expovariate(1 / pause_s))
+
+    for name in "xy":
+        client = Client(name, rng, Mix(command="task"), world.mesos.live_tasks)
+        asyncio.get_running_loop().create_task(work(client, rng.choice([0.5, 1.5])))
+    # A few kinds at a time reach deeper than all kinds at once, which mostly stop all progress.
+    kinds = rng.sample(FAULTS, rng.choice([2, 4, 8]))
+    gap_s = rng.choice([0.3, 1, 2])
+    while world.kernel.now < until:
+        await asyncio.sleep(min(rng.expovariate(1 / gap_s), FAULTS_LAST_S / 3))
+        rng.choice(kinds)(nemesis)
+    if not world.history.of(FaultLanded):
+        nemesis.kill(nemesis.victim())
+
+
+def simulate(
+    seed: int, script: Script = random_script, trace: Callable[[str], None] | None = None
+) -> Outcome:
+    world = World(seed, trace=trace)
+    nemesis = Nemesis(world)
+
+    surprises: list[str] = []
+
+    async def whole_run() -> None:
+        await world.start()
+        try:
+            await script(world, nemesis)
+        except Surprise as surprise:
+            surprises.append(str(surprise))
+        await heal_and_read(world, nemesis)
+
+    world.play(whole_run())
+    return Outcome(
+        seed,
+        world.history,
+        judge(world.history),
+        world.logged + world.ensemble.refusals,
+        "".join(surprises),
+    )

@@ -1,0 +1,162 @@
+"""One simulated cluster, wired together from a seed."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from chaos.history import FaultLanded, History, ReplicaBroke
+from chaos.sim.clients import Clients
+from chaos.sim.ensemble import Ensemble, Znode
+from chaos.sim.kernel import Kernel, Process, Spinning
+from chaos.sim.masters import Interference
+from chaos.sim.mesos import SimulatedMesos
+from chaos.sim.network import Network
+from chaos.sim.seat import ROOT, Seat
+from chaos.sim.zookeeper import SimulatedZooKeeper
+from chaos.witness import Witness
+from hasched.core.limits import Limits
+from hasched.local.mesos.model import Timings
+from hasched.replica.surroundings import Tuning
+from hasched.store.layout import Identity, Store
+from hasched.store.log import FRAGMENT_BYTES
+from hasched.store.zookeeper import Create, Operation, Put
+
+T = TypeVar("T")
+
+
+class Surprise(Exception):
+    pass
+
+
+def expect(holds: object, what: str) -> None:
+    if not holds:
+        raise Surprise(f"expected {what}")
+
+
+class World:
+    def __init__(self, seed: int, *, trace: Callable[[str], None] | None = None) -> None:
+        self.rng = rng = random.Random(seed)
+        self.kernel = Kernel()
+        self.history = History()
+        self.witness = Witness(self.history)
+        self.logged: Counter[str] = Counter()
+        self.interference = Interference()
+        self.network = Network(self.kernel, rng, rng.choice([0.0005, 0.002, 0.01]))
+        self.ensemble = Ensemble(self.kernel)
+        self.ensemble.observers.append(self._observe)
+        self.tuning = _tuning(rng)
+        self.mesos = SimulatedMesos(
+            self.kernel,
+            self.history,
+            self.witness,
+            seed=seed,
+            agents=rng.randint(2, 4),
+            timings=_timings(rng),
+        )
+        # The harness's own process, which holds the script and the clients.
+        self.process = Process(self.kernel, "clients", _reraise)
+        self.store = Store(SimulatedZooKeeper(self.ensemble, self.network, self.process), ROOT)
+        self.clients = Clients(self)
+        listed = rng.random() < 0.5
+        self.seats = [
+            Seat(self, name, rng.uniform(-1, 1), rng.randrange(3) if listed else None)
+            for name in "abc"
+        ]
+        self._trace = trace
+
+    @property
+    def leading(self) -> Seat | None:
+        """The replica that leads in the latest epoch, frozen or not."""
+        epoch = self.ensemble.tree[self.store.epoch].version
+        return next((s for s in self.seats if s.leader and s.leader.epoch == epoch), None)
+
+    def seat(self, name: str) -> Seat:
+        return next(seat for seat in self.seats if seat.name == name)
+
+    def play(self, script: Coroutine[Any, Any, object]) -> None:
+        """Runs the script to its end, and then ends every process."""
+        task = self.process.create_task(script)
+        try:
+            self.kernel.run(task.done)
+            task.result()
+        except Spinning as culprit:
+            self.history.add(ReplicaBroke(self.kernel.now, str(culprit), "its loop never waits"))
+        finally:
+            for process in (self.process, *(seat.process for seat in self.seats)):
+                process.kill()
+            self.kernel.run(lambda: True)
+
+    async def start(self) -> None:
+        await self.store.initialise(Identity("5107e000", "framework"))
+        for seat in self.seats:
+            seat.start()
+
+    async def until(self, what: str, condition: Callable[[], T | None], timeout_s: float = 60) -> T:
+        deadline = self.kernel.now + timeout_s
+        while not (found := condition()):
+            expect(self.kernel.now < deadline, f"{what} within {timeout_s:g} s")
+            await asyncio.sleep(0.02)
+        return found
+
+    def landed(self, fault: str, target: object = "", lasts_s: float = 0) -> None:
+        self.history.add(FaultLanded(self.kernel.now, fault, str(target), lasts_s))
+        self.note("fault", fault, {"target": target, "lasts_s": round(lasts_s, 2)})
+
+    def note(self, who: str, what: str, details: dict[str, Any]) -> None:
+        self.logged[what] += 1
+        for key in ("after", "reason", "cause"):
+            if key in details:
+                # A cause may begin with the URL of a master, which here is a digit.
+                self.logged[f"{what}: {str(details[key]).lstrip('012: ')}"] += 1
+        if self._trace:
+            pairs = " ".join(f"{key}={value}" for key, value in details.items())
+            self._trace(f"{self.kernel.now:9.4f} {who:<7} {what} {pairs}")
+
+    def _observe(self, operation: Operation, node: Znode | None) -> None:
+        now, zxid = self.kernel.now, self.ensemble.zxid
+        if isinstance(operation, Create) and operation.path.startswith(f"{ROOT}/log/"):
+            self.witness.entry(now, zxid, operation.data)
+            self.logged["commit of several entries"] += len(operation.data) > FRAGMENT_BYTES
+        elif isinstance(operation, Put) and operation.path == f"{ROOT}/epoch" and node:
+            self.witness.epoch(now, zxid, node.version, operation.data)
+
+
+def _tuning(rng: random.Random) -> Tuning:
+    """Limits are often tiny, so that slicing, eviction and compaction happen all the time."""
+    limits = Limits(
+        reviews_per_step=rng.choice([2, 10, 1_000]),
+        offers_per_step=rng.choice([1, 200]),
+        launches_per_step=rng.choice([1, 3, 500]),
+        evictions_per_step=rng.choice([1, 1_000]),
+        tasks_per_reconcile=rng.choice([2, 1_000]),
+        vacant_ranks_per_run=rng.choice([1, 1_000]),
+        versions_per_job=rng.choice([1, 10]),
+    )
+    return Tuning(
+        takeover_after_s=rng.choice([1.0, 1.0, 3.0]),
+        mesos_patience_s=rng.choice([3.0, 8.0]),
+        compact_after_bytes=rng.choice([10_000, 10_000, 100_000, 4_000_000]),
+        spare_entries=rng.choice([0, 0, 4]),
+        limits=limits,
+    )
+
+
+def _timings(rng: random.Random) -> Timings:
+    return Timings(
+        heartbeat_interval=3,
+        update_resend=rng.choice([1, 10]),
+        update_resend_limit=10,
+        unreachable_after=rng.choice([2, 4]),
+        agent_return_timeout=8,
+        master_session=rng.choice([0.5, 3]),
+        deposed_master_lingers=rng.choice([3, 10]),
+        agent_registration=rng.choice([0.05, 2]),
+        executor_start=rng.choice([0.01, 0.3]),
+        link_latency=rng.choice([0.001, 0.02]),
+    )
+
+
+def _reraise(error: BaseException) -> None:
+    raise error

@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from chaos.sim import command
+from chaos.sim.command import catch
+from chaos.sim.incidents import INCIDENTS
+from chaos.sim.planted import BUGS
+from chaos.sim.seeds import simulate
+
+
+def chaos(*arguments, **environment):
+    line = [sys.executable, "-m", "chaos", *arguments]
+    return subprocess.run(line, capture_output=True, text=True, env={**os.environ, **environment})
+
+
+@pytest.mark.parametrize("first", range(0, 100, 20))
+def test_random_faults_break_no_promise(first):
+    failures = {seed: simulate(seed).failures for seed in range(first, first + 20)}
+    assert {seed: found for seed, found in failures.items() if found} == {}
+
+
+@pytest.mark.parametrize("name", INCIDENTS)
+def test_incident(name):
+    assert [simulate(seed, INCIDENTS[name]).failures for seed in range(8)] == [[]] * 8
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_planted_bug_is_caught(name):
+    assert catch(BUGS[name]) is not None
+
+
+def test_a_seed_replays_exactly_in_another_process(tmp_path):
+    def replay(hash_seed):
+        path = tmp_path / hash_seed
+        arguments = ("sim", "--first-seed", "7", "--trace", "--history", str(path))
+        result = chaos(*arguments, PYTHONHASHSEED=hash_seed)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout, path.read_text()
+
+    trace, history = replay("1")
+    assert "leading" in trace
+    assert "TaskStarted" in history
+    assert replay("2") == (trace, history)
+
+
+def test_a_seed_does_not_depend_on_the_runs_before_it():
+    first = simulate(11).history.facts
+    simulate(12)
+    assert simulate(11).history.facts == first
+
+
+def test_a_failure_names_its_seed_and_how_to_replay_it():
+    with BUGS["launch before commit"]():
+        result = CliRunner().invoke(command.sim, ["--seeds", "1", "--first-seed", "5"])
+    assert result.exit_code == 1
+    assert "Replay: python -m chaos sim --first-seed 5 --trace" in result.output
+
+
+def test_a_long_run_fails_if_a_rare_branch_is_never_reached(monkeypatch):
+    monkeypatch.setattr(command, "SEEDS_FOR_EVERY_BRANCH", 1)
+    result = CliRunner().invoke(command.sim, ["--seeds", "1"])
+    assert result.exit_code == 1
+    assert "FAILED: no seed reached" in result.output
