@@ -9,7 +9,7 @@ DEFAULT_PORT = 2181
 # An empty or longer label makes the resolver raise an error that ends kazoo's thread.
 _LABEL = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,62}"
 _HOST = re.compile(
-    rf"(?P<name>{_LABEL}(\.{_LABEL})*\.?|\[[0-9A-Fa-f:]+\])(:(?P<port>[0-9]{1, 5}))?"
+    rf"(?P<name>{_LABEL}(\.{_LABEL})*\.?|\[[0-9A-Fa-f:]+\])(:(?P<port>[0-9]{{1,5}}))?"
 )
 _SEGMENT = re.compile(r"[A-Za-z0-9_.-]+")
 
