@@ -71,4 +71,5 @@ class Witness:
                 attempt = Attempt.FromString(change.record)
                 uuids = [uuid.hex() for uuid in attempt.update_uuids]
                 reason = Reason.Name(attempt.stop_reason).lower() if attempt.stop_reason else ""
+                reason = reason or ("abandoned" if attempt.reason == Reason.ABANDONED else "")
                 self._add(AttemptStored(at, attempt.id, attempt.agent_id, uuids, reason))

@@ -16,7 +16,7 @@ from hasched.core import requests, views
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.jobs import Jobs
-from hasched.core.lifecycle import OVER, UNREACHABLE, shown_state
+from hasched.core.lifecycle import LOST, OVER, UNREACHABLE, shown_state
 from hasched.core.pursuit import Pursuit
 from hasched.core.requests import Answer, Request
 from hasched.core.state import key_of
@@ -205,7 +205,11 @@ class Commands:
             hint = "" if attempt.state in OVER else "; `hasched kill` stops it"
             state = shown_state(attempt)
             raise Conflict(f"only an unreachable task can be abandoned, and this is {state}{hint}")
-        self._attempts.write_off(attempt, records.ABANDONED)
+        if attempt.reason == records.UNKNOWN_TO_MASTER:
+            # The master may be wrong, and then nothing would ever report on the task again.
+            attempt = edit(attempt)
+            attempt.lingering = True
+        self._attempts.end(attempt, LOST, records.ABANDONED)
         return HTTPStatus.OK, views.task_status(self._state.attempts.rows[task_id])
 
     def _set_paused(self, paused: bool) -> Outcome:

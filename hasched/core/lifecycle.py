@@ -59,7 +59,7 @@ def is_live(attempt: Attempt) -> bool:
 
 
 def must_die(attempt: Attempt) -> bool:
-    return bool(attempt.stop_reason) and is_live(attempt)
+    return attempt.lingering or (bool(attempt.stop_reason) and attempt.state not in OVER)
 
 
 def is_reprieved(attempt: Attempt, cluster: Cluster) -> bool:
