@@ -33,6 +33,7 @@ from hasched.store.zookeeper import (
 
 SESSION_TIMEOUT_S = 10.0
 REQUEST_TIMEOUT_S = 4.0
+HANDSHAKE_TIMEOUT_S = 1.0
 CLOSE_TIMEOUT_S = 1.0
 # kazoo blocks its caller at about 280 queued requests.
 MAX_IN_FLIGHT = 200
@@ -64,6 +65,8 @@ class KazooZooKeeper:
             connection_retry=KazooRetry(max_tries=-1, delay=0.05, backoff=1.5, max_delay=0.2),
         )
         self._in_flight = 0
+        self._handshake: tuple[object, float] | None = None  # its socket, and when first seen
+        self._handshake_patience_s = HANDSHAKE_TIMEOUT_S
         # kazoo keeps a set of watchers for each path, so one wrapper each stops them piling up.
         self._watchers: dict[Watch, Callable[[Any], None]] = {}
 
@@ -83,7 +86,7 @@ class KazooZooKeeper:
     async def connect(self, timeout_s: float) -> None:
         """Waits for the first connection."""
         deadline = self._loop.time() + timeout_s
-        while not self._client.connected:
+        while not self._is_connected():
             if self._loop.time() > deadline:
                 raise StoreError(f"no ZooKeeper at {self._hosts} answered in {timeout_s:g} s")
             await asyncio.sleep(0.01)
@@ -132,7 +135,7 @@ class KazooZooKeeper:
         future: asyncio.Future[T] = self._loop.create_future()
         # A caller that pipelines stops at the first error, and need not look at the others.
         future.add_done_callback(lambda done: done.cancelled() or done.exception())
-        if not self._client.connected or self._in_flight >= MAX_IN_FLIGHT:
+        if not self._is_connected() or self._in_flight >= MAX_IN_FLIGHT:
             future.set_exception(NoAnswer(f"no working connection to ZooKeeper at {self._hosts}"))
             return future
 
@@ -166,6 +169,19 @@ class KazooZooKeeper:
         overdue = self._loop.call_later(self._request_timeout_s, give_up)
         send().rawlink(report)
         return future
+
+    def _is_connected(self) -> bool:
+        """Also ends a handshake that hangs, as one with a server that is just starting can."""
+        if self._client.connected:
+            self._handshake, self._handshake_patience_s = None, HANDSHAKE_TIMEOUT_S
+            return True
+        now, current = self._loop.time(), self._client._connection._socket
+        if self._handshake is None or self._handshake[0] is not current:
+            self._handshake = (current, now)
+        elif now - self._handshake[1] > self._handshake_patience_s:
+            self._handshake_patience_s *= 2  # or a link that is merely slow would never connect
+            self._cut_connection()
+        return False
 
     def _watcher(self, watch: Watch | None) -> Callable[[Any], None] | None:
         if watch is None:

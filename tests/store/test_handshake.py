@@ -1,0 +1,25 @@
+import asyncio
+
+from hasched.store import kazoo_client
+from hasched.store.kazoo_client import KazooZooKeeper
+from hasched.store.zookeeper import StoreError
+
+
+def test_a_server_that_accepts_and_never_answers_is_dialled_again(monkeypatch):
+    # kazoo itself would now wait for longer than this test does.
+    monkeypatch.setattr(kazoo_client, "SESSION_TIMEOUT_S", 600)
+    connections = []
+
+    async def main():
+        server = await asyncio.start_server(lambda _, w: connections.append(w), "127.0.0.1", 0)
+        async with KazooZooKeeper(f"127.0.0.1:{server.sockets[0].getsockname()[1]}") as zk:
+            for _ in range(300):
+                try:
+                    await zk.connect(0.1)
+                except StoreError:
+                    if len(connections) > 1:
+                        break
+            server.close()
+
+    asyncio.run(main())
+    assert len(connections) > 1
