@@ -6,7 +6,7 @@ events -> core -> changed records -> one fenced commit -> effects
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 
 from hasched.core import events
 from hasched.core.context import Context
@@ -121,8 +121,11 @@ class Leader:
             self._successor = successor_start_id
             self._bell.ring()
 
-    async def run(self, roster: Roster) -> None:
-        """Returns after resigning. Otherwise it raises why the epoch ended, often Deposed."""
+    async def run(self, roster: Roster, watch: Callable[[], Coroutine[None, None, None]]) -> None:
+        """Returns after resigning. Otherwise it raises why the epoch ended, often Deposed.
+
+        `watch` runs beside the loop, and ends the epoch if it raises.
+        """
         try:
             # The epoch's first entry shows that the log was read to its end.
             await self._log.append(self._fence, Batch())
@@ -131,6 +134,7 @@ class Leader:
                 tasks.create_task(self._subscription.run())
                 tasks.create_task(self._schedule(roster))
                 tasks.create_task(self._compact())
+                tasks.create_task(watch())
         except ExceptionGroup as group:
             if not isinstance(cause := group.exceptions[0], _Resigned):
                 raise cause from None

@@ -185,22 +185,20 @@ class Replica:
         self.leader = Leader(self.surroundings, self.log, self._election, survey.epoch, node)
         self.trouble = None
         self._announce()
-        watching = asyncio.create_task(self._watch_candidates())
         try:
-            await self.leader.run(self.roster)
+            await self.leader.run(self.roster, self._watch_candidates)
             self._logger.info("handed over", epoch=survey.epoch)
         finally:
-            watching.cancel()
             self.leader = None
             self._announce()
 
     async def _watch_candidates(self) -> None:
-        """While leading, the survey only serves the roster and the cluster's status."""
+        """For the roster, and to notice a new store, whose epoch the fence might take for ours."""
         while True:
             self._survey_due.take()
             try:
                 await self._look()
-            except (NoAnswer, StoreError, Overtaken):
+            except (NoAnswer, StoreError):
                 await asyncio.sleep(SURVEY_EVERY_S)
             else:
                 await self._bell.wait()
