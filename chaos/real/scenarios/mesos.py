@@ -57,6 +57,7 @@ def master_links(stage: Stage) -> None:
         stage.work(3)
     with stage.replies_lost(stage.leader().mesos):
         stage.work(2)
+    stage.work(1)
     stage.cut(stage.leader().mesos)
     stage.work(1)
 
@@ -68,11 +69,11 @@ def swallow_master(stage: Stage) -> None:
     with stage.partitioned(leader.mesos):
         stage.submit("after", seconds=0)
         stage.succeeds("after")
-    with stage.holding("SUBSCRIBED", then="cut") as answer:
-        stage.cut(stage.leader().mesos)
-        with stage.partitioned(answer.wait().mesos):
-            stage.submit("before", seconds=0)
-            stage.succeeds("before")
+    leader = stage.leader()
+    with stage.partitioned(leader.mesos):
+        stage.cut(leader.mesos)  # so that it must subscribe again
+        stage.submit("before", seconds=0)
+        stage.succeeds("before")
 
 
 @scenario
