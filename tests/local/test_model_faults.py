@@ -171,6 +171,17 @@ def test_a_new_master_gives_up_on_an_agent_that_never_returns():
     assert s.reconcile("t", s.agent_id) == UNREACHABLE
 
 
+def test_a_new_agent_ignores_a_launch_that_was_meant_for_the_old_one():
+    s = Scenario()
+    s.subscribe()
+    s.host.power_off(lose_id=True)
+    s.host.delay(1)
+    s.host.start()
+    s.launch()
+    s.wait(3)
+    assert [seen.split()[0] for seen in s.seen()] == ["LOST", "FAILURE"]
+
+
 def test_gone_is_wrong_when_a_launch_crosses_a_registration():
     s = Scenario()
     s.subscribe()

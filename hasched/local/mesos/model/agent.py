@@ -134,6 +134,8 @@ class Agent:
 
     def _launch(self, launch: messages.Launch) -> None:
         """Even an agent that is not registered obeys its master here."""
+        if launch.task.agent_id.value != self.info.id:
+            return  # It was meant for the agent that had this address before.
         task = _Task(launch.framework, launch.task.task_id.value, launch.resources)
         if (launch.framework.id, task.id) in self._tasks:
             return  # The master lost track of it, and will now hear of it from its updates.
