@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTO_OUT ?= .
 
-.PHONY: test demo setup zookeeper lint proto proto-check
+.PHONY: test demo setup zookeeper spin lint proto proto-check
 
-test: setup lint
+test: setup spin lint
 	$(BIN)/pytest -n 3 --dist worksteal
 
 demo: setup
@@ -17,8 +17,8 @@ setup: .venv/installed zookeeper
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
-zookeeper: .venv/installed
-	@deploy/install-zookeeper $(BIN)/python
+zookeeper spin: .venv/installed
+	@deploy/install-missing $@ $(BIN)/python
 
 lint: proto-check
 	$(BIN)/ruff check .
