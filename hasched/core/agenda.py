@@ -28,6 +28,10 @@ class AttemptSubject(NamedTuple):
 
 Subject = JobSubject | RankSubject | AttemptSubject
 
+# Sweeps seldom find anything to do, so they take a few milliseconds and then leave the loop free.
+SWEEP_SLICE = 250
+SWEEP_PAUSE_S = 0.01
+
 
 class Agenda:
     def __init__(self) -> None:
@@ -36,13 +40,24 @@ class Agenda:
         self._earliest: dict[Subject, float] = {}
         self._timers_set = 0
         self._sweeps: deque[Iterator[Subject]] = deque()
+        self._sweep_at = -math.inf
 
     @property
-    def busy(self) -> bool:
-        return bool(self._due or self._sweeps)
+    def has_due(self) -> bool:
+        return bool(self._due)
 
     @property
-    def next_timer(self) -> float:
+    def is_sweeping(self) -> bool:
+        return bool(self._sweeps)
+
+    @property
+    def next_deadline(self) -> float:
+        if self._due:
+            return -math.inf
+        return min(self._next_timer, self._sweep_at if self._sweeps else math.inf)
+
+    @property
+    def _next_timer(self) -> float:
         return self._timers[0][0] if self._timers else math.inf
 
     def add(self, subject: Subject) -> None:
@@ -61,17 +76,20 @@ class Agenda:
 
     def take(self, now: float, most: int) -> Iterator[Subject]:
         """Also yields what is added along the way."""
+        slice_left = SWEEP_SLICE
         for _ in range(most):
             if self._due:
                 yield self._due.popitem(last=False)[0]
-            elif self.next_timer <= now:
+            elif self._next_timer <= now:
                 when, _, subject = heapq.heappop(self._timers)
                 if self._earliest.get(subject) == when:
                     del self._earliest[subject]
                     yield subject
-            elif not self._sweeps:
+            elif not self._sweeps or now < self._sweep_at:
                 return
             elif (swept := next(self._sweeps[0], None)) is None:
                 self._sweeps.popleft()
             else:
+                if (slice_left := slice_left - 1) == 0:
+                    self._sweep_at = now + SWEEP_PAUSE_S
                 yield swept

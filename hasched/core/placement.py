@@ -30,10 +30,11 @@ class Placement:
         self._offers: dict[str, tuple[Offer, float]] = {}  # with the time each came
         self._launches_made = 0
         self._launches_left = 0
+        self._next_deadline = math.inf
 
     @property
-    def has_offers(self) -> bool:
-        return bool(self._offers)
+    def next_deadline(self) -> float:
+        return self._next_deadline if self._offers else math.inf
 
     def offered(self, offer: Offer) -> None:
         self._offers[offer.id] = (offer, self._context.now)
@@ -51,9 +52,15 @@ class Placement:
             return
         accepts = self._place([offer for offer, _ in batch], subscription)
         context.effects.calls.extend(accepts.values())
-        held_since = context.now - MAX_HOLD_S if context.agenda.busy else math.inf
+        agenda, has_more = context.agenda, len(self._offers) > len(batch)
         if self._launches_left == 0:
             held_since = -math.inf
+        elif agenda.has_due or (agenda.is_sweeping and not has_more):
+            held_since = context.now - MAX_HOLD_S
+        else:
+            held_since = math.inf
+        # Offers that are held for the agenda's sake are looked at again when it next moves.
+        self._next_deadline = -math.inf if has_more or not self._launches_left else math.inf
         declined = [o.id for o, came in batch if o.id not in accepts and came <= held_since]
         if declined:
             context.effects.calls.append(Decline(declined, REFUSE_S))

@@ -14,6 +14,7 @@ from hasched.core.effects import Reconcile
 from hasched.core.lifecycle import is_live
 
 ROUND_INTERVAL_S = 600.0
+HEAD_START_S = 0.1
 BATCH_WAIT_S = 0.5  # the next batch goes after this, or once this one has been answered
 FIRST_RETRY_S = 1.0
 LAST_RETRY_S = 15.0
@@ -36,7 +37,14 @@ class Reconciliation:
         may_go_on = not self._batch and (self._to_ask or not self._unanswered)
         return -math.inf if self._in_round and may_go_on else self._next_at
 
-    def begin(self) -> None:
+    def stream_changed(self) -> None:
+        """A round of many batches gives the stream's first offers a head start."""
+        is_large = len(self._context.state.attempts.rows) > self._context.limits.tasks_per_reconcile
+        self._in_round = False
+        self._next_at = self._context.now + (HEAD_START_S if is_large else 0)
+        self._extra.clear()
+
+    def _begin(self) -> None:
         """A round under way keeps its place; the tasks that it has covered go to its end."""
         index = self._context.state.index
         live = (job.live for job in index.jobs.values())
@@ -44,7 +52,6 @@ class Reconciliation:
         self._unanswered = dict.fromkeys(order)
         self._to_ask = deque(self._unanswered)
         self._batch.clear()
-        self._extra.clear()
         self._in_round = True
         self._retry_s = FIRST_RETRY_S
 
@@ -66,7 +73,7 @@ class Reconciliation:
     def _advance(self) -> list[tuple[str, str]]:
         now = self._context.now
         if not self._in_round:
-            self.begin()
+            self._begin()
         if not self._unanswered:
             self._context.effects.calls.append(Reconcile([]))
             self._context.note("reconciled with Mesos")

@@ -9,7 +9,6 @@ The caller's duties, on which every promise rests:
 - Step again at `next_deadline`, events or not.
 """
 
-import math
 from collections.abc import Iterable
 
 from hasched.core import events
@@ -56,13 +55,10 @@ class Scheduler:
     @property
     def next_deadline(self) -> float:
         agenda = self.context.agenda
-        if agenda.busy or self._placement.has_offers:
-            return -math.inf
         if self.context.subscription is None:
-            return agenda.next_timer
-        return min(
-            agenda.next_timer, self._demand.next_deadline, self._reconciliation.next_deadline
-        )
+            return agenda.next_deadline
+        parts = (agenda, self._placement, self._demand, self._reconciliation)
+        return min(part.next_deadline for part in parts)
 
     def step(self, now: float, inbox: Iterable[Event]) -> Effects:
         context = self.context
@@ -97,7 +93,7 @@ class Scheduler:
                 self._absences.master_confirmed(ticket)
             case events.Subscribed():
                 self._change_stream(event)
-                self._reconciliation.begin()
+                self._reconciliation.stream_changed()
                 self._pursuit.renew(list(self.context.state.index.unsettled))
             case events.Unsubscribed():
                 self._change_stream(None)

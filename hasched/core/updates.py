@@ -51,6 +51,8 @@ class Updates:
             self._absences.forget(old.id)
         elif self._absences.weigh(old):
             return
+        if not update.uuid and update.report is Report.RUNNING and old.state == RUNNING:
+            return  # nearly every answer of a reconciliation
         attempt = edit(old)
         if update.uuid:
             attempt.update_uuids.append(update.uuid)

@@ -3,6 +3,7 @@
 from hasched.core import requests
 from hasched.core.effects import Reconcile
 from hasched.core.events import Report
+from hasched.core.reconciliation import HEAD_START_S
 from tests.core.driver import Cluster, batch, service
 
 IMPLICIT = Reconcile([])
@@ -40,6 +41,8 @@ def test_the_next_batch_waits_for_answers_or_for_half_a_second():
     cluster = Cluster(tasks_per_reconcile=2)
     tasks = cluster.start(service(instances=6))
     cluster.fail_over()
+    assert cluster.questions() == []  # the first offers go ahead of a large round
+    cluster.wait(HEAD_START_S)
     assert cluster.questions() == tasks[:2]
     cluster.report(Report.RUNNING, *tasks[:2], from_master=True)
     assert cluster.questions() == tasks[2:4]
@@ -60,9 +63,11 @@ def test_a_round_over_10000_tasks_survives_new_subscriptions_and_writes_nothing(
 
     asked = []
     for _ in range(3):
+        cluster.wait(HEAD_START_S)
         [call] = cluster.take(Reconcile)
         asked += [task for task, _ in call.tasks]
         cluster.subscribe()
+    cluster.wait(HEAD_START_S)
     while (calls := cluster.take(Reconcile)) != [IMPLICIT]:
         [call] = calls
         assert len(call.tasks) == 1000
