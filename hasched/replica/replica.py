@@ -139,16 +139,10 @@ class Replica:
             raise Overtaken(self.surroundings.store.meta)
         previous, self.survey = self.survey, survey
         self.roster.follow(c for c in survey.candidates.values() if c.start_id != self._me.start_id)
-        if not previous or (previous.epoch, previous.candidates) != (
-            survey.epoch,
-            survey.candidates,
-        ):
+        is_new_epoch = not previous or previous.epoch != survey.epoch
+        if is_new_epoch or (previous and previous.candidates != survey.candidates):
             self._announce()
-        if (
-            survey.leader
-            and survey.leader != self._me
-            and (not previous or previous.epoch != survey.epoch)
-        ):
+        if is_new_epoch and survey.leader and survey.leader != self._me:
             self._logger.info("standing by", leader=survey.leader.name, epoch=survey.epoch)
         return survey
 

@@ -3,6 +3,7 @@
 Leading means having raised the epoch, and nothing else. Candidate nodes only say who may try.
 """
 
+import asyncio
 import contextlib
 from dataclasses import dataclass, replace
 
@@ -41,21 +42,30 @@ class Election:
     async def survey(self, watch: Watch, beat_watch: Watch | None = None) -> Survey:
         """`watch` is set on the epoch and the candidates."""
         store = self._store
-        term, epoch = await store.read(Term, store.epoch, watch)
-        nodes = await store.zk.children(store.candidates, watch)
-        if nodes is None:
+        # Sent together and in this order, they cost one round trip.
+        (term, epoch), candidates, (beat, beat_version) = await asyncio.gather(
+            store.read(Term, store.epoch, watch),
+            self._read_candidates(watch),
+            store.read(Beat, store.beat, beat_watch),
+        )
+        if term.store_id != self._store_id:
+            # Another store numbers its candidates afresh.
+            self._known, self._store_id = {}, term.store_id
+            candidates = await self._read_candidates(watch)
+        return Survey(epoch, term, candidates, beat, beat_version)
+
+    async def _read_candidates(self, watch: Watch) -> dict[str, Candidate]:
+        store = self._store
+        if (nodes := await store.zk.children(store.candidates, watch)) is None:
             raise await store.missing(store.candidates)
-        # A candidate node never changes, so is read once.
-        known = self._known if term.store_id == self._store_id else {}
         candidates = {}
         for node in sorted(nodes):
-            if node in known:
-                candidates[node] = known[node]
+            if node in self._known:  # a candidate node never changes
+                candidates[node] = self._known[node]
             elif found := await store.zk.get(self._path(node)):
                 candidates[node] = unseal(Candidate, self._path(node), found.data)
-        self._known, self._store_id = candidates, term.store_id
-        beat, beat_version = await store.read(Beat, store.beat, beat_watch)
-        return Survey(epoch, term, candidates, beat, beat_version)
+        self._known = candidates
+        return candidates
 
     async def with_latest_beat(self, survey: Survey, watch: Watch) -> Survey:
         beat, version = await self._store.read(Beat, self._store.beat, watch)

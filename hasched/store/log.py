@@ -9,6 +9,7 @@ The epoch check alone does not keep the log whole. These rules, with those of `c
 - A new leader raises the epoch first, then reads to the end, and only then appends.
 """
 
+import asyncio
 from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
@@ -135,6 +136,7 @@ class Log:
                 if (node := await reply) is None:
                     raise Overtaken(path)
                 self.state.apply(unseal(Batch, path, node.data))
+                await asyncio.sleep(0)  # the replies are in already, so nothing else would yield
 
     def _replay(self, data: bytes) -> None:
         number = self.position + 1
