@@ -1,5 +1,6 @@
 """`python -m chaos sim` and `python -m chaos planted`."""
 
+import gc
 import os
 import sys
 import traceback
@@ -34,6 +35,11 @@ class Summary:
 
 def _script(incident: str | None) -> Script:
     return INCIDENTS[incident] if incident else random_script
+
+
+def _collect_rarely() -> None:
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def summarise(incident: str | None, seed: int) -> Summary:
@@ -86,7 +92,9 @@ def sim(
         click.echo("\n".join(outcome.failures) or "Every promise held.")
         sys.exit(bool(outcome.failures))
     failed, branches, totals = 0, Counter[str](), Counter[str]()
-    with ProcessPoolExecutor(min(jobs or os.cpu_count() or 1, seeds)) as pool:
+    with ProcessPoolExecutor(
+        min(jobs or os.cpu_count() or 1, seeds), initializer=_collect_rarely
+    ) as pool:
         chosen = range(first_seed, first_seed + seeds)
         for done, summary in enumerate(
             pool.map(partial(summarise, incident), chosen, chunksize=5), 1
