@@ -19,6 +19,8 @@ from hasched.local.mesos import (
     ZOOKEEPER_ROOT,
     parse_agent_resources,
 )
+from hasched.local.mesos.model import Resources
+from hasched.local.mesos.server.tally import Tally
 from hasched.local.ports import LOOPBACK, lease_remembered_port
 from hasched.local.processes import Daemon, descendants, kill_trees, wait_for
 
@@ -52,7 +54,7 @@ class LocalMesos(ABC):
         self.directory = directory.absolute()
         self.master_urls: list[str] = []
         self._resources = resources
-        self._shares = parse_agent_resources(resources).share_ports(agents)
+        self._shares = self._share(parse_agent_resources(resources), agents)
         self._master_count = masters
         self._zk = zk
         self._agents: dict[str, int] = {}
@@ -120,6 +122,9 @@ class LocalMesos(ABC):
     def teardown(self, framework_id: str) -> None:
         _post(f"{self.leading_master()}/teardown", {"frameworkId": framework_id})
 
+    def _share(self, resources: Resources, agents: int) -> list[Resources]:
+        return resources.share_ports(agents)
+
     def _index(self, agent_id: str) -> int:
         if agent_id not in self._agents:
             raise NotFound(f"There is no agent {agent_id}.")
@@ -183,6 +188,7 @@ def _post(url: str, form: dict[str, str] | None = None) -> None:
 
 class StandInMesos(LocalMesos):
     control_url: str
+    _flags: tuple[str, ...] = ()
 
     def inject(self, fault: str) -> None:
         """Any fault of the control route, such as "agents/0/partition"."""
@@ -197,6 +203,7 @@ class StandInMesos(LocalMesos):
             *(f"--masters={self._master_count}", f"--agents={len(self._shares)}"),
             f"--resources={self._resources}",
             *([f"--zk={self._zk}"] if self._zk else []),
+            *self._flags,
         ]
         self._server = Daemon("The Mesos stand-in", command, self.directory / "stand-in.log")
         self._cleanup.callback(self._server.terminate)
@@ -234,6 +241,18 @@ class StandInMesos(LocalMesos):
     def _destroy_agent(self, index: int) -> None:
         self.inject(f"agents/{index}/stop")
         self.inject(f"agents/{index}/power-off")
+
+
+class PretendMesos(StandInMesos):
+    """The stand-in with tasks that start no process, on any number of agents."""
+
+    _flags = ("--pretend",)
+
+    def tally(self) -> Tally:
+        return Tally(**self._wait(lambda: document_at(f"{self.control_url}/tally"), "the tally"))
+
+    def _share(self, resources: Resources, agents: int) -> list[Resources]:
+        return [resources] * agents
 
 
 class RealMesos(LocalMesos):

@@ -74,7 +74,9 @@ def main(
 
 
 async def _serve(settings: Settings) -> None:
-    gc.set_threshold(50_000)  # By default, it would scan a large cluster's tasks over and over.
+    if settings.pretend:
+        # A scan of 100,000 tasks would pass for a scheduler's delay, and they leave no cycles.
+        gc.disable()
     serving = asyncio.create_task(StandIn(settings).run())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)

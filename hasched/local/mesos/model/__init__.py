@@ -5,6 +5,7 @@ Drivers start from `Datacenter`.
 
 from hasched.local.mesos.model.datacenter import Datacenter
 from hasched.local.mesos.model.host import AgentSpec, Host
+from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import (
     Answer,
     Answered,
@@ -32,6 +33,7 @@ __all__ = [
     "LeaderChanged",
     "Life",
     "MasterChanged",
+    "Observer",
     "Output",
     "Resources",
     "SavedTask",

@@ -7,10 +7,11 @@ Mesos's fair shares.
 import heapq
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
-from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.resources import NOTHING, Resources, Spans
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Event
@@ -36,7 +37,8 @@ class _Bidder:
         has_gpus = "gpus" in agent.info.resources.scalars
         if has_gpus and Capability.GPU_RESOURCES not in self.framework.profile.can:
             return False
-        return not any(agent.free in refused for refused, _ in self.filters.get(agent.info.id, ()))
+        filters = self.filters.get(agent.info.id)
+        return not (filters and any(agent.free in refused for refused, _ in filters))
 
     def expire_filters(self, now: float) -> OrderedIds:
         """Returns the agents that lost a filter."""
@@ -62,6 +64,7 @@ class Allocator:
         self._changed: OrderedIds = {}
         self._ticking = False
         self._round_is_due = False
+        self._withholding = False
 
     def activate(self, agent: Agent) -> None:
         self._active[agent.info.id] = agent
@@ -71,6 +74,17 @@ class Allocator:
     def deactivate(self, agent: Agent) -> None:
         self._active.pop(agent.info.id, None)
         self._with_free.pop(agent.info.id, None)
+        self._rescind_offers(agent)
+
+    def withhold(self) -> None:
+        self._withholding = True
+        for agent in self._active.values():
+            self._rescind_offers(agent)
+
+    def stop_withholding(self) -> None:
+        self._withholding = False
+
+    def _rescind_offers(self, agent: Agent) -> None:
         for offer in list(agent.offers.values()):
             self.withdraw(offer)
             offer_id = mesos.OfferID(value=offer.id)
@@ -139,6 +153,8 @@ class Allocator:
 
     def _allocate(self) -> None:
         self._round_is_due = False
+        if self._withholding:
+            return
         events: dict[Framework, Event] = {}
         changed, self._changed = self._changed, {}
         for agent_id in changed:
@@ -151,6 +167,7 @@ class Allocator:
                 _describe(self._offer(bidder, agent), events[bidder.framework].offers.offers.add())
         for framework, event in events.items():
             framework.send(event)
+            self._world.observer.offered()
 
     def _offer(self, bidder: _Bidder, agent: Agent) -> Offer:
         framework = bidder.framework
@@ -168,19 +185,41 @@ def _worth_offering(free: Resources) -> bool:
 
 
 def _describe(offer: Offer, message: mesos.Offer) -> None:
-    agent = offer.agent.info
-    message.id.value = offer.id
-    message.framework_id.value = offer.framework.id
-    message.agent_id.value = agent.id
-    message.hostname = agent.hostname
-    message.allocation_info.role = offer.role
-    message.url.scheme = "http"
-    message.url.path = "/slave(1)"
-    address = message.url.address
-    address.hostname, address.ip, address.port = agent.hostname, "127.0.0.1", agent.port
-    offer.resources.add_to(message)
+    """From remembered parts, since one REVIVE can call for an offer of every agent."""
+    agent, resources = offer.agent.info, offer.resources
     older_form = Capability.RESERVATION_REFINEMENT not in offer.framework.profile.can
-    for resource in message.resources:
-        resource.allocation_info.role = offer.role
+    amounts = tuple(resources.scalars.items()), tuple(resources.ranges.items())
+    message.MergeFromString(
+        _origin(offer.framework.id, agent.id, agent.hostname, agent.port)
+        + _contents(*amounts, offer.role, older_form)
+    )
+    message.id.value = offer.id
+
+
+@lru_cache(maxsize=50_000)
+def _origin(framework_id: str, agent_id: str, hostname: str, port: int) -> bytes:
+    part = mesos.Offer(hostname=hostname)
+    part.framework_id.value = framework_id
+    part.agent_id.value = agent_id
+    part.url.scheme = "http"
+    part.url.path = "/slave(1)"
+    address = part.url.address
+    address.hostname, address.ip, address.port = hostname, "127.0.0.1", port
+    return part.SerializePartialToString()
+
+
+@lru_cache(maxsize=1_000)
+def _contents(
+    scalars: tuple[tuple[str, int], ...],
+    ranges: tuple[tuple[str, Spans], ...],
+    role: str,
+    older_form: bool,
+) -> bytes:
+    part = mesos.Offer()
+    part.allocation_info.role = role
+    Resources(dict(scalars), dict(ranges)).add_to(part)
+    for resource in part.resources:
+        resource.allocation_info.role = role
         if older_form:
             resource.role = "*"
+    return part.SerializePartialToString()

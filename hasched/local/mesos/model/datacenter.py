@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from hasched.local.mesos.model.executor import Processes
 from hasched.local.mesos.model.host import AgentSpec, Host
+from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
 from hasched.local.mesos.model.quorum import Quorum, Seat
 from hasched.local.mesos.model.records import Registry
@@ -32,8 +33,10 @@ class Datacenter:
         timings: Timings | None = None,
         pretend: bool = False,
         checkpoints: bool = False,
+        observer: Observer | None = None,
     ) -> None:
         self._world = world = World(now, seed, timings or Timings())
+        world.observer = observer or world.observer
         self._processes = Processes(world, pretend=pretend)
         registry = Registry(admitted={spec.agent_id: None for spec in agents if spec.agent_id})
         self._quorum = Quorum(world, master_ports, registry, self._announce_master)
@@ -87,6 +90,12 @@ class Datacenter:
         if master is None or master.process.life is not Life.RUNNING:
             return False
         return master.teardown(framework_id)
+
+    def withhold_offers(self) -> bool:
+        """Rescind all offers, and make none until the next SUBSCRIBE. False if no master serves."""
+        if master := self._quorum.serving:
+            master.process.run(master.allocator.withhold)
+        return master is not None
 
     def _announce_master(self) -> None:
         for host in self.hosts:

@@ -65,6 +65,7 @@ class Master:
                 asked = [(task.task_id.value, task.agent_id.value) for task in call.reconcile.tasks]
                 for task_id, agent_id in asked or [(task_id, "") for task_id in framework.tasks]:
                     self.roster.reconcile(framework, task_id, agent_id)
+                    self._world.observer.reconciled(task_id)
             case Call.TEARDOWN:
                 self.teardown(framework.id)
 
@@ -87,6 +88,8 @@ class Master:
         self.allocator.dismiss(framework)
         framework.profile, framework.stream_id = profile, stream_id
         framework.subscriptions += 1
+        self._world.observer.subscribed(framework.tasks)
+        self.allocator.stop_withholding()
         self._greet(framework, stream_id)
         wanted = [role for role in profile.roles if role not in subscribe.suppressed_roles]
         self.allocator.revive(framework, wanted)
@@ -185,6 +188,7 @@ class Master:
                 own_copy = TaskInfo()  # Or the task would keep the whole call in memory.
                 own_copy.CopyFrom(task)
                 agent.send(messages.Launch(framework.profile, own_copy, resources))
+                self._world.observer.launched(task_id)
                 return available - resources
         _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, problem)
         return available
@@ -208,7 +212,8 @@ class Master:
         task_id, uuid = acknowledge.task_id.value, acknowledge.uuid
         task = agent.tasks.get((framework.id, task_id))
         if task is None or task.update_uuid == uuid:
-            framework.unacknowledged.pop(task_id, None)
+            if framework.unacknowledged.pop(task_id, None) and task:
+                self._world.observer.acknowledged(task_id, task.state)
             if task and task.state in TERMINAL:
                 self.roster.remove_task(task)
         agent.send(messages.Acknowledge(framework.id, task_id, uuid))

@@ -10,6 +10,7 @@ from itertools import count
 from typing import TypeVarTuple
 from uuid import UUID
 
+from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
 
 Args = TypeVarTuple("Args")
@@ -51,6 +52,7 @@ class World:
         self.timings = timings
         self.random = random.Random(seed)
         self.outputs: list[Output] = []
+        self.observer = Observer()
         self._serials = count(1)
         self._agenda: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
 

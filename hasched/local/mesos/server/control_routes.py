@@ -1,14 +1,21 @@
-"""The stand-in's own routes, for faults: POST /masters/N/FAULT and POST /agents/N/FAULT."""
+"""The stand-in's own routes, for faults and for measuring.
+
+POST /masters/N/FAULT and POST /agents/N/FAULT inject faults. POST /offers/withhold stops all offers
+until the next SUBSCRIBE. GET /tally counts and times the work on pretended tasks.
+"""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import partial
 from typing import TypeVar
 
 from hasched.local.mesos.model import Datacenter, Host, Seat
 from hasched.local.mesos.server.http import Request, Response, document, only, text
+from hasched.local.mesos.server.tally import Tally
 
 Target = TypeVar("Target")
 
+_ROUTES = "GET / and /tally, and POST /masters/N/FAULT, /agents/N/FAULT and /offers/withhold"
 _MASTER_FAULTS: Mapping[str, Callable[[Seat], None]] = {
     "kill": Seat.kill,
     "start": Seat.start,
@@ -31,19 +38,23 @@ _AGENT_FAULTS: Mapping[str, Callable[[Host], None]] = {
 }
 
 
-def handle(model: Datacenter, request: Request) -> Response:
+def handle(model: Datacenter, tally: Tally | None, request: Request) -> Response:
     match request.path.strip("/").split("/"):
         case [""]:
             return document(_overview(model))
-        case ["masters" | "agents", _, _] if request.method != "POST":
+        case ["tally"]:
+            return document(asdict(tally)) if tally else text(404, "The tally needs --pretend")
+        case ["masters" | "agents", _, _] | ["offers", "withhold"] if request.method != "POST":
             return only("POST")
+        case ["offers", "withhold"]:
+            return Response(200) if model.withhold_offers() else text(503, "No master serves")
         case ["masters", name, fault]:
             masters = {str(seat.index): seat for seat in model.masters}
             return _inject("master", masters, name, _MASTER_FAULTS, fault)
         case ["agents", name, fault]:
             hosts = {key: host for host in model.hosts for key in (str(host.index), host.agent_id)}
             return _inject("agent", hosts, name, _AGENT_FAULTS, fault)
-    return text(404, "The routes are GET /, POST /masters/N/FAULT and POST /agents/N/FAULT")
+    return text(404, f"The routes are {_ROUTES}")
 
 
 def _inject(

@@ -19,6 +19,7 @@ from hasched.local.mesos.server.http import Connection, Listener, Request, Respo
 from hasched.local.mesos.server.master_routes import MasterRoutes, Streams
 from hasched.local.mesos.server.publisher import Publisher
 from hasched.local.mesos.server.runner import Runner
+from hasched.local.mesos.server.tally import Teller
 from hasched.local.ports import PortLease, lease_remembered_port
 from hasched.store.kazoo_client import KazooZooKeeper
 
@@ -45,6 +46,8 @@ class StandIn:
         self._cleanup = AsyncExitStack()
         self._disks: list[AgentDisk] = []
         self._streams = Streams()
+        # It remembers every task, which only a measurement is worth.
+        self._teller = Teller() if settings.pretend else None
         self._publisher: Publisher | None = None
         self._wake = asyncio.Event()
         self._alarm: asyncio.TimerHandle | None = None
@@ -76,6 +79,7 @@ class StandIn:
             timings=settings.timings,
             pretend=settings.pretend,
             checkpoints=not settings.pretend,
+            observer=self._teller,
         )
         self._save_agent_ids()
         self._runner = Runner(self._process_exited)
@@ -149,7 +153,8 @@ class StandIn:
         self._touch().process_exited(process, returncode)
 
     def _serve_control(self, request: Request, _: Connection) -> Response:
-        response = control_routes.handle(self._touch(), request)
+        tally = self._teller.tally if self._teller else None
+        response = control_routes.handle(self._touch(), tally, request)
         # At once, or a request that is already on its way could reach a master that is down.
         for seat, listener in zip(self._model.masters, self._masters, strict=True):
             listener.stalled |= seat.life is not Life.RUNNING
