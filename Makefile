@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTO_OUT ?= .
 
-.PHONY: test demo setup zookeeper spin lint proto proto-check
+.PHONY: test demo bench setup zookeeper spin lint proto proto-check
 
 test: setup spin lint
 	$(BIN)/pytest -n 3 --dist worksteal
 
 demo: setup
 	$(BIN)/python -m chaos.demo
+
+bench: setup
+	@bench/install-pymesos $(BIN)/python .venv/pymesos || echo 'Going on without pymesos.'
+	$(BIN)/python -m bench $(BENCH)
 
 setup: .venv/installed zookeeper
 

@@ -1,0 +1,1 @@
+"""Measures hasched against its targets, side by side with two other schedulers."""

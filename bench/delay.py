@@ -1,0 +1,50 @@
+"""A loopback relay that makes each round trip longer: `python -m bench.delay PORT TARGET SECONDS`.
+
+It adds latency and takes no bandwidth away. It uses threads, since an event loop rounds its
+timers up to a whole millisecond.
+"""
+
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from queue import SimpleQueue
+
+from hasched.local.ports import LOOPBACK
+
+# When to pass the bytes on. No bytes mark the end.
+Parcels = SimpleQueue[tuple[float, bytes]]
+
+
+def _receive(source: socket.socket, parcels: Parcels, delay_s: float) -> None:
+    with suppress(OSError):
+        while data := source.recv(1 << 20):
+            parcels.put((time.monotonic() + delay_s, data))
+    parcels.put((0, b""))
+
+
+def _deliver(parcels: Parcels, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while (parcel := parcels.get())[1]:
+            if (early_s := parcel[0] - time.monotonic()) > 0:
+                time.sleep(early_s)
+            sink.sendall(parcel[1])
+        sink.shutdown(socket.SHUT_RDWR)
+
+
+def main(port: int, target_port: int, delay_s: float) -> None:
+    with socket.create_server((LOOPBACK, port)) as listener:
+        print("Listening", flush=True)
+        while True:
+            client = listener.accept()[0]
+            server = socket.create_connection((LOOPBACK, target_port))
+            for source, sink, seconds in ((client, server, delay_s), (server, client, 0)):
+                sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                parcels = Parcels()
+                threading.Thread(target=_receive, args=(source, parcels, seconds)).start()
+                threading.Thread(target=_deliver, args=(parcels, sink)).start()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

@@ -1,0 +1,67 @@
+"""One run of the benchmark: it sets clusters up, and lets rows share them and their results.
+
+Only one cluster is up at a time, so that none takes CPU from another.
+"""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from bench.contenders import Contender, Hasched
+from bench.scale import TASKS_PER_AGENT, Scale
+from bench.testbed import Testbed
+
+C = TypeVar("C", bound=Contender)
+
+
+class Lab:
+    def __init__(self, scale: Scale, out: Path, *, profile: bool = False) -> None:
+        self.scale = scale
+        self._out = out
+        self._profile = profile
+        self._cleanup = ExitStack()
+        self.directory = out  # that of the latest cluster
+        self._latest: tuple[Contender, float] | None = None  # with its delay
+
+    def fresh(self, kind: Callable[[Testbed], C], room_for: int, delay_s: float = 0) -> C:
+        """A new cluster with no tasks, and agents for `room_for` live ones."""
+        self.close()
+        logs = self._out / "logs"
+        logs.mkdir(exist_ok=True)
+        directory = self.directory = Path(
+            tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir=logs)
+        )
+        # Logs are kept. ZooKeeper's data can run to gigabytes.
+        self._cleanup.callback(shutil.rmtree, directory / "zookeeper/data", ignore_errors=True)
+        contender = kind(Testbed(self._cleanup, directory, room_for // TASKS_PER_AGENT, delay_s))
+        contender.start()
+        self._latest = contender, delay_s
+        return contender
+
+    def filled(self, kind: Callable[[Testbed], C], live: int, delay_s: float = 0) -> C:
+        contender = self.fresh(kind, live, delay_s)
+        contender.submit_long(live)
+        contender.bed.finish_work()
+        contender.settle()
+        return contender
+
+    def hasched(self, live: int, delay_s: float = 0) -> Hasched:
+        """hasched with this many live tasks: the cluster that is up, if it is such a one."""
+        match self._latest:
+            case Hasched() as up, its_delay_s if (up.bed.long_tasks, its_delay_s) == (
+                live,
+                delay_s,
+            ):
+                return up
+        return self.filled(Hasched, live, delay_s)
+
+    def profile_record(self, name: str) -> Path | None:
+        return self._out / f"{name}.prof" if self._profile else None
+
+    def close(self) -> None:
+        self._latest = None
+        self._cleanup.close()

@@ -1,0 +1,155 @@
+"""How soon work goes on after the leader crashes, hands over or stops responding."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from statistics import median
+
+from bench import replica
+from bench.contenders import Hasched, Textbook
+from bench.figures import NONE_AT_ALL, Figure, Findings, Rival, Target, times_quicker, within
+from bench.lab import Lab
+from bench.sampling import sampling
+from bench.scale import ZOOKEEPER_DELAY_S
+from bench.takeover import Takeover, leave_a_task_waiting, time_recovery, time_signal
+from bench.testbed import Broken
+from hasched.client.client import Client
+from hasched.errors import HaschedError
+from hasched.replica.surroundings import Tuning
+
+# Each client writes, reads, and pauses for this long.
+_CLIENT_PAUSE_S = 0.1
+_CLIENT_TIMEOUT_S = 5
+_FROZEN_ALLOWANCE_MS = 250
+
+
+def crash(lab: Lab) -> Findings:
+    return _against_textbook(lab, 0)
+
+
+def crash_delayed(lab: Lab) -> Findings:
+    return _against_textbook(lab, ZOOKEEPER_DELAY_S)
+
+
+def crash_large(lab: Lab) -> Findings:
+    scale = lab.scale
+    large = _crashes(lab, scale.large, 0)
+    small = Rival(f"{scale.small:,} tasks", _median_ms(_crashes(lab, scale.small, 0)))
+    reconciled_s = median(takeover.reconciled for takeover in large)
+    figures = [
+        Figure(f"Crash to launch, {scale.large:,} live", _median_ms(large), "ms", within(2), small),
+        Figure(f"  worst of {len(large)}", _worst_ms(large), "ms"),
+        Figure("  until all are reconciled", reconciled_s * 1000, "ms"),
+    ]
+    return Findings(figures, [_steps(large)])
+
+
+def handover(lab: Lab) -> Findings:
+    textbook = Rival("textbook crash", _median_ms(_textbook_crashes(lab, 0)))
+    hasched = lab.hasched(lab.scale.small)
+
+    def on_request() -> Takeover:
+        with Client(hasched.urls[hasched.leader().name]) as client:
+            leave_a_task_waiting(hasched)
+            return time_recovery(hasched, client.handover)
+
+    with _client_load(hasched) as loads:
+        asked = [on_request() for _ in range(lab.scale.handovers)]
+        stopped = [time_signal(hasched, signal.SIGTERM) for _ in range(lab.scale.handovers)]
+    rounds = [seconds for load in loads for seconds in load]
+    target = times_quicker(100)
+    figures = [
+        Figure("Handover to launch, on request", _median_ms(asked), "ms", target, textbook),
+        Figure("Handover to launch, on SIGTERM", _median_ms(stopped), "ms", target, textbook),
+        Figure(f"  worst of {len(asked + stopped)}", _worst_ms(asked + stopped), "ms"),
+        Figure("Requests that failed in handovers", rounds.count(None), "", NONE_AT_ALL),
+        Figure("  slowest write and read", max(s or 0 for s in rounds) * 1000, "ms"),
+    ]
+    note = f"{len(loads)} clients wrote and read back {len(rounds):,} times. {_steps(asked)}"
+    return Findings(figures, [note])
+
+
+def frozen(lab: Lab) -> Findings:
+    hasched = lab.hasched(lab.scale.small)
+    limit_ms = Tuning().takeover_after_s * 1000 + _FROZEN_ALLOWANCE_MS
+    target = Target("<=", limit_ms, f"{limit_ms:,.0f} ms")
+    findings = Findings()
+    for fault, number in (("Freeze", signal.SIGSTOP), ("Wedge", replica.WEDGE)):
+        takeovers = [time_signal(hasched, number) for _ in range(lab.scale.freezes)]
+        label = f"{fault} to launch, worst of {len(takeovers)}"
+        findings.figures.append(Figure(label, _worst_ms(takeovers), "ms", target))
+    return findings
+
+
+def _against_textbook(lab: Lab, delay_s: float) -> Findings:
+    theirs = _textbook_crashes(lab, delay_s)
+    ours = _crashes(lab, lab.scale.small, delay_s)
+    delay = f", ZooKeeper +{delay_s * 1000:g} ms" if delay_s else ""
+    label = f"Crash to launch, {lab.scale.small:,} live{delay}"
+    textbook = Rival("textbook", _median_ms(theirs))
+    figures = [
+        Figure(label, _median_ms(ours), "ms", times_quicker(40), textbook),
+        Figure(f"  worst of {len(ours)}", _worst_ms(ours), "ms"),
+    ]
+    return Findings(figures, [f"{_steps(ours)} textbook's is the median of {len(theirs)}."])
+
+
+@cache
+def _crashes(lab: Lab, live: int, delay_s: float) -> list[Takeover]:
+    hasched = lab.hasched(live, delay_s)
+    return [time_signal(hasched) for _ in range(lab.scale.crashes)]
+
+
+@cache
+def _textbook_crashes(lab: Lab, delay_s: float) -> list[Takeover]:
+    textbook = lab.filled(Textbook, lab.scale.small, delay_s)
+    return [time_signal(textbook) for _ in range(lab.scale.textbook_crashes)]
+
+
+@contextmanager
+def _client_load(hasched: Hasched) -> Iterator[list[list[float | None]]]:
+    """A client for each replica, which it tries first. Gives their times; None is a failure."""
+    urls = list(hasched.urls.values())
+    with ExitStack() as stack:
+        loads = []
+        for n in range(len(urls)):
+            client = stack.enter_context(Client(urls[n:] + urls[:n], timeout=_CLIENT_TIMEOUT_S))
+            loads.append(stack.enter_context(sampling(_editor(client, n), _CLIENT_PAUSE_S)))
+        yield loads
+
+
+def _editor(client: Client, number: int) -> Callable[[], float | None]:
+    name = f"edited-{number}"
+
+    def write_and_read() -> float | None:
+        began = time.monotonic()
+        job = {"name": name, "kind": "service", "instances": 0, "command": f"echo {began}"}
+        try:
+            written, read = client.apply(job), client.job(name)
+        except HaschedError:
+            return None
+        if read.version != written.version:
+            raise Broken(f"{name} was at version {written.version}, and then at {read.version}")
+        return time.monotonic() - began
+
+    return write_and_read
+
+
+def _median_ms(takeovers: Sequence[Takeover]) -> float:
+    return median(takeover.launched for takeover in takeovers) * 1000
+
+
+def _worst_ms(takeovers: Sequence[Takeover]) -> float:
+    return max(takeover.launched for takeover in takeovers) * 1000
+
+
+def _steps(takeovers: Sequence[Takeover]) -> str:
+    subscribing = median(t.subscribed for t in takeovers) * 1000
+    offering = median(t.offered - t.subscribed for t in takeovers) * 1000
+    launching = median(t.launched - t.offered for t in takeovers) * 1000
+    return (
+        f"Medians: {subscribing:.0f} ms until SUBSCRIBE, {offering:.0f} ms for the stand-in to "
+        f"make its offers, {launching:.0f} ms from there to the launch."
+    )

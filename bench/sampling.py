@@ -1,0 +1,56 @@
+"""Doing something over and over in the background, while a measurement runs."""
+
+import http.client
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from bench.testbed import Broken
+
+T = TypeVar("T")
+
+# A stall can seem shorter than it was by this much. Asking more often would itself be a load.
+_PROBE_EVERY_S = 0.01
+
+
+@contextmanager
+def sampling(take: Callable[[], T], pause_s: float) -> Iterator[list[T]]:
+    """The list grows until the block ends, and gets one more then. An error in `take` is raised."""
+    samples: list[T] = []
+    over = threading.Event()
+
+    def repeat() -> None:
+        samples.append(take())
+        while not over.is_set():
+            over.wait(pause_s)
+            samples.append(take())
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield samples
+        finally:
+            over.set()
+        repeating.result()
+
+
+@contextmanager
+def stalls(url: str) -> Iterator[list[float]]:
+    """How long each request for /healthz took. The replica's one loop answers those too."""
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+
+        def ask() -> float:
+            began = time.monotonic()
+            connection.request("GET", "/healthz")
+            with connection.getresponse() as response:
+                response.read()
+                if response.status != 200:
+                    raise Broken(f"/healthz answered {response.status}")
+            return time.monotonic() - began
+
+        with sampling(ask, _PROBE_EVERY_S) as samples:
+            yield samples

@@ -1,0 +1,68 @@
+"""How large and how long each measurement is."""
+
+from dataclasses import dataclass
+
+TASKS_PER_JOB = 100
+TASKS_PER_AGENT = 10
+# Some room is left, so a new subscription is met with offers, as in a cluster in use.
+ROOM_PER_AGENT = 12
+ZOOKEEPER_DELAY_S = 0.005
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    # Live tasks.
+    small: int
+    medium: int
+    large: int
+    # Repetitions.
+    crashes: int
+    textbook_crashes: int
+    handovers: int
+    freezes: int
+    submissions: int
+    # Short tasks. Each contender gets enough to keep it busy for some seconds.
+    short_tasks: int
+    peer_short_tasks: int
+    delayed_textbook_tasks: int
+    endurance_tasks: int
+    endurance_run: int
+    # Seconds.
+    idle_s: float
+    full_load_s: float
+
+
+FULL = Scale(
+    small=1_000,
+    medium=10_000,
+    large=100_000,
+    crashes=20,
+    textbook_crashes=3,
+    handovers=10,
+    freezes=3,
+    submissions=20,
+    short_tasks=30_000,
+    peer_short_tasks=6_000,
+    delayed_textbook_tasks=600,
+    endurance_tasks=1_000_000,
+    endurance_run=10_000,
+    idle_s=20,
+    full_load_s=600,
+)
+QUICK = Scale(
+    small=200,
+    medium=500,
+    large=5_000,
+    crashes=2,
+    textbook_crashes=1,
+    handovers=2,
+    freezes=1,
+    submissions=4,
+    short_tasks=3_000,
+    peer_short_tasks=600,
+    delayed_textbook_tasks=100,
+    endurance_tasks=10_000,
+    endurance_run=1_000,
+    idle_s=3,
+    full_load_s=10,
+)
