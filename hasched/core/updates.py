@@ -109,7 +109,8 @@ class Updates:
             strays[update.task_id] = update.agent_id
             if update.uuid:  # it may be a late copy, of a task that has ended and been forgotten
                 self._reconciliation.ask(update.task_id, update.agent_id)
-            self._context.note("stray task", alarming=True, task=update.task_id)
+            what = "stray task, unless this update is stale" if update.uuid else "stray task"
+            self._context.note(what, alarming=True, task=update.task_id)
 
 
 def _add_detail(attempt: Attempt, update: Update) -> None:

@@ -132,7 +132,7 @@ def test_a_stray_is_reported_and_never_touched(cluster):
     cluster.report(Report.RUNNING, "from-before-the-backup", from_master=True)
     cluster.wait(3600)
     assert cluster.scheduler.strays == {"from-before-the-backup": "agent-1"}
-    assert cluster.notes.count("stray task") == 1
+    assert sum(note.startswith("stray task") for note in cluster.notes) == 1
     assert "from-before-the-backup" in cluster.questions()
 
     cluster.report(Report.FINISHED, "from-before-the-backup")
