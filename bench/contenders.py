@@ -29,7 +29,7 @@ _REPLICAS = ("replica-1", "replica-2", "replica-3")
 _FRAMEWORK_ID = "bench"
 _SHORT, _LONG = "true", "sleep infinity"
 _CALM_WINDOW_S = 0.3
-_CALM_CORES = 0.15
+_CALM_CORES = 0.25
 
 
 class Contender(ABC):
@@ -49,12 +49,11 @@ class Contender(ABC):
     def _wait_until_ready(self) -> None: ...
 
     def start(self) -> None:
-        """Starts the processes that are down, and waits until all are ready and at rest."""
+        """Starts the processes that are down, and waits until all are ready."""
         for process in self.processes:
             process.start()
         self._wait_until_ready()
         self.bed.wait_until(lambda tally: tally.reconciled_at, "a subscription to reconcile")
-        self.settle()
 
     def stop(self) -> None:
         leader = self.leader()

@@ -39,6 +39,7 @@ class Lab:
         self._cleanup.callback(shutil.rmtree, directory / "zookeeper/data", ignore_errors=True)
         contender = kind(Testbed(self._cleanup, directory, room_for // TASKS_PER_AGENT, delay_s))
         contender.start()
+        contender.settle()
         self._latest = contender, delay_s
         return contender
 

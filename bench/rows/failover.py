@@ -8,7 +8,7 @@ from functools import cache
 from statistics import median
 
 from bench import replica
-from bench.contenders import Hasched, Textbook
+from bench.contenders import Contender, Hasched, Textbook
 from bench.figures import NONE_AT_ALL, Figure, Findings, Rival, Target, times_quicker, within
 from bench.lab import Lab
 from bench.sampling import sampling
@@ -98,14 +98,21 @@ def _against_textbook(lab: Lab, delay_s: float) -> Findings:
 
 @cache
 def _crashes(lab: Lab, live: int, delay_s: float) -> list[Takeover]:
-    hasched = lab.hasched(live, delay_s)
-    return [time_signal(hasched) for _ in range(lab.scale.crashes)]
+    return _crash_repeatedly(lab.hasched(live, delay_s), lab.scale.crashes)
 
 
 @cache
 def _textbook_crashes(lab: Lab, delay_s: float) -> list[Takeover]:
     textbook = lab.filled(Textbook, lab.scale.small, delay_s)
-    return [time_signal(textbook) for _ in range(lab.scale.textbook_crashes)]
+    return _crash_repeatedly(textbook, lab.scale.textbook_crashes)
+
+
+def _crash_repeatedly(contender: Contender, times: int) -> list[Takeover]:
+    takeovers = []
+    for _ in range(times):
+        takeovers.append(time_signal(contender))
+        contender.settle()
+    return takeovers
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from hasched.local.mesos.model import Timings
 
 def idle(lab: Lab) -> Findings:
     hasched = lab.hasched(lab.scale.small)
+    hasched.settle()
     leader = hasched.leader()
     before = {process: cpu_seconds([process]) for process in hasched.processes}
     began = time.monotonic()

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf import json_format
@@ -24,9 +25,20 @@ def choose(accept: str) -> str | None:
 def decode_call(body: bytes, form: str) -> Call:
     """Raises ValueError. A field that the stand-in would not act on is refused, not ignored."""
     try:
-        return Call.FromString(body) if form == PROTOBUF else json_format.Parse(body, Call())
+        return Call.FromString(body) if form == PROTOBUF else _call_from_json(body)
     except (DecodeError, json_format.ParseError) as error:
         raise ValueError(str(error).splitlines()[0]) from None
+
+
+def _call_from_json(body: bytes) -> Call:
+    """Most calls are acknowledgements, which the constructor reads 4 times as fast."""
+    with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        fields = json.loads(body)
+        if fields.keys() == {"type", "framework_id", "acknowledge"}:
+            receipt = fields["acknowledge"]
+            receipt["uuid"] = base64.b64decode(receipt["uuid"], validate=True)
+            return Call(**fields)
+    return json_format.Parse(body, Call())
 
 
 def encode(message: Message, form: str) -> bytes:
