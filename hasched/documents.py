@@ -36,6 +36,14 @@ class JobStatus(BaseModel):
     spec: dict[str, Any]
     counts: Counts = Field(description="For a batch job, those of its latest run.")
     run: int | None = Field(description="The number of a batch job's latest run.")
+    # These two have defaults, to read the stored answers of a release that lacked them.
+    instances: int | None = Field(
+        default=None, description="The present size, which `scale` changes and `stop` does not."
+    )
+    stopped: bool = Field(
+        default=False,
+        description="Whether the job needs `start`. A batch job's `state` may be just its run's.",
+    )
     deleting: bool
     fault: str | None = Field(description="Why the scheduler has set this job aside, if it has.")
     created_at: datetime

@@ -21,8 +21,11 @@ def leader_changes(history: History) -> str:
     return f"{signals.total()} ({parts})" if signals else "0"
 
 
-def render_report(name: str, setting: str, history: History, judgement: Judgement) -> str:
-    timeline = Timeline(history)
+def render_report(
+    name: str, setting: str, history: History, judgement: Judgement, began_at: float
+) -> str:
+    """Times count from `began_at`, as they do on the console."""
+    timeline = Timeline(history, began_at)
     word, kind = ("passed", "held") if judgement.passed else ("not passed", "broken")
     figures = {
         "Faults landed": len(history.of(FaultLanded)),
@@ -32,7 +35,12 @@ def render_report(name: str, setting: str, history: History, judgement: Judgemen
         "Tries with an unknown outcome": judgement.unknown_outcomes,
     }
     faults = [
-        _row(f"{f.at - timeline.start:.1f} s", f.name, f.target, f"{f.lasts_s:.1f} s")
+        _row(
+            f"{f.at - timeline.start:.1f} s",
+            f.name,
+            f.target,
+            f"{f.lasts_s:.1f} s" if f.lasts_s else "instant",
+        )
         for f in history.of(FaultLanded)
     ]
     excused = [f"{v.promise}: {text}" for v in judgement.verdicts for text in v.excused]

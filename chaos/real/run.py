@@ -67,7 +67,8 @@ class Run:
         mesos = "real Mesos" if self._mesos_bin else "the stand-in for Mesos"
         setting = f"{self._scenario.summary} Seed {self._seed}, on {mesos}."
         report = self._directory / "report.html"
-        report.write_text(render_report(self._scenario.name, setting, history, judgement), "utf-8")
+        page = render_report(self._scenario.name, setting, history, judgement, self._began_at)
+        report.write_text(page, "utf-8")
         return Outcome(history, judgement, report)
 
     def _record(self) -> None:
@@ -120,9 +121,10 @@ class Run:
 
     def _announce(self, fault: FaultLanded) -> None:
         lasted = f" for {fault.lasts_s:.1f} s" if fault.lasts_s else ""
-        self._progress(f"{fault.name}: {fault.target}{lasted}")
+        # A lasting fault is announced at its end, but dated from its start, as in the report.
+        self._progress(f"{fault.name}: {fault.target}{lasted}", fault.at)
 
-    def _progress(self, text: str) -> None:
+    def _progress(self, text: str, at: float | None = None) -> None:
         requests, tasks = (len(self._history.of(kind)) for kind in (Asked, TaskStarted))
-        elapsed = time.time() - self._began_at
+        elapsed = (time.time() if at is None else at) - self._began_at
         self._show(f"{elapsed:7.1f} s {requests:5} requests {tasks:5} tasks   {text}")

@@ -24,9 +24,10 @@ _SLOWEST_DECADE = 1.6
 
 
 class Timeline:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, start: float = math.inf) -> None:
+        """The axis begins at `start`, or at the first fact if that is earlier."""
         times = [fact.at for fact in history.facts] or [0.0]
-        self.start, self._end = min(times), max(times) + 0.5
+        self.start, self._end = min(start, *times), max(times) + 0.5
         self.healed_at = next((fact.at for fact in history.of(Healed)), math.inf)
         self._history = history
         self._y = 0.0

@@ -85,6 +85,10 @@ def sim(
     history: Path | None,
 ) -> None:
     """Run the production replicas on a virtual clock, under the faults that each seed picks."""
+    if history and not trace:
+        raise click.UsageError("--history saves the history of one seed, so it needs --trace.")
+    if history:
+        _require_writable(history)
     if trace:
         outcome = simulate(first_seed, _script(incident), click.echo)
         if history:
@@ -117,6 +121,13 @@ def sim(
         click.echo(f"FAILED: no seed reached: {', '.join(missed)}")
     click.echo(f"{seeds - failed:,} seeds passed, {failed:,} failed")
     sys.exit(bool(failed or incomplete))
+
+
+def _require_writable(history: Path) -> None:
+    try:
+        history.open("a").close()
+    except OSError as error:
+        raise click.UsageError(f"Cannot write --history {history}: {error.strerror}.") from None
 
 
 def _show_failure(summary: Summary, incident: str | None) -> None:

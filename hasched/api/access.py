@@ -57,6 +57,16 @@ async def submit(request: Request, command: requests.Command) -> Response:
     )
 
 
+async def refuse_unknown_query(request: Request) -> None:
+    """A misspelt parameter would otherwise change what a request does, with no sign of it."""
+    if not request.url.path.startswith("/v1/"):
+        return
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    if unknown := [name for name in request.query_params if name not in known]:
+        taken = ", ".join(known) or "none"
+        raise InvalidInput(f"unknown query parameter {unknown[0]!r}; this route takes {taken}")
+
+
 def json_body(request: Request) -> object:
     """Whatever the Content-Type says, since `curl -d` gets that wrong."""
 

@@ -3,11 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 
 from hasched import documents
-from hasched.api.access import Arguments, arguments, documented, leader_of, replica_of, submit
+from hasched.api.access import (
+    Arguments,
+    arguments,
+    documented,
+    leader_of,
+    refuse_unknown_query,
+    replica_of,
+    submit,
+)
 from hasched.core import requests
 from hasched.errors import Unavailable
 from hasched.replica.peers import PRESENCE_PATH
@@ -15,7 +23,7 @@ from hasched.replica.roster import PRESENCE_INTERVAL_S
 from hasched.replica.status import cluster_status, known_leader, standbys
 from hasched.store.layout import new_framework_id
 
-router = APIRouter(tags=["cluster"])
+router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
 
 
 class HandOver(Arguments):
@@ -83,11 +91,13 @@ async def stream_presence(request: Request) -> StreamingResponse:
     return StreamingResponse(lines(), media_type="application/x-ndjson")
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def get_health() -> dict[str, str]:
     return {"status": "alive"}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def get_readiness(request: Request) -> dict[str, str]:
     """200 when this replica leads, or has read the log and knows a leader to forward to."""

@@ -4,7 +4,7 @@ import re
 from itertools import chain
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic import Field
 
 from hasched import documents
@@ -17,13 +17,14 @@ from hasched.api.access import (
     json_body,
     page,
     reading,
+    refuse_unknown_query,
     submit,
 )
 from hasched.core import requests, views
-from hasched.errors import InvalidInput
+from hasched.errors import InvalidInput, NotFound
 from hasched.spec.job import MAX_INSTANCES, Job, parse_job
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
 
 
 class Scale(Arguments):
@@ -141,7 +142,10 @@ async def list_tasks(
     """By run, rank and age. Ended tasks are kept up to a limit, and then the oldest go."""
     async with reading(request) as context:
         state = context.state
-        index, rows = state.index.jobs[views.find_job(state, name).name], state.attempts.rows
+        job = views.find_job(state, name)
+        if run is not None and not 1 <= run <= job.runs:
+            raise NotFound(f"job {name!r} has no run {run}")
+        index, rows = state.index.jobs[job.name], state.attempts.rows
         attempts = map(
             rows.__getitem__, chain(index.live, *() if live else (index.lingering, index.ended))
         )

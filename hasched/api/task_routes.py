@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from hasched import documents
 from hasched.api.access import (
@@ -13,12 +13,13 @@ from hasched.api.access import (
     leader_of,
     page,
     reading,
+    refuse_unknown_query,
     submit,
 )
 from hasched.core import requests, views
 from hasched.mesos.sandbox import read_output
 
-router = APIRouter(prefix="/v1", tags=["tasks"])
+router = APIRouter(prefix="/v1", tags=["tasks"], dependencies=[Depends(refuse_unknown_query)])
 
 
 @router.get("/tasks/{task_id}")

@@ -41,12 +41,22 @@ def apply(
     went_well = True
     if wait:
         show_cluster_alerts(client)
-        outcomes = [wait_until_settled(client, job.name, job.run, deadline) for job in applied]
+        outcomes = [_wait(client, job, deadline) for job in applied]
         went_well = all(outcomes)
     if as_json:
         terminal.print_json([_refreshed(client, job) if wait else job for job in applied])
     if not went_well:
         raise click.exceptions.Exit(1)
+
+
+def _wait(client: Client, job: AppliedJob, deadline: Deadline) -> bool:
+    # Said first, so that it also stands above a time-out.
+    if job.run and (version := client.run(job.name, job.run).version) != job.version:
+        terminal.remark(
+            f"{job.name}: run {job.run}, reported below, was of version {version}; "
+            f"version {job.version} has not run."
+        )
+    return wait_until_settled(client, job.name, job.run, deadline)
 
 
 def _refuse_conflicts(client: Client, jobs: list[Job]) -> None:
@@ -67,6 +77,8 @@ def _outcome(job: AppliedJob, rerun: bool) -> str:
     line = f"{job.name}: {job.change}, version {job.version}"
     if job.kind == "batch" and (rerun or job.change == "created"):
         return f"{line}; run {job.run} started"
+    if job.kind == "batch" and job.stopped:
+        return f"{line}; still stopped, so `hasched start {job.name}` is needed before --rerun"
     if job.kind == "batch":
         return f"{line}; no new run without --rerun"
     return f"{line}; still stopped" if job.state == "stopped" else line

@@ -14,7 +14,18 @@ from hasched.spec.job import MAX_INSTANCES
 POLL_SECONDS = 0.1
 
 
-@click.command()
+class _ScaleCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            # To click, a negative number looks like an option.
+            if error.option_name[1:].isdigit():
+                ctx.fail("INSTANCES is the number to have, so it cannot be negative.")
+            raise
+
+
+@click.command(cls=_ScaleCommand)
 @click.argument("job")
 @click.argument("instances", type=click.IntRange(0, MAX_INSTANCES))
 @click.option("--wait", is_flag=True, help="Wait until that many tasks run.")

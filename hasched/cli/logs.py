@@ -9,7 +9,7 @@ import click
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.task_output import Layout, OutputCopier, Stream
 from hasched.client import Client
-from hasched.documents import TaskStatus
+from hasched.documents import JobStatus, TaskStatus
 from hasched.errors import NotFound, Unavailable
 
 POLL_SECONDS = 0.3
@@ -37,7 +37,8 @@ def logs(
 ) -> None:
     """Show what each rank's latest task has printed, also after its end.
 
-    With several ranks, each line starts with its own.
+    With several ranks, each line starts with its own. A rank that a service has been scaled
+    down from is shown only with --rank.
 
     \b
     Example:
@@ -48,11 +49,15 @@ def logs(
 
     def list_tasks() -> list[TaskStatus]:
         tasks = client.tasks(name, run=number, rank=rank)
+        if job.kind == "service" and rank is None:
+            # Asked each time, as the service may be scaled while it is followed.
+            size = _size(client.job(name))
+            tasks = [task for task in tasks if task.rank < size]
         return [task for task in tasks if attempt in (None, task.attempt)]
 
     kept = list_tasks()
     latest = {task.rank: task for task in kept}
-    several = rank is None and max(len(latest), job.spec["instances"]) > 1
+    several = rank is None and max(len(latest), _size(job)) > 1
     layout: Layout = "json" if as_json else "ranks" if several else "plain"
     stream: Stream = "stderr" if stderr else "stdout"
     copier = OutputCopier(client, {stream: sys.stdout}, layout)
@@ -70,6 +75,10 @@ def logs(
         raise NotFound(f"{name} has no such task, or none yet; see `hasched status {name}`")
     if copier.unreadable:
         raise click.exceptions.Exit(1)
+
+
+def _size(job: JobStatus) -> int:
+    return int(job.spec["instances"]) if job.instances is None else job.instances
 
 
 def _follow(

@@ -10,7 +10,7 @@ import click
 from hasched.cli import terminal
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.task_output import Layout, OutputCopier
-from hasched.cli.waiting import show_cluster_alerts, show_failures, summary
+from hasched.cli.waiting import explain_wait, show_cluster_alerts, show_failures, summary
 from hasched.client.client import Client, Progress
 from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
 from hasched.spec.job import Job, parse_job
@@ -69,27 +69,35 @@ def run(
         raise Conflict(f"there is already a job named {job.name}; delete it or choose another name")
     show_cluster_alerts(client)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    layout: Layout = "ranks" if job.instances > 1 else "plain"
+    copier = OutputCopier(client, {"stdout": sys.stdout, "stderr": sys.stderr}, layout)
     try:
-        outcome = _watch(client, job, deadline)
+        outcome = _watch(client, job, copier, deadline)
     except (KeyboardInterrupt, BrokenPipeError):
-        _stop(client, job.name)
+        _stop(client, job.name, copier)
         raise
-    except TimeoutError:
-        _stop(client, job.name)
-        raise deadline.missed(f"see `hasched status {job.name}`") from None
+    except _OutOfTime as late:
+        _stop(client, job.name, copier)
+        raise deadline.missed(explain_wait(client, job.name, late.last_seen)) from None
     if outcome.state != "succeeded":
+        copier.end_line()
         terminal.remark(summary(outcome))
         show_failures(client, job.name, 1)
         raise click.exceptions.Exit(1)
 
 
-def _watch(client: Client, job: Job, deadline: Deadline) -> Progress:
-    layout: Layout = "ranks" if job.instances > 1 else "plain"
-    copier = OutputCopier(client, {"stdout": sys.stdout, "stderr": sys.stderr}, layout)
+class _OutOfTime(Exception):
+    def __init__(self, last_seen: Progress | None) -> None:
+        self.last_seen = last_seen
+
+
+def _watch(client: Client, job: Job, copier: OutputCopier, deadline: Deadline) -> Progress:
+    last_seen: Progress | None = None
     idle_polls = 0
 
-    def show_output(_: Progress) -> None:
-        nonlocal idle_polls
+    def show_output(status: Progress) -> None:
+        nonlocal idle_polls, last_seen
+        last_seen = status
         # What an outage holds back is copied at a later poll.
         with suppress(Unavailable):
             tasks = client.tasks(job.name)
@@ -99,16 +107,22 @@ def _watch(client: Client, job: Job, deadline: Deadline) -> Progress:
                 terminal.remark(f"{job.name} is waiting for an agent with room for it.")
 
     client.apply(job)
-    outcome = client.wait(job.name, run=1, timeout=deadline.remaining(), on_progress=show_output)
+    try:
+        outcome = client.wait(
+            job.name, run=1, timeout=deadline.remaining(), on_progress=show_output
+        )
+    except TimeoutError:
+        raise _OutOfTime(last_seen) from None
     copier.copy(client.tasks(job.name), last_time=True)
     return outcome
 
 
-def _stop(client: Client, job: str) -> None:
+def _stop(client: Client, job: str, copier: OutputCopier) -> None:
     try:
         client.stop(job)
     except NotFound:
         return  # Interrupted before it was created.
     except Unavailable as error:
         raise HaschedError(f"{job} may still run; try `hasched stop {job}`: {error}") from None
+    copier.end_line()
     terminal.remark(f"Stopped {job}.")

@@ -1,6 +1,7 @@
 """`hasched jobs` and `hasched status`: jobs at a glance, and one in full."""
 
 import shlex
+from collections.abc import Iterator
 
 import click
 
@@ -18,6 +19,8 @@ MAX_TASKS_SHOWN = 25
 @with_client
 def jobs(client: Client, as_json: bool) -> None:
     """List the jobs. A batch job's state and tasks are those of its latest run.
+
+    A `stopped` job needs `start`. An `idle` one does not: only its latest run was stopped.
 
     \b
     Example:
@@ -43,7 +46,7 @@ def jobs(client: Client, as_json: bool) -> None:
 @json_option
 @with_client
 def status(client: Client, name: str, run: int | None, in_full: bool, as_json: bool) -> None:
-    """Show a job, its runs and its tasks, and anything that holds it up.
+    """Show a job, its runs and its tasks, and what its waiting ranks need.
 
     \b
     Example:
@@ -56,16 +59,37 @@ def status(client: Client, name: str, run: int | None, in_full: bool, as_json: b
     if as_json:
         terminal.print_json({**job.model_dump(mode="json"), "runs": runs, "tasks": tasks})
         return
-    alerts = list(wording.cluster_alerts(client.cluster()))
+    cluster = client.cluster()
+    alerts = list(wording.cluster_alerts(cluster))
     if job.fault:
         alerts.insert(0, f"The scheduler has set this job aside: {job.fault}")
     if alerts:
         terminal.alert(alerts)
         terminal.say()
     _show_job(job)
+    in_view: JobStatus | RunStatus = next((r for r in runs if r.number == number), job)
+    if notes := [
+        *filter(None, [wording.waiting_ranks(job, in_view, cluster)]),
+        *_advice(job, tasks),
+    ]:
+        terminal.say()
+        for note in notes:
+            terminal.say(f"{note}.")
     if runs:
         _show_runs(runs, runs if in_full else runs[-MAX_RUNS_SHOWN:])
     _show_tasks(tasks, tasks if in_full else _most_telling(tasks), number)
+
+
+def _advice(job: JobStatus, tasks: list[TaskStatus]) -> Iterator[str]:
+    if job.stopped and not job.deleting:
+        yield f"The job is stopped until `hasched start {job.name}`"
+    if wording.job_state(job) == "idle":
+        yield f"Run {job.run} was stopped; `hasched trigger {job.name}` starts another"
+    if unreachable := [task.id for task in tasks if task.state == "unreachable"]:
+        yield (
+            "An unreachable task may still be running: wait for its agent to return, "
+            f"or give it up with `hasched abandon {unreachable[0]}`"
+        )
 
 
 def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
@@ -82,10 +106,6 @@ def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
 
 def _show_job(job: JobStatus) -> None:
     command = job.spec.get("command", "")
-    resources = {
-        name: f"{amount}MiB" if name in ("mem", "disk") else amount
-        for name, amount in job.spec.get("resources", {}).items()
-    }
     terminal.fields(
         {
             "Name": job.name,
@@ -95,7 +115,7 @@ def _show_job(job: JobStatus) -> None:
             "Version": job.version,
             "Updated": wording.moment(job.updated_at),
             "Command": _abridged(command if isinstance(command, str) else shlex.join(command)),
-            "Resources": wording.pairs(resources),
+            "Resources": wording.pairs(wording.resources(job)),
             "Ports": wording.pairs(job.spec.get("ports", {})),
             "Labels": wording.pairs(job.spec.get("labels", {})),
         }

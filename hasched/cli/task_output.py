@@ -38,6 +38,7 @@ class OutputCopier:
         self._targets = targets
         self._layout = layout
         self._positions: dict[tuple[str, Stream], _Position] = defaultdict(_Position)
+        self._is_mid_line = False
         self.unreadable: set[str] = set()
         """The IDs of tasks whose output was given up on."""
 
@@ -48,6 +49,12 @@ class OutputCopier:
             if to_the_end or task.state in ("running", "stopping"):
                 for stream in self._targets:
                     self._copy_stream(task, stream, to_the_end)
+
+    def end_line(self) -> None:
+        """Makes room for a remark. The newline goes to stderr, to leave a pipe's text as it is."""
+        if self._is_mid_line:
+            terminal.remark()
+            self._is_mid_line = False
 
     def _copy_stream(self, task: TaskStatus, stream: Stream, to_the_end: bool) -> None:
         position = self._positions[task.id, stream]
@@ -63,6 +70,7 @@ class OutputCopier:
             never_ran = isinstance(error, NotFound) and task.started_at is None
             if to_the_end and not never_ran and task.id not in self.unreadable:
                 self.unreadable.add(task.id)
+                self.end_line()
                 terminal.remark(f"Cannot read the output of {task.id}: {error}")
         if to_the_end:
             position.closed = True
@@ -90,6 +98,8 @@ class OutputCopier:
             text = "".join(f"[{task.rank}] {line}\n" for line in lines)
         target.write(text)
         target.flush()
+        if text:
+            self._is_mid_line = not text.endswith("\n")
 
 
 def _whole_lines(position: _Position, text: str) -> list[str]:

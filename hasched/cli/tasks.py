@@ -6,6 +6,7 @@ from hasched.cli import terminal
 from hasched.cli.options import json_option, with_client
 from hasched.client import Client
 from hasched.documents import TaskStatus
+from hasched.errors import NotFound
 
 
 @click.command()
@@ -21,7 +22,15 @@ def kill(client: Client, task: str, as_json: bool) -> None:
     Example:
       hasched kill TASK_ID
     """
-    _show(client.kill(task), as_json)
+    try:
+        _show(client.kill(task), as_json)
+    except NotFound:
+        if not _is_job(client, task):
+            raise
+        raise NotFound(
+            f"{task} is a job, not a task; stop it with `hasched stop {task}`, "
+            f"or find a task's ID with `hasched status {task}`"
+        ) from None
 
 
 @click.command()
@@ -59,6 +68,14 @@ def strays(client: Client, as_json: bool) -> None:
         terminal.table(("ID", "AGENT"), [(stray.id, stray.agent_id) for stray in found])
     else:
         terminal.remark("There are no strays.")
+
+
+def _is_job(client: Client, name: str) -> bool:
+    try:
+        client.job(name)
+    except NotFound:
+        return False
+    return True
 
 
 def _show(task: TaskStatus, as_json: bool) -> None:

@@ -2,13 +2,14 @@
 
 import math
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline
 from hasched.client.client import Client, Progress
 from hasched.documents import JobStatus, RunStatus
-from hasched.errors import Unavailable
+from hasched.errors import HaschedError, Unavailable
 
 PROGRESS_INTERVAL_SECONDS = 1.0
 MAX_FAILURES_SHOWN = 5
@@ -28,13 +29,25 @@ def wait_until_settled(client: Client, job: str, run: int | None, deadline: Dead
         status = _wait_until_steady(client, job, run, deadline, lines)
     except TimeoutError:
         show_failures(client, job, run)
-        raise deadline.missed(f"{lines.latest}; see `hasched status {job}`") from None
+        raise deadline.missed(
+            f"{lines.latest}; {explain_wait(client, job, lines.status)}"
+        ) from None
     lines.flush()
     if status.state == "failed":
         show_failures(client, job, run)
     if status.state == "stopped" and isinstance(status, JobStatus):
         terminal.remark(f"{job} stays stopped until `hasched start {job}`.")
     return status.state in ("running", "succeeded")
+
+
+def explain_wait(client: Client, job: str, last_seen: Progress | None) -> str:
+    """The end of a time-out's message: what ranks waited for, and where to look."""
+    cause = ""
+    if last_seen and last_seen.counts.waiting:
+        # The time-out is the news, so a failure to explain it must not take its place.
+        with suppress(HaschedError):
+            cause = wording.waiting_ranks(client.job(job), last_seen, client.cluster())
+    return "; ".join(filter(None, (cause, f"see `hasched status {job}`")))
 
 
 def _wait_until_steady(
@@ -101,12 +114,13 @@ class _ProgressLines:
     """A line for each change, but few enough to read, on a terminal or in a CI log."""
 
     def __init__(self) -> None:
+        self.status: Progress | None = None
         self.latest = ""
         self._shown = ""
         self._shown_at = -math.inf
 
     def offer(self, status: Progress) -> None:
-        self.latest = summary(status)
+        self.status, self.latest = status, summary(status)
         if time.monotonic() - self._shown_at >= PROGRESS_INTERVAL_SECONDS:
             self.flush()
 

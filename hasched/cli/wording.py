@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
-from hasched.documents import ClusterStatus, Counts, JobStatus, TaskStatus
+from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus
 from hasched.spec.units import format_duration
 
 
@@ -37,7 +37,50 @@ def progress(counts: Counts, kind: str) -> str:
 
 def job_state(job: JobStatus) -> str:
     """The state, unless something matters more."""
-    return "fault" if job.fault else "deleting" if job.deleting else job.state
+    if job.fault or job.deleting:
+        return "fault" if job.fault else "deleting"
+    only_its_run_is_stopped = job.kind == "batch" and job.state == "stopped" and not job.stopped
+    return "idle" if only_its_run_is_stopped else job.state
+
+
+def resources(job: JobStatus) -> dict[str, str]:
+    def size(mebibytes: float) -> str:
+        return (
+            f"{mebibytes}MiB"
+            if mebibytes % 1024 or not mebibytes
+            else f"{mebibytes // 1024:.0f}GiB"
+        )
+
+    return {
+        name: size(amount) if name in ("mem", "disk") else str(amount)
+        for name, amount in job.spec.get("resources", {}).items()
+    }
+
+
+def waiting_ranks(job: JobStatus, status: JobStatus | RunStatus, cluster: ClusterStatus) -> str:
+    """What the ranks of a service or a run may be waiting for; nothing if none waits."""
+    if not (waiting := status.counts.waiting):
+        return ""
+    subject = f"{count(waiting, 'rank')} {'waits' if waiting == 1 else 'wait'}"
+    if job.fault:
+        return f"{subject} because the job is set aside"
+    if cluster.halted:
+        return f"{subject} because scheduling is halted"
+    if cluster.paused:
+        return f"{subject} for `hasched resume`"
+    if not cluster.subscribed:
+        return f"{subject} for a leader that is subscribed to Mesos"
+    needs = [f"{name} {amount}" for name, amount in resources(job).items()]
+    if ports := job.spec.get("ports"):
+        needs.append(f"ports {pairs(ports)}")
+    # The API gives only the latest version's spec.
+    known = status.version == job.version and needs
+    offer = f"with {', '.join(needs)}" if known else f"that fits version {status.version}"
+    limit = job.spec.get("parallelism")
+    turn = (
+        f", for a turn under parallelism {limit}" if limit and status.version == job.version else ""
+    )
+    return f"{subject} for an offer {offer}{turn}, or for a retry's back-off"
 
 
 def fate(task: TaskStatus) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
@@ -36,6 +37,7 @@ class Client:
     """
 
     def __init__(self, urls: str | Sequence[str] | None = None, *, timeout: float = 30.0) -> None:
+        _require_seconds(timeout)
         if not timeout > 0:
             raise InvalidInput("the timeout must be more than 0 seconds")
         self._transport = Transport(replica_urls(urls))
@@ -65,7 +67,7 @@ class Client:
         `rerun` starts one more run of a batch job that exists. With `if_version`, a job at any
         other version is left alone, and Conflict is raised.
         """
-        spec = job if isinstance(job, Job) else parse_job(dict(job))
+        spec = _as_job(job)
         headers = idempotency_header(idempotency_key)
         if if_version is not None:
             headers["If-Match"] = f'"{if_version}"'
@@ -117,6 +119,8 @@ class Client:
         Once the cluster has answered, an outage does not end the wait. Raises TimeoutError after
         `timeout` seconds, and Conflict if the scheduler has set the job aside.
         """
+        if timeout is not None:
+            _require_seconds(timeout)
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         status: Progress | None = None
         for poll in itertools.count(1):
@@ -241,7 +245,28 @@ class Client:
             yield page
 
 
+def _as_job(job: object) -> Job:
+    if isinstance(job, Job):
+        return job
+    if isinstance(job, Mapping):
+        return parse_job(dict(job))
+    if isinstance(job, str | os.PathLike):
+        raise InvalidInput("apply takes a job, not a file's name; read the file with load_jobs")
+    advice = "; call it once for each job" if isinstance(job, list | tuple) else ""
+    raise InvalidInput(f"apply takes one Job or mapping, not a {type(job).__name__}{advice}")
+
+
+def _require_seconds(timeout: object) -> None:
+    if not isinstance(timeout, int | float) or math.isnan(timeout):
+        raise InvalidInput(f"the timeout is a number of seconds, such as 60, not {timeout!r}")
+
+
 def _path(*steps: str | int) -> str:
+    if misfits := [step for step in steps if not isinstance(step, str | int)]:
+        raise InvalidInput(
+            "expected a job's `name`, a run's `number` or a task's `id`, "
+            f"not a {type(misfits[0]).__name__}"
+        )
     for step in map(str, steps):
         # Escaping cannot keep these from reaching another route.
         if step in ("", ".", "..") or "/" in step or not step.isprintable():

@@ -51,6 +51,8 @@ def job_status(context: Context, job: Job) -> documents.JobStatus:
         spec=json.loads(version.spec_json),
         counts=counts,
         run=job.runs or None,
+        instances=job.instances,
+        stopped=job.stopped,
         deleting=job.deleting,
         fault=context.faults.get(job.name),
         created_at=datetime.fromtimestamp(job.created_at, UTC),

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from hasched.errors import InvalidJob
 from hasched.spec.job import Job, parse_job
-from hasched.spec.mistakes import MAX_MISTAKES_SHOWN, MistakenJob
+from hasched.spec.mistakes import MAX_MISTAKES_SHOWN, InvalidJobFields
 from hasched.spec.units import quote
 from hasched.spec.yaml_tree import MAX_FILE_BYTES, Node, Unreadable, read_documents
 
@@ -30,7 +30,7 @@ def load_jobs(*files: JobFile) -> list[Job]:
                 mistakes += _repeated_name(node, name, first_seen)
                 try:
                     jobs.append(parse_job(node.data()))
-                except MistakenJob as error:
+                except InvalidJobFields as error:
                     mistakes += [(node.line_of(m.path), str(m)) for m in error.mistakes]
                 if len(mistakes) > MAX_MISTAKES_SHOWN:
                     break

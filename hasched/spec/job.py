@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from hasched.spec import values
-from hasched.spec.mistakes import Mistake, MistakenJob, explain
+from hasched.spec.mistakes import InvalidJobFields, Mistake, explain
 from hasched.spec.units import format_duration
 
 MAX_INSTANCES = 1_000_000
@@ -102,11 +102,11 @@ class Job(BaseModel):
         try:
             job = build(data)
         except ValidationError as error:
-            raise MistakenJob(explain(error, cls.model_fields)) from None
+            raise InvalidJobFields(explain(error, cls.model_fields)) from None
         size = len(json.dumps(job.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
-            raise MistakenJob([Mistake((), message)])
+            raise InvalidJobFields([Mistake((), message)])
         return job
 
     @field_validator("kind", mode="before")

@@ -48,7 +48,7 @@ class Mistake:
         return f"{where}: {self.message}" if where else self.message
 
 
-class MistakenJob(InvalidJob):
+class InvalidJobFields(InvalidJob):
     """An InvalidJob that keeps each mistake's path, from which a file's reader finds its line."""
 
     def __init__(self, mistakes: Sequence[Mistake]) -> None:

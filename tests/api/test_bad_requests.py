@@ -122,3 +122,17 @@ def test_a_body_may_reach_the_limit_but_not_pass_it(api, job):
 def test_a_job_too_large_to_store_is_refused(api, job):
     large = {**IDLE_SERVICE, "env": {f"V{number}": "x" * 1000 for number in range(500)}}
     assert "the limit is" in api(f"PUT {job}", large).problem(422)
+
+
+def test_an_unknown_query_parameter_is_refused(api, job):
+    assert "'re_run'; this route takes rerun" in api(
+        f"PUT {job}?re_run=true", IDLE_SERVICE
+    ).problem(400)
+    assert api(f"GET {job}").status == 404
+    for path in ("/v1/cluster", "/v1/strays"):
+        assert "'x'" in api(f"GET {path}?x=1").problem(400)
+
+
+def test_a_run_that_never_existed_has_no_list_of_tasks(api, batch):
+    assert api(f"GET {batch}/tasks?run=1").status == 200
+    assert "no run 99" in api(f"GET {batch}/tasks?run=99").problem(404)

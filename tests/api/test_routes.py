@@ -59,7 +59,7 @@ def test_tasks_are_paged_filtered_and_looked_up(api, job):
     listed = [[task["rank"] for task in page] for page in pages(api, f"{job}/tasks", "tasks", 2)]
     assert listed == [[0, 1], [2]]
     assert api(f"GET {job}/tasks?live=true").json == {"tasks": [], "next": None}
-    assert api(f"GET {job}/tasks?run=2").json["tasks"] == []
+    assert len(api(f"GET {job}/tasks?run=1").json["tasks"]) == 3
     [task] = api(f"GET {job}/tasks?rank=1").json["tasks"]
     path = f"/v1/tasks/{task['id']}"
     assert api(f"GET {path}").json == task
@@ -187,3 +187,18 @@ def test_the_schema_has_the_routes_and_no_dangling_reference(api):
     assert set(job) == {"get", "put", "delete"}
     body = job["put"]["requestBody"]["content"]["application/json"]["schema"]
     assert "command" in body["required"]
+
+
+def test_probes_may_use_head_and_any_query(api):
+    assert [api(f"HEAD {path}?probe=1").status for path in ("/healthz", "/readyz")] == [200, 200]
+
+
+def test_stopped_tells_whether_a_job_needs_start(api, batch):
+    assert api(f"POST {batch}/stop").json["stopped"] is True
+    assert api(f"POST {batch}/start").json["stopped"] is False
+
+
+def test_instances_follows_a_scale_and_outlasts_a_stop(api, job):
+    api(f"PUT {job}", {"kind": "service", "command": "true", "resources": {"unobtainium": 1}})
+    api(f"POST {job}/scale", {"instances": 2})
+    assert api(f"POST {job}/stop").json["instances"] == 2

@@ -7,7 +7,7 @@ import pytest
 from hasched import Client
 from hasched.cli.task_output import OutputCopier
 from hasched.documents import TaskStatus
-from tests.client.scripted import TIME, cluster, job, problem, task
+from tests.client.scripted import COUNTS, TIME, cluster, job, problem, run, task
 
 UNRULY = "[red]x[/red] :smile: \x1b[2J\x9b\nend"
 SPELT_OUT = r"[red]x[/red] :smile: \x1b[2J\x9b\nend"
@@ -94,7 +94,8 @@ def test_logs_shows_what_it_can_and_fails_for_the_rest(invoke, replicas):
         "/v1/tasks/t0/output": [problem(502, "no agent")],
         "/v1/tasks/t1/output": pieces("hi"),
     }
-    result = invoke("logs", "web", server=replicas.answering(routes=routes(*tasks) | output))
+    script = routes(*tasks, the_job=job(spec={"instances": 2})) | output
+    result = invoke("logs", "web", server=replicas.answering(routes=script))
     assert (result.exit_code, result.stdout) == (1, "[1] hi\n")
     assert result.stderr == "Cannot read the output of t0: no agent\n"
 
@@ -124,3 +125,115 @@ def test_a_framework_reset_asks_first(invoke, replicas, reply, exit_code, reques
     server = replicas.answering({"paused": True, "framework_id": "f2"})
     result = invoke("framework", "reset", server=server, stdin=reply)
     assert (result.exit_code, len(server.received)) == (exit_code, requests)
+
+
+ONE_WAITS = COUNTS | {"waiting": 1}
+HUNGRY = {"instances": 1, "resources": {"cpus": 0.1, "mem": 65536}}
+FOR_AN_OFFER = "1 rank waits for an offer with cpus 0.1, mem 64GiB, or for a retry's back-off"
+BATCH_FILE = "{name: web, kind: batch, command: x}"
+
+
+def batch_routes(the_run, *tasks, **changes):
+    return routes(*tasks, the_job=job(kind="batch", run=1, **changes)) | {
+        "/v1/jobs": [{"jobs": [job(kind="batch", run=1, **changes)], "next": None}],
+        "/v1/jobs/web/runs": [{"runs": [the_run], "next": None}],
+        "/v1/jobs/web/runs/1": [the_run],
+    }
+
+
+@pytest.mark.parametrize(
+    "command", [["status", "web"], ["scale", "web", 1, "--wait", "--timeout", "1s"]]
+)
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        ({}, FOR_AN_OFFER),
+        ({"paused": True}, "1 rank waits for `hasched resume`"),
+        ({"subscribed": False}, "1 rank waits for a leader that is subscribed"),
+    ],
+)
+def test_waiting_ranks_are_explained(invoke, replicas, command, trouble, cause):
+    pending = job(state="pending", counts=ONE_WAITS, spec=HUNGRY)
+    script = routes(the_job=pending, the_cluster=cluster(**trouble))
+    assert cause in invoke(*command, server=replicas.answering(pending, routes=script)).output
+
+
+def test_a_waiting_run_is_not_said_to_need_a_later_versions_resources(invoke, replicas):
+    script = batch_routes(run(counts=ONE_WAITS), version=2, spec=HUNGRY)
+    shown = invoke("status", "web", server=replicas.answering(routes=script)).stdout
+    assert "an offer that fits version 1" in shown
+
+
+@pytest.fixture
+def invoke_run(invoke, replicas, monkeypatch):
+    """`hasched run` of a job named web, which does not exist at first."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run_against(script, *flags):
+        script["/v1/jobs/web"].insert(0, problem(404))
+        server = replicas.answering(job(), routes=script)
+        return invoke("run", "--name", "web", *flags, "x", server=server)
+
+    return run_against
+
+
+def test_run_says_what_it_waited_for(invoke_run):
+    script = batch_routes(run(state="pending", counts=ONE_WAITS), change="created", spec=HUNGRY)
+    assert FOR_AN_OFFER in invoke_run(script, "--timeout", "1s").stderr
+
+
+def test_the_summary_of_run_starts_its_own_line(invoke_run):
+    script = batch_routes(run(state="failed"), task(ended_at=TIME), change="created")
+    result = invoke_run(script | {"/v1/tasks/t0/output": pieces("unfinished")})
+    assert result.stdout == "unfinished"
+    assert result.stderr.startswith("\nweb run 1: failed")
+
+
+@pytest.mark.parametrize(
+    ("stopped", "state", "advice"), [(True, "stopped", "start web"), (False, "idle", "trigger web")]
+)
+def test_a_stopped_job_differs_from_a_stopped_run(invoke, replicas, stopped, state, advice):
+    script = batch_routes(run(state="stopped"), state="stopped", stopped=stopped)
+    server = replicas.answering(routes=script)
+    assert state in invoke("jobs", server=server).stdout.split()
+    assert advice in invoke("status", "web", server=server).stdout
+
+
+def test_apply_does_not_blame_a_new_version_for_an_old_run(invoke, replicas):
+    script = batch_routes(run(state="failed"), version=2, change="updated", stopped=True)
+    server = replicas.answering(routes=script)
+    result = invoke("apply", "-", "--wait", server=server, stdin=BATCH_FILE)
+    assert "was of version 1; version 2 has not run" in result.stderr
+    assert "`hasched start web` is needed before --rerun" in result.stdout
+
+
+@pytest.mark.parametrize(("flags", "shown"), [([], "kept"), (["--rank", 1], "gone")])
+def test_logs_shows_a_rank_scaled_away_only_when_asked(invoke, replicas, flags, shown):
+    tasks = [task(id="t0"), task(id="t1", rank=1, ended_at=TIME)]
+    output = {"/v1/tasks/t0/output": pieces("kept"), "/v1/tasks/t1/output": pieces("gone")}
+    scaled = job(instances=1, spec={"instances": 2})
+    script = routes(*(tasks[1:] if flags else tasks), the_job=scaled)
+    server = replicas.answering(routes=script | output)
+    assert invoke("logs", "web", *flags, server=server).stdout == shown
+
+
+def test_a_negative_size_is_not_taken_for_an_option(invoke):
+    result = invoke("scale", "web", -1)
+    assert result.exit_code == 2
+    assert "cannot be negative" in result.stderr
+
+
+def test_kill_of_a_job_points_to_stop(invoke, replicas):
+    result = invoke("kill", "web", server=replicas.answering(routes=routes()))
+    assert "`hasched stop web`" in result.stderr
+
+
+def test_status_says_what_to_do_about_an_unreachable_task(invoke, replicas):
+    server = replicas.answering(routes=routes(task(state="unreachable")))
+    assert "`hasched abandon t0`" in invoke("status", "web", server=server).stdout
+
+
+def test_parallelism_is_among_the_reasons_to_wait(invoke, replicas):
+    script = batch_routes(run(counts=ONE_WAITS), spec=HUNGRY | {"parallelism": 2})
+    shown = invoke("status", "web", server=replicas.answering(routes=script)).stdout
+    assert "for a turn under parallelism 2" in shown

@@ -5,6 +5,7 @@ import pytest
 
 import hasched
 from hasched import Client, Conflict, InvalidInput, Job, Unavailable
+from hasched.documents import TaskStatus
 from tests.client.scripted import job, problem, run, task
 
 
@@ -75,3 +76,25 @@ def test_every_exported_name_exists_and_loads_lazily():
     heavy = "{'pydantic', 'requests', 'rich', 'ruamel'}"
     script = f"import sys, hasched.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda client: client.apply([Job(name="a", kind="batch", command="x")]), "each job"),
+        (lambda client: client.apply("svc.yaml"), "load_jobs"),
+        (lambda client: client.wait("web", timeout="60s"), "number of seconds"),
+        (lambda client: client.output(TaskStatus(**task())), "`id`, not a TaskStatus"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(replicas, call, cause):
+    server = replicas.answering()
+    with pytest.raises(InvalidInput, match=cause):
+        call(Client(server.url))
+    assert server.received == []
+
+
+def test_a_wrong_job_reads_as_an_invalid_job():
+    with pytest.raises(hasched.InvalidJob) as raised:
+        Job(name="X", kind="batch", command="x")
+    assert raised.typename.startswith("InvalidJob")
