@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections.abc import Iterable
 
 from hasched.core import events
 from hasched.core.events import Report
@@ -45,12 +46,15 @@ _EXIT = re.compile(r"exited with status (\d{1,3})\b|terminated with signal (.+)"
 _SIGNALS = {signal.strsignal(number): 128 + number for number in range(1, 32)}
 
 
-def translate(event: Event) -> list[events.MesosEvent]:
-    """FAILURE is left out, since each task that it touches gets an update of its own."""
+def translate(event: Event) -> Iterable[events.MesosEvent]:
+    """FAILURE is left out, since each task that it touches gets an update of its own.
+
+    One event can hold an offer from every agent, so each is translated only when it is wanted.
+    """
     if event.type == Event.UPDATE:
         return [read_update(event.update.status)]
     if event.type == Event.OFFERS:
-        return [read_offer(offer) for offer in event.offers.offers]
+        return map(read_offer, event.offers.offers)
     if event.type == Event.RESCIND:
         return [events.Rescinded(event.rescind.offer_id.value)]
     return []

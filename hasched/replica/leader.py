@@ -6,7 +6,7 @@ events -> core -> changed records -> one fenced commit -> effects
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 
 from hasched.core import events
 from hasched.core.context import Context
@@ -69,6 +69,9 @@ class Leader:
         )
         self._inbox: list[Event] = []
         self._inbox_taken = asyncio.Event()
+        # Reading more offers than a step can answer would only put off the first launch.
+        self._most_offers = self._tuning.limits.offers_per_step
+        self._offers_waiting = 0
         self._waiting: dict[Request, asyncio.Future[Answer | None]] = {}
         self._bell = Bell()
         # Held from the start of a step until its commit, so readers never see what may be undone.
@@ -165,6 +168,7 @@ class Leader:
         state, context = self._log.state, self._context
         async with self._committed:
             inbox, self._inbox = self._inbox, []
+            self._offers_waiting = 0
             self._inbox_taken.set()
             framework_id = context.framework_id
             try:
@@ -196,12 +200,15 @@ class Leader:
         await self._election.beat(self._fence, self.beat)
         self._beaten_at = max(self._beaten_at, sent_at)
 
-    async def _deliver(self, batch: list[events.MesosEvent]) -> None:
-        for start in range(0, len(batch), MAX_WAITING_EVENTS):
-            while len(self._inbox) >= MAX_WAITING_EVENTS:
+    async def _deliver(self, arrivals: Iterable[events.MesosEvent]) -> None:
+        for event in arrivals:
+            while (
+                len(self._inbox) >= MAX_WAITING_EVENTS or self._offers_waiting >= self._most_offers
+            ):
                 self._inbox_taken.clear()
                 await self._inbox_taken.wait()
-            self._inbox += batch[start : start + MAX_WAITING_EVENTS]
+            self._inbox.append(event)
+            self._offers_waiting += isinstance(event, events.Offer)
             self._bell.ring()
 
     async def _framework_id(self) -> str | None:

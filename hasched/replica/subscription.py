@@ -7,7 +7,8 @@ moment, but it can never use it.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import chain
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never, wait_exponential
 
@@ -35,7 +36,7 @@ class Subscription:
         *,
         fence: Callable[[], Awaitable[None]],
         framework_id: Callable[[], Awaitable[str | None]],
-        deliver: Callable[[list[events.MesosEvent]], Awaitable[None]],
+        deliver: Callable[[Iterable[events.MesosEvent]], Awaitable[None]],
     ) -> None:
         """`framework_id` gives the committed ID, or None while the cluster is halted."""
         self._masters = surroundings.masters
@@ -137,7 +138,7 @@ class Subscription:
         try:
             await self._deliver([events.Subscribed(self._number, master.id)])
             while True:
-                await self._deliver([e for event in read for e in incoming.translate(event)])
+                await self._deliver(chain.from_iterable(map(incoming.translate, read)))
                 if read and read[-1].type == Event.ERROR:
                     raise NoStream(await self._take_error(read[-1]))
                 read = await stream.read()
