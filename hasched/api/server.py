@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 import socket
+import sys
 import time
 import uuid
 from collections.abc import Awaitable, Iterator
@@ -42,6 +44,7 @@ class _Server(uvicorn.Server):
 
 async def serve(settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT, then hands over. Tasks keep running."""
+    _tune_interpreter()
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -61,6 +64,14 @@ async def serve(settings: Settings) -> None:
             with _claiming(settings.listen):
                 listener.listen()
             await _run(replica, listener, settings.own_hosts(port), stop)
+
+
+def _tune_interpreter() -> None:
+    # A commit passes through three of kazoo's threads, and each waits this long for a busy loop.
+    sys.setswitchinterval(0.001)
+    # A step's objects are freed by their counts, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 async def _run(
