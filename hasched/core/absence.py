@@ -7,9 +7,12 @@ on, and only when
 1. the stream on which it was launched is closed, so that Mesos would refuse the launch now;
 2. the master says so twice, some time apart, since its agent may just have come back; and
 3. that master took the launch itself, or others name it the leader after its answer.
+
+For any other attempt the answer, like "unreachable", only leaves its fate unknown. Before such an
+attempt is replaced, the present stream's master must have said so, and must meet condition 3.
 """
 
-from hasched.core.agenda import AttemptSubject
+from hasched.core.agenda import AttemptSubject, RankSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.effects import ShutDownExecutor
@@ -26,15 +29,35 @@ class Absences:
         self._attempts = attempts
         self._second_opinion_at: dict[str, float] = {}
         self._tickets: dict[str, int] = {}
+        self._doubts: dict[str, int] = {}  # the ticket that each waits for; 0 once it needs none
         self._last_ticket = 0
 
-    def stream_changed(self) -> None:
+    def stream_changed(self) -> list[str]:
+        """Returns the attempts that were in doubt."""
         self._second_opinion_at.clear()
         self._tickets.clear()
+        doubts, self._doubts = self._doubts, {}
+        return list(doubts)
 
     def forget(self, task_id: str) -> None:
         self._second_opinion_at.pop(task_id, None)
         self._tickets.pop(task_id, None)
+
+    def doubt(self, attempt: Attempt) -> None:
+        """The master cannot say what has become of it."""
+        subscription = self._context.subscription
+        if subscription is None or self.is_in_doubt(attempt.id):
+            return
+        if attempt.master_id == subscription.master_id:
+            self._uphold_doubt(attempt)
+        else:
+            self._doubts.setdefault(attempt.id, self._new_ticket())
+
+    def dispel_doubt(self, task_id: str) -> None:
+        self._doubts.pop(task_id, None)
+
+    def is_in_doubt(self, task_id: str) -> bool:
+        return self._doubts.get(task_id) == 0
 
     def second_opinion_at(self, task_id: str) -> float | None:
         return self._second_opinion_at.get(task_id)
@@ -62,9 +85,7 @@ class Absences:
         elif attempt.master_id == subscription.master_id:
             self._conclude(attempt)
         else:
-            self._last_ticket += 1
-            self._tickets.setdefault(attempt.id, self._last_ticket)
-            context.effects.confirm_master = self._last_ticket
+            self._tickets.setdefault(attempt.id, self._new_ticket())
         return True
 
     def master_confirmed(self, ticket: int) -> None:
@@ -73,6 +94,18 @@ class Absences:
             if attempt and is_live(attempt):
                 self._context.guard(attempt.job, self._conclude, attempt)
             self.forget(task_id)
+        for task_id in [task for task, needed in self._doubts.items() if 0 < needed <= ticket]:
+            if attempt := self._context.state.attempts.get(task_id):
+                self._uphold_doubt(attempt)
+
+    def _new_ticket(self) -> int:
+        self._last_ticket += 1
+        self._context.effects.confirm_master = self._last_ticket
+        return self._last_ticket
+
+    def _uphold_doubt(self, attempt: Attempt) -> None:
+        self._doubts[attempt.id] = 0
+        self._context.agenda.add(RankSubject(attempt.job, attempt.run, attempt.rank))
 
     def _conclude(self, attempt: Attempt) -> None:
         self.forget(attempt.id)

@@ -55,6 +55,7 @@ class Pursuit:
         if attempt is None or attempt.id not in self._state.index.unsettled:
             self._schedules.pop(subject.task_id, None)
             self._absences.forget(subject.task_id)
+            self._absences.dispel_doubt(subject.task_id)
         elif attempt.generation < self._state.cluster.generation:
             self._attempts.write_off(attempt, records.FRAMEWORK_REMOVED)
         elif self._is_beyond_hope(attempt):

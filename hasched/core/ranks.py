@@ -2,6 +2,7 @@
 
 import math
 
+from hasched.core.absence import Absences
 from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
@@ -14,11 +15,14 @@ DEFAULT_REPLACE_AFTER_S = 300.0
 
 
 class Ranks:
-    def __init__(self, context: Context, attempts: Attempts, demand: Demand) -> None:
+    def __init__(
+        self, context: Context, attempts: Attempts, demand: Demand, absences: Absences
+    ) -> None:
         self._context = context
         self._state = context.state
         self._attempts = attempts
         self._demand = demand
+        self._absences = absences
 
     def review(self, subject: RankSubject) -> None:
         self._demand.withdraw(*subject)
@@ -41,6 +45,8 @@ class Ranks:
             self._attempts.stop(holder, unwanted)
         if holder.state != UNREACHABLE or self._state.cluster.paused:
             return
+        if not self._absences.is_in_doubt(holder.id):
+            return  # what is stored may be stale, or the word of a deposed master
         if not self._has_come(holder.unreachable_at + self._patience_s(job, rank), subject):
             return
         if unwanted:

@@ -46,7 +46,7 @@ class Scheduler:
         self._reconciliation = Reconciliation(context)
         self._updates = Updates(context, attempts, self._absences, self._reconciliation)
         self._pursuit = Pursuit(context, attempts, self._absences, self._reconciliation)
-        self._ranks = Ranks(context, attempts, self._demand)
+        self._ranks = Ranks(context, attempts, self._demand, self._absences)
         self._jobs = Jobs(context, attempts, self._demand)
         self._placement = Placement(context, attempts, self._demand)
         self._commands = Commands(context, attempts, self._jobs, self._pursuit)
@@ -117,7 +117,11 @@ class Scheduler:
         effects.resubscribe = False
         self._placement.stream_changed()
         self._demand.stream_changed()
-        self._absences.stream_changed()
+        # A claim to replace an attempt rested on what the last stream's master said.
+        for task_id in self._absences.stream_changed():
+            if attempt := self.context.state.attempts.get(task_id):
+                self._demand.withdraw(attempt.job, attempt.run, attempt.rank)
+                self.context.agenda.add(RankSubject(attempt.job, attempt.run, attempt.rank))
 
     def _halt(self) -> None:
         cluster = edit(self.context.state.cluster)

@@ -69,6 +69,10 @@ class Updates:
             return
         else:
             self._advance(attempt, update)
+            if attempt.state == UNREACHABLE:
+                self._absences.doubt(attempt)
+            else:
+                self._absences.dispel_doubt(attempt.id)
         if attempt != old:
             self._attempts.put(attempt)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hasched.core import requests
+from hasched.core import events, requests
 from hasched.core.events import Report
 from tests.core.driver import batch, service
 
@@ -132,3 +132,24 @@ def test_a_deleted_jobs_unreachable_task_keeps_its_record_until_mesos_forgets_it
     cluster.now += 14 * DAY_S
     cluster.wait(60)
     assert cluster.standby.index.jobs == {}
+
+
+def test_a_deposed_masters_word_replaces_nothing(cluster):
+    [task] = cluster.start(service(replace_after="1s"))
+    cluster.subscribe("deposed")
+    cluster.report(Report.UNREACHABLE, task, from_master=True)
+    cluster.wait(60)
+    assert cluster.offer("agent-2") == []
+    cluster.feed(events.MasterConfirmed(cluster.ticket))
+    assert len(cluster.offer("agent-2")) == 1
+
+
+@pytest.mark.parametrize("change", ["subscribe", "fail_over"])
+def test_a_new_stream_asks_before_it_replaces(cluster, change):
+    [task] = cluster.start(service(replace_after="1s"))
+    cluster.report(Report.UNREACHABLE, task, from_master=True)
+    cluster.wait(60)
+    getattr(cluster, change)()
+    assert cluster.offer("agent-2") == []
+    cluster.report(Report.UNREACHABLE, task, from_master=True)
+    assert len(cluster.offer("agent-2")) == 1
