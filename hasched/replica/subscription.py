@@ -48,6 +48,7 @@ class Subscription:
         self._loop = asyncio.get_running_loop()
         self._framework_id = ""
         self._removed_id = ""
+        self._deposed_url = ""
         self._stream: Stream | None = None
         self._number = 0
         self._ticket = 0
@@ -92,7 +93,10 @@ class Subscription:
             await asyncio.sleep(HALTED_POLL_S)
         self._framework_id = chosen or ""
         try:
-            urls = list(await self._masters.candidates())
+            # A deposed master goes on taking subscribers until it finds out, so it comes last.
+            urls = sorted(
+                await self._masters.candidates(), key=lambda url: url == self._deposed_url
+            )
         except NoStream as error:
             self._failed(str(error), error)
             raise
@@ -156,6 +160,7 @@ class Subscription:
             ticket, self._ticket = self._ticket, 0
             leads = await self._masters.leads(url, master)
             if leads is False:
+                self._deposed_url = url
                 stream.close("another master leads now")
                 return
             if leads and ticket:

@@ -91,6 +91,7 @@ async def deposed_master_says_gone(world: World, nemesis: Nemesis) -> None:
     nemesis.at_call(Call.ACCEPT, switch)
     await apply(world, "long", seconds=15)
     await runs_once(world, "long")
+    expect(world.logged["subscribed to Mesos"] <= 5, "no return to the deposed master")
 
 
 @incident
