@@ -179,6 +179,13 @@ class AgentLost(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class RecordsLost(Fact):
+    """An agent keeps its ID, and forgets its tasks."""
+
+    agent_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class ReplicaBroke(Fact):
     """It exited, raised, span, or set a job aside, with no fault that asked for that."""
 

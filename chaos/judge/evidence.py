@@ -13,6 +13,7 @@ from chaos.history import (
     AttemptStored,
     CallSent,
     History,
+    RecordsLost,
     Step,
     TaskEnded,
     TaskStarted,
@@ -33,6 +34,7 @@ class Task:
     stored: list[AttemptStored] = field(default_factory=list)
     forgotten_at: float = math.inf
     agent_lost: bool = False
+    vanished: bool = False  # its agent lost its records after it had started
 
     @property
     def place(self) -> tuple[str, int, int]:
@@ -177,6 +179,10 @@ class Evidence:
             task(stored.task_id).agent_lost |= stored.agent_id in lost
         for forgotten in history.of(AttemptForgotten):
             task(forgotten.task_id).forgotten_at = forgotten.at
+        for loss in history.of(RecordsLost):
+            for each in self.tasks.values():
+                if each.starts and each.starts[0].at <= loss.at:
+                    each.vanished |= any(call.agent_id == loss.agent_id for call in each.calls)
         for each in self.tasks.values():
             self.ranks[each.place].append(each)
 

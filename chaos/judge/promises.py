@@ -62,7 +62,7 @@ def no_double_start(evidence: Evidence) -> Iterator[Finding]:
             redone = bool(run and first.end and first.end.how == "succeeded")
             if overlap or redone:
                 yield _second_start(evidence, first, second, spec["replace_after"], overlap)
-        counted = [t for t in started if not evidence.was_asked(t, "kill") and not _in_window(t)]
+        counted = [t for t in started if not evidence.was_asked(t, "kill") and not _was_denied(t)]
         if run and len(counted) > 1 + spec.get("retries", 0):
             yield Finding(f"more attempts ran than retries allow: {[task.id for task in counted]}")
 
@@ -77,6 +77,8 @@ def _second_start(
         return Finding()
     if _in_window(first):
         return Finding(excused=f"{first.id} started after Mesos had twice said that it was gone")
+    if not overlap and first.vanished and first.not_found:
+        return Finding(excused=f"{first.id} ran unheard, and then its agent lost its records")
     if not overlap and (first.went_wrong or evidence.was_asked(first, "kill")):
         return Finding()  # it succeeded, but Mesos reported otherwise
     return Finding(
@@ -88,6 +90,10 @@ def _in_window(task: Task) -> bool:
     """A launch that was held up on its way to an agent which the master had lost and got back."""
     early = [update.at for update in task.not_found if update.at <= task.starts[0].at]
     return len(early) >= 2 and early[-1] - early[0] >= SECOND_OPINION_S / 2
+
+
+def _was_denied(task: Task) -> bool:
+    return _in_window(task) or (task.vanished and bool(task.not_found))
 
 
 def nothing_lost(evidence: Evidence) -> Iterator[Finding]:

@@ -57,6 +57,7 @@ def summarise(incident: str | None, seed: int) -> Summary:
             "tasks abandoned, as Mesos could not account for them": sum(
                 "abandoned" in t for t in excused
             ),
+            "reruns after an agent lost its records": sum("ran unheard" in t for t in excused),
             "second starts within the stated window": sum("twice said" in t for t in excused),
         }
     )

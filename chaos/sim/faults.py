@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from chaos.history import AgentLost
+from chaos.history import AgentLost, RecordsLost
 from chaos.sim.masters import MESOS
 from chaos.sim.nemesis import Nemesis
 from chaos.sim.seat import Seat
@@ -248,6 +248,8 @@ def reboot_host(nemesis: Nemesis) -> None:
     lose_tasks, lose_id = nemesis.rng.random() < 0.3, nemesis.rng.random() < 0.2
     if lose_id:
         world.history.add(AgentLost(world.kernel.now, host.agent_id))
+    elif lose_tasks:
+        world.history.add(RecordsLost(world.kernel.now, host.agent_id))
     world.mesos.power_off(host.index, lose_tasks=lose_tasks, lose_id=lose_id)
     nemesis.lasting(
         "lose agent" if lose_id else "reboot host", host.index, nemesis.on_mesos(host.start)
