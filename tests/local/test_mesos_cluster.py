@@ -16,7 +16,7 @@ from hasched.store.kazoo_client import KazooZooKeeper
 from tests.local import calls
 from tests.local.subscriber import Subscriber
 
-BIN_DIR = Path(os.environ["HASCHED_TEST_MESOS_BIN"]) if os.environ.get("HASCHED_MESOS_BIN") else None
+BIN_DIR = Path(folder) if (folder := os.environ.get("HASCHED_TEST_MESOS_BIN")) else None
 
 
 def test_a_task_outlives_faults_of_master_and_agent_but_not_the_cluster(tmp_path):
