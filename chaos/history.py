@@ -57,6 +57,7 @@ class UpdateSent(Fact):
     state: str  # these three as Mesos spells them, such as TASK_GONE
     source: str
     reason: str
+    agent_id: str = ""  # an answer to a question names the agent only if the question did
 
 
 @dataclass(frozen=True, slots=True)

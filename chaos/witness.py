@@ -49,7 +49,8 @@ class Witness:
             status = event.update.status
             state, source = TaskState.Name(status.state), TaskStatus.Source.Name(status.source)
             reason = TaskStatus.Reason.Name(status.reason) if status.HasField("reason") else ""
-            self._add(UpdateSent(at, status.task_id.value, state, source, reason))
+            task_id, agent_id = status.task_id.value, status.agent_id.value
+            self._add(UpdateSent(at, task_id, state, source, reason, agent_id))
 
     def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
         term = Term.FromString(Sealed.FromString(data).payload)

@@ -192,7 +192,9 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("" if healthy else f"the cluster ended as {cluster}")
     for task in evidence.tasks.values():
         if evidence.was_asked(task, "abandon"):
-            if task.in_doubt_since < math.inf:
+            # What Mesos says once the operator has stepped in is no ground for having needed to.
+            unknown = [u.at for u in task.updates if u.state == "TASK_UNKNOWN" and u.agent_id]
+            if not evidence.was_asked(task, "abandon", before=min([task.in_doubt_since, *unknown])):
                 yield Finding(excused=f"{task.id} had to be abandoned, as Mesos could not say")
             else:
                 yield Finding(
