@@ -17,6 +17,11 @@ from hasched.local.ports import lease_free_port
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+def heed_ctrl_c():
+    """A shell's background job, which a test run may be, passes on that SIGINT is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Shell:
     def __init__(self, urls):
         self.env = os.environ | {"HASCHED_URL": ",".join(urls)}
@@ -26,7 +31,7 @@ class Shell:
         command = [sys.executable, "-m", "hasched", *map(str, arguments)]
         pipe = subprocess.PIPE
         with subprocess.Popen(
-            command, env=self.env, stdout=pipe, stderr=pipe, text=True
+            command, env=self.env, stdout=pipe, stderr=pipe, text=True, preexec_fn=heed_ctrl_c
         ) as process:
             try:
                 yield process
