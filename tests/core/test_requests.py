@@ -79,6 +79,7 @@ def test_a_pause_outlasts_its_leader_and_holds_back_what_is_automatic(cluster):
     cluster.apply(service(command="newer"))
     cluster.apply(batch())
     cluster.fail_over()
+    cluster.report(Report.UNREACHABLE, lost, from_master=True)
     cluster.wait(60)
     assert (cluster.offer(), cluster.kills(), cluster.take(Suppress)) == ([], [], [Suppress()])
 
