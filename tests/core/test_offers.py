@@ -129,3 +129,14 @@ def test_a_task_that_ends_brings_a_revive_for_the_ranks_that_wait(cluster):
     cluster.take(Revive)
     cluster.report(Report.FINISHED, task)
     assert cluster.take(Revive) == [Revive()]
+
+
+def test_a_retry_moves_on_to_another_port(cluster):
+    cluster.apply(service(ports=["http"]))
+    ports = []
+    for _ in range(3):
+        [task] = cluster.offer(ports=[(31000, 31001)])
+        ports.append(cluster.task(task).ports["http"])
+        cluster.report(Report.FAILED, task)
+        cluster.wait(10)
+    assert ports == [31000, 31001, 31000]

@@ -1,0 +1,24 @@
+from chaos.sim.incidents.script import settled_leader
+from chaos.sim.world import World
+from hasched.proto.store_pb2 import Term
+from hasched.store.seal import seal
+from hasched.store.zookeeper import Create, Delete
+
+
+def test_a_leader_steps_down_for_a_new_store_that_has_reached_its_epoch():
+    world = World(0)
+    terms = []
+
+    async def script():
+        await world.start()
+        seat = await settled_leader(world)
+        terms.append(seat.leader)
+        tree, store = world.ensemble.tree, world.store
+        tree[store.epoch] = tree[store.epoch]._replace(data=seal(Term(store_id="another")))
+        touched = f"{store.candidates}/touched"
+        world.ensemble.transact(None, [Create(touched), Delete(touched)])
+        await world.until("it to step down", lambda: seat.leader is None, 2)
+        terms.append(seat.leader)
+
+    world.play(script())
+    assert [term and term.epoch for term in terms] == [1, None]
