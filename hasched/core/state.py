@@ -17,8 +17,13 @@ from hasched.proto.store_pb2 import Batch, Change
 _NEW_CLUSTER = Cluster()
 
 
-def key_of(job: str, *numbers: int) -> str:
-    return "/".join((job, *map(str, numbers)))
+def key_of(job: str, number: int) -> str:
+    """The key of a version or a run."""
+    return f"{job}/{number}"
+
+
+def _rank_key(job: str, run: int, index: int) -> str:
+    return f"{job}/{run}/{index}"
 
 
 class State:
@@ -55,16 +60,16 @@ class State:
         self._clusters.put("", cluster)
 
     def put_run(self, run: Run) -> None:
-        self.runs.put(f"{run.job}/{run.number}", run)
+        self.runs.put(key_of(run.job, run.number), run)
 
     def put_rank(self, rank: Rank) -> None:
-        self.ranks.put(f"{rank.job}/{rank.run}/{rank.index}", rank)
+        self.ranks.put(_rank_key(rank.job, rank.run, rank.index), rank)
 
     def delete_rank(self, rank: Rank) -> None:
-        self.ranks.delete(f"{rank.job}/{rank.run}/{rank.index}")
+        self.ranks.delete(_rank_key(rank.job, rank.run, rank.index))
 
     def rank(self, job: str, run: int, index: int) -> Rank | None:
-        return self.ranks.get(f"{job}/{run}/{index}")
+        return self.ranks.get(_rank_key(job, run, index))
 
     def rank_held_by(self, attempt: Attempt) -> Rank | None:
         rank = self.rank(attempt.job, attempt.run, attempt.rank)
