@@ -24,6 +24,41 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _OperationState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OperationStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OperationState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OPERATION_UNSUPPORTED: _OperationState.ValueType  # 0
+    OPERATION_PENDING: _OperationState.ValueType  # 1
+    OPERATION_FINISHED: _OperationState.ValueType  # 2
+    """Over."""
+    OPERATION_FAILED: _OperationState.ValueType  # 3
+    OPERATION_ERROR: _OperationState.ValueType  # 4
+    OPERATION_DROPPED: _OperationState.ValueType  # 5
+    OPERATION_UNREACHABLE: _OperationState.ValueType  # 6
+    """Mesos cannot say whether it took effect."""
+    OPERATION_GONE_BY_OPERATOR: _OperationState.ValueType  # 7
+    OPERATION_RECOVERING: _OperationState.ValueType  # 8
+    OPERATION_UNKNOWN: _OperationState.ValueType  # 9
+
+class OperationState(_OperationState, metaclass=_OperationStateEnumTypeWrapper): ...
+
+OPERATION_UNSUPPORTED: OperationState.ValueType  # 0
+OPERATION_PENDING: OperationState.ValueType  # 1
+OPERATION_FINISHED: OperationState.ValueType  # 2
+"""Over."""
+OPERATION_FAILED: OperationState.ValueType  # 3
+OPERATION_ERROR: OperationState.ValueType  # 4
+OPERATION_DROPPED: OperationState.ValueType  # 5
+OPERATION_UNREACHABLE: OperationState.ValueType  # 6
+"""Mesos cannot say whether it took effect."""
+OPERATION_GONE_BY_OPERATOR: OperationState.ValueType  # 7
+OPERATION_RECOVERING: OperationState.ValueType  # 8
+OPERATION_UNKNOWN: OperationState.ValueType  # 9
+Global___OperationState: _TypeAlias = OperationState  # noqa: Y015
+
 class _TaskState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -171,6 +206,46 @@ class ExecutorID(_message.Message):
 Global___ExecutorID: _TypeAlias = ExecutorID  # noqa: Y015
 
 @_typing.final
+class OperationID(_message.Message):
+    """Chosen by the scheduler."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    value: _builtins.str
+    def __init__(
+        self,
+        *,
+        value: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OperationID: _TypeAlias = OperationID  # noqa: Y015
+
+@_typing.final
+class ContainerID(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    value: _builtins.str
+    def __init__(
+        self,
+        *,
+        value: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContainerID: _TypeAlias = ContainerID  # noqa: Y015
+
+@_typing.final
 class ResourceProviderID(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -190,11 +265,29 @@ class ResourceProviderID(_message.Message):
 Global___ResourceProviderID: _TypeAlias = ResourceProviderID  # noqa: Y015
 
 @_typing.final
-class TimeInfo(_message.Message):
-    """Small values
+class UUID(_message.Message):
+    """Small values"""
 
-    Counted from the Unix epoch.
-    """
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    value: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        value: _builtins.bytes | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UUID: _TypeAlias = UUID  # noqa: Y015
+
+@_typing.final
+class TimeInfo(_message.Message):
+    """Counted from the Unix epoch."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -326,6 +419,28 @@ class Labels(_message.Message):
 Global___Labels: _TypeAlias = Labels  # noqa: Y015
 
 @_typing.final
+class Parameter(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    value: _builtins.str
+    def __init__(
+        self,
+        *,
+        key: _builtins.str | None = ...,
+        value: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Parameter: _TypeAlias = Parameter  # noqa: Y015
+
+@_typing.final
 class Value(_message.Message):
     """The forms that a resource or an attribute can take."""
 
@@ -455,7 +570,7 @@ Global___Value: _TypeAlias = Value  # noqa: Y015
 
 @_typing.final
 class FrameworkInfo(_message.Message):
-    """Frameworks and masters"""
+    """Frameworks, masters and agents"""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -602,6 +717,40 @@ class MasterInfo(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MasterInfo: _TypeAlias = MasterInfo  # noqa: Y015
+
+@_typing.final
+class AgentInfo(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOSTNAME_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    hostname: _builtins.str
+    port: _builtins.int
+    @_builtins.property
+    def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
+    @_builtins.property
+    def id(self) -> Global___AgentID: ...
+    def __init__(
+        self,
+        *,
+        hostname: _builtins.str | None = ...,
+        resources: _abc.Iterable[Global___Resource] | None = ...,
+        attributes: _abc.Iterable[Global___Attribute] | None = ...,
+        id: Global___AgentID | None = ...,
+        port: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hostname", b"hostname", "id", b"id", "port", b"port"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "hostname", b"hostname", "id", b"id", "port", b"port", "resources", b"resources"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentInfo: _TypeAlias = AgentInfo  # noqa: Y015
 
 @_typing.final
 class Attribute(_message.Message):
@@ -817,20 +966,24 @@ class Resource(_message.Message):
             def WhichOneof(self, oneof_group: _Never) -> None: ...
 
         PERSISTENCE_FIELD_NUMBER: _builtins.int
+        VOLUME_FIELD_NUMBER: _builtins.int
         SOURCE_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def persistence(self) -> Global___Resource.DiskInfo.Persistence: ...
+        @_builtins.property
+        def volume(self) -> Global___Volume: ...
         @_builtins.property
         def source(self) -> Global___Resource.DiskInfo.Source: ...
         def __init__(
             self,
             *,
             persistence: Global___Resource.DiskInfo.Persistence | None = ...,
+            volume: Global___Volume | None = ...,
             source: Global___Resource.DiskInfo.Source | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["persistence", b"persistence", "source", b"source"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["persistence", b"persistence", "source", b"source", "volume", b"volume"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["persistence", b"persistence", "source", b"source"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["persistence", b"persistence", "source", b"source", "volume", b"volume"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -925,6 +1078,32 @@ class Resource(_message.Message):
 Global___Resource: _TypeAlias = Resource  # noqa: Y015
 
 @_typing.final
+class Unavailability(_message.Message):
+    """Planned maintenance of an agent. With no `duration` it has no end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    DURATION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start(self) -> Global___TimeInfo: ...
+    @_builtins.property
+    def duration(self) -> Global___DurationInfo: ...
+    def __init__(
+        self,
+        *,
+        start: Global___TimeInfo | None = ...,
+        duration: Global___DurationInfo | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Unavailability: _TypeAlias = Unavailability  # noqa: Y015
+
+@_typing.final
 class Offer(_message.Message):
     """Resources of one agent, held for one framework until it answers."""
 
@@ -942,10 +1121,18 @@ class Offer(_message.Message):
             DESCRIPTOR: _descriptor.EnumDescriptor
             UNKNOWN: Offer.Operation._Type.ValueType  # 0
             LAUNCH: Offer.Operation._Type.ValueType  # 1
+            RESERVE: Offer.Operation._Type.ValueType  # 2
+            UNRESERVE: Offer.Operation._Type.ValueType  # 3
+            CREATE: Offer.Operation._Type.ValueType  # 4
+            DESTROY: Offer.Operation._Type.ValueType  # 5
 
         class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
         UNKNOWN: Offer.Operation.Type.ValueType  # 0
         LAUNCH: Offer.Operation.Type.ValueType  # 1
+        RESERVE: Offer.Operation.Type.ValueType  # 2
+        UNRESERVE: Offer.Operation.Type.ValueType  # 3
+        CREATE: Offer.Operation.Type.ValueType  # 4
+        DESTROY: Offer.Operation.Type.ValueType  # 5
 
         @_typing.final
         class Launch(_message.Message):
@@ -965,20 +1152,116 @@ class Offer(_message.Message):
             def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
             def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+        @_typing.final
+        class Reserve(_message.Message):
+            """Each of these four lists the resources in their reserved, or volume, form."""
+
+            DESCRIPTOR: _descriptor.Descriptor
+
+            RESOURCES_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+            def __init__(
+                self,
+                *,
+                resources: _abc.Iterable[Global___Resource] | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class Unreserve(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            RESOURCES_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+            def __init__(
+                self,
+                *,
+                resources: _abc.Iterable[Global___Resource] | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class Create(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            VOLUMES_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def volumes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+            def __init__(
+                self,
+                *,
+                volumes: _abc.Iterable[Global___Resource] | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["volumes", b"volumes"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class Destroy(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            VOLUMES_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def volumes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+            def __init__(
+                self,
+                *,
+                volumes: _abc.Iterable[Global___Resource] | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["volumes", b"volumes"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
         TYPE_FIELD_NUMBER: _builtins.int
         LAUNCH_FIELD_NUMBER: _builtins.int
+        RESERVE_FIELD_NUMBER: _builtins.int
+        UNRESERVE_FIELD_NUMBER: _builtins.int
+        CREATE_FIELD_NUMBER: _builtins.int
+        DESTROY_FIELD_NUMBER: _builtins.int
+        ID_FIELD_NUMBER: _builtins.int
         type: Global___Offer.Operation.Type.ValueType
         @_builtins.property
         def launch(self) -> Global___Offer.Operation.Launch: ...
+        @_builtins.property
+        def reserve(self) -> Global___Offer.Operation.Reserve: ...
+        @_builtins.property
+        def unreserve(self) -> Global___Offer.Operation.Unreserve: ...
+        @_builtins.property
+        def create(self) -> Global___Offer.Operation.Create: ...
+        @_builtins.property
+        def destroy(self) -> Global___Offer.Operation.Destroy: ...
+        @_builtins.property
+        def id(self) -> Global___OperationID:
+            """Asks to be told the outcome. Not allowed on a launch."""
+
         def __init__(
             self,
             *,
             type: Global___Offer.Operation.Type.ValueType | None = ...,
             launch: Global___Offer.Operation.Launch | None = ...,
+            reserve: Global___Offer.Operation.Reserve | None = ...,
+            unreserve: Global___Offer.Operation.Unreserve | None = ...,
+            create: Global___Offer.Operation.Create | None = ...,
+            destroy: Global___Offer.Operation.Destroy | None = ...,
+            id: Global___OperationID | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch", "type", b"type"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch", "type", b"type"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -987,8 +1270,10 @@ class Offer(_message.Message):
     AGENT_ID_FIELD_NUMBER: _builtins.int
     HOSTNAME_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
+    EXECUTOR_IDS_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
+    UNAVAILABILITY_FIELD_NUMBER: _builtins.int
     ALLOCATION_INFO_FIELD_NUMBER: _builtins.int
     hostname: _builtins.str
     @_builtins.property
@@ -1000,11 +1285,17 @@ class Offer(_message.Message):
     @_builtins.property
     def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
     @_builtins.property
+    def executor_ids(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExecutorID]:
+        """This framework's executors on the agent."""
+
+    @_builtins.property
     def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
     @_builtins.property
     def url(self) -> Global___URL:
         """The agent's own HTTP endpoint, which serves the sandboxes."""
 
+    @_builtins.property
+    def unavailability(self) -> Global___Unavailability: ...
     @_builtins.property
     def allocation_info(self) -> Global___Resource.AllocationInfo: ...
     def __init__(
@@ -1015,17 +1306,61 @@ class Offer(_message.Message):
         agent_id: Global___AgentID | None = ...,
         hostname: _builtins.str | None = ...,
         resources: _abc.Iterable[Global___Resource] | None = ...,
+        executor_ids: _abc.Iterable[Global___ExecutorID] | None = ...,
         attributes: _abc.Iterable[Global___Attribute] | None = ...,
         url: Global___URL | None = ...,
+        unavailability: Global___Unavailability | None = ...,
         allocation_info: Global___Resource.AllocationInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "url", b"url"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "attributes", b"attributes", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "resources", b"resources", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "attributes", b"attributes", "executor_ids", b"executor_ids", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "resources", b"resources", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Offer: _TypeAlias = Offer  # noqa: Y015
+
+@_typing.final
+class InverseOffer(_message.Message):
+    """Asks for resources back ahead of maintenance. No `resources` means all on the agent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    UNAVAILABILITY_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def id(self) -> Global___OfferID: ...
+    @_builtins.property
+    def url(self) -> Global___URL: ...
+    @_builtins.property
+    def framework_id(self) -> Global___FrameworkID: ...
+    @_builtins.property
+    def agent_id(self) -> Global___AgentID: ...
+    @_builtins.property
+    def unavailability(self) -> Global___Unavailability: ...
+    @_builtins.property
+    def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+    def __init__(
+        self,
+        *,
+        id: Global___OfferID | None = ...,
+        url: Global___URL | None = ...,
+        framework_id: Global___FrameworkID | None = ...,
+        agent_id: Global___AgentID | None = ...,
+        unavailability: Global___Unavailability | None = ...,
+        resources: _abc.Iterable[Global___Resource] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "framework_id", b"framework_id", "id", b"id", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "framework_id", b"framework_id", "id", b"id", "resources", b"resources", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InverseOffer: _TypeAlias = InverseOffer  # noqa: Y015
 
 @_typing.final
 class Filters(_message.Message):
@@ -1048,9 +1383,440 @@ class Filters(_message.Message):
 Global___Filters: _TypeAlias = Filters  # noqa: Y015
 
 @_typing.final
-class Environment(_message.Message):
+class OperationStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATION_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    CONVERTED_RESOURCES_FIELD_NUMBER: _builtins.int
+    UUID_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    RESOURCE_PROVIDER_ID_FIELD_NUMBER: _builtins.int
+    state: Global___OperationState.ValueType
+    message: _builtins.str
+    @_builtins.property
+    def operation_id(self) -> Global___OperationID: ...
+    @_builtins.property
+    def converted_resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+    @_builtins.property
+    def uuid(self) -> Global___UUID:
+        """Present when this status will be repeated until it is acknowledged."""
+
+    @_builtins.property
+    def agent_id(self) -> Global___AgentID: ...
+    @_builtins.property
+    def resource_provider_id(self) -> Global___ResourceProviderID: ...
+    def __init__(
+        self,
+        *,
+        operation_id: Global___OperationID | None = ...,
+        state: Global___OperationState.ValueType | None = ...,
+        message: _builtins.str | None = ...,
+        converted_resources: _abc.Iterable[Global___Resource] | None = ...,
+        uuid: Global___UUID | None = ...,
+        agent_id: Global___AgentID | None = ...,
+        resource_provider_id: Global___ResourceProviderID | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "message", b"message", "operation_id", b"operation_id", "resource_provider_id", b"resource_provider_id", "state", b"state", "uuid", b"uuid"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "converted_resources", b"converted_resources", "message", b"message", "operation_id", b"operation_id", "resource_provider_id", b"resource_provider_id", "state", b"state", "uuid", b"uuid"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OperationStatus: _TypeAlias = OperationStatus  # noqa: Y015
+
+@_typing.final
+class Image(_message.Message):
+    """Containers"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Image._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        APPC: Image._Type.ValueType  # 1
+        DOCKER: Image._Type.ValueType  # 2
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    APPC: Image.Type.ValueType  # 1
+    DOCKER: Image.Type.ValueType  # 2
+
+    @_typing.final
+    class Docker(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        NAME_FIELD_NUMBER: _builtins.int
+        name: _builtins.str
+        def __init__(
+            self,
+            *,
+            name: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    DOCKER_FIELD_NUMBER: _builtins.int
+    CACHED_FIELD_NUMBER: _builtins.int
+    type: Global___Image.Type.ValueType
+    cached: _builtins.bool
+    """False pulls the image for every launch."""
+    @_builtins.property
+    def docker(self) -> Global___Image.Docker: ...
+    def __init__(
+        self,
+        *,
+        type: Global___Image.Type.ValueType | None = ...,
+        docker: Global___Image.Docker | None = ...,
+        cached: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cached", b"cached", "docker", b"docker", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached", b"cached", "docker", b"docker", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Image: _TypeAlias = Image  # noqa: Y015
+
+@_typing.final
+class Volume(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Mode:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Volume._Mode.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        RW: Volume._Mode.ValueType  # 1
+        RO: Volume._Mode.ValueType  # 2
+
+    class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
+    RW: Volume.Mode.ValueType  # 1
+    RO: Volume.Mode.ValueType  # 2
+
+    CONTAINER_PATH_FIELD_NUMBER: _builtins.int
+    HOST_PATH_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    container_path: _builtins.str
+    """A relative path starts at the sandbox."""
+    host_path: _builtins.str
+    mode: Global___Volume.Mode.ValueType
+    def __init__(
+        self,
+        *,
+        container_path: _builtins.str | None = ...,
+        host_path: _builtins.str | None = ...,
+        mode: Global___Volume.Mode.ValueType | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["container_path", b"container_path", "host_path", b"host_path", "mode", b"mode"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["container_path", b"container_path", "host_path", b"host_path", "mode", b"mode"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Volume: _TypeAlias = Volume  # noqa: Y015
+
+@_typing.final
+class NetworkInfo(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Protocol:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ProtocolEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[NetworkInfo._Protocol.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        IPv4: NetworkInfo._Protocol.ValueType  # 1
+        IPv6: NetworkInfo._Protocol.ValueType  # 2
+
+    class Protocol(_Protocol, metaclass=_ProtocolEnumTypeWrapper): ...
+    IPv4: NetworkInfo.Protocol.ValueType  # 1
+    IPv6: NetworkInfo.Protocol.ValueType  # 2
+
+    @_typing.final
+    class IPAddress(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PROTOCOL_FIELD_NUMBER: _builtins.int
+        IP_ADDRESS_FIELD_NUMBER: _builtins.int
+        protocol: Global___NetworkInfo.Protocol.ValueType
+        ip_address: _builtins.str
+        def __init__(
+            self,
+            *,
+            protocol: Global___NetworkInfo.Protocol.ValueType | None = ...,
+            ip_address: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["ip_address", b"ip_address", "protocol", b"protocol"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["ip_address", b"ip_address", "protocol", b"protocol"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class PortMapping(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        HOST_PORT_FIELD_NUMBER: _builtins.int
+        CONTAINER_PORT_FIELD_NUMBER: _builtins.int
+        PROTOCOL_FIELD_NUMBER: _builtins.int
+        host_port: _builtins.int
+        container_port: _builtins.int
+        protocol: _builtins.str
+        def __init__(
+            self,
+            *,
+            host_port: _builtins.int | None = ...,
+            container_port: _builtins.int | None = ...,
+            protocol: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["container_port", b"container_port", "host_port", b"host_port", "protocol", b"protocol"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["container_port", b"container_port", "host_port", b"host_port", "protocol", b"protocol"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    LABELS_FIELD_NUMBER: _builtins.int
+    IP_ADDRESSES_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    PORT_MAPPINGS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def labels(self) -> Global___Labels: ...
+    @_builtins.property
+    def ip_addresses(self) -> _containers.RepeatedCompositeFieldContainer[Global___NetworkInfo.IPAddress]: ...
+    @_builtins.property
+    def port_mappings(self) -> _containers.RepeatedCompositeFieldContainer[Global___NetworkInfo.PortMapping]: ...
+    def __init__(
+        self,
+        *,
+        labels: Global___Labels | None = ...,
+        ip_addresses: _abc.Iterable[Global___NetworkInfo.IPAddress] | None = ...,
+        name: _builtins.str | None = ...,
+        port_mappings: _abc.Iterable[Global___NetworkInfo.PortMapping] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ip_addresses", b"ip_addresses", "labels", b"labels", "name", b"name", "port_mappings", b"port_mappings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NetworkInfo: _TypeAlias = NetworkInfo  # noqa: Y015
+
+@_typing.final
+class ContainerInfo(_message.Message):
+    """`type` picks the containerizer, and with it one of `docker` and `mesos`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ContainerInfo._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        DOCKER: ContainerInfo._Type.ValueType  # 1
+        MESOS: ContainerInfo._Type.ValueType  # 2
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    DOCKER: ContainerInfo.Type.ValueType  # 1
+    MESOS: ContainerInfo.Type.ValueType  # 2
+
+    @_typing.final
+    class DockerInfo(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        class _Network:
+            ValueType = _typing.NewType("ValueType", _builtins.int)
+            V: _TypeAlias = ValueType  # noqa: Y015
+
+        class _NetworkEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ContainerInfo.DockerInfo._Network.ValueType], _builtins.type):
+            DESCRIPTOR: _descriptor.EnumDescriptor
+            HOST: ContainerInfo.DockerInfo._Network.ValueType  # 1
+            BRIDGE: ContainerInfo.DockerInfo._Network.ValueType  # 2
+            NONE: ContainerInfo.DockerInfo._Network.ValueType  # 3
+            USER: ContainerInfo.DockerInfo._Network.ValueType  # 4
+
+        class Network(_Network, metaclass=_NetworkEnumTypeWrapper): ...
+        HOST: ContainerInfo.DockerInfo.Network.ValueType  # 1
+        BRIDGE: ContainerInfo.DockerInfo.Network.ValueType  # 2
+        NONE: ContainerInfo.DockerInfo.Network.ValueType  # 3
+        USER: ContainerInfo.DockerInfo.Network.ValueType  # 4
+
+        @_typing.final
+        class PortMapping(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            HOST_PORT_FIELD_NUMBER: _builtins.int
+            CONTAINER_PORT_FIELD_NUMBER: _builtins.int
+            PROTOCOL_FIELD_NUMBER: _builtins.int
+            host_port: _builtins.int
+            container_port: _builtins.int
+            protocol: _builtins.str
+            def __init__(
+                self,
+                *,
+                host_port: _builtins.int | None = ...,
+                container_port: _builtins.int | None = ...,
+                protocol: _builtins.str | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["container_port", b"container_port", "host_port", b"host_port", "protocol", b"protocol"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["container_port", b"container_port", "host_port", b"host_port", "protocol", b"protocol"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        IMAGE_FIELD_NUMBER: _builtins.int
+        NETWORK_FIELD_NUMBER: _builtins.int
+        PORT_MAPPINGS_FIELD_NUMBER: _builtins.int
+        PRIVILEGED_FIELD_NUMBER: _builtins.int
+        PARAMETERS_FIELD_NUMBER: _builtins.int
+        FORCE_PULL_IMAGE_FIELD_NUMBER: _builtins.int
+        image: _builtins.str
+        network: Global___ContainerInfo.DockerInfo.Network.ValueType
+        privileged: _builtins.bool
+        force_pull_image: _builtins.bool
+        @_builtins.property
+        def port_mappings(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContainerInfo.DockerInfo.PortMapping]: ...
+        @_builtins.property
+        def parameters(self) -> _containers.RepeatedCompositeFieldContainer[Global___Parameter]:
+            """Each becomes `--key=value` of `docker run`."""
+
+        def __init__(
+            self,
+            *,
+            image: _builtins.str | None = ...,
+            network: Global___ContainerInfo.DockerInfo.Network.ValueType | None = ...,
+            port_mappings: _abc.Iterable[Global___ContainerInfo.DockerInfo.PortMapping] | None = ...,
+            privileged: _builtins.bool | None = ...,
+            parameters: _abc.Iterable[Global___Parameter] | None = ...,
+            force_pull_image: _builtins.bool | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["force_pull_image", b"force_pull_image", "image", b"image", "network", b"network", "privileged", b"privileged"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["force_pull_image", b"force_pull_image", "image", b"image", "network", b"network", "parameters", b"parameters", "port_mappings", b"port_mappings", "privileged", b"privileged"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MesosInfo(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        IMAGE_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def image(self) -> Global___Image: ...
+        def __init__(
+            self,
+            *,
+            image: Global___Image | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    VOLUMES_FIELD_NUMBER: _builtins.int
+    DOCKER_FIELD_NUMBER: _builtins.int
+    HOSTNAME_FIELD_NUMBER: _builtins.int
+    MESOS_FIELD_NUMBER: _builtins.int
+    NETWORK_INFOS_FIELD_NUMBER: _builtins.int
+    type: Global___ContainerInfo.Type.ValueType
+    hostname: _builtins.str
+    @_builtins.property
+    def volumes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume]: ...
+    @_builtins.property
+    def docker(self) -> Global___ContainerInfo.DockerInfo: ...
+    @_builtins.property
+    def mesos(self) -> Global___ContainerInfo.MesosInfo: ...
+    @_builtins.property
+    def network_infos(self) -> _containers.RepeatedCompositeFieldContainer[Global___NetworkInfo]: ...
+    def __init__(
+        self,
+        *,
+        type: Global___ContainerInfo.Type.ValueType | None = ...,
+        volumes: _abc.Iterable[Global___Volume] | None = ...,
+        docker: Global___ContainerInfo.DockerInfo | None = ...,
+        hostname: _builtins.str | None = ...,
+        mesos: Global___ContainerInfo.MesosInfo | None = ...,
+        network_infos: _abc.Iterable[Global___NetworkInfo] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["docker", b"docker", "hostname", b"hostname", "mesos", b"mesos", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["docker", b"docker", "hostname", b"hostname", "mesos", b"mesos", "network_infos", b"network_infos", "type", b"type", "volumes", b"volumes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContainerInfo: _TypeAlias = ContainerInfo  # noqa: Y015
+
+@_typing.final
+class Secret(_message.Message):
     """Tasks"""
 
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Secret._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        UNKNOWN: Secret._Type.ValueType  # 0
+        REFERENCE: Secret._Type.ValueType  # 1
+        VALUE: Secret._Type.ValueType  # 2
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    UNKNOWN: Secret.Type.ValueType  # 0
+    REFERENCE: Secret.Type.ValueType  # 1
+    VALUE: Secret.Type.ValueType  # 2
+
+    @_typing.final
+    class Value(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        DATA_FIELD_NUMBER: _builtins.int
+        data: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            data: _builtins.bytes | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    type: Global___Secret.Type.ValueType
+    @_builtins.property
+    def value(self) -> Global___Secret.Value: ...
+    def __init__(
+        self,
+        *,
+        type: Global___Secret.Type.ValueType | None = ...,
+        value: Global___Secret.Value | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["type", b"type", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["type", b"type", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Secret: _TypeAlias = Secret  # noqa: Y015
+
+@_typing.final
+class Environment(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
@@ -1075,20 +1841,24 @@ class Environment(_message.Message):
         NAME_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         TYPE_FIELD_NUMBER: _builtins.int
+        SECRET_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         value: _builtins.str
         """Must be set for a VALUE, even if empty."""
         type: Global___Environment.Variable.Type.ValueType
+        @_builtins.property
+        def secret(self) -> Global___Secret: ...
         def __init__(
             self,
             *,
             name: _builtins.str | None = ...,
             value: _builtins.str | None = ...,
             type: Global___Environment.Variable.Type.ValueType | None = ...,
+            secret: Global___Secret | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "type", b"type", "value", b"value"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "secret", b"secret", "type", b"type", "value", b"value"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "type", b"type", "value", b"value"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "secret", b"secret", "type", b"type", "value", b"value"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1116,6 +1886,38 @@ class CommandInfo(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class URI(_message.Message):
+        """Fetched into the sandbox before the command starts."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        VALUE_FIELD_NUMBER: _builtins.int
+        EXECUTABLE_FIELD_NUMBER: _builtins.int
+        EXTRACT_FIELD_NUMBER: _builtins.int
+        CACHE_FIELD_NUMBER: _builtins.int
+        OUTPUT_FILE_FIELD_NUMBER: _builtins.int
+        value: _builtins.str
+        executable: _builtins.bool
+        extract: _builtins.bool
+        cache: _builtins.bool
+        output_file: _builtins.str
+        def __init__(
+            self,
+            *,
+            value: _builtins.str | None = ...,
+            executable: _builtins.bool | None = ...,
+            extract: _builtins.bool | None = ...,
+            cache: _builtins.bool | None = ...,
+            output_file: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["cache", b"cache", "executable", b"executable", "extract", b"extract", "output_file", b"output_file", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["cache", b"cache", "executable", b"executable", "extract", b"extract", "output_file", b"output_file", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    URIS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
@@ -1125,12 +1927,15 @@ class CommandInfo(_message.Message):
     user: _builtins.str
     shell: _builtins.bool
     @_builtins.property
+    def uris(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommandInfo.URI]: ...
+    @_builtins.property
     def environment(self) -> Global___Environment: ...
     @_builtins.property
     def arguments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
+        uris: _abc.Iterable[Global___CommandInfo.URI] | None = ...,
         environment: Global___Environment | None = ...,
         value: _builtins.str | None = ...,
         user: _builtins.str | None = ...,
@@ -1139,11 +1944,119 @@ class CommandInfo(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "shell", b"shell", "user", b"user", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "environment", b"environment", "shell", b"shell", "user", b"user", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "environment", b"environment", "shell", b"shell", "uris", b"uris", "user", b"user", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CommandInfo: _TypeAlias = CommandInfo  # noqa: Y015
+
+@_typing.final
+class HealthCheck(_message.Message):
+    """Run by the executor: Mesos's own do so, and a custom one may not."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[HealthCheck._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        UNKNOWN: HealthCheck._Type.ValueType  # 0
+        COMMAND: HealthCheck._Type.ValueType  # 1
+        HTTP: HealthCheck._Type.ValueType  # 2
+        TCP: HealthCheck._Type.ValueType  # 3
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    UNKNOWN: HealthCheck.Type.ValueType  # 0
+    COMMAND: HealthCheck.Type.ValueType  # 1
+    HTTP: HealthCheck.Type.ValueType  # 2
+    TCP: HealthCheck.Type.ValueType  # 3
+
+    @_typing.final
+    class HTTPCheckInfo(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PORT_FIELD_NUMBER: _builtins.int
+        PATH_FIELD_NUMBER: _builtins.int
+        SCHEME_FIELD_NUMBER: _builtins.int
+        port: _builtins.int
+        path: _builtins.str
+        scheme: _builtins.str
+        def __init__(
+            self,
+            *,
+            port: _builtins.int | None = ...,
+            path: _builtins.str | None = ...,
+            scheme: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "port", b"port", "scheme", b"scheme"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "port", b"port", "scheme", b"scheme"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class TCPCheckInfo(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PORT_FIELD_NUMBER: _builtins.int
+        port: _builtins.int
+        def __init__(
+            self,
+            *,
+            port: _builtins.int | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["port", b"port"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["port", b"port"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    HTTP_FIELD_NUMBER: _builtins.int
+    DELAY_SECONDS_FIELD_NUMBER: _builtins.int
+    INTERVAL_SECONDS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    CONSECUTIVE_FAILURES_FIELD_NUMBER: _builtins.int
+    GRACE_PERIOD_SECONDS_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    TYPE_FIELD_NUMBER: _builtins.int
+    TCP_FIELD_NUMBER: _builtins.int
+    delay_seconds: _builtins.float
+    """Before the first check."""
+    interval_seconds: _builtins.float
+    timeout_seconds: _builtins.float
+    consecutive_failures: _builtins.int
+    """This many in a row kill the task."""
+    grace_period_seconds: _builtins.float
+    """Failures do not count for this long, or until the first success."""
+    type: Global___HealthCheck.Type.ValueType
+    @_builtins.property
+    def http(self) -> Global___HealthCheck.HTTPCheckInfo: ...
+    @_builtins.property
+    def command(self) -> Global___CommandInfo: ...
+    @_builtins.property
+    def tcp(self) -> Global___HealthCheck.TCPCheckInfo: ...
+    def __init__(
+        self,
+        *,
+        http: Global___HealthCheck.HTTPCheckInfo | None = ...,
+        delay_seconds: _builtins.float | None = ...,
+        interval_seconds: _builtins.float | None = ...,
+        timeout_seconds: _builtins.float | None = ...,
+        consecutive_failures: _builtins.int | None = ...,
+        grace_period_seconds: _builtins.float | None = ...,
+        command: Global___CommandInfo | None = ...,
+        type: Global___HealthCheck.Type.ValueType | None = ...,
+        tcp: Global___HealthCheck.TCPCheckInfo | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "consecutive_failures", b"consecutive_failures", "delay_seconds", b"delay_seconds", "grace_period_seconds", b"grace_period_seconds", "http", b"http", "interval_seconds", b"interval_seconds", "tcp", b"tcp", "timeout_seconds", b"timeout_seconds", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "consecutive_failures", b"consecutive_failures", "delay_seconds", b"delay_seconds", "grace_period_seconds", b"grace_period_seconds", "http", b"http", "interval_seconds", b"interval_seconds", "tcp", b"tcp", "timeout_seconds", b"timeout_seconds", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HealthCheck: _TypeAlias = HealthCheck  # noqa: Y015
 
 @_typing.final
 class KillPolicy(_message.Message):
@@ -1270,19 +2183,98 @@ class DiscoveryInfo(_message.Message):
 Global___DiscoveryInfo: _TypeAlias = DiscoveryInfo  # noqa: Y015
 
 @_typing.final
+class ExecutorInfo(_message.Message):
+    """Every task that names a live executor's ID must repeat its ExecutorInfo exactly."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ExecutorInfo._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        UNKNOWN: ExecutorInfo._Type.ValueType  # 0
+        DEFAULT: ExecutorInfo._Type.ValueType  # 1
+        CUSTOM: ExecutorInfo._Type.ValueType  # 2
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    UNKNOWN: ExecutorInfo.Type.ValueType  # 0
+    DEFAULT: ExecutorInfo.Type.ValueType  # 1
+    CUSTOM: ExecutorInfo.Type.ValueType  # 2
+
+    EXECUTOR_ID_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTAINER_FIELD_NUMBER: _builtins.int
+    SHUTDOWN_GRACE_PERIOD_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    TYPE_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    name: _builtins.str
+    type: Global___ExecutorInfo.Type.ValueType
+    @_builtins.property
+    def executor_id(self) -> Global___ExecutorID: ...
+    @_builtins.property
+    def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
+    @_builtins.property
+    def command(self) -> Global___CommandInfo: ...
+    @_builtins.property
+    def framework_id(self) -> Global___FrameworkID: ...
+    @_builtins.property
+    def container(self) -> Global___ContainerInfo: ...
+    @_builtins.property
+    def shutdown_grace_period(self) -> Global___DurationInfo:
+        """From SHUTDOWN until the agent destroys the container."""
+
+    @_builtins.property
+    def labels(self) -> Global___Labels: ...
+    def __init__(
+        self,
+        *,
+        executor_id: Global___ExecutorID | None = ...,
+        data: _builtins.bytes | None = ...,
+        resources: _abc.Iterable[Global___Resource] | None = ...,
+        command: Global___CommandInfo | None = ...,
+        framework_id: Global___FrameworkID | None = ...,
+        name: _builtins.str | None = ...,
+        container: Global___ContainerInfo | None = ...,
+        shutdown_grace_period: Global___DurationInfo | None = ...,
+        labels: Global___Labels | None = ...,
+        type: Global___ExecutorInfo.Type.ValueType | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "container", b"container", "data", b"data", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "shutdown_grace_period", b"shutdown_grace_period", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "container", b"container", "data", b"data", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "resources", b"resources", "shutdown_grace_period", b"shutdown_grace_period", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExecutorInfo: _TypeAlias = ExecutorInfo  # noqa: Y015
+
+@_typing.final
 class TaskInfo(_message.Message):
+    """Has exactly one of `executor` and `command`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
     TASK_ID_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
+    EXECUTOR_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
+    HEALTH_CHECK_FIELD_NUMBER: _builtins.int
+    CONTAINER_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     DISCOVERY_FIELD_NUMBER: _builtins.int
     KILL_POLICY_FIELD_NUMBER: _builtins.int
     MAX_COMPLETION_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    data: _builtins.bytes
     @_builtins.property
     def task_id(self) -> Global___TaskID: ...
     @_builtins.property
@@ -1290,7 +2282,13 @@ class TaskInfo(_message.Message):
     @_builtins.property
     def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Resource]: ...
     @_builtins.property
+    def executor(self) -> Global___ExecutorInfo: ...
+    @_builtins.property
     def command(self) -> Global___CommandInfo: ...
+    @_builtins.property
+    def health_check(self) -> Global___HealthCheck: ...
+    @_builtins.property
+    def container(self) -> Global___ContainerInfo: ...
     @_builtins.property
     def labels(self) -> Global___Labels: ...
     @_builtins.property
@@ -1308,15 +2306,19 @@ class TaskInfo(_message.Message):
         task_id: Global___TaskID | None = ...,
         agent_id: Global___AgentID | None = ...,
         resources: _abc.Iterable[Global___Resource] | None = ...,
+        executor: Global___ExecutorInfo | None = ...,
+        data: _builtins.bytes | None = ...,
         command: Global___CommandInfo | None = ...,
+        health_check: Global___HealthCheck | None = ...,
+        container: Global___ContainerInfo | None = ...,
         labels: Global___Labels | None = ...,
         discovery: Global___DiscoveryInfo | None = ...,
         kill_policy: Global___KillPolicy | None = ...,
         max_completion_time: Global___DurationInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "discovery", b"discovery", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "task_id", b"task_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "task_id", b"task_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "discovery", b"discovery", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "resources", b"resources", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "resources", b"resources", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1422,6 +2424,7 @@ class TaskStatus(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
     TIMESTAMP_FIELD_NUMBER: _builtins.int
@@ -1430,8 +2433,10 @@ class TaskStatus(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     UUID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     UNREACHABLE_TIME_FIELD_NUMBER: _builtins.int
     state: Global___TaskState.ValueType
+    data: _builtins.bytes
     message: _builtins.str
     """The only place where a command's exit code appears."""
     timestamp: _builtins.float
@@ -1448,12 +2453,15 @@ class TaskStatus(_message.Message):
     @_builtins.property
     def executor_id(self) -> Global___ExecutorID: ...
     @_builtins.property
+    def labels(self) -> Global___Labels: ...
+    @_builtins.property
     def unreachable_time(self) -> Global___TimeInfo: ...
     def __init__(
         self,
         *,
         task_id: Global___TaskID | None = ...,
         state: Global___TaskState.ValueType | None = ...,
+        data: _builtins.bytes | None = ...,
         message: _builtins.str | None = ...,
         agent_id: Global___AgentID | None = ...,
         timestamp: _builtins.float | None = ...,
@@ -1462,11 +2470,12 @@ class TaskStatus(_message.Message):
         source: Global___TaskStatus.Source.ValueType | None = ...,
         reason: Global___TaskStatus.Reason.ValueType | None = ...,
         uuid: _builtins.bytes | None = ...,
+        labels: Global___Labels | None = ...,
         unreachable_time: Global___TimeInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "executor_id", b"executor_id", "healthy", b"healthy", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "executor_id", b"executor_id", "healthy", b"healthy", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

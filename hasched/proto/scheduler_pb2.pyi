@@ -39,9 +39,13 @@ class Event(_message.Message):
         OFFERS: Event._Type.ValueType  # 2
         RESCIND: Event._Type.ValueType  # 3
         UPDATE: Event._Type.ValueType  # 4
+        MESSAGE: Event._Type.ValueType  # 5
         FAILURE: Event._Type.ValueType  # 6
         ERROR: Event._Type.ValueType  # 7
         HEARTBEAT: Event._Type.ValueType  # 8
+        INVERSE_OFFERS: Event._Type.ValueType  # 9
+        RESCIND_INVERSE_OFFER: Event._Type.ValueType  # 10
+        UPDATE_OPERATION_STATUS: Event._Type.ValueType  # 11
 
     class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
     UNKNOWN: Event.Type.ValueType  # 0
@@ -49,9 +53,13 @@ class Event(_message.Message):
     OFFERS: Event.Type.ValueType  # 2
     RESCIND: Event.Type.ValueType  # 3
     UPDATE: Event.Type.ValueType  # 4
+    MESSAGE: Event.Type.ValueType  # 5
     FAILURE: Event.Type.ValueType  # 6
     ERROR: Event.Type.ValueType  # 7
     HEARTBEAT: Event.Type.ValueType  # 8
+    INVERSE_OFFERS: Event.Type.ValueType  # 9
+    RESCIND_INVERSE_OFFER: Event.Type.ValueType  # 10
+    UPDATE_OPERATION_STATUS: Event.Type.ValueType  # 11
 
     @_typing.final
     class Subscribed(_message.Message):
@@ -115,6 +123,42 @@ class Event(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
+    class InverseOffers(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        INVERSE_OFFERS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def inverse_offers(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.InverseOffer]: ...
+        def __init__(
+            self,
+            *,
+            inverse_offers: _abc.Iterable[_mesos_pb2.InverseOffer] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["inverse_offers", b"inverse_offers"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class RescindInverseOffer(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        INVERSE_OFFER_ID_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def inverse_offer_id(self) -> _mesos_pb2.OfferID: ...
+        def __init__(
+            self,
+            *,
+            inverse_offer_id: _mesos_pb2.OfferID | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["inverse_offer_id", b"inverse_offer_id"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["inverse_offer_id", b"inverse_offer_id"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
     class Update(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -129,6 +173,51 @@ class Event(_message.Message):
         _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class UpdateOperationStatus(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        STATUS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def status(self) -> _mesos_pb2.OperationStatus: ...
+        def __init__(
+            self,
+            *,
+            status: _mesos_pb2.OperationStatus | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Message(_message.Message):
+        """From an executor. Mesos may lose it."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        AGENT_ID_FIELD_NUMBER: _builtins.int
+        EXECUTOR_ID_FIELD_NUMBER: _builtins.int
+        DATA_FIELD_NUMBER: _builtins.int
+        data: _builtins.bytes
+        @_builtins.property
+        def agent_id(self) -> _mesos_pb2.AgentID: ...
+        @_builtins.property
+        def executor_id(self) -> _mesos_pb2.ExecutorID: ...
+        def __init__(
+            self,
+            *,
+            agent_id: _mesos_pb2.AgentID | None = ...,
+            executor_id: _mesos_pb2.ExecutorID | None = ...,
+            data: _builtins.bytes | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -183,8 +272,12 @@ class Event(_message.Message):
     OFFERS_FIELD_NUMBER: _builtins.int
     RESCIND_FIELD_NUMBER: _builtins.int
     UPDATE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    INVERSE_OFFERS_FIELD_NUMBER: _builtins.int
+    RESCIND_INVERSE_OFFER_FIELD_NUMBER: _builtins.int
+    UPDATE_OPERATION_STATUS_FIELD_NUMBER: _builtins.int
     type: Global___Event.Type.ValueType
     @_builtins.property
     def subscribed(self) -> Global___Event.Subscribed: ...
@@ -195,9 +288,17 @@ class Event(_message.Message):
     @_builtins.property
     def update(self) -> Global___Event.Update: ...
     @_builtins.property
+    def message(self) -> Global___Event.Message: ...
+    @_builtins.property
     def failure(self) -> Global___Event.Failure: ...
     @_builtins.property
     def error(self) -> Global___Event.Error: ...
+    @_builtins.property
+    def inverse_offers(self) -> Global___Event.InverseOffers: ...
+    @_builtins.property
+    def rescind_inverse_offer(self) -> Global___Event.RescindInverseOffer: ...
+    @_builtins.property
+    def update_operation_status(self) -> Global___Event.UpdateOperationStatus: ...
     def __init__(
         self,
         *,
@@ -206,12 +307,16 @@ class Event(_message.Message):
         offers: Global___Event.Offers | None = ...,
         rescind: Global___Event.Rescind | None = ...,
         update: Global___Event.Update | None = ...,
+        message: Global___Event.Message | None = ...,
         failure: Global___Event.Failure | None = ...,
         error: Global___Event.Error | None = ...,
+        inverse_offers: Global___Event.InverseOffers | None = ...,
+        rescind_inverse_offer: Global___Event.RescindInverseOffer | None = ...,
+        update_operation_status: Global___Event.UpdateOperationStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "failure", b"failure", "offers", b"offers", "rescind", b"rescind", "subscribed", b"subscribed", "type", b"type", "update", b"update"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "failure", b"failure", "inverse_offers", b"inverse_offers", "message", b"message", "offers", b"offers", "rescind", b"rescind", "rescind_inverse_offer", b"rescind_inverse_offer", "subscribed", b"subscribed", "type", b"type", "update", b"update", "update_operation_status", b"update_operation_status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "failure", b"failure", "offers", b"offers", "rescind", b"rescind", "subscribed", b"subscribed", "type", b"type", "update", b"update"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "failure", b"failure", "inverse_offers", b"inverse_offers", "message", b"message", "offers", b"offers", "rescind", b"rescind", "rescind_inverse_offer", b"rescind_inverse_offer", "subscribed", b"subscribed", "type", b"type", "update", b"update", "update_operation_status", b"update_operation_status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -239,7 +344,12 @@ class Call(_message.Message):
         SHUTDOWN: Call._Type.ValueType  # 7
         ACKNOWLEDGE: Call._Type.ValueType  # 8
         RECONCILE: Call._Type.ValueType  # 9
+        MESSAGE: Call._Type.ValueType  # 10
         SUPPRESS: Call._Type.ValueType  # 12
+        ACCEPT_INVERSE_OFFERS: Call._Type.ValueType  # 13
+        DECLINE_INVERSE_OFFERS: Call._Type.ValueType  # 14
+        ACKNOWLEDGE_OPERATION_STATUS: Call._Type.ValueType  # 15
+        RECONCILE_OPERATIONS: Call._Type.ValueType  # 16
 
     class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
     UNKNOWN: Call.Type.ValueType  # 0
@@ -252,7 +362,12 @@ class Call(_message.Message):
     SHUTDOWN: Call.Type.ValueType  # 7
     ACKNOWLEDGE: Call.Type.ValueType  # 8
     RECONCILE: Call.Type.ValueType  # 9
+    MESSAGE: Call.Type.ValueType  # 10
     SUPPRESS: Call.Type.ValueType  # 12
+    ACCEPT_INVERSE_OFFERS: Call.Type.ValueType  # 13
+    DECLINE_INVERSE_OFFERS: Call.Type.ValueType  # 14
+    ACKNOWLEDGE_OPERATION_STATUS: Call.Type.ValueType  # 15
+    RECONCILE_OPERATIONS: Call.Type.ValueType  # 16
 
     @_typing.final
     class Subscribe(_message.Message):
@@ -323,6 +438,52 @@ class Call(_message.Message):
         _HasFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters", "offer_ids", b"offer_ids"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class AcceptInverseOffers(_message.Message):
+        """Either answer only informs the operator: maintenance goes ahead regardless."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        INVERSE_OFFER_IDS_FIELD_NUMBER: _builtins.int
+        FILTERS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def inverse_offer_ids(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.OfferID]: ...
+        @_builtins.property
+        def filters(self) -> _mesos_pb2.Filters: ...
+        def __init__(
+            self,
+            *,
+            inverse_offer_ids: _abc.Iterable[_mesos_pb2.OfferID] | None = ...,
+            filters: _mesos_pb2.Filters | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters", "inverse_offer_ids", b"inverse_offer_ids"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class DeclineInverseOffers(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        INVERSE_OFFER_IDS_FIELD_NUMBER: _builtins.int
+        FILTERS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def inverse_offer_ids(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.OfferID]: ...
+        @_builtins.property
+        def filters(self) -> _mesos_pb2.Filters: ...
+        def __init__(
+            self,
+            *,
+            inverse_offer_ids: _abc.Iterable[_mesos_pb2.OfferID] | None = ...,
+            filters: _mesos_pb2.Filters | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["filters", b"filters", "inverse_offer_ids", b"inverse_offer_ids"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -485,6 +646,108 @@ class Call(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class AcknowledgeOperationStatus(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        AGENT_ID_FIELD_NUMBER: _builtins.int
+        RESOURCE_PROVIDER_ID_FIELD_NUMBER: _builtins.int
+        UUID_FIELD_NUMBER: _builtins.int
+        OPERATION_ID_FIELD_NUMBER: _builtins.int
+        uuid: _builtins.bytes
+        @_builtins.property
+        def agent_id(self) -> _mesos_pb2.AgentID: ...
+        @_builtins.property
+        def resource_provider_id(self) -> _mesos_pb2.ResourceProviderID: ...
+        @_builtins.property
+        def operation_id(self) -> _mesos_pb2.OperationID: ...
+        def __init__(
+            self,
+            *,
+            agent_id: _mesos_pb2.AgentID | None = ...,
+            resource_provider_id: _mesos_pb2.ResourceProviderID | None = ...,
+            uuid: _builtins.bytes | None = ...,
+            operation_id: _mesos_pb2.OperationID | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "operation_id", b"operation_id", "resource_provider_id", b"resource_provider_id", "uuid", b"uuid"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "operation_id", b"operation_id", "resource_provider_id", b"resource_provider_id", "uuid", b"uuid"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ReconcileOperations(_message.Message):
+        """Like Reconcile. The answers come on the stream."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class Operation(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            OPERATION_ID_FIELD_NUMBER: _builtins.int
+            AGENT_ID_FIELD_NUMBER: _builtins.int
+            RESOURCE_PROVIDER_ID_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def operation_id(self) -> _mesos_pb2.OperationID: ...
+            @_builtins.property
+            def agent_id(self) -> _mesos_pb2.AgentID: ...
+            @_builtins.property
+            def resource_provider_id(self) -> _mesos_pb2.ResourceProviderID: ...
+            def __init__(
+                self,
+                *,
+                operation_id: _mesos_pb2.OperationID | None = ...,
+                agent_id: _mesos_pb2.AgentID | None = ...,
+                resource_provider_id: _mesos_pb2.ResourceProviderID | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "operation_id", b"operation_id", "resource_provider_id", b"resource_provider_id"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "operation_id", b"operation_id", "resource_provider_id", b"resource_provider_id"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        OPERATIONS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def operations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Call.ReconcileOperations.Operation]: ...
+        def __init__(
+            self,
+            *,
+            operations: _abc.Iterable[Global___Call.ReconcileOperations.Operation] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["operations", b"operations"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Message(_message.Message):
+        """To an executor. Mesos may lose it."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        AGENT_ID_FIELD_NUMBER: _builtins.int
+        EXECUTOR_ID_FIELD_NUMBER: _builtins.int
+        DATA_FIELD_NUMBER: _builtins.int
+        data: _builtins.bytes
+        @_builtins.property
+        def agent_id(self) -> _mesos_pb2.AgentID: ...
+        @_builtins.property
+        def executor_id(self) -> _mesos_pb2.ExecutorID: ...
+        def __init__(
+            self,
+            *,
+            agent_id: _mesos_pb2.AgentID | None = ...,
+            executor_id: _mesos_pb2.ExecutorID | None = ...,
+            data: _builtins.bytes | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
     TYPE_FIELD_NUMBER: _builtins.int
     SUBSCRIBE_FIELD_NUMBER: _builtins.int
@@ -494,8 +757,13 @@ class Call(_message.Message):
     SHUTDOWN_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGE_FIELD_NUMBER: _builtins.int
     RECONCILE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    ACCEPT_INVERSE_OFFERS_FIELD_NUMBER: _builtins.int
+    DECLINE_INVERSE_OFFERS_FIELD_NUMBER: _builtins.int
     REVIVE_FIELD_NUMBER: _builtins.int
     SUPPRESS_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGE_OPERATION_STATUS_FIELD_NUMBER: _builtins.int
+    RECONCILE_OPERATIONS_FIELD_NUMBER: _builtins.int
     type: Global___Call.Type.ValueType
     @_builtins.property
     def framework_id(self) -> _mesos_pb2.FrameworkID: ...
@@ -514,9 +782,19 @@ class Call(_message.Message):
     @_builtins.property
     def reconcile(self) -> Global___Call.Reconcile: ...
     @_builtins.property
+    def message(self) -> Global___Call.Message: ...
+    @_builtins.property
+    def accept_inverse_offers(self) -> Global___Call.AcceptInverseOffers: ...
+    @_builtins.property
+    def decline_inverse_offers(self) -> Global___Call.DeclineInverseOffers: ...
+    @_builtins.property
     def revive(self) -> Global___Call.Revive: ...
     @_builtins.property
     def suppress(self) -> Global___Call.Suppress: ...
+    @_builtins.property
+    def acknowledge_operation_status(self) -> Global___Call.AcknowledgeOperationStatus: ...
+    @_builtins.property
+    def reconcile_operations(self) -> Global___Call.ReconcileOperations: ...
     def __init__(
         self,
         *,
@@ -529,12 +807,17 @@ class Call(_message.Message):
         shutdown: Global___Call.Shutdown | None = ...,
         acknowledge: Global___Call.Acknowledge | None = ...,
         reconcile: Global___Call.Reconcile | None = ...,
+        message: Global___Call.Message | None = ...,
+        accept_inverse_offers: Global___Call.AcceptInverseOffers | None = ...,
+        decline_inverse_offers: Global___Call.DeclineInverseOffers | None = ...,
         revive: Global___Call.Revive | None = ...,
         suppress: Global___Call.Suppress | None = ...,
+        acknowledge_operation_status: Global___Call.AcknowledgeOperationStatus | None = ...,
+        reconcile_operations: Global___Call.ReconcileOperations | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "acknowledge", b"acknowledge", "decline", b"decline", "framework_id", b"framework_id", "kill", b"kill", "reconcile", b"reconcile", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "accept_inverse_offers", b"accept_inverse_offers", "acknowledge", b"acknowledge", "acknowledge_operation_status", b"acknowledge_operation_status", "decline", b"decline", "decline_inverse_offers", b"decline_inverse_offers", "framework_id", b"framework_id", "kill", b"kill", "message", b"message", "reconcile", b"reconcile", "reconcile_operations", b"reconcile_operations", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "acknowledge", b"acknowledge", "decline", b"decline", "framework_id", b"framework_id", "kill", b"kill", "reconcile", b"reconcile", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "accept_inverse_offers", b"accept_inverse_offers", "acknowledge", b"acknowledge", "acknowledge_operation_status", b"acknowledge_operation_status", "decline", b"decline", "decline_inverse_offers", b"decline_inverse_offers", "framework_id", b"framework_id", "kill", b"kill", "message", b"message", "reconcile", b"reconcile", "reconcile_operations", b"reconcile_operations", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
