@@ -12,6 +12,9 @@ GAP_PER_DECLINE_S = 0.0005
 # A REVIVE can be lost, so it is repeated, ever more slowly, for as long as ranks wait.
 FIRST_REPEAT_S = 1.0
 LAST_REPEAT_S = 60.0
+# Ending a SUPPRESS takes a REVIVE, which brings an offer from every agent. So short gaps in demand
+# are sat out, and what ended tasks free comes with Mesos's own rounds.
+SUPPRESS_AFTER_S = 2.0
 
 
 class Demand:
@@ -28,7 +31,7 @@ class Demand:
     @property
     def next_deadline(self) -> float:
         if not self.wants_offers:
-            return math.inf
+            return math.inf if self._suppressed else self._suppress_at
         gap_s = MIN_REVIVE_GAP_S + self._declined * GAP_PER_DECLINE_S
         return self._revived_at + (gap_s if self._news else max(gap_s, self._repeat_s))
 
@@ -59,6 +62,7 @@ class Demand:
 
     def stream_changed(self) -> None:
         self._suppressed = False
+        self._suppress_at = -math.inf
         self._news = True
         self._revived_at = -math.inf
         self._repeat_s = FIRST_REPEAT_S
@@ -68,10 +72,14 @@ class Demand:
         calls, now = self._context.effects.calls, self._context.now
         if not self.wants_offers:
             self._news = True
-            if not self._suppressed:
+            if self._suppress_at == math.inf:
+                self._suppress_at = now + SUPPRESS_AFTER_S
+            if not self._suppressed and now >= self._suppress_at:
                 calls.append(Suppress())
                 self._suppressed = True
-        elif now >= self.next_deadline:
+            return
+        self._suppress_at = math.inf
+        if now >= self.next_deadline:
             calls.append(Revive())
             self._repeat_s = (
                 FIRST_REPEAT_S if self._news else min(self._repeat_s * 2, LAST_REPEAT_S)

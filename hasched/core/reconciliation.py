@@ -14,7 +14,7 @@ from hasched.core.effects import Reconcile
 from hasched.core.lifecycle import is_live
 
 ROUND_INTERVAL_S = 600.0
-HEAD_START_S = 0.1
+HEAD_START_S = 0.3
 BATCH_WAIT_S = 0.5  # the next batch goes after this, or once this one has been answered
 FIRST_RETRY_S = 1.0
 LAST_RETRY_S = 15.0
@@ -39,7 +39,7 @@ class Reconciliation:
 
     def stream_changed(self) -> None:
         """A round of many batches gives the stream's first offers a head start."""
-        is_large = len(self._context.state.attempts.rows) > self._context.limits.tasks_per_reconcile
+        is_large = len(self._context.state.attempts) > self._context.limits.tasks_per_reconcile
         self._in_round = False
         self._next_at = self._context.now + (HEAD_START_S if is_large else 0)
         self._extra.clear()

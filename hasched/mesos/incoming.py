@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Iterable
+from typing import cast
 
 from hasched.core import events
 from hasched.core.events import Report
@@ -47,14 +48,11 @@ _SIGNALS = {signal.strsignal(number): 128 + number for number in range(1, 32)}
 
 
 def translate(event: Event) -> Iterable[events.MesosEvent]:
-    """FAILURE is left out, since each task that it touches gets an update of its own.
-
-    One event can hold an offer from every agent, so each is translated only when it is wanted.
-    """
+    """FAILURE is left out, since each task that it touches gets an update of its own."""
     if event.type == Event.UPDATE:
         return [read_update(event.update.status)]
     if event.type == Event.OFFERS:
-        return map(read_offer, event.offers.offers)
+        return map(_UnreadOffer, event.offers.offers)
     if event.type == Event.RESCIND:
         return [events.Rescinded(event.rescind.offer_id.value)]
     return []
@@ -83,6 +81,21 @@ def read_update(status: TaskStatus) -> events.Update:
     if found := _EXIT.search(update.message):
         update.exit_code = int(found[1]) if found[1] else _SIGNALS.get(found[2])
     return update
+
+
+class _UnreadOffer(events.Offer):
+    """One event can hold an offer from every agent, and most are declined with no look inside."""
+
+    __slots__ = ()
+
+    def __init__(self, offer: mesos.Offer) -> None:
+        self.id, self.original = offer.id.value, offer
+
+    def __getattr__(self, name: str) -> object:
+        offer = read_offer(cast(mesos.Offer, self.original))
+        for slot in offer.__slots__:
+            setattr(self, slot, getattr(offer, slot))
+        return getattr(offer, name)
 
 
 def read_offer(offer: mesos.Offer) -> events.Offer:
