@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from hasched.proto.store_pb2 import Signal
+from hasched.proto.store_pb2 import Beat, Signal
 from hasched.replica.bell import Bell, Flag
 from hasched.replica.leader import Leader
 from hasched.replica.roster import Roster
@@ -47,9 +47,15 @@ class Replica:
     @classmethod
     async def load(cls, surroundings: Surroundings) -> "Replica":
         """Reads the store, without writing to it. Raises StoreError, or NoAnswer."""
+        store = surroundings.store
         while True:
+            await store.identify()  # first, since it says best what is wrong with a store
+            _, beat_version = await store.read(Beat, store.beat)
+            read_at = asyncio.get_running_loop().time()
             with contextlib.suppress(Overtaken):
-                return cls(surroundings, await Log.load(surroundings.store))
+                replica = cls(surroundings, await Log.load(store))
+                replica._succession.starting(read_at, beat_version)
+                return replica
 
     @property
     def is_candidate(self) -> bool:
@@ -162,7 +168,7 @@ class Replica:
         elif not nodes:
             await self._election.join()
         else:
-            plan = self._succession.plan(now, survey, nodes[0], self.roster.crashed)
+            plan = self._succession.plan(now, survey, nodes[0], self.roster)
             if plan.at > now:
                 return min(plan.at, now + SURVEY_EVERY_S)
             if not await self._election.take_over(survey, plan.term, if_silent=plan.if_silent):

@@ -19,12 +19,14 @@ RECONNECT_S = 0.1
 
 
 class Roster:
-    def __init__(self, peers: Peers, on_crash: Callable[[], None]) -> None:
+    def __init__(self, peers: Peers, on_loss: Callable[[], None]) -> None:
         self._peers = peers
-        self._on_crash = on_crash
+        self._on_loss = on_loss
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._heard: dict[str, tuple[Presence, float]] = {}
         self.crashed: set[str] = set()
+        # Tried, in vain so far. Such a peer may just be behind a firewall.
+        self.never_answered: set[str] = set()
 
     def follow(self, candidates: Iterable[Candidate]) -> None:
         """Attends to these replicas, and to no others."""
@@ -33,6 +35,7 @@ class Roster:
             self._tasks.pop(start_id).cancel()
             self._heard.pop(start_id, None)
             self.crashed.discard(start_id)
+            self.never_answered.discard(start_id)
         for start_id, candidate in wanted.items():
             if start_id not in self._tasks:
                 self._tasks[start_id] = asyncio.create_task(self._attend(candidate))
@@ -44,7 +47,6 @@ class Roster:
 
     async def _attend(self, peer: Candidate) -> None:
         loop, start_id = asyncio.get_running_loop(), peer.start_id
-        # A peer that has never answered may just be behind a firewall.
         verdict: asyncio.TimerHandle | None = None
         try:
             while True:
@@ -56,6 +58,7 @@ class Roster:
                         if verdict:
                             verdict.cancel()
                         self.crashed.discard(start_id)
+                        self.never_answered.discard(start_id)
                         self._heard[start_id] = (presence, loop.time())
                 if self._heard.pop(start_id, None):
                     verdict = loop.call_later(SECOND_CHANCE_S, self._declare_crashed, start_id)
@@ -63,6 +66,9 @@ class Roster:
                         continue
                 elif verdict:
                     self._declare_crashed(start_id)
+                elif start_id not in self.never_answered:
+                    self.never_answered.add(start_id)
+                    self._on_loss()
                 await asyncio.sleep(RECONNECT_S)
         finally:
             if verdict:
@@ -71,4 +77,4 @@ class Roster:
     def _declare_crashed(self, start_id: str) -> None:
         if start_id not in self.crashed:
             self.crashed.add(start_id)
-            self._on_crash()
+            self._on_loss()

@@ -7,6 +7,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from hasched.proto.store_pb2 import Candidate, Signal, Term
+from hasched.replica.roster import Roster
 from hasched.replica.surroundings import Tuning
 from hasched.store.election import Survey
 
@@ -16,6 +17,8 @@ FORGIVE_AFTER_S = 60.0
 MAX_PATIENCE_FACTOR = 4
 # A longer gap between two surveys means that this standby was itself stuck or cut off.
 MAX_SURVEY_GAP_S = 1.0
+# After a restart of every replica, the last leader's node lasts until its session expires.
+COLD_START_BEATS = 4
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,21 @@ class Succession:
         self._silent_since = 0.0
         self._surveyed_at = 0.0
         self._signal_since: dict[Signal.ValueType, float] = {}
+        self._first_beat: int | None = None  # its version
+        self._first_beat_at = 0.0
+
+    def starting(self, at: float, beat_version: int) -> None:
+        """The beat as it was read before the log, so that the time spent loading counts."""
+        self._first_beat, self._first_beat_at = beat_version, at
 
     def lost_contact(self) -> None:
         """Silence counts only while our own connection is shown to work."""
         self._beat_version = -1
+        self._first_beat = None
 
-    def plan(self, now: float, survey: Survey, node: str, crashed: Container[str]) -> Plan:
+    def plan(self, now: float, survey: Survey, node: str, roster: Roster) -> Plan:
         """When to try, as the candidate `node`, if nothing changes until then."""
+        crashed = roster.crashed
         self._observe(now, survey)
         needless_crashes, needless_silences = self._needless(now, survey)
         leader = survey.leader
@@ -61,6 +72,11 @@ class Succession:
             # One needless takeover can be chance, such as a long pause of the machine.
             factor = min(2 ** max(0, needless_silences - 1), MAX_PATIENCE_FACTOR)
             at = self._silent_since + self._tuning.takeover_after_s * factor
+            never_beat = (
+                self._first_beat == survey.beat_version and survey.beat.epoch == survey.epoch
+            )
+            if never_beat and leader.start_id in roster.never_answered and not needless_silences:
+                at = min(at, self._first_beat_at + COLD_START_BEATS * self._tuning.beat_interval_s)
         term = Term(
             store_id=survey.term.store_id,
             leader=self._me,
@@ -76,7 +92,7 @@ class Succession:
         if survey.epoch != self._epoch:
             self._epoch, self._epoch_since = survey.epoch, now
             self._signal_since.clear()
-            self.lost_contact()
+            self._beat_version = -1
         if survey.beat_version != self._beat_version or now - self._surveyed_at > MAX_SURVEY_GAP_S:
             self._beat_version, self._silent_since = survey.beat_version, now
         self._surveyed_at = now
