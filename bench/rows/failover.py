@@ -37,10 +37,12 @@ def crash_large(lab: Lab) -> Findings:
     scale = lab.scale
     large = _crashes(lab, scale.large, 0)
     small = Rival(f"{scale.small:,} tasks", _median_ms(_crashes(lab, scale.small, 0)))
+    own = Rival(small.name, _own_ms(_crashes(lab, scale.small, 0)))
     reconciled_s = median(takeover.reconciled for takeover in large)
     figures = [
         Figure(f"Crash to launch, {scale.large:,} live", _median_ms(large), "ms", within(2), small),
         Figure(f"  worst of {len(large)}", _worst_ms(large), "ms"),
+        Figure("  less Mesos's time to make its offers", _own_ms(large), "ms", within(2), own),
         Figure("  until all are reconciled", reconciled_s * 1000, "ms"),
     ]
     return Findings(figures, [_steps(large)])
@@ -146,6 +148,10 @@ def _editor(client: Client, number: int) -> Callable[[], float | None]:
 
 def _median_ms(takeovers: Sequence[Takeover]) -> float:
     return median(takeover.launched for takeover in takeovers) * 1000
+
+
+def _own_ms(takeovers: Sequence[Takeover]) -> float:
+    return median(t.launched - (t.offered - t.subscribed) for t in takeovers) * 1000
 
 
 def _worst_ms(takeovers: Sequence[Takeover]) -> float:
