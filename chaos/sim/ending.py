@@ -46,7 +46,7 @@ def _committed(world: World) -> Context | None:
 
 def _at_rest(world: World, context: Context) -> bool:
     state = context.state
-    statuses = [views.job_status(context, job) for job in state.jobs.rows.values()]
+    statuses = [views.job_status(context, job) for job in state.jobs.values()]
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
@@ -60,7 +60,7 @@ def _at_rest(world: World, context: Context) -> bool:
 
 
 async def _abandon_unreachable(world: World, context: Context) -> None:
-    for attempt in [a for a in context.state.attempts.rows.values() if a.state == UNREACHABLE]:
+    for attempt in [a for a in context.state.attempts.values() if a.state == UNREACHABLE]:
         step = Step(f"abandon-{attempt.id}", "abandon", attempt.job, task_id=attempt.id)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(world.clients.ask(step), OPERATOR_WAITS_S)
@@ -85,7 +85,7 @@ async def _record(world: World) -> None:
         return
     history.add(StateSeen(now, "a new replica", log.position, _digest(log)))
     context = Context(log.state, "", "", 0, world.tuning.limits)
-    for job in log.state.jobs.rows.values():
+    for job in log.state.jobs.values():
         status = views.job_status(context, job)
         runs = sorted(log.state.index.jobs[job.name].runs.items())
         shown = [[views.run_status(log.state, r).state, r.succeeded, r.failed] for _, r in runs]

@@ -3,8 +3,8 @@
 import base64
 import heapq
 import json
-from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Query, Request, Response
@@ -97,11 +97,26 @@ def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, ob
 
 def page(keys: Iterable[Key], cursor: str | None, limit: int) -> tuple[list[Key], str | None]:
     """A cursor holds the last key, so it stays good when rows or leaders come and go."""
-    try:
-        after = tuple(json.loads(base64.urlsafe_b64decode(cursor))) if cursor else ()
+    with _after(cursor) as after:
         chosen = heapq.nsmallest(limit + 1, (key for key in keys if key > after))
-    except (ValueError, TypeError, RecursionError):
-        raise InvalidInput("the cursor is not one that this list gave out") from None
     if len(chosen) <= limit:
         return chosen, None
     return chosen[:limit], base64.urlsafe_b64encode(json.dumps(chosen[limit - 1]).encode()).decode()
+
+
+def page_candidates(leading: Mapping[str, int], cursor: str | None, limit: int) -> list[str]:
+    """The rows that can be on the page, going by the first part of each one's key alone."""
+    with _after(cursor) as after:
+        first = after[0] if after else -1
+        later = sorted(value for value in leading.values() if value > first)[: limit + 1]
+        last = later[-1] if later else first
+        return [row for row, value in leading.items() if first <= value <= last]
+
+
+@contextmanager
+def _after(cursor: str | None) -> Iterator[Key]:
+    """A forged cursor may show itself only when it is compared."""
+    try:
+        yield tuple(json.loads(base64.urlsafe_b64decode(cursor))) if cursor else ()
+    except (ValueError, TypeError, RecursionError):
+        raise InvalidInput("the cursor is not one that this list gave out") from None

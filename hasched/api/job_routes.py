@@ -1,7 +1,6 @@
 """The routes for jobs and their runs."""
 
 import re
-from itertools import chain
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Request, Response
@@ -16,11 +15,13 @@ from hasched.api.access import (
     documented,
     json_body,
     page,
+    page_candidates,
     reading,
     refuse_unknown_query,
     submit,
 )
 from hasched.core import requests, views
+from hasched.core.index import is_at
 from hasched.errors import InvalidInput, NotFound
 from hasched.spec.job import MAX_INSTANCES, Job, parse_job
 
@@ -40,7 +41,7 @@ async def list_jobs(
     request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.JobPage:
     async with reading(request) as context:
-        jobs = context.state.jobs.rows
+        jobs = context.state.jobs
         keys, more = page(((name,) for name in jobs), cursor, limit)
         return documents.JobPage(
             jobs=[views.job_status(context, jobs[n]) for (n,) in keys], next=more
@@ -145,12 +146,14 @@ async def list_tasks(
         job = views.find_job(state, name)
         if run is not None and not 1 <= run <= job.runs:
             raise NotFound(f"job {name!r} has no run {run}")
-        index, rows = state.index.jobs[job.name], state.attempts.rows
-        attempts = map(
-            rows.__getitem__, chain(index.live, *() if live else (index.lingering, index.ended))
+        index = state.index.jobs[job.name]
+        places = index.live if live else index.live | index.lingering | index.ended
+        if run is not None or rank is not None:
+            places = {task: at for task, at in places.items() if is_at(at, run, rank)}
+        near = page_candidates(places, cursor, limit)
+        keys, more = page(
+            ((places[t], state.attempts[t].launched_at, t) for t in near), cursor, limit
         )
-        chosen = (a for a in attempts if run in (None, a.run) and rank in (None, a.rank))
-        keys, more = page(((a.run, a.rank, a.launched_at, a.id) for a in chosen), cursor, limit)
         return documents.TaskPage(
-            tasks=[views.task_status(rows[key[-1]]) for key in keys], next=more
+            tasks=[views.task_status(state.attempts[key[-1]]) for key in keys], next=more
         )

@@ -90,7 +90,7 @@ class Attempts:
 
     def close(self, rank: Rank, *, succeeded: bool) -> None:
         """Counts a batch rank's result in its run."""
-        run = edit(self._state.runs.rows[key_of(rank.job, rank.run)])
+        run = edit(self._state.runs[key_of(rank.job, rank.run)])
         if succeeded:
             run.succeeded += 1
         else:

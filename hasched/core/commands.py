@@ -126,7 +126,7 @@ class Commands:
         return HTTPStatus.OK if old else HTTPStatus.CREATED, applied
 
     def _new_job(self, name: str, *, batch: bool) -> Job:
-        if len(self._state.jobs.rows) >= (limit := self._context.limits.jobs):
+        if len(self._state.jobs) >= (limit := self._context.limits.jobs):
             raise Conflict(f"a cluster holds at most {limit:,} jobs; delete some first")
         return Job(name=name, batch=batch, created_at=self._context.now)
 
@@ -197,7 +197,7 @@ class Commands:
 
     def _kill(self, task_id: str) -> Outcome:
         self._attempts.stop(views.find_attempt(self._state, task_id), records.KILL_REQUESTED)
-        return HTTPStatus.OK, views.task_status(self._state.attempts.rows[task_id])
+        return HTTPStatus.OK, views.task_status(self._state.attempts[task_id])
 
     def _abandon(self, task_id: str) -> Outcome:
         attempt = views.find_attempt(self._state, task_id)
@@ -210,7 +210,7 @@ class Commands:
             attempt = edit(attempt)
             attempt.lingering = True
         self._attempts.end(attempt, LOST, records.ABANDONED)
-        return HTTPStatus.OK, views.task_status(self._state.attempts.rows[task_id])
+        return HTTPStatus.OK, views.task_status(self._state.attempts[task_id])
 
     def _set_paused(self, paused: bool) -> Outcome:
         cluster = edit(self._state.cluster)

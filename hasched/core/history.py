@@ -38,12 +38,10 @@ class History:
         if excess := _excess(state.index.ended_count, limits.ended_attempts):
             # From the longest history, so that one busy job does not push out all the others.
             self._evict(max(state.index.jobs.values(), key=lambda job: len(job.ended)), excess)
-        for key in list(
-            islice(state.receipts.rows, _excess(len(state.receipts.rows), limits.receipts))
-        ):
+        for key in list(islice(state.receipts, _excess(len(state.receipts), limits.receipts))):
             state.receipts.delete(key)
         while state.receipt_bytes > limits.receipt_bytes:
-            state.receipts.delete(next(iter(state.receipts.rows)))
+            state.receipts.delete(next(iter(state.receipts)))
 
     def forget(self, name: str) -> None:
         """Deletes a job that has no open rank, a slice at a time. Its own record goes last."""

@@ -12,10 +12,19 @@ from typing import TypeVar
 from hasched.core.lifecycle import OVER, RUNNING, shown_state
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Rank, Run, Version
+from hasched.spec.job import MAX_INSTANCES, parse_job
 from hasched.spec.job import Job as Spec
-from hasched.spec.job import parse_job
 
 K = TypeVar("K")
+
+
+def place(run: int, rank: int) -> int:
+    """One number that sorts by run, then rank, so that a list need not decode every attempt."""
+    return run * MAX_INSTANCES + rank
+
+
+def is_at(where: int, run: int | None, rank: int | None) -> bool:
+    return run in (None, where // MAX_INSTANCES) and rank in (None, where % MAX_INSTANCES)
 
 
 class RunIndex:
@@ -24,7 +33,7 @@ class RunIndex:
     __slots__ = ("live_states", "ranks", "vacant")
 
     def __init__(self) -> None:
-        self.ranks: dict[int, Rank] = {}
+        self.ranks: dict[int, None] = {}
         self.vacant: dict[int, None] = {}
         self.live_states: Counter[str] = Counter()
 
@@ -40,9 +49,10 @@ class JobIndex:
         self.runs: dict[int, Run] = {}
         self.open_runs: dict[int, None] = {}
         self.by_run: defaultdict[int, RunIndex] = defaultdict(RunIndex)
-        self.live: dict[str, None] = {}
-        self.lingering: dict[str, Attempt] = {}
-        self.ended: dict[str, None] = {}  # roughly oldest first
+        # Attempts by ID, with the `place` of each.
+        self.live: dict[str, int] = {}
+        self.lingering: dict[str, int] = {}
+        self.ended: dict[str, int] = {}  # roughly oldest first
         self.wanted_by_version: dict[int, dict[str, None]] = {}  # live, and meant to be
         self.per_agent: Counter[str] = Counter()
         self.last_started_at = 0.0
@@ -91,7 +101,7 @@ class Index:
     def rank_changed(self, old: Rank | None, new: Rank | None) -> None:
         if new is not None:
             run = self._open(new.job).by_run[new.run]
-            run.ranks[new.index] = new
+            run.ranks[new.index] = None
             _include(run.vacant, new.index, not new.holder)
         elif old is not None:
             run = self.jobs[old.job].by_run[old.run]
@@ -109,17 +119,17 @@ class Index:
 
     def _count(self, job: JobIndex, attempt: Attempt, present: bool) -> None:
         task_id, state, step = attempt.id, attempt.state, 1 if present else -1
+        kept = job.live if state not in OVER else job.lingering if attempt.lingering else job.ended
+        if present:
+            kept[task_id] = place(attempt.run, attempt.rank)
+        else:
+            del kept[task_id]
         if state in OVER:
-            if not attempt.lingering:
-                _include(job.ended, task_id, present)
-                self.ended_count += step
-            elif present:
-                job.lingering[task_id] = attempt
-                self.unsettled[task_id] = None
+            if attempt.lingering:
+                _include(self.unsettled, task_id, present)
             else:
-                del job.lingering[task_id], self.unsettled[task_id]
+                self.ended_count += step
             return
-        _include(job.live, task_id, present)
         _add(job.by_run[attempt.run].live_states, shown_state(attempt), step)
         _add(job.per_agent, attempt.agent_id, step)
         if state != RUNNING or attempt.stop_reason:

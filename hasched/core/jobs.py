@@ -143,7 +143,7 @@ class Jobs:
         )
         for task_id in task_ids:
             if any(task_id in index.wanted_by_version[version] for version in versions):
-                attempt = self._state.attempts.rows[task_id]
+                attempt = self._state.attempts[task_id]
                 if attempt.state == state:
                     self._attempts.stop(attempt, records.UPDATED)
                     return

@@ -10,6 +10,7 @@ from hasched.core.demand import Demand
 from hasched.core.effects import Accept, Decline, Launch
 from hasched.core.events import Offer, Subscribed
 from hasched.core.resources import Needs
+from hasched.core.state import rank_key
 from hasched.core.table import edit
 from hasched.proto.records_pb2 import Attempt, Rank
 from hasched.spec.job import Job as Spec
@@ -99,7 +100,7 @@ class Placement:
         placed: list[tuple[Offer, Launch]],
     ) -> None:
         """Spreads: each task goes to the agent that has the fewest of its job."""
-        job, index = self._state.jobs.rows[name], self._state.index.jobs[name]
+        job, index = self._state.jobs[name], self._state.index.jobs[name]
         for run, ready in sorted(self._demand.ready[name].items()):
             version = index.runs[run].version if run else job.version
             size = index.runs[run].size if run else job.instances
@@ -111,7 +112,7 @@ class Placement:
             while ready and queue and self._launches_left:
                 crowd, position = queue[0]
                 offer = offers[position]
-                rank = index.by_run[run].ranks[next(iter(ready))]
+                rank = self._state.ranks[rank_key(name, run, next(iter(ready)))]
                 # A port that Mesos takes for free may be in use, so a retry moves on to others.
                 skip = rank.failures % PORT_ROTATION * len(needs.ports)
                 if (ports := offer.resources.choose(needs, skip)) is None:
@@ -139,7 +140,7 @@ class Placement:
     ) -> Attempt:
         context = self._context
         if rank.holder:
-            rank = self._attempts.give_up(self._state.attempts.rows[rank.holder], rank)
+            rank = self._attempts.give_up(self._state.attempts[rank.holder], rank)
         self._launches_made += 1
         self._launches_left -= 1
         # One leader has each epoch of each store, so no ID is ever made twice.

@@ -7,6 +7,7 @@ from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.demand import Demand
+from hasched.core.index import place
 from hasched.core.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason
@@ -28,8 +29,8 @@ class Ranks:
         self._demand.withdraw(*subject)
         if (rank := self._state.rank(*subject)) is None:
             return
-        job = self._state.jobs.rows[rank.job]
-        holder = self._state.attempts.rows[rank.holder] if rank.holder else None
+        job = self._state.jobs[rank.job]
+        holder = self._state.attempts[rank.holder] if rank.holder else None
         unwanted = self._why_unwanted(job, rank)
         if holder is None:
             if unwanted:
@@ -50,7 +51,7 @@ class Ranks:
         if not self._has_come(holder.unreachable_at + self._patience_s(job, rank), subject):
             return
         if unwanted:
-            self._drop(self._attempts.give_up(self._state.attempts.rows[holder.id], rank))
+            self._drop(self._attempts.give_up(self._state.attempts[holder.id], rank))
         elif self._can_replace(holder, rank):
             # The holder is given up only when its replacement has found a place.
             self._ask_for_launch(subject)
@@ -83,7 +84,7 @@ class Ranks:
 
     def _ask_for_launch(self, subject: RankSubject) -> None:
         lingering = self._state.index.jobs[subject.job].lingering.values()
-        if not any((a.run, a.rank) == (subject.run, subject.number) for a in lingering):
+        if place(subject.run, subject.number) not in lingering:
             self._demand.add(*subject)
 
     def _drop(self, rank: Rank) -> None:

@@ -7,14 +7,10 @@ A standby only ever calls `apply`. A leader changes the tables, and then either 
 from collections.abc import Iterator
 from typing import Any
 
-from google.protobuf.message import Message
-
 from hasched.core.index import Index
 from hasched.core.table import Journal, Table
 from hasched.proto.records_pb2 import Attempt, Cluster, Job, Rank, Receipt, Run, Version
 from hasched.proto.store_pb2 import Batch, Change
-
-_NEW_CLUSTER = Cluster()
 
 
 def key_of(job: str, number: int) -> str:
@@ -22,17 +18,18 @@ def key_of(job: str, number: int) -> str:
     return f"{job}/{number}"
 
 
-def _rank_key(job: str, run: int, index: int) -> str:
+def rank_key(job: str, run: int, index: int) -> str:
     return f"{job}/{run}/{index}"
 
 
 class State:
     def __init__(self) -> None:
         self.index = index = Index()
+        self.cluster = Cluster()
         self.receipt_bytes = 0
         self._journal: Journal = []
         # The numbers are stored, so they never change.
-        self._clusters = Table(1, Cluster, self._journal)
+        self._clusters = Table(1, Cluster, self._journal, self._cluster_changed)
         self.jobs = Table(2, Job, self._journal)
         self.versions = Table(3, Version, self._journal, index.version_changed)
         self.runs = Table(4, Run, self._journal, index.run_changed)
@@ -45,15 +42,11 @@ class State:
         self._foreign: dict[tuple[int, str], bytes] = {}
 
     @property
-    def cluster(self) -> Cluster:
-        return self._clusters.get("", _NEW_CLUSTER)
-
-    @property
     def committed_cluster(self) -> Cluster:
         """For the reader that cannot wait for a commit under way."""
         for table, _, before in self._journal:
             if table is self._clusters:
-                return before if isinstance(before, Cluster) else _NEW_CLUSTER
+                return Cluster.FromString(before or b"")
         return self.cluster
 
     def put_cluster(self, cluster: Cluster) -> None:
@@ -63,13 +56,13 @@ class State:
         self.runs.put(key_of(run.job, run.number), run)
 
     def put_rank(self, rank: Rank) -> None:
-        self.ranks.put(_rank_key(rank.job, rank.run, rank.index), rank)
+        self.ranks.put(rank_key(rank.job, rank.run, rank.index), rank)
 
     def delete_rank(self, rank: Rank) -> None:
-        self.ranks.delete(_rank_key(rank.job, rank.run, rank.index))
+        self.ranks.delete(rank_key(rank.job, rank.run, rank.index))
 
     def rank(self, job: str, run: int, index: int) -> Rank | None:
-        return self.ranks.get(_rank_key(job, run, index))
+        return self.ranks.get(rank_key(job, run, index))
 
     def rank_held_by(self, attempt: Attempt) -> Rank | None:
         rank = self.rank(attempt.job, attempt.run, attempt.rank)
@@ -78,8 +71,8 @@ class State:
     def apply(self, batch: Batch) -> None:
         for change in batch.changes:
             data = change.record if change.HasField("record") else None
-            if table := self._tables.get(change.table):
-                table.replace(change.key, None if data is None else table.kind.FromString(data))
+            if (table := self._tables.get(change.table)) is not None:
+                table.replace(change.key, data)
             elif data is None:
                 self._foreign.pop((change.table, change.key), None)
             else:
@@ -87,18 +80,19 @@ class State:
 
     def uncommitted(self) -> Batch:
         """Each row that differs from the last commit, once."""
-        originals: dict[tuple[Table[Any], str], Message | None] = {}
+        originals: dict[tuple[int, str], bytes | None] = {}
         for table, key, before in self._journal:
-            originals.setdefault((table, key), before)
+            originals.setdefault((table.number, key), before)
         batch = Batch()
-        for (table, key), before in originals.items():
-            if (record := table.get(key)) != before:
-                data = None if record is None else record.SerializeToString()
-                batch.changes.add(table=table.number, key=key, record=data)
+        for (number, key), before in originals.items():
+            if (row := self._tables[number].rows.get(key)) != before:
+                batch.changes.add(table=number, key=key, record=row)
         return batch
 
     def mark_committed(self) -> None:
         self._journal.clear()
+        for table in self._tables.values():
+            table.forget_decoded()
 
     def savepoint(self) -> int:
         return len(self._journal)
@@ -116,12 +110,15 @@ class State:
         def changes() -> Iterator[Change]:
             for table, table_keys in keys:
                 for key in table_keys:
-                    if (record := table.get(key)) is not None:
-                        yield Change(table=table.number, key=key, record=record.SerializeToString())
+                    if (row := table.rows.get(key)) is not None:
+                        yield Change(table=table.number, key=key, record=row)
             for (number, key), data in foreign:
                 yield Change(table=number, key=key, record=data)
 
         return changes()
+
+    def _cluster_changed(self, _: Cluster | None, new: Cluster | None) -> None:
+        self.cluster = new or Cluster()
 
     def _receipt_changed(self, old: Receipt | None, new: Receipt | None) -> None:
         self.receipt_bytes += (len(new.body) if new else 0) - (len(old.body) if old else 0)

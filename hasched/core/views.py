@@ -42,7 +42,7 @@ def job_status(context: Context, job: Job) -> documents.JobStatus:
     else:
         counts = _counts(index.of_run(0), wanted_instances(job))
         state = _service_state(job, index, counts)
-    version = context.state.versions.rows[key_of(job.name, job.version)]
+    version = context.state.versions[key_of(job.name, job.version)]
     return documents.JobStatus(
         name=job.name,
         kind="batch" if job.batch else "service",

@@ -194,10 +194,10 @@ class Cluster:
         match call:
             case Accept():
                 for launch in call.launches:
-                    assert self.standby.rank_held_by(stored.rows[launch.attempt.id])
+                    assert self.standby.rank_held_by(stored[launch.attempt.id])
                     self.launched.append(launch.attempt.id)
-            case Kill() | ShutDownExecutor() if call.task_id in stored.rows:
-                assert stored.rows[call.task_id].stop_reason
+            case Kill() | ShutDownExecutor() if call.task_id in stored:
+                assert stored[call.task_id].stop_reason
             case Kill() | ShutDownExecutor():  # it ended, and was evicted, in this very step
                 assert call.task_id in [change.key for change in changes.changes]
             case Reconcile():

@@ -55,7 +55,7 @@ def behave(cluster):
     killed = cluster.kills()
     cluster.report(Report.KILLED, *killed)
     cluster.offer()
-    for attempt in filter(is_live, list(cluster.standby.attempts.rows.values())):
+    for attempt in filter(is_live, list(cluster.standby.attempts.values())):
         if not attempt.stop_reason:
             cluster.report(Report.FINISHED if attempt.run else Report.RUNNING, attempt.id)
 
@@ -84,7 +84,7 @@ def test_any_history_ends_with_every_job_at_its_goal(seed):
         behave(cluster)
     assert not {"job set aside", "request failed"} & set(cluster.notes)
     assert cluster.standby.index.unsettled == {}
-    for job in map(cluster.job, cluster.standby.jobs.rows):
+    for job in map(cluster.job, cluster.standby.jobs):
         assert not job.deleting
         assert job.state in ("running", "stopped", "succeeded", "failed")
         assert job.counts.running == (job.counts.wanted if job.kind == "service" else 0)

@@ -18,7 +18,7 @@ def test_a_job_that_fails_50000_times_leaves_a_bounded_store():
         cluster.wait(60)
         cluster.calls.clear()
     assert len(cluster.launched) == 50_000
-    assert len(cluster.standby.attempts.rows) == Limits.ended_attempts_per_service
+    assert len(cluster.standby.attempts) == Limits.ended_attempts_per_service
     cluster.fail_over()
     assert {cluster.task(task).attempt for task in cluster.offer()} == {101}
 
@@ -29,9 +29,9 @@ def test_old_runs_and_versions_go_but_not_those_in_use():
     for version in range(2, 8):
         cluster.apply(batch(command=f"version {version}"), rerun=True)
         cluster.report(Report.FINISHED, *cluster.offer())
-    assert list(cluster.standby.runs.rows) == ["work/1", "work/6", "work/7"]
-    assert list(cluster.standby.versions.rows) == ["work/1", "work/6", "work/7"]
-    assert list(cluster.standby.attempts.rows) == [slow, *cluster.launched[-3:]]
+    assert list(cluster.standby.runs) == ["work/1", "work/6", "work/7"]
+    assert list(cluster.standby.versions) == ["work/1", "work/6", "work/7"]
+    assert list(cluster.standby.attempts) == [slow, *cluster.launched[-3:]]
 
 
 def test_a_task_that_may_be_running_is_never_evicted():
@@ -43,7 +43,7 @@ def test_a_task_that_may_be_running_is_never_evicted():
         cluster.report(Report.FAILED, crashing)
         cluster.wait(60)
         [crashing] = cluster.offer()
-    assert set(cluster.standby.attempts.rows) == {risen, *cluster.launched[-2:]}
+    assert set(cluster.standby.attempts) == {risen, *cluster.launched[-2:]}
 
 
 def test_a_busy_job_does_not_push_out_the_history_of_a_quiet_one():
@@ -51,17 +51,17 @@ def test_a_busy_job_does_not_push_out_the_history_of_a_quiet_one():
     [quiet] = cluster.start(batch("quiet"))
     cluster.report(Report.FINISHED, quiet)
     cluster.report(Report.FINISHED, *cluster.start(batch(instances=20)))
-    assert (len(cluster.standby.attempts.rows), cluster.task(quiet).state) == (5, "succeeded")
+    assert (len(cluster.standby.attempts), cluster.task(quiet).state) == (5, "succeeded")
 
 
 def test_a_long_history_is_deleted_in_slices_that_a_new_leader_finishes():
     cluster = Cluster(evictions_per_step=2)
     cluster.report(Report.FINISHED, *cluster.start(batch(instances=9)))
     cluster.do(requests.Delete("work"))
-    assert len(cluster.standby.attempts.rows) == 7
+    assert len(cluster.standby.attempts) == 7
     cluster.fail_over()
     cluster.wait(1)
-    assert (cluster.standby.jobs.rows, cluster.standby.index.jobs) == ({}, {})
+    assert (cluster.standby.jobs, cluster.standby.index.jobs) == ({}, {})
 
 
 @pytest.mark.parametrize("limit", ["receipts", "receipt_bytes"])
@@ -71,13 +71,13 @@ def test_the_oldest_receipts_go_first_whoever_leads(limit):
     for key in "zyxwv":
         cluster.send(requests.SetPaused(False), key=key)
         cluster.fail_over()
-    assert list(cluster.standby.receipts.rows) == ["x", "w", "v"]
+    assert list(cluster.standby.receipts) == ["x", "w", "v"]
 
 
 def test_a_task_keeps_only_its_latest_update_ids(cluster):
     [task] = cluster.start(service())
     cluster.report(Report.RUNNING, *[task] * 50)
-    uuids = cluster.standby.attempts.rows[task].update_uuids
+    uuids = cluster.standby.attempts[task].update_uuids
     assert len(uuids) == Limits.update_uuids_per_attempt
 
 

@@ -128,7 +128,7 @@ def test_a_deleted_jobs_unreachable_task_keeps_its_record_until_mesos_forgets_it
     cluster.do(requests.Delete("web"))
     cluster.wait(300)
     cluster.fail_over()
-    assert (cluster.standby.jobs.rows, cluster.kills()) == ({}, [task])
+    assert (cluster.standby.jobs, cluster.kills()) == ({}, [task])
     cluster.now += 14 * DAY_S
     cluster.wait(60)
     assert cluster.standby.index.jobs == {}

@@ -77,7 +77,7 @@ def test_a_rank_that_is_wanted_again_waits_for_its_stopping_task(cluster):
 def test_a_large_service_opens_its_ranks_a_slice_at_a_time():
     cluster = Cluster(vacant_ranks_per_run=4)
     cluster.apply(service(instances=10))
-    assert len(cluster.standby.ranks.rows) == 4
+    assert len(cluster.standby.ranks) == 4
     assert [len(cluster.offer()) for _ in range(4)] == [4, 4, 2, 0]
 
 

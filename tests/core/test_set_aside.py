@@ -14,7 +14,7 @@ from tests.core.driver import batch, service
 
 def downgrade(cluster, key):
     """Fails over to a release that does not know one of the keys of a stored spec."""
-    version = edit(cluster.state.versions.rows[key])
+    version = edit(cluster.state.versions[key])
     version.spec_json = json.dumps({**json.loads(version.spec_json), "from_the_future": 1})
     cluster.state.versions.put(key, version)
     cluster.step()

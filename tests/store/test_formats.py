@@ -39,7 +39,7 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
     assert state.cluster == Cluster(
         paused=True, halted=True, generation=1, framework_id="framework-2"
     )
-    assert state.jobs.rows == {
+    assert state.jobs == {
         "web": Job(
             name="web",
             version=3,
@@ -59,7 +59,7 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
             updated_at=21.5,
         ),
     }
-    assert state.runs.rows == {
+    assert state.runs == {
         "work/4": Run(
             job="work",
             number=4,
@@ -74,7 +74,7 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
             ended_at=31.5,
         )
     }
-    assert state.ranks.rows == {
+    assert state.ranks == {
         "work/4/5": Rank(
             job="work",
             run=4,
@@ -86,7 +86,7 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
             not_before=40.5,
         )
     }
-    assert state.attempts.rows == {
+    assert state.attempts == {
         "work.4.5.5ca1ab1e-1-7": Attempt(
             id="work.4.5.5ca1ab1e-1-7",
             job="work",
@@ -116,8 +116,8 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
             ended_at=53.5,
         )
     }
-    assert state.receipts.rows == {"key-1": Receipt(fingerprint=b"\x01", status=201, body=b"{}")}
-    assert sorted(state.versions.rows) == ["web/3", "work/1"]
+    assert state.receipts == {"key-1": Receipt(fingerprint=b"\x01", status=201, body=b"{}")}
+    assert sorted(state.versions) == ["web/3", "work/1"]
     assert state.index.jobs["web"].spec(3).command == "serve"
     assert (
         dict(state.index.jobs["work"].spec(1)).items()
@@ -187,6 +187,6 @@ async def test_unknown_fields_and_tables_survive_an_edit_and_a_snapshot(store):
     assert await older.compact()
 
     state = (await Log.load(store)).state
-    assert state.jobs.rows["web"].instances == 5
-    assert state.jobs.rows["web"].SerializeToString().endswith(FUTURE_FIELD)
+    assert state.jobs["web"].instances == 5
+    assert state.jobs["web"].SerializeToString().endswith(FUTURE_FIELD)
     assert [row for row in state.export() if row.table == FUTURE_TABLE] == [kept]

@@ -96,7 +96,7 @@ async def raise_epoch(store):
 
 
 def rows(log):
-    return {key: receipt.body for key, receipt in log.state.receipts.rows.items()}
+    return {key: receipt.body for key, receipt in log.state.receipts.items()}
 
 
 async def stored_rows(store):
