@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from hasched.errors import InvalidJob
+from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job, parse_job
 from hasched.spec.mistakes import MAX_MISTAKES_SHOWN, InvalidJobFields
 from hasched.spec.units import quote
@@ -13,14 +15,24 @@ from hasched.spec.yaml_tree import MAX_FILE_BYTES, Node, Unreadable, read_docume
 
 JobFile = str | os.PathLike[str] | BinaryIO
 
+_MAX_CYCLE_SHOWN = 10
+
+
+@dataclass
+class _Found:
+    job: Job
+    node: Node
+    mistakes: list[tuple[int, str]]
+    """Those of the job's file."""
+
 
 def load_jobs(*files: JobFile) -> list[Job]:
     """The jobs in YAML or JSON files, each given by its path or open for reading bytes.
 
     Raises InvalidJob with the mistakes of all the files, if any has one.
     """
-    jobs: list[Job] = []
-    problems: list[str] = []
+    found: list[_Found] = []
+    by_file: list[tuple[str, list[tuple[int, str]]]] = []
     first_seen: dict[str, str] = {}
     for file in files:
         name = _name_of(file)
@@ -29,17 +41,36 @@ def load_jobs(*files: JobFile) -> list[Job]:
             for node in _job_nodes(_read(file), mistakes):
                 mistakes += _repeated_name(node, name, first_seen)
                 try:
-                    jobs.append(parse_job(node.data()))
+                    found.append(_Found(parse_job(node.data()), node, mistakes))
                 except InvalidJobFields as error:
                     mistakes += [(node.line_of(m.path), str(m)) for m in error.mistakes]
                 if len(mistakes) > MAX_MISTAKES_SHOWN:
                     break
         except Unreadable as error:
             mistakes.append((error.line or 0, str(error)))
-        problems += _located(name, mistakes)
-    if problems:
+        by_file.append((name, mistakes))
+    _report_cycles(found, "needs", {f.job.name: [n.job for n in f.job.needs] for f in found})
+    _report_cycles(found, "after", {f.job.name: list(f.job.after) for f in found})
+    if problems := [line for name, mistakes in by_file for line in _located(name, mistakes)]:
         raise InvalidJob(problems)
-    return jobs
+    return [each.job for each in found]
+
+
+def _report_cycles(found: list[_Found], key: str, edges: dict[str, list[str]]) -> None:
+    by_name = {each.job.name: each for each in found}
+    # No job has an empty name. One search from there covers them all.
+    edges[""] = list(edges)
+    for _ in range(MAX_MISTAKES_SHOWN):
+        cycle = find_cycle("", lambda name: edges.get(name, ()))
+        if cycle is None:
+            return
+        first = by_name[cycle[0]]
+        for name in cycle:
+            edges.pop(name, None)
+        if len(cycle) > _MAX_CYCLE_SHOWN:
+            cycle[_MAX_CYCLE_SHOWN - 2 : -1] = ["..."]
+        message = f"{key}: these jobs wait for each other in a cycle: {' -> '.join(cycle)}"
+        first.mistakes.append((first.node.line_of((key,)), message))
 
 
 def _name_of(file: JobFile) -> str:

@@ -4,10 +4,11 @@ Stored jobs are read back by `parse_job`, so a release may loosen a rule here bu
 This module knows nothing of files or YAML.
 """
 
+import base64
 import json
-import re
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -21,26 +22,73 @@ from pydantic import (
     model_validator,
 )
 
-from hasched.spec import values
+from hasched.spec import conflicts, values
+from hasched.spec.amounts import read_amounts
+from hasched.spec.conflicts import checked_by
+from hasched.spec.container import Container
+from hasched.spec.dependencies import MAX_DEPENDENCIES, Need
+from hasched.spec.executor import Executor, read_base64
+from hasched.spec.gang import Gang, read_gang
 from hasched.spec.mistakes import InvalidJobFields, Mistake, explain
+from hasched.spec.placement import MAX_CONSTRAINTS, Constraint, Placement
+from hasched.spec.rollout import Health, Update
+from hasched.spec.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
+from hasched.spec.schedule import Schedule
+from hasched.spec.section import (
+    Command,
+    JobName,
+    PortName,
+    Text,
+    between,
+    from_text,
+    list_of_at_most,
+    mapping_of_at_most,
+    without_empty_keys,
+    written,
+)
 from hasched.spec.units import format_duration
+from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
 
-MAX_INSTANCES = 1_000_000
+__all__ = ["MAX_INSTANCES", "Job", "LaunchForm", "parse_job", "port_variable"]
+
 MAX_RETRIES = 1_000_000
-MAX_PORTS = 1_000
+MAX_PRIORITY = 1_000_000
+MAX_SECRETS = 100
+MAX_DATA_ITEMS = 50_000
 MAX_JOB_BYTES = 256 * 1024
 DEFAULT_RESOURCES = {"cpus": 0.1, "mem": 128.0}
 
-_Text = Annotated[str, BeforeValidator(values.text)]
-_PortName = Annotated[str, BeforeValidator(values.port_name)]
 _PortNumber = Annotated[int | None, BeforeValidator(values.port_number)]
 _VariableName = Annotated[str, BeforeValidator(values.variable_name)]
 _LabelName = Annotated[str, BeforeValidator(values.label_name)]
+_SecretName = Annotated[str, BeforeValidator(values.secret_name)]
+_Constraint = Annotated[Constraint, from_text(Constraint, Constraint.parse)]
+
+_NOTHING_TO_RUN = Mistake(
+    ("command",),
+    "this key is required, as in 'command: ./serve', unless there is a container or an executor",
+)
 
 
-def port_variable(name: str) -> str:
-    """The variable that tells a task a port's number: PORT_HTTP for "http"."""
-    return "PORT_" + re.sub("[^A-Z0-9]", "_", name.upper())
+class LaunchForm(NamedTuple):
+    """All that a task runs with. A service's tasks restart when it changes."""
+
+    command: str | tuple[str, ...] | None
+    resources: dict[str, float]
+    ports: dict[str, int | None]
+    env: dict[str, str]
+    secrets: dict[str, str]
+    user: str | None
+    role: str | None
+    workdir: str | None
+    fetch: tuple[Fetch, ...]
+    container: Container | None
+    constraints: frozenset[Constraint]
+    needs: frozenset[str]
+    health: Health | None
+    volumes: frozenset[Volume]
+    executor: Executor | None
+    data: bytes | tuple[str, ...]
 
 
 class Job(BaseModel):
@@ -53,31 +101,100 @@ class Job(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # A field's check may look at those above it.
-    name: Annotated[str, BeforeValidator(values.job_name)]
+    name: JobName
     kind: Literal["service", "batch"]
     instances: int = 1
-    command: str | tuple[str, ...]
+    command: Command | None = None
     """Text runs in a shell. A tuple does not, and the scheduler expands $(NAME) in it."""
+    executor: Annotated[Executor | None, checked_by(conflicts.executor)] = None
+    container: Annotated[Container | None, checked_by(conflicts.container)] = None
     resources: dict[str, float] = Field(default_factory=DEFAULT_RESOURCES.copy)
-    ports: dict[_PortName, _PortNumber] = Field(default_factory=dict)
-    """In the order written. None stands for any free port."""
-    env: dict[_VariableName, _Text] = Field(default_factory=dict)
-    labels: dict[_LabelName, _Text] = Field(default_factory=dict)
+    ports: dict[PortName, _PortNumber] = Field(default_factory=dict)
+    """In the order written, then those that only the container names. None is any free port."""
+    env: dict[_VariableName, Text] = Field(default_factory=dict)
+    labels: dict[_LabelName, Text] = Field(default_factory=dict)
     parallelism: int | None = None
     retries: int = 0
     timeout: float | None = None
     replace_after: float | Literal["never"] | None = None
     """None leaves it to the scheduler, whose default depends on the retries that are left."""
     stop_grace: Annotated[float, BeforeValidator(values.duration)] = 10.0
+    secrets: Annotated[
+        dict[_VariableName, _SecretName],
+        mapping_of_at_most(MAX_SECRETS),
+        checked_by(conflicts.secrets),
+    ] = Field(default_factory=dict)
+    user: Annotated[str, BeforeValidator(values.user_name)] | None = None
+    role: Annotated[str, BeforeValidator(values.role_name)] | None = None
+    workdir: Annotated[str | None, BeforeValidator(values.line), checked_by(conflicts.workdir)] = (
+        None
+    )
+    fetch: Annotated[tuple[Fetch, ...], list_of_at_most(MAX_FETCHES)] = ()
+    constraints: Annotated[tuple[_Constraint, ...], list_of_at_most(MAX_CONSTRAINTS)] = ()
+    placement: Annotated[Placement, from_text(Placement, Placement.parse)] = Placement()
+    priority: Annotated[int, between(-MAX_PRIORITY, MAX_PRIORITY)] = 0
+    needs: Annotated[
+        tuple[Need, ...], list_of_at_most(MAX_DEPENDENCIES), checked_by(conflicts.needs)
+    ] = ()
+    health: Annotated[Health | None, checked_by(conflicts.health)] = None
+    volumes: Annotated[
+        tuple[Volume, ...], list_of_at_most(MAX_VOLUMES), checked_by(conflicts.volumes)
+    ] = ()
+    """With any, a `replace_after` of None means never."""
+    update: Annotated[Update, checked_by(conflicts.update)] = Update()
+    gang: Annotated[Gang | None, BeforeValidator(read_gang), checked_by(conflicts.gang)] = None
+    schedule: Schedule | None = None
+    after: Annotated[
+        tuple[JobName, ...], list_of_at_most(MAX_DEPENDENCIES), checked_by(conflicts.after)
+    ] = ()
+    data: Annotated[Text | None, checked_by(conflicts.data)] = None
+    data_base64: Annotated[str | None, BeforeValidator(read_base64), checked_by(conflicts.data)] = (
+        None
+    )
+    data_per_rank: Annotated[
+        tuple[Text, ...] | None,
+        list_of_at_most(MAX_DATA_ITEMS),
+        checked_by(conflicts.data_per_rank),
+    ] = None
+
+    def data_for(self, rank: int) -> bytes:
+        """What the executor receives with this rank's task."""
+        if self.data_per_rank:
+            return self.data_per_rank[rank].encode() if rank < len(self.data_per_rank) else b""
+        return (
+            base64.b64decode(self.data_base64) if self.data_base64 else (self.data or "").encode()
+        )
+
+    @cached_property
+    def launch_form(self) -> LaunchForm:
+        """Cached, and `model_copy` would carry it over: make a changed job with `parse_job`."""
+        return LaunchForm(
+            command=self.command,
+            resources=self.resources,
+            ports=self.ports,
+            env=self.env,
+            secrets=self.secrets,
+            user=self.user,
+            role=self.role,
+            workdir=self.workdir,
+            fetch=self.fetch,
+            container=self.container,
+            constraints=frozenset(self.constraints),
+            needs=frozenset(need.job for need in self.needs),
+            health=self.health,
+            volumes=frozenset(self.volumes),
+            executor=self.executor,
+            data=self.data_per_rank or self.data_for(0),
+        )
 
     def normal_form(self) -> dict[str, Any]:
         """The job's one spelling, ready for JSON. Do not sort its keys: `ports` has an order."""
         replace_after = self.replace_after
-        form = {
+        form: dict[str, Any] = {
             "name": self.name,
             "kind": self.kind,
             "instances": self.instances,
-            "command": self.command if isinstance(self.command, str) else list(self.command),
+            "command": list(self.command) if isinstance(self.command, tuple) else self.command,
             "resources": {name: int(n) if n == int(n) else n for name, n in self.resources.items()},
             "ports": {name: number or "any" for name, number in self.ports.items()},
             "env": dict(sorted(self.env.items())),
@@ -92,17 +209,26 @@ class Job(BaseModel):
             ),
             "stop_grace": format_duration(self.stop_grace),
         }
+        for key in sorted(self.model_fields_set - form.keys(), key=_POSITIONS.__getitem__):
+            value = getattr(self, key)
+            if value != Job.model_fields[key].default:
+                form[key] = written(dict(sorted(value.items())) if key == "secrets" else value)
         return {key: value for key, value in form.items() if value not in (None, {})}
 
     @model_validator(mode="wrap")
     @classmethod
     def _report_every_mistake(cls, data: object, build: ModelWrapValidatorHandler[Self]) -> Self:
+        mistakes = []
         if isinstance(data, dict):
-            data = {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+            data = _with_implied_keys(without_empty_keys(data, cls))
+            if data.keys().isdisjoint(("command", "container", "executor")):
+                mistakes.append(_NOTHING_TO_RUN)
         try:
             job = build(data)
         except ValidationError as error:
-            raise InvalidJobFields(explain(error, cls.model_fields)) from None
+            raise InvalidJobFields(mistakes + explain(error, cls)) from None
+        if mistakes:
+            raise InvalidJobFields(mistakes)
         size = len(json.dumps(job.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
@@ -122,33 +248,10 @@ class Job(BaseModel):
         least = 1 if info.data.get("kind") == "batch" else 0
         return values.whole_number(value, least, MAX_INSTANCES)
 
-    @field_validator("command", mode="before")
-    @classmethod
-    def _read_command(cls, value: object) -> str | tuple[str, ...]:
-        if not isinstance(value, str | list | tuple):
-            raise ValueError(f"expected text or a list of text, not {values.describe(value)}")
-        words = tuple(map(values.text, [value] if isinstance(value, str) else value))
-        if not words or not words[0].strip():
-            raise ValueError("there is nothing to run")
-        return words[0] if isinstance(value, str) else words
-
     @field_validator("resources", mode="before")
     @classmethod
     def _read_resources(cls, value: object) -> object:
-        if not isinstance(value, dict):
-            return value
-        amounts = dict(DEFAULT_RESOURCES)
-        errors: list[Any] = []
-        # Each amount's rule depends on its name, which pydantic's own walk would not pass on.
-        for name, amount in value.items():
-            try:
-                amounts[name] = values.amount(values.resource_name(name), amount)
-            except ValueError as error:
-                where = (str(name).encode(errors="replace").decode(),)
-                errors.append({"type": "value_error", "loc": where, "ctx": {"error": error}})
-        if errors:
-            raise ValidationError.from_exception_data(cls.__name__, errors)
-        return {name: amount for name, amount in sorted(amounts.items()) if amount}
+        return read_amounts(value, DEFAULT_RESOURCES)
 
     @field_validator("ports", mode="before")
     @classmethod
@@ -163,7 +266,9 @@ class Job(BaseModel):
 
     @field_validator("ports")
     @classmethod
-    def _keep_ports_apart(cls, ports: dict[str, int | None]) -> dict[str, int | None]:
+    def _complete_ports(cls, ports: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if container := info.data.get("container"):
+            ports |= {name: None for name in container.ports if name not in ports}
         if len(ports) > MAX_PORTS:
             raise ValueError(f"a job has at most {MAX_PORTS:,} ports")
         uses = Counter([*map(port_variable, ports), *filter(None, ports.values())])
@@ -178,11 +283,16 @@ class Job(BaseModel):
             raise ValueError(f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here")
         return env
 
+    @field_validator("health")
+    @classmethod
+    def _default_to_first_port(cls, health: Health, info: ValidationInfo) -> Health:
+        if health.command or health.port:
+            return health
+        return health.model_copy(update={"port": next(iter(info.data.get("ports", ())), None)})
+
     @field_validator("parallelism", "retries", "timeout", mode="before")
     @classmethod
     def _read_batch_key(cls, value: object, info: ValidationInfo) -> float:
-        if info.data.get("kind") == "service":
-            raise ValueError("only a batch job has this key; a service is always kept running")
         if info.field_name == "parallelism":
             return values.whole_number(value, 1, MAX_INSTANCES)
         if info.field_name == "retries":
@@ -200,6 +310,34 @@ class Job(BaseModel):
             return values.duration(value)
         except ValueError as error:
             raise ValueError(f"{error} (or write 'never')") from None
+
+    # Of a key's `before` validators the last runs first, so these two stay last.
+    @field_validator(
+        "parallelism", "retries", "timeout", "gang", "schedule", "after", mode="before"
+    )
+    @classmethod
+    def _only_in_a_batch_job(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("kind") == "service":
+            raise ValueError("only a batch job has this key; a service is always kept running")
+        return value
+
+    @field_validator("volumes", "update", mode="before")
+    @classmethod
+    def _only_in_a_service(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("kind") == "batch":
+            raise ValueError("only a service has this key; a batch job's tasks end with their run")
+        return value
+
+
+_POSITIONS = {key: position for position, key in enumerate(Job.model_fields)}
+
+
+def _with_implied_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    if "container" in keys:
+        keys.setdefault("ports", {})  # Its validator adds the container's.
+    if isinstance(items := keys.get("data_per_rank"), list | tuple) and items:
+        keys.setdefault("instances", len(items))
+    return keys
 
 
 def parse_job(data: object) -> Job:

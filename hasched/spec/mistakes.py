@@ -1,25 +1,20 @@
 """What is wrong with a job and where, in plain words rather than pydantic's."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hasched.errors import InvalidJob
+from hasched.spec.section import section_in
 from hasched.spec.units import quote
 from hasched.spec.values import describe
 
 MAX_MISTAKES_SHOWN = 100
 
-_NOT_SUPPORTED = frozenset(
-    {
-        *("after", "constraints", "container", "data", "data_base64", "data_per_rank"),
-        *("executor", "fetch", "gang", "health", "needs", "placement", "priority", "role"),
-        *("schedule", "secrets", "update", "user", "volumes", "workdir"),
-    }
-)
 # Other schedulers' words, which spelling alone would not connect with ours.
 _SYNONYMS = {
     "id": "name",
@@ -28,12 +23,28 @@ _SYNONYMS = {
     "replicas": "instances",
     "cmd": "command",
     "args": "command",
+    "image": "container.image",
+    "cron": "schedule",
+    "depends_on": "needs",
+    "uris": "fetch",
+    "url": "uri",
+    "path": "http",
+    "tz": "timezone",
+    "volumes": "mounts",
     "environment": "env",
     **{name: f"resources.{name}" for name in ("cpus", "mem", "disk", "gpus")},
     "cpu": "resources.cpus",
     "memory": "resources.mem",
 }
-_EXAMPLES = {"name": "name: web", "kind": "kind: service", "command": "command: ./serve"}
+_EXAMPLES = {
+    "name": "web",
+    "kind": "service",
+    "command": "./serve",
+    "image": "nginx:1.27",
+    "cron": "30 2 * * *",
+    "path": "data",
+    "size": "1GiB",
+}
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,21 @@ class InvalidJobFields(InvalidJob):
         self.mistakes = mistakes
 
 
-def explain(error: ValidationError, keys: Collection[str]) -> list[Mistake]:
-    """The mistakes behind pydantic's error. `keys` are those to suggest for an unknown one."""
+def refuse(mistakes: Sequence[Mistake]) -> None:
+    """Lets a validator report several mistakes, each at a path below its own key."""
+    if mistakes:
+        errors: list[Any] = [
+            {"type": "value_error", "loc": m.path, "ctx": {"error": ValueError(m.message)}}
+            for m in mistakes
+        ]
+        raise ValidationError.from_exception_data("Job", errors)
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
+    """The mistakes behind the error that pydantic raised for `model`."""
     details = error.errors(include_url=False)
     mistakes = [
-        Mistake(tuple(step for step in detail["loc"] if step != "[key]"), _message(detail, keys))
+        Mistake(tuple(step for step in detail["loc"] if step != "[key]"), _message(detail, model))
         for detail in details[:MAX_MISTAKES_SHOWN]
     ]
     if len(details) > len(mistakes):
@@ -68,15 +89,16 @@ def explain(error: ValidationError, keys: Collection[str]) -> list[Mistake]:
     return mistakes
 
 
-def _message(detail: ErrorDetails, keys: Collection[str]) -> str:
+def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
     match detail["type"]:
         case "value_error":
             return str(detail["ctx"]["error"])
         case "missing":
-            example = _EXAMPLES.get(str(detail["loc"][-1]))
-            return "this key is required" + (f", as in '{example}'" if example else "")
+            key = str(detail["loc"][-1])
+            example = f", as in '{key}: {_EXAMPLES[key]}'" if key in _EXAMPLES else ""
+            return f"this key is required{example}"
         case "extra_forbidden":
-            return _unknown_key(str(detail["loc"][-1]), keys)
+            return _unknown_key(str(detail["loc"][-1]), _keys_at(detail["loc"][:-1], model))
         case "invalid_key" | "string_unicode":
             return "a key must be text, in valid Unicode"
         case "dict_type" | "model_type":
@@ -84,11 +106,17 @@ def _message(detail: ErrorDetails, keys: Collection[str]) -> str:
     return detail["msg"]
 
 
-def _unknown_key(key: str, keys: Collection[str]) -> str:
-    if key in _NOT_SUPPORTED:
-        return "this version of hasched does not support this key"
+def _keys_at(path: Sequence[str | int], model: type[BaseModel]) -> list[str]:
+    for step in path:
+        if isinstance(step, str):
+            model = section_in(model.model_fields[step].annotation) or model
+    return list(model.model_fields)
+
+
+def _unknown_key(key: str, keys: list[str]) -> str:
     word = key[:100].lower()
-    near = [_SYNONYMS[word]] if word in _SYNONYMS else difflib.get_close_matches(word, keys, n=1)
+    synonym = _SYNONYMS.get(word, "")
+    near = [synonym] if synonym.split(".")[0] in keys else difflib.get_close_matches(word, keys, 1)
     if near:
         return f"unknown key; did you mean {near[0]!r}?"
     return f"unknown key; the keys are {', '.join(keys)}"

@@ -4,13 +4,19 @@ Each takes whatever JSON can hold, and returns the one canonical value or raises
 They stand in for pydantic's conversions, which take `true` for 1 and "nan" for a number.
 """
 
+import difflib
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from hasched.spec.units import parse_duration, parse_number, parse_size, quote
 
+MAX_INSTANCES = 1_000_000
+MAX_PORTS = 1_000
 MAX_NAME_LENGTH = 100
+MAX_LINE_BYTES = 4_000
 # Linux refuses to run a program with an argument or a variable of more than 128 KiB.
 MAX_TEXT_BYTES = 120 * 1024
 MAX_AMOUNT = 1_000_000_000
@@ -62,6 +68,81 @@ def text(value: object) -> str:
     return str(value)
 
 
+def line(value: object) -> str:
+    """Text such as a path or an address."""
+    written = text(value)
+    if not written.strip() or not written.isprintable():
+        raise ValueError(f"expected one line of printable text, not {quote(written)}")
+    if (size := len(written.encode())) > MAX_LINE_BYTES:
+        raise ValueError(f"the text has {size:,} bytes, and the limit is {MAX_LINE_BYTES:,}")
+    return written
+
+
+def sandbox_path(value: object) -> str:
+    path = line(value)
+    if path.startswith("/") or ".." in path.split("/") or not path.strip("./"):
+        raise ValueError(f"{quote(path)} is not inside the sandbox; use a relative path, no '..'")
+    return path
+
+
+def command(value: object) -> str | tuple[str, ...]:
+    if not isinstance(value, str | list | tuple):
+        raise ValueError(f"expected text or a list of text, not {describe(value)}")
+    words = tuple(map(text, [value] if isinstance(value, str) else value))
+    if not words or not words[0].strip():
+        raise ValueError("there is nothing to run")
+    return words[0] if isinstance(value, str) else words
+
+
+def is_flag(value: object) -> bool:
+    return isinstance(value, bool | str) and str(value).strip().lower() in ("true", "false")
+
+
+def flag(value: object) -> bool:
+    if not is_flag(value):
+        raise ValueError(f"expected true or false, not {describe(value)}")
+    return str(value).strip().lower() == "true"
+
+
+def choice(value: object, words: Sequence[str]) -> str:
+    word = value.strip().lower() if isinstance(value, str) else ""
+    if word in words:
+        return word
+    listed = f"{', '.join(map(repr, words[:-1]))} or {words[-1]!r}"
+    near = difflib.get_close_matches(word[:100], words, n=1)
+    advice = f"; did you mean {near[0]!r}?" if near else ""
+    raise ValueError(f"expected {listed}, not {describe(value)}{advice}")
+
+
+def short_list(value: object, most: int) -> object:
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"expected a list, as in [a, b], not {describe(value)}")
+    if len(value) > most:
+        raise ValueError(f"the list has {len(value):,} items, and the limit is {most:,}")
+    return value
+
+
+def short_mapping(value: object, most: int) -> object:
+    if isinstance(value, dict) and len(value) > most:
+        raise ValueError(f"the mapping has {len(value):,} keys, and the limit is {most:,}")
+    return value
+
+
+def refuse_repeats(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{quote(name)} is named twice")
+
+
+def as_variable(name: str) -> str:
+    return re.sub("[^A-Z0-9]", "_", name.upper())
+
+
+def port_variable(name: str) -> str:
+    """The variable that tells a task a port's number: PORT_HTTP for "http"."""
+    return "PORT_" + as_variable(name)
+
+
 def _name(value: object, pattern: str, rule: str) -> str:
     name = text(value)
     if len(name) > MAX_NAME_LENGTH:
@@ -91,6 +172,33 @@ def variable_name(value: object) -> str:
     if _SET_BY_SCHEDULER.fullmatch(name):
         raise ValueError(f"{name} is set by the scheduler; choose another name")
     return name
+
+
+def file_name(value: object) -> str:
+    rule = "use letters, digits, '.', '_' and '-', and do not start with '.' or '-'"
+    return _name(value, r"[A-Za-z0-9_][A-Za-z0-9._-]*", rule)
+
+
+def secret_name(value: object) -> str:
+    try:
+        return file_name(value)
+    except ValueError:
+        # Not quoted, since the likely slip is to write the secret itself.
+        raise ValueError(
+            f"expected the name of a file in the secrets folder: up to {MAX_NAME_LENGTH} letters, "
+            "digits, '.', '_' and '-', not starting with '.' or '-'"
+        ) from None
+
+
+def user_name(value: object) -> str:
+    rule = "use letters, digits, '.', '_', '@' and '-', and start with a letter, digit or '_'"
+    return _name(value, r"[A-Za-z0-9_][A-Za-z0-9._@-]*\$?", rule)
+
+
+def role_name(value: object) -> str:
+    rule = "a role is '*', or words with no space joined by '/', none '.', '..', '*' or '-...'"
+    word = r"(?!-|(?:\.\.?|\*)(?:/|$))[^\x00-\x20\x7f/\\]+"
+    return _name(value, rf"\*|{word}(?:/{word})*", rule)
 
 
 def resource_name(value: object) -> str:
@@ -157,3 +265,9 @@ def duration(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError(f"expected a duration such as 90s or 1m30s, not {describe(value)}")
     return parse_duration(f"{_number(value):.15e}")
+
+
+def positive_duration(value: object) -> float:
+    if seconds := duration(value):
+        return seconds
+    raise ValueError("expected a duration of at least 1ms")

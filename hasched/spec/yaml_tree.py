@@ -52,12 +52,16 @@ class Node:
         return self.value
 
     def line_of(self, path: tuple[str | int, ...]) -> int:
-        """The line of the last key along `path` that is in the file."""
+        """The line of the last key or list item along `path` that is in the file."""
         node, line = self, self.line
-        for key in map(str, path):
-            if not isinstance(node.value, dict) or key not in node.value:
+        for step in path:
+            if isinstance(node.value, dict) and (key := str(step)) in node.value:
+                node, line = node.value[key], node.key_lines[key]
+            elif isinstance(node.value, list) and isinstance(step, int):
+                node = node.value[step]
+                line = node.line
+            else:
                 break
-            node, line = node.value[key], node.key_lines[key]
         return line
 
 

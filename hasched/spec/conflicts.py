@@ -1,0 +1,140 @@
+"""The rules between a job's keys.
+
+A rule takes one key's checked value and the keys above it in the model, and yields what is wrong.
+A key with a mistake of its own is missing from those, so that one mistake is reported once.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import permutations
+from typing import Any, TypeVar
+
+from pydantic import AfterValidator, ValidationInfo
+
+from hasched.spec.container import Container
+from hasched.spec.dependencies import Need, service_variable
+from hasched.spec.executor import Executor
+from hasched.spec.gang import MAX_GANG_SIZE, Gang
+from hasched.spec.mistakes import Mistake, refuse
+from hasched.spec.rollout import Health, Update
+from hasched.spec.sandbox import Volume
+from hasched.spec.values import port_variable, refuse_repeats
+
+_Value = TypeVar("_Value")
+_Above = Mapping[str, Any]
+_Found = Iterator[str | Mistake]
+
+
+def checked_by(rule: Callable[[_Value, _Above], _Found]) -> AfterValidator:
+    def check(value: _Value, info: ValidationInfo) -> _Value:
+        if value is not None:
+            found = rule(value, info.data)
+            refuse([Mistake((), each) if isinstance(each, str) else each for each in found])
+        return value
+
+    return AfterValidator(check)
+
+
+def executor(_: Executor, job: _Above) -> _Found:
+    if job.get("command"):
+        yield "an executor runs the tasks in its own way; remove the job's 'command', or use 'data'"
+
+
+def container(container: Container, job: _Above) -> _Found:
+    executor = job.get("executor")
+    if container.args and (executor or job.get("command")):
+        yield Mistake(("args",), "these are for the image's entrypoint; add them to the command")
+    if container.ports and executor and executor.shared:
+        yield Mistake(("ports",), "a shared executor's container cannot map each task's ports")
+
+
+def secrets(secrets: dict[str, str], job: _Above) -> _Found:
+    for name in sorted(secrets.keys() & job.get("env", {}).keys()):
+        yield Mistake((name,), "'env' sets this variable too; keep one")
+    for name in sorted(secrets.keys() & map(port_variable, job.get("ports", ()))):
+        yield Mistake((name,), "the scheduler sets this variable from 'ports'; remove it here")
+
+
+def workdir(_: str, job: _Above) -> _Found:
+    runs_entrypoint = job.get("command", ...) is None and job.get("executor", ...) is None
+    if runs_entrypoint and job.get("container") and job["container"].runtime == "mesos":
+        yield "the mesos runtime starts an entrypoint where the image says; give a 'command'"
+
+
+def needs(needs: tuple[Need, ...], job: _Above) -> _Found:
+    refuse_repeats(need.job for need in needs)
+    if any(need.job == job.get("name") for need in needs):
+        yield "a job cannot need itself"
+    prefixes = {need.job: service_variable(need.job, "") for need in needs}
+    for (one, prefix), (other, longer) in permutations(prefixes.items(), 2):
+        # The port "b__c" of "a" would be the port "c" of "a--b". Ports start with a letter.
+        rest = longer.removeprefix(prefix)
+        if longer.startswith(prefix) and (rest[0].isalpha() if rest else one < other):
+            yield f"{one!r} and {other!r} collide in the variables {longer}*; rename one"
+
+
+def health(health: Health, job: _Above) -> _Found:
+    if job.get("executor"):
+        yield "Mesos runs no health check for a custom executor; remove one of them"
+    elif not health.command and "ports" in job and "container" in job:
+        port = health.port or next(iter(job["ports"]), None)
+        inside = job["container"].ports.get(port) if job["container"] else None
+        if port is None:
+            yield "there is no port to check; give the job one, as in ports: [http]"
+        elif port not in job["ports"]:
+            yield Mistake(("port",), f"{port!r} is not one of the job's 'ports'")
+        elif inside and inside.protocol == "udp":
+            yield Mistake(("port",), f"{port!r} is a UDP port, and this check needs TCP")
+
+
+def volumes(volumes: tuple[Volume, ...], job: _Above) -> _Found:
+    if not volumes:
+        return
+    refuse_repeats(volume.path for volume in volumes)
+    executor, container = job.get("executor"), job.get("container")
+    if isinstance(job.get("replace_after"), float):
+        yield "a rank stays with its volumes; leave 'replace_after' out, or write 'never'"
+    if job.get("role") == "*":
+        yield "Mesos reserves nothing for the role '*'; name another 'role'"
+    if executor and executor.shared:
+        yield "a volume belongs to one rank, so its executor cannot be shared"
+    elif executor and container and container.runtime == "docker":
+        yield "the docker runtime mounts no volume for a custom executor; use 'runtime: mesos'"
+
+
+def update(update: Update, job: _Above) -> _Found:
+    if update.max_surge and job.get("volumes"):
+        yield "two tasks cannot share a rank's volumes; use max_surge 0 and max_unavailable above 0"
+
+
+def gang(gang: Gang, job: _Above) -> _Found:
+    if (size := job.get("instances")) is None:
+        return
+    if size > MAX_GANG_SIZE:
+        yield f"a gang has at most {MAX_GANG_SIZE:,} instances"
+    if gang.ends_with is not None and gang.ends_with >= size:
+        yield Mistake(("ends_with",), f"the ranks are 0 to {size - 1}")
+    if (job.get("parallelism") or size) < size:
+        yield f"all {size:,} ranks of a gang run at once; remove 'parallelism'"
+
+
+def after(after: tuple[str, ...], job: _Above) -> _Found:
+    refuse_repeats(after)
+    if job.get("name") in after:
+        yield "a job cannot run after itself"
+    if after and job.get("schedule"):
+        yield "a job runs on a 'schedule' or after others, not both; schedule the first job only"
+
+
+def data(_: object, job: _Above) -> _Found:
+    if job.get("executor", ...) is None:
+        yield "only an 'executor' receives data; use 'env' for a command"
+    if job.get("data") is not None or job.get("data_base64") is not None:
+        yield "keep one of 'data', 'data_base64' and 'data_per_rank'"
+
+
+def data_per_rank(items: tuple[str, ...], job: _Above) -> _Found:
+    yield from data(items, job)
+    if not items:
+        yield "the list is empty; give each rank an item"
+    elif (size := job.get("instances", len(items))) != len(items):
+        yield f"the list has {len(items):,} items for {size:,} instances; leave 'instances' out"

@@ -1,0 +1,27 @@
+"""A batch job whose ranks start, fail and retry together."""
+
+from typing import Annotated
+
+from hasched.spec import values
+from hasched.spec.section import Section, between
+
+# Every member is told every other's address, so a launch grows with the square of this.
+MAX_GANG_SIZE = 1_000
+
+
+class Gang(Section):
+    """All ranks as one."""
+
+    ends_with: Annotated[int, between(0, MAX_GANG_SIZE - 1)] | None = None
+    """The rank whose end is the gang's."""
+
+    def normal_form(self) -> object:
+        return super().normal_form() or True
+
+
+def read_gang(value: object) -> object:
+    if isinstance(value, dict | Gang):
+        return value
+    if not values.is_flag(value):
+        raise ValueError(f"expected true, false or {{ends_with: 0}}, not {values.describe(value)}")
+    return {} if values.flag(value) else None

@@ -1,0 +1,162 @@
+"""The instants at which a batch job runs.
+
+cronsim only lists the matching times of a calendar with no zone. Clock changes are handled here,
+because its own answer near one depends on where it started, and every leader must see the same.
+"""
+
+import difflib
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import field_validator
+
+from hasched.spec import values
+from hasched.spec.section import Section, one_of
+from hasched.spec.units import quote
+
+MAX_CRON_LENGTH = 500
+
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+_EPOCH = datetime(1970, 1, 1)
+_DAY_SECONDS = 86_400
+# A leap day falls on a given weekday at least once in 40 years.
+_HORIZON = timedelta(days=50 * 366)
+# The years 1019 and 8942: a search from between them stays within what datetime can hold.
+_FIRST_INSTANT, _LAST_INSTANT = -3e10, 2.2e11
+
+_Overlap = Literal["skip", "allow", "queue", "replace"]
+_Missed = Literal["run-once", "skip", "run-all"]
+
+
+class Schedule(Section):
+    """A cron line in a time zone."""
+
+    short_for = "cron"
+
+    cron: str
+    timezone: str = "UTC"
+    overlap: Annotated[_Overlap, one_of("skip", "allow", "queue", "replace")] = "skip"
+    missed: Annotated[_Missed, one_of("run-once", "skip", "run-all")] = "run-once"
+
+    def next_after(self, instant: float) -> float:
+        """The first instant strictly later, in Unix seconds, or math.inf if there is none."""
+        if instant >= _LAST_INSTANT:
+            return math.inf
+        now = math.floor(max(instant, _FIRST_INSTANT))
+        zone = _zone(self.timezone)
+        fields = _NICKNAMES.get(self.cron, self.cron)
+        fixed = not any(field.startswith("*") for field in fields.split()[:2])
+        # If clocks are about to go back, times that they have already shown lie ahead too.
+        offset = min(_offset(now, zone), _offset(now + _DAY_SECONDS, zone))
+        best = math.inf
+        for time in _times_after(fields, _EPOCH + timedelta(seconds=now) + offset):
+            instants = _instants(time, zone, fixed)
+            best = min([best, *(later for later in instants if later > now)])
+            if instants and instants[0] >= best:
+                break  # No later time comes sooner than this one's first instant.
+        return best
+
+    @field_validator("cron", mode="before")
+    @classmethod
+    def _read_cron(cls, value: object) -> str:
+        cron = " ".join(values.text(value).split())
+        if cron.lower() in _NICKNAMES:
+            return cron.lower()
+        if len(cron) > MAX_CRON_LENGTH:
+            raise ValueError(f"a cron line has at most {MAX_CRON_LENGTH} characters")
+        if len(cron.split()) != 5 or not cron.isascii():
+            raise ValueError(
+                f"{quote(cron)} is not a cron line; give five fields (minute, hour, day of month, "
+                f"month, day of week) or one of {', '.join(_NICKNAMES)}"
+            )
+        if not _ever_fires(cron):
+            raise ValueError(f"{quote(cron)} never fires: there is no such date")
+        return cron
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _read_timezone(cls, value: object) -> str:
+        name, known = values.line(value), _zone_names()
+        if spelling := known.get(name.lower()):
+            _zone(spelling)  # Read now, so that `next_after` opens no file.
+            return spelling
+        word = name[:100].lower()
+        near = [zone for zone in known if zone.endswith(f"/{word}")]
+        near = near or difflib.get_close_matches(word, known, n=1)
+        advice = f"did you mean {known[near[0]]!r}?" if near else "write it as in Europe/Berlin"
+        raise ValueError(f"{quote(name)} is not a time zone; {advice}")
+
+
+def _ever_fires(cron: str) -> bool:
+    """Asks the calendar alone, so that neither today's date nor new zones refuse a stored job."""
+    from cronsim import CronSim, CronSimError
+
+    minute, hour, day, month, weekday = cron.split()
+    try:
+        # Apart, because cronsim calls 30 February a bad day, like a 32nd.
+        CronSim(f"{minute} {hour} {day} * {weekday}", _EPOCH)
+        CronSim(f"* * * {month} *", _EPOCH)
+    except CronSimError as error:
+        raise ValueError(f"{quote(cron)} has a {str(error).lower()} field") from None
+    try:
+        return any(_times_after(cron, _EPOCH))
+    except CronSimError:
+        return False
+
+
+def _times_after(fields: str, start: datetime) -> Iterator[datetime]:
+    from cronsim import CronSim
+
+    for time in CronSim(fields, start):
+        if time - start > _HORIZON:
+            return
+        yield time
+
+
+def _instants(time: datetime, zone: tzinfo, fixed: bool) -> tuple[float, ...]:
+    """When a matching time fires, earliest first.
+
+    A fixed time fires once however the clocks change. Others fire whenever clocks show them.
+    """
+    by_old_offset = time.replace(tzinfo=zone, fold=0).timestamp()
+    by_new_offset = time.replace(tzinfo=zone, fold=1).timestamp()
+    if by_old_offset <= by_new_offset:
+        return (by_old_offset,) if fixed else (by_old_offset, by_new_offset)
+    if not fixed:
+        return ()
+    # Clocks skipped this time, at some second between the two readings.
+    seconds = range(int(by_new_offset), int(by_old_offset) + 1)
+    change = bisect_left(seconds, _offset(seconds[-1], zone), key=lambda s: _offset(s, zone))
+    return (float(seconds[change]),)
+
+
+def _offset(instant: int, zone: tzinfo) -> timedelta:
+    moment = _EPOCH.replace(tzinfo=UTC) + timedelta(seconds=instant)
+    return moment.astimezone(zone).utcoffset() or timedelta()
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    from importlib.resources import files
+
+    return {name.lower(): name for name in (files("tzdata") / "zones").read_text("utf-8").split()}
+
+
+@cache
+def _zone(name: str) -> tzinfo:
+    """From the tzdata package and never from the system, whose copy differs between hosts."""
+    from importlib.resources import files
+    from zoneinfo import ZoneInfo
+
+    with (files("tzdata") / "zoneinfo" / name).open("rb") as stream:
+        return ZoneInfo.from_file(stream, name)
