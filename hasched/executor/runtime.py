@@ -1,0 +1,283 @@
+"""The threads of an executor, and its life from subscription to exit.
+
+One thread follows the agent's events, one runs each task, one runs the hook for plain messages,
+and the caller of `serve` sends the calls. One lock guards all accounts, and is never held during
+I/O or the user's code.
+"""
+
+import inspect
+import math
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+import uuid
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from hasched.envelope import unwrap
+from hasched.executor.account import Account
+from hasched.executor.agent import Agent, log
+from hasched.executor.settings import Settings, read_settings
+from hasched.executor.task import Task
+from hasched.proto.executor_pb2 import Call, Event
+from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskStatus
+
+MAX_REMEMBERED_TASKS = 10_000
+MAX_UNREAD_PLAIN_MESSAGES = 64
+
+
+def serve(
+    run: Callable[[Task], object],
+    *,
+    on_message: Callable[[bytes], object] | None = None,
+    on_shutdown: Callable[[], object] | None = None,
+) -> None:
+    """Runs each task as `run(task)` on a thread of its own, until the executor's work is over.
+
+    Returning finishes the task, and raising fails it. `on_message` gets plain Mesos messages,
+    which belong to no task. `on_shutdown` is called once, as the executor starts to wind down.
+
+    Raises Unavailable, after stopping the tasks, if the agent is lost for good. Ends the whole
+    process if that is the only way left to stop a killed task.
+    """
+    _Runtime(read_settings(os.environ), run, on_message, on_shutdown).serve()
+
+
+class _Entry(NamedTuple):
+    account: Account
+    task: Task
+    changed: threading.Condition
+
+
+class _Runtime:
+    def __init__(
+        self,
+        settings: Settings,
+        run: Callable[[Task], object],
+        on_message: Callable[[bytes], object] | None,
+        on_shutdown: Callable[[], object] | None,
+    ) -> None:
+        self._settings = settings
+        self._agent = Agent(settings)
+        self._run = run
+        self._on_message = on_message
+        self._on_shutdown = on_shutdown
+        self._plain: queue.Queue[bytes] = queue.Queue(MAX_UNREAD_PLAIN_MESSAGES)
+        self._calls_due = threading.Event()
+        self._lock = threading.RLock()
+        self._entries: dict[str, _Entry] = {}
+        self._settled_ids: OrderedDict[str, None] = OrderedDict()
+        self._subscribed = False
+        self._announces_kills = False
+        self._shutdown_ends = math.inf
+        self._shutdown_hook: threading.Thread | None = None
+        self._failure: Exception | None = None
+
+    def serve(self) -> None:
+        _start("agent events", self._follow_agent)
+        if self._on_message:
+            _start("plain messages", self._pass_on_plain_messages, self._on_message)
+        while True:
+            self._calls_due.clear()
+            with self._lock:
+                now = time.monotonic()
+                if self._is_over(now):
+                    stuck = [name for name, each in self._entries.items() if each.account.running]
+                    self._shut_down()
+                    break
+                accounts = self._accounts() if self._subscribed else []
+                due = [(account, call) for account in accounts for call in account.due(now)]
+                wake_at = min((account.next_due for account in accounts), default=math.inf)
+                wake_at = min(wake_at, self._next_deadline(now))
+            self._send(due)
+            self._calls_due.wait(min(wake_at - time.monotonic(), threading.TIMEOUT_MAX))
+        if self._shutdown_hook:
+            self._shutdown_hook.join(self._shutdown_ends - time.monotonic())
+        if stuck:
+            _end_process(f"Exiting to stop tasks that outlasted their grace: {', '.join(stuck)}")
+        if self._failure:
+            raise self._failure
+
+    def _send(self, due: list[tuple[Account, Call]]) -> None:
+        for account, call in due:
+            if not self._agent.send(call):
+                return  # The rest would fare no better, and all of it falls due again.
+            if call.type == Call.UPDATE:
+                with self._lock:
+                    account.accepted(call.update.status.uuid)
+                    self._forget_if_settled(account)
+
+    def _accounts(self) -> list[Account]:
+        return [entry.account for entry in self._entries.values()]
+
+    def _is_over(self, now: float) -> bool:
+        accounts = self._accounts()
+        if not accounts:
+            had_its_task = not self._settings.shared and bool(self._settled_ids)
+            return had_its_task or self._shutdown_ends < math.inf
+        if self._failure and not any(account.running for account in accounts):
+            return True
+        # A thread cannot be stopped from outside. Exiting does it, but must harm no other task.
+        only_stuck = all(account.running and now >= account.grace_ends for account in accounts)
+        return only_stuck or now >= self._shutdown_ends
+
+    def _next_deadline(self, now: float) -> float:
+        graces = (account.grace_ends for account in self._accounts() if account.grace_ends > now)
+        return min([self._shutdown_ends, *graces])
+
+    def _forget_if_settled(self, account: Account) -> None:
+        task_id = account.info.task_id.value
+        if account.settled and task_id in self._entries:
+            del self._entries[task_id]
+            self._settled_ids[task_id] = None
+            if len(self._settled_ids) > MAX_REMEMBERED_TASKS:
+                self._settled_ids.popitem(last=False)
+            self._calls_due.set()
+
+    # The agent's events
+
+    def _follow_agent(self) -> None:
+        try:
+            self._agent.follow(self._subscription, self._handle)
+        except Exception as error:
+            with self._lock:
+                self._subscribed = False
+                # After SHUTDOWN, the agent's going away is no news.
+                if self._shutdown_ends == math.inf:
+                    self._failure = error
+                self._shut_down()
+            self._calls_due.set()
+
+    def _subscription(self) -> Call.Subscribe:
+        with self._lock:
+            self._subscribed = False
+            accounts = self._accounts()
+            return Call.Subscribe(
+                unacknowledged_tasks=[a.info for a in accounts if not a.known_to_agent],
+                unacknowledged_updates=[
+                    Call.Update(status=a.unacknowledged) for a in accounts if a.unacknowledged
+                ],
+            )
+
+    def _handle(self, event: Event) -> None:
+        with self._lock:
+            match event.type:
+                case Event.SUBSCRIBED:
+                    self._resume(event.subscribed.framework_info)
+                case Event.LAUNCH:
+                    self._launch(event.launch.task)
+                case Event.KILL if entry := self._entries.get(event.kill.task_id.value):
+                    self._kill(entry, self._grace_s(event.kill.kill_policy, entry.account.info))
+                case Event.ACKNOWLEDGED:
+                    if entry := self._entries.get(event.acknowledged.task_id.value):
+                        entry.account.acknowledged(event.acknowledged.uuid)
+                        self._forget_if_settled(entry.account)
+                case Event.MESSAGE:
+                    self._deliver(event.message.data)
+                case Event.SHUTDOWN:
+                    self._shut_down()
+        self._calls_due.set()
+
+    def _resume(self, framework: FrameworkInfo) -> None:
+        self._subscribed = True
+        capabilities = [capability.type for capability in framework.capabilities]
+        self._announces_kills = FrameworkInfo.Capability.TASK_KILLING_STATE in capabilities
+        for account in self._accounts():
+            account.resubscribed()
+
+    def _launch(self, info: TaskInfo) -> None:
+        task_id = info.task_id.value
+        if task_id in self._entries or task_id in self._settled_ids:
+            log.warning("Ignoring a second launch of task %s.", task_id)
+            return
+        account, changed = Account(info, _stamp), threading.Condition(self._lock)
+        entry = _Entry(account, Task(account, changed, self._calls_due), changed)
+        self._entries[task_id] = entry
+        if self._shutdown_ends < math.inf:
+            self._kill(entry, 0)
+            account.end("Not started: the executor is shutting down")
+            return
+        try:
+            _start(task_id, self._run_task, entry)
+        except RuntimeError as error:
+            account.end(f"Not started: {error}")
+
+    def _grace_s(self, override: KillPolicy, info: TaskInfo) -> float:
+        for policy in (override, info.kill_policy):
+            if policy.HasField("grace_period"):
+                return policy.grace_period.nanoseconds / 1e9
+        return self._settings.shutdown_grace_s
+
+    def _kill(self, entry: _Entry, grace_s: float) -> None:
+        entry.account.kill(time.monotonic() + grace_s, announce=self._announces_kills)
+        entry.task.killed.set()
+        entry.changed.notify_all()
+
+    def _deliver(self, raw: bytes) -> None:
+        if (envelope := unwrap(raw)) is None:
+            with suppress(queue.Full):  # Plain messages are unreliable anyway.
+                self._plain.put_nowait(raw)
+        elif entry := self._entries.get(envelope.task_id):
+            entry.account.channel.arrive(envelope)
+            entry.changed.notify_all()
+
+    def _shut_down(self) -> None:
+        if self._shutdown_ends < math.inf:
+            return
+        self._shutdown_ends = time.monotonic() + self._settings.shutdown_grace_s
+        for entry in self._entries.values():
+            self._kill(entry, self._settings.shutdown_grace_s)
+        if self._on_shutdown:
+            self._shutdown_hook = _start("shutdown", _failure_of, self._on_shutdown)
+
+    # The user's code
+
+    def _run_task(self, entry: _Entry) -> None:
+        failure = _failure_of(self._run, entry.task)
+        with self._lock:
+            entry.account.end(failure)
+            entry.changed.notify_all()
+        self._calls_due.set()
+
+    def _pass_on_plain_messages(self, hook: Callable[[bytes], object]) -> None:
+        while True:
+            _failure_of(hook, self._plain.get())
+
+
+def _failure_of(function: Callable[..., object], *arguments: object) -> str | None:
+    """Calls the user's code, and says in a line what went wrong, if anything did."""
+    try:
+        result = function(*arguments)
+        if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise TypeError("serve() needs plain functions, not async ones or generators")
+    except BaseException as error:
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            return None
+        log.exception("Error in %s:", threading.current_thread().name)
+        return "".join(traceback.format_exception_only(error)).strip()
+    return None
+
+
+def _start(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=target, args=arguments, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def _stamp(status: TaskStatus) -> None:
+    status.uuid = uuid.uuid4().bytes
+    status.timestamp = time.time()
+
+
+def _end_process(why: str) -> NoReturn:
+    """An ordinary exit would wait for any threads that the stuck task has started."""
+    try:
+        log.error("%s", why)
+        sys.stdout.flush()
+    finally:
+        os._exit(1)

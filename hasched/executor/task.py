@@ -1,0 +1,85 @@
+"""A task, as the code that runs it sees it."""
+
+import os
+import threading
+from collections.abc import Iterator
+
+from hasched.errors import Conflict, InvalidInput
+from hasched.executor.account import Account
+from hasched.executor.channel import check_message
+
+_ENV_PREFIX = "env:"
+
+
+class Task:
+    """Made by `serve`. Its methods may be called from any thread."""
+
+    id: str
+    data: bytes
+    env: dict[str, str]
+    """The executor's environment, with this task's own variables on top."""
+    labels: dict[str, str]
+    killed: threading.Event
+    """Set when the task should stop. Return soon after."""
+
+    def __init__(
+        self, account: Account, changed: threading.Condition, calls_due: threading.Event
+    ) -> None:
+        """`changed` guards the account, and is notified when the agent's events alter it."""
+        self._account = account
+        self._changed = changed
+        self._calls_due = calls_due
+        self.id = account.info.task_id.value
+        self.data = account.info.data
+        self.env = dict(os.environ)
+        self.labels = {}
+        self.killed = threading.Event()
+        for label in account.info.labels.labels:
+            if label.key.startswith(_ENV_PREFIX):
+                self.env[label.key.removeprefix(_ENV_PREFIX)] = label.value
+            else:
+                self.labels[label.key] = label.value
+
+    def __repr__(self) -> str:
+        return f"<Task {self.id}>"
+
+    @property
+    def rank(self) -> int:
+        return int(self.env["HASCHED_RANK"])
+
+    def send(self, data: bytes) -> None:
+        """Queues a message, which the scheduler stores once and in order.
+
+        Waits while too many are unacknowledged. A killed task does not wait: it drops the message.
+        """
+        check_message(data)
+        channel = self._account.channel
+        with self._changed:
+            self._changed.wait_for(lambda: channel.has_room or self._is_stopping())
+            if not self._account.running:
+                raise Conflict(f"Task {self.id} has ended, and can send no more.")
+            if channel.has_room:
+                channel.send(data)
+        self._calls_due.set()
+
+    def receive(self, timeout: float | None = None) -> bytes | None:
+        """The next message. None after `timeout` seconds, or if the task is killed and has none."""
+        channel = self._account.channel
+        with self._changed:
+            self._changed.wait_for(lambda: channel.unread or self._is_stopping(), timeout)
+            return channel.take()
+
+    def messages(self) -> Iterator[bytes]:
+        """Each message as it comes, until the task is killed."""
+        return iter(self.receive, None)
+
+    def report(self, message: str = "", *, healthy: bool | None = None) -> None:
+        """Sets the task's status text and, if given, its health. A later report may overtake it."""
+        if not isinstance(message, str) or not isinstance(healthy, bool | None):
+            raise InvalidInput("A report takes a str as its message, and a bool as `healthy`.")
+        with self._changed:
+            self._account.report(message, healthy)
+        self._calls_due.set()
+
+    def _is_stopping(self) -> bool:
+        return self._account.killed or not self._account.running
