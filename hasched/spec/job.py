@@ -7,6 +7,7 @@ This module knows nothing of files or YAML.
 import base64
 import json
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -219,7 +220,7 @@ class Job(BaseModel):
     @classmethod
     def _report_every_mistake(cls, data: object, build: ModelWrapValidatorHandler[Self]) -> Self:
         mistakes = []
-        if isinstance(data, dict):
+        if isinstance(data, Mapping):
             data = _with_implied_keys(without_empty_keys(data, cls))
             if data.keys().isdisjoint(("command", "container", "executor")):
                 mistakes.append(_NOTHING_TO_RUN)

@@ -1,6 +1,6 @@
 """What the mappings inside a job have in common, and the types that their keys share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, model_validator
@@ -45,12 +45,12 @@ class Section(BaseModel):
     def _read_keys(cls, data: object) -> object:
         if isinstance(data, str) and cls.short_for:
             data = {cls.short_for: data}
-        if not isinstance(data, dict):
+        if not isinstance(data, Mapping):
             return data
         return cls._with_implied_keys(without_empty_keys(data, cls))
 
 
-def without_empty_keys(data: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+def without_empty_keys(data: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:
     """Keeps unknown keys, so that they are reported."""
     return {k: v for k, v in data.items() if v is not None or k not in model.model_fields}
 

@@ -81,9 +81,49 @@ def test_all_mistakes_come_together_with_file_and_line(tmp_path):
         "one.yaml:7: resources.mem: 'lots' is not a size; write it as in 256MiB, 1GiB or 1024",
         "one.yaml:8: 'command' is already set on line 3; keep one",
         "two.yaml:5: name: 'web' is already used at one.yaml:1; rename one",
-        "two.yaml:5: command: this key is required, as in 'command: ./serve'",
+        "two.yaml:5: command: this key is required, as in 'command: ./serve', "
+        "unless there is a container or an executor",
         "absent.yaml: cannot read it: No such file or directory",
     ]
+
+
+def test_nested_mistakes_and_conflicts_come_together_with_their_lines():
+    assert problems(
+        HEAD + "fetch:\n  - /fine\n  - uri: /tool\n    cach: true\n"
+        "constraints:\n  - rack exists\n  - rack max 0\n"
+        "container:\n  image: nginx\n  pul: always\n"
+        "needs: [web]\n"
+    ) == [
+        "f:7: fetch.1.cach: unknown key; did you mean 'cache'?",
+        "f:10: constraints.1: expected a whole number from 1 to 1,000,000",
+        "f:13: container.pul: unknown key; did you mean 'pull'?",
+        "f:14: needs: a job cannot need itself",
+    ]
+
+
+def test_each_cycle_is_reported_once_even_across_files(tmp_path):
+    one, two = tmp_path / "one.yaml", tmp_path / "two.yaml"
+    one.write_text(
+        "- {name: a, kind: service, command: x, needs: [elsewhere, b]}\n"
+        "- {name: c, kind: batch, command: x, after: [d]}\n"
+    )
+    two.write_text(
+        "- {name: b, kind: service, command: x, needs: [a]}\n"
+        "- {name: d, kind: batch, command: x, after: [c]}\n"
+    )
+    assert len(load_jobs(one)) == 2
+    with pytest.raises(InvalidJob) as caught:
+        load_jobs(one, two)
+    assert caught.value.problems == [
+        f"{one}:1: needs: these jobs wait for each other in a cycle: a -> b -> a",
+        f"{one}:2: after: these jobs wait for each other in a cycle: c -> d -> c",
+    ]
+
+
+def test_a_long_cycle_is_cut_short():
+    job = "- {{name: j{}, kind: batch, command: x, after: [j{}]}}\n"
+    [found] = problems("".join(job.format(n, (n + 1) % 30) for n in range(30)))
+    assert found.endswith("j6 -> j7 -> ... -> j0")
 
 
 MANY_ALIASES = "a0: &a0 [x, x]\n" + "".join(

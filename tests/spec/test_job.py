@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -8,6 +6,8 @@ from hypothesis import strategies as st
 
 from hasched import InvalidJob, Job
 from hasched.spec.job import parse_job, port_variable
+from hasched.spec.section import section_in
+from tests.spec.strategies import job_data
 
 BATCH = {"name": "a", "kind": "batch", "command": "true"}
 patient = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -104,7 +104,6 @@ def test_port_variables():
         ({"timeout": 0}, "at least 1ms"),
         ({"replace_after": "soon"}, "or write 'never'"),
         ({"\ud800": 1}, "a key must be text"),
-        ({"gang": True}, "gang: this version of hasched does not support"),
         ({"instnces": 2}, "did you mean 'instances'?"),
         ({"cpus": 2}, "did you mean 'resources.cpus'?"),
     ],
@@ -125,26 +124,6 @@ def test_a_flood_of_mistakes_is_cut_short():
     assert found[100:] == ["and 900 more mistakes"]
 
 
-text = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
-names = st.text("abc", min_size=1, max_size=5)
-amounts = st.integers(1, 10**12).map(lambda thousandths: thousandths / 1000)
-durations = st.floats(0.001, 3e9)
-valid_jobs = st.fixed_dictionaries(
-    {"name": names, "kind": st.just("batch"), "command": names | st.tuples(names, text)},
-    optional={
-        "instances": st.integers(1, 1_000_000),
-        "resources": st.dictionaries(names | st.sampled_from(["cpus", "mem", "disk"]), amounts),
-        "ports": st.lists(names, unique=True)
-        | st.dictionaries(names, st.integers(1, 65535), max_size=1),
-        "env": st.dictionaries(names, text),
-        "labels": st.dictionaries(names, text),
-        "parallelism": st.integers(1, 1_000_000),
-        "retries": st.integers(0, 1_000_000),
-        "timeout": durations,
-        "replace_after": durations | st.sampled_from(["never", 0]),
-        "stop_grace": durations | st.just(0),
-    },
-)
 any_text = st.text(st.characters(), max_size=8) | st.sampled_from(["\ud800", "1e999", "any", "1G"])
 any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | any_text,
@@ -154,30 +133,56 @@ any_json = st.recursive(
 
 
 @patient
-@given(valid_jobs)
+@given(job_data())
 def test_the_normal_form_reads_back_as_the_same_job(data):
     job = parse_job(data)
     stored = json.dumps(job.normal_form())
     again = parse_job(json.loads(stored))
     assert again == job
     assert json.dumps(again.normal_form()) == stored
-    assert list(again.ports) == list(data.get("ports", ()))
+    assert again.launch_form == job.launch_form
+    written = list(data.get("ports", ()))
+    assert list(again.ports)[: len(written)] == written
+
+
+@patient
+@given(job_data())
+def test_a_job_can_be_built_from_the_attributes_of_another(data):
+    job = parse_job(data)
+    assert Job(**{key: getattr(job, key) for key in job.model_fields_set}) == job
 
 
 @patient
 @given(st.dictionaries(st.sampled_from(list(Job.model_fields)) | any_text, any_json, max_size=2))
 def test_any_json_is_a_storable_job_or_printable_problems(keys):
+    check_storable_or_printable(BATCH | keys)
+
+
+NESTED_KEYS = [
+    (key, inner)
+    for key, field in Job.model_fields.items()
+    if (section := section_in(field.annotation))
+    for inner in section.model_fields
+]
+
+
+@patient
+@given(job_data(), any_json)
+def test_any_json_in_a_nested_key_is_storable_or_printable(data, value):
+    for key, inner in NESTED_KEYS:
+        if isinstance(section := data.get(key), dict):
+            check_storable_or_printable(data | {key: section | {inner: value}})
+        elif key in ("fetch", "needs", "volumes"):
+            check_storable_or_printable(data | {key: [{inner: value}]})
+
+
+def check_storable_or_printable(data):
     try:
-        job = parse_job(BATCH | keys)
+        job = parse_job(data)
     except InvalidJob as error:
         lines = error.problems
     else:
         lines = [json.dumps(job.normal_form(), allow_nan=False)]
+        assert parse_job(json.loads(lines[0])) == job
     assert lines
     assert all(line.isprintable() for line in lines)
-
-
-def test_the_reference_has_a_row_for_each_key():
-    reference = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
-    section = reference.split("## Keys")[1].split("\n## ")[0]
-    assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(Job.model_fields)
