@@ -68,6 +68,13 @@ class _StopRequest:
     default="cpus:4;mem:4096;watts:200;ports:[31000-31099]",
     help="What each agent has. They split the ports between them.",
 )
+@click.option(
+    "--agent-attributes",
+    metavar="ATTRIBUTES",
+    multiple=True,
+    default=("rack:a", "rack:b", "rack:c"),
+    help="Such as 'rack:a;ssd:yes'. Repeat it, and the agents take them in turn.",
+)
 @click.option("--master", metavar="URL", help="Use this Mesos in place of the stand-in.")
 @click.pass_context
 def dev(
@@ -77,6 +84,7 @@ def dev(
     replicas: int,
     agents: int,
     agent_resources: str,
+    agent_attributes: tuple[str, ...],
     master: str | None,
 ) -> None:
     """Run ZooKeeper, a stand-in for Mesos and the replicas on this machine, until Ctrl-C.
@@ -85,7 +93,8 @@ def dev(
     Example:
       hasched dev --agents 5 --agent-resources 'cpus:2;mem:2048;gpus:1'
     """
-    sources = {ctx.get_parameter_source(name) for name in ("agents", "agent_resources")}
+    agent_flags = ("agents", "agent_resources", "agent_attributes")
+    sources = {ctx.get_parameter_source(name) for name in agent_flags}
     if master is not None and ParameterSource.COMMANDLINE in sources:
         raise InvalidInput("With --master, that Mesos has its own agents. Drop the --agent flags.")
     from hasched.local.cluster import LocalCluster
@@ -97,6 +106,7 @@ def dev(
         replicas=replicas,
         agents=agents,
         agent_resources=agent_resources,
+        agent_attributes=agent_attributes,
         master=master,
     )
     stop = _StopRequest()

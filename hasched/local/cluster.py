@@ -11,7 +11,7 @@ from typing import Self
 from hasched.errors import HaschedError, InvalidInput
 from hasched.local.directory import DirectoryLock, replace_text
 from hasched.local.loopback import document_at, status_of
-from hasched.local.mesos import parse_agent_resources
+from hasched.local.mesos import DEFAULT_ATTRIBUTES, deal_attributes, parse_agent_resources
 from hasched.local.mesos_cluster import DEFAULT, LocalMesos, local_mesos
 from hasched.local.ports import LOOPBACK, PortInUse, PortLease, lease_remembered_port
 from hasched.local.processes import Daemon, wait_for
@@ -57,6 +57,7 @@ class LocalCluster:
         replicas: int = 3,
         agents: int = 3,
         agent_resources: str = DEFAULT,
+        agent_attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         master: str | None = None,
         mesos_bin: Path | None = None,
         masters: int = 1,
@@ -70,6 +71,7 @@ class LocalCluster:
         self._replica_count = replicas
         self._agents = agents
         self._agent_resources = agent_resources
+        self._agent_attributes = agent_attributes
         self._master = master
         self._mesos_bin = mesos_bin
         self._masters = masters
@@ -79,6 +81,7 @@ class LocalCluster:
         if master is None:
             # Refuses bad settings before anything is started.
             parse_agent_resources(agent_resources).share_ports(agents)
+            deal_attributes(agent_attributes, agents)
 
     def __enter__(self) -> Self:
         try:
@@ -143,6 +146,7 @@ class LocalCluster:
             bin_dir=self._mesos_bin,
             agents=self._agents,
             resources=self._agent_resources,
+            attributes=self._agent_attributes,
             masters=self._masters,
             zk=zk,
         )

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -15,8 +15,11 @@ from hasched.errors import HaschedError, InvalidInput, NotFound
 from hasched.local.loopback import ask, document_at, status_of
 from hasched.local.mesos import (
     ADDRESSES_FILE,
+    DEFAULT_ATTRIBUTES,
     DEFAULT_RESOURCES,
     ZOOKEEPER_ROOT,
+    agent_hostname,
+    deal_attributes,
     parse_agent_resources,
 )
 from hasched.local.mesos.model import Resources
@@ -38,6 +41,7 @@ class LocalMesos(ABC):
 
     A silent agent becomes unreachable after about 4 s. Masters and agents keep their state in
     `directory`, so a later cluster there is this one after a power cut.
+    Agents take `attributes` in turn.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class LocalMesos(ABC):
         *,
         agents: int = 3,
         resources: str = DEFAULT,
+        attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         masters: int = 1,
         zk: str | None = None,
     ) -> None:
@@ -55,6 +60,8 @@ class LocalMesos(ABC):
         self.master_urls: list[str] = []
         self._resources = resources
         self._shares = self._share(parse_agent_resources(resources), agents)
+        self._attributes = deal_attributes(attributes, agents)
+        self._attribute_choices = attributes or [""]
         self._master_count = masters
         self._zk = zk
         self._agents: dict[str, int] = {}
@@ -202,6 +209,7 @@ class StandInMesos(LocalMesos):
             *(sys.executable, "-m", "hasched.local.mesos", f"--dir={self.directory}"),
             *(f"--masters={self._master_count}", f"--agents={len(self._shares)}"),
             f"--resources={self._resources}",
+            *(f"--attributes={choice}" for choice in self._attribute_choices),
             *([f"--zk={self._zk}"] if self._zk else []),
             *self._flags,
         ]
@@ -265,10 +273,18 @@ class RealMesos(LocalMesos):
         *,
         agents: int = 3,
         resources: str = DEFAULT,
+        attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         masters: int = 1,
         zk: str | None = None,
     ) -> None:
-        super().__init__(directory, agents=agents, resources=resources, masters=masters, zk=zk)
+        super().__init__(
+            directory,
+            agents=agents,
+            resources=resources,
+            attributes=attributes,
+            masters=masters,
+            zk=zk,
+        )
         self._bin_dir = bin_dir.absolute()
         for program in ("mesos-master", "mesos-agent"):
             if not os.access(self._bin_dir / program, os.X_OK):
@@ -303,7 +319,7 @@ class RealMesos(LocalMesos):
         self._cleanup.callback(lease.release)
         command = [
             str(self._bin_dir / f"mesos-{kind}"),
-            *(f"--ip={LOOPBACK}", f"--hostname={LOOPBACK}", f"--port={lease.port}"),
+            *(f"--ip={LOOPBACK}", f"--port={lease.port}"),
             *(f"--work_dir={home / 'work'}", "--zk_session_timeout=4secs", *flags),
         ]
         daemon = Daemon(f"Mesos {kind} {index}", command, home / "log", {"LIBPROCESS_IP": LOOPBACK})
@@ -311,7 +327,11 @@ class RealMesos(LocalMesos):
         return daemon
 
     def _master_flags(self) -> list[str]:
-        flags = ["--agent_ping_timeout=1secs", "--max_agent_ping_timeouts=3"]
+        flags = [
+            f"--hostname={LOOPBACK}",
+            "--agent_ping_timeout=1secs",
+            "--max_agent_ping_timeouts=3",
+        ]
         if self._zk:
             flags += [f"--zk={self.url}", f"--quorum={self._master_count // 2 + 1}"]
         return flags
@@ -321,6 +341,8 @@ class RealMesos(LocalMesos):
         return [
             f"--master={self.url.removeprefix('http://')}",
             f"--resources={self._shares[index]}",
+            f"--attributes={self._attributes[index]}",
+            f"--hostname={agent_hostname(index)}",
             f"--runtime_dir={self.directory / f'agent-{index}' / 'run'}",
             f"--fetcher_cache_dir={self.directory / f'agent-{index}' / 'cache'}",
             f"--launcher_dir={self._bin_dir}",
@@ -370,10 +392,26 @@ def local_mesos(
     bin_dir: Path | None,
     agents: int = 3,
     resources: str = DEFAULT,
+    attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
     masters: int = 1,
     zk: str | None = None,
 ) -> LocalMesos:
     """Real Mesos from `bin_dir`, or without one the stand-in."""
     if bin_dir is None:
-        return StandInMesos(directory, agents=agents, resources=resources, masters=masters, zk=zk)
-    return RealMesos(bin_dir, directory, agents=agents, resources=resources, masters=masters, zk=zk)
+        return StandInMesos(
+            directory,
+            agents=agents,
+            resources=resources,
+            attributes=attributes,
+            masters=masters,
+            zk=zk,
+        )
+    return RealMesos(
+        bin_dir,
+        directory,
+        agents=agents,
+        resources=resources,
+        attributes=attributes,
+        masters=masters,
+        zk=zk,
+    )

@@ -72,4 +72,6 @@ def gist(status):
     ]
     if status.HasField("reason"):
         words.append(status.Reason.Name(status.reason).removeprefix("REASON_"))
+    if status.HasField("healthy"):
+        words.append("healthy" if status.healthy else "unhealthy")
     return " ".join(words)

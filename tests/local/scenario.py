@@ -8,9 +8,9 @@ TIMINGS = model.Timings(unreachable_after=4, master_session=2)
 
 
 class Scenario:
-    def __init__(self, agents=1, masters=1, resources="cpus:4;mem:4096", **settings):
+    def __init__(self, agents=1, masters=1, resources="cpus:4;mem:4096", attributes="", **settings):
         self.mesos = model.Datacenter(
-            [model.AgentSpec(model.Resources.parse(resources))] * agents,
+            [model.AgentSpec(model.Resources.parse(resources), attributes=attributes)] * agents,
             master_ports=range(5050, 5050 + masters),
             **{"timings": TIMINGS, "pretend": True, **settings},
         )
@@ -45,6 +45,10 @@ class Scenario:
             self.send(calls.call("REVIVE"))
         self.send(calls.launch(self.offers.popitem()[1], task_id, line, **overrides))
 
+    def decline_all(self):
+        offer_ids, self.offers = [{"value": offer_id} for offer_id in self.offers], {}
+        self.send(calls.call("DECLINE", offer_ids=offer_ids, filters={"refuse_seconds": 0}))
+
     def reconcile(self, *task):
         self.seen()
         self.send(calls.call("RECONCILE", tasks=[calls.about(*task)] if task else []))
@@ -53,6 +57,13 @@ class Scenario:
     def kill(self, task_id="t"):
         self.send(calls.call("KILL", **calls.about(task_id, self.agent_id)))
 
+    def fail_master(self):
+        """Of a single master. Subscribes to the next one."""
+        self.mesos.masters[0].kill()
+        self.mesos.masters[0].start()
+        self.wait(TIMINGS.master_session + 0.5)
+        self.subscribe()
+
     def wait(self, seconds):
         end = self.mesos.now + seconds
         self._collect()
@@ -60,6 +71,11 @@ class Scenario:
             self.mesos.advance(deadline)
             self._collect()
         self.mesos.advance(end)
+
+    def orders(self, kind):
+        """The model's outputs of this class, so far."""
+        self._collect()
+        return [output for output in self.outputs if isinstance(output, kind)]
 
     def seen(self):
         """What has come since the last look, but for offers and the routine of a stream."""

@@ -1,5 +1,6 @@
 """A scheduler to be steered by hand, over HTTP."""
 
+import os
 from pathlib import Path
 
 import psutil
@@ -11,6 +12,7 @@ from hasched.proto.scheduler_pb2 import Event
 from tests.local import calls
 
 PROTOBUF = "application/x-protobuf"
+BIN_DIR = Path(folder) if (folder := os.environ.get("HASCHED_TEST_MESOS_BIN")) else None
 
 
 class Subscriber:

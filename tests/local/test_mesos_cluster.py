@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +12,7 @@ from hasched.local.zookeeper import ZooKeeperServer
 from hasched.proto.scheduler_pb2 import Event
 from hasched.store.kazoo_client import KazooZooKeeper
 from tests.local import calls
-from tests.local.subscriber import Subscriber
-
-BIN_DIR = Path(folder) if (folder := os.environ.get("HASCHED_TEST_MESOS_BIN")) else None
+from tests.local.subscriber import BIN_DIR, Subscriber
 
 
 def test_a_task_outlives_faults_of_master_and_agent_but_not_the_cluster(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hasched.errors import InvalidInput
-from hasched.local.mesos import model, parse_agent_resources
+from hasched.local.mesos import deal_attributes, model, parse_agent_resources
 from tests.local import calls
 from tests.local.scenario import TIMINGS, Scenario, with_running_task
 
@@ -84,6 +84,31 @@ def test_gpus_are_offered_only_to_frameworks_that_ask():
     assert not s.offers
     s.subscribe(capabilities=(*calls.CAPABILITIES, "GPU_RESOURCES"))
     assert s.offers
+
+
+def test_offers_carry_attributes_of_each_type():
+    s = Scenario(attributes="rack:a; level:01; slots:[1-4]")
+    s.subscribe()
+    rack, level, slots = s.offers.popitem()[1].attributes
+    assert (rack.text.value, level.scalar.value, slots.ranges.range[0].end) == ("a", 1, 4)
+    with pytest.raises(InvalidInput, match="'rack' must be like"):
+        deal_attributes(["rack:a", "rack"], 1)
+
+
+def test_roles_are_suppressed_and_revived_one_by_one():
+    s = Scenario(agents=2)
+    s.subscribe(roles=["a", "b"])
+
+    def roles_on_offer_after(kind, roles):
+        s.send(calls.call(kind, roles=roles))
+        s.decline_all()
+        s.wait(1)
+        return sorted(offer.allocation_info.role for offer in s.offers.values())
+
+    assert roles_on_offer_after("SUPPRESS", ["a"]) == ["b", "b"]
+    assert roles_on_offer_after("SUPPRESS", []) == []
+    assert roles_on_offer_after("REVIVE", ["a", "foreign"]) == []
+    assert roles_on_offer_after("REVIVE", ["a"]) == ["a", "a"]
 
 
 def test_a_filter_lasts_its_time_or_until_more_is_free():

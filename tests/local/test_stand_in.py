@@ -99,7 +99,7 @@ def test_json_wins_when_both_forms_are_accepted(scheduler):
         ({"Content-Type": "text/plain"}, "{}", 415, "Content-Type"),
         ({}, "[1]", 400, "not a call"),
         ({}, b"\xff", 400, "not a call"),
-        ({}, '{"type": "MESSAGE"}', 400, "MESSAGE"),
+        ({}, '{"type": "REQUEST"}', 400, "REQUEST"),
         ({}, '{"type": "KILL", "kill": {}}', 400, "kill.task_id"),
     ],
 )

@@ -1,8 +1,15 @@
 """A stand-in for Mesos on one machine. `model` is its behaviour, and `server` gives it I/O."""
 
+import socket
+from collections.abc import Sequence
+from ipaddress import IPv4Address
+
+from hasched.local.mesos.model.attributes import parse_attributes
 from hasched.local.mesos.model.resources import Resources
+from hasched.local.ports import LOOPBACK
 
 DEFAULT_RESOURCES = "cpus:4;mem:4096;watts:200;ports:[31000-31099]"
+DEFAULT_ATTRIBUTES = ("rack:a", "rack:b", "rack:c")
 # Where the leading master is named in ZooKeeper.
 ZOOKEEPER_ROOT = "/mesos"
 # Appears in the stand-in's directory once it listens.
@@ -17,3 +24,21 @@ def parse_agent_resources(text: str) -> Resources:
     given = {entry.partition(":")[0].strip() for entry in text.split(";")}
     defaults = [entry for entry in _UNLESS_GIVEN if entry.partition(":")[0] not in given]
     return Resources.parse(";".join([text, *defaults]))
+
+
+def deal_attributes(choices: Sequence[str], agents: int) -> list[str]:
+    """The `--attributes` of each agent. Agents take the choices in turn."""
+    for choice in choices:
+        parse_attributes(choice)
+    return [choices[index % len(choices)] if choices else "" for index in range(agents)]
+
+
+def agent_hostname(index: int) -> str:
+    """An address of its own at which the agent's tasks can be reached, if the machine has one."""
+    address = str(IPv4Address(LOOPBACK) + index)
+    with socket.socket() as trial:
+        try:
+            trial.bind((address, 0))
+        except OSError:
+            return LOOPBACK  # macOS has no other, unless an alias is added.
+    return address

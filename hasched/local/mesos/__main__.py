@@ -10,7 +10,12 @@ import click
 
 from hasched.errors import HaschedError, InvalidInput
 from hasched.local.directory import DirectoryLock
-from hasched.local.mesos import DEFAULT_RESOURCES, parse_agent_resources
+from hasched.local.mesos import (
+    DEFAULT_ATTRIBUTES,
+    DEFAULT_RESOURCES,
+    deal_attributes,
+    parse_agent_resources,
+)
 from hasched.local.mesos.model import Timings
 from hasched.local.mesos.server.stand_in import Settings, StandIn
 
@@ -29,6 +34,12 @@ from hasched.local.mesos.server.stand_in import Settings, StandIn
 @click.option("--masters", type=click.IntRange(min=1), default=1)
 @click.option("--agents", type=click.IntRange(min=0), default=3)
 @click.option("--resources", default=DEFAULT_RESOURCES, help="Of each agent. Ports are split.")
+@click.option(
+    "--attributes",
+    multiple=True,
+    default=DEFAULT_ATTRIBUTES,
+    help="Repeatable. Agents take them in turn.",
+)
 @click.option("--zk", metavar="HOST:PORT", help="Name the leading master there, under /mesos.")
 @click.option(
     "--pretend", is_flag=True, help="Start no process: `sleep N` takes N seconds, all else none."
@@ -45,6 +56,7 @@ def main(
     masters: int,
     agents: int,
     resources: str,
+    attributes: tuple[str, ...],
     zk: str | None,
     pretend: bool,
     unreachable_after: int,
@@ -61,6 +73,7 @@ def main(
             masters=masters,
             agents=agents,
             resources=parse_agent_resources(resources),
+            attributes=deal_attributes(attributes, agents),
             zookeeper=zk,
             pretend=pretend,
             timings=timings,

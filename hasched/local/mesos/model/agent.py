@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hasched.local.mesos.model import messages
-from hasched.local.mesos.model.executor import Executor, Processes
+from hasched.local.mesos.model.executor import Executor
 from hasched.local.mesos.model.messages import TERMINAL, AgentInfo, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Checkpoint, SavedTask
+from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
@@ -25,6 +26,7 @@ class _Task:
     # Present until the task is over.
     executor: Executor | None = None
     latest: State = mesos.TASK_STAGING
+    healthy: bool | None = None
     unacknowledged: list[TaskStatus] = field(default_factory=list)
     # Tells the timer of the latest sending from those of earlier ones.
     sendings: int = 0
@@ -59,6 +61,7 @@ class Agent:
                 task.resources,
                 task.latest,
                 task.unacknowledged[0] if task.unacknowledged else None,
+                task.healthy,
             )
             for task in self._tasks.values()
         ]
@@ -192,7 +195,14 @@ class Agent:
     # Updates
 
     def _report(
-        self, task: _Task, state: State, reason: Reason | None, text: str, *, by_agent: bool = False
+        self,
+        task: _Task,
+        state: State,
+        reason: Reason | None,
+        text: str,
+        healthy: bool | None = None,
+        *,
+        by_agent: bool = False,
     ) -> None:
         if not self._holds(task):
             return
@@ -203,6 +213,7 @@ class Agent:
             source=TaskStatus.SOURCE_AGENT if by_agent else TaskStatus.SOURCE_EXECUTOR,
             reason=reason,
             message=text or None,
+            healthy=healthy,
             timestamp=self._world.now,
             uuid=self._world.uuid().bytes,
         )
@@ -212,6 +223,7 @@ class Agent:
 
     def _enqueue(self, task: _Task, status: TaskStatus) -> None:
         task.latest = status.state
+        task.healthy = status.healthy if status.HasField("healthy") else None
         if status.state in TERMINAL:
             task.executor = None
             self._checkpoint(task, status, keep=True)

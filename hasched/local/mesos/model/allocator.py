@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from hasched.local.mesos.model.attributes import parse_attributes
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
 from hasched.local.mesos.model.resources import NOTHING, Resources, Spans
@@ -190,15 +191,15 @@ def _describe(offer: Offer, message: mesos.Offer) -> None:
     older_form = Capability.RESERVATION_REFINEMENT not in offer.framework.profile.can
     amounts = tuple(resources.scalars.items()), tuple(resources.ranges.items())
     message.MergeFromString(
-        _origin(offer.framework.id, agent.id, agent.hostname, agent.port)
+        _origin(offer.framework.id, agent.id, agent.hostname, agent.port, agent.attributes)
         + _contents(*amounts, offer.role, older_form)
     )
     message.id.value = offer.id
 
 
 @lru_cache(maxsize=50_000)
-def _origin(framework_id: str, agent_id: str, hostname: str, port: int) -> bytes:
-    part = mesos.Offer(hostname=hostname)
+def _origin(framework_id: str, agent_id: str, hostname: str, port: int, attributes: str) -> bytes:
+    part = mesos.Offer(hostname=hostname, attributes=parse_attributes(attributes))
     part.framework_id.value = framework_id
     part.agent_id.value = agent_id
     part.url.scheme = "http"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from hasched.local.mesos.model.executor import Processes
 from hasched.local.mesos.model.host import AgentSpec, Host
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
+from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum, Seat
 from hasched.local.mesos.model.records import Registry
 from hasched.local.mesos.model.world import Life, Timings, World
@@ -83,6 +83,9 @@ class Datacenter:
     def process_exited(self, process: int, returncode: int) -> None:
         """`returncode` is the exit status, or the negated number of the fatal signal."""
         self._processes.exited(process, returncode)
+
+    def probe_finished(self, probe: int, passed: bool) -> None:
+        self._processes.probed(probe, passed)
 
     def teardown(self, framework_id: str) -> bool:
         """As an operator would. False if no master serves, or it has no such framework."""

@@ -9,9 +9,9 @@ from functools import partial
 
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.agent import Agent
-from hasched.local.mesos.model.executor import Processes
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.outputs import SavedTask
+from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum
 from hasched.local.mesos.model.resources import Resources
 from hasched.local.mesos.model.world import Life, Link, Process, World
@@ -22,6 +22,8 @@ class AgentSpec:
     resources: Resources
     hostname: str = "127.0.0.1"
     port: int = 5051
+    # Such as "rack:a;cores:8".
+    attributes: str = ""
     # For a host that was part of the cluster before, and has just rebooted.
     agent_id: str | None = None
     saved_tasks: Sequence[SavedTask] = ()
@@ -44,7 +46,9 @@ class Host:
         self._quorum = quorum
         self.index = index
         agent_id = spec.agent_id or self._new_agent_id()
-        info = messages.AgentInfo(agent_id, index, spec.hostname, spec.port, spec.resources)
+        info = messages.AgentInfo(
+            agent_id, index, spec.hostname, spec.port, spec.resources, spec.attributes
+        )
         self._agent = Agent(world, processes, info, self._send, checkpoints=checkpoints)
         for saved in spec.saved_tasks:
             self._agent.recover(saved)

@@ -54,6 +54,7 @@ class AgentInfo:
     hostname: str
     port: int
     resources: Resources
+    attributes: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,7 @@ class TaskReport:
     resources: Resources
     latest: State
     oldest_unacknowledged: TaskStatus | None
+    healthy: bool | None
 
 
 # From an agent

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from signal import Signals
 
-from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskStatus
+from hasched.proto.mesos_pb2 import FrameworkInfo, HealthCheck, MasterInfo, TaskInfo, TaskStatus
 from hasched.proto.scheduler_pb2 import Event
 
 
@@ -55,6 +55,18 @@ class SignalProcess:
 
 
 @dataclass(frozen=True, slots=True)
+class Probe:
+    """Try the process's health check once, and report with `Datacenter.probe_finished`.
+
+    No report within the check's timeout counts as a failure.
+    """
+
+    probe: int
+    process: int
+    check: HealthCheck
+
+
+@dataclass(frozen=True, slots=True)
 class MasterChanged:
     """It was started, frozen, thawed or killed."""
 
@@ -93,6 +105,7 @@ Output = (
     | StreamEnded
     | StartProcess
     | SignalProcess
+    | Probe
     | MasterChanged
     | LeaderChanged
     | Checkpoint

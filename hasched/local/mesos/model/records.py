@@ -63,6 +63,7 @@ class Task:
     state: State
     update_uuid: bytes = b""
     kill_requested: bool = False
+    healthy: bool | None = None
 
 
 class Framework:
@@ -97,6 +98,7 @@ class Framework:
         reason: Reason,
         message: str,
         unreachable_since: float | None = None,
+        healthy: bool | None = None,
     ) -> None:
         """Send an update of the master's own: once, and with no UUID."""
         event = Event(type=Event.UPDATE)
@@ -109,6 +111,8 @@ class Framework:
         status.timestamp = self._world.now
         if agent_id:
             status.agent_id.value = agent_id
+        if healthy is not None:
+            status.healthy = healthy
         if unreachable_since is not None:
             status.unreachable_time.nanoseconds = int(unreachable_since * 1e9)
         self.send(event)

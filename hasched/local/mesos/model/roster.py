@@ -57,9 +57,9 @@ class Roster:
 
     def reconcile(self, framework: Framework, task_id: str, agent_id: str) -> None:
         """Say what this master believes of a task. `agent_id` is empty if none was named."""
-        unreachable_since = None
+        unreachable_since = healthy = None
         if task := framework.tasks.get(task_id):
-            agent_id = task.agent.info.id
+            agent_id, healthy = task.agent.info.id, task.healthy
             state, why = task.state, "Latest task state"
         elif agent_id in self._expected if agent_id else self._expected:
             return
@@ -74,7 +74,7 @@ class Roster:
             state, why = mesos.TASK_UNKNOWN, "Task is unknown"
         reason = TaskStatus.REASON_RECONCILIATION
         message = f"Reconciliation: {why}"
-        framework.report(task_id, agent_id, state, reason, message, unreachable_since)
+        framework.report(task_id, agent_id, state, reason, message, unreachable_since, healthy)
 
     def _forward(self, update: messages.Update) -> None:
         agent = self.agents.get(update.agent_id)
@@ -88,6 +88,7 @@ class Roster:
         # An update is passed on even if its task is unknown, and does not make it known.
         if task := agent.tasks.get((framework.id, task_id)):
             task.state, task.update_uuid = status.state, status.uuid
+            task.healthy = status.healthy if status.HasField("healthy") else None
             if update.latest in TERMINAL:
                 self._release(task)
 
@@ -150,11 +151,13 @@ class Roster:
         resources = NOTHING if report.latest in TERMINAL else report.resources
         agent.free -= resources
         task = self.add_task(framework, agent, report.task_id, resources, report.latest)
+        task.healthy = report.healthy
         if update := report.oldest_unacknowledged:
             task.state, task.update_uuid = update.state, update.uuid
         if agent.info.id not in self._expected:
             reason = TaskStatus.REASON_AGENT_REREGISTERED
-            framework.report(task.id, agent.info.id, report.latest, reason, "The agent is back")
+            why = "The agent is back"
+            framework.report(task.id, agent.info.id, report.latest, reason, why, None, task.healthy)
 
     # Agents that leave
 

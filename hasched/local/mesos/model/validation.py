@@ -7,7 +7,17 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.resources import MAX_SCALAR
-from hasched.proto.mesos_pb2 import Environment, FrameworkInfo, Offer, Resource, TaskInfo, Value
+from hasched.proto.mesos_pb2 import (
+    CommandInfo,
+    Environment,
+    FrameworkInfo,
+    HealthCheck,
+    Offer,
+    Resource,
+    Secret,
+    TaskInfo,
+    Value,
+)
 from hasched.proto.scheduler_pb2 import Call
 
 # IDs become the names of directories.
@@ -93,15 +103,46 @@ def task_problem(task: TaskInfo, agent_id: str, role: str) -> str | None:
         return "The task has no command"
     if task.kill_policy.grace_period.nanoseconds < 0 or task.max_completion_time.nanoseconds < 0:
         return "The task has a negative grace period or completion time"
-    for variable in task.command.environment.variables:
-        if variable.type != Environment.Variable.VALUE:
-            return f"The stand-in does not support secrets, such as {variable.name!r}"
-        if not variable.HasField("value"):
-            return f"The environment variable {variable.name!r} has no value"
+    if problem := _command_problem(task.command):
+        return problem
+    if task.HasField("health_check") and (problem := _health_check_problem(task.health_check)):
+        return f"Task uses invalid health check: {problem}"
     for resource in task.resources:
         if problem := _resource_problem(resource, role):
             return f"The resource {resource.name!r} {problem}"
     return None
+
+
+def _command_problem(command: CommandInfo) -> str | None:
+    for variable in command.environment.variables:
+        if variable.type == Environment.Variable.VALUE:
+            if not variable.HasField("value") or variable.HasField("secret"):
+                return f"The environment variable {variable.name!r} has no value, or has a secret"
+        elif variable.type != Environment.Variable.SECRET or variable.HasField("value"):
+            return f"The environment variable {variable.name!r} has a value, but not of its type"
+        elif variable.secret.type != Secret.VALUE or not variable.secret.HasField("value"):
+            return f"The secret of the environment variable {variable.name!r} has no value"
+        elif b"\0" in variable.secret.value.data:
+            return f"The secret of the environment variable {variable.name!r} has a null byte"
+    return None
+
+
+def _health_check_problem(check: HealthCheck) -> str | None:
+    times = (check.delay_seconds, check.interval_seconds, check.timeout_seconds)
+    if not all(0 <= seconds < MAX_SECONDS for seconds in (*times, check.grace_period_seconds)):
+        return "a time is negative or out of range"
+    match check.type:
+        case HealthCheck.COMMAND if check.command.HasField("value"):
+            return _command_problem(check.command)
+        case HealthCheck.HTTP if check.HasField("http"):
+            if check.http.HasField("scheme") and check.http.scheme not in ("http", "https"):
+                return f"the scheme {check.http.scheme!r} is not supported"
+            if check.http.HasField("path") and not check.http.path.startswith("/"):
+                return f"the path {check.http.path!r} must start with '/'"
+            return None
+        case HealthCheck.TCP if check.HasField("tcp"):
+            return None
+    return "it needs a type, and the field of that name"
 
 
 def _resource_problem(resource: Resource, role: str) -> str | None:

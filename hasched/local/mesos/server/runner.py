@@ -6,12 +6,13 @@ import signal
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
-from hasched.local.mesos.model import StartProcess
+from hasched.local.mesos.model import Datacenter, Probe, StartProcess
+from hasched.local.mesos.server import probes
 from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.local.mesos.server.sandbox import Sandbox, variables_of
 from hasched.local.processes import Lifeline, descendants, kill_trees, signal_group
 
 # In Mesos, the child that fails to run a command aborts.
@@ -19,8 +20,11 @@ _COULD_NOT_START = -signal.SIGABRT
 
 
 class Runner:
-    def __init__(self, on_exit: Callable[[int, int], None]) -> None:
-        self._on_exit = on_exit
+    def __init__(self, model: Callable[[], Datacenter]) -> None:
+        self._model = model
+        self._sandboxes: dict[int, Sandbox] = {}
+        # By process: the probe that is under way.
+        self._errands: dict[int, asyncio.Task[None]] = {}
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         # For tasks that were signalled: their processes outside the task's own group.
         self._strays: dict[int, list[psutil.Process]] = {}
@@ -31,15 +35,28 @@ class Runner:
     def start(self, order: StartProcess, disk: AgentDisk) -> None:
         sandbox = None
         try:
-            sandbox = disk.new_sandbox(order.framework_id, order.task.task_id.value)
-            child = self._running[order.process] = _spawn(order, sandbox)
+            task_id, command = order.task.task_id.value, order.task.command
+            ids = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
+            path = disk.new_sandbox(order.framework_id, task_id)
+            sandbox = Sandbox(path, ids | variables_of(command))
+            child = self._running[order.process] = sandbox.spawn(command)
+            self._sandboxes[order.process] = sandbox
         except (OSError, ValueError) as error:
             if sandbox is not None:
                 with suppress(OSError):
-                    (sandbox / "stderr").write_text(f"Cannot start the command: {error}\n")
+                    sandbox.complain(f"Cannot start the command: {error}")
             self._loop.call_soon(self._on_exit, order.process, _COULD_NOT_START)
         else:
             self._lifeline.watch(child.pid)
+
+    def probe(self, order: Probe) -> None:
+        async def try_once(sandbox: Sandbox) -> None:
+            passed = await probes.passes(order.check, sandbox, self._lifeline)
+            self._model().probe_finished(order.probe, passed)
+
+        if sandbox := self._sandboxes.get(order.process):
+            self._cancel_errand(order.process)
+            self._errands[order.process] = asyncio.create_task(try_once(sandbox))
 
     def signal(self, process: int, number: int) -> None:
         child = self._running.get(process)
@@ -53,13 +70,22 @@ class Runner:
                     self._strays.setdefault(process, []).append(member)
                     member.send_signal(number)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Kill every task, and report none of it."""
         self._loop.remove_signal_handler(signal.SIGCHLD)
         kill_trees([psutil.Process(child.pid) for child in self._running.values()])
+        errands = list(self._errands.values())
         for process in list(self._running):
             self._clean_up(process).wait()
+        await asyncio.gather(*errands, return_exceptions=True)
         self._lifeline.close()
+
+    def _cancel_errand(self, process: int) -> None:
+        if errand := self._errands.pop(process, None):
+            errand.cancel()
+
+    def _on_exit(self, process: int, returncode: int) -> None:
+        self._model().process_exited(process, returncode)
 
     def _reap(self) -> None:
         for process in [key for key, child in self._running.items() if child.poll() is not None]:
@@ -68,37 +94,11 @@ class Runner:
     def _clean_up(self, process: int) -> subprocess.Popen[bytes]:
         """What a task has left in the background ends with it."""
         child = self._running.pop(process)
+        del self._sandboxes[process]
+        self._cancel_errand(process)
         signal_group(child.pid, signal.SIGKILL)
         self._lifeline.forget(child.pid)
         for stray in self._strays.pop(process, ()):
             with suppress(psutil.Error):
                 stray.kill()
         return child
-
-
-def _spawn(order: StartProcess, sandbox: Path) -> subprocess.Popen[bytes]:
-    command = order.task.command
-    environment = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "MESOS_SANDBOX": str(sandbox),
-        "MESOS_FRAMEWORK_ID": order.framework_id,
-        "MESOS_EXECUTOR_ID": order.task.task_id.value,
-        **{variable.name: variable.value for variable in command.environment.variables},
-    }
-    if not command.HasField("value"):
-        raise ValueError("it has no value")
-    if command.shell:
-        program, argv = "/bin/sh", ["sh", "-c", command.value]
-    else:
-        program, argv = command.value, list(command.arguments) or [command.value]
-    with (sandbox / "stdout").open("ab") as stdout, (sandbox / "stderr").open("ab") as stderr:
-        return subprocess.Popen(
-            argv,
-            executable=program,
-            cwd=sandbox,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-        )

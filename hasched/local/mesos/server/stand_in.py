@@ -5,13 +5,14 @@ import json
 import os
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from hasched.local.directory import replace_text
-from hasched.local.mesos import ADDRESSES_FILE, model
+from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
 from hasched.local.mesos.server import control_routes
 from hasched.local.mesos.server.agent_disk import AgentDisk
@@ -29,6 +30,8 @@ class Settings:
     directory: Path
     agents: int
     resources: Resources
+    # Of each agent.
+    attributes: Sequence[str]
     masters: int = 1
     # Of the first master; 0 picks one.
     port: int = 0
@@ -82,8 +85,8 @@ class StandIn:
             observer=self._teller,
         )
         self._save_agent_ids()
-        self._runner = Runner(self._process_exited)
-        self._cleanup.callback(self._runner.close)
+        self._runner = Runner(self._touch)
+        self._cleanup.push_async_callback(self._runner.close)
         self._masters = [
             Listener(seat.port, MasterRoutes(seat, self._touch, self._streams).handle)
             for seat in self._model.masters
@@ -107,7 +110,8 @@ class StandIn:
             await self._listen(Listener(port, partial(self._serve_agent, index)))
             agent_id = disk.load_id()
             tasks = disk.load_tasks() if agent_id else []
-            specs.append(AgentSpec(share, port=port, agent_id=agent_id, saved_tasks=tasks))
+            hostname, attributes = agent_hostname(index), self._settings.attributes[index]
+            specs.append(AgentSpec(share, hostname, port, attributes, agent_id, tasks))
         return specs
 
     async def _pretend_agents(self) -> list[AgentSpec]:
@@ -115,7 +119,10 @@ class StandIn:
         port = self._lease("agents")
         await self._listen(Listener(port, lambda *_: text(404, "Pretended tasks have no files")))
         resources = self._settings.resources
-        return [AgentSpec(resources, f"agent-{i}", port) for i in range(self._settings.agents)]
+        return [
+            AgentSpec(resources, f"agent-{index}", port, attributes)
+            for index, attributes in enumerate(self._settings.attributes)
+        ]
 
     async def _write_addresses(self) -> None:
         control = Listener(self._lease("control"), self._serve_control)
@@ -148,9 +155,6 @@ class StandIn:
             self._wake.set()
             self._model.advance(self._now())
         return self._model
-
-    def _process_exited(self, process: int, returncode: int) -> None:
-        self._touch().process_exited(process, returncode)
 
     def _serve_control(self, request: Request, _: Connection) -> Response:
         tally = self._teller.tally if self._teller else None
@@ -197,6 +201,8 @@ class StandIn:
                 self._runner.start(output, self._disks[output.host])
             case model.SignalProcess(process, signal):
                 self._runner.signal(process, signal)
+            case model.Probe():
+                self._runner.probe(output)
             case model.Checkpoint():
                 self._disks[output.host].apply(output)
             case model.LeaderChanged(_, info) if self._publisher:

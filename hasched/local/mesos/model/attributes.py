@@ -1,0 +1,32 @@
+"""An agent's attributes, in the form of its `--attributes`: `rack:a;cores:8;slots:[1-4]`."""
+
+import re
+
+from hasched.errors import InvalidInput
+from hasched.proto.mesos_pb2 import Attribute, Value
+
+_ENTRY = re.compile(
+    r"([\w./-]+):([\w./:-]+|\[\d{1,19}-\d{1,19}(?:,\d{1,19}-\d{1,19})*\])", re.ASCII
+)
+_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE]-?\d+)?")
+
+
+def parse_attributes(text: str) -> list[Attribute]:
+    """As in Mesos, what reads as a number is a scalar, so `rack:01` is offered as 1.0."""
+    attributes = []
+    for entry in filter(None, "".join(text.split()).split(";")):
+        if not (match := _ENTRY.fullmatch(entry)):
+            raise InvalidInput(
+                f"The attribute {entry!r} must be like rack:a, cores:8 or ids:[1-4]."
+            )
+        name, value = match.groups()
+        attributes.append(attribute := Attribute(name=name))
+        if value.startswith("["):
+            attribute.type = Value.RANGES
+            for begin, end in re.findall(r"(\d+)-(\d+)", value):
+                attribute.ranges.range.add(begin=int(begin), end=int(end))
+        elif _NUMBER.fullmatch(value):
+            attribute.type, attribute.scalar.value = Value.SCALAR, float(value)
+        else:
+            attribute.type, attribute.text.value = Value.TEXT, value
+    return attributes

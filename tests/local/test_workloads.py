@@ -1,0 +1,68 @@
+"""What tasks can ask for, with real processes. HASCHED_TEST_MESOS_BIN runs these on real Mesos."""
+
+import base64
+import sys
+
+import pytest
+
+from hasched.local.mesos import agent_hostname
+from hasched.local.mesos_cluster import local_mesos
+from hasched.local.ports import lease_free_port
+from hasched.proto.scheduler_pb2 import Event
+from tests.local import calls
+from tests.local.subscriber import BIN_DIR, Subscriber
+
+PROMPT = {"delay_seconds": 0, "interval_seconds": 0.2, "grace_period_seconds": 60}
+
+
+@pytest.fixture
+def mesos(tmp_path):
+    with local_mesos(tmp_path / "mesos", bin_dir=BIN_DIR, agents=1) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def scheduler(mesos):
+    return Subscriber(mesos.leading_master())
+
+
+def test_agents_have_their_own_names_and_attributes(tmp_path):
+    with local_mesos(tmp_path, bin_dir=BIN_DIR, agents=2, attributes=["z:x", "z:y"]) as mesos:
+        scheduler, found = Subscriber(mesos.leading_master()), {}
+        while len(found) < 2:
+            for offer in scheduler.next(Event.OFFERS).offers.offers:
+                found[offer.attributes[0].text.value] = offer.hostname
+    assert found == {"x": agent_hostname(0), "y": agent_hostname(1)}
+
+
+@pytest.mark.parametrize("kind", ["HTTP", "TCP", "COMMAND"])
+def test_a_task_is_killed_once_its_health_check_fails(scheduler, tmp_path, kind):
+    (flag := tmp_path / "flag").touch()
+    lease = lease_free_port()
+    probes = {
+        "HTTP": {"port": lease.port, "path": "/flag"},
+        "TCP": {"port": lease.port},
+        "COMMAND": {"value": 'test -e "$FLAG" -a -e stdout'},
+    }
+    line = (
+        f"{sys.executable} -m http.server -b 127.0.0.1 -d {tmp_path} {lease.port} & "
+        "while test -e $FLAG; do sleep 0.1; done; "
+        f"{'kill $!;' if kind == 'TCP' else ''} sleep 600"
+    )
+    command = {"value": line, "environment": {"variables": [{"name": "FLAG", "value": str(flag)}]}}
+    check = {"type": kind, kind.lower(): probes[kind], **PROMPT}
+    scheduler.launch("t", "", command=command, health_check=check)
+    scheduler.until("RUNNING")
+    assert scheduler.until("RUNNING").healthy
+    flag.unlink()
+    assert calls.gist(scheduler.until("KILLED")) == "KILLED executor unhealthy"
+    lease.release()
+
+
+def test_a_secret_reaches_the_environment(scheduler):
+    secret = {"type": "VALUE", "value": {"data": base64.b64encode(b"s3 cret").decode()}}
+    variables = [{"name": "WORD", "type": "SECRET", "secret": secret}]
+    command = {"value": 'echo "<$WORD>"', "environment": {"variables": variables}}
+    scheduler.launch("t", "", command=command)
+    scheduler.until("FINISHED")
+    assert "<s3 cret>" in scheduler.read("t", "stdout", offset=0).json()["data"]
