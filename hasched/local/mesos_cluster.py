@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import psutil
+from google.protobuf.json_format import ParseDict
 
 from hasched.errors import HaschedError, InvalidInput, NotFound
 from hasched.local.loopback import ask, document_at, status_of
@@ -22,10 +23,12 @@ from hasched.local.mesos import (
     deal_attributes,
     parse_agent_resources,
 )
-from hasched.local.mesos.model import Resources
+from hasched.local.mesos.model import ReservedAmount, Resources
+from hasched.local.mesos.model.inventory import inventory
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.ports import LOOPBACK, lease_remembered_port
 from hasched.local.processes import Daemon, descendants, kill_trees, wait_for
+from hasched.proto.mesos_pb2 import Resource
 
 T = TypeVar("T")
 
@@ -43,6 +46,9 @@ class LocalMesos(ABC):
     `directory`, so a later cluster there is this one after a power cut.
     Agents take `attributes` in turn.
     """
+
+    # Within an agent's directory.
+    _VOLUMES = "volumes"
 
     def __init__(
         self,
@@ -128,6 +134,22 @@ class LocalMesos(ABC):
 
     def teardown(self, framework_id: str) -> None:
         _post(f"{self.leading_master()}/teardown", {"frameworkId": framework_id})
+
+    def reservations(self) -> list[ReservedAmount]:
+        """What the master holds to be reserved on its registered agents, volumes included."""
+        found = []
+        for agent in self._listing("slaves"):
+            listed = [
+                ParseDict(resource, Resource(), ignore_unknown_fields=True)
+                for of_role in agent["reserved_resources_full"].values()
+                for resource in of_role
+            ]
+            found += inventory(agent["id"], Resources.from_proto(listed))
+        return found
+
+    def volumes(self) -> list[Path]:
+        """The directory of each volume on any agent's disk. Its name is the volume's ID."""
+        return sorted(self.directory.glob(f"agent-*/{self._VOLUMES}/roles/*/*"))
 
     def _share(self, resources: Resources, agents: int) -> list[Resources]:
         return resources.share_ports(agents)
@@ -265,6 +287,8 @@ class PretendMesos(StandInMesos):
 
 class RealMesos(LocalMesos):
     """Runs `mesos-master` and `mesos-agent` from `bin_dir`."""
+
+    _VOLUMES = "work/volumes"
 
     def __init__(
         self,

@@ -35,21 +35,63 @@ def scalar(name, value):
     return {"name": name, "type": "SCALAR", "scalar": {"value": value}}
 
 
-def launch(offer, task_id, line, **overrides):
+def reserved(name, value, role="test", **labels):
+    reservation = {"type": "DYNAMIC", "role": role}
+    if labels:
+        reservation["labels"] = {"labels": [{"key": k, "value": v} for k, v in labels.items()]}
+    return scalar(name, value) | {"reservations": [reservation]}
+
+
+def volume(disk, volume_id="v", path="data"):
+    mount = {"container_path": path, "mode": "RW"}
+    return disk | {"disk": {"persistence": {"id": volume_id}, "volume": mount}}
+
+
+def operation(kind, *resources, name=None):
+    field = "volumes" if kind in ("CREATE", "DESTROY") else "resources"
+    feedback = {"id": {"value": name}} if name else {}
+    return {"type": kind, kind.lower(): {field: resources}, **feedback}
+
+
+def launching(offer, task_id, line, **overrides):
     task = {
         "name": task_id,
         "task_id": {"value": task_id},
         "agent_id": {"value": offer.agent_id.value},
         "resources": [scalar("cpus", 0.1), scalar("mem", 32)],
-        "command": {"value": line},
+        "command": None if "executor" in overrides else {"value": line},
     }
+    return {"type": "LAUNCH", "launch": {"task_infos": [task | overrides]}}
+
+
+def accept(offer, *operations, refuse_seconds=0):
     return call(
         "ACCEPT",
         offer.framework_id.value,
         offer_ids=[{"value": offer.id.value}],
-        operations=[{"type": "LAUNCH", "launch": {"task_infos": [task | overrides]}}],
-        filters={"refuse_seconds": 0},
+        operations=operations,
+        filters={"refuse_seconds": refuse_seconds},
     )
+
+
+def launch(offer, task_id, line, **overrides):
+    return accept(offer, launching(offer, task_id, line, **overrides))
+
+
+def acknowledge_operation(status):
+    acknowledgement = Call(
+        type=Call.ACKNOWLEDGE_OPERATION_STATUS, framework_id={"value": FRAMEWORK}
+    )
+    body = acknowledgement.acknowledge_operation_status
+    body.agent_id.value, body.operation_id.value = status.agent_id.value, status.operation_id.value
+    body.uuid = status.uuid.value
+    return acknowledgement
+
+
+def operation_gist(status):
+    """Such as "r FINISHED uuid"."""
+    state = mesos.OperationState.Name(status.state).removeprefix("OPERATION_")
+    return f"{status.operation_id.value} {state}{' uuid' * status.HasField('uuid')}"
 
 
 def about(task_id, agent_id=None):

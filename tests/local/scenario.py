@@ -45,6 +45,15 @@ class Scenario:
             self.send(calls.call("REVIVE"))
         self.send(calls.launch(self.offers.popitem()[1], task_id, line, **overrides))
 
+    def whole_offer(self):
+        """All that is free, in one offer."""
+        self.decline_all()
+        self.send(calls.call("REVIVE"))
+        return self.offers.popitem()[1]
+
+    def accept(self, *operations):
+        self.send(calls.accept(self.whole_offer(), *operations))
+
     def decline_all(self):
         offer_ids, self.offers = [{"value": offer_id} for offer_id in self.offers], {}
         self.send(calls.call("DECLINE", offer_ids=offer_ids, filters={"refuse_seconds": 0}))
@@ -103,6 +112,12 @@ class Scenario:
                 self._seen.append(calls.gist(status))
                 if status.uuid and self.acknowledges:
                     self.mesos.submit(self.master, calls.acknowledge(status), self.stream)
+            case Event.UPDATE_OPERATION_STATUS:
+                status = event.update_operation_status.status
+                self.statuses.append(status)
+                self._seen.append(calls.operation_gist(status))
+                if status.HasField("uuid") and self.acknowledges:
+                    self.mesos.submit(self.master, calls.acknowledge_operation(status), self.stream)
             case Event.RESCIND:
                 self.offers.pop(event.rescind.offer_id.value, None)
                 self._seen.append("RESCIND")

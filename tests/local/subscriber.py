@@ -46,6 +46,17 @@ class Subscriber:
         self.offer = self.next(Event.OFFERS).offers.offers[0]
         self.send(calls.launch(self.offer, task_id, line, **overrides))
 
+    def accept(self, *operations):
+        self.send(calls.call("REVIVE"))
+        self.offer = self.next(Event.OFFERS).offers.offers[0]
+        self.send(calls.accept(self.offer, *operations))
+
+    def feedback(self):
+        status = self.next(Event.UPDATE_OPERATION_STATUS).update_operation_status.status
+        if status.HasField("uuid"):
+            self.send(calls.acknowledge_operation(status))
+        return calls.operation_gist(status)
+
     def until(self, state):
         """Acknowledges updates up to the first with this state, and returns that one."""
         while True:

@@ -8,6 +8,7 @@ import pytest
 from hasched.local.mesos import agent_hostname
 from hasched.local.mesos_cluster import local_mesos
 from hasched.local.ports import lease_free_port
+from hasched.local.processes import wait_for
 from hasched.proto.scheduler_pb2 import Event
 from tests.local import calls
 from tests.local.subscriber import BIN_DIR, Subscriber
@@ -66,3 +67,26 @@ def test_a_secret_reaches_the_environment(scheduler):
     scheduler.launch("t", "", command=command)
     scheduler.until("FINISHED")
     assert "<s3 cret>" in scheduler.read("t", "stdout", offset=0).json()["data"]
+
+
+def test_a_volume_outlives_its_cluster_until_it_is_destroyed(tmp_path):
+    disk = calls.reserved("disk", 16, rank="0")
+    volume = calls.volume(disk)
+    resources = [calls.scalar("cpus", 0.1), calls.scalar("mem", 32), volume]
+    with local_mesos(tmp_path, bin_dir=BIN_DIR, agents=1) as mesos:
+        scheduler = Subscriber(mesos.leading_master())
+        scheduler.accept(
+            calls.operation("CREATE", volume, name="early"),
+            calls.operation("RESERVE", disk),
+            calls.operation("CREATE", volume, name="c"),
+        )
+        assert [scheduler.feedback(), scheduler.feedback()] == ["early ERROR", "c FINISHED uuid"]
+        scheduler.launch("t", "echo kept > data/file", resources=resources)
+        scheduler.until("FINISHED")
+    with local_mesos(tmp_path, bin_dir=BIN_DIR, agents=1) as mesos:
+        [held], [directory] = mesos.reservations(), mesos.volumes()
+        assert (held.labels, held.amount, held.volume_id) == ({"rank": "0"}, 16, directory.name)
+        assert (directory / "file").read_text() == "kept\n"
+        scheduler = Subscriber(mesos.leading_master())
+        scheduler.accept(calls.operation("DESTROY", volume), calls.operation("UNRESERVE", disk))
+        wait_for(lambda: not mesos.volumes() and not mesos.reservations(), "the release")

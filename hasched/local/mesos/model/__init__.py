@@ -5,11 +5,14 @@ Drivers start from `Datacenter`.
 
 from hasched.local.mesos.model.datacenter import Datacenter
 from hasched.local.mesos.model.host import AgentSpec, Host
+from hasched.local.mesos.model.inventory import ReservedAmount
+from hasched.local.mesos.model.messages import Holdings
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import (
     Answer,
     Answered,
     Checkpoint,
+    HoldingsChanged,
     LeaderChanged,
     MasterChanged,
     Output,
@@ -30,6 +33,8 @@ __all__ = [
     "Answered",
     "Checkpoint",
     "Datacenter",
+    "Holdings",
+    "HoldingsChanged",
     "Host",
     "LeaderChanged",
     "Life",
@@ -37,6 +42,7 @@ __all__ = [
     "Observer",
     "Output",
     "Probe",
+    "ReservedAmount",
     "Resources",
     "SavedTask",
     "Seat",

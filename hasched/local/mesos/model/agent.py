@@ -9,6 +9,7 @@ from functools import partial
 
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.executor import Executor
+from hasched.local.mesos.model.ledger import Ledger
 from hasched.local.mesos.model.messages import TERMINAL, AgentInfo, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Checkpoint, SavedTask
 from hasched.local.mesos.model.processes import Processes
@@ -38,16 +39,18 @@ class Agent:
         world: World,
         processes: Processes,
         info: AgentInfo,
+        holdings: messages.Holdings,
         send: Callable[[messages.FromAgent], None],
         *,
         checkpoints: bool,
     ) -> None:
         self._world = world
         self._processes = processes
-        self._send = send
+        self.send = send
         self._checkpoints = checkpoints
         self.info = info
         self.process = Process(world)
+        self.ledger = Ledger(world, self, holdings)
         self.registered = False
         self._draining = False
         self._tasks: dict[tuple[str, str], _Task] = {}
@@ -65,7 +68,7 @@ class Agent:
             )
             for task in self._tasks.values()
         ]
-        self._send(messages.Register(self.info, reports))
+        self.send(messages.Register(self.info, reports, self.ledger.holdings))
 
     def receive(self, message: messages.FromMaster) -> None:
         match message:
@@ -80,8 +83,13 @@ class Agent:
             case messages.ShutDownExecutor(framework_id, executor_id) if self.registered:
                 if task := self._tasks.get((framework_id, executor_id)):
                     self._kill(task)
-            case messages.Registered(missing):
+            case messages.Registered(missing, missing_operations):
                 self._resume(missing)
+                self.ledger.resume(missing_operations)
+            case messages.ApplyOperation():
+                self.ledger.apply(message)
+            case messages.AcknowledgeOperation(tag):
+                self.ledger.acknowledged(tag)
             case messages.FrameworkSubscribed(framework_id):
                 for task in self._tasks_of(framework_id):
                     self._send_oldest(task)
@@ -118,7 +126,9 @@ class Agent:
             self._destroy(task)
 
     def take_id(self, agent_id: str) -> None:
+        """Reservations and volumes belong to the machine, and pass to the new ID."""
         self.info = replace(self.info, id=agent_id)
+        self.ledger.keep(self.ledger.holdings.reserved, ())
         self._draining = False
 
     def recover(self, saved: SavedTask) -> None:
@@ -144,6 +154,10 @@ class Agent:
             return  # The master lost track of it, and will now hear of it from its updates.
         self._add(task)
         self._checkpoint(task, None, keep=True)
+        if launch.reserved and launch.reserved not in self.ledger.holdings.reserved:
+            reason, why = TaskStatus.REASON_RESOURCES_UNKNOWN, "The agent has no such reservation"
+            self._report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
+            return
         task.executor = Executor(self._world, self._processes, launch, partial(self._report, task))
         start_at = self._world.now + self._world.timings.executor_start
         self._world.at(start_at, task.executor.start, self.info.host)
@@ -241,7 +255,7 @@ class Agent:
         task.sendings += 1
         if self.registered and task.unacknowledged:
             status = task.unacknowledged[0]
-            self._send(messages.Update(self.info.id, task.framework.id, status, task.latest))
+            self.send(messages.Update(self.info.id, task.framework.id, status, task.latest))
             patience = patience or self._world.timings.update_resend
             self.process.after(patience, self._send_again, task, task.sendings, patience)
 

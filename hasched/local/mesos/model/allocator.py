@@ -12,6 +12,7 @@ from functools import lru_cache
 from hasched.local.mesos.model.attributes import parse_attributes
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
+from hasched.local.mesos.model.reserved import Kind, to_older_form
 from hasched.local.mesos.model.resources import NOTHING, Resources, Spans
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
@@ -38,8 +39,11 @@ class _Bidder:
         has_gpus = "gpus" in agent.info.resources.scalars
         if has_gpus and Capability.GPU_RESOURCES not in self.framework.profile.can:
             return False
+        free = agent.free
+        if agent.has_reserved and not _worth_offering(free := free.open_to(self.role)):
+            return False
         filters = self.filters.get(agent.info.id)
-        return not (filters and any(agent.free in refused for refused, _ in filters))
+        return not (filters and any(free in refused for refused, _ in filters))
 
     def expire_filters(self, now: float) -> OrderedIds:
         """Returns the agents that lost a filter."""
@@ -75,17 +79,17 @@ class Allocator:
     def deactivate(self, agent: Agent) -> None:
         self._active.pop(agent.info.id, None)
         self._with_free.pop(agent.info.id, None)
-        self._rescind_offers(agent)
+        self.rescind_offers(agent)
 
     def withhold(self) -> None:
         self._withholding = True
         for agent in self._active.values():
-            self._rescind_offers(agent)
+            self.rescind_offers(agent)
 
     def stop_withholding(self) -> None:
         self._withholding = False
 
-    def _rescind_offers(self, agent: Agent) -> None:
+    def rescind_offers(self, agent: Agent) -> None:
         for offer in list(agent.offers.values()):
             self.withdraw(offer)
             offer_id = mesos.OfferID(value=offer.id)
@@ -125,6 +129,10 @@ class Allocator:
         agent.free += resources
         if agent.info.id in self._active:
             self._with_free[agent.info.id] = self._changed[agent.info.id] = None
+
+    def recount(self, agent: Agent) -> None:
+        agent.recount()
+        self.give_back(agent, NOTHING)
 
     def refuse(self, offer: Offer, resources: Resources, seconds: float) -> None:
         """Give back what is left of a taken offer, and keep that much from its role for a while."""
@@ -177,12 +185,23 @@ class Allocator:
         framework.offers[offer_id] = agent.offers[offer_id] = offer
         agent.free = NOTHING
         del self._with_free[agent.info.id]
+        if agent.has_reserved:
+            self._keep_back_foreign_reservations(offer)
         self._bidders[framework.id, bidder.role] = self._bidders.pop((framework.id, bidder.role))
         return offer
 
+    def _keep_back_foreign_reservations(self, offer: Offer) -> None:
+        own = offer.resources.open_to(offer.role)
+        self.give_back(offer.agent, offer.resources - own)
+        offer.resources = own
+
 
 def _worth_offering(free: Resources) -> bool:
-    return free.scalars.get("cpus", 0) >= _MIN_CPUS or free.scalars.get("mem", 0) >= _MIN_MEM
+    return (
+        free.scalars.get("cpus", 0) >= _MIN_CPUS
+        or free.total("cpus") >= _MIN_CPUS
+        or free.total("mem") >= _MIN_MEM
+    )
 
 
 def _describe(offer: Offer, message: mesos.Offer) -> None:
@@ -211,16 +230,16 @@ def _origin(framework_id: str, agent_id: str, hostname: str, port: int, attribut
 
 @lru_cache(maxsize=1_000)
 def _contents(
-    scalars: tuple[tuple[str, int], ...],
-    ranges: tuple[tuple[str, Spans], ...],
+    scalars: tuple[tuple[Kind, int], ...],
+    ranges: tuple[tuple[Kind, Spans], ...],
     role: str,
     older_form: bool,
 ) -> bytes:
     part = mesos.Offer()
     part.allocation_info.role = role
-    Resources(dict(scalars), dict(ranges)).add_to(part)
+    part.resources.extend(Resources(dict(scalars), dict(ranges)).to_proto())
     for resource in part.resources:
         resource.allocation_info.role = role
         if older_form:
-            resource.role = "*"
+            to_older_form(resource)
     return part.SerializePartialToString()

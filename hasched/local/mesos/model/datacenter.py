@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hasched.local.mesos.model.host import AgentSpec, Host
+from hasched.local.mesos.model.inventory import ReservedAmount
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
 from hasched.local.mesos.model.processes import Processes
@@ -56,6 +57,10 @@ class Datacenter:
     def leader(self) -> Seat | None:
         """The master that ZooKeeper names, which may be dead, frozen or still recovering."""
         return self._quorum.elected
+
+    def reservations(self) -> list[ReservedAmount]:
+        """All that is reserved, volumes included, by the agents' own records."""
+        return [amount for host in self.hosts for amount in host.reservations()]
 
     def advance(self, now: float) -> None:
         self._world.advance(now)

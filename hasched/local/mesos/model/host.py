@@ -4,16 +4,17 @@ No pings are sent. The host knows when they would go unanswered, so idle agents 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.agent import Agent
+from hasched.local.mesos.model.inventory import ReservedAmount, inventory
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.outputs import SavedTask
 from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum
-from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Life, Link, Process, World
 
 
@@ -27,6 +28,7 @@ class AgentSpec:
     # For a host that was part of the cluster before, and has just rebooted.
     agent_id: str | None = None
     saved_tasks: Sequence[SavedTask] = ()
+    holdings: messages.Holdings = field(default_factory=messages.Holdings)
 
 
 class Host:
@@ -49,7 +51,9 @@ class Host:
         info = messages.AgentInfo(
             agent_id, index, spec.hostname, spec.port, spec.resources, spec.attributes
         )
-        self._agent = Agent(world, processes, info, self._send, checkpoints=checkpoints)
+        self._agent = Agent(
+            world, processes, info, spec.holdings, self._send, checkpoints=checkpoints
+        )
         for saved in spec.saved_tasks:
             self._agent.recover(saved)
         self._master: Master | None = None
@@ -66,6 +70,10 @@ class Host:
     def life(self) -> Life:
         """That of the agent's process."""
         return self._agent.process.life
+
+    def reservations(self) -> list[ReservedAmount]:
+        """What the agent has on disk, whatever a master believes."""
+        return inventory(self.agent_id, self._agent.ledger.holdings.reserved)
 
     # Faults of the agent and the machine
 
@@ -85,17 +93,22 @@ class Host:
             self._close_connection()
             self._review_silence()
 
-    def power_off(self, *, lose_tasks: bool = False, lose_id: bool = False) -> None:
+    def power_off(
+        self, *, lose_tasks: bool = False, lose_id: bool = False, lose_disk: bool = False
+    ) -> None:
         """End everything on the machine, with no word to the master. `start` boots it again.
 
         Checkpoints are not synced, so the agent may lose its record of tasks, or even its ID.
+        Only `lose_disk` takes reservations and volumes too.
         """
         self._agent.die()
         self._to_master.reset()
-        if lose_tasks or lose_id:
+        if lose_disk:
+            self._agent.ledger.keep(NOTHING, ())
+        if lose_tasks or lose_id or lose_disk:
             self._agent.lose_tasks()
         self._agent.lose_processes()
-        if lose_id:
+        if lose_id or lose_disk:
             self._agent.take_id(self._new_agent_id())
         self._review_silence()
 

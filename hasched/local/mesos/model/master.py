@@ -1,6 +1,6 @@
 """One term of a leading master, and the half of it that faces schedulers."""
 
-from hasched.local.mesos.model import messages, validation
+from hasched.local.mesos.model import messages, operations, validation
 from hasched.local.mesos.model.allocator import Allocator
 from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
@@ -12,6 +12,7 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskStatus
 from hasched.proto.scheduler_pb2 import Call, Event
 
+_LAUNCH = mesos.Offer.Operation.LAUNCH
 _ACCEPTED = Answer(202)
 _REMOVED = "Framework has been removed"
 
@@ -66,6 +67,10 @@ class Master:
                 for task_id, agent_id in asked or [(task_id, "") for task_id in framework.tasks]:
                     self.roster.reconcile(framework, task_id, agent_id)
                     self._world.observer.reconciled(task_id)
+            case Call.ACKNOWLEDGE_OPERATION_STATUS:
+                self.roster.operations.acknowledge(framework, call.acknowledge_operation_status)
+            case Call.RECONCILE_OPERATIONS:
+                self._reconcile_operations(framework, call.reconcile_operations)
             case Call.TEARDOWN:
                 self.teardown(framework.id)
 
@@ -152,7 +157,6 @@ class Master:
                 self.allocator.refuse(offer, offer.resources, decline.filters.refuse_seconds)
 
     def _accept(self, framework: Framework, accept: Call.Accept) -> None:
-        tasks = [task for operation in accept.operations for task in operation.launch.task_infos]
         offers = []
         for offer_id in accept.offer_ids:
             if offer := framework.offers.get(offer_id.value):
@@ -163,13 +167,41 @@ class Master:
             for offer in offers:
                 self.allocator.give_back(offer.agent, offer.resources)
             why = "The offers are no longer valid, or are not all of one agent and role"
-            for task in tasks:
-                _reject(framework, task, mesos.TASK_DROPPED, TaskStatus.REASON_INVALID_OFFERS, why)
+            for operation in accept.operations:
+                if operation.type != _LAUNCH:
+                    operations.refuse(framework, operation, why)
+                for task in operation.launch.task_infos:
+                    _reject(
+                        framework, task, mesos.TASK_DROPPED, TaskStatus.REASON_INVALID_OFFERS, why
+                    )
             return
-        left = sum((offer.resources for offer in offers), NOTHING)
-        for task in tasks:
-            left = self._launch(offers[0], task, left)
-        self.allocator.refuse(offers[0], left, accept.filters.refuse_seconds)
+        offer = offers[0]
+        left = offered = sum((offer.resources for offer in offers), NOTHING)
+        converts = False
+        # Each stands alone: one that fails neither undoes those before it nor stops those after.
+        for operation in accept.operations:
+            if operation.type != _LAUNCH:
+                left, converts = self.roster.operations.apply(operation, offer, left), True
+            elif operation.HasField("id"):
+                why = "The `id` field cannot be set on LAUNCH operations"
+                for task in operation.launch.task_infos:
+                    _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, why)
+            else:
+                for task in operation.launch.task_infos:
+                    left = self._launch(offer, task, left)
+        if converts:
+            # What was converted has not been refused, so it comes back whatever the filter.
+            self.allocator.give_back(offer.agent, converted := left - offered)
+            left -= converted
+        self.allocator.refuse(offer, left, accept.filters.refuse_seconds)
+
+    def _reconcile_operations(self, framework: Framework, call: Call.ReconcileOperations) -> None:
+        if not call.operations:
+            self.roster.operations.report_all(framework)
+        for asked in call.operations:
+            self.roster.reconcile_operation(
+                framework, asked.operation_id.value, asked.agent_id.value
+            )
 
     def _launch(self, offer: Offer, task: TaskInfo, available: Resources) -> Resources:
         """Returns what is left. Only a live task's ID is refused: an old one simply runs again."""
@@ -177,6 +209,10 @@ class Master:
         problem = validation.task_problem(task, agent.info.id, offer.role)
         if problem is None:
             resources = Resources.from_proto(task.resources)
+            reserved = None
+            if agent.has_reserved:
+                resources = resources.as_known_in(agent.reserved)
+                reserved = resources.reserved()
             if task_id in framework.tasks:
                 problem = f"Task has duplicate ID: {task_id}"
             elif not resources:
@@ -187,7 +223,7 @@ class Master:
                 self.roster.add_task(framework, agent, task_id, resources, mesos.TASK_STAGING)
                 own_copy = TaskInfo()  # Or the task would keep the whole call in memory.
                 own_copy.CopyFrom(task)
-                agent.send(messages.Launch(framework.profile, own_copy, resources))
+                agent.send(messages.Launch(framework.profile, own_copy, resources, reserved))
                 self._world.observer.launched(task_id)
                 return available - resources
         _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, problem)

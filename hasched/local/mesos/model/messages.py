@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskState, TaskStatus
 
 State: TypeAlias = TaskState.ValueType
 Reason: TypeAlias = TaskStatus.Reason.ValueType
+OperationState: TypeAlias = mesos.OperationState.ValueType
 Capability = FrameworkInfo.Capability
 
 TERMINAL = frozenset(
@@ -67,6 +68,22 @@ class TaskReport:
     healthy: bool | None
 
 
+@dataclass(frozen=True, slots=True)
+class OperationTag:
+    uuid: bytes
+    framework_id: str
+    # The scheduler's name for it, if it asked for feedback.
+    id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Holdings:
+    """What an agent keeps on disk of reservations and volumes."""
+
+    reserved: Resources = NOTHING
+    unacknowledged: tuple[OperationTag, ...] = ()
+
+
 # From an agent
 
 
@@ -74,6 +91,7 @@ class TaskReport:
 class Register:
     agent: AgentInfo
     tasks: list[TaskReport]
+    holdings: Holdings
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +101,14 @@ class Update:
     status: TaskStatus
     # Lets the master free resources before the terminal update has had its turn.
     latest: State
+
+
+@dataclass(frozen=True, slots=True)
+class OperationEnded:
+    agent_id: str
+    tag: OperationTag
+    # Otherwise it never reached the agent.
+    finished: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +123,7 @@ class ConnectionClosed:
 class Registered:
     # The tasks that the master expected to find in the registration, and did not.
     missing: list[tuple[Profile, str]]
+    missing_operations: list[OperationTag]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +131,19 @@ class Launch:
     framework: Profile
     task: TaskInfo
     resources: Resources
+    # The part of the resources that the agent must know to be reserved.
+    reserved: Resources | None
+
+
+@dataclass(frozen=True, slots=True)
+class ApplyOperation:
+    tag: OperationTag
+    conversion: Conversion
+
+
+@dataclass(frozen=True, slots=True)
+class AcknowledgeOperation:
+    tag: OperationTag
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,10 +186,12 @@ class ShutDownAgent:
     pass
 
 
-FromAgent = Register | Update | ConnectionClosed
+FromAgent = Register | Update | OperationEnded | ConnectionClosed
 FromMaster = (
     Registered
     | Launch
+    | ApplyOperation
+    | AcknowledgeOperation
     | Kill
     | ShutDownExecutor
     | Acknowledge

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from signal import Signals
 
+from hasched.local.mesos.model.messages import Holdings
 from hasched.proto.mesos_pb2 import FrameworkInfo, HealthCheck, MasterInfo, TaskInfo, TaskStatus
 from hasched.proto.scheduler_pb2 import Event
 
@@ -99,6 +100,14 @@ class Checkpoint:
     keep: bool
 
 
+@dataclass(frozen=True, slots=True)
+class HoldingsChanged:
+    """Keep this for `AgentSpec.holdings`. A volume that is no longer in it has lost its data."""
+
+    host: int
+    holdings: Holdings
+
+
 Output = (
     Answered
     | StreamEvent
@@ -109,4 +118,5 @@ Output = (
     | MasterChanged
     | LeaderChanged
     | Checkpoint
+    | HoldingsChanged
 )

@@ -3,9 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hasched.local.mesos.model.messages import AgentInfo, FromMaster, Profile, Reason, State
+from hasched.local.mesos.model.messages import (
+    AgentInfo,
+    FromMaster,
+    OperationState,
+    OperationTag,
+    Profile,
+    Reason,
+    State,
+)
 from hasched.local.mesos.model.outputs import StreamEnded, StreamEvent
-from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
 from hasched.local.mesos.model.world import World
 from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
@@ -41,6 +49,36 @@ class Agent:
     free: Resources = NOTHING
     tasks: dict[tuple[str, str], "Task"] = field(default_factory=dict)
     offers: dict[str, "Offer"] = field(default_factory=dict)
+    # With the effect of operations that the agent has yet to hear of.
+    reserved: Resources = NOTHING
+    has_reserved: bool = False
+    operations: dict[OperationTag, "Operation"] = field(default_factory=dict)
+    # Set once it has contradicted the master on what is reserved. A task may then hold
+    # resources that do not exist, so that they cannot simply be added back.
+    disputed: bool = False
+
+    @property
+    def total(self) -> Resources:
+        return self.info.resources.with_reserved(self.reserved)
+
+    def set_reserved(self, reserved: Resources) -> None:
+        self.reserved, self.has_reserved = reserved, bool(reserved)
+
+    def recount(self) -> None:
+        self.free = self.total
+        for holders in (self.tasks, self.offers):
+            for holder in holders.values():
+                self.free -= holder.resources
+
+
+@dataclass(eq=False, slots=True)
+class Operation:
+    tag: OperationTag
+    agent: Agent
+    # Present until the agent says that it has finished.
+    conversion: Conversion | None
+    # Its effect was taken back, because the agent registered without knowing of it.
+    in_doubt: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -115,6 +153,25 @@ class Framework:
             status.healthy = healthy
         if unreachable_since is not None:
             status.unreachable_time.nanoseconds = int(unreachable_since * 1e9)
+        self.send(event)
+
+    def report_operation(
+        self,
+        operation_id: str,
+        agent_id: str,
+        state: OperationState,
+        why: str = "",
+        uuid: bytes = b"",
+    ) -> None:
+        event = Event(type=Event.UPDATE_OPERATION_STATUS)
+        status = event.update_operation_status.status
+        status.operation_id.value, status.state = operation_id, state
+        if agent_id:
+            status.agent_id.value = agent_id
+        if why:
+            status.message = why
+        if uuid:
+            status.uuid.value = uuid
         self.send(event)
 
 

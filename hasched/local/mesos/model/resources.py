@@ -2,14 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from hasched.errors import InvalidInput
-from hasched.proto.mesos_pb2 import Offer, Resource, Value
+from hasched.local.mesos.model.reserved import Kind, Reserved, reserved_kind
+from hasched.proto.mesos_pb2 import Resource, Value
 
 # In order and apart, with both ends included.
 Spans = tuple[tuple[int, int], ...]
+Amount = TypeVar("Amount")
 
 _ENTRY = re.compile(r"([A-Za-z_][\w./-]*):(.+)")
 _SPAN = re.compile(r"(\d{1,19})-(\d{1,19})")
@@ -22,14 +25,14 @@ MAX_SCALAR = 1e15
 class Resources:
     """Holds no zero scalar and no empty range, so that equal amounts compare equal."""
 
-    scalars: Mapping[str, int] = field(default_factory=dict)
-    ranges: Mapping[str, Spans] = field(default_factory=dict)
+    scalars: Mapping[Kind, int] = field(default_factory=dict)
+    ranges: Mapping[Kind, Spans] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, text: str) -> "Resources":
         """Read the form of an agent's `--resources`: `cpus:4;ports:[31000-31099]`."""
-        scalars: dict[str, int] = {}
-        ranges: dict[str, Spans] = {}
+        scalars: dict[Kind, int] = {}
+        ranges: dict[Kind, Spans] = {}
         for entry in filter(None, "".join(text.split()).split(";")):
             if not (match := _ENTRY.fullmatch(entry)):
                 raise InvalidInput(f"The resource {entry!r} is not of the form NAME:AMOUNT.")
@@ -44,10 +47,11 @@ class Resources:
 
     @classmethod
     def from_proto(cls, resources: Iterable[Resource]) -> "Resources":
-        scalars: dict[str, int] = {}
-        ranges: dict[str, Spans] = {}
+        scalars: dict[Kind, int] = {}
+        ranges: dict[Kind, Spans] = {}
         for resource in resources:
-            name = resource.name
+            is_reserved = resource.reservations or resource.HasField("reservation")
+            name: Kind = reserved_kind(resource) if is_reserved else resource.name
             if resource.type == Value.SCALAR:
                 if amount := round(resource.scalar.value * 1000):
                     scalars[name] = scalars.get(name, 0) + amount
@@ -55,13 +59,54 @@ class Resources:
                 ranges[name] = _merged([*ranges.get(name, ()), *spans])
         return cls(scalars, ranges)
 
-    def add_to(self, offer: Offer) -> None:
-        for name, amount in self.scalars.items():
-            offer.resources.add(name=name, type=Value.SCALAR).scalar.value = amount / 1000
-        for name, spans in self.ranges.items():
-            resource = offer.resources.add(name=name, type=Value.RANGES)
+    def to_proto(self) -> list[Resource]:
+        resources = []
+        for kind, amount in self.scalars.items():
+            resources.append(resource := _named(kind, Value.SCALAR))
+            resource.scalar.value = amount / 1000
+        for kind, spans in self.ranges.items():
+            resources.append(resource := _named(kind, Value.RANGES))
             for begin, end in spans:
                 resource.ranges.range.add(begin=begin, end=end)
+        return resources
+
+    def total(self, name: str) -> int:
+        """Of a scalar, reserved or not."""
+        return sum(
+            amount
+            for kind, amount in self.scalars.items()
+            if (kind if isinstance(kind, str) else kind.name) == name
+        )
+
+    def reserved(self) -> "Resources":
+        return self._only(lambda kind: isinstance(kind, Reserved))
+
+    def open_to(self, role: str) -> "Resources":
+        return self._only(lambda kind: isinstance(kind, str) or kind.is_open_to(role))
+
+    def volumes(self) -> list[Reserved]:
+        return [kind for kind in self.scalars if isinstance(kind, Reserved) and kind.volume]
+
+    def recast(self, change: Callable[[Reserved], Kind]) -> "Resources":
+        """The same amounts, with each reserved kind changed to another."""
+        parts = [Resources({kind: n}) for kind, n in _recast(self.scalars, change)]
+        parts += [Resources({}, {kind: spans}) for kind, spans in _recast(self.ranges, change)]
+        return sum(parts, NOTHING)
+
+    def with_reserved(self, reserved: "Resources") -> "Resources":
+        """These unreserved resources, once some of them are reserved."""
+        return self - reserved.recast(lambda kind: kind.name) + reserved if reserved else self
+
+    def as_known_in(self, known: "Resources") -> "Resources":
+        """Mesos knows a volume by its ID and size, whichever path or principal a call gives."""
+        volumes = {_identity(kind): kind for kind in known.volumes()}
+        return self.recast(lambda kind: volumes.get(_identity(kind), kind)) if volumes else self
+
+    def _only(self, wanted: Callable[[Kind], bool]) -> "Resources":
+        return Resources(
+            {kind: amount for kind, amount in self.scalars.items() if wanted(kind)},
+            {kind: spans for kind, spans in self.ranges.items() if wanted(kind)},
+        )
 
     def share_ports(self, parts: int) -> list["Resources"]:
         """For several agents on one machine: each has all of these, but only some of the ports."""
@@ -123,6 +168,36 @@ class Resources:
 
 
 NOTHING = Resources()
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    """What an operation on reservations or volumes does."""
+
+    consumed: Resources
+    converted: Resources
+
+    def apply(self, resources: Resources) -> Resources:
+        return resources - self.consumed + self.converted
+
+
+def _named(kind: Kind, form: Value.Type.ValueType) -> Resource:
+    resource = Resource(type=form)
+    if isinstance(kind, str):
+        resource.name = kind
+    else:
+        kind.write(resource)
+    return resource
+
+
+def _recast(
+    amounts: Mapping[Kind, Amount], change: Callable[[Reserved], Kind]
+) -> list[tuple[Kind, Amount]]:
+    return [(k if isinstance(k, str) else change(k), amount) for k, amount in amounts.items()]
+
+
+def _identity(kind: Reserved) -> tuple[object, ...]:
+    return kind.reservations, kind.volume and (kind.volume.id, kind.volume.size)
 
 
 def _parse_scalar(name: str, text: str) -> int:

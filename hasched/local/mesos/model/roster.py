@@ -5,12 +5,19 @@ from collections.abc import Callable
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.allocator import Allocator
 from hasched.local.mesos.model.messages import TERMINAL, FromAgent, FromMaster, Reason, State
+from hasched.local.mesos.model.operations import Operations
 from hasched.local.mesos.model.records import Agent, Framework, OrderedIds, Registry, Task
 from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
+
+# What becomes of an agent's operations, by what becomes of its tasks.
+_FATE_OF_OPERATIONS = {
+    mesos.TASK_UNREACHABLE: mesos.OPERATION_UNREACHABLE,
+    mesos.TASK_GONE_BY_OPERATOR: mesos.OPERATION_GONE_BY_OPERATOR,
+}
 
 
 class Roster:
@@ -24,6 +31,9 @@ class Roster:
         self.frameworks: dict[str, Framework] = {}
         # Not in the registry, so the next master accepts these IDs again.
         self.removed_frameworks: OrderedIds = {}
+        self.operations = Operations(
+            world, process, allocator, self.frameworks, self.removed_frameworks
+        )
         self.on_host: dict[int, Agent] = {}
         # Agents of the last master that have yet to register with this one.
         self._expected = dict(registry.admitted)
@@ -36,6 +46,8 @@ class Roster:
                 self._forward(message)
             case messages.Register():
                 self._register(message, reply)
+            case messages.OperationEnded(agent_id, tag, finished) if agent_id in self.agents:
+                self.operations.ended(self.agents[agent_id], tag, finished=finished)
             case messages.ConnectionClosed(host) if host in self.on_host:
                 self._disconnect(self.on_host[host])
 
@@ -76,6 +88,19 @@ class Roster:
         message = f"Reconciliation: {why}"
         framework.report(task_id, agent_id, state, reason, message, unreachable_since, healthy)
 
+    def reconcile_operation(self, framework: Framework, operation_id: str, agent_id: str) -> None:
+        if self.operations.report(framework, operation_id):
+            return
+        if agent_id in self._expected:
+            state, why = mesos.OPERATION_RECOVERING, "Agent has not registered again"
+        elif agent_id in self._registry.unreachable_since:
+            state, why = mesos.OPERATION_UNREACHABLE, "Agent is unreachable"
+        elif agent_id in self._registry.gone:
+            state, why = mesos.OPERATION_GONE_BY_OPERATOR, "Agent is gone"
+        else:
+            state, why = mesos.OPERATION_UNKNOWN, "Operation is unknown"
+        framework.report_operation(operation_id, agent_id, state, f"Reconciliation: {why}")
+
     def _forward(self, update: messages.Update) -> None:
         agent = self.agents.get(update.agent_id)
         framework = self.frameworks.get(update.framework_id)
@@ -93,9 +118,12 @@ class Roster:
                 self._release(task)
 
     def _release(self, task: Task) -> None:
-        if task.resources:
-            self._allocator.give_back(task.agent, task.resources)
+        if resources := task.resources:
             task.resources = NOTHING
+            if task.agent.disputed:
+                self._allocator.recount(task.agent)
+            else:
+                self._allocator.give_back(task.agent, resources)
 
     # Agents that arrive
 
@@ -123,7 +151,9 @@ class Roster:
         """The agent was never removed, so the master trusts its own list of tasks."""
         reported = {(report.framework.id, report.task_id) for report in message.tasks}
         missing = [task for key, task in agent.tasks.items() if key not in reported]
-        agent.send(messages.Registered([(task.framework.profile, task.id) for task in missing]))
+        operations = self.operations.registered(agent, message.holdings)
+        tasks = [(task.framework.profile, task.id) for task in missing]
+        agent.send(messages.Registered(tasks, operations))
         for key, task in agent.tasks.items():
             if task.kill_requested and key in reported:
                 agent.send(messages.Kill(task.framework.profile, task.id))
@@ -133,7 +163,9 @@ class Roster:
         if predecessor := self.on_host.get(info.host):
             why = "A new agent registered at the same address"
             self._remove(predecessor.info.id, mesos.TASK_LOST, TaskStatus.REASON_AGENT_REMOVED, why)
-        agent = Agent(info, reply, free=info.resources)
+        agent = Agent(info, reply)
+        agent.set_reserved(message.holdings.reserved)
+        agent.free = agent.total
         self.agents[info.id] = self.on_host[info.host] = agent
         for report in message.tasks:
             if report.framework.id not in self.removed_frameworks:
@@ -141,7 +173,7 @@ class Roster:
         self._expected.pop(info.id, None)
         self._registry.unreachable_since.pop(info.id, None)
         self._registry.admitted[info.id] = None
-        agent.send(messages.Registered([]))
+        agent.send(messages.Registered([], self.operations.registered(agent, message.holdings)))
         return agent
 
     def _adopt(self, agent: Agent, report: messages.TaskReport) -> None:
@@ -200,6 +232,7 @@ class Roster:
         self._expected.pop(agent_id, None)
         if agent := self.agents.pop(agent_id, None):
             del self.on_host[agent.info.host]
+            self.operations.agent_removed(agent, _FATE_OF_OPERATIONS.get(state), why)
             since = self._registry.unreachable_since.get(agent_id)
             for task in list(agent.tasks.values()):
                 task.framework.report(task.id, agent_id, state, reason, why, since)

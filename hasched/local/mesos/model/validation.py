@@ -1,6 +1,7 @@
 """What a master refuses. Each function gives the first problem that it finds, or None."""
 
 import re
+from collections.abc import Iterable
 from itertools import pairwise
 
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -36,8 +37,13 @@ _BODIES = {
     Call.SHUTDOWN: "shutdown",
     Call.ACKNOWLEDGE: "acknowledge",
     Call.RECONCILE: "reconcile",
+    Call.MESSAGE: "message",
+    Call.ACCEPT_INVERSE_OFFERS: "accept_inverse_offers",
+    Call.DECLINE_INVERSE_OFFERS: "decline_inverse_offers",
+    Call.ACKNOWLEDGE_OPERATION_STATUS: "acknowledge_operation_status",
+    Call.RECONCILE_OPERATIONS: "reconcile_operations",
 }
-_QUALIFIERS = ("reservation", "disk", "revocable", "shared", "provider_id")
+_NEVER_OFFERED = ("revocable", "shared", "provider_id")
 
 
 def call_problem(call: Call) -> str | None:
@@ -57,13 +63,17 @@ def call_problem(call: Call) -> str | None:
         return "'framework_id' is missing"
     if call.type == Call.ACKNOWLEDGE and len(call.acknowledge.uuid) != _UUID_BYTES:
         return "'acknowledge.uuid' is not a UUID"
+    if call.type == Call.ACKNOWLEDGE_OPERATION_STATUS:
+        receipt = call.acknowledge_operation_status
+        if len(receipt.uuid) != _UUID_BYTES or not receipt.HasField("agent_id"):
+            return "'acknowledge_operation_status' needs a UUID and an 'agent_id'"
     return _unsupported(call.accept) if call.type == Call.ACCEPT else None
 
 
 def _unsupported(accept: Call.Accept) -> str | None:
     for operation in accept.operations:
-        if operation.type != Offer.Operation.LAUNCH:
-            return "the stand-in supports no operation but LAUNCH"
+        if operation.type == Offer.Operation.UNKNOWN:
+            return "the stand-in supports only LAUNCH, RESERVE, UNRESERVE, CREATE and DESTROY"
         for task in operation.launch.task_infos:
             for message in (task, task.command):
                 if unknown := UnknownFieldSet(message):
@@ -107,7 +117,11 @@ def task_problem(task: TaskInfo, agent_id: str, role: str) -> str | None:
         return problem
     if task.HasField("health_check") and (problem := _health_check_problem(task.health_check)):
         return f"Task uses invalid health check: {problem}"
-    for resource in task.resources:
+    return resources_problem(task.resources, role)
+
+
+def resources_problem(resources: Iterable[Resource], role: str) -> str | None:
+    for resource in resources:
         if problem := _resource_problem(resource, role):
             return f"The resource {resource.name!r} {problem}"
     return None
@@ -148,9 +162,13 @@ def _health_check_problem(check: HealthCheck) -> str | None:
 def _resource_problem(resource: Resource, role: str) -> str | None:
     if resource.HasField("allocation_info") and resource.allocation_info.role != role:
         return f"is not allocated to the offer's role, {role!r}"
-    qualified = any(map(resource.HasField, _QUALIFIERS))  # type: ignore[arg-type]
-    if qualified or resource.reservations or resource.role != "*":
+    if any(map(resource.HasField, _NEVER_OFFERED)):  # type: ignore[arg-type]
         return "was not offered in that form"
+    reserved = resource.reservations or resource.role != "*" or resource.HasField("reservation")
+    if reserved and (problem := _reservation_problem(resource)):
+        return problem
+    if resource.HasField("disk") and (problem := _volume_problem(resource, bool(reserved))):
+        return problem
     if resource.type == Value.SCALAR and resource.HasField("scalar"):
         if not 0 <= resource.scalar.value <= MAX_SCALAR:
             return "is negative or out of range"
@@ -162,6 +180,35 @@ def _resource_problem(resource: Resource, role: str) -> str | None:
             return "has an inverted or overlapping range"
         return None
     return "has no amount of its type"
+
+
+def _reservation_problem(resource: Resource) -> str | None:
+    if not resource.reservations:
+        dynamic = resource.HasField("reservation") and resource.role != "*"
+        return None if dynamic else "needs both 'role' and 'reservation', or else 'reservations'"
+    roles = [reservation.role for reservation in resource.reservations]
+    if resource.HasField("role") != resource.HasField("reservation") or (
+        resource.HasField("role") and roles != [resource.role]
+    ):
+        return "has a 'role' or 'reservation' that does not match its 'reservations'"
+    if any(info.type != Resource.ReservationInfo.DYNAMIC for info in resource.reservations):
+        return "has a reservation that is not of type DYNAMIC"
+    if "*" in roles or "" in roles:
+        return "cannot be reserved for the role '*', or for none"
+    if not all(child.startswith(f"{parent}/") for parent, child in pairwise(roles)):
+        return "has a reservation that does not refine the one before it"
+    return None
+
+
+def _volume_problem(resource: Resource, reserved: bool) -> str | None:
+    disk = resource.disk
+    if resource.name != "disk" or disk.HasField("source") or not disk.HasField("persistence"):
+        return "was not offered in that form"
+    if not reserved:
+        return "must be reserved to be a persistent volume"
+    if not disk.HasField("volume") or disk.volume.HasField("host_path"):
+        return "needs a 'volume' with no 'host_path' to be a persistent volume"
+    return None if _is_id(disk.persistence.id) else "has an invalid persistence ID"
 
 
 def _is_id(text: str) -> bool:

@@ -31,6 +31,8 @@ class Timings:
     unreachable_after: float = 75
     # How long a new master waits for the agents of the last one.
     agent_return_timeout: float = 600
+    # How long it waits for the framework of an operation, before it acknowledges in its place.
+    orphan_wait: float = 600
     # How long a dead or frozen master is still named as the leader.
     master_session: float = 10
     # How long a master that was deposed while frozen goes on acting as the leader.

@@ -1,19 +1,22 @@
-"""One agent's directory: its ID, the checkpoints of its tasks, and their sandboxes."""
+"""One agent's directory: its ID, its checkpoints, its volumes and its sandboxes."""
 
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
 from google.protobuf import json_format
 
+from hasched.errors import HaschedError
 from hasched.local.directory import replace_text
-from hasched.local.mesos.model import Checkpoint, SavedTask
+from hasched.local.mesos.model import Checkpoint, Holdings, Resources, SavedTask
+from hasched.local.mesos.model.messages import OperationTag
 from hasched.local.mesos.server.formats import JSON, to_json
 from hasched.local.mesos.server.http import Request, Response, text
-from hasched.proto.mesos_pb2 import FrameworkInfo, TaskStatus
+from hasched.proto.mesos_pb2 import FrameworkInfo, Resource, TaskStatus
 
 _MAX_READ_BYTES = 64 * 1024
 
@@ -23,6 +26,8 @@ class AgentDisk:
         self._id_path = directory / "id"
         self._checkpoints = directory / "checkpoints"
         self._sandboxes = directory.resolve() / "sandboxes"
+        self._holdings = directory / "reservations.json"
+        self._volumes = directory.resolve() / "volumes" / "roles"
         self._checkpoints.mkdir(parents=True, exist_ok=True)
 
     def load_id(self) -> str | None:
@@ -54,6 +59,35 @@ class AgentDisk:
         else:
             path.unlink(missing_ok=True)
 
+    def load_holdings(self) -> Holdings:
+        if not self._holdings.exists():
+            return Holdings()
+        try:
+            saved = json.loads(self._holdings.read_text())
+            reserved = [json_format.ParseDict(item, Resource()) for item in saved["reserved"]]
+            tags = [
+                OperationTag(bytes.fromhex(first), *rest) for first, *rest in saved["operations"]
+            ]
+        except (ValueError, KeyError, TypeError, json_format.ParseError) as error:
+            raise HaschedError(f"Cannot read {self._holdings}: {error}") from None
+        return Holdings(Resources.from_proto(reserved), tuple(tags))
+
+    def save_holdings(self, holdings: Holdings) -> None:
+        """Also makes the directories of new volumes, and removes those of destroyed ones."""
+        reserved = holdings.reserved.to_proto()
+        wanted = {self.volume_path(item) for item in reserved if item.disk.HasField("persistence")}
+        for path in wanted:
+            path.mkdir(parents=True, exist_ok=True)
+        for path in set(self._volumes.glob("*/*")) - wanted:
+            shutil.rmtree(path, ignore_errors=True)
+        operations = [(tag.uuid.hex(), tag.framework_id, tag.id) for tag in holdings.unacknowledged]
+        saved = {"reserved": [to_json(item) for item in reserved], "operations": operations}
+        replace_text(self._holdings, json.dumps(saved))
+
+    def volume_path(self, volume: Resource) -> Path:
+        role = volume.reservations[-1].role if volume.reservations else volume.role
+        return self._volumes / role.replace("/", " ") / volume.disk.persistence.id
+
     def new_sandbox(self, framework_id: str, task_id: str) -> Path:
         runs = self._sandboxes / "frameworks" / framework_id / "executors" / task_id / "runs"
         sandbox = runs / str(uuid.uuid4())
@@ -73,7 +107,7 @@ class AgentDisk:
             return text(400, "Expected 'path', and no negative 'offset' or 'length'")
         try:
             path = Path(os.path.realpath(self._sandboxes / query["path"].lstrip("/")))
-            if not path.is_relative_to(self._sandboxes):
+            if not any(map(path.is_relative_to, (self._sandboxes, self._volumes))):
                 return text(400, "The path leads out of the sandboxes")
             if path.exists() and not path.is_file():
                 return text(400, "The path is not that of a regular file")

@@ -30,6 +30,7 @@ _AGENT_FAULTS: Mapping[str, Callable[[Host], None]] = {
     "power-off": Host.power_off,
     "lose-tasks": partial(Host.power_off, lose_tasks=True),
     "lose-id": partial(Host.power_off, lose_id=True),
+    "lose-disk": partial(Host.power_off, lose_disk=True),
     "partition": Host.partition,
     "heal": Host.heal,
     "reset-connection": Host.reset_connection,

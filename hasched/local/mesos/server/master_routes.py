@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import parse_qsl
 
-from hasched.local.mesos.model import Answer, Datacenter, Seat
+from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.http import Connection, Request, Response, document, only, text
@@ -125,10 +125,18 @@ def _agents(master: Master) -> Response:
             "hostname": agent.info.hostname,
             "port": agent.info.port,
             "active": master.allocator.is_active(agent),
+            "reserved_resources_full": _by_role(agent.reserved),
         }
         for agent in master.roster.agents.values()
     ]
     return document({"slaves": agents})
+
+
+def _by_role(reserved: Resources) -> dict[str, list[object]]:
+    by_role: dict[str, list[object]] = {}
+    for resource in reserved.to_proto():
+        by_role.setdefault(resource.reservations[-1].role, []).append(formats.to_json(resource))
+    return by_role
 
 
 def _teardown(master: Master, request: Request) -> Response:

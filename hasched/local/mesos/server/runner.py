@@ -39,6 +39,7 @@ class Runner:
             ids = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
             path = disk.new_sandbox(order.framework_id, task_id)
             sandbox = Sandbox(path, ids | variables_of(command))
+            sandbox.link_volumes(order.task.resources, disk)
             child = self._running[order.process] = sandbox.spawn(command)
             self._sandboxes[order.process] = sandbox
         except (OSError, ValueError) as error:

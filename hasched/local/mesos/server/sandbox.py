@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hasched.proto.mesos_pb2 import CommandInfo, Environment
+from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.proto.mesos_pb2 import CommandInfo, Environment, Resource
 
 
 @dataclass
@@ -33,6 +35,19 @@ class Sandbox:
                 stderr=err,
                 start_new_session=True,
             )
+
+    def link_volumes(self, resources: Iterable[Resource], disk: AgentDisk) -> None:
+        for volume in resources:
+            if not volume.disk.HasField("persistence"):
+                continue
+            name = volume.disk.volume.container_path
+            if "/" in name:
+                # As Mesos does without its filesystem/linux isolator, though it tells only its log.
+                self.complain(f"The volume at {name!r} is left out, since its path has a slash.")
+                continue
+            if (link := self.path / name).is_symlink():
+                link.unlink()
+            link.symlink_to(disk.volume_path(volume))
 
     def complain(self, line: str) -> None:
         with (self.path / "stderr").open("a", errors="replace") as stderr:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from hasched.errors import InvalidInput
 from hasched.local.directory import replace_text
 from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
@@ -111,7 +112,13 @@ class StandIn:
             agent_id = disk.load_id()
             tasks = disk.load_tasks() if agent_id else []
             hostname, attributes = agent_hostname(index), self._settings.attributes[index]
-            specs.append(AgentSpec(share, hostname, port, attributes, agent_id, tasks))
+            holdings = disk.load_holdings()
+            if holdings.reserved.recast(lambda kind: kind.name) not in share:
+                raise InvalidInput(
+                    f"Agent {index} has reserved {holdings.reserved}, which is not within {share}. "
+                    "Give it its earlier resources, or use another directory."
+                )
+            specs.append(AgentSpec(share, hostname, port, attributes, agent_id, tasks, holdings))
         return specs
 
     async def _pretend_agents(self) -> list[AgentSpec]:
@@ -205,6 +212,8 @@ class StandIn:
                 self._runner.probe(output)
             case model.Checkpoint():
                 self._disks[output.host].apply(output)
+            case model.HoldingsChanged(host, holdings) if self._disks:
+                self._disks[host].save_holdings(holdings)
             case model.LeaderChanged(_, info) if self._publisher:
                 self._publisher.announce(info)
 

@@ -1,0 +1,35 @@
+"""What is reserved on an agent, in a plain form for those who look for leaks."""
+
+from dataclasses import dataclass
+
+from hasched.local.mesos.model.reserved import Reserved
+from hasched.local.mesos.model.resources import Resources
+
+
+@dataclass(frozen=True)
+class ReservedAmount:
+    agent_id: str
+    role: str
+    labels: dict[str, str]
+    name: str
+    # For ranges, how many numbers they hold.
+    amount: float
+    volume_id: str | None
+
+
+def inventory(agent_id: str, resources: Resources) -> list[ReservedAmount]:
+    amounts = {kind: amount / 1000 for kind, amount in resources.scalars.items()}
+    for kind, spans in resources.ranges.items():
+        amounts[kind] = sum(end - begin + 1 for begin, end in spans)
+    return [
+        ReservedAmount(
+            agent_id,
+            kind.role,
+            dict(kind.reservations[-1].labels or ()),
+            kind.name,
+            amount,
+            kind.volume.id if kind.volume else None,
+        )
+        for kind, amount in amounts.items()
+        if isinstance(kind, Reserved)
+    ]

@@ -1,0 +1,63 @@
+"""An agent's record of its reservations and volumes, and of the operations that changed them.
+
+It is the truth: a master applies an operation at once, but only the agent makes it last.
+"""
+
+from typing import TYPE_CHECKING
+
+from hasched.local.mesos.model.messages import (
+    ApplyOperation,
+    Holdings,
+    OperationEnded,
+    OperationTag,
+)
+from hasched.local.mesos.model.outputs import HoldingsChanged
+from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.world import World
+
+if TYPE_CHECKING:
+    from hasched.local.mesos.model.agent import Agent
+
+
+class Ledger:
+    def __init__(self, world: World, agent: "Agent", holdings: Holdings) -> None:
+        self._world = world
+        self._agent = agent
+        self.holdings = holdings
+        # Tells the timers of this registration from those of earlier ones.
+        self._registrations = 0
+
+    def apply(self, order: ApplyOperation) -> None:
+        total = self._agent.info.resources.with_reserved(self.holdings.reserved)
+        if order.conversion.consumed not in total:
+            # It builds on an operation that was lost. A real agent aborts here, and comes back.
+            self._agent.register()
+            return
+        reserved = order.conversion.apply(total).reserved()
+        self.keep(reserved, (*self.holdings.unacknowledged, order.tag))
+        self._announce(order.tag, self._registrations, self._world.timings.update_resend)
+
+    def acknowledged(self, tag: OperationTag) -> None:
+        waiting = self.holdings.unacknowledged
+        self.keep(self.holdings.reserved, tuple(other for other in waiting if other != tag))
+
+    def resume(self, missing: list[OperationTag]) -> None:
+        """The agent has registered, and the master has named what it expected to find."""
+        self._registrations += 1
+        for tag in self.holdings.unacknowledged:
+            self._announce(tag, self._registrations, self._world.timings.update_resend)
+        for tag in missing:
+            if tag not in self.holdings.unacknowledged:
+                self._agent.send(OperationEnded(self._agent.info.id, tag, finished=False))
+
+    def keep(self, reserved: Resources, unacknowledged: tuple[OperationTag, ...]) -> None:
+        if (holdings := Holdings(reserved, unacknowledged)) != self.holdings:
+            self.holdings = holdings
+            self._world.outputs.append(HoldingsChanged(self._agent.info.host, holdings))
+
+    def _announce(self, tag: OperationTag, registrations: int, patience: float) -> None:
+        current = self._agent.registered and registrations == self._registrations
+        if current and tag in self.holdings.unacknowledged:
+            self._agent.send(OperationEnded(self._agent.info.id, tag, finished=True))
+            longer = min(2 * patience, self._world.timings.update_resend_limit)
+            self._agent.process.after(patience, self._announce, tag, registrations, longer)
