@@ -1,6 +1,7 @@
 """A scheduler to be steered by hand, on the model's virtual clock."""
 
 from hasched.local.mesos import model
+from hasched.proto.executor_pb2 import Call as ExecutorCall
 from hasched.proto.scheduler_pb2 import Event
 from tests.local import calls
 
@@ -97,7 +98,9 @@ class Scenario:
             self.outputs += outputs
             for output in outputs:
                 match output:
-                    case model.Answered(_, answer) if answer and answer.stream_id:
+                    case model.Answered(_, answer) if (
+                        answer and answer.stream_id and not isinstance(output.request, ExecutorCall)
+                    ):
                         self.stream = answer.stream_id
                     case model.StreamEvent(_, event):
                         self._receive(event)
@@ -122,7 +125,11 @@ class Scenario:
                 self.offers.pop(event.rescind.offer_id.value, None)
                 self._seen.append("RESCIND")
             case Event.FAILURE:
-                self._seen.append("FAILURE")
+                failure = event.failure
+                who = f" {failure.executor_id.value} {failure.status}"
+                self._seen.append("FAILURE" + who * failure.HasField("executor_id"))
+            case Event.MESSAGE:
+                self._seen.append(event.message.data)
             case Event.ERROR:
                 self._seen.append(event.error.message)
 

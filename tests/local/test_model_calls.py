@@ -152,6 +152,24 @@ def test_a_task_killed_before_it_starts_never_starts():
     assert s.seen() == ["KILLED agent TASK_KILLED_DURING_LAUNCH"]
 
 
+def test_a_task_killed_while_it_fetches_never_starts():
+    s = Scenario(pretend=False)
+    s.subscribe()
+    s.launch(command={"value": "true", "uris": [{"value": "/big"}]})
+    s.kill()
+    s.mesos.fetched(s.orders(model.Fetch)[0].process)
+    assert s.seen() == ["KILLED agent TASK_KILLED_DURING_LAUNCH"]
+    assert not s.orders(model.StartProcess)
+
+
+def test_a_container_image_fails_the_task_and_says_why():
+    s = Scenario()
+    s.subscribe()
+    s.launch(container={"type": "DOCKER", "docker": {"image": "nginx:1.27"}})
+    assert s.seen() == ["FAILED agent CONTAINER_LAUNCH_FAILED"]
+    assert "cannot run the image 'nginx:1.27'" in s.statuses[0].message
+
+
 def test_an_idle_cluster_has_nothing_planned():
     assert Scenario(agents=100).mesos.next_deadline() is None
 

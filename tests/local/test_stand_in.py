@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import tarfile
 
 import pytest
 import requests
@@ -63,6 +64,14 @@ def test_a_kill_reaches_every_process_of_a_stubborn_task(scheduler, tmp_path):
     scheduler.send(calls.call("KILL", **calls.about("d")))
     assert scheduler.until("KILLED").message == "Command terminated with signal Killed"
     wait_for(lambda: not is_running(sleeper), "the background process to die")
+
+
+def test_an_archive_cannot_write_outside_the_sandbox(scheduler, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("../escaped"))
+    uris = [{"value": f"{tmp_path}/a.tar"}]
+    scheduler.launch("f", "", command={"value": "true", "uris": uris})
+    assert "'../escaped' leads out of the sandbox" in scheduler.until("FAILED").message
 
 
 def test_a_task_fails_when_its_time_is_up(scheduler):

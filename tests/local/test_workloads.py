@@ -1,7 +1,12 @@
 """What tasks can ask for, with real processes. HASCHED_TEST_MESOS_BIN runs these on real Mesos."""
 
 import base64
+import shutil
 import sys
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +95,49 @@ def test_a_volume_outlives_its_cluster_until_it_is_destroyed(tmp_path):
         scheduler = Subscriber(mesos.leading_master())
         scheduler.accept(calls.operation("DESTROY", volume), calls.operation("UNRESERVE", disk))
         wait_for(lambda: not mesos.volumes() and not mesos.reservations(), "the release")
+
+
+def test_an_executor_outlives_a_restart_of_its_agent(mesos, scheduler):
+    line = f"exec {sys.executable} {Path(__file__).with_name('echo_executor.py')}"
+    executor = {"executor_id": {"value": "e"}, "command": {"value": line}}
+    scheduler.launch("t", "", executor=executor)
+    agent = scheduler.until("RUNNING").agent_id.value
+    mesos.restart_agent(agent)
+    ids = {"agent_id": {"value": agent}, "executor_id": {"value": "e"}}
+    scheduler = Subscriber(mesos.leading_master())
+    scheduler.launch("u", "", executor=executor)
+    assert [executor.value for executor in scheduler.offer.executor_ids] == ["e"]
+    wait_for(lambda: scheduler.until("RUNNING").task_id.value == "u", "the second task")
+    scheduler.send(calls.call("MESSAGE", data=base64.b64encode(b"hi").decode(), **ids))
+    assert scheduler.next(Event.MESSAGE).message.data == b"echo hi"
+    scheduler.send(calls.call("KILL", **calls.about("t")))
+    assert {scheduler.until("FAILED").task_id.value for _ in "tu"} == {"t", "u"}
+    assert scheduler.next(Event.FAILURE).failure.status == 3 << 8
+
+
+def test_files_are_fetched_and_unpacked(scheduler, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "page").write_text("unpacked\n")
+    (tmp_path / "script").write_text("#!/bin/sh\ncat site/page page\n")
+    shutil.make_archive(tmp_path / "a", "gztar", tmp_path, "site")
+    shutil.make_archive(tmp_path / "b", "zip", tmp_path / "site")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        uris = [
+            {"value": f"http://127.0.0.1:{server.server_port}/a.tar.gz"},
+            {"value": f"file://{tmp_path}/b.zip"},
+            {"value": f"{tmp_path}/script", "executable": True, "output_file": "bin/run"},
+            {"value": f"{tmp_path}/script", "extract": False, "output_file": "left-alone.zip"},
+        ]
+        scheduler.launch("t", "", command={"value": "bin/run", "uris": uris})
+        scheduler.until("FINISHED")
+        server.shutdown()
+    assert "unpacked\nunpacked\n" in scheduler.read("t", "stdout", offset=0).json()["data"]
+
+
+def test_a_task_whose_file_is_missing_fails(scheduler, tmp_path):
+    uris = [{"value": f"{tmp_path}/absent"}]
+    scheduler.launch("t", "", command={"value": "true", "uris": uris})
+    assert calls.gist(scheduler.until("FAILED")) == "FAILED agent CONTAINER_LAUNCH_FAILED"
+    assert "/absent" in scheduler.read("t", "stderr", offset=0).json()["data"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hasched.local.mesos.model import messages
+from hasched.local.mesos.model.custom_executor import CustomExecutor, Phase
 from hasched.local.mesos.model.executor import Executor
 from hasched.local.mesos.model.ledger import Ledger
 from hasched.local.mesos.model.messages import TERMINAL, AgentInfo, Profile, Reason, State
@@ -20,12 +21,17 @@ from hasched.proto.mesos_pb2 import TaskStatus
 
 
 @dataclass(eq=False, slots=True)
-class _Task:
+class Task:
     framework: Profile
     id: str
     resources: Resources = NOTHING
-    # Present until the task is over.
+    # One of these is present until the task is over.
     executor: Executor | None = None
+    holder: CustomExecutor | None = None
+    # For a custom executor's task: the updates taken so far, so that a repeat is not passed on.
+    uuids: set[bytes] | None = None
+    # Known only from an update that came out of the blue.
+    is_stray: bool = False
     latest: State = mesos.TASK_STAGING
     healthy: bool | None = None
     unacknowledged: list[TaskStatus] = field(default_factory=list)
@@ -52,11 +58,15 @@ class Agent:
         self.process = Process(world)
         self.ledger = Ledger(world, self, holdings)
         self.registered = False
+        self.recovering = False
+        self.executors: dict[tuple[str, str], CustomExecutor] = {}
         self._draining = False
-        self._tasks: dict[tuple[str, str], _Task] = {}
+        self._tasks: dict[tuple[str, str], Task] = {}
 
     def register(self) -> None:
         self.registered = False
+        if self.recovering:
+            return
         reports = [
             messages.TaskReport(
                 task.framework,
@@ -67,8 +77,10 @@ class Agent:
                 task.healthy,
             )
             for task in self._tasks.values()
+            if not task.is_stray
         ]
-        self.send(messages.Register(self.info, reports, self.ledger.holdings))
+        executors = [executor.described for executor in self.executors.values()]
+        self.send(messages.Register(self.info, reports, executors, self.ledger.holdings))
 
     def receive(self, message: messages.FromMaster) -> None:
         match message:
@@ -81,8 +93,13 @@ class Agent:
                 if task := self._tasks.get((framework.id, task_id)):
                     self._kill(task, grace_seconds)
             case messages.ShutDownExecutor(framework_id, executor_id) if self.registered:
-                if task := self._tasks.get((framework_id, executor_id)):
+                if executor := self.executors.get((framework_id, executor_id)):
+                    executor.shut_down()
+                elif (task := self._tasks.get((framework_id, executor_id))) and task.executor:
                     self._kill(task)
+            case messages.Note(_, framework_id, executor_id, data) if self.registered:
+                if executor := self.executors.get((framework_id, executor_id)):
+                    executor.pass_on(data)
             case messages.Registered(missing, missing_operations):
                 self._resume(missing)
                 self.ledger.resume(missing_operations)
@@ -94,12 +111,7 @@ class Agent:
                 for task in self._tasks_of(framework_id):
                     self._send_oldest(task)
             case messages.FrameworkRemoved(framework_id):
-                for task in self._tasks_of(framework_id):
-                    self._forget(task)
-                    if task.executor and task.executor.started:
-                        task.executor.kill()
-                    elif task.executor:
-                        task.executor.destroy()
+                self._remove_framework(framework_id)
             case messages.Drain():
                 self._draining = True
                 for task in self._tasks.values():
@@ -114,8 +126,28 @@ class Agent:
         for task in list(self._tasks.values()):
             if not task.framework.info.checkpoint:
                 self._destroy(task)
+        for key, executor in list(self.executors.items()):
+            executor.end_stream()
+            if not executor.framework.info.checkpoint:
+                self.executors.pop(key).kill()
+
+    def restart(self) -> None:
+        """With custom executors, it gives them all their time to return before it registers."""
+        self.process = Process(self._world)
+        self.recovering = bool(self.executors)
+        for executor in list(self.executors.values()):
+            executor.recover()
+        if self.recovering:
+            self.process.after(self._world.timings.executor_reregistration, self._finish_recovery)
+
+    def _finish_recovery(self) -> None:
+        self.recovering = False
+        self.register()
 
     def lose_processes(self) -> None:
+        for executor in list(self.executors.values()):
+            executor.kill()
+            executor.leave_tasks()
         for task in self._tasks.values():
             if task.executor:
                 task.executor.destroy()
@@ -133,15 +165,15 @@ class Agent:
 
     def recover(self, saved: SavedTask) -> None:
         """Take up a task from before the host's reboot."""
-        task = self._add(_Task(Profile(saved.framework), saved.task_id))
+        task = self._add(Task(Profile(saved.framework), saved.task_id))
         if saved.end is None:
             self._report_reboot(task)
         else:
             self._enqueue(task, saved.end)
 
-    def _report_reboot(self, task: _Task) -> None:
+    def _report_reboot(self, task: Task) -> None:
         reason = TaskStatus.REASON_EXECUTOR_TERMINATED
-        self._report(task, mesos.TASK_FAILED, reason, "Executor terminated", by_agent=True)
+        self.report(task, mesos.TASK_FAILED, reason, "Executor terminated", by_agent=True)
 
     # Tasks
 
@@ -149,26 +181,76 @@ class Agent:
         """Even an agent that is not registered obeys its master here."""
         if launch.task.agent_id.value != self.info.id:
             return  # It was meant for the agent that had this address before.
-        task = _Task(launch.framework, launch.task.task_id.value, launch.resources)
+        task = Task(launch.framework, launch.task.task_id.value, launch.resources)
         if (launch.framework.id, task.id) in self._tasks:
             return  # The master lost track of it, and will now hear of it from its updates.
         self._add(task)
         self._checkpoint(task, None, keep=True)
         if launch.reserved and launch.reserved not in self.ledger.holdings.reserved:
-            reason, why = TaskStatus.REASON_RESOURCES_UNKNOWN, "The agent has no such reservation"
-            self._report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
-            return
-        task.executor = Executor(self._world, self._processes, launch, partial(self._report, task))
-        start_at = self._world.now + self._world.timings.executor_start
-        self._world.at(start_at, task.executor.start, self.info.host)
+            why = "The agent has no such reservation"
+            self._drop(task, launch, TaskStatus.REASON_RESOURCES_UNKNOWN, why)
+        elif launch.task.HasField("executor"):
+            self._hand_over(task, launch)
+        else:
+            report = partial(self.report, task)
+            task.executor = Executor(self._world, self._processes, launch, report)
+            start_at = self._world.now + self._world.timings.executor_start
+            self._world.at(start_at, task.executor.start, self.info.host, partial(self._fail, task))
 
-    def _kill(self, task: _Task, grace_seconds: float | None = None) -> None:
-        if task.executor and task.executor.started:
+    def _hand_over(self, task: Task, launch: messages.Launch) -> None:
+        """Master and agent must agree on whether the executor exists."""
+        key = launch.framework.id, launch.task.executor.executor_id.value
+        executor, reason = self.executors.get(key), TaskStatus.REASON_EXECUTOR_TERMINATED
+        task.uuids = set()
+        if executor is None and launch.new_executor:
+            executor = CustomExecutor(self._world, self._processes, self, launch.new_executor)
+            self.executors[key] = executor
+            executor.add(task, launch.task)
+            executor.start()
+        elif executor is None:
+            why = "No executor is expected to launch and there is none running"
+            self._drop(task, launch, reason, why)
+        elif launch.new_executor:
+            self._drop(task, launch, reason, "Master wants to launch executor, but one exists")
+            executor.shut_down()
+        elif executor.phase is Phase.ENDING:
+            self._drop(task, launch, reason, "Executor terminating")
+        else:
+            executor.add(task, launch.task)
+
+    def _drop(self, task: Task, launch: messages.Launch, reason: Reason, why: str) -> None:
+        self.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
+        executor_id = launch.task.executor.executor_id.value
+        if launch.new_executor and (task.framework.id, executor_id) not in self.executors:
+            self.report_exit(task.framework.id, executor_id, -1)
+
+    def _fail(self, task: Task, why: str) -> None:
+        reason = TaskStatus.REASON_CONTAINER_LAUNCH_FAILED
+        self.report(task, mesos.TASK_FAILED, reason, why, by_agent=True)
+
+    def report_exit(self, framework_id: str, executor_id: str, status: int) -> None:
+        self.send(messages.ExecutorExited(self.info.id, framework_id, executor_id, status))
+
+    def _kill(self, task: Task, grace_seconds: float | None = None) -> None:
+        if task.holder:
+            task.holder.kill_task(task, grace_seconds)
+        elif task.executor and task.executor.started:
             task.executor.kill(grace_seconds)
         elif task.executor:
             task.executor.destroy()
             reason = TaskStatus.REASON_TASK_KILLED_DURING_LAUNCH
-            self._report(task, mesos.TASK_KILLED, reason, "Killed during launch", by_agent=True)
+            self.report(task, mesos.TASK_KILLED, reason, "Killed during launch", by_agent=True)
+
+    def _remove_framework(self, framework_id: str) -> None:
+        for task in self._tasks_of(framework_id):
+            self._forget(task)
+            if task.executor and task.executor.started:
+                task.executor.kill()
+            elif task.executor:
+                task.executor.destroy()
+        for executor in self.executors.values():
+            if executor.framework.id == framework_id:
+                executor.shut_down()
 
     def _resume(self, missing: list[tuple[Profile, str]]) -> None:
         if not self.registered:
@@ -178,39 +260,41 @@ class Agent:
         reason, why = TaskStatus.REASON_RECONCILIATION, "Reconciliation: task unknown to the agent"
         for framework, task_id in missing:
             if (framework.id, task_id) not in self._tasks:
-                task = self._add(_Task(framework, task_id))
-                self._report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
+                task = self._add(Task(framework, task_id))
+                self.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
 
-    def _tasks_of(self, framework_id: str) -> list[_Task]:
+    def _tasks_of(self, framework_id: str) -> list[Task]:
         return [task for task in self._tasks.values() if task.framework.id == framework_id]
 
-    def _add(self, task: _Task) -> _Task:
+    def _add(self, task: Task) -> Task:
         self._tasks[task.framework.id, task.id] = task
         return task
 
-    def _holds(self, task: _Task) -> bool:
+    def _holds(self, task: Task) -> bool:
         return self._tasks.get((task.framework.id, task.id)) is task
 
-    def _destroy(self, task: _Task) -> None:
+    def _destroy(self, task: Task) -> None:
         self._forget(task)
         if task.executor:
             task.executor.destroy()
 
-    def _forget(self, task: _Task) -> None:
+    def _forget(self, task: Task) -> None:
         del self._tasks[task.framework.id, task.id]
         task.unacknowledged.clear()
+        if task.holder:
+            task.holder.release(task.id)
         self._checkpoint(task, None, keep=False)
 
-    def _checkpoint(self, task: _Task, end: TaskStatus | None, *, keep: bool) -> None:
+    def _checkpoint(self, task: Task, end: TaskStatus | None, *, keep: bool) -> None:
         if self._checkpoints and task.framework.info.checkpoint:
             saved = SavedTask(task.framework.info, task.id, end)
             self._world.outputs.append(Checkpoint(self.info.host, saved, keep))
 
     # Updates
 
-    def _report(
+    def report(
         self,
-        task: _Task,
+        task: Task,
         state: State,
         reason: Reason | None,
         text: str,
@@ -220,8 +304,6 @@ class Agent:
     ) -> None:
         if not self._holds(task):
             return
-        if self._draining and state in (mesos.TASK_KILLING, mesos.TASK_KILLED):
-            reason = TaskStatus.REASON_AGENT_DRAINING
         status = TaskStatus(
             state=task.framework.understood(state),
             source=TaskStatus.SOURCE_AGENT if by_agent else TaskStatus.SOURCE_EXECUTOR,
@@ -231,27 +313,45 @@ class Agent:
             timestamp=self._world.now,
             uuid=self._world.uuid().bytes,
         )
-        status.task_id.value = status.executor_id.value = task.id
+        status.task_id.value = task.id
+        status.executor_id.value = task.holder.id if task.holder else task.id
         status.agent_id.value = self.info.id
         self._enqueue(task, status)
 
-    def _enqueue(self, task: _Task, status: TaskStatus) -> None:
+    def take_update(self, framework: Profile, given: TaskStatus) -> bool:
+        """From a custom executor. False if its task is unknown: it is passed on all the same."""
+        task = self._tasks.get((framework.id, given.task_id.value))
+        task = task or self._add(Task(framework, given.task_id.value, uuids=set(), is_stray=True))
+        if task.uuids is not None and given.uuid not in task.uuids and task.latest not in TERMINAL:
+            task.uuids.add(given.uuid)
+            status = TaskStatus(timestamp=self._world.now)
+            status.MergeFrom(given)
+            status.agent_id.value = self.info.id
+            self._enqueue(task, status)
+        return not task.is_stray
+
+    def _enqueue(self, task: Task, status: TaskStatus) -> None:
+        if self._draining and status.state in (mesos.TASK_KILLING, mesos.TASK_KILLED):
+            status.reason = TaskStatus.REASON_AGENT_DRAINING
         task.latest = status.state
         task.healthy = status.healthy if status.HasField("healthy") else None
         if status.state in TERMINAL:
-            task.executor = None
+            if task.holder:
+                task.holder.release(task.id)
+            task.executor = task.holder = None
             self._checkpoint(task, status, keep=True)
         task.unacknowledged.append(status)
         if len(task.unacknowledged) == 1:
             self.process.run(self._send_oldest, task)
 
-    def _acknowledged(self, task: _Task, uuid: bytes) -> None:
+    def _acknowledged(self, task: Task, uuid: bytes) -> None:
         if task.unacknowledged and task.unacknowledged[0].uuid == uuid:
-            if task.unacknowledged.pop(0).state in TERMINAL:
+            over = task.unacknowledged.pop(0).state in TERMINAL
+            if over or (task.is_stray and not task.unacknowledged):
                 self._forget(task)
             self._send_oldest(task)
 
-    def _send_oldest(self, task: _Task, patience: float = 0) -> None:
+    def _send_oldest(self, task: Task, patience: float = 0) -> None:
         task.sendings += 1
         if self.registered and task.unacknowledged:
             status = task.unacknowledged[0]
@@ -259,6 +359,6 @@ class Agent:
             patience = patience or self._world.timings.update_resend
             self.process.after(patience, self._send_again, task, task.sendings, patience)
 
-    def _send_again(self, task: _Task, sendings: int, waited: float) -> None:
+    def _send_again(self, task: Task, sendings: int, waited: float) -> None:
         if task.sendings == sendings:
             self._send_oldest(task, min(2 * waited, self._world.timings.update_resend_limit))

@@ -214,6 +214,14 @@ def _describe(offer: Offer, message: mesos.Offer) -> None:
         + _contents(*amounts, offer.role, older_form)
     )
     message.id.value = offer.id
+    if offer.agent.executors:
+        _annotate(offer, message)
+
+
+def _annotate(offer: Offer, message: mesos.Offer) -> None:
+    for framework_id, executor_id in offer.agent.executors:
+        if framework_id == offer.framework.id:
+            message.executor_ids.add(value=executor_id)
 
 
 @lru_cache(maxsize=50_000)

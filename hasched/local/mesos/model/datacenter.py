@@ -10,6 +10,7 @@ from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum, Seat
 from hasched.local.mesos.model.records import Registry
 from hasched.local.mesos.model.world import Life, Timings, World
+from hasched.proto import executor_pb2
 from hasched.proto.scheduler_pb2 import Call
 
 
@@ -79,6 +80,12 @@ class Datacenter:
         """POST a call. One `Answered` follows, with `request`, ahead of any event it causes."""
         self.masters[master].submit(request, call, stream_id)
 
+    def submit_executor_call(
+        self, host: int, call: executor_pb2.Call, *, request: object = None
+    ) -> None:
+        """POST a call to an agent. It is answered as in `submit`."""
+        self.hosts[host].submit(request, call)
+
     def close_stream(self, stream_id: str) -> None:
         """The subscriber has hung up."""
         for seat in self.masters:
@@ -88,6 +95,9 @@ class Datacenter:
     def process_exited(self, process: int, returncode: int) -> None:
         """`returncode` is the exit status, or the negated number of the fatal signal."""
         self._processes.exited(process, returncode)
+
+    def fetched(self, process: int, problem: str | None = None) -> None:
+        self._processes.fetched(process, problem)
 
     def probe_finished(self, probe: int, passed: bool) -> None:
         self._processes.probed(probe, passed)

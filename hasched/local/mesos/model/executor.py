@@ -4,10 +4,12 @@ It is a process of its own in Mesos, so it goes on while its agent is frozen or 
 """
 
 from collections.abc import Callable
+from functools import partial
 from signal import SIGKILL, SIGTERM, Signals
 
 from hasched.local.mesos.model.health import HealthChecker
 from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
+from hasched.local.mesos.model.outputs import StartProcess
 from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.world import World
 from hasched.proto import mesos_pb2 as mesos
@@ -40,6 +42,7 @@ class Executor:
         "_unhealthy",
         "_verdict",
         "_world",
+        "started",
     )
 
     def __init__(
@@ -53,22 +56,30 @@ class Executor:
         self._processes = processes
         self._launch = launch
         self._report = report
-        self._process: int | None = None
+        self._process = world.serial()
+        self.started = False
         self._over = False
         self._checker: HealthChecker | None = None
         self._unhealthy = False
         # How the task ends, whatever its exit status, once it has been told to stop.
         self._verdict: tuple[State, Reason | None] | None = None
 
-    @property
-    def started(self) -> bool:
-        return self._process is not None
+    def start(self, host: int, on_failure: Callable[[str], None]) -> None:
+        if not self._over:
+            framework_id, task = self._launch.framework.id, self._launch.task
+            order = StartProcess(self._process, host, framework_id, task)
+            ready = partial(self._run, order, on_failure)
+            self._processes.prepare(self._process, host, framework_id, task, ready)
 
-    def start(self, host: int) -> None:
-        if self._over:
+    def _run(
+        self, order: StartProcess, on_failure: Callable[[str], None], problem: str | None
+    ) -> None:
+        if problem:
+            on_failure(problem)
             return
+        self.started = True
         self._report(mesos.TASK_STARTING, None, "", None)
-        self._process = self._processes.start(host, self._launch, self._exited)
+        self._processes.start(order, self._exited)
         self._report(mesos.TASK_RUNNING, None, "", None)
         task = self._launch.task
         if task.HasField("health_check"):
@@ -121,7 +132,7 @@ class Executor:
 
     def _signal(self, signal: Signals) -> None:
         self._stop_checking()
-        if self._process is not None and not self._over:
+        if not self._over:
             self._processes.signal(self._process, signal)
 
     def _exited(self, code: int) -> None:

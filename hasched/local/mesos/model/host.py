@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from hasched.local.mesos.model import messages
+from hasched.local.mesos.model import executor_api, messages
 from hasched.local.mesos.model.agent import Agent
 from hasched.local.mesos.model.inventory import ReservedAmount, inventory
 from hasched.local.mesos.model.master import Master
-from hasched.local.mesos.model.outputs import SavedTask
+from hasched.local.mesos.model.outputs import Answer, Answered, SavedTask
 from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum
 from hasched.local.mesos.model.resources import NOTHING, Resources
-from hasched.local.mesos.model.world import Life, Link, Process, World
+from hasched.local.mesos.model.world import Life, Link, World
+from hasched.proto import executor_pb2
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Host:
         )
         for saved in spec.saved_tasks:
             self._agent.recover(saved)
+        self._unanswered: list[object] = []
         self._master: Master | None = None
         self._to_master = Link(world)
         self._to_agent = Link(world)
@@ -75,6 +77,24 @@ class Host:
         """What the agent has on disk, whatever a master believes."""
         return inventory(self.agent_id, self._agent.ledger.holdings.reserved)
 
+    # Calls of executors
+
+    def answer_executor(self, call: executor_pb2.Call) -> Answer:
+        """For a driver that itself holds calls back while the agent is not running."""
+        return executor_api.answer(self._agent, call)
+
+    def submit(self, request: object, call: executor_pb2.Call) -> None:
+        if self.life is Life.DEAD:
+            self._world.outputs.append(Answered(request, None))
+        else:
+            self._unanswered.append(request)
+            self._agent.process.run(self._answer, call)
+
+    def _answer(self, call: executor_pb2.Call) -> None:
+        before_its_events = len(self._world.outputs)
+        answered = Answered(self._unanswered.pop(0), self.answer_executor(call))
+        self._world.outputs.insert(before_its_events, answered)
+
     # Faults of the agent and the machine
 
     def freeze(self) -> None:
@@ -89,7 +109,7 @@ class Host:
     def stop(self) -> None:
         """Kill the agent's process, but not its tasks."""
         if self.life is not Life.DEAD:
-            self._agent.die()
+            self._die()
             self._close_connection()
             self._review_silence()
 
@@ -101,7 +121,7 @@ class Host:
         Checkpoints are not synced, so the agent may lose its record of tasks, or even its ID.
         Only `lose_disk` takes reservations and volumes too.
         """
-        self._agent.die()
+        self._die()
         self._to_master.reset()
         if lose_disk:
             self._agent.ledger.keep(NOTHING, ())
@@ -116,9 +136,14 @@ class Host:
         if self.life is Life.DEAD:
             self._close_connection()
             self._master = None
-            self._agent.process = Process(self._world)
+            self._agent.restart()
             self._follow_leader()
             self._review_silence()
+
+    def _die(self) -> None:
+        self._agent.die()
+        self._world.outputs += [Answered(request, None) for request in self._unanswered]
+        self._unanswered.clear()
 
     # Faults of the network
 

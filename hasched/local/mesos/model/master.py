@@ -1,6 +1,6 @@
 """One term of a leading master, and the half of it that faces schedulers."""
 
-from hasched.local.mesos.model import messages, operations, validation
+from hasched.local.mesos.model import launching, messages, operations, validation
 from hasched.local.mesos.model.allocator import Allocator
 from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
@@ -62,6 +62,8 @@ class Master:
                 if agent := self.roster.agents.get(call.shutdown.agent_id.value):
                     executor_id = call.shutdown.executor_id.value
                     agent.send(messages.ShutDownExecutor(framework.id, executor_id))
+            case Call.MESSAGE:
+                self._message(framework, call.message)
             case Call.RECONCILE:
                 asked = [(task.task_id.value, task.agent_id.value) for task in call.reconcile.tasks]
                 for task_id, agent_id in asked or [(task_id, "") for task_id in framework.tasks]:
@@ -141,6 +143,7 @@ class Master:
         for agent in self.roster.agents.values():
             for task in [task for task in agent.tasks.values() if task.framework is framework]:
                 self.roster.remove_task(task)
+            self.roster.remove_executors(agent, lambda e: e.framework.id == framework_id)
             agent.send(messages.FrameworkRemoved(framework_id))
         return True
 
@@ -204,30 +207,19 @@ class Master:
             )
 
     def _launch(self, offer: Offer, task: TaskInfo, available: Resources) -> Resources:
-        """Returns what is left. Only a live task's ID is refused: an old one simply runs again."""
+        """Returns what is left."""
         framework, agent, task_id = offer.framework, offer.agent, task.task_id.value
-        problem = validation.task_problem(task, agent.info.id, offer.role)
-        if problem is None:
-            resources = Resources.from_proto(task.resources)
-            reserved = None
-            if agent.has_reserved:
-                resources = resources.as_known_in(agent.reserved)
-                reserved = resources.reserved()
-            if task_id in framework.tasks:
-                problem = f"Task has duplicate ID: {task_id}"
-            elif not resources:
-                problem = "The task uses no resources"
-            elif resources not in available:
-                problem = f"The task needs {resources}, but only {available} is on offer"
-            else:
-                self.roster.add_task(framework, agent, task_id, resources, mesos.TASK_STAGING)
-                own_copy = TaskInfo()  # Or the task would keep the whole call in memory.
-                own_copy.CopyFrom(task)
-                agent.send(messages.Launch(framework.profile, own_copy, resources, reserved))
-                self._world.observer.launched(task_id)
-                return available - resources
-        _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, problem)
-        return available
+        try:
+            launch, used = launching.plan(task, offer, available)
+        except launching.InvalidTask as error:
+            _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, str(error))
+            return available
+        if executor := launch.new_executor:
+            agent.executors[framework.id, executor.info.executor_id.value] = executor
+        self.roster.add_task(framework, agent, task_id, launch.resources, mesos.TASK_STAGING)
+        agent.send(launch)
+        self._world.observer.launched(task_id)
+        return available - used
 
     # Tasks
 
@@ -240,6 +232,12 @@ class Master:
             if task.agent.connected:
                 grace = messages.grace_seconds(kill.kill_policy)
                 task.agent.send(messages.Kill(framework.profile, task.id, grace))
+
+    def _message(self, framework: Framework, message: Call.Message) -> None:
+        agent = self.roster.agents.get(message.agent_id.value)
+        if agent and agent.connected:
+            executor_id = message.executor_id.value
+            agent.send(messages.Note(agent.info.id, framework.id, executor_id, message.data))
 
     def _acknowledge(self, framework: Framework, acknowledge: Call.Acknowledge) -> None:
         agent = self.roster.agents.get(acknowledge.agent_id.value)

@@ -5,7 +5,14 @@ from typing import TypeAlias
 
 from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
 from hasched.proto import mesos_pb2 as mesos
-from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskState, TaskStatus
+from hasched.proto.mesos_pb2 import (
+    ExecutorInfo,
+    FrameworkInfo,
+    KillPolicy,
+    TaskInfo,
+    TaskState,
+    TaskStatus,
+)
 
 State: TypeAlias = TaskState.ValueType
 Reason: TypeAlias = TaskStatus.Reason.ValueType
@@ -13,7 +20,16 @@ OperationState: TypeAlias = mesos.OperationState.ValueType
 Capability = FrameworkInfo.Capability
 
 TERMINAL = frozenset(
-    {mesos.TASK_FINISHED, mesos.TASK_FAILED, mesos.TASK_KILLED, mesos.TASK_DROPPED, mesos.TASK_LOST}
+    {
+        mesos.TASK_FINISHED,
+        mesos.TASK_FAILED,
+        mesos.TASK_KILLED,
+        mesos.TASK_DROPPED,
+        mesos.TASK_LOST,
+        mesos.TASK_ERROR,
+        mesos.TASK_GONE,
+        mesos.TASK_GONE_BY_OPERATOR,
+    }
 )
 _FINER_THAN_LOST = frozenset(
     {
@@ -69,6 +85,13 @@ class TaskReport:
 
 
 @dataclass(frozen=True, slots=True)
+class ExecutorReport:
+    framework: Profile
+    info: ExecutorInfo
+    resources: Resources
+
+
+@dataclass(frozen=True, slots=True)
 class OperationTag:
     uuid: bytes
     framework_id: str
@@ -84,6 +107,16 @@ class Holdings:
     unacknowledged: tuple[OperationTag, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A MESSAGE between a scheduler and its executor, either way. Nobody repeats it."""
+
+    agent_id: str
+    framework_id: str
+    executor_id: str
+    data: bytes
+
+
 # From an agent
 
 
@@ -91,6 +124,7 @@ class Holdings:
 class Register:
     agent: AgentInfo
     tasks: list[TaskReport]
+    executors: list[ExecutorReport]
     holdings: Holdings
 
 
@@ -109,6 +143,15 @@ class OperationEnded:
     tag: OperationTag
     # Otherwise it never reached the agent.
     finished: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorExited:
+    agent_id: str
+    framework_id: str
+    executor_id: str
+    # As wait(2) gives it, or -1.
+    status: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +176,8 @@ class Launch:
     resources: Resources
     # The part of the resources that the agent must know to be reserved.
     reserved: Resources | None
+    # Present if the master believes that the task's custom executor is yet to be started.
+    new_executor: ExecutorReport | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,10 +231,11 @@ class ShutDownAgent:
     pass
 
 
-FromAgent = Register | Update | OperationEnded | ConnectionClosed
+FromAgent = Register | Update | OperationEnded | ExecutorExited | Note | ConnectionClosed
 FromMaster = (
     Registered
     | Launch
+    | Note
     | ApplyOperation
     | AcknowledgeOperation
     | Kill

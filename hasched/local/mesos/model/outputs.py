@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from signal import Signals
 
 from hasched.local.mesos.model.messages import Holdings
-from hasched.proto.mesos_pb2 import FrameworkInfo, HealthCheck, MasterInfo, TaskInfo, TaskStatus
+from hasched.proto import executor_pb2
+from hasched.proto.mesos_pb2 import (
+    CommandInfo,
+    ExecutorInfo,
+    FrameworkInfo,
+    HealthCheck,
+    MasterInfo,
+    TaskInfo,
+    TaskStatus,
+)
 from hasched.proto.scheduler_pb2 import Event
 
 
@@ -40,6 +49,20 @@ class StreamEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class Fetch:
+    """Fill the sandbox of a process that is yet to start, and report with `Datacenter.fetched`.
+
+    A `SignalProcess` meanwhile calls it off.
+    """
+
+    process: int
+    host: int
+    framework_id: str
+    executor_id: str
+    uris: list[CommandInfo.URI]
+
+
+@dataclass(frozen=True, slots=True)
 class StartProcess:
     """Run the task's command, and report its end with `Datacenter.process_exited`."""
 
@@ -47,6 +70,29 @@ class StartProcess:
     host: int
     framework_id: str
     task: TaskInfo
+
+
+@dataclass(frozen=True, slots=True)
+class StartExecutor:
+    """Like `StartProcess`. It then speaks through `Datacenter.submit_executor_call`."""
+
+    process: int
+    host: int
+    executor: ExecutorInfo
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorEvent:
+    process: int
+    stream_id: str
+    event: executor_pb2.Event
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorStreamEnded:
+    process: int
+    stream_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +158,11 @@ Output = (
     Answered
     | StreamEvent
     | StreamEnded
+    | Fetch
     | StartProcess
+    | StartExecutor
+    | ExecutorEvent
+    | ExecutorStreamEnded
     | SignalProcess
     | Probe
     | MasterChanged

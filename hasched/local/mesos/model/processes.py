@@ -4,11 +4,16 @@ import re
 from collections.abc import Callable
 from signal import Signals
 
-from hasched.local.mesos.model.messages import Launch
-from hasched.local.mesos.model.outputs import Probe, SignalProcess, StartProcess
+from hasched.local.mesos.model.outputs import (
+    Fetch,
+    Probe,
+    SignalProcess,
+    StartExecutor,
+    StartProcess,
+)
 from hasched.local.mesos.model.validation import MAX_SECONDS
 from hasched.local.mesos.model.world import World
-from hasched.proto.mesos_pb2 import CommandInfo, HealthCheck
+from hasched.proto.mesos_pb2 import CommandInfo, ContainerInfo, ExecutorInfo, HealthCheck, TaskInfo
 
 _SLEEP = re.compile(r"\s*sleep\s+(\d+(?:\.\d*)?|infinity)\s*")
 
@@ -18,23 +23,46 @@ class Processes:
         self._world = world
         self._pretend = pretend
         self._on_exit: dict[int, Callable[[int], None]] = {}
+        self._on_ready: dict[int, Callable[[str | None], None]] = {}
         self._on_probed: dict[int, Callable[[bool], None]] = {}
 
-    def start(self, host: int, launch: Launch, on_exit: Callable[[int], None]) -> int:
-        process = self._world.serial()
-        self._on_exit[process] = on_exit
-        if self._pretend:
-            seconds = _pretended_seconds(launch.task.command)
-            self._world.at(self._world.now + seconds, self.exited, process, 0)
+    def prepare(
+        self,
+        process: int,
+        host: int,
+        framework_id: str,
+        what: TaskInfo | ExecutorInfo,
+        on_ready: Callable[[str | None], None],
+    ) -> None:
+        """Set up its container. `on_ready` is told why that failed, or None."""
+        if what.HasField("container") and (problem := _container_problem(what.container)):
+            on_ready(f"Failed to launch container: {problem}")
+        elif what.command.uris and not self._pretend:
+            self._on_ready[process] = on_ready
+            name = what.task_id.value if isinstance(what, TaskInfo) else what.executor_id.value
+            uris = list(what.command.uris)
+            self._world.outputs.append(Fetch(process, host, framework_id, name, uris))
         else:
-            start = StartProcess(process, host, launch.framework.id, launch.task)
-            self._world.outputs.append(start)
-        return process
+            on_ready(None)
+
+    def fetched(self, process: int, problem: str | None) -> None:
+        if on_ready := self._on_ready.pop(process, None):
+            on_ready(problem and f"Failed to launch container: {problem}")
+
+    def start(self, order: StartProcess | StartExecutor, on_exit: Callable[[int], None]) -> None:
+        self._on_exit[order.process] = on_exit
+        if self._pretend:
+            what = order.task if isinstance(order, StartProcess) else order.executor
+            ends_at = self._world.now + _pretended_seconds(what.command)
+            self._world.at(ends_at, self.exited, order.process, 0)
+        else:
+            self._world.outputs.append(order)
 
     def signal(self, process: int, signal: Signals) -> None:
         if self._pretend:
             self._world.at(self._world.now, self.exited, process, -signal)
-        elif process in self._on_exit:
+        elif process in self._on_exit or process in self._on_ready:
+            self._on_ready.pop(process, None)
             self._world.outputs.append(SignalProcess(process, signal))
 
     def exited(self, process: int, returncode: int) -> None:
@@ -54,6 +82,14 @@ class Processes:
     def probed(self, probe: int, passed: bool) -> None:
         if on_result := self._on_probed.pop(probe, None):
             on_result(passed)
+
+
+def _container_problem(container: ContainerInfo) -> str | None:
+    if image := container.docker.image or container.mesos.image.docker.name:
+        return f"the Mesos stand-in cannot run the image {image!r}. Containers need real Mesos."
+    if container.volumes or container.network_infos or container.mesos.HasField("image"):
+        return "the Mesos stand-in has no images, mounts or networks. Containers need real Mesos."
+    return None
 
 
 def _pretended_seconds(command: CommandInfo) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hasched.local.mesos.model.messages import (
     AgentInfo,
+    ExecutorReport,
     FromMaster,
     OperationState,
     OperationTag,
@@ -49,6 +50,8 @@ class Agent:
     free: Resources = NOTHING
     tasks: dict[tuple[str, str], "Task"] = field(default_factory=dict)
     offers: dict[str, "Offer"] = field(default_factory=dict)
+    # The custom ones, by framework ID and executor ID. They hold resources apart from their tasks.
+    executors: dict[tuple[str, str], ExecutorReport] = field(default_factory=dict)
     # With the effect of operations that the agent has yet to hear of.
     reserved: Resources = NOTHING
     has_reserved: bool = False
@@ -66,7 +69,7 @@ class Agent:
 
     def recount(self) -> None:
         self.free = self.total
-        for holders in (self.tasks, self.offers):
+        for holders in (self.tasks, self.executors, self.offers):
             for holder in holders.values():
                 self.free -= holder.resources
 

@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.allocator import Allocator
-from hasched.local.mesos.model.messages import TERMINAL, FromAgent, FromMaster, Reason, State
+from hasched.local.mesos.model.messages import (
+    TERMINAL,
+    ExecutorReport,
+    FromAgent,
+    FromMaster,
+    Profile,
+    Reason,
+    State,
+)
 from hasched.local.mesos.model.operations import Operations
 from hasched.local.mesos.model.records import Agent, Framework, OrderedIds, Registry, Task
 from hasched.local.mesos.model.resources import NOTHING, Resources
@@ -48,6 +56,10 @@ class Roster:
                 self._register(message, reply)
             case messages.OperationEnded(agent_id, tag, finished) if agent_id in self.agents:
                 self.operations.ended(self.agents[agent_id], tag, finished=finished)
+            case messages.Note(agent_id) if agent_id in self.agents:
+                self._pass_on(message)
+            case messages.ExecutorExited(agent_id) if agent_id in self.agents:
+                self._executor_exited(message)
             case messages.ConnectionClosed(host) if host in self.on_host:
                 self._disconnect(self.on_host[host])
 
@@ -120,10 +132,33 @@ class Roster:
     def _release(self, task: Task) -> None:
         if resources := task.resources:
             task.resources = NOTHING
-            if task.agent.disputed:
-                self._allocator.recount(task.agent)
-            else:
-                self._allocator.give_back(task.agent, resources)
+            self._give_back(task.agent, resources)
+
+    def _give_back(self, agent: Agent, resources: Resources) -> None:
+        if agent.disputed:
+            self._allocator.recount(agent)
+        else:
+            self._allocator.give_back(agent, resources)
+
+    # Custom executors
+
+    def remove_executors(self, agent: Agent, doomed: Callable[[ExecutorReport], bool]) -> None:
+        for key in [key for key, executor in agent.executors.items() if doomed(executor)]:
+            self._give_back(agent, agent.executors.pop(key).resources)
+
+    def _executor_exited(self, exited: messages.ExecutorExited) -> None:
+        agent = self.agents[exited.agent_id]
+        if executor := agent.executors.pop((exited.framework_id, exited.executor_id), None):
+            self._give_back(agent, executor.resources)
+            failure = Event.Failure(executor_id=executor.info.executor_id, status=exited.status)
+            failure.agent_id.value = exited.agent_id
+            self.frameworks[exited.framework_id].send(Event(type=Event.FAILURE, failure=failure))
+
+    def _pass_on(self, note: messages.Note) -> None:
+        if framework := self.frameworks.get(note.framework_id):
+            message = Event.Message(data=note.data)
+            message.agent_id.value, message.executor_id.value = note.agent_id, note.executor_id
+            framework.send(Event(type=Event.MESSAGE, message=message))
 
     # Agents that arrive
 
@@ -138,9 +173,11 @@ class Roster:
             return
         else:
             agent = self._admit(message, reply)
-        for report in message.tasks:
-            if report.framework.id in self.removed_frameworks:
-                agent.send(messages.FrameworkRemoved(report.framework.id))
+        present = [task.framework.id for task in message.tasks]
+        present += [executor.framework.id for executor in message.executors]
+        for framework_id in dict.fromkeys(present):
+            if framework_id in self.removed_frameworks:
+                agent.send(messages.FrameworkRemoved(framework_id))
         agent.connected = True
         if agent_id in self._registry.draining:
             agent.send(messages.Drain())
@@ -151,6 +188,8 @@ class Roster:
         """The agent was never removed, so the master trusts its own list of tasks."""
         reported = {(report.framework.id, report.task_id) for report in message.tasks}
         missing = [task for key, task in agent.tasks.items() if key not in reported]
+        running = {_executor_key(executor) for executor in message.executors}
+        self.remove_executors(agent, lambda executor: _executor_key(executor) not in running)
         operations = self.operations.registered(agent, message.holdings)
         tasks = [(task.framework.profile, task.id) for task in missing]
         agent.send(messages.Registered(tasks, operations))
@@ -170,16 +209,24 @@ class Roster:
         for report in message.tasks:
             if report.framework.id not in self.removed_frameworks:
                 self._adopt(agent, report)
+        for executor in message.executors:
+            if executor.framework.id not in self.removed_frameworks:
+                self._learn_of(executor.framework)
+                agent.executors[_executor_key(executor)] = executor
+                agent.free -= executor.resources
         self._expected.pop(info.id, None)
         self._registry.unreachable_since.pop(info.id, None)
         self._registry.admitted[info.id] = None
         agent.send(messages.Registered([], self.operations.registered(agent, message.holdings)))
         return agent
 
+    def _learn_of(self, profile: Profile) -> Framework:
+        if profile.id not in self.frameworks:
+            self.frameworks[profile.id] = Framework(self._world, profile)
+        return self.frameworks[profile.id]
+
     def _adopt(self, agent: Agent, report: messages.TaskReport) -> None:
-        if report.framework.id not in self.frameworks:
-            self.frameworks[report.framework.id] = Framework(self._world, report.framework)
-        framework = self.frameworks[report.framework.id]
+        framework = self._learn_of(report.framework)
         resources = NOTHING if report.latest in TERMINAL else report.resources
         agent.free -= resources
         task = self.add_task(framework, agent, report.task_id, resources, report.latest)
@@ -225,6 +272,7 @@ class Roster:
             if not task.framework.profile.info.checkpoint:
                 task.framework.report(task.id, agent.info.id, mesos.TASK_LOST, reason, why)
                 self.remove_task(task)
+        self.remove_executors(agent, lambda executor: not executor.framework.info.checkpoint)
 
     def _remove(self, agent_id: str, state: State, reason: Reason, why: str) -> None:
         """Forget the agent with its tasks, and so with any kill that was meant for them."""
@@ -242,3 +290,7 @@ class Roster:
         failure = Event.Failure(agent_id=mesos.AgentID(value=agent_id))
         for framework in self.frameworks.values():
             framework.send(Event(type=Event.FAILURE, failure=failure))
+
+
+def _executor_key(executor: ExecutorReport) -> tuple[str, str]:
+    return executor.framework.id, executor.info.executor_id.value

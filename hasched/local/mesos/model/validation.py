@@ -10,7 +10,9 @@ from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.resources import MAX_SCALAR
 from hasched.proto.mesos_pb2 import (
     CommandInfo,
+    ContainerInfo,
     Environment,
+    ExecutorInfo,
     FrameworkInfo,
     HealthCheck,
     Offer,
@@ -27,7 +29,7 @@ _MAX_ID_BYTES = 255
 _ROLE = re.compile(r"(?!\.\.?$|-)[^\x00-\x20\x7f/]+")
 # Mesos holds a duration as nanoseconds in 64 bits.
 MAX_SECONDS = 2**63 / 1e9
-_UUID_BYTES = 16
+UUID_BYTES = 16
 
 _BODIES = {
     Call.SUBSCRIBE: "subscribe",
@@ -61,11 +63,11 @@ def call_problem(call: Call) -> str | None:
         return None if same else "'framework_id' differs from 'subscribe.framework_info.id'"
     if not call.HasField("framework_id"):
         return "'framework_id' is missing"
-    if call.type == Call.ACKNOWLEDGE and len(call.acknowledge.uuid) != _UUID_BYTES:
+    if call.type == Call.ACKNOWLEDGE and len(call.acknowledge.uuid) != UUID_BYTES:
         return "'acknowledge.uuid' is not a UUID"
     if call.type == Call.ACKNOWLEDGE_OPERATION_STATUS:
         receipt = call.acknowledge_operation_status
-        if len(receipt.uuid) != _UUID_BYTES or not receipt.HasField("agent_id"):
+        if len(receipt.uuid) != UUID_BYTES or not receipt.HasField("agent_id"):
             return "'acknowledge_operation_status' needs a UUID and an 'agent_id'"
     return _unsupported(call.accept) if call.type == Call.ACCEPT else None
 
@@ -109,15 +111,39 @@ def task_problem(task: TaskInfo, agent_id: str, role: str) -> str | None:
         return f"The task ID {task.task_id.value!r} is invalid"
     if task.agent_id.value != agent_id:
         return f"The task names agent {task.agent_id.value}, but the offer is of {agent_id}"
-    if not task.HasField("command"):
-        return "The task has no command"
+    if task.HasField("command") == task.HasField("executor"):
+        return "The task needs a command or an executor, and not both"
     if task.kill_policy.grace_period.nanoseconds < 0 or task.max_completion_time.nanoseconds < 0:
         return "The task has a negative grace period or completion time"
     if problem := _command_problem(task.command):
         return problem
+    if task.HasField("container") and (problem := _container_problem(task.container)):
+        return problem
     if task.HasField("health_check") and (problem := _health_check_problem(task.health_check)):
         return f"Task uses invalid health check: {problem}"
     return resources_problem(task.resources, role)
+
+
+def executor_problem(info: ExecutorInfo, framework_id: str, role: str) -> str | None:
+    if not _is_id(info.executor_id.value):
+        return f"The executor ID {info.executor_id.value!r} is invalid"
+    if info.framework_id.value != framework_id:
+        return "ExecutorInfo has an invalid FrameworkID"
+    if info.HasField("type") and info.type != ExecutorInfo.CUSTOM:
+        return "'ExecutorInfo.type' must be 'CUSTOM'"
+    if not info.HasField("command"):
+        return "'ExecutorInfo.command' must be set"
+    if info.shutdown_grace_period.nanoseconds < 0:
+        return "The executor has a negative grace period"
+    if info.HasField("container") and (problem := _container_problem(info.container)):
+        return problem
+    return _command_problem(info.command) or resources_problem(info.resources, role)
+
+
+def _container_problem(container: ContainerInfo) -> str | None:
+    if container.type == ContainerInfo.DOCKER and not container.HasField("docker"):
+        return "A container of type DOCKER needs 'docker'"
+    return None
 
 
 def resources_problem(resources: Iterable[Resource], role: str) -> str | None:

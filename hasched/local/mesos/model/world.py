@@ -27,6 +27,11 @@ class Timings:
     update_resend: float = 10
     update_resend_limit: float = 600
     kill_grace: float = 3
+    # How long a custom executor has to subscribe: at first, and after its agent's restart.
+    executor_registration: float = 60
+    executor_reregistration: float = 2
+    # From SHUTDOWN to SIGKILL.
+    executor_shutdown_grace: float = 5
     # How long a master bears an agent's silence.
     unreachable_after: float = 75
     # How long a new master waits for the agents of the last one.

@@ -3,15 +3,19 @@
 import base64
 import json
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 
-from hasched.proto.scheduler_pb2 import Call
+from hasched.local.mesos.server.http import Request, Response, only, text
 
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
+
+NOT_ACCEPTABLE = text(406, f"The Accept header must allow {JSON} or {PROTOBUF}")
+
+AnyCall = TypeVar("AnyCall", bound=Message)
 
 
 def choose(accept: str) -> str | None:
@@ -22,23 +26,31 @@ def choose(accept: str) -> str | None:
     return PROTOBUF if PROTOBUF in accepted else None
 
 
-def decode_call(body: bytes, form: str) -> Call:
-    """Raises ValueError. A field that the stand-in would not act on is refused, not ignored."""
+def read_call(request: Request, kind: type[AnyCall]) -> AnyCall | Response:
+    """The call, or its refusal. A field that the stand-in would not act on is not ignored."""
+    if request.method != "POST":
+        return only("POST")
+    form = request.headers.get("content-type")
+    if form is None:
+        return text(400, "The Content-Type header is missing")
+    if form not in (JSON, PROTOBUF):
+        return text(415, f"The Content-Type must be {JSON} or {PROTOBUF}")
     try:
-        return Call.FromString(body) if form == PROTOBUF else _call_from_json(body)
-    except (DecodeError, json_format.ParseError) as error:
-        raise ValueError(str(error).splitlines()[0]) from None
+        return kind.FromString(request.body) if form == PROTOBUF else _from_json(request.body, kind)
+    except (ValueError, DecodeError, json_format.ParseError) as error:
+        why = str(error).splitlines()[0]
+        return text(400, f"This is not a call that the stand-in supports: {why}")
 
 
-def _call_from_json(body: bytes) -> Call:
+def _from_json(body: bytes, kind: type[AnyCall]) -> AnyCall:
     """Most calls are acknowledgements, which the constructor reads 4 times as fast."""
     with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
         fields = json.loads(body)
         if fields.keys() == {"type", "framework_id", "acknowledge"}:
             receipt = fields["acknowledge"]
             receipt["uuid"] = base64.b64decode(receipt["uuid"], validate=True)
-            return Call(**fields)
-    return json_format.Parse(body, Call())
+            return kind(**fields)
+    return json_format.Parse(body, kind())
 
 
 def encode(message: Message, form: str) -> bytes:

@@ -8,38 +8,12 @@ from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.http import Connection, Request, Response, document, only, text
+from hasched.local.mesos.server.streams import Streams
 from hasched.local.ports import LOOPBACK
-from hasched.mesos import recordio
-from hasched.proto.scheduler_pb2 import Event
+from hasched.proto.scheduler_pb2 import Call
 
 _ACCEPTED = Response(202)
 _ROUTES = ("/api/v1/scheduler", "/frameworks", "/slaves", "/teardown")
-
-
-class Streams:
-    """The open subscriptions of all masters. Events gather until `flush`, to share a write."""
-
-    def __init__(self) -> None:
-        self._open: dict[str, tuple[Connection, str]] = {}
-        self._records: dict[str, list[bytes]] = {}
-
-    def add(self, stream_id: str, connection: Connection, form: str) -> None:
-        self._open[stream_id] = (connection, form)
-
-    def send(self, stream_id: str, event: Event) -> None:
-        if stream := self._open.get(stream_id):
-            record = recordio.encode(formats.encode(event, stream[1]))
-            self._records.setdefault(stream_id, []).append(record)
-
-    def end(self, stream_id: str) -> None:
-        self.flush()
-        if stream := self._open.pop(stream_id, None):
-            stream[0].end_stream()
-
-    def flush(self) -> None:
-        for stream_id, records in self._records.items():
-            self._open[stream_id][0].write_chunk(b"".join(records))
-        self._records.clear()
 
 
 class MasterRoutes:
@@ -69,23 +43,15 @@ class MasterRoutes:
                 return self._call(master, request, connection)
 
     def _call(self, master: Master, request: Request, connection: Connection) -> Response:
-        if request.method != "POST":
-            return only("POST")
-        form = request.headers.get("content-type")
-        if form is None:
-            return text(400, "The Content-Type header is missing")
-        if form not in (formats.JSON, formats.PROTOBUF):
-            return text(415, f"The Content-Type must be {formats.JSON} or {formats.PROTOBUF}")
-        try:
-            call = formats.decode_call(request.body, form)
-        except ValueError as error:
-            return text(400, f"This is not a call that the stand-in supports: {error}")
+        call = formats.read_call(request, Call)
+        if isinstance(call, Response):
+            return call
         if call.type != call.SUBSCRIBE:
             answer = master.call(call, request.headers.get("mesos-stream-id"))
             return _ACCEPTED if answer.status == 202 else text(answer.status, answer.text)
         form = formats.choose(request.headers.get("accept", "*/*"))
         if form is None:
-            return text(406, f"The Accept header must allow {formats.JSON} or {formats.PROTOBUF}")
+            return formats.NOT_ACCEPTABLE
         answer = master.call(call, request.headers.get("mesos-stream-id"))
         if answer.stream_id is None:
             return text(answer.status, answer.text)

@@ -1,19 +1,21 @@
-"""Tasks as real processes, each in a sandbox and a session of its own."""
+"""Tasks and executors as real processes, each in a sandbox and a session of its own."""
 
 import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 import psutil
 
-from hasched.local.mesos.model import Datacenter, Probe, StartProcess
-from hasched.local.mesos.server import probes
+from hasched.local.mesos.model import Datacenter, Fetch, Probe, StartExecutor, StartProcess
+from hasched.local.mesos.server import fetcher, probes
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.sandbox import Sandbox, variables_of
 from hasched.local.processes import Lifeline, descendants, kill_trees, signal_group
+from hasched.proto.mesos_pb2 import CommandInfo, ExecutorInfo, TaskInfo
 
 # In Mesos, the child that fails to run a command aborts.
 _COULD_NOT_START = -signal.SIGABRT
@@ -23,7 +25,7 @@ class Runner:
     def __init__(self, model: Callable[[], Datacenter]) -> None:
         self._model = model
         self._sandboxes: dict[int, Sandbox] = {}
-        # By process: the probe that is under way.
+        # By process: the fetch or probe that is under way.
         self._errands: dict[int, asyncio.Task[None]] = {}
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         # For tasks that were signalled: their processes outside the task's own group.
@@ -32,23 +34,78 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
-    def start(self, order: StartProcess, disk: AgentDisk) -> None:
-        sandbox = None
+    def fetch(self, order: Fetch, disk: AgentDisk) -> None:
+        async def fill() -> None:
+            try:
+                sandbox = self._sandbox(order.process, disk, order.framework_id, order.executor_id)
+                problem = await self._run_fetcher(order, sandbox)
+            except OSError as error:
+                problem = f"Cannot fill the sandbox: {error}"
+            if problem:
+                self._sandboxes.pop(order.process, None)
+            del self._errands[order.process]
+            self._model().fetched(order.process, problem)
+
+        self._begin_errand(order.process, fill())
+
+    async def _run_fetcher(self, order: Fetch, sandbox: Sandbox) -> str | None:
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", fetcher.__name__, sandbox.path),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._lifeline.watch(child.pid)
         try:
-            task_id, command = order.task.task_id.value, order.task.command
-            ids = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
-            path = disk.new_sandbox(order.framework_id, task_id)
-            sandbox = Sandbox(path, ids | variables_of(command))
-            sandbox.link_volumes(order.task.resources, disk)
-            child = self._running[order.process] = sandbox.spawn(command)
-            self._sandboxes[order.process] = sandbox
+            said, _ = await child.communicate(CommandInfo(uris=order.uris).SerializeToString())
+        finally:
+            if child.returncode is None:
+                signal_group(child.pid, signal.SIGKILL)
+            self._lifeline.forget(child.pid)
+        if child.returncode == 0:
+            return None
+        problem = said.decode(errors="replace").strip() or "The fetcher failed"
+        sandbox.complain(problem)
+        return problem
+
+    def start_task(self, order: StartProcess, disk: AgentDisk) -> None:
+        task_id = order.task.task_id.value
+        environment = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
+        self._start(order.process, disk, order.task, environment)
+
+    def start_executor(self, order: StartExecutor, disk: AgentDisk) -> None:
+        self._start(order.process, disk, order.executor, order.environment)
+
+    def _start(
+        self, process: int, disk: AgentDisk, what: TaskInfo | ExecutorInfo, given: dict[str, str]
+    ) -> None:
+        try:
+            ids = given["MESOS_FRAMEWORK_ID"], given["MESOS_EXECUTOR_ID"]
+            sandbox = self._sandbox(process, disk, *ids)
+            sandbox.environment = given | variables_of(what.command)
+            sandbox.link_volumes(what.resources)
+            child = self._running[process] = sandbox.spawn(what.command)
         except (OSError, ValueError) as error:
-            if sandbox is not None:
-                with suppress(OSError):
-                    sandbox.complain(f"Cannot start the command: {error}")
-            self._loop.call_soon(self._on_exit, order.process, _COULD_NOT_START)
+            with suppress(KeyError, OSError):
+                self._sandboxes.pop(process).complain(f"Cannot start the command: {error}")
+            self._loop.call_soon(self._on_exit, process, _COULD_NOT_START)
         else:
             self._lifeline.watch(child.pid)
+
+    def _sandbox(self, process: int, disk: AgentDisk, framework_id: str, name: str) -> Sandbox:
+        if process not in self._sandboxes:
+            self._sandboxes[process] = Sandbox(disk, disk.new_sandbox(framework_id, name))
+        return self._sandboxes[process]
+
+    def link_volumes(self, process: int, task: TaskInfo) -> None:
+        """For a task that is about to reach this executor."""
+        if sandbox := self._sandboxes.get(process):
+            try:
+                sandbox.link_volumes(task.resources)
+            except (OSError, ValueError) as error:
+                with suppress(OSError):
+                    sandbox.complain(f"Cannot link a volume: {error}")
+                self.signal(process, signal.SIGKILL)
 
     def probe(self, order: Probe) -> None:
         async def try_once(sandbox: Sandbox) -> None:
@@ -56,12 +113,13 @@ class Runner:
             self._model().probe_finished(order.probe, passed)
 
         if sandbox := self._sandboxes.get(order.process):
-            self._cancel_errand(order.process)
-            self._errands[order.process] = asyncio.create_task(try_once(sandbox))
+            self._begin_errand(order.process, try_once(sandbox))
 
     def signal(self, process: int, number: int) -> None:
         child = self._running.get(process)
         if child is None:
+            self._cancel_errand(process)
+            self._sandboxes.pop(process, None)
             return
         members = descendants(child.pid)
         signal_group(child.pid, number)
@@ -76,10 +134,16 @@ class Runner:
         self._loop.remove_signal_handler(signal.SIGCHLD)
         kill_trees([psutil.Process(child.pid) for child in self._running.values()])
         errands = list(self._errands.values())
+        for errand in errands:
+            errand.cancel()
         for process in list(self._running):
             self._clean_up(process).wait()
         await asyncio.gather(*errands, return_exceptions=True)
         self._lifeline.close()
+
+    def _begin_errand(self, process: int, work: Coroutine[None, None, None]) -> None:
+        self._cancel_errand(process)
+        self._errands[process] = asyncio.create_task(work)
 
     def _cancel_errand(self, process: int) -> None:
         if errand := self._errands.pop(process, None):

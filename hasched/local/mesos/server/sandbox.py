@@ -12,6 +12,7 @@ from hasched.proto.mesos_pb2 import CommandInfo, Environment, Resource
 
 @dataclass
 class Sandbox:
+    disk: AgentDisk
     path: Path
     environment: dict[str, str] = field(default_factory=dict)
 
@@ -23,7 +24,11 @@ class Sandbox:
             program, argv = "/bin/sh", ["sh", "-c", command.value]
         else:
             program, argv = command.value, list(command.arguments) or [command.value]
-        base = {"PATH": os.environ.get("PATH", os.defpath), "MESOS_SANDBOX": str(self.path)}
+        base = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "MESOS_SANDBOX": str(self.path),
+            "MESOS_DIRECTORY": str(self.path),
+        }
         with (self.path / "stdout").open("ab") as out, (self.path / "stderr").open("ab") as err:
             return subprocess.Popen(
                 argv,
@@ -36,7 +41,7 @@ class Sandbox:
                 start_new_session=True,
             )
 
-    def link_volumes(self, resources: Iterable[Resource], disk: AgentDisk) -> None:
+    def link_volumes(self, resources: Iterable[Resource]) -> None:
         for volume in resources:
             if not volume.disk.HasField("persistence"):
                 continue
@@ -47,7 +52,7 @@ class Sandbox:
                 continue
             if (link := self.path / name).is_symlink():
                 link.unlink()
-            link.symlink_to(disk.volume_path(volume))
+            link.symlink_to(self.disk.volume_path(volume))
 
     def complain(self, line: str) -> None:
         with (self.path / "stderr").open("a", errors="replace") as stderr:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from hasched.errors import InvalidInput
@@ -17,10 +16,12 @@ from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
 from hasched.local.mesos.server import control_routes
 from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.local.mesos.server.agent_routes import AgentRoutes
 from hasched.local.mesos.server.http import Connection, Listener, Request, Response, text
-from hasched.local.mesos.server.master_routes import MasterRoutes, Streams
+from hasched.local.mesos.server.master_routes import MasterRoutes
 from hasched.local.mesos.server.publisher import Publisher
 from hasched.local.mesos.server.runner import Runner
+from hasched.local.mesos.server.streams import Streams
 from hasched.local.mesos.server.tally import Teller
 from hasched.local.ports import PortLease, lease_remembered_port
 from hasched.store.kazoo_client import KazooZooKeeper
@@ -49,6 +50,7 @@ class StandIn:
         self._epoch = time.time() - self._loop.time()
         self._cleanup = AsyncExitStack()
         self._disks: list[AgentDisk] = []
+        self._agents: list[Listener] = []
         self._streams = Streams()
         # It remembers every task, which only a measurement is worth.
         self._teller = Teller() if settings.pretend else None
@@ -92,6 +94,8 @@ class StandIn:
             Listener(seat.port, MasterRoutes(seat, self._touch, self._streams).handle)
             for seat in self._model.masters
         ]
+        for listener in self._agents:
+            await self._listen(listener)
         for listener in self._masters:
             self._cleanup.callback(listener.close)
         if settings.zookeeper:
@@ -108,7 +112,8 @@ class StandIn:
             disk = AgentDisk(self._settings.directory / f"agent-{index}")
             self._disks.append(disk)
             port = self._lease(f"agent-{index}")
-            await self._listen(Listener(port, partial(self._serve_agent, index)))
+            routes = AgentRoutes(index, disk, self._touch, self._streams)
+            self._agents.append(Listener(port, routes.handle))
             agent_id = disk.load_id()
             tasks = disk.load_tasks() if agent_id else []
             hostname, attributes = agent_hostname(index), self._settings.attributes[index]
@@ -172,13 +177,6 @@ class StandIn:
         self._save_agent_ids()
         return response
 
-    def _serve_agent(self, index: int, request: Request, _: Connection) -> Response:
-        if self._model.hosts[index].life is not Life.RUNNING:
-            return text(503, "The agent is frozen or down")
-        if request.path != "/files/read":
-            return text(404, "The stand-in's agents serve only /files/read")
-        return self._disks[index].read(request)
-
     # Outputs
 
     async def _step(self) -> None:
@@ -202,10 +200,17 @@ class StandIn:
         match output:
             case model.StreamEvent(stream_id, event):
                 self._streams.send(stream_id, event)
-            case model.StreamEnded(stream_id):
+            case model.ExecutorEvent(process, stream_id, event):
+                self._runner.link_volumes(process, event.launch.task)
+                self._streams.send(stream_id, event)
+            case model.StreamEnded(stream_id) | model.ExecutorStreamEnded(_, stream_id):
                 self._streams.end(stream_id)
             case model.StartProcess():
-                self._runner.start(output, self._disks[output.host])
+                self._runner.start_task(output, self._disks[output.host])
+            case model.StartExecutor():
+                self._runner.start_executor(output, self._disks[output.host])
+            case model.Fetch():
+                self._runner.fetch(output, self._disks[output.host])
             case model.SignalProcess(process, signal):
                 self._runner.signal(process, signal)
             case model.Probe():

@@ -1,0 +1,75 @@
+"""A master's checks on a launch, and what it takes from the offer."""
+
+from hasched.local.mesos.model import validation
+from hasched.local.mesos.model.messages import ExecutorReport, Launch
+from hasched.local.mesos.model.records import Offer
+from hasched.local.mesos.model.resources import Resources
+from hasched.proto.mesos_pb2 import ExecutorInfo, TaskInfo
+
+_RULE = "-" * 60
+
+
+class InvalidTask(Exception):
+    """Its text goes to the scheduler, with TASK_ERROR."""
+
+
+def plan(task: TaskInfo, offer: Offer, available: Resources) -> tuple[Launch, Resources]:
+    """The order for the agent, and all that it uses.
+
+    Only a live task's ID is refused: an old one simply runs again.
+    """
+    framework, agent = offer.framework, offer.agent
+    if problem := validation.task_problem(task, agent.info.id, offer.role):
+        raise InvalidTask(problem)
+    if task.task_id.value in framework.tasks:
+        raise InvalidTask(f"Task has duplicate ID: {task.task_id.value}")
+    resources = Resources.from_proto(task.resources)
+    if not resources:
+        raise InvalidTask("The task uses no resources")
+    if agent.has_reserved:
+        resources = resources.as_known_in(agent.reserved)
+    own_copy = TaskInfo()  # Or the task would keep the whole call in memory.
+    own_copy.CopyFrom(task)
+    executor = _new_executor(own_copy.executor, offer) if task.HasField("executor") else None
+    needed = resources + executor.resources if executor else resources
+    if executor and executor.resources not in needed - resources:
+        raise InvalidTask("There are overlapping resources in the task and its executor")
+    if needed not in available:
+        who = "The task, with its executor," if executor else "The task"
+        raise InvalidTask(f"{who} needs {needed}, but only {available} is on offer")
+    reserved = needed.reserved() if agent.has_reserved else None
+    return Launch(framework.profile, own_copy, resources, reserved, executor), needed
+
+
+def _new_executor(info: ExecutorInfo, offer: Offer) -> ExecutorReport | None:
+    """None if it runs already. Fills in what Mesos fills in."""
+    framework, agent = offer.framework, offer.agent
+    if not info.HasField("framework_id"):
+        info.framework_id.value = framework.id
+    if problem := validation.executor_problem(info, framework.id, offer.role):
+        raise InvalidTask(problem)
+    for resource in info.resources:
+        resource.allocation_info.role = offer.role
+    resources = Resources.from_proto(info.resources).as_known_in(agent.reserved)
+    existing = agent.executors.get((framework.id, info.executor_id.value))
+    if existing is None:
+        return ExecutorReport(framework.profile, info, resources)
+    if existing.resources != resources or _essence(existing.info) != _essence(info):
+        raise InvalidTask(
+            "ExecutorInfo is not compatible with existing ExecutorInfo with same ExecutorID.\n"
+            f"{_RULE}\nExisting ExecutorInfo:\n{existing.info}\n"
+            f"{_RULE}\nExecutorInfo:\n{info}\n{_RULE}\n"
+        )
+    return None
+
+
+def _essence(info: ExecutorInfo) -> tuple[object, ...]:
+    """What Mesos compares. It leaves out labels, the grace period, and the values of secrets."""
+    command = info.command
+    return (
+        (info.HasField("type"), info.type, info.name, info.data, info.container),
+        {resource.allocation_info.role for resource in info.resources},
+        (command.value, command.shell, command.user, list(command.arguments)),
+        sorted((uri.value, uri.executable, uri.extract, uri.output_file) for uri in command.uris),
+        sorted((variable.name, variable.value) for variable in command.environment.variables),
+    )
