@@ -8,13 +8,19 @@ _TIMEOUT_SECONDS = 5
 
 
 def ask(
-    method: str, url: str, form: dict[str, str] | None = None, timeout: float = _TIMEOUT_SECONDS
+    method: str,
+    url: str,
+    form: dict[str, str] | None = None,
+    timeout: float = _TIMEOUT_SECONDS,
+    document: object = None,
 ) -> requests.Response | None:
     """The answer, or None if none comes. Follows no redirect and uses no proxy."""
     with requests.Session() as session:
         session.trust_env = False
         try:
-            return session.request(method, url, data=form, timeout=timeout, allow_redirects=False)
+            return session.request(
+                method, url, data=form, json=document, timeout=timeout, allow_redirects=False
+            )
         except requests.RequestException:
             return None
 

@@ -23,6 +23,7 @@ class Scenario:
         self.outputs = []
         self.offers = {}
         self.statuses = []
+        self.inverse_offers = []
         self._seen = []
         self.wait(1)
 
@@ -121,6 +122,11 @@ class Scenario:
                 self._seen.append(calls.operation_gist(status))
                 if status.HasField("uuid") and self.acknowledges:
                     self.mesos.submit(self.master, calls.acknowledge_operation(status), self.stream)
+            case Event.INVERSE_OFFERS:
+                self.inverse_offers += event.inverse_offers.inverse_offers
+                self._seen.append("INVERSE_OFFERS")
+            case Event.RESCIND_INVERSE_OFFER:
+                self._seen.append("RESCIND_INVERSE_OFFER")
             case Event.RESCIND:
                 self.offers.pop(event.rescind.offer_id.value, None)
                 self._seen.append("RESCIND")

@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from hasched.errors import HaschedError
+from hasched.local.loopback import ask
 from hasched.local.mesos_cluster import StandInMesos
 from hasched.local.processes import is_running, wait_for
 from hasched.mesos import recordio
@@ -116,6 +117,26 @@ def test_bad_requests_are_refused(scheduler, headers, body, status, complaint):
     headers = {"Content-Type": "application/json", **headers}
     response = scheduler.http.post(scheduler.url, body, headers=headers, timeout=30)
     assert response.status_code == status
+    assert complaint in response.text
+
+
+WINDOW = {"machine_ids": [{"hostname": "h"}], "unavailability": {"start": {"nanoseconds": 1}}}
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "complaint"),
+    [
+        ("maintenance/schedule", {"windows": [WINDOW, WINDOW]}, "more than once"),
+        ("maintenance/schedule", {"windows": [WINDOW | {"machine_ids": []}]}, "machine_ids"),
+        ("maintenance/schedule", {"windows": [WINDOW | {"unavailability": {}}]}, "'start'"),
+        ("api/v1", {"type": "DRAIN_AGENT"}, "'drain_agent' is missing"),
+        ("api/v1", {"type": "DRAIN_AGENT", "drain_agent": {"agent_id": {"value": "x"}}}, "Unknown"),
+        ("api/v1", {"type": "GET_STATE"}, "DRAIN_AGENT"),
+    ],
+)
+def test_an_operators_bad_requests_are_refused(mesos, route, body, complaint):
+    response = ask("POST", f"{mesos.url}/{route}", document=body)
+    assert response.status_code == 400
     assert complaint in response.text
 
 

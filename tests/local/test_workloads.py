@@ -4,12 +4,14 @@ import base64
 import shutil
 import sys
 import threading
+import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
+from hasched.errors import HaschedError
 from hasched.local.mesos import agent_hostname
 from hasched.local.mesos_cluster import local_mesos
 from hasched.local.ports import lease_free_port
@@ -141,3 +143,31 @@ def test_a_task_whose_file_is_missing_fails(scheduler, tmp_path):
     scheduler.launch("t", "", command={"value": "true", "uris": uris})
     assert calls.gist(scheduler.until("FAILED")) == "FAILED agent CONTAINER_LAUNCH_FAILED"
     assert "/absent" in scheduler.read("t", "stderr", offset=0).json()["data"]
+
+
+def test_an_operator_schedules_drains_reactivates_and_gives_up_an_agent(mesos, scheduler):
+    [agent] = mesos.agent_ids()
+    scheduler.launch("t", "sleep 600")
+    scheduler.until("RUNNING")
+    scheduler.send(calls.call("SUPPRESS"))
+    mesos.schedule_maintenance(agent, start=time.time() + 3600, duration=60)
+    [asked] = scheduler.next(Event.INVERSE_OFFERS).inverse_offers.inverse_offers
+    assert (asked.agent_id.value, asked.unavailability.duration.nanoseconds) == (agent, 60 * 10**9)
+    answer = {"inverse_offer_ids": [{"value": asked.id.value}], "filters": {"refuse_seconds": 0.1}}
+    scheduler.send(calls.call("ACCEPT_INVERSE_OFFERS", **answer))
+    [again] = scheduler.next(Event.INVERSE_OFFERS).inverse_offers.inverse_offers
+    with pytest.raises(HaschedError, match="maintenance schedule"):
+        mesos.drain_agent(agent)
+    mesos.clear_maintenance()
+    rescinded = scheduler.next(Event.RESCIND_INVERSE_OFFER).rescind_inverse_offer
+    assert rescinded.inverse_offer_id == again.id != asked.id
+    mesos.drain_agent(agent, max_grace_seconds=1)
+    assert calls.gist(scheduler.until("KILLED")) == "KILLED executor AGENT_DRAINING"
+    mesos.reactivate_agent(agent)
+    with pytest.raises(HaschedError, match="not deactivated"):
+        mesos.reactivate_agent(agent)
+    assert Subscriber(mesos.leading_master()).next(Event.OFFERS).offers.offers
+    mesos.mark_agent_gone(agent)
+    scheduler = Subscriber(mesos.leading_master())
+    scheduler.send(calls.call("RECONCILE", tasks=[calls.about("t", agent)]))
+    assert calls.gist(scheduler.until("GONE_BY_OPERATOR")).endswith("master RECONCILIATION")

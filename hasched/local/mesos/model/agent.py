@@ -32,6 +32,7 @@ class Task:
     uuids: set[bytes] | None = None
     # Known only from an update that came out of the blue.
     is_stray: bool = False
+    grace_seconds: float | None = None
     latest: State = mesos.TASK_STAGING
     healthy: bool | None = None
     unacknowledged: list[TaskStatus] = field(default_factory=list)
@@ -60,7 +61,7 @@ class Agent:
         self.registered = False
         self.recovering = False
         self.executors: dict[tuple[str, str], CustomExecutor] = {}
-        self._draining = False
+        self._drain: messages.Drain | None = None
         self._tasks: dict[tuple[str, str], Task] = {}
 
     def register(self) -> None:
@@ -113,9 +114,7 @@ class Agent:
             case messages.FrameworkRemoved(framework_id):
                 self._remove_framework(framework_id)
             case messages.Drain():
-                self._draining = True
-                for task in self._tasks.values():
-                    self._kill(task)
+                self._begin_draining(message)
 
     # What befalls the process or its host
 
@@ -161,7 +160,7 @@ class Agent:
         """Reservations and volumes belong to the machine, and pass to the new ID."""
         self.info = replace(self.info, id=agent_id)
         self.ledger.keep(self.ledger.holdings.reserved, ())
-        self._draining = False
+        self._drain = None
 
     def recover(self, saved: SavedTask) -> None:
         """Take up a task from before the host's reboot."""
@@ -182,11 +181,18 @@ class Agent:
         if launch.task.agent_id.value != self.info.id:
             return  # It was meant for the agent that had this address before.
         task = Task(launch.framework, launch.task.task_id.value, launch.resources)
+        if launch.task.HasField("kill_policy"):
+            task.grace_seconds = messages.grace_seconds(launch.task.kill_policy)
         if (launch.framework.id, task.id) in self._tasks:
             return  # The master lost track of it, and will now hear of it from its updates.
+        if self._drain and not self._tasks and not self.executors:
+            self._drain = None  # Even an idle executor keeps it draining, reactivated or not.
         self._add(task)
         self._checkpoint(task, None, keep=True)
-        if launch.reserved and launch.reserved not in self.ledger.holdings.reserved:
+        if self._drain:
+            why = "Task was received while agent was already draining"
+            self._drop(task, launch, TaskStatus.REASON_AGENT_DRAINING, why)
+        elif launch.reserved and launch.reserved not in self.ledger.holdings.reserved:
             why = "The agent has no such reservation"
             self._drop(task, launch, TaskStatus.REASON_RESOURCES_UNKNOWN, why)
         elif launch.task.HasField("executor"):
@@ -240,6 +246,14 @@ class Agent:
             task.executor.destroy()
             reason = TaskStatus.REASON_TASK_KILLED_DURING_LAUNCH
             self.report(task, mesos.TASK_KILLED, reason, "Killed during launch", by_agent=True)
+
+    def _begin_draining(self, order: messages.Drain) -> None:
+        self._drain, limit = order, order.max_grace_seconds
+        for task in self._tasks.values():
+            patient = limit is not None and (
+                task.grace_seconds is None or limit < task.grace_seconds
+            )
+            self._kill(task, limit if patient else None)
 
     def _remove_framework(self, framework_id: str) -> None:
         for task in self._tasks_of(framework_id):
@@ -302,7 +316,7 @@ class Agent:
         *,
         by_agent: bool = False,
     ) -> None:
-        if not self._holds(task):
+        if not self._holds(task) or task.latest in TERMINAL:
             return
         status = TaskStatus(
             state=task.framework.understood(state),
@@ -331,8 +345,10 @@ class Agent:
         return not task.is_stray
 
     def _enqueue(self, task: Task, status: TaskStatus) -> None:
-        if self._draining and status.state in (mesos.TASK_KILLING, mesos.TASK_KILLED):
+        if self._drain and status.state in (mesos.TASK_KILLING, mesos.TASK_KILLED):
             status.reason = TaskStatus.REASON_AGENT_DRAINING
+            if self._drain.mark_gone and messages.Capability.PARTITION_AWARE in task.framework.can:
+                status.state = mesos.TASK_GONE_BY_OPERATOR
         task.latest = status.state
         task.healthy = status.healthy if status.HasField("healthy") else None
         if status.state in TERMINAL:

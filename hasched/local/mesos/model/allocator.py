@@ -5,12 +5,11 @@ Mesos's fair shares.
 """
 
 import heapq
-import math
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from hasched.local.mesos.model.attributes import parse_attributes
-from hasched.local.mesos.model.messages import Capability
+from hasched.local.mesos.model.messages import AGENT_IP, Capability
 from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
 from hasched.local.mesos.model.reserved import Kind, to_older_form
 from hasched.local.mesos.model.resources import NOTHING, Resources, Spans
@@ -97,6 +96,10 @@ class Allocator:
                 Event(type=Event.RESCIND, rescind=Event.Rescind(offer_id=offer_id))
             )
 
+    def offer_afresh(self, agent: Agent) -> None:
+        self.rescind_offers(agent)
+        self._allocate_soon()
+
     def is_active(self, agent: Agent) -> bool:
         return agent.info.id in self._active
 
@@ -104,6 +107,7 @@ class Allocator:
         for role in roles:
             self._bidders[framework.id, role] = _Bidder(framework, role)
         if roles:
+            framework.inverse_filters.clear()
             self._changed |= self._with_free
             self._allocate_soon()
 
@@ -114,6 +118,8 @@ class Allocator:
     def dismiss(self, framework: Framework) -> None:
         """Its stream has ended, and with it its offers and filters."""
         self.suppress(framework, framework.profile.roles)
+        framework.inverse_offers.clear()
+        framework.inverse_filters.clear()
         for offer in list(framework.offers.values()):
             self.withdraw(offer)
 
@@ -138,11 +144,9 @@ class Allocator:
         """Give back what is left of a taken offer, and keep that much from its role for a while."""
         self.give_back(offer.agent, resources)
         bidder = self._bidders.get((offer.framework.id, offer.role))
-        if seconds < 0 or math.isnan(seconds):
-            seconds = _DEFAULT_REFUSE_SECONDS
         if bidder and resources and seconds:
             at_least = self._world.timings.allocation_interval
-            until = self._world.now + min(max(seconds, at_least), _MAX_REFUSE_SECONDS)
+            until = self._world.now + max(refusal_seconds(seconds), at_least)
             bidder.filters.setdefault(offer.agent.info.id, []).append((resources, until))
             heapq.heappush(bidder.expiries, (until, offer.agent.info.id))
 
@@ -196,6 +200,10 @@ class Allocator:
         offer.resources = own
 
 
+def refusal_seconds(asked: float) -> float:
+    return min(asked, _MAX_REFUSE_SECONDS) if asked >= 0 else _DEFAULT_REFUSE_SECONDS
+
+
 def _worth_offering(free: Resources) -> bool:
     return (
         free.scalars.get("cpus", 0) >= _MIN_CPUS
@@ -214,11 +222,13 @@ def _describe(offer: Offer, message: mesos.Offer) -> None:
         + _contents(*amounts, offer.role, older_form)
     )
     message.id.value = offer.id
-    if offer.agent.executors:
+    if offer.agent.executors or offer.agent.unavailability is not None:
         _annotate(offer, message)
 
 
 def _annotate(offer: Offer, message: mesos.Offer) -> None:
+    if offer.agent.unavailability is not None:
+        message.unavailability.CopyFrom(offer.agent.unavailability)
     for framework_id, executor_id in offer.agent.executors:
         if framework_id == offer.framework.id:
             message.executor_ids.add(value=executor_id)
@@ -232,7 +242,7 @@ def _origin(framework_id: str, agent_id: str, hostname: str, port: int, attribut
     part.url.scheme = "http"
     part.url.path = "/slave(1)"
     address = part.url.address
-    address.hostname, address.ip, address.port = hostname, "127.0.0.1", port
+    address.hostname, address.ip, address.port = hostname, AGENT_IP, port
     return part.SerializePartialToString()
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.attributes import parse_attributes
-from hasched.local.mesos.model.messages import ExecutorReport, Reason, State
+from hasched.local.mesos.model.messages import AGENT_IP, ExecutorReport, Reason, State
 from hasched.local.mesos.model.outputs import ExecutorEvent, ExecutorStreamEnded, StartExecutor
 from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.world import World
@@ -89,8 +89,8 @@ class CustomExecutor:
             "MESOS_FRAMEWORK_ID": self.framework.id,
             "MESOS_EXECUTOR_ID": self.id,
             "MESOS_SLAVE_ID": agent.id,
-            "MESOS_SLAVE_PID": f"slave(1)@127.0.0.1:{agent.port}",
-            "MESOS_AGENT_ENDPOINT": f"127.0.0.1:{agent.port}",
+            "MESOS_SLAVE_PID": f"slave(1)@{AGENT_IP}:{agent.port}",
+            "MESOS_AGENT_ENDPOINT": f"{AGENT_IP}:{agent.port}",
             "MESOS_CHECKPOINT": str(int(checkpoint)),
             "MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD": f"{self._shutdown_grace():g}secs",
         }

@@ -1,6 +1,6 @@
 """Masters, hosts, links and timers, wired together: the one object that a driver holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hasched.local.mesos.model.host import AgentSpec, Host
 from hasched.local.mesos.model.inventory import ReservedAmount
@@ -11,6 +11,7 @@ from hasched.local.mesos.model.quorum import Quorum, Seat
 from hasched.local.mesos.model.records import Registry
 from hasched.local.mesos.model.world import Life, Timings, World
 from hasched.proto import executor_pb2
+from hasched.proto.mesos_pb2 import Unavailability
 from hasched.proto.scheduler_pb2 import Call
 
 
@@ -108,6 +109,13 @@ class Datacenter:
         if master is None or master.process.life is not Life.RUNNING:
             return False
         return master.teardown(framework_id)
+
+    def schedule_maintenance(self, windows: Mapping[int, Unavailability]) -> bool:
+        """Replace the schedule with these windows, by host. False if no master serves."""
+        if master := self._quorum.serving:
+            schedule = {self.hosts[host].machine: window for host, window in windows.items()}
+            master.process.run(master.maintenance.set_schedule, schedule)
+        return master is not None
 
     def withhold_offers(self) -> bool:
         """Rescind all offers, and make none until the next SUBSCRIBE. False if no master serves."""

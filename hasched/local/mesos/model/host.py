@@ -14,6 +14,7 @@ from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.outputs import Answer, Answered, SavedTask
 from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum
+from hasched.local.mesos.model.records import machine_of
 from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Life, Link, World
 from hasched.proto import executor_pb2
@@ -67,6 +68,10 @@ class Host:
     @property
     def agent_id(self) -> str:
         return self._agent.info.id
+
+    @property
+    def machine(self) -> tuple[str, str]:
+        return machine_of(self._agent.info)
 
     @property
     def life(self) -> Life:
@@ -171,9 +176,16 @@ class Host:
 
     # The operator's actions, which need a running master
 
-    def drain(self) -> None:
+    def drain(self, max_grace_seconds: float | None = None, *, mark_gone: bool = False) -> None:
+        """It has no effect on a host in the maintenance schedule."""
         if master := self._quorum.serving:
-            master.process.run(master.roster.drain, self.agent_id)
+            order = messages.Drain(max_grace_seconds, mark_gone)
+            master.process.run(master.roster.drain, self.agent_id, order)
+
+    def reactivate(self) -> None:
+        """It has no effect until every task of the drained agent has been seen to end."""
+        if master := self._quorum.serving:
+            master.process.run(master.roster.reactivate, self.agent_id)
 
     def mark_gone(self) -> None:
         if master := self._quorum.serving:

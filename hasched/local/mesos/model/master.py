@@ -2,6 +2,7 @@
 
 from hasched.local.mesos.model import launching, messages, operations, validation
 from hasched.local.mesos.model.allocator import Allocator
+from hasched.local.mesos.model.maintenance import Maintenance
 from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
 from hasched.local.mesos.model.records import Framework, Offer, Registry, error_event
@@ -26,6 +27,7 @@ class Master:
         self.info = info
         self.allocator = Allocator(world, process, info.id)
         self.roster = Roster(world, process, self.allocator, registry)
+        self.maintenance = Maintenance(world, process, self.allocator, self.roster, registry)
 
     def call(self, call: Call, stream_id: str | None) -> Answer:
         if problem := validation.call_problem(call):
@@ -70,9 +72,13 @@ class Master:
                     self.roster.reconcile(framework, task_id, agent_id)
                     self._world.observer.reconciled(task_id)
             case Call.ACKNOWLEDGE_OPERATION_STATUS:
-                self.roster.operations.acknowledge(framework, call.acknowledge_operation_status)
+                self._acknowledge_operation(framework, call.acknowledge_operation_status)
             case Call.RECONCILE_OPERATIONS:
                 self._reconcile_operations(framework, call.reconcile_operations)
+            case Call.ACCEPT_INVERSE_OFFERS:
+                self.maintenance.answered(framework, call.accept_inverse_offers)
+            case Call.DECLINE_INVERSE_OFFERS:
+                self.maintenance.answered(framework, call.decline_inverse_offers)
             case Call.TEARDOWN:
                 self.teardown(framework.id)
 
@@ -198,6 +204,13 @@ class Master:
             left -= converted
         self.allocator.refuse(offer, left, accept.filters.refuse_seconds)
 
+    def _acknowledge_operation(
+        self, framework: Framework, receipt: Call.AcknowledgeOperationStatus
+    ) -> None:
+        if agent := self.roster.agents.get(receipt.agent_id.value):
+            self.roster.operations.acknowledge(framework, receipt)
+            self.roster.finish_draining(agent)
+
     def _reconcile_operations(self, framework: Framework, call: Call.ReconcileOperations) -> None:
         if not call.operations:
             self.roster.operations.report_all(framework)
@@ -251,6 +264,8 @@ class Master:
             if task and task.state in TERMINAL:
                 self.roster.remove_task(task)
         agent.send(messages.Acknowledge(framework.id, task_id, uuid))
+        if not agent.tasks:
+            self.roster.finish_draining(agent)
 
 
 def _own_roles(framework: Framework, named: list[str]) -> list[str]:

@@ -19,6 +19,9 @@ Reason: TypeAlias = TaskStatus.Reason.ValueType
 OperationState: TypeAlias = mesos.OperationState.ValueType
 Capability = FrameworkInfo.Capability
 
+# Whatever its host name.
+AGENT_IP = "127.0.0.1"
+
 TERMINAL = frozenset(
     {
         mesos.TASK_FINISHED,
@@ -223,7 +226,9 @@ class FrameworkRemoved:
 
 @dataclass(frozen=True, slots=True)
 class Drain:
-    pass
+    max_grace_seconds: float | None = None
+    # Once its tasks have ended.
+    mark_gone: bool = False
 
 
 @dataclass(frozen=True, slots=True)

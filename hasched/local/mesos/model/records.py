@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hasched.local.mesos.model.messages import (
+    AGENT_IP,
     AgentInfo,
+    Drain,
     ExecutorReport,
     FromMaster,
     OperationState,
@@ -16,11 +18,17 @@ from hasched.local.mesos.model.messages import (
 from hasched.local.mesos.model.outputs import StreamEnded, StreamEvent
 from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
 from hasched.local.mesos.model.world import World
-from hasched.proto.mesos_pb2 import TaskStatus
+from hasched.proto.mesos_pb2 import TaskStatus, Unavailability
 from hasched.proto.scheduler_pb2 import Event
 
 # A set that keeps its order, so that a seed replays exactly.
 OrderedIds = dict[str, None]
+# By machine: its host name in lower case, and its IP address. Both must match.
+Schedule = dict[tuple[str, str], Unavailability]
+
+
+def machine_of(agent: AgentInfo) -> tuple[str, str]:
+    return agent.hostname.lower(), AGENT_IP
 
 
 @dataclass
@@ -30,14 +38,19 @@ class Registry:
     admitted: OrderedIds = field(default_factory=dict)
     unreachable_since: dict[str, float] = field(default_factory=dict)
     gone: OrderedIds = field(default_factory=dict)
-    draining: OrderedIds = field(default_factory=dict)
+    draining: dict[str, Drain] = field(default_factory=dict)
+    schedule: Schedule = field(default_factory=dict)
     # Set once a later leader has taken the registry over.
     superseded: bool = False
 
     def take_over(self) -> "Registry":
         self.superseded = True
         return Registry(
-            dict(self.admitted), dict(self.unreachable_since), dict(self.gone), dict(self.draining)
+            dict(self.admitted),
+            dict(self.unreachable_since),
+            dict(self.gone),
+            dict(self.draining),
+            self.schedule,
         )
 
 
@@ -59,6 +72,7 @@ class Agent:
     # Set once it has contradicted the master on what is reserved. A task may then hold
     # resources that do not exist, so that they cannot simply be added back.
     disputed: bool = False
+    unavailability: Unavailability | None = None
 
     @property
     def total(self) -> Resources:
@@ -118,6 +132,9 @@ class Framework:
         self.offers: dict[str, Offer] = {}
         # For each task with an update that awaits acknowledgement, its agent's ID.
         self.unacknowledged: dict[str, str] = {}
+        # By agent ID: the ID of the one that awaits an answer, and until when none is to be sent.
+        self.inverse_offers: dict[str, str] = {}
+        self.inverse_filters: dict[str, float] = {}
 
     def send(self, event: Event) -> None:
         """Nothing is kept for a framework that is not subscribed."""
@@ -130,6 +147,12 @@ class Framework:
                 self.send(error_event(error))
             self._world.outputs.append(StreamEnded(self.stream_id))
             self.stream_id = None
+
+    def rescind_inverse_offer(self, agent_id: str) -> None:
+        if offer_id := self.inverse_offers.pop(agent_id, None):
+            event = Event(type=Event.RESCIND_INVERSE_OFFER)
+            event.rescind_inverse_offer.inverse_offer_id.value = offer_id
+            self.send(event)
 
     def report(
         self,

@@ -14,7 +14,14 @@ from hasched.local.mesos.model.messages import (
     State,
 )
 from hasched.local.mesos.model.operations import Operations
-from hasched.local.mesos.model.records import Agent, Framework, OrderedIds, Registry, Task
+from hasched.local.mesos.model.records import (
+    Agent,
+    Framework,
+    OrderedIds,
+    Registry,
+    Task,
+    machine_of,
+)
 from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
@@ -179,8 +186,9 @@ class Roster:
             if framework_id in self.removed_frameworks:
                 agent.send(messages.FrameworkRemoved(framework_id))
         agent.connected = True
-        if agent_id in self._registry.draining:
-            agent.send(messages.Drain())
+        if order := self._registry.draining.get(agent_id):
+            agent.send(order)
+            self.finish_draining(agent)
         else:
             self._allocator.activate(agent)
 
@@ -202,7 +210,7 @@ class Roster:
         if predecessor := self.on_host.get(info.host):
             why = "A new agent registered at the same address"
             self._remove(predecessor.info.id, mesos.TASK_LOST, TaskStatus.REASON_AGENT_REMOVED, why)
-        agent = Agent(info, reply)
+        agent = Agent(info, reply, unavailability=self._registry.schedule.get(machine_of(info)))
         agent.set_reserved(message.holdings.reserved)
         agent.free = agent.total
         self.agents[info.id] = self.on_host[info.host] = agent
@@ -248,17 +256,54 @@ class Roster:
 
     def mark_gone(self, agent_id: str) -> None:
         self._registry.gone[agent_id] = None
+        self._registry.draining.pop(agent_id, None)
         self._registry.unreachable_since.pop(agent_id, None)
         if agent := self.agents.get(agent_id):
             agent.send(messages.ShutDownAgent())
         reason = TaskStatus.REASON_AGENT_REMOVED_BY_OPERATOR
         self._remove(agent_id, mesos.TASK_GONE_BY_OPERATOR, reason, "The agent was marked gone")
 
-    def drain(self, agent_id: str) -> None:
-        self._registry.draining[agent_id] = None
-        if agent := self.agents.get(agent_id):
-            self._allocator.deactivate(agent)
-            agent.send(messages.Drain())
+    def knows(self, agent_id: str) -> bool:
+        return agent_id in self._registry.admitted or agent_id in self._registry.unreachable_since
+
+    def is_gone(self, agent_id: str) -> bool:
+        return agent_id in self._registry.gone
+
+    def drain(self, agent_id: str, order: messages.Drain) -> str | None:
+        """Returns why it is refused, if it is."""
+        if not self.knows(agent_id):
+            return "Unknown agent"
+        agent = self.agents.get(agent_id)
+        if agent and agent.unavailability is not None:
+            return "An agent in the maintenance schedule cannot be drained"
+        self._registry.draining[agent_id] = order
+        if agent:
+            self._deactivate(agent)
+            agent.send(order)
+            self.finish_draining(agent)
+        return None
+
+    def finish_draining(self, agent: Agent) -> None:
+        order = self._registry.draining.get(agent.info.id)
+        if order and order.mark_gone and not agent.tasks and not agent.operations:
+            self.mark_gone(agent.info.id)
+
+    def reactivate(self, agent_id: str) -> str | None:
+        """Returns why it is refused, if it is."""
+        if agent_id not in self._registry.draining:
+            return "Agent is not deactivated"
+        agent = self.agents.get(agent_id)
+        if agent is None or agent.tasks or agent.operations:
+            return "Agent is still in the DRAINING state"
+        del self._registry.draining[agent_id]
+        if agent.connected:
+            self._allocator.activate(agent)
+        return None
+
+    def _deactivate(self, agent: Agent) -> None:
+        self._allocator.deactivate(agent)
+        for framework in self.frameworks.values():
+            framework.rescind_inverse_offer(agent.info.id)
 
     def _give_up_on_expected(self) -> None:
         for agent_id in list(self._expected):
@@ -266,7 +311,7 @@ class Roster:
 
     def _disconnect(self, agent: Agent) -> None:
         agent.connected = False
-        self._allocator.deactivate(agent)
+        self._deactivate(agent)
         reason, why = TaskStatus.REASON_AGENT_DISCONNECTED, "The agent disconnected"
         for task in list(agent.tasks.values()):
             if not task.framework.profile.info.checkpoint:
@@ -286,7 +331,7 @@ class Roster:
                 task.framework.report(task.id, agent_id, state, reason, why, since)
                 task.framework.unacknowledged.pop(task.id, None)
                 self.remove_task(task)
-            self._allocator.deactivate(agent)
+            self._deactivate(agent)
         failure = Event.Failure(agent_id=mesos.AgentID(value=agent_id))
         for framework in self.frameworks.values():
             framework.send(Event(type=Event.FAILURE, failure=failure))

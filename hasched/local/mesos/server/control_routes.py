@@ -35,6 +35,7 @@ _AGENT_FAULTS: Mapping[str, Callable[[Host], None]] = {
     "heal": Host.heal,
     "reset-connection": Host.reset_connection,
     "drain": Host.drain,
+    "reactivate": Host.reactivate,
     "mark-gone": Host.mark_gone,
 }
 

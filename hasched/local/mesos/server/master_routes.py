@@ -6,14 +6,21 @@ from urllib.parse import parse_qsl
 
 from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
 from hasched.local.mesos.model.master import Master
-from hasched.local.mesos.server import formats
+from hasched.local.mesos.server import formats, operator_routes
 from hasched.local.mesos.server.http import Connection, Request, Response, document, only, text
 from hasched.local.mesos.server.streams import Streams
 from hasched.local.ports import LOOPBACK
 from hasched.proto.scheduler_pb2 import Call
 
 _ACCEPTED = Response(202)
-_ROUTES = ("/api/v1/scheduler", "/frameworks", "/slaves", "/teardown")
+_ROUTES = (
+    "/api/v1/scheduler",
+    "/frameworks",
+    "/slaves",
+    "/teardown",
+    "/api/v1",
+    "/maintenance/schedule",
+)
 
 
 class MasterRoutes:
@@ -39,6 +46,10 @@ class MasterRoutes:
                 return _agents(master)
             case "/teardown":
                 return _teardown(master, request)
+            case "/api/v1":
+                return operator_routes.call(master, request)
+            case "/maintenance/schedule":
+                return operator_routes.schedule(master, request)
             case _:
                 return self._call(master, request, connection)
 

@@ -1,0 +1,261 @@
+"""What can be done to a one-machine Mesos cluster, be it the stand-in or the real programs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from google.protobuf.json_format import ParseDict
+
+from hasched.errors import HaschedError, InvalidInput, NotFound
+from hasched.local.loopback import ask, document_at, status_of
+from hasched.local.mesos import (
+    DEFAULT_ATTRIBUTES,
+    DEFAULT_RESOURCES,
+    ZOOKEEPER_ROOT,
+    agent_hostname,
+    deal_attributes,
+    parse_agent_resources,
+)
+from hasched.local.mesos.model import ReservedAmount, Resources
+from hasched.local.mesos.model.inventory import inventory
+from hasched.local.ports import LOOPBACK
+from hasched.local.processes import Daemon, wait_for
+from hasched.proto.mesos_pb2 import Resource
+
+T = TypeVar("T")
+
+# A master checks that it leads, and has recovered, before it looks at the method.
+_SERVING = 405
+_FOLLOWING = 307
+
+
+class LocalMesos(ABC):
+    """Ready on entry, and gone with all its tasks on exit.
+
+    A silent agent becomes unreachable after about 4 s. Masters and agents keep their state in
+    `directory`, so a later cluster there is this one after a power cut.
+    Agents take `attributes` in turn.
+    """
+
+    # Within an agent's directory.
+    _VOLUMES = "volumes"
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        agents: int = 3,
+        resources: str = DEFAULT_RESOURCES,
+        attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
+        masters: int = 1,
+        zk: str | None = None,
+    ) -> None:
+        if agents < 0 or masters < 1:
+            raise InvalidInput("A cluster needs at least 1 master, and at least 0 agents.")
+        self.directory = directory.absolute()
+        self.master_urls: list[str] = []
+        self._resources = resources
+        self._shares = self._share(parse_agent_resources(resources), agents)
+        self._attributes = deal_attributes(attributes, agents)
+        self._attribute_choices = attributes or [""]
+        self._master_count = masters
+        self._zk = zk
+        self._agents: dict[str, int] = {}
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._start()
+            self._wait(lambda: len(self._active_agents()) >= len(self._shares), "agents")
+            self._agents = {agent_id: index for index, agent_id in enumerate(self._find_agents())}
+        except BaseException:
+            self._cleanup.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def url(self) -> str:
+        """The value for `--master`."""
+        return f"zk://{self._zk}{ZOOKEEPER_ROOT}" if self._zk else ",".join(self.master_urls)
+
+    def leading_master(self) -> str:
+        """Waits until a master serves."""
+
+        def serving() -> str | None:
+            return next((url for url in self.master_urls if _role(url) == _SERVING), None)
+
+        return self._wait(serving, "a leading master")
+
+    def fail_master(self) -> None:
+        """Kill the leading master and start it again. Returns once a new leader serves."""
+        url = self.leading_master()
+        self._restart_master(self.master_urls.index(url))
+        self.leading_master()
+        self._wait(lambda: _role(url) in (_SERVING, _FOLLOWING), "the master to come back")
+
+    def agent_ids(self) -> list[str]:
+        """In a fixed order, and without those that were lost."""
+        return list(self._agents)
+
+    def freeze_agent(self, agent_id: str) -> None:
+        """The agent stops answering, while its tasks run on."""
+        self._freeze_agent(self._index(agent_id))
+
+    def thaw_agent(self, agent_id: str) -> None:
+        self._thaw_agent(self._index(agent_id))
+
+    def restart_agent(self, agent_id: str) -> None:
+        """Kill the agent's process, but not its tasks. Returns once it has registered again."""
+        self._stop_agent(self._index(agent_id))
+        self._wait(lambda: agent_id not in self._active_agents(), "the master to miss the agent")
+        self._start_agent(self._index(agent_id))
+        self._wait(lambda: agent_id in self._active_agents(), "the agent to register again")
+
+    def lose_agent(self, agent_id: str) -> None:
+        """The agent and its tasks die for good."""
+        self._destroy_agent(self._index(agent_id))
+        del self._agents[agent_id]
+
+    def hostname(self, agent_id: str) -> str:
+        return self._hostname(self._index(agent_id))
+
+    def attributes(self, agent_id: str) -> str:
+        return self._attributes[self._index(agent_id)]
+
+    def schedule_maintenance(
+        self, *agent_ids: str, start: float, duration: float | None = None
+    ) -> None:
+        """Replace the schedule with one window. `start` is Unix time, and both are in seconds."""
+        unavailability = {"start": {"nanoseconds": round(start * 1e9)}}
+        if duration is not None:
+            unavailability["duration"] = {"nanoseconds": round(duration * 1e9)}
+        machines = [{"hostname": self.hostname(agent), "ip": LOOPBACK} for agent in agent_ids]
+        self._set_windows([{"machine_ids": machines, "unavailability": unavailability}])
+
+    def clear_maintenance(self) -> None:
+        self._set_windows([])
+
+    def drain_agent(self, agent_id: str, max_grace_seconds: int | None = None) -> None:
+        """Mesos kills its tasks, and offers it no more."""
+        grace = {"max_grace_period": {"seconds": max_grace_seconds}}
+        self._operate("DRAIN_AGENT", agent_id, {} if max_grace_seconds is None else grace)
+
+    def reactivate_agent(self, agent_id: str) -> None:
+        """Waits until it has drained, which needs the ends of its tasks to be acknowledged."""
+
+        def accepted() -> bool:
+            try:
+                self._operate("REACTIVATE_AGENT", agent_id, {})
+            except HaschedError as error:
+                if "DRAINING" not in str(error):
+                    raise
+                return False
+            return True
+
+        self._wait(accepted, "the agent to drain")
+
+    def mark_agent_gone(self, agent_id: str) -> None:
+        """Loses the agent, unless it is lost already, and tells Mesos that it will not return."""
+        if agent_id in self._agents:
+            self.lose_agent(agent_id)
+        self._operate("MARK_AGENT_GONE", agent_id, {})
+
+    def _set_windows(self, windows: list[object]) -> None:
+        post(f"{self.leading_master()}/maintenance/schedule", document={"windows": windows})
+
+    def _operate(self, kind: str, agent_id: str, details: Mapping[str, object]) -> None:
+        call = {"type": kind, kind.lower(): {"agent_id": {"value": agent_id}, **details}}
+        post(f"{self.leading_master()}/api/v1", document=call)
+
+    def _hostname(self, index: int) -> str:
+        return agent_hostname(index)
+
+    def frameworks(self) -> list[str]:
+        return [framework["id"] for framework in self._listing("frameworks")]
+
+    def teardown(self, framework_id: str) -> None:
+        post(f"{self.leading_master()}/teardown", {"frameworkId": framework_id})
+
+    def reservations(self) -> list[ReservedAmount]:
+        """What the master holds to be reserved on its registered agents, volumes included."""
+        found = []
+        for agent in self._listing("slaves"):
+            listed = [
+                ParseDict(resource, Resource(), ignore_unknown_fields=True)
+                for of_role in agent["reserved_resources_full"].values()
+                for resource in of_role
+            ]
+            found += inventory(agent["id"], Resources.from_proto(listed))
+        return found
+
+    def volumes(self) -> list[Path]:
+        """The directory of each volume on any agent's disk. Its name is the volume's ID."""
+        return sorted(self.directory.glob(f"agent-*/{self._VOLUMES}/roles/*/*"))
+
+    def _share(self, resources: Resources, agents: int) -> list[Resources]:
+        return resources.share_ports(agents)
+
+    def _index(self, agent_id: str) -> int:
+        if agent_id not in self._agents:
+            raise NotFound(f"There is no agent {agent_id}.")
+        return self._agents[agent_id]
+
+    def _listing(self, name: str) -> list[dict[str, Any]]:
+        found = self._wait(lambda: document_at(f"{self.leading_master()}/{name}"), f"/{name}")
+        return list(found[name])
+
+    def _active_agents(self) -> list[str]:
+        return [agent["id"] for agent in self._listing("slaves") if agent["active"]]
+
+    def _wait(self, condition: Callable[[], T | None], what: str) -> T:
+        def while_alive() -> T | None:
+            for daemon in self.daemons():
+                daemon.require_alive()
+            return condition()
+
+        return wait_for(while_alive, f"{what} (see the logs in {self.directory})", timeout=90)
+
+    @abstractmethod
+    def daemons(self) -> list[Daemon]:
+        """The processes that should be running now."""
+
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _find_agents(self) -> list[str]: ...
+
+    @abstractmethod
+    def _restart_master(self, index: int) -> None: ...
+
+    @abstractmethod
+    def _freeze_agent(self, index: int) -> None: ...
+
+    @abstractmethod
+    def _thaw_agent(self, index: int) -> None: ...
+
+    @abstractmethod
+    def _stop_agent(self, index: int) -> None: ...
+
+    @abstractmethod
+    def _start_agent(self, index: int) -> None: ...
+
+    @abstractmethod
+    def _destroy_agent(self, index: int) -> None: ...
+
+
+def _role(master_url: str) -> int | None:
+    return status_of(f"{master_url}/api/v1/scheduler")
+
+
+def post(url: str, form: dict[str, str] | None = None, document: object = None) -> None:
+    response = ask("POST", url, form, document=document)
+    if response is None:
+        raise HaschedError(f"{url} did not answer.")
+    if response.status_code != 200:
+        raise HaschedError(f"{url} answered {response.status_code}: {response.text}")
