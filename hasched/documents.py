@@ -9,9 +9,30 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 JobState = Literal["pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped"]
-RunState = Literal["pending", "running", "succeeded", "failed", "stopped"]
+RunState = Literal["pending", "running", "succeeded", "failed", "stopped", "skipped"]
 TaskState = Literal[
     "launching", "running", "stopping", "unreachable", "succeeded", "failed", "killed", "lost"
+]
+WaitReason = Literal[
+    "paused",
+    "no_mesos",
+    "set_aside",
+    "role",
+    "secret",
+    "needs",
+    "after",
+    "queued",
+    "backoff",
+    "no_offers",
+    "no_room",
+    "gang",
+    "claimed",
+    "volume",
+    "unreachable",
+    "stopping",
+    "unready",
+    "promotion",
+    "update_limits",
 ]
 
 
@@ -26,6 +47,41 @@ class Counts(BaseModel):
     unreachable: int
     succeeded: int = Field(description="Batch ranks that are done.")
     failed: int = Field(description="Batch ranks that failed with no retry left.")
+    ready: int = Field(
+        default=0, description="A service's tasks that run, and pass their health check if any."
+    )
+
+
+class Rollout(BaseModel):
+    """A service's way to its present version."""
+
+    state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
+    updated: int = Field(description="Tasks that are ready on the present version.")
+    canaries: int = Field(description="How many ranks get it before `promote`; 0 after that.")
+    stable_version: int | None = Field(description="The last version that proved itself.")
+    deadline_at: datetime | None = Field(description="When it is overdue, barring progress.")
+    undoes: int | None = Field(description="The version that this rolls back, if it does.")
+    automatic: bool = Field(description="Whether it does so because that version was overdue.")
+
+
+class Refusal(BaseModel):
+    """The agents that one test was the first to rule out."""
+
+    test: Literal["role", "drained", "maintenance", "constraint", "resource", "ports"]
+    subject: str = Field(description="The constraint, the resource or the role; else empty.")
+    agents: int
+    needed: float | None = None
+    best: float | None = Field(default=None, description="The most that one of them offered.")
+
+
+class Wait(BaseModel):
+    """One reason why a job is not at its goal."""
+
+    reason: WaitReason
+    detail: str
+    run: int | None = None
+    agents: int | None = Field(default=None, description="How many agents made an offer lately.")
+    refusals: list[Refusal] = Field(default_factory=list)
 
 
 class JobStatus(BaseModel):
@@ -48,6 +104,15 @@ class JobStatus(BaseModel):
     fault: str | None = Field(description="Why the scheduler has set this job aside, if it has.")
     created_at: datetime
     updated_at: datetime
+    rollout: Rollout | None = None
+    last_run: RunState | None = Field(
+        default=None,
+        description="The state of `run`. Between runs, a schedule's job is `scheduled`.",
+    )
+    next_run_at: datetime | None = None
+    waiting: list[Wait] | None = Field(
+        default=None, description="Worked out only when the one job is fetched; otherwise null."
+    )
 
 
 class AppliedJob(JobStatus):
@@ -62,6 +127,8 @@ class RunStatus(BaseModel):
     counts: Counts
     started_at: datetime
     ended_at: datetime | None
+    scheduled_at: datetime | None = None
+    reason: str | None = Field(default=None, description="Why it was skipped or stopped.")
 
 
 class TaskStatus(BaseModel):
@@ -82,6 +149,48 @@ class TaskStatus(BaseModel):
     launched_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    healthy: bool | None = Field(
+        default=None, description="Null until a health check has a result."
+    )
+    executor_id: str | None = None
+    volume_id: str | None = None
+
+
+class Message(BaseModel):
+    """A message to or from a task's custom executor."""
+
+    id: int = Field(description="Counts the task's messages, both ways, from 1.")
+    task: str
+    direction: Literal["to_executor", "from_executor"]
+    state: Literal["pending", "delivered", "unconfirmed"] = Field(
+        description="Unconfirmed: sent plain, or its task ended before it was acknowledged."
+    )
+    reliable: bool
+    text: str | None = Field(description="The data, if it is UTF-8.")
+    data_base64: str
+    stored_at: datetime
+
+
+class VolumeStatus(BaseModel):
+    """One rank's persistent volumes, and the reservation that holds them."""
+
+    id: str
+    job: str
+    rank: int
+    state: Literal["creating", "in_use", "idle", "releasing"]
+    host: str
+    agent_id: str
+    role: str
+    sizes: dict[str, float] = Field(description="MiB, by path.")
+    created_at: datetime
+
+
+class DrainStatus(BaseModel):
+    host: str
+    drained: bool
+    moving: int = Field(description="Service tasks that have yet to leave.")
+    finishing: int = Field(description="Batch tasks, which are left to finish.")
+    staying: list[str] = Field(description="The IDs of the tasks with volumes, which stay.")
 
 
 class Output(BaseModel):
@@ -110,6 +219,21 @@ class RunPage(BaseModel):
 
 class TaskPage(BaseModel):
     tasks: list[TaskStatus]
+    next: str | None
+
+
+class MessagePage(BaseModel):
+    messages: list[Message]
+    next: str | None
+
+
+class VolumePage(BaseModel):
+    volumes: list[VolumeStatus]
+    next: str | None
+
+
+class DrainPage(BaseModel):
+    drains: list[DrainStatus]
     next: str | None
 
 
@@ -142,13 +266,15 @@ class ClusterStatus(BaseModel):
     halted: str | None = Field(description="Why scheduling has stopped, and how to recover.")
     mesos_error: str | None = Field(description="Why the leader is not subscribed.")
     strays: int
+    tearing_down: bool = False
 
 
 class Mode(BaseModel):
-    """The answer to pause, resume and a framework reset."""
+    """The answer to pause, resume and a framework's reset or teardown."""
 
     paused: bool
     framework_id: str
+    tearing_down: bool = False
 
 
 class Handover(BaseModel):

@@ -21,7 +21,7 @@ from hasched.api.access import (
     submit,
 )
 from hasched.core import requests, views
-from hasched.core.index import is_at
+from hasched.core.index.jobs import is_at
 from hasched.errors import InvalidInput, NotFound
 from hasched.spec.job import MAX_INSTANCES, Job, parse_job
 

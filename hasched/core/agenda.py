@@ -10,6 +10,8 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hasched.core.index import Index
+
 
 class JobSubject(NamedTuple):
     job: str
@@ -26,11 +28,38 @@ class AttemptSubject(NamedTuple):
     task_id: str
 
 
-Subject = JobSubject | RankSubject | AttemptSubject
+# Tuples of equal values are equal whatever their class, so the next three carry a tag.
+
+
+class MailSubject(NamedTuple):
+    job: str
+    task_id: str
+    tag: str = "mail"
+
+
+class VolumeSubject(NamedTuple):
+    job: str
+    volume_id: str
+    tag: str = "volume"
+
+
+class ExecutorSubject(NamedTuple):
+    job: str
+    executor_id: str
+    tag: str = "executor"
+
+
+Subject = JobSubject | RankSubject | AttemptSubject | MailSubject | VolumeSubject | ExecutorSubject
 
 # Sweeps seldom find anything to do, so they take a few milliseconds and then leave the loop free.
 SWEEP_SLICE = 250
 SWEEP_PAUSE_S = 0.01
+
+
+def ranks_of(index: Index, job: str, *, only_vacant: bool = False) -> Iterator[Subject]:
+    for number, run in list(index.of_job(job).by_run.items()):
+        for rank in list(run.vacant if only_vacant else run.ranks):
+            yield RankSubject(job, number, rank)
 
 
 class Agenda:
@@ -70,9 +99,9 @@ class Agenda:
             self._timers_set += 1
             heapq.heappush(self._timers, (when, self._timers_set, subject))
 
-    def sweep(self, subjects: Iterable[Subject]) -> None:
+    def sweep(self, subjects: Iterable[Subject], *, urgent: bool = True) -> None:
         """For many subjects. The latest sweep goes first, so a small job waits for no large one."""
-        self._sweeps.appendleft(iter(subjects))
+        (self._sweeps.appendleft if urgent else self._sweeps.append)(iter(subjects))
 
     def take(self, now: float, most: int) -> Iterator[Subject]:
         """Also yields what is added along the way."""

@@ -1,13 +1,18 @@
 """The changes that can be made to an attempt, and what each means for its rank and run."""
 
-from hasched.core.agenda import AttemptSubject, JobSubject, RankSubject
+from hasched.core.agenda import (
+    AttemptSubject,
+    ExecutorSubject,
+    JobSubject,
+    MailSubject,
+    RankSubject,
+)
 from hasched.core.context import Context
-from hasched.core.demand import Demand
 from hasched.core.lifecycle import LOST, OVER, SUCCEEDED, AttemptState, shown_state
-from hasched.core.state import key_of
+from hasched.core.placement.demand import Demand
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Attempt, Rank, Reason
+from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run
 
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 60.0
@@ -18,6 +23,11 @@ def reason_name(reason: Reason.ValueType) -> str | None:
     if not reason:
         return None
     return Reason.Name(reason).lower() if reason in Reason.values() else f"reason_{reason}"
+
+
+def backoff_s(failures: int) -> float:
+    """The pause after one more failure."""
+    return min(FIRST_BACKOFF_S * (1 << min(failures, 16)), MAX_BACKOFF_S)
 
 
 class Attempts:
@@ -36,6 +46,9 @@ class Attempts:
         agenda.add(RankSubject(job, run, rank))
         agenda.add(AttemptSubject(job, attempt.id))
         agenda.add(JobSubject(job))
+        if attempt.executor_id:
+            agenda.add(ExecutorSubject(job, attempt.executor_id))
+            agenda.add(MailSubject(job, attempt.id))
 
     def stop(self, attempt: Attempt, reason: Reason.ValueType) -> None:
         """Sets the goal. `pursuit` sends the kills, until the attempt is over."""
@@ -61,12 +74,15 @@ class Attempts:
                 message=attempt.message,
             )
         if rank := self._state.rank_held_by(attempt):
-            rank = edit(rank)
-            rank.holder = ""
-            if rank.run:
-                self._settle_batch_rank(rank, attempt)
-            else:
+            was_holder, rank = rank.holder == attempt.id, _without(rank, attempt)
+            if not was_holder:
+                self._state.put_rank(rank)
+            elif not rank.run:
                 self._settle_service_rank(rank, attempt)
+            elif self._run_of(rank).gang:
+                self._settle_gang_member(rank, attempt.state == SUCCEEDED, _is_failure(attempt))
+            else:
+                self._settle_batch_rank(rank, attempt)
 
     def write_off(self, attempt: Attempt, reason: Reason.ValueType) -> None:
         """Records a live attempt as over, though Mesos has reported no end."""
@@ -79,18 +95,20 @@ class Attempts:
 
     def give_up(self, attempt: Attempt, rank: Rank) -> Rank:
         """Frees the rank of an unreachable attempt, which is stopped if it ever comes back."""
-        rank = edit(rank)
-        rank.holder = ""
-        if rank.run and not attempt.stop_reason:
-            rank.failures += 1
-        self._state.put_rank(rank)
+        rank = _without(rank, attempt)
+        if rank.run and self._run_of(rank).gang:
+            self._settle_gang_member(rank, False, _is_failure(attempt))
+        else:
+            if rank.run and _is_failure(attempt):
+                rank.failures += 1
+            self._state.put_rank(rank)
         self.stop(attempt, records.REPLACED)
         self._context.note("gave up on unreachable task", alarming=True, task=attempt.id)
         return rank
 
     def close(self, rank: Rank, *, succeeded: bool) -> None:
         """Counts a batch rank's result in its run."""
-        run = edit(self._state.runs[key_of(rank.job, rank.run)])
+        run = edit(self._run_of(rank))
         if succeeded:
             run.succeeded += 1
         else:
@@ -99,9 +117,34 @@ class Attempts:
         self._state.delete_rank(rank)
         self._context.agenda.add(JobSubject(rank.job))
 
+    def may_try_again(self, attempt: Attempt, rank: Rank) -> bool:
+        """Whether a batch rank goes on if this attempt does not succeed."""
+        return not _is_failure(attempt) or self.has_retry(rank)
+
     def has_retry(self, rank: Rank) -> bool:
-        job = self._state.index.jobs[rank.job]
-        return rank.failures < job.spec(job.runs[rank.run].version).retries
+        run = self._run_of(rank)
+        failures = run.failures if run.gang else rank.failures
+        return failures < self._state.index.jobs[rank.job].spec(run.version).retries
+
+    def _run_of(self, rank: Rank) -> Run:
+        return self._state.index.jobs[rank.job].runs[rank.run]
+
+    def _settle_gang_member(self, rank: Rank, succeeded: bool, failed: bool) -> None:
+        """The first member to end badly decides whether the try uses a retry."""
+        self._state.put_rank(rank)
+        run = edit(self._run_of(rank))
+        gang = self._state.index.jobs[rank.job].spec(run.version).gang
+        was_disbanding = bool(run.disbanding)
+        run.succeeded += succeeded
+        if succeeded and gang and gang.ends_with == rank.index:
+            # Even if another ended badly first: news of that may simply have been quicker.
+            run.disbanding = records.GANG_ENDED
+        elif not succeeded and not was_disbanding:
+            run.disbanding, run.try_failed = records.GANG_BROKEN, failed
+        self._state.put_run(run)
+        if run.disbanding and not was_disbanding:
+            members = (RankSubject(run.job, run.number, number) for number in range(run.size))
+            self._context.agenda.sweep(members)
 
     def _settle_batch_rank(self, rank: Rank, attempt: Attempt) -> None:
         if attempt.state == SUCCEEDED:
@@ -124,11 +167,19 @@ class Attempts:
         self._back_off(rank)
 
     def _back_off(self, rank: Rank) -> None:
-        delay_s = FIRST_BACKOFF_S * 2 ** min(rank.failures, 16)
+        rank.not_before = self._context.now + backoff_s(rank.failures)
         rank.failures += 1
-        rank.not_before = self._context.now + min(delay_s, MAX_BACKOFF_S)
         self._state.put_rank(rank)
 
 
+def _without(rank: Rank, attempt: Attempt) -> Rank:
+    rank = edit(rank)
+    rank.ClearField("holder" if rank.holder == attempt.id else "predecessor")
+    return rank
+
+
 def _is_failure(attempt: Attempt) -> bool:
-    return not attempt.stop_reason and attempt.reason != records.NEVER_STARTED
+    """For one that did not succeed: whether that is held against its rank."""
+    if attempt.stop_reason:
+        return attempt.stop_reason == records.TIMED_OUT
+    return attempt.reason not in (records.NEVER_STARTED, records.AGENT_DRAINED)

@@ -1,13 +1,16 @@
 """What the parts of the scheduler share during one epoch."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ParamSpec
 
 from hasched.core.agenda import Agenda
+from hasched.core.closures import Closures
 from hasched.core.effects import Effects, Note
 from hasched.core.events import Subscribed
 from hasched.core.limits import Limits
+from hasched.core.market import Market
+from hasched.core.prerequisites import Prerequisites
 from hasched.core.state import State
 
 P = ParamSpec("P")
@@ -15,8 +18,15 @@ P = ParamSpec("P")
 
 class Context:
     def __init__(
-        self, state: State, store_id: str, framework_id: str, epoch: int, limits: Limits
+        self,
+        state: State,
+        store_id: str,
+        framework_id: str,
+        epoch: int,
+        limits: Limits,
+        roles: Sequence[str] = ("hasched",),
     ) -> None:
+        """The first of `roles` is that of the jobs which name none."""
         self.state = state
         self.store_id = store_id
         self.first_framework_id = framework_id
@@ -24,6 +34,10 @@ class Context:
         self.limits = limits
         self.agenda = Agenda()
         self.subscription: Subscribed | None = None
+        self.subscribed_at = 0.0
+        self.prerequisites = Prerequisites(state, roles)
+        self.closures = Closures(state)
+        self.market = Market()
         # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
         self.faults: dict[str, str] = {}
         # Live tasks with no record, and their agents. They are reported, and never touched.
@@ -31,10 +45,23 @@ class Context:
         # These two belong to the present step.
         self.now = 0.0
         self.effects = Effects()
+        self._serials = 0
+        self._tickets = 0
 
     @property
     def framework_id(self) -> str:
         return self.state.cluster.framework_id or self.first_framework_id
+
+    def new_serial(self) -> str:
+        """One leader has each epoch of each store, so no serial is ever made twice."""
+        self._serials += 1
+        return f"{self.store_id}-{self.epoch}-{self._serials}"
+
+    def confirm_master(self) -> int:
+        """Asks whether this stream's master leads. MasterConfirmed brings the ticket back."""
+        self._tickets += 1
+        self.effects.confirm_master = self._tickets
+        return self._tickets
 
     def note(self, what: str, *, alarming: bool = False, **details: object) -> None:
         self.effects.notes.append(Note(what, details, alarming))

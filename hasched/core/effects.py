@@ -1,10 +1,11 @@
 """What the core wants done. None of it may leave the process before its step is committed."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hasched.core.events import Offer
 from hasched.core.requests import Answer, Request
-from hasched.proto.records_pb2 import Attempt
+from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.spec.job import Job as Spec
 
 
@@ -13,6 +14,29 @@ class Launch:
     attempt: Attempt
     spec: Spec
     size: int
+    services: Mapping[str, str] = field(default_factory=dict)  # variables, with their addresses
+    scheduled_at: float = 0.0
+    gang: Sequence[Attempt] = ()  # every member, in rank order
+    volume: Volume | None = None  # its reservation is used first, and then the rest of the offer
+    pays_for_executor: bool = False  # false if it is running, or an earlier launch here pays
+
+
+@dataclass(slots=True)
+class MakeVolume:
+    """Reserves unreserved resources under the volume's ID, and creates its disks on them."""
+
+    volume: Volume
+    reserve_id: str
+    create_id: str
+
+
+@dataclass(slots=True)
+class ReleaseVolume:
+    """Destroys whichever of its disks the offer holds, and unreserves all of its resources."""
+
+    volume: Volume
+    destroy_id: str
+    unreserve_id: str
 
 
 @dataclass(slots=True)
@@ -21,6 +45,7 @@ class Accept:
 
     offer: Offer
     launches: list[Launch]
+    operations: list[MakeVolume | ReleaseVolume] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -30,13 +55,20 @@ class Decline:
 
 
 @dataclass(slots=True)
+class AnswerInverseOffer:
+    offer_id: str
+    can_leave: bool
+    refuse_s: float
+
+
+@dataclass(slots=True)
 class Revive:
-    pass
+    roles: list[str]
 
 
 @dataclass(slots=True)
 class Suppress:
-    pass
+    roles: list[str]
 
 
 @dataclass(slots=True)
@@ -47,8 +79,15 @@ class Kill:
 
 @dataclass(slots=True)
 class ShutDownExecutor:
-    task_id: str
+    executor_id: str
     agent_id: str
+
+
+@dataclass(slots=True)
+class SendMessage:
+    executor_id: str
+    agent_id: str
+    data: bytes
 
 
 @dataclass(slots=True)
@@ -65,7 +104,39 @@ class Reconcile:
     tasks: list[tuple[str, str]]
 
 
-Call = Accept | Decline | Revive | Suppress | Kill | ShutDownExecutor | Acknowledge | Reconcile
+@dataclass(slots=True)
+class AcknowledgeOperation:
+    operation_id: str
+    agent_id: str
+    uuid: bytes
+
+
+@dataclass(slots=True)
+class ReconcileOperation:
+    operation_id: str
+    agent_id: str
+
+
+@dataclass(slots=True)
+class Teardown:
+    pass
+
+
+Call = (
+    Accept
+    | Decline
+    | AnswerInverseOffer
+    | Revive
+    | Suppress
+    | Kill
+    | ShutDownExecutor
+    | SendMessage
+    | Acknowledge
+    | Reconcile
+    | AcknowledgeOperation
+    | ReconcileOperation
+    | Teardown
+)
 
 
 @dataclass(slots=True)

@@ -1,7 +1,8 @@
-"""What the core is told about Mesos, in its own words. `mesos.translate` builds these."""
+"""What the core is told, in its own words. `mesos.incoming` builds those about Mesos."""
 
-from dataclasses import dataclass
-from enum import IntEnum, auto
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
 
 from hasched.core.resources import Resources
 from hasched.proto.records_pb2 import NO_REASON, Reason
@@ -32,6 +33,22 @@ class Update:
     reason: Reason.ValueType = NO_REASON
     message: str = ""
     exit_code: int | None = None
+    healthy: bool | None = None
+
+
+class Window(NamedTuple):
+    """When an agent is due to be down for maintenance."""
+
+    start: float
+    end: float  # infinite if none is planned
+
+
+@dataclass(slots=True)
+class Holding:
+    """The part of an offer that is reserved under one volume's ID. Amounts are thousandths."""
+
+    scalars: dict[str, int] = field(default_factory=dict)  # apart from the disks that were made
+    made_disk: int = 0
 
 
 @dataclass(slots=True)
@@ -42,6 +59,65 @@ class Offer:
     agent_url: str
     resources: Resources
     original: object = None  # a launch must hand resources back as they came
+    role: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    holdings: dict[str, Holding] = field(default_factory=dict)  # not counted in `resources`
+    executor_ids: frozenset[str] = frozenset()
+    window: Window | None = None
+
+    def copy(self) -> "Offer":
+        """One to reckon with. It cannot be accepted."""
+        return Offer(
+            self.id,
+            self.agent_id,
+            self.host,
+            self.agent_url,
+            self.resources.copy(),
+            None,
+            self.role,
+            self.attributes,
+            self.holdings,
+            self.executor_ids,
+            self.window,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class InverseOffer:
+    id: str
+    agent_id: str
+    window: Window
+
+
+class Result(Enum):
+    """What Mesos says of an operation."""
+
+    UNDER_WAY = auto()
+    DONE = auto()
+    NOT_DONE = auto()  # refused, dropped or unknown
+    UNREACHABLE = auto()
+    AGENT_GONE = auto()  # for good, says its operator
+
+
+@dataclass(frozen=True, slots=True)
+class OperationUpdate:
+    operation_id: str
+    agent_id: str
+    result: Result
+    uuid: bytes = b""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorMessage:
+    executor_id: str
+    agent_id: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorEnded:
+    executor_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +150,23 @@ class FrameworkRemoved:
     pass
 
 
+@dataclass(frozen=True, slots=True)
+class SecretsListed:
+    """The secrets that this replica can give to a task. The core never sees their values."""
+
+    names: frozenset[str]
+
+
 MesosEvent = (
-    Update | Offer | Rescinded | Subscribed | Unsubscribed | MasterConfirmed | FrameworkRemoved
+    Update
+    | Offer
+    | Rescinded
+    | InverseOffer
+    | OperationUpdate
+    | ExecutorMessage
+    | ExecutorEnded
+    | Subscribed
+    | Unsubscribed
+    | MasterConfirmed
+    | FrameworkRemoved
 )

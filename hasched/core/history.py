@@ -7,7 +7,7 @@ from itertools import islice
 
 from hasched.core.agenda import JobSubject
 from hasched.core.context import Context
-from hasched.core.index import JobIndex
+from hasched.core.index.jobs import JobIndex
 from hasched.core.state import key_of
 from hasched.proto.records_pb2 import Job
 
@@ -24,13 +24,17 @@ class History:
             limits.ended_attempts_per_batch_job if job.batch else limits.ended_attempts_per_service
         )
         self._evict(index, _excess(len(index.ended), kept))
-        if (surplus := len(index.runs) - len(index.open_runs) - limits.ended_runs_per_job) > 0:
-            for number in sorted(index.runs.keys() - index.open_runs.keys())[:surplus]:
-                self._state.runs.delete(key_of(job.name, number))
+        if len(index.runs) - len(index.open_runs) > limits.ended_runs_per_job:
+            # Apart, so that a stopped job's skips do not push out its last real runs.
+            skipped = set(index.skipped_runs)
+            for numbers in (skipped, index.runs.keys() - index.open_runs.keys() - skipped):
+                for number in sorted(numbers)[: -limits.ended_runs_per_job]:
+                    self._state.runs.delete(key_of(job.name, number))
         if len(index.specs) > limits.versions_per_job:
             in_use = {index.runs[run].version for run in index.open_runs}
+            in_use |= {job.rollout.stable_version, *(edition.version for edition in index.wanted)}
             for number in sorted(index.specs)[: -limits.versions_per_job]:
-                if number not in in_use and number not in index.wanted_by_version:
+                if number not in in_use:
                     self._state.versions.delete(key_of(job.name, number))
 
     def trim_cluster(self) -> None:
@@ -61,6 +65,8 @@ class History:
     def _evict(self, index: JobIndex, count: int) -> None:
         for task_id in list(islice(index.ended, min(count, self._limits.evictions_per_step))):
             self._state.attempts.delete(task_id)
+            for number in list(self._state.index.mail.numbers.of(task_id)):
+                self._state.messages.delete(key_of(task_id, number))
 
 
 def _excess(count: int, limit: int) -> int:

@@ -58,6 +58,12 @@ def is_live(attempt: Attempt) -> bool:
     return attempt.state not in OVER or attempt.lingering
 
 
+def is_ready(attempt: Attempt) -> bool:
+    """Whether it can be counted on to serve."""
+    is_well = attempt.health in (Attempt.UNCHECKED, Attempt.PASSING)
+    return attempt.state == RUNNING and is_well and not attempt.stop_reason
+
+
 def must_die(attempt: Attempt) -> bool:
     return attempt.lingering or (bool(attempt.stop_reason) and attempt.state not in OVER)
 

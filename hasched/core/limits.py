@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+# By default, Mesos forgets an unreachable agent after two weeks.
+FORGET_AGENT_AFTER_S = 14 * 24 * 3600.0
+
 
 @dataclass(frozen=True)
 class Limits:
     # What keeps the store bounded.
     jobs: int = 20_000
     open_runs_per_job: int = 100
-    ended_runs_per_job: int = 100
+    ended_runs_per_job: int = 100  # and as many skipped ones
     versions_per_job: int = 10
     ended_attempts_per_service: int = 200
     ended_attempts_per_batch_job: int = 10_000
@@ -18,9 +21,17 @@ class Limits:
     receipt_bytes: int = 16 * 1024 * 1024
     vacant_ranks_per_run: int = 1_000  # further ranks get no record until these are placed
     strays: int = 100_000
+    outcomes_per_job: int = 1_000
+    denied_volumes: int = 1_000
+    drains: int = 20_000
+    messages_per_task: int = 1_000
+    message_bytes: int = 32 * 1024 * 1024
+    undelivered_per_task: int = 100
+    undelivered_bytes: int = 16 * 1024 * 1024
 
     # What keeps a step short.
     reviews_per_step: int = 1_000
+    instants_per_review: int = 20
     offers_per_step: int = 200
     launches_per_step: int = 500
     evictions_per_step: int = 1_000

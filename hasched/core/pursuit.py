@@ -9,26 +9,22 @@ from hasched.core.absence import Absences
 from hasched.core.agenda import AttemptSubject, Subject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
+from hasched.core.doubts import Doubts
 from hasched.core.effects import Kill
 from hasched.core.lifecycle import UNREACHABLE, AttemptState, is_reprieved, must_die
+from hasched.core.limits import FORGET_AGENT_AFTER_S
 from hasched.core.reconciliation import Reconciliation
+from hasched.core.repetition import Repetition
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 
 FIRST_QUESTION_S = 5.0
-FIRST_REPEAT_S = 2.0
-LAST_REPEAT_S = 30.0
-# By default, Mesos forgets an unreachable agent after two weeks.
-FORGET_REPLACED_AFTER_S = 14 * 24 * 3600.0
 
 
-@dataclass(slots=True)
-class _Schedule:
+@dataclass(slots=True, kw_only=True)
+class _Schedule(Repetition):
     killing: bool
     state: AttemptState
-    next_at: float
-    last_at: float = 0.0
-    repeat_s: float = FIRST_REPEAT_S
 
 
 class Pursuit:
@@ -37,12 +33,14 @@ class Pursuit:
         context: Context,
         attempts: Attempts,
         absences: Absences,
+        doubts: Doubts,
         reconciliation: Reconciliation,
     ) -> None:
         self._context = context
         self._state = context.state
         self._attempts = attempts
         self._absences = absences
+        self._doubts = doubts
         self._reconciliation = reconciliation
         self._schedules: dict[str, _Schedule] = {}
 
@@ -55,7 +53,7 @@ class Pursuit:
         if attempt is None or attempt.id not in self._state.index.unsettled:
             self._schedules.pop(subject.task_id, None)
             self._absences.forget(subject.task_id)
-            self._absences.dispel_doubt(subject.task_id)
+            self._doubts.dispel(subject.task_id)
         elif attempt.generation < self._state.cluster.generation:
             self._attempts.write_off(attempt, records.FRAMEWORK_REMOVED)
         elif self._is_beyond_hope(attempt):
@@ -69,25 +67,23 @@ class Pursuit:
         killing = must_die(attempt) and not is_reprieved(attempt, self._state.cluster)
         schedule = self._schedules.get(attempt.id)
         if schedule is None or (schedule.killing, schedule.state) != (killing, attempt.state):
-            schedule = _Schedule(killing, attempt.state, now if killing else now + FIRST_QUESTION_S)
+            first_at = now if killing else now + FIRST_QUESTION_S
+            schedule = _Schedule(first_at, killing=killing, state=attempt.state)
             self._schedules[attempt.id] = schedule
         second_opinion_at = self._absences.second_opinion_at(attempt.id)
         if second_opinion_at is not None and second_opinion_at > schedule.last_at:
             schedule.next_at = min(schedule.next_at, second_opinion_at)
-        if now >= schedule.next_at:
+        if schedule.is_due(now):
             if killing:
                 self._context.effects.calls.append(Kill(attempt.id, attempt.agent_id))
             else:
                 self._reconciliation.ask(attempt.id, attempt.agent_id)
-            schedule.last_at = now
-            schedule.next_at = now + schedule.repeat_s
-            schedule.repeat_s = min(schedule.repeat_s * 2, LAST_REPEAT_S)
         return schedule.next_at
 
     def _is_beyond_hope(self, attempt: Attempt) -> bool:
         return (
             attempt.state == UNREACHABLE
-            and attempt.unreachable_at + FORGET_REPLACED_AFTER_S < self._context.now
+            and attempt.unreachable_at + FORGET_AGENT_AFTER_S < self._context.now
             and not self._state.rank_held_by(attempt)
         )
 

@@ -32,13 +32,31 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Restart:
+    job: str
+
+
+@dataclass(frozen=True)
+class Promote:
+    job: str
+
+
+@dataclass(frozen=True)
+class RollBack:
+    job: str
+    to: int | None = None
+
+
+@dataclass(frozen=True)
 class Trigger:
     job: str
+    at: float | None = None
 
 
 @dataclass(frozen=True)
 class Delete:
     job: str
+    purge: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +67,29 @@ class KillTask:
 @dataclass(frozen=True)
 class AbandonTask:
     task_id: str
+
+
+@dataclass(frozen=True)
+class Send:
+    task_id: str
+    data: bytes
+    plain: bool = False
+
+
+@dataclass(frozen=True)
+class PurgeVolume:
+    volume_id: str
+
+
+@dataclass(frozen=True)
+class SetDrained:
+    host: str
+    drained: bool
+
+
+@dataclass(frozen=True)
+class TearDown:
+    pass
 
 
 @dataclass(frozen=True)
@@ -70,8 +111,10 @@ class HandOver:
     to: str | None
 
 
-JobCommand = Apply | Scale | Stop | Start | Trigger | Delete
-Command = JobCommand | KillTask | AbandonTask | SetPaused | ResetFramework | HandOver
+JobCommand = Apply | Scale | Stop | Start | Restart | Promote | RollBack | Trigger | Delete
+TaskCommand = KillTask | AbandonTask | Send
+ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
+Command = JobCommand | TaskCommand | ClusterCommand
 
 
 @dataclass(eq=False)

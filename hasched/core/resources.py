@@ -3,7 +3,8 @@
 Scalars are whole thousandths, as they are inside Mesos, so no rounding error can build up.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 
 from hasched.spec.job import Job as Spec
@@ -22,14 +23,33 @@ class Needs:
 
     @classmethod
     def of(cls, spec: Spec) -> "Needs":
-        scalars = tuple((name, thousandths(amount)) for name, amount in spec.resources.items())
-        return cls(scalars, tuple(spec.ports.values()))
+        return cls((), tuple(spec.ports.values())).plus(spec.resources)
+
+    def plus(self, amounts: Mapping[str, float]) -> "Needs":
+        scalars = dict(self.scalars)
+        for name, amount in amounts.items():
+            scalars[name] = scalars.get(name, 0) + thousandths(amount)
+        return Needs(tuple(scalars.items()), self.ports)
+
+    def beyond(self, held: Mapping[str, int]) -> "Needs":
+        """What is still needed once `held` is used up."""
+        left = ((name, amount - held.get(name, 0)) for name, amount in self.scalars)
+        return Needs(tuple((name, amount) for name, amount in left if amount > 0), self.ports)
 
 
 @dataclass(slots=True)
 class Resources:
     scalars: dict[str, int]
     ports: list[PortRange]
+    # The part of `scalars` that is reserved for the role already. Tasks use it first, and it
+    # cannot be reserved again.
+    reserved: dict[str, int] = field(default_factory=dict)
+
+    def copy(self) -> "Resources":
+        return Resources(dict(self.scalars), list(self.ports), dict(self.reserved))
+
+    def free(self, name: str, *, to_reserve: bool = False) -> int:
+        return self.scalars.get(name, 0) - (self.reserved.get(name, 0) if to_reserve else 0)
 
     def choose(self, needs: Needs, skip: int = 0) -> list[int] | None:
         """The ports that a task would get, or None if it does not fit.
@@ -53,9 +73,11 @@ class Resources:
         spare = spare[start:] + spare[:start]
         return [spare.pop(0) if port is None else port for port in needs.ports]
 
-    def take(self, needs: Needs, ports: list[int]) -> None:
+    def take(self, needs: Needs, ports: list[int], *, to_reserve: bool = False) -> None:
         for name, amount in needs.scalars:
             self.scalars[name] -= amount
+            if name in self.reserved and not to_reserve:
+                self.reserved[name] = max(0, self.reserved[name] - amount)
         for port in ports:
             self.ports = [part for span in self.ports for part in _without(span, port)]
 

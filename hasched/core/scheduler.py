@@ -13,51 +13,86 @@ from collections.abc import Iterable
 
 from hasched.core import events
 from hasched.core.absence import Absences
-from hasched.core.agenda import AttemptSubject, JobSubject, RankSubject, Subject
+from hasched.core.agenda import (
+    AttemptSubject,
+    ExecutorSubject,
+    JobSubject,
+    MailSubject,
+    RankSubject,
+    Subject,
+    VolumeSubject,
+)
 from hasched.core.attempts import Attempts
+from hasched.core.closures import ASK_AGAIN_AFTER_S
 from hasched.core.commands import Commands
+from hasched.core.commands.cluster import ClusterCommands
+from hasched.core.commands.jobs import JobCommands
+from hasched.core.commands.tasks import TaskCommands
 from hasched.core.context import Context
-from hasched.core.demand import Demand
-from hasched.core.effects import Effects
+from hasched.core.doubts import Doubts
+from hasched.core.effects import AnswerInverseOffer, Effects
+from hasched.core.executors import Executors
 from hasched.core.jobs import Jobs
-from hasched.core.placement import Placement
+from hasched.core.mail import Mail
+from hasched.core.placement.claims import Claims
+from hasched.core.placement.demand import Demand
+from hasched.core.placement.launching import Launcher
+from hasched.core.placement.offers import Offers
 from hasched.core.pursuit import Pursuit
 from hasched.core.ranks import Ranks
 from hasched.core.reconciliation import Reconciliation
 from hasched.core.requests import Request
 from hasched.core.table import edit
+from hasched.core.teardown import Departure
 from hasched.core.updates import Updates
+from hasched.core.volumes import Volumes
+from hasched.proto.records_pb2 import Cluster
 
-Event = events.MesosEvent | Request
+Event = events.MesosEvent | events.SecretsListed | Request
 
-HALTED = (
-    "Mesos has removed the framework and killed its tasks. The jobs are kept: "
-    "run `hasched framework reset`, then `hasched resume`."
-)
+
+def why_halted(cluster: Cluster) -> str | None:
+    if not cluster.halted:
+        return None
+    cause = "Mesos has removed the framework and killed its tasks."
+    if cluster.tearing_down:
+        cause = "The framework has been torn down."
+    return f"{cause} The jobs are kept: run `hasched framework reset`, then `hasched resume`."
 
 
 class Scheduler:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self._demand = Demand(context)
-        attempts = Attempts(context, self._demand)
-        self._absences = Absences(context, attempts)
         self.strays = context.strays
-        self._reconciliation = Reconciliation(context)
-        self._updates = Updates(context, attempts, self._absences, self._reconciliation)
-        self._pursuit = Pursuit(context, attempts, self._absences, self._reconciliation)
-        self._ranks = Ranks(context, attempts, self._demand, self._absences)
-        self._jobs = Jobs(context, attempts, self._demand)
-        self._placement = Placement(context, attempts, self._demand)
-        self._commands = Commands(context, attempts, self._jobs, self._pursuit)
-        self._jobs.reconsider_all()
+        self._demand = demand = Demand(context)
+        attempts = Attempts(context, demand)
+        self._volumes = volumes = Volumes(context, demand)
+        self._executors = executors = Executors(context, demand)
+        self._mail = Mail(context)
+        self._absences = absences = Absences(context, attempts, executors)
+        self._doubts = doubts = Doubts(context)
+        self._reconciliation = reconciliation = Reconciliation(context)
+        self._updates = Updates(context, attempts, absences, doubts, executors, reconciliation)
+        self._pursuit = pursuit = Pursuit(context, attempts, absences, doubts, reconciliation)
+        self._ranks = Ranks(context, attempts, demand, doubts)
+        self._jobs = jobs = Jobs(context, attempts, demand)
+        launcher = Launcher(context, attempts, demand, volumes, executors)
+        self._offers = Offers(context, launcher, Claims(context, demand))
+        self._departure = Departure(context)
+        self._commands = Commands(
+            context,
+            JobCommands(context, jobs, pursuit, volumes),
+            TaskCommands(context, attempts, self._mail),
+            ClusterCommands(context, jobs, pursuit, volumes, demand),
+        )
+        jobs.reconsider_all()
 
     @property
     def next_deadline(self) -> float:
         agenda = self.context.agenda
         if self.context.subscription is None:
             return agenda.next_deadline
-        parts = (agenda, self._placement, self._demand, self._reconciliation)
+        parts = (agenda, self._offers, self._demand, self._reconciliation, self._departure)
         return min(part.next_deadline for part in parts)
 
     def step(self, now: float, inbox: Iterable[Event]) -> Effects:
@@ -67,15 +102,18 @@ class Scheduler:
         for event in inbox:
             self._receive(event)
         for subject in context.agenda.take(now, context.limits.reviews_per_step):
-            # Setting a job aside ends new decisions, but not the kills that are stored already.
-            if subject.job not in context.faults or isinstance(subject, AttemptSubject):
+            # Setting a job aside ends new decisions, but not the calls that are due already.
+            if subject.job not in context.faults or not isinstance(
+                subject, JobSubject | RankSubject
+            ):
                 context.guard(subject.job, self._review, subject)
         self._jobs.history.trim_cluster()
         if subscription := context.subscription:
             context.effects.stream = subscription.stream
-            self._placement.answer_offers(subscription)
+            self._offers.answer()
             self._demand.tell_master()
             self._reconciliation.send_questions()
+            self._departure.review()
         return context.effects
 
     def _receive(self, event: Event) -> None:
@@ -84,21 +122,32 @@ class Scheduler:
                 self._reconciliation.answered(event.task_id)
                 self._updates.receive(event)
             case events.Offer():
-                self._placement.offered(event)
+                self._offers.offered(event)
             case Request():
                 self.context.effects.answers.append((event, self._commands.answer(event)))
+            case events.ExecutorMessage():
+                self._mail.receive(event)
+            case events.ExecutorEnded(executor_id):
+                self._executors.ended(executor_id)
+            case events.OperationUpdate():
+                self._volumes.receive(event)
             case events.Rescinded(offer_id):
-                self._placement.rescinded(offer_id)
+                self._offers.rescinded(offer_id)
+            case events.InverseOffer():
+                self._answer_inverse_offer(event)
             case events.MasterConfirmed(ticket):
                 self._absences.master_confirmed(ticket)
+                self._doubts.master_confirmed(ticket)
             case events.Subscribed():
                 self._change_stream(event)
-                self._reconciliation.stream_changed()
-                self._pursuit.renew(list(self.context.state.index.unsettled))
+                self._resume()
             case events.Unsubscribed():
                 self._change_stream(None)
             case events.FrameworkRemoved():
                 self._halt()
+            case events.SecretsListed(names):
+                self.context.prerequisites.secrets = names
+                self._jobs.reconsider_secrets()
 
     def _review(self, subject: Subject) -> None:
         match subject:
@@ -108,6 +157,20 @@ class Scheduler:
                 self._pursuit.review(subject)
             case JobSubject(name):
                 self._jobs.review(name)
+            case MailSubject():
+                self._mail.review(subject)
+            case VolumeSubject():
+                self._volumes.review(subject)
+            case ExecutorSubject():
+                self._executors.review(subject)
+
+    def _answer_inverse_offer(self, offer: events.InverseOffer) -> None:
+        context, state = self.context, self.context.state
+        if context.closures.announce(offer.agent_id, offer.window, context.now):
+            self._jobs.review_those_on(offer.agent_id)
+        tasks = state.index.on_agent.of(offer.agent_id)
+        can_leave = not any(state.attempts[task_id].volume_id for task_id in tasks)
+        context.effects.calls.append(AnswerInverseOffer(offer.id, can_leave, ASK_AGAIN_AFTER_S))
 
     def _change_stream(self, subscription: events.Subscribed | None) -> None:
         self.context.subscription = subscription
@@ -115,17 +178,28 @@ class Scheduler:
         effects.calls.clear()
         effects.confirm_master = 0
         effects.resubscribe = False
-        self._placement.stream_changed()
+        self._offers.stream_changed()
         self._demand.stream_changed()
+        self._absences.stream_changed()
         # A claim to replace an attempt rested on what the last stream's master said.
-        for task_id in self._absences.stream_changed():
+        for task_id in self._doubts.stream_changed():
             if attempt := self.context.state.attempts.get(task_id):
                 self._demand.withdraw(attempt.job, attempt.run, attempt.rank)
                 self.context.agenda.add(RankSubject(attempt.job, attempt.run, attempt.rank))
+
+    def _resume(self) -> None:
+        """Starts afresh on all that calls on an earlier stream may have left undone."""
+        self.context.subscribed_at = self.context.now
+        self._reconciliation.stream_changed()
+        self._jobs.review_all()
+        self._volumes.renew()
+        self._executors.renew()
+        self._mail.renew()
+        self._pursuit.renew(list(self.context.state.index.unsettled))
 
     def _halt(self) -> None:
         cluster = edit(self.context.state.cluster)
         cluster.halted = True
         self.context.state.put_cluster(cluster)
         self.strays.clear()
-        self.context.note(HALTED, alarming=True)
+        self.context.note(why_halted(cluster) or "", alarming=True)

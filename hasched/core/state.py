@@ -9,13 +9,26 @@ from typing import Any
 
 from hasched.core.index import Index
 from hasched.core.table import Journal, Table
-from hasched.proto.records_pb2 import Attempt, Cluster, Job, Rank, Receipt, Run, Version
+from hasched.proto.records_pb2 import (
+    Attempt,
+    Cluster,
+    Drain,
+    Executor,
+    Job,
+    Message,
+    Rank,
+    Receipt,
+    Run,
+    Version,
+    Volume,
+)
 from hasched.proto.store_pb2 import Batch, Change
+from hasched.spec.job import Job as Spec
 
 
-def key_of(job: str, number: int) -> str:
-    """The key of a version or a run."""
-    return f"{job}/{number}"
+def key_of(owner: str, number: int) -> str:
+    """The key of a version, a run or a message."""
+    return f"{owner}/{number}"
 
 
 def rank_key(job: str, run: int, index: int) -> str:
@@ -36,6 +49,10 @@ class State:
         self.ranks = Table(5, Rank, self._journal, index.rank_changed)
         self.attempts = Table(6, Attempt, self._journal, index.attempt_changed)
         self.receipts = Table(7, Receipt, self._journal, self._receipt_changed)
+        self.messages = Table(8, Message, self._journal, index.mail.changed)
+        self.executors = Table(9, Executor, self._journal, index.executor_changed)
+        self.volumes = Table(10, Volume, self._journal, index.volumes.changed)
+        self.drains = Table(11, Drain, self._journal)
         tables = [table for table in vars(self).values() if isinstance(table, Table)]
         self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}
         # Rows of tables that only a newer release knows; they pass through snapshots unread.
@@ -65,8 +82,13 @@ class State:
         return self.ranks.get(rank_key(job, run, index))
 
     def rank_held_by(self, attempt: Attempt) -> Rank | None:
+        """Its rank, if it is the holder or the holder's predecessor."""
         rank = self.rank(attempt.job, attempt.run, attempt.rank)
-        return rank if rank is not None and rank.holder == attempt.id else None
+        return rank if rank is not None and attempt.id in (rank.holder, rank.predecessor) else None
+
+    def spec_of(self, job: Job) -> Spec:
+        """That of its present version."""
+        return self.index.jobs[job.name].spec(job.version)
 
     def apply(self, batch: Batch) -> None:
         for change in batch.changes:

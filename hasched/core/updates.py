@@ -3,20 +3,28 @@
 from hasched.core.absence import Absences
 from hasched.core.attempts import Attempts, reason_name
 from hasched.core.context import Context
+from hasched.core.doubts import Doubts
 from hasched.core.effects import Acknowledge
 from hasched.core.events import Report, Update
+from hasched.core.executors import Executors
 from hasched.core.lifecycle import (
+    FAILED,
+    KILLED,
     LAUNCHING,
+    LOST,
     OVER,
     RUNNING,
     SIGNS_OF_LIFE,
     UNREACHABLE,
+    AttemptState,
     next_state,
 )
 from hasched.core.reconciliation import Reconciliation
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
+
+_EXECUTOR_TROUBLES = (records.EXECUTOR_LOST, records.LAUNCH_FAILED, records.AGENT_LOST)
 
 
 class Updates:
@@ -25,11 +33,15 @@ class Updates:
         context: Context,
         attempts: Attempts,
         absences: Absences,
+        doubts: Doubts,
+        executors: Executors,
         reconciliation: Reconciliation,
     ) -> None:
         self._context = context
         self._attempts = attempts
         self._absences = absences
+        self._doubts = doubts
+        self._executors = executors
         self._reconciliation = reconciliation
 
     def receive(self, update: Update) -> None:
@@ -51,7 +63,8 @@ class Updates:
             self._absences.forget(old.id)
         elif self._absences.weigh(old):
             return
-        if not update.uuid and update.report is Report.RUNNING and old.state == RUNNING:
+        is_routine = update.report is Report.RUNNING and old.state == RUNNING and not update.uuid
+        if is_routine and _health(old, update) == old.health:
             return  # nearly every answer of a reconciliation
         attempt = edit(old)
         if update.uuid:
@@ -60,21 +73,31 @@ class Updates:
         if old.state in OVER:
             self._amend(attempt, update)
         elif (state := next_state(old.state, update.report)) in OVER:
-            never_started = update.report is Report.DROPPED and not old.may_have_started
-            _add_detail(attempt, update)
-            reason = records.NEVER_STARTED if never_started else update.reason
-            if reason == records.KILLED_BY_MESOS and old.stop_reason:
-                reason = old.stop_reason
-            self._attempts.end(attempt, state, reason)
+            self._end(attempt, state, update)
             return
         else:
             self._advance(attempt, update)
             if attempt.state == UNREACHABLE:
-                self._absences.doubt(attempt)
+                self._doubts.doubt(attempt)
             else:
-                self._absences.dispel_doubt(attempt.id)
+                self._doubts.dispel(attempt.id)
         if attempt != old:
             self._attempts.put(attempt)
+
+    def _end(self, attempt: Attempt, state: AttemptState, update: Update) -> None:
+        _add_detail(attempt, update)
+        attempt.health = _health(attempt, update)
+        reason = update.reason
+        # The executor that it was to join had ended, or differs, as after a secret was changed.
+        is_misfit = attempt.joined_executor and reason == records.LAUNCH_FAILED and not update.uuid
+        if (is_misfit or update.report is Report.DROPPED) and not attempt.may_have_started:
+            state, reason = LOST, records.NEVER_STARTED
+        elif attempt.stop_reason and reason in (records.KILLED_BY_MESOS, records.EXECUTOR_LOST):
+            state = FAILED if attempt.stop_reason == records.TIMED_OUT else KILLED
+            reason = attempt.stop_reason
+        if attempt.executor_id and (is_misfit or update.reason in _EXECUTOR_TROUBLES):
+            self._executors.close(attempt.executor_id)
+        self._attempts.end(attempt, state, reason)
 
     def _advance(self, attempt: Attempt, update: Update) -> None:
         state = next_state(attempt.state, update.report)
@@ -91,6 +114,7 @@ class Updates:
             reason = reason_name(update.reason)
             self._context.note("task unreachable", alarming=True, task=attempt.id, reason=reason)
         attempt.state = state
+        attempt.health = _health(attempt, update)
         attempt.may_have_started |= update.report is not Report.STAGING
 
     def _amend(self, attempt: Attempt, update: Update) -> None:
@@ -115,6 +139,12 @@ class Updates:
                 self._reconciliation.ask(update.task_id, update.agent_id)
             what = "stray task, unless this update is stale" if update.uuid else "stray task"
             self._context.note(what, alarming=True, task=update.task_id)
+
+
+def _health(attempt: Attempt, update: Update) -> Attempt.Health.ValueType:
+    if update.healthy is None:
+        return attempt.health
+    return Attempt.PASSING if update.healthy else Attempt.FAILING
 
 
 def _add_detail(attempt: Attempt, update: Update) -> None:

@@ -111,7 +111,13 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
     url = offer.url
     agent_url = base_url(url.scheme, url.address) if offer.HasField("url") else ""
     return events.Offer(
-        offer.id.value, offer.agent_id.value, offer.hostname, agent_url, resources, offer
+        offer.id.value,
+        offer.agent_id.value,
+        offer.hostname,
+        agent_url,
+        resources,
+        offer,
+        offer.allocation_info.role,
     )
 
 

@@ -41,6 +41,17 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """it was unreachable for longer than `replace_after`"""
     RETURNED: _Reason.ValueType  # 8
     """it showed life after it was recorded as over"""
+    RESTARTED: _Reason.ValueType  # 9
+    DRAINED: _Reason.ValueType  # 10
+    """its host is drained, or due for maintenance"""
+    DEPENDENCY_MOVED: _Reason.ValueType  # 11
+    GANG_BROKEN: _Reason.ValueType  # 12
+    """another member ended badly"""
+    GANG_ENDED: _Reason.ValueType  # 13
+    """the member that `ends_with` names has succeeded"""
+    SUPERSEDED: _Reason.ValueType  # 14
+    """by a later run, under `overlap: replace`"""
+    TEARDOWN: _Reason.ValueType  # 15
     EXITED: _Reason.ValueType  # 20
     """Why an attempt ended."""
     TIMED_OUT: _Reason.ValueType  # 21
@@ -51,9 +62,18 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     NEVER_STARTED: _Reason.ValueType  # 26
     ABANDONED: _Reason.ValueType  # 27
     FRAMEWORK_REMOVED: _Reason.ValueType  # 28
+    UNHEALTHY: _Reason.ValueType  # 29
+    AGENT_DRAINED: _Reason.ValueType  # 30
+    """by Mesos's operator"""
+    EXECUTOR_LOST: _Reason.ValueType  # 31
     AGENT_UNREACHABLE: _Reason.ValueType  # 40
     """Why an attempt's fate is unknown."""
     UNKNOWN_TO_MASTER: _Reason.ValueType  # 41
+    MISSED: _Reason.ValueType  # 50
+    """Why a run was skipped, besides JOB_STOPPED."""
+    OVERLAP: _Reason.ValueType  # 51
+    UPSTREAM_FAILED: _Reason.ValueType  # 52
+    TOO_MANY_RUNS: _Reason.ValueType  # 53
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why something was done, or happened. Users see these names in lower case."""
@@ -70,6 +90,17 @@ REPLACED: Reason.ValueType  # 7
 """it was unreachable for longer than `replace_after`"""
 RETURNED: Reason.ValueType  # 8
 """it showed life after it was recorded as over"""
+RESTARTED: Reason.ValueType  # 9
+DRAINED: Reason.ValueType  # 10
+"""its host is drained, or due for maintenance"""
+DEPENDENCY_MOVED: Reason.ValueType  # 11
+GANG_BROKEN: Reason.ValueType  # 12
+"""another member ended badly"""
+GANG_ENDED: Reason.ValueType  # 13
+"""the member that `ends_with` names has succeeded"""
+SUPERSEDED: Reason.ValueType  # 14
+"""by a later run, under `overlap: replace`"""
+TEARDOWN: Reason.ValueType  # 15
 EXITED: Reason.ValueType  # 20
 """Why an attempt ended."""
 TIMED_OUT: Reason.ValueType  # 21
@@ -80,9 +111,18 @@ AGENT_LOST: Reason.ValueType  # 25
 NEVER_STARTED: Reason.ValueType  # 26
 ABANDONED: Reason.ValueType  # 27
 FRAMEWORK_REMOVED: Reason.ValueType  # 28
+UNHEALTHY: Reason.ValueType  # 29
+AGENT_DRAINED: Reason.ValueType  # 30
+"""by Mesos's operator"""
+EXECUTOR_LOST: Reason.ValueType  # 31
 AGENT_UNREACHABLE: Reason.ValueType  # 40
 """Why an attempt's fate is unknown."""
 UNKNOWN_TO_MASTER: Reason.ValueType  # 41
+MISSED: Reason.ValueType  # 50
+"""Why a run was skipped, besides JOB_STOPPED."""
+OVERLAP: Reason.ValueType  # 51
+UPSTREAM_FAILED: Reason.ValueType  # 52
+TOO_MANY_RUNS: Reason.ValueType  # 53
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -95,6 +135,8 @@ class Cluster(_message.Message):
     HALTED_FIELD_NUMBER: _builtins.int
     GENERATION_FIELD_NUMBER: _builtins.int
     FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
+    TEARING_DOWN_FIELD_NUMBER: _builtins.int
+    RESUMED_AT_FIELD_NUMBER: _builtins.int
     paused: _builtins.bool
     halted: _builtins.bool
     """Mesos has removed the framework"""
@@ -102,6 +144,8 @@ class Cluster(_message.Message):
     """counts framework resets"""
     framework_id: _builtins.str
     """that of the latest reset; before any, the one `hasched init` chose"""
+    tearing_down: _builtins.bool
+    resumed_at: _builtins.float
     def __init__(
         self,
         *,
@@ -109,10 +153,12 @@ class Cluster(_message.Message):
         halted: _builtins.bool = ...,
         generation: _builtins.int = ...,
         framework_id: _builtins.str = ...,
+        tearing_down: _builtins.bool = ...,
+        resumed_at: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -124,6 +170,77 @@ class Job(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Rollout(_message.Message):
+        """A service's way to its present version."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        STABLE_VERSION_FIELD_NUMBER: _builtins.int
+        CANARY_FIELD_NUMBER: _builtins.int
+        PROGRESS_AT_FIELD_NUMBER: _builtins.int
+        MOST_READY_FIELD_NUMBER: _builtins.int
+        OVERDUE_FIELD_NUMBER: _builtins.int
+        UNDOES_FIELD_NUMBER: _builtins.int
+        AUTOMATIC_FIELD_NUMBER: _builtins.int
+        stable_version: _builtins.int
+        """the last that proved itself, if any has"""
+        canary: _builtins.bool
+        """only the canaries get the present version"""
+        progress_at: _builtins.float
+        """0 once it is complete"""
+        most_ready: _builtins.int
+        """progress is a rise in this"""
+        overdue: _builtins.bool
+        undoes: _builtins.int
+        """the version that it rolls back, if it does"""
+        automatic: _builtins.bool
+        """because that one was overdue"""
+        def __init__(
+            self,
+            *,
+            stable_version: _builtins.int = ...,
+            canary: _builtins.bool = ...,
+            progress_at: _builtins.float = ...,
+            most_ready: _builtins.int = ...,
+            overdue: _builtins.bool = ...,
+            undoes: _builtins.int = ...,
+            automatic: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Outcome(_message.Message):
+        """The end of a run of a job in `after`, which has yet to lead to a run or a skip."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        JOB_FIELD_NUMBER: _builtins.int
+        SUCCEEDED_FIELD_NUMBER: _builtins.int
+        SCHEDULED_AT_FIELD_NUMBER: _builtins.int
+        ORIGIN_FIELD_NUMBER: _builtins.int
+        job: _builtins.str
+        succeeded: _builtins.bool
+        scheduled_at: _builtins.float
+        origin: _builtins.int
+        def __init__(
+            self,
+            *,
+            job: _builtins.str = ...,
+            succeeded: _builtins.bool = ...,
+            scheduled_at: _builtins.float = ...,
+            origin: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "origin", b"origin", "scheduled_at", b"scheduled_at", "succeeded", b"succeeded"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
@@ -133,6 +250,10 @@ class Job(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
+    ROLLOUT_FIELD_NUMBER: _builtins.int
+    SCHEDULED_THROUGH_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     batch: _builtins.bool
     version: _builtins.int
@@ -144,6 +265,13 @@ class Job(_message.Message):
     """how many have been started"""
     created_at: _builtins.float
     updated_at: _builtins.float
+    restarts: _builtins.int
+    scheduled_through: _builtins.float
+    """each instant up to here has had its run or its skip"""
+    @_builtins.property
+    def rollout(self) -> Global___Job.Rollout: ...
+    @_builtins.property
+    def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job.Outcome]: ...
     def __init__(
         self,
         *,
@@ -156,10 +284,14 @@ class Job(_message.Message):
         runs: _builtins.int = ...,
         created_at: _builtins.float = ...,
         updated_at: _builtins.float = ...,
+        restarts: _builtins.int = ...,
+        rollout: Global___Job.Rollout | None = ...,
+        scheduled_through: _builtins.float = ...,
+        outcomes: _abc.Iterable[Global___Job.Outcome] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "deleting", b"deleting", "instances", b"instances", "name", b"name", "runs", b"runs", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "deleting", b"deleting", "instances", b"instances", "name", b"name", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,6 +342,14 @@ class Run(_message.Message):
     LAUNCHED_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
+    SCHEDULED_AT_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    GANG_FIELD_NUMBER: _builtins.int
+    DISBANDING_FIELD_NUMBER: _builtins.int
+    TRY_FAILED_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    NOT_BEFORE_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     number: _builtins.int
     version: _builtins.int
@@ -222,6 +362,18 @@ class Run(_message.Message):
     launched: _builtins.bool
     started_at: _builtins.float
     ended_at: _builtins.float
+    scheduled_at: _builtins.float
+    origin: _builtins.int
+    """the number of the run at the head of its pipeline"""
+    skipped: Global___Reason.ValueType
+    gang: _builtins.bool
+    """A gang is tried as a whole, and `succeeded` counts only the present try."""
+    disbanding: Global___Reason.ValueType
+    """why the present try's members are being stopped"""
+    try_failed: _builtins.bool
+    """so that it uses a retry"""
+    failures: _builtins.int
+    not_before: _builtins.float
     def __init__(
         self,
         *,
@@ -236,10 +388,18 @@ class Run(_message.Message):
         launched: _builtins.bool = ...,
         started_at: _builtins.float = ...,
         ended_at: _builtins.float = ...,
+        scheduled_at: _builtins.float = ...,
+        origin: _builtins.int = ...,
+        skipped: Global___Reason.ValueType = ...,
+        gang: _builtins.bool = ...,
+        disbanding: Global___Reason.ValueType = ...,
+        try_failed: _builtins.bool = ...,
+        failures: _builtins.int = ...,
+        not_before: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended_at", b"ended_at", "failed", b"failed", "job", b"job", "launched", b"launched", "number", b"number", "opened", b"opened", "size", b"size", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -259,6 +419,9 @@ class Rank(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     FAILED_VERSION_FIELD_NUMBER: _builtins.int
     NOT_BEFORE_FIELD_NUMBER: _builtins.int
+    PREDECESSOR_FIELD_NUMBER: _builtins.int
+    SURGED_AT_FIELD_NUMBER: _builtins.int
+    VOLUME_PROBLEM_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     run: _builtins.int
     index: _builtins.int
@@ -269,6 +432,11 @@ class Rank(_message.Message):
     """retries used, or a service's failures in a row"""
     failed_version: _builtins.int
     not_before: _builtins.float
+    predecessor: _builtins.str
+    """the attempt that serves on, under `max_surge`, until the holder is ready"""
+    surged_at: _builtins.float
+    volume_problem: _builtins.str
+    """why its last volumes could not be made"""
     def __init__(
         self,
         *,
@@ -280,14 +448,41 @@ class Rank(_message.Message):
         failures: _builtins.int = ...,
         failed_version: _builtins.int = ...,
         not_before: _builtins.float = ...,
+        predecessor: _builtins.str = ...,
+        surged_at: _builtins.float = ...,
+        volume_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Rank: _TypeAlias = Rank  # noqa: Y015
+
+@_typing.final
+class Attribute(_message.Message):
+    """One of an agent's attributes, kept only if the job counts its tasks by it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    value: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attribute: _TypeAlias = Attribute  # noqa: Y015
 
 @_typing.final
 class Attempt(_message.Message):
@@ -318,6 +513,23 @@ class Attempt(_message.Message):
     KILLED: Attempt.State.ValueType  # 5
     LOST: Attempt.State.ValueType  # 6
 
+    class _Health:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _HealthEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Attempt._Health.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        UNCHECKED: Attempt._Health.ValueType  # 0
+        AWAITED: Attempt._Health.ValueType  # 1
+        PASSING: Attempt._Health.ValueType  # 2
+        FAILING: Attempt._Health.ValueType  # 3
+
+    class Health(_Health, metaclass=_HealthEnumTypeWrapper): ...
+    UNCHECKED: Attempt.Health.ValueType  # 0
+    AWAITED: Attempt.Health.ValueType  # 1
+    PASSING: Attempt.Health.ValueType  # 2
+    FAILING: Attempt.Health.ValueType  # 3
+
     @_typing.final
     class Port(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
@@ -344,6 +556,8 @@ class Attempt(_message.Message):
     RANK_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
+    NEEDS_DIGEST_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     AGENT_URL_FIELD_NUMBER: _builtins.int
@@ -352,6 +566,10 @@ class Attempt(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
     GENERATION_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    VOLUME_ID_FIELD_NUMBER: _builtins.int
+    EXECUTOR_ID_FIELD_NUMBER: _builtins.int
+    JOINED_EXECUTOR_FIELD_NUMBER: _builtins.int
     STOP_REASON_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
@@ -360,16 +578,26 @@ class Attempt(_message.Message):
     MAY_HAVE_STARTED_FIELD_NUMBER: _builtins.int
     LINGERING_FIELD_NUMBER: _builtins.int
     UPDATE_UUIDS_FIELD_NUMBER: _builtins.int
+    HEALTH_FIELD_NUMBER: _builtins.int
     LAUNCHED_AT_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    SENT_FIELD_NUMBER: _builtins.int
+    DELIVERED_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    UNDELIVERED_BYTES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     job: _builtins.str
     run: _builtins.int
     rank: _builtins.int
     number: _builtins.int
     version: _builtins.int
+    restarts: _builtins.int
+    """the job's, at the launch"""
+    needs_digest: _builtins.int
+    """of the addresses on whose change it restarts"""
     agent_id: _builtins.str
     """Where it was launched, and through what."""
     host: _builtins.str
@@ -379,6 +607,11 @@ class Attempt(_message.Message):
     stream: _builtins.int
     """counts the epoch's subscriptions"""
     generation: _builtins.int
+    volume_id: _builtins.str
+    executor_id: _builtins.str
+    """only for a custom one"""
+    joined_executor: _builtins.bool
+    """which an earlier call had started"""
     stop_reason: Global___Reason.ValueType
     """The goal: to run, unless this is set."""
     state: Global___Attempt.State.ValueType
@@ -390,12 +623,21 @@ class Attempt(_message.Message):
     """it has had an update, or has been unreachable"""
     lingering: _builtins.bool
     """it is recorded as over, yet has shown life since"""
+    health: Global___Attempt.Health.ValueType
     launched_at: _builtins.float
     started_at: _builtins.float
     unreachable_at: _builtins.float
     ended_at: _builtins.float
+    messages: _builtins.int
+    """Its messages: all of them, then the reliable ones each way."""
+    sent: _builtins.int
+    delivered: _builtins.int
+    received: _builtins.int
+    undelivered_bytes: _builtins.int
     @_builtins.property
     def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt.Port]: ...
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
     @_builtins.property
     def update_uuids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """the latest few"""
@@ -409,6 +651,8 @@ class Attempt(_message.Message):
         rank: _builtins.int = ...,
         number: _builtins.int = ...,
         version: _builtins.int = ...,
+        restarts: _builtins.int = ...,
+        needs_digest: _builtins.int = ...,
         agent_id: _builtins.str = ...,
         host: _builtins.str = ...,
         agent_url: _builtins.str = ...,
@@ -417,6 +661,10 @@ class Attempt(_message.Message):
         epoch: _builtins.int = ...,
         stream: _builtins.int = ...,
         generation: _builtins.int = ...,
+        attributes: _abc.Iterable[Global___Attribute] | None = ...,
+        volume_id: _builtins.str = ...,
+        executor_id: _builtins.str = ...,
+        joined_executor: _builtins.bool = ...,
         stop_reason: Global___Reason.ValueType = ...,
         state: Global___Attempt.State.ValueType = ...,
         reason: Global___Reason.ValueType = ...,
@@ -425,20 +673,241 @@ class Attempt(_message.Message):
         may_have_started: _builtins.bool = ...,
         lingering: _builtins.bool = ...,
         update_uuids: _abc.Iterable[_builtins.bytes] | None = ...,
+        health: Global___Attempt.Health.ValueType = ...,
         launched_at: _builtins.float = ...,
         started_at: _builtins.float = ...,
         unreachable_at: _builtins.float = ...,
         ended_at: _builtins.float = ...,
+        messages: _builtins.int = ...,
+        sent: _builtins.int = ...,
+        delivered: _builtins.int = ...,
+        received: _builtins.int = ...,
+        undelivered_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "agent_id", b"agent_id", "agent_url", b"agent_url", "ended_at", b"ended_at", "epoch", b"epoch", "exit_code", b"exit_code", "generation", b"generation", "host", b"host", "id", b"id", "job", b"job", "launched_at", b"launched_at", "lingering", b"lingering", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "run", b"run", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
+
+@_typing.final
+class Message(_message.Message):
+    """Key: task_id/number."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    TO_EXECUTOR_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    STORED_AT_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    number: _builtins.int
+    """counts all of the task's messages from 1"""
+    to_executor: _builtins.bool
+    sequence: _builtins.int
+    """its ID on the wire; 0 for a plain message"""
+    data: _builtins.bytes
+    stored_at: _builtins.float
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        number: _builtins.int = ...,
+        to_executor: _builtins.bool = ...,
+        sequence: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+        stored_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "number", b"number", "sequence", b"sequence", "stored_at", b"stored_at", "task_id", b"task_id", "to_executor", b"to_executor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Message: _TypeAlias = Message  # noqa: Y015
+
+@_typing.final
+class Executor(_message.Message):
+    """Key: id, which is also the Mesos executor ID. A custom executor that may be running."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    GENERATION_FIELD_NUMBER: _builtins.int
+    SHARED_BY_FIELD_NUMBER: _builtins.int
+    CLOSED_AT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    job: _builtins.str
+    agent_id: _builtins.str
+    role: _builtins.str
+    generation: _builtins.int
+    shared_by: _builtins.str
+    """says which tasks may join it; empty if none may"""
+    closed_at: _builtins.float
+    """from then on it takes no task, and is shut down once it has none"""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        job: _builtins.str = ...,
+        agent_id: _builtins.str = ...,
+        role: _builtins.str = ...,
+        generation: _builtins.int = ...,
+        shared_by: _builtins.str = ...,
+        closed_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "closed_at", b"closed_at", "generation", b"generation", "id", b"id", "job", b"job", "role", b"role", "shared_by", b"shared_by"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Executor: _TypeAlias = Executor  # noqa: Y015
+
+@_typing.final
+class Volume(_message.Message):
+    """Key: id, which labels the reservation. One rank's volumes, and what is reserved with them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Disk(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PATH_FIELD_NUMBER: _builtins.int
+        SIZE_FIELD_NUMBER: _builtins.int
+        path: _builtins.str
+        size: _builtins.float
+        """MiB"""
+        def __init__(
+            self,
+            *,
+            path: _builtins.str = ...,
+            size: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "size", b"size"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Amount(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        NAME_FIELD_NUMBER: _builtins.int
+        THOUSANDTHS_FIELD_NUMBER: _builtins.int
+        name: _builtins.str
+        thousandths: _builtins.int
+        def __init__(
+            self,
+            *,
+            name: _builtins.str = ...,
+            thousandths: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "thousandths", b"thousandths"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ID_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    DISKS_FIELD_NUMBER: _builtins.int
+    RESERVED_FIELD_NUMBER: _builtins.int
+    REQUESTED_AT_FIELD_NUMBER: _builtins.int
+    PURGED_AT_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    READY_FIELD_NUMBER: _builtins.int
+    DENIED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    job: _builtins.str
+    rank: _builtins.int
+    agent_id: _builtins.str
+    host: _builtins.str
+    role: _builtins.str
+    requested_at: _builtins.float
+    purged_at: _builtins.float
+    """The goal: to exist, unless this is set."""
+    seen: _builtins.bool
+    """What was observed.
+    Mesos has shown the reservation
+    """
+    ready: _builtins.bool
+    """the agent has made the disks; no task uses them before that"""
+    denied: _builtins.bool
+    """Mesos says that it never made the reservation, and may be wrong"""
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
+    @_builtins.property
+    def disks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Disk]: ...
+    @_builtins.property
+    def reserved(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Amount]:
+        """all of it, the disks' space included"""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        job: _builtins.str = ...,
+        rank: _builtins.int = ...,
+        agent_id: _builtins.str = ...,
+        host: _builtins.str = ...,
+        role: _builtins.str = ...,
+        attributes: _abc.Iterable[Global___Attribute] | None = ...,
+        disks: _abc.Iterable[Global___Volume.Disk] | None = ...,
+        reserved: _abc.Iterable[Global___Volume.Amount] | None = ...,
+        requested_at: _builtins.float = ...,
+        purged_at: _builtins.float = ...,
+        seen: _builtins.bool = ...,
+        ready: _builtins.bool = ...,
+        denied: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "attributes", b"attributes", "denied", b"denied", "disks", b"disks", "host", b"host", "id", b"id", "job", b"job", "purged_at", b"purged_at", "rank", b"rank", "ready", b"ready", "requested_at", b"requested_at", "reserved", b"reserved", "role", b"role", "seen", b"seen"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Volume: _TypeAlias = Volume  # noqa: Y015
+
+@_typing.final
+class Drain(_message.Message):
+    """Key: host."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    DRAINED_AT_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    drained_at: _builtins.float
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        drained_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drained_at", b"drained_at", "host", b"host"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Drain: _TypeAlias = Drain  # noqa: Y015
 
 @_typing.final
 class Receipt(_message.Message):

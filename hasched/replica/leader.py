@@ -61,7 +61,12 @@ class Leader:
         self._clock_offset = surroundings.wall_clock() - self._loop.time()
         identity = log.identity
         self._context = Context(
-            log.state, identity.store_id, identity.framework_id, epoch, self._tuning.limits
+            log.state,
+            identity.store_id,
+            identity.framework_id,
+            epoch,
+            self._tuning.limits,
+            surroundings.framework.roles,
         )
         self._scheduler = Scheduler(self._context)
         self._subscription = Subscription(

@@ -1,6 +1,6 @@
 """The cluster as one replica sees it. This needs no leader, and waits for nothing."""
 
-from hasched.core.scheduler import HALTED
+from hasched.core.scheduler import why_halted
 from hasched.documents import ClusterStatus, ReplicaStatus
 from hasched.proto.store_pb2 import Beat, Candidate
 from hasched.replica.replica import Replica
@@ -39,9 +39,10 @@ def cluster_status(replica: Replica) -> ClusterStatus:
         replicas=_replicas(replica, leader),
         zookeeper=replica.trouble is None,
         paused=cluster.paused,
-        halted=HALTED if cluster.halted else None,
+        halted=why_halted(cluster),
         mesos_error=beat.mesos_error or None,
         strays=beat.strays,
+        tearing_down=cluster.tearing_down,
     )
 
 

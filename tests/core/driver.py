@@ -8,7 +8,7 @@ import json
 
 from hasched.core import events, requests, views
 from hasched.core.context import Context
-from hasched.core.effects import Accept, Kill, Reconcile, ShutDownExecutor
+from hasched.core.effects import Accept, Kill, Reconcile, ReleaseVolume, ShutDownExecutor
 from hasched.core.events import Report
 from hasched.core.limits import Limits
 from hasched.core.resources import Resources, thousandths
@@ -41,15 +41,15 @@ def batch(name="work", **keys):
 
 
 class Cluster:
-    def __init__(self, *, compare_each_step=True, **limits):
+    def __init__(self, *, compare_each_step=True, roles=("hasched",), **limits):
         """Comparing the replicas reads every record, so large tests do it only at a failover."""
         self.now = 1_800_000_000.0
-        self.limits = Limits(**limits)
+        self.limits, self.roles = Limits(**limits), roles
         self.state, self.standby = State(), State()
         self.calls, self.notes = [], []
         self.launched = []  # the ID of every task that was ever sent to Mesos
         self.commits = self.steps = self.epoch = self.ticket = 0
-        self.wants_new_stream = False
+        self.wants_new_stream = self.expects_faults = False
         self._compare_each_step = compare_each_step
         self._serial = itertools.count(1)
         self._answers = {}
@@ -71,6 +71,8 @@ class Cluster:
             self._check_justified(call, changes)
         self.calls += effects.calls
         self.notes += [note.what for note in effects.notes]
+        traces = [note.details["trace"] for note in effects.notes if "trace" in note.details]
+        assert self.expects_faults or not traces, traces[0]
         self.ticket = effects.confirm_master or self.ticket
         self.wants_new_stream |= effects.resubscribe
         self._answers.update(effects.answers)
@@ -129,6 +131,10 @@ class Cluster:
     def job(self, name):
         return views.job_status(self.context, views.find_job(self.standby, name))
 
+    def waits(self, name):
+        """By reason."""
+        return {w.reason: w for w in views.waits(self.context, views.find_job(self.state, name))}
+
     def run(self, name, number):
         return views.run_status(self.standby, views.find_run(self.standby, name, number))
 
@@ -137,10 +143,20 @@ class Cluster:
 
     # Mesos
 
-    def make_offer(self, agent="agent-1", *, ports=(), **scalars):
+    def make_offer(self, agent="agent-1", *, ports=(), role="hasched", **scalars):
+        keys = ("attributes", "holdings", "executor_ids", "window")
+        described = {key: scalars.pop(key) for key in keys if key in scalars}
         amounts = {"cpus": 64, "mem": 65536, **scalars}
         resources = Resources({k: thousandths(v) for k, v in amounts.items()}, list(ports))
-        return events.Offer(f"offer-{next(self._serial)}", agent, f"{agent}.test", "", resources)
+        return events.Offer(
+            f"offer-{next(self._serial)}",
+            agent,
+            f"{agent}.test",
+            "",
+            resources,
+            role=role,
+            **described,
+        )
 
     def offer(self, agent="agent-1", **resources):
         """The IDs of the tasks that are launched on the offer."""
@@ -185,7 +201,9 @@ class Cluster:
     def _lead(self, master):
         self.epoch += 1
         self.stream = self.ticket = 0
-        self.context = Context(self.state, "store", "framework-1", self.epoch, self.limits)
+        self.context = Context(
+            self.state, "store", "framework-1", self.epoch, self.limits, self.roles
+        )
         self.scheduler = Scheduler(self.context)
         self.subscribe(master)
 
@@ -196,10 +214,16 @@ class Cluster:
                 for launch in call.launches:
                     assert self.standby.rank_held_by(stored[launch.attempt.id])
                     self.launched.append(launch.attempt.id)
-            case Kill() | ShutDownExecutor() if call.task_id in stored:
-                assert stored[call.task_id].stop_reason
-            case Kill() | ShutDownExecutor():  # it ended, and was evicted, in this very step
-                assert call.task_id in [change.key for change in changes.changes]
+                for operation in call.operations:
+                    is_purged = bool(self.standby.volumes[operation.volume.id].purged_at)
+                    assert is_purged == isinstance(operation, ReleaseVolume)
+            case ShutDownExecutor(executor_id) if executor_id in self.standby.executors:
+                tasks = self.standby.index.on_executor.of(executor_id)
+                assert all(stored[task_id].stop_reason for task_id in tasks)
+            case Kill(task_id) | ShutDownExecutor(task_id) if task_id in stored:
+                assert stored[task_id].stop_reason
+            case Kill(task_id) | ShutDownExecutor(task_id):  # it ended, and went, in this very step
+                assert task_id in [change.key for change in changes.changes]
             case Reconcile():
                 assert all(agent_id for _, agent_id in call.tasks)
 
@@ -214,9 +238,11 @@ def contents(state):
     """The records and indexes, in a form that can be compared."""
     return {
         "rows": {(row.table, row.key): row.record for row in state.export()},
+        **vars(state.index),
         "jobs": {name: _job_contents(job) for name, job in state.index.jobs.items()},
-        "unsettled": state.index.unsettled,
-        "totals": (state.index.ended_count, state.receipt_bytes),
+        "volumes": vars(state.index.volumes),
+        "mail": vars(state.index.mail),
+        "receipt_bytes": state.receipt_bytes,
     }
 
 
@@ -227,4 +253,5 @@ def _job_contents(job):
         "by_run": {n: (run.ranks, run.vacant, run.live_states) for n, run in job.by_run.items()},
         # A high-water mark that only paces rollouts: it may remember tasks that have gone.
         "last_started_at": None,
+        "readiness_changes": None,
     }

@@ -1,0 +1,1 @@
+"""What only batch jobs do: runs, gangs, schedules and pipelines."""

@@ -1,0 +1,129 @@
+"""Starts, skips, advances and ends the runs of batch jobs."""
+
+from hasched.core.agenda import JobSubject, RankSubject
+from hasched.core.attempts import reason_name
+from hasched.core.context import Context
+from hasched.core.index.jobs import JobIndex
+from hasched.core.table import edit
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Job, Rank, Reason, Run
+from hasched.spec.job import Job as Spec
+
+
+def is_queued(index: JobIndex, run: Run) -> bool:
+    """Unless a schedule allows overlap, its job's runs go one at a time, however they began."""
+    schedule = index.spec(run.version).schedule
+    return bool(schedule and schedule.overlap != "allow") and run.number > min(index.open_runs)
+
+
+class Runs:
+    """A `job` that is passed in is an unstored copy, whose count of runs may be raised."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._state = context.state
+
+    def obstacle(self, job: Job) -> Reason.ValueType:
+        """Why no run can start now, if none can."""
+        if job.stopped or job.deleting or self._state.cluster.tearing_down:
+            return records.JOB_STOPPED
+        open_runs = len(self._state.index.jobs[job.name].open_runs)
+        is_full = open_runs >= self._context.limits.open_runs_per_job
+        return records.TOO_MANY_RUNS if is_full else records.NO_REASON
+
+    def start(
+        self,
+        job: Job,
+        scheduled_at: float = 0,
+        origin: int | None = None,
+        skipped: Reason.ValueType = records.NO_REASON,
+    ) -> Run:
+        """With `skipped`, or an obstacle, it records a run that ends at once."""
+        spec, skipped = self._state.spec_of(job), skipped or self.obstacle(job)
+        job.runs += 1
+        run = Run(
+            job=job.name,
+            number=job.runs,
+            version=job.version,
+            size=0 if skipped else job.instances,
+            started_at=self._context.now,
+            scheduled_at=scheduled_at,
+            origin=(0 if spec.after else job.runs) if origin is None else origin,
+            skipped=skipped,
+            gang=bool(spec.gang),
+        )
+        if skipped:
+            self._end(run)
+        else:
+            self._state.put_run(run)
+        self._context.agenda.add(JobSubject(job.name))
+        return run
+
+    def stop(self, run: Run, reason: Reason.ValueType) -> None:
+        """The caller has its job reconsidered."""
+        if not run.ended_at and not run.stop_reason:
+            run = edit(run)
+            run.stop_reason = reason
+            self._state.put_run(run)
+
+    def stop_all(self, name: str, reason: Reason.ValueType) -> None:
+        index = self._state.index.jobs[name]
+        for number in list(index.open_runs):
+            self.stop(index.runs[number], reason)
+
+    def advance(self, index: JobIndex, run: Run) -> None:
+        ranks = index.of_run(run.number)
+        if run.stop_reason or run.opened == run.size:
+            if not ranks.ranks:
+                self._end(edit(run))
+            return
+        if is_queued(index, run):
+            return
+        room = run.size - run.opened
+        if not run.gang:
+            room = min(
+                room,
+                (index.spec(run.version).parallelism or run.size) - len(ranks.ranks),
+                self._context.limits.vacant_ranks_per_run - len(ranks.vacant),
+            )
+        if room > 0:
+            for number in range(run.opened, run.opened + room):
+                self._state.put_rank(Rank(job=run.job, run=run.number, index=number))
+                self._context.agenda.add(RankSubject(run.job, run.number, number))
+            run = edit(run)
+            run.opened += room
+            self._state.put_run(run)
+
+    def _end(self, run: Run) -> None:
+        context = self._context
+        run.ended_at = context.now
+        self._state.put_run(run)
+        if run.skipped:
+            context.note(
+                "run skipped", job=run.job, run=run.number, reason=reason_name(run.skipped)
+            )
+        else:
+            context.note(
+                "run ended", job=run.job, run=run.number, succeeded=run.succeeded, failed=run.failed
+            )
+        for name in self._state.index.dependents_of(run.job):
+            self._tell(name, run)
+
+    def _tell(self, name: str, run: Run) -> None:
+        """In the commit that ends the run, so that a follower hears of it exactly once."""
+        follower = self._state.jobs.get(name)
+        spec = self._state.index.jobs[name].specs[follower.version] if follower else None
+        if follower is None or not isinstance(spec, Spec) or run.job not in spec.after:
+            return
+        follower = edit(follower)
+        follower.outcomes.add(
+            job=run.job,
+            succeeded=not run.skipped and run.succeeded == run.size,
+            scheduled_at=run.scheduled_at,
+            origin=run.origin,
+        )
+        if len(follower.outcomes) > self._context.limits.outcomes_per_job:
+            self._context.note("too many unmatched runs; forgot one", alarming=True, job=name)
+            del follower.outcomes[0]
+        self._state.jobs.put(name, follower)
+        self._context.agenda.add(JobSubject(name))

@@ -1,0 +1,78 @@
+"""Carries out users' requests. Each only changes a goal; the reviews do the rest.
+
+A request's answer is stored under its key in the same commit as its effect. A repeat therefore
+gets the first answer, from any leader, and every answer has passed the fence.
+"""
+
+import traceback
+from http import HTTPStatus
+
+from hasched import documents
+from hasched.core import requests
+from hasched.core.commands.cluster import ClusterCommands
+from hasched.core.commands.jobs import JobCommands
+from hasched.core.commands.outcome import Outcome, VersionMismatch
+from hasched.core.commands.tasks import TaskCommands
+from hasched.core.context import Context
+from hasched.core.mail import Backlogged
+from hasched.core.requests import Answer, Request
+from hasched.errors import Conflict, NotFound
+from hasched.proto.records_pb2 import Receipt
+
+_STATUSES = {
+    NotFound: HTTPStatus.NOT_FOUND,
+    VersionMismatch: HTTPStatus.PRECONDITION_FAILED,
+    Conflict: HTTPStatus.CONFLICT,
+    Backlogged: HTTPStatus.TOO_MANY_REQUESTS,
+}
+
+
+class Commands:
+    def __init__(
+        self, context: Context, jobs: JobCommands, tasks: TaskCommands, cluster: ClusterCommands
+    ) -> None:
+        self._context = context
+        self._state = context.state
+        self._jobs = jobs
+        self._tasks = tasks
+        self._cluster = cluster
+
+    def answer(self, request: Request) -> Answer:
+        if receipt := self._state.receipts.get(request.key):
+            if receipt.fingerprint == request.fingerprint:
+                return Answer(receipt.status, receipt.body)
+            detail = "this Idempotency-Key has been used for another request"
+            return _encode(_problem(HTTPStatus.UNPROCESSABLE_ENTITY, detail))
+        answer = _encode(self._try(request.command))
+        if answer.status != HTTPStatus.TOO_MANY_REQUESTS:  # which asks for the same request again
+            receipt = Receipt(
+                fingerprint=request.fingerprint, status=answer.status, body=answer.body
+            )
+            self._state.receipts.put(request.key, receipt)
+        return answer
+
+    def _try(self, command: requests.Command) -> Outcome:
+        savepoint, calls = self._state.savepoint(), len(self._context.effects.calls)
+        try:
+            if isinstance(command, requests.JobCommand):
+                return self._jobs.carry_out(command)
+            if isinstance(command, requests.TaskCommand):
+                return self._tasks.carry_out(command)
+            return self._cluster.carry_out(command)
+        except (NotFound, Conflict, Backlogged) as error:
+            outcome = _problem(_STATUSES[type(error)], str(error))
+        except Exception as error:
+            self._context.note("request failed", alarming=True, trace=traceback.format_exc())
+            detail = f"nothing was changed, because of {type(error).__name__}: {error}"
+            outcome = _problem(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
+        self._state.roll_back(savepoint)
+        del self._context.effects.calls[calls:]
+        return outcome
+
+
+def _problem(status: HTTPStatus, detail: str) -> Outcome:
+    return status, documents.Problem(title=status.phrase, status=status, detail=detail)
+
+
+def _encode(outcome: Outcome) -> Answer:
+    return Answer(outcome[0], outcome[1].model_dump_json().encode())

@@ -1,0 +1,54 @@
+"""Requests about single tasks."""
+
+from http import HTTPStatus
+from typing import assert_never
+
+from hasched.core import requests, views
+from hasched.core.attempts import Attempts
+from hasched.core.commands.outcome import Outcome
+from hasched.core.context import Context
+from hasched.core.lifecycle import LOST, OVER, UNREACHABLE, shown_state
+from hasched.core.mail import Mail
+from hasched.core.table import edit
+from hasched.errors import Conflict
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt
+
+
+class TaskCommands:
+    def __init__(self, context: Context, attempts: Attempts, mail: Mail) -> None:
+        self._state = context.state
+        self._attempts = attempts
+        self._mail = mail
+
+    def carry_out(self, command: requests.TaskCommand) -> Outcome:
+        attempt = views.find_attempt(self._state, command.task_id)
+        match command:
+            case requests.KillTask():
+                self._attempts.stop(attempt, records.KILL_REQUESTED)
+            case requests.AbandonTask():
+                self._abandon(attempt)
+            case requests.Send():
+                return self._send(attempt, command)
+            case _:
+                assert_never(command)
+        return HTTPStatus.OK, views.task_status(self._state.attempts[attempt.id])
+
+    def _abandon(self, attempt: Attempt) -> None:
+        if attempt.state != UNREACHABLE:
+            hint = "" if attempt.state in OVER else "; `hasched kill` stops it"
+            state = shown_state(attempt)
+            raise Conflict(f"only an unreachable task can be abandoned, and this is {state}{hint}")
+        if attempt.reason == records.UNKNOWN_TO_MASTER:
+            # The master may be wrong, and then nothing would ever report on the task again.
+            attempt = edit(attempt)
+            attempt.lingering = True
+        self._attempts.end(attempt, LOST, records.ABANDONED)
+
+    def _send(self, attempt: Attempt, command: requests.Send) -> Outcome:
+        if not attempt.executor_id:
+            raise Conflict(f"only a custom executor takes messages, and {attempt.job!r} has none")
+        if attempt.state in OVER:
+            raise Conflict(f"the task has ended ({shown_state(attempt)}), so it takes no messages")
+        message = self._mail.send(attempt, command.data, plain=command.plain)
+        return HTTPStatus.ACCEPTED, views.message(self._state, message)

@@ -1,0 +1,49 @@
+"""Ordered sets and counts that keep no empty entry, so that equal contents compare equal."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from hasched.proto.records_pb2 import Attribute
+
+K = TypeVar("K")
+M = TypeVar("M")
+
+
+def include(members: dict[K, None], key: K, present: bool) -> None:
+    if present:
+        members[key] = None
+    else:
+        members.pop(key, None)
+
+
+def add(counts: dict[K, int], key: K, step: int) -> None:
+    if total := counts.get(key, 0) + step:
+        counts[key] = total
+    else:
+        counts.pop(key)
+
+
+class Groups(dict[K, dict[M, None]]):
+    def of(self, key: K) -> Collection[M]:
+        return self.get(key, ())
+
+    def include(self, key: K, member: M, present: bool) -> None:
+        if present:
+            self.setdefault(key, {})[member] = None
+        elif members := self.get(key):
+            members.pop(member, None)
+            if not members:
+                del self[key]
+
+
+@dataclass(slots=True)
+class Crowd:
+    """How many of a job's tasks, or of its volumes, are in each place."""
+
+    per_agent: dict[str, int] = field(default_factory=dict)
+    per_value: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def count_values(self, attributes: Iterable[Attribute], step: int) -> None:
+        for attribute in attributes:
+            add(self.per_value, (attribute.name, attribute.value), step)

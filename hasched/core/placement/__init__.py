@@ -1,0 +1,1 @@
+"""Finding room for the ranks that wait. Start reading at `offers.Offers.answer`."""

@@ -1,0 +1,200 @@
+"""Gives one queue's ranks their places on the offers at hand, and records the attempts."""
+
+from itertools import islice, repeat
+
+from hasched.core.attempts import Attempts
+from hasched.core.context import Context
+from hasched.core.effects import Launch, MakeVolume
+from hasched.core.events import Offer
+from hasched.core.executors import Executors
+from hasched.core.index.jobs import Edition
+from hasched.core.placement.demand import Demand, Queue
+from hasched.core.placement.fitting import PORT_ROTATION, Fit, Spot, sharing_key
+from hasched.core.prerequisites import Addresses
+from hasched.core.resources import Needs
+from hasched.core.state import rank_key
+from hasched.core.table import edit
+from hasched.core.volumes import Volumes, is_usable
+from hasched.proto.records_pb2 import Attempt, Rank, Volume
+
+Placed = list[tuple[Offer, Launch | MakeVolume]]
+
+
+class Launcher:
+    def __init__(
+        self,
+        context: Context,
+        attempts: Attempts,
+        demand: Demand,
+        volumes: Volumes,
+        executors: Executors,
+    ) -> None:
+        self.context = context
+        self.attempts = attempts
+        self.demand = demand
+        self.volumes = volumes
+        self.executors = executors
+
+    def serve(
+        self, queue: Queue, offers: list[Offer], most: int, misfits: set[object], placed: Placed
+    ) -> None:
+        """`misfits` holds the kinds of task for which these offers have no more room."""
+        if self.context.prerequisites.lack(queue.spec):
+            return  # it has just come about, and the job's review will withdraw the queue
+        turn = _Turn(self, queue, placed)
+        if queue.spec.gang:
+            turn.place_gang(offers)
+        elif queue.spec.volumes:
+            turn.return_to_volumes(offers)
+            turn.make_volumes(offers, most)
+        else:
+            turn.place_ranks(offers, most, misfits)
+
+
+class _Turn:
+    def __init__(self, launcher: Launcher, queue: Queue, placed: Placed) -> None:
+        self._launcher = launcher
+        self._context = context = launcher.context
+        self._state = state = context.state
+        self._queue = queue
+        self._spec = spec = queue.spec
+        self._placed = placed
+        job = state.jobs[queue.job]
+        self._run = state.index.jobs[job.name].runs.get(queue.run)
+        self._size = self._run.size if self._run else job.instances
+        addresses = context.prerequisites.addresses_for(spec)
+        self._services, digest = addresses or Addresses({}, 0)
+        self._edition = Edition(queue.version, job.restarts, digest)
+        self._shared_by = sharing_key(job.name, spec, self._edition)
+        self._fit = self._new_fit()
+        self._executors_started: set[str] = set()
+
+    def place_ranks(self, offers: list[Offer], most: int, misfits: set[object]) -> None:
+        kind = (self._queue.role, self._fit.needs, self._spec.kind, self._spec.priority)
+        if self._fit.is_plain and kind in misfits:
+            return
+        numbers = list(islice(self._queue.ranks, most))
+        ranks: list[Rank] = []
+
+        def failures(number: int) -> int:
+            ranks.append(self._rank(number))
+            return ranks[-1].failures
+
+        spots = self._fit.choose(offers, map(failures, numbers))
+        if len(spots) < len(numbers) and self._fit.is_plain:
+            misfits.add(kind)
+        for rank, spot in zip(ranks, spots, strict=False):
+            self._launch(rank, spot)
+
+    def place_gang(self, offers: list[Offer]) -> None:
+        """All of it in this one commit, or none."""
+        if self._run is None or self._run.stop_reason:
+            self._launcher.demand.remove(self._queue)
+            return
+        failures = [self._run.failures] * self._size
+        if len(self._new_fit().choose([offer.copy() for offer in offers], failures)) < self._size:
+            return
+        spots = self._fit.choose(offers, failures)
+        launches = [self._launch(self._rank(number), spot) for number, spot in enumerate(spots)]
+        members = [launch.attempt for launch in launches]
+        for launch in launches:
+            launch.gang = members
+        self._launcher.demand.remove(self._queue)
+
+    def return_to_volumes(self, offers: list[Offer]) -> None:
+        """Data decides: neither a constraint nor a drain keeps a rank from its volumes."""
+        spec = self._spec
+        whole = Needs.of(spec).plus(spec.executor.resources if spec.executor else {})
+        for offer in offers:
+            for volume_id, holding in list(offer.holdings.items()):
+                volume = self._state.volumes.get(volume_id)
+                if volume is None or volume.job != self._queue.job:
+                    continue
+                if volume.rank not in self._queue.ranks or not is_usable(volume, holding):
+                    continue
+                rank, needs = self._rank(volume.rank), whole.beyond(holding.scalars)
+                skip = rank.failures % PORT_ROTATION * len(needs.ports)
+                if (ports := offer.resources.choose(needs, skip)) is not None:
+                    offer.resources.take(needs, ports)
+                    del offer.holdings[volume_id]
+                    self._launcher.volumes.found_on(volume, offer)
+                    self._launch(rank, Spot(offer, ports, bool(spec.executor)), volume)
+
+    def make_volumes(self, offers: list[Offer], most: int) -> None:
+        job, of_rank = self._queue.job, self._state.index.volumes.of_rank
+        homeless = list(islice((n for n in self._queue.ranks if not of_rank(job, n)), most))
+        spots = self._fit.choose(offers, repeat(0, len(homeless)))
+        for number, (offer, _, _) in zip(homeless, spots, strict=False):
+            volume = Volume(
+                id=f"{job}.{number}.{self._context.new_serial()}",
+                job=job,
+                rank=number,
+                agent_id=offer.agent_id,
+                host=offer.host,
+                role=offer.role,
+                attributes=self._fit.attributes(offer),
+                disks=[Volume.Disk(path=disk.path, size=disk.size) for disk in self._spec.volumes],
+                reserved=[Volume.Amount(name=n, thousandths=t) for n, t in self._fit.needs.scalars],
+            )
+            self._launcher.demand.withdraw(job, 0, number)
+            self._placed.append((offer, self._launcher.volumes.make(volume)))
+
+    def _launch(self, rank: Rank, spot: Spot, volume: Volume | None = None) -> Launch:
+        attempts, spec, run = self._launcher.attempts, self._spec, self._run
+        if rank.holder:
+            rank = attempts.give_up(self._state.attempts[rank.holder], rank)
+        attempt = self._new_attempt(rank, spot)
+        if volume:
+            attempt.volume_id = volume.id
+        if spec.executor:
+            if self._launcher.executors.assign(attempt, self._shared_by, spot.offer.role):
+                self._executors_started.add(attempt.executor_id)
+            attempt.joined_executor = attempt.executor_id not in self._executors_started
+        rank = edit(rank)
+        rank.holder = attempt.id
+        rank.attempts += 1
+        rank.volume_problem = ""
+        self._state.put_rank(rank)
+        attempts.put(attempt)
+        if run and not run.launched:
+            self._run = edit(self._state.index.jobs[run.job].runs[run.number])
+            self._run.launched = True
+            self._state.put_run(self._run)
+        launch = Launch(attempt, spec, self._size, self._services, run.scheduled_at if run else 0)
+        launch.volume, launch.pays_for_executor = volume, spot.pays_for_executor
+        self._placed.append((spot.offer, launch))
+        return launch
+
+    def _new_attempt(self, rank: Rank, spot: Spot) -> Attempt:
+        context, offer, subscription = self._context, spot.offer, self._context.subscription
+        if subscription is None:
+            raise RuntimeError("an offer outlived its stream")
+        attempt = Attempt(
+            id=f"{rank.job}.{rank.run}.{rank.index}.{context.new_serial()}",
+            job=rank.job,
+            run=rank.run,
+            rank=rank.index,
+            number=rank.attempts + 1,
+            version=self._edition.version,
+            restarts=self._edition.restarts,
+            needs_digest=self._edition.needs_digest,
+            agent_id=offer.agent_id,
+            host=offer.host,
+            agent_url=offer.agent_url,
+            attributes=self._fit.attributes(offer),
+            master_id=subscription.master_id,
+            epoch=context.epoch,
+            stream=subscription.stream,
+            generation=self._state.cluster.generation,
+            health=Attempt.AWAITED if self._spec.health else Attempt.UNCHECKED,
+            launched_at=context.now,
+        )
+        for name, number in zip(self._spec.ports, spot.ports, strict=True):
+            attempt.ports.add(name=name, number=number)
+        return attempt
+
+    def _rank(self, number: int) -> Rank:
+        return self._state.ranks[rank_key(self._queue.job, self._queue.run, number)]
+
+    def _new_fit(self) -> Fit:
+        return Fit(self._context, self._queue.job, self._spec, self._shared_by)

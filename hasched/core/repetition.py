@@ -1,0 +1,21 @@
+"""When to send a call again. Mesos drops calls, so whatever matters is repeated until it shows."""
+
+from dataclasses import dataclass
+
+FIRST_REPEAT_S = 2.0
+LAST_REPEAT_S = 30.0
+
+
+@dataclass(slots=True)
+class Repetition:
+    next_at: float
+    gap_s: float = FIRST_REPEAT_S
+    last_at: float = 0.0
+
+    def is_due(self, now: float, longest_gap_s: float = LAST_REPEAT_S) -> bool:
+        """If so, the call counts as sent."""
+        if now < self.next_at:
+            return False
+        self.last_at, self.next_at = now, now + self.gap_s
+        self.gap_s = min(self.gap_s * 2, longest_gap_s)
+        return True

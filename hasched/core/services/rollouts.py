@@ -1,0 +1,108 @@
+"""A service's versions: which one has proved itself, whether the next is overdue, and rollback."""
+
+import json
+import math
+
+from hasched.core.agenda import JobSubject
+from hasched.core.context import Context
+from hasched.core.services.goal import Goal
+from hasched.core.state import State, key_of
+from hasched.core.table import edit
+from hasched.proto.records_pb2 import Job, Version
+from hasched.spec.job import Job as Spec
+
+# Nothing could progress while there was no stream, so a rollout gets this long after a new one.
+GRACE_AFTER_OUTAGE_S = 30.0
+
+
+def add_version(state: State, job: Job, spec_json: str) -> None:
+    """The caller stores `job`."""
+    job.version += 1
+    version = Version(job=job.name, number=job.version, spec_json=spec_json)
+    state.versions.put(key_of(job.name, job.version), version)
+
+
+def spec_json(spec: Spec) -> str:
+    return json.dumps(spec.normal_form(), separators=(",", ":"), ensure_ascii=False)
+
+
+def begin(context: Context, job: Job) -> None:
+    """Follows `add_version`, on the same unstored `job`."""
+    index, rollout, previous = context.state.index.jobs[job.name], job.rollout, job.version - 1
+    update = index.spec(job.version).update
+    if previous and index.runs_alike(previous, job.version):
+        rollout.canary &= bool(update.canary)
+        if not rollout.progress_at:
+            rollout.stable_version = job.version
+        return
+    # A version that never had room for every rank is still the one to go back to.
+    serves_alone = index.ready and all(index.runs_alike(e.version, previous) for e in index.wanted)
+    stable = rollout.stable_version or (previous if serves_alone else 0)
+    is_new = bool(stable) and not index.runs_alike(stable, job.version)
+    rollout.Clear()
+    rollout.stable_version = stable
+    rollout.canary = is_new and bool(update.canary) and isinstance(index.specs[stable], Spec)
+    rollout.progress_at = context.now
+
+
+def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
+    """Makes a new version with the spec of an earlier one. The caller stores `job`."""
+    state, undone = context.state, job.version
+    index = state.index.jobs[job.name]
+    # A `scale` stands, unless it is the size that is being rolled back.
+    present, instances = index.specs[undone], index.spec(to).instances
+    if not isinstance(present, Spec) or present.instances != instances:
+        job.instances = instances
+    add_version(state, job, state.versions[key_of(job.name, to)].spec_json)
+    if not job.batch:
+        begin(context, job)
+        job.rollout.canary, job.rollout.undoes, job.rollout.automatic = False, undone, automatic
+
+
+def deadline_at(context: Context, goal: Goal) -> float:
+    rollout, deadline_s = goal.job.rollout, goal.spec.update.deadline
+    is_idle = context.state.cluster.paused or not context.subscription or goal.awaits_promotion
+    if is_idle or not goal.wanted or not rollout.progress_at or rollout.overdue:
+        return math.inf
+    working_since = max(context.subscribed_at, context.state.cluster.resumed_at)
+    return max(
+        rollout.progress_at + deadline_s, working_since + min(deadline_s, GRACE_AFTER_OUTAGE_S)
+    )
+
+
+def review(context: Context, goal: Goal) -> bool:
+    """True if it changed which version the ranks should have."""
+    if not goal.job.rollout.progress_at or not goal.wanted:
+        return False
+    job, subject = edit(goal.job), JobSubject(goal.job.name)
+    rollout = job.rollout
+    updated = min(goal.updated, goal.wanted)
+    if updated == goal.wanted or updated > rollout.most_ready or goal.awaits_promotion:
+        if goal.proven_at > context.now:
+            context.agenda.add_at(goal.proven_at, subject)
+            return False
+        if updated == goal.wanted and not rollout.canary:
+            rollout.stable_version, rollout.progress_at, rollout.overdue = job.version, 0, False
+            context.note("rollout complete", job=job.name, version=job.version)
+        elif updated > rollout.most_ready:
+            rollout.most_ready, rollout.progress_at, rollout.overdue = updated, context.now, False
+    elif (due_at := deadline_at(context, goal)) > context.now:
+        context.agenda.add_at(due_at, subject)
+    else:
+        _fail(context, job, goal)
+    if job != goal.job:
+        context.state.jobs.put(job.name, job)
+        context.agenda.add(subject)
+    return job.version != goal.job.version
+
+
+def _fail(context: Context, job: Job, goal: Goal) -> None:
+    stable = job.rollout.stable_version
+    can_go_back = isinstance(goal.index.specs.get(stable), Spec) and not job.rollout.undoes
+    if goal.spec.update.rollback and can_go_back and not goal.index.runs_alike(stable, job.version):
+        context.note("rolling back", alarming=True, job=job.name, version=job.version, to=stable)
+        roll_back(context, job, stable, automatic=True)
+        job.updated_at = context.now
+    else:
+        context.note("rollout overdue", alarming=True, job=job.name, version=job.version)
+        job.rollout.overdue = True

@@ -1,0 +1,68 @@
+"""Tasks and their messages."""
+
+import base64
+from typing import Literal, cast
+
+from hasched import documents
+from hasched.core.attempts import reason_name
+from hasched.core.lifecycle import shown_state
+from hasched.core.mail import is_pending
+from hasched.core.state import State
+from hasched.core.views.times import moment, moment_if_any
+from hasched.errors import NotFound
+from hasched.proto.records_pb2 import Attempt, Message
+
+_HEALTHY = {Attempt.PASSING: True, Attempt.FAILING: False}
+
+
+def find_attempt(state: State, task_id: str) -> Attempt:
+    if (attempt := state.attempts.get(task_id)) is None:
+        raise NotFound(f"there is no task with the ID {task_id!r}")
+    return attempt
+
+
+def task_status(attempt: Attempt) -> documents.TaskStatus:
+    return documents.TaskStatus(
+        id=attempt.id,
+        job=attempt.job,
+        run=attempt.run or None,
+        rank=attempt.rank,
+        attempt=attempt.number,
+        version=attempt.version,
+        state=cast(documents.TaskState, shown_state(attempt)),
+        host=attempt.host,
+        agent_id=attempt.agent_id,
+        ports={port.name: port.number for port in attempt.ports},
+        reason=reason_name(attempt.reason),
+        stop_reason=reason_name(attempt.stop_reason),
+        message=attempt.message or None,
+        exit_code=attempt.exit_code if attempt.HasField("exit_code") else None,
+        launched_at=moment(attempt.launched_at),
+        started_at=moment_if_any(attempt.started_at),
+        ended_at=moment_if_any(attempt.ended_at),
+        healthy=_HEALTHY.get(attempt.health),
+        executor_id=attempt.executor_id or None,
+        volume_id=attempt.volume_id or None,
+    )
+
+
+def message(state: State, record: Message) -> documents.Message:
+    shown: Literal["pending", "delivered", "unconfirmed"]
+    if not record.to_executor or 0 < record.sequence <= state.attempts[record.task_id].delivered:
+        shown = "delivered"
+    else:
+        shown = "pending" if is_pending(state, record) else "unconfirmed"
+    try:
+        text = record.data.decode()
+    except UnicodeDecodeError:
+        text = None
+    return documents.Message(
+        id=record.number,
+        task=record.task_id,
+        direction="to_executor" if record.to_executor else "from_executor",
+        state=shown,
+        reliable=bool(record.sequence),
+        text=text,
+        data_base64=base64.b64encode(record.data).decode(),
+        stored_at=moment(record.stored_at),
+    )

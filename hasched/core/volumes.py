@@ -1,0 +1,207 @@
+"""The review of one rank's volumes: seeing them made, or seeing them gone.
+
+The record is stored before the operations are sent, and goes only when Mesos confirms the release.
+Three rules keep data safe and reservations from leaking:
+
+- No task uses a volume before its agent has confirmed it. So one whose making is in doubt is
+  empty, and is purged and made afresh, under a new ID. No operation to make one is ever repeated.
+- Only a stored purge destroys a volume. A reservation with no record is left alone.
+- When Mesos denies having made a reservation, its record is kept for a while in case it turns up.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from hasched.core.agenda import JobSubject, RankSubject, VolumeSubject
+from hasched.core.attempts import backoff_s
+from hasched.core.context import Context
+from hasched.core.effects import (
+    AcknowledgeOperation,
+    MakeVolume,
+    ReconcileOperation,
+    ReleaseVolume,
+)
+from hasched.core.events import Holding, Offer, OperationUpdate, Result
+from hasched.core.limits import FORGET_AGENT_AFTER_S
+from hasched.core.placement.demand import Demand
+from hasched.core.repetition import Repetition
+from hasched.core.resources import thousandths
+from hasched.core.table import edit
+from hasched.proto.records_pb2 import Volume
+
+FIRST_QUESTION_S = 3.0
+GIVE_UP_MAKING_AFTER_S = 60.0
+RETRY_RELEASE_AFTER_S = 1.0
+
+_RESERVE, _CREATE, _DESTROY, _UNRESERVE = "reserve", "create", "destroy", "unreserve"
+
+
+def is_usable(volume: Volume, holding: Holding) -> bool:
+    has_disks = holding.made_disk == sum(thousandths(disk.size) for disk in volume.disks)
+    return volume.ready and not volume.purged_at and has_disks
+
+
+def _is_whole(volume: Volume, holding: Holding) -> bool:
+    """A reservation can be split over offers, and releasing a part would pass for all of it."""
+    held = {**holding.scalars, "disk": holding.scalars.get("disk", 0) + holding.made_disk}
+    return all(held.get(amount.name, 0) >= amount.thousandths for amount in volume.reserved)
+
+
+def _operation_id(volume_id: str, step: str, serial: str = "") -> str:
+    return f"{volume_id}~{step}~{serial}"
+
+
+class Volumes:
+    def __init__(self, context: Context, demand: Demand) -> None:
+        self._context = context
+        self._state = context.state
+        self._index = context.state.index.volumes
+        self._demand = demand
+        self._questions: dict[str, Repetition] = {}
+        self._released_at: dict[str, float] = {}
+
+    def renew(self) -> None:
+        self._questions.clear()
+        volumes = filter(None, map(self._state.volumes.get, list(self._index.unsettled)))
+        self._context.agenda.sweep(VolumeSubject(volume.job, volume.id) for volume in volumes)
+
+    def make(self, volume: Volume) -> MakeVolume:
+        volume.requested_at = self._context.now
+        self._put(volume)
+        self._context.note("making volume", volume=volume.id, host=volume.host)
+        ids = (_operation_id(volume.id, step) for step in (_RESERVE, _CREATE))
+        return MakeVolume(volume, *ids)
+
+    def purge(self, volume: Volume) -> None:
+        if not volume.purged_at:
+            volume = edit(volume)
+            volume.purged_at = self._context.now
+            self._put(volume)
+            self._context.note("purging volume", volume=volume.id, host=volume.host)
+
+    def found_on(self, volume: Volume, offer: Offer) -> None:
+        """An agent can come back under a new ID with its volumes intact."""
+        if (volume.agent_id, volume.host) != (offer.agent_id, offer.host):
+            volume = edit(volume)
+            volume.agent_id, volume.host = offer.agent_id, offer.host
+            self._state.volumes.put(volume.id, volume)
+
+    def inspect(self, offers: Sequence[Offer]) -> Iterator[tuple[Offer, ReleaseVolume]]:
+        """Releases the purged volumes that these offers hold."""
+        now = self._context.now
+        for offer in offers if self._index.unsettled else ():
+            for volume_id, holding in offer.holdings.items():
+                volume = self._state.volumes.get(volume_id)
+                if volume is None or not volume.purged_at:
+                    continue
+                self._see(volume)
+                # A refused release comes straight back in the next offer.
+                is_due = now >= self._released_at.get(volume_id, 0) + RETRY_RELEASE_AFTER_S
+                in_use = self._state.index.on_volume.of(volume_id)
+                if is_due and not in_use and _is_whole(volume, holding):
+                    self._released_at[volume_id], serial = now, self._context.new_serial()
+                    ids = (_operation_id(volume_id, s, serial) for s in (_DESTROY, _UNRESERVE))
+                    yield offer, ReleaseVolume(volume, *ids)
+
+    def receive(self, update: OperationUpdate) -> None:
+        volume_id, _, rest = update.operation_id.partition("~")
+        volume, step = self._state.volumes.get(volume_id), rest.partition("~")[0]
+        if volume and not self._context.guard(volume.job, self._apply, volume, step, update):
+            return
+        if update.uuid:
+            acknowledgement = AcknowledgeOperation(
+                update.operation_id, update.agent_id, update.uuid
+            )
+            self._context.effects.calls.append(acknowledgement)
+
+    def review(self, subject: VolumeSubject) -> None:
+        context, volume = self._context, self._state.volumes.get(subject.volume_id)
+        if volume is None or volume.id not in self._index.unsettled:
+            self._forget(subject.volume_id)
+        elif not volume.purged_at:
+            if context.now >= volume.requested_at + GIVE_UP_MAKING_AFTER_S:
+                self._give_up(volume, f"{volume.host} did not confirm them")
+            else:
+                self._ask(volume, _CREATE)
+        elif context.now >= (expires_at := volume.purged_at + FORGET_AGENT_AFTER_S):
+            if not volume.denied:
+                context.note("volume was never released", alarming=True, volume=volume.id)
+            self._delete(volume)
+        else:
+            context.agenda.add_at(expires_at, subject)
+            if volume.denied:
+                self._forget(volume.id)
+                return
+            self._demand.add_errand(volume.id, volume.role)
+            if not volume.seen:
+                self._ask(volume, _RESERVE)
+
+    def _apply(self, volume: Volume, step: str, update: OperationUpdate) -> None:
+        result = update.result
+        if result is Result.DONE:
+            if step == _UNRESERVE:
+                self._context.note("volume released", volume=volume.id)
+                self._delete(volume)
+            elif step != _DESTROY:
+                self._see(volume, ready=step == _CREATE)
+        elif result is Result.UNDER_WAY:
+            pass
+        elif step in (_DESTROY, _UNRESERVE):
+            self._context.note("cannot release volume yet", volume=volume.id, cause=update.message)
+        elif not volume.ready:
+            if not volume.purged_at:
+                self._give_up(volume, update.message or f"Mesos lost the call to {volume.host}")
+            if step == _RESERVE and not volume.seen and result is not Result.UNREACHABLE:
+                self._deny(edit(self._state.volumes[volume.id]))
+
+    def _see(self, old: Volume, *, ready: bool = False) -> None:
+        volume = edit(old)
+        volume.seen, volume.denied = True, False
+        volume.ready |= ready
+        if volume != old:
+            self._put(volume)
+
+    def _deny(self, volume: Volume) -> None:
+        volume.denied = True
+        self._put(volume)
+        if len(self._index.denied) > self._context.limits.denied_volumes:
+            self._delete(self._state.volumes[next(iter(self._index.denied))])
+
+    def _give_up(self, volume: Volume, problem: str) -> None:
+        self._context.note("volume not made", alarming=True, volume=volume.id, cause=problem)
+        self.purge(volume)
+        if rank := self._state.rank(volume.job, 0, volume.rank):
+            rank = edit(rank)
+            rank.volume_problem = problem
+            rank.not_before = self._context.now + backoff_s(rank.failures)
+            rank.failures += 1
+            rank.failed_version = self._state.jobs[volume.job].version
+            self._state.put_rank(rank)
+
+    def _ask(self, volume: Volume, step: str) -> None:
+        context = self._context
+        if context.subscription:
+            repetition = self._questions.setdefault(
+                volume.id, Repetition(context.now + FIRST_QUESTION_S)
+            )
+            if repetition.is_due(context.now):
+                question = ReconcileOperation(_operation_id(volume.id, step), volume.agent_id)
+                context.effects.calls.append(question)
+            context.agenda.add_at(repetition.next_at, VolumeSubject(volume.job, volume.id))
+
+    def _put(self, volume: Volume) -> None:
+        self._state.volumes.put(volume.id, volume)
+        self._touch(volume)
+
+    def _delete(self, volume: Volume) -> None:
+        self._state.volumes.delete(volume.id)
+        self._touch(volume)
+
+    def _touch(self, volume: Volume) -> None:
+        self._context.agenda.add(VolumeSubject(volume.job, volume.id))
+        self._context.agenda.add(RankSubject(volume.job, 0, volume.rank))
+        self._context.agenda.add(JobSubject(volume.job))
+
+    def _forget(self, volume_id: str) -> None:
+        self._questions.pop(volume_id, None)
+        self._released_at.pop(volume_id, None)
+        self._demand.end_errand(volume_id)
