@@ -68,7 +68,7 @@ def run(seed):
     return s
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 147, 235, 400, 895])
 def test_in_the_end_all_that_the_agent_has_is_on_offer(seed):
     s = run(seed)
     offered = model.Resources.from_proto(s.whole_offer().resources)

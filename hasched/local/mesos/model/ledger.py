@@ -29,8 +29,8 @@ class Ledger:
 
     def apply(self, order: ApplyOperation) -> None:
         total = self._agent.info.resources.with_reserved(self.holdings.reserved)
-        if order.conversion.consumed not in total:
-            # It builds on an operation that was lost. A real agent aborts here, and comes back.
+        if not order.conversion.fits(total):
+            # The master had the wrong picture. Registering again corrects it, and drops this.
             self._agent.register()
             return
         reserved = order.conversion.apply(total).reserved()
@@ -48,7 +48,7 @@ class Ledger:
             self._announce(tag, self._registrations, self._world.timings.update_resend)
         for tag in missing:
             if tag not in self.holdings.unacknowledged:
-                self._agent.send(OperationEnded(self._agent.info.id, tag, finished=False))
+                self._report(tag, finished=False)
 
     def keep(self, reserved: Resources, unacknowledged: tuple[OperationTag, ...]) -> None:
         if (holdings := Holdings(reserved, unacknowledged)) != self.holdings:
@@ -58,6 +58,9 @@ class Ledger:
     def _announce(self, tag: OperationTag, registrations: int, patience: float) -> None:
         current = self._agent.registered and registrations == self._registrations
         if current and tag in self.holdings.unacknowledged:
-            self._agent.send(OperationEnded(self._agent.info.id, tag, finished=True))
+            self._report(tag, finished=True)
             longer = min(2 * patience, self._world.timings.update_resend_limit)
             self._agent.process.after(patience, self._announce, tag, registrations, longer)
+
+    def _report(self, tag: OperationTag, *, finished: bool) -> None:
+        self._agent.send(OperationEnded(self._agent.info.id, tag, finished, self.holdings))

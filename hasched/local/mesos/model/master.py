@@ -6,7 +6,7 @@ from hasched.local.mesos.model.maintenance import Maintenance
 from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
 from hasched.local.mesos.model.records import Framework, Offer, Registry, error_event
-from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.resources import Resources
 from hasched.local.mesos.model.roster import Roster
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
@@ -185,7 +185,7 @@ class Master:
                     )
             return
         offer = offers[0]
-        left = offered = sum((offer.resources for offer in offers), NOTHING)
+        left = offered = sum((other.resources for other in offers[1:]), offer.resources)
         converts = False
         # Each stands alone: one that fails neither undoes those before it nor stops those after.
         for operation in accept.operations:

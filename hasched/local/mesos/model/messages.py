@@ -146,6 +146,7 @@ class OperationEnded:
     tag: OperationTag
     # Otherwise it never reached the agent.
     finished: bool
+    holdings: Holdings
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,9 +69,10 @@ class Operations:
 
     # From agents
 
-    def ended(self, agent: Agent, tag: OperationTag, *, finished: bool) -> None:
+    def ended(self, agent: Agent, message: messages.OperationEnded) -> None:
+        tag = message.tag
         operation = agent.operations.get(tag)
-        if not finished:
+        if not message.finished:
             if operation and operation.conversion:
                 self._remove(operation)
                 self._tell(tag, agent, mesos.OPERATION_DROPPED)
@@ -80,9 +81,8 @@ class Operations:
         if operation is None:
             self._add(operation := Operation(tag, agent, None))
             self._process.after(self._world.timings.orphan_wait, self._adopt, operation)
-        conversion, operation.conversion = operation.conversion, None
-        if conversion and operation.in_doubt and conversion.consumed in agent.total:
-            self._correct(agent, conversion.apply(agent.reserved).reserved())
+        operation.conversion = None
+        self._correct(agent, _foreseen(agent, message.holdings))
         if tag.id is None or tag.framework_id in self._removed_frameworks:
             self._settle(operation)
 
@@ -142,6 +142,16 @@ class Operations:
     ) -> None:
         if tag.id is not None and (framework := self._frameworks.get(tag.framework_id)):
             framework.report_operation(tag.id, agent.info.id, state, why, uuid)
+
+
+def _foreseen(agent: Agent, holdings: Holdings) -> Resources:
+    """What the agent will have reserved once the operations on their way have reached it."""
+    total = agent.info.resources.with_reserved(holdings.reserved)
+    for operation in agent.operations.values():
+        on_its_way = not operation.in_doubt and operation.tag not in holdings.unacknowledged
+        if on_its_way and operation.conversion and operation.conversion.fits(total):
+            total = operation.conversion.apply(total)
+    return total.reserved()
 
 
 def refuse(framework: Framework, request: mesos.Offer.Operation, why: str) -> None:

@@ -69,7 +69,7 @@ class Agent:
     reserved: Resources = NOTHING
     has_reserved: bool = False
     operations: dict[OperationTag, "Operation"] = field(default_factory=dict)
-    # Set once it has contradicted the master on what is reserved. A task may then hold
+    # Set once it has contradicted the master on what is reserved or free. A task may then hold
     # resources that do not exist, so that they cannot simply be added back.
     disputed: bool = False
     unavailability: Unavailability | None = None
@@ -80,6 +80,11 @@ class Agent:
 
     def set_reserved(self, reserved: Resources) -> None:
         self.reserved, self.has_reserved = reserved, bool(reserved)
+
+    def set_aside(self, resources: Resources) -> None:
+        """For what it reports as in use, which a master that lost track may have given twice."""
+        self.disputed |= resources not in self.free
+        self.free -= resources
 
     def recount(self) -> None:
         self.free = self.total

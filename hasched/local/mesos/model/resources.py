@@ -139,13 +139,16 @@ class Resources:
         return bool(self.scalars or self.ranges)
 
     def __contains__(self, other: "Resources") -> bool:
-        return all(
-            self.scalars.get(name, 0) >= amount for name, amount in other.scalars.items()
-        ) and not any(
+        for name, amount in other.scalars.items():
+            if self.scalars.get(name, 0) < amount:
+                return False
+        return not other.ranges or not any(
             _without(spans, self.ranges.get(name, ())) for name, spans in other.ranges.items()
         )
 
     def __add__(self, other: "Resources") -> "Resources":
+        if self is NOTHING:
+            return other
         scalars, ranges = dict(self.scalars), dict(self.ranges)
         for name, amount in other.scalars.items():
             scalars[name] = scalars.get(name, 0) + amount
@@ -159,6 +162,8 @@ class Resources:
             for name, amount in self.scalars.items()
             if (left := amount - other.scalars.get(name, 0)) > 0
         }
+        if not other.ranges:
+            return Resources(scalars, self.ranges)
         ranges = {
             name: rest
             for name, spans in self.ranges.items()
@@ -176,6 +181,10 @@ class Conversion:
 
     consumed: Resources
     converted: Resources
+
+    def fits(self, resources: Resources) -> bool:
+        exists = any(volume in resources.scalars for volume in self.converted.volumes())
+        return self.consumed in resources and not exists
 
     def apply(self, resources: Resources) -> Resources:
         return resources - self.consumed + self.converted

@@ -61,8 +61,8 @@ class Roster:
                 self._forward(message)
             case messages.Register():
                 self._register(message, reply)
-            case messages.OperationEnded(agent_id, tag, finished) if agent_id in self.agents:
-                self.operations.ended(self.agents[agent_id], tag, finished=finished)
+            case messages.OperationEnded(agent_id) if agent_id in self.agents:
+                self.operations.ended(self.agents[agent_id], message)
             case messages.Note(agent_id) if agent_id in self.agents:
                 self._pass_on(message)
             case messages.ExecutorExited(agent_id) if agent_id in self.agents:
@@ -221,7 +221,7 @@ class Roster:
             if executor.framework.id not in self.removed_frameworks:
                 self._learn_of(executor.framework)
                 agent.executors[_executor_key(executor)] = executor
-                agent.free -= executor.resources
+                agent.set_aside(executor.resources)
         self._expected.pop(info.id, None)
         self._registry.unreachable_since.pop(info.id, None)
         self._registry.admitted[info.id] = None
@@ -236,7 +236,7 @@ class Roster:
     def _adopt(self, agent: Agent, report: messages.TaskReport) -> None:
         framework = self._learn_of(report.framework)
         resources = NOTHING if report.latest in TERMINAL else report.resources
-        agent.free -= resources
+        agent.set_aside(resources)
         task = self.add_task(framework, agent, report.task_id, resources, report.latest)
         task.healthy = report.healthy
         if update := report.oldest_unacknowledged:

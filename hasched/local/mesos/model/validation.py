@@ -45,7 +45,6 @@ _BODIES = {
     Call.ACKNOWLEDGE_OPERATION_STATUS: "acknowledge_operation_status",
     Call.RECONCILE_OPERATIONS: "reconcile_operations",
 }
-_NEVER_OFFERED = ("revocable", "shared", "provider_id")
 
 
 def call_problem(call: Call) -> str | None:
@@ -188,12 +187,13 @@ def _health_check_problem(check: HealthCheck) -> str | None:
 def _resource_problem(resource: Resource, role: str) -> str | None:
     if resource.HasField("allocation_info") and resource.allocation_info.role != role:
         return f"is not allocated to the offer's role, {role!r}"
-    if any(map(resource.HasField, _NEVER_OFFERED)):  # type: ignore[arg-type]
+    has = resource.HasField
+    if has("revocable") or has("shared") or has("provider_id"):
         return "was not offered in that form"
-    reserved = resource.reservations or resource.role != "*" or resource.HasField("reservation")
+    reserved = resource.reservations or resource.role != "*" or has("reservation")
     if reserved and (problem := _reservation_problem(resource)):
         return problem
-    if resource.HasField("disk") and (problem := _volume_problem(resource, bool(reserved))):
+    if has("disk") and (problem := _volume_problem(resource, bool(reserved))):
         return problem
     if resource.type == Value.SCALAR and resource.HasField("scalar"):
         if not 0 <= resource.scalar.value <= MAX_SCALAR:
