@@ -186,6 +186,14 @@ class Cluster:
         self.report(Report.RUNNING, *tasks)
         return tasks
 
+    def running(self, name):
+        """The IDs of a job's live tasks, by rank."""
+        live = self.standby.index.of_job(name).live
+        return sorted(live, key=live.get)
+
+    def launches(self):
+        return [launch for accept in self.take(Accept) for launch in accept.launches]
+
     def take(self, kind):
         """The calls of one kind that were sent since they were last taken."""
         taken = [call for call in self.calls if isinstance(call, kind)]

@@ -66,7 +66,7 @@ def test_a_long_history_is_deleted_in_slices_that_a_new_leader_finishes():
 
 @pytest.mark.parametrize("limit", ["receipts", "receipt_bytes"])
 def test_the_oldest_receipts_go_first_whoever_leads(limit):
-    answer = b'{"paused":false,"framework_id":"framework-1"}'
+    answer = b'{"paused":false,"framework_id":"framework-1","tearing_down":false}'
     cluster = Cluster(**{limit: 3 if limit == "receipts" else 3 * len(answer)})
     for key in "zyxwv":
         cluster.send(requests.SetPaused(False), key=key)
@@ -85,6 +85,7 @@ def test_a_task_keeps_only_its_latest_update_ids(cluster):
 def waiting(cluster):
     """Something in each of the states that last until Mesos has more to say."""
     running, stopping, unreachable = cluster.start(service(instances=3, replace_after="never"))
+    cluster.wait(2)
     cluster.report(Report.UNREACHABLE, unreachable)
     cluster.do(requests.KillTask(stopping))
     cluster.apply(batch("launching"))
@@ -114,5 +115,5 @@ def test_a_leader_that_waits_for_mesos_seldom_wakes(cluster, waiting):
 def test_a_leader_without_a_stream_sleeps(cluster, waiting):
     cluster.feed(events.Unsubscribed())
     cluster.calls.clear()
-    cluster.wait(60)
+    cluster.wait(600)
     assert (cluster.scheduler.next_deadline, cluster.calls) == (math.inf, [])

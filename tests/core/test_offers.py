@@ -83,12 +83,12 @@ def test_an_offer_that_is_rescinded_or_from_an_old_stream_is_not_used(cluster):
 
 def test_offers_are_suppressed_whenever_nothing_waits():
     cluster = Cluster()
-    assert (cluster.take(Suppress), cluster.take(Revive)) == ([Suppress()], [])
+    assert (cluster.take(Suppress), cluster.take(Revive)) == ([Suppress(["hasched"])], [])
     cluster.apply(service())
-    assert (cluster.take(Suppress), cluster.take(Revive)) == ([], [Revive()])
+    assert (cluster.take(Suppress), cluster.take(Revive)) == ([], [Revive(["hasched"])])
     cluster.report(Report.RUNNING, *cluster.offer())
     cluster.wait(3600)
-    assert (cluster.take(Suppress), cluster.take(Revive)) == ([Suppress()], [])
+    assert (cluster.take(Suppress), cluster.take(Revive)) == ([Suppress(["hasched"])], [])
 
 
 def test_an_impossible_job_holds_no_offer_and_seldom_revives(cluster):
@@ -108,9 +108,9 @@ def test_a_new_job_clears_a_long_decline_even_if_the_first_revive_is_dropped(clu
     cluster.offer()
     cluster.take(Revive)
     cluster.apply(batch())
-    assert cluster.take(Revive) == [Revive()]
+    assert cluster.take(Revive) == [Revive(["hasched"])]
     cluster.wait(1)
-    assert cluster.take(Revive) == [Revive()]
+    assert cluster.take(Revive) == [Revive(["hasched"])]
     assert len(cluster.offer()) == 1
 
 
@@ -128,7 +128,7 @@ def test_a_task_that_ends_brings_a_revive_for_the_ranks_that_wait(cluster):
     cluster.wait(300)
     cluster.take(Revive)
     cluster.report(Report.FINISHED, task)
-    assert cluster.take(Revive) == [Revive()]
+    assert cluster.take(Revive) == [Revive(["hasched"])]
 
 
 def test_a_retry_moves_on_to_another_port(cluster):

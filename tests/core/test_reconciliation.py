@@ -58,6 +58,7 @@ def test_a_round_over_10000_tasks_survives_new_subscriptions_and_writes_nothing(
     for number in range(20):
         cluster.report(Report.RUNNING, *cluster.offer(f"agent-{number}", cpus=50))
     assert cluster.job("web").counts.running == 10_000
+    cluster.wait(2)
     cluster.fail_over()
     commits = cluster.commits
 

@@ -66,6 +66,7 @@ def test_a_refused_request_names_the_cause_and_changes_nothing(command, status, 
 
 
 def test_a_request_that_hits_a_bug_changes_nothing(cluster, monkeypatch):
+    cluster.expects_faults = True
     monkeypatch.setattr(views, "job_status", lambda *_: 1 / 0)
     assert cluster.send(requests.Apply("work", batch()))[0] == 500
     assert (without_receipts(cluster.standby), cluster.offer()) == ({}, [])
@@ -81,7 +82,11 @@ def test_a_pause_outlasts_its_leader_and_holds_back_what_is_automatic(cluster):
     cluster.fail_over()
     cluster.report(Report.UNREACHABLE, lost, from_master=True)
     cluster.wait(60)
-    assert (cluster.offer(), cluster.kills(), cluster.take(Suppress)) == ([], [], [Suppress()])
+    assert (cluster.offer(), cluster.kills(), cluster.take(Suppress)) == (
+        [],
+        [],
+        [Suppress(["hasched"])],
+    )
 
     cluster.do(requests.SetPaused(False))
     assert set(cluster.kills()) == {outdated}
@@ -122,7 +127,7 @@ def test_a_removed_framework_halts_and_nothing_reruns_until_reset_and_resume(clu
     assert "`hasched framework reset`" in cluster.notes[-1]
 
     mode = cluster.do(requests.ResetFramework("framework-2"))
-    assert mode == {"paused": True, "framework_id": "framework-2"}
+    assert mode == {"paused": True, "framework_id": "framework-2", "tearing_down": False}
     cluster.fail_over()
     cluster.wait(60)
     assert (cluster.context.framework_id, cluster.offer()) == ("framework-2", [])

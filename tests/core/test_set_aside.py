@@ -12,6 +12,11 @@ from hasched.core.table import edit
 from tests.core.driver import batch, service
 
 
+@pytest.fixture(autouse=True)
+def expect_faults(cluster):
+    cluster.expects_faults = True
+
+
 def downgrade(cluster, key):
     """Fails over to a release that does not know one of the keys of a stored spec."""
     version = edit(cluster.state.versions[key])

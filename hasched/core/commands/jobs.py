@@ -43,7 +43,7 @@ class JobCommands:
                 return self._start(self._editable(name))
             case requests.Restart(name):
                 job = self._service(name, "restarted")
-                job.restarts += 1
+                rollouts.restart(self._context, job)
                 return HTTPStatus.OK, self._store(job, "job restarting")
             case requests.Promote(name):
                 return self._promote(self._service(name, "promoted"))
@@ -156,8 +156,8 @@ class JobCommands:
         index = self._state.index.jobs[job.name]
         if to is None:
             is_under_way = job.rollout.progress_at and not job.rollout.undoes
-            to = job.rollout.stable_version if is_under_way else 0
-            to = to or job.version - 1
+            stable = job.rollout.stable_version
+            to = stable if is_under_way and 0 < stable < job.version else job.version - 1
             if not to:
                 raise Conflict(f"job {job.name!r} has no earlier version")
         if to == job.version:

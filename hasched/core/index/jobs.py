@@ -63,14 +63,14 @@ class JobIndex:
         # The rest is for a service. An attempt is wanted if it is live, and meant to be.
         self.wanted: Groups[Edition, str] = Groups()
         self.unready: dict[str, None] = {}
-        self.ready_by_version: dict[int, int] = {}
+        self.ready_by_edition: dict[Edition, int] = {}
         self.surging: dict[int, None] = {}  # ranks with a predecessor
         self.last_started_at = 0.0
         self.readiness_changes = 0
 
     @property
     def ready(self) -> int:
-        return sum(self.ready_by_version.values())
+        return sum(self.ready_by_edition.values())
 
     @property
     def latest_run(self) -> Run | None:
@@ -103,9 +103,10 @@ class JobIndex:
             self.crowd.count_values(attempt.attributes, step)
         if run or attempt.stop_reason:
             return
-        self.wanted.include(Edition.of(attempt), task_id, present)
+        edition = Edition.of(attempt)
+        self.wanted.include(edition, task_id, present)
         if is_ready(attempt):
-            add(self.ready_by_version, attempt.version, step)
+            add(self.ready_by_edition, edition, step)
             self.last_started_at = max(self.last_started_at, attempt.started_at)
             self.readiness_changes += 1
         else:

@@ -35,9 +35,13 @@ class Goal:
 
     @property
     def updated(self) -> int:
-        """The tasks that are ready, and run what the present version does."""
-        counts, version = self.index.ready_by_version, self.job.version
-        return sum(count for v, count in counts.items() if self.index.runs_alike(v, version))
+        """The tasks that are ready, run what the present version does, and owe no restart."""
+        job, index = self.job, self.index
+        return sum(
+            count
+            for edition, count in index.ready_by_edition.items()
+            if edition.restarts == job.restarts and index.runs_alike(edition.version, job.version)
+        )
 
     @property
     def awaits_promotion(self) -> bool:

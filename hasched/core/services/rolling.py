@@ -95,6 +95,7 @@ class Rolling:
         rank.failures, rank.not_before = 0, 0
         self._state.put_rank(rank)
         self._context.agenda.add(RankSubject(rank.job, 0, rank.index))
+        self._context.agenda.add(JobSubject(rank.job))
         self._context.note("starting a replacement", task=rank.predecessor)
 
     def _make_room(self, goal: Goal, most: int) -> int:

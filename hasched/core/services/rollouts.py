@@ -45,6 +45,14 @@ def begin(context: Context, job: Job) -> None:
     rollout.progress_at = context.now
 
 
+def restart(context: Context, job: Job) -> None:
+    """It rolls like an update, deadline included. The caller stores `job`."""
+    job.restarts += 1
+    if not job.rollout.progress_at:
+        job.rollout.undoes, job.rollout.automatic = 0, False
+    job.rollout.progress_at, job.rollout.most_ready, job.rollout.overdue = context.now, 0, False
+
+
 def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
     """Makes a new version with the spec of an earlier one. The caller stores `job`."""
     state, undone = context.state, job.version
