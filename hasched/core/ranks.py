@@ -6,7 +6,6 @@ from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.doubts import Doubts
-from hasched.core.index.jobs import place
 from hasched.core.lifecycle import UNREACHABLE, is_ready
 from hasched.core.placement.demand import Demand
 from hasched.core.services.goal import Goal, proven_at
@@ -153,7 +152,7 @@ class Ranks:
         # A new version may be the cure, so it does not wait out the old one's failures.
         if (run or rank.failed_version == version) and not self._has_come(rank.not_before, rank):
             return
-        if index.lingering and place(rank.run, rank.index) in index.lingering.values():
+        if index.lingers_in(rank.run, rank.index):
             return
         spec = index.spec(version)
         if self._context.prerequisites.lack(spec):

@@ -69,6 +69,16 @@ def test_a_failure_stops_the_rest_and_the_retry_waits_for_the_last(cluster):
     assert (run.state, run.counts.failed, cluster.offer()) == ("failed", 4, [])
 
 
+def test_a_member_that_shows_life_after_its_end_holds_back_the_next_try(cluster):
+    tasks = cluster.start(gang(retries=1))
+    cluster.report(Report.LOST, *tasks)
+    cluster.wait(1)
+    cluster.report(Report.RUNNING, tasks[0])
+    assert cluster.offer() == []
+    cluster.report(Report.KILLED, tasks[0])
+    assert len(cluster.offer()) == 4
+
+
 def test_a_member_that_never_started_costs_no_retry(cluster):
     cluster.apply(gang())
     lost, *others = cluster.offer()

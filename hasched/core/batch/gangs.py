@@ -7,7 +7,7 @@ the ranks' reviews stop the others. Nothing is tried again until every member is
 from hasched.core.agenda import JobSubject
 from hasched.core.attempts import backoff_s
 from hasched.core.context import Context
-from hasched.core.index.jobs import JobIndex, is_at
+from hasched.core.index.jobs import JobIndex
 from hasched.core.placement.demand import Demand
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
@@ -27,9 +27,7 @@ def review(context: Context, demand: Demand, index: JobIndex, run: Run) -> None:
         _retry(context, run)
     elif run.not_before > context.now:
         context.agenda.add_at(run.not_before, JobSubject(run.job))
-    elif not context.prerequisites.lack(spec) and not any(
-        is_at(where, run.number, None) for where in index.lingering.values()
-    ):
+    elif not context.prerequisites.lack(spec) and not index.lingers_in(run.number):
         demand.add_gang(run.job, run.number, run.version)
 
 

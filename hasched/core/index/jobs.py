@@ -95,6 +95,10 @@ class JobIndex:
     def of_run(self, run: int) -> RunIndex:
         return self.by_run.get(run) or RunIndex()
 
+    def lingers_in(self, run: int, rank: int | None = None) -> bool:
+        """Whether an attempt there is recorded as over, and has shown life since."""
+        return bool(self.lingering) and any(is_at(at, run, rank) for at in self.lingering.values())
+
     def count_live(self, attempt: Attempt, task_id: str, present: bool) -> None:
         run, step = attempt.run, 1 if present else -1
         add(self.by_run[run].live_states, shown_state(attempt), step)

@@ -88,7 +88,8 @@ class _Turn:
 
     def place_gang(self, offers: list[Offer]) -> None:
         """All of it in this one commit, or none."""
-        if self._run is None or self._run.stop_reason:
+        index = self._state.index.jobs[self._queue.job]
+        if self._run is None or self._run.stop_reason or index.lingers_in(self._run.number):
             self._launcher.demand.remove(self._queue)
             return
         failures = [self._run.failures] * self._size
