@@ -1,0 +1,35 @@
+"""Every table, field, enum value and job key that has been stored keeps its meaning."""
+
+import base64
+import json
+from pathlib import Path
+
+import pytest
+from google.protobuf import descriptor_pool, json_format
+
+from hasched.core.state import State
+from hasched.core.table import Table
+from hasched.proto.store_pb2 import Batch, Change
+from hasched.spec.job import Job, parse_job
+
+GOLDEN = json.loads((Path(__file__).parents[1] / "golden/records-format-1.json").read_bytes())
+
+
+@pytest.mark.parametrize("row", GOLDEN["rows"], ids=lambda row: row["kind"])
+def test_a_row_opens_with_every_field_as_it_was_written(row):
+    state = State()
+    change = Change(table=row["table"], key="key", record=base64.b64decode(row["bytes"]))
+    state.apply(Batch(changes=[change]))
+    [record] = [t["key"] for t in vars(state).values() if isinstance(t, Table) and t]
+    assert json_format.MessageToDict(record, preserving_proto_field_name=True) == row["fields"]
+
+
+@pytest.mark.parametrize("name", GOLDEN["enums"])
+def test_no_enum_value_has_moved(name):
+    values = descriptor_pool.Default().FindEnumTypeByName(name).values
+    assert {value.name: value.number for value in values}.items() >= GOLDEN["enums"][name].items()
+
+
+def test_stored_specs_keep_their_normal_form_and_cover_every_key():
+    assert [parse_job(spec).normal_form() for spec in GOLDEN["specs"]] == GOLDEN["specs"]
+    assert {key for spec in GOLDEN["specs"] for key in spec} == set(Job.model_fields)
