@@ -5,14 +5,13 @@ Mesos's fair shares.
 """
 
 import heapq
+from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from hasched.local.mesos.model.attributes import parse_attributes
-from hasched.local.mesos.model.messages import AGENT_IP, Capability
+from hasched.local.mesos.model.messages import Capability
+from hasched.local.mesos.model.offers_event import offers_event
 from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
-from hasched.local.mesos.model.reserved import Kind, to_older_form
-from hasched.local.mesos.model.resources import NOTHING, Resources, Spans
+from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Event
@@ -168,18 +167,19 @@ class Allocator:
         self._round_is_due = False
         if self._withholding:
             return
-        events: dict[Framework, Event] = {}
+        offers: defaultdict[Framework, list[Offer]] = defaultdict(list)
         changed, self._changed = self._changed, {}
         for agent_id in changed:
             agent = self._active.get(agent_id)
             if agent is None or not _worth_offering(agent.free):
                 self._with_free.pop(agent_id, None)
-            elif bidder := next((b for b in self._bidders.values() if b.wants(agent)), None):
-                if bidder.framework not in events:
-                    events[bidder.framework] = Event(type=Event.OFFERS)
-                _describe(self._offer(bidder, agent), events[bidder.framework].offers.offers.add())
-        for framework, event in events.items():
-            framework.send(event)
+                continue
+            for bidder in self._bidders.values():
+                if bidder.wants(agent):
+                    offers[bidder.framework].append(self._offer(bidder, agent))
+                    break
+        for framework, made in offers.items():
+            framework.send(offers_event(made))
             self._world.observer.offered()
 
     def _offer(self, bidder: _Bidder, agent: Agent) -> Offer:
@@ -191,7 +191,9 @@ class Allocator:
         del self._with_free[agent.info.id]
         if agent.has_reserved:
             self._keep_back_foreign_reservations(offer)
-        self._bidders[framework.id, bidder.role] = self._bidders.pop((framework.id, bidder.role))
+        if len(self._bidders) > 1:
+            key = framework.id, bidder.role
+            self._bidders[key] = self._bidders.pop(key)
         return offer
 
     def _keep_back_foreign_reservations(self, offer: Offer) -> None:
@@ -210,54 +212,3 @@ def _worth_offering(free: Resources) -> bool:
         or free.total("cpus") >= _MIN_CPUS
         or free.total("mem") >= _MIN_MEM
     )
-
-
-def _describe(offer: Offer, message: mesos.Offer) -> None:
-    """From remembered parts, since one REVIVE can call for an offer of every agent."""
-    agent, resources = offer.agent.info, offer.resources
-    older_form = Capability.RESERVATION_REFINEMENT not in offer.framework.profile.can
-    amounts = tuple(resources.scalars.items()), tuple(resources.ranges.items())
-    message.MergeFromString(
-        _origin(offer.framework.id, agent.id, agent.hostname, agent.port, agent.attributes)
-        + _contents(*amounts, offer.role, older_form)
-    )
-    message.id.value = offer.id
-    if offer.agent.executors or offer.agent.unavailability is not None:
-        _annotate(offer, message)
-
-
-def _annotate(offer: Offer, message: mesos.Offer) -> None:
-    if offer.agent.unavailability is not None:
-        message.unavailability.CopyFrom(offer.agent.unavailability)
-    for framework_id, executor_id in offer.agent.executors:
-        if framework_id == offer.framework.id:
-            message.executor_ids.add(value=executor_id)
-
-
-@lru_cache(maxsize=50_000)
-def _origin(framework_id: str, agent_id: str, hostname: str, port: int, attributes: str) -> bytes:
-    part = mesos.Offer(hostname=hostname, attributes=parse_attributes(attributes))
-    part.framework_id.value = framework_id
-    part.agent_id.value = agent_id
-    part.url.scheme = "http"
-    part.url.path = "/slave(1)"
-    address = part.url.address
-    address.hostname, address.ip, address.port = hostname, AGENT_IP, port
-    return part.SerializePartialToString()
-
-
-@lru_cache(maxsize=1_000)
-def _contents(
-    scalars: tuple[tuple[Kind, int], ...],
-    ranges: tuple[tuple[Kind, Spans], ...],
-    role: str,
-    older_form: bool,
-) -> bytes:
-    part = mesos.Offer()
-    part.allocation_info.role = role
-    part.resources.extend(Resources(dict(scalars), dict(ranges)).to_proto())
-    for resource in part.resources:
-        resource.allocation_info.role = role
-        if older_form:
-            to_older_form(resource)
-    return part.SerializePartialToString()

@@ -73,6 +73,8 @@ class Agent:
     # resources that do not exist, so that they cannot simply be added back.
     disputed: bool = False
     unavailability: Unavailability | None = None
+    # What its last offer was made from, and that offer on the wire.
+    last_offer: tuple[object, bytes] = (None, b"")
 
     @property
     def total(self) -> Resources:
