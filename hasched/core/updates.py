@@ -24,7 +24,12 @@ from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 
-_EXECUTOR_TROUBLES = (records.EXECUTOR_LOST, records.LAUNCH_FAILED, records.AGENT_LOST)
+_EXECUTOR_TROUBLES = (
+    records.EXECUTOR_LOST,
+    records.LAUNCH_FAILED,
+    records.AGENT_LOST,
+    records.AGENT_DRAINED,
+)
 
 
 class Updates:
