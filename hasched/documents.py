@@ -3,6 +3,7 @@
 A reader ignores fields it does not know, so that releases can add some.
 """
 
+import base64
 from datetime import datetime
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ RunState = Literal["pending", "running", "succeeded", "failed", "stopped", "skip
 TaskState = Literal[
     "launching", "running", "stopping", "unreachable", "succeeded", "failed", "killed", "lost"
 ]
+Direction = Literal["to_executor", "from_executor"]
 WaitReason = Literal[
     "paused",
     "no_mesos",
@@ -161,7 +163,7 @@ class Message(BaseModel):
 
     id: int = Field(description="Counts the task's messages, both ways, from 1.")
     task: str
-    direction: Literal["to_executor", "from_executor"]
+    direction: Direction
     state: Literal["pending", "delivered", "unconfirmed"] = Field(
         description="Unconfirmed: sent plain, or its task ended before it was acknowledged."
     )
@@ -169,6 +171,10 @@ class Message(BaseModel):
     text: str | None = Field(description="The data, if it is UTF-8.")
     data_base64: str
     stored_at: datetime
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.data_base64)
 
 
 class VolumeStatus(BaseModel):

@@ -52,9 +52,9 @@ async def submit(request: Request, command: requests.Command) -> Response:
     identified: Identified = request.scope["identified"]
     asked = requests.Request(command, identified.key, identified.fingerprint)
     status, body = await leader_of(request).submit(asked)
-    return Response(
-        body, status, media_type=problems.MEDIA_TYPE if status >= 400 else "application/json"
-    )
+    if status >= 400:
+        return problems.problem_response(status, body)
+    return Response(body, status, media_type="application/json")
 
 
 async def refuse_unknown_query(request: Request) -> None:
@@ -91,7 +91,19 @@ def arguments(request: Request, kind: type[A]) -> A:
 
 def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, object]:
     """The OpenAPI description of a body that its route reads for itself."""
-    content = {"application/json": {"schema": body.model_json_schema()}}
+    schema = body.model_json_schema(ref_template="{model}")
+    definitions = schema.pop("$defs", {})
+
+    def inlined(node: object) -> object:
+        """A reference would be looked up from the root of the whole document, and not found."""
+        if isinstance(node, list):
+            return [inlined(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        members = {**definitions[node["$ref"]], **node} if "$ref" in node else node
+        return {key: inlined(value) for key, value in members.items() if key != "$ref"}
+
+    content = {"application/json": {"schema": inlined(schema)}}
     return {"requestBody": {"required": required, "content": content}}
 
 
@@ -101,7 +113,11 @@ def page(keys: Iterable[Key], cursor: str | None, limit: int) -> tuple[list[Key]
         chosen = heapq.nsmallest(limit + 1, (key for key in keys if key > after))
     if len(chosen) <= limit:
         return chosen, None
-    return chosen[:limit], base64.urlsafe_b64encode(json.dumps(chosen[limit - 1]).encode()).decode()
+    return chosen[:limit], cursor_after(chosen[limit - 1])
+
+
+def cursor_after(key: Key) -> str:
+    return base64.urlsafe_b64encode(json.dumps(key).encode()).decode()
 
 
 def page_candidates(leading: Mapping[str, int], cursor: str | None, limit: int) -> list[str]:

@@ -78,6 +78,14 @@ async def reset_framework(request: Request) -> Response:
     return await submit(request, requests.ResetFramework(new_framework_id()))
 
 
+@router.post("/v1/cluster/teardown", include_in_schema=False)
+@router.post("/v1/cluster/teardown-framework", response_model=documents.Mode)
+async def tear_down_framework(request: Request) -> Response:
+    """Stops every task, then leaves Mesos. It is over when the cluster is `halted`."""
+    arguments(request, Arguments)
+    return await submit(request, requests.TearDown())
+
+
 @router.get(PRESENCE_PATH, include_in_schema=False)
 async def stream_presence(request: Request) -> StreamingResponse:
     """Other replicas hold this open. Its end is how they learn that this process has died."""

@@ -1,6 +1,7 @@
 """The routes for jobs and their runs."""
 
 import re
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Request, Response
@@ -24,8 +25,13 @@ from hasched.core import requests, views
 from hasched.core.index.jobs import is_at
 from hasched.errors import InvalidInput, NotFound
 from hasched.spec.job import MAX_INSTANCES, Job, parse_job
+from hasched.spec.units import quote
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
+
+# In any zone, these lie after the moment that is stored as 0, which stands for no time.
+YEARS = range(1971, 3000)
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.ASCII)
 
 
 class Scale(Arguments):
@@ -34,6 +40,18 @@ class Scale(Arguments):
 
 class Stop(Arguments):
     run: int | None = Field(default=None, ge=1, description="Stop only this run.")
+
+
+class RollBack(Arguments):
+    to: int | None = Field(default=None, ge=1, description="The version to go back to.")
+
+
+class Trigger(Arguments):
+    at: str | None = Field(
+        default=None,
+        description="The past time that the run is for, as HASCHED_SCHEDULED_AT.",
+        json_schema_extra={"format": "date-time"},
+    )
 
 
 @router.get("")
@@ -73,15 +91,17 @@ async def apply_job(
 @router.get("/{name}")
 async def get_job(request: Request, response: Response, name: str) -> documents.JobStatus:
     async with reading(request) as context:
-        status = views.job_status(context, views.find_job(context.state, name))
+        job = views.find_job(context.state, name)
+        status = views.job_status(context, job)
+        status.waiting = views.waits(context, job)
     response.headers["ETag"] = f'"{status.version}"'
     return status
 
 
 @router.delete("/{name}", status_code=202, response_model=documents.JobStatus)
-async def delete_job(request: Request, name: str) -> Response:
-    """Stops the job's tasks, then forgets it."""
-    return await submit(request, requests.Delete(name))
+async def delete_job(request: Request, name: str, purge: bool = False) -> Response:
+    """Stops the job's tasks, then forgets it. `purge` destroys its volumes, even afterwards."""
+    return await submit(request, requests.Delete(name, purge))
 
 
 @router.post(
@@ -104,11 +124,43 @@ async def start_job(request: Request, name: str) -> Response:
     return await submit(request, requests.Start(name))
 
 
-@router.post("/{name}/runs", status_code=201, response_model=documents.RunStatus)
-@router.post("/{name}/trigger", status_code=201, response_model=documents.RunStatus)
-async def start_run(request: Request, name: str) -> Response:
+@router.post("/{name}/restart", response_model=documents.JobStatus)
+async def restart_job(request: Request, name: str) -> Response:
+    """Replaces a service's tasks, within its `update` limits."""
     arguments(request, Arguments)
-    return await submit(request, requests.Trigger(name))
+    return await submit(request, requests.Restart(name))
+
+
+@router.post("/{name}/promote", response_model=documents.JobStatus)
+async def promote_job(request: Request, name: str) -> Response:
+    """Lets the canaries' version go on to the other ranks."""
+    arguments(request, Arguments)
+    return await submit(request, requests.Promote(name))
+
+
+@router.post(
+    "/{name}/rollback", response_model=documents.JobStatus, openapi_extra=documented(RollBack)
+)
+async def roll_back_job(request: Request, name: str) -> Response:
+    """Makes a new version from an earlier one: during a rollout the stable one, else the last."""
+    return await submit(request, requests.RollBack(name, arguments(request, RollBack).to))
+
+
+@router.post(
+    "/{name}/runs",
+    status_code=201,
+    response_model=documents.RunStatus,
+    openapi_extra=documented(Trigger),
+)
+@router.post(
+    "/{name}/trigger",
+    status_code=201,
+    response_model=documents.RunStatus,
+    openapi_extra=documented(Trigger),
+)
+async def start_run(request: Request, name: str) -> Response:
+    at = arguments(request, Trigger).at
+    return await submit(request, requests.Trigger(name, None if at is None else _instant(at)))
 
 
 @router.get("/{name}/runs")
@@ -157,3 +209,17 @@ async def list_tasks(
         return documents.TaskPage(
             tasks=[views.task_status(state.attempts[key[-1]]) for key in keys], next=more
         )
+
+
+def _instant(text: str) -> float:
+    if not _RFC_3339.fullmatch(text.upper()):
+        raise InvalidInput(
+            f"at: expected a time with its zone, such as 2024-03-01T02:30:00Z, not {quote(text)}"
+        )
+    try:
+        time = datetime.fromisoformat(text.upper())
+    except ValueError as error:
+        raise InvalidInput(f"at: {quote(text)} is not a time: {error}") from None
+    if time.year not in YEARS:
+        raise InvalidInput(f"at: the year lies between {YEARS[0]} and {YEARS[-1]}, not {time.year}")
+    return time.timestamp()

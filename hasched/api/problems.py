@@ -25,7 +25,11 @@ _STATUSES = {
 def problem(status: int, detail: str, problems: list[str] | None = None) -> Response:
     title = HTTPStatus(status).phrase
     document = Problem(title=title, status=status, detail=detail, problems=problems)
-    response = Response(document.model_dump_json(exclude_none=True), status, media_type=MEDIA_TYPE)
+    return problem_response(status, document.model_dump_json(exclude_none=True).encode())
+
+
+def problem_response(status: int, document: bytes) -> Response:
+    response = Response(document, status, media_type=MEDIA_TYPE)
     if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
         response.headers["Retry-After"] = str(RETRY_AFTER_S)
     return response

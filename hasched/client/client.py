@@ -1,10 +1,12 @@
 """One method for each thing that the API can do. Retrying is left to the transport."""
 
+import base64
 import itertools
 import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
@@ -20,7 +22,14 @@ FIRST_POLL_SECONDS = 0.05
 LAST_POLL_SECONDS = 0.5
 
 _Page = TypeVar(
-    "_Page", documents.JobPage, documents.RunPage, documents.TaskPage, documents.StrayPage
+    "_Page",
+    documents.JobPage,
+    documents.RunPage,
+    documents.TaskPage,
+    documents.MessagePage,
+    documents.VolumePage,
+    documents.DrainPage,
+    documents.StrayPage,
 )
 Progress = documents.JobStatus | documents.RunStatus
 
@@ -98,9 +107,30 @@ class Client:
         """Lets a stopped service run again, or a stopped batch job have new runs."""
         return self._post(_path("jobs", job, "start"), documents.JobStatus, idempotency_key)
 
-    def delete(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
-        """Begins to stop the job's tasks. The job is forgotten when they have ended."""
-        request = Request("DELETE", _path("jobs", job), headers=idempotency_header(idempotency_key))
+    def restart(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Replaces a service's tasks, within its `update` limits."""
+        return self._post(_path("jobs", job, "restart"), documents.JobStatus, idempotency_key)
+
+    def promote(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Lets the canaries' version go on to the other ranks."""
+        return self._post(_path("jobs", job, "promote"), documents.JobStatus, idempotency_key)
+
+    def rollback(
+        self, job: str, *, to: int | None = None, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Makes a new version from `to`, or from the stable one in a rollout, or the previous."""
+        path = _path("jobs", job, "rollback")
+        return self._post(path, documents.JobStatus, idempotency_key, to=to)
+
+    def delete(
+        self, job: str, *, purge: bool = False, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Begins to stop the job's tasks. The job is forgotten when they have ended.
+
+        Its volumes are kept, unless `purge` destroys them and their data.
+        """
+        query, headers = {"purge": "true" if purge else None}, idempotency_header(idempotency_key)
+        request = Request("DELETE", _path("jobs", job), query, headers=headers)
         return self._transport.send(request, documents.JobStatus, self._timeout)
 
     def wait(
@@ -111,10 +141,12 @@ class Client:
         timeout: float | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Progress:
-        """Waits until a service is running or stopped, or until a batch run has ended.
+        """Waits until a batch run has ended, or a service has come to rest.
 
-        Returns the service's JobStatus or the run's RunStatus: look at its `state`. The run is the
-        latest unless `run` names one. `on_progress` is called with each status fetched.
+        Returns the run's RunStatus or the service's JobStatus: look at its `state`. The run is the
+        latest, or the first to come, unless `run` names one. A service rests when it is running
+        with its rollout complete, or stopped, or when its `rollout` is overdue or awaits
+        promotion. `on_progress` is called with each status fetched.
 
         Once the cluster has answered, an outage does not end the wait. Raises TimeoutError after
         `timeout` seconds, and Conflict if the scheduler has set the job aside.
@@ -167,9 +199,14 @@ class Client:
         """Looks a run up. `trigger` starts one."""
         return self._get(_path("jobs", job, "runs", number), documents.RunStatus)
 
-    def trigger(self, job: str, *, idempotency_key: str | None = None) -> documents.RunStatus:
-        """Starts one more run of a batch job."""
-        return self._post(_path("jobs", job, "trigger"), documents.RunStatus, idempotency_key)
+    def trigger(
+        self, job: str, *, at: datetime | None = None, idempotency_key: str | None = None
+    ) -> documents.RunStatus:
+        """Starts one more run of a batch job. `at` is the past time that it is for, with a zone."""
+        if at is not None and (not isinstance(at, datetime) or at.utcoffset() is None):
+            raise InvalidInput(f"`at` is a datetime with a time zone, not {at!r}")
+        path, time = _path("jobs", job, "trigger"), at and at.isoformat()
+        return self._post(path, documents.RunStatus, idempotency_key, at=time)
 
     # Tasks
 
@@ -200,10 +237,69 @@ class Client:
         path = _path("tasks", task_id, "output")
         return self._get(path, documents.Output, stream=stream, offset=offset)
 
+    def send(
+        self,
+        task_id: str,
+        data: str | bytes,
+        *,
+        plain: bool = False,
+        idempotency_key: str | None = None,
+    ) -> documents.Message:
+        """Stores a message for a task's custom executor, and waits while it has a backlog.
+
+        A `plain` one is for an executor that does not use hasched's library. Mesos may drop it.
+        """
+        if not isinstance(data, str | bytes):
+            raise InvalidInput(f"a message is str or bytes, not a {type(data).__name__}")
+        return self._post(
+            _path("tasks", task_id, "messages"),
+            documents.Message,
+            idempotency_key,
+            text=data if isinstance(data, str) else None,
+            data_base64=base64.b64encode(data).decode() if isinstance(data, bytes) else None,
+            plain=plain or None,
+        )
+
+    def messages(
+        self, task_id: str, *, after: int = 0, direction: documents.Direction | None = None
+    ) -> list[documents.Message]:
+        """A task's messages, oldest first. To follow them, pass the last one's `id` as `after`."""
+        path = _path("tasks", task_id, "messages")
+        pages = self._pages(path, documents.MessagePage, after=after or None, direction=direction)
+        return [message for page in pages for message in page.messages]
+
     def strays(self) -> list[documents.Stray]:
         """Live tasks of this framework that hasched has no record of."""
         pages = self._pages(_path("strays"), documents.StrayPage)
         return [stray for page in pages for stray in page.strays]
+
+    # Volumes and hosts
+
+    def volumes(self, job: str | None = None) -> list[documents.VolumeStatus]:
+        """All persistent volumes, or those of one job, which may have been deleted."""
+        pages = self._pages(_path("volumes"), documents.VolumePage, job=job)
+        return [volume for page in pages for volume in page.volumes]
+
+    def purge_volume(
+        self, volume_id: str, *, idempotency_key: str | None = None
+    ) -> documents.VolumeStatus:
+        """Destroys a volume that no task uses, and its data."""
+        path = _path("volumes", volume_id, "purge")
+        return self._post(path, documents.VolumeStatus, idempotency_key)
+
+    def drain(self, host: str, *, idempotency_key: str | None = None) -> documents.DrainStatus:
+        """Moves services off a host, and starts nothing new there. Tasks with volumes stay."""
+        path = _path("cluster", "drain")
+        return self._post(path, documents.DrainStatus, idempotency_key, host=host)
+
+    def undrain(self, host: str, *, idempotency_key: str | None = None) -> documents.DrainStatus:
+        path = _path("cluster", "undrain")
+        return self._post(path, documents.DrainStatus, idempotency_key, host=host)
+
+    def drains(self) -> list[documents.DrainStatus]:
+        """The drained hosts, and what is left on each."""
+        pages = self._pages(_path("cluster", "drains"), documents.DrainPage)
+        return [drain for page in pages for drain in page.drains]
 
     # The cluster
 
@@ -226,6 +322,10 @@ class Client:
     def reset_framework(self, *, idempotency_key: str | None = None) -> documents.Mode:
         """Takes a new framework ID after Mesos has removed the old one, and pauses the cluster."""
         return self._post(_path("cluster", "reset-framework"), documents.Mode, idempotency_key)
+
+    def teardown_framework(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        """Stops every task, then leaves Mesos. It is over when the cluster is `halted`."""
+        return self._post(_path("cluster", "teardown-framework"), documents.Mode, idempotency_key)
 
     def _get(self, path: str, answer: type[Document], **query: str | int | None) -> Document:
         return self._transport.send(Request("GET", path, query), answer, self._timeout)
@@ -275,6 +375,10 @@ def _path(*steps: str | int) -> str:
 
 
 def _is_settled(status: Progress) -> bool:
-    if isinstance(status, documents.JobStatus) and status.kind == "service":
-        return status.state in ("running", "stopped")
-    return status.state in ("succeeded", "failed", "stopped")
+    if isinstance(status, documents.RunStatus) or status.kind == "batch":
+        return status.state in ("succeeded", "failed", "stopped", "skipped")
+    rollout = status.rollout.state if status.rollout else "complete"
+    if status.state == "stopped" or rollout in ("awaiting_promotion", "overdue"):
+        return True
+    # With no rank wanted, there is nothing for a rollout to prove.
+    return status.state == "running" and (rollout == "complete" or not status.counts.wanted)

@@ -47,9 +47,12 @@ class Request:
 class _TryAgain(Exception):
     """This replica gave no answer, but another may, or this one later."""
 
-    def __init__(self, cause: str, *, absent: bool = False, retry_after: float = 0.0) -> None:
+    def __init__(
+        self, cause: str, *, absent: bool = False, busy: bool = False, retry_after: float = 0.0
+    ) -> None:
         super().__init__(cause)
         self.absent = absent
+        self.busy = busy
         self.retry_after = retry_after
 
 
@@ -117,6 +120,7 @@ class Transport:
             header = response.headers.get("Retry-After", "")
             raise _TryAgain(
                 problem.detail if problem else f"HTTP {response.status_code}",
+                busy=response.status_code == 429,
                 retry_after=float(header) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header) else 0.0,
             )
         return response
@@ -132,11 +136,13 @@ class _Search:
         self._failures: dict[str, _TryAgain] = {}
         self._not_before: dict[str, float] = {}
         self._reached_one = False
+        self._only_busy = True
 
     def record(self, url: str, failure: _TryAgain) -> None:
         self._failures[url] = failure
         self._not_before[url] = time.monotonic() + max(failure.retry_after, PAUSE_SECONDS)
         self._reached_one |= not failure.absent
+        self._only_busy &= failure.busy or failure.absent
 
     def pause(self, url: str) -> float:
         return max(0.0, self._not_before.get(url, 0.0) - time.monotonic())
@@ -160,6 +166,8 @@ class _Search:
                 f"cannot reach hasched:{causes}\nStart a cluster on this machine with "
                 "`hasched dev`, or name your replicas with --url or HASCHED_URL."
             )
+        if self._only_busy:
+            return f"hasched stayed too busy for the request:{causes}"
         doubt = "\nThe request may or may not have taken effect." if is_write else ""
         return f"no leader answered in time:{causes}{doubt}"
 
