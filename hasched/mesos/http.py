@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import requests
 
 from hasched import web
-from hasched.mesos.incoming import base_url
 from hasched.mesos.master import NoStream, Stream
+from hasched.mesos.offers import base_url
 from hasched.mesos.pipeline import PATH, Allowance
 from hasched.mesos.stream import HttpStream, redirect_target
 from hasched.proto.mesos_pb2 import Address, MasterInfo

@@ -1,13 +1,13 @@
-"""Translates Mesos's offers and status updates into the core's events."""
+"""Translates Mesos's events into the core's."""
 
 import re
 import signal
 from collections.abc import Iterable
-from typing import cast
 
 from hasched.core import events
-from hasched.core.events import Report
-from hasched.core.resources import Resources, thousandths
+from hasched.core.events import Report, Result
+from hasched.mesos.offers import UnreadOffer, read_window
+from hasched.mesos.text import text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import records_pb2 as records
 from hasched.proto.mesos_pb2 import TaskStatus
@@ -39,8 +39,22 @@ _FAILURES = {
     TaskStatus.REASON_CONTAINER_LAUNCH_FAILED: records.LAUNCH_FAILED,
     TaskStatus.REASON_EXECUTOR_REGISTRATION_TIMEOUT: records.LAUNCH_FAILED,
     TaskStatus.REASON_EXECUTOR_REREGISTRATION_TIMEOUT: records.AGENT_LOST,
-    TaskStatus.REASON_EXECUTOR_TERMINATED: records.AGENT_LOST,
     TaskStatus.REASON_AGENT_RESTARTED: records.AGENT_LOST,
+}
+# These come with more than one state.
+_CAUSES = {
+    TaskStatus.REASON_EXECUTOR_TERMINATED: records.EXECUTOR_LOST,
+    TaskStatus.REASON_AGENT_DRAINING: records.AGENT_DRAINED,
+}
+# Nothing follows from any other state, such as one that only a newer Mesos knows.
+_RESULTS = {
+    mesos.OPERATION_FINISHED: Result.DONE,
+    mesos.OPERATION_FAILED: Result.NOT_DONE,
+    mesos.OPERATION_ERROR: Result.NOT_DONE,
+    mesos.OPERATION_DROPPED: Result.NOT_DONE,
+    mesos.OPERATION_UNKNOWN: Result.NOT_DONE,
+    mesos.OPERATION_UNREACHABLE: Result.UNREACHABLE,
+    mesos.OPERATION_GONE_BY_OPERATOR: Result.AGENT_GONE,
 }
 # Mesos gives these only as text. A signal is reported as a shell would: 128 plus its number.
 _EXIT = re.compile(r"exited with status (\d{1,3})\b|terminated with signal (.+)")
@@ -48,13 +62,24 @@ _SIGNALS = {signal.strsignal(number): 128 + number for number in range(1, 32)}
 
 
 def translate(event: Event) -> Iterable[events.MesosEvent]:
-    """FAILURE is left out, since each task that it touches gets an update of its own."""
-    if event.type == Event.UPDATE:
-        return [read_update(event.update.status)]
-    if event.type == Event.OFFERS:
-        return map(_UnreadOffer, event.offers.offers)
-    if event.type == Event.RESCIND:
-        return [events.Rescinded(event.rescind.offer_id.value)]
+    """An agent's FAILURE is left out, since each task that it touches gets an update of its own."""
+    match event.type:
+        case Event.UPDATE:
+            return [read_update(event.update.status)]
+        case Event.OFFERS:
+            return map(UnreadOffer, event.offers.offers)
+        case Event.RESCIND:
+            return [events.Rescinded(text(event.rescind.offer_id.value))]
+        case Event.INVERSE_OFFERS:
+            return map(_read_inverse_offer, event.inverse_offers.inverse_offers)
+        case Event.UPDATE_OPERATION_STATUS:
+            return [_read_operation(event.update_operation_status.status)]
+        case Event.MESSAGE:
+            message = event.message
+            sender = text(message.executor_id.value), text(message.agent_id.value)
+            return [events.ExecutorMessage(*sender, message.data)]
+        case Event.FAILURE if event.failure.HasField("executor_id"):
+            return [events.ExecutorEnded(text(event.failure.executor_id.value))]
     return []
 
 
@@ -62,7 +87,10 @@ def read_update(status: TaskStatus) -> events.Update:
     # A state that only a newer Mesos knows reads as TASK_STAGING, from which nothing follows.
     state = status.state
     report, reason = _STATES[state]
-    update = events.Update(status.task_id.value, status.agent_id.value, report, status.uuid, reason)
+    task_id, agent_id = text(status.task_id.value), text(status.agent_id.value)
+    update = events.Update(task_id, agent_id, report, status.uuid, reason)
+    if status.HasField("healthy"):
+        update.healthy = status.healthy
     if not reason:
         return update
     # A master that repeats an agent's TASK_DROPPED, in answer to a question, has refused nothing.
@@ -75,65 +103,28 @@ def read_update(status: TaskStatus) -> events.Update:
         update.report = Report.DROPPED
     elif state == mesos.TASK_GONE and status.reason == TaskStatus.REASON_RECONCILIATION:
         update.report, update.reason = Report.NOT_FOUND, records.UNKNOWN_TO_MASTER
+    elif status.reason in _CAUSES and report in (Report.FAILED, Report.KILLED, Report.LOST):
+        update.reason = _CAUSES[status.reason]
+    elif state == mesos.TASK_KILLED and update.healthy is False:
+        update.reason = records.UNHEALTHY
     elif state == mesos.TASK_FAILED:
         update.reason = _FAILURES.get(status.reason, reason)
-    update.message = _text(status.message)[:MAX_MESSAGE_CHARS]
+    update.message = text(status.message)[:MAX_MESSAGE_CHARS]
     if found := _EXIT.search(update.message):
         update.exit_code = int(found[1]) if found[1] else _SIGNALS.get(found[2])
     return update
 
 
-class _UnreadOffer(events.Offer):
-    """One event can hold an offer from every agent, and most are declined with no look inside."""
-
-    __slots__ = ()
-
-    def __init__(self, offer: mesos.Offer) -> None:
-        self.id, self.original = offer.id.value, offer
-
-    def __getattr__(self, name: str) -> object:
-        offer = read_offer(cast(mesos.Offer, self.original))
-        for slot in offer.__slots__:
-            setattr(self, slot, getattr(offer, slot))
-        return getattr(offer, name)
+def _read_inverse_offer(offer: mesos.InverseOffer) -> events.InverseOffer:
+    window = read_window(offer.unavailability)
+    return events.InverseOffer(text(offer.id.value), text(offer.agent_id.value), window)
 
 
-def read_offer(offer: mesos.Offer) -> events.Offer:
-    resources = Resources({}, [])
-    for resource in filter(is_plain, offer.resources):
-        name = resource.name
-        if resource.type == mesos.Value.SCALAR:
-            amount = thousandths(resource.scalar.value)
-            resources.scalars[name] = resources.scalars.get(name, 0) + amount
-        elif name == "ports":
-            resources.ports += [(span.begin, span.end) for span in resource.ranges.range]
-    resources.ports.sort()
-    url = offer.url
-    agent_url = base_url(url.scheme, url.address) if offer.HasField("url") else ""
-    return events.Offer(
-        offer.id.value,
-        offer.agent_id.value,
-        offer.hostname,
-        agent_url,
-        resources,
-        offer,
-        offer.allocation_info.role,
+def _read_operation(status: mesos.OperationStatus) -> events.OperationUpdate:
+    return events.OperationUpdate(
+        text(status.operation_id.value),
+        text(status.agent_id.value),
+        _RESULTS.get(status.state, Result.UNDER_WAY),
+        status.uuid.value,
+        text(status.message)[:MAX_MESSAGE_CHARS],
     )
-
-
-def is_plain(resource: mesos.Resource) -> bool:
-    """Not someone's volume, a disk that goes only whole, or something that may be taken back."""
-    has = resource.HasField
-    return not (has("disk") or has("revocable") or has("shared") or has("provider_id"))
-
-
-def base_url(scheme: str, address: mesos.Address) -> str:
-    # A certificate names the host; without TLS, the address saves a look-up that may fail.
-    names = (address.hostname, address.ip) if scheme == "https" else (address.ip, address.hostname)
-    host = names[0] or names[1]
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{address.port}"
-
-
-def _text(value: str | bytes) -> str:
-    """proto2 lets a string hold any bytes, and hands those over undecoded."""
-    return value if isinstance(value, str) else value.decode(errors="replace")

@@ -1,10 +1,14 @@
 """Translates the core's calls into Mesos's."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import assert_never, cast
 
-from hasched.core import effects
-from hasched.mesos.task_info import Remainder, describe_task
+from hasched.core import effects, events
+from hasched.mesos.remainder import Remainder
+from hasched.mesos.reservations import make_volume, release_volume
+from hasched.mesos.task_info import TaskBuilder
+from hasched.mesos.variables import TaskVariables
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 
@@ -49,7 +53,25 @@ def subscribe_call(framework: Framework, framework_id: str) -> Call:
     return call
 
 
-def translate(effect: effects.Call, framework: Framework, framework_id: str) -> Call:
+def translate(
+    decided: Iterable[effects.Call],
+    framework: Framework,
+    framework_id: str,
+    secrets: Mapping[str, str],
+) -> list[Call]:
+    """One step's calls. `secrets` has a value for every name that the core took for usable."""
+    variables = TaskVariables()
+
+    def builder_for(offer: events.Offer) -> TaskBuilder:
+        remainder = Remainder(cast(mesos.Offer, offer.original))
+        return TaskBuilder(remainder, variables, framework_id, framework.user, secrets)
+
+    return [_call(effect, framework_id, builder_for) for effect in decided]
+
+
+def _call(
+    effect: effects.Call, framework_id: str, builder_for: Callable[[events.Offer], TaskBuilder]
+) -> Call:
     call = Call()
     call.framework_id.value = framework_id
     match effect:
@@ -58,39 +80,64 @@ def translate(effect: effects.Call, framework: Framework, framework_id: str) -> 
             body = call.acknowledge
             body.task_id.value, body.agent_id.value, body.uuid = task_id, agent_id, uuid
         case effects.Accept():
-            call.type = Call.ACCEPT
-            _fill_accept(call.accept, effect, framework)
+            _fill_accept(call, effect, builder_for(effect.offer))
         case effects.Decline(offer_ids, refuse_s):
             call.type = Call.DECLINE
             call.decline.offer_ids.extend(mesos.OfferID(value=offer_id) for offer_id in offer_ids)
             call.decline.filters.refuse_seconds = refuse_s
+        case effects.AnswerInverseOffer(offer_id, can_leave, refuse_s):
+            call.type = Call.ACCEPT_INVERSE_OFFERS if can_leave else Call.DECLINE_INVERSE_OFFERS
+            answer = call.accept_inverse_offers if can_leave else call.decline_inverse_offers
+            answer.inverse_offer_ids.add(value=offer_id)
+            answer.filters.refuse_seconds = refuse_s
         case effects.Kill(task_id, agent_id):
             call.type = Call.KILL
             call.kill.task_id.value, call.kill.agent_id.value = task_id, agent_id
-        case effects.ShutDownExecutor(task_id, agent_id):
-            # The executor that Mesos makes for a command has its task's ID.
+        case effects.ShutDownExecutor(executor_id, agent_id):
             call.type = Call.SHUTDOWN
-            call.shutdown.executor_id.value, call.shutdown.agent_id.value = task_id, agent_id
+            call.shutdown.executor_id.value, call.shutdown.agent_id.value = executor_id, agent_id
+        case effects.SendMessage(executor_id, agent_id, data):
+            call.type, call.message.data = Call.MESSAGE, data
+            call.message.executor_id.value, call.message.agent_id.value = executor_id, agent_id
         case effects.Reconcile(tasks):
             call.type = Call.RECONCILE
             call.reconcile.SetInParent()
             for task_id, agent_id in tasks:
                 task = call.reconcile.tasks.add()
                 task.task_id.value, task.agent_id.value = task_id, agent_id
-        case effects.Revive():
+        case effects.AcknowledgeOperation(operation_id, agent_id, uuid):
+            call.type, status = Call.ACKNOWLEDGE_OPERATION_STATUS, call.acknowledge_operation_status
+            status.operation_id.value, status.agent_id.value = operation_id, agent_id
+            status.uuid = uuid
+        case effects.ReconcileOperation(operation_id, agent_id):
+            call.type = Call.RECONCILE_OPERATIONS
+            operation = call.reconcile_operations.operations.add()
+            operation.operation_id.value, operation.agent_id.value = operation_id, agent_id
+        case effects.Revive(roles):
             call.type = Call.REVIVE
-        case effects.Suppress():
+            call.revive.roles.extend(roles)
+        case effects.Suppress(roles):
             call.type = Call.SUPPRESS
+            call.suppress.roles.extend(roles)
+        case effects.Teardown():
+            call.type = Call.TEARDOWN
         case _:
             assert_never(effect)
     return call
 
 
-def _fill_accept(accept: Call.Accept, effect: effects.Accept, framework: Framework) -> None:
+def _fill_accept(call: Call, effect: effects.Accept, builder: TaskBuilder) -> None:
+    call.type, accept = Call.ACCEPT, call.accept
     accept.offer_ids.add(value=effect.offer.id)
     # What is left over may suit the next rank; if not, it comes back and is declined for longer.
     accept.filters.refuse_seconds = 0
-    remainder = Remainder(cast(mesos.Offer, effect.offer.original))
-    tasks = accept.operations.add(type=mesos.Offer.Operation.LAUNCH).launch.task_infos
-    for launch in effect.launches:
-        describe_task(tasks.add(), launch, remainder, framework.user)
+    # First, since only unreserved resources will do for a reservation, and any for a task.
+    for order in effect.operations:
+        if isinstance(order, effects.MakeVolume):
+            make_volume(accept, order, builder.remainder)
+        else:
+            release_volume(accept, order, builder.remainder)
+    if effect.launches:
+        tasks = accept.operations.add(type=mesos.Offer.Operation.LAUNCH).launch.task_infos
+        for launch in effect.launches:
+            builder.describe(tasks.add(), launch)

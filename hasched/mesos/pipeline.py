@@ -28,6 +28,14 @@ CALLS_PER_CONNECTION = 900
 REMEMBER_LIMIT_S = 600.0
 MAX_ERROR_BYTES = 500
 
+# Any other call can be sent again, though a plain message may then arrive twice.
+_ANSWERS_TO_OFFERS = (
+    Call.ACCEPT,
+    Call.DECLINE,
+    Call.ACCEPT_INVERSE_OFFERS,
+    Call.DECLINE_INVERSE_OFFERS,
+)
+
 
 class _Request(NamedTuple):
     data: bytes
@@ -204,7 +212,7 @@ class Pipeline:
             self._timeout.reschedule(asyncio.get_running_loop().time() + ANSWER_TIMEOUT_S)
 
     def _requeue(self) -> None:
-        if any(request.kind in (Call.ACCEPT, Call.DECLINE) for request in self._in_flight):
+        if any(request.kind in _ANSWERS_TO_OFFERS for request in self._in_flight):
             # Only a new subscription voids the offer for certain, and makes "not found" true.
             raise _Broken("the connection ended before an answer to an offer was confirmed")
         self._queued.extendleft(reversed(self._in_flight))

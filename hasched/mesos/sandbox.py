@@ -19,7 +19,9 @@ class AgentFailure(HaschedError):
 
 
 async def read_output(attempt: Attempt, framework_id: str, file: str, offset: int) -> Output:
-    path = f"/frameworks/{framework_id}/executors/{attempt.id}/runs/latest/{file}"
+    # A sandbox belongs to an executor. The one that Mesos makes for a command has its task's ID.
+    executor_id = attempt.executor_id or attempt.id
+    path = f"/frameworks/{framework_id}/executors/{executor_id}/runs/latest/{file}"
     query = {"path": path, "offset": offset, "length": PIECE_BYTES}
     agent = f"the agent on {attempt.host}"
     try:

@@ -1,91 +1,116 @@
-"""Builds the TaskInfo of one launch: its command, its environment, and its part of the offer."""
+"""Builds the TaskInfo of each launch in one ACCEPT."""
 
-import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from hasched.core.effects import Launch
-from hasched.core.resources import thousandths
-from hasched.mesos.incoming import is_plain
+from hasched.mesos.process import describe_process, in_workdir, map_ports, port_inside
+from hasched.mesos.remainder import Remainder
+from hasched.mesos.variables import TaskVariables
 from hasched.proto import mesos_pb2 as mesos
-from hasched.spec.job import port_variable
+from hasched.spec.executor import Executor
+from hasched.spec.rollout import Health
 
-_REFERENCE = re.compile(r"\$\((\w+)\)", re.ASCII)
-
-
-class Remainder:
-    """What is left of an offer.
-
-    One name can stand for several resources, with different reservations. A task must name each
-    just as it was offered. Reserved ones go first, since no other role can use them.
-    """
-
-    def __init__(self, offer: mesos.Offer) -> None:
-        self._pieces = sorted(filter(is_plain, offer.resources), key=lambda r: not r.reservations)
-        self._left = [thousandths(piece.scalar.value) for piece in self._pieces]
-
-    def take_scalar(self, task: mesos.TaskInfo, name: str, amount: float) -> None:
-        wanted = thousandths(amount)
-        for position, piece in enumerate(self._pieces):
-            if piece.name == name and (share := min(wanted, self._left[position])):
-                taken = task.resources.add()
-                taken.CopyFrom(piece)
-                taken.scalar.value = share / 1000
-                self._left[position] -= share
-                wanted -= share
-
-    def take_ports(self, task: mesos.TaskInfo, ports: list[int]) -> None:
-        for piece in self._pieces:
-            spans = piece.ranges.range if piece.name == "ports" else ()
-            if here := [port for port in ports if any(s.begin <= port <= s.end for s in spans)]:
-                taken = task.resources.add()
-                taken.CopyFrom(piece)
-                del taken.ranges.range[:]
-                taken.ranges.range.extend(mesos.Value.Range(begin=p, end=p) for p in sorted(here))
+# On top of its tasks' `stop_grace`, for an executor to report their ends.
+EXECUTOR_EXIT_S = 2.0
 
 
-def describe_task(task: mesos.TaskInfo, launch: Launch, remainder: Remainder, user: str) -> None:
+@dataclass(slots=True)
+class TaskBuilder:
+    remainder: Remainder
+    variables: TaskVariables
+    framework_id: str
+    default_user: str
+    secrets: Mapping[str, str] = field(repr=False)
+    _executors: dict[str, mesos.ExecutorInfo] = field(default_factory=dict, repr=False)
+
+    def describe(self, task: mesos.TaskInfo, launch: Launch) -> None:
+        attempt, spec = launch.attempt, launch.spec
+        task.name = attempt.job
+        task.task_id.value = attempt.id
+        task.agent_id.value = attempt.agent_id
+        for key, value in spec.labels.items():
+            task.labels.labels.add(key=key, value=value)
+        variables = self.variables.of(launch)
+        if spec.executor:
+            self._describe_executor(task.executor, launch, spec.executor, variables)
+            for name, value in variables.items():
+                task.labels.labels.add(key=f"env:{name}", value=value)
+            if data := spec.data_for(attempt.rank):
+                task.data = data
+        else:
+            describe_process(task, spec, spec.env | variables, self.secrets, self.default_user)
+        self._take_resources(task, launch)
+        if attempt.ports:
+            _publish_ports(task, launch)
+        if spec.health:
+            _describe_check(task.health_check, spec.health, launch)
+        task.kill_policy.grace_period.nanoseconds = round(spec.stop_grace * 1e9)
+        if spec.timeout is not None:
+            # The executor keeps this time, so it holds while no scheduler runs.
+            task.max_completion_time.nanoseconds = round(spec.timeout * 1e9)
+
+    def _take_resources(self, task: mesos.TaskInfo, launch: Launch) -> None:
+        remainder, resources = self.remainder, task.resources
+        volume_id = launch.volume.id if launch.volume else ""
+        if volume_id:
+            resources.extend(r for r in remainder.held_for(volume_id) if r.HasField("disk"))
+        for name, amount in launch.spec.resources.items():
+            remainder.take(resources, name, amount, volume_id)
+        if ports := launch.attempt.ports:
+            remainder.take_ports(resources, [port.number for port in ports])
+
+    def _describe_executor(
+        self, info: mesos.ExecutorInfo, launch: Launch, executor: Executor, own: dict[str, str]
+    ) -> None:
+        """Mesos refuses a task that describes a running executor in any other way."""
+        attempt, spec = launch.attempt, launch.spec
+        if described := self._executors.get(attempt.executor_id):
+            info.CopyFrom(described)
+            return
+        self._executors[attempt.executor_id] = info
+        info.type, info.name = info.CUSTOM, attempt.job
+        info.executor_id.value, info.framework_id.value = attempt.executor_id, self.framework_id
+        info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
+        variables = {
+            **dict(sorted(spec.env.items())),  # as another leader will read them from the store
+            **({"HASCHED_JOB": attempt.job} if executor.shared else own),
+            "HASCHED_EXECUTOR_SHARED": "1" if executor.shared else "0",
+        }
+        describe_process(info, spec, variables, self.secrets, self.default_user)
+        for name, amount in executor.resources.items():
+            if not executor.shared:
+                self.remainder.take(info.resources, name, amount, attempt.volume_id)
+            elif launch.pays_for_executor:
+                self.remainder.take_for_shared_executor(info.resources, name, amount)
+            else:
+                self.remainder.recall_for_shared_executor(info.resources, name, amount)
+
+
+def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:
     attempt, spec = launch.attempt, launch.spec
-    task.name = attempt.job
-    task.task_id.value = attempt.id
-    task.agent_id.value = attempt.agent_id
-    for name, amount in spec.resources.items():
-        remainder.take_scalar(task, name, amount)
-    if attempt.ports:
-        remainder.take_ports(task, [port.number for port in attempt.ports])
-        task.discovery.visibility = mesos.DiscoveryInfo.FRAMEWORK
-        task.discovery.name = attempt.job
-        for port in attempt.ports:
-            task.discovery.ports.ports.add(name=port.name, number=port.number, protocol="tcp")
-    _describe_command(task.command, launch, user)
-    for key, value in spec.labels.items():
-        task.labels.labels.add(key=key, value=value)
-    task.kill_policy.grace_period.nanoseconds = round(spec.stop_grace * 1e9)
-    if spec.timeout is not None:
-        # The executor keeps this time, so it holds while no scheduler runs.
-        task.max_completion_time.nanoseconds = round(spec.timeout * 1e9)
+    task.discovery.visibility = mesos.DiscoveryInfo.FRAMEWORK
+    task.discovery.name = attempt.job
+    for port in attempt.ports:
+        protocol = port_inside(spec, port).protocol if spec.container else "tcp"
+        task.discovery.ports.ports.add(name=port.name, number=port.number, protocol=protocol)
+    is_bridged = spec.container and spec.container.network == "bridge"
+    if is_bridged and not (spec.executor and spec.executor.shared):
+        map_ports(task.executor.container if spec.executor else task.container, spec, attempt.ports)
 
 
-def _describe_command(command: mesos.CommandInfo, launch: Launch, user: str) -> None:
-    attempt, spec = launch.attempt, launch.spec
-    environment = {
-        **spec.env,
-        "HASCHED_JOB": attempt.job,
-        "HASCHED_RUN": str(attempt.run),
-        "HASCHED_RANK": str(attempt.rank),
-        "HASCHED_SIZE": str(launch.size),
-        "HASCHED_ATTEMPT": str(attempt.number),
-        "HASCHED_TASK_ID": attempt.id,
-        "HASCHED_HOST": attempt.host,
-        **{port_variable(port.name): str(port.number) for port in attempt.ports},
-    }
-    variables = command.environment.variables
-    for name, value in environment.items():
-        variables.add(name=name, value=value)
-    command.user = user
-    if isinstance(spec.command, str):
-        command.value = spec.command
+def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:
+    check.delay_seconds, check.grace_period_seconds = 0, health.grace
+    check.interval_seconds, check.timeout_seconds = health.interval, health.timeout
+    check.consecutive_failures = health.failures
+    if health.command:
+        # It inherits the task's variables, from the executor or from the docker container.
+        check.type, check.command.value = check.COMMAND, in_workdir(health.command, launch.spec)
         return
-    # A name that is not set stays as written, so `sh -c 'echo $(date)'` still works.
-    words = [_REFERENCE.sub(lambda m: environment.get(m[1], m[0]), word) for word in spec.command]
-    command.shell = False
-    command.value = words[0]
-    command.arguments.extend(words)
+    port = next(port for port in launch.attempt.ports if port.name == health.port)
+    # Mesos connects from inside the container's network.
+    number = port_inside(launch.spec, port).number
+    if health.http:
+        check.type, check.http.port, check.http.path = check.HTTP, number, health.http
+    else:
+        check.type, check.tcp.port = check.TCP, number

@@ -82,6 +82,9 @@ class Leader:
         # Held from the start of a step until its commit, so readers never see what may be undone.
         self._committed = asyncio.Lock()
         self._beaten_at = -math.inf
+        self._secret_names: frozenset[str] = frozenset()
+        self._secret_values: dict[str, str] = {}
+        self._secrets_seen_at = -math.inf
         self._successor: str | None = None
         self._over = False
 
@@ -159,6 +162,8 @@ class Leader:
             if self._loop.time() >= self._beaten_at + interval_s:
                 await self._beat()
                 self._resign_if_cut_off(roster)
+            if self._loop.time() >= self._secrets_seen_at + interval_s:
+                self._look_at_secrets()
             await self._step()
             deadline = self._scheduler.next_deadline - self._clock_offset
             wake_at = min(deadline, self._beaten_at + interval_s)
@@ -191,7 +196,7 @@ class Leader:
         self._carry_out(effects)
 
     def _carry_out(self, effects: Effects) -> None:
-        self._subscription.carry_out(effects)
+        self._subscription.carry_out(effects, self._secret_values)
         for request, answer in effects.answers:
             if not (future := self._waiting.pop(request)).done():
                 future.set_result(answer)
@@ -199,6 +204,14 @@ class Leader:
             (self._logger.warning if note.alarming else self._logger.info)(
                 note.what, **note.details
             )
+
+    def _look_at_secrets(self) -> None:
+        """Only between steps, so that a launch finds each value that the core counted on."""
+        self._secrets_seen_at = self._loop.time()
+        self._secret_values = dict(self._surroundings.secrets)
+        if self._secret_values.keys() != self._secret_names:
+            self._secret_names = frozenset(self._secret_values)
+            self._inbox.insert(0, events.SecretsListed(self._secret_names))
 
     async def _beat(self) -> None:
         sent_at = self._loop.time()

@@ -7,7 +7,7 @@ moment, but it can never use it.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from itertools import chain
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never, wait_exponential
@@ -16,6 +16,7 @@ from hasched.core import events
 from hasched.core.effects import Effects
 from hasched.mesos import incoming, outgoing
 from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
+from hasched.mesos.text import text
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Event
 from hasched.replica.bell import Bell
@@ -71,11 +72,10 @@ class Subscription:
                 reraise=True,
             )(self._subscribe_anywhere)
 
-    def carry_out(self, effects: Effects) -> None:
+    def carry_out(self, effects: Effects, secrets: Mapping[str, str]) -> None:
         if (stream := self._stream) is None or effects.stream != self._number:
             return
-        framework, framework_id = self._framework, self._framework_id
-        stream.send([outgoing.translate(call, framework, framework_id) for call in effects.calls])
+        stream.send(outgoing.translate(effects.calls, self._framework, self._framework_id, secrets))
         if effects.confirm_master:
             self._ticket = effects.confirm_master
             self._ticket_issued.ring()
@@ -140,7 +140,7 @@ class Subscription:
         self._logger.info("subscribed to Mesos", master=url, framework_id=self._framework_id)
         checks = asyncio.create_task(self._check_master(stream, url, master))
         try:
-            await self._deliver([events.Subscribed(self._number, master.id)])
+            await self._deliver([events.Subscribed(self._number, text(master.id))])
             while True:
                 await self._deliver(chain.from_iterable(map(incoming.translate, read)))
                 if read and read[-1].type == Event.ERROR:
@@ -167,10 +167,11 @@ class Subscription:
                 await self._deliver([events.MasterConfirmed(ticket)])
 
     async def _take_error(self, event: Event) -> str:
-        if FRAMEWORK_REMOVED in event.error.message:
+        message = text(event.error.message)
+        if FRAMEWORK_REMOVED in message:
             self._removed_id = self._framework_id
             await self._deliver([events.FrameworkRemoved()])
-        return event.error.message or "the stream did not begin with SUBSCRIBED"
+        return message or "the stream did not begin with SUBSCRIBED"
 
     def _failed(self, description: str, error: NoStream) -> None:
         if description != self.error:

@@ -1,6 +1,6 @@
 """Everything outside itself that a replica uses, and the settings that shape its behaviour."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -51,3 +51,5 @@ class Surroundings:
     tuning: Tuning
     wall_clock: Callable[[], float]
     logger: FilteringBoundLogger
+    # The usable secrets, by name. It may change at any await, and must answer from memory.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)

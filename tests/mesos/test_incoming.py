@@ -6,7 +6,8 @@ import pytest
 
 from hasched.core import events
 from hasched.core.events import Report
-from hasched.mesos.incoming import MAX_MESSAGE_CHARS, read_offer, read_update, translate
+from hasched.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
+from hasched.mesos.offers import read_offer
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import records_pb2 as records
 from hasched.proto.scheduler_pb2 import Event
@@ -62,7 +63,7 @@ def test_every_state_can_be_acknowledged(state):
         ("MAX_COMPLETION_TIME_REACHED", records.TIMED_OUT),
         ("CONTAINER_LIMITATION_MEMORY", records.OVER_LIMIT),
         ("CONTAINER_LAUNCH_FAILED", records.LAUNCH_FAILED),
-        ("EXECUTOR_TERMINATED", records.AGENT_LOST),
+        ("EXECUTOR_TERMINATED", records.EXECUTOR_LOST),
     ],
 )
 def test_why_a_task_failed(said, reason):
@@ -128,6 +129,6 @@ def test_an_offer_says_where_its_agent_is(scheme, ip, url):
 def test_each_event_becomes_as_many_of_the_cores_as_it_holds():
     offers = Event(type=Event.OFFERS, offers={"offers": [offer(), offer()]})
     rescind = Event(type=Event.RESCIND, rescind={"offer_id": {"value": "offer"}})
-    assert [type(event) for event in translate(offers)] == [events.Offer] * 2
+    assert [event.host for event in translate(offers)] == ["node-1"] * 2
     assert translate(rescind) == [events.Rescinded("offer")]
     assert translate(Event(type=Event.HEARTBEAT)) == translate(Event()) == []

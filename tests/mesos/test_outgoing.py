@@ -3,7 +3,7 @@
 import pytest
 
 from hasched.core import effects
-from hasched.mesos.incoming import read_offer
+from hasched.mesos.offers import read_offer
 from hasched.mesos.outgoing import Framework, subscribe_call, translate
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Attempt
@@ -31,7 +31,8 @@ def launch(rank=0, assigned=None, **spec):
 
 
 def tasks_from(offered, *launches):
-    call = translate(effects.Accept(read_offer(offered), list(launches)), FRAMEWORK, "framework")
+    accept = effects.Accept(read_offer(offered), list(launches))
+    [call] = translate([accept], FRAMEWORK, "framework", {})
     assert call.IsInitialized()
     assert list(call.accept.offer_ids) == [offered.id]
     [operation] = call.accept.operations
@@ -148,4 +149,4 @@ IDS = {"task_id": TASK, "agent_id": AGENT}
 )
 def test_other_calls(effect, kind, body):
     expected = Call(type=kind.upper(), framework_id={"value": "framework"}, **{kind: body})
-    assert translate(effect, FRAMEWORK, "framework") == expected
+    assert translate([effect], FRAMEWORK, "framework", {}) == [expected]
