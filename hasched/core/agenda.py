@@ -70,6 +70,8 @@ class Agenda:
         self._timers_set = 0
         self._sweeps: deque[Iterator[Subject]] = deque()
         self._sweep_at = -math.inf
+        self._chores: list[Iterator[Subject]] = []
+        self._chores_at = math.inf
 
     @property
     def has_due(self) -> bool:
@@ -77,13 +79,13 @@ class Agenda:
 
     @property
     def is_sweeping(self) -> bool:
-        return bool(self._sweeps)
+        return bool(self._sweeps or self._chores)
 
     @property
     def next_deadline(self) -> float:
         if self._due:
             return -math.inf
-        return min(self._next_timer, self._sweep_at if self._sweeps else math.inf)
+        return min(self._next_timer, self._chores_at, self._sweep_at if self._sweeps else math.inf)
 
     @property
     def _next_timer(self) -> float:
@@ -99,12 +101,19 @@ class Agenda:
             self._timers_set += 1
             heapq.heappush(self._timers, (when, self._timers_set, subject))
 
-    def sweep(self, subjects: Iterable[Subject], *, urgent: bool = True) -> None:
+    def sweep(self, subjects: Iterable[Subject]) -> None:
         """For many subjects. The latest sweep goes first, so a small job waits for no large one."""
-        (self._sweeps.appendleft if urgent else self._sweeps.append)(iter(subjects))
+        self._sweeps.appendleft(iter(subjects))
+
+    def sweep_last(self, subjects: Iterable[Subject], not_before: float) -> None:
+        self._chores.append(iter(subjects))
+        self._chores_at = min(self._chores_at, not_before)
 
     def take(self, now: float, most: int) -> Iterator[Subject]:
         """Also yields what is added along the way."""
+        if now >= self._chores_at:
+            self._sweeps += self._chores
+            self._chores, self._chores_at = [], math.inf
         slice_left = SWEEP_SLICE
         for _ in range(most):
             if self._due:

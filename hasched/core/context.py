@@ -15,6 +15,8 @@ from hasched.core.state import State
 
 P = ParamSpec("P")
 
+HEAD_START_S = 0.3
+
 
 class Context:
     def __init__(
@@ -51,6 +53,12 @@ class Context:
     @property
     def framework_id(self) -> str:
         return self.state.cluster.framework_id or self.first_framework_id
+
+    @property
+    def after_head_start(self) -> float:
+        """When to begin going over a large state, so that a new leader first gets to launch."""
+        is_large = len(self.state.attempts) > self.limits.tasks_per_reconcile
+        return self.now + (HEAD_START_S if is_large else 0)
 
     def new_serial(self) -> str:
         """One leader has each epoch of each store, so no serial is ever made twice."""

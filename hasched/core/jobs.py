@@ -41,9 +41,10 @@ class Jobs:
         """Ranks that wait come first, so that a new leader launches before it has seen the rest."""
         index, agenda = self._state.index, self._context.agenda
         names = list(index.jobs)
-        agenda.sweep(rank for name in names for rank in ranks_of(index, name))
-        agenda.sweep(map(JobSubject, names))
         agenda.sweep(rank for name in names for rank in ranks_of(index, name, only_vacant=True))
+        self.review_all()
+        ranks = (rank for name in names for rank in ranks_of(index, name))
+        agenda.sweep_last(ranks, self._context.after_head_start)
 
     def reconsider_secrets(self) -> None:
         for name, index in self._state.index.jobs.items():
@@ -51,7 +52,8 @@ class Jobs:
                 self.reconsider(name)
 
     def review_all(self) -> None:
-        self._context.agenda.sweep(map(JobSubject, list(self._state.index.jobs)), urgent=False)
+        jobs = map(JobSubject, list(self._state.index.jobs))
+        self._context.agenda.sweep_last(jobs, self._context.after_head_start)
 
     def review_those_on(self, agent_id: str) -> None:
         for task_id in self._state.index.on_agent.of(agent_id):

@@ -14,7 +14,6 @@ from hasched.core.effects import Reconcile
 from hasched.core.lifecycle import is_live
 
 ROUND_INTERVAL_S = 600.0
-HEAD_START_S = 0.3
 BATCH_WAIT_S = 0.5  # the next batch goes after this, or once this one has been answered
 FIRST_RETRY_S = 1.0
 LAST_RETRY_S = 15.0
@@ -38,10 +37,8 @@ class Reconciliation:
         return -math.inf if self._in_round and may_go_on else self._next_at
 
     def stream_changed(self) -> None:
-        """A round of many batches gives the stream's first offers a head start."""
-        is_large = len(self._context.state.attempts) > self._context.limits.tasks_per_reconcile
         self._in_round = False
-        self._next_at = self._context.now + (HEAD_START_S if is_large else 0)
+        self._next_at = self._context.after_head_start
         self._extra.clear()
 
     def _begin(self) -> None:

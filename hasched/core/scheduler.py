@@ -85,7 +85,7 @@ class Scheduler:
             TaskCommands(context, attempts, self._mail),
             ClusterCommands(context, jobs, pursuit, volumes, demand),
         )
-        jobs.reconsider_all()
+        self._has_begun = False
 
     @property
     def next_deadline(self) -> float:
@@ -99,6 +99,9 @@ class Scheduler:
         context = self.context
         context.now = now
         context.effects = Effects()
+        if not self._has_begun:
+            self._has_begun = True
+            self._jobs.reconsider_all()
         for event in inbox:
             self._receive(event)
         for subject in context.agenda.take(now, context.limits.reviews_per_step):

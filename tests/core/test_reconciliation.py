@@ -1,9 +1,9 @@
 """Rounds of reconciliation: their order, their pace, and their cost."""
 
 from hasched.core import requests
+from hasched.core.context import HEAD_START_S
 from hasched.core.effects import Reconcile
 from hasched.core.events import Report
-from hasched.core.reconciliation import HEAD_START_S
 from tests.core.driver import Cluster, batch, service
 
 IMPLICIT = Reconcile([])
