@@ -12,7 +12,6 @@ from collections.abc import Awaitable, Iterator
 from importlib.metadata import version
 
 import uvicorn
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from hasched.api.app import create_app
 from hasched.api.logs import create_logger
@@ -24,11 +23,12 @@ from hasched.mesos.outgoing import Framework
 from hasched.proto.store_pb2 import Candidate
 from hasched.replica.peers import HttpPeers
 from hasched.replica.replica import Replica
+from hasched.replica.secrets import SecretsFolder
 from hasched.replica.surroundings import Surroundings, Tuning
 from hasched.store.address import ZooKeeperAddress
 from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.layout import Store
-from hasched.store.zookeeper import NoAnswer, StoreError
+from hasched.store.patience import until_answered
 
 START_TIMEOUT_S = 15.0
 RETIRE_TIMEOUT_S = 2.0
@@ -92,7 +92,7 @@ async def _run(
     )
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
-        living = tasks.create_task(replica.run())
+        living = tasks.create_task(_live(replica))
         serving = tasks.create_task(server.serve([listener]))
         await stop
         with contextlib.suppress(TimeoutError):  # then the others see a crash, which is as safe
@@ -102,6 +102,13 @@ async def _run(
         await serving
         living.cancel()
     logger.info("stopped; tasks keep running")
+
+
+async def _live(replica: Replica) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(replica.run())
+        if isinstance(secrets := replica.surroundings.secrets, SecretsFolder):
+            tasks.create_task(secrets.keep_reading())
 
 
 @contextlib.contextmanager
@@ -142,18 +149,11 @@ async def _surroundings(
         tuning=Tuning(takeover_after_s=settings.takeover_after),
         wall_clock=time.time,
         logger=logger,
+        secrets=SecretsFolder(settings.secrets_dir, logger) if settings.secrets_dir else {},
     )
 
 
 async def _load(surroundings: Surroundings, settings: Settings) -> Replica:
-    try:
-        return await AsyncRetrying(
-            retry=retry_if_exception_type(NoAnswer),
-            stop=stop_after_delay(START_TIMEOUT_S),
-            wait=wait_fixed(0.02),
-            reraise=True,
-        )(Replica.load, surroundings)
-    except NoAnswer as error:
-        raise StoreError(
-            f"cannot read {settings.zk} after {START_TIMEOUT_S:g} s: {error}"
-        ) from None
+    if isinstance(surroundings.secrets, SecretsFolder):
+        await surroundings.secrets.read()
+    return await until_answered(lambda: Replica.load(surroundings), settings.zk, START_TIMEOUT_S)

@@ -103,6 +103,12 @@ def _failover_timeout(value: object) -> float:
     return seconds
 
 
+def _folder(value: object) -> Path:
+    if not isinstance(value, str | Path) or not os.path.isdir(value):
+        raise ValueError(f"expected a folder, and there is none at {str(value)!r}")
+    return Path(value)
+
+
 def _own_user() -> str:
     try:
         return getpass.getuser()
@@ -128,6 +134,7 @@ class Settings(BaseSettings):
     framework_name: _Name = "hasched"
     roles: Annotated[tuple[str, ...], PlainValidator(_roles)] = ("hasched",)
     default_user: Annotated[str | None, PlainValidator(_name)] = None
+    secrets_dir: Annotated[Path | None, PlainValidator(_folder)] = None
     failover_timeout: Annotated[float, PlainValidator(_failover_timeout)] = FAILOVER_TIMEOUT_S
     takeover_after: Annotated[float, PlainValidator(_takeover_after)] = 3.0
     log_format: Literal["text", "json"] = "text"

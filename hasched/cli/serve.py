@@ -65,6 +65,7 @@ def init(zk: str | None, framework_id: str | None, config: Path | None) -> None:
 @click.option("--framework-name", metavar="NAME", help="The name in Mesos.  [default: hasched]")
 @click.option("--roles", metavar="ROLE,...", help="The Mesos roles to use.  [default: hasched]")
 @click.option("--default-user", metavar="USER", help="Who tasks run as.  [default: this user]")
+@click.option("--secrets-dir", metavar="DIR", help="A folder with a file for each secret.")
 @click.option(
     "--failover-timeout",
     metavar="DURATION",
