@@ -1,21 +1,34 @@
 """`hasched apply`: from job files to a cluster that matches them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import click
 
-from hasched.cli import terminal
+from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, job_files, json_option, with_client_and_deadline
-from hasched.cli.waiting import show_cluster_alerts, wait_until_settled
+from hasched.cli.waiting import show_cluster_alerts, wait_for_run, wait_for_service, wait_while
 from hasched.client import Client
-from hasched.documents import AppliedJob
+from hasched.documents import AppliedJob, RunStatus
 from hasched.errors import Conflict
+from hasched.spec.dependencies import in_apply_order
 from hasched.spec.files import JobFile, load_jobs
 from hasched.spec.job import Job
 
 
+@dataclass(frozen=True)
+class _Applied:
+    spec: Job
+    job: AppliedJob
+    started: int | None  # the run that applying it started
+
+
 @click.command()
 @job_files
-@click.option("--wait", is_flag=True, help="Exit 0 only once services run and runs have succeeded.")
-@click.option("--rerun", is_flag=True, help="Start one more run of each batch job that exists.")
+@click.option(
+    "--wait", is_flag=True, help="Exit 0 only once services are ready and runs have succeeded."
+)
+@click.option("--rerun", is_flag=True, help="Run each batch job, or each pipeline, once more.")
 @json_option
 @with_client_and_deadline
 def apply(
@@ -26,6 +39,9 @@ def apply(
     A mistake in any file applies none of the jobs. An unchanged job is left alone, and a changed
     batch job does not run again without --rerun. This undoes a `scale`, but not a `stop`.
 
+    --wait follows the runs that this starts through the jobs that come `after` them. It does not
+    wait for a schedule, and it ends with 0 when canaries await `promote`.
+
     \b
     Example:
       hasched apply examples/web.yaml --wait --timeout 2m
@@ -33,30 +49,85 @@ def apply(
     jobs = load_jobs(*files)
     if len(jobs) > 1:
         _refuse_conflicts(client, jobs)
-    applied = []
-    for job in jobs:
-        applied.append(client.apply(job, rerun=rerun and job.kind == "batch"))
+    batch = {job.name for job in jobs if job.kind == "batch"}
+    applied: dict[str, _Applied] = {}
+    for job in in_apply_order(jobs):
+        # A follower gets its run from its predecessor's. One of its own would come too early.
+        runs_again = rerun and job.name in batch and batch.isdisjoint(job.after)
+        applied[job.name] = _apply(client, job, runs_again)
         if not as_json:
-            terminal.say(_outcome(applied[-1], rerun))
+            terminal.say(_outcome(applied[job.name]))
     went_well = True
     if wait:
         show_cluster_alerts(client)
-        outcomes = [_wait(client, job, deadline) for job in applied]
-        went_well = all(outcomes)
+        predecessors_first = reversed(in_apply_order(jobs[::-1]))
+        went_well = _wait(client, [applied[job.name] for job in predecessors_first], deadline)
     if as_json:
-        terminal.print_json([_refreshed(client, job) if wait else job for job in applied])
+        answers = [applied[job.name].job for job in jobs]
+        terminal.print_json([_refreshed(client, job) if wait else job for job in answers])
     if not went_well:
         raise click.exceptions.Exit(1)
 
 
-def _wait(client: Client, job: AppliedJob, deadline: Deadline) -> bool:
+def _apply(client: Client, spec: Job, rerun: bool) -> _Applied:
+    job = client.apply(spec, rerun=rerun)
+    if rerun:
+        # The answer's `run` is an older one, if the new one is queued behind that.
+        runs = [run.number for run in client.runs(job.name) if run.started_at <= job.updated_at]
+        return _Applied(spec, job, max(runs, default=job.run))
+    return _Applied(spec, job, job.run if job.change == "created" else None)
+
+
+def _wait(client: Client, applied: Sequence[_Applied], deadline: Deadline) -> bool:
+    outcomes = []
+    ours: dict[str, RunStatus] = {}  # the runs that stem from this command, once they have ended
+    for each in applied:
+        spec, job = each.spec, each.job
+        causes = [ours[name] for name in spec.after if name in ours]
+        if job.kind == "service":
+            outcomes.append(wait_for_service(client, job, deadline))
+        elif number := each.started or _run_after(client, job.name, causes, deadline):
+            ours[job.name] = wait_for_run(client, job.name, number, deadline)
+            outcomes.append(ours[job.name].state == "succeeded")
+        elif job.run and not (spec.schedule or spec.after):
+            outcomes.append(_report_earlier_run(client, job, job.run, deadline))
+    return all(outcomes)
+
+
+def _run_after(
+    client: Client, name: str, causes: list[RunStatus], deadline: Deadline
+) -> int | None:
+    """The job's run that follows from those; none if it also needs runs that are not ours."""
+    if not causes:
+        return None
+    since = max(run.ended_at or run.started_at for run in causes)
+    number = None
+
+    def obstacle() -> str | None:
+        nonlocal number
+        job = client.job(name)  # first, so that a run that starts in between is not missed
+        number = next((run.number for run in client.runs(name) if run.started_at >= since), None)
+        if number:
+            return None
+        if job.fault:
+            raise Conflict(f"the scheduler has set {name} aside: {job.fault}")
+        if wait := next((wait for wait in job.waiting or () if wait.reason == "after"), None):
+            terminal.remark(f"{name}: no run to wait for; {wait.detail}")
+            return None
+        return f"{name} has yet to start its run"
+
+    wait_while(obstacle, deadline)
+    return number
+
+
+def _report_earlier_run(client: Client, job: AppliedJob, number: int, deadline: Deadline) -> bool:
     # Said first, so that it also stands above a time-out.
-    if job.run and (version := client.run(job.name, job.run).version) != job.version:
+    if (version := client.run(job.name, number).version) != job.version:
         terminal.remark(
-            f"{job.name}: run {job.run}, reported below, was of version {version}; "
+            f"{job.name}: run {number}, reported below, was of version {version}; "
             f"version {job.version} has not run."
         )
-    return wait_until_settled(client, job.name, job.run, deadline)
+    return wait_for_run(client, job.name, number, deadline).state == "succeeded"
 
 
 def _refuse_conflicts(client: Client, jobs: list[Job]) -> None:
@@ -73,15 +144,20 @@ def _refuse_conflicts(client: Client, jobs: list[Job]) -> None:
             )
 
 
-def _outcome(job: AppliedJob, rerun: bool) -> str:
+def _outcome(applied: _Applied) -> str:
+    job = applied.job
     line = f"{job.name}: {job.change}, version {job.version}"
-    if job.kind == "batch" and (rerun or job.change == "created"):
-        return f"{line}; run {job.run} started"
-    if job.kind == "batch" and job.stopped:
+    if job.kind == "service":
+        return f"{line}; still stopped" if job.state == "stopped" else line
+    if applied.started:
+        return f"{line}; run {applied.started} started"
+    if job.stopped:
         return f"{line}; still stopped, so `hasched start {job.name}` is needed before --rerun"
-    if job.kind == "batch":
-        return f"{line}; no new run without --rerun"
-    return f"{line}; still stopped" if job.state == "stopped" else line
+    if job.next_run_at:
+        return f"{line}; next run at {wording.moment(job.next_run_at)}"
+    if applied.spec.after:
+        return f"{line}; runs after {', '.join(applied.spec.after)}"
+    return f"{line}; no new run without --rerun"
 
 
 def _refreshed(client: Client, job: AppliedJob) -> AppliedJob:

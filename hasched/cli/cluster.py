@@ -1,19 +1,32 @@
 """The commands that show and steer the replicas: cluster, handover, pause, resume, framework."""
 
+from contextlib import suppress
+
 import click
 
 from hasched.cli import terminal, wording
-from hasched.cli.options import json_option, with_client
+from hasched.cli.options import (
+    Deadline,
+    connect,
+    json_option,
+    with_client,
+    with_client_and_deadline,
+)
+from hasched.cli.volumes import show_volumes
+from hasched.cli.waiting import wait_while
 from hasched.client import Client
-from hasched.documents import ReplicaStatus
-from hasched.errors import HaschedError
+from hasched.documents import DrainStatus, ReplicaStatus, TaskStatus
+from hasched.errors import HaschedError, NotFound
+
+# Only a leader lists drains, and `cluster` is most needed when none answers.
+DRAINS_TIMEOUT_SECONDS = 2.0
 
 
 @click.command()
 @json_option
 @with_client
 def cluster(client: Client, as_json: bool) -> None:
-    """Show the replicas, who leads, and anything that keeps them from scheduling.
+    """Show the replicas, who leads, drained hosts, and anything that holds scheduling up.
 
     LAG counts the log entries that a replica has yet to read.
 
@@ -22,8 +35,9 @@ def cluster(client: Client, as_json: bool) -> None:
       hasched cluster --url http://10.0.0.1:8470,http://10.0.0.2:8470
     """
     status = client.cluster()
+    drains = _drains() if status.leader and status.zookeeper else None
     if as_json:
-        terminal.print_json(status)
+        terminal.print_json({**status.model_dump(mode="json"), "drains": drains})
         return
     if alerts := list(wording.cluster_alerts(status)):
         terminal.alert(alerts)
@@ -43,6 +57,18 @@ def cluster(client: Client, as_json: bool) -> None:
     terminal.heading("Replicas")
     replicas = sorted(status.replicas, key=lambda replica: replica.name)
     terminal.table(("NAME", "URL", "ROLE", "STATE", "LAG", "VERSION"), map(_replica_row, replicas))
+    if drains is None:
+        terminal.remark("Drained hosts are not shown, since no leader has listed them.")
+    elif drains:
+        terminal.heading("Drained hosts")
+        rows = [(each.host, each.moving, each.finishing, len(each.staying)) for each in drains]
+        terminal.table(("HOST", "MOVING", "FINISHING", "STAYING"), rows)
+
+
+def _drains() -> list[DrainStatus] | None:
+    with suppress(HaschedError), connect(DRAINS_TIMEOUT_SECONDS) as client:
+        return client.drains()
+    return None
 
 
 @click.command()
@@ -64,22 +90,46 @@ def handover(client: Client, to: str | None, as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--wait", is_flag=True, help="Wait until no batch task runs.")
 @json_option
-@with_client
-def pause(client: Client, as_json: bool) -> None:
+@with_client_and_deadline
+def pause(client: Client, wait: bool, as_json: bool, deadline: Deadline) -> None:
     """Launch and stop nothing automatically, until `resume`.
 
     Tasks go on running, and the pause outlasts a change of leader.
 
     \b
     Example:
-      hasched pause
+      hasched pause --wait
     """
     mode = client.pause()
+    if not as_json:
+        terminal.say("Paused, until `hasched resume`.")
+    if wait:
+        _wait_for_batch_tasks(client, deadline)
     if as_json:
         terminal.print_json(mode)
-    else:
-        terminal.say("Paused, until `hasched resume`.")
+
+
+def _wait_for_batch_tasks(client: Client, deadline: Deadline) -> None:
+    # A job's counts cover one run only, so each is asked. With no launches, an idle one stays so.
+    busy = [job.name for job in client.jobs() if job.kind == "batch"]
+    live: list[TaskStatus] = []
+
+    def obstacle() -> str | None:
+        nonlocal busy
+        live.clear()
+        for name in busy:
+            with suppress(NotFound):
+                live.extend(client.tasks(name, live=True))
+        busy = list(dict.fromkeys(task.job for task in live))
+        running = sum(task.state != "unreachable" for task in live)
+        return f"waiting for {wording.count(running, 'batch task')} to end" if running else None
+
+    wait_while(obstacle, deadline)
+    for task in live:
+        terminal.remark(f"{task.id} on {task.host} is unreachable, and may still be running.")
+    terminal.remark(f"No {'other ' if live else ''}batch task is running.")
 
 
 @click.command()
@@ -104,7 +154,8 @@ def framework() -> None:
     """Manage hasched's registration with Mesos.
 
     \b
-    Example:
+    Examples:
+      hasched framework teardown
       hasched framework reset
     """
 
@@ -123,14 +174,51 @@ def reset(client: Client, yes: bool, as_json: bool) -> None:
     Example:
       hasched framework reset --yes
     """
-    question = "Give up the framework ID and its tasks for good, and take a new one?"
-    if not yes and not click.confirm(question, err=True):
-        raise HaschedError("not confirmed, so nothing was changed")
+    _confirm("Give up the framework ID and its tasks for good, and take a new one?", yes)
     mode = client.reset_framework()
     if as_json:
         terminal.print_json(mode)
     else:
         terminal.say(f"The framework is now {mode.framework_id}. Paused, until `hasched resume`.")
+
+
+@framework.command()
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@json_option
+@with_client_and_deadline
+def teardown(client: Client, yes: bool, as_json: bool, deadline: Deadline) -> None:
+    """Stop every task, leave Mesos, and wait until that is done. It cannot be called off.
+
+    The jobs are kept, and `framework reset` starts afresh. Volumes stay reserved: to free them,
+    `delete --purge` their jobs first.
+
+    \b
+    Example:
+      hasched pause --wait && hasched framework teardown --yes
+    """
+    _confirm("Stop every task of every job, and remove the framework from Mesos?", yes)
+    mode = client.teardown_framework()
+
+    def obstacle() -> str | None:
+        status = client.cluster()
+        if status.halted:
+            return None
+        return "tasks are being stopped" if status.subscribed else "the leader has no subscription"
+
+    wait_while(obstacle, deadline)
+    volumes = client.volumes()
+    if as_json:
+        terminal.print_json({**mode.model_dump(mode="json"), "volumes": volumes})
+        return
+    terminal.say("Torn down. The jobs are kept, and `hasched framework reset` starts afresh.")
+    if volumes:
+        terminal.heading("These volumes stay reserved")
+        show_volumes(volumes)
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if not yes and not click.confirm(question, err=True):
+        raise HaschedError("not confirmed, so nothing was changed")
 
 
 def _replica_row(replica: ReplicaStatus) -> tuple[terminal.Cell, ...]:

@@ -1,74 +1,64 @@
-"""The commands that act on one job: scale, trigger, stop, start and delete."""
+"""The commands that act on any job, or on its runs: trigger, stop, start and delete."""
 
-import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import click
 
-from hasched.cli import terminal
+from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client, with_client_and_deadline
-from hasched.cli.waiting import show_cluster_alerts, wait_until_settled
+from hasched.cli.waiting import show_cluster_alerts, wait_for_run, wait_while
 from hasched.client import Client
 from hasched.errors import NotFound
-from hasched.spec.job import MAX_INSTANCES
-
-POLL_SECONDS = 0.1
+from hasched.spec.units import quote
 
 
-class _ScaleCommand(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.NoSuchOption as error:
-            # To click, a negative number looks like an option.
-            if error.option_name[1:].isdigit():
-                ctx.fail("INSTANCES is the number to have, so it cannot be negative.")
-            raise
-
-
-@click.command(cls=_ScaleCommand)
-@click.argument("job")
-@click.argument("instances", type=click.IntRange(0, MAX_INSTANCES))
-@click.option("--wait", is_flag=True, help="Wait until that many tasks run.")
-@json_option
-@with_client_and_deadline
-def scale(
-    client: Client, job: str, instances: int, wait: bool, as_json: bool, deadline: Deadline
-) -> None:
-    """Change a service's number of instances, until the next `apply`.
-
-    \b
-    Example:
-      hasched scale web 5 --wait
-    """
-    status = client.scale(job, instances)
-    if not as_json:
-        terminal.say(f"{job}: scaled to {instances}")
-    went_well = not wait or _wait(client, job, None, deadline)
-    if as_json:
-        terminal.print_json(client.job(job) if wait else status)
-    if not went_well:
-        raise click.exceptions.Exit(1)
+def _read_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise click.BadParameter(
+            f"{quote(text or '')} is not a time; write it as in 2024-03-01, "
+            "'2024-03-01 02:30' or 2024-03-01T02:30:00Z"
+        ) from None
 
 
 @click.command()
 @click.argument("job")
+@click.option(
+    "--at",
+    metavar="TIME",
+    callback=_read_time,
+    help="The past time to run for. With no zone, it is read in the schedule's, or in UTC.",
+)
 @click.option("--wait", is_flag=True, help="Exit 0 only once the run has succeeded.")
 @json_option
 @with_client_and_deadline
-def trigger(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
+def trigger(
+    client: Client, job: str, at: datetime | None, wait: bool, as_json: bool, deadline: Deadline
+) -> None:
     """Start one more run of a batch job, at its present version.
 
+    Its tasks, and those of the jobs after it, get --at as HASCHED_SCHEDULED_AT.
+
     \b
-    Example:
+    Examples:
       hasched trigger ranks --wait
+      hasched trigger report --at '2024-03-01 02:30'
     """
-    run = client.trigger(job)
+    if at and at.tzinfo is None:
+        zone = client.job(job).spec.get("schedule", {}).get("timezone", "UTC")
+        at = at.replace(tzinfo=ZoneInfo(zone))
+        terminal.remark(f"--at has no zone, so it is read in {zone}: {at.isoformat()}")
+    run = client.trigger(job, at=at)
     if not as_json:
         terminal.say(f"{job}: run {run.number} started")
-    went_well = not wait or _wait(client, job, run.number, deadline)
+    if wait:
+        show_cluster_alerts(client)
+        run = wait_for_run(client, job, run.number, deadline)
     if as_json:
-        terminal.print_json(client.run(job, run.number) if wait else run)
-    if not went_well:
+        terminal.print_json(run)
+    if wait and run.state != "succeeded":
         raise click.exceptions.Exit(1)
 
 
@@ -109,6 +99,8 @@ def start(client: Client, job: str, as_json: bool) -> None:
     status = client.start(job)
     if as_json:
         terminal.print_json(status)
+    elif status.next_run_at:
+        terminal.say(f"{job}: started; next run at {wording.moment(status.next_run_at)}")
     elif status.kind == "batch":
         terminal.say(f"{job}: may run again; `hasched trigger {job}` starts a run")
     else:
@@ -117,32 +109,46 @@ def start(client: Client, job: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("job")
-@click.option("--wait", is_flag=True, help="Wait until the job is gone.")
+@click.option("--purge", is_flag=True, help="Also DESTROY its volumes and their data, unasked.")
+@click.option("--wait", is_flag=True, help="Wait until the job is gone, and what is purged.")
 @json_option
 @with_client_and_deadline
-def delete(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
+def delete(
+    client: Client, job: str, purge: bool, wait: bool, as_json: bool, deadline: Deadline
+) -> None:
     """Stop a job's tasks, and then forget it and its history.
+
+    Its volumes are kept, and a new job of the same name gets them back. --purge destroys them,
+    even after the job is gone.
 
     \b
     Example:
       hasched delete web --wait
     """
-    status = client.delete(job)
-    while wait and _exists(client, job):
-        if deadline.has_passed():
-            raise deadline.missed(f"{job} still has tasks; see `hasched status {job}`")
-        time.sleep(POLL_SECONDS)
+    volumes = [volume for volume in client.volumes(job) if volume.state != "releasing"]
+    status = client.delete(job, purge=purge)
+    tell = terminal.remark if as_json else terminal.say
+    amount = wording.count(len(volumes), "volume")
+    if volumes and purge:
+        tell(f"{job}: destroying {amount}; the data cannot be recovered")
+    elif volumes:
+        tell(f"{job}: its volumes are kept; `hasched delete --purge {job}` destroys {amount}")
+
+    def obstacle() -> str | None:
+        if _exists(client, job):
+            return f"{job} is still being deleted; see `hasched status {job}`"
+        if purge and any(volume.state == "releasing" for volume in client.volumes(job)):
+            return f"Mesos has yet to release the volumes; see `hasched volumes {job}`"
+        return None
+
+    if wait:
+        wait_while(obstacle, deadline)
     if as_json:
         terminal.print_json(status)
     else:
         terminal.say(
             f"{job}: deleted" if wait else f"{job}: will be gone once its tasks have ended"
         )
-
-
-def _wait(client: Client, job: str, run: int | None, deadline: Deadline) -> bool:
-    show_cluster_alerts(client)
-    return wait_until_settled(client, job, run, deadline)
 
 
 def _exists(client: Client, job: str) -> bool:

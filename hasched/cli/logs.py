@@ -104,4 +104,4 @@ def _follow(
 
 def _is_over(client: Client, job: str, run: int | None) -> bool:
     status = client.job(job) if run is None else client.run(job, run)
-    return status.state in ("succeeded", "failed", "stopped")
+    return status.state in ("succeeded", "failed", "stopped", "skipped")

@@ -38,6 +38,14 @@ class Deadline:
         return hasched.HaschedError(f"timed out after {waited}: {situation}")
 
 
+def connect(timeout: float | None) -> "hasched.Client":
+    """A client of the replicas that --url names, after the command's name or before it."""
+    context = click.get_current_context()
+    if (url := context.params["url"]) is None:
+        url = context.find_root().params.get("url")
+    return hasched.Client(url) if timeout is None else hasched.Client(url, timeout=timeout)
+
+
 def with_client(callback: Callback, *, waits: bool = False) -> Callback:
     """Adds --url and --timeout, and passes the command a Client as its first argument."""
     default = "wait for ever" if waits else "30s"
@@ -54,13 +62,11 @@ def with_client(callback: Callback, *, waits: bool = False) -> Callback:
         help=f"Give up after this long, as in 90s or 5m.  [default: {default}]",
     )
     @functools.wraps(callback)
-    def connected(url: str | None, timeout: float | None, **parameters: Any) -> None:
-        if url is None:
-            url = click.get_current_context().find_root().params.get("url")
+    def connected(timeout: float | None, **parameters: Any) -> None:
         if waits:
             parameters["deadline"] = Deadline(timeout)
-        limit = {} if timeout is None else {"timeout": timeout}
-        with hasched.Client(url, **limit) as client:
+        del parameters["url"]
+        with connect(timeout) as client:
             callback(client, **parameters)
 
     return connected

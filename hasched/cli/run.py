@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import click
 
-from hasched.cli import terminal
+from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.task_output import Layout, OutputCopier
-from hasched.cli.waiting import explain_wait, show_cluster_alerts, show_failures, summary
+from hasched.cli.waiting import first_wait, show_cluster_alerts, show_failures
 from hasched.client.client import Client, Progress
 from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
 from hasched.spec.job import Job, parse_job
@@ -33,6 +33,7 @@ def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) 
 @click.option("--mem", metavar="SIZE", help="For each rank, as in 512 or 1GiB.  [default: 128MiB]")
 @click.option("--env", metavar="NAME=VALUE", multiple=True, callback=_read_env, help="Repeatable.")
 @click.option("--retries", metavar="N", help="For each rank.  [default: 0]")
+@click.option("--gang", is_flag=True, help="All ranks start, fail and retry together.")
 @click.option("--name", metavar="NAME", help="A name that no job has.  [default: run-RANDOM]")
 @with_client_and_deadline
 def run(
@@ -77,11 +78,13 @@ def run(
         _stop(client, job.name, copier)
         raise
     except _OutOfTime as late:
+        # Asked first, since a stopped job waits for nothing.
+        wait = first_wait(client, late.last_seen)
         _stop(client, job.name, copier)
-        raise deadline.missed(explain_wait(client, job.name, late.last_seen)) from None
+        raise deadline.missed(wait.detail if wait else f"see `hasched status {job.name}`") from None
     if outcome.state != "succeeded":
         copier.end_line()
-        terminal.remark(summary(outcome))
+        terminal.remark(wording.summary(outcome))
         show_failures(client, job.name, 1)
         raise click.exceptions.Exit(1)
 
@@ -103,8 +106,12 @@ def _watch(client: Client, job: Job, copier: OutputCopier, deadline: Deadline) -
             tasks = client.tasks(job.name)
             copier.copy(tasks, last_time=False)
             idle_polls += not tasks
-            if idle_polls == POLLS_BEFORE_HINT and not tasks:
-                terminal.remark(f"{job.name} is waiting for an agent with room for it.")
+            if (
+                idle_polls == POLLS_BEFORE_HINT
+                and not tasks
+                and (wait := first_wait(client, status))
+            ):
+                terminal.remark(f"{job.name} is waiting: {wait.detail}")
 
     client.apply(job)
     try:

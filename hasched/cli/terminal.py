@@ -5,7 +5,8 @@ never wrapped or cut, so an ID can always be copied whole.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 
 import click
 from pydantic import BaseModel
@@ -19,7 +20,9 @@ Cell = Text | str | int | None
 _COLOURS = {
     **dict.fromkeys(("running", "succeeded", "leader", "connected", "subscribed"), "green"),
     **dict.fromkeys(("pending", "updating", "launching", "stopping", "paused"), "yellow"),
-    **dict.fromkeys(("failed", "lost", "unreachable", "fault", "halted"), "bold red"),
+    **dict.fromkeys(("skipped", "creating", "releasing", "unconfirmed"), "yellow"),
+    **dict.fromkeys(("delivered", "in_use", "passing"), "green"),
+    **dict.fromkeys(("failed", "lost", "unreachable", "fault", "halted", "failing"), "bold red"),
 }
 
 
@@ -50,15 +53,23 @@ def fields(values: Mapping[str, Cell]) -> None:
     _print(_aligned(rows, gap=" "))
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    _print(_aligned([[Text(column, "bold") for column in columns], *rows], gap="  "))
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[Cell]], *, optional: Collection[str] = ()
+) -> None:
+    """An `optional` column is left out when no row has a value for it."""
+    cells: list[Sequence[Cell]] = [[Text(column, "bold") for column in columns], *rows]
+    shown = [
+        column not in optional or any(row[position] is not None for row in cells[1:])
+        for position, column in enumerate(columns)
+    ]
+    _print(_aligned([list(compress(row, shown)) for row in cells], gap="  "))
 
 
-def print_json(data: object) -> None:
+def print_json(data: object, *, indent: int | None = 2) -> None:
     def encode(document: BaseModel) -> object:
         return document.model_dump(mode="json")
 
-    click.echo(json.dumps(data, indent=2, default=encode))
+    click.echo(json.dumps(data, indent=indent, default=encode))
 
 
 def _text(cell: Cell) -> Text:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
-from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus
+from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus, Wait
 from hasched.spec.units import format_duration
 
 
@@ -23,7 +23,13 @@ def span(start: datetime, end: datetime | None = None) -> str:
 
 
 def moment(time: datetime) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M:%S %Z} ({span(time)} ago)"
+    now = datetime.now(UTC)
+    distance = f"in {span(now, time)}" if time > now else f"{span(time)} ago"
+    return f"{local_time(time)} ({distance})"
+
+
+def local_time(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def progress(counts: Counts, kind: str) -> str:
@@ -32,6 +38,8 @@ def progress(counts: Counts, kind: str) -> str:
     numbers = counts.model_dump()
     rest = ("failed", "running", "launching", "stopping", "unreachable", "waiting")
     others = [f"{numbers[name]} {name}" for name in rest if name != goal and numbers[name]]
+    if kind == "service" and counts.ready < counts.running:
+        others.insert(0, f"{counts.running - counts.ready} not ready")
     return ", ".join([f"{numbers[goal]}/{counts.wanted} {goal}", *others])
 
 
@@ -43,44 +51,72 @@ def job_state(job: JobStatus) -> str:
     return "idle" if only_its_run_is_stopped else job.state
 
 
-def resources(job: JobStatus) -> dict[str, str]:
-    def size(mebibytes: float) -> str:
-        return (
-            f"{mebibytes}MiB"
-            if mebibytes % 1024 or not mebibytes
-            else f"{mebibytes // 1024:.0f}GiB"
-        )
+def summary(status: JobStatus | RunStatus) -> str:
+    if isinstance(status, JobStatus):
+        details = progress(status.counts, status.kind)
+        if status.state == "updating" and status.rollout:
+            details += f"; {status.rollout.updated} updated"
+        return f"{status.name}: {status.state} ({details})"
+    details = run_reason(status) if status.state == "skipped" else progress(status.counts, "batch")
+    return f"{status.job} run {status.number}: {status.state} ({details})"
 
+
+def run_reason(run: RunStatus) -> str:
+    return (run.reason or "").replace("_", " ")
+
+
+def rollout(job: JobStatus) -> str:
+    """As in "rolling, 1/3 updated, stable version 2"."""
+    if (status := job.rollout) is None:
+        return ""
+    parts = [status.state.replace("_", " ")]
+    if status.state != "complete":
+        parts.append(f"{status.updated}/{job.counts.wanted} updated")
+        if status.canaries:
+            parts.append(f"{status.canaries} as canaries")
+        if status.stable_version:
+            parts.append(f"stable version {status.stable_version}")
+        if status.deadline_at:
+            parts.append(f"overdue at {moment(status.deadline_at)}")
+    if status.undoes:
+        parts.append(f"undoes {'the overdue ' if status.automatic else ''}version {status.undoes}")
+    return ", ".join(parts)
+
+
+def standing(job: JobStatus) -> Iterator[str]:
+    """What has been done to a job that its state alone does not explain."""
+    if job.stopped and not job.deleting:
+        yield f"The job is stopped until `hasched start {job.name}`"
+    if job_state(job) == "idle":
+        yield f"Run {job.run} was stopped; `hasched trigger {job.name}` starts another"
+    if job.rollout and job.rollout.automatic:
+        yield f"Version {job.rollout.undoes} was overdue, and has been rolled back"
+    if job.rollout and job.rollout.state == "overdue":
+        back = f"; `hasched rollback {job.name}` goes back" if job.rollout.stable_version else ""
+        yield f"The rollout of version {job.version} is overdue{back}"
+
+
+def wait(reason: Wait) -> str:
+    return f"{f'Run {reason.run} is waiting' if reason.run else 'Waiting'}: {reason.detail}."
+
+
+def size(mebibytes: float) -> str:
+    if mebibytes % 1024 or not mebibytes:
+        return f"{mebibytes:.15g}MiB"
+    return f"{mebibytes // 1024:.0f}GiB"
+
+
+def resources(job: JobStatus) -> dict[str, str]:
     return {
         name: size(amount) if name in ("mem", "disk") else str(amount)
         for name, amount in job.spec.get("resources", {}).items()
     }
 
 
-def waiting_ranks(job: JobStatus, status: JobStatus | RunStatus, cluster: ClusterStatus) -> str:
-    """What the ranks of a service or a run may be waiting for; nothing if none waits."""
-    if not (waiting := status.counts.waiting):
-        return ""
-    subject = f"{count(waiting, 'rank')} {'waits' if waiting == 1 else 'wait'}"
-    if job.fault:
-        return f"{subject} because the job is set aside"
-    if cluster.halted:
-        return f"{subject} because scheduling is halted"
-    if cluster.paused:
-        return f"{subject} for `hasched resume`"
-    if not cluster.subscribed:
-        return f"{subject} for a leader that is subscribed to Mesos"
-    needs = [f"{name} {amount}" for name, amount in resources(job).items()]
-    if ports := job.spec.get("ports"):
-        needs.append(f"ports {pairs(ports)}")
-    # The API gives only the latest version's spec.
-    known = status.version == job.version and needs
-    offer = f"with {', '.join(needs)}" if known else f"that fits version {status.version}"
-    limit = job.spec.get("parallelism")
-    turn = (
-        f", for a turn under parallelism {limit}" if limit and status.version == job.version else ""
-    )
-    return f"{subject} for an offer {offer}{turn}, or for a retry's back-off"
+def logs_command(task: TaskStatus) -> str:
+    """Names the attempt, since the rank may have had another by now."""
+    run = f" --run {task.run}" if task.run else ""
+    return f"hasched logs {task.job}{run} --rank {task.rank} --attempt {task.attempt} --stderr"
 
 
 def fate(task: TaskStatus) -> str:
@@ -105,7 +141,9 @@ def cluster_alerts(cluster: ClusterStatus) -> Iterator[str]:
     elif not cluster.subscribed and not cluster.halted:
         cause = f": {cluster.mesos_error}" if cluster.mesos_error else "."
         yield f"The leader is not subscribed to Mesos, so nothing is launched{cause}"
-    if cluster.paused:
+    if cluster.tearing_down and not cluster.halted:
+        yield "The framework is being torn down: every task is stopped."
+    if cluster.paused and not cluster.tearing_down:
         yield "The cluster is paused: nothing is launched until `hasched resume`."
     if cluster.strays:
         yield f"Mesos runs {count(cluster.strays, 'task')} with no record; see `hasched strays`."

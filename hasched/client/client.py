@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
@@ -144,12 +144,14 @@ class Client:
         """Waits until a batch run has ended, or a service has come to rest.
 
         Returns the run's RunStatus or the service's JobStatus: look at its `state`. The run is the
-        latest, or the first to come, unless `run` names one. A service rests when it is running
-        with its rollout complete, or stopped, or when its `rollout` is overdue or awaits
-        promotion. `on_progress` is called with each status fetched.
+        latest that was not skipped, or the first to come, unless `run` names one.
 
-        Once the cluster has answered, an outage does not end the wait. Raises TimeoutError after
-        `timeout` seconds, and Conflict if the scheduler has set the job aside.
+        A service rests when it is running with its rollout complete and no old task left, or
+        stopped, or when its `rollout` is overdue or awaits promotion.
+
+        `on_progress` is called with each status fetched. Once the cluster has answered, an outage
+        does not end the wait. Raises TimeoutError after `timeout` seconds, and Conflict if the
+        scheduler has set the job aside.
         """
         if timeout is not None:
             _require_seconds(timeout)
@@ -203,10 +205,8 @@ class Client:
         self, job: str, *, at: datetime | None = None, idempotency_key: str | None = None
     ) -> documents.RunStatus:
         """Starts one more run of a batch job. `at` is the past time that it is for, with a zone."""
-        if at is not None and (not isinstance(at, datetime) or at.utcoffset() is None):
-            raise InvalidInput(f"`at` is a datetime with a time zone, not {at!r}")
-        path, time = _path("jobs", job, "trigger"), at and at.isoformat()
-        return self._post(path, documents.RunStatus, idempotency_key, at=time)
+        path, text = _path("jobs", job, "trigger"), None if at is None else _rfc_3339(at)
+        return self._post(path, documents.RunStatus, idempotency_key, at=text)
 
     # Tasks
 
@@ -356,6 +356,15 @@ def _as_job(job: object) -> Job:
     raise InvalidInput(f"apply takes one Job or mapping, not a {type(job).__name__}{advice}")
 
 
+def _rfc_3339(time: object) -> str:
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise InvalidInput(f"`at` is a datetime with a time zone, not {time!r}")
+    try:
+        return time.astimezone(UTC).isoformat()
+    except OverflowError:
+        raise InvalidInput(f"at: the year {time.year} is out of range") from None
+
+
 def _require_seconds(timeout: object) -> None:
     if not isinstance(timeout, int | float) or math.isnan(timeout):
         raise InvalidInput(f"the timeout is a number of seconds, such as 60, not {timeout!r}")
@@ -380,5 +389,8 @@ def _is_settled(status: Progress) -> bool:
     rollout = status.rollout.state if status.rollout else "complete"
     if status.state == "stopped" or rollout in ("awaiting_promotion", "overdue"):
         return True
+    counts = status.counts
+    has_leftovers = counts.stopping or counts.launching + counts.running > counts.wanted
     # With no rank wanted, there is nothing for a rollout to prove.
-    return status.state == "running" and (rollout == "complete" or not status.counts.wanted)
+    is_complete = rollout == "complete" or not counts.wanted
+    return status.state == "running" and is_complete and not has_leftovers

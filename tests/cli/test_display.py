@@ -1,13 +1,14 @@
 """How the commands show states that are hard to bring about in a real cluster."""
 
 import io
+import json
 
 import pytest
 
 from hasched import Client
 from hasched.cli.task_output import OutputCopier
 from hasched.documents import TaskStatus
-from tests.client.scripted import COUNTS, TIME, cluster, job, problem, run, task
+from tests.client.scripted import COUNTS, TIME, cluster, job, message, problem, run, task
 
 UNRULY = "[red]x[/red] :smile: \x1b[2J\x9b\nend"
 SPELT_OUT = r"[red]x[/red] :smile: \x1b[2J\x9b\nend"
@@ -128,8 +129,7 @@ def test_a_framework_reset_asks_first(invoke, replicas, reply, exit_code, reques
 
 
 ONE_WAITS = COUNTS | {"waiting": 1}
-HUNGRY = {"instances": 1, "resources": {"cpus": 0.1, "mem": 65536}}
-FOR_AN_OFFER = "1 rank waits for an offer with cpus 0.1, mem 64GiB, or for a retry's back-off"
+NO_ROOM = {"reason": "no_room", "detail": "3 short of mem"}
 BATCH_FILE = "{name: web, kind: batch, command: x}"
 
 
@@ -144,24 +144,28 @@ def batch_routes(the_run, *tasks, **changes):
 @pytest.mark.parametrize(
     "command", [["status", "web"], ["scale", "web", 1, "--wait", "--timeout", "1s"]]
 )
-@pytest.mark.parametrize(
-    ("trouble", "cause"),
-    [
-        ({}, FOR_AN_OFFER),
-        ({"paused": True}, "1 rank waits for `hasched resume`"),
-        ({"subscribed": False}, "1 rank waits for a leader that is subscribed"),
-    ],
-)
-def test_waiting_ranks_are_explained(invoke, replicas, command, trouble, cause):
-    pending = job(state="pending", counts=ONE_WAITS, spec=HUNGRY)
-    script = routes(the_job=pending, the_cluster=cluster(**trouble))
-    assert cause in invoke(*command, server=replicas.answering(pending, routes=script)).output
+def test_waiting_ranks_are_explained(invoke, replicas, command):
+    pending = job(state="pending", counts=ONE_WAITS, waiting=[NO_ROOM])
+    server = replicas.answering(pending, routes=routes(the_job=pending))
+    assert "3 short of mem" in invoke(*command, server=server).output
 
 
-def test_a_waiting_run_is_not_said_to_need_a_later_versions_resources(invoke, replicas):
-    script = batch_routes(run(counts=ONE_WAITS), version=2, spec=HUNGRY)
-    shown = invoke("status", "web", server=replicas.answering(routes=script)).stdout
-    assert "an offer that fits version 1" in shown
+def test_a_run_is_not_explained_by_another_runs_wait(invoke, replicas):
+    waits = [NO_ROOM | {"run": 2}, {"reason": "queued", "detail": "its turn", "run": 1}]
+    server = replicas.answering(run(), routes=batch_routes(run(), waiting=waits))
+    shown = invoke("trigger", "web", "--wait", "--timeout", "1s", server=server).stderr
+    assert "its turn" in shown.splitlines()[0]
+    assert "short of mem" not in shown
+
+
+@pytest.mark.parametrize("command", ["status", "why"])
+def test_reasons_stay_text(invoke, replicas, command):
+    refusal = {"test": "constraint", "subject": UNRULY, "agents": 1}
+    waiting = [NO_ROOM | {"detail": UNRULY, "agents": 1, "refusals": [refusal]}]
+    server = replicas.answering(routes=routes(the_job=job(waiting=waiting)))
+    shown = invoke(command, "web", server=server).stdout
+    assert SPELT_OUT in shown
+    assert "\x1b" not in shown
 
 
 @pytest.fixture
@@ -175,11 +179,6 @@ def invoke_run(invoke, replicas, monkeypatch):
         return invoke("run", "--name", "web", *flags, "x", server=server)
 
     return run_against
-
-
-def test_run_says_what_it_waited_for(invoke_run):
-    script = batch_routes(run(state="pending", counts=ONE_WAITS), change="created", spec=HUNGRY)
-    assert FOR_AN_OFFER in invoke_run(script, "--timeout", "1s").stderr
 
 
 def test_the_summary_of_run_starts_its_own_line(invoke_run):
@@ -233,7 +232,65 @@ def test_status_says_what_to_do_about_an_unreachable_task(invoke, replicas):
     assert "`hasched abandon t0`" in invoke("status", "web", server=server).stdout
 
 
-def test_parallelism_is_among_the_reasons_to_wait(invoke, replicas):
-    script = batch_routes(run(counts=ONE_WAITS), spec=HUNGRY | {"parallelism": 2})
-    shown = invoke("status", "web", server=replicas.answering(routes=script)).stdout
-    assert "for a turn under parallelism 2" in shown
+def rollout(state, **changes):
+    return {
+        "state": state, "updated": 0, "canaries": 0, "stable_version": 1, "deadline_at": None,
+        "undoes": None, "automatic": False,
+    } | changes  # fmt: skip
+
+
+def test_an_overdue_rollout_fails_a_wait_with_its_cause(invoke, replicas):
+    overdue = job(state="updating", rollout=rollout("overdue"), waiting=[NO_ROOM])
+    server = replicas.answering(job(), routes=routes(the_job=overdue))
+    result = invoke("restart", "web", "--wait", server=server)
+    assert result.exit_code == 1
+    assert "version 1 is overdue.\n  3 short of mem" in result.stderr
+
+
+def test_status_shows_health_and_the_rollout(invoke, replicas):
+    counts = COUNTS | {"wanted": 2, "running": 2, "ready": 1}
+    updating = job(state="updating", counts=counts, rollout=rollout("rolling", updated=1))
+    tasks = task(healthy=True), task(id="t1", rank=1, healthy=False)
+    server = replicas.answering(routes=routes(*tasks, the_job=updating))
+    shown = invoke("status", "web", server=server).stdout
+    assert "2/2 running, 1 not ready" in shown
+    assert "rolling, 1/2 updated, stable version 1" in shown
+    assert [row.split()[5] for row in shown.splitlines()[-3:]] == ["HEALTH", "passing", "failing"]
+
+
+def test_a_pause_waits_for_running_tasks_and_names_unreachable_ones(invoke, replicas):
+    adrift = task(id="t1", state="unreachable")
+    lists = [{"tasks": tasks, "next": None} for tasks in ([task(), adrift], [adrift])]
+    script = batch_routes(run()) | {"/v1/jobs/web/tasks": lists}
+    server = replicas.answering({"paused": True, "framework_id": "f1"}, routes=script)
+    result = invoke("pause", "--wait", server=server)
+    assert result.exit_code == 0
+    assert sum("/tasks" in request.line for request in server.received) == 2
+    assert "t1 on h1 is unreachable" in result.stderr
+
+
+def test_a_message_that_was_never_confirmed_fails_a_wait(invoke, replicas):
+    answers = message(), {"messages": [message(state="unconfirmed")], "next": None}
+    result = invoke("send", "t0", "--wait", server=replicas.answering(*answers), stdin="hi")
+    assert result.exit_code == 1
+    assert "without confirming" in result.stderr
+
+
+def test_messages_stay_text(invoke, replicas):
+    reply = message(id=2, direction="from_executor", state="delivered", text=UNRULY)
+    page = {"messages": [message(text=None, data_base64="/w=="), reply], "next": None}
+    shown = invoke("messages", "t0", server=replicas.answering(page)).stdout
+    assert shown == f"1 > (pending) (base64) /w==\n2 < {SPELT_OUT}\n"
+
+
+def test_cluster_needs_no_leader(invoke, replicas):
+    server = replicas.answering(routes=routes(the_cluster=cluster(leader=None)))
+    assert json.loads(invoke("cluster", "--json", server=server).stdout)["drains"] is None
+    assert [request.line for request in server.received] == ["GET /v1/cluster"]
+
+
+@pytest.mark.parametrize("reply", ["n\n", ""])
+def test_a_teardown_asks_first(invoke, replicas, reply):
+    server = replicas.answering()
+    assert invoke("framework", "teardown", server=server, stdin=reply).exit_code == 1
+    assert server.received == []

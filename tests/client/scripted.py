@@ -57,6 +57,13 @@ def task(**changes):
     } | changes  # fmt: skip
 
 
+def message(**changes):
+    return {
+        "id": 1, "task": "t0", "direction": "to_executor", "state": "pending", "reliable": True,
+        "text": "hi", "data_base64": "aGk=", "stored_at": TIME,
+    } | changes  # fmt: skip
+
+
 def cluster(**changes):
     return {
         "name": "r1", "role": "leader", "epoch": 1, "framework_id": "f1", "subscribed": True,

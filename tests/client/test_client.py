@@ -1,12 +1,13 @@
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
 import hasched
 from hasched import Client, Conflict, InvalidInput, Job, Unavailable
 from hasched.documents import TaskStatus
-from tests.client.scripted import job, problem, run, task
+from tests.client.scripted import COUNTS, job, message, problem, run, task
 
 
 def test_apply_sends_the_normal_form_with_its_conditions(replicas):
@@ -56,6 +57,25 @@ def test_wait_keeps_to_the_run_that_it_began_with(replicas):
     assert (status.number, status.state) == (1, "failed")
 
 
+def test_wait_outlasts_the_old_tasks_of_a_service(replicas):
+    stopping = job(counts=COUNTS | {"running": 1, "stopping": 1})
+    assert Client(replicas.answering(stopping, job()).url).wait("web").counts.stopping == 0
+
+
+def test_a_message_is_sent_again_under_its_key_while_there_is_a_backlog(replicas):
+    server = replicas.answering(problem(429), message())
+    assert Client(server.url).send("t0", b"\xff").id == 1
+    first, second = server.received
+    assert first.body == second.body == {"data_base64": "/w=="}
+    assert first.headers["Idempotency-Key"] == second.headers["Idempotency-Key"]
+
+
+def test_a_lasting_backlog_is_not_blamed_on_the_leader(replicas):
+    server = replicas.answering(problem(429, "100 messages wait", {"Retry-After": "3600"}))
+    with pytest.raises(Unavailable, match=r"too busy.*\n.*100 messages wait$"):
+        Client(server.url).send("t0", "hi")
+
+
 def test_wait_times_out(replicas):
     with pytest.raises(TimeoutError, match="web is still pending after 100ms"):
         Client(replicas.answering(job(state="pending")).url).wait("web", timeout=0.1)
@@ -84,6 +104,8 @@ def test_every_exported_name_exists_and_loads_lazily():
         (lambda client: client.apply([Job(name="a", kind="batch", command="x")]), "each job"),
         (lambda client: client.apply("svc.yaml"), "load_jobs"),
         (lambda client: client.wait("web", timeout="60s"), "number of seconds"),
+        (lambda client: client.trigger("web", at=datetime(2024, 3, 1)), "with a time zone"),
+        (lambda client: client.send("t0", {"a": 1}), "str or bytes"),
         (lambda client: client.output(TaskStatus(**task())), "`id`, not a TaskStatus"),
     ],
 )

@@ -1,0 +1,81 @@
+"""The commands that take a host out of use and back: drain and undrain."""
+
+import click
+
+from hasched.cli import terminal, wording
+from hasched.cli.options import Deadline, json_option, with_client, with_client_and_deadline
+from hasched.cli.waiting import show_cluster_alerts, wait_while
+from hasched.client import Client
+from hasched.documents import DrainStatus
+from hasched.errors import Conflict
+
+
+@click.command()
+@click.argument("host")
+@click.option("--wait", is_flag=True, help="Wait until only tasks with volumes are left.")
+@json_option
+@with_client_and_deadline
+def drain(client: Client, host: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
+    """Start nothing new on a host, until `undrain`.
+
+    Services move within their `update` limits, batch tasks finish, and tasks with volumes stay.
+    HOST is the name that `hasched status` shows.
+
+    \b
+    Example:
+      hasched drain agent-7.example.org --wait
+    """
+    status = client.drain(host)
+    if not as_json:
+        terminal.say(f"{host}: drained, until `hasched undrain {host}`")
+        _show(status)
+    if not (status.moving or status.finishing or status.staying):
+        terminal.remark(
+            f"Warning: {host} has no tasks. If that is a surprise, check the name for a typo."
+        )
+
+    def obstacle() -> str | None:
+        nonlocal status
+        if (latest := next((each for each in client.drains() if each.host == host), None)) is None:
+            raise Conflict(f"{host} has been undrained meanwhile")
+        status = latest
+        if not status.moving and not status.finishing:
+            return None
+        return f"{host}: {status.moving} still to move, {status.finishing} still to finish"
+
+    if wait:
+        show_cluster_alerts(client)
+        wait_while(obstacle, deadline)
+    if as_json:
+        terminal.print_json(status)
+    elif wait:
+        left = "only tasks with volumes are" if status.staying else "no task is"
+        terminal.say(f"{host}: {left} left")
+
+
+@click.command()
+@click.argument("host")
+@json_option
+@with_client
+def undrain(client: Client, host: str, as_json: bool) -> None:
+    """Let tasks start on a drained host again. Those that moved away stay where they are.
+
+    \b
+    Example:
+      hasched undrain agent-7.example.org
+    """
+    was_drained = any(each.host == host for each in client.drains())
+    status = client.undrain(host)
+    if as_json:
+        terminal.print_json(status)
+    else:
+        terminal.say(f"{host}: takes tasks again" if was_drained else f"{host}: was not drained")
+
+
+def _show(status: DrainStatus) -> None:
+    if status.moving:
+        terminal.say(f"  {wording.count(status.moving, 'service task')} will move")
+    if status.finishing:
+        terminal.say(f"  {wording.count(status.finishing, 'batch task')} will finish there")
+    for task_id in status.staying:
+        terminal.say(f"  {task_id} will stay, with its volumes")

@@ -1,0 +1,77 @@
+"""`hasched volumes`: lists persistent volumes, and destroys one."""
+
+from collections.abc import Iterable
+
+import click
+
+from hasched.cli import terminal, wording
+from hasched.cli.options import Deadline, json_option, with_client_and_deadline
+from hasched.cli.waiting import wait_while
+from hasched.client import Client
+from hasched.documents import VolumeStatus
+
+
+# Not a group, since that would take a job's name for a subcommand.
+@click.command()
+@click.argument("words", metavar="[JOB | purge ID]", nargs=-1)
+@click.option("--wait", is_flag=True, help="With purge, wait until Mesos has released it.")
+@json_option
+@with_client_and_deadline
+def volumes(
+    client: Client, words: tuple[str, ...], wait: bool, as_json: bool, deadline: Deadline
+) -> None:
+    """List persistent volumes, also those of deleted jobs.
+
+    `purge` DESTROYS the data of one rank's volumes without asking, if no task uses them.
+
+    \b
+    Examples:
+      hasched volumes db
+      hasched volumes purge VOLUME_ID --wait
+    """
+    if len(words) == 2 and words[0] == "purge":
+        _purge(client, words[1], wait, as_json, deadline)
+        return
+    if len(words) > 1 or wait:
+        raise click.UsageError("Give one job's name, or `purge ID`, which alone takes --wait.")
+    found = client.volumes(*words)
+    if words == ("purge",) and not found:  # else it is a job's name
+        raise click.UsageError("`purge` takes a volume's ID; `hasched volumes` lists them.")
+    if as_json:
+        terminal.print_json(found)
+    elif found:
+        show_volumes(found)
+    else:
+        terminal.remark(f"{words[0]} has no volumes." if words else "There are no volumes.")
+
+
+def show_volumes(found: Iterable[VolumeStatus]) -> None:
+    rows = [
+        (
+            volume.id,
+            volume.job,
+            volume.rank,
+            terminal.state(volume.state),
+            volume.host,
+            volume.role,
+            wording.span(volume.created_at),
+            wording.pairs({path: wording.size(size) for path, size in volume.sizes.items()}),
+        )
+        for volume in found
+    ]
+    terminal.table(("ID", "JOB", "RANK", "STATE", "HOST", "ROLE", "AGE", "SIZES"), rows)
+
+
+def _purge(client: Client, volume_id: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
+    volume = client.purge_volume(volume_id)
+
+    def obstacle() -> str | None:
+        is_there = any(each.id == volume.id for each in client.volumes(volume.job))
+        return f"Mesos has yet to release it on {volume.host}" if is_there else None
+
+    if wait:
+        wait_while(obstacle, deadline)
+    if as_json:
+        terminal.print_json(volume)
+    else:
+        terminal.say(f"{volume.id}: {'destroyed' if wait else 'being destroyed'}, with its data")
