@@ -21,11 +21,12 @@ def why(client: Client, name: str, as_json: bool) -> None:
       hasched why web
     """
     job = client.job(name)
-    waits, failed = job.waiting or [], _unmended_failures(client, job)
+    waits, failed = job.waiting or [], _last_failures(client, job)
     if as_json:
         terminal.print_json({"name": name, "state": job.state, "waiting": waits, "failed": failed})
         return
-    terminal.alert(wording.cluster_alerts(client.cluster()))
+    alerts = list(wording.cluster_alerts(client.cluster()))
+    terminal.alert(alerts)
     progress = wording.progress(job.counts, job.kind)
     terminal.say(f"{name}: ", terminal.state(wording.job_state(job)), f" ({progress})")
     notes = list(wording.standing(job))
@@ -46,11 +47,11 @@ def why(client: Client, name: str, as_json: bool) -> None:
         terminal.say(f"So did {len(failed) - MAX_FAILURES_SHOWN:,} more.")
     if failed:
         terminal.say(f"See `{wording.logs_command(failed[0])}`.")
-    elif not waits and not notes:
+    elif not (alerts or notes or waits):
         terminal.say("Nothing holds it up.")
 
 
-def _unmended_failures(client: Client, job: JobStatus) -> list[TaskStatus]:
+def _last_failures(client: Client, job: JobStatus) -> list[TaskStatus]:
     if job.last_run == "succeeded":  # though a gang may have had members killed
         return []
     tasks = client.tasks(job.name, run=job.run)

@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from hasched.api.forwarding import MAX_BODY_BYTES
+from hasched.envelope import MAX_MESSAGE_BYTES
 from tests.api.endpoint import IDLE_SERVICE
 
 ODD_BODIES = {
@@ -58,7 +59,9 @@ def assert_refused(answer):
 def test_odd_bodies(api, service, body):
     before = api(f"GET {service}").json
     assert_refused(api(f"PUT {service}", body))
-    for action in (f"{service}/scale", f"{service}/stop", "/v1/cluster/handover"):
+    verbs = ("scale", "stop", "restart", "promote", "rollback", "trigger")
+    others = ("/v1/cluster/handover", "/v1/cluster/drain", "/v1/cluster/teardown-framework")
+    for action in (*(f"{service}/{verb}" for verb in verbs), *others):
         assert_refused(api(f"POST {action}", body))
     assert api(f"GET {service}").json == before
 
@@ -71,11 +74,53 @@ def test_odd_values_in_a_job(api, job, fields):
 
 def test_odd_arguments(api, batch):
     assert_refused(api(f"POST {batch}/stop", {"run": 10**400}))
+    assert_refused(api(f"POST {batch}/rollback", {"to": 10**400}))
     assert_refused(api("POST /v1/cluster/handover", {"to": "\ud800\0"}))
     assert_refused(api(f"GET {batch}/runs/{'9' * 5000}"))
     assert_refused(api(f"GET {batch}/runs/-1"))
     assert_refused(api(f"GET /v1/tasks/any/output?offset={2**63}"))
     assert "stream" in api("GET /v1/tasks/any/output?stream=../stdout").problem(422)
+
+
+@pytest.mark.parametrize(
+    ("at", "cause"),
+    [
+        ("2024-03-01T02:30:00", "with its zone"),
+        ("2024-03-01", "with its zone"),
+        ("\ud800", "at: "),
+        (1709260200, "valid string"),
+        ("2024-02-30T00:00:00Z", "is not a time"),
+        ("2024-03-01T00:00:00+99:00", "is not a time"),
+        ("0001-01-01T00:00:00+01:00", "the year"),
+        ("1970-01-01T00:00:00Z", "the year"),
+        ("9999-12-31T23:59:59-12:00", "the year"),
+    ],
+    ids=ascii,
+)
+def test_odd_times(api, batch, at, cause):
+    assert cause in api(f"POST {batch}/trigger", {"at": at}).problem(400)
+    assert len(api(f"GET {batch}/runs").json["runs"]) == 1
+
+
+@pytest.mark.parametrize("host", ["", " a", "a b", "a\n", "\ud800", "-a", "a" * 256, 7], ids=ascii)
+def test_odd_hosts(api, host):
+    assert "host" in api("POST /v1/cluster/drain", {"host": host}).problem(400)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({}, "exactly one"),
+        ({"text": "", "data_base64": ""}, "exactly one"),
+        ({"text": "\ud800"}, "text"),
+        ({"data_base64": "a b"}, "not base64"),
+        ({"data_base64": "é"}, "not base64"),
+        ({"text": "a", "plain": "yes"}, "plain"),
+        ({"text": "é" * (MAX_MESSAGE_BYTES // 2) + "a"}, "at most 65,536 bytes"),
+    ],
+)
+def test_odd_messages(api, body, cause):
+    assert cause in api("POST /v1/tasks/any/messages", body).problem(400)
 
 
 @pytest.mark.parametrize(

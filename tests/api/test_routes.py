@@ -103,6 +103,11 @@ def test_actions_that_do_not_fit_the_job_are_conflicts(api, service, batch):
         ("GET /v1/tasks/absent/output", None),
         ("POST /v1/tasks/absent/kill", None),
         ("POST /v1/cluster/handover", {"to": "absent"}),
+        ("POST /v1/jobs/absent/restart", None),
+        ("DELETE /v1/jobs/absent?purge=true", None),
+        ("GET /v1/tasks/absent/messages", None),
+        ("POST /v1/tasks/absent/messages", {"text": ""}),
+        ("POST /v1/volumes/absent/purge", None),
         ("GET /v1/absent", None),
         ("GET /absent", None),
     ],
@@ -186,7 +191,8 @@ def test_the_schema_has_the_routes_and_no_dangling_reference(api):
     job = schema["paths"]["/v1/jobs/{name}"]
     assert set(job) == {"get", "put", "delete"}
     body = job["put"]["requestBody"]["content"]["application/json"]["schema"]
-    assert "command" in body["required"]
+    assert "kind" in body["required"]
+    assert "max_surge" in str(body["properties"]["update"])
 
 
 def test_probes_may_use_head_and_any_query(api):

@@ -1,0 +1,190 @@
+"""The commands for each kind of workload, in this process, against a real cluster."""
+
+import json
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from hasched import Client
+from hasched.cli import main
+from hasched.local.processes import wait_for
+from tests.e2e.clusters import running_cluster, settle
+
+SERVICE = {"kind": "service", "command": "exec sleep 600", "stop_grace": 1}
+SHOUT_ONCE = "from hasched.executor import serve; serve(lambda t: t.send(t.receive().upper()))"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    shape = {"agents": 2, "replicas": 1, "serve_args": ["--takeover-after", "60s"]}
+    with running_cluster(tmp_path_factory.mktemp("workloads"), **shape) as cluster:
+        settle(cluster)
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster.urls) as connected:
+        yield connected
+        for job in connected.jobs():
+            connected.stop(job.name)
+
+
+@pytest.fixture
+def hasched(cluster, client):
+    def run(*arguments, exit_code=0, stdin=None):
+        words = ["--url", cluster.urls[0], *map(str, arguments)]
+        env = {"FORCE_COLOR": None}
+        result = CliRunner().invoke(main, words, input=stdin, env=env, catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def apply(hasched):
+    def run(*jobs, flags=(), exit_code=0):
+        arguments = ["apply", "-", "--wait", "--timeout", "60s", *flags]
+        return hasched(*arguments, stdin=json.dumps(jobs), exit_code=exit_code)
+
+    return run
+
+
+def batch(name, command="true", **keys):
+    return {"name": name, "kind": "batch", "command": command, **keys}
+
+
+def states(client, job):
+    return [run.state for run in client.runs(job)]
+
+
+def test_canaries_are_promoted_rolled_back_and_restarted(hasched, apply, client):
+    def live(field):
+        return [getattr(task, field) for task in client.tasks("web", live=True)]
+
+    web = {**SERVICE, "name": "web", "instances": 2, "update": {"canary": 1, "max_surge": 1}}
+    apply(web)
+    assert "hasched promote web" in apply(web | {"env": {"A": "b"}}).stderr
+    assert "awaiting promotion" in hasched("status", "web").stdout
+    hasched("promote", "web", "--wait")
+    assert live("version") == [2, 2]
+    assert "as version 3" in hasched("rollback", "web", "--wait").stdout
+    assert live("version") == [3, 3]
+    before = live("id")
+    hasched("restart", "web", "--wait")
+    assert live("state") == ["running", "running"]
+    assert set(live("id")).isdisjoint(before)
+    assert "Nothing holds it up" in hasched("why", "web").stdout
+
+
+def test_a_rollback_fails_the_wait_with_its_cause(hasched, apply):
+    fragile = {**SERVICE, "name": "fragile"}
+    apply(fragile)
+    health = {"command": "false", "interval": 0.2}
+    sick = fragile | {"health": health, "update": {"deadline": 2, "rollback": True}}
+    assert "version 2 was overdue, and has been rolled back" in apply(sick, exit_code=1).stderr
+    assert "undoes the overdue version 2" in hasched("status", "fragile").stdout
+
+
+def test_a_wait_ends_when_the_pipeline_has(apply, client):
+    pipeline = (
+        batch("extract"),
+        batch("load", "sleep 0.5", after=["left", "right"]),
+        batch("left", after=["extract"]),
+        batch("right", after=["extract"]),
+    )
+    apply(*pipeline)
+    assert states(client, "load") == ["succeeded"]
+    apply(*pipeline)
+    assert states(client, "load") == ["succeeded"]
+    apply(*pipeline, flags=["--rerun"])
+    assert [states(client, job["name"]) for job in pipeline] == [["succeeded"] * 2] * 4
+
+
+def test_a_failure_upstream_is_explained(hasched, apply):
+    result = apply(batch("first", "exit 3"), batch("second", after=["first"]), exit_code=1)
+    assert "second run 1: skipped (upstream failed)" in result.stderr
+    assert "upstream failed" in hasched("runs", "second").stdout
+    assert "upstream failed" in hasched("why", "second").stdout
+    assert "in attempt 1: exit code 3" in hasched("why", "first").stdout
+
+
+def test_a_wait_does_not_hang_on_a_predecessor_that_it_did_not_start(apply, client):
+    result = apply(batch("near"), batch("both", after=["near", "far"]))
+    assert "both: no run to wait for" in result.stderr
+    assert states(client, "both") == []
+
+
+def test_a_schedule_is_not_waited_for_and_is_backfilled_in_its_zone(hasched, apply):
+    schedule = {"cron": "0 0 29 2 *", "timezone": "Asia/Tokyo"}
+    assert "next run at" in apply(batch("leap", schedule=schedule)).stdout
+    result = hasched("trigger", "leap", "--at", "2024-02-29", "--wait", "--json")
+    assert "read in Asia/Tokyo: 2024-02-29T00:00:00+09:00" in result.stderr
+    run = json.loads(result.stdout)
+    assert (run["state"], run["scheduled_at"]) == ("succeeded", "2024-02-28T15:00:00Z")
+    shown = hasched("status", "leap").stdout
+    assert "Next run" in shown
+    assert "SCHEDULED" in shown
+
+
+def test_a_gang_knows_its_hosts(hasched):
+    shown = hasched("run", "--gang", "-n", 2, "echo hosts $HASCHED_HOSTS").stdout
+    assert [line.count(",") for line in shown.splitlines() if " hosts " in line] == [1, 1]
+
+
+def test_a_job_that_fits_nowhere_gets_the_funnel(hasched, client):
+    client.apply(batch("huge", resources={"cpus": 99}))
+    wait_for(lambda: [w for w in client.job("huge").waiting if w.agents == 2], "both offers")
+    row = hasched("why", "huge").stdout.splitlines()[-1]
+    assert row.split()[:5] == ["resource", "cpus", "2", "0", "99"]
+    late = hasched("run", "--cpus", 99, "--timeout", "2s", "true", exit_code=1)
+    assert "short of cpus" in late.stderr.splitlines()[-1]
+
+
+def test_messages_are_sent_and_followed_to_the_tasks_end(hasched, client):
+    executor = {"command": [sys.executable, "-c", SHOUT_ONCE]}
+    client.apply({"name": "shout", "kind": "batch", "executor": executor})
+    [task] = wait_for(lambda: client.tasks("shout"), "a task")
+    assert "is delivered" in hasched("send", task.id, "--wait", stdin="hello").stdout
+    assert hasched("messages", task.id, "-f").stdout == "1 > hello\n2 < HELLO\n"
+    assert "has ended" in hasched("send", task.id, "more", exit_code=1).stderr
+
+
+def test_volumes_go_only_when_purged(hasched, apply, client):
+    apply({**SERVICE, "name": "db", "instances": 2, "volumes": [{"path": "data", "size": 8}]})
+    assert "volumes are kept" in hasched("delete", "db", "--wait").stdout
+    first, second = client.volumes("db")
+    assert "data=8MiB" in hasched("volumes", "db").stdout
+    hasched("volumes", "purge", first.id, "--wait")
+    assert client.volumes("db") == [second]
+    assert "destroying 1 volume" in hasched("delete", "db", "--purge", "--wait").stdout
+    assert client.volumes("db") == []
+
+
+def test_a_drain_moves_a_service(hasched, apply, client):
+    apply({**SERVICE, "name": "mover"})
+    [task] = client.tasks("mover")
+    assert "1 service task will move" in hasched("drain", task.host, "--wait").stdout
+    assert client.task(task.id).ended_at
+    assert "Drained hosts" in hasched("cluster").stdout
+    assert "takes tasks again" in hasched("undrain", task.host).stdout
+    assert "typo" in hasched("drain", "no-such-host").stderr
+    hasched("undrain", "no-such-host")
+    assert json.loads(hasched("cluster", "--json").stdout)["drains"] == []
+
+
+def test_a_teardown_ends_halted_and_lists_what_stays(hasched, apply, client):
+    apply({**SERVICE, "name": "kept", "volumes": [{"path": "data", "size": 8}]})
+    [volume] = client.volumes("kept")
+    client.apply(batch("last", "sleep 1"))
+    wait_for(lambda: client.tasks("last"), "a task")
+    hasched("pause", "--wait")
+    assert [task.state for task in client.tasks("last")] == ["succeeded"]
+
+    assert volume.id in hasched("framework", "teardown", stdin="y\n").stdout
+    assert "torn down" in client.cluster().halted
+    assert client.tasks("kept", live=True) == []
+    hasched("framework", "reset", "--yes")
+    hasched("resume")
