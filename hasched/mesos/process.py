@@ -1,7 +1,7 @@
 """Describes the process that an agent starts, a task's or an executor's, and its container.
 
-The two runtimes read a CommandInfo differently. Docker's ignores its user and its secrets, and
-would hand a list to the image's entrypoint, so those go by other ways.
+The two runtimes read a CommandInfo differently. Docker's ignores its user and its SECRET variables,
+and would hand a list to the image's entrypoint, so those go by other ways.
 """
 
 import posixpath
@@ -92,13 +92,16 @@ def _uses_docker(spec: Spec) -> bool:
 
 
 def _add_secrets(environment: mesos.Environment, spec: Spec, secrets: Mapping[str, str]) -> None:
+    # For a command, Mesos puts a SECRET's value on its own executor's command line, where every
+    # user of the host can read it. A plain variable is spared that.
+    as_secret = spec.executor and not _uses_docker(spec)
     for name, file in sorted(spec.secrets.items()):
         variable = environment.variables.add(name=name)
-        if _uses_docker(spec):
-            variable.value = secrets[file]
-        else:
+        if as_secret:
             variable.type, variable.secret.type = variable.SECRET, mesos.Secret.VALUE
             variable.secret.value.data = secrets[file].encode()
+        else:
+            variable.value = secrets[file]
 
 
 def _describe_container(info: mesos.ContainerInfo, container: Container, spec: Spec) -> None:
