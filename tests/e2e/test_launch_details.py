@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from hasched import Client
+from hasched.local.mesos_cluster import StandInMesos
 from hasched.local.processes import wait_for
 from tests.e2e.clusters import running_cluster, settle
 
@@ -145,12 +146,28 @@ def test_a_health_check_sees_what_its_task_sees(client, tmp_path):
     assert ended(client, "checked").reason == "unhealthy"
 
 
+def test_a_shared_executor_has_the_secrets_and_its_output_is_its_tasks(client):
+    program = (
+        "import json; from hasched.executor import serve; "
+        "serve(lambda task: print('found', json.dumps(task.env), flush=True))"
+    )
+    executor = {"command": [sys.executable, "-c", program], "shared": True}
+    start(client, "hosted", executor=executor, secrets={"PASSWORD": "db-main"})
+
+    found = found_by(client, "hosted")
+    assert (found["PASSWORD"], found["HASCHED_RANK"]) == (PASSWORD, "0")
+
+
 @pytest.mark.parametrize("runtime", ["docker", "mesos"])
-def test_a_container_that_cannot_start_fails_and_says_why(client, tmp_path, runtime):
+def test_a_container_that_cannot_start_fails_and_says_why(cluster, client, tmp_path, runtime):
     container = {"image": "registry.invalid/absent", "runtime": runtime}
     start(client, f"boxed-{runtime}", command=f"touch {tmp_path}/ran", container=container)
 
     task = ended(client, f"boxed-{runtime}")
-    assert (task.state, task.reason) == ("failed", "launch_failed")
-    assert "container" in task.message.lower()
+    assert task.state == "failed"
     assert not (tmp_path / "ran").exists()
+    if isinstance(cluster.mesos, StandInMesos):
+        assert task.reason == "launch_failed"
+        assert "Containers need real Mesos" in task.message
+    else:
+        assert "container" in task.message

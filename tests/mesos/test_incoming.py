@@ -1,11 +1,12 @@
 """What the core is told about each update and offer."""
 
+import math
 import signal
 
 import pytest
 
 from hasched.core import events
-from hasched.core.events import Report
+from hasched.core.events import Report, Result
 from hasched.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
 from hasched.mesos.offers import read_offer
 from hasched.proto import mesos_pb2 as mesos
@@ -71,6 +72,24 @@ def test_why_a_task_failed(said, reason):
 
 
 @pytest.mark.parametrize(
+    ("said", "healthy", "reason"),
+    [
+        ("RUNNING EXECUTOR", True, records.NO_REASON),
+        ("RUNNING EXECUTOR", False, records.NO_REASON),
+        ("KILLED EXECUTOR", None, records.KILLED_BY_MESOS),
+        ("KILLED EXECUTOR", False, records.UNHEALTHY),
+        ("KILLED EXECUTOR AGENT_DRAINING", None, records.AGENT_DRAINED),
+        ("GONE_BY_OPERATOR EXECUTOR AGENT_DRAINING", None, records.AGENT_DRAINED),
+        ("DROPPED AGENT EXECUTOR_TERMINATED", None, records.EXECUTOR_LOST),
+        ("ERROR MASTER TASK_INVALID", None, records.LAUNCH_FAILED),
+    ],
+)
+def test_health_and_the_reasons_for_other_ends(said, healthy, reason):
+    update = read_update(status(*said.split(), healthy=healthy))
+    assert (update.healthy, update.reason) == (healthy, reason)
+
+
+@pytest.mark.parametrize(
     ("message", "code"),
     [
         ("Command exited with status 0", 0),
@@ -109,6 +128,7 @@ def test_an_offer_adds_up_its_pieces_and_leaves_out_what_a_task_cannot_simply_us
         )
     ).resources
     assert resources.scalars == {"cpus": 300, "watts": 200_000}
+    assert resources.reserved == {"cpus": 200}
     assert resources.ports == [(80, 80), (31005, 31006), (31009, 31009)]
 
 
@@ -132,3 +152,90 @@ def test_each_event_becomes_as_many_of_the_cores_as_it_holds():
     assert [event.host for event in translate(offers)] == ["node-1"] * 2
     assert translate(rescind) == [events.Rescinded("offer")]
     assert translate(Event(type=Event.HEARTBEAT)) == translate(Event()) == []
+
+
+def test_an_offer_describes_its_agent():
+    spans = [{"begin": 1, "end": 3}, {"begin": 7, "end": 7}]
+    attributes = [
+        {"name": "text", "type": "TEXT", "text": {"value": "3.0"}},
+        {"name": "whole", "type": "SCALAR", "scalar": {"value": 30}},
+        {"name": "part", "type": "SCALAR", "scalar": {"value": 2.5}},
+        {"name": "ranges", "type": "RANGES", "ranges": {"range": spans}},
+        {"name": "set", "type": "SET", "set": {"item": ["a", "b"]}},
+    ]
+    down = {"start": {"nanoseconds": 5 * 10**9}, "duration": {"nanoseconds": 10**9}}
+    read = read_offer(
+        offer(attributes=attributes, executor_ids=[{"value": "worker"}], unavailability=down)
+    )
+
+    assert list(read.attributes.values()) == ["3.0", "30", "2.5", "[1-3, 7-7]", "{a, b}"]
+    assert (read.executor_ids, read.window) == ({"worker"}, (5, 6))
+
+
+@pytest.mark.parametrize(
+    ("state", "result"),
+    [
+        ("FINISHED", Result.DONE),
+        ("PENDING", Result.UNDER_WAY),
+        ("RECOVERING", Result.UNDER_WAY),
+        (None, Result.UNDER_WAY),  # as one of a newer Mesos reads
+        *((state, Result.NOT_DONE) for state in ("FAILED", "ERROR", "DROPPED", "UNKNOWN")),
+        ("UNREACHABLE", Result.UNREACHABLE),
+        ("GONE_BY_OPERATOR", Result.AGENT_GONE),
+    ],
+)
+def test_what_became_of_an_operation(state, result):
+    said = {"status": {"state": state and f"OPERATION_{state}"}}
+    [update] = translate(Event(type=Event.UPDATE_OPERATION_STATUS, update_operation_status=said))
+    assert update.result is result
+
+
+def with_bad_bytes(kind, body):
+    wire = Event(type=kind.upper(), **{kind: body}).SerializePartialToString()
+    return list(translate(Event.FromString(wire.replace(b"???", b"a\xffb"))))
+
+
+MARK, MENDED = {"value": "???"}, "a\ufffdb"
+SENDER = {"agent_id": MARK, "executor_id": MARK}
+INVERSE = {"id": MARK, "agent_id": MARK, "unavailability": {"start": {"nanoseconds": 10**9}}}
+OPERATION = {"operation_id": MARK, "agent_id": MARK, "uuid": {"value": b"u"}, "message": "???"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "told"),
+    [
+        ("message", {**SENDER, "data": b"hi"}, [events.ExecutorMessage(MENDED, MENDED, b"hi")]),
+        ("failure", SENDER, [events.ExecutorEnded(MENDED)]),
+        ("failure", {"agent_id": MARK}, []),
+        (
+            "inverse_offers",
+            {"inverse_offers": [INVERSE]},
+            [events.InverseOffer(MENDED, MENDED, events.Window(1, math.inf))],
+        ),
+        (
+            "update_operation_status",
+            {"status": OPERATION},
+            [events.OperationUpdate(MENDED, MENDED, Result.UNDER_WAY, b"u", MENDED)],
+        ),
+        (
+            "update",
+            {"status": {"task_id": MARK, "agent_id": MARK, "state": "TASK_RUNNING"}},
+            [events.Update(MENDED, MENDED, Report.RUNNING)],
+        ),
+    ],
+)
+def test_other_events_reach_the_core_as_text_whatever_their_bytes(kind, body, told):
+    assert with_bad_bytes(kind, body) == told
+
+
+def test_an_offer_reaches_the_core_as_text_whatever_its_bytes():
+    offered = offer(
+        scalar("???", 1),
+        attributes=[{"name": "???", "type": "TEXT", "text": MARK}],
+        url={"scheme": "http", "address": {"hostname": "???", "port": 1}},
+    )
+    offered.hostname = "???"
+    [read] = with_bad_bytes("offers", {"offers": [offered]})
+
+    assert (read.host, read.agent_url) == (MENDED, f"http://{MENDED}:1")
+    assert (read.attributes, read.resources.scalars) == ({MENDED: MENDED}, {MENDED: 1000})

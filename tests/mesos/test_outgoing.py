@@ -3,44 +3,11 @@
 import pytest
 
 from hasched.core import effects
-from hasched.mesos.offers import read_offer
-from hasched.mesos.outgoing import Framework, subscribe_call, translate
+from hasched.mesos.outgoing import subscribe_call, translate
 from hasched.proto import mesos_pb2 as mesos
-from hasched.proto.records_pb2 import Attempt
 from hasched.proto.scheduler_pb2 import Call
-from hasched.spec.job import parse_job
+from tests.mesos.launches import FRAMEWORK, ROOMY, launch, share, tasks_from, variables
 from tests.mesos.offers import RESERVED, offer, ports, scalar
-
-FRAMEWORK = Framework("someone")
-ROOMY = offer(scalar("cpus", 8), scalar("mem", 8192), ports((31000, 31009)))
-
-
-def launch(rank=0, assigned=None, **spec):
-    job = parse_job({"name": "render", "kind": "batch", "command": "true", **spec})
-    attempt = Attempt(
-        id=f"task-{rank}",
-        job=job.name,
-        run=4,
-        rank=rank,
-        number=2,
-        agent_id="agent",
-        host="node-1",
-        ports=[{"name": name, "number": number} for name, number in (assigned or {}).items()],
-    )
-    return effects.Launch(attempt, job, size=10)
-
-
-def tasks_from(offered, *launches):
-    accept = effects.Accept(read_offer(offered), list(launches))
-    [call] = translate([accept], FRAMEWORK, "framework", {})
-    assert call.IsInitialized()
-    assert list(call.accept.offer_ids) == [offered.id]
-    [operation] = call.accept.operations
-    return list(operation.launch.task_infos)
-
-
-def share(task, name):
-    return [resource for resource in task.resources if resource.name == name]
 
 
 def test_tasks_share_split_resources_and_use_up_the_reserved_ones_first():
@@ -78,7 +45,7 @@ def test_each_port_is_taken_from_the_piece_that_offered_it():
 def test_a_task_is_told_who_it_is():
     [task] = tasks_from(ROOMY, launch(3, {"admin-ui": 31001}, env={"MODE": "größer"}))
 
-    assert {v.name: v.value for v in task.command.environment.variables} == {
+    assert variables(task.command) == {
         "MODE": "größer",
         "HASCHED_JOB": "render",
         "HASCHED_RUN": "4",
@@ -90,6 +57,27 @@ def test_a_task_is_told_who_it_is():
         "PORT_ADMIN_UI": "31001",
     }
     assert task.command.user == "someone"
+
+
+def test_a_task_is_told_of_its_time_its_services_and_its_gang():
+    members = [launch(rank, {"peer": 31000 + rank, "ui": 31005 + rank}) for rank in range(2)]
+    members[1].attempt.host = "::1"
+    for member in members:
+        member.gang = [member.attempt for member in members]
+        member.scheduled_at, member.services = 1_800_000_000, {"HASCHED_SERVICE_DB__SQL": "db:1"}
+    told = {
+        "HASCHED_HOSTS": "node-1,::1",
+        "HASCHED_PEERS": "node-1:31000,[::1]:31001",
+        "HASCHED_SCHEDULED_AT": "2027-01-15T08:00:00Z",
+        "HASCHED_SERVICE_DB__SQL": "db:1",
+    }
+
+    first, second = tasks_from(ROOMY, *members)
+    assert told.items() <= variables(first.command).items() & variables(second.command).items()
+
+
+def test_a_jobs_user_replaces_the_default():
+    assert [task.command.user for task in tasks_from(ROOMY, launch(user="www"))] == ["www"]
 
 
 def test_text_is_left_to_the_shell_and_a_list_has_its_known_names_expanded():
@@ -125,12 +113,33 @@ def test_the_framework_subscribes_so_that_its_tasks_outlive_it():
 
 TASK, AGENT = {"value": "task"}, {"value": "agent"}
 IDS = {"task_id": TASK, "agent_id": AGENT}
+OPERATION = {"operation_id": {"value": "operation"}, "agent_id": AGENT}
+ANSWER = {"inverse_offer_ids": [{"value": "offer"}], "filters": {"refuse_seconds": 60}}
 
 
 @pytest.mark.parametrize(
     ("effect", "kind", "body"),
     [
         (effects.Acknowledge("task", "agent", b"uuid"), "acknowledge", {**IDS, "uuid": b"uuid"}),
+        (effects.Revive(["public"]), "revive", {"roles": ["public"]}),
+        (effects.Suppress(["public"]), "suppress", {"roles": ["public"]}),
+        (effects.AnswerInverseOffer("offer", True, 60), "accept_inverse_offers", ANSWER),
+        (effects.AnswerInverseOffer("offer", False, 60), "decline_inverse_offers", ANSWER),
+        (
+            effects.SendMessage("task", "agent", b""),
+            "message",
+            {"executor_id": TASK, "agent_id": AGENT, "data": b""},
+        ),
+        (
+            effects.AcknowledgeOperation("operation", "agent", b"uuid"),
+            "acknowledge_operation_status",
+            {**OPERATION, "uuid": b"uuid"},
+        ),
+        (
+            effects.ReconcileOperation("operation", "agent"),
+            "reconcile_operations",
+            {"operations": [OPERATION]},
+        ),
         (effects.Kill("task", "agent"), "kill", IDS),
         (
             effects.ShutDownExecutor("task", "agent"),

@@ -97,7 +97,11 @@ async def test_a_harmless_call_in_doubt_is_sent_again():
         await assert_still_open(master, opened)
 
 
-@pytest.mark.parametrize("kind", [Call.ACCEPT, Call.DECLINE], ids=Call.Type.Name)
+@pytest.mark.parametrize(
+    "kind",
+    [Call.ACCEPT, Call.DECLINE, Call.ACCEPT_INVERSE_OFFERS, Call.DECLINE_INVERSE_OFFERS],
+    ids=Call.Type.Name,
+)
 async def test_an_answer_to_an_offer_in_doubt_ends_the_stream_and_is_not_sent_again(kind):
     (before, after), doubtful = kills(2), Call(type=kind)
     answers = iter([ACCEPTED, HANG_UP])

@@ -1,0 +1,48 @@
+"""Launches as the core would decide them, and what they become."""
+
+from hasched.core import effects
+from hasched.mesos.offers import read_offer
+from hasched.mesos.outgoing import Framework, translate
+from hasched.proto.records_pb2 import Attempt
+from hasched.spec.job import parse_job
+from tests.mesos.offers import offer, ports, scalar
+
+FRAMEWORK = Framework("someone")
+ROOMY = offer(scalar("cpus", 8), scalar("mem", 8192), ports((31000, 31009)))
+SECRETS = {"db-main": "hunter2"}
+
+
+def launch(rank=0, assigned=None, **spec):
+    job = parse_job({"name": "render", "kind": "batch", "command": "true", **spec})
+    attempt = Attempt(
+        id=f"task-{rank}",
+        job=job.name,
+        run=4,
+        rank=rank,
+        number=2,
+        agent_id="agent",
+        host="node-1",
+        ports=[{"name": name, "number": number} for name, number in (assigned or {}).items()],
+    )
+    return effects.Launch(attempt, job, size=10)
+
+
+def operations_on(offered, launches, orders):
+    accept = effects.Accept(read_offer(offered), launches, orders)
+    [call] = translate([accept], FRAMEWORK, "framework", SECRETS)
+    assert call.IsInitialized()
+    assert list(call.accept.offer_ids) == [offered.id]
+    return list(call.accept.operations)
+
+
+def tasks_from(offered, *launches):
+    [operation] = operations_on(offered, list(launches), [])
+    return list(operation.launch.task_infos)
+
+
+def share(task, name):
+    return [resource for resource in task.resources if resource.name == name]
+
+
+def variables(command):
+    return {variable.name: variable.value for variable in command.environment.variables}
