@@ -15,6 +15,7 @@ def web(command="v1", instances=3, **update):
 
 def ready(cluster, *tasks):
     cluster.report(Report.RUNNING, *tasks, healthy=True)
+    cluster.wait(1)
     return list(tasks)
 
 
@@ -68,6 +69,19 @@ def test_a_task_is_ready_only_while_it_passes_its_check(cluster):
     assert (cluster.job("web").state, cluster.waits("web")) == ("running", {})
     cluster.report(Report.RUNNING, task, healthy=False)
     assert (cluster.job("web").state, cluster.task(task).healthy) == ("pending", False)
+
+
+def test_a_version_that_crashes_just_after_passing_its_check_gets_no_further(cluster):
+    old = deploy(cluster, web())
+    cluster.apply(web("bad"))
+    cluster.report(Report.KILLED, *stopping(cluster))
+    for _ in range(3):
+        tasks = cluster.offer()
+        cluster.report(Report.RUNNING, *tasks, healthy=True)
+        cluster.wait(0.5)
+        cluster.report(Report.FAILED, *tasks)
+        cluster.wait(10)
+    assert (cluster.running("web"), stopping(cluster)) == (old[1:], [])
 
 
 def test_a_surge_with_no_room_falls_back_on_max_unavailable(cluster):

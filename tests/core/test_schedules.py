@@ -105,6 +105,7 @@ def test_a_pipeline_passes_on_its_instant_and_its_failures(cluster):
     cluster.wait(60)
     finish(cluster, Report.FAILED)
     assert runs(cluster, "shape") == runs(cluster, "load") == ["succeeded", "upstream_failed"]
+    assert cluster.job("load").last_run == "skipped"
     assert cluster.run("load", 1).scheduled_at == cluster.run("work", 1).scheduled_at
 
 

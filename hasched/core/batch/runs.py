@@ -12,7 +12,8 @@ from hasched.spec.job import Job as Spec
 
 def is_queued(index: JobIndex, run: Run) -> bool:
     """Unless a schedule allows overlap, its job's runs go one at a time, however they began."""
-    schedule = index.spec(run.version).schedule
+    spec = index.specs[run.version]
+    schedule = spec.schedule if isinstance(spec, Spec) else None
     return bool(schedule and schedule.overlap != "allow") and run.number > min(index.open_runs)
 
 

@@ -72,11 +72,6 @@ class JobIndex:
     def ready(self) -> int:
         return sum(self.ready_by_edition.values())
 
-    @property
-    def latest_run(self) -> Run | None:
-        """Skipped runs aside."""
-        return self.runs.get(max(self.runs.keys() - self.skipped_runs.keys(), default=0))
-
     def spec(self, version: int) -> Spec:
         spec = self.specs[version]
         if isinstance(spec, InvalidJob):

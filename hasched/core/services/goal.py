@@ -5,8 +5,8 @@ from hasched.core.index.jobs import Edition
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Reason
 
-# With no health check, a task counts as proven only once it has run this long. A version that
-# crashes at once then takes down as many tasks as `update` allows, and not all of them.
+# A ready task counts as proven only once it has run this long. A version that crashes at once, even
+# just after passing a check, then takes down as many tasks as `update` allows, and not all of them.
 SETTLE_S = 1.0
 
 
@@ -16,7 +16,7 @@ def wanted_instances(job: Job) -> int:
 
 def proven_at(attempt: Attempt) -> float:
     """For one that is ready."""
-    return attempt.started_at + SETTLE_S if attempt.health == Attempt.UNCHECKED else 0.0
+    return attempt.started_at + SETTLE_S
 
 
 class Goal:
@@ -31,7 +31,7 @@ class Goal:
     @property
     def proven_at(self) -> float:
         """When every task that is ready now will be proven."""
-        return 0.0 if self.spec.health else self.index.last_started_at + SETTLE_S
+        return self.index.last_started_at + SETTLE_S
 
     @property
     def updated(self) -> int:

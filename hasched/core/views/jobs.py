@@ -6,6 +6,7 @@ from typing import Literal
 from hasched import documents
 from hasched.core.attempts import reason_name
 from hasched.core.batch.cron import next_instant
+from hasched.core.batch.runs import is_queued
 from hasched.core.context import Context
 from hasched.core.index.jobs import JobIndex, RunIndex
 from hasched.core.services import rollouts
@@ -13,7 +14,7 @@ from hasched.core.services.goal import Goal, wanted_instances
 from hasched.core.state import State, key_of
 from hasched.core.views.times import moment, moment_if_any
 from hasched.errors import NotFound
-from hasched.proto.records_pb2 import Job, Run
+from hasched.proto.records_pb2 import NO_REASON, UPSTREAM_FAILED, Job, Run
 from hasched.spec.job import Job as Spec
 
 
@@ -105,11 +106,11 @@ def _describe_batch(status: documents.JobStatus, state: State, job: Job, spec: S
 
 
 def _current_run(index: JobIndex) -> Run | None:
-    """The latest, unless that is queued behind one that is under way."""
-    latest = index.latest_run
-    if latest and not latest.opened and not latest.ended_at:
-        under_way = [number for number in index.open_runs if index.runs[number].opened]
-        return index.runs[max(under_way)] if under_way else latest
+    """The latest, or the one that it is queued behind. A schedule's own skips do not count."""
+    telling = (r for r in index.runs.values() if r.skipped in (NO_REASON, UPSTREAM_FAILED))
+    latest = max(telling, key=lambda run: run.number, default=None)
+    if latest and not latest.ended_at and is_queued(index, latest):
+        return index.runs[min(index.open_runs)]
     return latest
 
 

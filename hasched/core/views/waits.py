@@ -43,6 +43,9 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
     if ranks := _vacant(context, name, 0, service):
         spec = index.spec(goal.version_for(ranks[0].index))
         yield from _of_ranks(context, name, spec, ranks)
+    elif len(service.ranks) < goal.wanted and (obstacle := _obstacle(context, goal.spec)):
+        yield obstacle
+        return
     if unready := service.live_states["running"] - index.ready:
         yield Wait(reason="unready", detail=f"{_tasks(unready)} not passing the health check")
     if goal.awaits_promotion:
