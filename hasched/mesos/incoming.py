@@ -110,6 +110,9 @@ def read_update(status: TaskStatus) -> events.Update:
     elif state == mesos.TASK_FAILED:
         update.reason = _FAILURES.get(status.reason, reason)
     update.message = text(status.message)[:MAX_MESSAGE_CHARS]
+    if state == mesos.TASK_ERROR:
+        # Further lines can be a dump of what was refused, its secrets included.
+        update.message = update.message.partition("\n")[0]
     if found := _EXIT.search(update.message):
         update.exit_code = int(found[1]) if found[1] else _SIGNALS.get(found[2])
     return update

@@ -239,3 +239,10 @@ def test_an_offer_reaches_the_core_as_text_whatever_its_bytes():
 
     assert (read.host, read.agent_url) == (MENDED, f"http://{MENDED}:1")
     assert (read.attributes, read.resources.scalars) == ({MENDED: MENDED}, {MENDED: 1000})
+
+
+def test_the_dump_that_follows_a_refusal_is_not_kept():
+    message = "ExecutorInfo is not compatible.\n---\nvalue: hunter2"
+    assert (
+        read_update(status("ERROR", message=message)).message == "ExecutorInfo is not compatible."
+    )
