@@ -32,6 +32,13 @@ class Closures:
         self._due_until[agent_id] = min(now + LAPSE_AFTER_S, window.end)
         return True
 
+    def offered(self, offer: Offer, now: float) -> None:
+        """With no window, it shows that the schedule is withdrawn, and it may get tasks at once."""
+        if not self._due_until:
+            return  # and the offer can stay unread
+        if offer.window is None or not is_near(offer.window, now):
+            self._due_until.pop(offer.agent_id, None)
+
     def covers(self, agent_id: str, host: str, now: float) -> bool:
         return host in self._state.drains.rows or now < self._due_until.get(agent_id, 0)
 

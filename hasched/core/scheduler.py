@@ -125,6 +125,7 @@ class Scheduler:
                 self._reconciliation.answered(event.task_id)
                 self._updates.receive(event)
             case events.Offer():
+                self.context.closures.offered(event, self.context.now)
                 self._offers.offered(event)
             case Request():
                 self.context.effects.answers.append((event, self._commands.answer(event)))
