@@ -22,11 +22,21 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class TaskStarted(Fact):
+    """Only simulated tasks tell more than their revision."""
+
     task_id: str
     job: str
     run: int
     rank: int
     revision: int
+    host: str = ""
+    rack: str = ""
+    address: str = ""  # of its port, as host:port
+    scheduled_at: float = 0.0
+    needed: list[str] = field(default_factory=list)  # the addresses of the service that it needs
+    gang_hosts: list[str] = field(default_factory=list)
+    volume: str = ""
+    found: str = ""  # the ID of the last task that wrote to that volume
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +45,20 @@ class TaskEnded(Fact):
 
     task_id: str
     how: Literal["succeeded", "failed", "signalled", "destroyed"]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskWrote(Fact):
+    """It gave its executor a message for the scheduler."""
+
+    task_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRead(Fact):
+    task_id: str
+    text: str
 
 
 # What passed between the replicas and Mesos.
@@ -58,6 +82,12 @@ class UpdateSent(Fact):
     source: str
     reason: str
     agent_id: str = ""  # an answer to a question names the agent only if the question did
+    healthy: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TeardownSent(Fact):
+    replica: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +122,35 @@ class AttemptStored(Fact):
     agent_id: str
     uuids: list[str]
     stop_reason: str
+    commit: int = 0  # the number of its last entry
+    host: str = ""
+    state: str = ""  # these two note what Mesos had been heard to say
+    unwell: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class VersionStored(Fact):
+    job: str
+    number: int
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunStored(Fact):
+    job: str
+    number: int
+    scheduled_at: float
+    skipped: str  # why, if it was
+    ended: bool
+    succeeded: bool
+
+
+@dataclass(frozen=True, slots=True)
+class MessageStored(Fact):
+    """One from a task."""
+
+    task_id: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,16 +172,29 @@ class StateSeen(Fact):
 # What clients asked, and were told.
 
 
+Action = (
+    Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
+    | Literal["restart", "promote", "rollback"]
+    | Literal["kill", "abandon", "send"]
+    | Literal["drain", "undrain", "pause", "resume", "teardown"]
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One request. `spec` goes with apply, `instances` with scale, `task_id` with a task's verb."""
+    """One request. `spec` goes with apply, `instances` with scale, `task_id` with a task's verb.
+
+    `host` goes with drain and undrain, and `backfill` with trigger. A message's text is its key.
+    """
 
     key: str
-    action: Literal["apply", "scale", "stop", "start", "trigger", "delete", "kill", "abandon"]
+    action: Action
     job: str
     spec: dict[str, Any] = field(default_factory=dict)
     instances: int = 0
     task_id: str = ""
+    host: str = ""
+    backfill: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +212,8 @@ class Answered(Fact):
     sent_at: float
     status: int | None
     digest: str = ""  # of the body
+    run: int = 0  # that a trigger started
+    stable_version: int = 0  # of a service
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +225,7 @@ class JobSeen(Fact):
     state: str
     wanted: int
     runs: list[list[Any]]
+    revision: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +237,56 @@ class ClusterSeen(Fact):
     strays: int
 
 
+# What was on the agents.
+
+
+@dataclass(frozen=True, slots=True)
+class VolumeDestroyed(Fact):
+    host: str
+    volume: str
+
+
+@dataclass(frozen=True, slots=True)
+class AgentsSeen(Fact):
+    """The end of the run. A reservation is known by its label, which begins with job and rank."""
+
+    reservations: list[str]
+    idle_executors: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TeardownSeen(Fact):
+    """What was left, some time after a teardown that followed the end of the run."""
+
+    frameworks: list[str]
+    processes: list[str]
+    halted: bool
+
+
 # What the harness did and saw.
+
+
+@dataclass(frozen=True, slots=True)
+class ClockSet(Fact):
+    """The replicas' clocks now read `offset` more than the history's, give or take a second.
+
+    A leader keeps to the clock that it found when its epoch began.
+    """
+
+    offset: float
+
+
+@dataclass(frozen=True, slots=True)
+class HostClosed(Fact):
+    """By Mesos's operator. A window lasts until `HostOpened`."""
+
+    host: str
+    how: Literal["maintenance", "agent drain"]
+
+
+@dataclass(frozen=True, slots=True)
+class HostOpened(Fact):
+    host: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """Turns the messages that pass a harness into facts. It shares no logic with the scheduler."""
 
+import json
+
 from chaos.history import (
     AttemptForgotten,
     AttemptStored,
@@ -7,21 +9,26 @@ from chaos.history import (
     EntryStored,
     EpochRaised,
     History,
+    MessageStored,
+    RunStored,
     SubscribeSent,
+    TeardownSent,
     UpdateSent,
+    VersionStored,
 )
 from hasched.proto.mesos_pb2 import TaskState, TaskStatus
-from hasched.proto.records_pb2 import Attempt, Reason
+from hasched.proto.records_pb2 import Attempt, Message, Reason, Run, Version
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.proto.store_pb2 import Batch, Entry, Sealed, Signal, Term
 
-_ATTEMPTS_TABLE = 6
+_VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
 
 
 class Witness:
     def __init__(self, history: History) -> None:
         self._add = history.add
         self._fragments: list[bytes] = []
+        self._custom_executors: set[str] = set()
 
     def call(self, at: float, replica: str, call: Call) -> None:
         match call.type:
@@ -36,7 +43,10 @@ class Witness:
             case Call.KILL:
                 kill = call.kill
                 self._add(CallSent(at, replica, "kill", kill.task_id.value, kill.agent_id.value))
-            case Call.SHUTDOWN:
+            case Call.TEARDOWN:
+                self._add(TeardownSent(at, replica))
+            # The end of a custom executor shows in what becomes of its tasks.
+            case Call.SHUTDOWN if call.shutdown.executor_id.value not in self._custom_executors:
                 task_id, agent_id = call.shutdown.executor_id.value, call.shutdown.agent_id.value
                 self._add(CallSent(at, replica, "shutdown", task_id, agent_id))
             case Call.ACKNOWLEDGE:
@@ -50,7 +60,8 @@ class Witness:
             state, source = TaskState.Name(status.state), TaskStatus.Source.Name(status.source)
             reason = TaskStatus.Reason.Name(status.reason) if status.HasField("reason") else ""
             task_id, agent_id = status.task_id.value, status.agent_id.value
-            self._add(UpdateSent(at, task_id, state, source, reason, agent_id))
+            healthy = status.healthy if status.HasField("healthy") else None
+            self._add(UpdateSent(at, task_id, state, source, reason, agent_id, healthy))
 
     def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
         term = Term.FromString(Sealed.FromString(data).payload)
@@ -66,11 +77,45 @@ class Witness:
         if not entry.last or len(self._fragments) != entry.part + 1:
             return
         for change in Batch.FromString(b"".join(self._fragments)).changes:
-            if change.table == _ATTEMPTS_TABLE and not change.HasField("record"):
-                self._add(AttemptForgotten(at, change.key))
+            if not change.HasField("record"):
+                if change.table == _ATTEMPTS_TABLE:
+                    self._add(AttemptForgotten(at, change.key))
             elif change.table == _ATTEMPTS_TABLE:
-                attempt = Attempt.FromString(change.record)
-                uuids = [uuid.hex() for uuid in attempt.update_uuids]
-                reason = Reason.Name(attempt.stop_reason).lower() if attempt.stop_reason else ""
-                reason = reason or ("abandoned" if attempt.reason == Reason.ABANDONED else "")
-                self._add(AttemptStored(at, attempt.id, attempt.agent_id, uuids, reason))
+                self._attempt(at, entry.number, Attempt.FromString(change.record))
+            elif change.table == _RUNS_TABLE:
+                self._run(at, Run.FromString(change.record))
+            elif change.table == _VERSIONS_TABLE:
+                version = Version.FromString(change.record)
+                revision = json.loads(version.spec_json).get("env", {}).get("CHAOS_REVISION", 0)
+                self._add(VersionStored(at, version.job, version.number, int(revision)))
+            elif change.table == _MESSAGES_TABLE:
+                message = Message.FromString(change.record)
+                if not message.to_executor:
+                    self._add(MessageStored(at, message.task_id, message.data.decode()))
+
+    def _attempt(self, at: float, commit: int, attempt: Attempt) -> None:
+        if attempt.executor_id:
+            self._custom_executors.add(attempt.executor_id)
+        abandoned = "abandoned" if attempt.reason == Reason.ABANDONED else ""
+        self._add(
+            AttemptStored(
+                at,
+                attempt.id,
+                attempt.agent_id,
+                [uuid.hex() for uuid in attempt.update_uuids],
+                _name(attempt.stop_reason) or abandoned,
+                commit,
+                attempt.host,
+                Attempt.State.Name(attempt.state).lower(),
+                attempt.health in (Attempt.AWAITED, Attempt.FAILING),
+            )
+        )
+
+    def _run(self, at: float, run: Run) -> None:
+        ended, succeeded = bool(run.ended_at), 0 < run.size == run.succeeded
+        skipped = _name(run.skipped)
+        self._add(RunStored(at, run.job, run.number, run.scheduled_at, skipped, ended, succeeded))
+
+
+def _name(reason: Reason.ValueType) -> str:
+    return Reason.Name(reason).lower() if reason else ""

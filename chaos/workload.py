@@ -7,6 +7,11 @@ answers alone what every job's goal must be. A task reads its part from its envi
     CHAOS_FAILURES      on an even rank, attempts up to this number exit with status 1
     CHAOS_STOP_SECONDS  how long it takes to stop after SIGTERM
     CHAOS_REVISION      changes with each update of a service
+
+A simulated task also knows these:
+
+    CHAOS_FLAW          "crash" makes it fail at once, and "sick" fails its health check
+    CHAOS_LEADER        in a gang, the one rank that ever exits
 """
 
 import random

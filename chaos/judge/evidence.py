@@ -12,16 +12,25 @@ from chaos.history import (
     AttemptForgotten,
     AttemptStored,
     CallSent,
+    ClusterSeen,
     History,
     RecordsLost,
+    RunStored,
     Step,
     TaskEnded,
     TaskStarted,
     UpdateSent,
+    VersionStored,
 )
 
 RECONCILIATION = "REASON_RECONCILIATION"
 _CALM = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING", "TASK_FINISHED")
+
+
+@dataclass(frozen=True)
+class Finding:
+    broken: str = ""
+    excused: str = ""  # it fell within one of the limits that the docs state
 
 
 @dataclass
@@ -49,6 +58,26 @@ class Task:
     @property
     def ended_at(self) -> float:
         return self.end.at if self.end else math.inf
+
+    @property
+    def succeeded(self) -> bool:
+        return self.end is not None and self.end.how == "succeeded"
+
+    @property
+    def was_drained(self) -> bool:
+        return any(update.reason == "REASON_AGENT_DRAINING" for update in self.updates)
+
+    def record(self, commit: int) -> AttemptStored | None:
+        """As it stood after that commit."""
+        return next((each for each in reversed(self.stored) if each.commit <= commit), None)
+
+    def was_heard_ready(self, commit: int, *, checked: bool) -> bool:
+        """Mesos had said so, and the scheduler had not heard otherwise or set out to stop it."""
+        record = self.record(commit)
+        if record is None or record.state != "running" or record.unwell or record.stop_reason:
+            return False
+        said = (u for u in self.updates if u.at <= record.at and u.state == "TASK_RUNNING")
+        return any(update.healthy or not checked for update in said)
 
     @property
     def not_found(self) -> list[UpdateSent]:
@@ -94,10 +123,25 @@ class Goal:
     stopped_runs: int = 0  # runs up to this number were stopped, unless they had ended
     stopped: bool = False
     deleted: bool = False
+    restarts: int = 0
 
     @property
     def is_batch(self) -> bool:
         return bool(self.spec["kind"] == "batch")
+
+    @property
+    def recurs(self) -> bool:
+        """Whether it gets runs that nobody asked for."""
+        return bool(self.spec.get("schedule") or self.spec.get("after"))
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return dict(self.spec.get("update", {}))
+
+    @property
+    def may_roll_back(self) -> bool:
+        """If so, its revision is that of its latest version, and those have their own check."""
+        return "rollback" in self.limits
 
     @property
     def revision(self) -> int:
@@ -110,10 +154,14 @@ class Goal:
     def rejects(self, task: TaskStarted) -> bool:
         if self.is_batch:
             return self.deleted or task.run <= self.stopped_runs
-        return task.rank >= self.wanted or task.revision != self.revision
+        return task.rank >= self.wanted or (
+            task.revision != self.revision and not self.may_roll_back
+        )
 
     def after(self, step: Step) -> "Goal":
         match step.action:
+            case "apply" if self.deleted:
+                return Goal(step.spec, self.since, self.by, instances=step.spec["instances"])
             case "apply":
                 version = self.version + (step.spec != self.spec)
                 return replace(
@@ -127,9 +175,22 @@ class Goal:
                 return replace(self, stopped=False)
             case "trigger":
                 return replace(self, runs=self.runs + 1)
-            case "delete":
+            case "restart":
+                return replace(self, restarts=self.restarts + 1)
+            case "rollback":
+                return replace(self, version=self.version + 1)
+            case "delete" | "purge":
                 return replace(self, deleted=True)
         return self
+
+
+@dataclass(frozen=True)
+class Request:
+    """One that was not refused. It may have taken effect from `since`, and had by `by`."""
+
+    step: Step
+    since: float
+    by: float
 
 
 class Evidence:
@@ -141,15 +202,39 @@ class Evidence:
         self.ranks: defaultdict[tuple[str, int, int], list[Task]] = defaultdict(list)
         self.asked_of_task: defaultdict[str, list[Asked]] = defaultdict(list)
         self.unanswered: list[Step] = []
+        self.requests: defaultdict[str, list[Request]] = defaultdict(list)  # by action
+        self.tasks_of: defaultdict[str, list[Task]] = defaultdict(list)
+        self.versions: defaultdict[str, list[VersionStored]] = defaultdict(list)
+        # By job and number, every record of a run.
+        self.runs: defaultdict[str, dict[int, list[RunStored]]] = defaultdict(dict)
         self._sort_tasks()
+        for version in history.of(VersionStored):
+            self.versions[version.job].append(version)
+        for run in history.of(RunStored):
+            self.runs[run.job].setdefault(run.number, []).append(run)
         for answer in history.of(Answered):
             if answer.status is not None:
                 self.answers[answer.key].append(answer)
         for asked in history.of(Asked):
             self._follow(asked)
 
+    @property
+    def survivors(self) -> list[Task]:
+        """The tasks that were running when the end of the run was seen."""
+        end = max((seen.at for seen in self.history.of(ClusterSeen)), default=math.inf)
+        return [t for t in self.tasks.values() if t.starts and (not t.end or t.end.at > end)]
+
     def was_asked(self, task: Task, action: str, before: float = math.inf) -> bool:
         return any(a.step.action == action and a.at <= before for a in self.asked_of_task[task.id])
+
+    def asked(self, action: str, job: str = "") -> list[Request]:
+        return [request for request in self.requests[action] if request.step.job == job]
+
+    def jobs_with(self, key: str) -> list[tuple[str, Goal]]:
+        """With their first goals. No workload changes such a key."""
+        return [
+            (job, goals[0]) for job, goals in self.goals.items() if goals and goals[0].spec.get(key)
+        ]
 
     def goals_between(self, job: str, start: float, end: float) -> list[Goal]:
         """Those that may have held at some moment of that time."""
@@ -185,6 +270,7 @@ class Evidence:
                     each.vanished |= any(call.agent_id == loss.agent_id for call in each.calls)
         for each in self.tasks.values():
             self.ranks[each.place].append(each)
+            self.tasks_of[each.place[0]].append(each)
 
     def _follow(self, asked: Asked) -> None:
         step, answers = asked.step, self.answers[asked.step.key]
@@ -192,11 +278,14 @@ class Evidence:
             self.asked_of_task[step.task_id].append(asked)
         if not answers:
             self.unanswered.append(step)
-        elif (answers[0].status or 0) >= 300 or step.task_id:
+        elif (answers[0].status or 0) >= 300:
             return
         by = answers[0].at if answers else math.inf
+        self.requests[step.action].append(Request(step, asked.at, by))
+        if step.task_id and answers:
+            return
         if goals := self.goals[step.job]:
             goals.append(replace(goals[-1].after(step), since=asked.at, by=by))
         elif step.action == "apply":
-            runs = int(step.spec["kind"] == "batch")
-            goals.append(Goal(step.spec, asked.at, by, instances=step.spec["instances"], runs=runs))
+            goal = Goal(step.spec, asked.at, by, instances=step.spec["instances"])
+            goals.append(replace(goal, runs=int(goal.is_batch and not goal.recurs)))

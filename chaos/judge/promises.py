@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 from chaos.history import (
@@ -15,16 +14,8 @@ from chaos.history import (
     StateSeen,
     SubscribeSent,
 )
-from chaos.judge.evidence import Evidence, Goal, Task
-
-# The least time between the two answers on which hasched may conclude that a task never started.
-SECOND_OPINION_S = 2.0
-
-
-@dataclass(frozen=True)
-class Finding:
-    broken: str = ""
-    excused: str = ""  # it fell within one of the limits that the docs state
+from chaos.judge.evidence import Evidence, Finding, Goal
+from chaos.judge.grounds import had_to_stop, mesos_stopped, second_start, was_denied
 
 
 def one_writer(evidence: Evidence) -> Iterator[Finding]:
@@ -56,44 +47,22 @@ def no_double_start(evidence: Evidence) -> Iterator[Finding]:
             yield Finding()
     for (job, run, _), tasks in evidence.ranks.items():
         started = sorted((task for task in tasks if task.starts), key=lambda task: task.decided_at)
-        spec = evidence.goals[job][0].spec
+        goal = evidence.goals[job][0]
+        spec = goal.spec
+        if spec.get("gang") or goal.limits.get("max_surge"):
+            continue  # these may start again for reasons of their own, and have their own checks
         for first, second in combinations(started, 2):
             overlap = first.ended_at > second.starts[0].at
             redone = bool(run and first.end and first.end.how == "succeeded")
             if overlap or redone:
-                yield _second_start(evidence, first, second, spec["replace_after"], overlap)
-        counted = [t for t in started if not evidence.was_asked(t, "kill") and not _was_denied(t)]
+                yield second_start(evidence, first, second)
+        counted = [
+            task
+            for task in started
+            if not (evidence.was_asked(task, "kill") or was_denied(task) or task.was_drained)
+        ]
         if run and len(counted) > 1 + spec.get("retries", 0):
             yield Finding(f"more attempts ran than retries allow: {[task.id for task in counted]}")
-
-
-def _second_start(
-    evidence: Evidence, first: Task, second: Task, replace_after: str, overlap: bool
-) -> Finding:
-    decided_at = second.decided_at
-    if replace_after != "never" and first.in_doubt_since <= decided_at:
-        return Finding()
-    if evidence.was_asked(first, "abandon", decided_at):
-        return Finding()
-    if _in_window(first):
-        return Finding(excused=f"{first.id} started after Mesos had twice said that it was gone")
-    if not overlap and first.vanished and first.not_found:
-        return Finding(excused=f"{first.id} ran unheard, and then its agent lost its records")
-    if not overlap and (first.went_wrong or evidence.was_asked(first, "kill")):
-        return Finding()  # it succeeded, but Mesos reported otherwise
-    return Finding(
-        f"{second.id} started {'beside' if overlap else 'after the success of'} {first.id}"
-    )
-
-
-def _in_window(task: Task) -> bool:
-    """A launch that was held up on its way to an agent which the master had lost and got back."""
-    early = [update.at for update in task.not_found if update.at <= task.starts[0].at]
-    return len(early) >= 2 and early[-1] - early[0] >= SECOND_OPINION_S / 2
-
-
-def _was_denied(task: Task) -> bool:
-    return _in_window(task) or (task.vanished and bool(task.not_found))
 
 
 def nothing_lost(evidence: Evidence) -> Iterator[Finding]:
@@ -128,25 +97,14 @@ def tasks_outlive_schedulers(evidence: Evidence) -> Iterator[Finding]:
         if kills and not any(s.stop_reason and s.at <= kills[0].at for s in task.stored):
             yield Finding(f"{task.id} was sent a kill with no stored reason")
         elif task.starts and task.end and task.end.how == "signalled":
-            justified = bool(kills) and _had_to_stop(evidence, task, task.end.at)
+            justified = bool(kills) and had_to_stop(evidence, task, task.end.at)
+            justified = justified or mesos_stopped(evidence, task, task.end.at)
             yield Finding("" if justified else f"{task.id} was killed, though it was wanted")
         elif task.starts:
             yield Finding()
     ids = {fact.framework_id for fact in evidence.history.of(SubscribeSent)}
     if len(ids) > 1:
         yield Finding(f"the replicas subscribed under {len(ids)} framework IDs")
-
-
-def _had_to_stop(evidence: Evidence, task: Task, at: float) -> bool:
-    start = task.starts[0]
-    goals = evidence.goals_between(start.job, task.decided_at, at)
-    replaceable = goals[0].spec["replace_after"] != "never"
-    return (
-        any(goal.rejects(start) for goal in goals)
-        or any(asked.at <= at for asked in evidence.asked_of_task[task.id])
-        or (replaceable and task.in_doubt_since <= at)
-        or _in_window(task)
-    )
 
 
 def applied_once(evidence: Evidence) -> Iterator[Finding]:
@@ -162,9 +120,13 @@ def applied_once(evidence: Evidence) -> Iterator[Finding]:
     for name, goal, shown in _final_jobs(evidence):
         if shown is None:
             continue
-        if shown.version > goal.version or len(shown.runs) > goal.runs:
+        if (shown.version > goal.version and not goal.may_roll_back) or (
+            len(shown.runs) > goal.runs and not goal.recurs
+        ):
             yield Finding(f"job {name} has more versions or runs than were asked for: {shown}")
         for number, (_, succeeded, failed) in enumerate(shown.runs, 1):
+            if goal.spec.get("gang"):
+                continue
             ranks = [evidence.ranks.get((name, number, r), []) for r in range(goal.instances)]
             did_succeed = sum(any(t.end and t.end.how == "succeeded" for t in r) for r in ranks)
             retries = goal.spec.get("retries", 0)
@@ -200,10 +162,11 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(
                     f"{task.id} was stuck, though Mesos could have said what became of it"
                 )
-    live = [task.starts[0] for task in evidence.tasks.values() if task.starts and not task.end]
+    live = [task.starts[0] for task in evidence.survivors]
     for name, goal, shown in _final_jobs(evidence):
         have = sorted((task.rank, task.revision) for task in live if task.job == name)
-        want = [] if goal.is_batch else [(rank, goal.revision) for rank in range(goal.wanted)]
+        revision = shown.revision if shown and goal.may_roll_back else goal.revision
+        want = [] if goal.is_batch else [(rank, revision) for rank in range(goal.wanted)]
         if have != want:
             yield Finding(f"job {name} runs the ranks and revisions {have}, and should run {want}")
         elif shown is not None and not _at_rest(goal, shown):
@@ -218,7 +181,9 @@ def _at_rest(goal: Goal, shown: JobSeen) -> bool:
     if not goal.is_batch:
         return shown.state == ("stopped" if goal.stopped else "running")
     return all(
-        state in ("succeeded", "failed") or (state == "stopped" and number <= goal.stopped_runs)
+        state in ("succeeded", "failed")
+        or (state == "stopped" and number <= goal.stopped_runs)
+        or (state in ("stopped", "skipped") and goal.recurs)
         for number, (state, _, _) in enumerate(shown.runs, 1)
     )
 

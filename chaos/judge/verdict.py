@@ -4,8 +4,28 @@ from dataclasses import dataclass
 from typing import Literal
 
 from chaos.history import Answered, ClusterSeen, FaultLanded, History, TaskStarted
+from chaos.judge import batch, executors, hosts, services, volumes
 from chaos.judge.evidence import Evidence
 from chaos.judge.promises import PROMISES
+
+# What docs/workloads.md says of each feature. These get a verdict only in a run that uses it.
+RULES = {
+    "Rollouts keep their limits": services.rollouts_keep_their_limits,
+    "Canaries go first": services.canaries_go_first,
+    "Versions have a cause": services.versions_have_a_cause,
+    "Dependents wait": services.dependents_wait,
+    "Gangs go together": batch.gangs_go_together,
+    "One run for each instant": batch.one_run_for_each_instant,
+    "One run after each run": batch.one_run_after_each_run,
+    "Data stays": volumes.data_stays,
+    "Nothing stays reserved": volumes.nothing_stays_reserved,
+    "Messages arrive once": executors.messages_arrive_once,
+    "No executor is left": executors.no_executor_is_left,
+    "Constraints hold": hosts.constraints_hold,
+    "Closed hosts get no task": hosts.closed_hosts_get_no_task,
+    "A pause holds": hosts.a_pause_holds,
+    "Teardown leaves nothing": hosts.teardown_leaves_nothing,
+}
 
 
 @dataclass(frozen=True)
@@ -39,11 +59,12 @@ class Judgement:
 def judge(history: History) -> Judgement:
     evidence = Evidence(history)
     verdicts = []
-    for promise, check in PROMISES.items():
+    for promise, check in (PROMISES | RULES).items():
         findings = list(check(evidence))
         violations = [finding.broken for finding in findings if finding.broken]
         excused = [finding.excused for finding in findings if finding.excused]
-        verdicts.append(Verdict(promise, len(findings), violations, excused))
+        if findings or promise in PROMISES:
+            verdicts.append(Verdict(promise, len(findings), violations, excused))
     needs = {
         "no fault landed": history.of(FaultLanded),
         "no task started": history.of(TaskStarted),

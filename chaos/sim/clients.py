@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -66,7 +67,12 @@ class Clients:
         connection.close()
         status, body = answer or (None, b"")
         digest = hashlib.blake2b(body, digest_size=8).hexdigest()
-        world.history.add(Answered(world.kernel.now, step.key, sent_at, status, digest))
+        document = json.loads(body or "{}")
+        run = document.get("number", 0) if step.action == "trigger" else 0
+        stable = (document.get("rollout") or {}).get("stable_version") or 0
+        world.history.add(
+            Answered(world.kernel.now, step.key, sent_at, status, digest, run, stable)
+        )
         return answer
 
 
@@ -81,9 +87,23 @@ def _command(step: Step) -> requests.Command:
         case "start":
             return requests.Start(step.job)
         case "trigger":
-            return requests.Trigger(step.job)
-        case "delete":
-            return requests.Delete(step.job)
+            return requests.Trigger(step.job, step.backfill)
+        case "delete" | "purge":
+            return requests.Delete(step.job, purge=step.action == "purge")
+        case "restart":
+            return requests.Restart(step.job)
+        case "promote":
+            return requests.Promote(step.job)
+        case "rollback":
+            return requests.RollBack(step.job)
+        case "send":
+            return requests.Send(step.task_id, step.key.encode())
+        case "drain" | "undrain":
+            return requests.SetDrained(step.host, step.action == "drain")
+        case "pause" | "resume":
+            return requests.SetPaused(step.action == "pause")
+        case "teardown":
+            return requests.TearDown()
         case "kill":
             return requests.KillTask(step.task_id)
         case "abandon":

@@ -14,8 +14,9 @@ import click
 
 from chaos.history import EpochRaised, FaultLanded, TaskStarted
 from chaos.sim.branches import BRANCHES, branches_taken
-from chaos.sim.incidents import INCIDENTS
-from chaos.sim.planted import BUGS, Bug
+from chaos.sim.features import FEATURES
+from chaos.sim.incidents import COSTLY, INCIDENTS
+from chaos.sim.planted import BUGS, TARGETS, Bug
 from chaos.sim.seeds import Script, random_script, simulate
 
 # Fewer seeds than this may miss a rare branch by chance.
@@ -23,6 +24,8 @@ SEEDS_FOR_EVERY_BRANCH = 1_000
 MAX_FAILURES_SHOWN = 20
 # Each planted bug is given every incident under this many seeds, and then as many random runs.
 ROUNDS_FOR_A_BUG = 30
+# One in a feature is given only random runs of that feature.
+SEEDS_FOR_A_FEATURE = 200
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Summary:
     totals: Counter[str] = field(default_factory=Counter)
 
 
-def _script(incident: str | None) -> Script:
-    return INCIDENTS[incident] if incident else random_script
+def _script(incident: str | None, feature: str | None = None) -> Script:
+    return INCIDENTS[incident] if incident else partial(random_script, feature=feature)
 
 
 def _collect_rarely() -> None:
@@ -42,9 +45,9 @@ def _collect_rarely() -> None:
     gc.set_threshold(50_000)
 
 
-def summarise(incident: str | None, seed: int) -> Summary:
+def summarise(script: Script, seed: int) -> Summary:
     try:
-        outcome = simulate(seed, _script(incident))
+        outcome = simulate(seed, script)
     except Exception:
         return Summary(seed, [f"the simulator broke: {traceback.format_exc()}"])
     history = outcome.history
@@ -61,6 +64,7 @@ def summarise(incident: str | None, seed: int) -> Summary:
             "second starts within the stated window": sum("twice said" in t for t in excused),
         }
     )
+    totals.update({f"findings: {v.promise}": v.examined for v in outcome.judgement.verdicts})
     return Summary(seed, outcome.failures, branches_taken(history, outcome.logged), totals)
 
 
@@ -70,6 +74,7 @@ def summarise(incident: str | None, seed: int) -> Summary:
 @click.option(
     "--incident", type=click.Choice(list(INCIDENTS)), metavar="NAME", help="Run this script."
 )
+@click.option("--feature", type=click.Choice(list(FEATURES)), help="Give every seed just this one.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: one a core]")
 @click.option("--trace", is_flag=True, help="Print the first seed's faults and logs, and stop.")
 @click.option(
@@ -81,6 +86,7 @@ def sim(
     seeds: int,
     first_seed: int,
     incident: str | None,
+    feature: str | None,
     jobs: int | None,
     trace: bool,
     history: Path | None,
@@ -88,10 +94,14 @@ def sim(
     """Run the production replicas on a virtual clock, under the faults that each seed picks."""
     if history and not trace:
         raise click.UsageError("--history saves the history of one seed, so it needs --trace.")
+    if incident and feature:
+        raise click.UsageError("An incident has its own workload, so it takes no --feature.")
+    script = _script(incident, feature)
+    choice = f" --incident {incident}" if incident else f" --feature {feature}" if feature else ""
     if history:
         _require_writable(history)
     if trace:
-        outcome = simulate(first_seed, _script(incident), click.echo)
+        outcome = simulate(first_seed, script, click.echo)
         if history:
             outcome.history.save(history)
         click.echo("\n".join(outcome.failures) or "Every promise held.")
@@ -102,13 +112,13 @@ def sim(
     ) as pool:
         chosen = range(first_seed, first_seed + seeds)
         for done, summary in enumerate(
-            pool.map(partial(summarise, incident), chosen, chunksize=5), 1
+            pool.map(partial(summarise, script), chosen, chunksize=5), 1
         ):
             branches.update(summary.branches)
             totals.update(summary.totals)
             failed += bool(summary.failures)
             if summary.failures and failed <= MAX_FAILURES_SHOWN:
-                _show_failure(summary, incident)
+                _show_failure(summary, choice)
             if done % 500 == 0 and done < seeds:
                 click.echo(f"{done:,} of {seeds:,} seeds, {failed} failed", err=True)
     missed = [name for name in BRANCHES if not branches[name]]
@@ -118,7 +128,7 @@ def sim(
     click.echo("In all:")
     for name, count in totals.items():
         click.echo(f"{count:>9,}  {name}")
-    if incomplete := bool(missed) and seeds >= SEEDS_FOR_EVERY_BRANCH and not incident:
+    if incomplete := bool(missed) and seeds >= SEEDS_FOR_EVERY_BRANCH and not choice:
         click.echo(f"FAILED: no seed reached: {', '.join(missed)}")
     click.echo(f"{seeds - failed:,} seeds passed, {failed:,} failed")
     sys.exit(bool(failed or incomplete))
@@ -131,22 +141,25 @@ def _require_writable(history: Path) -> None:
         raise click.UsageError(f"Cannot write --history {history}: {error.strerror}.") from None
 
 
-def _show_failure(summary: Summary, incident: str | None) -> None:
+def _show_failure(summary: Summary, choice: str) -> None:
     click.echo(f"Seed {summary.seed} FAILED")
     for failure in summary.failures[:5]:
         click.echo(f"  {failure}")
-    script = f" --incident {incident}" if incident else ""
-    click.echo(f"  Replay: python -m chaos sim --first-seed {summary.seed}{script} --trace")
+    click.echo(f"  Replay: python -m chaos sim --first-seed {summary.seed}{choice} --trace")
 
 
 def catch(bug: Bug) -> str | None:
     """A run that breaks a promise with the bug, and passes without it."""
-    for seed in range(ROUNDS_FOR_A_BUG):
-        for incident in (None, *INCIDENTS):
+    incidents = [name for name in INCIDENTS if name not in COSTLY]
+    feature, rule = TARGETS.get(bug, (None, ""))
+    for seed in range(SEEDS_FOR_A_FEATURE if feature else ROUNDS_FOR_A_BUG):
+        for incident in (None,) if feature else (None, *incidents):
+            script = _script(incident, feature)
             with bug():
-                violations = simulate(seed, _script(incident)).judgement.violations
-            if violations and not simulate(seed, _script(incident)).failures:
-                return f"{incident or 'random faults'}, seed {seed}: {violations[0]}"
+                violations = simulate(seed, script).judgement.violations
+            violations = [text for text in violations if text.startswith(rule)]
+            if violations and not simulate(seed, script).failures:
+                return f"{incident or feature or 'random faults'}, seed {seed}: {violations[0]}"
     return None
 
 

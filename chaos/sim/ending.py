@@ -4,17 +4,30 @@ import asyncio
 import contextlib
 import hashlib
 
-from chaos.history import ClusterSeen, Healed, JobSeen, ReplicaBroke, StateSeen, Step
+from chaos.history import (
+    AgentsSeen,
+    ClusterSeen,
+    Healed,
+    JobSeen,
+    ReplicaBroke,
+    StateSeen,
+    Step,
+    TeardownSeen,
+)
+from chaos.sim import faults
 from chaos.sim.nemesis import Nemesis
-from chaos.sim.world import World
+from chaos.sim.seat import Seat
+from chaos.sim.tasks import RunningTask
+from chaos.sim.world import Surprise, World
 from hasched.core import views
 from hasched.core.context import Context
 from hasched.core.lifecycle import UNREACHABLE
 from hasched.errors import HaschedError
+from hasched.proto.scheduler_pb2 import Call
 from hasched.store.log import Log, Overtaken
 from hasched.store.zookeeper import NoAnswer
 
-MAX_HEALING_S = 150.0
+MAX_HEALING_S = 240.0
 # An operator gives Mesos this long after the healing, before abandoning what it cannot account for.
 OPERATOR_WAITS_S = 40.0
 # The rest must last, since a delayed message may yet disturb it.
@@ -30,18 +43,17 @@ async def heal_and_read(world: World, nemesis: Nemesis) -> None:
         await asyncio.sleep(LOOK_EVERY_S)
         for seat in world.seats:
             seat.start()  # one that was still retiring when its restart came
-        context = _committed(world)
+        context = world.committed
         if context is None or not _at_rest(world, context):
             restless_at = now + LOOK_EVERY_S
         if context and now > healed_at + OPERATOR_WAITS_S:
             await _abandon_unreachable(world, context)
+    for user in world.users:
+        if user.done():
+            user.result()
     await _record(world)
-
-
-def _committed(world: World) -> Context | None:
-    """The leader's state, unless it is in the middle of a commit."""
-    leader = world.leading.leader if world.leading else None
-    return leader._context if leader and not leader._context.state.savepoint() else None
+    if world.ends_with_teardown:
+        await _tear_down(world, nemesis)
 
 
 def _at_rest(world: World, context: Context) -> bool:
@@ -50,6 +62,11 @@ def _at_rest(world: World, context: Context) -> bool:
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
+        and all(user.done() for user in world.users)
+        and not any(e.is_idle or e.has_mail for e in world.mesos.executors.values())
+        and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)
+        and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
+        and not any(context.closures.covers("", t.started.host, 0) for t in _movable(world))
         and not state.index.unsettled
         and not any(job.open_runs for job in state.index.jobs.values())
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
@@ -57,6 +74,38 @@ def _at_rest(world: World, context: Context) -> bool:
         and all(seat.replica and seat.replica.is_candidate for seat in world.seats)
         and bool((leading := world.leading) and leading.leader and leading.leader.beat.subscribed)
     )
+
+
+def _reserved(world: World) -> list[str]:
+    amounts = world.mesos.datacenter.reservations()
+    return sorted({label for amount in amounts for label in amount.labels.values()})
+
+
+def _movable(world: World) -> list[RunningTask]:
+    return [t for t in world.mesos.running.values() if not t.started.run and not t.started.volume]
+
+
+def _frameworks(world: World) -> list[str]:
+    seat = world.mesos.datacenter.leader
+    return list(seat.master.roster.frameworks) if seat and seat.master else []
+
+
+async def _tear_down(world: World, nemesis: Nemesis) -> None:
+    def is_halted() -> bool:
+        return bool((context := world.committed) and context.state.cluster.halted)
+
+    def lose(seat: Seat) -> None:
+        if world.rng.random() < 0.5:
+            nemesis.kill(seat, "kill before TEARDOWN", 1)
+
+    nemesis.at_call(world.rng.choice([Call.TEARDOWN, Call.KILL]), lose)
+    await world.clients.ask(Step("teardown", "teardown", ""))
+    await asyncio.sleep(world.rng.uniform(0, 0.5))
+    world.rng.choice([faults.kill_replica, faults.cut_connections])(nemesis)
+    with contextlib.suppress(Surprise):
+        await world.until("the halt", lambda: is_halted() and not world.mesos.executors)
+    processes = [*world.mesos.running, *(each.id for each in world.mesos.executors.values())]
+    world.history.add(TeardownSeen(world.kernel.now, _frameworks(world), processes, is_halted()))
 
 
 async def _abandon_unreachable(world: World, context: Context) -> None:
@@ -74,9 +123,9 @@ async def _record(world: World) -> None:
         if not log.state.savepoint():
             history.add(StateSeen(now, name, log.position, _digest(log)))
     strays = sum(len(seat.leader.strays) for seat in leaders if seat.leader)
-    master = world.mesos.datacenter.leader
-    frameworks = list(master.master.roster.frameworks) if master and master.master else []
-    history.add(ClusterSeen(now, [seat.name for seat in leaders], frameworks, strays))
+    history.add(ClusterSeen(now, [seat.name for seat in leaders], _frameworks(world), strays))
+    idle = [executor.id for executor in world.mesos.executors.values() if executor.is_idle]
+    history.add(AgentsSeen(now, _reserved(world), idle))
     # The jobs are read from the store alone, as a replica that started now would find them.
     try:
         log = await _load(world)
@@ -89,7 +138,8 @@ async def _record(world: World) -> None:
         status = views.job_status(context, job)
         runs = sorted(log.state.index.jobs[job.name].runs.items())
         shown = [[views.run_status(log.state, r).state, r.succeeded, r.failed] for _, r in runs]
-        history.add(JobSeen(now, job.name, job.version, status.state, status.counts.wanted, shown))
+        wanted, revision = status.counts.wanted, int(status.spec["env"]["CHAOS_REVISION"])
+        history.add(JobSeen(now, job.name, job.version, status.state, wanted, shown, revision))
 
 
 async def _load(world: World) -> Log:

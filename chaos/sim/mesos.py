@@ -1,34 +1,27 @@
-"""Drives the stand-in's model of Mesos on the virtual clock, and plays the part of the tasks."""
+"""Drives the stand-in's model of Mesos on the virtual clock, and starts what it asks for."""
 
 import math
+import random
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, Protocol, cast
+from functools import partial
+from typing import Protocol, cast
 
-from chaos.history import History, TaskEnded, TaskStarted
+from chaos.history import History
+from chaos.sim.executor import SimulatedExecutor
 from chaos.sim.kernel import Kernel
+from chaos.sim.tasks import Ending, RunningTask, Tasks, host_name, rack_of
 from chaos.witness import Witness
 from hasched.local.mesos import model
 from hasched.proto.scheduler_pb2 import Event
 
-AGENT_RESOURCES = "cpus:4;mem:4096;ports:[31000-31009,31020-31059]"
-
-Ending = Literal["succeeded", "failed", "signalled", "destroyed"]
+AGENT_RESOURCES = "cpus:4;mem:4096;disk:4096;ports:[31000-31009,31020-31059]"
 
 
 class Subscriber(Protocol):
     def deliver(self, event: Event) -> None: ...
 
     def ended(self) -> None: ...
-
-
-@dataclass
-class RunningTask:
-    started: TaskStarted
-    host: int
-    stop_s: float
-    signalled: bool = False
 
 
 class SimulatedMesos:
@@ -41,19 +34,28 @@ class SimulatedMesos:
         seed: int,
         agents: int,
         timings: model.Timings,
+        attributes: str,
     ) -> None:
+        resources = model.Resources.parse(AGENT_RESOURCES)
         specs = [
-            model.AgentSpec(model.Resources.parse(AGENT_RESOURCES), hostname=f"agent-{index}")
+            model.AgentSpec(
+                resources, host_name(index), attributes=f"{attributes}rack:{rack_of(index)}"
+            )
             for index in range(agents)
         ]
         self.timings = timings
+        self.history = history
         self.subscribers: dict[str, Subscriber] = {}
-        self.running: dict[int, RunningTask] = {}
+        self.tasks = Tasks(kernel, history)
+        self.running = self.tasks.running
+        self.executors: dict[int, SimulatedExecutor] = {}
+        self.message_loss = 0.0  # the chance that one to or from an executor is lost, or repeated
+        self._commands: dict[int, RunningTask] = {}
+        self._rng = random.Random(seed)
         self._datacenter = model.Datacenter(
             specs, seed=seed, master_ports=(1, 2, 3), timings=timings
         )
         self._kernel = kernel
-        self._history = history
         self._witness = witness
         self._wake_at = math.inf
         self._flush_planned = False
@@ -71,8 +73,10 @@ class SimulatedMesos:
 
     def power_off(self, host: int, *, lose_tasks: bool = False, lose_id: bool = False) -> None:
         self._flush()
-        for process in [process for process, task in self.running.items() if task.host == host]:
-            self._record_end(process, "destroyed")
+        for executor in [each for each in self.executors.values() if each.host == host]:
+            executor.die(None)
+        for task in [task for task in self.running.values() if task.host == host]:
+            self.tasks.end(task, "destroyed")
         self.datacenter.hosts[host].power_off(lose_tasks=lose_tasks, lose_id=lose_id)
 
     def _plan_flush(self) -> None:
@@ -104,41 +108,27 @@ class SimulatedMesos:
                 self.subscribers[stream_id].deliver(event)
             case model.StreamEnded(stream_id):
                 self.subscribers[stream_id].ended()
-            case model.StartProcess():
-                self._start(output)
-            case model.SignalProcess(process, number) if process in self.running:
-                task = self.running[process]
-                task.signalled = True
-                delay_s = 0 if number == signal.SIGKILL else task.stop_s
-                self._kernel.after(delay_s, self._exit, process, "signalled", -number)
+            case model.StartProcess(process, host, _, task):
+                exited = partial(self._process_exited, process)
+                self._commands[process] = self.tasks.start(task, host, exited)
+            case model.StartExecutor(process):
+                self.executors[process] = SimulatedExecutor(self, self._kernel, self._rng, output)
+            case model.ExecutorEvent(process, _, event) if process in self.executors:
+                self.executors[process].receive(event)
+            case model.ExecutorStreamEnded(process, stream_id) if process in self.executors:
+                self.executors[process].stream_ended(stream_id)
+            case model.SignalProcess(process, number) if process in self._commands:
+                self.tasks.signal(self._commands[process], at_once=number == signal.SIGKILL)
+            case model.SignalProcess(process) if process in self.executors:
+                self.executors[process].die(-signal.SIGKILL)
+            case model.Probe(probe, process) if process in self._commands:
+                self.datacenter.probe_finished(probe, self.tasks.probe(self._commands[process]))
+            case model.HoldingsChanged(host):
+                held = self._datacenter.hosts[host].reservations()
+                self.tasks.keep_volumes(host, [a.volume_id for a in held if a.volume_id])
 
-    def _start(self, order: model.StartProcess) -> None:
-        env = {v.name: v.value for v in order.task.command.environment.variables}
-        rank = int(env["HASCHED_RANK"])
-        started = TaskStarted(
-            self._kernel.now,
-            env["HASCHED_TASK_ID"],
-            env["HASCHED_JOB"],
-            int(env["HASCHED_RUN"]),
-            rank,
-            int(env["CHAOS_REVISION"]),
-        )
-        self._history.add(started)
-        process = order.process
-        self.running[process] = RunningTask(started, order.host, float(env["CHAOS_STOP_SECONDS"]))
-        seconds = float(env.get("CHAOS_SECONDS", math.inf))
-        if rank % 2 == 0 and int(env["HASCHED_ATTEMPT"]) <= int(env["CHAOS_FAILURES"]):
-            self._kernel.after(min(seconds, 0.2), self._exit, process, "failed", 1)
-        elif seconds < math.inf:
-            self._kernel.after(seconds, self._exit, process, "succeeded", 0)
-
-    def _exit(self, process: int, how: Ending, status: int) -> None:
-        task = self.running.get(process)
-        if task and (how == "signalled" or not task.signalled):
-            self._record_end(process, how)
+    def _process_exited(self, process: int, how: Ending) -> None:
+        del self._commands[process]
+        if how != "destroyed":
+            status = {"succeeded": 0, "failed": 1, "signalled": -signal.SIGTERM}[how]
             self.datacenter.process_exited(process, status)
-
-    def _record_end(self, process: int, how: Ending) -> None:
-        self._history.add(
-            TaskEnded(self._kernel.now, self.running.pop(process).started.task_id, how)
-        )

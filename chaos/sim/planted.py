@@ -7,10 +7,25 @@ from typing import Any
 from unittest.mock import patch
 
 from hasched.core import effects
+from hasched.core.attempts import Attempts
+from hasched.core.batch import cron
+from hasched.core.batch.runs import Runs
+from hasched.core.closures import Closures
 from hasched.core.commands import Commands
+from hasched.core.commands.jobs import JobCommands
 from hasched.core.context import Context
+from hasched.core.executors import Executors
+from hasched.core.index.groups import Crowd
+from hasched.core.mail import Mail
+from hasched.core.prerequisites import Prerequisites
 from hasched.core.reconciliation import Reconciliation
+from hasched.core.services import rolling
+from hasched.core.services.goal import Goal
+from hasched.core.table import edit
 from hasched.core.updates import Updates
+from hasched.core.volumes import Volumes
+from hasched.envelope import Envelope
+from hasched.proto.records_pb2 import GANG_BROKEN, Attempt, Job
 from hasched.replica.leader import Leader
 from hasched.replica.subscription import Subscription
 from hasched.store.fence import Fence
@@ -18,6 +33,7 @@ from hasched.store.zookeeper import Check
 
 Bug = Callable[[], AbstractContextManager[object]]
 BUGS: dict[str, Bug] = {}
+TARGETS: dict[Bug, tuple[str, str]] = {}
 
 
 def bug(plant: Bug) -> Bug:
@@ -25,8 +41,18 @@ def bug(plant: Bug) -> Bug:
     return plant
 
 
+def bug_in(feature: str, rule: str) -> Callable[[Bug], Bug]:
+    """One that this feature's workload must bring out, and this rule must catch."""
+
+    def register(plant: Bug) -> Bug:
+        TARGETS[plant] = feature, rule
+        return bug(plant)
+
+    return register
+
+
 @contextmanager
-def _around(owner: type, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+def _around(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
     """`wrapper` gets the real method first, and then that method's arguments."""
     real = getattr(owner, name)
     with patch.object(owner, name, lambda *args, **kwargs: wrapper(real, *args, **kwargs)):
@@ -59,7 +85,7 @@ def _sent_before_commit(kind: type) -> AbstractContextManager[object]:
         def hasty_step(*step_args: Any) -> effects.Effects:
             decided = step(*step_args)
             early = [call for call in decided.calls if isinstance(call, kind)]
-            leader._subscription.carry_out(effects.Effects(decided.stream, early))
+            leader._subscription.carry_out(effects.Effects(decided.stream, early), {})
             return replace(decided, calls=[c for c in decided.calls if not isinstance(c, kind)])
 
         leader._scheduler.step = hasty_step  # type: ignore[method-assign,assignment]
@@ -138,10 +164,115 @@ def reconciling_without_the_agent_id() -> AbstractContextManager[object]:
 def a_kill_sent_only_once() -> AbstractContextManager[object]:
     sent: set[str] = set()
 
-    def carry_out(real: Any, subscription: Subscription, decided: effects.Effects) -> None:
+    def carry_out(
+        real: Any, subscription: Subscription, decided: effects.Effects, secrets: Any
+    ) -> None:
         kills = [call for call in decided.calls if isinstance(call, effects.Kill)]
         repeats = [kill for kill in kills if kill.task_id in sent]
         sent.update(kill.task_id for kill in kills)
-        real(subscription, replace(decided, calls=[c for c in decided.calls if c not in repeats]))
+        calls = [call for call in decided.calls if call not in repeats]
+        real(subscription, replace(decided, calls=calls), secrets)
 
     return _around(Subscription, "carry_out", carry_out)
+
+
+@bug_in("rollouts", "Rollouts keep their limits")
+def a_rollout_that_ignores_max_unavailable() -> AbstractContextManager[object]:
+    return patch.object(rolling, "available", lambda state, goal: goal.wanted)
+
+
+@bug_in("rollouts", "Rollouts keep their limits")
+def a_rollout_that_ignores_max_surge() -> AbstractContextManager[object]:
+    def review(real: Any, roller: rolling.Rolling, goal: Goal) -> None:
+        real(roller, goal)
+        for _, rank in list(roller._serving(goal)) if goal.spec.update.max_surge else ():
+            roller._surge(rank)
+
+    return _around(rolling.Rolling, "review", review)
+
+
+@bug_in("rollouts", "Canaries go first")
+def every_rank_a_canary() -> AbstractContextManager[object]:
+    return patch.object(Goal, "version_for", lambda goal, rank: goal.job.version)
+
+
+@bug_in("needs", "Dependents wait")
+def a_launch_that_waits_for_no_service() -> AbstractContextManager[object]:
+    return patch.object(Prerequisites, "lack", lambda *_: None)
+
+
+@bug_in("gangs", "Gangs go together")
+def a_gang_retried_before_its_members_are_over() -> AbstractContextManager[object]:
+    def stop(real: Any, attempts: Attempts, attempt: Attempt, reason: int) -> None:
+        real(attempts, attempt, reason)
+        if reason == GANG_BROKEN and (rank := attempts._state.rank_held_by(attempt)):
+            rank = edit(rank)
+            rank.holder = ""
+            attempts._state.put_rank(rank)
+
+    return _around(Attempts, "stop", stop)
+
+
+@bug_in("schedules", "One run for each instant")
+def a_cron_position_that_is_not_stored() -> AbstractContextManager[object]:
+    remembered: dict[tuple[int, str], float] = {}
+
+    def tick(real: Any, context: Context, runs: Runs, job: Job, schedule: Any) -> Any:
+        key, stored = (context.epoch, job.name), job.scheduled_through
+        job.scheduled_through = remembered.get(key, stored)
+        replaced = real(context, runs, job, schedule)
+        remembered[key], job.scheduled_through = job.scheduled_through, stored
+        return replaced
+
+    return _around(cron, "tick", tick)
+
+
+@bug_in("pipelines", "One run after each run")
+def a_follower_not_told_of_failures() -> AbstractContextManager[object]:
+    def tell(real: Any, runs: Runs, name: str, run: Any) -> None:
+        if run.succeeded:
+            real(runs, name, run)
+
+    return _around(Runs, "_tell", tell)
+
+
+@bug_in("volumes", "Nothing stays reserved")
+def a_volume_forgotten_before_its_release_is_confirmed() -> AbstractContextManager[object]:
+    def inspect(real: Any, volumes: Volumes, offers: Any) -> Iterator[Any]:
+        for offer, release in real(volumes, offers):
+            volumes._delete(release.volume)
+            yield offer, release
+
+    return _around(Volumes, "inspect", inspect)
+
+
+@bug_in("volumes", "Data stays")
+def a_delete_that_always_purges() -> AbstractContextManager[object]:
+    return _around(
+        JobCommands, "_delete", lambda real, commands, name, _: real(commands, name, True)
+    )
+
+
+@bug_in("executors", "Messages arrive once")
+def no_deduplication_of_messages() -> AbstractContextManager[object]:
+    def open_envelope(real: Any, mail: Mail, attempt: Attempt, envelope: Envelope) -> None:
+        if 0 < envelope.number <= attempt.received:
+            mail._store(attempt, envelope.data, envelope.number)
+        real(mail, edit(attempt), envelope)
+
+    return _around(Mail, "_open", open_envelope)
+
+
+@bug_in("executors", "No executor is left")
+def an_executor_never_shut_down() -> AbstractContextManager[object]:
+    return patch.object(Executors, "_shut_down", lambda *_: None)
+
+
+@bug_in("constraints", "Constraints hold")
+def constraints_that_count_no_stored_task() -> AbstractContextManager[object]:
+    return patch.object(Crowd, "count_values", lambda *_: None)
+
+
+@bug_in("drains", "Closed hosts get no task")
+def a_drain_that_is_only_stored() -> AbstractContextManager[object]:
+    return patch.multiple(Closures, bars=lambda *_: None, covers=lambda *_: False)

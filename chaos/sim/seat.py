@@ -46,6 +46,9 @@ class Seat:
     def leader(self) -> Leader | None:
         return self.replica.leader if self.replica else None
 
+    def wall_clock(self) -> float:
+        return self._world.wall_clock + self._clock_skew_s
+
     def start(self) -> None:
         if self.process.alive:
             return
@@ -68,7 +71,7 @@ class Seat:
             peers=_Peers(world, process),
             framework=Framework(user="chaos"),
             tuning=world.tuning,
-            wall_clock=lambda: 1_800_000_000 + world.kernel.now + self._clock_skew_s,
+            wall_clock=self.wall_clock,
             logger=cast(FilteringBoundLogger, _Logger(world, process)),
         )
         process.create_task(self._live(process, surroundings))

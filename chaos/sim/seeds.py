@@ -10,6 +10,7 @@ from chaos.history import FaultLanded, History
 from chaos.judge import Judgement, judge
 from chaos.sim.ending import heal_and_read
 from chaos.sim.faults import FAULTS
+from chaos.sim.features import start_features
 from chaos.sim.nemesis import Nemesis
 from chaos.sim.world import Surprise, World
 from chaos.workload import Client, Mix
@@ -17,6 +18,9 @@ from chaos.workload import Client, Mix
 FAULTS_LAST_S = 12.0
 
 Script = Callable[[World, Nemesis], Coroutine[Any, Any, None]]
+
+# For the scripts whose agents must have more attributes than a rack.
+EXTRA_ATTRIBUTES: dict[Script, str] = {}
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Outcome:
         ]
 
 
-async def random_script(world: World, nemesis: Nemesis) -> None:
+async def random_script(world: World, nemesis: Nemesis, feature: str | None = None) -> None:
     rng, until = world.rng, world.kernel.now + FAULTS_LAST_S
 
     async def work(client: Client, pause_s: float) -> None:
@@ -44,9 +48,11 @@ async def random_script(world: World, nemesis: Nemesis) -> None:
             await world.clients.ask(client.next_step())
             await asyncio.sleep(rng.expovariate(1 / pause_s))
 
-    for name in "xy":
+    features = start_features(world, nemesis, until, feature)
+    for name in "x" if features else "xy":
         client = Client(name, rng, Mix(command="task"), world.mesos.live_tasks)
-        asyncio.get_running_loop().create_task(work(client, rng.choice([0.5, 1.5])))
+        pause_s = rng.choice([1.5, 4] if features else [0.5, 1.5])
+        asyncio.get_running_loop().create_task(work(client, pause_s))
     # A few kinds at a time reach deeper than all kinds at once, which mostly stop all progress.
     kinds = rng.sample(FAULTS, rng.choice([2, 4, 8]))
     gap_s = rng.choice([0.3, 1, 2])
@@ -60,7 +66,7 @@ async def random_script(world: World, nemesis: Nemesis) -> None:
 def simulate(
     seed: int, script: Script = random_script, trace: Callable[[str], None] | None = None
 ) -> Outcome:
-    world = World(seed, trace=trace)
+    world = World(seed, trace=trace, attributes=EXTRA_ATTRIBUTES.get(script, ""))
     nemesis = Nemesis(world)
 
     surprises: list[str] = []

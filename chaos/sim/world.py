@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from chaos.history import FaultLanded, History, ReplicaBroke
+from chaos.history import ClockSet, FaultLanded, History, ReplicaBroke
 from chaos.sim.clients import Clients
 from chaos.sim.ensemble import Ensemble, Znode
 from chaos.sim.kernel import Kernel, Process, Spinning
@@ -16,6 +16,7 @@ from chaos.sim.network import Network
 from chaos.sim.seat import ROOT, Seat
 from chaos.sim.zookeeper import SimulatedZooKeeper
 from chaos.witness import Witness
+from hasched.core.context import Context
 from hasched.core.limits import Limits
 from hasched.local.mesos.model import Timings
 from hasched.replica.surroundings import Tuning
@@ -24,6 +25,8 @@ from hasched.store.log import FRAGMENT_BYTES
 from hasched.store.zookeeper import Create, Operation, Put
 
 T = TypeVar("T")
+
+A_WHOLE_MINUTE = 1_800_000_000
 
 
 class Surprise(Exception):
@@ -36,13 +39,17 @@ def expect(holds: object, what: str) -> None:
 
 
 class World:
-    def __init__(self, seed: int, *, trace: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, seed: int, *, trace: Callable[[str], None] | None = None, attributes: str = ""
+    ) -> None:
         self.rng = rng = random.Random(seed)
         self.kernel = Kernel()
         self.history = History()
         self.witness = Witness(self.history)
         self.logged: Counter[str] = Counter()
         self.interference = Interference()
+        self.users: list[asyncio.Task[None]] = []  # there is no rest until they have finished
+        self.ends_with_teardown = False
         self.network = Network(self.kernel, rng, rng.choice([0.0005, 0.002, 0.01]))
         self.ensemble = Ensemble(self.kernel)
         self.ensemble.observers.append(self._observe)
@@ -54,6 +61,7 @@ class World:
             seed=seed,
             agents=rng.randint(2, 4),
             timings=_timings(rng),
+            attributes=attributes,
         )
         # The harness's own process, which holds the script and the clients.
         self.process = Process(self.kernel, "clients", _reraise)
@@ -65,12 +73,29 @@ class World:
             for name in "abc"
         ]
         self._trace = trace
+        self._clock_offset = 0.0
+        self.advance_clocks(A_WHOLE_MINUTE + 50)
+
+    @property
+    def wall_clock(self) -> float:
+        return self.kernel.now + self._clock_offset
+
+    def advance_clocks(self, seconds: float) -> None:
+        """To the next leader, it is as if an outage had lasted so long."""
+        self._clock_offset += seconds
+        self.history.add(ClockSet(self.kernel.now, self._clock_offset))
 
     @property
     def leading(self) -> Seat | None:
         """The replica that leads in the latest epoch, frozen or not."""
         epoch = self.ensemble.tree[self.store.epoch].version
         return next((s for s in self.seats if s.leader and s.leader.epoch == epoch), None)
+
+    @property
+    def committed(self) -> Context | None:
+        """The leader's state, unless it is in the middle of a commit."""
+        leader = self.leading.leader if self.leading else None
+        return leader._context if leader and not leader._context.state.savepoint() else None
 
     def seat(self, name: str) -> Seat:
         return next(seat for seat in self.seats if seat.name == name)
@@ -133,6 +158,7 @@ def _tuning(rng: random.Random) -> Tuning:
         tasks_per_reconcile=rng.choice([2, 1_000]),
         vacant_ranks_per_run=rng.choice([1, 1_000]),
         versions_per_job=rng.choice([1, 10]),
+        instants_per_review=rng.choice([1, 20]),
     )
     return Tuning(
         takeover_after_s=rng.choice([1.0, 1.0, 3.0]),

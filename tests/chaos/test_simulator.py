@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from chaos.sim import command
 from chaos.sim.command import catch
-from chaos.sim.incidents import INCIDENTS
+from chaos.sim.incidents import COSTLY, INCIDENTS
 from chaos.sim.planted import BUGS
 from chaos.sim.seeds import simulate
 
@@ -25,7 +25,8 @@ def test_random_faults_break_no_promise(first):
 
 @pytest.mark.parametrize("name", INCIDENTS)
 def test_incident(name):
-    assert [simulate(seed, INCIDENTS[name]).failures for seed in range(8)] == [[]] * 8
+    seeds = 1 if name in COSTLY else 8
+    assert [simulate(seed, INCIDENTS[name]).failures for seed in range(seeds)] == [[]] * seeds
 
 
 @pytest.mark.parametrize("name", BUGS)

@@ -1,0 +1,138 @@
+"""The grounds on which a task may be stopped, and on which another may start beside it."""
+
+import math
+
+from chaos.history import HostClosed, HostOpened
+from chaos.judge.evidence import Evidence, Finding, Goal, Task
+
+# The least time between the two answers on which hasched may conclude that a task never started.
+SECOND_OPINION_S = 2.0
+# Mesos does not say that a maintenance window is withdrawn; it only stops asking.
+WINDOW_LAPSES_S = 40.0
+
+
+def second_start(evidence: Evidence, first: Task, second: Task) -> Finding:
+    """For one that started while the first still ran, or after its success."""
+    decided_at, overlap = second.decided_at, first.ended_at > second.starts[0].at
+    if was_given_up(evidence, first, decided_at):
+        return Finding()
+    if in_window(first):
+        return Finding(excused=f"{first.id} started after Mesos had twice said that it was gone")
+    if not overlap and first.vanished and first.not_found:
+        return Finding(excused=f"{first.id} ran unheard, and then its agent lost its records")
+    if not overlap and (first.went_wrong or evidence.was_asked(first, "kill")):
+        return Finding()  # it succeeded, but Mesos reported otherwise
+    return Finding(
+        f"{second.id} started {'beside' if overlap else 'after the success of'} {first.id}"
+    )
+
+
+def was_given_up(evidence: Evidence, task: Task, at: float) -> bool:
+    """Whether its job or an operator allowed others to go on as if it were over."""
+    replaceable = evidence.goals[task.place[0]][0].spec["replace_after"] != "never"
+    return (replaceable and task.in_doubt_since <= at) or evidence.was_asked(task, "abandon", at)
+
+
+def in_window(task: Task) -> bool:
+    """A launch that was held up on its way to an agent which the master had lost and got back."""
+    early = [update.at for update in task.not_found if update.at <= task.starts[0].at]
+    return len(early) >= 2 and early[-1] - early[0] >= SECOND_OPINION_S / 2
+
+
+def was_denied(task: Task) -> bool:
+    return in_window(task) or (task.vanished and bool(task.not_found))
+
+
+def mesos_stopped(evidence: Evidence, task: Task, at: float) -> bool:
+    return any(
+        (closed.host, closed.how) == (task.starts[0].host, "agent drain") and closed.at <= at
+        for closed in evidence.history.of(HostClosed)
+    )
+
+
+def had_to_stop(evidence: Evidence, task: Task, at: float) -> bool:
+    start = task.starts[0]
+    goals = evidence.goals_between(start.job, task.decided_at, at)
+    return (
+        any(goal.rejects(start) for goal in goals)
+        or any(a.at <= at and a.step.action != "send" for a in evidence.asked_of_task[task.id])
+        or was_given_up(evidence, task, at)
+        or in_window(task)
+        or any(request.since <= at for request in evidence.asked("teardown"))
+        or (_run_had_to_stop if start.run else _had_to_move)(evidence, task, goals, at)
+    )
+
+
+def tries_of(evidence: Evidence, job: str, run: int) -> list[list[Task]]:
+    """A gang's attempts, by the commit that placed them."""
+    tries: dict[int, list[Task]] = {}
+    for task in evidence.tasks_of[job]:
+        if task.place[1] == run and task.stored:
+            tries.setdefault(task.stored[0].commit, []).append(task)
+    return [tries[commit] for commit in sorted(tries)]
+
+
+def drains(evidence: Evidence, host: str, *, surely: bool) -> list[tuple[float, float]]:
+    """When it was drained or due for maintenance: beyond doubt, or else for all one can tell."""
+    spans = []
+    undrains = [each for each in evidence.asked("undrain") if each.step.host == host]
+    for drain in (each for each in evidence.asked("drain") if each.step.host == host):
+        ends = [each.since if surely else each.by for each in undrains if each.since > drain.since]
+        spans.append((drain.by if surely else drain.since, min(ends, default=math.inf)))
+    opened = [fact.at for fact in evidence.history.of(HostOpened) if fact.host == host]
+    for closed in evidence.history.of(HostClosed):
+        if (closed.host, closed.how) == (host, "maintenance"):
+            end = min((at for at in opened if at >= closed.at), default=math.inf)
+            spans.append((closed.at, end if surely else end + WINDOW_LAPSES_S))
+    return spans
+
+
+def _had_to_move(evidence: Evidence, task: Task, goals: list[Goal], at: float) -> bool:
+    start, since = task.starts[0], task.decided_at
+    if goals[0].restarts != goals[-1].restarts:
+        return True
+    if goals[0].may_roll_back:
+        versions = [version for version in evidence.versions[start.job] if version.at <= at]
+        earlier = sum(version.at <= since for version in versions)
+        if any(version.revision != start.revision for version in versions[max(0, earlier - 1) :]):
+            return True
+    closures = () if start.volume else drains(evidence, start.host, surely=False)
+    if any(begin <= at and since <= end for begin, end in closures):
+        return True
+    needs = [need["job"] for need in goals[0].spec.get("needs", ()) if need["restart"]]
+    return any(_has_moved(evidence, service, task, at) for service in needs)
+
+
+def _has_moved(evidence: Evidence, service: str, task: Task, at: float) -> bool:
+    given = task.starts[0].needed
+    if any(g.wanted != len(given) for g in evidence.goals_between(service, task.decided_at, at)):
+        return True
+    return any(
+        start.at <= at and given[start.rank : start.rank + 1] != [start.address]
+        for other in evidence.tasks_of[service]
+        for start in other.starts
+        if not other.stored[-1].stop_reason or other.stored[-1].at >= task.decided_at
+    )
+
+
+def _run_had_to_stop(evidence: Evidence, task: Task, goals: list[Goal], at: float) -> bool:
+    (job, run, _), spec = task.place, goals[0].spec
+    if goals[0].recurs and any(goal.stopped for goal in goals):
+        return True
+    if spec.get("schedule", {}).get("overlap") == "replace":
+        later = (records[0] for number, records in evidence.runs[job].items() if number > run)
+        return any(each.at <= at and not each.skipped for each in later)
+    if not spec.get("gang"):
+        return False
+    leader = spec["gang"].get("ends_with") if isinstance(spec["gang"], dict) else None
+    members = next(each for each in tries_of(evidence, job, run) if task in each)
+    return any(
+        (member.succeeded and member.place[2] == leader and member.ended_at <= at)
+        or was_given_up(evidence, member, at)
+        or any(update.at <= at and update.state in _BAD_ENDS for update in member.updates)
+        for member in members
+        if member is not task
+    )
+
+
+_BAD_ENDS = ("TASK_FAILED", "TASK_KILLED", "TASK_ERROR", "TASK_DROPPED", "TASK_GONE", "TASK_LOST")

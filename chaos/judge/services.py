@@ -1,0 +1,125 @@
+"""The rules of rollouts and of `needs`.
+
+A scheduler can act only on what it has been told. So a decision is judged as of the commit that
+stored it, and by the mildest goal that its client's requests allow for that moment.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from chaos.history import AttemptStored, JobSeen
+from chaos.judge.evidence import Evidence, Finding, Goal, Task
+from chaos.judge.grounds import in_window, was_given_up
+
+ROLLING = ("updated", "restarted", "drained", "dependency_moved")
+
+
+def rollouts_keep_their_limits(evidence: Evidence) -> Iterator[Finding]:
+    for job, goal in evidence.jobs_with("update"):
+        for task in evidence.tasks_of[job]:
+            stop = next((record for record in task.stored if record.stop_reason), None)
+            if stop and stop.stop_reason in ROLLING and stop.state == "running" and not stop.unwell:
+                yield _stop_within_limit(evidence, task, stop, goal)
+            if task.starts:
+                yield _start_within_limit(evidence, task, goal)
+        restarts = evidence.asked("restart", job)
+        for task in evidence.survivors if restarts else ():
+            if task.place[0] == job and task.decided_at < restarts[-1].since:
+                yield Finding(f"{task.id} outlasted a restart of its job")
+
+
+def _stop_within_limit(evidence: Evidence, task: Task, stop: AttemptStored, goal: Goal) -> Finding:
+    job, _, rank = task.place
+    served = {each.place[2] for each in _ready(evidence, job, stop.commit)}
+    wanted = min(each.wanted for each in evidence.goals_between(job, stop.at, stop.at))
+    unserved = sorted(set(range(wanted)) - served)
+    if rank in unserved and len(unserved) > goal.limits["max_unavailable"]:
+        return Finding(f"{task.id} was {stop.stop_reason}, which left ranks {unserved} unserved")
+    return Finding()
+
+
+def _start_within_limit(evidence: Evidence, task: Task, goal: Goal) -> Finding:
+    at = task.starts[0].at
+    running = [
+        other
+        for other in evidence.tasks_of[task.place[0]]
+        if other.starts and other.starts[0].at <= at < other.ended_at
+        if not was_given_up(evidence, other, at) and not in_window(other)
+    ]
+    per_rank = Counter(other.place[2] for other in running).values()
+    if sum(per_rank) - len(per_rank) > goal.limits["max_surge"] or max(per_rank, default=0) > 2:
+        return Finding(f"{task.id} surged too far, with {[other.id for other in running]} running")
+    return Finding()
+
+
+def canaries_go_first(evidence: Evidence) -> Iterator[Finding]:
+    for job, goal in evidence.jobs_with("update"):
+        canaries = goal.limits.get("canary", 0)
+        for applied in evidence.asked("apply", job) if canaries else ():
+            # A job that has had no stable version has nothing else to give its other ranks.
+            if not any(answer.stable_version for answer in evidence.answers[applied.step.key]):
+                continue
+            revision = int(applied.step.spec["env"]["CHAOS_REVISION"])
+            releases = [p.since for p in evidence.asked("promote", job) if p.since >= applied.by]
+            releases += [v.at for v in evidence.versions[job] if v.revision == revision][1:]
+            for task in evidence.tasks_of[job]:
+                if task.starts and task.starts[0].revision == revision:
+                    early = not any(at <= task.decided_at for at in releases)
+                    wrong = early and task.place[2] >= canaries
+                    yield Finding(f"{task.id} got revision {revision} unpromoted" if wrong else "")
+
+
+def versions_have_a_cause(evidence: Evidence) -> Iterator[Finding]:
+    """Each is the next that was applied, or goes back to an earlier one, when that was allowed."""
+    for job, goal in evidence.jobs_with("update"):
+        if not goal.may_roll_back:
+            continue
+        versions, asked = evidence.versions[job], evidence.asked("rollback", job)
+        for position, version in enumerate(versions):
+            earlier = [each.revision for each in versions[:position]]
+            if version.revision not in earlier:
+                is_next = version.revision == max(earlier, default=0) + 1
+                yield Finding("" if is_next else f"{job} skipped to revision {version.revision}")
+            elif any(request.since <= version.at <= request.by for request in asked):
+                yield Finding()
+            elif not goal.limits["rollback"] or earlier[-1] in earlier[:-1]:
+                yield Finding(f"{job} was rolled back unasked, to make version {version.number}")
+            else:
+                tasks = (task for task in evidence.tasks_of[job] if task.starts)
+                ran = any(task.starts[0].revision == version.revision for task in tasks)
+                yield Finding("" if ran else f"{job} went back to a revision that never ran")
+        for seen in evidence.history.of(JobSeen):
+            if seen.job == job and seen.revision != versions[-1].revision:
+                yield Finding(f"{job} shows revision {seen.revision}, which is not its latest")
+
+
+def dependents_wait(evidence: Evidence) -> Iterator[Finding]:
+    for job, goal in evidence.jobs_with("needs"):
+        (need,) = goal.spec["needs"]
+        service, follows = (
+            (need, False) if isinstance(need, str) else (need["job"], need["restart"])
+        )
+        for task in evidence.tasks_of[job]:
+            if task.starts and task.stored:
+                yield _launch_had_its_service(evidence, task, service)
+        survivors = sorted(evidence.survivors, key=lambda task: task.place)
+        addresses = [task.starts[0].address for task in survivors if task.place[0] == service]
+        for task in survivors if follows else ():
+            if task.place[0] == job and task.starts[0].needed != addresses:
+                yield Finding(f"{task.id} ends with {task.starts[0].needed}, not {addresses}")
+
+
+def _launch_had_its_service(evidence: Evidence, task: Task, service: str) -> Finding:
+    placed, given = task.stored[0], task.starts[0].needed
+    ready = {(t.place[2], t.starts[0].address) for t in _ready(evidence, service, placed.commit)}
+    sizes = [goal.wanted for goal in evidence.goals_between(service, placed.at, placed.at)]
+    if given and len(given) in sizes and ready.issuperset(enumerate(given)):
+        return Finding()
+    return Finding(f"{task.id} was launched with {given}, when {service} had {sorted(ready)} ready")
+
+
+def _ready(evidence: Evidence, job: str, commit: int) -> list[Task]:
+    checked = any("health" in goal.spec for goal in evidence.goals[job])
+    return [
+        task for task in evidence.tasks_of[job] if task.was_heard_ready(commit, checked=checked)
+    ]
