@@ -68,6 +68,7 @@ def _at_rest(world: World, context: Context) -> bool:
         and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
         and not any(context.closures.covers("", t.started.host, 0) for t in _movable(world))
         and not state.index.unsettled
+        and not context.strays
         and not any(job.open_runs for job in state.index.jobs.values())
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
         and live == len(world.mesos.running)

@@ -30,9 +30,15 @@ class Reconciliation:
         self._extra: list[tuple[str, str]] = []
         self._retry_s = FIRST_RETRY_S
         self._next_at = math.inf
+        self._unverified: dict[str, None] = {}
+        self._verify_at = math.inf
 
     @property
     def next_deadline(self) -> float:
+        return min(self._round_deadline, self._verify_at)
+
+    @property
+    def _round_deadline(self) -> float:
         may_go_on = not self._batch and (self._to_ask or not self._unanswered)
         return -math.inf if self._in_round and may_go_on else self._next_at
 
@@ -56,13 +62,24 @@ class Reconciliation:
         """Asks about one task in this step, apart from any round."""
         self._extra.append((task_id, agent_id))
 
+    def verify(self, stray: str) -> None:
+        """Asks about it until there is an answer, as the next round may be minutes away."""
+        self.ask(stray, self._strays[stray])
+        self._unverified[stray] = None
+        self._verify_at = min(self._verify_at, self._context.now + FIRST_RETRY_S)
+
     def answered(self, task_id: str) -> None:
+        self._unverified.pop(task_id, None)
         self._unanswered.pop(task_id, None)
         self._batch.discard(task_id)
 
     def send_questions(self) -> None:
         tasks, self._extra = self._extra, []
-        if self._context.now >= self.next_deadline:
+        if self._context.now >= self._verify_at:
+            self._unverified = {stray: None for stray in self._unverified if stray in self._strays}
+            tasks += [(stray, self._strays[stray]) for stray in self._unverified]
+            self._verify_at = self._context.now + LAST_RETRY_S if self._unverified else math.inf
+        if self._context.now >= self._round_deadline:
             tasks += self._advance()
         if tasks:
             self._context.effects.calls.append(Reconcile(tasks))

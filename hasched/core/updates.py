@@ -140,10 +140,11 @@ class Updates:
             strays.pop(update.task_id, None)
         elif update.task_id not in strays and len(strays) < self._context.limits.strays:
             strays[update.task_id] = update.agent_id
-            if update.uuid:  # it may be a late copy, of a task that has ended and been forgotten
-                self._reconciliation.ask(update.task_id, update.agent_id)
             what = "stray task, unless this update is stale" if update.uuid else "stray task"
             self._context.note(what, alarming=True, task=update.task_id)
+        # It may be a late copy, of a task that has ended and been forgotten.
+        if update.uuid and update.task_id in strays:
+            self._reconciliation.verify(update.task_id)
 
 
 def _health(attempt: Attempt, update: Update) -> Attempt.Health.ValueType:

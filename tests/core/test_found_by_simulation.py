@@ -17,3 +17,14 @@ def test_a_task_stays_on_an_agent_whose_maintenance_was_called_off(cluster):
     cluster.report(Report.RUNNING, new)
     cluster.wait(5)
     assert cluster.kills() == []
+
+
+def test_a_stale_update_is_asked_about_until_its_false_alarm_ends(cluster):
+    cluster.wait(5)
+    cluster.report(Report.RUNNING, "forgotten.0.0.x")
+    assert cluster.questions() == ["forgotten.0.0.x"]
+    cluster.wait(2)
+    assert cluster.questions() == ["forgotten.0.0.x"]
+    cluster.report(Report.NOT_FOUND, "forgotten.0.0.x")
+    cluster.wait(60)
+    assert (cluster.questions(), cluster.scheduler.strays) == ([], {})
