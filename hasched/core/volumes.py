@@ -7,6 +7,9 @@ Three rules keep data safe and reservations from leaking:
   empty, and is purged and made afresh, under a new ID. No operation to make one is ever repeated.
 - Only a stored purge destroys a volume. A reservation with no record is left alone.
 - When Mesos denies having made a reservation, its record is kept for a while in case it turns up.
+
+A call that is lost leaves its offer with us, and Mesos would never offer those resources again. So
+when Mesos knows nothing of an operation that was sent on this stream, the stream is dropped.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,15 +61,19 @@ class Volumes:
         self._demand = demand
         self._questions: dict[str, Repetition] = {}
         self._released_at: dict[str, float] = {}
+        # By volume, the serial of this stream's latest call, until Mesos has said anything of it.
+        self._unheard: dict[str, str] = {}
 
     def renew(self) -> None:
         self._questions.clear()
+        self._unheard.clear()
         volumes = filter(None, map(self._state.volumes.get, list(self._index.unsettled)))
         self._context.agenda.sweep(VolumeSubject(volume.job, volume.id) for volume in volumes)
 
     def make(self, volume: Volume) -> MakeVolume:
         volume.requested_at = self._context.now
         self._put(volume)
+        self._unheard[volume.id] = ""
         self._context.note("making volume", volume=volume.id, host=volume.host)
         ids = (_operation_id(volume.id, step) for step in (_RESERVE, _CREATE))
         return MakeVolume(volume, *ids)
@@ -99,12 +106,20 @@ class Volumes:
                 in_use = self._state.index.on_volume.of(volume_id)
                 if is_due and not in_use and _is_whole(volume, holding):
                     self._released_at[volume_id], serial = now, self._context.new_serial()
+                    self._unheard[volume_id] = serial
+                    self._questions.pop(volume_id, None)
+                    self._context.agenda.add(VolumeSubject(volume.job, volume_id))
                     ids = (_operation_id(volume_id, s, serial) for s in (_DESTROY, _UNRESERVE))
                     yield offer, ReleaseVolume(volume, *ids)
 
     def receive(self, update: OperationUpdate) -> None:
         volume_id, _, rest = update.operation_id.partition("~")
-        volume, step = self._state.volumes.get(volume_id), rest.partition("~")[0]
+        volume, (step, _, serial) = self._state.volumes.get(volume_id), rest.partition("~")
+        if self._unheard.get(volume_id) == serial:
+            del self._unheard[volume_id]
+            asked = self._questions.get(volume_id)
+            if asked and asked.last_at and update.result is Result.NOT_DONE and not update.uuid:
+                self._context.effects.resubscribe = True
         if volume and not self._context.guard(volume.job, self._apply, volume, step, update):
             return
         if update.uuid:
@@ -134,6 +149,8 @@ class Volumes:
             self._demand.add_errand(volume.id, volume.role)
             if not volume.seen:
                 self._ask(volume, _RESERVE)
+            elif serial := self._unheard.get(volume.id):
+                self._ask(volume, _UNRESERVE, serial)
 
     def _apply(self, volume: Volume, step: str, update: OperationUpdate) -> None:
         result = update.result
@@ -177,15 +194,15 @@ class Volumes:
             rank.failed_version = self._state.jobs[volume.job].version
             self._state.put_rank(rank)
 
-    def _ask(self, volume: Volume, step: str) -> None:
+    def _ask(self, volume: Volume, step: str, serial: str = "") -> None:
         context = self._context
         if context.subscription:
             repetition = self._questions.setdefault(
                 volume.id, Repetition(context.now + FIRST_QUESTION_S)
             )
             if repetition.is_due(context.now):
-                question = ReconcileOperation(_operation_id(volume.id, step), volume.agent_id)
-                context.effects.calls.append(question)
+                operation_id = _operation_id(volume.id, step, serial)
+                context.effects.calls.append(ReconcileOperation(operation_id, volume.agent_id))
             context.agenda.add_at(repetition.next_at, VolumeSubject(volume.job, volume.id))
 
     def _put(self, volume: Volume) -> None:
@@ -204,4 +221,5 @@ class Volumes:
     def _forget(self, volume_id: str) -> None:
         self._questions.pop(volume_id, None)
         self._released_at.pop(volume_id, None)
+        self._unheard.pop(volume_id, None)
         self._demand.end_errand(volume_id)

@@ -2,9 +2,11 @@
 
 import math
 
-from hasched.core import events
-from hasched.core.events import Report, Window
+from hasched.core import events, requests
+from hasched.core.effects import ReconcileOperation
+from hasched.core.events import Report, Result, Window
 from tests.core.driver import service
+from tests.core.test_volumes import db, holding, operations, request, tell
 
 
 def test_a_task_stays_on_an_agent_whose_maintenance_was_called_off(cluster):
@@ -28,3 +30,36 @@ def test_a_stale_update_is_asked_about_until_its_false_alarm_ends(cluster):
     cluster.report(Report.NOT_FOUND, "forgotten.0.0.x")
     cluster.wait(60)
     assert (cluster.questions(), cluster.scheduler.strays) == ([], {})
+
+
+def deny(cluster):
+    """Mesos answers the questions about operations: it has heard of none."""
+    cluster.wait(4)
+    [question] = cluster.take(ReconcileOperation)
+    cluster.feed(events.OperationUpdate(question.operation_id, "a", Result.NOT_DONE))
+
+
+def test_the_offer_of_a_lost_call_to_make_a_volume_is_given_back(cluster):
+    cluster.apply(db())
+    request(cluster)
+    deny(cluster)
+    assert cluster.wants_new_stream
+
+
+def test_the_offer_of_a_lost_call_to_release_a_volume_is_given_back(cluster):
+    cluster.apply(db())
+    making = request(cluster)
+    tell(cluster, making.create_id, Result.DONE)
+    cluster.do(requests.Delete("db", purge=True))
+    cluster.offer("a", holdings=holding(making.volume.id))
+    assert len(operations(cluster)) == 1
+    deny(cluster)
+    assert cluster.wants_new_stream
+
+
+def test_a_refused_operation_costs_no_stream(cluster):
+    cluster.apply(db())
+    making = request(cluster)
+    cluster.feed(events.OperationUpdate(making.reserve_id, "a", Result.NOT_DONE))
+    cluster.feed(events.OperationUpdate(making.create_id, "a", Result.NOT_DONE))
+    assert not cluster.wants_new_stream
