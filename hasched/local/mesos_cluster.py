@@ -21,7 +21,7 @@ from hasched.local.mesos.model import Resources
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.mesos_handle import LocalMesos, post
 from hasched.local.ports import LOOPBACK, lease_remembered_port
-from hasched.local.processes import Daemon, descendants, kill_trees
+from hasched.local.processes import Daemon, descendants, kill_trees, task_search_path
 
 __all__ = ["DEFAULT", "LocalMesos", "PretendMesos", "RealMesos", "StandInMesos", "local_mesos"]
 
@@ -177,7 +177,7 @@ class RealMesos(LocalMesos):
         return flags
 
     def _agent_flags(self, index: int) -> list[str]:
-        environment = {"LIBPROCESS_IP": LOOPBACK, "PATH": os.environ.get("PATH", os.defpath)}
+        environment = {"LIBPROCESS_IP": LOOPBACK, "PATH": task_search_path()}
         return [
             f"--master={self.url.removeprefix('http://')}",
             f"--resources={self._shares[index]}",

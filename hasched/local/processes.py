@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -33,6 +34,11 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60) 
             raise HaschedError(f"Waited {timeout:g} s in vain for {what}.")
         time.sleep(_POLL_SECONDS)
     return result
+
+
+def task_search_path() -> str:
+    """The PATH of tasks, on which `python3` has hasched, be its environment activated or not."""
+    return os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
 
 
 def descendants(pid: int) -> list[psutil.Process]:

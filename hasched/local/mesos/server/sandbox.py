@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.local.processes import task_search_path
 from hasched.proto.mesos_pb2 import CommandInfo, Environment, Resource
 
 
@@ -25,7 +26,7 @@ class Sandbox:
         else:
             program, argv = command.value, list(command.arguments) or [command.value]
         base = {
-            "PATH": os.environ.get("PATH", os.defpath),
+            "PATH": task_search_path(),
             "MESOS_SANDBOX": str(self.path),
             "MESOS_DIRECTORY": str(self.path),
         }
