@@ -10,6 +10,10 @@ retries: 1
 timeout: 1m
 command:
   - python3
-  - -c
-  - print("sum", sum(range($(HASCHED_RANK), 1_000_000, $(HASCHED_SIZE))))
+  - -uc
+  - |
+    import time
+    print("rank $(HASCHED_RANK) of $(HASCHED_SIZE)")
+    time.sleep(1)  # long enough to watch
+    print("sum", sum(range($(HASCHED_RANK), 1_000_000, $(HASCHED_SIZE))))
 resources: {cpus: 0.25, mem: 64MiB, watts: 10}

@@ -5,6 +5,8 @@ the stand-in's place.
 """
 
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from hasched.local.ports import lease_free_port
 from hasched.local.processes import wait_for
 
 WATTS_PER_AGENT = 200
-PORTS_PER_AGENT = 2
+PORTS_PER_AGENT = 4
 
 
 @contextmanager
@@ -34,7 +36,15 @@ def running_cluster(directory, *, agents, **shape):
             mesos_bin=Path(mesos_bin) if mesos_bin else None,
             **shape,
         )
+        cluster.task_ports = [lease.port for lease in leases]
         yield stack.enter_context(cluster)
+
+
+def hasched(cluster, *arguments):
+    """Runs a command as a user would, and requires it to succeed."""
+    command = [sys.executable, "-m", "hasched", "--url", ",".join(cluster.urls), *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=90)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def view(replica):
@@ -70,5 +80,5 @@ def delete_all_jobs(cluster):
             client.reset_framework()
         client.resume()
         for job in client.jobs():
-            client.delete(job.name)
+            client.delete(job.name, purge=True)
         wait_for(lambda: not client.jobs(), "the jobs to be deleted")

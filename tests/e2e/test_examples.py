@@ -1,0 +1,204 @@
+"""Each example runs as it is, and its leader is killed in the middle of the work."""
+
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from itertools import accumulate
+from pathlib import Path
+from threading import Event
+
+import pytest
+
+from hasched import load_jobs
+from hasched.local.loopback import ask
+from hasched.local.processes import wait_for
+from tests.e2e.clusters import WATTS_PER_AGENT, hasched
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SUM_BELOW_A_MILLION = sum(range(1_000_000))
+
+
+class Example:
+    """One file, and what its tasks print. That is read from the agents' disks."""
+
+    def __init__(self, cluster, client, name):
+        self.jobs = load_jobs(EXAMPLES / f"{name}.yaml")
+        self._client = client
+        self._disks = cluster.mesos.directory
+        self._earlier = self._outputs()
+        self.leader = cluster.leader()
+
+    def apply(self):
+        for job in self.jobs:
+            self._client.apply(job)
+
+    def printed(self, pattern):
+        outputs = sorted(self._outputs() - self._earlier, key=lambda path: path.stat().st_mtime)
+        text = "\n".join(path.read_text() for path in outputs)
+        return re.findall(f"^{pattern}$", text, re.MULTILINE)
+
+    def kill_leader_after(self, pattern):
+        wait_for(lambda: self.printed(pattern), f"a task to print {pattern}")
+        self.leader.kill()
+
+    def assert_reaches(self, job, state):
+        assert self._client.wait(job, timeout=90).state == state, self._client.tasks(job)
+
+    def _outputs(self):
+        return {
+            path.resolve()  # `latest` is a link to another of the runs
+            for root in ("sandboxes", "work/slaves/*")
+            for path in self._disks.glob(f"agent-*/{root}/frameworks/*/executors/*/runs/*/stdout")
+        }
+
+
+@pytest.fixture
+def example(request, cluster, client):
+    """The file that the test is named after."""
+    return Example(cluster, client, request.node.name.removeprefix("test_"))
+
+
+def page(port, host="127.0.0.1"):
+    response = ask("GET", f"http://{host}:{port}/")
+    return response.text if response else ""
+
+
+def test_every_example_has_a_test_and_a_row_in_the_table():
+    files = [path for path in EXAMPLES.iterdir() if path.name != "README.md"]
+    assert files
+    for path in files:
+        assert f"test_{path.stem}" in globals()
+        assert f"]({path.name})" in (EXAMPLES / "README.md").read_text()
+
+
+def test_web(cluster, client, example):
+    def greetings():
+        # Twice round, since one round can pass a new server too early and the old one too late.
+        return {page(port).strip() for port in cluster.task_ports * 2} - {""}
+
+    def watch():
+        while not over.wait(0.05):
+            seen.append(greetings())
+
+    example.apply()
+    example.assert_reaches("web", "running")
+    assert greetings() == {"Hello from rank 0", "Hello from rank 1"}
+
+    seen, over = [], Event()
+    with ThreadPoolExecutor() as pool:
+        watching = pool.submit(watch)
+        try:
+            client.apply({**example.jobs[0].normal_form(), "env": {"GREETING": "Ahoy"}})
+            wait_for(lambda: seen and "Ahoy" in str(seen[-1]), "the first new server")
+            example.leader.kill()
+            assert "Hello" in str(greetings()), "the rollout was over before the kill"
+            example.assert_reaches("web", "running")
+        finally:
+            over.set()
+        watching.result()
+
+    assert greetings() == {"Ahoy from rank 0", "Ahoy from rank 1"}
+    assert [answers for answers in seen if {text[-1] for text in answers} != {"0", "1"}] == []
+    assert len(example.printed("Serving HTTP .*")) == 4
+
+
+def test_workers(client, example):
+    example.apply()
+    example.kill_leader_after("ticket .*")
+    assert len(example.printed("ticket .*")) < 4, "the work was over before the kill"
+    example.assert_reaches("workers", "succeeded")
+
+    [server] = client.tasks("tickets")
+    issued = page(server.ports["admin"], server.host).splitlines()
+    assert issued == sorted(example.printed("ticket .*"))
+    assert sorted(line.split()[-1] for line in issued) == [f"worker-{rank}" for rank in range(4)]
+
+
+def test_ranks(example):
+    example.apply()
+    example.kill_leader_after("rank .*")
+    assert len(example.printed("sum .*")) < 6, "the work was over before the kill"
+    example.assert_reaches("ranks", "succeeded")
+
+    assert sorted(example.printed(r"rank (\d) of 6")) == list("012345")
+    assert sum(map(int, example.printed(r"sum (\d+)"))) == SUM_BELOW_A_MILLION
+
+
+def test_power(example):
+    change = r"rank (\d) on (\S+): ([+-]\d+) W at (\S+)"
+    example.apply()
+    example.kill_leader_after(change)
+    assert len(example.printed(change)) < 20, "the work was over before the kill"
+    example.assert_reaches("power", "succeeded")
+
+    changes = sorted(example.printed(change), key=lambda found: float(found[-1]))
+    assert Counter(rank for rank, *_ in changes) == dict.fromkeys("0123456789", 2)
+    peaks = [
+        max(accumulate(int(watts) for _, host, watts, _ in changes if host == agent))
+        for agent in {host for _, host, *_ in changes}
+    ]
+    assert WATTS_PER_AGENT - 80 < max(peaks) <= WATTS_PER_AGENT
+
+
+def test_mpi(client, example):
+    example.apply()
+    example.kill_leader_after("MPI rank .*")
+    assert not example.printed("sum .*"), "the work was over before the kill"
+    example.assert_reaches("mpi", "succeeded")
+
+    assert example.printed(r"sum (\d+)") == [str(SUM_BELOW_A_MILLION)]
+    members = sorted(example.printed(r"MPI rank (\d) of 3 is task (\S+)"))
+    assert members == [(str(task.rank), task.id) for task in client.tasks("mpi")]
+
+
+def test_nightly(cluster, client, example):
+    step = r"(\w+ing) (2024\S+)"
+    example.apply()
+    with ThreadPoolExecutor() as pool:
+        trigger = pool.submit(hasched, cluster, "trigger", "extract", "--at", "2024-03-01 02:30")
+        example.kill_leader_after(step)
+        assert len(example.printed(step)) < 3, "the work was over before the kill"
+        trigger.result()
+    example.assert_reaches("publish", "succeeded")
+
+    night = datetime(2024, 3, 1, 1, 30, tzinfo=UTC)
+    assert [(verb, datetime.fromisoformat(at)) for verb, at in example.printed(step)] == [
+        (verb, night) for verb in ("extracting", "transforming", "publishing")
+    ]
+
+
+def test_stateful(cluster, client, example):
+    example.apply()
+    example.assert_reaches("guestbook", "running")
+
+    client.restart("guestbook")
+    example.leader.kill()
+    example.assert_reaches("guestbook", "running")
+
+    first, second = client.tasks("guestbook")
+    book = f"{first.id} was here\n{second.id} was here\n"
+    assert page(second.ports["http"]) == book
+    assert [(volume / "index.html").read_text() for volume in cluster.mesos.volumes()] == [book]
+
+
+def test_executor(client, example):
+    def received(task):
+        return [message.text for message in client.messages(task.id, direction="from_executor")]
+
+    example.apply()
+    [tally] = wait_for(lambda: client.tasks("tally"), "the tally's task")
+    for number in range(1, 11):
+        client.send(tally.id, str(number))
+    example.kill_leader_after(r"squaring \d+")
+    assert len(example.printed(r"squaring \d+")) < 40, "the work was over before the kill"
+    for number in range(11, 21):
+        client.send(tally.id, str(number))
+    example.assert_reaches("squares", "succeeded")
+
+    assert sorted(map(int, example.printed(r"squaring (\d+)"))) == list(range(40))
+    squares = client.tasks("squares")
+    assert [received(task) for task in squares] == [[str(rank**2)] for rank in range(40)]
+    assert len({task.executor_id for task in squares}) <= 2
+    wait_for(lambda: len(received(tally)) >= 20, "every answer")
+    assert received(tally) == [f"total {total}" for total in accumulate(range(1, 21))]
