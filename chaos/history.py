@@ -86,6 +86,13 @@ class UpdateSent(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class WindowShown(Fact):
+    """An offer said that its host is due for maintenance."""
+
+    host: str
+
+
+@dataclass(frozen=True, slots=True)
 class TeardownSent(Fact):
     replica: str
 
@@ -126,6 +133,7 @@ class AttemptStored(Fact):
     host: str = ""
     state: str = ""  # these two note what Mesos had been heard to say
     unwell: bool = False
+    executor_id: str = ""  # of a custom one
 
 
 @dataclass(frozen=True, slots=True)

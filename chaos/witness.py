@@ -15,6 +15,7 @@ from chaos.history import (
     TeardownSent,
     UpdateSent,
     VersionStored,
+    WindowShown,
 )
 from hasched.proto.mesos_pb2 import TaskState, TaskStatus
 from hasched.proto.records_pb2 import Attempt, Message, Reason, Run, Version
@@ -55,7 +56,11 @@ class Witness:
                 self._add(CallSent(at, replica, "acknowledge", task_id, agent_id, ack.uuid.hex()))
 
     def event(self, at: float, event: Event) -> None:
-        if event.type == Event.UPDATE:
+        if event.type == Event.OFFERS:
+            for offer in event.offers.offers:
+                if offer.HasField("unavailability"):
+                    self._add(WindowShown(at, offer.hostname))
+        elif event.type == Event.UPDATE:
             status = event.update.status
             state, source = TaskState.Name(status.state), TaskStatus.Source.Name(status.source)
             reason = TaskStatus.Reason.Name(status.reason) if status.HasField("reason") else ""
@@ -108,6 +113,7 @@ class Witness:
                 attempt.host,
                 Attempt.State.Name(attempt.state).lower(),
                 attempt.health in (Attempt.AWAITED, Attempt.FAILING),
+                attempt.executor_id,
             )
         )
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from chaos.history import (
@@ -218,9 +219,27 @@ class Evidence:
         for asked in history.of(Asked):
             self._follow(asked)
 
-    @property
+    @cached_property
     def survivors(self) -> list[Task]:
-        """The tasks that were running when the end of the run was seen."""
+        """The tasks that were running when the end of the run was seen, `out_of_reach` aside."""
+        excused = {task.id for task in self.out_of_reach}
+        return [task for task in self._running_at_the_end if task.id not in excused]
+
+    @cached_property
+    def out_of_reach(self) -> list[Task]:
+        """Mesos disowns them, so only their executor's end can stop them, and others need it."""
+        running = [task for task in self._running_at_the_end if task.stored]
+        needed = {t.stored[-1].executor_id for t in running if not t.stored[-1].stop_reason}
+        return [
+            task
+            for task in running
+            if task.stored[-1].stop_reason and task.stored[-1].executor_id in needed - {""}
+            if any(call.kind == "kill" for call in task.calls)
+            if task.updates[-1:] and task.updates[-1] in task.not_found
+        ]
+
+    @property
+    def _running_at_the_end(self) -> list[Task]:
         end = max((seen.at for seen in self.history.of(ClusterSeen)), default=math.inf)
         return [t for t in self.tasks.values() if t.starts and (not t.end or t.end.at > end)]
 

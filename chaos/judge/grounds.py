@@ -2,7 +2,7 @@
 
 import math
 
-from chaos.history import HostClosed, HostOpened
+from chaos.history import HostClosed, HostOpened, WindowShown
 from chaos.judge.evidence import Evidence, Finding, Goal, Task
 
 # The least time between the two answers on which hasched may conclude that a task never started.
@@ -80,10 +80,13 @@ def drains(evidence: Evidence, host: str, *, surely: bool) -> list[tuple[float, 
         ends = [each.since if surely else each.by for each in undrains if each.since > drain.since]
         spans.append((drain.by if surely else drain.since, min(ends, default=math.inf)))
     opened = [fact.at for fact in evidence.history.of(HostOpened) if fact.host == host]
+    shown = [fact.at for fact in evidence.history.of(WindowShown) if fact.host == host]
     for closed in evidence.history.of(HostClosed):
         if (closed.host, closed.how) == (host, "maintenance"):
             end = min((at for at in opened if at >= closed.at), default=math.inf)
-            spans.append((closed.at, end if surely else end + WINDOW_LAPSES_S))
+            # A deposed master knows of no window that was posted to its successor.
+            told_at = min((at for at in shown if at >= closed.at), default=math.inf)
+            spans.append((told_at, end) if surely else (closed.at, end + WINDOW_LAPSES_S))
     return spans
 
 

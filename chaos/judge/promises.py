@@ -162,6 +162,8 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(
                     f"{task.id} was stuck, though Mesos could have said what became of it"
                 )
+    for task in evidence.out_of_reach:
+        yield Finding(excused=f"{task.id} runs on in a shared executor, as Mesos disowns it")
     live = [task.starts[0] for task in evidence.survivors]
     for name, goal, shown in _final_jobs(evidence):
         have = sorted((task.rank, task.revision) for task in live if task.job == name)

@@ -37,7 +37,7 @@ _LOGGED = {
     "rollout overdue": "rollout overdue",
     "automatic rollback": "rolling back",
     "manual rollback": "job rolled back",
-    "task ended by its health check": "task failed: unhealthy",
+    "task ended by its health check": "task killed: unhealthy",
     "restart for a moved service": "stopping task: dependency_moved",
     "gang broken up": "stopping task: gang_broken",
     "gang ended by its leader": "stopping task: gang_ended",

@@ -24,8 +24,8 @@ SEEDS_FOR_EVERY_BRANCH = 1_000
 MAX_FAILURES_SHOWN = 20
 # Each planted bug is given every incident under this many seeds, and then as many random runs.
 ROUNDS_FOR_A_BUG = 30
-# One in a feature is given only random runs of that feature.
-SEEDS_FOR_A_FEATURE = 200
+# One that names its feature or its incident is given only that.
+SEEDS_FOR_A_TARGET = 200
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ def summarise(script: Script, seed: int) -> Summary:
             ),
             "reruns after an agent lost its records": sum("ran unheard" in t for t in excused),
             "second starts within the stated window": sum("twice said" in t for t in excused),
+            "disowned tasks left in a shared executor": sum("runs on in" in t for t in excused),
         }
     )
     totals.update({f"findings: {v.promise}": v.examined for v in outcome.judgement.verdicts})
@@ -150,16 +151,16 @@ def _show_failure(summary: Summary, choice: str) -> None:
 
 def catch(bug: Bug) -> str | None:
     """A run that breaks a promise with the bug, and passes without it."""
-    incidents = [name for name in INCIDENTS if name not in COSTLY]
-    feature, rule = TARGETS.get(bug, (None, ""))
-    for seed in range(SEEDS_FOR_A_FEATURE if feature else ROUNDS_FOR_A_BUG):
-        for incident in (None,) if feature else (None, *incidents):
-            script = _script(incident, feature)
+    target, rule = TARGETS.get(bug, (None, ""))
+    names = [target] if target else [None, *(name for name in INCIDENTS if name not in COSTLY)]
+    for seed in range(SEEDS_FOR_A_TARGET if target else ROUNDS_FOR_A_BUG):
+        for name in names:
+            script = _script(None, name) if name in FEATURES else _script(name)
             with bug():
                 violations = simulate(seed, script).judgement.violations
             violations = [text for text in violations if text.startswith(rule)]
             if violations and not simulate(seed, script).failures:
-                return f"{incident or feature or 'random faults'}, seed {seed}: {violations[0]}"
+                return f"{name or 'random faults'}, seed {seed}: {violations[0]}"
     return None
 
 

@@ -41,11 +41,11 @@ def bug(plant: Bug) -> Bug:
     return plant
 
 
-def bug_in(feature: str, rule: str) -> Callable[[Bug], Bug]:
-    """One that this feature's workload must bring out, and this rule must catch."""
+def bug_in(script: str, rule: str) -> Callable[[Bug], Bug]:
+    """One that this feature or incident must bring out, and this rule must catch."""
 
     def register(plant: Bug) -> Bug:
-        TARGETS[plant] = feature, rule
+        TARGETS[plant] = script, rule
         return bug(plant)
 
     return register
@@ -104,7 +104,7 @@ def acknowledge_before_commit() -> AbstractContextManager[object]:
     return _sent_before_commit(effects.Acknowledge)
 
 
-@bug
+@bug_in("subscribe_overtaken_by_a_takeover", "Nothing lost")
 def no_write_after_subscribing() -> AbstractContextManager[object]:
     async def subscribe(real: Any, subscription: Subscription, url: str) -> None:
         fence = subscription._fence
