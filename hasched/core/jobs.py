@@ -71,7 +71,9 @@ class Jobs:
             return
         if job.batch:
             self._review_runs(job, index)
-        elif wanted_instances(job) and not self._state.cluster.tearing_down:
+        elif self._state.cluster.tearing_down:
+            self._opened.pop(name, None)  # its ranks lose their records
+        elif wanted_instances(job):
             self._review_service(Goal(self._context, job))
         if job.deleting and not index.open_runs and not index.of_run(0).ranks:
             self._opened.pop(name, None)

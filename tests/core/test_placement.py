@@ -99,6 +99,19 @@ def test_only_a_task_that_must_end_before_a_window_starts_near_it(cluster):
     assert cluster.waits("slow")["no_room"].refusals[0].test == "maintenance"
 
 
+def test_the_leader_that_tore_down_brings_services_back_after_a_reset(cluster):
+    [task] = cluster.start(service(instances=1))
+    cluster.do(requests.TearDown())
+    cluster.report(Report.KILLED, task)
+    cluster.wait(1)
+    cluster.feed(events.Unsubscribed(), events.FrameworkRemoved())
+    cluster.do(requests.ResetFramework("framework-2"))
+    cluster.subscribe()
+    cluster.do(requests.SetPaused(False))
+    cluster.wait(1)
+    assert [cluster.task(task).job for task in cluster.offer()] == ["web"]
+
+
 def test_teardown_waits_for_every_task_that_can_be_reached(cluster):
     slow, away = cluster.start(service(instances=2, replace_after="never"))
     [work] = cluster.start(batch())
