@@ -31,7 +31,8 @@ async def leader_killed_between_destroy_and_unreserve(world: World, nemesis: Nem
             return usual(process, call)
         del operations[-1]
         world.interference.on_call = usual
-        world.kernel.after(0, nemesis.kill, world.seat(process.name), "kill after DESTROY", 1)
+        process.freeze()  # or the end of its stream could overtake the call
+        world.kernel.after(0.1, nemesis.kill, world.seat(process.name), "kill after DESTROY", 1)
         return 0
 
     def is_half_released() -> bool:

@@ -121,13 +121,16 @@ async def two_gangs_that_each_need_most_agents(world: World, nemesis: Nemesis) -
 
 @incident
 async def leader_killed_between_a_gangs_launches(world: World, nemesis: Nemesis) -> None:
-    def second_launch(seat: Seat) -> None:
-        nemesis.kill(seat, "kill between two launches", 1)
+    def first_launch(seat: Seat) -> float:
+        seat.process.freeze()  # or the end of its stream could overtake the call
+        world.kernel.after(0.1, nemesis.kill, seat, "kill between two launches", 1)
+        return 0
 
     await settled_leader(world)
-    nemesis.at_call(Call.ACCEPT, lambda _: 0)
-    nemesis.at_call(Call.ACCEPT, second_launch)
     keys = large_gang(len(world.mesos.datacenter.hosts))
+    nemesis.at_call(Call.ACCEPT, first_launch)
+    for _ in range(keys["instances"] - 1):
+        nemesis.at_call(Call.ACCEPT, lambda _: None)
     await apply(world, "gang", seconds=1, retries=0, **keys)
     await _succeeds(world, "gang")
     expect(len(starts(world, "gang")) == 1 + keys["instances"], "one part, and then the whole")
