@@ -11,7 +11,7 @@ from hasched.core.context import Context
 from hasched.core.effects import ShutDownExecutor
 from hasched.core.events import Offer
 from hasched.core.index.groups import Groups
-from hasched.core.lifecycle import UNREACHABLE
+from hasched.core.lifecycle import is_past_saving
 from hasched.core.limits import FORGET_AGENT_AFTER_S
 from hasched.core.placement.demand import Demand
 from hasched.core.repetition import Repetition
@@ -88,7 +88,7 @@ class Executors:
         if executor.generation < self._state.cluster.generation:
             self._delete(executor)
         elif executor.closed_at:
-            if not all(_is_past_saving(self._state.attempts[task_id]) for task_id in tasks):
+            if not all(is_past_saving(self._state.attempts[task_id]) for task_id in tasks):
                 return
             if now > executor.closed_at + FORGET_AGENT_AFTER_S and executor.id in self._shutdowns:
                 self._delete(executor)
@@ -119,8 +119,3 @@ class Executors:
         self._awaited.include(executor.agent_id, executor.id, False)
         self._demand.end_errand(executor.id)
         self._demand.capacity_freed()
-
-
-def _is_past_saving(attempt: Attempt) -> bool:
-    """It is to be stopped, and no KILL can reach it."""
-    return bool(attempt.stop_reason) and attempt.state == UNREACHABLE

@@ -68,6 +68,11 @@ def must_die(attempt: Attempt) -> bool:
     return attempt.lingering or (bool(attempt.stop_reason) and attempt.state not in OVER)
 
 
+def is_past_saving(attempt: Attempt) -> bool:
+    """It is to be stopped, and no KILL can reach it."""
+    return bool(attempt.stop_reason) and attempt.state == UNREACHABLE
+
+
 def is_reprieved(attempt: Attempt, cluster: Cluster) -> bool:
     """What a user asked for goes on during a pause; what hasched decided for itself waits."""
     return cluster.paused and attempt.stop_reason in (REPLACED, RETURNED)

@@ -23,6 +23,16 @@ def test_limits_count_the_tasks_of_earlier_leaders(cluster):
     assert offer_racks(cluster, "aaacb") == {"a": 2, "b": 2}
 
 
+def test_an_unreachable_task_keeps_its_place_in_a_limit_for_its_own_replacement(cluster):
+    cluster.apply(service(instances=2, constraints=["rack unique"]))
+    [away] = cluster.offer("a1", attributes={"rack": "a"})
+    cluster.report(Report.UNREACHABLE, away)
+    assert cluster.offer("a2", attributes={"rack": "a"}) == []
+    cluster.wait(301)
+    [replacement] = cluster.offer("a2", attributes={"rack": "a"})
+    assert cluster.task(replacement).rank == cluster.task(away).rank
+
+
 def test_spread_by_evens_out_racks_of_any_size(cluster):
     cluster.apply(service(instances=6, placement="spread by rack"))
     assert offer_racks(cluster, "aaaab") == {"a": 3, "b": 3}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from hasched.core.index.groups import Crowd, Groups, add, include
-from hasched.core.lifecycle import UNREACHABLE, is_ready, shown_state
+from hasched.core.lifecycle import is_past_saving, is_ready, shown_state
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.spec.job import MAX_INSTANCES
@@ -97,8 +97,8 @@ class JobIndex:
     def count_live(self, attempt: Attempt, task_id: str, present: bool) -> None:
         run, step = attempt.run, 1 if present else -1
         add(self.by_run[run].live_states, shown_state(attempt), step)
-        # Or a task on a dead agent would keep its replacement out of the same rack.
-        if attempt.attributes and attempt.state != UNREACHABLE:
+        # Or a task that was given up with its agent would keep others out of its rack for weeks.
+        if attempt.attributes and not is_past_saving(attempt):
             self.crowd.count_values(attempt.attributes, step)
         if run or attempt.stop_reason:
             return

@@ -8,8 +8,9 @@ from hasched.core.context import Context
 from hasched.core.events import Offer
 from hasched.core.index.groups import Crowd
 from hasched.core.index.jobs import Edition
+from hasched.core.lifecycle import is_past_saving
 from hasched.core.resources import Needs
-from hasched.proto.records_pb2 import Attribute
+from hasched.proto.records_pb2 import Attempt, Attribute
 from hasched.spec.job import Job as Spec
 
 # A port that Mesos takes for free may be in use, so each retry moves on to others.
@@ -64,6 +65,15 @@ class Fit:
         """Whether it fits wherever any other job with the same role and needs does."""
         spec = self._spec
         return not (spec.constraints or spec.volumes or spec.executor or spec.timeout)
+
+    @property
+    def counts_values(self) -> bool:
+        return bool(self._counted)
+
+    def disregard(self, attempt: Attempt) -> None:
+        """For one that is given up if a place is found."""
+        if not is_past_saving(attempt):
+            self._chosen.count_values(attempt.attributes, -1)
 
     def attributes(self, offer: Offer) -> list[Attribute]:
         return [Attribute(name=name, value=value_of(offer, name) or "") for name in self._counted]

@@ -74,6 +74,8 @@ class _Turn:
         if self._fit.is_plain and kind in misfits:
             return
         numbers = list(islice(self._queue.ranks, most))
+        if self._fit.counts_values:
+            numbers = [number for number in numbers if not self._replace_holder(number, offers)]
         ranks: list[Rank] = []
 
         def failures(number: int) -> int:
@@ -85,6 +87,17 @@ class _Turn:
             misfits.add(kind)
         for rank, spot in zip(ranks, spots, strict=False):
             self._launch(rank, spot)
+
+    def _replace_holder(self, number: int, offers: list[Offer]) -> bool:
+        """Only its own replacement may take the place that an unreachable task has in a limit."""
+        rank = self._rank(number)
+        if not rank.holder:
+            return False
+        fit = self._new_fit()
+        fit.disregard(self._state.attempts[rank.holder])
+        for spot in fit.choose(offers, [rank.failures]):
+            self._launch(rank, spot)
+        return True
 
     def place_gang(self, offers: list[Offer]) -> None:
         """All of it in this one commit, or none."""
