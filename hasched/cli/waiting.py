@@ -152,7 +152,8 @@ def failures(tasks: list[TaskStatus]) -> list[TaskStatus]:
     failed = [
         task
         for task in last_ended.values()
-        if task.state in ("failed", "lost") or (task.run and task.state == "killed")
+        if task.state in ("failed", "lost")
+        or (task.state == "killed" and (task.run or not task.stop_reason))
     ]
     # A gang's members are killed because of the one that failed, so that one comes first.
     return sorted(failed, key=lambda task: task.state == "killed")

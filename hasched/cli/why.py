@@ -73,11 +73,12 @@ def _show_funnel(wait: Wait) -> None:
 
 
 def _show_failure(task: TaskStatus) -> None:
-    exit_code = None if task.exit_code is None else f"exit code {task.exit_code}"
-    facts = dict.fromkeys(filter(None, (exit_code, task.stop_reason, task.reason, task.message)))
+    cause = wording.fate(task)
+    message = task.message if task.message and task.message not in cause else None
+    facts = "; ".join(filter(None, (cause, message))) or "no cause given"
     when = f" {wording.span(task.ended_at)} ago" if task.ended_at else ""
     terminal.say(
         f"Rank {task.rank} ",
         terminal.state(task.state),
-        f" on {task.host}{when}, in attempt {task.attempt}: {'; '.join(facts) or 'no cause given'}",
+        f" on {task.host}{when}, in attempt {task.attempt}: {facts}",
     )

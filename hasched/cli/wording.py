@@ -125,6 +125,8 @@ def fate(task: TaskStatus) -> str:
         return ""
     if task.stop_reason:
         return task.stop_reason.replace("_", " ")
+    if task.reason == "unhealthy":
+        return "failed its health check"
     if task.exit_code:
         return f"exit code {task.exit_code}"
     return ": ".join(dict.fromkeys(filter(None, (task.reason, task.message))))

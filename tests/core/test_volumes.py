@@ -64,6 +64,15 @@ def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume)
     assert cluster.task(*cluster.offer("a", holdings=holding(volume))).volume_id == volume
 
 
+def test_a_job_that_outgrows_its_reservation_says_what_it_lacks(cluster, volume):
+    cluster.wait(2)
+    cluster.apply(db(resources={"cpus": 9}))
+    cluster.report(Report.KILLED, *cluster.running("db"))
+    assert cluster.offer("a", cpus=3, holdings=holding(volume)) == []
+    assert "8.9 more cpus (3 on offer)" in cluster.waits("db")["volume"].detail
+    assert len(cluster.offer("a", cpus=8.9, holdings=holding(volume))) == 1
+
+
 def test_a_plain_delete_keeps_the_data_for_a_job_of_that_name(cluster, volume):
     cluster.do(requests.Delete("db"))
     cluster.report(Report.KILLED, *cluster.running("db"))

@@ -9,7 +9,7 @@ from hasched.core.index.jobs import JobIndex, RunIndex
 from hasched.core.services.goal import Goal
 from hasched.core.services.rolling import available, to_replace
 from hasched.core.state import rank_key
-from hasched.core.views.funnel import no_room
+from hasched.core.views.funnel import no_room, shortfall
 from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.spec.job import Job as Spec
@@ -49,14 +49,14 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
     if unready := service.live_states["running"] - index.ready:
         yield Wait(reason="unready", detail=f"{_tasks(unready)} not passing the health check")
     if goal.awaits_promotion:
-        detail = f"the canaries are ready; `hasched promote {name}` updates the other ranks"
+        detail = f"the canaries are ready; `hasched promote {name}` lets the rollout go on"
         yield Wait(reason="promotion", detail=detail)
     if any(to_replace(context, goal)):
         update = goal.spec.update
         down = goal.wanted - available(context.state, goal)
         limits = (
             f"tasks are replaced as limits allow: {down} unavailable of {update.max_unavailable} "
-            f"allowed, {len(index.surging)} surging of {update.max_surge}"
+            f"allowed, {len(index.surging)} surging of {update.max_surge} allowed"
         )
         obstacle = None if ranks else _obstacle(context, goal.spec)
         yield obstacle or Wait(reason="update_limits", detail=limits)
@@ -91,6 +91,7 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
         yield _backoff("the gang", run.not_before - context.now)
     else:
         yield no_room(context, run.job, spec, run.size)
+        yield from _of_claim(context, run.job, spec)
 
 
 def _of_tasks(ranks: RunIndex) -> Iterator[Wait]:
@@ -110,26 +111,31 @@ def _of_ranks(context: Context, name: str, spec: Spec, ranks: list[Rank]) -> Ite
     if resting := [rank for rank in ranks if rank.not_before > context.now]:
         first = min(resting, key=lambda rank: rank.not_before)
         yield _backoff(f"rank {first.index}", first.not_before - context.now)
-    homes = list(_of_volumes(context, ranks)) if spec.volumes else []
+    homes = list(_of_volumes(context, spec, ranks)) if spec.volumes else []
     yield from homes[:MAX_VOLUMES_EXPLAINED]
     of_rank = context.state.index.volumes.of_rank
     if any(r.not_before <= context.now and not (homes and of_rank(name, r.index)) for r in ranks):
         yield no_room(context, name, spec)
-        if (claim := context.market.claim) and claim.binds(spec):
-            detail = f"some agents are kept for the gang {claim.job!r}"
-            yield Wait(reason="claimed", detail=detail)
+        yield from _of_claim(context, name, spec)
 
 
-def _of_volumes(context: Context, ranks: list[Rank]) -> Iterator[Wait]:
+def _of_claim(context: Context, name: str, spec: Spec) -> Iterator[Wait]:
+    if (claim := context.market.claim) and claim.binds(spec):
+        whom = "it" if claim.job == name else f"the gang {claim.job!r}"
+        detail = f"{len(claim.agents)} agents are kept for {whom}, while their batch tasks finish"
+        yield Wait(reason="claimed", detail=detail)
+
+
+def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
     for rank in ranks:
         if volume_id := context.state.index.volumes.of_rank(rank.job, rank.index):
             volume = context.state.volumes[volume_id]
-            what = (
-                "an offer with its volumes and room" if volume.ready else "its volumes to be made"
-            )
-            yield Wait(
-                reason="volume", detail=f"rank {rank.index} waits for {what} on {volume.host}"
-            )
+            detail = f"rank {rank.index} waits for its volumes to be made on {volume.host}"
+            if volume.ready:
+                detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
+                if more := shortfall(context, spec, volume):
+                    detail += f", and needs {more}"
+            yield Wait(reason="volume", detail=detail)
         elif problem := rank.volume_problem:
             yield Wait(reason="volume", detail=f"rank {rank.index} got no volumes: {problem}")
 
