@@ -32,9 +32,10 @@ _PROFILED = "NOT THE REAL FIGURES: --profile slows the leader."
 )
 @click.option("--profile", is_flag=True, help="Profile the leader in the rows that measure CPU.")
 def main(rows: tuple[str, ...], quick: bool, out: Path, profile: bool) -> None:
-    """Measure hasched against its targets. All rows take about 25 minutes of a quiet machine.
+    """Measure hasched against its targets. All rows take half an hour of a quiet machine.
 
-    The exit status is 1 if a row broke. A missed target is only reported.
+    docs/performance.md says what each row measures. The exit status is 1 if a row broke; a
+    missed target is only reported.
     """
     out = out.absolute()
     out.mkdir(parents=True, exist_ok=True)

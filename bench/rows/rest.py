@@ -39,7 +39,8 @@ def submit(lab: Lab) -> Findings:
         Figure("Submit to launch, idle cluster", median(ours), "ms", times_quicker(10), rival),
         Figure(f"  worst of {times}", max(ours), "ms"),
     ]
-    return Findings(figures, ["The wait for the next round is textbook's, with no REVIVE."])
+    note = "`next round` is textbook with its REVIVE turned off, so it waits for Mesos's allocator."
+    return Findings(figures, [note])
 
 
 def _waits_ms(contender: Contender, times: int) -> list[float]:
