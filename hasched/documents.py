@@ -63,6 +63,7 @@ class Rollout(BaseModel):
     stable_version: int | None = Field(description="The last version that proved itself.")
     deadline_at: datetime | None = Field(description="When it is overdue, barring progress.")
     undoes: int | None = Field(description="The version that this rolls back, if it does.")
+    restores: int | None = Field(default=None, description="The version that it goes back to.")
     automatic: bool = Field(description="Whether it does so because that version was overdue.")
 
 

@@ -97,7 +97,8 @@ def rollback(
       hasched rollback web --to 3 --wait
     """
     status = client.rollback(job, to=to)
-    news = f"rolled back{f' to version {to}' if to else ''}, as version {status.version}"
+    restored = status.rollout.restores if status.rollout else to or status.version - 2
+    news = f"rolled back to version {restored}, as version {status.version}"
     _report(client, status, news, wait and status.kind == "service", as_json, deadline)
 
 

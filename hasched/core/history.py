@@ -32,7 +32,8 @@ class History:
                     self._state.runs.delete(key_of(job.name, number))
         if len(index.specs) > limits.versions_per_job:
             in_use = {index.runs[run].version for run in index.open_runs}
-            in_use |= {job.rollout.stable_version, *(edition.version for edition in index.wanted)}
+            in_use |= {job.rollout.stable_version, job.rollout.earlier_stable_version}
+            in_use |= {edition.version for edition in index.wanted}
             for number in sorted(index.specs)[: -limits.versions_per_job]:
                 if number not in in_use:
                     self._state.versions.delete(key_of(job.name, number))

@@ -8,7 +8,7 @@ from hasched.core.context import Context
 from hasched.core.doubts import Doubts
 from hasched.core.lifecycle import UNREACHABLE, is_ready
 from hasched.core.placement.demand import Demand
-from hasched.core.services.goal import Goal, proven_at
+from hasched.core.services.goal import Goal
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
@@ -83,13 +83,14 @@ class Ranks:
                 self._state.put_rank(rank)
                 self._context.agenda.add(JobSubject(rank.job))
                 return True
-            if rank.holder and not self._state.cluster.paused and self._is_proven(rank):
+            if rank.holder and not self._state.cluster.paused and self._is_proven(job, rank):
                 self._attempts.stop(predecessor, reason or records.UPDATED)
         return False
 
-    def _is_proven(self, rank: Rank) -> bool:
+    def _is_proven(self, job: Job, rank: Rank) -> bool:
         holder = self._state.attempts[rank.holder]
-        return is_ready(holder) and self._has_come(proven_at(holder), rank)
+        proven_at = holder.started_at + self._state.spec_of(job).update.min_ready
+        return is_ready(holder) and self._has_come(proven_at, rank)
 
     def _belongs_to_removed_framework(self, attempt: Attempt) -> bool:
         """Mesos killed the tasks of the framework that it removed, and will not say so."""

@@ -183,6 +183,8 @@ class Job(_message.Message):
         OVERDUE_FIELD_NUMBER: _builtins.int
         UNDOES_FIELD_NUMBER: _builtins.int
         AUTOMATIC_FIELD_NUMBER: _builtins.int
+        RESTORES_FIELD_NUMBER: _builtins.int
+        EARLIER_STABLE_VERSION_FIELD_NUMBER: _builtins.int
         stable_version: _builtins.int
         """the last that proved itself, if any has"""
         canary: _builtins.bool
@@ -196,6 +198,10 @@ class Job(_message.Message):
         """the version that it rolls back, if it does"""
         automatic: _builtins.bool
         """because that one was overdue"""
+        restores: _builtins.int
+        """the version whose spec it then has"""
+        earlier_stable_version: _builtins.int
+        """the last before that one which ran something else"""
         def __init__(
             self,
             *,
@@ -206,10 +212,12 @@ class Job(_message.Message):
             overdue: _builtins.bool = ...,
             undoes: _builtins.int = ...,
             automatic: _builtins.bool = ...,
+            restores: _builtins.int = ...,
+            earlier_stable_version: _builtins.int = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

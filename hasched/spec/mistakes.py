@@ -27,6 +27,8 @@ _SYNONYMS = {
     "cron": "schedule",
     "depends_on": "needs",
     "uris": "fetch",
+    "auto_revert": "rollback",
+    "min_healthy_time": "min_ready",
     "url": "uri",
     "path": "http",
     "tz": "timezone",

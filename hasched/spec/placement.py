@@ -19,7 +19,7 @@ Operator = Literal["in", "not in", "=", "!=", "like", "not like", "exists", "uni
 _NEGATIVE = ("not in", "!=", "not like")
 _ATTRIBUTE = rf"[A-Za-z0-9_][A-Za-z0-9._/-]{{0,{MAX_NAME_LENGTH - 1}}}"
 _CONSTRAINT = re.compile(
-    rf"({_ATTRIBUTE})(?: ?(!?=) ?(.+)| ((?:not )?(?:in|like)|max) (.+)| (exists|unique))",
+    rf"({_ATTRIBUTE})(?: ?(!?=)=? ?(.+)| ((?:not )?(?:in|like)|max) (.+)| (exists|unique))",
     re.IGNORECASE | re.ASCII,
 )
 _PLACEMENT = re.compile(rf"(pack)|spread(?: by ({_ATTRIBUTE}))?", re.IGNORECASE | re.ASCII)

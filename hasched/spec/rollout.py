@@ -8,6 +8,7 @@ from hasched.spec import values
 from hasched.spec.section import Flag, PortName, PositiveDuration, Section, between
 
 MAX_FAILURES = 1_000_000
+DEFAULT_MIN_READY_S = 1.0
 
 _Ranks = Annotated[int, between(0, values.MAX_INSTANCES)]
 
@@ -71,7 +72,7 @@ class Health(Section):
 class Update(Section):
     """The limits within which a service's tasks are replaced."""
 
-    durations = ("deadline",)
+    durations = ("deadline", "min_ready")
 
     max_unavailable: _Ranks = 1
     max_surge: _Ranks = 0
@@ -80,6 +81,8 @@ class Update(Section):
     deadline: PositiveDuration = 600.0
     """The longest time in which no further rank becomes ready on the new version."""
     rollback: Flag = False
+    min_ready: Annotated[float, BeforeValidator(values.duration)] = DEFAULT_MIN_READY_S
+    """How long a new task must have run before the rollout relies on it."""
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -95,3 +98,9 @@ class Update(Section):
         if max_surge == 0 and info.data.get("max_unavailable") == 0:
             raise ValueError("with max_unavailable 0 too, no task could be replaced; raise one")
         return max_surge
+
+    @model_validator(mode="after")
+    def _leave_time_to_settle(self) -> Self:
+        if self.min_ready > max(self.deadline, DEFAULT_MIN_READY_S):
+            raise ValueError("'min_ready' is longer than 'deadline', so every rollout would fail")
+        return self

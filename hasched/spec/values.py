@@ -226,6 +226,8 @@ def _number(value: object) -> Decimal:
 
 
 def whole_number(value: object, least: int, most: int) -> int:
+    if isinstance(value, str) and value.endswith("%"):
+        raise ValueError("expected a whole number, not a percentage")
     number = _number(value)
     if not least <= number <= most or number != int(number):
         raise ValueError(f"expected a whole number from {least} to {most:,}")

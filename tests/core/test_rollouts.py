@@ -166,6 +166,32 @@ def test_a_task_on_a_dead_agent_blocks_the_rollout_visibly_until_it_is_replaced(
     assert len(stopping(cluster)) == 1
 
 
+def test_a_version_that_crashes_within_min_ready_is_rolled_back(cluster):
+    limits = {"min_ready": "10s", "deadline": "1m", "rollback": True}
+    deploy(cluster, web(**limits))
+    cluster.wait(10)
+    cluster.apply(web("bad", **limits))
+    cluster.report(Report.KILLED, *stopping(cluster))
+    while cluster.job("web").version == 2:
+        assert stopping(cluster) == []
+        tasks = ready(cluster, *cluster.offer())
+        cluster.wait(5)
+        cluster.report(Report.FAILED, *tasks)
+    assert cluster.job("web").rollout.restores == 1
+
+
+def test_a_plain_rollback_never_picks_a_version_that_failed_or_was_undone(cluster):
+    deploy(cluster, web(instances=1))
+    assert cluster.send(requests.RollBack("web"))[0] == 409
+    cluster.apply(web("bad", instances=1))
+    cluster.apply(web("mended", instances=1))
+    cluster.report(Report.KILLED, *stopping(cluster))
+    ready(cluster, *cluster.offer())
+    assert cluster.do(requests.RollBack("web"))["spec"]["command"] == "v1"
+    status, problem = cluster.send(requests.RollBack("web"))
+    assert (status, "to version 1 already" in problem["detail"]) == (409, True)
+
+
 def test_restart_replaces_each_task_once_and_keeps_the_version(cluster):
     old = deploy(cluster, web())
     cluster.do(requests.Restart("web"))

@@ -170,7 +170,6 @@ REFUSALS = [
     ({"fetch": ["/a"] * 101}, "the limit is 100"),
     ({"constraints": ["rack"]}, "not a constraint"),
     ({"constraints": [["rack", "UNIQUE"]]}, "expected text"),
-    ({"constraints": ["rack == a"]}, "'= a' is not a value"),
     ({"constraints": ["rack = a,b"]}, "takes one value"),
     ({"constraints": ["rack = a*"]}, "use 'like'"),
     ({"constraints": ["rack in a,"]}, "'' is not a value"),

@@ -154,16 +154,15 @@ class JobCommands:
 
     def _roll_back(self, job: Job, to: int | None) -> Outcome:
         index = self._state.index.jobs[job.name]
-        if to is None:
-            is_under_way = job.rollout.progress_at and not job.rollout.undoes
-            stable = job.rollout.stable_version
-            to = stable if is_under_way and 0 < stable < job.version else job.version - 1
-            if not to:
-                raise Conflict(f"job {job.name!r} has no earlier version")
+        kept = ", ".join(map(str, sorted(index.specs)))
+        if not (to := to or rollouts.way_back(self._state, job)):
+            cause = "has no earlier version that is known to work"
+            if job.rollout.undoes:
+                cause = f"has been rolled back to version {job.rollout.restores} already"
+            raise Conflict(f"job {job.name!r} {cause}; `--to` names a version (kept: {kept})")
         if to == job.version:
             raise Conflict(f"job {job.name!r} is at version {to} already")
         if not isinstance(spec := index.specs.get(to), Spec):
-            kept = ", ".join(map(str, sorted(index.specs)))
             raise NotFound(f"job {job.name!r} has no usable version {to} (kept: {kept})")
         self._prepare_for(job, spec)
         rollouts.roll_back(self._context, job, to, automatic=False)

@@ -5,18 +5,9 @@ from hasched.core.index.jobs import Edition
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Reason
 
-# A ready task counts as proven only once it has run this long. A version that crashes at once, even
-# just after passing a check, then takes down as many tasks as `update` allows, and not all of them.
-SETTLE_S = 1.0
-
 
 def wanted_instances(job: Job) -> int:
     return 0 if job.stopped or job.deleting else job.instances
-
-
-def proven_at(attempt: Attempt) -> float:
-    """For one that is ready."""
-    return attempt.started_at + SETTLE_S
 
 
 class Goal:
@@ -30,8 +21,11 @@ class Goal:
 
     @property
     def proven_at(self) -> float:
-        """When every task that is ready now will be proven."""
-        return self.index.last_started_at + SETTLE_S
+        """When every task that is ready now will have run for `min_ready`.
+
+        A version that crashes sooner takes down as many tasks as `update` allows, and not all.
+        """
+        return self.index.last_started_at + self.spec.update.min_ready
 
     @property
     def updated(self) -> int:

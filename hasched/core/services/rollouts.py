@@ -39,8 +39,9 @@ def begin(context: Context, job: Job) -> None:
     serves_alone = index.ready and all(index.runs_alike(e.version, previous) for e in index.wanted)
     stable = rollout.stable_version or (previous if serves_alone else 0)
     is_new = bool(stable) and not index.runs_alike(stable, job.version)
+    earlier = rollout.earlier_stable_version
     rollout.Clear()
-    rollout.stable_version = stable
+    rollout.stable_version, rollout.earlier_stable_version = stable, earlier
     rollout.canary = is_new and bool(update.canary) and isinstance(index.specs[stable], Spec)
     rollout.progress_at = context.now
 
@@ -48,9 +49,18 @@ def begin(context: Context, job: Job) -> None:
 def restart(context: Context, job: Job) -> None:
     """It rolls like an update, deadline included. The caller stores `job`."""
     job.restarts += 1
-    if not job.rollout.progress_at:
-        job.rollout.undoes, job.rollout.automatic = 0, False
     job.rollout.progress_at, job.rollout.most_ready, job.rollout.overdue = context.now, 0, False
+
+
+def way_back(state: State, job: Job) -> int:
+    """The version that a rollback goes to unless told. For a service, never one that failed."""
+    rollout, index = job.rollout, state.index.jobs[job.name]
+    if job.batch:
+        return job.version - 1
+    if rollout.undoes:
+        return 0
+    stable = (rollout.stable_version, rollout.earlier_stable_version)
+    return next((v for v in stable if v and not index.runs_alike(v, job.version)), 0)
 
 
 def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
@@ -64,7 +74,9 @@ def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
     add_version(state, job, state.versions[key_of(job.name, to)].spec_json)
     if not job.batch:
         begin(context, job)
-        job.rollout.canary, job.rollout.undoes, job.rollout.automatic = False, undone, automatic
+        rollout = job.rollout
+        rollout.undoes, rollout.restores, rollout.automatic = undone, to, automatic
+        rollout.canary = False
 
 
 def deadline_at(context: Context, goal: Goal) -> float:
@@ -85,23 +97,30 @@ def review(context: Context, goal: Goal) -> bool:
     job, subject = edit(goal.job), JobSubject(goal.job.name)
     rollout = job.rollout
     updated = min(goal.updated, goal.wanted)
-    if updated == goal.wanted or updated > rollout.most_ready or goal.awaits_promotion:
-        if goal.proven_at > context.now:
-            context.agenda.add_at(goal.proven_at, subject)
-            return False
-        if updated == goal.wanted and not rollout.canary:
-            rollout.stable_version, rollout.progress_at, rollout.overdue = job.version, 0, False
-            context.note("rollout complete", job=job.name, version=job.version)
-        elif updated > rollout.most_ready:
-            rollout.most_ready, rollout.progress_at, rollout.overdue = updated, context.now, False
+    is_complete = updated == goal.wanted and not rollout.canary
+    has_news = is_complete or updated > rollout.most_ready
+    if has_news and goal.proven_at <= context.now:
+        rollout.most_ready, rollout.progress_at, rollout.overdue = updated, context.now, False
+        if is_complete:
+            _complete(context, job, goal)
     elif (due_at := deadline_at(context, goal)) > context.now:
         context.agenda.add_at(due_at, subject)
+        if goal.proven_at > context.now:
+            context.agenda.add_at(goal.proven_at, subject)
     else:
         _fail(context, job, goal)
     if job != goal.job:
         context.state.jobs.put(job.name, job)
         context.agenda.add(subject)
     return job.version != goal.job.version
+
+
+def _complete(context: Context, job: Job, goal: Goal) -> None:
+    rollout = job.rollout
+    if not goal.index.runs_alike(rollout.stable_version, job.version):
+        rollout.earlier_stable_version = rollout.stable_version
+    rollout.stable_version, rollout.progress_at = job.version, 0
+    context.note("rollout complete", job=job.name, version=job.version)
 
 
 def _fail(context: Context, job: Job, goal: Goal) -> None:

@@ -118,7 +118,8 @@ def _describe_service(status: documents.JobStatus, context: Context, goal: Goal)
     rollout, index = goal.job.rollout, goal.index
     is_unfinished = rollout.progress_at and goal.updated < goal.wanted
     state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
-    if goal.awaits_promotion and goal.proven_at <= context.now:
+    is_replacing = bool(index.surging or goal.outdated_editions())
+    if goal.awaits_promotion and goal.proven_at <= context.now and not is_replacing:
         state = "awaiting_promotion"
     elif rollout.overdue:
         state = "overdue"
@@ -131,10 +132,11 @@ def _describe_service(status: documents.JobStatus, context: Context, goal: Goal)
         stable_version=rollout.stable_version or None,
         deadline_at=moment_if_any(rollouts.deadline_at(context, goal)),
         undoes=rollout.undoes or None,
+        restores=rollout.restores or None,
         automatic=rollout.automatic,
     )
     is_update = rollout.stable_version and is_unfinished
-    if is_update or rollout.canary or index.surging or goal.outdated_editions():
+    if is_update or rollout.canary or is_replacing:
         status.state = "updating"
 
 
