@@ -50,6 +50,8 @@ class Ranks:
         holder = self._state.attempts[rank.holder]
         if self._belongs_to_removed_framework(holder):
             return
+        if unwanted == records.SUPERSEDED and self._state.cluster.paused:
+            return  # a schedule decided that, and no user
         if reason := unwanted or self._why_cut_short(run, holder):
             self._attempts.stop(holder, reason)
         if not self._is_given_up(job, rank, holder):

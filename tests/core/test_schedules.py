@@ -73,6 +73,20 @@ def test_missed(cluster, missed, expected):
     assert len(cluster.offer()) == ("pending" in expected)
 
 
+def test_a_pause_holds_back_the_stop_of_a_run_that_was_just_replaced(cluster):
+    cluster.apply(minutely(overlap="replace"))
+    cluster.wait(61)
+    [task] = cluster.offer()
+    cluster.now += 60
+    # An edit first handles the instants that are due, so the pause comes before any rank's review.
+    edit = requests.Apply("work", minutely(overlap="replace", missed="skip"))
+    cluster.step(requests.Request(edit, "a"), requests.Request(requests.SetPaused(True), "b"))
+    cluster.wait(1)
+    assert (runs(cluster)[0], cluster.kills()) == ("superseded", [])
+    cluster.do(requests.SetPaused(False))
+    assert cluster.kills() == [task]
+
+
 def test_a_stopped_job_records_skips_which_push_out_no_real_run(cluster):
     cluster.apply(minutely())
     cluster.wait(61)
