@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from hasched.local.mesos.model.host import AgentSpec, Host
 from hasched.local.mesos.model.inventory import ReservedAmount
+from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
 from hasched.local.mesos.model.processes import Processes
@@ -112,16 +113,21 @@ class Datacenter:
 
     def schedule_maintenance(self, windows: Mapping[int, Unavailability]) -> bool:
         """Replace the schedule with these windows, by host. False if no master serves."""
-        if master := self._quorum.serving:
+        if master := self._live_master():
             schedule = {self.hosts[host].machine: window for host, window in windows.items()}
             master.process.run(master.maintenance.set_schedule, schedule)
         return master is not None
 
     def withhold_offers(self) -> bool:
         """Rescind all offers, and make none until the next SUBSCRIBE. False if no master serves."""
-        if master := self._quorum.serving:
+        if master := self._live_master():
             master.process.run(master.allocator.withhold)
         return master is not None
+
+    def _live_master(self) -> Master | None:
+        """A dead one stays elected until its session ends."""
+        master = self._quorum.serving
+        return master if master and master.process.life is not Life.DEAD else None
 
     def _announce_master(self) -> None:
         for host in self.hosts:
