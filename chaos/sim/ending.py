@@ -22,12 +22,14 @@ from chaos.sim.world import Surprise, World
 from hasched.core import views
 from hasched.core.context import Context
 from hasched.core.lifecycle import UNREACHABLE
+from hasched.core.reconciliation import ROUND_INTERVAL_S
 from hasched.errors import HaschedError
 from hasched.proto.scheduler_pb2 import Call
 from hasched.store.log import Log, Overtaken
 from hasched.store.zookeeper import NoAnswer
 
-MAX_HEALING_S = 240.0
+# Only a periodic round finds that a task which its master never recorded has died with its host.
+MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
 # An operator gives Mesos this long after the healing, before abandoning what it cannot account for.
 OPERATOR_WAITS_S = 40.0
 # The rest must last, since a delayed message may yet disturb it.
