@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTO_OUT ?= .
 
-.PHONY: test demo bench setup zookeeper spin mpich lint proto proto-check
+.PHONY: test demo bench setup zookeeper spin mpich chromium lint proto proto-check
 
-test: setup spin mpich lint
+test: setup spin mpich chromium lint
 	$(BIN)/pytest -n 3 --dist worksteal
 
 demo: setup
@@ -21,7 +21,7 @@ setup: .venv/installed zookeeper
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
-zookeeper spin mpich: .venv/installed
+zookeeper spin mpich chromium: .venv/installed
 	@deploy/install-missing $@ $(BIN)/python
 
 lint: proto-check

@@ -1,0 +1,87 @@
+"""What the HTTP API answers. The server builds these, and the client reads them.
+
+A reader ignores fields it does not know, so that releases can add some.
+"""
+
+from hasched.documents.cluster import ClusterStatus, Handover, Mode, Problem, ReplicaStatus, Totals
+from hasched.documents.events import EpochPage, EpochStatus, Event, EventPage
+from hasched.documents.hosts import (
+    AgentPage,
+    AgentStatus,
+    DrainPage,
+    DrainStatus,
+    VolumePage,
+    VolumeStatus,
+)
+from hasched.documents.jobs import (
+    AppliedJob,
+    Counts,
+    JobPage,
+    JobState,
+    JobStatus,
+    Rollout,
+    RunPage,
+    RunState,
+    RunStatus,
+    VersionPage,
+    VersionStatus,
+)
+from hasched.documents.plan import Difference, Plan
+from hasched.documents.tasks import (
+    Direction,
+    Message,
+    MessagePage,
+    Output,
+    Stray,
+    StrayPage,
+    TaskPage,
+    TaskState,
+    TaskStatus,
+)
+from hasched.documents.why import Explanation, Failure, Refusal, Wait, WaitReason
+
+__all__ = [
+    "AgentPage",
+    "AgentStatus",
+    "AppliedJob",
+    "ClusterStatus",
+    "Counts",
+    "Difference",
+    "Direction",
+    "DrainPage",
+    "DrainStatus",
+    "EpochPage",
+    "EpochStatus",
+    "Event",
+    "EventPage",
+    "Explanation",
+    "Failure",
+    "Handover",
+    "JobPage",
+    "JobState",
+    "JobStatus",
+    "Message",
+    "MessagePage",
+    "Mode",
+    "Output",
+    "Plan",
+    "Problem",
+    "Refusal",
+    "ReplicaStatus",
+    "Rollout",
+    "RunPage",
+    "RunState",
+    "RunStatus",
+    "Stray",
+    "StrayPage",
+    "TaskPage",
+    "TaskState",
+    "TaskStatus",
+    "Totals",
+    "VersionPage",
+    "VersionStatus",
+    "VolumePage",
+    "VolumeStatus",
+    "Wait",
+    "WaitReason",
+]

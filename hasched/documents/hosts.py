@@ -1,0 +1,56 @@
+"""Agents, and what belongs to them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class VolumeStatus(BaseModel):
+    """One rank's persistent volumes, and the reservation that holds them."""
+
+    id: str
+    job: str
+    rank: int
+    state: Literal["creating", "in_use", "idle", "releasing"]
+    host: str
+    agent_id: str
+    role: str
+    sizes: dict[str, float] = Field(description="MiB, by path.")
+    created_at: datetime
+
+
+class DrainStatus(BaseModel):
+    host: str
+    drained: bool
+    moving: int = Field(description="Service tasks that have yet to leave.")
+    finishing: int = Field(description="Batch tasks, which are left to finish.")
+    staying: list[str] = Field(description="The IDs of the tasks with volumes, which stay.")
+
+
+class VolumePage(BaseModel):
+    volumes: list[VolumeStatus]
+    next: str | None
+
+
+class DrainPage(BaseModel):
+    drains: list[DrainStatus]
+    next: str | None
+
+
+class AgentStatus(BaseModel):
+    id: str
+    host: str
+    state: Literal["active", "drained", "maintenance", "inactive", "unreachable"]
+    attributes: dict[str, str]
+    tasks: int = Field(description="hasched's live tasks.")
+    used: dict[str, float] = Field(description="By those tasks. mem and disk are MiB.")
+    allocated: dict[str, float] | None = Field(description="To every framework's tasks.")
+    total: dict[str, float] | None = Field(description="Null if the master did not say.")
+
+
+class AgentPage(BaseModel):
+    agents: list[AgentStatus]
+    next: str | None
+    total: int = Field(description="How many match, on all pages.")
+    mesos_error: str | None = Field(description="Why the master's figures are missing or old.")

@@ -1,0 +1,112 @@
+"""Jobs, their versions and their runs."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from hasched.documents.why import Wait
+
+JobState = Literal["pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped"]
+RunState = Literal["pending", "running", "succeeded", "failed", "stopped", "skipped"]
+
+
+class Counts(BaseModel):
+    """A service's ranks and live tasks, or those of a batch run."""
+
+    wanted: int = Field(description="Ranks in all; 0 for a stopped service.")
+    waiting: int = Field(description="Ranks that have yet to get a task, or need another.")
+    launching: int
+    running: int
+    stopping: int
+    unreachable: int
+    succeeded: int = Field(description="Batch ranks that are done.")
+    failed: int = Field(description="Batch ranks that failed with no retry left.")
+    ready: int = Field(
+        default=0, description="A service's tasks that run, and pass their health check if any."
+    )
+
+
+class Rollout(BaseModel):
+    """A service's way to its present version."""
+
+    state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
+    updated: int = Field(description="Tasks that are ready on the present version.")
+    canaries: int = Field(description="How many ranks get it before `promote`; 0 after that.")
+    stable_version: int | None = Field(description="The last version that proved itself.")
+    deadline_at: datetime | None = Field(description="When it is overdue, barring progress.")
+    undoes: int | None = Field(description="The version that this rolls back, if it does.")
+    restores: int | None = Field(default=None, description="The version that it goes back to.")
+    automatic: bool = Field(description="Whether it does so because that version was overdue.")
+
+
+class JobStatus(BaseModel):
+    name: str
+    kind: Literal["service", "batch"]
+    version: int = Field(description="Rises with each change of `spec`. Also sent as the ETag.")
+    state: JobState
+    spec: dict[str, Any]
+    counts: Counts = Field(description="For a batch job, those of its latest run.")
+    run: int | None = Field(description="The number of a batch job's latest run.")
+    # These two have defaults, to read the stored answers of a release that lacked them.
+    instances: int | None = Field(
+        default=None, description="The present size, which `scale` changes and `stop` does not."
+    )
+    stopped: bool = Field(
+        default=False,
+        description="Whether the job needs `start`. A batch job's `state` may be just its run's.",
+    )
+    deleting: bool
+    fault: str | None = Field(description="Why the scheduler has set this job aside, if it has.")
+    created_at: datetime
+    updated_at: datetime
+    rollout: Rollout | None = None
+    last_run: RunState | None = Field(
+        default=None,
+        description="The state of `run`. Between runs, a schedule's job is `scheduled`.",
+    )
+    next_run_at: datetime | None = None
+    waiting: list[Wait] | None = Field(
+        default=None, description="Worked out only when the one job is fetched; otherwise null."
+    )
+
+
+class AppliedJob(JobStatus):
+    change: Literal["created", "updated", "unchanged"]
+
+
+class RunStatus(BaseModel):
+    job: str
+    number: int
+    version: int
+    state: RunState
+    counts: Counts
+    started_at: datetime
+    ended_at: datetime | None
+    scheduled_at: datetime | None = None
+    reason: str | None = Field(default=None, description="Why it was skipped or stopped.")
+
+
+class JobPage(BaseModel):
+    jobs: list[JobStatus]
+    next: str | None
+    total: int | None = Field(default=None, description="How many match, on all pages.")
+
+
+class RunPage(BaseModel):
+    runs: list[RunStatus]
+    next: str | None
+
+
+class VersionStatus(BaseModel):
+    job: str
+    number: int
+    spec: dict[str, Any]
+    current: bool
+    stable: bool = Field(description="Whether it is a service's last version that proved itself.")
+    live_tasks: int
+
+
+class VersionPage(BaseModel):
+    versions: list[VersionStatus]
+    next: str | None

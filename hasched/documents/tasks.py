@@ -1,0 +1,86 @@
+"""Tasks, their output and their messages."""
+
+import base64
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+TaskState = Literal[
+    "launching", "running", "stopping", "unreachable", "succeeded", "failed", "killed", "lost"
+]
+Direction = Literal["to_executor", "from_executor"]
+
+
+class TaskStatus(BaseModel):
+    id: str
+    job: str
+    run: int | None
+    rank: int
+    attempt: int = Field(description="Counts a rank's tasks from 1.")
+    version: int
+    state: TaskState
+    host: str
+    agent_id: str
+    ports: dict[str, int]
+    reason: str | None = Field(description="Why it ended, or why its fate is unknown.")
+    stop_reason: str | None = Field(description="Why hasched stops it, if it does.")
+    message: str | None = Field(description="What Mesos said about its end.")
+    exit_code: int | None
+    launched_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    healthy: bool | None = Field(
+        default=None, description="Null until a health check has a result."
+    )
+    executor_id: str | None = None
+    volume_id: str | None = None
+
+
+class Message(BaseModel):
+    """A message to or from a task's custom executor."""
+
+    id: int = Field(description="Counts the task's messages, both ways, from 1.")
+    task: str
+    direction: Direction
+    state: Literal["pending", "delivered", "unconfirmed"] = Field(
+        description="Unconfirmed: sent plain, or its task ended before it was acknowledged."
+    )
+    reliable: bool
+    text: str | None = Field(description="The data, if it is UTF-8.")
+    data_base64: str
+    stored_at: datetime
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.data_base64)
+
+
+class Output(BaseModel):
+    """A piece of a task's stdout or stderr. Empty `text` means there is no more for now."""
+
+    text: str
+    next_offset: int
+
+
+class Stray(BaseModel):
+    """A live task of this framework that hasched has no record of."""
+
+    id: str
+    agent_id: str
+
+
+class TaskPage(BaseModel):
+    tasks: list[TaskStatus]
+    next: str | None
+    total: int | None = Field(default=None, description="How many match, on all pages.")
+
+
+class MessagePage(BaseModel):
+    messages: list[Message]
+    next: str | None
+
+
+class StrayPage(BaseModel):
+    strays: list[Stray]
+    next: str | None
