@@ -5,7 +5,19 @@ from collections.abc import Iterable
 
 from fastapi import FastAPI
 
-from hasched.api import cluster_routes, host_routes, job_routes, message_routes, task_routes
+from hasched.api import (
+    cluster_routes,
+    dashboard,
+    discovery,
+    event_routes,
+    host_routes,
+    job_routes,
+    message_routes,
+    metrics,
+    plan_routes,
+    task_routes,
+    why_routes,
+)
 from hasched.api.forwarding import Forwarding
 from hasched.api.origin import OriginGuard
 from hasched.api.problems import answer_errors_with_problems
@@ -24,7 +36,19 @@ def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[N
     )
     app.state.replica = replica
     app.state.closing = closing
-    for routes in (job_routes, task_routes, message_routes, host_routes, cluster_routes):
+    for routes in (
+        job_routes,
+        plan_routes,
+        why_routes,
+        task_routes,
+        message_routes,
+        host_routes,
+        cluster_routes,
+        event_routes,
+        metrics,
+        discovery,
+        dashboard,
+    ):
         app.include_router(routes.router)
     answer_errors_with_problems(app)
     app.add_middleware(Forwarding, replica=replica)
