@@ -23,6 +23,8 @@ _SECTIONS = {
         "apply": ("apply", "Make jobs match their files."),
         "validate": ("validate", "Check job files, with no cluster."),
         "run": ("run", "Run a command once and show its output."),
+        "import": ("importing", "Print job files for another scheduler's jobs."),
+        "schema": ("schema", "Print the job file's JSON Schema, for editors."),
     },
     "Look": {
         "jobs": ("status", "List the jobs."),
@@ -30,6 +32,8 @@ _SECTIONS = {
         "why": ("why", "Say what keeps a job from its goal."),
         "runs": ("status", "List a batch job's runs, and the skipped ones."),
         "logs": ("logs", "Show what a job's tasks have printed."),
+        "events": ("events", "Show what has happened, or follow it."),
+        "agents": ("agents", "List the agents, and what is in use on each."),
         "messages": ("messages", "Show the messages to and from a task's executor."),
         "volumes": ("volumes", "List persistent volumes, or destroy one."),
         "strays": ("tasks", "List live tasks that have no record."),
@@ -72,9 +76,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(
-            import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name
-        )
+        module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        # `import` is a keyword, so no function can have its name.
+        command: click.Command = getattr(module, "importing" if cmd_name == "import" else cmd_name)
         return command
 
     def resolve_command(
