@@ -43,6 +43,10 @@ class Request:
     body: Mapping[str, object] | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def is_write(self) -> bool:
+        return "Idempotency-Key" in self.headers
+
 
 class _TryAgain(Exception):
     """This replica gave no answer, but another may, or this one later."""
@@ -88,7 +92,7 @@ class Transport:
         try:
             url, response = retrying(self._try_current, request, search)
         except _TryAgain:
-            raise Unavailable(search.explain(is_write=request.method != "GET")) from None
+            raise Unavailable(search.explain(is_write=request.is_write)) from None
         return _read(url, response, answer)
 
     def _try_current(self, request: Request, search: "_Search") -> tuple[str, requests.Response]:

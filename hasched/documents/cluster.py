@@ -2,10 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from hasched.documents.base import Document
 
 
-class ReplicaStatus(BaseModel):
+class ReplicaStatus(Document):
     name: str
     url: str
     role: Literal["leader", "standby"]
@@ -14,7 +16,7 @@ class ReplicaStatus(BaseModel):
     lag: int | None = Field(description="Log entries it has yet to read; null if unreachable.")
 
 
-class ClusterStatus(BaseModel):
+class ClusterStatus(Document):
     """The cluster as the answering replica sees it."""
 
     name: str
@@ -32,7 +34,7 @@ class ClusterStatus(BaseModel):
     tearing_down: bool = False
 
 
-class Mode(BaseModel):
+class Mode(Document):
     """The answer to pause, resume and a framework's reset or teardown."""
 
     paused: bool
@@ -40,13 +42,13 @@ class Mode(BaseModel):
     tearing_down: bool = False
 
 
-class Handover(BaseModel):
+class Handover(Document):
     previous: str
     leader: str
     epoch: int
 
 
-class Problem(BaseModel):
+class Problem(Document):
     """An error, as RFC 9457 lays it out."""
 
     type: str = "about:blank"
@@ -56,7 +58,7 @@ class Problem(BaseModel):
     problems: list[str] | None = Field(default=None, description="Each mistake in a bad job.")
 
 
-class Totals(BaseModel):
+class Totals(Document):
     jobs: dict[str, int] = Field(description="By state.")
     tasks: dict[str, int] = Field(description="Live tasks, by state.")
     agents: int

@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from hasched.documents.base import Document
 
 
-class Event(BaseModel):
+class Event(Document):
     id: int = Field(description="Rises by one with each event, and is the same on every replica.")
     at: datetime
     epoch: int
@@ -19,12 +21,12 @@ class Event(BaseModel):
     alarming: bool = False
 
 
-class EventPage(BaseModel):
+class EventPage(Document):
     events: list[Event] = Field(description="Oldest first.")
     last_id: int = Field(description="Where to follow on from.")
 
 
-class EpochStatus(BaseModel):
+class EpochStatus(Document):
     """One replica's time as leader."""
 
     epoch: int
@@ -33,5 +35,5 @@ class EpochStatus(BaseModel):
     cause: Literal["start", "handover", "crash", "silence", "vacancy"]
 
 
-class EpochPage(BaseModel):
+class EpochPage(Document):
     epochs: list[EpochStatus] = Field(description="Oldest first.")

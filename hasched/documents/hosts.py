@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from hasched.documents.base import Document
 
 
-class VolumeStatus(BaseModel):
+class VolumeStatus(Document):
     """One rank's persistent volumes, and the reservation that holds them."""
 
     id: str
@@ -20,7 +22,7 @@ class VolumeStatus(BaseModel):
     created_at: datetime
 
 
-class DrainStatus(BaseModel):
+class DrainStatus(Document):
     host: str
     drained: bool
     moving: int = Field(description="Service tasks that have yet to leave.")
@@ -28,17 +30,17 @@ class DrainStatus(BaseModel):
     staying: list[str] = Field(description="The IDs of the tasks with volumes, which stay.")
 
 
-class VolumePage(BaseModel):
+class VolumePage(Document):
     volumes: list[VolumeStatus]
     next: str | None
 
 
-class DrainPage(BaseModel):
+class DrainPage(Document):
     drains: list[DrainStatus]
     next: str | None
 
 
-class AgentStatus(BaseModel):
+class AgentStatus(Document):
     id: str
     host: str
     state: Literal["active", "drained", "maintenance", "inactive", "unreachable"]
@@ -49,7 +51,7 @@ class AgentStatus(BaseModel):
     total: dict[str, float] | None = Field(description="Null if the master did not say.")
 
 
-class AgentPage(BaseModel):
+class AgentPage(Document):
     agents: list[AgentStatus]
     next: str | None
     total: int = Field(description="How many match, on all pages.")

@@ -3,15 +3,16 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from hasched.documents.base import Document
 from hasched.documents.why import Wait
 
 JobState = Literal["pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped"]
 RunState = Literal["pending", "running", "succeeded", "failed", "stopped", "skipped"]
 
 
-class Counts(BaseModel):
+class Counts(Document):
     """A service's ranks and live tasks, or those of a batch run."""
 
     wanted: int = Field(description="Ranks in all; 0 for a stopped service.")
@@ -27,7 +28,7 @@ class Counts(BaseModel):
     )
 
 
-class Rollout(BaseModel):
+class Rollout(Document):
     """A service's way to its present version."""
 
     state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
@@ -40,7 +41,7 @@ class Rollout(BaseModel):
     automatic: bool = Field(description="Whether it does so because that version was overdue.")
 
 
-class JobStatus(BaseModel):
+class JobStatus(Document):
     name: str
     kind: Literal["service", "batch"]
     version: int = Field(description="Rises with each change of `spec`. Also sent as the ETag.")
@@ -75,7 +76,7 @@ class AppliedJob(JobStatus):
     change: Literal["created", "updated", "unchanged"]
 
 
-class RunStatus(BaseModel):
+class RunStatus(Document):
     job: str
     number: int
     version: int
@@ -87,18 +88,18 @@ class RunStatus(BaseModel):
     reason: str | None = Field(default=None, description="Why it was skipped or stopped.")
 
 
-class JobPage(BaseModel):
+class JobPage(Document):
     jobs: list[JobStatus]
     next: str | None
     total: int | None = Field(default=None, description="How many match, on all pages.")
 
 
-class RunPage(BaseModel):
+class RunPage(Document):
     runs: list[RunStatus]
     next: str | None
 
 
-class VersionStatus(BaseModel):
+class VersionStatus(Document):
     job: str
     number: int
     spec: dict[str, Any]
@@ -107,6 +108,6 @@ class VersionStatus(BaseModel):
     live_tasks: int
 
 
-class VersionPage(BaseModel):
+class VersionPage(Document):
     versions: list[VersionStatus]
     next: str | None

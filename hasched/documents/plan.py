@@ -2,17 +2,19 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from hasched.documents.base import Document
 
 
-class Difference(BaseModel):
+class Difference(Document):
     key: str = Field(description="Dotted, such as `resources.mem`.")
     before: Any = Field(description="Null if it is new.")
     after: Any = Field(description="Null if it goes.")
     restarts: bool = Field(description="Whether this difference replaces a service's tasks.")
 
 
-class Plan(BaseModel):
+class Plan(Document):
     job: str
     change: Literal["created", "updated", "unchanged"]
     differences: list[Difference]

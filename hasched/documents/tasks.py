@@ -4,7 +4,9 @@ import base64
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from hasched.documents.base import Document
 
 TaskState = Literal[
     "launching", "running", "stopping", "unreachable", "succeeded", "failed", "killed", "lost"
@@ -12,7 +14,7 @@ TaskState = Literal[
 Direction = Literal["to_executor", "from_executor"]
 
 
-class TaskStatus(BaseModel):
+class TaskStatus(Document):
     id: str
     job: str
     run: int | None
@@ -37,7 +39,7 @@ class TaskStatus(BaseModel):
     volume_id: str | None = None
 
 
-class Message(BaseModel):
+class Message(Document):
     """A message to or from a task's custom executor."""
 
     id: int = Field(description="Counts the task's messages, both ways, from 1.")
@@ -56,31 +58,31 @@ class Message(BaseModel):
         return base64.b64decode(self.data_base64)
 
 
-class Output(BaseModel):
+class Output(Document):
     """A piece of a task's stdout or stderr. Empty `text` means there is no more for now."""
 
     text: str
     next_offset: int
 
 
-class Stray(BaseModel):
+class Stray(Document):
     """A live task of this framework that hasched has no record of."""
 
     id: str
     agent_id: str
 
 
-class TaskPage(BaseModel):
+class TaskPage(Document):
     tasks: list[TaskStatus]
     next: str | None
     total: int | None = Field(default=None, description="How many match, on all pages.")
 
 
-class MessagePage(BaseModel):
+class MessagePage(Document):
     messages: list[Message]
     next: str | None
 
 
-class StrayPage(BaseModel):
+class StrayPage(Document):
     strays: list[Stray]
     next: str | None

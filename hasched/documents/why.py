@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from hasched.documents.base import Document
 from hasched.documents.tasks import TaskStatus
 
 WaitReason = Literal[
@@ -29,7 +30,7 @@ WaitReason = Literal[
 ]
 
 
-class Refusal(BaseModel):
+class Refusal(Document):
     """The agents that one test was the first to rule out."""
 
     test: Literal["role", "drained", "maintenance", "constraint", "resource", "ports"]
@@ -39,7 +40,7 @@ class Refusal(BaseModel):
     best: float | None = Field(default=None, description="The most that one of them offered.")
 
 
-class Wait(BaseModel):
+class Wait(Document):
     """One reason why a job is not at its goal."""
 
     reason: WaitReason
@@ -50,7 +51,7 @@ class Wait(BaseModel):
     refusals: list[Refusal] = Field(default_factory=list)
 
 
-class Failure(BaseModel):
+class Failure(Document):
     """A rank's latest task that ended badly."""
 
     task: TaskStatus
@@ -59,7 +60,7 @@ class Failure(BaseModel):
     next_step: str
 
 
-class Explanation(BaseModel):
+class Explanation(Document):
     job: str
     state: str
     summary: str = Field(description="Where the job stands, in one sentence.")

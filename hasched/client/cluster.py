@@ -1,0 +1,57 @@
+"""The client's methods for the cluster as a whole, and for its events."""
+
+from collections.abc import Iterator
+
+from hasched import documents
+from hasched.client.connection import Connection, path_of
+
+
+class ClusterCalls(Connection):
+    def cluster(self) -> documents.ClusterStatus:
+        return self._get(path_of("cluster"), documents.ClusterStatus)
+
+    def totals(self) -> documents.Totals:
+        """Jobs and tasks by state, and the resources in use."""
+        return self._get(path_of("cluster", "totals"), documents.Totals)
+
+    def epochs(self) -> list[documents.EpochStatus]:
+        """The latest changes of leader, oldest first."""
+        return self._get(path_of("cluster", "epochs"), documents.EpochPage).epochs
+
+    def events(
+        self, *, job: str | None = None, limit: int | None = None, after: int | None = None
+    ) -> documents.EventPage:
+        """Recent events, oldest first. To go on from them, pass `last_id` as `after`."""
+        path = path_of("events", "recent")
+        return self._get(path, documents.EventPage, job=job, limit=limit, after=after)
+
+    def follow_events(
+        self, after: int | None = None, job: str | None = None
+    ) -> Iterator[documents.Event]:
+        """Each event with an `id` above `after`, or from now on, across any change of replica."""
+        from hasched.client.events import follow_events
+
+        return follow_events(self._transport, self._timeout, after=after, job=job)
+
+    def handover(
+        self, *, to: str | None = None, idempotency_key: str | None = None
+    ) -> documents.Handover:
+        """Makes a standby the leader, and returns when it leads."""
+        return self._post(
+            path_of("cluster", "handover"), documents.Handover, idempotency_key, to=to
+        )
+
+    def pause(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        """Until `resume`, nothing is launched or stopped automatically."""
+        return self._post(path_of("cluster", "pause"), documents.Mode, idempotency_key)
+
+    def resume(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        return self._post(path_of("cluster", "resume"), documents.Mode, idempotency_key)
+
+    def reset_framework(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        """Takes a new framework ID after Mesos has removed the old one, and pauses the cluster."""
+        return self._post(path_of("cluster", "reset-framework"), documents.Mode, idempotency_key)
+
+    def teardown_framework(self, *, idempotency_key: str | None = None) -> documents.Mode:
+        """Stops every task, then leaves Mesos. It is over when the cluster is `halted`."""
+        return self._post(path_of("cluster", "teardown-framework"), documents.Mode, idempotency_key)

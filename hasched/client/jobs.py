@@ -1,0 +1,150 @@
+"""The client's methods for jobs and their runs."""
+
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from hasched import documents
+from hasched.client.connection import Connection, path_of
+from hasched.client.transport import Request, idempotency_header
+from hasched.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from hasched.spec.job import Job
+
+
+class JobCalls(Connection):
+    def apply(
+        self,
+        job: "Job | Mapping[str, Any]",
+        *,
+        rerun: bool = False,
+        if_version: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> documents.AppliedJob:
+        """Creates the job, or makes it match.
+
+        `rerun` starts one more run of a batch job that exists. With `if_version`, a job at any
+        other version is left alone, and Conflict is raised.
+        """
+        spec = _as_job(job)
+        headers = idempotency_header(idempotency_key)
+        if if_version is not None:
+            headers["If-Match"] = f'"{if_version}"'
+        query = {"rerun": "true" if rerun else None}
+        request = Request("PUT", path_of("jobs", spec.name), query, spec.normal_form(), headers)
+        return self._transport.send(request, documents.AppliedJob, self._timeout)
+
+    def plan(self, job: "Job | Mapping[str, Any]", *, rerun: bool = False) -> documents.Plan:
+        """What `apply` would do. It changes nothing."""
+        spec, query = _as_job(job), {"rerun": "true" if rerun else None}
+        request = Request("POST", path_of("jobs", spec.name, "plan"), query, spec.normal_form())
+        return self._transport.send(request, documents.Plan, self._timeout)
+
+    def job(self, name: str) -> documents.JobStatus:
+        return self._get(path_of("jobs", name), documents.JobStatus)
+
+    def jobs(
+        self,
+        *,
+        q: str | None = None,
+        state: documents.JobState | None = None,
+        kind: Literal["service", "batch"] | None = None,
+    ) -> list[documents.JobStatus]:
+        """By name. `q` keeps those whose name holds that text."""
+        pages = self._pages(path_of("jobs"), documents.JobPage, q=q, state=state, kind=kind)
+        return [job for page in pages for job in page.jobs]
+
+    def versions(self, job: str) -> list[documents.VersionStatus]:
+        """The versions of a job that are still kept, oldest first."""
+        pages = self._pages(path_of("jobs", job, "versions"), documents.VersionPage)
+        return [version for page in pages for version in page.versions]
+
+    def why(self, job: str) -> documents.Explanation:
+        """What a job waits for, how its tasks failed, and what to do next."""
+        return self._get(path_of("jobs", job, "why"), documents.Explanation)
+
+    def scale(
+        self, job: str, instances: int, *, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Sets a service's size until the next `apply`."""
+        path = path_of("jobs", job, "scale")
+        return self._post(path, documents.JobStatus, idempotency_key, instances=instances)
+
+    def stop(
+        self, job: str, *, run: int | None = None, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Stops the job, or only one of its runs. A stopped run is over for good."""
+        return self._post(
+            path_of("jobs", job, "stop"), documents.JobStatus, idempotency_key, run=run
+        )
+
+    def start(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Lets a stopped service run again, or a stopped batch job have new runs."""
+        return self._post(path_of("jobs", job, "start"), documents.JobStatus, idempotency_key)
+
+    def restart(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Replaces a service's tasks, within its `update` limits."""
+        return self._post(path_of("jobs", job, "restart"), documents.JobStatus, idempotency_key)
+
+    def promote(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
+        """Lets the canaries' version go on to the other ranks."""
+        return self._post(path_of("jobs", job, "promote"), documents.JobStatus, idempotency_key)
+
+    def rollback(
+        self, job: str, *, to: int | None = None, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Makes a new version from `to`, or from the stable one in a rollout, or the previous."""
+        path = path_of("jobs", job, "rollback")
+        return self._post(path, documents.JobStatus, idempotency_key, to=to)
+
+    def delete(
+        self, job: str, *, purge: bool = False, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Begins to stop the job's tasks. The job is forgotten when they have ended.
+
+        Its volumes are kept, unless `purge` destroys them and their data.
+        """
+        query, headers = {"purge": "true" if purge else None}, idempotency_header(idempotency_key)
+        request = Request("DELETE", path_of("jobs", job), query, headers=headers)
+        return self._transport.send(request, documents.JobStatus, self._timeout)
+
+    def runs(self, job: str) -> list[documents.RunStatus]:
+        """A batch job's runs, oldest first."""
+        pages = self._pages(path_of("jobs", job, "runs"), documents.RunPage)
+        return [run for page in pages for run in page.runs]
+
+    def run(self, job: str, number: int) -> documents.RunStatus:
+        """Looks a run up. `trigger` starts one."""
+        return self._get(path_of("jobs", job, "runs", number), documents.RunStatus)
+
+    def trigger(
+        self, job: str, *, at: datetime | None = None, idempotency_key: str | None = None
+    ) -> documents.RunStatus:
+        """Starts one more run of a batch job. `at` is the past time that it is for, with a zone."""
+        path, text = path_of("jobs", job, "trigger"), None if at is None else _rfc_3339(at)
+        return self._post(path, documents.RunStatus, idempotency_key, at=text)
+
+
+def _as_job(job: object) -> "Job":
+    # Building the job model is slow, and a program that only looks never needs it.
+    from hasched.spec.job import Job, parse_job
+
+    if isinstance(job, Job):
+        return job
+    if isinstance(job, Mapping):
+        return parse_job(dict(job))
+    if isinstance(job, str | os.PathLike):
+        raise InvalidInput("apply takes a job, not a file's name; read the file with load_jobs")
+    advice = "; call it once for each job" if isinstance(job, list | tuple) else ""
+    raise InvalidInput(f"apply takes one Job or mapping, not a {type(job).__name__}{advice}")
+
+
+def _rfc_3339(time: object) -> str:
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise InvalidInput(f"`at` is a datetime with a time zone, not {time!r}")
+    try:
+        return time.astimezone(UTC).isoformat()
+    except OverflowError:
+        raise InvalidInput(f"at: the year {time.year} is out of range") from None

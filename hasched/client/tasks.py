@@ -1,0 +1,102 @@
+"""The client's methods for tasks, their output and their messages."""
+
+import base64
+from typing import Literal
+
+from hasched import documents
+from hasched.client.connection import Connection, path_of
+from hasched.errors import InvalidInput
+
+
+class TaskCalls(Connection):
+    def tasks(
+        self,
+        job: str,
+        *,
+        run: int | None = None,
+        rank: int | None = None,
+        live: bool = False,
+        state: documents.TaskState | None = None,
+        host: str | None = None,
+        q: str | None = None,
+    ) -> list[documents.TaskStatus]:
+        """A job's tasks by run, rank and attempt. Those that ended long ago may be forgotten.
+
+        `q` keeps those whose ID or host holds that text.
+        """
+        pages = self._pages(
+            path_of("jobs", job, "tasks"),
+            documents.TaskPage,
+            run=run,
+            rank=rank,
+            live="true" if live else None,
+            state=state,
+            host=host,
+            q=q,
+        )
+        return [task for page in pages for task in page.tasks]
+
+    def task(self, task_id: str) -> documents.TaskStatus:
+        return self._get(path_of("tasks", task_id), documents.TaskStatus)
+
+    def kill(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
+        """Stops a task. Its rank is placed again, with no retry used."""
+        return self._post(path_of("tasks", task_id, "kill"), documents.TaskStatus, idempotency_key)
+
+    def abandon(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
+        """Declares a task of unknown fate lost, although it may still be running."""
+        return self._post(
+            path_of("tasks", task_id, "abandon"), documents.TaskStatus, idempotency_key
+        )
+
+    def output(
+        self,
+        task_id: str,
+        *,
+        stream: Literal["stdout", "stderr"] = "stdout",
+        offset: int = 0,
+        tail: int | None = None,
+    ) -> documents.Output:
+        """A piece of what a task has printed. Pass its `next_offset` to get the next.
+
+        It begins at `offset`, or else `tail` bytes before the end.
+        """
+        path = path_of("tasks", task_id, "output")
+        start = offset if tail is None else offset or None
+        return self._get(path, documents.Output, stream=stream, offset=start, tail=tail)
+
+    def send(
+        self,
+        task_id: str,
+        data: str | bytes,
+        *,
+        plain: bool = False,
+        idempotency_key: str | None = None,
+    ) -> documents.Message:
+        """Stores a message for a task's custom executor, and waits while it has a backlog.
+
+        A `plain` one is for an executor that does not use hasched's library. Mesos may drop it.
+        """
+        if not isinstance(data, str | bytes):
+            raise InvalidInput(f"a message is str or bytes, not a {type(data).__name__}")
+        return self._post(
+            path_of("tasks", task_id, "messages"),
+            documents.Message,
+            idempotency_key,
+            text=data if isinstance(data, str) else None,
+            data_base64=base64.b64encode(data).decode() if isinstance(data, bytes) else None,
+            plain=plain or None,
+        )
+
+    def messages(
+        self, task_id: str, *, after: int = 0, direction: documents.Direction | None = None
+    ) -> list[documents.Message]:
+        """A task's messages, oldest first. To follow them, pass the last one's `id` as `after`."""
+        path = path_of("tasks", task_id, "messages")
+        pages = self._pages(path, documents.MessagePage, after=after or None, direction=direction)
+        return [message for page in pages for message in page.messages]
+
+    def strays(self) -> list[documents.Stray]:
+        """Live tasks of this framework that hasched has no record of."""
+        pages = self._pages(path_of("strays"), documents.StrayPage)
+        return [stray for page in pages for stray in page.strays]
