@@ -50,6 +50,19 @@ class Attempts:
             agenda.add(ExecutorSubject(job, attempt.executor_id))
             agenda.add(MailSubject(job, attempt.id))
 
+    def put_starting(self, attempt: Attempt) -> None:
+        """For one that was just launched, or has begun to run.
+
+        A plain batch task's rank then has nothing to decide until it ends.
+        """
+        if not attempt.run or attempt.executor_id or attempt.needs_digest:
+            self.put(attempt)
+            return
+        self._state.attempts.put(attempt.id, attempt)
+        self._demand.withdraw(attempt.job, attempt.run, attempt.rank)
+        self._context.agenda.add(AttemptSubject(attempt.job, attempt.id))
+        self._context.agenda.add(JobSubject(attempt.job))
+
     def stop(self, attempt: Attempt, reason: Reason.ValueType) -> None:
         """Sets the goal. `pursuit` sends the kills, until the attempt is over."""
         if attempt.stop_reason or attempt.state in OVER:

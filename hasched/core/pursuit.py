@@ -49,12 +49,13 @@ class Pursuit:
         self._context.agenda.sweep(map(self._afresh, task_ids))
 
     def review(self, subject: AttemptSubject) -> None:
-        attempt = self._state.attempts.get(subject.task_id)
-        if attempt is None or attempt.id not in self._state.index.unsettled:
+        if subject.task_id not in self._state.index.unsettled:
             self._schedules.pop(subject.task_id, None)
             self._absences.forget(subject.task_id)
             self._doubts.dispel(subject.task_id)
-        elif attempt.generation < self._state.cluster.generation:
+            return
+        attempt = self._state.attempts[subject.task_id]
+        if attempt.generation < self._state.cluster.generation:
             self._attempts.write_off(attempt, records.FRAMEWORK_REMOVED)
         elif self._is_beyond_hope(attempt):
             self._attempts.write_off(attempt, records.AGENT_LOST)

@@ -5,11 +5,15 @@ under a microsecond.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 R = TypeVar("R", bound=Message)
+
+# A change is a read and then a write, which reads again; and each review reads its job.
+RECENTLY_DECODED = 64
 
 # Each change since the last commit: the table, the key, and the row that was there before.
 Journal = list[tuple["Table[Any]", str, bytes | None]]
@@ -34,7 +38,7 @@ class Table(Mapping[str, R]):
     ) -> None:
         self.number = number
         self.rows: dict[str, bytes] = {}
-        self._decode = kind.FromString
+        self._decode: Callable[[bytes], R] = lru_cache(RECENTLY_DECODED)(kind.FromString)
         # A step reads what it has just written several times over.
         self._written: dict[str, R] = {}
         self._journal = journal
@@ -55,10 +59,14 @@ class Table(Mapping[str, R]):
 
     def put(self, key: str, record: R) -> None:
         old = self.get(key)
+        self.amend(key, record)
+        self._reindex(old, record)
+
+    def amend(self, key: str, record: R) -> None:
+        """A `put` that changes nothing which an index reads."""
         self._journal.append((self, key, self.rows.get(key)))
         self.rows[key] = record.SerializeToString()
         self._written[key] = record
-        self._reindex(old, record)
 
     def delete(self, key: str) -> None:
         self._journal.append((self, key, self.rows.get(key)))

@@ -75,17 +75,24 @@ class Updates:
         if update.uuid:
             attempt.update_uuids.append(update.uuid)
             del attempt.update_uuids[: -self._context.limits.update_uuids_per_attempt]
-        if old.state in OVER:
+        if (before := old.state) in OVER:
             self._amend(attempt, update)
-        elif (state := next_state(old.state, update.report)) in OVER:
+        elif (state := next_state(before, update.report)) in OVER:
             self._end(attempt, state, update)
             return
         else:
-            self._advance(attempt, update)
-            if attempt.state == UNREACHABLE:
+            self._advance(attempt, state, update)
+            if state == UNREACHABLE:
                 self._doubts.doubt(attempt)
-            else:
+            elif before == UNREACHABLE:
                 self._doubts.dispel(attempt.id)
+            elif state != before:
+                self._attempts.put_starting(attempt)
+                return
+            elif attempt.health == old.health:
+                # As with TASK_STARTING: it must be remembered, but nothing follows from it.
+                self._context.state.attempts.amend(attempt.id, attempt)
+                return
         if attempt != old:
             self._attempts.put(attempt)
 
@@ -104,8 +111,7 @@ class Updates:
             self._executors.close(attempt.executor_id)
         self._attempts.end(attempt, state, reason)
 
-    def _advance(self, attempt: Attempt, update: Update) -> None:
-        state = next_state(attempt.state, update.report)
+    def _advance(self, attempt: Attempt, state: AttemptState, update: Update) -> None:
         if state == LAUNCHING and attempt.started_at:
             state = RUNNING  # reconciliation repeats the oldest unacknowledged state
         if state == RUNNING and not attempt.started_at:

@@ -169,7 +169,7 @@ class _Turn:
         rank.attempts += 1
         rank.volume_problem = ""
         self._state.put_rank(rank)
-        attempts.put(attempt)
+        attempts.put_starting(attempt)
         if run and not run.launched:
             self._run = edit(self._state.index.jobs[run.job].runs[run.number])
             self._run.launched = True
