@@ -21,9 +21,10 @@ class Scale:
     handovers: int
     freezes: int
     submissions: int
+    rounds: int  # of short tasks, for hasched and pymesos in turn
     # Short tasks. Each contender gets enough to keep it busy for some seconds.
     short_tasks: int
-    peer_short_tasks: int
+    textbook_tasks: int
     delayed_textbook_tasks: int
     endurance_tasks: int
     endurance_run: int
@@ -41,8 +42,9 @@ FULL = Scale(
     handovers=10,
     freezes=3,
     submissions=20,
-    short_tasks=30_000,
-    peer_short_tasks=6_000,
+    rounds=3,
+    short_tasks=20_000,
+    textbook_tasks=3_000,
     delayed_textbook_tasks=600,
     endurance_tasks=1_000_000,
     endurance_run=10_000,
@@ -58,8 +60,9 @@ QUICK = Scale(
     handovers=2,
     freezes=1,
     submissions=4,
+    rounds=1,
     short_tasks=3_000,
-    peer_short_tasks=600,
+    textbook_tasks=600,
     delayed_textbook_tasks=100,
     endurance_tasks=10_000,
     endurance_run=1_000,
