@@ -22,6 +22,7 @@ from hasched.spec.units import quote
 
 MAX_ARGS = 10_000
 MAX_MOUNTS = 100
+IMAGE = r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]*"
 
 _NO_BRIDGE = "the mesos runtime has only the host's network; use 'runtime: docker'"
 
@@ -105,7 +106,7 @@ class Container(Section):
     @classmethod
     def _read_image(cls, value: object) -> str:
         image = values.line(value)
-        if not re.fullmatch(r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]*", image) or "//" in image:
+        if not re.fullmatch(IMAGE, image) or "//" in image:
             raise ValueError(f"{quote(image)} is not an image's name; write it as in nginx:1.27")
         return image
 

@@ -58,6 +58,8 @@ MAX_SECRETS = 100
 MAX_DATA_ITEMS = 50_000
 MAX_JOB_BYTES = 256 * 1024
 DEFAULT_RESOURCES = {"cpus": 0.1, "mem": 128.0}
+BATCH_KEYS = ("parallelism", "retries", "timeout", "gang", "schedule", "after")
+SERVICE_KEYS = ("volumes", "update")
 
 _PortNumber = Annotated[int | None, BeforeValidator(values.port_number)]
 _VariableName = Annotated[str, BeforeValidator(values.variable_name)]
@@ -216,6 +218,12 @@ class Job(BaseModel):
                 form[key] = written(dict(sorted(value.items())) if key == "secrets" else value)
         return {key: value for key, value in form.items() if value not in (None, {})}
 
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: object) -> dict[str, Any]:
+        from hasched.spec.schema import job_schema  # It reads this class's fields.
+
+        return job_schema()
+
     @model_validator(mode="wrap")
     @classmethod
     def _report_every_mistake(cls, data: object, build: ModelWrapValidatorHandler[Self]) -> Self:
@@ -313,16 +321,14 @@ class Job(BaseModel):
             raise ValueError(f"{error} (or write 'never')") from None
 
     # Of a key's `before` validators the last runs first, so these two stay last.
-    @field_validator(
-        "parallelism", "retries", "timeout", "gang", "schedule", "after", mode="before"
-    )
+    @field_validator(*BATCH_KEYS, mode="before")
     @classmethod
     def _only_in_a_batch_job(cls, value: object, info: ValidationInfo) -> object:
         if info.data.get("kind") == "service":
             raise ValueError("only a batch job has this key; a service is always kept running")
         return value
 
-    @field_validator("volumes", "update", mode="before")
+    @field_validator(*SERVICE_KEYS, mode="before")
     @classmethod
     def _only_in_a_service(cls, value: object, info: ValidationInfo) -> object:
         if info.data.get("kind") == "batch":

@@ -17,12 +17,12 @@ MAX_VALUE_LENGTH = 255
 Operator = Literal["in", "not in", "=", "!=", "like", "not like", "exists", "unique", "max"]
 
 _NEGATIVE = ("not in", "!=", "not like")
-_ATTRIBUTE = rf"[A-Za-z0-9_][A-Za-z0-9._/-]{{0,{MAX_NAME_LENGTH - 1}}}"
+ATTRIBUTE = rf"[A-Za-z0-9_][A-Za-z0-9._/-]{{0,{MAX_NAME_LENGTH - 1}}}"
 _CONSTRAINT = re.compile(
-    rf"({_ATTRIBUTE})(?: ?(!?=)=? ?(.+)| ((?:not )?(?:in|like)|max) (.+)| (exists|unique))",
+    rf"({ATTRIBUTE})(?: ?(!?=)=? ?(.+)| ((?:not )?(?:in|like)|max) (.+)| (exists|unique))",
     re.IGNORECASE | re.ASCII,
 )
-_PLACEMENT = re.compile(rf"(pack)|spread(?: by ({_ATTRIBUTE}))?", re.IGNORECASE | re.ASCII)
+_PLACEMENT = re.compile(rf"(pack)|spread(?: by ({ATTRIBUTE}))?", re.IGNORECASE | re.ASCII)
 # What these leave out is another language's syntax, and would silently match no agent.
 _VALUE = re.compile(r"""[^ "'=()\[\]{}*?|]+""")
 _PATTERN = re.compile(r"""(?:[^ "'=()\[\]{}|^$\\]|\[[^ \[\]^\\]+\])+""")

@@ -13,10 +13,13 @@ _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000, "ms":
 _KIBIBYTES = {"k": 1, "m": 1024, "g": 1024**2, "t": 1024**3}
 
 _DIGITS = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
-_NUMBER = re.compile(rf"[-+]?{_DIGITS}(?:[eE][-+]?[0-9]{{1,3}})?")
+# The JSON Schema has these three too.
+NUMBER = rf"[-+]?{_DIGITS}(?:[eE][-+]?[0-9]{{1,3}})?"
+DURATION = rf"(?:{_DIGITS} ?(?:ms|[dhms]) ?){{1,5}}"
+SIZE = rf"({_DIGITS}) ?([kmgtKMGT])[iI]?[bB]?"
+
+_NUMBER, _DURATION, _SIZE = map(re.compile, (NUMBER, DURATION, SIZE))
 _DURATION_PART = re.compile(rf"({_DIGITS}) ?(ms|[dhms]) ?")
-_DURATION = re.compile(rf"(?:{_DIGITS} ?(?:ms|[dhms]) ?){{1,5}}")
-_SIZE = re.compile(rf"({_DIGITS}) ?([kmgt])i?b?")
 
 
 def quote(text: str) -> str:

@@ -21,8 +21,20 @@ MAX_LINE_BYTES = 4_000
 MAX_TEXT_BYTES = 120 * 1024
 MAX_AMOUNT = 1_000_000_000
 
+# The JSON Schema has these too, so they keep to what JavaScript reads in the same way.
+JOB_NAME = r"[a-z0-9][a-z0-9._-]*"
+PORT_NAME = r"[A-Za-z][A-Za-z0-9._-]*"
+LABEL_NAME = r"[^\x00-\x1f\x7f]+"
+VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9._-]*"
+FILE_NAME = r"[A-Za-z0-9_][A-Za-z0-9._-]*"
+USER_NAME = r"[A-Za-z0-9_][A-Za-z0-9._@-]*\$?"
+RESOURCE_NAME = r"[A-Za-z][A-Za-z0-9._/-]*"
+SET_BY_SCHEDULER = (
+    "HASCHED_(JOB|RUN|RANK|SIZE|ATTEMPT|TASK_ID|HOST|HOSTS|PEERS|SCHEDULED_AT|SERVICE_.*)"
+)
+
 # Any name is a valid resource, so a job with one of these slips would wait for ever.
-_MESOS_SPELLING = {
+MESOS_SPELLING = {
     **{name: name for name in ("cpus", "mem", "disk", "gpus", "ports")},
     "cpu": "cpus",
     "cores": "cpus",
@@ -30,9 +42,6 @@ _MESOS_SPELLING = {
     "ram": "mem",
     "gpu": "gpus",
 }
-_SET_BY_SCHEDULER = re.compile(
-    "HASCHED_(JOB|RUN|RANK|SIZE|ATTEMPT|TASK_ID|HOST|HOSTS|PEERS|SCHEDULED_AT|SERVICE_.*)"
-)
 
 
 def describe(value: object) -> str:
@@ -154,29 +163,29 @@ def _name(value: object, pattern: str, rule: str) -> str:
 
 def job_name(value: object) -> str:
     rule = "use lower-case letters, digits, '.', '_' and '-', and start with a letter or digit"
-    return _name(value, r"[a-z0-9][a-z0-9._-]*", rule)
+    return _name(value, JOB_NAME, rule)
 
 
 def port_name(value: object) -> str:
     rule = "use letters, digits, '.', '_' and '-', and start with a letter"
-    return _name(value, r"[A-Za-z][A-Za-z0-9._-]*", rule)
+    return _name(value, PORT_NAME, rule)
 
 
 def label_name(value: object) -> str:
-    return _name(value, r"[^\x00-\x1f\x7f]+", "use one or more printable characters")
+    return _name(value, LABEL_NAME, "use one or more printable characters")
 
 
 def variable_name(value: object) -> str:
     rule = "use letters, digits, '.', '_' and '-', and start with a letter or '_'"
-    name = _name(value, r"[A-Za-z_][A-Za-z0-9._-]*", rule)
-    if _SET_BY_SCHEDULER.fullmatch(name):
+    name = _name(value, VARIABLE_NAME, rule)
+    if re.fullmatch(SET_BY_SCHEDULER, name):
         raise ValueError(f"{name} is set by the scheduler; choose another name")
     return name
 
 
 def file_name(value: object) -> str:
     rule = "use letters, digits, '.', '_' and '-', and do not start with '.' or '-'"
-    return _name(value, r"[A-Za-z0-9_][A-Za-z0-9._-]*", rule)
+    return _name(value, FILE_NAME, rule)
 
 
 def secret_name(value: object) -> str:
@@ -192,7 +201,7 @@ def secret_name(value: object) -> str:
 
 def user_name(value: object) -> str:
     rule = "use letters, digits, '.', '_', '@' and '-', and start with a letter, digit or '_'"
-    return _name(value, r"[A-Za-z0-9_][A-Za-z0-9._@-]*\$?", rule)
+    return _name(value, USER_NAME, rule)
 
 
 def role_name(value: object) -> str:
@@ -203,8 +212,8 @@ def role_name(value: object) -> str:
 
 def resource_name(value: object) -> str:
     rule = "use letters, digits, '.', '_', '/' and '-', and start with a letter"
-    name = _name(value, r"[A-Za-z][A-Za-z0-9._/-]*", rule)
-    spelling = _MESOS_SPELLING.get(name.lower(), name)
+    name = _name(value, RESOURCE_NAME, rule)
+    spelling = MESOS_SPELLING.get(name.lower(), name)
     if spelling == "ports":
         raise ValueError("ports are not an amount; name them beside resources, as in ports: [http]")
     if spelling != name:
