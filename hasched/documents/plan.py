@@ -1,5 +1,7 @@
 """What applying a job would do."""
 
+import json
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from pydantic import Field
@@ -18,7 +20,30 @@ class Plan(Document):
     job: str
     change: Literal["created", "updated", "unchanged"]
     differences: list[Difference]
-    starts: int = Field(description="Tasks that would be added.")
-    restarts: int = Field(description="Tasks that would be replaced.")
-    stops: int = Field(description="Tasks that would go.")
-    notes: list[str]
+    starts: int = Field(default=0, description="Tasks that would be added.")
+    restarts: int = Field(default=0, description="Tasks that would be replaced.")
+    stops: int = Field(default=0, description="Tasks that would go.")
+    notes: list[str] = Field(default_factory=list)
+    refusal: str | None = Field(
+        default=None, description="Why applying would be refused. The counts are then 0."
+    )
+    version: int | None = Field(default=None, description="The version that the job would have.")
+    run: int | None = Field(default=None, description="The batch run that would start.")
+    canaries: int = Field(default=0, description="Ranks that would go first, until `promote`.")
+    dependents: list[str] = Field(
+        default_factory=list, description="Jobs whose tasks restart if this one's addresses change."
+    )
+
+
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Difference]:
+    """Between two jobs in normal form, down to single values and whole lists."""
+    for key in {**after, **before}:
+        old, new = before.get(key), after.get(key)
+        # As text, because the order of `ports` counts.
+        if json.dumps(old) == json.dumps(new):
+            continue
+        are_mappings = all(side is None or isinstance(side, dict) for side in (old, new))
+        inner = list(differences(old or {}, new or {})) if are_mappings else []
+        for difference in inner:
+            difference.key = f"{key}.{difference.key}"
+        yield from inner or [Difference(key=key, before=old, after=new, restarts=False)]
