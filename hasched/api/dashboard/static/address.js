@@ -1,0 +1,38 @@
+// The page's address, which holds all that a link must bring back: #/jobs/web/tasks?state=failed.
+// It is in the fragment, so that moving about needs nothing from the replica that served the page.
+
+import { pathOf } from "./api.js";
+
+export function address() {
+  const [path, ...search] = location.hash.replace(/^#\/?/, "").split("?");
+  return {
+    parts: path.split("/").filter(Boolean).map(decode),
+    query: Object.fromEntries(new URLSearchParams(search.join("?"))),
+  };
+}
+
+function decode(part) {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+export function linkTo(parts, query) {
+  return pathOf(`#/${parts.map(encodeURIComponent).join("/")}`, query);
+}
+
+export function jobLink(job, tab, query) {
+  return linkTo(tab ? ["jobs", job, tab] : ["jobs", job], query);
+}
+
+/** This page with other parameters, from the start of its list unless they hold a cursor. */
+export function linkWith(changes) {
+  const { parts, query } = address();
+  return linkTo(parts, { ...query, cursor: null, ...changes });
+}
+
+export function jobPath(job, rest = "") {
+  return `/v1/jobs/${encodeURIComponent(job)}${rest}`;
+}

@@ -1,0 +1,83 @@
+// Every request leaves from here. It knows the replicas, and moves to one that answers.
+
+const PROBE_TIMEOUT_MS = 2000;
+// A replica holds a request for 5 s while there is no leader.
+const READ_TIMEOUT_MS = 8000;
+const MAX_REPLICAS = 16;
+
+const home = new URL(".", location.href).href.replace(/\/$/, "");
+let base = home;
+let leaving = new AbortController();
+
+/** Every replica seen since the page was loaded, by name. The dead drop out of /v1/cluster. */
+export const replicas = new Map();
+
+export class Failure extends Error {
+  constructor(message, status = 0) {
+    super(message);
+    this.status = status;
+  }
+
+  /** Whether the cluster could not answer, as against its answer being no. */
+  get isOutage() {
+    return [0, 429, 500, 503, 504].includes(this.status);
+  }
+}
+
+export function pathOf(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export function get(path, query) {
+  return request(base + pathOf(path, query), READ_TIMEOUT_MS);
+}
+
+async function request(url, timeoutMs) {
+  const signal = AbortSignal.any([leaving.signal, AbortSignal.timeout(timeoutMs)]);
+  let response, document;
+  try {
+    response = await fetch(url, { signal, cache: "no-store" });
+    document = await response.json();
+  } catch {
+    throw new Failure("no replica answers");
+  }
+  if (!response.ok) throw new Failure(document.detail ?? response.statusText, response.status);
+  return document;
+}
+
+/** The cluster as the best-placed replica sees it. Later requests go to that replica. */
+export async function locate() {
+  const answers = [];
+  const ask = async (url) => {
+    const cluster = await request(`${url}/v1/cluster`, PROBE_TIMEOUT_MS);
+    answers.push({ url, cluster });
+    if (!cluster.zookeeper || !cluster.leader) throw new Failure("it knows of no leader");
+    return { url, cluster };
+  };
+  const others = () => [...new Set([home, ...urls()])].filter((url) => url !== base);
+  const best = await ask(base)
+    .catch(() => Promise.any(others().map(ask)))
+    .catch(() => answers.find(({ cluster }) => cluster.zookeeper) ?? answers[0]);
+  if (!best) throw new Failure("no replica answers");
+  if (best.url !== base) {
+    base = best.url;
+    // What is still open may be waiting on a frozen process.
+    leaving.abort();
+    leaving = new AbortController();
+  }
+  remember(best.cluster.replicas);
+  return best.cluster;
+}
+
+function urls() {
+  return [...replicas.values()].map((replica) => replica.url.replace(/\/$/, ""));
+}
+
+function remember(listed) {
+  for (const replica of listed.filter(({ url }) => /^https?:\/\//i.test(url))) {
+    replicas.delete(replica.name);
+    replicas.set(replica.name, { ...replica, seenAt: Date.now() });
+  }
+  for (const name of [...replicas.keys()].slice(0, -MAX_REPLICAS)) replicas.delete(name);
+}

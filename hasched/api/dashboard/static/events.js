@@ -1,0 +1,60 @@
+// What has happened, newest first.
+
+import { jobLink } from "./address.js";
+import { h } from "./dom.js";
+import { read } from "./live.js";
+import { empty, loaded, prose, search, state } from "./parts.js";
+import { count } from "./words.js";
+
+const SHOWN = 200;
+const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const calendar = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+
+export function eventsPage(query) {
+  return [h("div.title", h("h1", "Events")), eventsCard(query)];
+}
+
+export function eventsCard({ q = "" }, job) {
+  const matches = (event) =>
+    [event.kind, event.summary, event.task].join(" ").toLowerCase().includes(q.toLowerCase());
+  const draw = ({ events }) => [
+    eventList({ events: events.filter(matches) }, !job),
+    h(
+      "footer.pager.muted",
+      h("span", `${q ? "Among the" : "The"} latest ${count(events.length, "event")}. `),
+      h("span", prose("`hasched events` goes further back.")),
+    ),
+  ];
+  return h(
+    "section.card",
+    h("div.toolbar", search("Search these events")),
+    loaded(read("/v1/events/recent", { job, limit: SHOWN }), draw),
+  );
+}
+
+export function eventList({ events }, linksJobs = true) {
+  if (!events.length) return empty("No events.");
+  const item = (event) =>
+    h(
+      "li",
+      { key: event.id },
+      time(new Date(event.at)),
+      h("span.kind", state(null, event.kind, event.alarming ? "bad" : "idle")),
+      h("span.summary", linksJobs && event.job ? linked(event) : prose(event.summary)),
+    );
+  return h("ol.events", events.toReversed().map(item));
+}
+
+/** The summary, with its job's name as a link. */
+function linked({ job, summary }) {
+  const link = h("a", { href: jobLink(job) }, job);
+  const words = summary.split(/([\w.-]*\w)/);
+  const at = words.indexOf(job);
+  if (at < 0) return [link, ": ", prose(summary)];
+  return [words.slice(0, at).join(""), link, prose(words.slice(at + 1).join(""))];
+}
+
+function time(at) {
+  const day = at.toDateString() === new Date().toDateString() ? "" : `${calendar.format(at)} `;
+  return h("time", { datetime: at.toISOString(), title: at.toString() }, day + clock.format(at));
+}

@@ -1,0 +1,188 @@
+// One job: its heading and tabs, its summary, and its tasks and runs.
+
+import { jobLink, jobPath, linkTo } from "./address.js";
+import { h } from "./dom.js";
+import { eventList, eventsCard } from "./events.js";
+import { jobProgress } from "./jobs.js";
+import { read } from "./live.js";
+import { logsTab } from "./logs.js";
+import {
+  PAGE_SIZE, bar, card, chips, empty, facts, filter, list, loaded, moment, narrowedBy, progress,
+  search, state, table, toneOf,
+} from "./parts.js";
+import { specTab, versionsTab } from "./versions.js";
+import { whyCard } from "./why.js";
+import { amount, fate, jobState, number, spaced, span, taskState } from "./words.js";
+
+const TASK_STATES = [
+  "running", "launching", "stopping", "unreachable", "succeeded", "failed", "killed", "lost",
+];
+const RANKS_DRAWN = 120;
+
+const TABS = {
+  summary: summaryTab,
+  tasks: tasksTab,
+  logs: logsTab,
+  runs: runsTab,
+  versions: versionsTab,
+  spec: specTab,
+  events: (job, query) => eventsCard(query, job.name),
+};
+
+export function jobPage(name, tab = "summary", query) {
+  const source = read(jobPath(name));
+  const job = source.error && !source.error.isOutage ? null : source.data;
+  const link = (each) => {
+    const href = jobLink(name, each === "summary" ? null : each);
+    return h("a", { key: each, href, "aria-current": each === tab && "page" }, each);
+  };
+  const names = Object.keys(TABS).filter((each) => each !== "runs" || job?.kind === "batch");
+  const content = names.includes(tab) ? TABS[tab] : () => empty("A job has no such page.");
+  return [
+    h(
+      "div.title",
+      h("a.crumb", { href: linkTo(["jobs"]) }, "Jobs"),
+      h("h1", name),
+      job && [
+        state(jobState(job)),
+        h("span.muted", `${job.kind}, version ${job.version}`),
+        h("div.aside", jobProgress(job)),
+      ],
+    ),
+    loaded(source, () => [
+      h("nav.tabs", { "aria-label": "Job" }, names.map(link)),
+      h("div.page", { key: tab }, content(job, query)),
+    ]),
+  ];
+}
+
+function summaryTab(job) {
+  const events = read("/v1/events/recent", { job: job.name, limit: 6 });
+  const allEvents = h("a", { href: jobLink(job.name, "events") }, "All events");
+  return h(
+    "div.columns",
+    h(
+      "div",
+      whyCard(job),
+      card("Recent events", allEvents, loaded(events, (page) => eventList(page, false))),
+    ),
+    h("div", job.rollout && rolloutCard(job), ranksCard(job), detailsCard(job)),
+  );
+}
+
+function rolloutCard({ name, rollout, counts, version }) {
+  const isOver = rollout.state === "complete";
+  const undone = rollout.undoes && [
+    `version ${rollout.undoes}`,
+    rollout.automatic && ", which was overdue",
+    rollout.restores && `, by restoring version ${rollout.restores}`,
+  ];
+  const updated = h(
+    "span.meter",
+    h("span", `${number(rollout.updated)} of ${number(counts.wanted)} ready`),
+    bar([[isOver ? "good" : "busy", rollout.updated]], counts.wanted),
+  );
+  const stable = rollout.stable_version;
+  return card(
+    "Rollout",
+    state(rollout.state),
+    facts([
+      [`Version ${version}`, updated],
+      ["Canaries", rollout.canaries || null],
+      ["Deadline", !isOver && rollout.deadline_at && moment(rollout.deadline_at)],
+      ["Undoes", undone],
+      ["Stable", stable && h("a", { href: jobLink(name, "versions") }, `version ${stable}`)],
+    ]),
+  );
+}
+
+function ranksCard({ name, kind, run }) {
+  if (kind === "batch" && !run) return null;
+  const scope = kind === "batch" ? { run } : { live: true };
+  const source = read(jobPath(name, "/tasks"), { ...scope, limit: RANKS_DRAWN });
+  const cell = (task) => {
+    const label = `Rank ${task.rank}: ${taskState(task)} on ${task.host}, version ${task.version}`;
+    const href = jobLink(name, "logs", { task: task.id });
+    const props = { href, class: toneOf(taskState(task)), title: label, "aria-label": label };
+    return h("li", { key: task.id }, h("a.state", props, task.rank));
+  };
+  const draw = ({ tasks, next }) => {
+    // A run's list has every attempt, the latest last. A service's may have two while it updates.
+    const latest = new Map(tasks.map((task) => [kind === "batch" ? task.rank : task.id, task]));
+    return [
+      tasks.length ? h("ol.ranks", [...latest.values()].map(cell)) : empty("No rank has a task."),
+      next && h("footer.links.muted", `These are the first ${latest.size}.`),
+    ];
+  };
+  const all = h("a", { href: jobLink(name, "tasks", { run }) }, "All tasks");
+  return card(run ? `Ranks of run ${run}` : "Ranks", all, loaded(source, draw));
+}
+
+function detailsCard({ spec, created_at: createdAt, updated_at: updatedAt, next_run_at: next }) {
+  const some = (items) => items?.length > 0 && h("span.chips", items);
+  const links = (jobs) =>
+    some(jobs?.map((each) => h("a", { href: jobLink(each.job ?? each) }, each.job ?? each)));
+  const resources = Object.entries(spec.resources ?? {}).filter(([, value]) => value);
+  const command = Array.isArray(spec.command) ? JSON.stringify(spec.command) : spec.command;
+  return card(
+    "Details",
+    null,
+    facts([
+      ["Command", command && h("pre.command", command.trim())],
+      ["Image", spec.container?.image],
+      ["Each task", resources.map(([name, value]) => `${amount(name, value)} ${name}`).join(", ")],
+      ["Constraints", some(spec.constraints?.map((each) => h("span.chip", each)))],
+      ["Needs", links(spec.needs)],
+      ["After", links(spec.after)],
+      ["Schedule", spec.schedule && [h("code", spec.schedule.cron), " ", spec.schedule.timezone]],
+      ["Next run", next && moment(next)],
+      ["Labels", some(chips(spec.labels))],
+      ["Changed", moment(updatedAt)],
+      ["Created", moment(createdAt)],
+    ]),
+  );
+}
+
+function tasksTab({ name, kind }, { q, state: wanted, run, rank, cursor }) {
+  const query = { q, state: wanted, run, rank, cursor, limit: PAGE_SIZE };
+  const logs = (task) => h("a.id", { href: jobLink(name, "logs", { task: task.id }) }, task.id);
+  const columns = [
+    kind === "batch" && ["Run", (task) => task.run, "num wide"],
+    ["Rank", (task) => task.rank, "num"],
+    ["State", (task) => state(taskState(task))],
+    ["Task", logs],
+    ["Host", (task) => task.host, "wide"],
+    ["Ports", (task) => h("span.chips", chips(task.ports)), "wide"],
+    ["Attempt", (task) => task.attempt, "num wide"],
+    ["Version", (task) => task.version, "num wide"],
+    ["Launched", (task) => moment(task.launched_at), "num wide muted"],
+    ["Note", (task) => fate(task) || (task.healthy && !task.ended_at && "healthy"), "note"],
+  ].filter(Boolean);
+  return h(
+    "section.card",
+    h(
+      "div.toolbar",
+      search("Search by task ID or host"),
+      filter("state", TASK_STATES),
+      narrowedBy("run"),
+      narrowedBy("rank"),
+    ),
+    list(read(jobPath(name, "/tasks"), query), "task", columns, (task) => task.id, "No tasks."),
+  );
+}
+
+function runsTab({ name }) {
+  const tasks = (run) => jobLink(name, "tasks", { run: run.number });
+  const columns = [
+    ["Run", (run) => h("a.name", { href: tasks(run) }, `Run ${run.number}`)],
+    ["State", (run) => state(run.state)],
+    ["Progress", (run) => run.state !== "skipped" && progress(run.counts, "batch")],
+    ["Version", (run) => run.version, "num wide"],
+    ["Started", (run) => moment(run.started_at), "num wide muted"],
+    ["Took", (run) => span(run.started_at, run.ended_at ?? Date.now()), "num wide"],
+    ["Note", (run) => spaced(run.reason), "note"],
+  ];
+  const draw = ({ runs }) =>
+    runs.length ? table("runs", columns, runs.toReversed(), (run) => run.number) : empty("No runs.");
+  return h("section.card", loaded(read(jobPath(name, "/runs")), draw));
+}

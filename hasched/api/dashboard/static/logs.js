@@ -1,0 +1,159 @@
+// One task, and its stdout or stderr: the end as it grows, or the whole a piece at a time.
+
+import { jobPath, linkWith } from "./address.js";
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { read, watch } from "./live.js";
+import { PAGE_SIZE, chips, empty, loaded, moment, pager, search, state } from "./parts.js";
+import { fate, number, taskState } from "./words.js";
+
+// What the API gives at once.
+const PIECE_BYTES = 64 * 1024;
+const KEPT_CHARACTERS = 256 * 1024;
+const KEPT_PIECES = 500;
+const NEAR_END_PX = 24;
+
+// Scrolling back stops the following, as in a pager. This names the log that it has stopped for.
+let pausedLog = null;
+
+export function logsTab({ name, run }, query) {
+  const { q, task: chosen } = query;
+  const asked = { q, run: q ? null : run, limit: PAGE_SIZE };
+  const tasks = read(jobPath(name, "/tasks"), asked, 5000);
+  const choices = tasks.data?.tasks ?? [];
+  const id = chosen ?? choices.findLast(({ rank }) => rank === choices[0].rank)?.id;
+  // So that the rank's next task does not take the place of the one that is being read.
+  if (id && !chosen) history.replaceState(null, "", linkWith({ task: id }));
+  const stream = query.stream === "stderr" ? "stderr" : "stdout";
+  const isWhole = query.view === "whole";
+  return h(
+    "section.card",
+    h(
+      "div.toolbar",
+      search("Find a task by ID or host", { task: null }),
+      id && [
+        taskMenu(choices, id, tasks.data?.total),
+        switcher("Stream", [
+          ["stdout", { stream: null }, stream === "stdout"],
+          ["stderr", { stream: "stderr" }, stream === "stderr"],
+        ]),
+        switcher("Part", [
+          ["Follow", { view: null }, !isWhole],
+          ["From the start", { view: "whole" }, isWhole],
+        ]),
+      ],
+    ),
+    id
+      ? loaded(read(taskPath(id)), (task) => [
+          taskLine(task),
+          isWhole ? whole(task, stream, query.cursor) : tail(task, stream),
+        ])
+      : loaded(tasks, () => empty(q ? "No task matches." : "The job has no task yet.")),
+  );
+}
+
+const taskPath = (id, rest = "") => `/v1/tasks/${encodeURIComponent(id)}${rest}`;
+
+function taskMenu(tasks, id, total) {
+  const onchange = ({ target }) => location.assign(linkWith({ task: target.value }));
+  const option = (value, label) => h("option", { key: value, value }, label);
+  // The options come later than the address, and may replace the one that stood in for the task.
+  const after = (menu) => menu.matches(":focus") || (menu.value = id);
+  return h(
+    "select",
+    { "aria-label": "Task", value: id, onchange, after },
+    [
+      !tasks.some((task) => task.id === id) && option(id, id),
+      tasks.map((t) => option(t.id, `Rank ${t.rank}, attempt ${t.attempt}: ${taskState(t)}`)),
+    ],
+    total > tasks.length &&
+      h("option", { disabled: true }, `Search for the other ${number(total - tasks.length)}`),
+  );
+}
+
+function switcher(label, choices) {
+  const choice = ([text, changes, isCurrent]) =>
+    h("a.button", { href: linkWith(changes), "aria-current": isCurrent && "true" }, text);
+  return h("nav.switcher", { "aria-label": label }, choices.map(choice));
+}
+
+function taskLine(task) {
+  const when = task.ended_at ? ["ended ", task.ended_at] : ["launched ", task.launched_at];
+  return h(
+    "p.task",
+    state(taskState(task)),
+    h("span.id", task.id),
+    h("span.muted", `version ${task.version} on ${task.host}, `, when[0], moment(when[1])),
+    h("span", fate(task)),
+    chips(task.ports),
+  );
+}
+
+function whole(task, stream, offset = 0) {
+  const source = read(taskPath(task.id, "/output"), { stream, offset }, 10000);
+  return loaded(source, ({ text, next_offset: end }) => [
+    log(`${task.id} ${stream} ${offset}`, stream, [{ end, text }]),
+    pager(isFull(offset, end) && end, `Bytes ${number(offset)} to ${number(end)}`),
+  ]);
+}
+
+// A character that a piece cuts in two is left for the next.
+const isFull = (start, end) => end - start > PIECE_BYTES - 4;
+
+function tail(task, stream) {
+  const key = `${task.id} ${stream}`;
+  const load = (pieces) => (pieces && pausedLog === key ? pieces : grown(task.id, stream, pieces));
+  const source = watch(key, load, task.ended_at ? 5000 : 1000);
+  if (!source.data && pausedLog === key) pausedLog = null;
+  const onscroll = ({ target: { scrollHeight, scrollTop, clientHeight } }) => {
+    pausedLog = scrollHeight - scrollTop - clientHeight > NEAR_END_PX ? key : null;
+  };
+  const after = (element) => {
+    if (element.followed === source.data) return;
+    const isSelecting = !getSelection().isCollapsed && getSelection().containsNode(element, true);
+    if (pausedLog !== key && !isSelecting) element.scrollTop = element.scrollHeight;
+    element.followed = source.data;
+  };
+  let standing = task.ended_at ? "The task has ended." : "Following. Scroll up to pause.";
+  if (pausedLog === key) standing = "Paused. Scroll to the end to follow again.";
+  // When the agent fails, what it has given so far is still worth reading.
+  const { data, error } = source;
+  return loaded(data ? { data } : source, (pieces) => [
+    log(key, stream, pieces, { onscroll, after }),
+    h("footer.pager.muted", error ? state(null, `Not following: ${error.message}`, "warn") : standing),
+  ]);
+}
+
+/** The pieces with what has been written since. If that is too much, it skips to the end. */
+async function grown(id, stream, pieces) {
+  const fetchPiece = async (query) => {
+    const { text, next_offset: end } = await get(taskPath(id, "/output"), { stream, ...query });
+    return { text, end };
+  };
+  if (!pieces) {
+    const last = await fetchPiece({ tail: PIECE_BYTES });
+    return [{ ...last, gap: last.end > PIECE_BYTES && "Earlier output is under From the start." }];
+  }
+  const offset = pieces.at(-1).end;
+  const added = [await fetchPiece({ offset })];
+  if (!added[0].text) return pieces;
+  if (isFull(offset, added[0].end)) {
+    const last = await fetchPiece({ tail: PIECE_BYTES });
+    const gap = "Output is left out here, since it came too fast.";
+    if (last.end - added[0].end > PIECE_BYTES) added.push({ ...last, gap });
+  }
+  const kept = [...pieces, ...added].slice(-KEPT_PIECES);
+  let room = KEPT_CHARACTERS;
+  return kept.slice(kept.findLastIndex(({ text }) => (room -= text.length) < 0) + 1);
+}
+
+function log(key, stream, pieces, props) {
+  const piece = ({ text, end, gap }) =>
+    h("span", { key: end }, gap && h("span.gap", gap), text.replace(/\r\n?/g, "\n"));
+  const isEmpty = !pieces.some(({ text }) => text);
+  return h(
+    "pre.output.log",
+    { key, tabindex: 0, role: "region", "aria-label": stream, ...props },
+    isEmpty ? h("span.gap", `Nothing has been written to ${stream}.`) : pieces.map(piece),
+  );
+}

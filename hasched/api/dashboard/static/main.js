@@ -1,0 +1,152 @@
+// The frame around every page, and the choice of page.
+
+import { address, linkTo } from "./address.js";
+import { agentsPage } from "./agents.js";
+import { replicas } from "./api.js";
+import { h, patch } from "./dom.js";
+import { eventsPage } from "./events.js";
+import { jobPage } from "./job.js";
+import { jobsPage } from "./jobs.js";
+import { readCluster, staleness, start, tracking } from "./live.js";
+import { overviewPage } from "./overview.js";
+import { empty, notice, prose, state } from "./parts.js";
+import { alerts, sentence, span } from "./words.js";
+
+const SECTIONS = [["", "Overview"], ["jobs", "Jobs"], ["agents", "Agents"], ["events", "Events"]];
+const THEMES = ["auto", "light", "dark"];
+
+let drawn = null;
+let isHolding = false;
+let isScheduled = false;
+
+function page({ parts: [section = "", job, tab], query }) {
+  if (section === "") return overviewPage();
+  if (section === "jobs") return job ? jobPage(job, tab, query) : jobsPage(query);
+  if (section === "agents") return agentsPage(query);
+  if (section === "events") return eventsPage(query);
+  return [h("h1", "No such page"), empty(h("a", { href: "#/" }, "Go to the overview"))];
+}
+
+function frame(at) {
+  const cluster = readCluster().data;
+  const content = page(at);
+  return () => {
+    const stale = staleness();
+    const raised = cluster ? alerts(cluster) : [];
+    const section = SECTIONS.find(([name]) => name === (at.parts[0] ?? ""));
+    const title = [stale ? "Stale" : raised[0]?.[1], at.parts[1] ?? section?.[1], "hasched"];
+    document.title = title.filter(Boolean).join(" · ");
+    return [
+      h("a.skip", { href: "#main", onclick: skipToContent }, "Skip to content"),
+      h("div.top", masthead(section, cluster, stale), stale && staleNotice(stale)),
+      h(
+        "main",
+        { id: "main", tabindex: -1, class: stale && "is-stale" },
+        h(
+          "div.alerts",
+          { role: "status", "aria-label": "Cluster alerts" },
+          raised.map(([tone, name, text]) => notice(tone, name, prose(text))),
+        ),
+        h("div.page", { key: String(at.parts.slice(0, 2)) }, content),
+      ),
+    ];
+  };
+}
+
+function masthead(current, cluster, stale) {
+  const tab = (section) => {
+    const props = { href: linkTo([section[0]]), "aria-current": section === current && "page" };
+    return h("a", props, section[1]);
+  };
+  let pulse = state(null, "Connecting");
+  if (stale) pulse = state(null, "Stale", "warn");
+  else if (isHolding) pulse = state(null, "Selection held");
+  else if (cluster) pulse = [state(null, "Live", "good"), h("span.wide", ` from ${cluster.name}`)];
+  const theme = document.documentElement.dataset.theme;
+  return h(
+    "header.masthead",
+    h("span.brand", h("img", { src: "dashboard/icon.svg", alt: "" }), "hasched"),
+    h("nav.tabs", { "aria-label": "Sections" }, SECTIONS.map(tab)),
+    h("span.pulse", pulse),
+    h("button.button", { onclick: nextTheme }, `Theme: ${theme}`),
+  );
+}
+
+function staleNotice({ cause, since }) {
+  const links = [...replicas.values()]
+    .sort((a, b) => a.name.localeCompare(b.name))
+    .map(({ name, url }) => [" ", h("a", { href: url.replace(/\/?$/, "/") + location.hash }, name)]);
+  return h(
+    "div.stale",
+    // The age is outside the alert, or a screen reader would call it out every second.
+    h("strong", since ? `What you see is ${span(since)} old. ` : "This page is not up to date. "),
+    h("span", { role: "alert" }, `${sentence(cause)} Trying again.`),
+    readCluster().error && links.length > 1 && h("span", " Or open", links),
+  );
+}
+
+function draw() {
+  const at = address();
+  const isNewPage = drawn && String(drawn.parts.slice(0, 2)) !== String(at.parts.slice(0, 2));
+  const isGentle = drawn?.hash === location.hash;
+  const focused = document.activeElement;
+  drawn = { ...at, hash: location.hash };
+  // Staleness is judged once the sources of the previous page have been dropped.
+  const finish = tracking(() => frame(at));
+  isHolding = patch(document.getElementById("app"), finish(), isGentle);
+  if (isNewPage) scrollTo(0, 0);
+  if (!isGentle && !focused.isConnected) focusContent();
+}
+
+function drawSoon() {
+  if (isScheduled) return;
+  isScheduled = true;
+  requestAnimationFrame(() => {
+    isScheduled = false;
+    draw();
+  });
+}
+
+function focusContent() {
+  document.getElementById("main").focus({ preventScroll: true });
+}
+
+function skipToContent(event) {
+  event.preventDefault();
+  focusContent();
+}
+
+function storedTheme(choice) {
+  try {
+    if (choice) localStorage.setItem("theme", choice);
+    return localStorage.getItem("theme");
+  } catch {
+    return null; // Storage is switched off, so the choice lasts as long as the page.
+  }
+}
+
+function nextTheme() {
+  const { dataset } = document.documentElement;
+  dataset.theme = THEMES[(THEMES.indexOf(dataset.theme) + 1) % THEMES.length];
+  storedTheme(dataset.theme);
+  draw();
+}
+
+function focusSearch(event) {
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("input")) return;
+  event.preventDefault();
+  const box = () => document.querySelector("input[type=search]");
+  if (!box()) {
+    location.assign(linkTo(["jobs"]));
+    draw();
+  }
+  box().focus();
+  box().select();
+}
+
+document.documentElement.dataset.theme = storedTheme() ?? THEMES[0];
+addEventListener("hashchange", draw);
+addEventListener("keydown", focusSearch);
+start(drawSoon);
+draw();
