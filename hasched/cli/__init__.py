@@ -3,16 +3,19 @@
 A subcommand's module is imported only when it runs, so that none pays for another's libraries.
 """
 
-import difflib
 import io
+import os
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hasched.cli.escaping import as_lines
 from hasched.errors import HaschedError, InvalidInput, InvalidJob
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -30,7 +33,8 @@ _SECTIONS = {
         "jobs": ("status", "List the jobs."),
         "status": ("status", "Show a job, its runs and its tasks."),
         "why": ("why", "Say what keeps a job from its goal."),
-        "runs": ("status", "List a batch job's runs, and the skipped ones."),
+        "runs": ("runs", "List a batch job's runs, and the skipped ones."),
+        "versions": ("versions", "Show what changed in each version of a job."),
         "logs": ("logs", "Show what a job's tasks have printed."),
         "events": ("events", "Show what has happened, or follow it."),
         "agents": ("agents", "List the agents, and what is in use on each."),
@@ -65,32 +69,52 @@ _SECTIONS = {
         "init": ("serve", "Create the store in ZooKeeper."),
         "serve": ("serve", "Run one replica."),
     },
+    "Set up your shell": {
+        "completion": ("completion", "Print a script that lets Tab complete."),
+    },
 }
-_MODULES = {name: entry[0] for section in _SECTIONS.values() for name, entry in section.items()}
+_COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
         # `import` is a keyword, so no function can have its name.
         command: click.Command = getattr(module, "importing" if cmd_name == "import" else cmd_name)
+        if ctx.resilient_parsing:  # which is how click completes
+            import_module(f"{__name__}.completion").offer_names(command)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """click's own would import every command, to get its line of help."""
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in _COMMANDS if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=_COMMANDS[name][1]) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if "_HASCHED_COMPLETE" in os.environ:
+            import_module(f"{__name__}.completion")  # which mends how bash splits words
+        return super().main(*args, **kwargs)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        near = difflib.get_close_matches(args[0], _MODULES, n=1)
-        if near and args[0] not in _MODULES and not ctx.resilient_parsing:
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for near in get_close_matches(args[0], _COMMANDS, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
+        width = max(map(len, _COMMANDS))
         for heading, section in _SECTIONS.items():
             with formatter.section(heading):
                 formatter.write_dl([(name.ljust(width), e[1]) for name, e in section.items()])

@@ -1,19 +1,23 @@
 """`hasched apply`: from job files to a cluster that matches them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import click
 
-from hasched.cli import terminal, wording
+from hasched.cli import planning, terminal, wording
 from hasched.cli.options import Deadline, job_files, json_option, with_client_and_deadline
 from hasched.cli.waiting import show_cluster_alerts, wait_for_run, wait_for_service, wait_while
-from hasched.client import Client
-from hasched.documents import AppliedJob, RunStatus
 from hasched.errors import Conflict
-from hasched.spec.dependencies import in_apply_order
-from hasched.spec.files import JobFile, load_jobs
-from hasched.spec.job import Job
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import AppliedJob, Plan, RunStatus
+    from hasched.spec.files import JobFile
+    from hasched.spec.job import Job
 
 
 @dataclass(frozen=True)
@@ -28,33 +32,54 @@ class _Applied:
 @click.option(
     "--wait", is_flag=True, help="Exit 0 only once services are ready and runs have succeeded."
 )
+@click.option("--dry-run", is_flag=True, help="Show what would change and restart; apply nothing.")
 @click.option("--rerun", is_flag=True, help="Run each batch job, or each pipeline, once more.")
 @json_option
 @with_client_and_deadline
 def apply(
-    client: Client, files: list[JobFile], wait: bool, rerun: bool, as_json: bool, deadline: Deadline
+    client: Client,
+    files: list[JobFile],
+    wait: bool,
+    dry_run: bool,
+    rerun: bool,
+    as_json: bool,
+    deadline: Deadline,
 ) -> None:
     """Make jobs match their files. `-` reads standard input.
 
-    A mistake in any file applies none of the jobs. An unchanged job is left alone, and a changed
-    batch job does not run again without --rerun. This undoes a `scale`, but not a `stop`.
+    A mistake in any file, or a job that the cluster would refuse, applies none of the jobs. An
+    unchanged job is left alone, and a changed batch job does not run again without --rerun. This
+    undoes a `scale`, but not a `stop`.
 
     --wait follows the runs that this starts through the jobs that come `after` them. It does not
     wait for a schedule, and it ends with 0 when canaries await `promote`.
 
     \b
-    Example:
+    Examples:
+      hasched apply examples/web.yaml --dry-run
       hasched apply examples/web.yaml --wait --timeout 2m
     """
+    from hasched.spec.dependencies import in_apply_order
+    from hasched.spec.files import load_jobs
+
+    if dry_run and wait:
+        raise click.UsageError("--dry-run applies nothing, so there is nothing to --wait for.")
     jobs = load_jobs(*files)
+    in_order = in_apply_order(jobs)
+    batch = {job.name: job for job in jobs if job.kind == "batch" and rerun}
+    # A follower gets its run from its predecessor's. One of its own would come too early.
+    reruns = {name for name, job in batch.items() if batch.keys().isdisjoint(job.after)}
+    for doubt in planning.doubts(client, jobs):
+        terminal.warn(doubt)
+    if dry_run:
+        plans = {plan.job: plan for plan in planning.plan_all(client, in_order, reruns)}
+        _show_dry_run([plans[job.name] for job in jobs], as_json)
+        return
     if len(jobs) > 1:
-        _refuse_conflicts(client, jobs)
-    batch = {job.name for job in jobs if job.kind == "batch"}
+        _require_acceptance(planning.plan_all(client, in_order, reruns))
     applied: dict[str, _Applied] = {}
-    for job in in_apply_order(jobs):
-        # A follower gets its run from its predecessor's. One of its own would come too early.
-        runs_again = rerun and job.name in batch and batch.isdisjoint(job.after)
-        applied[job.name] = _apply(client, job, runs_again)
+    for job in in_order:
+        applied[job.name] = _apply(client, job, job.name in reruns)
         if not as_json:
             terminal.say(_outcome(applied[job.name]))
     went_well = True
@@ -67,6 +92,21 @@ def apply(
         terminal.print_json([_refreshed(client, job) if wait else job for job in answers])
     if not went_well:
         raise click.exceptions.Exit(1)
+
+
+def _show_dry_run(plans: Sequence[Plan], as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(plans)
+    else:
+        planning.show_plans(plans)
+    if any(plan.refusal for plan in plans):
+        raise click.exceptions.Exit(1)
+
+
+def _require_acceptance(plans: Sequence[Plan]) -> None:
+    """The leader would refuse a job only after those before it had been applied."""
+    if refusals := dict.fromkeys(plan.refusal for plan in plans if plan.refusal):
+        raise Conflict("\n".join([*refusals, "Nothing was applied."]))
 
 
 def _apply(client: Client, spec: Job, rerun: bool) -> _Applied:
@@ -130,27 +170,13 @@ def _report_earlier_run(client: Client, job: AppliedJob, number: int, deadline: 
     return wait_for_run(client, job.name, number, deadline).state == "succeeded"
 
 
-def _refuse_conflicts(client: Client, jobs: list[Job]) -> None:
-    """The leader would refuse these too, but only after the jobs before them were applied."""
-    existing = {job.name: job for job in client.jobs()}
-    for job in jobs:
-        present = existing.get(job.name)
-        if present and present.deleting:
-            raise Conflict(f"{job.name} is still being deleted; nothing was applied")
-        if present and present.kind != job.kind:
-            raise Conflict(
-                f"{job.name} is a {present.kind} job, and its kind cannot change; delete it "
-                "first. Nothing was applied."
-            )
-
-
 def _outcome(applied: _Applied) -> str:
     job = applied.job
     line = f"{job.name}: {job.change}, version {job.version}"
     if job.kind == "service":
         return f"{line}; still stopped" if job.state == "stopped" else line
     if applied.started:
-        return f"{line}; run {applied.started} started"
+        return f"{line}; {wording.new_run(applied.started, job)}"
     if job.stopped:
         return f"{line}; still stopped, so `hasched start {job.name}` is needed before --rerun"
     if job.next_run_at:
@@ -161,4 +187,4 @@ def _outcome(applied: _Applied) -> str:
 
 
 def _refreshed(client: Client, job: AppliedJob) -> AppliedJob:
-    return AppliedJob(**client.job(job.name).model_dump(), change=job.change)
+    return job.model_copy(update=dict(client.job(job.name)))

@@ -1,6 +1,9 @@
 """The commands that show and steer the replicas: cluster, handover, pause, resume, framework."""
 
+from __future__ import annotations
+
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,9 +17,11 @@ from hasched.cli.options import (
 )
 from hasched.cli.volumes import show_volumes
 from hasched.cli.waiting import wait_while
-from hasched.client import Client
-from hasched.documents import DrainStatus, ReplicaStatus, TaskStatus
 from hasched.errors import HaschedError, NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import DrainStatus, ReplicaStatus, TaskStatus
 
 # Only a leader lists drains, and `cluster` is most needed when none answers.
 DRAINS_TIMEOUT_SECONDS = 2.0
@@ -56,7 +61,11 @@ def cluster(client: Client, as_json: bool) -> None:
     )
     terminal.heading("Replicas")
     replicas = sorted(status.replicas, key=lambda replica: replica.name)
-    terminal.table(("NAME", "URL", "ROLE", "STATE", "LAG", "VERSION"), map(_replica_row, replicas))
+    terminal.table(
+        ("NAME", "URL", "ROLE", "STATE", "LAG", "VERSION"),
+        map(_replica_row, replicas),
+        spare=["VERSION"],
+    )
     if drains is None:
         terminal.remark("Drained hosts are not shown, since no leader has listed them.")
     elif drains:
@@ -72,7 +81,7 @@ def _drains() -> list[DrainStatus] | None:
 
 
 @click.command()
-@click.option("--to", metavar="NAME", help="The standby to lead.  [default: the next in line]")
+@click.option("--to", metavar="REPLICA", help="The standby to lead.  [default: the next in line]")
 @json_option
 @with_client
 def handover(client: Client, to: str | None, as_json: bool) -> None:

@@ -13,4 +13,6 @@ def as_lines(text: str) -> str:
 
 def as_one_line(text: str) -> str:
     """As `as_lines`, but unable to break out of a table's row."""
+    if text.isprintable():
+        return text
     return as_lines(text).replace("\n", "\\n").replace("\t", "\\t")

@@ -1,13 +1,19 @@
 """The commands that take a host out of use and back: drain and undrain."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client, with_client_and_deadline
 from hasched.cli.waiting import show_cluster_alerts, wait_while
-from hasched.client import Client
-from hasched.documents import DrainStatus
 from hasched.errors import Conflict
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import DrainStatus
 
 
 @click.command()
@@ -30,9 +36,7 @@ def drain(client: Client, host: str, wait: bool, as_json: bool, deadline: Deadli
         terminal.say(f"{host}: drained, until `hasched undrain {host}`")
         _show(status)
     if not (status.moving or status.finishing or status.staying):
-        terminal.remark(
-            f"Warning: {host} has no tasks. If that is a surprise, check the name for a typo."
-        )
+        terminal.warn(f"{host} has no tasks. If that is a surprise, check the name for a typo.")
 
     def obstacle() -> str | None:
         nonlocal status

@@ -1,16 +1,20 @@
 """The commands that act on any job, or on its runs: trigger, stop, start and delete."""
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 import click
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client, with_client_and_deadline
 from hasched.cli.waiting import show_cluster_alerts, wait_for_run, wait_while
-from hasched.client import Client
-from hasched.errors import NotFound
+from hasched.errors import InvalidInput, NotFound
 from hasched.spec.units import quote
+
+if TYPE_CHECKING:
+    from hasched.client import Client
 
 
 def _read_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
@@ -48,11 +52,10 @@ def trigger(
     """
     if at and at.tzinfo is None:
         zone = client.job(job).spec.get("schedule", {}).get("timezone", "UTC")
-        at = at.replace(tzinfo=ZoneInfo(zone))
-        terminal.remark(f"--at has no zone, so it is read in {zone}: {at.isoformat()}")
+        at = _in_zone(at, zone)
     run = client.trigger(job, at=at)
     if not as_json:
-        terminal.say(f"{job}: run {run.number} started")
+        terminal.say(f"{job}: {wording.new_run(run.number, client.job(job))}")
     if wait:
         show_cluster_alerts(client)
         run = wait_for_run(client, job, run.number, deadline)
@@ -60,6 +63,23 @@ def trigger(
         terminal.print_json(run)
     if wait and run.state != "succeeded":
         raise click.exceptions.Exit(1)
+
+
+def _in_zone(time: datetime, name: str) -> datetime:
+    from zoneinfo import ZoneInfo
+
+    zone = ZoneInfo(name)
+    first, second = (time.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+    clocks_go_forward = (second.utcoffset() or timedelta()) - (first.utcoffset() or timedelta())
+    if clocks_go_forward > timedelta():
+        raise InvalidInput(
+            f"there was no {time:%Y-%m-%d %H:%M} in {name}, as the clocks went forward. Give "
+            f"another time, or an offset, as in {first.isoformat()}"
+        )
+    terminal.remark(f"--at has no zone, so it is read in {name}: {first.isoformat()}")
+    if clocks_go_forward:
+        terminal.remark(f"That time came twice. The second was {second.isoformat()}.")
+    return first
 
 
 @click.command()

@@ -1,16 +1,22 @@
 """`hasched logs`: chooses the tasks whose output to show, and decides when following is over."""
 
+from __future__ import annotations
+
 import sys
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
+from hasched.cli import terminal
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.task_output import Layout, OutputCopier, Stream
-from hasched.client import Client
-from hasched.documents import JobStatus, TaskStatus
 from hasched.errors import NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import JobStatus, TaskStatus
 
 POLL_SECONDS = 0.3
 
@@ -21,6 +27,9 @@ POLL_SECONDS = 0.3
 @click.option("--run", type=click.IntRange(min=1), help="This run, not the latest.")
 @click.option("--attempt", type=click.IntRange(min=1), help="This attempt, not the latest.")
 @click.option("--stderr", is_flag=True, help="Show stderr, not stdout.")
+@click.option(
+    "-n", "--tail", metavar="N", type=click.IntRange(min=0), help="Start with the last N lines."
+)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run ends or the service stops.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
 @with_client_and_deadline
@@ -31,6 +40,7 @@ def logs(
     run: int | None,
     attempt: int | None,
     stderr: bool,
+    tail: int | None,
     follow: bool,
     as_json: bool,
     deadline: Deadline,
@@ -42,7 +52,7 @@ def logs(
 
     \b
     Example:
-      hasched logs web --rank 0 --stderr -f
+      hasched logs web --rank 0 --stderr --tail 20 -f
     """
     job = client.job(name)
     number = job.run if run is None else client.run(name, run).number
@@ -61,6 +71,8 @@ def logs(
     layout: Layout = "json" if as_json else "ranks" if several else "plain"
     stream: Stream = "stderr" if stderr else "stdout"
     copier = OutputCopier(client, {stream: sys.stdout}, layout)
+    if tail is not None:
+        copier.skip_to_tail(latest.values(), tail)
     if follow:
         earlier = {task.id for task in kept if task is not latest[task.rank]}
         _follow(
@@ -87,6 +99,7 @@ def _follow(
     is_over: Callable[[], bool],
     deadline: Deadline,
 ) -> None:
+    is_cut_off = False
     while not deadline.has_passed():
         try:
             # Asked first, so that the list holds every task there will be.
@@ -94,8 +107,13 @@ def _follow(
             tasks = list_tasks()
             copier.copy(tasks, last_time=False)
         except Unavailable:
-            pass  # The tasks outlive the outage, and so does this.
+            # The tasks outlive the outage, and so does this.
+            if not is_cut_off:
+                copier.end_line()
+                terminal.remark("No leader answers; still trying.")
+            is_cut_off = True
         else:
+            is_cut_off = False
             if over and all(task.ended_at for task in tasks):
                 return
         time.sleep(POLL_SECONDS)

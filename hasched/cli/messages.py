@@ -1,20 +1,23 @@
 """The commands that talk with a task's custom executor: send and messages."""
 
+from __future__ import annotations
+
 import os
 import sys
 import time
 from contextlib import suppress
-from typing import BinaryIO, get_args
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
 from hasched.cli import terminal
 from hasched.cli.options import Deadline, json_option, with_client_and_deadline
 from hasched.cli.waiting import POLL_SECONDS, wait_while
-from hasched.client import Client
-from hasched.documents import Direction, Message
-from hasched.envelope import MAX_MESSAGE_BYTES
 from hasched.errors import HaschedError, InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import Direction, Message
 
 
 @click.command()
@@ -67,7 +70,9 @@ def send(
 @click.option(
     "--after", metavar="ID", type=click.IntRange(min=0), default=0, help="Only later ones."
 )
-@click.option("--direction", type=click.Choice(get_args(Direction)), help="Only those one way.")
+@click.option(
+    "--direction", type=click.Choice(("to_executor", "from_executor")), help="Only those one way."
+)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the task ends.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with -f, a line for each.")
 @with_client_and_deadline
@@ -111,6 +116,8 @@ def messages(
 
 
 def _content(text: str | None, file: BinaryIO | None) -> bytes:
+    from hasched.envelope import MAX_MESSAGE_BYTES
+
     if text is not None and file:
         raise InvalidInput("give either TEXT or --file, not both")
     if text is None and not file and sys.stdin.isatty():

@@ -1,22 +1,28 @@
 """`hasched run`: a command from the command line as a batch job, watched to its end."""
 
-import secrets
+from __future__ import annotations
+
+import os
 import signal
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from hasched.cli import terminal, wording
+from hasched.cli.causes import show_cause
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.task_output import Layout, OutputCopier
-from hasched.cli.waiting import first_wait, show_cluster_alerts, show_failures
-from hasched.client.client import Client, Progress
+from hasched.cli.waiting import Lines, first_wait, settle, show_cluster_alerts
 from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
-from hasched.spec.job import Job, parse_job
 
-# With the client's polling, about three seconds.
-POLLS_BEFORE_HINT = 10
+if TYPE_CHECKING:
+    from hasched.client.client import Client, Progress
+    from hasched.spec.job import Job
+
+# A command that is over by then shows its own output and nothing else.
+QUIET_SECONDS = 3.0
 
 
 def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
@@ -35,6 +41,7 @@ def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) 
 @click.option("--retries", metavar="N", help="For each rank.  [default: 0]")
 @click.option("--gang", is_flag=True, help="All ranks start, fail and retry together.")
 @click.option("--name", metavar="NAME", help="A name that no job has.  [default: run-RANDOM]")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
 @with_client_and_deadline
 def run(
     client: Client,
@@ -42,6 +49,7 @@ def run(
     cpus: str | None,
     mem: str | None,
     name: str | None,
+    as_json: bool,
     deadline: Deadline,
     **keys: object,
 ) -> None:
@@ -55,10 +63,12 @@ def run(
       hasched run --cpus 2 -- python3 -c 'print(6 * 7)'
       hasched run -n 4 -- 'echo rank $HASCHED_RANK on $HASCHED_HOST'
     """
+    from hasched.spec.job import parse_job
+
     amounts = {"cpus": cpus, "mem": mem}
     job = parse_job(
         {
-            "name": f"run-{secrets.token_hex(4)}" if name is None else name,
+            "name": f"run-{os.urandom(4).hex()}" if name is None else name,
             "kind": "batch",
             "command": command[0] if len(command) == 1 else command,
             "resources": {key: amount for key, amount in amounts.items() if amount is not None},
@@ -70,8 +80,9 @@ def run(
         raise Conflict(f"there is already a job named {job.name}; delete it or choose another name")
     show_cluster_alerts(client)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    layout: Layout = "ranks" if job.instances > 1 else "plain"
-    copier = OutputCopier(client, {"stdout": sys.stdout, "stderr": sys.stderr}, layout)
+    layout: Layout = "json" if as_json else "ranks" if job.instances > 1 else "plain"
+    errors = sys.stdout if as_json else sys.stderr
+    copier = OutputCopier(client, {"stdout": sys.stdout, "stderr": errors}, layout)
     try:
         outcome = _watch(client, job, copier, deadline)
     except (KeyboardInterrupt, BrokenPipeError):
@@ -85,7 +96,7 @@ def run(
     if outcome.state != "succeeded":
         copier.end_line()
         terminal.remark(wording.summary(outcome))
-        show_failures(client, job.name, 1)
+        show_cause(client, job.name, 1, with_output=False)
         raise click.exceptions.Exit(1)
 
 
@@ -96,28 +107,25 @@ class _OutOfTime(Exception):
 
 def _watch(client: Client, job: Job, copier: OutputCopier, deadline: Deadline) -> Progress:
     last_seen: Progress | None = None
-    idle_polls = 0
+    lines = Lines(QUIET_SECONDS)
 
     def show_output(status: Progress) -> None:
-        nonlocal idle_polls, last_seen
+        nonlocal last_seen
         last_seen = status
         # What an outage holds back is copied at a later poll.
         with suppress(Unavailable):
-            tasks = client.tasks(job.name)
-            copier.copy(tasks, last_time=False)
-            idle_polls += not tasks
-            if (
-                idle_polls == POLLS_BEFORE_HINT
-                and not tasks
-                and (wait := first_wait(client, status))
-            ):
-                terminal.remark(f"{job.name} is waiting: {wait.detail}")
+            copier.copy(client.tasks(job.name), last_time=False)
+        if status.state not in ("pending", "running") or not lines.is_due() or copier.is_mid_line:
+            return
+        summary = wording.summary(status)
+        if wait := first_wait(client, status):
+            lines.show(f"{summary}; {wait.detail}", (summary, wait.reason))
+        elif job.instances > 1:  # one rank's output is progress enough
+            lines.show(summary)
 
     client.apply(job)
     try:
-        outcome = client.wait(
-            job.name, run=1, timeout=deadline.remaining(), on_progress=show_output
-        )
+        outcome = settle(client, job.name, 1, deadline, show_output)
     except TimeoutError:
         raise _OutOfTime(last_seen) from None
     copier.copy(client.tasks(job.name), last_time=True)

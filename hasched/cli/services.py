@@ -1,13 +1,19 @@
 """The commands that change what a service runs: scale, restart, promote and rollback."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from hasched.cli import terminal
 from hasched.cli.options import Deadline, json_option, with_client_and_deadline
 from hasched.cli.waiting import show_cluster_alerts, wait_for_service
-from hasched.client import Client
-from hasched.documents import JobStatus
-from hasched.spec.job import MAX_INSTANCES
+from hasched.spec.values import MAX_INSTANCES
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import JobStatus
 
 _wait_option = click.option("--wait", is_flag=True, help="Exit 0 only once it has rolled out.")
 

@@ -1,61 +1,133 @@
-"""`hasched jobs`, `status` and `runs`: jobs at a glance, and one in full."""
+"""`hasched jobs` and `status`: jobs at a glance, and one in full."""
+
+from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import json_option, with_client
-from hasched.client import Client
-from hasched.documents import JobStatus, RunStatus, TaskStatus
+from hasched.cli.runs import show_runs
+from hasched.cli.samples import most_telling
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import JobState, JobStatus, TaskState, TaskStatus
 
 MAX_RUNS_SHOWN = 5
-MAX_TASKS_SHOWN = 25
+
+# The documents have these too, but loading them would slow down `--help` and Tab.
+JOB_STATES = ("pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped")
+TASK_STATES = (
+    *("launching", "running", "stopping", "unreachable"),
+    *("succeeded", "failed", "killed", "lost"),
+)
+
+_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "TASKS")
+_TASK_COLUMNS = (
+    *("ID", "RANK", "ATTEMPT", "VERSION", "STATE"),
+    *("HEALTH", "HOST", "PORTS", "AGE", "NOTE"),
+)
+
+
+def _read_labels(
+    _: click.Context, __: click.Parameter, labels: tuple[str, ...]
+) -> list[tuple[str, str | None]]:
+    parts = (label.partition("=") for label in labels)
+    return [(name, value if has_value else None) for name, has_value, value in parts]
 
 
 @click.command()
+@click.argument("text", default="")
+@click.option(
+    "--state", type=click.Choice(JOB_STATES), metavar="STATE", help=f"{', '.join(JOB_STATES)}."
+)
+@click.option("--kind", type=click.Choice(("service", "batch")), help="Only jobs of this kind.")
+@click.option(
+    "--label",
+    "labels",
+    metavar="NAME[=VALUE]",
+    multiple=True,
+    callback=_read_labels,
+    help="Only jobs with this label. Repeatable.",
+)
 @json_option
 @with_client
-def jobs(client: Client, as_json: bool) -> None:
-    """List the jobs. A batch job's state and tasks are those of its latest run.
+def jobs(
+    client: Client,
+    text: str,
+    state: JobState | None,
+    kind: Literal["service", "batch"] | None,
+    labels: list[tuple[str, str | None]],
+    as_json: bool,
+) -> None:
+    """List the jobs, or those with TEXT in their names.
 
-    A `stopped` job needs `start`. An `idle` one does not: only its latest run was stopped.
+    A batch job's state and tasks are those of its latest run. A `stopped` job needs `start`. An
+    `idle` one does not: only its latest run was stopped.
 
     \b
-    Example:
-      hasched jobs --json
+    Examples:
+      hasched jobs
+      hasched jobs report --state failed --label team=shop
     """
-    found = client.jobs()
+    named = client.jobs(q=text or None, state=state, kind=kind)
+    found = [job for job in named if all(_has_label(job, *label) for label in labels)]
     if as_json:
         terminal.print_json(found)
         return
     terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
-    if not found:
+    if found:
+        rows = map(_job_row, found)
+        terminal.table(_JOB_COLUMNS, rows, optional=["RUN"], spare=["VERSION", "AGE", "RUN"])
+    elif text or state or kind or labels:
+        terminal.remark("No job matches.")
+    else:
         terminal.remark("There are no jobs. Add one with `hasched apply FILE`.")
-        return
-    terminal.table(
-        ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "TASKS"), map(_job_row, found)
-    )
 
 
 @click.command()
 @click.argument("name", metavar="JOB")
 @click.option("--run", type=click.IntRange(min=1), help="Show this run's tasks, not the latest's.")
+@click.option(
+    "--state",
+    type=click.Choice(TASK_STATES),
+    metavar="STATE",
+    help=f"Only tasks that are {', '.join(TASK_STATES[:-1])} or {TASK_STATES[-1]}.",
+)
+@click.option("--host", metavar="HOST", help="Only tasks on this host.")
 @click.option("--all", "in_full", is_flag=True, help="Show every run and task that is kept.")
 @json_option
 @with_client
-def status(client: Client, name: str, run: int | None, in_full: bool, as_json: bool) -> None:
+def status(
+    client: Client,
+    name: str,
+    run: int | None,
+    state: TaskState | None,
+    host: str | None,
+    in_full: bool,
+    as_json: bool,
+) -> None:
     """Show a job, its runs and its tasks, and what it waits for.
 
+    Of many tasks it shows a screenful, with those in trouble first. --json has them all.
+
     \b
-    Example:
+    Examples:
       hasched status web
+      hasched status render --state failed --all
     """
     job = client.job(name)
     number = job.run if run is None else client.run(name, run).number
     kept = client.runs(name) if job.kind == "batch" else []
-    tasks = client.tasks(name, run=number)
+    if in_full or as_json:
+        tasks = client.tasks(name, run=number, state=state, host=host)
+        total = len(tasks)
+    else:
+        tasks, total = most_telling(client, name, run=number, state=state, host=host)
     if as_json:
         terminal.print_json({**job.model_dump(mode="json"), "runs": kept, "tasks": tasks})
         return
@@ -72,30 +144,22 @@ def status(client: Client, name: str, run: int | None, in_full: bool, as_json: b
         for note in notes:
             terminal.say(note)
     if kept:
-        shown = kept if in_full else kept[-MAX_RUNS_SHOWN:]
-        terminal.heading("Runs" + _share(len(shown), len(kept)))
-        _show_runs(shown)
-    _show_tasks(tasks, tasks if in_full else _most_telling(tasks), number)
-
-
-@click.command()
-@click.argument("name", metavar="JOB")
-@json_option
-@with_client
-def runs(client: Client, name: str, as_json: bool) -> None:
-    """List a batch job's runs, oldest first, and why any was skipped.
-
-    \b
-    Example:
-      hasched runs report
-    """
-    found = client.runs(name)
-    if as_json:
-        terminal.print_json(found)
-    elif found:
-        _show_runs(found)
+        shown = len(kept) if in_full else min(len(kept), MAX_RUNS_SHOWN)
+        terminal.heading("Runs" + _share(shown, len(kept), "--all shows the rest"))
+        show_runs(job, kept, last=shown)
+    share = _share(len(tasks), total, "see --all, --state and --host")
+    terminal.heading((f"Tasks of run {number}" if number else "Tasks") + share)
+    if tasks:
+        optional = ["HEALTH", "PORTS", "NOTE"]
+        spare = ["ATTEMPT", "RANK", "PORTS", "AGE", "HOST"]
+        terminal.table(_TASK_COLUMNS, map(_task_row, tasks), optional=optional, spare=spare)
     else:
-        terminal.remark(f"{name} has no runs.")
+        terminal.say("None match." if state or host else "None.")
+
+
+def _has_label(job: JobStatus, name: str, value: str | None) -> bool:
+    labels = job.spec.get("labels", {})
+    return name in labels and value in (None, labels[name])
 
 
 def _advice(job: JobStatus, tasks: list[TaskStatus]) -> Iterator[str]:
@@ -105,6 +169,8 @@ def _advice(job: JobStatus, tasks: list[TaskStatus]) -> Iterator[str]:
             "An unreachable task may still be running: wait for its agent to return, "
             f"or give it up with `hasched abandon {unreachable[0]}`"
         )
+    if job.waiting or job.state == "failed" or (job.rollout and job.rollout.automatic):
+        yield f"`hasched why {job.name}` says more, and what to do"
 
 
 def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
@@ -128,10 +194,13 @@ def _show_job(job: JobStatus) -> None:
             "Kind": job.kind,
             "State": terminal.state(wording.job_state(job)),
             "Tasks": wording.progress(job.counts, job.kind),
-            "Ready": f"{job.counts.ready}/{job.counts.wanted}" if job.kind == "service" else None,
+            "Ready": f"{job.counts.ready:,}/{job.counts.wanted:,}"
+            if "health" in spec and job.rollout
+            else None,
             "Version": job.version,
             "Rollout": wording.rollout(job),
             "Schedule": schedule and f"{schedule['cron']} in {schedule['timezone']}",
+            "Needs": ", ".join(wording.needed(job)),
             "After": ", ".join(spec.get("after", ())),
             "Last run": terminal.state(job.last_run) if schedule and job.last_run else None,
             "Next run": wording.moment(job.next_run_at) if job.next_run_at else None,
@@ -152,57 +221,19 @@ def _abridged(command: str | list[str]) -> str:
     return whole if start == whole else f"{start} ..."
 
 
-def _show_runs(shown: list[RunStatus]) -> None:
-    rows = [
-        (
-            run.number,
-            run.version,
-            terminal.state(run.state),
-            wording.local_time(run.scheduled_at) if run.scheduled_at else None,
-            f"{wording.span(run.started_at)} ago",
-            wording.span(run.started_at, run.ended_at) if run.ended_at else None,
-            None if run.state == "skipped" else wording.progress(run.counts, "batch"),
-            wording.run_reason(run) or None,
-        )
-        for run in shown
-    ]
-    columns = ("RUN", "VERSION", "STATE", "SCHEDULED", "STARTED", "TOOK", "TASKS", "NOTE")
-    terminal.table(columns, rows, optional=["SCHEDULED", "NOTE"])
-
-
-def _show_tasks(tasks: list[TaskStatus], shown: list[TaskStatus], run: int | None) -> None:
-    terminal.heading((f"Tasks of run {run}" if run else "Tasks") + _share(len(shown), len(tasks)))
-    if not tasks:
-        terminal.say("None.")
-        return
-    rows = [
-        (
-            task.id,
-            task.rank,
-            task.attempt,
-            task.version,
-            terminal.state(task.state),
-            _health(task),
-            task.host,
-            wording.pairs(task.ports) or None,
-            wording.span(task.launched_at),
-            wording.fate(task),
-        )
-        for task in shown
-    ]
-    columns = (
-        "ID",
-        "RANK",
-        "ATTEMPT",
-        "VERSION",
-        "STATE",
-        "HEALTH",
-        "HOST",
-        "PORTS",
-        "AGE",
-        "NOTE",
+def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
+    return (
+        task.id,
+        task.rank,
+        task.attempt,
+        task.version,
+        terminal.state(task.state),
+        _health(task),
+        task.host,
+        wording.pairs(task.ports) or None,
+        wording.span(task.launched_at),
+        wording.fate(task),
     )
-    terminal.table(columns, rows, optional=["HEALTH"])
 
 
 def _health(task: TaskStatus) -> terminal.Cell:
@@ -211,18 +242,5 @@ def _health(task: TaskStatus) -> terminal.Cell:
     return terminal.state("passing" if task.healthy else "failing")
 
 
-def _share(shown: int, total: int) -> str:
-    return f" ({shown:,} of {total:,}; --all shows the rest)" if shown < total else ""
-
-
-def _most_telling(tasks: list[TaskStatus]) -> list[TaskStatus]:
-    """A screenful, in the API's order: each rank's latest task before its past, trouble first."""
-    latest = {task.rank: task for task in tasks}
-
-    def dullness(task: TaskStatus) -> tuple[bool, bool, bool, float]:
-        is_past = task.ended_at is not None and latest[task.rank] is not task
-        is_trouble = task.state in ("unreachable", "failed", "lost") or task.healthy is False
-        return is_past, not is_trouble, task.ended_at is not None, -task.launched_at.timestamp()
-
-    chosen = {task.id for task in sorted(tasks, key=dullness)[:MAX_TASKS_SHOWN]}
-    return [task for task in tasks if task.id in chosen]
+def _share(shown: int, total: int, hint: str) -> str:
+    return f" ({shown:,} of {total:,}; {hint})" if shown < total else ""

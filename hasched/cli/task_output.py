@@ -3,17 +3,21 @@
 A pipe gets the text as it is. A terminal gets it with control characters spelt out.
 """
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TextIO
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from hasched.cli import terminal
 from hasched.cli.escaping import as_lines
-from hasched.client import Client
-from hasched.documents import TaskStatus
 from hasched.errors import HaschedError, NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import TaskStatus
 
 Stream = Literal["stdout", "stderr"]
 Layout = Literal["plain", "ranks", "json"]
@@ -21,6 +25,7 @@ Layout = Literal["plain", "ranks", "json"]
 # A task that never stops printing must not keep the others from their turn.
 MAX_PIECES_A_TURN = 16
 MAX_HELD_CHARACTERS = 64 * 1024
+FIRST_TAIL_BYTES = 16 * 1024
 
 
 @dataclass
@@ -28,6 +33,7 @@ class _Position:
     offset: int = 0
     unfinished_line: str = ""
     closed: bool = False
+    tail_lines: int | None = None  # until it is first read
 
 
 class OutputCopier:
@@ -38,9 +44,15 @@ class OutputCopier:
         self._targets = targets
         self._layout = layout
         self._positions: dict[tuple[str, Stream], _Position] = defaultdict(_Position)
-        self._is_mid_line = False
+        self.is_mid_line = False
         self.unreadable: set[str] = set()
         """The IDs of tasks whose output was given up on."""
+
+    def skip_to_tail(self, tasks: Iterable[TaskStatus], lines: int) -> None:
+        """Of what these tasks have printed so far, only the last lines will be copied."""
+        for task in tasks:
+            for stream in self._targets:
+                self._positions[task.id, stream].tail_lines = lines
 
     def copy(self, tasks: Iterable[TaskStatus], *, last_time: bool) -> None:
         """Copies what is new. Unless it is the last time, a live task's trouble can wait."""
@@ -52,15 +64,17 @@ class OutputCopier:
 
     def end_line(self) -> None:
         """Makes room for a remark. The newline goes to stderr, to leave a pipe's text as it is."""
-        if self._is_mid_line:
+        if self.is_mid_line:
             terminal.remark()
-            self._is_mid_line = False
+            self.is_mid_line = False
 
     def _copy_stream(self, task: TaskStatus, stream: Stream, to_the_end: bool) -> None:
         position = self._positions[task.id, stream]
         if position.closed:
             return
         try:
+            if position.tail_lines is not None:
+                self._copy_tail(task, stream, position.tail_lines)
             pieces = 0
             while (to_the_end or pieces < MAX_PIECES_A_TURN) and self._copy_piece(task, stream):
                 pieces += 1
@@ -76,6 +90,31 @@ class OutputCopier:
             position.closed = True
             if position.unfinished_line:
                 self._write(task, stream, "\n")
+
+    def _copy_tail(self, task: TaskStatus, stream: Stream, wanted: int) -> None:
+        """The API counts in bytes, so it reads from further and further back."""
+        size = FIRST_TAIL_BYTES if wanted else 0
+        while True:
+            text, end = self._read_tail(task, stream, size)
+            lines = text.removesuffix("\n").split("\n")
+            # The first line is whole only if the file was.
+            if len(lines) > wanted or end <= size:
+                break
+            size *= 4
+        position = self._positions[task.id, stream]
+        position.offset, position.tail_lines = end, None
+        if last := text[sum(len(line) + 1 for line in lines[: max(0, len(lines) - wanted)]) :]:
+            self._write(task, stream, last)
+
+    def _read_tail(self, task: TaskStatus, stream: Stream, size: int) -> tuple[str, int]:
+        """The text, and the offset of its end."""
+        piece = self._client.output(task.id, stream=stream, tail=size)
+        texts, read = [piece.text], len(piece.text)
+        while piece.text and read < size:
+            piece = self._client.output(task.id, stream=stream, offset=piece.next_offset)
+            texts.append(piece.text)
+            read += len(piece.text)
+        return "".join(texts), piece.next_offset
 
     def _copy_piece(self, task: TaskStatus, stream: Stream) -> bool:
         position = self._positions[task.id, stream]
@@ -99,7 +138,7 @@ class OutputCopier:
         target.write(text)
         target.flush()
         if text:
-            self._is_mid_line = not text.endswith("\n")
+            self.is_mid_line = not text.endswith("\n")
 
 
 def _whole_lines(position: _Position, text: str) -> list[str]:

@@ -1,12 +1,18 @@
 """The commands about single tasks: kill, abandon and strays."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from hasched.cli import terminal
 from hasched.cli.options import json_option, with_client
-from hasched.client import Client
-from hasched.documents import TaskStatus
 from hasched.errors import NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import TaskStatus
 
 
 @click.command()

@@ -1,14 +1,19 @@
 """`hasched volumes`: lists persistent volumes, and destroys one."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import click
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client_and_deadline
 from hasched.cli.waiting import wait_while
-from hasched.client import Client
-from hasched.documents import VolumeStatus
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import VolumeStatus
 
 
 # Not a group, since that would take a job's name for a subcommand.
@@ -59,7 +64,11 @@ def show_volumes(found: Iterable[VolumeStatus]) -> None:
         )
         for volume in found
     ]
-    terminal.table(("ID", "JOB", "RANK", "STATE", "HOST", "ROLE", "AGE", "SIZES"), rows)
+    terminal.table(
+        ("ID", "JOB", "RANK", "STATE", "HOST", "ROLE", "AGE", "SIZES"),
+        rows,
+        spare=["ROLE", "AGE", "RANK", "JOB"],
+    )
 
 
 def _purge(client: Client, volume_id: str, wait: bool, as_json: bool, deadline: Deadline) -> None:

@@ -1,22 +1,34 @@
 """Waits on behalf of a command: shows progress meanwhile, and explains a bad outcome."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from hasched.cli import terminal, wording
+from hasched.cli.causes import show_cause
 from hasched.cli.options import Deadline
-from hasched.client.client import Client, Progress
-from hasched.documents import JobStatus, RunStatus, TaskStatus, Wait
 from hasched.errors import HaschedError, Unavailable
 
+if TYPE_CHECKING:
+    from hasched.client.client import Client, Progress
+    from hasched.documents import JobStatus, RunStatus, Wait
+
 POLL_SECONDS = 0.2
-PROGRESS_INTERVAL_SECONDS = 1.0
-MAX_FAILURES_SHOWN = 5
+# Lines of progress come further apart as a wait goes on.
+FIRST_INTERVAL_SECONDS = 1.0
+LAST_INTERVAL_SECONDS = 30.0
+# The client waits out an outage in silence, so it is asked to wait for only this long at a time.
+TURN_SECONDS = 10.0
 # A program that crashes as it starts is "running" for a moment too.
 STEADY_SECONDS = 2.0
+# Among more tasks, some are always coming or going, and the rollout has seen the first stay up.
+MAX_TASKS_WATCHED = 1_000
+OUTAGE = "no leader answers"
 
 
 def show_cluster_alerts(client: Client) -> None:
@@ -26,12 +38,12 @@ def show_cluster_alerts(client: Client) -> None:
 
 def wait_while(obstacle: Callable[[], str | None], deadline: Deadline) -> None:
     """Polls, through any outage, until `obstacle` names none. A long wait shows what it names."""
-    lines = _Lines(quiet_seconds=PROGRESS_INTERVAL_SECONDS)
+    lines = Lines(quiet_seconds=FIRST_INTERVAL_SECONDS)
     while True:
         try:
             situation = obstacle()
         except Unavailable:
-            situation = "no leader answers"
+            situation = OUTAGE
         if not situation:
             return
         if deadline.has_passed():
@@ -41,16 +53,42 @@ def wait_while(obstacle: Callable[[], str | None], deadline: Deadline) -> None:
         time.sleep(POLL_SECONDS)
 
 
+def settle(
+    client: Client, job: str, run: int | None, deadline: Deadline, watch: Callable[[Progress], None]
+) -> Progress:
+    """As `Client.wait`, but it tells of an outage, and outlasts one that has already begun."""
+    is_cut_off = False
+
+    def hear(status: Progress) -> None:
+        nonlocal is_cut_off
+        is_cut_off = False
+        watch(status)
+
+    while True:
+        remaining = deadline.remaining()
+        turn = TURN_SECONDS if remaining is None else min(remaining, TURN_SECONDS)
+        try:
+            return client.wait(job, run=run, timeout=turn, on_progress=hear)
+        except Unavailable:
+            if not is_cut_off:
+                terminal.remark(f"{job}: {OUTAGE}; still trying")
+            is_cut_off = True
+        except TimeoutError:
+            pass
+        if deadline.has_passed():
+            raise TimeoutError
+
+
 def wait_for_run(client: Client, job: str, number: int, deadline: Deadline) -> RunStatus:
     progress = _Progress(client)
     try:
-        client.wait(job, run=number, timeout=deadline.remaining(), on_progress=progress.offer)
+        settle(client, job, number, deadline, progress.offer)
     except TimeoutError:
         raise progress.timed_out(job, number, deadline) from None
     progress.flush()
     run = client.run(job, number)
     if run.state == "failed":
-        show_failures(client, job, number)
+        show_cause(client, job, number)
     return run
 
 
@@ -62,13 +100,13 @@ def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> 
     except TimeoutError:
         raise progress.timed_out(name, None, deadline) from None
     except _RolledBack as rollback:
-        return _fail(client, name, str(rollback), progress.status)
+        return _fail(client, name, str(rollback))
     progress.flush()
     rollout = status.rollout.state if status.rollout else None
     if status.state == "stopped":
         terminal.remark(f"{name} stays stopped until `hasched start {name}`.")
     elif rollout == "overdue":
-        return _fail(client, name, f"the rollout of version {status.version} is overdue", status)
+        return _fail(client, name, f"the rollout of version {status.version} is overdue")
     elif rollout == "awaiting_promotion":
         terminal.remark(
             f"{name}: the canaries are ready. Go on with `hasched promote {name}`, "
@@ -82,8 +120,10 @@ class _RolledBack(Exception):
 
 
 def _wait_until_steady(
-    client: Client, service: JobStatus, deadline: Deadline, progress: "_Progress"
+    client: Client, service: JobStatus, deadline: Deadline, progress: _Progress
 ) -> JobStatus:
+    from hasched.documents import RunStatus
+
     name, latest = service.name, service
 
     def watch(status: Progress) -> None:
@@ -97,9 +137,10 @@ def _wait_until_steady(
         progress.offer(status)
 
     while True:
-        client.wait(name, timeout=deadline.remaining(), on_progress=watch)
+        settle(client, name, None, deadline, watch)
         is_complete = not latest.rollout or latest.rollout.state == "complete"
-        if latest.state != "running" or not is_complete or _stays_up(client, name):
+        is_watched = latest.state == "running" and latest.counts.wanted <= MAX_TASKS_WATCHED
+        if not (is_watched and is_complete) or _stays_up(client, name):
             return latest
         progress.flush()
         progress.interject(
@@ -125,17 +166,16 @@ def _stays_up(client: Client, service: str) -> bool:
     return is_whole and still_running == {task.id for task in before if task.state == "running"}
 
 
-def _fail(client: Client, service: str, verdict: str, last_seen: Progress | None) -> bool:
+def _fail(client: Client, service: str, verdict: str) -> bool:
     terminal.remark(f"{service}: {verdict}.")
-    if isinstance(last_seen, JobStatus):
-        for wait in last_seen.waiting or ():
-            terminal.remark(f"  {wait.detail}")
-    show_failures(client, service, None)
+    show_cause(client, service, None)
     return False
 
 
 def first_wait(client: Client, status: Progress | None) -> Wait | None:
     """The first reason why a service or a run is not at its goal."""
+    from hasched.documents import JobStatus
+
     if isinstance(status, JobStatus):
         return next(iter(status.waiting or ()), None)
     if status and status.state in ("pending", "running"):
@@ -146,47 +186,22 @@ def first_wait(client: Client, status: Progress | None) -> Wait | None:
     return None
 
 
-def failures(tasks: list[TaskStatus]) -> list[TaskStatus]:
-    """Each rank's last ended task, if that failed."""
-    last_ended = {task.rank: task for task in tasks if task.ended_at}
-    failed = [
-        task
-        for task in last_ended.values()
-        if task.state in ("failed", "lost")
-        or (task.state == "killed" and (task.run or not task.stop_reason))
-    ]
-    # A gang's members are killed because of the one that failed, so that one comes first.
-    return sorted(failed, key=lambda task: task.state == "killed")
-
-
-def show_failures(client: Client, job: str, run: int | None) -> None:
-    failed = failures(client.tasks(job, run=run))
-    for task in failed[:MAX_FAILURES_SHOWN]:
-        cause = wording.fate(task)
-        terminal.remark(
-            f"  rank {task.rank} on {task.host}: ",
-            terminal.state(task.state),
-            cause and f", {cause}",
-        )
-    if len(failed) > MAX_FAILURES_SHOWN:
-        terminal.remark(f"  and {len(failed) - MAX_FAILURES_SHOWN:,} more")
-    if failed:
-        terminal.remark(f"See `{wording.logs_command(failed[0])}`.")
-
-
-class _Lines:
+class Lines:
     """A line for each change, but few enough to read, on a terminal or in a CI log."""
 
     def __init__(self, quiet_seconds: float = 0.0) -> None:
         self._shown: object = None
-        self._due_at = time.monotonic() + quiet_seconds if quiet_seconds else -math.inf
+        self._began_at = time.monotonic()
+        self._due_at = self._began_at + quiet_seconds if quiet_seconds else -math.inf
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due_at
 
     def show(self, line: str, gist: object = None) -> None:
         """With a `gist`, only a change of that counts as news."""
-        self._due_at = time.monotonic() + PROGRESS_INTERVAL_SECONDS
+        now = time.monotonic()
+        interval = max(FIRST_INTERVAL_SECONDS, (now - self._began_at) / 20)
+        self._due_at = now + min(interval, LAST_INTERVAL_SECONDS)
         if (gist := gist or line) != self._shown:
             terminal.remark(line)
             self._shown = gist
@@ -199,7 +214,7 @@ class _Progress:
         self.status: Progress | None = None
         self._client = client
         self._latest = ""
-        self._lines = _Lines()
+        self._lines = Lines()
 
     def offer(self, status: Progress) -> None:
         self.status, self._latest = status, wording.summary(status)
@@ -218,9 +233,6 @@ class _Progress:
         self._lines.show(line)
 
     def timed_out(self, job: str, run: int | None, deadline: Deadline) -> HaschedError:
-        # The time-out is the news, so a failure to explain it must not take its place.
-        with suppress(HaschedError):
-            show_failures(self._client, job, run)
-        if wait := first_wait(self._client, self.status):
-            return deadline.missed(f"{self._latest}; {wait.detail}; see `hasched why {job}`")
-        return deadline.missed(f"{self._latest}; see `hasched status {job}`")
+        if self.status:
+            show_cause(self._client, job, run)
+        return deadline.missed(f"{self._latest or OUTAGE}; see `hasched why {job}`")

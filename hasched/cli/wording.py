@@ -1,10 +1,15 @@
 """The API's documents in short phrases, so that every command says a thing in the same way."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus, Wait
 from hasched.spec.units import format_duration
+
+if TYPE_CHECKING:
+    from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus, Wait
 
 
 def count(number: int, noun: str) -> str:
@@ -37,10 +42,10 @@ def progress(counts: Counts, kind: str) -> str:
     goal = "running" if kind == "service" else "succeeded"
     numbers = counts.model_dump()
     rest = ("failed", "running", "launching", "stopping", "unreachable", "waiting")
-    others = [f"{numbers[name]} {name}" for name in rest if name != goal and numbers[name]]
+    others = [f"{numbers[name]:,} {name}" for name in rest if name != goal and numbers[name]]
     if kind == "service" and counts.ready < counts.running:
-        others.insert(0, f"{counts.running - counts.ready} not ready")
-    return ", ".join([f"{numbers[goal]}/{counts.wanted} {goal}", *others])
+        others.insert(0, f"{counts.running - counts.ready:,} not ready")
+    return ", ".join([f"{numbers[goal]:,}/{counts.wanted:,} {goal}", *others])
 
 
 def job_state(job: JobStatus) -> str:
@@ -52,6 +57,8 @@ def job_state(job: JobStatus) -> str:
 
 
 def summary(status: JobStatus | RunStatus) -> str:
+    from hasched.documents import JobStatus
+
     if isinstance(status, JobStatus):
         details = progress(status.counts, status.kind)
         if status.state == "updating" and status.rollout:
@@ -59,6 +66,12 @@ def summary(status: JobStatus | RunStatus) -> str:
         return f"{status.name}: {status.state} ({details})"
     details = run_reason(status) if status.state == "skipped" else progress(status.counts, "batch")
     return f"{status.job} run {status.number}: {status.state} ({details})"
+
+
+def new_run(number: int, job: JobStatus) -> str:
+    """A job's `run` is its latest, or the one that its latest is queued behind."""
+    is_queued = job.run is not None and job.run < number
+    return f"run {number} " + (f"queued behind run {job.run}" if is_queued else "started")
 
 
 def run_reason(run: RunStatus) -> str:
@@ -111,6 +124,10 @@ def resources(job: JobStatus) -> dict[str, str]:
         name: size(amount) if name in ("mem", "disk") else str(amount)
         for name, amount in job.spec.get("resources", {}).items()
     }
+
+
+def needed(job: JobStatus) -> list[str]:
+    return [need if isinstance(need, str) else need["job"] for need in job.spec.get("needs", ())]
 
 
 def logs_command(task: TaskStatus) -> str:

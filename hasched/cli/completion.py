@@ -1,0 +1,143 @@
+"""`hasched completion`, and the names that Tab fetches from the cluster.
+
+A parameter gets them by how the help spells it: JOB, TASK, HOST or REPLICA.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import click
+from click.shell_completion import (
+    BashComplete,
+    CompletionItem,
+    FishComplete,
+    ZshComplete,
+    add_completion_class,
+    split_arg_string,
+)
+
+import hasched
+from hasched.cli.samples import first_tasks
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+
+VARIABLE = "_HASCHED_COMPLETE"
+CONNECT_SECONDS = 0.3
+ANSWER_SECONDS = 2.0
+# With more jobs than this to choose from, a task's ID is completed only as far as its job.
+MAX_JOBS_SEARCHED = 5
+MAX_TASKS_A_JOB = 200
+
+# A shell puts the choice on the command line unquoted.
+_HARMLESS = re.compile(r"[\w.:-]+", re.ASCII)
+
+
+@add_completion_class
+class _Bash(BashComplete):
+    def get_completion_args(self) -> tuple[list[str], str]:
+        """bash breaks words at `:` and `=`, which would make several arguments of one --url."""
+        *words, last = os.environ["COMP_WORDS"].split("\n")[: int(os.environ["COMP_CWORD"]) + 1]
+        line = re.sub(r"\n([:=]+)\n", r"\1", "\n".join([*words, last]))
+        *words, last = line.split("\n")
+        return split_arg_string(" ".join(words[1:])), "".join(split_arg_string(last))
+
+
+_SHELLS = {"bash": _Bash, "zsh": ZshComplete, "fish": FishComplete}
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(list(_SHELLS)))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print a script with which Tab completes commands, flags, jobs, tasks, hosts and replicas.
+
+    Put your shell's line in ~/.bashrc, ~/.zshrc (after compinit) or config.fish.
+
+    \b
+    Examples:
+      eval "$(hasched completion bash)"
+      eval "$(hasched completion zsh)"
+      hasched completion fish | source
+    """
+    click.echo(_SHELLS[shell](ctx.find_root().command, {}, "hasched", VARIABLE).source())
+
+
+def offer_names(command: click.Command) -> None:
+    for parameter in command.params:
+        spelling = parameter.metavar or (parameter.name or "").upper()
+        if spelling in _SOURCES and parameter.type is click.STRING:
+            parameter.type = _NameInCluster(_SOURCES[spelling])
+    for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
+        offer_names(subcommand)
+
+
+class _NameInCluster(click.types.StringParamType):
+    def __init__(self, source: Callable[[Client, str], Iterable[str]]) -> None:
+        self._source = source
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        from hasched.client.addresses import replica_urls
+
+        names: list[str] = []
+        with suppress(hasched.HaschedError):
+            urls = replica_urls(ctx.params.get("url") or ctx.find_root().params.get("url"))
+            # The client would give a cluster that is not there a second to come up.
+            if url := next(filter(_is_listening, urls), None):
+                with hasched.Client(url, timeout=ANSWER_SECONDS) as client:
+                    names = list(dict.fromkeys(self._source(client, incomplete)))
+        fitting = (name for name in names if name.startswith(incomplete))
+        return [CompletionItem(name) for name in fitting if _HARMLESS.fullmatch(name)]
+
+
+def _is_listening(url: str) -> bool:
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    with suppress(OSError), socket.create_connection((parts.hostname, port), CONNECT_SECONDS):
+        return True
+    return False
+
+
+def _jobs(client: Client, typed: str) -> Iterable[str]:
+    return (job.name for job in client.jobs(q=typed))
+
+
+def _tasks(client: Client, typed: str) -> Iterable[str]:
+    """An ID starts with its job's name and a dot."""
+    jobs = [
+        job.name
+        for job in client.jobs(q=typed.partition(".")[0])
+        if f"{job.name}.".startswith(typed[: len(job.name) + 1])
+        and job.counts.launching + job.counts.running + job.counts.stopping + job.counts.unreachable
+    ]
+    if len(jobs) > MAX_JOBS_SEARCHED:
+        return (f"{job}." for job in jobs)
+    pages = (first_tasks(client, job, MAX_TASKS_A_JOB, live="true", q=typed) for job in jobs)
+    return (task.id for page in pages for task in page.tasks)
+
+
+def _hosts(client: Client, typed: str) -> Iterable[str]:
+    """A drained host may have no agent by now."""
+    drained = [drain.host for drain in client.drains()]
+    return [*drained, *(agent.host for agent in client.agents(q=typed).agents)]
+
+
+def _replicas(client: Client, _: str) -> Iterable[str]:
+    return sorted(replica.name for replica in client.cluster().replicas)
+
+
+_SOURCES = {
+    **dict.fromkeys(("JOB", "[JOB | purge ID]"), _jobs),
+    "TASK": _tasks,
+    "HOST": _hosts,
+    "REPLICA": _replicas,
+}

@@ -1,0 +1,103 @@
+"""Looks before `apply` leaps: what it would do, what would be refused, and what looks wrong."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hasched.cli import terminal, wording
+from hasched.cli.differences import show_differences
+from hasched.cli.terminal import Styled
+from hasched.errors import NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import Plan
+    from hasched.spec.job import Job
+
+_VERBS = {"created": "create", "updated": "update"}
+
+
+def plan_all(client: Client, jobs: Sequence[Job], reruns: set[str]) -> list[Plan]:
+    """`jobs` are in the order in which they would be applied."""
+    plans = [client.plan(job, rerun=job.name in reruns) for job in jobs]
+    # Each plan saw the cluster without the others, and two of them can close a cycle together.
+    if sum(bool(_awaited(job)) for job in jobs) > 1:
+        _refuse_joint_cycle(client, jobs, plans)
+    return plans
+
+
+def _refuse_joint_cycle(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+    from hasched.spec.dependencies import find_cycle
+
+    edges = {job.name: [*job.spec.get("after", ()), *wording.needed(job)] for job in client.jobs()}
+    for job, plan in zip(jobs, plans, strict=True):
+        edges[job.name] = _awaited(job)
+        if not plan.refusal and (cycle := find_cycle(job.name, lambda name: edges.get(name, ()))):
+            plan.refusal = f"these jobs would wait for each other: {' -> '.join(cycle)}"
+            plan.starts = plan.restarts = plan.stops = 0
+            return
+
+
+def _awaited(job: Job) -> list[str]:
+    return [*job.after, *(need.job for need in job.needs)]
+
+
+def doubts(client: Client, jobs: Sequence[Job]) -> Iterator[str]:
+    """Dependencies that can never be met as things stand. They are allowed, as jobs come and go."""
+    kinds: dict[str, str] = {job.name: job.kind for job in jobs}
+    for name in {name for job in jobs for name in _awaited(job)} - kinds.keys():
+        with suppress(NotFound):
+            kinds[name] = client.job(name).kind
+    absent = "which neither exists nor is in the files"
+    for job in jobs:
+        for name in job.after:
+            if name not in kinds:
+                yield f"{job.name} runs after {name}, {absent}."
+            elif kinds[name] == "service":
+                yield f"{job.name} runs after {name}, a service, which never ends; use `needs`."
+        for name in (need.job for need in job.needs):
+            if name not in kinds:
+                yield f"{job.name} needs {name}, {absent}."
+            elif kinds[name] == "batch":
+                other_key = "; use `after`" if job.kind == "batch" else ""
+                yield f"{job.name} needs {name}, a batch job, which is never ready{other_key}."
+
+
+def show_plans(plans: Sequence[Plan]) -> None:
+    for plan in plans:
+        _show_plan(plan)
+    changes = Counter("refused" if plan.refusal else plan.change for plan in plans)
+    words = {**{change: f"to {verb}" for change, verb in _VERBS.items()}, "refused": "refused"}
+    parts = [f"{number:,} {words.get(change, change)}" for change, number in changes.items()]
+    terminal.say(f"Dry run: {', '.join(parts)}. Nothing was applied.")
+
+
+def _show_plan(plan: Plan) -> None:
+    name = Styled(plan.job, bold=True)
+    if plan.refusal:
+        terminal.say(name, ": ", Styled("would be refused", "red", bold=True), f": {plan.refusal}")
+    elif plan.change == "unchanged":
+        terminal.say(name, f": unchanged, version {plan.version}")
+    else:
+        terminal.say(name, f": would be {plan.change}, as version {plan.version}")
+    differences = [difference for difference in plan.differences if difference.key != "name"]
+    show_differences(differences)
+    lines = [] if plan.refusal else [*_effects(plan), *plan.notes]
+    for line in lines:
+        terminal.say(f"  {line}")
+    terminal.say()
+
+
+def _effects(plan: Plan) -> Iterator[str]:
+    amounts = {"start": plan.starts, "restart": plan.restarts, "stop": plan.stops}
+    if plan.run:
+        yield f"Run {plan.run} would start, with {wording.count(plan.starts, 'task')}."
+    elif parts := [f"{verb} {wording.count(n, 'task')}" for verb, n in amounts.items() if n]:
+        yield f"It would {', '.join(parts)}."
+    elif plan.change == "updated":
+        yield "No task would start, restart or stop."
+    if plan.dependents:
+        yield f"If its addresses change, these jobs restart too: {', '.join(plan.dependents)}."

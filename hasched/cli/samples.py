@@ -1,0 +1,50 @@
+"""A few of a job's tasks, at a cost that does not grow with the job."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import TaskPage, TaskStatus
+
+MAX_TASKS_SHOWN = 25
+# Up to this many, all of a job's tasks are looked at.
+MAX_TASKS_READ = 500
+MAX_OF_A_TROUBLED_STATE = 5
+
+_TROUBLED_STATES = ("unreachable", "failed", "lost")
+
+
+def first_tasks(client: Client, job: str, limit: int, **filters: str | int | None) -> TaskPage:
+    """The client's own lists are always whole."""
+    from hasched.client.connection import path_of
+    from hasched.documents import TaskPage
+
+    return client._get(path_of("jobs", job, "tasks"), TaskPage, limit=limit, **filters)
+
+
+def most_telling(
+    client: Client, job: str, **filters: str | int | None
+) -> tuple[list[TaskStatus], int]:
+    """A screenful by rank, and how many there are in all.
+
+    Each rank's latest task is chosen before its past, and trouble before all else.
+    """
+    page = first_tasks(client, job, MAX_TASKS_READ, **filters)
+    tasks = {task.id: task for task in page.tasks}
+    if page.next and not filters.get("state"):
+        for state in _TROUBLED_STATES:
+            more = first_tasks(client, job, MAX_OF_A_TROUBLED_STATE, **filters | {"state": state})
+            tasks |= {task.id: task for task in more.tasks}
+    in_order = sorted(tasks.values(), key=lambda task: (task.rank, task.launched_at))
+    latest = {task.rank: task for task in in_order}
+
+    def dullness(task: TaskStatus) -> tuple[bool, bool, bool, float]:
+        is_past = task.ended_at is not None and latest[task.rank] is not task
+        is_trouble = task.state in _TROUBLED_STATES or task.healthy is False
+        age = -task.launched_at.timestamp() if task.ended_at else 0
+        return is_past, not is_trouble, task.ended_at is not None, age
+
+    chosen = {task.id for task in sorted(in_order, key=dullness)[:MAX_TASKS_SHOWN]}
+    return [task for task in in_order if task.id in chosen], page.total or len(tasks)
