@@ -4,6 +4,8 @@ A rule takes one key's checked value and the keys above it in the model, and yie
 A key with a mistake of its own is missing from those, so that one mistake is reported once.
 """
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
 from typing import Any, TypeVar
@@ -17,7 +19,13 @@ from hasched.spec.gang import MAX_GANG_SIZE, Gang
 from hasched.spec.mistakes import Mistake, refuse
 from hasched.spec.rollout import Health, Update
 from hasched.spec.sandbox import Volume
-from hasched.spec.values import port_variable, refuse_repeats
+from hasched.spec.values import MAX_TEXT_BYTES, port_variable, refuse_repeats
+
+MAX_EXPANDED_BYTES = 2 * MAX_TEXT_BYTES
+MAX_ADDRESS_REFERENCES = 100
+
+_REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)
+_ADDRESSES = ("HASCHED_HOSTS", "HASCHED_PEERS", "HASCHED_SERVICE_")
 
 _Value = TypeVar("_Value")
 _Above = Mapping[str, Any]
@@ -47,6 +55,29 @@ def container(container: Container, job: _Above) -> _Found:
         yield Mistake(("ports",), "a shared executor's container cannot map each task's ports")
 
 
+def env(env: dict[str, str], job: _Above) -> _Found:
+    if taken := sorted(env.keys() & map(port_variable, job.get("ports", ()))):
+        yield f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here"
+
+
+def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> Iterator[Mistake]:
+    """The leader writes $(NAME) out for each task, and a short list can stand for gigabytes."""
+    if not isinstance(words, tuple):
+        return
+    uses = Counter(name for word in words for name in _REFERENCE.findall(word))
+    size = sum(count * len(env.get(name, "").encode()) for name, count in uses.items())
+    lists = sum(count for name, count in uses.items() if name.startswith(_ADDRESSES))
+    if size > MAX_EXPANDED_BYTES:
+        what = (
+            f"its $(NAME)s add {size:,} bytes from 'env', and the limit is {MAX_EXPANDED_BYTES:,}"
+        )
+    elif lists > MAX_ADDRESS_REFERENCES:
+        what = f"it names {lists:,} lists of addresses, and the limit is {MAX_ADDRESS_REFERENCES}"
+    else:
+        return
+    yield Mistake(path, f"{what}; let the program read the variables")
+
+
 def secrets(secrets: dict[str, str], job: _Above) -> _Found:
     for name in sorted(secrets.keys() & job.get("env", {}).keys()):
         yield Mistake((name,), "'env' sets this variable too; keep one")
@@ -63,7 +94,7 @@ def workdir(_: str, job: _Above) -> _Found:
 def needs(needs: tuple[Need, ...], job: _Above) -> _Found:
     refuse_repeats(need.job for need in needs)
     if any(need.job == job.get("name") for need in needs):
-        yield "a job cannot need itself"
+        yield "a job cannot need itself; remove its own name"
     prefixes = {need.job: service_variable(need.job, "") for need in needs}
     for (one, prefix), (other, longer) in permutations(prefixes.items(), 2):
         # The port "b__c" of "a" would be the port "c" of "a--b". Ports start with a letter.
@@ -120,7 +151,7 @@ def gang(gang: Gang, job: _Above) -> _Found:
 def after(after: tuple[str, ...], job: _Above) -> _Found:
     refuse_repeats(after)
     if job.get("name") in after:
-        yield "a job cannot run after itself"
+        yield "a job cannot run after itself; remove its own name"
     if after and job.get("schedule"):
         yield "a job runs on a 'schedule' or after others, not both; schedule the first job only"
 

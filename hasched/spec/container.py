@@ -20,7 +20,6 @@ from hasched.spec.section import (
 )
 from hasched.spec.units import quote
 
-MAX_ARGS = 10_000
 MAX_MOUNTS = 100
 IMAGE = r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]*"
 
@@ -84,7 +83,7 @@ class Container(Section):
 
     image: str
     runtime: Annotated[Literal["docker", "mesos"], one_of("docker", "mesos")] = "docker"
-    args: Annotated[tuple[Text, ...], list_of_at_most(MAX_ARGS)] = ()
+    args: Annotated[tuple[Text, ...], list_of_at_most(values.MAX_WORDS)] = ()
     """For the image's entrypoint. The scheduler expands $(NAME) in them."""
     network: Annotated[Literal["host", "bridge"], one_of("host", "bridge")] = "host"
     ports: Annotated[dict[PortName, _Port], mapping_of_at_most(values.MAX_PORTS)] = Field(

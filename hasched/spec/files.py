@@ -1,6 +1,7 @@
 """Job files in, jobs out; or every mistake in them, each with its file and line."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,13 @@ from typing import BinaryIO
 
 from hasched.errors import InvalidJob
 from hasched.spec.dependencies import find_cycle
-from hasched.spec.job import Job, parse_job
-from hasched.spec.mistakes import MAX_MISTAKES_SHOWN, InvalidJobFields
+from hasched.spec.foreign import what_it_is
+from hasched.spec.job import SPARE_KEY, Job, parse_job
+from hasched.spec.mistakes import MAX_MISTAKES_SHOWN, InvalidJobFields, Mistake
+from hasched.spec.syntax import MAX_FILE_BYTES, Unreadable
 from hasched.spec.units import quote
-from hasched.spec.yaml_tree import MAX_FILE_BYTES, Node, Unreadable, read_documents
+from hasched.spec.values import JOB_NAME
+from hasched.spec.yaml_tree import Node, read_entries
 
 JobFile = str | os.PathLike[str] | BinaryIO
 
@@ -20,7 +24,9 @@ _MAX_CYCLE_SHOWN = 10
 
 @dataclass
 class _Found:
-    job: Job
+    """A job's tree. Rules between jobs look at these, so that other mistakes hide none."""
+
+    file: str
     node: Node
     mistakes: list[tuple[int, str]]
     """Those of the job's file."""
@@ -31,33 +37,57 @@ def load_jobs(*files: JobFile) -> list[Job]:
 
     Raises InvalidJob with the mistakes of all the files, if any has one.
     """
-    found: list[_Found] = []
+    jobs: list[Job] = []
+    by_name: dict[str, _Found] = {}
     by_file: list[tuple[str, list[tuple[int, str]]]] = []
-    first_seen: dict[str, str] = {}
     for file in files:
-        name = _name_of(file)
         mistakes: list[tuple[int, str]] = []
+        by_file.append((path := _name_of(file), mistakes))
         try:
             for node in _job_nodes(_read(file), mistakes):
-                mistakes += _repeated_name(node, name, first_seen)
+                _enter(_Found(path, node, mistakes), by_name)
                 try:
-                    found.append(_Found(parse_job(node.data()), node, mistakes))
+                    jobs.append(parse_job(node.data()))
                 except InvalidJobFields as error:
-                    mistakes += [(node.line_of(m.path), str(m)) for m in error.mistakes]
-                if len(mistakes) > MAX_MISTAKES_SHOWN:
-                    break
+                    mistakes += [(node.line_of(m.path), _worded(m, node)) for m in error.mistakes]
         except Unreadable as error:
             mistakes.append((error.line or 0, str(error)))
-        by_file.append((name, mistakes))
-    _report_cycles(found, "needs", {f.job.name: [n.job for n in f.job.needs] for f in found})
-    _report_cycles(found, "after", {f.job.name: list(f.job.after) for f in found})
-    if problems := [line for name, mistakes in by_file for line in _located(name, mistakes)]:
+    _report_cycles(by_name, "needs")
+    _report_cycles(by_name, "after")
+    if problems := [line for path, mistakes in by_file for line in _located(path, mistakes)]:
         raise InvalidJob(problems)
-    return [each.job for each in found]
+    return jobs
 
 
-def _report_cycles(found: list[_Found], key: str, edges: dict[str, list[str]]) -> None:
-    by_name = {each.job.name: each for each in found}
+def _enter(found: _Found, by_name: dict[str, _Found]) -> None:
+    if not isinstance(name := found.node.get("name"), str):
+        return
+    if (first := by_name.setdefault(name, found)) is not found:
+        earlier = f"{first.file}:{first.node.line_of(('name',))}"
+        message = f"name: {quote(name)} is already used at {earlier}; rename one"
+        found.mistakes.append((found.node.line_of(("name",)), message))
+
+
+def _worded(mistake: Mistake, job: Node) -> str:
+    if len(mistake.path) == 1 and isinstance(job.value, dict):
+        key = str(mistake.path[0])
+        if key not in Job.model_fields and key in job.value and job.value[key].has_anchor:
+            return str(Mistake((key,), "unknown key; to hold an anchor, start its name with 'x-'"))
+    return str(mistake)
+
+
+def _awaited(name: str, job: Node, key: str) -> list[str]:
+    items = job.get(key)
+    names = [item.get("job") or item.value for item in items] if isinstance(items, list) else []
+    return [other for other in names if isinstance(other, str) and other not in ("", name)]
+
+
+def _report_cycles(by_name: dict[str, _Found], key: str) -> None:
+    edges = {
+        name: _awaited(name, found.node, key)
+        for name, found in by_name.items()
+        if re.fullmatch(JOB_NAME, name)
+    }
     # No job has an empty name. One search from there covers them all.
     edges[""] = list(edges)
     for _ in range(MAX_MISTAKES_SHOWN):
@@ -86,31 +116,28 @@ def _read(file: JobFile) -> bytes:
             return file.read(MAX_FILE_BYTES + 1)
         with Path(file).open("rb") as stream:
             return stream.read(MAX_FILE_BYTES + 1)
+    except IsADirectoryError:
+        folder = Path(_name_of(file))
+        raise Unreadable(None, f"this is a folder; name its files, as in {folder}/*.yaml") from None
     except OSError as error:
         raise Unreadable(None, f"cannot read it: {error.strerror}") from None
 
 
 def _job_nodes(content: bytes, mistakes: list[tuple[int, str]]) -> Iterator[Node]:
     empty = True
-    for document in read_documents(content, mistakes):
-        for node in document.value if isinstance(document.value, list) else [document]:
-            if node.value is not None:
-                empty = False
-                yield node
-    if empty:
+    for node in read_entries(content, mistakes):
+        if len(mistakes) > MAX_MISTAKES_SHOWN:
+            return
+        if isinstance(node.value, dict) and node.value:
+            keys = {k: value for k, value in node.value.items() if not re.match(SPARE_KEY, k)}
+            node = Node(node.line, keys or None, node.key_lines)
+        if other := what_it_is(node.value):
+            mistakes.append((node.line, other))
+        elif node.value is not None:
+            empty = False
+            yield node
+    if empty and not mistakes:
         raise Unreadable(None, "there is no job in it; a job needs a name, a kind and a command")
-
-
-def _repeated_name(node: Node, file: str, first_seen: dict[str, str]) -> list[tuple[int, str]]:
-    """Looks at the tree rather than the job, so that other mistakes do not hide this one."""
-    name = node.value.get("name") if isinstance(node.value, dict) else None
-    if name is None or not isinstance(name.value, str):
-        return []
-    line = node.line_of(("name",))
-    if earlier := first_seen.get(name.value):
-        return [(line, f"name: {quote(name.value)} is already used at {earlier}; rename one")]
-    first_seen[name.value] = f"{file}:{line}"
-    return []
 
 
 def _located(file: str, mistakes: list[tuple[int, str]]) -> list[str]:

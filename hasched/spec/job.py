@@ -7,7 +7,7 @@ This module knows nothing of files or YAML.
 import base64
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -30,11 +30,19 @@ from hasched.spec.container import Container
 from hasched.spec.dependencies import MAX_DEPENDENCIES, Need
 from hasched.spec.executor import Executor, read_base64
 from hasched.spec.gang import Gang, read_gang
-from hasched.spec.mistakes import InvalidJobFields, Mistake, explain
+from hasched.spec.mistakes import (
+    MAX_MISTAKES_SHOWN,
+    REQUIRED,
+    InvalidJobFields,
+    Mistake,
+    explain,
+    without_echoes,
+)
 from hasched.spec.placement import MAX_CONSTRAINTS, Constraint, Placement
 from hasched.spec.rollout import Health, Update
 from hasched.spec.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
 from hasched.spec.schedule import Schedule
+from hasched.spec.second_look import without_wrong_details
 from hasched.spec.section import (
     Command,
     JobName,
@@ -60,6 +68,8 @@ MAX_JOB_BYTES = 256 * 1024
 DEFAULT_RESOURCES = {"cpus": 0.1, "mem": 128.0}
 BATCH_KEYS = ("parallelism", "retries", "timeout", "gang", "schedule", "after")
 SERVICE_KEYS = ("volumes", "update")
+SPARE_KEY = r"^(?:x-|\$schema$)"
+"""A file may have these beside a job's keys: to hold anchors, and to name the JSON Schema."""
 
 _PortNumber = Annotated[int | None, BeforeValidator(values.port_number)]
 _VariableName = Annotated[str, BeforeValidator(values.variable_name)]
@@ -69,7 +79,7 @@ _Constraint = Annotated[Constraint, from_text(Constraint, Constraint.parse)]
 
 _NOTHING_TO_RUN = Mistake(
     ("command",),
-    "this key is required, as in 'command: ./serve', unless there is a container or an executor",
+    f"{REQUIRED}, as in 'command: ./serve', unless there is a container or an executor",
 )
 
 
@@ -114,8 +124,14 @@ class Job(BaseModel):
     resources: dict[str, float] = Field(default_factory=DEFAULT_RESOURCES.copy)
     ports: dict[PortName, _PortNumber] = Field(default_factory=dict)
     """In the order written, then those that only the container names. None is any free port."""
-    env: dict[_VariableName, Text] = Field(default_factory=dict)
-    labels: dict[_LabelName, Text] = Field(default_factory=dict)
+    env: Annotated[
+        dict[_VariableName, Text],
+        mapping_of_at_most(values.MAX_VARIABLES),
+        checked_by(conflicts.env),
+    ] = Field(default_factory=dict)
+    labels: Annotated[dict[_LabelName, Text], mapping_of_at_most(values.MAX_LABELS)] = Field(
+        default_factory=dict
+    )
     parallelism: int | None = None
     retries: int = 0
     timeout: float | None = None
@@ -235,21 +251,33 @@ class Job(BaseModel):
         try:
             job = build(data)
         except ValidationError as error:
-            raise InvalidJobFields(mistakes + explain(error, cls)) from None
-        if mistakes:
-            raise InvalidJobFields(mistakes)
-        size = len(json.dumps(job.normal_form(), separators=(",", ":")))
+            mistakes += explain(error, cls)
+            if isinstance(data, dict) and len(mistakes) < MAX_MISTAKES_SHOWN:
+                mistakes += _hidden_by(mistakes, data, build)
+        else:
+            if not (mistakes := mistakes + job._excesses()):
+                return job
+        raise InvalidJobFields(without_echoes(mistakes))
+
+    def _excesses(self) -> list[Mistake]:
+        lists: dict[tuple[str, ...], object] = {
+            ("command",): self.command,
+            ("executor", "command"): self.executor and self.executor.command,
+            ("container", "args"): self.container and self.container.args,
+        }
+        found = [m for at, words in lists.items() for m in conflicts.expansion(at, words, self.env)]
+        size = len(json.dumps(self.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
-            raise InvalidJobFields([Mistake((), message)])
-        return job
+            found.append(Mistake((), f"{message}; put long text in a file, and 'fetch' it"))
+        return found
 
     @field_validator("kind", mode="before")
     @classmethod
     def _read_kind(cls, value: object) -> str:
-        if isinstance(value, str) and (kind := value.strip().lower()) in ("service", "batch"):
-            return kind
-        raise ValueError(f"expected 'service' or 'batch', not {values.describe(value)}")
+        if isinstance(value, str) and "cron" in value.lower():
+            raise ValueError("expected 'service' or 'batch'; a batch job can have a 'schedule'")
+        return values.choice(value, ("service", "batch"))
 
     @field_validator("instances", mode="before")
     @classmethod
@@ -266,12 +294,11 @@ class Job(BaseModel):
     @classmethod
     def _read_list_of_ports(cls, value: object) -> object:
         if isinstance(value, dict):
-            return value
+            return values.short_mapping(value, MAX_PORTS)
         if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
             raise ValueError("name each port, as in [http, admin] or {http: any, admin: 31005}")
-        if len(set(value)) < len(value):
-            raise ValueError("a port is named twice")
-        return dict.fromkeys(value)
+        values.refuse_repeats(value)
+        return dict.fromkeys(values.short_list(value, MAX_PORTS))
 
     @field_validator("ports")
     @classmethod
@@ -284,13 +311,6 @@ class Job(BaseModel):
         if shared := [str(thing) for thing, count in uses.items() if count > 1]:
             raise ValueError(f"two ports cannot share {' or '.join(shared)}")
         return ports
-
-    @field_validator("env")
-    @classmethod
-    def _leave_port_variables(cls, env: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        if taken := sorted(env.keys() & map(port_variable, info.data.get("ports", ()))):
-            raise ValueError(f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here")
-        return env
 
     @field_validator("health")
     @classmethod
@@ -345,6 +365,18 @@ def _with_implied_keys(keys: dict[str, Any]) -> dict[str, Any]:
     if isinstance(items := keys.get("data_per_rank"), list | tuple) and items:
         keys.setdefault("instances", len(items))
     return keys
+
+
+def _hidden_by(
+    known: list[Mistake], data: dict[str, Any], build: Callable[[object], object]
+) -> list[Mistake]:
+    if (mended := without_wrong_details(data, known)) == data:
+        return []
+    try:
+        build(mended)
+    except ValidationError as error:
+        return [mistake for mistake in explain(error, Job) if mistake not in known]
+    return []
 
 
 def parse_job(data: object) -> Job:

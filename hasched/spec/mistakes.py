@@ -14,6 +14,7 @@ from hasched.spec.units import quote
 from hasched.spec.values import describe
 
 MAX_MISTAKES_SHOWN = 100
+REQUIRED = "this key is required"
 
 # Other schedulers' words, which spelling alone would not connect with ours.
 _SYNONYMS = {
@@ -22,6 +23,29 @@ _SYNONYMS = {
     "count": "instances",
     "replicas": "instances",
     "cmd": "command",
+    "entrypoint": "command",
+    "script": "command",
+    "driver": "container",
+    "docker": "container",
+    "meta": "labels",
+    "metadata": "labels",
+    "annotations": "labels",
+    "healthchecks": "health",
+    "livenessprobe": "health",
+    "readinessprobe": "health",
+    "nodeselector": "constraints",
+    "artifact": "fetch",
+    "periodic": "schedule",
+    "backofflimit": "retries",
+    "kill_timeout": "stop_grace",
+    "stop_grace_period": "stop_grace",
+    "terminationgraceperiodseconds": "stop_grace",
+    "strategy": "update",
+    "upgradestrategy": "update",
+    "max_parallel": "max_unavailable",
+    "test": "command",
+    "retries": "failures",
+    "start_period": "grace",
     "args": "command",
     "image": "container.image",
     "cron": "schedule",
@@ -46,6 +70,21 @@ _EXAMPLES = {
     "cron": "30 2 * * *",
     "path": "data",
     "size": "1GiB",
+    "uri": "https://example.org/site.tar.gz",
+    "job": "db",
+    "env": "{MODE: production}",
+    "labels": "{team: shop}",
+    "secrets": "{DB_PASSWORD: db-main}",
+    "resources": "{cpus: 0.5, mem: 256MiB}",
+    "container": "{image: nginx:1.27}",
+    "executor": "{command: ./worker}",
+    "health": "{http: /health}",
+    "update": "{max_unavailable: 1}",
+    "ports": "{http: 80}",
+    "volumes": "[{path: data, size: 1GiB}]",
+    "fetch": "[https://example.org/site.tar.gz]",
+    "needs": "[db]",
+    "schedule": '"@daily"',
 }
 
 
@@ -54,6 +93,8 @@ class Mistake:
     path: tuple[str | int, ...]
     """The keys and list positions that lead from the job to the wrong value."""
     message: str
+    meant: str | None = None
+    """For an unknown key, the known one that it is taken for."""
 
     def __str__(self) -> str:
         steps = (str(step) for step in self.path)
@@ -82,29 +123,39 @@ def refuse(mistakes: Sequence[Mistake]) -> None:
 def explain(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
     """The mistakes behind the error that pydantic raised for `model`."""
     details = error.errors(include_url=False)
-    mistakes = [
-        Mistake(tuple(step for step in detail["loc"] if step != "[key]"), _message(detail, model))
-        for detail in details[:MAX_MISTAKES_SHOWN]
-    ]
+    mistakes = [_mistake(detail, model) for detail in details[:MAX_MISTAKES_SHOWN]]
     if len(details) > len(mistakes):
         mistakes.append(Mistake((), f"and {len(details) - len(mistakes):,} more mistakes"))
     return mistakes
 
 
-def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
+def without_echoes(mistakes: Sequence[Mistake]) -> list[Mistake]:
+    """A misspelt key is one mistake, though it also leaves the right key missing."""
+    meant = {(*m.path[:-1], m.meant.partition(".")[0]) for m in mistakes if m.meant}
+    if meant & {("container",), ("executor",)}:
+        meant.add(("command",))
+    return [m for m in mistakes if not (m.path in meant and m.message.startswith(REQUIRED))]
+
+
+def _mistake(detail: ErrorDetails, model: type[BaseModel]) -> Mistake:
+    path = tuple(step for step in detail["loc"] if step != "[key]")
+    if detail["type"] == "extra_forbidden":
+        return _unknown_key(detail["loc"], _keys_at(detail["loc"][:-1], model))
+    return Mistake(path, _message(detail))
+
+
+def _message(detail: ErrorDetails) -> str:
+    key = next((step for step in reversed(detail["loc"]) if isinstance(step, str)), "")
+    example = f", as in '{key}: {_EXAMPLES[key]}'" if key in _EXAMPLES else ""
     match detail["type"]:
         case "value_error":
             return str(detail["ctx"]["error"])
         case "missing":
-            key = str(detail["loc"][-1])
-            example = f", as in '{key}: {_EXAMPLES[key]}'" if key in _EXAMPLES else ""
-            return f"this key is required{example}"
-        case "extra_forbidden":
-            return _unknown_key(str(detail["loc"][-1]), _keys_at(detail["loc"][:-1], model))
+            return REQUIRED + example
         case "invalid_key" | "string_unicode":
             return "a key must be text, in valid Unicode"
         case "dict_type" | "model_type":
-            return f"expected a mapping of keys to values, not {describe(detail['input'])}"
+            return f"expected a mapping of keys to values{example}, not {describe(detail['input'])}"
     return detail["msg"]
 
 
@@ -115,10 +166,14 @@ def _keys_at(path: Sequence[str | int], model: type[BaseModel]) -> list[str]:
     return list(model.model_fields)
 
 
-def _unknown_key(key: str, keys: list[str]) -> str:
-    word = key[:100].lower()
+def _unknown_key(path: tuple[str | int, ...], keys: list[str]) -> Mistake:
+    word = str(path[-1])[:100].lower()
     synonym = _SYNONYMS.get(word, "")
     near = [synonym] if synonym.split(".")[0] in keys else difflib.get_close_matches(word, keys, 1)
+    if word in ("restart", "restart_policy", "restartpolicy") and "kind" in keys:
+        return Mistake(
+            path, "unknown key; a service always restarts, and a batch job has 'retries'"
+        )
     if near:
-        return f"unknown key; did you mean {near[0]!r}?"
-    return f"unknown key; the keys are {', '.join(keys)}"
+        return Mistake(path, f"unknown key; did you mean {near[0]!r}?", meant=near[0])
+    return Mistake(path, f"unknown key; the keys are {', '.join(keys)}")

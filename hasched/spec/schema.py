@@ -47,9 +47,6 @@ from hasched.spec.shapes import (
     whole,
 )
 
-SPARE_KEY = r"^(?:x-|\$schema$)"
-"""A file may have these beside a job's keys: to hold anchors, and to point an editor here."""
-
 
 def job_schema() -> Shape:
     """One job, as `parse_job` and the API take it."""
@@ -59,9 +56,9 @@ def job_schema() -> Shape:
 
 def job_file_schema() -> Shape:
     """One document of a job file: a job, or a list of jobs."""
-    one = _rebuilt(_JOB, bare_text=True) | {"patternProperties": {SPARE_KEY: {}}}
+    one = _rebuilt(_JOB, bare_text=True) | {"patternProperties": {job.SPARE_KEY: {}}}
     # What is empty, or holds only anchors, is passed over.
-    no_job = {"type": ["object", "null"], "propertyNames": {"pattern": SPARE_KEY}}
+    no_job = {"type": ["object", "null"], "propertyNames": {"pattern": job.SPARE_KEY}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "hasched job file",
@@ -154,7 +151,7 @@ _CONTAINER = _mapping(
     image=(line(f"^{container.IMAGE}$"), "As in nginx:1.27."),
     runtime=(choice("docker", "mesos"), "Which of the agent's containerizers runs it."),
     args=(
-        list_of(TEXT, container.MAX_ARGS),
+        list_of(TEXT, values.MAX_WORDS),
         "For the image's entrypoint, with $(NAME) expanded. Not with command or executor.",
     ),
     network=(choice("host", "bridge"), "With ports, the default is bridge. Only docker has it."),
@@ -227,8 +224,11 @@ _KEYS = _mapping(
     container=(_CONTAINER, "The container to run in. With no command, its entrypoint runs."),
     resources=(RESOURCES, "For each task: cpus, mem, disk, gpus and any scalar that agents offer."),
     ports=(_PORTS, "As in [http] or {http: any, admin: 31005}. Each sets PORT_<NAME>."),
-    env=(mapping_of(VARIABLE_NAME, TEXT), "Environment variables."),
-    labels=(mapping_of(name(values.LABEL_NAME), TEXT), "Names and values of your own."),
+    env=(mapping_of(VARIABLE_NAME, TEXT, values.MAX_VARIABLES), "Environment variables."),
+    labels=(
+        mapping_of(name(values.LABEL_NAME), TEXT, values.MAX_LABELS),
+        "Names and values of your own.",
+    ),
     parallelism=(
         whole(1, values.MAX_INSTANCES),
         "Batch only: how many of a run's ranks run at once. Left out, all do.",

@@ -8,6 +8,7 @@ editors know, and in 2020-12, which OpenAPI uses, appear here.
 from typing import Any
 
 from hasched.spec import units, values
+from hasched.spec.amounts import MAX_RESOURCES
 
 Shape = dict[str, Any]
 
@@ -64,32 +65,33 @@ def duration(*or_text: str, positive: bool = False) -> Shape:
 
 
 def flag(*or_text: str) -> Shape:
-    return either({"type": ["boolean"]}, matching(any_case("true", "false"), *or_text))
+    return either({"type": ["boolean"]}, matching(any_case(*values.TRUE, *values.FALSE), *or_text))
 
 
 def list_of(item: Shape, most: int) -> Shape:
     return {"type": ["array"], "items": item, "maxItems": most}
 
 
-def mapping_of(key: Shape, value: Shape, most: int | None = None) -> Shape:
-    limit = {} if most is None else {"maxProperties": most}
-    return {"type": ["object"], "propertyNames": key, "additionalProperties": value, **limit}
+def mapping_of(key: Shape, value: Shape, most: int) -> Shape:
+    entries = {"propertyNames": key, "additionalProperties": value, "maxProperties": most}
+    return {"type": ["object"], **entries}
 
 
 TEXT: Shape = {"type": ["string"], "maxLength": values.MAX_TEXT_BYTES}
 SCRIPT = TEXT | {"pattern": r"\S"}
-COMMAND = either(SCRIPT, {"type": ["array"], "items": TEXT, "minItems": 1})
+COMMAND = either(SCRIPT, list_of(TEXT, values.MAX_WORDS) | {"minItems": 1})
 JOB_NAME = name(values.JOB_NAME)
 PORT_NAME = name(values.PORT_NAME)
 VARIABLE_NAME = name(values.VARIABLE_NAME) | {"not": {"pattern": f"^{values.SET_BY_SCHEDULER}$"}}
 
 _MISSPELT = [word for word, right in values.MESOS_SPELLING.items() if word != right]
 _RESOURCE_NAME = name(values.RESOURCE_NAME) | {"not": {"enum": [*_MISSPELT, "ports"]}}
-RESOURCES = mapping_of(_RESOURCE_NAME, amount()) | {
+RESOURCES = mapping_of(_RESOURCE_NAME, or_null(amount()), MAX_RESOURCES) | {
     "properties": {
-        "cpus": amount(least=0.001) | {"description": "Cores, as in 0.5."},
-        "mem": amount(units.SIZE, least=0.001) | {"description": "Memory: MiB, or as in 1GiB."},
-        "disk": amount(units.SIZE) | {"description": "Sandbox space: MiB, or as in 10GiB."},
-        "gpus": whole(0, values.MAX_AMOUNT) | {"description": "Whole GPUs."},
+        "cpus": or_null(amount(least=0.001)) | {"description": "Cores, as in 0.5."},
+        "mem": or_null(amount(units.SIZE, least=0.001)) | {"description": "MiB, or as in 1GiB."},
+        "disk": or_null(amount(units.SIZE))
+        | {"description": "Sandbox space: MiB, or as in 10GiB."},
+        "gpus": or_null(whole(0, values.MAX_AMOUNT)) | {"description": "Whole GPUs."},
     }
 }

@@ -11,15 +11,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from hasched.spec.units import parse_duration, parse_number, parse_size, quote
+from hasched.spec.units import NUMBER, parse_duration, parse_number, parse_size, quote
 
 MAX_INSTANCES = 1_000_000
 MAX_PORTS = 1_000
+# The leader writes each of these into every task, and launches hundreds of tasks in one step.
+MAX_VARIABLES = MAX_LABELS = MAX_WORDS = 1_000
 MAX_NAME_LENGTH = 100
 MAX_LINE_BYTES = 4_000
 # Linux refuses to run a program with an argument or a variable of more than 128 KiB.
 MAX_TEXT_BYTES = 120 * 1024
 MAX_AMOUNT = 1_000_000_000
+
+TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
 # The JSON Schema has these too, so they keep to what JavaScript reads in the same way.
 JOB_NAME = r"[a-z0-9][a-z0-9._-]*"
@@ -65,7 +69,8 @@ def describe(value: object) -> str:
 def text(value: object) -> str:
     """Text that protobuf can store and `exec` can pass on."""
     if not isinstance(value, str):
-        raise ValueError(f"expected text, not {describe(value)}; put it in quotes")
+        advice = 'write "" for empty text' if value is None else "put it in quotes"
+        raise ValueError(f"expected text, not {describe(value)}; {advice}")
     if "\0" in value:
         raise ValueError("text cannot hold a NUL character")
     try:
@@ -97,20 +102,20 @@ def sandbox_path(value: object) -> str:
 def command(value: object) -> str | tuple[str, ...]:
     if not isinstance(value, str | list | tuple):
         raise ValueError(f"expected text or a list of text, not {describe(value)}")
-    words = tuple(map(text, [value] if isinstance(value, str) else value))
+    words = tuple(map(text, [value] if isinstance(value, str) else short_list(value, MAX_WORDS)))
     if not words or not words[0].strip():
-        raise ValueError("there is nothing to run")
+        raise ValueError("there is nothing to run; name a program")
     return words[0] if isinstance(value, str) else words
 
 
 def is_flag(value: object) -> bool:
-    return isinstance(value, bool | str) and str(value).strip().lower() in ("true", "false")
+    return isinstance(value, bool | str) and str(value).strip().lower() in TRUE + FALSE
 
 
 def flag(value: object) -> bool:
     if not is_flag(value):
         raise ValueError(f"expected true or false, not {describe(value)}")
-    return str(value).strip().lower() == "true"
+    return str(value).strip().lower() in TRUE
 
 
 def choice(value: object, words: Sequence[str]) -> str:
@@ -123,7 +128,7 @@ def choice(value: object, words: Sequence[str]) -> str:
     raise ValueError(f"expected {listed}, not {describe(value)}{advice}")
 
 
-def short_list(value: object, most: int) -> object:
+def short_list(value: object, most: int) -> Sequence[object]:
     if not isinstance(value, list | tuple):
         raise ValueError(f"expected a list, as in [a, b], not {describe(value)}")
     if len(value) > most:
@@ -140,7 +145,7 @@ def short_mapping(value: object, most: int) -> object:
 def refuse_repeats(names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise ValueError(f"{quote(name)} is named twice")
+            raise ValueError(f"{quote(name)} is named twice; keep one")
 
 
 def as_variable(name: str) -> str:
@@ -157,7 +162,13 @@ def _name(value: object, pattern: str, rule: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
         raise ValueError(f"a name has at most {MAX_NAME_LENGTH} characters, not {len(name)}")
     if not re.fullmatch(pattern, name):
-        raise ValueError(f"{quote(name)} is not a valid name: {rule}")
+        near = re.sub(r"[\s/]+", "-", name.strip("/ ").lower())
+        advice = (
+            f"; did you mean {near!r}?"
+            if pattern == JOB_NAME and re.fullmatch(pattern, near)
+            else ""
+        )
+        raise ValueError(f"{quote(name)} is not a valid name: {rule}{advice}")
     return name
 
 
@@ -167,6 +178,9 @@ def job_name(value: object) -> str:
 
 
 def port_name(value: object) -> str:
+    if isinstance(value, str) and (found := re.fullmatch("([0-9]{1,5})(?::([0-9]{1,5}))?", value)):
+        inside = f" and 'container: {{ports: {{http: {found[2]}}}}}'" if found[2] else ""
+        raise ValueError(f"name each port, as in 'ports: {{http: {found[1]}}}'{inside}")
     rule = "use letters, digits, '.', '_' and '-', and start with a letter"
     return _name(value, PORT_NAME, rule)
 
@@ -237,9 +251,12 @@ def _number(value: object) -> Decimal:
 def whole_number(value: object, least: int, most: int) -> int:
     if isinstance(value, str) and value.endswith("%"):
         raise ValueError("expected a whole number, not a percentage")
+    expected = f"expected a whole number from {least} to {most:,}"
+    if isinstance(value, str) and not re.fullmatch(NUMBER, value.strip()):
+        raise ValueError(f"{expected}, in digits alone, not {describe(value)}")
     number = _number(value)
     if not least <= number <= most or number != int(number):
-        raise ValueError(f"expected a whole number from {least} to {most:,}")
+        raise ValueError(expected)
     return int(number)
 
 
@@ -255,6 +272,10 @@ def port_number(value: object) -> int | None:
 
 def amount(resource: str, value: object) -> float:
     """How much of a resource, in the thousandths that Mesos counts in."""
+    if resource == "cpus" and isinstance(value, str) and re.fullmatch("[0-9]{1,9}m", value):
+        raise ValueError(f"cpus are counted in cores; write {Decimal(value[:-1]) / 1000}")
+    if resource in ("limits", "requests", "reservations") and isinstance(value, dict):
+        raise ValueError("put the amounts directly in 'resources', as in {cpus: 0.5, mem: 256MiB}")
     has_unit = resource in ("mem", "disk") and isinstance(value, str)
     number = parse_size(str(value)) if has_unit else _number(value)
     if not 0 <= number <= MAX_AMOUNT:

@@ -4,36 +4,33 @@ Every scalar but null stays the text that was typed, so `1.10`, `010` and `no` r
 environment variable unchanged; the job model decides what is a number. Knows nothing of jobs.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import events
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
 
+from hasched.spec.mistakes import MAX_MISTAKES_SHOWN
+from hasched.spec.syntax import MAX_FILE_BYTES, Unreadable, as_yaml, explain_syntax, parse
 from hasched.spec.units import quote
 
-MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 20
+MAX_ENTRIES = 20_000
 # Aliases count each time they are used: a few lines of them can stand for gigabytes.
 MAX_VALUES = 500_000
+MAX_VALUES_IN_ENTRY = 60_000
 MAX_CHARACTERS = 4 * MAX_FILE_BYTES
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE_KEY = "<<"
-# JSON allows these inside a string as they are; YAML refuses them or takes them for line breaks.
-_RAW_IN_JSON_ONLY = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_DOCUMENT_START = re.compile(r"^---(?!\S)", re.MULTILINE)
+_CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 
 
-class Unreadable(Exception):
-    """The file cannot be read past this line."""
-
-    def __init__(self, line: int | None, message: str) -> None:
-        super().__init__(message)
-        self.line = line
+class _TooLarge(Unreadable):
+    """The later documents are not read either."""
 
 
 @dataclass
@@ -41,6 +38,7 @@ class Node:
     line: int
     value: "str | list[Node] | dict[str, Node] | None"
     key_lines: dict[str, int] = field(default_factory=dict)
+    has_anchor: bool = False
 
     def data(self) -> object:
         """The tree as plain lists, dicts and text."""
@@ -50,6 +48,10 @@ class Node:
             case dict(entries):
                 return {key: node.data() for key, node in entries.items()}
         return self.value
+
+    def get(self, key: str) -> "str | list[Node] | dict[str, Node] | None":
+        found = self.value.get(key) if isinstance(self.value, dict) else None
+        return found.value if found else None
 
     def line_of(self, path: tuple[str | int, ...]) -> int:
         """The line of the last key or list item along `path` that is in the file."""
@@ -65,80 +67,86 @@ class Node:
         return line
 
 
-def read_documents(content: bytes, mistakes: list[tuple[int, str]]) -> Iterator[Node]:
-    """Each document's tree. Adds to `mistakes` those that reading can go on after."""
-    text = _decode(content)
-    builder = _TreeBuilder(YAML(typ="safe", pure=True).parse(_json_as_yaml(text)), mistakes)
-    try:
-        yield from builder.documents()
-    except MarkedYAMLError as error:
-        raise _syntax_error(error) from None
-    except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise Unreadable(line, f"remove the control character U+{error.character:04X}") from None
-    except (AssertionError, ValueError, OverflowError):
-        # The parser's way to refuse `%YAML 1.9`, or an escape past the end of Unicode.
-        raise Unreadable(None, "not valid YAML: a directive or an escape is wrong") from None
+def read_entries(content: bytes, mistakes: list[tuple[int, str]]) -> Iterator[Node]:
+    """The tree of each document, or of each item where the document is a list.
 
-
-def _decode(content: bytes) -> str:
-    if len(content) > MAX_FILE_BYTES:
-        raise Unreadable(None, f"a file is at most {MAX_FILE_BYTES >> 20} MiB; split it")
-    # YAML and JSON tell their encodings in the same way: by a byte-order mark or by zero bytes.
-    encoding = json.detect_encoding(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
-        raise Unreadable(line, "this is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _json_as_yaml(text: str) -> str:
-    """Respells the little of JSON that the YAML parser would refuse or change."""
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-    return _RAW_IN_JSON_ONLY.sub(lambda raw: f"\\u{ord(raw[0]):04x}", text.replace("\t", " "))
-
-
-def _syntax_error(error: MarkedYAMLError) -> Unreadable:
-    problem = str(error.problem)
-    if "'\\t'" in problem:
-        advice = "indent with spaces, not tabs"
-    elif "escape" in problem:
-        advice = "a backslash is special in double quotes; use single quotes"
-    else:
-        advice = "check the indentation and brackets, and quote text that holds ': ' or symbols"
-    if error.context_mark and error.context_mark.line != error.problem_mark.line:
-        problem += f" ({error.context} from line {error.context_mark.line + 1})"
-    return Unreadable(error.problem_mark.line + 1, f"not valid YAML: {problem}; {advice}")
+    Adds to `mistakes` those that reading can go on after, which a broken document is.
+    """
+    text = as_yaml(content, mistakes)
+    builder = _TreeBuilder(mistakes)
+    while len(mistakes) <= MAX_MISTAKES_SHOWN:
+        try:
+            yield from builder.entries(text)
+            return
+        except _TooLarge:
+            raise
+        except Unreadable as error:
+            line = error.line or max(builder.line, builder.lines_above + 1)
+            mistakes.append((line, str(error)))
+        # Nothing can hide a `---` at the start of a line, so it is a safe place to go on from.
+        from_fault = text.split("\n", line - builder.lines_above - 1)[-1]
+        if not (start := _DOCUMENT_START.search(text, max(len(text) - len(from_fault), 1))):
+            return
+        builder.lines_above += text.count("\n", 0, start.start())
+        text = text[start.start() :]
 
 
 class _TreeBuilder:
     """Builds from the parser's events, so that limits hold before anything large exists."""
 
-    def __init__(self, stream: Iterator[events.Event], mistakes: list[tuple[int, str]]) -> None:
-        self._stream = stream
+    def __init__(self, mistakes: list[tuple[int, str]]) -> None:
+        self.lines_above = 0
+        self.line = 1
         self._mistakes = mistakes
         self._anchors: dict[str, Node] = {}
-        self._values = 0
-        self._characters = 0
+        self._documents = self._entries = 0
+        self._values = self._values_before_entry = self._characters = 0
 
-    def documents(self) -> Iterator[Node]:
+    def entries(self, text: str) -> Iterator[Node]:
+        self._stream = parse(text)
+        try:
+            yield from self._entries_of_documents()
+        except MarkedYAMLError as error:
+            raise explain_syntax(error, text, self.lines_above) from None
+        except (AssertionError, ValueError, OverflowError):
+            # The parser's way to refuse `%YAML 1.9`, or an escape past the end of Unicode.
+            message = "not valid YAML: a directive or an escape is wrong, here or below"
+            raise Unreadable(None, f"{message}; remove it") from None
+
+    def _entries_of_documents(self) -> Iterator[Node]:
+        """An entry waits for what follows it, since wrong indentation can end it too soon."""
+        entry, depth = None, 0
         for event in self._stream:
+            if isinstance(event, events.DocumentEndEvent):
+                continue
+            if entry:
+                yield entry
+                entry = None
             if isinstance(event, events.DocumentStartEvent):
                 self._anchors.clear()
-                yield self._node(next(self._stream), depth=0)
+                self._documents += 1
+                self._refuse_many(self._documents, "documents", event)
+                depth = 0
+            elif isinstance(event, events.SequenceStartEvent) and not depth:
+                depth = 1
+            elif isinstance(event, events.NodeEvent):
+                self._entries += 1
+                self._refuse_many(self._entries, "jobs", event)
+                self._values_before_entry = self._values
+                entry = self._node(event, depth)
+
+    def _refuse_many(self, count: int, what: str, event: events.Event) -> None:
+        if count > MAX_ENTRIES:
+            line = self.lines_above + event.start_mark.line + 1
+            raise _TooLarge(line, f"a file has at most {MAX_ENTRIES:,} {what}; split it")
 
     def _node(self, event: events.Event, depth: int) -> Node:
-        line = event.start_mark.line + 1
+        line = self.line = self.lines_above + event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
             return self._alias(event.anchor, line, depth)
         self._count(line, depth, event.value if isinstance(event, events.ScalarEvent) else "")
         if isinstance(event, events.ScalarEvent):
-            node = Node(line, _scalar(event))
+            node = Node(line, _quoted(event) if event.style or event.tag else self._bare(event))
         elif isinstance(event, events.SequenceStartEvent):
             node = Node(line, list(self._children(depth)))
         else:
@@ -146,8 +154,22 @@ class _TreeBuilder:
         if getattr(event, "tag", None) not in (None, _TEXT_TAG):
             self._mistakes.append((line, "YAML takes a leading '!' for a tag; quote the value"))
         if anchor := getattr(event, "anchor", None):
-            self._anchors[anchor] = node
+            self._anchors[anchor], node.has_anchor = node, True
         return node
+
+    def _bare(self, event: events.ScalarEvent) -> str | None:
+        """Text with no quotes, in which what a word processor left would silently stay."""
+        text: str = event.value
+        if text in _NULLS:
+            return None
+        if text[0] in _CURLY_QUOTES and text[-1] in _CURLY_QUOTES:
+            advice = "curly quotes are text; use straight ones, in their place or around them"
+            self._mistakes.append((self.line, advice))
+            return text.strip(_CURLY_QUOTES)
+        if text != text.strip():
+            advice = "replace the no-break or invisible space with a plain one"
+            self._mistakes.append((self.line, advice))
+        return text.strip()
 
     def _children(self, depth: int) -> Iterator[Node]:
         while not isinstance(event := next(self._stream), events.CollectionEndEvent):
@@ -160,6 +182,11 @@ class _TreeBuilder:
         for key, value in zip(children, children, strict=True):
             if not isinstance(key.value, str):
                 self._mistakes.append((key.line, "a key must be text; put it in quotes"))
+            elif value.value is None and (joined := re.fullmatch(r"(\w+):([^\s/]+)", key.value)):
+                self._mistakes.append(
+                    (key.line, f"put a space after the ':' in {quote(key.value)}")
+                )
+                entries[joined[1]], lines[joined[1]] = Node(key.line, joined[2]), key.line
             elif key.value in entries:
                 message = f"{quote(key.value)} is already set on line {lines[key.value]}; keep one"
                 self._mistakes.append((key.line, message))
@@ -198,18 +225,20 @@ class _TreeBuilder:
         self._values += 1
         self._characters += len(text)
         if depth > MAX_DEPTH:
-            raise Unreadable(line, f"values are nested more than {MAX_DEPTH} deep")
+            message = f"values are nested more than {MAX_DEPTH} deep; check the brackets"
+            raise _TooLarge(line, message)
+        if self._values - self._values_before_entry > MAX_VALUES_IN_ENTRY:
+            message = f"with its aliases written out, a job has over {MAX_VALUES_IN_ENTRY:,} values"
+            raise _TooLarge(line, f"{message}; split it")
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise Unreadable(
+            raise _TooLarge(
                 line,
                 f"with its aliases written out, the file has over {MAX_VALUES:,} values "
                 f"or {MAX_CHARACTERS >> 20} MiB of text; split it",
             )
 
 
-def _scalar(event: events.ScalarEvent) -> str | None:
+def _quoted(event: events.ScalarEvent) -> str:
     text: str = event.value
-    if not event.style and event.tag is None and text in _NULLS:
-        return None
     # JSON escapes an emoji as two surrogates, which the parser leaves apart.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

@@ -1,20 +1,24 @@
 """Hypothesis strategies for valid jobs: `job_data()` as written, and `jobs()` as parsed.
 
-Both take a kind, to make only services or only batch jobs.
+Both take a kind, to make only services or only batch jobs. `extreme_job_data()` also goes to the
+limits.
 """
 
 import base64
+import contextlib
 
 from hypothesis import strategies as st
 
+from hasched import InvalidJob
 from hasched.spec.job import parse_job
+from tests.spec.extremes import EXTREMES
 
 text = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
 names = st.text("abc", min_size=1, max_size=5)
 other_jobs = st.text("xyz", min_size=1, max_size=3)
 amounts = st.integers(1, 10**12).map(lambda thousandths: thousandths / 1000)
 durations = st.floats(0.001, 3e9) | st.sampled_from(["500ms", "1m30s"])
-flags = st.sampled_from([True, False, "true", "False"])
+flags = st.sampled_from([True, False, "true", "False", "yes"])
 commands = names | st.tuples(names, text)
 resources = st.dictionaries(names | st.sampled_from(["cpus", "mem", "disk"]), amounts, max_size=3)
 crons = st.sampled_from(
@@ -96,6 +100,17 @@ def job_data(draw, kind=None):
 
 
 @st.composite
+def extreme_job_data(draw):
+    """Takes on each of a few extremes that goes with the job so far."""
+    job = draw(job_data())
+    for name in draw(st.lists(st.sampled_from(list(EXTREMES)), max_size=6)):
+        with contextlib.suppress(InvalidJob):
+            parse_job(bolder := job | EXTREMES[name])
+            job = bolder
+    return job
+
+
+@st.composite
 def _what_runs(draw, job):
     runs = draw(st.sampled_from(["command", "executor", "entrypoint"]))
     keys = {}
@@ -158,7 +173,12 @@ def _service_keys(draw, job):
     limits = _mapping(max_unavailable=st.integers(1, 5))
     if not keys:
         limits |= _mapping(max_unavailable=st.integers(0, 5), max_surge=st.integers(1, 5))
-    rest = _mapping(canary=st.integers(0, 5), deadline=durations, rollback=flags)
+    rest = _mapping(
+        canary=st.integers(0, 5),
+        deadline=durations,
+        rollback=flags,
+        min_ready=st.sampled_from([0, "1ms", 1]),
+    )
     return keys | draw(_mapping(update=st.builds(dict.__or__, limits, rest)))
 
 

@@ -1,9 +1,12 @@
 import codecs
 import io
 import json
+import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hasched import InvalidJob, Job, load_jobs
 
@@ -34,6 +37,13 @@ SPELLINGS = {
     "capital kind": CLEAN.replace("service", "Service"),
     "unit": CLEAN.replace("1024", "1G"),
     "empty documents": f"---\n---\n{CLEAN}---\n# nothing\n",
+    "tabs that separate": CLEAN.replace("name: ", "name:\t").replace("1024}", "1024}\t# c\n\t"),
+    "anchor holder": "x-small: &small {mem: 1G}\n" + CLEAN.replace("{mem: 1024}", "*small"),
+    "empty amount": CLEAN.replace("1024", "1024, disk: "),
+    "joined files": "\ufeff---\n\ufeff---\n" + CLEAN,
+    "JSON with comments and trailing commas": '// web\n{"$schema": "a//b", /* it\'s\n"x" */'
+    + json.dumps(WEB.normal_form())[1:-1]
+    + ", // last\n}",
     "empty key": CLEAN + "env:\n",
     "JSON with tabs": json.dumps(WEB.normal_form(), indent="\t"),
     "compact JSON list": json.dumps([WEB.normal_form()], separators=(",", ":")),
@@ -70,6 +80,105 @@ def test_anchors_and_merges_share_keys_and_own_keys_win():
     assert second.env == second.labels == {"A": "1"}
 
 
+def test_an_item_that_only_holds_anchors_is_no_job():
+    [job] = load("- x-base: &base {kind: batch, command: x}\n- {name: a, <<: *base}\n")
+    assert job == Job(name="a", kind="batch", command="x")
+
+
+@pytest.mark.parametrize("written", ["a\tb", "'a\tb'", '"a\tb"', "|-\n    a\tb"])
+def test_a_tab_in_a_value_stays(written):
+    assert load(f"{HEAD}env:\n  A:\t{written}\n")[0].env == {"A": "a\tb"}
+
+
+def test_what_looks_like_a_comment_in_json_text_stays():
+    job = Job(name="a", kind="batch", command='ls /* "//" */ [a,] \\')
+    assert load(json.dumps(job.normal_form()) + " // end") == [job]
+
+
+@pytest.mark.parametrize(("word", "meant"), [("Yes", True), ("on", True), ("no", False)])
+def test_a_switch_may_be_yes_or_no(word, meant):
+    assert load(f"{HEAD}update: {{rollback: {word}}}")[0].update.rollback is meant
+
+
+def places(content):
+    return [": ".join(problem.split(": ")[:2]).split(";")[0] for problem in problems(content)]
+
+
+def test_a_broken_document_hides_neither_earlier_jobs_nor_later_documents():
+    assert places(
+        "- {name: a, kind: x, command: x}\n- name: b\n kind: batch\n"
+        "---\nname: 'open\n"
+        "--- {name: c, env: *none}\n"
+        f"---\n{HEAD}instances: x # \x1b\n"
+    ) == [
+        "f:1: kind",
+        "f:3: not valid YAML",
+        "f:6: not valid YAML",
+        "f:6: no anchor 'none' ends above this line in this document",
+        "f:11: remove the control character U+001B",
+        "f:11: instances",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("health: {http: /, port: nope, interval: x}", ["health.interval", "health.port"]),
+        ("container: {image: a b, args: [x]}", ["container.image", "container.args"]),
+        ("executor: {command: x, shard: true}", ["executor.shard", "executor"]),
+        ("needs: [web, B]", ["needs.1.job", "needs"]),
+        ("ports: {a: 80, b: 80, c: x}", ["ports.c", "ports"]),
+        ("update: {min_ready: 1h, canary: x}", ["update.canary", "update"]),
+        # Nor does the second look find what is not there.
+        ("update: {min_ready: 1h, deadline: x}", ["update.deadline"]),
+        ("health: {htp: /}", ["health.htp"]),
+        ("ports: {a: x}\nhealth: {tcp: a}", ["ports.a"]),
+        ("container: {imag: x}", ["container.imag"]),
+    ],
+)
+def test_a_wrong_detail_hides_no_conflict(keys, expected):
+    assert places(HEAD + keys) == [f"f:4: {place}" for place in expected]
+
+
+def test_a_wrong_job_hides_no_cycle():
+    assert places(
+        "- {name: a, kind: service, command: x, needs: [{job: b}], user: []}\n"
+        "- {name: b, kind: service, command: x, needs: [a]}\n"
+    ) == ["f:1: user", "f:1: needs"]
+
+
+def test_a_folder_is_named_as_one(tmp_path):
+    with pytest.raises(InvalidJob, match="this is a folder; name its files"):
+        load_jobs(tmp_path)
+
+
+PIECES = [
+    *HEAD.splitlines(keepends=True),
+    "---",
+    "...",
+    "&a ",
+    "*a",
+    "<<: ",
+    "- ",
+    ": ",
+    "x-",
+    "/*",
+]
+PIECES += ["//", "%YAML 1.9", "needs", "env", "ports", *"\n\n\t []{},\"'\\|!?#\x1b\x85\xa0\ufeff"]
+
+
+@settings(deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_any_text_gives_jobs_or_located_problems(text):
+    try:
+        assert load(text)
+    except InvalidJob as error:
+        lines = error.problems
+    else:
+        lines = []
+    assert all(re.match(r"f(:[1-9]\d*)?: \S", line) and line.isprintable() for line in lines)
+
+
 def test_all_mistakes_come_together_with_file_and_line(tmp_path):
     one, two, absent = tmp_path / "one.yaml", tmp_path / "two.yaml", tmp_path / "absent.yaml"
     one.write_text(HEAD + "instnces: 2\nresources:\n  cpus: 1\n  mem: lots\ncommand: again\n")
@@ -97,7 +206,7 @@ def test_nested_mistakes_and_conflicts_come_together_with_their_lines():
         "f:7: fetch.1.cach: unknown key; did you mean 'cache'?",
         "f:10: constraints.1: expected a whole number from 1 to 1,000,000",
         "f:13: container.pul: unknown key; did you mean 'pull'?",
-        "f:14: needs: a job cannot need itself",
+        "f:14: needs: a job cannot need itself; remove its own name",
     ]
 
 
@@ -147,7 +256,35 @@ REFUSALS = {
     "f:4: no anchor 'loop'": HEAD + "env: &loop {A: *loop}\n",
     "f:1: values are nested more than 20 deep": "[" * 100_000,
     "f:21: values are nested more than 20 deep": DEEP_ALIASES,
-    "over 500,000 values": MANY_ALIASES,
+    "a job has over 60,000 values": MANY_ALIASES,
+    "over 500,000 values": f"- x-a: &a [{'x,' * 100}]\n- x-b: &b [{'*a,' * 500}]\n"
+    + "- x-c: *b\n" * 10,
+    "or 16 MiB of text": f"x-a: &a {'x' * 20_000}\nx-b: [{'*a,' * 1_000}]\n",
+    "f:20001: a file has at most 20,000 jobs": "-\n" * 1_000_000,
+    "f:4: instances: expected a whole number": HEAD + "instances: " + "9" * 10_000,
+    "f:1: this is not text": b"\x7fELF\x02\x01\x01\0\0\0",
+    "f:3: curly quotes": HEAD.replace("serve\n", "\u201cserve it\u201d\n"),
+    "f:4: replace the no-break": HEAD + "user: \xa0www\n",
+    "invisible space with a plain one": "name:\xa0web\nkind: service\n",
+    "f:4: not valid YAML: could not find expected ':'; put a space": HEAD + "instances:3\n",
+    "put a space after the ':' in 'cpus:1'": HEAD + "resources: {cpus:1}\n",
+    "remove the Markdown fence": f"```yaml\n{HEAD}```\n",
+    "fills in no templates": HEAD + "env: {A: ${B}}\n",
+    "f:3: not valid JSON: Expecting ','": '// web\n{"name": "a"\n"kind": "batch"}',
+    "as in 'ports: {http: 8080}'": HEAD + "ports: [8080]\n",
+    "'container: {ports: {http: 80}}'": HEAD + "ports: ['8080:80']\n",
+    "write 0.5": HEAD + "resources: {cpus: 500m}\n",
+    "directly in 'resources'": HEAD + "resources: {limits: {cpu: 1}}\n",
+    "as in 'env: {MODE: production}', not a list": HEAD + "env: [A=b]\n",
+    "f:3: cmd: unknown key; did you mean 'command'?": HEAD.replace("command", "cmd"),
+    "did you mean 'container.image'?": HEAD.replace("command", "image"),
+    "did you mean 'my-app'?": HEAD.replace("web", "My App"),
+    "start its name with 'x-'": HEAD + "defaults: &defaults {A: b}\n",
+    "has no 'jobs' key": "jobs:\n- name: a\n",
+    "`hasched import marathon FILE`": '{"id": "/web", "cmd": "serve", "cpus": 1}',
+    "a Kubernetes manifest": "apiVersion: apps/v1\nkind: Deployment\n",
+    "a Compose file": "services:\n  web: {image: nginx}\n",
+    "a Nomad job": 'job "web" {\n  type = "service"\n}\n',
     "f: a file is at most 4 MiB": "#" * 5_000_000,
 }
 
