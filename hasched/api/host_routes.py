@@ -1,4 +1,4 @@
-"""The routes for what belongs to hosts: their volumes, and whether they are drained."""
+"""The routes for what belongs to hosts: agents, volumes, and whether they are drained."""
 
 import re
 
@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
 from hasched import documents
+from hasched.api import agent_routes
 from hasched.api.access import (
     MAX_PAGE,
     Arguments,
@@ -22,6 +23,7 @@ from hasched.errors import InvalidInput
 from hasched.spec.units import quote
 
 router = APIRouter(prefix="/v1", tags=["hosts"], dependencies=[Depends(refuse_unknown_query)])
+router.include_router(agent_routes.router)
 
 _HOST = re.compile(r"[\w:][\w.:-]{0,254}", re.ASCII)
 

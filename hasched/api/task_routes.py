@@ -17,7 +17,7 @@ from hasched.api.access import (
     submit,
 )
 from hasched.core import requests, views
-from hasched.mesos.sandbox import read_output
+from hasched.mesos.sandbox import framework_of, read_output
 
 router = APIRouter(prefix="/v1", tags=["tasks"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -48,10 +48,15 @@ async def get_output(
     task_id: str,
     stream: Literal["stdout", "stderr"] = "stdout",
     offset: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    tail: Annotated[
+        int | None, Query(ge=0, lt=2**63, description="Start at most this many bytes from the end.")
+    ] = None,
 ) -> documents.Output:
+    """A piece of at most 64 KiB. Tasks in a shared executor all have that executor's output."""
     async with reading(request) as context:
-        attempt, framework_id = views.find_attempt(context.state, task_id), context.framework_id
-    return await read_output(attempt, framework_id, stream, offset)
+        attempt = views.find_attempt(context.state, task_id)
+        framework_id = framework_of(context, attempt)
+    return await read_output(attempt, framework_id, stream, offset, tail)
 
 
 @router.get("/strays")

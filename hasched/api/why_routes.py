@@ -1,3 +1,66 @@
-from fastapi import APIRouter
+"""The route that explains a job, from the records, the master and the failed tasks' agents."""
 
-router = APIRouter()
+import asyncio
+
+from fastapi import APIRouter, Depends, Request
+
+from hasched import documents
+from hasched.api.access import leader_of, reading, refuse_unknown_query
+from hasched.api.agent_routes import census_for, own_totals
+from hasched.core import views
+from hasched.core.views import supply
+from hasched.core.views.explanation import explain
+from hasched.errors import NotFound
+from hasched.mesos.sandbox import AgentFailure, framework_of, last_lines
+from hasched.proto.records_pb2 import Attempt
+from hasched.spec.job import Job as Spec
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
+
+OUTPUT_PATIENCE_S = 2.0
+
+
+@router.get("/{name}/why")
+async def explain_job(request: Request, name: str) -> documents.Explanation:
+    """Where the job stands, what it waits for, how its tasks failed, and what to do next."""
+    async with reading(request) as context:
+        job = views.find_job(context.state, name)
+        explanation = explain(context, job)
+        spec = context.state.index.jobs[name].specs[job.version]
+        role = context.prerequisites.role_of(spec) if isinstance(spec, Spec) else ""
+        attempts = [context.state.attempts[failure.task.id] for failure in explanation.failures]
+        frameworks = [framework_of(context, attempt) for attempt in attempts]
+        mesos_error = leader_of(request).beat.mesos_error
+    for wait in explanation.waiting:
+        if wait.reason == "no_mesos" and mesos_error:
+            wait.findings.append(f"Its last try: {mesos_error}")
+    await asyncio.gather(
+        _add_supply(request, explanation, role),
+        *map(_add_output, explanation.failures, attempts, frameworks),
+    )
+    return explanation
+
+
+async def _add_supply(request: Request, explanation: documents.Explanation, role: str) -> None:
+    if not (waits := list(filter(supply.is_about_offers, explanation.waiting))):
+        return
+    census, error = await census_for(request)
+    is_starved = any(wait.reason == "no_offers" for wait in waits)
+    ours = (await own_totals(request)).used if is_starved else {}
+    for wait in waits:
+        if census and not error:
+            supply.add_findings(wait, census, ours, role)
+        else:
+            wait.findings.append(f"Nothing more is known of the agents: {error}.")
+
+
+async def _add_output(failure: documents.Failure, attempt: Attempt, framework_id: str) -> None:
+    try:
+        async with asyncio.timeout(OUTPUT_PATIENCE_S):
+            failure.stderr = await last_lines(attempt, framework_id, "stderr")
+            if not failure.stderr:
+                failure.stdout = await last_lines(attempt, framework_id, "stdout")
+    except TimeoutError:
+        failure.output_error = f"the agent on {attempt.host} did not answer in time"
+    except (AgentFailure, NotFound) as error:
+        failure.output_error = str(error)

@@ -1,12 +1,22 @@
-"""`hasched why`: what keeps a job from its goal."""
+"""`hasched why`: lays out the server's explanation of a job."""
+
+import re
+import shutil
+import sys
 
 import click
+from rich.text import Text
 
-from hasched.cli import terminal, wording
+from hasched.cli import terminal
+from hasched.cli.escaping import as_one_line
 from hasched.cli.options import json_option, with_client
-from hasched.cli.waiting import MAX_FAILURES_SHOWN, failures
 from hasched.client import Client
-from hasched.documents import JobStatus, TaskStatus, Wait
+from hasched.documents import Explanation, Failure, Wait
+
+MAX_WIDTH = 100
+
+_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
+_VERDICTS = {"fine": "bold green", "waiting": "bold yellow", "failing": "bold red"}
 
 
 @click.command()
@@ -14,71 +24,87 @@ from hasched.documents import JobStatus, TaskStatus, Wait
 @json_option
 @with_client
 def why(client: Client, name: str, as_json: bool) -> None:
-    """Say what a job waits for, which test ruled out how many agents, and how tasks failed.
+    """Say where a job stands, what it waits for, how its tasks failed, and what to do next.
 
     \b
     Example:
       hasched why web
     """
-    job = client.job(name)
-    waits, failed = job.waiting or [], _last_failures(client, job)
+    explanation = client.why(name)
     if as_json:
-        terminal.print_json({"name": name, "state": job.state, "waiting": waits, "failed": failed})
-        return
-    alerts = list(wording.cluster_alerts(client.cluster()))
-    terminal.alert(alerts)
-    progress = wording.progress(job.counts, job.kind)
-    terminal.say(f"{name}: ", terminal.state(wording.job_state(job)), f" ({progress})")
-    notes = list(wording.standing(job))
-    if job.kind == "batch":  # whose own state passes skipped runs over
-        notes += [wording.summary(run) for run in client.runs(name)[-1:] if run.state == "skipped"]
-    if job.next_run_at:
-        notes.append(f"The next run is at {wording.moment(job.next_run_at)}")
-    if (after := job.spec.get("after")) and job.last_run not in ("pending", "running"):
-        notes.append(f"The next run comes after a run of {' and of '.join(after)}")
-    for note in notes:
-        terminal.say(f"{note}.")
-    for wait in waits:
-        terminal.say(wording.wait(wait))
-        _show_funnel(wait)
-    for task in failed[:MAX_FAILURES_SHOWN]:
-        _show_failure(task)
-    if len(failed) > MAX_FAILURES_SHOWN:
-        terminal.say(f"So did {len(failed) - MAX_FAILURES_SHOWN:,} more.")
-    if failed:
-        terminal.say(f"See `{wording.logs_command(failed[0])}`.")
-    elif not (alerts or notes or waits):
+        terminal.print_json(explanation)
+    else:
+        _show(explanation)
+
+
+def _show(explanation: Explanation) -> None:
+    terminal.say(Text(as_one_line(explanation.summary), _VERDICTS[explanation.verdict]))
+    if explanation.verdict == "fine" and explanation.state in ("running", "succeeded"):
         terminal.say("Nothing holds it up.")
+    for note in explanation.notes:
+        _paragraph(Text(), note)
+    for failure in explanation.failures:
+        _show_failure(failure)
+    if explanation.more_failures:
+        terminal.say()
+        terminal.say(f"Ranks that failed in other ways: {explanation.more_failures:,}.")
+    for wait in explanation.waiting:
+        _show_wait(wait)
+    if explanation.next_step:
+        terminal.say()
+        _paragraph(Text("Next: ", "bold"), explanation.next_step, hanging=6)
 
 
-def _last_failures(client: Client, job: JobStatus) -> list[TaskStatus]:
-    if job.last_run == "succeeded":  # though a gang may have had members killed
-        return []
-    tasks = client.tasks(job.name, run=job.run)
-    if job.kind == "service":
-        tasks = [task for task in tasks if task.rank < job.counts.wanted]
-    return failures(tasks)
+def _show_wait(wait: Wait) -> None:
+    terminal.say()
+    title = Text(f"Run {wait.run} is waiting: " if wait.run else "Waiting: ", "bold yellow")
+    _paragraph(title, f"{wait.detail}.")
+    if wait.refusals and wait.agents is not None:
+        left = wait.agents
+        rows: list[tuple[terminal.Cell, ...]] = [("    made an offer", "", f"{left:,}", "")]
+        for refusal in wait.refusals:
+            left -= refusal.agents
+            remain = Text(f"{left:,}", "" if left else "red")
+            rows.append(
+                (f"    {refusal.label}", f"{refusal.agents:,}", remain, refusal.found or "")
+            )
+        terminal.table(("    TEST", "RULED OUT", "AGENTS LEFT", ""), rows)
+    for finding in wait.findings:
+        _paragraph(Text("  "), finding)
+    _show_step(wait.next_step)
 
 
-def _show_funnel(wait: Wait) -> None:
-    if not wait.refusals or wait.agents is None:
-        return
-    left = wait.agents
-    rows: list[tuple[terminal.Cell, ...]] = [("  made an offer", None, left, None, None)]
-    for refusal in wait.refusals:
-        left -= refusal.agents
-        needed, best = (None if n is None else f"{n:g}" for n in (refusal.needed, refusal.best))
-        rows.append((f"  {refusal.test} {refusal.subject}", refusal.agents, left, needed, best))
-    terminal.table(("  TEST", "RULED OUT", "AGENTS LEFT", "NEEDED", "BEST"), rows)
+def _show_failure(failure: Failure) -> None:
+    terminal.say()
+    title = ("Before the rollback: ", "bold") if failure.rolled_back else ("Failed: ", "bold red")
+    _paragraph(Text(*title), f"{failure.detail}.")
+    if output := failure.stderr or failure.stdout:
+        whose = "its executor's " if failure.task.executor_id else ""
+        terminal.say(f"  The end of {whose}{'stderr' if failure.stderr else 'stdout'}:")
+        for line in output.split("\n"):
+            terminal.say(Text("    | ", "dim"), line.expandtabs())
+    elif failure.output_error:
+        _paragraph(Text("  "), f"No output to show: {failure.output_error}.")
+    else:
+        terminal.say("  It printed nothing.")
+    _show_step(failure.next_step)
 
 
-def _show_failure(task: TaskStatus) -> None:
-    cause = wording.fate(task)
-    message = task.message if task.message and task.message not in cause else None
-    facts = "; ".join(filter(None, (cause, message))) or "no cause given"
-    when = f" {wording.span(task.ended_at)} ago" if task.ended_at else ""
-    terminal.say(
-        f"Rank {task.rank} ",
-        terminal.state(task.state),
-        f" on {task.host}{when}, in attempt {task.attempt}: {facts}",
-    )
+def _show_step(step: str | None) -> None:
+    if step:
+        _paragraph(Text("  Next: ", "bold"), step, hanging=8)
+
+
+def _paragraph(lead: Text, text: str, hanging: int = 2) -> None:
+    """Wrapped only for a terminal, and never within backticks, so that a command can be copied."""
+    width = min(MAX_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else None
+    line, gap = Text.assemble(lead), ""
+    for word in _WORD.findall(as_one_line(text)):
+        if width and gap and line.cell_len + 1 + len(word) > width:
+            terminal.say(line)
+            line, gap = Text(" " * hanging), ""
+        styled = Text(gap + word)
+        styled.highlight_regex(r"(?<=`)hasched [^`]*(?=`)", "cyan")
+        line.append_text(styled)
+        gap = " "
+    terminal.say(line)

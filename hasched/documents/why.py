@@ -9,6 +9,7 @@ from hasched.documents.tasks import TaskStatus
 
 WaitReason = Literal[
     "paused",
+    "halted",
     "no_mesos",
     "set_aside",
     "role",
@@ -23,6 +24,7 @@ WaitReason = Literal[
     "claimed",
     "volume",
     "unreachable",
+    "launching",
     "stopping",
     "unready",
     "promotion",
@@ -38,6 +40,8 @@ class Refusal(Document):
     agents: int
     needed: float | None = None
     best: float | None = Field(default=None, description="The most that one of them offered.")
+    label: str = Field(default="", description="The test, as a table's row would name it.")
+    found: str | None = Field(default=None, description="Such as `needs 8GiB, best 3.5GiB`.")
 
 
 class Wait(Document):
@@ -45,27 +49,39 @@ class Wait(Document):
 
     reason: WaitReason
     detail: str
-    next_step: str | None = None
+    next_step: str | None = Field(default=None, description="Commands are in backticks.")
     run: int | None = None
     agents: int | None = Field(default=None, description="How many agents made an offer lately.")
-    refusals: list[Refusal] = Field(default_factory=list)
+    refusals: list[Refusal] = Field(default_factory=list, description="In the order of the tests.")
+    job: str | None = Field(default=None, description="The other job that it waits for.")
+    tasks: list[str] = Field(default_factory=list, description="The IDs of a few that it is about.")
+    findings: list[str] = Field(
+        default_factory=list,
+        description="What lies behind it, from the master or other jobs. Only in an explanation.",
+    )
 
 
 class Failure(Document):
-    """A rank's latest task that ended badly."""
+    """The ranks whose tasks ended badly in the same way, and the latest of those tasks."""
 
     task: TaskStatus
     detail: str
     stderr: str | None = Field(description="Its last lines; null if the agent did not give them.")
     next_step: str
+    count: int = Field(default=1, description="How many ranks failed like this.")
+    ranks: list[int] = Field(default_factory=list, description="The lowest hundred of them.")
+    stdout: str | None = Field(default=None, description="Its last lines, if stderr has none.")
+    output_error: str | None = Field(default=None, description="Why `stderr` is null.")
+    rolled_back: bool = Field(default=False, description="Whether its version has been undone.")
 
 
 class Explanation(Document):
     job: str
     state: str
+    verdict: Literal["fine", "waiting", "failing"] = "fine"
     summary: str = Field(description="Where the job stands, in one sentence.")
     notes: list[str] = Field(description="What else bears on it, such as a rollback.")
     waiting: list[Wait]
-    failures: list[Failure] = Field(description="The latest few.")
-    more_failures: int
-    next_step: str | None = Field(description="If no wait or failure has one of its own.")
+    failures: list[Failure] = Field(description="The commonest few.")
+    more_failures: int = Field(description="Ranks that failed in yet other ways.")
+    next_step: str | None = Field(description="For the job as a whole, beside those above.")

@@ -9,21 +9,26 @@ from urllib.parse import urlsplit
 import requests
 
 from hasched import web
+from hasched.mesos.census import CensusTaker
 from hasched.mesos.master import NoStream, Stream
 from hasched.mesos.offers import base_url
-from hasched.mesos.pipeline import PATH, Allowance
+from hasched.mesos.pipeline import PATH, PROTOBUF, Allowance
 from hasched.mesos.stream import HttpStream, redirect_target
+from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Address, MasterInfo
 from hasched.proto.scheduler_pb2 import Call
 from hasched.store.zookeeper import NoAnswer, StoreError, ZooKeeper
 
 ASK_TIMEOUT_S = 2.0
+OPERATOR_PATH = "/api/v1"
+OPERATOR_TIMEOUT_S = 15.0
 _CONTENDER = "json.info_"
 
 
 class HttpMasters(ABC):
     def __init__(self) -> None:
         self._allowance = Allowance()
+        self.census = CensusTaker(self._operator_call)
 
     @abstractmethod
     async def candidates(self) -> list[str]: ...
@@ -49,6 +54,25 @@ class HttpMasters(ABC):
             if await _leader_according_to(url) == url:
                 return True
         return False
+
+    async def _operator_call(self, call: operator_pb2.Call) -> bytes:
+        """The leading master's answer. Raises NoStream."""
+        url = (await self.candidates())[0]
+        headers = {"Content-Type": PROTOBUF, "Accept": PROTOBUF, "Accept-Encoding": "identity"}
+        options = {"data": call.SerializeToString(), "headers": headers}
+        for _ in range(2):
+            try:
+                response = await web.request(
+                    "POST", url + OPERATOR_PATH, timeout_s=OPERATOR_TIMEOUT_S, **options
+                )
+            except requests.RequestException as error:
+                raise NoStream(f"cannot reach {url}: {web.describe_failure(error)}") from None
+            if response.status_code == 200:
+                return response.content
+            if (leader := redirect_target(url, response)) is None:
+                raise NoStream(f"{url} answered {response.status_code} when asked for its agents")
+            url = leader
+        raise NoStream("the masters only redirect")
 
 
 class ElectedMasters(HttpMasters):

@@ -1,6 +1,7 @@
 """Reads an offer into the core's terms."""
 
 import math
+from collections.abc import Iterable
 from typing import cast
 
 from hasched.core import events
@@ -55,12 +56,20 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
         text(offer.allocation_info.role),
         holdings=holdings,
     )
-    for attribute in offer.attributes:
-        read.attributes.setdefault(text(attribute.name), _as_text(attribute))
+    if offer.attributes:
+        read.attributes = attributes_of(offer.attributes)
     if offer.executor_ids:
         read.executor_ids = frozenset(text(executor.value) for executor in offer.executor_ids)
     if offer.HasField("unavailability"):
         read.window = read_window(offer.unavailability)
+    return read
+
+
+def attributes_of(attributes: Iterable[mesos.Attribute]) -> dict[str, str]:
+    """Of two with one name, the first counts."""
+    read: dict[str, str] = {}
+    for attribute in attributes:
+        read.setdefault(text(attribute.name), _as_text(attribute))
     return read
 
 

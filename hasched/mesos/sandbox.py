@@ -1,43 +1,111 @@
-"""Reads a task's output through its agent's files API."""
+"""Reads a task's output through its agent's files API.
+
+An agent serves a sandbox from its executor's start until it collects the directory as garbage,
+which is after a week by default and sooner as its disk fills. That survives a restart of the agent,
+unless it comes back under a new ID.
+"""
 
 import codecs
 import json
+import re
 
 import requests
 
 from hasched import web
+from hasched.core.context import Context
+from hasched.core.lifecycle import LAUNCHING, is_live
 from hasched.documents import Output
 from hasched.errors import HaschedError, NotFound
 from hasched.proto.records_pb2 import Attempt
 
 PIECE_BYTES = 64 * 1024
-TIMEOUT_S = 3.0
+TIMEOUT_S = 2.0  # twice this is within the time for which a standby waits for the leader
+MAX_LAST_LINES = 10
+MAX_LINE_CHARS = 300
+
+_SIZE = -1  # as an offset, it asks for the file's size
+_REST_OF_CHARACTER = re.compile(rb"[\x80-\xbf]{0,3}")
+# Mesos's executors and fetcher log to the task's own stderr. Their warnings and errors are kept.
+# An entry can follow an unfinished line of the task's, and one kind goes on with a process tree.
+_CHATTER = re.compile(
+    r"I\d{4} [\d:.]{15} +\d+ "
+    r"(?:exec|executor|fetcher|logging|process|checker_process|health_checker)\.cpp:\d+\] "
+    r"(?:.*process trees:\n\[(?:.*\n){0,200}? ?\]$|.*)\n?"
+    r"|^(?:WARNING: Logging before InitGoogleLogging|Marked '/' as rslave|Preparing rootfs at "
+    r"|Executing pre-exec command |Changing root to |Overwriting environment variable ).*\n?",
+    re.MULTILINE,
+)
 
 
 class AgentFailure(HaschedError):
     """The agent did not hand over the file."""
 
 
-async def read_output(attempt: Attempt, framework_id: str, file: str, offset: int) -> Output:
+def framework_of(context: Context, attempt: Attempt) -> str:
+    """The ID that its sandbox is filed under. Only the first and the present one are known."""
+    return context.framework_id if attempt.generation else context.first_framework_id
+
+
+async def read_output(
+    attempt: Attempt, framework_id: str, file: str, offset: int, tail: int | None = None
+) -> Output:
+    """With `tail`, it starts no further than that many bytes from the end."""
+    skips = False
+    if tail is not None:
+        size, _ = await _read(attempt, framework_id, file, _SIZE)
+        skips, offset = size - tail > offset, max(offset, size - tail)
+    _, data = await _read(attempt, framework_id, file, offset)
+    cut = _REST_OF_CHARACTER.match(data) if skips else None
+    # A character that the piece cuts in two is left for the next piece, if there can be one.
+    is_last = len(data) < PIECE_BYTES and not is_live(attempt) and not attempt.executor_id
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    text = decoder.decode(data[cut.end() if cut else 0 :], final=is_last)
+    return Output(text=text, next_offset=offset + len(data) - len(decoder.getstate()[0]))
+
+
+async def last_lines(attempt: Attempt, framework_id: str, file: str) -> str:
+    """What the task itself printed last."""
+    output = await read_output(attempt, framework_id, file, 0, tail=PIECE_BYTES)
+    lines = [line for line in _CHATTER.sub("", output.text).split("\n") if line.strip()]
+    if output.next_offset > PIECE_BYTES and len(lines) > 1:
+        del lines[0]  # it is only the end of a line
+    return "\n".join(
+        line.rstrip() if len(line) <= MAX_LINE_CHARS else f"{line[:MAX_LINE_CHARS]}..."
+        for line in lines[-MAX_LAST_LINES:]
+    )
+
+
+async def _read(attempt: Attempt, framework_id: str, file: str, offset: int) -> tuple[int, bytes]:
     # A sandbox belongs to an executor. The one that Mesos makes for a command has its task's ID.
     executor_id = attempt.executor_id or attempt.id
     path = f"/frameworks/{framework_id}/executors/{executor_id}/runs/latest/{file}"
     query = {"path": path, "offset": offset, "length": PIECE_BYTES}
     agent = f"the agent on {attempt.host}"
+    if not attempt.agent_url:
+        raise AgentFailure(f"Mesos gave no address for {agent}")
     try:
         url = f"{attempt.agent_url}/files/read"
         response = await web.request("GET", url, timeout_s=TIMEOUT_S, params=query)
     except requests.RequestException as error:
         raise AgentFailure(f"cannot reach {agent}: {web.describe_failure(error)}") from None
     if response.status_code == 404:
-        raise NotFound(f"{agent} has no sandbox for {attempt.id}: not yet, or no longer")
+        raise NotFound(f"{agent} has no sandbox for {attempt.id}: {_why_missing(attempt)}")
+    if response.status_code in (401, 403):
+        raise AgentFailure(f"{agent} answered {response.status_code}: it wants credentials")
     try:
         # Mesos puts the file's bytes into its JSON as they are, valid UTF-8 or not.
         document = json.loads(response.content.decode(errors="surrogateescape"))
         data = document["data"].encode(errors="surrogateescape")
-    except (ValueError, KeyError, TypeError, AttributeError):
+        return int(document["offset"]) if offset == _SIZE else offset, data
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise AgentFailure(f"{agent} answered {response.status_code}, without the file") from None
-    # A character that the piece cuts in two is left for the next piece.
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    text = decoder.decode(data)
-    return Output(text=text, next_offset=offset + len(data) - len(decoder.getstate()[0]))
+
+
+def _why_missing(attempt: Attempt) -> str:
+    if attempt.state == LAUNCHING:
+        return "the task has yet to start"
+    if is_live(attempt):
+        return "the agent may be restarting, or have lost the task"
+    if not attempt.started_at:
+        return "the task never started, or its sandbox has been removed"
+    return "Mesos removes old sandboxes, and forgets them when an agent gets a new ID"

@@ -1,41 +1,61 @@
-"""Why no agent has room for a task: how many each test rules out, and how near the best came."""
+"""Why no agent has room for a task: how many each test rules out, and how near the best came.
 
-from hasched import documents
+These are the tests of `Fit.objection`, in its order. Here each is put to all the offers at once,
+which is several times quicker than putting all of them to each offer.
+"""
+
+import math
+from collections.abc import Iterator
+
 from hasched.core.context import Context
 from hasched.core.events import Offer
-from hasched.core.placement.fitting import Fit, Objection, value_of
-from hasched.core.resources import Needs
+from hasched.core.index.groups import Crowd
+from hasched.core.placement.fitting import Fit
+from hasched.core.resources import Needs, PortRange
+from hasched.core.views import words
+from hasched.core.views.words import AGENTS, APPLY, command
+from hasched.documents import Refusal, Wait
 from hasched.proto.records_pb2 import Volume
 from hasched.spec.job import Job as Spec
+from hasched.spec.placement import Constraint
+
+# In plain constraints times agents. Past it, only a sample of the agents is tested.
+MAX_WORK = 80_000
+_WORK_PER_PATTERN = 3
+_VALUES_PER_UNIT_OF_WORK = 20
 
 
-def no_room(context: Context, job: str, spec: Spec, gang_size: int = 0) -> documents.Wait:
-    fit, offers = Fit(context, job, spec), list(context.market.fresh(context.now))
+def no_room(context: Context, job: str, spec: Spec, gang_size: int = 0) -> Wait:
+    offers = list(context.market.fresh(context.now))
     if not offers:
-        detail = "no offer has come yet; if that lasts, agents are full, down or busy with others"
-        return documents.Wait(reason="no_offers", detail=detail, agents=0)
-    needed = dict(fit.needs.scalars)
-    refusals: dict[Objection, documents.Refusal] = {}
-    for offer in offers:
-        if (objection := fit.objection(offer)) is None:
-            continue
-        if objection not in refusals:
-            refusals[objection] = documents.Refusal(**objection._asdict(), agents=0)
-        refusal = refusals[objection]
-        refusal.agents += 1
-        if objection.test == "resource":
-            free = offer.resources.free(objection.subject, to_reserve=bool(spec.volumes))
-            refusal.needed = needed[objection.subject] / 1000
-            refusal.best = max(refusal.best or 0, free / 1000)
-    wait = documents.Wait(reason="no_room", detail="", agents=len(offers))
-    wait.refusals = sorted(refusals.values(), key=lambda refusal: -refusal.agents)
-    parts = [f"{refusal.agents} {_words(refusal, spec, offers)}" for refusal in wait.refusals]
-    if suitable := len(offers) - sum(refusal.agents for refusal in wait.refusals):
-        parts.append(f"{suitable} had room, and it waits its turn for a fresh offer")
-    if suitable and gang_size and (room := len(fit.room_for(offers, gang_size))) < gang_size:
+        role = context.prerequisites.role_of(spec)
+        return Wait(
+            reason="no_offers",
+            detail=f"Mesos has offered nothing to the role {role!r}",
+            next_step=f"If that lasts, see whether agents are up and have room: {AGENTS}.",
+            agents=0,
+        )
+    sample = offers[:: math.ceil(len(offers) * _work(spec) / MAX_WORK)]
+    sieve = _Sieve(context, job, spec, sample)
+    wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(sieve.run()))
+    parts = [f"{refusal.agents:,} {_words(refusal)}" for refusal in wait.refusals]
+    left = len(sieve.left)
+    if not left:
+        wait.next_step = sieve.next_step
+    elif gang_size and (room := len(sieve.fit.room_for(sieve.left, gang_size))) < gang_size:
         wait.reason = "gang"
-        parts[-1] = f"{suitable} together had room for {room} of the gang's {gang_size} members"
-    wait.detail = f"of the agents that made offers, {'; '.join(parts)}"
+        parts.append(f"{left:,} had room for {room:,} of the gang's {gang_size:,} members")
+        wait.next_step = (
+            f"A gang starts whole or not at all. Free or add agents ({AGENTS}), "
+            f"or lower `instances` or `resources` and {APPLY}."
+        )
+    else:
+        parts.append(f"{left:,} had room, so it waits its turn for a fresh offer")
+        wait.next_step = f"If that lasts, other jobs get there first: raise `priority` and {APPLY}."
+    whom = words.count(len(offers), "agent")
+    if len(sample) < len(offers):
+        whom = f"a sample of {len(sample):,} of the {whom}"
+    wait.detail = f"of {whom} that made offers, {'; '.join(parts)}"
     return wait
 
 
@@ -44,13 +64,148 @@ def shortfall(context: Context, spec: Spec, volume: Volume) -> str:
     reserved = {amount.name: amount.thousandths for amount in volume.reserved}
     offer = context.market.last_offer(volume.agent_id)
     return ", ".join(
-        f"{amount / 1000:g} more {name}"
-        + (f" ({offer.resources.free(name) / 1000:g} on offer)" if offer else "")
+        f"{words.amount(name, amount / 1000)} more {name}"
+        + (f" ({words.amount(name, offer.resources.free(name) / 1000)} on offer)" if offer else "")
         for name, amount in Needs.of(spec).beyond(reserved).scalars
     )
 
 
-def _words(refusal: documents.Refusal, spec: Spec, offers: list[Offer]) -> str:
+class _Sieve:
+    def __init__(self, context: Context, job: str, spec: Spec, offers: list[Offer]) -> None:
+        self._context = context
+        self._spec = spec
+        index = context.state.index
+        crowd = index.volumes.crowds.get(job) if spec.volumes else index.jobs[job].crowd
+        self._crowd = crowd or Crowd()
+        self.fit = Fit(context, job, spec)
+        self.left = offers
+        self.next_step = ""  # for the last test to rule any out, which the nearest agents failed
+
+    def run(self) -> Iterator[Refusal]:
+        yield from self._role()
+        yield from self._closures()
+        for constraint in self._spec.constraints:
+            yield from self._constraint(constraint)
+        tied = 0  # agents on which another rank's volume has the use of a fixed port
+        if self._spec.volumes and any(self.fit.needs.ports):
+            tied = self._keep([o for o in self.left if o.agent_id not in self._crowd.per_agent])
+        for name, needed in self.fit.needs.scalars:
+            yield from self._resource(name, needed)
+        yield from self._ports(tied)
+
+    def _keep(self, offers: list[Offer]) -> int:
+        """Returns how many that rules out."""
+        before, self.left = len(self.left), offers
+        return before - len(offers)
+
+    def _role(self) -> Iterator[Refusal]:
+        role = self._context.prerequisites.role_of(self._spec)
+        if out := self._keep([offer for offer in self.left if offer.role == role]):
+            self.next_step = (
+                f"Mesos offers these agents to hasched's other roles. Check the quota and weight "
+                f"of {role!r} there, or change `role` and {APPLY}."
+            )
+            yield Refusal(test="role", subject=role, agents=out, label=f"role {role}")
+
+    def _closures(self) -> Iterator[Refusal]:
+        context, drains, before = self._context, self._context.state.drains.rows, self.left
+        if drains and (out := self._keep([o for o in before if o.host not in drains])):
+            host = next(offer.host for offer in before if offer.host in drains)
+            self.next_step = f"When a host is fit for work again: {command('undrain', host)}."
+            yield Refusal(test="drained", subject="", agents=out, label="not drained")
+        now, timeout_s = context.now, self._spec.timeout
+        bars = context.closures.bars
+        if out := self._keep([o for o in self.left if not (o.window and bars(o, now, timeout_s))]):
+            self.next_step = f"Wait for Mesos's maintenance window to end, or add agents: {AGENTS}."
+            yield Refusal(test="maintenance", subject="", agents=out, label="no maintenance due")
+
+    def _constraint(self, constraint: Constraint) -> Iterator[Refusal]:
+        name, limit, sharing = constraint.attribute, constraint.limit, self._crowd.per_value
+        values: list[str | None]
+        if name == "hostname":
+            values = [offer.host for offer in self.left]
+        else:
+            values = [offer.attributes.get(name) for offer in self.left]
+        seen = dict.fromkeys(values)
+        passing = admitted = set(filter(constraint.admits, seen))
+        if limit:
+            passing = {value for value in admitted if sharing.get((name, value or ""), 0) < limit}
+        if len(passing) == len(seen):
+            return
+        out = self._keep([o for o, v in zip(self.left, values, strict=True) if v in passing])
+        if len(passing) < len(admitted):
+            found = f"{'each' if not passing else 'their'} {name} has its share of tasks already"
+            remedy = f"Add agents with another {name}, or lower `instances` or loosen"
+        else:
+            others = [value for value in seen if value is not None and value not in passing]
+            found = f"they have {words.listed(others)}" if others else f"none has a {name}"
+            remedy = f"See what agents have with {AGENTS}, then correct"
+        self.next_step = f"{remedy} `constraints` and {APPLY}."
+        text = str(constraint)
+        yield Refusal(test="constraint", subject=text, agents=out, label=text, found=found)
+
+    def _resource(self, name: str, needed: int) -> Iterator[Refusal]:
+        if self._spec.volumes:
+            free = [offer.resources.free(name, to_reserve=True) for offer in self.left]
+        else:
+            free = [offer.resources.scalars.get(name, 0) for offer in self.left]
+        if not (short := [amount for amount in free if amount < needed]):
+            return
+        self._keep([o for o, amount in zip(self.left, free, strict=True) if amount >= needed])
+        best = max(short) / 1000
+        wanted, most = words.amounts_apart(name, needed / 1000, best)
+        self.next_step = f"Free or add agents with {name} ({AGENTS}), or "
+        self.next_step += f"lower `resources.{name}`" if best else f"drop `resources.{name}`"
+        self.next_step += f" and {APPLY}."
+        yield Refusal(
+            test="resource",
+            subject=name,
+            agents=len(short),
+            needed=needed / 1000,
+            best=best,
+            label=name,
+            found=f"needs {wanted}, best {most}",
+        )
+
+    def _ports(self, tied: int) -> Iterator[Refusal]:
+        ports = self.fit.needs.ports
+        fixed = [port for port in ports if port]
+        if not ports:
+            return
+        offers = [o for o in self.left if _has_ports(o.resources.ports, len(ports), fixed)]
+        if not (out := tied + self._keep(offers)):
+            return
+        found = f"needs {words.count(len(ports), 'free port')}"
+        self.next_step = f"Give agents more ports, or name fewer in `ports` and {APPLY}."
+        if fixed:
+            found = f"needs port {words.listed([str(port) for port in fixed])}"
+            self.next_step = (
+                "A fixed port must be free, and in the range that agents offer (by default "
+                f"31000-32000). Write `any` for it in `ports`, and {APPLY}."
+            )
+        yield Refusal(test="ports", subject="", agents=out, label="ports", found=found)
+
+
+def _has_ports(ranges: list[PortRange], count: int, fixed: list[int]) -> bool:
+    for port in fixed:
+        if not any(low <= port <= high for low, high in ranges):
+            return False
+    for low, high in ranges:
+        count -= high - low + 1
+    return count <= 0
+
+
+def _work(spec: Spec) -> int:
+    work = 1 + len(spec.constraints) + len(spec.resources) // 4
+    for constraint in spec.constraints:
+        if "like" in constraint.operator:
+            work += len(constraint.values) * _WORK_PER_PATTERN
+        else:
+            work += len(constraint.values) // _VALUES_PER_UNIT_OF_WORK
+    return work
+
+
+def _words(refusal: Refusal) -> str:
     match refusal.test:
         case "role":
             return f"offered to another role than {refusal.subject!r}"
@@ -59,11 +214,6 @@ def _words(refusal: documents.Refusal, spec: Spec, offers: list[Offer]) -> str:
         case "maintenance":
             return "due for maintenance"
         case "constraint":
-            name = refusal.subject.split()[0]
-            is_known = any(value_of(offer, name) is not None for offer in offers)
-            return f"ruled out by {refusal.subject!r}{'' if is_known else f' (none has a {name})'}"
-        case "ports":
-            fixed = ", ".join(str(port) for port in spec.ports.values() if port)
-            return f"without the port {fixed}" if fixed else "short of ports"
-        case "resource":
-            return f"short of {refusal.subject} (needs {refusal.needed:g}, best {refusal.best:g})"
+            return f"ruled out by {refusal.subject!r} ({refusal.found})"
+        case "ports" | "resource":
+            return f"short of {refusal.label} ({refusal.found})"

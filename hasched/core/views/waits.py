@@ -5,11 +5,15 @@ from itertools import islice
 
 from hasched.core.batch.runs import is_queued
 from hasched.core.context import Context
-from hasched.core.index.jobs import JobIndex, RunIndex
+from hasched.core.index.jobs import JobIndex, RunIndex, place
 from hasched.core.services.goal import Goal
 from hasched.core.services.rolling import available, to_replace
 from hasched.core.state import rank_key
+from hasched.core.views import words
 from hasched.core.views.funnel import no_room, shortfall
+from hasched.core.views.holdups import Holdups
+from hasched.core.views.obstacles import halt, obstacle, step_for_other_job
+from hasched.core.views.words import AGENTS, APPLY, command
 from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.spec.job import Job as Spec
@@ -22,7 +26,15 @@ def waits(context: Context, job: Job) -> list[Wait]:
     index = context.state.index.jobs[job.name]
     spec = index.specs[job.version]
     if (fault := context.faults.get(job.name)) or not isinstance(spec, Spec):
-        return [Wait(reason="set_aside", detail=f"the scheduler has set it aside: {fault}")]
+        step = (
+            f"Its tasks are left alone. {APPLY} replaces it, and after {command('handover')} "
+            "the next leader tries it again. Please report this, with the leader's log."
+        )
+        detail = f"the scheduler has set it aside: {fault or spec}"
+        return [Wait(reason="set_aside", detail=detail, next_step=step)]
+    has_work = index.open_runs if job.batch else job.instances and not job.stopped
+    if has_work and (halted := halt(context)):
+        return [halted]
     if not job.batch:
         return list(_of_service(context, Goal(context, job)))
     found = list(_of_pipeline(context, job, spec))
@@ -34,32 +46,51 @@ def waits(context: Context, job: Job) -> list[Wait]:
 
 
 def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
-    name, index, service = goal.job.name, goal.index, goal.index.of_run(0)
-    yield from _of_tasks(service)
+    name, service = goal.job.name, goal.index.of_run(0)
+    holdups = Holdups(context, name, 0, goal.spec)
+    yield from holdups.waits()
     if releasing := context.state.index.volumes.releasing.of(name):
-        yield Wait(reason="volume", detail=f"Mesos has yet to release {len(releasing)} volumes")
+        yield Wait(
+            reason="volume",
+            detail=f"Mesos has yet to release {words.count(len(releasing), 'volume')}",
+            next_step=f"Their agents must be up; {command('volumes', name)} names them.",
+        )
     if not goal.wanted:
         return
     if ranks := _vacant(context, name, 0, service):
-        spec = index.spec(goal.version_for(ranks[0].index))
-        yield from _of_ranks(context, name, spec, ranks)
-    elif len(service.ranks) < goal.wanted and (obstacle := _obstacle(context, goal.spec)):
-        yield obstacle
+        yield from _of_ranks(context, name, goal.version_for(ranks[0].index), ranks)
+    elif len(service.ranks) < goal.wanted and (stop := obstacle(context, goal.spec)):
+        yield stop
         return
-    if unready := service.live_states["running"] - index.ready:
-        yield Wait(reason="unready", detail=f"{_tasks(unready)} not passing the health check")
+    elif holdups.need_places():
+        yield obstacle(context, goal.spec) or no_room(context, name, goal.spec)
+    yield from holdups.unready()
     if goal.awaits_promotion:
-        detail = f"the canaries are ready; `hasched promote {name}` lets the rollout go on"
-        yield Wait(reason="promotion", detail=detail)
-    if any(to_replace(context, goal)):
-        update = goal.spec.update
-        down = goal.wanted - available(context.state, goal)
-        limits = (
-            f"tasks are replaced as limits allow: {down} unavailable of {update.max_unavailable} "
-            f"allowed, {len(index.surging)} surging of {update.max_surge} allowed"
+        yield Wait(
+            reason="promotion",
+            detail=f"the canaries ({words.ranks(range(goal.canaries))}) are ready on version "
+            f"{goal.job.version}, and the other ranks wait for your word",
+            next_step=f"Go on with {command('promote', name)}, "
+            f"or go back with {command('rollback', name)}.",
         )
-        obstacle = None if ranks else _obstacle(context, goal.spec)
-        yield obstacle or Wait(reason="update_limits", detail=limits)
+    if any(to_replace(context, goal)):
+        stop = None if ranks else obstacle(context, goal.spec)
+        yield stop or _limits(context, goal)
+
+
+def _limits(context: Context, goal: Goal) -> Wait:
+    update, down = goal.spec.update, goal.wanted - available(context.state, goal)
+    detail = (
+        f"tasks are replaced as limits allow: {down} unavailable of {update.max_unavailable} "
+        f"allowed, {len(goal.index.surging)} surging of {update.max_surge} allowed"
+    )
+    if (left_s := goal.proven_at - context.now) > 1:
+        detail += f"; the newest task must run for {words.span(left_s)} more (`min_ready`)"
+    step = (
+        f"It goes on as new tasks become ready; watch with {command('status', goal.job.name)}. "
+        "Higher limits under `update` make it quicker."
+    )
+    return Wait(reason="update_limits", detail=detail, next_step=step)
 
 
 def _of_pipeline(context: Context, job: Job, spec: Spec) -> Iterator[Wait]:
@@ -67,63 +98,101 @@ def _of_pipeline(context: Context, job: Job, spec: Spec) -> Iterator[Wait]:
         earlier = context.state.jobs.get(name)
         if earlier is None or not earlier.batch:
             fault = "is a service; use `needs` for those" if earlier else "does not exist"
-            yield Wait(reason="after", detail=f"it runs after {name!r}, which {fault}")
+            detail = f"it runs after {name!r}, which {fault}"
         elif job.outcomes and all(outcome.job != name for outcome in job.outcomes):
-            yield Wait(reason="after", detail=f"it waits for a run of {name!r} to end")
+            detail = f"it waits for a run of {name!r} to end"
+        else:
+            continue
+        step = step_for_other_job(context, name, batch=True)
+        yield Wait(reason="after", detail=detail, next_step=step, job=name)
 
 
 def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
     ranks, spec = index.of_run(run.number), index.specs[run.version]
-    yield from _of_tasks(ranks)
-    if run.stop_reason or not isinstance(spec, Spec):
+    if not isinstance(spec, Spec):
+        return
+    holdups = Holdups(context, run.job, run.number, spec)
+    yield from holdups.waits()
+    if run.stop_reason:
         return
     if not run.opened and is_queued(index, run):
-        yield Wait(reason="queued", detail=f"it waits for run {min(index.open_runs)} to end")
-    elif not run.gang:
+        ahead = min(index.open_runs)
+        step = f"Wait, or end that run: {command('stop', run.job, '--run', ahead)}."
+        yield Wait(reason="queued", detail=f"it waits for run {ahead} to end", next_step=step)
+        return
+    for wait in _of_open_run(context, run, ranks, spec, holdups):
+        if wait.next_step and APPLY in wait.next_step:
+            stop, start = command("stop", run.job, "--run", run.number), command("trigger", run.job)
+            wait.next_step += f" A run keeps its version: after an edit, {stop} and {start}."
+        yield wait
+
+
+def _of_open_run(
+    context: Context, run: Run, ranks: RunIndex, spec: Spec, holdups: Holdups
+) -> Iterator[Wait]:
+    if not run.gang:
         if vacant := _vacant(context, run.job, run.number, ranks):
-            yield from _of_ranks(context, run.job, spec, vacant)
+            yield from _of_ranks(context, run.job, run.version, vacant)
+        elif holdups.need_places():
+            yield obstacle(context, spec) or no_room(context, run.job, spec)
     elif ranks.held:
         if run.disbanding:
-            yield Wait(reason="gang", detail=f"{_tasks(ranks.held)} still to be stopped")
-    elif obstacle := _obstacle(context, spec):
-        yield obstacle
+            yield Wait(
+                reason="gang",
+                detail=f"the gang ends as a whole, and {words.are(ranks.held, 'member')} left",
+                next_step=f"Wait for them to stop; see {command('status', run.job)}.",
+            )
+    elif stop := obstacle(context, spec):
+        yield stop
     elif run.not_before > context.now:
-        yield _backoff("the gang", run.not_before - context.now)
+        yield _backoff(context, run.job, "the gang", run)
     else:
         yield no_room(context, run.job, spec, run.size)
         yield from _of_claim(context, run.job, spec)
 
 
-def _of_tasks(ranks: RunIndex) -> Iterator[Wait]:
-    if count := ranks.live_states["unreachable"]:
-        detail = (
-            f"{_tasks(count)} unreachable, until `replace_after` or `hasched abandon` ends that"
-        )
-        yield Wait(reason="unreachable", detail=detail)
-    if count := ranks.live_states["stopping"]:
-        yield Wait(reason="stopping", detail=f"{_tasks(count)} stopping")
-
-
-def _of_ranks(context: Context, name: str, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
-    if obstacle := _obstacle(context, spec):
-        yield obstacle
+def _of_ranks(context: Context, name: str, version: int, ranks: list[Rank]) -> Iterator[Wait]:
+    index = context.state.index.jobs[name]
+    spec = index.spec(version)
+    if stop := obstacle(context, spec):
+        yield stop
         return
-    if resting := [rank for rank in ranks if rank.not_before > context.now]:
-        first = min(resting, key=lambda rank: rank.not_before)
-        yield _backoff(f"rank {first.index}", first.not_before - context.now)
-    homes = list(_of_volumes(context, spec, ranks)) if spec.volumes else []
-    yield from homes[:MAX_VOLUMES_EXPLAINED]
+    # A service's new version does not wait out the old one's failures.
+    resting = {
+        rank.index: rank
+        for rank in ranks
+        if rank.not_before > context.now and (rank.run or rank.failed_version == version)
+    }
+    if resting:
+        first = min(resting.values(), key=lambda rank: rank.not_before)
+        wait = _backoff(context, name, f"rank {first.index}", first)
+        if len(resting) > 1:
+            wait.detail += f", as will be {words.count(len(resting) - 1, 'other')}"
+        yield wait
+    if spec.volumes:
+        yield from islice(_of_volumes(context, spec, ranks), MAX_VOLUMES_EXPLAINED)
     of_rank = context.state.index.volumes.of_rank
-    if any(r.not_before <= context.now and not (homes and of_rank(name, r.index)) for r in ranks):
+    blocked = set(index.lingering.values())
+    if any(
+        rank.index not in resting
+        and not (spec.volumes and of_rank(name, rank.index))
+        and place(rank.run, rank.index) not in blocked
+        for rank in ranks
+    ):
         yield no_room(context, name, spec)
         yield from _of_claim(context, name, spec)
 
 
 def _of_claim(context: Context, name: str, spec: Spec) -> Iterator[Wait]:
-    if (claim := context.market.claim) and claim.binds(spec):
-        whom = "it" if claim.job == name else f"the gang {claim.job!r}"
-        detail = f"{len(claim.agents)} agents are kept for {whom}, while their batch tasks finish"
-        yield Wait(reason="claimed", detail=detail)
+    if not ((claim := context.market.claim) and claim.binds(spec)):
+        return
+    whom, step = "it", f"Wait, or stop the batch jobs there; {command('jobs')} lists them."
+    if claim.job != name:
+        whom = f"the gang {claim.job!r}"
+        step = f"See {command('why', claim.job)}. A `priority` above {claim.priority} goes first."
+    kept = words.are(len(claim.agents), "agent")
+    detail = f"{kept} kept for {whom}, while their batch tasks finish"
+    yield Wait(reason="claimed", detail=detail, next_step=step)
 
 
 def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
@@ -135,18 +204,19 @@ def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wai
                 detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
                 if more := shortfall(context, spec, volume):
                     detail += f", and needs {more}"
-            yield Wait(reason="volume", detail=detail)
+            step = (
+                f"Check that the agent is up and has room: {AGENTS}. Only to give up the data "
+                f"and start elsewhere: {command('volumes', 'purge', volume.id)}."
+            )
+            yield Wait(reason="volume", detail=detail, next_step=step)
         elif problem := rank.volume_problem:
-            yield Wait(reason="volume", detail=f"rank {rank.index} got no volumes: {problem}")
-
-
-def _obstacle(context: Context, spec: Spec) -> Wait | None:
-    if context.state.cluster.paused:
-        return Wait(reason="paused", detail="the cluster is paused until `hasched resume`")
-    if context.subscription is None:
-        return Wait(reason="no_mesos", detail="the leader has no subscription to Mesos")
-    lack = context.prerequisites.lack(spec)
-    return Wait(reason=lack.reason, detail=lack.detail) if lack else None
+            role = context.prerequisites.role_of(spec)
+            yield Wait(
+                reason="volume",
+                detail=f"rank {rank.index} got no volumes: {problem}",
+                next_step=f"Check that Mesos lets the role {role!r} reserve and make volumes. "
+                f"It is tried again; see {command('volumes', rank.job)}.",
+            )
 
 
 def _vacant(context: Context, name: str, run: int, index: RunIndex) -> list[Rank]:
@@ -154,9 +224,11 @@ def _vacant(context: Context, name: str, run: int, index: RunIndex) -> list[Rank
     return [context.state.ranks[rank_key(name, run, number)] for number in numbers]
 
 
-def _backoff(who: str, left_s: float) -> Wait:
-    return Wait(reason="backoff", detail=f"{who} failed, and is tried again in {left_s:.1f} s")
-
-
-def _tasks(count: int) -> str:
-    return "1 task is" if count == 1 else f"{count:,} tasks are"
+def _backoff(context: Context, name: str, who: str, tries: Rank | Run) -> Wait:
+    times = f" {tries.failures} times in a row" if tries.failures > 1 else ""
+    left = words.span(tries.not_before - context.now)
+    return Wait(
+        reason="backoff",
+        detail=f"{who} failed{times}, and is tried again in {left}",
+        next_step=f"Mend the cause of the failures; see {command('logs', name, '--stderr')}.",
+    )

@@ -283,6 +283,9 @@ class Roster:
             self.finish_draining(agent)
         return None
 
+    def is_draining(self, agent_id: str) -> bool:
+        return agent_id in self._registry.draining
+
     def finish_draining(self, agent: Agent) -> None:
         order = self._registry.draining.get(agent.info.id)
         if order and order.mark_gone and not agent.tasks and not agent.operations:

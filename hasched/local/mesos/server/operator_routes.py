@@ -1,4 +1,4 @@
-"""What an operator can ask of a master: the maintenance schedule, and the fate of agents."""
+"""What an operator can ask of a master: its agents, their fate, and the maintenance schedule."""
 
 from collections.abc import Callable
 from ipaddress import IPv4Address
@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field, ValidationError
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.messages import Drain
 from hasched.local.mesos.model.records import Schedule
-from hasched.local.mesos.server import formats
+from hasched.local.mesos.server import agent_list, formats
 from hasched.local.mesos.server.http import Request, Response, document, only, text
+from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Unavailability
 
 _OK = Response(200)
@@ -77,9 +78,16 @@ def call(master: Master, request: Request) -> Response:
     """Answer /api/v1."""
     if request.method != "POST":
         return only("POST")
+    if _asks_for_agents(request):
+        return agent_list.answer(master, request)
     if request.headers.get("content-type") != formats.JSON:
-        return text(415, f"The stand-in takes an operator's calls only as {formats.JSON}")
+        return text(415, f"But for GET_AGENTS, the stand-in takes these calls as {formats.JSON}")
     return _or_refusal(lambda: _dispatch(master, _Call.model_validate_json(request.body)))
+
+
+def _asks_for_agents(request: Request) -> bool:
+    asked = formats.read_call(request, operator_pb2.Call)
+    return not isinstance(asked, Response) and asked.type == asked.GET_AGENTS
 
 
 def _or_refusal(action: Callable[[], Response]) -> Response:

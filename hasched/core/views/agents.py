@@ -1,0 +1,83 @@
+"""Agents, and what is used of them: from the master's census if there is one, and the records."""
+
+from collections import Counter
+
+from hasched import documents
+from hasched.core.closures import is_near
+from hasched.core.context import Context
+from hasched.core.index.jobs import JobIndex
+from hasched.core.lifecycle import UNREACHABLE
+from hasched.core.views.census import Amounts, Census, add_to, rounded
+from hasched.proto.records_pb2 import Job
+from hasched.spec.job import Job as Spec
+
+
+def known_hosts(context: Context, census: Census | None) -> dict[str, str]:
+    """By agent ID. An agent that the master has lost is still known while it has tasks."""
+    if census is None:
+        hosts = {offer.agent_id: offer.host for offer in context.market.fresh(context.now)}
+    else:
+        hosts = {agent_id: agent.host for agent_id, agent in census.agents.items()}
+    for host, agent_ids in context.state.index.agents_of_host.items():
+        for agent_id in agent_ids:
+            hosts[agent_id] = host
+    return hosts
+
+
+def attributes_of(context: Context, census: Census | None, agent_id: str) -> dict[str, str]:
+    known = (census and census.agents.get(agent_id)) or context.market.last_offer(agent_id)
+    return known.attributes if known else {}
+
+
+def agent_status(
+    context: Context, census: Census | None, agent_id: str, host: str
+) -> documents.AgentStatus:
+    state = context.state
+    attempts = [state.attempts[task_id] for task_id in state.index.on_agent.of(agent_id)]
+    versions = Counter((a.job, a.version) for a in attempts if a.state != UNREACHABLE)
+    used: Amounts = {}
+    for (job, version), tasks in versions.items():
+        _add_tasks(used, state.index.jobs[job], version, tasks)
+    counted = census.agents.get(agent_id) if census else None
+    status = documents.AgentStatus(
+        id=agent_id,
+        host=host,
+        state=counted.state if counted else "active",
+        attributes=attributes_of(context, census, agent_id),
+        tasks=len(attempts),
+        used=rounded(used),
+        allocated=rounded(counted.allocated) if counted else None,
+        total=rounded(counted.total) if counted else None,
+    )
+    offer = context.market.last_offer(agent_id)
+    window = offer.window if offer else None
+    if attempts and not versions and not counted:
+        status.state = "unreachable"
+    elif host in state.drains.rows and status.state != "inactive":
+        status.state = "drained"
+    elif status.state == "active" and (
+        context.closures.covers(agent_id, host, context.now)
+        or (window and is_near(window, context.now))
+    ):
+        status.state = "maintenance"
+    return status
+
+
+def add_use(context: Context, job: Job, tasks: Counter[str], used: Amounts) -> None:
+    """Adds a job's live tasks, and what those that can be reached have asked for."""
+    index = context.state.index.jobs[job.name]
+    for number, ranks in index.by_run.items():
+        tasks.update(ranks.live_states)
+        left = ranks.live_states.total() - ranks.live_states["unreachable"]
+        if not job.batch:
+            for edition, members in index.wanted.items():
+                _add_tasks(used, index, edition.version, share := min(left, len(members)))
+                left -= share
+        # No index has the versions of a service's stopping tasks, so they count as the present one.
+        run = index.runs.get(number)
+        _add_tasks(used, index, run.version if run else job.version, left)
+
+
+def _add_tasks(used: Amounts, index: JobIndex, version: int, tasks: int) -> None:
+    if tasks and isinstance(spec := index.specs.get(version), Spec):
+        add_to(used, dict(spec.resources), tasks)

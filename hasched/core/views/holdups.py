@@ -1,0 +1,201 @@
+"""The live tasks that keep a job from its goal: unreachable, slow to start or stop, or unwell."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+from hasched.core.attempts import reason_name
+from hasched.core.context import Context
+from hasched.core.index.jobs import JobIndex, is_at
+from hasched.core.lifecycle import LAUNCHING, RUNNING, UNREACHABLE, shown_state
+from hasched.core.ranks import DEFAULT_REPLACE_AFTER_S
+from hasched.core.views import words
+from hasched.core.views.words import APPLY, MAX_LISTED, command
+from hasched.documents import Wait
+from hasched.proto.records_pb2 import UNKNOWN_TO_MASTER, Attempt
+from hasched.spec.job import Job as Spec
+
+SLOW_LAUNCH_S = 20.0
+# Counts come from the indexes. Only this many tasks are read, for ranks, hosts and times.
+MAX_TASKS_READ = 1_000
+
+
+class Holdups:
+    """Those of a service, or of one batch run."""
+
+    def __init__(self, context: Context, job: str, run: int, spec: Spec) -> None:
+        self._context = context
+        self._job = job
+        self._run = run
+        self._spec = spec
+        self._index = index = context.state.index.jobs[job]
+        self._counts = counts = index.of_run(run).live_states
+        self._read: list[Attempt] = []
+        if counts.total() > counts["running"]:
+            self._read = self._unsettled(index)
+        lost = [attempt for attempt in self._read if attempt.state == UNREACHABLE]
+        self._awaited = [attempt for attempt in lost if context.state.rank_held_by(attempt)]
+        self.given_up = len(lost) - len(self._awaited)
+
+    def waits(self) -> Iterator[Wait]:
+        if count := self._counts["unreachable"] - self.given_up:
+            yield self._unreachable(count)
+        if count := self._counts["stopping"]:
+            yield self._stopping(count)
+        if self._index.lingers_in(self._run):
+            yield self._lingering()
+        due = self._context.now - SLOW_LAUNCH_S
+        launching = (a for a in self._read if a.state == LAUNCHING and not a.stop_reason)
+        if slow := [attempt for attempt in launching if attempt.launched_at <= due]:
+            yield self._launching(slow)
+
+    def need_places(self) -> bool:
+        """Whether a rank that an unreachable task holds is free to move, given room."""
+        return not self._spec.gang and any(self._left_s(attempt) <= 0 for attempt in self._awaited)
+
+    def unready(self) -> Iterator[Wait]:
+        index, attempts = self._index, self._context.state.attempts
+        if (count := self._counts["running"] - index.ready) <= 0:
+            return
+        read = (attempts[task_id] for task_id in islice(index.unready, MAX_TASKS_READ))
+        unwell = [attempt for attempt in read if attempt.state == RUNNING]
+        wait = self._wait_on("unready", count, "not passing the health check", unwell)
+        if unwell and isinstance(spec := index.specs.get(unwell[0].version), Spec) and spec.health:
+            first, health = unwell[0], spec.health
+            wait.detail += f": {health_check(spec, first)}"
+            grace_left_s = first.started_at + health.grace - self._context.now
+            if first.health == Attempt.FAILING:
+                wait.detail += f" fails, and Mesos kills the task at {health.failures} in a row"
+            elif grace_left_s > 0:
+                wait.detail += f" has yet to pass, with {words.span(grace_left_s)} of grace left"
+            else:
+                wait.detail += " has had no result, though its grace is over"
+            wait.next_step = f"{health_advice(spec)} Its output: {words.logs(first)}."
+        yield wait
+
+    def _unsettled(self, index: JobIndex) -> list[Attempt]:
+        state, live = self._context.state, index.live
+        unsettled = state.index.unsettled
+        few, many = (live, unsettled) if len(live) < len(unsettled) else (unsettled, live)
+        ours = (task for task in few if task in many and is_at(live[task], self._run, None))
+        return [state.attempts[task_id] for task_id in islice(ours, MAX_TASKS_READ)]
+
+    def _wait_on(self, reason: str, count: int, what: str, attempts: list[Attempt]) -> Wait:
+        detail = f"{words.are(count, 'task')} {what}"
+        if attempts:
+            hosts = words.listed(list(dict.fromkeys(attempt.host for attempt in attempts)), 3)
+            some = "among them " if len(attempts) < count else ""
+            detail += f" ({some}{words.ranks(attempt.rank for attempt in attempts)} on {hosts})"
+        return Wait.model_validate(
+            {
+                "reason": reason,
+                "detail": detail,
+                "next_step": f"See which: {command('status', self._job)}.",
+                "tasks": [attempt.id for attempt in attempts[:MAX_LISTED]],
+            }
+        )
+
+    def _unreachable(self, count: int) -> Wait:
+        wait = self._wait_on("unreachable", count, "unreachable", self._awaited)
+        if not self._awaited:
+            return wait
+        first = min(self._awaited, key=lambda attempt: attempt.unreachable_at)
+        cause = "lost touch with the agent"
+        if first.reason == UNKNOWN_TO_MASTER:
+            cause = "stopped knowing of the task"
+        ago = words.span(self._context.now - first.unreachable_at)
+        wait.detail += f": Mesos {cause} {ago} ago, and {self._outlook(first)}"
+        wait.next_step = f"Bring back the agent on {first.host}. "
+        if first.volume_id:
+            wait.next_step += (
+                f"If it is gone for good, {command('abandon', first.id)} and "
+                f"{command('volumes', 'purge', first.volume_id)}, which gives up the data."
+            )
+        else:
+            wait.next_step += f"If you know that the task is dead: {command('abandon', first.id)}."
+        return wait
+
+    def _outlook(self, attempt: Attempt) -> str:
+        rank, left_s = f"rank {attempt.rank}", self._left_s(attempt)
+        if attempt.volume_id:
+            return f"{rank} cannot move, since its volumes are there"
+        if self._context.state.cluster.paused:
+            return "nothing is replaced while the cluster is paused"
+        if left_s == math.inf:
+            why = "`replace_after` is never" if self._spec.replace_after else "it has no retry left"
+            return f"{rank} is not replaced, since it may still be running and {why}"
+        if left_s > 0:
+            return f"{rank} is given up in {words.span(left_s)} unless it comes back"
+        return f"{rank} is due to be replaced"
+
+    def _left_s(self, attempt: Attempt) -> float:
+        """As `Ranks` reckons it."""
+        patience = self._spec.replace_after
+        if attempt.volume_id or patience == "never":
+            return math.inf
+        if patience is None:
+            patience = DEFAULT_REPLACE_AFTER_S if self._has_retry(attempt) else math.inf
+        return attempt.unreachable_at + patience - self._context.now
+
+    def _has_retry(self, attempt: Attempt) -> bool:
+        if not self._run:
+            return True
+        run = self._index.runs[self._run]
+        tries = run if run.gang else self._context.state.rank_held_by(attempt)
+        return tries is not None and tries.failures < self._spec.retries
+
+    def _stopping(self, count: int) -> Wait:
+        stopping = [attempt for attempt in self._read if shown_state(attempt) == "stopping"]
+        wait = self._wait_on("stopping", count, "stopping", stopping)
+        if stopping:
+            causes = dict.fromkeys(reason_name(attempt.stop_reason) or "" for attempt in stopping)
+            wait.detail += f": {', '.join(causes).replace('_', ' ')}"
+            wait.next_step = (
+                "Wait: a task that ignores SIGTERM is killed when its `stop_grace` is over. "
+                f"What it is doing: {words.logs(stopping[0])}."
+            )
+        return wait
+
+    def _lingering(self) -> Wait:
+        tasks = [t for t, at in self._index.lingering.items() if is_at(at, self._run, None)]
+        attempts = [self._context.state.attempts[task_id] for task_id in tasks[:MAX_TASKS_READ]]
+        what = "recorded as over, but may be running, and must be known dead first"
+        wait = self._wait_on("stopping", len(tasks), what, attempts)
+        wait.next_step = f"Check that the agent on {attempts[0].host} is up: {words.AGENTS}."
+        return wait
+
+    def _launching(self, slow: list[Attempt]) -> Wait:
+        wait = self._wait_on("launching", len(slow), "slow to start", slow)
+        first, spec = min(slow, key=lambda attempt: attempt.launched_at), self._spec
+        chores = [
+            *([f"pulling {spec.container.image}"] if spec.container else []),
+            *([f"fetching {words.count(len(spec.fetch), 'file')}"] if spec.fetch else []),
+            *(["waiting for the executor to subscribe and report"] if spec.executor else []),
+        ]
+        cause = f"may be {' or '.join(chores)}" if chores else "has not reported it running"
+        ago = words.span(self._context.now - first.launched_at)
+        wait.detail += f": launched {ago} ago, and the agent {cause}"
+        wait.next_step = (
+            f"See how far it has got with {words.logs(first)}, "
+            f"or place it again with {command('kill', first.id)}."
+        )
+        return wait
+
+
+def health_check(spec: Spec, attempt: Attempt) -> str:
+    """The check as it is made on this task."""
+    if (health := spec.health) is None:
+        return "its check"
+    if health.command:
+        return f"the command {health.command!r}"
+    number = next((port.number for port in attempt.ports if port.name == health.port), "?")
+    port = f"port {health.port} ({attempt.host}:{number})"
+    return f"GET {health.http} on {port}" if health.http else f"connecting to {port}"
+
+
+def health_advice(spec: Spec) -> str:
+    check = "Check that the command exits with 0"
+    if spec.health and spec.health.port:
+        check = f"Check that it listens on the port named {spec.health.port!r}"
+        check += " and answers that path with 200 to 399" if spec.health.http else ""
+    return f"{check}; if it starts slowly, raise `health.grace` and {APPLY}."

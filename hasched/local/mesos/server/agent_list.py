@@ -1,0 +1,47 @@
+"""The answer to an operator's GET_AGENTS.
+
+Mesos also lists the agents that it expects back after a failover. The stand-in's registry keeps
+only their IDs, so it leaves them out.
+"""
+
+from hasched.local.mesos.model.attributes import parse_attributes
+from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.records import Agent
+from hasched.local.mesos.model.resources import NOTHING
+from hasched.local.mesos.server import formats
+from hasched.local.mesos.server.http import Request, Response, document
+from hasched.proto import operator_pb2 as operator
+
+
+def answer(master: Master, request: Request) -> Response:
+    if (form := formats.choose(request.headers.get("accept", "*/*"))) is None:
+        return formats.NOT_ACCEPTABLE
+    agents = [_describe(master, agent) for agent in master.roster.agents.values()]
+    if form == formats.JSON:
+        listed = {"agents": list(map(formats.to_json, agents))} if agents else {}
+        return document({"type": "GET_AGENTS", "get_agents": listed})
+    response = operator.Response(type=operator.Response.GET_AGENTS)
+    response.get_agents.agents.extend(agent.SerializeToString() for agent in agents)
+    return Response(200, response.SerializeToString(), {"Content-Type": form})
+
+
+def _describe(master: Master, agent: Agent) -> operator.Agent:
+    offered = sum((offer.resources for offer in agent.offers.values()), NOTHING)
+    held = [task.resources for task in agent.tasks.values()]
+    held += [executor.resources for executor in agent.executors.values()]
+    is_draining = master.roster.is_draining(agent.info.id)
+    described = operator.Agent(
+        active=agent.connected,
+        deactivated=is_draining,
+        version="stand-in",
+        total_resources=agent.total.to_proto(),
+        allocated_resources=sum(held, NOTHING).to_proto(),
+        offered_resources=offered.to_proto(),
+    )
+    if is_draining:
+        described.drain_info.SetInParent()
+    info = described.agent_info
+    info.id.value, info.hostname, info.port = agent.info.id, agent.info.hostname, agent.info.port
+    info.resources.extend(agent.info.resources.to_proto())
+    info.attributes.extend(parse_attributes(agent.info.attributes))
+    return described
