@@ -6,7 +6,15 @@ They load on first use, so that importing one part of the package does not pay f
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hasched.errors import Conflict, HaschedError, InvalidInput, InvalidJob, NotFound, Unavailable
+from hasched.errors import (
+    Conflict,
+    EventsLost,
+    HaschedError,
+    InvalidInput,
+    InvalidJob,
+    NotFound,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -18,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Client",
     "Conflict",
+    "EventsLost",
     "HaschedError",
     "InvalidInput",
     "InvalidJob",

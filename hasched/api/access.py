@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from hasched.api import problems
 from hasched.api.forwarding import Identified
@@ -17,6 +17,7 @@ from hasched.core.context import Context
 from hasched.errors import InvalidInput
 from hasched.replica.leader import Leader, NotLeading
 from hasched.replica.replica import Replica
+from hasched.spec.job import Job
 
 MAX_PAGE = 1_000
 
@@ -28,6 +29,12 @@ class Arguments(BaseModel):
     """The body of an action. It may be left out when nothing in it is required."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _take_whole_numbers(cls, value: object) -> object:
+        """To JSON and its schemas, 3.0 is 3, and some languages write it so."""
+        return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 A = TypeVar("A", bound=Arguments)
@@ -91,19 +98,9 @@ def arguments(request: Request, kind: type[A]) -> A:
 
 def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, object]:
     """The OpenAPI description of a body that its route reads for itself."""
-    schema = body.model_json_schema(ref_template="{model}")
-    definitions = schema.pop("$defs", {})
-
-    def inlined(node: object) -> object:
-        """A reference would be looked up from the root of the whole document, and not found."""
-        if isinstance(node, list):
-            return [inlined(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        members = {**definitions[node["$ref"]], **node} if "$ref" in node else node
-        return {key: inlined(value) for key, value in members.items() if key != "$ref"}
-
-    content = {"application/json": {"schema": inlined(schema)}}
+    # A job's schema is large, so the document holds it once.
+    schema = {"$ref": "#/components/schemas/Job"} if body is Job else body.model_json_schema()
+    content = {"application/json": {"schema": schema}}
     return {"requestBody": {"required": required, "content": content}}
 
 
@@ -124,7 +121,7 @@ def page_candidates(leading: Mapping[str, int], cursor: str | None, limit: int) 
     """The rows that can be on the page, going by the first part of each one's key alone."""
     with _after(cursor) as after:
         first = after[0] if after else -1
-        later = sorted(value for value in leading.values() if value > first)[: limit + 1]
+        later = heapq.nsmallest(limit + 1, [value for value in leading.values() if value > first])
         last = later[-1] if later else first
         return [row for row, value in leading.items() if first <= value <= last]
 

@@ -14,6 +14,7 @@ from hasched.api import (
     job_routes,
     message_routes,
     metrics,
+    openapi,
     plan_routes,
     task_routes,
     why_routes,
@@ -28,6 +29,8 @@ def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[N
     """`closing` ends the open streams, for which the server would otherwise wait for ever."""
     app = FastAPI(
         title="hasched",
+        description=openapi.DESCRIPTION,
+        generate_unique_id_function=lambda route: route.name,
         version=replica.surroundings.me.version,
         # Both pages load their scripts from a CDN.
         docs_url=None,
@@ -47,10 +50,12 @@ def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[N
         event_routes,
         metrics,
         discovery,
+        openapi,
         dashboard,
     ):
         app.include_router(routes.router)
     answer_errors_with_problems(app)
+    openapi.describe_fully(app)
     app.add_middleware(Forwarding, replica=replica)
     app.add_middleware(OriginGuard, hosts=hosts)
     return app

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from hasched import documents
 from hasched.api.access import (
@@ -27,7 +28,7 @@ router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)
 
 
 class HandOver(Arguments):
-    to: str | None = None
+    to: str | None = Field(default=None, description="A standby's name. Left out, any will do.")
 
 
 @router.get("/v1/cluster")
@@ -37,7 +38,10 @@ async def get_cluster(request: Request) -> documents.ClusterStatus:
 
 
 @router.post(
-    "/v1/cluster/handover", response_model=documents.Handover, openapi_extra=documented(HandOver)
+    "/v1/cluster/handover",
+    response_model=documents.Handover,
+    responses={404: {}},
+    openapi_extra=documented(HandOver),
 )
 async def hand_over(request: Request) -> Response | documents.Handover:
     """Answers once the next leader has taken over."""
@@ -106,7 +110,7 @@ async def get_health() -> dict[str, str]:
 
 
 @router.head("/readyz", include_in_schema=False)
-@router.get("/readyz")
+@router.get("/readyz", responses={503: {}})
 async def get_readiness(request: Request) -> dict[str, str]:
     """200 when this replica leads, or has read the log and knows a leader to forward to."""
     replica = replica_of(request)

@@ -1,10 +1,12 @@
 """The routes for jobs and their runs."""
 
+import asyncio
 import re
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import Field
 
 from hasched import documents
@@ -22,16 +24,34 @@ from hasched.api.access import (
     submit,
 )
 from hasched.core import requests, views
-from hasched.core.index.jobs import is_at
+from hasched.core.context import Context
 from hasched.errors import InvalidInput, NotFound
+from hasched.proto import records_pb2 as records
 from hasched.spec.job import MAX_INSTANCES, Job, parse_job
 from hasched.spec.units import quote
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
 
+# The leader schedules between slices of a list, each of which takes a few milliseconds.
+JOBS_PER_SLICE = 200
+
 # In any zone, these lie after the moment that is stored as 0, which stands for no time.
 YEARS = range(1971, 3000)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.ASCII)
+
+_VERSION_TAG = r'^"?([0-9]{1,18})"?$'
+_ETAG = {"description": "The job's version.", "required": True, "schema": {"type": "string"}}
+
+_T = TypeVar("_T")
+
+IfMatch = Annotated[
+    str | None,
+    Header(
+        alias="If-Match",
+        description="Change the job only if it is at this version, as its `ETag` gave it.",
+        json_schema_extra={"pattern": _VERSION_TAG},
+    ),
+]
 
 
 class Scale(Arguments):
@@ -56,24 +76,44 @@ class Trigger(Arguments):
 
 @router.get("")
 async def list_jobs(
-    request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
+    request: Request,
+    q: Annotated[str, Query(description="Text in the name, whatever its case.")] = "",
+    state: documents.JobState | None = None,
+    kind: Literal["service", "batch"] | None = None,
+    limit: Limit = MAX_PAGE,
+    cursor: str | None = None,
 ) -> documents.JobPage:
+    """By name."""
+
+    def name_if_wanted(context: Context, job: records.Job) -> str | None:
+        is_of_kind = kind is None or job.batch == (kind == "batch")
+        is_wanted = is_of_kind and (state is None or views.job_state(context, job) == state)
+        return job.name if is_wanted else None
+
+    text = q.lower()
     async with reading(request) as context:
-        jobs = context.state.jobs
-        keys, more = page(((name,) for name in jobs), cursor, limit)
-        return documents.JobPage(
-            jobs=[views.job_status(context, jobs[n]) for (n,) in keys], next=more
-        )
+        names = [name for name in context.state.jobs if text in name]
+    if state or kind:
+        names = [name for name in await _view_each(request, names, name_if_wanted) if name]
+    keys, more = page(((name,) for name in names), cursor, limit)
+    jobs = await _view_each(request, [name for (name,) in keys], views.job_status)
+    # One may have left that state between the two readings.
+    jobs = [job for job in jobs if state in (None, job.state)]
+    return documents.JobPage(jobs=jobs, next=more, total=len(names))
 
 
 @router.put(
-    "/{name}", response_model=documents.AppliedJob, openapi_extra=documented(Job, required=True)
+    "/{name}",
+    response_model=documents.AppliedJob,
+    response_description="The job existed.",
+    responses={201: {"model": documents.AppliedJob, "description": "The job is new."}, 412: {}},
+    openapi_extra=documented(Job, required=True),
 )
 async def apply_job(
     request: Request,
     name: str,
     rerun: bool = False,
-    if_match: Annotated[str | None, Header()] = None,
+    if_match: IfMatch = None,
 ) -> Response:
     """Creates the job, or makes it match the body. `rerun` starts one more run of a batch job."""
     body = json_body(request)
@@ -82,13 +122,13 @@ async def apply_job(
         raise InvalidInput(f"the body names the job {spec.name!r}, but the path names {name!r}")
     version = None
     if if_match is not None:
-        if not (match := re.fullmatch(r'"?([0-9]{1,18})"?', if_match)):
+        if not (match := re.fullmatch(_VERSION_TAG, if_match)):
             raise InvalidInput('If-Match takes the version of a job, such as "3"')
         version = int(match[1])
     return await submit(request, requests.Apply(name, spec, version, rerun))
 
 
-@router.get("/{name}")
+@router.get("/{name}", responses={200: {"headers": {"ETag": _ETAG}}})
 async def get_job(request: Request, response: Response, name: str) -> documents.JobStatus:
     async with reading(request) as context:
         job = views.find_job(context.state, name)
@@ -110,16 +150,19 @@ async def delete_job(request: Request, name: str, purge: bool = False) -> Respon
     openapi_extra=documented(Scale, required=True),
 )
 async def scale_job(request: Request, name: str) -> Response:
+    """Sets a service's size until it is next applied."""
     return await submit(request, requests.Scale(name, arguments(request, Scale).instances))
 
 
 @router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
 async def stop_job(request: Request, name: str) -> Response:
+    """Stops the job, or one of its runs. A stopped run is over for good."""
     return await submit(request, requests.Stop(name, arguments(request, Stop).run))
 
 
 @router.post("/{name}/start", response_model=documents.JobStatus)
 async def start_job(request: Request, name: str) -> Response:
+    """Lets a stopped service run again, or a stopped batch job have new runs."""
     arguments(request, Arguments)
     return await submit(request, requests.Start(name))
 
@@ -154,13 +197,29 @@ async def roll_back_job(request: Request, name: str) -> Response:
 )
 @router.post(
     "/{name}/trigger",
+    name="trigger_job",
     status_code=201,
     response_model=documents.RunStatus,
     openapi_extra=documented(Trigger),
 )
 async def start_run(request: Request, name: str) -> Response:
+    """Starts one more run of a batch job."""
     at = arguments(request, Trigger).at
     return await submit(request, requests.Trigger(name, None if at is None else _instant(at)))
+
+
+@router.get("/{name}/versions")
+async def list_versions(
+    request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
+) -> documents.VersionPage:
+    """Oldest first. The latest few are kept, and any that are in use."""
+    async with reading(request) as context:
+        state = context.state
+        job = views.find_job(state, name)
+        keys, more = page(((number,) for number in state.index.jobs[name].specs), cursor, limit)
+        return documents.VersionPage(
+            versions=[views.version_status(state, job, n) for (n,) in keys], next=more
+        )
 
 
 @router.get("/{name}/runs")
@@ -189,26 +248,40 @@ async def list_tasks(
     run: int | None = None,
     rank: int | None = None,
     live: bool = False,
+    state: documents.TaskState | None = None,
+    host: str | None = None,
+    q: Annotated[str, Query(description="Text in the ID or the host, whatever its case.")] = "",
     limit: Limit = MAX_PAGE,
     cursor: str | None = None,
 ) -> documents.TaskPage:
     """By run, rank and age. Ended tasks are kept up to a limit, and then the oldest go."""
     async with reading(request) as context:
-        state = context.state
-        job = views.find_job(state, name)
+        job = views.find_job(context.state, name)
         if run is not None and not 1 <= run <= job.runs:
             raise NotFound(f"job {name!r} has no run {run}")
-        index = state.index.jobs[job.name]
-        places = index.live if live else index.live | index.lingering | index.ended
-        if run is not None or rank is not None:
-            places = {task: at for task, at in places.items() if is_at(at, run, rank)}
-        near = page_candidates(places, cursor, limit)
-        keys, more = page(
-            ((places[t], state.attempts[t].launched_at, t) for t in near), cursor, limit
-        )
-        return documents.TaskPage(
-            tasks=[views.task_status(state.attempts[key[-1]]) for key in keys], next=more
-        )
+        wanted = views.TaskFilter(run, rank, live, state, host, q)
+        search = views.TaskSearch(context.state, name, wanted)
+    for _ in search.slices():
+        await asyncio.sleep(0)
+    found = search.found
+    near = {task: search.attempt(task) for task in page_candidates(found, cursor, limit)}
+    keys, more = page(((found[t], near[t].launched_at, t) for t in near), cursor, limit)
+    await asyncio.sleep(0)
+    tasks = [views.task_status(near[key[-1]]) for key in keys]
+    return documents.TaskPage(tasks=tasks, next=more, total=len(found))
+
+
+async def _view_each(
+    request: Request, names: list[str], view: Callable[[Context, records.Job], _T]
+) -> list[_T]:
+    """Each view is of one moment, but the list is not: it lacks a job that has just gone."""
+    seen: list[_T] = []
+    for start in range(0, len(names), JOBS_PER_SLICE):
+        await asyncio.sleep(0)
+        async with reading(request) as context:
+            jobs = map(context.state.jobs.get, names[start : start + JOBS_PER_SLICE])
+            seen += [view(context, job) for job in jobs if job is not None]
+    return seen
 
 
 def _instant(text: str) -> float:

@@ -4,7 +4,7 @@ import base64
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from hasched import documents
 from hasched.api.access import (
@@ -27,6 +27,8 @@ from hasched.errors import InvalidInput
 # The leader schedules nothing while it builds a page, so a page of large messages ends early.
 MAX_PAGE_BYTES = 1024 * 1024
 
+_BASE64 = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
+
 router = APIRouter(
     prefix="/v1/tasks/{task_id}/messages",
     tags=["tasks"],
@@ -37,8 +39,17 @@ router = APIRouter(
 class Send(Arguments):
     """Either `text` or `data_base64`."""
 
-    text: str | None = None
-    data_base64: str | None = None
+    model_config = ConfigDict(
+        json_schema_extra={
+            "oneOf": [
+                {"required": [key], "properties": {key: {"type": "string"}}}
+                for key in ("text", "data_base64")
+            ]
+        }
+    )
+
+    text: str | None = Field(default=None, description="Sent as UTF-8.")
+    data_base64: str | None = Field(default=None, json_schema_extra={"pattern": _BASE64})
     plain: bool = Field(
         default=False, description="Send the bytes as they are, once, with no acknowledgement."
     )

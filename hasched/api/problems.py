@@ -1,10 +1,11 @@
 """Every error leaves the API as an RFC 9457 problem document."""
 
-from http import HTTPStatus
+from http import HTTPMethod, HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from hasched.documents import Problem
 from hasched.errors import InvalidInput, InvalidJob, NotFound, Unavailable
@@ -40,6 +41,16 @@ def answer_errors_with_problems(app: FastAPI) -> None:
         app.add_exception_handler(kind, _explain)
 
 
+def _allowed_methods(request: Request) -> list[str]:
+    """Starlette would name only those of the first route with that path."""
+    routes = request.app.router.routes
+    return [
+        method
+        for method in HTTPMethod
+        if any(r.matches({**request.scope, "method": method})[0] is Match.FULL for r in routes)
+    ]
+
+
 async def _explain(request: Request, error: Exception) -> Response:
     match error:
         case InvalidJob():
@@ -52,6 +63,8 @@ async def _explain(request: Request, error: Exception) -> Response:
             detail = f"{request.method} {request.url.path!r}: {error.detail}"
             response = problem(error.status_code, detail)
             response.headers.update(error.headers or {})
+            if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+                response.headers["Allow"] = ", ".join(_allowed_methods(request))
             return response
         case Overloaded():
             return problem(HTTPStatus.TOO_MANY_REQUESTS, "the leader has too many requests waiting")

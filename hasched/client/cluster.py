@@ -19,16 +19,20 @@ class ClusterCalls(Connection):
         return self._get(path_of("cluster", "epochs"), documents.EpochPage).epochs
 
     def events(
-        self, *, job: str | None = None, limit: int | None = None, after: int | None = None
+        self, *, job: str | None = None, limit: int | None = None, after: int | str | None = None
     ) -> documents.EventPage:
-        """Recent events, oldest first. To go on from them, pass `last_id` as `after`."""
+        """Recent events, oldest first. To go on from them, pass the page's `cursor` as `after`."""
         path = path_of("events", "recent")
         return self._get(path, documents.EventPage, job=job, limit=limit, after=after)
 
     def follow_events(
-        self, after: int | None = None, job: str | None = None
+        self, after: int | str | None = None, job: str | None = None
     ) -> Iterator[documents.Event]:
-        """Each event with an `id` above `after`, or from now on, across any change of replica."""
+        """Each event from now on, or after the one with that `cursor` or `id`.
+
+        It goes on through any change of replica, with no gap or repeat, or raises EventsLost.
+        """
+        # It loads asyncio, which no other method needs.
         from hasched.client.events import follow_events
 
         return follow_events(self._transport, self._timeout, after=after, job=job)

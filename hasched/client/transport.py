@@ -16,7 +16,15 @@ from pydantic import BaseModel, ValidationError
 
 from hasched.client.addresses import is_loopback
 from hasched.documents import Problem
-from hasched.errors import Conflict, HaschedError, InvalidInput, InvalidJob, NotFound, Unavailable
+from hasched.errors import (
+    Conflict,
+    EventsLost,
+    HaschedError,
+    InvalidInput,
+    InvalidJob,
+    NotFound,
+    Unavailable,
+)
 
 CONNECT_TIMEOUT_SECONDS = 2.0
 # A replica holds a request for 5 s at most. One that is silent for longer is frozen.
@@ -31,6 +39,7 @@ _ERRORS: dict[int, type[HaschedError]] = {
     **dict.fromkeys((400, 413, 415, 422), InvalidInput),
     404: NotFound,
     409: Conflict,
+    410: EventsLost,
     412: Conflict,
 }
 

@@ -82,10 +82,15 @@ class RunStatus(Document):
     version: int
     state: RunState
     counts: Counts
-    started_at: datetime
+    started_at: datetime = Field(description="When it was made. It may have queued since.")
     ended_at: datetime | None
     scheduled_at: datetime | None = None
     reason: str | None = Field(default=None, description="Why it was skipped or stopped.")
+    origin: int | None = Field(
+        default=None,
+        description="The number of the run at the head of its `after` chain, which is its own if "
+        "it has none. Null if it was triggered in the middle of a chain.",
+    )
 
 
 class JobPage(Document):
@@ -105,7 +110,7 @@ class VersionStatus(Document):
     spec: dict[str, Any]
     current: bool
     stable: bool = Field(description="Whether it is a service's last version that proved itself.")
-    live_tasks: int
+    live_tasks: int = Field(description="For a service, not counting those being stopped.")
 
 
 class VersionPage(Document):

@@ -58,7 +58,7 @@ def test_tasks_are_paged_filtered_and_looked_up(api, job):
 
     listed = [[task["rank"] for task in page] for page in pages(api, f"{job}/tasks", "tasks", 2)]
     assert listed == [[0, 1], [2]]
-    assert api(f"GET {job}/tasks?live=true").json == {"tasks": [], "next": None}
+    assert api(f"GET {job}/tasks?live=true").json == {"tasks": [], "next": None, "total": 0}
     assert len(api(f"GET {job}/tasks?run=1").json["tasks"]) == 3
     [task] = api(f"GET {job}/tasks?rank=1").json["tasks"]
     path = f"/v1/tasks/{task['id']}"
@@ -191,7 +191,9 @@ def test_the_schema_has_the_routes_and_no_dangling_reference(api):
     job = schema["paths"]["/v1/jobs/{name}"]
     assert set(job) == {"get", "put", "delete"}
     body = job["put"]["requestBody"]["content"]["application/json"]["schema"]
-    assert "kind" in body["required"]
+    assert body == {"$ref": "#/components/schemas/Job"}
+    body = schema["components"]["schemas"]["Job"]
+    assert body["required"] == ["kind"]
     assert "max_surge" in str(body["properties"]["update"])
 
 

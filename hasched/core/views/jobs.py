@@ -30,102 +30,137 @@ def find_run(state: State, name: str, number: int) -> Run:
     return run
 
 
-def job_status(context: Context, job: Job) -> documents.JobStatus:
+def job_state(context: Context, job: Job) -> documents.JobState:
+    """Several times cheaper than `job_status`, for counting and filtering."""
+    if job.stopped or job.deleting:
+        return "stopped"
     index = context.state.index.jobs[job.name]
-    status = _bare_status(job)
-    status.spec = json.loads(context.state.versions[key_of(job.name, job.version)].spec_json)
-    status.fault = context.faults.get(job.name)
-    # If it cannot be read, the job is set aside, and its `fault` says why.
     spec = index.specs[job.version]
     if job.batch:
-        _describe_batch(status, context.state, job, spec if isinstance(spec, Spec) else None)
+        run = _current_run(index)
+        recurs = isinstance(spec, Spec) and spec.schedule is not None
+        if run is None or (recurs and run.ended_at) or (state := _run_state(run)) == "skipped":
+            return "scheduled"
+        return state
+    if isinstance(spec, Spec) and _is_updating(Goal(context, job)):
+        return "updating"
+    return "running" if index.ready >= wanted_instances(job) else "pending"
+
+
+def job_status(context: Context, job: Job) -> documents.JobStatus:
+    index = context.state.index.jobs[job.name]
+    # If it cannot be read, the job is set aside, and its `fault` says why.
+    spec = index.specs[job.version]
+    run = _current_run(index) if job.batch else None
+    if job.batch:
+        counts = _run_counts(index, run) if run else _counts(RunIndex(), 0)
     else:
-        status.counts = _counts(index.of_run(0), wanted_instances(job))
-        status.counts.ready = index.ready
-        status.state = "running" if index.ready >= status.counts.wanted else "pending"
-        if isinstance(spec, Spec):
-            _describe_service(status, context, Goal(context, job))
-    if job.stopped or job.deleting:
-        status.state = "stopped"
-    return status
+        counts = _counts(index.of_run(0), wanted_instances(job), ready=index.ready)
+    rollout, next_run_at = None, 0.0
+    if isinstance(spec, Spec) and not job.batch:
+        rollout = _rollout(context, Goal(context, job))
+    elif isinstance(spec, Spec) and spec.schedule and not job.stopped and not job.deleting:
+        next_run_at = next_instant(spec.schedule, job.scheduled_through)
+    return documents.JobStatus(
+        name=job.name,
+        kind="batch" if job.batch else "service",
+        version=job.version,
+        state=job_state(context, job),
+        spec=json.loads(context.state.versions[key_of(job.name, job.version)].spec_json),
+        counts=counts,
+        run=run.number if run else None,
+        instances=job.instances,
+        stopped=job.stopped,
+        deleting=job.deleting,
+        fault=context.faults.get(job.name),
+        created_at=moment(job.created_at),
+        updated_at=moment(job.updated_at),
+        rollout=rollout,
+        last_run=_run_state(run) if run else None,
+        next_run_at=moment_if_any(next_run_at),
+    )
 
 
 def job_of_volumes(context: Context, name: str) -> documents.JobStatus:
     """Stands for a job of which only the volumes are left."""
-    return _bare_status(Job(name=name, deleting=True, updated_at=context.now))
+    return documents.JobStatus(
+        name=name,
+        kind="service",
+        version=0,
+        state="stopped",
+        spec={},
+        counts=_counts(RunIndex(), 0),
+        run=None,
+        instances=0,
+        deleting=True,
+        fault=None,
+        created_at=moment(0),
+        updated_at=moment(context.now),
+    )
+
+
+def version_status(state: State, job: Job, number: int) -> documents.VersionStatus:
+    index = state.index.jobs[job.name]
+    if job.batch:
+        runs = (n for n in index.open_runs if index.runs[n].version == number)
+        live_tasks = sum(index.of_run(run).live_states.total() for run in runs)
+    else:
+        live_tasks = sum(len(tasks) for e, tasks in index.wanted.items() if e.version == number)
+    return documents.VersionStatus(
+        job=job.name,
+        number=number,
+        spec=json.loads(state.versions[key_of(job.name, number)].spec_json),
+        current=number == job.version,
+        stable=number == job.rollout.stable_version,
+        live_tasks=live_tasks,
+    )
 
 
 def run_status(state: State, run: Run) -> documents.RunStatus:
-    ranks = state.index.jobs[run.job].of_run(run.number)
-    counts = _counts(ranks, run.size, run.succeeded, run.failed)
-    if run.stop_reason:
-        counts.waiting = 0
     return documents.RunStatus(
         job=run.job,
         number=run.number,
         version=run.version,
         state=_run_state(run),
-        counts=counts,
+        counts=_run_counts(state.index.jobs[run.job], run),
         started_at=moment(run.started_at),
         ended_at=moment_if_any(run.ended_at),
         scheduled_at=moment_if_any(run.scheduled_at),
         reason=reason_name(run.skipped or run.stop_reason),
+        origin=run.origin or None,
     )
-
-
-def _bare_status(job: Job) -> documents.JobStatus:
-    return documents.JobStatus(
-        name=job.name,
-        kind="batch" if job.batch else "service",
-        version=job.version,
-        state="stopped",
-        spec={},
-        counts=_counts(RunIndex(), 0),
-        run=None,
-        instances=job.instances,
-        stopped=job.stopped,
-        deleting=job.deleting,
-        fault=None,
-        created_at=moment(job.created_at),
-        updated_at=moment(job.updated_at),
-    )
-
-
-def _describe_batch(status: documents.JobStatus, state: State, job: Job, spec: Spec | None) -> None:
-    index = state.index.jobs[job.name]
-    status.state = "scheduled"
-    if run := _current_run(index):
-        latest = run_status(state, run)
-        status.run, status.counts = run.number, latest.counts
-        recurs = spec is not None and spec.schedule is not None
-        if latest.state != "skipped" and not (recurs and run.ended_at):
-            status.state = latest.state
-        status.last_run = latest.state
-    if spec and spec.schedule and not job.stopped and not job.deleting:
-        status.next_run_at = moment_if_any(next_instant(spec.schedule, job.scheduled_through))
 
 
 def _current_run(index: JobIndex) -> Run | None:
     """The latest, or the one that it is queued behind. A schedule's own skips do not count."""
-    telling = (r for r in index.runs.values() if r.skipped in (NO_REASON, UPSTREAM_FAILED))
-    latest = max(telling, key=lambda run: run.number, default=None)
+    # From the end, as this runs for every job in a list, and each keeps hundreds of runs.
+    newest_first = (index.runs[number] for number in sorted(index.runs, reverse=True))
+    latest = next((r for r in newest_first if r.skipped in (NO_REASON, UPSTREAM_FAILED)), None)
     if latest and not latest.ended_at and is_queued(index, latest):
         return index.runs[min(index.open_runs)]
     return latest
 
 
-def _describe_service(status: documents.JobStatus, context: Context, goal: Goal) -> None:
-    rollout, index = goal.job.rollout, goal.index
-    is_unfinished = rollout.progress_at and goal.updated < goal.wanted
+def _is_replacing(goal: Goal) -> bool:
+    return bool(goal.index.surging or goal.outdated_editions())
+
+
+def _is_updating(goal: Goal) -> bool:
+    rollout = goal.job.rollout
+    is_update = rollout.stable_version and rollout.progress_at and goal.updated < goal.wanted
+    return bool(is_update) or rollout.canary or _is_replacing(goal)
+
+
+def _rollout(context: Context, goal: Goal) -> documents.Rollout:
+    rollout = goal.job.rollout
     state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
-    is_replacing = bool(index.surging or goal.outdated_editions())
-    if goal.awaits_promotion and goal.proven_at <= context.now and not is_replacing:
+    if goal.awaits_promotion and goal.proven_at <= context.now and not _is_replacing(goal):
         state = "awaiting_promotion"
     elif rollout.overdue:
         state = "overdue"
     else:
         state = "rolling" if rollout.progress_at else "complete"
-    status.rollout = documents.Rollout(
+    return documents.Rollout(
         state=state,
         updated=goal.updated,
         canaries=goal.canaries,
@@ -135,12 +170,18 @@ def _describe_service(status: documents.JobStatus, context: Context, goal: Goal)
         restores=rollout.restores or None,
         automatic=rollout.automatic,
     )
-    is_update = rollout.stable_version and is_unfinished
-    if is_update or rollout.canary or is_replacing:
-        status.state = "updating"
 
 
-def _counts(ranks: RunIndex, wanted: int, succeeded: int = 0, failed: int = 0) -> documents.Counts:
+def _run_counts(index: JobIndex, run: Run) -> documents.Counts:
+    counts = _counts(index.of_run(run.number), run.size, run.succeeded, run.failed)
+    if run.stop_reason:
+        counts.waiting = 0
+    return counts
+
+
+def _counts(
+    ranks: RunIndex, wanted: int, succeeded: int = 0, failed: int = 0, ready: int = 0
+) -> documents.Counts:
     live = ranks.live_states
     return documents.Counts(
         wanted=wanted,
@@ -151,6 +192,7 @@ def _counts(ranks: RunIndex, wanted: int, succeeded: int = 0, failed: int = 0) -
         unreachable=live["unreachable"],
         succeeded=succeeded,
         failed=failed,
+        ready=ready,
     )
 
 
