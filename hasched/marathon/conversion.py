@@ -1,0 +1,154 @@
+"""Marathon's files in, valid jobs and the remarks on them out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hasched.marathon.apps import job_keys
+from hasched.marathon.fields import Fields, Remark
+from hasched.marathon.files import Entry, read_entries
+from hasched.marathon.names import Dependencies, job_name, remark_on_name
+from hasched.spec.files import JobFile
+from hasched.spec.job import parse_job
+from hasched.spec.mistakes import InvalidJobFields, Mistake
+from hasched.spec.units import quote
+
+# A job's keys in the order in which they are printed, and the field that each comes from.
+_SOURCES = {
+    "name": "id",
+    "kind": "id",
+    "instances": "instances",
+    "command": "cmd",
+    "container": "container",
+    "resources": "",
+    "ports": "ports",
+    "user": "user",
+    "role": "role",
+    "workdir": "container.docker.parameters",
+    "fetch": "fetch",
+    "volumes": "container.volumes",
+    "constraints": "constraints",
+    "placement": "constraints",
+    "needs": "dependencies",
+    "health": "healthChecks",
+    "update": "upgradeStrategy",
+    "replace_after": "unreachableStrategy",
+    "stop_grace": "taskKillGracePeriodSeconds",
+    "labels": "labels",
+    "secrets": "env",
+    "env": "env",
+}
+# Without one of these, the job would run something else.
+_ESSENTIAL = (("command",), ("container", "image"), ("container", "args"))
+
+
+@dataclass(frozen=True)
+class Imported:
+    file: str
+    id: str
+    job: dict[str, Any] | None
+    """As a job file has it. None for a group, and for what could not be imported at all."""
+    remarks: list[Remark]
+
+
+def import_apps(*files: JobFile) -> list[Imported]:
+    """Raises InvalidInput if a file is not Marathon's JSON."""
+    entries = read_entries(*files)
+    dependencies = Dependencies([entry for entry in entries if entry.kind == "app"])
+    by_name: dict[str, Entry] = {}
+    jobs = {}
+    for entry in entries:
+        fields, name = entry.fields, job_name(entry.id)
+        if entry.kind == "group":
+            fields.skip("version", "dependencies")
+            fields.lose_if_set("enforceRole", "groups have no role; set each job's 'role'")
+            fields.lose_if_set("scaleBy", "set each job's 'instances'")
+        elif entry.kind == "pod":
+            _leave_out(
+                fields, "containers", "pods are not supported; write a job for each container"
+            )
+        elif fields.text("executor") not in ("", "//cmd"):
+            _leave_out(fields, "executor", "write a job with an 'executor' by hand")
+        elif (first := by_name.setdefault(name, entry)) is not entry:
+            _leave_out(fields, "id", f"{first.id} in {first.file} is already the job {name}")
+        else:
+            remark_on_name(entry)
+            keys = job_keys(fields, entry.id)
+            keys |= {"name": name, "kind": "service", "needs": dependencies.needs_of(entry)}
+            jobs[entry] = _made_valid({key: keys[key] for key in _SOURCES if key in keys}, fields)
+        fields.lose_the_rest()
+    return [
+        Imported(entry.file, entry.id, jobs.get(entry), _losses_first(entry.fields.remarks))
+        for entry in entries
+        if entry.kind != "group" or entry.fields.remarks
+    ]
+
+
+def _losses_first(remarks: Sequence[Remark]) -> list[Remark]:
+    return sorted(dict.fromkeys(remarks), key=lambda remark: not remark.is_loss)
+
+
+def _leave_out(app: Fields, key: str, advice: str) -> None:
+    app.skip_all()
+    app.remarks[:] = [remark for remark in app.remarks if remark.is_loss]
+    app.lose(key, f"{advice} (no job was printed)")
+
+
+def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
+    """Takes out, and reports, each value that the job model refuses."""
+    if job.keys().isdisjoint(("command", "container")):
+        _leave_out(app, "cmd", "there is nothing to run; an app needs cmd, args or an image")
+        return None
+    while True:
+        try:
+            parse_job(_without_empty(job))
+        except InvalidJobFields as error:
+            mistakes = [each for each in error.mistakes if each.path] or error.mistakes
+        else:
+            return _without_empty(job)
+        for mistake in mistakes:
+            path = mistake.path
+            if not path or any(path[: len(start)] == start for start in _ESSENTIAL):
+                _leave_out(
+                    app,
+                    _SOURCES[str(path[0])] if path else "app",
+                    f"as the job's {mistake}" if path else mistake.message,
+                )
+                return None
+        # Taking an item out of a list moves those after it, so only names go many at a time.
+        keyed = [each for each in mistakes if each.path[0] in ("env", "labels") and each.path[1:]]
+        for mistake in keyed or mistakes[:1]:
+            _take_out(job, mistake, app)
+
+
+def _take_out(job: dict[str, Any], mistake: Mistake, app: Fields) -> None:
+    key = str(mistake.path[0])
+    if key in ("env", "labels", "secrets") and len(mistake.path) > 1:
+        # A name that is not valid Unicode is respelt in the mistake's path.
+        name = str(mistake.path[1])
+        for each in [name] if name in job[key] else filter(_is_broken, list(job[key])):
+            del job[key][each]
+            app.lose(f"{_SOURCES[key]}.{each}", mistake.message)
+        return
+    # An item of a list goes whole, and so does a check that has lost what it probes.
+    whole = key == "health" and mistake.path[-1] in ("http", "command", "port")
+    path = mistake.path[:1] if whole else mistake.path[: 3 if key == "container" else 2]
+    owner: Any = job
+    for step in path[:-1]:
+        owner = owner[step]
+    removed = owner.pop(path[-1])
+    field = f"{_SOURCES[key]}.{path[1]}" if key in ("resources", "container") else _SOURCES[key]
+    shown = f"{quote(removed)} is left out: " if isinstance(removed, str) else ""
+    app.lose(field.lstrip(".").replace(".mounts", ".volumes"), f"{shown}{mistake.message}")
+
+
+def _is_broken(name: str) -> bool:
+    return name.encode(errors="replace").decode() != name
+
+
+def _without_empty(keys: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_empty(value) if key == "container" else value
+        for key, value in keys.items()
+        if value not in ([], {})
+    }

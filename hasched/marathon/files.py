@@ -1,0 +1,132 @@
+"""Finds the apps in a file: one app, a list, a group, or an answer of Marathon's API."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal
+
+from hasched.errors import InvalidInput
+from hasched.marathon.fields import Fields, printable
+from hasched.spec.files import JobFile
+from hasched.spec.values import describe
+
+# An answer of /v2/apps that lists every task is far larger than any job file.
+MAX_FILE_BYTES = 64 * 1024 * 1024
+MAX_DEPTH = 50
+
+_Kind = Literal["app", "pod", "group"]
+_MEMBERS: dict[str, _Kind] = {"apps": "app", "pods": "pod", "groups": "group"}
+
+
+@dataclass(eq=False)
+class Entry:
+    file: str
+    kind: _Kind
+    id: str
+    """Absolute, as in /shop/web."""
+    fields: Fields
+    group: "Entry | None"
+    """The one that it is written in."""
+
+
+def absolute_id(written: str, base: str) -> str:
+    steps: list[str] = []
+    for step in (written if written.startswith("/") else f"{base}/{written}").split("/"):
+        if step == "..":
+            del steps[-1:]
+        elif step not in ("", "."):
+            steps.append(step)
+    return "/" + "/".join(steps)
+
+
+def read_entries(*files: JobFile) -> list[Entry]:
+    """Raises InvalidInput with a line for each file that is not Marathon's."""
+    entries: list[Entry] = []
+    problems = []
+    for file in files:
+        is_path = isinstance(file, str | os.PathLike)
+        name = str(file if is_path else getattr(file, "name", "<input>"))
+        try:
+            found = list(_entries(name, _decode(_read(file))))
+            if all(entry.kind == "group" for entry in found):
+                raise InvalidInput("there is no app in it")
+            entries += found
+        except InvalidInput as error:
+            problems.append(printable(f"{name}: {error}"))
+    if problems:
+        raise InvalidInput("\n".join(problems))
+    return entries
+
+
+def _read(file: JobFile) -> bytes:
+    try:
+        if not isinstance(file, str | os.PathLike):
+            return file.read(MAX_FILE_BYTES + 1)
+        with Path(file).open("rb") as stream:
+            return stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"cannot read it: {error.strerror}") from None
+
+
+def _decode(content: bytes) -> object:
+    if len(content) > MAX_FILE_BYTES:
+        raise InvalidInput(f"a file is at most {MAX_FILE_BYTES >> 20} MiB; export group by group")
+    try:
+        # Decimal keeps 1.10 as it was typed. Raw tabs and line breaks in text harm nothing.
+        return json.loads(content, parse_float=Decimal, parse_constant=str, strict=False)
+    except json.JSONDecodeError as error:
+        advice = "; fill the template in first" if b"{{" in content or b"${" in content else ""
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InvalidInput(f"not valid JSON at {where}: {error.msg}{advice}") from None
+    except UnicodeDecodeError:
+        raise InvalidInput("this is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+    except RecursionError:
+        raise InvalidInput("the JSON is nested too deeply") from None
+    except (ValueError, ArithmeticError):
+        raise InvalidInput("a number in it is too large") from None
+
+
+def _entries(file: str, data: object) -> Iterator[Entry]:
+    if isinstance(data, dict) and "id" not in data and "app" in data:
+        data = data["app"]
+    if isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _walk(file, item, f"[{index}]", None, None)
+    else:
+        yield from _walk(file, data, "", None, None)
+
+
+def _walk(
+    file: str, data: object, place: str, kind: _Kind | None, group: Entry | None
+) -> Iterator[Entry]:
+    where = f"{place}: " if place else ""
+    if place.count(".") > MAX_DEPTH:
+        raise InvalidInput(f"groups are nested more than {MAX_DEPTH} deep")
+    if not isinstance(data, dict):
+        found = "a number" if isinstance(data, Decimal) else describe(data)
+        raise InvalidInput(f"{where}expected an app or a group, as a JSON object, not {found}")
+    kind = kind or _kind_of(data)
+    fields = Fields(data)
+    written = fields.text("id")
+    full_id = absolute_id(written, group.id if group else "/")
+    if kind != "group" and (not written or full_id == "/"):
+        raise InvalidInput(f'{where}a Marathon {kind} needs an id, as in "id": "/shop/web"')
+    entry = Entry(file, kind, full_id, fields, group)
+    yield entry
+    for key, member_kind in _MEMBERS.items() if kind == "group" else ():
+        members = fields.raw(key) or []
+        if not isinstance(members, list):
+            raise InvalidInput(f"{where}{key} must be a list")
+        for index, member in enumerate(members):
+            yield from _walk(
+                file, member, f"{place}.{key}[{index}]".lstrip("."), member_kind, entry
+            )
+
+
+def _kind_of(data: dict[str, Any]) -> _Kind:
+    if any(data.get(key) is not None for key in _MEMBERS):
+        return "group"
+    return "pod" if data.get("containers") or data.get("spec") else "app"

@@ -1,0 +1,266 @@
+"""What each of an app's fields becomes."""
+
+import subprocess
+
+import pytest
+
+from tests.marathon.importing import app, docker_app, imported
+
+PERSISTENT = {"containerPath": "data", "mode": "RW", "persistent": {"size": 512}}
+
+
+def bridged(*mappings, **fields):
+    return docker_app({"network": "BRIDGE", "portMappings": list(mappings)}, **fields)
+
+
+def test_marathons_defaults_are_spelt_out():
+    outcome = app(healthChecks=[{}])
+    job, health = outcome.job, outcome.job.health
+    assert (outcome.lost, outcome.noted) == ([], [])
+    assert (job.kind, job.instances, job.resources) == ("service", 1, {"cpus": 1, "mem": 128})
+    assert job.ports == {"default": None}
+    assert (health.http, health.interval, health.timeout, health.grace) == ("/", 60, 20, 300)
+
+
+def test_nulls_and_what_the_api_fills_in_are_no_loss():
+    answer = {
+        **dict.fromkeys(("args", "user", "container", "ipAddress", "residency", "whatever")),
+        **{key: [] for key in ("uris", "fetch", "storeUrls", "readinessChecks", "dependencies")},
+        "id": "/web",
+        "cmd": "./serve",
+        "executor": "",
+        "role": "*",
+        "acceptedResourceRoles": ["*"],
+        "ports": [10007],
+        "portDefinitions": [{"port": 10007, "protocol": "tcp", "name": "default", "labels": {}}],
+        "networks": [{"mode": "host"}],
+        "requirePorts": False,
+        "backoffSeconds": 1,
+        "backoffFactor": 1.15,
+        "maxLaunchDelaySeconds": 3600,
+        "killSelection": "YOUNGEST_FIRST",
+        "unreachableStrategy": {"inactiveAfterSeconds": 300, "expungeAfterSeconds": 600},
+        "version": "2019-04-01T10:00:00.000Z",
+        "versionInfo": {"lastScalingAt": "2019-04-01T10:00:00.000Z"},
+        "tasksRunning": 1,
+        "tasks": [{"id": "web.1"}],
+    }
+    outcome = imported({"app": answer})
+    assert outcome.lost == []
+    assert outcome.job.env["MARATHON_APP_VERSION"] == "2019-04-01T10:00:00.000Z"
+    assert imported({"apps": [answer]}).jobs == imported([answer]).jobs == outcome.jobs
+
+
+def test_ports_are_service_ports_unless_required():
+    outcome = app(ports=[8080, 0])
+    assert (outcome.job.ports, outcome.noted) == ({"port0": None, "port1": None}, ["ports"])
+    required = app(ports=[8080, 0], requirePorts=True).job
+    assert (required.ports, required.env["PORT0"]) == ({"port0": 8080, "port1": None}, "8080")
+    assert app(ports=[]).job.ports == {}
+
+
+def test_old_and_new_forms_of_a_bridge_give_one_job():
+    mappings = [
+        {"containerPort": 80, "name": "http"},
+        {"containerPort": 53, "hostPort": 31053, "protocol": "udp"},
+        {"containerPort": 0, "hostPort": 0},
+    ]
+    old = bridged(*mappings).job
+    new = docker_app({}, {"portMappings": mappings}, networks=[{"mode": "container/bridge"}]).job
+    assert old == new
+    assert old.ports == {"http": None, "port1": 31053, "port2": None}
+    assert old.normal_form()["container"]["ports"] == {"http": "80/tcp", "port1": "53/udp"}
+
+
+def test_mappings_mean_nothing_on_the_hosts_network():
+    outcome = docker_app({"portMappings": [{"containerPort": 80}]})
+    assert outcome.job.container.network == "host"
+    assert "container.docker.portMappings" in outcome.noted
+
+
+SHOW = 'echo "$PORT $PORT0 $PORT1 $PORTS $PORT_9000 $PORT_ADMIN $HOST $MARATHON_APP_LABEL_A_B"'
+
+
+@pytest.mark.parametrize("form", ["cmd", "health", "shell args", "other args"])
+def test_a_child_process_sees_marathons_variables(form):
+    child = f"sh -c '{SHOW}'"
+    fields = {
+        "cmd": {"cmd": child},
+        "health": {"healthChecks": [{"protocol": "COMMAND", "command": {"value": child}}]},
+        "shell args": {"cmd": None, "args": ["sh", "-c", child]},
+        "other args": {"cmd": None, "args": ["nice", "sh", "-c", SHOW]},
+    }[form]
+    ports = [{"port": 9000}, {"port": 0, "name": "admin"}]
+    job = app(portDefinitions=ports, labels={"a.b": "c"}, **fields).job
+    given = {"PORT_PORT0": "31001", "PORT_ADMIN": "31002", "HASCHED_HOST": "agent-1"}
+    command = job.health.command if job.health else job.command
+    if isinstance(command, str):
+        command = ["sh", "-c", command]
+    for name, value in given.items():
+        command = [word.replace(f"$({name})", value) for word in command]
+    env = {"PATH": "/usr/bin:/bin"} | job.env | given
+    printed = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    assert printed == "31001 31001 31002 31001,31002 31001 31002 agent-1 c\n"
+
+
+def test_the_apps_own_variables_win():
+    env = {"PORT": "80", "PORT_HTTP": "81", "MARATHON_APP_ID": "x"}
+    job = app(env=env, portDefinitions=[{"name": "http"}]).job
+    assert env.items() <= job.env.items()
+    assert list(job.ports) == ["port0"]
+    assert "PORT=" not in job.command
+
+
+def test_an_entrypoint_that_must_read_its_port_is_a_loss():
+    assert "$PORT0" in docker_app(ports=[0]).lost[0]
+    assert "$PORT0" in docker_app(healthChecks=[{}]).lost[0]
+    assert "$HOST" in bridged({"containerPort": 80}, args=["--advertise=$HOST"]).lost[0]
+    mapped = bridged({"containerPort": 80})
+    assert mapped.lost == []
+    assert "$PORT0" in mapped.noted[0]
+
+
+def test_args_go_to_the_entrypoint_and_parameters_to_their_keys():
+    assert docker_app(args=["-v", "1"]).job.container.args == ("-v", "1")
+    pairs = {"user": "app", "workdir": "/srv", "env": "A=b=c", "volume": "/a:/b", "entrypoint": "x"}
+    parameters = [{"key": key, "value": value} for key, value in pairs.items()]
+    outcome = docker_app({"parameters": parameters, "forcePullImage": True}, args=["-v"])
+    job = outcome.job
+    assert (job.user, job.workdir, job.env["A"], job.command) == ("app", "/srv", "b=c", ("x", "-v"))
+    assert (list(map(str, job.container.mounts)), job.container.pull) == (["/a:/b:rw"], "always")
+    assert outcome.lost == []
+
+
+def test_files_come_from_either_list_once():
+    fetch = [{"uri": "http://h/a.zip", "extract": False, "destPath": "b.zip"}]
+    first, second = app(fetch=fetch, uris=["http://h/a.zip", "http://h/c.tgz"]).job.fetch
+    assert (first.extract, first.output_file) == (False, "b.zip")
+    assert (second.uri, second.extract) == ("http://h/c.tgz", True)
+
+
+def test_a_secret_becomes_a_file_name():
+    outcome = app(env={"PW": {"secret": "s"}}, secrets={"s": {"source": "/shop/db"}})
+    assert (outcome.job.secrets, outcome.lost, outcome.noted) == ({"PW": "shop_db"}, [], ["env.PW"])
+
+
+def test_a_persistent_volume_is_mounted_and_never_shared():
+    mount = {"containerPath": "/var/db", "hostPath": "data", "mode": "RW"}
+    outcome = docker_app({}, {"volumes": [PERSISTENT, mount]}, instances=4)
+    job = outcome.job
+    assert [(volume.path, volume.size) for volume in job.volumes] == [("data", 512)]
+    assert list(map(str, job.container.mounts)) == ["data:/var/db:rw"]
+    assert (job.update.max_unavailable, job.update.max_surge, outcome.lost) == (2, 0, [])
+
+
+@pytest.mark.parametrize(
+    ("check", "expected"),
+    [
+        ({"path": "up", "portIndex": 1}, {"http": "/up", "port": "port1"}),
+        ({"protocol": "TCP", "port": 31001}, {"tcp": True, "port": "port1"}),
+        ({"protocol": "MESOS_HTTP", "port": 81}, {"http": "/", "port": "port1"}),
+        ({"protocol": "MESOS_TCP", "gracePeriodSeconds": 5, "delaySeconds": 40}, {"grace": 40}),
+        ({"maxConsecutiveFailures": 0}, {"failures": 1_000_000}),
+    ],
+)
+def test_health_checks(check, expected):
+    ports = [{"containerPort": 80}, {"containerPort": 81, "hostPort": 31001}]
+    outcome = bridged(*ports, healthChecks=[check])
+    assert expected.items() <= dict(outcome.job.health).items()
+    assert outcome.lost == []
+
+
+@pytest.mark.parametrize(
+    ("instances", "healthy", "extra", "limits"),
+    [
+        (4, 1, 1, (0, 4)),
+        (5, 0.5, 0.3, (2, 1)),
+        (3, 1, 0, (0, 1)),
+        (1, 0, 0, (1, 0)),
+        (0, 1, 1, (0, 1)),
+    ],
+)
+def test_upgrade_ratios_become_counts(instances, healthy, extra, limits):
+    strategy = {"minimumHealthCapacity": healthy, "maximumOverCapacity": extra}
+    update = app(instances=instances, upgradeStrategy=strategy).job.update
+    assert (update.max_unavailable, update.max_surge) == limits
+
+
+def test_stopping_and_replacing():
+    job = app(taskKillGracePeriodSeconds=90, unreachableStrategy={"inactiveAfterSeconds": 30}).job
+    assert (job.stop_grace, job.replace_after) == (90, 30)
+    assert app(unreachableStrategy="disabled").job.replace_after == "never"
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"cpu": 2}, "cpu"),
+        ({"cpus": "{{cpus}}"}, "cpus"),
+        ({"cpus": 0}, "cpus"),
+        ({"instances": True}, "instances"),
+        ({"args": ["x"]}, "args"),
+        ({"cmd": None, "args": ["echo", "$(A)"], "env": {"A": "b"}}, "args"),
+        ({"cmd": "echo $MARATHON_APP_VERSION"}, "$MARATHON_APP_VERSION"),
+        ({"env": {"a b": "c"}}, "env.a b"),
+        ({"labels": {"<<": "a"}}, "labels.<<"),
+        ({"env": {"A": {"secret": "none"}}}, "env.A"),
+        ({"uris": ["http://host/"]}, "fetch"),
+        ({"backoffSeconds": 30}, "backoffSeconds"),
+        ({"killSelection": "OLDEST_FIRST"}, "killSelection"),
+        ({"readinessChecks": [{}]}, "readinessChecks"),
+        ({"healthChecks": [{}, {"protocol": "TCP"}]}, "healthChecks[1]"),
+        ({"healthChecks": [{"protocol": "HTTPS"}]}, "healthChecks[0].protocol"),
+        ({"healthChecks": [{"port": 9200}]}, "healthChecks[0]"),
+        ({"healthChecks": [{"pth": "/"}]}, "healthChecks[0].pth"),
+        ({"healthChecks": [{"path": "/a b"}]}, "healthChecks"),
+        ({"portDefinitions": [{"labels": {"VIP_0": "/web:80"}}]}, "portDefinitions[0].labels"),
+        ({"networks": [{"mode": "container/bridge"}]}, "networks"),
+        ({"container": {"volumes": [{"hostPath": "/a"}]}}, "container.volumes[0]"),
+    ],
+)
+def test_a_loss_is_named_and_the_job_is_still_valid(fields, field):
+    outcome = app(**fields)
+    assert outcome.lost == [field]
+    assert outcome.job.name == "web"
+    assert f"\n# not carried over: {field}: " in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("outcome", "field"),
+    [
+        (lambda: docker_app(user="app"), "user"),
+        (lambda: docker_app({"network": "USER"}), "container.docker.network"),
+        (lambda: docker_app(networks=[{"name": "overlay"}]), "networks[0]"),
+        (lambda: docker_app({"parameters": [{"key": "dns"}]}), "container.docker.parameters[0]"),
+        (
+            lambda: docker_app({}, {"volumes": [{"external": {"name": "a"}}]}),
+            "container.volumes[0]",
+        ),
+        (
+            lambda: bridged({"containerPort": 53, "protocol": "udp,tcp"}),
+            "container.docker.portMappings[0].protocol",
+        ),
+        (
+            lambda: docker_app({}, {"type": "MESOS"}, networks=[{"mode": "container/bridge"}]),
+            "container.type",
+        ),
+    ],
+)
+def test_what_a_container_loses(outcome, field):
+    assert outcome().lost == [field]
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"cmd": None}, "cmd"),
+        ({"cmd": "a\0b", "container": {"docker": {"image": "a"}}}, "cmd"),
+        ({"container": {"docker": {"image": "${IMAGE}"}}}, "container"),
+        ({"container": {"docker": {"privileged": True}}}, "container"),
+        ({"executor": "/opt/executor"}, "executor"),
+        ({"containers": [{"name": "a"}]}, "containers"),
+    ],
+)
+def test_no_job_is_better_than_one_that_runs_something_else(fields, field):
+    outcome = app(**fields)
+    assert (outcome.jobs, outcome.lost) == ({}, [field])

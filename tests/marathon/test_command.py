@@ -1,0 +1,92 @@
+"""`hasched import marathon`, as a user runs it."""
+
+import json
+import sys
+
+import pytest
+import requests
+from click.testing import CliRunner
+
+from hasched import Client
+from hasched.cli import main
+from tests.e2e.clusters import running_cluster, settle
+
+WEB = '{\r\n"id": "/shop/web", "cmd": "./serve", "env": {"V": 1.10}}\r\n'
+
+
+def hasched(*arguments, stdin=None):
+    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_clean_import_is_quiet_and_validates(encoding):
+    result = hasched("import", "marathon", "-", stdin=WEB.encode(encoding))
+    assert (result.exit_code, result.stderr) == (0, "")
+    [job] = json.loads(hasched("validate", "--json", "-", stdin=result.stdout).stdout)
+    assert (job["name"], job["env"]["V"]) == ("shop_web", "1.10")
+
+
+def test_a_loss_exits_1_and_a_note_0(tmp_path):
+    file = tmp_path / "app.json"
+    file.write_text(json.dumps({"id": "a", "cmd": "x", "ports": [80]}))
+    result = hasched("import", "marathon", file)
+    assert result.exit_code == 0
+    assert result.stderr.startswith(f"{file}: /a: note: ports: ")
+
+    file.write_text(json.dumps({"id": "a", "cmd": "x", "\x1b[2J\nuser: root": 1}))
+    result = hasched("import", "marathon", file)
+    assert result.exit_code == 1
+    assert result.stderr.startswith(f"{file}: /a: not carried over: \\x1b[2J\\nuser: root: ")
+    [job] = json.loads(hasched("validate", "--json", "-", stdin=result.stdout).stdout)
+    assert "user" not in job
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "cannot read it"),
+        (b'{"id": "a",\n}', "not valid JSON at line"),
+        (b'{"id": "a", "cpus": {{cpus}}}', "fill the template in"),
+        (b'{"id": "\xff"}', "not UTF-8"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b'{"mem": 1e99999999999999999999}', "too large"),
+        (b'{"apps": []}', "no app in it"),
+        (b'{"apps": [{"cmd": "x"}]}', "apps[0]: a Marathon app needs an id"),
+        (b"1.5", "not a number"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unreadable_file_exits_2_and_prints_no_job(tmp_path, content, cause):
+    file = tmp_path / "app.json"
+    if content:
+        file.write_bytes(content)
+    result = hasched("import", "marathon", "-", file, stdin=WEB)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert f"{file}: " in result.stderr
+    assert cause in result.stderr
+
+
+def test_an_old_style_app_becomes_ready(tmp_path):
+    serve = f"exec {sys.executable} -m http.server --bind 127.0.0.1 $PORT0"
+    old = {
+        "id": "/shop/web",
+        "cmd": f"printenv MARATHON_APP_ID PORT > about && {serve}",
+        "args": None,
+        "cpus": 0.1,
+        "ports": [10000],
+        "uris": [],
+        "healthChecks": [{"protocol": "HTTP", "path": "/about", "intervalSeconds": 1}],
+        "upgradeStrategy": {"minimumHealthCapacity": 0.5, "maximumOverCapacity": 0},
+    }
+    result = hasched("import", "marathon", "-", stdin=json.dumps(old))
+    assert result.exit_code == 0
+    shape = {"agents": 1, "replicas": 1, "serve_args": ["--takeover-after", "60s"]}
+    with running_cluster(tmp_path, **shape) as cluster, Client(cluster.urls) as client:
+        settle(cluster)
+        apply = ["--url", cluster.urls[0], "apply", "-", "--wait", "--timeout", "90s"]
+        applied = hasched(*apply, stdin=result.stdout)
+        assert applied.exit_code == 0, applied.output
+        [task] = client.tasks("shop_web")
+        port = task.ports["port0"]
+        answer = requests.get(f"http://127.0.0.1:{port}/about", timeout=30)
+        assert answer.text == f"/shop/web\n{port}\n"
