@@ -180,6 +180,17 @@ class StateSeen(Fact):
 # What clients asked, and were told.
 
 
+@dataclass(frozen=True, slots=True)
+class EventServed(Fact):
+    """A reader that is told of lost events starts afresh, under another name."""
+
+    reader: str
+    id: int
+    kind: str
+    task_id: str
+    text: str
+
+
 Action = (
     Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
     | Literal["restart", "promote", "rollback"]

@@ -27,3 +27,7 @@ class Conflict(HaschedError):
 
 class Unavailable(HaschedError):
     """No leader answered in time. A write may or may not have taken effect."""
+
+
+class EventsLost(HaschedError):
+    """The events after the given one are no longer kept, or it is not one of this cluster's."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from chaos.history import Answered, ClusterSeen, FaultLanded, History, TaskStarted
-from chaos.judge import batch, executors, hosts, services, volumes
+from chaos.judge import batch, events, executors, hosts, services, volumes
 from chaos.judge.evidence import Evidence
 from chaos.judge.promises import PROMISES
 
-# What docs/workloads.md says of each feature. These get a verdict only in a run that uses it.
+# What the docs say of each feature. These get a verdict only in a run that uses it.
 RULES = {
     "Rollouts keep their limits": services.rollouts_keep_their_limits,
     "Canaries go first": services.canaries_go_first,
@@ -25,6 +25,7 @@ RULES = {
     "Closed hosts get no task": hosts.closed_hosts_get_no_task,
     "A pause holds": hosts.a_pause_holds,
     "Teardown leaves nothing": hosts.teardown_leaves_nothing,
+    "Events form one history": events.events_form_one_history,
 }
 
 

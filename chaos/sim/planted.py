@@ -26,6 +26,7 @@ from hasched.core.updates import Updates
 from hasched.core.volumes import Volumes
 from hasched.envelope import Envelope
 from hasched.proto.records_pb2 import GANG_BROKEN, Attempt, Job
+from hasched.replica.feed import Feed
 from hasched.replica.leader import Leader
 from hasched.replica.subscription import Subscription
 from hasched.store.fence import Fence
@@ -276,3 +277,9 @@ def constraints_that_count_no_stored_task() -> AbstractContextManager[object]:
 @bug_in("drains", "Closed hosts get no task")
 def a_drain_that_is_only_stored() -> AbstractContextManager[object]:
     return patch.multiple(Closures, bars=lambda *_: None, covers=lambda *_: False)
+
+
+@bug_in("rollouts", "Events form one history")
+def events_served_before_their_commit() -> AbstractContextManager[object]:
+    latest = property(lambda feed: feed._replica.log.state.events.last_id)
+    return patch.object(Feed, "_last_id", latest)

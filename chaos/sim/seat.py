@@ -10,6 +10,7 @@ from structlog.typing import FilteringBoundLogger
 from chaos.history import ReplicaBroke
 from chaos.sim.kernel import Process
 from chaos.sim.masters import SimulatedMasters
+from chaos.sim.reader import Reader
 from chaos.sim.zookeeper import SimulatedZooKeeper
 from hasched.mesos.outgoing import Framework
 from hasched.proto.store_pb2 import Candidate
@@ -103,6 +104,10 @@ class Seat:
                     self.replica = await Replica.load(surroundings)
                 except NoAnswer:
                     await asyncio.sleep(0.1)
+            reader = Reader(self.replica, self._world.history, self._world.kernel)
+            # A commit that is on its way is the one that must not show yet.
+            self.zookeeper.before_write = reader.read
+            process.create_task(reader.follow())
             await self.replica.run()
         except Exception as error:
             if process.alive:

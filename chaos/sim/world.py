@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from chaos.history import ClockSet, FaultLanded, History, ReplicaBroke
@@ -131,7 +132,7 @@ class World:
 
     def note(self, who: str, what: str, details: dict[str, Any]) -> None:
         self.logged[what] += 1
-        for key in ("after", "reason", "cause"):
+        for key in ("reason", "cause"):
             if key in details:
                 # A cause may begin with the URL of a master, which here is a digit.
                 self.logged[f"{what}: {str(details[key]).lstrip('012: ')}"] += 1
@@ -160,6 +161,8 @@ def _tuning(rng: random.Random) -> Tuning:
         versions_per_job=rng.choice([1, 10]),
         instants_per_review=rng.choice([1, 20]),
     )
+    if limits.versions_per_job == 1:
+        limits = replace(limits, events=30, milestones=5, epochs=2)
     return Tuning(
         takeover_after_s=rng.choice([1.0, 1.0, 3.0]),
         mesos_patience_s=rng.choice([3.0, 8.0]),

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 class SimulatedZooKeeper:
     def __init__(self, ensemble: Ensemble, network: Network, process: Process) -> None:
+        self.before_write: Callable[[], None] = lambda: None
         self.session: Session | None = None
         # A server that lags, to which the next new session will go.
         self.next_stale_tree: Tree | None = None
@@ -55,6 +56,8 @@ class SimulatedZooKeeper:
         return self._request(lambda session, _: self._ensemble.catch_up(session))
 
     def transact(self, operations: Sequence[Operation]) -> Awaitable[None]:
+        self.before_write()
+
         def write(session: Session, connection: Connection) -> None:
             if (
                 sum(len(o.data) for o in operations if isinstance(o, Create | Put))

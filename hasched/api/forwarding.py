@@ -32,7 +32,14 @@ RETRY_S = 0.05
 FORWARDED = "Hasched-Forwarded"
 KEY = "Idempotency-Key"
 
-_OWN_PATHS = ("/v1/cluster", PRESENCE_PATH)
+_OWN_PATHS = (
+    "/v1/cluster",
+    "/v1/cluster/epochs",
+    "/v1/discovery",
+    "/v1/events",
+    "/v1/events/recent",
+    PRESENCE_PATH,
+)
 _VALID_KEY = re.compile(r"[ -~]{1,255}")
 _REQUEST_HEADERS = ("Content-Type", "If-Match")
 _RESPONSE_HEADERS = ("Content-Type", "ETag", "Allow", "Retry-After")

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Callable
 from typing import Literal
 
 import structlog
@@ -12,17 +13,35 @@ from structlog.typing import EventDict, FilteringBoundLogger, WrappedLogger
 _PLAIN = re.compile(r"[!#-~]+")
 
 
-def create_logger(style: Literal["text", "json"]) -> FilteringBoundLogger:
+def create_logger(style: Literal["text", "json"], epoch: Callable[[], int]) -> FilteringBoundLogger:
+    """`epoch` is for the lines that name none of their own."""
+
+    def add_epoch(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
+        event["epoch"] = event.get("epoch") or epoch()
+        return event
+
     logger: FilteringBoundLogger = structlog.wrap_logger(
         structlog.WriteLogger(sys.stderr),
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         processors=[
+            add_epoch,
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso", utc=True),
             structlog.processors.JSONRenderer() if style == "json" else _render_text,
         ],
     ).bind()
     return logger
+
+
+class LibraryLines(logging.Handler):
+    """Puts the errors of uvicorn and asyncio in the same log, in the same form."""
+
+    def __init__(self, logger: FilteringBoundLogger) -> None:
+        super().__init__(logging.ERROR)
+        self._logger = logger
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._logger.error("error in a library", library=record.name, cause=self.format(record))
 
 
 def _render_text(_logger: WrappedLogger, _method: str, event: EventDict) -> str:

@@ -1,3 +1,160 @@
-from fastapi import APIRouter
+"""`/metrics`: each replica reports on itself, and only the leader on jobs and tasks.
 
-router = APIRouter()
+So a sum over the replicas counts nothing twice. docs/monitoring.md lists the metrics.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+import prometheus_client
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from hasched import documents
+from hasched.api.access import replica_of
+from hasched.core import views
+from hasched.core.attempts import reason_name
+from hasched.core.context import Context
+from hasched.core.views.events import CAUSES
+from hasched.proto.records_pb2 import Attempt
+from hasched.replica.leader import Leader, NotLeading
+from hasched.replica.replica import Replica
+from hasched.replica.status import cluster_status
+
+router = APIRouter(tags=["monitoring"])
+
+JOBS_PER_SLICE = 100
+# A commit that ZooKeeper leaves unanswered must not fail the scrape that would show it.
+WAIT_FOR_COMMIT_S = 2.0
+
+_LIVE_STATES = ("launching", "running", "stopping", "unreachable")
+_PER_JOB = {
+    "ranks_wanted": "A service's ranks, or those of a batch job's latest run.",
+    "ranks_ready": "A service's tasks that run, and pass their health check if any.",
+    "ranks_waiting": "Ranks that need a task.",
+    "rollout_overdue": "1 if a service's rollout has passed its deadline.",
+}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(request: Request) -> Response:
+    """Prometheus's text format."""
+    replica = replica_of(request)
+    families = [*await _of_work(replica.leader), *_of_replica(replica), *_counted(replica)]
+    families += [*replica.meters.registry.collect(), *prometheus_client.REGISTRY.collect()]
+    # With thousands of jobs, this takes too long for the loop.
+    text = await asyncio.to_thread(prometheus_client.generate_latest, _Collected(families))
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+@dataclass(frozen=True)
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def _of_replica(replica: Replica) -> Iterator[Metric]:
+    status, log, leader = cluster_status(replica), replica.log, replica.leader
+    yield _gauges("build_info", "Always 1.", "version", {replica.surroundings.me.version: 1})
+    for name, meaning, value in (
+        ("leader", "1 if this replica leads.", leader is not None),
+        ("leader_known", "1 if it knows of a leader.", status.leader is not None),
+        ("epoch", "The latest epoch that it knows of.", status.epoch),
+        ("replicas_reachable", "Itself included.", sum(r.reachable for r in status.replicas)),
+        ("zookeeper_reachable", "1 if it can use the store.", status.zookeeper),
+        ("mesos_subscribed", "1 if the leader is subscribed.", status.subscribed),
+        ("paused", "1 while scheduling is paused.", status.paused),
+        ("halted", "1 if Mesos has removed the framework.", status.halted is not None),
+        ("lag_entries", "Log entries that it has yet to read.", replica.presence.lag),
+        ("log_position", "The last log entry that it holds.", log.position),
+        ("event_streams", "Open event streams.", replica.meters.event_streams),
+    ):
+        yield GaugeMetricFamily(f"hasched_{name}", meaning, float(value))
+    yield _gauges("store_records", "Stored records.", "table", log.state.row_counts())
+    if leader:
+        for name, meaning, value in (
+            ("queue_depth", "Offers, updates and requests that await a step.", leader.queue_depth),
+            ("strays", "Live tasks with no record.", status.strays),
+            ("log_bytes", "The log since the snapshot, with 4 KiB an entry.", log.weight_bytes),
+            ("snapshot_bytes", "The size of the latest snapshot.", log.snapshot_bytes),
+        ):
+            yield GaugeMetricFamily(f"hasched_{name}", meaning, value)
+
+
+def _counted(replica: Replica) -> Iterator[Metric]:
+    meters = replica.meters
+    yield CounterMetricFamily("hasched_offers", "Offers that it has received.", meters.offers)
+    yield CounterMetricFamily("hasched_snapshots", "Snapshots it has written.", meters.snapshots)
+    takeovers = CounterMetricFamily("hasched_takeovers", "Its own takeovers.", labels=["cause"])
+    for cause, name in CAUSES.items():
+        takeovers.add_metric([name], meters.takeovers[cause])
+    yield takeovers
+    ended = CounterMetricFamily(
+        "hasched_tasks_ended", "Tasks that ended while it led.", labels=["state", "reason"]
+    )
+    for (state, reason), count in meters.endings.items():
+        ended.add_metric([Attempt.State.Name(state).lower(), reason_name(reason) or "none"], count)
+    yield ended
+
+
+async def _of_work(leader: Leader | None) -> list[Metric]:
+    """All of it, or none."""
+    if leader is None:
+        return []
+    tally = _Tally()
+    try:
+        async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.reading() as context:
+            names = list(context.state.jobs)
+        for start in range(0, len(names), JOBS_PER_SLICE):
+            await asyncio.sleep(0)
+            async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.reading() as context:
+                tally.add(context, names[start : start + JOBS_PER_SLICE])
+    except (NotLeading, TimeoutError):
+        return []
+    return tally.families()
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._jobs = Counter(dict.fromkeys(get_args(documents.JobState), 0))
+        self._tasks = Counter(dict.fromkeys(_LIVE_STATES, 0))
+        self._set_aside = 0
+        self._per_job = {
+            name: GaugeMetricFamily(f"hasched_job_{name}", meaning, labels=["job_name"])
+            for name, meaning in _PER_JOB.items()
+        }
+
+    def add(self, context: Context, names: list[str]) -> None:
+        for job in filter(None, map(context.state.jobs.get, names)):
+            status = views.job_status(context, job)
+            self._jobs[status.state] += 1
+            self._set_aside += status.fault is not None
+            for run in context.state.index.jobs[job.name].by_run.values():
+                self._tasks.update(run.live_states)
+            values = {"ranks_wanted": status.counts.wanted, "ranks_waiting": status.counts.waiting}
+            if not job.batch:
+                values["ranks_ready"] = status.counts.ready
+                values["rollout_overdue"] = job.rollout.overdue and status.counts.wanted > 0
+            for name, value in values.items():
+                self._per_job[name].add_metric([job.name], value)
+
+    def families(self) -> list[Metric]:
+        return [
+            _gauges("jobs", "Jobs.", "state", self._jobs),
+            _gauges("tasks", "Live tasks.", "state", self._tasks),
+            GaugeMetricFamily("hasched_jobs_set_aside", "Jobs with a fault.", self._set_aside),
+            *self._per_job.values(),
+        ]
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"hasched_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

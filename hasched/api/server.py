@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import logging
 import signal
 import socket
 import sys
@@ -11,10 +12,13 @@ import uuid
 from collections.abc import Awaitable, Iterator
 from importlib.metadata import version
 
+import prometheus_client
 import uvicorn
+from structlog.typing import FilteringBoundLogger
 
 from hasched.api.app import create_app
-from hasched.api.logs import create_logger
+from hasched.api.counting import Counting
+from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
 from hasched.errors import HaschedError
 from hasched.mesos.http import ElectedMasters, ListedMasters
@@ -45,6 +49,10 @@ class _Server(uvicorn.Server):
 async def serve(settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT, then hands over. Tasks keep running."""
     _tune_interpreter()
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+    replica: Replica | None = None
+    logger = create_logger(settings.log_format, lambda: replica.epoch if replica else 0)
+    logging.getLogger().addHandler(LibraryLines(logger))
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -55,7 +63,8 @@ async def serve(settings: Settings) -> None:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(settings.listen)
         port = listener.getsockname()[1]
-        loading = asyncio.create_task(_load(await _surroundings(settings, port, stack), settings))
+        surroundings = await _surroundings(settings, port, logger, stack)
+        loading = asyncio.create_task(_load(surroundings, settings))
         stop = asyncio.create_task(stopping.wait())
         await asyncio.wait([loading, stop], return_when=asyncio.FIRST_COMPLETED)
         if not loading.cancel():
@@ -81,8 +90,9 @@ async def _run(
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     server = _Server(
         uvicorn.Config(
-            create_app(replica, hosts, closing),
+            Counting(create_app(replica, hosts, closing), replica.meters),
             lifespan="off",
+            log_config=None,
             log_level="error",
             access_log=False,
             proxy_headers=False,
@@ -98,6 +108,7 @@ async def _run(
         with contextlib.suppress(TimeoutError):  # then the others see a crash, which is as safe
             await asyncio.wait_for(replica.retire(), RETIRE_TIMEOUT_S)
         closing.set_result(None)
+        replica.commits.announce()
         server.should_exit = True
         await serving
         living.cancel()
@@ -121,9 +132,8 @@ def _claiming(endpoint: Endpoint) -> Iterator[None]:
 
 
 async def _surroundings(
-    settings: Settings, port: int, stack: contextlib.AsyncExitStack
+    settings: Settings, port: int, logger: FilteringBoundLogger, stack: contextlib.AsyncExitStack
 ) -> Surroundings:
-    logger = create_logger(settings.log_format)
     zk = await stack.enter_async_context(KazooZooKeeper(settings.zk.hosts))
     masters: Masters
     if isinstance(found := settings.master, ZooKeeperAddress):

@@ -76,14 +76,21 @@ class Context:
 
     def guard(self, job: str, work: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> bool:
         """Does some of a job's work. If that raises, undoes it and sets the job aside."""
-        savepoint, calls = self.state.savepoint(), len(self.effects.calls)
+        effects = self.effects
+        savepoint, calls, notes = self.state.savepoint(), len(effects.calls), len(effects.notes)
         try:
             work(*args, **kwargs)
         except Exception as error:
-            self.state.roll_back(savepoint)
-            del self.effects.calls[calls:]
+            self.undo(savepoint, calls, notes)
             if job not in self.faults:
+                effects.set_aside.append(job)
                 self.note("job set aside", alarming=True, job=job, trace=traceback.format_exc())
             self.faults[job] = f"{type(error).__name__}: {error}"
             return False
         return True
+
+    def undo(self, savepoint: int, calls: int, notes: int) -> None:
+        """Back to when there were so many of each. Only the notes of errors stay true."""
+        self.state.roll_back(savepoint)
+        del self.effects.calls[calls:]
+        self.effects.notes[notes:] = [n for n in self.effects.notes[notes:] if "trace" in n.details]

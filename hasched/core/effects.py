@@ -156,3 +156,5 @@ class Effects:
     resubscribe: bool = False
     answers: list[tuple[Request, Answer]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)  # jobs
+    ended: list[Attempt] = field(default_factory=list)

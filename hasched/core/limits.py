@@ -28,6 +28,11 @@ class Limits:
     message_bytes: int = 32 * 1024 * 1024
     undelivered_per_task: int = 100
     undelivered_bytes: int = 16 * 1024 * 1024
+    events: int = 50_000
+    event_bytes: int = 4 * 1024 * 1024
+    milestones: int = 5_000
+    milestone_bytes: int = 1024 * 1024
+    epochs: int = 100
 
     # What keeps a step short.
     reviews_per_step: int = 1_000

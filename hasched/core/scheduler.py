@@ -23,6 +23,7 @@ from hasched.core.agenda import (
     VolumeSubject,
 )
 from hasched.core.attempts import Attempts
+from hasched.core.chronicle import Chronicle
 from hasched.core.closures import ASK_AGAIN_AFTER_S
 from hasched.core.commands import Commands
 from hasched.core.commands.cluster import ClusterCommands
@@ -64,6 +65,7 @@ class Scheduler:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.strays = context.strays
+        self.chronicle = Chronicle(context.state, context.limits, context.epoch)
         self._demand = demand = Demand(context)
         attempts = Attempts(context, demand)
         self._volumes = volumes = Volumes(context, demand)
@@ -117,6 +119,7 @@ class Scheduler:
             self._demand.tell_master()
             self._reconciliation.send_questions()
             self._departure.review()
+        context.effects.ended = self.chronicle.record_step(now, context.effects.set_aside)
         return context.effects
 
     def _receive(self, event: Event) -> None:
@@ -206,4 +209,4 @@ class Scheduler:
         cluster.halted = True
         self.context.state.put_cluster(cluster)
         self.strays.clear()
-        self.context.note(why_halted(cluster) or "", alarming=True)
+        self.context.note(why_halted(cluster) or "", alarming=True, reason="framework_removed")

@@ -4,15 +4,17 @@ A standby only ever calls `apply`. A leader changes the tables, and then either 
 `uncommitted()` and calls `mark_committed`, or calls `roll_back`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
+from hasched.core.event_log import EventLog
 from hasched.core.index import Index
 from hasched.core.table import Journal, Table
 from hasched.proto.records_pb2 import (
     Attempt,
     Cluster,
     Drain,
+    Epoch,
     Executor,
     Job,
     Message,
@@ -42,7 +44,7 @@ class State:
         self.receipt_bytes = 0
         self._journal: Journal = []
         # The numbers are stored, so they never change.
-        self._clusters = Table(1, Cluster, self._journal, self._cluster_changed)
+        self.clusters = Table(1, Cluster, self._journal, self._cluster_changed)
         self.jobs = Table(2, Job, self._journal)
         self.versions = Table(3, Version, self._journal, index.version_changed)
         self.runs = Table(4, Run, self._journal, index.run_changed)
@@ -53,6 +55,11 @@ class State:
         self.executors = Table(9, Executor, self._journal, index.executor_changed)
         self.volumes = Table(10, Volume, self._journal, index.volumes.changed)
         self.drains = Table(11, Drain, self._journal)
+        self.events = EventLog(12, self._journal)
+        # Copies of the rarer events, where no flood of tasks' events can push them out.
+        self.milestones = EventLog(13, self._journal)
+        self.epochs = Table(14, Epoch, self._journal)
+        self.committed_event_id = 0
         tables = [table for table in vars(self).values() if isinstance(table, Table)]
         self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}
         # Rows of tables that only a newer release knows; they pass through snapshots unread.
@@ -62,12 +69,12 @@ class State:
     def committed_cluster(self) -> Cluster:
         """For the reader that cannot wait for a commit under way."""
         for table, _, before in self._journal:
-            if table is self._clusters:
+            if table is self.clusters:
                 return Cluster.FromString(before or b"")
         return self.cluster
 
     def put_cluster(self, cluster: Cluster) -> None:
-        self._clusters.put("", cluster)
+        self.clusters.put("", cluster)
 
     def put_run(self, run: Run) -> None:
         self.runs.put(key_of(run.job, run.number), run)
@@ -99,6 +106,18 @@ class State:
                 self._foreign.pop((change.table, change.key), None)
             else:
                 self._foreign[change.table, change.key] = data
+        self.committed_event_id = self.events.last_id
+
+    def changes(self, tables: Container[int]) -> list[tuple[int, Any, Any]]:
+        """Each uncommitted change to these tables, in order: the table, the old and new record."""
+        found = []
+        later: dict[tuple[int, str], Any] = {}
+        for table, key, before in reversed(self._journal):
+            if (number := table.number) in tables:
+                new = later[row] if (row := (number, key)) in later else table.get(key)
+                later[row] = old = None if before is None else table._decode(before)
+                found.append((number, old, new))
+        return found[::-1]
 
     def uncommitted(self) -> Batch:
         """Each row that differs from the last commit, once."""
@@ -113,8 +132,12 @@ class State:
 
     def mark_committed(self) -> None:
         self._journal.clear()
+        self.committed_event_id = self.events.last_id
         for table in self._tables.values():
             table.forget_decoded()
+
+    def row_counts(self) -> dict[str, int]:
+        return {name: len(table) for name, table in vars(self).items() if isinstance(table, Table)}
 
     def savepoint(self) -> int:
         return len(self._journal)

@@ -78,12 +78,12 @@ class Volumes:
         ids = (_operation_id(volume.id, step) for step in (_RESERVE, _CREATE))
         return MakeVolume(volume, *ids)
 
-    def purge(self, volume: Volume) -> None:
+    def purge(self, volume: Volume, reason: str) -> None:
         if not volume.purged_at:
             volume = edit(volume)
             volume.purged_at = self._context.now
             self._put(volume)
-            self._context.note("purging volume", volume=volume.id, host=volume.host)
+            self._context.note("purging volume", volume=volume.id, host=volume.host, reason=reason)
 
     def found_on(self, volume: Volume, offer: Offer) -> None:
         """An agent can come back under a new ID with its volumes intact."""
@@ -185,7 +185,7 @@ class Volumes:
 
     def _give_up(self, volume: Volume, problem: str) -> None:
         self._context.note("volume not made", alarming=True, volume=volume.id, cause=problem)
-        self.purge(volume)
+        self.purge(volume, "not_made")
         if rank := self._state.rank(volume.job, 0, volume.rank):
             rank = edit(rank)
             rank.volume_problem = problem

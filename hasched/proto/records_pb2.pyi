@@ -943,3 +943,254 @@ class Receipt(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Receipt: _TypeAlias = Receipt  # noqa: Y015
+
+@_typing.final
+class Event(_message.Message):
+    """Something that happened. Its sentence is made when it is read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Event._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        NO_KIND: Event._Kind.ValueType  # 0
+        TASK_LAUNCHING: Event._Kind.ValueType  # 1
+        TASK_RUNNING: Event._Kind.ValueType  # 2
+        TASK_STOPPING: Event._Kind.ValueType  # 3
+        TASK_UNREACHABLE: Event._Kind.ValueType  # 4
+        TASK_SUCCEEDED: Event._Kind.ValueType  # 5
+        TASK_FAILED: Event._Kind.ValueType  # 6
+        TASK_KILLED: Event._Kind.ValueType  # 7
+        TASK_LOST: Event._Kind.ValueType  # 8
+        TASK_HEALTHY: Event._Kind.ValueType  # 9
+        TASK_UNHEALTHY: Event._Kind.ValueType  # 10
+        TASK_RETURNED: Event._Kind.ValueType  # 11
+        JOB_CREATED: Event._Kind.ValueType  # 20
+        JOB_UPDATED: Event._Kind.ValueType  # 21
+        JOB_SCALED: Event._Kind.ValueType  # 22
+        JOB_STOPPED: Event._Kind.ValueType  # 23
+        JOB_STARTED: Event._Kind.ValueType  # 24
+        JOB_RESTARTED: Event._Kind.ValueType  # 25
+        JOB_DELETING: Event._Kind.ValueType  # 26
+        JOB_DELETED: Event._Kind.ValueType  # 27
+        JOB_SET_ASIDE: Event._Kind.ValueType  # 28
+        ROLLOUT_STARTED: Event._Kind.ValueType  # 40
+        ROLLOUT_PROMOTED: Event._Kind.ValueType  # 41
+        ROLLOUT_COMPLETED: Event._Kind.ValueType  # 42
+        ROLLOUT_OVERDUE: Event._Kind.ValueType  # 43
+        ROLLOUT_ROLLED_BACK: Event._Kind.ValueType  # 44
+        RUN_STARTED: Event._Kind.ValueType  # 50
+        RUN_RETRIED: Event._Kind.ValueType  # 51
+        RUN_SUCCEEDED: Event._Kind.ValueType  # 52
+        RUN_FAILED: Event._Kind.ValueType  # 53
+        RUN_STOPPED: Event._Kind.ValueType  # 54
+        RUN_SKIPPED: Event._Kind.ValueType  # 55
+        VOLUME_REQUESTED: Event._Kind.ValueType  # 60
+        VOLUME_READY: Event._Kind.ValueType  # 61
+        VOLUME_PURGING: Event._Kind.ValueType  # 62
+        VOLUME_REMOVED: Event._Kind.ValueType  # 63
+        HOST_DRAINED: Event._Kind.ValueType  # 70
+        HOST_UNDRAINED: Event._Kind.ValueType  # 71
+        CLUSTER_PAUSED: Event._Kind.ValueType  # 80
+        CLUSTER_RESUMED: Event._Kind.ValueType  # 81
+        CLUSTER_TEARING_DOWN: Event._Kind.ValueType  # 82
+        CLUSTER_HALTED: Event._Kind.ValueType  # 83
+        CLUSTER_RESET: Event._Kind.ValueType  # 84
+        LEADER_CHANGED: Event._Kind.ValueType  # 90
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
+        """Users see TASK_FAILED as `task.failed`."""
+
+    NO_KIND: Event.Kind.ValueType  # 0
+    TASK_LAUNCHING: Event.Kind.ValueType  # 1
+    TASK_RUNNING: Event.Kind.ValueType  # 2
+    TASK_STOPPING: Event.Kind.ValueType  # 3
+    TASK_UNREACHABLE: Event.Kind.ValueType  # 4
+    TASK_SUCCEEDED: Event.Kind.ValueType  # 5
+    TASK_FAILED: Event.Kind.ValueType  # 6
+    TASK_KILLED: Event.Kind.ValueType  # 7
+    TASK_LOST: Event.Kind.ValueType  # 8
+    TASK_HEALTHY: Event.Kind.ValueType  # 9
+    TASK_UNHEALTHY: Event.Kind.ValueType  # 10
+    TASK_RETURNED: Event.Kind.ValueType  # 11
+    JOB_CREATED: Event.Kind.ValueType  # 20
+    JOB_UPDATED: Event.Kind.ValueType  # 21
+    JOB_SCALED: Event.Kind.ValueType  # 22
+    JOB_STOPPED: Event.Kind.ValueType  # 23
+    JOB_STARTED: Event.Kind.ValueType  # 24
+    JOB_RESTARTED: Event.Kind.ValueType  # 25
+    JOB_DELETING: Event.Kind.ValueType  # 26
+    JOB_DELETED: Event.Kind.ValueType  # 27
+    JOB_SET_ASIDE: Event.Kind.ValueType  # 28
+    ROLLOUT_STARTED: Event.Kind.ValueType  # 40
+    ROLLOUT_PROMOTED: Event.Kind.ValueType  # 41
+    ROLLOUT_COMPLETED: Event.Kind.ValueType  # 42
+    ROLLOUT_OVERDUE: Event.Kind.ValueType  # 43
+    ROLLOUT_ROLLED_BACK: Event.Kind.ValueType  # 44
+    RUN_STARTED: Event.Kind.ValueType  # 50
+    RUN_RETRIED: Event.Kind.ValueType  # 51
+    RUN_SUCCEEDED: Event.Kind.ValueType  # 52
+    RUN_FAILED: Event.Kind.ValueType  # 53
+    RUN_STOPPED: Event.Kind.ValueType  # 54
+    RUN_SKIPPED: Event.Kind.ValueType  # 55
+    VOLUME_REQUESTED: Event.Kind.ValueType  # 60
+    VOLUME_READY: Event.Kind.ValueType  # 61
+    VOLUME_PURGING: Event.Kind.ValueType  # 62
+    VOLUME_REMOVED: Event.Kind.ValueType  # 63
+    HOST_DRAINED: Event.Kind.ValueType  # 70
+    HOST_UNDRAINED: Event.Kind.ValueType  # 71
+    CLUSTER_PAUSED: Event.Kind.ValueType  # 80
+    CLUSTER_RESUMED: Event.Kind.ValueType  # 81
+    CLUSTER_TEARING_DOWN: Event.Kind.ValueType  # 82
+    CLUSTER_HALTED: Event.Kind.ValueType  # 83
+    CLUSTER_RESET: Event.Kind.ValueType  # 84
+    LEADER_CHANGED: Event.Kind.ValueType  # 90
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    EXIT_CODE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    RESTORES_FIELD_NUMBER: _builtins.int
+    AUTOMATIC_FIELD_NUMBER: _builtins.int
+    VOLUME_FIELD_NUMBER: _builtins.int
+    LEADER_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    kind: Global___Event.Kind.ValueType
+    task: _builtins.str
+    """its ID gives its job, run and rank, which are then left out"""
+    host: _builtins.str
+    reason: Global___Reason.ValueType
+    exit_code: _builtins.int
+    job: _builtins.str
+    run: _builtins.int
+    version: _builtins.int
+    count: _builtins.int
+    """a job's or a run's size, a run's failed ranks, or a gang's failed tries"""
+    restores: _builtins.int
+    """the version that a rollback goes back to"""
+    automatic: _builtins.bool
+    volume: _builtins.str
+    leader: _builtins.str
+    cause: Global___Epoch.Cause.ValueType
+    id: _builtins.int
+    """only among the milestones, whose IDs are not consecutive"""
+    def __init__(
+        self,
+        *,
+        kind: Global___Event.Kind.ValueType = ...,
+        task: _builtins.str = ...,
+        host: _builtins.str = ...,
+        reason: Global___Reason.ValueType = ...,
+        exit_code: _builtins.int | None = ...,
+        job: _builtins.str = ...,
+        run: _builtins.int = ...,
+        version: _builtins.int = ...,
+        count: _builtins.int = ...,
+        restores: _builtins.int = ...,
+        automatic: _builtins.bool = ...,
+        volume: _builtins.str = ...,
+        leader: _builtins.str = ...,
+        cause: Global___Epoch.Cause.ValueType = ...,
+        id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "automatic", b"automatic", "cause", b"cause", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "reason", b"reason", "restores", b"restores", "run", b"run", "task", b"task", "version", b"version", "volume", b"volume"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
+    _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
+
+Global___Event: _TypeAlias = Event  # noqa: Y015
+
+@_typing.final
+class Events(_message.Message):
+    """Key: first_id. Events of one commit. Two tables hold these: every event, and the milestones."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_ID_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    first_id: _builtins.int
+    at: _builtins.float
+    epoch: _builtins.int
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
+    def __init__(
+        self,
+        *,
+        first_id: _builtins.int = ...,
+        at: _builtins.float = ...,
+        epoch: _builtins.int = ...,
+        events: _abc.Iterable[Global___Event] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "epoch", b"epoch", "events", b"events", "first_id", b"first_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Events: _TypeAlias = Events  # noqa: Y015
+
+@_typing.final
+class Epoch(_message.Message):
+    """Key: number. One replica's time as leader."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Cause:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Epoch._Cause.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        VACANCY: Epoch._Cause.ValueType  # 0
+        START: Epoch._Cause.ValueType  # 1
+        HANDOVER: Epoch._Cause.ValueType  # 2
+        CRASH: Epoch._Cause.ValueType  # 3
+        SILENCE: Epoch._Cause.ValueType  # 4
+
+    class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
+    VACANCY: Epoch.Cause.ValueType  # 0
+    START: Epoch.Cause.ValueType  # 1
+    HANDOVER: Epoch.Cause.ValueType  # 2
+    CRASH: Epoch.Cause.ValueType  # 3
+    SILENCE: Epoch.Cause.ValueType  # 4
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    LEADER_FIELD_NUMBER: _builtins.int
+    BEGAN_AT_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    leader: _builtins.str
+    began_at: _builtins.float
+    cause: Global___Epoch.Cause.ValueType
+    event_id: _builtins.int
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        leader: _builtins.str = ...,
+        began_at: _builtins.float = ...,
+        cause: Global___Epoch.Cause.ValueType = ...,
+        event_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["began_at", b"began_at", "cause", b"cause", "event_id", b"event_id", "leader", b"leader", "number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Epoch: _TypeAlias = Epoch  # noqa: Y015

@@ -294,6 +294,7 @@ class Beat(_message.Message):
     MESOS_ERROR_FIELD_NUMBER: _builtins.int
     STRAYS_FIELD_NUMBER: _builtins.int
     SUCCESSOR_START_ID_FIELD_NUMBER: _builtins.int
+    RESIGNED_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     position: _builtins.int
     subscribed: _builtins.bool
@@ -301,6 +302,7 @@ class Beat(_message.Message):
     strays: _builtins.int
     successor_start_id: _builtins.str
     """set by a handover to a named replica"""
+    resigned: _builtins.bool
     def __init__(
         self,
         *,
@@ -310,10 +312,11 @@ class Beat(_message.Message):
         mesos_error: _builtins.str = ...,
         strays: _builtins.int = ...,
         successor_start_id: _builtins.str = ...,
+        resigned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "mesos_error", b"mesos_error", "position", b"position", "strays", b"strays", "subscribed", b"subscribed", "successor_start_id", b"successor_start_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "mesos_error", b"mesos_error", "position", b"position", "resigned", b"resigned", "strays", b"strays", "subscribed", b"subscribed", "successor_start_id", b"successor_start_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

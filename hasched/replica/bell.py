@@ -1,6 +1,7 @@
 """Waiting for something to change, for no longer than a given time."""
 
 import asyncio
+import contextlib
 import math
 
 
@@ -26,6 +27,22 @@ class Bell:
             finally:
                 timer.cancel()
         self._rung.clear()
+
+
+class Broadcast:
+    """For any number of listeners, each of which hears only what comes while it waits."""
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def announce(self) -> None:
+        self._next.set()
+        self._next.clear()
+
+    async def wait(self, timeout_s: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._next.wait()
 
 
 class Flag:

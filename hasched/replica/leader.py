@@ -13,13 +13,15 @@ from hasched.core.context import Context
 from hasched.core.effects import Effects
 from hasched.core.requests import Answer, Request
 from hasched.core.scheduler import Event, Scheduler
-from hasched.proto.store_pb2 import Batch, Beat
-from hasched.replica.bell import Bell
+from hasched.proto.store_pb2 import Beat
+from hasched.replica.bell import Bell, Broadcast
+from hasched.replica.meters import Meters
 from hasched.replica.roster import Roster
 from hasched.replica.subscription import Subscription
+from hasched.replica.succession import cause_of_takeover
 from hasched.replica.surroundings import Surroundings
 from hasched.store.compaction import Compaction
-from hasched.store.election import Election
+from hasched.store.election import Election, Survey
 from hasched.store.fence import Fence
 from hasched.store.log import Log
 from hasched.store.zookeeper import NoAnswer, Put
@@ -46,15 +48,24 @@ class _Resigned(Exception):
 
 class Leader:
     def __init__(
-        self, surroundings: Surroundings, log: Log, election: Election, epoch: int, node: str
+        self,
+        surroundings: Surroundings,
+        log: Log,
+        election: Election,
+        won: Survey,
+        meters: Meters,
+        commits: Broadcast,
     ) -> None:
-        self.epoch = epoch
+        self.epoch = epoch = won.epoch
+        self._cause = cause_of_takeover(won)
+        self._meters = meters
+        self._commits = commits
         self._surroundings = surroundings
         self._tuning = surroundings.tuning
         self._logger = surroundings.logger.bind(epoch=epoch)
         self._log = log
         self._election = election
-        self._node = node
+        self._node = won.term.leader_node
         self._fence = Fence(surroundings.store, epoch)
         self._loop = asyncio.get_running_loop()
         # Fixed for the epoch, so that a step of the system clock moves no timer.
@@ -97,7 +108,12 @@ class Leader:
             mesos_error=self._subscription.error,
             strays=len(self._scheduler.strays),
             successor_start_id=self._successor or "",
+            resigned=self._successor is not None,
         )
+
+    @property
+    def queue_depth(self) -> int:
+        return len(self._inbox)
 
     @property
     def strays(self) -> dict[str, str]:
@@ -127,8 +143,9 @@ class Leader:
                 raise NotLeading
             yield self._context
 
-    def resign(self, successor_start_id: str = "") -> None:
+    def resign(self, successor_start_id: str = "", *, reason: str = "requested") -> None:
         if self._successor is None:
+            self._logger.info("handing over", reason=reason)
             self._successor = successor_start_id
             self._bell.ring()
 
@@ -138,8 +155,7 @@ class Leader:
         `watch` runs beside the loop, and ends the epoch if it raises.
         """
         try:
-            # The epoch's first entry shows that the log was read to its end.
-            await self._log.append(self._fence, Batch())
+            await self._begin()
             self._beaten_at = self._loop.time()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._subscription.run())
@@ -154,6 +170,19 @@ class Leader:
             for future in self._waiting.values():
                 if not future.done():
                     future.set_result(None)
+
+    async def _begin(self) -> None:
+        """The epoch's first entry shows that the log was read to its end."""
+        state, now = self._log.state, self._loop.time() + self._clock_offset
+        try:
+            self._scheduler.chronicle.record_takeover(now, self._surroundings.me.name, self._cause)
+            await self._log.append(self._fence, state.uncommitted())
+        except BaseException:
+            state.roll_back()
+            raise
+        state.mark_committed()
+        self._meters.takeovers[self._cause] += 1
+        self._commits.announce()
 
     async def _schedule(self, roster: Roster) -> None:
         interval_s = self._tuning.beat_interval_s
@@ -175,14 +204,17 @@ class Leader:
         raise _Resigned
 
     async def _step(self) -> None:
-        state, context = self._log.state, self._context
+        state, context, meters = self._log.state, self._context, self._meters
         async with self._committed:
             inbox, self._inbox = self._inbox, []
+            meters.offers += self._offers_waiting
             self._offers_waiting = 0
             self._inbox_taken.set()
             framework_id = context.framework_id
             try:
-                effects = self._scheduler.step(self._loop.time() + self._clock_offset, inbox)
+                began_at = self._loop.time()
+                effects = self._scheduler.step(began_at + self._clock_offset, inbox)
+                decided_at = self._loop.time()
                 if (batch := state.uncommitted()).changes:
                     renamed = Put(self._log.store.framework_id, context.framework_id.encode())
                     also = [renamed] if context.framework_id != framework_id else []
@@ -193,7 +225,13 @@ class Leader:
                 state.roll_back()
                 raise
             state.mark_committed()
+        committed_at = self._loop.time()
         self._carry_out(effects)
+        meters.step_seconds.observe(decided_at - began_at)
+        if batch.changes:
+            meters.commit_seconds.observe(committed_at - decided_at)
+            meters.count_endings(effects.ended)
+            self._commits.announce()
 
     def _carry_out(self, effects: Effects) -> None:
         self._subscription.carry_out(effects, self._secret_values)
@@ -240,7 +278,7 @@ class Leader:
             return
         if standby := next((p for p in roster.present() if p.reaches_mesos), None):
             self._logger.warning("handing over to a standby that reaches Mesos")
-            self.resign(standby.start_id)
+            self.resign(standby.start_id, reason="cut_off_from_mesos")
 
     async def _compact(self) -> None:
         compaction = Compaction(
@@ -254,4 +292,5 @@ class Leader:
             await asyncio.sleep(COMPACTION_CHECK_S)
             with contextlib.suppress(NoAnswer):  # a read failed; the next compaction takes over
                 if await compaction.run_if_due():
+                    self._meters.snapshots += 1
                     self._logger.info("log compacted", position=self._log.position)

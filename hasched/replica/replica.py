@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 
-from hasched.proto.store_pb2 import Beat, Signal
-from hasched.replica.bell import Bell, Flag
+from hasched.proto.records_pb2 import Epoch
+from hasched.proto.store_pb2 import Beat
+from hasched.replica.bell import Bell, Broadcast, Flag
 from hasched.replica.leader import Leader
+from hasched.replica.meters import Meters
 from hasched.replica.roster import Roster
-from hasched.replica.succession import Succession
+from hasched.replica.succession import Succession, cause_of_takeover
 from hasched.replica.surroundings import Presence, Surroundings
 from hasched.store.election import Election, Survey
 from hasched.store.fence import Deposed
@@ -29,6 +31,8 @@ class Replica:
         self.leader: Leader | None = None
         self.survey: Survey | None = None
         self.trouble: str | None = "starting"  # why the survey or the log may be out of date
+        self.meters = Meters()
+        self.commits = Broadcast()
         self._bell = Bell()
         self._survey_due, self._beat_due, self._log_due = (Flag(self._bell) for _ in range(3))
         self.roster = Roster(surroundings.peers, self._survey_due.set)
@@ -37,7 +41,7 @@ class Replica:
         self._election = Election(surroundings.store, self._me)
         self._succession = Succession(self._me, surroundings.tuning)
         self._loop = asyncio.get_running_loop()
-        self._changed = asyncio.Event()
+        self._changed = Broadcast()
         # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
         self._led: dict[str, int] = {}
         self._overtaken = False
@@ -58,6 +62,11 @@ class Replica:
                 return replica
 
     @property
+    def epoch(self) -> int:
+        """The latest that it knows of."""
+        return self.leader.epoch if self.leader else self.survey.epoch if self.survey else 0
+
+    @property
     def is_candidate(self) -> bool:
         return bool(self.survey and self.survey.nodes_of(self._me.start_id)) and not self._retiring
 
@@ -70,9 +79,7 @@ class Replica:
 
     async def changed(self, timeout_s: float) -> None:
         """Waits until the leader or the candidates may be different, or for that long."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                await self._changed.wait()
+        await self._changed.wait(timeout_s)
 
     async def run(self) -> None:
         try:
@@ -88,7 +95,7 @@ class Replica:
         self._survey_due.set()
         while self.leader or (self.survey and self.survey.nodes_of(self._me.start_id)):
             if self.leader:
-                self.leader.resign()
+                self.leader.resign(reason="stopping")
             await self.changed(RETRY_S)
 
     async def _live(self) -> None:
@@ -112,7 +119,7 @@ class Replica:
         """Returns once the epoch names this replica, and it has yet to lead in that epoch."""
         if self._overtaken:
             if self.trouble is None:
-                self._logger.info("reading the store afresh")
+                self._logger.info("reading the store afresh", reason="overtaken")
             self.log = await Log.load(self.surroundings.store)
             self._overtaken = False
         self._survey_due.set()
@@ -135,6 +142,7 @@ class Replica:
             elif not self._survey_due.is_set and self._log_due.take():
                 await self.log.catch_up(self._log_due.set)
                 self.trouble = None
+                self.commits.announce()
                 follow_at = self._loop.time() + FOLLOW_PAUSE_S
             await self._bell.wait(wake_at - self._loop.time())
 
@@ -147,7 +155,7 @@ class Replica:
         self.roster.follow(c for c in survey.candidates.values() if c.start_id != self._me.start_id)
         is_new_epoch = not previous or previous.epoch != survey.epoch
         if is_new_epoch or (previous and previous.candidates != survey.candidates):
-            self._announce()
+            self._changed.announce()
         if is_new_epoch and survey.leader and survey.leader != self._me:
             self._logger.info("standing by", leader=survey.leader.name, epoch=survey.epoch)
         return survey
@@ -179,18 +187,19 @@ class Replica:
     async def _lead(self, survey: Survey) -> None:
         await self.log.catch_up()
         self._led[survey.term.store_id] = survey.epoch
-        signal = Signal.Name(survey.term.signal).lower()
-        self._logger.info("leading", epoch=survey.epoch, after=signal)
-        node = survey.term.leader_node
-        self.leader = Leader(self.surroundings, self.log, self._election, survey.epoch, node)
+        reason = Epoch.Cause.Name(cause_of_takeover(survey)).lower()
+        self._logger.info("leading", epoch=survey.epoch, reason=reason)
+        self.leader = Leader(
+            self.surroundings, self.log, self._election, survey, self.meters, self.commits
+        )
         self.trouble = None
-        self._announce()
+        self._changed.announce()
         try:
             await self.leader.run(self.roster, self._watch_candidates)
             self._logger.info("handed over", epoch=survey.epoch)
         finally:
             self.leader = None
-            self._announce()
+            self._changed.announce()
 
     async def _watch_candidates(self) -> None:
         """For the roster, and to notice a new store, whose epoch the fence might take for ours."""
@@ -208,7 +217,3 @@ class Replica:
             await asyncio.sleep(PROBE_MESOS_EVERY_S)
             in_need = not self.leader and self.survey and not self.survey.beat.subscribed
             self._reaches_mesos = bool(in_need) and await self.surroundings.masters.reachable()
-
-    def _announce(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()

@@ -32,7 +32,7 @@ def cluster_status(replica: Replica) -> ClusterStatus:
     return ClusterStatus(
         name=me.name,
         role="leader" if replica.leader else "standby",
-        epoch=replica.leader.epoch if replica.leader else survey.epoch if survey else 0,
+        epoch=replica.epoch,
         framework_id=cluster.framework_id or replica.log.identity.framework_id,
         subscribed=beat.subscribed,
         leader=leader.name if leader else None,

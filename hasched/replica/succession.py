@@ -6,6 +6,7 @@ These rules set only how soon a leader is replaced. Safety rests on the fence al
 from collections.abc import Container
 from dataclasses import dataclass
 
+from hasched.proto.records_pb2 import Epoch
 from hasched.proto.store_pb2 import Candidate, Signal, Term
 from hasched.replica.roster import Roster
 from hasched.replica.surroundings import Tuning
@@ -19,6 +20,14 @@ MAX_PATIENCE_FACTOR = 4
 MAX_SURVEY_GAP_S = 1.0
 # After a restart of every replica, the last leader's node lasts until its session expires.
 COLD_START_BEATS = 4
+
+
+def cause_of_takeover(won: Survey) -> Epoch.Cause.ValueType:
+    if won.beat.resigned and won.beat.epoch == won.epoch - 1:
+        return Epoch.HANDOVER
+    if won.term.signal == Signal.VACANCY:
+        return Epoch.VACANCY if won.term.deposed_start_id else Epoch.START
+    return Epoch.CRASH if won.term.signal == Signal.CRASH else Epoch.SILENCE
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Compaction:
             return False
         current, version = await self._store.read(Snapshot, self._store.snapshot)
         self._log.weigh_from(current.position)
+        self._log.snapshot_bytes = current.size_bytes
         # Waiting for a log as heavy as the snapshot keeps the cost per change constant.
         if self._log.weight_bytes < max(self._after_bytes, current.size_bytes):
             return False
@@ -52,6 +53,7 @@ class Compaction:
         snapshot = await self._write_chunks()
         # The version stops a delayed copy of this write from undoing a later snapshot.
         await self._write_once(Put(self._store.snapshot, seal(snapshot), version))
+        self._log.snapshot_bytes = snapshot.size_bytes
         await self._drop_chunks(snapshot)
         await self._drop_entries(snapshot.position - self._spare)
         return True

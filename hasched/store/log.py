@@ -43,6 +43,7 @@ class Log:
         self.position = position
         # What it would cost to replay the entries after `_weighed_from`.
         self.weight_bytes = 0
+        self.snapshot_bytes = 0  # as last read or written
         self._weighed_from = position
         self._epoch = 0
         self._fragments: list[bytes] = []
@@ -53,6 +54,7 @@ class Log:
         identity = await store.identify()
         snapshot, version = await store.read(Snapshot, store.snapshot)
         log = cls(store, identity, snapshot.position)
+        log.snapshot_bytes = snapshot.size_bytes
         names = await store.zk.children(store.log) or []
         try:
             await log._read_chunks(snapshot)
@@ -87,6 +89,14 @@ class Log:
             if await has_own:
                 return
             raise Overtaken(entry(self.position))
+
+    async def is_at_end(self) -> bool:
+        """Whether, when this was called, the state held all that had been committed."""
+        zk, position = self.store.zk, self.position
+        await zk.sync(self.store.root)
+        if await zk.exists(self.store.entry(position + 1)):
+            return False
+        return bool(await zk.exists(self.store.entry(position)))
 
     async def append(self, fence: Fence, batch: Batch, also: Sequence[Operation] = ()) -> None:
         """Commits a batch that the caller has applied already, with `also` in the same instant.

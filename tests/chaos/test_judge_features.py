@@ -100,6 +100,10 @@ SPOILERS = {
         ("drains", lambda h: without(h, facts.Asked, asked("undrain"))),
         ("maintenance", lambda h: without(h, facts.HostOpened)),
     ],
+    "Events form one history": [
+        ("rollouts", lambda h: without(h, facts.EventServed, lambda fact: fact.id == 5)),
+        ("rollouts", lambda h: changed(h, facts.EventServed, kind="task.running")),
+    ],
     "A pause holds": [("pauses", pause_for_ever)],
     "Teardown leaves nothing": [
         ("teardown", lambda h: changed(h, facts.TeardownSeen, frameworks=["framework"])),

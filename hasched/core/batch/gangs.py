@@ -39,7 +39,9 @@ def _retry(context: Context, run: Run) -> None:
     run.succeeded, run.disbanding, run.try_failed = 0, records.NO_REASON, False
     context.state.put_run(run)
     context.agenda.add(JobSubject(run.job))
-    context.note("gang tries again", job=run.job, run=run.number, failures=run.failures)
+    context.note(
+        "gang tries again", job=run.job, run=run.number, failures=run.failures, reason="gang_broken"
+    )
 
 
 def _close(context: Context, run: Run, *, succeeded: int) -> None:

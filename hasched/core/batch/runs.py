@@ -105,7 +105,12 @@ class Runs:
             )
         else:
             context.note(
-                "run ended", job=run.job, run=run.number, succeeded=run.succeeded, failed=run.failed
+                "run ended",
+                job=run.job,
+                run=run.number,
+                succeeded=run.succeeded,
+                failed=run.failed,
+                reason=reason_name(run.stop_reason),
             )
         for name in self._state.index.dependents_of(run.job):
             self._tell(name, run)

@@ -52,7 +52,8 @@ class Commands:
         return answer
 
     def _try(self, command: requests.Command) -> Outcome:
-        savepoint, calls = self._state.savepoint(), len(self._context.effects.calls)
+        effects = self._context.effects
+        before = self._state.savepoint(), len(effects.calls), len(effects.notes)
         try:
             if isinstance(command, requests.JobCommand):
                 return self._jobs.carry_out(command)
@@ -65,8 +66,7 @@ class Commands:
             self._context.note("request failed", alarming=True, trace=traceback.format_exc())
             detail = f"nothing was changed, because of {type(error).__name__}: {error}"
             outcome = _problem(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
-        self._state.roll_back(savepoint)
-        del self._context.effects.calls[calls:]
+        self._context.undo(*before)
         return outcome
 
 

@@ -62,7 +62,7 @@ class ClusterCommands:
                 f"the task {task_id} uses this volume; stop the job or scale it down first, "
                 "or abandon the task if its agent is gone"
             )
-        self._volumes.purge(volume)
+        self._volumes.purge(volume, "requested")
         return HTTPStatus.ACCEPTED, views.volume_status(self._state, self._state.volumes[volume_id])
 
     def _set_drained(self, host: str, drained: bool) -> Outcome:
@@ -75,7 +75,8 @@ class ClusterCommands:
                 raise Conflict(f"at most {limit:,} hosts can be drained; undrain some first")
             else:
                 drains.put(host, Drain(host=host, drained_at=self._context.now))
-            self._context.note("host drained" if drained else "host undrained", host=host)
+            what = "host drained" if drained else "host undrained"
+            self._context.note(what, host=host, reason="requested")
             for agent_id in self._state.index.agents_of_host.get(host, ()):
                 self._jobs.review_those_on(agent_id)
         return HTTPStatus.OK, views.drain_status(self._context, host)
@@ -91,7 +92,7 @@ class ClusterCommands:
         cluster.paused = paused
         if not paused:
             cluster.resumed_at = self._context.now
-        self._context.note("paused" if paused else "resumed")
+        self._context.note("paused" if paused else "resumed", reason="requested")
 
     def _tear_down(self, cluster: Cluster) -> None:
         if cluster.tearing_down:
@@ -99,7 +100,7 @@ class ClusterCommands:
         cluster.tearing_down = cluster.paused = True
         for name in self._state.jobs:
             self._jobs.runs.stop_all(name, records.TEARDOWN)
-        self._context.note("tearing down", alarming=True)
+        self._context.note("tearing down", alarming=True, reason="requested")
 
     def _reset_framework(self, cluster: Cluster, framework_id: str) -> None:
         if not cluster.halted:
@@ -108,7 +109,9 @@ class ClusterCommands:
         cluster.paused = True
         cluster.generation += 1
         cluster.framework_id = framework_id
-        self._context.note("framework reset", alarming=True, framework_id=framework_id)
+        self._context.note(
+            "framework reset", alarming=True, framework_id=framework_id, reason="requested"
+        )
 
     def _hand_over(self, command: requests.HandOver) -> Outcome:
         if command.to not in (None, command.leader, *command.standbys):

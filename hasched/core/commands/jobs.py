@@ -185,7 +185,7 @@ class JobCommands:
     def _delete(self, name: str, purge: bool) -> Outcome:
         volume_ids = list(self._state.index.volumes.of_job.of(name)) if purge else []
         for volume_id in volume_ids:
-            self._volumes.purge(self._state.volumes[volume_id])
+            self._volumes.purge(self._state.volumes[volume_id], "job_deleted")
         if volume_ids and name not in self._state.jobs:
             return HTTPStatus.ACCEPTED, views.job_of_volumes(self._context, name)
         job = edit(views.find_job(self._state, name))
@@ -209,7 +209,7 @@ class JobCommands:
         if changed:
             job.updated_at = self._context.now
             self._state.jobs.put(job.name, job)
-            self._context.note(what, job=job.name, version=job.version)
+            self._context.note(what, job=job.name, version=job.version, reason="requested")
         # Any request gives a job that was set aside another chance.
         if self._context.faults.pop(job.name, None):
             self._pursuit.renew(list(self._state.index.jobs[job.name].live))

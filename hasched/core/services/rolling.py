@@ -96,7 +96,7 @@ class Rolling:
         self._state.put_rank(rank)
         self._context.agenda.add(RankSubject(rank.job, 0, rank.index))
         self._context.agenda.add(JobSubject(rank.job))
-        self._context.note("starting a replacement", task=rank.predecessor)
+        self._context.note("starting a replacement", task=rank.predecessor, reason="max_surge")
 
     def _make_room(self, goal: Goal, most: int) -> int:
         """Returns how many it stopped."""

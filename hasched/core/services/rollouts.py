@@ -127,7 +127,14 @@ def _fail(context: Context, job: Job, goal: Goal) -> None:
     stable = job.rollout.stable_version
     can_go_back = isinstance(goal.index.specs.get(stable), Spec) and not job.rollout.undoes
     if goal.spec.update.rollback and can_go_back and not goal.index.runs_alike(stable, job.version):
-        context.note("rolling back", alarming=True, job=job.name, version=job.version, to=stable)
+        context.note(
+            "rolling back",
+            alarming=True,
+            job=job.name,
+            version=job.version,
+            to=stable,
+            reason="overdue",
+        )
         roll_back(context, job, stable, automatic=True)
         job.updated_at = context.now
     else:

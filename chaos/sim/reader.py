@@ -1,0 +1,41 @@
+"""A follower of one replica's events, which notes all that it is served."""
+
+from chaos.history import EventServed, History
+from chaos.sim.kernel import Kernel
+from hasched.errors import EventsLost
+from hasched.replica.feed import Feed
+from hasched.replica.replica import Replica
+
+FOR_EVER_S = 1e9
+
+
+class Reader:
+    def __init__(self, replica: Replica, history: History, kernel: Kernel) -> None:
+        self._replica = replica
+        self._history = history
+        self._kernel = kernel
+        self._starts = 0
+        self._start_afresh()
+
+    async def follow(self) -> None:
+        while True:
+            await self._replica.commits.wait(FOR_EVER_S)
+            self.read()
+
+    def read(self) -> None:
+        reader = f"{self._replica.surroundings.me.start_id}/{self._starts}"
+        try:
+            while self._feed.has_more:
+                for e in self._feed.take():
+                    text = f"{e.at} {e.epoch} {e.summary}"
+                    self._history.add(
+                        EventServed(self._kernel.now, reader, e.id, e.kind, e.task or "", text)
+                    )
+        except EventsLost:
+            self._start_afresh()
+            self.read()
+
+    def _start_afresh(self) -> None:
+        self._starts += 1
+        self._feed = Feed(self._replica, None)
+        self._feed.position = min(self._feed.position, self._replica.log.state.events.first_id - 1)

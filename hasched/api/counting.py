@@ -1,0 +1,28 @@
+"""Counts a replica's HTTP requests, for `/metrics`."""
+
+import time
+from http import HTTPMethod
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hasched.replica.meters import Meters
+
+
+class Counting:
+    """No label holds anything that a client can make up, so their number is bounded."""
+
+    def __init__(self, app: ASGIApp, meters: Meters) -> None:
+        self._app = app
+        self._meters = meters
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began_at = time.monotonic()
+
+        async def count(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+                self._meters.requests.labels(method, message["status"]).inc()
+                self._meters.request_seconds.observe(time.monotonic() - began_at)
+            await send(message)
+
+        await self._app(scope, receive, count)

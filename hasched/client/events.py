@@ -1,0 +1,108 @@
+"""Follows the event stream from whichever replica works, taking up each time where it left off."""
+
+import itertools
+import time
+from collections.abc import Iterator
+
+import requests
+from pydantic import ValidationError
+
+from hasched.client.addresses import is_loopback
+from hasched.client.transport import (
+    CONNECT_TIMEOUT_SECONDS,
+    NO_CLUSTER_SECONDS,
+    PAUSE_SECONDS,
+    READ_TIMEOUT_SECONDS,
+    Transport,
+)
+from hasched.documents import Event, Problem
+from hasched.errors import EventsLost, HaschedError, InvalidInput, Unavailable
+from hasched.web import describe_failure
+
+_PASSING = (429, 502, 503, 504)
+_ERRORS = {400: InvalidInput, 410: EventsLost, 422: InvalidInput}
+
+
+class _Interrupted(Exception):
+    """This replica cannot go on, but another may."""
+
+
+def follow_events(
+    transport: Transport, timeout: float, *, after: int | str | None, job: str | None
+) -> Iterator[Event]:
+    """Ends only by raising: Unavailable once no replica has served it for `timeout` seconds."""
+    urls = transport._urls
+    follower = _Follower(None if after is None else str(after), job)
+    causes: dict[str, str] = {}
+    served_at, patience = time.monotonic(), min(timeout, NO_CLUSTER_SECONDS)
+    for url in itertools.cycle(urls):
+        try:
+            for event in follower.read(url):
+                if event:
+                    yield event
+                served_at, patience = time.monotonic(), timeout
+                causes.clear()
+        except _Interrupted as cause:
+            causes[url], patience = str(cause), timeout
+        except requests.RequestException as error:
+            causes[url] = describe_failure(error)
+            if isinstance(error, requests.ReadTimeout):
+                patience = timeout
+        if len(causes) == len(urls):
+            if time.monotonic() - served_at >= patience:
+                lines = "".join(f"\n  {url}: {cause}" for url, cause in causes.items())
+                raise Unavailable(f"no replica serves the events:{lines}")
+            time.sleep(PAUSE_SECONDS)
+
+
+class _Follower:
+    def __init__(self, cursor: str | None, job: str | None) -> None:
+        self._cursor = cursor
+        self._job = job
+
+    def read(self, url: str) -> Iterator[Event | None]:
+        """None is a heartbeat. A replica that sends not even those is frozen, and times out."""
+        with requests.Session() as session:
+            session.trust_env = not is_loopback(url)
+            with session.get(
+                f"{url}/v1/events",
+                params={"after": self._cursor, "job": self._job},
+                timeout=(CONNECT_TIMEOUT_SECONDS, READ_TIMEOUT_SECONDS),
+                allow_redirects=False,
+                stream=True,
+            ) as response:
+                if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
+                    raise _refusal(url, response)
+                for fields in _messages(response):
+                    yield self._take(url, fields)
+        raise _Interrupted("it ended the stream")
+
+    def _take(self, url: str, fields: dict[bytes, bytes]) -> Event | None:
+        self._cursor = fields.get(b"id", b"").decode(errors="replace") or self._cursor
+        name, data = fields.get(b"event"), fields.get(b"data")
+        try:
+            if name == b"lost":
+                raise EventsLost(Problem.model_validate_json(data or b"").detail)
+            return Event.model_validate_json(data) if data and not name else None
+        except ValidationError:
+            raise HaschedError(f"the stream from {url} is not hasched's") from None
+
+
+def _messages(response: requests.Response) -> Iterator[dict[bytes, bytes]]:
+    """Only whole ones, so a connection that breaks in the middle of one leaves the cursor be."""
+    unfinished = b""
+    for piece in response.iter_content(None):
+        *messages, unfinished = (unfinished + piece).split(b"\n\n")
+        for message in messages:
+            yield dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
+
+
+def _refusal(url: str, response: requests.Response) -> Exception:
+    status = response.status_code
+    try:
+        detail = Problem.model_validate_json(response.content).detail
+    except ValidationError:
+        if status in _PASSING:
+            return _Interrupted(f"HTTP {status}")
+        return HaschedError(f"the answer from {url} is not hasched's (HTTP {status})")
+    return _Interrupted(detail) if status in _PASSING else _ERRORS.get(status, HaschedError)(detail)

@@ -1,0 +1,225 @@
+"""Stores the events of a step, in the step's own commit.
+
+They are read off the records that the step has changed. So no decision can forget its event, and
+work that was undone has none. Most concern tasks, and that path is kept short.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from hasched.core.lifecycle import LAUNCHING, OVER, RUNNING
+from hasched.core.limits import Limits
+from hasched.core.state import State
+from hasched.proto.records_pb2 import (
+    Attempt,
+    Cluster,
+    Drain,
+    Epoch,
+    Event,
+    Events,
+    Job,
+    Run,
+    Version,
+    Volume,
+)
+
+EVENTS_PER_ROW = 250
+
+_TASK_KINDS = {state: Event.Kind.Value(f"TASK_{name}") for name, state in Attempt.State.items()}
+_HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TASK_UNHEALTHY}
+# A busy cluster has too many of these, and of tasks' events, for them to be kept as milestones.
+_ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
+
+
+class Chronicle:
+    def __init__(self, state: State, limits: Limits, epoch: int) -> None:
+        self._state = state
+        self._limits = limits
+        self._epoch = epoch
+        self._readers: dict[int, Callable[[Any, Any], Iterator[Event]]] = {
+            state.clusters.number: _of_cluster,
+            state.jobs.number: _of_job,
+            state.versions.number: _of_version,
+            state.runs.number: _of_run,
+            state.volumes.number: _of_volume,
+            state.drains.number: _of_drain,
+        }
+        self._watched = {state.attempts.number, *self._readers}
+
+    def record_takeover(self, now: float, leader: str, cause: Epoch.Cause.ValueType) -> None:
+        epochs, number = self._state.epochs, self._epoch
+        self._store(now, [Event(kind=Event.LEADER_CHANGED, leader=leader, cause=cause)], [0])
+        event_id = self._state.events.last_id
+        epochs.put(
+            str(number),
+            Epoch(number=number, leader=leader, began_at=now, cause=cause, event_id=event_id),
+        )
+        for old in sorted(epochs, key=int)[: -self._limits.epochs]:
+            epochs.delete(old)
+
+    def record_step(self, now: float, set_aside: Iterable[str]) -> list[Attempt]:
+        """Returns the attempts that have ended in it."""
+        events: list[Event] = []
+        milestones: list[int] = []
+        ended: list[Attempt] = []
+        attempts = self._state.attempts.number
+        for table, old, new in self._state.changes(self._watched):
+            if table != attempts:
+                for event in self._readers[table](old, new):
+                    if event.kind not in _ROUTINE:
+                        milestones.append(len(events))
+                    events.append(event)
+            elif new is None:
+                continue
+            elif old is None:
+                events.append(Event(kind=_TASK_KINDS[LAUNCHING], task=new.id, host=new.host))
+            elif (state := new.state) in OVER and old.state != state:
+                events.append(_of_end(new))
+                ended.append(new)
+            else:
+                _add_progress(events, old, new)
+        for job in set_aside:
+            milestones.append(len(events))
+            events.append(Event(kind=Event.JOB_SET_ASIDE, job=job))
+        if events:
+            self._store(now, events, milestones)
+        return ended
+
+    def _store(self, now: float, events: list[Event], milestones: list[int]) -> None:
+        """`milestones` are positions in `events`."""
+        state, limits = self._state, self._limits
+        first_id = state.events.last_id + 1
+        for start in range(0, len(events), EVENTS_PER_ROW):
+            some = events[start : start + EVENTS_PER_ROW]
+            row = Events(first_id=first_id + start, at=now, epoch=self._epoch, events=some)
+            state.events.add(row, limits.events, limits.event_bytes)
+        for position in milestones:
+            events[position].id = first_id + position
+        for start in range(0, len(milestones), EVENTS_PER_ROW):
+            some = [events[position] for position in milestones[start : start + EVENTS_PER_ROW]]
+            row = Events(first_id=some[0].id, at=now, epoch=self._epoch, events=some)
+            state.milestones.add(row, limits.milestones, limits.milestone_bytes)
+
+
+def _of_end(attempt: Attempt) -> Event:
+    event = Event(
+        kind=_TASK_KINDS[attempt.state], task=attempt.id, host=attempt.host, reason=attempt.reason
+    )
+    if attempt.HasField("exit_code"):
+        event.exit_code = attempt.exit_code
+    return event
+
+
+def _add_progress(events: list[Event], old: Attempt, new: Attempt) -> None:
+    state, stop_reason = new.state, new.stop_reason
+    if state in OVER:
+        if new.lingering and not old.lingering:
+            events.append(Event(kind=Event.TASK_RETURNED, task=new.id, host=new.host))
+        return
+    has_moved = state != old.state
+    if stop_reason and (not old.stop_reason or (has_moved and state in (LAUNCHING, RUNNING))):
+        events.append(
+            Event(kind=Event.TASK_STOPPING, task=new.id, host=new.host, reason=stop_reason)
+        )
+    elif has_moved:
+        events.append(Event(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason))
+    if new.health != old.health and (kind := _HEALTH_KINDS.get(new.health)):
+        events.append(Event(kind=kind, task=new.id, host=new.host))
+
+
+def _of_version(old: Version | None, new: Version | None) -> Iterator[Event]:
+    """A version is stored before the first run is, and the job's own record after."""
+    if new and not old:
+        kind = Event.JOB_CREATED if new.number == 1 else Event.JOB_UPDATED
+        yield Event(kind=kind, job=new.job, version=new.number)
+
+
+def _of_job(old: Job | None, new: Job | None) -> Iterator[Event]:
+    if new is None:
+        if old:
+            yield Event(kind=Event.JOB_DELETED, job=old.name)
+        return
+    job, old = new.name, old or Job(instances=new.instances)
+    if new.instances != old.instances:
+        yield Event(kind=Event.JOB_SCALED, job=job, count=new.instances)
+    if new.stopped != old.stopped:
+        yield Event(kind=Event.JOB_STOPPED if new.stopped else Event.JOB_STARTED, job=job)
+    if new.restarts != old.restarts:
+        yield Event(kind=Event.JOB_RESTARTED, job=job)
+    if new.deleting and not old.deleting:
+        yield Event(kind=Event.JOB_DELETING, job=job)
+    yield from _of_rollout(old, new)
+
+
+def _of_rollout(old: Job, new: Job) -> Iterator[Event]:
+    was, now, job, version = old.rollout, new.rollout, new.name, new.version
+    is_new_version = version != old.version
+    if is_new_version and now.undoes == old.version > 0:
+        yield Event(
+            kind=Event.ROLLOUT_ROLLED_BACK,
+            job=job,
+            version=version,
+            restores=now.restores,
+            automatic=now.automatic,
+        )
+    elif now.progress_at and (is_new_version or new.restarts != old.restarts):
+        yield Event(kind=Event.ROLLOUT_STARTED, job=job, version=version)
+    elif was.progress_at and not now.progress_at:
+        yield Event(kind=Event.ROLLOUT_COMPLETED, job=job, version=version)
+    elif was.canary and not now.canary:
+        yield Event(kind=Event.ROLLOUT_PROMOTED, job=job, version=version)
+    elif now.overdue and not was.overdue:
+        yield Event(kind=Event.ROLLOUT_OVERDUE, job=job, version=version)
+
+
+def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
+    if new is None:
+        return
+    if new.ended_at and not (old and old.ended_at):
+        kind = Event.RUN_STOPPED
+        if new.skipped:
+            kind = Event.RUN_SKIPPED
+        elif new.succeeded + new.failed == new.size:
+            kind = Event.RUN_FAILED if new.failed else Event.RUN_SUCCEEDED
+        count, reason = new.failed, new.skipped or new.stop_reason
+    elif old is None:
+        kind, count, reason = Event.RUN_STARTED, new.size, new.stop_reason
+    elif old.disbanding and not new.disbanding:
+        kind, count, reason = Event.RUN_RETRIED, new.failures, old.disbanding
+    else:
+        return
+    yield Event(
+        kind=kind, job=new.job, run=new.number, version=new.version, count=count, reason=reason
+    )
+
+
+def _of_volume(old: Volume | None, new: Volume | None) -> Iterator[Event]:
+    if old is None:
+        kind = Event.VOLUME_REQUESTED
+    elif new is None:
+        kind = Event.VOLUME_REMOVED
+    elif new.purged_at and not old.purged_at:
+        kind = Event.VOLUME_PURGING
+    elif new.ready and not old.ready and not new.purged_at:
+        kind = Event.VOLUME_READY
+    else:
+        return
+    if volume := new or old:
+        yield Event(kind=kind, job=volume.job, volume=volume.id, host=volume.host)
+
+
+def _of_drain(old: Drain | None, new: Drain | None) -> Iterator[Event]:
+    if drain := new or old:
+        yield Event(kind=Event.HOST_DRAINED if new else Event.HOST_UNDRAINED, host=drain.host)
+
+
+def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
+    old = old or Cluster()
+    if new.generation != old.generation:
+        yield Event(kind=Event.CLUSTER_RESET)
+    if new.tearing_down and not old.tearing_down:
+        yield Event(kind=Event.CLUSTER_TEARING_DOWN)
+    if new.paused != old.paused:
+        yield Event(kind=Event.CLUSTER_PAUSED if new.paused else Event.CLUSTER_RESUMED)
+    if new.halted and not old.halted:
+        yield Event(kind=Event.CLUSTER_HALTED)
