@@ -76,7 +76,7 @@ def _show_wait(wait: Wait) -> None:
 
 def _show_failure(failure: Failure) -> None:
     terminal.say()
-    title = ("Before the rollback: ", "bold") if failure.rolled_back else ("Failed: ", "bold red")
+    title = ("Before the rollback: ", "bold") if failure.rolled_back else ("Failure: ", "bold red")
     _paragraph(Text(*title), f"{failure.detail}.")
     if output := failure.stderr or failure.stdout:
         whose = "its executor's " if failure.task.executor_id else ""

@@ -53,8 +53,9 @@ class CensusTaker:
 
     async def _take(self) -> None:
         census, error = self._latest.census, None
+        call = operator.Call(type=operator.Call.GET_AGENTS)
         try:
-            census = await read_census(await self._ask(operator.Call(type="GET_AGENTS")))
+            census = await read_census(await self._ask(call))
         except NoStream as failure:
             error = str(failure)
         except DecodeError:

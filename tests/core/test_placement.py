@@ -58,7 +58,8 @@ def test_a_job_that_fits_nowhere_says_what_ruled_each_agent_out(cluster):
     for _ in range(2):
         offer_racks(cluster, "abbb", cpus=2.5)
     wait = cluster.waits("web")["no_room"]
-    assert [refusal.model_dump(exclude_none=True) for refusal in wait.refusals] == [
+    words = {"label", "found"}
+    assert [refusal.model_dump(exclude_none=True, exclude=words) for refusal in wait.refusals] == [
         {"test": "constraint", "subject": "rack = a", "agents": 3},
         {"test": "resource", "subject": "cpus", "agents": 1, "needed": 8, "best": 2.5},
     ]

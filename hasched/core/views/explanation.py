@@ -156,11 +156,11 @@ def _on_rollout(
         cause = "made no progress by its deadline, so it " if rollout.automatic else ""
         done = "is being" if rollout.progress_at else "was"
         note = (
-            f"Version {rollout.undoes} {cause}{done} rolled back: version {job.version}, made "
-            f"{words.span(context.now - job.updated_at)} ago, is a copy of {rollout.restores}."
+            f"Version {rollout.undoes} {cause}{done} rolled back: "
+            f"version {job.version} is a copy of {rollout.restores}."
         )
         if changed := _changed_keys(context, job.name, rollout.undoes, job.version):
-            note += f" They differ in {words.listed(changed)}."
+            note += f" Version {rollout.undoes} had changed {words.listed(changed)}."
         if rollout.automatic and not failures.of_undone_version(goal, ended):
             note += f" No task of version {rollout.undoes} is on record: it may have found no room."
         has_own_step = any(group.rolled_back for group in groups) or not rollout.automatic
@@ -232,7 +232,7 @@ def _on_batch(
     if (untold := status.counts.failed - sum(len(g.attempts) for g in groups)) > 0 and not (
         spec.gang and groups
     ):
-        note = f"For {words.count(untold, 'failed rank')}, no failed task is on record."
+        note = f"Left out here: {words.count(untold, 'rank')} given up, or failed earlier."
         yield _Remark(note, f"See what is known: {command('status', job.name)}.")
     if status.last_run == "failed" and groups:
         retries = words.count(spec.retries, "time")

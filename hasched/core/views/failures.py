@@ -17,6 +17,7 @@ from hasched.proto.records_pb2 import Attempt, Run
 from hasched.spec.job import Job as Spec
 
 MAX_RANKS_LISTED = 100
+MAX_FAILED_RANKS_READ = 2_000
 
 _SIGNALLED = 128
 _CRASHED = "The program crashed; look for the bug"
@@ -58,18 +59,22 @@ def has_failed(attempt: Attempt) -> bool:
 
 
 def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
-    """The last failure of each rank that has not succeeded since."""
+    """The last failure of each rank that has not succeeded since, for the latest such ranks."""
     if run.succeeded == run.size:
         return []
     first, past = place(run.number, 0), place(run.number + 1, 0)
-    latest: dict[int, Attempt] = {}
-    for task_id, at in index.ended.items():
-        if first <= at < past:
+    failed: dict[int, Attempt] = {}
+    done: set[int] = set()
+    for task_id, at in reversed(index.ended.items()):
+        if first <= at < past and at not in done:
             attempt = context.state.attempts[task_id]
-            is_later = at not in latest or latest[at].number < attempt.number
-            if is_later and (attempt.state == SUCCEEDED or has_failed(attempt)):
-                latest[at] = attempt
-    return _grouped([attempt for attempt in latest.values() if attempt.state != SUCCEEDED])
+            if attempt.state == SUCCEEDED:
+                done.add(at)
+            elif has_failed(attempt) and (at not in failed or failed[at].number < attempt.number):
+                failed[at] = attempt
+                if len(failed) == MAX_FAILED_RANKS_READ:
+                    break
+    return _grouped(list(failed.values()))
 
 
 def of_service(context: Context, goal: Goal, ended: list[Attempt]) -> list[Group]:

@@ -1,11 +1,13 @@
 """Why no agent has room for a task: how many each test rules out, and how near the best came.
 
 These are the tests of `Fit.objection`, in its order. Here each is put to all the offers at once,
-which is several times quicker than putting all of them to each offer.
+which is quicker than putting all of them to each offer.
 """
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from hasched.core.context import Context
 from hasched.core.events import Offer
@@ -23,10 +25,35 @@ from hasched.spec.placement import Constraint
 MAX_WORK = 80_000
 _WORK_PER_PATTERN = 3
 _VALUES_PER_UNIT_OF_WORK = 20
+# Commands and pages poll a waiting job several times a second, so a costly answer is used again.
+REUSED_FROM_AGENTS = 1_000
+REUSED_FOR_S = 2.0
+
+
+class _Kept(NamedTuple):
+    until: float
+    spec: Spec
+    wait: Wait
+
+
+_kept: WeakKeyDictionary[Context, dict[str, _Kept]] = WeakKeyDictionary()
 
 
 def no_room(context: Context, job: str, spec: Spec, gang_size: int = 0) -> Wait:
+    recent = {
+        name: each for name, each in _kept.get(context, {}).items() if context.now < each.until
+    }
+    _kept[context] = recent
+    if job in recent and recent[job].spec is spec:
+        return recent[job].wait.model_copy(deep=True)
     offers = list(context.market.fresh(context.now))
+    wait = _funnel(context, job, spec, gang_size, offers)
+    if len(offers) >= REUSED_FROM_AGENTS:
+        recent[job] = _Kept(context.now + REUSED_FOR_S, spec, wait.model_copy(deep=True))
+    return wait
+
+
+def _funnel(context: Context, job: str, spec: Spec, gang_size: int, offers: list[Offer]) -> Wait:
     if not offers:
         role = context.prerequisites.role_of(spec)
         return Wait(
@@ -111,7 +138,8 @@ class _Sieve:
         context, drains, before = self._context, self._context.state.drains.rows, self.left
         if drains and (out := self._keep([o for o in before if o.host not in drains])):
             host = next(offer.host for offer in before if offer.host in drains)
-            self.next_step = f"When a host is fit for work again: {command('undrain', host)}."
+            undrain = command("undrain", *(["--"] if host.startswith("-") else []), host)
+            self.next_step = f"When a host is fit for work again: {undrain}."
             yield Refusal(test="drained", subject="", agents=out, label="not drained")
         now, timeout_s = context.now, self._spec.timeout
         bars = context.closures.bars
@@ -154,9 +182,10 @@ class _Sieve:
         self._keep([o for o, amount in zip(self.left, free, strict=True) if amount >= needed])
         best = max(short) / 1000
         wanted, most = words.amounts_apart(name, needed / 1000, best)
-        self.next_step = f"Free or add agents with {name} ({AGENTS}), or "
-        self.next_step += f"lower `resources.{name}`" if best else f"drop `resources.{name}`"
-        self.next_step += f" and {APPLY}."
+        self.next_step = (
+            f"{'Lower' if best else 'Drop'} `resources.{name}` and {APPLY}, "
+            f"or see that an agent has {wanted} free: {AGENTS}."
+        )
         yield Refusal(
             test="resource",
             subject=name,

@@ -87,8 +87,8 @@ def _limits(context: Context, goal: Goal) -> Wait:
     if (left_s := goal.proven_at - context.now) > 1:
         detail += f"; the newest task must run for {words.span(left_s)} more (`min_ready`)"
     step = (
-        f"It goes on as new tasks become ready; watch with {command('status', goal.job.name)}. "
-        "Higher limits under `update` make it quicker."
+        "It goes on only as new tasks become ready, so a bad version gets no further. "
+        f"Watch with {command('status', goal.job.name)}."
     )
     return Wait(reason="update_limits", detail=detail, next_step=step)
 
