@@ -36,3 +36,8 @@ export function linkWith(changes) {
 export function jobPath(job, rest = "") {
   return `/v1/jobs/${encodeURIComponent(job)}${rest}`;
 }
+
+/** The API's filter for what was typed. Nearly every ID has a given number in it somewhere. */
+export function taskSearch(text = "") {
+  return /^\d{1,6}$/.test(text.trim()) ? { rank: Number(text) } : { q: text.trim() };
+}

@@ -9,22 +9,6 @@ const MAX_RESOURCES = 5;
 
 export function agentsPage({ q, cursor }) {
   const source = read("/v1/agents", { q, cursor, limit: PAGE_SIZE }, 4000);
-  const offered = (source.data?.agents ?? []).flatMap((agent) =>
-    Object.keys({ ...agent.used, ...agent.total }),
-  );
-  const resources = [...new Set(["cpus", "mem", ...offered.sort()])].slice(0, MAX_RESOURCES);
-  const gauge = (name, i) => [
-    resourceName(name),
-    ({ used, total, allocated }) => meter(name, used[name], total?.[name], allocated?.[name]),
-    i > 1 && "wide",
-  ];
-  const columns = [
-    ["Host", (agent) => h("span.name", { title: agent.id }, agent.host)],
-    ["State", (agent) => state(agent.state)],
-    ["Tasks", (agent) => number(agent.tasks), "num"],
-    ...resources.map(gauge),
-    ["Attributes", (agent) => h("span.chips", chips(agent.attributes)), "wide"],
-  ];
   const trouble = source.data?.mesos_error;
   return [
     h(
@@ -38,5 +22,22 @@ export function agentsPage({ q, cursor }) {
       h("div.toolbar", search("Search agents")),
       list(source, "agent", columns, (agent) => agent.id, q ? "No agent matches." : "No agents."),
     ),
+  ];
+}
+
+function columns(agents) {
+  const offered = agents.flatMap((agent) => Object.keys({ ...agent.used, ...agent.total }));
+  const resources = [...new Set(["cpus", "mem", ...offered.sort()])].slice(0, MAX_RESOURCES);
+  const gauge = (name, i) => [
+    resourceName(name),
+    ({ used, total, allocated }) => meter(name, used[name], total?.[name], allocated?.[name]),
+    i > 1 ? "gauge wide" : "gauge",
+  ];
+  return [
+    ["Host", (agent) => h("span.name", { title: agent.id }, agent.host)],
+    ["State", (agent) => state(agent.state)],
+    ["Tasks", (agent) => number(agent.tasks), "num"],
+    ...resources.map(gauge),
+    ["Attributes", (agent) => h("span.chips", chips(agent.attributes)), "wide"],
   ];
 }

@@ -55,15 +55,15 @@ function patchChildren(parent, children) {
   const shapes = flatten(children, "", new Map());
   const nodes = new Map();
   for (const node of [...parent.childNodes]) {
-    const { id, props } = shown.get(node) ?? {};
+    const id = shown.get(node)?.id;
     if (shapes.has(id)) nodes.set(id, node);
-    else if (props?.key == null || !isInUse(node)) node.remove();
+    else if (id === undefined || !isInUse(node)) node.remove();
   }
   let next = parent.firstChild;
   for (const [id, shape] of shapes) {
     const isText = typeof shape === "string";
     const node = nodes.get(id) ?? (isText ? new Text() : document.createElement(shape.tag));
-    // Moving a node would take its focus, so rows that were held back are stepped over.
+    // Moving a node would take its focus, so those that were held back are stepped over.
     while (nodes.has(id) && next && !shapes.has(shown.get(next).id)) next = next.nextSibling;
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
@@ -76,7 +76,9 @@ function patchChildren(parent, children) {
 function isInUse(node) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && selection.containsNode(node, true);
-  const isHeld = isGentle && (isSelected || node.contains(document.activeElement));
+  // Only a row is kept for its focus: a whole table that stayed would hide that it has emptied.
+  const isFocusedRow = node.matches?.("tr, li") && node.contains(document.activeElement);
+  const isHeld = isGentle && (isSelected || isFocusedRow);
   isHolding ||= isHeld;
   return isHeld;
 }

@@ -18,12 +18,8 @@ export function eventsCard({ q = "" }, job) {
   const matches = (event) =>
     [event.kind, event.summary, event.task].join(" ").toLowerCase().includes(q.toLowerCase());
   const draw = ({ events }) => [
-    eventList({ events: events.filter(matches) }, !job),
-    h(
-      "footer.pager.muted",
-      h("span", `${q ? "Among the" : "The"} latest ${count(events.length, "event")}. `),
-      h("span", prose("`hasched events` goes further back.")),
-    ),
+    eventList({ events: events.filter(matches) }),
+    h("footer.pager.muted", `${q ? "Among the" : "The"} latest ${count(events.length, "event")}`),
   ];
   return h(
     "section.card",
@@ -32,7 +28,7 @@ export function eventsCard({ q = "" }, job) {
   );
 }
 
-export function eventList({ events }, linksJobs = true) {
+export function eventList({ events }) {
   if (!events.length) return empty("No events.");
   const item = (event) =>
     h(
@@ -40,18 +36,19 @@ export function eventList({ events }, linksJobs = true) {
       { key: event.id },
       time(new Date(event.at)),
       h("span.kind", state(null, event.kind, event.alarming ? "bad" : "idle")),
-      h("span.summary", linksJobs && event.job ? linked(event) : prose(event.summary)),
+      h("span.summary", linked(event)),
     );
   return h("ol.events", events.toReversed().map(item));
 }
 
-/** The summary, with its job's name as a link. */
-function linked({ job, summary }) {
-  const link = h("a", { href: jobLink(job) }, job);
+/** The summary, with the name of its task or else its job as a link. */
+function linked({ job, task, summary }) {
+  if (!job) return prose(summary);
+  const link = h("a", { href: task ? jobLink(job, "logs", { task }) : jobLink(job) }, task ?? job);
   const words = summary.split(/([\w.-]*\w)/);
-  const at = words.indexOf(job);
+  const at = words.indexOf(task ?? job);
   if (at < 0) return [link, ": ", prose(summary)];
-  return [words.slice(0, at).join(""), link, prose(words.slice(at + 1).join(""))];
+  return [prose(words.slice(0, at).join("")), link, prose(words.slice(at + 1).join(""))];
 }
 
 function time(at) {

@@ -1,6 +1,6 @@
 // One job: its heading and tabs, its summary, and its tasks and runs.
 
-import { jobLink, jobPath, linkTo } from "./address.js";
+import { jobLink, jobPath, linkTo, taskSearch } from "./address.js";
 import { h } from "./dom.js";
 import { eventList, eventsCard } from "./events.js";
 import { jobProgress } from "./jobs.js";
@@ -17,7 +17,7 @@ import { amount, fate, jobState, number, spaced, span, taskState } from "./words
 const TASK_STATES = [
   "running", "launching", "stopping", "unreachable", "succeeded", "failed", "killed", "lost",
 ];
-const RANKS_DRAWN = 120;
+const RANKS_DRAWN = 64;
 
 const TABS = {
   summary: summaryTab,
@@ -64,7 +64,7 @@ function summaryTab(job) {
     h(
       "div",
       whyCard(job),
-      card("Recent events", allEvents, loaded(events, (page) => eventList(page, false))),
+      card("Recent events", allEvents, loaded(events, eventList)),
     ),
     h("div", job.rollout && rolloutCard(job), ranksCard(job), detailsCard(job)),
   );
@@ -96,22 +96,27 @@ function rolloutCard({ name, rollout, counts, version }) {
   );
 }
 
-function ranksCard({ name, kind, run }) {
+function ranksCard({ name, kind, run, counts }) {
   if (kind === "batch" && !run) return null;
   const scope = kind === "batch" ? { run } : { live: true };
-  const source = read(jobPath(name, "/tasks"), { ...scope, limit: RANKS_DRAWN });
-  const cell = (task) => {
-    const label = `Rank ${task.rank}: ${taskState(task)} on ${task.host}, version ${task.version}`;
-    const href = jobLink(name, "logs", { task: task.id });
-    const props = { href, class: toneOf(taskState(task)), title: label, "aria-label": label };
-    return h("li", { key: task.id }, h("a.state", props, task.rank));
+  const source = read(jobPath(name, "/tasks"), { ...scope, limit: 2 * RANKS_DRAWN });
+  const cell = (task, rank) => {
+    const standing = task ? `${taskState(task)} on ${task.host}, version ${task.version}` : "no task";
+    const label = `Rank ${rank}: ${standing}`;
+    const href = task ? jobLink(name, "logs", { task: task.id }) : jobLink(name, "tasks", { rank });
+    const tone = task ? toneOf(taskState(task)) : "idle";
+    return h("li", h("a.state", { href, class: tone, title: label, "aria-label": label }, rank));
   };
   const draw = ({ tasks, next }) => {
-    // A run's list has every attempt, the latest last. A service's may have two while it updates.
-    const latest = new Map(tasks.map((task) => [kind === "batch" ? task.rank : task.id, task]));
+    const latest = new Map(tasks.map((task) => [task.rank, task]));
+    // The last rank on a full page may have a later task on the next.
+    const known = next ? tasks.at(-1).rank : Math.max(counts.wanted, (tasks.at(-1)?.rank ?? -1) + 1);
+    const ranks = Array.from({ length: Math.min(known, RANKS_DRAWN) }, (_, rank) => rank);
+    if (!ranks.length && !next) return empty("No ranks.");
     return [
-      tasks.length ? h("ol.ranks", [...latest.values()].map(cell)) : empty("No rank has a task."),
-      next && h("footer.links.muted", `These are the first ${latest.size}.`),
+      h("ol.ranks", ranks.map((rank) => cell(latest.get(rank), rank))),
+      ranks.length < counts.wanted &&
+        h("footer.links.muted", `The first ${ranks.length} of ${number(counts.wanted)}`),
     ];
   };
   const all = h("a", { href: jobLink(name, "tasks", { run }) }, "All tasks");
@@ -144,7 +149,8 @@ function detailsCard({ spec, created_at: createdAt, updated_at: updatedAt, next_
 }
 
 function tasksTab({ name, kind }, { q, state: wanted, run, rank, cursor }) {
-  const query = { q, state: wanted, run, rank, cursor, limit: PAGE_SIZE };
+  const query = { state: wanted, run, rank, ...taskSearch(q), cursor, limit: PAGE_SIZE };
+  const source = read(jobPath(name, "/tasks"), query);
   const logs = (task) => h("a.id", { href: jobLink(name, "logs", { task: task.id }) }, task.id);
   const columns = [
     kind === "batch" && ["Run", (task) => task.run, "num wide"],
@@ -162,12 +168,12 @@ function tasksTab({ name, kind }, { q, state: wanted, run, rank, cursor }) {
     "section.card",
     h(
       "div.toolbar",
-      search("Search by task ID or host"),
+      search("Search by rank, task ID or host"),
       filter("state", TASK_STATES),
       narrowedBy("run"),
       narrowedBy("rank"),
     ),
-    list(read(jobPath(name, "/tasks"), query), "task", columns, (task) => task.id, "No tasks."),
+    list(source, "task", () => columns, (task) => task.id, "No tasks."),
   );
 }
 

@@ -30,7 +30,7 @@ export function jobsPage({ q, state, kind, cursor }) {
     h(
       "section.card",
       h("div.toolbar", search("Search jobs"), filter("state", STATES), kinds),
-      list(source, "job", [...JOB_COLUMNS, ...MORE_COLUMNS], (job) => job.name, none),
+      list(source, "job", () => [...JOB_COLUMNS, ...MORE_COLUMNS], (job) => job.name, none),
     ),
   ];
 }
@@ -40,11 +40,11 @@ export function jobProgress(job) {
   return progress(job.counts, job.kind);
 }
 
-function latest({ rollout, counts, run, last_run: lastRun, next_run_at: nextRunAt }) {
+function latest({ rollout, counts, run, next_run_at: nextRunAt }) {
   if (rollout?.automatic) return state(null, `version ${rollout.undoes} rolled back`, "warn");
   if (rollout?.stable_version && rollout.state !== "complete") {
     return `${number(rollout.updated)}/${number(counts.wanted)} updated`;
   }
-  const ended = lastRun === "failed" ? state(lastRun, `run ${run} failed`) : `run ${run}`;
-  return [run && ended, nextRunAt && h("span.muted", run && ", ", "next ", moment(nextRunAt))];
+  const next = nextRunAt && h("span.muted", run && ", ", "next ", moment(nextRunAt));
+  return [run && `run ${run}`, next];
 }

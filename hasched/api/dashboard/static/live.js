@@ -59,7 +59,7 @@ export function tracking(draw) {
 export function staleness() {
   const now = Date.now();
   if (now < wokeAt + WAKING_MS) return null;
-  const cluster = readCluster();
+  const cluster = sources.get("cluster");
   const late = [...sources.values()].filter((source) => now > source.freshUntil);
   const isCutOff = cluster.data?.zookeeper === false;
   if (!late.length && !isCutOff) return null;

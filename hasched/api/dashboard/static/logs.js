@@ -1,16 +1,18 @@
 // One task, and its stdout or stderr: the end as it grows, or the whole a piece at a time.
 
-import { jobPath, linkWith } from "./address.js";
+import { jobPath, linkWith, taskSearch } from "./address.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { read, watch } from "./live.js";
-import { PAGE_SIZE, chips, empty, loaded, moment, pager, search, state } from "./parts.js";
+import { chips, empty, loaded, moment, pager, search, state } from "./parts.js";
 import { fate, number, taskState } from "./words.js";
 
 // What the API gives at once.
 const PIECE_BYTES = 64 * 1024;
 const KEPT_CHARACTERS = 256 * 1024;
 const KEPT_PIECES = 500;
+// More than a service keeps of ended tasks, so the first rank's latest is among them.
+const MENU_SIZE = 250;
 const NEAR_END_PX = 24;
 
 // Scrolling back stops the following, as in a pager. This names the log that it has stopped for.
@@ -18,8 +20,9 @@ let pausedLog = null;
 
 export function logsTab({ name, run }, query) {
   const { q, task: chosen } = query;
-  const asked = { q, run: q ? null : run, limit: PAGE_SIZE };
-  const tasks = read(jobPath(name, "/tasks"), asked, 5000);
+  const filter = taskSearch(q);
+  const asked = { ...filter, run: filter.q ? null : run, limit: MENU_SIZE };
+  const tasks = read(jobPath(name, "/tasks"), asked, chosen ? 10000 : 2000);
   const choices = tasks.data?.tasks ?? [];
   const id = chosen ?? choices.findLast(({ rank }) => rank === choices[0].rank)?.id;
   // So that the rank's next task does not take the place of the one that is being read.
@@ -30,7 +33,7 @@ export function logsTab({ name, run }, query) {
     "section.card",
     h(
       "div.toolbar",
-      search("Find a task by ID or host", { task: null }),
+      search("Find a task by rank, ID or host", { task: null }),
       id && [
         taskMenu(choices, id, tasks.data?.total),
         switcher("Stream", [

@@ -15,8 +15,9 @@ import { alerts, sentence, span } from "./words.js";
 const SECTIONS = [["", "Overview"], ["jobs", "Jobs"], ["agents", "Agents"], ["events", "Events"]];
 const THEMES = ["auto", "light", "dark"];
 
+const banner = document.querySelector(".top");
+const main = document.querySelector("main");
 let drawn = null;
-let isHolding = false;
 let isScheduled = false;
 
 function page({ parts: [section = "", job, tab], query }) {
@@ -27,33 +28,7 @@ function page({ parts: [section = "", job, tab], query }) {
   return [h("h1", "No such page"), empty(h("a", { href: "#/" }, "Go to the overview"))];
 }
 
-function frame(at) {
-  const cluster = readCluster().data;
-  const content = page(at);
-  return () => {
-    const stale = staleness();
-    const raised = cluster ? alerts(cluster) : [];
-    const section = SECTIONS.find(([name]) => name === (at.parts[0] ?? ""));
-    const title = [stale ? "Stale" : raised[0]?.[1], at.parts[1] ?? section?.[1], "hasched"];
-    document.title = title.filter(Boolean).join(" · ");
-    return [
-      h("a.skip", { href: "#main", onclick: skipToContent }, "Skip to content"),
-      h("div.top", masthead(section, cluster, stale), stale && staleNotice(stale)),
-      h(
-        "main",
-        { id: "main", tabindex: -1, class: stale && "is-stale" },
-        h(
-          "div.alerts",
-          { role: "status", "aria-label": "Cluster alerts" },
-          raised.map(([tone, name, text]) => notice(tone, name, prose(text))),
-        ),
-        h("div.page", { key: String(at.parts.slice(0, 2)) }, content),
-      ),
-    ];
-  };
-}
-
-function masthead(current, cluster, stale) {
+function masthead(current, cluster, stale, isHolding) {
   const tab = (section) => {
     const props = { href: linkTo([section[0]]), "aria-current": section === current && "page" };
     return h("a", props, section[1]);
@@ -87,15 +62,27 @@ function staleNotice({ cause, since }) {
 
 function draw() {
   const at = address();
-  const isNewPage = drawn && String(drawn.parts.slice(0, 2)) !== String(at.parts.slice(0, 2));
+  const subject = String(at.parts.slice(0, 2));
+  const isNewSubject = drawn && drawn.subject !== subject;
   const isGentle = drawn?.hash === location.hash;
   const focused = document.activeElement;
-  drawn = { ...at, hash: location.hash };
-  // Staleness is judged once the sources of the previous page have been dropped.
-  const finish = tracking(() => frame(at));
-  isHolding = patch(document.getElementById("app"), finish(), isGentle);
-  if (isNewPage) scrollTo(0, 0);
-  if (!isGentle && !focused.isConnected) focusContent();
+  drawn = { subject, hash: location.hash };
+  const [cluster, content] = tracking(() => [readCluster().data, page(at)]);
+  const stale = staleness();
+  const raised = cluster ? alerts(cluster) : [];
+  const notices = raised.map(([tone, name, text]) => notice(tone, name, prose(text)));
+  const body = [
+    h("div.alerts", { role: "status", "aria-label": "Cluster alerts" }, notices),
+    h("div.page", { key: subject, class: stale && "is-stale" }, content),
+  ];
+  const isHolding = patch(main, body, isGentle);
+  const section = SECTIONS.find(([name]) => name === (at.parts[0] ?? ""));
+  // Never gently: whatever is selected, this part must tell the truth about the rest.
+  patch(banner, [masthead(section, cluster, stale, isHolding), stale && staleNotice(stale)], false);
+  const title = [stale ? "Stale" : raised[0]?.[1], at.parts[1] ?? section?.[1], "hasched"];
+  document.title = title.filter(Boolean).join(" · ");
+  if (isNewSubject) scrollTo(0, 0);
+  if (!focused.isConnected) focusContent();
 }
 
 function drawSoon() {
@@ -108,7 +95,7 @@ function drawSoon() {
 }
 
 function focusContent() {
-  document.getElementById("main").focus({ preventScroll: true });
+  main.focus({ preventScroll: true });
 }
 
 function skipToContent(event) {
@@ -146,6 +133,7 @@ function focusSearch(event) {
 }
 
 document.documentElement.dataset.theme = storedTheme() ?? THEMES[0];
+document.querySelector(".skip").addEventListener("click", skipToContent);
 addEventListener("hashchange", draw);
 addEventListener("keydown", focusSearch);
 start(drawSoon);

@@ -11,6 +11,11 @@ import { amount, count, number, resourceName, span, sum } from "./words.js";
 
 const UNSETTLED = ["failed", "pending", "updating"];
 const UNSETTLED_SHOWN = 4;
+const SCHEDULES_CHECKED = 200;
+const TILE_ORDER = [
+  "failed", "unreachable", "pending", "updating", "launching", "stopping", "running", "scheduled",
+  "succeeded", "stopped",
+];
 const EPOCHS_DRAWN = 20;
 const EPOCHS_LISTED = 4;
 const MAIN_RESOURCES = ["cpus", "mem"];
@@ -26,7 +31,7 @@ export function overviewPage() {
   const cluster = readCluster();
   const epochs = read("/v1/cluster/epochs", {}, 5000);
   const totals = read("/v1/cluster/totals");
-  const events = read("/v1/events/recent", { limit: 10 });
+  const events = read("/v1/events/recent", { limit: 8 });
   const more = (section, text) => h("a", { href: linkTo([section]) }, text);
   return [
     cluster.data ? headline(cluster.data, epochs.data?.epochs) : h("h1", "Overview"),
@@ -73,6 +78,7 @@ function tiles({ jobs, tasks, agents, used, total }) {
   const byState = (counts, link) =>
     Object.entries(counts)
       .filter(([, size]) => size)
+      .sort(([a], [b]) => TILE_ORDER.indexOf(a) - TILE_ORDER.indexOf(b))
       .map(([name, size]) => link(name, state(name, `${number(size)} ${name}`)));
   const toJobs = (name, text) => h("a", { href: linkTo(["jobs"], { state: name }) }, text);
   const resource = (name) => {
@@ -93,9 +99,17 @@ function tiles({ jobs, tasks, agents, used, total }) {
 
 function unsettledJobs(totals) {
   const states = UNSETTLED.filter((name) => totals.jobs[name]);
-  if (!states.length) return empty("No job has failed, waits or is updating.");
   const pages = states.map((name) => read("/v1/jobs", { state: name, limit: UNSETTLED_SHOWN }));
-  const jobs = pages.flatMap((page) => page.data?.jobs ?? []);
+  // A job with a schedule is `scheduled` again as soon as its run has failed.
+  const query = { state: "scheduled", limit: SCHEDULES_CHECKED };
+  const schedules = totals.jobs.scheduled ? read("/v1/jobs", query, 10000).data?.jobs : [];
+  const jobs = [
+    ...(schedules ?? []).filter((job) => job.last_run === "failed").slice(0, UNSETTLED_SHOWN),
+    ...pages.flatMap((page) => page.data?.jobs ?? []),
+  ];
+  if (!states.length && schedules && !jobs.length) {
+    return empty("No job has failed, waits or is updating.");
+  }
   const rest = states
     .filter((name) => totals.jobs[name] > UNSETTLED_SHOWN)
     .map((name) => {

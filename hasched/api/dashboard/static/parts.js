@@ -14,7 +14,7 @@ const TONES = {
   done: ["succeeded"],
   busy: ["launching", "updating", "rolling", "stopping", "deleting"],
   warn: ["pending", "not ready", "awaiting_promotion", "drained", "maintenance", "inactive"],
-  bad: ["failed", "lost", "fault", "overdue", "unhealthy", "unreachable", "gone"],
+  bad: ["failed", "last_run_failed", "lost", "fault", "overdue", "unhealthy", "unreachable", "gone"],
 };
 
 export function toneOf(name) {
@@ -99,7 +99,7 @@ export function progress(counts, kind) {
     h(
       "span",
       `${number(reached)}/${number(counts.wanted)} ${goal}`,
-      h("span.muted", others.map((text) => `, ${text}`).join("")),
+      h("span.muted", others.map((text) => [", ", h("span.share", text)])),
     ),
   );
 }
@@ -155,16 +155,19 @@ export function narrowedBy(name) {
 // The API's cursors only lead on, so the way back is noted as the pages go by.
 const trail = new Map();
 
-export function pager(next, ...summary) {
+export function pager(next, summary, isOnItsWay = false) {
   const here = linkWith({ cursor: address().query.cursor });
   const first = linkWith({});
   const onward = next && linkWith({ cursor: next });
-  if (trail.size > MAX_TRAIL) trail.clear();
-  if (onward) trail.set(onward, here);
   // Not `disabled`, which would drop the focus of whoever has just reached the last page.
   const step = (label, link) => {
-    const onclick = () => link && location.assign(link);
-    return h("button.button", { "aria-disabled": String(!link), onclick }, label);
+    const onclick = () => {
+      if (trail.size > MAX_TRAIL) trail.clear();
+      if (link === onward) trail.set(onward, here);
+      location.assign(link);
+    };
+    const isUsable = link && !(isOnItsWay && link === onward);
+    return h("button.button", isUsable ? { onclick } : { "aria-disabled": "true" }, label);
   };
   const isLater = here !== first;
   const steps = [
@@ -182,18 +185,19 @@ export function pager(next, ...summary) {
 // What a list last showed, which stays up while its next page or search is on the way.
 let lastList = {};
 
-/** One page of a list from the API, such as `jobs`, with its pager. */
-export function list(source, noun, columns, keyOf, none) {
+/** One page of a list from the API, such as `jobs`, with its pager. `columnsFor` takes the rows. */
+export function list(source, noun, columnsFor, keyOf, none) {
   const place = String([...address().parts, noun]);
-  const data = source.data ?? (!source.error && lastList.place === place ? lastList.data : undefined);
+  const isOnItsWay = !source.data && !source.error && lastList.place === place;
+  const { data } = isOnItsWay ? lastList : source;
   lastList = { place, data };
   return loaded({ data, error: source.error }, (page) => {
     const rows = page[`${noun}s`];
     const total = page.total ?? rows.length;
     const part = total > rows.length ? `${number(rows.length)} of ` : "";
     return [
-      rows.length ? table(`${noun}s`, columns, rows, keyOf) : empty(none),
-      total > 0 && pager(page.next, part, count(total, noun)),
+      rows.length ? table(`${noun}s`, columnsFor(rows), rows, keyOf) : empty(none),
+      total > 0 && pager(page.next, part + count(total, noun), isOnItsWay),
     ];
   });
 }

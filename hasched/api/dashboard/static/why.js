@@ -3,62 +3,70 @@
 import { jobLink, jobPath } from "./address.js";
 import { h } from "./dom.js";
 import { read } from "./live.js";
-import { card, loaded, moment, prose, state, table } from "./parts.js";
-import { amount, count, number, sentence } from "./words.js";
+import { card, loaded, prose, state, table } from "./parts.js";
+import { count, number, sentence, spaced } from "./words.js";
 
 export function whyCard({ name }) {
+  const others = (more) =>
+    h("a", { href: jobLink(name, "tasks") }, `${count(more, "more rank")} failed in other ways`);
   const draw = (why) => [
     h(
       "div.finding",
-      h("p.lead", prose(sentence(why.summary))),
-      why.notes.map((note) => h("p", prose(sentence(note)))),
+      h("p.lead", prose(why.summary)),
+      why.notes.map(paragraph),
       nextStep(why.next_step),
     ),
     why.failures.map(failure),
-    why.more_failures > 0 &&
-      h(
-        "div.finding",
-        h("a", { href: jobLink(name, "tasks") }, `And ${count(why.more_failures, "more failure")}`),
-      ),
+    why.more_failures > 0 && h("div.finding", others(why.more_failures)),
     why.waiting.map(wait),
   ];
   return card("Why", null, loaded(read(jobPath(name, "/why"), {}, 3000), draw));
 }
 
+const paragraph = (text) => h("p", prose(text));
+
 function nextStep(text) {
   return text && h("p.next", h("strong", "Next"), h("span", prose(sentence(text))));
 }
 
-function failure({ task, detail, stderr, next_step: step }) {
-  const href = jobLink(task.job, "logs", { task: task.id, stream: "stderr" });
+function failure(found, i) {
+  const { task, stdout } = found;
+  const stream = stdout ? "stdout" : "stderr";
+  const lines = found[stream]?.trimEnd();
+  const who = found.count > 1 ? count(found.count, "rank") : `Rank ${task.rank}`;
   return h(
     "div.finding",
-    { key: task.id },
+    { key: i },
     h(
       "h3",
-      state("failed", `Rank ${task.rank} failed`),
-      task.ended_at && h("span.muted", moment(task.ended_at)),
-      h("a", { href }, "Open its log"),
+      state("failed", `${who} failed`),
+      h("a", { href: jobLink(task.job, "logs", { task: task.id, stream }) }, "Open its log"),
     ),
-    h("p", prose(sentence(detail))),
-    stderr && h("pre.output", { tabindex: 0, "aria-label": "The end of stderr" }, stderr.trimEnd()),
-    nextStep(step),
+    paragraph(sentence(found.detail)),
+    lines && h("pre.output", { tabindex: 0, "aria-label": `The end of ${stream}` }, lines),
+    found.output_error && h("p.muted", `No output: ${found.output_error}.`),
+    nextStep(found.next_step),
   );
 }
 
-function wait({ run, detail, refusals, agents, next_step: step }) {
-  const figure = (refusal, value) => (value == null ? "" : amount(refusal.subject, value));
+function wait({ reason, run, job, detail, findings, refusals, agents, next_step: step }) {
+  const of = agents ? ` of ${number(agents)}` : "";
   const columns = [
-    ["Ruled out by", ({ test, subject }) => [test, " ", subject && h("code", subject)]],
-    ["Agents", (refusal) => `${number(refusal.agents)}${agents ? ` of ${agents}` : ""}`, "num"],
-    ["Needed", (refusal) => figure(refusal, refusal.needed), "num"],
-    ["Best offer", (refusal) => figure(refusal, refusal.best), "num"],
+    ["Agents", (refusal) => number(refusal.agents) + of, "num"],
+    ["Ruled out by", (refusal) => refusal.label],
+    ["Found", (refusal) => refusal.found],
   ];
   return h(
     "div.finding",
-    h("h3", state("pending", run ? `Run ${run} is waiting` : "Waiting")),
-    h("p", prose(sentence(detail))),
-    refusals.length > 0 && table("refusals", columns, refusals, (r) => `${r.test} ${r.subject}`),
+    h(
+      "h3",
+      state("pending", run ? `Run ${run} is waiting` : "Waiting"),
+      h("span.muted", spaced(reason)),
+      job && h("a", { href: jobLink(job) }, `Open ${job}`),
+    ),
+    paragraph(job && detail.startsWith(job) ? `${detail}.` : sentence(detail)),
+    refusals.length > 0 && table("refusals", columns, refusals, (refusal) => refusal.label),
+    findings.map(paragraph),
     nextStep(step),
   );
 }
