@@ -34,7 +34,9 @@ def _alternatives(tokens: list[str], at_top: bool = False) -> list[str]:
             finished, growing = finished + growing, [""]
         elif not (at_top and ((token == "^" and at_start) or (token == "$" and at_end))):
             choices = _choices(token, tokens)
-            if tokens[-1:] == ["?"]:
+            if token in (".*", ".+"):
+                pass  # It is repeated already, so a further `?` or count is refused in its turn.
+            elif tokens[-1:] == ["?"]:
                 tokens.pop()
                 choices = ["", *choices]
             elif tokens and re.fullmatch(r"\{[0-9]\}", tokens[-1]) and token[0] != "(":
@@ -53,8 +55,6 @@ def _choices(token: str, tokens: list[str]) -> list[str]:
         tokens.pop()
         return choices
     if token in _ANY:
-        if token == ".+" and tokens[-1:] == ["?"]:
-            tokens.pop()  # Here it makes the match lazy, not optional.
         return [_ANY[token]]
     if token.startswith("[") and len(token) > 1:
         return [token.replace("^", "!")]

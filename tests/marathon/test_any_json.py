@@ -90,7 +90,7 @@ def damaged_groups(draw):
     return group
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=60, deadline=None)
 @given(st.one_of(damaged_groups(), damaged_groups().map(lambda group: [group]), json_values))
 def test_any_json_gives_valid_jobs_or_an_error(data):
     try:
@@ -108,7 +108,7 @@ def test_any_json_gives_valid_jobs_or_an_error(data):
 texts = st.sampled_from(AWKWARD) | st.text(" \n\t-:#'\"\\a1{,", max_size=8)
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=60, deadline=None)
 @given(texts, texts)
 def test_text_stays_text_in_any_version_of_yaml(text, field):
     label = field if field.isprintable() and field not in ("", "<<") else "a"

@@ -21,6 +21,7 @@ from tests.marathon.importing import app
         (["rack", "UNLIKE", "r-[1-3]"], "rack not like r-[1-3]"),
         (["hostname", "LIKE", r"^db\d{2}\..*$"], "hostname like db[0-9][0-9].*"),
         (["rack", "LIKE", "r[0-9]+"], None),
+        (["rack", "LIKE", ".*{2}"], None),
         (["rack", "CLUSTER"], None),
         (["rack", "CLUSTER", "a,b"], None),
         (["rack in", "CLUSTER", "a"], None),
