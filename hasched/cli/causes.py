@@ -26,11 +26,21 @@ def show_cause(client: Client, job: str, run: int | None, *, with_output: bool =
             _show_wait(wait)
         for failure in failures[:MAX_CAUSES_SHOWN]:
             _show_failure(failure, with_output)
-        causes: list[Failure | Wait] = [*failures, *waits]
+        # The step after an exit code is to read the output, which is on the screen already.
+        unread = [failure for failure in failures if with_output or not failure.task.exit_code]
+        causes: list[Failure | Wait] = [*unread, *waits]
         if step := next((cause.next_step for cause in causes if cause.next_step), None):
             terminal.remark(f"  Next: {step}")
         if run and not failures:
             _show_earlier_run(client, job, run)
+
+
+def show_failures(client: Client, job: str, run: int | None) -> None:
+    """For a wait that goes on."""
+    with suppress(HaschedError):
+        failures = [each for each in client.why(job).failures if each.task.run == run]
+        for failure in failures[:MAX_CAUSES_SHOWN]:
+            _show_failure(failure, with_output=True)
 
 
 def _show_wait(wait: Wait) -> None:

@@ -23,8 +23,9 @@ from click.shell_completion import (
     split_arg_string,
 )
 
-import hasched
+from hasched.cli.options import load_client
 from hasched.cli.samples import first_tasks
+from hasched.errors import HaschedError
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -86,14 +87,15 @@ class _NameInCluster(click.types.StringParamType):
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
+        connect = load_client()
         from hasched.client.addresses import replica_urls
 
         names: list[str] = []
-        with suppress(hasched.HaschedError):
+        with suppress(HaschedError):
             urls = replica_urls(ctx.params.get("url") or ctx.find_root().params.get("url"))
             # The client would give a cluster that is not there a second to come up.
             if url := next(filter(_is_listening, urls), None):
-                with hasched.Client(url, timeout=ANSWER_SECONDS) as client:
+                with connect(url, timeout=ANSWER_SECONDS) as client:
                     names = list(dict.fromkeys(self._source(client, incomplete)))
         fitting = (name for name in names if name.startswith(incomplete))
         return [CompletionItem(name) for name in fitting if _HARMLESS.fullmatch(name)]

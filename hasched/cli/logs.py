@@ -11,6 +11,7 @@ import click
 
 from hasched.cli import terminal
 from hasched.cli.options import Deadline, with_client_and_deadline
+from hasched.cli.samples import present_tasks
 from hasched.cli.task_output import Layout, OutputCopier, Stream
 from hasched.errors import NotFound, Unavailable
 
@@ -25,7 +26,7 @@ POLL_SECONDS = 0.3
 @click.argument("name", metavar="JOB")
 @click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
 @click.option("--run", type=click.IntRange(min=1), help="This run, not the latest.")
-@click.option("--attempt", type=click.IntRange(min=1), help="This attempt, not the latest.")
+@click.option("--attempt", type=click.IntRange(min=1), help="This attempt of each rank.")
 @click.option("--stderr", is_flag=True, help="Show stderr, not stdout.")
 @click.option(
     "-n", "--tail", metavar="N", type=click.IntRange(min=0), help="Start with the last N lines."
@@ -45,7 +46,7 @@ def logs(
     as_json: bool,
     deadline: Deadline,
 ) -> None:
-    """Show what each rank's latest task has printed, also after its end.
+    """Show what each rank's live task has printed, or else its last.
 
     With several ranks, each line starts with its own. A rank that a service has been scaled
     down from is shown only with --rank.
@@ -66,7 +67,7 @@ def logs(
         return [task for task in tasks if attempt in (None, task.attempt)]
 
     kept = list_tasks()
-    latest = {task.rank: task for task in kept}
+    latest = present_tasks(kept)
     several = rank is None and max(len(latest), _size(job)) > 1
     layout: Layout = "json" if as_json else "ranks" if several else "plain"
     stream: Stream = "stderr" if stderr else "stdout"

@@ -1,6 +1,7 @@
 """The flags that commands share, and the client that those flags describe."""
 
 import functools
+import gc
 import math
 import sys
 import time
@@ -43,7 +44,19 @@ def connect(timeout: float | None) -> "hasched.Client":
     context = click.get_current_context()
     if (url := context.params["url"]) is None:
         url = context.find_root().params.get("url")
-    return hasched.Client(url) if timeout is None else hasched.Client(url, timeout=timeout)
+    client = load_client()
+    return client(url) if timeout is None else client(url, timeout=timeout)
+
+
+@functools.cache
+def load_client() -> "type[hasched.Client]":
+    """Its libraries make many objects and no garbage, so the collector is kept off them."""
+    gc.disable()
+    try:
+        return hasched.Client
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def with_client(callback: Callback, *, waits: bool = False) -> Callback:

@@ -1,9 +1,9 @@
-"""Looks before `apply` leaps: what it would do, what would be refused, and what looks wrong."""
+"""What `apply` would do, what would be refused, and what looks wrong."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -23,22 +23,36 @@ _VERBS = {"created": "create", "updated": "update"}
 def plan_all(client: Client, jobs: Sequence[Job], reruns: set[str]) -> list[Plan]:
     """`jobs` are in the order in which they would be applied."""
     plans = [client.plan(job, rerun=job.name in reruns) for job in jobs]
-    # Each plan saw the cluster without the others, and two of them can close a cycle together.
-    if sum(bool(_awaited(job)) for job in jobs) > 1:
-        _refuse_joint_cycle(client, jobs, plans)
+    dependents = [plan for job, plan in zip(jobs, plans, strict=True) if _awaited(job)]
+    if len(dependents) > 1 or any(plan.refusal for plan in dependents):
+        _judge_cycles_together(client, jobs, plans)
     return plans
 
 
-def _refuse_joint_cycle(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
-    from hasched.spec.dependencies import find_cycle
-
-    edges = {job.name: [*job.spec.get("after", ()), *wording.needed(job)] for job in client.jobs()}
+def _judge_cycles_together(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+    """Each plan saw the cluster without the jobs before it, which can close a cycle or open one."""
+    stored = {job.name: [*job.spec.get("after", ()), *wording.needed(job)] for job in client.jobs()}
+    by_then = dict(stored)
     for job, plan in zip(jobs, plans, strict=True):
-        edges[job.name] = _awaited(job)
-        if not plan.refusal and (cycle := find_cycle(job.name, lambda name: edges.get(name, ()))):
-            plan.refusal = f"these jobs would wait for each other: {' -> '.join(cycle)}"
+        by_then[job.name] = _awaited(job)
+        if cycle := _cycle(job, by_then):
+            plan.refusal = plan.refusal or cycle
             plan.starts = plan.restarts = plan.stops = 0
             return
+        if plan.refusal and plan.refusal == _cycle(job, stored):
+            plan.refusal = None
+            plan.notes = [
+                "What it does to tasks is known only once the jobs before it are applied."
+            ]
+
+
+def _cycle(job: Job, edges: Mapping[str, list[str]]) -> str | None:
+    """In the leader's words."""
+    from hasched.spec.dependencies import find_cycle
+
+    own = _awaited(job)
+    cycle = find_cycle(job.name, lambda name: own if name == job.name else edges.get(name, ()))
+    return f"these jobs would wait for each other: {' -> '.join(cycle)}" if cycle else None
 
 
 def _awaited(job: Job) -> list[str]:
@@ -82,7 +96,8 @@ def _show_plan(plan: Plan) -> None:
     elif plan.change == "unchanged":
         terminal.say(name, f": unchanged, version {plan.version}")
     else:
-        terminal.say(name, f": would be {plan.change}, as version {plan.version}")
+        version = f", as version {plan.version}" if plan.version else ""
+        terminal.say(name, f": would be {plan.change}{version}")
     differences = [difference for difference in plan.differences if difference.key != "name"]
     show_differences(differences)
     lines = [] if plan.refusal else [*_effects(plan), *plan.notes]
@@ -96,8 +111,8 @@ def _effects(plan: Plan) -> Iterator[str]:
     if plan.run:
         yield f"Run {plan.run} would start, with {wording.count(plan.starts, 'task')}."
     elif parts := [f"{verb} {wording.count(n, 'task')}" for verb, n in amounts.items() if n]:
-        yield f"It would {', '.join(parts)}."
-    elif plan.change == "updated":
+        yield f"It would {' and '.join(parts)}."
+    elif plan.change == "updated" and plan.version:
         yield "No task would start, restart or stop."
     if plan.dependents:
         yield f"If its addresses change, these jobs restart too: {', '.join(plan.dependents)}."

@@ -24,12 +24,18 @@ def first_tasks(client: Client, job: str, limit: int, **filters: str | int | Non
     return client._get(path_of("jobs", job, "tasks"), TaskPage, limit=limit, **filters)
 
 
+def present_tasks(oldest_first: list[TaskStatus]) -> dict[int, TaskStatus]:
+    """By rank, its latest live task, or else its latest: a task can outlive its replacement."""
+    latest = {task.rank: task for task in oldest_first}
+    return latest | {task.rank: task for task in oldest_first if task.ended_at is None}
+
+
 def most_telling(
     client: Client, job: str, **filters: str | int | None
 ) -> tuple[list[TaskStatus], int]:
     """A screenful by rank, and how many there are in all.
 
-    Each rank's latest task is chosen before its past, and trouble before all else.
+    Each rank's present task is chosen before its past, and trouble before all else.
     """
     page = first_tasks(client, job, MAX_TASKS_READ, **filters)
     tasks = {task.id: task for task in page.tasks}
@@ -38,10 +44,10 @@ def most_telling(
             more = first_tasks(client, job, MAX_OF_A_TROUBLED_STATE, **filters | {"state": state})
             tasks |= {task.id: task for task in more.tasks}
     in_order = sorted(tasks.values(), key=lambda task: (task.rank, task.launched_at))
-    latest = {task.rank: task for task in in_order}
+    present = present_tasks(in_order)
 
     def dullness(task: TaskStatus) -> tuple[bool, bool, bool, float]:
-        is_past = task.ended_at is not None and latest[task.rank] is not task
+        is_past = task.ended_at is not None and present[task.rank] is not task
         is_trouble = task.state in _TROUBLED_STATES or task.healthy is False
         age = -task.launched_at.timestamp() if task.ended_at else 0
         return is_past, not is_trouble, task.ended_at is not None, age

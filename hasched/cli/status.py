@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
 import click
@@ -26,7 +27,7 @@ TASK_STATES = (
     *("succeeded", "failed", "killed", "lost"),
 )
 
-_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "TASKS")
+_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "NEXT RUN", "TASKS")
 _TASK_COLUMNS = (
     *("ID", "RANK", "ATTEMPT", "VERSION", "STATE"),
     *("HEALTH", "HOST", "PORTS", "AGE", "NOTE"),
@@ -82,7 +83,9 @@ def jobs(
     terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
     if found:
         rows = map(_job_row, found)
-        terminal.table(_JOB_COLUMNS, rows, optional=["RUN"], spare=["VERSION", "AGE", "RUN"])
+        terminal.table(
+            _JOB_COLUMNS, rows, optional=["RUN", "NEXT RUN"], spare=["VERSION", "AGE", "RUN"]
+        )
     elif text or state or kind or labels:
         terminal.remark("No job matches.")
     else:
@@ -147,11 +150,13 @@ def status(
         shown = len(kept) if in_full else min(len(kept), MAX_RUNS_SHOWN)
         terminal.heading("Runs" + _share(shown, len(kept), "--all shows the rest"))
         show_runs(job, kept, last=shown)
+    if job.kind == "batch" and number is None:
+        return
     share = _share(len(tasks), total, "see --all, --state and --host")
     terminal.heading((f"Tasks of run {number}" if number else "Tasks") + share)
     if tasks:
         optional = ["HEALTH", "PORTS", "NOTE"]
-        spare = ["ATTEMPT", "RANK", "PORTS", "AGE", "HOST"]
+        spare = ["ATTEMPT", "RANK", "AGE", "VERSION"]
         terminal.table(_TASK_COLUMNS, map(_task_row, tasks), optional=optional, spare=spare)
     else:
         terminal.say("None match." if state or host else "None.")
@@ -181,8 +186,14 @@ def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
         job.version,
         job.run,
         wording.span(job.created_at),
-        wording.progress(job.counts, job.kind),
+        f"in {wording.span(datetime.now(UTC), job.next_run_at)}" if job.next_run_at else None,
+        _tasks(job),
     )
+
+
+def _tasks(job: JobStatus) -> str:
+    has_run = job.kind == "service" or job.run is not None
+    return wording.progress(job.counts, job.kind) if has_run else "no run yet"
 
 
 def _show_job(job: JobStatus) -> None:
@@ -193,7 +204,7 @@ def _show_job(job: JobStatus) -> None:
             "Name": job.name,
             "Kind": job.kind,
             "State": terminal.state(wording.job_state(job)),
-            "Tasks": wording.progress(job.counts, job.kind),
+            "Tasks": _tasks(job),
             "Ready": f"{job.counts.ready:,}/{job.counts.wanted:,}"
             if "health" in spec and job.rollout
             else None,
@@ -230,7 +241,7 @@ def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
         terminal.state(task.state),
         _health(task),
         task.host,
-        wording.pairs(task.ports) or None,
+        None if task.ended_at else wording.pairs(task.ports) or None,
         wording.span(task.launched_at),
         wording.fate(task),
     )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 GAP = "  "
 # A table's last column may run on, so a narrow terminal is asked for only this much of it.
-LAST_COLUMN_WIDTH = 12
+LAST_COLUMN_WIDTH = 30
 
 _COLOURS = {
     **dict.fromkeys(("running", "succeeded", "leader", "connected", "subscribed"), "green"),

@@ -43,9 +43,9 @@ def versions(client: Client, job: str, as_json: bool) -> None:
             continue
         if earlier[-1].number != version.number - 1:
             terminal.say(f"  Compared with version {earlier[-1].number}:")
-        show_differences(list(differences(earlier[-1].spec, version.spec)))
         if twins := [each.number for each in earlier if each.spec == version.spec]:
             terminal.say(f"  The same as version {twins[-1]}.")
+        show_differences(list(differences(earlier[-1].spec, version.spec)))
 
 
 def _standing(version: VersionStatus) -> str:

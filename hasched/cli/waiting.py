@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from hasched.cli import terminal, wording
-from hasched.cli.causes import show_cause
+from hasched.cli.causes import show_cause, show_failures
 from hasched.cli.options import Deadline
 from hasched.errors import HaschedError, Unavailable
 
@@ -80,11 +80,11 @@ def settle(
 
 
 def wait_for_run(client: Client, job: str, number: int, deadline: Deadline) -> RunStatus:
-    progress = _Progress(client)
+    progress = _Progress(client, job)
     try:
         settle(client, job, number, deadline, progress.offer)
     except TimeoutError:
-        raise progress.timed_out(job, number, deadline) from None
+        raise progress.timed_out(number, deadline) from None
     progress.flush()
     run = client.run(job, number)
     if run.state == "failed":
@@ -94,11 +94,11 @@ def wait_for_run(client: Client, job: str, number: int, deadline: Deadline) -> R
 
 def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> bool:
     """Waits for the version in `service` to come to rest, and tells whether that went well."""
-    name, progress = service.name, _Progress(client)
+    name, progress = service.name, _Progress(client, service.name)
     try:
         status = _wait_until_steady(client, service, deadline, progress)
     except TimeoutError:
-        raise progress.timed_out(name, None, deadline) from None
+        raise progress.timed_out(None, deadline) from None
     except _RolledBack as rollback:
         return _fail(client, name, str(rollback))
     progress.flush()
@@ -210,11 +210,13 @@ class Lines:
 class _Progress:
     """The lines for a service or a run."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, job: str) -> None:
+        self._job = job
         self.status: Progress | None = None
         self._client = client
         self._latest = ""
         self._lines = Lines()
+        self._has_shown_crash = False
 
     def offer(self, status: Progress) -> None:
         self.status, self._latest = status, wording.summary(status)
@@ -225,6 +227,10 @@ class _Progress:
         if wait := first_wait(self._client, self.status):
             # A reason's detail may hold a countdown.
             self._lines.show(f"{self._latest}; {wait.detail}", (self._latest, wait.reason))
+            # Tasks that keep failing are tried for as long as a deadline or their retries last.
+            if wait.reason == "backoff" and not self._has_shown_crash:
+                self._has_shown_crash = True
+                show_failures(self._client, self._job, wait.run)
         else:
             self._lines.show(self._latest)
 
@@ -232,7 +238,7 @@ class _Progress:
         self._latest = line
         self._lines.show(line)
 
-    def timed_out(self, job: str, run: int | None, deadline: Deadline) -> HaschedError:
+    def timed_out(self, run: int | None, deadline: Deadline) -> HaschedError:
         if self.status:
-            show_cause(self._client, job, run)
-        return deadline.missed(f"{self._latest or OUTAGE}; see `hasched why {job}`")
+            show_cause(self._client, self._job, run)
+        return deadline.missed(f"{self._latest or OUTAGE}; see `hasched why {self._job}`")

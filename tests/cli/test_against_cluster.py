@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,8 @@ import pytest
 from hasched import Client, Job, NotFound
 from hasched.local.cluster import LocalCluster
 from hasched.local.ports import lease_free_port
+from hasched.local.processes import wait_for
+from tests.cli.bash import completed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -50,26 +52,26 @@ class Shell:
 
 
 @pytest.fixture(scope="module")
-def urls(tmp_path_factory):
+def cluster(tmp_path_factory):
     # Other clusters on this machine offer their tasks the default ports too.
     leases = [lease_free_port() for _ in range(4)]
     ports = ",".join(f"{lease.port}-{lease.port}" for lease in leases)
     resources = f"cpus:4;mem:4096;watts:200;ports:[{ports}]"
     directory = tmp_path_factory.mktemp("cluster")
     with LocalCluster(directory, agents=1, agent_resources=resources) as cluster:
-        yield cluster.urls
+        yield cluster
     for lease in leases:
         lease.release()
 
 
 @pytest.fixture
-def hasched(urls):
-    return Shell(urls)
+def hasched(cluster):
+    return Shell(cluster.urls)
 
 
 @pytest.fixture
-def client(urls):
-    with Client(urls) as connected:
+def client(cluster):
+    with Client(cluster.urls) as connected:
         yield connected
 
 
@@ -131,17 +133,23 @@ def test_ctrl_c_stops_the_job_of_run(hasched, client):
     assert "already a job" in hasched("run", "--name", "endless", "true", exit_code=1).stderr
 
 
-def test_following_rides_through_a_handover_and_ends_with_the_run(hasched, client, tmp_path):
-    gate = tmp_path / "gate"
-    script = 'echo before; until [ -e "$GATE" ]; do sleep 0.1; done; echo after'
-    client.apply(Job(name="gated", kind="batch", command=script, env={"GATE": str(gate)}))
+def test_a_handover_goes_to_the_named_standby(hasched, client):
     standby = next(r.name for r in client.cluster().replicas if r.role == "standby")
-    with hasched.background("logs", "gated", "-f") as process:
-        assert "before\n" in process.stdout
-        assert f"{standby} leads" in hasched("handover", "--to", standby).stdout
-        gate.touch()
-        assert process.stdout.read() == "after\n"
-        assert process.wait(60) == 0
+    assert f"{standby} leads" in hasched("handover", "--to", standby).stdout
+
+
+def test_bash_completes_names_from_the_cluster(cluster, client, replicas):
+    client.apply(Job(name="tabbed", kind="service", command="exec sleep 600", stop_grace=1))
+    [task] = wait_for(lambda: client.tasks("tabbed"), "a task")
+    url = f"--url {cluster.urls[0]}"
+    lines = {
+        f"hasched {url} status tab": "bed",
+        f"hasched kill {url} tab": task.id[3:],
+        f"hasched drain {url} {task.host[:3]}": task.host[3:],
+        f"hasched handover {url} --to=r": "eplica-",
+    }
+    assert completed(*lines, url=replicas.dead()) == [line + end for line, end in lines.items()]
+    client.delete("tabbed")
 
 
 def test_a_pause_is_obvious_and_a_wait_times_out(hasched, client):
@@ -165,3 +173,25 @@ def test_a_sound_cluster_has_nothing_to_recover_from(hasched):
     assert hasched.json("strays") == []
     assert "no-such-task" in hasched("abandon", "no-such-task", exit_code=1).stderr
     assert "not removed" in hasched("framework", "reset", "--yes", exit_code=1).stderr
+
+
+def test_waiting_and_following_ride_through_the_leaders_death(hasched, cluster, client, tmp_path):
+    """Last, since the replica stays dead."""
+    gate, file = tmp_path / "gate", tmp_path / "gated.json"
+    script = f"echo before; until [ -e {gate} ]; do sleep 0.1; done; echo after"
+    file.write_text(json.dumps({"name": "gated", "kind": "batch", "command": script}))
+    leader = cluster.leader()
+    hasched.env["HASCHED_URL"] = ",".join([leader.url, *cluster.urls])  # so that it is in use
+    with ExitStack() as stack:
+        running = stack.enter_context(hasched.background("run", script))
+        waiting = stack.enter_context(hasched.background("apply", file, "--wait"))
+        assert "gated run 1: " in waiting.stderr.readline()
+        following = stack.enter_context(hasched.background("logs", "gated", "-f"))
+        for process in (running, following):
+            assert "before\n" in process.stdout
+        leader.kill()
+        gate.touch()
+        assert [process.stdout.read() for process in (running, following)] == ["after\n"] * 2
+        assert "gated run 1: succeeded" in waiting.stderr.read()
+        assert [process.wait(60) for process in (running, waiting, following)] == [0, 0, 0]
+    assert client.cluster().leader != leader.name

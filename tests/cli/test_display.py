@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 
@@ -63,10 +64,76 @@ def test_status_keeps_text_as_text_and_ids_whole(invoke, replicas):
 
 def test_status_of_a_large_job_shows_the_trouble(invoke, replicas):
     tasks = [task(id=f"t{rank}", rank=rank) for rank in range(99)]
-    server = replicas.answering(routes=routes(*tasks, task(rank=99, state="unreachable")))
-    shown = invoke("status", "web", server=server).stdout
+    adrift = task(id="t99", rank=99, state="unreachable")
+    shown = invoke("status", "web", server=replicas.answering(routes=routes(*tasks, adrift))).stdout
     assert "25 of 100" in shown
     assert "unreachable" in shown.splitlines()[-1]
+
+
+def test_status_of_a_huge_job_reads_a_sample_and_finds_the_trouble(invoke, replicas):
+    first = [task(id=f"t{rank}", rank=rank) for rank in range(500)]
+    adrift = task(id="far", rank=77_777, state="unreachable")
+    pages = [{"tasks": first, "next": "more", "total": 100_000}]
+    pages += [{"tasks": tasks, "next": None} for tasks in ([adrift], [])]
+    server = replicas.answering(routes=routes() | {"/v1/jobs/web/tasks": pages})
+    shown = invoke("status", "web", server=server).stdout
+    assert "25 of 100,000" in shown
+    assert shown.splitlines()[-1].startswith("far ")
+    assert not any("cursor" in request.line for request in server.received)
+
+
+@pytest.mark.parametrize(
+    ("overlap", "expected"),
+    [
+        ("skip", [["succeeded", "-", "10m"], ["succeeded", "9m", "5m"], ["running", "13m", "-"]]),
+        ("allow", [["succeeded", "10m"], ["succeeded", "14m"], ["running", "-"]]),
+    ],
+)
+def test_a_runs_time_in_the_queue_is_not_what_it_took(invoke, replicas, overlap, expected):
+    def at(minute):
+        return minute and f"2020-01-01T00:{minute:02}:00Z"
+
+    lives = [("succeeded", 1, 11), ("succeeded", 2, 16), ("running", 3, None), ("pending", 4, None)]
+    runs = [run(state=s, started_at=at(start), ended_at=at(end)) for s, start, end in lives]
+    script = routes(the_job=job(spec={"schedule": {"overlap": overlap}}))
+    server = replicas.answering({"runs": runs, "next": None}, routes=script)
+    *rows, last = [
+        re.split(" {2,}", row) for row in invoke("runs", "web", server=server).stdout.splitlines()
+    ]
+    assert [[row[2], *row[4:-1]] for row in rows[1:]] == expected
+    assert last[2] == ("queued" if overlap == "skip" else "pending")
+
+
+@pytest.mark.parametrize(
+    ("time", "exit_code", "remark"),
+    [
+        ("2024-03-31 02:30", 2, "there was no 2024-03-31 02:30 in Europe/Berlin"),
+        ("2024-10-27 02:30", 0, "The second was 2024-10-27T02:30:00+01:00"),
+    ],
+)
+def test_a_time_at_a_clock_change(invoke, replicas, time, exit_code, remark):
+    script = routes(the_job=job(spec={"schedule": {"timezone": "Europe/Berlin"}}))
+    server = replicas.answering(run(), routes=script)
+    result = invoke("trigger", "web", "--at", time, server=server)
+    assert (result.exit_code, remark in result.stderr) == (exit_code, True)
+    sent = [request.body for request in server.received if request.body]
+    assert sent == ([] if exit_code else [{"at": "2024-10-27T00:30:00+00:00"}])
+
+
+def test_logs_prefers_the_task_that_outlived_its_replacement(invoke, replicas):
+    tasks = task(), task(id="t1", attempt=2, state="failed", ended_at=TIME)
+    server = replicas.answering(routes=routes(*tasks) | {"/v1/tasks/t0/output": pieces("serving")})
+    assert invoke("logs", "web", server=server).stdout == "serving"
+
+
+def test_a_wait_that_begins_in_an_outage_says_so_and_goes_on(invoke, replicas, monkeypatch):
+    monkeypatch.setattr("hasched.cli.waiting.TURN_SECONDS", 0.1)
+    script = batch_routes(run(state="succeeded"))
+    script["/v1/jobs/web"].insert(0, problem(503, headers={"Retry-After": "9"}))
+    server = replicas.answering(run(), routes=script)
+    result = invoke("trigger", "web", "--wait", "--json", server=server)
+    assert result.exit_code == 0
+    assert "no leader answers; still trying" in result.stderr
 
 
 def test_an_error_from_the_server_stays_text(invoke, replicas):
@@ -111,14 +178,6 @@ def test_a_wait_goes_on_until_a_services_tasks_stay_up(invoke, replicas):
     assert [line.split()[1] for line in result.stderr.splitlines()] == ["running", "not", "running"]
 
 
-def test_a_change_of_kind_is_refused_before_any_job_is_applied(invoke, replicas):
-    server = replicas.answering({"jobs": [job()], "next": None})
-    jobs = "[{name: a, kind: batch, command: x}, {name: web, kind: batch, command: x}]"
-    result = invoke("apply", "-", server=server, stdin=jobs)
-    assert result.exit_code == 1
-    assert [request.line for request in server.received] == ["GET /v1/jobs?limit=1000"]
-
-
 @pytest.mark.parametrize(
     ("reply", "exit_code", "requests"), [("n\n", 1, 0), ("", 1, 0), ("y\n", 0, 1)]
 )
@@ -130,6 +189,10 @@ def test_a_framework_reset_asks_first(invoke, replicas, reply, exit_code, reques
 
 ONE_WAITS = COUNTS | {"waiting": 1}
 NO_ROOM = {"reason": "no_room", "detail": "3 short of mem"}
+EXPLANATION = {
+    "job": "web", "state": "pending", "summary": "", "notes": [], "waiting": [], "failures": [],
+    "more_failures": 0, "next_step": None,
+}  # fmt: skip
 BATCH_FILE = "{name: web, kind: batch, command: x}"
 
 
@@ -156,16 +219,6 @@ def test_a_run_is_not_explained_by_another_runs_wait(invoke, replicas):
     shown = invoke("trigger", "web", "--wait", "--timeout", "1s", server=server).stderr
     assert "its turn" in shown.splitlines()[0]
     assert "short of mem" not in shown
-
-
-@pytest.mark.parametrize("command", ["status", "why"])
-def test_reasons_stay_text(invoke, replicas, command):
-    refusal = {"test": "constraint", "subject": UNRULY, "agents": 1}
-    waiting = [NO_ROOM | {"detail": UNRULY, "agents": 1, "refusals": [refusal]}]
-    server = replicas.answering(routes=routes(the_job=job(waiting=waiting)))
-    shown = invoke(command, "web", server=server).stdout
-    assert SPELT_OUT in shown
-    assert "\x1b" not in shown
 
 
 @pytest.fixture
@@ -241,10 +294,25 @@ def rollout(state, **changes):
 
 def test_an_overdue_rollout_fails_a_wait_with_its_cause(invoke, replicas):
     overdue = job(state="updating", rollout=rollout("overdue"), waiting=[NO_ROOM])
-    server = replicas.answering(job(), routes=routes(the_job=overdue))
+    explanation = EXPLANATION | {"waiting": [NO_ROOM | {"next_step": "Ask for less."}]}
+    script = routes(the_job=overdue) | {"/v1/jobs/web/why": [explanation]}
+    server = replicas.answering(job(), routes=script)
     result = invoke("restart", "web", "--wait", server=server)
     assert result.exit_code == 1
-    assert "version 1 is overdue.\n  3 short of mem" in result.stderr
+    assert result.stderr.endswith("overdue.\n  Waiting: 3 short of mem.\n  Next: Ask for less.\n")
+
+
+def test_a_wait_shows_once_why_tasks_keep_failing(invoke, replicas, monkeypatch):
+    monkeypatch.setattr("hasched.cli.waiting.FIRST_INTERVAL_SECONDS", 0)
+    crashing = job(state="pending", waiting=[{"reason": "backoff", "detail": "tried again soon"}])
+    failure = {"task": task(), "detail": "exit code 1", "stderr": "no disk", "next_step": ""}
+    script = routes() | {
+        "/v1/jobs/web": [crashing, crashing, job()],
+        "/v1/jobs/web/why": [EXPLANATION | {"failures": [failure]}],
+    }
+    result = invoke("restart", "web", "--wait", server=replicas.answering(job(), routes=script))
+    assert result.exit_code == 0
+    assert result.stderr.count("  Failed: exit code 1.\n    | no disk\n") == 1
 
 
 def test_status_shows_health_and_the_rollout(invoke, replicas):

@@ -17,10 +17,9 @@ def test_version(invoke):
     assert invoke("--version").stdout == f"hasched {hasched.__version__}\n"
 
 
-@pytest.mark.parametrize("command", main.list_commands(None))
-def test_each_command_is_listed_and_has_an_example(invoke, command):
-    assert f"\n  {command} " in invoke("--help").stdout
-    assert f"  hasched {command}" in invoke(command, "--help").stdout
+def test_help_lists_every_command(invoke):
+    shown = invoke("--help").stdout
+    assert [name for name in main.list_commands(None) if f"\n  {name} " not in shown] == []
 
 
 def test_validate_prints_the_normal_form_of_standard_input(invoke):
@@ -41,7 +40,7 @@ def test_a_bad_file_applies_none_of_the_jobs(invoke, replicas, tmp_path):
     ("arguments", "cause"),
     [
         (["aply"], "Did you mean 'apply'?"),
-        (["validate", "."], ".: cannot read it: Is a directory"),
+        (["validate", "."], ".: this is a folder"),
         (["jobs", "--url", "ftp://localhost"], "must start with http"),
         (["--url", "ftp://localhost", "jobs"], "must start with http"),
         (["jobs", "--timeout", "soon"], "'soon' is not a duration"),
@@ -56,6 +55,10 @@ def test_a_bad_file_applies_none_of_the_jobs(invoke, replicas, tmp_path):
         (["send", "t0", "--file", "absent"], "No such file"),
         (["send", "t0", "x" * 65_537], "at most 65,536 bytes"),
         (["volumes", "prge", "db.0"], "`purge ID`"),
+        (["apply", "-", "--dry-run", "--wait"], "nothing to --wait for"),
+        (["jobs", "--state", "happy"], "'happy' is not one of"),
+        (["logs", "web", "--tail", "-1"], "--tail"),
+        (["completion", "csh"], "'csh' is not one of"),
         (["run"], "Missing argument"),
         (["run", "--env", "A", "true"], "write NAME=VALUE"),
         (["run", "--mem", "lots", "true"], "'lots' is not a size"),

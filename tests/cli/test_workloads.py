@@ -76,6 +76,9 @@ def test_canaries_are_promoted_rolled_back_and_restarted(hasched, apply, client)
     hasched("restart", "web", "--wait")
     assert live("state") == ["running", "running"]
     assert set(live("id")).isdisjoint(before)
+    history = hasched("versions", "web").stdout
+    assert "Version 2\n  + env.A: b\nVersion 3 (current, stable, 2 live tasks)\n" in history
+    assert history.endswith("  The same as version 1.\n  - env.A: b\n")
     assert "Nothing holds it up" in hasched("why", "web").stdout
 
 
@@ -104,8 +107,11 @@ def test_a_wait_ends_when_the_pipeline_has(apply, client):
 
 
 def test_a_failure_upstream_is_explained(hasched, apply):
-    result = apply(batch("first", "exit 3"), batch("second", after=["first"]), exit_code=1)
+    result = apply(
+        batch("first", "echo no disk >&2; exit 3"), batch("second", after=["first"]), exit_code=1
+    )
     assert "second run 1: skipped (upstream failed)" in result.stderr
+    assert "exit code 3.\n    | no disk\n" in result.stderr
     assert "upstream failed" in hasched("runs", "second").stdout
     assert "upstream failed" in hasched("why", "second").stdout
     assert "in attempt 1: exit code 3" in hasched("why", "first").stdout
@@ -129,16 +135,106 @@ def test_a_schedule_is_not_waited_for_and_is_backfilled_in_its_zone(hasched, app
     assert "SCHEDULED" in shown
 
 
+def test_a_dry_run_shows_the_diff_and_changes_nothing(hasched, client):
+    def dry_run(*flags, **keys):
+        return hasched("apply", "-", "--dry-run", *flags, stdin=json.dumps(shop | keys)).stdout
+
+    shop = {**SERVICE, "name": "shop", "command": "true\nexec sleep 600"}
+    assert "shop: would be created" in dry_run()
+    assert client.jobs(q="shop") == []
+    client.apply(shop)
+    wait_for(lambda: client.tasks("shop"), "a task")
+    assert "Dry run: 1 unchanged" in dry_run()
+    change = {"command": "true\nexec sleep 60", "instances": 3, "labels": {"team": "a"}}
+    assert dry_run(**change).splitlines()[:8] == [
+        "shop: would be updated, as version 2",
+        "  ~ instances: 1 -> 3",
+        "  ~ command:  (restarts tasks)",
+        "        true",
+        "      - exec sleep 600",
+        "      + exec sleep 60",
+        "  + labels.team: a",
+        "  It would start 2 tasks and restart 1 task.",
+    ]
+    [plan] = json.loads(dry_run("--json", **change))
+    assert (plan["starts"], plan["restarts"], plan["stops"]) == (2, 1, 0)
+    assert client.job("shop").version == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.parametrize(
+    ("jobs", "cause"),
+    [
+        ([batch("fine"), {**SERVICE, "name": "third"}], "cannot change its kind"),
+        (
+            [batch("fine", after=["mid"]), batch("mid", after=["third"])],
+            "would wait for each other: mid -> third -> fine -> mid",
+        ),
+    ],
+)
+def test_a_refusal_applies_none_of_the_jobs(hasched, client, jobs, cause, flags):
+    client.apply(batch("third", after=["fine"]))
+    assert cause in hasched("apply", "-", *flags, stdin=json.dumps(jobs), exit_code=1).output
+    assert client.jobs(q="fine") == []
+
+
+def test_a_file_can_turn_a_dependency_round(hasched, client):
+    hen, egg = ({**SERVICE, "name": name, "instances": 0} for name in ("hen", "egg"))
+    client.apply(hen | {"needs": ["egg"]})
+    file = json.dumps([hen, egg | {"needs": ["hen"]}])
+    assert "only once" in hasched("apply", "-", "--dry-run", stdin=file).stdout
+    hasched("apply", "-", stdin=file)
+    assert client.job("egg").spec["needs"]
+
+
+def test_dependencies_that_cannot_be_met_are_warned_of(hasched, client):
+    client.apply({**SERVICE, "name": "server", "instances": 0})
+    needy = {**SERVICE, "name": "needy", "needs": ["chore", "server", "nobody"]}
+    jobs = [batch("chore", after=["server", "nothing"]), needy]
+    warnings = hasched("apply", "-", stdin=json.dumps(jobs)).stderr.splitlines()
+    assert [warning.split(",")[:2] for warning in warnings] == [
+        ["Warning: chore runs after server", " a service"],
+        ["Warning: chore runs after nothing", " which neither exists nor is in the files."],
+        ["Warning: needy needs chore", " a batch job"],
+        ["Warning: needy needs nobody", " which neither exists nor is in the files."],
+    ]
+
+
+def test_jobs_are_searched_and_a_queued_run_says_so(hasched, client):
+    def names(*words):
+        return [job["name"] for job in json.loads(hasched("jobs", *words, "--json").stdout)]
+
+    client.apply(batch("pick-a", "sleep 600", schedule={"cron": "0 0 29 2 *"}, labels={"t": "x"}))
+    client.apply({**SERVICE, "name": "pick-b", "instances": 0, "labels": {"t": "y"}})
+    assert names("PICK") == names("--label", "t") == ["pick-a", "pick-b"]
+    assert names("pick", "--state", "scheduled") == names("--label", "t=x") == ["pick-a"]
+    assert names("pick", "--kind", "service") == ["pick-b"]
+    assert "No job matches" in hasched("jobs", "--label", "t=").stderr
+    assert "run 1 started" in hasched("trigger", "pick-a").stdout
+    assert "run 2 queued behind run 1" in hasched("trigger", "pick-a").stdout
+
+
+def test_the_tail_of_a_long_log(hasched, client):
+    client.apply(batch("chatty", "seq -f '%g é' 30000; printf end"))
+    client.wait("chatty", timeout=60)
+    whole = hasched("logs", "chatty").stdout.splitlines(keepends=True)
+    assert len(whole) > 30_000
+    for lines in (1, 3, 20_000, 99_999):
+        assert hasched("logs", "chatty", "--tail", lines).stdout == "".join(whole[-lines:])
+    assert hasched("logs", "chatty", "-n", 0, "-f").stdout == ""
+    assert "None match" in hasched("status", "chatty", "--state", "failed").stdout
+
+
 def test_a_gang_knows_its_hosts(hasched):
-    shown = hasched("run", "--gang", "-n", 2, "echo hosts $HASCHED_HOSTS").stdout
-    assert [line.count(",") for line in shown.splitlines() if " hosts " in line] == [1, 1]
+    shown = hasched("run", "--gang", "-n", 2, "--json", "echo hosts $HASCHED_HOSTS").stdout
+    texts = [json.loads(line)["text"] for line in shown.splitlines()]
+    assert [text.count(",") for text in texts if "hosts " in text] == [1, 1]
 
 
 def test_a_job_that_fits_nowhere_gets_the_funnel(hasched, client):
     client.apply(batch("huge", resources={"cpus": 99}))
     wait_for(lambda: [w for w in client.job("huge").waiting if w.agents == 2], "both offers")
-    row = hasched("why", "huge").stdout.splitlines()[-1]
-    assert row.split()[:5] == ["resource", "cpus", "2", "0", "99"]
+    assert "cpus 2 0 needs 99" in " ".join(hasched("why", "huge").stdout.split())
     late = hasched("run", "--cpus", 99, "--timeout", "2s", "true", exit_code=1)
     assert "short of cpus" in late.stderr.splitlines()[-1]
 
