@@ -1,10 +1,5 @@
-"""An app's environment, with the variables that Marathon gives to every task.
+"""An app's environment, with the variables that Marathon gives to every task."""
 
-Those known in advance go into `env`. The rest differ from task to task, so the command sets them
-from hasched's own. An image's entrypoint has no command in front of it, and goes without.
-"""
-
-import posixpath
 import re
 from typing import Any
 
@@ -15,7 +10,6 @@ from hasched.spec.values import MAX_NAME_LENGTH, port_variable
 _REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)
 _MENTION = re.compile(r"\$\{?(\w+)", re.ASCII)
 _SHELL_NAME = re.compile(r"\w+", re.ASCII)
-_SHELLS = ("sh", "bash", "ash", "dash")
 _LONGEST_LABEL_VARIABLE = 511
 
 
@@ -36,11 +30,12 @@ def add_own_variables(job: dict[str, Any], app: Fields) -> None:
 def add_marathon_variables(job: dict[str, Any], app: Fields, app_id: str, network: Network) -> None:
     """The app's own variables win, as they do in Marathon."""
     taken = {*job["env"], *job["secrets"], *map(port_variable, job["ports"])}
-    per_task: dict[str, str] = {}
-    for name, value in _of_task(network).items():
-        if name not in taken:
-            (per_task if "$(" in value else job["env"])[name] = value
-    job["env"] |= {k: v for k, v in _of_app(job, app, app_id).items() if k not in taken}
+    for name, value in job["env"].items():
+        for reference in dict.fromkeys(_REFERENCE.findall(value)):
+            if reference.startswith("HASCHED_") or reference in map(port_variable, job["ports"]):
+                app.lose(f"env.{name}", f"hasched puts a value in place of $({reference})")
+    given = _of_task(network) | _of_app(job, app, app_id)
+    job["env"] |= {name: value for name, value in given.items() if name not in taken}
 
     container = job.get("container", {})
     command = job.get("command", container.get("args", []))
@@ -53,42 +48,6 @@ def add_marathon_variables(job: dict[str, Any], app: Fields, app_id: str, networ
         for name in dict.fromkeys(_REFERENCE.findall(" ".join(command))):
             if name in taken or name in job["env"] or name.startswith("HASCHED_"):
                 app.lose("args", f"hasched puts the variable's value in place of $({name})")
-    if not per_task:
-        return
-    if check := job["health"].get("command"):
-        job["health"]["command"] = _with_exports(check, per_task)
-    if isinstance(command, str):
-        job["command"] = _with_exports(command, per_task)
-    elif len(command) > 2 and posixpath.basename(command[0]) in _SHELLS and command[1] == "-c":
-        command[2] = _with_exports(command[2], per_task)
-    elif command and not container and "=" not in command[0]:
-        command[:0] = ["/usr/bin/env", *(f"{name}={value}" for name, value in per_task.items())]
-    else:
-        _remark_on_entrypoint(job, app, network, per_task, mentioned)
-
-
-def _remark_on_entrypoint(
-    job: dict[str, Any], app: Fields, network: Network, unset: dict[str, str], mentioned: set[str]
-) -> None:
-    # A program can learn of such a port in no other way.
-    must_be_read = any(
-        not (port.host or port.inside)
-        and (not port.is_implied or job["health"].get("port") == port.name)
-        for port in network.ports
-    )
-    own = dict.fromkeys(_REFERENCE.findall(" ".join(unset.values())))
-    remark = app.lose if must_be_read or mentioned & unset.keys() else app.note
-    remark(
-        ", ".join(f"${name}" for name in unset),
-        f"an image's entrypoint gets {', '.join(f'${name}' for name in own)} in their place; "
-        "if it reads the old names, give the job a 'command' that exports them",
-    )
-
-
-def _with_exports(script: str, variables: dict[str, str]) -> str:
-    settings = (name + "=" + _REFERENCE.sub(r"$\1", value) for name, value in variables.items())
-    # On a line of its own, so that it binds to no part of the script.
-    return f"export {' '.join(settings)}\n{script}"
 
 
 def _of_task(network: Network) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hasched.core.effects import Launch
 from hasched.mesos.process import describe_process, in_workdir, map_ports, port_inside
 from hasched.mesos.remainder import Remainder
-from hasched.mesos.variables import TaskVariables
+from hasched.mesos.variables import TaskVariables, environment
 from hasched.proto import mesos_pb2 as mesos
 from hasched.spec.executor import Executor
 from hasched.spec.rollout import Health
@@ -39,7 +39,8 @@ class TaskBuilder:
             if data := spec.data_for(attempt.rank):
                 task.data = data
         else:
-            describe_process(task, spec, spec.env | variables, self.secrets, self.default_user)
+            variables = environment(spec.env, variables)
+            describe_process(task, spec, variables, self.secrets, self.default_user)
         self._take_resources(task, launch)
         if attempt.ports:
             _publish_ports(task, launch)
@@ -72,11 +73,9 @@ class TaskBuilder:
         info.type, info.name = info.CUSTOM, attempt.job
         info.executor_id.value, info.framework_id.value = attempt.executor_id, self.framework_id
         info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
-        variables = {
-            **dict(sorted(spec.env.items())),  # as another leader will read them from the store
-            **({"HASCHED_JOB": attempt.job} if executor.shared else own),
-            "HASCHED_EXECUTOR_SHARED": "1" if executor.shared else "0",
-        }
+        env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
+        variables = environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
+        variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
         describe_process(info, spec, variables, self.secrets, self.default_user)
         for name, amount in executor.resources.items():
             if not executor.shared:

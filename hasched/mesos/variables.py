@@ -1,12 +1,25 @@
 """The variables that the scheduler gives to a task."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from hasched.core.effects import Launch
 from hasched.core.prerequisites import address
 from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import port_variable
+
+# Only short ones: a list of addresses, repeated, could make a launch of any size.
+_OWN_REFERENCE = re.compile(r"\$\((PORT_\w+|HASCHED_(?:HOST|RANK|TASK_ID))\)", re.ASCII)
+
+
+def environment(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """A job's `env` with what the scheduler gives. An entrypoint has no shell to rename those."""
+    expanded = {
+        name: _OWN_REFERENCE.sub(lambda found: given.get(found[1], found[0]), value)
+        for name, value in env.items()
+    }
+    return {**expanded, **given}
 
 
 class TaskVariables:

@@ -1,10 +1,9 @@
 """What each of an app's fields becomes."""
 
-import subprocess
-
 import pytest
 
 from tests.marathon.importing import app, docker_app, imported
+from tests.mesos.launches import ROOMY, launch, tasks_from, variables
 
 PERSISTENT = {"containerPath": "data", "mode": "RW", "persistent": {"size": 512}}
 
@@ -78,29 +77,18 @@ def test_mappings_mean_nothing_on_the_hosts_network():
     assert "container.docker.portMappings" in outcome.noted
 
 
-SHOW = 'echo "$PORT $PORT0 $PORT1 $PORTS $PORT_9000 $PORT_ADMIN $HOST $MARATHON_APP_LABEL_A_B"'
-
-
-@pytest.mark.parametrize("form", ["cmd", "health", "shell args", "other args"])
-def test_a_child_process_sees_marathons_variables(form):
-    child = f"sh -c '{SHOW}'"
-    fields = {
-        "cmd": {"cmd": child},
-        "health": {"healthChecks": [{"protocol": "COMMAND", "command": {"value": child}}]},
-        "shell args": {"cmd": None, "args": ["sh", "-c", child]},
-        "other args": {"cmd": None, "args": ["nice", "sh", "-c", SHOW]},
-    }[form]
+@pytest.mark.parametrize("kind", [app, docker_app])
+def test_a_task_gets_marathons_variables(kind):
     ports = [{"port": 9000}, {"port": 0, "name": "admin"}]
-    job = app(portDefinitions=ports, labels={"a.b": "c"}, **fields).job
-    given = {"PORT_PORT0": "31001", "PORT_ADMIN": "31002", "HASCHED_HOST": "agent-1"}
-    command = job.health.command if job.health else job.command
-    if isinstance(command, str):
-        command = ["sh", "-c", command]
-    for name, value in given.items():
-        command = [word.replace(f"$({name})", value) for word in command]
-    env = {"PATH": "/usr/bin:/bin"} | job.env | given
-    printed = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
-    assert printed == "31001 31001 31002 31001,31002 31001 31002 agent-1 c\n"
+    outcome = kind(portDefinitions=ports, labels={"a.b": "c"})
+    planned = launch(assigned={"port0": 31001, "admin": 31002})
+    planned.spec = outcome.job
+    [task] = tasks_from(ROOMY, planned)
+    expected = {"PORT": "31001", "PORT0": "31001", "PORT1": "31002", "PORTS": "31001,31002"}
+    expected |= {"PORT_9000": "31001", "PORT_ADMIN": "31002", "HOST": "node-1"}
+    expected |= {"MESOS_TASK_ID": "task-0", "MARATHON_APP_LABEL_A_B": "c"}
+    assert expected.items() <= variables(task.command).items()
+    assert outcome.lost == []
 
 
 def test_the_apps_own_variables_win():
@@ -108,16 +96,11 @@ def test_the_apps_own_variables_win():
     job = app(env=env, portDefinitions=[{"name": "http"}]).job
     assert env.items() <= job.env.items()
     assert list(job.ports) == ["port0"]
-    assert "PORT=" not in job.command
 
 
-def test_an_entrypoint_that_must_read_its_port_is_a_loss():
-    assert "$PORT0" in docker_app(ports=[0]).lost[0]
-    assert "$PORT0" in docker_app(healthChecks=[{}]).lost[0]
-    assert "$HOST" in bridged({"containerPort": 80}, args=["--advertise=$HOST"]).lost[0]
-    mapped = bridged({"containerPort": 80})
-    assert mapped.lost == []
-    assert "$PORT0" in mapped.noted[0]
+def test_a_value_that_hasched_would_expand_is_a_loss():
+    assert app(ports=[0], env={"A": "$(PORT_PORT0)"}).lost == ["env.A"]
+    assert app(env={"A": "$(date)"}).lost == []
 
 
 def test_args_go_to_the_entrypoint_and_parameters_to_their_keys():

@@ -93,6 +93,12 @@ def test_text_is_left_to_the_shell_and_a_list_has_its_known_names_expanded():
     assert listed.command.arguments == ["serve", "--port=31001", "$(date)", "$PORT_HTTP"]
 
 
+def test_env_can_rename_a_tasks_own_variables_and_nothing_else():
+    env = {"AT": "$(HASCHED_HOST):$(PORT_HTTP)", "KEPT": "$(AT) $(PORT_X) $PORT_HTTP $(date)"}
+    [task] = tasks_from(ROOMY, launch(assigned={"http": 31000}, ports=["http"], env=env))
+    assert (env | {"AT": "node-1:31000"}).items() <= variables(task.command).items()
+
+
 def test_the_executor_keeps_the_time_limits():
     plain, limited = tasks_from(ROOMY, launch(0), launch(1, timeout="90s", stop_grace="1500ms"))
 
