@@ -75,6 +75,7 @@ def _completed(document: Node) -> Node:
     schemas["Problem"] = Problem.model_json_schema()
     schemas["Job"] = job = job_schema()
     job["required"].remove("name")
+    job["examples"] = [{"kind": "batch", "instances": 2, "command": "echo hello"}]
     name = job["properties"]["name"]
     name["description"] += " If it is given, it must be the name in the path."
     for path, operations in document["paths"].items():
@@ -83,6 +84,9 @@ def _completed(document: Node) -> Node:
             is_write = method != "get" and not path.endswith("/plan")
             _describe_parameters(operation, is_write)
             _describe_answers(operation, {*_usual_errors(path, operation, is_write)})
+    # What FastAPI cannot tell of a stream: each message's data.
+    stream = document["paths"]["/v1/events"]["get"]["responses"]["200"]
+    stream["description"] = "The `data` of each message that has no `event` is an Event."
     return document
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from hasched.local.processes import wait_for
+from hasched.spec.schema import job_file_schema
 from tests.api.endpoint import IDLE_SERVICE, UNPLACEABLE_BATCH
 
 EDITED = {**IDLE_SERVICE, "command": "false"}
@@ -190,11 +191,32 @@ def test_the_schema_has_the_routes_and_no_dangling_reference(api):
     assert set(references(schema)) <= defined
     job = schema["paths"]["/v1/jobs/{name}"]
     assert set(job) == {"get", "put", "delete"}
+    assert {"201", "409", "412", "413", "422", "429", "503"} <= set(job["put"]["responses"])
+    assert {"If-Match", "Idempotency-Key"} <= {each["name"] for each in job["put"]["parameters"]}
+    operations = [each for methods in schema["paths"].values() for each in methods.values()]
+    assert len({each["operationId"] for each in operations}) == len(operations)
+    for operation in operations:
+        for status, answer in operation["responses"].items():
+            assert status < "400" or list(answer["content"]) == ["application/problem+json"]
     body = job["put"]["requestBody"]["content"]["application/json"]["schema"]
     assert body == {"$ref": "#/components/schemas/Job"}
     body = schema["components"]["schemas"]["Job"]
     assert body["required"] == ["kind"]
     assert "max_surge" in str(body["properties"]["update"])
+
+
+def test_the_job_files_schema_is_served(api):
+    schema = api("GET /v1/schema/job").json
+    assert schema == job_file_schema()
+
+
+def test_a_wrong_method_is_told_all_of_its_paths_methods(api):
+    assert api("PATCH /v1/jobs/any").headers["Allow"] == "DELETE, GET, PUT"
+
+
+def test_a_whole_number_may_have_a_decimal_point(api, service):
+    assert api(f"POST {service}/scale", {"instances": 0.0}).json["instances"] == 0
+    assert "instances" in api(f"POST {service}/scale", {"instances": 0.5}).problem(400)
 
 
 def test_probes_may_use_head_and_any_query(api):

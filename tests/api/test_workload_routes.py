@@ -45,7 +45,9 @@ def test_a_service_is_restarted_and_rolled_back(api, service):
     assert gist(api(f"POST {service}/restart"), "version") == (200, 1)
     api(f"PUT {service}", EDITED)
 
-    back = api(f"POST {service}/rollback").json
+    # With no task, no version has proved itself.
+    assert "known to work" in api(f"POST {service}/rollback").problem(409)
+    back = api(f"POST {service}/rollback", {"to": 1}).json
     assert (back["version"], back["rollout"]["undoes"]) == (3, 2)
     assert back["spec"]["command"] == IDLE_SERVICE["command"]
     assert api(f"POST {service}/rollback", {"to": 2}).json["spec"]["command"] == EDITED["command"]
