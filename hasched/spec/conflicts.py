@@ -22,6 +22,7 @@ from hasched.spec.sandbox import Volume
 from hasched.spec.values import MAX_TEXT_BYTES, port_variable, refuse_repeats
 
 MAX_EXPANDED_BYTES = 2 * MAX_TEXT_BYTES
+MAX_REFERENCES = 1_000
 MAX_ADDRESS_REFERENCES = 100
 
 _REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)
@@ -71,6 +72,8 @@ def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> I
         what = (
             f"its $(NAME)s add {size:,} bytes from 'env', and the limit is {MAX_EXPANDED_BYTES:,}"
         )
+    elif uses.total() > MAX_REFERENCES:
+        what = f"it has {uses.total():,} $(NAME)s, and the limit is {MAX_REFERENCES:,}"
     elif lists > MAX_ADDRESS_REFERENCES:
         what = f"it names {lists:,} lists of addresses, and the limit is {MAX_ADDRESS_REFERENCES}"
     else:

@@ -1,8 +1,10 @@
 """Where a job's tasks may go, and where they would rather go. Both are written as text."""
 
+import fnmatch
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal, Self, cast
 
 from hasched.spec.units import quote
@@ -58,9 +60,15 @@ class Constraint:
         negative = self.operator in _NEGATIVE
         if value is None:
             return negative
+        return not self.values or bool(self._matches(value)) != negative
+
+    @cached_property
+    def _matches(self) -> Callable[[str], object]:
+        """One look-up however many values there are, since it is made for every agent."""
         if self.operator in ("like", "not like"):
-            return any(fnmatchcase(value, pattern) for pattern in self.values) != negative
-        return not self.values or (value in self.values) != negative
+            # What `translate` gives never backtracks over a `*`, so no pattern takes long.
+            return re.compile("|".join(map(fnmatch.translate, self.values))).match
+        return frozenset(self.values).__contains__
 
     def __str__(self) -> str:
         operand = str(self.limit) if self.operator == "max" else ",".join(self.values)

@@ -68,9 +68,9 @@ def parse(text: str) -> Iterator[events.Event]:
 
 
 def explain_syntax(error: MarkedYAMLError, text: str, lines_above: int) -> Unreadable:
-    in_first_document = "\n---" not in text[: error.problem_mark.index]
+    """`text` is one document."""
     plain = _without_json_extras(text)
-    if in_first_document and _LIKE_JSON.match(plain) and (fault := _json_error(plain)):
+    if _LIKE_JSON.match(plain) and (fault := _json_error(plain)):
         advice = "check the commas, quotes and brackets, and put several jobs in one [ ] list"
         return Unreadable(lines_above + fault.lineno, f"not valid JSON: {fault.msg}; {advice}")
     problem, at = str(error.problem)[:200], error.problem_mark.line

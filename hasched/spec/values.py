@@ -14,8 +14,8 @@ from decimal import Decimal
 from hasched.spec.units import NUMBER, parse_duration, parse_number, parse_size, quote
 
 MAX_INSTANCES = 1_000_000
-MAX_PORTS = 1_000
 # The leader writes each of these into every task, and launches hundreds of tasks in one step.
+MAX_PORTS = 250
 MAX_VARIABLES = MAX_LABELS = MAX_WORDS = 1_000
 MAX_NAME_LENGTH = 100
 MAX_LINE_BYTES = 4_000

@@ -7,6 +7,7 @@ environment variable unchanged; the job model decides what is a number. Knows no
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice, pairwise
 
 from ruamel.yaml import events
 from ruamel.yaml.error import MarkedYAMLError
@@ -25,7 +26,8 @@ MAX_CHARACTERS = 4 * MAX_FILE_BYTES
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE_KEY = "<<"
-_DOCUMENT_START = re.compile(r"^---(?!\S)", re.MULTILINE)
+# No quote or bracket can hide a `---` at the start of a line. Directives above it go with it.
+_DOCUMENT_START = re.compile(r"^(?:%.*+\n(?:[%#].*+\n|\n){0,20}+)?---(?!\S)", re.MULTILINE)
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 
 
@@ -73,45 +75,43 @@ def read_entries(content: bytes, mistakes: list[tuple[int, str]]) -> Iterator[No
     Adds to `mistakes` those that reading can go on after, which a broken document is.
     """
     text = as_yaml(content, mistakes)
+    starts = [found.start() for found in islice(_DOCUMENT_START.finditer(text), MAX_ENTRIES + 1)]
+    if len(starts) > MAX_ENTRIES:
+        raise Unreadable(None, f"a file has at most {MAX_ENTRIES:,} documents; split it")
     builder = _TreeBuilder(mistakes)
-    while len(mistakes) <= MAX_MISTAKES_SHOWN:
-        try:
-            yield from builder.entries(text)
+    for start, end in pairwise([0, *starts, len(text)]):
+        if len(mistakes) > MAX_MISTAKES_SHOWN:
             return
+        try:
+            yield from builder.entries(text[start:end])
         except _TooLarge:
             raise
         except Unreadable as error:
-            line = error.line or max(builder.line, builder.lines_above + 1)
-            mistakes.append((line, str(error)))
-        # Nothing can hide a `---` at the start of a line, so it is a safe place to go on from.
-        from_fault = text.split("\n", line - builder.lines_above - 1)[-1]
-        if not (start := _DOCUMENT_START.search(text, max(len(text) - len(from_fault), 1))):
-            return
-        builder.lines_above += text.count("\n", 0, start.start())
-        text = text[start.start() :]
+            mistakes.append((error.line or 0, str(error)))
 
 
 class _TreeBuilder:
     """Builds from the parser's events, so that limits hold before anything large exists."""
 
     def __init__(self, mistakes: list[tuple[int, str]]) -> None:
-        self.lines_above = 0
-        self.line = 1
+        self._lines_above = 0
         self._mistakes = mistakes
         self._anchors: dict[str, Node] = {}
-        self._documents = self._entries = 0
-        self._values = self._values_before_entry = self._characters = 0
+        self._entries = self._values = self._values_before_entry = self._characters = 0
 
     def entries(self, text: str) -> Iterator[Node]:
+        """Of the file's next document."""
         self._stream = parse(text)
         try:
             yield from self._entries_of_documents()
         except MarkedYAMLError as error:
-            raise explain_syntax(error, text, self.lines_above) from None
+            raise explain_syntax(error, text, self._lines_above) from None
         except (AssertionError, ValueError, OverflowError):
             # The parser's way to refuse `%YAML 1.9`, or an escape past the end of Unicode.
             message = "not valid YAML: a directive or an escape is wrong, here or below"
-            raise Unreadable(None, f"{message}; remove it") from None
+            raise Unreadable(self._lines_above + 1, f"{message}; remove it") from None
+        finally:
+            self._lines_above += text.count("\n")
 
     def _entries_of_documents(self) -> Iterator[Node]:
         """An entry waits for what follows it, since wrong indentation can end it too soon."""
@@ -124,29 +124,28 @@ class _TreeBuilder:
                 entry = None
             if isinstance(event, events.DocumentStartEvent):
                 self._anchors.clear()
-                self._documents += 1
-                self._refuse_many(self._documents, "documents", event)
                 depth = 0
             elif isinstance(event, events.SequenceStartEvent) and not depth:
                 depth = 1
             elif isinstance(event, events.NodeEvent):
-                self._entries += 1
-                self._refuse_many(self._entries, "jobs", event)
-                self._values_before_entry = self._values
+                self._begin_entry(self._lines_above + event.start_mark.line + 1)
                 entry = self._node(event, depth)
 
-    def _refuse_many(self, count: int, what: str, event: events.Event) -> None:
-        if count > MAX_ENTRIES:
-            line = self.lines_above + event.start_mark.line + 1
-            raise _TooLarge(line, f"a file has at most {MAX_ENTRIES:,} {what}; split it")
+    def _begin_entry(self, line: int) -> None:
+        self._entries += 1
+        self._values_before_entry = self._values
+        if self._entries > MAX_ENTRIES:
+            raise _TooLarge(line, f"a file has at most {MAX_ENTRIES:,} jobs; split it")
 
     def _node(self, event: events.Event, depth: int) -> Node:
-        line = self.line = self.lines_above + event.start_mark.line + 1
+        line = self._lines_above + event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
             return self._alias(event.anchor, line, depth)
         self._count(line, depth, event.value if isinstance(event, events.ScalarEvent) else "")
         if isinstance(event, events.ScalarEvent):
-            node = Node(line, _quoted(event) if event.style or event.tag else self._bare(event))
+            node = Node(
+                line, _quoted(event) if event.style or event.tag else self._bare(event, line)
+            )
         elif isinstance(event, events.SequenceStartEvent):
             node = Node(line, list(self._children(depth)))
         else:
@@ -157,18 +156,18 @@ class _TreeBuilder:
             self._anchors[anchor], node.has_anchor = node, True
         return node
 
-    def _bare(self, event: events.ScalarEvent) -> str | None:
+    def _bare(self, event: events.ScalarEvent, line: int) -> str | None:
         """Text with no quotes, in which what a word processor left would silently stay."""
         text: str = event.value
         if text in _NULLS:
             return None
         if text[0] in _CURLY_QUOTES and text[-1] in _CURLY_QUOTES:
             advice = "curly quotes are text; use straight ones, in their place or around them"
-            self._mistakes.append((self.line, advice))
+            self._mistakes.append((line, advice))
             return text.strip(_CURLY_QUOTES)
         if text != text.strip():
             advice = "replace the no-break or invisible space with a plain one"
-            self._mistakes.append((self.line, advice))
+            self._mistakes.append((line, advice))
         return text.strip()
 
     def _children(self, depth: int) -> Iterator[Node]:

@@ -41,6 +41,7 @@ class Agent:
                 resource.scalar.value = amount / 1000
         running = [{"value": executor_id} for executor_id in self.executors]
         offered = offer(*resources, allocation_info={"role": self.role}, executor_ids=running)
+        offered.attributes.add(name="rack", type=mesos.Value.TEXT, text={"value": "a"})
         offered.id.value = f"offer-{number}"
         return read_offer(offered)
 
@@ -49,6 +50,10 @@ class Agent:
             self._convert(_without(resource, "reservations"), resource)
         for resource in operation.create.volumes:
             self._convert(_without(resource, "disk"), resource)
+        for resource in operation.destroy.volumes:
+            self._convert(resource, _without(resource, "disk"))
+        for resource in operation.unreserve.resources:
+            self._convert(resource, _without(resource, "reservations"))
         for task in operation.launch.task_infos:
             assert task_problem(task, "agent", self.role) is None
             self._take(task.resources)
@@ -56,6 +61,13 @@ class Agent:
                 assert executor_problem(task.executor, "framework", self.role) is None
                 self.executors[task.executor.executor_id.value] = copy.deepcopy(task.executor)
                 self._take(task.executor.resources)
+
+    def end_task(self, task):
+        self._add(task.resources)
+
+    def end_executor(self, executor_id):
+        if executor := self.executors.pop(executor_id, None):
+            self._add(executor.resources)
 
     def _convert(self, before, after):
         self._take([before])
@@ -99,12 +111,12 @@ def wanted(amounts):
     return Counter({name: thousandths(amount) for name, amount in amounts.items()})
 
 
-def just_enough(job, role, reserved_tenths):
+def just_enough(job, role, reserved_tenths, ranks):
     """Not a thousandth to spare, and part of it reserved for the role unless volumes need it."""
     needs = wanted(job.resources) + Counter(disk=sum(thousandths(v.size) for v in job.volumes))
-    needs = Counter({name: amount * job.instances for name, amount in needs.items()})
+    needs = Counter({name: amount * ranks for name, amount in needs.items()})
     if job.executor:
-        for _ in range(1 if job.executor.shared else job.instances):
+        for _ in range(1 if job.executor.shared else ranks):
             needs += wanted(job.executor.resources)
     for_role = [{"type": "DYNAMIC", "role": role}]
     resources = []
@@ -113,7 +125,7 @@ def just_enough(job, role, reserved_tenths):
         resources.append(scalar(name, (amount - reserved) / 1000))
         resources.append(scalar(name, reserved / 1000, reservations=for_role))
     fixed = set(filter(None, job.ports.values()))
-    numbers = fixed | set(range(31000, 31000 + len(job.ports) * job.instances))
+    numbers = fixed | set(range(31000, 31000 + len(job.ports) * ranks))
     return [*resources, ports(*((number, number) for number in numbers))]
 
 
@@ -141,7 +153,7 @@ def test_every_rank_gets_a_whole_task_out_of_an_offer_with_nothing_to_spare(job,
     cluster.feed(events.SecretsListed(frozenset(secrets)))
     cluster.apply(job)
     cluster.calls.clear()
-    agent, tasks = Agent(role, just_enough(job, role, reserved_tenths)), []
+    agent, tasks = Agent(role, just_enough(job, role, reserved_tenths, job.instances)), []
 
     for number in range(2):  # the first offer may go on making volumes
         cluster.feed(agent.offer(number))

@@ -100,10 +100,10 @@ def job_data(draw, kind=None):
 
 
 @st.composite
-def extreme_job_data(draw):
+def extreme_job_data(draw, extremes=tuple(EXTREMES)):
     """Takes on each of a few extremes that goes with the job so far."""
     job = draw(job_data())
-    for name in draw(st.lists(st.sampled_from(list(EXTREMES)), max_size=6)):
+    for name in draw(st.lists(st.sampled_from(extremes), max_size=6)):
         with contextlib.suppress(InvalidJob):
             parse_job(bolder := job | EXTREMES[name])
             job = bolder

@@ -260,7 +260,8 @@ REFUSALS = {
     "over 500,000 values": f"- x-a: &a [{'x,' * 100}]\n- x-b: &b [{'*a,' * 500}]\n"
     + "- x-c: *b\n" * 10,
     "or 16 MiB of text": f"x-a: &a {'x' * 20_000}\nx-b: [{'*a,' * 1_000}]\n",
-    "f:20001: a file has at most 20,000 jobs": "-\n" * 1_000_000,
+    "f: a file has at most 20,000 documents": "---\n" * 20_001,
+    "f:20001: a file has at most 20,000 jobs": "-\n" * 20_001,
     "f:4: instances: expected a whole number": HEAD + "instances: " + "9" * 10_000,
     "f:1: this is not text": b"\x7fELF\x02\x01\x01\0\0\0",
     "f:3: curly quotes": HEAD.replace("serve\n", "\u201cserve it\u201d\n"),

@@ -105,6 +105,7 @@ def test_port_variables():
         ({"command": ["a"] * 1_001}, "1,001 items, and the limit is 1,000"),
         ({"command": ["$(A)" * 25_000], "env": {"A": "x" * 100_000}}, "add 2,500,000,000 bytes"),
         ({"command": ["a", "$(HASCHED_PEERS)" * 101]}, "101 lists of addresses"),
+        ({"command": ["a", "$(A)" * 1_001]}, "1,001 $(NAME)s"),
         ({"labels": ["a"]}, "expected a mapping"),
         ({"kind": "service", "retries": 0}, "retries: only a batch job"),
         ({"timeout": 0}, "at least 1ms"),

@@ -142,7 +142,7 @@ REFUSALS = [
     (container(ports={"http": "80/sctp"}), "container.ports.http: expected a port"),
     (container(ports={"http": 0}), "expected a port"),
     (container(ports={"HTTP": 80}), "cannot share PORT_HTTP"),
-    (container(ports={f"p{n}": 1 for n in range(1_001)}), "the limit is 1,000"),
+    (container(ports={f"p{n}": 1 for n in range(251)}), "the limit is 250"),
     (container(ports={"b": 1}) | {"env": {"PORT_B": "1"}}, "sets PORT_B"),
     (container(ports={"http": 80}) | SHARED, "a shared executor's container"),
     (container(runtime="mesos", ports={"http": 80}), "container.ports: the mesos runtime"),
