@@ -23,7 +23,7 @@ from hasched.proto.records_pb2 import (
     Volume,
 )
 
-EVENTS_PER_ROW = 250
+CHANGES_PER_ROW = 250
 
 _TASK_KINDS = {state: Event.Kind.Value(f"TASK_{name}") for name, state in Attempt.State.items()}
 _HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TASK_UNHEALTHY}
@@ -36,19 +36,10 @@ class Chronicle:
         self._state = state
         self._limits = limits
         self._epoch = epoch
-        self._readers: dict[int, Callable[[Any, Any], Iterator[Event]]] = {
-            state.clusters.number: _of_cluster,
-            state.jobs.number: _of_job,
-            state.versions.number: _of_version,
-            state.runs.number: _of_run,
-            state.volumes.number: _of_volume,
-            state.drains.number: _of_drain,
-        }
-        self._watched = {state.attempts.number, *self._readers}
 
     def record_takeover(self, now: float, leader: str, cause: Epoch.Cause.ValueType) -> None:
         epochs, number = self._state.epochs, self._epoch
-        self._store(now, [Event(kind=Event.LEADER_CHANGED, leader=leader, cause=cause)], [0])
+        self._store_milestone(now, Event(kind=Event.LEADER_CHANGED, leader=leader, cause=cause))
         event_id = self._state.events.last_id
         epochs.put(
             str(number),
@@ -59,72 +50,66 @@ class Chronicle:
 
     def record_step(self, now: float, set_aside: Iterable[str]) -> list[Attempt]:
         """Returns the attempts that have ended in it."""
-        events: list[Event] = []
-        milestones: list[int] = []
         ended: list[Attempt] = []
-        attempts = self._state.attempts.number
-        for table, old, new in self._state.changes(self._watched):
-            if table != attempts:
-                for event in self._readers[table](old, new):
+        changes = self._state.changes
+        for start in range(0, len(changes), CHANGES_PER_ROW):
+            self._record(now, changes[start : start + CHANGES_PER_ROW], ended)
+        for job in set_aside:
+            self._store_milestone(now, Event(kind=Event.JOB_SET_ASIDE, job=job))
+        return ended
+
+    def _record(
+        self, now: float, changes: list[tuple[int, Any, Any]], ended: list[Attempt]
+    ) -> None:
+        row = Events()
+        events, milestones = row.events, []
+        add = events.add
+        for _, old, new in changes:
+            if type(new) is not Attempt:
+                for event in _READERS.get(type(new or old), _no_events)(old, new):
                     if event.kind not in _ROUTINE:
                         milestones.append(len(events))
                     events.append(event)
-            elif new is None:
-                continue
             elif old is None:
-                events.append(Event(kind=_TASK_KINDS[LAUNCHING], task=new.id, host=new.host))
+                add(kind=_TASK_KINDS[LAUNCHING], task=new.id, host=new.host)
             elif (state := new.state) in OVER and old.state != state:
-                events.append(_of_end(new))
+                event = add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
+                if new.HasField("exit_code"):
+                    event.exit_code = new.exit_code
                 ended.append(new)
             else:
-                _add_progress(events, old, new)
-        for job in set_aside:
-            milestones.append(len(events))
-            events.append(Event(kind=Event.JOB_SET_ASIDE, job=job))
+                _add_progress(add, old, new)
         if events:
-            self._store(now, events, milestones)
-        return ended
+            self._store(now, row, milestones)
 
-    def _store(self, now: float, events: list[Event], milestones: list[int]) -> None:
-        """`milestones` are positions in `events`."""
+    def _store_milestone(self, now: float, event: Event) -> None:
+        self._store(now, Events(events=[event]), [0])
+
+    def _store(self, now: float, row: Events, milestones: list[int]) -> None:
+        """`milestones` are positions in the row."""
         state, limits = self._state, self._limits
-        first_id = state.events.last_id + 1
-        for start in range(0, len(events), EVENTS_PER_ROW):
-            some = events[start : start + EVENTS_PER_ROW]
-            row = Events(first_id=first_id + start, at=now, epoch=self._epoch, events=some)
-            state.events.add(row, limits.events, limits.event_bytes)
-        for position in milestones:
-            events[position].id = first_id + position
-        for start in range(0, len(milestones), EVENTS_PER_ROW):
-            some = [events[position] for position in milestones[start : start + EVENTS_PER_ROW]]
-            row = Events(first_id=some[0].id, at=now, epoch=self._epoch, events=some)
-            state.milestones.add(row, limits.milestones, limits.milestone_bytes)
+        row.first_id, row.at, row.epoch = state.events.last_id + 1, now, self._epoch
+        state.events.add(row, limits.events, limits.event_bytes)
+        if milestones:
+            copies = Events(first_id=row.first_id + milestones[0], at=now, epoch=self._epoch)
+            for position in milestones:
+                copies.events.add(id=row.first_id + position).MergeFrom(row.events[position])
+            state.milestones.add(copies, limits.milestones, limits.milestone_bytes)
 
 
-def _of_end(attempt: Attempt) -> Event:
-    event = Event(
-        kind=_TASK_KINDS[attempt.state], task=attempt.id, host=attempt.host, reason=attempt.reason
-    )
-    if attempt.HasField("exit_code"):
-        event.exit_code = attempt.exit_code
-    return event
-
-
-def _add_progress(events: list[Event], old: Attempt, new: Attempt) -> None:
+def _add_progress(add: Callable[..., Event], old: Attempt, new: Attempt) -> None:
     state, stop_reason = new.state, new.stop_reason
     if state in OVER:
         if new.lingering and not old.lingering:
-            events.append(Event(kind=Event.TASK_RETURNED, task=new.id, host=new.host))
+            add(kind=Event.TASK_RETURNED, task=new.id, host=new.host)
         return
     has_moved = state != old.state
     if stop_reason and (not old.stop_reason or (has_moved and state in (LAUNCHING, RUNNING))):
-        events.append(
-            Event(kind=Event.TASK_STOPPING, task=new.id, host=new.host, reason=stop_reason)
-        )
+        add(kind=Event.TASK_STOPPING, task=new.id, host=new.host, reason=stop_reason)
     elif has_moved:
-        events.append(Event(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason))
-    if new.health != old.health and (kind := _HEALTH_KINDS.get(new.health)):
-        events.append(Event(kind=kind, task=new.id, host=new.host))
+        add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
+    if (health := new.health) in _HEALTH_KINDS and health != old.health:
+        add(kind=_HEALTH_KINDS[health], task=new.id, host=new.host)
 
 
 def _of_version(old: Version | None, new: Version | None) -> Iterator[Event]:
@@ -223,3 +208,18 @@ def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
         yield Event(kind=Event.CLUSTER_PAUSED if new.paused else Event.CLUSTER_RESUMED)
     if new.halted and not old.halted:
         yield Event(kind=Event.CLUSTER_HALTED)
+
+
+def _no_events(_old: object, _new: object) -> Iterable[Event]:
+    """As when an attempt leaves the history."""
+    return ()
+
+
+_READERS: dict[type, Callable[[Any, Any], Iterable[Event]]] = {
+    Cluster: _of_cluster,
+    Job: _of_job,
+    Version: _of_version,
+    Run: _of_run,
+    Volume: _of_volume,
+    Drain: _of_drain,
+}

@@ -4,7 +4,8 @@ A standby only ever calls `apply`. A leader changes the tables, and then either 
 `uncommitted()` and calls `mark_committed`, or calls `roll_back`.
 """
 
-from collections.abc import Container, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hasched.core.event_log import EventLog
@@ -43,18 +44,22 @@ class State:
         self.cluster = Cluster()
         self.receipt_bytes = 0
         self._journal: Journal = []
+        # For the events: each uncommitted change to a watched table, as the journal's length
+        # after it, the old record and the new. `Table.amend` makes none.
+        self.changes: list[tuple[int, Any, Any]] = []
+        watched = self._watched
         # The numbers are stored, so they never change.
-        self.clusters = Table(1, Cluster, self._journal, self._cluster_changed)
-        self.jobs = Table(2, Job, self._journal)
-        self.versions = Table(3, Version, self._journal, index.version_changed)
-        self.runs = Table(4, Run, self._journal, index.run_changed)
+        self.clusters = Table(1, Cluster, self._journal, watched(self._cluster_changed))
+        self.jobs = Table(2, Job, self._journal, watched())
+        self.versions = Table(3, Version, self._journal, watched(index.version_changed))
+        self.runs = Table(4, Run, self._journal, watched(index.run_changed))
         self.ranks = Table(5, Rank, self._journal, index.rank_changed)
-        self.attempts = Table(6, Attempt, self._journal, index.attempt_changed)
+        self.attempts = Table(6, Attempt, self._journal, watched(index.attempt_changed))
         self.receipts = Table(7, Receipt, self._journal, self._receipt_changed)
         self.messages = Table(8, Message, self._journal, index.mail.changed)
         self.executors = Table(9, Executor, self._journal, index.executor_changed)
-        self.volumes = Table(10, Volume, self._journal, index.volumes.changed)
-        self.drains = Table(11, Drain, self._journal)
+        self.volumes = Table(10, Volume, self._journal, watched(index.volumes.changed))
+        self.drains = Table(11, Drain, self._journal, watched())
         self.events = EventLog(12, self._journal)
         # Copies of the rarer events, where no flood of tasks' events can push them out.
         self.milestones = EventLog(13, self._journal)
@@ -106,18 +111,8 @@ class State:
                 self._foreign.pop((change.table, change.key), None)
             else:
                 self._foreign[change.table, change.key] = data
+        self.changes.clear()
         self.committed_event_id = self.events.last_id
-
-    def changes(self, tables: Container[int]) -> list[tuple[int, Any, Any]]:
-        """Each uncommitted change to these tables, in order: the table, the old and new record."""
-        found = []
-        later: dict[tuple[int, str], Any] = {}
-        for table, key, before in reversed(self._journal):
-            if (number := table.number) in tables:
-                new = later[row] if (row := (number, key)) in later else table.get(key)
-                later[row] = old = None if before is None else table._decode(before)
-                found.append((number, old, new))
-        return found[::-1]
 
     def uncommitted(self) -> Batch:
         """Each row that differs from the last commit, once."""
@@ -132,6 +127,7 @@ class State:
 
     def mark_committed(self) -> None:
         self._journal.clear()
+        self.changes.clear()
         self.committed_event_id = self.events.last_id
         for table in self._tables.values():
             table.forget_decoded()
@@ -143,9 +139,11 @@ class State:
         return len(self._journal)
 
     def roll_back(self, savepoint: int = 0) -> None:
+        kept = bisect_right(self.changes, savepoint, key=lambda change: change[0])
         while len(self._journal) > savepoint:
             table, key, before = self._journal.pop()
             table.replace(key, before)
+        del self.changes[kept:]
 
     def export(self) -> Iterator[Change]:
         """The rows that exist now, each as it stands when the iterator reaches it."""
@@ -161,6 +159,17 @@ class State:
                 yield Change(table=number, key=key, record=data)
 
         return changes()
+
+    def _watched(
+        self, reindex: Callable[[Any, Any], None] = lambda old, new: None
+    ) -> Callable[[Any, Any], None]:
+        journal, note = self._journal, self.changes.append
+
+        def changed(old: object, new: object) -> None:
+            note((len(journal), old, new))
+            reindex(old, new)
+
+        return changed
 
     def _cluster_changed(self, _: Cluster | None, new: Cluster | None) -> None:
         self.cluster = new or Cluster()

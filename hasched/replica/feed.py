@@ -15,6 +15,8 @@ CATCH_UP_S = 5.0
 ASK_STORE_EVERY_S = 0.05
 # A search gives way to the leader's loop after this many rows, or events made into documents.
 SLICE = 250
+# Looking through this much of a row takes about as long as making one document.
+BYTES_PER_EVENT_MADE = 500
 
 # Followers all read the same few newest rows.
 _events_in = lru_cache(maxsize=16)(views.events_in)
@@ -94,18 +96,12 @@ class Feed:
         for row in rows:
             for event in reversed(matching := self._matching(row)):
                 yield event
-            if (work := work + 1 + len(matching)) >= SLICE or self._mentions_job(row):
+            if (work := work + 1 + len(matching) + len(row) // BYTES_PER_EVENT_MADE) >= SLICE:
                 work = 0
                 await asyncio.sleep(0)
 
     def _matching(self, row: bytes) -> list[Event]:
-        if self._job is None:
-            return _events_in(row, self._store_id)
-        events = _events_in(row, self._store_id) if self._mentions_job(row) else ()
-        return [event for event in events if event.job == self._job]
-
-    def _mentions_job(self, row: bytes) -> bool:
-        return self._job is not None and self._job.encode(errors="replace") in row
+        return _events_in(row, self._store_id, self._job)
 
     def _page(self, events: list[Event]) -> EventPage:
         return EventPage(

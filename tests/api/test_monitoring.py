@@ -1,18 +1,24 @@
 """Events, metrics and discovery, from a leader and from a standby."""
 
+import asyncio
 import json
 import re
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from hasched import Client
-from hasched.api.event_routes import MAX_STREAMS
+from hasched.api.event_routes import MAX_STREAMS, _messages
+from hasched.cli.events import events
 from hasched.errors import EventsLost
 from hasched.local.processes import wait_for
+from tests.core import driver
+from tests.core.test_events import feed_of
 
 DOCS = Path(__file__).parents[2] / "docs/monitoring.md"
 
@@ -97,6 +103,28 @@ def test_recent_events_page_forwards_and_outlast_their_job(api, service):
     assert one["events"] == page["events"][1:2]
     rest = recent(api, f"job={name_of(service)}&after={one['cursor']}", 2)
     assert rest["events"] == page["events"][2:]
+
+
+def test_the_command_shows_a_jobs_events(api, service):
+    name = name_of(service)
+    recent(api, f"job={name}", 2)
+    shown = CliRunner().invoke(events, [name, "--url", api.url]).output.splitlines()
+    assert shown[0].split()[2:] == ["job.created", name, "was", "created"]
+    mistake = CliRunner().invoke(events, ["no-such-job", "--url", api.url])
+    assert "no job named" in str(mistake.exception)
+
+
+def test_a_stream_tells_a_reader_that_has_fallen_behind_and_ends():
+    core = driver.Cluster(events=2)
+    feed = feed_of(core.standby)
+    core.start(driver.batch())
+
+    async def read():
+        return [m async for m in _messages(SimpleNamespace(trouble=None), feed, asyncio.Future())]
+
+    _, last = asyncio.run(read())
+    name, data = last.strip().split("\n")
+    assert (name, json.loads(data.removeprefix("data: "))["status"]) == ("event: lost", 410)
 
 
 def test_open_streams_are_capped_and_given_back(endpoints):

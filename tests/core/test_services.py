@@ -158,5 +158,6 @@ def test_a_deleted_job_goes_once_its_tasks_have_and_leaves_nothing(cluster):
     cluster.fail_over()
     assert cluster.kills() == [task]
     cluster.report(Report.KILLED, task)
-    assert {row.table for row in cluster.standby.export()} == {cluster.standby.receipts.number}
+    left = {table for table, rows in cluster.standby.row_counts().items() if rows}
+    assert left == {"receipts", "events", "milestones"}
     assert cluster.start(service()) != [task]

@@ -26,6 +26,12 @@ def downgrade(cluster, key):
     cluster.fail_over()
 
 
+def records(cluster):
+    """All but the events, which tell of the setting aside."""
+    events = (cluster.standby.events.number, cluster.standby.milestones.number)
+    return [row for row in cluster.standby.export() if row.table not in events]
+
+
 @pytest.fixture
 def tasks(cluster):
     """Those of a service that has been set aside."""
@@ -95,9 +101,9 @@ def test_an_update_that_could_not_be_applied_is_not_acknowledged(cluster, monkey
 def test_a_launch_that_fails_halfway_leaves_no_trace(cluster, monkeypatch):
     cluster.apply(service(instances=2))
     monkeypatch.setattr(Attempts, "put", lambda *_: 1 / 0)
-    commits = cluster.commits
+    before = records(cluster)
     assert cluster.offer() == []
-    assert cluster.commits == commits
+    assert records(cluster) == before
 
     monkeypatch.undo()
     cluster.do(requests.Start("web"))

@@ -77,11 +77,14 @@ def cursor(store_id: str, event_id: int) -> str:
     return f"{store_id}-{event_id}"
 
 
-def events_in(row: bytes, store_id: str) -> list[documents.Event]:
+def events_in(row: bytes, store_id: str, job: str | None = None) -> list[documents.Event]:
+    if job is not None and job.encode(errors="replace") not in row:
+        return []
     stored = Events.FromString(row)
     return [
         _event(stored, event, event.id or event_id, store_id)
         for event_id, event in enumerate(stored.events, stored.first_id)
+        if job is None or job == (event.job or event.task.rsplit(".", 3)[0] or None)
     ]
 
 
