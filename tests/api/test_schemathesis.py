@@ -18,7 +18,9 @@ from tests.api.endpoint import IDLE_SERVICE, UNPLACEABLE_BATCH, Endpoint
 from tests.e2e.clusters import settle
 
 HERE = Path(__file__).parent
-BRIEF_RUN = "--generation-deterministic --max-examples 3 --phases coverage,fuzzing --no-shrink"
+BRIEF_RUN = (
+    "--generation-deterministic --max-examples 3 --phases examples,coverage,fuzzing --no-shrink"
+)
 
 
 @pytest.fixture
@@ -51,7 +53,8 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
 
     # It got past the refusals, and nothing that it stored has troubled the scheduler.
     answers = set((tmp_path / "answers.txt").read_text().splitlines())
-    assert answers >= {"apply_job 201", "get_job 200", "scale_job 200", "hand_over 200"}
+    assert answers >= {"plan_job 200", "get_job 200", "scale_job 200", "hand_over 200"}
+    assert answers & {"apply_job 200", "apply_job 201"}
     assert not [job for job in agentless("GET /v1/jobs").json["jobs"] if job["fault"]]
 
     schema = schemathesis.openapi.from_url(f"{agentless.url}/openapi.json")
