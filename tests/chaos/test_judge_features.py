@@ -102,7 +102,7 @@ SPOILERS = {
     ],
     "Events form one history": [
         ("rollouts", lambda h: without(h, facts.EventServed, lambda fact: fact.id == 5)),
-        ("rollouts", lambda h: changed(h, facts.EventServed, kind="task.running")),
+        ("rollouts", lambda h: changed(h, facts.EventServed, task_id="")),
     ],
     "A pause holds": [("pauses", pause_for_ever)],
     "Teardown leaves nothing": [
