@@ -30,7 +30,7 @@ def cluster(shared_cluster):
     """Whole at the start of each test, and mended after it."""
     settle(shared_cluster)
     yield shared_cluster
-    shared_cluster.zookeeper.process.thaw()
+    shared_cluster.zookeeper.start()
     for replica in shared_cluster.replicas:
         replica.thaw()
         replica.start()

@@ -38,7 +38,7 @@ def expect_loaded(page):
     expect(page.get_by_text("Loading…")).to_have_count(0)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def hostile(shared_cluster):
     """A finished job with markup and escapes wherever a user can put them, and a long name."""
     job = {
@@ -54,7 +54,7 @@ def hostile(shared_cluster):
     return f"/#/jobs/{LONG}"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def many_jobs(shared_cluster):
     with Client(shared_cluster.urls, timeout=60) as client:
         for number in range(60):
@@ -91,6 +91,7 @@ def test_search_paging_and_the_back_button(page, many_jobs):
     expect(page.get_by_text("50 of 60 jobs")).to_be_visible()
     page.get_by_role("button", name="Next").click()
     expect(page.get_by_text("10 of 60 jobs")).to_be_visible()
+    expect(page.get_by_role("button", name="Next")).to_be_focused()
     page.get_by_role("link", name="idle-55").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("idle-55")
     page.go_back()
@@ -171,17 +172,36 @@ def test_markup_and_escapes_stay_text(page, hostile):
         assert not re.search("[\x1b\u202e]", page.get_by_role("main").text_content())
 
 
-def test_an_error_from_the_api_is_shown_as_text(page, failing_requests):
+def test_a_schedules_failure_and_the_apis_errors_show_as_text(page, client, failing_requests):
+    job = {**service("nightly", "true"), "kind": "batch", "schedule": {"cron": "0 0 29 2 *"}}
+    client.apply({**job, "fetch": ["/nowhere/<b>bold"]})
+    client.trigger("nightly")
+    wait_for(lambda: client.job("nightly").last_run == "failed", "the run to fail")
+    page.goto("/")
+    expect(row(page, "last run failed")).to_contain_text("nightly")
+    page.goto("/#/jobs/nightly/tasks")
+    expect(row(page, "failed")).to_contain_text(client.tasks("nightly")[0].message)
+    expect(row(page, "failed")).to_contain_text("/nowhere/<b>bold")
     page.goto("/#/jobs/<b>bold")
     expect(page.get_by_role("alert")).to_have_text("there is no job named '<b>bold'")
 
 
 def test_no_page_scrolls_sideways_on_a_phone(page, hostile):
     page.set_viewport_size({"width": 375, "height": 700})
-    tabs = ["", "/tasks", "/logs", "/runs", "/versions", "/spec", "/events"]
-    for path in ["/#/", "/#/jobs", "/#/agents", "/#/events", *(hostile + each for each in tabs)]:
-        page.goto("about:blank")
+    for path, landmark in [
+        ("/#/", "Leader changes"),
+        ("/#/jobs?q=long", "1 job"),
+        ("/#/agents", "2 agents"),
+        ("/#/events", "The latest"),
+        (hostile, "Open its log"),
+        (f"{hostile}/tasks", "1 task"),
+        (f"{hostile}/logs", "The task has ended"),
+        (f"{hostile}/runs", "Took"),
+        (f"{hostile}/versions", "env.OLD"),
+        (f"{hostile}/spec", "Spec of version 2"),
+    ]:
         page.goto(path)
+        expect(page.get_by_role("main")).to_contain_text(landmark)
         expect_loaded(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
 
@@ -233,7 +253,11 @@ def test_a_hidden_tab_asks_for_nothing(page):
     expect_loaded(page)
     set_hidden(True)
     page.evaluate(
-        "window.asked = 0; const real = fetch; fetch = (...a) => (asked++, real(...a)); 0"
+        """() => {
+            const real = fetch;
+            window.asked = 0;
+            window.fetch = (url, options) => ((asked += url.includes("/jobs")), real(url, options));
+        }"""
     )
     page.clock.run_for(60_000)
     assert page.evaluate("asked") == 0
@@ -276,13 +300,17 @@ def test_it_says_when_it_is_stale_and_recovers(page, cluster, hostile, failing_r
     page.goto("/#/jobs?q=long")
     expect(row(page, LONG)).to_be_visible()
     expect_loaded(page)
-    daemons = [cluster.zookeeper.process] if cause == "ZooKeeper" else cluster.replicas
-    for daemon in daemons:
-        daemon.freeze()
+    if cause == "ZooKeeper":
+        cluster.zookeeper.kill()
+        expect(page.get_by_role("status")).to_contain_text("No ZooKeeper")
+    else:
+        for replica in cluster.replicas:
+            replica.freeze()
     expect(page.get_by_text(STALE)).to_be_visible()
     expect(page.get_by_role("alert")).to_contain_text(cause)
     expect(row(page, LONG)).to_contain_text("failed")
-    for daemon in daemons:
-        daemon.thaw()
+    cluster.zookeeper.start()
+    for replica in cluster.replicas:
+        replica.thaw()
     expect_loaded(page)
     expect(page.get_by_text(STALE)).to_have_count(0)

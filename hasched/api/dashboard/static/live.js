@@ -100,7 +100,10 @@ async function refresh(source) {
     source.error = error;
   }
   const now = Date.now();
-  const earned = source.isPulse ? 0 : Math.min((now - began) * REST_PER_MS_TAKEN, MAX_REST_MS);
+  // One slow answer may be chance, so it takes two in a row to slow the polling.
+  const costMs = source.isPulse ? 0 : Math.min(now - began, source.tookMs ?? 0);
+  source.tookMs = now - began;
+  const earned = Math.min(costMs * REST_PER_MS_TAKEN, MAX_REST_MS);
   const restMs = source.error?.isOutage ? RETRY_MS : Math.max(source.everyMs, earned);
   if (!source.error?.isOutage) source.freshUntil = now + restMs + GRACE_MS;
   // A change of leader meanwhile has made it due again.
