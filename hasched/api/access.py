@@ -17,7 +17,7 @@ from hasched.core.context import Context
 from hasched.errors import InvalidInput
 from hasched.replica.leader import Leader, NotLeading
 from hasched.replica.replica import Replica
-from hasched.spec.job import Job
+from hasched.spec.job import Job, parse_job
 
 MAX_PAGE = 1_000
 
@@ -86,6 +86,14 @@ def json_body(request: Request) -> object:
         return json.loads(request.scope["identified"].body or b"{}", object_pairs_hook=mapping)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"the body is not valid JSON: {error}") from None
+
+
+def job_body(request: Request, name: str) -> Job:
+    body = json_body(request)
+    spec = parse_job({"name": name, **body} if isinstance(body, dict) else body)
+    if spec.name != name:
+        raise InvalidInput(f"the body names the job {spec.name!r}, but the path names {name!r}")
+    return spec
 
 
 def arguments(request: Request, kind: type[A]) -> A:

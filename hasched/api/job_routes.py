@@ -16,7 +16,7 @@ from hasched.api.access import (
     Limit,
     arguments,
     documented,
-    json_body,
+    job_body,
     page,
     page_candidates,
     reading,
@@ -27,7 +27,7 @@ from hasched.core import requests, views
 from hasched.core.context import Context
 from hasched.errors import InvalidInput, NotFound
 from hasched.proto import records_pb2 as records
-from hasched.spec.job import MAX_INSTANCES, Job, parse_job
+from hasched.spec.job import MAX_INSTANCES, Job
 from hasched.spec.units import quote
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
@@ -116,10 +116,7 @@ async def apply_job(
     if_match: IfMatch = None,
 ) -> Response:
     """Creates the job, or makes it match the body. `rerun` starts one more run of a batch job."""
-    body = json_body(request)
-    spec = parse_job({"name": name, **body} if isinstance(body, dict) else body)
-    if spec.name != name:
-        raise InvalidInput(f"the body names the job {spec.name!r}, but the path names {name!r}")
+    spec = job_body(request, name)
     version = None
     if if_match is not None:
         if not (match := re.fullmatch(_VERSION_TAG, if_match)):

@@ -3,10 +3,9 @@
 from fastapi import APIRouter, Depends, Request
 
 from hasched import documents
-from hasched.api.access import documented, json_body, reading, refuse_unknown_query, replica_of
+from hasched.api.access import documented, job_body, reading, refuse_unknown_query, replica_of
 from hasched.core.views.plan import plan
-from hasched.errors import InvalidInput
-from hasched.spec.job import Job, parse_job
+from hasched.spec.job import Job
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -14,9 +13,6 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refus
 @router.post("/{name}/plan", openapi_extra=documented(Job, required=True))
 async def plan_job(request: Request, name: str, rerun: bool = False) -> documents.Plan:
     """What a PUT of the same body would do, or why it would be refused. It changes nothing."""
-    body = json_body(request)
-    spec = parse_job({"name": name, **body} if isinstance(body, dict) else body)
-    if spec.name != name:
-        raise InvalidInput(f"the body names the job {spec.name!r}, but the path names {name!r}")
+    spec = job_body(request, name)
     async with reading(request) as context:
         return plan(context, spec, replica_of(request).surroundings.wall_clock(), rerun=rerun)

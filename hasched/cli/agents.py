@@ -1,11 +1,17 @@
 """`hasched agents`: Mesos's agents, and how full they are."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import json_option, with_client
-from hasched.client import Client
-from hasched.documents import AgentStatus
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import AgentStatus
 
 _USUAL_ORDER = {"cpus": 0, "mem": 1, "disk": 2}
 
@@ -29,7 +35,7 @@ def agents(client: Client, text: str | None, as_json: bool) -> None:
         terminal.print_json(found)
         return
     if found.mesos_error:
-        terminal.remark(f"Warning: this may be incomplete or old: {found.mesos_error}")
+        terminal.warn(f"this may be incomplete or old: {found.mesos_error}")
     if not found.agents:
         terminal.remark(f"No agent matches {text!r}." if text else "No agent is known.")
         return
@@ -47,7 +53,7 @@ def agents(client: Client, text: str | None, as_json: bool) -> None:
         for agent in found.agents
     ]
     columns = ("HOST", "STATE", "TASKS", *(name.upper() for name in names), "ATTRIBUTES", "ID")
-    terminal.table(columns, rows, optional=("ATTRIBUTES",))
+    terminal.table(columns, rows, optional=["ATTRIBUTES"], spare=["ID", "ATTRIBUTES"])
 
 
 def _use(agent: AgentStatus, name: str) -> str | None:

@@ -1,15 +1,18 @@
 """`hasched events`: what has happened, and with -f what happens next."""
 
-import os
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
 
 from hasched.cli import terminal
-from hasched.cli.escaping import as_one_line
-from hasched.cli.options import json_option, with_client
-from hasched.client import Client
-from hasched.documents import Event
+from hasched.cli.options import Deadline, json_option, with_client_and_deadline
 from hasched.errors import NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import Event
 
 KIND_WIDTH = len("cluster.tearing_down")
 
@@ -26,8 +29,10 @@ KIND_WIDTH = len("cluster.tearing_down")
     help="How many past events to show, up to 1000.  [default: 40]",
 )
 @json_option
-@with_client
-def events(client: Client, job: str | None, follow: bool, limit: int, as_json: bool) -> None:
+@with_client_and_deadline
+def events(
+    client: Client, job: str | None, follow: bool, limit: int, as_json: bool, deadline: Deadline
+) -> None:
     """Show what has happened to the cluster, or to one job, oldest first.
 
     With --json, each line is one event. Times are local.
@@ -52,17 +57,19 @@ def events(client: Client, job: str | None, follow: bool, limit: int, as_json: b
         terminal.remark("Of the oldest events only the milestones are kept, and none of tasks.")
     for event in shown:
         _show(event, as_json)
-    if follow:
-        for event in client.follow_events(after=page.cursor, job=job):
+    if not follow:
+        return
+    try:
+        for event in client.follow_events(page.cursor, job, timeout=deadline.remaining()):
             _show(event, as_json)
+    except TimeoutError:
+        raise deadline.missed("events go on") from None
 
 
 def _show(event: Event, as_json: bool) -> None:
-    """Not by way of rich, which could not keep up with a busy cluster."""
     if as_json:
         terminal.print_json(event, indent=None)
         return
-    kind = as_one_line(event.kind).ljust(KIND_WIDTH)
-    if event.alarming and not os.environ.get("NO_COLOR"):
-        kind = click.style(kind, fg="red", bold=True)
-    click.echo(f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}  {kind}  {as_one_line(event.summary)}")
+    colour = "red" if event.alarming else None
+    kind = terminal.Styled(event.kind.ljust(KIND_WIDTH), colour, bold=event.alarming)
+    terminal.say(f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}  ", kind, f"  {event.summary}")

@@ -3,7 +3,6 @@
 import click
 
 from hasched.cli import terminal
-from hasched.spec.schema import job_file_schema
 
 
 @click.command()
@@ -17,4 +16,6 @@ def schema() -> None:
       # then start a job file with this line:
       # yaml-language-server: $schema=job.schema.json
     """
+    from hasched.spec.schema import job_file_schema
+
     terminal.print_json(job_file_schema())

@@ -1,7 +1,7 @@
 """Prints lines, tables and JSON. Results go to stdout and remarks to stderr.
 
 All text is escaped here, and none is ever read as markup. Lines are never wrapped or cut, so an
-ID can always be copied whole. rich is slow to load, so only those who hand in its Text pay for it.
+ID can always be copied whole.
 """
 
 import json
@@ -18,7 +18,6 @@ from hasched.cli.escaping import as_one_line
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-    from rich.text import Text
 
 GAP = "  "
 # A table's last column may run on, so a narrow terminal is asked for only this much of it.
@@ -40,7 +39,7 @@ class Styled(NamedTuple):
     bold: bool = False
 
 
-Cell: TypeAlias = "Styled | Text | str | int | None"
+Cell: TypeAlias = Styled | str | int | None
 
 
 def state(word: str) -> Styled:
@@ -118,19 +117,13 @@ def _plain(cell: Cell) -> str:
 def _coloured(cell: Cell) -> str:
     if isinstance(cell, Styled) and cell.text and (cell.colour or cell.bold):
         return click.style(_plain(cell), fg=cell.colour, bold=cell.bold or None)
-    if isinstance(cell, Styled | str | int | None):
-        return _plain(cell)
-    from rich.console import Console
-
-    # Assembling turns the style of the whole into a span, and only spans are rendered.
-    pieces = ((_plain(text), style) for text, style, _ in cell.assemble(cell).render(Console()))
-    return "".join(style.render(text) if style else text for text, style in pieces)
+    return _plain(cell)
 
 
 def _width(cell: Cell) -> int:
     if (text := _plain(cell)).isascii():
         return len(text)
-    from rich.cells import cell_len
+    from rich.cells import cell_len  # slow to load
 
     return cell_len(text)
 

@@ -1,10 +1,17 @@
 """`hasched validate`, the one command for job files that needs no cluster."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
+import hasched
 from hasched.cli import terminal, wording
 from hasched.cli.options import job_files
-from hasched.spec.files import JobFile, load_jobs
+
+if TYPE_CHECKING:
+    from hasched.spec.files import JobFile
 
 
 @click.command()
@@ -17,7 +24,7 @@ def validate(files: list[JobFile], as_json: bool) -> None:
     Example:
       hasched validate examples/*.yaml
     """
-    jobs = load_jobs(*files)
+    jobs = hasched.load_jobs(*files)
     if as_json:
         terminal.print_json([job.normal_form() for job in jobs])
         return

@@ -1,22 +1,29 @@
 """`hasched why`: lays out the server's explanation of a job."""
 
+from __future__ import annotations
+
 import re
 import shutil
 import sys
+from typing import TYPE_CHECKING
 
 import click
-from rich.text import Text
 
 from hasched.cli import terminal
 from hasched.cli.escaping import as_one_line
 from hasched.cli.options import json_option, with_client
-from hasched.client import Client
-from hasched.documents import Explanation, Failure, Wait
+from hasched.cli.terminal import Styled
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import Explanation, Failure, Wait
 
 MAX_WIDTH = 100
 
+_COMMAND = re.compile(r"(?<=`)(hasched [^`]*)(?=`)")
 _WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
-_VERDICTS = {"fine": "bold green", "waiting": "bold yellow", "failing": "bold red"}
+_VERDICTS = {"fine": "green", "waiting": "yellow", "failing": "red"}
+_NEXT = Styled("Next: ", bold=True)
 
 
 @click.command()
@@ -38,11 +45,11 @@ def why(client: Client, name: str, as_json: bool) -> None:
 
 
 def _show(explanation: Explanation) -> None:
-    terminal.say(Text(as_one_line(explanation.summary), _VERDICTS[explanation.verdict]))
+    terminal.say(Styled(explanation.summary, _VERDICTS[explanation.verdict], bold=True))
     if explanation.verdict == "fine" and explanation.state in ("running", "succeeded"):
         terminal.say("Nothing holds it up.")
     for note in explanation.notes:
-        _paragraph(Text(), note)
+        _paragraph(note)
     for failure in explanation.failures:
         _show_failure(failure)
     if explanation.more_failures:
@@ -52,39 +59,39 @@ def _show(explanation: Explanation) -> None:
         _show_wait(wait)
     if explanation.next_step:
         terminal.say()
-        _paragraph(Text("Next: ", "bold"), explanation.next_step, hanging=6)
+        _paragraph(explanation.next_step, _NEXT, hanging=6)
 
 
 def _show_wait(wait: Wait) -> None:
     terminal.say()
-    title = Text(f"Run {wait.run} is waiting: " if wait.run else "Waiting: ", "bold yellow")
-    _paragraph(title, f"{wait.detail}.")
+    title = f"Run {wait.run} is waiting: " if wait.run else "Waiting: "
+    _paragraph(f"{wait.detail}.", Styled(title, "yellow", bold=True))
     if wait.refusals and wait.agents is not None:
         left = wait.agents
         rows: list[tuple[terminal.Cell, ...]] = [("    made an offer", "", f"{left:,}", "")]
         for refusal in wait.refusals:
             left -= refusal.agents
-            remain = Text(f"{left:,}", "" if left else "red")
+            remain = Styled(f"{left:,}", None if left else "red")
             rows.append(
                 (f"    {refusal.label}", f"{refusal.agents:,}", remain, refusal.found or "")
             )
         terminal.table(("    TEST", "RULED OUT", "AGENTS LEFT", ""), rows)
     for finding in wait.findings:
-        _paragraph(Text("  "), finding)
+        _paragraph(finding, indent=2)
     _show_step(wait.next_step)
 
 
 def _show_failure(failure: Failure) -> None:
     terminal.say()
-    title = ("Before the rollback: ", "bold") if failure.rolled_back else ("Failure: ", "bold red")
-    _paragraph(Text(*title), f"{failure.detail}.")
+    title, colour = ("Before the rollback: ", None) if failure.rolled_back else ("Failure: ", "red")
+    _paragraph(f"{failure.detail}.", Styled(title, colour, bold=True))
     if output := failure.stderr or failure.stdout:
         whose = "its executor's " if failure.task.executor_id else ""
         terminal.say(f"  The end of {whose}{'stderr' if failure.stderr else 'stdout'}:")
         for line in output.split("\n"):
-            terminal.say(Text("    | ", "dim"), line.expandtabs())
+            terminal.say("    | ", line.expandtabs())
     elif failure.output_error:
-        _paragraph(Text("  "), f"No output to show: {failure.output_error}.")
+        _paragraph(f"No output to show: {failure.output_error}.", indent=2)
     else:
         terminal.say("  It printed nothing.")
     _show_step(failure.next_step)
@@ -92,19 +99,19 @@ def _show_failure(failure: Failure) -> None:
 
 def _show_step(step: str | None) -> None:
     if step:
-        _paragraph(Text("  Next: ", "bold"), step, hanging=8)
+        _paragraph(step, _NEXT, indent=2, hanging=8)
 
 
-def _paragraph(lead: Text, text: str, hanging: int = 2) -> None:
+def _paragraph(text: str, lead: Styled | None = None, indent: int = 0, hanging: int = 2) -> None:
     """Wrapped only for a terminal, and never within backticks, so that a command can be copied."""
     width = min(MAX_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else None
-    line, gap = Text.assemble(lead), ""
+    line: list[terminal.Cell] = [" " * indent, lead or ""]
+    used, gap = indent + (len(lead.text) if lead else 0), ""
     for word in _WORD.findall(as_one_line(text)):
-        if width and gap and line.cell_len + 1 + len(word) > width:
-            terminal.say(line)
-            line, gap = Text(" " * hanging), ""
-        styled = Text(gap + word)
-        styled.highlight_regex(r"(?<=`)hasched [^`]*(?=`)", "cyan")
-        line.append_text(styled)
-        gap = " "
-    terminal.say(line)
+        if width and gap and used + 1 + len(word) > width:
+            terminal.say(*line)
+            line, used, gap = [" " * hanging], hanging, ""
+        parts = _COMMAND.split(gap + word)
+        line += (Styled(part, "cyan") if n % 2 else part for n, part in enumerate(parts))
+        used, gap = used + len(gap + word), " "
+    terminal.say(*line)

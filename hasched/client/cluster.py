@@ -26,16 +26,21 @@ class ClusterCalls(Connection):
         return self._get(path, documents.EventPage, job=job, limit=limit, after=after)
 
     def follow_events(
-        self, after: int | str | None = None, job: str | None = None
+        self,
+        after: int | str | None = None,
+        job: str | None = None,
+        *,
+        timeout: float | None = None,
     ) -> Iterator[documents.Event]:
         """Each event from now on, or after the one with that `cursor` or `id`.
 
         It goes on through any change of replica, with no gap or repeat, or raises EventsLost.
+        After `timeout` seconds, at the next event or heartbeat, it raises TimeoutError.
         """
         # It loads asyncio, which no other method needs.
         from hasched.client.events import follow_events
 
-        return follow_events(self._transport, self._timeout, after=after, job=job)
+        return follow_events(self._transport, self._timeout, after=after, job=job, for_s=timeout)
 
     def handover(
         self, *, to: str | None = None, idempotency_key: str | None = None

@@ -1,6 +1,7 @@
 """Follows the event stream from whichever replica works, taking up each time where it left off."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator
 
@@ -28,10 +29,16 @@ class _Interrupted(Exception):
 
 
 def follow_events(
-    transport: Transport, timeout: float, *, after: int | str | None, job: str | None
+    transport: Transport,
+    timeout: float,
+    *,
+    after: int | str | None,
+    job: str | None,
+    for_s: float | None = None,
 ) -> Iterator[Event]:
     """Ends only by raising: Unavailable once no replica has served it for `timeout` seconds."""
-    urls = transport._urls
+    urls = transport.urls
+    ends_at = time.monotonic() + (math.inf if for_s is None else for_s)
     follower = _Follower(None if after is None else str(after), job)
     causes: dict[str, str] = {}
     served_at, patience = time.monotonic(), min(timeout, NO_CLUSTER_SECONDS)
@@ -42,6 +49,8 @@ def follow_events(
                     yield event
                 served_at, patience = time.monotonic(), timeout
                 causes.clear()
+                if served_at >= ends_at:
+                    raise TimeoutError(f"followed the events for {for_s:g} s")
         except _Interrupted as cause:
             causes[url], patience = str(cause), timeout
         except requests.RequestException as error:

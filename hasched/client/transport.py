@@ -79,7 +79,7 @@ class Transport:
     """Keeps to the replica that answered last, and moves to the next when it does not."""
 
     def __init__(self, urls: tuple[str, ...]) -> None:
-        self._urls = urls
+        self.urls = urls
         self._current = 0
         self._sessions = {url: requests.Session() for url in urls}
         for url, session in self._sessions.items():
@@ -91,10 +91,10 @@ class Transport:
             session.close()
 
     def send(self, request: Request, answer: type[Document], timeout: float) -> Document:
-        search = _Search(self._urls, timeout)
+        search = _Search(self.urls, timeout)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_TryAgain),
-            wait=lambda _: search.pause(self._urls[self._current]),
+            wait=lambda _: search.pause(self.urls[self._current]),
             stop=lambda state: search.is_over(state.upcoming_sleep),
             reraise=True,
         )
@@ -106,12 +106,12 @@ class Transport:
 
     def _try_current(self, request: Request, search: "_Search") -> tuple[str, requests.Response]:
         position = self._current
-        url = self._urls[position]
+        url = self.urls[position]
         try:
             return url, self._exchange(url, request, search.patience())
         except _TryAgain as failure:
             search.record(url, failure)
-            self._current = (position + 1) % len(self._urls)
+            self._current = (position + 1) % len(self.urls)
             raise
 
     def _exchange(self, url: str, request: Request, patience: float) -> requests.Response:

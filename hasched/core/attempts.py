@@ -116,7 +116,9 @@ class Attempts:
                 rank.failures += 1
             self._state.put_rank(rank)
         self.stop(attempt, records.REPLACED)
-        self._context.note("gave up on unreachable task", alarming=True, task=attempt.id)
+        self._context.note(
+            "gave up on unreachable task", alarming=True, task=attempt.id, reason="replace_after"
+        )
         return rank
 
     def close(self, rank: Rank, *, succeeded: bool) -> None:

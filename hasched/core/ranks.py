@@ -12,8 +12,18 @@ from hasched.core.services.goal import Goal
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
+from hasched.spec.job import Job as Spec
 
 DEFAULT_REPLACE_AFTER_S = 300.0
+
+
+def patience_s(spec: Spec, attempt: Attempt, has_retry: bool) -> float:
+    """How long an attempt may be unreachable before it is given up."""
+    if attempt.volume_id or spec.replace_after == "never":
+        return math.inf
+    if spec.replace_after is None:
+        return DEFAULT_REPLACE_AFTER_S if has_retry else math.inf
+    return spec.replace_after
 
 
 class Ranks:
@@ -141,12 +151,7 @@ class Ranks:
     def _patience_s(self, job: Job, rank: Rank, attempt: Attempt) -> float:
         index = self._state.index.jobs[job.name]
         spec = index.spec(index.runs[rank.run].version if job.batch else job.version)
-        if attempt.volume_id or spec.replace_after == "never":
-            return math.inf
-        if spec.replace_after is None:
-            retry_left = not job.batch or self._attempts.has_retry(rank)
-            return DEFAULT_REPLACE_AFTER_S if retry_left else math.inf
-        return spec.replace_after
+        return patience_s(spec, attempt, not job.batch or self._attempts.has_retry(rank))
 
     def _ask_for_launch(self, job: Job, run: Run | None, rank: Rank) -> None:
         state = self._state

@@ -63,7 +63,7 @@ class Table(Mapping[str, R]):
         self._reindex(old, record)
 
     def amend(self, key: str, record: R) -> None:
-        """A `put` that changes nothing which an index reads."""
+        """A `put` that changes nothing which an index reads or an event reports."""
         self._journal.append((self, key, self.rows.get(key)))
         self.rows[key] = record.SerializeToString()
         self._written[key] = record

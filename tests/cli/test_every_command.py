@@ -105,8 +105,7 @@ def loaded_by(*lines):
 
 
 def test_help_loads_no_large_library():
-    slow = {"agents", "events", "schema", "validate", "why"}
-    lines = [f"{name} --help" for name in COMMANDS if name not in slow]
+    lines = [f"{name} --help" for name in COMMANDS]
     assert loaded_by("--help", *lines) & LIBRARIES == set()
 
 

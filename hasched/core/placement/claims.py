@@ -65,7 +65,9 @@ class Claims:
             return
         claim = wish._replace(agents=frozenset(offer.agent_id for offer in room))
         if gang is not self.claimant:
-            self._context.note("gang claims agents", job=gang.job, agents=len(claim.agents))
+            self._context.note(
+                "gang claims agents", job=gang.job, agents=len(claim.agents), reason="no_room"
+            )
         if claim != self._context.market.claim:
             self._demand.capacity_freed()
         self.claimant, self._context.market.claim = gang, claim

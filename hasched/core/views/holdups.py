@@ -8,7 +8,7 @@ from hasched.core.attempts import reason_name
 from hasched.core.context import Context
 from hasched.core.index.jobs import JobIndex, is_at
 from hasched.core.lifecycle import LAUNCHING, RUNNING, UNREACHABLE, shown_state
-from hasched.core.ranks import DEFAULT_REPLACE_AFTER_S
+from hasched.core.ranks import patience_s
 from hasched.core.views import words
 from hasched.core.views.words import APPLY, MAX_LISTED, command
 from hasched.documents import Wait
@@ -129,12 +129,7 @@ class Holdups:
         return f"{rank} is due to be replaced"
 
     def _left_s(self, attempt: Attempt) -> float:
-        """As `Ranks` reckons it."""
-        patience = self._spec.replace_after
-        if attempt.volume_id or patience == "never":
-            return math.inf
-        if patience is None:
-            patience = DEFAULT_REPLACE_AFTER_S if self._has_retry(attempt) else math.inf
+        patience = patience_s(self._spec, attempt, self._has_retry(attempt))
         return attempt.unreachable_at + patience - self._context.now
 
     def _has_retry(self, attempt: Attempt) -> bool:
