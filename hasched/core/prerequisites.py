@@ -10,9 +10,11 @@ from hasched.core.state import State
 from hasched.proto.records_pb2 import Attempt, Job
 from hasched.spec.dependencies import service_variable
 from hasched.spec.job import Job as Spec
+from hasched.spec.weight import MAX_GANG_WEIGHT, weight_of_texts
 
-# Linux starts no process with a variable over 128 KiB.
+# Linux starts no process with a variable over 128 KiB, or by default with 2 MiB of them.
 MAX_ADDRESSES_BYTES = 120 * 1024
+MAX_ADDRESSES_WEIGHT = 100
 
 
 class Lack(NamedTuple):
@@ -23,6 +25,7 @@ class Lack(NamedTuple):
 class Addresses(NamedTuple):
     variables: Mapping[str, str]
     digest: int
+    weight: float = 0
 
 
 _NONE = Addresses({}, 0)
@@ -54,7 +57,20 @@ class Prerequisites:
             if isinstance(problem := self.addresses_of(need.job), str):
                 self._acted_on[need.job] = None
                 return Lack("needs", f"it needs {need.job!r}, which {problem}")
+        if spec.needs and self._is_too_heavy(spec):
+            return Lack("needs", "the services that it needs have too many addresses to hand over")
         return None
+
+    def weight_of(self, spec: Spec) -> int:
+        """That of one launch, with the addresses that it is given."""
+        found = (self.addresses_of(need.job) for need in spec.needs)
+        return spec.launch_weight + int(sum(a.weight for a in found if isinstance(a, Addresses)))
+
+    def _is_too_heavy(self, spec: Spec) -> bool:
+        weight = self.weight_of(spec)
+        if spec.gang and spec.instances * weight > MAX_GANG_WEIGHT:
+            return True
+        return weight - spec.launch_weight > MAX_ADDRESSES_WEIGHT
 
     def has_news(self, service: str) -> bool:
         """Whether its dependents must be reviewed, which the caller then sees to."""
@@ -111,7 +127,8 @@ class Prerequisites:
         variables = {name: ",".join(addresses) for name, addresses in sorted(lists.items())}
         if any(len(text) > MAX_ADDRESSES_BYTES for text in variables.values()):
             return "has too many addresses for one variable"
-        return Addresses(variables, zlib.crc32(repr(variables).encode()))
+        digest = zlib.crc32(repr(variables).encode())
+        return Addresses(variables, digest, weight_of_texts(variables.values()))
 
     def _serving(self, job: str, number: int) -> Attempt | None:
         rank = self._state.rank(job, 0, number)

@@ -6,9 +6,9 @@ A key with a mistake of its own is missing from those, so that one mistake is re
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import permutations
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, ValidationInfo
 
@@ -61,19 +61,30 @@ def env(env: dict[str, str], job: _Above) -> _Found:
         yield f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here"
 
 
+class References(NamedTuple):
+    uses: int
+    env_bytes: int
+    address_lists: int
+
+
+def count_references(words: Iterable[str], env: Mapping[str, str]) -> References:
+    uses = Counter(name for word in words for name in _REFERENCE.findall(word))
+    size = sum(count * len(env.get(name, "").encode()) for name, count in uses.items())
+    lists = sum(count for name, count in uses.items() if name.startswith(_ADDRESSES))
+    return References(uses.total(), size, lists)
+
+
 def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> Iterator[Mistake]:
     """The leader writes $(NAME) out for each task, and a short list can stand for gigabytes."""
     if not isinstance(words, tuple):
         return
-    uses = Counter(name for word in words for name in _REFERENCE.findall(word))
-    size = sum(count * len(env.get(name, "").encode()) for name, count in uses.items())
-    lists = sum(count for name, count in uses.items() if name.startswith(_ADDRESSES))
+    uses, size, lists = count_references(words, env)
     if size > MAX_EXPANDED_BYTES:
         what = (
             f"its $(NAME)s add {size:,} bytes from 'env', and the limit is {MAX_EXPANDED_BYTES:,}"
         )
-    elif uses.total() > MAX_REFERENCES:
-        what = f"it has {uses.total():,} $(NAME)s, and the limit is {MAX_REFERENCES:,}"
+    elif uses > MAX_REFERENCES:
+        what = f"it has {uses:,} $(NAME)s, and the limit is {MAX_REFERENCES:,}"
     elif lists > MAX_ADDRESS_REFERENCES:
         what = f"it names {lists:,} lists of addresses, and the limit is {MAX_ADDRESS_REFERENCES}"
     else:

@@ -9,6 +9,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -57,6 +58,7 @@ from hasched.spec.section import (
 )
 from hasched.spec.units import format_duration
 from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
+from hasched.spec.weight import MAX_GANG_WEIGHT, weight_of_job
 
 __all__ = ["MAX_INSTANCES", "Job", "LaunchForm", "parse_job", "port_variable"]
 
@@ -206,6 +208,11 @@ class Job(BaseModel):
             data=self.data_per_rank or self.data_for(0),
         )
 
+    @cached_property
+    def launch_weight(self) -> int:
+        lists = (words for words in self._commands().values() if isinstance(words, tuple))
+        return weight_of_job(self.normal_form(), chain.from_iterable(lists))
+
     def normal_form(self) -> dict[str, Any]:
         """The job's one spelling, ready for JSON. Do not sort its keys: `ports` has an order."""
         replace_after = self.replace_after
@@ -259,17 +266,27 @@ class Job(BaseModel):
                 return job
         raise InvalidJobFields(without_echoes(mistakes))
 
-    def _excesses(self) -> list[Mistake]:
-        lists: dict[tuple[str, ...], object] = {
+    def _commands(self) -> dict[tuple[str, ...], object]:
+        return {
             ("command",): self.command,
             ("executor", "command"): self.executor and self.executor.command,
             ("container", "args"): self.container and self.container.args,
         }
+
+    def _excesses(self) -> list[Mistake]:
+        lists = self._commands()
         found = [m for at, words in lists.items() for m in conflicts.expansion(at, words, self.env)]
         size = len(json.dumps(self.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
             found.append(Mistake((), f"{message}; put long text in a file, and 'fetch' it"))
+        elif not found and self.gang and self.instances * self.launch_weight > MAX_GANG_WEIGHT:
+            message = (
+                f"a gang is launched all at once, so with tasks this large it has at most "
+                f"{MAX_GANG_WEIGHT // self.launch_weight:,} instances; 'fetch' long text, "
+                "or give it fewer ports and variables"
+            )
+            found.append(Mistake(("gang",), message))
         return found
 
     @field_validator("kind", mode="before")

@@ -7,6 +7,7 @@ import pytest
 from hasched.core import events, requests
 from hasched.core.events import Report
 from hasched.core.limits import Limits
+from hasched.errors import InvalidJob
 from tests.core.driver import Cluster, batch, service
 
 
@@ -117,3 +118,37 @@ def test_a_leader_without_a_stream_sleeps(cluster, waiting):
     cluster.calls.clear()
     cluster.wait(600)
     assert (cluster.scheduler.next_deadline, cluster.calls) == (math.inf, [])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"env": {"A": "x" * 100_000, "B": "x" * 100_000}},
+        {"env": {f"V{n}": "" for n in range(1_000)}},
+        {"env": {"A": "x" * 1_000}, "command": ["echo", "$(A)" * 200]},
+    ],
+)
+def test_a_step_launches_fewer_large_tasks_but_all_are_launched(keys):
+    def first_step(**keys):
+        cluster = Cluster(compare_each_step=False)
+        cluster.apply(batch(instances=200, **keys))
+        launched = [len(cluster.offer()) for _ in range(12)]
+        assert sum(launched) == 200
+        return launched[0]
+
+    assert first_step(**keys) < 50
+    assert first_step() == 200
+
+
+def test_a_gang_too_large_for_one_step_is_refused():
+    assert batch(instances=1_000, gang=True, ports=["a", "b"], env={"A": "x" * 10_000})
+    with pytest.raises(InvalidJob, match=r"with tasks this large it has at most \d+ instances"):
+        batch(instances=1_000, gang=True, env={"A": "x" * 100_000})
+
+
+def test_a_gang_waits_if_its_addresses_would_be_too_many(cluster):
+    cluster.apply(service("db", ports=[f"p{n}" for n in range(250)]))
+    cluster.report(Report.RUNNING, *cluster.offer(ports=[(1, 999)]))
+    cluster.apply(batch(instances=1_000, gang=True, needs=["db"]))
+    assert cluster.offer() == []
+    assert "too many addresses" in cluster.waits("work")["needs"].detail

@@ -63,7 +63,7 @@ class _Turn:
         self._run = state.index.jobs[job.name].runs.get(queue.run)
         self._size = self._run.size if self._run else job.instances
         addresses = context.prerequisites.addresses_for(spec)
-        self._services, digest = addresses or Addresses({}, 0)
+        self._services, digest, _ = addresses or Addresses({}, 0)
         self._edition = Edition(queue.version, job.restarts, digest)
         self._shared_by = sharing_key(job.name, spec, self._edition)
         self._fit = self._new_fit()

@@ -105,7 +105,9 @@ class Offers:
         all_placed: Placed = []
         for queue in demand.in_turn():
             placed: Placed = []
-            arguments = (self._claims.open_to(queue, offers), self._launches_left, misfits, placed)
+            weight = context.prerequisites.weight_of(queue.spec)
+            most = max(1, self._launches_left // weight)
+            arguments = (self._claims.open_to(queue, offers), most, misfits, placed)
             if queue.job in context.faults or not context.guard(
                 queue.job, self._launcher.serve, queue, *arguments
             ):
@@ -113,7 +115,8 @@ class Offers:
             elif placed:
                 all_placed += placed
                 demand.served(queue.job)
-                self._launches_left = max(0, self._launches_left - len(placed))
+                has_more = len(placed) < most
+                self._launches_left = self._launches_left - len(placed) * weight if has_more else 0
             if self._launches_left == 0:
                 demand.capacity_freed()  # What is left of the accepted offers may well be of use.
                 break

@@ -48,8 +48,12 @@ def obstacle(context: Context, spec: Spec) -> Wait | None:
             )
         case "needs":
             found = context.prerequisites.addresses_of
-            wait.job = next(need.job for need in spec.needs if isinstance(found(need.job), str))
-            wait.next_step = step_for_other_job(context, wait.job, batch=False)
+            wait.job = next((n.job for n in spec.needs if isinstance(found(n.job), str)), None)
+            wait.next_step = (
+                step_for_other_job(context, wait.job, batch=False)
+                if wait.job
+                else f"Name fewer in `needs` and {APPLY}; tasks can ask /v1/discovery instead."
+            )
     return wait
 
 
