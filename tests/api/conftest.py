@@ -2,11 +2,8 @@ import uuid
 
 import pytest
 
+from tests.api.endpoint import IDLE_SERVICE, UNPLACEABLE_BATCH, Endpoint
 from tests.e2e.clusters import running_cluster, settle, standbys
-
-pytest.register_assert_rewrite("tests.api.endpoint")
-
-from tests.api.endpoint import IDLE_SERVICE, UNPLACEABLE_BATCH, Endpoint  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.core.driver")
-
-from tests.core.driver import Cluster  # noqa: E402
+from tests.core.driver import Cluster
 
 
 @pytest.fixture

@@ -2,10 +2,7 @@ import pytest
 
 from hasched import Client
 from tests.e2e.clusters import delete_all_jobs, running_cluster, settle
-
-pytest.register_assert_rewrite("tests.e2e.witness")
-
-from tests.e2e.witness import Witness, Workload  # noqa: E402
+from tests.e2e.witness import Witness, Workload
 
 
 @pytest.fixture(scope="session")
