@@ -25,6 +25,7 @@ from hasched.api.access import (
 )
 from hasched.core import requests, views
 from hasched.core.context import Context
+from hasched.core.views.hints import hint
 from hasched.errors import InvalidInput, NotFound
 from hasched.proto import records_pb2 as records
 from hasched.spec.job import MAX_INSTANCES, Job
@@ -90,13 +91,18 @@ async def list_jobs(
         is_wanted = is_of_kind and (state is None or views.job_state(context, job) == state)
         return job.name if is_wanted else None
 
+    def row(context: Context, job: records.Job) -> documents.JobStatus:
+        status = views.job_status(context, job)
+        status.hint = hint(context, status)
+        return status
+
     text = q.lower()
     async with reading(request) as context:
         names = [name for name in context.state.jobs if text in name]
     if state or kind:
         names = [name for name in await _view_each(request, names, name_if_wanted) if name]
     keys, more = page(((name,) for name in names), cursor, limit)
-    jobs = await _view_each(request, [name for (name,) in keys], views.job_status)
+    jobs = await _view_each(request, [name for (name,) in keys], row)
     # One may have left that state between the two readings.
     jobs = [job for job in jobs if state in (None, job.state)]
     return documents.JobPage(jobs=jobs, next=more, total=len(names))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import click
@@ -21,7 +22,7 @@ from hasched.errors import HaschedError, NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import DrainStatus, ReplicaStatus, TaskStatus
+    from hasched.documents import ClusterStatus, DrainStatus, ReplicaStatus, TaskStatus
 
 # Only a leader lists drains, and `cluster` is most needed when none answers.
 DRAINS_TIMEOUT_SECONDS = 2.0
@@ -66,12 +67,22 @@ def cluster(client: Client, as_json: bool) -> None:
         map(_replica_row, replicas),
         spare=["VERSION"],
     )
+    _warn_of_missing_leader(client, status)
     if drains is None:
         terminal.remark("Drained hosts are not shown, since no leader has listed them.")
     elif drains:
         terminal.heading("Drained hosts")
         rows = [(each.host, each.moving, each.finishing, len(each.staying)) for each in drains]
         terminal.table(("HOST", "MOVING", "FINISHING", "STAYING"), rows)
+
+
+def _warn_of_missing_leader(client: Client, status: ClusterStatus) -> None:
+    """A takeover removes the old leader from the list, which would hide that it is down."""
+    with suppress(HaschedError):
+        for old, new in pairwise(client.epochs()[-2:]):
+            if new.cause != "handover" and all(r.name != old.leader for r in status.replicas):
+                ago = wording.span(new.began_at)
+                terminal.warn(f"{old.leader} led until {ago} ago ({new.cause}), and is not back.")
 
 
 def _drains() -> list[DrainStatus] | None:

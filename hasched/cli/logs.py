@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hasched.cli import terminal
+from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.samples import present_tasks
 from hasched.cli.task_output import Layout, OutputCopier, Stream
@@ -84,6 +84,10 @@ def logs(
         )
     elif latest:
         copier.copy(latest.values(), last_time=True)
+        failed = [task for task in latest.values() if task.state == "failed"]
+        if failed and not stderr and not as_json:
+            task = failed[0]
+            terminal.remark(f"Rank {task.rank} failed; see `{wording.logs_command(task)}`.")
     else:
         raise NotFound(f"{name} has no such task, or none yet; see `hasched status {name}`")
     if copier.unreadable:

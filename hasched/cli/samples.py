@@ -12,6 +12,7 @@ MAX_TASKS_SHOWN = 25
 # Up to this many, all of a job's tasks are looked at.
 MAX_TASKS_READ = 500
 MAX_OF_A_TROUBLED_STATE = 5
+MAX_PAST_TASKS_SHOWN = 5
 
 _TROUBLED_STATES = ("unreachable", "failed", "lost")
 
@@ -46,11 +47,16 @@ def most_telling(
     in_order = sorted(tasks.values(), key=lambda task: (task.rank, task.launched_at))
     present = present_tasks(in_order)
 
+    def is_past(task: TaskStatus) -> bool:
+        return task.ended_at is not None and present[task.rank] is not task
+
     def dullness(task: TaskStatus) -> tuple[bool, bool, bool, float]:
-        is_past = task.ended_at is not None and present[task.rank] is not task
         is_trouble = task.state in _TROUBLED_STATES or task.healthy is False
         age = -task.launched_at.timestamp() if task.ended_at else 0
-        return is_past, not is_trouble, task.ended_at is not None, age
+        return is_past(task), not is_trouble, task.ended_at is not None, age
 
-    chosen = {task.id for task in sorted(in_order, key=dullness)[:MAX_TASKS_SHOWN]}
+    most = MAX_TASKS_SHOWN
+    if not filters.get("state"):
+        most = min(most, sum(not is_past(task) for task in in_order) + MAX_PAST_TASKS_SHOWN)
+    chosen = {task.id for task in sorted(in_order, key=dullness)[:most]}
     return [task for task in in_order if task.id in chosen], page.total or len(tasks)

@@ -27,7 +27,7 @@ TASK_STATES = (
     *("succeeded", "failed", "killed", "lost"),
 )
 
-_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "NEXT RUN", "TASKS")
+_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "NEXT RUN", "TASKS", "WHY")
 _TASK_COLUMNS = (
     *("ID", "RANK", "ATTEMPT", "VERSION", "STATE"),
     *("HEALTH", "HOST", "PORTS", "AGE", "NOTE"),
@@ -84,7 +84,7 @@ def jobs(
     if found:
         rows = map(_job_row, found)
         terminal.table(
-            _JOB_COLUMNS, rows, optional=["RUN", "NEXT RUN"], spare=["VERSION", "AGE", "RUN"]
+            _JOB_COLUMNS, rows, optional=["RUN", "NEXT RUN", "WHY"], spare=["VERSION", "AGE", "RUN"]
         )
     elif text or state or kind or labels:
         terminal.remark("No job matches.")
@@ -188,6 +188,7 @@ def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
         wording.span(job.created_at),
         f"in {wording.span(datetime.now(UTC), job.next_run_at)}" if job.next_run_at else None,
         _tasks(job),
+        job.hint,
     )
 
 
@@ -248,8 +249,11 @@ def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
 
 
 def _health(task: TaskStatus) -> terminal.Cell:
-    if task.healthy is None or task.ended_at:
+    if task.ended_at:
         return None
+    if task.healthy is None:
+        is_awaited = task.state == "running" and task.ready is False
+        return terminal.Styled("not yet", "yellow") if is_awaited else None
     return terminal.state("passing" if task.healthy else "failing")
 
 

@@ -67,6 +67,9 @@ class JobStatus(Document):
         description="The state of `run`. Between runs, a schedule's job is `scheduled`.",
     )
     next_run_at: datetime | None = None
+    hint: str | None = Field(
+        default=None, description="In a list, a few words on what is wrong. `why` has the rest."
+    )
     waiting: list[Wait] | None = Field(
         default=None, description="Worked out only when the one job is fetched; otherwise null."
     )

@@ -35,6 +35,9 @@ class TaskStatus(Document):
     healthy: bool | None = Field(
         default=None, description="Null until a health check has a result."
     )
+    ready: bool | None = Field(
+        default=None, description="Whether it runs, is meant to, and passes any health check."
+    )
     executor_id: str | None = None
     volume_id: str | None = None
 

@@ -17,7 +17,8 @@ from hasched.local.ports import LOOPBACK, PortInUse, PortLease, lease_remembered
 from hasched.local.processes import Daemon, wait_for
 from hasched.local.zookeeper import ZooKeeperServer
 
-_HASCHED = (sys.executable, "-m", "hasched")
+# Without -P, a folder named hasched in the working directory would be run in our place.
+_HASCHED = (sys.executable, "-P", "-m", "hasched")
 _MAX_PORT = 65535
 
 

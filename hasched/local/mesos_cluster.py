@@ -41,7 +41,7 @@ class StandInMesos(LocalMesos):
 
     def _start(self) -> None:
         command = [
-            *(sys.executable, "-m", "hasched.local.mesos", f"--dir={self.directory}"),
+            *(sys.executable, "-P", "-m", "hasched.local.mesos", f"--dir={self.directory}"),
             *(f"--masters={self._master_count}", f"--agents={len(self._shares)}"),
             f"--resources={self._resources}",
             *(f"--attributes={choice}" for choice in self._attribute_choices),

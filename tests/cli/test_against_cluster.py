@@ -195,3 +195,4 @@ def test_waiting_and_following_ride_through_the_leaders_death(hasched, cluster, 
         assert "gated run 1: succeeded" in waiting.stderr.read()
         assert [process.wait(60) for process in (running, waiting, following)] == [0, 0, 0]
     assert client.cluster().leader != leader.name
+    assert f"{leader.name} led until" in hasched("cluster").stderr

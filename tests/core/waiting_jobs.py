@@ -131,7 +131,7 @@ def unready(cluster):
     cluster.apply(service("job", **WEB))
     cluster.report(Report.RUNNING, *cluster.offer(ports=PORTS))
     cluster.wait(10)
-    return "GET /up on port http (agent-1.test:31000)", "20s of grace left"
+    return "GET /up on port http (127.0.0.1:31000 on agent-1.test)", "20s of grace left"
 
 
 def promotion(cluster):

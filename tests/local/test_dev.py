@@ -20,8 +20,12 @@ from tests.local.subscriber import Subscriber
 @contextmanager
 def running_dev(directory, replicas=0):
     flags = [f"--dir={directory}", "--port=0", f"--replicas={replicas}", "--agents=1"]
-    command = [sys.executable, "-m", "hasched", "dev", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as dev:
+    command = [sys.executable, "-P", "-m", "hasched", "dev", *flags]
+    # It must run its own code, whatever lies in the working directory.
+    decoy = directory / "cwd" / "hasched"
+    decoy.mkdir(parents=True, exist_ok=True)
+    (decoy / "__init__.py").write_text("raise SystemExit('the decoy was run')")
+    with subprocess.Popen(command, cwd=decoy.parent, stdout=subprocess.PIPE, text=True) as dev:
         try:
             yield dev
         finally:

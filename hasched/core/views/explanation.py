@@ -123,7 +123,7 @@ def _summary(status: documents.JobStatus) -> str:
         rest = ["failed", "running", "launching", "stopping", "unreachable", "waiting"]
     said += "".join(f", {numbers[key]:,} {key}" for key in rest if numbers[key] > 0)
     if status.state == "updating" and status.rollout:
-        said += f"; {status.rollout.updated:,} on version {status.version}"
+        said += f"; {status.rollout.updated:,} ready on version {status.version}"
     return f"{said}."
 
 

@@ -59,7 +59,9 @@ class Holdups:
             return
         read = (attempts[task_id] for task_id in islice(index.unready, MAX_TASKS_READ))
         unwell = [attempt for attempt in read if attempt.state == RUNNING]
-        wait = self._wait_on("unready", count, "not passing the health check", unwell)
+        has_failed = any(attempt.health == Attempt.FAILING for attempt in unwell)
+        what = f"{'not passing' if has_failed else 'awaiting'} the health check"
+        wait = self._wait_on("unready", count, what, unwell)
         if unwell and isinstance(spec := index.specs.get(unwell[0].version), Spec) and spec.health:
             first, health = unwell[0], spec.health
             wait.detail += f": {health_check(spec, first)}"
@@ -184,7 +186,7 @@ def health_check(spec: Spec, attempt: Attempt) -> str:
     if health.command:
         return f"the command {health.command!r}"
     number = next((port.number for port in attempt.ports if port.name == health.port), "?")
-    port = f"port {health.port} ({attempt.host}:{number})"
+    port = f"port {health.port} (127.0.0.1:{number} on {attempt.host})"
     return f"GET {health.http} on {port}" if health.http else f"connecting to {port}"
 
 
@@ -192,5 +194,6 @@ def health_advice(spec: Spec) -> str:
     check = "Check that the command exits with 0"
     if spec.health and spec.health.port:
         check = f"Check that it listens on the port named {spec.health.port!r}"
-        check += " and answers that path with 200 to 399" if spec.health.http else ""
+        check += ", on all addresses or on 127.0.0.1"
+        check += ", and answers that path with 200 to 399" if spec.health.http else ""
     return f"{check}; if it starts slowly, raise `health.grace` and {APPLY}."

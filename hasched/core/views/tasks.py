@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 from hasched import documents
 from hasched.core.attempts import reason_name
-from hasched.core.lifecycle import shown_state
+from hasched.core.lifecycle import is_ready, shown_state
 from hasched.core.mail import is_pending
 from hasched.core.state import State
 from hasched.core.views.times import moment, moment_if_any
@@ -41,6 +41,7 @@ def task_status(attempt: Attempt) -> documents.TaskStatus:
         started_at=moment_if_any(attempt.started_at),
         ended_at=moment_if_any(attempt.ended_at),
         healthy=_HEALTHY.get(attempt.health),
+        ready=is_ready(attempt),
         executor_id=attempt.executor_id or None,
         volume_id=attempt.volume_id or None,
     )

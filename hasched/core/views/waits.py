@@ -8,6 +8,7 @@ from hasched.core.context import Context
 from hasched.core.index.jobs import JobIndex, RunIndex, place
 from hasched.core.services.goal import Goal
 from hasched.core.services.rolling import available, to_replace
+from hasched.core.services.rollouts import way_back
 from hasched.core.state import rank_key
 from hasched.core.views import words
 from hasched.core.views.funnel import no_room, shortfall
@@ -64,7 +65,10 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
         return
     elif holdups.need_places():
         yield obstacle(context, goal.spec) or no_room(context, name, goal.spec)
-    yield from holdups.unready()
+    for wait in holdups.unready():
+        if goal.job.rollout.progress_at and way_back(context.state, goal.job):
+            wait.next_step = f"{wait.next_step} To go back now: {command('rollback', name)}."
+        yield wait
     if goal.awaits_promotion:
         yield Wait(
             reason="promotion",

@@ -12,6 +12,7 @@ export const JOB_COLUMNS = [
   ["Job", (job) => h("a.name", { href: jobLink(job.name) }, job.name)],
   ["State", (job) => state(jobState(job))],
   ["Progress", jobProgress],
+  ["Why", (job) => job.hint, "muted"],
 ];
 
 const MORE_COLUMNS = [

@@ -27,7 +27,8 @@ export function logsTab({ name, run }, query) {
   const id = chosen ?? choices.findLast(({ rank }) => rank === choices[0].rank)?.id;
   // So that the rank's next task does not take the place of the one that is being read.
   if (id && !chosen) history.replaceState(null, "", linkWith({ task: id }));
-  const stream = query.stream === "stderr" ? "stderr" : "stdout";
+  const hasFailed = choices.find((task) => task.id === id)?.state === "failed";
+  const stream = (query.stream ?? (hasFailed && "stderr")) === "stderr" ? "stderr" : "stdout";
   const isWhole = query.view === "whole";
   return h(
     "section.card",
@@ -37,7 +38,7 @@ export function logsTab({ name, run }, query) {
       id && [
         taskMenu(choices, id, tasks.data?.total),
         switcher("Stream", [
-          ["stdout", { stream: null }, stream === "stdout"],
+          ["stdout", { stream: "stdout" }, stream === "stdout"],
           ["stderr", { stream: "stderr" }, stream === "stderr"],
         ]),
         switcher("Part", [

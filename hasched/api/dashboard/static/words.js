@@ -55,7 +55,8 @@ export function shares(counts, kind) {
 }
 
 export function taskState(task) {
-  return task.state === "running" && task.healthy === false ? "unhealthy" : task.state;
+  if (task.state !== "running" || task.ready !== false) return task.state;
+  return task.healthy === false ? "unhealthy" : "not ready";
 }
 
 /** Why a task ended, stops or is in doubt; nothing if all went well. */

@@ -50,7 +50,7 @@ class Runner:
 
     async def _run_fetcher(self, order: Fetch, sandbox: Sandbox) -> str | None:
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", fetcher.__name__, sandbox.path),
+            *(sys.executable, "-P", "-m", fetcher.__name__, sandbox.path),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
