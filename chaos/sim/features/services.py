@@ -7,6 +7,7 @@ from hasched.proto.scheduler_pb2 import Call
 
 HEALTH = {"tcp": True, "interval": "0.5s", "grace": "1s", "failures": 3}
 LIMITS = [(1, 0), (2, 0), (0, 1), (0, 2), (1, 1)]
+MENDS_BEFORE_MORE_TIME = 10
 
 
 def _update(user: User, **keys: Any) -> dict[str, Any]:
@@ -46,12 +47,16 @@ async def rollouts(user: User) -> None:
         else:
             _sicken(user, "rolled")
 
+    mends = 0
     async for status in user.watch("rolled"):
         state = status.rollout.state if status.rollout else ""
         is_flawed = status.spec["env"].get("CHAOS_FLAW")
         if state == "awaiting_promotion":
             await user.ask("promote", "rolled")
         elif is_flawed and state in ("overdue", "complete"):
+            if (mends := mends + 1) > MENDS_BEFORE_MORE_TIME:
+                # A slow stop and `min_ready` together can outlast the deadline every time.
+                spec = {**spec, "update": {**update, "deadline": "30s"}}
             await user.apply(spec := revised(spec))
         elif state == "complete":
             return
