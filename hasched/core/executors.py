@@ -35,10 +35,15 @@ class Executors:
         executors = filter(None, map(self._state.executors.get, list(self._state.executors)))
         self._context.agenda.sweep(ExecutorSubject(e.job, e.id) for e in executors)
 
-    def assign(self, attempt: Attempt, shared_by: str, role: str) -> bool:
-        """Names the attempt's executor. True if that is a new one."""
+    def assign(self, attempt: Attempt, shared_by: str, offer: Offer, own: str | None) -> bool:
+        """Names the attempt's executor. True if that is a new one.
+
+        It joins only `own`, which this offer's ACCEPT starts, or one that the offer lists. Naming
+        one that the master has lost track of makes the agent kill it, with its tasks.
+        """
         for running in self._state.index.open_executors.of((attempt.agent_id, shared_by)):
-            if self._state.executors[running].generation == attempt.generation:
+            is_known = running == own or running in offer.executor_ids
+            if is_known and self._state.executors[running].generation == attempt.generation:
                 attempt.executor_id = running
                 self._idle_since.pop(running, None)
                 return False
@@ -48,7 +53,7 @@ class Executors:
             id=attempt.executor_id,
             job=attempt.job,
             agent_id=attempt.agent_id,
-            role=role,
+            role=offer.role,
             generation=attempt.generation,
             shared_by=shared_by,
         )

@@ -44,10 +44,20 @@ def test_a_shared_executor_is_paid_for_once_on_each_agent(cluster):
     assert executor_of(cluster, elsewhere) != executor_of(cluster, later)
 
 
+def test_an_executor_that_the_offer_does_not_list_is_left_alone(cluster):
+    cluster.apply(pool(instances=3))
+    [first] = cluster.offer(cpus=2)
+    [second] = cluster.offer(cpus=2)
+    [third] = cluster.offer(cpus=1, executor_ids=frozenset([executor_of(cluster, second)]))
+    assert executor_of(cluster, first) != executor_of(cluster, second)
+    assert executor_of(cluster, third) == executor_of(cluster, second)
+    assert cluster.take(ShutDownExecutor) == []
+
+
 def test_a_task_that_cannot_join_gets_a_fresh_executor_and_keeps_its_retries(cluster):
     cluster.apply(pool(instances=2))
     [first] = cluster.offer(cpus=2)
-    [refused] = cluster.offer(cpus=2)
+    [refused] = cluster.offer(cpus=1, executor_ids=frozenset([executor_of(cluster, first)]))
     cluster.feed(events.Update(refused, "agent-1", Report.FAILED, reason=records.LAUNCH_FAILED))
     [again] = cluster.offer(cpus=2)
     assert executor_of(cluster, again) != executor_of(cluster, first)

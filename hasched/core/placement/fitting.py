@@ -152,7 +152,7 @@ class Fit:
         if not self._shared_by:
             return self.needs
         running = self._context.state.index.open_executors.of((offer.agent_id, self._shared_by))
-        is_paid = offer.id in self._paid_for or next(iter(running), None) in offer.executor_ids
+        is_paid = offer.id in self._paid_for or any(each in offer.executor_ids for each in running)
         return self._alone if is_paid else self.needs
 
     def _score(self, offer: Offer) -> tuple[int, int]:

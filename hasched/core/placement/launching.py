@@ -67,7 +67,7 @@ class _Turn:
         self._edition = Edition(queue.version, job.restarts, digest)
         self._shared_by = sharing_key(job.name, spec, self._edition)
         self._fit = self._new_fit()
-        self._executors_started: set[str] = set()
+        self._executors_started: dict[str, str] = {}  # by offer ID
 
     def place_ranks(self, offers: list[Offer], most: int, misfits: set[object]) -> None:
         kind = (self._queue.role, self._fit.needs, self._spec.kind, self._spec.priority)
@@ -161,9 +161,11 @@ class _Turn:
         if volume:
             attempt.volume_id = volume.id
         if spec.executor:
-            if self._launcher.executors.assign(attempt, self._shared_by, spot.offer.role):
-                self._executors_started.add(attempt.executor_id)
-            attempt.joined_executor = attempt.executor_id not in self._executors_started
+            own = self._executors_started.get(spot.offer.id)
+            if self._launcher.executors.assign(attempt, self._shared_by, spot.offer, own):
+                self._executors_started[spot.offer.id] = attempt.executor_id
+            else:
+                attempt.joined_executor = attempt.executor_id != own
         rank = edit(rank)
         rank.holder = attempt.id
         rank.attempts += 1
