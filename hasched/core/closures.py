@@ -13,6 +13,7 @@ from hasched.core.state import State
 MAINTENANCE_LEAD_S = 3600.0
 ASK_AGAIN_AFTER_S = 10.0
 LAPSE_AFTER_S = 3.5 * ASK_AGAIN_AFTER_S
+REST_AFTER_REFUSAL_S = 2.0
 
 
 def is_near(window: Window, now: float) -> bool:
@@ -23,6 +24,15 @@ class Closures:
     def __init__(self, state: State) -> None:
         self._state = state
         self._due_until: dict[str, float] = {}  # by agent ID
+        self.resting_until: dict[str, float] = {}
+
+    def refused(self, agent_id: str, now: float) -> None:
+        """An agent that was reactivated in mid-drain is offered, yet drops every launch.
+
+        It goes on draining until it has no task, not even a dropped one, so it must be left alone.
+        """
+        self.resting_until = {a: until for a, until in self.resting_until.items() if now < until}
+        self.resting_until[agent_id] = now + REST_AFTER_REFUSAL_S
 
     def announce(self, agent_id: str, window: Window, now: float) -> bool:
         """Takes an inverse offer. True if its agent is to be left."""
@@ -57,6 +67,8 @@ class Closures:
         """Whether it may take no new task. One that must end before the window may start."""
         if offer.host in self._state.drains.rows:
             return "drained"
+        if self.resting_until and now < self.resting_until.get(offer.agent_id, 0):
+            return "maintenance"
         if (window := offer.window) and is_near(window, now):
             return None if timeout_s and now + timeout_s < window.start else "maintenance"
         return None

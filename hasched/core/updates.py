@@ -107,6 +107,8 @@ class Updates:
         elif attempt.stop_reason and reason in (records.KILLED_BY_MESOS, records.EXECUTOR_LOST):
             state = FAILED if attempt.stop_reason == records.TIMED_OUT else KILLED
             reason = attempt.stop_reason
+        if update.reason == records.AGENT_DRAINED and update.report is Report.LOST:
+            self._context.closures.refused(attempt.agent_id, self._context.now)
         if attempt.executor_id and (is_misfit or update.reason in _EXECUTOR_TROUBLES):
             self._executors.close(attempt.executor_id)
         self._attempts.end(attempt, state, reason)

@@ -5,6 +5,7 @@ import math
 from hasched.core import events, requests
 from hasched.core.effects import ReconcileOperation
 from hasched.core.events import Report, Result, Window
+from hasched.proto import records_pb2 as records
 from tests.core.driver import service
 from tests.core.test_volumes import db, holding, operations, request, tell
 
@@ -63,3 +64,14 @@ def test_a_refused_operation_costs_no_stream(cluster):
     cluster.feed(events.OperationUpdate(making.reserve_id, "a", Result.NOT_DONE))
     cluster.feed(events.OperationUpdate(making.create_id, "a", Result.NOT_DONE))
     assert not cluster.wants_new_stream
+
+
+def test_an_agent_that_drops_launches_while_draining_is_left_to_finish(cluster):
+    cluster.apply(service(instances=2))
+    dropped = cluster.offer()
+    for task in dropped:
+        cluster.feed(events.Update(task, "agent-1", Report.LOST, reason=records.AGENT_DRAINED))
+    assert cluster.offer() == []
+    assert len(cluster.offer("agent-2", cpus=0.1)) == 1
+    cluster.wait(2)
+    assert len(cluster.offer()) == 1

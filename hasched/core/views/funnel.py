@@ -142,8 +142,11 @@ class _Sieve:
             self.next_step = f"When a host is fit for work again: {undrain}."
             yield Refusal(test="drained", subject="", agents=out, label="not drained")
         now, timeout_s = context.now, self._spec.timeout
-        bars = context.closures.bars
-        if out := self._keep([o for o in self.left if not (o.window and bars(o, now, timeout_s))]):
+        bars, resting = context.closures.bars, context.closures.resting_until
+        still_open = [
+            o for o in self.left if not ((o.window or resting) and bars(o, now, timeout_s))
+        ]
+        if out := self._keep(still_open):
             self.next_step = f"Wait for Mesos's maintenance window to end, or add agents: {AGENTS}."
             yield Refusal(test="maintenance", subject="", agents=out, label="no maintenance due")
 
