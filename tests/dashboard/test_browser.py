@@ -160,8 +160,8 @@ def test_markup_and_escapes_stay_text(page, hostile):
         ("", f"err {AS_TEXT}"),
         ("", f"note={MARKUP}"),
         ("", f"exit 3 # {MARKUP}"),
-        ("/logs", f"out {AS_TEXT}"),
-        ("/logs?stream=stderr", f"err {AS_TEXT}"),
+        ("/logs?stream=stdout", f"out {AS_TEXT}"),
+        ("/logs", f"err {AS_TEXT}"),  # a failed task opens on its stderr
         ("/versions", AS_TEXT),
         ("/spec", f'"TEXT": "{MARKUP}\\u001b[31m\\u202e"'),
         (f"/spec?version={MARKUP}", f"Version {MARKUP} is not kept"),
