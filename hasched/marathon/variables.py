@@ -5,9 +5,9 @@ from typing import Any
 
 from hasched.marathon.fields import Fields
 from hasched.marathon.ports import Network
+from hasched.spec.conflicts import REFERENCE
 from hasched.spec.values import MAX_NAME_LENGTH, port_variable
 
-_REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)
 _MENTION = re.compile(r"\$\{?(\w+)", re.ASCII)
 _SHELL_NAME = re.compile(r"\w+", re.ASCII)
 _LONGEST_LABEL_VARIABLE = 511
@@ -31,7 +31,7 @@ def add_marathon_variables(job: dict[str, Any], app: Fields, app_id: str, networ
     """The app's own variables win, as they do in Marathon."""
     taken = {*job["env"], *job["secrets"], *map(port_variable, job["ports"])}
     for name, value in job["env"].items():
-        for reference in dict.fromkeys(_REFERENCE.findall(value)):
+        for reference in dict.fromkeys(REFERENCE.findall(value)):
             if reference.startswith("HASCHED_") or reference in map(port_variable, job["ports"]):
                 app.lose(f"env.{name}", f"hasched puts a value in place of $({reference})")
     given = _of_task(network) | _of_app(job, app, app_id)
@@ -45,7 +45,7 @@ def add_marathon_variables(job: dict[str, Any], app: Fields, app_id: str, networ
         if name.startswith("MARATHON_APP_"):
             app.lose(f"${name}", "it is not set; add it to 'env'")
     if isinstance(command, list):
-        for name in dict.fromkeys(_REFERENCE.findall(" ".join(command))):
+        for name in dict.fromkeys(REFERENCE.findall(" ".join(command))):
             if name in taken or name in job["env"] or name.startswith("HASCHED_"):
                 app.lose("args", f"hasched puts the variable's value in place of $({name})")
 

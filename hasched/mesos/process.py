@@ -5,19 +5,17 @@ and would hand a list to the image's entrypoint, so those go by other ways.
 """
 
 import posixpath
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Attempt
+from hasched.spec.conflicts import REFERENCE
 from hasched.spec.container import Container, ContainerPort
 from hasched.spec.job import Job as Spec
 
 # Where a docker container sees its sandbox, unless the agent's --sandbox_directory is changed.
 DOCKER_SANDBOX = "/mnt/mesos/sandbox"
-
-_REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)
 
 
 def describe_process(
@@ -52,7 +50,7 @@ def describe_process(
     # A name that is not set stays as written, so `sh -c 'echo $(date)'` still works. So does a
     # secret's, since anyone on the agent can read a command line.
     words = [
-        _REFERENCE.sub(lambda found: variables.get(found[1], found[0]), word)
+        REFERENCE.sub(lambda found: variables.get(found[1], found[0]), word)
         for word in written or (spec.container.args if spec.container else ())
     ]
     command.shell = False

@@ -25,7 +25,7 @@ MAX_EXPANDED_BYTES = 2 * MAX_TEXT_BYTES
 MAX_REFERENCES = 1_000
 MAX_ADDRESS_REFERENCES = 100
 
-_REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)
+REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)  # $(NAME), in a command given as a list
 _ADDRESSES = ("HASCHED_HOSTS", "HASCHED_PEERS", "HASCHED_SERVICE_")
 
 _Value = TypeVar("_Value")
@@ -68,7 +68,7 @@ class References(NamedTuple):
 
 
 def count_references(words: Iterable[str], env: Mapping[str, str]) -> References:
-    uses = Counter(name for word in words for name in _REFERENCE.findall(word))
+    uses = Counter(name for word in words for name in REFERENCE.findall(word))
     size = sum(count * len(env.get(name, "").encode()) for name, count in uses.items())
     lists = sum(count for name, count in uses.items() if name.startswith(_ADDRESSES))
     return References(uses.total(), size, lists)
