@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from fastapi import FastAPI
 
 from hasched.api import (
+    backup_routes,
+    check_routes,
     cluster_routes,
     dashboard,
     discovery,
@@ -47,6 +49,8 @@ def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[N
         message_routes,
         host_routes,
         cluster_routes,
+        check_routes,
+        backup_routes,
         event_routes,
         metrics,
         discovery,

@@ -34,6 +34,8 @@ KEY = "Idempotency-Key"
 
 _OWN_PATHS = (
     "/v1/cluster",
+    "/v1/cluster/backup",
+    "/v1/cluster/checks",
     "/v1/cluster/epochs",
     "/v1/discovery",
     "/v1/events",

@@ -134,14 +134,16 @@ def _claiming(endpoint: Endpoint) -> Iterator[None]:
 async def _surroundings(
     settings: Settings, port: int, logger: FilteringBoundLogger, stack: contextlib.AsyncExitStack
 ) -> Surroundings:
-    zk = await stack.enter_async_context(KazooZooKeeper(settings.zk.hosts))
+    zk_access, mesos_access = settings.zk_access(), settings.mesos_access()
+    zk = await stack.enter_async_context(KazooZooKeeper(settings.zk.hosts, zk_access))
     masters: Masters
     if isinstance(found := settings.master, ZooKeeperAddress):
         shared = found.hosts == settings.zk.hosts
+        # Another ensemble must not learn our password, and Mesos lets anyone read who leads.
         theirs = zk if shared else await stack.enter_async_context(KazooZooKeeper(found.hosts))
-        masters = ElectedMasters(theirs, found.path)
+        masters = ElectedMasters(theirs, found.path, mesos_access)
     else:
-        masters = ListedMasters(list(found))
+        masters = ListedMasters(list(found), mesos_access)
     url = settings.own_url(port)
     return Surroundings(
         me=Candidate(
@@ -154,7 +156,12 @@ async def _surroundings(
         masters=masters,
         peers=HttpPeers(),
         framework=Framework(
-            settings.user, settings.framework_name, settings.roles, settings.failover_timeout, url
+            settings.user,
+            settings.framework_name,
+            settings.roles,
+            settings.failover_timeout,
+            url,
+            mesos_access.principal,
         ),
         tuning=Tuning(takeover_after_s=settings.takeover_after),
         wall_clock=time.time,

@@ -16,8 +16,10 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from hasched.api.origin import is_loopback
 from hasched.errors import InvalidInput
+from hasched.mesos.access import MesosAccess
 from hasched.mesos.outgoing import FAILOVER_TIMEOUT_S
 from hasched.spec.units import parse_duration
+from hasched.store.access import ZooKeeperAccess
 from hasched.store.address import ZooKeeperAddress
 
 MIN_TAKEOVER_AFTER_S = 0.2
@@ -135,6 +137,16 @@ class Settings(BaseSettings):
     roles: Annotated[tuple[str, ...], PlainValidator(_roles)] = ("hasched",)
     default_user: Annotated[str | None, PlainValidator(_name)] = None
     secrets_dir: Annotated[Path | None, PlainValidator(_folder)] = None
+    tokens_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_ca: Path | None = None
+    zk_auth_file: Path | None = None
+    zk_tls_ca: Path | None = None
+    zk_tls_cert: Path | None = None
+    zk_tls_key: Path | None = None
+    mesos_credentials_file: Path | None = None
+    mesos_ca: Path | None = None
     failover_timeout: Annotated[float, PlainValidator(_failover_timeout)] = FAILOVER_TIMEOUT_S
     takeover_after: Annotated[float, PlainValidator(_takeover_after)] = 3.0
     log_format: Literal["text", "json"] = "text"
@@ -159,6 +171,14 @@ class Settings(BaseSettings):
     @property
     def user(self) -> str:
         return self.default_user or _own_user()
+
+    def zk_access(self) -> ZooKeeperAccess:
+        return ZooKeeperAccess.load(
+            self.zk_auth_file, self.zk_tls_ca, self.zk_tls_cert, self.zk_tls_key
+        )
+
+    def mesos_access(self) -> MesosAccess:
+        return MesosAccess.load(self.mesos_credentials_file, self.mesos_ca)
 
     def own_url(self, port: int) -> str:
         host = socket.getfqdn() if self.listen.host in _WILDCARDS else self.listen.host

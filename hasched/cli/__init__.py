@@ -40,7 +40,7 @@ _SECTIONS = {
         "agents": ("agents", "List the agents, and what is in use on each."),
         "messages": ("messages", "Show the messages to and from a task's executor."),
         "volumes": ("volumes", "List persistent volumes, or destroy one."),
-        "strays": ("tasks", "List live tasks that have no record."),
+        "strays": ("tasks", "List, adopt or kill live tasks with no record."),
     },
     "Act on a job or a task": {
         "scale": ("services", "Change a service's number of instances."),
@@ -66,8 +66,14 @@ _SECTIONS = {
     },
     "Run replicas": {
         "dev": ("dev", "Run a whole cluster on this machine."),
-        "init": ("serve", "Create the store in ZooKeeper."),
+        "init": ("init", "Create the store in ZooKeeper."),
         "serve": ("serve", "Run one replica."),
+        "token": ("token", "Add, list or remove the API's tokens."),
+    },
+    "Check and recover": {
+        "doctor": ("doctor", "Check ZooKeeper, Mesos and the replicas."),
+        "drill": ("drill", "Prove failover on a live cluster."),
+        "state": ("state", "Back up, restore, dump or verify the store."),
     },
     "Set up your shell": {
         "completion": ("completion", "Print a script that lets Tab complete."),

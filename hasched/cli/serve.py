@@ -1,52 +1,11 @@
-"""The commands that run hasched itself: `init` and `serve`."""
+"""The `serve` command."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hasched.errors import InvalidInput
-
-_config = click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    envvar="HASCHED_CONFIG",
-    metavar="FILE",
-    help="A TOML file whose keys are the flags of `serve`.",
-)
-
-
-@click.command()
-@click.option("--zk", metavar="URL", envvar="HASCHED_ZK", help="Where the store is to be.")
-@click.option(
-    "--framework-id",
-    metavar="ID",
-    envvar="HASCHED_FRAMEWORK_ID",
-    help="The ID to have in Mesos.  [default: a new one]",
-)
-@_config
-def init(zk: str | None, framework_id: str | None, config: Path | None) -> None:
-    """Create the store in ZooKeeper. Repeating it changes nothing.
-
-    \b
-    Example:
-      hasched init --zk zk://zk1:2181,zk2:2181,zk3:2181/hasched
-    """
-    import asyncio
-
-    from hasched.api.settings import read_config
-    from hasched.store.address import ZooKeeperAddress
-    from hasched.store.creation import create_store
-
-    if (url := zk or read_config(config).get("zk")) is None:
-        raise InvalidInput("--zk is required (or HASCHED_ZK, or `zk` in the --config file)")
-    address = ZooKeeperAddress.parse(str(url))
-    if framework_id is not None and not re.fullmatch(r"\w[\w.-]{0,254}", framework_id, re.ASCII):
-        raise InvalidInput("--framework-id takes up to 255 letters, digits, '.', '_' and '-'")
-    identity, created = asyncio.run(create_store(address, framework_id))
-    click.echo(f"{'Created a store' if created else 'There is already a store'} at {address}.")
-    click.echo(f"Its framework ID is {identity.framework_id}.")
+from hasched.cli.store_options import access_options, config_option
 
 
 @click.command()
@@ -66,6 +25,13 @@ def init(zk: str | None, framework_id: str | None, config: Path | None) -> None:
 @click.option("--roles", metavar="ROLE,...", help="The Mesos roles to use.  [default: hasched]")
 @click.option("--default-user", metavar="USER", help="Who tasks run as.  [default: this user]")
 @click.option("--secrets-dir", metavar="DIR", help="A folder with a file for each secret.")
+@click.option("--tokens-file", metavar="FILE", help="Who may read, and who may write.")
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain.")
+@click.option("--tls-key", metavar="FILE", help="Its key.")
+@click.option("--tls-ca", metavar="FILE", help="What signs the other replicas' certificates.")
+@access_options
+@click.option("--mesos-credentials-file", metavar="FILE", help="A principal and its secret.")
+@click.option("--mesos-ca", metavar="FILE", help="Use TLS to Mesos, whose certificates this signs.")
 @click.option(
     "--failover-timeout",
     metavar="DURATION",
@@ -77,7 +43,7 @@ def init(zk: str | None, framework_id: str | None, config: Path | None) -> None:
     help="How long a leader may be silent.  [default: 3s]",
 )
 @click.option("--log-format", metavar="text|json", help="[default: text]")
-@_config
+@config_option
 def serve(config: Path | None, **flags: Any) -> None:
     """Run one replica. SIGTERM hands over, and leaves tasks running.
 

@@ -1,5 +1,7 @@
 """One method for each thing that the API can do. Retrying is left to the transport."""
 
+from hasched.client.backup import BackupCalls
+from hasched.client.checks import CheckCalls
 from hasched.client.cluster import ClusterCalls
 from hasched.client.hosts import HostCalls
 from hasched.client.jobs import JobCalls
@@ -9,7 +11,7 @@ from hasched.client.waiting import Progress, Waiting
 __all__ = ["Client", "Progress"]
 
 
-class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls):
+class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls, CheckCalls, BackupCalls):
     """A connection to a cluster that carries on through the loss of any replica.
 
     `urls` are the replicas' addresses: a sequence, or text with commas between them. The default

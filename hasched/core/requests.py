@@ -122,6 +122,7 @@ class Request:
     command: Command
     key: str
     fingerprint: bytes = field(default=b"", repr=False)  # tells a repeat from a reused key
+    by: str = ""  # the name of the token that it came with, if tokens are in use
 
 
 class Answer(NamedTuple):

@@ -3,6 +3,7 @@
 A reader ignores fields it does not know, so that releases can add some.
 """
 
+from hasched.documents.checks import Check, CheckPage
 from hasched.documents.cluster import ClusterStatus, Handover, Mode, Problem, ReplicaStatus, Totals
 from hasched.documents.events import EpochPage, EpochStatus, Event, EventPage
 from hasched.documents.hosts import (
@@ -44,6 +45,8 @@ __all__ = [
     "AgentPage",
     "AgentStatus",
     "AppliedJob",
+    "Check",
+    "CheckPage",
     "ClusterStatus",
     "Counts",
     "Difference",

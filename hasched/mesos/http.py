@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import requests
 
 from hasched import web
+from hasched.mesos.access import ANONYMOUS, MesosAccess
 from hasched.mesos.census import CensusTaker
 from hasched.mesos.master import NoStream, Stream
 from hasched.mesos.offers import base_url
@@ -26,9 +27,10 @@ _CONTENDER = "json.info_"
 
 
 class HttpMasters(ABC):
-    def __init__(self) -> None:
+    def __init__(self, access: MesosAccess) -> None:
+        self.access = access
         self._allowance = Allowance()
-        self.census = CensusTaker(self._operator_call)
+        self.census = CensusTaker(self.operator_call)
 
     @abstractmethod
     async def candidates(self) -> list[str]: ...
@@ -55,7 +57,7 @@ class HttpMasters(ABC):
                 return True
         return False
 
-    async def _operator_call(self, call: operator_pb2.Call) -> bytes:
+    async def operator_call(self, call: operator_pb2.Call) -> bytes:
         """The leading master's answer. Raises NoStream."""
         url = (await self.candidates())[0]
         headers = {"Content-Type": PROTOBUF, "Accept": PROTOBUF, "Accept-Encoding": "identity"}
@@ -78,8 +80,8 @@ class HttpMasters(ABC):
 class ElectedMasters(HttpMasters):
     """Masters that hold their election at `path`, where the lowest contender leads."""
 
-    def __init__(self, zk: ZooKeeper, path: str) -> None:
-        super().__init__()
+    def __init__(self, zk: ZooKeeper, path: str, access: MesosAccess = ANONYMOUS) -> None:
+        super().__init__(access)
         self._zk = zk
         self._path = path
 
@@ -115,8 +117,8 @@ class ElectedMasters(HttpMasters):
 
 
 class ListedMasters(HttpMasters):
-    def __init__(self, urls: list[str]) -> None:
-        super().__init__()
+    def __init__(self, urls: list[str], access: MesosAccess = ANONYMOUS) -> None:
+        super().__init__(access)
         self._urls = urls
 
     async def candidates(self) -> list[str]:

@@ -34,6 +34,7 @@ class Framework:
     roles: tuple[str, ...] = ("hasched",)
     failover_timeout_s: float = FAILOVER_TIMEOUT_S
     url: str = ""
+    principal: str | None = None
 
 
 def subscribe_call(framework: Framework, framework_id: str) -> Call:

@@ -1,6 +1,7 @@
 """What `hasched init` does."""
 
 from hasched.errors import Conflict
+from hasched.store.access import ANONYMOUS, ZooKeeperAccess
 from hasched.store.address import ZooKeeperAddress
 from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.layout import Identity, Store
@@ -10,7 +11,7 @@ TIMEOUT_S = 10.0
 
 
 async def create_store(
-    address: ZooKeeperAddress, framework_id: str | None = None
+    address: ZooKeeperAddress, framework_id: str | None = None, access: ZooKeeperAccess = ANONYMOUS
 ) -> tuple[Identity, bool]:
     """The identity of the store that is there afterwards, and whether this call created it."""
     wanted = Identity.new(framework_id)
@@ -19,7 +20,7 @@ async def create_store(
         await store.initialise(wanted)
         return await store.identify()
 
-    async with KazooZooKeeper(address.hosts) as zk:
+    async with KazooZooKeeper(address.hosts, access) as zk:
         found = await until_answered(lambda: create(Store(zk, address.path)), address, TIMEOUT_S)
     if framework_id not in (None, found.framework_id):
         raise Conflict(f"the store at {address} has the framework ID {found.framework_id} already")

@@ -17,6 +17,7 @@ from kazoo import exceptions
 from kazoo.client import KazooClient
 from kazoo.retry import KazooRetry
 
+from hasched.store.access import ANONYMOUS, ZooKeeperAccess
 from hasched.store.zookeeper import (
     Cause,
     Check,
@@ -56,7 +57,13 @@ T = TypeVar("T")
 class KazooZooKeeper:
     """An async context manager. It connects in the background, and reconnects for ever."""
 
-    def __init__(self, hosts: str, *, request_timeout_s: float = REQUEST_TIMEOUT_S) -> None:
+    def __init__(
+        self,
+        hosts: str,
+        access: ZooKeeperAccess = ANONYMOUS,
+        *,
+        request_timeout_s: float = REQUEST_TIMEOUT_S,
+    ) -> None:
         self._hosts = hosts
         self._request_timeout_s = request_timeout_s
         self._client = KazooClient(

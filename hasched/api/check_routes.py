@@ -1,0 +1,5 @@
+"""This replica's checks, for `doctor`."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["cluster"])

@@ -1,0 +1,5 @@
+"""The `doctor` command."""
+
+import click
+
+doctor = click.Group("doctor")

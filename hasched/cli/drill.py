@@ -1,0 +1,5 @@
+"""The `drill` command."""
+
+import click
+
+drill = click.Group("drill")

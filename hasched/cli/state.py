@@ -1,0 +1,5 @@
+"""The `state` command."""
+
+import click
+
+state = click.Group("state")

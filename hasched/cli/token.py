@@ -1,0 +1,5 @@
+"""The `token` command."""
+
+import click
+
+token = click.Group("token")
