@@ -48,7 +48,7 @@ class Chronicle:
         for old in sorted(epochs, key=int)[: -self._limits.epochs]:
             epochs.delete(old)
 
-    def record_step(self, now: float, set_aside: Iterable[str]) -> list[Attempt]:
+    def record_step(self, now: float, set_aside: Iterable[str] = ()) -> list[Attempt]:
         """Returns the attempts that have ended in it."""
         ended: list[Attempt] = []
         changes = self._state.changes

@@ -160,6 +160,22 @@ class State:
 
         return changes()
 
+    def committed_rows(self) -> Iterator[Change]:
+        """The committed rows as they are at this call, however long they take to be read."""
+        tables = {number: table.rows.copy() for number, table in self._tables.items()}
+        for table, key, before in reversed(self._journal):
+            if before is None:
+                tables[table.number].pop(key, None)
+            else:
+                tables[table.number][key] = before
+        for (number, key), row in self._foreign.items():
+            tables.setdefault(number, {})[key] = row
+        return (
+            Change(table=number, key=key, record=row)
+            for number, rows in tables.items()
+            for key, row in rows.items()
+        )
+
     def _watched(
         self, reindex: Callable[[Any, Any], None] = lambda old, new: None
     ) -> Callable[[Any, Any], None]:

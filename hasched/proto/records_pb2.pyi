@@ -74,6 +74,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     OVERLAP: _Reason.ValueType  # 51
     UPSTREAM_FAILED: _Reason.ValueType  # 52
     TOO_MANY_RUNS: _Reason.ValueType  # 53
+    RESTORED: _Reason.ValueType  # 54
+    """it came due after the backup that was restored, and may have run"""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why something was done, or happened. Users see these names in lower case."""
@@ -123,6 +125,8 @@ MISSED: Reason.ValueType  # 50
 OVERLAP: Reason.ValueType  # 51
 UPSTREAM_FAILED: Reason.ValueType  # 52
 TOO_MANY_RUNS: Reason.ValueType  # 53
+RESTORED: Reason.ValueType  # 54
+"""it came due after the backup that was restored, and may have run"""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -137,6 +141,8 @@ class Cluster(_message.Message):
     FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
     TEARING_DOWN_FIELD_NUMBER: _builtins.int
     RESUMED_AT_FIELD_NUMBER: _builtins.int
+    RESTORED_AT_FIELD_NUMBER: _builtins.int
+    UNRECORDED_UNTIL_FIELD_NUMBER: _builtins.int
     paused: _builtins.bool
     halted: _builtins.bool
     """Mesos has removed the framework"""
@@ -146,6 +152,9 @@ class Cluster(_message.Message):
     """that of the latest reset; before any, the one `hasched init` chose"""
     tearing_down: _builtins.bool
     resumed_at: _builtins.float
+    restored_at: _builtins.float
+    unrecorded_until: _builtins.float
+    """up to here, work may have been done that the backup lacked"""
     def __init__(
         self,
         *,
@@ -155,10 +164,12 @@ class Cluster(_message.Message):
         framework_id: _builtins.str = ...,
         tearing_down: _builtins.bool = ...,
         resumed_at: _builtins.float = ...,
+        restored_at: _builtins.float = ...,
+        unrecorded_until: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused", "restored_at", b"restored_at", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down", "unrecorded_until", b"unrecorded_until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -314,20 +325,24 @@ class Version(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     SPEC_JSON_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     number: _builtins.int
     spec_json: _builtins.str
     """the job in normal form"""
+    by: _builtins.str
+    """the name of the token that made it"""
     def __init__(
         self,
         *,
         job: _builtins.str = ...,
         number: _builtins.int = ...,
         spec_json: _builtins.str = ...,
+        by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "number", b"number", "spec_json", b"spec_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "job", b"job", "number", b"number", "spec_json", b"spec_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -353,6 +368,8 @@ class Run(_message.Message):
     SCHEDULED_AT_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    ADOPTED_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
     DISBANDING_FIELD_NUMBER: _builtins.int
     TRY_FAILED_FIELD_NUMBER: _builtins.int
@@ -374,6 +391,8 @@ class Run(_message.Message):
     origin: _builtins.int
     """the number of the run at the head of its pipeline"""
     skipped: Global___Reason.ValueType
+    held: _builtins.bool
+    """its ranks may have run unrecorded, so none starts without a user's word"""
     gang: _builtins.bool
     """A gang is tried as a whole, and `succeeded` counts only the present try."""
     disbanding: Global___Reason.ValueType
@@ -382,6 +401,10 @@ class Run(_message.Message):
     """so that it uses a retry"""
     failures: _builtins.int
     not_before: _builtins.float
+    @_builtins.property
+    def adopted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """ranks from `opened` up that have had a Rank record all the same"""
+
     def __init__(
         self,
         *,
@@ -399,6 +422,8 @@ class Run(_message.Message):
         scheduled_at: _builtins.float = ...,
         origin: _builtins.int = ...,
         skipped: Global___Reason.ValueType = ...,
+        held: _builtins.bool = ...,
+        adopted: _abc.Iterable[_builtins.int] | None = ...,
         gang: _builtins.bool = ...,
         disbanding: Global___Reason.ValueType = ...,
         try_failed: _builtins.bool = ...,
@@ -407,7 +432,7 @@ class Run(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -578,6 +603,7 @@ class Attempt(_message.Message):
     VOLUME_ID_FIELD_NUMBER: _builtins.int
     EXECUTOR_ID_FIELD_NUMBER: _builtins.int
     JOINED_EXECUTOR_FIELD_NUMBER: _builtins.int
+    ADOPTED_FIELD_NUMBER: _builtins.int
     STOP_REASON_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
@@ -596,6 +622,7 @@ class Attempt(_message.Message):
     DELIVERED_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     UNDELIVERED_BYTES_FIELD_NUMBER: _builtins.int
+    MISCOUNTED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     job: _builtins.str
     run: _builtins.int
@@ -620,6 +647,8 @@ class Attempt(_message.Message):
     """only for a custom one"""
     joined_executor: _builtins.bool
     """which an earlier call had started"""
+    adopted: _builtins.bool
+    """it was a stray, so no record of its launch exists"""
     stop_reason: Global___Reason.ValueType
     """The goal: to run, unless this is set."""
     state: Global___Attempt.State.ValueType
@@ -642,6 +671,8 @@ class Attempt(_message.Message):
     delivered: _builtins.int
     received: _builtins.int
     undelivered_bytes: _builtins.int
+    miscounted: _builtins.bool
+    """its executor may have counted messages that these lack"""
     @_builtins.property
     def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt.Port]: ...
     @_builtins.property
@@ -673,6 +704,7 @@ class Attempt(_message.Message):
         volume_id: _builtins.str = ...,
         executor_id: _builtins.str = ...,
         joined_executor: _builtins.bool = ...,
+        adopted: _builtins.bool = ...,
         stop_reason: Global___Reason.ValueType = ...,
         state: Global___Attempt.State.ValueType = ...,
         reason: Global___Reason.ValueType = ...,
@@ -691,10 +723,11 @@ class Attempt(_message.Message):
         delivered: _builtins.int = ...,
         received: _builtins.int = ...,
         undelivered_bytes: _builtins.int = ...,
+        miscounted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -968,6 +1001,7 @@ class Event(_message.Message):
         TASK_HEALTHY: Event._Kind.ValueType  # 9
         TASK_UNHEALTHY: Event._Kind.ValueType  # 10
         TASK_RETURNED: Event._Kind.ValueType  # 11
+        TASK_ADOPTED: Event._Kind.ValueType  # 12
         JOB_CREATED: Event._Kind.ValueType  # 20
         JOB_UPDATED: Event._Kind.ValueType  # 21
         JOB_SCALED: Event._Kind.ValueType  # 22
@@ -988,6 +1022,8 @@ class Event(_message.Message):
         RUN_FAILED: Event._Kind.ValueType  # 53
         RUN_STOPPED: Event._Kind.ValueType  # 54
         RUN_SKIPPED: Event._Kind.ValueType  # 55
+        RUN_HELD: Event._Kind.ValueType  # 56
+        RUN_RELEASED: Event._Kind.ValueType  # 57
         VOLUME_REQUESTED: Event._Kind.ValueType  # 60
         VOLUME_READY: Event._Kind.ValueType  # 61
         VOLUME_PURGING: Event._Kind.ValueType  # 62
@@ -999,7 +1035,10 @@ class Event(_message.Message):
         CLUSTER_TEARING_DOWN: Event._Kind.ValueType  # 82
         CLUSTER_HALTED: Event._Kind.ValueType  # 83
         CLUSTER_RESET: Event._Kind.ValueType  # 84
+        CLUSTER_RESTORED: Event._Kind.ValueType  # 85
         LEADER_CHANGED: Event._Kind.ValueType  # 90
+        REQUEST_MADE: Event._Kind.ValueType  # 100
+        """only for one that has led to no other event"""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
         """Users see TASK_FAILED as `task.failed`."""
@@ -1016,6 +1055,7 @@ class Event(_message.Message):
     TASK_HEALTHY: Event.Kind.ValueType  # 9
     TASK_UNHEALTHY: Event.Kind.ValueType  # 10
     TASK_RETURNED: Event.Kind.ValueType  # 11
+    TASK_ADOPTED: Event.Kind.ValueType  # 12
     JOB_CREATED: Event.Kind.ValueType  # 20
     JOB_UPDATED: Event.Kind.ValueType  # 21
     JOB_SCALED: Event.Kind.ValueType  # 22
@@ -1036,6 +1076,8 @@ class Event(_message.Message):
     RUN_FAILED: Event.Kind.ValueType  # 53
     RUN_STOPPED: Event.Kind.ValueType  # 54
     RUN_SKIPPED: Event.Kind.ValueType  # 55
+    RUN_HELD: Event.Kind.ValueType  # 56
+    RUN_RELEASED: Event.Kind.ValueType  # 57
     VOLUME_REQUESTED: Event.Kind.ValueType  # 60
     VOLUME_READY: Event.Kind.ValueType  # 61
     VOLUME_PURGING: Event.Kind.ValueType  # 62
@@ -1047,7 +1089,10 @@ class Event(_message.Message):
     CLUSTER_TEARING_DOWN: Event.Kind.ValueType  # 82
     CLUSTER_HALTED: Event.Kind.ValueType  # 83
     CLUSTER_RESET: Event.Kind.ValueType  # 84
+    CLUSTER_RESTORED: Event.Kind.ValueType  # 85
     LEADER_CHANGED: Event.Kind.ValueType  # 90
+    REQUEST_MADE: Event.Kind.ValueType  # 100
+    """only for one that has led to no other event"""
 
     KIND_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
@@ -1064,6 +1109,8 @@ class Event(_message.Message):
     LEADER_FIELD_NUMBER: _builtins.int
     CAUSE_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
     kind: Global___Event.Kind.ValueType
     task: _builtins.str
     """its ID gives its job, run and rank, which are then left out"""
@@ -1083,6 +1130,10 @@ class Event(_message.Message):
     cause: Global___Epoch.Cause.ValueType
     id: _builtins.int
     """only among the milestones, whose IDs are not consecutive"""
+    by: _builtins.str
+    """the name of the token whose request caused it"""
+    action: _builtins.str
+    """what REQUEST_MADE asked for"""
     def __init__(
         self,
         *,
@@ -1101,10 +1152,12 @@ class Event(_message.Message):
         leader: _builtins.str = ...,
         cause: Global___Epoch.Cause.ValueType = ...,
         id: _builtins.int = ...,
+        by: _builtins.str = ...,
+        action: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "automatic", b"automatic", "cause", b"cause", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "reason", b"reason", "restores", b"restores", "run", b"run", "task", b"task", "version", b"version", "volume", b"volume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "reason", b"reason", "restores", b"restores", "run", b"run", "task", b"task", "version", b"version", "volume", b"volume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

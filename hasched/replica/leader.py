@@ -119,6 +119,11 @@ class Leader:
     def strays(self) -> dict[str, str]:
         return self._scheduler.strays
 
+    @property
+    def is_stale(self) -> bool:
+        """After a freeze, another may have led for long; only the next beat can tell."""
+        return self._loop.time() - self._beaten_at > self._tuning.takeover_after_s
+
     async def submit(self, request: Request) -> Answer:
         """The answer, once it is stored."""
         if self._over or self._successor is not None:
@@ -137,9 +142,7 @@ class Leader:
     async def reading(self) -> AsyncIterator[Context]:
         """The committed state. The body must not wait for anything, since the loop waits for it."""
         async with self._committed:
-            # After a freeze, another may have led for long; only the next beat can tell.
-            stale = self._loop.time() - self._beaten_at > self._tuning.takeover_after_s
-            if self._over or stale:
+            if self._over or self.is_stale:
                 raise NotLeading
             yield self._context
 

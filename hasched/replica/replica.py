@@ -45,6 +45,7 @@ class Replica:
         # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
         self._led: dict[str, int] = {}
         self._overtaken = False
+        self._was_refused = False  # rather than left unanswered, when the trouble arose
         self._reaches_mesos = False
         self._retiring = False
 
@@ -69,6 +70,19 @@ class Replica:
     @property
     def is_candidate(self) -> bool:
         return bool(self.survey and self.survey.nodes_of(self._me.start_id)) and not self._retiring
+
+    @property
+    def store_unusable(self) -> bool:
+        """ZooKeeper answers, but the store is missing, damaged, denied or out of date."""
+        return self.trouble is not None and self._was_refused
+
+    @property
+    def holds_last_copy(self) -> bool:
+        """It has lost the store, and knows of no later leader, so it has all that was acted on."""
+        if self.leader:
+            return self.leader.is_stale
+        led = self._led.get(self.log.identity.store_id)
+        return self.trouble is not None and led == self.epoch
 
     @property
     def presence(self) -> Presence:
@@ -112,7 +126,8 @@ class Replica:
                 self.trouble = str(error)
                 self._succession.lost_contact()
                 # The state stays as it is: with ZooKeeper's data lost, it is the last copy.
-                self._overtaken |= isinstance(error, StoreError)
+                self._was_refused = isinstance(error, StoreError)
+                self._overtaken |= self._was_refused
                 await asyncio.sleep(RETRY_S if isinstance(error, NoAnswer) else STORE_ERROR_RETRY_S)
 
     async def _stand_by(self) -> Survey:
@@ -120,7 +135,9 @@ class Replica:
         if self._overtaken:
             if self.trouble is None:
                 self._logger.info("reading the store afresh", reason="overtaken")
-            self.log = await Log.load(self.surroundings.store)
+            found = await Log.load(self.surroundings.store)
+            _require_no_loss(self.log, found)
+            self.log = found
             self._overtaken = False
         self._survey_due.set()
         self._log_due.set()
@@ -217,3 +234,19 @@ class Replica:
             await asyncio.sleep(PROBE_MESOS_EVERY_S)
             in_need = not self.leader and self.survey and not self.survey.beat.subscribed
             self._reaches_mesos = bool(in_need) and await self.surroundings.masters.reachable()
+
+
+def _require_no_loss(ours: Log, found: Log) -> None:
+    """Leading from a store that lacks our records would run tasks again, and drop the last copy."""
+    if found.identity.store_id == ours.identity.store_id:
+        if found.position >= ours.position:
+            return
+        problem = f"has gone back from entry {ours.position} to {found.position}"
+    elif ours.state.jobs and not found.state.cluster.restored_at:
+        problem = "has been made afresh, without the jobs that this replica holds"
+    else:
+        return
+    raise StoreError(
+        f"the store at {found.store.root} {problem}; save this replica's copy with "
+        "`hasched state backup --url` and restore that, or restart the replica to drop it"
+    )
