@@ -19,11 +19,19 @@ from hasched.local.mesos import (
 )
 from hasched.local.mesos.model import Resources
 from hasched.local.mesos.server.tally import Tally
-from hasched.local.mesos_handle import LocalMesos, post
+from hasched.local.mesos_handle import OPEN, LocalMesos, MesosSecurity
 from hasched.local.ports import LOOPBACK, lease_remembered_port
 from hasched.local.processes import Daemon, descendants, kill_trees, task_search_path
 
-__all__ = ["DEFAULT", "LocalMesos", "PretendMesos", "RealMesos", "StandInMesos", "local_mesos"]
+__all__ = [
+    "DEFAULT",
+    "LocalMesos",
+    "MesosSecurity",
+    "PretendMesos",
+    "RealMesos",
+    "StandInMesos",
+    "local_mesos",
+]
 
 DEFAULT = DEFAULT_RESOURCES
 
@@ -34,7 +42,7 @@ class StandInMesos(LocalMesos):
 
     def inject(self, fault: str) -> None:
         """Any fault of the control route, such as "agents/0/partition"."""
-        post(f"{self.control_url}/{fault}")
+        self._post(f"{self.control_url}/{fault}")
 
     def daemons(self) -> list[Daemon]:
         return [self._server]
@@ -48,6 +56,12 @@ class StandInMesos(LocalMesos):
             *([f"--zk={self._zk}"] if self._zk else []),
             *self._flags,
         ]
+        if self._security.credentials:
+            command.append(f"--credentials-file={self._credentials_file}")
+        if self._security.tls_cert:
+            command.append(f"--tls-cert={self._security.tls_cert.absolute()}")
+        if self._security.tls_key:
+            command.append(f"--tls-key={self._security.tls_key.absolute()}")
         self._server = Daemon("The Mesos stand-in", command, self.directory / "stand-in.log")
         self._cleanup.callback(self._server.terminate)
         self._server.start()
@@ -116,6 +130,7 @@ class RealMesos(LocalMesos):
         attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         masters: int = 1,
         zk: str | None = None,
+        security: MesosSecurity = OPEN,
     ) -> None:
         super().__init__(
             directory,
@@ -124,11 +139,14 @@ class RealMesos(LocalMesos):
             attributes=attributes,
             masters=masters,
             zk=zk,
+            security=security,
         )
         self._bin_dir = bin_dir.absolute()
         for program in ("mesos-master", "mesos-agent"):
             if not os.access(self._bin_dir / program, os.X_OK):
                 raise InvalidInput(f"There is no program {program} in {bin_dir}.")
+        if security.tls_cert:
+            raise InvalidInput("Only the stand-in can be started with TLS, not real Mesos.")
         if masters > 1 and zk is None:
             raise InvalidInput("Several real masters need ZooKeeper to elect a leader.")
         self._masters: list[Daemon] = []
@@ -174,6 +192,12 @@ class RealMesos(LocalMesos):
         ]
         if self._zk:
             flags += [f"--zk={self.url}", f"--quorum={self._master_count // 2 + 1}"]
+        if self._security.credentials:
+            flags += [
+                f"--credentials={self._credentials_file}",
+                *("--authenticate_http_frameworks", "--http_framework_authenticators=basic"),
+                *("--authenticate_http_readonly", "--authenticate_http_readwrite"),
+            ]
         return flags
 
     def _agent_flags(self, index: int) -> list[str]:
@@ -235,6 +259,7 @@ def local_mesos(
     attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
     masters: int = 1,
     zk: str | None = None,
+    security: MesosSecurity = OPEN,
 ) -> LocalMesos:
     """Real Mesos from `bin_dir`, or without one the stand-in."""
     if bin_dir is None:
@@ -245,6 +270,7 @@ def local_mesos(
             attributes=attributes,
             masters=masters,
             zk=zk,
+            security=security,
         )
     return RealMesos(
         bin_dir,
@@ -254,4 +280,5 @@ def local_mesos(
         attributes=attributes,
         masters=masters,
         zk=zk,
+        security=security,
     )

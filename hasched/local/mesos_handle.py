@@ -1,15 +1,18 @@
 """What can be done to a one-machine Mesos cluster, be it the stand-in or the real programs."""
 
+import json
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import requests
 from google.protobuf.json_format import ParseDict
 
 from hasched.errors import HaschedError, InvalidInput, NotFound
-from hasched.local.loopback import ask, document_at, status_of
 from hasched.local.mesos import (
     DEFAULT_ATTRIBUTES,
     DEFAULT_RESOURCES,
@@ -23,12 +26,29 @@ from hasched.local.mesos.model.inventory import inventory
 from hasched.local.ports import LOOPBACK
 from hasched.local.processes import Daemon, wait_for
 from hasched.proto.mesos_pb2 import Resource
+from hasched.web import direct_session
 
 T = TypeVar("T")
 
 # A master checks that it leads, and has recovered, before it looks at the method.
 _SERVING = 405
 _FOLLOWING = 307
+_TIMEOUT_S = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class MesosSecurity:
+    """What the masters demand. Agents stay open."""
+
+    # Secrets by principal. With any, each route but /health and /redirect needs one.
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # A certificate for 127.0.0.1, its key, and the authority that signed it.
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_ca: Path | None = None
+
+
+OPEN = MesosSecurity()
 
 
 class LocalMesos(ABC):
@@ -51,6 +71,7 @@ class LocalMesos(ABC):
         attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         masters: int = 1,
         zk: str | None = None,
+        security: MesosSecurity = OPEN,
     ) -> None:
         if agents < 0 or masters < 1:
             raise InvalidInput("A cluster needs at least 1 master, and at least 0 agents.")
@@ -62,11 +83,17 @@ class LocalMesos(ABC):
         self._attribute_choices = attributes or [""]
         self._master_count = masters
         self._zk = zk
+        self._security = security
+        self._credentials_file = self.directory / "credentials.json"
+        # The handle's own, so that it still gets in when the others are changed.
+        self._operator = ("local-operator", secrets.token_hex(16))
         self._agents: dict[str, int] = {}
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         try:
+            if self._security.credentials:
+                self.set_credentials(self._security.credentials)
             self._start()
             self._wait(lambda: len(self._active_agents()) >= len(self._shares), "agents")
             self._agents = {agent_id: index for index, agent_id in enumerate(self._find_agents())}
@@ -83,11 +110,19 @@ class LocalMesos(ABC):
         """The value for `--master`."""
         return f"zk://{self._zk}{ZOOKEEPER_ROOT}" if self._zk else ",".join(self.master_urls)
 
+    def set_credentials(self, credentials: Mapping[str, str]) -> None:
+        """Secrets by principal. A master takes them up when it next starts."""
+        pairs = [*credentials.items(), self._operator]
+        entries = [{"principal": principal, "secret": secret} for principal, secret in pairs]
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self._credentials_file.touch(mode=0o600)
+        self._credentials_file.write_text(json.dumps({"credentials": entries}))
+
     def leading_master(self) -> str:
         """Waits until a master serves."""
 
         def serving() -> str | None:
-            return next((url for url in self.master_urls if _role(url) == _SERVING), None)
+            return next((url for url in self.master_urls if self._role(url) == _SERVING), None)
 
         return self._wait(serving, "a leading master")
 
@@ -96,7 +131,7 @@ class LocalMesos(ABC):
         url = self.leading_master()
         self._restart_master(self.master_urls.index(url))
         self.leading_master()
-        self._wait(lambda: _role(url) in (_SERVING, _FOLLOWING), "the master to come back")
+        self._wait(lambda: self._role(url) in (_SERVING, _FOLLOWING), "the master to come back")
 
     def agent_ids(self) -> list[str]:
         """In a fixed order, and without those that were lost."""
@@ -166,11 +201,11 @@ class LocalMesos(ABC):
         self._operate("MARK_AGENT_GONE", agent_id, {})
 
     def _set_windows(self, windows: list[object]) -> None:
-        post(f"{self.leading_master()}/maintenance/schedule", document={"windows": windows})
+        self._post(f"{self.leading_master()}/maintenance/schedule", document={"windows": windows})
 
     def _operate(self, kind: str, agent_id: str, details: Mapping[str, object]) -> None:
         call = {"type": kind, kind.lower(): {"agent_id": {"value": agent_id}, **details}}
-        post(f"{self.leading_master()}/api/v1", document=call)
+        self._post(f"{self.leading_master()}/api/v1", document=call)
 
     def _hostname(self, index: int) -> str:
         return agent_hostname(index)
@@ -179,7 +214,7 @@ class LocalMesos(ABC):
         return [framework["id"] for framework in self._listing("frameworks")]
 
     def teardown(self, framework_id: str) -> None:
-        post(f"{self.leading_master()}/teardown", {"frameworkId": framework_id})
+        self._post(f"{self.leading_master()}/teardown", {"frameworkId": framework_id})
 
     def reservations(self) -> list[ReservedAmount]:
         """What the master holds to be reserved on its registered agents, volumes included."""
@@ -206,8 +241,33 @@ class LocalMesos(ABC):
         return self._agents[agent_id]
 
     def _listing(self, name: str) -> list[dict[str, Any]]:
-        found = self._wait(lambda: document_at(f"{self.leading_master()}/{name}"), f"/{name}")
-        return list(found[name])
+        def listed() -> requests.Response | None:
+            response = self._ask("GET", f"{self.leading_master()}/{name}")
+            return response if response is not None and response.status_code == 200 else None
+
+        return list(self._wait(listed, f"/{name}").json()[name])
+
+    def _role(self, master_url: str) -> int | None:
+        response = self._ask("GET", f"{master_url}/api/v1/scheduler")
+        return None if response is None else response.status_code
+
+    def _post(self, url: str, form: dict[str, str] | None = None, document: object = None) -> None:
+        response = self._ask("POST", url, data=form, json=document)
+        if response is None:
+            raise HaschedError(f"{url} did not answer.")
+        if response.status_code != 200:
+            raise HaschedError(f"{url} answered {response.status_code}: {response.text}")
+
+    def _ask(self, method: str, url: str, **body: Any) -> requests.Response | None:
+        with direct_session() as session:
+            session.auth = self._operator if self._security.credentials else None
+            session.verify = str(self._security.tls_ca) if self._security.tls_ca else True
+            try:
+                return session.request(
+                    method, url, timeout=_TIMEOUT_S, allow_redirects=False, **body
+                )
+            except requests.RequestException:
+                return None
 
     def _active_agents(self) -> list[str]:
         return [agent["id"] for agent in self._listing("slaves") if agent["active"]]
@@ -247,15 +307,3 @@ class LocalMesos(ABC):
 
     @abstractmethod
     def _destroy_agent(self, index: int) -> None: ...
-
-
-def _role(master_url: str) -> int | None:
-    return status_of(f"{master_url}/api/v1/scheduler")
-
-
-def post(url: str, form: dict[str, str] | None = None, document: object = None) -> None:
-    response = ask("POST", url, form, document=document)
-    if response is None:
-        raise HaschedError(f"{url} did not answer.")
-    if response.status_code != 200:
-        raise HaschedError(f"{url} answered {response.status_code}: {response.text}")

@@ -47,6 +47,7 @@ def subscribe_call(framework: Framework, framework_id: str) -> Call:
             roles=framework.roles,
             checkpoint=True,
             failover_timeout=framework.failover_timeout_s,
+            principal=framework.principal,
             webui_url=framework.url or None,
             capabilities=[_Capability(type=kind) for kind in _CAPABILITIES],
         )
@@ -67,11 +68,14 @@ def translate(
         remainder = Remainder(cast(mesos.Offer, offer.original))
         return TaskBuilder(remainder, variables, framework_id, framework.user, secrets)
 
-    return [_call(effect, framework_id, builder_for) for effect in decided]
+    return [_call(effect, framework_id, framework.principal, builder_for) for effect in decided]
 
 
 def _call(
-    effect: effects.Call, framework_id: str, builder_for: Callable[[events.Offer], TaskBuilder]
+    effect: effects.Call,
+    framework_id: str,
+    principal: str | None,
+    builder_for: Callable[[events.Offer], TaskBuilder],
 ) -> Call:
     call = Call()
     call.framework_id.value = framework_id
@@ -81,7 +85,7 @@ def _call(
             body = call.acknowledge
             body.task_id.value, body.agent_id.value, body.uuid = task_id, agent_id, uuid
         case effects.Accept():
-            _fill_accept(call, effect, builder_for(effect.offer))
+            _fill_accept(call, effect, builder_for(effect.offer), principal)
         case effects.Decline(offer_ids, refuse_s):
             call.type = Call.DECLINE
             call.decline.offer_ids.extend(mesos.OfferID(value=offer_id) for offer_id in offer_ids)
@@ -127,7 +131,9 @@ def _call(
     return call
 
 
-def _fill_accept(call: Call, effect: effects.Accept, builder: TaskBuilder) -> None:
+def _fill_accept(
+    call: Call, effect: effects.Accept, builder: TaskBuilder, principal: str | None
+) -> None:
     call.type, accept = Call.ACCEPT, call.accept
     accept.offer_ids.add(value=effect.offer.id)
     # What is left over may suit the next rank; if not, it comes back and is declined for longer.
@@ -135,7 +141,7 @@ def _fill_accept(call: Call, effect: effects.Accept, builder: TaskBuilder) -> No
     # First, since only unreserved resources will do for a reservation, and any for a task.
     for order in effect.operations:
         if isinstance(order, effects.MakeVolume):
-            make_volume(accept, order, builder.remainder)
+            make_volume(accept, order, builder.remainder, principal)
         else:
             release_volume(accept, order, builder.remainder)
     if effect.launches:

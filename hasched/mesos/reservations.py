@@ -9,7 +9,10 @@ from hasched.proto.scheduler_pb2 import Call
 _Operation = mesos.Offer.Operation
 
 
-def make_volume(accept: Call.Accept, order: MakeVolume, remainder: Remainder) -> None:
+def make_volume(
+    accept: Call.Accept, order: MakeVolume, remainder: Remainder, principal: str | None
+) -> None:
+    """Mesos demands that the reservation and each disk name the framework's principal."""
     volume = order.volume
     reserve = accept.operations.add(type=_Operation.RESERVE)
     reserve.id.value = order.reserve_id
@@ -17,7 +20,7 @@ def make_volume(accept: Call.Accept, order: MakeVolume, remainder: Remainder) ->
     for amount in volume.reserved:
         remainder.take_unreserved(reserved, amount.name, amount.thousandths)
     for resource in reserved:
-        reservation = resource.reservations.add(role=volume.role)
+        reservation = resource.reservations.add(role=volume.role, principal=principal)
         reservation.type = reservation.DYNAMIC
         reservation.labels.labels.add(key=VOLUME_LABEL, value=volume.id)
 
@@ -30,6 +33,8 @@ def make_volume(accept: Call.Accept, order: MakeVolume, remainder: Remainder) ->
         made.scalar.value = disk.size
         # It names the folder on the agent.
         made.disk.persistence.id = f"{volume.id}.{disk.path}"
+        if principal:
+            made.disk.persistence.principal = principal
         made.disk.volume.container_path, made.disk.volume.mode = disk.path, mesos.Volume.RW
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import ssl
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from hasched.local.mesos import (
 )
 from hasched.local.mesos.model import Timings
 from hasched.local.mesos.server.stand_in import Settings, StandIn
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command(context_settings={"show_default": True})
@@ -50,6 +53,11 @@ from hasched.local.mesos.server.stand_in import Settings, StandIn
     default=4,
     help="Seconds of silence after which an agent is unreachable.",
 )
+@click.option(
+    "--credentials-file", type=_FILE, help="Masters demand one of these, given as Mesos's JSON."
+)
+@click.option("--tls-cert", type=_FILE, help="Masters serve TLS with this certificate.")
+@click.option("--tls-key", type=_FILE, help="Its key, unless that is in the same file.")
 def main(
     directory: Path,
     port: int,
@@ -60,6 +68,9 @@ def main(
     zk: str | None,
     pretend: bool,
     unreachable_after: int,
+    credentials_file: Path | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
 ) -> None:
     """Serve a stand-in for Mesos on loopback, until Ctrl-C or SIGTERM."""
     # A single master needs no election, so it leads as soon as it is back.
@@ -76,6 +87,8 @@ def main(
             attributes=deal_attributes(attributes, agents),
             zookeeper=zk,
             pretend=pretend,
+            credentials_file=credentials_file,
+            tls=_serving_context(tls_cert, tls_key),
             timings=timings,
         )
         with DirectoryLock(directory, "stand-in"):
@@ -84,6 +97,19 @@ def main(
         raise click.UsageError(str(error)) from None
     except (HaschedError, OSError) as error:
         raise click.ClickException(str(error)) from None
+
+
+def _serving_context(cert: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    if cert is None:
+        if key:
+            raise InvalidInput("--tls-key needs --tls-cert.")
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert, key)
+    except ssl.SSLError:
+        raise InvalidInput("--tls-cert and --tls-key must be a certificate and its key.") from None
+    return context
 
 
 async def _serve(settings: Settings) -> None:

@@ -89,8 +89,7 @@ class Master:
         stream_id = str(self._world.uuid())
         info = FrameworkInfo()
         info.CopyFrom(subscribe.framework_info)
-        removed = info.id.value in self.roster.removed_frameworks
-        if problem := _REMOVED if removed else validation.subscription_problem(subscribe):
+        if problem := self._subscription_problem(subscribe):
             error = StreamEvent(stream_id, error_event(problem))
             self._world.outputs += [error, StreamEnded(stream_id)]
             return stream_id
@@ -107,6 +106,15 @@ class Master:
         wanted = [role for role in profile.roles if role not in subscribe.suppressed_roles]
         self.allocator.revive(framework, wanted)
         return stream_id
+
+    def _subscription_problem(self, subscribe: Call.Subscribe) -> str | None:
+        info = subscribe.framework_info
+        if info.id.value in self.roster.removed_frameworks:
+            return _REMOVED
+        known = self.roster.frameworks.get(info.id.value)
+        if known and known.profile.info.principal != info.principal:
+            return "Changing framework's principal is not allowed."
+        return validation.subscription_problem(subscribe)
 
     def _greet(self, framework: Framework, stream_id: str) -> None:
         subscribed = Event.Subscribed(

@@ -7,6 +7,7 @@ a web page could have made a browser send.
 import asyncio
 import json
 import re
+import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -68,18 +69,25 @@ Handler = Callable[[Request, "Connection"], Response]
 class Listener:
     """One port. It can refuse connections like a dead process, or stall like a frozen one."""
 
-    def __init__(self, port: int, handler: Handler) -> None:
-        self.url = f"http://{LOOPBACK}:{port}"
+    def __init__(self, port: int, handler: Handler, tls: ssl.SSLContext | None = None) -> None:
+        self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{port}"
         self.handler = handler
         self.connections: set[Connection] = set()
         self.stalled = False
         self._port = port
+        self._tls = tls
         self._server: asyncio.Server | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._server is not None
 
     async def open(self) -> None:
         if self._server is None:
             loop = asyncio.get_running_loop()
-            self._server = await loop.create_server(lambda: Connection(self), LOOPBACK, self._port)
+            self._server = await loop.create_server(
+                lambda: Connection(self), LOOPBACK, self._port, ssl=self._tls
+            )
 
     def close(self) -> None:
         if self._server is not None:

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.server import formats, operator_routes
+from hasched.local.mesos.server.gate import Gate
 from hasched.local.mesos.server.http import Connection, Request, Response, document, only, text
 from hasched.local.mesos.server.streams import Streams
 from hasched.local.ports import LOOPBACK
@@ -14,6 +15,7 @@ from hasched.proto.scheduler_pb2 import Call
 
 _ACCEPTED = Response(202)
 _ROUTES = (
+    "/redirect",
     "/api/v1/scheduler",
     "/frameworks",
     "/slaves",
@@ -24,10 +26,13 @@ _ROUTES = (
 
 
 class MasterRoutes:
-    def __init__(self, seat: Seat, model: Callable[[], Datacenter], streams: Streams) -> None:
+    def __init__(
+        self, seat: Seat, model: Callable[[], Datacenter], streams: Streams, gate: Gate | None
+    ) -> None:
         self._seat = seat
         self._model = model
         self._streams = streams
+        self._gate = gate
 
     def handle(self, request: Request, connection: Connection) -> Response:
         model = self._model()
@@ -36,10 +41,16 @@ class MasterRoutes:
             return Response(200)
         if route not in _ROUTES:
             return text(404, f"The stand-in's masters serve only /health, {', '.join(_ROUTES)}")
+        # This comes first, so even a follower redirects only those whom it knows.
+        principal = self._gate.admit(request, route) if self._gate and route != "/redirect" else ""
+        if isinstance(principal, Response):
+            return principal
         master = self._seat.master
         if master is None:
             return _turn_away(self._seat.refusal(), model, route)
         match route:
+            case "/redirect":
+                return _redirect(self._seat.port, route)
             case "/frameworks":
                 return _frameworks(master)
             case "/slaves":
@@ -51,12 +62,16 @@ class MasterRoutes:
             case "/maintenance/schedule":
                 return operator_routes.schedule(master, request)
             case _:
-                return self._call(master, request, connection)
+                return self._call(master, request, connection, principal)
 
-    def _call(self, master: Master, request: Request, connection: Connection) -> Response:
+    def _call(
+        self, master: Master, request: Request, connection: Connection, principal: str
+    ) -> Response:
         call = formats.read_call(request, Call)
         if isinstance(call, Response):
             return call
+        if principal and (refusal := _hold_to_principal(call, principal, master)):
+            return refusal
         if call.type != call.SUBSCRIBE:
             answer = master.call(call, request.headers.get("mesos-stream-id"))
             return _ACCEPTED if answer.status == 202 else text(answer.status, answer.text)
@@ -78,8 +93,27 @@ class MasterRoutes:
 def _turn_away(refusal: Answer, model: Datacenter, route: str) -> Response:
     if refusal.leader is None:
         return text(refusal.status, refusal.text)
-    location = f"//{LOOPBACK}:{model.masters[refusal.leader].port}/master{route}"
-    return Response(refusal.status, headers={"Location": location})
+    return _redirect(model.masters[refusal.leader].port, route)
+
+
+def _redirect(port: int, route: str) -> Response:
+    path = "" if route == "/redirect" else f"/master{route}"
+    return Response(307, headers={"Location": f"//{LOOPBACK}:{port}{path}"})
+
+
+def _hold_to_principal(call: Call, principal: str, master: Master) -> Response | None:
+    """A subscriber that names no principal is given the one that it authenticated as."""
+    if call.type == Call.SUBSCRIBE:
+        info = call.subscribe.framework_info
+        if not info.HasField("principal"):
+            info.principal = principal
+    elif framework := master.roster.frameworks.get(call.framework_id.value):
+        info = framework.profile.info
+    else:
+        return None
+    if info.principal == principal:
+        return None
+    return text(400, f"The framework's principal is {info.principal!r}, not {principal!r}")
 
 
 def _frameworks(master: Master) -> Response:

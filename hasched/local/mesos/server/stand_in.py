@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import secrets
+import ssl
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -17,6 +18,7 @@ from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Ti
 from hasched.local.mesos.server import control_routes
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.agent_routes import AgentRoutes
+from hasched.local.mesos.server.gate import Gate
 from hasched.local.mesos.server.http import Connection, Listener, Request, Response, text
 from hasched.local.mesos.server.master_routes import MasterRoutes
 from hasched.local.mesos.server.publisher import Publisher
@@ -39,6 +41,9 @@ class Settings:
     port: int = 0
     zookeeper: str | None = None
     pretend: bool = False
+    # Both are for the masters alone.
+    credentials_file: Path | None = None
+    tls: ssl.SSLContext | None = None
     timings: Timings = field(default_factory=Timings)
 
 
@@ -52,6 +57,8 @@ class StandIn:
         self._disks: list[AgentDisk] = []
         self._agents: list[Listener] = []
         self._streams = Streams()
+        file = settings.credentials_file
+        self._gates = [Gate(file) if file else None for _ in range(settings.masters)]
         # It remembers every task, which only a measurement is worth.
         self._teller = Teller() if settings.pretend else None
         self._publisher: Publisher | None = None
@@ -91,8 +98,10 @@ class StandIn:
         self._runner = Runner(self._touch)
         self._cleanup.push_async_callback(self._runner.close)
         self._masters = [
-            Listener(seat.port, MasterRoutes(seat, self._touch, self._streams).handle)
-            for seat in self._model.masters
+            Listener(
+                seat.port, MasterRoutes(seat, self._touch, self._streams, gate).handle, settings.tls
+            )
+            for seat, gate in zip(self._model.masters, self._gates, strict=True)
         ]
         for listener in self._agents:
             await self._listen(listener)
@@ -227,6 +236,8 @@ class StandIn:
         if life is Life.DEAD:
             listener.close()
         elif life is Life.RUNNING:
+            if (gate := self._gates[index]) and not listener.is_open:
+                gate.read()
             listener.resume()
             await listener.open()
 
