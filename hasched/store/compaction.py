@@ -8,7 +8,7 @@
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hasched.proto.store_pb2 import Batch, Change, Snapshot
 from hasched.store.fence import Fence
@@ -61,7 +61,7 @@ class Compaction:
     async def _write_chunks(self) -> Snapshot:
         async with self._committed:
             snapshot = Snapshot(position=self._log.position, epoch=self._fence.epoch)
-            chunks = _chunks(self._log.state.export())
+            chunks = in_chunks(self._log.state.export())
             self._log.weigh_from(snapshot.position)
         while True:
             async with self._committed:
@@ -104,7 +104,7 @@ class Compaction:
                 raise await self._store.missing(refusal.operation.path) from None
 
 
-def _chunks(changes: Iterator[Change]) -> Iterator[Batch]:
+def in_chunks(changes: Iterable[Change]) -> Iterator[Batch]:
     """A record that is larger than a chunk gets one to itself."""
     chunk, size = Batch(), 0
     for change in changes:

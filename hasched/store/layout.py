@@ -44,6 +44,7 @@ class Store:
         self.log = f"{root}/log"
         self.snapshot = f"{root}/snapshot"
         self.snapshots = f"{root}/snapshots"
+        self.restore = f"{root}/restore"  # only until a restore has finished
 
     def entry(self, number: int) -> str:
         # Not a sequential node: ZooKeeper's counter sticks at 2**31.
@@ -52,43 +53,50 @@ class Store:
     def chunk(self, snapshot: Snapshot, index: int) -> str:
         return f"{self.snapshots}/{snapshot.epoch}-{snapshot.position}-{index}"
 
-    async def initialise(self, identity: Identity) -> None:
-        """Creates the store in one transaction, unless there is one already."""
+    async def create_root(self) -> None:
         segments = self.root.split("/")
         for depth in range(2, len(segments) + 1):
             path = "/".join(segments[:depth])
             if not await self.zk.exists(path):
                 with contextlib.suppress(Refused):  # someone else was quicker
                     await self.zk.transact([Create(path)])
+
+    def founding(self, identity: Identity, snapshot: Snapshot) -> list[Create]:
+        """Every node of a new store but `snapshots`, which a restore has filled beforehand."""
+        return [
+            Create(self.meta, seal(Meta(store_id=identity.store_id))),
+            Create(self.framework_id, identity.framework_id.encode()),
+            Create(self.epoch, seal(Term(store_id=identity.store_id))),
+            Create(self.beat, seal(Beat())),
+            Create(self.candidates),
+            Create(self.log),
+            # Every append checks its predecessor, so the log is never empty.
+            Create(self.entry(0), seal(Entry(last=True))),
+            Create(self.snapshot, seal(snapshot)),
+        ]
+
+    async def initialise(self, identity: Identity) -> None:
+        """Creates the store in one transaction, unless there is one already."""
+        await self.create_root()
         present = await self.zk.children(self.root)
         if present and "meta" not in present:
+            if "restore" in present:
+                raise self._unfinished_restore()
             raise StoreError(
                 f"{self.root} holds nodes but no hasched store ({min(present)!r}, for one); "
                 "choose an empty path"
             )
-        meta = Create(self.meta, seal(Meta(store_id=identity.store_id)))
         try:
-            await self.zk.transact(
-                [
-                    meta,
-                    Create(self.framework_id, identity.framework_id.encode()),
-                    Create(self.epoch, seal(Term(store_id=identity.store_id))),
-                    Create(self.beat, seal(Beat())),
-                    Create(self.candidates),
-                    Create(self.log),
-                    # Every append checks its predecessor, so the log is never empty.
-                    Create(self.entry(0), seal(Entry(last=True))),
-                    Create(self.snapshots),
-                    Create(self.snapshot, seal(Snapshot())),
-                ]
-            )
+            await self.zk.transact([*self.founding(identity, Snapshot()), Create(self.snapshots)])
         except Refused as refusal:
-            if refusal.operation is not meta or refusal.cause is not Cause.NODE_EXISTS:
+            if refusal.operation.path != self.meta or refusal.cause is not Cause.NODE_EXISTS:
                 raise StoreError(f"cannot create a store at {self.root}: {refusal}") from None
 
     async def identify(self) -> Identity:
         await self.zk.sync(self.root)
         meta, _ = await self.read(Meta, self.meta)
+        if not meta.store_id:
+            raise Damaged(self.meta, "names no store")
         framework = await self.zk.get(self.framework_id)
         if framework is None or not framework.data:
             raise Damaged(self.framework_id, "is missing or empty")
@@ -104,7 +112,18 @@ class Store:
     async def missing(self, path: str) -> StoreError:
         if await self.zk.exists(self.meta):
             return Damaged(path, "is missing")
+        present = await self.zk.children(self.root) or []
+        if "restore" in present:
+            return self._unfinished_restore()
+        if "meta" not in present and {"epoch", "log", "snapshot"} <= set(present):
+            return Damaged(self.meta, "is missing")
         return StoreError(
             f"there is no hasched store at {self.root}; check the path, or create a store with "
             "`hasched init` if this is a new cluster"
+        )
+
+    def _unfinished_restore(self) -> StoreError:
+        return StoreError(
+            f"{self.root} holds an unfinished restore, and no store yet; if that was interrupted, "
+            "run `hasched state restore` again"
         )

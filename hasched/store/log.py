@@ -19,6 +19,7 @@ from hasched.proto.store_pb2 import Batch, Entry, Snapshot
 from hasched.store.fence import Deposed, Fence
 from hasched.store.layout import Identity, Store
 from hasched.store.seal import Damaged, seal, unseal
+from hasched.store.tables import first_flaw
 from hasched.store.zookeeper import Cause, Check, Create, Operation, Refused, Watch
 
 # A server keeps its last 500 transactions on its heap, so they must be small.
@@ -68,6 +69,11 @@ class Log:
         if any(name.isdecimal() and int(name) > log.position for name in names):
             raise Damaged(store.entry(log.position + 1), "is missing")
         return log
+
+    def require_through(self, position: int) -> None:
+        """For a position that the beat gave before the load. Only that shows a deleted tail."""
+        if position > self.position:
+            raise Damaged(self.store.entry(self.position + 1), "is missing")
 
     async def catch_up(self, watch: Watch | None = None) -> None:
         """Applies entries until there are no more. `watch` is then set on the next."""
@@ -140,13 +146,24 @@ class Log:
 
     async def _read_chunks(self, snapshot: Snapshot) -> None:
         paths = [self.store.chunk(snapshot, index) for index in range(snapshot.chunks)]
+        size_bytes = 0
         for start in range(0, len(paths), MAX_READ_AHEAD):
             replies = {p: self.store.zk.get(p) for p in paths[start : start + MAX_READ_AHEAD]}
             for path, reply in replies.items():
                 if (node := await reply) is None:
                     raise Overtaken(path)
-                self.state.apply(unseal(Batch, path, node.data))
+                self._apply(path, unseal(Batch, path, node.data))
+                size_bytes += len(node.data)
                 await asyncio.sleep(0)  # the replies are in already, so nothing else would yield
+        if size_bytes != snapshot.size_bytes:
+            raise Damaged(self.store.snapshot, "does not match the size of its chunks")
+
+    def _apply(self, path: str, batch: Batch) -> None:
+        try:
+            self.state.apply(batch)
+        except (DecodeError, ValueError, LookupError, RecursionError) as error:
+            flaw = first_flaw(batch) or f"holds records that contradict others ({error!r})"
+            raise Damaged(path, flaw) from error
 
     def _replay(self, data: bytes) -> None:
         number = self.position + 1
@@ -160,9 +177,13 @@ class Log:
         fragments = [*earlier, entry.fragment]
         if entry.last:
             try:
-                self.state.apply(Batch.FromString(b"".join(fragments)))
+                batch = Batch.FromString(b"".join(fragments))
             except DecodeError:
                 raise Damaged(path, "holds records that cannot be decoded") from None
+            # Beforehand, since a standby keeps its state, which may be the last copy.
+            if flaw := first_flaw(batch):
+                raise Damaged(path, flaw)
+            self._apply(path, batch)
         self._fragments = [] if entry.last else fragments
         self._epoch = entry.epoch
         self.position = number

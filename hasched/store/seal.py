@@ -15,7 +15,8 @@ M = TypeVar("M", bound=Message)
 
 class Damaged(StoreError):
     def __init__(self, path: str, problem: str) -> None:
-        super().__init__(f"the store is damaged: {path} {problem}")
+        self.finding = f"{path} {problem}"
+        super().__init__(f"the store is damaged: {self.finding}")
 
 
 def seal(message: Message) -> bytes:
