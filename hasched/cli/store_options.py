@@ -18,7 +18,7 @@ config_option = click.option(
 )
 
 _ACCESS_FLAGS = {
-    "zk_auth_file": "Holds USER:PASSWORD, for ZooKeeper's digest scheme.",
+    "zk_auth_file": "Lines of USER:PASSWORD, for ZooKeeper's digest scheme.",
     "zk_tls_ca": "Use TLS to ZooKeeper, whose certificates this signs.",
     "zk_tls_cert": "A client certificate for ZooKeeper.",
     "zk_tls_key": "Its key.",

@@ -56,8 +56,8 @@ def _find_classpath() -> list[Path]:
             f"ZOOKEEPER_HOME is {home}, which holds no ZooKeeper jar. {_HOW_TO_INSTALL}"
         )
     if (_DEBIAN_JARS / "zookeeper.jar").exists():
-        # The manifest names all the other jars, except one to log with.
-        return [_DEBIAN_JARS / "zookeeper.jar", _DEBIAN_JARS / "slf4j-simple.jar"]
+        # The manifest names all the other jars, except one to log with and one that TLS needs.
+        return [_DEBIAN_JARS / f"{jar}.jar" for jar in ("zookeeper", "slf4j-simple", "netty-codec")]
     for prefix in _HOMEBREW_PREFIXES:
         if jars := _release_classpath(prefix / "opt/zookeeper/libexec"):
             return jars
@@ -137,6 +137,11 @@ class ZooKeeperServer:
 
     def kill(self) -> None:
         self.process.kill()
+
+    def wipe(self) -> None:
+        """Kill the server and lose its data, as a failed disk would. It can be started again."""
+        self.kill()
+        shutil.rmtree(self.directory / "data/version-2", ignore_errors=True)
 
     def close(self) -> None:
         """End the server for good. It syncs each write, so there is nothing to wait for."""

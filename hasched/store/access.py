@@ -1,12 +1,89 @@
-"""How to be let in to ZooKeeper: a digest credential, and TLS."""
+"""How to be let in to ZooKeeper, and whom to let in: digest passwords, ACLs, and TLS."""
 
-from dataclasses import dataclass
+import base64
+import hashlib
+import re
+import ssl
+from dataclasses import dataclass, field
+from enum import IntFlag
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
+
+from hasched.errors import InvalidInput
+
+# In an auth file, this line stands for the clients that have no password yet.
+ANYONE = "world:anyone"
+# ASCII only: the server reads a password in its own locale.
+_CREDENTIAL = re.compile(r"[!-9;-~]+:[!-~][ -~]*")
+
+
+class Rights(IntFlag):
+    READ = 1
+    WRITE = 2
+    CREATE = 4
+    DELETE = 8
+    ADMIN = 16
+    ALL = 31
+
+
+@dataclass(frozen=True)
+class Grant:
+    """One entry of an ACL."""
+
+    scheme: str
+    id: str = field(repr=False)  # a digest's holds a hash, against which guesses can be tried
+    rights: Rights = Rights.ALL
+
+    @property
+    def is_for_anyone(self) -> bool:
+        return self.scheme == "world"
+
+    def __str__(self) -> str:
+        who = self.id.partition(":")[0] if self.scheme == "digest" else self.id
+        letters = "".join(str(right.name)[0].lower() for right in self.rights)
+        return f"{self.scheme}:{who}:{letters}"
+
+
+Acl = frozenset[Grant]
+OPEN: Acl = frozenset({Grant("world", "anyone")})
+
+
+@dataclass(frozen=True)
+class Tls:
+    ca: Path
+    cert: Path | None = None
+    key: Path | None = None  # None when it is in `cert`
+
+    def context(self) -> ssl.SSLContext:
+        """From the files as they are now. It trusts `ca` alone, and checks the host's name."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        for flag, path in (("ca", self.ca), ("cert", self.cert), ("key", self.key)):
+            if path:
+                _read(path, f"--zk-tls-{flag}")  # OpenSSL would not say which file it missed
+        try:
+            context.load_verify_locations(self.ca)
+        except OSError:
+            raise InvalidInput(f"--zk-tls-ca: {self.ca} holds no PEM certificate") from None
+        if self.cert:
+            try:
+                context.load_cert_chain(self.cert, self.key, self._refuse_passphrase)
+            except OSError:
+                raise InvalidInput(
+                    f"--zk-tls-cert and --zk-tls-key: expected a PEM certificate in {self.cert}, "
+                    f"and the key that belongs to it in {self.key or self.cert}"
+                ) from None
+        return context
+
+    def _refuse_passphrase(self) -> NoReturn:
+        raise InvalidInput(f"--zk-tls-key: {self.key or self.cert} must not need a passphrase")
 
 
 @dataclass(frozen=True)
 class ZooKeeperAccess:
+    credentials: tuple[str, ...] = field(default=(), repr=False)  # each `user:password`
+    acl: Acl = OPEN  # of every node that this client creates
+    tls: Tls | None = None
+
     @classmethod
     def load(
         cls,
@@ -15,7 +92,52 @@ class ZooKeeperAccess:
         tls_cert: Path | None = None,
         tls_key: Path | None = None,
     ) -> Self:
-        return cls()
+        if tls_key and not tls_cert:
+            raise InvalidInput("--zk-tls-key needs --zk-tls-cert")
+        if tls_cert and not tls_ca:
+            raise InvalidInput("--zk-tls-cert needs --zk-tls-ca, which turns TLS on")
+        if tls := Tls(tls_ca, tls_cert, tls_key) if tls_ca else None:
+            tls.context()
+        if auth_file is None:
+            return cls(tls=tls)
+        lines = _read_credentials(auth_file)
+        credentials = tuple(line for line in lines if line != ANYONE)
+        if not credentials:
+            raise InvalidInput(f"--zk-auth-file: {auth_file} holds no USER:PASSWORD")
+        acl = frozenset(map(_grant_to, credentials))
+        return cls(credentials, acl | OPEN if ANYONE in lines else acl, tls)
+
+    @property
+    def protects(self) -> bool:
+        """Whether the nodes that this client creates are closed to those with no password."""
+        return not self.acl & OPEN
 
 
 ANONYMOUS = ZooKeeperAccess()
+
+
+def _read(path: Path, flag: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"{flag}: cannot read {path}: {error.strerror}") from None
+
+
+def _read_credentials(path: Path) -> list[str]:
+    text = _read(path, "--zk-auth-file").decode("utf-8-sig", errors="replace")
+    credentials = []
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line and not line.startswith("#"):
+            if not _CREDENTIAL.fullmatch(line):
+                # The line is not echoed, since it may be a password.
+                raise InvalidInput(
+                    f"--zk-auth-file: line {number} of {path} is not USER:PASSWORD in ASCII"
+                )
+            credentials.append(line)
+    return credentials
+
+
+def _grant_to(credential: str) -> Grant:
+    # Not the scheme `auth`, which would also admit whoever shows the same client certificate.
+    digest = base64.b64encode(hashlib.sha1(credential.encode()).digest()).decode()
+    return Grant("digest", f"{credential.partition(':')[0]}:{digest}")

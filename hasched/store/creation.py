@@ -6,6 +6,7 @@ from hasched.store.address import ZooKeeperAddress
 from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.layout import Identity, Store
 from hasched.store.patience import until_answered
+from hasched.store.protection import create_parents, protect
 
 TIMEOUT_S = 10.0
 
@@ -17,6 +18,7 @@ async def create_store(
     wanted = Identity.new(framework_id)
 
     async def create(store: Store) -> Identity:
+        await create_parents(zk, address.path)
         await store.initialise(wanted)
         return await store.identify()
 
@@ -25,3 +27,11 @@ async def create_store(
     if framework_id not in (None, found.framework_id):
         raise Conflict(f"the store at {address} has the framework ID {found.framework_id} already")
     return found, found == wanted
+
+
+async def protect_store(address: ZooKeeperAddress, access: ZooKeeperAccess) -> int:
+    """How many nodes got a new ACL."""
+    if not access.credentials:
+        return 0
+    async with KazooZooKeeper(address.hosts, access) as zk:
+        return await until_answered(lambda: protect(zk, address.path), address, TIMEOUT_S)

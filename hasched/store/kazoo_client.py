@@ -1,23 +1,29 @@
 """The ZooKeeper interface on kazoo: the only module that knows that library.
 
-It moves kazoo's callbacks onto the event loop and guards against four of its habits: a refused
+It moves kazoo's callbacks onto the event loop and guards against its habits: a refused
 transaction does not raise; calls made while disconnected queue up without limit; a busy client
-never notices a silent server; and the pause between reconnections grows to an hour.
+never notices a silent server; the pause between reconnections grows to an hour; and it keeps to
+itself why it cannot connect.
 """
 
 import asyncio
 import contextlib
 import logging
 import socket
+import ssl
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from kazoo import exceptions
 from kazoo.client import KazooClient
+from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandler
 from kazoo.retry import KazooRetry
+from kazoo.security import ACL, Id
 
-from hasched.store.access import ANONYMOUS, ZooKeeperAccess
+from hasched.store.access import ANONYMOUS, Acl, Grant, Rights, ZooKeeperAccess
+from hasched.store.dialling import Dialler, Rejected, ServerStatus, ask_servers, is_hang_up
 from hasched.store.zookeeper import (
     Cause,
     Check,
@@ -36,6 +42,7 @@ SESSION_TIMEOUT_S = 10.0
 REQUEST_TIMEOUT_S = 4.0
 HANDSHAKE_TIMEOUT_S = 1.0
 CLOSE_TIMEOUT_S = 1.0
+FORGET_ZXID_AFTER_S = 3.0
 # kazoo blocks its caller at about 280 queued requests.
 MAX_IN_FLIGHT = 200
 
@@ -50,8 +57,84 @@ _DENIALS = (exceptions.NoAuthError, exceptions.AuthFailedError, exceptions.Inval
 
 # kazoo would print each try at reconnecting. Our callers say once that ZooKeeper is away.
 logging.getLogger("kazoo").addHandler(logging.NullHandler())
+# Below this level it prints each request, and so the password, whoever turns on debugging.
+_LOGGER = logging.getLogger("kazoo.hasched")
+_LOGGER.setLevel(logging.WARNING)
 
 T = TypeVar("T")
+
+
+class AclDenied(StoreError):
+    """The node is there, but closed to this client."""
+
+
+class _Sockets(SequentialThreadingHandler):  # type: ignore[misc]
+    """kazoo's own TLS trusts the system's CAs besides ours, and can overlook a reply."""
+
+    def __init__(self, dialler: Dialler) -> None:
+        super().__init__()
+        self._dialler = dialler
+
+    def create_connection(
+        self, address: tuple[str, int], hostname: str, timeout: float, **_: object
+    ) -> socket.socket:
+        return self._dialler.dial(hostname, address, timeout)
+
+    def select(self, read: list[Any], write: list[Any], other: list[Any], timeout: float) -> Any:
+        # Of two replies in one TLS record, the second waits where the kernel cannot see it.
+        link = self._dialler.socket
+        if isinstance(link, ssl.SSLSocket) and link in read and link.pending():
+            readable, *rest = super().select(read, write, other, 0)
+            return [link, *readable], *rest
+        return super().select(read, write, other, timeout)
+
+
+class _Attempts:
+    """Stands round each of kazoo's attempts at a session, on its thread, and notes the outcome.
+
+    The attempt includes proving the passwords, so no request ever goes out ahead of them.
+    """
+
+    def __init__(self, client: KazooClient, dialler: Dialler) -> None:
+        self.session_timeout_s: float | None = None
+        # By server, since the last connection. Replaced whole, because the loop reads them.
+        self.failures: dict[str, str] = {}
+        self.rejections: dict[str, str] = {}
+        self._client = client
+        self._dialler = dialler
+        self._hung_up_since: dict[tuple[str, int], float] = {}
+        self._connect = client._connection._connect
+        client._connection._connect = self._attempt
+
+    def _attempt(self, name: str, ip: str, port: int) -> tuple[float, float]:
+        try:
+            read_timeout_ms, connect_timeout_ms = self._connect(name, ip, port)
+        except exceptions.AuthFailedError:
+            self._note(name, ip, port, Rejected("it does not take digest passwords"))
+            raise exceptions.ConnectionDropped from None  # or kazoo would never try again
+        except KazooTimeoutError:
+            self._note(name, ip, port, TimeoutError())
+            raise
+        except exceptions.ConnectionDropped as dropped:
+            self._note(name, ip, port, dropped.__context__)
+            raise
+        self.session_timeout_s = round(read_timeout_ms * 3 / 2) / 1000
+        self.failures, self.rejections, self._hung_up_since = {}, {}, {}
+        return read_timeout_ms, connect_timeout_ms
+
+    def _note(self, name: str, ip: str, port: int, error: BaseException | None) -> None:
+        server = f"{name}:{port}"
+        self.failures = self.failures | {server: self._dialler.explain(error)}
+        if rejection := self._dialler.rejection(error):
+            self.rejections = self.rejections | {server: rejection}
+        now = time.monotonic()
+        if not is_hang_up(error):
+            self._hung_up_since.pop((ip, port), None)
+        elif now - self._hung_up_since.setdefault((ip, port), now) > FORGET_ZXID_AFTER_S:
+            # A server that has lost its data hangs up on a client that has seen more than it has.
+            # So does one with no quorum, which is why the session is kept: a server that knows
+            # it resumes it, and one that does not says that it has expired.
+            self._client.last_zxid = 0
 
 
 class KazooZooKeeper:
@@ -65,12 +148,19 @@ class KazooZooKeeper:
         request_timeout_s: float = REQUEST_TIMEOUT_S,
     ) -> None:
         self._hosts = hosts
+        self.access = access
         self._request_timeout_s = request_timeout_s
+        self._dialler = Dialler(access.tls)
         self._client = KazooClient(
             hosts=hosts,
+            handler=_Sockets(self._dialler),
+            logger=_LOGGER,
+            auth_data=[("digest", credential) for credential in access.credentials],
+            default_acl=_for_kazoo(access.acl),
             timeout=SESSION_TIMEOUT_S,
             connection_retry=KazooRetry(max_tries=-1, delay=0.05, backoff=1.5, max_delay=0.2),
         )
+        self._attempts = _Attempts(self._client, self._dialler)
         self._in_flight = 0
         self._handshake: tuple[object, float] | None = None  # its socket, and when first seen
         self._handshake_patience_s = HANDSHAKE_TIMEOUT_S
@@ -94,9 +184,31 @@ class KazooZooKeeper:
         """Waits for the first connection."""
         deadline = self._loop.time() + timeout_s
         while not self._is_connected():
+            if self._is_rejected_by_all():
+                raise self._not_connected()
             if self._loop.time() > deadline:
-                raise StoreError(f"no ZooKeeper at {self._hosts} answered in {timeout_s:g} s")
+                problem = f"no ZooKeeper at {self._hosts} answered in {timeout_s:g} s"
+                raise StoreError(problem + self._causes())
             await asyncio.sleep(0.01)
+
+    @property
+    def session_timeout_s(self) -> float | None:
+        """What the server last granted, which may not be what was asked. None until then."""
+        return self._attempts.session_timeout_s
+
+    async def servers(self, timeout_s: float = 2.0) -> list[ServerStatus]:
+        """What each listed server says of itself. It needs no session, and never raises."""
+        return await ask_servers(self._hosts, self.access.tls, timeout_s)
+
+    def acl(self, path: str) -> Awaitable[Acl | None]:
+        """None when there is no such node."""
+        send = partial(self._client.get_acls_async, path)
+        return self._request(path, send, lambda got: got and _from_kazoo(got[0]))
+
+    def set_acl(self, path: str, acl: Acl) -> Awaitable[bool]:
+        """False when there is no such node. It fires no watch, and leaves the data's version."""
+        send = partial(self._client.set_acls_async, path, _for_kazoo(acl))
+        return self._request(path, send, lambda stat: stat is not None)
 
     def get(self, path: str, watch: Watch | None = None) -> Awaitable[Node | None]:
         send = partial(self._client.get_async, path, self._watcher(watch))
@@ -114,14 +226,16 @@ class KazooZooKeeper:
     def sync(self, path: str) -> Awaitable[None]:
         return self._request(path, partial(self._client.sync_async, path), lambda _: None)
 
-    def transact(self, operations: Sequence[Operation]) -> Awaitable[None]:
+    def transact(self, operations: Sequence[Operation], acl: Acl | None = None) -> Awaitable[None]:
+        """New nodes get `acl`, or else the one that goes with this client's passwords."""
         transaction = self._client.transaction()
+        entries = _for_kazoo(acl) if acl else None
         for operation in operations:
             match operation:
                 case Check(path, version):
                     transaction.check(path, version)
                 case Create(path, data, flag):
-                    transaction.create(path, data, ephemeral=flag, sequence=flag)
+                    transaction.create(path, data, entries, ephemeral=flag, sequence=flag)
                 case Put(path, data, version):
                     transaction.set_data(path, data, version)
                 case Delete(path):
@@ -143,7 +257,7 @@ class KazooZooKeeper:
         # A caller that pipelines stops at the first error, and need not look at the others.
         future.add_done_callback(lambda done: done.cancelled() or done.exception())
         if not self._is_connected() or self._in_flight >= MAX_IN_FLIGHT:
-            future.set_exception(NoAnswer(f"no working connection to ZooKeeper at {self._hosts}"))
+            future.set_exception(self._not_connected())
             return future
 
         def give_up() -> None:
@@ -162,7 +276,7 @@ class KazooZooKeeper:
             except Refused as refusal:
                 future.set_exception(refusal)
             except _DENIALS:
-                future.set_exception(StoreError(f"ZooKeeper's ACLs deny access to {path}"))
+                future.set_exception(self._denied(path))
             except exceptions.KazooException as error:
                 future.set_exception(NoAnswer(f"ZooKeeper: {type(error).__name__}"))
 
@@ -177,12 +291,36 @@ class KazooZooKeeper:
         send().rawlink(report)
         return future
 
+    def _denied(self, path: str) -> AclDenied:
+        if self.access.credentials:
+            advice = "it admits no USER:PASSWORD that is in --zk-auth-file"
+        else:
+            advice = "give its password with --zk-auth-file"
+        return AclDenied(f"ZooKeeper's ACLs deny access to {path}; {advice}")
+
+    def _not_connected(self) -> Exception:
+        kind = StoreError if self._is_rejected_by_all() else NoAnswer
+        return kind(f"no working connection to ZooKeeper at {self._hosts}{self._causes()}")
+
+    def _is_rejected_by_all(self) -> bool:
+        """Only from the start, when the settings are in doubt. Later it counts as an outage."""
+        servers = set(self._client.hosts)
+        return self.session_timeout_s is None and len(self._attempts.rejections) == len(servers)
+
+    def _causes(self) -> str:
+        # In an outage the failures keep changing, and callers log each new message.
+        failures = self._attempts.failures if self.session_timeout_s is None else {}
+        causes = failures | self._attempts.rejections
+        if len(set(causes.values())) == 1 and len(causes) == len(self._client.hosts):
+            return f": {causes.popitem()[1]}"
+        return "".join(f"; {server}: {cause}" for server, cause in sorted(causes.items()))
+
     def _is_connected(self) -> bool:
         """Also ends a handshake that hangs, as one with a server that is just starting can."""
         if self._client.connected:
             self._handshake, self._handshake_patience_s = None, HANDSHAKE_TIMEOUT_S
             return True
-        now, current = self._loop.time(), self._client._connection._socket
+        now, current = self._loop.time(), self._dialler.socket
         if self._handshake is None or self._handshake[0] is not current:
             self._handshake = (current, now)
         elif now - self._handshake[1] > self._handshake_patience_s:
@@ -201,5 +339,13 @@ class KazooZooKeeper:
 
     def _cut_connection(self) -> None:
         """Moves the session to another server. kazoo has no public way to do that."""
-        with contextlib.suppress(AttributeError, OSError):
-            self._client._connection._socket.shutdown(socket.SHUT_RDWR)
+        self._dialler.cut()
+
+
+def _for_kazoo(acl: Acl) -> list[ACL]:
+    # In one order, so that the server keeps one copy of the list.
+    return sorted(ACL(int(grant.rights), Id(grant.scheme, grant.id)) for grant in acl)
+
+
+def _from_kazoo(entries: list[ACL]) -> Acl:
+    return frozenset(Grant(entry.id.scheme, entry.id.id, Rights(entry.perms)) for entry in entries)

@@ -1,18 +1,25 @@
 import asyncio
 
+import pytest
+
+from chaos.certificates import Authority
 from hasched.store import kazoo_client
+from hasched.store.access import Tls, ZooKeeperAccess
 from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.zookeeper import StoreError
 
 
-def test_a_server_that_accepts_and_never_answers_is_dialled_again(monkeypatch):
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+def test_a_server_that_accepts_and_never_answers_is_dialled_again(monkeypatch, tmp_path, tls):
     # kazoo itself would now wait for longer than this test does.
     monkeypatch.setattr(kazoo_client, "SESSION_TIMEOUT_S", 600)
+    monkeypatch.setattr(kazoo_client, "HANDSHAKE_TIMEOUT_S", 0.2)
+    access = ZooKeeperAccess(tls=Tls(Authority(tmp_path).path) if tls else None)
     connections = []
 
     async def main():
         server = await asyncio.start_server(lambda _, w: connections.append(w), "127.0.0.1", 0)
-        async with KazooZooKeeper(f"127.0.0.1:{server.sockets[0].getsockname()[1]}") as zk:
+        async with KazooZooKeeper(f"127.0.0.1:{server.sockets[0].getsockname()[1]}", access) as zk:
             for _ in range(300):
                 try:
                     await zk.connect(0.1)
