@@ -68,6 +68,7 @@ def _of_replica(replica: Replica) -> Iterator[Metric]:
         ("epoch", "The latest epoch that it knows of.", status.epoch),
         ("replicas_reachable", "Itself included.", sum(r.reachable for r in status.replicas)),
         ("zookeeper_reachable", "1 if it can use the store.", status.zookeeper),
+        ("store_unusable", "1 if the store itself is at fault.", replica.store_unusable),
         ("mesos_subscribed", "1 if the leader is subscribed.", status.subscribed),
         ("paused", "1 while scheduling is paused.", status.paused),
         ("halted", "1 if Mesos has removed the framework.", status.halted is not None),
