@@ -1,9 +1,15 @@
-"""The masters over HTTP, found either through ZooKeeper or from a list of URLs."""
+"""The masters over HTTP, found either through ZooKeeper or from a list of URLs.
+
+With a credential, every URL that is dialled comes from that list or from ZooKeeper. What a master
+says in a redirect can only choose among them.
+"""
 
 import asyncio
+import contextlib
 import json
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import requests
@@ -11,10 +17,10 @@ import requests
 from hasched import web
 from hasched.mesos.access import ANONYMOUS, MesosAccess
 from hasched.mesos.census import CensusTaker
-from hasched.mesos.master import NoStream, Stream
+from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
 from hasched.mesos.offers import base_url
-from hasched.mesos.pipeline import PATH, PROTOBUF, Allowance
-from hasched.mesos.stream import HttpStream, redirect_target
+from hasched.mesos.pipeline import PATH, Allowance
+from hasched.mesos.stream import HEADERS, HttpStream, redirect_target
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Address, MasterInfo
 from hasched.proto.scheduler_pb2 import Call
@@ -23,6 +29,8 @@ from hasched.store.zookeeper import NoAnswer, StoreError, ZooKeeper
 ASK_TIMEOUT_S = 2.0
 OPERATOR_PATH = "/api/v1"
 OPERATOR_TIMEOUT_S = 15.0
+_REDIRECT_PATH = "/master/redirect"
+_LEADS = 405
 _CONTENDER = "json.info_"
 
 
@@ -38,43 +46,117 @@ class HttpMasters(ABC):
     @abstractmethod
     async def leads(self, url: str, master: MasterInfo) -> bool | None: ...
 
+    @abstractmethod
+    async def _own_url_for(self, url: str) -> str | None:
+        """The URL under which we know the master that others call `url`, if we know it."""
+
+    @abstractmethod
+    def _explain_unknown(self, url: str) -> str: ...
+
     async def subscribe(self, url: str, call: Call) -> Stream:
-        stream = HttpStream(url, call, self._allowance)
+        self.access.refresh()
+        stream = HttpStream(url, self.access, call, self._allowance)
         try:
             await stream.opened()
         except asyncio.CancelledError:
             stream.close("cancelled")
             raise
+        except Redirected as redirect:
+            raise Redirected(await self._follow(redirect.url)) from None
         return stream
 
     async def reachable(self) -> bool:
+        self.access.refresh()
         try:
-            named = await asyncio.gather(*map(_leader_according_to, await self.candidates()))
+            named = await asyncio.gather(*map(self._leader_via, await self.candidates()))
         except NoStream:
             return False
         for url in dict.fromkeys(filter(None, named)):
-            if await _leader_according_to(url) == url:
+            if await self._leader_via(url) == url:
                 return True
         return False
 
     async def operator_call(self, call: operator_pb2.Call) -> bytes:
         """The leading master's answer. Raises NoStream."""
+        url, response = await self._ask_leader(
+            "POST", OPERATOR_PATH, OPERATOR_TIMEOUT_S, call.SerializeToString()
+        )
+        if response.status_code != 200:
+            name = operator_pb2.Call.Type.Name(call.type)
+            raise NoStream(f"{url} answered {response.status_code} to {name}")
+        return response.content
+
+    async def check(self) -> str:
+        """The leading master's URL, if it lets us in. Changes nothing. Raises NoStream."""
+        url, response = await self._ask_leader("GET", PATH, ASK_TIMEOUT_S)
+        if response.status_code != _LEADS:
+            raise NoStream(f"{url} answered {response.status_code}, and not as a leading master")
+        return url
+
+    async def _ask_leader(
+        self, method: str, path: str, timeout_s: float, body: bytes | None = None
+    ) -> tuple[str, requests.Response]:
+        self.access.refresh()
         url = (await self.candidates())[0]
-        headers = {"Content-Type": PROTOBUF, "Accept": PROTOBUF, "Accept-Encoding": "identity"}
-        options = {"data": call.SerializeToString(), "headers": headers}
         for _ in range(2):
+            headers, tls = HEADERS | self.access.headers, self.access.tls_for(url)
             try:
                 response = await web.request(
-                    "POST", url + OPERATOR_PATH, timeout_s=OPERATOR_TIMEOUT_S, **options
+                    method, url + path, timeout_s=timeout_s, tls=tls, headers=headers, data=body
                 )
             except requests.RequestException as error:
-                raise NoStream(f"cannot reach {url}: {web.describe_failure(error)}") from None
-            if response.status_code == 200:
-                return response.content
+                failure = self.access.explain_failure(url, error)
+                raise type(failure)(f"cannot reach {url}: {failure}") from None
+            if response.status_code in (401, 403):
+                why = self.access.explain_refusal(response.status_code, response.content)
+                raise Rejected(f"{url}: {why}")
             if (leader := redirect_target(url, response)) is None:
-                raise NoStream(f"{url} answered {response.status_code} when asked for its agents")
-            url = leader
+                return url, response
+            url = await self._follow(leader)
         raise NoStream("the masters only redirect")
+
+    async def _follow(self, target: str) -> str:
+        """Where to go when sent to `target`. A credential goes only to URLs of our own."""
+        if self.access.principal is None:
+            return target
+        if url := await self._own_url_for(target):
+            return url
+        raise NoStream(
+            f"redirected to {target}, which is not sent the credential: "
+            + self._explain_unknown(target)
+        )
+
+    async def _leader_via(self, url: str) -> str | None:
+        """The leader according to `url`, if we may go there."""
+        named = await self._leader_according_to(url)
+        try:
+            return named and await self._follow(named)
+        except NoStream:
+            return None
+
+    async def _leader_according_to(self, url: str) -> str | None:
+        """A follower redirects anything sent to this route; only the leader objects to a GET."""
+
+        async def ask(path: str, headers: dict[str, str]) -> tuple[int, str | None]:
+            tls = self.access.tls_for(url)
+            response = await web.request(
+                "GET", url + path, timeout_s=ASK_TIMEOUT_S, tls=tls, headers=headers
+            )
+            status = response.status_code
+            return status, url if status == _LEADS else redirect_target(url, response)
+
+        try:
+            status, named = await ask(PATH, {})
+            if status != 401:
+                return named
+            # Followers say that too. This route is open to all, and a leader names itself on it.
+            _, named = await ask(_REDIRECT_PATH, {})
+            if self.access.principal is None or (named and await self._own_url_for(named)):
+                return named
+            # Behind a proxy, a master does not know the name by which we call it.
+            return (await ask(PATH, self.access.headers))[1] or named
+        except requests.RequestException:
+            return None
 
 
 class ElectedMasters(HttpMasters):
@@ -84,6 +166,8 @@ class ElectedMasters(HttpMasters):
         super().__init__(access)
         self._zk = zk
         self._path = path
+        # A master's node does not say whether it speaks TLS.
+        self._scheme = "https" if access.has_ca else "http"
 
     async def candidates(self) -> list[str]:
         return [(await self._leader())[1]]
@@ -94,38 +178,62 @@ class ElectedMasters(HttpMasters):
         except NoStream:
             return None
 
+    async def _own_url_for(self, url: str) -> str | None:
+        parts = urlsplit(url)
+        with contextlib.suppress(NoStream):
+            for name in await self._contenders():
+                with contextlib.suppress(NoStream):
+                    _, address = await self._read_contender(name)
+                    names = (address.hostname.lower(), address.ip)
+                    if parts.hostname in names and parts.port == address.port:
+                        return base_url(self._scheme, address)
+        return None
+
+    def _explain_unknown(self, url: str) -> str:
+        return f"no such master has registered at {self._path} in ZooKeeper"
+
     async def _leader(self) -> tuple[str, str]:
         """Its ID and its URL."""
-        try:
+        master_id, address = await self._read_contender((await self._contenders())[0])
+        return master_id, base_url(self._scheme, address)
+
+    async def _contenders(self) -> list[str]:
+        """At least one, and the leader first."""
+        with _looking_up():
             await self._zk.sync(self._path)
             names = await self._zk.children(self._path) or []
-            first = min((name for name in names if name.startswith(_CONTENDER)), default=None)
-            node = await self._zk.get(f"{self._path}/{first}") if first else None
-        except (NoAnswer, StoreError) as error:
-            raise NoStream(f"cannot look up the master: {error}") from None
+        if contenders := sorted(name for name in names if name.startswith(_CONTENDER)):
+            return contenders
+        raise NoStream(f"no master has registered at {self._path} in ZooKeeper")
+
+    async def _read_contender(self, name: str) -> tuple[str, Address]:
+        with _looking_up():
+            node = await self._zk.get(f"{self._path}/{name}")
         if node is None:
-            raise NoStream(f"no master has registered at {self._path} in ZooKeeper")
+            raise NoStream(f"the master at {self._path}/{name} in ZooKeeper has just left")
         try:
             info = json.loads(node.data)
             found = info["address"]
             address = Address(
                 hostname=found.get("hostname"), ip=found.get("ip"), port=found["port"]
             )
-            return info["id"], base_url("http", address)
+            return info["id"], address
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise NoStream(f"{self._path}/{first} does not describe a Mesos master") from None
+            raise NoStream(f"{self._path}/{name} does not describe a Mesos master") from None
 
 
 class ListedMasters(HttpMasters):
     def __init__(self, urls: list[str], access: MesosAccess = ANONYMOUS) -> None:
         super().__init__(access)
         self._urls = urls
+        for url in urls:
+            access.tls_for(url)  # reads the system's authorities now, and not in a takeover
 
     async def candidates(self) -> list[str]:
         if len(self._urls) == 1:
             return list(self._urls)
         # The first to answer points the way, so that a frozen master costs no timeout.
-        questions = [asyncio.create_task(_leader_according_to(url)) for url in self._urls]
+        questions = [asyncio.create_task(self._leader_via(url)) for url in self._urls]
         try:
             for answer in asyncio.as_completed(questions):
                 if named := await answer:
@@ -141,18 +249,30 @@ class ListedMasters(HttpMasters):
             ours |= {
                 (name, master.address.port) for name in (master.address.ip, master.address.hostname)
             }
-        named = await asyncio.gather(*map(_leader_according_to, self._urls))
+        named = await asyncio.gather(*map(self._leader_according_to, self._urls))
         votes = [bool(await _endpoints(leader) & ours) for leader in named if leader]
         return next((v for v in (True, False) if votes.count(v) > len(self._urls) / 2), None)
 
+    async def _own_url_for(self, url: str) -> str | None:
+        if url in self._urls:
+            return url
+        # A redirect keeps its scheme, and one from https must not lead down to http.
+        listed = [
+            own for own in self._urls if own.startswith(("https:", urlsplit(url).scheme + ":"))
+        ]
+        theirs, *ours = await asyncio.gather(*map(_endpoints, [url, *listed]))
+        return next((own for own, known in zip(listed, ours, strict=True) if known & theirs), None)
 
-async def _leader_according_to(url: str) -> str | None:
-    """A follower redirects anything sent to this route; only the leader objects to a GET."""
+    def _explain_unknown(self, url: str) -> str:
+        return f"if that is a master, list it in --master as {url}"
+
+
+@contextlib.contextmanager
+def _looking_up() -> Iterator[None]:
     try:
-        response = await web.request("GET", url + PATH, timeout_s=ASK_TIMEOUT_S)
-    except requests.RequestException:
-        return None
-    return url if response.status_code in (401, 405) else redirect_target(url, response)
+        yield
+    except (NoAnswer, StoreError) as error:
+        raise NoStream(f"cannot look up the master: {error}") from None
 
 
 async def _endpoints(url: str) -> set[tuple[str, int]]:

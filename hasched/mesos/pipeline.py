@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import httptools
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
+from hasched.mesos.access import MAX_ERROR_BYTES, MesosAccess, gist
 from hasched.proto.scheduler_pb2 import Call
 
 PATH = "/api/v1/scheduler"
@@ -26,7 +27,6 @@ CONNECT_TIMEOUT_S = 2.0
 # before then leaves no call in doubt. A lower limit is learnt the first time that it bites.
 CALLS_PER_CONNECTION = 900
 REMEMBER_LIMIT_S = 600.0
-MAX_ERROR_BYTES = 500
 
 # Any other call can be sent again, though a plain message may then arrive twice.
 _ANSWERS_TO_OFFERS = (
@@ -82,11 +82,19 @@ class _Answers:
 
 class Pipeline:
     def __init__(
-        self, url: str, stream_id: str, allowance: Allowance, end_stream: Callable[[str], None]
+        self,
+        url: str,
+        access: MesosAccess,
+        stream_id: str,
+        allowance: Allowance,
+        end_stream: Callable[[str], None],
     ) -> None:
         self._url = urlsplit(url)
+        self._access = access
+        self._tls = access.tls_for(url)
+        credential = "".join(f"{name}: {value}\r\n" for name, value in access.headers.items())
         self._head = (
-            f"POST {self._url.path}{PATH} HTTP/1.1\r\nHost: {self._url.netloc}\r\n"
+            f"POST {self._url.path}{PATH} HTTP/1.1\r\nHost: {self._url.netloc}\r\n{credential}"
             f"Content-Type: {PROTOBUF}\r\nMesos-Stream-Id: {stream_id}\r\nContent-Length: "
         ).encode()
         self._allowance = allowance
@@ -162,12 +170,11 @@ class Pipeline:
             writer.transport.abort()
 
     async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        secure = self._url.scheme == "https"
-        port = self._url.port or (443 if secure else 80)
+        port = self._url.port or (443 if self._tls else 80)
 
         async def connect() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                return await asyncio.open_connection(self._url.hostname, port, ssl=secure or None)
+                return await asyncio.open_connection(self._url.hostname, port, ssl=self._tls)
 
         try:
             return await AsyncRetrying(
@@ -187,9 +194,11 @@ class Pipeline:
                 return False  # such as a proxy's 408 on an idle connection
             request = self._in_flight.popleft()
             self._answered += 1
+            if status == 401:  # and not 403, by which Mesos says that the stream has gone
+                raise _Broken(self._access.explain_refusal(status, body))
             if status != 202:
-                text = body.decode(errors="replace")
-                raise _Broken(f"{Call.Type.Name(request.kind)} was answered {status}: {text}")
+                name = Call.Type.Name(request.kind)
+                raise _Broken(f"{name} was answered {status}: {gist(body)}")
             if not keep_alive:
                 self._allowance.closed_after(self._answered)
                 return False

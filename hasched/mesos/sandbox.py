@@ -3,11 +3,16 @@
 An agent serves a sandbox from its executor's start until it collects the directory as garbage,
 which is after a week by default and sooner as its disk fills. That survives a restart of the agent,
 unless it comes back under a new ID.
+
+Any host can be an agent, so none is sent the masters' credential.
 """
 
 import codecs
 import json
 import re
+import ssl
+from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 import requests
 
@@ -16,6 +21,9 @@ from hasched.core.context import Context
 from hasched.core.lifecycle import LAUNCHING, is_live
 from hasched.documents import Output
 from hasched.errors import HaschedError, NotFound
+from hasched.mesos.access import ANONYMOUS, CA_FLAG, MesosAccess
+from hasched.mesos.offers import base_url
+from hasched.proto.mesos_pb2 import Address
 from hasched.proto.records_pb2 import Attempt
 
 PIECE_BYTES = 64 * 1024
@@ -47,14 +55,19 @@ def framework_of(context: Context, attempt: Attempt) -> str:
 
 
 async def read_output(
-    attempt: Attempt, framework_id: str, file: str, offset: int, tail: int | None = None
+    attempt: Attempt,
+    framework_id: str,
+    file: str,
+    offset: int,
+    tail: int | None = None,
+    access: MesosAccess = ANONYMOUS,
 ) -> Output:
     """With `tail`, it starts no further than that many bytes from the end."""
     skips = False
     if tail is not None:
-        size, _ = await _read(attempt, framework_id, file, _SIZE)
+        size, _ = await _read(attempt, framework_id, file, _SIZE, access)
         skips, offset = size - tail > offset, max(offset, size - tail)
-    _, data = await _read(attempt, framework_id, file, offset)
+    _, data = await _read(attempt, framework_id, file, offset, access)
     cut = _REST_OF_CHARACTER.match(data) if skips else None
     # A character that the piece cuts in two is left for the next piece, if there can be one.
     is_last = len(data) < PIECE_BYTES and not is_live(attempt) and not attempt.executor_id
@@ -63,9 +76,11 @@ async def read_output(
     return Output(text=text, next_offset=offset + len(data) - len(decoder.getstate()[0]))
 
 
-async def last_lines(attempt: Attempt, framework_id: str, file: str) -> str:
+async def last_lines(
+    attempt: Attempt, framework_id: str, file: str, access: MesosAccess = ANONYMOUS
+) -> str:
     """What the task itself printed last."""
-    output = await read_output(attempt, framework_id, file, 0, tail=PIECE_BYTES)
+    output = await read_output(attempt, framework_id, file, 0, PIECE_BYTES, access)
     lines = [line for line in _CHATTER.sub("", output.text).split("\n") if line.strip()]
     if output.next_offset > PIECE_BYTES and len(lines) > 1:
         del lines[0]  # it is only the end of a line
@@ -75,7 +90,9 @@ async def last_lines(attempt: Attempt, framework_id: str, file: str) -> str:
     )
 
 
-async def _read(attempt: Attempt, framework_id: str, file: str, offset: int) -> tuple[int, bytes]:
+async def _read(
+    attempt: Attempt, framework_id: str, file: str, offset: int, access: MesosAccess
+) -> tuple[int, bytes]:
     # A sandbox belongs to an executor. The one that Mesos makes for a command has its task's ID.
     executor_id = attempt.executor_id or attempt.id
     path = f"/frameworks/{framework_id}/executors/{executor_id}/runs/latest/{file}"
@@ -84,14 +101,17 @@ async def _read(attempt: Attempt, framework_id: str, file: str, offset: int) -> 
     if not attempt.agent_url:
         raise AgentFailure(f"Mesos gave no address for {agent}")
     try:
-        url = f"{attempt.agent_url}/files/read"
-        response = await web.request("GET", url, timeout_s=TIMEOUT_S, params=query)
+        response = await _ask(attempt, query, access)
     except requests.RequestException as error:
-        raise AgentFailure(f"cannot reach {agent}: {web.describe_failure(error)}") from None
+        advice = f"; check {CA_FLAG}" if web.tls_failure(error) else ""
+        raise AgentFailure(f"cannot reach {agent}: {web.describe_failure(error)}{advice}") from None
     if response.status_code == 404:
         raise NotFound(f"{agent} has no sandbox for {attempt.id}: {_why_missing(attempt)}")
     if response.status_code in (401, 403):
-        raise AgentFailure(f"{agent} answered {response.status_code}: it wants credentials")
+        raise AgentFailure(
+            f"{agent} answered {response.status_code}: it wants credentials for its files, and "
+            "hasched sends them only to masters; read the sandbox through Mesos instead"
+        )
     try:
         # Mesos puts the file's bytes into its JSON as they are, valid UTF-8 or not.
         document = json.loads(response.content.decode(errors="surrogateescape"))
@@ -99,6 +119,28 @@ async def _read(attempt: Attempt, framework_id: str, file: str, offset: int) -> 
         return int(document["offset"]) if offset == _SIZE else offset, data
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise AgentFailure(f"{agent} answered {response.status_code}, without the file") from None
+
+
+async def _ask(
+    attempt: Attempt, query: Mapping[str, object], access: MesosAccess
+) -> requests.Response:
+    async def get(url: str) -> requests.Response:
+        tls = access.tls_for(url)
+        return await web.request(
+            "GET", f"{url}/files/read", timeout_s=TIMEOUT_S, tls=tls, params=query
+        )
+
+    given = urlsplit(attempt.agent_url)
+    # Offers say http even of an agent that speaks only TLS.
+    if access.has_ca and given.scheme == "http":
+        address = Address(hostname=attempt.host, ip=given.hostname, port=given.port)
+        try:
+            return await get(base_url("https", address))
+        except requests.RequestException as error:
+            is_untrusted = isinstance(web.tls_failure(error), ssl.SSLCertVerificationError)
+            if is_untrusted or isinstance(error, requests.Timeout):
+                raise
+    return await get(attempt.agent_url)
 
 
 def _why_missing(attempt: Attempt) -> str:

@@ -11,14 +11,18 @@ import requests
 from google.protobuf.message import DecodeError
 
 from hasched.mesos import recordio
+from hasched.mesos.access import CREDENTIALS_FLAG, MAX_ERROR_BYTES, MesosAccess, gist
 from hasched.mesos.master import NoStream, Redirected, Rejected
 from hasched.mesos.pipeline import CONNECT_TIMEOUT_S, PATH, PROTOBUF, Allowance, Pipeline
+from hasched.mesos.text import text
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.web import describe_failure, direct_session
 
 SUBSCRIBE_TIMEOUT_S = 5.0
 MISSED_HEARTBEATS = 2.5
 MAX_UNREAD_EVENTS = 5_000
+HEADERS = {"Content-Type": PROTOBUF, "Accept": PROTOBUF, "Accept-Encoding": "identity"}
+_OTHER_PRINCIPAL = "Changing framework's principal is not allowed"
 
 
 def redirect_target(url: str, response: requests.Response) -> str | None:
@@ -35,8 +39,11 @@ def redirect_target(url: str, response: requests.Response) -> str | None:
 
 
 class HttpStream:
-    def __init__(self, url: str, subscribe: Call, allowance: Allowance) -> None:
+    def __init__(
+        self, url: str, access: MesosAccess, subscribe: Call, allowance: Allowance
+    ) -> None:
         self._url = url
+        self._access = access
         self._allowance = allowance
         self._loop = asyncio.get_running_loop()
         self._events: list[Event] = []
@@ -61,6 +68,12 @@ class HttpStream:
         if events[0].type == Event.SUBSCRIBED:
             interval_s = events[0].subscribed.heartbeat_interval_seconds or 15.0
             self._silence_s = interval_s * MISSED_HEARTBEATS
+        elif events[0].type == Event.ERROR and _OTHER_PRINCIPAL in text(events[0].error.message):
+            ours = repr(self._access.principal) if self._access.principal else "none"
+            raise Rejected(
+                f"Mesos lets no framework gain, change or drop its principal, and this replica's "
+                f"({ours}) is not the one that it knows; put {CREDENTIALS_FLAG} back as it was"
+            )
         return events
 
     def send(self, calls: Sequence[Call]) -> None:
@@ -101,7 +114,7 @@ class HttpStream:
             self._end(self._ended)
             return
         stream_id = response.headers.get("Mesos-Stream-Id", "")
-        self._pipeline = Pipeline(self._url, stream_id, self._allowance, self.close)
+        self._pipeline = Pipeline(self._url, self._access, stream_id, self._allowance, self.close)
         self._changed.set()
 
     def _deliver(self, events: list[Event]) -> None:
@@ -116,7 +129,8 @@ class HttpStream:
     def _work(self, body: bytes) -> None:
         cause = NoStream("the master closed the stream")
         try:
-            with direct_session() as session, self._post(session, body) as response:
+            tls = self._access.tls_for(self._url)
+            with direct_session(tls) as session, self._post(session, body) as response:
                 self._check(response)
                 self._post_to_loop(lambda: self._open(response))
                 self._read_events(response)
@@ -130,23 +144,29 @@ class HttpStream:
             self._post_to_loop(lambda: self._end(cause))
 
     def _post(self, session: requests.Session, body: bytes) -> requests.Response:
-        return session.post(
-            self._url + PATH,
-            data=body,
-            headers={"Content-Type": PROTOBUF, "Accept": PROTOBUF, "Accept-Encoding": "identity"},
-            stream=True,
-            allow_redirects=False,
-            # The loop judges silence. This only ends a thread that never gets its headers.
-            timeout=(CONNECT_TIMEOUT_S, 120),
-        )
+        try:
+            return session.post(
+                self._url + PATH,
+                data=body,
+                headers=HEADERS | self._access.headers,
+                stream=True,
+                allow_redirects=False,
+                # The loop judges silence. This only ends a thread that never gets its headers.
+                timeout=(CONNECT_TIMEOUT_S, 120),
+            )
+        except requests.RequestException as error:
+            raise self._access.explain_failure(self._url, error) from None
 
     def _check(self, response: requests.Response) -> None:
         if target := redirect_target(self._url, response):
             raise Redirected(target)
-        if response.status_code != 200:
-            text = next(response.iter_content(300), b"").decode(errors="replace")
-            kind = NoStream if response.status_code >= 500 else Rejected
-            raise kind(f"SUBSCRIBE was answered {response.status_code}: {text}")
+        if (status := response.status_code) == 200:
+            return
+        body = next(response.iter_content(MAX_ERROR_BYTES), b"")
+        if status in (401, 403):
+            raise Rejected(self._access.explain_refusal(status, body))
+        kind = NoStream if status >= 500 else Rejected
+        raise kind(f"SUBSCRIBE was answered {status}: {gist(body)}")
 
     def _read_events(self, response: requests.Response) -> None:
         decoder = recordio.Decoder()
