@@ -1,17 +1,14 @@
-"""The routes for single tasks, and for strays."""
+"""The routes for single tasks."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from hasched import documents
+from hasched.api import stray_routes
 from hasched.api.access import (
-    MAX_PAGE,
     Arguments,
-    Limit,
     arguments,
-    leader_of,
-    page,
     reading,
     refuse_unknown_query,
     submit,
@@ -20,6 +17,7 @@ from hasched.core import requests, views
 from hasched.mesos.sandbox import framework_of, read_output
 
 router = APIRouter(prefix="/v1", tags=["tasks"], dependencies=[Depends(refuse_unknown_query)])
+router.include_router(stray_routes.router)
 
 
 @router.get("/tasks/{task_id}")
@@ -57,14 +55,3 @@ async def get_output(
         attempt = views.find_attempt(context.state, task_id)
         framework_id = framework_of(context, attempt)
     return await read_output(attempt, framework_id, stream, offset, tail)
-
-
-@router.get("/strays")
-async def list_strays(
-    request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
-) -> documents.StrayPage:
-    """Live tasks of this framework that hasched has no record of. It never touches them."""
-    async with reading(request):
-        keys, more = page(leader_of(request).strays.items(), cursor, limit)
-    strays = [documents.Stray(id=task_id, agent_id=agent_id) for task_id, agent_id in keys]
-    return documents.StrayPage(strays=strays, next=more)

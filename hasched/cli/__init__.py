@@ -40,7 +40,7 @@ _SECTIONS = {
         "agents": ("agents", "List the agents, and what is in use on each."),
         "messages": ("messages", "Show the messages to and from a task's executor."),
         "volumes": ("volumes", "List persistent volumes, or destroy one."),
-        "strays": ("tasks", "List, adopt or kill live tasks with no record."),
+        "strays": ("strays", "List, adopt or kill live tasks with no record."),
     },
     "Act on a job or a task": {
         "scale": ("services", "Change a service's number of instances."),
@@ -49,7 +49,7 @@ _SECTIONS = {
         "rollback": ("services", "Go back to an earlier version."),
         "trigger": ("jobs", "Start one more run of a batch job."),
         "stop": ("jobs", "Stop a job, or one run."),
-        "start": ("jobs", "Undo a stop."),
+        "start": ("jobs", "Undo a stop, or release a held run."),
         "delete": ("jobs", "Stop a job and forget it."),
         "kill": ("tasks", "Stop a task, and place its rank again."),
         "abandon": ("tasks", "Declare a task of unknown fate lost."),

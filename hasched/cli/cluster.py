@@ -194,7 +194,7 @@ def reset(client: Client, yes: bool, as_json: bool) -> None:
     Example:
       hasched framework reset --yes
     """
-    _confirm("Give up the framework ID and its tasks for good, and take a new one?", yes)
+    terminal.confirm("Give up the framework ID and its tasks for good, and take a new one?", yes)
     mode = client.reset_framework()
     if as_json:
         terminal.print_json(mode)
@@ -216,7 +216,7 @@ def teardown(client: Client, yes: bool, as_json: bool, deadline: Deadline) -> No
     Example:
       hasched pause --wait && hasched framework teardown --yes
     """
-    _confirm("Stop every task of every job, and remove the framework from Mesos?", yes)
+    terminal.confirm("Stop every task of every job, and remove the framework from Mesos?", yes)
     mode = client.teardown_framework()
 
     def obstacle() -> str | None:
@@ -234,11 +234,6 @@ def teardown(client: Client, yes: bool, as_json: bool, deadline: Deadline) -> No
     if volumes:
         terminal.heading("These volumes stay reserved")
         show_volumes(volumes)
-
-
-def _confirm(question: str, yes: bool) -> None:
-    if not yes and not click.confirm(question, err=True):
-        raise HaschedError("not confirmed, so nothing was changed")
 
 
 def _replica_row(replica: ReplicaStatus) -> tuple[terminal.Cell, ...]:

@@ -112,6 +112,9 @@ def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
 def start(client: Client, job: str, as_json: bool) -> None:
     """Let a stopped service run again, or a stopped batch job have new runs.
 
+    It also releases runs that are held after a restore or an adoption. Their waiting ranks then
+    start, although they may have run already.
+
     \b
     Example:
       hasched start web
@@ -121,7 +124,7 @@ def start(client: Client, job: str, as_json: bool) -> None:
         terminal.print_json(status)
     elif status.next_run_at:
         terminal.say(f"{job}: started; next run at {wording.moment(status.next_run_at)}")
-    elif status.kind == "batch":
+    elif status.kind == "batch" and not status.counts.waiting:
         terminal.say(f"{job}: may run again; `hasched trigger {job}` starts a run")
     else:
         terminal.say(f"{job}: started")

@@ -1,4 +1,4 @@
-"""The commands about single tasks: kill, abandon and strays."""
+"""The commands about single tasks: kill and abandon."""
 
 from __future__ import annotations
 
@@ -53,27 +53,6 @@ def abandon(client: Client, task: str, as_json: bool) -> None:
       hasched abandon TASK_ID
     """
     _show(client.abandon(task), as_json)
-
-
-@click.group(invoke_without_command=True)
-@json_option
-@with_client
-def strays(client: Client, as_json: bool) -> None:
-    """List live tasks of this framework that hasched has no record of.
-
-    hasched never stops a stray by itself.
-
-    \b
-    Example:
-      hasched strays --json
-    """
-    found = client.strays()
-    if as_json:
-        terminal.print_json(found)
-    elif found:
-        terminal.table(("ID", "AGENT"), [(stray.id, stray.agent_id) for stray in found])
-    else:
-        terminal.remark("There are no strays.")
 
 
 def _is_job(client: Client, name: str) -> bool:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import click
 
 from hasched.cli.escaping import as_one_line
+from hasched.errors import HaschedError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -62,6 +63,11 @@ def warn(sentence: str) -> None:
 
 def alert(sentences: Iterable[str], *, stderr: bool = False) -> None:
     _print([[Styled(f"! {each}", "red", bold=True)] for each in sentences], stderr)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes and not click.confirm(question, err=True):
+        raise HaschedError("not confirmed, so nothing was changed")
 
 
 def heading(title: str) -> None:

@@ -53,5 +53,6 @@ def _standing(version: VersionStatus) -> str:
         version.current and "current",
         version.stable and "stable",
         version.live_tasks and wording.count(version.live_tasks, "live task"),
+        version.by and f"by {version.by}",
     ]
     return f" ({', '.join(fact for fact in facts if fact)})" if any(facts) else ""

@@ -1,10 +1,11 @@
 """The client's methods for tasks, their output and their messages."""
 
 import base64
+from collections.abc import Iterable
 from typing import Literal
 
 from hasched import documents
-from hasched.client.connection import Connection, path_of
+from hasched.client.connection import PAGE_SIZE, Connection, path_of
 from hasched.errors import InvalidInput
 
 
@@ -100,3 +101,28 @@ class TaskCalls(Connection):
         """Live tasks of this framework that hasched has no record of."""
         pages = self._pages(path_of("strays"), documents.StrayPage)
         return [stray for page in pages for stray in page.strays]
+
+    def adopt_strays(
+        self, task_ids: Iterable[str], *, idempotency_key: str | None = None
+    ) -> documents.StrayResult:
+        """Makes each the task of its rank. The answer says why any were refused."""
+        return self._act_on_strays("adopt", task_ids, idempotency_key)
+
+    def kill_strays(
+        self, task_ids: Iterable[str], *, idempotency_key: str | None = None
+    ) -> documents.StrayResult:
+        return self._act_on_strays("kill", task_ids, idempotency_key)
+
+    def _act_on_strays(
+        self, verb: str, task_ids: Iterable[str], key: str | None
+    ) -> documents.StrayResult:
+        if isinstance(task_ids, str):
+            raise InvalidInput("expected a list of task IDs, not one text")
+        named, whole = list(dict.fromkeys(task_ids)), documents.StrayResult(done=[], refused={})
+        for start in range(0, len(named), PAGE_SIZE):
+            part_key = f"{key}-{start}" if key and start else key
+            tasks = named[start : start + PAGE_SIZE]
+            part = self._post(path_of("strays", verb), documents.StrayResult, part_key, tasks=tasks)
+            whole.done += part.done
+            whole.refused |= part.refused
+        return whole

@@ -7,6 +7,8 @@ work that was undone has none. Most concern tasks, and that path is kept short.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from hasched.core import requests
+from hasched.core.effects import Write
 from hasched.core.lifecycle import LAUNCHING, OVER, RUNNING
 from hasched.core.limits import Limits
 from hasched.core.state import State
@@ -24,6 +26,7 @@ from hasched.proto.records_pb2 import (
 )
 
 CHANGES_PER_ROW = 250
+MILESTONES_PER_ROW = 10
 
 _TASK_KINDS = {state: Event.Kind.Value(f"TASK_{name}") for name, state in Attempt.State.items()}
 _HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TASK_UNHEALTHY}
@@ -48,18 +51,41 @@ class Chronicle:
         for old in sorted(epochs, key=int)[: -self._limits.epochs]:
             epochs.delete(old)
 
-    def record_step(self, now: float, set_aside: Iterable[str] = ()) -> list[Attempt]:
+    def record_step(
+        self, now: float, set_aside: Iterable[str] = (), writes: Iterable[Write] = ()
+    ) -> list[Attempt]:
         """Returns the attempts that have ended in it."""
         ended: list[Attempt] = []
-        changes = self._state.changes
-        for start in range(0, len(changes), CHANGES_PER_ROW):
-            self._record(now, changes[start : start + CHANGES_PER_ROW], ended)
+        done = 0
+        for write in writes:
+            self._record_span(now, done, write.start, ended)
+            last_id, done = self._state.events.last_id, write.end
+            self._record_span(now, write.start, write.end, ended, write.request.by)
+            if self._state.events.last_id == last_id:
+                self._record_request(now, write.request)
+        self._record_span(now, done, len(self._state.changes), ended)
         for job in set_aside:
             self._store_milestone(now, Event(kind=Event.JOB_SET_ASIDE, job=job))
         return ended
 
+    def _record_span(
+        self, now: float, start: int, end: int, ended: list[Attempt], by: str = ""
+    ) -> None:
+        for first in range(start, end, CHANGES_PER_ROW):
+            changes = self._state.changes[first : min(first + CHANGES_PER_ROW, end)]
+            self._record(now, changes, ended, by)
+
+    def _record_request(self, now: float, request: requests.Request) -> None:
+        """Messages and unchanged applies can be many, so only a handover is a milestone."""
+        command = request.command
+        event = Event(kind=Event.REQUEST_MADE, by=request.by, action=requests.action_of(command))
+        for name, value in requests.subject_of(command).items():
+            setattr(event, name, value)
+        milestones = [0] if isinstance(command, requests.HandOver) else []
+        self._store(now, Events(events=[event]), milestones)
+
     def _record(
-        self, now: float, changes: list[tuple[int, Any, Any]], ended: list[Attempt]
+        self, now: float, changes: list[tuple[int, Any, Any]], ended: list[Attempt], by: str
     ) -> None:
         row = Events()
         events, milestones = row.events, []
@@ -71,7 +97,11 @@ class Chronicle:
                         milestones.append(len(events))
                     events.append(event)
             elif old is None:
-                add(kind=_TASK_KINDS[LAUNCHING], task=new.id, host=new.host)
+                if not new.adopted:
+                    add(kind=_TASK_KINDS[LAUNCHING], task=new.id, host=new.host)
+                else:
+                    kind = Event.TASK_STOPPING if new.stop_reason else Event.TASK_ADOPTED
+                    add(kind=kind, task=new.id, host=new.host, reason=new.stop_reason)
             elif (state := new.state) in OVER and old.state != state:
                 event = add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
                 if new.HasField("exit_code"):
@@ -79,6 +109,11 @@ class Chronicle:
                 ended.append(new)
             else:
                 _add_progress(add, old, new)
+        if by:
+            for event in events:
+                event.by = by
+            # A request about many strays would push out all other milestones.
+            milestones = list(range(len(events)))[:MILESTONES_PER_ROW]
         if events:
             self._store(now, row, milestones)
 
@@ -160,6 +195,10 @@ def _of_rollout(old: Job, new: Job) -> Iterator[Event]:
 def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
     if new is None:
         return
+    if new.held != bool(old and old.held):
+        yield Event(
+            kind=Event.RUN_HELD if new.held else Event.RUN_RELEASED, job=new.job, run=new.number
+        )
     if new.ended_at and not (old and old.ended_at):
         kind = Event.RUN_STOPPED
         if new.skipped:
@@ -167,9 +206,9 @@ def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
         elif new.succeeded + new.failed == new.size:
             kind = Event.RUN_FAILED if new.failed else Event.RUN_SUCCEEDED
         count, reason = new.failed, new.skipped or new.stop_reason
-    elif old is None:
+    elif old is None and not new.held:
         kind, count, reason = Event.RUN_STARTED, new.size, new.stop_reason
-    elif old.disbanding and not new.disbanding:
+    elif old and old.disbanding and not new.disbanding:
         kind, count, reason = Event.RUN_RETRIED, new.failures, old.disbanding
     else:
         return
@@ -200,6 +239,8 @@ def _of_drain(old: Drain | None, new: Drain | None) -> Iterator[Event]:
 
 def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
     old = old or Cluster()
+    if new.restored_at != old.restored_at:
+        yield Event(kind=Event.CLUSTER_RESTORED)
     if new.generation != old.generation:
         yield Event(kind=Event.CLUSTER_RESET)
     if new.tearing_down and not old.tearing_down:

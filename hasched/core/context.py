@@ -12,6 +12,7 @@ from hasched.core.limits import Limits
 from hasched.core.market import Market
 from hasched.core.prerequisites import Prerequisites
 from hasched.core.state import State
+from hasched.core.strays import Strays
 
 P = ParamSpec("P")
 
@@ -42,9 +43,9 @@ class Context:
         self.market = Market()
         # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
         self.faults: dict[str, str] = {}
-        # Live tasks with no record, and their agents. They are reported, and never touched.
-        self.strays: dict[str, str] = {}
-        # These two belong to the present step.
+        self.strays = Strays(self.agenda)
+        # These belong to the present step.
+        self.by = ""  # who made the request that is being carried out
         self.now = 0.0
         self.effects = Effects()
         self._serials = 0

@@ -149,6 +149,15 @@ class Note:
 
 
 @dataclass(slots=True)
+class Write:
+    """A request that a token's holder made, with the span of `State.changes` that it led to."""
+
+    request: Request
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
 class Effects:
     stream: int = 0  # the calls belong to this stream, and are void on any other
     calls: list[Call] = field(default_factory=list)
@@ -156,5 +165,6 @@ class Effects:
     resubscribe: bool = False
     answers: list[tuple[Request, Answer]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)  # jobs
     ended: list[Attempt] = field(default_factory=list)

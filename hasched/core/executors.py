@@ -97,6 +97,8 @@ class Executors:
                 return
             if now > executor.closed_at + FORGET_AGENT_AFTER_S and executor.id in self._shutdowns:
                 self._delete(executor)
+            elif self._may_hold_strays(executor):
+                self._context.agenda.add_at(now + IDLE_S, subject)
             elif self._context.subscription:
                 self._shut_down(executor, subject)
         elif not tasks:
@@ -105,6 +107,13 @@ class Executors:
                 self.close(executor.id)
             else:
                 self._context.agenda.add_at(closes_at, subject)
+
+    def _may_hold_strays(self, executor: Executor) -> bool:
+        """Tasks with no record may have joined it. After a restore, they take a moment to show."""
+        cluster = self._state.cluster
+        is_recovering = cluster.unrecorded_until > cluster.resumed_at and not cluster.tearing_down
+        has_strays = self._context.strays.are_on(executor.agent_id)
+        return bool(executor.shared_by) and (is_recovering or has_strays)
 
     def _shut_down(self, executor: Executor, subject: ExecutorSubject) -> None:
         context = self._context

@@ -160,7 +160,9 @@ class Ranks:
         # A new version may be the cure, so it does not wait out the old one's failures.
         if (run or rank.failed_version == version) and not self._has_come(rank.not_before, rank):
             return
-        if index.lingers_in(rank.run, rank.index):
+        if (run and run.held) or index.lingers_in(rank.run, rank.index):
+            return
+        if self._context.strays.in_place(job.name, rank.run, rank.index):
             return
         spec = index.spec(version)
         if self._context.prerequisites.lack(spec):

@@ -1,5 +1,6 @@
 """The changes that users can ask for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,6 +78,31 @@ class Send:
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """What the master knows of a stray, which is what its record would have said."""
+
+    host: str
+    agent_url: str = ""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    is_running: bool = False
+    launch_digest: str = ""  # that of the spec which it was launched with
+    needs_digest: int = 0
+    ports: Mapping[str, int] = field(default_factory=dict)
+    executor_id: str = ""
+    volume_id: str = ""
+
+
+@dataclass(frozen=True)
+class AdoptStrays:
+    sightings: Mapping[str, Sighting | None]  # by task ID; None if the master does not list it
+
+
+@dataclass(frozen=True)
+class KillStrays:
+    hosts: Mapping[str, str]  # by task ID; empty if unknown
+
+
+@dataclass(frozen=True)
 class PurgeVolume:
     volume_id: str
 
@@ -114,7 +140,36 @@ class HandOver:
 JobCommand = Apply | Scale | Stop | Start | Restart | Promote | RollBack | Trigger | Delete
 TaskCommand = KillTask | AbandonTask | Send
 ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
-Command = JobCommand | TaskCommand | ClusterCommand
+StrayCommand = AdoptStrays | KillStrays
+Command = JobCommand | TaskCommand | StrayCommand | ClusterCommand
+
+
+# What the log and the events call those whose class has another name than their command.
+_ACTIONS = {
+    RollBack: "rollback",
+    KillTask: "kill",
+    AbandonTask: "abandon",
+    AdoptStrays: "strays adopt",
+    KillStrays: "strays kill",
+    PurgeVolume: "volumes purge",
+    TearDown: "framework teardown",
+    ResetFramework: "framework reset",
+}
+
+
+def action_of(command: Command) -> str:
+    match command:
+        case SetPaused(paused):
+            return "pause" if paused else "resume"
+        case SetDrained(_, drained):
+            return "drain" if drained else "undrain"
+    return _ACTIONS.get(type(command), type(command).__name__.lower())
+
+
+def subject_of(command: Command) -> dict[str, str]:
+    """What it names, under the keys that events have."""
+    keys = {"job": "job", "task_id": "task", "host": "host", "volume_id": "volume"}
+    return {keys[name]: value for name, value in vars(command).items() if name in keys}
 
 
 @dataclass(eq=False)

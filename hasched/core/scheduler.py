@@ -28,6 +28,7 @@ from hasched.core.closures import ASK_AGAIN_AFTER_S
 from hasched.core.commands import Commands
 from hasched.core.commands.cluster import ClusterCommands
 from hasched.core.commands.jobs import JobCommands
+from hasched.core.commands.strays import StrayCommands
 from hasched.core.commands.tasks import TaskCommands
 from hasched.core.context import Context
 from hasched.core.doubts import Doubts
@@ -85,6 +86,7 @@ class Scheduler:
             context,
             JobCommands(context, jobs, pursuit, volumes),
             TaskCommands(context, attempts, self._mail),
+            StrayCommands(context, attempts, jobs, reconciliation),
             ClusterCommands(context, jobs, pursuit, volumes, demand),
         )
         self._has_begun = False
@@ -119,8 +121,9 @@ class Scheduler:
             self._demand.tell_master()
             self._reconciliation.send_questions()
             self._departure.review()
-        context.effects.ended = self.chronicle.record_step(now, context.effects.set_aside)
-        return context.effects
+        effects = context.effects
+        effects.ended = self.chronicle.record_step(now, effects.set_aside, effects.writes)
+        return effects
 
     def _receive(self, event: Event) -> None:
         match event:

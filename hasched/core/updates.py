@@ -145,9 +145,9 @@ class Updates:
     def _observe_stray(self, update: Update) -> None:
         strays = self._context.strays
         if update.report not in SIGNS_OF_LIFE:
-            strays.pop(update.task_id, None)
+            strays.discard(update.task_id)
         elif update.task_id not in strays and len(strays) < self._context.limits.strays:
-            strays[update.task_id] = update.agent_id
+            strays.add(update.task_id, update.agent_id)
             what = "stray task, unless this update is stale" if update.uuid else "stray task"
             self._context.note(what, alarming=True, task=update.task_id)
         # It may be a late copy, of a task that has ended and been forgotten.

@@ -27,6 +27,7 @@ class Event(Document):
     reason: str | None = None
     exit_code: int | None = None
     alarming: bool = False
+    by: str | None = Field(default=None, description="The token whose request caused it, by name.")
 
 
 class EventPage(Document):

@@ -94,6 +94,9 @@ class RunStatus(Document):
         description="The number of the run at the head of its `after` chain, which is its own if "
         "it has none. Null if it was triggered in the middle of a chain.",
     )
+    held: bool = Field(
+        default=False, description="After a restore or an adoption: no rank starts until `start`."
+    )
 
 
 class JobPage(Document):
@@ -114,6 +117,7 @@ class VersionStatus(Document):
     current: bool
     stable: bool = Field(description="Whether it is a service's last version that proved itself.")
     live_tasks: int = Field(description="For a service, not counting those being stopped.")
+    by: str | None = Field(default=None, description="The token that made it, by name.")
 
 
 class VersionPage(Document):

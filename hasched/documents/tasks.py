@@ -73,6 +73,16 @@ class Stray(Document):
 
     id: str
     agent_id: str
+    job: str | None = Field(default=None, description="From its ID, as are its run and rank.")
+    run: int | None = None
+    rank: int | None = None
+
+
+class StrayResult(Document):
+    """The answer to adopting or killing strays."""
+
+    done: list[str]
+    refused: dict[str, str] = Field(description="Why, by task ID.")
 
 
 class TaskPage(Document):

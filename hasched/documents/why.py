@@ -17,6 +17,8 @@ WaitReason = Literal[
     "needs",
     "after",
     "queued",
+    "held",
+    "stray",
     "backoff",
     "no_offers",
     "no_room",

@@ -13,6 +13,8 @@ from hasched.spec.rollout import Health
 
 # On top of its tasks' `stop_grace`, for an executor to report their ends.
 EXECUTOR_EXIT_S = 2.0
+# What tells a stray's version. Tasks outlive releases, so it can never change.
+LAUNCH_LABEL = "hasched.launch"
 
 
 @dataclass(slots=True)
@@ -31,6 +33,8 @@ class TaskBuilder:
         task.agent_id.value = attempt.agent_id
         for key, value in spec.labels.items():
             task.labels.labels.add(key=key, value=value)
+        launched_with = f"{spec.launch_digest}-{attempt.needs_digest}"
+        task.labels.labels.add(key=LAUNCH_LABEL, value=launched_with)
         variables = self.variables.of(launch)
         if spec.executor:
             self._describe_executor(task.executor, launch, spec.executor, variables)

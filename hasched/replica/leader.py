@@ -6,7 +6,7 @@ events -> core -> changed records -> one fenced commit -> effects
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 
 from hasched.core import events
 from hasched.core.context import Context
@@ -116,7 +116,7 @@ class Leader:
         return len(self._inbox)
 
     @property
-    def strays(self) -> dict[str, str]:
+    def strays(self) -> Mapping[str, str]:
         return self._scheduler.strays
 
     @property

@@ -7,6 +7,7 @@ from hasched.proto.records_pb2 import Epoch
 from hasched.proto.store_pb2 import Beat
 from hasched.replica.bell import Bell, Broadcast, Flag
 from hasched.replica.leader import Leader
+from hasched.replica.loading import load_whole, require_no_loss
 from hasched.replica.meters import Meters
 from hasched.replica.roster import Roster
 from hasched.replica.succession import Succession, cause_of_takeover
@@ -55,10 +56,10 @@ class Replica:
         store = surroundings.store
         while True:
             await store.identify()  # first, since it says best what is wrong with a store
-            _, beat_version = await store.read(Beat, store.beat)
+            beat, beat_version = await store.read(Beat, store.beat)
             read_at = asyncio.get_running_loop().time()
             with contextlib.suppress(Overtaken):
-                replica = cls(surroundings, await Log.load(store))
+                replica = cls(surroundings, await load_whole(store, beat))
                 replica._succession.starting(read_at, beat_version)
                 return replica
 
@@ -135,8 +136,10 @@ class Replica:
         if self._overtaken:
             if self.trouble is None:
                 self._logger.info("reading the store afresh", reason="overtaken")
-            found = await Log.load(self.surroundings.store)
-            _require_no_loss(self.log, found)
+            store = self.surroundings.store
+            await store.identify()
+            found = await load_whole(store, (await store.read(Beat, store.beat))[0])
+            require_no_loss(self.log, found)
             self.log = found
             self._overtaken = False
         self._survey_due.set()
@@ -234,19 +237,3 @@ class Replica:
             await asyncio.sleep(PROBE_MESOS_EVERY_S)
             in_need = not self.leader and self.survey and not self.survey.beat.subscribed
             self._reaches_mesos = bool(in_need) and await self.surroundings.masters.reachable()
-
-
-def _require_no_loss(ours: Log, found: Log) -> None:
-    """Leading from a store that lacks our records would run tasks again, and drop the last copy."""
-    if found.identity.store_id == ours.identity.store_id:
-        if found.position >= ours.position:
-            return
-        problem = f"has gone back from entry {ours.position} to {found.position}"
-    elif ours.state.jobs and not found.state.cluster.restored_at:
-        problem = "has been made afresh, without the jobs that this replica holds"
-    else:
-        return
-    raise StoreError(
-        f"the store at {found.store.root} {problem}; save this replica's copy with "
-        "`hasched state backup --url` and restore that, or restart the replica to drop it"
-    )

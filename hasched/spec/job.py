@@ -5,6 +5,7 @@ This module knows nothing of files or YAML.
 """
 
 import base64
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -207,6 +208,13 @@ class Job(BaseModel):
             executor=self.executor,
             data=self.data_per_rank or self.data_for(0),
         )
+
+    @cached_property
+    def launch_digest(self) -> str:
+        """Running tasks carry it, and are adopted by it, so it never changes for a given job."""
+        keys = {*LaunchForm._fields, "data_base64", "data_per_rank"}
+        form = {key: value for key, value in self.normal_form().items() if key in keys}
+        return hashlib.blake2b(json.dumps(form, sort_keys=True).encode(), digest_size=8).hexdigest()
 
     @cached_property
     def launch_weight(self) -> int:

@@ -112,10 +112,10 @@ class Cluster:
 
     # Users
 
-    def send(self, command, key=None):
+    def send(self, command, key=None, by=""):
         """The answer's status and document."""
         key = key or f"key-{next(self._serial)}"
-        request = requests.Request(command, key, repr(command).encode())
+        request = requests.Request(command, key, repr(command).encode(), by)
         self.feed(request)
         answer = self._answers.pop(request)
         return answer.status, json.loads(answer.body)

@@ -1,8 +1,8 @@
 """A way to make "job" wait for each reason. Each returns words that must then be said."""
 
-from hasched.core import events, requests
+from hasched.core import events, requests, restoration
 from hasched.core.events import Report
-from tests.core.driver import batch, service
+from tests.core.driver import batch, from_snapshot, service
 
 WEB = {"ports": ["http"], "health": {"http": "/up", "port": "http"}}
 PORTS = [(31000, 31009)]
@@ -148,3 +148,17 @@ def update_limits(cluster):
     cluster.wait(2)
     cluster.apply(service("job", instances=2, command="new"))
     return "1 unavailable of 1 allowed", "counts as overdue in 10m"
+
+
+def held(cluster):
+    cluster.apply(batch("job"))
+    restoration.prepare(cluster.standby, cluster.now, is_latest=False)
+    cluster.state = from_snapshot(cluster.standby)
+    cluster.fail_over()
+    return "may have run already", "`hasched start job`"
+
+
+def stray(cluster):
+    cluster.apply(service("job"))
+    cluster.report(Report.RUNNING, "job.0.0.old-1-1", from_master=True)
+    return "`hasched strays adopt`"

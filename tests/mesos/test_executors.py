@@ -22,6 +22,7 @@ def test_an_executor_of_one_task_is_told_all_about_it():
     command = task.executor.command
     assert (command.arguments, task.data, task.HasField("command")) == (["work", "1"], b"b", False)
     own = {label.key.removeprefix("env:"): label.value for label in task.labels.labels}
+    del own["hasched.launch"]
     assert own["PORT_HTTP"] == "31001"
     assert variables(command) == own | {"HASCHED_EXECUTOR_SHARED": "0"}
 

@@ -29,6 +29,9 @@ def tick(context: Context, runs: Runs, job: Job, schedule: Schedule) -> bool:
         if (instant := next_instant(schedule, job.scheduled_through)) > context.now:
             break
         job.scheduled_through = instant
+        if instant <= context.state.cluster.unrecorded_until:
+            runs.start(job, instant, skipped=records.RESTORED)
+            continue
         is_latest = next_instant(schedule, instant) > context.now
         skipped = records.NO_REASON
         if not is_latest or context.now - instant > MISSED_AFTER_S:

@@ -19,16 +19,21 @@ def review(context: Context, demand: Demand, index: JobIndex, run: Run) -> None:
     if run.stop_reason or not ranks.ranks or ranks.held:
         return
     spec = index.spec(run.version)
-    if run.succeeded == run.size or run.disbanding == records.GANG_ENDED:
+    if run.succeeded >= run.size or run.disbanding == records.GANG_ENDED:
         _close(context, run, succeeded=run.size)
     elif run.try_failed and run.failures >= spec.retries:
         _close(context, run, succeeded=run.succeeded)
-    elif run.disbanding:
+    elif run.disbanding or run.succeeded:  # or only some of its members were adopted
         _retry(context, run)
     elif run.not_before > context.now:
         context.agenda.add_at(run.not_before, JobSubject(run.job))
-    elif not context.prerequisites.lack(spec) and not index.lingers_in(run.number):
+    elif not context.prerequisites.lack(spec) and not may_run_already(context, run):
         demand.add_gang(run.job, run.number, run.version)
+
+
+def may_run_already(context: Context, run: Run) -> bool:
+    is_lingering = context.state.index.jobs[run.job].lingers_in(run.number)
+    return run.held or is_lingering or bool(context.strays.in_place(run.job, run.number))
 
 
 def _retry(context: Context, run: Run) -> None:

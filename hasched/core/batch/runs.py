@@ -72,6 +72,16 @@ class Runs:
         for number in list(index.open_runs):
             self.stop(index.runs[number], reason)
 
+    def release_all(self, name: str) -> bool:
+        """Lets held runs go on. If there were any, the caller has the job reconsidered."""
+        index = self._state.index.jobs[name]
+        held = [edit(index.runs[number]) for number in index.open_runs if index.runs[number].held]
+        for run in held:
+            run.held = False
+            self._state.put_run(run)
+            self._context.note("run released", job=name, run=run.number, reason="requested")
+        return bool(held)
+
     def advance(self, index: JobIndex, run: Run) -> None:
         ranks = index.of_run(run.number)
         if run.stop_reason or run.opened == run.size:
@@ -88,12 +98,21 @@ class Runs:
                 self._context.limits.vacant_ranks_per_run - len(ranks.vacant),
             )
         if room > 0:
-            for number in range(run.opened, run.opened + room):
-                self._state.put_rank(Rank(job=run.job, run=run.number, index=number))
-                self._context.agenda.add(RankSubject(run.job, run.number, number))
-            run = edit(run)
-            run.opened += room
-            self._state.put_run(run)
+            self._open_ranks(edit(run), room)
+
+    def _open_ranks(self, run: Run, room: int) -> None:
+        adopted = set(run.adopted)
+        while run.opened < run.size and (room or run.opened in adopted):
+            if run.opened in adopted:
+                adopted.remove(run.opened)
+                self._context.agenda.add(JobSubject(run.job))  # the run may be over
+            else:
+                self._state.put_rank(Rank(job=run.job, run=run.number, index=run.opened))
+                self._context.agenda.add(RankSubject(run.job, run.number, run.opened))
+                room -= 1
+            run.opened += 1
+        run.adopted[:] = sorted(adopted)
+        self._state.put_run(run)
 
     def _end(self, run: Run) -> None:
         context = self._context

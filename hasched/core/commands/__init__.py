@@ -12,8 +12,10 @@ from hasched.core import requests
 from hasched.core.commands.cluster import ClusterCommands
 from hasched.core.commands.jobs import JobCommands
 from hasched.core.commands.outcome import Outcome, VersionMismatch
+from hasched.core.commands.strays import StrayCommands
 from hasched.core.commands.tasks import TaskCommands
 from hasched.core.context import Context
+from hasched.core.effects import Note, Write
 from hasched.core.mail import Backlogged
 from hasched.core.requests import Answer, Request
 from hasched.errors import Conflict, NotFound
@@ -29,12 +31,18 @@ _STATUSES = {
 
 class Commands:
     def __init__(
-        self, context: Context, jobs: JobCommands, tasks: TaskCommands, cluster: ClusterCommands
+        self,
+        context: Context,
+        jobs: JobCommands,
+        tasks: TaskCommands,
+        strays: StrayCommands,
+        cluster: ClusterCommands,
     ) -> None:
         self._context = context
         self._state = context.state
         self._jobs = jobs
         self._tasks = tasks
+        self._strays = strays
         self._cluster = cluster
 
     def answer(self, request: Request) -> Answer:
@@ -43,13 +51,26 @@ class Commands:
                 return Answer(receipt.status, receipt.body)
             detail = "this Idempotency-Key has been used for another request"
             return _encode(_problem(HTTPStatus.UNPROCESSABLE_ENTITY, detail))
-        answer = _encode(self._try(request.command))
+        answer = _encode(self._attribute(request))
         if answer.status != HTTPStatus.TOO_MANY_REQUESTS:  # which asks for the same request again
             receipt = Receipt(
                 fingerprint=request.fingerprint, status=answer.status, body=answer.body
             )
             self._state.receipts.put(request.key, receipt)
         return answer
+
+    def _attribute(self, request: Request) -> Outcome:
+        context, command, start = self._context, request.command, len(self._state.changes)
+        context.by = request.by
+        status, _ = outcome = self._try(command)
+        context.by = ""
+        if request.by:
+            action, subject = requests.action_of(command), requests.subject_of(command)
+            details = {"by": request.by, "action": action, **subject, "status": int(status)}
+            context.effects.notes.append(Note("request", details))
+            if status < HTTPStatus.BAD_REQUEST:
+                context.effects.writes.append(Write(request, start, len(self._state.changes)))
+        return outcome
 
     def _try(self, command: requests.Command) -> Outcome:
         effects = self._context.effects
@@ -59,6 +80,8 @@ class Commands:
                 return self._jobs.carry_out(command)
             if isinstance(command, requests.TaskCommand):
                 return self._tasks.carry_out(command)
+            if isinstance(command, requests.StrayCommand):
+                return self._strays.carry_out(command)
             return self._cluster.carry_out(command)
         except (NotFound, Conflict, Backlogged) as error:
             outcome = _problem(_STATUSES[type(error)], str(error))

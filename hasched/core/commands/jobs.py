@@ -74,7 +74,7 @@ class JobCommands:
         change: Literal["created", "updated", "unchanged"] = "updated" if old else "created"
         if current is None or current.spec_json != text:
             self._prepare_for(job, spec)
-            rollouts.add_version(self._state, job, text)
+            rollouts.add_version(self._context, job, text)
             if not job.batch:
                 rollouts.begin(self._context, job)
         elif job.instances == spec.instances:
@@ -143,6 +143,8 @@ class JobCommands:
             job.stopped = False
             if job.rollout.progress_at:
                 job.rollout.progress_at = self._context.now
+        if self._jobs.runs.release_all(job.name):
+            self._jobs.reconsider(job.name)
         return HTTPStatus.OK, self._store(job, "job started")
 
     def _promote(self, job: Job) -> Outcome:

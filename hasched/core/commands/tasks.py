@@ -50,5 +50,10 @@ class TaskCommands:
             raise Conflict(f"only a custom executor takes messages, and {attempt.job!r} has none")
         if attempt.state in OVER:
             raise Conflict(f"the task has ended ({shown_state(attempt)}), so it takes no messages")
+        if attempt.miscounted and not command.plain:
+            raise Conflict(
+                "the count of this task's messages was lost with the store, so its executor could "
+                f"take a new one for a repeat; `hasched kill {attempt.id}` starts its rank afresh"
+            )
         message = self._mail.send(attempt, command.data, plain=command.plain)
         return HTTPStatus.ACCEPTED, views.message(self._state, message)

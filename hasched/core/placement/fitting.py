@@ -10,7 +10,7 @@ from hasched.core.index.groups import Crowd
 from hasched.core.index.jobs import Edition
 from hasched.core.lifecycle import is_past_saving
 from hasched.core.resources import Needs
-from hasched.proto.records_pb2 import Attempt, Attribute
+from hasched.proto.records_pb2 import Attempt, Attribute, Volume
 from hasched.spec.job import Job as Spec
 
 # A port that Mesos takes for free may be in use, so each retry moves on to others.
@@ -57,7 +57,7 @@ class Fit:
         crowd = index.volumes.crowds.get(job) if self._reserves else index.jobs[job].crowd
         self._stored, self._chosen = crowd or Crowd(), Crowd()
         limited = [constraint.attribute for constraint in spec.constraints if constraint.limit]
-        self._counted = list(dict.fromkeys(filter(None, [*limited, spec.placement.by])))
+        self.counted = list(dict.fromkeys(filter(None, [*limited, spec.placement.by])))
         self._paid_for: set[str] = set()  # offers, by ID
 
     @property
@@ -68,7 +68,7 @@ class Fit:
 
     @property
     def counts_values(self) -> bool:
-        return bool(self._counted)
+        return bool(self.counted)
 
     def disregard(self, attempt: Attempt) -> None:
         """For one that is given up if a place is found."""
@@ -76,7 +76,13 @@ class Fit:
             self._chosen.count_values(attempt.attributes, -1)
 
     def attributes(self, offer: Offer) -> list[Attribute]:
-        return [Attribute(name=name, value=value_of(offer, name) or "") for name in self._counted]
+        return [Attribute(name=name, value=value_of(offer, name) or "") for name in self.counted]
+
+    def describe_volume(self, volume: Volume) -> None:
+        for disk in self._spec.volumes:
+            volume.disks.add(path=disk.path, size=disk.size)
+        for name, amount in self.needs.scalars:
+            volume.reserved.add(name=name, thousandths=amount)
 
     def objection(self, offer: Offer) -> Objection | None:
         """The first test that the offer fails."""
@@ -128,7 +134,7 @@ class Fit:
         self._paid_for.add(offer.id)
         per_agent = self._chosen.per_agent
         per_agent[offer.agent_id] = per_agent.get(offer.agent_id, 0) + 1
-        if self._counted:
+        if self.counted:
             self._chosen.count_values(self.attributes(offer), 1)
         return Spot(offer, ports, needs is not self._alone)
 

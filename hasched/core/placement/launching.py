@@ -3,6 +3,7 @@
 from itertools import islice, repeat
 
 from hasched.core.attempts import Attempts
+from hasched.core.batch.gangs import may_run_already
 from hasched.core.context import Context
 from hasched.core.effects import Launch, MakeVolume
 from hasched.core.events import Offer
@@ -14,6 +15,7 @@ from hasched.core.prerequisites import Addresses
 from hasched.core.resources import Needs
 from hasched.core.state import rank_key
 from hasched.core.table import edit
+from hasched.core.task_ids import task_id_for
 from hasched.core.volumes import Volumes, is_usable
 from hasched.proto.records_pb2 import Attempt, Rank, Volume
 
@@ -101,8 +103,7 @@ class _Turn:
 
     def place_gang(self, offers: list[Offer]) -> None:
         """All of it in this one commit, or none."""
-        index = self._state.index.jobs[self._queue.job]
-        if self._run is None or self._run.stop_reason or index.lingers_in(self._run.number):
+        if self._run is None or self._run.stop_reason or may_run_already(self._context, self._run):
             self._launcher.demand.remove(self._queue)
             return
         failures = [self._run.failures] * self._size
@@ -147,9 +148,8 @@ class _Turn:
                 host=offer.host,
                 role=offer.role,
                 attributes=self._fit.attributes(offer),
-                disks=[Volume.Disk(path=disk.path, size=disk.size) for disk in self._spec.volumes],
-                reserved=[Volume.Amount(name=n, thousandths=t) for n, t in self._fit.needs.scalars],
             )
+            self._fit.describe_volume(volume)
             self._launcher.demand.withdraw(job, 0, number)
             self._placed.append((offer, self._launcher.volumes.make(volume)))
 
@@ -186,7 +186,7 @@ class _Turn:
         if subscription is None:
             raise RuntimeError("an offer outlived its stream")
         attempt = Attempt(
-            id=f"{rank.job}.{rank.run}.{rank.index}.{context.new_serial()}",
+            id=task_id_for(rank.job, rank.run, rank.index, context.new_serial()),
             job=rank.job,
             run=rank.run,
             rank=rank.index,

@@ -15,11 +15,11 @@ from hasched.spec.job import Job as Spec
 GRACE_AFTER_OUTAGE_S = 30.0
 
 
-def add_version(state: State, job: Job, spec_json: str) -> None:
+def add_version(context: Context, job: Job, spec_json: str) -> None:
     """The caller stores `job`."""
     job.version += 1
-    version = Version(job=job.name, number=job.version, spec_json=spec_json)
-    state.versions.put(key_of(job.name, job.version), version)
+    version = Version(job=job.name, number=job.version, spec_json=spec_json, by=context.by)
+    context.state.versions.put(key_of(job.name, job.version), version)
 
 
 def spec_json(spec: Spec) -> str:
@@ -71,7 +71,7 @@ def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
     present, instances = index.specs[undone], index.spec(to).instances
     if not isinstance(present, Spec) or present.instances != instances:
         job.instances = instances
-    add_version(state, job, state.versions[key_of(job.name, to)].spec_json)
+    add_version(context, job, state.versions[key_of(job.name, to)].spec_json)
     if not job.batch:
         begin(context, job)
         rollout = job.rollout

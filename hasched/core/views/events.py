@@ -5,6 +5,7 @@ from typing import Any, cast
 from hasched import documents
 from hasched.core.attempts import reason_name
 from hasched.core.state import State
+from hasched.core.task_ids import place_of
 from hasched.core.views.times import moment
 from hasched.proto.records_pb2 import Epoch, Event, Events
 
@@ -22,6 +23,7 @@ _SENTENCES = {
     Event.TASK_HEALTHY: _TASK + " passes its health check on {host}",
     Event.TASK_UNHEALTHY: _TASK + " fails its health check on {host}",
     Event.TASK_RETURNED: _TASK + " shows life on {host} after its end, and is to be killed",
+    Event.TASK_ADOPTED: _TASK + " was adopted on {host}",
     Event.JOB_CREATED: "{job} was created",
     Event.JOB_UPDATED: "{job} was updated to version {version}",
     Event.JOB_SCALED: "{job} was scaled to {count}",
@@ -42,6 +44,8 @@ _SENTENCES = {
     Event.RUN_FAILED: _RUN + " failed in {ranks}",
     Event.RUN_STOPPED: _RUN + " was stopped",
     Event.RUN_SKIPPED: _RUN + " was skipped",
+    Event.RUN_HELD: _RUN + " is held, as some of its ranks may have run unrecorded",
+    Event.RUN_RELEASED: _RUN + " may start its other ranks",
     Event.VOLUME_REQUESTED: "volume {volume} is being made on {host}",
     Event.VOLUME_READY: "volume {volume} is ready on {host}",
     Event.VOLUME_PURGING: "volume {volume} is being destroyed on {host}",
@@ -53,7 +57,9 @@ _SENTENCES = {
     Event.CLUSTER_TEARING_DOWN: "the framework is being torn down",
     Event.CLUSTER_HALTED: "Mesos has removed the framework, and scheduling has halted",
     Event.CLUSTER_RESET: "the framework was given a new ID",
+    Event.CLUSTER_RESTORED: "the store was restored from a backup",
     Event.LEADER_CHANGED: "{leader} leads in epoch {epoch}",
+    Event.REQUEST_MADE: "`{request}` was asked for",
 }
 _ALARMING = {
     Event.TASK_UNREACHABLE,
@@ -64,6 +70,8 @@ _ALARMING = {
     Event.JOB_SET_ASIDE,
     Event.ROLLOUT_OVERDUE,
     Event.RUN_FAILED,
+    Event.RUN_HELD,
+    Event.CLUSTER_RESTORED,
     Event.CLUSTER_TEARING_DOWN,
     Event.CLUSTER_HALTED,
 }
@@ -103,9 +111,8 @@ def epochs(state: State) -> list[documents.EpochStatus]:
 
 def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents.Event:
     job, run, rank = event.job, event.run, None
-    if event.task:
-        job, in_run, in_rank, _ = event.task.rsplit(".", 3)
-        run, rank = int(in_run), int(in_rank)
+    if place := place_of(event.task):
+        job, run, rank = place
     reason, is_alarming = reason_name(event.reason), event.kind in _ALARMING
     if event.kind == Event.LEADER_CHANGED:
         reason = CAUSES.get(event.cause)
@@ -125,11 +132,14 @@ def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents
         volume=event.volume,
         leader=event.leader,
         epoch=row.epoch,
+        request=f"{event.action} {event.task or job or event.host or event.volume}".strip(),
     )
     if reason == "exited" and exit_code:
         summary += f": exit code {exit_code}"
     elif reason and event.kind != Event.TASK_SUCCEEDED:
         summary += f": {reason.replace('_', ' ')}"
+    if event.by:
+        summary += f" (by {event.by})"
     return documents.Event(
         id=event_id,
         cursor=cursor(store_id, event_id),
@@ -147,4 +157,5 @@ def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents
         reason=reason,
         exit_code=exit_code,
         alarming=is_alarming,
+        by=event.by or None,
     )

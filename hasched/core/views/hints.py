@@ -17,6 +17,10 @@ def hint(context: Context, status: JobStatus) -> str | None:
     if not (is_short or counts.failed or counts.unreachable or status.state == "updating"):
         return None
     spec = index.specs[index.runs[status.run].version if status.run else status.version]
+    if context.strays.in_place(status.name, status.run or 0):
+        return "has strays"
+    if counts.waiting and status.run and index.runs[status.run].held:
+        return "held"
     if counts.waiting and isinstance(spec, Spec) and (wait := obstacle(context, spec)):
         return f"needs {wait.job}" if wait.job else wait.reason.replace("_", " ")
     if counts.unreachable:

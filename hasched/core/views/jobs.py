@@ -106,13 +106,15 @@ def version_status(state: State, job: Job, number: int) -> documents.VersionStat
         live_tasks = sum(index.of_run(run).live_states.total() for run in runs)
     else:
         live_tasks = sum(len(tasks) for e, tasks in index.wanted.items() if e.version == number)
+    version = state.versions[key_of(job.name, number)]
     return documents.VersionStatus(
         job=job.name,
         number=number,
-        spec=json.loads(state.versions[key_of(job.name, number)].spec_json),
+        spec=json.loads(version.spec_json),
         current=number == job.version,
         stable=number == job.rollout.stable_version,
         live_tasks=live_tasks,
+        by=version.by or None,
     )
 
 
@@ -128,6 +130,7 @@ def run_status(state: State, run: Run) -> documents.RunStatus:
         scheduled_at=moment_if_any(run.scheduled_at),
         reason=reason_name(run.skipped or run.stop_reason),
         origin=run.origin or None,
+        held=run.held and not run.ended_at,
     )
 
 

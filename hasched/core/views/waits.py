@@ -58,6 +58,7 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
         )
     if not goal.wanted:
         return
+    yield from _of_strays(context, name, 0)
     if ranks := _vacant(context, name, 0, service):
         yield from _of_ranks(context, name, goal.version_for(ranks[0].index), ranks)
     elif len(service.ranks) < goal.wanted and (stop := obstacle(context, goal.spec)):
@@ -119,6 +120,11 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
     yield from holdups.waits()
     if run.stop_reason:
         return
+    yield from _of_strays(context, run.job, run.number)
+    if run.held:
+        if ranks.vacant or holdups.need_places():
+            yield _held(run)
+        return
     if not run.opened and is_queued(index, run):
         ahead = min(index.open_runs)
         step = f"Wait, or end that run: {command('stop', run.job, '--run', ahead)}."
@@ -129,6 +135,28 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
             stop, start = command("stop", run.job, "--run", run.number), command("trigger", run.job)
             wait.next_step += f" A run keeps its version: after an edit, {stop} and {start}."
         yield wait
+
+
+def _held(run: Run) -> Wait:
+    start, stop = command("start", run.job), command("stop", run.job, "--run", run.number)
+    return Wait(
+        reason="held",
+        detail="records were lost, so the ranks that wait may have run already",
+        next_step=f"If running them again is safe: {start}. "
+        f"If not, once its tasks have ended: {stop}.",
+    )
+
+
+def _of_strays(context: Context, name: str, run: int) -> Iterator[Wait]:
+    if strays := context.strays.in_place(name, run):
+        yield Wait(
+            reason="stray",
+            detail=f"Mesos runs {words.count(len(strays), 'task')} of it with no record, "
+            "and no rank is launched beside such a task",
+            next_step=f"Keep them with {command('strays', 'adopt')}, "
+            f"or end them with {command('strays', 'kill')}.",
+            tasks=list(islice(strays, words.MAX_LISTED)),
+        )
 
 
 def _of_open_run(
@@ -150,7 +178,7 @@ def _of_open_run(
         yield stop
     elif run.not_before > context.now:
         yield _backoff(context, run.job, "the gang", run)
-    else:
+    elif not context.strays.in_place(run.job, run.number):
         yield no_room(context, run.job, spec, run.size)
         yield from _of_claim(context, run.job, spec)
 
@@ -181,6 +209,7 @@ def _of_ranks(context: Context, name: str, version: int, ranks: list[Rank]) -> I
         rank.index not in resting
         and not (spec.volumes and of_rank(name, rank.index))
         and place(rank.run, rank.index) not in blocked
+        and not context.strays.in_place(name, rank.run, rank.index)
         for rank in ranks
     ):
         yield no_room(context, name, spec)

@@ -38,6 +38,7 @@ class Task:
     unacknowledged: list[TaskStatus] = field(default_factory=list)
     # Tells the timer of the latest sending from those of earlier ones.
     sendings: int = 0
+    info: bytes = b""  # its TaskInfo
 
 
 class Agent:
@@ -76,6 +77,7 @@ class Agent:
                 task.latest,
                 task.unacknowledged[0] if task.unacknowledged else None,
                 task.healthy,
+                task.info,
             )
             for task in self._tasks.values()
             if not task.is_stray
@@ -181,6 +183,7 @@ class Agent:
         if launch.task.agent_id.value != self.info.id:
             return  # It was meant for the agent that had this address before.
         task = Task(launch.framework, launch.task.task_id.value, launch.resources)
+        task.info = launch.task.SerializeToString()
         if launch.task.HasField("kill_policy"):
             task.grace_seconds = messages.grace_seconds(launch.task.kill_policy)
         if (launch.framework.id, task.id) in self._tasks:

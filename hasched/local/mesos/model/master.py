@@ -237,7 +237,10 @@ class Master:
             return available
         if executor := launch.new_executor:
             agent.executors[framework.id, executor.info.executor_id.value] = executor
-        self.roster.add_task(framework, agent, task_id, launch.resources, mesos.TASK_STAGING)
+        added = self.roster.add_task(
+            framework, agent, task_id, launch.resources, mesos.TASK_STAGING
+        )
+        added.info = launch.task.SerializeToString()
         agent.send(launch)
         self._world.observer.launched(task_id)
         return available - used

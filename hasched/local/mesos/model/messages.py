@@ -85,6 +85,7 @@ class TaskReport:
     latest: State
     oldest_unacknowledged: TaskStatus | None
     healthy: bool | None
+    info: bytes
 
 
 @dataclass(frozen=True, slots=True)

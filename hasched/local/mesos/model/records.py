@@ -126,6 +126,7 @@ class Task:
     update_uuid: bytes = b""
     kill_requested: bool = False
     healthy: bool | None = None
+    info: bytes = b""  # its TaskInfo, which is small when serialised
 
 
 class Framework:

@@ -238,6 +238,7 @@ class Roster:
         resources = NOTHING if report.latest in TERMINAL else report.resources
         agent.set_aside(resources)
         task = self.add_task(framework, agent, report.task_id, resources, report.latest)
+        task.info = report.info
         task.healthy = report.healthy
         if update := report.oldest_unacknowledged:
             task.state, task.update_uuid = update.state, update.uuid

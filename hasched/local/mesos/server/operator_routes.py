@@ -10,12 +10,16 @@ from pydantic import BaseModel, Field, ValidationError
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.messages import Drain
 from hasched.local.mesos.model.records import Schedule
-from hasched.local.mesos.server import agent_list, formats
+from hasched.local.mesos.server import agent_list, formats, task_list
 from hasched.local.mesos.server.http import Request, Response, document, only, text
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Unavailability
 
 _OK = Response(200)
+_LISTS = {
+    operator_pb2.Call.GET_AGENTS: agent_list.answer,
+    operator_pb2.Call.GET_TASKS: task_list.answer,
+}
 
 
 class _Machine(BaseModel):
@@ -78,16 +82,12 @@ def call(master: Master, request: Request) -> Response:
     """Answer /api/v1."""
     if request.method != "POST":
         return only("POST")
-    if _asks_for_agents(request):
-        return agent_list.answer(master, request)
-    if request.headers.get("content-type") != formats.JSON:
-        return text(415, f"But for GET_AGENTS, the stand-in takes these calls as {formats.JSON}")
-    return _or_refusal(lambda: _dispatch(master, _Call.model_validate_json(request.body)))
-
-
-def _asks_for_agents(request: Request) -> bool:
     asked = formats.read_call(request, operator_pb2.Call)
-    return not isinstance(asked, Response) and asked.type == asked.GET_AGENTS
+    if not isinstance(asked, Response) and asked.type in _LISTS:
+        return _LISTS[asked.type](master, request)
+    if request.headers.get("content-type") != formats.JSON:
+        return text(415, f"But for its lists, the stand-in takes these calls as {formats.JSON}")
+    return _or_refusal(lambda: _dispatch(master, _Call.model_validate_json(request.body)))
 
 
 def _or_refusal(action: Callable[[], Response]) -> Response:

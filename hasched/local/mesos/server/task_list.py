@@ -1,0 +1,35 @@
+"""The answer to an operator's GET_TASKS. Mesos also lists ended and unreachable ones."""
+
+from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.records import Task
+from hasched.local.mesos.server import formats
+from hasched.local.mesos.server.http import Request, Response, document
+from hasched.proto import operator_pb2 as operator
+from hasched.proto.mesos_pb2 import TaskInfo
+
+
+def answer(master: Master, request: Request) -> Response:
+    if (form := formats.choose(request.headers.get("accept", "*/*"))) is None:
+        return formats.NOT_ACCEPTABLE
+    tasks = [_describe(t) for agent in master.roster.agents.values() for t in agent.tasks.values()]
+    if form == formats.JSON:
+        listed = {"tasks": list(map(formats.to_json, tasks))} if tasks else {}
+        return document({"type": "GET_TASKS", "get_tasks": listed})
+    response = operator.Response(type=operator.Response.GET_TASKS)
+    response.get_tasks.tasks.extend(task.SerializeToString() for task in tasks)
+    return Response(200, response.SerializeToString(), {"Content-Type": form})
+
+
+def _describe(task: Task) -> operator.Task:
+    info = TaskInfo.FromString(task.info)
+    described = operator.Task(
+        name=info.name,
+        state=task.state,
+        resources=info.resources,
+        labels=info.labels if info.HasField("labels") else None,
+        discovery=info.discovery if info.HasField("discovery") else None,
+        executor_id=info.executor.executor_id if info.HasField("executor") else None,
+    )
+    described.task_id.value, described.agent_id.value = task.id, task.agent.info.id
+    described.framework_id.value = task.framework.id
+    return described
