@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hasched.errors import (
     Conflict,
+    Denied,
     EventsLost,
     HaschedError,
     InvalidInput,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Client",
     "Conflict",
+    "Denied",
     "EventsLost",
     "HaschedError",
     "InvalidInput",

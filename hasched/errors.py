@@ -17,6 +17,10 @@ class InvalidJob(InvalidInput):
         self.problems = problems
 
 
+class Denied(HaschedError):
+    """The token is missing or unknown, or does not allow the request."""
+
+
 class NotFound(HaschedError):
     """There is no such job, run, task or replica."""
 

@@ -57,7 +57,8 @@ def reading(request: Request) -> AbstractAsyncContextManager[Context]:
 
 async def submit(request: Request, command: requests.Command) -> Response:
     identified: Identified = request.scope["identified"]
-    asked = requests.Request(command, identified.key, identified.fingerprint)
+    by = request.scope.get("by", "")
+    asked = requests.Request(command, identified.key, identified.fingerprint, by)
     status, body = await leader_of(request).submit(asked)
     if status >= 400:
         return problems.problem_response(status, body)

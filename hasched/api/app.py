@@ -1,7 +1,6 @@
-"""Puts the routes together, behind the origin guard and the forwarding to the leader."""
+"""Puts the routes together, behind the guards and the forwarding to the leader."""
 
 import asyncio
-from collections.abc import Iterable
 
 from fastapi import FastAPI
 
@@ -21,13 +20,22 @@ from hasched.api import (
     task_routes,
     why_routes,
 )
+from hasched.api.authentication import TokenGuard
+from hasched.api.credentials import Credentials
 from hasched.api.forwarding import Forwarding
 from hasched.api.origin import OriginGuard
 from hasched.api.problems import answer_errors_with_problems
+from hasched.api.settings import Settings
 from hasched.replica.replica import Replica
 
 
-def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[None]) -> FastAPI:
+def create_app(
+    replica: Replica,
+    settings: Settings,
+    port: int,
+    credentials: Credentials,
+    closing: asyncio.Future[None],
+) -> FastAPI:
     """`closing` ends the open streams, for which the server would otherwise wait for ever."""
     app = FastAPI(
         title="hasched",
@@ -40,6 +48,8 @@ def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[N
         redirect_slashes=False,
     )
     app.state.replica = replica
+    app.state.settings = settings
+    app.state.credentials = credentials
     app.state.closing = closing
     for routes in (
         job_routes,
@@ -60,6 +70,9 @@ def create_app(replica: Replica, hosts: Iterable[str], closing: asyncio.Future[N
         app.include_router(routes.router)
     answer_errors_with_problems(app)
     openapi.describe_fully(app)
-    app.add_middleware(Forwarding, replica=replica)
-    app.add_middleware(OriginGuard, hosts=hosts)
+    # A request meets these from the last to the first.
+    app.add_middleware(Forwarding, replica=replica, tls=credentials.peer_tls)
+    if credentials.tokens:
+        app.add_middleware(TokenGuard, known=credentials.tokens)
+    app.add_middleware(OriginGuard, hosts=settings.own_hosts(port))
     return app

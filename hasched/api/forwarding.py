@@ -2,13 +2,17 @@
 
 A write that has no Idempotency-Key is given one here. Sending a request again is then always
 safe, so a change of leader costs the client a moment and not an error.
+
+The caller's token goes along, and the leader checks it again: replicas have no rights of their own.
 """
 
 import asyncio
 import hashlib
 import json
 import re
+import ssl
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -18,6 +22,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched import web
+from hasched.api.authentication import CHALLENGE
 from hasched.api.problems import problem
 from hasched.proto.store_pb2 import Candidate
 from hasched.replica.leader import NotLeading
@@ -43,8 +48,8 @@ _OWN_PATHS = (
     PRESENCE_PATH,
 )
 _VALID_KEY = re.compile(r"[ -~]{1,255}")
-_REQUEST_HEADERS = ("Content-Type", "If-Match")
-_RESPONSE_HEADERS = ("Content-Type", "ETag", "Allow", "Retry-After")
+_REQUEST_HEADERS = ("Authorization", "Content-Type", "If-Match")
+_RESPONSE_HEADERS = ("Content-Type", "ETag", "Allow", "Retry-After", CHALLENGE)
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,10 @@ class Identified:
 
 
 class Forwarding:
-    def __init__(self, app: ASGIApp, replica: Replica) -> None:
+    def __init__(self, app: ASGIApp, replica: Replica, tls: Callable[[], ssl.SSLContext]) -> None:
         self._app = app
         self._replica = replica
+        self._tls = tls
         self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -158,11 +164,17 @@ class Forwarding:
     async def _forward(self, identified: Identified, leader: Candidate) -> Response | None:
         given = identified.request.headers
         headers = {name: given[name] for name in _REQUEST_HEADERS if name in given}
+        is_encrypted = leader.url.startswith("https:")
+        # A leader that lacks TLS may lack tokens too, while both are being rolled out.
+        is_downgrade = identified.request.scope["scheme"] == "https" and not is_encrypted
+        if is_downgrade:
+            headers.pop("Authorization", None)
         asking = asyncio.create_task(
             web.request(
                 identified.request.method,
                 leader.url + identified.target,
                 timeout_s=HOLD_S,
+                tls=self._tls() if is_encrypted else None,
                 data=identified.body,
                 headers={**headers, KEY: identified.key, FORWARDED: "1"},
             )
@@ -174,14 +186,38 @@ class Forwarding:
         finally:
             replaced.cancel()
             unanswered = asking.cancel()
-        if unanswered or isinstance(asking.exception(), requests.RequestException):
+        if unanswered:
+            return None
+        if failure := web.tls_failure(asking.exception()):
+            return _cannot_forward(leader, web.describe_tls_failure(failure))
+        if isinstance(asking.exception(), requests.RequestException):
             return None
         answer = asking.result()
         if answer.status_code == HTTPStatus.SERVICE_UNAVAILABLE:
             return None
+        if answer.status_code == HTTPStatus.UNAUTHORIZED and is_downgrade:
+            return _cannot_forward(leader, "it serves no TLS, so the token would be exposed")
+        if CHALLENGE in answer.headers and "by" in identified.request.scope:
+            return _refused_by_leader_alone(leader, answer)
         kept = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
         return Response(answer.content, answer.status_code, kept)
 
     async def _until_replaced(self, leader: Candidate) -> None:
         while known_leader(self._replica) == leader:
             await self._replica.changed(HOLD_S)
+
+
+def _cannot_forward(leader: Candidate, cause: str) -> Response:
+    """Waiting would not help, but another replica may, and a 503 sends the client there."""
+    detail = f"cannot forward to the leader, {leader.name}, at {leader.url}: {cause}"
+    return problem(HTTPStatus.SERVICE_UNAVAILABLE, detail)
+
+
+def _refused_by_leader_alone(leader: Candidate, answer: requests.Response) -> Response:
+    detail = (
+        f"this replica accepts the token, but the leader, {leader.name}, does not; "
+        "their tokens files differ"
+    )
+    response = problem(answer.status_code, detail)
+    response.headers[CHALLENGE] = answer.headers[CHALLENGE]
+    return response

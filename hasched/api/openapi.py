@@ -12,6 +12,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import JSONResponse
 
 from hasched.api.access import refuse_unknown_query
+from hasched.api.authentication import CHALLENGE, scope_needed
 from hasched.api.forwarding import KEY, MAX_BODY_BYTES
 from hasched.api.problems import MEDIA_TYPE
 from hasched.documents import Problem
@@ -28,7 +29,9 @@ DESCRIPTION = (
 
 _ERRORS = {
     "400": "The request is wrong in itself, such as by an unknown query parameter.",
-    "403": "The `Origin` is another site's, or the `Host` is not one of this replica's names.",
+    "401": "The replica has a tokens file, and the request has none of its tokens.",
+    "403": "The token may only read, or the `Origin` is another site's, "
+    "or the `Host` is not one of this replica's names.",
     "404": "Something that the request names does not exist.",
     "409": "The request does not fit the present state. Nothing was changed.",
     "410": "The events after that one are no longer kept, or it is another store's.",
@@ -42,6 +45,13 @@ _ERRORS = {
 }
 _ALWAYS_ANSWERED = ("/v1/cluster", "/v1/cluster/epochs", "/v1/events/recent")
 _RETRY_AFTER = {"description": "In seconds.", "required": True, "schema": {"type": "integer"}}
+_CHALLENGE = {"description": "As in RFC 6750.", "required": True, "schema": {"type": "string"}}
+_TOKEN = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "From `hasched token add`. The scope `admin` includes `read`. "
+    "A replica with no `--tokens-file` asks for none.",
+}
 _IDEMPOTENCY_KEY = {
     "name": KEY,
     "in": "header",
@@ -78,11 +88,14 @@ def _completed(document: Node) -> Node:
     job["examples"] = [{"kind": "batch", "instances": 2, "command": "echo hello"}]
     name = job["properties"]["name"]
     name["description"] += " If it is given, it must be the name in the path."
+    document["components"]["securitySchemes"] = {"token": _TOKEN}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             # A plan is posted for the sake of its body, and changes nothing.
             is_write = method != "get" and not path.endswith("/plan")
             _describe_parameters(operation, is_write)
+            if scope := scope_needed(method.upper(), path):
+                operation["security"] = [{"token": [scope]}]
             _describe_answers(operation, {*_usual_errors(path, operation, is_write)})
     # What FastAPI cannot tell of a stream: each message's data.
     stream = document["paths"]["/v1/events"]["get"]["responses"]["200"]
@@ -108,6 +121,8 @@ def _describe_parameters(operation: Node, is_write: bool) -> None:
 def _usual_errors(path: str, operation: Node, is_write: bool) -> Iterator[str]:
     """A route names any other in its `responses`."""
     yield "403"
+    if "security" in operation:
+        yield "401"
     if not path.startswith("/v1/"):
         return
     yield "400"
@@ -138,4 +153,6 @@ def _describe_answers(operation: Node, errors: set[str]) -> None:
         }
         if status in ("429", "503"):
             answers[status]["headers"] = {"Retry-After": _RETRY_AFTER}
+        if status == "401":
+            answers[status]["headers"] = {CHALLENGE: _CHALLENGE}
     operation["responses"] = dict(sorted(answers.items()))

@@ -16,6 +16,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched.api.problems import problem
@@ -26,6 +27,12 @@ REMEMBER_S = 24 * 3600.0
 MAX_REMEMBERED = 64
 LOOK_EVERY_S = 60.0
 
+# Before it sends a token to another origin, a browser asks whether it may, with no token.
+_PREFLIGHT_ANSWER = {
+    "Access-Control-Allow-Methods": "GET",
+    "Access-Control-Allow-Headers": "Authorization",
+    "Access-Control-Max-Age": "600",
+}
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PLAIN_HOST = re.compile(r"[a-z0-9._:-]+")
 
@@ -107,6 +114,8 @@ class OriginGuard:
             app = problem(HTTPStatus.FORBIDDEN, detail)
         elif foreign and self._may_read(origins, scope):
             send = _sharing_with(foreign[0], send)
+            if scope["method"] == "OPTIONS":
+                app = Response(status_code=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT_ANSWER)
         elif foreign:
             detail = f"requests from pages of {foreign[0]!r} are refused"
             app = problem(HTTPStatus.FORBIDDEN, detail)
@@ -121,7 +130,10 @@ class OriginGuard:
         return "@" not in host and (is_loopback(name) or name in self._hosts or name == dialled)
 
     def _may_read(self, origins: list[str], scope: Scope) -> bool:
-        is_read = scope["method"] == "GET" and scope["path"].startswith("/v1/")
+        method = scope["method"]
+        if method == "OPTIONS":
+            method = Headers(scope=scope).get("Access-Control-Request-Method")
+        is_read = method == "GET" and scope["path"].startswith("/v1/")
         return is_read and len(origins) == 1 and origins[0] in self._replicas.current()
 
 

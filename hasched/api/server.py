@@ -1,4 +1,4 @@
-"""The process behind `hasched serve`: a replica with its real surroundings, and the HTTP server."""
+"""The process behind `hasched serve`: its signals, its HTTP server, its start and its end."""
 
 import asyncio
 import contextlib
@@ -7,31 +7,21 @@ import logging
 import signal
 import socket
 import sys
-import time
-import uuid
 from collections.abc import Awaitable, Iterator
-from importlib.metadata import version
 
 import prometheus_client
 import uvicorn
-from structlog.typing import FilteringBoundLogger
 
 from hasched.api.app import create_app
 from hasched.api.counting import Counting
+from hasched.api.credentials import Credentials
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
+from hasched.api.wiring import real_surroundings
 from hasched.errors import HaschedError
-from hasched.mesos.http import ElectedMasters, ListedMasters
-from hasched.mesos.master import Masters
-from hasched.mesos.outgoing import Framework
-from hasched.proto.store_pb2 import Candidate
-from hasched.replica.peers import HttpPeers
 from hasched.replica.replica import Replica
 from hasched.replica.secrets import SecretsFolder
-from hasched.replica.surroundings import Surroundings, Tuning
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.layout import Store
+from hasched.replica.surroundings import Surroundings
 from hasched.store.patience import until_answered
 
 START_TIMEOUT_S = 15.0
@@ -56,6 +46,10 @@ async def serve(settings: Settings) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    credentials = Credentials(settings, logger)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, credentials.read_now)
+    if settings.is_exposed and settings.tokens_file and not settings.tls_cert:
+        logger.warning("tokens cross the network unencrypted; give --tls-cert and --tls-key")
     async with contextlib.AsyncExitStack() as stack:
         with _claiming(settings.listen):
             family = socket.AF_INET6 if ":" in settings.listen.host else socket.AF_INET
@@ -63,7 +57,7 @@ async def serve(settings: Settings) -> None:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(settings.listen)
         port = listener.getsockname()[1]
-        surroundings = await _surroundings(settings, port, logger, stack)
+        surroundings = await real_surroundings(settings, port, credentials, logger, stack)
         loading = asyncio.create_task(_load(surroundings, settings))
         stop = asyncio.create_task(stopping.wait())
         await asyncio.wait([loading, stop], return_when=asyncio.FIRST_COMPLETED)
@@ -72,7 +66,7 @@ async def serve(settings: Settings) -> None:
             # Until now, clients were refused at once, and so went on to another replica.
             with _claiming(settings.listen):
                 listener.listen()
-            await _run(replica, listener, settings.own_hosts(port), stop)
+            await _run(replica, listener, settings, credentials, stop)
 
 
 def _tune_interpreter() -> None:
@@ -84,13 +78,18 @@ def _tune_interpreter() -> None:
 
 
 async def _run(
-    replica: Replica, listener: socket.socket, hosts: list[str], stop: Awaitable[object]
+    replica: Replica,
+    listener: socket.socket,
+    settings: Settings,
+    credentials: Credentials,
+    stop: Awaitable[object],
 ) -> None:
     logger, me = replica.surroundings.logger, replica.surroundings.me
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    app = create_app(replica, settings, listener.getsockname()[1], credentials, closing)
     server = _Server(
         uvicorn.Config(
-            Counting(create_app(replica, hosts, closing), replica.meters),
+            Counting(app, replica.meters),
             lifespan="off",
             log_config=None,
             log_level="error",
@@ -100,9 +99,12 @@ async def _run(
             timeout_graceful_shutdown=FINISH_REQUESTS_S,
         )
     )
+    server.config.load()
+    server.config.ssl = credentials.server_tls()
+    credentials.export(replica.meters.registry)
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
-        living = tasks.create_task(_live(replica))
+        living = tasks.create_task(_live(replica, credentials))
         serving = tasks.create_task(server.serve([listener]))
         await stop
         with contextlib.suppress(TimeoutError):  # then the others see a crash, which is as safe
@@ -115,9 +117,10 @@ async def _run(
     logger.info("stopped; tasks keep running")
 
 
-async def _live(replica: Replica) -> None:
+async def _live(replica: Replica, credentials: Credentials) -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(replica.run())
+        tasks.create_task(credentials.keep_reading())
         if isinstance(secrets := replica.surroundings.secrets, SecretsFolder):
             tasks.create_task(secrets.keep_reading())
 
@@ -129,45 +132,6 @@ def _claiming(endpoint: Endpoint) -> Iterator[None]:
     except (OSError, TypeError) as error:
         cause = getattr(error, "strerror", error)
         raise HaschedError(f"cannot listen on {endpoint}: {cause}") from None
-
-
-async def _surroundings(
-    settings: Settings, port: int, logger: FilteringBoundLogger, stack: contextlib.AsyncExitStack
-) -> Surroundings:
-    zk_access, mesos_access = settings.zk_access(), settings.mesos_access()
-    zk = await stack.enter_async_context(KazooZooKeeper(settings.zk.hosts, zk_access))
-    masters: Masters
-    if isinstance(found := settings.master, ZooKeeperAddress):
-        shared = found.hosts == settings.zk.hosts
-        # Another ensemble must not learn our password, and Mesos lets anyone read who leads.
-        theirs = zk if shared else await stack.enter_async_context(KazooZooKeeper(found.hosts))
-        masters = ElectedMasters(theirs, found.path, mesos_access)
-    else:
-        masters = ListedMasters(list(found), mesos_access)
-    url = settings.own_url(port)
-    return Surroundings(
-        me=Candidate(
-            start_id=uuid.uuid4().hex,
-            name=settings.name or f"{socket.gethostname()}:{port}",
-            url=url,
-            version=version("hasched"),
-        ),
-        store=Store(zk, settings.zk.path),
-        masters=masters,
-        peers=HttpPeers(),
-        framework=Framework(
-            settings.user,
-            settings.framework_name,
-            settings.roles,
-            settings.failover_timeout,
-            url,
-            mesos_access.principal,
-        ),
-        tuning=Tuning(takeover_after_s=settings.takeover_after),
-        wall_clock=time.time,
-        logger=logger,
-        secrets=SecretsFolder(settings.secrets_dir, logger) if settings.secrets_dir else {},
-    )
 
 
 async def _load(surroundings: Surroundings, settings: Settings) -> Replica:

@@ -161,12 +161,24 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _stay_private(self) -> Self:
-        if not is_loopback(self.listen.host) and not self.allow_unauthenticated:
+        if self.is_exposed and not self.tokens_file and not self.allow_unauthenticated:
             raise ValueError(
-                f"anyone who can reach {self.listen} could run commands on the cluster; "
-                "listen on loopback, or accept that with --allow-unauthenticated"
+                f"anyone who can reach {self.listen} could run commands on the cluster; give "
+                "--tokens-file, listen on loopback, or accept that with --allow-unauthenticated"
             )
         return self
+
+    @model_validator(mode="after")
+    def _have_all_of_tls(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("--tls-cert and --tls-key go together; both may name one file")
+        if self.tls_cert and (self.advertise or "").startswith("http:"):
+            raise ValueError("--advertise: with --tls-cert, the URL must start with https://")
+        return self
+
+    @property
+    def is_exposed(self) -> bool:
+        return not is_loopback(self.listen.host)
 
     @property
     def user(self) -> str:
@@ -182,7 +194,8 @@ class Settings(BaseSettings):
 
     def own_url(self, port: int) -> str:
         host = socket.getfqdn() if self.listen.host in _WILDCARDS else self.listen.host
-        return self.advertise or f"http://{Endpoint(host, port)}"
+        scheme = "https" if self.tls_cert else "http"
+        return self.advertise or f"{scheme}://{Endpoint(host, port)}"
 
     def own_hosts(self, port: int) -> list[str]:
         advertised = urlsplit(self.own_url(port)).hostname or ""

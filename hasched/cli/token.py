@@ -1,5 +1,100 @@
-"""The `token` command."""
+"""The `token` commands. They edit a file on this host, and talk to no cluster."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import click
 
-token = click.Group("token")
+from hasched.api import tokens, tokens_editing
+from hasched.cli.options import json_option
+from hasched.cli.store_options import config_option
+from hasched.errors import InvalidInput
+
+
+def _with_file(callback: Callable[..., None]) -> Callable[..., None]:
+    @click.option(
+        "--tokens-file", metavar="FILE", envvar="HASCHED_TOKENS_FILE", help="As given to `serve`."
+    )
+    @config_option
+    @functools.wraps(callback)
+    def located(tokens_file: str | None, config: Path | None, **parameters: Any) -> None:
+        if not tokens_file and config:
+            from hasched.api.settings import read_config
+
+            tokens_file = read_config(config).get("tokens_file")
+        if not tokens_file:
+            raise InvalidInput(
+                "--tokens-file is required "
+                "(or HASCHED_TOKENS_FILE, or `tokens_file` in the --config file)"
+            )
+        callback(Path(str(tokens_file)), **parameters)
+
+    return located
+
+
+@click.group()
+def token() -> None:
+    """Add, list or remove the API's tokens.
+
+    Give every replica the same file. Each takes up a change within 2 s.
+
+    \b
+    Example:
+      hasched token add ci --scope admin --tokens-file /etc/hasched/tokens
+    """
+
+
+@token.command()
+@click.argument("name")
+@click.option(
+    "--scope", type=click.Choice(["read", "admin"]), required=True, help="Only admin may write."
+)
+@_with_file
+def add(path: Path, name: str, scope: tokens.Scope) -> None:
+    """Make a token, and print it this once. The file gets only its hash.
+
+    NAME is recorded with each write that the token makes.
+
+    \b
+    Example:
+      hasched token add ci --scope admin --tokens-file /etc/hasched/tokens > ci.token
+    """
+    click.echo(tokens_editing.add_token(path, name, scope))
+
+
+@token.command("list")
+@json_option
+@_with_file
+def list_tokens(path: Path, as_json: bool) -> None:
+    """Show each token's name and scope.
+
+    \b
+    Example:
+      hasched token list --tokens-file /etc/hasched/tokens
+    """
+    rows = [(each.name, each.scope) for each in tokens.read_tokens(path)]
+    if as_json:
+        click.echo(json.dumps([{"name": name, "scope": scope} for name, scope in rows], indent=2))
+    elif rows:
+        width = max(len("NAME"), *(len(name) for name, _ in rows))
+        for name, scope in [("NAME", "SCOPE"), *rows]:
+            click.echo(f"{name:{width}}  {scope}")
+    else:
+        click.echo("There are no tokens.")
+
+
+@token.command()
+@click.argument("name")
+@_with_file
+def remove(path: Path, name: str) -> None:
+    """Revoke a token. Its open event streams end too.
+
+    \b
+    Example:
+      hasched token remove ci --tokens-file /etc/hasched/tokens
+    """
+    tokens_editing.remove_token(path, name)
+    click.echo(f"Removed {name}. Do the same in every replica's file.")

@@ -18,6 +18,10 @@ class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls, CheckCalls, 
     is HASCHED_URL, and then http://127.0.0.1:8470. Each request is tried for `timeout` seconds,
     and then raises Unavailable.
 
+    `token` defaults to HASCHED_TOKEN, and then to what the file HASCHED_TOKEN_FILE holds at each
+    request. `ca` is a PEM file that verifies https:// replicas; it defaults to HASCHED_TLS_CA, and
+    then to the system's roots.
+
     A write takes effect once, however often it is tried. To keep that promise across your own
     retries or restarts, pass the same `idempotency_key` again.
     """

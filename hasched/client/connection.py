@@ -1,6 +1,7 @@
 """What the client's methods share: paths, paging, and a key for each write."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Self, TypeVar
 from urllib.parse import quote
@@ -27,11 +28,18 @@ _Page = TypeVar(
 
 
 class Connection:
-    def __init__(self, urls: str | Sequence[str] | None = None, *, timeout: float = 30.0) -> None:
+    def __init__(
+        self,
+        urls: str | Sequence[str] | None = None,
+        *,
+        timeout: float = 30.0,
+        token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
+    ) -> None:
         require_seconds(timeout)
         if not timeout > 0:
             raise InvalidInput("the timeout must be more than 0 seconds")
-        self._transport = Transport(replica_urls(urls))
+        self._transport = Transport(replica_urls(urls), token, ca)
         self._timeout = timeout
 
     def close(self) -> None:

@@ -8,20 +8,19 @@ from collections.abc import Iterator
 import requests
 from pydantic import ValidationError
 
-from hasched.client.addresses import is_loopback
 from hasched.client.transport import (
     CONNECT_TIMEOUT_SECONDS,
     NO_CLUSTER_SECONDS,
     PAUSE_SECONDS,
     READ_TIMEOUT_SECONDS,
     Transport,
+    tls_advice,
 )
 from hasched.documents import Event, Problem
-from hasched.errors import EventsLost, HaschedError, InvalidInput, Unavailable
+from hasched.errors import EventsLost, HaschedError, Unavailable
 from hasched.web import describe_failure
 
 _PASSING = (429, 502, 503, 504)
-_ERRORS = {400: InvalidInput, 410: EventsLost, 422: InvalidInput}
 
 
 class _Interrupted(Exception):
@@ -39,8 +38,9 @@ def follow_events(
     """Ends only by raising: Unavailable once no replica has served it for `timeout` seconds."""
     urls = transport.urls
     ends_at = time.monotonic() + (math.inf if for_s is None else for_s)
-    follower = _Follower(None if after is None else str(after), job)
+    follower = _Follower(transport, None if after is None else str(after), job)
     causes: dict[str, str] = {}
+    advice = ""
     served_at, patience = time.monotonic(), min(timeout, NO_CLUSTER_SECONDS)
     for url in itertools.cycle(urls):
         try:
@@ -48,42 +48,46 @@ def follow_events(
                 if event:
                     yield event
                 served_at, patience = time.monotonic(), timeout
-                causes.clear()
+                causes, advice = {}, ""
                 if served_at >= ends_at:
                     raise TimeoutError(f"followed the events for {for_s:g} s")
         except _Interrupted as cause:
             causes[url], patience = str(cause), timeout
         except requests.RequestException as error:
-            causes[url] = describe_failure(error)
+            causes[url], advice = describe_failure(error), tls_advice(error) or advice
             if isinstance(error, requests.ReadTimeout):
                 patience = timeout
         if len(causes) == len(urls):
             if time.monotonic() - served_at >= patience:
                 lines = "".join(f"\n  {url}: {cause}" for url, cause in causes.items())
-                raise Unavailable(f"no replica serves the events:{lines}")
+                raise Unavailable(f"no replica serves the events:{lines}\n{advice}".rstrip())
             time.sleep(PAUSE_SECONDS)
 
 
 class _Follower:
-    def __init__(self, cursor: str | None, job: str | None) -> None:
+    def __init__(self, transport: Transport, cursor: str | None, job: str | None) -> None:
+        self._transport = transport
         self._cursor = cursor
         self._job = job
 
     def read(self, url: str) -> Iterator[Event | None]:
         """None is a heartbeat. A replica that sends not even those is frozen, and times out."""
-        with requests.Session() as session:
-            session.trust_env = not is_loopback(url)
-            with session.get(
+        with (
+            self._transport.sessions.open(url) as session,
+            session.get(
                 f"{url}/v1/events",
                 params={"after": self._cursor, "job": self._job},
                 timeout=(CONNECT_TIMEOUT_SECONDS, READ_TIMEOUT_SECONDS),
                 allow_redirects=False,
                 stream=True,
-            ) as response:
-                if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
-                    raise _refusal(url, response)
-                for fields in _messages(response):
-                    yield self._take(url, fields)
+            ) as response,
+        ):
+            if response.status_code in _PASSING:
+                raise _Interrupted(_excuse(response))
+            if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
+                raise self._transport.refusal(url, response)
+            for fields in _messages(response):
+                yield self._take(url, fields)
         raise _Interrupted("it ended the stream")
 
     def _take(self, url: str, fields: dict[bytes, bytes]) -> Event | None:
@@ -106,12 +110,8 @@ def _messages(response: requests.Response) -> Iterator[dict[bytes, bytes]]:
             yield dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
 
 
-def _refusal(url: str, response: requests.Response) -> Exception:
-    status = response.status_code
+def _excuse(response: requests.Response) -> str:
     try:
-        detail = Problem.model_validate_json(response.content).detail
+        return Problem.model_validate_json(response.content).detail
     except ValidationError:
-        if status in _PASSING:
-            return _Interrupted(f"HTTP {status}")
-        return HaschedError(f"the answer from {url} is not hasched's (HTTP {status})")
-    return _Interrupted(detail) if status in _PASSING else _ERRORS.get(status, HaschedError)(detail)
+        return f"HTTP {response.status_code}"

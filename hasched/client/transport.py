@@ -3,7 +3,9 @@
 A write carries the same Idempotency-Key on every try, which is what makes trying again safe.
 """
 
+import os
 import re
+import ssl
 import time
 import uuid
 from collections.abc import Mapping
@@ -14,10 +16,12 @@ import requests
 import tenacity
 from pydantic import BaseModel, ValidationError
 
-from hasched.client.addresses import is_loopback
+from hasched import web
+from hasched.client.sessions import Sessions
 from hasched.documents import Problem
 from hasched.errors import (
     Conflict,
+    Denied,
     EventsLost,
     HaschedError,
     InvalidInput,
@@ -33,10 +37,17 @@ READ_TIMEOUT_SECONDS = 7.0
 NO_CLUSTER_SECONDS = 1.0
 PAUSE_SECONDS = 0.2
 
+_START_ONE = (
+    "Start a cluster on this machine with `hasched dev`, "
+    "or name your replicas with --url or HASCHED_URL."
+)
+
 Document = TypeVar("Document", bound=BaseModel)
 
 _ERRORS: dict[int, type[HaschedError]] = {
     **dict.fromkeys((400, 413, 415, 422), InvalidInput),
+    401: Denied,
+    403: Denied,
     404: NotFound,
     409: Conflict,
     410: EventsLost,
@@ -61,12 +72,19 @@ class _TryAgain(Exception):
     """This replica gave no answer, but another may, or this one later."""
 
     def __init__(
-        self, cause: str, *, absent: bool = False, busy: bool = False, retry_after: float = 0.0
+        self,
+        cause: str,
+        *,
+        absent: bool = False,
+        busy: bool = False,
+        retry_after: float = 0.0,
+        advice: str = "",
     ) -> None:
         super().__init__(cause)
         self.absent = absent
         self.busy = busy
         self.retry_after = retry_after
+        self.advice = advice
 
 
 def idempotency_header(key: str | None) -> dict[str, str]:
@@ -78,16 +96,19 @@ def idempotency_header(key: str | None) -> dict[str, str]:
 class Transport:
     """Keeps to the replica that answered last, and moves to the next when it does not."""
 
-    def __init__(self, urls: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        urls: tuple[str, ...],
+        token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
+    ) -> None:
         self.urls = urls
+        self.sessions = Sessions(urls, token, ca)
         self._current = 0
-        self._sessions = {url: requests.Session() for url in urls}
-        for url, session in self._sessions.items():
-            # A proxy's loopback is not ours.
-            session.trust_env = not is_loopback(url)
+        self._kept = {url: self.sessions.open(url) for url in urls}
 
     def close(self) -> None:
-        for session in self._sessions.values():
+        for session in self._kept.values():
             session.close()
 
     def send(self, request: Request, answer: type[Document], timeout: float) -> Document:
@@ -102,41 +123,74 @@ class Transport:
             url, response = retrying(self._try_current, request, search)
         except _TryAgain:
             raise Unavailable(search.explain(is_write=request.is_write)) from None
-        return _read(url, response, answer)
+        if not 200 <= response.status_code < 300:
+            raise self.refusal(url, response)
+        try:
+            return answer.model_validate_json(response.content)
+        except ValidationError:
+            raise _foreign(url, response) from None
+
+    def stream(self, url: str, path: str, timeout: float) -> requests.Response:
+        """One try at one replica, from any thread. The caller reads the body, and closes it."""
+        try:
+            # Closing a session leaves a connection that is in use alone.
+            with self.sessions.open(url) as session:
+                response = _exchange(session, url, Request("GET", path), timeout, stream=True)
+        except _TryAgain as failure:
+            raise Unavailable(f"{failure}. {failure.advice}".removesuffix(". ")) from None
+        if not 200 <= response.status_code < 300:
+            with response:
+                raise self.refusal(url, response)
+        return response
+
+    def refusal(self, url: str, response: requests.Response) -> HaschedError:
+        """The error for an answer that is not the one asked for."""
+        if (problem := _problem(response)) is None:
+            return _foreign(url, response)
+        error = _ERRORS.get(response.status_code, HaschedError)
+        if error is InvalidInput and problem.problems:
+            return InvalidJob(problem.problems)
+        if response.status_code == 401 and not self.sessions.has_token:
+            return Denied(f"{url} needs a token; set HASCHED_TOKEN or HASCHED_TOKEN_FILE")
+        return error(f"{url}: {problem.detail}" if error is Denied else problem.detail)
 
     def _try_current(self, request: Request, search: "_Search") -> tuple[str, requests.Response]:
         position = self._current
         url = self.urls[position]
         try:
-            return url, self._exchange(url, request, search.patience())
+            return url, _exchange(self._kept[url], url, request, search.patience())
         except _TryAgain as failure:
             search.record(url, failure)
             self._current = (position + 1) % len(self.urls)
             raise
 
-    def _exchange(self, url: str, request: Request, patience: float) -> requests.Response:
-        try:
-            response = self._sessions[url].request(
-                request.method,
-                url + request.path,
-                params=request.query,
-                json=request.body,
-                headers=request.headers,
-                timeout=(min(CONNECT_TIMEOUT_SECONDS, patience), patience),
-                allow_redirects=False,
-            )
-        except requests.RequestException as error:
-            raise _diagnose(error) from None
-        problem = _problem(response) if not response.ok else None
-        # A 502 or 504 with no problem document is a proxy's: the replica behind it is down.
-        if response.status_code in ((429, 503) if problem else (429, 502, 503, 504)):
-            header = response.headers.get("Retry-After", "")
-            raise _TryAgain(
-                problem.detail if problem else f"HTTP {response.status_code}",
-                busy=response.status_code == 429,
-                retry_after=float(header) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header) else 0.0,
-            )
-        return response
+
+def _exchange(
+    session: requests.Session, url: str, request: Request, patience: float, *, stream: bool = False
+) -> requests.Response:
+    try:
+        response = session.request(
+            request.method,
+            url + request.path,
+            params=request.query,
+            json=request.body,
+            headers=request.headers,
+            timeout=(min(CONNECT_TIMEOUT_SECONDS, patience), patience),
+            allow_redirects=False,
+            stream=stream,
+        )
+    except requests.RequestException as error:
+        raise _diagnose(error) from None
+    problem = _problem(response) if not response.ok else None
+    # A 502 or 504 with no problem document is a proxy's: the replica behind it is down.
+    if response.status_code in ((429, 503) if problem else (429, 502, 503, 504)):
+        header = response.headers.get("Retry-After", "")
+        raise _TryAgain(
+            problem.detail if problem else f"HTTP {response.status_code}",
+            busy=response.status_code == 429,
+            retry_after=float(header) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header) else 0.0,
+        )
+    return response
 
 
 class _Search:
@@ -175,24 +229,34 @@ class _Search:
     def explain(self, *, is_write: bool) -> str:
         causes = "".join(f"\n  {url}: {failure}" for url, failure in self._failures.items())
         if not self._reached_one:
-            return (
-                f"cannot reach hasched:{causes}\nStart a cluster on this machine with "
-                "`hasched dev`, or name your replicas with --url or HASCHED_URL."
-            )
+            advice = next((f.advice for f in self._failures.values() if f.advice), _START_ONE)
+            return f"cannot reach hasched:{causes}\n{advice}"
         if self._only_busy:
             return f"hasched stayed too busy for the request:{causes}"
         doubt = "\nThe request may or may not have taken effect." if is_write else ""
         return f"no leader answered in time:{causes}{doubt}"
 
 
+def tls_advice(error: BaseException) -> str:
+    """Empty, unless TLS is why it failed."""
+    if isinstance(failure := web.tls_failure(error), ssl.SSLCertVerificationError):
+        return (
+            "Set HASCHED_TLS_CA to the file of the authority that signs the replicas' "
+            "certificates, and call each replica by a name in its certificate."
+        )
+    return "A replica with no --tls-cert has an http:// address." if failure else ""
+
+
 def _diagnose(error: requests.RequestException) -> _TryAgain:
+    if advice := tls_advice(error):
+        return _TryAgain(web.describe_failure(error), absent=True, advice=advice)
     if isinstance(error, requests.ConnectTimeout):
         return _TryAgain("no connection in time", absent=True)
     if isinstance(error, requests.Timeout):
         return _TryAgain("connected, but no answer in time")
     # requests buries the system's own few words under several layers of its and urllib3's.
     cause: BaseException | None = error
-    while cause is not None:
+    while cause is not None and not isinstance(cause, ssl.SSLError):
         if isinstance(cause, OSError) and cause.strerror:
             lost_midway = isinstance(cause, ConnectionResetError | BrokenPipeError | TimeoutError)
             return _TryAgain(cause.strerror, absent=not lost_midway)
@@ -205,21 +269,6 @@ def _problem(response: requests.Response) -> Problem | None:
         return Problem.model_validate_json(response.content)
     except ValidationError:
         return None
-
-
-def _read(url: str, response: requests.Response, answer: type[Document]) -> Document:
-    if 200 <= response.status_code < 300:
-        try:
-            return answer.model_validate_json(response.content)
-        except ValidationError:
-            raise _foreign(url, response) from None
-    problem = _problem(response)
-    if problem is None:
-        raise _foreign(url, response)
-    error = _ERRORS.get(response.status_code, HaschedError)
-    if error is InvalidInput and problem.problems:
-        raise InvalidJob(problem.problems)
-    raise error(problem.detail)
 
 
 def _foreign(url: str, response: requests.Response) -> HaschedError:

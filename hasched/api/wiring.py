@@ -1,0 +1,65 @@
+"""Joins a replica to the real ZooKeeper, Mesos and peers that its settings name."""
+
+import contextlib
+import socket
+import time
+import uuid
+from importlib.metadata import version
+
+from structlog.typing import FilteringBoundLogger
+
+from hasched.api.credentials import Credentials
+from hasched.api.settings import Settings
+from hasched.mesos.http import ElectedMasters, ListedMasters
+from hasched.mesos.master import Masters
+from hasched.mesos.outgoing import Framework
+from hasched.proto.store_pb2 import Candidate
+from hasched.replica.peers import HttpPeers
+from hasched.replica.secrets import SecretsFolder
+from hasched.replica.surroundings import Surroundings, Tuning
+from hasched.store.address import ZooKeeperAddress
+from hasched.store.kazoo_client import KazooZooKeeper
+from hasched.store.layout import Store
+
+
+async def real_surroundings(
+    settings: Settings,
+    port: int,
+    credentials: Credentials,
+    logger: FilteringBoundLogger,
+    stack: contextlib.AsyncExitStack,
+) -> Surroundings:
+    zk_access, mesos_access = settings.zk_access(), settings.mesos_access()
+    zk = await stack.enter_async_context(KazooZooKeeper(settings.zk.hosts, zk_access))
+    masters: Masters
+    if isinstance(found := settings.master, ZooKeeperAddress):
+        shared = found.hosts == settings.zk.hosts
+        # Another ensemble must not learn our password, and Mesos lets anyone read who leads.
+        theirs = zk if shared else await stack.enter_async_context(KazooZooKeeper(found.hosts))
+        masters = ElectedMasters(theirs, found.path, mesos_access)
+    else:
+        masters = ListedMasters(list(found), mesos_access)
+    url = settings.own_url(port)
+    return Surroundings(
+        me=Candidate(
+            start_id=uuid.uuid4().hex,
+            name=settings.name or f"{socket.gethostname()}:{port}",
+            url=url,
+            version=version("hasched"),
+        ),
+        store=Store(zk, settings.zk.path),
+        masters=masters,
+        peers=HttpPeers(credentials.peer_tls, logger),
+        framework=Framework(
+            settings.user,
+            settings.framework_name,
+            settings.roles,
+            settings.failover_timeout,
+            url,
+            mesos_access.principal,
+        ),
+        tuning=Tuning(takeover_after_s=settings.takeover_after),
+        wall_clock=time.time,
+        logger=logger,
+        secrets=SecretsFolder(settings.secrets_dir, logger) if settings.secrets_dir else {},
+    )

@@ -1,0 +1,76 @@
+"""The HTTP sessions of a client: the token that they send, and the authority that they trust."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+import requests
+
+from hasched import web
+from hasched.client.addresses import is_loopback
+from hasched.errors import InvalidInput
+
+
+class Sessions:
+    def __init__(
+        self, urls: tuple[str, ...], token: str | None, ca: str | os.PathLike[str] | None
+    ) -> None:
+        self._bearer = _bearer(token)
+        self._tls = None
+        if any(url.lower().startswith("https:") for url in urls):
+            source = "ca" if ca else "HASCHED_TLS_CA"
+            path = ca or os.environ.get("HASCHED_TLS_CA")
+            self._tls = web.trusting(Path(path) if path else None, source)
+
+    @property
+    def has_token(self) -> bool:
+        return self._bearer is not None
+
+    def open(self, url: str) -> requests.Session:
+        session = web.direct_session(self._tls)
+        # A proxy's loopback is not ours.
+        session.trust_env = not is_loopback(url)
+        # As a plain header, the token would lose to an entry in .netrc.
+        session.auth = self._bearer
+        return session
+
+
+class _Bearer(requests.auth.AuthBase):
+    def __init__(self, token: str, file: Path | None = None) -> None:
+        self._token = token
+        self._file = file
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._file:
+            # So that a client which runs for long follows a rotation.
+            with contextlib.suppress(InvalidInput):
+                self._token = _read(self._file)
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+def _bearer(token: str | None) -> _Bearer | None:
+    if token is not None:
+        return _Bearer(_checked(token, "token")) if token != "" else None
+    if token := os.environ.get("HASCHED_TOKEN"):
+        return _Bearer(_checked(token, "HASCHED_TOKEN"))
+    if name := os.environ.get("HASCHED_TOKEN_FILE"):
+        # A pipe can be read only once.
+        return _Bearer(_read(Path(name)), Path(name).absolute() if os.path.isfile(name) else None)
+    return None
+
+
+def _read(file: Path) -> str:
+    try:
+        return _checked(file.read_text("utf-8-sig", "replace"), "HASCHED_TOKEN_FILE")
+    except OSError as error:
+        # The path is left out, as the token itself may have been put in its place.
+        raise InvalidInput(f"HASCHED_TOKEN_FILE: cannot read the file: {error.strerror}") from None
+
+
+def _checked(token: object, source: str) -> str:
+    """`requests` would quote a bad header in its error."""
+    if not isinstance(token, str) or not re.fullmatch("[!-~]+", token.strip()):
+        raise InvalidInput(f"{source}: expected a token alone, as `hasched token add` prints it")
+    return token.strip()
