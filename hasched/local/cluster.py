@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from hasched.errors import HaschedError, InvalidInput
 from hasched.local.directory import DirectoryLock, replace_text
 from hasched.local.loopback import document_at, status_of
 from hasched.local.mesos import DEFAULT_ATTRIBUTES, deal_attributes, parse_agent_resources
 from hasched.local.mesos_cluster import DEFAULT, LocalMesos, local_mesos
+from hasched.local.mesos_handle import OPEN, MesosSecurity
 from hasched.local.ports import LOOPBACK, PortInUse, PortLease, lease_remembered_port
 from hasched.local.processes import Daemon, wait_for
 from hasched.local.zookeeper import ZooKeeperServer
@@ -35,9 +36,11 @@ class Replica(Daemon):
         self.wait_for(lambda: status_of(f"{self.url}/readyz") == 200, "be ready", timeout)
 
     def leads(self) -> bool:
-        if not self.alive() or self.frozen():
-            return False
-        return document_at(f"{self.url}/v1/cluster", timeout=2).get("role") == "leader"
+        return self.alive() and not self.frozen() and self.view().get("role") == "leader"
+
+    def view(self) -> dict[str, Any]:
+        """The cluster as this replica sees it. Empty if it does not answer."""
+        return document_at(f"{self.url}/v1/cluster", timeout=2)
 
 
 class LocalCluster:
@@ -121,7 +124,7 @@ class LocalCluster:
         description = self.directory / "cluster.json"
         description.unlink(missing_ok=True)
         ports = [self._lease_port(index) for index in range(self._replica_count)]
-        self.zookeeper = self._cleanup.enter_context(ZooKeeperServer(self.directory / "zookeeper"))
+        self.zookeeper = self._cleanup.enter_context(self._new_zookeeper())
         self.zk_url = f"zk://{self.zookeeper.hosts}/hasched"
         if self._master is None:
             mesos = self._new_mesos(self.zookeeper.hosts if self._masters > 1 else None)
@@ -141,7 +144,10 @@ class LocalCluster:
         self._cleanup.callback(lease.release)
         return lease.port
 
-    def _new_mesos(self, zk: str | None) -> LocalMesos:
+    def _new_zookeeper(self) -> ZooKeeperServer:
+        return ZooKeeperServer(self.directory / "zookeeper")
+
+    def _new_mesos(self, zk: str | None, security: MesosSecurity = OPEN) -> LocalMesos:
         return local_mesos(
             self.directory / "mesos",
             bin_dir=self._mesos_bin,
@@ -150,20 +156,26 @@ class LocalCluster:
             attributes=self._agent_attributes,
             masters=self._masters,
             zk=zk,
+            security=security,
         )
 
+    def _new_replica(self, name: str, port: int) -> Replica:
+        arguments = ["--zk", self.zk_url, "--master", self.master_url, *self._serve_args]
+        return Replica(name, port, arguments, self.directory / name / "log")
+
+    def _store_arguments(self) -> list[str]:
+        return ["--zk", self.zk_url]
+
     def _initialise_store(self) -> None:
-        command = [*_HASCHED, "init", "--zk", self.zk_url]
+        command = [*_HASCHED, "init", *self._store_arguments()]
         result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
         if result.returncode != 0:
             raise HaschedError(f"`hasched init` failed: {result.stderr.strip()}")
 
     def _start_replicas(self, ports: list[int]) -> None:
-        arguments = ["--zk", self.zk_url, "--master", self.master_url, *self._serve_args]
         self._cleanup.callback(self._kill_replicas)
         for index, port in enumerate(ports):
-            name = _replica_name(index)
-            self.replicas.append(Replica(name, port, arguments, self.directory / name / "log"))
+            self.replicas.append(self._new_replica(_replica_name(index), port))
             self.replicas[-1].start()
         for replica in self.replicas:
             replica.wait_until_ready()

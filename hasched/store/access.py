@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn, Self
 
 from hasched.errors import InvalidInput
+from hasched.web import trusting
 
 # In an auth file, this line stands for the clients that have no password yet.
 ANYONE = "world:anyone"
@@ -56,14 +57,10 @@ class Tls:
 
     def context(self) -> ssl.SSLContext:
         """From the files as they are now. It trusts `ca` alone, and checks the host's name."""
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        for flag, path in (("ca", self.ca), ("cert", self.cert), ("key", self.key)):
+        context = trusting(self.ca, "--zk-tls-ca")
+        for flag, path in (("cert", self.cert), ("key", self.key)):
             if path:
                 _read(path, f"--zk-tls-{flag}")  # OpenSSL would not say which file it missed
-        try:
-            context.load_verify_locations(self.ca)
-        except OSError:
-            raise InvalidInput(f"--zk-tls-ca: {self.ca} holds no PEM certificate") from None
         if self.cert:
             try:
                 context.load_cert_chain(self.cert, self.key, self._refuse_passphrase)

@@ -316,7 +316,7 @@ def test_bad_tls_files_are_named(ca, tmp_path):
     one, other = ca.issue("one"), ca.issue("other")
     for files, problem in [
         ((tmp_path / "absent",), "--zk-tls-ca: cannot read"),
-        ((one.key,), "holds no PEM certificate"),
+        ((one.key,), "holds no certificate"),
         ((ca.path, one.cert, other.key), "the key that belongs to it"),
         ((None, *one), "needs --zk-tls-ca"),
         ((ca.path, None, one.key), "needs --zk-tls-cert"),
