@@ -1,0 +1,112 @@
+"""The drill's jobs, what their tasks print, and what that proves.
+
+The scheduler is on trial, so its records are not enough. A task's own output, which its agent
+keeps, says how often it began, and whether the same process ran on.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from hasched.documents import TaskStatus
+
+LONG_RANKS = 2
+SHORT_RANKS = 6
+
+_MARK = "hasched-drill"
+_BEGIN = f'echo "{_MARK} began $HASCHED_TASK_ID $$"'
+_END = f'echo "{_MARK} ended"'
+# It ends by itself, in case the drill is killed before it can clean up.
+_TICK = f'n=0; while [ $n -lt 3600 ]; do echo "{_MARK} tick"; sleep 1; n=$((n + 1)); done'
+
+
+def long_job(prefix: str) -> dict[str, object]:
+    """Runs all through the failover."""
+    return _job(f"{prefix}-long", f"{_BEGIN}; {_TICK}", instances=LONG_RANKS)
+
+
+def short_job(prefix: str) -> dict[str, object]:
+    """Has ranks that end, and ranks that wait, while the leader changes."""
+    command = f"{_BEGIN}; sleep 1; {_END}"
+    return _job(f"{prefix}-short", command, instances=SHORT_RANKS, parallelism=SHORT_RANKS // 2)
+
+
+def late_job(prefix: str) -> dict[str, object]:
+    """Is given to the new leader."""
+    return _job(f"{prefix}-late", f"{_BEGIN}; {_END}", instances=1)
+
+
+def _job(name: str, command: str, **keys: int) -> dict[str, object]:
+    return {
+        "name": name,
+        "kind": "batch",
+        "command": command,
+        "resources": {"cpus": 0.05, "mem": 32},
+        # With a retry, a task that is wrongly given up for lost shows as a second start.
+        "retries": 1,
+        "stop_grace": "1s",
+        **keys,
+    }
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A task as hasched has it, and what it has printed: None if its agent would not say."""
+
+    task: TaskStatus
+    output: str | None
+
+    def lines(self, verb: str) -> list[str]:
+        printed = (self.output or "").splitlines()
+        return [line for line in printed if line.startswith(f"{_MARK} {verb}")]
+
+
+def not_run_once(sightings: Sequence[Sighting], ranks: Mapping[str, int]) -> Iterator[str]:
+    """A sentence for each rank of these jobs that did not run exactly once, and to its end."""
+    by_rank = defaultdict(list)
+    for sighting in sightings:
+        by_rank[sighting.task.job, sighting.task.rank].append(sighting)
+    for job, count in ranks.items():
+        for rank in range(count):
+            tries, subject = by_rank[job, rank], f"rank {rank} of {job}"
+            # A launch that Mesos refused is a task too, but it never ran.
+            starts = sum(max(len(each.lines("began")), _has_started(each.task)) for each in tries)
+            succeeded = [each for each in tries if each.task.state == "succeeded"]
+            if starts != 1:
+                yield f"{subject} started {starts} times"
+            elif not succeeded:
+                yield f"{subject} is {tries[-1].task.state}"
+            elif succeeded[0].output is not None and not succeeded[0].lines("ended"):
+                yield f"{subject} is recorded as succeeded, but its output stops short"
+
+
+def touched(
+    before: Sequence[Sighting], at_takeover: Sequence[Sighting], after: Sequence[Sighting]
+) -> Iterator[str]:
+    """A sentence for each long task that is not the same process as before, and still running."""
+    midway, latest = ({each.task.id: each for each in seen} for seen in (at_takeover, after))
+    for first in before:
+        task_id = first.task.id
+        if (last := latest.pop(task_id, None)) is None:
+            yield f"{task_id} has been forgotten"
+        elif last.task.state != "running":
+            yield f"{task_id} is {last.task.state}"
+        elif first.lines("began") and last.output and first.lines("began") != last.lines("began"):
+            yield f"{task_id} has started again"
+        elif not has_ticked(midway.get(task_id, first), last):
+            yield f"{task_id} is recorded as running, but has printed nothing since the takeover"
+    ranks = {each.task.rank: each.task.attempt for each in before}
+    for extra in latest.values():
+        if extra.task.attempt > ranks.get(extra.task.rank, 0):
+            yield f"rank {extra.task.rank} of {extra.task.job} got another task, {extra.task.id}"
+
+
+def has_ticked(earlier: Sighting, later: Sighting) -> bool:
+    """True too if there is no output to go by, which the report then says."""
+    if earlier.output is None or later.output is None:
+        return True
+    return len(later.lines("tick")) > len(earlier.lines("tick"))
+
+
+def _has_started(task: TaskStatus) -> bool:
+    return task.started_at is not None or task.state == "succeeded"
