@@ -1,0 +1,84 @@
+"""Advertised addresses: whether each leads, from here, to the process that advertised it."""
+
+import asyncio
+import contextlib
+import ipaddress
+import ssl
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+import requests
+
+from hasched import web
+from hasched.doctor.findings import Subject, listed
+from hasched.documents import Check
+from hasched.proto.store_pb2 import Candidate
+from hasched.replica.surroundings import Peers
+
+ADDRESSES = Subject("replicas.addresses", "replace-replica")
+
+ANSWER_TIMEOUT_S = 1.8  # twice this is within a check's time
+
+
+def is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def latest_starts(queue: Iterable[Candidate]) -> list[Candidate]:
+    """The node of a replica that crashed and was started again stays until its session ends."""
+    return list({(each.name, each.url): each for each in queue}.values())
+
+
+async def check_addresses(
+    replicas: list[Candidate], peers: Peers, tls: ssl.SSLContext
+) -> list[Check]:
+    tried = await asyncio.gather(*(_try(replica, peers, tls) for replica in replicas))
+    return [check for check in tried if check] or [ADDRESSES.ok("each answers where it advertises")]
+
+
+def check_loopback(own_url: str, others: Iterable[str], zk_hosts: str) -> list[Check]:
+    """Only what is wrong."""
+    if not is_local(own_url):
+        return []
+    advice = "Set --listen and --advertise to an address that the other hosts reach."
+    if remote := sorted(url for url in others if not is_local(url)):
+        detail = f"{own_url} is advertised to replicas on other hosts ({listed(remote)})"
+        return [ADDRESSES.failed(detail, advice, "first-deployment")]
+    if not all(is_local(f"//{host}") for host in zk_hosts.split(",")):
+        detail = "loopback is advertised, which no replica on another host could use"
+        return [ADDRESSES.warning(detail, advice, "first-deployment")]
+    return []
+
+
+async def _try(replica: Candidate, peers: Peers, tls: ssl.SSLContext) -> Check | None:
+    answering = None
+    with contextlib.suppress(TimeoutError):
+        async with (
+            asyncio.timeout(ANSWER_TIMEOUT_S),
+            contextlib.aclosing(peers.attend(replica)) as presences,
+        ):
+            answering = await anext(presences, None)
+    where = f"{replica.name} at {replica.url}"
+    if answering is None:
+        return ADDRESSES.failed(
+            f"cannot reach {where}: {await _why_silent(replica.url, tls)}",
+            "Start it, or mend its --advertise, its certificate or the firewall.",
+        )
+    if answering.start_id != replica.start_id:
+        return ADDRESSES.failed(
+            f"another replica answers for {where}",
+            "Give each its own --advertise, which must not be a load balancer's address.",
+        )
+    return None
+
+
+async def _why_silent(url: str, tls: ssl.SSLContext) -> str:
+    try:
+        answer = await web.request("HEAD", f"{url}/healthz", timeout_s=ANSWER_TIMEOUT_S, tls=tls)
+    except requests.RequestException as error:
+        return web.describe_failure(error)
+    return f"what answers there gives HTTP {answer.status_code}, and no replica's presence"

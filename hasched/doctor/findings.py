@@ -1,0 +1,80 @@
+"""Makes findings, keeps the checks within their time, and merges what several replicas found."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass
+
+from hasched.documents import Check
+
+# Well within the time for which a client waits for one replica.
+PATIENCE_S = 4.0
+
+_WORST_FIRST = ("failed", "warning", "skipped", "ok")
+# Causes come before their effects.
+_AREAS = ("host", "zookeeper", "store", "mesos", "replicas", "api", "scheduling")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One thing that is checked, and the runbook that tells how to mend it."""
+
+    name: str
+    runbook: str | None = None
+
+    def ok(self, detail: str) -> Check:
+        return Check(name=self.name, result="ok", detail=detail)
+
+    def skipped(self, why: str) -> Check:
+        return Check(name=self.name, result="skipped", detail=why)
+
+    def warning(self, detail: str, advice: str, runbook: str | None = None) -> Check:
+        if page := runbook or self.runbook:
+            advice = f"{advice} See docs/runbooks/{page}.md."
+        return Check(name=self.name, result="warning", detail=detail, advice=advice)
+
+    def failed(self, detail: str, advice: str, runbook: str | None = None) -> Check:
+        return self.warning(detail, advice, runbook).model_copy(update={"result": "failed"})
+
+
+def skip(subjects: Iterable[Subject], why: str) -> list[Check]:
+    return [subject.skipped(why) for subject in subjects]
+
+
+def has_failed(checks: Iterable[Check], subject: Subject) -> bool:
+    return any(check.name == subject.name and check.result == "failed" for check in checks)
+
+
+async def in_time(
+    checking: Awaitable[list[Check]], late: list[Check], patience_s: float | None = PATIENCE_S
+) -> list[Check]:
+    try:
+        return await asyncio.wait_for(checking, patience_s)
+    except TimeoutError:
+        return late
+
+
+class Finding(Check):
+    seen_by: list[str]
+
+
+def merge(found: Iterable[tuple[str | None, Check]]) -> list[Finding]:
+    """Takes each check with the replica that made it. The worst come first."""
+    merged: dict[tuple[str, str, str], Finding] = {}
+    for replica, check in found:
+        key = check.name, check.result, check.detail
+        finding = merged.setdefault(key, Finding(**check.model_dump(), seen_by=[]))
+        if replica is not None:
+            finding.seen_by = sorted({*finding.seen_by, replica})
+    return sorted(merged.values(), key=_place)
+
+
+def _place(finding: Finding) -> tuple[int, int, str]:
+    area = finding.name.partition(".")[0]
+    position = _AREAS.index(area) if area in _AREAS else len(_AREAS)
+    return _WORST_FIRST.index(finding.result), position, finding.name
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    given = list(names)
+    rest = f" and {len(given) - most:,} more" if len(given) > most else ""
+    return ", ".join(given[:most]) + rest

@@ -1,0 +1,33 @@
+"""The Mesos master: whether it is found, reached and trusted, and whether it lets us in."""
+
+from hasched.doctor.addresses import is_local
+from hasched.doctor.findings import PATIENCE_S, Subject, in_time
+from hasched.documents import Check
+from hasched.mesos.http import HttpMasters
+from hasched.mesos.master import NoStream, Rejected
+
+MASTER = Subject("mesos.master", "mesos-unreachable")
+
+_MEND = "Mend the masters, --master, or the way to them."
+
+
+async def check_master(masters: HttpMasters) -> list[Check]:
+    late = MASTER.failed(f"no master answered in {PATIENCE_S:g} s", _MEND)
+    return await in_time(_ask(masters), [late])
+
+
+async def _ask(masters: HttpMasters) -> list[Check]:
+    try:
+        url = await masters.check()
+    except Rejected as error:
+        advice = "Mend --mesos-credentials-file or --mesos-ca, and restart the replica."
+        return [MASTER.failed(str(error), advice, "rotate-credentials")]
+    except NoStream as error:
+        return [MASTER.failed(str(error), _MEND)]
+    if masters.access.principal is None:
+        return [MASTER.ok(f"{url} leads, and asks for no credential")]
+    if url.startswith("http:") and not is_local(url):
+        advice = "Turn TLS on at the masters, and set --mesos-ca."
+        detail = f"the credential goes to {url} unencrypted"
+        return [MASTER.warning(detail, advice, "first-deployment")]
+    return [MASTER.ok(f"{url} leads, and lets {masters.access.principal} in")]
