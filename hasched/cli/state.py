@@ -1,5 +1,279 @@
-"""The `state` command."""
+"""The `state` commands: backup, restore, dump and verify."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
-state = click.Group("state")
+from hasched.cli import terminal
+from hasched.cli.options import Callback, connect, json_option
+from hasched.cli.store_options import with_store
+from hasched.errors import HaschedError, InvalidInput
+from hasched.spec.units import parse_duration
+
+if TYPE_CHECKING:
+    from hasched.documents.backups import BackupSummary, Restored
+    from hasched.store.recovery import Site
+
+DEFAULT_TIMEOUT = "30s"
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+
+def _seconds(text: str) -> float:
+    if not (seconds := parse_duration(text)):
+        raise ValueError("it must be more than 0")
+    return seconds
+
+
+def _with_site(*, unless: str | None = None) -> Callable[[Callback], Callback]:
+    """Adds the store's flags and --timeout, and passes `site`.
+
+    That is None if nothing names a store, or if the parameter `unless` is given. The store's
+    variables and config file then go unread, so a fault in them cannot block a recovery.
+    """
+
+    def decorate(callback: Callback) -> Callback:
+        own = inspect.signature(callback).parameters.keys() - {"site"}
+
+        @with_store(required=unless is None)
+        @functools.wraps(callback)
+        def located(address: Any, access: Any, timeout: float, **parameters: Any) -> None:
+            from hasched.store.recovery import Site
+
+            callback(site=address and Site(address, access, timeout), **parameters)
+
+        @click.option(
+            "--timeout",
+            metavar="DURATION",
+            type=_seconds,
+            default=DEFAULT_TIMEOUT,
+            help=f"Give up after this long with no answer.  [default: {DEFAULT_TIMEOUT}]",
+        )
+        @functools.wraps(located)
+        def chosen(**parameters: Any) -> None:
+            context = click.get_current_context()
+            if unless is None or not (other := _given(context, unless)):
+                located(**parameters)
+            elif context.get_parameter_source("zk") is ParameterSource.COMMANDLINE:
+                raise InvalidInput(f"give --zk or {other}, not both")
+            else:
+                callback(site=None, **{name: parameters[name] for name in own})
+
+        return chosen
+
+    return decorate
+
+
+def _given(context: click.Context, name: str) -> str | None:
+    """What to call the parameter, if it is there. --url may also come before `state`."""
+    if context.params[name] is None and context.find_root().params.get(name) is None:
+        return None
+    return "--url" if name == "url" else "a FILE"
+
+
+@click.group()
+def state() -> None:
+    """Back up, restore, dump or verify the store.
+
+    \b
+    Example:
+      hasched state backup --zk zk://zk1:2181/hasched hasched.backup
+    """
+
+
+@state.command()
+@click.argument("file", type=_FILE)
+@click.option("--url", metavar="URL[,URL...]", help="Read these replicas' memory, not the store.")
+@_with_site(unless="url")
+@json_option
+def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> None:
+    """Save all state to FILE, while the cluster runs.
+
+    With --url it comes from the replica that is furthest on, and ZooKeeper may be gone. Otherwise
+    it comes from the store that --zk, HASCHED_ZK or the config file names; if none does, from the
+    replicas in HASCHED_URL.
+
+    \b
+    Examples:
+      hasched state backup --zk zk://zk1:2181/hasched hasched.backup
+      hasched state backup --url https://a:8470,https://b:8470 last.backup
+    """
+    import asyncio
+
+    from hasched.store.backup_file import require_place, write_backup
+    from hasched.store.description import summary
+    from hasched.store.recovery import read_store
+
+    if str(file) == "-":
+        raise InvalidInput("a backup is checked on disk, so it cannot go to standard output")
+    require_place(file)
+    if site is None:
+        with connect(click.get_current_context().params["timeout"]) as client:
+            saved = client.backup(file)
+    else:
+        taken = asyncio.run(read_store(site))
+        write_backup(file, taken)
+        saved = summary(taken)
+    if as_json:
+        terminal.print_json(saved)
+        return
+    terminal.say(f"Saved {_contents(saved)} to {file}.")
+    _describe(saved)
+    if saved.latest:
+        terminal.say("It is the latest possible: the last leader held it when the store was lost.")
+    for doubt in saved.doubts:
+        terminal.say(f"It may not be the latest: {doubt}.")
+
+
+@state.command()
+@click.argument("file", type=_FILE)
+@click.option(
+    "--outdated",
+    is_flag=True,
+    help="The cluster has worked since the backup, although that was the latest possible.",
+)
+@_with_site()
+@json_option
+def restore(site: Site, file: Path, outdated: bool, as_json: bool) -> None:
+    """Make a new, paused store out of FILE. The path must be empty: do not run `init`.
+
+    If it is interrupted, run it again. Stop all replicas that use a store under another path
+    before you start any on this one.
+
+    \b
+    Example:
+      hasched state restore --zk zk://zk1:2181/hasched hasched.backup
+    """
+    import asyncio
+
+    from hasched.store.backup_file import read_backup
+    from hasched.store.recovery import restore_store
+
+    restored = asyncio.run(restore_store(site, read_backup(file), outdated=outdated))
+    if as_json:
+        terminal.print_json(restored)
+    else:
+        _report_restore(restored)
+
+
+@state.command()
+@click.argument("file", type=_FILE, required=False)
+@_with_site(unless="file")
+def dump(site: Site | None, file: Path | None) -> None:
+    """Print a backup, or else the store, as lines of JSON: a summary, then each record.
+
+    \b
+    Examples:
+      hasched state dump hasched.backup | jq 'select(.table == "jobs").record'
+      hasched state dump --zk zk://zk1:2181/hasched
+    """
+    import asyncio
+
+    from hasched.store import description
+    from hasched.store.backup_file import read_backup
+    from hasched.store.recovery import read_store
+
+    whole = read_backup(file) if file else asyncio.run(read_store(_required(site)))
+    sys.stdout.writelines(json.dumps(line) + "\n" for line in description.dump(whole))
+    sys.stdout.flush()  # here, where click deals with a closed pipe
+
+
+@state.command()
+@click.argument("file", type=_FILE, required=False)
+@_with_site(unless="file")
+@json_option
+def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
+    """Check a backup, or else the store, and list any damage. It changes nothing.
+
+    \b
+    Examples:
+      hasched state verify hasched.backup
+      hasched state verify --zk zk://zk1:2181/hasched
+    """
+    import asyncio
+
+    from hasched.cli.wording import count
+    from hasched.store.recovery import verify_file, verify_store
+
+    verdict = verify_file(file) if file else asyncio.run(verify_store(_required(site)))
+    what = f"backup {file}" if file else f"store at {_required(site).address}"
+    if as_json:
+        terminal.print_json(verdict)
+    else:
+        for warning in verdict.warnings:
+            terminal.warn(warning)
+        for finding in verdict.damage:
+            terminal.say(finding)
+        if verdict.summary and not verdict.damage:
+            terminal.say(f"The {what} is sound. It holds {_contents(verdict.summary)}.")
+            _describe(verdict.summary)
+    if verdict.damage:
+        raise HaschedError(f"the {what} is damaged: {count(len(verdict.damage), 'finding')}")
+
+
+def _required(site: Site | None) -> Site:
+    if site is None:
+        raise InvalidInput("give a FILE, or --zk (or HASCHED_ZK, or `zk` in the --config file)")
+    return site
+
+
+def _contents(summary: BackupSummary) -> str:
+    from hasched.cli.wording import count
+
+    jobs, tasks = summary.records["jobs"], summary.records["attempts"]
+    return f"{count(jobs, 'job')} and {count(tasks, 'task')}"
+
+
+def _describe(summary: BackupSummary) -> None:
+    from hasched.cli.wording import moment
+
+    terminal.fields(
+        {
+            "Source": summary.source,
+            "Taken": moment(summary.taken_at),
+            "Last event": moment(summary.last_event_at) if summary.last_event_at else None,
+            "Position": f"entry {summary.position} of store {summary.store_id}",
+            "Framework ID": summary.framework_id,
+        }
+    )
+
+
+def _report_restore(restored: Restored) -> None:
+    say = terminal.say
+    say(f"Restored {_contents(restored.backup)} to {restored.store}. The cluster is paused.")
+    _describe(restored.backup)
+    for warning in restored.warnings:
+        terminal.warn(warning)
+    say()
+    if restored.latest:
+        say("The backup was the latest possible, so it is taken that nothing has run since.")
+        say("If the cluster has worked since, restore it with --outdated under another path.")
+    elif restored.backup.latest:
+        say("As --outdated says, the cluster has worked since the backup.")
+    else:
+        say("The cluster may have worked since the backup.")
+    if restored.held_jobs:
+        say("These jobs' open runs are held, since their ranks may have run already:")
+        for job in restored.held_jobs:
+            say(f"  {job}")
+    else:
+        say("No job is held.")
+    steps = [
+        "Stop ALL replicas that use another path: two stores would fight over one framework.",
+        "Start the replicas on this store. Those that are waiting for it take it up by themselves.",
+        "Look at `hasched strays`, and adopt or kill each. Apply job files that have changed.",
+        *(["Let each held job go on with `hasched start JOB`."] if restored.held_jobs else []),
+        "Run `hasched resume`.",
+    ]
+    terminal.heading("Next")
+    for number, step in enumerate(steps, start=1):
+        say(f"{number}. {step}")

@@ -112,12 +112,14 @@ class Holder(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     USES_STORE_FIELD_NUMBER: _builtins.int
     HOLDS_LAST_COPY_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
     PEER_URLS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     """the latest that it knew of"""
     uses_store: _builtins.bool
     holds_last_copy: _builtins.bool
     """it could not use the store, and had led that epoch itself"""
+    url: _builtins.str
     @_builtins.property
     def peer_urls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -126,11 +128,12 @@ class Holder(_message.Message):
         epoch: _builtins.int = ...,
         uses_store: _builtins.bool = ...,
         holds_last_copy: _builtins.bool = ...,
+        url: _builtins.str = ...,
         peer_urls: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "holds_last_copy", b"holds_last_copy", "peer_urls", b"peer_urls", "uses_store", b"uses_store"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "holds_last_copy", b"holds_last_copy", "peer_urls", b"peer_urls", "url", b"url", "uses_store", b"uses_store"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

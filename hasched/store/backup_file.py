@@ -1,0 +1,68 @@
+"""A backup on disk. Its name holds either the whole new backup or whatever it held before."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hasched.errors import HaschedError, InvalidInput
+from hasched.store.backup import Backup, decode, encode, parts
+
+
+def read_backup(path: Path) -> Backup:
+    with opened(path) as file:
+        return decode(file, str(path))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def require_place(path: Path) -> Path:
+    """The file that a backup to `path` would replace, with links followed."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not target.is_file():
+            raise InvalidInput(f"cannot write a backup to {path}: it is not a regular file")
+        if not target.parent.is_dir():
+            raise InvalidInput(f"cannot write a backup to {path}: its folder does not exist")
+    except OSError as error:
+        raise InvalidInput(f"cannot write a backup to {path}: {error.strerror}") from None
+    return target
+
+
+def write_backup(path: Path, backup: Backup) -> None:
+    target = require_place(path)
+    try:
+        # Readable by its owner alone, since jobs' commands and variables are in it.
+        descriptor, name = tempfile.mkstemp(".part", ".hasched-backup-", target.parent)
+        draft = Path(name)
+        try:
+            with open(descriptor, "wb") as file:
+                file.writelines(encode(backup.header, backup.batches))
+                file.flush()
+                os.fsync(file.fileno())
+            with draft.open("rb") as written:
+                for _ in parts(written, f"just written for {path}"):
+                    pass
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync_folder(target.parent)
+    except OSError as error:
+        raise HaschedError(f"cannot write a backup to {path}: {error.strerror}") from None
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,85 @@
+"""`hasched state` against running replicas, through the loss of their store."""
+
+import json
+from contextlib import suppress
+
+import pytest
+import requests
+from click.testing import CliRunner
+from kazoo.client import KazooClient
+from kazoo.exceptions import NotEmptyError
+
+from hasched import Client
+from hasched.cli import main
+from hasched.local.processes import wait_for
+from hasched.store.address import ZooKeeperAddress
+from tests.e2e.clusters import running_cluster, settle, standbys
+
+
+def state(*words):
+    result = CliRunner().invoke(main, ["state", *map(str, words)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def rows(*source):
+    return state("dump", *source).splitlines()[1:]
+
+
+def delete_store(address):
+    operator = KazooClient(address.hosts)
+    operator.start(timeout=60)
+
+    def deleted():
+        with suppress(NotEmptyError):  # a replica has joined the queue again
+            operator.delete(address.path, recursive=True)
+        return not operator.exists(address.path)
+
+    try:
+        wait_for(deleted, "the store to be deleted")
+    finally:
+        operator.stop()
+        operator.close()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    arguments = ["--takeover-after", "60s"]
+    with running_cluster(tmp_path / "cluster", agents=1, replicas=2, serve_args=arguments) as up:
+        yield up
+
+
+def test_replicas_outlive_their_store_and_take_up_its_restoration(cluster, tmp_path):
+    leader = settle(cluster)
+    [standby] = standbys(cluster, leader)
+    zk, routine, last = cluster.zk_url, tmp_path / "routine", tmp_path / "last"
+    with Client(cluster.urls, timeout=60) as client:
+        client.apply({"name": "work", "kind": "batch", "command": "sleep 600"})
+        [task] = wait_for(lambda: client.tasks("work", state="running"), "the task to run")
+        client.pause()
+
+        state("backup", "--zk", zk, routine)
+        assert "is sound" in state("verify", "--zk", zk)
+        saved = client.backup(last)
+        assert not saved.latest
+        assert "the store still works" in saved.doubts[0]
+        assert rows(last) == rows(routine)
+        last.write_bytes(requests.get(f"{leader.url}/v1/cluster/backup", timeout=60).content)
+        assert rows(last) == rows(routine)
+
+        delete_store(ZooKeeperAddress.parse(zk))
+
+        def last_copy():
+            saved = json.loads(state("backup", "--url", standby.url, last, "--json"))
+            return saved["latest"] and saved
+
+        # The standby names the leader, whose copy is the one to take.
+        assert wait_for(last_copy, "the replicas to miss the store")["source"] == leader.name
+        assert "No job is held" in state("restore", "--zk", zk, last)
+
+        settle(cluster)
+        status = client.cluster()
+        assert (status.paused, status.framework_id) == (True, saved.framework_id)
+        client.resume()
+        assert [(each.id, each.state) for each in client.tasks("work")] == [(task.id, "running")]
+        assert "is sound" in state("verify", "--zk", zk)
