@@ -9,6 +9,7 @@ from google.protobuf import descriptor_pool, json_format
 
 from hasched.core.state import State
 from hasched.core.table import Table
+from hasched.proto import records_pb2
 from hasched.proto.store_pb2 import Batch, Change
 from hasched.spec.job import Job, parse_job
 
@@ -33,3 +34,24 @@ def test_no_enum_value_has_moved(name):
 def test_stored_specs_keep_their_normal_form_and_cover_every_key():
     assert [parse_job(spec).normal_form() for spec in GOLDEN["specs"]] == GOLDEN["specs"]
     assert {key for spec in GOLDEN["specs"] for key in spec} == set(Job.model_fields)
+
+
+def test_every_field_of_every_record_is_in_some_row():
+    def names(message):
+        for field, value in message.ListFields():
+            yield field.full_name
+            if field.message_type:
+                for each in value if field.is_repeated else [value]:
+                    yield from names(each)
+
+    def declared(descriptors):
+        for descriptor in descriptors:
+            yield from (field.full_name for field in descriptor.fields)
+            yield from declared(descriptor.nested_types)
+
+    rows = [
+        getattr(records_pb2, row["kind"]).FromString(base64.b64decode(row["bytes"]))
+        for row in GOLDEN["rows"]
+    ]
+    everything = declared(records_pb2.DESCRIPTOR.message_types_by_name.values())
+    assert set(everything) - {name for row in rows for name in names(row)} == set()
