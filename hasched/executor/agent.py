@@ -11,9 +11,10 @@ from google.protobuf.message import DecodeError
 
 from hasched.errors import Unavailable
 from hasched.executor.settings import Settings
+from hasched.executor.tls import AgentTls
 from hasched.mesos import recordio
 from hasched.proto.executor_pb2 import Call, Event
-from hasched.web import describe_failure, direct_session
+from hasched.web import describe_failure, direct_session, tls_failure
 
 CONNECT_TIMEOUT_S = 2.0
 CALL_TIMEOUT_S = 10.0
@@ -37,8 +38,9 @@ class _Damaged(Exception):
 class Agent:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._url = f"http://{settings.agent_endpoint}/api/v1/executor"
-        self._calls = direct_session()
+        scheme = "https" if settings.tls else "http"
+        self._url = f"{scheme}://{settings.agent_endpoint}/api/v1/executor"
+        self._calls = self._session()
 
     def send(self, call: Call) -> bool:
         """Whether the agent took the call. For use by one thread."""
@@ -93,6 +95,10 @@ class Agent:
                 handle(event)
         except requests.RequestException as error:
             why = describe_failure(error)
+            if not subscribed and tls_failure(error):
+                raise Unavailable(
+                    f"Cannot talk to the agent: {why}. Check the LIBPROCESS_SSL_* variables."
+                ) from None
         except _Damaged as error:
             why = f"its stream is damaged: {error}"
         if not subscribed:
@@ -101,7 +107,7 @@ class Agent:
 
     def _events(self, subscribe: Call.Subscribe) -> Iterator[Event]:
         call = Call(type=Call.SUBSCRIBE, subscribe=subscribe)
-        with direct_session() as session, self._post(session, call) as response:
+        with self._session() as session, self._post(session, call) as response:
             if response.status_code in _FINAL_REFUSALS:
                 raise Unavailable(f"The agent refused this executor with {_gist(response)}")
             if response.status_code != 200:
@@ -113,6 +119,12 @@ class Agent:
                 except (DecodeError, ValueError) as error:
                     raise _Damaged(error) from None
                 yield from events
+
+    def _session(self) -> requests.Session:
+        session = direct_session()
+        if self._settings.tls:
+            session.mount("https://", AgentTls(self._settings.tls, self._settings.agent_endpoint))
+        return session
 
     def _post(self, session: requests.Session, call: Call) -> requests.Response:
         call.framework_id.value = self._settings.framework_id

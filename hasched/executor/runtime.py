@@ -22,7 +22,7 @@ from typing import NamedTuple, NoReturn
 from hasched.envelope import unwrap
 from hasched.executor.account import Account
 from hasched.executor.agent import Agent, log
-from hasched.executor.settings import Settings, read_settings
+from hasched.executor.settings import TOKEN_VARIABLE, Settings, read_settings
 from hasched.executor.task import Task
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskStatus
@@ -45,7 +45,10 @@ def serve(
     Raises Unavailable, after stopping the tasks, if the agent is lost for good. Ends the whole
     process if that is the only way left to stop a killed task.
     """
-    _Runtime(read_settings(os.environ), run, on_message, on_shutdown).serve()
+    settings = read_settings(os.environ)
+    # Or tasks would hand it to their child processes, which could then act as this executor.
+    os.environ.pop(TOKEN_VARIABLE, None)
+    _Runtime(settings, run, on_message, on_shutdown).serve()
 
 
 class _Entry(NamedTuple):

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hasched.errors import InvalidInput
+from hasched.executor.tls import tls_variables
+
+TOKEN_VARIABLE = "MESOS_EXECUTOR_AUTHENTICATION_TOKEN"
 
 _SECONDS = {
     "ns": 1e-9,
@@ -24,6 +27,7 @@ class Settings:
     framework_id: str
     executor_id: str
     token: str | None = field(repr=False)
+    tls: Mapping[str, str]
     shared: bool
     # Without it, an agent that restarts has forgotten its executors.
     checkpoint: bool
@@ -50,7 +54,8 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
         agent_endpoint=required("MESOS_AGENT_ENDPOINT"),
         framework_id=required("MESOS_FRAMEWORK_ID"),
         executor_id=required("MESOS_EXECUTOR_ID"),
-        token=environment.get("MESOS_EXECUTOR_AUTHENTICATION_TOKEN"),
+        token=environment.get(TOKEN_VARIABLE),
+        tls=tls_variables(environment),
         shared=environment.get("HASCHED_EXECUTOR_SHARED") != "0",
         checkpoint=environment.get("MESOS_CHECKPOINT") == "1",
         recovery_timeout_s=seconds("MESOS_RECOVERY_TIMEOUT", "15mins"),

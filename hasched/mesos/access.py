@@ -77,7 +77,8 @@ class MesosAccess:
 
     def explain_refusal(self, status: int, body: bytes) -> str:
         """For a master's 401 or 403."""
-        answered = f"the master answered {status}" + (f": {gist(body)}" if body else "")
+        says_why = status == 403 and body
+        answered = f"the master answered {status}" + (f": {gist(body)}" if says_why else "")
         if self._credential is None:
             return f"{answered}; it may want a credential, and {CREDENTIALS_FLAG} is not set"
         principal = repr(self._credential.principal)

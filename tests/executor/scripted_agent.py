@@ -23,7 +23,7 @@ SUBSCRIBED = Event(
 
 
 class ScriptedAgent:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.calls = []
         self.refused = []
         self.authorizations = set()
@@ -34,6 +34,8 @@ class ScriptedAgent:
         self.connections = []
         self.stream = queue.Queue()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self._server.agent = self
         self.endpoint = f"127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

@@ -91,6 +91,8 @@ def test_a_task_sees_its_variables_and_labels_and_calls_bear_the_token(agent, st
     agent.launch("t", "describe", {"env:HASCHED_RANK": "7", "team": "shop"})
     assert agent.message("t", 1) == b"7 fast {'team': 'shop'}"
     assert agent.authorizations == {"Bearer sesame"}
+    agent.launch("curious", "variables")
+    assert b"sesame" not in agent.message("curious", 1)
     assert {(c.framework_id.value, c.executor_id.value) for c in agent.calls} == {("f", "e")}
 
 

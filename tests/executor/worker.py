@@ -48,6 +48,7 @@ BEHAVIOURS = {
     "send text": lambda task: task.send("text"),
     "async": never_awaited,
     "describe": lambda task: task.send(f"{task.rank} {task.env['MODE']} {task.labels}".encode()),
+    "variables": lambda task: task.send(" ".join(task.env.values()).encode()),
     "poll": lambda task: task.send(repr(task.receive(timeout=0.01)).encode()),
     "wait": lambda task: task.killed.wait(),
     "echo": echo,

@@ -27,9 +27,9 @@ def launch(rank=0, assigned=None, **spec):
     return effects.Launch(attempt, job, size=10)
 
 
-def operations_on(offered, launches, orders):
+def operations_on(offered, launches, orders, framework=FRAMEWORK):
     accept = effects.Accept(read_offer(offered), launches, orders)
-    [call] = translate([accept], FRAMEWORK, "framework", SECRETS)
+    [call] = translate([accept], framework, "framework", SECRETS)
     assert call.IsInitialized()
     assert list(call.accept.offer_ids) == [offered.id]
     return list(call.accept.operations)

@@ -16,7 +16,7 @@ def response(status, body=b"", **headers):
 
 
 def redirect_to(url):
-    return response(307, Location=f"{url.removeprefix('http:')}/master/api/v1/scheduler")
+    return response(307, Location=f"{url.partition(':')[2]}/master/api/v1/scheduler")
 
 
 ACCEPTED = response(202)
@@ -28,8 +28,10 @@ SILENCE = b""
 class ScriptedMaster:
     """`on_call` is given a call's position on its connection, from 1, and returns the answer."""
 
-    def __init__(self, *, on_call=lambda _: ACCEPTED, on_subscribe=None, heartbeat_s=15):
+    def __init__(self, *, on_call=lambda _: ACCEPTED, on_subscribe=None, heartbeat_s=15, tls=None):
         self.on_get = response(405)
+        self.authorizations = []  # of each request
+        self._tls = tls
         self.calls = []
         self.stream_ids = set()
         self.subscriber_left = asyncio.Event()
@@ -40,9 +42,9 @@ class ScriptedMaster:
         self._writers = []
 
     async def __aenter__(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=self._tls)
         self.port = self._server.sockets[0].getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
         return self
 
     async def __aexit__(self, *_):
@@ -63,16 +65,18 @@ class ScriptedMaster:
                 if answer in (HANG_UP, ACCEPTED_AND_CLOSING):
                     break
             # A lingering close, as proxies do: a reset could overtake the last answers.
-            writer.write_eof()
+            if writer.can_write_eof():
+                writer.write_eof()
             await reader.read()
         if writer is self._subscriber:
             self.subscriber_left.set()
 
     async def _take_request(self, reader, writer, position):
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
+        headers = dict(line.split(": ", 1) for line in lines)
+        self.authorizations.append(headers.get("Authorization"))
         if first.startswith("GET"):
             return self.on_get
-        headers = dict(line.split(": ", 1) for line in lines)
         call = Call.FromString(await reader.readexactly(int(headers["Content-Length"])))
         if call.type == Call.SUBSCRIBE:
             return self._open_stream(writer) if self._on_subscribe is None else self._on_subscribe

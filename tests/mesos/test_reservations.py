@@ -3,6 +3,7 @@
 from hasched.core import effects
 from hasched.core.events import Holding
 from hasched.mesos.offers import read_offer
+from hasched.mesos.outgoing import Framework
 from hasched.proto.records_pb2 import Volume
 from tests.mesos.launches import launch, operations_on, share, tasks_from
 from tests.mesos.offers import RESERVED, offer, scalar
@@ -55,6 +56,19 @@ def test_a_volume_is_made_of_unreserved_resources_and_a_task_beside_it_gets_the_
     assert list(create.create.volumes) == [DISK]
     [task] = launching.launch.task_infos
     assert share(task, "cpus") == [scalar("cpus", 0.5, reservations=RESERVED), scalar("cpus", 0.5)]
+
+
+def test_a_reservation_and_its_disks_name_the_frameworks_principal():
+    making = effects.MakeVolume(VOLUME, "reserving", "creating")
+    offered, framework = (
+        offer(scalar("cpus", 1), scalar("disk", 15)),
+        Framework("u", principal="ops"),
+    )
+    reserve, create = operations_on(offered, [], [making], framework)
+
+    [disk] = create.create.volumes
+    assert {r.reservations[-1].principal for r in [*reserve.reserve.resources, disk]} == {"ops"}
+    assert disk.disk.persistence.principal == "ops"
 
 
 def test_a_task_that_has_outgrown_its_reservation_uses_that_first():

@@ -1,0 +1,85 @@
+"""TLS to the agent, set up by the same variables as in Mesos's own executors."""
+
+import socket
+import ssl
+import warnings
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from requests.adapters import HTTPAdapter
+
+from hasched.errors import InvalidInput
+from hasched.mesos.access import add_mesos_ciphers
+
+# Each has an older and a newer name, and Mesos takes the second pair to imply the first.
+_VERIFYING = ("VERIFY_CERT", "VERIFY_SERVER_CERT", "REQUIRE_CERT", "REQUIRE_CLIENT_CERT")
+
+
+class AgentTls(HTTPAdapter):
+    """For one session, since urllib3 changes the context at each connection."""
+
+    def __init__(self, variables: Mapping[str, str], endpoint: str) -> None:
+        super().__init__()
+        self._context = _context(variables)
+        self._name = urlsplit(f"//{endpoint}").hostname or ""
+        if self._context.check_hostname:
+            self._name = _name_to_verify(variables, self._name)
+        else:
+            # That is Mesos's default, and the warning would be in every task's stderr.
+            warnings.filterwarnings("ignore", f"Unverified HTTPS request .* host '{self._name}'")
+
+    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        host, _ = super().build_connection_pool_key_attributes(*args, **options)
+        context = self._context
+        return host, {
+            "ssl_context": context,
+            "cert_reqs": context.verify_mode,
+            "server_hostname": self._name,
+        }
+
+    def cert_verify(self, *args: Any, **options: Any) -> None:
+        """`requests` would add its own authorities."""
+
+
+def tls_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Without their prefix. Empty unless TLS is on."""
+    found = {
+        name.removeprefix(prefix): value
+        for prefix in ("SSL_", "LIBPROCESS_SSL_")
+        for name, value in environment.items()
+        if name.startswith(prefix)
+    }
+    return found if _any_on(found, "ENABLED") else {}
+
+
+def _any_on(variables: Mapping[str, str], *names: str) -> bool:
+    return any(variables.get(name) in ("1", "true") for name in names)
+
+
+def _context(variables: Mapping[str, str]) -> ssl.SSLContext:
+    context = add_mesos_ciphers(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    ca_file, ca_dir = variables.get("CA_FILE"), variables.get("CA_DIR")
+    try:
+        reading = "LIBPROCESS_SSL_CA_FILE"
+        if not _any_on(variables, *_VERIFYING):
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        elif ca_file or ca_dir:
+            context.load_verify_locations(ca_file or None, ca_dir or None)
+        else:
+            context.load_default_certs()
+        reading = "LIBPROCESS_SSL_CERT_FILE and LIBPROCESS_SSL_KEY_FILE"
+        # SSL_CERT_FILE by itself is OpenSSL's variable, and names authorities.
+        if variables.get("CERT_FILE") and variables.get("KEY_FILE"):
+            context.load_cert_chain(variables["CERT_FILE"], variables["KEY_FILE"])
+    except OSError as error:
+        raise InvalidInput(f"Cannot use {reading}: {error.strerror}.") from None
+    return context
+
+
+def _name_to_verify(variables: Mapping[str, str], address: str) -> str:
+    """The agent gives only its address. By default Mesos expects the name that goes with that."""
+    by_address = variables.get("HOSTNAME_VALIDATION_SCHEME") == "openssl"
+    if by_address or _any_on(variables, "VERIFY_IPADD"):
+        return address
+    return socket.getnameinfo((address, 0), 0)[0]

@@ -1,0 +1,118 @@
+"""hasched's client against masters that demand a credential: the stand-in's, or real ones."""
+
+import asyncio
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from hasched.errors import NotFound
+from hasched.local.mesos_cluster import MesosSecurity, local_mesos
+from hasched.mesos.access import MesosAccess
+from hasched.mesos.http import ListedMasters
+from hasched.mesos.master import Redirected, Rejected
+from hasched.mesos.outgoing import Framework, subscribe_call
+from hasched.mesos.sandbox import read_output
+from hasched.proto.records_pb2 import Attempt
+from hasched.proto.scheduler_pb2 import Call, Event
+from tests.mesos.authority import Authority
+
+REAL = os.environ.get("HASCHED_TEST_MESOS_BIN")
+CREDENTIALS = {"ops": "sesame", "dev": "barley"}
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority") / "ca.pem")
+
+
+@pytest.fixture(scope="module")
+def mesos(tmp_path_factory, authority):
+    """The real programs run with no TLS, and with no ZooKeeper there can be only one master."""
+    folder = tmp_path_factory.mktemp("secured")
+    certificate = None if REAL else authority.issue(folder / "master.pem")
+    security = MesosSecurity(credentials=CREDENTIALS, tls_cert=certificate, tls_ca=authority.path)
+    bin_dir, masters = (Path(REAL), 1) if REAL else (None, 3)
+    with local_mesos(folder, bin_dir=bin_dir, agents=1, masters=masters, security=security) as up:
+        yield up
+
+
+@pytest.fixture
+def masters_for(mesos, authority, tmp_path):
+    def masters_for(credential):
+        (file := tmp_path / credential.replace(" ", "-")).write_text(credential)
+        access = MesosAccess.load(file, authority.path)
+        return ListedMasters(mesos.master_urls, access)
+
+    return masters_for
+
+
+@contextlib.asynccontextmanager
+async def subscribed(masters, framework_id, principal):
+    """By way of a follower, if there is one."""
+    call = subscribe_call(Framework("someone", principal=principal), framework_id)
+    url = (await masters.candidates())[-1]
+    try:
+        stream = await masters.subscribe(url, call)
+    except Redirected as redirect:
+        stream = await masters.subscribe(url := redirect.url, call)
+    try:
+        first, *_ = await stream.read()
+        assert first.type == Event.SUBSCRIBED
+        assert await masters.leads(url, first.subscribed.master_info)
+        yield stream
+    finally:
+        stream.close("the test is over")
+
+
+def subscribe(*arguments):
+    async def once():
+        async with subscribed(*arguments):
+            pass
+
+    asyncio.run(once())
+
+
+def test_the_credential_opens_every_path(mesos, masters_for):
+    async def use(masters):
+        assert await masters.reachable()
+        assert await masters.check() == mesos.leading_master()
+        async with subscribed(masters, "welcome", "ops") as stream:
+            assert "welcome" in mesos.frameworks()
+            stream.send([Call(type=Call.TEARDOWN, framework_id={"value": "welcome"})])
+            await stream.drain()
+        assert "welcome" not in mesos.frameworks()
+        reading = await masters.census.read()
+        assert (len(reading.census.agents), reading.error) == (1, None)
+
+    asyncio.run(use(masters_for("ops sesame")))
+
+
+def test_without_it_the_leader_is_found_but_refuses(mesos, authority, masters_for):
+    anonymous = ListedMasters(mesos.master_urls, MesosAccess.load(None, authority.path))
+    for masters, why in ((anonymous, "is not set"), (masters_for("ops wrong"), "refuses")):
+        assert asyncio.run(masters.candidates())[0] == mesos.leading_master()
+        with pytest.raises(Rejected, match=f"401.*{why}"):
+            asyncio.run(masters.check())
+        with pytest.raises(Rejected, match=f"401.*{why}"):
+            subscribe(masters, "unwelcome", masters.access.principal)
+
+
+def test_a_framework_must_name_the_principal_of_its_credential(masters_for):
+    with pytest.raises(Rejected, match=r"400.*principal"):
+        subscribe(masters_for("ops sesame"), "mismatched", "dev")
+
+
+def test_a_framework_keeps_its_principal(masters_for):
+    subscribe(masters_for("ops sesame"), "settled", "ops")
+    with pytest.raises(Rejected, match=r"\('dev'\).*put --mesos-credentials-file back"):
+        subscribe(masters_for("dev barley"), "settled", "dev")
+
+
+def test_an_agent_with_no_tls_is_still_read(mesos, authority):
+    (agent,) = mesos._listing("slaves")
+    attempt = Attempt(id="none", host="127.0.0.1", agent_url=f"http://127.0.0.1:{agent['port']}")
+    access = MesosAccess.load(None, authority.path)
+    with pytest.raises(NotFound, match="has no sandbox"):
+        asyncio.run(read_output(attempt, "framework", "stdout", 0, access=access))
