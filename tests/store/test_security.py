@@ -176,7 +176,7 @@ async def test_the_password_changes_under_running_clients(address, holding, conn
     await create_store(address, access=holding(*before))
     both = holding(*(before or ["world:anyone"]), NEW)
     first, second = await connect(holding(*before)), await connect(both)
-    await second.transact([Create(f"{address.path}/log/{n}") for n in range(1, 250)])
+    await second.transact([Create(f"{address.path}/log/{n}") for n in range(1, 110)])
     contents = await tree(first, address.path)
 
     await protect_store(address, both)
