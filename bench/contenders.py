@@ -12,13 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import requests
 from kazoo.client import KazooClient
 
 from bench import replica, textbook
 from bench.scale import TASKS_PER_JOB
 from bench.testbed import TASK_RESOURCES, Broken, Testbed, cpu_seconds
 from hasched.client.client import Client
-from hasched.local.loopback import document_at, status_of
+from hasched.local.loopback import ask
 from hasched.local.ports import LOOPBACK, lease_free_port
 from hasched.local.processes import Daemon, wait_for
 
@@ -96,22 +97,27 @@ class Hasched(Contender):
         self._profile = bed.directory / "leader.prof"
         store = f"--zk=zk://{bed.zookeeper_hosts}/hasched"
         init = [sys.executable, "-m", "hasched", "init", store, f"--framework-id={_FRAMEWORK_ID}"]
+        keyring = bed.keyring
+        init += _flags(keyring.store_settings() if keyring else {})
         if (result := subprocess.run(init, capture_output=True, text=True)).returncode:
             raise Broken(f"`hasched init` failed: {result.stderr.strip()}")
         for name in _REPLICAS:
             lease = lease_free_port()
             bed.cleanup.callback(lease.release)
-            self.urls[name] = f"http://{LOOPBACK}:{lease.port}"
+            self.urls[name] = f"{'https' if keyring else 'http'}://{LOOPBACK}:{lease.port}"
             command = [
                 *(sys.executable, "-m", "bench.replica", "serve", store, f"--name={name}"),
                 *(f"--master={bed.mesos.url}", f"--listen={LOOPBACK}:{lease.port}"),
+                *_flags(keyring.replica_settings(name) if keyring else {}),
             ]
             self._add(name, command, {replica.PROFILE_VARIABLE: str(self._profile)})
-        self.client = bed.cleanup.enter_context(Client(list(self.urls.values()), timeout=120))
+        connect = keyring.client if keyring else Client
+        self.client = bed.cleanup.enter_context(connect(list(self.urls.values()), timeout=120))
 
     def leader(self) -> Daemon:
         def leads(process: Daemon) -> bool:
-            return document_at(f"{self.urls[process.name]}/v1/cluster").get("role") == "leader"
+            answer = self._get(process, "/v1/cluster")
+            return bool(answer and answer.json()["role"] == "leader")
 
         return wait_for(lambda: next(filter(leads, self.processes), None), "a replica to lead")
 
@@ -148,8 +154,12 @@ class Hasched(Contender):
             self._wait_for_replica(process)
 
     def _wait_for_replica(self, process: Daemon) -> None:
-        url = f"{self.urls[process.name]}/readyz"
-        process.wait_for(lambda: status_of(url) == 200, "be ready", timeout=180)
+        process.wait_for(lambda: self._get(process, "/readyz"), "be ready", timeout=180)
+
+    def _get(self, process: Daemon, path: str) -> requests.Response | None:
+        """True only if the replica answers with success."""
+        url = self.urls[process.name] + path
+        return self.bed.keyring.get(url) if self.bed.keyring else ask("GET", url)
 
 
 class Textbook(Contender):
@@ -220,6 +230,10 @@ class Pymesos(Contender):
 
     def _wait_until_ready(self) -> None:
         self.leader().wait_for(lambda: self.bed.mesos.tally().subscriptions, "subscribe")
+
+
+def _flags(settings: Mapping[str, object]) -> list[str]:
+    return [f"--{key}={value}" for key, value in settings.items()]
 
 
 def _hasched_job(name: str, tasks: int, command: str) -> dict[str, object]:

@@ -27,7 +27,14 @@ class Lab:
         self.directory = out  # that of the latest cluster
         self._latest: tuple[Contender, float] | None = None  # with its delay
 
-    def fresh(self, kind: Callable[[Testbed], C], room_for: int, delay_s: float = 0) -> C:
+    def fresh(
+        self,
+        kind: Callable[[Testbed], C],
+        room_for: int,
+        delay_s: float = 0,
+        *,
+        secured: bool = False,
+    ) -> C:
         """A new cluster with no tasks, and agents for `room_for` live ones."""
         self.close()
         logs = self._out / "logs"
@@ -37,14 +44,17 @@ class Lab:
         )
         # Logs are kept. ZooKeeper's data can run to gigabytes.
         self._cleanup.callback(shutil.rmtree, directory / "zookeeper/data", ignore_errors=True)
-        contender = kind(Testbed(self._cleanup, directory, room_for // TASKS_PER_AGENT, delay_s))
+        agents = room_for // TASKS_PER_AGENT
+        contender = kind(Testbed(self._cleanup, directory, agents, delay_s, secured=secured))
         contender.start()
         contender.settle()
-        self._latest = contender, delay_s
+        self._latest = None if secured else (contender, delay_s)  # No other row may inherit it.
         return contender
 
-    def filled(self, kind: Callable[[Testbed], C], live: int, delay_s: float = 0) -> C:
-        contender = self.fresh(kind, live, delay_s)
+    def filled(
+        self, kind: Callable[[Testbed], C], live: int, delay_s: float = 0, *, secured: bool = False
+    ) -> C:
+        contender = self.fresh(kind, live, delay_s, secured=secured)
         contender.submit_long(live)
         contender.bed.finish_work()
         contender.settle()

@@ -17,6 +17,7 @@ class Scale:
     large: int
     # Repetitions.
     crashes: int
+    secured_crashes: int
     textbook_crashes: int
     handovers: int
     freezes: int
@@ -38,6 +39,7 @@ FULL = Scale(
     medium=10_000,
     large=100_000,
     crashes=20,
+    secured_crashes=15,
     textbook_crashes=3,
     handovers=10,
     freezes=3,
@@ -56,6 +58,7 @@ QUICK = Scale(
     medium=500,
     large=5_000,
     crashes=2,
+    secured_crashes=2,
     textbook_crashes=1,
     handovers=2,
     freezes=1,

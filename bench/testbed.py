@@ -10,9 +10,12 @@ from pathlib import Path
 import psutil
 
 from bench.scale import ROOM_PER_AGENT
+from chaos.secured import Keyring
+from chaos.secured_zookeeper import SecuredZooKeeper
 from hasched.errors import HaschedError
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.mesos_cluster import PretendMesos
+from hasched.local.mesos_handle import OPEN
 from hasched.local.ports import LOOPBACK, lease_free_port
 from hasched.local.processes import Daemon
 from hasched.local.zookeeper import ZooKeeperServer
@@ -48,14 +51,31 @@ class Testbed:
 
     __test__ = False
 
-    def __init__(self, cleanup: ExitStack, directory: Path, agents: int, delay_s: float = 0):
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        directory: Path,
+        agents: int,
+        delay_s: float = 0,
+        *,
+        secured: bool = False,
+    ):
         self.cleanup = cleanup
         self.directory = directory
+        self.keyring = Keyring(directory / "etc") if secured else None
         # The usual tick, by which sessions expire. The one-machine cluster has a shorter one.
-        zookeeper = ZooKeeperServer(directory / "zookeeper", settings=["tickTime=2000"])
+        home, settings = directory / "zookeeper", ["tickTime=2000"]
+        zookeeper = (
+            SecuredZooKeeper(home, self.keyring.ca, settings)
+            if self.keyring
+            else ZooKeeperServer(home, settings=settings)
+        )
         self.zookeeper = cleanup.enter_context(zookeeper)
         self.zookeeper_hosts = self._delayed(delay_s) if delay_s else zookeeper.hosts
-        mesos = PretendMesos(directory / "mesos", agents=agents, resources=_AGENT_RESOURCES)
+        security = self.keyring.mesos_security() if self.keyring else OPEN
+        mesos = PretendMesos(
+            directory / "mesos", agents=agents, resources=_AGENT_RESOURCES, security=security
+        )
         self.mesos = cleanup.enter_context(mesos)
         # What has been submitted, to be compared with what Mesos has seen.
         self.long_tasks = self.short_tasks = 0

@@ -12,6 +12,7 @@ ROWS: dict[str, Callable[[Lab], Findings]] = {
     "handover": failover.handover,
     "frozen": failover.frozen,
     "submit": rest.submit,
+    "failover-secured": failover.crash_secured,
     "failover-delayed": failover.crash_delayed,
     "cpu": short_tasks.cpu,
     "throughput": short_tasks.throughput,

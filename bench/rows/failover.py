@@ -26,11 +26,22 @@ _FROZEN_ALLOWANCE_MS = 250
 
 
 def crash(lab: Lab) -> Findings:
-    return _against_textbook(lab, 0)
+    theirs = _textbook_crashes(lab, 0)
+    return _against_textbook(lab, "", _crashes(lab, lab.scale.small, 0), theirs)
+
+
+def crash_secured(lab: Lab) -> Findings:
+    """Tokens, passwords and ACLs are on, and TLS on every link. The textbook has none of them."""
+    theirs = _textbook_crashes(lab, 0)
+    hasched = lab.filled(Hasched, lab.scale.small, secured=True)
+    ours = _crash_repeatedly(hasched, lab.scale.secured_crashes)
+    return _against_textbook(lab, ", secured", ours, theirs)
 
 
 def crash_delayed(lab: Lab) -> Findings:
-    return _against_textbook(lab, ZOOKEEPER_DELAY_S)
+    theirs = _textbook_crashes(lab, ZOOKEEPER_DELAY_S)
+    ours = _crashes(lab, lab.scale.small, ZOOKEEPER_DELAY_S)
+    return _against_textbook(lab, f", ZooKeeper +{ZOOKEEPER_DELAY_S * 1000:g} ms", ours, theirs)
 
 
 def crash_large(lab: Lab) -> Findings:
@@ -85,11 +96,10 @@ def frozen(lab: Lab) -> Findings:
     return findings
 
 
-def _against_textbook(lab: Lab, delay_s: float) -> Findings:
-    theirs = _textbook_crashes(lab, delay_s)
-    ours = _crashes(lab, lab.scale.small, delay_s)
-    delay = f", ZooKeeper +{delay_s * 1000:g} ms" if delay_s else ""
-    label = f"Crash to launch, {lab.scale.small:,} live{delay}"
+def _against_textbook(
+    lab: Lab, variant: str, ours: Sequence[Takeover], theirs: Sequence[Takeover]
+) -> Findings:
+    label = f"Crash to launch, {lab.scale.small:,} live{variant}"
     textbook = Rival("textbook", _median_ms(theirs))
     figures = [
         Figure(label, _median_ms(ours), "ms", times_quicker(40), textbook),
