@@ -64,9 +64,9 @@ class Watched(Generic[T]):
         return True
 
     def _contents(self) -> list[bytes | None]:
-        """Times would miss a link that is pointed at an older file."""
+        """Times would miss a link that is pointed at an older file. A pipe must not be drained."""
         try:
-            return [path.read_bytes() for path in self._paths]
+            return [path.read_bytes() if path.is_file() else None for path in self._paths]
         except OSError:
             return [None]
 

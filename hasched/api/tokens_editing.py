@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from hasched.api.tokens import NAME_RULE, Scope, is_name, issue, parse_tokens, read_tokens
+from hasched.api.tokens import NAME_RULE, Scope, Token, is_name, issue, parse_tokens, read_tokens
 from hasched.errors import Conflict, HaschedError, InvalidInput, NotFound
 
 
@@ -27,7 +27,7 @@ def add_token(path: Path, name: str, scope: Scope) -> str:
     return secret
 
 
-def remove_token(path: Path, name: str) -> None:
+def remove_token(path: Path, name: str) -> Token:
     with _editing(path) as target:
         found = [token for token in read_tokens(path) if token.name == name]
         if not found:
@@ -36,6 +36,7 @@ def remove_token(path: Path, name: str) -> None:
         lines = target.read_bytes().split(b"\n")
         del lines[found[0].line - 1]
         _replace(target, b"\n".join(lines))
+    return found[0]
 
 
 @contextlib.contextmanager

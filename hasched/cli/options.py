@@ -71,7 +71,7 @@ def with_client(callback: Callback, *, waits: bool = False) -> Callback:
     @click.option(
         "--timeout",
         metavar="DURATION",
-        callback=read_timeout,
+        callback=_read_timeout,
         help=f"Give up after this long, as in 90s or 5m.  [default: {default}]",
     )
     @functools.wraps(callback)
@@ -106,7 +106,7 @@ def _open_dash(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) ->
     return [sys.stdin.buffer if path == "-" else path for path in paths]
 
 
-def read_timeout(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def _read_timeout(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     try:
         seconds = None if text is None else parse_duration(text)
     except ValueError as error:

@@ -19,7 +19,7 @@ from hasched.cli.store_options import access_options, config_option
     "--allow-unauthenticated",
     is_flag=True,
     default=None,
-    help="Listen beyond loopback, though whoever connects can run commands.",
+    help="Listen beyond loopback with no tokens: whoever connects can run commands.",
 )
 @click.option("--framework-name", metavar="NAME", help="The name in Mesos.  [default: hasched]")
 @click.option("--roles", metavar="ROLE,...", help="The Mesos roles to use.  [default: hasched]")
@@ -48,6 +48,7 @@ def serve(config: Path | None, **flags: Any) -> None:
     """Run one replica. SIGTERM hands over, and leaves tasks running.
 
     Each flag is also a variable, such as HASCHED_TAKEOVER_AFTER, and a key of the --config file.
+    The tokens and the --tls-* files are read again every second, and on SIGHUP.
 
     \b
     Example:

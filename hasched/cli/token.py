@@ -52,8 +52,9 @@ def token() -> None:
 @click.option(
     "--scope", type=click.Choice(["read", "admin"]), required=True, help="Only admin may write."
 )
+@json_option
 @_with_file
-def add(path: Path, name: str, scope: tokens.Scope) -> None:
+def add(path: Path, name: str, scope: tokens.Scope, as_json: bool) -> None:
     """Make a token, and print it this once. The file gets only its hash.
 
     NAME is recorded with each write that the token makes.
@@ -62,7 +63,8 @@ def add(path: Path, name: str, scope: tokens.Scope) -> None:
     Example:
       hasched token add ci --scope admin --tokens-file /etc/hasched/tokens > ci.token
     """
-    click.echo(tokens_editing.add_token(path, name, scope))
+    secret = tokens_editing.add_token(path, name, scope)
+    click.echo(_json({"name": name, "scope": scope, "token": secret}) if as_json else secret)
 
 
 @token.command("list")
@@ -77,7 +79,7 @@ def list_tokens(path: Path, as_json: bool) -> None:
     """
     rows = [(each.name, each.scope) for each in tokens.read_tokens(path)]
     if as_json:
-        click.echo(json.dumps([{"name": name, "scope": scope} for name, scope in rows], indent=2))
+        click.echo(_json([{"name": name, "scope": scope} for name, scope in rows]))
     elif rows:
         width = max(len("NAME"), *(len(name) for name, _ in rows))
         for name, scope in [("NAME", "SCOPE"), *rows]:
@@ -88,13 +90,19 @@ def list_tokens(path: Path, as_json: bool) -> None:
 
 @token.command()
 @click.argument("name")
+@json_option
 @_with_file
-def remove(path: Path, name: str) -> None:
+def remove(path: Path, name: str, as_json: bool) -> None:
     """Revoke a token. Its open event streams end too.
 
     \b
     Example:
       hasched token remove ci --tokens-file /etc/hasched/tokens
     """
-    tokens_editing.remove_token(path, name)
-    click.echo(f"Removed {name}. Do the same in every replica's file.")
+    scope = tokens_editing.remove_token(path, name).scope
+    done = f"Removed {name}. Do the same in every replica's file."
+    click.echo(_json({"name": name, "scope": scope}) if as_json else done)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2)

@@ -130,19 +130,6 @@ class Transport:
         except ValidationError:
             raise _foreign(url, response) from None
 
-    def stream(self, url: str, path: str, timeout: float) -> requests.Response:
-        """One try at one replica, from any thread. The caller reads the body, and closes it."""
-        try:
-            # Closing a session leaves a connection that is in use alone.
-            with self.sessions.open(url) as session:
-                response = _exchange(session, url, Request("GET", path), timeout, stream=True)
-        except _TryAgain as failure:
-            raise Unavailable(f"{failure}. {failure.advice}".removesuffix(". ")) from None
-        if not 200 <= response.status_code < 300:
-            with response:
-                raise self.refusal(url, response)
-        return response
-
     def refusal(self, url: str, response: requests.Response) -> HaschedError:
         """The error for an answer that is not the one asked for."""
         if (problem := _problem(response)) is None:
@@ -166,7 +153,7 @@ class Transport:
 
 
 def _exchange(
-    session: requests.Session, url: str, request: Request, patience: float, *, stream: bool = False
+    session: requests.Session, url: str, request: Request, patience: float
 ) -> requests.Response:
     try:
         response = session.request(
@@ -177,7 +164,6 @@ def _exchange(
             headers=request.headers,
             timeout=(min(CONNECT_TIMEOUT_SECONDS, patience), patience),
             allow_redirects=False,
-            stream=stream,
         )
     except requests.RequestException as error:
         raise _diagnose(error) from None

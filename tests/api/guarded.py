@@ -4,16 +4,15 @@ Each has its own files, so that a test can make them differ. They have no Mesos,
 """
 
 import secrets
+import subprocess
 import sys
 import uuid
 from contextlib import ExitStack, contextmanager
 
 import requests
 import trustme
-from click.testing import CliRunner
 
 from hasched import web
-from hasched.cli import main
 from hasched.local.directory import replace_text
 from hasched.local.ports import lease_free_port
 from hasched.local.processes import Daemon, wait_for
@@ -21,6 +20,7 @@ from hasched.local.processes import Daemon, wait_for
 ADMIN = secrets.token_hex(16)
 READER = secrets.token_hex(16)
 TOKENS = f"ops admin {ADMIN}\nviewer read {READER}\n"
+HASCHED = [sys.executable, "-m", "hasched"]
 AUTHORITY = trustme.CA()
 
 
@@ -44,7 +44,7 @@ class GuardedReplica(Daemon):
         if tls:
             flags |= {"tls-cert": self.folder / "cert", "tls-key": self.folder / "key"}
         own = [f"--{flag}={value}" for flag, value in flags.items()]
-        command = [sys.executable, "-m", "hasched", "serve", *arguments, *own]
+        command = [*HASCHED, "serve", *arguments, *own]
         super().__init__(name, command, self.folder / "log")
 
     def write(self, name, text):
@@ -79,7 +79,7 @@ class GuardedReplica(Daemon):
 @contextmanager
 def guarded_replicas(directory, zookeeper, tls=(True, True)):
     zk = f"zk://{zookeeper.hosts}/guarded-{uuid.uuid4().hex}"
-    assert CliRunner().invoke(main, ["init", "--zk", zk]).exit_code == 0
+    subprocess.run([*HASCHED, "init", "--zk", zk], check=True, capture_output=True, timeout=60)
     with ExitStack() as stack:
         no_master, *leases = [lease_free_port() for _ in range(1 + len(tls))]
         for lease in (no_master, *leases):

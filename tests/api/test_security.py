@@ -129,6 +129,10 @@ def test_a_token_is_rotated_one_replica_at_a_time(replicas, job):
     repeated = standby.ask(f"PUT {job}", new, key, json=IDLE_SERVICE)
     assert (repeated.status_code, repeated.content) == (201, first.content)
 
+    assert standby.ask(f"PUT {job}", new, json=IDLE_SERVICE | {"command": "false"}).ok
+    versions = standby.ask(f"GET {job}/versions", READER).json()["versions"]
+    assert {version["number"]: version["by"] for version in versions} == {1: "ops", 2: "ops-2"}
+
 
 def test_removing_a_token_ends_its_event_stream_and_no_other(replicas, job):
     replica, token = replicas[0], secrets.token_hex(16)

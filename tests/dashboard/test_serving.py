@@ -59,6 +59,14 @@ def test_another_replicas_page_may_not_write(cluster, client, method):
     assert not client.cluster().paused
 
 
+@pytest.mark.parametrize(("method", "status"), [("GET", 204), ("POST", 403)])
+def test_another_replicas_page_may_send_a_token_only_to_read(cluster, method, status):
+    asking = {"Origin": cluster.urls[1], "Access-Control-Request-Method": method}
+    answer = ask(f"{cluster.urls[0]}/v1/jobs", "OPTIONS", **asking)
+    assert answer.status_code == status
+    assert (answer.headers.get("Access-Control-Allow-Headers") == "Authorization") == answer.ok
+
+
 def test_nothing_that_merely_resembles_a_replica_may_read(cluster):
     url, other, _ = cluster.urls
     for origin in (

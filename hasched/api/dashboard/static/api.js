@@ -1,5 +1,7 @@
 // Every request leaves from here. It knows the replicas, and moves to one that answers.
 
+import { currentToken, noteRefusal } from "./token.js";
+
 const PROBE_TIMEOUT_MS = 2000;
 // A replica holds a request for 5 s while there is no leader.
 const READ_TIMEOUT_MS = 8000;
@@ -29,15 +31,22 @@ export function pathOf(path, query = {}) {
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-export function get(path, query) {
-  return request(base + pathOf(path, query), READ_TIMEOUT_MS);
+export async function get(path, query) {
+  const token = currentToken();
+  try {
+    return await request(base + pathOf(path, query), token, READ_TIMEOUT_MS);
+  } catch (failure) {
+    if (failure.status === 401) noteRefusal(token, failure.message);
+    throw failure;
+  }
 }
 
-async function request(url, timeoutMs) {
+async function request(url, token, timeoutMs) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const signal = AbortSignal.any([leaving.signal, AbortSignal.timeout(timeoutMs)]);
   let response, document;
   try {
-    response = await fetch(url, { signal, cache: "no-store" });
+    response = await fetch(url, { signal, headers, cache: "no-store", redirect: "error" });
     document = await response.json();
   } catch {
     throw new Failure("no replica answers");
@@ -49,8 +58,13 @@ async function request(url, timeoutMs) {
 /** The cluster as the best-placed replica sees it. Later requests go to that replica. */
 export async function locate() {
   const answers = [];
+  const token = currentToken();
+  let refusal = null;
   const ask = async (url) => {
-    const cluster = await request(`${url}/v1/cluster`, PROBE_TIMEOUT_MS);
+    const cluster = await request(`${url}/v1/cluster`, token, PROBE_TIMEOUT_MS).catch((failure) => {
+      if (failure.status === 401) refusal = failure;
+      throw failure;
+    });
     answers.push({ url, cluster });
     if (!cluster.zookeeper || !cluster.leader) throw new Failure("it knows of no leader");
     return { url, cluster };
@@ -59,7 +73,8 @@ export async function locate() {
   const best = await ask(base)
     .catch(() => Promise.any(others().map(ask)))
     .catch(() => answers.find(({ cluster }) => cluster.zookeeper) ?? answers[0]);
-  if (!best) throw new Failure("no replica answers");
+  if (!best && refusal) noteRefusal(token, refusal.message);
+  if (!best) throw refusal ?? new Failure("no replica answers");
   if (best.url !== base) {
     base = best.url;
     // What is still open may be waiting on a frozen process.
@@ -71,7 +86,9 @@ export async function locate() {
 }
 
 function urls() {
-  return [...replicas.values()].map((replica) => replica.url.replace(/\/$/, ""));
+  const all = [...replicas.values()].map((replica) => replica.url.replace(/\/$/, ""));
+  // A token that was typed into a page with TLS must not leave it without.
+  return all.filter((url) => location.protocol !== "https:" || /^https:/i.test(url));
 }
 
 function remember(listed) {

@@ -10,6 +10,8 @@ import { jobsPage } from "./jobs.js";
 import { readCluster, staleness, start, tracking } from "./live.js";
 import { overviewPage } from "./overview.js";
 import { empty, notice, prose, state } from "./parts.js";
+import { signInPage } from "./signin.js";
+import { currentToken, signOut, whySignIn } from "./token.js";
 import { alerts, sentence, span } from "./words.js";
 
 const SECTIONS = [["", "Overview"], ["jobs", "Jobs"], ["agents", "Agents"], ["events", "Events"]];
@@ -37,13 +39,24 @@ function masthead(current, cluster, stale, isHolding) {
   if (stale) pulse = state(null, "Stale", "warn");
   else if (isHolding) pulse = state(null, "Selection held");
   else if (cluster) pulse = [state(null, "Live", "good"), h("span.wide", ` from ${cluster.name}`)];
+  return bar(h("nav.tabs", { "aria-label": "Sections" }, SECTIONS.map(tab)), pulse);
+}
+
+function bar(tabs, pulse) {
   const theme = document.documentElement.dataset.theme;
+  // A phone has no room for both the name and one more button.
+  const name = h("span", { class: currentToken() && "wide" }, "hasched");
+  const leave = () => {
+    signOut();
+    draw();
+  };
   return h(
     "header.masthead",
-    h("span.brand", h("img", { src: "dashboard/icon.svg", alt: "" }), "hasched"),
-    h("nav.tabs", { "aria-label": "Sections" }, SECTIONS.map(tab)),
+    h("span.brand", h("img", { src: "dashboard/icon.svg", alt: "" }), name),
+    tabs,
     h("span.pulse", pulse),
     h("button.button", { onclick: nextTheme }, `Theme: ${theme}`),
+    currentToken() && h("button.button", { onclick: leave }, "Sign out"),
   );
 }
 
@@ -61,6 +74,20 @@ function staleNotice({ cause, since }) {
 }
 
 function draw() {
+  if (whySignIn() === null) drawPage();
+  else drawSignIn();
+}
+
+/** It reads nothing, so all polling stops and all that was read is forgotten. */
+function drawSignIn() {
+  patch(main, tracking(() => signInPage(whySignIn(), draw)), false);
+  patch(banner, [bar()], false);
+  document.title = "Sign in · hasched";
+  if (drawn) main.querySelector("input").focus();
+  drawn = null;
+}
+
+function drawPage() {
   const at = address();
   const subject = String(at.parts.slice(0, 2));
   const isNewSubject = drawn && drawn.subject !== subject;
@@ -121,7 +148,7 @@ function nextTheme() {
 
 function focusSearch(event) {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input")) return;
+  if (event.target.matches("input") || whySignIn() !== null) return;
   event.preventDefault();
   const box = () => document.querySelector("input[type=search]");
   if (!box()) {

@@ -18,6 +18,7 @@ function versionCard(version, previous) {
   const aside = [
     version.current && state(null, "current", "busy"),
     version.stable && state(null, "stable", "good"),
+    version.by && h("span.muted", `by ${version.by}`),
     h("span.muted", count(version.live_tasks, "live task")),
     h("a", { href: jobLink(version.job, "spec", { version: version.number }) }, "Spec"),
   ];
