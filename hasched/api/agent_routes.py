@@ -11,6 +11,7 @@ from hasched.api.access import MAX_PAGE, Limit, leader_of, page, reading, replic
 from hasched.core.views import agents
 from hasched.core.views.census import Amounts, rounded
 from hasched.core.views.jobs import job_state
+from hasched.mesos.access import ANONYMOUS, MesosAccess
 from hasched.mesos.census import Reading
 from hasched.mesos.http import HttpMasters
 
@@ -72,6 +73,11 @@ async def census_for(request: Request) -> Reading:
     if not isinstance(masters, HttpMasters):
         return Reading(None, "these masters have no operator API")
     return await masters.census.read()
+
+
+def mesos_access(request: Request) -> MesosAccess:
+    masters = replica_of(request).surroundings.masters
+    return masters.access if isinstance(masters, HttpMasters) else ANONYMOUS
 
 
 async def own_totals(request: Request) -> documents.Totals:

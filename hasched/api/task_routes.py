@@ -13,6 +13,7 @@ from hasched.api.access import (
     refuse_unknown_query,
     submit,
 )
+from hasched.api.agent_routes import mesos_access
 from hasched.core import requests, views
 from hasched.mesos.sandbox import framework_of, read_output
 
@@ -54,4 +55,4 @@ async def get_output(
     async with reading(request) as context:
         attempt = views.find_attempt(context.state, task_id)
         framework_id = framework_of(context, attempt)
-    return await read_output(attempt, framework_id, stream, offset, tail)
+    return await read_output(attempt, framework_id, stream, offset, tail, mesos_access(request))

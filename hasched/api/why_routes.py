@@ -1,16 +1,18 @@
 """The route that explains a job, from the records, the master and the failed tasks' agents."""
 
 import asyncio
+from functools import partial
 
 from fastapi import APIRouter, Depends, Request
 
 from hasched import documents
 from hasched.api.access import leader_of, reading, refuse_unknown_query
-from hasched.api.agent_routes import census_for, own_totals
+from hasched.api.agent_routes import census_for, mesos_access, own_totals
 from hasched.core import views
 from hasched.core.views import supply
 from hasched.core.views.explanation import explain
 from hasched.errors import NotFound
+from hasched.mesos.access import MesosAccess
 from hasched.mesos.sandbox import AgentFailure, framework_of, last_lines
 from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import Job as Spec
@@ -36,7 +38,9 @@ async def explain_job(request: Request, name: str) -> documents.Explanation:
             wait.findings.append(f"Its last try: {mesos_error}")
     await asyncio.gather(
         _add_supply(request, explanation, role),
-        *map(_add_output, explanation.failures, attempts, frameworks),
+        *map(
+            partial(_add_output, mesos_access(request)), explanation.failures, attempts, frameworks
+        ),
     )
     return explanation
 
@@ -54,12 +58,14 @@ async def _add_supply(request: Request, explanation: documents.Explanation, role
             wait.findings.append(f"Nothing more is known of the agents: {error}.")
 
 
-async def _add_output(failure: documents.Failure, attempt: Attempt, framework_id: str) -> None:
+async def _add_output(
+    access: MesosAccess, failure: documents.Failure, attempt: Attempt, framework_id: str
+) -> None:
     try:
         async with asyncio.timeout(OUTPUT_PATIENCE_S):
-            failure.stderr = await last_lines(attempt, framework_id, "stderr")
+            failure.stderr = await last_lines(attempt, framework_id, "stderr", access)
             if not failure.stderr:
-                failure.stdout = await last_lines(attempt, framework_id, "stdout")
+                failure.stdout = await last_lines(attempt, framework_id, "stdout", access)
     except TimeoutError:
         failure.output_error = f"the agent on {attempt.host} did not answer in time"
     except (AgentFailure, NotFound) as error:

@@ -179,5 +179,7 @@ class Subscription:
         self.error = description
         if isinstance(error, Rejected):
             self.cut_off_since = None
+            # A follower can reject us too, and must not hide for ever a master that leads again.
+            self._deposed_url = ""
         elif self.cut_off_since is None:
             self.cut_off_since = self._loop.time()
