@@ -28,7 +28,7 @@ class Gate:
             form = '{"credentials": [{"principal": ..., "secret": ...}]}'
             raise InvalidInput(f"{self._file} must hold {form}.") from None
         # Mesos keeps a principal's last secret, and cuts what it is sent at every colon.
-        self._principals = {
+        self._principals: dict[str, str] = {
             f"Basic {base64.b64encode(f'{principal}:{secret}'.encode()).decode()}": principal
             for principal, secret in dict(pairs).items()
             if ":" not in f"{principal}{secret}"
