@@ -1,9 +1,11 @@
 """What `hasched state` does with a ZooKeeper or a file."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from hasched.core.restoration import prepare
 from hasched.documents.backups import Restored, Verdict
@@ -17,11 +19,13 @@ from hasched.store.inspection import damaged_nodes
 from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.layout import Identity, Store
 from hasched.store.patience import until_answered
-from hasched.store.protection import create_parents
+from hasched.store.protection import create_parents, protect
 from hasched.store.references import contradictions, state_of, unreadable_specs
 from hasched.store.restore import Restore
 from hasched.store.seal import Damaged
 from hasched.store.zookeeper import NoAnswer
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,14 @@ class Site:
     def connect(self) -> KazooZooKeeper:
         return KazooZooKeeper(self.address.hosts, self.access)
 
+    async def insist(self, step: Callable[[], Awaitable[T]]) -> T:
+        return await until_answered(step, self.address, self.timeout_s)
+
 
 async def read_store(site: Site) -> Backup:
     async with site.connect() as zk:
         read = partial(capture_store, Store(zk, site.address.path), str(site.address))
-        return await until_answered(read, site.address, site.timeout_s)
+        return await site.insist(read)
 
 
 async def restore_store(site: Site, backup: Backup, *, outdated: bool) -> Restored:
@@ -47,10 +54,13 @@ async def restore_store(site: Site, backup: Backup, *, outdated: bool) -> Restor
     warnings = [*contradictions(state), *unreadable_specs(state)]
     held = prepare(state, time.time(), is_latest=latest)
     identity = Identity.new(backup.header.framework_id)
-    insist = partial(until_answered, address=site.address, timeout_s=site.timeout_s)
     async with site.connect() as zk:
-        await insist(partial(create_parents, zk, site.address.path))
-        await Restore(Store(zk, site.address.path), identity, insist).write(state)
+        restore = Restore(Store(zk, site.address.path), identity, site.insist)
+        await site.insist(partial(create_parents, zk, site.address.path))
+        await restore.claim()
+        # A root that was there before may be open. Only now is it known to be ours.
+        await site.insist(partial(protect, zk, site.address.path))
+        await restore.write(state)
     return Restored(
         backup=summary(backup),
         store=str(site.address),
@@ -64,7 +74,7 @@ async def restore_store(site: Site, backup: Backup, *, outdated: bool) -> Restor
 async def verify_store(site: Site) -> Verdict:
     async with site.connect() as zk:
         check = partial(check_store, Store(zk, site.address.path), str(site.address))
-        return await until_answered(check, site.address, site.timeout_s)
+        return await site.insist(check)
 
 
 async def check_store(store: Store, source: str) -> Verdict:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from hasched.core.lifecycle import is_live
+from hasched.core.lifecycle import OVER
 from hasched.core.state import State, key_of, rank_key
 from hasched.errors import InvalidJob
 from hasched.store.backup import Backup
@@ -77,5 +77,5 @@ def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
 
 def _holders(state: State) -> Iterator[str]:
     for key, attempt in state.attempts.items():
-        if is_live(attempt) and not attempt.stop_reason and not state.rank_held_by(attempt):
+        if attempt.state not in OVER and not attempt.stop_reason and not state.rank_held_by(attempt):
             yield f"attempts {key!r} is meant to run, but holds no rank"

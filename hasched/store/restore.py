@@ -30,8 +30,11 @@ class Restore:
         self._insist = insist
         self._claim = f"{store.restore}/{identity.store_id}"
 
-    async def write(self, state: State) -> None:
+    async def claim(self) -> None:
         await self._insist(self._stake_claim)
+
+    async def write(self, state: State) -> None:
+        """Follows `claim`."""
         snapshot = Snapshot()
         for chunk in in_chunks(state.export()):
             data = seal(chunk)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hasched.proto.store_pb2 import Entry, Sealed
+from hasched.proto.store_pb2 import Batch, Change, Entry, Sealed
 from hasched.store.creation import create_store
 from hasched.store.log import Log
 from hasched.store.seal import FORMAT, Damaged, seal
@@ -45,7 +45,7 @@ async def test_a_node_whose_data_is_null_is_named(store, operator):
         await Log.load(store)
 
 
-@pytest.mark.parametrize("node", ["framework-id", "snapshot", "snapshots/1-4-1"])
+@pytest.mark.parametrize("node", ["meta", "framework-id", "snapshot", "snapshots/1-4-1"])
 async def test_a_missing_node_is_named(store, operator, node):
     operator.delete(f"{store.root}/{node}")
     with pytest.raises(Damaged, match=f"{node} is missing"):
@@ -77,6 +77,27 @@ async def test_a_standby_stops_at_an_entry_that_cannot_follow(store, operator, e
         with pytest.raises(Damaged, match="log/8"):
             await standby.catch_up()
     assert (standby.position, sorted(rows(standby))) == (7, list("abcdef"))
+
+
+@pytest.mark.parametrize(
+    ("bad", "named"),
+    [
+        (Change(table=2, key="web", record=b"\xff"), "cannot be decoded: jobs 'web'"),
+        (Change(table=3, key="web/1", record=b""), "not JSON: versions 'web/1'"),
+    ],
+)
+async def test_a_bad_record_is_named_and_none_of_its_commit_is_applied(store, operator, bad, named):
+    standby = await Log.load(store)
+    batch = Batch(changes=[Change(table=7, key="a"), bad])
+    entry = Entry(number=8, epoch=1, last=True, fragment=batch.SerializeToString())
+    operator.create(store.entry(8), seal(entry))
+    with pytest.raises(Damaged, match=f"log/8 .*{named}"):
+        await standby.catch_up()
+    assert sorted(rows(standby)) == list("abcdef")
+
+    operator.set(f"{store.snapshots}/1-4-1", seal(batch))
+    with pytest.raises(Damaged, match=f"1-4-1 .*{named}"):
+        await Log.load(store)
 
 
 def raise_format(operator, path):

@@ -1,0 +1,84 @@
+"""Which replica a backup comes from, and when it counts as the latest possible."""
+
+import pytest
+
+from hasched import Client, Conflict, Denied, HaschedError, Unavailable
+from hasched.proto.backup_pb2 import Holder
+from hasched.store.backup import MEDIA_TYPE, Backup
+from hasched.store.backup_file import read_backup
+from tests.client.scripted import Answer, Replicas, problem
+from tests.store.backups import as_bytes, header, of_receipts
+
+LAST_LEADER = {"holds_last_copy": True}
+
+
+@pytest.fixture
+def replicas():
+    with Replicas() as started:
+        yield started
+
+
+@pytest.fixture
+def holding(replicas):
+    def start(name, *, position=5, store_id="store-0", epoch=2, cut=None, **holder):
+        standing = Holder(epoch=epoch, **holder)
+        head = header(source=name, position=position, store_id=store_id, holder=standing)
+        data = as_bytes(Backup(head, of_receipts(**{name: b""}).batches))[:cut]
+        return replicas.answering(Answer(data, headers={"Content-Type": MEDIA_TYPE})).url
+
+    return start
+
+
+@pytest.fixture
+def save(tmp_path):
+    def run(*urls):
+        with Client(urls) as client:
+            saved = client.backup(tmp_path / "b")
+        written = read_backup(tmp_path / "b")
+        assert written.header.latest == saved.latest == (not saved.doubts)
+        assert written.batches[0].changes[0].key == saved.source
+        return saved
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "source", "doubt"),
+    [
+        ({}, LAST_LEADER, "b", None),
+        ({"position": 4}, LAST_LEADER, "b", None),
+        ({"position": 6}, LAST_LEADER, "a", "a was not the last leader"),
+        ({"uses_store": True}, LAST_LEADER, "b", "the store still works for a"),
+        ({"epoch": 3}, LAST_LEADER, "b", "there has been a later leader than b knows of"),
+        ({}, {"position": 9, "store_id": "new"}, "a", "another replica has moved on"),
+    ],
+)
+def test_the_furthest_of_the_given_and_the_named_is_taken(holding, save, a, b, source, doubt):
+    saved = save(holding("a", peer_urls=[holding("b", **b)], **a))
+    assert saved.source == source
+    assert saved.doubts == [] if doubt is None else saved.doubts[0].startswith(doubt)
+
+
+def test_a_replica_that_does_not_answer_may_have_led_since(holding, replicas, save):
+    dead = replicas.dead()
+    [doubt] = save(holding("a", peer_urls=[dead], **LAST_LEADER)).doubts
+    assert doubt == f"no copy came from {dead}: Connection refused"
+
+
+def test_a_replica_that_answered_at_another_address_is_not_missed(holding, replicas, save):
+    inner = replicas.dead()
+    assert save(holding("a", peer_urls=[inner]), holding("b", url=inner, **LAST_LEADER)).latest
+
+
+def test_a_failure_says_why_and_leaves_the_earlier_file(holding, replicas, save, tmp_path):
+    save(holding("earlier"))
+    for urls, error, cause in [
+        ([holding("a"), holding("b", store_id="other")], Conflict, "different stores"),
+        ([replicas.dead()], Unavailable, "no replica gave a backup"),
+        ([replicas.dead(), replicas.answering(problem(403, "no")).url], Denied, ": no"),
+        ([replicas.answering({}).url], HaschedError, "not hasched's"),
+        ([holding("a", cut=-1)], HaschedError, "cut short"),
+    ]:
+        with pytest.raises(error, match=cause):
+            save(*urls)
+    assert read_backup(tmp_path / "b").header.source == "earlier"
