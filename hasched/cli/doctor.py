@@ -84,7 +84,7 @@ def _show(findings: list[Finding], passed: bool) -> None:
             terminal.say(" " * (_RESULT_WIDTH + width), finding.advice)
     for why, names in skips.items():
         terminal.say(_result("skipped"), f"{', '.join(names)}  ".ljust(width), why)
-    tally = Counter(worst.values())
+    tally = Counter[str](worst.values())
     words = {"failed": "failed", "warning": "with a warning", "skipped": "skipped", "ok": "ok"}
     terminal.say()
     terminal.say(", ".join(f"{tally[r]} {word}" for r, word in words.items() if tally[r]), ".")

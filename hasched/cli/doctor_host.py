@@ -16,7 +16,7 @@ import structlog
 
 from hasched import web
 from hasched.api.certificate import load_certificate
-from hasched.api.settings import Settings
+from hasched.api.settings import Settings, read_config
 from hasched.api.tokens import read_tokens
 from hasched.doctor import probing
 from hasched.doctor.addresses import ADDRESSES, check_addresses, check_loopback, latest_starts
@@ -68,6 +68,8 @@ class _Files:
 
 
 def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> list[Check]:
+    # An operator's shell has HASCHED_TLS_CA for clients, where it would hide the file's mistake.
+    flags = {**flags, "tls_ca": read_config(config).get("tls_ca")}
     settings, files = _PartSettings.load(flags, config), _Files()
     if settings.zk is None and settings.master is None:
         raise InvalidInput(f"{config} sets neither `zk` nor `master`")
@@ -79,7 +81,9 @@ def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> 
     except TimeoutError:
         detail = f"the checks did not end in {timeout_s:g} s"
         checks.append(READABLE.failed(detail, "A large store may need a longer --timeout."))
-    return [*checks, *(files.problems or [FILES.ok("every file that is named can be used")])]
+    if config and not files.problems:
+        checks.append(FILES.ok("every file that is named can be used"))
+    return [*checks, *files.problems]
 
 
 async def _probe(settings: Settings, files: _Files, *, is_replica: bool) -> list[Check]:

@@ -15,7 +15,7 @@ HALTED = Subject("scheduling.halted", "framework-removed")
 STRAYS = Subject("scheduling.strays", "strays")
 
 WANTED_REPLICAS = 3
-MAX_LAG = 1_000
+MAX_LAG = 100
 NO_ZOOKEEPER = "it needs ZooKeeper and the store"
 
 

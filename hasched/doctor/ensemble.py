@@ -78,11 +78,12 @@ def _quorum(servers: list[ServerStatus], voters: int | None) -> Check:
             "Run three for production.",
             "first-deployment",
         )
-    if any(map(_is_secretive, servers)):
+    # The count of voters came over a session, which only a quorum can give.
+    if any(map(_is_secretive, servers)) or (voters is not None and not any(modes)):
         return QUORUM.skipped("not every server says whether it serves")
     if not serving and "observer" not in modes:
         return QUORUM.failed(
-            "no ZooKeeper server serves; tasks run on, but nothing is scheduled",
+            "no ZooKeeper server is seen to serve; tasks run on, but nothing is scheduled",
             "Bring a majority of them back. Keep the replicas running: they hold a copy.",
         )
     voters = voters or len(servers) - modes.count("observer")

@@ -20,7 +20,7 @@ READABLE = Subject("store.readable", "zookeeper-data-lost")
 SIZE = Subject("store.size", "store-growth")
 ACLS = Subject("zookeeper.acls", "rotate-credentials")
 
-LARGE_SNAPSHOT_BYTES = 256 * 1024 * 1024
+LARGE_SNAPSHOT_BYTES = 200 * 1024 * 1024
 # A replica's commits share the connection, so it reads a sample, a little at a time.
 SAMPLE_NODES = 128
 SAMPLE_BYTES = 2 * 1024 * 1024

@@ -12,6 +12,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+from hasched import Client, HaschedError
 from hasched.cli import drill_course, main
 from hasched.local.processes import is_running, wait_for
 from tests.e2e.clusters import settle, view
@@ -75,12 +76,18 @@ def test_it_notices_harm_that_only_a_task_s_output_shows(client, drill, tmp_path
     assert result.stdout.endswith("The drill failed.\n")
 
 
-def test_it_passes_by_handover(cluster, drill):
+def test_it_passes_by_handover_and_says_when_agents_withhold_output(cluster, drill, monkeypatch):
+    def refuse(*_, **__):
+        raise HaschedError("the agent wants credentials")
+
+    monkeypatch.setattr(Client, "output", refuse)
     old = settle(cluster)
 
     result = drill()
 
     assert result.exit_code == 0, result.output
+    assert "records alone" in result.stdout
+    assert "the agent wants credentials" in result.stdout
     assert result.stdout.endswith("The drill passed.\n")
     assert settle(cluster) is not old
 
