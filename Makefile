@@ -1,11 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTO_OUT ?= .
+TEST_TOOLS := spin mpich chromium openssl prometheus haproxy systemd-analyze docker-compose
 
-.PHONY: test demo bench setup zookeeper spin mpich chromium lint proto proto-check
+.PHONY: test test-install demo bench setup zookeeper $(TEST_TOOLS) lint proto proto-check
 
-test: setup spin mpich chromium lint
+test: setup $(TEST_TOOLS) lint
 	$(BIN)/pytest -n 3 --dist worksteal
+
+# Apart from `test`, since it builds environments and downloads their packages.
+test-install: setup openssl docker-compose
+	$(BIN)/pytest tests/deploy/install
 
 demo: setup
 	$(BIN)/python -m chaos.demo
@@ -21,7 +26,7 @@ setup: .venv/installed zookeeper
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
-zookeeper spin mpich chromium: .venv/installed
+zookeeper $(TEST_TOOLS): .venv/installed
 	@deploy/install-missing $@ $(BIN)/python
 
 lint: proto-check
