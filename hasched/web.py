@@ -23,8 +23,8 @@ class _SharedContext(ssl.SSLContext):
 class _Verifying(HTTPAdapter):
     """`requests` would read a bundle at each connection, and add its own to what is trusted."""
 
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        super().__init__()
+    def __init__(self, tls: ssl.SSLContext, connections: int = 10) -> None:
+        super().__init__(pool_maxsize=connections)
         self._tls = tls
 
     def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
@@ -74,6 +74,20 @@ async def request(
             return session.request(method, url, timeout=timeout_s, allow_redirects=False, **options)
 
     return await _on_daemon_thread(send)
+
+
+class KeptConnections:
+    """For many requests over TLS, where a handshake costs several times what a request does."""
+
+    def __init__(self, tls: ssl.SSLContext, most: int) -> None:
+        self._session = direct_session()
+        self._session.mount("https://", _Verifying(tls, most))
+
+    async def request(
+        self, method: str, url: str, *, timeout_s: float, **options: Any
+    ) -> requests.Response:
+        options |= {"timeout": timeout_s, "allow_redirects": False}
+        return await _on_daemon_thread(lambda: self._session.request(method, url, **options))
 
 
 def describe_failure(error: BaseException) -> str:

@@ -69,7 +69,7 @@ def create_app(
     ):
         app.include_router(routes.router)
     answer_errors_with_problems(app)
-    openapi.describe_fully(app)
+    openapi.describe_fully(app, has_tokens=credentials.tokens is not None)
     # A request meets these from the last to the first.
     app.add_middleware(Forwarding, replica=replica, tls=credentials.peer_tls)
     if credentials.tokens:

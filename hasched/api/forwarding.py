@@ -7,6 +7,7 @@ The caller's token goes along, and the leader checks it again: replicas have no 
 """
 
 import asyncio
+import functools
 import hashlib
 import json
 import re
@@ -78,6 +79,8 @@ class Forwarding:
         self._app = app
         self._replica = replica
         self._tls = tls
+        # A new authority gets new connections.
+        self._kept = functools.lru_cache(maxsize=1)(web.KeptConnections)
         self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -169,12 +172,12 @@ class Forwarding:
         is_downgrade = identified.request.scope["scheme"] == "https" and not is_encrypted
         if is_downgrade:
             headers.pop("Authorization", None)
+        ask = self._kept(self._tls(), MAX_HELD_REQUESTS).request if is_encrypted else web.request
         asking = asyncio.create_task(
-            web.request(
+            ask(
                 identified.request.method,
                 leader.url + identified.target,
                 timeout_s=HOLD_S,
-                tls=self._tls() if is_encrypted else None,
                 data=identified.body,
                 headers={**headers, KEY: identified.key, FORWARDED: "1"},
             )

@@ -29,7 +29,7 @@ DESCRIPTION = (
 
 _ERRORS = {
     "400": "The request is wrong in itself, such as by an unknown query parameter.",
-    "401": "The replica has a tokens file, and the request has none of its tokens.",
+    "401": "The token is missing, or is not in the tokens file.",
     "403": "The token may only read, or the `Origin` is another site's, "
     "or the `Host` is not one of this replica's names.",
     "404": "Something that the request names does not exist.",
@@ -73,12 +73,12 @@ async def get_job_schema() -> JSONResponse:
     return JSONResponse(job_file_schema())
 
 
-def describe_fully(app: FastAPI) -> None:
+def describe_fully(app: FastAPI, *, has_tokens: bool) -> None:
     generate = app.openapi
-    app.openapi = cache(lambda: _completed(generate()))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: _completed(generate(), has_tokens))  # type: ignore[method-assign]
 
 
-def _completed(document: Node) -> Node:
+def _completed(document: Node, has_tokens: bool) -> Node:
     schemas = document["components"]["schemas"]
     for fastapis_own in ("HTTPValidationError", "ValidationError"):
         schemas.pop(fastapis_own, None)
@@ -94,7 +94,7 @@ def _completed(document: Node) -> Node:
             # A plan is posted for the sake of its body, and changes nothing.
             is_write = method != "get" and not path.endswith("/plan")
             _describe_parameters(operation, is_write)
-            if scope := scope_needed(method.upper(), path):
+            if has_tokens and (scope := scope_needed(method.upper(), path)):
                 operation["security"] = [{"token": [scope]}]
             _describe_answers(operation, {*_usual_errors(path, operation, is_write)})
     # What FastAPI cannot tell of a stream: each message's data.

@@ -15,6 +15,7 @@ import uvicorn
 from hasched.api.app import create_app
 from hasched.api.counting import Counting
 from hasched.api.credentials import Credentials
+from hasched.api.draining import DrainingServer
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
 from hasched.api.wiring import real_surroundings
@@ -27,13 +28,6 @@ from hasched.store.patience import until_answered
 START_TIMEOUT_S = 15.0
 RETIRE_TIMEOUT_S = 2.0
 FINISH_REQUESTS_S = 6
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The handover must come before the server stops, so signals are handled below."""
-        yield
 
 
 async def serve(settings: Settings) -> None:
@@ -87,7 +81,7 @@ async def _run(
     logger, me = replica.surroundings.logger, replica.surroundings.me
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     app = create_app(replica, settings, listener.getsockname()[1], credentials, closing)
-    server = _Server(
+    server = DrainingServer(
         uvicorn.Config(
             Counting(app, replica.meters),
             lifespan="off",

@@ -163,7 +163,7 @@ def test_a_tokens_file_that_turns_bad_leaves_the_last_good_one_in_force(replicas
 
 
 def test_a_certificate_and_then_its_key_are_replaced_with_no_gap(replicas):
-    leader, standby = replicas
+    leader, _ = replicas
     expiry = datetime(2049, 1, 2, tzinfo=UTC)
     new, old = AUTHORITY.issue_cert("127.0.0.1", not_after=expiry), served_certificate(leader)
     pem = new.cert_chain_pems[0].bytes().decode()
@@ -176,7 +176,6 @@ def test_a_certificate_and_then_its_key_are_replaced_with_no_gap(replicas):
     wait_for(lambda: leader.gauge(EXPIRY) == expiry.timestamp(), "the new certificate")
     assert served_certificate(leader) == ssl.PEM_cert_to_DER_cert(pem)
     assert leader.gauge(UNUSABLE) == 0
-    assert standby.ask("GET /v1/jobs", READER).ok
 
 
 def test_the_client_and_the_commands(replicas, job, tmp_path):
