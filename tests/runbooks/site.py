@@ -1,0 +1,239 @@
+"""A production cluster in a folder, built by following the page on the first deployment."""
+
+import os
+import re
+import secrets
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+import requests
+from kazoo.client import KazooClient
+from prometheus_client.parser import text_string_to_metric_families
+
+from chaos.certificates import Authority
+from hasched import Client
+from hasched.api.settings import read_config
+from hasched.local.mesos_cluster import MesosSecurity, local_mesos
+from hasched.local.ports import lease_free_port
+from hasched.local.processes import Daemon, wait_for
+from hasched.local.zookeeper import find_zookeeper
+from hasched.store.address import ZooKeeperAddress
+from hasched.web import direct_session, trusting
+from tests.runbooks.pages import INDEX, REPOSITORY
+from tests.runbooks.runbook import Runbook
+from tests.runbooks.services import Services, Unit
+from tests.runbooks.shell import STAND_INS, Shell, confine
+
+MASTER = "master"
+
+
+class Site:
+    """`desk` is the operator's folder. `replicas` and `zookeepers` are processes, by host."""
+
+    def __init__(self, directory, zookeepers=1):
+        self.is_sound = True  # false from the start of a drill until it has passed
+        self.desk = directory / "desk"
+        self.replicas, self.zookeepers = {}, {}
+        self._directory = directory
+        with ExitStack() as self._cleanup:
+            # Hosts use the real ports, on addresses that the lease keeps other sites off.
+            lease = lease_free_port()
+            self._cleanup.callback(lease.release)
+            self._network = "127.{}.{}".format(*divmod(lease.port, 256))
+            # A socket's path must be short.
+            self._socket = Path(
+                self._cleanup.enter_context(tempfile.TemporaryDirectory()), "socket"
+            )
+            self._services = self._cleanup.enter_context(Services(self._socket))
+            self._start_mesos()
+            self._install_zookeeper([f"{self._network}.{21 + n}" for n in range(zookeepers)])
+            for number in (11, 12, 13):
+                self.install_replica(number)
+            self._deploy()
+            self._cleanup = self._cleanup.pop_all()
+
+    def close(self):
+        self._cleanup.close()
+
+    def home(self, host):
+        return self._directory / "hosts" / host
+
+    def install_replica(self, number):
+        """Leaves a host as the page's undrilled step does. Returns its name."""
+        home = self.home(host := f"{self._network}.{number}")
+        (home / "etc/hasched/tls").mkdir(parents=True)
+        (home / "var/tmp").mkdir(parents=True)
+        (programs := home / "opt/hasched/bin").mkdir(parents=True)
+        (programs / "hasched").symlink_to(Path(sys.executable).with_name("hasched"))
+        (programs / "pip").symlink_to(STAND_INS / "pip")
+        unit = (REPOSITORY / "deploy/systemd/hasched.service").read_text()
+        [command] = re.findall(r"^ExecStart=(.+)$", confine(unit), re.M)
+        variables = {
+            "PYTHONPATH": str(home / "opt/hasched/lib"),
+            "HASCHED_LISTEN": f"{host}:8470",
+            "HASCHED_NAME": host,
+        }
+        self.replicas[host] = self._unit(host, "hasched", command.split(), "hasched.log", variables)
+        return host
+
+    def open_shell(self):
+        shell = Shell(self.desk, DRILL_HOSTS=self.home(""), DRILL_SERVICES=self._socket)
+        self.set_up(shell)
+        return shell
+
+    def set_up(self, shell):
+        Runbook(INDEX, shell).run(
+            "Set up your shell",
+            CHECKOUT=self._directory / "checkout",
+            REPLICAS=" ".join(self.replicas),
+            ZOOKEEPERS=" ".join(self.zookeepers),
+            MASTERS=MASTER,
+        )
+
+    @property
+    def urls(self):
+        return [f"https://{host}:8470" for host in self.replicas]
+
+    def client(self, token=None, url=None):
+        ca = self.desk / "trusted.pem"
+        return Client(url or self.urls, token=token or self.token(), ca=ca, timeout=60)
+
+    def store_address(self):
+        return ZooKeeperAddress.parse(read_config(self.desk / "files/hasched.toml")["zk"])
+
+    @contextmanager
+    def store(self, password=None):
+        """A client of ZooKeeper and the store's path, to do what hasched would not."""
+        address = self.store_address()
+        password = password or (self.desk / "files/zk-auth").read_text().strip()
+        bundle = str(self.desk / "pki" / next(iter(self.zookeepers)) / "bundle.pem")
+        tls = {"ca": str(self.desk / "trusted.pem"), "certfile": bundle, "keyfile": bundle}
+        zk = KazooClient(address.hosts, auth_data=[("digest", password)], use_ssl=True, **tls)
+        zk.start()
+        try:
+            yield zk, address.path
+        finally:
+            zk.stop()
+            zk.close()
+
+    def token(self, name="admin"):
+        return (self.desk / f"{name}.token").read_text().strip()
+
+    def get(self, host, path):
+        """That replica's answer, or None unless it is a success."""
+        headers = {"Authorization": f"Bearer {self.token()}"}
+        with direct_session(trusting(self.desk / "trusted.pem")) as session:
+            try:
+                return session.get(f"https://{host}:8470{path}", headers=headers, timeout=5) or None
+            except requests.RequestException:
+                return None
+
+    def samples(self, name, hosts=None):
+        """What a scrape of each replica that runs would find."""
+        hosts = hosts or [host for host, replica in self.replicas.items() if replica.alive()]
+        return [
+            sample
+            for answer in filter(None, (self.get(host, "/metrics") for host in hosts))
+            for family in text_string_to_metric_families(answer.text)
+            for sample in family.samples
+            if sample.name == name
+        ]
+
+    def metric(self, name, **labels):
+        return [s.value for s in self.samples(name) if labels.items() <= s.labels.items()]
+
+    def await_metric(self, name, values, **labels):
+        wait_for(lambda: self.metric(name, **labels) == values, f"{name} to be {values}")
+
+    def settle(self):
+        """Waits until all replicas reach one another and name one subscribed leader, its host."""
+
+        def agreed_leader():
+            answers = [self.get(host, "/v1/cluster") for host in self.replicas]
+            views = [answer.json() for answer in answers] if all(answers) else []
+            leaders = {view["leader"] for view in views}
+            whole = all(
+                view["subscribed"]
+                and view["zookeeper"]
+                and sum(peer["reachable"] for peer in view["replicas"]) == len(views)
+                for view in views
+            )
+            return whole and len(leaders) == 1 and leaders.pop()
+
+        return wait_for(agreed_leader, f"the replicas to agree (see the logs in {self.home('')})")
+
+    def _unit(self, host, name, command, log, variables=None):
+        home = self.home(host)
+        daemon = Daemon(host, ["env", "-C", str(home), *command], home / log, variables)
+        self._cleanup.callback(daemon.kill)
+        self._services.units[host, name] = daemon
+        return daemon
+
+    def _install_zookeeper(self, hosts):
+        """With the shipped settings, but no TLS between the servers: all dial from one address."""
+        shipped = confine((REPOSITORY / "deploy/zookeeper/zoo.cfg").read_text())
+        lines = [line for line in shipped.splitlines() if not line.startswith("server.")]
+        if len(hosts) > 1:
+            lines += [f"server.{n}={host}:2888:3888" for n, host in enumerate(hosts, 1)]
+        for number, host in enumerate(hosts, 1):
+            home = self.home(host)
+            (home / "etc/zookeeper/tls").mkdir(parents=True)
+            (home / "var/lib/zookeeper").mkdir(parents=True)
+            (home / "var/lib/zookeeper/myid").write_text(f"{number}\n")
+            own = [f"secureClientPortAddress={host}", "sslQuorum=false", "preAllocSize=4096"]
+            (home / "zoo.cfg").write_text("\n".join([*lines, *own]))
+            command = [*find_zookeeper(), str(home / "zoo.cfg")]
+            log = "var/log/zookeeper/zookeeper.log"
+            self.zookeepers[host] = self._unit(host, "zookeeper", command, log)
+
+    def _start_mesos(self):
+        """HASCHED_TEST_MESOS_BIN gives real Mesos, which then has no TLS."""
+        (files := self.desk / "files").mkdir(parents=True)
+        secret, tls = secrets.token_hex(16), {}
+        (files / "mesos-credentials").write_text(f"hasched {secret}\n")
+        if not (real := os.environ.get("HASCHED_TEST_MESOS_BIN")):
+            ca = Authority(self._directory / "mesos-ca")
+            cert, key = ca.issue("mesos")
+            tls = {"tls_cert": cert, "tls_key": key, "tls_ca": ca.path}
+            shutil.copy(ca.path, files / "mesos-ca.pem")
+        self.mesos = mesos = self._cleanup.enter_context(
+            local_mesos(
+                self._directory / "mesos",
+                bin_dir=real and Path(real),
+                security=MesosSecurity(credentials={"hasched": secret}, **tls),
+            )
+        )
+        self.master = mesos.daemons()[0] if real else _stand_in_master(mesos)
+        self._services.units[MASTER, "mesos-master"] = self.master
+        self.home(MASTER).mkdir(parents=True)
+        for agent in mesos.agent_ids():
+            self.home(host := mesos.hostname(agent)).mkdir()
+            restart = partial(mesos.restart_agent, agent)
+            self._services.units[host, "mesos-agent"] = Unit(restart, lambda: None, lambda: True)
+
+    def _deploy(self):
+        checkout = self._directory / "checkout"
+        shutil.copytree(REPOSITORY / "deploy", checkout / "deploy")
+        settings = checkout / "deploy/hasched.toml"
+        settings.write_text(confine(settings.read_text()))
+        shell = self.open_shell()
+        self._cleanup.callback(shell.close)
+        self.deployment = steps = Runbook("first-deployment", shell)
+        steps.run("3. Make certificates", NAMES=" ".join([*self.replicas, *self.zookeepers]))
+        steps.run("4. Start ZooKeeper")
+        steps.run("5. Write the settings and secrets", MESOS=self.mesos.url)
+        steps.run("6. Copy them to the replicas")
+        steps.run("7. Create the store, and start")
+        self.settle()
+
+
+def _stand_in_master(mesos):
+    def is_up():
+        return requests.get(mesos.control_url, timeout=5).json()["masters"][0]["state"] != "dead"
+
+    start, kill = (partial(mesos.inject, f"masters/0/{verb}") for verb in ("start", "kill"))
+    return Unit(start, kill, is_up)

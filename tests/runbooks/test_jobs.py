@@ -1,0 +1,148 @@
+"""Drills for jobs that do not get on."""
+
+import asyncio
+import json
+from functools import partial
+
+from hasched.core.table import edit
+from hasched.local.processes import wait_for
+from hasched.store.access import ZooKeeperAccess
+from hasched.store.fence import Fence
+from hasched.store.kazoo_client import KazooZooKeeper
+from hasched.store.layout import Store
+from hasched.store.log import Log
+from hasched.store.patience import until_answered
+from tests.runbooks.runbook import drill
+
+
+@drill("stuck-rollout")
+def test_a_new_version_crashes(runbook, site, client, submit):
+    web = submit("web", "service", instances=2, update={"min_ready": "0s"})
+    servers = web.await_starts(2)
+    wait_for(lambda: client.job("web").rollout.state == "complete", "a stable version")
+    crashing = {"command": "echo no such table >&2; exit 3", "update": {"deadline": "2s"}}
+    client.apply({**web.spec, **crashing})
+    site.await_metric("hasched_job_rollout_overdue", [1], job_name="web")
+    wait_for(lambda: any(task.exit_code == 3 for task in client.tasks("web")), "a crash")
+    [survivor] = web.alive()
+
+    assert "no such table" in runbook.run("Diagnosis", JOB="web", shows=["Failure:"])
+    runbook.run("Mitigation")
+
+    runbook.run("Confirm recovery", shows=["Nothing holds it up."])
+    assert site.metric("hasched_job_rollout_overdue", job_name="web") == [0]
+    assert survivor in servers
+    assert web.alive() == [survivor, web.journal()[2]]
+
+
+@drill("paused")
+def test_a_pause_is_forgotten(runbook, site, client, submit, workload):
+    client.pause()
+    late = submit("late", "service")
+    site.await_metric("hasched_paused", [1, 1, 1])
+
+    seen = runbook.run("Diagnosis", shows=["cluster.paused"])
+    [*_, pause] = [event for event in client.events().events if event.kind == "cluster.paused"]
+    assert pause.by in [line for line in seen.splitlines() if "cluster.paused" in line][-1]
+    assert late.journal() == []
+    runbook.run("Mitigation")
+
+    late.await_states("running")
+    runbook.run("Confirm recovery", shows=["running"])
+    site.await_metric("hasched_paused", [0, 0, 0])
+    workload.assert_unharmed()
+
+
+async def add_a_key_as_a_later_release_would(site, version_key, epoch):
+    address, pki = site.store_address(), site.desk / "pki"
+    bundle = pki / next(iter(site.zookeepers)) / "bundle.pem"
+    access = ZooKeeperAccess.load(site.desk / "files/zk-auth", pki / "ca.pem", bundle)
+    async with KazooZooKeeper(address.hosts, access) as zk:
+        store = Store(zk, address.path)
+        log = await until_answered(lambda: Log.load(store), address, 60)
+        version = edit(log.state.versions[version_key])
+        version.spec_json = json.dumps({**json.loads(version.spec_json), "from_the_future": 1})
+        log.state.versions.put(version_key, version)
+        await log.append(Fence(store, epoch), log.state.uncommitted())
+
+
+@drill("job-set-aside")
+def test_a_job_has_a_key_of_a_later_release(runbook, site, client, submit, workload):
+    odd = submit("odd", "service", update={"min_ready": "0s"})
+    [original] = odd.await_starts(1)
+    wait_for(lambda: client.job("odd").rollout.state == "complete", "the log to rest")
+    asyncio.run(add_a_key_as_a_later_release_would(site, "odd/1", client.cluster().epoch))
+    client.handover()
+    site.await_metric("hasched_jobs_set_aside", [1])
+
+    assert "odd: " in runbook.run("Diagnosis", shows=["cannot read version"])
+    runbook.run("Try again")
+    site.await_metric("hasched_jobs_set_aside", [1])
+    assert odd.alive() == [original]
+    (file := site.desk / "odd.json").write_text(json.dumps(odd.spec))
+    runbook.run("If the fault comes back", FILE=file)
+
+    assert runbook.run("Confirm recovery") == ""
+    assert site.metric("hasched_jobs_set_aside") == [0]
+    assert odd.alive() == odd.journal()[1:] != []
+    workload.assert_unharmed()
+
+
+def bulky(name, version=0):
+    filler = {f"PART_{part}": f"{version}".ljust(60_000, "x") for part in range(8)}
+    return {"name": name, "kind": "service", "instances": 0, "command": "true", "env": filler}
+
+
+@drill("store-growth")
+def test_one_job_fills_the_store(runbook, site, client, workload):
+    def snapshot_bytes():
+        return sum(site.metric("hasched_snapshot_bytes"))
+
+    def churn():
+        client.apply(bulky("churn"))
+        client.delete("churn")
+        wait_for(lambda: "churn" not in [job.name for job in client.jobs()], "its deletion")
+
+    for version in range(10):
+        client.apply(bulky("bulky", version))
+    wait_for(lambda: snapshot_bytes() > 4e6 or churn(), "a snapshot with the job in it")
+
+    lines = runbook.run("Diagnosis", shows=["versions"]).splitlines()
+    assert lines[2].endswith(" versions bulky")
+    runbook.run("Mitigation", JOBS="bulky")
+
+    site.await_metric("hasched_store_records", [2, 2, 2], table="versions")
+    assert 'table="versions"} 2.0' in runbook.run("Confirm recovery")
+    wait_for(lambda: 0 < snapshot_bytes() < 2e6 or churn(), "a snapshot without it")
+    workload.assert_unharmed()
+
+
+@drill("strays")
+def test_an_older_backup_has_been_restored(runbook, site, client, submit):
+    web = submit("web", "service")
+    web.await_states("running")
+    client.backup(site.desk / "older.backup")
+    client.scale("web", 2)
+    servers = web.await_starts(2)
+    [unwanted] = (experiment := submit("experiment", "service")).await_starts(1)
+    with site.store() as (zk, root):
+        zk.delete(root, recursive=True)
+    runbook.follow("zookeeper-data-lost").run("3a. Restore", BACKUP="older.backup")
+    site.await_metric("hasched_strays", [2])
+    client.resume()
+
+    seen = runbook.run("Diagnosis", shows=["JOB", "RANK"])
+    assert servers[1].task in seen
+    assert unwanted.task in seen
+    adopt = partial(runbook.run, "Adopt those that are wanted", failing=["adopt"])
+    adopt(shows=["refused", "there is no job", "has no such rank"])
+    client.scale("web", 2)
+    assert f"{servers[1].task}: adopted" in adopt()
+    assert experiment.alive() == [unwanted]
+    runbook.run("Kill the others", TASK=unwanted.task)
+
+    wait_for(lambda: not unwanted.alive(), "the stray to die")
+    runbook.run("Confirm recovery", shows=["There are no strays."])
+    site.await_metric("hasched_strays", [0])
+    web.await_states("running", "running")
+    assert web.journal() == web.alive() == servers
