@@ -14,7 +14,7 @@ scrape_configs:
   # name starts with `hasched` to be one cluster.
   - job_name: hasched
     scheme: https
-    authorization: {credentials_file: hasched-token}
+    authorization: {type: Bearer, credentials_file: hasched-token}
     tls_config: {ca_file: hasched-ca.pem}
     static_configs:
       - targets:
@@ -28,7 +28,8 @@ scrape_configs:
     http_sd_configs:
       - url: https://hasched.example.com/v1/discovery?port=metrics
         refresh_interval: 15s
-        authorization: {credentials_file: hasched-token}
+        # Prometheus 2.42 does not fill in the default `type` here, and then gets 401.
+        authorization: {type: Bearer, credentials_file: hasched-token}
         tls_config: {ca_file: hasched-ca.pem}
     relabel_configs:
       - {source_labels: [__meta_hasched_job], target_label: job_name}
