@@ -37,12 +37,13 @@ async def get_backup(request: Request) -> StreamingResponse:
 
 
 def _holder(replica: Replica) -> Holder:
-    candidates = replica.survey.candidates.values() if replica.survey else ()
-    own_url = replica.surroundings.me.url
+    survey, own_url = replica.survey, replica.surroundings.me.url
+    # Whoever deletes a store may empty the queue first, but the term still names its leader.
+    peers = [*survey.candidates.values(), survey.term.leader] if survey else []
     return Holder(
         epoch=replica.epoch,
         uses_store=replica.trouble is None and not replica.holds_last_copy,
         holds_last_copy=replica.holds_last_copy,
         url=own_url,
-        peer_urls=sorted({candidate.url for candidate in candidates} - {own_url}),
+        peer_urls=sorted({peer.url for peer in peers} - {own_url, ""}),
     )

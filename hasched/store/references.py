@@ -77,5 +77,9 @@ def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
 
 def _holders(state: State) -> Iterator[str]:
     for key, attempt in state.attempts.items():
-        if attempt.state not in OVER and not attempt.stop_reason and not state.rank_held_by(attempt):
+        if (
+            attempt.state not in OVER
+            and not attempt.stop_reason
+            and not state.rank_held_by(attempt)
+        ):
             yield f"attempts {key!r} is meant to run, but holds no rank"

@@ -1,6 +1,9 @@
 """Which replica a backup comes from, and when it counts as the latest possible."""
 
+import ssl
+
 import pytest
+import trustme
 
 from hasched import Client, Conflict, Denied, HaschedError, Unavailable
 from hasched.proto.backup_pb2 import Holder
@@ -18,15 +21,16 @@ def replicas():
         yield started
 
 
+def copy_of(name, *, position=5, store_id="store-0", epoch=2, cut=None, **holder):
+    standing = Holder(epoch=epoch, **holder)
+    head = header(source=name, position=position, store_id=store_id, holder=standing)
+    data = as_bytes(Backup(head, of_receipts(**{name: b""}).batches))[:cut]
+    return Answer(data, headers={"Content-Type": MEDIA_TYPE})
+
+
 @pytest.fixture
 def holding(replicas):
-    def start(name, *, position=5, store_id="store-0", epoch=2, cut=None, **holder):
-        standing = Holder(epoch=epoch, **holder)
-        head = header(source=name, position=position, store_id=store_id, holder=standing)
-        data = as_bytes(Backup(head, of_receipts(**{name: b""}).batches))[:cut]
-        return replicas.answering(Answer(data, headers={"Content-Type": MEDIA_TYPE})).url
-
-    return start
+    return lambda name, **standing: replicas.answering(copy_of(name, **standing)).url
 
 
 @pytest.fixture
@@ -68,6 +72,25 @@ def test_a_replica_that_does_not_answer_may_have_led_since(holding, replicas, sa
 def test_a_replica_that_answered_at_another_address_is_not_missed(holding, replicas, save):
     inner = replicas.dead()
     assert save(holding("a", peer_urls=[inner]), holding("b", url=inner, **LAST_LEADER)).latest
+
+
+def test_a_peer_without_tls_is_not_sent_the_token_of_those_with_it(
+    replicas, save, tmp_path, monkeypatch
+):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca")
+    monkeypatch.setenv("HASCHED_TLS_CA", str(tmp_path / "ca"))
+    plain = replicas.answering()
+    secure = replicas.answering(copy_of("a", peer_urls=[plain.url], **LAST_LEADER))
+    secure.get_request = lambda: accept_with_tls(secure.socket, tls)
+    [doubt] = save(secure.url.replace("http:", "https:")).doubts
+    assert ("no TLS" in doubt, plain.received) == (True, [])
+
+
+def accept_with_tls(listener, tls):
+    connection, peer = listener.accept()
+    return tls.wrap_socket(connection, server_side=True), peer
 
 
 def test_a_failure_says_why_and_leaves_the_earlier_file(holding, replicas, save, tmp_path):

@@ -1,13 +1,11 @@
 """`hasched state` against running replicas, through the loss of their store."""
 
 import json
-from contextlib import suppress
 
 import pytest
 import requests
 from click.testing import CliRunner
 from kazoo.client import KazooClient
-from kazoo.exceptions import NotEmptyError
 
 from hasched import Client
 from hasched.cli import main
@@ -30,9 +28,17 @@ def delete_store(address):
     operator = KazooClient(address.hosts)
     operator.start(timeout=60)
 
+    def leaves_first(path):
+        for child in operator.get_children(path):
+            yield from leaves_first(f"{path}/{child}")
+        yield path
+
     def deleted():
-        with suppress(NotEmptyError):  # a replica has joined the queue again
-            operator.delete(address.path, recursive=True)
+        """At one stroke, or the standby could take over halfway through."""
+        transaction = operator.transaction()
+        for path in leaves_first(address.path):
+            transaction.delete(path)
+        transaction.commit()
         return not operator.exists(address.path)
 
     try:
@@ -77,9 +83,17 @@ def test_replicas_outlive_their_store_and_take_up_its_restoration(cluster, tmp_p
         assert wait_for(last_copy, "the replicas to miss the store")["source"] == leader.name
         assert "No job is held" in state("restore", "--zk", zk, last)
 
-        settle(cluster)
+        leader = settle(cluster)
         status = client.cluster()
         assert (status.paused, status.framework_id) == (True, saved.framework_id)
         client.resume()
         assert [(each.id, each.state) for each in client.tasks("work")] == [(task.id, "running")]
         assert "is sound" in state("verify", "--zk", zk)
+
+    # With ZooKeeper dead, the leader takes this request and can never commit it.
+    cluster.zookeeper.wipe()
+    with pytest.raises(requests.Timeout):
+        requests.post(f"{leader.url}/v1/cluster/pause", timeout=0.3)
+    state("backup", "--url", ",".join(cluster.urls), last)
+    [mode] = [row for row in map(json.loads, rows(last)) if row["table"] == "clusters"]
+    assert mode["record"]["paused"] is False

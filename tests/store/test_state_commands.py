@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+from kazoo.exceptions import NoAuthError
 
 from hasched.proto.records_pb2 import Version
 from hasched.proto.store_pb2 import Batch, Change
@@ -45,6 +46,20 @@ def test_the_latest_backup_holds_no_job_unless_it_is_outdated(file, address, fla
     write_backup(file, of_state(working_state(), latest=True))
     restored = json.loads(state_command("restore", "--zk", address, file, "--json", *flags).stdout)
     assert (restored["latest"], restored["held_jobs"]) == (not flags, held)
+
+
+def test_a_restore_with_a_password_protects_a_root_that_was_open(file, address, operator):
+    auth = file.with_name("auth")
+    auth.write_text("hasched:password")
+    operator.ensure_path(address.path)
+    flags = ["--zk", address, "--zk-auth-file", auth]
+    assert state_command("restore", *flags, file).exit_code == 0
+    assert state_command("verify", *flags).exit_code == 0
+    for node in ("", "/meta", "/snapshots", "/snapshots/0-0-0"):
+        with pytest.raises(NoAuthError):
+            operator.get(address.path + node)
+    result = state_command("backup", "--zk", address, file)
+    assert (result.exit_code, "ACL" in result.stderr) == (1, True)
 
 
 def test_a_damaged_backup_is_neither_restored_nor_dumped(file, address, operator):
