@@ -21,7 +21,7 @@ from hasched.api.access import (
 from hasched.api.agent_routes import census_for
 from hasched.core import requests
 from hasched.core.task_ids import place_of
-from hasched.errors import Conflict
+from hasched.errors import Conflict, Unavailable
 from hasched.mesos.http import HttpMasters
 from hasched.mesos.master import NoStream
 from hasched.mesos.sightings import sight
@@ -44,6 +44,8 @@ async def list_strays(
 ) -> documents.StrayPage:
     """Live tasks of this framework that hasched has no record of. It never touches them unasked."""
     async with reading(request) as context:
+        if context.awaits_strays and not context.state.cluster.halted:
+            raise Unavailable("since the restore, Mesos has yet to say which tasks it runs")
         keys, more = page(context.strays.items(), cursor, limit)
     return documents.StrayPage(strays=[_stray(*key) for key in keys], next=more)
 

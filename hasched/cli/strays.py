@@ -72,5 +72,9 @@ def _report(result: StrayResult, outcome: str) -> None:
         terminal.say(f"{task_id}: {outcome}")
     for task_id, cause in result.refused.items():
         terminal.say(f"{task_id}: ", terminal.Styled("refused", "red"), f": {cause}")
+    for job in result.held:
+        terminal.remark(
+            f"{job} starts no other rank until `hasched start {job}`: some may have run."
+        )
     if not result.done and not result.refused:
         terminal.remark("There are no strays.")

@@ -125,4 +125,5 @@ class TaskCalls(Connection):
             part = self._post(path_of("strays", verb), documents.StrayResult, part_key, tasks=tasks)
             whole.done += part.done
             whole.refused |= part.refused
+            whole.held = sorted({*whole.held, *part.held})
         return whole

@@ -61,6 +61,11 @@ class Context:
         is_large = len(self.state.attempts) > self.limits.tasks_per_reconcile
         return self.now + (HEAD_START_S if is_large else 0)
 
+    @property
+    def awaits_strays(self) -> bool:
+        """Whether any rank may have a stray that Mesos has yet to report."""
+        return self.state.cluster.expects_strays and not self.strays.were_sought
+
     def new_serial(self) -> str:
         """One leader has each epoch of each store, so no serial is ever made twice."""
         self._serials += 1

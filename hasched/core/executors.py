@@ -109,11 +109,9 @@ class Executors:
                 self._context.agenda.add_at(closes_at, subject)
 
     def _may_hold_strays(self, executor: Executor) -> bool:
-        """Tasks with no record may have joined it. After a restore, they take a moment to show."""
-        cluster = self._state.cluster
-        is_recovering = cluster.unrecorded_until > cluster.resumed_at and not cluster.tearing_down
-        has_strays = self._context.strays.are_on(executor.agent_id)
-        return bool(executor.shared_by) and (is_recovering or has_strays)
+        context = self._context
+        may_be_there = context.awaits_strays or context.strays.are_on(executor.agent_id)
+        return bool(executor.shared_by) and may_be_there
 
     def _shut_down(self, executor: Executor, subject: ExecutorSubject) -> None:
         context = self._context

@@ -17,6 +17,9 @@ ROUND_INTERVAL_S = 600.0
 BATCH_WAIT_S = 0.5  # the next batch goes after this, or once this one has been answered
 FIRST_RETRY_S = 1.0
 LAST_RETRY_S = 15.0
+# Implicit answers have no end marker, so a question about no task follows them. With no agent's ID,
+# it is answered only once every agent is back at a new master, or has been given up.
+END_MARKER = "hasched.end-of-reconciliation"
 
 
 class Reconciliation:
@@ -72,6 +75,8 @@ class Reconciliation:
         self._unverified.pop(task_id, None)
         self._unanswered.pop(task_id, None)
         self._batch.discard(task_id)
+        if task_id == END_MARKER:
+            self._strays.were_sought = True
 
     def send_questions(self) -> None:
         tasks, self._extra = self._extra, []
@@ -94,6 +99,9 @@ class Reconciliation:
             self._to_ask.clear()
             self._in_round = False
             self._next_at = now + ROUND_INTERVAL_S
+            if self._context.awaits_strays:
+                self._context.effects.calls.append(Reconcile([(END_MARKER, "")]))
+                self._next_at = now + LAST_RETRY_S
             return []
         if not self._to_ask:
             self._to_ask.extend(self._unanswered)

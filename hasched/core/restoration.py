@@ -16,7 +16,7 @@ def prepare(state: State, now: float, *, is_latest: bool) -> list[str]:
     cluster = edit(state.cluster)
     cluster.paused, cluster.restored_at = True, now
     if not is_latest:
-        cluster.unrecorded_until = now
+        cluster.unrecorded_until, cluster.expects_strays = now, True
     state.put_cluster(cluster)
     for attempt in [edit(attempt) for attempt in state.attempts.values() if is_live(attempt)]:
         attempt.may_have_started = True

@@ -75,7 +75,9 @@ class Scheduler:
         self._absences = absences = Absences(context, attempts, executors)
         self._doubts = doubts = Doubts(context)
         self._reconciliation = reconciliation = Reconciliation(context)
-        self._updates = Updates(context, attempts, absences, doubts, executors, reconciliation)
+        self._updates = Updates(
+            context, attempts, absences, doubts, executors, reconciliation, demand
+        )
         self._pursuit = pursuit = Pursuit(context, attempts, absences, doubts, reconciliation)
         self._ranks = Ranks(context, attempts, demand, doubts)
         self._jobs = jobs = Jobs(context, attempts, demand)
@@ -115,6 +117,8 @@ class Scheduler:
             ):
                 context.guard(subject.job, self._review, subject)
         self._jobs.history.trim_cluster()
+        if context.state.cluster.expects_strays:
+            self._end_search_for_strays()
         if subscription := context.subscription:
             context.effects.stream = subscription.stream
             self._offers.answer()
@@ -206,6 +210,12 @@ class Scheduler:
         self._executors.renew()
         self._mail.renew()
         self._pursuit.renew(list(self.context.state.index.unsettled))
+
+    def _end_search_for_strays(self) -> None:
+        if self.strays.were_sought and not self.strays.take_places:
+            cluster = edit(self.context.state.cluster)
+            cluster.expects_strays = False
+            self.context.state.put_cluster(cluster)
 
     def _halt(self) -> None:
         cluster = edit(self.context.state.cluster)

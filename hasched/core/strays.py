@@ -1,6 +1,7 @@
 """The live tasks that have no record. Only a user's word adopts or kills one.
 
-Each leader learns of them afresh, from reconciliation. Until then, nothing is known of them.
+Each leader learns of them afresh, from reconciliation. So after a restore, when some are
+to be expected, a new leader launches nothing until it has asked.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -15,6 +16,7 @@ class Strays(Mapping[str, str]):
 
     def __init__(self, agenda: Agenda) -> None:
         self._agenda = agenda
+        self.were_sought = False  # in this epoch; it is found out only after a restore
         self._agents: dict[str, str] = {}
         self._in_rank: Groups[Place, str] = Groups()
         self._in_run: Groups[tuple[str, int], str] = Groups()
@@ -48,6 +50,10 @@ class Strays(Mapping[str, str]):
         if rank is None:
             return self._in_run.of((job, run))
         return self._in_rank.of(Place(job, run, rank))
+
+    @property
+    def take_places(self) -> bool:
+        return bool(self._in_run)
 
     def are_on(self, agent_id: str) -> bool:
         return bool(self._on_agent.of(agent_id))

@@ -19,8 +19,10 @@ from hasched.core.lifecycle import (
     AttemptState,
     next_state,
 )
+from hasched.core.placement.demand import Demand
 from hasched.core.reconciliation import Reconciliation
 from hasched.core.table import edit
+from hasched.core.task_ids import place_of
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 
@@ -41,6 +43,7 @@ class Updates:
         doubts: Doubts,
         executors: Executors,
         reconciliation: Reconciliation,
+        demand: Demand,
     ) -> None:
         self._context = context
         self._attempts = attempts
@@ -48,6 +51,7 @@ class Updates:
         self._doubts = doubts
         self._executors = executors
         self._reconciliation = reconciliation
+        self._demand = demand
 
     def receive(self, update: Update) -> None:
         context = self._context
@@ -148,6 +152,8 @@ class Updates:
             strays.discard(update.task_id)
         elif update.task_id not in strays and len(strays) < self._context.limits.strays:
             strays.add(update.task_id, update.agent_id)
+            if place := place_of(update.task_id):
+                self._demand.withdraw(*place)  # at once, as its review may come after an offer
             what = "stray task, unless this update is stale" if update.uuid else "stray task"
             self._context.note(what, alarming=True, task=update.task_id)
         # It may be a late copy, of a task that has ended and been forgotten.

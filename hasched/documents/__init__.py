@@ -3,6 +3,7 @@
 A reader ignores fields it does not know, so that releases can add some.
 """
 
+from hasched.documents.backups import BackupSummary
 from hasched.documents.checks import Check, CheckPage
 from hasched.documents.cluster import ClusterStatus, Handover, Mode, Problem, ReplicaStatus, Totals
 from hasched.documents.events import EpochPage, EpochStatus, Event, EventPage
@@ -46,6 +47,7 @@ __all__ = [
     "AgentPage",
     "AgentStatus",
     "AppliedJob",
+    "BackupSummary",
     "Check",
     "CheckPage",
     "ClusterStatus",

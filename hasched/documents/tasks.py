@@ -83,6 +83,7 @@ class StrayResult(Document):
 
     done: list[str]
     refused: dict[str, str] = Field(description="Why, by task ID.")
+    held: list[str] = Field(default_factory=list, description="Batch jobs that now need `start`.")
 
 
 class TaskPage(Document):

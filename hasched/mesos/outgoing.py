@@ -109,7 +109,9 @@ def _call(
             call.reconcile.SetInParent()
             for task_id, agent_id in tasks:
                 task = call.reconcile.tasks.add()
-                task.task_id.value, task.agent_id.value = task_id, agent_id
+                task.task_id.value = task_id
+                if agent_id:
+                    task.agent_id.value = agent_id
         case effects.AcknowledgeOperation(operation_id, agent_id, uuid):
             call.type, status = Call.ACKNOWLEDGE_OPERATION_STATUS, call.acknowledge_operation_status
             status.operation_id.value, status.agent_id.value = operation_id, agent_id

@@ -143,6 +143,7 @@ class Cluster(_message.Message):
     RESUMED_AT_FIELD_NUMBER: _builtins.int
     RESTORED_AT_FIELD_NUMBER: _builtins.int
     UNRECORDED_UNTIL_FIELD_NUMBER: _builtins.int
+    EXPECTS_STRAYS_FIELD_NUMBER: _builtins.int
     paused: _builtins.bool
     halted: _builtins.bool
     """Mesos has removed the framework"""
@@ -155,6 +156,8 @@ class Cluster(_message.Message):
     restored_at: _builtins.float
     unrecorded_until: _builtins.float
     """up to here, work may have been done that the backup lacked"""
+    expects_strays: _builtins.bool
+    """from such a restore, until a leader has looked and found none"""
     def __init__(
         self,
         *,
@@ -166,10 +169,11 @@ class Cluster(_message.Message):
         resumed_at: _builtins.float = ...,
         restored_at: _builtins.float = ...,
         unrecorded_until: _builtins.float = ...,
+        expects_strays: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused", "restored_at", b"restored_at", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down", "unrecorded_until", b"unrecorded_until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expects_strays", b"expects_strays", "framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused", "restored_at", b"restored_at", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down", "unrecorded_until", b"unrecorded_until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ import pytest
 
 from chaos.history import ReplicaBroke, Step, TaskEnded
 from chaos.sim.ensemble import Znode
-from chaos.sim.incidents.script import apply, settled_leader, starts
+from chaos.sim.incidents.script import apply, runs_once, settled_leader, starts
 from chaos.sim.world import World
 from hasched.core import restoration
 from hasched.core.state import State
@@ -40,7 +40,9 @@ async def restore(world, rows, *, is_latest):
     state = State()
     state.apply(Batch(changes=rows))
     restoration.prepare(state, world.wall_clock, is_latest=is_latest)
-    await Restore(world.store, Identity("5107e001", "framework"), lambda step: step()).write(state)
+    restoring = Restore(world.store, Identity("5107e001", "framework"), lambda step: step())
+    await restoring.claim()
+    await restoring.write(state)
     await settled_leader(world)
     await world.clients.ask(Step("resume", "resume", ""))
 
@@ -90,6 +92,8 @@ def test_an_older_backup_runs_no_rank_again(seed):
         lose_data(world)
         await all_refuse_the_store(world, "no hasched store")
         await restore(world, backup, is_latest=False)
+        await apply(world, "later", seconds=0.1)
+        await runs_once(world, "later")
         await asyncio.sleep(20)
 
     assert set(play(seed, script).values()) == {1}

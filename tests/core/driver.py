@@ -11,6 +11,7 @@ from hasched.core.context import Context
 from hasched.core.effects import Accept, Kill, Reconcile, ReleaseVolume, ShutDownExecutor
 from hasched.core.events import Report
 from hasched.core.limits import Limits
+from hasched.core.reconciliation import END_MARKER
 from hasched.core.resources import Resources, thousandths
 from hasched.core.scheduler import Scheduler
 from hasched.core.state import State
@@ -233,7 +234,7 @@ class Cluster:
             case Kill(task_id) | ShutDownExecutor(task_id):  # it ended, and went, in this very step
                 assert task_id in [change.key for change in changes.changes]
             case Reconcile():
-                assert all(agent_id for _, agent_id in call.tasks)
+                assert all(agent_id or task_id == END_MARKER for task_id, agent_id in call.tasks)
 
 
 def from_snapshot(state, order=iter):

@@ -5,6 +5,7 @@ import pytest
 from hasched.core import requests, restoration
 from hasched.core.effects import ShutDownExecutor
 from hasched.core.events import MasterConfirmed, Report
+from hasched.core.reconciliation import END_MARKER
 from hasched.core.requests import Sighting
 from hasched.core.state import State
 from hasched.core.task_ids import place_of
@@ -15,11 +16,17 @@ from tests.core.driver import batch, from_snapshot, service
 EXECUTOR = {"command": None, "executor": {"command": "work", "shared": True}}
 
 
-def restore(cluster, backup, *, is_latest=False):
+def restore(cluster, backup, *, is_latest=False, searched=True):
     held = restoration.prepare(backup, cluster.now, is_latest=is_latest)
     cluster.state, cluster.standby = backup, from_snapshot(backup)
     cluster.fail_over()
+    if searched:
+        end_search(cluster)
     return held
+
+
+def end_search(cluster):
+    cluster.report(Report.NOT_FOUND, END_MARKER)
 
 
 def stray(cluster, task_id):
@@ -95,9 +102,10 @@ def test_instants_since_the_backup_are_skipped_and_later_ones_run(cluster):
 def test_a_shared_executor_that_may_hold_strays_is_left_running(cluster):
     [task] = cluster.start(batch(**EXECUTOR))
     cluster.report(Report.FINISHED, task)
-    restore(cluster, from_snapshot(cluster.state))
+    restore(cluster, from_snapshot(cluster.state), searched=False)
     cluster.wait(60)
     joined = stray(cluster, "work.2.0.old-1-9")
+    end_search(cluster)
     resume(cluster)
     cluster.wait(60)
     assert cluster.take(ShutDownExecutor) == []
@@ -111,6 +119,26 @@ def test_a_message_whose_number_may_be_used_is_refused(cluster):
     restore(cluster, from_snapshot(cluster.state))
     status, answer = cluster.send(requests.Send(task, b"hello"))
     assert (status, "hasched kill" in answer["detail"]) == (409, True)
+
+
+def test_no_leader_launches_before_it_has_asked_for_strays_while_any_may_be_left(cluster):
+    cluster.apply(service(instances=2))
+    restore(cluster, from_snapshot(cluster.state), searched=False)
+    resume(cluster)
+    cluster.wait(20)
+    assert (cluster.questions(), cluster.offer()) == ([END_MARKER] * 2, [])
+    there = stray(cluster, "web.0.1.old-1-1")
+    end_search(cluster)
+    assert [cluster.task(task).rank for task in cluster.offer()] == [0]
+
+    cluster.fail_over()
+    assert cluster.offer() == []
+    stray(cluster, there)
+    end_search(cluster)
+    cluster.do(requests.KillStrays({there: ""}))
+    cluster.report(Report.KILLED, there)
+    cluster.fail_over()
+    assert [cluster.task(task).rank for task in cluster.offer()] == [1]
 
 
 def test_no_rank_is_launched_beside_a_stray(cluster):
@@ -131,7 +159,11 @@ def test_an_adopted_task_takes_the_place_of_the_one_that_it_replaced(cluster):
     restore(cluster, from_snapshot(cluster.state))
     cluster.report(Report.NOT_FOUND, old)
     new = stray(cluster, "web.0.0.old-1-2")
-    assert adopt(cluster, spec, new, ports={"http": 31007}) == {"done": [new], "refused": {}}
+    assert adopt(cluster, spec, new, ports={"http": 31007}) == {
+        "done": [new],
+        "refused": {},
+        "held": [],
+    }
     resume(cluster)
     cluster.fail_over()
     cluster.wait(3600)
@@ -144,7 +176,7 @@ def test_adopted_ranks_are_not_run_again_when_their_turn_comes(cluster):
     spec = batch(instances=5, parallelism=1)
     cluster.apply(spec)
     adopted = [stray(cluster, f"work.1.{rank}.old-1-{rank}") for rank in (2, 4)]
-    adopt(cluster, spec, *adopted)
+    assert adopt(cluster, spec, *adopted)["held"] == ["work"]
     cluster.report(Report.FINISHED, *adopted)
     assert cluster.offer() == []
     cluster.do(requests.Start("work"))

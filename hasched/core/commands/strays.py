@@ -41,10 +41,13 @@ class StrayCommands:
 
     def carry_out(self, command: requests.StrayCommand) -> Outcome:
         if isinstance(command, requests.KillStrays):
-            return self._each(command.hosts, self._kill)
-        return self._each(command.sightings, self._adopt)
+            return HTTPStatus.OK, self._each(command.hosts, self._kill)
+        result = self._each(command.sightings, self._adopt)
+        adopted = (self._state.attempts[task_id] for task_id in result.done)
+        result.held = sorted({attempt.job for attempt in adopted if attempt.run})
+        return HTTPStatus.OK, result
 
-    def _each(self, asked: Mapping[str, T], act: Callable[[str, T], None]) -> Outcome:
+    def _each(self, asked: Mapping[str, T], act: Callable[[str, T], None]) -> documents.StrayResult:
         context, effects = self._context, self._context.effects
         result = documents.StrayResult(done=[], refused={})
         for task_id, known in asked.items():
@@ -61,7 +64,7 @@ class StrayCommands:
                 result.refused[task_id] = str(refusal)
         for task_id in result.done:
             context.strays.discard(task_id)
-        return HTTPStatus.OK, result
+        return result
 
     def _kill(self, task_id: str, host: str) -> None:
         """As with any task that shows life after its end, its rank waits until it is dead."""

@@ -48,7 +48,8 @@ class Demand:
 
     @property
     def wants_launches(self) -> bool:
-        return bool(self._queues) and not self._context.state.cluster.paused
+        context = self._context
+        return bool(self._queues) and not (context.state.cluster.paused or context.awaits_strays)
 
     @property
     def next_deadline(self) -> float:

@@ -40,7 +40,8 @@ def begin(context: Context, job: Job) -> None:
     stable = rollout.stable_version or (previous if serves_alone else 0)
     is_new = bool(stable) and not index.runs_alike(stable, job.version)
     earlier = rollout.earlier_stable_version
-    rollout.Clear()
+    for field in rollout.DESCRIPTOR.fields:  # `Clear` would also drop those of a newer release
+        rollout.ClearField(field.name)  # type: ignore[arg-type]
     rollout.stable_version, rollout.earlier_stable_version = stable, earlier
     rollout.canary = is_new and bool(update.canary) and isinstance(index.specs[stable], Spec)
     rollout.progress_at = context.now

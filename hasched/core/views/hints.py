@@ -13,14 +13,14 @@ def hint(context: Context, status: JobStatus) -> str | None:
     if status.stopped or status.deleting or status.fault:
         return None
     counts, index = status.counts, context.state.index.jobs[status.name]
+    if context.strays.in_place(status.name, status.run or 0):
+        return "has strays"
+    if any(index.runs[number].held for number in index.open_runs):
+        return "held"
     is_short = counts.ready < counts.wanted if status.kind == "service" else counts.waiting > 0
     if not (is_short or counts.failed or counts.unreachable or status.state == "updating"):
         return None
     spec = index.specs[index.runs[status.run].version if status.run else status.version]
-    if context.strays.in_place(status.name, status.run or 0):
-        return "has strays"
-    if counts.waiting and status.run and index.runs[status.run].held:
-        return "held"
     if counts.waiting and isinstance(spec, Spec) and (wait := obstacle(context, spec)):
         return f"needs {wait.job}" if wait.job else wait.reason.replace("_", " ")
     if counts.unreachable:

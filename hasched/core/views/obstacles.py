@@ -1,7 +1,7 @@
 """What keeps every task of a job from being launched, whatever is on offer."""
 
 from hasched.core.context import Context
-from hasched.core.views.words import APPLY, command
+from hasched.core.views.words import AGENTS, APPLY, command
 from hasched.documents import Wait
 from hasched.spec.job import Job as Spec
 
@@ -30,6 +30,12 @@ def obstacle(context: Context, spec: Spec) -> Wait | None:
             reason="no_mesos",
             detail="the leader has no subscription to Mesos",
             next_step=f"Check the masters, and the replicas' --master; see {command('cluster')}.",
+        )
+    if context.awaits_strays:
+        return Wait(
+            reason="stray",
+            detail="after a restore, Mesos has yet to say which tasks run with no record",
+            next_step=f"Wait: a new master says so once its agents are back; see {AGENTS}.",
         )
     if (lack := context.prerequisites.lack(spec)) is None:
         return None
