@@ -16,7 +16,11 @@ from tests.client.scripted import cluster, job, task
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
 # These print a file, a script or a log, or only lead to other commands.
-WITHOUT_JSON = {"completion", "dev", "framework", "import", "import marathon", "init", "serve"}
+WITHOUT_JSON = {"completion", "dev", "import marathon", "init", "serve", "state dump"}
+WITHOUT_JSON |= {"framework", "import", "state", "token"}
+# The manual names these once, for all the commands that take them.
+SHARED = {"--json", "--url", "--timeout", "--config", "--tokens-file", "--zk-auth-file"}
+SHARED |= {"--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key"}
 LIBRARIES = {"pydantic", "requests", "rich", "ruamel", "google", "fastapi", "kazoo", "asyncio"}
 
 
@@ -80,10 +84,12 @@ def test_the_manual_has_the_command_and_its_flags(name):
     rows = [line for line in PAGE.splitlines() if re.match(rf"\|[^|]*`{name}\b", line)]
     assert rows
     if name not in ("dev", "init", "serve"):  # which have pages of their own
-        own = set(flags(name)) - {"--json", "--url", "--timeout"}
+        own = set(flags(name)) - SHARED
         options = [each for each in COMMANDS[name].params if own & set(each.opts)]
         text = " ".join(rows)
-        assert [o.name for o in options if not any(f"[{flag}" in text for flag in o.opts)] == []
+        assert [
+            o.name for o in options if not any(re.search(rf"[\[ ]{flag}", text) for flag in o.opts)
+        ] == []
 
 
 def test_the_choices_are_the_documents():
