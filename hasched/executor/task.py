@@ -9,6 +9,7 @@ from hasched.executor.account import Account
 from hasched.executor.channel import check_message
 
 _ENV_PREFIX = "env:"
+_LAUNCH_LABEL = "hasched.launch"  # the scheduler's own, and none of the job's
 
 
 class Task:
@@ -37,7 +38,7 @@ class Task:
         for label in account.info.labels.labels:
             if label.key.startswith(_ENV_PREFIX):
                 self.env[label.key.removeprefix(_ENV_PREFIX)] = label.value
-            else:
+            elif label.key != _LAUNCH_LABEL:
                 self.labels[label.key] = label.value
 
     def __repr__(self) -> str:
