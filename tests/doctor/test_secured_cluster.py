@@ -141,12 +141,17 @@ def test_a_replica_that_is_unlike_the_others(cluster, tmp_path):
         "secrets-dir": secrets,
         "mesos-credentials-file": tmp_path / "mesos",
         "tokens-file": tokens,
+        "advertise": cluster.urls[1],
     }
 
     restart(odd, PYTHONPATH=os.fspath(site))
     tokens.write_text("s3cr3t\n")
 
-    seen = until(cluster, lambda v: "host.files" in v.names("failed"), "the tokens to be reread")
+    def is_noticed(seen):
+        misled = f"another replica answers for replica-3 at {cluster.urls[1]}"
+        return "host.files" in seen.names("failed") and misled in seen.text
+
+    seen = until(cluster, is_noticed, "doctor to notice", "--url", ",".join(cluster.urls))
     assert "99.0 on replica-3" in seen.said("replicas.versions", "warning")
     assert "the clock of replica-3 is 3," in seen.said("replicas.clocks", "warning")
     assert seen.said("replicas.settings", "failed").splitlines()[1:] == [
@@ -160,17 +165,7 @@ def test_a_replica_that_is_unlike_the_others(cluster, tmp_path):
     text = run(env=cluster.environment()).stdout
     assert "(seen by replica-3)" in text
     assert "\nok " not in text
-
-
-def test_a_replica_that_advertises_another_s_address(cluster):
-    odd = cluster.replicas[2]
-    odd.settings |= {"advertise": cluster.urls[1], "tokens-file": cluster.keyring.tokens_file}
-
-    restart(odd)
-
-    seen = until(cluster, lambda v: "answers for" in v.said("replicas.addresses", "failed"), "it")
-    assert f"replica-3 at {cluster.urls[1]}" in seen.said("replicas.addresses", "failed")
-    assert "cannot ask replica-3" in seen.said("replicas.answering", "skipped")
+    assert "cannot ask replica-3" in visit(cluster).said("replicas.answering", "skipped")
 
 
 def test_a_replica_on_the_wrong_store_and_then_one_loss_after_another(cluster):
@@ -191,11 +186,12 @@ def test_a_replica_on_the_wrong_store_and_then_one_loss_after_another(cluster):
     def shows(name, result):
         return until(cluster, lambda v: name in v.names(result), name, "--url", odd.url)
 
+    # A standby, since a takeover would strike a dead leader off the list at once.
+    others.sort(key=lambda replica: replica.view()["role"] != "leader")
     others[1].kill()
     pair = ("--url", ",".join(replica.url for replica in others))
-    seen = until(
-        cluster, lambda v: "refused" in v.said("replicas.addresses", "failed"), "it", *pair
-    )
+    gone = f"cannot reach {others[1].name} at {others[1].url}: Connection refused"
+    seen = until(cluster, lambda v: gone in v.said("replicas.addresses", "failed"), gone, *pair)
     assert seen.said("replicas.answering", "failed") == f"{others[1].url}: Connection refused"
     assert "no standby" in seen.said("replicas.count", "warning")
     assert {"replicas.settings", "replicas.clocks"} <= seen.names("skipped")
