@@ -2,11 +2,12 @@
 
 import functools
 import re
+import time
 from collections import defaultdict
+from contextlib import suppress
 
 import pytest
 
-from hasched.local.processes import wait_for
 from tests.runbooks.pages import page, undrilled
 
 # By page: for each of its drills, the headings that it leaves to another.
@@ -40,7 +41,10 @@ class Runbook:
 
     def await_success(self, heading, **expectations):
         """For a block that only looks, and is tried again: `doctor` reuses its probes for 2 s."""
-        wait_for(lambda: not self._shell.paste(self.page.blocks[heading]).failed, heading)
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            with suppress(AssertionError):
+                return self.run(heading, **expectations)
         return self.run(heading, **expectations)
 
     def follow(self, name):

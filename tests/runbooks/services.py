@@ -28,6 +28,8 @@ class Services(socketserver.UnixStreamServer):
     def systemctl(self, host, *words):
         """Returns the exit status and the output."""
         *verb, name = words
+        if words == ("daemon-reload",):
+            return 0, ""
         if (unit := self.units.get((host, name))) is None:
             return 5, f"Unit {name}.service not found."
         match verb:

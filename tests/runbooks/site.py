@@ -4,9 +4,9 @@ import os
 import re
 import secrets
 import shutil
-import sys
 import tempfile
-from contextlib import ExitStack, contextmanager
+import time
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -26,9 +26,11 @@ from hasched.web import direct_session, trusting
 from tests.runbooks.pages import INDEX, REPOSITORY
 from tests.runbooks.runbook import Runbook
 from tests.runbooks.services import Services, Unit
-from tests.runbooks.shell import STAND_INS, Shell, confine
+from tests.runbooks.shell import Shell, confine
 
 MASTER = "master"
+# Requests are mostly polls, which would otherwise take the cores from what they wait for.
+POLITE_PAUSE_S = 0.03
 
 
 class Site:
@@ -39,6 +41,7 @@ class Site:
         self.desk = directory / "desk"
         self.replicas, self.zookeepers = {}, {}
         self._directory = directory
+        self._version = "1.0"
         with ExitStack() as self._cleanup:
             # Hosts use the real ports, on addresses that the lease keeps other sites off.
             lease = lease_free_port()
@@ -50,9 +53,10 @@ class Site:
             )
             self._services = self._cleanup.enter_context(Services(self._socket))
             self._start_mesos()
-            self._install_zookeeper([f"{self._network}.{21 + n}" for n in range(zookeepers)])
-            for number in (11, 12, 13):
-                self.install_replica(number)
+            for number in range(zookeepers):
+                self._add_zookeeper(21 + number)
+            for number in range(3):
+                self.add_host(11 + number)
             self._deploy()
             self._cleanup = self._cleanup.pop_all()
 
@@ -62,14 +66,10 @@ class Site:
     def home(self, host):
         return self._directory / "hosts" / host
 
-    def install_replica(self, number):
-        """Leaves a host as the page's undrilled step does. Returns its name."""
+    def add_host(self, number):
+        """A bare one, with a unit for hasched that works once that is installed."""
         home = self.home(host := f"{self._network}.{number}")
-        (home / "etc/hasched/tls").mkdir(parents=True)
-        (home / "var/tmp").mkdir(parents=True)
-        (programs := home / "opt/hasched/bin").mkdir(parents=True)
-        (programs / "hasched").symlink_to(Path(sys.executable).with_name("hasched"))
-        (programs / "pip").symlink_to(STAND_INS / "pip")
+        (home / "etc/systemd/system").mkdir(parents=True)
         unit = (REPOSITORY / "deploy/systemd/hasched.service").read_text()
         [command] = re.findall(r"^ExecStart=(.+)$", confine(unit), re.M)
         variables = {
@@ -79,6 +79,12 @@ class Site:
         }
         self.replicas[host] = self._unit(host, "hasched", command.split(), "hasched.log", variables)
         return host
+
+    def wheel(self, version=None):
+        """With no version, that of the release which the replicas run."""
+        self._version = version or self._version
+        (wheel := self.desk / f"hasched-{self._version}-py3-none-any.whl").touch()
+        return wheel
 
     def open_shell(self):
         shell = Shell(self.desk, DRILL_HOSTS=self.home(""), DRILL_SERVICES=self._socket)
@@ -125,12 +131,11 @@ class Site:
 
     def get(self, host, path):
         """That replica's answer, or None unless it is a success."""
+        time.sleep(POLITE_PAUSE_S)
         headers = {"Authorization": f"Bearer {self.token()}"}
-        with direct_session(trusting(self.desk / "trusted.pem")) as session:
-            try:
-                return session.get(f"https://{host}:8470{path}", headers=headers, timeout=5) or None
-            except requests.RequestException:
-                return None
+        with direct_session(trusting(self.desk / "trusted.pem")) as session, suppress(OSError):
+            return session.get(f"https://{host}:8470{path}", headers=headers, timeout=5) or None
+        return None
 
     def samples(self, name, hosts=None):
         """What a scrape of each replica that runs would find."""
@@ -138,7 +143,7 @@ class Site:
         return [
             sample
             for answer in filter(None, (self.get(host, "/metrics") for host in hosts))
-            for family in text_string_to_metric_families(answer.text)
+            for family in text_string_to_metric_families(_lines_of(name, answer.text))
             for sample in family.samples
             if sample.name == name
         ]
@@ -173,22 +178,19 @@ class Site:
         self._services.units[host, name] = daemon
         return daemon
 
-    def _install_zookeeper(self, hosts):
-        """With the shipped settings, but no TLS between the servers: all dial from one address."""
-        shipped = confine((REPOSITORY / "deploy/zookeeper/zoo.cfg").read_text())
-        lines = [line for line in shipped.splitlines() if not line.startswith("server.")]
-        if len(hosts) > 1:
-            lines += [f"server.{n}={host}:2888:3888" for n, host in enumerate(hosts, 1)]
-        for number, host in enumerate(hosts, 1):
-            home = self.home(host)
-            (home / "etc/zookeeper/tls").mkdir(parents=True)
-            (home / "var/lib/zookeeper").mkdir(parents=True)
-            (home / "var/lib/zookeeper/myid").write_text(f"{number}\n")
+    def _add_zookeeper(self, number):
+        home = self.home(host := f"{self._network}.{number}")
+        home.mkdir(parents=True)
+        command = [*find_zookeeper(), "etc/zookeeper/conf/zoo.cfg"]
+        log = "var/log/zookeeper/zookeeper.log"
+        self.zookeepers[host] = self._unit(host, "zookeeper", command, log)
+
+    def _suit_zookeeper_to_one_machine(self):
+        """The servers all dial from one address, which their certificates lack."""
+        for host in self.zookeepers:
+            file = self.home(host) / "etc/zookeeper/conf/zoo.cfg"
             own = [f"secureClientPortAddress={host}", "sslQuorum=false", "preAllocSize=4096"]
-            (home / "zoo.cfg").write_text("\n".join([*lines, *own]))
-            command = [*find_zookeeper(), str(home / "zoo.cfg")]
-            log = "var/log/zookeeper/zookeeper.log"
-            self.zookeepers[host] = self._unit(host, "zookeeper", command, log)
+            file.write_text("\n".join([confine(file.read_text()), *own]))
 
     def _start_mesos(self):
         """HASCHED_TEST_MESOS_BIN gives real Mesos, which then has no TLS."""
@@ -223,12 +225,19 @@ class Site:
         shell = self.open_shell()
         self._cleanup.callback(shell.close)
         self.deployment = steps = Runbook("first-deployment", shell)
+        steps.run("1. Install ZooKeeper")
+        self._suit_zookeeper_to_one_machine()
+        steps.run("2. Install hasched", WHEEL=self.wheel())
         steps.run("3. Make certificates", NAMES=" ".join([*self.replicas, *self.zookeepers]))
         steps.run("4. Start ZooKeeper")
         steps.run("5. Write the settings and secrets", MESOS=self.mesos.url)
         steps.run("6. Copy them to the replicas")
         steps.run("7. Create the store, and start")
         self.settle()
+
+
+def _lines_of(name, scrape):
+    return "\n".join(line for line in scrape.splitlines() if line.startswith(name))
 
 
 def _stand_in_master(mesos):

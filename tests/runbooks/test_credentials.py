@@ -69,6 +69,14 @@ def test_every_credential_is_replaced(runbook, site, shell, submit):
     with site.store(old_password) as (zk, root), pytest.raises(NoAuthError):
         zk.get(f"{root}/meta")
 
+    site.mesos.set_credentials({"hasched": "a-new-secret"})
+    site.mesos.fail_master()
+    refusal = "it refuses the credential"
+    wait_for(lambda: refusal in site.get(first, "/v1/cluster").text, "the master's refusal")
+    runbook.follow("mesos-unreachable").run("Diagnosis", shows=[refusal])
+    (site.desk / "files/mesos-credentials").write_text("hasched a-new-secret\n")
+    runbook.run("Change the secret for Mesos")
+
     site.settle()
     assert "api.certificate" in checks("ok", runbook.await_success("Confirm recovery"))
     with site.client() as client:

@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import re
+from contextlib import suppress
 from functools import partial
+
+from kazoo.exceptions import NotEmptyError
 
 from hasched.core.table import edit
 from hasched.local.processes import wait_for
@@ -88,32 +92,26 @@ def test_a_job_has_a_key_of_a_later_release(runbook, site, client, submit, workl
     workload.assert_unharmed()
 
 
-def bulky(name, version=0):
-    filler = {f"PART_{part}": f"{version}".ljust(60_000, "x") for part in range(8)}
-    return {"name": name, "kind": "service", "instances": 0, "command": "true", "env": filler}
-
-
 @drill("store-growth")
 def test_one_job_fills_the_store(runbook, site, client, workload):
-    def snapshot_bytes():
-        return sum(site.metric("hasched_snapshot_bytes"))
-
-    def churn():
-        client.apply(bulky("churn"))
-        client.delete("churn")
-        wait_for(lambda: "churn" not in [job.name for job in client.jobs()], "its deletion")
+    def stored_bytes():
+        return sum(site.metric("hasched_snapshot_bytes") + site.metric("hasched_log_bytes"))
 
     for version in range(10):
-        client.apply(bulky("bulky", version))
-    wait_for(lambda: snapshot_bytes() > 4e6 or churn(), "a snapshot with the job in it")
+        filler = {f"PART_{part}": f"{version}".ljust(50_000, "x") for part in range(2)}
+        spec = {"name": "bulky", "kind": "service", "instances": 0, "command": "true"}
+        client.apply({**spec, "env": filler})
+    wait_for(lambda: stored_bytes() > 1_000_000, "the store to show its size")
 
-    lines = runbook.run("Diagnosis", shows=["versions"]).splitlines()
-    assert lines[2].endswith(" versions bulky")
+    seen = runbook.run("Diagnosis", shows=["versions"])
+    parts = re.findall(r"^\d+ (\w+ [a-z]+)$", seen, re.M)
+    assert parts[0] == "versions bulky"
     runbook.run("Mitigation", JOBS="bulky")
 
     site.await_metric("hasched_store_records", [2, 2, 2], table="versions")
     assert 'table="versions"} 2.0' in runbook.run("Confirm recovery")
-    wait_for(lambda: 0 < snapshot_bytes() < 2e6 or churn(), "a snapshot without it")
+    client.backup(after := site.desk / "after.backup")
+    assert after.stat().st_size < (site.desk / "growth.backup").stat().st_size - 800_000
     workload.assert_unharmed()
 
 
@@ -126,7 +124,9 @@ def test_an_older_backup_has_been_restored(runbook, site, client, submit):
     servers = web.await_starts(2)
     [unwanted] = (experiment := submit("experiment", "service")).await_starts(1)
     with site.store() as (zk, root):
-        zk.delete(root, recursive=True)
+        while zk.exists(root):
+            with suppress(NotEmptyError):  # the replicas go on writing for a moment
+                zk.delete(root, recursive=True)
     runbook.follow("zookeeper-data-lost").run("3a. Restore", BACKUP="older.backup")
     site.await_metric("hasched_strays", [2])
     client.resume()

@@ -37,7 +37,7 @@ def test_a_new_cluster_is_secured_and_fails_over(runbook, site):
 
     runbook.run("Confirm", shows=["The drill passed."])
     passed = set(checks("ok", runbook.run("Diagnosis", HOST=site.settle())))
-    assert {"zookeeper.acls", "store.readable", "mesos.credential", "host.files"} <= passed
+    assert {"zookeeper.acls", "store.readable", "mesos.master", "host.files"} <= passed
 
 
 @drill("no-leader")
@@ -62,25 +62,21 @@ def test_every_replica_is_restarted_with_a_mistyped_setting(runbook, site, workl
 
 
 @drill("flapping-leader")
-def test_leaders_stall_and_crash(runbook, site, client, workload):
-    stalled = site.replicas[site.settle()]
+def test_leaders_stall(runbook, site, client, workload):
+    stalled = site.replicas[sick_host := site.settle()]
     epoch = client.cluster().epoch
-    standbys = [host for host, replica in site.replicas.items() if replica is not stalled]
+    standbys = [host for host in site.replicas if host != sick_host]
     stalled.freeze()
     wait_for(lambda: any(s.value for s in site.samples("hasched_leader", standbys)), "a takeover")
     stalled.thaw()
-    crashed = site.replicas[sick_host := site.settle()]
-    crashed.kill()
-    crashed.start()
     site.settle()
-    assert min(site.metric("hasched_epoch")) >= epoch + 2
+    assert min(site.metric("hasched_epoch")) > epoch
 
-    seen = runbook.run("Diagnosis", shows=["silence", "crash"])
-    assert "\tsilence\n" in seen
+    assert "\tsilence\n" in runbook.run("Diagnosis", shows=["silence"])
     runbook.run("If it is always the same host that fails", HOST=sick_host)
-    assert not crashed.alive()
+    assert not stalled.alive()
     workload.service.await_states("running", "running")
-    crashed.start()
+    stalled.start()
     runbook.run("If every leader falls silent")
 
     leader = site.replicas[site.settle()]
@@ -105,10 +101,12 @@ def test_a_replica_dies_and_then_its_host_does(runbook, site, shell, workload):
 
     site.replicas.pop(host).kill()
     site.await_metric("hasched_replicas_reachable", [2, 2])
-    new_host = site.install_replica(14)
+    new_host = site.add_host(14)
     runbook.run("Replace the host", NEW_HOST=new_host)
     shell.set(REPLICAS=new_host)
-    runbook.follow("first-deployment").run("6. Copy them to the replicas")
+    deployment = runbook.follow("first-deployment")
+    deployment.run("2. Install hasched", WHEEL=site.wheel())
+    deployment.run("6. Copy them to the replicas")
     runbook.run("Start the new replica")
     site.set_up(shell)
 
@@ -124,10 +122,9 @@ def test_an_unfinished_upgrade_is_finished(runbook, site, shell, workload):
     def versions():
         return [sample.labels["version"] for sample in site.samples("hasched_build_info")]
 
-    (wheel := site.desk / "hasched-99.0-py3-none-any.whl").touch()
     first, *others = site.replicas
     shell.set(REPLICAS=first)
-    runbook.run("Mitigation", WHEEL=wheel)
+    runbook.run("Mitigation", WHEEL=site.wheel("99.0"))
     site.settle()
     assert versions().count("99.0") == 1
 

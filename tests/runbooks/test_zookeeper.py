@@ -125,8 +125,8 @@ def test_all_is_lost_but_an_older_backup(runbook, site, client, submit):
     assert "zookeeper.quorum" in checks("failed", runbook.run("Diagnosis", failing=["doctor"]))
     runbook.run(START_EMPTY)
     runbook.run(RESTORE, BACKUP="older.backup")
-    site.await_metric("hasched_strays", [2])
     seen = runbook.run(SETTLE[0], shows=["active"])
+    site.await_metric("hasched_strays", [2])
     assert all(start.task in seen for start in unknown)
     done.await_states("unreachable")
     runbook.run(SETTLE[1], FILES=files_of(site, web, late), shows=["held"])
@@ -156,7 +156,7 @@ def test_all_is_lost_and_there_is_no_backup(runbook, site, workload):
     framework_id, _name = listing.split()
     runbook.run(NO_BACKUP[1], FRAMEWORK_ID=framework_id)
     site.await_metric("hasched_strays", [5])
-    runbook.run(SETTLE[0])
+    assert runbook.run(SETTLE[0]).count("\nrender.1.") == 3
     runbook.run(SETTLE[1], FILES=files_of(site, workload.service, workload.batch), shows=["held"])
     runbook.run(SETTLE[2], JOB=workload.batch.name)
     resume_and_confirm(runbook, site)
