@@ -86,6 +86,8 @@ class Credentials:
         if settings.tls_ca:
             self._authority = Watched("--tls-ca", _load_authority, settings.tls_ca)
         self._watched = [w for w in (self.tokens, self._certificate, self._authority) if w]
+        if settings.is_exposed and settings.tokens_file and not settings.tls_cert:
+            logger.warning("tokens cross the network unencrypted; give --tls-cert and --tls-key")
         self._warn_of_lockout()
 
     def server_tls(self) -> ssl.SSLContext | None:

@@ -42,8 +42,6 @@ async def serve(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     credentials = Credentials(settings, logger)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, credentials.read_now)
-    if settings.is_exposed and settings.tokens_file and not settings.tls_cert:
-        logger.warning("tokens cross the network unencrypted; give --tls-cert and --tls-key")
     async with contextlib.AsyncExitStack() as stack:
         with _claiming(settings.listen):
             family = socket.AF_INET6 if ":" in settings.listen.host else socket.AF_INET

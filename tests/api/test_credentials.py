@@ -225,3 +225,10 @@ def test_settings_that_belong_together():
         settings(tls_cert="c")
     with pytest.raises(InvalidInput, match=r"--advertise.*https://"):
         settings(tls_cert="c", tls_key="k", advertise="http://127.0.0.1:8470")
+
+
+@pytest.mark.parametrize(("listen", "warnings"), [("127.0.0.1:8470", 0), ("192.0.2.1:8470", 1)])
+def test_tokens_without_tls_get_a_warning_beyond_loopback(file, listen, warnings):
+    file.write_text(TOKENS)
+    Credentials(settings(listen=listen, tokens_file=file), logger := Mock())
+    assert logger.warning.call_count == warnings

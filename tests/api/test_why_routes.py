@@ -12,6 +12,7 @@ from hasched.cli import main
 from hasched.core.views.tasks import task_status
 from hasched.documents import Failure
 from hasched.local.processes import wait_for
+from hasched.mesos.access import ANONYMOUS
 from hasched.proto.records_pb2 import Attempt
 from tests.e2e.clusters import WATTS_PER_AGENT
 from tests.mesos.scripted_master import SILENCE, ScriptedMaster
@@ -69,7 +70,7 @@ async def failure_on_a_silent_agent():
         agent.on_get = SILENCE
         attempt = Attempt(id="task", host="node-1", agent_url=agent.url)
         failure = Failure(task=task_status(attempt), detail="", stderr=None, next_step="")
-        await why_routes._add_output(failure, attempt, "framework")
+        await why_routes._add_output(ANONYMOUS, failure, attempt, "framework")
     return failure
 
 
