@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTO_OUT ?= .
-TEST_TOOLS := spin mpich chromium openssl prometheus haproxy systemd-analyze docker-compose
+TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-analyze docker-compose
 
-.PHONY: test test-install demo bench setup zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test drills test-install demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
-test: setup $(TEST_TOOLS) lint
-	$(BIN)/pytest -n 3 --dist worksteal
+test: .venv/installed
+	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not long'
+
+drills: setup openssl curl jq
+	$(BIN)/pytest -n 2 --dist worksteal tests/runbooks
 
 # Apart from `test`, since it builds environments and downloads their packages.
 test-install: setup openssl docker-compose
@@ -25,6 +29,10 @@ setup: .venv/installed zookeeper
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
+
+# One at a time, since apt-get takes a lock.
+test-tools: .venv/installed
+	@$(MAKE) --no-print-directory --jobs=1 zookeeper $(TEST_TOOLS)
 
 zookeeper $(TEST_TOOLS): .venv/installed
 	@deploy/install-missing $@ $(BIN)/python

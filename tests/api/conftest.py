@@ -6,7 +6,7 @@ from tests.api.endpoint import IDLE_SERVICE, UNPLACEABLE_BATCH, Endpoint
 from tests.e2e.clusters import running_cluster, settle, standbys
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
     # No test here fails the leader, so a busy machine must not either.
     arguments = ["--takeover-after", "60s", "--allowed-hosts", "scheduler.test"]
@@ -15,7 +15,7 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def endpoints(cluster):
     leader = settle(cluster)
     [standby] = standbys(cluster, leader)

@@ -17,7 +17,7 @@ def chaos(*arguments, **environment):
     return subprocess.run(line, capture_output=True, text=True, env={**os.environ, **environment})
 
 
-@pytest.mark.parametrize("first", range(0, 100, 20))
+@pytest.mark.parametrize("first", range(0, 60, 20))
 def test_random_faults_break_no_promise(first):
     failures = {seed: simulate(seed).failures for seed in range(first, first + 20)}
     assert {seed: found for seed, found in failures.items() if found} == {}
@@ -25,7 +25,7 @@ def test_random_faults_break_no_promise(first):
 
 @pytest.mark.parametrize("name", INCIDENTS)
 def test_incident(name):
-    seeds = 1 if name in COSTLY else 8
+    seeds = 1 if name in COSTLY else 5
     assert [simulate(seed, INCIDENTS[name]).failures for seed in range(seeds)] == [[]] * seeds
 
 

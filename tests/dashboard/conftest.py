@@ -19,7 +19,7 @@ _FLAGS = [
 ]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_cluster(tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("dashboard"), agents=2) as cluster:
         yield cluster
@@ -42,7 +42,7 @@ def client(cluster):
         yield client
 
 
-# Not for the session: while playwright is open, no other test could call `asyncio.run`.
+# No longer than that: while playwright is open, no other test could call `asyncio.run`.
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")

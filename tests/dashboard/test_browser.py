@@ -38,7 +38,7 @@ def expect_loaded(page):
     expect(page.get_by_text("Loading…")).to_have_count(0)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def hostile(shared_cluster):
     """A finished job with markup and escapes wherever a user can put them, and a long name."""
     job = {
@@ -54,7 +54,7 @@ def hostile(shared_cluster):
     return f"/#/jobs/{LONG}"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def many_jobs(shared_cluster):
     with Client(shared_cluster.urls, timeout=60) as client:
         for number in range(60):

@@ -6,7 +6,7 @@ from tests.deploy.deployment import Deployment
 collect_ignore = ["install"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def deployment(tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("deployment")) as deployment:
         yield deployment

@@ -5,7 +5,7 @@ from tests.e2e.clusters import delete_all_jobs, running_cluster, settle
 from tests.e2e.witness import Witness, Workload
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_cluster(tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("cluster"), agents=2) as cluster:
         yield cluster

@@ -6,7 +6,7 @@ from tests.runbooks.runbook import Runbook
 from tests.runbooks.site import Site
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def sites():
     """Holds the one that drills share."""
     held = []

@@ -58,7 +58,7 @@ def checks(result, output):
     return re.findall(rf"^{result} +(\S+)", output, re.M)
 
 
-def drill(name, *, leaving=()):
+def drill(name, *, leaving=(), in_make_test=False):
     """The test's `runbook` is that page. It must run every block but those it is `leaving`."""
 
     def decorate(test):
@@ -73,6 +73,6 @@ def drill(name, *, leaving=()):
             site.settle()
             site.is_sound = True
 
-        return drilled
+        return drilled if in_make_test else pytest.mark.long(drilled)
 
     return decorate

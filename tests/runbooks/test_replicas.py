@@ -31,7 +31,7 @@ def steady_writes(site):
     assert stored == sent > 1
 
 
-@drill("first-deployment")
+@drill("first-deployment", in_make_test=True)
 def test_a_new_cluster_is_secured_and_fails_over(runbook, site):
     runbook.unrun &= site.deployment.unrun  # the site was built by the other steps
 

@@ -75,7 +75,11 @@ class TestOnThreeServers:
         workload.assert_unharmed()
 
 
-@drill("zookeeper-data-lost", leaving=[START_EMPTY, NEW_PATH, *NO_BACKUP, *SETTLE, GIVE_UP])
+@drill(
+    "zookeeper-data-lost",
+    leaving=[START_EMPTY, NEW_PATH, *NO_BACKUP, *SETTLE, GIVE_UP],
+    in_make_test=True,
+)
 def test_all_data_is_lost_and_comes_back_from_memory(runbook, site, submit, workload):
     pids = [replica.pid for replica in site.replicas.values()]
     ending = submit("ending", "batch", retries=1)
