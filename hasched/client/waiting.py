@@ -84,6 +84,4 @@ def _is_settled(status: Progress) -> bool:
         return True
     counts = status.counts
     has_leftovers = counts.stopping or counts.launching + counts.running > counts.wanted
-    # With no rank wanted, there is nothing for a rollout to prove.
-    is_complete = rollout == "complete" or not counts.wanted
-    return status.state == "running" and is_complete and not has_leftovers
+    return status.state == "running" and rollout == "complete" and not has_leftovers

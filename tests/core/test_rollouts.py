@@ -211,3 +211,10 @@ def test_rollback_goes_to_the_stable_version_however_many_bad_ones_followed(clus
     assert cluster.do(requests.RollBack("web"))["spec"]["command"] == "v1"
     status, problem = cluster.send(requests.RollBack("web", to=3))
     assert (status, "kept: 1," in problem["detail"]) == (404, True)
+
+
+def test_a_service_with_no_instances_has_nothing_to_roll_until_it_is_scaled(cluster):
+    cluster.apply(web(instances=0))
+    assert cluster.job("web").rollout.state == "complete"
+    cluster.do(requests.Scale("web", 1))
+    assert cluster.job("web").rollout.state == "rolling"

@@ -162,7 +162,8 @@ def _rollout(context: Context, goal: Goal) -> documents.Rollout:
     elif rollout.overdue:
         state = "overdue"
     else:
-        state = "rolling" if rollout.progress_at else "complete"
+        # With no instances, there is nothing to roll.
+        state = "rolling" if rollout.progress_at and goal.job.instances else "complete"
     return documents.Rollout(
         state=state,
         updated=goal.updated,
