@@ -25,7 +25,7 @@ from tests.mesos.test_any_job import Agent, just_enough
 from tests.spec.extremes import EXTREMES, extreme_job
 from tests.spec.strategies import extreme_job_data
 
-EVERY_KEY = load_jobs(Path(__file__).parents[1] / "spec" / "every_key.yaml")
+EVERY_KEY = load_jobs(Path(__file__).parents[1] / "golden" / "job-file-format-1.yaml")
 # Together with others, these take seconds. Each is tested alone.
 SLOW = {"largest gang", "most needs", "most constraints", "most data", "most ports"}
 ROOM_FOR_RANKS = 3

@@ -21,7 +21,7 @@ from tests.spec.test_job import BATCH, NESTED_KEYS, any_json
 ROOT = Path(__file__).parents[2]
 OF_FILE = Draft7Validator(job_file_schema())
 OF_JOB = Draft202012Validator(Job.model_json_schema())
-FILES = [*sorted(ROOT.glob("examples/*.yaml")), ROOT / "tests/spec/every_key.yaml"]
+FILES = [*sorted(ROOT.glob("examples/*.yaml")), ROOT / "tests/golden/job-file-format-1.yaml"]
 SAMPLES = {path.name: path.read_text() for path in FILES} | {
     f"{page.name}-{number}": block
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,7 +9,7 @@ from hasched import InvalidJob, Job, load_jobs
 from hasched.spec.container import ContainerPort, Mount
 from hasched.spec.job import parse_job
 
-HERE = Path(__file__).parent
+GOLDEN = Path(__file__).parents[1] / "golden"
 SERVICE = {"name": "a", "kind": "service", "command": "x", "ports": ["http", "admin"]}
 BATCH = {"kind": "batch"}
 EXECUTOR = {"command": None, "executor": {"command": "x"}}
@@ -26,8 +26,8 @@ def container(**keys):
 
 
 def test_the_normal_form_of_every_key_is_pinned_because_it_is_stored():
-    jobs = load_jobs(HERE / "every_key.yaml")
-    stored = json.loads((HERE / "every_key.json").read_text())
+    jobs = load_jobs(GOLDEN / "job-file-format-1.yaml")
+    stored = json.loads((GOLDEN / "job-file-format-1.json").read_text())
     assert json.dumps([each.normal_form() for each in jobs]) == json.dumps(stored)
     assert list(map(parse_job, stored)) == jobs
 
