@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hasched.errors import HaschedError, InvalidInput
-from hasched.store.backup import Backup, decode, encode, parts
+from hasched.store.backup import MAGIC, Backup, decode, encode, parts
 
 
 def read_backup(path: Path) -> Backup:
@@ -33,6 +33,8 @@ def require_place(path: Path) -> Path:
             raise InvalidInput(f"cannot write a backup to {path}: it is not a regular file")
         if not target.parent.is_dir():
             raise InvalidInput(f"cannot write a backup to {path}: its folder does not exist")
+        if target.exists() and not MAGIC.startswith(_first_bytes(target)):
+            raise InvalidInput(f"cannot write a backup to {path}: it holds something else")
     except OSError as error:
         raise InvalidInput(f"cannot write a backup to {path}: {error.strerror}") from None
     return target
@@ -58,6 +60,11 @@ def write_backup(path: Path, backup: Backup) -> None:
         _sync_folder(target.parent)
     except OSError as error:
         raise HaschedError(f"cannot write a backup to {path}: {error.strerror}") from None
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(MAGIC))
 
 
 def _sync_folder(folder: Path) -> None:

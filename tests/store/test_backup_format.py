@@ -161,7 +161,8 @@ def test_format_1_opens_as_it_was_written():
 
 def test_a_backup_is_private_and_on_disk_before_it_takes_its_name(tmp_path, monkeypatch):
     path, synced = tmp_path / "b", []
-    path.write_bytes(b"earlier")
+    earlier = as_bytes(of_receipts(d=b"earlier"))
+    path.write_bytes(earlier)
     path.chmod(0o644)
 
     def fsync(descriptor):
@@ -169,7 +170,7 @@ def test_a_backup_is_private_and_on_disk_before_it_takes_its_name(tmp_path, monk
 
     monkeypatch.setattr(os, "fsync", fsync)
     write_backup(path, SMALL)
-    assert synced == [(False, b"earlier"), (True, as_bytes(SMALL))]
+    assert synced == [(False, earlier), (True, as_bytes(SMALL))]
     assert (stat.S_IMODE(path.stat().st_mode), os.listdir(tmp_path)) == (0o600, ["b"])
 
 

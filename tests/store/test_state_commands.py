@@ -137,6 +137,13 @@ def test_the_source_of_a_backup_follows_one_rule(store, address, tmp_path):
     assert read_backup(file).header.store_id == "store-1"
 
 
+def test_a_backup_replaces_no_other_kind_of_file(store, address, tmp_path):
+    (precious := tmp_path / "web.yaml").write_text("name: web")
+    result = state_command("backup", "--zk", address, precious)
+    assert (result.exit_code, "holds something else" in result.stderr) == (2, True)
+    assert precious.read_text() == "name: web"
+
+
 def test_a_file_comes_before_the_store_of_the_environment(file, address):
     assert state_command("verify", file, HASCHED_ZK="nonsense").exit_code == 0
     assert "no hasched store" in state_command("verify", HASCHED_ZK=str(address)).stderr
