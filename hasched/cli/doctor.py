@@ -11,8 +11,8 @@ from click.core import ParameterSource
 
 from hasched.cli import terminal
 from hasched.cli.each_replica import given_urls
-from hasched.cli.options import json_option, with_client
-from hasched.cli.store_options import config_option
+from hasched.cli.options import json_option, timeout_option, url_option
+from hasched.cli.store_options import access_options, config_option
 
 if TYPE_CHECKING:
     from hasched.doctor.findings import Finding
@@ -27,9 +27,13 @@ _RESULT_WIDTH = len("warning  ")
 @config_option
 @click.option("--zk", metavar="URL", help="Check this store, from this host.")
 @click.option("--master", metavar="URL", help="Check these Mesos masters, from this host.")
+@access_options
 @json_option
-@with_client
-def doctor(_: object, config: Path | None, as_json: bool, **flags: str | None) -> None:
+@url_option
+@timeout_option()
+def doctor(
+    config: Path | None, url: str | None, timeout: float | None, as_json: bool, **flags: str | None
+) -> None:
     """Check ZooKeeper, Mesos and the replicas, and exit 1 if a check fails.
 
     It asks every replica what it finds. With --config, --zk or --master it checks from this host
@@ -43,16 +47,16 @@ def doctor(_: object, config: Path | None, as_json: bool, **flags: str | None) -
     from hasched.doctor.findings import merge
 
     context = click.get_current_context()
-    timeout_s = context.params["timeout"] or DEFAULT_TIMEOUT_S
+    timeout_s = timeout or DEFAULT_TIMEOUT_S
     # Variables are often set for other commands, so only flags choose the way.
     has_file = context.get_parameter_source("config") is ParameterSource.COMMANDLINE
-    from_here = has_file or any(value is not None for value in flags.values())
+    from_here = has_file or flags["zk"] is not None or flags["master"] is not None
     found: list[tuple[str | None, Check]] = []
     if from_here:
         from hasched.cli.doctor_host import check_host
 
         found += [(None, check) for check in check_host(dict(flags), config, timeout_s)]
-    if not from_here or context.params["url"] or context.find_root().params.get("url"):
+    if not from_here or url or context.find_root().params.get("url"):
         from hasched.cli.doctor_replicas import ask_replicas
 
         found += ask_replicas(given_urls(), timeout_s)

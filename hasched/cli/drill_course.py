@@ -17,7 +17,7 @@ from hasched.cli.each_replica import why_not_to_dial
 from hasched.cli.options import Deadline
 from hasched.client import Client
 from hasched.documents import ClusterStatus, ReplicaStatus, TaskStatus
-from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
+from hasched.errors import Conflict, Denied, HaschedError, NotFound, Unavailable
 
 # Longer than any `takeover_after`. It counts from the end of the fault command.
 TAKEOVER_PATIENCE_S = 75.0
@@ -149,7 +149,11 @@ class Drill:
     def _start(self, job: dict[str, object]) -> str:
         # Noted first, since a write that gets no answer may have taken effect.
         self._jobs.append(name := str(job["name"]))
-        self._client.apply(job)
+        try:
+            self._client.apply(job)
+        except Denied:
+            self._jobs.remove(name)
+            raise
         return name
 
     def _under_way(self, job: str) -> list[Sighting] | None:

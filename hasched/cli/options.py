@@ -59,21 +59,27 @@ def load_client() -> "type[hasched.Client]":
         gc.enable()
 
 
-def with_client(callback: Callback, *, waits: bool = False) -> Callback:
-    """Adds --url and --timeout, and passes the command a Client as its first argument."""
-    default = "wait for ever" if waits else "30s"
+url_option = click.option(
+    "--url",
+    metavar="URL[,URL...]",
+    help="The replicas.  [env: HASCHED_URL; default: http://127.0.0.1:8470]",
+)
 
-    @click.option(
-        "--url",
-        metavar="URL[,URL...]",
-        help="The replicas.  [env: HASCHED_URL; default: http://127.0.0.1:8470]",
-    )
-    @click.option(
+
+def timeout_option(default: str = "30s") -> Callable[[Callback], Callback]:
+    return click.option(
         "--timeout",
         metavar="DURATION",
         callback=_read_timeout,
         help=f"Give up after this long, as in 90s or 5m.  [default: {default}]",
     )
+
+
+def with_client(callback: Callback, *, waits: bool = False) -> Callback:
+    """Adds --url and --timeout, and passes the command a Client as its first argument."""
+
+    @url_option
+    @timeout_option("wait for ever" if waits else "30s")
     @functools.wraps(callback)
     def connected(timeout: float | None, **parameters: Any) -> None:
         if waits:

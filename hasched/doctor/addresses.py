@@ -66,7 +66,7 @@ async def _try(replica: Candidate, peers: Peers, tls: ssl.SSLContext) -> Check |
     if answering is None:
         return ADDRESSES.failed(
             f"cannot reach {where}: {await _why_silent(replica.url, tls)}",
-            "Start it, or mend its --advertise, its certificate or the firewall.",
+            "Start it, or mend its --advertise, its certificate, --tls-ca or the firewall.",
         )
     if answering.start_id != replica.start_id:
         return ADDRESSES.failed(

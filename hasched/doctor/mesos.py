@@ -20,7 +20,7 @@ async def _ask(masters: HttpMasters) -> list[Check]:
     try:
         url = await masters.check()
     except Rejected as error:
-        advice = "Mend --mesos-credentials-file or --mesos-ca, and restart the replica."
+        advice = "Mend --master, or the file that --mesos-credentials-file or --mesos-ca names."
         return [MASTER.failed(str(error), advice, "rotate-credentials")]
     except NoStream as error:
         return [MASTER.failed(str(error), _MEND)]

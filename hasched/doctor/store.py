@@ -54,7 +54,7 @@ async def check_store(zk: KazooZooKeeper, root: str, *, whole: bool) -> list[Che
 def unreadable(error: StoreError) -> Check:
     if isinstance(error, AclDenied):
         advice = "Give every replica the --zk-auth-file that `hasched init` had."
-        return READABLE.failed(str(error), advice, "rotate-credentials")
+        return READABLE.failed(str(error), advice)
     advice = "If replicas run, restart none and do not `init`: their memory may be the last copy."
     return READABLE.failed(str(error), advice)
 

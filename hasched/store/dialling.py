@@ -122,9 +122,19 @@ def _srvr(dialler: Dialler, name: str, port: int, timeout_s: float) -> str:
     for *_, address in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM):
         try:
             with dialler.dial(name, (str(address[0]), port), timeout_s) as link:
-                link.sendall(b"srvr")
-                with link.makefile("rb") as answer:
-                    return answer.read(4096).decode(errors="replace")
+                return _answer_to_srvr(link)
         except OSError as error:
             failure = error if not dialler.rejection(failure) else failure
     raise failure
+
+
+def _answer_to_srvr(link: socket.socket) -> str:
+    link.sendall(b"srvr")
+    try:
+        with link.makefile("rb") as answer:
+            return answer.read(4096).decode(errors="replace")
+    except TimeoutError:
+        if isinstance(link, ssl.SSLSocket):
+            raise
+        # Four bytes are less than a TLS record's header, so such a port waits for the rest.
+        raise OSError(0, "it does not answer (hung, or a port that needs --zk-tls-ca)") from None

@@ -72,6 +72,21 @@ def test_a_caller_with_no_token_is_told_so(cluster):
     assert "HASCHED_TOKEN" in result.stdout
 
 
+def test_a_bare_store_is_checked_with_its_flags_and_no_token(cluster):
+    settings, no_token = cluster.replicas[0].settings, {"HASCHED_TOKEN_FILE": "/nowhere"}
+    plain = Visit("--zk", settings["zk"], env=no_token)
+    assert "--zk-tls-ca" in plain.said("zookeeper.servers", "failed")
+    flags = [f"--{key}={value}" for key, value in settings.items() if key.startswith("zk")]
+    assert "store.readable" in Visit(*flags, env=no_token).names("ok")
+
+
+def test_a_drill_that_is_denied_says_only_that(cluster):
+    env = cluster.environment() | {"HASCHED_TOKEN": cluster.keyring.read_token}
+    result = CliRunner().invoke(main, ["drill"], env=env)
+    assert (result.exit_code, "may only read" in result.stderr) == (1, True)
+    assert "may be left" not in result.stderr
+
+
 def test_wrong_passwords(cluster, tmp_path):
     (tmp_path / "zk").write_text("hasched:s3cr3t\n")
     (tmp_path / "mesos").write_text("hasched s3cr3t\n")
