@@ -122,6 +122,14 @@ groups:
           summary: Mesos runs {{ $value }} tasks that {{ $labels.job }} has no record of.
           runbook_url: docs/runbooks/strays.md
 
+      - alert: HaschedRunsHeld
+        expr: max by (job) (last_over_time(hasched_runs_held[1m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Since a restore or an adoption, {{ $value }} runs of {{ $labels.job }} are held.
+          runbook_url: docs/runbooks/held-runs.md
+
       - alert: HaschedTasksUnreachable
         expr: max by (job) (last_over_time(hasched_tasks{state="unreachable"}[1m])) > 0
         for: 15m

@@ -215,6 +215,21 @@ tests:
               runbook_url: docs/runbooks/strays.md
       - {eval_time: 16m, alertname: HaschedStrays}
 
+  - name: held runs are forgotten for an hour, and then let go
+    interval: 1m
+    input_series:
+      - {series: 'hasched_runs_held{job="hasched", instance="a"}', values: 0x4 2x69 0x9}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: HaschedRunsHeld}
+      - eval_time: 66m
+        alertname: HaschedRunsHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched}
+            exp_annotations:
+              summary: Since a restore or an adoption, 2 runs of hasched are held.
+              runbook_url: docs/runbooks/held-runs.md
+      - {eval_time: 78m, alertname: HaschedRunsHeld}
+
   - name: an agent restarts, and later stays away
     interval: 1m
     input_series:

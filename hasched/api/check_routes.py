@@ -12,13 +12,11 @@ from hasched.api.credentials import Credentials
 from hasched.api.settings import Settings
 from hasched.doctor.addresses import check_loopback
 from hasched.doctor.api import FILES, check_access, check_certificate
-from hasched.doctor.cluster import NO_ZOOKEEPER, check_cluster
+from hasched.doctor.cluster import NO_ZOOKEEPER, check_cluster, check_held
 from hasched.doctor.comparison import shared_settings
-from hasched.doctor.findings import has_failed
 from hasched.doctor.probing import Probes, probe_from
 from hasched.doctor.store import READABLE, unreadable
 from hasched.replica.status import cluster_status
-from hasched.store.zookeeper import StoreError
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -33,15 +31,17 @@ async def get_checks(request: Request) -> documents.CheckPage:
     if not hasattr(state, "probes"):
         state.probes = Probes(lambda: probe_from(replica, state.credentials.peer_tls()))
     checks = list(await state.probes.findings())
-    if replica.store_unusable and not has_failed(checks, READABLE):
-        # A store that has gone back in time is sound in itself.
+    if error := replica.store_error:
+        # A probe knows nothing of the past, so a store that has gone back in time looks sound.
         checks = [check for check in checks if check.name != READABLE.name]
-        checks.append(unreadable(StoreError(replica.trouble)))
+        checks.append(unreadable(error))
     around, status = replica.surroundings, cluster_status(replica)
     if any(check.detail == NO_ZOOKEEPER for check in checks):
         status.zookeeper = False  # a leader takes a few seconds to conclude that
     urls = [each.url for each in status.replicas]
     checks += check_cluster(status)
+    jobs = replica.log.state.index.jobs
+    checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
     checks += check_loopback(around.me.url, urls, state.settings.zk.hosts)
     checks += _own_api(state.settings, state.credentials, replica.meters.registry)
     return documents.CheckPage(

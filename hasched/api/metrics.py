@@ -68,7 +68,7 @@ def _of_replica(replica: Replica) -> Iterator[Metric]:
         ("epoch", "The latest epoch that it knows of.", status.epoch),
         ("replicas_reachable", "Itself included.", sum(r.reachable for r in status.replicas)),
         ("zookeeper_reachable", "1 if it can use the store.", status.zookeeper),
-        ("store_unusable", "1 if the store itself is at fault.", replica.store_unusable),
+        ("store_unusable", "1 if the store itself is at fault.", bool(status.store_error)),
         ("mesos_subscribed", "1 if the leader is subscribed.", status.subscribed),
         ("paused", "1 while scheduling is paused.", status.paused),
         ("halted", "1 if Mesos has removed the framework.", status.halted is not None),
@@ -125,7 +125,7 @@ class _Tally:
     def __init__(self) -> None:
         self._jobs = Counter(dict.fromkeys(get_args(documents.JobState), 0))
         self._tasks = Counter(dict.fromkeys(_LIVE_STATES, 0))
-        self._set_aside = 0
+        self._set_aside = self._held = 0
         self._per_job = {
             name: GaugeMetricFamily(f"hasched_job_{name}", meaning, labels=["job_name"])
             for name, meaning in _PER_JOB.items()
@@ -136,7 +136,9 @@ class _Tally:
             status = views.job_status(context, job)
             self._jobs[status.state] += 1
             self._set_aside += status.fault is not None
-            for run in context.state.index.jobs[job.name].by_run.values():
+            index = context.state.index.jobs[job.name]
+            self._held += len(index.held_runs())
+            for run in index.by_run.values():
                 self._tasks.update(run.live_states)
             values = {"ranks_wanted": status.counts.wanted, "ranks_waiting": status.counts.waiting}
             if not job.batch:
@@ -150,6 +152,7 @@ class _Tally:
             _gauges("jobs", "Jobs.", "state", self._jobs),
             _gauges("tasks", "Live tasks.", "state", self._tasks),
             GaugeMetricFamily("hasched_jobs_set_aside", "Jobs with a fault.", self._set_aside),
+            GaugeMetricFamily("hasched_runs_held", "Runs that await `start`.", self._held),
             *self._per_job.values(),
         ]
 

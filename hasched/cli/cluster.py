@@ -49,13 +49,14 @@ def cluster(client: Client, as_json: bool) -> None:
         terminal.alert(alerts)
         terminal.say()
     mode = "halted" if status.halted else "paused" if status.paused else "running"
+    answers = status.zookeeper or status.store_error
     terminal.fields(
         {
             "Leader": status.leader or "none",
             "Epoch": status.epoch,
             "Scheduling": terminal.state(mode),
             "Mesos": terminal.state("subscribed" if status.subscribed else "not subscribed"),
-            "ZooKeeper": terminal.state("connected" if status.zookeeper else "unreachable"),
+            "ZooKeeper": terminal.state("connected" if answers else "unreachable"),
             "Framework": status.framework_id,
             "As seen by": status.name,
         }

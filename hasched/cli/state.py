@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = "30s"
 
+_RUNBOOK = "docs/runbooks/zookeeper-data-lost.md"
 _FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -217,7 +218,9 @@ def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
             terminal.say(f"The {what} is sound. It holds {_contents(verdict.summary)}.")
             _describe(verdict.summary)
     if verdict.damage:
-        raise HaschedError(f"the {what} is damaged: {count(len(verdict.damage), 'finding')}")
+        cure = "take a new backup, or use an older one" if file else f"see {_RUNBOOK}"
+        findings = count(len(verdict.damage), "finding")
+        raise HaschedError(f"the {what} is damaged: {findings}; {cure}")
 
 
 def _required(site: Site | None) -> Site:
@@ -270,10 +273,13 @@ def _report_restore(restored: Restored) -> None:
     steps = [
         "Stop ALL replicas that use another path: two stores would fight over one framework.",
         "Start the replicas on this store. Those that are waiting for it take it up by themselves.",
-        "Look at `hasched strays`, and adopt or kill each. Apply job files that have changed.",
-        *(["Let each held job go on with `hasched start JOB`."] if restored.held_jobs else []),
-        "Run `hasched resume`.",
     ]
+    if not restored.latest:
+        steps.append("Apply job files that have changed. Then adopt or kill each of the strays.")
+    if restored.held_jobs:
+        steps.append("Let each held run go on, or give it up: `hasched why JOB` says how.")
+    steps.append("Run `hasched resume`.")
     terminal.heading("Next")
     for number, step in enumerate(steps, start=1):
         say(f"{number}. {step}")
+    say(f"{_RUNBOOK} has the commands.")

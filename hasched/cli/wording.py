@@ -151,7 +151,9 @@ def fate(task: TaskStatus) -> str:
 
 def cluster_alerts(cluster: ClusterStatus) -> Iterator[str]:
     """What keeps the cluster from scheduling, or needs an operator; the worst first."""
-    if not cluster.zookeeper:
+    if cluster.store_error:
+        yield f"The store cannot be used: {cluster.store_error}"
+    elif not cluster.zookeeper:
         yield f"{cluster.name} has lost ZooKeeper, so what it reports may be stale."
     if cluster.halted:
         yield f"Scheduling is halted: {cluster.halted}"

@@ -13,6 +13,7 @@ SUBSCRIPTION = Subject("mesos.subscription", "mesos-unreachable")
 PAUSED = Subject("scheduling.paused", "paused")
 HALTED = Subject("scheduling.halted", "framework-removed")
 STRAYS = Subject("scheduling.strays", "strays")
+HELD = Subject("scheduling.held", "held-runs")
 
 WANTED_REPLICAS = 3
 MAX_LAG = 100
@@ -44,6 +45,16 @@ def check_versions(versions: Iterable[tuple[str, str]]) -> Check:
         return VERSIONS.ok(f"all run {next(iter(names))}")
     mix = "; ".join(f"{version} on {listed(each)}" for version, each in names.items())
     return VERSIONS.warning(f"mixed versions: {mix}", "Finish the upgrade, or undo it.")
+
+
+def check_held(status: ClusterStatus, jobs: list[str]) -> Check:
+    """Takes the jobs that have a held run."""
+    if not status.zookeeper:
+        return HELD.skipped(NO_ZOOKEEPER)
+    if jobs:
+        detail = f"runs that start no further rank, since records were lost: {listed(sorted(jobs))}"
+        return HELD.warning(detail, "Let each go on, or give it up.")
+    return HELD.ok("no run is held")
 
 
 def _count(status: ClusterStatus) -> Check:

@@ -27,6 +27,9 @@ class ClusterStatus(Document):
     leader: str | None = Field(description="The leader's name.")
     replicas: list[ReplicaStatus]
     zookeeper: bool = Field(description="False when this view may be stale for want of ZooKeeper.")
+    store_error: str | None = Field(
+        default=None, description="Why the store cannot be used, although ZooKeeper answers."
+    )
     paused: bool
     halted: str | None = Field(description="Why scheduling has stopped, and how to recover.")
     mesos_error: str | None = Field(description="Why the leader is not subscribed.")

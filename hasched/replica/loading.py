@@ -4,7 +4,12 @@ from hasched.proto.store_pb2 import Beat, Term
 from hasched.store.layout import Store
 from hasched.store.log import Log
 from hasched.store.seal import Damaged
-from hasched.store.zookeeper import StoreError
+from hasched.store.zookeeper import NoStore, StoreError
+
+_RESCUE = (
+    "restart no replica, and save their copy with `hasched state backup --url`; "
+    "see docs/runbooks/zookeeper-data-lost.md"
+)
 
 
 async def load_whole(store: Store, beat: Beat) -> Log:
@@ -26,7 +31,11 @@ def require_no_loss(ours: Log, found: Log) -> None:
         problem = "has been made afresh, without the jobs that this replica holds"
     else:
         return
-    raise StoreError(
-        f"the store at {found.store.root} {problem}; save this replica's copy with "
-        "`hasched state backup --url` and restore that, or restart the replica to drop it"
-    )
+    raise StoreError(f"the store at {found.store.root} {problem}; {_RESCUE}")
+
+
+def as_a_loss(error: StoreError, store: Store) -> StoreError:
+    """To a replica that has held the store, its absence is no mistyped path, and `init` no cure."""
+    if isinstance(error, NoStore):
+        return StoreError(f"there is no hasched store at {store.root} any more; {_RESCUE}")
+    return error

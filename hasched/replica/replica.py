@@ -7,7 +7,7 @@ from hasched.proto.records_pb2 import Epoch
 from hasched.proto.store_pb2 import Beat
 from hasched.replica.bell import Bell, Broadcast, Flag
 from hasched.replica.leader import Leader
-from hasched.replica.loading import load_whole, require_no_loss
+from hasched.replica.loading import as_a_loss, load_whole, require_no_loss
 from hasched.replica.meters import Meters
 from hasched.replica.roster import Roster
 from hasched.replica.succession import Succession, cause_of_takeover
@@ -46,7 +46,7 @@ class Replica:
         # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
         self._led: dict[str, int] = {}
         self._overtaken = False
-        self._was_refused = False  # rather than left unanswered, when the trouble arose
+        self._refusal: StoreError | None = None  # the trouble, unless that is a lack of answers
         self._reaches_mesos = False
         self._retiring = False
 
@@ -73,9 +73,9 @@ class Replica:
         return bool(self.survey and self.survey.nodes_of(self._me.start_id)) and not self._retiring
 
     @property
-    def store_unusable(self) -> bool:
+    def store_error(self) -> StoreError | None:
         """ZooKeeper answers, but the store is missing, damaged, denied or out of date."""
-        return self.trouble is not None and self._was_refused
+        return self._refusal if self.trouble else None
 
     @property
     def holds_last_copy(self) -> bool:
@@ -121,15 +121,21 @@ class Replica:
                 self._overtaken = True
             except Deposed as cause:
                 self._logger.warning("no longer leading", cause=str(cause))
-            except (NoAnswer, StoreError) as error:
-                if str(error) != self.trouble:
-                    self._logger.warning("cannot use the store", cause=str(error))
-                self.trouble = str(error)
-                self._succession.lost_contact()
-                # The state stays as it is: with ZooKeeper's data lost, it is the last copy.
-                self._was_refused = isinstance(error, StoreError)
-                self._overtaken |= self._was_refused
-                await asyncio.sleep(RETRY_S if isinstance(error, NoAnswer) else STORE_ERROR_RETRY_S)
+            except NoAnswer as error:
+                self._lose_the_store(error)
+                await asyncio.sleep(RETRY_S)
+            except StoreError as error:
+                self._lose_the_store(as_a_loss(error, self.surroundings.store))
+                self._overtaken = True
+                await asyncio.sleep(STORE_ERROR_RETRY_S)
+
+    def _lose_the_store(self, error: NoAnswer | StoreError) -> None:
+        """The state stays as it is: with ZooKeeper's data lost, it is the last copy."""
+        if str(error) != self.trouble:
+            self._logger.warning("cannot use the store", cause=str(error))
+        self.trouble = str(error)
+        self._refusal = error if isinstance(error, StoreError) else None
+        self._succession.lost_contact()
 
     async def _stand_by(self) -> Survey:
         """Returns once the epoch names this replica, and it has yet to lead in that epoch."""

@@ -22,7 +22,8 @@ def standbys(replica: Replica) -> list[Candidate]:
 
 
 def cluster_status(replica: Replica) -> ClusterStatus:
-    me, survey, leader = replica.surroundings.me, replica.survey, known_leader(replica)
+    me, survey, store_error = replica.surroundings.me, replica.survey, replica.store_error
+    leader = None if store_error else known_leader(replica)
     beat = Beat()
     if replica.leader:
         beat = replica.leader.beat
@@ -38,6 +39,7 @@ def cluster_status(replica: Replica) -> ClusterStatus:
         leader=leader.name if leader else None,
         replicas=_replicas(replica, leader),
         zookeeper=replica.trouble is None,
+        store_error=str(store_error) if store_error else None,
         paused=cluster.paused,
         halted=why_halted(cluster),
         mesos_error=beat.mesos_error or None,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
 from hasched.store.layout import Store
-from hasched.store.zookeeper import Check, NoAnswer, Operation, Refused
+from hasched.store.zookeeper import Cause, Check, NoAnswer, Operation, Refused
 
 WRITE_DEADLINE_S = 10.0
 
@@ -36,7 +36,8 @@ class Fence:
             raise Deposed(f"a write went unanswered for {WRITE_DEADLINE_S:g} s: {error}") from None
         except Refused as refusal:
             if refusal.operation is self._check:
-                raise Deposed(f"epoch {self.epoch} has been superseded") from None
+                fate = "is gone" if refusal.cause is Cause.NO_NODE else "has been superseded"
+                raise Deposed(f"epoch {self.epoch} {fate}") from None
             raise
 
     async def _resend(self, transaction: Sequence[Operation]) -> None:

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from hasched.proto.store_pb2 import Beat, Entry, Meta, Snapshot, Term
 from hasched.store.seal import Damaged, seal, unseal
-from hasched.store.zookeeper import Cause, Create, Refused, StoreError, Watch, ZooKeeper
+from hasched.store.zookeeper import Cause, Create, NoStore, Refused, StoreError, Watch, ZooKeeper
 
 M = TypeVar("M", bound=Message)
 
@@ -117,7 +117,7 @@ class Store:
             return self._unfinished_restore()
         if "meta" not in present and {"epoch", "log", "snapshot"} <= set(present):
             return Damaged(self.meta, "is missing")
-        return StoreError(
+        return NoStore(
             f"there is no hasched store at {self.root}; check the path, or create a store with "
             "`hasched init` if this is a new cluster"
         )

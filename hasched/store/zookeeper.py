@@ -73,6 +73,10 @@ class StoreError(HaschedError):
     """The store cannot be used until an operator acts: it is missing, damaged or closed to us."""
 
 
+class NoStore(StoreError):
+    """The path holds no store, nor any part of one."""
+
+
 class ZooKeeper(Protocol):
     """Requests are sent when made, and answered in that order. Each may raise NoAnswer."""
 

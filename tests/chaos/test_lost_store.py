@@ -29,7 +29,7 @@ def lose_data(world, tree=None):
 
 async def all_refuse_the_store(world, cause):
     def refusing():
-        return all(s.replica.store_unusable and cause in s.replica.trouble for s in world.seats)
+        return all(cause in str(s.replica.store_error) for s in world.seats)
 
     await world.until(f"every replica to say {cause!r}", refusing)
     assert not any(seat.leader for seat in world.seats)

@@ -87,6 +87,15 @@ def test_a_retry_does_not_repeat_a_task_that_ended_after_the_backup(cluster):
     assert len(cluster.offer()) == 1
 
 
+def test_why_names_both_the_hold_and_a_task_that_mesos_has_forgotten(cluster):
+    [task] = cluster.start(batch(instances=2, parallelism=1))
+    restore(cluster, from_snapshot(cluster.state))
+    cluster.report(Report.NOT_FOUND, task)
+    waits = cluster.waits("work")
+    assert list(waits) == ["unreachable", "held"]
+    assert "probably ended" in waits["unreachable"].next_step
+
+
 def test_instants_since_the_backup_are_skipped_and_later_ones_run(cluster):
     cluster.apply(batch(schedule={"cron": "0 * * * *", "missed": "run-all"}))
     backup = from_snapshot(cluster.state)

@@ -32,9 +32,15 @@ def expiring(site):
 
 
 @drill("rotate-credentials")
-def test_every_credential_is_replaced(runbook, site, shell, submit):
+def test_every_credential_is_replaced(runbook, site, shell, submit, tmp_path):
     web = submit("web", "service")
     servers = web.await_starts(1)
+    (site.desk / "secrets").mkdir()
+    (site.desk / "secrets/db-main").write_text("swordfish\n")
+    runbook.run("Set or change a job's secret", SECRET="db-main")
+    submit("told", "batch", 'note "$PASSWORD"', secrets={"PASSWORD": "db-main"}).outcome()
+    assert (tmp_path / "told/journal").read_text().startswith("swordfish ")
+
     pids = [replica.pid for replica in site.replicas.values()]
     first, second, _ = site.replicas
     assert not shell.paste(f'DAYS=3 "$CHECKOUT/deploy/make-certificates" pki {first}').failed
@@ -49,6 +55,8 @@ def test_every_credential_is_replaced(runbook, site, shell, submit):
     runbook.run("Add a token", NAME="second", SCOPE="admin")
     site.await_metric("hasched_credentials_unusable", [0, 0, 0])
     assert not is_refused(site, old_token)
+    runbook.run("Add a token", NAME="admin")
+    assert site.token() == old_token
     (site.desk / "second.token").replace(site.desk / "admin.token")
     runbook.run("Revoke a token", OLD_NAME="admin")
     wait_for(lambda: is_refused(site, old_token), "the old token to be refused")

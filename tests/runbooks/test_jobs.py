@@ -16,7 +16,7 @@ from hasched.store.kazoo_client import KazooZooKeeper
 from hasched.store.layout import Store
 from hasched.store.log import Log
 from hasched.store.patience import until_answered
-from tests.runbooks.runbook import drill
+from tests.runbooks.runbook import checks, drill
 
 
 @drill("stuck-rollout")
@@ -115,6 +115,45 @@ def test_one_job_fills_the_store(runbook, site, client, workload):
     workload.assert_unharmed()
 
 
+def restore_older_backup(runbook, site):
+    with site.store() as (zk, root):
+        while zk.exists(root):
+            with suppress(NotEmptyError):  # the replicas go on writing for a moment
+                zk.delete(root, recursive=True)
+    runbook.follow("zookeeper-data-lost").run("3a. Restore", BACKUP="older.backup")
+
+
+@drill("held-runs")
+def test_ranks_have_ended_since_the_backup(runbook, site, client, submit):
+    """In `mixed`, the rank that has ended keeps the only place, and the next has yet to run."""
+    mixed = submit("mixed", "batch", instances=2, parallelism=1)
+    done = submit("done", "batch", instances=2, parallelism=1, retries=1)
+    for job in (mixed, done):
+        job.await_states("running")
+    client.backup(site.desk / "older.backup")
+    done.release()
+    done.assert_ran_once()
+    client.pause()
+    mixed.release()
+    mixed.await_states("succeeded")
+    restore_older_backup(runbook, site)
+    client.resume()
+    for job in (mixed, done):
+        job.await_states("unreachable")
+    site.await_metric("hasched_runs_held", [2])
+    assert [c.result for c in client.checks().checks if c.name == "scheduling.held"] == ["warning"]
+
+    runbook.run("Diagnosis", JOB="mixed", RUN=1, shows=["held", "unreachable"])
+    runbook.run("Mitigation")
+    runbook.run("Let it go on")
+    runbook.run("Give it up", JOB="done")
+
+    assert (mixed.outcome(), done.outcome()) == ("failed", "stopped")
+    assert mixed.ranks("start") == mixed.ranks("end") == done.ranks("start") == [0, 1]
+    assert "scheduling.held" in checks("ok", runbook.await_success("Confirm recovery"))
+    assert site.metric("hasched_runs_held") == [0]
+
+
 @drill("strays")
 def test_an_older_backup_has_been_restored(runbook, site, client, submit):
     web = submit("web", "service")
@@ -123,11 +162,7 @@ def test_an_older_backup_has_been_restored(runbook, site, client, submit):
     client.scale("web", 2)
     servers = web.await_starts(2)
     [unwanted] = (experiment := submit("experiment", "service")).await_starts(1)
-    with site.store() as (zk, root):
-        while zk.exists(root):
-            with suppress(NotEmptyError):  # the replicas go on writing for a moment
-                zk.delete(root, recursive=True)
-    runbook.follow("zookeeper-data-lost").run("3a. Restore", BACKUP="older.backup")
+    restore_older_backup(runbook, site)
     site.await_metric("hasched_strays", [2])
     client.resume()
 

@@ -1,6 +1,7 @@
 """Drills for the loss of ZooKeeper's quorum, and of its data."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -10,12 +11,12 @@ from tests.runbooks.runbook import checks, drill
 from tests.runbooks.site import Site
 
 SAVE = "1. Save what the replicas hold"
+FETCH = "If no replica runs"
 START_EMPTY = "2a. Start ZooKeeper empty"
 NEW_PATH = "2b. Move to a new path"
 RESTORE = "3a. Restore"
 NO_BACKUP = ("3b. With no backup at all", "Make an empty store")
-SETTLE = ("4. Settle what happened since", "Apply the job files, and adopt", "Let a held run go on")
-GIVE_UP = "Give up a held run"
+SETTLE = ("4. Settle what happened since", "Apply the job files, and adopt")
 
 
 def data_of(site):
@@ -33,6 +34,12 @@ def lose_the_data(site):
 def kill_the_replicas(site):
     for replica in site.replicas.values():
         replica.kill()
+
+
+def keep_backup(site, host, name):
+    """Where the timer would have left it."""
+    (folder := site.home(host) / "var/lib/hasched").mkdir(parents=True, exist_ok=True)
+    return folder / name
 
 
 def files_of(site, *jobs):
@@ -77,10 +84,10 @@ class TestOnThreeServers:
 
 @drill(
     "zookeeper-data-lost",
-    leaving=[START_EMPTY, NEW_PATH, *NO_BACKUP, *SETTLE, GIVE_UP],
+    leaving=[FETCH, START_EMPTY, NEW_PATH, *NO_BACKUP, *SETTLE],
     in_make_test=True,
 )
-def test_all_data_is_lost_and_comes_back_from_memory(runbook, site, submit, workload):
+def test_all_data_is_lost_and_comes_back_from_memory(runbook, site, shell, submit, workload):
     pids = [replica.pid for replica in site.replicas.values()]
     ending = submit("ending", "batch", retries=1)
     ending.await_states("running")
@@ -90,8 +97,12 @@ def test_all_data_is_lost_and_comes_back_from_memory(runbook, site, submit, work
     site.await_metric("hasched_store_unusable", [1, 1, 1])
 
     runbook.run("Diagnosis", failing=["doctor"], shows=["no hasched store"])
+    seen = shell.paste("hasched cluster").output
+    assert "save their copy" in seen
+    assert re.search(r"^Leader += none\n(.*\n)+ZooKeeper += connected$", seen, re.M)
+    assert "hasched init" not in seen
     runbook.run(SAVE, shows=["It is the latest possible"])
-    runbook.run(RESTORE, BACKUP="rescued.backup")
+    runbook.run(RESTORE)
     resume_and_confirm(runbook, site)
 
     assert [replica.pid for replica in site.replicas.values()] == pids
@@ -107,7 +118,9 @@ def test_all_is_lost_but_an_older_backup(runbook, site, client, submit):
     slow.await_states("running", "running")
     done.await_states("running")
     web.await_states("running")
-    client.backup(site.desk / "older.backup")
+    first, second, _ = site.replicas
+    keep_backup(site, first, "20300101T010000Z.backup").write_text("an hour older")
+    client.backup(keep_backup(site, second, "20300101T020000Z.backup"))
 
     web.spec["instances"] = 2
     client.apply(web.spec)
@@ -127,16 +140,18 @@ def test_all_is_lost_but_an_older_backup(runbook, site, client, submit):
     wait_for(lambda: not server.alive(), "ZooKeeper to give up")
 
     assert "zookeeper.quorum" in checks("failed", runbook.run("Diagnosis", failing=["doctor"]))
+    assert "T020000Z.backup is sound" in runbook.run(FETCH)
     runbook.run(START_EMPTY)
-    runbook.run(RESTORE, BACKUP="older.backup")
+    runbook.run(RESTORE)
     seen = runbook.run(SETTLE[0], shows=["active"])
     site.await_metric("hasched_strays", [2])
     assert all(start.task in seen for start in unknown)
     done.await_states("unreachable")
     runbook.run(SETTLE[1], FILES=files_of(site, web, late), shows=["held"])
+    (held := runbook.follow("held-runs")).run("Mitigation")
     for job in (slow, late):
-        runbook.run(SETTLE[2], JOB=job.name)
-    runbook.run(GIVE_UP, JOB=done.name, RUN=1)
+        held.run("Let it go on", JOB=job.name, RUN=1)
+    held.run("Give it up", JOB=done.name)
     resume_and_confirm(runbook, site)
 
     for job in (slow, late):
@@ -148,7 +163,7 @@ def test_all_is_lost_but_an_older_backup(runbook, site, client, submit):
     assert [task.id for task in web.await_states("running", "running")] == [s.task for s in servers]
 
 
-@drill("zookeeper-data-lost", leaving=[SAVE, START_EMPTY, NEW_PATH, RESTORE, GIVE_UP])
+@drill("zookeeper-data-lost", leaving=[SAVE, FETCH, START_EMPTY, NEW_PATH, RESTORE])
 def test_all_is_lost_and_there_is_no_backup(runbook, site, workload):
     kill_the_replicas(site)
     lose_the_data(site)
@@ -162,13 +177,14 @@ def test_all_is_lost_and_there_is_no_backup(runbook, site, workload):
     site.await_metric("hasched_strays", [5])
     assert runbook.run(SETTLE[0]).count("\nrender.1.") == 3
     runbook.run(SETTLE[1], FILES=files_of(site, workload.service, workload.batch), shows=["held"])
-    runbook.run(SETTLE[2], JOB=workload.batch.name)
+    (held := runbook.follow("held-runs")).run("Mitigation")
+    held.run("Let it go on", JOB=workload.batch.name, RUN=1)
     resume_and_confirm(runbook, site)
 
     workload.assert_unharmed()
 
 
-@drill("zookeeper-data-lost", leaving=[START_EMPTY, *NO_BACKUP, *SETTLE, GIVE_UP])
+@drill("zookeeper-data-lost", leaving=[FETCH, START_EMPTY, *NO_BACKUP, *SETTLE])
 def test_a_node_is_damaged(runbook, site, workload):
     with site.store() as (zk, root):
         zk.set(f"{root}/epoch", b"overwritten")
@@ -176,7 +192,7 @@ def test_a_node_is_damaged(runbook, site, workload):
 
     runbook.run("Diagnosis", failing=["doctor"], shows=["damaged"])
     runbook.run(SAVE, shows=["It is the latest possible"])
-    runbook.run(NEW_PATH, BACKUP="rescued.backup")
+    runbook.run(NEW_PATH)
     runbook.run(RESTORE)
     resume_and_confirm(runbook, site)
 

@@ -74,8 +74,7 @@ class Runs:
 
     def release_all(self, name: str) -> bool:
         """Lets held runs go on. If there were any, the caller has the job reconsidered."""
-        index = self._state.index.jobs[name]
-        held = [edit(index.runs[number]) for number in index.open_runs if index.runs[number].held]
+        held = [edit(run) for run in self._state.index.jobs[name].held_runs()]
         for run in held:
             run.held = False
             self._state.put_run(run)

@@ -87,6 +87,9 @@ class JobIndex:
             isinstance(one, Spec) and isinstance(two, Spec) and one.launch_form == two.launch_form
         )
 
+    def held_runs(self) -> list[Run]:
+        return [self.runs[number] for number in self.open_runs if self.runs[number].held]
+
     def of_run(self, run: int) -> RunIndex:
         return self.by_run.get(run) or RunIndex()
 

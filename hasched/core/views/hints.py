@@ -15,7 +15,7 @@ def hint(context: Context, status: JobStatus) -> str | None:
     counts, index = status.counts, context.state.index.jobs[status.name]
     if context.strays.in_place(status.name, status.run or 0):
         return "has strays"
-    if any(index.runs[number].held for number in index.open_runs):
+    if index.held_runs():
         return "held"
     is_short = counts.ready < counts.wanted if status.kind == "service" else counts.waiting > 0
     if not (is_short or counts.failed or counts.unreachable or status.state == "updating"):

@@ -102,15 +102,16 @@ class Holdups:
         if not self._awaited:
             return wait
         first = min(self._awaited, key=lambda attempt: attempt.unreachable_at)
-        cause = "lost touch with the agent"
+        cause, step = "lost touch with the agent", f"Bring back the agent on {first.host}. "
         if first.reason == UNKNOWN_TO_MASTER:
             cause = "stopped knowing of the task"
+            step = f"It has probably ended, if {words.AGENTS} shows {first.host} as active. "
         ago = words.span(self._context.now - first.unreachable_at)
         wait.detail += f": Mesos {cause} {ago} ago, and {self._outlook(first)}"
-        wait.next_step = f"Bring back the agent on {first.host}. "
+        wait.next_step = step
         if first.volume_id:
             wait.next_step += (
-                f"If it is gone for good, {command('abandon', first.id)} and "
+                f"If the agent is gone for good, {command('abandon', first.id)} and "
                 f"{command('volumes', 'purge', first.volume_id)}, which gives up the data."
             )
         else:

@@ -122,7 +122,7 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
         return
     yield from _of_strays(context, run.job, run.number)
     if run.held:
-        if ranks.vacant or holdups.need_places():
+        if ranks.vacant or run.opened < run.size or ranks.live_states["unreachable"]:
             yield _held(run)
         return
     if not run.opened and is_queued(index, run):

@@ -66,7 +66,7 @@ function headline(cluster, epochs) {
     h(
       "div.aside",
       state(null, ready ? count(ready, "standby") : "No standby", ready ? "good" : "warn"),
-      link("ZooKeeper", cluster.zookeeper),
+      link("ZooKeeper", cluster.zookeeper || Boolean(cluster.store_error)),
       cluster.zookeeper && link("Mesos", cluster.subscribed),
     ),
   );

@@ -70,10 +70,12 @@ export function fate(task) {
 
 /** What keeps the cluster from scheduling, or needs an operator: [tone, title, text], worst first. */
 export function alerts(cluster) {
-  const { leader, halted, tearing_down: isTearingDown, strays } = cluster;
+  const { leader, halted, tearing_down: isTearingDown, strays, store_error: storeError } = cluster;
   const mesosCause = cluster.mesos_error ? `: ${cluster.mesos_error}` : "";
   return [
-    !cluster.zookeeper && ["bad", "No ZooKeeper", "Tasks go on running, but nothing is scheduled."],
+    storeError && ["bad", "No store", sentence(storeError)],
+    !cluster.zookeeper &&
+      !storeError && ["bad", "No ZooKeeper", "Tasks go on running, but nothing is scheduled."],
     halted && ["bad", "Halted", sentence(halted)],
     cluster.zookeeper &&
       !leader && ["bad", "No leader", "Tasks go on running, but nothing is scheduled."],
