@@ -49,8 +49,14 @@ def doctor(
     context = click.get_current_context()
     timeout_s = timeout or DEFAULT_TIMEOUT_S
     # Variables are often set for other commands, so only flags choose the way.
-    has_file = context.get_parameter_source("config") is ParameterSource.COMMANDLINE
-    from_here = has_file or flags["zk"] is not None or flags["master"] is not None
+    typed = [
+        "--" + key.replace("_", "-")
+        for key in ("config", *flags)
+        if context.get_parameter_source(key) is ParameterSource.COMMANDLINE
+    ]
+    from_here = not {"--config", "--zk", "--master"}.isdisjoint(typed)
+    if typed and not from_here:
+        raise click.UsageError(f"{typed[0]} needs --zk or --config; the replicas use their own.")
     found: list[tuple[str | None, Check]] = []
     if from_here:
         from hasched.cli.doctor_host import check_host

@@ -101,6 +101,11 @@ def test_a_config_that_names_nothing_is_bad_input(tmp_path):
     assert (result.exit_code, "neither `zk` nor `master`" in result.stderr) == (2, True)
 
 
+def test_credentials_for_no_store_are_refused_rather_than_ignored(tmp_path):
+    result = run("--zk-auth-file", tmp_path / "auth")
+    assert (result.exit_code, "--zk-auth-file needs --zk or --config" in result.stderr) == (2, True)
+
+
 def test_every_runbook_that_is_named_exists():
     files = [*ROOT.glob("hasched/doctor/*.py"), *ROOT.glob("hasched/cli/doctor*.py")]
     code = "".join(file.read_text() for file in files)
