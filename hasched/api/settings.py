@@ -132,6 +132,9 @@ class Settings(BaseSettings):
     advertise: Annotated[str | None, PlainValidator(_http_url)] = None
     allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_list)] = ()
     allow_unauthenticated: bool = False
+    insecure_no_auth: bool = False
+    insecure_open_store: bool = False
+    allow_root: bool = False
     name: Annotated[str | None, PlainValidator(_name)] = None
     framework_name: _Name = "hasched"
     roles: Annotated[tuple[str, ...], PlainValidator(_roles)] = ("hasched",)

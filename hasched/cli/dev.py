@@ -76,6 +76,9 @@ class _StopRequest:
     help="Such as 'rack:a;ssd:yes'. Repeat it, and the agents take them in turn.",
 )
 @click.option("--master", metavar="URL", help="Use this Mesos in place of the stand-in.")
+@click.option(
+    "--allow-root", is_flag=True, envvar="HASCHED_ALLOW_ROOT", help="Tasks may run as root."
+)
 @click.pass_context
 def dev(
     ctx: click.Context,
@@ -86,6 +89,7 @@ def dev(
     agent_resources: str,
     agent_attributes: tuple[str, ...],
     master: str | None,
+    allow_root: bool,
 ) -> None:
     """Run ZooKeeper, a stand-in for Mesos and the replicas on this machine, until Ctrl-C.
 
@@ -108,6 +112,7 @@ def dev(
         agent_resources=agent_resources,
         agent_attributes=agent_attributes,
         master=master,
+        serve_args=["--allow-root"] if allow_root else [],
     )
     stop = _StopRequest()
     try:

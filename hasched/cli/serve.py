@@ -21,6 +21,19 @@ from hasched.cli.store_options import access_options, config_option
     default=None,
     help="Listen beyond loopback with no tokens: whoever connects can run commands.",
 )
+@click.option(
+    "--insecure-no-auth",
+    is_flag=True,
+    default=None,
+    help="On loopback with no --tokens-file, take any request from any local user or task.",
+)
+@click.option(
+    "--insecure-open-store",
+    is_flag=True,
+    default=None,
+    help="The store is meant to be open to every ZooKeeper client. See `hasched init`.",
+)
+@click.option("--allow-root", is_flag=True, default=None, help="Tasks may run as root.")
 @click.option("--framework-name", metavar="NAME", help="The name in Mesos.  [default: hasched]")
 @click.option("--roles", metavar="ROLE,...", help="The Mesos roles to use.  [default: hasched]")
 @click.option("--default-user", metavar="USER", help="Who tasks run as.  [default: this user]")
