@@ -3,7 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 
 from hasched.spec import values
 from hasched.spec.units import format_duration
@@ -16,6 +23,14 @@ JobName = Annotated[str, BeforeValidator(values.job_name)]
 PortName = Annotated[str, BeforeValidator(values.port_name)]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(values.command)]
 PositiveDuration = Annotated[float, BeforeValidator(values.positive_duration)]
+
+STORED = "stored"
+"""The validation context of a job that is read back from the store."""
+
+
+def is_stored(info: ValidationInfo) -> bool:
+    """A rule that is stricter than an earlier release's skips stored jobs, so that they run on."""
+    return bool(info.context == STORED)
 
 
 class Section(BaseModel):
