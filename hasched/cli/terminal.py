@@ -33,6 +33,8 @@ _COLOURS = {
     **dict.fromkeys(("failed", "lost", "unreachable", "fault", "halted", "failing"), "red"),
 }
 
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
+
 
 class Styled(NamedTuple):
     text: str
@@ -66,8 +68,14 @@ def alert(sentences: Iterable[str], *, stderr: bool = False) -> None:
 
 
 def confirm(question: str, yes: bool) -> None:
+    """Needs `--yes` or an answer on standard input, from a script too."""
     if not yes and not click.confirm(question, err=True):
         raise HaschedError("not confirmed, so nothing was changed")
+
+
+def confirm_on_terminal(question: str, yes: bool) -> None:
+    """Asks a person. A script, whose standard input is no terminal, goes ahead."""
+    confirm(question, yes or not (sys.stdin and sys.stdin.isatty()))
 
 
 def heading(title: str) -> None:

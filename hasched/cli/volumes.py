@@ -20,14 +20,16 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("words", metavar="[JOB | purge ID]", nargs=-1)
 @click.option("--wait", is_flag=True, help="With purge, wait until Mesos has released it.")
+@terminal.yes_option
 @json_option
 @with_client_and_deadline
 def volumes(
-    client: Client, words: tuple[str, ...], wait: bool, as_json: bool, deadline: Deadline
+    client: Client, words: tuple[str, ...], wait: bool, yes: bool, as_json: bool, deadline: Deadline
 ) -> None:
     """List persistent volumes, also those of deleted jobs.
 
-    `purge` DESTROYS the data of one rank's volumes without asking, if no task uses them.
+    `purge` DESTROYS the data of one rank's volumes, if no task uses them. On a terminal, it asks
+    first.
 
     \b
     Examples:
@@ -35,10 +37,13 @@ def volumes(
       hasched volumes purge VOLUME_ID --wait
     """
     if len(words) == 2 and words[0] == "purge":
+        terminal.confirm_on_terminal(f"Destroy the volume {words[1]!r} and its data?", yes)
         _purge(client, words[1], wait, as_json, deadline)
         return
-    if len(words) > 1 or wait:
-        raise click.UsageError("Give one job's name, or `purge ID`, which alone takes --wait.")
+    if len(words) > 1 or wait or yes:
+        raise click.UsageError(
+            "Give one job's name, or `purge ID`, which alone takes --wait and --yes."
+        )
     found = client.volumes(*words)
     if words == ("purge",) and not found:  # else it is a job's name
         raise click.UsageError("`purge` takes a volume's ID; `hasched volumes` lists them.")
