@@ -15,7 +15,7 @@ from hasched.core.lifecycle import OVER, RUNNING
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
 from hasched.spec.job import Job as Spec
-from hasched.spec.job import parse_job
+from hasched.spec.section import STORED
 
 
 class Index:
@@ -48,8 +48,9 @@ class Index:
             self._link(old, self.jobs[old.job].specs.pop(old.number), False)
             self._tidy(old.job, 0)
         if new is not None:
+            spec: Spec | InvalidJob
             try:
-                spec: Spec | InvalidJob = parse_job(json.loads(new.spec_json))
+                spec = Spec.model_validate(json.loads(new.spec_json), context=STORED)
             except InvalidJob as error:
                 spec = error
             self._open(new.job).specs[new.number] = spec
