@@ -200,6 +200,7 @@ class Job(_message.Message):
         AUTOMATIC_FIELD_NUMBER: _builtins.int
         RESTORES_FIELD_NUMBER: _builtins.int
         EARLIER_STABLE_VERSION_FIELD_NUMBER: _builtins.int
+        STABLE_SINCE_FIELD_NUMBER: _builtins.int
         stable_version: _builtins.int
         """the last that proved itself, if any has"""
         canary: _builtins.bool
@@ -217,6 +218,8 @@ class Job(_message.Message):
         """the version whose spec it then has"""
         earlier_stable_version: _builtins.int
         """the last before that one which ran something else"""
+        stable_since: _builtins.float
+        """when this rollout made its version the stable one"""
         def __init__(
             self,
             *,
@@ -229,10 +232,11 @@ class Job(_message.Message):
             automatic: _builtins.bool = ...,
             restores: _builtins.int = ...,
             earlier_stable_version: _builtins.int = ...,
+            stable_since: _builtins.float = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_since", b"stable_since", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -277,6 +281,8 @@ class Job(_message.Message):
     ROLLOUT_FIELD_NUMBER: _builtins.int
     SCHEDULED_THROUGH_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
+    MOST_PLACED_FIELD_NUMBER: _builtins.int
+    NEEDS_MET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     batch: _builtins.bool
     version: _builtins.int
@@ -291,10 +297,16 @@ class Job(_message.Message):
     restarts: _builtins.int
     scheduled_through: _builtins.float
     """each instant up to here has had its run or its skip"""
+    most_placed: _builtins.int
+    """the most of a service's ranks that have had a task at once"""
     @_builtins.property
     def rollout(self) -> Global___Job.Rollout: ...
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job.Outcome]: ...
+    @_builtins.property
+    def needs_met(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the services in `needs` that it has seen with all ranks ready"""
+
     def __init__(
         self,
         *,
@@ -311,10 +323,12 @@ class Job(_message.Message):
         rollout: Global___Job.Rollout | None = ...,
         scheduled_through: _builtins.float = ...,
         outcomes: _abc.Iterable[Global___Job.Outcome] | None = ...,
+        most_placed: _builtins.int = ...,
+        needs_met: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "deleting", b"deleting", "instances", b"instances", "name", b"name", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -459,6 +473,7 @@ class Rank(_message.Message):
     PREDECESSOR_FIELD_NUMBER: _builtins.int
     SURGED_AT_FIELD_NUMBER: _builtins.int
     VOLUME_PROBLEM_FIELD_NUMBER: _builtins.int
+    CRASHED_AFTER_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     run: _builtins.int
     index: _builtins.int
@@ -474,6 +489,8 @@ class Rank(_message.Message):
     surged_at: _builtins.float
     volume_problem: _builtins.str
     """why its last volumes could not be made"""
+    crashed_after: _builtins.float
+    """how long a service's last task was ready, if it then crashed early"""
     def __init__(
         self,
         *,
@@ -488,10 +505,11 @@ class Rank(_message.Message):
         predecessor: _builtins.str = ...,
         surged_at: _builtins.float = ...,
         volume_problem: _builtins.str = ...,
+        crashed_after: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "crashed_after", b"crashed_after", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -621,6 +639,8 @@ class Attempt(_message.Message):
     STARTED_AT_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
+    READY_AT_FIELD_NUMBER: _builtins.int
+    LINGERING_UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
     SENT_FIELD_NUMBER: _builtins.int
     DELIVERED_FIELD_NUMBER: _builtins.int
@@ -669,6 +689,10 @@ class Attempt(_message.Message):
     started_at: _builtins.float
     unreachable_at: _builtins.float
     ended_at: _builtins.float
+    ready_at: _builtins.float
+    """when it last began to pass its health check"""
+    lingering_unreachable_at: _builtins.float
+    """it is lingering, and has been unreachable since then"""
     messages: _builtins.int
     """Its messages: all of them, then the reliable ones each way."""
     sent: _builtins.int
@@ -722,6 +746,8 @@ class Attempt(_message.Message):
         started_at: _builtins.float = ...,
         unreachable_at: _builtins.float = ...,
         ended_at: _builtins.float = ...,
+        ready_at: _builtins.float = ...,
+        lingering_unreachable_at: _builtins.float = ...,
         messages: _builtins.int = ...,
         sent: _builtins.int = ...,
         delivered: _builtins.int = ...,
@@ -731,13 +757,44 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "ready_at", b"ready_at", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
+
+@_typing.final
+class Stray(_message.Message):
+    """Key: id, which is the Mesos task ID. A task that may be running, and has no Attempt."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    MASTER_ID_FIELD_NUMBER: _builtins.int
+    UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    agent_id: _builtins.str
+    master_id: _builtins.str
+    """the master that reported it"""
+    unreachable_at: _builtins.float
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        agent_id: _builtins.str = ...,
+        master_id: _builtins.str = ...,
+        unreachable_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "id", b"id", "master_id", b"master_id", "unreachable_at", b"unreachable_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Stray: _TypeAlias = Stray  # noqa: Y015
 
 @_typing.final
 class Message(_message.Message):
@@ -938,17 +995,21 @@ class Drain(_message.Message):
 
     HOST_FIELD_NUMBER: _builtins.int
     DRAINED_AT_FIELD_NUMBER: _builtins.int
+    FORCED_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     drained_at: _builtins.float
+    forced: _builtins.bool
+    """services' tasks are stopped even if they have nowhere to go"""
     def __init__(
         self,
         *,
         host: _builtins.str = ...,
         drained_at: _builtins.float = ...,
+        forced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drained_at", b"drained_at", "host", b"host"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drained_at", b"drained_at", "forced", b"forced", "host", b"host"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1020,6 +1081,7 @@ class Event(_message.Message):
         ROLLOUT_COMPLETED: Event._Kind.ValueType  # 42
         ROLLOUT_OVERDUE: Event._Kind.ValueType  # 43
         ROLLOUT_ROLLED_BACK: Event._Kind.ValueType  # 44
+        ROLLOUT_UNSTABLE: Event._Kind.ValueType  # 45
         RUN_STARTED: Event._Kind.ValueType  # 50
         RUN_RETRIED: Event._Kind.ValueType  # 51
         RUN_SUCCEEDED: Event._Kind.ValueType  # 52
@@ -1074,6 +1136,7 @@ class Event(_message.Message):
     ROLLOUT_COMPLETED: Event.Kind.ValueType  # 42
     ROLLOUT_OVERDUE: Event.Kind.ValueType  # 43
     ROLLOUT_ROLLED_BACK: Event.Kind.ValueType  # 44
+    ROLLOUT_UNSTABLE: Event.Kind.ValueType  # 45
     RUN_STARTED: Event.Kind.ValueType  # 50
     RUN_RETRIED: Event.Kind.ValueType  # 51
     RUN_SUCCEEDED: Event.Kind.ValueType  # 52
