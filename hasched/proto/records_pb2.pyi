@@ -250,10 +250,13 @@ class Job(_message.Message):
         SUCCEEDED_FIELD_NUMBER: _builtins.int
         SCHEDULED_AT_FIELD_NUMBER: _builtins.int
         ORIGIN_FIELD_NUMBER: _builtins.int
+        RUN_FIELD_NUMBER: _builtins.int
         job: _builtins.str
         succeeded: _builtins.bool
         scheduled_at: _builtins.float
         origin: _builtins.int
+        run: _builtins.int
+        """its number"""
         def __init__(
             self,
             *,
@@ -261,10 +264,11 @@ class Job(_message.Message):
             succeeded: _builtins.bool = ...,
             scheduled_at: _builtins.float = ...,
             origin: _builtins.int = ...,
+            run: _builtins.int = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "origin", b"origin", "scheduled_at", b"scheduled_at", "succeeded", b"succeeded"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "origin", b"origin", "run", b"run", "scheduled_at", b"scheduled_at", "succeeded", b"succeeded"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -388,6 +392,7 @@ class Run(_message.Message):
     SKIPPED_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
     ADOPTED_FIELD_NUMBER: _builtins.int
+    CAUSES_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
     DISBANDING_FIELD_NUMBER: _builtins.int
     TRY_FAILED_FIELD_NUMBER: _builtins.int
@@ -423,6 +428,10 @@ class Run(_message.Message):
     def adopted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """ranks from `opened` up that have had a Rank record all the same"""
 
+    @_builtins.property
+    def causes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job.Outcome]:
+        """the runs of the jobs in `after` that led to it"""
+
     def __init__(
         self,
         *,
@@ -442,6 +451,7 @@ class Run(_message.Message):
         skipped: Global___Reason.ValueType = ...,
         held: _builtins.bool = ...,
         adopted: _abc.Iterable[_builtins.int] | None = ...,
+        causes: _abc.Iterable[Global___Job.Outcome] | None = ...,
         gang: _builtins.bool = ...,
         disbanding: Global___Reason.ValueType = ...,
         try_failed: _builtins.bool = ...,
@@ -450,7 +460,7 @@ class Run(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "causes", b"causes", "disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1024,23 +1034,54 @@ class Receipt(_message.Message):
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
+    STORED_AT_FIELD_NUMBER: _builtins.int
     fingerprint: _builtins.bytes
     status: _builtins.int
     body: _builtins.bytes
+    """without a large spec or message, which a repeat gets from elsewhere"""
+    stored_at: _builtins.float
     def __init__(
         self,
         *,
         fingerprint: _builtins.bytes = ...,
         status: _builtins.int = ...,
         body: _builtins.bytes = ...,
+        stored_at: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "fingerprint", b"fingerprint", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "fingerprint", b"fingerprint", "status", b"status", "stored_at", b"stored_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Receipt: _TypeAlias = Receipt  # noqa: Y015
+
+@_typing.final
+class ExpiredJob(_message.Message):
+    """Key: the job's name. Keeps a finished job from running again when its file is applied again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPEC_DIGEST_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    spec_digest: _builtins.bytes
+    @_builtins.property
+    def run(self) -> Global___Run:
+        """its only one"""
+
+    def __init__(
+        self,
+        *,
+        spec_digest: _builtins.bytes = ...,
+        run: Global___Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "spec_digest", b"spec_digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExpiredJob: _TypeAlias = ExpiredJob  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
