@@ -10,23 +10,15 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import ValidationInfo, field_validator
 
 from hasched.spec import values
-from hasched.spec.section import Section, one_of
+from hasched.spec.cron import NICKNAMES, read_line, refuse_misleading_steps, split_zone
+from hasched.spec.section import Section, is_stored, one_of
 from hasched.spec.units import quote
 
-MAX_CRON_LENGTH = 500
-
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
 _EPOCH = datetime(1970, 1, 1)
 _DAY_SECONDS = 86_400
 # A leap day falls on a given weekday at least once in 40 years.
@@ -54,7 +46,7 @@ class Schedule(Section):
             return math.inf
         now = math.floor(max(instant, _FIRST_INSTANT))
         zone = _zone(self.timezone)
-        fields = _NICKNAMES.get(self.cron, self.cron)
+        fields = NICKNAMES.get(self.cron, self.cron)
         fixed = not any(field.startswith("*") for field in fields.split()[:2])
         # If clocks are about to go back, times that they have already shown lie ahead too.
         offset = min(_offset(now, zone), _offset(now + _DAY_SECONDS, zone))
@@ -66,21 +58,25 @@ class Schedule(Section):
                 break  # No later time comes sooner than this one's first instant.
         return best
 
+    @classmethod
+    def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(line := keys.get("cron"), str):
+            zone, rest = split_zone(line)
+            if zone and str(keys.get("timezone", zone)).lower() == zone.lower():
+                return keys | {"cron": rest, "timezone": zone}
+        return keys
+
     @field_validator("cron", mode="before")
     @classmethod
-    def _read_cron(cls, value: object) -> str:
-        cron = " ".join(values.text(value).split())
-        if cron.lower() in _NICKNAMES:
-            return cron.lower()
-        if len(cron) > MAX_CRON_LENGTH:
-            raise ValueError(f"a cron line has at most {MAX_CRON_LENGTH} characters")
-        if len(cron.split()) != 5 or not cron.isascii():
-            raise ValueError(
-                f"{quote(cron)} is not a cron line; give five fields (minute, hour, day of month, "
-                f"month, day of week) or one of {', '.join(_NICKNAMES)}"
-            )
-        if not _ever_fires(cron):
+    def _read_cron(cls, value: object, info: ValidationInfo) -> str:
+        zone, rest = split_zone(values.text(value))
+        if zone is not None:
+            raise ValueError("this line and 'timezone' name different zones; keep one")
+        cron = read_line(rest)
+        if cron not in NICKNAMES and not _ever_fires(cron):
             raise ValueError(f"{quote(cron)} never fires: there is no such date")
+        if not is_stored(info):
+            refuse_misleading_steps(cron)
         return cron
 
     @field_validator("timezone", mode="before")

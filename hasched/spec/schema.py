@@ -125,7 +125,10 @@ def _lacking(kind: str, keys: tuple[str, ...]) -> Shape:
 _RANKS = whole(0, values.MAX_INSTANCES)
 _ATTRIBUTE = placement.ATTRIBUTE
 _URI = line(r"^[^\\']+$")
-_CRON = matching(r"@[A-Za-z]+", r"\S+(?:\s+\S+){4}") | {"examples": ["30 2 * * *", "@daily"]}
+_ZONE = r"(?:\w+=\S+\s+)?"
+_CRON = matching(rf"{_ZONE}@[A-Za-z]+", rf"{_ZONE}\S+(?:\s+\S+){{4}}") | {
+    "examples": ["30 2 * * *", "@daily"]
+}
 _CONSTRAINT = matching(
     rf"{_ATTRIBUTE}\s*!?=[\s\S]+",
     rf"{_ATTRIBUTE}\s+(?:{any_case('not')}\s+)?(?:{any_case('in', 'like', 'max')})\s[\s\S]+",

@@ -1,0 +1,145 @@
+"""Reads a cron line as other crons do, and spells it in the syntax that cronsim takes.
+
+A line that cronsim takes already keeps its spelling, and every other is rewritten into one that
+it does. So stored jobs stay the same, and earlier releases can read new ones.
+"""
+
+import re
+from typing import NamedTuple
+
+from hasched.spec.units import quote
+
+MAX_CRON_LENGTH = 500
+
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+_OTHER_NICKNAMES = {"@midnight": "@daily", "@annually": "@yearly"}
+_ZONE_PREFIX = re.compile(r"\s*(?:CRON_)?TZ=([\"']?)(\S+)\1\s", re.IGNORECASE)
+_TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d+))?")
+
+
+class _Field(NamedTuple):
+    unit: str
+    cycle: str
+    """What the field's values start again with."""
+    values: range
+    names: tuple[str, ...] = ()
+
+    def number(self, word: str) -> int | None:
+        """None for a word that is no value of this field. Both 0 and 7 are Sunday."""
+        short_names = [name[:3] for name in self.names]
+        if word.upper() in short_names:
+            return self.values[short_names.index(word.upper())]
+        highest = 7 if self is _WEEKDAY else self.values[-1]
+        return int(word) if word.isdigit() and self.values[0] <= int(word) <= highest else None
+
+
+_MONTH_NAMES = (
+    "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+)
+_DAY_NAMES = "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY"
+_DAY = _Field("day", "month", range(1, 32))
+_WEEKDAY = _Field("day", "week", range(7), tuple(_DAY_NAMES.split()))
+_FIELDS = (
+    _Field("minute", "hour", range(60)),
+    _Field("hour", "day", range(24)),
+    _DAY,
+    _Field("month", "year", range(1, 13), tuple(_MONTH_NAMES.split())),
+    _WEEKDAY,
+)
+
+
+def split_zone(line: str) -> tuple[str | None, str]:
+    """The zone that a leading `CRON_TZ=` or `TZ=` names, and the rest of the line."""
+    prefix = _ZONE_PREFIX.match(line)
+    return (prefix[2], line[prefix.end() :]) if prefix else (None, line)
+
+
+def read_line(line: str) -> str:
+    """A nickname or five fields. Whether each field is valid is left to cronsim."""
+    words = line.split()
+    line = " ".join(words)
+    if (nickname := _OTHER_NICKNAMES.get(line.lower(), line.lower())) in NICKNAMES:
+        return nickname
+    if len(line) <= MAX_CRON_LENGTH:
+        if len(words) != len(_FIELDS) or not line.isascii():
+            raise ValueError(
+                f"{quote(line)} is not a cron line; give five fields (minute, hour, day of month, "
+                f"month, day of week) or one of {', '.join(NICKNAMES)}"
+            )
+        line = " ".join(map(_read_field, words, _FIELDS))
+    if len(line) > MAX_CRON_LENGTH:
+        raise ValueError(f"a cron line has at most {MAX_CRON_LENGTH} characters")
+    return line
+
+
+def refuse_misleading_steps(line: str) -> None:
+    """Refuses a step that is not the usual time from one firing to the next."""
+    for word, field in zip(NICKNAMES.get(line, line).split(), _FIELDS, strict=True):
+        for term in word.split(","):
+            if cause := _why_misleading(term, field):
+                raise ValueError(f"{quote(term)} in {quote(line)} {cause}")
+
+
+def _read_field(word: str, field: _Field) -> str:
+    if word == "?" and field in (_DAY, _WEEKDAY):
+        return "*"
+    for name in field.names:
+        word = re.sub(rf"\b({name[:3]}){name[3:]}\b", r"\1", word, flags=re.IGNORECASE)
+    return ",".join(_without_wrapping(term, field) for term in word.split(","))
+
+
+def _without_wrapping(term: str, field: _Field) -> str:
+    """Spells out a range that passes the field's end, such as SAT-SUN or 22-2."""
+    parts = _TERM.fullmatch(term)
+    if not parts or not parts["last"] or not (step := int(parts["step"] or 1)):
+        return term
+    first, last = field.number(parts["first"]), field.number(parts["last"])
+    if first is None or last is None or first <= last:
+        return term
+    if field is _DAY and step > 1:
+        raise ValueError(f"{quote(term)} steps past the month's end, which varies; list the days")
+    lowest, count = field.values[0], len(field.values)
+    numbers = [(n - lowest) % count + lowest for n in range(first, last + count + 1, step)]
+    if len(numbers) == 1 and step > 1:
+        raise ValueError(f"{quote(term)} {_step_too_long(field, step)}")
+    if parts["first"].isalpha():
+        return ",".join(field.names[number - lowest][:3] for number in numbers)
+    return ",".join(map(str, numbers))
+
+
+def _why_misleading(term: str, field: _Field) -> str | None:
+    parts = _TERM.fullmatch(term)
+    if not parts or not parts["step"]:
+        return None
+    step = int(parts["step"])
+    first = field.number(parts["first"]) if parts["first"] else field.values[0]
+    last = field.number(parts["last"]) if parts["last"] else field.values[-1]
+    if first is None or last is None:
+        return "has a step, which the last day of the month cannot take"
+    if field is _WEEKDAY and not parts["last"] and first and (7 - first) % step == 0:
+        return "would fire on Sunday too, which is also day 7; give the range an end, as in 1-6/2"
+    if step == 1 or (field is not _DAY and step == len(field.values)):
+        return None
+    numbers = range(first, last + 1, step)
+    if len(numbers) < 2 and parts["last"]:
+        return _step_too_long(field, step)
+    # Of just two gaps, the one that reaches into the next cycle is as frequent as the step.
+    is_to_end = not parts["last"] or last - first + 1 >= len(field.values)
+    is_even = len(numbers) == 2 and 2 * step == len(field.values)
+    if is_to_end and len(numbers) <= 2 and not is_even:
+        listed = ",".join(map(str, numbers))
+        return (
+            f"would not fire every {step} {field.unit}s: a step starts again each {field.cycle}, "
+            f"so this is the same as {listed!r}; write that, or use a smaller step"
+        )
+    return None
+
+
+def _step_too_long(field: _Field, step: int) -> str:
+    return f"would fire only at its range's start: the range is shorter than {step} {field.unit}s"
