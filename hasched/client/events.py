@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from hasched.client.transport import (
     CONNECT_TIMEOUT_SECONDS,
-    NO_CLUSTER_SECONDS,
     PAUSE_SECONDS,
     READ_TIMEOUT_SECONDS,
     Transport,
@@ -41,24 +40,27 @@ def follow_events(
     follower = _Follower(transport, None if after is None else str(after), job)
     causes: dict[str, str] = {}
     advice = ""
-    served_at, patience = time.monotonic(), min(timeout, NO_CLUSTER_SECONDS)
+    misconfigured: set[str] = set()
+    served_at, patience = time.monotonic(), min(timeout, transport.connect_timeout)
     for url in itertools.cycle(urls):
         try:
             for event in follower.read(url):
                 if event:
                     yield event
                 served_at, patience = time.monotonic(), timeout
-                causes, advice = {}, ""
+                causes, advice, misconfigured = {}, "", set()
                 if served_at >= ends_at:
                     raise TimeoutError(f"followed the events for {for_s:g} s")
         except _Interrupted as cause:
             causes[url], patience = str(cause), timeout
         except requests.RequestException as error:
             causes[url], advice = describe_failure(error), tls_advice(error) or advice
+            if tls_advice(error):
+                misconfigured.add(url)
             if isinstance(error, requests.ReadTimeout):
                 patience = timeout
         if len(causes) == len(urls):
-            if time.monotonic() - served_at >= patience:
+            if time.monotonic() - served_at >= patience or len(misconfigured) == len(urls):
                 lines = "".join(f"\n  {url}: {cause}" for url, cause in causes.items())
                 raise Unavailable(f"no replica serves the events:{lines}\n{advice}".rstrip())
             time.sleep(PAUSE_SECONDS)

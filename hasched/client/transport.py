@@ -3,6 +3,7 @@
 A write carries the same Idempotency-Key on every try, which is what makes trying again safe.
 """
 
+import math
 import os
 import re
 import ssl
@@ -33,8 +34,6 @@ from hasched.errors import (
 CONNECT_TIMEOUT_SECONDS = 2.0
 # A replica holds a request for 5 s at most. One that is silent for longer is frozen.
 READ_TIMEOUT_SECONDS = 7.0
-# Long enough for a lone replica to restart, short enough for someone who has started none.
-NO_CLUSTER_SECONDS = 1.0
 PAUSE_SECONDS = 0.2
 
 _START_ONE = (
@@ -101,8 +100,10 @@ class Transport:
         urls: tuple[str, ...],
         token: str | None = None,
         ca: str | os.PathLike[str] | None = None,
+        connect_timeout: float | None = 1.0,
     ) -> None:
         self.urls = urls
+        self.connect_timeout = math.inf if connect_timeout is None else connect_timeout
         self.sessions = Sessions(urls, token, ca)
         self._current = 0
         self._kept = {url: self.sessions.open(url) for url in urls}
@@ -112,7 +113,7 @@ class Transport:
             session.close()
 
     def send(self, request: Request, answer: type[Document], timeout: float) -> Document:
-        search = _Search(self.urls, timeout)
+        search = _Search(self.urls, timeout, self.connect_timeout)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_TryAgain),
             wait=lambda _: search.pause(self.urls[self._current]),
@@ -182,10 +183,10 @@ def _exchange(
 class _Search:
     """One request's time limit, and what each replica has said to it so far."""
 
-    def __init__(self, urls: tuple[str, ...], timeout: float) -> None:
+    def __init__(self, urls: tuple[str, ...], timeout: float, connect_timeout: float) -> None:
         self._urls = urls
-        self._started = time.monotonic()
-        self._deadline = self._started + timeout
+        self._deadline = time.monotonic() + timeout
+        self._connect_deadline = time.monotonic() + min(timeout, connect_timeout)
         self._failures: dict[str, _TryAgain] = {}
         self._not_before: dict[str, float] = {}
         self._reached_one = False
@@ -207,10 +208,11 @@ class _Search:
         return max(PAUSE_SECONDS, min(READ_TIMEOUT_SECONDS, share))
 
     def is_over(self, pause: float) -> bool:
-        next_try = time.monotonic() + pause
-        if not self._reached_one and len(self._failures) == len(self._urls):
-            return next_try >= min(self._deadline, self._started + NO_CLUSTER_SECONDS)
-        return next_try >= self._deadline
+        if self._reached_one or len(self._failures) < len(self._urls):
+            return time.monotonic() + pause >= self._deadline
+        # Waiting does not mend a wrong TLS setting.
+        is_misconfigured = all(failure.advice for failure in self._failures.values())
+        return is_misconfigured or time.monotonic() >= self._connect_deadline
 
     def explain(self, *, is_write: bool) -> str:
         causes = "".join(f"\n  {url}: {failure}" for url, failure in self._failures.items())
