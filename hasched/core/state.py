@@ -17,6 +17,7 @@ from hasched.proto.records_pb2 import (
     Drain,
     Epoch,
     Executor,
+    ExpiredJob,
     Job,
     Message,
     Rank,
@@ -64,6 +65,7 @@ class State:
         # Copies of the rarer events, where no flood of tasks' events can push them out.
         self.milestones = EventLog(13, self._journal)
         self.epochs = Table(14, Epoch, self._journal)
+        self.expired_jobs = Table(15, ExpiredJob, self._journal)
         self.committed_event_id = 0
         tables = [table for table in vars(self).values() if isinstance(table, Table)]
         self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}
