@@ -111,6 +111,7 @@ class PurgeVolume:
 class SetDrained:
     host: str
     drained: bool
+    force: bool = False
 
 
 @dataclass(frozen=True)

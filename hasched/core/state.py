@@ -10,6 +10,7 @@ from typing import Any
 
 from hasched.core.event_log import EventLog
 from hasched.core.index import Index
+from hasched.core.stray_table import StrayTable
 from hasched.core.table import Journal, Table
 from hasched.proto.records_pb2 import (
     Attempt,
@@ -66,6 +67,7 @@ class State:
         self.milestones = EventLog(13, self._journal)
         self.epochs = Table(14, Epoch, self._journal)
         self.expired_jobs = Table(15, ExpiredJob, self._journal)
+        self.strays = StrayTable(16, self._journal)
         self.committed_event_id = 0
         tables = [table for table in vars(self).values() if isinstance(table, Table)]
         self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}

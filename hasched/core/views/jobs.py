@@ -20,6 +20,8 @@ from hasched.spec.job import Job as Spec
 
 def find_job(state: State, name: str) -> Job:
     if (job := state.jobs.get(name)) is None:
+        if task := state.attempts.get(name):
+            raise NotFound(f"{name!r} is a task, not a job; its job is {task.job!r}")
         raise NotFound(f"there is no job named {name!r}")
     return job
 
