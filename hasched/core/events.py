@@ -131,6 +131,7 @@ class Subscribed:
 
     stream: int
     master_id: str
+    region: str = ""  # that of the master's fault domain, if it has one
 
 
 @dataclass(frozen=True, slots=True)

@@ -595,6 +595,7 @@ class FrameworkInfo(_message.Message):
             MULTI_ROLE: FrameworkInfo.Capability._Type.ValueType  # 6
             RESERVATION_REFINEMENT: FrameworkInfo.Capability._Type.ValueType  # 7
             REGION_AWARE: FrameworkInfo.Capability._Type.ValueType  # 8
+            """Without it, nothing is offered from an agent in another region than the master's."""
 
         class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
         UNKNOWN: FrameworkInfo.Capability.Type.ValueType  # 0
@@ -608,6 +609,7 @@ class FrameworkInfo(_message.Message):
         MULTI_ROLE: FrameworkInfo.Capability.Type.ValueType  # 6
         RESERVATION_REFINEMENT: FrameworkInfo.Capability.Type.ValueType  # 7
         REGION_AWARE: FrameworkInfo.Capability.Type.ValueType  # 8
+        """Without it, nothing is offered from an agent in another region than the master's."""
 
         TYPE_FIELD_NUMBER: _builtins.int
         type: Global___FrameworkInfo.Capability.Type.ValueType
@@ -679,6 +681,84 @@ class FrameworkInfo(_message.Message):
 Global___FrameworkInfo: _TypeAlias = FrameworkInfo  # noqa: Y015
 
 @_typing.final
+class DomainInfo(_message.Message):
+    """Where a master or an agent stands. An agent with none is in the masters' region."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FaultDomain(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class RegionInfo(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            NAME_FIELD_NUMBER: _builtins.int
+            name: _builtins.str
+            def __init__(
+                self,
+                *,
+                name: _builtins.str | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class ZoneInfo(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            NAME_FIELD_NUMBER: _builtins.int
+            name: _builtins.str
+            def __init__(
+                self,
+                *,
+                name: _builtins.str | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        REGION_FIELD_NUMBER: _builtins.int
+        ZONE_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def region(self) -> Global___DomainInfo.FaultDomain.RegionInfo: ...
+        @_builtins.property
+        def zone(self) -> Global___DomainInfo.FaultDomain.ZoneInfo: ...
+        def __init__(
+            self,
+            *,
+            region: Global___DomainInfo.FaultDomain.RegionInfo | None = ...,
+            zone: Global___DomainInfo.FaultDomain.ZoneInfo | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["region", b"region", "zone", b"zone"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["region", b"region", "zone", b"zone"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    FAULT_DOMAIN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fault_domain(self) -> Global___DomainInfo.FaultDomain: ...
+    def __init__(
+        self,
+        *,
+        fault_domain: Global___DomainInfo.FaultDomain | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fault_domain", b"fault_domain"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault_domain", b"fault_domain"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DomainInfo: _TypeAlias = DomainInfo  # noqa: Y015
+
+@_typing.final
 class MasterInfo(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -689,6 +769,7 @@ class MasterInfo(_message.Message):
     HOSTNAME_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     ADDRESS_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """New with each start of a master process."""
     ip: _builtins.int
@@ -699,6 +780,8 @@ class MasterInfo(_message.Message):
     version: _builtins.str
     @_builtins.property
     def address(self) -> Global___Address: ...
+    @_builtins.property
+    def domain(self) -> Global___DomainInfo: ...
     def __init__(
         self,
         *,
@@ -709,10 +792,11 @@ class MasterInfo(_message.Message):
         hostname: _builtins.str | None = ...,
         version: _builtins.str | None = ...,
         address: Global___Address | None = ...,
+        domain: Global___DomainInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "hostname", b"hostname", "id", b"id", "ip", b"ip", "pid", b"pid", "port", b"port", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "domain", b"domain", "hostname", b"hostname", "id", b"id", "ip", b"ip", "pid", b"pid", "port", b"port", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "hostname", b"hostname", "id", b"id", "ip", b"ip", "pid", b"pid", "port", b"port", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "domain", b"domain", "hostname", b"hostname", "id", b"id", "ip", b"ip", "pid", b"pid", "port", b"port", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -727,6 +811,7 @@ class AgentInfo(_message.Message):
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     PORT_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
     hostname: _builtins.str
     port: _builtins.int
     @_builtins.property
@@ -735,6 +820,8 @@ class AgentInfo(_message.Message):
     def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
     @_builtins.property
     def id(self) -> Global___AgentID: ...
+    @_builtins.property
+    def domain(self) -> Global___DomainInfo: ...
     def __init__(
         self,
         *,
@@ -743,10 +830,11 @@ class AgentInfo(_message.Message):
         attributes: _abc.Iterable[Global___Attribute] | None = ...,
         id: Global___AgentID | None = ...,
         port: _builtins.int | None = ...,
+        domain: Global___DomainInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["hostname", b"hostname", "id", b"id", "port", b"port"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "hostname", b"hostname", "id", b"id", "port", b"port"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "hostname", b"hostname", "id", b"id", "port", b"port", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "domain", b"domain", "hostname", b"hostname", "id", b"id", "port", b"port", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1275,6 +1363,7 @@ class Offer(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     UNAVAILABILITY_FIELD_NUMBER: _builtins.int
     ALLOCATION_INFO_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
     hostname: _builtins.str
     @_builtins.property
     def id(self) -> Global___OfferID: ...
@@ -1298,6 +1387,8 @@ class Offer(_message.Message):
     def unavailability(self) -> Global___Unavailability: ...
     @_builtins.property
     def allocation_info(self) -> Global___Resource.AllocationInfo: ...
+    @_builtins.property
+    def domain(self) -> Global___DomainInfo: ...
     def __init__(
         self,
         *,
@@ -1311,10 +1402,11 @@ class Offer(_message.Message):
         url: Global___URL | None = ...,
         unavailability: Global___Unavailability | None = ...,
         allocation_info: Global___Resource.AllocationInfo | None = ...,
+        domain: Global___DomainInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "domain", b"domain", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "attributes", b"attributes", "executor_ids", b"executor_ids", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "resources", b"resources", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "allocation_info", b"allocation_info", "attributes", b"attributes", "domain", b"domain", "executor_ids", b"executor_ids", "framework_id", b"framework_id", "hostname", b"hostname", "id", b"id", "resources", b"resources", "unavailability", b"unavailability", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from hasched.core.context import Context
 from hasched.core.effects import Revive, Suppress
 from hasched.core.index.groups import add
+from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import Job as Spec
 
 MIN_REVIVE_GAP_S = 0.02
@@ -109,6 +110,9 @@ class Demand:
     def capacity_freed(self) -> None:
         """Without a REVIVE, Mesos would offer it only in its next round, up to a second later."""
         self._news |= bool(self._queues)
+
+    def task_ended(self, attempt: Attempt) -> None:
+        self.capacity_freed()
 
     def declined(self, offers: int) -> None:
         self._declined += offers
