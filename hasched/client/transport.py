@@ -89,7 +89,7 @@ class _TryAgain(Exception):
 def idempotency_header(key: str | None) -> dict[str, str]:
     if key is not None and not re.fullmatch("[!-~]+", key):
         raise InvalidInput("an idempotency key is printable ASCII with no spaces")
-    return {"Idempotency-Key": key or str(uuid.uuid4())}
+    return {"Idempotency-Key": key or f"auto-{uuid.uuid4()}"}
 
 
 class Transport:

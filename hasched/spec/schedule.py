@@ -40,12 +40,16 @@ class Schedule(Section):
     overlap: Annotated[_Overlap, one_of("skip", "allow", "queue", "replace")] = "skip"
     missed: Annotated[_Missed, one_of("run-once", "skip", "run-all")] = "run-once"
 
+    @property
+    def zone(self) -> tzinfo:
+        return _zone(self.timezone)
+
     def next_after(self, instant: float) -> float:
         """The first instant strictly later, in Unix seconds, or math.inf if there is none."""
         if instant >= _LAST_INSTANT:
             return math.inf
         now = math.floor(max(instant, _FIRST_INSTANT))
-        zone = _zone(self.timezone)
+        zone = self.zone
         fields = NICKNAMES.get(self.cron, self.cron)
         fixed = not any(field.startswith("*") for field in fields.split()[:2])
         # If clocks are about to go back, times that they have already shown lie ahead too.
