@@ -20,6 +20,7 @@ from hasched.replica.replica import Replica
 router = APIRouter(tags=["events"], dependencies=[Depends(refuse_unknown_query)])
 
 MAX_STREAMS = 128
+CHECK_STORE_EVERY_S = 1.0
 HEARTBEAT_S = 2.0
 # Under load a stream sends in batches, which costs far less than a commit at a time.
 PAUSE_S = 0.05
@@ -79,12 +80,14 @@ async def stream_events(
     return _EventStream(_messages(replica, feed, request.app.state.closing), headers=headers)
 
 
-@router.get("/v1/events/recent", response_model=documents.EventPage, responses=_LOST)
+@router.get("/v1/events/recent", response_model=documents.EventPage, responses={**_LOST, 503: {}})
 async def list_events(
     request: Request, after: After = None, job: OfJob = None, limit: Limit = 100
 ) -> Response | documents.EventPage:
-    """The latest events, or with `after` those that came next."""
-    feed = Feed(replica_of(request), job)
+    """The latest events, or with `after` those that came next. It needs no leader."""
+    if (replica := replica_of(request)).is_cut_off_alone:
+        raise Unavailable(f"this replica may be out of date: {replica.trouble}")
+    feed = Feed(replica, job)
     if after is None:
         return await feed.latest(limit)
     try:
@@ -122,4 +125,4 @@ async def _messages(
             sent_at = clock()
         await asyncio.sleep(0 if feed.has_more else PAUSE_S)
         if not feed.has_more and not closing.done():
-            await replica.commits.wait(sent_at + HEARTBEAT_S - clock())
+            await replica.commits.wait(min(CHECK_STORE_EVERY_S, sent_at + HEARTBEAT_S - clock()))

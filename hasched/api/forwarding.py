@@ -14,10 +14,11 @@ import re
 import ssl
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 
 import requests
+from pydantic import ValidationError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -25,6 +26,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hasched import web
 from hasched.api.authentication import CHALLENGE
 from hasched.api.problems import problem
+from hasched.documents import Problem
 from hasched.proto.store_pb2 import Candidate
 from hasched.replica.leader import NotLeading
 from hasched.replica.peers import PRESENCE_PATH
@@ -34,8 +36,12 @@ from hasched.replica.status import known_leader
 MAX_BODY_BYTES = 1024 * 1024
 MAX_HELD_REQUESTS = 512
 HOLD_S = 5.0
+# Shorter, so that the standby is still waiting when the leader says why it gave up.
+HOLD_FORWARDED_S = 4.5
 RETRY_S = 0.05
 FORWARDED = "Hasched-Forwarded"
+# On a 503 that a route gave as leader. Any other 503 may end with a change of leader.
+FROM_LEADER = "Hasched-From-Leader"
 KEY = "Idempotency-Key"
 
 _OWN_PATHS = (
@@ -74,6 +80,15 @@ class Identified:
         return hashlib.blake2b(head + self.body, digest_size=16).digest()
 
 
+@dataclass
+class _Held:
+    """A request that waits for a leader's answer."""
+
+    identified: Identified
+    # By start ID, why each leader's last try failed.
+    failures: dict[str, str] = field(default_factory=dict)
+
+
 class Forwarding:
     def __init__(self, app: ASGIApp, replica: Replica, tls: Callable[[], ssl.SSLContext]) -> None:
         self._app = app
@@ -100,7 +115,7 @@ class Forwarding:
         # Forwarding would resolve these, and so act on another path than the one that was named.
         if {".", ".."} & set(request.scope["path"].split("/")):
             return problem(HTTPStatus.NOT_FOUND, "no route has '.' or '..' in its path")
-        key = request.headers.get(KEY, uuid.uuid4().hex)
+        key = request.headers.get(KEY, f"auto-{uuid.uuid4()}")
         if not _VALID_KEY.fullmatch(key):
             return problem(
                 HTTPStatus.BAD_REQUEST, f"{KEY} takes 1 to 255 printable ASCII characters"
@@ -117,20 +132,27 @@ class Forwarding:
         if self._held >= MAX_HELD_REQUESTS:
             return problem(HTTPStatus.TOO_MANY_REQUESTS, "this replica has too many requests open")
         self._held += 1
+        held = _Held(identified)
+        hold_s = HOLD_FORWARDED_S if FORWARDED in identified.request.headers else HOLD_S
         try:
-            async with asyncio.timeout(HOLD_S):
-                return await self._until_answered(identified)
+            async with asyncio.timeout(hold_s):
+                return await self._until_answered(held)
         except TimeoutError:
-            leader = known_leader(self._replica)
-            cause = self._replica.trouble or (
-                f"the leader, {leader.name}, has not answered" if leader else "there is no leader"
-            )
-            return problem(HTTPStatus.SERVICE_UNAVAILABLE, f"gave up after {HOLD_S:g} s: {cause}")
+            detail = f"gave up after {hold_s:g} s: {self._why_unanswered(held)}"
+            return problem(HTTPStatus.SERVICE_UNAVAILABLE, detail)
         finally:
             self._held -= 1
 
-    async def _until_answered(self, identified: Identified) -> Response:
-        replica = self._replica
+    def _why_unanswered(self, held: _Held) -> str:
+        leader, trouble = known_leader(self._replica), self._replica.trouble
+        if leader is None:
+            return trouble or "there is no leader"
+        if failure := held.failures.get(leader.start_id):
+            return "; ".join(filter(None, [trouble, f"the leader, {leader.name}, {failure}"]))
+        return trouble or f"the leader, {leader.name}, has not answered"
+
+    async def _until_answered(self, held: _Held) -> Response:
+        replica, identified = self._replica, held.identified
         while True:
             leader = known_leader(replica)
             response = None
@@ -139,7 +161,7 @@ class Forwarding:
             elif leader and FORWARDED in identified.request.headers:
                 return problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{leader.name} leads now")
             elif leader:
-                response = await self._forward(identified, leader)
+                response = await self._forward(held, leader)
             if response is not None:
                 return response
             if known_leader(replica) == leader:
@@ -162,9 +184,12 @@ class Forwarding:
             return None
         response = Response(b"".join(m["body"] for m in messages[1:]), messages[0]["status"])
         response.raw_headers = messages[0]["headers"]
+        if response.status_code == HTTPStatus.SERVICE_UNAVAILABLE:
+            response.raw_headers.append((FROM_LEADER.lower().encode(), b"1"))
         return response
 
-    async def _forward(self, identified: Identified, leader: Candidate) -> Response | None:
+    async def _forward(self, held: _Held, leader: Candidate) -> Response | None:
+        identified = held.identified
         given = identified.request.headers
         headers = {name: given[name] for name in _REQUEST_HEADERS if name in given}
         is_encrypted = leader.url.startswith("https:")
@@ -194,9 +219,13 @@ class Forwarding:
         if failure := web.tls_failure(asking.exception()):
             return _cannot_forward(leader, web.describe_tls_failure(failure))
         if isinstance(asking.exception(), requests.RequestException):
+            held.failures[leader.start_id] = f"cannot be reached at {leader.url}"
             return None
         answer = asking.result()
-        if answer.status_code == HTTPStatus.SERVICE_UNAVAILABLE:
+        if answer.status_code == HTTPStatus.SERVICE_UNAVAILABLE and (
+            FROM_LEADER not in answer.headers
+        ):
+            held.failures[leader.start_id] = f"says: {_detail(answer)}"
             return None
         if answer.status_code == HTTPStatus.UNAUTHORIZED and is_downgrade:
             return _cannot_forward(leader, "it serves no TLS, so the token would be exposed")
@@ -208,6 +237,13 @@ class Forwarding:
     async def _until_replaced(self, leader: Candidate) -> None:
         while known_leader(self._replica) == leader:
             await self._replica.changed(HOLD_S)
+
+
+def _detail(answer: requests.Response) -> str:
+    try:
+        return Problem.model_validate_json(answer.content).detail
+    except ValidationError:  # from a proxy between the replicas
+        return HTTPStatus(answer.status_code).phrase
 
 
 def _cannot_forward(leader: Candidate, cause: str) -> Response:

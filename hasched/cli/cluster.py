@@ -50,12 +50,13 @@ def cluster(client: Client, as_json: bool) -> None:
         terminal.say()
     mode = "halted" if status.halted else "paused" if status.paused else "running"
     answers = status.zookeeper or status.store_error
+    mesos = "subscribed" if status.subscribed else "not subscribed" if answers else "unknown"
     terminal.fields(
         {
-            "Leader": status.leader or "none",
+            "Leader": status.leader or ("none" if answers else "unknown"),
             "Epoch": status.epoch,
             "Scheduling": terminal.state(mode),
-            "Mesos": terminal.state("subscribed" if status.subscribed else "not subscribed"),
+            "Mesos": terminal.state(mesos),
             "ZooKeeper": terminal.state("connected" if answers else "unreachable"),
             "Framework": status.framework_id,
             "As seen by": status.name,
@@ -238,11 +239,12 @@ def teardown(client: Client, yes: bool, as_json: bool, deadline: Deadline) -> No
 
 
 def _replica_row(replica: ReplicaStatus) -> tuple[terminal.Cell, ...]:
+    state = "cut off" if replica.lag is None else "connected"
     return (
         replica.name,
         replica.url,
         terminal.state(replica.role),
-        terminal.state("connected" if replica.reachable else "unreachable"),
+        terminal.state(state if replica.reachable else "unreachable"),
         replica.lag,
         replica.version,
     )

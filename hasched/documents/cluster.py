@@ -13,7 +13,9 @@ class ReplicaStatus(Document):
     role: Literal["leader", "standby"]
     version: str
     reachable: bool = Field(description="Whether the answering replica is connected to it.")
-    lag: int | None = Field(description="Log entries it has yet to read; null if unreachable.")
+    lag: int | None = Field(
+        description="Log entries it has yet to read; null if unreachable or cut off from ZooKeeper."
+    )
 
 
 class ClusterStatus(Document):

@@ -92,7 +92,7 @@ class Leader:
         self._bell = Bell()
         # Held from the start of a step until its commit, so readers never see what may be undone.
         self._committed = asyncio.Lock()
-        self._beaten_at = -math.inf
+        self.beaten_at = -math.inf
         self._secret_names: frozenset[str] = frozenset()
         self._secret_values: dict[str, str] = {}
         self._secrets_seen_at = -math.inf
@@ -122,7 +122,7 @@ class Leader:
     @property
     def is_stale(self) -> bool:
         """After a freeze, another may have led for long; only the next beat can tell."""
-        return self._loop.time() - self._beaten_at > self._tuning.takeover_after_s
+        return self._loop.time() - self.beaten_at > self._tuning.takeover_after_s
 
     async def submit(self, request: Request) -> Answer:
         """The answer, once it is stored."""
@@ -159,7 +159,7 @@ class Leader:
         """
         try:
             await self._begin()
-            self._beaten_at = self._loop.time()
+            self.beaten_at = self._loop.time()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._subscription.run())
                 tasks.create_task(self._schedule(roster))
@@ -191,14 +191,14 @@ class Leader:
         interval_s = self._tuning.beat_interval_s
         while self._successor is None:
             # The beat comes from this loop, so that a loop which is stuck gets its leader replaced.
-            if self._loop.time() >= self._beaten_at + interval_s:
+            if self._loop.time() >= self.beaten_at + interval_s:
                 await self._beat()
                 self._resign_if_cut_off(roster)
             if self._loop.time() >= self._secrets_seen_at + interval_s:
                 self._look_at_secrets()
             await self._step()
             deadline = self._scheduler.next_deadline - self._clock_offset
-            wake_at = min(deadline, self._beaten_at + interval_s)
+            wake_at = min(deadline, self.beaten_at + interval_s)
             await self._bell.wait(wake_at - self._loop.time() + TIMER_SLACK_S)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_S):
@@ -257,7 +257,7 @@ class Leader:
     async def _beat(self) -> None:
         sent_at = self._loop.time()
         await self._election.beat(self._fence, self.beat)
-        self._beaten_at = max(self._beaten_at, sent_at)
+        self.beaten_at = max(self.beaten_at, sent_at)
 
     async def _deliver(self, arrivals: Iterable[events.MesosEvent]) -> None:
         for event in arrivals:
@@ -279,7 +279,8 @@ class Leader:
         since = self._subscription.cut_off_since
         if since is None or self._loop.time() - since < self._tuning.mesos_patience_s:
             return
-        if standby := next((p for p in roster.present() if p.reaches_mesos), None):
+        able = (peer for peer in roster.present() if peer.reaches_mesos and not peer.cut_off)
+        if standby := next(able, None):
             self._logger.warning("handing over to a standby that reaches Mesos")
             self.resign(standby.start_id, reason="cut_off_from_mesos")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 
 from hasched.proto.records_pb2 import Epoch
 from hasched.proto.store_pb2 import Beat
@@ -31,7 +32,8 @@ class Replica:
         self.log = log
         self.leader: Leader | None = None
         self.survey: Survey | None = None
-        self.trouble: str | None = "starting"  # why the survey or the log may be out of date
+        self._failure: str | None = "starting"  # the last error, until the log has been read again
+        self._in_contact_at = -math.inf  # when it sent the last request that confirmed its view
         self.meters = Meters()
         self.commits = Broadcast()
         self._bell = Bell()
@@ -43,6 +45,8 @@ class Replica:
         self._succession = Succession(self._me, surroundings.tuning)
         self._loop = asyncio.get_running_loop()
         self._changed = Broadcast()
+        self._takeover_after_s = surroundings.tuning.takeover_after_s
+        self._survey_every_s = min(SURVEY_EVERY_S, self._takeover_after_s / 2)
         # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
         self._led: dict[str, int] = {}
         self._overtaken = False
@@ -73,9 +77,27 @@ class Replica:
         return bool(self.survey and self.survey.nodes_of(self._me.start_id)) and not self._retiring
 
     @property
+    def is_cut_off(self) -> bool:
+        """ZooKeeper has been silent for so long that another replica may have taken over."""
+        beaten_at = self.leader.beaten_at if self.leader else -math.inf
+        return self._loop.time() - max(self._in_contact_at, beaten_at) > self._takeover_after_s
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the survey or the log may be out of date. It does not wait for a request to fail."""
+        if self._failure is None and self.is_cut_off:
+            return f"ZooKeeper has not answered this replica for over {self._takeover_after_s:g} s"
+        return self._failure
+
+    @property
+    def is_cut_off_alone(self) -> bool:
+        """Another replica has ZooKeeper, and so may know of later changes."""
+        return self.is_cut_off and any(not peer.cut_off for peer in self.roster.present())
+
+    @property
     def store_error(self) -> StoreError | None:
         """ZooKeeper answers, but the store is missing, damaged, denied or out of date."""
-        return self._refusal if self.trouble else None
+        return self._refusal if self._failure else None
 
     @property
     def holds_last_copy(self) -> bool:
@@ -89,7 +111,10 @@ class Replica:
     def presence(self) -> Presence:
         behind = self.survey.beat.position - self.log.position if self.survey else 0
         return Presence(
-            start_id=self._me.start_id, lag=max(0, behind), reaches_mesos=self._reaches_mesos
+            start_id=self._me.start_id,
+            lag=max(0, behind),
+            reaches_mesos=self._reaches_mesos,
+            cut_off=self.is_cut_off,
         )
 
     async def changed(self, timeout_s: float) -> None:
@@ -131,16 +156,16 @@ class Replica:
 
     def _lose_the_store(self, error: NoAnswer | StoreError) -> None:
         """The state stays as it is: with ZooKeeper's data lost, it is the last copy."""
-        if str(error) != self.trouble:
+        if str(error) != self._failure:
             self._logger.warning("cannot use the store", cause=str(error))
-        self.trouble = str(error)
+        self._failure = str(error)
         self._refusal = error if isinstance(error, StoreError) else None
         self._succession.lost_contact()
 
     async def _stand_by(self) -> Survey:
         """Returns once the epoch names this replica, and it has yet to lead in that epoch."""
         if self._overtaken:
-            if self.trouble is None:
+            if self._failure is None:
                 self._logger.info("reading the store afresh", reason="overtaken")
             store = self.surroundings.store
             await store.identify()
@@ -152,22 +177,23 @@ class Replica:
         self._log_due.set()
         look_at = follow_at = 0.0
         while True:
-            survey = self.survey
-            if self._survey_due.take() or self._loop.time() >= look_at or survey is None:
+            survey, now = self.survey, self._loop.time()
+            if self._survey_due.take() or now >= look_at or survey is None:
                 survey = await self._look(self._beat_due.set)
+                self._in_contact_at = now
                 if self._has_won(survey):
                     return survey
                 look_at = await self._take_part(survey)
             elif self._beat_due.take():
                 survey = await self._election.with_latest_beat(survey, self._beat_due.set)
-                self.survey = survey
+                self.survey, self._in_contact_at = survey, now
                 look_at = await self._take_part(survey)
             wake_at = look_at
             if self._loop.time() < follow_at:
                 wake_at = min(look_at, follow_at)
             elif not self._survey_due.is_set and self._log_due.take():
                 await self.log.catch_up(self._log_due.set)
-                self.trouble = None
+                self._failure = None
                 self.commits.announce()
                 follow_at = self._loop.time() + FOLLOW_PAUSE_S
             await self._bell.wait(wake_at - self._loop.time())
@@ -198,13 +224,13 @@ class Replica:
         if spent:
             await self._election.leave(spent[0])
         elif self._retiring:
-            return now + SURVEY_EVERY_S
+            return now + self._survey_every_s
         elif not nodes:
             await self._election.join()
         else:
             plan = self._succession.plan(now, survey, nodes[0], self.roster)
             if plan.at > now:
-                return min(plan.at, now + SURVEY_EVERY_S)
+                return min(plan.at, now + self._survey_every_s)
             if not await self._election.take_over(survey, plan.term, if_silent=plan.if_silent):
                 return now + RETRY_S
         self._survey_due.set()
@@ -218,12 +244,13 @@ class Replica:
         self.leader = Leader(
             self.surroundings, self.log, self._election, survey, self.meters, self.commits
         )
-        self.trouble = None
+        self._failure = None
         self._changed.announce()
         try:
             await self.leader.run(self.roster, self._watch_candidates)
             self._logger.info("handed over", epoch=survey.epoch)
         finally:
+            self._in_contact_at = max(self._in_contact_at, self.leader.beaten_at)
             self.leader = None
             self._changed.announce()
 

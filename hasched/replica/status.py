@@ -7,6 +7,7 @@ from hasched.replica.replica import Replica
 
 
 def known_leader(replica: Replica) -> Candidate | None:
+    """The last that it heard of. A replica that is cut off may still be able to forward there."""
     me = replica.surroundings.me
     if replica.leader:
         return me
@@ -23,16 +24,16 @@ def standbys(replica: Replica) -> list[Candidate]:
 
 def cluster_status(replica: Replica) -> ClusterStatus:
     me, survey, store_error = replica.surroundings.me, replica.survey, replica.store_error
-    leader = None if store_error else known_leader(replica)
+    leader = None if store_error or replica.is_cut_off else known_leader(replica)
     beat = Beat()
-    if replica.leader:
+    if replica.leader and leader:
         beat = replica.leader.beat
     elif survey and leader and survey.beat.epoch == survey.epoch:
         beat = survey.beat
     cluster = replica.log.state.committed_cluster
     return ClusterStatus(
         name=me.name,
-        role="leader" if replica.leader else "standby",
+        role="leader" if leader == me else "standby",
         epoch=replica.epoch,
         framework_id=cluster.framework_id or replica.log.identity.framework_id,
         subscribed=beat.subscribed,
@@ -49,7 +50,8 @@ def cluster_status(replica: Replica) -> ClusterStatus:
 
 
 def _replicas(replica: Replica, leader: Candidate | None) -> list[ReplicaStatus]:
-    lags = {p.start_id: p.lag for p in (*replica.roster.present(), replica.presence)}
+    present = (*replica.roster.present(), replica.presence)
+    lags = {each.start_id: None if each.cut_off else each.lag for each in present}
     members = {c.start_id: c for c in (replica.surroundings.me, *standbys(replica))}
     names = {member.name for member in members.values()}
     for crashed in replica.survey.candidates.values() if replica.survey else ():

@@ -20,6 +20,7 @@ class Presence(BaseModel):
     start_id: str
     lag: int = 0
     reaches_mesos: bool = False  # found out only while the leader has no subscription
+    cut_off: bool = False  # from ZooKeeper, so that `lag` is unknown
 
 
 class Peers(Protocol):
