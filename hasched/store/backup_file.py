@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hasched.errors import HaschedError, InvalidInput
-from hasched.store.backup import MAGIC, Backup, decode, encode, parts
+from hasched.errors import Conflict, HaschedError, InvalidInput
+from hasched.proto.records_pb2 import Job
+from hasched.store.backup import MAGIC, Backup, UnusableBackup, decode, encode, parts
+from hasched.store.tables import KINDS
 
 
 def read_backup(path: Path) -> Backup:
@@ -42,6 +44,7 @@ def require_place(path: Path) -> Path:
 
 def write_backup(path: Path, backup: Backup) -> None:
     target = require_place(path)
+    _require_no_loss(target, backup)
     try:
         # Readable by its owner alone, since jobs' commands and variables are in it.
         descriptor, name = tempfile.mkstemp(".part", ".hasched-backup-", target.parent)
@@ -60,6 +63,27 @@ def write_backup(path: Path, backup: Backup) -> None:
         _sync_folder(target.parent)
     except OSError as error:
         raise HaschedError(f"cannot write a backup to {path}: {error.strerror}") from None
+
+
+def _require_no_loss(target: Path, backup: Backup) -> None:
+    """After a store is lost, a routine backup must not replace the one that can bring it back."""
+    new, is_empty = backup.header, not _holds_jobs(backup)
+    try:
+        with target.open("rb") as file:
+            old = next(parts(file, str(target))).header
+        if old.store_id == new.store_id and old.position > new.position:
+            loss = f"a later state of this store (entry {old.position}, against {new.position})"
+        elif old.store_id != new.store_id and is_empty and _holds_jobs(read_backup(target)):
+            loss = "another store's jobs, and this store has none"
+        else:
+            return
+    except (OSError, UnusableBackup):
+        return  # there is none, or none that could be restored
+    raise Conflict(f"{target} was not replaced: it holds {loss}. Move it away, or use another name")
+
+
+def _holds_jobs(backup: Backup) -> bool:
+    return any(KINDS.get(row.table) is Job for batch in backup.batches for row in batch.changes)
 
 
 def _first_bytes(path: Path) -> bytes:
