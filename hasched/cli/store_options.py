@@ -22,7 +22,16 @@ _ACCESS_FLAGS = {
     "zk_tls_ca": "Use TLS to ZooKeeper, whose certificates this signs.",
     "zk_tls_cert": "A client certificate for ZooKeeper.",
     "zk_tls_key": "Its key.",
+    "zk_sasl_file": "One USER:PASSWORD, for ZooKeeper's SASL (DIGEST-MD5).",
 }
+
+_open_store_option = click.option(
+    "--insecure-open-store",
+    is_flag=True,
+    default=None,
+    envvar="HASCHED_INSECURE_OPEN_STORE",
+    help="With no credential, make a store that any ZooKeeper client can use.",
+)
 
 
 def access_options(callback: Callable[..., None]) -> Callable[..., None]:
@@ -32,10 +41,13 @@ def access_options(callback: Callable[..., None]) -> Callable[..., None]:
     return callback
 
 
-def with_store(*, required: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_store(
+    *, required: bool = True, creates: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Adds --zk, its credentials and --config. The command gets `address` and `access`.
 
-    Unless it is `required`, `address` is None when nothing names a store.
+    Unless it is `required`, `address` is None when nothing names a store. A command that
+    `creates` a store also gets `may_create`: whether that store would be protected, or may be open.
     """
 
     def decorate(callback: Callable[..., None]) -> Callable[..., None]:
@@ -54,8 +66,12 @@ def with_store(*, required: bool = True) -> Callable[[Callable[..., None]], Call
                 raise InvalidInput("--zk is required (or HASCHED_ZK, or `zk` in the --config file)")
             address = None if url is None else ZooKeeperAddress.parse(str(url))
             access = ZooKeeperAccess.load(*(Path(str(file)) if file else None for file in files))
+            if creates:
+                if (allows_open := parameters.pop("insecure_open_store")) is None:
+                    allows_open = settings.get("insecure_open_store") is True
+                parameters["may_create"] = access.protects or allows_open
             callback(address=address, access=access, **parameters)
 
-        return located
+        return _open_store_option(located) if creates else located
 
     return decorate

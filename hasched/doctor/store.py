@@ -53,7 +53,7 @@ async def check_store(zk: KazooZooKeeper, root: str, *, whole: bool) -> list[Che
 
 def unreadable(error: StoreError) -> Check:
     if isinstance(error, AclDenied):
-        advice = "Give every replica the --zk-auth-file that `hasched init` had."
+        advice = "Give every replica the --zk-auth-file or --zk-sasl-file that `hasched init` had."
         return READABLE.failed(str(error), advice)
     advice = "If replicas run, restart none and do not `init`: their memory may be the last copy."
     return READABLE.failed(str(error), advice)
@@ -131,16 +131,20 @@ async def _acls(zk: KazooZooKeeper, store: Store, found: _Inventory) -> list[Che
     paths += [f"{store.snapshots}/{name}" for name in found.chunks[:1] + found.chunks[-1:]]
     acls = dict(zip(paths, await asyncio.gather(*map(zk.acl, paths)), strict=True))
     wrong = {path: acl for path, acl in acls.items() if acl is not None and acl != zk.access.acl}
-    cure = "Give every replica the same --zk-auth-file, then run `hasched init` with it."
+    flags = zk.access.flags
+    cure = f"Give every replica the same {flags}, then run `hasched init` with it."
     if not zk.access.protects:
-        detail = "whoever reaches ZooKeeper can change the store, and so run commands"
+        detail = (
+            "the store is open, as --insecure-open-store makes it: whoever reaches ZooKeeper can "
+            "change the store, and so run commands"
+        )
         return [ACLS.warning(detail, cure, "first-deployment")]
     if opened := [path for path, acl in wrong.items() if _of_anyone(acl)]:
-        return [ACLS.failed(f"open to anyone, despite --zk-auth-file: {listed(opened)}", cure)]
+        return [ACLS.failed(f"open to anyone, despite {flags}: {listed(opened)}", cure)]
     checks = await _parent(zk, store.root)
     if wrong:
         grants = listed(sorted({str(grant) for acl in wrong.values() for grant in acl}))
-        detail = f"the ACL ({grants}) is not that of --zk-auth-file on {listed(wrong)}"
+        detail = f"the ACL ({grants}) is not that of {flags} on {listed(wrong)}"
         checks.append(ACLS.warning(detail, cure))
     return checks or [ACLS.ok("every kind of node is closed to those with no password")]
 

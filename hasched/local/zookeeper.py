@@ -95,10 +95,16 @@ def _runs(java: str) -> bool:
 class ZooKeeperServer:
     """One server, with its data and log in `directory`. A new start keeps port and data."""
 
-    def __init__(self, directory: Path, *, settings: Sequence[str] = ()) -> None:
+    def __init__(
+        self, directory: Path, *, settings: Sequence[str] = (), jvm_flags: Sequence[str] = ()
+    ) -> None:
         self.directory = directory.absolute()
+        # Its data files hold the whole store, whatever the ACLs say.
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self.directory.chmod(0o700)
         config = self.directory / "zoo.cfg"
-        command = [*find_zookeeper(), str(config)]
+        java, *arguments = find_zookeeper()
+        command = [java, *jvm_flags, *arguments, str(config)]
         self.process = Daemon("ZooKeeper", command, self.directory / "zookeeper.log")
         self._lease = lease_remembered_port(self.directory / "port")
         self.port = self._lease.port

@@ -1,4 +1,4 @@
-"""How to be let in to ZooKeeper, and whom to let in: digest passwords, ACLs, and TLS."""
+"""How to be let in to ZooKeeper, and whom to let in: digest passwords, SASL, ACLs, and TLS."""
 
 import base64
 import hashlib
@@ -76,10 +76,27 @@ class Tls:
 
 
 @dataclass(frozen=True)
+class SaslLogin:
+    """For DIGEST-MD5: a user that the servers' JAAS file lists."""
+
+    user: str
+    password: str = field(repr=False)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        lines = _read_credentials(path, "--zk-sasl-file")
+        if len(lines) != 1 or lines == [ANYONE]:
+            raise InvalidInput(f"--zk-sasl-file: {path} must hold exactly one USER:PASSWORD")
+        user, _, password = lines[0].partition(":")
+        return cls(user, password)
+
+
+@dataclass(frozen=True)
 class ZooKeeperAccess:
     credentials: tuple[str, ...] = field(default=(), repr=False)  # each `user:password`
     acl: Acl = OPEN  # of every node that this client creates
     tls: Tls | None = None
+    sasl: SaslLogin | None = None
 
     @classmethod
     def load(
@@ -88,6 +105,7 @@ class ZooKeeperAccess:
         tls_ca: Path | None = None,
         tls_cert: Path | None = None,
         tls_key: Path | None = None,
+        sasl_file: Path | None = None,
     ) -> Self:
         if tls_key and not tls_cert:
             raise InvalidInput("--zk-tls-key needs --zk-tls-cert")
@@ -95,14 +113,26 @@ class ZooKeeperAccess:
             raise InvalidInput("--zk-tls-cert needs --zk-tls-ca, which turns TLS on")
         if tls := Tls(tls_ca, tls_cert, tls_key) if tls_ca else None:
             tls.context()
-        if auth_file is None:
-            return cls(tls=tls)
-        lines = _read_credentials(auth_file)
+        sasl = SaslLogin.load(sasl_file) if sasl_file else None
+        lines = _read_credentials(auth_file, "--zk-auth-file") if auth_file else []
         credentials = tuple(line for line in lines if line != ANYONE)
-        if not credentials:
+        if auth_file and not credentials and not sasl:
             raise InvalidInput(f"--zk-auth-file: {auth_file} holds no USER:PASSWORD")
         acl = frozenset(map(_grant_to, credentials))
-        return cls(credentials, acl | OPEN if ANYONE in lines else acl, tls)
+        if sasl:
+            acl |= {Grant("sasl", sasl.user)}
+        return cls(credentials, acl | OPEN if ANYONE in lines or not acl else acl, tls, sasl)
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.credentials or self.sasl)
+
+    @property
+    def flags(self) -> str:
+        """The flags that its credentials come from, for messages."""
+        if self.sasl and self.credentials:
+            return "--zk-auth-file and --zk-sasl-file"
+        return "--zk-sasl-file" if self.sasl else "--zk-auth-file"
 
     @property
     def protects(self) -> bool:
@@ -120,16 +150,14 @@ def _read(path: Path, flag: str) -> bytes:
         raise InvalidInput(f"{flag}: cannot read {path}: {error.strerror}") from None
 
 
-def _read_credentials(path: Path) -> list[str]:
-    text = _read(path, "--zk-auth-file").decode("utf-8-sig", errors="replace")
+def _read_credentials(path: Path, flag: str) -> list[str]:
+    text = _read(path, flag).decode("utf-8-sig", errors="replace")
     credentials = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line and not line.startswith("#"):
             if not _CREDENTIAL.fullmatch(line):
                 # The line is not echoed, since it may be a password.
-                raise InvalidInput(
-                    f"--zk-auth-file: line {number} of {path} is not USER:PASSWORD in ASCII"
-                )
+                raise InvalidInput(f"{flag}: line {number} of {path} is not USER:PASSWORD in ASCII")
             credentials.append(line)
     return credentials
 

@@ -12,14 +12,22 @@ TIMEOUT_S = 10.0
 
 
 async def create_store(
-    address: ZooKeeperAddress, framework_id: str | None = None, access: ZooKeeperAccess = ANONYMOUS
+    address: ZooKeeperAddress,
+    framework_id: str | None = None,
+    access: ZooKeeperAccess = ANONYMOUS,
+    *,
+    must_exist: bool = False,
 ) -> tuple[Identity, bool]:
-    """The identity of the store that is there afterwards, and whether this call created it."""
+    """The identity of the store that is there afterwards, and whether this call created it.
+
+    With `must_exist` it writes nothing, and raises NoStore if there is none.
+    """
     wanted = Identity.new(framework_id)
 
     async def create(store: Store) -> Identity:
-        await create_parents(zk, address.path)
-        await store.initialise(wanted)
+        if not must_exist:
+            await create_parents(zk, address.path)
+            await store.initialise(wanted)
         return await store.identify()
 
     async with KazooZooKeeper(address.hosts, access) as zk:
@@ -31,7 +39,7 @@ async def create_store(
 
 async def protect_store(address: ZooKeeperAddress, access: ZooKeeperAccess) -> int:
     """How many nodes got a new ACL."""
-    if not access.credentials:
+    if not access.has_credentials:
         return 0
     async with KazooZooKeeper(address.hosts, access) as zk:
         return await until_answered(lambda: protect(zk, address.path), address, TIMEOUT_S)

@@ -22,7 +22,7 @@ from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandl
 from kazoo.retry import KazooRetry
 from kazoo.security import ACL, Id
 
-from hasched.store.access import ANONYMOUS, Acl, Grant, Rights, ZooKeeperAccess
+from hasched.store.access import ANONYMOUS, Acl, Grant, Rights, SaslLogin, ZooKeeperAccess
 from hasched.store.dialling import Dialler, Rejected, ServerStatus, ask_servers, is_hang_up
 from hasched.store.zookeeper import (
     Cause,
@@ -95,12 +95,17 @@ class _Attempts:
     The attempt includes proving the passwords, so no request ever goes out ahead of them.
     """
 
-    def __init__(self, client: KazooClient, dialler: Dialler) -> None:
+    def __init__(self, client: KazooClient, dialler: Dialler, access: ZooKeeperAccess) -> None:
         self.session_timeout_s: float | None = None
         # By server, since the last connection. Replaced whole, because the loop reads them.
         self.failures: dict[str, str] = {}
         self.rejections: dict[str, str] = {}
         self._client = client
+        self._refused_login = (
+            "it refuses the user or password in --zk-sasl-file, or has no SASL set up"
+            if access.sasl
+            else "it does not take digest passwords"
+        )
         self._dialler = dialler
         self._hung_up_since: dict[tuple[str, int], float] = {}
         self._connect = client._connection._connect
@@ -109,8 +114,8 @@ class _Attempts:
     def _attempt(self, name: str, ip: str, port: int) -> tuple[float, float]:
         try:
             read_timeout_ms, connect_timeout_ms = self._connect(name, ip, port)
-        except exceptions.AuthFailedError:
-            self._note(name, ip, port, Rejected("it does not take digest passwords"))
+        except (exceptions.AuthFailedError, exceptions.SASLException):
+            self._note(name, ip, port, Rejected(self._refused_login))
             raise exceptions.ConnectionDropped from None  # or kazoo would never try again
         except KazooTimeoutError:
             self._note(name, ip, port, TimeoutError())
@@ -156,11 +161,12 @@ class KazooZooKeeper:
             handler=_Sockets(self._dialler),
             logger=_LOGGER,
             auth_data=[("digest", credential) for credential in access.credentials],
+            sasl_options=_sasl_options(access.sasl) if access.sasl else None,
             default_acl=_for_kazoo(access.acl),
             timeout=SESSION_TIMEOUT_S,
             connection_retry=KazooRetry(max_tries=-1, delay=0.05, backoff=1.5, max_delay=0.2),
         )
-        self._attempts = _Attempts(self._client, self._dialler)
+        self._attempts = _Attempts(self._client, self._dialler, access)
         self._in_flight = 0
         self._handshake: tuple[object, float] | None = None  # its socket, and when first seen
         self._handshake_patience_s = HANDSHAKE_TIMEOUT_S
@@ -292,10 +298,10 @@ class KazooZooKeeper:
         return future
 
     def _denied(self, path: str) -> AclDenied:
-        if self.access.credentials:
-            advice = "it admits no USER:PASSWORD that is in --zk-auth-file"
+        if self.access.has_credentials:
+            advice = f"it admits no USER:PASSWORD that is in {self.access.flags}"
         else:
-            advice = "give its password with --zk-auth-file"
+            advice = "give its password with --zk-auth-file, or --zk-sasl-file"
         return AclDenied(f"ZooKeeper's ACLs deny access to {path}; {advice}")
 
     def _not_connected(self) -> Exception:
@@ -340,6 +346,10 @@ class KazooZooKeeper:
     def _cut_connection(self) -> None:
         """Moves the session to another server. kazoo has no public way to do that."""
         self._dialler.cut()
+
+
+def _sasl_options(login: SaslLogin) -> dict[str, str]:
+    return {"mechanism": "DIGEST-MD5", "username": login.user, "password": login.password}
 
 
 def _for_kazoo(acl: Acl) -> list[ACL]:

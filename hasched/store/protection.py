@@ -10,9 +10,9 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from hasched.errors import Conflict
+from hasched.errors import Conflict, InvalidInput
 from hasched.proto.store_pb2 import Candidate
-from hasched.store.access import ANYONE, OPEN, Acl, Grant, Rights
+from hasched.store.access import ANYONE, OPEN, Acl, Grant, Rights, ZooKeeperAccess
 from hasched.store.kazoo_client import MAX_IN_FLIGHT, AclDenied, KazooZooKeeper
 from hasched.store.layout import Store
 from hasched.store.seal import unseal
@@ -22,6 +22,24 @@ from hasched.store.zookeeper import Check, Create, Delete, Refused, StoreError
 _SHARED: Acl = frozenset({Grant("world", "anyone", Rights.READ | Rights.CREATE)})
 
 T = TypeVar("T")
+
+
+class OpenStoreRefused(InvalidInput):
+    def __init__(self, access: ZooKeeperAccess) -> None:
+        if access.has_credentials:
+            cure = f"Take the line {ANYONE} out of --zk-auth-file."
+        else:
+            cure = (
+                "Make a password:\n"
+                '  (umask 077; echo "hasched:$(openssl rand -hex 32)" > zk-auth)\n'
+                "and give `--zk-auth-file zk-auth` to this command and to every replica. "
+                "For SASL, give --zk-sasl-file instead."
+            )
+        super().__init__(
+            "no store was made, because any ZooKeeper client could read it and run commands "
+            f"through it. {cure}\nFor an open store, as replicas that run with no password "
+            "need, give --insecure-open-store."
+        )
 
 
 async def create_parents(zk: KazooZooKeeper, root: str) -> None:
@@ -40,7 +58,7 @@ async def protect(zk: KazooZooKeeper, root: str) -> int:
     """
     wanted, former = zk.access.acl, await zk.acl(root) or OPEN
     if not zk.access.protects:
-        if zk.access.credentials and not former & OPEN:
+        if zk.access.has_credentials and not former & OPEN:
             raise Conflict(
                 f"the store at {root} is protected and will not be opened again; "
                 f"take the line {ANYONE} out of --zk-auth-file"
@@ -74,8 +92,8 @@ async def _require_replicas_to_match(zk: KazooZooKeeper, store: Store) -> None:
     if others:
         raise Conflict(
             f"no ACL was changed, because these replicas do not run with the passwords in this "
-            f"--zk-auth-file and could be locked out: {', '.join(sorted(others))}. Restart them "
-            "with it first; one that was killed counts until its ZooKeeper session expires"
+            f"{zk.access.flags} and could be locked out: {', '.join(sorted(others))}. Restart "
+            "them with it first; one that was killed counts until its ZooKeeper session expires"
         )
 
 

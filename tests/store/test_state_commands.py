@@ -6,12 +6,18 @@ import json
 import pytest
 from kazoo.exceptions import NoAuthError
 
+from hasched.errors import Conflict
 from hasched.proto.records_pb2 import Version
 from hasched.proto.store_pb2 import Batch, Change
 from hasched.store.backup_file import read_backup, write_backup
 from tests.client.scripted import Replicas
 from tests.store.backups import changes, of_state, state_command, working_state
 from tests.store.test_formats import FUTURE_FIELD, FUTURE_TABLE
+
+
+@pytest.fixture(autouse=True)
+def open_stores(monkeypatch):
+    monkeypatch.setenv("HASCHED_INSECURE_OPEN_STORE", "1")
 
 
 @pytest.fixture
@@ -155,3 +161,23 @@ def test_a_file_comes_before_the_store_of_the_environment(file, address):
     ]:
         result = state_command(*words)
         assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_a_backup_of_a_store_made_afresh_does_not_replace_the_one_with_the_jobs(
+    file, store, address
+):
+    before = file.read_bytes()
+    result = state_command("backup", "--zk", address, file)
+    assert file.read_bytes() == before
+    assert (result.exit_code, "another store's jobs" in result.stderr) == (1, True)
+    for _ in range(2):
+        assert state_command("backup", "--zk", address, file.with_name("new")).exit_code == 0
+
+
+def test_a_backup_does_not_replace_a_later_one_of_the_same_store(file):
+    earlier, later = read_backup(file), read_backup(file)
+    later.header.position += 1
+    write_backup(file, later)
+    with pytest.raises(Conflict, match="a later state of this store"):
+        write_backup(file, earlier)
+    assert read_backup(file).header.position == later.header.position
