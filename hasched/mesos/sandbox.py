@@ -62,12 +62,18 @@ async def read_output(
     tail: int | None = None,
     access: MesosAccess = ANONYMOUS,
 ) -> Output:
-    """With `tail`, it starts no further than that many bytes from the end."""
+    """With `tail`, it starts no further than that many bytes from the end.
+
+    If the file is shorter than `offset`, it was truncated or rotated, and is read from 0 next.
+    """
     skips = False
     if tail is not None:
         size, _ = await _read(attempt, framework_id, file, _SIZE, access)
         skips, offset = size - tail > offset, max(offset, size - tail)
     _, data = await _read(attempt, framework_id, file, offset, access)
+    if offset and not data:
+        size, _ = await _read(attempt, framework_id, file, _SIZE, access)
+        return Output(text="", next_offset=offset if size >= offset else 0)
     cut = _REST_OF_CHARACTER.match(data) if skips else None
     # A character that the piece cuts in two is left for the next piece, if there can be one.
     is_last = len(data) < PIECE_BYTES and not is_live(attempt) and not attempt.executor_id
