@@ -1,39 +1,111 @@
-"""Describes the process that an agent starts, a task's or an executor's, and its container.
+"""Describes the process that an agent starts, a task's or an executor's.
 
-The two runtimes read a CommandInfo differently. Docker's ignores its user and its SECRET variables,
-and would hand a list to the image's entrypoint, so those go by other ways.
+The two runtimes read a CommandInfo differently. Docker's takes its user only as the sandbox's
+owner, and would hand a list to the image's entrypoint, so those go as parameters.
 """
 
 import posixpath
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from itertools import chain
+from typing import NamedTuple
 
+from hasched.mesos.container_info import describe_container
+from hasched.mesos.wrapper import SHELL, keep_variables, supervised
 from hasched.proto import mesos_pb2 as mesos
-from hasched.proto.records_pb2 import Attempt
 from hasched.spec.conflicts import REFERENCE
-from hasched.spec.container import Container, ContainerPort
 from hasched.spec.job import Job as Spec
+from hasched.spec.launch_size import ARGUMENT_BYTES, VARIABLE_BYTES, json_bytes
+from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 
-# Where a docker container sees its sandbox, unless the agent's --sandbox_directory is changed.
-DOCKER_SANDBOX = "/mnt/mesos/sandbox"
+# Leaves room for what the agent adds.
+_MAX_BYTES = ARGUMENT_BYTES - 3 * 1024
+_SHELLS = ("sh", "ash", "bash", "dash")
+_LOOPBACK = "127.0.0.1,localhost"
 
 
-def describe_process(
-    owner: mesos.TaskInfo | mesos.ExecutorInfo,
+class Users(NamedTuple):
+    """The operator's settings for who tasks run as."""
+
+    default: str
+    allow_root: bool = False
+
+
+def describe_task(
+    task: mesos.TaskInfo,
     spec: Spec,
     variables: Mapping[str, str],
     secrets: Mapping[str, str],
-    default_user: str,
+    users: Users,
 ) -> None:
-    command = owner.command
-    command.user = spec.user or default_user
-    environment = command.environment.variables
-    for name, value in variables.items():
-        environment.add(name=name, value=value)
-    if spec.secrets:
-        _add_secrets(command.environment, spec, secrets)
+    _describe_sandbox(task, spec, users)
+    words = _words(spec.command, spec, variables)
+    hidden = _values_of(spec, secrets)
+    if spec.uses_docker:
+        _run_in_docker(task, spec, words, variables, hidden)
+        return
+    environment = {**variables, **hidden}
+    environment |= _proxy_exceptions(spec, environment)
+    if spec.command and (not spec.container or spec.workdir or _is_shell(words[0])):
+        run, copies = keep_variables({} if isinstance(spec.command, str) else environment)
+        words, environment = supervised(words, in_workdir(run, spec)), environment | copies
+    if _launch_bytes(words, environment) > _MAX_BYTES and spec.command and not spec.container:
+        # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
+        moved = {n: v for n, v in variables.items() if v == environment[n]}
+        words = ["/usr/bin/env", "--", *(f"{n}={v}" for n, v in moved.items()), *words]
+        environment = {name: value for name, value in environment.items() if name not in moved}
+        if spec.health and spec.health.command:
+            _add_variables(task.health_check.command, moved)
+    _set_command(task.command, words, environment, has_program=bool(spec.command))
+    if (size := _launch_bytes(words, environment)) > _MAX_BYTES:
+        _fail_as_too_large(task, size)
+
+
+def describe_executor(
+    info: mesos.ExecutorInfo,
+    spec: Spec,
+    written: str | tuple[str, ...],
+    variables: Mapping[str, str],
+    secrets: Mapping[str, str],
+    users: Users,
+) -> None:
+    """Mesos stops an executor with events and then SIGKILL, so it needs no wrapper."""
+    _describe_sandbox(info, spec, users)
+    command, hidden = info.command, _values_of(spec, secrets)
+    words = _words(written, spec, variables)
+    if isinstance(written, str):
+        command.value = in_workdir(written, spec)
+    elif spec.uses_docker:
+        info.container.docker.parameters.add(key="entrypoint", value=words[0])
+        _set_command(command, words[1:], {}, has_program=False)
+    elif spec.workdir:
+        run, copies = keep_variables({**variables, **hidden})
+        _set_command(command, [SHELL, "-c", in_workdir(run, spec), "sh", *words], {})
+        hidden |= copies
+    else:
+        _set_command(command, words, {})
+    _add_variables(command, variables)
+    if spec.uses_docker:
+        _add_variables(command, hidden)
+        return
+    for name, value in hidden.items():
+        variable = command.environment.variables.add(name=name)
+        variable.type, variable.secret.type = variable.SECRET, mesos.Secret.VALUE
+        variable.secret.value.data = value.encode()
+
+
+def in_workdir(script: str, spec: Spec) -> str:
+    if not spec.workdir or spec.uses_docker:
+        return script
+    start = "" if spec.workdir.startswith("/") else '"$MESOS_SANDBOX"/'
+    # On a line of its own, so that it binds to no part of the script.
+    return f"cd {start}{shlex.quote(spec.workdir)} || exit\n{script}"
+
+
+def _describe_sandbox(owner: mesos.TaskInfo | mesos.ExecutorInfo, spec: Spec, users: Users) -> None:
+    owner.command.user = _user_on_agent(spec, users)
     for file in spec.fetch:
-        command.uris.add(
+        owner.command.uris.add(
             value=file.uri,
             extract=file.extract,
             executable=file.executable,
@@ -41,82 +113,111 @@ def describe_process(
             output_file=file.output_file,
         )
     if spec.container:
-        _describe_container(owner.container, spec.container, spec)
+        describe_container(owner.container, spec.container, spec, users.allow_root)
 
-    written = spec.executor.command if spec.executor else spec.command
+
+def _user_on_agent(spec: Spec, users: Users) -> str:
+    """Who owns the sandbox and the volumes. Mesos drops the task if its agent has no such user."""
+    if not spec.uses_docker:
+        return spec.user or users.default
+    if spec.user is None:
+        return users.default if users.allow_root else UNPRIVILEGED_USER
+    if is_root(spec.user):
+        return "root"
+    # A container's user may exist only in its image, but volumes are useless to any other owner.
+    return spec.user if spec.volumes and not spec.user.isdecimal() else UNPRIVILEGED_USER
+
+
+def _words(
+    written: str | tuple[str, ...] | None, spec: Spec, variables: Mapping[str, str]
+) -> list[str]:
     if isinstance(written, str):
-        command.value = in_workdir(written, spec)
-        return
+        return [SHELL, "-c", written, "sh"]
     # A name that is not set stays as written, so `sh -c 'echo $(date)'` still works. So does a
     # secret's, since anyone on the agent can read a command line.
-    words = [
+    return [
         REFERENCE.sub(lambda found: variables.get(found[1], found[0]), word)
         for word in written or (spec.container.args if spec.container else ())
     ]
+
+
+def _run_in_docker(
+    task: mesos.TaskInfo,
+    spec: Spec,
+    words: list[str],
+    variables: Mapping[str, str],
+    hidden: Mapping[str, str],
+) -> None:
+    parameters = task.container.docker.parameters
+    if spec.command:
+        if _is_shell(words[0]):
+            words = supervised(words, 'exec "$@"', words[0], in_docker=True)
+            parameters.add(key="stop-signal", value="SIGTERM")
+        else:
+            # Process 1 ignores a signal for which it has no handler.
+            parameters.add(key="init", value="true")
+        parameters.add(key="entrypoint", value=words.pop(0))
+    # Mesos would also give these to its own executor, which runs as root on the host, and to its
+    # HTTP checks: PATH and LD_PRELOAD would choose their code, and http_proxy their route.
+    for name in sorted(spec.env):
+        parameters.add(key="env", value=f"{name}={variables[name]}")
+    environment = {n: v for n, v in variables.items() if n not in spec.env} | dict(hidden)
+    environment |= _proxy_exceptions(spec, environment)
+    _set_command(task.command, words, environment, has_program=False)
+
+
+def _is_shell(program: str) -> bool:
+    return posixpath.basename(program) in _SHELLS
+
+
+def _values_of(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
+    return {name: secrets[file] for name, file in sorted(spec.secrets.items())}
+
+
+def _proxy_exceptions(spec: Spec, environment: Mapping[str, str]) -> dict[str, str]:
+    """Mesos runs an HTTP check with curl and the task's variables, so it would go to a proxy."""
+    if not (spec.health and spec.health.http):
+        return {}
+    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+        return {}
+    listed = environment.get("no_proxy") or environment.get("NO_PROXY")
+    return {} if listed == "*" else {"no_proxy": f"{listed},{_LOOPBACK}" if listed else _LOOPBACK}
+
+
+def _launch_bytes(words: list[str], environment: Mapping[str, str]) -> int:
+    variables = json_bytes(chain(*environment.items())) + VARIABLE_BYTES * len(environment)
+    return json_bytes(words) + 2 * variables
+
+
+def _fail_as_too_large(task: mesos.TaskInfo, size: int) -> None:
+    """Host names and secrets are known only now, and Mesos would say only "exit code 7"."""
+    why = (
+        f"This task's command, variables, addresses and secrets take {size:,} bytes in its launch, "
+        f"and Mesos can pass {_MAX_BYTES:,}. Shorten them, or `fetch` long text as a file."
+    )
+    user = task.command.user
+    for field in ("command", "container", "health_check"):
+        task.ClearField(field)
+    task.command.user, task.command.value = user, f"echo {shlex.quote(why)} >&2; exit 126"
+
+
+def _set_command(
+    command: mesos.CommandInfo,
+    words: list[str],
+    environment: Mapping[str, str],
+    *,
+    has_program: bool = True,
+) -> None:
     command.shell = False
-    if written and _uses_docker(spec):
-        owner.container.docker.parameters.add(key="entrypoint", value=words.pop(0))
-    elif written:
-        if spec.workdir:
-            words = ["/bin/sh", "-c", in_workdir('exec "$@"', spec), "sh", *words]
+    if has_program:
         command.value = words[0]
     command.arguments.extend(words)
+    # A task's secrets are plain variables too: Mesos would put a SECRET's value on its executor's
+    # command line, where every user of the host can read it.
+    _add_variables(command, environment)
 
 
-def in_workdir(script: str, spec: Spec) -> str:
-    if not spec.workdir or _uses_docker(spec):
-        return script
-    start = "" if spec.workdir.startswith("/") else '"$MESOS_SANDBOX"/'
-    # On a line of its own, so that it binds to no part of the script.
-    return f"cd {start}{shlex.quote(spec.workdir)} || exit\n{script}"
-
-
-def port_inside(spec: Spec, port: Attempt.Port) -> ContainerPort:
-    """Where the task listens. A port that its container does not name keeps its number."""
-    named = spec.container.ports.get(port.name) if spec.container else None
-    return named or ContainerPort(port.number)
-
-
-def map_ports(container: mesos.ContainerInfo, spec: Spec, ports: Sequence[Attempt.Port]) -> None:
-    for port in ports:
-        inside = port_inside(spec, port)
-        container.docker.port_mappings.add(
-            host_port=port.number, container_port=inside.number, protocol=inside.protocol
-        )
-
-
-def _uses_docker(spec: Spec) -> bool:
-    return spec.container is not None and spec.container.runtime == "docker"
-
-
-def _add_secrets(environment: mesos.Environment, spec: Spec, secrets: Mapping[str, str]) -> None:
-    # For a command, Mesos puts a SECRET's value on its own executor's command line, where every
-    # user of the host can read it. A plain variable is spared that.
-    as_secret = spec.executor and not _uses_docker(spec)
-    for name, file in sorted(spec.secrets.items()):
-        variable = environment.variables.add(name=name)
-        if as_secret:
-            variable.type, variable.secret.type = variable.SECRET, mesos.Secret.VALUE
-            variable.secret.value.data = secrets[file].encode()
-        else:
-            variable.value = secrets[file]
-
-
-def _describe_container(info: mesos.ContainerInfo, container: Container, spec: Spec) -> None:
-    for mount in container.mounts:
-        mode = mesos.Volume.RO if mount.read_only else mesos.Volume.RW
-        info.volumes.add(host_path=mount.host_path, container_path=mount.container_path, mode=mode)
-    if container.runtime == "mesos":
-        info.type, image = info.MESOS, info.mesos.image
-        image.type, image.docker.name = image.DOCKER, container.image
-        image.cached = container.pull != "always"
-        return
-    info.type, docker = info.DOCKER, info.docker
-    docker.image, docker.privileged = container.image, container.privileged
-    docker.network = docker.BRIDGE if container.network == "bridge" else docker.HOST
-    docker.force_pull_image = container.pull == "always"
-    # Not the default user: an image has its own, and may know no other.
-    if spec.user:
-        docker.parameters.add(key="user", value=spec.user)
-    if spec.workdir:
-        docker.parameters.add(key="workdir", value=posixpath.join(DOCKER_SANDBOX, spec.workdir))
+def _add_variables(command: mesos.CommandInfo, variables: Mapping[str, str]) -> None:
+    add = command.environment.variables.add
+    for name, value in variables.items():
+        add(name=name, value=value)

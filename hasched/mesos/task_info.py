@@ -1,10 +1,12 @@
 """Builds the TaskInfo of each launch in one ACCEPT."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hasched.core.effects import Launch
-from hasched.mesos.process import describe_process, in_workdir, map_ports, port_inside
+from hasched.mesos.container_info import map_ports, port_inside
+from hasched.mesos.process import Users, describe_executor, describe_task, in_workdir
 from hasched.mesos.remainder import Remainder
 from hasched.mesos.variables import TaskVariables, environment
 from hasched.proto import mesos_pb2 as mesos
@@ -13,6 +15,9 @@ from hasched.spec.rollout import Health
 
 # On top of its tasks' `stop_grace`, for an executor to report their ends.
 EXECUTOR_EXIT_S = 2.0
+# The leader stops a task that is overdue or unhealthy, since only it knows the present
+# `stop_grace`. Mesos does so this much later, in case no replica leads.
+FALLBACK_AFTER_S = 5.0
 # What tells a stray's version. Tasks outlive releases, so it can never change.
 LAUNCH_LABEL = "hasched.launch"
 
@@ -24,7 +29,12 @@ class TaskBuilder:
     framework_id: str
     default_user: str
     secrets: Mapping[str, str] = field(repr=False)
+    allow_root: bool = False
     _executors: dict[str, mesos.ExecutorInfo] = field(default_factory=dict, repr=False)
+
+    @property
+    def _users(self) -> Users:
+        return Users(self.default_user, self.allow_root)
 
     def describe(self, task: mesos.TaskInfo, launch: Launch) -> None:
         attempt, spec = launch.attempt, launch.spec
@@ -43,17 +53,17 @@ class TaskBuilder:
             if data := spec.data_for(attempt.rank):
                 task.data = data
         else:
-            variables = environment(spec.env, variables)
-            describe_process(task, spec, variables, self.secrets, self.default_user)
+            if spec.health:
+                _describe_check(task.health_check, spec.health, launch)
+            describe_task(task, spec, environment(spec.env, variables), self.secrets, self._users)
         self._take_resources(task, launch)
         if attempt.ports:
             _publish_ports(task, launch)
-        if spec.health:
-            _describe_check(task.health_check, spec.health, launch)
-        task.kill_policy.grace_period.nanoseconds = round(spec.stop_grace * 1e9)
+        task.kill_policy.grace_period.nanoseconds = round(spec.kill_grace * 1e9)
         if spec.timeout is not None:
-            # The executor keeps this time, so it holds while no scheduler runs.
-            task.max_completion_time.nanoseconds = round(spec.timeout * 1e9)
+            # Mesos gives no grace at this time. A KILL cancels it.
+            limit_s = spec.timeout + spec.stop_grace + FALLBACK_AFTER_S
+            task.max_completion_time.nanoseconds = round(limit_s * 1e9)
 
     def _take_resources(self, task: mesos.TaskInfo, launch: Launch) -> None:
         remainder, resources = self.remainder, task.resources
@@ -80,7 +90,7 @@ class TaskBuilder:
         env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
         variables = environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
         variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
-        describe_process(info, spec, variables, self.secrets, self.default_user)
+        describe_executor(info, spec, executor.command, variables, self.secrets, self._users)
         for name, amount in executor.resources.items():
             if not executor.shared:
                 self.remainder.take(info.resources, name, amount, attempt.volume_id)
@@ -105,7 +115,7 @@ def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:
 def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:
     check.delay_seconds, check.grace_period_seconds = 0, health.grace
     check.interval_seconds, check.timeout_seconds = health.interval, health.timeout
-    check.consecutive_failures = health.failures
+    check.consecutive_failures = health.failures + math.ceil(FALLBACK_AFTER_S / health.interval)
     if health.command:
         # It inherits the task's variables, from the executor or from the docker container.
         check.type, check.command.value = check.COMMAND, in_workdir(health.command, launch.spec)

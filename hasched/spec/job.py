@@ -1,14 +1,15 @@
 """The job model: its keys, defaults and limits, and the normal form in which it is stored.
 
-Stored jobs are read back by `parse_job`, so a release may loosen a rule here but never tighten one.
+Stored jobs are read back through this model, so a rule that is new must skip them (`is_stored`).
 This module knows nothing of files or YAML.
 """
 
 import base64
 import hashlib
 import json
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -25,7 +26,7 @@ from pydantic import (
     model_validator,
 )
 
-from hasched.spec import conflicts, values
+from hasched.spec import conflicts, launch_size, values
 from hasched.spec.amounts import read_amounts
 from hasched.spec.conflicts import checked_by
 from hasched.spec.container import Container
@@ -52,6 +53,7 @@ from hasched.spec.section import (
     Text,
     between,
     from_text,
+    is_stored,
     list_of_at_most,
     mapping_of_at_most,
     without_empty_keys,
@@ -187,6 +189,29 @@ class Job(BaseModel):
             base64.b64decode(self.data_base64) if self.data_base64 else (self.data or "").encode()
         )
 
+    @property
+    def uses_docker(self) -> bool:
+        return self.container is not None and self.container.runtime == "docker"
+
+    @property
+    def kill_grace(self) -> float:
+        """The `stop_grace` to give Mesos, which rounds it down to whole seconds for Docker."""
+        return math.ceil(self.stop_grace) if self.uses_docker else self.stop_grace
+
+    @cached_property
+    def spare_launch_bytes(self) -> float:
+        """How much more Mesos could hand to a task, besides its command and `env`."""
+        if self.uses_docker:
+            return math.inf
+        return launch_size.spare_bytes(
+            self.executor.command if self.executor else self.command or (),
+            self.env,
+            address_lists=0 if not self.gang else 2 if self.ports else 1,
+            instances=self.instances,
+            as_arguments=not (self.container or self.executor),
+            copies=1 if self.executor else 2,
+        )
+
     @cached_property
     def launch_form(self) -> LaunchForm:
         """Cached, and `model_copy` would carry it over: make a changed job with `parse_job`."""
@@ -257,7 +282,9 @@ class Job(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _report_every_mistake(cls, data: object, build: ModelWrapValidatorHandler[Self]) -> Self:
+    def _report_every_mistake(
+        cls, data: object, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
         mistakes = []
         if isinstance(data, Mapping):
             data = _with_implied_keys(without_empty_keys(data, cls))
@@ -270,7 +297,10 @@ class Job(BaseModel):
             if isinstance(data, dict) and len(mistakes) < MAX_MISTAKES_SHOWN:
                 mistakes += _hidden_by(mistakes, data, build)
         else:
-            if not (mistakes := mistakes + job._excesses()):
+            mistakes += job._excesses()
+            if not mistakes and not is_stored(info):
+                mistakes += job._beyond_mesos()
+            if not mistakes:
                 return job
         raise InvalidJobFields(without_echoes(mistakes))
 
@@ -296,6 +326,22 @@ class Job(BaseModel):
             )
             found.append(Mistake(("gang",), message))
         return found
+
+    def _beyond_mesos(self) -> Iterator[Mistake]:
+        """What Mesos would accept, and then fail to do."""
+        if self.uses_docker and self.resources.get("gpus"):
+            why = "Mesos gives no GPU to a docker container; use 'runtime: mesos' in 'container'"
+            yield Mistake(("resources", "gpus"), why)
+        if self.uses_docker and self.volumes and (self.user or "").strip("0").isdecimal():
+            why = "Mesos gives volumes to a user by name; name one that agents and image both have"
+            yield Mistake(("user",), why)
+        if (excess := -self.spare_launch_bytes) > 0:
+            what = "'env' and the gang's addresses" if self.gang else "'env'"
+            yield Mistake(
+                ("env",) if self.env else (),
+                f"the command and {what} are {excess:,} bytes more than Mesos can pass to a task; "
+                "put long text in a file, and 'fetch' it",
+            )
 
     @field_validator("kind", mode="before")
     @classmethod

@@ -46,3 +46,9 @@ def share(task, name):
 
 def variables(command):
     return {variable.name: variable.value for variable in command.environment.variables}
+
+
+def environment_of(owner):
+    """All that a task or an executor is given, in its command or through Docker's parameters."""
+    passed = (each.value for each in owner.container.docker.parameters if each.key == "env")
+    return variables(owner.command) | dict(pair.split("=", 1) for pair in passed)

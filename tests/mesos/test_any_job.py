@@ -17,6 +17,7 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.spec.job import parse_job
 from tests.core.driver import Cluster, service
+from tests.mesos.launches import environment_of
 from tests.mesos.offers import offer, ports, scalar
 from tests.spec.strategies import job_data
 
@@ -171,7 +172,7 @@ def test_every_rank_gets_a_whole_task_out_of_an_offer_with_nothing_to_spare(job,
         owner = task.executor if job.executor else task
         assert owner.HasField("container") == bool(job.container)
         assert task.HasField("health_check") == bool(job.health)
-        variables = {variable.name for variable in owner.command.environment.variables}
+        variables = environment_of(owner).keys()
         assert variables >= job.env.keys() | job.secrets.keys()
         if job.executor:
             assert totals(task.executor.resources) == wanted(job.executor.resources)

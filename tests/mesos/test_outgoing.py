@@ -88,9 +88,8 @@ def test_text_is_left_to_the_shell_and_a_list_has_its_known_names_expanded():
         launch(1, {"http": 31001}, command=words),
     )
 
-    assert (text.command.shell, text.command.value) == (True, "echo $(PORT_HTTP)")
-    assert (listed.command.shell, listed.command.value) == (False, "serve")
-    assert listed.command.arguments == ["serve", "--port=31001", "$(date)", "$PORT_HTTP"]
+    assert text.command.arguments[4:] == ["/bin/sh", "-c", "echo $(PORT_HTTP)", "sh"]
+    assert listed.command.arguments[4:] == ["serve", "--port=31001", "$(date)", "$PORT_HTTP"]
 
 
 def test_env_can_rename_a_tasks_own_variables_and_nothing_else():
@@ -99,11 +98,11 @@ def test_env_can_rename_a_tasks_own_variables_and_nothing_else():
     assert (env | {"AT": "node-1:31000"}).items() <= variables(task.command).items()
 
 
-def test_the_executor_keeps_the_time_limits():
+def test_mesos_ends_an_overdue_task_only_after_the_leader_could_have_given_it_its_grace():
     plain, limited = tasks_from(ROOMY, launch(0), launch(1, timeout="90s", stop_grace="1500ms"))
 
     assert not plain.HasField("max_completion_time")
-    assert limited.max_completion_time.nanoseconds == 90 * 10**9
+    assert limited.max_completion_time.nanoseconds == (90 + 1.5 + 5) * 10**9
     assert limited.kill_policy.grace_period.nanoseconds == 1_500_000_000
 
 

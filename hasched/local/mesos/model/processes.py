@@ -93,5 +93,9 @@ def _container_problem(container: ContainerInfo) -> str | None:
 
 
 def _pretended_seconds(command: CommandInfo) -> float:
-    match = _SLEEP.fullmatch(command.value if command.shell else " ".join(command.arguments))
+    words = list(command.arguments)
+    # Looks inside each `sh -c SCRIPT NAME WORDS...`: at its words if it has any, else its script.
+    while words[1:2] == ["-c"]:
+        words = words[4:] or words[2:3]
+    match = _SLEEP.fullmatch(command.value if command.shell else " ".join(words))
     return min(float(match[1]), MAX_SECONDS) if match else 0

@@ -1,0 +1,65 @@
+"""The shell script that runs a task's command, so that stopping the task waits for its programs.
+
+Mesos ends a task when the process that it started ends. A shell dies at once on SIGTERM, which
+would leave its programs no grace, or leave them running beside the task's replacement. As process 1
+of a container, a shell ignores the signal instead, and its programs never get it.
+"""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+SHELL = "/bin/sh"
+
+_SHELL_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+# The wrapper's own stderr is closed, or it would print "Terminated" into the task's.
+_START = "exec 3>&2 2>/dev/null; (exec 2>&3 3>&-; {run})"
+
+# Mesos signals every process of the task's session itself. A shell runs a trap only once its
+# foreground command has ended.
+_ON_HOST = f"trap hasched_stop=1 TERM; {_START}; hasched_status=$?"
+
+# Docker signals process 1 alone, and again for each repeated kill. For process 1, `-$$` is every
+# other process of the container.
+_IN_DOCKER = (
+    f"""trap 'hasched_stop=1; trap "" TERM; kill -TERM -$$' TERM; {_START} & """
+    'wait $!; hasched_status=$?; [ -z "$hasched_stop" ] || { wait $!; hasched_status=$?; }'
+)
+
+# After SIGTERM, it waits until no other live process is in its session or, as process 1, in its
+# container. The fields of /proc/PID/stat after the name are state, parent, group and session.
+_WAIT_FOR_THE_REST = """
+alive() {
+  read -r line <"$1" || return
+  set -- ${line##*) }
+  [ "${line%% *}" != $$ ] && [ "$1" != Z ] && { [ "$4" = $$ ] || [ $$ = 1 ]; }
+}
+while [ -n "$hasched_stop" ]; do
+  hasched_stop=
+  for stat in /proc/[0-9]*/stat; do
+    while alive "$stat"; do hasched_stop=1; sleep 0.1 || sleep 1; done
+  done
+done
+exit $hasched_status"""
+
+
+def supervised(
+    words: Sequence[str], run: str, shell: str = SHELL, *, in_docker: bool = False
+) -> list[str]:
+    """The command line that runs the script `run`, which executes `words`, under the wrapper."""
+    script = (_IN_DOCKER if in_docker else _ON_HOST).replace("{run}", run)
+    return [shell, "-c", script + _WAIT_FOR_THE_REST, "sh", *words]
+
+
+def keep_variables(names: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """A script that executes "$@" with all these variables, and the copies that it needs.
+
+    A shell drops a variable whose name it cannot spell, such as `discovery.type`. So each of those
+    passes through under another name, and `env` restores it.
+    """
+    odd = sorted(name for name in names if not _SHELL_NAME.fullmatch(name))
+    copies = {f"HASCHED_COPY_{number}": name for number, name in enumerate(odd)}
+    restored = "".join(f'{shlex.quote(name)}="${copy}" ' for copy, name in copies.items())
+    script = f'exec /usr/bin/env -- {restored}"$@"' if odd else 'exec "$@"'
+    return script, {copy: names[name] for copy, name in copies.items()}

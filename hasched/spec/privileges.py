@@ -1,0 +1,41 @@
+"""Which user a task runs as, and which keys of a job amount to root on an agent."""
+
+import posixpath
+
+from hasched.spec.job import Job
+
+UNPRIVILEGED_USER = "nobody"
+UNPRIVILEGED_ID = "65534"  # the user and group ID of `nobody`
+
+_ENGINE_SOCKETS = tuple(
+    f"{run}/{socket}/"
+    for run in ("/run", "/var/run")
+    for socket in ("docker.sock", "containerd/containerd.sock")
+)
+# These make a dynamically linked program load code from a file of the job's choice.
+_LOADER_VARIABLES = ("LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "GCONV_PATH")
+
+
+def is_root(user: str) -> bool:
+    return user.lower() in ("root", "toor") or not user.strip("0")
+
+
+def root_access(job: Job) -> str | None:
+    """What would give the job's tasks root on their agent, if anything."""
+    if job.user and is_root(job.user):
+        return f"'user: {job.user}' is root"
+    if (container := job.container) is None:
+        return None
+    if container.privileged:
+        return "'container.privileged' gives root on the agent"
+    for mount in container.mounts:
+        folder = "/" + f"{posixpath.normpath(mount.host_path)}/".lstrip("/")
+        if mount.host_path.startswith("/") and any(s.startswith(folder) for s in _ENGINE_SOCKETS):
+            return f"mounting {mount.host_path} shares Docker's socket, which gives root"
+    # To enter an image, Mesos runs its command executor as root, with the task's variables.
+    if container.runtime == "mesos" and not job.executor:
+        if job.health and job.health.command:
+            return "under the mesos runtime, Mesos runs 'health.command' as root"
+        if name := next((name for name in _LOADER_VARIABLES if name in job.env), None):
+            return f"under the mesos runtime, {name} in 'env' reaches a process that runs as root"
+    return None
