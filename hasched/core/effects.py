@@ -75,6 +75,7 @@ class Suppress:
 class Kill:
     task_id: str
     agent_id: str
+    grace_s: float | None = None  # in place of the one that the task was launched with
 
 
 @dataclass(slots=True)

@@ -35,6 +35,7 @@ class Framework:
     failover_timeout_s: float = FAILOVER_TIMEOUT_S
     url: str = ""
     principal: str | None = None
+    allow_root: bool = False
 
 
 def subscribe_call(framework: Framework, framework_id: str) -> Call:
@@ -66,7 +67,9 @@ def translate(
 
     def builder_for(offer: events.Offer) -> TaskBuilder:
         remainder = Remainder(cast(mesos.Offer, offer.original))
-        return TaskBuilder(remainder, variables, framework_id, framework.user, secrets)
+        return TaskBuilder(
+            remainder, variables, framework_id, framework.user, secrets, framework.allow_root
+        )
 
     return [_call(effect, framework_id, framework.principal, builder_for) for effect in decided]
 
@@ -95,9 +98,11 @@ def _call(
             answer = call.accept_inverse_offers if can_leave else call.decline_inverse_offers
             answer.inverse_offer_ids.add(value=offer_id)
             answer.filters.refuse_seconds = refuse_s
-        case effects.Kill(task_id, agent_id):
+        case effects.Kill(task_id, agent_id, grace_s):
             call.type = Call.KILL
             call.kill.task_id.value, call.kill.agent_id.value = task_id, agent_id
+            if grace_s is not None:
+                call.kill.kill_policy.grace_period.nanoseconds = round(grace_s * 1e9)
         case effects.ShutDownExecutor(executor_id, agent_id):
             call.type = Call.SHUTDOWN
             call.shutdown.executor_id.value, call.shutdown.agent_id.value = executor_id, agent_id
