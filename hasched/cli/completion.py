@@ -137,8 +137,15 @@ def _replicas(client: Client, _: str) -> Iterable[str]:
     return sorted(replica.name for replica in client.cluster().replicas)
 
 
+def _jobs_or_tasks(client: Client, start: str) -> Iterable[str]:
+    """Tasks only once no job's name fits, so that a name still completes at once."""
+    jobs = [name for name in _jobs(client, start) if name.startswith(start)]
+    return jobs or _tasks(client, start)
+
+
 _SOURCES = {
-    **dict.fromkeys(("JOB", "[JOB | purge ID]"), _jobs),
+    **dict.fromkeys(("JOB", "[JOB | TASK | purge ID]"), _jobs),
+    "JOB|TASK": _jobs_or_tasks,
     "TASK": _tasks,
     "HOST": _hosts,
     "REPLICA": _replicas,

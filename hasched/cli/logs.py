@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 import click
 
 from hasched.cli import terminal, wording
+from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.options import Deadline, with_client_and_deadline
 from hasched.cli.samples import present_tasks
 from hasched.cli.task_output import Layout, OutputCopier, Stream
@@ -17,13 +18,13 @@ from hasched.errors import NotFound, Unavailable
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import JobStatus, TaskStatus
+    from hasched.documents import JobStatus, RunStatus, TaskStatus
 
 POLL_SECONDS = 0.3
 
 
 @click.command()
-@click.argument("name", metavar="JOB")
+@click.argument("name", metavar="JOB|TASK")
 @click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
 @click.option("--run", type=click.IntRange(min=1), help="This run, not the latest.")
 @click.option("--attempt", type=click.IntRange(min=1), help="This attempt of each rank.")
@@ -46,52 +47,98 @@ def logs(
     as_json: bool,
     deadline: Deadline,
 ) -> None:
-    """Show what each rank's live task has printed, or else its last.
+    """Show what each rank's live task has printed, or else its last; or what one task has.
 
     With several ranks, each line starts with its own. A rank that a service has been scaled
-    down from is shown only with --rank.
+    down from is shown only with --rank. Output that cannot be shown is an error.
 
     \b
     Example:
       hasched logs web --rank 0 --stderr --tail 20 -f
     """
-    job = client.job(name)
-    number = job.run if run is None else client.run(name, run).number
+    job, only = find_job_or_task(client, name)
+    if only:
+        refuse_filters(only, rank=rank, run=run, attempt=attempt)
+    # Asked before the tasks are listed, so that the list holds each one that it counts.
+    status = job if run is None else client.run(name, run)
+    number = run or job.run
+    seen: dict[str, TaskStatus] = {}
 
     def list_tasks() -> list[TaskStatus]:
+        if only:
+            return [client.task(only.id)]
         tasks = client.tasks(name, run=number, rank=rank)
         if job.kind == "service" and rank is None:
             # Asked each time, as the service may be scaled while it is followed.
             size = _size(client.job(name))
-            tasks = [task for task in tasks if task.rank < size]
+            tasks = [task for task in tasks if task.rank < size or task.id in seen]
+        seen.update((task.id, task) for task in tasks)
         return [task for task in tasks if attempt in (None, task.attempt)]
 
     kept = list_tasks()
     latest = present_tasks(kept)
-    several = rank is None and max(len(latest), _size(job)) > 1
+    several = not only and rank is None and max(len(latest), _size(job)) > 1
     layout: Layout = "json" if as_json else "ranks" if several else "plain"
     stream: Stream = "stderr" if stderr else "stdout"
     copier = OutputCopier(client, {stream: sys.stdout}, layout)
     if tail is not None:
         copier.skip_to_tail(latest.values(), tail)
+    earlier = {task.id for task in kept if task is not latest[task.rank]}
     if follow:
-        earlier = {task.id for task in kept if task is not latest[task.rank]}
-        _follow(
-            copier,
-            lambda: [task for task in list_tasks() if task.id not in earlier],
-            lambda: _is_over(client, name, number),
-            deadline,
-        )
-    elif latest:
+
+        def is_over() -> bool:
+            nonlocal status
+            if only:
+                return True
+            status = client.job(name) if number is None else client.run(name, number)
+            return status.state in ("succeeded", "failed", "stopped", "skipped")
+
+        _follow(copier, lambda: [t for t in list_tasks() if t.id not in earlier], is_over, deadline)
+    else:
         copier.copy(latest.values(), last_time=True)
         failed = [task for task in latest.values() if task.state == "failed"]
         if failed and not stderr and not as_json:
             task = failed[0]
             terminal.remark(f"Rank {task.rank} failed; see `{wording.logs_command(task)}`.")
-    else:
-        raise NotFound(f"{name} has no such task, or none yet; see `hasched status {name}`")
-    if copier.unreadable:
+    if not only:
+        chosen = [t for t in seen.values() if attempt in (None, t.attempt) and t.id not in earlier]
+        lost = {task.rank for task in chosen if not copier.has_finished(task)}
+        missing = len(lost) + _count_forgotten_ranks(job, status, seen.values(), rank, attempt)
+        if missing:
+            copier.end_line()
+            raise NotFound(
+                f"the output of {wording.count(missing, 'rank')} of {name} cannot be shown: "
+                "the tasks' records have left the history"
+            )
+        if not chosen:
+            raise NotFound(
+                f"{name} has no such task: none yet, or none that is still kept; "
+                f"see `hasched status {name}`"
+            )
+    if copier.has_given_up:
         raise click.exceptions.Exit(1)
+
+
+def _count_forgotten_ranks(
+    job: JobStatus,
+    status: JobStatus | RunStatus,
+    kept: Collection[TaskStatus],
+    rank: int | None,
+    attempt: int | None,
+) -> int:
+    """How many ranks are known to have had a task that was asked for, and is not among `kept`."""
+    ranks = {task.rank for task in kept}
+    went_on = {task.rank for task in kept if attempt and task.attempt > attempt}
+    skipped = went_on - {task.rank for task in kept if task.attempt == attempt}
+    if rank is not None:
+        return len(skipped)
+    if job.kind == "service":
+        # Ranks get their first task in order, and a stopped service places none again.
+        gaps = max(ranks, default=-1) + 1 - len(ranks) if status.state == "stopped" else 0
+        return len(skipped) + gaps
+    counts = status.counts
+    launched = counts.wanted - counts.waiting if status.state == "running" else 0
+    return len(skipped) + max(0, max(launched, counts.succeeded + counts.failed) - len(ranks))
 
 
 def _size(job: JobStatus) -> int:
@@ -120,11 +167,7 @@ def _follow(
         else:
             is_cut_off = False
             if over and all(task.ended_at for task in tasks):
+                copier.copy(tasks, last_time=True)
                 return
         time.sleep(POLL_SECONDS)
     raise deadline.missed("the job goes on")
-
-
-def _is_over(client: Client, job: str, run: int | None) -> bool:
-    status = client.job(job) if run is None else client.run(job, run)
-    return status.state in ("succeeded", "failed", "stopped", "skipped")

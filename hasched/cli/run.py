@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -19,6 +21,7 @@ from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
 
 if TYPE_CHECKING:
     from hasched.client.client import Client, Progress
+    from hasched.documents import TaskStatus
     from hasched.spec.job import Job
 
 # A command that is over by then shows its own output and nothing else.
@@ -55,8 +58,8 @@ def run(
 ) -> None:
     """Run a command as a batch job, show its output, and exit 0 if every rank succeeded.
 
-    One argument runs in a shell, and several do not. Ctrl-C and --timeout stop the job. It is kept
-    afterwards, for `status` and `logs`, until you delete it.
+    Output that cannot be shown is an error too. One argument runs in a shell, and several do not.
+    Ctrl-C and --timeout stop the job. It is kept afterwards, for `status` and `logs`.
 
     \b
     Examples:
@@ -83,8 +86,9 @@ def run(
     layout: Layout = "json" if as_json else "ranks" if job.instances > 1 else "plain"
     errors = sys.stdout if as_json else sys.stderr
     copier = OutputCopier(client, {"stdout": sys.stdout, "stderr": errors}, layout)
+    seen: dict[str, TaskStatus] = {}
     try:
-        outcome = _watch(client, job, copier, deadline)
+        outcome = _watch(client, job, copier, seen, deadline)
     except (KeyboardInterrupt, BrokenPipeError):
         _stop(client, job.name, copier)
         raise
@@ -98,6 +102,34 @@ def run(
         terminal.remark(wording.summary(outcome))
         show_cause(client, job.name, 1, with_output=False)
         raise click.exceptions.Exit(1)
+    if lost := _count_forgotten_ranks(job, seen.values(), copier):
+        copier.end_line()
+        raise HaschedError(
+            f"{job.name} succeeded, but the output of {wording.count(lost, 'rank')} is missing or "
+            "cut short: the tasks' records left the history before it was read"
+        )
+    if copier.has_given_up:
+        copier.end_line()
+        raise HaschedError(
+            f"{job.name} succeeded, but some of its output could not be read; "
+            f"try `hasched logs {job.name}`"
+        )
+
+
+def _count_forgotten_ranks(job: Job, seen: Iterable[TaskStatus], copier: OutputCopier) -> int:
+    """How many ranks of a run that succeeded had a task that was not copied to its end."""
+    by_rank = defaultdict(list)
+    for task in seen:
+        by_rank[task.rank].append(task)
+    # A gang's ranks are on the same attempt, but may be stopped when one of them ends.
+    last_try = max((task.attempt for tasks in by_rank.values() for task in tasks), default=0)
+
+    def is_whole(tasks: list[TaskStatus]) -> bool:
+        attempts = {task.attempt for task in tasks if copier.has_finished(task)}
+        has_last = last_try in attempts if job.gang else any(t.state == "succeeded" for t in tasks)
+        return has_last and len(attempts) == max(task.attempt for task in tasks)
+
+    return job.instances - sum(map(is_whole, by_rank.values()))
 
 
 class _OutOfTime(Exception):
@@ -105,16 +137,24 @@ class _OutOfTime(Exception):
         self.last_seen = last_seen
 
 
-def _watch(client: Client, job: Job, copier: OutputCopier, deadline: Deadline) -> Progress:
+def _watch(
+    client: Client, job: Job, copier: OutputCopier, seen: dict[str, TaskStatus], deadline: Deadline
+) -> Progress:
+    """Runs the job to its end, and puts each of its tasks in `seen`."""
     last_seen: Progress | None = None
     lines = Lines(QUIET_SECONDS)
+
+    def copy_output(*, last_time: bool) -> None:
+        tasks = client.tasks(job.name, run=1)
+        seen.update((task.id, task) for task in tasks)
+        copier.copy(tasks, last_time=last_time)
 
     def show_output(status: Progress) -> None:
         nonlocal last_seen
         last_seen = status
         # What an outage holds back is copied at a later poll.
         with suppress(Unavailable):
-            copier.copy(client.tasks(job.name), last_time=False)
+            copy_output(last_time=False)
         if status.state not in ("pending", "running") or not lines.is_due() or copier.is_mid_line:
             return
         summary = wording.summary(status)
@@ -123,12 +163,12 @@ def _watch(client: Client, job: Job, copier: OutputCopier, deadline: Deadline) -
         elif job.instances > 1:  # one rank's output is progress enough
             lines.show(summary)
 
-    client.apply(job)
+    client.apply(job, rerun=True)  # else the name of an expired job would start no run
     try:
         outcome = settle(client, job.name, 1, deadline, show_output)
     except TimeoutError:
         raise _OutOfTime(last_seen) from None
-    copier.copy(client.tasks(job.name), last_time=True)
+    copy_output(last_time=True)
     return outcome
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from hasched.cli import terminal, wording
+from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.options import json_option, with_client
 from hasched.cli.runs import show_runs
 from hasched.cli.samples import most_telling
@@ -93,7 +94,7 @@ def jobs(
 
 
 @click.command()
-@click.argument("name", metavar="JOB")
+@click.argument("name", metavar="JOB|TASK")
 @click.option("--run", type=click.IntRange(min=1), help="Show this run's tasks, not the latest's.")
 @click.option(
     "--state",
@@ -116,17 +117,22 @@ def status(
 ) -> None:
     """Show a job, its runs and its tasks, and what it waits for.
 
-    Of many tasks it shows a screenful, with those in trouble first. --json has them all.
+    Of many tasks it shows a screenful, with those in trouble first. --json has them all. With a
+    task's ID, it shows the task's job and that task alone.
 
     \b
     Examples:
       hasched status web
       hasched status render --state failed --all
     """
-    job = client.job(name)
+    job, only = find_job_or_task(client, name)
+    if only:
+        refuse_filters(only, run=run, state=state, host=host)
     number = job.run if run is None else client.run(name, run).number
-    kept = client.runs(name) if job.kind == "batch" else []
-    if in_full or as_json:
+    kept = client.runs(job.name) if job.kind == "batch" else []
+    if only:
+        tasks, total, number = [only], 1, only.run
+    elif in_full or as_json:
         tasks = client.tasks(name, run=number, state=state, host=host)
         total = len(tasks)
     else:
@@ -153,13 +159,15 @@ def status(
     if job.kind == "batch" and number is None:
         return
     share = _share(len(tasks), total, "see --all, --state and --host")
-    terminal.heading((f"Tasks of run {number}" if number else "Tasks") + share)
+    terminal.heading(
+        ("Task" if only else "Tasks") + (f" of run {number}" if number else "") + share
+    )
     if tasks:
         optional = ["HEALTH", "PORTS", "NOTE"]
         spare = ["ATTEMPT", "RANK", "AGE", "VERSION"]
         terminal.table(_TASK_COLUMNS, map(_task_row, tasks), optional=optional, spare=spare)
     else:
-        terminal.say("None match." if state or host else "None.")
+        terminal.say("None match." if state or host else "None on record.")
 
 
 def _has_label(job: JobStatus, name: str, value: str | None) -> bool:

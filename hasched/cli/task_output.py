@@ -26,14 +26,23 @@ Layout = Literal["plain", "ranks", "json"]
 MAX_PIECES_A_TURN = 16
 MAX_HELD_CHARACTERS = 64 * 1024
 FIRST_TAIL_BYTES = 16 * 1024
+OVERLAP_CHARACTERS = 1024
 
 
 @dataclass
 class _Position:
     offset: int = 0
+    overlap: str = ""
+    """The text just before `offset`. It is read again, to tell that the file is the same."""
     unfinished_line: str = ""
     closed: bool = False
+    given_up: bool = False  # until the last time
     tail_lines: int | None = None  # until it is first read
+
+    def advance(self, text: str, next_offset: int) -> None:
+        # Bytes that were not UTF-8 cannot be counted from their replacement.
+        self.overlap = text[-OVERLAP_CHARACTERS:].rpartition("\ufffd")[2]
+        self.offset = next_offset
 
 
 class OutputCopier:
@@ -45,8 +54,16 @@ class OutputCopier:
         self._layout = layout
         self._positions: dict[tuple[str, Stream], _Position] = defaultdict(_Position)
         self.is_mid_line = False
-        self.unreadable: set[str] = set()
-        """The IDs of tasks whose output was given up on."""
+        self._reported: set[tuple[str, bool]] = set()
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether any output could not be read."""
+        return any(position.given_up for position in self._positions.values())
+
+    def has_finished(self, task: TaskStatus) -> bool:
+        """Whether its output was copied to the end, or reported as unreadable."""
+        return all(self._positions[task.id, stream].closed for stream in self._targets)
 
     def skip_to_tail(self, tasks: Iterable[TaskStatus], lines: int) -> None:
         """Of what these tasks have printed so far, only the last lines will be copied."""
@@ -60,7 +77,12 @@ class OutputCopier:
             to_the_end = last_time or task.ended_at is not None
             if to_the_end or task.state in ("running", "stopping"):
                 for stream in self._targets:
-                    self._copy_stream(task, stream, to_the_end)
+                    position = self._positions[task.id, stream]
+                    # An agent that was away as its task ended may be back by now.
+                    if not position.closed or (last_time and position.given_up):
+                        self._copy_stream(task, stream, to_the_end)
+            elif task.state == "unreachable":
+                self._report(task, "its agent is unreachable", is_final=False)
 
     def end_line(self) -> None:
         """Makes room for a remark. The newline goes to stderr, to leave a pipe's text as it is."""
@@ -70,8 +92,7 @@ class OutputCopier:
 
     def _copy_stream(self, task: TaskStatus, stream: Stream, to_the_end: bool) -> None:
         position = self._positions[task.id, stream]
-        if position.closed:
-            return
+        position.given_up = False
         try:
             if position.tail_lines is not None:
                 self._copy_tail(task, stream, position.tail_lines)
@@ -81,19 +102,25 @@ class OutputCopier:
         except Unavailable:
             raise
         except HaschedError as error:
-            never_ran = isinstance(error, NotFound) and task.started_at is None
-            if to_the_end and not never_ran and task.id not in self.unreadable:
-                self.unreadable.add(task.id)
-                self.end_line()
-                terminal.remark(f"Cannot read the output of {task.id}: {error}")
+            # A file that is being rotated is missing for a moment.
+            if not isinstance(error, NotFound) or (to_the_end and _has_run(task)):
+                position.given_up = to_the_end
+                self._report(task, str(error), is_final=to_the_end)
         if to_the_end:
             position.closed = True
             if position.unfinished_line:
                 self._write(task, stream, "\n")
 
+    def _report(self, task: TaskStatus, cause: str, *, is_final: bool) -> None:
+        if (task.id, is_final) not in self._reported:
+            self._reported.add((task.id, is_final))
+            self.end_line()
+            outlook = "" if is_final else "; still trying"
+            terminal.remark(f"Cannot read the output of {task.id}: {cause}{outlook}")
+
     def _copy_tail(self, task: TaskStatus, stream: Stream, wanted: int) -> None:
         """The API counts in bytes, so it reads from further and further back."""
-        size = FIRST_TAIL_BYTES if wanted else 0
+        size = FIRST_TAIL_BYTES
         while True:
             text, end = self._read_tail(task, stream, size)
             lines = text.removesuffix("\n").split("\n")
@@ -102,7 +129,8 @@ class OutputCopier:
                 break
             size *= 4
         position = self._positions[task.id, stream]
-        position.offset, position.tail_lines = end, None
+        position.tail_lines = None
+        position.advance(text, end)
         if last := text[sum(len(line) + 1 for line in lines[: max(0, len(lines) - wanted)]) :]:
             self._write(task, stream, last)
 
@@ -118,11 +146,22 @@ class OutputCopier:
 
     def _copy_piece(self, task: TaskStatus, stream: Stream) -> bool:
         position = self._positions[task.id, stream]
-        piece = self._client.output(task.id, stream=stream, offset=position.offset)
-        position.offset = piece.next_offset
-        if piece.text:
-            self._write(task, stream, piece.text)
-        return bool(piece.text)
+        start = position.offset - len(position.overlap.encode())
+        piece = self._client.output(task.id, stream=stream, offset=start)
+        if piece.next_offset < position.offset or not piece.text.startswith(position.overlap):
+            if position.unfinished_line:
+                self._write(task, stream, "\n")
+            self.end_line()
+            terminal.remark(
+                f"The {stream} of {task.id} was truncated or rotated; going on from its new start."
+            )
+            position.advance("", 0)
+            return True
+        text = piece.text.removeprefix(position.overlap)
+        position.advance(piece.text, piece.next_offset)
+        if text:
+            self._write(task, stream, text)
+        return bool(text)
 
     def _write(self, task: TaskStatus, stream: Stream, text: str) -> None:
         target = self._targets[stream]
@@ -139,6 +178,11 @@ class OutputCopier:
         target.flush()
         if text:
             self.is_mid_line = not text.endswith("\n")
+
+
+def _has_run(task: TaskStatus) -> bool:
+    """A short task's start may have gone unreported."""
+    return task.started_at is not None or task.exit_code is not None or task.state == "succeeded"
 
 
 def _whole_lines(position: _Position, text: str) -> list[str]:

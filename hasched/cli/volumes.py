@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +11,7 @@ import click
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client_and_deadline
 from hasched.cli.waiting import wait_while
+from hasched.errors import NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 # Not a group, since that would take a job's name for a subcommand.
 @click.command()
-@click.argument("words", metavar="[JOB | purge ID]", nargs=-1)
+@click.argument("words", metavar="[JOB | TASK | purge ID]", nargs=-1)
 @click.option("--wait", is_flag=True, help="With purge, wait until Mesos has released it.")
 @terminal.yes_option
 @json_option
@@ -47,6 +49,10 @@ def volumes(
     found = client.volumes(*words)
     if words == ("purge",) and not found:  # else it is a job's name
         raise click.UsageError("`purge` takes a volume's ID; `hasched volumes` lists them.")
+    if words and not found:
+        with suppress(NotFound):
+            task = client.task(words[0])
+            found = [each for each in client.volumes(task.job) if each.id == task.volume_id]
     if as_json:
         terminal.print_json(found)
     elif found:

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hasched.cli import terminal
+from hasched.cli import terminal, wording
 from hasched.cli.escaping import as_one_line
+from hasched.cli.job_or_task import find_task
 from hasched.cli.options import json_option, with_client
 from hasched.cli.terminal import Styled
+from hasched.errors import NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import Explanation, Failure, Wait
+    from hasched.documents import Explanation, Failure, TaskStatus, Wait
 
 MAX_WIDTH = 100
 
@@ -27,21 +29,42 @@ _NEXT = Styled("Next: ", bold=True)
 
 
 @click.command()
-@click.argument("name", metavar="JOB")
+@click.argument("name", metavar="JOB|TASK")
 @json_option
 @with_client
 def why(client: Client, name: str, as_json: bool) -> None:
     """Say where a job stands, what it waits for, how its tasks failed, and what to do next.
 
+    With a task's ID, it first says what has become of that task.
+
     \b
     Example:
       hasched why web
     """
-    explanation = client.why(name)
+    task = None
+    try:
+        explanation = client.why(name)
+    except NotFound:
+        task = find_task(client, name)
+        explanation = client.why(task.job)
     if as_json:
-        terminal.print_json(explanation)
-    else:
-        _show(explanation)
+        terminal.print_json(explanation.model_dump(mode="json") | ({"task": task} if task else {}))
+        return
+    if task:
+        _show_task(task)
+    _show(explanation)
+
+
+def _show_task(task: TaskStatus) -> None:
+    run = f", run {task.run}," if task.run else ","
+    fate = wording.fate(task) or ("failing its health check" if task.healthy is False else "")
+    terminal.say(f"{task.id}: ", terminal.state(task.state), f" ({fate})" if fate else "")
+    _paragraph(
+        f"It is attempt {task.attempt} of rank {task.rank} of {task.job}{run} on {task.host}. "
+        f"`hasched logs {task.id} --stderr` shows its errors.",
+        indent=2,
+    )
+    terminal.say()
 
 
 def _show(explanation: Explanation) -> None:

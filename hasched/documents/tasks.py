@@ -65,7 +65,7 @@ class Output(Document):
     """A piece of a task's stdout or stderr. Empty `text` means there is no more for now."""
 
     text: str
-    next_offset: int
+    next_offset: int = Field(description="0 if the file was truncated to before the offset.")
 
 
 class Stray(Document):

@@ -124,6 +124,50 @@ def test_run_says_why_it_failed(hasched):
     assert "exit code 3" in result.stderr
 
 
+def test_logs_status_and_why_take_a_tasks_id(invoke, cluster, client):
+    def hasched(*words):
+        return invoke("--url", ",".join(cluster.urls), *words)
+
+    script = 'echo "try $HASCHED_ATTEMPT"; [ $HASCHED_ATTEMPT = 2 ] || exit 3'
+    client.apply(Job(name="twice", kind="batch", command=script, retries=1))
+    assert client.wait("twice", timeout=60).state == "succeeded"
+    first, second = (task.id for task in client.tasks("twice"))
+    for flags in ([], ["-f"]):
+        result = hasched("logs", first, *flags)
+        assert result.exit_code == 0
+        assert [line for line in result.stdout.splitlines() if "try" in line] == ["try 1"]
+    shown = hasched("status", first).stdout
+    assert (first in shown, "exit code 3" in shown, second in shown) == (True, True, False)
+    assert [t["id"] for t in json.loads(hasched("status", first, "--json").stdout)["tasks"]] == [
+        first
+    ]
+    assert hasched("why", first).stdout.startswith(f"{first}: failed (exit code 3)\n")
+    assert json.loads(hasched("why", second, "--json").stdout)["task"]["state"] == "succeeded"
+    assert hasched("logs", first, "--rank", 0).exit_code == 2
+    assert "no job named 'thrice', and no task" in hasched("status", "thrice").stderr
+    for command in ("runs", "versions", "stop", "trigger", "restart", "delete"):
+        result = hasched(command, first)
+        assert result.exit_code == 1
+        assert "is a task, not a job; its job is 'twice'" in result.stderr
+    for command in ("kill", "abandon", "messages"):
+        assert "is a job, not a task" in hasched(command, "twice").stderr
+
+
+def test_following_goes_on_when_a_task_truncates_its_output(hasched, client, tmp_path):
+    def then(gate, text):
+        return f"until [ -e {tmp_path / gate} ]; do sleep 0.1; done; echo {text} > stdout"
+
+    script = f"echo the first; {then('a', 'less')}; {then('b', 'much more than before')}"
+    client.apply(Job(name="rotating", kind="batch", command=script))
+    with hasched.background("logs", "rotating", "-f", "--timeout", "30s") as process:
+        assert "the first\n" in process.stdout
+        (tmp_path / "a").touch()
+        assert process.stdout.readline() == "less\n"
+        (tmp_path / "b").touch()
+        assert process.stdout.readline() == "much more than before\n"
+        assert process.wait(60) == 0
+
+
 def test_ctrl_c_stops_the_job_of_run(hasched, client):
     with hasched.background("run", "--name", "endless", "echo begun; exec sleep 600") as process:
         assert "begun\n" in process.stdout

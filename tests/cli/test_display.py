@@ -3,13 +3,14 @@
 import io
 import json
 import re
+from itertools import accumulate
 
 import pytest
 
 from hasched import Client
 from hasched.cli.task_output import OutputCopier
 from hasched.documents import TaskStatus
-from tests.client.scripted import COUNTS, TIME, cluster, job, message, problem, run, task
+from tests.client.scripted import COUNTS, TIME, cluster, job, message, output, problem, run, task
 
 UNRULY = "[red]x[/red] :smile: \x1b[2J\x9b\nend"
 SPELT_OUT = r"[red]x[/red] :smile: \x1b[2J\x9b\nend"
@@ -29,7 +30,7 @@ def routes(*tasks, the_job=None, the_cluster=None):
 
 
 def pieces(*texts):
-    return [{"text": text, "next_offset": 0} for text in (*texts, "")]
+    return output(*accumulate(texts))
 
 
 @pytest.mark.parametrize("command", [["cluster"], ["status", "web"]])
@@ -158,11 +159,11 @@ def test_task_output_is_raw_only_in_a_pipe(replicas, target, layout, expected):
 
 def test_logs_shows_what_it_can_and_fails_for_the_rest(invoke, replicas):
     tasks = task(id="t0", ended_at=TIME), task(id="t1", rank=1)
-    output = {
+    files = {
         "/v1/tasks/t0/output": [problem(502, "no agent")],
         "/v1/tasks/t1/output": pieces("hi"),
     }
-    script = routes(*tasks, the_job=job(spec={"instances": 2})) | output
+    script = routes(*tasks, the_job=job(spec={"instances": 2})) | files
     result = invoke("logs", "web", server=replicas.answering(routes=script))
     assert (result.exit_code, result.stdout) == (1, "[1] hi\n")
     assert result.stderr == "Cannot read the output of t0: no agent\n"
@@ -236,7 +237,8 @@ def invoke_run(invoke, replicas, monkeypatch):
 
 def test_the_summary_of_run_starts_its_own_line(invoke_run):
     script = batch_routes(run(state="failed"), task(ended_at=TIME), change="created")
-    result = invoke_run(script | {"/v1/tasks/t0/output": pieces("unfinished")})
+    files = {"stdout": output("unfinished")[0], "stderr": output("")[0]}
+    result = invoke_run(script | {"/v1/tasks/t0/output": [lambda q: files[q["stream"]](q)]})
     assert result.stdout == "unfinished"
     assert result.stderr.startswith("\nweb run 1: failed")
 
@@ -262,10 +264,10 @@ def test_apply_does_not_blame_a_new_version_for_an_old_run(invoke, replicas):
 @pytest.mark.parametrize(("flags", "shown"), [([], "kept"), (["--rank", 1], "gone")])
 def test_logs_shows_a_rank_scaled_away_only_when_asked(invoke, replicas, flags, shown):
     tasks = [task(id="t0"), task(id="t1", rank=1, ended_at=TIME)]
-    output = {"/v1/tasks/t0/output": pieces("kept"), "/v1/tasks/t1/output": pieces("gone")}
+    files = {"/v1/tasks/t0/output": pieces("kept"), "/v1/tasks/t1/output": pieces("gone")}
     scaled = job(instances=1, spec={"instances": 2})
     script = routes(*(tasks[1:] if flags else tasks), the_job=scaled)
-    server = replicas.answering(routes=script | output)
+    server = replicas.answering(routes=script | files)
     assert invoke("logs", "web", *flags, server=server).stdout == shown
 
 

@@ -5,7 +5,9 @@ import socket
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
 HANG_UP = object()
 TIME = "2020-01-01T00:00:00Z"
@@ -57,6 +59,17 @@ def task(**changes):
     } | changes  # fmt: skip
 
 
+def output(*contents):
+    """The answers for a task's output, whose file holds the next of `contents` at each request."""
+
+    def read(data, query):
+        start = max(0, len(data) - int(query["tail"])) if "tail" in query else int(query["offset"])
+        end = len(data) if start <= len(data) else 0
+        return {"text": data[start:].decode(errors="replace"), "next_offset": end}
+
+    return [partial(read, each if isinstance(each, bytes) else each.encode()) for each in contents]
+
+
 def message(**changes):
     return {
         "id": 1, "task": "t0", "direction": "to_executor", "state": "pending", "reliable": True,
@@ -80,6 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
         script = self.server.script
         answers = script.get(self.path.partition("?")[0]) or script["*"]
         answer = answers.pop(0) if len(answers) > 1 else answers[0]
+        if callable(answer):
+            answer = answer(dict(parse_qsl(urlsplit(self.path).query)))
         if answer is HANG_UP:
             return
         answer = answer if isinstance(answer, Answer) else Answer(answer)

@@ -155,6 +155,22 @@ def test_a_log_is_followed_and_can_be_read_from_its_start(page, client, tmp_path
     expect(log).to_contain_text("the end")
 
 
+def test_a_followed_log_goes_on_from_the_start_of_a_truncated_file(page, client, tmp_path):
+    def then(gate, text):
+        return f"until [ -e {tmp_path / gate} ]; do sleep 0.1; done; echo {text} > stdout"
+
+    script = f"echo the first; {then('a', 'less')}; {then('b', 'much more than before')}"
+    client.apply({**service("rotating", script), "kind": "batch"})
+    wait_for(lambda: client.job("rotating").counts.running, "the task to run")
+    page.goto("/#/jobs/rotating/logs")
+    log = region(page, "stdout")
+    expect(log).to_contain_text("the first")
+    (tmp_path / "a").touch()
+    expect(log).to_contain_text("the first The file was truncated or rotated here.less")
+    (tmp_path / "b").touch()
+    expect(log).to_contain_text("less The file was truncated or rotated here.much more than before")
+
+
 def test_markup_and_escapes_stay_text(page, hostile):
     for path, text in [
         ("", f"err {AS_TEXT}"),

@@ -36,6 +36,12 @@ async def test_a_failure_names_the_agent(answer, error):
         await output_when_answered(answer)
 
 
+@pytest.mark.parametrize(("size", "next_offset"), [(100, 100), (99, 0)])
+async def test_a_file_that_has_shrunk_is_read_from_its_start(size, next_offset):
+    output = await output_when_answered(response(200, b'{"data": "", "offset": %d}' % size))
+    assert (output.text, output.next_offset) == ("", next_offset)
+
+
 async def test_an_ended_tasks_last_bytes_are_not_held_back():
     async with ScriptedMaster() as agent:
         agent.on_get = response(200, b'{"data": "a\xc5"}')

@@ -11,12 +11,15 @@ import { fate, number, taskState } from "./words.js";
 const PIECE_BYTES = 64 * 1024;
 const KEPT_CHARACTERS = 256 * 1024;
 const KEPT_PIECES = 500;
+const OVERLAP_CHARACTERS = 1024;
 // More than a service keeps of ended tasks, so the first rank's latest is among them.
 const MENU_SIZE = 250;
 const NEAR_END_PX = 24;
 
 // Scrolling back stops the following, as in a pager. This names the log that it has stopped for.
 let pausedLog = null;
+// Offsets repeat once a file has been truncated, so they cannot be the keys of its pieces.
+let piecesRead = 0;
 
 export function logsTab({ name, run }, query) {
   const { q, task: chosen } = query;
@@ -97,7 +100,7 @@ function whole(task, stream, offset = 0) {
   const source = read(taskPath(task.id, "/output"), { stream, offset }, 10000);
   return loaded(source, ({ text, next_offset: end }) => [
     log(`${task.id} ${stream} ${offset}`, stream, [{ end, text }]),
-    pager(isFull(offset, end) && end, `Bytes ${number(offset)} to ${number(end)}`),
+    pager(isFull(offset, end) && end, `Bytes ${number(offset)} to ${number(Math.max(offset, end))}`),
   ]);
 }
 
@@ -132,28 +135,42 @@ function tail(task, stream) {
 async function grown(id, stream, pieces) {
   const fetchPiece = async (query) => {
     const { text, next_offset: end } = await get(taskPath(id, "/output"), { stream, ...query });
-    return { text, end };
+    return { text, end, overlap: overlapOf(text), serial: ++piecesRead };
   };
   if (!pieces) {
     const last = await fetchPiece({ tail: PIECE_BYTES });
     return [{ ...last, gap: last.end > PIECE_BYTES && "Earlier output is under From the start." }];
   }
-  const offset = pieces.at(-1).end;
-  const added = [await fetchPiece({ offset })];
-  if (!added[0].text) return pieces;
-  if (isFull(offset, added[0].end)) {
+  // The last piece's end is read again, to tell that the file is the same.
+  const { end, overlap } = pieces.at(-1);
+  let offset = end - new TextEncoder().encode(overlap).length;
+  let next = await fetchPiece({ offset });
+  if (next.end < end || !next.text.startsWith(overlap)) {
+    offset = 0;
+    next = { ...(await fetchPiece({ offset })), gap: "The file was truncated or rotated here." };
+  } else {
+    next.text = next.text.slice(overlap.length);
+    if (!next.text) return pieces;
+  }
+  const added = [next];
+  if (isFull(offset, next.end)) {
     const last = await fetchPiece({ tail: PIECE_BYTES });
     const gap = "Output is left out here, since it came too fast.";
-    if (last.end - added[0].end > PIECE_BYTES) added.push({ ...last, gap });
+    if (last.end - next.end > PIECE_BYTES) added.push({ ...last, gap });
   }
   const kept = [...pieces, ...added].slice(-KEPT_PIECES);
   let room = KEPT_CHARACTERS;
   return kept.slice(kept.findLastIndex(({ text }) => (room -= text.length) < 0) + 1);
 }
 
+/** The end of a text, as far back as its bytes can be counted: not those that were no UTF-8. */
+function overlapOf(text) {
+  return text.slice(-OVERLAP_CHARACTERS).split(/[\ufffd\p{Surrogate}]/u).at(-1);
+}
+
 function log(key, stream, pieces, props) {
-  const piece = ({ text, end, gap }) =>
-    h("span", { key: end }, gap && h("span.gap", gap), text.replace(/\r\n?/g, "\n"));
+  const piece = ({ text, end, gap, serial }) =>
+    h("span", { key: serial ?? end }, gap && h("span.gap", gap), text.replace(/\r\n?/g, "\n"));
   const isEmpty = !pieces.some(({ text }) => text);
   return h(
     "pre.output.log",

@@ -1,0 +1,38 @@
+"""Looks up an argument that is a job's name or a task's ID."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from hasched.errors import NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import JobStatus, TaskStatus
+
+
+def find_job_or_task(client: Client, name: str) -> tuple[JobStatus, TaskStatus | None]:
+    """The job of that name, or else the task with that ID and its job."""
+    try:
+        return client.job(name), None
+    except NotFound:
+        task = find_task(client, name)
+    return client.job(task.job), task
+
+
+def find_task(client: Client, name: str) -> TaskStatus:
+    """For a name that is no job's."""
+    try:
+        return client.task(name)
+    except NotFound:
+        raise NotFound(f"there is no job named {name!r}, and no task with that ID") from None
+
+
+def refuse_filters(task: TaskStatus, **filters: object) -> None:
+    """Refuses the flags that choose among a job's tasks."""
+    if given := [f"--{name}" for name, value in filters.items() if value is not None]:
+        raise click.UsageError(
+            f"{task.id} is one task; leave out {' and '.join(given)}, or name its job, {task.job}."
+        )
