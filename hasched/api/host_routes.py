@@ -40,7 +40,8 @@ async def list_volumes(
     async with reading(request) as context:
         state = context.state
         # A denied record only guards against a late success; it stands for no volume.
-        shown = (v for v in state.volumes.values() if not v.denied and job in (None, v.job))
+        made = (v for v in state.volumes.values() if v.disks and not v.denied)
+        shown = (v for v in made if job in (None, v.job))
         keys, more = page(((v.job, v.rank, v.id) for v in shown), cursor, limit)
         volumes = [views.volume_status(state, state.volumes[key[-1]]) for key in keys]
         return documents.VolumePage(volumes=volumes, next=more)

@@ -78,7 +78,7 @@ class Attempts:
         attempt.reason = reason
         attempt.ended_at = self._context.now
         self.put(attempt)
-        self._demand.capacity_freed()
+        self._demand.task_ended(attempt)
         if state != SUCCEEDED:
             self._context.note(
                 f"task {shown_state(attempt)}",

@@ -228,7 +228,7 @@ def _of_volume(old: Volume | None, new: Volume | None) -> Iterator[Event]:
         kind = Event.VOLUME_READY
     else:
         return
-    if volume := new or old:
+    if (volume := new or old) and volume.disks:  # a gang's reservation has none
         yield Event(kind=kind, job=volume.job, volume=volume.id, host=volume.host)
 
 

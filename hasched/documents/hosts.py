@@ -44,6 +44,9 @@ class AgentStatus(Document):
     id: str
     host: str
     state: Literal["active", "drained", "maintenance", "inactive", "unreachable"]
+    avoided_until: datetime | None = Field(
+        default=None, description="Set while tasks go elsewhere, because they keep failing here."
+    )
     attributes: dict[str, str]
     tasks: int = Field(description="hasched's live tasks.")
     used: dict[str, float] = Field(description="By those tasks. mem and disk are MiB.")

@@ -483,6 +483,7 @@ class Rank(_message.Message):
     PREDECESSOR_FIELD_NUMBER: _builtins.int
     SURGED_AT_FIELD_NUMBER: _builtins.int
     VOLUME_PROBLEM_FIELD_NUMBER: _builtins.int
+    FAILED_ON_FIELD_NUMBER: _builtins.int
     CRASHED_AFTER_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     run: _builtins.int
@@ -501,6 +502,10 @@ class Rank(_message.Message):
     """why its last volumes could not be made"""
     crashed_after: _builtins.float
     """how long a service's last task was ready, if it then crashed early"""
+    @_builtins.property
+    def failed_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the agents of its latest failures, by ID, the newest last"""
+
     def __init__(
         self,
         *,
@@ -515,11 +520,12 @@ class Rank(_message.Message):
         predecessor: _builtins.str = ...,
         surged_at: _builtins.float = ...,
         volume_problem: _builtins.str = ...,
+        failed_on: _abc.Iterable[_builtins.str] | None = ...,
         crashed_after: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "crashed_after", b"crashed_after", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "crashed_after", b"crashed_after", "failed_on", b"failed_on", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -649,7 +655,7 @@ class Attempt(_message.Message):
     STARTED_AT_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
-    READY_AT_FIELD_NUMBER: _builtins.int
+    MIN_READY_FROM_FIELD_NUMBER: _builtins.int
     LINGERING_UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
     SENT_FIELD_NUMBER: _builtins.int
@@ -699,8 +705,8 @@ class Attempt(_message.Message):
     started_at: _builtins.float
     unreachable_at: _builtins.float
     ended_at: _builtins.float
-    ready_at: _builtins.float
-    """when it last began to pass its health check"""
+    min_ready_from: _builtins.float
+    """if not from `started_at`: since it is healthy, or later after a crash"""
     lingering_unreachable_at: _builtins.float
     """it is lingering, and has been unreachable since then"""
     messages: _builtins.int
@@ -756,7 +762,7 @@ class Attempt(_message.Message):
         started_at: _builtins.float = ...,
         unreachable_at: _builtins.float = ...,
         ended_at: _builtins.float = ...,
-        ready_at: _builtins.float = ...,
+        min_ready_from: _builtins.float = ...,
         lingering_unreachable_at: _builtins.float = ...,
         messages: _builtins.int = ...,
         sent: _builtins.int = ...,
@@ -767,7 +773,7 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "ready_at", b"ready_at", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -886,8 +892,49 @@ class Executor(_message.Message):
 Global___Executor: _TypeAlias = Executor  # noqa: Y015
 
 @_typing.final
+class Agent(_message.Message):
+    """Key: id. What placement must know of an agent even while it makes no offer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    HAS_GPUS_FIELD_NUMBER: _builtins.int
+    AVOIDED_UNTIL_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    host: _builtins.str
+    region: _builtins.str
+    """that of its fault domain, if it has one"""
+    has_gpus: _builtins.bool
+    avoided_until: _builtins.float
+    """because tasks that do well elsewhere keep failing there"""
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        host: _builtins.str = ...,
+        attributes: _abc.Iterable[Global___Attribute] | None = ...,
+        region: _builtins.str = ...,
+        has_gpus: _builtins.bool = ...,
+        avoided_until: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "avoided_until", b"avoided_until", "has_gpus", b"has_gpus", "host", b"host", "id", b"id", "region", b"region"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Agent: _TypeAlias = Agent  # noqa: Y015
+
+@_typing.final
 class Volume(_message.Message):
-    """Key: id, which labels the reservation. One rank's volumes, and what is reserved with them."""
+    """Key: id, which labels the reservation. One rank's volumes, and what is reserved with them.
+    One with no disks is room that is reserved for a gang until it starts. It is purged from the first.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -941,6 +988,8 @@ class Volume(_message.Message):
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     DISKS_FIELD_NUMBER: _builtins.int
     RESERVED_FIELD_NUMBER: _builtins.int
+    UNLABELLED_FIELD_NUMBER: _builtins.int
+    UNLABELLED_DISKS_FIELD_NUMBER: _builtins.int
     REQUESTED_AT_FIELD_NUMBER: _builtins.int
     PURGED_AT_FIELD_NUMBER: _builtins.int
     SEEN_FIELD_NUMBER: _builtins.int
@@ -952,6 +1001,8 @@ class Volume(_message.Message):
     agent_id: _builtins.str
     host: _builtins.str
     role: _builtins.str
+    unlabelled_disks: _builtins.bool
+    """its disks are on space that was reserved for the role already"""
     requested_at: _builtins.float
     purged_at: _builtins.float
     """The goal: to exist, unless this is set."""
@@ -969,7 +1020,13 @@ class Volume(_message.Message):
     def disks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Disk]: ...
     @_builtins.property
     def reserved(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Amount]:
-        """all of it, the disks' space included"""
+        """all that has its label, the disks' space included"""
+
+    @_builtins.property
+    def unlabelled(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Amount]:
+        """The rest of what its task needs. That is reserved for the role already, so Mesos cannot label
+        it, and hasched keeps its own tasks off it.
+        """
 
     def __init__(
         self,
@@ -983,6 +1040,8 @@ class Volume(_message.Message):
         attributes: _abc.Iterable[Global___Attribute] | None = ...,
         disks: _abc.Iterable[Global___Volume.Disk] | None = ...,
         reserved: _abc.Iterable[Global___Volume.Amount] | None = ...,
+        unlabelled: _abc.Iterable[Global___Volume.Amount] | None = ...,
+        unlabelled_disks: _builtins.bool = ...,
         requested_at: _builtins.float = ...,
         purged_at: _builtins.float = ...,
         seen: _builtins.bool = ...,
@@ -991,7 +1050,7 @@ class Volume(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "attributes", b"attributes", "denied", b"denied", "disks", b"disks", "host", b"host", "id", b"id", "job", b"job", "purged_at", b"purged_at", "rank", b"rank", "ready", b"ready", "requested_at", b"requested_at", "reserved", b"reserved", "role", b"role", "seen", b"seen"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "attributes", b"attributes", "denied", b"denied", "disks", b"disks", "host", b"host", "id", b"id", "job", b"job", "purged_at", b"purged_at", "rank", b"rank", "ready", b"ready", "requested_at", b"requested_at", "reserved", b"reserved", "role", b"role", "seen", b"seen", "unlabelled", b"unlabelled", "unlabelled_disks", b"unlabelled_disks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

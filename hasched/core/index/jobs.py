@@ -101,7 +101,7 @@ class JobIndex:
         run, step = attempt.run, 1 if present else -1
         add(self.by_run[run].live_states, shown_state(attempt), step)
         # Or a task that was given up with its agent would keep others out of its rack for weeks.
-        if attempt.attributes and not is_past_saving(attempt):
+        if not is_past_saving(attempt):
             self.crowd.count_values(attempt.attributes, step)
         if run or attempt.stop_reason:
             return

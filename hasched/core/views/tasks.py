@@ -17,6 +17,10 @@ _HEALTHY = {Attempt.PASSING: True, Attempt.FAILING: False}
 
 def find_attempt(state: State, task_id: str) -> Attempt:
     if (attempt := state.attempts.get(task_id)) is None:
+        if task_id in state.jobs:
+            raise NotFound(
+                f"{task_id!r} is a job, not a task; `hasched status {task_id}` lists its tasks"
+            )
         raise NotFound(f"there is no task with the ID {task_id!r}")
     return attempt
 
