@@ -3,7 +3,7 @@
 import pytest
 
 from tests.marathon.importing import app, docker_app, imported
-from tests.mesos.launches import ROOMY, launch, tasks_from, variables
+from tests.mesos.launches import ROOMY, environment_of, launch, tasks_from
 
 PERSISTENT = {"containerPath": "data", "mode": "RW", "persistent": {"size": 512}}
 
@@ -87,7 +87,7 @@ def test_a_task_gets_marathons_variables(kind):
     expected = {"PORT": "31001", "PORT0": "31001", "PORT1": "31002", "PORTS": "31001,31002"}
     expected |= {"PORT_9000": "31001", "PORT_ADMIN": "31002", "HOST": "node-1"}
     expected |= {"MESOS_TASK_ID": "task-0", "MARATHON_APP_LABEL_A_B": "c"}
-    assert expected.items() <= variables(task.command).items()
+    assert expected.items() <= environment_of(task).items()
     assert outcome.lost == []
 
 
