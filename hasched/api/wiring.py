@@ -57,6 +57,7 @@ async def real_surroundings(
             settings.failover_timeout,
             url,
             mesos_access.principal,
+            allow_root=settings.allow_root,
         ),
         tuning=Tuning(takeover_after_s=settings.takeover_after),
         wall_clock=time.time,
