@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from google.protobuf.json_format import MessageToJson
 
 from hasched.errors import InvalidInput
 from hasched.local.loopback import document_at
@@ -17,11 +18,12 @@ from hasched.local.mesos import (
     DEFAULT_RESOURCES,
     agent_hostname,
 )
-from hasched.local.mesos.model import Resources
+from hasched.local.mesos.model.attributes import MASTERS_DOMAIN, parse_domain, without_domain
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.mesos_handle import OPEN, LocalMesos, MesosSecurity
 from hasched.local.ports import LOOPBACK, lease_remembered_port
 from hasched.local.processes import Daemon, descendants, kill_trees, task_search_path
+from hasched.proto.mesos_pb2 import DomainInfo
 
 __all__ = [
     "DEFAULT",
@@ -51,7 +53,7 @@ class StandInMesos(LocalMesos):
         command = [
             *(sys.executable, "-P", "-m", "hasched.local.mesos", f"--dir={self.directory}"),
             *(f"--masters={self._master_count}", f"--agents={len(self._shares)}"),
-            f"--resources={self._resources}",
+            *(f"--resources={choice}" for choice in self._resources),
             *(f"--attributes={choice}" for choice in self._attribute_choices),
             *([f"--zk={self._zk}"] if self._zk else []),
             *self._flags,
@@ -104,12 +106,10 @@ class PretendMesos(StandInMesos):
     """The stand-in with tasks that start no process, on any number of agents."""
 
     _flags = ("--pretend",)
+    _SHARES_PORTS = False
 
     def tally(self) -> Tally:
         return Tally(**self._wait(lambda: document_at(f"{self.control_url}/tally"), "the tally"))
-
-    def _share(self, resources: Resources, agents: int) -> list[Resources]:
-        return [resources] * agents
 
     def _hostname(self, index: int) -> str:
         return f"agent-{index}"
@@ -126,7 +126,7 @@ class RealMesos(LocalMesos):
         directory: Path,
         *,
         agents: int = 3,
-        resources: str = DEFAULT,
+        resources: str | Sequence[str] = DEFAULT,
         attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         masters: int = 1,
         zk: str | None = None,
@@ -189,6 +189,7 @@ class RealMesos(LocalMesos):
             f"--hostname={LOOPBACK}",
             "--agent_ping_timeout=1secs",
             "--max_agent_ping_timeouts=3",
+            _domain_flag(MASTERS_DOMAIN),
         ]
         if self._zk:
             flags += [f"--zk={self.url}", f"--quorum={self._master_count // 2 + 1}"]
@@ -204,8 +205,9 @@ class RealMesos(LocalMesos):
         environment = {"LIBPROCESS_IP": LOOPBACK, "PATH": task_search_path()}
         return [
             f"--master={self.url.removeprefix('http://')}",
-            f"--resources={self._shares[index]}",
-            f"--attributes={self._attributes[index]}",
+            f"--resources={self._shares[index].as_flag()}",
+            f"--attributes={without_domain(self._attributes[index])}",
+            *([_domain_flag(domain)] if (domain := parse_domain(self._attributes[index])) else []),
             f"--hostname={agent_hostname(index)}",
             f"--runtime_dir={self.directory / f'agent-{index}' / 'run'}",
             f"--fetcher_cache_dir={self.directory / f'agent-{index}' / 'cache'}",
@@ -250,12 +252,16 @@ class RealMesos(LocalMesos):
         kill_trees(self._orphans[index])
 
 
+def _domain_flag(domain: DomainInfo) -> str:
+    return f"--domain={MessageToJson(domain, preserving_proto_field_name=True, indent=None)}"
+
+
 def local_mesos(
     directory: Path,
     *,
     bin_dir: Path | None,
     agents: int = 3,
-    resources: str = DEFAULT,
+    resources: str | Sequence[str] = DEFAULT,
     attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
     masters: int = 1,
     zk: str | None = None,

@@ -19,7 +19,7 @@ from hasched.local.mesos import (
     ZOOKEEPER_ROOT,
     agent_hostname,
     deal_attributes,
-    parse_agent_resources,
+    deal_resources,
 )
 from hasched.local.mesos.model import ReservedAmount, Resources
 from hasched.local.mesos.model.inventory import inventory
@@ -56,18 +56,19 @@ class LocalMesos(ABC):
 
     A silent agent becomes unreachable after about 4 s. Masters and agents keep their state in
     `directory`, so a later cluster there is this one after a power cut.
-    Agents take `attributes` in turn.
+    Agents take `resources` and `attributes` in turn.
     """
 
     # Within an agent's directory.
     _VOLUMES = "volumes"
+    _SHARES_PORTS = True
 
     def __init__(
         self,
         directory: Path,
         *,
         agents: int = 3,
-        resources: str = DEFAULT_RESOURCES,
+        resources: str | Sequence[str] = DEFAULT_RESOURCES,
         attributes: Sequence[str] = DEFAULT_ATTRIBUTES,
         masters: int = 1,
         zk: str | None = None,
@@ -77,8 +78,8 @@ class LocalMesos(ABC):
             raise InvalidInput("A cluster needs at least 1 master, and at least 0 agents.")
         self.directory = directory.absolute()
         self.master_urls: list[str] = []
-        self._resources = resources
-        self._shares = self._share(parse_agent_resources(resources), agents)
+        self._resources = [resources] if isinstance(resources, str) else resources
+        self._shares = deal_resources(self._resources, agents, share_ports=self._SHARES_PORTS)
         self._attributes = deal_attributes(attributes, agents)
         self._attribute_choices = attributes or [""]
         self._master_count = masters
@@ -200,6 +201,12 @@ class LocalMesos(ABC):
             self.lose_agent(agent_id)
         self._operate("MARK_AGENT_GONE", agent_id, {})
 
+    def limit_role(self, role: str, **limits: float) -> None:
+        """Sets the role's quota limits, by resource. With none, it has no quota."""
+        quota = {"role": role, "limits": {name: {"value": n} for name, n in limits.items()}}
+        call = {"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [quota]}}
+        self._post(f"{self.leading_master()}/api/v1", document=call)
+
     def _set_windows(self, windows: list[object]) -> None:
         self._post(f"{self.leading_master()}/maintenance/schedule", document={"windows": windows})
 
@@ -231,9 +238,6 @@ class LocalMesos(ABC):
     def volumes(self) -> list[Path]:
         """The directory of each volume on any agent's disk. Its name is the volume's ID."""
         return sorted(self.directory.glob(f"agent-*/{self._VOLUMES}/roles/*/*"))
-
-    def _share(self, resources: Resources, agents: int) -> list[Resources]:
-        return resources.share_ports(agents)
 
     def _index(self, agent_id: str) -> int:
         if agent_id not in self._agents:

@@ -138,9 +138,10 @@ class Subscription:
         self._number += 1
         self._stream, self._ticket, self.error, self.cut_off_since = stream, 0, "", None
         self._logger.info("subscribed to Mesos", master=url, framework_id=self._framework_id)
+        region = text(master.domain.fault_domain.region.name)
         checks = asyncio.create_task(self._check_master(stream, url, master))
         try:
-            await self._deliver([events.Subscribed(self._number, text(master.id))])
+            await self._deliver([events.Subscribed(self._number, text(master.id), region)])
             while True:
                 await self._deliver(chain.from_iterable(map(incoming.translate, read)))
                 if read and read[-1].type == Event.ERROR:

@@ -1,10 +1,12 @@
 """A stand-in for Mesos on one machine. `model` is its behaviour, and `server` gives it I/O."""
 
+import re
 import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 
 from hasched.local.mesos.model.attributes import parse_attributes
+from hasched.local.mesos.model.reserved import name_of
 from hasched.local.mesos.model.resources import Resources
 from hasched.local.ports import LOOPBACK
 
@@ -21,9 +23,18 @@ _UNLESS_GIVEN = ("cpus:4", "mem:4096", "disk:10240", "ports:[31000-31099]")
 
 def parse_agent_resources(text: str) -> Resources:
     """The resources of an agent that is started with `--resources TEXT`."""
-    given = {entry.partition(":")[0].strip() for entry in text.split(";")}
+    resources = Resources.parse(text)
+    # A name may be given as zero, which `resources` does not hold.
+    given = {*map(name_of, resources.kinds()), *re.findall(r"(?:^|;)\s*(\w+)", text)}
     defaults = [entry for entry in _UNLESS_GIVEN if entry.partition(":")[0] not in given]
-    return Resources.parse(";".join([text, *defaults]))
+    return resources + Resources.parse(";".join(defaults))
+
+
+def deal_resources(choices: Sequence[str], agents: int, *, share_ports: bool) -> list[Resources]:
+    """Those of each agent. Agents take the choices in turn."""
+    parsed = map(parse_agent_resources, choices)
+    shares = [each.share_ports(agents) if share_ports else [each] * agents for each in parsed]
+    return [shares[index % len(shares)][index] for index in range(agents)]
 
 
 def deal_attributes(choices: Sequence[str], agents: int) -> list[str]:

@@ -15,7 +15,7 @@ from hasched.local.mesos import (
     DEFAULT_ATTRIBUTES,
     DEFAULT_RESOURCES,
     deal_attributes,
-    parse_agent_resources,
+    deal_resources,
 )
 from hasched.local.mesos.model import Timings
 from hasched.local.mesos.server.stand_in import Settings, StandIn
@@ -36,7 +36,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--masters", type=click.IntRange(min=1), default=1)
 @click.option("--agents", type=click.IntRange(min=0), default=3)
-@click.option("--resources", default=DEFAULT_RESOURCES, help="Of each agent. Ports are split.")
+@click.option(
+    "--resources",
+    multiple=True,
+    default=[DEFAULT_RESOURCES],
+    help="Repeatable. Agents take them in turn, and ports are split.",
+)
 @click.option(
     "--attributes",
     multiple=True,
@@ -63,7 +68,7 @@ def main(
     port: int,
     masters: int,
     agents: int,
-    resources: str,
+    resources: tuple[str, ...],
     attributes: tuple[str, ...],
     zk: str | None,
     pretend: bool,
@@ -83,7 +88,7 @@ def main(
             port=port,
             masters=masters,
             agents=agents,
-            resources=parse_agent_resources(resources),
+            resources=deal_resources(resources, agents, share_ports=not pretend),
             attributes=deal_attributes(attributes, agents),
             zookeeper=zk,
             pretend=pretend,

@@ -1,17 +1,20 @@
 """Offers: who gets which free resources, and when.
 
-A round looks only at the agents where something has changed. Roles take turns, in place of
-Mesos's fair shares.
+A round looks only at the agents where something has changed. Among several frameworks, the
+lowest dominant share goes first, as in Mesos. The roles of a lone framework simply take turns.
 """
 
 import heapq
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from hasched.local.mesos.model.attributes import MASTERS_DOMAIN, parse_domain
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.offers_event import offers_event
-from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds
+from hasched.local.mesos.model.records import Agent, Framework, Offer, OrderedIds, QuotaLimits
 from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.local.mesos.model.shares import Shares
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Event
@@ -33,12 +36,11 @@ class _Bidder:
     filters: dict[str, list[tuple[Resources, float]]] = field(default_factory=dict)
     expiries: list[tuple[float, str]] = field(default_factory=list)
 
-    def wants(self, agent: Agent) -> bool:
-        has_gpus = "gpus" in agent.info.resources.scalars
-        if has_gpus and Capability.GPU_RESOURCES not in self.framework.profile.can:
+    def wants(self, agent: Agent, free: Resources) -> bool:
+        can = self.framework.profile.can
+        if Capability.GPU_RESOURCES not in can and agent.info.resources.total("gpus"):
             return False
-        free = agent.free
-        if agent.has_reserved and not _worth_offering(free := free.open_to(self.role)):
+        if Capability.REGION_AWARE not in can and _is_remote(agent):
             return False
         filters = self.filters.get(agent.info.id)
         return not (filters and any(free in refused for refused, _ in filters))
@@ -56,7 +58,8 @@ class _Bidder:
 
 
 class Allocator:
-    def __init__(self, world: World, process: Process, master_id: str) -> None:
+    def __init__(self, world: World, process: Process, master_id: str, limits: QuotaLimits) -> None:
+        self._limits = limits
         self._world = world
         self._process = process
         self._master_id = master_id
@@ -78,6 +81,15 @@ class Allocator:
         self._active.pop(agent.info.id, None)
         self._with_free.pop(agent.info.id, None)
         self.rescind_offers(agent)
+
+    def set_quota(self, role: str, limits: dict[str, int]) -> None:
+        """No limits means no quota."""
+        self._limits.pop(role, None)
+        if limits:
+            self._limits[role] = limits
+        for agent in self._active.values():
+            self.offer_afresh(agent)
+        self._changed |= self._with_free
 
     def withhold(self) -> None:
         self._withholding = True
@@ -168,42 +180,55 @@ class Allocator:
         if self._withholding:
             return
         offers: defaultdict[Framework, list[Offer]] = defaultdict(list)
-        changed, self._changed = self._changed, {}
+        changed, self._changed = list(self._changed), {}
+        if self._limits:
+            # What a quota keeps back may be offered in any later round, on any agent.
+            changed = list(self._with_free)
+            self._world.random.shuffle(changed)
+        is_shared = self._limits or len({framework_id for framework_id, _ in self._bidders}) > 1
+        shares = Shares(self._active.values()) if changed and is_shared else None
         for agent_id in changed:
             agent = self._active.get(agent_id)
+            for offer in self._share_out(agent, shares) if agent else ():
+                offers[offer.framework].append(offer)
             if agent is None or not _worth_offering(agent.free):
                 self._with_free.pop(agent_id, None)
-                continue
-            for bidder in self._bidders.values():
-                if bidder.wants(agent):
-                    offers[bidder.framework].append(self._offer(bidder, agent))
-                    break
         for framework, made in offers.items():
             framework.send(offers_event(made))
             self._world.observer.offered()
 
-    def _offer(self, bidder: _Bidder, agent: Agent) -> Offer:
+    def _share_out(self, agent: Agent, shares: Shares | None) -> Iterator[Offer]:
+        bidders = list(self._bidders.values())
+        if shares:
+            bidders.sort(key=lambda bidder: shares.dominant(bidder.role, bidder.framework.id))
+        for bidder in bidders:
+            resources = agent.free.open_to(bidder.role) if agent.has_reserved else agent.free
+            if shares and (limits := self._limits.get(bidder.role)):
+                resources = shares.within(limits, bidder.role, resources)
+            if _worth_offering(resources) and bidder.wants(agent, resources):
+                yield (offer := self._offer(bidder, agent, resources))
+                if shares:
+                    shares.add_offer(offer)
+
+    def _offer(self, bidder: _Bidder, agent: Agent, resources: Resources) -> Offer:
         framework = bidder.framework
         offer_id = f"{self._master_id}-O{self._world.serial()}"
-        offer = Offer(offer_id, framework, bidder.role, agent, agent.free)
+        offer = Offer(offer_id, framework, bidder.role, agent, resources)
         framework.offers[offer_id] = agent.offers[offer_id] = offer
-        agent.free = NOTHING
-        del self._with_free[agent.info.id]
-        if agent.has_reserved:
-            self._keep_back_foreign_reservations(offer)
+        agent.free = NOTHING if resources is agent.free else agent.free - resources
         if len(self._bidders) > 1:
             key = framework.id, bidder.role
             self._bidders[key] = self._bidders.pop(key)
         return offer
 
-    def _keep_back_foreign_reservations(self, offer: Offer) -> None:
-        own = offer.resources.open_to(offer.role)
-        self.give_back(offer.agent, offer.resources - own)
-        offer.resources = own
-
 
 def refusal_seconds(asked: float) -> float:
     return min(asked, _MAX_REFUSE_SECONDS) if asked >= 0 else _DEFAULT_REFUSE_SECONDS
+
+
+def _is_remote(agent: Agent) -> bool:
+    domain = parse_domain(agent.info.attributes) or MASTERS_DOMAIN
+    return domain.fault_domain.region != MASTERS_DOMAIN.fault_domain.region
 
 
 def _worth_offering(free: Resources) -> bool:

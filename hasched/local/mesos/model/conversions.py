@@ -33,6 +33,7 @@ def conversion_of(operation: Operation, offer: Offer, available: Resources) -> C
 
 def _reserve(resources: Sequence[Resource], offer: Offer) -> Conversion:
     for kind in _kinds(resources, offer):
+        _check_dynamic(kind)
         _check_principal(kind, kind.reservations[-1].principal, offer)
         if kind.role != offer.role:
             raise InvalidOperation(f"{kind} is not for the offer's role, {offer.role!r}")
@@ -42,6 +43,7 @@ def _reserve(resources: Sequence[Resource], offer: Offer) -> Conversion:
 
 def _unreserve(resources: Sequence[Resource], offer: Offer) -> Conversion:
     for kind in _kinds(resources, offer):
+        _check_dynamic(kind)
         if kind.volume:
             raise InvalidOperation(f"The volume {kind} must be destroyed before it is unreserved")
     reserved = Resources.from_proto(resources)
@@ -79,10 +81,12 @@ def _destroy(resources: Sequence[Resource], offer: Offer) -> Conversion:
 def _kinds(resources: Sequence[Resource], offer: Offer) -> list[Reserved]:
     if problem := resources_problem(resources, offer.role):
         raise InvalidOperation(f"Operation attempted with invalid resources: {problem}")
-    for resource in resources:
-        if not resource.reservations and not resource.HasField("reservation"):
-            raise InvalidOperation(f"The resource {resource.name!r} is not dynamically reserved")
     return [reserved_kind(resource) for resource in resources]
+
+
+def _check_dynamic(kind: Reserved) -> None:
+    if not kind.is_dynamic:
+        raise InvalidOperation(f"The resource {kind.name!r} is not dynamically reserved")
 
 
 def _check_principal(kind: Reserved, principal: str | None, offer: Offer) -> None:

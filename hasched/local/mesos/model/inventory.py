@@ -18,6 +18,8 @@ class ReservedAmount:
 
 
 def inventory(agent_id: str, resources: Resources) -> list[ReservedAmount]:
+    """A static reservation cannot leak, so only a volume on it is listed."""
+    resources = resources.reserved()
     amounts = {kind: amount / 1000 for kind, amount in resources.scalars.items()}
     for kind, spans in resources.ranges.items():
         amounts[kind] = sum(end - begin + 1 for begin, end in spans)

@@ -25,7 +25,7 @@ class Master:
         self._world = world
         self.process = process
         self.info = info
-        self.allocator = Allocator(world, process, info.id)
+        self.allocator = Allocator(world, process, info.id, registry.quota_limits)
         self.roster = Roster(world, process, self.allocator, registry)
         self.maintenance = Maintenance(world, process, self.allocator, self.roster, registry)
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from hasched.local.mesos.model.attributes import parse_attributes
+from hasched.local.mesos.model.attributes import parse_attributes, parse_domain
 from hasched.local.mesos.model.messages import AGENT_IP, Capability
 from hasched.local.mesos.model.records import Offer
 from hasched.local.mesos.model.reserved import Kind, to_older_form
@@ -58,6 +58,8 @@ def _annotate(offer: Offer, message: mesos.Offer) -> None:
 @lru_cache(maxsize=50_000)
 def _origin(framework_id: str, agent_id: str, hostname: str, port: int, attributes: str) -> bytes:
     part = mesos.Offer(hostname=hostname, attributes=parse_attributes(attributes))
+    if domain := parse_domain(attributes):
+        part.domain.CopyFrom(domain)
     part.framework_id.value = framework_id
     part.agent_id.value = agent_id
     part.url.scheme = "http"

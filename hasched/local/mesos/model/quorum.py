@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from hasched.local.mesos.model.attributes import MASTERS_DOMAIN
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.outputs import Answer, Answered, LeaderChanged, MasterChanged
 from hasched.local.mesos.model.records import Registry
@@ -131,6 +132,7 @@ class Seat:
             hostname=_LOOPBACK,
             version="1.11.0",
             address=Address(hostname=_LOOPBACK, ip=_LOOPBACK, port=self.port),
+            domain=MASTERS_DOMAIN,
         )
         self._world.outputs.append(MasterChanged(self.index))
         self._quorum.join(self, info)

@@ -16,6 +16,7 @@ from hasched.local.mesos.model.messages import (
     State,
 )
 from hasched.local.mesos.model.outputs import StreamEnded, StreamEvent
+from hasched.local.mesos.model.reserved import role_of
 from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
 from hasched.local.mesos.model.world import World
 from hasched.proto.mesos_pb2 import TaskStatus, Unavailability
@@ -25,6 +26,8 @@ from hasched.proto.scheduler_pb2 import Event
 OrderedIds = dict[str, None]
 # By machine: its host name in lower case, and its IP address. Both must match.
 Schedule = dict[tuple[str, str], Unavailability]
+# By role and then by resource, in thousandths.
+QuotaLimits = dict[str, dict[str, int]]
 
 
 def machine_of(agent: AgentInfo) -> tuple[str, str]:
@@ -40,6 +43,7 @@ class Registry:
     gone: OrderedIds = field(default_factory=dict)
     draining: dict[str, Drain] = field(default_factory=dict)
     schedule: Schedule = field(default_factory=dict)
+    quota_limits: QuotaLimits = field(default_factory=dict)
     # Set once a later leader has taken the registry over.
     superseded: bool = False
 
@@ -51,6 +55,7 @@ class Registry:
             dict(self.gone),
             dict(self.draining),
             self.schedule,
+            dict(self.quota_limits),
         )
 
 
@@ -67,7 +72,7 @@ class Agent:
     executors: dict[tuple[str, str], ExecutorReport] = field(default_factory=dict)
     # With the effect of operations that the agent has yet to hear of.
     reserved: Resources = NOTHING
-    has_reserved: bool = False
+    has_reserved: bool = False  # statically or not
     operations: dict[OperationTag, "Operation"] = field(default_factory=dict)
     # Set once it has contradicted the master on what is reserved or free. A task may then hold
     # resources that do not exist, so that they cannot simply be added back.
@@ -76,12 +81,16 @@ class Agent:
     # What its last offer was made from, and that offer on the wire.
     last_offer: tuple[object, bytes] = (None, b"")
 
+    def __post_init__(self) -> None:
+        self.set_reserved(self.reserved)
+
     @property
     def total(self) -> Resources:
         return self.info.resources.with_reserved(self.reserved)
 
     def set_reserved(self, reserved: Resources) -> None:
-        self.reserved, self.has_reserved = reserved, bool(reserved)
+        self.reserved = reserved
+        self.has_reserved = bool(reserved) or any(map(role_of, self.info.resources.kinds()))
 
     def set_aside(self, resources: Resources) -> None:
         """For what it reports as in use, which a master that lost track may have given twice."""

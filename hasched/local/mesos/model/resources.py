@@ -1,20 +1,23 @@
 """Amounts of resources, and their arithmetic. Scalars are counted in thousandths, as in Mesos."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from google.protobuf import json_format
+
 from hasched.errors import InvalidInput
-from hasched.local.mesos.model.reserved import Kind, Reserved, reserved_kind
+from hasched.local.mesos.model.reserved import Kind, Reservation, Reserved, kind_of, name_of
 from hasched.proto.mesos_pb2 import Resource, Value
 
 # In order and apart, with both ends included.
 Spans = tuple[tuple[int, int], ...]
 Amount = TypeVar("Amount")
 
-_ENTRY = re.compile(r"([A-Za-z_][\w./-]*):(.+)")
+_ENTRY = re.compile(r"([A-Za-z_][\w./-]*)(?:\(([\w./-]+|\*)\))?:(.+)")
 _SPAN = re.compile(r"(\d{1,19})-(\d{1,19})")
 _SCALAR_ONLY = ("cpus", "mem", "disk", "gpus")
 _MAX_PORT = 65535
@@ -30,19 +33,26 @@ class Resources:
 
     @classmethod
     def parse(cls, text: str) -> "Resources":
-        """Read the form of an agent's `--resources`: `cpus:4;ports:[31000-31099]`."""
+        """Read the form of an agent's `--resources`: `cpus:4;mem(db):64;ports:[31000-31099]`.
+
+        As in Mesos, it may also be a JSON list, which alone can describe PATH and MOUNT disks.
+        """
+        if text.lstrip().startswith("["):
+            return cls.from_proto(_parse_json(text))
         scalars: dict[Kind, int] = {}
         ranges: dict[Kind, Spans] = {}
         for entry in filter(None, "".join(text.split()).split(";")):
             if not (match := _ENTRY.fullmatch(entry)):
                 raise InvalidInput(f"The resource {entry!r} is not of the form NAME:AMOUNT.")
-            name, amount = match.groups()
-            if name in scalars or name in ranges:
+            name, role, amount = match.groups()
+            static = (Reservation(role, None, None, is_static=True),)
+            kind = name if role in (None, "*") else Reserved(name, static)
+            if kind in scalars or kind in ranges:
                 raise InvalidInput(f"The resource {name!r} is given twice.")
             if name == "ports" or (amount.startswith("[") and name not in _SCALAR_ONLY):
-                ranges[name] = _parse_spans(name, amount)
+                ranges[kind] = _parse_spans(name, amount)
             else:
-                scalars[name] = _parse_scalar(name, amount)
+                scalars[kind] = _parse_scalar(name, amount)
         return cls({name: amount for name, amount in scalars.items() if amount}, ranges)
 
     @classmethod
@@ -50,8 +60,7 @@ class Resources:
         scalars: dict[Kind, int] = {}
         ranges: dict[Kind, Spans] = {}
         for resource in resources:
-            is_reserved = resource.reservations or resource.HasField("reservation")
-            name: Kind = reserved_kind(resource) if is_reserved else resource.name
+            name = kind_of(resource)
             if resource.type == Value.SCALAR:
                 if amount := round(resource.scalar.value * 1000):
                     scalars[name] = scalars.get(name, 0) + amount
@@ -72,14 +81,18 @@ class Resources:
 
     def total(self, name: str) -> int:
         """Of a scalar, reserved or not."""
-        return sum(
-            amount
-            for kind, amount in self.scalars.items()
-            if (kind if isinstance(kind, str) else kind.name) == name
-        )
+        return sum(amount for kind, amount in self.scalars.items() if name_of(kind) == name)
+
+    def kinds(self) -> list[Kind]:
+        return [*self.scalars, *self.ranges]
 
     def reserved(self) -> "Resources":
-        return self._only(lambda kind: isinstance(kind, Reserved))
+        """What operations have made: dynamic reservations and volumes."""
+        return self._only(lambda kind: isinstance(kind, Reserved) and kind != kind.configured())
+
+    def configured(self) -> "Resources":
+        """As they were before any operation."""
+        return self.recast(Reserved.configured)
 
     def open_to(self, role: str) -> "Resources":
         return self._only(lambda kind: isinstance(kind, str) or kind.is_open_to(role))
@@ -94,8 +107,8 @@ class Resources:
         return sum(parts, NOTHING)
 
     def with_reserved(self, reserved: "Resources") -> "Resources":
-        """These unreserved resources, once some of them are reserved."""
-        return self - reserved.recast(lambda kind: kind.name) + reserved if reserved else self
+        """An agent's configured resources, once some of them are reserved."""
+        return self - reserved.configured() + reserved if reserved else self
 
     def as_known_in(self, known: "Resources") -> "Resources":
         """Mesos knows a volume by its ID and size, whichever path or principal a call gives."""
@@ -110,9 +123,8 @@ class Resources:
 
     def share_ports(self, parts: int) -> list["Resources"]:
         """For several agents on one machine: each has all of these, but only some of the ports."""
-        ports = [
-            port for begin, end in self.ranges.get("ports", ()) for port in range(begin, end + 1)
-        ]
+        kind = next((kind for kind in self.ranges if name_of(kind) == "ports"), "ports")
+        ports = [port for begin, end in self.ranges.get(kind, ()) for port in range(begin, end + 1)]
         if not ports:
             return [self] * parts
         if len(ports) < parts:
@@ -122,9 +134,18 @@ class Resources:
             for part in range(parts)
         )
         return [
-            Resources(self.scalars, {**self.ranges, "ports": _merged(zip(own, own, strict=True))})
+            Resources(self.scalars, {**self.ranges, kind: _merged(zip(own, own, strict=True))})
             for own in shares
         ]
+
+    def as_flag(self) -> str:
+        """For a real agent's `--resources`."""
+        return json.dumps(
+            [
+                json_format.MessageToDict(item, preserving_proto_field_name=True)
+                for item in self.to_proto()
+            ]
+        )
 
     def __str__(self) -> str:
         entries = [
@@ -207,6 +228,17 @@ def _recast(
 
 def _identity(kind: Reserved) -> tuple[object, ...]:
     return kind.reservations, kind.volume and (kind.volume.id, kind.volume.size)
+
+
+def _parse_json(text: str) -> list[Resource]:
+    try:
+        resources = [json_format.ParseDict(item, Resource()) for item in json.loads(text)]
+    except (ValueError, TypeError, json_format.ParseError) as error:
+        raise InvalidInput(f"The resources are not a JSON list in Mesos's form: {error}") from None
+    for resource in resources:
+        if not resource.IsInitialized() or not 0 <= resource.scalar.value <= MAX_SCALAR:
+            raise InvalidInput(f"The resource {resource.name!r} is incomplete, or out of range.")
+    return resources
 
 
 def _parse_scalar(name: str, text: str) -> int:

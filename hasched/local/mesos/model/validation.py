@@ -210,15 +210,15 @@ def _resource_problem(resource: Resource, role: str) -> str | None:
 
 def _reservation_problem(resource: Resource) -> str | None:
     if not resource.reservations:
-        dynamic = resource.HasField("reservation") and resource.role != "*"
-        return None if dynamic else "needs both 'role' and 'reservation', or else 'reservations'"
+        return None if resource.role != "*" else "has a 'reservation', but no 'role'"
     roles = [reservation.role for reservation in resource.reservations]
     if resource.HasField("role") != resource.HasField("reservation") or (
         resource.HasField("role") and roles != [resource.role]
     ):
         return "has a 'role' or 'reservation' that does not match its 'reservations'"
-    if any(info.type != Resource.ReservationInfo.DYNAMIC for info in resource.reservations):
-        return "has a reservation that is not of type DYNAMIC"
+    first, *refinements = (info.type for info in resource.reservations)
+    if not first or any(kind != Resource.ReservationInfo.DYNAMIC for kind in refinements):
+        return "has a reservation of no type, or a refinement that is not of type DYNAMIC"
     if "*" in roles or "" in roles:
         return "cannot be reserved for the role '*', or for none"
     if not all(child.startswith(f"{parent}/") for parent, child in pairwise(roles)):
@@ -228,7 +228,9 @@ def _reservation_problem(resource: Resource) -> str | None:
 
 def _volume_problem(resource: Resource, reserved: bool) -> str | None:
     disk = resource.disk
-    if resource.name != "disk" or disk.HasField("source") or not disk.HasField("persistence"):
+    if resource.name == "disk" and [field.name for field, _ in disk.ListFields()] == ["source"]:
+        return None
+    if resource.name != "disk" or not disk.HasField("persistence"):
         return "was not offered in that form"
     if not reserved:
         return "must be reserved to be a persistent volume"

@@ -4,7 +4,7 @@ Mesos also lists the agents that it expects back after a failover. The stand-in'
 only their IDs, so it leaves them out.
 """
 
-from hasched.local.mesos.model.attributes import parse_attributes
+from hasched.local.mesos.model.attributes import parse_attributes, parse_domain
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.records import Agent
 from hasched.local.mesos.model.resources import NOTHING
@@ -44,4 +44,6 @@ def _describe(master: Master, agent: Agent) -> operator.Agent:
     info.id.value, info.hostname, info.port = agent.info.id, agent.info.hostname, agent.info.port
     info.resources.extend(agent.info.resources.to_proto())
     info.attributes.extend(parse_attributes(agent.info.attributes))
+    if domain := parse_domain(agent.info.attributes):
+        info.domain.CopyFrom(domain)
     return described

@@ -1,4 +1,4 @@
-"""What an operator can ask of a master: its agents, their fate, and the maintenance schedule."""
+"""What an operator can ask of a master: its agents, their fate, maintenance and quotas."""
 
 from collections.abc import Callable
 from ipaddress import IPv4Address
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.messages import Drain
 from hasched.local.mesos.model.records import Schedule
+from hasched.local.mesos.model.resources import MAX_SCALAR
 from hasched.local.mesos.server import agent_list, formats, task_list
 from hasched.local.mesos.server.http import Request, Response, document, only, text
 from hasched.proto import operator_pb2
@@ -55,6 +56,20 @@ class _AboutAgent(BaseModel):
     mark_gone: bool = False
 
 
+class _Scalar(BaseModel):
+    value: Annotated[float, Field(ge=0, le=MAX_SCALAR)]
+
+
+class _Quota(BaseModel):
+    role: str
+    limits: dict[str, _Scalar] = {}
+    guarantees: Annotated[dict[str, _Scalar], Field(max_length=0)] = {}  # not modelled
+
+
+class _QuotaUpdate(BaseModel):
+    quota_configs: list[_Quota] = []
+
+
 class _Call(BaseModel):
     type: Literal[
         "DRAIN_AGENT",
@@ -62,11 +77,13 @@ class _Call(BaseModel):
         "MARK_AGENT_GONE",
         "GET_MAINTENANCE_SCHEDULE",
         "UPDATE_MAINTENANCE_SCHEDULE",
+        "UPDATE_QUOTA",
     ]
     drain_agent: _AboutAgent | None = None
     reactivate_agent: _AboutAgent | None = None
     mark_agent_gone: _AboutAgent | None = None
     update_maintenance_schedule: _ScheduleUpdate | None = None
+    update_quota: _QuotaUpdate | None = None
 
 
 def schedule(master: Master, request: Request) -> Response:
@@ -110,6 +127,10 @@ def _dispatch(master: Master, call: _Call) -> Response:
             update
         ):
             return _set_schedule(master, update.schedule)
+        case _Call(type="UPDATE_QUOTA", update_quota=quotas) if quotas:
+            for quota in quotas.quota_configs:
+                limits = {name: round(limit.value * 1000) for name, limit in quota.limits.items()}
+                master.allocator.set_quota(quota.role, limits)
         case _Call(type="DRAIN_AGENT", drain_agent=about) if about:
             grace = about.max_grace_period
             seconds = max(grace.seconds + grace.nanos / 1e9, 0) if grace else None

@@ -33,8 +33,8 @@ from hasched.store.kazoo_client import KazooZooKeeper
 class Settings:
     directory: Path
     agents: int
-    resources: Resources
-    # Of each agent.
+    # Both of each agent.
+    resources: Sequence[Resources]
     attributes: Sequence[str]
     masters: int = 1
     # Of the first master; 0 picks one.
@@ -117,7 +117,7 @@ class StandIn:
 
     async def _real_agents(self) -> list[AgentSpec]:
         specs = []
-        for index, share in enumerate(self._settings.resources.share_ports(self._settings.agents)):
+        for index, share in enumerate(self._settings.resources):
             disk = AgentDisk(self._settings.directory / f"agent-{index}")
             self._disks.append(disk)
             port = self._lease(f"agent-{index}")
@@ -127,7 +127,7 @@ class StandIn:
             tasks = disk.load_tasks() if agent_id else []
             hostname, attributes = agent_hostname(index), self._settings.attributes[index]
             holdings = disk.load_holdings()
-            if holdings.reserved.recast(lambda kind: kind.name) not in share:
+            if holdings.reserved.configured() not in share:
                 raise InvalidInput(
                     f"Agent {index} has reserved {holdings.reserved}, which is not within {share}. "
                     "Give it its earlier resources, or use another directory."
@@ -141,7 +141,7 @@ class StandIn:
         await self._listen(Listener(port, lambda *_: text(404, "Pretended tasks have no files")))
         resources = self._settings.resources
         return [
-            AgentSpec(resources, f"agent-{index}", port, attributes)
+            AgentSpec(resources[index], f"agent-{index}", port, attributes)
             for index, attributes in enumerate(self._settings.attributes)
         ]
 
