@@ -24,7 +24,9 @@ from hasched.api.access import (
     submit,
 )
 from hasched.core import requests, views
+from hasched.core.batch.pipelines import current_spec, timezone_of
 from hasched.core.context import Context
+from hasched.core.views.chains import followers
 from hasched.core.views.hints import hint
 from hasched.errors import InvalidInput, NotFound
 from hasched.proto import records_pb2 as records
@@ -57,10 +59,12 @@ IfMatch = Annotated[
 
 class Scale(Arguments):
     instances: int = Field(ge=0, le=MAX_INSTANCES)
+    force: bool = Field(default=False, description="Scale to 0 even if other jobs need it.")
 
 
 class Stop(Arguments):
     run: int | None = Field(default=None, ge=1, description="Stop only this run.")
+    force: bool = Field(default=False, description="Stop a service even if other jobs need it.")
 
 
 class RollBack(Arguments):
@@ -137,14 +141,21 @@ async def get_job(request: Request, response: Response, name: str) -> documents.
         job = views.find_job(context.state, name)
         status = views.job_status(context, job)
         status.waiting = views.waits(context, job)
+        if job.batch and (spec := current_spec(context.state, name)):
+            status.timezone = str(timezone_of(context.state, spec))
     response.headers["ETag"] = f'"{status.version}"'
     return status
 
 
 @router.delete("/{name}", status_code=202, response_model=documents.JobStatus)
-async def delete_job(request: Request, name: str, purge: bool = False) -> Response:
-    """Stops the job's tasks, then forgets it. `purge` destroys its volumes, even afterwards."""
-    return await submit(request, requests.Delete(name, purge))
+async def delete_job(
+    request: Request, name: str, purge: bool = False, force: bool = False
+) -> Response:
+    """Stops the job's tasks, then forgets it. `purge` destroys its volumes, even afterwards.
+
+    Without `force`, it is refused while another job names this one in `needs` or `after`.
+    """
+    return await submit(request, requests.Delete(name, purge, force))
 
 
 @router.post(
@@ -154,13 +165,15 @@ async def delete_job(request: Request, name: str, purge: bool = False) -> Respon
 )
 async def scale_job(request: Request, name: str) -> Response:
     """Sets a service's size until it is next applied."""
-    return await submit(request, requests.Scale(name, arguments(request, Scale).instances))
+    scale = arguments(request, Scale)
+    return await submit(request, requests.Scale(name, scale.instances, scale.force))
 
 
 @router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
 async def stop_job(request: Request, name: str) -> Response:
     """Stops the job, or one of its runs. A stopped run is over for good."""
-    return await submit(request, requests.Stop(name, arguments(request, Stop).run))
+    stop = arguments(request, Stop)
+    return await submit(request, requests.Stop(name, stop.run, stop.force))
 
 
 @router.post("/{name}/start", response_model=documents.JobStatus)
@@ -206,7 +219,7 @@ async def roll_back_job(request: Request, name: str) -> Response:
     openapi_extra=documented(Trigger),
 )
 async def start_run(request: Request, name: str) -> Response:
-    """Starts one more run of a batch job."""
+    """Starts one more run of a batch job. After a run that went badly, it is for the same time."""
     at = arguments(request, Trigger).at
     return await submit(request, requests.Trigger(name, None if at is None else _instant(at)))
 
@@ -241,7 +254,10 @@ async def list_runs(
 @router.get("/{name}/runs/{number}")
 async def get_run(request: Request, name: str, number: int) -> documents.RunStatus:
     async with reading(request) as context:
-        return views.run_status(context.state, views.find_run(context.state, name, number))
+        run = views.find_run(context.state, name, number)
+        status = views.run_status(context.state, run)
+        status.followers = followers(context.state, run)
+        return status
 
 
 @router.get("/{name}/tasks")

@@ -10,12 +10,12 @@ import click
 
 from hasched.cli import planning, terminal, wording
 from hasched.cli.options import Deadline, job_files, json_option, with_client_and_deadline
-from hasched.cli.waiting import show_cluster_alerts, wait_for_run, wait_for_service, wait_while
+from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_for_service
 from hasched.errors import Conflict
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import AppliedJob, Plan, RunStatus
+    from hasched.documents import AppliedJob, Plan
     from hasched.spec.files import JobFile
     from hasched.spec.job import Job
 
@@ -25,6 +25,7 @@ class _Applied:
     spec: Job
     job: AppliedJob
     started: int | None  # the run that applying it started
+    corrected: bool = False  # whether its present run took the new version
 
 
 @click.command()
@@ -33,7 +34,9 @@ class _Applied:
     "--wait", is_flag=True, help="Exit 0 only once services are ready and runs have succeeded."
 )
 @click.option("--dry-run", is_flag=True, help="Show what would change and restart; apply nothing.")
-@click.option("--rerun", is_flag=True, help="Run each batch job, or each pipeline, once more.")
+@click.option(
+    "--rerun", is_flag=True, help="Run each batch job or pipeline again, for its last run's time."
+)
 @json_option
 @with_client_and_deadline
 def apply(
@@ -48,8 +51,8 @@ def apply(
     """Make jobs match their files. `-` reads standard input.
 
     A mistake in any file, or a job that the cluster would refuse, applies none of the jobs. An
-    unchanged job is left alone, and a changed batch job does not run again without --rerun. This
-    undoes a `scale`, but not a `stop`.
+    unchanged job is left alone, and a changed batch job does not run again without --rerun, though
+    a run that is stuck takes the change. This undoes a `scale`, but not a `stop`.
 
     --wait follows the runs that this starts through the jobs that come `after` them. It does not
     wait for a schedule, and it ends with 0 when canaries await `promote`.
@@ -115,59 +118,27 @@ def _apply(client: Client, spec: Job, rerun: bool) -> _Applied:
         # The answer's `run` is an older one, if the new one is queued behind that.
         runs = [run.number for run in client.runs(job.name) if run.started_at <= job.updated_at]
         return _Applied(spec, job, max(runs, default=job.run))
+    if job.change == "updated" and job.run and job.last_run in ("pending", "running"):
+        return _Applied(spec, job, None, client.run(job.name, job.run).version == job.version)
     return _Applied(spec, job, job.run if job.change == "created" else None)
 
 
 def _wait(client: Client, applied: Sequence[_Applied], deadline: Deadline) -> bool:
     outcomes = []
-    ours: dict[str, RunStatus] = {}  # the runs that stem from this command, once they have ended
+    shown: set[tuple[str, int | None]] = set()
     for each in applied:
         spec, job = each.spec, each.job
-        causes = [ours[name] for name in spec.after if name in ours]
         if job.kind == "service":
             outcomes.append(wait_for_service(client, job, deadline))
-        elif number := each.started or _run_after(client, job.name, causes, deadline):
-            ours[job.name] = wait_for_run(client, job.name, number, deadline)
-            outcomes.append(ours[job.name].state == "succeeded")
-        elif job.run and not (spec.schedule or spec.after):
-            outcomes.append(_report_earlier_run(client, job, job.run, deadline))
+        elif number := each.started or (not (spec.schedule or spec.after) and job.run):
+            # Said first, so that it also stands above a time-out.
+            if (version := client.run(job.name, number).version) != job.version:
+                terminal.remark(
+                    f"{job.name}: run {number}, reported below, was of version {version}; "
+                    f"version {job.version} has not run."
+                )
+            outcomes.append(wait_for_chain(client, job.name, number, deadline, shown))
     return all(outcomes)
-
-
-def _run_after(
-    client: Client, name: str, causes: list[RunStatus], deadline: Deadline
-) -> int | None:
-    """The job's run that follows from those; none if it also needs runs that are not ours."""
-    if not causes:
-        return None
-    since = max(run.ended_at or run.started_at for run in causes)
-    number = None
-
-    def obstacle() -> str | None:
-        nonlocal number
-        job = client.job(name)  # first, so that a run that starts in between is not missed
-        number = next((run.number for run in client.runs(name) if run.started_at >= since), None)
-        if number:
-            return None
-        if job.fault:
-            raise Conflict(f"the scheduler has set {name} aside: {job.fault}")
-        if wait := next((wait for wait in job.waiting or () if wait.reason == "after"), None):
-            terminal.remark(f"{name}: no run to wait for; {wait.detail}")
-            return None
-        return f"{name} has yet to start its run"
-
-    wait_while(obstacle, deadline)
-    return number
-
-
-def _report_earlier_run(client: Client, job: AppliedJob, number: int, deadline: Deadline) -> bool:
-    # Said first, so that it also stands above a time-out.
-    if (version := client.run(job.name, number).version) != job.version:
-        terminal.remark(
-            f"{job.name}: run {number}, reported below, was of version {version}; "
-            f"version {job.version} has not run."
-        )
-    return wait_for_run(client, job.name, number, deadline).state == "succeeded"
 
 
 def _outcome(applied: _Applied) -> str:
@@ -179,6 +150,8 @@ def _outcome(applied: _Applied) -> str:
         return f"{line}; {wording.new_run(applied.started, job)}"
     if job.stopped:
         return f"{line}; still stopped, so `hasched start {job.name}` is needed before --rerun"
+    if applied.corrected:
+        return f"{line}; run {job.run} goes on with this version"
     if job.next_run_at:
         return f"{line}; next run at {wording.moment(job.next_run_at)}"
     if applied.spec.after:

@@ -9,7 +9,7 @@ import click
 
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client, with_client_and_deadline
-from hasched.cli.waiting import show_cluster_alerts, wait_for_run, wait_while
+from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_while
 from hasched.errors import InvalidInput, NotFound
 from hasched.spec.units import quote
 
@@ -33,9 +33,12 @@ def _read_time(_: click.Context, __: click.Parameter, text: str | None) -> datet
     "--at",
     metavar="TIME",
     callback=_read_time,
-    help="The past time to run for. With no zone, it is read in the schedule's, or in UTC.",
+    help="The past time to run for. With no zone, it is read in that of "
+    "the schedule which starts the job or its chain, or in UTC.",
 )
-@click.option("--wait", is_flag=True, help="Exit 0 only once the run has succeeded.")
+@click.option(
+    "--wait", is_flag=True, help="Exit 0 only once the run, and those after it, have succeeded."
+)
 @json_option
 @with_client_and_deadline
 def trigger(
@@ -43,7 +46,8 @@ def trigger(
 ) -> None:
     """Start one more run of a batch job, at its present version.
 
-    Its tasks, and those of the jobs after it, get --at as HASCHED_SCHEDULED_AT.
+    Its tasks, and those of the jobs after it, get --at as HASCHED_SCHEDULED_AT. Without --at, a run
+    after one that did not succeed is for the same time, and the jobs after it then go on.
 
     \b
     Examples:
@@ -51,17 +55,21 @@ def trigger(
       hasched trigger report --at '2024-03-01 02:30'
     """
     if at and at.tzinfo is None:
-        zone = client.job(job).spec.get("schedule", {}).get("timezone", "UTC")
+        status = client.job(job)
+        zone = status.timezone or status.spec.get("schedule", {}).get("timezone", "UTC")
         at = _in_zone(at, zone)
     run = client.trigger(job, at=at)
     if not as_json:
-        terminal.say(f"{job}: {wording.new_run(run.number, client.job(job))}")
+        repeated = None if at else run.scheduled_at
+        time = f", again for {wording.local_time(repeated)}" if repeated else ""
+        terminal.say(f"{job}: {wording.new_run(run.number, client.job(job))}{time}")
+    went_well = True
     if wait:
         show_cluster_alerts(client)
-        run = wait_for_run(client, job, run.number, deadline)
+        went_well = wait_for_chain(client, job, run.number, deadline, set())
     if as_json:
-        terminal.print_json(run)
-    if wait and run.state != "succeeded":
+        terminal.print_json(client.run(job, run.number) if wait else run)
+    if not went_well:
         raise click.exceptions.Exit(1)
 
 
@@ -85,9 +93,10 @@ def _in_zone(time: datetime, name: str) -> datetime:
 @click.command()
 @click.argument("job")
 @click.option("--run", type=click.IntRange(min=1), help="Stop only this run of a batch job.")
+@click.option("--force", is_flag=True, help="Stop a service even if other jobs need it.")
 @json_option
 @with_client
-def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
+def stop(client: Client, job: str, run: int | None, force: bool, as_json: bool) -> None:
     """Stop a job's tasks, and keep it stopped until `start`.
 
     A batch job's open runs end for good.
@@ -96,7 +105,7 @@ def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
     Example:
       hasched stop ranks --run 2
     """
-    status = client.stop(job, run=run)
+    status = client.stop(job, run=run, force=force)
     if as_json:
         terminal.print_json(status)
     elif run:
@@ -132,26 +141,37 @@ def start(client: Client, job: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("job")
-@click.option("--purge", is_flag=True, help="Also DESTROY its volumes and their data, unasked.")
+@click.option("--purge", is_flag=True, help="Also DESTROY its volumes and their data.")
+@terminal.yes_option
+@click.option("--force", is_flag=True, help="Even if other jobs name it in `needs` or `after`.")
 @click.option("--wait", is_flag=True, help="Wait until the job is gone, and what is purged.")
 @json_option
 @with_client_and_deadline
 def delete(
-    client: Client, job: str, purge: bool, wait: bool, as_json: bool, deadline: Deadline
+    client: Client,
+    job: str,
+    purge: bool,
+    yes: bool,
+    force: bool,
+    wait: bool,
+    as_json: bool,
+    deadline: Deadline,
 ) -> None:
     """Stop a job's tasks, and then forget it and its history.
 
     Its volumes are kept, and a new job of the same name gets them back. --purge destroys them,
-    even after the job is gone.
+    even after the job is gone, and asks first on a terminal.
 
     \b
     Example:
       hasched delete web --wait
     """
     volumes = [volume for volume in client.volumes(job) if volume.state != "releasing"]
-    status = client.delete(job, purge=purge)
-    tell = terminal.remark if as_json else terminal.say
     amount = wording.count(len(volumes), "volume")
+    if volumes and purge:
+        terminal.confirm_on_terminal(f"Destroy {amount} of {job}, and the data for good?", yes)
+    status = client.delete(job, purge=purge, force=force)
+    tell = terminal.remark if as_json else terminal.say
     if volumes and purge:
         tell(f"{job}: destroying {amount}; the data cannot be recovered")
     elif volumes:

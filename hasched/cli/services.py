@@ -8,7 +8,7 @@ import click
 
 from hasched.cli import terminal
 from hasched.cli.options import Deadline, json_option, with_client_and_deadline
-from hasched.cli.waiting import show_cluster_alerts, wait_for_service
+from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_for_service
 from hasched.spec.values import MAX_INSTANCES
 
 if TYPE_CHECKING:
@@ -33,10 +33,17 @@ class _ScaleCommand(click.Command):
 @click.argument("job")
 @click.argument("instances", type=click.IntRange(0, MAX_INSTANCES))
 @click.option("--wait", is_flag=True, help="Wait until that many tasks are ready.")
+@click.option("--force", is_flag=True, help="Scale to 0 even if other jobs need it.")
 @json_option
 @with_client_and_deadline
 def scale(
-    client: Client, job: str, instances: int, wait: bool, as_json: bool, deadline: Deadline
+    client: Client,
+    job: str,
+    instances: int,
+    wait: bool,
+    force: bool,
+    as_json: bool,
+    deadline: Deadline,
 ) -> None:
     """Change a service's number of instances, until the next `apply`.
 
@@ -44,7 +51,8 @@ def scale(
     Example:
       hasched scale web 5 --wait
     """
-    _report(client, client.scale(job, instances), f"scaled to {instances}", wait, as_json, deadline)
+    status = client.scale(job, instances, force=force)
+    _report(client, status, f"scaled to {instances}", wait, as_json, deadline)
 
 
 @click.command()
@@ -96,7 +104,7 @@ def rollback(
 ) -> None:
     """Go back to an earlier version, by making a new one like it.
 
-    For a batch job, that changes only the runs to come.
+    For a batch job, that changes the runs to come, and any that is stuck.
 
     \b
     Example:
@@ -105,7 +113,7 @@ def rollback(
     status = client.rollback(job, to=to)
     restored = status.rollout.restores if status.rollout else to or status.version - 2
     news = f"rolled back to version {restored}, as version {status.version}"
-    _report(client, status, news, wait and status.kind == "service", as_json, deadline)
+    _report(client, status, news, wait, as_json, deadline)
 
 
 def _report(
@@ -116,7 +124,10 @@ def _report(
     went_well = True
     if wait:
         show_cluster_alerts(client)
-        went_well = wait_for_service(client, job, deadline)
+        if job.kind == "service":
+            went_well = wait_for_service(client, job, deadline)
+        elif job.run and client.run(job.name, job.run).version == job.version:
+            went_well = wait_for_chain(client, job.name, job.run, deadline, set())
     if as_json:
         terminal.print_json(client.job(job.name) if wait else job)
     if not went_well:

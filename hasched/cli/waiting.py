@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 from hasched.cli import terminal, wording
 from hasched.cli.causes import show_cause, show_failures
 from hasched.cli.options import Deadline
-from hasched.errors import HaschedError, Unavailable
+from hasched.errors import Conflict, HaschedError, Unavailable
 
 if TYPE_CHECKING:
     from hasched.client.client import Client, Progress
-    from hasched.documents import JobStatus, RunStatus, Wait
+    from hasched.documents import Follower, JobStatus, RunStatus, Wait
 
 POLL_SECONDS = 0.2
 # Lines of progress come further apart as a wait goes on.
@@ -90,6 +90,45 @@ def wait_for_run(client: Client, job: str, number: int, deadline: Deadline) -> R
     if run.state == "failed":
         show_cause(client, job, number)
     return run
+
+
+def wait_for_chain(
+    client: Client, job: str, number: int, deadline: Deadline, shown: set[tuple[str, int | None]]
+) -> bool:
+    """Whether the run succeeds, and all that follow from it. Adds to the runs that are `shown`."""
+    shown.add((job, number))
+    run = wait_for_run(client, job, number, deadline)
+    while follower := _next_follower(client, run, deadline, shown):
+        shown.add((follower.job, follower.run))
+        if follower.run:
+            wait_for_run(client, follower.job, follower.run, deadline)
+        else:
+            waits = (wait for wait in client.job(follower.job).waiting or () if wait.job)
+            cause = next((f"; {wait.detail}" for wait in waits), "")
+            terminal.remark(f"{follower.job}: no run to wait for{cause}")
+    followers = client.run(job, number).followers or []
+    return run.state == "succeeded" and all(f.state == "succeeded" for f in followers if f.run)
+
+
+def _next_follower(
+    client: Client, run: RunStatus, deadline: Deadline, shown: set[tuple[str, int | None]]
+) -> Follower | None:
+    follower = None
+
+    def obstacle() -> str | None:
+        nonlocal follower
+        followers = client.run(run.job, run.number).followers or []
+        follower = next(
+            (f for f in followers if f.state == "waiting" or (f.job, f.run) not in shown), None
+        )
+        if follower is None or follower.state != "waiting":
+            return None
+        if fault := client.job(follower.job).fault:
+            raise Conflict(f"the scheduler has set {follower.job} aside: {fault}")
+        return f"{follower.job} has yet to start its run; see `hasched why {follower.job}`"
+
+    wait_while(obstacle, deadline)
+    return follower
 
 
 def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> bool:

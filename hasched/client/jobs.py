@@ -66,18 +66,32 @@ class JobCalls(Connection):
         return self._get(path_of("jobs", job, "why"), documents.Explanation)
 
     def scale(
-        self, job: str, instances: int, *, idempotency_key: str | None = None
+        self, job: str, instances: int, *, force: bool = False, idempotency_key: str | None = None
     ) -> documents.JobStatus:
-        """Sets a service's size until the next `apply`."""
+        """Sets a service's size until the next `apply`. 0 may take `force`, as `stop` does."""
         path = path_of("jobs", job, "scale")
-        return self._post(path, documents.JobStatus, idempotency_key, instances=instances)
+        return self._post(
+            path, documents.JobStatus, idempotency_key, instances=instances, force=force or None
+        )
 
     def stop(
-        self, job: str, *, run: int | None = None, idempotency_key: str | None = None
+        self,
+        job: str,
+        *,
+        run: int | None = None,
+        force: bool = False,
+        idempotency_key: str | None = None,
     ) -> documents.JobStatus:
-        """Stops the job, or only one of its runs. A stopped run is over for good."""
+        """Stops the job, or only one of its runs. A stopped run is over for good.
+
+        Without `force`, Conflict is raised for a service that other jobs need.
+        """
         return self._post(
-            path_of("jobs", job, "stop"), documents.JobStatus, idempotency_key, run=run
+            path_of("jobs", job, "stop"),
+            documents.JobStatus,
+            idempotency_key,
+            run=run,
+            force=force or None,
         )
 
     def start(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
@@ -100,13 +114,20 @@ class JobCalls(Connection):
         return self._post(path, documents.JobStatus, idempotency_key, to=to)
 
     def delete(
-        self, job: str, *, purge: bool = False, idempotency_key: str | None = None
+        self,
+        job: str,
+        *,
+        purge: bool = False,
+        force: bool = False,
+        idempotency_key: str | None = None,
     ) -> documents.JobStatus:
         """Begins to stop the job's tasks. The job is forgotten when they have ended.
 
-        Its volumes are kept, unless `purge` destroys them and their data.
+        Its volumes are kept, unless `purge` destroys them and their data. Without `force`,
+        Conflict is raised while another job names it in `needs` or `after`.
         """
-        query, headers = {"purge": "true" if purge else None}, idempotency_header(idempotency_key)
+        query = {"purge": "true" if purge else None, "force": "true" if force else None}
+        headers = idempotency_header(idempotency_key)
         request = Request("DELETE", path_of("jobs", job), query, headers=headers)
         return self._transport.send(request, documents.JobStatus, self._timeout)
 
@@ -122,7 +143,10 @@ class JobCalls(Connection):
     def trigger(
         self, job: str, *, at: datetime | None = None, idempotency_key: str | None = None
     ) -> documents.RunStatus:
-        """Starts one more run of a batch job. `at` is the past time that it is for, with a zone."""
+        """Starts one more run of a batch job. `at` is the past time that it is for, with a zone.
+
+        Without `at`, a run after one that did not succeed is for the same time as that one.
+        """
         path, text = path_of("jobs", job, "trigger"), None if at is None else _rfc_3339(at)
         return self._post(path, documents.RunStatus, idempotency_key, at=text)
 

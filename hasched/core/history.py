@@ -1,9 +1,10 @@
-"""Deletes old attempts, runs, versions and receipts, so that the store stays bounded.
+"""Deletes old attempts, runs and versions, so that the store stays bounded.
 
 An attempt that may still be running is never deleted: its record is what gets it stopped.
 """
 
-from itertools import islice
+import heapq
+from collections.abc import Iterable
 
 from hasched.core.agenda import JobSubject
 from hasched.core.context import Context
@@ -23,7 +24,7 @@ class History:
         kept = (
             limits.ended_attempts_per_batch_job if job.batch else limits.ended_attempts_per_service
         )
-        self._evict(index, _excess(len(index.ended), kept))
+        self._evict(index.ended, _excess(len(index.ended), kept))
         if len(index.runs) - len(index.open_runs) > limits.ended_runs_per_job:
             # Apart, so that a stopped job's skips do not push out its last real runs.
             skipped = set(index.skipped_runs)
@@ -35,23 +36,19 @@ class History:
             in_use |= {job.rollout.stable_version, job.rollout.earlier_stable_version}
             in_use |= {edition.version for edition in index.wanted}
             for number in sorted(index.specs)[: -limits.versions_per_job]:
-                if number not in in_use:
+                # A corrected run can have live tasks of the version that it began with.
+                has_tasks = job.batch and self._state.index.live_tasks(job.name, number)
+                if number not in in_use and not has_tasks:
                     self._state.versions.delete(key_of(job.name, number))
 
     def trim_cluster(self) -> None:
-        state, limits = self._state, self._limits
-        if excess := _excess(state.index.ended_count, limits.ended_attempts):
-            # From the longest history, so that one busy job does not push out all the others.
-            self._evict(max(state.index.jobs.values(), key=lambda job: len(job.ended)), excess)
-        for key in list(islice(state.receipts, _excess(len(state.receipts), limits.receipts))):
-            state.receipts.delete(key)
-        while state.receipt_bytes > limits.receipt_bytes:
-            state.receipts.delete(next(iter(state.receipts)))
+        ended = self._state.index.attempt_ended_at
+        self._evict(ended, _excess(len(ended), self._limits.ended_attempts))
 
-    def forget(self, name: str) -> None:
+    def forget(self, name: str, note: str = "job deleted") -> None:
         """Deletes a job that has no open rank, a slice at a time. Its own record goes last."""
         index = self._state.index.of_job(name)
-        self._evict(index, len(index.ended))
+        self._evict(index.ended, len(index.ended))
         if index.ended:
             self._context.agenda.add_at(self._context.now + 0.001, JobSubject(name))
             return
@@ -61,15 +58,19 @@ class History:
             self._state.versions.delete(key_of(name, number))
         if self._state.jobs.get(name):
             self._state.jobs.delete(name)
-            self._context.note("job deleted", job=name)
+            self._context.note(note, job=name)
 
-    def _evict(self, index: JobIndex, count: int) -> None:
-        for task_id in list(islice(index.ended, min(count, self._limits.evictions_per_step))):
+    def _evict(self, task_ids: Iterable[str], count: int) -> None:
+        """Those that ended first. A snapshot loads them in the order of their launches."""
+        if not (count := min(count, self._limits.evictions_per_step)):
+            return
+        ended_at = self._state.index.attempt_ended_at
+        for task_id in heapq.nsmallest(count, task_ids, key=ended_at.__getitem__):
             self._state.attempts.delete(task_id)
             for number in list(self._state.index.mail.numbers.of(task_id)):
                 self._state.messages.delete(key_of(task_id, number))
 
 
 def _excess(count: int, limit: int) -> int:
-    """Nothing until a hundredth over, because finding the front of a much-used dict is slow."""
+    """Nothing until a hundredth over, because finding the oldest takes a few milliseconds."""
     return count - limit if count > limit + limit // 100 else 0

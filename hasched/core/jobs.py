@@ -5,6 +5,7 @@ from hasched.core.attempts import Attempts
 from hasched.core.batch import cron, gangs, pipelines
 from hasched.core.batch.runs import Runs
 from hasched.core.context import Context
+from hasched.core.expiry import Expiry
 from hasched.core.history import History
 from hasched.core.index.jobs import JobIndex
 from hasched.core.placement.demand import Demand
@@ -27,6 +28,7 @@ class Jobs:
         self._rolling = Rolling(context, attempts)
         self.runs = Runs(context)
         self.history = History(context)
+        self.expiry = Expiry(context, self.history)
         # For each service, the ranks below this are known to have a record.
         self._opened: dict[str, int] = {}
 

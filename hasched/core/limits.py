@@ -10,6 +10,8 @@ FORGET_AGENT_AFTER_S = 14 * 24 * 3600.0
 class Limits:
     # What keeps the store bounded.
     jobs: int = 20_000
+    finished_job_retention_s: float = 24 * 3600.0  # once there are over three quarters of `jobs`
+    expired_jobs: int = 100_000
     open_runs_per_job: int = 100
     ended_runs_per_job: int = 100  # and as many skipped ones
     versions_per_job: int = 10
@@ -17,8 +19,13 @@ class Limits:
     ended_attempts_per_batch_job: int = 10_000
     ended_attempts: int = 20_000
     update_uuids_per_attempt: int = 8
+    # A request's key is kept for this long, whatever follows it.
+    key_retention_s: float = 24 * 3600.0
+    auto_key_retention_s: float = 600.0
+    # For each of those two kinds of key: how much is kept for longer, and when keys are refused.
     receipts: int = 10_000
     receipt_bytes: int = 16 * 1024 * 1024
+    max_receipt_bytes: int = 128 * 1024 * 1024
     vacant_ranks_per_run: int = 1_000  # further ranks get no record until these are placed
     strays: int = 100_000
     outcomes_per_job: int = 1_000
@@ -40,4 +47,5 @@ class Limits:
     offers_per_step: int = 200
     launches_per_step: int = 500
     evictions_per_step: int = 1_000
+    expiries_per_step: int = 100
     tasks_per_reconcile: int = 1_000

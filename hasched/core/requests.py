@@ -19,12 +19,14 @@ class Apply:
 class Scale:
     job: str
     instances: int
+    force: bool = False
 
 
 @dataclass(frozen=True)
 class Stop:
     job: str
     run: int | None = None
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Trigger:
 class Delete:
     job: str
     purge: bool = False
+    force: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,11 @@ from typing import Any
 
 from hasched.core.event_log import EventLog
 from hasched.core.index import Index
+from hasched.core.receipt_table import ReceiptTable
 from hasched.core.stray_table import StrayTable
 from hasched.core.table import Journal, Table
 from hasched.proto.records_pb2 import (
+    Agent,
     Attempt,
     Cluster,
     Drain,
@@ -22,7 +24,6 @@ from hasched.proto.records_pb2 import (
     Job,
     Message,
     Rank,
-    Receipt,
     Run,
     Version,
     Volume,
@@ -44,7 +45,6 @@ class State:
     def __init__(self) -> None:
         self.index = index = Index()
         self.cluster = Cluster()
-        self.receipt_bytes = 0
         self._journal: Journal = []
         # For the events: each uncommitted change to a watched table, as the journal's length
         # after it, the old record and the new. `Table.amend` makes none.
@@ -57,7 +57,7 @@ class State:
         self.runs = Table(4, Run, self._journal, watched(index.run_changed))
         self.ranks = Table(5, Rank, self._journal, index.rank_changed)
         self.attempts = Table(6, Attempt, self._journal, watched(index.attempt_changed))
-        self.receipts = Table(7, Receipt, self._journal, self._receipt_changed)
+        self.receipts = ReceiptTable(7, self._journal)
         self.messages = Table(8, Message, self._journal, index.mail.changed)
         self.executors = Table(9, Executor, self._journal, index.executor_changed)
         self.volumes = Table(10, Volume, self._journal, watched(index.volumes.changed))
@@ -68,6 +68,7 @@ class State:
         self.epochs = Table(14, Epoch, self._journal)
         self.expired_jobs = Table(15, ExpiredJob, self._journal)
         self.strays = StrayTable(16, self._journal)
+        self.agents = Table(20, Agent, self._journal)
         self.committed_event_id = 0
         tables = [table for table in vars(self).values() if isinstance(table, Table)]
         self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}
@@ -81,6 +82,10 @@ class State:
             if table is self.clusters:
                 return Cluster.FromString(before or b"")
         return self.cluster
+
+    @property
+    def receipt_bytes(self) -> int:
+        return sum(self.receipts.size_bytes.values())
 
     def put_cluster(self, cluster: Cluster) -> None:
         self.clusters.put("", cluster)
@@ -193,6 +198,3 @@ class State:
 
     def _cluster_changed(self, _: Cluster | None, new: Cluster | None) -> None:
         self.cluster = new or Cluster()
-
-    def _receipt_changed(self, old: Receipt | None, new: Receipt | None) -> None:
-        self.receipt_bytes += (len(new.body) if new else 0) - (len(old.body) if old else 0)

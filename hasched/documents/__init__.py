@@ -18,6 +18,7 @@ from hasched.documents.hosts import (
 from hasched.documents.jobs import (
     AppliedJob,
     Counts,
+    Follower,
     JobPage,
     JobState,
     JobStatus,
@@ -62,6 +63,7 @@ __all__ = [
     "EventPage",
     "Explanation",
     "Failure",
+    "Follower",
     "Handover",
     "JobPage",
     "JobState",

@@ -64,9 +64,15 @@ class JobStatus(Document):
     rollout: Rollout | None = None
     last_run: RunState | None = Field(
         default=None,
-        description="The state of `run`. Between runs, a schedule's job is `scheduled`.",
+        description="The state of `run`. Between runs, a schedule's job is `scheduled`, or "
+        "`failed` if its last run failed.",
     )
     next_run_at: datetime | None = None
+    timezone: str | None = Field(
+        default=None,
+        description="That of a batch job's schedule, or of the one that its `after` leads back to. "
+        "Worked out only when the one job is fetched.",
+    )
     hint: str | None = Field(
         default=None, description="In a list, a few words on what is wrong. `why` has the rest."
     )
@@ -77,6 +83,17 @@ class JobStatus(Document):
 
 class AppliedJob(JobStatus):
     change: Literal["created", "updated", "unchanged"]
+
+
+class Follower(Document):
+    """A job further down a run's `after` chain."""
+
+    job: str
+    run: int | None = Field(description="The number of its run that stems from this one.")
+    state: RunState | Literal["waiting", "not_started"] = Field(
+        description="That run's. Without one: `waiting` for runs that are under way, or "
+        "`not_started` if it also takes a run that nothing has started."
+    )
 
 
 class RunStatus(Document):
@@ -96,6 +113,10 @@ class RunStatus(Document):
     )
     held: bool = Field(
         default=False, description="After a restore or an adoption: no rank starts until `start`."
+    )
+    followers: list[Follower] | None = Field(
+        default=None,
+        description="Each after its predecessors. Worked out only when the one run is fetched.",
     )
 
 

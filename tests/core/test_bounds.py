@@ -48,11 +48,31 @@ def test_a_task_that_may_be_running_is_never_evicted():
 
 
 def test_a_busy_job_does_not_push_out_the_history_of_a_quiet_one():
-    cluster = Cluster(ended_attempts=5)
+    cluster = Cluster(ended_attempts=8, ended_attempts_per_batch_job=4)
     [quiet] = cluster.start(batch("quiet"))
     cluster.report(Report.FINISHED, quiet)
     cluster.report(Report.FINISHED, *cluster.start(batch(instances=20)))
     assert (len(cluster.standby.attempts), cluster.task(quiet).state) == (5, "succeeded")
+
+
+def test_a_full_history_loses_its_oldest_tasks_and_not_those_of_the_largest_job():
+    cluster = Cluster(ended_attempts=8)
+    for name, size in (("a", 2), ("b", 2), ("c", 2), ("d", 2), ("newest", 4)):
+        cluster.report(Report.FINISHED, *cluster.start(batch(name, instances=size)))
+        cluster.wait(1)
+    assert set(cluster.standby.attempts) == set(cluster.launched[4:])
+
+
+def test_a_task_that_ran_for_long_is_old_only_from_its_end_whoever_leads():
+    cluster = Cluster(ended_attempts_per_batch_job=2)
+    slow, quick, last = cluster.start(batch(instances=3))
+    for task in (quick, slow):
+        cluster.report(Report.FINISHED, task)
+        cluster.wait(1)
+    cluster.fail_over()
+    cluster.fail_over()  # to a replica that has loaded a snapshot
+    cluster.report(Report.FINISHED, last)
+    assert set(cluster.standby.attempts) == {slow, last}
 
 
 def test_a_long_history_is_deleted_in_slices_that_a_new_leader_finishes():
@@ -63,16 +83,6 @@ def test_a_long_history_is_deleted_in_slices_that_a_new_leader_finishes():
     cluster.fail_over()
     cluster.wait(1)
     assert (cluster.standby.jobs, cluster.standby.index.jobs) == ({}, {})
-
-
-@pytest.mark.parametrize("limit", ["receipts", "receipt_bytes"])
-def test_the_oldest_receipts_go_first_whoever_leads(limit):
-    answer = b'{"paused":false,"framework_id":"framework-1","tearing_down":false}'
-    cluster = Cluster(**{limit: 3 if limit == "receipts" else 3 * len(answer)})
-    for key in "zyxwv":
-        cluster.send(requests.SetPaused(False), key=key)
-        cluster.fail_over()
-    assert list(cluster.standby.receipts) == ["x", "w", "v"]
 
 
 def test_a_task_keeps_only_its_latest_update_ids(cluster):

@@ -1,5 +1,7 @@
 """Starts, skips, advances and ends the runs of batch jobs."""
 
+from collections.abc import Iterable
+
 from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import reason_name
 from hasched.core.context import Context
@@ -15,6 +17,24 @@ def is_queued(index: JobIndex, run: Run) -> bool:
     spec = index.specs[run.version]
     schedule = spec.schedule if isinstance(spec, Spec) else None
     return bool(schedule and schedule.overlap != "allow") and run.number > min(index.open_runs)
+
+
+def latest_run(index: JobIndex) -> Run | None:
+    """The runs that the job's own schedule or a `stop` skipped do not count."""
+    # From the end, as this runs for every job in a list, and each keeps hundreds of runs.
+    newest_first = (index.runs[number] for number in sorted(index.runs, reverse=True))
+    counted = (records.NO_REASON, records.UPSTREAM_FAILED)
+    return next((run for run in newest_first if run.skipped in counted), None)
+
+
+def outcome_of(run: Run) -> Job.Outcome:
+    return Job.Outcome(
+        job=run.job,
+        run=run.number,
+        succeeded=not run.skipped and run.succeeded == run.size,
+        scheduled_at=run.scheduled_at,
+        origin=run.origin,
+    )
 
 
 class Runs:
@@ -38,6 +58,7 @@ class Runs:
         scheduled_at: float = 0,
         origin: int | None = None,
         skipped: Reason.ValueType = records.NO_REASON,
+        causes: Iterable[Job.Outcome] = (),
     ) -> Run:
         """With `skipped`, or an obstacle, it records a run that ends at once."""
         spec, skipped = self._state.spec_of(job), skipped or self.obstacle(job)
@@ -52,6 +73,7 @@ class Runs:
             origin=(0 if spec.after else job.runs) if origin is None else origin,
             skipped=skipped,
             gang=bool(spec.gang),
+            causes=causes,
         )
         if skipped:
             self._end(run)
@@ -140,12 +162,7 @@ class Runs:
         if follower is None or not isinstance(spec, Spec) or run.job not in spec.after:
             return
         follower = edit(follower)
-        follower.outcomes.add(
-            job=run.job,
-            succeeded=not run.skipped and run.succeeded == run.size,
-            scheduled_at=run.scheduled_at,
-            origin=run.origin,
-        )
+        follower.outcomes.append(outcome_of(run))
         if len(follower.outcomes) > self._context.limits.outcomes_per_job:
             self._context.note("too many unmatched runs; forgot one", alarming=True, job=name)
             del follower.outcomes[0]

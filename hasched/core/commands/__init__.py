@@ -17,9 +17,9 @@ from hasched.core.commands.tasks import TaskCommands
 from hasched.core.context import Context
 from hasched.core.effects import Note, Write
 from hasched.core.mail import Backlogged
+from hasched.core.receipts import Receipts
 from hasched.core.requests import Answer, Request
 from hasched.errors import Conflict, NotFound
-from hasched.proto.records_pb2 import Receipt
 
 _STATUSES = {
     NotFound: HTTPStatus.NOT_FOUND,
@@ -40,6 +40,7 @@ class Commands:
     ) -> None:
         self._context = context
         self._state = context.state
+        self._receipts = Receipts(context)
         self._jobs = jobs
         self._tasks = tasks
         self._strays = strays
@@ -48,15 +49,14 @@ class Commands:
     def answer(self, request: Request) -> Answer:
         if receipt := self._state.receipts.get(request.key):
             if receipt.fingerprint == request.fingerprint:
-                return Answer(receipt.status, receipt.body)
+                return self._receipts.replay(request, receipt)
             detail = "this Idempotency-Key has been used for another request"
             return _encode(_problem(HTTPStatus.UNPROCESSABLE_ENTITY, detail))
+        if refusal := self._receipts.refusal(request.key):
+            return _encode(_problem(HTTPStatus.TOO_MANY_REQUESTS, refusal))
         answer = _encode(self._attribute(request))
         if answer.status != HTTPStatus.TOO_MANY_REQUESTS:  # which asks for the same request again
-            receipt = Receipt(
-                fingerprint=request.fingerprint, status=answer.status, body=answer.body
-            )
-            self._state.receipts.put(request.key, receipt)
+            self._receipts.store(request, answer)
         return answer
 
     def _attribute(self, request: Request) -> Outcome:

@@ -6,6 +6,10 @@ from typing import Literal, assert_never
 
 from hasched import documents
 from hasched.core import requests, views
+from hasched.core.batch import corrections
+from hasched.core.batch.pipelines import current_spec
+from hasched.core.batch.runs import latest_run, outcome_of
+from hasched.core.commands import dependents
 from hasched.core.commands.outcome import Outcome, VersionMismatch
 from hasched.core.context import Context
 from hasched.core.jobs import Jobs
@@ -14,11 +18,12 @@ from hasched.core.services import rollouts
 from hasched.core.state import key_of
 from hasched.core.table import edit
 from hasched.core.volumes import Volumes
-from hasched.errors import Conflict, NotFound
+from hasched.errors import Conflict, InvalidJob, NotFound
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Run
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
+from hasched.spec.job import parse_job
 
 
 class JobCommands:
@@ -33,12 +38,10 @@ class JobCommands:
         match command:
             case requests.Apply():
                 return self._apply(command)
-            case requests.Scale(name, instances):
-                job = self._service(name, "scaled")
-                job.instances = instances
-                return HTTPStatus.OK, self._store(job, "job scaled")
-            case requests.Stop(name, run):
-                return self._stop(self._editable(name), run)
+            case requests.Scale(name, instances, force):
+                return self._scale(self._service(name, "scaled"), instances, force)
+            case requests.Stop(name, run, force):
+                return self._stop(self._editable(name), run, force)
             case requests.Start(name):
                 return self._start(self._editable(name))
             case requests.Restart(name):
@@ -51,11 +54,11 @@ class JobCommands:
                 return self._roll_back(self._editable(name), to)
             case requests.Trigger(name, at):
                 job = self._editable(name)
-                started = self._start_run(job, at)
+                started = self._start_run(job, at, self._repeated_by_trigger(job, at))
                 self._store(job, "run triggered")
                 return HTTPStatus.CREATED, views.run_status(self._state, started)
-            case requests.Delete(name, purge):
-                return self._delete(name, purge)
+            case requests.Delete(name, purge, force):
+                return self._delete(name, purge, force)
         assert_never(command)
 
     def _apply(self, command: requests.Apply) -> Outcome:
@@ -80,14 +83,23 @@ class JobCommands:
         elif job.instances == spec.instances:
             change = "unchanged"
         job.instances = spec.instances
-        if job.batch and (command.rerun or not (old or spec.schedule or spec.after)):
+        if not old and self._jobs.expiry.revive(job, rerun=command.rerun):
+            change = "unchanged"
+        elif job.batch and command.rerun:
+            self._rerun(job)
+        elif job.batch and old:
+            self._correct(job, failing=change == "updated")
+        elif job.batch and not (spec.schedule or spec.after):
             self._start_run(job)
         applied = documents.AppliedJob(**dict(self._store(job, f"job {change}")), change=change)
         return HTTPStatus.OK if old else HTTPStatus.CREATED, applied
 
     def _new_job(self, name: str, *, batch: bool) -> Job:
-        if len(self._state.jobs) >= (limit := self._context.limits.jobs):
-            raise Conflict(f"a cluster holds at most {limit:,} jobs; delete some first")
+        if not self._jobs.expiry.has_room():
+            raise Conflict(
+                f"a cluster holds at most {self._context.limits.jobs:,} jobs, and none is a "
+                "finished one-off job that could expire; delete some first"
+            )
         return Job(name=name, batch=batch, created_at=self._context.now)
 
     def _prepare_for(self, job: Job, spec: Spec) -> None:
@@ -127,8 +139,22 @@ class JobCommands:
                 f"cannot change; `hasched delete --purge {spec.name}` destroys them and their data"
             )
 
-    def _stop(self, job: Job, run: int | None) -> Outcome:
+    def _scale(self, job: Job, instances: int, force: bool) -> Outcome:
+        spec = current_spec(self._state, job.name)
+        if spec and spec.data_per_rank and instances > len(spec.data_per_rank):
+            raise Conflict(
+                f"job {job.name!r} has `data_per_rank` for {len(spec.data_per_rank):,} ranks, so "
+                f"it cannot have {instances:,}; add items to its file, and apply that"
+            )
+        if not instances and not force:
+            dependents.refuse_stop(self._state, job)
+        job.instances = instances
+        return HTTPStatus.OK, self._store(job, "job scaled")
+
+    def _stop(self, job: Job, run: int | None, force: bool) -> Outcome:
         if run is None:
+            if not force:
+                dependents.refuse_stop(self._state, job)
             self._jobs.start_due_runs(job)
             job.stopped = True
             self._jobs.runs.stop_all(job.name, records.JOB_STOPPED)
@@ -166,11 +192,42 @@ class JobCommands:
             raise Conflict(f"job {job.name!r} is at version {to} already")
         if not isinstance(spec := index.specs.get(to), Spec):
             raise NotFound(f"job {job.name!r} has no usable version {to} (kept: {kept})")
+        try:
+            parse_job(spec.normal_form())
+        except InvalidJob as error:
+            problems = "; ".join(error.problems)
+            raise Conflict(f"version {to} would be refused by `apply` now: {problems}") from None
         self._prepare_for(job, spec)
         rollouts.roll_back(self._context, job, to, automatic=False)
+        if job.batch:
+            self._correct(job, failing=True)
         return HTTPStatus.OK, self._store(job, "job rolled back")
 
-    def _start_run(self, job: Job, at: float | None = None) -> Run:
+    def _correct(self, job: Job, *, failing: bool) -> None:
+        for run in corrections.stuck_runs(self._context, job, failing=failing):
+            corrections.move(self._context, job, run)
+            self._jobs.reconsider(job.name)
+
+    def _rerun(self, job: Job) -> None:
+        """It takes the place of a latest run that is stuck, or the work would be done twice."""
+        latest = latest_run(self._state.index.jobs[job.name])
+        stuck = corrections.stuck_runs(self._context, job, failing=False)
+        if latest in stuck and latest and corrections.is_unstarted(latest):
+            self._jobs.runs.stop(latest, records.SUPERSEDED)
+        self._correct(job, failing=False)
+        self._start_run(job, repeats=latest)
+
+    def _repeated_by_trigger(self, job: Job, at: float | None) -> Run | None:
+        """The latest run for that time. With no time, the latest run, if it went badly."""
+        index = self._state.index.jobs[job.name]
+        if at is not None:
+            numbers = [number for number, run in index.runs.items() if run.scheduled_at == at]
+            return index.runs[max(numbers)] if numbers else None
+        run = latest_run(index)
+        is_over = run and (run.ended_at or run.stop_reason)
+        return run if run and is_over and not outcome_of(run).succeeded else None
+
+    def _start_run(self, job: Job, at: float | None = None, repeats: Run | None = None) -> Run:
         if not job.batch:
             raise Conflict(f"{job.name!r} is a service, and only a batch job has runs")
         if at is not None and at > self._context.now:
@@ -182,13 +239,21 @@ class JobCommands:
         if self._jobs.runs.obstacle(job):
             limit = self._context.limits.open_runs_per_job
             raise Conflict(f"job {job.name!r} has {limit} unfinished runs, which is the limit")
-        return self._jobs.runs.start(job, at or 0)
+        if repeats is None:
+            return self._jobs.runs.start(job, at or 0)
+        # A chain's head is the origin of its own runs, so all that follows it runs afresh.
+        origin = repeats.origin if self._state.spec_of(job).after else None
+        return self._jobs.runs.start(job, repeats.scheduled_at, origin, causes=repeats.causes)
 
-    def _delete(self, name: str, purge: bool) -> Outcome:
+    def _delete(self, name: str, purge: bool, force: bool) -> Outcome:
+        if not force and (job := self._state.jobs.get(name)):
+            dependents.refuse_deletion(self._state, job)
+        if has_expired := name in self._state.expired_jobs:
+            self._state.expired_jobs.delete(name)
         volume_ids = list(self._state.index.volumes.of_job.of(name)) if purge else []
         for volume_id in volume_ids:
             self._volumes.purge(self._state.volumes[volume_id], "job_deleted")
-        if volume_ids and name not in self._state.jobs:
+        if (volume_ids or has_expired) and name not in self._state.jobs:
             return HTTPStatus.ACCEPTED, views.job_of_volumes(self._context, name)
         job = edit(views.find_job(self._state, name))
         job.deleting = True

@@ -11,7 +11,7 @@ from hasched.core.index.groups import Groups, add, include
 from hasched.core.index.jobs import JobIndex, place
 from hasched.core.index.mail import MailIndex
 from hasched.core.index.volumes import VolumeIndex
-from hasched.core.lifecycle import OVER, RUNNING
+from hasched.core.lifecycle import OVER, RUNNING, UNREACHABLE
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
 from hasched.spec.job import Job as Spec
@@ -23,9 +23,13 @@ class Index:
         self.jobs: dict[str, JobIndex] = {}
         self.volumes = VolumeIndex()
         self.mail = MailIndex()
-        self.ended_count = 0
+        # For the history: when each ended attempt ended, and each batch job's first run.
+        self.attempt_ended_at: dict[str, float] = {}
+        self.first_run_ended_at: dict[str, float] = {}
         # Attempts that are live, or lingering, and not simply running.
         self.unsettled: dict[str, None] = {}
+        # How many live attempts there are, by job, version and whether they are reachable.
+        self.live_counts: dict[tuple[str, int, bool], int] = {}
         # Live attempts, by where they are and by what they use.
         self.on_agent: Groups[str, str] = Groups()
         self.on_executor: Groups[str, str] = Groups()
@@ -38,6 +42,9 @@ class Index:
 
     def of_job(self, name: str) -> JobIndex:
         return self.jobs.get(name) or JobIndex()
+
+    def live_tasks(self, job: str, version: int) -> int:
+        return sum(self.live_counts.get((job, version, each), 0) for each in (False, True))
 
     def dependents_of(self, name: str) -> list[str]:
         """It may also hold jobs that have since dropped the name."""
@@ -57,6 +64,10 @@ class Index:
             self._link(new, spec, True)
 
     def run_changed(self, old: Run | None, new: Run | None) -> None:
+        if old is not None and old.number == 1:
+            self.first_run_ended_at.pop(old.job, None)
+        if new is not None and new.number == 1 and new.ended_at:
+            self.first_run_ended_at[new.job] = new.ended_at
         if new is not None:
             job = self._open(new.job)
             job.runs[new.number] = new
@@ -114,14 +125,17 @@ class Index:
         if is_over:
             if attempt.lingering:
                 include(self.unsettled, task_id, present)
+            elif present:
+                self.attempt_ended_at[task_id] = attempt.ended_at
             else:
-                self.ended_count += step
+                del self.attempt_ended_at[task_id]
             return
         if moved:
             self._locate(attempt, task_id, present)
             add(job.crowd.per_agent, attempt.agent_id, step)
         if state != RUNNING or attempt.stop_reason:
             include(self.unsettled, task_id, present)
+        add(self.live_counts, (attempt.job, attempt.version, state != UNREACHABLE), step)
         self.mail.undelivered_bytes += attempt.undelivered_bytes * step
         job.count_live(attempt, task_id, present)
 

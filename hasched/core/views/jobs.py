@@ -1,12 +1,13 @@
 """Jobs and their runs."""
 
 import json
+from itertools import takewhile
 from typing import Literal
 
 from hasched import documents
 from hasched.core.attempts import reason_name
 from hasched.core.batch.cron import next_instant
-from hasched.core.batch.runs import is_queued
+from hasched.core.batch.runs import is_queued, latest_run
 from hasched.core.context import Context
 from hasched.core.index.jobs import JobIndex, RunIndex
 from hasched.core.services import rollouts
@@ -14,7 +15,7 @@ from hasched.core.services.goal import Goal, wanted_instances
 from hasched.core.state import State, key_of
 from hasched.core.views.times import moment, moment_if_any
 from hasched.errors import NotFound
-from hasched.proto.records_pb2 import NO_REASON, UPSTREAM_FAILED, Job, Run
+from hasched.proto.records_pb2 import OVERLAP, SUPERSEDED, TOO_MANY_RUNS, Job, Run
 from hasched.spec.job import Job as Spec
 
 
@@ -22,6 +23,12 @@ def find_job(state: State, name: str) -> Job:
     if (job := state.jobs.get(name)) is None:
         if task := state.attempts.get(name):
             raise NotFound(f"{name!r} is a task, not a job; its job is {task.job!r}")
+        if expired := state.expired_jobs.get(name):
+            raise NotFound(
+                f"job {name!r} has expired; its only run {run_state(expired.run)} at "
+                f"{moment(expired.run.ended_at):%Y-%m-%d %H:%M} UTC. Applying its file brings "
+                "it back, and runs it only with --rerun"
+            )
         raise NotFound(f"there is no job named {name!r}")
     return job
 
@@ -41,12 +48,32 @@ def job_state(context: Context, job: Job) -> documents.JobState:
     if job.batch:
         run = _current_run(index)
         recurs = isinstance(spec, Spec) and spec.schedule is not None
-        if run is None or (recurs and run.ended_at) or (state := _run_state(run)) == "skipped":
-            return "scheduled"
+        if run is None or (recurs and run.ended_at) or (state := run_state(run)) == "skipped":
+            return "failed" if has_failed(index) else "scheduled"
         return state
     if isinstance(spec, Spec) and _is_updating(Goal(context, job)):
         return "updating"
     return "running" if index.ready >= wanted_instances(job) else "pending"
+
+
+def has_failed(index: JobIndex) -> bool:
+    """Whether the latest run that has run to its end failed."""
+    states = (run_state(index.runs[number]) for number in sorted(index.runs, reverse=True))
+    return next((state for state in states if state in ("succeeded", "failed")), None) == "failed"
+
+
+def blocked_instants(index: JobIndex) -> int:
+    """How many instants of a schedule have come to nothing, or wait, behind an unfinished run."""
+    if not index.open_runs:
+        return 0
+    oldest = index.runs[min(index.open_runs)]
+    later = (run for run in index.runs.values() if run.scheduled_at > oldest.started_at)
+    count = sum(
+        run.skipped in (OVERLAP, TOO_MANY_RUNS) or run_state(run) == "pending" for run in later
+    )
+    # Under `overlap: replace`, a run that never gets to its end is replaced each time.
+    earlier = (index.runs[n] for n in sorted(index.runs, reverse=True) if n < oldest.number)
+    return count + len(list(takewhile(lambda run: run.stop_reason == SUPERSEDED, earlier))[1:])
 
 
 def job_status(context: Context, job: Job) -> documents.JobStatus:
@@ -78,13 +105,13 @@ def job_status(context: Context, job: Job) -> documents.JobStatus:
         created_at=moment(job.created_at),
         updated_at=moment(job.updated_at),
         rollout=rollout,
-        last_run=_run_state(run) if run else None,
+        last_run=run_state(run) if run else None,
         next_run_at=moment_if_any(next_run_at),
     )
 
 
 def job_of_volumes(context: Context, name: str) -> documents.JobStatus:
-    """Stands for a job of which only the volumes are left."""
+    """Stands for a job that is gone, but for its volumes or the record of its expiry."""
     return documents.JobStatus(
         name=name,
         kind="service",
@@ -104,8 +131,7 @@ def job_of_volumes(context: Context, name: str) -> documents.JobStatus:
 def version_status(state: State, job: Job, number: int) -> documents.VersionStatus:
     index = state.index.jobs[job.name]
     if job.batch:
-        runs = (n for n in index.open_runs if index.runs[n].version == number)
-        live_tasks = sum(index.of_run(run).live_states.total() for run in runs)
+        live_tasks = state.index.live_tasks(job.name, number)
     else:
         live_tasks = sum(len(tasks) for e, tasks in index.wanted.items() if e.version == number)
     version = state.versions[key_of(job.name, number)]
@@ -125,7 +151,7 @@ def run_status(state: State, run: Run) -> documents.RunStatus:
         job=run.job,
         number=run.number,
         version=run.version,
-        state=_run_state(run),
+        state=run_state(run),
         counts=_run_counts(state.index.jobs[run.job], run),
         started_at=moment(run.started_at),
         ended_at=moment_if_any(run.ended_at),
@@ -137,10 +163,8 @@ def run_status(state: State, run: Run) -> documents.RunStatus:
 
 
 def _current_run(index: JobIndex) -> Run | None:
-    """The latest, or the one that it is queued behind. A schedule's own skips do not count."""
-    # From the end, as this runs for every job in a list, and each keeps hundreds of runs.
-    newest_first = (index.runs[number] for number in sorted(index.runs, reverse=True))
-    latest = next((r for r in newest_first if r.skipped in (NO_REASON, UPSTREAM_FAILED)), None)
+    """The latest, or the one that it is queued behind."""
+    latest = latest_run(index)
     if latest and not latest.ended_at and is_queued(index, latest):
         return index.runs[min(index.open_runs)]
     return latest
@@ -202,7 +226,7 @@ def _counts(
     )
 
 
-def _run_state(run: Run) -> documents.RunState:
+def run_state(run: Run) -> documents.RunState:
     if run.skipped:
         return "skipped"
     if not run.ended_at:

@@ -5,7 +5,7 @@ rollout's own `Goal` then says which tasks are out of date, so no rule is writte
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from hasched import documents
@@ -27,7 +27,7 @@ from hasched.core.table import edit
 from hasched.core.volumes import Volumes
 from hasched.documents.plan import differences
 from hasched.errors import Conflict
-from hasched.proto.records_pb2 import Job
+from hasched.proto.records_pb2 import Job, Run
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
 
@@ -42,6 +42,7 @@ def plan(context: Context, spec: Spec, now: float, *, rerun: bool = False) -> do
         change="created" if not old else "updated" if changes else "unchanged",
         differences=changes,
     )
+    runs = state.index.of_job(spec.name).runs.copy()
     with _rehearsal(context, now) as stage:
         try:
             _, answer = _commands(stage).carry_out(requests.Apply(spec.name, spec, None, rerun))
@@ -52,7 +53,8 @@ def plan(context: Context, spec: Spec, now: float, *, rerun: bool = False) -> do
         outline.change, outline.version = applied.change, applied.version
         job = state.jobs[spec.name]
         if job.batch:
-            _plan_runs(outline, state, old, job, applied)
+            _plan_runs(outline, state, job, applied, rerun or applied.change == "created")
+            outline.notes += _fate_of_open_runs(state, job, runs.values())
         elif outline.change != "unchanged":
             _plan_service(outline, stage, old, job)
         outline.notes += _hindrances(outline, stage, job)
@@ -164,12 +166,10 @@ def _dependents(state: State, name: str) -> Iterator[tuple[Job, Spec]]:
 
 
 def _plan_runs(
-    outline: documents.Plan, state: State, old: Job | None, job: Job, applied: documents.AppliedJob
+    outline: documents.Plan, state: State, job: Job, applied: documents.AppliedJob, may_run: bool
 ) -> None:
     index, spec, notes = state.index.jobs[job.name], state.spec_of(job), outline.notes
-    # Runs that a schedule owed are started on the way, and would have been anyway.
-    run = index.runs.get(job.runs) if job.runs > (old.runs if old else 0) else None
-    if run and not run.scheduled_at:
+    if may_run and (run := index.runs.get(job.runs)):
         outline.run, outline.starts = run.number, run.size
         if is_queued(index, run):
             notes.append(f"Run {run.number} is queued until run {min(index.open_runs)} has ended.")
@@ -181,8 +181,21 @@ def _plan_runs(
         notes.append(f"No run starts now; the next is at {applied.next_run_at:%Y-%m-%d %H:%M} UTC.")
     elif not job.stopped:
         notes.append("No run starts without --rerun.")
-    if old and old.version != job.version and any(n <= old.runs for n in index.open_runs):
-        notes.append("Runs that are under way keep the version that they began with.")
+
+
+def _fate_of_open_runs(state: State, job: Job, before: Iterable[Run]) -> Iterator[str]:
+    runs, is_any_kept = state.index.jobs[job.name].runs, False
+    for old in before:
+        if old.ended_at or old.stop_reason or old.version == job.version:
+            continue
+        if runs[old.number].stop_reason:
+            yield f"Run {old.number} has started no task, and is stopped."
+        elif runs[old.number].version == job.version:
+            yield f"Run {old.number} goes on with version {job.version}."
+        else:
+            is_any_kept = True
+    if is_any_kept:
+        yield "Runs that are under way keep the version that they began with."
 
 
 def _hindrances(outline: documents.Plan, stage: Context, job: Job) -> Iterator[str]:
