@@ -17,6 +17,7 @@ from hasched.errors import InvalidInput
 from hasched.mesos.master import NoStream, Rejected
 
 CREDENTIALS_FLAG = "--mesos-credentials-file"
+AGENT_CREDENTIALS_FLAG = "--mesos-agent-credentials-file"
 CA_FLAG = "--mesos-ca"
 MAX_ERROR_BYTES = 500
 
@@ -29,11 +30,18 @@ class _Credential:
     principal: str
     secret: str = field(repr=False)
 
+    @property
+    def headers(self) -> dict[str, str]:
+        pair = f"{self.principal}:{self.secret}"
+        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+
 
 class MesosAccess:
     def __init__(self) -> None:
         self._credentials_file: Path | None = None
         self._credential: _Credential | None = None
+        self._agent_credentials_file: Path | None = None
+        self._agent_credential: _Credential | None = None
         self._ca: Path | None = None
         self._ca_content = b""
         self._tls: ssl.SSLContext | None = None
@@ -41,16 +49,27 @@ class MesosAccess:
         self._stale: dict[str, str] = {}
 
     @classmethod
-    def load(cls, credentials_file: Path | None = None, ca: Path | None = None) -> Self:
+    def load(
+        cls,
+        credentials_file: Path | None = None,
+        ca: Path | None = None,
+        agent_credentials_file: Path | None = None,
+    ) -> Self:
         access = cls()
         access._credentials_file, access._ca = credentials_file, ca
+        access._agent_credentials_file = agent_credentials_file
         access._read_credential()
+        access._read_agent_credential()
         access._read_ca()
         return access
 
     def refresh(self) -> None:
         """Takes up a new secret or authority. A file that has become unusable changes nothing."""
-        for flag, read in ((CREDENTIALS_FLAG, self._read_credential), (CA_FLAG, self._read_ca)):
+        for flag, read in (
+            (CREDENTIALS_FLAG, self._read_credential),
+            (AGENT_CREDENTIALS_FLAG, self._read_agent_credential),
+            (CA_FLAG, self._read_ca),
+        ):
             try:
                 read()
                 self._stale.pop(flag, None)
@@ -67,10 +86,20 @@ class MesosAccess:
 
     @property
     def headers(self) -> dict[str, str]:
-        if self._credential is None:
-            return {}
-        pair = f"{self._credential.principal}:{self._credential.secret}"
-        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+        return self._credential.headers if self._credential else {}
+
+    @property
+    def agent_headers(self) -> dict[str, str]:
+        """Any host can be an agent, so agents have a credential apart from the masters'."""
+        return self._agent_credential.headers if self._agent_credential else {}
+
+    def explain_agent_refusal(self) -> str:
+        """For an agent's 401 or 403."""
+        if self._agent_credential is None:
+            return f"it wants a credential for its files; give one with {AGENT_CREDENTIALS_FLAG}"
+        principal = repr(self._agent_credential.principal)
+        why = f"it refuses its files to {principal}, from {AGENT_CREDENTIALS_FLAG}"
+        return why + self._stale.get(AGENT_CREDENTIALS_FLAG, "")
 
     def tls_for(self, url: str) -> ssl.SSLContext | None:
         return (self._tls or _system_trust()) if url.startswith("https:") else None
@@ -110,6 +139,11 @@ class MesosAccess:
         if self._credential and found.principal != self._credential.principal:
             raise InvalidInput(f"{path} names another principal, which takes a restart")
         self._credential = found
+
+    def _read_agent_credential(self) -> None:
+        if path := self._agent_credentials_file:
+            content = _read(path, AGENT_CREDENTIALS_FLAG)
+            self._agent_credential = _parse_credential(content, f"{AGENT_CREDENTIALS_FLAG}: {path}")
 
     def _read_ca(self) -> None:
         if self._ca is None:

@@ -27,6 +27,8 @@ from hasched.proto.scheduler_pb2 import Call
 from hasched.store.zookeeper import NoAnswer, StoreError, ZooKeeper
 
 ASK_TIMEOUT_S = 2.0
+VOTE_TIMEOUT_S = 15.0
+WATCH_EVERY_S = 1.0
 OPERATOR_PATH = "/api/v1"
 OPERATOR_TIMEOUT_S = 15.0
 _REDIRECT_PATH = "/master/redirect"
@@ -38,6 +40,7 @@ class HttpMasters(ABC):
     def __init__(self, access: MesosAccess) -> None:
         self.access = access
         self._allowance = Allowance()
+        self._watches: set[asyncio.Task[None]] = set()
         self.census = CensusTaker(self.operator_call)
 
     @abstractmethod
@@ -56,6 +59,8 @@ class HttpMasters(ABC):
     async def subscribe(self, url: str, call: Call) -> Stream:
         self.access.refresh()
         stream = HttpStream(url, self.access, call, self._allowance)
+        self._watches.add(watch := asyncio.create_task(self._close_if_deposed(stream, url)))
+        watch.add_done_callback(self._watches.discard)
         try:
             await stream.opened()
         except asyncio.CancelledError:
@@ -67,14 +72,26 @@ class HttpMasters(ABC):
 
     async def reachable(self) -> bool:
         self.access.refresh()
+        return bool(await self._answering_leaders())
+
+    async def _answering_leaders(self) -> list[str]:
+        """The URLs at which a master itself says that it leads."""
         try:
             named = await asyncio.gather(*map(self._leader_via, await self.candidates()))
         except NoStream:
-            return False
-        for url in dict.fromkeys(filter(None, named)):
-            if await self._leader_via(url) == url:
-                return True
-        return False
+            return []
+        urls = dict.fromkeys(filter(None, named))
+        return [url for url in urls if await self._leader_via(url) == url]
+
+    async def _close_if_deposed(self, stream: HttpStream, url: str) -> None:
+        """A slow master is worth waiting for, but not a frozen one that another has replaced."""
+        await asyncio.sleep(WATCH_EVERY_S)
+        while stream.awaits_answer:
+            leaders = await self._answering_leaders()
+            ours, *theirs = await asyncio.gather(*map(_endpoints, [url, *leaders]))
+            if stream.awaits_answer and theirs and not any(ours & each for each in theirs):
+                stream.close(f"it has not answered, and {leaders[0]} leads")
+            await asyncio.sleep(WATCH_EVERY_S)
 
     async def operator_call(self, call: operator_pb2.Call) -> bytes:
         """The leading master's answer. Raises NoStream."""
@@ -134,13 +151,13 @@ class HttpMasters(ABC):
         except NoStream:
             return None
 
-    async def _leader_according_to(self, url: str) -> str | None:
+    async def _leader_according_to(self, url: str, timeout_s: float | None = None) -> str | None:
         """A follower redirects anything sent to this route; only the leader objects to a GET."""
 
         async def ask(path: str, headers: dict[str, str]) -> tuple[int, str | None]:
             tls = self.access.tls_for(url)
             response = await web.request(
-                "GET", url + path, timeout_s=ASK_TIMEOUT_S, tls=tls, headers=headers
+                "GET", url + path, timeout_s=timeout_s or ASK_TIMEOUT_S, tls=tls, headers=headers
             )
             status = response.status_code
             return status, url if status == _LEADS else redirect_target(url, response)
@@ -249,9 +266,20 @@ class ListedMasters(HttpMasters):
             ours |= {
                 (name, master.address.port) for name in (master.address.ip, master.address.hostname)
             }
-        named = await asyncio.gather(*map(self._leader_according_to, self._urls))
-        votes = [bool(await _endpoints(leader) & ours) for leader in named if leader]
-        return next((v for v in (True, False) if votes.count(v) > len(self._urls) / 2), None)
+        # A slow master gets its vote, and a frozen one does not hold up a majority.
+        asking = (self._leader_according_to(each, VOTE_TIMEOUT_S) for each in self._urls)
+        questions = list(map(asyncio.create_task, asking))
+        votes: list[bool] = []
+        try:
+            for answer in asyncio.as_completed(questions):
+                if leader := await answer:
+                    votes.append(vote := bool(await _endpoints(leader) & ours))
+                    if votes.count(vote) > len(self._urls) / 2:
+                        return vote
+        finally:
+            for question in questions:
+                question.cancel()
+        return None
 
     async def _own_url_for(self, url: str) -> str | None:
         if url in self._urls:

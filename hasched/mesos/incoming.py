@@ -58,6 +58,13 @@ _RESULTS = {
 }
 # Mesos gives these only as text. A signal is reported as a shell would: 128 plus its number.
 _EXIT = re.compile(r"exited with status (\d{1,3})\b|terminated with signal (.+)")
+_NO_USER = "No such user"
+# All that an agent says when none of its containerizers takes a task.
+_NO_CONTAINER = "Abnormal executor termination: unknown container"
+_NO_CONTAINERIZER = (
+    "The agent started no container, as happens when its --containerizers lacks the job's runtime, "
+    "such as docker. Enable that, or keep the job off such agents with `constraints`"
+)
 _SIGNALS = {signal.strsignal(number): 128 + number for number in range(1, 32)}
 
 
@@ -113,6 +120,11 @@ def read_update(status: TaskStatus) -> events.Update:
     if state == mesos.TASK_ERROR:
         # Further lines can be a dump of what was refused, its secrets included.
         update.message = update.message.partition("\n")[0]
+    if state == mesos.TASK_DROPPED and _NO_USER in update.message:
+        update.reason = records.LAUNCH_FAILED
+    if state == mesos.TASK_FAILED and update.message.startswith(_NO_CONTAINER):
+        update.reason = records.LAUNCH_FAILED
+        update.message = f"{_NO_CONTAINERIZER} ({update.message})"
     if found := _EXIT.search(update.message):
         update.exit_code = int(found[1]) if found[1] else _SIGNALS.get(found[2])
     return update

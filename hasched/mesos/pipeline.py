@@ -99,6 +99,7 @@ class Pipeline:
         ).encode()
         self._allowance = allowance
         self._end_stream = end_stream
+        self._answer_timeout_s = ANSWER_TIMEOUT_S
         self._queued: deque[_Request] = deque()
         self._in_flight: deque[_Request] = deque()
         self._writer: asyncio.StreamWriter | None = None
@@ -109,6 +110,10 @@ class Pipeline:
         self._idle = asyncio.Event()
         self._idle.set()
         self._task = asyncio.create_task(self._run())
+
+    def expect_delay(self, delay_s: float) -> None:
+        """A master that was slow to answer SUBSCRIBE will be as slow with calls."""
+        self._answer_timeout_s = ANSWER_TIMEOUT_S + 2 * delay_s
 
     def send(self, calls: Sequence[Call]) -> None:
         if self._task.done() or not calls:
@@ -160,7 +165,7 @@ class Pipeline:
                     if not self._take(answers):
                         return
         except TimeoutError:
-            raise _Broken(f"no answer to a call in {ANSWER_TIMEOUT_S:g} s") from None
+            raise _Broken(f"no answer to a call in {self._answer_timeout_s:.0f} s") from None
         except (OSError, httptools.HttpParserError):
             # Some answers may have been parsed before the error.
             self._writer = None
@@ -218,7 +223,7 @@ class Pipeline:
             self._sent += len(batch)
             self._writer.write(b"".join(request.data for request in batch))
         if self._in_flight and self._timeout.when() is None:
-            self._timeout.reschedule(asyncio.get_running_loop().time() + ANSWER_TIMEOUT_S)
+            self._timeout.reschedule(asyncio.get_running_loop().time() + self._answer_timeout_s)
 
     def _requeue(self) -> None:
         if any(request.kind in _ANSWERS_TO_OFFERS for request in self._in_flight):

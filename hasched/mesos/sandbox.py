@@ -4,13 +4,13 @@ An agent serves a sandbox from its executor's start until it collects the direct
 which is after a week by default and sooner as its disk fills. That survives a restart of the agent,
 unless it comes back under a new ID.
 
-Any host can be an agent, so none is sent the masters' credential.
+Any host can be an agent, so none is sent the masters' credential. With an authority for
+Mesos, agents are read only over TLS.
 """
 
 import codecs
 import json
 import re
-import ssl
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -109,15 +109,14 @@ async def _read(
     try:
         response = await _ask(attempt, query, access)
     except requests.RequestException as error:
-        advice = f"; check {CA_FLAG}" if web.tls_failure(error) else ""
+        advice = f"; with {CA_FLAG}, agents must speak TLS, with a certificate that it signed"
+        advice = advice if access.has_ca else ""
         raise AgentFailure(f"cannot reach {agent}: {web.describe_failure(error)}{advice}") from None
     if response.status_code == 404:
         raise NotFound(f"{agent} has no sandbox for {attempt.id}: {_why_missing(attempt)}")
     if response.status_code in (401, 403):
-        raise AgentFailure(
-            f"{agent} answered {response.status_code}: it wants credentials for its files, and "
-            "hasched sends them only to masters; read the sandbox through Mesos instead"
-        )
+        why = access.explain_agent_refusal()
+        raise AgentFailure(f"{agent} answered {response.status_code}: {why}")
     try:
         # Mesos puts the file's bytes into its JSON as they are, valid UTF-8 or not.
         document = json.loads(response.content.decode(errors="surrogateescape"))
@@ -130,23 +129,22 @@ async def _read(
 async def _ask(
     attempt: Attempt, query: Mapping[str, object], access: MesosAccess
 ) -> requests.Response:
-    async def get(url: str) -> requests.Response:
-        tls = access.tls_for(url)
-        return await web.request(
-            "GET", f"{url}/files/read", timeout_s=TIMEOUT_S, tls=tls, params=query
-        )
-
-    given = urlsplit(attempt.agent_url)
+    url = attempt.agent_url
+    given = urlsplit(url)
     # Offers say http even of an agent that speaks only TLS.
     if access.has_ca and given.scheme == "http":
-        address = Address(hostname=attempt.host, ip=given.hostname, port=given.port)
-        try:
-            return await get(base_url("https", address))
-        except requests.RequestException as error:
-            is_untrusted = isinstance(web.tls_failure(error), ssl.SSLCertVerificationError)
-            if is_untrusted or isinstance(error, requests.Timeout):
-                raise
-    return await get(attempt.agent_url)
+        url = base_url("https", Address(hostname=attempt.host, ip=given.hostname, port=given.port))
+
+    async def get() -> requests.Response:
+        tls, headers = access.tls_for(url), access.agent_headers
+        return await web.request(
+            "GET", f"{url}/files/read", timeout_s=TIMEOUT_S, tls=tls, headers=headers, params=query
+        )
+
+    response, sent = await get(), access.agent_headers
+    if response.status_code == 401:
+        access.refresh()  # its secret may have been changed
+    return response if access.agent_headers == sent else await get()
 
 
 def _why_missing(attempt: Attempt) -> str:

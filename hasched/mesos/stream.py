@@ -18,7 +18,8 @@ from hasched.mesos.text import text
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.web import describe_failure, direct_session
 
-SUBSCRIBE_TIMEOUT_S = 5.0
+# As Mesos advises. A repeated SUBSCRIBE only adds to the load that made the master slow.
+SUBSCRIBE_TIMEOUT_S = 75.0
 MISSED_HEARTBEATS = 2.5
 MAX_UNREAD_EVENTS = 5_000
 HEADERS = {"Content-Type": PROTOBUF, "Accept": PROTOBUF, "Accept-Encoding": "identity"}
@@ -48,6 +49,8 @@ class HttpStream:
         self._loop = asyncio.get_running_loop()
         self._events: list[Event] = []
         self._silence_s = SUBSCRIBE_TIMEOUT_S
+        self._began_at = self._loop.time()
+        self._is_answered = False
         self._ended: NoStream | None = None
         self._response: requests.Response | None = None
         self._pipeline: Pipeline | None = None
@@ -57,6 +60,11 @@ class HttpStream:
         self._has_room.set()
         body = subscribe.SerializeToString()
         threading.Thread(target=self._work, args=(body,), name="mesos-stream", daemon=True).start()
+
+    @property
+    def awaits_answer(self) -> bool:
+        """Whether the master has yet to send its first event."""
+        return not self._is_answered and not self._ended
 
     async def opened(self) -> None:
         await self._until(lambda: self._pipeline is not None)
@@ -119,6 +127,9 @@ class HttpStream:
 
     def _deliver(self, events: list[Event]) -> None:
         if not self._ended:
+            if self._pipeline and not self._is_answered:
+                self._pipeline.expect_delay(self._loop.time() - self._began_at)
+            self._is_answered = True
             self._events += events
             self._changed.set()
             if len(self._events) > MAX_UNREAD_EVENTS:

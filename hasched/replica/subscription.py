@@ -10,7 +10,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from itertools import chain
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_never, wait_exponential
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
 from hasched.core import events
 from hasched.core.effects import Effects
@@ -18,7 +18,7 @@ from hasched.mesos import incoming, outgoing
 from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
 from hasched.mesos.text import text
 from hasched.proto.mesos_pb2 import MasterInfo
-from hasched.proto.scheduler_pb2 import Event
+from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.replica.bell import Bell
 from hasched.replica.surroundings import Surroundings
 
@@ -26,6 +26,11 @@ MAX_REDIRECTS = 3
 STEADY_AFTER_S = 5.0  # a stream that ends sooner counts as a failure, and is backed off from
 # A frozen master keeps its streams open, so it pays to ask who leads, and not only to listen.
 CHECK_MASTER_EVERY_S = 3.0
+# The pause between tries is a third of all the pauses so far, within these limits.
+MIN_PAUSE_S = 0.01
+MAX_PAUSE_S = 5.0
+MAX_LOGGED_CAUSES = 100
+PROBE_MASTER_EVERY_S = 0.5
 HALTED_POLL_S = 0.1
 FRAMEWORK_REMOVED = "Framework has been removed"
 
@@ -55,8 +60,15 @@ class Subscription:
         self._ticket = 0
         self._ticket_issued = Bell()
         self.error = ""
-        # Since when no master has been reached; None while one is, even if it rejects us.
-        self.cut_off_since: float | None = self._loop.time()
+        self._logged_causes: set[str] = set()
+        self._cut_off_since: float | None = self._loop.time()
+        self._is_master_busy = False
+        self._pauses_s = 0.0
+
+    @property
+    def cut_off_since(self) -> float | None:
+        """Since when no master has been reached. None while one is, even if it rejects us."""
+        return None if self._is_master_busy else self._cut_off_since
 
     @property
     def subscribed(self) -> bool:
@@ -64,11 +76,12 @@ class Subscription:
 
     async def run(self) -> None:
         while True:
+            self._pauses_s = 0.0
             await AsyncRetrying(
                 retry=retry_if_exception_type(NoStream),
-                wait=wait_exponential(multiplier=0.01, max=1),
+                wait=lambda _: self._next_pause_s(),
                 stop=stop_never,
-                sleep=asyncio.sleep,
+                sleep=self._pause,
                 reraise=True,
             )(self._subscribe_anywhere)
 
@@ -86,10 +99,27 @@ class Subscription:
         if self._stream:
             await self._stream.drain()
 
+    def _next_pause_s(self) -> float:
+        pause_s = min(max(self._pauses_s / 3, MIN_PAUSE_S), MAX_PAUSE_S)
+        self._pauses_s += pause_s
+        return pause_s
+
+    async def _pause(self, seconds: float) -> None:
+        """A long one ends early if a master that was out of reach has returned."""
+        ends_at = self._loop.time() + seconds
+        was_away = False
+        while ends_at - self._loop.time() > PROBE_MASTER_EVERY_S:
+            is_away = not await self._masters.reachable()
+            if was_away and not is_away:
+                return
+            was_away = is_away
+            await asyncio.sleep(PROBE_MASTER_EVERY_S)
+        await asyncio.sleep(ends_at - self._loop.time())
+
     async def _subscribe_anywhere(self) -> None:
         """Returns after a stream that was steady; raises NoStream if there was none."""
         while (chosen := await self._committed_framework_id()) in (None, self._removed_id):
-            self.cut_off_since = None
+            self._cut_off_since = None
             await asyncio.sleep(HALTED_POLL_S)
         self._framework_id = chosen or ""
         try:
@@ -123,9 +153,8 @@ class Subscription:
         """Ends only by raising."""
         await self._fence()
         call = outgoing.subscribe_call(self._framework, self._framework_id)
-        stream = await self._masters.subscribe(url, call)
+        stream, (first, *rest) = await self._open(url, call)
         try:
-            first, *rest = await stream.read()
             if first.type != Event.SUBSCRIBED:
                 raise Rejected(await self._take_error(first))
             await self._fence()
@@ -134,9 +163,30 @@ class Subscription:
             self._stream = None
             stream.close("closed")
 
+    async def _open(self, url: str, call: Call) -> tuple[Stream, list[Event]]:
+        """Sends SUBSCRIBE, and waits for the first events."""
+        watch = asyncio.create_task(self._watch_slow_master())
+        try:
+            stream = await self._masters.subscribe(url, call)
+            try:
+                return stream, await stream.read()
+            except BaseException:
+                stream.close("closed")
+                raise
+        finally:
+            watch.cancel()
+            self._is_master_busy = False
+
+    async def _watch_slow_master(self) -> None:
+        """A standby would wait as long for a master that we reach, so we do not resign."""
+        while True:
+            await asyncio.sleep(PROBE_MASTER_EVERY_S)
+            self._is_master_busy = await self._masters.reachable()
+
     async def _serve(self, stream: Stream, url: str, master: MasterInfo, read: list[Event]) -> None:
         self._number += 1
-        self._stream, self._ticket, self.error, self.cut_off_since = stream, 0, "", None
+        self._stream, self._ticket, self.error, self._cut_off_since = stream, 0, "", None
+        self._logged_causes.clear()
         self._logger.info("subscribed to Mesos", master=url, framework_id=self._framework_id)
         region = text(master.domain.fault_domain.region.name)
         checks = asyncio.create_task(self._check_master(stream, url, master))
@@ -175,12 +225,14 @@ class Subscription:
         return message or "the stream did not begin with SUBSCRIBED"
 
     def _failed(self, description: str, error: NoStream) -> None:
-        if description != self.error:
+        # Each listed master fails in words of its own, so the last cause alone would not do.
+        if description not in self._logged_causes and len(self._logged_causes) < MAX_LOGGED_CAUSES:
+            self._logged_causes.add(description)
             self._logger.warning("no subscription to Mesos", cause=description)
         self.error = description
         if isinstance(error, Rejected):
-            self.cut_off_since = None
+            self._cut_off_since = None
             # A follower can reject us too, and must not hide for ever a master that leads again.
             self._deposed_url = ""
-        elif self.cut_off_since is None:
-            self.cut_off_since = self._loop.time()
+        elif self._cut_off_since is None:
+            self._cut_off_since = self._loop.time()
