@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTO_OUT ?= .
+LOWEST := .venv/lowest
+LOWEST_TESTS ?= tests/e2e
 TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-analyze docker-compose
 
-.PHONY: test drills test-install demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test drills test-install test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
@@ -15,6 +17,17 @@ drills: setup openssl curl jq
 # Apart from `test`, since it builds environments and downloads their packages.
 test-install: setup openssl docker-compose
 	$(BIN)/pytest tests/deploy/install
+
+# The end-to-end tests, with the oldest version of each dependency that pyproject.toml allows.
+test-lowest: setup openssl mpich
+	$(BIN)/pip install --quiet --disable-pip-version-check 'uv>=0.8'
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[test]'
+	PATH="$(CURDIR)/$(LOWEST)/bin:$(CURDIR)/$(BIN):$$PATH" pytest -n 2 --dist worksteal $(LOWEST_TESTS)
+
+# Upgrades a running cluster from the last release, whose code it takes from git's history.
+test-upgrade: setup openssl
+	$(BIN)/pytest tests/upgrade
 
 demo: setup
 	$(BIN)/python -m chaos.demo
