@@ -79,6 +79,7 @@ class Leader:
             self._tuning.limits,
             surroundings.framework.roles,
         )
+        self._context.prerequisites.allow_root = surroundings.framework.allow_root
         self._scheduler = Scheduler(self._context)
         self._subscription = Subscription(
             surroundings, fence=self._beat, framework_id=self._framework_id, deliver=self._deliver
