@@ -20,10 +20,19 @@ class Spinning(Exception):
     pass
 
 
+class Handle(list[Any]):
+    """A process, its callback and the arguments. It is several times cheaper than asyncio's."""
+
+    __slots__ = ()
+
+    def cancel(self) -> None:
+        self[1] = None
+
+
 class Kernel:
     def __init__(self) -> None:
         self.now = 0.0
-        self.ready: deque[tuple[Process, asyncio.Handle]] = deque()
+        self.ready: deque[Handle] = deque()
         self._timers: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
         self._serial = count()
 
@@ -35,16 +44,20 @@ class Kernel:
 
     def run(self, done: Callable[[], bool]) -> None:
         """Runs until `done`, which is asked whenever no process has anything to do."""
-        ready, timers, callbacks = self.ready, self._timers, 0
+        ready, timers, callbacks, current = self.ready, self._timers, 0, None
         try:
             while True:
                 while ready:
-                    process, handle = ready.popleft()
+                    process, callback, args = handle = ready.popleft()
                     if process.frozen:
                         process.backlog.append(handle)
-                    elif not handle.cancelled():
-                        events._set_running_loop(process)
-                        handle._run()
+                    elif callback is not None:
+                        if process is not current:
+                            events._set_running_loop(current := process)
+                        try:
+                            callback(*args)
+                        except Exception as error:
+                            process.call_exception_handler({"handle": handle, "exception": error})
                     if (callbacks := callbacks + 1) > MAX_CALLBACKS_PER_INSTANT:
                         raise Spinning(process.name)
                 if done() or not timers:
@@ -62,7 +75,7 @@ _EventLoop: Any = asyncio.AbstractEventLoop
 
 
 class Process(_EventLoop):  # type: ignore[misc]
-    """As much of an event loop as tasks, timeouts and locks need."""
+    """As much of an event loop as tasks, timeouts and locks need. It ignores context variables."""
 
     def __init__(
         self, kernel: Kernel, name: str, on_error: Callable[[BaseException], None]
@@ -70,7 +83,7 @@ class Process(_EventLoop):  # type: ignore[misc]
         self.name = name
         self.alive = True
         self.frozen = False
-        self.backlog: list[asyncio.Handle] = []
+        self.backlog: list[Handle] = []
         self._kernel = kernel
         self._on_error = on_error
         self._tasks: dict[asyncio.Task[Any], None] = {}
@@ -80,7 +93,7 @@ class Process(_EventLoop):  # type: ignore[misc]
 
     def thaw(self) -> None:
         self.frozen = False
-        self._kernel.ready.extend((self, handle) for handle in self.backlog)
+        self._kernel.ready.extend(self.backlog)
         self.backlog.clear()
 
     def kill(self) -> None:
@@ -94,15 +107,13 @@ class Process(_EventLoop):  # type: ignore[misc]
         return self._kernel.now
 
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:
-        handle = asyncio.Handle(callback, args, self, context)
-        self._kernel.ready.append((self, handle))
+        self._kernel.ready.append(handle := Handle((self, callback, args)))
         return handle
 
     def call_at(
         self, when: float, callback: Any, *args: Any, context: Context | None = None
     ) -> Any:
-        handle = asyncio.TimerHandle(when, callback, args, self, context)
-        self._kernel.at(when, self._kernel.ready.append, (self, handle))
+        self._kernel.at(when, self._kernel.ready.append, handle := Handle((self, callback, args)))
         return handle
 
     def call_later(
@@ -126,8 +137,4 @@ class Process(_EventLoop):  # type: ignore[misc]
         if self.alive and "handle" in context:
             self._on_error(context["exception"])
 
-    def get_debug(self) -> bool:
-        return False
-
-    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        pass
+    get_debug = staticmethod(bool)  # False, and cheap: every future asks

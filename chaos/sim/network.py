@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVarTuple
 
-from chaos.sim.kernel import Kernel, Process
+from chaos.sim.kernel import Handle, Kernel, Process
 
 Args = TypeVarTuple("Args")
 
@@ -22,8 +22,8 @@ class Route:
 class Network:
     def __init__(self, kernel: Kernel, rng: random.Random, latency_s: float) -> None:
         self.kernel = kernel
-        self._rng = rng
-        self._latency_s = latency_s
+        self.rng = rng
+        self.latency_s = latency_s
         self._routes: dict[tuple[str, str], Route] = {}
         self._connections: dict[Connection, None] = {}
 
@@ -31,9 +31,6 @@ class Network:
         return self._routes.get((source, target)) or self._routes.setdefault(
             (source, target), Route()
         )
-
-    def delay_s(self, route: Route) -> float:
-        return (self._latency_s + route.extra_delay_s) * (0.5 + self._rng.random())
 
     def is_open(self, one: str, other: str) -> bool:
         return not (self.route(one, other).blocks or self.route(other, one).blocks)
@@ -48,7 +45,7 @@ class Network:
             waiting, route.waiting = route.waiting, []
             for release in waiting:
                 # Each connection retransmits in its own time.
-                self.kernel.after(self._rng.random() * 0.2, release)
+                self.kernel.after(self.rng.random() * 0.2, release)
 
     def connect(self, client: Process, target: str, on_break: Callable[[], None]) -> "Connection":
         connection = Connection(self, client, target, on_break)
@@ -72,7 +69,7 @@ class Network:
             c for c in self._connections if c.target == target and client in (None, c.client.name)
         ]
         for connection in hit:
-            connection.reset(keep_requests=keep_requests or self._rng.random() < 0.5)
+            connection.reset(keep_requests=keep_requests or self.rng.random() < 0.5)
         return bool(hit)
 
 
@@ -85,10 +82,11 @@ class Pipe:
         self.discarding = False
 
     def send(self, deliver: Callable[[], object], extra_delay_s: float = 0) -> None:
-        kernel = self._network.kernel
-        arrival = kernel.now + self._network.delay_s(self._route) + extra_delay_s
-        self._last_arrival = max(self._last_arrival, arrival)
-        kernel.at(self._last_arrival, self._arrive, deliver)
+        network = self._network
+        delay_s = (network.latency_s + self._route.extra_delay_s) * (0.5 + network.rng.random())
+        if (arrival := network.kernel.now + delay_s + extra_delay_s) > self._last_arrival:
+            self._last_arrival = arrival
+        network.kernel.at(self._last_arrival, self._arrive, deliver)
 
     def _arrive(self, deliver: Callable[[], object]) -> None:
         if self._stuck or self._route.blocks:
@@ -125,7 +123,8 @@ class Connection:
     def reply(self, receive: Callable[[*Args], object], *args: *Args) -> None:
         """Runs `receive` in the client's process."""
         if self.is_open:
-            self._down.send(partial(self.client.call_soon, self._receive, receive, args))
+            handle = Handle((self.client, self._receive, (receive, args)))
+            self._down.send(partial(self._network.kernel.ready.append, handle))
 
     def hang_up(self) -> None:
         """The server's end closes, after what it has sent."""

@@ -31,6 +31,7 @@ class SimulatedZooKeeper:
         self._connection: Connection | None = None
         self._pending: deque[tuple[float, asyncio.Future[Any]]] = deque()
         self._watches: dict[tuple[str, bool], dict[Watch, None]] = {}
+        self._sent_at = 0.0
         self._connect()
         self._ping()
 
@@ -107,7 +108,8 @@ class SimulatedZooKeeper:
                 self._ensemble.refusals[f"refused {refusal.cause.name}"] += 1
                 connection.reply(self._answer, None, refusal)
 
-        self._pending.append((self._process.time(), future))
+        self._sent_at = self._network.kernel.now
+        self._pending.append((self._sent_at, future))
         connection.request(arrive)
         return future
 
@@ -155,6 +157,6 @@ class SimulatedZooKeeper:
             return
         if self._pending and self._process.time() - self._pending[0][0] > REQUEST_TIMEOUT_S:
             self._disconnect()
-        elif self._connection and not self._pending:
+        elif self._connection and self._sent_at <= self._process.time() - PING_EVERY_S:
             self.exists("")
         self._process.call_later(PING_EVERY_S, self._ping)
