@@ -17,11 +17,13 @@ from chaos.witness import Witness
 from hasched.local.mesos.model import Answer, Life
 from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
 from hasched.mesos.pipeline import ANSWER_TIMEOUT_S
-from hasched.mesos.stream import MISSED_HEARTBEATS, SUBSCRIBE_TIMEOUT_S
+from hasched.mesos.stream import MISSED_HEARTBEATS
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Call, Event
 
 MESOS = "mesos"
+# The real stream waits longer, but gives up within seconds once another master leads.
+SUBSCRIBE_TIMEOUT_S = 5.0
 ASK_S = 0.005
 
 
