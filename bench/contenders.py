@@ -98,7 +98,7 @@ class Hasched(Contender):
         store = f"--zk=zk://{bed.zookeeper_hosts}/hasched"
         init = [sys.executable, "-m", "hasched", "init", store, f"--framework-id={_FRAMEWORK_ID}"]
         keyring = bed.keyring
-        init += _flags(keyring.store_settings() if keyring else {})
+        init += _flags(keyring.store_settings()) if keyring else ["--insecure-open-store"]
         if (result := subprocess.run(init, capture_output=True, text=True)).returncode:
             raise Broken(f"`hasched init` failed: {result.stderr.strip()}")
         for name in _REPLICAS:

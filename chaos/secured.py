@@ -177,6 +177,9 @@ class SecuredCluster(LocalCluster):
         home = self.directory / name
         return SecuredReplica(name, port, self._serve_args, home, self.keyring, settings)
 
+    def _choose_password(self) -> None:
+        self.zk_auth_file = self.keyring.zk_auth_file
+
     def _store_arguments(self) -> list[str]:
         flags = [f"--{key}={value}" for key, value in self.keyring.store_settings().items()]
-        return [*super()._store_arguments(), *flags]
+        return ["--zk", self.zk_url, *flags]

@@ -11,6 +11,7 @@ import requests
 
 from chaos.history import Answered, Asked, History, Step
 from chaos.workload import Client
+from hasched.local.loopback import local_authorization
 from hasched.web import direct_session
 
 # A frozen replica accepts connections and answers nothing, so a client soon tries another.
@@ -81,13 +82,16 @@ class Clients:
     def _try(self, step: Step) -> bool:
         method, path, body = _route(step)
         url, headers = self._rng.choice(self._urls) + path, {"Idempotency-Key": step.key}
+        headers |= (authorization := local_authorization(url))
+        unproven = () if authorization else (401,)
         sent_at = time.time()
         try:
             with direct_session() as session:
                 answer = session.request(method, url, json=body, headers=headers, timeout=_TRY_S)
         except requests.RequestException:
             answer = None
-        if answer is None or answer.status_code in _NO_VERDICT:
+        # A replica that was down when its token was looked for may have answered after all.
+        if answer is None or answer.status_code in (*_NO_VERDICT, *unproven):
             self._history.add(Answered(time.time(), step.key, sent_at, None))
             return False
         digest = hashlib.sha256(answer.content).hexdigest()[:16]

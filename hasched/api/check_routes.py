@@ -11,7 +11,7 @@ from hasched.api.access import refuse_unknown_query, replica_of
 from hasched.api.credentials import Credentials
 from hasched.api.settings import Settings
 from hasched.doctor.addresses import check_loopback
-from hasched.doctor.api import FILES, check_access, check_certificate
+from hasched.doctor.api import FILES, check_access, check_certificate, check_switches
 from hasched.doctor.cluster import NO_ZOOKEEPER, check_cluster, check_held
 from hasched.doctor.comparison import shared_settings
 from hasched.doctor.probing import Probes, probe_from
@@ -61,6 +61,7 @@ async def get_checks(request: Request) -> documents.CheckPage:
 def _own_api(
     settings: Settings, credentials: Credentials, registry: CollectorRegistry
 ) -> Iterator[documents.Check]:
+    yield check_switches(settings.switches)
     yield check_access(
         tokens=len(credentials.tokens.current) if credentials.tokens else None,
         has_tls=bool(settings.tls_cert),

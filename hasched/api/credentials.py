@@ -21,7 +21,7 @@ from hasched import web
 from hasched.api.certificate import Certificate, load_certificate
 from hasched.api.https import ListenerContext
 from hasched.api.settings import Settings
-from hasched.api.tokens import Token, read_tokens
+from hasched.api.tokens import Token, local_tokens, read_tokens
 from hasched.errors import InvalidInput
 
 READ_EVERY_S = 1.0
@@ -89,6 +89,9 @@ class Credentials:
         if settings.is_exposed and settings.tokens_file and not settings.tls_cert:
             logger.warning("tokens cross the network unencrypted; give --tls-cert and --tls-key")
         self._warn_of_lockout()
+
+    def accept_local_token(self, secret: str) -> None:
+        self.tokens = Watched("", lambda: local_tokens(secret))
 
     def server_tls(self) -> ssl.SSLContext | None:
         if (certificate := self._certificate) is None:

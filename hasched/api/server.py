@@ -20,6 +20,7 @@ from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
 from hasched.api.wiring import real_surroundings
 from hasched.errors import HaschedError
+from hasched.local_access import Publication, cluster_token
 from hasched.replica.replica import Replica
 from hasched.replica.secrets import SecretsFolder
 from hasched.replica.surroundings import Surroundings
@@ -48,7 +49,10 @@ async def serve(settings: Settings) -> None:
             listener = stack.enter_context(socket.socket(family, proto=socket.IPPROTO_TCP))
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(settings.listen)
-        port = listener.getsockname()[1]
+        host, port = listener.getsockname()[:2]
+        publication = None
+        if settings.uses_local_token:
+            publication = stack.enter_context(Publication("replica", host, port))
         surroundings = await real_surroundings(settings, port, credentials, logger, stack)
         loading = asyncio.create_task(_load(surroundings, settings))
         stop = asyncio.create_task(stopping.wait())
@@ -58,7 +62,12 @@ async def serve(settings: Settings) -> None:
             # Until now, clients were refused at once, and so went on to another replica.
             with _claiming(settings.listen):
                 listener.listen()
-            await _run(replica, listener, settings, credentials, stop)
+            if publication:
+                token = stack.enter_context(cluster_token(replica.log.identity.framework_id))
+                credentials.accept_local_token(token)
+                publication.publish(token)
+                logger.info("there is no tokens file, so only this user's commands are let in")
+            await _run(replica, listener, settings, credentials, stop, publication)
 
 
 def _tune_interpreter() -> None:
@@ -75,6 +84,7 @@ async def _run(
     settings: Settings,
     credentials: Credentials,
     stop: Awaitable[object],
+    publication: Publication | None,
 ) -> None:
     logger, me = replica.surroundings.logger, replica.surroundings.me
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -103,6 +113,8 @@ async def _run(
             await asyncio.wait_for(replica.retire(), RETIRE_TIMEOUT_S)
         closing.set_result(None)
         replica.commits.announce()
+        if publication:
+            publication.withdraw()
         server.should_exit = True
         await serving
         living.cancel()
@@ -123,7 +135,7 @@ def _claiming(endpoint: Endpoint) -> Iterator[None]:
         yield
     except (OSError, TypeError) as error:
         cause = getattr(error, "strerror", error)
-        raise HaschedError(f"cannot listen on {endpoint}: {cause}") from None
+        raise HaschedError(f"--listen: cannot listen on {endpoint}: {cause}") from None
 
 
 async def _load(surroundings: Surroundings, settings: Settings) -> Replica:

@@ -1,21 +1,21 @@
 """The settings of `hasched serve`: flags first, then HASCHED_* variables, then the TOML file."""
 
 import contextlib
-import difflib
 import getpass
 import os
 import re
 import socket
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, PlainValidator, ValidationError, model_validator
+from pydantic import BeforeValidator, PlainValidator, TypeAdapter, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from hasched.api.config_file import read_keys
 from hasched.api.origin import is_loopback
 from hasched.errors import InvalidInput
+from hasched.local_access import dev_zk_auth_file
 from hasched.mesos.access import MesosAccess
 from hasched.mesos.outgoing import FAILOVER_TIMEOUT_S
 from hasched.spec.units import parse_duration
@@ -71,8 +71,10 @@ def _masters(value: object) -> ZooKeeperAddress | tuple[str, ...]:
 
 
 def _list(value: object) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple) else str(value).split(",")
-    return tuple(text for item in items if (text := str(item).strip()))
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise ValueError("expected text in quotes, or a list of such")
+    return tuple(text for item in items if (text := item.strip()))
 
 
 def _roles(value: object) -> tuple[str, ...]:
@@ -148,6 +150,7 @@ class Settings(BaseSettings):
     zk_tls_ca: Path | None = None
     zk_tls_cert: Path | None = None
     zk_tls_key: Path | None = None
+    zk_sasl_file: Path | None = None
     mesos_credentials_file: Path | None = None
     mesos_ca: Path | None = None
     failover_timeout: Annotated[float, PlainValidator(_failover_timeout)] = FAILOVER_TIMEOUT_S
@@ -166,8 +169,9 @@ class Settings(BaseSettings):
     def _stay_private(self) -> Self:
         if self.is_exposed and not self.tokens_file and not self.allow_unauthenticated:
             raise ValueError(
-                f"anyone who can reach {self.listen} could run commands on the cluster; give "
-                "--tokens-file, listen on loopback, or accept that with --allow-unauthenticated"
+                f"--listen: anyone who can reach {self.listen} could run commands on the cluster; "
+                "give --tokens-file, listen on loopback, or accept that with "
+                "--allow-unauthenticated"
             )
         return self
 
@@ -184,12 +188,28 @@ class Settings(BaseSettings):
         return not is_loopback(self.listen.host)
 
     @property
+    def is_open(self) -> bool:
+        """Whether it takes requests with no token."""
+        return not self.tokens_file and (self.insecure_no_auth or self.allow_unauthenticated)
+
+    @property
+    def uses_local_token(self) -> bool:
+        return not self.tokens_file and not self.is_open
+
+    @property
+    def switches(self) -> dict[str, bool]:
+        """The flags that turn a safe default off, and whether each is set."""
+        keys = ("insecure_no_auth", "allow_unauthenticated", "insecure_open_store", "allow_root")
+        return {"--" + key.replace("_", "-"): getattr(self, key) for key in keys}
+
+    @property
     def user(self) -> str:
         return self.default_user or _own_user()
 
     def zk_access(self) -> ZooKeeperAccess:
+        auth_file = self.zk_auth_file or dev_zk_auth_file(str(self.zk))
         return ZooKeeperAccess.load(
-            self.zk_auth_file, self.zk_tls_ca, self.zk_tls_cert, self.zk_tls_key
+            auth_file, self.zk_tls_ca, self.zk_tls_cert, self.zk_tls_key, self.zk_sasl_file
         )
 
     def mesos_access(self) -> MesosAccess:
@@ -206,22 +226,17 @@ class Settings(BaseSettings):
 
 
 def read_config(path: Path | None) -> dict[str, Any]:
-    """Keys are the flags' names, with either `-` or `_`."""
-    if path is None:
-        return {}
+    return read_keys(path, Settings.model_fields) if path else {}
+
+
+def parse_setting(key: str, value: object) -> Any:
+    """One setting, as `serve` would take it, for a command that needs only a few."""
+    if value is None:
+        return None
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InvalidInput(f"{path} is not TOML: {error}") from None
-    settings = {key.replace("-", "_"): value for key, value in table.items()}
-    for key in settings:
-        if key not in Settings.model_fields:
-            near = difflib.get_close_matches(key, Settings.model_fields, 1)
-            hint = f"; did you mean {near[0]!r}?" if near else ""
-            raise InvalidInput(f"{path}: there is no setting {key!r}{hint}")
-    return settings
+        return TypeAdapter(Settings.model_fields[key].rebuild_annotation()).validate_python(value)
+    except ValidationError as error:
+        raise InvalidInput(_explain({**error.errors()[0], "loc": (key,)})) from None
 
 
 def _explain(error: Any) -> str:
@@ -232,4 +247,6 @@ def _explain(error: Any) -> str:
     flag = "--" + key.replace("_", "-")
     if error["type"] == "missing":
         return f"{flag} is required (or HASCHED_{key.upper()}, or `{key}` in the --config file)"
+    if error["type"] == "path_type":
+        message = "expected a file's name, in quotes"
     return f"{flag}: {message}"

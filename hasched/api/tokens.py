@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal, cast, get_args
 
 from hasched.errors import InvalidInput
+from hasched.local_access import read_only_token
 
 Scope = Literal["read", "admin"]
 
@@ -44,6 +45,12 @@ def issue(name: str, scope: Scope) -> tuple[str, str]:
     """A new token, and its line for the file. The prefix lets a scanner spot one that leaks."""
     secret = "hasched_" + secrets.token_hex(24)
     return secret, f"{name} {scope} {_HASHED}{_digest(secret).hex()}"
+
+
+def local_tokens(secret: str) -> tuple[Token, ...]:
+    """What a replica with no tokens file accepts, given the token that it made."""
+    reader = _digest(read_only_token(secret))
+    return Token("local", "admin", _digest(secret)), Token("dashboard", "read", reader)
 
 
 def identify(tokens: Iterable[Token], secret: str) -> Token | None:

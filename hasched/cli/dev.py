@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -77,7 +78,25 @@ class _StopRequest:
 )
 @click.option("--master", metavar="URL", help="Use this Mesos in place of the stand-in.")
 @click.option(
-    "--allow-root", is_flag=True, envvar="HASCHED_ALLOW_ROOT", help="Tasks may run as root."
+    "--allow-root",
+    is_flag=True,
+    envvar="HASCHED_ALLOW_ROOT",
+    show_envvar=True,
+    help="Tasks may run as root.",
+)
+@click.option(
+    "--insecure-no-auth",
+    is_flag=True,
+    envvar="HASCHED_INSECURE_NO_AUTH",
+    show_envvar=True,
+    help="Take any request from any local user or task, with no token.",
+)
+@click.option(
+    "--insecure-open-store",
+    is_flag=True,
+    envvar="HASCHED_INSECURE_OPEN_STORE",
+    show_envvar=True,
+    help="Give a new store no password, so that any local user or task can use it.",
 )
 @click.pass_context
 def dev(
@@ -89,7 +108,7 @@ def dev(
     agent_resources: str,
     agent_attributes: tuple[str, ...],
     master: str | None,
-    allow_root: bool,
+    **switches: bool,
 ) -> None:
     """Run ZooKeeper, a stand-in for Mesos and the replicas on this machine, until Ctrl-C.
 
@@ -112,7 +131,8 @@ def dev(
         agent_resources=agent_resources,
         agent_attributes=agent_attributes,
         master=master,
-        serve_args=["--allow-root"] if allow_root else [],
+        serve_args=["--" + name.replace("_", "-") for name, is_on in switches.items() if is_on],
+        open_store=switches["insecure_open_store"],
     )
     stop = _StopRequest()
     try:
@@ -133,6 +153,8 @@ def dev(
 def _introduce(cluster: "LocalCluster") -> None:
     rows = [("ZooKeeper", cluster.zk_url), ("Mesos", cluster.master_url)]
     rows += [(replica.name, f"{replica.url}  (pid {replica.pid})") for replica in cluster.replicas]
+    if cluster.replicas:
+        rows.append(("Dashboard", _dashboard_link(cluster)))
     lines = ["", *(f"  {name:<11}{where}" for name, where in rows), ""]
     if cluster.replicas:
         commands = [f"export HASCHED_URL={','.join(cluster.urls)}"]
@@ -142,6 +164,17 @@ def _introduce(cluster: "LocalCluster") -> None:
         flags = shlex.join(["--zk", cluster.zk_url, "--master", cluster.master_url])
         lines += ["Ready. Start a replica with:", "", f"  hasched serve {flags}"]
     click.echo("\n".join([*lines, "", "Ctrl-C stops everything."]))
+
+
+def _dashboard_link(cluster: "LocalCluster") -> str:
+    from hasched.local_access import read_only_token
+
+    if cluster.token_file is None:
+        return cluster.urls[0]
+    # Other users may be able to read a file that the output goes to.
+    if not sys.stdout.isatty():
+        return f"{cluster.urls[0]}  (sign in with the token in {cluster.token_file})"
+    return f"{cluster.urls[0]}/#token={read_only_token(cluster.token_file.read_text().strip())}"
 
 
 def _watch(cluster: "LocalCluster", stop: _StopRequest) -> None:

@@ -10,9 +10,10 @@ import click
 from click.core import ParameterSource
 
 from hasched.cli import terminal
+from hasched.cli.config_option import config_option
 from hasched.cli.each_replica import given_urls
 from hasched.cli.options import json_option, timeout_option, url_option
-from hasched.cli.store_options import access_options, config_option
+from hasched.cli.store_options import access_options
 
 if TYPE_CHECKING:
     from hasched.doctor.findings import Finding

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import os
 import socket
 import ssl
 from collections.abc import Callable
@@ -18,9 +19,17 @@ from hasched import web
 from hasched.api.certificate import load_certificate
 from hasched.api.settings import Settings, read_config
 from hasched.api.tokens import read_tokens
+from hasched.cli.config_option import name_sources
 from hasched.doctor import probing
 from hasched.doctor.addresses import ADDRESSES, check_addresses, check_loopback, latest_starts
-from hasched.doctor.api import ACCESS, CERTIFICATE, FILES, check_access, check_certificate
+from hasched.doctor.api import (
+    ACCESS,
+    CERTIFICATE,
+    FILES,
+    check_access,
+    check_certificate,
+    check_switches,
+)
 from hasched.doctor.cluster import NO_ZOOKEEPER, VERSIONS, check_versions
 from hasched.doctor.ensemble import QUORUM, SERVERS, SESSION
 from hasched.doctor.findings import PATIENCE_S, Subject, skip
@@ -57,24 +66,29 @@ class _PartSettings(Settings):
 class _Files:
     """Opens each as `serve` would, but goes on after one that is unusable."""
 
+    config: Path | None
     problems: list[Check] = field(default_factory=list)
 
     def open(self, load: Callable[..., T], *arguments: object) -> T | None:
         try:
             return load(*arguments)
         except InvalidInput as error:
-            self.problems.append(FILES.failed(str(error), "No replica starts until it is mended."))
+            variables = {**os.environ, "HASCHED_TLS_CA": ""}  # which `check_host` passes over
+            detail = name_sources(str(error), self.config, variables)
+            self.problems.append(FILES.failed(detail, "No replica starts until it is mended."))
             return None
 
 
 def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> list[Check]:
     # An operator's shell has HASCHED_TLS_CA for clients, where it would hide the file's mistake.
     flags = {**flags, "tls_ca": read_config(config).get("tls_ca")}
-    settings, files = _PartSettings.load(flags, config), _Files()
+    settings, files = _PartSettings.load(flags, config), _Files(config)
     if settings.zk is None and settings.master is None:
         raise InvalidInput(f"{config} sets neither `zk` nor `master`")
     # Bare --zk and --master describe no API.
     checks = [*_own_api(settings, files), _listening(settings)] if config else []
+    if config or any(settings.switches.values()):
+        checks.append(check_switches(settings.switches))
     probing_all = _probe(settings, files, is_replica=config is not None)
     try:
         checks += asyncio.run(asyncio.wait_for(probing_all, timeout_s))
@@ -154,7 +168,7 @@ def _own_api(settings: Settings, files: _Files) -> list[Check]:
     certificate = files.open(load_certificate, *pair) if settings.tls_cert else None
     if files.problems:
         return skip((ACCESS, CERTIFICATE), _AFTER_FILES)
-    count = None if tokens is None else len(tokens)
+    count = 1 if settings.uses_local_token else None if tokens is None else len(tokens)
     return [
         check_access(tokens=count, has_tls=bool(certificate), is_exposed=settings.is_exposed),
         check_certificate(certificate.expires_at if certificate else None),

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from hasched.cli.each_replica import why_not_to_dial
+from hasched.cli.options import NO_CLUSTER_SECONDS
 from hasched.client import Client
+from hasched.client.addresses import why_not_to_dial
 from hasched.doctor.comparison import Offset, check_clocks, check_settings
 from hasched.doctor.findings import Subject, listed
 from hasched.documents import Check, CheckPage, ClusterStatus
@@ -48,7 +49,7 @@ def ask_replicas(urls: Sequence[str], timeout_s: float) -> Iterator[tuple[str | 
 
 
 def _ask(url: str, timeout_s: float) -> _Answer | HaschedError:
-    with Client(url, timeout=timeout_s) as client:
+    with Client(url, timeout=timeout_s, connect_timeout=NO_CLUSTER_SECONDS) as client:
         try:
             status = client.cluster()
             # A second answer reuses the probes of the first, and so tells the time better.

@@ -13,9 +13,9 @@ from hasched.cli import drill_evidence as evidence
 from hasched.cli import terminal, wording
 from hasched.cli.drill_evidence import Sighting
 from hasched.cli.drill_fault import fault_under_way
-from hasched.cli.each_replica import why_not_to_dial
 from hasched.cli.options import Deadline
 from hasched.client import Client
+from hasched.client.addresses import why_not_to_dial
 from hasched.documents import ClusterStatus, ReplicaStatus, TaskStatus
 from hasched.errors import Conflict, Denied, HaschedError, NotFound, Unavailable
 

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Callback = Callable[..., None]
 
+# Long enough for a lone replica to restart, short enough for someone who has started none.
+NO_CLUSTER_SECONDS = 1.0
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -45,7 +48,9 @@ def connect(timeout: float | None) -> "hasched.Client":
     if (url := context.params["url"]) is None:
         url = context.find_root().params.get("url")
     client = load_client()
-    return client(url) if timeout is None else client(url, timeout=timeout)
+    if timeout is None:
+        return client(url, connect_timeout=NO_CLUSTER_SECONDS)
+    return client(url, timeout=timeout)
 
 
 @functools.cache

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from hasched.cli.store_options import access_options, config_option
+from hasched.cli.config_option import config_option
+from hasched.cli.store_options import access_options
 
 
 @click.command()

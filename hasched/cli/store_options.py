@@ -7,15 +7,8 @@ from typing import Any
 
 import click
 
+from hasched.cli.config_option import config_option
 from hasched.errors import InvalidInput
-
-config_option = click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    envvar="HASCHED_CONFIG",
-    metavar="FILE",
-    help="A TOML file whose keys are the flags of `serve`.",
-)
 
 _ACCESS_FLAGS = {
     "zk_auth_file": "Lines of USER:PASSWORD, for ZooKeeper's digest scheme.",
@@ -30,6 +23,7 @@ _open_store_option = click.option(
     is_flag=True,
     default=None,
     envvar="HASCHED_INSECURE_OPEN_STORE",
+    show_envvar=True,
     help="With no credential, make a store that any ZooKeeper client can use.",
 )
 
@@ -56,20 +50,22 @@ def with_store(
         @config_option
         @functools.wraps(callback)
         def located(zk: str | None, config: Path | None, **parameters: Any) -> None:
-            from hasched.api.settings import read_config
+            from hasched.api.settings import parse_setting, read_config
+            from hasched.local_access import dev_zk_auth_file
             from hasched.store.access import ZooKeeperAccess
-            from hasched.store.address import ZooKeeperAddress
 
             settings = read_config(config)
-            files = [parameters.pop(key) or settings.get(key) for key in _ACCESS_FLAGS]
-            if (url := zk or settings.get("zk")) is None and required:
+
+            def setting(key: str, given: object) -> Any:
+                return parse_setting(key, settings.get(key) if given in (None, "") else given)
+
+            if (address := setting("zk", zk)) is None and required:
                 raise InvalidInput("--zk is required (or HASCHED_ZK, or `zk` in the --config file)")
-            address = None if url is None else ZooKeeperAddress.parse(str(url))
-            access = ZooKeeperAccess.load(*(Path(str(file)) if file else None for file in files))
+            auth_file, *others = [setting(key, parameters.pop(key)) for key in _ACCESS_FLAGS]
+            access = ZooKeeperAccess.load(auth_file or dev_zk_auth_file(str(address)), *others)
             if creates:
-                if (allows_open := parameters.pop("insecure_open_store")) is None:
-                    allows_open = settings.get("insecure_open_store") is True
-                parameters["may_create"] = access.protects or allows_open
+                allows_open = setting("insecure_open_store", parameters.pop("insecure_open_store"))
+                parameters["may_create"] = access.protects or bool(allows_open)
             callback(address=address, access=access, **parameters)
 
         return _open_store_option(located) if creates else located

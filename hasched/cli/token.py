@@ -1,4 +1,4 @@
-"""The `token` commands. They edit a file on this host, and talk to no cluster."""
+"""The `token` commands. They use files on this host, and talk to no cluster."""
 
 import functools
 import json
@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from hasched.api import tokens, tokens_editing
-from hasched.cli.options import json_option
-from hasched.cli.store_options import config_option
-from hasched.errors import InvalidInput
+from hasched.cli.config_option import config_option
+from hasched.cli.each_replica import given_urls
+from hasched.cli.options import json_option, url_option
+from hasched.errors import InvalidInput, NotFound
 
 
 def _with_file(callback: Callable[..., None]) -> Callable[..., None]:
@@ -22,9 +23,9 @@ def _with_file(callback: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(callback)
     def located(tokens_file: str | None, config: Path | None, **parameters: Any) -> None:
         if not tokens_file and config:
-            from hasched.api.settings import read_config
+            from hasched.api.settings import parse_setting, read_config
 
-            tokens_file = read_config(config).get("tokens_file")
+            tokens_file = parse_setting("tokens_file", read_config(config).get("tokens_file"))
         if not tokens_file:
             raise InvalidInput(
                 "--tokens-file is required "
@@ -37,7 +38,7 @@ def _with_file(callback: Callable[..., None]) -> Callable[..., None]:
 
 @click.group()
 def token() -> None:
-    """Add, list or remove the API's tokens.
+    """Add, list, remove or show the API's tokens.
 
     Give every replica the same file. Each takes up a change within 2 s.
 
@@ -102,6 +103,31 @@ def remove(path: Path, name: str, as_json: bool) -> None:
     scope = tokens_editing.remove_token(path, name).scope
     done = f"Removed {name}. Do the same in every replica's file."
     click.echo(_json({"name": name, "scope": scope}) if as_json else done)
+
+
+@token.command()
+@json_option
+@url_option
+def show(url: str | None, as_json: bool) -> None:
+    """Print the token that your own replica on this machine has made, as under `hasched dev`.
+
+    Commands find it by themselves. This is for the dashboard and other programs.
+
+    \b
+    Example:
+      hasched token show > dev.token
+    """
+    from hasched.client.sessions import local_token
+
+    urls = given_urls()
+    for found in map(local_token, urls):
+        if found and (secret := found[1]):
+            click.echo(_json({"token": secret}) if as_json else secret)
+            return
+    raise NotFound(
+        f"no replica of this user runs at {', '.join(urls)} with a token of its own; "
+        "for one with a --tokens-file, use `hasched token add`"
+    )
 
 
 def _json(value: object) -> str:

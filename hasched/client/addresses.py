@@ -14,15 +14,42 @@ DEFAULT_URL = "http://127.0.0.1:8470"
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 
 
-def replica_urls(urls: str | Sequence[str] | None) -> tuple[str, ...]:
-    """Base URLs with no repeats, from `urls`, else from HASCHED_URL, else the default."""
+def replica_urls(
+    urls: str | Sequence[str] | None,
+    token: str | None = None,
+    ca: str | os.PathLike[str] | None = None,
+) -> tuple[str, ...]:
+    """Base URLs with no repeats, from `urls`, else from HASCHED_URL, else the default.
+
+    An address with no scheme means https:// if there is an authority to verify it with, or a token
+    that would leave this machine. `token` and `ca` default to their variables, as for a client.
+    """
+    if token is None:
+        token = os.environ.get("HASCHED_TOKEN") or os.environ.get("HASCHED_TOKEN_FILE")
+    has_token, has_ca = bool(token), bool(ca or os.environ.get("HASCHED_TLS_CA"))
     if urls is None:
-        urls = os.environ.get("HASCHED_URL", "").strip() or DEFAULT_URL
+        default = DEFAULT_URL.removeprefix("http://") if has_token else DEFAULT_URL
+        urls = os.environ.get("HASCHED_URL", "").strip() or default
     listed = (urls if isinstance(urls, str) else ",".join(urls)).split(",")
-    found = [_base_url(address.strip()) for address in listed if address.strip()]
+    found = [_base_url(each.strip(), has_token, has_ca) for each in listed if each.strip()]
     if not found:
         raise InvalidInput(f"no replica's address is given; write one as in {DEFAULT_URL}")
     return tuple(dict.fromkeys(found))
+
+
+def why_not_to_dial(advertised: str, given: Sequence[str]) -> str | None:
+    """The user's token goes with each request, to an address that the user did not choose."""
+    if advertised in given:
+        return None
+    if is_loopback(advertised) and not any(map(is_loopback, given)):
+        return f"{advertised} is its own host's loopback"
+    if not is_encrypted(advertised) and any(map(is_encrypted, given)):
+        return f"{advertised} has no TLS"
+    return None
+
+
+def is_encrypted(url: str) -> bool:
+    return url.lower().startswith("https:")
 
 
 def is_loopback(url: str) -> bool:
@@ -33,7 +60,7 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def _base_url(address: str) -> str:
+def _base_url(address: str, has_token: bool, has_ca: bool) -> str:
     if "@" in address:
         # The address is left out of the message, as it may hold a password.
         raise InvalidInput("a replica's address cannot hold a user name or a password")
@@ -42,7 +69,10 @@ def _base_url(address: str) -> str:
         raise InvalidInput(
             f"{quote(address)} is not a replica's address: {flaw}; write it as in {DEFAULT_URL}"
         )
-    return url.rstrip("/")
+    scheme, _, rest = url.partition("://")
+    if "://" not in address and (has_ca or (has_token and not is_loopback(url))):
+        scheme = "https"
+    return f"{scheme.lower()}://{rest.rstrip('/')}"
 
 
 def _flaw(url: str) -> str | None:

@@ -16,11 +16,14 @@ class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls, CheckCalls, 
 
     `urls` are the replicas' addresses: a sequence, or text with commas between them. The default
     is HASCHED_URL, and then http://127.0.0.1:8470. Each request is tried for `timeout` seconds,
-    and then raises Unavailable.
+    and then raises Unavailable. With `connect_timeout`, it does so after that many seconds if no
+    replica has accepted a connection.
 
     `token` defaults to HASCHED_TOKEN, and then to what the file HASCHED_TOKEN_FILE holds at each
-    request. `ca` is a PEM file that verifies https:// replicas; it defaults to HASCHED_TLS_CA, and
-    then to the system's roots.
+    request, and then to the token that this user's own replica on this machine has made. `ca` is a
+    PEM file that verifies https:// replicas; it defaults to HASCHED_TLS_CA, and then to the
+    system's roots. An address with no scheme means https:// if there is a `ca`, or a token that
+    would leave this machine.
 
     A write takes effect once, however often it is tried. To keep that promise across your own
     retries or restarts, pass the same `idempotency_key` again.

@@ -33,13 +33,15 @@ class Connection:
         urls: str | Sequence[str] | None = None,
         *,
         timeout: float = 30.0,
+        connect_timeout: float | None = None,
         token: str | None = None,
         ca: str | os.PathLike[str] | None = None,
     ) -> None:
-        require_seconds(timeout)
-        if not timeout > 0:
-            raise InvalidInput("the timeout must be more than 0 seconds")
-        self._transport = Transport(replica_urls(urls), token, ca)
+        for seconds in (timeout, timeout if connect_timeout is None else connect_timeout):
+            require_seconds(seconds)
+            if not seconds > 0:
+                raise InvalidInput("the timeout must be more than 0 seconds")
+        self._transport = Transport(replica_urls(urls, token, ca), token, ca, connect_timeout)
         self._timeout = timeout
 
     def close(self) -> None:

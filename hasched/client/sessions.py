@@ -1,15 +1,18 @@
 """The HTTP sessions of a client: the token that they send, and the authority that they trust."""
 
 import contextlib
+import errno
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import requests
 
 from hasched import web
-from hasched.client.addresses import is_loopback
+from hasched.client.addresses import is_encrypted, is_loopback
 from hasched.errors import InvalidInput
+from hasched.local_access import published
 
 
 class Sessions:
@@ -17,8 +20,9 @@ class Sessions:
         self, urls: tuple[str, ...], token: str | None, ca: str | os.PathLike[str] | None
     ) -> None:
         self._bearer = _bearer(token)
+        self._finds_token = token is None and self._bearer is None
         self._tls = None
-        if any(url.lower().startswith("https:") for url in urls):
+        if any(map(is_encrypted, urls)):
             source = "ca" if ca else "HASCHED_TLS_CA"
             path = ca or os.environ.get("HASCHED_TLS_CA")
             self._tls = web.trusting(Path(path) if path else None, source)
@@ -29,11 +33,40 @@ class Sessions:
 
     def open(self, url: str) -> requests.Session:
         session = web.direct_session(self._tls)
-        # A proxy's loopback is not ours.
-        session.trust_env = not is_loopback(url)
+        # A proxy's loopback is not ours, and a proxy reads whatever is not encrypted.
+        session.trust_env = not is_loopback(url) and (is_encrypted(url) or not self._bearer)
         # As a plain header, the token would lose to an entry in .netrc.
-        session.auth = self._bearer
+        session.auth = _send_local_token if self._finds_token and is_loopback(url) else self._bearer
         return session
+
+    def has_token_for(self, url: str) -> bool:
+        return self.has_token or (self._finds_token and local_token(url) is not None)
+
+
+def local_token(url: str) -> tuple[str, str] | None:
+    """The IP address of this user's own replica at `url`, and its token: empty while it starts."""
+    parts = urlsplit(url)
+    port = parts.port or (443 if is_encrypted(url) else 80)
+    hosts = ("127.0.0.1", "::1") if parts.hostname == "localhost" else (parts.hostname or "",)
+    for host in hosts:
+        if (token := published("replica", host, port)) is not None:
+            return host, token
+    return None
+
+
+def _send_local_token(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    if (found := local_token(url := request.url or "")) is None:
+        return request
+    host, token = found
+    if not token:
+        refusal = ConnectionRefusedError(errno.ECONNREFUSED, "it is starting or stopping")
+        raise requests.ConnectionError from refusal
+    if not is_encrypted(url):
+        # The other address of localhost may be another user's.
+        literal = f"[{host}]" if ":" in host else host
+        request.url = re.sub("^http://localhost", f"http://{literal}", url)
+    request.headers["Authorization"] = f"Bearer {token}"
+    return request
 
 
 class _Bearer(requests.auth.AuthBase):

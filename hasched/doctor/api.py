@@ -1,5 +1,6 @@
-"""A replica's own API: who can call it, and how long its certificate lasts."""
+"""A replica's own API: who can call it, its certificate, and which safe defaults are off."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from hasched.doctor.findings import Subject
@@ -7,13 +8,22 @@ from hasched.documents import Check
 
 ACCESS = Subject("api.access", "first-deployment")
 CERTIFICATE = Subject("api.certificate", "rotate-credentials")
+SWITCHES = Subject("settings.unsafe", "first-deployment")
 FILES = Subject("host.files", "rotate-credentials")
 
 RENEW_WITHIN = timedelta(days=14)
 
 
+def check_switches(on: Mapping[str, bool]) -> Check:
+    """`on` says of each flag that turns a safe default off whether it is set."""
+    if flags := [flag for flag, is_on in on.items() if is_on]:
+        detail = f"safe defaults are turned off by {', '.join(flags)}"
+        return SWITCHES.warning(detail, "Remove each one that is not needed.")
+    return SWITCHES.ok("no safe default is turned off")
+
+
 def check_access(*, tokens: int | None, has_tls: bool, is_exposed: bool) -> Check:
-    """`tokens` is how many the tokens file holds, or None without one."""
+    """`tokens` is how many the replica accepts, or None if it asks for none."""
     if tokens is None:
         who = "whoever reaches its port" if is_exposed else "every user of its host"
         return ACCESS.warning(f"the API is open: {who} can run commands", "Set --tokens-file.")

@@ -1,6 +1,8 @@
 """The one-machine cluster: ZooKeeper, Mesos and the replicas, started and stopped in order."""
 
 import json
+import re
+import secrets
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -8,8 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+from hasched.client.sessions import local_token
 from hasched.errors import HaschedError, InvalidInput
-from hasched.local.directory import DirectoryLock, replace_text
+from hasched.local.directory import DirectoryLock, make_private_folder, replace_text
 from hasched.local.loopback import document_at, status_of
 from hasched.local.mesos import DEFAULT_ATTRIBUTES, deal_attributes, parse_agent_resources
 from hasched.local.mesos_cluster import DEFAULT, LocalMesos, local_mesos
@@ -17,10 +20,12 @@ from hasched.local.mesos_handle import OPEN, MesosSecurity
 from hasched.local.ports import LOOPBACK, PortInUse, PortLease, lease_remembered_port
 from hasched.local.processes import Daemon, wait_for
 from hasched.local.zookeeper import ZooKeeperServer
+from hasched.local_access import DEV_STORE, Publication
 
 # Without -P, a folder named hasched in the working directory would be run in our place.
 _HASCHED = (sys.executable, "-P", "-m", "hasched")
 _MAX_PORT = 65535
+_OWN_ENTRY = re.compile(r"lock|cluster\.json|token|zk-auth|zookeeper|mesos|replica-[0-9]+")
 
 
 class Replica(Daemon):
@@ -47,11 +52,14 @@ class LocalCluster:
     """Ready on entry, and gone on exit. Everything it keeps is in `directory`.
 
     With `master`, it uses that Mesos and starts none. Replicas listen on `port` and up.
+    Unless `open_store` is set, the store gets a password, which it then keeps.
     """
 
     zookeeper: ZooKeeperServer
     zk_url: str
     master_url: str
+    zk_auth_file: Path | None = None
+    token_file: Path | None = None  # None unless the replicas have made their own token
 
     def __init__(
         self,
@@ -66,6 +74,7 @@ class LocalCluster:
         mesos_bin: Path | None = None,
         masters: int = 1,
         serve_args: Sequence[str] = (),
+        open_store: bool = False,
     ) -> None:
         if not 0 <= port <= _MAX_PORT + 1 - replicas:
             raise InvalidInput(f"{replicas} replicas do not fit from port {port} to {_MAX_PORT}.")
@@ -80,6 +89,7 @@ class LocalCluster:
         self._mesos_bin = mesos_bin
         self._masters = masters
         self._serve_args = serve_args
+        self._open_store = open_store
         self._mesos: LocalMesos | None = None
         self._cleanup = ExitStack()
         if master is None:
@@ -121,22 +131,52 @@ class LocalCluster:
 
     def _start(self) -> None:
         self._cleanup.enter_context(DirectoryLock(self.directory, "`hasched dev`"))
+        self._close_to_others()
         description = self.directory / "cluster.json"
         description.unlink(missing_ok=True)
         ports = [self._lease_port(index) for index in range(self._replica_count)]
         self.zookeeper = self._cleanup.enter_context(self._new_zookeeper())
-        self.zk_url = f"zk://{self.zookeeper.hosts}/hasched"
+        self.zk_url = f"zk://{self.zookeeper.hosts}{DEV_STORE}"
+        self._choose_password()
         if self._master is None:
             mesos = self._new_mesos(self.zookeeper.hosts if self._masters > 1 else None)
             self._mesos = self._cleanup.enter_context(mesos)
         self.master_url = self.mesos.url if self._master is None else self._master
         self._initialise_store()
         self._start_replicas(ports)
+        self._save_token()
         self._cleanup.callback(description.unlink, missing_ok=True)
         replace_text(description, json.dumps(self._describe(), indent=2) + "\n")
 
+    def _close_to_others(self) -> None:
+        """A task that runs as another user must still get through to its sandbox."""
+        # A directory that is used for something else too keeps its mode.
+        if all(_OWN_ENTRY.fullmatch(entry.name) for entry in self.directory.iterdir()):
+            self.directory.chmod(0o711)
+        for folder in (self.directory / "zookeeper", *self.directory.glob("replica-[0-9]*/")):
+            make_private_folder(folder)
+
+    def _choose_password(self) -> None:
+        path = self.directory / "zk-auth"
+        if not path.exists():
+            if self._open_store:
+                return
+            replace_text(path, f"hasched:{secrets.token_hex(24)}\n")
+        self.zk_auth_file = path
+        publication = Publication("zookeeper", LOOPBACK, self.zookeeper.port)
+        self._cleanup.enter_context(publication).publish(str(path))
+
+    def _save_token(self) -> None:
+        """For programs such as curl. Commands get it from the replica that they are to ask."""
+        path = self.directory / "token"
+        path.unlink(missing_ok=True)
+        if self.replicas and (found := local_token(self.urls[0])):
+            replace_text(path, f"{found[1]}\n")
+            self.token_file = path
+
     def _lease_port(self, index: int) -> int:
         note = self.directory / _replica_name(index) / "port"
+        make_private_folder(note.parent)
         try:
             lease = PortLease(self._port + index) if self._port else lease_remembered_port(note)
         except PortInUse as error:
@@ -160,17 +200,24 @@ class LocalCluster:
         )
 
     def _new_replica(self, name: str, port: int) -> Replica:
-        arguments = ["--zk", self.zk_url, "--master", self.master_url, *self._serve_args]
+        arguments = [*self._store_arguments(), "--master", self.master_url, *self._serve_args]
         return Replica(name, port, arguments, self.directory / name / "log")
 
     def _store_arguments(self) -> list[str]:
-        return ["--zk", self.zk_url]
+        auth = ["--zk-auth-file", str(self.zk_auth_file)] if self.zk_auth_file else []
+        return ["--zk", self.zk_url, *(auth or ["--insecure-open-store"])]
 
     def _initialise_store(self) -> None:
         command = [*_HASCHED, "init", *self._store_arguments()]
-        result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
-        if result.returncode != 0:
-            raise HaschedError(f"`hasched init` failed: {result.stderr.strip()}")
+
+        def initialised() -> bool:
+            result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+            # An open store cannot be closed while the sessions of its last replicas linger.
+            if result.returncode != 0 and "could be locked out" not in result.stderr:
+                raise HaschedError(f"`hasched init` failed: {result.stderr.strip()}")
+            return result.returncode == 0
+
+        wait_for(initialised, f"the replicas that use {self.zk_url} with no password to be gone")
 
     def _start_replicas(self, ports: list[int]) -> None:
         self._cleanup.callback(self._kill_replicas)
@@ -187,7 +234,13 @@ class LocalCluster:
 
     def _describe(self) -> dict[str, object]:
         replicas = [{"name": r.name, "url": r.url, "pid": r.pid} for r in self.replicas]
-        return {"zk": self.zk_url, "master": self.master_url, "replicas": replicas}
+        return {
+            "zk": self.zk_url,
+            "zk_auth_file": self.zk_auth_file and str(self.zk_auth_file),
+            "master": self.master_url,
+            "token_file": self.token_file and str(self.token_file),
+            "replicas": replicas,
+        }
 
 
 def _replica_name(index: int) -> str:

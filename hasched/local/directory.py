@@ -18,7 +18,7 @@ class DirectoryLock:
     def __enter__(self) -> Self:
         try:
             self._directory.mkdir(parents=True, exist_ok=True)
-            self._file = (self._directory / "lock").open("a+")
+            self._file = open(self._directory / "lock", "a+", opener=open_private)
         except OSError as error:
             raise InvalidInput(f"Cannot use {self._directory}: {error.strerror}.") from None
         try:
@@ -39,6 +39,20 @@ class DirectoryLock:
 
 
 def replace_text(path: Path, content: str) -> None:
+    """Only this user can read the file."""
     draft = path.with_name(f"{path.name}.draft")
-    draft.write_text(content)
+    with open(draft, "w", opener=open_private) as file:
+        file.write(content)
     draft.replace(path)
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`. It also closes a file that exists to other users."""
+    descriptor = os.open(path, flags, 0o600)
+    os.fchmod(descriptor, 0o600)
+    return descriptor
+
+
+def make_private_folder(path: Path) -> None:
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)

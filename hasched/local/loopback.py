@@ -4,6 +4,8 @@ from typing import Any
 
 import requests
 
+from hasched.client.sessions import local_token
+
 _TIMEOUT_SECONDS = 5
 
 
@@ -16,6 +18,7 @@ def ask(
 ) -> requests.Response | None:
     """The answer, or None if none comes. Follows no redirect and uses no proxy."""
     with requests.Session() as session:
+        session.headers.update(local_authorization(url))
         session.trust_env = False
         try:
             return session.request(
@@ -23,6 +26,12 @@ def ask(
             )
         except requests.RequestException:
             return None
+
+
+def local_authorization(url: str) -> dict[str, str]:
+    """The header for this user's own replica at `url`. Empty for any other server."""
+    found = local_token(url)
+    return {"Authorization": f"Bearer {found[1]}"} if found and found[1] else {}
 
 
 def status_of(url: str) -> int | None:

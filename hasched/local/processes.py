@@ -13,6 +13,7 @@ from typing import TypeVar
 import psutil
 
 from hasched.errors import HaschedError
+from hasched.local.directory import open_private
 
 T = TypeVar("T")
 
@@ -160,7 +161,7 @@ class Daemon:
         self._bury()
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         self._lifeline = Lifeline()
-        with self.log_path.open("ab") as log:
+        with open(self.log_path, "ab", opener=open_private) as log:
             self._log_start = log.tell()
             try:
                 self._process = subprocess.Popen(

@@ -6,6 +6,8 @@ from http.client import HTTPConnection, HTTPMessage
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from hasched.local.loopback import local_authorization
+
 # Neither ever starts a task, so their documents hold still.
 IDLE_SERVICE = {"kind": "service", "instances": 0, "command": "true"}
 UNPLACEABLE_BATCH = {"kind": "batch", "command": "true", "resources": {"unobtainium": 1}}
@@ -34,11 +36,15 @@ class Endpoint:
         self.url = url
         self.address = urlsplit(url).netloc
 
+    @property
+    def authorization(self):
+        return local_authorization(self.url)
+
     def __call__(self, request, body=None, headers=None):
         """`request` is like "GET /v1/jobs". A body that is not bytes is sent as JSON."""
         method, path = request.split(" ")
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         with closing(HTTPConnection(self.address, timeout=60)) as connection:
-            connection.request(method, path, data, headers or {})
+            connection.request(method, path, data, self.authorization | (headers or {}))
             response = connection.getresponse()
             return Answer(response.status, response.headers, response.read())

@@ -79,13 +79,20 @@ class GuardedReplica(Daemon):
 @contextmanager
 def guarded_replicas(directory, zookeeper, tls=(True, True)):
     zk = f"zk://{zookeeper.hosts}/guarded-{uuid.uuid4().hex}"
-    subprocess.run([*HASCHED, "init", "--zk", zk], check=True, capture_output=True, timeout=60)
+    replace_text(directory / "zk-auth", f"hasched:{secrets.token_hex(16)}\n")
+    store = ["--zk", zk, "--zk-auth-file", str(directory / "zk-auth")]
+    subprocess.run(
+        [*HASCHED, "init", *store],
+        check=True,
+        capture_output=True,
+        timeout=60,
+    )
     with ExitStack() as stack:
         no_master, *leases = [lease_free_port() for _ in range(1 + len(tls))]
         for lease in (no_master, *leases):
             stack.callback(lease.release)
         # So a takeover within a test's patience is proof that a crash was seen as one.
-        arguments = ["--zk", zk, "--takeover-after", "60s"]
+        arguments = [*store, "--takeover-after", "60s"]
         arguments += ["--master", f"http://127.0.0.1:{no_master.port}"]
         replicas = [
             GuardedReplica(directory, f"guarded-{index}", lease.port, arguments, tls=has_tls)

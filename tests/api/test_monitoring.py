@@ -26,7 +26,7 @@ DOCS = Path(__file__).parents[2] / "docs/monitoring.md"
 @contextmanager
 def stream(api, query="", headers=None):
     with closing(HTTPConnection(api.address, timeout=30)) as connection:
-        connection.request("GET", f"/v1/events{query}", headers=headers or {})
+        connection.request("GET", f"/v1/events{query}", headers=api.authorization | (headers or {}))
         with connection.getresponse() as response:
             yield response
 

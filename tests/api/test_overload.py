@@ -29,7 +29,9 @@ def test_a_flood_during_a_stall_is_refused_or_stored_and_never_dropped(lone):
         stack.callback(zookeeper.process.thaw)
         for number in range(MAX_WAITING_REQUESTS + 20):
             connection = stack.enter_context(closing(HTTPConnection(leader.address, timeout=60)))
-            connection.request("PUT", f"/v1/jobs/job-{number}", json.dumps(IDLE_SERVICE))
+            connection.request(
+                "PUT", f"/v1/jobs/job-{number}", json.dumps(IDLE_SERVICE), leader.authorization
+            )
             connections[f"job-{number}"] = connection
         answered = select.poll()
         for connection in connections.values():
@@ -56,6 +58,9 @@ def test_a_client_that_never_reads_holds_nothing_up(lone):
         reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         reader.settimeout(60)
         reader.connect((host, int(port)))
-        reader.sendall(f"GET /v1/jobs HTTP/1.1\r\nHost: {leader.address}\r\n\r\n".encode() * 3)
+        headers = (
+            f"Host: {leader.address}\r\nAuthorization: {leader.authorization['Authorization']}"
+        )
+        reader.sendall(f"GET /v1/jobs HTTP/1.1\r\n{headers}\r\n\r\n".encode() * 3)
         assert reader.recv(12) == b"HTTP/1.1 200"
         assert leader("PUT /v1/jobs/later", IDLE_SERVICE).status == 201

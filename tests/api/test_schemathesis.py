@@ -35,6 +35,8 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
     assert agentless("PUT /v1/jobs/web", IDLE_SERVICE).status == 201
     assert agentless("PUT /v1/jobs/work", UNPLACEABLE_BATCH).status == 201
     flags = os.environ.get("HASCHED_TEST_SCHEMATHESIS", BRIEF_RUN).split()
+    headers = agentless.authorization
+    header = f"Authorization: {headers['Authorization']}"
     program = [
         sys.executable,
         "-m",
@@ -43,7 +45,7 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
         HERE / "schemathesis.toml",
     ]
     result = subprocess.run(
-        [*program, "run", f"{agentless.url}/openapi.json", *flags],
+        [*program, "run", f"{agentless.url}/openapi.json", "--header", header, *flags],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(HERE.parent.parent)},
         capture_output=True,
@@ -57,9 +59,9 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
     assert answers & {"apply_job 200", "apply_job 201"}
     assert not [job for job in agentless("GET /v1/jobs").json["jobs"] if job["fault"]]
 
-    schema = schemathesis.openapi.from_url(f"{agentless.url}/openapi.json")
+    schema = schemathesis.openapi.from_url(f"{agentless.url}/openapi.json", headers=headers)
     case = schema["/v1/cluster/teardown-framework"]["POST"].Case()
-    assert case.call_and_validate().json()["tearing_down"] is True
+    assert case.call_and_validate(headers=headers).json()["tearing_down"] is True
     wait_for(lambda: agentless("GET /v1/cluster").json["halted"], "the teardown to end")
     assert agentless("POST /v1/cluster/reset-framework").json["tearing_down"] is False
     assert agentless("POST /v1/cluster/teardown").json["tearing_down"] is True
@@ -72,9 +74,9 @@ def test_answers_about_real_tasks_are_as_documented(endpoints, job):
     wait_for(lambda: api(f"GET {job}").json["state"] == "failed", "the run to fail")
     [task] = api(f"GET {job}/tasks").json["tasks"]
     known = {"name": task["job"], "task_id": task["id"], "number": 1}
-    schema = schemathesis.openapi.from_url(f"{api.url}/openapi.json")
+    schema = schemathesis.openapi.from_url(f"{api.url}/openapi.json", headers=api.authorization)
     for path, operations in schema.raw_schema["paths"].items():
         if "get" in operations and path != "/v1/events":
             parameters = {key: value for key, value in known.items() if f"{{{key}}}" in path}
             case = schema[path]["GET"].Case(path_parameters=parameters)
-            assert case.call_and_validate().status_code == 200, path
+            assert case.call_and_validate(headers=api.authorization).status_code == 200, path

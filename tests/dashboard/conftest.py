@@ -59,6 +59,8 @@ def page(request, browser, cluster):
     """Fails its test on an error in the console, or a request that is not a read of the cluster."""
     context = browser.new_context(base_url=cluster.urls[0])
     context.set_default_timeout(PATIENCE_MS)
+    token = cluster.token_file.read_text().strip()
+    context.add_init_script(f"if (location.host) sessionStorage.setItem('token', '{token}')")
     page = context.new_page()
     page.requests, errors = [], []
     page.on("request", lambda sent: page.requests.append(sent))

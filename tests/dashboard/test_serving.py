@@ -7,6 +7,7 @@ import pytest
 import requests
 
 from hasched.api.origin import MAX_REMEMBERED, REMEMBER_S, ReplicaOrigins, origins_of
+from hasched.local.loopback import local_authorization
 
 ALLOW = "Access-Control-Allow-Origin"
 
@@ -14,7 +15,7 @@ ALLOW = "Access-Control-Allow-Origin"
 def ask(url, method="GET", **headers):
     with requests.Session() as session:
         session.trust_env = False
-        return session.request(method, url, headers=headers, timeout=30)
+        return session.request(method, url, headers=local_authorization(url) | headers, timeout=30)
 
 
 @pytest.mark.parametrize("path", ["/", "/dashboard/main.js", "/dashboard/style.css"])

@@ -8,7 +8,7 @@ import pytest
 
 from hasched.cli import drill_evidence
 from hasched.cli.drill_evidence import Sighting
-from hasched.cli.each_replica import why_not_to_dial
+from hasched.client.addresses import why_not_to_dial
 from hasched.doctor import probing
 from hasched.doctor.addresses import check_loopback
 from hasched.doctor.api import check_access

@@ -10,6 +10,8 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from kazoo.client import KazooClient
+
 from hasched import Client
 from hasched.local.cluster import LocalCluster
 from hasched.local.loopback import document_at
@@ -45,6 +47,19 @@ def hasched(cluster, *arguments):
     command = [sys.executable, "-m", "hasched", "--url", ",".join(cluster.urls), *arguments]
     result = subprocess.run(command, capture_output=True, text=True, timeout=90)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@contextmanager
+def zookeeper_session(cluster):
+    """A session of its own, with the store's password."""
+    password = cluster.zk_auth_file.read_text().strip()
+    zk = KazooClient(cluster.zookeeper.hosts, auth_data=[("digest", password)])
+    zk.start(timeout=60)
+    try:
+        yield zk
+    finally:
+        zk.stop()
+        zk.close()
 
 
 def view(replica):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import requests
 
+from hasched.local.loopback import local_authorization
 from hasched.local.processes import wait_for
 from hasched.web import describe_failure, direct_session
 from tests.e2e.clusters import settle, standbys, view
@@ -97,16 +98,17 @@ def test_a_repeated_handover_changes_the_leader_once(cluster, client):
 def test_a_stopping_standby_forwards_one_more_request_on_each_open_connection(cluster):
     standby = standbys(cluster, cluster.leader())[0]
     address = urlsplit(standby.url).netloc
+    headers = local_authorization(standby.url)
     kept, fresh = (HTTPConnection(address, timeout=60) for _ in range(2))
     with ThreadPoolExecutor(1) as pool, closing(kept), closing(fresh):
-        kept.request("GET", "/v1/jobs")
+        kept.request("GET", "/v1/jobs", headers=headers)
         kept.getresponse().read()
         fresh.connect()
 
         stopping = pool.submit(standby.terminate, grace_seconds=60)
         wait_for(lambda: refuses(address), "it to stop listening")
         for connection in (kept, fresh):
-            connection.request("GET", "/v1/jobs")
+            connection.request("GET", "/v1/jobs", headers=headers)
         answers = [connection.getresponse() for connection in (kept, fresh)]
 
     assert [(answer.status, answer.will_close) for answer in answers] == [(200, True)] * 2
@@ -134,6 +136,7 @@ class Balanced:
         self._replicas = cycle(replicas)
         self._path = f"/v1/jobs/{name}"
         self._headers = {} if keep_alive else {"Connection": "close"}
+        self._headers |= local_authorization(replicas[0].url)
 
     def run(self, stop):
         with direct_session() as http:

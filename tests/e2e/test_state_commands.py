@@ -5,13 +5,13 @@ import json
 import pytest
 import requests
 from click.testing import CliRunner
-from kazoo.client import KazooClient
 
 from hasched import Client
 from hasched.cli import main
+from hasched.local.loopback import ask, local_authorization
 from hasched.local.processes import wait_for
 from hasched.store.address import ZooKeeperAddress
-from tests.e2e.clusters import running_cluster, settle, standbys
+from tests.e2e.clusters import running_cluster, settle, standbys, zookeeper_session
 
 
 def state(*words):
@@ -24,10 +24,7 @@ def rows(*source):
     return state("dump", *source).splitlines()[1:]
 
 
-def delete_store(address):
-    operator = KazooClient(address.hosts)
-    operator.start(timeout=60)
-
+def delete_store(operator, address):
     def leaves_first(path):
         for child in operator.get_children(path):
             yield from leaves_first(f"{path}/{child}")
@@ -41,11 +38,7 @@ def delete_store(address):
         transaction.commit()
         return not operator.exists(address.path)
 
-    try:
-        wait_for(deleted, "the store to be deleted")
-    finally:
-        operator.stop()
-        operator.close()
+    wait_for(deleted, "the store to be deleted")
 
 
 @pytest.fixture
@@ -70,10 +63,11 @@ def test_replicas_outlive_their_store_and_take_up_its_restoration(cluster, tmp_p
         assert not saved.latest
         assert "the store still works" in saved.doubts[0]
         assert rows(last) == rows(routine)
-        last.write_bytes(requests.get(f"{leader.url}/v1/cluster/backup", timeout=60).content)
+        last.write_bytes(ask("GET", f"{leader.url}/v1/cluster/backup", timeout=60).content)
         assert rows(last) == rows(routine)
 
-        delete_store(ZooKeeperAddress.parse(zk))
+        with zookeeper_session(cluster) as operator:
+            delete_store(operator, ZooKeeperAddress.parse(zk))
 
         def last_copy():
             saved = json.loads(state("backup", "--url", standby.url, last, "--json"))
@@ -93,7 +87,9 @@ def test_replicas_outlive_their_store_and_take_up_its_restoration(cluster, tmp_p
     # With ZooKeeper dead, the leader takes this request and can never commit it.
     cluster.zookeeper.wipe()
     with pytest.raises(requests.Timeout):
-        requests.post(f"{leader.url}/v1/cluster/pause", timeout=0.3)
+        requests.post(
+            f"{leader.url}/v1/cluster/pause", headers=local_authorization(leader.url), timeout=0.3
+        )
     state("backup", "--url", ",".join(cluster.urls), last)
     [mode] = [row for row in map(json.loads, rows(last)) if row["table"] == "clusters"]
     assert mode["record"]["paused"] is False

@@ -3,13 +3,12 @@
 from contextlib import contextmanager
 
 import pytest
-from kazoo.client import KazooClient
 
 from hasched import Client
 from hasched.local.cluster import Replica
 from hasched.local.ports import lease_free_port
 from hasched.local.processes import wait_for
-from tests.e2e.clusters import running_cluster, settle
+from tests.e2e.clusters import running_cluster, settle, zookeeper_session
 from tests.e2e.witness import Witness
 
 ROOT = "/hasched"
@@ -26,13 +25,8 @@ def lone_cluster(tmp_path):
 def replicas_down(cluster):
     for replica in cluster.replicas:
         replica.kill()
-    zk = KazooClient(cluster.zookeeper.hosts)
-    zk.start()
-    try:
+    with zookeeper_session(cluster) as zk:
         yield zk
-    finally:
-        zk.stop()
-        zk.close()
     for replica in cluster.replicas:
         replica.start()
     settle(cluster)

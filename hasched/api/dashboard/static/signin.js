@@ -20,7 +20,9 @@ export function signInPage(refusal, onSignIn) {
     autocomplete: "current-password",
     "aria-describedby": "token-help",
   });
-  const help = "The scope `read` is enough. `hasched token add` makes one. Only this tab keeps it.";
+  const help =
+    "The scope `read` is enough. `hasched token add` makes one; with `hasched dev`, " +
+    "`hasched token show` prints one. Only this tab keeps it.";
   return h(
     "form.card.sign-in",
     { onsubmit: submit, "aria-label": "Sign in" },

@@ -1,9 +1,20 @@
-// The token that this tab signed in with. It is kept for the tab alone, and never put in a URL.
+// The token that this tab signed in with. It is kept for the tab alone, and sent only in headers.
 
 const KEY = "token";
 
 let token = stored((storage) => storage.getItem(KEY));
 let refusal = null;
+
+// The link that `hasched dev` prints has a token in its fragment, which no server is sent.
+function signInFromLink() {
+  const given = /^#token=([!-~]+)$/.exec(location.hash)?.[1];
+  if (!given) return;
+  signIn(given);
+  history.replaceState(null, "", "#/");
+}
+
+signInFromLink();
+addEventListener("hashchange", signInFromLink);
 
 export const currentToken = () => token;
 
