@@ -109,7 +109,7 @@ def test_the_command_shows_a_jobs_events(api, service):
     name = name_of(service)
     recent(api, f"job={name}", 2)
     shown = CliRunner().invoke(events, [name, "--url", api.url]).output.splitlines()
-    assert shown[0].split()[2:] == ["job.created", name, "was", "created"]
+    assert shown[0].split()[2:] == ["job.created", name, "was", "created", "(by", "local)"]
     mistake = CliRunner().invoke(events, ["no-such-job", "--url", api.url])
     assert "no job named" in str(mistake.exception)
 

@@ -50,8 +50,8 @@ def test_a_flood_during_a_stall_is_refused_or_stored_and_never_dropped(lone):
 
 def test_a_client_that_never_reads_holds_nothing_up(lone):
     _, leader = lone
-    bulky = {**IDLE_SERVICE, "env": {"A": "x" * 100_000, "B": "x" * 100_000}}
-    for number in range(50):
+    bulky = {**IDLE_SERVICE, "env": {"A": "x" * 50_000}}
+    for number in range(200):
         assert leader(f"PUT /v1/jobs/job-{number}", bulky).status == 201
     host, port = leader.address.split(":")
     with socket.socket() as reader:
