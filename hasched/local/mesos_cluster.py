@@ -19,6 +19,7 @@ from hasched.local.mesos import (
     agent_hostname,
 )
 from hasched.local.mesos.model.attributes import MASTERS_DOMAIN, parse_domain, without_domain
+from hasched.local.mesos.reachable import reachable_by_tasks
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.mesos_handle import OPEN, LocalMesos, MesosSecurity
 from hasched.local.ports import LOOPBACK, lease_remembered_port
@@ -60,6 +61,8 @@ class StandInMesos(LocalMesos):
         ]
         if self._security.credentials:
             command.append(f"--credentials-file={self._credentials_file}")
+        if self._security.agent_credentials:
+            command.append(f"--agent-credentials-file={self._agent_credentials_file}")
         if self._security.tls_cert:
             command.append(f"--tls-cert={self._security.tls_cert.absolute()}")
         if self._security.tls_key:
@@ -173,6 +176,8 @@ class RealMesos(LocalMesos):
 
     def _daemon(self, kind: str, index: int, flags: list[str]) -> Daemon:
         home = self.directory / f"{kind}-{index}"
+        if kind == "agent":
+            home = self._cleanup.enter_context(reachable_by_tasks(home))
         lease = lease_remembered_port(home / "port")
         self._cleanup.callback(lease.release)
         command = [
@@ -203,6 +208,10 @@ class RealMesos(LocalMesos):
 
     def _agent_flags(self, index: int) -> list[str]:
         environment = {"LIBPROCESS_IP": LOOPBACK, "PATH": task_search_path()}
+        locked = [
+            "--authenticate_http_readonly",
+            f"--http_credentials={self._agent_credentials_file}",
+        ]
         return [
             f"--master={self.url.removeprefix('http://')}",
             f"--resources={self._shares[index].as_flag()}",
@@ -214,7 +223,8 @@ class RealMesos(LocalMesos):
             f"--launcher_dir={self._bin_dir}",
             f"--executor_environment_variables={json.dumps(environment)}",
             *("--launcher=posix", "--isolation=posix/cpu,posix/mem", "--containerizers=mesos"),
-            "--no-switch_user",
+            *([] if os.geteuid() == 0 else ["--no-switch_user"]),
+            *(locked if self._security.agent_credentials else []),
             *(["--no-systemd_enable_support"] if sys.platform == "linux" else []),
             "--registration_backoff_factor=100ms",
             # If we are killed, this is how long executors and tasks outlive their agent.

@@ -38,10 +38,12 @@ _TIMEOUT_S = 5
 
 @dataclass(frozen=True, kw_only=True)
 class MesosSecurity:
-    """What the masters demand. Agents stay open."""
+    """What the masters and agents demand."""
 
     # Secrets by principal. With any, each route but /health and /redirect needs one.
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The same for the agents' files.
+    agent_credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
     # A certificate for 127.0.0.1, its key, and the authority that signed it.
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -49,6 +51,13 @@ class MesosSecurity:
 
 
 OPEN = MesosSecurity()
+
+
+def _write_credentials(file: Path, credentials: Mapping[str, str]) -> None:
+    entries = [{"principal": name, "secret": secret} for name, secret in credentials.items()]
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch(mode=0o600)
+    file.write_text(json.dumps({"credentials": entries}))
 
 
 class LocalMesos(ABC):
@@ -86,6 +95,7 @@ class LocalMesos(ABC):
         self._zk = zk
         self._security = security
         self._credentials_file = self.directory / "credentials.json"
+        self._agent_credentials_file = self.directory / "agent-credentials.json"
         # The handle's own, so that it still gets in when the others are changed.
         self._operator = ("local-operator", secrets.token_hex(16))
         self._agents: dict[str, int] = {}
@@ -95,6 +105,8 @@ class LocalMesos(ABC):
         try:
             if self._security.credentials:
                 self.set_credentials(self._security.credentials)
+            if self._security.agent_credentials:
+                _write_credentials(self._agent_credentials_file, self._security.agent_credentials)
             self._start()
             self._wait(lambda: len(self._active_agents()) >= len(self._shares), "agents")
             self._agents = {agent_id: index for index, agent_id in enumerate(self._find_agents())}
@@ -113,11 +125,7 @@ class LocalMesos(ABC):
 
     def set_credentials(self, credentials: Mapping[str, str]) -> None:
         """Secrets by principal. A master takes them up when it next starts."""
-        pairs = [*credentials.items(), self._operator]
-        entries = [{"principal": principal, "secret": secret} for principal, secret in pairs]
-        self.directory.mkdir(parents=True, exist_ok=True)
-        self._credentials_file.touch(mode=0o600)
-        self._credentials_file.write_text(json.dumps({"credentials": entries}))
+        _write_credentials(self._credentials_file, dict([*credentials.items(), self._operator]))
 
     def leading_master(self) -> str:
         """Waits until a master serves."""

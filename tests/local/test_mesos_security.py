@@ -13,7 +13,7 @@ from hasched.mesos.access import MesosAccess
 from hasched.mesos.http import ListedMasters
 from hasched.mesos.master import Redirected, Rejected
 from hasched.mesos.outgoing import Framework, subscribe_call
-from hasched.mesos.sandbox import read_output
+from hasched.mesos.sandbox import AgentFailure, read_output
 from hasched.proto.records_pb2 import Attempt
 from hasched.proto.scheduler_pb2 import Call, Event
 from tests.mesos.authority import Authority
@@ -32,7 +32,12 @@ def mesos(tmp_path_factory, authority):
     """The real programs run with no TLS, and with no ZooKeeper there can be only one master."""
     folder = tmp_path_factory.mktemp("secured")
     certificate = None if REAL else authority.issue(folder / "master.pem")
-    security = MesosSecurity(credentials=CREDENTIALS, tls_cert=certificate, tls_ca=authority.path)
+    security = MesosSecurity(
+        credentials=CREDENTIALS,
+        agent_credentials={"logs": "barley"},
+        tls_cert=certificate,
+        tls_ca=authority.path,
+    )
     bin_dir, masters = (Path(REAL), 1) if REAL else (None, 3)
     with local_mesos(folder, bin_dir=bin_dir, agents=1, masters=masters, security=security) as up:
         yield up
@@ -110,9 +115,21 @@ def test_a_framework_keeps_its_principal(masters_for):
         subscribe(masters_for("dev barley"), "settled", "dev")
 
 
-def test_an_agent_with_no_tls_is_still_read(mesos, authority):
+def test_an_agent_serves_its_files_only_under_its_own_credential(mesos, authority, tmp_path):
     (agent,) = mesos._listing("slaves")
     attempt = Attempt(id="none", host="127.0.0.1", agent_url=f"http://127.0.0.1:{agent['port']}")
-    access = MesosAccess.load(None, authority.path)
-    with pytest.raises(NotFound, match="has no sandbox"):
+    ca = None if REAL else authority.path
+    (masters := tmp_path / "masters").write_text("logs barley")
+    (agents := tmp_path / "agents").write_text("logs stale")
+    with_own = MesosAccess.load(masters, ca, agents)
+
+    def read(access):
         asyncio.run(read_output(attempt, "framework", "stdout", 0, access=access))
+
+    with pytest.raises(AgentFailure, match="give one with --mesos-agent-credentials-file"):
+        read(MesosAccess.load(masters, ca))
+    with pytest.raises(AgentFailure, match="refuses its files to 'logs'"):
+        read(with_own)
+    agents.write_text("logs barley")
+    with pytest.raises(NotFound, match="has no sandbox"):
+        read(with_own)

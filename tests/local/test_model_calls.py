@@ -166,7 +166,7 @@ def test_a_container_image_fails_the_task_and_says_why():
     s = Scenario()
     s.subscribe()
     s.launch(container={"type": "DOCKER", "docker": {"image": "nginx:1.27"}})
-    assert s.seen() == ["FAILED agent CONTAINER_LAUNCH_FAILED"]
+    assert s.seen() == ["FAILED agent EXECUTOR_TERMINATED"]
     assert "cannot run the image 'nginx:1.27'" in s.statuses[0].message
 
 

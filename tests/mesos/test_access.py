@@ -1,5 +1,6 @@
 """Who is sent the credential, whose certificate is trusted, and what is said when either fails."""
 
+import asyncio
 import base64
 import json
 from types import SimpleNamespace
@@ -211,3 +212,19 @@ async def test_an_agent_with_a_bad_certificate_is_not_read(authority):
     async with ScriptedMaster(tls=authority.serving("elsewhere.test")) as agent:
         with pytest.raises(AgentFailure, match=r"not trusted.*--mesos-ca"):
             await output_from(agent, MesosAccess.load(None, authority.path))
+
+
+async def test_with_an_authority_an_agent_is_never_read_in_the_clear(authority):
+    asked = []
+
+    async def speak_only_http(reader, writer):
+        asked.append(await reader.read(3))
+        writer.write(response(200, b'{"data": "hello"}'))
+        writer.close()
+
+    async with await asyncio.start_server(speak_only_http, "127.0.0.1", 0) as agent:
+        url = f"http://127.0.0.1:{agent.sockets[0].getsockname()[1]}"
+        attempt, access = Attempt(id="task", agent_url=url), MesosAccess.load(None, authority.path)
+        with pytest.raises(AgentFailure, match="with --mesos-ca, agents must speak TLS"):
+            await read_output(attempt, "framework", "stdout", 0, access=access)
+    assert b"GET" not in asked

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import ssl
 from contextlib import suppress
@@ -61,7 +62,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--credentials-file", type=_FILE, help="Masters demand one of these, given as Mesos's JSON."
 )
-@click.option("--tls-cert", type=_FILE, help="Masters serve TLS with this certificate.")
+@click.option("--agent-credentials-file", type=_FILE, help="Agents demand one for their files.")
+@click.option("--tls-cert", type=_FILE, help="Masters and agents serve TLS with this certificate.")
 @click.option("--tls-key", type=_FILE, help="Its key, unless that is in the same file.")
 def main(
     directory: Path,
@@ -74,6 +76,7 @@ def main(
     pretend: bool,
     unreachable_after: int,
     credentials_file: Path | None,
+    agent_credentials_file: Path | None,
     tls_cert: Path | None,
     tls_key: Path | None,
 ) -> None:
@@ -93,9 +96,11 @@ def main(
             zookeeper=zk,
             pretend=pretend,
             credentials_file=credentials_file,
+            agent_credentials_file=agent_credentials_file,
             tls=_serving_context(tls_cert, tls_key),
             timings=timings,
         )
+        os.umask(0o066)  # other users may pass through its folders, to their tasks' sandboxes
         with DirectoryLock(directory, "stand-in"):
             asyncio.run(_serve(settings))
     except InvalidInput as error:

@@ -13,7 +13,7 @@ from hasched.local.mesos.model.executor import Executor
 from hasched.local.mesos.model.ledger import Ledger
 from hasched.local.mesos.model.messages import TERMINAL, AgentInfo, Profile, Reason, State
 from hasched.local.mesos.model.outputs import Checkpoint, SavedTask
-from hasched.local.mesos.model.processes import Processes
+from hasched.local.mesos.model.processes import Processes, reason_for, user_of
 from hasched.local.mesos.model.resources import NOTHING, Resources
 from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
@@ -51,11 +51,13 @@ class Agent:
         send: Callable[[messages.FromAgent], None],
         *,
         checkpoints: bool,
+        has_user: Callable[[str], bool],
     ) -> None:
         self._world = world
         self._processes = processes
         self.send = send
         self._checkpoints = checkpoints
+        self._has_user = has_user
         self.info = info
         self.process = Process(world)
         self.ledger = Ledger(world, self, holdings)
@@ -192,12 +194,16 @@ class Agent:
             self._drain = None  # Even an idle executor keeps it draining, reactivated or not.
         self._add(task)
         self._checkpoint(task, None, keep=True)
+        what = launch.task.executor if launch.task.HasField("executor") else launch.task
         if self._drain:
             why = "Task was received while agent was already draining"
             self._drop(task, launch, TaskStatus.REASON_AGENT_DRAINING, why)
         elif launch.reserved and launch.reserved not in self.ledger.holdings.reserved:
             why = "The agent has no such reservation"
             self._drop(task, launch, TaskStatus.REASON_RESOURCES_UNKNOWN, why)
+        elif not self._has_user(user := user_of(what, launch.framework)):
+            why = f"Failed to chown directory to '{user}': No such user '{user}'"
+            self._drop(task, launch, TaskStatus.REASON_EXECUTOR_TERMINATED, why)
         elif launch.task.HasField("executor"):
             self._hand_over(task, launch)
         else:
@@ -234,8 +240,7 @@ class Agent:
             self.report_exit(task.framework.id, executor_id, -1)
 
     def _fail(self, task: Task, why: str) -> None:
-        reason = TaskStatus.REASON_CONTAINER_LAUNCH_FAILED
-        self.report(task, mesos.TASK_FAILED, reason, why, by_agent=True)
+        self.report(task, mesos.TASK_FAILED, reason_for(why), why, by_agent=True)
 
     def report_exit(self, framework_id: str, executor_id: str, status: int) -> None:
         self.send(messages.ExecutorExited(self.info.id, framework_id, executor_id, status))

@@ -8,7 +8,7 @@ from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.attributes import parse_attributes
 from hasched.local.mesos.model.messages import AGENT_IP, ExecutorReport, Reason, State
 from hasched.local.mesos.model.outputs import ExecutorEvent, ExecutorStreamEnded, StartExecutor
-from hasched.local.mesos.model.processes import Processes
+from hasched.local.mesos.model.processes import Processes, reason_for, user_of
 from hasched.local.mesos.model.world import World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call, Event
@@ -71,16 +71,17 @@ class CustomExecutor:
     def _prepare(self) -> None:
         if self._exit_status is None:
             host, info = self._agent.info.host, self.described.info
-            self._processes.prepare(self._process, host, self.framework.id, info, self._run)
+            self._processes.prepare(self._process, host, self.framework, info, self._run)
 
     def _run(self, problem: str | None) -> None:
         if problem:
-            reason = TaskStatus.REASON_CONTAINER_LAUNCH_FAILED
-            self.kill(_Verdict(mesos.TASK_FAILED, reason, problem))
+            self.kill(_Verdict(mesos.TASK_FAILED, reason_for(problem), problem))
             return
         self._started = True
         host, info = self._agent.info.host, self.described.info
-        order = StartExecutor(self._process, host, info, self._environment())
+        order = StartExecutor(
+            self._process, host, info, self._environment(), user_of(info, self.framework)
+        )
         self._processes.start(order, lambda code: self._exited(-code if code < 0 else code << 8))
 
     def _environment(self) -> dict[str, str]:

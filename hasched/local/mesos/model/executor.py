@@ -10,7 +10,7 @@ from signal import SIGKILL, SIGTERM, Signals
 from hasched.local.mesos.model.health import HealthChecker
 from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
 from hasched.local.mesos.model.outputs import StartProcess
-from hasched.local.mesos.model.processes import Processes
+from hasched.local.mesos.model.processes import Processes, user_of
 from hasched.local.mesos.model.world import World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
@@ -66,10 +66,10 @@ class Executor:
 
     def start(self, host: int, on_failure: Callable[[str], None]) -> None:
         if not self._over:
-            framework_id, task = self._launch.framework.id, self._launch.task
-            order = StartProcess(self._process, host, framework_id, task)
+            framework, task = self._launch.framework, self._launch.task
+            order = StartProcess(self._process, host, framework.id, task, user_of(task, framework))
             ready = partial(self._run, order, on_failure)
-            self._processes.prepare(self._process, host, framework_id, task, ready)
+            self._processes.prepare(self._process, host, framework, task, ready)
 
     def _run(
         self, order: StartProcess, on_failure: Callable[[str], None], problem: str | None

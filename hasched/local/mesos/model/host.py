@@ -3,7 +3,7 @@
 No pings are sent. The host knows when they would go unanswered, so idle agents cost nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -31,6 +31,7 @@ class AgentSpec:
     agent_id: str | None = None
     saved_tasks: Sequence[SavedTask] = ()
     holdings: messages.Holdings = field(default_factory=messages.Holdings)
+    has_user: Callable[[str], bool] = lambda _: True
 
 
 class Host:
@@ -54,7 +55,13 @@ class Host:
             agent_id, index, spec.hostname, spec.port, spec.resources, spec.attributes
         )
         self._agent = Agent(
-            world, processes, info, spec.holdings, self._send, checkpoints=checkpoints
+            world,
+            processes,
+            info,
+            spec.holdings,
+            self._send,
+            checkpoints=checkpoints,
+            has_user=spec.has_user,
         )
         for saved in spec.saved_tasks:
             self._agent.recover(saved)

@@ -60,6 +60,7 @@ class Fetch:
     framework_id: str
     executor_id: str
     uris: list[CommandInfo.URI]
+    user: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class StartProcess:
     host: int
     framework_id: str
     task: TaskInfo
+    user: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,7 @@ class StartExecutor:
     host: int
     executor: ExecutorInfo
     environment: dict[str, str]
+    user: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from signal import Signals
 
+from hasched.local.mesos.model.messages import Profile, Reason
 from hasched.local.mesos.model.outputs import (
     Fetch,
     Probe,
@@ -13,8 +14,18 @@ from hasched.local.mesos.model.outputs import (
 )
 from hasched.local.mesos.model.validation import MAX_SECONDS
 from hasched.local.mesos.model.world import World
-from hasched.proto.mesos_pb2 import CommandInfo, ContainerInfo, ExecutorInfo, HealthCheck, TaskInfo
+from hasched.proto.mesos_pb2 import (
+    CommandInfo,
+    ContainerInfo,
+    ExecutorInfo,
+    HealthCheck,
+    TaskInfo,
+    TaskStatus,
+)
 
+_FAILED = "Failed to launch container"
+# The words of an agent that has no containerizer for a task.
+_NO_CONTAINERIZER = "Abnormal executor termination: unknown container"
 _SLEEP = re.compile(r"\s*sleep\s+(\d+(?:\.\d*)?|infinity)\s*")
 
 
@@ -30,24 +41,27 @@ class Processes:
         self,
         process: int,
         host: int,
-        framework_id: str,
+        framework: Profile,
         what: TaskInfo | ExecutorInfo,
         on_ready: Callable[[str | None], None],
     ) -> None:
         """Set up its container. `on_ready` is told why that failed, or None."""
         if what.HasField("container") and (problem := _container_problem(what.container)):
-            on_ready(f"Failed to launch container: {problem}")
+            cause = _NO_CONTAINERIZER if what.container.type == ContainerInfo.DOCKER else _FAILED
+            on_ready(f"{cause}: {problem}")
         elif what.command.uris and not self._pretend:
             self._on_ready[process] = on_ready
             name = what.task_id.value if isinstance(what, TaskInfo) else what.executor_id.value
             uris = list(what.command.uris)
-            self._world.outputs.append(Fetch(process, host, framework_id, name, uris))
+            self._world.outputs.append(
+                Fetch(process, host, framework.id, name, uris, user_of(what, framework))
+            )
         else:
             on_ready(None)
 
     def fetched(self, process: int, problem: str | None) -> None:
         if on_ready := self._on_ready.pop(process, None):
-            on_ready(problem and f"Failed to launch container: {problem}")
+            on_ready(problem and f"{_FAILED}: {problem}")
 
     def start(self, order: StartProcess | StartExecutor, on_exit: Callable[[int], None]) -> None:
         self._on_exit[order.process] = on_exit
@@ -82,6 +96,17 @@ class Processes:
     def probed(self, probe: int, passed: bool) -> None:
         if on_result := self._on_probed.pop(probe, None):
             on_result(passed)
+
+
+def user_of(what: TaskInfo | ExecutorInfo, framework: Profile) -> str:
+    return what.command.user if what.command.HasField("user") else framework.info.user
+
+
+def reason_for(problem: str) -> Reason:
+    """For a problem that `prepare` reported."""
+    if problem.startswith(_NO_CONTAINERIZER):
+        return TaskStatus.REASON_EXECUTOR_TERMINATED
+    return TaskStatus.REASON_CONTAINER_LAUNCH_FAILED
 
 
 def _container_problem(container: ContainerInfo) -> str | None:

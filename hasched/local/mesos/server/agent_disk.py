@@ -14,6 +14,7 @@ from hasched.errors import HaschedError
 from hasched.local.directory import replace_text
 from hasched.local.mesos.model import Checkpoint, Holdings, Resources, SavedTask
 from hasched.local.mesos.model.messages import OperationTag
+from hasched.local.mesos.reachable import PASSAGE_MODE
 from hasched.local.mesos.server.formats import JSON, to_json
 from hasched.local.mesos.server.http import Request, Response, text
 from hasched.proto.mesos_pb2 import FrameworkInfo, Resource, TaskStatus
@@ -29,6 +30,11 @@ class AgentDisk:
         self._holdings = directory / "reservations.json"
         self._volumes = directory.resolve() / "volumes" / "roles"
         self._checkpoints.mkdir(parents=True, exist_ok=True)
+        self._checkpoints.chmod(0o700)
+        # An earlier release let anyone list these.
+        for folder in (self._sandboxes, self._sandboxes / "frameworks", *self._volumes.glob("*")):
+            with suppress(FileNotFoundError):
+                folder.chmod(PASSAGE_MODE)
 
     def load_id(self) -> str | None:
         return self._id_path.read_text().strip() if self._id_path.exists() else None
@@ -77,7 +83,7 @@ class AgentDisk:
         reserved = holdings.reserved.to_proto()
         wanted = {self.volume_path(item) for item in reserved if item.disk.HasField("persistence")}
         for path in wanted:
-            path.mkdir(parents=True, exist_ok=True)
+            path.mkdir(0o700, parents=True, exist_ok=True)
         for path in set(self._volumes.glob("*/*")) - wanted:
             shutil.rmtree(path, ignore_errors=True)
         operations = [(tag.uuid.hex(), tag.framework_id, tag.id) for tag in holdings.unacknowledged]

@@ -6,6 +6,7 @@ from functools import partial
 from hasched.local.mesos.model import Datacenter, Life
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.local.mesos.server.gate import Gate
 from hasched.local.mesos.server.http import Connection, Request, Response, text
 from hasched.local.mesos.server.streams import Streams
 from hasched.proto.executor_pb2 import Call
@@ -13,8 +14,14 @@ from hasched.proto.executor_pb2 import Call
 
 class AgentRoutes:
     def __init__(
-        self, host: int, disk: AgentDisk, model: Callable[[], Datacenter], streams: Streams
+        self,
+        host: int,
+        disk: AgentDisk,
+        model: Callable[[], Datacenter],
+        streams: Streams,
+        gate: Gate | None,
     ) -> None:
+        self._gate = gate
         self._host = host
         self._disk = disk
         self._model = model
@@ -25,7 +32,8 @@ class AgentRoutes:
             return text(503, "The agent is frozen or down")
         match request.path.removeprefix("/slave(1)"):
             case "/files/read":
-                return self._disk.read(request)
+                admitted = self._gate.admit(request, "/files/read") if self._gate else None
+                return admitted if isinstance(admitted, Response) else self._disk.read(request)
             case "/api/v1/executor":
                 return self._call(request, connection)
         return text(404, "The stand-in's agents serve only /files/read and /api/v1/executor")

@@ -1,12 +1,16 @@
 """Fills a sandbox from a command's URIs. As in Mesos, it is a process of its own.
 
-It takes the sandbox as its argument and a CommandInfo on stdin, and says on stdout why it failed.
+It takes the sandbox and its user as arguments and a CommandInfo on stdin, and says on stdout why
+it failed.
 """
 
+import encodings.cp437
+import encodings.idna  # noqa: F401  The task's user may be unable to import these two later.
 import gzip
 import lzma
 import os
 import shutil
+import ssl
 import sys
 import tarfile
 import zipfile
@@ -15,6 +19,7 @@ from pathlib import Path
 
 import requests
 
+from hasched.local.mesos.server.users import switch_to
 from hasched.proto.mesos_pb2 import CommandInfo
 
 _TARS = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz")
@@ -46,7 +51,11 @@ def _local_path(uri: str) -> str:
 
 def _download(url: str, target: Path) -> None:
     headers = {"Accept-Encoding": "identity"}
-    with requests.get(url, headers=headers, stream=True, timeout=_STALL_SECONDS) as response:
+    # The authorities that come with `requests` may lie where the task's user cannot read them.
+    verify = os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile or True
+    with requests.get(
+        url, headers=headers, stream=True, timeout=_STALL_SECONDS, verify=verify
+    ) as response:
         if response.status_code != 200:
             raise ValueError(f"the server answered {response.status_code}")
         with target.open("wb") as file:
@@ -79,6 +88,9 @@ def _require_inside(path: Path) -> None:
 
 def main() -> int:
     os.chdir(sys.argv[1])
+    os.umask(0o022)
+    if user := switch_to(sys.argv[2]):
+        user.become()
     for uri in CommandInfo.FromString(sys.stdin.buffer.read()).uris:
         try:
             fetch(uri)

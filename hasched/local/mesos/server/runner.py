@@ -1,6 +1,7 @@
 """Tasks and executors as real processes, each in a sandbox and a session of its own."""
 
 import asyncio
+import errno
 import os
 import signal
 import subprocess
@@ -13,7 +14,8 @@ import psutil
 from hasched.local.mesos.model import Datacenter, Fetch, Probe, StartExecutor, StartProcess
 from hasched.local.mesos.server import fetcher, probes
 from hasched.local.mesos.server.agent_disk import AgentDisk
-from hasched.local.mesos.server.sandbox import Sandbox, variables_of
+from hasched.local.mesos.server.sandbox import Sandbox, exceeds_one_argument, variables_of
+from hasched.local.mesos.server.users import switch_to
 from hasched.local.processes import Lifeline, descendants, kill_trees, signal_group
 from hasched.proto.mesos_pb2 import CommandInfo, ExecutorInfo, TaskInfo
 
@@ -22,7 +24,8 @@ _COULD_NOT_START = -signal.SIGABRT
 
 
 class Runner:
-    def __init__(self, model: Callable[[], Datacenter]) -> None:
+    def __init__(self, model: Callable[[], Datacenter], *, agents_speak_tls: bool) -> None:
+        self._for_executors = {"LIBPROCESS_SSL_ENABLED": "1"} if agents_speak_tls else {}
         self._model = model
         self._sandboxes: dict[int, Sandbox] = {}
         # By process: the fetch or probe that is under way.
@@ -37,9 +40,9 @@ class Runner:
     def fetch(self, order: Fetch, disk: AgentDisk) -> None:
         async def fill() -> None:
             try:
-                sandbox = self._sandbox(order.process, disk, order.framework_id, order.executor_id)
+                sandbox = self._sandbox(order, disk, order.framework_id, order.executor_id)
                 problem = await self._run_fetcher(order, sandbox)
-            except OSError as error:
+            except (OSError, ValueError) as error:
                 problem = f"Cannot fill the sandbox: {error}"
             if problem:
                 self._sandboxes.pop(order.process, None)
@@ -50,7 +53,7 @@ class Runner:
 
     async def _run_fetcher(self, order: Fetch, sandbox: Sandbox) -> str | None:
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", fetcher.__name__, sandbox.path),
+            *(sys.executable, "-P", "-m", fetcher.__name__, sandbox.path, order.user),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
@@ -71,17 +74,28 @@ class Runner:
     def start_task(self, order: StartProcess, disk: AgentDisk) -> None:
         task_id = order.task.task_id.value
         environment = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
-        self._start(order.process, disk, order.task, environment)
+        command = order.task.command
+        if exceeds_one_argument(command, environment | variables_of(command)):
+            self._cancel_errand(order.process)
+            self._sandboxes.pop(order.process, None)
+            self._loop.call_soon(self._on_exit, order.process, errno.E2BIG)
+        else:
+            self._start(order, disk, order.task, environment)
 
     def start_executor(self, order: StartExecutor, disk: AgentDisk) -> None:
-        self._start(order.process, disk, order.executor, order.environment)
+        self._start(order, disk, order.executor, order.environment | self._for_executors)
 
     def _start(
-        self, process: int, disk: AgentDisk, what: TaskInfo | ExecutorInfo, given: dict[str, str]
+        self,
+        order: StartProcess | StartExecutor,
+        disk: AgentDisk,
+        what: TaskInfo | ExecutorInfo,
+        given: dict[str, str],
     ) -> None:
+        process = order.process
         try:
             ids = given["MESOS_FRAMEWORK_ID"], given["MESOS_EXECUTOR_ID"]
-            sandbox = self._sandbox(process, disk, *ids)
+            sandbox = self._sandbox(order, disk, *ids)
             sandbox.environment = given | variables_of(what.command)
             sandbox.link_volumes(what.resources)
             child = self._running[process] = sandbox.spawn(what.command)
@@ -92,10 +106,18 @@ class Runner:
         else:
             self._lifeline.watch(child.pid)
 
-    def _sandbox(self, process: int, disk: AgentDisk, framework_id: str, name: str) -> Sandbox:
-        if process not in self._sandboxes:
-            self._sandboxes[process] = Sandbox(disk, disk.new_sandbox(framework_id, name))
-        return self._sandboxes[process]
+    def _sandbox(
+        self,
+        order: Fetch | StartProcess | StartExecutor,
+        disk: AgentDisk,
+        framework_id: str,
+        name: str,
+    ) -> Sandbox:
+        if order.process not in self._sandboxes:
+            sandbox = Sandbox(disk, disk.new_sandbox(framework_id, name), switch_to(order.user))
+            sandbox.prepare()
+            self._sandboxes[order.process] = sandbox
+        return self._sandboxes[order.process]
 
     def link_volumes(self, process: int, task: TaskInfo) -> None:
         """For a task that is about to reach this executor."""
@@ -121,7 +143,7 @@ class Runner:
             self._cancel_errand(process)
             self._sandboxes.pop(process, None)
             return
-        members = descendants(child.pid)
+        members = {*descendants(child.pid), *_in_session(child.pid)}
         signal_group(child.pid, number)
         for member in members:
             with suppress(psutil.Error, OSError):
@@ -167,3 +189,13 @@ class Runner:
             with suppress(psutil.Error):
                 stray.kill()
         return child
+
+
+def _in_session(leader: int) -> list[psutil.Process]:
+    """Mesos signals these too, even if their parent has gone."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if pid != leader and os.getsid(pid) == leader:
+                found.append(psutil.Process(pid))
+    return found

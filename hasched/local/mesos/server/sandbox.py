@@ -1,21 +1,37 @@
 """The directory and environment in which a command runs."""
 
+import json
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from hasched.local.mesos.server.agent_disk import AgentDisk
+from hasched.local.mesos.server.formats import to_json
+from hasched.local.mesos.server.users import User, hand_over
 from hasched.local.processes import task_search_path
 from hasched.proto.mesos_pb2 import CommandInfo, Environment, Resource
+from hasched.spec.launch_size import ARGUMENT_BYTES
+
+_AGENTS_OWN_BYTES = 2_000  # about what a real agent's variables add
 
 
 @dataclass
 class Sandbox:
     disk: AgentDisk
     path: Path
+    user: User | None
     environment: dict[str, str] = field(default_factory=dict)
+
+    def prepare(self) -> None:
+        """Makes its output files, and then gives it to its user."""
+        for name in ("stdout", "stderr"):
+            (self.path / name).touch(0o600)
+            if self.user:
+                os.chown(self.path / name, self.user.uid, self.user.gid)
+        hand_over(self.path, self.user)
 
     def spawn(self, command: CommandInfo) -> subprocess.Popen[bytes]:
         """Start the command in a session of its own. Raises OSError or ValueError."""
@@ -30,7 +46,8 @@ class Sandbox:
             "MESOS_SANDBOX": str(self.path),
             "MESOS_DIRECTORY": str(self.path),
         }
-        with (self.path / "stdout").open("ab") as out, (self.path / "stderr").open("ab") as err:
+        uid, gid, groups = self.user or (None, None, None)
+        with self._append_to("stdout") as out, self._append_to("stderr") as err:
             return subprocess.Popen(
                 argv,
                 executable=program,
@@ -40,6 +57,10 @@ class Sandbox:
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
+                user=uid,
+                group=gid,
+                extra_groups=groups,
+                umask=0o022,
             )
 
     def link_volumes(self, resources: Iterable[Resource]) -> None:
@@ -53,11 +74,25 @@ class Sandbox:
                 continue
             if (link := self.path / name).is_symlink():
                 link.unlink()
+            hand_over(self.disk.volume_path(volume), self.user)
             link.symlink_to(self.disk.volume_path(volume))
 
     def complain(self, line: str) -> None:
-        with (self.path / "stderr").open("a", errors="replace") as stderr:
-            print(line, file=stderr)
+        with self._append_to("stderr") as stderr:
+            stderr.write(f"{line}\n".encode(errors="replace"))
+
+    def _append_to(self, name: str) -> BinaryIO:
+        # The task owns the folder, so it could put a link to one of root's files there, or a pipe.
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        return open(os.open(self.path / name, flags, 0o600), "ab")
+
+
+def exceeds_one_argument(command: CommandInfo, environment: Mapping[str, str]) -> bool:
+    """Mesos's command executor passes the command and the whole environment as one JSON text."""
+    variables = [{"name": n, "type": "VALUE", "value": v} for n, v in environment.items()]
+    launch = {"command": to_json(command), "environment": {"variables": variables}}
+    text = json.dumps(launch, ensure_ascii=False, separators=(",", ":"))
+    return len(text.encode(errors="replace")) + _AGENTS_OWN_BYTES >= ARGUMENT_BYTES
 
 
 def variables_of(command: CommandInfo) -> dict[str, str]:

@@ -15,6 +15,7 @@ from hasched.errors import InvalidInput
 from hasched.local.directory import replace_text
 from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
+from hasched.local.mesos.reachable import reachable_by_tasks
 from hasched.local.mesos.server import control_routes
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.agent_routes import AgentRoutes
@@ -25,6 +26,7 @@ from hasched.local.mesos.server.publisher import Publisher
 from hasched.local.mesos.server.runner import Runner
 from hasched.local.mesos.server.streams import Streams
 from hasched.local.mesos.server.tally import Teller
+from hasched.local.mesos.server.users import can_run_as
 from hasched.local.ports import PortLease, lease_remembered_port
 from hasched.store.kazoo_client import KazooZooKeeper
 
@@ -41,8 +43,8 @@ class Settings:
     port: int = 0
     zookeeper: str | None = None
     pretend: bool = False
-    # Both are for the masters alone.
-    credentials_file: Path | None = None
+    credentials_file: Path | None = None  # the masters'
+    agent_credentials_file: Path | None = None
     tls: ssl.SSLContext | None = None
     timings: Timings = field(default_factory=Timings)
 
@@ -95,7 +97,7 @@ class StandIn:
             observer=self._teller,
         )
         self._save_agent_ids()
-        self._runner = Runner(self._touch)
+        self._runner = Runner(self._touch, agents_speak_tls=settings.tls is not None)
         self._cleanup.push_async_callback(self._runner.close)
         self._masters = [
             Listener(
@@ -117,12 +119,16 @@ class StandIn:
 
     async def _real_agents(self) -> list[AgentSpec]:
         specs = []
+        file = self._settings.agent_credentials_file
         for index, share in enumerate(self._settings.resources):
-            disk = AgentDisk(self._settings.directory / f"agent-{index}")
+            home = reachable_by_tasks(self._settings.directory / f"agent-{index}")
+            disk = AgentDisk(self._cleanup.enter_context(home))
             self._disks.append(disk)
             port = self._lease(f"agent-{index}")
-            routes = AgentRoutes(index, disk, self._touch, self._streams)
-            self._agents.append(Listener(port, routes.handle))
+            routes = AgentRoutes(
+                index, disk, self._touch, self._streams, Gate(file) if file else None
+            )
+            self._agents.append(Listener(port, routes.handle, self._settings.tls))
             agent_id = disk.load_id()
             tasks = disk.load_tasks() if agent_id else []
             hostname, attributes = agent_hostname(index), self._settings.attributes[index]
@@ -132,7 +138,9 @@ class StandIn:
                     f"Agent {index} has reserved {holdings.reserved}, which is not within {share}. "
                     "Give it its earlier resources, or use another directory."
                 )
-            specs.append(AgentSpec(share, hostname, port, attributes, agent_id, tasks, holdings))
+            specs.append(
+                AgentSpec(share, hostname, port, attributes, agent_id, tasks, holdings, can_run_as)
+            )
         return specs
 
     async def _pretend_agents(self) -> list[AgentSpec]:
