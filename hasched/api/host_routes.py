@@ -32,6 +32,13 @@ class Host(Arguments):
     host: str = Field(description="The agents' host name, as a task's `host` gives it.")
 
 
+class HostToDrain(Host):
+    force: bool = Field(
+        default=False,
+        description="Stops services' tasks at once, even past their limits or with nowhere to go.",
+    )
+
+
 @router.get("/volumes")
 async def list_volumes(
     request: Request, job: str | None = None, limit: Limit = MAX_PAGE, cursor: str | None = None
@@ -57,11 +64,12 @@ async def purge_volume(request: Request, volume_id: str) -> Response:
 @router.post(
     "/cluster/drain",
     response_model=documents.DrainStatus,
-    openapi_extra=documented(Host, required=True),
+    openapi_extra=documented(HostToDrain, required=True),
 )
 async def drain(request: Request) -> Response:
     """No new tasks go there. Services move, batch tasks finish, and tasks with volumes stay."""
-    return await submit(request, requests.SetDrained(_host(request), True))
+    given = arguments(request, HostToDrain)
+    return await submit(request, requests.SetDrained(_checked(given.host), True, given.force))
 
 
 @router.post(
@@ -70,7 +78,8 @@ async def drain(request: Request) -> Response:
     openapi_extra=documented(Host, required=True),
 )
 async def undrain(request: Request) -> Response:
-    return await submit(request, requests.SetDrained(_host(request), False))
+    host = _checked(arguments(request, Host).host)
+    return await submit(request, requests.SetDrained(host, False))
 
 
 @router.get("/cluster/drains")
@@ -83,8 +92,8 @@ async def list_drains(
         return documents.DrainPage(drains=drains, next=more)
 
 
-def _host(request: Request) -> str:
-    if not _HOST.fullmatch(host := arguments(request, Host).host):
+def _checked(host: str) -> str:
+    if not _HOST.fullmatch(host):
         raise InvalidInput(
             f"host: {quote(host)} is not a host's name, "
             "which has 1 to 255 letters, digits, '.', '-', '_' and ':'"

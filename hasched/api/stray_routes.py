@@ -25,6 +25,7 @@ from hasched.errors import Conflict, Unavailable
 from hasched.mesos.http import HttpMasters
 from hasched.mesos.master import NoStream
 from hasched.mesos.sightings import sight
+from hasched.proto.records_pb2 import Stray
 
 router = APIRouter()
 
@@ -46,8 +47,9 @@ async def list_strays(
     async with reading(request) as context:
         if context.awaits_strays and not context.state.cluster.halted:
             raise Unavailable("since the restore, Mesos has yet to say which tasks it runs")
-        keys, more = page(context.strays.items(), cursor, limit)
-    return documents.StrayPage(strays=[_stray(*key) for key in keys], next=more)
+        keys, more = page(((task_id,) for task_id in context.strays), cursor, limit)
+        strays = [_stray(context.strays[task_id]) for (task_id,) in keys]
+    return documents.StrayPage(strays=strays, next=more)
 
 
 @router.post(
@@ -72,14 +74,16 @@ async def kill_strays(request: Request) -> Response:
     named = arguments(request, Named).tasks
     census, _ = await census_for(request)
     async with reading(request) as context:
-        agents = [census.agents.get(context.strays.get(t, "")) if census else None for t in named]
+        strays = map(context.strays.get, named)
+        agents = [census.agents.get(s.agent_id) if census and s else None for s in strays]
     hosts = {task: agent.host if agent else "" for task, agent in zip(named, agents, strict=True)}
     return await submit(request, requests.KillStrays(hosts))
 
 
-def _stray(task_id: str, agent_id: str) -> documents.Stray:
-    stray = documents.Stray(id=task_id, agent_id=agent_id)
-    if place := place_of(task_id):
+def _stray(record: Stray) -> documents.Stray:
+    stray = documents.Stray(id=record.id, agent_id=record.agent_id)
+    stray.state = "unreachable" if record.unreachable_at else "running"
+    if place := place_of(record.id):
         stray.job, stray.run, stray.rank = place.job, place.run or None, place.rank
     return stray
 

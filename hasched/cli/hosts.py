@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -15,23 +16,33 @@ if TYPE_CHECKING:
     from hasched.client import Client
     from hasched.documents import DrainStatus
 
+# Long enough for Mesos's offers to show the leader which tasks have nowhere to go.
+SEARCH_SECONDS = 1.5
+
 
 @click.command()
 @click.argument("host")
 @click.option("--wait", is_flag=True, help="Wait until only tasks with volumes are left.")
+@click.option("--force", is_flag=True, help="Stop services' tasks now, even with nowhere to go.")
 @json_option
 @with_client_and_deadline
-def drain(client: Client, host: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
+def drain(
+    client: Client, host: str, wait: bool, force: bool, as_json: bool, deadline: Deadline
+) -> None:
     """Start nothing new on a host, until `undrain`.
 
-    Services move within their `update` limits, batch tasks finish, and tasks with volumes stay.
+    Services move within their `update` limits, each task once it has somewhere to go. Batch tasks
+    finish, and tasks with volumes stay.
     HOST is the name that `hasched status` shows.
 
     \b
     Example:
       hasched drain agent-7.example.org --wait
     """
-    status = client.drain(host)
+    status = client.drain(host, force=force)
+    if status.moving and not wait:
+        time.sleep(SEARCH_SECONDS)
+        status = next((each for each in client.drains() if each.host == host), status)
     if not as_json:
         terminal.say(f"{host}: drained, until `hasched undrain {host}`")
         _show(status)
@@ -45,7 +56,8 @@ def drain(client: Client, host: str, wait: bool, as_json: bool, deadline: Deadli
         status = latest
         if not status.moving and not status.finishing:
             return None
-        return f"{host}: {status.moving} still to move, {status.finishing} still to finish"
+        counts = f"{host}: {status.moving} still to move, {status.finishing} still to finish"
+        return "; ".join([counts, *(f"{job}: {why}" for job, why in status.blocked.items())])
 
     if wait:
         show_cluster_alerts(client)
@@ -79,6 +91,8 @@ def undrain(client: Client, host: str, as_json: bool) -> None:
 def _show(status: DrainStatus) -> None:
     if status.moving:
         terminal.say(f"  {wording.count(status.moving, 'service task')} will move")
+    for job, why in status.blocked.items():
+        terminal.say(f"  {job} is waiting: {why}; see `hasched why {job}`")
     if status.finishing:
         terminal.say(f"  {wording.count(status.finishing, 'batch task')} will finish there")
     for task_id in status.staying:

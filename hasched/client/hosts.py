@@ -26,10 +26,15 @@ class HostCalls(Connection):
         path = path_of("volumes", volume_id, "purge")
         return self._post(path, documents.VolumeStatus, idempotency_key)
 
-    def drain(self, host: str, *, idempotency_key: str | None = None) -> documents.DrainStatus:
-        """Moves services off a host, and starts nothing new there. Tasks with volumes stay."""
-        path = path_of("cluster", "drain")
-        return self._post(path, documents.DrainStatus, idempotency_key, host=host)
+    def drain(
+        self, host: str, *, force: bool = False, idempotency_key: str | None = None
+    ) -> documents.DrainStatus:
+        """Moves services off a host, and starts nothing new there. Tasks with volumes stay.
+
+        A task stays until it has somewhere to go, unless `force` stops it at once.
+        """
+        path, given = path_of("cluster", "drain"), {"force": True} if force else {}
+        return self._post(path, documents.DrainStatus, idempotency_key, host=host, **given)
 
     def undrain(self, host: str, *, idempotency_key: str | None = None) -> documents.DrainStatus:
         path = path_of("cluster", "undrain")

@@ -91,6 +91,9 @@ class Agenda:
     def _next_timer(self) -> float:
         return self._timers[0][0] if self._timers else math.inf
 
+    def is_due(self, subject: Subject) -> bool:
+        return subject in self._due
+
     def add(self, subject: Subject) -> None:
         self._due[subject] = None
 

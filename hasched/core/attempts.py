@@ -8,11 +8,22 @@ from hasched.core.agenda import (
     RankSubject,
 )
 from hasched.core.context import Context
-from hasched.core.lifecycle import LOST, OVER, SUCCEEDED, AttemptState, shown_state
+from hasched.core.lifecycle import (
+    FAILED,
+    KILLED,
+    LOST,
+    OVER,
+    SUCCEEDED,
+    AttemptState,
+    is_failure,
+    shown_state,
+)
 from hasched.core.placement.demand import Demand
+from hasched.core.services import rollouts
 from hasched.core.table import edit
+from hasched.core.task_ids import Place, place_of
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run
+from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run, Stray
 
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 60.0
@@ -34,14 +45,14 @@ class Attempts:
     def __init__(self, context: Context, demand: Demand) -> None:
         self._context = context
         self._state = context.state
-        self._demand = demand
+        self.demand = demand
 
     def put(self, attempt: Attempt) -> None:
         """Stores a changed attempt, and has everything that depends on it reviewed."""
         self._state.attempts.put(attempt.id, attempt)
         job, run, rank = attempt.job, attempt.run, attempt.rank
         # The rank's claim to a launch is void until its review renews it.
-        self._demand.withdraw(job, run, rank)
+        self.demand.withdraw(job, run, rank)
         agenda = self._context.agenda
         agenda.add(RankSubject(job, run, rank))
         agenda.add(AttemptSubject(job, attempt.id))
@@ -55,11 +66,12 @@ class Attempts:
 
         A plain batch task's rank then has nothing to decide until it ends.
         """
-        if not attempt.run or attempt.executor_id or attempt.needs_digest:
+        is_plain = attempt.run and not attempt.executor_id and not attempt.needs_digest
+        if not is_plain or self._state.index.jobs[attempt.job].spec(attempt.version).timeout:
             self.put(attempt)
             return
         self._state.attempts.put(attempt.id, attempt)
-        self._demand.withdraw(attempt.job, attempt.run, attempt.rank)
+        self.demand.withdraw(attempt.job, attempt.run, attempt.rank)
         self._context.agenda.add(AttemptSubject(attempt.job, attempt.id))
         self._context.agenda.add(JobSubject(attempt.job))
 
@@ -78,7 +90,7 @@ class Attempts:
         attempt.reason = reason
         attempt.ended_at = self._context.now
         self.put(attempt)
-        self._demand.task_ended(attempt)
+        self.demand.task_ended(attempt)
         if state != SUCCEEDED:
             self._context.note(
                 f"task {shown_state(attempt)}",
@@ -93,7 +105,7 @@ class Attempts:
             elif not rank.run:
                 self._settle_service_rank(rank, attempt)
             elif self._run_of(rank).gang:
-                self._settle_gang_member(rank, attempt.state == SUCCEEDED, _is_failure(attempt))
+                self._settle_gang_member(rank, attempt.state == SUCCEEDED, is_failure(attempt))
             else:
                 self._settle_batch_rank(rank, attempt)
 
@@ -106,13 +118,63 @@ class Attempts:
         else:
             self.end(attempt, LOST, reason)
 
+    def make_way(self, rank: Rank) -> Rank:
+        """Gives up the unreachable tasks of a rank whose next task has found a place."""
+        if rank.holder:
+            rank = self.give_up(self._state.attempts[rank.holder], rank)
+        for task_id in list(self._state.strays.in_place(rank.job, rank.run, rank.index)):
+            self.kill_stray(task_id, records.REPLACED)
+        return rank
+
+    def record_stray(self, stray: Stray, host: str = "") -> Attempt:
+        """Deletes the stray, and returns the attempt that the caller completes and stores."""
+        place = place_of(stray.id) or Place("", 0, 0)
+        self._state.strays.delete(stray.id)
+        return Attempt(
+            id=stray.id,
+            job=place.job,
+            run=place.run,
+            rank=place.rank,
+            agent_id=stray.agent_id,
+            host=host or stray.agent_id,
+            master_id=stray.master_id,
+            generation=self._state.cluster.generation,
+            adopted=True,
+            may_have_started=True,
+            launched_at=self._context.now,
+        )
+
+    def kill_stray(self, task_id: str, reason: Reason.ValueType, host: str = "") -> None:
+        """As with any task that shows life after its end, its rank waits until it is dead."""
+        stray = self._state.strays[task_id]
+        attempt = self.record_stray(stray, host)
+        attempt.state, attempt.lingering, attempt.ended_at = KILLED, True, self._context.now
+        attempt.reason = attempt.stop_reason = reason
+        attempt.lingering_unreachable_at = stray.unreachable_at
+        self.put(attempt)
+        self._context.note("stopping stray", task=task_id, reason=reason_name(reason))
+
+    def time_out(self, attempt: Attempt, rank: Rank) -> None:
+        """Fails an unreachable batch task whose `timeout` is over. It may still be running."""
+        run = self._run_of(rank)
+        spec = self._state.index.jobs[rank.job].spec(run.version)
+        if spec.replace_after == "never":  # a retry could never start, so it is not waited for
+            run, rank = edit(run), edit(rank)
+            (run if run.gang else rank).failures = spec.retries
+            self._state.put_run(run)
+            self._state.put_rank(rank)
+        attempt = edit(attempt)
+        attempt.lingering, attempt.lingering_unreachable_at = True, attempt.unreachable_at
+        attempt.stop_reason = attempt.stop_reason or records.TIMED_OUT
+        self.end(attempt, FAILED, records.TIMED_OUT)
+
     def give_up(self, attempt: Attempt, rank: Rank) -> Rank:
         """Frees the rank of an unreachable attempt, which is stopped if it ever comes back."""
         rank = _without(rank, attempt)
         if rank.run and self._run_of(rank).gang:
-            self._settle_gang_member(rank, False, _is_failure(attempt))
+            self._settle_gang_member(rank, False, is_failure(attempt))
         else:
-            if rank.run and _is_failure(attempt):
+            if rank.run and is_failure(attempt):
                 rank.failures += 1
             self._state.put_rank(rank)
         self.stop(attempt, records.REPLACED)
@@ -134,7 +196,7 @@ class Attempts:
 
     def may_try_again(self, attempt: Attempt, rank: Rank) -> bool:
         """Whether a batch rank goes on if this attempt does not succeed."""
-        return not _is_failure(attempt) or self.has_retry(rank)
+        return not is_failure(attempt) or self.has_retry(rank)
 
     def has_retry(self, rank: Rank) -> bool:
         run = self._run_of(rank)
@@ -164,7 +226,7 @@ class Attempts:
     def _settle_batch_rank(self, rank: Rank, attempt: Attempt) -> None:
         if attempt.state == SUCCEEDED:
             self.close(rank, succeeded=True)
-        elif not _is_failure(attempt):
+        elif not is_failure(attempt):
             self._state.put_rank(rank)
         elif self.has_retry(rank):
             self._back_off(rank)
@@ -172,12 +234,14 @@ class Attempts:
             self.close(rank, succeeded=False)
 
     def _settle_service_rank(self, rank: Rank, attempt: Attempt) -> None:
-        if not _is_failure(attempt):
+        if not is_failure(attempt):
+            rank.crashed_after = 0
             self._state.put_rank(rank)
             return
         was_stable = 0 < attempt.started_at <= self._context.now - STABLE_AFTER_S
         if was_stable or rank.failed_version != attempt.version:
             rank.failures = 0
+        rollouts.count_crash(self._context, rank, attempt)
         rank.failed_version = attempt.version
         self._back_off(rank)
 
@@ -191,10 +255,3 @@ def _without(rank: Rank, attempt: Attempt) -> Rank:
     rank = edit(rank)
     rank.ClearField("holder" if rank.holder == attempt.id else "predecessor")
     return rank
-
-
-def _is_failure(attempt: Attempt) -> bool:
-    """For one that did not succeed: whether that is held against its rank."""
-    if attempt.stop_reason:
-        return attempt.stop_reason == records.TIMED_OUT
-    return attempt.reason not in (records.NEVER_STARTED, records.AGENT_DRAINED)

@@ -184,6 +184,8 @@ def _of_rollout(old: Job, new: Job) -> Iterator[Event]:
         )
     elif now.progress_at and (is_new_version or new.restarts != old.restarts):
         yield Event(kind=Event.ROLLOUT_STARTED, job=job, version=version)
+    elif was.stable_since and not now.stable_since and not is_new_version:
+        yield Event(kind=Event.ROLLOUT_UNSTABLE, job=job, version=version)
     elif was.progress_at and not now.progress_at:
         yield Event(kind=Event.ROLLOUT_COMPLETED, job=job, version=version)
     elif was.canary and not now.canary:

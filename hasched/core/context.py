@@ -4,15 +4,16 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import ParamSpec
 
-from hasched.core.agenda import Agenda
+from hasched.core.agenda import Agenda, JobSubject, RankSubject
 from hasched.core.closures import Closures
 from hasched.core.effects import Effects, Note
 from hasched.core.events import Subscribed
 from hasched.core.limits import Limits
 from hasched.core.market import Market
 from hasched.core.prerequisites import Prerequisites
+from hasched.core.services.moves import Moves
 from hasched.core.state import State
-from hasched.core.strays import Strays
+from hasched.core.task_ids import place_of
 
 P = ParamSpec("P")
 
@@ -43,7 +44,12 @@ class Context:
         self.market = Market()
         # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
         self.faults: dict[str, str] = {}
-        self.strays = Strays(self.agenda)
+        self.strays = state.strays
+        # The tasks whose being unreachable the leading master has confirmed, on this stream.
+        self.confirmed_unreachable: dict[str, None] = {}
+        # By service and rank, since when it has waited for nothing but room.
+        self.queued_since: dict[str, dict[int, float]] = {}
+        self.moves = Moves()
         # These belong to the present step.
         self.by = ""  # who made the request that is being carried out
         self.now = 0.0
@@ -64,7 +70,12 @@ class Context:
     @property
     def awaits_strays(self) -> bool:
         """Whether any rank may have a stray that Mesos has yet to report."""
-        return self.state.cluster.expects_strays and not self.strays.were_sought
+        return self.state.cluster.expects_strays
+
+    def review_rank_of(self, task_id: str) -> None:
+        if place := place_of(task_id):
+            self.agenda.add(RankSubject(*place))
+            self.agenda.add(JobSubject(place.job))
 
     def new_serial(self) -> str:
         """One leader has each epoch of each store, so no serial is ever made twice."""

@@ -5,41 +5,40 @@ launch itself, or others name it the leader after its answer. A deposed master s
 that its successor launched.
 """
 
-from hasched.core.agenda import RankSubject
 from hasched.core.context import Context
-from hasched.proto.records_pb2 import Attempt
 
 
 class Doubts:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._tickets: dict[str, int] = {}  # the one that each waits for; 0 once it needs none
+        self._confirmed = context.confirmed_unreachable
+        self._tickets: dict[str, int] = {}  # the confirmation that each task waits for
 
     def stream_changed(self) -> list[str]:
-        """Returns the attempts that were in doubt."""
-        tickets, self._tickets = self._tickets, {}
-        return list(tickets)
+        """Returns the tasks that the last stream's master had confirmed."""
+        confirmed = list(self._confirmed)
+        self._confirmed.clear()
+        self._tickets.clear()
+        return confirmed
 
-    def doubt(self, attempt: Attempt) -> None:
+    def doubt(self, task_id: str, launched_through: str) -> None:
         subscription = self._context.subscription
-        if subscription is None or self.is_upheld(attempt.id):
+        if subscription is None or task_id in self._confirmed:
             return
-        if attempt.master_id == subscription.master_id:
-            self._uphold(attempt)
+        if launched_through == subscription.master_id:
+            self._confirm(task_id)
         else:
-            self._tickets.setdefault(attempt.id, self._context.confirm_master())
+            self._tickets.setdefault(task_id, self._context.confirm_master())
 
     def dispel(self, task_id: str) -> None:
         self._tickets.pop(task_id, None)
-
-    def is_upheld(self, task_id: str) -> bool:
-        return self._tickets.get(task_id) == 0
+        self._confirmed.pop(task_id, None)
 
     def master_confirmed(self, ticket: int) -> None:
-        for task_id in [task for task, needed in self._tickets.items() if 0 < needed <= ticket]:
-            if attempt := self._context.state.attempts.get(task_id):
-                self._uphold(attempt)
+        for task_id in [task for task, needed in self._tickets.items() if needed <= ticket]:
+            self._confirm(task_id)
 
-    def _uphold(self, attempt: Attempt) -> None:
-        self._tickets[attempt.id] = 0
-        self._context.agenda.add(RankSubject(attempt.job, attempt.run, attempt.rank))
+    def _confirm(self, task_id: str) -> None:
+        self._tickets.pop(task_id, None)
+        self._confirmed[task_id] = None
+        self._context.review_rank_of(task_id)

@@ -1,9 +1,20 @@
 """The states of an attempt, and the table of how each report from Mesos moves it between them."""
 
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from hasched.core.events import Report
-from hasched.proto.records_pb2 import REPLACED, RETURNED, Attempt, Cluster
+from hasched.proto.records_pb2 import (
+    AGENT_DRAINED,
+    NEVER_STARTED,
+    REPLACED,
+    RETURNED,
+    TIMED_OUT,
+    UNHEALTHY,
+    Attempt,
+    Cluster,
+    Rank,
+)
 
 AttemptState: TypeAlias = Attempt.State.ValueType
 
@@ -58,10 +69,32 @@ def is_live(attempt: Attempt) -> bool:
     return attempt.state not in OVER or attempt.lingering
 
 
+def unreachable_since(attempt: Attempt) -> float:
+    """0 unless it may be running, and cannot be reached."""
+    if attempt.lingering:
+        return attempt.lingering_unreachable_at
+    return attempt.unreachable_at if attempt.state == UNREACHABLE else 0
+
+
 def is_ready(attempt: Attempt) -> bool:
     """Whether it can be counted on to serve."""
     is_well = attempt.health in (Attempt.UNCHECKED, Attempt.PASSING)
     return attempt.state == RUNNING and is_well and not attempt.stop_reason
+
+
+def serving_task(attempts: Mapping[str, Attempt], rank: Rank) -> Attempt | None:
+    """The ready task of a service's rank. The old one, while a surge has two."""
+    held = (attempts[task_id] for task_id in (rank.predecessor, rank.holder) if task_id)
+    return next(filter(is_ready, held), None)
+
+
+def is_failure(attempt: Attempt) -> bool:
+    """For one that has ended, or is given up: whether that is held against its rank."""
+    if attempt.state == SUCCEEDED:
+        return not attempt.run and not attempt.stop_reason  # a service is not meant to end
+    if attempt.stop_reason:
+        return attempt.stop_reason in (TIMED_OUT, UNHEALTHY)
+    return attempt.reason not in (NEVER_STARTED, AGENT_DRAINED)
 
 
 def must_die(attempt: Attempt) -> bool:

@@ -11,12 +11,13 @@ from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.doubts import Doubts
 from hasched.core.effects import Kill
-from hasched.core.lifecycle import UNREACHABLE, AttemptState, is_reprieved, must_die
+from hasched.core.lifecycle import RUNNING, AttemptState, is_reprieved, must_die, unreachable_since
 from hasched.core.limits import FORGET_AGENT_AFTER_S
 from hasched.core.reconciliation import Reconciliation
 from hasched.core.repetition import Repetition
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
+from hasched.spec.job import Job as Spec
 
 FIRST_QUESTION_S = 5.0
 
@@ -75,18 +76,28 @@ class Pursuit:
         if second_opinion_at is not None and second_opinion_at > schedule.last_at:
             schedule.next_at = min(schedule.next_at, second_opinion_at)
         if schedule.is_due(now):
-            if killing:
-                self._context.effects.calls.append(Kill(attempt.id, attempt.agent_id))
+            grace_s = self._present_grace_s(attempt) if killing else None
+            # Docker sends another SIGTERM for each KILL, and many programs quit at once on that.
+            is_in_grace = attempt.state == RUNNING and attempt.killing_at + (grace_s or 0) > now
+            if killing and not (is_in_grace and attempt.killing_at):
+                self._context.effects.calls.append(Kill(attempt.id, attempt.agent_id, grace_s))
             else:
                 self._reconciliation.ask(attempt.id, attempt.agent_id)
         return schedule.next_at
 
+    def _present_grace_s(self, attempt: Attempt) -> float | None:
+        """A new `stop_grace` restarts no task, so the one in a task's launch may be out of date."""
+        job = self._state.jobs.get(attempt.job)
+        spec = self._state.index.jobs[job.name].specs.get(job.version) if job else None
+        return spec.kill_grace if isinstance(spec, Spec) else None
+
     def _is_beyond_hope(self, attempt: Attempt) -> bool:
-        return (
-            attempt.state == UNREACHABLE
-            and attempt.unreachable_at + FORGET_AGENT_AFTER_S < self._context.now
-            and not self._state.rank_held_by(attempt)
-        )
+        """Whether Mesos has forgotten its agent by now, and no rank waits for it."""
+        if not 0 < unreachable_since(attempt) < self._context.now - FORGET_AGENT_AFTER_S:
+            return False
+        rank = self._state.rank(attempt.job, attempt.run, attempt.rank)
+        is_awaited = attempt.lingering and rank and not rank.holder
+        return not is_awaited and not self._state.rank_held_by(attempt)
 
     def _afresh(self, task_id: str) -> Subject:
         self._schedules.pop(task_id, None)

@@ -1,108 +1,117 @@
-"""The review of one rank: should its attempts be stopped, and is it ready for another?"""
+"""The review of one rank: it stops the tasks that must go, and queues the rank if it may start."""
 
-import math
-
+from hasched.core import eligibility
 from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
-from hasched.core.doubts import Doubts
-from hasched.core.lifecycle import UNREACHABLE, is_ready
+from hasched.core.eligibility import Blocker
+from hasched.core.lifecycle import UNREACHABLE, is_ready, serving_task
 from hasched.core.placement.demand import Demand
+from hasched.core.services.budget import NO_ROOM_AFTER_S
 from hasched.core.services.goal import Goal
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
-from hasched.spec.job import Job as Spec
-
-DEFAULT_REPLACE_AFTER_S = 300.0
-
-
-def patience_s(spec: Spec, attempt: Attempt, has_retry: bool) -> float:
-    """How long an attempt may be unreachable before it is given up."""
-    if attempt.volume_id or spec.replace_after == "never":
-        return math.inf
-    if spec.replace_after is None:
-        return DEFAULT_REPLACE_AFTER_S if has_retry else math.inf
-    return spec.replace_after
 
 
 class Ranks:
-    def __init__(
-        self, context: Context, attempts: Attempts, demand: Demand, doubts: Doubts
-    ) -> None:
+    def __init__(self, context: Context, attempts: Attempts, demand: Demand) -> None:
         self._context = context
         self._state = context.state
         self._attempts = attempts
         self._demand = demand
-        self._doubts = doubts
 
     def review(self, subject: RankSubject) -> None:
         self._demand.withdraw(*subject)
-        if (rank := self._state.rank(*subject)) is None:
-            return
+        rank = self._state.rank(*subject)
+        is_queued = rank is not None and self._review(rank)
+        if not subject.run:
+            self._time_wait(subject, is_queued)
+
+    def _review(self, rank: Rank) -> bool:
+        """True if it has queued the rank for a launch."""
         job = self._state.jobs[rank.job]
         run = self._state.index.jobs[job.name].runs.get(rank.run)
-        unwanted = self._why_unwanted(job, run, rank)
+        unwanted = eligibility.why_unwanted(self._context, job, run, rank)
         if rank.predecessor and self._review_predecessor(job, rank, unwanted):
-            self._context.agenda.add(subject)
+            self._context.agenda.add(_subject(rank))
         elif rank.holder:
-            self._review_holder(job, run, rank, unwanted)
+            return self._review_holder(job, run, rank, unwanted)
         elif unwanted:
             if not rank.predecessor:
                 self._state.delete_rank(rank)
                 self._context.agenda.add(JobSubject(rank.job))
         elif run is None or not run.gang:  # a gang asks as a whole
-            self._ask_for_launch(job, run, rank)
+            return self._queue(job, run, rank)
+        return False
 
     def _review_holder(
         self, job: Job, run: Run | None, rank: Rank, unwanted: Reason.ValueType
-    ) -> None:
-        holder = self._state.attempts[rank.holder]
+    ) -> bool:
+        context, holder = self._context, self._state.attempts[rank.holder]
         if self._belongs_to_removed_framework(holder):
-            return
+            return False
         if unwanted == records.SUPERSEDED and self._state.cluster.paused:
-            return  # a schedule decided that, and no user
-        if reason := unwanted or self._why_cut_short(run, holder):
+            return False  # a schedule decided that, and no user
+        if unwanted:
+            self._stop_unwanted(job, rank, holder, unwanted)
+        elif run and (reason := self._why_cut_short(run, rank, holder)):
             self._attempts.stop(holder, reason)
-        if not self._is_given_up(job, rank, holder):
-            return
+        if holder.state != UNREACHABLE:
+            return False
         holder = self._state.attempts[holder.id]
-        if unwanted or (run and run.gang):
+        if run and self._has_timed_out_unseen(run, rank, holder):
+            self._attempts.time_out(holder, rank)
+        elif self._is_blocked(eligibility.why_not_replace(context, job, run, rank, holder), rank):
+            pass
+        elif unwanted or (run and run.gang):
             self._attempts.give_up(holder, rank)
-            self._context.agenda.add(_subject(rank))
-            self._context.agenda.add(JobSubject(rank.job))
+            context.agenda.add(_subject(rank))
+            context.agenda.add(JobSubject(rank.job))
         elif not run or self._attempts.may_try_again(holder, rank):
             # The holder is given up only when its replacement has found a place.
-            self._ask_for_launch(job, run, rank)
+            return self._queue(job, run, rank)
         else:
             self._attempts.close(self._attempts.give_up(holder, rank), succeeded=False)
+        return False
 
     def _review_predecessor(self, job: Job, rank: Rank, unwanted: Reason.ValueType) -> bool:
         """True if it has changed the rank."""
-        predecessor = self._state.attempts[rank.predecessor]
+        context, predecessor = self._context, self._state.attempts[rank.predecessor]
         if self._belongs_to_removed_framework(predecessor):
             return True
-        if self._is_given_up(job, rank, predecessor):
+        blocker = eligibility.why_not_replace(context, job, None, rank, predecessor)
+        if not self._is_blocked(blocker, rank):
             self._attempts.give_up(predecessor, rank)
             return True
         if unwanted:
-            self._attempts.stop(predecessor, unwanted)
+            self._stop_unwanted(job, rank, predecessor, unwanted)
         elif not predecessor.stop_reason:
-            reason = Goal(self._context, job).why_replace(predecessor)
+            goal = Goal(context, job)
+            reason = goal.why_replace(predecessor)
             if not rank.holder and not reason:  # the change was taken back
                 rank = edit(rank)
                 rank.holder, rank.predecessor = rank.predecessor, ""
                 self._state.put_rank(rank)
-                self._context.agenda.add(JobSubject(rank.job))
+                context.agenda.add(JobSubject(rank.job))
                 return True
-            if rank.holder and not self._state.cluster.paused and self._is_proven(job, rank):
+            if rank.holder and not self._state.cluster.paused and self._is_proven(goal, rank):
                 self._attempts.stop(predecessor, reason or records.UPDATED)
         return False
 
-    def _is_proven(self, job: Job, rank: Rank) -> bool:
+    def _stop_unwanted(
+        self, job: Job, rank: Rank, attempt: Attempt, reason: Reason.ValueType
+    ) -> None:
+        """In a scale-down, the task that serves a rank is left to the service's budget."""
+        if reason == records.SCALED_DOWN and job.instances:
+            serving = serving_task(self._state.attempts, rank)
+            if serving and serving.id == attempt.id:
+                return
+        self._attempts.stop(attempt, reason)
+
+    def _is_proven(self, goal: Goal, rank: Rank) -> bool:
         holder = self._state.attempts[rank.holder]
-        proven_at = holder.started_at + self._state.spec_of(job).update.min_ready
-        return is_ready(holder) and self._has_come(proven_at, rank)
+        return is_ready(holder) and self._has_come(goal.counts_from(holder), rank)
 
     def _belongs_to_removed_framework(self, attempt: Attempt) -> bool:
         """Mesos killed the tasks of the framework that it removed, and will not say so."""
@@ -111,65 +120,58 @@ class Ranks:
             return True
         return False
 
-    def _why_unwanted(self, job: Job, run: Run | None, rank: Rank) -> Reason.ValueType:
-        if job.deleting:
-            return records.JOB_DELETED
-        if run:
-            return run.stop_reason
-        if job.stopped:
-            return records.JOB_STOPPED
-        if self._state.cluster.tearing_down:
-            return records.TEARDOWN
-        return records.SCALED_DOWN if rank.index >= job.instances else records.NO_REASON
-
-    def _why_cut_short(self, run: Run | None, holder: Attempt) -> Reason.ValueType:
+    def _why_cut_short(self, run: Run, rank: Rank, holder: Attempt) -> Reason.ValueType:
         """Why a batch task must stop although its rank goes on."""
-        if run is None or holder.stop_reason or self._state.cluster.paused:
+        paused = self._state.cluster.paused
+        if holder.stop_reason:
             return records.NO_REASON
-        if run.disbanding or not (holder.needs_digest or holder.executor_id):
+        if run.disbanding and not paused:
             return run.disbanding
-        spec = self._state.index.jobs[run.job].spec(run.version)
         if holder.state == UNREACHABLE:
             return records.NO_REASON  # it may have ended well, and a stop would excuse a failure
-        if self._context.prerequisites.have_moved(spec, holder.needs_digest):
+        spec = self._state.index.jobs[run.job].spec(holder.version)
+        if not paused and self._context.prerequisites.have_moved(spec, holder.needs_digest):
             return records.DEPENDENCY_MOVED
-        # Mesos leaves the timeout to the executor, and only its own executors keep it.
-        if holder.executor_id and spec.timeout:
+        # Mesos would end a command with no grace, even during a pause, so the leader goes first.
+        # A command's time starts when it runs; a custom executor may never say that it does.
+        if spec.timeout and (not paused if holder.executor_id else holder.started_at):
             ends_at = (holder.started_at or holder.launched_at) + spec.timeout
-            if self._has_come(ends_at, Rank(job=run.job, run=run.number, index=holder.rank)):
+            if self._has_come(ends_at, rank):
                 return records.TIMED_OUT
         return records.NO_REASON
 
-    def _is_given_up(self, job: Job, rank: Rank, attempt: Attempt) -> bool:
-        """Whether it has been unreachable for longer than its job will wait."""
-        if attempt.state != UNREACHABLE or self._state.cluster.paused:
+    def _has_timed_out_unseen(self, run: Run, rank: Rank, holder: Attempt) -> bool:
+        """Whether an unreachable task's `timeout` is over, which its agent cannot report."""
+        spec = self._state.index.jobs[run.job].spec(holder.version)
+        if not spec.timeout or run.held or self._state.cluster.paused:
             return False
-        if not self._doubts.is_upheld(attempt.id):
-            return False  # what is stored may be stale, or the word of a deposed master
-        return self._has_come(attempt.unreachable_at + self._patience_s(job, rank, attempt), rank)
+        ends_at = (holder.started_at or holder.launched_at) + spec.timeout + spec.stop_grace
+        return self._has_come(ends_at, rank) and holder.id in self._context.confirmed_unreachable
 
-    def _patience_s(self, job: Job, rank: Rank, attempt: Attempt) -> float:
-        index = self._state.index.jobs[job.name]
-        spec = index.spec(index.runs[rank.run].version if job.batch else job.version)
-        return patience_s(spec, attempt, not job.batch or self._attempts.has_retry(rank))
+    def _queue(self, job: Job, run: Run | None, rank: Rank) -> bool:
+        if self._is_blocked(eligibility.why_not_start(self._context, job, run, rank), rank):
+            return False
+        version = eligibility.version_for(self._context, job, run, rank)
+        self._demand.add(job.name, rank.run, rank.index, version)
+        return True
 
-    def _ask_for_launch(self, job: Job, run: Run | None, rank: Rank) -> None:
-        state = self._state
-        index = state.index.jobs[job.name]
-        version = run.version if run else Goal(self._context, job).version_for(rank.index)
-        # A new version may be the cure, so it does not wait out the old one's failures.
-        if (run or rank.failed_version == version) and not self._has_come(rank.not_before, rank):
-            return
-        if (run and run.held) or index.lingers_in(rank.run, rank.index):
-            return
-        if self._context.strays.in_place(job.name, rank.run, rank.index):
-            return
-        spec = index.spec(version)
-        if self._context.prerequisites.lack(spec):
-            return
-        volume_id = state.index.volumes.of_rank(job.name, rank.index) if spec.volumes else None
-        if volume_id is None or state.volumes[volume_id].ready:
-            self._demand.add(job.name, rank.run, rank.index, version)
+    def _time_wait(self, subject: RankSubject, is_queued: bool) -> None:
+        """A service's budget depends on which of its ranks have found no room."""
+        context, job = self._context, subject.job
+        if is_queued:
+            since = context.queued_since.setdefault(job, {}).setdefault(subject.number, context.now)
+            if since + NO_ROOM_AFTER_S > context.now:
+                context.agenda.add_at(since + NO_ROOM_AFTER_S, JobSubject(job))
+        elif ranks := context.queued_since.get(job):
+            ranks.pop(subject.number, None)
+            if not ranks:
+                del context.queued_since[job]
+
+    def _is_blocked(self, blocker: Blocker | None, rank: Rank) -> bool:
+        """If time alone ends that, the rank is reviewed again then."""
+        if blocker:
+            self._context.agenda.add_at(blocker.until, _subject(rank))
+        return blocker is not None
 
     def _has_come(self, when: float, rank: Rank) -> bool:
         """If not, the rank is reviewed again then."""

@@ -67,7 +67,7 @@ class Reconciliation:
 
     def verify(self, stray: str) -> None:
         """Asks about it until there is an answer, as the next round may be minutes away."""
-        self.ask(stray, self._strays[stray])
+        self.ask(stray, self._strays[stray].agent_id)
         self._unverified[stray] = None
         self._verify_at = min(self._verify_at, self._context.now + FIRST_RETRY_S)
 
@@ -75,14 +75,12 @@ class Reconciliation:
         self._unverified.pop(task_id, None)
         self._unanswered.pop(task_id, None)
         self._batch.discard(task_id)
-        if task_id == END_MARKER:
-            self._strays.were_sought = True
 
     def send_questions(self) -> None:
         tasks, self._extra = self._extra, []
         if self._context.now >= self._verify_at:
             self._unverified = {stray: None for stray in self._unverified if stray in self._strays}
-            tasks += [(stray, self._strays[stray]) for stray in self._unverified]
+            tasks += [(stray, self._strays[stray].agent_id) for stray in self._unverified]
             self._verify_at = self._context.now + LAST_RETRY_S if self._unverified else math.inf
         if self._context.now >= self._round_deadline:
             tasks += self._advance()
@@ -125,7 +123,7 @@ class Reconciliation:
             if attempt and is_live(attempt):
                 tasks.append((task_id, attempt.agent_id))
             elif task_id in self._strays:
-                tasks.append((task_id, self._strays[task_id]))
+                tasks.append((task_id, self._strays[task_id].agent_id))
             else:
                 del self._unanswered[task_id]
         return tasks

@@ -44,7 +44,9 @@ from hasched.core.pursuit import Pursuit
 from hasched.core.ranks import Ranks
 from hasched.core.reconciliation import Reconciliation
 from hasched.core.requests import Request
+from hasched.core.strays import StrayTracker
 from hasched.core.table import edit
+from hasched.core.task_ids import place_of
 from hasched.core.teardown import Departure
 from hasched.core.updates import Updates
 from hasched.core.volumes import Volumes
@@ -75,11 +77,10 @@ class Scheduler:
         self._absences = absences = Absences(context, attempts, executors)
         self._doubts = doubts = Doubts(context)
         self._reconciliation = reconciliation = Reconciliation(context)
-        self._updates = Updates(
-            context, attempts, absences, doubts, executors, reconciliation, demand
-        )
+        self._strays = strays = StrayTracker(context, demand, doubts, reconciliation)
+        self._updates = Updates(context, attempts, absences, doubts, executors, strays)
         self._pursuit = pursuit = Pursuit(context, attempts, absences, doubts, reconciliation)
-        self._ranks = Ranks(context, attempts, demand, doubts)
+        self._ranks = Ranks(context, attempts, demand)
         self._jobs = jobs = Jobs(context, attempts, demand)
         launcher = Launcher(context, attempts, demand, volumes, executors)
         self._offers = Offers(context, launcher, Claims(context, demand))
@@ -117,8 +118,7 @@ class Scheduler:
             ):
                 context.guard(subject.job, self._review, subject)
         self._jobs.history.trim_cluster()
-        if context.state.cluster.expects_strays:
-            self._end_search_for_strays()
+        self._jobs.expiry.review()
         if subscription := context.subscription:
             context.effects.stream = subscription.stream
             self._offers.answer()
@@ -152,6 +152,7 @@ class Scheduler:
             case events.MasterConfirmed(ticket):
                 self._absences.master_confirmed(ticket)
                 self._doubts.master_confirmed(ticket)
+                self._strays.master_confirmed(ticket)
             case events.Subscribed():
                 self._change_stream(event)
                 self._resume()
@@ -182,8 +183,8 @@ class Scheduler:
         context, state = self.context, self.context.state
         if context.closures.announce(offer.agent_id, offer.window, context.now):
             self._jobs.review_those_on(offer.agent_id)
-        tasks = state.index.on_agent.of(offer.agent_id)
-        can_leave = not any(state.attempts[task_id].volume_id for task_id in tasks)
+        tasks = [state.attempts[task_id] for task_id in state.index.on_agent.of(offer.agent_id)]
+        can_leave = not any(task.volume_id or task.job in context.moves.searches for task in tasks)
         context.effects.calls.append(AnswerInverseOffer(offer.id, can_leave, ASK_AGAIN_AFTER_S))
 
     def _change_stream(self, subscription: events.Subscribed | None) -> None:
@@ -195,11 +196,12 @@ class Scheduler:
         self._offers.stream_changed()
         self._demand.stream_changed()
         self._absences.stream_changed()
-        # A claim to replace an attempt rested on what the last stream's master said.
+        self._strays.stream_changed()
+        # A claim to replace a task rested on what the last stream's master said.
         for task_id in self._doubts.stream_changed():
-            if attempt := self.context.state.attempts.get(task_id):
-                self._demand.withdraw(attempt.job, attempt.run, attempt.rank)
-                self.context.agenda.add(RankSubject(attempt.job, attempt.run, attempt.rank))
+            if place := place_of(task_id):
+                self._demand.withdraw(*place)
+                self.context.review_rank_of(task_id)
 
     def _resume(self) -> None:
         """Starts afresh on all that calls on an earlier stream may have left undone."""
@@ -211,15 +213,10 @@ class Scheduler:
         self._mail.renew()
         self._pursuit.renew(list(self.context.state.index.unsettled))
 
-    def _end_search_for_strays(self) -> None:
-        if self.strays.were_sought and not self.strays.take_places:
-            cluster = edit(self.context.state.cluster)
-            cluster.expects_strays = False
-            self.context.state.put_cluster(cluster)
-
     def _halt(self) -> None:
         cluster = edit(self.context.state.cluster)
         cluster.halted = True
         self.context.state.put_cluster(cluster)
-        self.strays.clear()
+        for task_id in list(self.strays):
+            self.strays.delete(task_id)
         self.context.note(why_halted(cluster) or "", alarming=True, reason="framework_removed")

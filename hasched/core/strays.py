@@ -1,67 +1,108 @@
-"""The live tasks that have no record. Only a user's word adopts or kills one.
+"""Keeps track of strays from Mesos's updates. A stray holds its rank until it is known to be over.
 
-Each leader learns of them afresh, from reconciliation. So after a restore, when some are
-to be expected, a new leader launches nothing until it has asked.
+A leader hears of new ones from reconciliation. So after a restore, when some are to be expected,
+nothing is launched until a leader has asked.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from hasched.core.context import Context
+from hasched.core.doubts import Doubts
+from hasched.core.events import Report, Update
+from hasched.core.lifecycle import SIGNS_OF_LIFE
+from hasched.core.limits import FORGET_AGENT_AFTER_S
+from hasched.core.placement.demand import Demand
+from hasched.core.reconciliation import END_MARKER, Reconciliation
+from hasched.core.table import edit
+from hasched.core.task_ids import place_of
+from hasched.proto.records_pb2 import AGENT_UNREACHABLE, Stray
 
-from hasched.core.agenda import Agenda, JobSubject, RankSubject
-from hasched.core.index.groups import Groups
-from hasched.core.task_ids import Place, place_of
 
+class StrayTracker:
+    def __init__(
+        self, context: Context, demand: Demand, doubts: Doubts, reconciliation: Reconciliation
+    ) -> None:
+        self._context = context
+        self._strays = context.state.strays
+        self._demand = demand
+        self._doubts = doubts
+        self._reconciliation = reconciliation
+        # Strays that a master denies knowing, and the confirmation that it leads which they await.
+        self._denied: dict[str, int] = {}
 
-class Strays(Mapping[str, str]):
-    """Their agents' IDs, by task ID."""
+    def stream_changed(self) -> None:
+        self._denied.clear()
 
-    def __init__(self, agenda: Agenda) -> None:
-        self._agenda = agenda
-        self.were_sought = False  # in this epoch; it is found out only after a restore
-        self._agents: dict[str, str] = {}
-        self._in_rank: Groups[Place, str] = Groups()
-        self._in_run: Groups[tuple[str, int], str] = Groups()
-        self._on_agent: Groups[str, str] = Groups()
+    def master_confirmed(self, ticket: int) -> None:
+        for task_id in [task for task, needed in self._denied.items() if needed <= ticket]:
+            self._forget(task_id)
 
-    def __getitem__(self, task_id: str) -> str:
-        return self._agents[task_id]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._agents)
-
-    def __len__(self) -> int:
-        return len(self._agents)
-
-    def add(self, task_id: str, agent_id: str) -> None:
-        self._agents[task_id] = agent_id
-        self._file(task_id, agent_id, True)
-
-    def discard(self, task_id: str) -> None:
-        if (agent_id := self._agents.pop(task_id, None)) is not None:
-            self._file(task_id, agent_id, False)
-
-    def clear(self) -> None:
-        for task_id in list(self._agents):
-            self.discard(task_id)
-
-    def in_place(self, job: str, run: int, rank: int | None = None) -> Collection[str]:
-        """Those that run in a rank's stead, or in that of any rank of the run."""
-        if not self._agents:
-            return ()
-        if rank is None:
-            return self._in_run.of((job, run))
-        return self._in_rank.of(Place(job, run, rank))
+    def observe(self, update: Update) -> None:
+        """Takes an update about a task that has no attempt."""
+        context, task_id, report = self._context, update.task_id, update.report
+        if task_id == END_MARKER:
+            if context.state.cluster.expects_strays:
+                cluster = edit(context.state.cluster)
+                cluster.expects_strays = False
+                context.state.put_cluster(cluster)
+            return
+        if report is not Report.NOT_FOUND:
+            self._denied.pop(task_id, None)
+        if (stray := self._strays.get(task_id) or self._discover(update)) is None:
+            return
+        if report in SIGNS_OF_LIFE:
+            self._doubts.dispel(task_id)
+            self._set_unreachable_at(stray, 0)
+            # It may be a late copy, of a task that has ended and been forgotten.
+            if update.uuid:
+                self._reconciliation.verify(task_id)
+        elif report is Report.UNREACHABLE:
+            self._unreachable(stray)
+        elif report is Report.NOT_FOUND and stray.master_id != self._master_id:
+            self._denied.setdefault(task_id, context.confirm_master())
+        else:
+            self._forget(task_id)
 
     @property
-    def take_places(self) -> bool:
-        return bool(self._in_run)
+    def _master_id(self) -> str:
+        return self._context.subscription.master_id if self._context.subscription else ""
 
-    def are_on(self, agent_id: str) -> bool:
-        return bool(self._on_agent.of(agent_id))
+    def _discover(self, update: Update) -> Stray | None:
+        context = self._context
+        # At other times, this is an answer about a task that has just ended and been forgotten.
+        is_cut_off = update.reason == AGENT_UNREACHABLE and context.awaits_strays
+        if update.report not in SIGNS_OF_LIFE and not is_cut_off:
+            return None
+        if len(self._strays) >= context.limits.strays:
+            return None
+        stray = Stray(id=update.task_id, agent_id=update.agent_id, master_id=self._master_id)
+        self._put(stray)
+        what = "stray task, unless this update is stale" if update.uuid else "stray task"
+        context.note(what, alarming=True, task=stray.id)
+        return stray
 
-    def _file(self, task_id: str, agent_id: str, present: bool) -> None:
-        self._on_agent.include(agent_id, task_id, present)
-        if place := place_of(task_id):
-            self._in_rank.include(place, task_id, present)
-            self._in_run.include((place.job, place.run), task_id, present)
-            self._agenda.add(RankSubject(*place))
-            self._agenda.add(JobSubject(place.job))
+    def _unreachable(self, stray: Stray) -> None:
+        now, place = self._context.now, place_of(stray.id)
+        rank = self._context.state.rank(*place) if place else None
+        if 0 < stray.unreachable_at < now - FORGET_AGENT_AFTER_S and (not rank or rank.holder):
+            self._forget(stray.id)  # Mesos has forgotten its agent, and no rank waits for it
+        else:
+            self._set_unreachable_at(stray, stray.unreachable_at or now)
+            self._doubts.doubt(stray.id, stray.master_id)
+
+    def _set_unreachable_at(self, stray: Stray, at: float) -> None:
+        if stray.unreachable_at != at:
+            stray = edit(stray)
+            stray.unreachable_at = at
+            self._put(stray)
+
+    def _put(self, stray: Stray) -> None:
+        self._strays.put(stray.id, stray)
+        self._context.review_rank_of(stray.id)
+        if place := place_of(stray.id):
+            self._demand.withdraw(*place)  # at once, as its review may come after an offer
+
+    def _forget(self, task_id: str) -> None:
+        self._denied.pop(task_id, None)
+        if self._strays.get(task_id):
+            self._doubts.dispel(task_id)
+            self._strays.delete(task_id)
+            self._context.review_rank_of(task_id)

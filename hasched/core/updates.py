@@ -19,12 +19,12 @@ from hasched.core.lifecycle import (
     AttemptState,
     next_state,
 )
-from hasched.core.placement.demand import Demand
-from hasched.core.reconciliation import Reconciliation
+from hasched.core.services import rollouts
+from hasched.core.strays import StrayTracker
 from hasched.core.table import edit
-from hasched.core.task_ids import place_of
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
+from hasched.spec.job import Job as Spec
 
 _EXECUTOR_TROUBLES = (
     records.EXECUTOR_LOST,
@@ -42,21 +42,19 @@ class Updates:
         absences: Absences,
         doubts: Doubts,
         executors: Executors,
-        reconciliation: Reconciliation,
-        demand: Demand,
+        strays: StrayTracker,
     ) -> None:
         self._context = context
         self._attempts = attempts
         self._absences = absences
         self._doubts = doubts
         self._executors = executors
-        self._reconciliation = reconciliation
-        self._demand = demand
+        self._strays = strays
 
     def receive(self, update: Update) -> None:
         context = self._context
         if (attempt := context.state.attempts.get(update.task_id)) is None:
-            self._observe_stray(update)
+            self._strays.observe(update)
         elif not self._is_repeat(attempt, update) and not context.guard(
             attempt.job, self._apply, attempt, update
         ):
@@ -86,8 +84,11 @@ class Updates:
             return
         else:
             self._advance(attempt, state, update)
+            if self._has_failed_its_checks(attempt, update):
+                self._attempts.stop(attempt, records.UNHEALTHY)
+                return
             if state == UNREACHABLE:
-                self._doubts.doubt(attempt)
+                self._doubts.doubt(attempt.id, attempt.master_id)
             elif before == UNREACHABLE:
                 self._doubts.dispel(attempt.id)
             elif state != before:
@@ -99,6 +100,15 @@ class Updates:
                 return
         if attempt != old:
             self._attempts.put(attempt)
+
+    def _has_failed_its_checks(self, attempt: Attempt, update: Update) -> bool:
+        """Counts them. The leader stops the task, as Mesos knows only its launch's `stop_grace`."""
+        if not update.uuid or update.report is not Report.RUNNING or update.healthy is None:
+            return False
+        attempt.failed_checks = 0 if update.healthy else attempt.failed_checks + 1
+        spec = self._context.state.index.jobs[attempt.job].specs.get(attempt.version)
+        health = spec.health if isinstance(spec, Spec) and not attempt.stop_reason else None
+        return health is not None and attempt.failed_checks >= health.failures
 
     def _end(self, attempt: Attempt, state: AttemptState, update: Update) -> None:
         _add_detail(attempt, update)
@@ -120,7 +130,7 @@ class Updates:
     def _advance(self, attempt: Attempt, state: AttemptState, update: Update) -> None:
         if state == LAUNCHING and attempt.started_at:
             state = RUNNING  # reconciliation repeats the oldest unacknowledged state
-        if state == RUNNING and not attempt.started_at:
+        if is_starting := state == RUNNING and not attempt.started_at:
             attempt.started_at = self._context.now
         if state != UNREACHABLE:
             attempt.unreachable_at = 0
@@ -130,8 +140,13 @@ class Updates:
             attempt.reason = update.reason
             reason = reason_name(update.reason)
             self._context.note("task unreachable", alarming=True, task=attempt.id, reason=reason)
+        if update.report is Report.KILLING and not attempt.killing_at:
+            attempt.killing_at = self._context.now
         attempt.state = state
-        attempt.health = _health(attempt, update)
+        was_passing, attempt.health = attempt.health == Attempt.PASSING, _health(attempt, update)
+        has_passed = attempt.health == Attempt.PASSING and not was_passing
+        if not attempt.run and (is_starting or has_passed):
+            attempt.min_ready_from = rollouts.min_ready_from(self._context, attempt)
         attempt.may_have_started |= update.report is not Report.STAGING
 
     def _amend(self, attempt: Attempt, update: Update) -> None:
@@ -141,24 +156,19 @@ class Updates:
                 self._context.note("task shows life after its end", alarming=True, task=attempt.id)
             attempt.lingering = True
             attempt.stop_reason = attempt.stop_reason or records.RETURNED
+            attempt.unreachable_at = attempt.lingering_unreachable_at = 0
+            self._doubts.dispel(attempt.id)
+        elif update.report is Report.UNREACHABLE:
+            if attempt.reason == records.ABANDONED and attempt.unreachable_at:
+                attempt.lingering = False  # a user has called it dead, and it has not shown life
+            elif attempt.lingering:
+                since = attempt.lingering_unreachable_at or self._context.now
+                attempt.lingering_unreachable_at = since
+                self._doubts.doubt(attempt.id, attempt.master_id)
         else:
             attempt.lingering = False
             if next_state(RUNNING, update.report) == attempt.state:
                 _add_detail(attempt, update)
-
-    def _observe_stray(self, update: Update) -> None:
-        strays = self._context.strays
-        if update.report not in SIGNS_OF_LIFE:
-            strays.discard(update.task_id)
-        elif update.task_id not in strays and len(strays) < self._context.limits.strays:
-            strays.add(update.task_id, update.agent_id)
-            if place := place_of(update.task_id):
-                self._demand.withdraw(*place)  # at once, as its review may come after an offer
-            what = "stray task, unless this update is stale" if update.uuid else "stray task"
-            self._context.note(what, alarming=True, task=update.task_id)
-        # It may be a late copy, of a task that has ended and been forgotten.
-        if update.uuid and update.task_id in strays:
-            self._reconciliation.verify(update.task_id)
 
 
 def _health(attempt: Attempt, update: Update) -> Attempt.Health.ValueType:

@@ -28,6 +28,10 @@ class DrainStatus(Document):
     moving: int = Field(description="Service tasks that have yet to leave.")
     finishing: int = Field(description="Batch tasks, which are left to finish.")
     staying: list[str] = Field(description="The IDs of the tasks with volumes, which stay.")
+    forced: bool = Field(default=False, description="Whether services' tasks are stopped at once.")
+    blocked: dict[str, str] = Field(
+        default_factory=dict, description="By job, why its tasks do not leave yet."
+    )
 
 
 class VolumePage(Document):

@@ -13,6 +13,7 @@ WaitReason = Literal[
     "no_mesos",
     "set_aside",
     "role",
+    "root",
     "secret",
     "needs",
     "after",

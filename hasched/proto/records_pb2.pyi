@@ -651,6 +651,8 @@ class Attempt(_message.Message):
     LINGERING_FIELD_NUMBER: _builtins.int
     UPDATE_UUIDS_FIELD_NUMBER: _builtins.int
     HEALTH_FIELD_NUMBER: _builtins.int
+    FAILED_CHECKS_FIELD_NUMBER: _builtins.int
+    KILLING_AT_FIELD_NUMBER: _builtins.int
     LAUNCHED_AT_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
@@ -701,6 +703,10 @@ class Attempt(_message.Message):
     lingering: _builtins.bool
     """it is recorded as over, yet has shown life since"""
     health: Global___Attempt.Health.ValueType
+    failed_checks: _builtins.int
+    """health checks that have failed in a row"""
+    killing_at: _builtins.float
+    """when its executor first said that it had signalled it"""
     launched_at: _builtins.float
     started_at: _builtins.float
     unreachable_at: _builtins.float
@@ -758,6 +764,8 @@ class Attempt(_message.Message):
         lingering: _builtins.bool = ...,
         update_uuids: _abc.Iterable[_builtins.bytes] | None = ...,
         health: Global___Attempt.Health.ValueType = ...,
+        failed_checks: _builtins.int = ...,
+        killing_at: _builtins.float = ...,
         launched_at: _builtins.float = ...,
         started_at: _builtins.float = ...,
         unreachable_at: _builtins.float = ...,
@@ -773,7 +781,7 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "launched_at", b"launched_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "rank", b"rank", "reason", b"reason", "received", b"received", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -8,7 +8,8 @@ from hasched.spec import values
 from hasched.spec.section import Flag, PortName, PositiveDuration, Section, between
 
 MAX_FAILURES = 1_000_000
-DEFAULT_MIN_READY_S = 1.0
+DEFAULT_MIN_READY_S = 10.0
+FIRST_MIN_READY_S = 1.0  # the default for a task that takes no other's place
 
 _Ranks = Annotated[int, between(0, values.MAX_INSTANCES)]
 
@@ -81,8 +82,8 @@ class Update(Section):
     deadline: PositiveDuration = 600.0
     """The longest time in which no further rank becomes ready on the new version."""
     rollback: Flag = False
-    min_ready: Annotated[float, BeforeValidator(values.duration)] = DEFAULT_MIN_READY_S
-    """How long a new task must have run before the rollout relies on it."""
+    min_ready: Annotated[float, BeforeValidator(values.duration)] | None = None
+    """How long a new task must have been ready before the rollout relies on it."""
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -101,6 +102,6 @@ class Update(Section):
 
     @model_validator(mode="after")
     def _leave_time_to_settle(self) -> Self:
-        if self.min_ready > max(self.deadline, DEFAULT_MIN_READY_S):
+        if (self.min_ready or 0) > max(self.deadline, FIRST_MIN_READY_S):
             raise ValueError("'min_ready' is longer than 'deadline', so every rollout would fail")
         return self

@@ -260,7 +260,5 @@ def _job_contents(job):
         **vars(job),
         "specs": {number: repr(spec) for number, spec in job.specs.items()},
         "by_run": {n: (run.ranks, run.vacant, run.live_states) for n, run in job.by_run.items()},
-        # A high-water mark that only paces rollouts: it may remember tasks that have gone.
-        "last_started_at": None,
         "readiness_changes": None,
     }

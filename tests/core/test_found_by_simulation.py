@@ -14,6 +14,7 @@ def test_a_task_stays_on_an_agent_whose_maintenance_was_called_off(cluster):
     [old] = cluster.start(service(), "a")
     cluster.wait(2)
     cluster.feed(events.InverseOffer("leave", "a", Window(cluster.now + 60, math.inf)))
+    cluster.offer("b")
     assert cluster.kills() == [old]
     cluster.report(Report.KILLED, old)
     [new] = cluster.offer("a")

@@ -74,11 +74,13 @@ def test_a_drain_moves_services_within_their_limits_and_lets_batch_tasks_finish(
     drain = cluster.do(requests.SetDrained("a.test", True))
     assert (drain["moving"], drain["finishing"]) == (2, 1)
     cluster.fail_over()
+    assert cluster.offer("b") == []
     [leaving] = cluster.kills()
     cluster.report(Report.KILLED, leaving)
     assert cluster.offer("a") == []
     cluster.report(Report.RUNNING, *cluster.offer("b"))
-    cluster.wait(1.5)
+    cluster.wait(10)
+    cluster.offer("b")
     assert {leaving, *cluster.kills()} == {first, second}
     assert cluster.task(first).stop_reason == "drained"
 
@@ -98,6 +100,7 @@ def test_maintenance_moves_a_service_only_once_it_is_near(cluster):
     cluster.wait(3601)
     assert cluster.kills() == []
     cluster.feed(events.InverseOffer("second", "a", window))
+    cluster.offer("b")
     assert cluster.kills() == [task]
     assert [answer.offer_id for answer in cluster.take(AnswerInverseOffer)] == ["first", "second"]
 

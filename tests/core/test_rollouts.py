@@ -13,9 +13,9 @@ def web(command="v1", instances=3, **update):
     return service(instances=instances, command=command, update=update, **CHECKED)
 
 
-def ready(cluster, *tasks):
+def ready(cluster, *tasks, seconds=10):
     cluster.report(Report.RUNNING, *tasks, healthy=True)
-    cluster.wait(1)
+    cluster.wait(seconds)
     return list(tasks)
 
 
@@ -174,8 +174,7 @@ def test_a_version_that_crashes_within_min_ready_is_rolled_back(cluster):
     cluster.report(Report.KILLED, *stopping(cluster))
     while cluster.job("web").version == 2:
         assert stopping(cluster) == []
-        tasks = ready(cluster, *cluster.offer())
-        cluster.wait(5)
+        tasks = ready(cluster, *cluster.offer(), seconds=6)
         cluster.report(Report.FAILED, *tasks)
     assert cluster.job("web").rollout.restores == 1
 

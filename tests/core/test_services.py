@@ -54,8 +54,9 @@ def test_a_new_version_does_not_wait_out_the_old_ones_back_off(cluster):
 
 def test_scaling_stops_the_highest_ranks_and_leaves_the_others(cluster):
     tasks = cluster.start(service(instances=3))
+    cluster.wait(1)
     cluster.do(requests.Scale("web", 1))
-    assert cluster.kills() == tasks[1:]
+    assert sorted(cluster.kills()) == tasks[1:]
     cluster.report(Report.KILLED, *tasks[1:])
     assert cluster.task(tasks[2]).reason == "scaled_down"
     assert cluster.offer() == []
@@ -147,7 +148,7 @@ def test_a_change_that_tasks_do_not_run_with_restarts_nothing(cluster, change):
 def test_a_change_that_tasks_run_with_restarts_them(cluster, change):
     [task] = cluster.start(service())
     cluster.apply(service(**change))
-    cluster.wait(1)
+    cluster.offer(ports=[(31000, 31000)])
     assert (cluster.kills(), cluster.task(task).stop_reason) == ([task], "updated")
 
 

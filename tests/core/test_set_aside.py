@@ -72,7 +72,7 @@ def test_applying_a_readable_version_mends_it(cluster, tasks):
     cluster.apply(service(instances=2))
     cluster.wait(1)
     assert (cluster.job("web").fault, cluster.job("web").state) == (None, "updating")
-    assert cluster.kills() == tasks[:1]
+    assert set(cluster.kills()) == {tasks[0]}
 
 
 def test_a_kill_that_a_user_asked_for_is_sent_and_repeated(cluster, tasks):

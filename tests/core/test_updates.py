@@ -131,10 +131,10 @@ def test_a_stray_is_reported_and_never_touched(cluster):
     cluster.report(Report.RUNNING, "from-before-the-backup")
     cluster.report(Report.RUNNING, "from-before-the-backup", from_master=True)
     cluster.wait(3600)
-    assert cluster.scheduler.strays == {"from-before-the-backup": "agent-1"}
+    assert list(cluster.standby.strays) == ["from-before-the-backup"]
     assert sum(note.startswith("stray task") for note in cluster.notes) == 1
     assert "from-before-the-backup" in cluster.questions()
 
     cluster.report(Report.FINISHED, "from-before-the-backup")
-    assert (cluster.scheduler.strays, cluster.kills(), cluster.commits) == ({}, [], 0)
+    assert (list(cluster.standby.strays), cluster.kills()) == ([], [])
     assert len(cluster.take(Acknowledge)) == 2

@@ -81,7 +81,7 @@ def no_offers(cluster):
 def no_room(cluster):
     cluster.apply(batch("job", resources={"mem": "8GiB"}))
     cluster.offer(mem=3584)
-    return "needs 8GiB, best 3.5GiB", "Lower `resources.mem`", "A run keeps its version"
+    return "needs 8GiB, best 3.5GiB", "Lower `resources.mem`"
 
 
 def gang(cluster):
@@ -140,6 +140,7 @@ def promotion(cluster):
     cluster.apply(service("job", instances=2, command="new", update={"canary": 1}))
     cluster.report(Report.KILLED, *cluster.kills())
     cluster.report(Report.RUNNING, *cluster.offer())
+    cluster.wait(10)
     return "`hasched promote job`", "in `command`, `update`"
 
 
@@ -147,7 +148,7 @@ def update_limits(cluster):
     cluster.start(service("job", instances=2))
     cluster.wait(2)
     cluster.apply(service("job", instances=2, command="new"))
-    return "1 unavailable of 1 allowed", "counts as overdue in 10m"
+    return "1 must stay ready and 1 count as ready", "counts as overdue in 10m"
 
 
 def held(cluster):
@@ -162,3 +163,10 @@ def stray(cluster):
     cluster.apply(service("job"))
     cluster.report(Report.RUNNING, "job.0.0.old-1-1", from_master=True)
     return "`hasched strays adopt`"
+
+
+def root(cluster):
+    cluster.context.prerequisites.allow_root = True
+    cluster.apply(service("job", user="root"))
+    cluster.fail_over()
+    return "--allow-root"

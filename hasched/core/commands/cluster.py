@@ -33,8 +33,8 @@ class ClusterCommands:
         match command:
             case requests.PurgeVolume(volume_id):
                 return self._purge(volume_id)
-            case requests.SetDrained(host, drained):
-                return self._set_drained(host, drained)
+            case requests.SetDrained(host, drained, force):
+                return self._set_drained(host, drained, force)
             case requests.HandOver():
                 return self._hand_over(command)
             case requests.SetPaused(paused):
@@ -65,16 +65,18 @@ class ClusterCommands:
         self._volumes.purge(volume, "requested")
         return HTTPStatus.ACCEPTED, views.volume_status(self._state, self._state.volumes[volume_id])
 
-    def _set_drained(self, host: str, drained: bool) -> Outcome:
+    def _set_drained(self, host: str, drained: bool, force: bool) -> Outcome:
         drains = self._state.drains
-        if drained != (host in drains):
+        drain = edit(drains.get(host) or Drain(host=host, drained_at=self._context.now))
+        if drained != (host in drains) or (force and not drain.forced):
             if not drained:
                 drains.delete(host)
                 self._demand.capacity_freed()
-            elif len(drains) >= (limit := self._context.limits.drains):
+            elif len(drains) >= (limit := self._context.limits.drains) and host not in drains:
                 raise Conflict(f"at most {limit:,} hosts can be drained; undrain some first")
             else:
-                drains.put(host, Drain(host=host, drained_at=self._context.now))
+                drain.forced = force
+                drains.put(host, drain)
             what = "host drained" if drained else "host undrained"
             self._context.note(what, host=host, reason="requested")
             for agent_id in self._state.index.agents_of_host.get(host, ()):

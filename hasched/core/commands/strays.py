@@ -14,7 +14,7 @@ from hasched.core.commands.outcome import Outcome
 from hasched.core.context import Context
 from hasched.core.index.jobs import Edition
 from hasched.core.jobs import Jobs
-from hasched.core.lifecycle import KILLED, LAUNCHING, RUNNING, UNREACHABLE
+from hasched.core.lifecycle import LAUNCHING, RUNNING, UNREACHABLE
 from hasched.core.placement.fitting import Fit, sharing_key
 from hasched.core.reconciliation import Reconciliation
 from hasched.core.requests import Sighting
@@ -62,19 +62,14 @@ class StrayCommands:
             except Conflict as refusal:
                 context.undo(*before)
                 result.refused[task_id] = str(refusal)
-        for task_id in result.done:
-            context.strays.discard(task_id)
         return result
 
     def _kill(self, task_id: str, host: str) -> None:
-        """As with any task that shows life after its end, its rank waits until it is dead."""
-        attempt = self._new_attempt(task_id, place_of(task_id) or Place("", 0, 0), host)
-        attempt.state, attempt.lingering, attempt.ended_at = KILLED, True, self._context.now
-        attempt.reason = attempt.stop_reason = records.KILL_REQUESTED
-        self._attempts.put(attempt)
-        self._context.note("stopping stray", task=task_id, reason="kill_requested")
+        self._attempts.kill_stray(task_id, records.KILL_REQUESTED, host)
 
     def _adopt(self, task_id: str, seen: Sighting | None) -> None:
+        if self._state.strays[task_id].unreachable_at:
+            raise Conflict(f"it is unreachable; if it is dead, `hasched abandon {task_id}`")
         if seen is None:
             raise Conflict("the master does not list it among the tasks that run")
         if (place := place_of(task_id)) is None or not seen.launch_digest:
@@ -83,7 +78,7 @@ class StrayCommands:
         version = self._version_of(job, place, seen)
         spec = self._state.index.jobs[job.name].spec(version)
         rank = self._batch_rank(job, place, version) if job.batch else self._rank(place)
-        attempt = self._new_attempt(task_id, place, seen.host)
+        attempt = self._attempts.record_stray(self._state.strays[task_id], seen.host)
         attempt.number, attempt.version, attempt.restarts = rank.attempts + 1, version, job.restarts
         attempt.needs_digest, attempt.agent_url = seen.needs_digest, seen.agent_url
         attempt.state = RUNNING if seen.is_running else LAUNCHING
@@ -99,21 +94,6 @@ class StrayCommands:
             self._adopt_executor(attempt, spec, seen.executor_id)
         self._take_over(edit(rank), attempt)
         self._reconciliation.ask(attempt.id, attempt.agent_id)  # for its health
-
-    def _new_attempt(self, task_id: str, place: Place, host: str) -> Attempt:
-        agent_id = self._context.strays[task_id]
-        return Attempt(
-            id=task_id,
-            job=place.job,
-            run=place.run,
-            rank=place.rank,
-            agent_id=agent_id,
-            host=host or agent_id,
-            generation=self._state.cluster.generation,
-            adopted=True,
-            may_have_started=True,
-            launched_at=self._context.now,
-        )
 
     def _job_of(self, place: Place) -> Job:
         name, job = place.job, self._state.jobs.get(place.job)

@@ -12,7 +12,7 @@ from hasched.core.mail import Mail
 from hasched.core.table import edit
 from hasched.errors import Conflict
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Attempt
+from hasched.proto.records_pb2 import Attempt, Stray
 
 
 class TaskCommands:
@@ -22,6 +22,9 @@ class TaskCommands:
         self._mail = mail
 
     def carry_out(self, command: requests.TaskCommand) -> Outcome:
+        if stray := self._state.strays.get(command.task_id):
+            self._on_stray(command, stray)
+            return HTTPStatus.OK, views.task_status(self._state.attempts[stray.id])
         attempt = views.find_attempt(self._state, command.task_id)
         match command:
             case requests.KillTask():
@@ -34,7 +37,21 @@ class TaskCommands:
                 assert_never(command)
         return HTTPStatus.OK, views.task_status(self._state.attempts[attempt.id])
 
+    def _on_stray(self, command: requests.TaskCommand, stray: Stray) -> None:
+        if isinstance(command, requests.KillTask):
+            self._attempts.kill_stray(stray.id, records.KILL_REQUESTED)
+        elif isinstance(command, requests.AbandonTask) and stray.unreachable_at:
+            self._attempts.end(self._attempts.record_stray(stray), LOST, records.ABANDONED)
+        else:
+            raise Conflict(
+                "this task is a stray that can be reached; "
+                "`hasched strays adopt` keeps it, and `hasched kill` stops it"
+            )
+
     def _abandon(self, attempt: Attempt) -> None:
+        if attempt.lingering and attempt.lingering_unreachable_at:
+            self._attempts.write_off(attempt, records.ABANDONED)
+            return
         if attempt.state != UNREACHABLE:
             hint = "" if attempt.state in OVER else "; `hasched kill` stops it"
             state = shown_state(attempt)

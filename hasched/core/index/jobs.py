@@ -65,7 +65,7 @@ class JobIndex:
         self.unready: dict[str, None] = {}
         self.ready_by_edition: dict[Edition, int] = {}
         self.surging: dict[int, None] = {}  # ranks with a predecessor
-        self.last_started_at = 0.0
+        self.min_ready_from: dict[str, float] = {}  # of each ready attempt
         self.readiness_changes = 0
 
     @property
@@ -109,7 +109,10 @@ class JobIndex:
         self.wanted.include(edition, task_id, present)
         if is_ready(attempt):
             add(self.ready_by_edition, edition, step)
-            self.last_started_at = max(self.last_started_at, attempt.started_at)
+            if present:
+                self.min_ready_from[task_id] = attempt.min_ready_from or attempt.started_at
+            else:
+                del self.min_ready_from[task_id]
             self.readiness_changes += 1
         else:
             include(self.unready, task_id, present)

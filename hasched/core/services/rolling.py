@@ -1,32 +1,28 @@
-"""Replaces a service's tasks within its `update` limits, whatever the reason for replacing them.
+"""Stops a service's outdated, drained and surplus tasks, as far as its budget allows.
 
-It keeps no progress: each review counts what is ready, and spends what the limits leave.
+It keeps no progress: each review counts what is ready, and spends what the budget leaves.
 """
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.lifecycle import UNREACHABLE, is_ready
+from hasched.core.services import room
+from hasched.core.services.budget import NO_ROOM_AFTER_S, Budget
 from hasched.core.services.goal import Goal
-from hasched.core.state import State, rank_key
+from hasched.core.services.moves import Search, errand_for
+from hasched.core.state import rank_key
 from hasched.core.table import edit
-from hasched.proto.records_pb2 import Attempt, Rank
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Rank, Reason
 
-# A surge that has found no place for this long may use `max_unavailable` to make one.
-MAKE_ROOM_AFTER_S = 10.0
-MAX_REPLACEMENTS_PER_REVIEW = 500
-
-
-def available(state: State, goal: Goal) -> int:
-    """The ranks that are served. It errs low while ranks that were scaled away remain."""
-    index = goal.index
-    doubly = sum(
-        all(map(is_ready, _attempts(state, rank))) for rank in _surging(state, goal) if rank.holder
-    )
-    return index.ready - doubly - max(0, len(index.of_run(0).ranks) - goal.wanted)
+MAX_STOPS_PER_REVIEW = 500
+# Beyond those that may go, so that a task with nowhere to go does not hold up the others.
+MAX_ALTERNATIVES = 20
 
 
 def to_replace(context: Context, goal: Goal) -> Iterator[Attempt]:
@@ -43,7 +39,7 @@ def to_replace(context: Context, goal: Goal) -> Iterator[Attempt]:
         if task_id not in seen:
             seen.add(task_id)
             attempt = state.attempts[task_id]
-            if not attempt.stop_reason and goal.why_replace(attempt):
+            if not attempt.stop_reason and attempt.rank < goal.wanted and goal.why_replace(attempt):
                 yield attempt
 
 
@@ -52,42 +48,142 @@ class Rolling:
         self._context = context
         self._state = context.state
         self._attempts = attempts
+        self._demand = attempts.demand
+
+    def reset(self, job: str) -> None:
+        """Ends a search for room, because the job's goal may have changed."""
+        self._context.moves.searches.pop(job, None)
+        self._demand.end_errand(errand_for(job))
+        kept = self._context.moves.found.get(job, {})
+        for attempt in filter(None, map(self._state.attempts.get, list(kept))):
+            if not attempt.stop_reason:
+                del kept[attempt.id]
 
     def review(self, goal: Goal) -> None:
-        context = self._context
-        if self._state.cluster.paused or not any(to_replace(context, goal)):
-            return
-        if context.prerequisites.lack(goal.spec):
-            return  # nothing could be launched in a stopped task's place
-        self._stop_idlers(goal)
-        if goal.proven_at > context.now:
-            context.agenda.add_at(goal.proven_at, JobSubject(goal.job.name))
-            return
-        update = goal.spec.update
-        surges = max(0, update.max_surge - len(goal.index.surging))
-        stops = max(0, update.max_unavailable - goal.wanted + available(self._state, goal))
-        stops -= self._make_room(goal, stops)
-        # Surging costs no availability, so a service that allows it loses none while there is room.
-        most = min(surges if update.max_surge else stops, MAX_REPLACEMENTS_PER_REVIEW)
-        for attempt, rank in list(islice(self._serving(goal), most)):
-            if update.max_surge:
-                self._surge(rank)
-            else:
-                self._attempts.stop(attempt, goal.why_replace(attempt))
+        context, name = self._context, goal.job.name
+        self._count_placed(goal)
+        self._obey_forced_drains(goal)
+        # A scale-down goes on during a pause, as a user asked for it.
+        is_replacing = not self._state.cluster.paused and any(to_replace(context, goal))
+        # Nothing could be launched in a stopped task's place.
+        is_replacing = is_replacing and not context.prerequisites.lack(goal.spec)
+        homeless: list[Attempt] = []
+        most = 0
+        if is_replacing or goal.surplus:
+            budget = Budget(context, goal)
+            self._scale_down(goal, budget)
+            if is_replacing:
+                homeless = self._stop_unready(goal)
+                most = len(homeless)
+                homeless += self._replace(goal, budget)
+                most += budget.replacements
+            self._review_when_the_budget_grows(goal)
+        if homeless and most and not room.release_used(context, name):
+            self._search(goal, homeless, most)
+        elif name in context.moves.searches:
+            self.reset(name)
 
-    def _stop_idlers(self, goal: Goal) -> None:
-        """They serve nobody, and may be stuck on the very fault that an update mends."""
-        attempts = [self._state.attempts[task_id] for task_id in goal.index.unready]
-        for attempt in attempts:
+    def _count_placed(self, goal: Goal) -> None:
+        job = self._state.jobs[goal.job.name]
+        placed = min(max(job.most_placed, goal.index.of_run(0).held), goal.wanted)
+        if placed != job.most_placed:
+            job = edit(job)
+            job.most_placed = placed
+            self._state.jobs.put(job.name, job)
+
+    def _obey_forced_drains(self, goal: Goal) -> None:
+        index = self._state.index
+        hosts = (drain.host for drain in self._state.drains.values() if drain.forced)
+        for agent_id in [agent for host in hosts for agent in index.agents_of_host.get(host, ())]:
+            for task_id in [t for t in index.on_agent.of(agent_id) if t in goal.index.live]:
+                if not (attempt := self._state.attempts[task_id]).volume_id:
+                    self._attempts.stop(attempt, records.DRAINED)
+
+    def _scale_down(self, goal: Goal, budget: Budget) -> None:
+        """The tasks that have yet to prove themselves go first, and then the highest ranks."""
+        rank_of, unproven = goal.index.live, goal.unproven
+        in_order = heapq.nlargest(
+            MAX_STOPS_PER_REVIEW, goal.surplus, key=lambda task: (task in unproven, rank_of[task])
+        )
+        surplus = (self._state.attempts[task_id] for task_id in in_order)
+        for attempt in list(islice(surplus, budget.removals)):
+            self._stop(attempt, records.SCALED_DOWN, budget)
+        # A surplus task may hold the very room that a lower rank waits for. That is a replacement.
+        needed = budget.without_room - goal.index.of_run(0).live_states["stopping"]
+        if needed > 0 and not self._state.cluster.paused and not goal.spec.volumes:
+            is_trusted = goal.proven or goal.wanted == 1
+            movable = (
+                attempt
+                for attempt in surplus
+                if (is_trusted or goal.is_up_to_date(attempt))
+                and room.has_room(self._context, goal, attempt)
+            )
+            for attempt in list(islice(movable, min(needed, budget.replacements))):
+                self._stop(attempt, records.SCALED_DOWN, budget)
+
+    def _stop_unready(self, goal: Goal) -> list[Attempt]:
+        """They serve nobody, and may be stuck on the very fault that an update mends.
+
+        One that is only drained may yet become ready, so those with nowhere to go are returned.
+        """
+        homeless = []
+        for attempt in [self._state.attempts[task_id] for task_id in goal.index.unready]:
             # The rank of an unreachable one is not free until `replace_after` says so.
-            if attempt.state != UNREACHABLE and (reason := goal.why_replace(attempt)):
+            if attempt.state == UNREACHABLE or not (reason := goal.why_replace(attempt)):
+                continue
+            if reason != records.DRAINED or room.has_room(self._context, goal, attempt):
                 self._attempts.stop(attempt, reason)
+            else:
+                homeless.append(attempt)
+        return homeless
 
-    def _serving(self, goal: Goal) -> Iterator[tuple[Attempt, Rank]]:
-        for attempt in filter(is_ready, to_replace(self._context, goal)):
+    def _replace(self, goal: Goal, budget: Budget) -> list[Attempt]:
+        """Returns some of the tasks that may go once there is room for their replacements."""
+        max_surge = goal.spec.update.max_surge
+        homeless = self._stop_where_there_is_room(goal, budget, self._stalled_surges(goal))
+        if not max_surge:
+            return homeless + self._stop_where_there_is_room(goal, budget, self._serving(goal))
+        # Surging costs no availability, so a service that allows it loses none while there is room.
+        surges = min(max(0, max_surge - len(goal.index.surging)), MAX_STOPS_PER_REVIEW)
+        for attempt in list(islice(self._serving(goal), surges)):
+            self._surge(self._state.ranks[rank_key(attempt.job, 0, attempt.rank)])
+        return homeless
+
+    def _stop_where_there_is_room(
+        self, goal: Goal, budget: Budget, candidates: Iterable[Attempt]
+    ) -> list[Attempt]:
+        most, homeless = min(budget.replacements, MAX_STOPS_PER_REVIEW), []
+        for attempt in list(islice(candidates, most + MAX_ALTERNATIVES if most else 0)):
+            if not most:
+                break
+            if room.has_room(self._context, goal, attempt):
+                self._stop(attempt, goal.why_replace(attempt), budget)
+                most -= 1
+            else:
+                homeless.append(attempt)
+        return homeless
+
+    def _serving(self, goal: Goal) -> Iterator[Attempt]:
+        """The ready tasks to replace. Those that have yet to prove themselves go first."""
+        young = filter(goal.why_replace, map(self._state.attempts.__getitem__, goal.unproven))
+        rest = (a for a in to_replace(self._context, goal) if a.id not in goal.unproven)
+        for attempt in filter(is_ready, chain(young, rest)):
             rank = self._state.rank_held_by(attempt)
             if rank and not rank.predecessor and rank.index < goal.wanted:
-                yield attempt, rank
+                yield attempt
+
+    def _stalled_surges(self, goal: Goal) -> Iterator[Attempt]:
+        """The old tasks whose replacements have found no room beside them."""
+        queued_since = self._context.queued_since.get(goal.job.name, {})
+        for number in goal.index.surging:
+            rank = self._state.ranks[rank_key(goal.job.name, 0, number)]
+            old = self._state.attempts[rank.predecessor]
+            if rank.holder or rank.failures or not is_ready(old) or number not in queued_since:
+                continue
+            if (due_at := rank.surged_at + NO_ROOM_AFTER_S) > self._context.now:
+                self._context.agenda.add_at(due_at, JobSubject(rank.job))
+            elif goal.why_replace(old):
+                yield old
 
     def _surge(self, rank: Rank) -> None:
         rank = edit(rank)
@@ -98,24 +194,22 @@ class Rolling:
         self._context.agenda.add(JobSubject(rank.job))
         self._context.note("starting a replacement", task=rank.predecessor, reason="max_surge")
 
-    def _make_room(self, goal: Goal, most: int) -> int:
-        """Returns how many it stopped."""
-        stopped = 0
-        for rank in list(_surging(self._state, goal)) if most else ():
-            predecessor = self._state.attempts[rank.predecessor]
-            if stopped == most or rank.holder or rank.failures or not is_ready(predecessor):
-                continue
-            if (due_at := rank.surged_at + MAKE_ROOM_AFTER_S) > self._context.now:
-                self._context.agenda.add_at(due_at, JobSubject(rank.job))
-            elif reason := goal.why_replace(predecessor):
-                self._attempts.stop(predecessor, reason)
-                stopped += 1
-        return stopped
+    def _stop(self, attempt: Attempt, reason: Reason.ValueType, budget: Budget) -> None:
+        budget.spend(attempt)
+        self._attempts.stop(attempt, reason)
 
+    def _search(self, goal: Goal, tasks: list[Attempt], most: int) -> None:
+        context, name = self._context, goal.job.name
+        since = context.moves.searches[name].since if name in context.moves.searches else None
+        context.moves.searches[name] = Search([t.id for t in tasks], most, since or context.now)
+        self._demand.add_errand(errand_for(name), context.prerequisites.role_of(goal.spec))
 
-def _surging(state: State, goal: Goal) -> Iterator[Rank]:
-    return (state.ranks[rank_key(goal.job.name, 0, number)] for number in goal.index.surging)
-
-
-def _attempts(state: State, rank: Rank) -> tuple[Attempt, Attempt]:
-    return state.attempts[rank.predecessor], state.attempts[rank.holder]
+    def _review_when_the_budget_grows(self, goal: Goal) -> None:
+        context, name = self._context, goal.job.name
+        times = chain(
+            goal.unproven.values(),
+            (since + NO_ROOM_AFTER_S for since in context.queued_since.get(name, {}).values()),
+            (kept.until for kept in context.moves.found.get(name, {}).values()),
+        )
+        if at := min((at for at in times if at > context.now), default=None):
+            context.agenda.add_at(at, JobSubject(name))

@@ -8,11 +8,18 @@ from hasched.core.context import Context
 from hasched.core.services.goal import Goal
 from hasched.core.state import State, key_of
 from hasched.core.table import edit
-from hasched.proto.records_pb2 import Job, Version
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Job, Rank, Version
 from hasched.spec.job import Job as Spec
 
 # Nothing could progress while there was no stream, so a rollout gets this long after a new one.
 GRACE_AFTER_OUTAGE_S = 30.0
+# A task that fails by itself this soon has crashed early. The next must outlast it by half.
+EARLY_CRASH_S = 300.0
+OUTLAST_FACTOR = 1.5
+# A version is no longer stable if a rank crashes early twice in a row, this soon after the rollout.
+PROBATION_S = 2 * EARLY_CRASH_S
+_CRASHES = (records.EXITED, records.UNHEALTHY, records.OVER_LIMIT, records.EXECUTOR_LOST)
 
 
 def add_version(context: Context, job: Job, spec_json: str) -> None:
@@ -69,15 +76,45 @@ def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
     state, undone = context.state, job.version
     index = state.index.jobs[job.name]
     # A `scale` stands, unless it is the size that is being rolled back.
-    present, instances = index.specs[undone], index.spec(to).instances
-    if not isinstance(present, Spec) or present.instances != instances:
-        job.instances = instances
+    present, restored = index.specs[undone], index.spec(to)
+    if not isinstance(present, Spec) or present.instances != restored.instances:
+        job.instances = restored.instances
+    if restored.data_per_rank:
+        job.instances = min(job.instances, len(restored.data_per_rank))
     add_version(context, job, state.versions[key_of(job.name, to)].spec_json)
     if not job.batch:
         begin(context, job)
         rollout = job.rollout
         rollout.undoes, rollout.restores, rollout.automatic = undone, to, automatic
         rollout.canary = False
+
+
+def min_ready_from(context: Context, attempt: Attempt) -> float:
+    """For a task that has just become ready. 0 stands for its start."""
+    rank, job = context.state.rank_held_by(attempt), context.state.jobs.get(attempt.job)
+    if job and rank and rank.crashed_after and rank.failed_version == attempt.version:
+        is_on_trial = job.rollout.progress_at and attempt.version != job.rollout.stable_version
+        is_suspect = is_on_trial or rank.failures > 1
+        return context.now + (OUTLAST_FACTOR * rank.crashed_after if is_suspect else 0)
+    return context.now if attempt.health == Attempt.PASSING else 0
+
+
+def count_crash(context: Context, rank: Rank, attempt: Attempt) -> None:
+    """Takes a failed task. Changes `rank`, which the caller stores."""
+    uptime_s = context.now - attempt.started_at
+    is_repeat = bool(rank.crashed_after) and rank.failed_version == attempt.version
+    is_early = attempt.reason in _CRASHES and uptime_s < EARLY_CRASH_S
+    rank.crashed_after = max(uptime_s, 0.001) if is_early else 0
+    job, index = context.state.jobs[attempt.job], context.state.index.jobs[attempt.job]
+    is_present = index.runs_alike(attempt.version, job.version)
+    is_on_probation = is_present and context.now < job.rollout.stable_since + PROBATION_S
+    if is_early and is_repeat and is_on_probation:
+        job = edit(job)
+        rollout = job.rollout
+        rollout.stable_version, rollout.stable_since = rollout.earlier_stable_version, 0
+        rollout.progress_at, rollout.most_ready = context.now, 0
+        context.state.jobs.put(job.name, job)
+        context.note("version keeps crashing", alarming=True, job=job.name, version=job.version)
 
 
 def deadline_at(context: Context, goal: Goal) -> float:
@@ -97,19 +134,18 @@ def review(context: Context, goal: Goal) -> bool:
         return False
     job, subject = edit(goal.job), JobSubject(goal.job.name)
     rollout = job.rollout
-    updated = min(goal.updated, goal.wanted)
+    updated = goal.proven
     is_complete = updated == goal.wanted and not rollout.canary
     has_news = is_complete or updated > rollout.most_ready
-    if has_news and goal.proven_at <= context.now:
+    if has_news:
         rollout.most_ready, rollout.progress_at, rollout.overdue = updated, context.now, False
         if is_complete:
             _complete(context, job, goal)
     elif (due_at := deadline_at(context, goal)) > context.now:
         context.agenda.add_at(due_at, subject)
-        if goal.proven_at > context.now:
-            context.agenda.add_at(goal.proven_at, subject)
     else:
         _fail(context, job, goal)
+    context.agenda.add_at(min(goal.unproven.values(), default=math.inf), subject)
     if job != goal.job:
         context.state.jobs.put(job.name, job)
         context.agenda.add(subject)
@@ -120,14 +156,23 @@ def _complete(context: Context, job: Job, goal: Goal) -> None:
     rollout = job.rollout
     if not goal.index.runs_alike(rollout.stable_version, job.version):
         rollout.earlier_stable_version = rollout.stable_version
+        rollout.stable_since = 0 if rollout.undoes else context.now
     rollout.stable_version, rollout.progress_at = job.version, 0
     context.note("rollout complete", job=job.name, version=job.version)
+
+
+def _is_to_blame(goal: Goal) -> bool:
+    """A version is not, if all that it lacks is room that the stable one lacked too."""
+    job, stable = goal.job, goal.job.rollout.stable_version
+    has_grown = goal.spec.instances > goal.index.spec(stable).instances
+    runs_wherever_it_fits = 0 < job.most_placed <= goal.proven and not has_grown
+    return not runs_wherever_it_fits and not goal.index.runs_alike(stable, job.version)
 
 
 def _fail(context: Context, job: Job, goal: Goal) -> None:
     stable = job.rollout.stable_version
     can_go_back = isinstance(goal.index.specs.get(stable), Spec) and not job.rollout.undoes
-    if goal.spec.update.rollback and can_go_back and not goal.index.runs_alike(stable, job.version):
+    if goal.spec.update.rollback and can_go_back and _is_to_blame(goal):
         context.note(
             "rolling back",
             alarming=True,

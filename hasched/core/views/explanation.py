@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hasched import documents
 from hasched.core.context import Context
+from hasched.core.lifecycle import is_failure
 from hasched.core.services.goal import Goal
 from hasched.core.state import key_of
 from hasched.core.views import failures, words
@@ -198,7 +199,7 @@ def _on_the_past(
         attempt
         for attempt in ended
         if attempt.ended_at > context.now - RECENT_S
-        and failures.has_failed(attempt)
+        and is_failure(attempt)
         and goal.index.runs_alike(attempt.version, goal.job.version)
     ]
     if recent and goal.wanted and all(group.rolled_back for group in groups):

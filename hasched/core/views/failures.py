@@ -5,7 +5,7 @@ from typing import NamedTuple
 from hasched.core.attempts import STABLE_AFTER_S, reason_name
 from hasched.core.context import Context
 from hasched.core.index.jobs import JobIndex, place
-from hasched.core.lifecycle import SUCCEEDED, is_ready
+from hasched.core.lifecycle import SUCCEEDED, is_failure, is_ready
 from hasched.core.services.goal import Goal
 from hasched.core.views import words
 from hasched.core.views.holdups import health_advice, health_check
@@ -49,15 +49,6 @@ class Group(NamedTuple):
         return max(self.attempts, key=lambda attempt: attempt.ended_at)
 
 
-def has_failed(attempt: Attempt) -> bool:
-    """For one that has ended. What hasched stopped has not, unless it was for running too long."""
-    if attempt.state == SUCCEEDED:
-        return bool(not attempt.run and not attempt.stop_reason)  # a service is not meant to end
-    if attempt.stop_reason:
-        return attempt.stop_reason == records.TIMED_OUT
-    return attempt.reason not in (records.NEVER_STARTED, records.AGENT_DRAINED)
-
-
 def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
     """The last failure of each rank that has not succeeded since, for the latest such ranks."""
     if run.succeeded == run.size:
@@ -70,7 +61,7 @@ def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
             attempt = context.state.attempts[task_id]
             if attempt.state == SUCCEEDED:
                 done.add(at)
-            elif has_failed(attempt) and (at not in failed or failed[at].number < attempt.number):
+            elif is_failure(attempt) and (at not in failed or failed[at].number < attempt.number):
                 failed[at] = attempt
                 if len(failed) == MAX_FAILED_RANKS_READ:
                     break
@@ -84,8 +75,8 @@ def of_service(context: Context, goal: Goal, ended: list[Attempt]) -> list[Group
     undone = of_undone_version(goal, ended)
     latest = {attempt.rank: attempt for attempt in ended}
     present = [attempt for attempt in latest.values() if _still_tells(context, goal, attempt)]
-    evidence = [attempt for attempt in undone if has_failed(attempt) or _was_unwell(attempt)]
-    by_rank = {attempt.rank: attempt for attempt in sorted(evidence, key=has_failed)}
+    evidence = [attempt for attempt in undone if is_failure(attempt) or _was_unwell(attempt)]
+    by_rank = {attempt.rank: attempt for attempt in sorted(evidence, key=is_failure)}
     past = [attempt for attempt in by_rank.values() if attempt not in present]
     return _grouped(present) + [group._replace(rolled_back=True) for group in _grouped(past)]
 
@@ -131,9 +122,9 @@ def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
     spec = context.state.index.jobs[attempt.job].specs.get(attempt.version)
     said = f" (Mesos says: {attempt.message})" if attempt.message else ""
     again = words.command("apply", "--rerun", "FILE") if attempt.run else APPLY
-    if not has_failed(attempt) and not attempt.started_at:
+    if not is_failure(attempt) and not attempt.started_at:
         return "it was still starting", f"Check `container` and `fetch`, and {again}."
-    if attempt.reason == records.UNHEALTHY or not has_failed(attempt):
+    if attempt.reason == records.UNHEALTHY or not is_failure(attempt):
         if not isinstance(spec, Spec):
             return "it did not pass its health check", f"Mend it or `health`, and {again}."
         check = health_check(spec, attempt)
@@ -187,7 +178,7 @@ def _exit(attempt: Attempt, said: str) -> tuple[str, str]:
 
 def _still_tells(context: Context, goal: Goal, attempt: Attempt) -> bool:
     """Whether a rank's last ended task failed on what it runs now, with no long run since."""
-    if attempt.rank >= goal.wanted or not has_failed(attempt):
+    if attempt.rank >= goal.wanted or not is_failure(attempt):
         return False
     rank = context.state.rank(attempt.job, 0, attempt.rank)
     version = goal.version_for(attempt.rank)

@@ -2,7 +2,7 @@
 
 from hasched.core.attempts import reason_name
 from hasched.core.context import Context
-from hasched.core.lifecycle import FAILED, KILLED, LOST
+from hasched.core.lifecycle import SUCCEEDED, is_failure
 from hasched.core.views.obstacles import obstacle
 from hasched.documents import JobStatus
 from hasched.proto.records_pb2 import EXITED, Attempt
@@ -28,6 +28,10 @@ def hint(context: Context, status: JobStatus) -> str | None:
     last_id = next(reversed(index.ended), None)
     if last_id and (failure := _failure(context, status, context.state.attempts[last_id])):
         return failure
+    if index.lingers_in(status.run or 0) and counts.waiting:
+        return "awaits an old task's end"
+    if status.name in context.moves.searches:
+        return "awaits room"
     if status.rollout and status.rollout.state == "awaiting_promotion":
         return "awaits promotion"
     if status.kind == "service" and counts.ready < counts.running:
@@ -40,9 +44,9 @@ def hint(context: Context, status: JobStatus) -> str | None:
 
 def _failure(context: Context, status: JobStatus, last: Attempt) -> str | None:
     is_present = last.run == status.run if status.run else last.version == status.version
-    if not is_present or last.stop_reason or last.state not in (FAILED, KILLED, LOST):
+    if not is_present or not is_failure(last):
         return None
-    is_exit = last.reason == EXITED and last.exit_code
+    is_exit = last.reason == EXITED and (last.exit_code or last.state == SUCCEEDED)
     cause = f"exit code {last.exit_code}" if is_exit else reason_name(last.reason) or "failed"
     rank = context.state.rank(last.job, last.run, last.rank)
     times = f", {rank.failures} times" if rank and rank.failures > 1 else ""

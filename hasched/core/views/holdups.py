@@ -6,13 +6,15 @@ from itertools import islice
 
 from hasched.core.attempts import reason_name
 from hasched.core.context import Context
+from hasched.core.eligibility import Blocker, why_not_ignore, why_not_replace
 from hasched.core.index.jobs import JobIndex, is_at
 from hasched.core.lifecycle import LAUNCHING, RUNNING, UNREACHABLE, shown_state
-from hasched.core.ranks import patience_s
+from hasched.core.state import rank_key
+from hasched.core.task_ids import place_of
 from hasched.core.views import words
 from hasched.core.views.words import APPLY, MAX_LISTED, command
 from hasched.documents import Wait
-from hasched.proto.records_pb2 import UNKNOWN_TO_MASTER, Attempt
+from hasched.proto.records_pb2 import UNKNOWN_TO_MASTER, Attempt, Rank
 from hasched.spec.job import Job as Spec
 
 SLOW_LAUNCH_S = 20.0
@@ -43,15 +45,13 @@ class Holdups:
         if count := self._counts["stopping"]:
             yield self._stopping(count)
         if self._index.lingers_in(self._run):
-            yield self._lingering()
+            yield from self._lingering()
+        if self._context.strays.in_place(self._job, self._run):
+            yield self._strays()
         due = self._context.now - SLOW_LAUNCH_S
         launching = (a for a in self._read if a.state == LAUNCHING and not a.stop_reason)
         if slow := [attempt for attempt in launching if attempt.launched_at <= due]:
             yield self._launching(slow)
-
-    def need_places(self) -> bool:
-        """Whether a rank that an unreachable task holds is free to move, given room."""
-        return not self._spec.gang and any(self._left_s(attempt) <= 0 for attempt in self._awaited)
 
     def unready(self) -> Iterator[Wait]:
         index, attempts = self._index, self._context.state.attempts
@@ -82,6 +82,10 @@ class Holdups:
         ours = (task for task in few if task in many and is_at(live[task], self._run, None))
         return [state.attempts[task_id] for task_id in islice(ours, MAX_TASKS_READ)]
 
+    @property
+    def unreachable_ranks(self) -> list[Rank]:
+        return list(filter(None, map(self._context.state.rank_held_by, self._awaited)))
+
     def _wait_on(self, reason: str, count: int, what: str, attempts: list[Attempt]) -> Wait:
         detail = f"{words.are(count, 'task')} {what}"
         if attempts:
@@ -101,46 +105,48 @@ class Holdups:
         wait = self._wait_on("unreachable", count, "unreachable", self._awaited)
         if not self._awaited:
             return wait
-        first = min(self._awaited, key=lambda attempt: attempt.unreachable_at)
+        context, first = self._context, min(self._awaited, key=lambda a: a.unreachable_at)
         cause, step = "lost touch with the agent", f"Bring back the agent on {first.host}. "
         if first.reason == UNKNOWN_TO_MASTER:
             cause = "stopped knowing of the task"
             step = f"It has probably ended, if {words.AGENTS} shows {first.host} as active. "
-        ago = words.span(self._context.now - first.unreachable_at)
-        wait.detail += f": Mesos {cause} {ago} ago, and {self._outlook(first)}"
+        job, run = context.state.jobs[self._job], self._index.runs.get(self._run)
+        rank = context.state.ranks[rank_key(self._job, self._run, first.rank)]
+        blocker = why_not_replace(context, job, run, rank, first)
+        ago = words.span(context.now - first.unreachable_at)
+        wait.detail += f": Mesos {cause} {ago} ago, and {self._outlook(first.rank, blocker)}"
         wait.next_step = step
         if first.volume_id:
             wait.next_step += (
                 f"If the agent is gone for good, {command('abandon', first.id)} and "
                 f"{command('volumes', 'purge', first.volume_id)}, which gives up the data."
             )
+        elif blocker and blocker.reason == "unconfirmed" and not context.state.cluster.paused:
+            wait.next_step = (
+                "Check that the replicas reach ZooKeeper, or most of the masters in --master; "
+                f"see {command('doctor')}."
+            )
         else:
             wait.next_step += f"If you know that the task is dead: {command('abandon', first.id)}."
         return wait
 
-    def _outlook(self, attempt: Attempt) -> str:
-        rank, left_s = f"rank {attempt.rank}", self._left_s(attempt)
-        if attempt.volume_id:
+    def _outlook(self, number: int, blocker: Blocker | None) -> str:
+        """What becomes of a rank that an unreachable task holds."""
+        context, rank = self._context, f"rank {number}"
+        if blocker is None:
+            return f"{rank} is due to be replaced"
+        if self._spec.volumes:
             return f"{rank} cannot move, since its volumes are there"
-        if self._context.state.cluster.paused:
+        if context.state.cluster.paused:
             return "nothing is replaced while the cluster is paused"
-        if left_s == math.inf:
+        if blocker.reason == "unconfirmed":
+            return f"{rank} is replaced only once the master that says so is confirmed to lead"
+        if blocker.until == math.inf:
             why = "`replace_after` is never" if self._spec.replace_after else "it has no retry left"
             return f"{rank} is not replaced, since it may still be running and {why}"
-        if left_s > 0:
-            return f"{rank} is given up in {words.span(left_s)} unless it comes back"
-        return f"{rank} is due to be replaced"
-
-    def _left_s(self, attempt: Attempt) -> float:
-        patience = patience_s(self._spec, attempt, self._has_retry(attempt))
-        return attempt.unreachable_at + patience - self._context.now
-
-    def _has_retry(self, attempt: Attempt) -> bool:
-        if not self._run:
-            return True
-        run = self._index.runs[self._run]
-        tries = run if run.gang else self._context.state.rank_held_by(attempt)
-        return tries is not None and tries.failures < self._spec.retries
+        return (
+            f"{rank} is given up in {words.span(blocker.until - context.now)} unless it comes back"
+        )
 
     def _stopping(self, count: int) -> Wait:
         stopping = [attempt for attempt in self._read if shown_state(attempt) == "stopping"]
@@ -154,13 +160,48 @@ class Holdups:
             )
         return wait
 
-    def _lingering(self) -> Wait:
+    def _lingering(self) -> Iterator[Wait]:
+        state = self._context.state
         tasks = [t for t, at in self._index.lingering.items() if is_at(at, self._run, None)]
-        attempts = [self._context.state.attempts[task_id] for task_id in tasks[:MAX_TASKS_READ]]
+        read = (state.attempts[task_id] for task_id in tasks[:MAX_TASKS_READ])
+        attempts = [
+            attempt
+            for attempt in read
+            if (rank := state.rank(self._job, self._run, attempt.rank)) and not rank.holder
+        ]
+        if not attempts:
+            return
         what = "recorded as over, but may be running, and must be known dead first"
-        wait = self._wait_on("stopping", len(tasks), what, attempts)
-        wait.next_step = f"Check that the agent on {attempts[0].host} is up: {words.AGENTS}."
+        wait, first = self._wait_on("stopping", len(attempts), what, attempts), attempts[0]
+        wait.next_step = f"Check that the agent on {first.host} is up: {words.AGENTS}."
+        self._add_outlook(wait, first.id, first.rank, first.lingering_unreachable_at)
+        yield wait
+
+    def _strays(self) -> Wait:
+        strays = self._context.strays
+        tasks = strays.in_place(self._job, self._run)
+        wait = Wait(
+            reason="stray",
+            detail=f"Mesos runs {words.count(len(tasks), 'task')} of it with no record, "
+            "and no rank is launched beside such a task",
+            next_step=f"Keep them with {command('strays', 'adopt')}, "
+            f"or end them with {command('strays', 'kill')}.",
+            tasks=list(islice(tasks, MAX_LISTED)),
+        )
+        read = (strays[task_id] for task_id in islice(tasks, MAX_TASKS_READ))
+        lost = next((stray for stray in read if stray.unreachable_at), None)
+        if lost and (place := place_of(lost.id)):
+            self._add_outlook(wait, lost.id, place.rank, lost.unreachable_at)
         return wait
+
+    def _add_outlook(self, wait: Wait, task_id: str, rank: int, unreachable_at: float) -> None:
+        if unreachable_at:
+            context, run = self._context, self._index.runs.get(self._run)
+            job = context.state.jobs[self._job]
+            blocker = why_not_ignore(context, job, run, task_id, unreachable_at)
+            wait.detail += f"; {task_id} is unreachable, and {self._outlook(rank, blocker)}"
+            abandon = command("abandon", task_id)
+            wait.next_step = f"{wait.next_step} If you know that it is dead: {abandon}."
 
     def _launching(self, slow: list[Attempt]) -> Wait:
         wait = self._wait_on("launching", len(slow), "slow to start", slow)

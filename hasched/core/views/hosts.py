@@ -3,9 +3,11 @@
 from typing import Literal
 
 from hasched import documents
+from hasched.core.agenda import JobSubject
 from hasched.core.context import Context
 from hasched.core.state import State
 from hasched.core.views.times import moment
+from hasched.core.views.waits import waits
 from hasched.errors import NotFound
 from hasched.proto.records_pb2 import Volume
 
@@ -41,10 +43,23 @@ def drain_status(context: Context, host: str) -> documents.DrainStatus:
     state = context.state
     agents = state.index.agents_of_host.get(host, ())
     attempts = [state.attempts[task] for agent in agents for task in state.index.on_agent.of(agent)]
+    moving = [attempt for attempt in attempts if not attempt.run and not attempt.volume_id]
+    drain, waiting = state.drains.get(host), {a.job for a in moving if not a.stop_reason}
+    blocked = {job: _why_not_leaving(context, job) for job in sorted(waiting)} if drain else {}
     return documents.DrainStatus(
         host=host,
-        drained=host in state.drains,
-        moving=sum(not attempt.run and not attempt.volume_id for attempt in attempts),
+        drained=drain is not None,
+        forced=bool(drain and drain.forced),
+        blocked={job: why for job, why in blocked.items() if why},
+        moving=len(moving),
         finishing=sum(bool(attempt.run) for attempt in attempts),
         staying=sorted(attempt.id for attempt in attempts if attempt.volume_id),
     )
+
+
+def _why_not_leaving(context: Context, name: str) -> str:
+    """Empty until the service has been reviewed, which follows the request that drains."""
+    job = context.state.jobs.get(name)
+    if job is None or context.agenda.is_due(JobSubject(name)):
+        return ""
+    return "; ".join(wait.detail for wait in waits(context, job))

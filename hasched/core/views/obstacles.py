@@ -47,14 +47,18 @@ def obstacle(context: Context, spec: Spec) -> Wait | None:
                 f"Set `role` to one that will do (the leader has {roles}) and {APPLY}, "
                 "or restart the replicas with another in --roles."
             )
+        case "root":
+            wait.next_step = (
+                f"Change that and {APPLY}, or restart the replicas with --allow-root. "
+                "Running tasks are left alone."
+            )
         case "secret":
             wait.next_step = (
                 f"Put that file in --secrets-dir on each replica that {command('cluster')} lists. "
                 "It is picked up without a restart."
             )
         case "needs":
-            found = context.prerequisites.addresses_of
-            wait.job = next((n.job for n in spec.needs if isinstance(found(n.job), str)), None)
+            wait.job = lack.job
             wait.next_step = (
                 step_for_other_job(context, wait.job, batch=False)
                 if wait.job

@@ -1,13 +1,16 @@
 """Why a job is not at its goal. It is worked out when asked for, so it costs the loop nothing."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 from hasched.core.batch.runs import is_queued
 from hasched.core.context import Context
-from hasched.core.index.jobs import JobIndex, RunIndex, place
+from hasched.core.eligibility import version_for, why_not_start
+from hasched.core.index.jobs import JobIndex, RunIndex
+from hasched.core.services.budget import Budget
 from hasched.core.services.goal import Goal
-from hasched.core.services.rolling import available, to_replace
+from hasched.core.services.rolling import to_replace
 from hasched.core.services.rollouts import way_back
 from hasched.core.state import rank_key
 from hasched.core.views import words
@@ -58,14 +61,11 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
         )
     if not goal.wanted:
         return
-    yield from _of_strays(context, name, 0)
-    if ranks := _vacant(context, name, 0, service):
-        yield from _of_ranks(context, name, goal.version_for(ranks[0].index), ranks)
-    elif len(service.ranks) < goal.wanted and (stop := obstacle(context, goal.spec)):
+    ranks = _vacant(context, name, 0, service)
+    if not ranks and len(service.ranks) < goal.wanted and (stop := obstacle(context, goal.spec)):
         yield stop
         return
-    elif holdups.need_places():
-        yield obstacle(context, goal.spec) or no_room(context, name, goal.spec)
+    yield from _of_ranks(context, goal.job, None, ranks + holdups.unreachable_ranks)
     for wait in holdups.unready():
         if goal.job.rollout.progress_at and way_back(context.state, goal.job):
             wait.next_step = f"{wait.next_step} To go back now: {command('rollback', name)}."
@@ -78,24 +78,50 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
             next_step=f"Go on with {command('promote', name)}, "
             f"or go back with {command('rollback', name)}.",
         )
+    if goal.surplus:
+        yield _surplus(goal)
     if any(to_replace(context, goal)):
         stop = None if ranks else obstacle(context, goal.spec)
-        yield stop or _limits(context, goal)
+        yield stop or why_tasks_stay(context, goal)
 
 
-def _limits(context: Context, goal: Goal) -> Wait:
-    update, down = goal.spec.update, goal.wanted - available(context.state, goal)
+def why_tasks_stay(context: Context, goal: Goal) -> Wait:
+    """For a service with tasks that are outdated, or on a drained host."""
+    name = goal.job.name
+    if search := context.moves.searches.get(name):
+        wait = no_room(context, name, goal.spec)
+        wait.detail = f"its tasks stay until their replacements have somewhere to go: {wait.detail}"
+        wait.tasks = search.task_ids[: words.MAX_LISTED]
+        if first := context.state.attempts.get(search.task_ids[0]):
+            is_drained = first.host in context.state.drains
+            force = ("drain", "--force", first.host) if is_drained else ("kill", first.id)
+            wait.next_step = f"{wait.next_step} To stop one all the same: {command(*force)}."
+        return wait
+    update, budget = goal.spec.update, Budget(context, goal)
     detail = (
-        f"tasks are replaced as limits allow: {down} unavailable of {update.max_unavailable} "
-        f"allowed, {len(goal.index.surging)} surging of {update.max_surge} allowed"
+        f"tasks are replaced as limits allow: {budget.floor} must stay ready and {budget.served} "
+        f"count as ready, {len(goal.index.surging)} surging of {update.max_surge} allowed"
     )
     if (left_s := goal.proven_at - context.now) > 1:
         detail += f"; the newest task must run for {words.span(left_s)} more (`min_ready`)"
     step = (
         "It goes on only as new tasks become ready, so a bad version gets no further. "
-        f"Watch with {command('status', goal.job.name)}."
+        f"Watch with {command('status', name)}."
     )
+    if budget.without_room:
+        step += " A rank that has lost its room counts as unavailable: add room, or scale down."
     return Wait(reason="update_limits", detail=detail, next_step=step)
+
+
+def _surplus(goal: Goal) -> Wait:
+    ranks = words.ranks(goal.index.live[task_id] for task_id in goal.surplus)
+    return Wait(
+        reason="update_limits",
+        detail=f"{words.are(len(goal.surplus), 'surplus task')} kept ({ranks}) "
+        "until the lower ranks are ready, and have stayed so",
+        next_step=f"Mend the lower ranks, or stop one now: {command('kill', goal.surplus[0])}.",
+        tasks=goal.surplus[: words.MAX_LISTED],
+    )
 
 
 def _of_pipeline(context: Context, job: Job, spec: Spec) -> Iterator[Wait]:
@@ -120,7 +146,6 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
     yield from holdups.waits()
     if run.stop_reason:
         return
-    yield from _of_strays(context, run.job, run.number)
     if run.held:
         if ranks.vacant or run.opened < run.size or ranks.live_states["unreachable"]:
             yield _held(run)
@@ -130,11 +155,7 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
         step = f"Wait, or end that run: {command('stop', run.job, '--run', ahead)}."
         yield Wait(reason="queued", detail=f"it waits for run {ahead} to end", next_step=step)
         return
-    for wait in _of_open_run(context, run, ranks, spec, holdups):
-        if wait.next_step and APPLY in wait.next_step:
-            stop, start = command("stop", run.job, "--run", run.number), command("trigger", run.job)
-            wait.next_step += f" A run keeps its version: after an edit, {stop} and {start}."
-        yield wait
+    yield from _of_open_run(context, run, ranks, spec, holdups)
 
 
 def _held(run: Run) -> Wait:
@@ -147,26 +168,13 @@ def _held(run: Run) -> Wait:
     )
 
 
-def _of_strays(context: Context, name: str, run: int) -> Iterator[Wait]:
-    if strays := context.strays.in_place(name, run):
-        yield Wait(
-            reason="stray",
-            detail=f"Mesos runs {words.count(len(strays), 'task')} of it with no record, "
-            "and no rank is launched beside such a task",
-            next_step=f"Keep them with {command('strays', 'adopt')}, "
-            f"or end them with {command('strays', 'kill')}.",
-            tasks=list(islice(strays, words.MAX_LISTED)),
-        )
-
-
 def _of_open_run(
     context: Context, run: Run, ranks: RunIndex, spec: Spec, holdups: Holdups
 ) -> Iterator[Wait]:
+    job = context.state.jobs[run.job]
     if not run.gang:
-        if vacant := _vacant(context, run.job, run.number, ranks):
-            yield from _of_ranks(context, run.job, run.version, vacant)
-        elif holdups.need_places():
-            yield obstacle(context, spec) or no_room(context, run.job, spec)
+        vacant = _vacant(context, run.job, run.number, ranks)
+        yield from _of_ranks(context, job, run, vacant + holdups.unreachable_ranks)
     elif ranks.held:
         if run.disbanding:
             yield Wait(
@@ -176,44 +184,40 @@ def _of_open_run(
             )
     elif stop := obstacle(context, spec):
         yield stop
-    elif run.not_before > context.now:
-        yield _backoff(context, run.job, "the gang", run)
-    elif not context.strays.in_place(run.job, run.number):
+    elif (blocker := why_not_start(context, job, run, None)) is None:
         yield no_room(context, run.job, spec, run.size)
         yield from _of_claim(context, run.job, spec)
+    elif blocker.reason == "backoff":
+        yield _backoff(context, run.job, "the gang", run)
 
 
-def _of_ranks(context: Context, name: str, version: int, ranks: list[Rank]) -> Iterator[Wait]:
-    index = context.state.index.jobs[name]
-    spec = index.spec(version)
+def _of_ranks(context: Context, job: Job, run: Run | None, ranks: list[Rank]) -> Iterator[Wait]:
+    """For ranks that are vacant or unreachable. `Holdups` tells of the tasks in their way."""
+    by_reason: dict[str | None, list[Rank]] = defaultdict(list)
+    for rank in ranks:
+        blocker = why_not_start(context, job, run, rank)
+        by_reason[blocker.reason if blocker else None].append(rank)
+    queued, resting = by_reason[None], by_reason["backoff"]
+    waiting = queued or by_reason["prerequisite"] or [rank for rank in ranks if not rank.holder]
+    if not waiting:
+        return
+    spec = context.state.index.jobs[job.name].spec(version_for(context, job, run, waiting[0]))
     if stop := obstacle(context, spec):
         yield stop
         return
-    # A service's new version does not wait out the old one's failures.
-    resting = {
-        rank.index: rank
-        for rank in ranks
-        if rank.not_before > context.now and (rank.run or rank.failed_version == version)
-    }
     if resting:
-        first = min(resting.values(), key=lambda rank: rank.not_before)
-        wait = _backoff(context, name, f"rank {first.index}", first)
+        first = min(resting, key=lambda rank: rank.not_before)
+        wait = _backoff(context, job.name, f"rank {first.index}", first)
         if len(resting) > 1:
             wait.detail += f", as will be {words.count(len(resting) - 1, 'other')}"
         yield wait
     if spec.volumes:
-        yield from islice(_of_volumes(context, spec, ranks), MAX_VOLUMES_EXPLAINED)
+        homed = [*by_reason["volume"], *queued, *resting]
+        yield from islice(_of_volumes(context, spec, homed), MAX_VOLUMES_EXPLAINED)
     of_rank = context.state.index.volumes.of_rank
-    blocked = set(index.lingering.values())
-    if any(
-        rank.index not in resting
-        and not (spec.volumes and of_rank(name, rank.index))
-        and place(rank.run, rank.index) not in blocked
-        and not context.strays.in_place(name, rank.run, rank.index)
-        for rank in ranks
-    ):
-        yield no_room(context, name, spec)
-        yield from _of_claim(context, name, spec)
+    if any(not (spec.volumes and of_rank(job.name, rank.index)) for rank in queued):
+        yield no_room(context, job.name, spec)
+        yield from _of_claim(context, job.name, spec)
 
 
 def _of_claim(context: Context, name: str, spec: Spec) -> Iterator[Wait]:

@@ -1,0 +1,76 @@
+"""Decides whether a service's ready task may be stopped, for a rollout, a drain or a scale-down.
+
+| A task is stopped    | If this many ranks stay served                                        |
+|----------------------|-----------------------------------------------------------------------|
+| to be replaced       | `instances - max_unavailable`, less the ranks that never had room     |
+| by a scale-down      | `instances`, counting the surplus tasks that are still there          |
+
+A task that is to stay counts only once it has been ready for `min_ready`.
+"""
+
+from collections.abc import Callable
+
+from hasched.core.context import Context
+from hasched.core.lifecycle import is_ready
+from hasched.core.services.goal import Goal
+from hasched.core.state import rank_key
+from hasched.proto.records_pb2 import Attempt
+
+# A rank that has been queued for this long is taken to have no room.
+NO_ROOM_AFTER_S = 10.0
+
+
+class Budget:
+    """Holds for one review of a service, and counts the stops that the review makes."""
+
+    def __init__(self, context: Context, goal: Goal) -> None:
+        self._goal = goal
+        state, index = context.state, goal.index
+        self._ready = index.ready
+        self._unproven = {task: state.attempts[task] for task in goal.unproven}
+        for number in index.surging:
+            rank = state.ranks[rank_key(goal.job.name, 0, number)]
+            both = [state.attempts[task] for task in (rank.predecessor, rank.holder) if task]
+            if len(both) == 2 and all(map(is_ready, both)):
+                self._ready -= 1
+                self._unproven.pop(rank.holder, None)
+        queued = context.queued_since.get(goal.job.name, {}).values()
+        self.without_room = sum(since + NO_ROOM_AFTER_S <= context.now for since in queued)
+
+    @property
+    def never_placed(self) -> int:
+        """The ranks that the cluster has never had room for. An update cannot wait for those."""
+        goal, service = self._goal, self._goal.index.of_run(0)
+        if not self.without_room:
+            return 0
+        unopened = max(0, goal.wanted - len(service.ranks))
+        most_placed = max(goal.job.most_placed, service.held)
+        return max(0, min(goal.wanted - most_placed, self.without_room + unopened))
+
+    @property
+    def floor(self) -> int:
+        least = self._goal.wanted - self._goal.spec.update.max_unavailable
+        return max(least - self.never_placed, 1) if least > 0 else 0
+
+    @property
+    def served(self) -> int:
+        """The ranks that count while tasks are replaced."""
+        return self._served(self._goal.why_replace)
+
+    @property
+    def replacements(self) -> int:
+        """How many ready tasks may be stopped to be replaced."""
+        return max(0, self.served - self.floor)
+
+    @property
+    def removals(self) -> int:
+        """How many ready tasks of surplus ranks may be stopped."""
+        wanted = self._goal.wanted
+        return max(0, self._served(lambda attempt: attempt.rank >= wanted) - wanted)
+
+    def spend(self, attempt: Attempt) -> None:
+        self._ready -= 1
+        self._unproven.pop(attempt.id, None)
+
+    def _served(self, is_leaving: Callable[[Attempt], object]) -> int:
+        return self._ready - sum(not is_leaving(attempt) for attempt in self._unproven.values())
