@@ -124,8 +124,8 @@ def _size(found: _Inventory) -> Check:
 
 async def _acls(zk: KazooZooKeeper, store: Store, found: _Inventory) -> list[Check]:
     """The oldest and the newest of each kind, which differ if a replica has another password."""
-    paths = [store.root, store.meta, store.framework_id, store.epoch, store.beat, store.snapshot]
-    paths += store.candidates, store.log, store.snapshots
+    names = sorted(await zk.children(store.root) or [])
+    paths = [store.root, *(f"{store.root}/{name}" for name in names[:16])]
     paths += [f"{store.candidates}/{name}" for name in found.candidates[:16]]
     paths += map(store.entry, found.entries[:1] + found.entries[-1:])
     paths += [f"{store.snapshots}/{name}" for name in found.chunks[:1] + found.chunks[-1:]]

@@ -66,7 +66,7 @@ class Leader:
         self._log = log
         self._election = election
         self._node = won.term.leader_node
-        self._fence = Fence(surroundings.store, epoch)
+        self._fence = Fence(surroundings.store, epoch, log.identity)
         self._loop = asyncio.get_running_loop()
         # Fixed for the epoch, so that a step of the system clock moves no timer.
         self._clock_offset = surroundings.wall_clock() - self._loop.time()

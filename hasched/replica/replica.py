@@ -231,7 +231,10 @@ class Replica:
             plan = self._succession.plan(now, survey, nodes[0], self.roster)
             if plan.at > now:
                 return min(plan.at, now + self._survey_every_s)
-            if not await self._election.take_over(survey, plan.term, if_silent=plan.if_silent):
+            won = await self._election.take_over(
+                survey, plan.term, self.log.identity, if_silent=plan.if_silent
+            )
+            if not won:
                 return now + RETRY_S
         self._survey_due.set()
         return now

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
 from hasched.store.fence import Fence
-from hasched.store.layout import Store
+from hasched.store.layout import Identity, Store
+from hasched.store.log import Overtaken
 from hasched.store.seal import seal, unseal
 from hasched.store.zookeeper import Check, Create, Delete, Operation, Put, Refused, Watch
 
@@ -78,15 +79,28 @@ class Election:
     async def leave(self, node: str) -> None:
         await self._try([Delete(self._path(node))])
 
-    async def take_over(self, survey: Survey, term: Term, *, if_silent: bool) -> bool:
-        """Raises the epoch, unless it has moved since `survey`, or (`if_silent`) the beat has."""
+    async def take_over(
+        self, survey: Survey, term: Term, identity: Identity, *, if_silent: bool
+    ) -> bool:
+        """Raises the epoch, unless it has moved since `survey`, or (`if_silent`) the beat has.
+
+        Raises Overtaken if the store is no longer the one with `identity`.
+        """
+        same_store = self._store.same_store(identity)
         # Without its own node, a replica whose session had expired could depose its successor.
-        operations: list[Operation] = [Check(self._path(term.leader_node))]
+        operations: list[Operation] = [same_store, Check(self._path(term.leader_node))]
         if if_silent:
             operations.append(Check(self._store.beat, survey.beat_version))
         if term.signal != Signal.VACANCY:
             operations.append(Delete(self._path(survey.term.leader_node)))
-        return await self._try([*operations, Put(self._store.epoch, seal(term), survey.epoch)])
+        operations.append(Put(self._store.epoch, seal(term), survey.epoch))
+        try:
+            await self._store.zk.transact(operations)
+        except Refused as refusal:
+            if refusal.operation is same_store:
+                raise Overtaken(same_store.path) from None
+            return False
+        return True
 
     async def beat(self, fence: Fence, beat: Beat) -> None:
         try:
@@ -98,12 +112,9 @@ class Election:
         with contextlib.suppress(Refused):  # the node is gone already
             await fence.write([Put(self._store.beat, seal(last_beat)), Delete(self._path(node))])
 
-    async def _try(self, operations: list[Operation]) -> bool:
-        try:
+    async def _try(self, operations: list[Operation]) -> None:
+        with contextlib.suppress(Refused):
             await self._store.zk.transact(operations)
-        except Refused:
-            return False
-        return True
 
     def _path(self, node: str) -> str:
         return f"{self._store.candidates}/{node}"

@@ -1,11 +1,11 @@
-"""The only way in which a leader writes: a transaction that first checks the epoch."""
+"""The only way in which a leader writes: a transaction that checks the epoch and the store."""
 
 import asyncio
 from collections.abc import Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
-from hasched.store.layout import Store
+from hasched.store.layout import Identity, Store
 from hasched.store.zookeeper import Cause, Check, NoAnswer, Operation, Refused
 
 WRITE_DEADLINE_S = 10.0
@@ -16,17 +16,18 @@ class Deposed(Exception):
 
 
 class Fence:
-    def __init__(self, store: Store, epoch: int) -> None:
+    def __init__(self, store: Store, epoch: int, identity: Identity) -> None:
         self.store = store
         self.epoch = epoch
         self._check = Check(store.epoch, epoch)
+        self._same_store = store.same_store(identity)
 
     async def write(self, operations: Sequence[Operation]) -> None:
         """Sends the same operations until one try has an answer.
 
         An earlier try may have been applied, so the caller must expect Refused for its own work.
         """
-        transaction = [self._check, *operations]
+        transaction = [self._check, self._same_store, *operations]
         try:
             try:
                 await self.store.zk.transact(transaction)
@@ -38,6 +39,8 @@ class Fence:
             if refusal.operation is self._check:
                 fate = "is gone" if refusal.cause is Cause.NO_NODE else "has been superseded"
                 raise Deposed(f"epoch {self.epoch} {fate}") from None
+            if refusal.operation is self._same_store:
+                raise Deposed("the store has been replaced") from None
             raise
 
     async def _resend(self, transaction: Sequence[Operation]) -> None:

@@ -3,14 +3,25 @@
 import contextlib
 import secrets
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from google.protobuf.message import Message
 
 from hasched.proto.store_pb2 import Beat, Entry, Meta, Snapshot, Term
 from hasched.store.seal import Damaged, seal, unseal
-from hasched.store.zookeeper import Cause, Create, NoStore, Refused, StoreError, Watch, ZooKeeper
+from hasched.store.zookeeper import (
+    Cause,
+    Check,
+    Create,
+    NoStore,
+    Operation,
+    Put,
+    Refused,
+    StoreError,
+    Watch,
+    ZooKeeper,
+)
 
 M = TypeVar("M", bound=Message)
 
@@ -24,6 +35,8 @@ def new_framework_id() -> str:
 class Identity:
     store_id: str  # part of every task ID, so that a new store never repeats an old one's
     framework_id: str
+    # Set only for a store from release 0.1, which has no node that is named after its ID.
+    meta_version: int | None = field(default=None, compare=False)
 
     @classmethod
     def new(cls, framework_id: str | None = None) -> "Identity":
@@ -53,6 +66,15 @@ class Store:
     def chunk(self, snapshot: Snapshot, index: int) -> str:
         return f"{self.snapshots}/{snapshot.epoch}-{snapshot.position}-{index}"
 
+    def id_node(self, store_id: str) -> str:
+        return f"{self.root}/id-{store_id}"
+
+    def same_store(self, identity: Identity) -> Check:
+        """Fails on a store that has replaced this one, whose epochs count from 1 again."""
+        if identity.meta_version is None:
+            return Check(self.id_node(identity.store_id))
+        return Check(self.meta, identity.meta_version)
+
     async def create_root(self) -> None:
         segments = self.root.split("/")
         for depth in range(2, len(segments) + 1):
@@ -61,10 +83,13 @@ class Store:
                 with contextlib.suppress(Refused):  # someone else was quicker
                     await self.zk.transact([Create(path)])
 
-    def founding(self, identity: Identity, snapshot: Snapshot) -> list[Create]:
+    def founding(self, identity: Identity, snapshot: Snapshot) -> list[Operation]:
         """Every node of a new store but `snapshots`, which a restore has filled beforehand."""
+        meta = seal(Meta(store_id=identity.store_id))
         return [
-            Create(self.meta, seal(Meta(store_id=identity.store_id))),
+            Create(self.meta, meta),
+            Put(self.meta, meta),  # so that its version is not that of a store from release 0.1
+            Create(self.id_node(identity.store_id)),
             Create(self.framework_id, identity.framework_id.encode()),
             Create(self.epoch, seal(Term(store_id=identity.store_id))),
             Create(self.beat, seal(Beat())),
@@ -94,13 +119,15 @@ class Store:
 
     async def identify(self) -> Identity:
         await self.zk.sync(self.root)
-        meta, _ = await self.read(Meta, self.meta)
+        meta, version = await self.read(Meta, self.meta)
         if not meta.store_id:
             raise Damaged(self.meta, "names no store")
         framework = await self.zk.get(self.framework_id)
         if framework is None or not framework.data:
             raise Damaged(self.framework_id, "is missing or empty")
-        return Identity(meta.store_id, framework.data.decode(errors="replace"))
+        has_id_node = await self.zk.exists(self.id_node(meta.store_id))
+        framework_id = framework.data.decode(errors="replace")
+        return Identity(meta.store_id, framework_id, None if has_id_node else version)
 
     async def read(self, kind: type[M], path: str, watch: Watch | None = None) -> tuple[M, int]:
         """The message and the version of a node that every store has."""

@@ -67,7 +67,7 @@ async def add_a_key_as_a_later_release_would(site, version_key, epoch):
         version = edit(log.state.versions[version_key])
         version.spec_json = json.dumps({**json.loads(version.spec_json), "from_the_future": 1})
         log.state.versions.put(version_key, version)
-        await log.append(Fence(store, epoch), log.state.uncommitted())
+        await log.append(Fence(store, epoch, log.identity), log.state.uncommitted())
 
 
 @drill("job-set-aside")

@@ -84,7 +84,7 @@ async def test_an_overtaken_standby_notices_and_cannot_fork_the_log(store, write
     with pytest.raises(Overtaken):
         await standby.catch_up()
     with pytest.raises(Deposed):
-        await standby.append(Fence(store, await raise_epoch(store)), Batch())
+        await standby.append(Fence(store, await raise_epoch(store), standby.identity), Batch())
     assert (await entries(store), sorted(await stored_rows(store))) == ([7], list("abcd"))
 
 

@@ -8,9 +8,12 @@ from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
 from hasched.store import fence as fence_module
 from hasched.store.election import Election
 from hasched.store.fence import Deposed, Fence
-from hasched.store.layout import Store
+from hasched.store.layout import Identity, Store
+from hasched.store.log import Overtaken
 from hasched.store.zookeeper import Cause, Check, NoAnswer, Refused
 from tests.store.writer import Link, Writer, lose_reply, lose_request, raise_epoch, stored_rows
+
+IDENTITY = Identity("store-1", "framework-1")
 
 
 class Standby:
@@ -26,7 +29,9 @@ class Standby:
 
     async def take_over(self, signal):
         term = Term(store_id="store-1", leader=self.me, leader_node=self.node, signal=signal)
-        return await self.election.take_over(self.survey, term, if_silent=signal == Signal.SILENCE)
+        return await self.election.take_over(
+            self.survey, term, IDENTITY, if_silent=signal == Signal.SILENCE
+        )
 
 
 @pytest.fixture
@@ -75,12 +80,12 @@ async def test_a_standby_that_has_lost_its_node_deposes_nobody(replicas):
 
 async def test_a_beat_defeats_a_takeover_for_silence(store, replicas):
     a, b, _ = replicas
-    await a.election.beat(Fence(store, 1), Beat(epoch=1))
+    await a.election.beat(Fence(store, 1, IDENTITY), Beat(epoch=1))
     assert not await b.take_over(Signal.SILENCE)
     await b.look()
     assert await b.take_over(Signal.SILENCE)
     with pytest.raises(Deposed):
-        await a.election.beat(Fence(store, 1), Beat(epoch=1))
+        await a.election.beat(Fence(store, 1, IDENTITY), Beat(epoch=1))
 
 
 async def test_a_leader_whose_epoch_is_raised_behind_its_back_stores_nothing(store):
@@ -94,7 +99,7 @@ async def test_a_leader_whose_epoch_is_raised_behind_its_back_stores_nothing(sto
 
 async def test_a_refusal_for_another_cause_deposes_nobody(store):
     with pytest.raises(Refused) as refusal:
-        await Fence(store, 0).write([Check(f"{store.root}/nothing")])
+        await Fence(store, 0, IDENTITY).write([Check(f"{store.root}/nothing")])
     assert refusal.value.cause is Cause.NO_NODE
 
 
@@ -105,3 +110,37 @@ async def test_a_leader_gives_up_on_a_write_that_is_never_answered(store, monkey
     with pytest.raises(Deposed, match="unanswered"):
         await writer.commit(a=b"1")
     assert (writer.log.position, await stored_rows(store)) == (1, {})
+
+
+@pytest.mark.parametrize("release", ["present", "0.1"])
+async def test_a_leader_cannot_write_to_a_store_that_replaced_its_own(store, operator, release):
+    if release == "0.1":
+        meta, _ = operator.get(store.meta)
+        operator.delete(store.meta)
+        operator.create(store.meta, meta)
+        operator.delete(store.id_node("store-1"))
+    frozen = await Writer.take_over(store)
+    await frozen.commit(before=b"1")
+
+    operator.delete(store.root, recursive=True)
+    await store.initialise(Identity("store-2", "framework-1"))
+    successor = await Writer.take_over(store)
+    await successor.commit(other=b"1")
+    assert successor.fence.epoch == frozen.fence.epoch
+
+    with pytest.raises(Deposed, match="replaced"):
+        await frozen.commit(after=b"1")
+    await successor.commit(next=b"1")
+
+
+async def test_a_standby_cannot_take_over_a_store_that_replaced_its_own(store, operator):
+    stale, other = Standby(store, "stale"), Standby(store, "other")
+    await stale.election.join()
+    await stale.look()
+    operator.delete(store.root, recursive=True)
+    await store.initialise(Identity("store-2", "framework-1"))
+    await other.election.join()  # its node gets the same name
+
+    with pytest.raises(Overtaken):
+        await stale.take_over(Signal.VACANCY)
+    assert (await other.look()).epoch == 0

@@ -114,5 +114,5 @@ async def test_a_leader_that_missed_the_end_does_not_take_anothers_entry_for_its
     behind = await Log.load(store)
     await writer.commit(a=b"1")
     with pytest.raises(Deposed, match="not as this replica read it"):
-        await behind.append(Fence(store, await raise_epoch(store)), Batch())
+        await behind.append(Fence(store, await raise_epoch(store), behind.identity), Batch())
     assert await stored_rows(store) == {"a": b"1"}

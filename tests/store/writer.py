@@ -60,7 +60,7 @@ class Writer:
     @classmethod
     async def take_over(cls, store):
         store = Store(Link(store.zk), store.root)
-        fence = Fence(store, await raise_epoch(store))
+        fence = Fence(store, await raise_epoch(store), await store.identify())
         writer = cls(await Log.load(store), fence)
         await writer.log.append(fence, Batch())
         writer.link.sent.clear()
