@@ -20,7 +20,7 @@ WITHOUT_JSON = {"completion", "dev", "import marathon", "init", "serve", "state 
 WITHOUT_JSON |= {"framework", "import", "state", "token"}
 # The manual names these once, for all the commands that take them.
 SHARED = {"--json", "--url", "--timeout", "--config", "--tokens-file", "--zk-auth-file"}
-SHARED |= {"--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key"}
+SHARED |= {"--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key", "--zk-sasl-file"}
 LIBRARIES = {"pydantic", "requests", "rich", "ruamel", "google", "fastapi", "kazoo", "asyncio"}
 
 
