@@ -8,6 +8,7 @@ Any host can be an agent, so none is sent the masters' credential. With an autho
 Mesos, agents are read only over TLS.
 """
 
+import base64
 import codecs
 import json
 import re
@@ -78,8 +79,11 @@ async def read_output(
     # A character that the piece cuts in two is left for the next piece, if there can be one.
     is_last = len(data) < PIECE_BYTES and not is_live(attempt) and not attempt.executor_id
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    text = decoder.decode(data[cut.end() if cut else 0 :], final=is_last)
-    return Output(text=text, next_offset=offset + len(data) - len(decoder.getstate()[0]))
+    start = cut.end() if cut else 0
+    text = decoder.decode(data[start:], final=is_last)
+    end = len(data) - len(decoder.getstate()[0])
+    exact = None if text.encode() == data[start:end] else base64.b64encode(data[start:end]).decode()
+    return Output(text=text, next_offset=offset + end, data_base64=exact)
 
 
 async def last_lines(
