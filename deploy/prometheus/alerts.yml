@@ -146,6 +146,21 @@ groups:
           summary: The rollout of {{ $labels.job_name }} has passed its deadline.
           runbook_url: docs/runbooks/stuck-rollout.md
 
+      - alert: HaschedScheduledRunFailed
+        expr: max by (job, job_name) (last_over_time(hasched_job_last_run_failed[1m])) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The last run of {{ $labels.job_name }} has failed.
+          runbook_url: docs/runbooks/failed-run.md
+
+      - alert: HaschedScheduleBlocked
+        expr: max by (job, job_name) (last_over_time(hasched_job_instants_blocked[1m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An unfinished run of {{ $labels.job_name }} has held up {{ $value }} instants.
+          runbook_url: docs/runbooks/blocked-schedule.md
+
       - alert: HaschedJobSetAside
         expr: max by (job) (last_over_time(hasched_jobs_set_aside[1m])) > 0
         for: 5m
@@ -164,6 +179,16 @@ groups:
         annotations:
           summary: "{{ $labels.job }} keeps {{ $value | humanize }}B in ZooKeeper."
           runbook_url: docs/runbooks/store-growth.md
+
+      - alert: HaschedNearingLimit
+        expr: max by (job, limit) (last_over_time(hasched_limit_used_ratio[1m])) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.job }} has used {{ $value | humanizePercentage }} of its limit of
+            {{ $labels.limit }}.
+          runbook_url: docs/runbooks/nearing-limit.md
 
       - alert: HaschedPaused
         expr: max by (job) (hasched_paused) == 1

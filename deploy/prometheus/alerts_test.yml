@@ -261,6 +261,52 @@ tests:
               summary: The rollout of web has passed its deadline.
               runbook_url: docs/runbooks/stuck-rollout.md
 
+  - name: one scheduled job of two fails, and then succeeds
+    interval: 1m
+    input_series:
+      - {series: 'hasched_job_last_run_failed{job="hasched", instance="a", job_name="report"}', values: 0x4 1x4 0x9}
+      - {series: 'hasched_job_last_run_failed{job="hasched", instance="a", job_name="sync"}', values: 0x19}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: HaschedScheduledRunFailed}
+      - eval_time: 6m
+        alertname: HaschedScheduledRunFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, job_name: report}
+            exp_annotations:
+              summary: The last run of report has failed.
+              runbook_url: docs/runbooks/failed-run.md
+      - {eval_time: 12m, alertname: HaschedScheduledRunFailed}
+
+  - name: a run is a little slow, and a later one is stuck
+    interval: 1m
+    input_series:
+      - {series: 'hasched_job_instants_blocked{job="hasched", instance="a", job_name="sync"}', values: 1x4 0x4 1x4 2x4 3x9}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: HaschedScheduleBlocked}
+      - {eval_time: 15m, alertname: HaschedScheduleBlocked}
+      - eval_time: 22m
+        alertname: HaschedScheduleBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, job_name: sync}
+            exp_annotations:
+              summary: An unfinished run of sync has held up 3 instants.
+              runbook_url: docs/runbooks/blocked-schedule.md
+
+  - name: jobs pile up past what expiry holds them to
+    interval: 1m
+    input_series:
+      - {series: 'hasched_limit_used_ratio{job="hasched", instance="a", limit="jobs"}', values: 0.75x9 0.95x10}
+      - {series: 'hasched_limit_used_ratio{job="hasched", instance="a", limit="request_keys"}', values: 0.1x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: HaschedNearingLimit}
+      - eval_time: 16m
+        alertname: HaschedNearingLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, limit: jobs}
+            exp_annotations:
+              summary: hasched has used 95% of its limit of jobs.
+              runbook_url: docs/runbooks/nearing-limit.md
+
   - name: jobs are set aside
     interval: 1m
     input_series:

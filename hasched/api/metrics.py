@@ -20,6 +20,7 @@ from hasched.core import views
 from hasched.core.attempts import reason_name
 from hasched.core.context import Context
 from hasched.core.views.events import CAUSES
+from hasched.core.views.jobs import blocked_instants, has_failed
 from hasched.proto.records_pb2 import Attempt
 from hasched.replica.leader import Leader, NotLeading
 from hasched.replica.replica import Replica
@@ -37,6 +38,8 @@ _PER_JOB = {
     "ranks_ready": "A service's tasks that run, and pass their health check if any.",
     "ranks_waiting": "Ranks that need a task.",
     "rollout_overdue": "1 if a service's rollout has passed its deadline.",
+    "last_run_failed": "For a job with `schedule` or `after`: 1 if its last finished run failed.",
+    "instants_blocked": "A schedule's instants that were skipped or wait behind an unfinished run.",
 }
 
 
@@ -60,7 +63,8 @@ class _Collected:
 
 
 def _of_replica(replica: Replica) -> Iterator[Metric]:
-    status, log, leader = cluster_status(replica), replica.log, replica.leader
+    status, log = cluster_status(replica), replica.log
+    leader = replica.leader if status.role == "leader" else None
     yield _gauges("build_info", "Always 1.", "version", {replica.surroundings.me.version: 1})
     for name, meaning, value in (
         ("leader", "1 if this replica leads.", leader is not None),
@@ -111,14 +115,17 @@ async def _of_work(leader: Leader | None) -> list[Metric]:
     tally = _Tally()
     try:
         async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.reading() as context:
-            names = list(context.state.jobs)
+            names, limits = list(context.state.jobs), context.limits
+            key_bytes = max(context.state.receipts.size_bytes.values())
         for start in range(0, len(names), JOBS_PER_SLICE):
             await asyncio.sleep(0)
             async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.reading() as context:
                 tally.add(context, names[start : start + JOBS_PER_SLICE])
     except (NotLeading, TimeoutError):
         return []
-    return tally.families()
+    used = {"jobs": len(names) / limits.jobs, "request_keys": key_bytes / limits.max_receipt_bytes}
+    usage = _gauges("limit_used_ratio", "How much of a limit is used, from 0 to 1.", "limit", used)
+    return [*tally.families(), usage]
 
 
 class _Tally:
@@ -144,6 +151,11 @@ class _Tally:
             if not job.batch:
                 values["ranks_ready"] = status.counts.ready
                 values["rollout_overdue"] = job.rollout.overdue and status.counts.wanted > 0
+            elif not (job.stopped or job.deleting):
+                if "schedule" in status.spec or "after" in status.spec:
+                    values["last_run_failed"] = has_failed(index)
+                if "schedule" in status.spec:
+                    values["instants_blocked"] = blocked_instants(index)
             for name, value in values.items():
                 self._per_job[name].add_metric([job.name], value)
 
@@ -157,7 +169,7 @@ class _Tally:
         ]
 
 
-def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     family = GaugeMetricFamily(f"hasched_{name}", meaning, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)

@@ -105,9 +105,12 @@ def stop(client: Client, job: str, run: int | None, force: bool, as_json: bool) 
     Example:
       hasched stop ranks --run 2
     """
+    before = client.run(job, run) if run else None
     status = client.stop(job, run=run, force=force)
     if as_json:
         terminal.print_json(status)
+    elif before and before.ended_at:
+        terminal.say(f"{job}: run {run} had ended already ({before.state})")
     elif run:
         terminal.say(f"{job}: run {run} stopped")
     else:

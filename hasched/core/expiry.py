@@ -4,6 +4,7 @@ Each leaves a small record, so that applying its file again brings it back and d
 """
 
 import hashlib
+import heapq
 from collections.abc import Iterator
 from itertools import islice
 
@@ -65,12 +66,16 @@ class Expiry:
         return True
 
     def _candidates(self, ended_by: float = float("inf")) -> Iterator[str]:
-        """The one-off jobs that have finished, earliest first."""
-        ended_at = self._state.index.first_run_ended_at
-        for name in sorted(ended_at, key=ended_at.__getitem__):
-            if ended_at[name] > ended_by:
-                return
-            if self._is_one_off(name):
+        """The finished one-off jobs, by when they ended, or were changed or brought back since."""
+        heap = [(at, name) for name, at in self._state.index.first_run_ended_at.items()]
+        heapq.heapify(heap)
+        while heap and heap[0][0] <= ended_by:
+            at, name = heapq.heappop(heap)
+            if not self._is_one_off(name):
+                continue
+            if (updated_at := self._state.jobs[name].updated_at) > at:
+                heapq.heappush(heap, (updated_at, name))
+            else:
                 yield name
 
     def _is_one_off(self, name: str) -> bool:

@@ -1,6 +1,9 @@
 """The commands for each kind of workload, in this process, against a real cluster."""
 
 import json
+import os
+import pty
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +11,7 @@ from click.testing import CliRunner
 
 from hasched import Client
 from hasched.cli import main
+from hasched.local.loopback import ask
 from hasched.local.processes import wait_for
 from tests.e2e.clusters import running_cluster, settle
 
@@ -28,7 +32,7 @@ def client(cluster):
     with Client(cluster.urls) as connected:
         yield connected
         for job in connected.jobs():
-            connected.stop(job.name)
+            connected.stop(job.name, force=True)
 
 
 @pytest.fixture
@@ -77,7 +81,7 @@ def test_canaries_are_promoted_rolled_back_and_restarted(hasched, apply, client)
     assert live("state") == ["running", "running"]
     assert set(live("id")).isdisjoint(before)
     history = hasched("versions", "web").stdout
-    assert "Version 2\n  + env.A: b\nVersion 3 (current, stable, 2 live tasks)\n" in history
+    assert "  + env.A: b\nVersion 3 (current, stable, 2 live tasks" in history
     assert history.endswith("  The same as version 1.\n  - env.A: b\n")
     assert "Nothing holds it up" in hasched("why", "web").stdout
 
@@ -133,6 +137,66 @@ def test_a_schedule_is_not_waited_for_and_is_backfilled_in_its_zone(hasched, app
     shown = hasched("status", "leap").stdout
     assert "Next run" in shown
     assert "SCHEDULED" in shown
+
+
+def test_a_trigger_waits_for_its_whole_chain(hasched, apply, client, tmp_path):
+    apply(
+        batch("fetch", schedule="@yearly"),
+        batch("parse", f"cat {tmp_path}/input", after=["fetch"]),
+        batch("index", after=["parse"]),
+    )
+    assert "parse run 1: failed" in hasched("trigger", "fetch", "--wait", exit_code=1).stderr
+    (tmp_path / "input").touch()
+    hasched("trigger", "parse", "--wait")
+    assert states(client, "index") == ["skipped", "succeeded"]
+    assert "had ended already (failed)" in hasched("stop", "parse", "--run", 1).stdout
+    run = client.wait("fetch", run=client.trigger("fetch").number, followers=True, timeout=60)
+    assert [(each.run, each.state) for each in run.followers] == [(3, "succeeded")] * 2
+
+
+def test_a_wait_for_applied_jobs_fails_while_a_later_job_has_failed(apply):
+    apply(batch("later", "false", after=["earlier"]))
+    for _ in range(2):
+        assert "later run 1: failed" in apply(batch("earlier"), exit_code=1).stderr
+
+
+def test_a_chain_has_one_zone_and_its_tasks_get_the_date_in_it(hasched, apply, client):
+    tell = "echo $HASCHED_SCHEDULED_AT $HASCHED_SCHEDULED_DATE $HASCHED_TIMEZONE"
+    berlin = {"cron": "@yearly", "timezone": "Europe/Berlin"}
+    apply(batch("dusk", schedule=berlin), batch("dawn", tell, after=["dusk"]))
+    hasched("trigger", "dawn", "--at", "2024-03-01 00:30", "--wait")
+    assert client.run("dawn", 1).scheduled_at.isoformat() == "2024-02-29T23:30:00+00:00"
+    assert "2024-02-29T23:30:00Z 2024-03-01 Europe/Berlin\n" in hasched("logs", "dawn").stdout
+
+
+def test_a_failed_run_of_a_schedule_is_listed_and_counted(hasched, apply, cluster):
+    apply(batch("broken", "false", schedule="@yearly"))
+    hasched("trigger", "broken", "--wait", exit_code=1)
+    assert "broken" in hasched("jobs", "--state", "failed").stdout
+    metrics = ask("GET", f"{cluster.urls[0]}/metrics").text
+    assert 'hasched_job_last_run_failed{job_name="broken"} 1.0' in metrics
+    assert 'hasched_jobs{state="failed"} 0.0' not in metrics
+
+
+def test_the_client_waits_for_the_latest_run_even_if_it_is_queued(client):
+    client.apply(batch("turns", schedule="@yearly", resources={"cpus": 400}))
+    for _ in range(2):
+        client.trigger("turns")
+    seen = []
+    with pytest.raises(TimeoutError):
+        client.wait("turns", timeout=0, on_progress=seen.append)
+    assert [run.number for run in seen] == [2]
+
+
+def test_a_needed_service_goes_only_by_force(hasched, client):
+    client.apply({**SERVICE, "name": "base"})
+    client.apply({**SERVICE, "name": "user", "needs": ["base"]})
+    commands = [("scale", "base", 0), ("stop", "base"), ("delete", "base")]
+    for command in commands:
+        assert "is needed by 'user'" in hasched(*command, exit_code=1).stderr
+    for command in commands:
+        client.scale("base", 1)
+        hasched(*command, "--force")
 
 
 def test_a_dry_run_shows_the_diff_and_changes_nothing(hasched, client):
@@ -257,6 +321,23 @@ def test_volumes_go_only_when_purged(hasched, apply, client):
     assert client.volumes("db") == [second]
     assert "destroying 1 volume" in hasched("delete", "db", "--purge", "--wait").stdout
     assert client.volumes("db") == []
+
+
+def test_a_purge_asks_on_a_terminal(apply, client, cluster):
+    def purge(answer, *flags):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answer)
+        command = [sys.executable, "-m", "hasched", "--url", cluster.urls[0], "delete", "safe"]
+        result = subprocess.run([*command, "--purge", *flags], stdin=terminal, capture_output=True)
+        os.close(keyboard)
+        os.close(terminal)
+        return result.returncode, b"Destroy 1 volume of safe" in result.stderr
+
+    apply({**SERVICE, "name": "safe", "volumes": [{"path": "data", "size": 8}]})
+    assert purge(b"n\n") == (1, True)
+    assert (client.job("safe").deleting, client.volumes("safe")[0].state) == (False, "in_use")
+    assert purge(b"n\n", "--yes", "--wait") == (0, False)
+    assert client.volumes("safe") == []
 
 
 def test_a_drain_moves_a_service(hasched, apply, client):

@@ -133,9 +133,14 @@ def test_a_leader_without_a_stream_sleeps(cluster, waiting):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"env": {"A": "x" * 100_000, "B": "x" * 100_000}},
+        {
+            "command": None,
+            "executor": {"command": "worker"},
+            "data": "x" * 120_000,
+            "env": {"A": "x" * 60_000},
+        },
         {"env": {f"V{n}": "" for n in range(1_000)}},
-        {"env": {"A": "x" * 1_000}, "command": ["echo", "$(A)" * 200]},
+        {"env": {"A": "x" * 1_000}, "command": ["echo", "$(A)" * 120]},
     ],
 )
 def test_a_step_launches_fewer_large_tasks_but_all_are_launched(keys):
@@ -153,7 +158,9 @@ def test_a_step_launches_fewer_large_tasks_but_all_are_launched(keys):
 def test_a_gang_too_large_for_one_step_is_refused():
     assert batch(instances=1_000, gang=True, ports=["a", "b"], env={"A": "x" * 10_000})
     with pytest.raises(InvalidJob, match=r"with tasks this large it has at most \d+ instances"):
-        batch(instances=1_000, gang=True, env={"A": "x" * 100_000})
+        batch(
+            instances=1_000, gang=True, command=None, executor={"command": "w"}, data="x" * 100_000
+        )
 
 
 def test_a_gang_waits_if_its_addresses_would_be_too_many(cluster):

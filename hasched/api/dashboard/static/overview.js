@@ -11,7 +11,6 @@ import { amount, count, number, resourceName, span, sum } from "./words.js";
 
 const UNSETTLED = ["failed", "pending", "updating"];
 const UNSETTLED_SHOWN = 4;
-const SCHEDULES_CHECKED = 200;
 const TILE_ORDER = [
   "failed", "unreachable", "pending", "updating", "launching", "stopping", "running", "scheduled",
   "succeeded", "stopped",
@@ -100,14 +99,8 @@ function tiles({ jobs, tasks, agents, used, total }) {
 function unsettledJobs(totals) {
   const states = UNSETTLED.filter((name) => totals.jobs[name]);
   const pages = states.map((name) => read("/v1/jobs", { state: name, limit: UNSETTLED_SHOWN }));
-  // A job with a schedule is `scheduled` again as soon as its run has failed.
-  const query = { state: "scheduled", limit: SCHEDULES_CHECKED };
-  const schedules = totals.jobs.scheduled ? read("/v1/jobs", query, 10000).data?.jobs : [];
-  const jobs = [
-    ...(schedules ?? []).filter((job) => job.last_run === "failed").slice(0, UNSETTLED_SHOWN),
-    ...pages.flatMap((page) => page.data?.jobs ?? []),
-  ];
-  if (!states.length && schedules && !jobs.length) {
+  const jobs = pages.flatMap((page) => page.data?.jobs ?? []);
+  if (!states.length) {
     return empty("No job has failed, waits or is updating.");
   }
   const rest = states

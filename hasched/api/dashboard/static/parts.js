@@ -14,7 +14,7 @@ const TONES = {
   done: ["succeeded"],
   busy: ["launching", "updating", "rolling", "stopping", "deleting"],
   warn: ["pending", "not ready", "awaiting_promotion", "drained", "maintenance", "inactive"],
-  bad: ["failed", "last_run_failed", "lost", "fault", "overdue", "unhealthy", "unreachable", "gone"],
+  bad: ["failed", "lost", "fault", "overdue", "unhealthy", "unreachable", "gone"],
 };
 
 export function toneOf(name) {

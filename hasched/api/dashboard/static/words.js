@@ -38,7 +38,6 @@ export function jobState(job) {
   if (job.fault) return "fault";
   if (job.deleting) return "deleting";
   if (job.stopped) return "stopped";
-  if (job.state === "scheduled" && job.last_run === "failed") return "last_run_failed";
   if (["overdue", "awaiting_promotion"].includes(job.rollout?.state)) return job.rollout.state;
   return job.kind === "batch" && job.state === "stopped" ? "idle" : job.state;
 }

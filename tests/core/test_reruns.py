@@ -1,0 +1,175 @@
+"""Running a failed job again: its time, the chain after it, and how its failure shows."""
+
+import pytest
+
+from hasched.core import requests
+from hasched.core.events import Report
+from tests.core.driver import batch
+
+TIME, OTHER_TIME = 1_700_004_600, 1_700_091_000  # the first is 2023-11-14T23:30Z
+YEARLY = {"cron": "@yearly", "timezone": "Europe/Berlin"}
+
+
+def states(cluster, name):
+    numbers = sorted(cluster.standby.index.jobs[name].runs)
+    return [cluster.run(name, number).state for number in numbers]
+
+
+def times(cluster, name):
+    return [run.scheduled_at for run in cluster.standby.index.jobs[name].runs.values()]
+
+
+def work(cluster, failing=()):
+    """Runs all that can run."""
+    while tasks := cluster.offer():
+        for task in tasks:
+            has_failed = cluster.task(task).job in failing
+            cluster.report(Report.FAILED if has_failed else Report.FINISHED, task)
+
+
+def follower_states(cluster, name, number):
+    from hasched.core.views.chains import followers
+
+    run = cluster.standby.index.jobs[name].runs[number]
+    return {each.job: each.state for each in followers(cluster.standby, run)}
+
+
+@pytest.fixture
+def diamond(cluster):
+    cluster.apply(batch("last", after=["join"]))
+    cluster.apply(batch("join", after=["left", "right"]))
+    cluster.apply(batch("left", after=["head"]))
+    cluster.apply(batch("right", after=["head"]))
+    cluster.apply(batch("head", schedule=YEARLY))
+    cluster.do(requests.Trigger("head", TIME))
+    return cluster
+
+
+@pytest.mark.parametrize(
+    "rerun",
+    [
+        requests.Trigger("right", TIME),
+        requests.Trigger("right"),
+        requests.Apply("right", batch("right", after=["head"], command="mended"), rerun=True),
+    ],
+    ids=["at", "trigger", "apply"],
+)
+def test_a_join_runs_once_when_its_failed_branch_is_run_again(diamond, rerun):
+    work(diamond, failing=["right"])
+    diamond.fail_over()
+    for _ in range(2):
+        diamond.do(rerun)
+        work(diamond)
+    assert states(diamond, "join") == states(diamond, "last") == ["skipped", "succeeded"]
+    assert times(diamond, "right")[:2] == times(diamond, "last") == [TIME, TIME]
+
+
+def test_a_branch_is_run_again_after_a_later_time_has_gone_through(diamond):
+    work(diamond, failing=["right"])
+    diamond.do(requests.Trigger("head", OTHER_TIME))
+    work(diamond)
+    diamond.do(requests.Trigger("right", TIME))
+    work(diamond)
+    assert states(diamond, "join") == ["skipped", "succeeded", "succeeded"]
+    assert times(diamond, "join") == [TIME, OTHER_TIME, TIME]
+
+
+def test_a_join_waits_until_each_failed_branch_has_succeeded(diamond):
+    work(diamond, failing=["left", "right"])
+    for name, failing in (("left", ()), ("right", ["right"]), ("right", ())):
+        assert "succeeded" not in states(diamond, "join")
+        diamond.do(requests.Trigger(name, TIME))
+        work(diamond, failing)
+    assert states(diamond, "join") == ["skipped"] * 3 + ["succeeded"]
+
+
+def test_a_join_waits_for_a_branch_that_is_being_run_again_too(diamond):
+    work(diamond, failing=["right"])
+    for name in ("left", "right"):
+        diamond.do(requests.Trigger(name, TIME))
+    tasks = {diamond.task(task).job: task for task in diamond.offer()}
+    diamond.report(Report.FINISHED, tasks["right"])
+    assert states(diamond, "join") == ["skipped"]
+    assert follower_states(diamond, "right", 2) == {"join": "waiting", "last": "waiting"}
+    diamond.report(Report.FINISHED, tasks["left"])
+    work(diamond)
+    assert states(diamond, "join") == ["skipped", "succeeded"]
+
+
+def test_running_the_head_again_runs_each_job_once_for_the_same_time(diamond):
+    work(diamond, failing=["right"])
+    diamond.apply(batch("head", schedule=YEARLY), rerun=True)
+    work(diamond)
+    assert (states(diamond, "join"), times(diamond, "join")) == (
+        ["skipped", "succeeded"],
+        [TIME, TIME],
+    )
+
+
+def test_branches_that_are_triggered_for_different_times_are_not_joined(diamond):
+    work(diamond)
+    for name, time in (("left", TIME + 1), ("right", OTHER_TIME), ("right", TIME + 1)):
+        diamond.do(requests.Trigger(name, time))
+        work(diamond)
+    assert times(diamond, "join") == [TIME, TIME + 1]
+
+
+def test_a_join_of_two_schedules_runs_for_a_rerun_but_not_early_for_the_next_time(cluster):
+    cluster.apply(batch("join", after=["a", "b"]))
+    for name in "ab":
+        cluster.apply(batch(name, schedule=YEARLY))
+        cluster.do(requests.Trigger(name, TIME))
+    work(cluster, failing=["b"])
+    for name, time in (("a", OTHER_TIME), ("b", TIME), ("b", OTHER_TIME)):
+        cluster.do(requests.Trigger(name, time))
+        work(cluster)
+    assert states(cluster, "join") == ["skipped", "succeeded", "succeeded"]
+    assert times(cluster, "join") == [TIME, TIME, OTHER_TIME]
+
+
+def test_a_trigger_after_a_success_is_for_no_time(diamond):
+    work(diamond)
+    assert diamond.do(requests.Trigger("head"))["scheduled_at"] is None
+
+
+def test_a_run_tells_what_became_of_it_down_the_chain(diamond):
+    assert set(follower_states(diamond, "head", 1).values()) == {"waiting"}
+    work(diamond, failing=["right"])
+    failed = {"left": "succeeded", "right": "failed", "join": "skipped", "last": "skipped"}
+    assert follower_states(diamond, "head", 1) == failed
+    diamond.do(requests.Trigger("right"))
+    assert follower_states(diamond, "right", 2) == {"join": "waiting", "last": "waiting"}
+    work(diamond)
+    assert follower_states(diamond, "head", 1) == dict.fromkeys(failed, "succeeded")
+    diamond.do(requests.Trigger("left"))
+    assert follower_states(diamond, "left", 2) == {"join": "not_started", "last": "not_started"}
+
+
+def test_every_task_of_a_chain_is_launched_with_the_zone_of_its_head(diamond):
+    work(diamond)
+    assert [str(launch.timezone) for launch in diamond.launches()] == ["Europe/Berlin"] * 5
+
+
+def test_a_scheduled_job_has_failed_until_a_run_succeeds(diamond):
+    work(diamond, failing=["head"])
+    assert diamond.job("head").state == "failed"
+    diamond.do(requests.Trigger("head"))
+    work(diamond)
+    assert diamond.job("head").state == "scheduled"
+
+
+@pytest.mark.parametrize(
+    ("overlap", "blocked"), [("skip", 3), ("queue", 3), ("allow", 3), ("replace", 2)]
+)
+def test_instants_behind_a_stuck_run_are_counted(cluster, overlap, blocked):
+    from hasched.core.views.jobs import blocked_instants
+
+    schedule = {"cron": "* * * * *", "overlap": overlap}
+    cluster.apply(batch(schedule=schedule, resources={"cpus": 400}))
+    cluster.wait(61)
+    assert blocked_instants(cluster.standby.index.jobs["work"]) == 0
+    cluster.wait(180)
+    assert blocked_instants(cluster.standby.index.jobs["work"]) == blocked
+    cluster.apply(batch(schedule=schedule))
+    work(cluster)
+    assert blocked_instants(cluster.standby.index.jobs["work"]) == 0
