@@ -22,27 +22,38 @@ if TYPE_CHECKING:
     envvar="HASCHED_FRAMEWORK_ID",
     help="The ID to have in Mesos.  [default: a new one]",
 )
-@with_store()
-def init(address: ZooKeeperAddress, access: ZooKeeperAccess, framework_id: str | None) -> None:
+@with_store(creates=True)
+def init(
+    address: ZooKeeperAddress, access: ZooKeeperAccess, may_create: bool, framework_id: str | None
+) -> None:
     """Create the store in ZooKeeper. Repeating it changes no data.
 
-    With --zk-auth-file, it also closes every node of the store to all but the passwords in that
-    file. Replicas can run meanwhile, once they have been restarted with the same file.
+    A new store needs --zk-auth-file or --zk-sasl-file, and admits only those credentials. Given
+    them, it also closes an existing store. Replicas can run meanwhile, once they have been
+    restarted with the same file.
 
     \b
     Example:
-      hasched init --zk zk://zk1:2181,zk2:2181,zk3:2181/hasched
+      hasched init --zk zk://zk1:2181,zk2:2181,zk3:2181/hasched --zk-auth-file zk-auth
     """
     import asyncio
 
     from hasched.store.creation import create_store, protect_store
+    from hasched.store.protection import OpenStoreRefused
+    from hasched.store.zookeeper import NoStore
 
     if framework_id is not None and not re.fullmatch(r"\w[\w.-]{0,254}", framework_id, re.ASCII):
         raise InvalidInput("--framework-id takes up to 255 letters, digits, '.', '_' and '-'")
-    identity, created = asyncio.run(create_store(address, framework_id, access))
+    try:
+        creating = create_store(address, framework_id, access, must_exist=not may_create)
+        identity, created = asyncio.run(creating)
+    except NoStore:
+        raise OpenStoreRefused(access) from None
     click.echo(f"{'Created a store' if created else 'There is already a store'} at {address}.")
     click.echo(f"Its framework ID is {identity.framework_id}.")
     changed = asyncio.run(protect_store(address, access))
     if access.protects:
         news = f"Changed the ACL of {changed} of its nodes. " if changed else ""
-        click.echo(f"{news}Only the passwords in --zk-auth-file give access to it.")
+        click.echo(f"{news}Only the passwords in {access.flags} give access to it.")
+    else:
+        click.echo("It is open: any ZooKeeper client can read it, and run commands through it.")

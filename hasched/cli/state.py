@@ -35,7 +35,9 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def _with_site(*, unless: str | None = None) -> Callable[[Callback], Callback]:
+def _with_site(
+    *, unless: str | None = None, creates: bool = False
+) -> Callable[[Callback], Callback]:
     """Adds the store's flags and --timeout, and passes `site`.
 
     That is None if nothing names a store, or if the parameter `unless` is given. The store's
@@ -45,7 +47,7 @@ def _with_site(*, unless: str | None = None) -> Callable[[Callback], Callback]:
     def decorate(callback: Callback) -> Callback:
         own = inspect.signature(callback).parameters.keys() - {"site"}
 
-        @with_store(required=unless is None)
+        @with_store(required=unless is None, creates=creates)
         @functools.wraps(callback)
         def located(address: Any, access: Any, timeout: float, **parameters: Any) -> None:
             from hasched.store.recovery import Site
@@ -142,24 +144,28 @@ def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> Non
     is_flag=True,
     help="The cluster has worked since the backup, although that was the latest possible.",
 )
-@_with_site()
+@_with_site(creates=True)
 @json_option
-def restore(site: Site, file: Path, outdated: bool, as_json: bool) -> None:
+def restore(site: Site, file: Path, outdated: bool, may_create: bool, as_json: bool) -> None:
     """Make a new, paused store out of FILE. The path must be empty: do not run `init`.
 
-    If it is interrupted, run it again. Stop all replicas that use a store under another path
-    before you start any on this one.
+    Give it the replicas' --zk-auth-file or --zk-sasl-file. If it is interrupted, run it again.
+    Stop all replicas that use a store under another path before you start any on this one.
 
     \b
     Example:
-      hasched state restore --zk zk://zk1:2181/hasched hasched.backup
+      hasched state restore --zk zk://zk1:2181/hasched --zk-auth-file zk-auth hasched.backup
     """
     import asyncio
 
     from hasched.store.backup_file import read_backup
+    from hasched.store.protection import OpenStoreRefused
     from hasched.store.recovery import restore_store
 
-    restored = asyncio.run(restore_store(site, read_backup(file), outdated=outdated))
+    saved = read_backup(file)
+    if not may_create:
+        raise OpenStoreRefused(site.access)
+    restored = asyncio.run(restore_store(site, saved, outdated=outdated))
     if as_json:
         terminal.print_json(restored)
     else:

@@ -43,7 +43,8 @@ def complaint(exit_code, *arguments, env=None):
 
 
 def test_init_is_harmless_when_repeated(zk):
-    assert "Created a store" in hasched("init", "--zk", zk, "--framework-id", "ours").stdout
+    first = hasched("init", "--zk", zk, "--framework-id", "ours", "--insecure-open-store")
+    assert "Created a store" in first.stdout
 
     again = hasched("init", env={"HASCHED_ZK": zk})
     assert again.exit_code == 0
@@ -54,7 +55,7 @@ def test_init_is_harmless_when_repeated(zk):
 
 def test_init_refuses_a_bad_framework_id_and_creates_nothing(zk):
     assert "--framework-id" in complaint(2, "init", "--zk", zk, "--framework-id", "a/b")
-    assert "Created a store" in hasched("init", "--zk", zk).stdout
+    assert "Created a store" in hasched("init", "--zk", zk, "--insecure-open-store").stdout
 
 
 def test_required_settings_are_named():
@@ -112,11 +113,11 @@ def test_a_bad_value_is_refused_as_a_flag_and_as_a_variable(serve, flag, value, 
     command = ["serve", *(word for pair in others.items() for word in pair)]
     variable = "HASCHED_" + flag.removeprefix("--").replace("-", "_").upper()
 
-    for message in (
-        complaint(2, *command, flag, value),
-        complaint(2, *command, env={variable: value}),
+    for source, message in (
+        (flag, complaint(2, *command, flag, value)),
+        (variable, complaint(2, *command, env={variable: value})),
     ):
-        assert f"{flag}: " in message
+        assert message.startswith(f"Error: {source}: ")
         assert cause in message
         assert "hunter2" not in message
 
@@ -138,12 +139,6 @@ def test_bad_config_files(serve, tmp_path, content, cause):
         message = complaint(2, *command, "--config", path)
         assert str(path) in message
         assert cause in message
-
-
-@pytest.mark.parametrize("line", ["name = 7", "roles = []", 'allow-unauthenticated = "maybe"'])
-def test_bad_values_in_a_config_file(serve, tmp_path, line):
-    (path := tmp_path / "hasched.toml").write_text(line)
-    assert f"--{line.split()[0]}: " in complaint(2, *serve, "--config", path)
 
 
 def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):

@@ -15,7 +15,8 @@ def test_it_shows_every_setting():
 def test_it_sets_every_credential():
     settings = Settings.load({}, CONFIG)
     credentials = [key for key in Settings.model_fields if re.search("_(file|ca|cert|key)$", key)]
-    assert not [key for key in credentials if getattr(settings, key) is None]
+    unset = [key for key in credentials if getattr(settings, key) is None]
+    assert unset == ["zk_sasl_file"], "the other way to log in to ZooKeeper"
 
 
 def test_an_optional_key_shows_its_default(tmp_path):
