@@ -36,6 +36,7 @@ class Jobs:
         """Has the job and all of its ranks reviewed, because its goal may have changed."""
         self._opened.pop(name, None)
         self._demand.withdraw_job(name)
+        self._rolling.reset(name)
         self._context.agenda.add(JobSubject(name))
         self._context.agenda.sweep(ranks_of(self._state.index, name))
 
@@ -71,6 +72,7 @@ class Jobs:
         if job is None:
             self.history.forget(name)
             return
+        job = self._context.prerequisites.note_needs_met(job)
         if job.batch:
             self._review_runs(job, index)
         elif self._state.cluster.tearing_down:

@@ -68,7 +68,7 @@ class State:
         self.epochs = Table(14, Epoch, self._journal)
         self.expired_jobs = Table(15, ExpiredJob, self._journal)
         self.strays = StrayTable(16, self._journal)
-        self.agents = Table(20, Agent, self._journal)
+        self.agents = Table(17, Agent, self._journal)
         self.committed_event_id = 0
         tables = [table for table in vars(self).values() if isinstance(table, Table)]
         self._tables: dict[int, Table[Any]] = {table.number: table for table in tables}

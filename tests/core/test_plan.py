@@ -62,7 +62,7 @@ def settle(cluster):
     """Plays a Mesos in which every launch and every kill works."""
     for _ in range(12):
         cluster.report(Report.RUNNING, *cluster.offer(**ROOM), healthy=True)
-        cluster.wait(2)
+        cluster.wait(10)
         cluster.report(Report.KILLED, *set(cluster.kills()))
 
 
@@ -118,6 +118,7 @@ def test_new_volumes_replace_the_tasks():
     first = cluster.running("web")[0]
     assert counts(planned(cluster, spec)) == (0, 3, 0)
     cluster.apply(spec)
+    cluster.offer(disk=100)
     assert cluster.kills() == [first]
 
 

@@ -7,6 +7,7 @@ the ranks' reviews stop the others. Nothing is tried again until every member is
 from hasched.core.agenda import JobSubject
 from hasched.core.attempts import backoff_s
 from hasched.core.context import Context
+from hasched.core.eligibility import why_not_start
 from hasched.core.index.jobs import JobIndex
 from hasched.core.placement.demand import Demand
 from hasched.core.table import edit
@@ -25,15 +26,14 @@ def review(context: Context, demand: Demand, index: JobIndex, run: Run) -> None:
         _close(context, run, succeeded=run.succeeded)
     elif run.disbanding or run.succeeded:  # or only some of its members were adopted
         _retry(context, run)
-    elif run.not_before > context.now:
-        context.agenda.add_at(run.not_before, JobSubject(run.job))
-    elif not context.prerequisites.lack(spec) and not may_run_already(context, run):
+    elif blocker := why_not_start(context, context.state.jobs[run.job], run, None):
+        context.agenda.add_at(blocker.until, JobSubject(run.job))
+    else:
         demand.add_gang(run.job, run.number, run.version)
 
 
 def may_run_already(context: Context, run: Run) -> bool:
-    is_lingering = context.state.index.jobs[run.job].lingers_in(run.number)
-    return run.held or is_lingering or bool(context.strays.in_place(run.job, run.number))
+    return bool(why_not_start(context, context.state.jobs[run.job], run, None))
 
 
 def _retry(context: Context, run: Run) -> None:

@@ -24,6 +24,7 @@ from hasched.proto.records_pb2 import Job, Run
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
 from hasched.spec.job import parse_job
+from hasched.spec.privileges import root_access
 
 
 class JobCommands:
@@ -104,6 +105,7 @@ class JobCommands:
 
     def _prepare_for(self, job: Job, spec: Spec) -> None:
         """Checks a spec against the rest of the cluster, and closes the old one's accounts."""
+        self._refuse_unsafe(spec)
         self._refuse_cycle(spec)
         self._refuse_other_volumes(spec)
         old = self._state.index.of_job(job.name).specs.get(job.version)
@@ -114,6 +116,19 @@ class JobCommands:
             not before or (before.cron, before.timezone) != (after.cron, after.timezone)
         ):
             job.scheduled_through = max(job.scheduled_through, self._context.now)
+
+    def _refuse_unsafe(self, spec: Spec) -> None:
+        if not self._context.prerequisites.allow_root and (cause := root_access(spec)):
+            raise Conflict(
+                f"job {spec.name!r}: {cause}, and tasks may have root only if the replicas run "
+                "with --allow-root"
+            )
+        if spec.secrets and spec.uses_docker:
+            raise Conflict(
+                f"job {spec.name!r}: Mesos would put its 'secrets' on the command line of `docker "
+                "run`, where every user of the agent can read them; use 'runtime: mesos' in "
+                "'container', or mount a file with 'container.mounts'"
+            )
 
     def _refuse_cycle(self, spec: Spec) -> None:
         def edges(name: str) -> Iterable[str]:

@@ -183,7 +183,7 @@ def _is_updating(goal: Goal) -> bool:
 def _rollout(context: Context, goal: Goal) -> documents.Rollout:
     rollout = goal.job.rollout
     state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
-    if goal.awaits_promotion and goal.proven_at <= context.now and not _is_replacing(goal):
+    if goal.awaits_promotion and not _is_replacing(goal):
         state = "awaiting_promotion"
     elif rollout.overdue:
         state = "overdue"

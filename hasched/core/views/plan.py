@@ -68,6 +68,7 @@ def _rehearsal(context: Context, now: float) -> Iterator[Context]:
         state, context.store_id, context.first_framework_id, context.epoch, context.limits, roles
     )
     stage.now, stage.prerequisites.secrets = now, context.prerequisites.secrets
+    stage.prerequisites.allow_root = context.prerequisites.allow_root
     savepoint = state.savepoint()
     try:
         yield stage
