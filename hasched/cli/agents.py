@@ -23,7 +23,8 @@ _USUAL_ORDER = {"cpus": 0, "mem": 1, "disk": 2}
 def agents(client: Client, text: str | None, as_json: bool) -> None:
     """List the agents, with what is in use of each resource, by any framework, and its total.
 
-    TASKS counts only hasched's. TEXT picks agents by host, ID or attribute.
+    TASKS counts only hasched's. TEXT picks agents by host, ID or attribute. An agent is `avoided`
+    for a few minutes when tasks keep failing there that do well elsewhere.
 
     \b
     Examples:
@@ -44,7 +45,7 @@ def agents(client: Client, text: str | None, as_json: bool) -> None:
     rows = [
         (
             agent.host,
-            terminal.state(agent.state),
+            _state(agent),
             agent.tasks,
             *(_use(agent, name) for name in names),
             wording.pairs(agent.attributes) or None,
@@ -54,6 +55,12 @@ def agents(client: Client, text: str | None, as_json: bool) -> None:
     ]
     columns = ("HOST", "STATE", "TASKS", *(name.upper() for name in names), "ATTRIBUTES", "ID")
     terminal.table(columns, rows, optional=["ATTRIBUTES"], spare=["ID", "ATTRIBUTES"])
+
+
+def _state(agent: AgentStatus) -> terminal.Cell:
+    if agent.state == "active" and agent.avoided_until:
+        return terminal.Styled("avoided", "yellow")
+    return terminal.state(agent.state)
 
 
 def _use(agent: AgentStatus, name: str) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hasched.core.events import Offer
 from hasched.core.requests import Answer, Request
+from hasched.core.resources import Disk
 from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.spec.job import Job as Spec
 
@@ -28,6 +29,16 @@ class MakeVolume:
     volume: Volume
     reserve_id: str
     create_id: str
+    places: Sequence[Disk] = ()  # of its disks, in order; by default, unreserved sandbox space
+
+
+@dataclass(slots=True)
+class ReserveRoom:
+    """Reserves unreserved resources for members of a gang, under the ID of a diskless volume."""
+
+    volume: Volume
+    reserve_id: str
+    ports: list[int]
 
 
 @dataclass(slots=True)
@@ -36,7 +47,10 @@ class ReleaseVolume:
 
     volume: Volume
     destroy_id: str
-    unreserve_id: str
+    unreserve_id: str  # empty to leave the reservation for a later call
+
+
+Operation = MakeVolume | ReserveRoom | ReleaseVolume
 
 
 @dataclass(slots=True)
@@ -45,7 +59,7 @@ class Accept:
 
     offer: Offer
     launches: list[Launch]
-    operations: list[MakeVolume | ReleaseVolume] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from hasched.core.resources import Resources
+from hasched.core.resources import PortRange, Resources
 from hasched.proto.records_pb2 import NO_REASON, Reason
 
 
@@ -49,6 +49,9 @@ class Holding:
 
     scalars: dict[str, int] = field(default_factory=dict)  # apart from the disks that were made
     made_disk: int = 0
+    has_unlabelled_disks: bool = False  # they were made on space that is reserved for the role
+    ports: list[PortRange] = field(default_factory=list)
+    is_completed: bool = False  # whether its unlabelled share of the offer has been added
 
 
 @dataclass(slots=True)
@@ -64,6 +67,13 @@ class Offer:
     holdings: dict[str, Holding] = field(default_factory=dict)  # not counted in `resources`
     executor_ids: frozenset[str] = frozenset()
     window: Window | None = None
+    region: str = ""  # that of its agent's fault domain, if it has one
+    # Placement fills these in from its record of the agent.
+    has_gpus: bool = False
+    avoided_until: float = 0.0
+
+    def value_of(self, attribute: str) -> str | None:
+        return self.host if attribute == "hostname" else self.attributes.get(attribute)
 
     def copy(self) -> "Offer":
         """One to reckon with. It cannot be accepted."""
@@ -79,6 +89,9 @@ class Offer:
             self.holdings,
             self.executor_ids,
             self.window,
+            self.region,
+            self.has_gpus,
+            self.avoided_until,
         )
 
 

@@ -1,17 +1,21 @@
 """What each agent last had to spare, as seen while ranks were waiting.
 
-It explains a wait, and shows where a gang could fit. Nothing is ever launched from it.
+It explains a wait, and shows where a task or a gang could fit soon. Nothing is launched from it.
 """
 
+import math
 from collections import OrderedDict
-from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from hasched.core.events import Offer
+from hasched.core.index.groups import Groups
+from hasched.core.resources import thousandths
 from hasched.spec.job import Job as Spec
 
 # Three times the longest gap between REVIVEs.
 FRESH_FOR_S = 180.0
+MAX_GROUPINGS = 32
 
 
 class Claim(NamedTuple):
@@ -25,32 +29,81 @@ class Claim(NamedTuple):
         return spec.kind == "batch" and spec.priority <= self.priority
 
 
+class Delay(NamedTuple):
+    """Why placement last passed over room that a job could have used."""
+
+    reason: Literal["spread", "failures", "attributes", "reserving", "withheld"]
+    until: float
+
+
 class Market:
     def __init__(self) -> None:
         self.claim: Claim | None = None
+        self.delays: dict[str, Delay] = {}  # by job
         self._seen: OrderedDict[str, tuple[Offer, float]] = OrderedDict()
+        self._groupings: dict[str, Groups[str | None, str]] = {}
+
+    def see(self, offer: Offer, now: float) -> None:
+        """Shows the offer itself, and so what is being taken from it, until `record`."""
+        if self._groupings:
+            self._regroup(self.last_offer(offer.agent_id), offer)
+        self._seen[offer.agent_id] = offer, now
+        self._seen.move_to_end(offer.agent_id)
 
     def record(self, offers: Sequence[Offer], now: float, in_use: Container[str]) -> None:
         for offer in offers:
             # Not the offer itself, which would keep the whole event that it came in alive.
-            self._seen[offer.agent_id] = offer.copy(), now
-            self._seen.move_to_end(offer.agent_id)
+            self.see(offer.copy(), now)
         self._prune(now, in_use, len(offers))
+
+    def give_back(self, agent_id: str, amounts: Mapping[str, float], now: float) -> None:
+        """For a task that has ended, until an offer shows what it has freed."""
+        if offer := self.last_offer(agent_id):
+            scalars = offer.resources.scalars
+            for name, amount in amounts.items():
+                scalars[name] = scalars.get(name, 0) + thousandths(amount)
+            self._seen[agent_id] = offer, now
 
     def last_offer(self, agent_id: str) -> Offer | None:
         seen = self._seen.get(agent_id)
         return seen[0] if seen else None
 
+    def seen_at(self, agent_id: str) -> float:
+        seen = self._seen.get(agent_id)
+        return seen[1] if seen else -math.inf
+
     def fresh(self, now: float) -> Iterator[Offer]:
         return (offer for offer, seen_at in self._seen.values() if seen_at > now - FRESH_FOR_S)
+
+    def newest_first(self) -> Iterator[Offer]:
+        return (offer for offer, _ in reversed(self._seen.values()))
+
+    def agents_by(self, attribute: str) -> Groups[str | None, str]:
+        """The IDs of the agents that have each value of the attribute."""
+        if attribute not in self._groupings:
+            if len(self._groupings) == MAX_GROUPINGS:
+                del self._groupings[next(iter(self._groupings))]
+            groups = self._groupings[attribute] = Groups()
+            for offer, _ in self._seen.values():
+                groups.include(offer.value_of(attribute), offer.agent_id, True)
+        return self._groupings[attribute]
+
+    def _regroup(self, old: Offer | None, new: Offer | None) -> None:
+        if old and new and (old.host, old.attributes) == (new.host, new.attributes):
+            return
+        for attribute, groups in self._groupings.items():
+            for offer, present in ((old, False), (new, True)):
+                if offer:
+                    groups.include(offer.value_of(attribute), offer.agent_id, present)
 
     def _prune(self, now: float, in_use: Container[str], most: int) -> None:
         """An agent that our own tasks fill makes no offers, and is remembered for their sake."""
         for _ in range(min(len(self._seen), most)):
-            agent_id, (_, seen_at) = next(iter(self._seen.items()))
+            agent_id, (offer, seen_at) = next(iter(self._seen.items()))
             if seen_at > now - FRESH_FOR_S:
                 return
             if agent_id in in_use:
                 self._seen.move_to_end(agent_id)
             else:
+                self._regroup(offer, None)
                 del self._seen[agent_id]

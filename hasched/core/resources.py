@@ -3,9 +3,10 @@
 Scalars are whole thousandths, as they are inside Mesos, so no rounding error can build up.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 from hasched.spec.job import Job as Spec
 
@@ -37,6 +38,23 @@ class Needs:
         return Needs(tuple((name, amount) for name, amount in left if amount > 0), self.ports)
 
 
+class Disk(NamedTuple):
+    """Space for volumes."""
+
+    root: str  # empty for the disk that holds the sandboxes
+    size: int
+    is_mount: bool = False  # it goes whole, to one volume
+    is_reserved: bool = False  # for the role, by an operator
+
+
+class Reservation(NamedTuple):
+    """What one rank's volumes and its task take of an offer."""
+
+    labelled: dict[str, int]  # to be reserved under the volume's label, with any unreserved disks
+    unlabelled: dict[str, int]  # what its task needs of what is reserved for the role already
+    disks: list[Disk]  # in the job's order, each with the size that is taken
+
+
 @dataclass(slots=True)
 class Resources:
     scalars: dict[str, int]
@@ -44,12 +62,22 @@ class Resources:
     # The part of `scalars` that is reserved for the role already. Tasks use it first, and it
     # cannot be reserved again.
     reserved: dict[str, int] = field(default_factory=dict)
+    # PATH and MOUNT disks. They hold only volumes, so `disk` in `scalars` leaves them out.
+    disks: tuple[Disk, ...] = ()
 
     def copy(self) -> "Resources":
-        return Resources(dict(self.scalars), list(self.ports), dict(self.reserved))
+        return Resources(dict(self.scalars), list(self.ports), dict(self.reserved), self.disks)
 
-    def free(self, name: str, *, to_reserve: bool = False) -> int:
-        return self.scalars.get(name, 0) - (self.reserved.get(name, 0) if to_reserve else 0)
+    def free(self, name: str) -> int:
+        return self.scalars.get(name, 0)
+
+    def unreserved(self, name: str) -> int:
+        return self.scalars.get(name, 0) - self.reserved.get(name, 0)
+
+    def add(self, scalars: Mapping[str, int], ports: Iterable[PortRange]) -> None:
+        for name, amount in scalars.items():
+            self.scalars[name] = self.free(name) + amount
+        self.ports = sorted([*self.ports, *ports])
 
     def choose(self, needs: Needs, skip: int = 0) -> list[int] | None:
         """The ports that a task would get, or None if it does not fit.
@@ -73,13 +101,72 @@ class Resources:
         spare = spare[start:] + spare[:start]
         return [spare.pop(0) if port is None else port for port in needs.ports]
 
-    def take(self, needs: Needs, ports: list[int], *, to_reserve: bool = False) -> None:
+    def take(self, needs: Needs, ports: list[int]) -> None:
         for name, amount in needs.scalars:
             self.scalars[name] -= amount
-            if name in self.reserved and not to_reserve:
+            if name in self.reserved:
                 self.reserved[name] = max(0, self.reserved[name] - amount)
         for port in ports:
             self.ports = [part for span in self.ports for part in _without(span, port)]
+
+    def space_for_volumes(self, needs: Needs) -> list[Disk]:
+        """The sandboxes' disk has only what the task's own `disk` leaves."""
+        spare = self.free("disk") - dict(needs.scalars).get("disk", 0)
+        unreserved, reserved = self.unreserved("disk"), self.reserved.get("disk", 0)
+        sandboxes = Disk("", min(spare, unreserved)), Disk("", min(spare, reserved), False, True)
+        return [disk for disk in (*sandboxes, *self.disks) if disk.size > 0]
+
+    def choose_disks(self, sizes: Sequence[int], needs: Needs) -> list[Disk] | None:
+        """Where volumes of these sizes would go, or None if they do not fit.
+
+        They are all on unreserved space or all on the role's. Each takes the sandboxes' disk if it
+        can, then a PATH disk, and only then a whole MOUNT disk: the smallest that will do.
+        """
+        for is_reserved in (False, True):
+            space = [d for d in self.space_for_volumes(needs) if d.is_reserved == is_reserved]
+            chosen: dict[int, Disk] = {}
+            for position, size in sorted(enumerate(sizes), key=lambda pair: -pair[1]):
+                if not (roomy := [disk for disk in space if disk.size >= size]):
+                    break
+                disk = min(roomy, key=lambda disk: (disk.is_mount, bool(disk.root), disk.size))
+                chosen[position] = disk if disk.is_mount else disk._replace(size=size)
+                space = _less(space, chosen[position])
+            else:
+                return [chosen[position] for position in range(len(sizes))]
+        return None
+
+    def reserve(self, needs: Needs, ports: list[int], sizes: Sequence[int]) -> Reservation | None:
+        """Takes room for a rank with volumes. Only unreserved resources can be given its label."""
+        if (disks := self.choose_disks(sizes, needs)) is None:
+            return None
+        labelled: dict[str, int] = {}
+        for disk in disks:
+            if disk.root:
+                self.disks = tuple(_less(self.disks, disk))
+            else:
+                self.scalars["disk"] -= disk.size
+                if disk.is_reserved:
+                    self.reserved["disk"] -= disk.size
+        for name, amount in needs.scalars:
+            if share := min(amount, self.unreserved(name)):
+                labelled[name] = share
+                self.scalars[name] -= share
+        rest = needs.beyond(labelled)
+        self.take(rest, ports)
+        if not disks[0].is_reserved:
+            labelled["disk"] = labelled.get("disk", 0) + sum(disk.size for disk in disks)
+        return Reservation(labelled, dict(rest.scalars), disks)
+
+
+def _less(disks: Iterable[Disk], taken: Disk) -> list[Disk]:
+    left, size = [], taken.size
+    for disk in disks:
+        if disk._replace(size=0) == taken._replace(size=0) and disk.size >= size:
+            left.append(disk._replace(size=disk.size - size))
+            size = 0
+        else:
+            left.append(disk)
+    return left
 
 
 def _without(span: PortRange, port: int) -> list[PortRange]:

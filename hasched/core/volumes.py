@@ -8,6 +8,9 @@ Three rules keep data safe and reservations from leaking:
 - Only a stored purge destroys a volume. A reservation with no record is left alone.
 - When Mesos denies having made a reservation, its record is kept for a while in case it turns up.
 
+Resources that an operator has reserved for the role cannot be reserved again under a label. Disks
+are made straight on such space, and are known by their persistence IDs.
+
 A call that is lost leaves its offer with us, and Mesos would never offer those resources again. So
 when Mesos knows nothing of an operation that was sent on this stream, the stream is dropped.
 """
@@ -22,12 +25,13 @@ from hasched.core.effects import (
     MakeVolume,
     ReconcileOperation,
     ReleaseVolume,
+    ReserveRoom,
 )
 from hasched.core.events import Holding, Offer, OperationUpdate, Result
 from hasched.core.limits import FORGET_AGENT_AFTER_S
 from hasched.core.placement.demand import Demand
 from hasched.core.repetition import Repetition
-from hasched.core.resources import thousandths
+from hasched.core.resources import Disk, Needs, thousandths
 from hasched.core.table import edit
 from hasched.proto.records_pb2 import Volume
 
@@ -39,14 +43,26 @@ _RESERVE, _CREATE, _DESTROY, _UNRESERVE = "reserve", "create", "destroy", "unres
 
 
 def is_usable(volume: Volume, holding: Holding) -> bool:
-    has_disks = holding.made_disk == sum(thousandths(disk.size) for disk in volume.disks)
+    has_disks = holding.made_disk >= sum(thousandths(disk.size) for disk in volume.disks)
     return volume.ready and not volume.purged_at and has_disks
 
 
-def _is_whole(volume: Volume, holding: Holding) -> bool:
+def is_whole(volume: Volume, holding: Holding) -> bool:
     """A reservation can be split over offers, and releasing a part would pass for all of it."""
-    held = {**holding.scalars, "disk": holding.scalars.get("disk", 0) + holding.made_disk}
+    made = 0 if holding.has_unlabelled_disks else holding.made_disk
+    held = {**holding.scalars, "disk": holding.scalars.get("disk", 0) + made}
     return all(held.get(amount.name, 0) >= amount.thousandths for amount in volume.reserved)
+
+
+def _can_release(volume: Volume, holding: Holding) -> bool:
+    if holding.has_unlabelled_disks:
+        return holding.made_disk >= sum(thousandths(disk.size) for disk in volume.disks)
+    awaits_destroy = volume.unlabelled_disks and volume.ready
+    return not awaits_destroy and is_whole(volume, holding)
+
+
+def _first_step(volume: Volume) -> str:
+    return _RESERVE if volume.reserved else _CREATE
 
 
 def _operation_id(volume_id: str, step: str, serial: str = "") -> str:
@@ -61,8 +77,10 @@ class Volumes:
         self._demand = demand
         self._questions: dict[str, Repetition] = {}
         self._released_at: dict[str, float] = {}
-        # By volume, the serial of this stream's latest call, until Mesos has said anything of it.
-        self._unheard: dict[str, str] = {}
+        # By volume, the last step and the serial of this stream's latest call, until Mesos has
+        # said anything of it.
+        self._unheard: dict[str, tuple[str, str]] = {}
+        self._kept_for_gang: dict[str, None] = {}
 
     def renew(self) -> None:
         self._questions.clear()
@@ -70,13 +88,27 @@ class Volumes:
         volumes = filter(None, map(self._state.volumes.get, list(self._index.unsettled)))
         self._context.agenda.sweep(VolumeSubject(volume.job, volume.id) for volume in volumes)
 
-    def make(self, volume: Volume) -> MakeVolume:
+    def make(self, volume: Volume, places: Sequence[Disk]) -> MakeVolume:
         volume.requested_at = self._context.now
         self._put(volume)
-        self._unheard[volume.id] = ""
+        self._unheard[volume.id] = _CREATE, ""
         self._context.note("making volume", volume=volume.id, host=volume.host)
-        ids = (_operation_id(volume.id, step) for step in (_RESERVE, _CREATE))
-        return MakeVolume(volume, *ids)
+        reserve_id, create_id = (_operation_id(volume.id, step) for step in (_RESERVE, _CREATE))
+        return MakeVolume(volume, reserve_id, create_id, places)
+
+    def reserve_room(self, volume: Volume, ports: list[int]) -> ReserveRoom:
+        """For a gang. It is purged from the start, and released as soon as it is let go."""
+        volume.requested_at = volume.purged_at = self._context.now
+        self._put(volume)
+        self._unheard[volume.id] = _RESERVE, ""
+        self._kept_for_gang[volume.id] = None
+        return ReserveRoom(volume, _operation_id(volume.id, _RESERVE), ports)
+
+    def let_go(self) -> None:
+        """Gives up the room that was reserved for a gang."""
+        if self._kept_for_gang:
+            self._kept_for_gang.clear()
+            self._demand.revive_at(self._context.now)
 
     def purge(self, volume: Volume, reason: str) -> None:
         if not volume.purged_at:
@@ -93,8 +125,12 @@ class Volumes:
             self._state.volumes.put(volume.id, volume)
 
     def inspect(self, offers: Sequence[Offer]) -> Iterator[tuple[Offer, ReleaseVolume]]:
-        """Releases the purged volumes that these offers hold."""
+        """Keeps idle volumes' room from other tasks, and releases the purged ones."""
         now = self._context.now
+        for offer in offers if self._index.partly_unlabelled else ():
+            for volume_id in self._index.partly_unlabelled.of(offer.agent_id):
+                if not self._state.index.on_volume.of(volume_id):
+                    self._set_aside(self._state.volumes[volume_id], offer)
         for offer in offers if self._index.unsettled else ():
             for volume_id, holding in offer.holdings.items():
                 volume = self._state.volumes.get(volume_id)
@@ -103,19 +139,44 @@ class Volumes:
                 self._see(volume)
                 # A refused release comes straight back in the next offer.
                 is_due = now >= self._released_at.get(volume_id, 0) + RETRY_RELEASE_AFTER_S
-                in_use = self._state.index.on_volume.of(volume_id)
-                if is_due and not in_use and _is_whole(volume, holding):
-                    self._released_at[volume_id], serial = now, self._context.new_serial()
-                    self._unheard[volume_id] = serial
-                    self._questions.pop(volume_id, None)
-                    self._context.agenda.add(VolumeSubject(volume.job, volume_id))
-                    ids = (_operation_id(volume_id, s, serial) for s in (_DESTROY, _UNRESERVE))
-                    yield offer, ReleaseVolume(volume, *ids)
+                in_use = (
+                    volume_id in self._kept_for_gang or volume_id in self._state.index.on_volume
+                )
+                if is_due and not in_use and _can_release(volume, holding):
+                    yield offer, self.release(self._state.volumes[volume_id], holding)
+
+    def release(self, volume: Volume, holding: Holding) -> ReleaseVolume:
+        """Unlabelled disks go in a call of their own, since an UNRESERVE would not miss them."""
+        if holding.has_unlabelled_disks and not volume.unlabelled_disks:
+            volume = edit(volume)  # it was adopted with its task, so its record was a guess
+            volume.unlabelled_disks = True
+            del volume.reserved[:]
+            for name, amount in holding.scalars.items():
+                volume.reserved.add(name=name, thousandths=amount)
+            self._put(volume)
+        serial = self._context.new_serial()
+        last = _DESTROY if holding.has_unlabelled_disks else _UNRESERVE
+        self._released_at[volume.id], self._unheard[volume.id] = self._context.now, (last, serial)
+        self._questions.pop(volume.id, None)
+        self._context.agenda.add(VolumeSubject(volume.job, volume.id))
+        destroy_id, unreserve_id = (
+            _operation_id(volume.id, step, serial) for step in (_DESTROY, _UNRESERVE)
+        )
+        return ReleaseVolume(volume, destroy_id, unreserve_id if last == _UNRESERVE else "")
+
+    def _set_aside(self, volume: Volume, offer: Offer) -> None:
+        holding = offer.holdings.setdefault(volume.id, Holding())
+        if not holding.is_completed:
+            holding.is_completed = True
+            for amount in volume.unlabelled:
+                if share := min(amount.thousandths, offer.resources.free(amount.name)):
+                    offer.resources.take(Needs(((amount.name, share),), ()), [])
+                    holding.scalars[amount.name] = holding.scalars.get(amount.name, 0) + share
 
     def receive(self, update: OperationUpdate) -> None:
         volume_id, _, rest = update.operation_id.partition("~")
         volume, (step, _, serial) = self._state.volumes.get(volume_id), rest.partition("~")
-        if self._unheard.get(volume_id) == serial:
+        if volume_id in self._unheard and self._unheard[volume_id][1] == serial:
             del self._unheard[volume_id]
             asked = self._questions.get(volume_id)
             if asked and asked.last_at and update.result is Result.NOT_DONE and not update.uuid:
@@ -148,18 +209,23 @@ class Volumes:
                 return
             self._demand.add_errand(volume.id, volume.role)
             if not volume.seen:
-                self._ask(volume, _RESERVE)
-            elif serial := self._unheard.get(volume.id):
-                self._ask(volume, _UNRESERVE, serial)
+                self._ask(volume, _first_step(volume))
+            elif (call := self._unheard.get(volume.id)) and call[1]:
+                self._ask(volume, *call)
 
     def _apply(self, volume: Volume, step: str, update: OperationUpdate) -> None:
         result = update.result
         if result is Result.DONE:
-            if step == _UNRESERVE:
+            if step == _UNRESERVE or (step == _DESTROY and not volume.reserved):
                 self._context.note("volume released", volume=volume.id)
                 self._delete(volume)
             elif step != _DESTROY:
-                self._see(volume, ready=step == _CREATE)
+                self._see(volume, ready=step == _CREATE and not volume.purged_at)
+            elif volume.unlabelled_disks:
+                volume = edit(volume)
+                volume.ready = False  # so its reservation is next
+                self._put(volume)
+                self._demand.revive_at(self._context.now + RETRY_RELEASE_AFTER_S)
         elif result is Result.UNDER_WAY:
             pass
         elif step in (_DESTROY, _UNRESERVE):
@@ -167,7 +233,8 @@ class Volumes:
         elif not volume.ready:
             if not volume.purged_at:
                 self._give_up(volume, update.message or f"Mesos lost the call to {volume.host}")
-            if step == _RESERVE and not volume.seen and result is not Result.UNREACHABLE:
+            is_first = step == _first_step(volume)
+            if is_first and not volume.seen and result is not Result.UNREACHABLE:
                 self._deny(edit(self._state.volumes[volume.id]))
 
     def _see(self, old: Volume, *, ready: bool = False) -> None:

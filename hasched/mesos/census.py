@@ -95,7 +95,9 @@ def _count(census: Census, agent: operator.Agent) -> None:
                 census.reserved_cpus[role] += thousandths(resource.scalar.value)
     info = agent.agent_info
     total, allocated = _scalars(agent.total_resources), _scalars(agent.allocated_resources)
-    counted = Agent(text(info.hostname), state, attributes_of(info.attributes), total, allocated)
+    attributes = attributes_of(info.attributes, info.domain)
+    extra = [r.scalar.value for r in agent.total_resources if r.disk.HasField("source")]
+    counted = Agent(text(info.hostname), state, attributes, total, allocated, sum(extra))
     census.add(text(info.id.value), counted, _scalars(agent.offered_resources))
 
 

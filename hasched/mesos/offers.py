@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from typing import cast
 
 from hasched.core import events
-from hasched.core.resources import Resources, thousandths
+from hasched.core.resources import Disk, Resources, thousandths
 from hasched.mesos.text import text
 from hasched.proto import mesos_pb2 as mesos
 
 # Agents store this with each reservation, so it can never change.
 VOLUME_LABEL = "hasched.volume"
+# Begins the persistence ID of a disk on space that cannot be labelled. It can never change either.
+UNLABELLED_PREFIX = "hasched~"
+
+_Source = mesos.Resource.DiskInfo.Source
 
 
 class UnreadOffer(events.Offer):
@@ -35,8 +39,11 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
         is_reserved = bool(resource.reservations)
         if is_reserved and (volume_id := volume_of(resource)):
             _add_to_holding(holdings.setdefault(volume_id, events.Holding()), resource)
-        elif not is_plain(resource):
+        elif is_reserved and is_anothers(resource):
             continue
+        elif not is_plain(resource):
+            if disk := extra_disk(resource):
+                resources.disks += (disk,)
         elif resource.type == mesos.Value.SCALAR:
             name, amount = text(resource.name), thousandths(resource.scalar.value)
             resources.scalars[name] = resources.scalars.get(name, 0) + amount
@@ -58,6 +65,9 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
     )
     if offer.attributes:
         read.attributes = attributes_of(offer.attributes)
+    if offer.HasField("domain"):
+        read.region = text(offer.domain.fault_domain.region.name)
+        read.attributes = attributes_of(offer.attributes, offer.domain)
     if offer.executor_ids:
         read.executor_ids = frozenset(text(executor.value) for executor in offer.executor_ids)
     if offer.HasField("unavailability"):
@@ -65,11 +75,16 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
     return read
 
 
-def attributes_of(attributes: Iterable[mesos.Attribute]) -> dict[str, str]:
-    """Of two with one name, the first counts."""
+def attributes_of(
+    attributes: Iterable[mesos.Attribute], domain: mesos.DomainInfo | None = None
+) -> dict[str, str]:
+    """Of two with one name, the first counts. A fault domain adds `region` and `zone`."""
     read: dict[str, str] = {}
     for attribute in attributes:
         read.setdefault(text(attribute.name), _as_text(attribute))
+    if domain and domain.HasField("fault_domain"):
+        read.setdefault("region", text(domain.fault_domain.region.name))
+        read.setdefault("zone", text(domain.fault_domain.zone.name))
     return read
 
 
@@ -83,11 +98,39 @@ def read_window(unavailability: mesos.Unavailability) -> events.Window:
 
 def volume_of(resource: mesos.Resource) -> str:
     """The ID of the volume that it is reserved for, if any. That may be another cluster's."""
+    if label := _label_of(resource):
+        return label
+    name = text(resource.disk.persistence.id) if resource.HasField("disk") else ""
+    return name.split("~")[1] if name.startswith(UNLABELLED_PREFIX) else ""
+
+
+def is_labelled(resource: mesos.Resource) -> bool:
+    return bool(_label_of(resource))
+
+
+def _label_of(resource: mesos.Resource) -> str:
     for reservation in resource.reservations:
         for label in reservation.labels.labels:
             if label.key == VOLUME_LABEL:
                 return text(label.value)
     return ""
+
+
+def is_anothers(resource: mesos.Resource) -> bool:
+    """Frameworks that share a role know their own reservations by their labels."""
+    return any(each.type == each.DYNAMIC and each.labels.labels for each in resource.reservations)
+
+
+def extra_disk(resource: mesos.Resource) -> Disk | None:
+    """It, if it is free space on a PATH or a MOUNT disk of the agent itself."""
+    has, source = resource.HasField, resource.disk.source
+    if resource.disk.HasField("persistence") or has("revocable") or has("provider_id"):
+        return None
+    if source.type not in (_Source.PATH, _Source.MOUNT):
+        return None
+    is_mount = source.type == _Source.MOUNT
+    root = text(source.mount.root if is_mount else source.path.root)
+    return Disk(root, thousandths(resource.scalar.value), is_mount, bool(resource.reservations))
 
 
 def is_plain(resource: mesos.Resource) -> bool:
@@ -107,7 +150,10 @@ def _add_to_holding(holding: events.Holding, resource: mesos.Resource) -> None:
     name, amount = text(resource.name), thousandths(resource.scalar.value)
     if resource.disk.HasField("persistence"):
         holding.made_disk += amount
-    elif is_plain(resource):
+        holding.has_unlabelled_disks = not is_labelled(resource)
+    elif resource.name == "ports":
+        holding.ports += [(span.begin, span.end) for span in resource.ranges.range]
+    else:
         holding.scalars[name] = holding.scalars.get(name, 0) + amount
 
 

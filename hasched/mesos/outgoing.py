@@ -6,7 +6,7 @@ from typing import assert_never, cast
 
 from hasched.core import effects, events
 from hasched.mesos.remainder import Remainder
-from hasched.mesos.reservations import make_volume, release_volume
+from hasched.mesos.reservations import make_volume, release_volume, reserve_room
 from hasched.mesos.task_info import TaskBuilder
 from hasched.mesos.variables import TaskVariables
 from hasched.proto import mesos_pb2 as mesos
@@ -22,6 +22,7 @@ _CAPABILITIES = (
     _Capability.RESERVATION_REFINEMENT,
     _Capability.TASK_KILLING_STATE,
     _Capability.GPU_RESOURCES,
+    _Capability.REGION_AWARE,
 )
 
 
@@ -149,6 +150,8 @@ def _fill_accept(
     for order in effect.operations:
         if isinstance(order, effects.MakeVolume):
             make_volume(accept, order, builder.remainder, principal)
+        elif isinstance(order, effects.ReserveRoom):
+            reserve_room(accept, order, builder.remainder, principal)
         else:
             release_volume(accept, order, builder.remainder)
     if effect.launches:

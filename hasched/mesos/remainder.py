@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
-from hasched.core.resources import thousandths
-from hasched.mesos.offers import is_plain, volume_of
+from hasched.core.resources import Disk, thousandths
+from hasched.mesos.offers import extra_disk, is_anothers, is_plain, volume_of
 from hasched.proto import mesos_pb2 as mesos
 
 _List = RepeatedCompositeFieldContainer[mesos.Resource]
@@ -29,16 +29,22 @@ class Remainder:
         self._offer = offer
         self._plain: dict[str, list[_Piece]] = {}  # by name, the reserved ones first
         self._held: dict[tuple[str, str], list[_Piece]] = {}  # by volume ID and name
+        self._extra_disks: list[tuple[Disk, _Piece]] = []
         for resource in offer.resources:
-            if not is_plain(resource):
-                continue
-            piece = _Piece(resource, thousandths(resource.scalar.value))
-            if not resource.reservations:
-                self._plain.setdefault(resource.name, []).append(piece)
-            elif volume_id := volume_of(resource):
-                self._held.setdefault((volume_id, resource.name), []).append(piece)
-            else:
-                self._plain.setdefault(resource.name, []).insert(0, piece)
+            self.add(resource)
+
+    def add(self, resource: mesos.Resource) -> None:
+        """For what was offered, or what an earlier operation of the ACCEPT has unreserved."""
+        piece = _Piece(resource, thousandths(resource.scalar.value))
+        if not is_plain(resource):
+            if not is_anothers(resource) and (disk := extra_disk(resource)):
+                self._extra_disks.append((disk, piece))
+        elif not resource.reservations:
+            self._plain.setdefault(resource.name, []).append(piece)
+        elif volume_id := volume_of(resource):
+            self._held.setdefault((volume_id, resource.name), []).append(piece)
+        elif not is_anothers(resource):
+            self._plain.setdefault(resource.name, []).insert(0, piece)
 
     def held_for(self, volume_id: str) -> list[mesos.Resource]:
         """All that was offered of a volume's reservation, its disks included."""
@@ -53,8 +59,24 @@ class Remainder:
     def take_unreserved(self, into: _List, name: str, wanted: int) -> None:
         _take(into, (p for p in self._plain.get(name, ()) if not p.resource.reservations), wanted)
 
-    def take_ports(self, into: _List, ports: list[int]) -> None:
+    def take_disk(self, place: Disk) -> mesos.Resource:
+        """One resource, since a volume cannot span two."""
+        pieces = self._plain.get("disk", [])
+        if place.root:
+            kind = place._replace(size=0)
+            pieces = [piece for disk, piece in self._extra_disks if disk._replace(size=0) == kind]
+        alike = [p for p in pieces if bool(p.resource.reservations) == place.is_reserved]
+        piece = max(alike, key=lambda piece: piece.left)
+        piece.left = max(0, piece.left - place.size)
+        taken = mesos.Resource()
+        taken.CopyFrom(piece.resource)
+        taken.scalar.value = place.size / 1000
+        return taken
+
+    def take_ports(self, into: _List, ports: list[int], *, only_unreserved: bool = False) -> None:
         for piece in self._plain.get("ports", ()):
+            if only_unreserved and piece.resource.reservations:
+                continue
             spans = piece.resource.ranges.range
             if here := [port for port in ports if any(s.begin <= port <= s.end for s in spans)]:
                 taken = into.add()

@@ -19,6 +19,7 @@ _KEYS: dict[str, Callable[[Any], str]] = {
     "messages": lambda message: key_of(message.task_id, message.number),
     "executors": lambda executor: executor.id,
     "volumes": lambda volume: volume.id,
+    "agents": lambda agent: agent.id,
     "drains": lambda drain: drain.host,
     "events": lambda row: str(row.first_id),
     "milestones": lambda row: str(row.first_id),

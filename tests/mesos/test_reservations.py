@@ -52,7 +52,7 @@ def test_a_volume_is_made_of_unreserved_resources_and_a_task_beside_it_gets_the_
     reserve, create, launching = operations_on(offered, [launch(resources={"cpus": 1})], [making])
 
     assert (reserve.id.value, create.id.value) == ("reserving", "creating")
-    assert list(reserve.reserve.resources) == [held("cpus", 1), held("disk", 15)]
+    assert list(reserve.reserve.resources) == [held("cpus", 1), held("disk", 5), held("disk", 10)]
     assert list(create.create.volumes) == [DISK]
     [task] = launching.launch.task_infos
     assert share(task, "cpus") == [scalar("cpus", 0.5, reservations=RESERVED), scalar("cpus", 0.5)]

@@ -43,7 +43,16 @@ class Crowd:
 
     per_agent: dict[str, int] = field(default_factory=dict)
     per_value: dict[tuple[str, str], int] = field(default_factory=dict)
+    # How many are counted by their values, and how many of those have one for each attribute.
+    size: int = 0
+    per_name: dict[str, int] = field(default_factory=dict)
+
+    def count(self, agent_id: str, attributes: Iterable[Attribute], step: int) -> None:
+        add(self.per_agent, agent_id, step)
+        self.count_values(attributes, step)
 
     def count_values(self, attributes: Iterable[Attribute], step: int) -> None:
+        self.size += step
         for attribute in attributes:
+            add(self.per_name, attribute.name, step)
             add(self.per_value, (attribute.name, attribute.value), step)

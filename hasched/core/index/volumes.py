@@ -1,6 +1,6 @@
 """The volumes of each job. They outlive it, so they are kept apart from its index."""
 
-from hasched.core.index.groups import Crowd, Groups, add, include
+from hasched.core.index.groups import Crowd, Groups, include
 from hasched.proto.records_pb2 import Volume
 
 
@@ -10,6 +10,8 @@ class VolumeIndex:
         self._of_rank: Groups[tuple[str, int], str] = Groups()
         self.of_job: Groups[str, str] = Groups()
         self.crowds: dict[str, Crowd] = {}
+        self.on_agent: Groups[str, str] = Groups()
+        self.partly_unlabelled: Groups[str, str] = Groups()  # by agent ID
         # Those that are not.
         self.releasing: Groups[str, str] = Groups()  # by job
         self.denied: dict[str, None] = {}
@@ -35,8 +37,10 @@ class VolumeIndex:
         else:
             self._of_rank.include((volume.job, volume.rank), volume.id, present)
             self.of_job.include(volume.job, volume.id, present)
-            crowd, step = self.crowds.setdefault(volume.job, Crowd()), 1 if present else -1
-            add(crowd.per_agent, volume.agent_id, step)
-            crowd.count_values(volume.attributes, step)
+            self.on_agent.include(volume.agent_id, volume.id, present)
+            if volume.unlabelled:
+                self.partly_unlabelled.include(volume.agent_id, volume.id, present)
+            crowd = self.crowds.setdefault(volume.job, Crowd())
+            crowd.count(volume.agent_id, volume.attributes, 1 if present else -1)
             if not crowd.per_agent:
                 del self.crowds[volume.job]

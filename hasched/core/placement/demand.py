@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from hasched.core.context import Context
 from hasched.core.effects import Revive, Suppress
 from hasched.core.index.groups import add
-from hasched.proto.records_pb2 import Attempt
+from hasched.core.placement.failing_agents import FailingAgents
+from hasched.proto.records_pb2 import AGENT_LOST, Attempt
 from hasched.spec.job import Job as Spec
 
 MIN_REVIVE_GAP_S = 0.02
@@ -32,6 +33,8 @@ class Queue:
     role: str
     since: float
     ranks: OrderedDict[int, None] = field(default_factory=OrderedDict)
+    # By the reason: since when its ranks have passed over offers, in the hope of better ones.
+    waits_since: dict[str, float] = field(default_factory=dict)
 
 
 class Demand:
@@ -44,6 +47,10 @@ class Demand:
         self.gangs: dict[Queue, None] = {}
         # The volumes and executors that need to see an offer from their agent, and its role.
         self._errands: dict[str, str] = {}
+        # A rank's review withdraws it and adds it again, which must not restart a wait.
+        self._just_removed: dict[tuple[str, int, int], Queue] = {}
+        self._batch_queues = self._counting_queues = 0
+        self.failing_agents = FailingAgents(context)
         self.additions = 0
         self.stream_changed()
 
@@ -51,6 +58,19 @@ class Demand:
     def wants_launches(self) -> bool:
         context = self._context
         return bool(self._queues) and not (context.state.cluster.paused or context.awaits_strays)
+
+    @property
+    def wants_offers(self) -> bool:
+        return self.wants_launches or bool(self._errands)
+
+    @property
+    def counts_attributes(self) -> bool:
+        """Whether a waiting job has a limit, or spreads by an attribute."""
+        return self._counting_queues > 0
+
+    @property
+    def has_batch_work(self) -> bool:
+        return self._batch_queues > 0
 
     @property
     def next_deadline(self) -> float:
@@ -91,6 +111,9 @@ class Demand:
         queue.ranks.clear()
         self.gangs.pop(queue, None)
         add(self._queues_per_role, queue.role, -1)
+        self._batch_queues -= bool(queue.run)
+        self._counting_queues -= _counts_attributes(queue.spec)
+        self._just_removed[queue.job, queue.run, queue.version] = queue
         del self._queues[queue.job][queue.run, queue.version]
         if not self._queues[queue.job]:
             del self._queues[queue.job]
@@ -112,7 +135,16 @@ class Demand:
         self._news |= bool(self._queues)
 
     def task_ended(self, attempt: Attempt) -> None:
+        context = self._context
         self.capacity_freed()
+        self.failing_agents.task_ended(attempt)
+        spec = context.state.index.of_job(attempt.job).specs.get(attempt.version)
+        if isinstance(spec, Spec) and not attempt.volume_id and attempt.reason != AGENT_LOST:
+            context.market.give_back(attempt.agent_id, spec.resources, context.now)
+
+    def revive_at(self, when: float) -> None:
+        """Has all that was declined offered again by then."""
+        self._asked_for = min(self._asked_for, when)
 
     def declined(self, offers: int) -> None:
         self._declined += offers
@@ -121,12 +153,16 @@ class Demand:
         # For each role that gets offers, when it is to stop getting them.
         self._suppress_at = dict.fromkeys(self._context.prerequisites.roles, -math.inf)
         self._news = True
-        self._revived_at = -math.inf
+        self._revived_at, self._asked_for = -math.inf, math.inf
         self._repeat_s = FIRST_REPEAT_S
         self._declined = 0
 
     def tell_master(self) -> None:
         calls, now, wanted = self._context.effects.calls, self._context.now, self._wanted_roles()
+        for job, _, _ in self._just_removed:
+            if job not in self._queues:
+                self._context.market.delays.pop(job, None)
+        self._just_removed.clear()
         for role, at in self._suppress_at.items():
             self._suppress_at[role] = (
                 math.inf if role in wanted else min(at, now + SUPPRESS_AFTER_S)
@@ -144,14 +180,17 @@ class Demand:
             )
             self._news = False
             self._revived_at = now
+            if now >= self._asked_for:
+                self._asked_for = math.inf
             self._declined = 0
 
     @property
     def _revive_at(self) -> float:
-        if not self.wants_launches and not self._errands:
+        if not self.wants_offers:
             return math.inf
         gap_s = MIN_REVIVE_GAP_S + self._declined * GAP_PER_DECLINE_S
-        return self._revived_at + (gap_s if self._news else max(gap_s, self._repeat_s))
+        due_at = min(self._revived_at + self._repeat_s, self._asked_for)
+        return max(self._revived_at + gap_s, -math.inf if self._news else due_at)
 
     def _wanted_roles(self) -> list[str]:
         launching = self._queues_per_role if self.wants_launches else {}
@@ -165,9 +204,17 @@ class Demand:
         queue = Queue(job, run, version, spec, context.prerequisites.role_of(spec), context.now)
         self._queues.setdefault(job, {})[run, version] = queue
         add(self._queues_per_role, queue.role, 1)
+        self._batch_queues += bool(run)
+        self._counting_queues += _counts_attributes(spec)
+        if (earlier := self._just_removed.get((job, run, version))) is not None:
+            queue.waits_since = earlier.waits_since
         self.additions += 1
         self._news = True
         return queue
+
+
+def _counts_attributes(spec: Spec) -> bool:
+    return bool(spec.placement.by) or any(constraint.limit for constraint in spec.constraints)
 
 
 def precedence(queue: Queue) -> tuple[int, bool, bool]:

@@ -1,24 +1,37 @@
 """Whether a task of one job fits an offer, and which offers suit it best. It stores nothing."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from hasched.core.context import Context
 from hasched.core.events import Offer
 from hasched.core.index.groups import Crowd
 from hasched.core.index.jobs import Edition
-from hasched.core.lifecycle import is_past_saving
-from hasched.core.resources import Needs
+from hasched.core.lifecycle import UNREACHABLE, is_past_saving
+from hasched.core.market import FRESH_FOR_S
+from hasched.core.placement.counting import Tally
+from hasched.core.resources import Needs, Reservation, Resources, thousandths
 from hasched.proto.records_pb2 import Attempt, Attribute, Volume
 from hasched.spec.job import Job as Spec
 
 # A port that Mesos takes for free may be in use, so each retry moves on to others.
 PORT_ROTATION = 16
+# These bound each search among the agents that are not on offer.
+MAX_AGENTS_SEARCHED = 2_000
+MAX_AGENTS_EMPTIED = 50
+_ALL_PORTS = (1, 65535)
+_LAST_RESORT = 1 << 30
+
+Test = Literal[
+    "role", "drained", "maintenance", "constraint", "region", "gpus", "resource", "volumes", "ports"
+]
 
 
 class Objection(NamedTuple):
-    test: Literal["role", "drained", "maintenance", "constraint", "resource", "ports"]
+    test: Test
     subject: str = ""
 
 
@@ -26,6 +39,7 @@ class Spot(NamedTuple):
     offer: Offer
     ports: list[int]
     pays_for_executor: bool
+    reservation: Reservation | None = None  # only for a job with volumes
 
 
 def sharing_key(job: str, spec: Spec, edition: Edition) -> str:
@@ -34,7 +48,11 @@ def sharing_key(job: str, spec: Spec, edition: Edition) -> str:
 
 
 def value_of(offer: Offer, attribute: str) -> str | None:
-    return offer.host if attribute == "hostname" else offer.attributes.get(attribute)
+    return offer.value_of(attribute)
+
+
+def needs_with_executor(spec: Spec) -> Needs:
+    return Needs.of(spec).plus(spec.executor.resources if spec.executor else {})
 
 
 class Fit:
@@ -43,71 +61,78 @@ class Fit:
     For a job with volumes, it is the volumes that are placed and counted, and tasks follow them.
     """
 
-    def __init__(self, context: Context, job: str, spec: Spec, shared_by: str = "") -> None:
+    def __init__(self, context: Context, job: str, spec: Spec) -> None:
         self._context = context
-        self._spec = spec
-        self._shared_by = shared_by
-        self._role = context.prerequisites.role_of(spec)
-        self._reserves = bool(spec.volumes)
+        self.job, self.spec = job, spec
+        self._shared_by = self._sharing_key() if spec.executor and spec.executor.shared else ""
+        self.role = context.prerequisites.role_of(spec)
+        self._sizes = [thousandths(volume.size) for volume in spec.volumes]
         self._alone = Needs.of(spec)
-        for volume in spec.volumes:
-            self._alone = self._alone.plus({"disk": volume.size})
-        self.needs = self._alone.plus(spec.executor.resources) if spec.executor else self._alone
-        index = context.state.index
-        crowd = index.volumes.crowds.get(job) if self._reserves else index.jobs[job].crowd
-        self._stored, self._chosen = crowd or Crowd(), Crowd()
+        self.needs = needs_with_executor(spec) if spec.executor else self._alone
+        self._wants_gpus = dict(self.needs.scalars).get("gpus", 0) > 0
         limited = [constraint.attribute for constraint in spec.constraints if constraint.limit]
         self.counted = list(dict.fromkeys(filter(None, [*limited, spec.placement.by])))
+        self.stored = Tally(context, job, self.counted, of_volumes=bool(spec.volumes))
+        self._chosen = Crowd()
+        self._leaving = Crowd()  # counted in limits, but not for spreading
         self._paid_for: set[str] = set()  # offers, by ID
 
     @property
     def is_plain(self) -> bool:
         """Whether it fits wherever any other job with the same role and needs does."""
-        spec = self._spec
+        spec = self.spec
         return not (spec.constraints or spec.volumes or spec.executor or spec.timeout)
 
-    @property
-    def counts_values(self) -> bool:
-        return bool(self.counted)
-
     def disregard(self, attempt: Attempt) -> None:
-        """For one that is given up if a place is found."""
+        """For one that is given up or stopped if a place is found."""
         if not is_past_saving(attempt):
-            self._chosen.count_values(attempt.attributes, -1)
+            self._chosen.count(attempt.agent_id, self.stored.attributes_of(attempt), -1)
+
+    def expect_to_leave(self, attempt: Attempt) -> None:
+        """For one that runs beside its replacement for a while."""
+        if not is_past_saving(attempt):
+            self._leaving.count(attempt.agent_id, self.stored.attributes_of(attempt), 1)
 
     def attributes(self, offer: Offer) -> list[Attribute]:
-        return [Attribute(name=name, value=value_of(offer, name) or "") for name in self.counted]
+        return [Attribute(name=name, value=offer.value_of(name) or "") for name in self.counted]
 
-    def describe_volume(self, volume: Volume) -> None:
-        for disk in self._spec.volumes:
+    def describe_volume(self, volume: Volume, reservation: Reservation | None = None) -> None:
+        """With no `reservation`, all of it is taken to have the volume's label."""
+        for disk in self.spec.volumes:
             volume.disks.add(path=disk.path, size=disk.size)
-        for name, amount in self.needs.scalars:
+        whole = self.needs.plus({"disk": sum(disk.size for disk in volume.disks)})
+        for name, amount in reservation.labelled.items() if reservation else whole.scalars:
             volume.reserved.add(name=name, thousandths=amount)
+        if reservation:
+            for name, amount in reservation.unlabelled.items():
+                volume.unlabelled.add(name=name, thousandths=amount)
+            volume.unlabelled_disks = reservation.disks[0].is_reserved
 
     def objection(self, offer: Offer) -> Objection | None:
         """The first test that the offer fails."""
-        if objection := self._bar(offer):
-            return objection
-        needs = self._needs_on(offer)
-        for name, amount in needs.scalars:
-            if offer.resources.free(name, to_reserve=self._reserves) < amount:
-                return Objection("resource", name)
-        return Objection("ports") if offer.resources.choose(needs) is None else None
+        return self._bar(offer) or self._shortage(offer.resources, self.needs_on(offer))
+
+    def would_fit(self, offer: Offer, *, without_services: bool = False) -> bool:
+        """Whether the agent would do, once our batch tasks there have ended."""
+        state, resources = self._context.state, offer.resources.copy()
+        for task_id in state.index.on_agent.of(offer.agent_id):
+            attempt = state.attempts[task_id]
+            spec = state.index.jobs[attempt.job].specs.get(attempt.version)
+            frees_room = (attempt.run or without_services) and attempt.state != UNREACHABLE
+            if frees_room and isinstance(spec, Spec):
+                resources.ports = [_ALL_PORTS]  # which ones it holds is not worth finding out
+                for name, amount in needs_with_executor(spec).scalars:
+                    resources.scalars[name] = resources.free(name) + amount
+                if not self._shortage(resources, self.needs):
+                    return True
+        return False
 
     def choose(self, offers: Sequence[Offer], failures: Iterable[int]) -> list[Spot]:
         """Takes room from the offers, for one rank for each item of `failures`, while it lasts."""
-        heap = [(self._score(offer), position) for position, offer in enumerate(offers)]
-        heapq.heapify(heap)
+        ranking = Ranking(self, offers)
         spots: list[Spot] = []
         for failed in failures:
-            spot = None
-            while heap and spot is None:
-                score, position = heap[0]
-                if (present := self._score(offers[position])) > score:
-                    heapq.heapreplace(heap, (present, position))
-                elif (spot := self.take(offers[position], failed)) is None:
-                    heapq.heappop(heap)
-            if spot is None:
+            if (spot := ranking.take(failed)) is None:
                 break
             spots.append(spot)
         return spots
@@ -126,56 +151,155 @@ class Fit:
         return taken
 
     def take(self, offer: Offer, failures: int = 0) -> Spot | None:
-        needs = self._needs_on(offer)
+        needs, reservation = self.needs_on(offer), None
         ports = offer.resources.choose(needs, failures % PORT_ROTATION * len(needs.ports))
-        if ports is None or (self.objection(offer) if self._reserves else self._bar(offer)):
+        if ports is None or self._bar(offer):
             return None
-        offer.resources.take(needs, ports, to_reserve=self._reserves)
+        if not self._sizes:
+            offer.resources.take(needs, ports)
+        elif (reservation := offer.resources.reserve(needs, ports, self._sizes)) is None:
+            return None
         self._paid_for.add(offer.id)
-        per_agent = self._chosen.per_agent
-        per_agent[offer.agent_id] = per_agent.get(offer.agent_id, 0) + 1
-        if self.counted:
-            self._chosen.count_values(self.attributes(offer), 1)
-        return Spot(offer, ports, needs is not self._alone)
+        self._chosen.count(offer.agent_id, self.attributes(offer), 1)
+        return Spot(offer, ports, needs is not self._alone, reservation)
 
-    def _bar(self, offer: Offer) -> Objection | None:
-        spec, context = self._spec, self._context
-        if offer.role != self._role:
-            return Objection("role", self._role)
-        if closure := context.closures.bars(offer, context.now, spec.timeout):
-            return Objection(closure)
-        for constraint in spec.constraints:
-            if not constraint.admits(value_of(offer, constraint.attribute)) or (
-                constraint.limit and self._sharing(offer, constraint.attribute) >= constraint.limit
-            ):
-                return Objection("constraint", str(constraint))
-        # Two volumes here would tie two ranks to one fixed port.
-        if self._reserves and any(self._alone.ports) and self._on_agent(offer):
-            return Objection("ports")
-        return None
-
-    def _needs_on(self, offer: Offer) -> Needs:
+    def needs_on(self, offer: Offer) -> Needs:
+        """A shared executor is paid for only once on each agent."""
         if not self._shared_by:
             return self.needs
         running = self._context.state.index.open_executors.of((offer.agent_id, self._shared_by))
         is_paid = offer.id in self._paid_for or any(each in offer.executor_ids for each in running)
         return self._alone if is_paid else self.needs
 
-    def _score(self, offer: Offer) -> tuple[int, int]:
+    def score(self, offer: Offer) -> tuple[int, int]:
         """The lowest goes first. Choosing an offer never puts another ahead of where it was."""
-        placement = self._spec.placement
-        if placement.strategy == "pack":
+        if self.spec.placement.strategy == "pack":
             return offer.resources.free("cpus"), offer.resources.free("mem")
-        if placement.by is None:
-            return 0, self._on_agent(offer)
-        # Agents that lack the attribute are a last resort.
-        lacks = value_of(offer, placement.by) is None
-        return (1 << 30) * lacks + self._sharing(offer, placement.by), self._on_agent(offer)
+        here = self._on_agent(offer) - self._leaving.per_agent.get(offer.agent_id, 0)
+        if (by := self.spec.placement.by) is None:
+            return here, 0
+        return self.spread_count(by, offer.value_of(by)), here
+
+    def spread_count(self, attribute: str, value: str | None) -> int:
+        """The job's tasks that will stay on agents with this value. Having none counts as many."""
+        leaving = self._leaving.per_value.get((attribute, value or ""), 0)
+        return self._sharing(attribute, value) - leaving + _LAST_RESORT * (value is None)
+
+    def _bar(self, offer: Offer) -> Objection | None:
+        """What rules an agent out, however much room it has."""
+        if offer.role != self.role:
+            return Objection("role", self.role)
+        if objection := self._broken_rule(offer):
+            return objection
+        if offer.has_gpus and not self._wants_gpus and self._has_agent_without_gpus:
+            return Objection("gpus")
+        # Two volumes here would tie two ranks to one fixed port.
+        if self._sizes and any(self._alone.ports) and self._on_agent(offer):
+            return Objection("ports")
+        return None
+
+    def _broken_rule(self, offer: Offer) -> Objection | None:
+        spec, context = self.spec, self._context
+        if closure := context.closures.bars(offer, context.now, spec.timeout):
+            return Objection(closure)
+        for constraint in spec.constraints:
+            value = offer.value_of(constraint.attribute)
+            if not constraint.admits(value) or (
+                constraint.limit and self._sharing(constraint.attribute, value) >= constraint.limit
+            ):
+                return Objection("constraint", str(constraint))
+        if offer.region and not self._may_go_anywhere:
+            home = context.subscription.region if context.subscription else ""
+            if offer.region != home:
+                return Objection("region")
+        return None
+
+    def _shortage(self, resources: Resources, needs: Needs) -> Objection | None:
+        for name, amount in needs.scalars:
+            if resources.free(name) < amount:
+                return Objection("resource", name)
+        if self._sizes and resources.choose_disks(self._sizes, needs) is None:
+            return Objection("volumes")
+        return Objection("ports") if needs.ports and resources.choose(needs) is None else None
+
+    @cached_property
+    def _may_go_anywhere(self) -> bool:
+        """Whether it asks for regions, or names its hosts."""
+        return any(
+            (rule.attribute == "region" and not rule.admits(None))
+            or (rule.attribute == "hostname" and rule.operator in ("=", "in"))
+            for rule in self.spec.constraints
+        )
+
+    @cached_property
+    def _has_agent_without_gpus(self) -> bool:
+        """Whether one could hold the task, if only once our other tasks there had ended."""
+        market, since = self._context.market, self._context.now - FRESH_FOR_S
+        plain = (offer for offer in market.newest_first() if not offer.has_gpus)
+        emptied = 0
+        for offer in islice(plain, MAX_AGENTS_SEARCHED):
+            if self._broken_rule(offer) or offer.avoided_until > self._context.now:
+                continue
+            is_recent = market.seen_at(offer.agent_id) > since and offer.role == self.role
+            if is_recent and not self._shortage(offer.resources, self.needs):
+                return True
+            emptied += 1
+            if emptied <= MAX_AGENTS_EMPTIED and self.would_fit(offer, without_services=True):
+                return True
+        return False
+
+    def _sharing_key(self) -> str:
+        state = self._context.state
+        specs = state.index.jobs[self.job].specs
+        version = next((number for number, spec in specs.items() if spec is self.spec), 0)
+        addresses = self._context.prerequisites.addresses_for(self.spec)
+        digest = addresses.digest if addresses else 0
+        edition = Edition(version, state.jobs[self.job].restarts, digest)
+        return sharing_key(self.job, self.spec, edition)
 
     def _on_agent(self, offer: Offer) -> int:
         key = offer.agent_id
-        return self._stored.per_agent.get(key, 0) + self._chosen.per_agent.get(key, 0)
+        return self.stored.per_agent.get(key, 0) + self._chosen.per_agent.get(key, 0)
 
-    def _sharing(self, offer: Offer, attribute: str) -> int:
-        key = (attribute, value_of(offer, attribute) or "")
-        return self._stored.per_value.get(key, 0) + self._chosen.per_value.get(key, 0)
+    def _sharing(self, attribute: str, value: str | None) -> int:
+        key = (attribute, value or "")
+        return self.stored.sharing(key) + self._chosen.per_value.get(key, 0)
+
+
+class Ranking:
+    """Offers in the order in which a job prefers them, kept up to date as room is taken."""
+
+    def __init__(self, fit: Fit, offers: Sequence[Offer]) -> None:
+        self._fit = fit
+        self._offers = offers
+        self._heap = [(fit.score(offer), position) for position, offer in enumerate(offers)]
+        heapq.heapify(self._heap)
+
+    def __bool__(self) -> bool:
+        """False once none is known to have room."""
+        return bool(self._heap)
+
+    def take(
+        self,
+        failures: int,
+        skipped: Container[str] = (),
+        is_refused: Callable[[Offer], bool] | None = None,
+    ) -> Spot | None:
+        """Takes room from the best offer that is not of a `skipped` agent, unless it is refused."""
+        heap, fit, aside, spot = self._heap, self._fit, [], None
+        while heap and spot is None:
+            score, position = heap[0]
+            offer = self._offers[position]
+            if (present := fit.score(offer)) > score:
+                heapq.heapreplace(heap, (present, position))
+            elif (is_refused or offer.agent_id in skipped) and fit.objection(offer):
+                heapq.heappop(heap)
+            elif offer.agent_id in skipped:
+                aside.append(heapq.heappop(heap))
+            elif is_refused and is_refused(offer):
+                break
+            elif (spot := fit.take(offer, failures)) is None:
+                heapq.heappop(heap)
+        for entry in aside:
+            heapq.heappush(heap, entry)
+        return spot

@@ -1,25 +1,35 @@
 """Gives one queue's ranks their places on the offers at hand, and records the attempts."""
 
-from itertools import islice, repeat
+from collections.abc import Iterator
+from itertools import islice
 
 from hasched.core.attempts import Attempts
 from hasched.core.batch.gangs import may_run_already
 from hasched.core.context import Context
-from hasched.core.effects import Launch, MakeVolume
+from hasched.core.effects import Launch, Operation
 from hasched.core.events import Offer
 from hasched.core.executors import Executors
 from hasched.core.index.jobs import Edition
+from hasched.core.market import Claim, Delay
+from hasched.core.placement.choosing import BATCH_RETRY_WAIT_S, Chooser
+from hasched.core.placement.claims import prospects
 from hasched.core.placement.demand import Demand, Queue
-from hasched.core.placement.fitting import PORT_ROTATION, Fit, Spot, sharing_key
+from hasched.core.placement.fitting import (
+    PORT_ROTATION,
+    Fit,
+    Spot,
+    needs_with_executor,
+    sharing_key,
+)
+from hasched.core.placement.gang_reservations import GangReservations
 from hasched.core.prerequisites import Addresses
-from hasched.core.resources import Needs
 from hasched.core.state import rank_key
 from hasched.core.table import edit
 from hasched.core.task_ids import task_id_for
 from hasched.core.volumes import Volumes, is_usable
-from hasched.proto.records_pb2 import Attempt, Rank, Volume
+from hasched.proto.records_pb2 import Attempt, Rank, Run, Volume
 
-Placed = list[tuple[Offer, Launch | MakeVolume]]
+Placed = list[tuple[Offer, Launch | Operation]]
 
 
 class Launcher:
@@ -36,6 +46,7 @@ class Launcher:
         self.demand = demand
         self.volumes = volumes
         self.executors = executors
+        self.gang_reservations = GangReservations(context, demand, volumes)
 
     def serve(
         self, queue: Queue, offers: list[Offer], most: int, misfits: set[object], placed: Placed
@@ -51,6 +62,8 @@ class Launcher:
             turn.make_volumes(offers, most)
         else:
             turn.place_ranks(offers, most, misfits)
+        if placed and not turn.chooser.has_waited:
+            self.demand.served(queue.job)
 
 
 class _Turn:
@@ -69,25 +82,24 @@ class _Turn:
         self._edition = Edition(queue.version, job.restarts, digest)
         self._shared_by = sharing_key(job.name, spec, self._edition)
         self._fit = self._new_fit()
+        self._fit.stored.complete_records()
+        self.chooser = Chooser(context, launcher.demand, queue, self._fit)
         self._executors_started: dict[str, str] = {}  # by offer ID
 
     def place_ranks(self, offers: list[Offer], most: int, misfits: set[object]) -> None:
-        kind = (self._queue.role, self._fit.needs, self._spec.kind, self._spec.priority)
-        if self._fit.is_plain and kind in misfits:
+        queue, fit = self._queue, self._fit
+        kind = (queue.role, fit.needs, self._spec.kind, self._spec.priority)
+        if fit.is_plain and kind in misfits:
             return
-        numbers = list(islice(self._queue.ranks, most))
-        if self._fit.counts_values:
+        numbers = list(islice(queue.ranks, most))
+        if fit.counted:
             numbers = [number for number in numbers if not self._replace_holder(number, offers)]
-        ranks: list[Rank] = []
-
-        def failures(number: int) -> int:
-            ranks.append(self._rank(number))
-            return ranks[-1].failures
-
-        spots = self._fit.choose(offers, map(failures, numbers))
-        if len(spots) < len(numbers) and self._fit.is_plain:
+        for number in self._state.index.jobs[queue.job].surging:
+            fit.expect_to_leave(self._state.attempts[self._rank(number).predecessor])
+        spots = list(self.chooser.place(offers, map(self._rank, numbers), len(queue.ranks)))
+        if len(spots) < len(numbers) and fit.is_plain and not self.chooser.has_waited:
             misfits.add(kind)
-        for rank, spot in zip(ranks, spots, strict=False):
+        for rank, spot in spots:
             self._launch(rank, spot)
 
     def _replace_holder(self, number: int, offers: list[Offer]) -> bool:
@@ -97,7 +109,8 @@ class _Turn:
             return False
         fit = self._new_fit()
         fit.disregard(self._state.attempts[rank.holder])
-        for spot in fit.choose(offers, [rank.failures]):
+        chooser = Chooser(self._context, self._launcher.demand, self._queue, fit)
+        for _, spot in list(chooser.place(offers, [rank], len(self._queue.ranks))):
             self._launch(rank, spot)
         return True
 
@@ -106,20 +119,52 @@ class _Turn:
         if self._run is None or self._run.stop_reason or may_run_already(self._context, self._run):
             self._launcher.demand.remove(self._queue)
             return
+        reservations = self._launcher.gang_reservations
+        is_reserving = reservations.gang is self._queue
         failures = [self._run.failures] * self._size
-        if len(self._new_fit().choose([offer.copy() for offer in offers], failures)) < self._size:
+        for usable in self._offers_for_gang(offers, self._run):
+            copies = [reservations.with_room(o) if is_reserving else o.copy() for o in usable]
+            if len(self._new_fit().choose(copies, failures)) == self._size:
+                break
+        else:
+            if is_reserving:
+                self._placed += reservations.reserve(self._new_fit(), usable)
+                delay = Delay("reserving", reservations.gives_up_at)
+                self._context.market.delays[self._queue.job] = delay
             return
-        spots = self._fit.choose(offers, failures)
+        if is_reserving:
+            self._placed += reservations.release(offers)
+        spots = self._fit.choose(usable, failures)
         launches = [self._launch(self._rank(number), spot) for number, spot in enumerate(spots)]
         members = [launch.attempt for launch in launches]
         for launch in launches:
             launch.gang = members
         self._launcher.demand.remove(self._queue)
 
+    def _offers_for_gang(self, offers: list[Offer], run: Run) -> Iterator[list[Offer]]:
+        """First those of agents that it has no reason to keep off; then, unless it waits, all."""
+        context, ranks = self._context, map(self._rank, range(self._size) if run.failures else ())
+        failed_on = {agent_id for rank in ranks for agent_id in rank.failed_on}
+
+        def is_good(offer: Offer) -> bool:
+            return offer.avoided_until <= context.now and offer.agent_id not in failed_on
+
+        yield (good := list(filter(is_good, offers)))
+        if len(good) == len(offers):
+            return
+        others = filter(
+            is_good, prospects(context, Claim(run.job, self._spec.priority, frozenset()))
+        )
+        has_others = len(self._new_fit().room_for(others, self._size)) == self._size
+        delay = Delay("failures", self.chooser.since("failures") + BATCH_RETRY_WAIT_S)
+        if not (has_others and self.chooser.waits(delay)):
+            yield [offer for offer in offers if offer.avoided_until <= context.now]
+            yield offers
+
     def return_to_volumes(self, offers: list[Offer]) -> None:
         """Data decides: neither a constraint nor a drain keeps a rank from its volumes."""
         spec = self._spec
-        whole = Needs.of(spec).plus(spec.executor.resources if spec.executor else {})
+        whole = needs_with_executor(spec)
         for offer in offers:
             for volume_id, holding in list(offer.holdings.items()):
                 volume = self._state.volumes.get(volume_id)
@@ -137,9 +182,10 @@ class _Turn:
 
     def make_volumes(self, offers: list[Offer], most: int) -> None:
         job, of_rank = self._queue.job, self._state.index.volumes.of_rank
-        homeless = list(islice((n for n in self._queue.ranks if not of_rank(job, n)), most))
-        spots = self._fit.choose(offers, repeat(0, len(homeless)))
-        for number, (offer, _, _) in zip(homeless, spots, strict=False):
+        homeless = [number for number in self._queue.ranks if not of_rank(job, number)]
+        ranks = map(self._rank, homeless[:most])
+        for rank, spot in list(self.chooser.place(offers, ranks, len(homeless))):
+            number, offer, reservation = rank.index, spot.offer, spot.reservation
             volume = Volume(
                 id=f"{job}.{number}.{self._context.new_serial()}",
                 job=job,
@@ -149,9 +195,10 @@ class _Turn:
                 role=offer.role,
                 attributes=self._fit.attributes(offer),
             )
-            self._fit.describe_volume(volume)
+            self._fit.describe_volume(volume, reservation)
             self._launcher.demand.withdraw(job, 0, number)
-            self._placed.append((offer, self._launcher.volumes.make(volume)))
+            places = reservation.disks if reservation else ()
+            self._placed.append((offer, self._launcher.volumes.make(volume, places)))
 
     def _launch(self, rank: Rank, spot: Spot, volume: Volume | None = None) -> Launch:
         attempts, spec, run = self._launcher.attempts, self._spec, self._run
@@ -213,4 +260,4 @@ class _Turn:
         return self._state.ranks[rank_key(self._queue.job, self._queue.run, number)]
 
     def _new_fit(self) -> Fit:
-        return Fit(self._context, self._queue.job, self._spec, self._shared_by)
+        return Fit(self._context, self._queue.job, self._spec)

@@ -6,6 +6,7 @@ from itertools import islice
 from hasched.core.context import Context
 from hasched.core.effects import Accept, Decline, Launch
 from hasched.core.events import Offer
+from hasched.core.placement.agent_records import AgentRecords
 from hasched.core.placement.claims import Claims
 from hasched.core.placement.fitting import Fit
 from hasched.core.placement.launching import Launcher, Placed
@@ -27,6 +28,9 @@ class Offers:
         self._launcher = launcher
         self._demand = launcher.demand
         self._claims = claims
+        self._reservations = launcher.gang_reservations
+        self._agents = AgentRecords(context)
+        self._unseen: dict[str, Offer] = {}  # the arrivals that the market has yet to be shown
         self._arrivals: dict[str, tuple[Offer, float]] = {}  # with the time each came
         self._gathered: dict[str, Offer] = {}
         self._gather_until = -math.inf
@@ -39,22 +43,28 @@ class Offers:
         return min(
             self._next_deadline if self._arrivals else math.inf,
             self._gather_until if self._gathered else math.inf,
+            self._claims.next_deadline,
+            self._demand.failing_agents.next_deadline,
         )
 
     def offered(self, offer: Offer) -> None:
         self._arrivals[offer.id] = (offer, self._context.now)
+        self._unseen[offer.id] = offer
 
     def rescinded(self, offer_id: str) -> None:
         self._arrivals.pop(offer_id, None)
         self._gathered.pop(offer_id, None)
+        self._unseen.pop(offer_id, None)
 
     def stream_changed(self) -> None:
         self._arrivals.clear()
         self._gathered.clear()
+        self._unseen.clear()
 
     def answer(self) -> None:
         context = self._context
-        self._claims.review()
+        self._demand.failing_agents.review()
+        self._claims.review(self._reservations)
         batch = list(islice(self._arrivals.values(), context.limits.offers_per_step))
         unused: list[Offer] = []
         if batch or (self._gathered and self._demand.additions != self._additions_seen):
@@ -65,6 +75,7 @@ class Offers:
             unused = [o for o, came in batch if o.id in self._arrivals and came <= held_since]
             for offer in unused:
                 del self._arrivals[offer.id]
+                self._unseen.pop(offer.id, None)
             # Offers that are held for the agenda's sake are looked at again when it next moves.
             self._next_deadline = -math.inf if has_more or not self._launches_left else math.inf
         if declined := [offer.id for offer in self._gather(unused)]:
@@ -85,7 +96,8 @@ class Offers:
         accepts: dict[str, Accept] = {}
         for offer, release in launcher.volumes.inspect(offers):
             accepts.setdefault(offer.id, Accept(offer, [])).operations.append(release)
-        was_wanted = self._demand.wants_launches
+        if was_wanted := self._demand.wants_offers:
+            self._show_to_market(offers)
         for offer, action in self._place(offers):
             accept = accepts.setdefault(offer.id, Accept(offer, []))
             if isinstance(action, Launch):
@@ -93,10 +105,26 @@ class Offers:
             else:
                 accept.operations.append(action)
         if was_wanted:
+            for accept in accepts.values():
+                if started := {each.attempt.executor_id for each in accept.launches} - {""}:
+                    accept.offer.executor_ids |= started
             context.market.record(offers, context.now, context.state.index.on_agent)
+            self._agents.store(offers)
         context.effects.calls.extend(accepts.values())
         for offer_id in accepts:
             self.rescinded(offer_id)
+
+    def _show_to_market(self, offers: list[Offer]) -> None:
+        """A job that spreads must know every zone, also those with offers in later slices."""
+        context, later = self._context, []
+        for offer in offers:
+            self._unseen.pop(offer.id, None)
+        if self._demand.counts_attributes:
+            self._agents.recall()
+            later, self._unseen = [offer.copy() for offer in self._unseen.values()], {}
+        self._agents.complete([*later, *offers])
+        for offer in (*later, *offers):
+            context.market.see(offer, context.now)
 
     def _place(self, offers: list[Offer]) -> Placed:
         context, demand = self._context, self._demand
@@ -114,7 +142,6 @@ class Offers:
                 demand.withdraw_job(queue.job)
             elif placed:
                 all_placed += placed
-                demand.served(queue.job)
                 has_more = len(placed) < most
                 self._launches_left = self._launches_left - len(placed) * weight if has_more else 0
             if self._launches_left == 0:
@@ -125,7 +152,8 @@ class Offers:
     def _gather(self, unused: list[Offer]) -> list[Offer]:
         """Keeps those that a gang could use. Returns the offers to decline."""
         now, gangs = self._context.now, self._demand.gangs if self._demand.wants_launches else {}
-        if not gangs or self._gather_until <= now < self._gather_until + GATHER_S:
+        is_pause = self._gather_until <= now < self._gather_until + GATHER_S
+        if not gangs or is_pause or self._reservations.is_collecting:
             released, self._gathered = list(self._gathered.values()), {}
             return released + unused
         if now >= self._gather_until:
@@ -137,7 +165,10 @@ class Offers:
         fits = [Fit(self._context, gang.job, gang.spec) for gang in first] if unused else []
         declined = []
         for offer in unused:
-            if len(self._gathered) < MAX_GATHERED and not all(f.objection(offer) for f in fits):
+            is_of_use = self._reservations.holds_room_in(offer) or not all(
+                fit.objection(offer) for fit in fits
+            )
+            if len(self._gathered) < MAX_GATHERED and is_of_use:
                 self._gathered[offer.id] = offer
             else:
                 declined.append(offer)

@@ -1,15 +1,21 @@
 """Agents, and what is used of them: from the master's census if there is one, and the records."""
 
 from collections import Counter
+from datetime import UTC, datetime
+from itertools import islice
 
 from hasched import documents
 from hasched.core.closures import is_near
 from hasched.core.context import Context
 from hasched.core.index.jobs import JobIndex
 from hasched.core.lifecycle import UNREACHABLE
+from hasched.core.placement.agent_records import description
+from hasched.core.views import words
 from hasched.core.views.census import Amounts, Census, add_to, rounded
 from hasched.proto.records_pb2 import Job
 from hasched.spec.job import Job as Spec
+
+TASKS_LOOKED_AT = 200
 
 
 def known_hosts(context: Context, census: Census | None) -> dict[str, str]:
@@ -25,7 +31,7 @@ def known_hosts(context: Context, census: Census | None) -> dict[str, str]:
 
 
 def attributes_of(context: Context, census: Census | None, agent_id: str) -> dict[str, str]:
-    known = (census and census.agents.get(agent_id)) or context.market.last_offer(agent_id)
+    known = (census and census.agents.get(agent_id)) or description(context, agent_id)
     return known.attributes if known else {}
 
 
@@ -49,6 +55,8 @@ def agent_status(
         allocated=rounded(counted.allocated) if counted else None,
         total=rounded(counted.total) if counted else None,
     )
+    if (record := state.agents.get(agent_id)) and record.avoided_until > context.now:
+        status.avoided_until = datetime.fromtimestamp(record.avoided_until, UTC)
     offer = context.market.last_offer(agent_id)
     window = offer.window if offer else None
     if attempts and not versions and not counted:
@@ -61,6 +69,20 @@ def agent_status(
     ):
         status.state = "maintenance"
     return status
+
+
+def avoidance_note(context: Context, job: str) -> str | None:
+    """Names the agents that are avoided, among those where the job's latest tasks ended."""
+    state, now = context.state, context.now
+    latest = islice(reversed(state.index.of_job(job).ended), TASKS_LOOKED_AT)
+    agents = filter(None, (state.agents.get(state.attempts[each].agent_id) for each in latest))
+    if not (avoided := {a.host: a.avoided_until for a in agents if a.avoided_until > now}):
+        return None
+    return (
+        f"Tasks keep failing on {words.listed(sorted(avoided))}, though they do well elsewhere, so "
+        f"{'that host is' if len(avoided) == 1 else 'those hosts are'} avoided for "
+        f"{words.span(max(avoided.values()) - now)} more; see {words.AGENTS}."
+    )
 
 
 def add_use(context: Context, job: Job, tasks: Counter[str], used: Amounts) -> None:

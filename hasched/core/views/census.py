@@ -13,6 +13,7 @@ class Agent(NamedTuple):
     attributes: dict[str, str]
     total: Amounts
     allocated: Amounts
+    extra_disk: float = 0  # the part of `disk` that is on PATH and MOUNT disks
 
 
 @dataclass
@@ -35,7 +36,8 @@ class Census:
             add_to(self.active_total, agent.total)
             add_to(self.allocated, agent.allocated)
             add_to(self.offered, offered)
-            for name, value in agent.total.items():
+            sandboxes = {"disk": agent.total.get("disk", 0) - agent.extra_disk}
+            for name, value in (agent.total | sandboxes).items():
                 self.largest[name] = max(self.largest.get(name, 0), value)
 
 

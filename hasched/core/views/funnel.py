@@ -1,28 +1,27 @@
 """Why no agent has room for a task: how many each test rules out, and how near the best came.
 
-These are the tests of `Fit.objection`, in its order. Here each is put to all the offers at once,
-which is quicker than putting all of them to each offer.
+It decides nothing itself: the reasons are `Fit.objection`'s, and the delays that placement noted.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 from hasched.core.context import Context
 from hasched.core.events import Offer
-from hasched.core.index.groups import Crowd
-from hasched.core.placement.fitting import Fit
-from hasched.core.resources import Needs, PortRange
+from hasched.core.market import Delay
+from hasched.core.placement.fitting import Fit, Objection, Test, needs_with_executor
+from hasched.core.resources import thousandths
 from hasched.core.views import words
 from hasched.core.views.words import AGENTS, APPLY, command
 from hasched.documents import Refusal, Wait
 from hasched.proto.records_pb2 import Volume
 from hasched.spec.job import Job as Spec
-from hasched.spec.placement import Constraint
 
 # In plain constraints times agents. Past it, only a sample of the agents is tested.
-MAX_WORK = 80_000
+MAX_WORK = 20_000
 _WORK_PER_PATTERN = 3
 _VALUES_PER_UNIT_OF_WORK = 20
 # Commands and pages poll a waiting job several times a second, so a costly answer is used again.
@@ -63,13 +62,19 @@ def _funnel(context: Context, job: str, spec: Spec, gang_size: int, offers: list
             agents=0,
         )
     sample = offers[:: math.ceil(len(offers) * _work(spec) / MAX_WORK)]
-    sieve = _Sieve(context, job, spec, sample)
-    wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(sieve.run()))
+    fit, delay = Fit(context, job, spec), context.market.delays.get(job)
+    delay = delay if delay and context.now < delay.until else None
+    funnel = _Funnel(context, fit, sample, avoids=delay is not None and delay.reason == "failures")
+    wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(funnel.refusals()))
     parts = [f"{refusal.agents:,} {_words(refusal)}" for refusal in wait.refusals]
-    left = len(sieve.left)
-    if not left:
-        wait.next_step = sieve.next_step
-    elif gang_size and (room := len(sieve.fit.room_for(sieve.left, gang_size))) < gang_size:
+    left = len(funnel.left)
+    if delay and (left or delay.reason == "reserving"):
+        reason, wait.next_step = _delay_words(delay, context.now, fit.role)
+        wait.reason = "gang" if gang_size else wait.reason
+        parts.append(f"{left:,} had room, but {reason}")
+    elif not left:
+        wait.next_step = funnel.next_step
+    elif gang_size and (room := len(fit.room_for(funnel.left, gang_size))) < gang_size:
         wait.reason = "gang"
         parts.append(f"{left:,} had room for {room:,} of the gang's {gang_size:,} members")
         wait.next_step = (
@@ -88,143 +93,178 @@ def _funnel(context: Context, job: str, spec: Spec, gang_size: int, offers: list
 
 def shortfall(context: Context, spec: Spec, volume: Volume) -> str:
     """What a task needs on its volume's agent beyond its reservation, if anything."""
-    reserved = {amount.name: amount.thousandths for amount in volume.reserved}
+    reserved = Counter({amount.name: amount.thousandths for amount in volume.reserved})
+    reserved.update({amount.name: amount.thousandths for amount in volume.unlabelled})
+    if not volume.unlabelled_disks:
+        reserved["disk"] -= sum(thousandths(disk.size) for disk in volume.disks)
     offer = context.market.last_offer(volume.agent_id)
     return ", ".join(
         f"{words.amount(name, amount / 1000)} more {name}"
         + (f" ({words.amount(name, offer.resources.free(name) / 1000)} on offer)" if offer else "")
-        for name, amount in Needs.of(spec).beyond(reserved).scalars
+        for name, amount in needs_with_executor(spec).beyond(reserved).scalars
     )
 
 
-class _Sieve:
-    def __init__(self, context: Context, job: str, spec: Spec, offers: list[Offer]) -> None:
+class _Funnel:
+    """Groups the offers by placement's own objection to each, and words each group."""
+
+    def __init__(self, context: Context, fit: Fit, offers: list[Offer], avoids: bool) -> None:
         self._context = context
-        self._spec = spec
-        index = context.state.index
-        crowd = index.volumes.crowds.get(job) if spec.volumes else index.jobs[job].crowd
-        self._crowd = crowd or Crowd()
-        self.fit = Fit(context, job, spec)
-        self.left = offers
+        self._fit = fit
+        self._groups: dict[Objection | None, list[Offer]] = {}
+        for offer in offers:
+            self._groups.setdefault(fit.objection(offer), []).append(offer)
+        passed = self._groups.pop(None, [])
+        self._avoided = [o for o in passed if avoids and o.avoided_until > context.now]
+        self.left = [o for o in passed if not (avoids and o.avoided_until > context.now)]
         self.next_step = ""  # for the last test to rule any out, which the nearest agents failed
 
-    def run(self) -> Iterator[Refusal]:
-        yield from self._role()
-        yield from self._closures()
-        for constraint in self._spec.constraints:
-            yield from self._constraint(constraint)
-        tied = 0  # agents on which another rank's volume has the use of a fixed port
-        if self._spec.volumes and any(self.fit.needs.ports):
-            tied = self._keep([o for o in self.left if o.agent_id not in self._crowd.per_agent])
-        for name, needed in self.fit.needs.scalars:
-            yield from self._resource(name, needed)
-        yield from self._ports(tied)
+    def refusals(self) -> Iterator[Refusal]:
+        subjects = [*map(str, self._fit.spec.constraints), *dict(self._fit.needs.scalars)]
 
-    def _keep(self, offers: list[Offer]) -> int:
-        """Returns how many that rules out."""
-        before, self.left = len(self.left), offers
-        return before - len(offers)
+        def position(objection: Objection) -> tuple[int, int]:
+            test, subject = objection
+            return get_args(Test).index(test), subjects.index(subject) if subject in subjects else 0
 
-    def _role(self) -> Iterator[Refusal]:
-        role = self._context.prerequisites.role_of(self._spec)
-        if out := self._keep([offer for offer in self.left if offer.role == role]):
-            self.next_step = (
-                f"Mesos offers these agents to hasched's other roles. Check the quota and weight "
-                f"of {role!r} there, or change `role` and {APPLY}."
-            )
-            yield Refusal(test="role", subject=role, agents=out, label=f"role {role}")
+        for objection in sorted(filter(None, self._groups), key=position):
+            yield self._refusal(objection, self._groups[objection])
+        if self._avoided:
+            hosts = words.listed([offer.host for offer in self._avoided])
+            self.next_step = f"See why tasks fail on {hosts}; {AGENTS} shows what is avoided."
+            yield _rule("not avoided", self._avoided, f"tasks keep failing on {hosts}")
 
-    def _closures(self) -> Iterator[Refusal]:
-        context, drains, before = self._context, self._context.state.drains.rows, self.left
-        if drains and (out := self._keep([o for o in before if o.host not in drains])):
-            host = next(offer.host for offer in before if offer.host in drains)
-            undrain = command("undrain", *(["--"] if host.startswith("-") else []), host)
-            self.next_step = f"When a host is fit for work again: {undrain}."
-            yield Refusal(test="drained", subject="", agents=out, label="not drained")
-        now, timeout_s = context.now, self._spec.timeout
-        bars, resting = context.closures.bars, context.closures.resting_until
-        still_open = [
-            o for o in self.left if not ((o.window or resting) and bars(o, now, timeout_s))
-        ]
-        if out := self._keep(still_open):
-            self.next_step = f"Wait for Mesos's maintenance window to end, or add agents: {AGENTS}."
-            yield Refusal(test="maintenance", subject="", agents=out, label="no maintenance due")
+    def _refusal(self, objection: Objection, offers: list[Offer]) -> Refusal:
+        subject, agents = objection.subject, len(offers)
+        match objection.test:
+            case "role":
+                self.next_step = (
+                    f"Mesos offers these agents to hasched's other roles. Check the quota and "
+                    f"weight of {subject!r} there, or change `role` and {APPLY}."
+                )
+                return Refusal(test="role", subject=subject, agents=agents, label=f"role {subject}")
+            case "drained":
+                host = offers[0].host
+                undrain = command("undrain", *(["--"] if host.startswith("-") else []), host)
+                self.next_step = f"When a host is fit for work again: {undrain}."
+                return Refusal(test="drained", subject="", agents=agents, label="not drained")
+            case "maintenance":
+                self.next_step = (
+                    f"Wait for Mesos's maintenance window to end, or add agents: {AGENTS}."
+                )
+                label = "no maintenance due"
+                return Refusal(test="maintenance", subject="", agents=agents, label=label)
+            case "constraint":
+                return self._constraint(subject, offers)
+            case "region":
+                regions = sorted({offer.region for offer in offers})
+                rule = f"region = {offers[0].value_of('region')}"
+                self.next_step = f"To run there, add '{rule}' to `constraints` and {APPLY}."
+                found = f"they are in the remote region {words.listed(regions)}"
+                return _rule("the masters' region", offers, found)
+            case "gpus":
+                self.next_step = (
+                    f"Free or add agents without GPUs ({AGENTS}). To use the others all the same, "
+                    f"pick them with `constraints` and {APPLY}."
+                )
+                return _rule("no GPUs", offers, "their room is kept for tasks that use GPUs")
+            case "resource":
+                return self._resource(subject, offers)
+            case "volumes":
+                return self._volumes(offers)
+            case "ports":
+                return self._ports(agents)
 
-    def _constraint(self, constraint: Constraint) -> Iterator[Refusal]:
-        name, limit, sharing = constraint.attribute, constraint.limit, self._crowd.per_value
-        values: list[str | None]
-        if name == "hostname":
-            values = [offer.host for offer in self.left]
-        else:
-            values = [offer.attributes.get(name) for offer in self.left]
-        seen = dict.fromkeys(values)
-        passing = admitted = set(filter(constraint.admits, seen))
-        if limit:
-            passing = {value for value in admitted if sharing.get((name, value or ""), 0) < limit}
-        if len(passing) == len(seen):
-            return
-        out = self._keep([o for o, v in zip(self.left, values, strict=True) if v in passing])
-        if len(passing) < len(admitted):
-            found = f"{'each' if not passing else 'their'} {name} has its share of tasks already"
+    def _constraint(self, text: str, offers: list[Offer]) -> Refusal:
+        constraint = next(each for each in self._fit.spec.constraints if str(each) == text)
+        name = constraint.attribute
+        values = dict.fromkeys(offer.value_of(name) for offer in offers)
+        if any(map(constraint.admits, values)):
+            found = f"{'their' if self.left else 'each'} {name} has its share of tasks already"
             remedy = f"Add agents with another {name}, or lower `instances` or loosen"
         else:
-            others = [value for value in seen if value is not None and value not in passing]
+            others = [value for value in values if value is not None]
             found = f"they have {words.listed(others)}" if others else f"none has a {name}"
             remedy = f"See what agents have with {AGENTS}, then correct"
         self.next_step = f"{remedy} `constraints` and {APPLY}."
-        text = str(constraint)
-        yield Refusal(test="constraint", subject=text, agents=out, label=text, found=found)
+        return _rule(text, offers, found)
 
-    def _resource(self, name: str, needed: int) -> Iterator[Refusal]:
-        if self._spec.volumes:
-            free = [offer.resources.free(name, to_reserve=True) for offer in self.left]
-        else:
-            free = [offer.resources.scalars.get(name, 0) for offer in self.left]
-        if not (short := [amount for amount in free if amount < needed]):
-            return
-        self._keep([o for o, amount in zip(self.left, free, strict=True) if amount >= needed])
-        best = max(short) / 1000
-        wanted, most = words.amounts_apart(name, needed / 1000, best)
+    def _resource(self, name: str, offers: list[Offer]) -> Refusal:
+        def need(offer: Offer) -> int:
+            return dict(self._fit.needs_on(offer).scalars)[name]
+
+        nearest = max(offers, key=lambda offer: offer.resources.free(name) - need(offer))
+        needed, best = need(nearest) / 1000, nearest.resources.free(name) / 1000
+        wanted, most = words.amounts_apart(name, needed, best)
         self.next_step = (
             f"{'Lower' if best else 'Drop'} `resources.{name}` and {APPLY}, "
             f"or see that an agent has {wanted} free: {AGENTS}."
         )
-        yield Refusal(
+        found = f"needs {wanted}, best {most}"
+        if name == "disk" and any(offer.resources.disks for offer in offers):
+            found += "; PATH and MOUNT disks hold only volumes"
+        return Refusal(
             test="resource",
             subject=name,
-            agents=len(short),
-            needed=needed / 1000,
+            agents=len(offers),
+            needed=needed,
             best=best,
             label=name,
-            found=f"needs {wanted}, best {most}",
+            found=found,
         )
 
-    def _ports(self, tied: int) -> Iterator[Refusal]:
-        ports = self.fit.needs.ports
-        fixed = [port for port in ports if port]
-        if not ports:
-            return
-        offers = [o for o in self.left if _has_ports(o.resources.ports, len(ports), fixed)]
-        if not (out := tied + self._keep(offers)):
-            return
+    def _volumes(self, offers: list[Offer]) -> Refusal:
+        sizes = [words.amount("disk", volume.size) for volume in self._fit.spec.volumes]
+        space = (d.size for o in offers for d in o.resources.space_for_volumes(self._fit.needs))
+        best = max(space, default=0) / 1000
+        self.next_step = (
+            f"Lower the sizes in `volumes` and {APPLY}, or give an agent more disk: {AGENTS}. "
+            "A volume lies on one disk, and takes a MOUNT disk whole."
+        )
+        return Refusal(
+            test="resource",
+            subject="volumes",
+            agents=len(offers),
+            best=best,
+            label="disk for volumes",
+            found=f"needs {words.listed(sizes)}, most on one disk {words.amount('disk', best)}",
+        )
+
+    def _ports(self, agents: int) -> Refusal:
+        ports = self._fit.needs.ports
         found = f"needs {words.count(len(ports), 'free port')}"
         self.next_step = f"Give agents more ports, or name fewer in `ports` and {APPLY}."
-        if fixed:
+        if fixed := [port for port in ports if port]:
             found = f"needs port {words.listed([str(port) for port in fixed])}"
             self.next_step = (
                 "A fixed port must be free, and in the range that agents offer (by default "
                 f"31000-32000). Write `any` for it in `ports`, and {APPLY}."
             )
-        yield Refusal(test="ports", subject="", agents=out, label="ports", found=found)
+        return Refusal(test="ports", subject="", agents=agents, label="ports", found=found)
 
 
-def _has_ports(ranges: list[PortRange], count: int, fixed: list[int]) -> bool:
-    for port in fixed:
-        if not any(low <= port <= high for low, high in ranges):
-            return False
-    for low, high in ranges:
-        count -= high - low + 1
-    return count <= 0
+def _rule(text: str, offers: list[Offer], found: str) -> Refusal:
+    """For a constraint, or for a rule that holds for every job as if it were one."""
+    return Refusal(test="constraint", subject=text, agents=len(offers), label=text, found=found)
+
+
+def _delay_words(delay: Delay, now: float, role: str) -> tuple[str, str]:
+    """The end of a sentence about agents that had room, and the next step."""
+    left = f" for up to {words.span(delay.until - now)}" if delay.until < math.inf else ""
+    match delay.reason:
+        case "spread":
+            reason = f"it waits{left} for an offer that keeps its spread even"
+        case "failures":
+            reason = f"it waits{left} for an agent where it has not failed"
+        case "attributes":
+            reason = f"it waits{left} to learn the attributes of its tasks' agents"
+        case "reserving":
+            reason = "Mesos does not offer enough at once, so it is being reserved agent by agent"
+        case "withheld":
+            return "Mesos neither offered enough at once, nor let it all be reserved", (
+                f"Check in Mesos that the quota of {role!r} holds the whole gang, and that the "
+                f"role may reserve. It is tried again in {words.span(delay.until - now)}."
+            )
+    return reason, f"Nothing needs doing; {AGENTS} shows what is in use."
 
 
 def _work(spec: Spec) -> int:

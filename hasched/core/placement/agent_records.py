@@ -1,0 +1,91 @@
+"""Stores what placement must know of the agents in use, since a full agent makes no offer."""
+
+import math
+from collections.abc import Iterable
+
+from hasched.core.context import Context
+from hasched.core.events import Offer
+from hasched.core.resources import Resources
+from hasched.core.table import edit
+from hasched.proto.records_pb2 import Agent, Attribute
+
+PRUNE_EVERY_S = 600.0
+
+
+def as_offer(context: Context, agent: Agent) -> Offer:
+    """An empty offer that describes the agent."""
+    return Offer(
+        "",
+        agent.id,
+        agent.host,
+        "",
+        Resources({}, []),
+        role=context.prerequisites.roles[0],
+        attributes={attribute.name: attribute.value for attribute in agent.attributes},
+        region=agent.region,
+        has_gpus=agent.has_gpus,
+        avoided_until=agent.avoided_until,
+    )
+
+
+def description(context: Context, agent_id: str) -> Offer | None:
+    if offer := context.market.last_offer(agent_id):
+        return offer
+    agent = context.state.agents.get(agent_id)
+    return as_offer(context, agent) if agent else None
+
+
+class AgentRecords:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._agents = context.state.agents
+        self._prune_at = -math.inf
+        self._has_recalled = False
+
+    def complete(self, offers: Iterable[Offer]) -> None:
+        """Adds what an offer cannot say: one from an agent whose GPUs are in use lists none."""
+        for offer in offers:
+            offer.has_gpus |= "gpus" in offer.resources.scalars
+            if agent := self._agents.get(offer.agent_id):
+                offer.has_gpus |= agent.has_gpus
+                offer.avoided_until = agent.avoided_until
+
+    def store(self, offers: Iterable[Offer]) -> None:
+        index = self._context.state.index
+        for offer in offers:
+            is_used = offer.agent_id in index.on_agent or offer.agent_id in index.volumes.on_agent
+            if not (offer.has_gpus or (is_used and offer.attributes)):
+                continue
+            old = self._agents.get(offer.agent_id)
+            # Mesos lets an agent gain attributes under the same ID, but never lose or change one.
+            facts = len(offer.attributes), offer.has_gpus
+            if old is None or (len(old.attributes), old.has_gpus) != facts:
+                agent = edit(old) if old else Agent(id=offer.agent_id)
+                agent.host, agent.region, agent.has_gpus = offer.host, offer.region, offer.has_gpus
+                del agent.attributes[:]
+                agent.attributes.extend(
+                    Attribute(name=name, value=value) for name, value in offer.attributes.items()
+                )
+                self._agents.put(agent.id, agent)
+                self._prune()
+
+    def recall(self) -> None:
+        """Tells a new leader's market of the agents that are too full to have made an offer."""
+        if self._has_recalled:
+            return
+        self._has_recalled, context = True, self._context
+        for agent_id in context.state.index.on_agent:
+            if not context.market.last_offer(agent_id) and (agent := self._agents.get(agent_id)):
+                context.market.see(as_offer(context, agent), -math.inf)
+
+    def _prune(self) -> None:
+        """The table only grows in `store`, so that is often enough."""
+        context, index = self._context, self._context.state.index
+        if context.now < self._prune_at:
+            return
+        self._prune_at = context.now + PRUNE_EVERY_S
+        for agent_id in list(self._agents):
+            is_used = agent_id in index.on_agent or agent_id in index.volumes.on_agent
+            is_idle = not is_used and not context.market.last_offer(agent_id)
+            if is_idle and self._agents[agent_id].avoided_until <= context.now:
+                self._agents.delete(agent_id)
