@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 
 from hasched.core.events import Offer
 from hasched.core.requests import Answer, Request
@@ -20,6 +21,7 @@ class Launch:
     gang: Sequence[Attempt] = ()  # every member, in rank order
     volume: Volume | None = None  # its reservation is used first, and then the rest of the offer
     pays_for_executor: bool = False  # false if it is running, or an earlier launch here pays
+    timezone: tzinfo = UTC  # in which `scheduled_at` has its date
 
 
 @dataclass(slots=True)

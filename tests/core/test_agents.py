@@ -41,6 +41,7 @@ def test_each_task_counts_with_what_its_own_version_asked_for(cluster):
     cluster.start(service(instances=2, resources={"cpus": 1}))
     cluster.wait(2)
     cluster.apply(service(instances=2, resources={"cpus": 2}))
+    cluster.offer()
     cluster.report(Report.KILLED, *cluster.kills())
     cluster.offer()
     cluster.report(Report.UNREACHABLE, cluster.start(batch(instances=2, resources={"cpus": 4}))[0])

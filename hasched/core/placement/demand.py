@@ -132,7 +132,7 @@ class Demand:
 
     def capacity_freed(self) -> None:
         """Without a REVIVE, Mesos would offer it only in its next round, up to a second later."""
-        self._news |= bool(self._queues)
+        self._news |= bool(self._queues or self._context.moves.searches)
 
     def task_ended(self, attempt: Attempt) -> None:
         context = self._context

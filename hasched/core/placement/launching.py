@@ -1,12 +1,14 @@
 """Gives one queue's ranks their places on the offers at hand, and records the attempts."""
 
 from collections.abc import Iterator
+from datetime import UTC
 from itertools import islice
 
 from hasched.core.attempts import Attempts
-from hasched.core.batch.gangs import may_run_already
+from hasched.core.batch.pipelines import timezone_of
 from hasched.core.context import Context
 from hasched.core.effects import Launch, Operation
+from hasched.core.eligibility import why_not_start
 from hasched.core.events import Offer
 from hasched.core.executors import Executors
 from hasched.core.index.jobs import Edition
@@ -76,6 +78,8 @@ class _Turn:
         self._placed = placed
         job = state.jobs[queue.job]
         self._run = state.index.jobs[job.name].runs.get(queue.run)
+        has_time = self._run and self._run.scheduled_at
+        self._timezone = timezone_of(state, spec) if has_time else UTC
         self._size = self._run.size if self._run else job.instances
         addresses = context.prerequisites.addresses_for(spec)
         self._services, digest, _ = addresses or Addresses({}, 0)
@@ -116,7 +120,8 @@ class _Turn:
 
     def place_gang(self, offers: list[Offer]) -> None:
         """All of it in this one commit, or none."""
-        if self._run is None or self._run.stop_reason or may_run_already(self._context, self._run):
+        job = self._state.jobs[self._queue.job]
+        if self._run is None or why_not_start(self._context, job, self._run, None):
             self._launcher.demand.remove(self._queue)
             return
         reservations = self._launcher.gang_reservations
@@ -202,8 +207,7 @@ class _Turn:
 
     def _launch(self, rank: Rank, spot: Spot, volume: Volume | None = None) -> Launch:
         attempts, spec, run = self._launcher.attempts, self._spec, self._run
-        if rank.holder:
-            rank = attempts.give_up(self._state.attempts[rank.holder], rank)
+        rank = attempts.make_way(rank)
         attempt = self._new_attempt(rank, spot)
         if volume:
             attempt.volume_id = volume.id
@@ -224,6 +228,7 @@ class _Turn:
             self._run.launched = True
             self._state.put_run(self._run)
         launch = Launch(attempt, spec, self._size, self._services, run.scheduled_at if run else 0)
+        launch.timezone = self._timezone
         launch.volume, launch.pays_for_executor = volume, spot.pays_for_executor
         self._placed.append((spot.offer, launch))
         return launch

@@ -10,6 +10,7 @@ from hasched.core.placement.agent_records import AgentRecords
 from hasched.core.placement.claims import Claims
 from hasched.core.placement.fitting import Fit
 from hasched.core.placement.launching import Launcher, Placed
+from hasched.core.services import room
 
 # An offer is kept this long at most while reviews that may need it are outstanding.
 MAX_HOLD_S = 0.25
@@ -98,6 +99,7 @@ class Offers:
             accepts.setdefault(offer.id, Accept(offer, [])).operations.append(release)
         if was_wanted := self._demand.wants_offers:
             self._show_to_market(offers)
+        room.keep_found(context, offers)
         for offer, action in self._place(offers):
             accept = accepts.setdefault(offer.id, Accept(offer, []))
             if isinstance(action, Launch):
@@ -110,6 +112,7 @@ class Offers:
                     accept.offer.executor_ids |= started
             context.market.record(offers, context.now, context.state.index.on_agent)
             self._agents.store(offers)
+        room.search(context, self._demand, offers)
         context.effects.calls.extend(accepts.values())
         for offer_id in accepts:
             self.rescinded(offer_id)
@@ -131,7 +134,8 @@ class Offers:
         self._launches_left = context.limits.launches_per_step
         misfits: set[object] = set()
         all_placed: Placed = []
-        for queue in demand.in_turn():
+        # A service that stopped a task because there was room for the next gets that room.
+        for queue in sorted(demand.in_turn(), key=lambda q: q.job not in context.moves.found):
             placed: Placed = []
             weight = context.prerequisites.weight_of(queue.spec)
             most = max(1, self._launches_left // weight)

@@ -88,16 +88,11 @@ def avoidance_note(context: Context, job: str) -> str | None:
 def add_use(context: Context, job: Job, tasks: Counter[str], used: Amounts) -> None:
     """Adds a job's live tasks, and what those that can be reached have asked for."""
     index = context.state.index.jobs[job.name]
-    for number, ranks in index.by_run.items():
+    for ranks in index.by_run.values():
         tasks.update(ranks.live_states)
-        left = ranks.live_states.total() - ranks.live_states["unreachable"]
-        if not job.batch:
-            for edition, members in index.wanted.items():
-                _add_tasks(used, index, edition.version, share := min(left, len(members)))
-                left -= share
-        # No index has the versions of a service's stopping tasks, so they count as the present one.
-        run = index.runs.get(number)
-        _add_tasks(used, index, run.version if run else job.version, left)
+    for version in index.specs:
+        reachable = context.state.index.live_counts.get((job.name, version, True), 0)
+        _add_tasks(used, index, version, reachable)
 
 
 def _add_tasks(used: Amounts, index: JobIndex, version: int, tasks: int) -> None:
