@@ -5,7 +5,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, cast
 
-from hasched.api.problems import problem
+from hasched.api.problems import closing_answer
 
 
 class _Connection(ssl.SSLObject):
@@ -23,7 +23,8 @@ class _Connection(ssl.SSLObject):
                     raise
             self._is_plain = True
             self.outgoing.read()
-            self.outgoing.write(_plain_refusal())
+            detail = "this replica serves TLS, so its address starts with https://"
+            self.outgoing.write(closing_answer(HTTPStatus.BAD_REQUEST, detail))
         self.incoming.read()
         # asyncio then sends what is pending, and waits until the client or a timeout ends it.
         raise ssl.SSLWantReadError
@@ -51,11 +52,3 @@ class ListenerContext(ssl.SSLContext):
         connection = cast(_Connection, context.wrap_bio(incoming, outgoing, *args, **options))
         connection.incoming, connection.outgoing = incoming, outgoing
         return connection
-
-
-def _plain_refusal() -> bytes:
-    detail = "this replica serves TLS, so its address starts with https://"
-    response = problem(HTTPStatus.BAD_REQUEST, detail)
-    headers = [b"%b: %b" % header for header in response.raw_headers]
-    lines = [b"HTTP/1.1 400 Bad Request", *headers, b"connection: close", b"", response.body]
-    return b"\r\n".join(lines)

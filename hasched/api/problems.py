@@ -36,6 +36,14 @@ def problem_response(status: int, document: bytes) -> Response:
     return response
 
 
+def closing_answer(status: int, detail: str) -> bytes:
+    """A problem as the bytes of a connection's last answer, for where no route is reached."""
+    response = problem(status, detail)
+    first = f"HTTP/1.1 {status:d} {HTTPStatus(status).phrase}".encode()
+    headers = [b"%b: %b" % header for header in response.raw_headers]
+    return b"\r\n".join([first, *headers, b"connection: close", b"", response.body])
+
+
 def answer_errors_with_problems(app: FastAPI) -> None:
     for kind in (*_STATUSES, RequestValidationError, HTTPException, Overloaded):
         app.add_exception_handler(kind, _explain)

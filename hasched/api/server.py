@@ -16,6 +16,7 @@ from hasched.api.app import create_app
 from hasched.api.counting import Counting
 from hasched.api.credentials import Credentials
 from hasched.api.draining import DrainingServer
+from hasched.api.limits import LimitedProtocol
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
 from hasched.api.wiring import real_surroundings
@@ -92,6 +93,8 @@ async def _run(
     server = DrainingServer(
         uvicorn.Config(
             Counting(app, replica.meters),
+            http=LimitedProtocol,
+            ws="none",
             lifespan="off",
             log_config=None,
             log_level="error",

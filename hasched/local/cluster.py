@@ -149,11 +149,12 @@ class LocalCluster:
         replace_text(description, json.dumps(self._describe(), indent=2) + "\n")
 
     def _close_to_others(self) -> None:
-        """A task that runs as another user must still get through to its sandbox."""
         # A directory that is used for something else too keeps its mode.
         if all(_OWN_ENTRY.fullmatch(entry.name) for entry in self.directory.iterdir()):
-            self.directory.chmod(0o711)
-        for folder in (self.directory / "zookeeper", *self.directory.glob("replica-[0-9]*/")):
+            self.directory.chmod(0o700)
+        for name in ("zookeeper", "mesos"):
+            make_private_folder(self.directory / name)
+        for folder in self.directory.glob("replica-[0-9]*/"):
             make_private_folder(folder)
 
     def _choose_password(self) -> None:

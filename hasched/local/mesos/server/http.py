@@ -1,7 +1,7 @@
 """A small HTTP/1.1 server that answers pipelined requests in order, many to a write.
 
 What is served here can run commands, so it listens on loopback only, and refuses requests that
-a web page could have made a browser send.
+come from another user, or that a web page could have made a browser send.
 """
 
 import asyncio
@@ -17,9 +17,13 @@ from urllib.parse import parse_qsl
 
 import httptools
 
+from hasched.local.peer_user import is_own_or_root
 from hasched.local.ports import LOOPBACK
 
 _MAX_REQUEST_BYTES = 64 * 1024 * 1024
+_MAX_HEAD_BYTES = 1024 * 1024
+# An executor runs as its task's user.
+_FOR_ANY_USER = "/api/v1/executor"
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 
 
@@ -69,7 +73,15 @@ Handler = Callable[[Request, "Connection"], Response]
 class Listener:
     """One port. It can refuse connections like a dead process, or stall like a frozen one."""
 
-    def __init__(self, port: int, handler: Handler, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        port: int,
+        handler: Handler,
+        tls: ssl.SSLContext | None = None,
+        *,
+        any_user: bool = False,
+    ) -> None:
+        self.any_user = any_user
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{port}"
         self.handler = handler
         self.connections: set[Connection] = set()
@@ -109,6 +121,7 @@ class Connection(asyncio.Protocol):
         self._request = Request()
         self._body: list[bytes] = []
         self._request_bytes = 0
+        self._most_bytes = _MAX_HEAD_BYTES
         # Complete requests, and perhaps at the end the answer to bytes that were none.
         self._waiting: list[Request | Response] = []
         self._on_hangup: Callable[[], None] | None = None
@@ -135,7 +148,7 @@ class Connection(asyncio.Protocol):
             if isinstance(item, Response):
                 response, last = item, True
             else:
-                response = _refusal(item) or self._listener.handler(item, self)
+                response = _refusal(item, self._is_admitted) or self._listener.handler(item, self)
                 last = not item.keep_alive and not response.on_hangup
             answers.append(_encode(response, last))
             self._on_hangup = response.on_hangup
@@ -158,6 +171,10 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._listener.connections.add(self)
+        client, server = map(transport.get_extra_info, ("peername", "sockname"))
+        self._is_admitted = self._listener.any_user or (
+            bool(client and server) and is_own_or_root(client, server)
+        )
 
     def connection_lost(self, exc: Exception | None) -> None:
         # A frozen process still reads, once it thaws, what was sent before the client gave up.
@@ -172,8 +189,8 @@ class Connection(asyncio.Protocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._waiting.append(text(400, f"Malformed HTTP request: {error}"))
-        if self._request_bytes > _MAX_REQUEST_BYTES:
-            self._waiting.append(text(413, f"A request may have {_MAX_REQUEST_BYTES} bytes"))
+        if self._request_bytes > self._most_bytes:
+            self._waiting.append(text(413, f"A request may have {self._most_bytes} bytes"))
         self.answer()
 
     def pause_writing(self) -> None:
@@ -191,6 +208,9 @@ class Connection(asyncio.Protocol):
     def on_header(self, name: bytes, value: bytes) -> None:
         self._request.headers[name.decode("latin-1").lower()] = value.decode("latin-1")
 
+    def on_headers_complete(self) -> None:
+        self._most_bytes = _MAX_REQUEST_BYTES
+
     def on_body(self, piece: bytes) -> None:
         self._body.append(piece)
 
@@ -200,11 +220,13 @@ class Connection(asyncio.Protocol):
         request.keep_alive = self._parser.should_keep_alive()
         request.body = b"".join(self._body)
         self._body.clear()
-        self._request_bytes = 0
+        self._request_bytes, self._most_bytes = 0, _MAX_HEAD_BYTES
         self._waiting.append(request)
 
 
-def _refusal(request: Request) -> Response | None:
+def _refusal(request: Request, is_admitted: bool) -> Response | None:
+    if not is_admitted and request.path.removeprefix("/slave(1)") != _FOR_ANY_USER:
+        return text(403, "The stand-in serves only the user who started it")
     host = request.headers.get("host", LOOPBACK)
     if not _OWN_HOST.fullmatch(host):
         return text(403, f"The Host header {host!r} does not name this machine")
