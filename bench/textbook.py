@@ -6,6 +6,7 @@ Every change is one blocking write, made before Mesos hears of it. Run it as
 """
 
 import argparse
+import getpass
 import http.client
 import json
 import os
@@ -90,7 +91,11 @@ class Scheduler:
 
     def _subscribe(self) -> http.client.HTTPResponse:
         info = mesos.FrameworkInfo(
-            id=self._framework_id, user="", name="textbook", checkpoint=True, failover_timeout=1e9
+            id=self._framework_id,
+            user=getpass.getuser(),
+            name="textbook",
+            checkpoint=True,
+            failover_timeout=1e9,
         )
         call = Call(type=Call.SUBSCRIBE, framework_id=self._framework_id)
         call.subscribe.framework_info.CopyFrom(info)

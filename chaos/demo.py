@@ -189,6 +189,7 @@ def _perform() -> list[Finding]:
             agents=AGENTS,
             agent_resources=f"cpus:4;mem:4096;ports:[{ports}]",
             mesos_bin=Path(mesos_bin) if mesos_bin else None,
+            serve_args=["--allow-root"],  # as root, so that tasks can write to the private journal
         )
         stack.enter_context(cluster)
         _say(f"{cluster.leader().name} leads, and the others stand by.")

@@ -59,6 +59,7 @@ class Replica(local.Replica):
             f"--zk=zk://{','.join(servers)}{ROOT}",
             f"--master={','.join(masters)}",
             f"--advertise=http://{LOOPBACK}:{network.proxy(self.peers, port, Opaque)}",
+            "--allow-root",  # as root, so that tasks can write to the run's private ledger
             f"--takeover-after={cluster.takeover_after_s:g}s",
         ]
         super().__init__(name, port, arguments, cluster.directory / f"{name}.log")

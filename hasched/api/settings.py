@@ -18,6 +18,7 @@ from hasched.errors import InvalidInput
 from hasched.local_access import dev_zk_auth_file
 from hasched.mesos.access import MesosAccess
 from hasched.mesos.outgoing import FAILOVER_TIMEOUT_S
+from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 from hasched.spec.units import parse_duration
 from hasched.store.access import ZooKeeperAccess
 from hasched.store.address import ZooKeeperAddress
@@ -115,7 +116,8 @@ def _folder(value: object) -> Path:
 
 def _own_user() -> str:
     try:
-        return getpass.getuser()
+        # Not only by name: root's may be another, and USER may be left over from `su`.
+        return "root" if os.geteuid() == 0 else getpass.getuser()
     except (KeyError, OSError):
         raise InvalidInput(f"user {os.getuid()} has no name; set --default-user") from None
 
@@ -152,6 +154,7 @@ class Settings(BaseSettings):
     zk_tls_key: Path | None = None
     zk_sasl_file: Path | None = None
     mesos_credentials_file: Path | None = None
+    mesos_agent_credentials_file: Path | None = None
     mesos_ca: Path | None = None
     failover_timeout: Annotated[float, PlainValidator(_failover_timeout)] = FAILOVER_TIMEOUT_S
     takeover_after: Annotated[float, PlainValidator(_takeover_after)] = 3.0
@@ -173,6 +176,12 @@ class Settings(BaseSettings):
                 "give --tokens-file, listen on loopback, or accept that with "
                 "--allow-unauthenticated"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _keep_tasks_from_root(self) -> Self:
+        if self.default_user and is_root(self.default_user) and not self.allow_root:
+            raise ValueError("--default-user: tasks may run as root only with --allow-root")
         return self
 
     @model_validator(mode="after")
@@ -204,7 +213,8 @@ class Settings(BaseSettings):
 
     @property
     def user(self) -> str:
-        return self.default_user or _own_user()
+        user = self.default_user or _own_user()
+        return UNPRIVILEGED_USER if is_root(user) and not self.allow_root else user
 
     def zk_access(self) -> ZooKeeperAccess:
         auth_file = self.zk_auth_file or dev_zk_auth_file(str(self.zk))
@@ -213,7 +223,9 @@ class Settings(BaseSettings):
         )
 
     def mesos_access(self) -> MesosAccess:
-        return MesosAccess.load(self.mesos_credentials_file, self.mesos_ca)
+        return MesosAccess.load(
+            self.mesos_credentials_file, self.mesos_ca, self.mesos_agent_credentials_file
+        )
 
     def own_url(self, port: int) -> str:
         host = socket.getfqdn() if self.listen.host in _WILDCARDS else self.listen.host

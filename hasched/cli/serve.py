@@ -37,7 +37,11 @@ from hasched.cli.store_options import access_options
 @click.option("--allow-root", is_flag=True, default=None, help="Tasks may run as root.")
 @click.option("--framework-name", metavar="NAME", help="The name in Mesos.  [default: hasched]")
 @click.option("--roles", metavar="ROLE,...", help="The Mesos roles to use.  [default: hasched]")
-@click.option("--default-user", metavar="USER", help="Who tasks run as.  [default: this user]")
+@click.option(
+    "--default-user",
+    metavar="USER",
+    help="Who tasks run as.  [default: this user, or nobody in place of root]",
+)
 @click.option("--secrets-dir", metavar="DIR", help="A folder with a file for each secret.")
 @click.option("--tokens-file", metavar="FILE", help="Who may read, and who may write.")
 @click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain.")
@@ -45,6 +49,7 @@ from hasched.cli.store_options import access_options
 @click.option("--tls-ca", metavar="FILE", help="What signs the other replicas' certificates.")
 @access_options
 @click.option("--mesos-credentials-file", metavar="FILE", help="A principal and its secret.")
+@click.option("--mesos-agent-credentials-file", metavar="FILE", help="The same, for agents' logs.")
 @click.option("--mesos-ca", metavar="FILE", help="Use TLS to Mesos, whose certificates this signs.")
 @click.option(
     "--failover-timeout",
