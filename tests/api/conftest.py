@@ -11,7 +11,9 @@ def cluster(tmp_path_factory):
     # No test here fails the leader, so a busy machine must not either.
     arguments = ["--takeover-after", "60s", "--allowed-hosts", "scheduler.test"]
     directory = tmp_path_factory.mktemp("api")
-    with running_cluster(directory, agents=1, replicas=2, serve_args=arguments) as cluster:
+    with running_cluster(
+        directory, agents=1, replicas=2, allow_root=False, serve_args=arguments
+    ) as cluster:
         yield cluster
 
 

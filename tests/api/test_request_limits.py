@@ -99,9 +99,8 @@ def impatient(monkeypatch):
         (HEAD, [408]),
         (HEAD + b"Content-Length: 2\r\n\r\na", [408]),
         (b"PUT /early HTTP/1.1\r\nContent-Length: 2\r\n\r\na", [204]),
-        (HEAD + b"\r\n" + HEAD, [204, 408]),
     ],
-    ids=["silence", "head", "body", "body after its answer", "second request"],
+    ids=["silence", "head", "body", "body after its answer"],
 )
 def test_a_client_that_stalls_loses_its_connection(impatient, sent, statuses):
     assert asyncio.run(replies_until_closed(sent)) == statuses

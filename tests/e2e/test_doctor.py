@@ -19,7 +19,7 @@ def test_a_sound_cluster_passes_with_warnings(cluster, client):
 
     seen = until(cluster.urls, "scheduling.paused", "warning")
 
-    risks = {"zookeeper.quorum", "scheduling.paused"}
+    risks = {"zookeeper.quorum", "settings.unsafe", "scheduling.paused"}
     assert (seen.passed, seen.names("warning")) == (True, risks)
     assert Visit("--zk", cluster.zk_url, "--master", cluster.master_url).passed
 
