@@ -6,7 +6,7 @@ events -> core -> changed records -> one fenced commit -> effects
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
 
 from hasched.core import events
 from hasched.core.context import Context
@@ -117,7 +117,7 @@ class Leader:
         return len(self._inbox)
 
     @property
-    def strays(self) -> Mapping[str, str]:
+    def strays(self) -> Collection[str]:
         return self._scheduler.strays
 
     @property
