@@ -1,6 +1,5 @@
 """One app in, the keys of its job out. Nothing here is checked against the job model yet."""
 
-import math
 from typing import Any
 
 from hasched.marathon.containers import add_container
@@ -8,6 +7,8 @@ from hasched.marathon.fields import Fields
 from hasched.marathon.health import read_health
 from hasched.marathon.placement import add_constraints, add_role
 from hasched.marathon.ports import read_network
+from hasched.marathon.secrets import SecretFiles
+from hasched.marathon.updates import read_update
 from hasched.marathon.variables import add_marathon_variables, add_own_variables
 from hasched.spec.units import format_duration
 from hasched.spec.values import MAX_INSTANCES
@@ -31,7 +32,7 @@ _UNSUPPORTED = {
 }
 
 
-def job_keys(app: Fields, app_id: str) -> dict[str, Any]:
+def job_keys(app: Fields, app_id: str, secret_files: SecretFiles) -> dict[str, Any]:
     container = app.section("container")
     docker = container.section("docker")
     job: dict[str, Any] = {"instances": app.whole("instances", 1, MAX_INSTANCES)}
@@ -40,16 +41,16 @@ def job_keys(app: Fields, app_id: str) -> dict[str, Any]:
     job["resources"] = _resources(app)
     job["labels"] = _labels(app)
     job["fetch"] = _files(app)
-    add_own_variables(job, app)
+    add_own_variables(job, app, secret_files)
     network = read_network(app, container, docker, {*job["env"], *job["secrets"]})
     job["ports"] = {port.name: port.host or "any" for port in network.ports}
     add_container(job, container, docker, network)
     _add_arguments(job, app)
     _add_user(job, app)
-    job["health"] = read_health(app, network)
+    job["health"] = read_health(job, app, network)
     add_constraints(job, app)
     add_role(job, app)
-    job["update"] = _update(job, app)
+    job["update"] = read_update(job, app)
     _add_recovery(job, app)
     add_marathon_variables(job, app, app_id, network)
     for key, advice in _UNSUPPORTED.items():
@@ -116,20 +117,6 @@ def _add_user(job: dict[str, Any], app: Fields) -> None:
         )
     else:
         job["user"] = user
-
-
-def _update(job: dict[str, Any], app: Fields) -> dict[str, int]:
-    """Marathon's own rounding, so that as many tasks move at a time as did there."""
-    strategy, has_volumes = app.section("upgradeStrategy"), "volumes" in job
-    size = max(job["instances"], 1)
-    healthy = strategy.number("minimumHealthCapacity", 0.5 if has_volumes else 1, most=1)
-    extra = strategy.number("maximumOverCapacity", 0 if has_volumes else 1, most=1)
-    unavailable, surge = size - math.ceil(size * healthy), int(size * (1 + extra)) - size
-    if not has_volumes:
-        return {"max_unavailable": unavailable, "max_surge": surge or int(not unavailable)}
-    if extra:
-        strategy.lose("maximumOverCapacity", "two tasks cannot share a rank's volumes")
-    return {"max_unavailable": max(unavailable, 1), "max_surge": 0}
 
 
 def _add_recovery(job: dict[str, Any], app: Fields) -> None:

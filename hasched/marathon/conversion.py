@@ -8,9 +8,11 @@ from hasched.marathon.apps import job_keys
 from hasched.marathon.fields import Fields, Remark
 from hasched.marathon.files import Entry, read_entries
 from hasched.marathon.names import Dependencies, job_name, remark_on_name
+from hasched.marathon.secrets import SecretFiles
 from hasched.spec.files import JobFile
-from hasched.spec.job import parse_job
+from hasched.spec.job import Job, parse_job
 from hasched.spec.mistakes import InvalidJobFields, Mistake
+from hasched.spec.privileges import UNPRIVILEGED_USER, root_access
 from hasched.spec.units import quote
 
 # A job's keys in the order in which they are printed, and the field that each comes from.
@@ -56,6 +58,7 @@ def import_apps(*files: JobFile) -> list[Imported]:
     entries = read_entries(*files)
     dependencies = Dependencies([entry for entry in entries if entry.kind == "app"])
     by_name: dict[str, Entry] = {}
+    secret_files = SecretFiles()
     jobs = {}
     for entry in entries:
         fields, name = entry.fields, job_name(entry.id)
@@ -73,7 +76,7 @@ def import_apps(*files: JobFile) -> list[Imported]:
             _leave_out(fields, "id", f"{first.id} in {first.file} is already the job {name}")
         else:
             remark_on_name(entry)
-            keys = job_keys(fields, entry.id)
+            keys = job_keys(fields, entry.id, secret_files)
             keys |= {"name": name, "kind": "service", "needs": dependencies.needs_of(entry)}
             jobs[entry] = _made_valid({key: keys[key] for key in _SOURCES if key in keys}, fields)
         fields.lose_the_rest()
@@ -101,10 +104,11 @@ def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
         return None
     while True:
         try:
-            parse_job(_without_empty(job))
+            valid = parse_job(_without_empty(job))
         except InvalidJobFields as error:
             mistakes = [each for each in error.mistakes if each.path] or error.mistakes
         else:
+            _remark_on_root(valid, app)
             return _without_empty(job)
         for mistake in mistakes:
             path = mistake.path
@@ -119,6 +123,17 @@ def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
         keyed = [each for each in mistakes if each.path[0] in ("env", "labels") and each.path[1:]]
         for mistake in keyed or mistakes[:1]:
             _take_out(job, mistake, app)
+
+
+def _remark_on_root(job: Job, app: Fields) -> None:
+    if cause := root_access(job):
+        app.note("user", f"{cause}, so the replicas need --allow-root")
+    elif job.uses_docker and not job.user:
+        app.note(
+            "user",
+            f"the container runs as {UNPRIVILEGED_USER}, not as its image's user, unless the job "
+            "names a 'user' or the replicas have --allow-root",
+        )
 
 
 def _take_out(job: dict[str, Any], mistake: Mistake, app: Fields) -> None:

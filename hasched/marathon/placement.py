@@ -37,9 +37,8 @@ def _words(constraint: object) -> tuple[str, str, str]:
     words = [as_text(word) for word in constraint] if isinstance(constraint, list) else []
     match words:
         case [str(attribute), str(operator), *rest] if len(rest) <= 1 and None not in rest:
-            if attribute in ("@region", "@zone"):
-                raise ValueError("fault domains are not read; give the agents an attribute for it")
-            attribute = "hostname" if attribute == "@hostname" else attribute
+            if attribute in ("@hostname", "@region", "@zone"):
+                attribute = attribute.removeprefix("@")
             return attribute, operator.upper(), (rest[0] if rest else None) or ""
     raise ValueError('expected a list such as ["hostname", "UNIQUE"]')
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hasched.marathon.fields import Fields
 from hasched.spec import values
+from hasched.spec.units import quote
 
 MAX_PORT = 65_535
 
@@ -151,6 +152,9 @@ def _keep_apart(app: Fields, ports: list[Port], variables: Collection[str]) -> N
             while values.port_variable(port.name) in taken:
                 port.name += "_"
             taken.add(values.port_variable(port.name))
+            if port.written_name and not port.is_implied:
+                cause = f"{quote(port.written_name)} is not a valid name, or its variable is taken"
+                app.note(f"port {index}", f"{cause}; the port is named {port.name}")
         if port.host and port.host in numbers:
             app.lose(f"port {index}", f"two ports cannot share {port.host}; this one gets any")
             port.host = 0

@@ -5,7 +5,9 @@ from typing import Any
 
 from hasched.marathon.fields import Fields
 from hasched.marathon.ports import Network
+from hasched.marathon.secrets import SecretFiles
 from hasched.spec.conflicts import REFERENCE
+from hasched.spec.units import quote
 from hasched.spec.values import MAX_NAME_LENGTH, port_variable
 
 _MENTION = re.compile(r"\$\{?(\w+)", re.ASCII)
@@ -13,15 +15,16 @@ _SHELL_NAME = re.compile(r"\w+", re.ASCII)
 _LONGEST_LABEL_VARIABLE = 511
 
 
-def add_own_variables(job: dict[str, Any], app: Fields) -> None:
+def add_own_variables(job: dict[str, Any], app: Fields, secret_files: SecretFiles) -> None:
     env, secrets = app.section("env"), app.section("secrets")
     job["env"], job["secrets"] = {}, {}
     for name in env:
         if not isinstance(env.raw(name), dict):
             job["env"][name] = env.text(name)
         elif source := secrets.section(env.section(name).text("secret")).text("source"):
-            file = job["secrets"][name] = re.sub(r"[^A-Za-z0-9._-]", "_", source.lstrip("/"))
-            env.note(name, f"put the secret into the file {file} in the replicas' --secrets-dir")
+            file = job["secrets"][name] = secret_files.name_for(source)
+            where = f"the file {file} in the replicas' --secrets-dir"
+            env.note(name, f"put the secret {quote(source)} into {where}")
         else:
             env.lose(name, "it names no secret with a source; add it to the job's 'secrets'")
     secrets.skip(*secrets)  # One has an effect only where it is used.
@@ -78,6 +81,8 @@ def _of_app(job: dict[str, Any], app: Fields, app_id: str) -> dict[str, str]:
         variable = f"MARATHON_APP_LABEL_{name}"
         if len(variable) > MAX_NAME_LENGTH:
             app.note(f"labels.{label}", "its name is too long for a MARATHON_APP_LABEL_ variable")
+        elif variable in variables:
+            app.note(f"labels.{label}", f"another label already sets {variable}")
         elif len(value) <= _LONGEST_LABEL_VARIABLE:
             variables[variable] = value
             names.append(name)

@@ -1,7 +1,11 @@
 """What each of an app's fields becomes."""
 
+import subprocess
+from urllib.parse import urlsplit
+
 import pytest
 
+from tests.client.scripted import Replicas
 from tests.marathon.importing import app, docker_app, imported
 from tests.mesos.launches import ROOMY, environment_of, launch, tasks_from
 
@@ -159,6 +163,8 @@ def test_health_checks(check, expected):
         (5, 0.5, 0.3, (2, 1)),
         (3, 1, 0, (0, 1)),
         (1, 0, 0, (1, 0)),
+        (1, 0, 1, (1, 0)),
+        (4, 0, 0.5, (4, 0)),
         (0, 1, 1, (0, 1)),
     ],
 )
@@ -166,6 +172,85 @@ def test_upgrade_ratios_become_counts(instances, healthy, extra, limits):
     strategy = {"minimumHealthCapacity": healthy, "maximumOverCapacity": extra}
     update = app(instances=instances, upgradeStrategy=strategy).job.update
     assert (update.max_unavailable, update.max_surge) == limits
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"constraints": [["hostname", "UNIQUE"]]},
+        {"constraints": [["rack", "MAX_PER", "2"]]},
+        {"ports": [31080], "requirePorts": True},
+    ],
+)
+def test_an_app_that_may_fill_its_agents_can_be_updated(fields):
+    remark = ["upgradeStrategy.minimumHealthCapacity"]
+    outcome = app(instances=3, **fields)
+    assert (outcome.job.update.max_unavailable, outcome.lost, outcome.noted) == (1, [], remark)
+    strict = app(instances=3, upgradeStrategy={"minimumHealthCapacity": 1}, **fields)
+    assert (strict.job.update.max_unavailable, strict.lost) == (1, remark)
+    lenient = app(instances=3, upgradeStrategy={"minimumHealthCapacity": 0.5}, **fields)
+    assert (lenient.job.update.max_unavailable, lenient.lost, lenient.noted) == (1, [], [])
+
+
+def test_different_secrets_get_different_files_across_apps():
+    def using(name, *sources):
+        env = {f"V{n}": {"secret": f"s{n}"} for n in range(len(sources))}
+        secrets = {f"s{n}": {"source": source} for n, source in enumerate(sources)}
+        return {"id": name, "cmd": "./serve", "env": env, "secrets": secrets}
+
+    odd = ["shop db", ".hidden", "x" * 200, "x" * 201]
+    outcome = imported([using("a", "shop/db", "shop_db"), using("b", "shop_db", "/shop/db", *odd)])
+    a, b = (list(job.secrets.values()) for job in outcome.jobs.values())
+    assert (a[0], a[::-1], len(set(b)), outcome.lost) == ("shop_db", b[:2], 6, [])
+    assert f"put the secret 'shop_db' into the file {a[1]} " in outcome.text
+
+
+@pytest.mark.parametrize("protocol", ["HTTP", "MESOS_HTTP", "TCP", "MESOS_TCP"])
+def test_a_check_on_an_undeclared_port_becomes_a_command_that_checks_it(protocol):
+    def passes(url, path):
+        port = urlsplit(url).port
+        outcome = app(healthChecks=[{"protocol": protocol, "port": port, "path": path}])
+        assert (outcome.lost, outcome.noted) == ([], ["healthChecks[0].port"])
+        assert outcome.job.ports == {"default": None}
+        check = ["sh", "-c", outcome.job.health.command]
+        return subprocess.run(check, capture_output=True, check=False).returncode == 0
+
+    with Replicas() as servers:
+        server = servers.answering(routes={"/it's;up": [{}]})
+        assert passes(server.url, "/it's;up")
+        assert passes(server.url, "/missing") == protocol.endswith("TCP")
+        assert not passes(servers.dead(), "/it's;up")
+
+
+def test_a_container_keeps_its_check_on_an_undeclared_port_with_a_remark():
+    checks = [{"protocol": "MESOS_HTTP", "port": 9200}]
+    outcome = bridged({"containerPort": 80, "name": "health"}, healthChecks=checks)
+    job = outcome.job
+    assert (job.container.ports[job.health.port].number, len(job.ports)) == (9200, 2)
+    assert (job.env["PORTS"], outcome.lost) == ("$(PORT_HEALTH)", ["healthChecks[0].port"])
+    outcome = docker_app(healthChecks=checks)
+    assert "127.0.0.1:9200/" in outcome.job.health.command
+    assert outcome.lost == ["healthChecks[0].port"]
+
+
+def test_names_that_collide_are_noted():
+    outcome = app(portDefinitions=[{"name": "a-b"}, {"name": "a.b"}])
+    assert (list(outcome.job.ports), outcome.noted) == (["a-b", "port1"], ["port 1"])
+    outcome = app(labels={"a.b": "1", "a_b": "2"})
+    assert (outcome.job.env["MARATHON_APP_LABELS"], outcome.noted) == ("A_B", ["labels.a_b"])
+
+
+def test_what_needs_root_or_no_longer_has_it_is_noted():
+    for outcome in (app(user="root"), docker_app({"privileged": True})):
+        assert (outcome.lost, outcome.noted) == ([], ["user"])
+        assert "so the replicas need --allow-root" in outcome.text
+    assert "runs as nobody" in docker_app().text
+    assert docker_app({"parameters": [{"key": "user", "value": "app"}]}).noted == []
+
+
+def test_gpus_are_lost_only_under_docker():
+    assert docker_app(gpus=1).lost == ["gpus"]
+    assert docker_app({}, {"type": "MESOS"}, gpus=1).job.resources["gpus"] == 1
 
 
 def test_stopping_and_replacing():
@@ -193,7 +278,7 @@ def test_stopping_and_replacing():
         ({"readinessChecks": [{}]}, "readinessChecks"),
         ({"healthChecks": [{}, {"protocol": "TCP"}]}, "healthChecks[1]"),
         ({"healthChecks": [{"protocol": "HTTPS"}]}, "healthChecks[0].protocol"),
-        ({"healthChecks": [{"port": 9200}]}, "healthChecks[0]"),
+        ({"healthChecks": [{"portIndex": 3}]}, "healthChecks[0]"),
         ({"healthChecks": [{"pth": "/"}]}, "healthChecks[0].pth"),
         ({"healthChecks": [{"path": "/a b"}]}, "healthChecks"),
         ({"portDefinitions": [{"labels": {"VIP_0": "/web:80"}}]}, "portDefinitions[0].labels"),

@@ -25,7 +25,9 @@ from tests.marathon.importing import app
         (["rack", "CLUSTER"], None),
         (["rack", "CLUSTER", "a,b"], None),
         (["rack in", "CLUSTER", "a"], None),
-        (["@zone", "UNIQUE"], None),
+        (["@zone", "UNIQUE"], "zone unique"),
+        (["@region", "IS", "west"], "region = west"),
+        (["@rack", "UNIQUE"], None),
         ("hostname:UNIQUE", None),
     ],
 )
