@@ -1,6 +1,6 @@
 """Copies what tasks print to this process's own output, each piece once.
 
-A pipe gets the text as it is. A terminal gets it with control characters spelt out.
+A pipe gets the bytes as they are. A terminal gets text, with control characters spelt out.
 """
 
 from __future__ import annotations
@@ -11,13 +11,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TextIO
 
+import click
+
 from hasched.cli import terminal
 from hasched.cli.escaping import as_lines
 from hasched.errors import HaschedError, NotFound, Unavailable
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import TaskStatus
+    from hasched.documents import Output, TaskStatus
 
 Stream = Literal["stdout", "stderr"]
 Layout = Literal["plain", "ranks", "json"]
@@ -40,7 +42,7 @@ class _Position:
     tail_lines: int | None = None  # until it is first read
 
     def advance(self, text: str, next_offset: int) -> None:
-        # Bytes that were not UTF-8 cannot be counted from their replacement.
+        # An earlier release's replica replaces bytes that are not UTF-8, so they cannot be counted.
         self.overlap = text[-OVERLAP_CHARACTERS:].rpartition("\ufffd")[2]
         self.offset = next_offset
 
@@ -137,18 +139,19 @@ class OutputCopier:
     def _read_tail(self, task: TaskStatus, stream: Stream, size: int) -> tuple[str, int]:
         """The text, and the offset of its end."""
         piece = self._client.output(task.id, stream=stream, tail=size)
-        texts, read = [piece.text], len(piece.text)
+        texts, read = [_exact_text(piece)], len(piece.text)
         while piece.text and read < size:
             piece = self._client.output(task.id, stream=stream, offset=piece.next_offset)
-            texts.append(piece.text)
+            texts.append(_exact_text(piece))
             read += len(piece.text)
         return "".join(texts), piece.next_offset
 
     def _copy_piece(self, task: TaskStatus, stream: Stream) -> bool:
         position = self._positions[task.id, stream]
-        start = position.offset - len(position.overlap.encode())
+        start = position.offset - len(_bytes_of(position.overlap))
         piece = self._client.output(task.id, stream=stream, offset=start)
-        if piece.next_offset < position.offset or not piece.text.startswith(position.overlap):
+        read = _exact_text(piece)
+        if piece.next_offset < position.offset or not read.startswith(position.overlap):
             if position.unfinished_line:
                 self._write(task, stream, "\n")
             self.end_line()
@@ -157,14 +160,16 @@ class OutputCopier:
             )
             position.advance("", 0)
             return True
-        text = piece.text.removeprefix(position.overlap)
-        position.advance(piece.text, piece.next_offset)
+        text = read.removeprefix(position.overlap)
+        position.advance(read, piece.next_offset)
         if text:
             self._write(task, stream, text)
         return bool(text)
 
     def _write(self, task: TaskStatus, stream: Stream, text: str) -> None:
         target = self._targets[stream]
+        if self._layout == "json" or target.isatty():
+            text = _bytes_of(text).decode(errors="replace")
         if self._layout == "json":
             record = {"task": task.id, "rank": task.rank, "stream": stream, "text": text}
             text = json.dumps(record) + "\n"
@@ -174,10 +179,18 @@ class OutputCopier:
         if self._layout == "ranks":
             lines = _whole_lines(self._positions[task.id, stream], text)
             text = "".join(f"[{task.rank}] {line}\n" for line in lines)
-        target.write(text)
-        target.flush()
+        click.echo(text if target.isatty() else _bytes_of(text), target, nl=False)
         if text:
             self.is_mid_line = not text.endswith("\n")
+
+
+def _exact_text(piece: Output) -> str:
+    """Bytes that are not UTF-8 stand in it as surrogates, which `_bytes_of` turns back."""
+    return piece.data.decode(errors="surrogateescape")
+
+
+def _bytes_of(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _has_run(task: TaskStatus) -> bool:

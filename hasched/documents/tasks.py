@@ -66,6 +66,13 @@ class Output(Document):
 
     text: str
     next_offset: int = Field(description="0 if the file was truncated to before the offset.")
+    data_base64: str | None = Field(
+        default=None, description="The bytes, only if they are not UTF-8 and so `text` lacks some."
+    )
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.data_base64) if self.data_base64 else self.text.encode()
 
 
 class Stray(Document):

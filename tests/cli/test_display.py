@@ -16,7 +16,12 @@ UNRULY = "[red]x[/red] :smile: \x1b[2J\x9b\nend"
 SPELT_OUT = r"[red]x[/red] :smile: \x1b[2J\x9b\nend"
 
 
-class Terminal(io.StringIO):
+class Pipe(io.TextIOWrapper):
+    def __init__(self):
+        super().__init__(io.BytesIO())
+
+
+class Terminal(Pipe):
     def isatty(self):
         return True
 
@@ -145,7 +150,7 @@ def test_an_error_from_the_server_stays_text(invoke, replicas):
 @pytest.mark.parametrize(
     ("target", "layout", "expected"),
     [
-        (io.StringIO, "plain", "one\n\x1b[2Jtwo"),
+        (Pipe, "plain", "one\n\x1b[2Jtwo"),
         (Terminal, "plain", "one\n\\x1b[2Jtwo"),
         (Terminal, "ranks", "[0] one\n[0] \\x1b[2Jtwo\n"),
     ],
@@ -154,7 +159,7 @@ def test_task_output_is_raw_only_in_a_pipe(replicas, target, layout, expected):
     client = Client(replicas.answering(*pieces("o", "ne\n\x1b", "[2Jtwo")).url)
     screen = target()
     OutputCopier(client, {"stdout": screen}, layout).copy([TaskStatus(**task())], last_time=True)
-    assert screen.getvalue() == expected
+    assert screen.buffer.getvalue().decode() == expected
 
 
 def test_logs_shows_what_it_can_and_fails_for_the_rest(invoke, replicas):

@@ -131,3 +131,11 @@ def test_following_goes_on_from_the_start_of_a_truncated_file(
     result = invoke_on(routes, "logs", "-f", *flags)
     assert (result.exit_code, result.stdout) == (0, expected)
     assert result.stderr.count("truncated or rotated") == restarts
+
+
+@pytest.mark.parametrize("flags", [[], ["--tail", 5]])
+def test_a_pipe_gets_bytes_that_are_not_text_unchanged(invoke_on, flags):
+    data = b"\x1f\x8b\xff\r\n" + "żó".encode() + b"\xc5"
+    routes = batch(1, [ended(0)]) | {"*": output(data)}
+    assert invoke_on(routes, "logs", *flags).stdout_bytes == data
+    assert "\\ufffd" in invoke_on(routes, "logs", "--json", *flags).stdout

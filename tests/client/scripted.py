@@ -1,5 +1,6 @@
 """Loopback servers that play a replica from a script, and the documents that they answer with."""
 
+import base64
 import json
 import socket
 import threading
@@ -65,7 +66,9 @@ def output(*contents):
     def read(data, query):
         start = max(0, len(data) - int(query["tail"])) if "tail" in query else int(query["offset"])
         end = len(data) if start <= len(data) else 0
-        return {"text": data[start:].decode(errors="replace"), "next_offset": end}
+        text = data[start:].decode(errors="replace")
+        exact = None if text.encode() == data[start:] else base64.b64encode(data[start:]).decode()
+        return {"text": text, "next_offset": end, "data_base64": exact}
 
     return [partial(read, each if isinstance(each, bytes) else each.encode()) for each in contents]
 

@@ -24,7 +24,7 @@ async def output_when_answered(answer):
 )
 async def test_the_offset_counts_the_bytes_that_were_used(data, text, advance):
     output = await output_when_answered(response(200, b'{"data": "%b"}' % data))
-    assert (output.text, output.next_offset) == (text, 100 + advance)
+    assert (output.text, output.next_offset, output.data) == (text, 100 + advance, data[:advance])
 
 
 @pytest.mark.parametrize(
