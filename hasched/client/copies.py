@@ -9,7 +9,7 @@ from typing import Any
 
 import requests
 
-from hasched.client.addresses import replica_urls
+from hasched.client.addresses import is_encrypted, replica_urls
 from hasched.client.connection import path_of
 from hasched.client.transport import CONNECT_TIMEOUT_SECONDS, Transport, tls_advice
 from hasched.errors import Conflict, HaschedError, InvalidInput, Unavailable
@@ -126,7 +126,8 @@ class _Canvass:
 
     def _open(self, url: str) -> Copy:
         base = replica_urls(url)[0]
-        if not _is_plain(*self._transport.urls) and _is_plain(base):
+        given = self._transport.urls
+        if base not in given and not is_encrypted(base) and any(map(is_encrypted, given)):
             raise InvalidInput("it has no TLS, unlike the replicas that were given")
         session = self._connections.enter_context(self._transport.sessions.open(base))
         target = base + path_of("cluster", "backup")
@@ -136,10 +137,6 @@ class _Canvass:
             raise self._transport.refusal(url, response)
         answer = parts(io.BufferedReader(_Body(response)), f"from {url}")
         return Copy(url, next(answer).header, answer)
-
-
-def _is_plain(*urls: str) -> bool:
-    return any(url.lower().startswith("http:") for url in urls)
 
 
 class _Body(io.RawIOBase):

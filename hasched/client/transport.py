@@ -18,6 +18,7 @@ import tenacity
 from pydantic import BaseModel, ValidationError
 
 from hasched import web
+from hasched.client.addresses import is_loopback
 from hasched.client.sessions import Sessions
 from hasched.documents import Problem
 from hasched.errors import (
@@ -100,7 +101,7 @@ class Transport:
         urls: tuple[str, ...],
         token: str | None = None,
         ca: str | os.PathLike[str] | None = None,
-        connect_timeout: float | None = 1.0,
+        connect_timeout: float | None = None,
     ) -> None:
         self.urls = urls
         self.connect_timeout = math.inf if connect_timeout is None else connect_timeout
@@ -138,15 +139,21 @@ class Transport:
         error = _ERRORS.get(response.status_code, HaschedError)
         if error is InvalidInput and problem.problems:
             return InvalidJob(problem.problems)
-        if response.status_code == 401 and not self.sessions.has_token:
-            return Denied(f"{url} needs a token; set HASCHED_TOKEN or HASCHED_TOKEN_FILE")
+        if response.status_code == 401 and not self.sessions.has_token_for(url):
+            own = ", or run this as the user who started it" if is_loopback(url) else ""
+            return Denied(f"{url} needs a token; set HASCHED_TOKEN or HASCHED_TOKEN_FILE{own}")
         return error(f"{url}: {problem.detail}" if error is Denied else problem.detail)
 
     def _try_current(self, request: Request, search: "_Search") -> tuple[str, requests.Response]:
         position = self._current
         url = self.urls[position]
         try:
-            return url, _exchange(self._kept[url], url, request, search.patience())
+            response = _exchange(self._kept[url], url, request, search.patience())
+            # In an upgrade, a replica that has made no token forwards to a leader that has.
+            lacks_token = response.status_code == 401 and not self.sessions.has_token_for(url)
+            if lacks_token and any(map(self.sessions.has_token_for, self.urls)):
+                raise _TryAgain("it needs a token")
+            return url, response
         except _TryAgain as failure:
             search.record(url, failure)
             self._current = (position + 1) % len(self.urls)

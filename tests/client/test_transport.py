@@ -1,7 +1,6 @@
 import pytest
 
 from hasched import Client, Conflict, HaschedError, InvalidInput, InvalidJob, NotFound, Unavailable
-from hasched.client import transport
 from tests.client.scripted import HANG_UP, Answer, job, problem
 
 
@@ -57,17 +56,17 @@ def test_a_replica_is_not_asked_again_before_its_retry_after(replicas):
     assert len(server.received) == 1
 
 
-def test_with_no_cluster_it_gives_up_long_before_its_timeout_and_says_what_to_do(replicas):
+def test_with_no_cluster_a_connect_timeout_ends_it_and_it_says_what_to_do(replicas):
     urls = [replicas.dead(), replicas.dead()]
     with pytest.raises(Unavailable, match="hasched dev") as caught:
-        Client(urls, timeout=3600).stop("web")
+        Client(urls, timeout=3600, connect_timeout=0.1).stop("web")
     assert all(f"{url}: Connection refused" in str(caught.value) for url in urls)
 
 
-def test_a_write_that_may_have_arrived_is_never_reported_as_unsent(replicas, monkeypatch):
-    monkeypatch.setattr(transport, "NO_CLUSTER_SECONDS", 0)
+def test_a_write_that_may_have_arrived_is_never_reported_as_unsent(replicas):
+    urls = [replicas.answering(HANG_UP).url, replicas.dead()]
     with pytest.raises(Unavailable, match="may or may not have taken effect"):
-        Client([replicas.answering(HANG_UP).url, replicas.dead()], timeout=0.5).stop("web")
+        Client(urls, timeout=0.5, connect_timeout=0.01).stop("web")
 
 
 @pytest.mark.parametrize(
