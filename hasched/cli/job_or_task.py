@@ -17,17 +17,19 @@ def find_job_or_task(client: Client, name: str) -> tuple[JobStatus, TaskStatus |
     """The job of that name, or else the task with that ID and its job."""
     try:
         return client.job(name), None
-    except NotFound:
-        task = find_task(client, name)
+    except NotFound as error:
+        task = find_task(client, name, error)
     return client.job(task.job), task
 
 
-def find_task(client: Client, name: str) -> TaskStatus:
+def find_task(client: Client, name: str, no_job: NotFound) -> TaskStatus:
     """For a name that is no job's."""
     try:
         return client.task(name)
     except NotFound:
-        raise NotFound(f"there is no job named {name!r}, and no task with that ID") from None
+        if any(stray.id == name for stray in client.strays()):
+            raise NotFound(f"{name} is a stray, with no record; see `hasched strays`") from None
+        raise NotFound(f"{no_job}, and no task with that ID") from None
 
 
 def refuse_filters(task: TaskStatus, **filters: object) -> None:

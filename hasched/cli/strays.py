@@ -61,8 +61,12 @@ def _list(found: list[Stray], as_json: bool) -> None:
     if as_json:
         terminal.print_json(found)
     elif found:
-        rows = [(each.id, each.job, each.run, each.rank, each.agent_id) for each in found]
-        terminal.table(("ID", "JOB", "RUN", "RANK", "AGENT"), rows, spare=["RUN", "RANK", "JOB"])
+        rows = [
+            (each.id, each.job, each.run, each.rank, each.state, each.agent_id) for each in found
+        ]
+        terminal.table(
+            ("ID", "JOB", "RUN", "RANK", "STATE", "AGENT"), rows, spare=["RUN", "RANK", "JOB"]
+        )
     else:
         terminal.remark("There are no strays.")
 

@@ -44,8 +44,8 @@ def why(client: Client, name: str, as_json: bool) -> None:
     task = None
     try:
         explanation = client.why(name)
-    except NotFound:
-        task = find_task(client, name)
+    except NotFound as error:
+        task = find_task(client, name, error)
         explanation = client.why(task.job)
     if as_json:
         terminal.print_json(explanation.model_dump(mode="json") | ({"task": task} if task else {}))

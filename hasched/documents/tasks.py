@@ -80,6 +80,7 @@ class Stray(Document):
 
     id: str
     agent_id: str
+    state: Literal["running", "unreachable"] = "running"
     job: str | None = Field(default=None, description="From its ID, as are its run and rank.")
     run: int | None = None
     rank: int | None = None

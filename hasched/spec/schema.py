@@ -205,7 +205,7 @@ _UPDATE = _mapping(
     canary=(_RANKS, "This many ranks go first, and wait for `hasched promote`."),
     deadline=(duration(positive=True), "The longest time in which no further rank becomes ready."),
     rollback=(flag(), "Goes back to the stable version when the deadline passes."),
-    min_ready=(duration(), "How long a new task must have run before the rollout relies on it."),
+    min_ready=(duration(), "How long a new task must be ready before the rollout relies on it."),
 )
 _GANG = _mapping(
     gang.Gang, ends_with=(whole(0, gang.MAX_GANG_SIZE - 1), "The rank whose end ends the gang.")

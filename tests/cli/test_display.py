@@ -282,6 +282,13 @@ def test_a_negative_size_is_not_taken_for_an_option(invoke):
     assert "cannot be negative" in result.stderr
 
 
+@pytest.mark.parametrize("command", ["status", "logs", "why"])
+def test_a_strays_id_is_named_as_such(invoke, replicas, command):
+    page = {"strays": [{"id": "t9", "agent_id": "a1"}], "next": None}
+    result = invoke(command, "t9", server=replicas.answering(routes={"/v1/strays": [page]}))
+    assert (result.exit_code, "t9 is a stray" in result.stderr) == (1, True)
+
+
 def test_kill_of_a_job_points_to_stop(invoke, replicas):
     result = invoke("kill", "web", server=replicas.answering(routes=routes()))
     assert "`hasched stop web`" in result.stderr

@@ -75,7 +75,7 @@ def test_a_wrong_example_would_be_noticed(example):
 def test_the_usual_flags_are_there(name):
     given = set(flags(name))
     assert ("--json" in given) == (name not in WITHOUT_JSON)
-    if given & {"--wait", "--follow", "--url"}:
+    if given & {"--wait", "--follow", "--url"} and name != "token show":  # it only reads a file
         assert {"--timeout", "--url"} <= given
 
 

@@ -194,7 +194,7 @@ def test_a_schedules_failure_and_the_apis_errors_show_as_text(page, client, fail
     client.trigger("nightly")
     wait_for(lambda: client.job("nightly").last_run == "failed", "the run to fail")
     page.goto("/")
-    expect(row(page, "last run failed")).to_contain_text("nightly")
+    expect(row(page, "nightly").first).to_contain_text("failed")
     page.goto("/#/jobs/nightly/tasks")
     expect(row(page, "failed")).to_contain_text(client.tasks("nightly")[0].message)
     expect(row(page, "failed")).to_contain_text("/nowhere/<b>bold")
