@@ -49,6 +49,7 @@ class Demand:
         self._errands: dict[str, str] = {}
         # A rank's review withdraws it and adds it again, which must not restart a wait.
         self._just_removed: dict[tuple[str, int, int], Queue] = {}
+        self._asked_for = math.inf  # the time of a REVIVE that `revive_at` has asked for
         self._batch_queues = self._counting_queues = 0
         self.failing_agents = FailingAgents(context)
         self.additions = 0
@@ -153,7 +154,7 @@ class Demand:
         # For each role that gets offers, when it is to stop getting them.
         self._suppress_at = dict.fromkeys(self._context.prerequisites.roles, -math.inf)
         self._news = True
-        self._revived_at, self._asked_for = -math.inf, math.inf
+        self._revived_at = -math.inf
         self._repeat_s = FIRST_REPEAT_S
         self._declined = 0
 

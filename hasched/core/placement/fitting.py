@@ -12,6 +12,7 @@ from hasched.core.index.groups import Crowd
 from hasched.core.index.jobs import Edition
 from hasched.core.lifecycle import UNREACHABLE, is_past_saving
 from hasched.core.market import FRESH_FOR_S
+from hasched.core.placement.agent_records import description
 from hasched.core.placement.counting import Tally
 from hasched.core.resources import Needs, Reservation, Resources, thousandths
 from hasched.proto.records_pb2 import Attempt, Attribute, Volume
@@ -111,6 +112,23 @@ class Fit:
     def objection(self, offer: Offer) -> Objection | None:
         """The first test that the offer fails."""
         return self._bar(offer) or self._shortage(offer.resources, self.needs_on(offer))
+
+    def may_replace_in_place(self, attempt: Attempt) -> bool:
+        """Whether the rules would let a new task take this one's place on its agent."""
+        known = description(self._context, attempt.agent_id)
+        if known is None:  # it has no attributes, or has had no room since before they were kept
+            rules = (rule for rule in self.spec.constraints if rule.attribute == "hostname")
+            if not all(rule.admits(attempt.host) for rule in rules):
+                return False
+            known = Offer("", attempt.agent_id, attempt.host, "", Resources({}, []))
+            if any(rule.attribute != "hostname" for rule in self.spec.constraints):
+                return True
+        offer, attributes = known.copy(), self.stored.attributes_of(attempt)
+        offer.role = self.role
+        self._chosen.count(attempt.agent_id, attributes, -1)
+        objection = self._bar(offer)
+        self._chosen.count(attempt.agent_id, attributes, 1)
+        return objection is None
 
     def would_fit(self, offer: Offer, *, without_services: bool = False) -> bool:
         """Whether the agent would do, once our batch tasks there have ended."""

@@ -100,7 +100,8 @@ class GangReservations:
         for offer in offers:
             if not self._lacking or offer.agent_id in self._pieces or fit.objection(offer):
                 continue
-            before, ports, members = offer.copy(), [], 0
+            before, members = offer.copy(), 0
+            ports: list[int] = []
             while members < self._lacking and (spot := fit.take(offer)):
                 members, ports = members + 1, ports + spot.ports
             volume = self._new_volume(fit, before, offer)
