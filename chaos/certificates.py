@@ -16,7 +16,7 @@ class Certificate(NamedTuple):
 
 class Authority:
     def __init__(self, directory: Path, name: str = "ca") -> None:
-        directory.mkdir(parents=True, exist_ok=True)
+        directory.mkdir(0o700, parents=True, exist_ok=True)
         self._directory = directory
         self._ca = trustme.CA()
         self.path = directory / f"{name}.pem"

@@ -53,7 +53,7 @@ class Run:
 
     def carry_out(self) -> Outcome:
         try:
-            self._directory.mkdir(parents=True)
+            self._directory.mkdir(0o700, parents=True)
         except OSError as error:
             raise InvalidInput(f"Cannot create {self._directory}: {error.strerror}.") from None
         saved = self._directory / "history.jsonl"

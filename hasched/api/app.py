@@ -73,6 +73,6 @@ def create_app(
     # A request meets these from the last to the first.
     app.add_middleware(Forwarding, replica=replica, tls=credentials.peer_tls)
     if credentials.tokens:
-        app.add_middleware(TokenGuard, known=credentials.tokens)
+        app.add_middleware(TokenGuard, known=credentials.tokens, is_local=settings.uses_local_token)
     app.add_middleware(OriginGuard, hosts=settings.own_hosts(port))
     return app

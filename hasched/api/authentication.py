@@ -22,6 +22,10 @@ _OPEN = re.compile(f"/|/dashboard/[^/]+|/healthz|/readyz|{PRESENCE_PATH}")
 # Posted for the sake of its body. It changes nothing, and shows no more than a read does.
 _PLAN = re.compile("/v1/jobs/[^/]+/plan")
 _BACKUP = "/v1/cluster/backup"
+_NOT_LOCAL = (
+    "the token is not the one that this replica made, which `hasched token show` prints; "
+    "commands find that one unless HASCHED_TOKEN or HASCHED_TOKEN_FILE is set"
+)
 
 
 class _Revoked(Exception):
@@ -40,7 +44,10 @@ def scope_needed(method: str, path: str) -> tokens.Scope | None:
 class TokenGuard:
     """Leaves the token's name in the request's scope, as `by`."""
 
-    def __init__(self, app: ASGIApp, known: Watched[tuple[tokens.Token, ...]]) -> None:
+    def __init__(
+        self, app: ASGIApp, known: Watched[tuple[tokens.Token, ...]], is_local: bool
+    ) -> None:
+        self._is_local = is_local
         self._app = app
         self._known = known
 
@@ -61,9 +68,12 @@ class TokenGuard:
     def _judge(self, headers: Headers, needed: tokens.Scope) -> tokens.Token | Response:
         scheme, _, secret = headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            return _refusal(HTTPStatus.UNAUTHORIZED, "this request needs a bearer token")
+            hint = "; `hasched token show` prints it" if self._is_local else ""
+            return _refusal(HTTPStatus.UNAUTHORIZED, f"this request needs a bearer token{hint}")
         if (token := tokens.identify(self._known.current, secret.strip())) is None:
-            detail = "the token is not in this replica's tokens file"
+            detail = (
+                _NOT_LOCAL if self._is_local else "the token is not in this replica's tokens file"
+            )
             return _refusal(HTTPStatus.UNAUTHORIZED, detail, 'error="invalid_token"')
         if not token.allows(needed):
             detail = f"the token {token.name!r} may only read; this needs the scope `{needed}`"

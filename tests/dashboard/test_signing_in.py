@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hasched.local.processes import wait_for
+from hasched.local_access import read_only_token
 from tests.api.endpoint import IDLE_SERVICE
 from tests.api.guarded import ADMIN, READER, TOKENS, guarded_replicas, leader_first
 
@@ -88,3 +89,12 @@ def test_the_page_outlives_its_replica_but_not_its_token(page, replicas):
     expect(job(page, "later")).to_have_count(0)
     sign_in(page, READER)
     expect(job(page, "later")).to_be_visible()
+
+
+def test_the_link_that_dev_prints_signs_in_and_leaves_no_token_in_the_address(browser, cluster):
+    token = read_only_token(cluster.token_file.read_text().strip())
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"{cluster.urls[0]}/#token={token}")
+        expect(page.locator(".pulse")).to_contain_text("Live")
+        assert token not in page.url

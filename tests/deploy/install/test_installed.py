@@ -56,7 +56,7 @@ def test_dev_run_and_the_dashboard(installed, who):
         task = "id -u; python3 -c 'import hasched.executor as e; print(e.__file__)'"
         printed = run(hasched, "--url", url, "run", "--", task, **as_user)
         user, module = printed.split()[-2:]
-        assert (user == "0") == (who == "root")
+        assert user != "0"
         assert module.startswith(str(venv))
 
         for name, content in static.items():

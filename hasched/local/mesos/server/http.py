@@ -81,6 +81,7 @@ class Listener:
         *,
         any_user: bool = False,
     ) -> None:
+        """`any_user` is for pretended tasks, which run nothing: finding the user takes time."""
         self.any_user = any_user
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{port}"
         self.handler = handler
