@@ -9,7 +9,7 @@ from hasched import documents
 from hasched.api.access import leader_of, reading, refuse_unknown_query
 from hasched.api.agent_routes import census_for, mesos_access, own_totals
 from hasched.core import views
-from hasched.core.views import supply
+from hasched.core.views import failures, supply
 from hasched.core.views.explanation import explain
 from hasched.errors import NotFound
 from hasched.mesos.access import MesosAccess
@@ -66,6 +66,8 @@ async def _add_output(
             failure.stderr = await last_lines(attempt, framework_id, "stderr", access)
             if not failure.stderr:
                 failure.stdout = await last_lines(attempt, framework_id, "stdout", access)
+                if not failure.stdout:
+                    failure.next_step = failures.without_output(failure.next_step)
     except TimeoutError:
         failure.output_error = f"the agent on {attempt.host} did not answer in time"
     except (AgentFailure, NotFound) as error:

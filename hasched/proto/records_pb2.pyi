@@ -201,6 +201,7 @@ class Job(_message.Message):
         RESTORES_FIELD_NUMBER: _builtins.int
         EARLIER_STABLE_VERSION_FIELD_NUMBER: _builtins.int
         STABLE_SINCE_FIELD_NUMBER: _builtins.int
+        HAS_FAILED_FIELD_NUMBER: _builtins.int
         stable_version: _builtins.int
         """the last that proved itself, if any has"""
         canary: _builtins.bool
@@ -220,6 +221,8 @@ class Job(_message.Message):
         """the last before that one which ran something else"""
         stable_since: _builtins.float
         """when this rollout made its version the stable one"""
+        has_failed: _builtins.bool
+        """a task of its version has failed"""
         def __init__(
             self,
             *,
@@ -233,10 +236,11 @@ class Job(_message.Message):
             restores: _builtins.int = ...,
             earlier_stable_version: _builtins.int = ...,
             stable_since: _builtins.float = ...,
+            has_failed: _builtins.bool = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_since", b"stable_since", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "has_failed", b"has_failed", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_since", b"stable_since", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

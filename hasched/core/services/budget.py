@@ -4,11 +4,11 @@
 |----------------------|-----------------------------------------------------------------------|
 | to be replaced       | `instances - max_unavailable`, less the ranks that never had room     |
 | by a scale-down      | `instances`, counting the surplus tasks that are still there          |
+| for a lower rank     | as to be replaced, counting the surplus tasks                         |
 
-A task that is to stay counts only once it has been ready for `min_ready`.
+A task that is to stay counts only once it has been ready for `min_ready`. A version that has
+only ever failed is tried on one rank at a time, and never in place of the last ready task.
 """
-
-from collections.abc import Callable
 
 from hasched.core.context import Context
 from hasched.core.lifecycle import is_ready
@@ -26,14 +26,13 @@ class Budget:
     def __init__(self, context: Context, goal: Goal) -> None:
         self._goal = goal
         state, index = context.state, goal.index
-        self._ready = index.ready
+        self._ready, self._surplus = index.ready, len(goal.surplus)
         self._unproven = {task: state.attempts[task] for task in goal.unproven}
         for number in index.surging:
             rank = state.ranks[rank_key(goal.job.name, 0, number)]
             both = [state.attempts[task] for task in (rank.predecessor, rank.holder) if task]
             if len(both) == 2 and all(map(is_ready, both)):
-                self._ready -= 1
-                self._unproven.pop(rank.holder, None)
+                self.spend(both[1])  # the rank is served once
         queued = context.queued_since.get(goal.job.name, {}).values()
         self.without_room = sum(since + NO_ROOM_AFTER_S <= context.now for since in queued)
 
@@ -49,28 +48,31 @@ class Budget:
 
     @property
     def floor(self) -> int:
-        least = self._goal.wanted - self._goal.spec.update.max_unavailable
+        goal = self._goal
+        least = goal.wanted - goal.spec.update.max_unavailable
+        if goal.job.rollout.has_failed and not goal.proven:
+            least = max(least, goal.wanted - 1, 1)
         return max(least - self.never_placed, 1) if least > 0 else 0
 
     @property
     def served(self) -> int:
-        """The ranks that count while tasks are replaced."""
-        return self._served(self._goal.why_replace)
+        """The job's own ranks that count while tasks are replaced."""
+        goal = self._goal
+        unproven = (a for a in self._unproven.values() if a.rank < goal.wanted)
+        return self._ready - self._surplus - sum(not goal.why_replace(a) for a in unproven)
 
     @property
     def replacements(self) -> int:
         """How many ready tasks may be stopped to be replaced."""
         return max(0, self.served - self.floor)
 
-    @property
-    def removals(self) -> int:
+    def removals(self, *, making_room: bool = False) -> int:
         """How many ready tasks of surplus ranks may be stopped."""
         wanted = self._goal.wanted
-        return max(0, self._served(lambda attempt: attempt.rank >= wanted) - wanted)
+        counted = self._ready - sum(a.rank < wanted for a in self._unproven.values())
+        return max(0, counted - (max(self.floor, min(1, wanted - 1)) if making_room else wanted))
 
     def spend(self, attempt: Attempt) -> None:
         self._ready -= 1
+        self._surplus -= attempt.rank >= self._goal.wanted
         self._unproven.pop(attempt.id, None)
-
-    def _served(self, is_leaving: Callable[[Attempt], object]) -> int:
-        return self._ready - sum(not is_leaving(attempt) for attempt in self._unproven.values())

@@ -71,12 +71,13 @@ class Rolling:
         most = 0
         if is_replacing or goal.surplus:
             budget = Budget(context, goal)
-            self._scale_down(goal, budget)
             if is_replacing:
                 homeless = self._stop_unready(goal)
                 most = len(homeless)
                 homeless += self._replace(goal, budget)
                 most += budget.replacements
+            # Afterwards, so that surplus tasks stand in for those that are being replaced.
+            self._scale_down(goal, budget)
             self._review_when_the_budget_grows(goal)
         if homeless and most and not room.release_used(context, name):
             self._search(goal, homeless, most)
@@ -106,19 +107,15 @@ class Rolling:
             MAX_STOPS_PER_REVIEW, goal.surplus, key=lambda task: (task in unproven, rank_of[task])
         )
         surplus = (self._state.attempts[task_id] for task_id in in_order)
-        for attempt in list(islice(surplus, budget.removals)):
+        for attempt in list(islice(surplus, budget.removals())):
             self._stop(attempt, records.SCALED_DOWN, budget)
-        # A surplus task may hold the very room that a lower rank waits for. That is a replacement.
+        # A surplus task may hold the very room that a lower rank waits for.
         needed = budget.without_room - goal.index.of_run(0).live_states["stopping"]
         if needed > 0 and not self._state.cluster.paused and not goal.spec.volumes:
-            is_trusted = goal.proven or goal.wanted == 1
-            movable = (
-                attempt
-                for attempt in surplus
-                if (is_trusted or goal.is_up_to_date(attempt))
-                and room.has_room(self._context, goal, attempt)
-            )
-            for attempt in list(islice(movable, min(needed, budget.replacements))):
+            is_trusted = goal.proven or not goal.job.rollout.has_failed
+            most = min(needed, budget.removals(making_room=True)) if is_trusted else 0
+            movable = (each for each in surplus if room.has_room(self._context, goal, each))
+            for attempt in list(islice(movable, most)):
                 self._stop(attempt, records.SCALED_DOWN, budget)
 
     def _stop_unready(self, goal: Goal) -> list[Attempt]:

@@ -58,6 +58,7 @@ def restart(context: Context, job: Job) -> None:
     """It rolls like an update, deadline included. The caller stores `job`."""
     job.restarts += 1
     job.rollout.progress_at, job.rollout.most_ready, job.rollout.overdue = context.now, 0, False
+    job.rollout.has_failed = False
 
 
 def way_back(state: State, job: Job) -> int:
@@ -105,16 +106,20 @@ def count_crash(context: Context, rank: Rank, attempt: Attempt) -> None:
     is_repeat = bool(rank.crashed_after) and rank.failed_version == attempt.version
     is_early = attempt.reason in _CRASHES and uptime_s < EARLY_CRASH_S
     rank.crashed_after = max(uptime_s, 0.001) if is_early else 0
-    job, index = context.state.jobs[attempt.job], context.state.index.jobs[attempt.job]
-    is_present = index.runs_alike(attempt.version, job.version)
-    is_on_probation = is_present and context.now < job.rollout.stable_since + PROBATION_S
-    if is_early and is_repeat and is_on_probation:
-        job = edit(job)
-        rollout = job.rollout
+    old = context.state.jobs[attempt.job]
+    if not context.state.index.jobs[old.name].runs_alike(attempt.version, old.version):
+        return
+    job = edit(old)
+    rollout = job.rollout
+    if is_early and is_repeat and context.now < rollout.stable_since + PROBATION_S:
         rollout.stable_version, rollout.stable_since = rollout.earlier_stable_version, 0
         rollout.progress_at, rollout.most_ready = context.now, 0
-        context.state.jobs.put(job.name, job)
         context.note("version keeps crashing", alarming=True, job=job.name, version=job.version)
+    is_own_fault = attempt.reason in (*_CRASHES, records.LAUNCH_FAILED)
+    if is_own_fault and rollout.progress_at and attempt.restarts == job.restarts:
+        rollout.has_failed = True
+    if job != old:
+        context.state.jobs.put(job.name, job)
 
 
 def deadline_at(context: Context, goal: Goal) -> float:
@@ -157,7 +162,7 @@ def _complete(context: Context, job: Job, goal: Goal) -> None:
     if not goal.index.runs_alike(rollout.stable_version, job.version):
         rollout.earlier_stable_version = rollout.stable_version
         rollout.stable_since = 0 if rollout.undoes else context.now
-    rollout.stable_version, rollout.progress_at = job.version, 0
+    rollout.stable_version, rollout.progress_at, rollout.has_failed = job.version, 0, False
     context.note("rollout complete", job=job.name, version=job.version)
 
 

@@ -30,6 +30,7 @@ RECENT_S = 3_600.0
 class _Remark(NamedTuple):
     note: str
     next_step: str | None = None
+    is_trouble: bool = False
 
 
 def explain(context: Context, job: Job) -> documents.Explanation:
@@ -38,7 +39,8 @@ def explain(context: Context, job: Job) -> documents.Explanation:
     for wait in explanation.waiting:
         wait.findings += others.chain(wait.job)
     spec = context.state.index.jobs[job.name].specs[job.version]
-    if isinstance(spec, Spec) and explanation.state == "scheduled":
+    is_between_runs = explanation.state in ("scheduled", "failed") and not explanation.failures
+    if isinstance(spec, Spec) and is_between_runs:
         named = {wait.job for wait in explanation.waiting}
         for name in spec.after:
             explanation.notes += others.chain(None if name in named else name)
@@ -83,6 +85,8 @@ def _explain_alone(context: Context, job: Job) -> documents.Explanation:
             groups = failures.of_service(context, goal, ended)
             remarks += _on_rollout(context, goal, status, ended, groups)
             remarks += _on_the_past(context, goal, ended, groups)
+        if index.live:
+            remarks += _on_needs(context, spec, waiting)
     remarks = [*_on_standing(context, job, waiting), *remarks]
     explanation = documents.Explanation(
         job=job.name,
@@ -97,7 +101,7 @@ def _explain_alone(context: Context, job: Job) -> documents.Explanation:
     is_failing = any(not group.rolled_back for group in groups) or status.last_run == "failed"
     if status.fault or (is_failing and not job.stopped):
         explanation.verdict = "failing"
-    elif waiting or status.state in ("pending", "updating"):
+    elif waiting or status.state in ("pending", "updating") or any(r.is_trouble for r in remarks):
         explanation.verdict = "waiting"
     if explanation.verdict != "fine" and not (waiting or groups or explanation.next_step):
         explanation.next_step = f"It is on its way; watch with {command('status', job.name)}."
@@ -139,6 +143,17 @@ def _on_standing(context: Context, job: Job, waiting: list[documents.Wait]) -> I
         yield _Remark(f"The cluster is paused: nothing is launched until {command('resume')}.")
     elif context.subscription is None and "no_mesos" not in reasons:
         yield _Remark("The leader has no subscription to Mesos, so this may be out of date.")
+
+
+def _on_needs(context: Context, spec: Spec, waiting: list[documents.Wait]) -> Iterator[_Remark]:
+    named = {wait.job for wait in waiting}
+    for name in (need.job for need in spec.needs if need.job not in named):
+        if problem := context.prerequisites.why_down(name):
+            yield _Remark(
+                f"It needs {name!r}, which {problem}: its tasks run on, but none can be replaced.",
+                step_for_other_job(context, name, batch=False),
+                is_trouble=True,
+            )
 
 
 def _on_rollout(
@@ -228,8 +243,10 @@ def _on_batch(
         yield _on_skip(context, spec, last)
     if job.stopped or job.deleting:
         return
+    shown = index.runs.get(status.run or 0)
+    again = words.run_again(shown) if shown else trigger
     if status.last_run == "stopped":
-        yield _Remark("A stopped run does not go on.", f"Start another: {trigger}.")
+        yield _Remark("A stopped run does not go on.", f"Run it again from the start: {again}.")
     if (untold := status.counts.failed - sum(len(g.attempts) for g in groups)) > 0 and not (
         spec.gang and groups
     ):
@@ -240,20 +257,21 @@ def _on_batch(
         tried = f"was retried {retries}" if spec.retries else "is not retried, as `retries` is 0"
         if index.runs[status.run or 0].version == job.version:
             note = f"{'The gang' if spec.gang else 'A rank that fails'} {tried}."
-            yield _Remark(note, f"To run it again as it is: {trigger}.")
+            yield _Remark(note, f"To run all its ranks again as they are: {again}.")
         else:
             note = f"The job has been edited since, to version {job.version}, which starts no run."
-            yield _Remark(note, f"Run that version: {trigger}.")
+            yield _Remark(note, f"Run that version: {again}.")
+    is_repeat = status.last_run in ("failed", "stopped", "skipped")  # as `trigger` then is
     if index.open_runs:
         if spec.parallelism and status.counts.waiting:
             yield _Remark(f"At most {spec.parallelism:,} ranks run at once (`parallelism`).")
     elif at := status.next_run_at:
         left = words.span(at.timestamp() - context.now)
         note = f"Its schedule starts the next run in {left}, at {at:%Y-%m-%d %H:%M} UTC."
-        yield _Remark(note, f"To run it now: {trigger}.")
+        yield _Remark(note, None if is_repeat else f"To run it now: {trigger}.")
     elif spec.after:
         note = f"Its next run comes after a run of {' and of '.join(spec.after)}."
-        yield _Remark(note, f"To run it now, by itself: {trigger}.")
+        yield _Remark(note, None if is_repeat else f"To run it now, without that: {trigger}.")
 
 
 def _on_skip(context: Context, spec: Spec, run: records.Run) -> _Remark:
@@ -271,6 +289,9 @@ def _on_skip(context: Context, spec: Spec, run: records.Run) -> _Remark:
             cause = "its time passed while nothing could be started (`schedule.missed`)"
         case records.JOB_STOPPED:
             cause = "the job was stopped"
+        case records.RESTORED:
+            cause = "it came due after the backup that was restored, so it may have run"
+            step = f"If it did not: {words.run_again(run)}."
     ago = words.span(context.now - run.started_at)
     return _Remark(f"Run {run.number} was skipped {ago} ago: {cause}.", step)
 

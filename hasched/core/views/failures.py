@@ -20,6 +20,8 @@ MAX_RANKS_LISTED = 100
 MAX_FAILED_RANKS_READ = 2_000
 
 _SIGNALLED = 128
+_READ_OUTPUT = "Mend what its output complains of"
+_NO_OUTPUT = "Look in the program's own logs, or run its command by hand on that host"
 _CRASHED = "The program crashed; look for the bug"
 # What an exit code means, and where to begin. Signals have Linux's numbers, whatever runs this.
 _EXIT_CODES = {
@@ -117,11 +119,19 @@ def describe(context: Context, group: Group) -> Failure:
     )
 
 
+def without_output(step: str) -> str:
+    """The next step of a failure whose task turns out to have printed nothing."""
+    return step.partition(" All its output:")[0].replace(_READ_OUTPUT, _NO_OUTPUT)
+
+
 def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
     """What happened, and what to do about it."""
     spec = context.state.index.jobs[attempt.job].specs.get(attempt.version)
     said = f" (Mesos says: {attempt.message})" if attempt.message else ""
-    again = words.command("apply", "--rerun", "FILE") if attempt.run else APPLY
+    again = APPLY
+    # An edit reaches a run that is open by itself.
+    if (run := context.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
+        again = f"{APPLY} and {words.run_again(run)}"
     if not is_failure(attempt) and not attempt.started_at:
         return "it was still starting", f"Check `container` and `fetch`, and {again}."
     if attempt.reason == records.UNHEALTHY or not is_failure(attempt):
@@ -162,7 +172,7 @@ def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
 
 
 def _exit(attempt: Attempt, said: str) -> tuple[str, str]:
-    code, mend = attempt.exit_code, "Mend what its output complains of"
+    code, mend = attempt.exit_code, _READ_OUTPUT
     if attempt.state == SUCCEEDED:
         advice = "Keep the command in the foreground, or make the job `kind: batch`"
         return "exit code 0, but a service is meant to keep running", advice

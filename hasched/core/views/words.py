@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from hasched.proto.records_pb2 import Attempt
+from hasched.core.views.times import moment
+from hasched.proto.records_pb2 import Attempt, Run
 from hasched.spec.units import format_duration
 
 MAX_LISTED = 5
@@ -24,6 +25,12 @@ def logs(attempt: Attempt, *, stderr: bool = True) -> str:
     run = ("--run", attempt.run) if attempt.run else ()
     which = (*run, "--rank", attempt.rank, "--attempt", attempt.number)
     return command("logs", attempt.job, *which, *(["--stderr"] if stderr else []))
+
+
+def run_again(run: Run) -> str:
+    """Repeats a run for the same time, after which the jobs that follow it go on."""
+    at = ("--at", f"{moment(run.scheduled_at):%Y-%m-%dT%H:%M:%SZ}") if run.scheduled_at else ()
+    return command("trigger", run.job, *at)
 
 
 def count(number: int, noun: str) -> str:

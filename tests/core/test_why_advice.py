@@ -1,0 +1,44 @@
+"""What `why` and the list of jobs say is true, and each command that they print does its work."""
+
+from datetime import datetime
+
+from hasched.core import requests
+from hasched.core.events import Report
+from hasched.core.views import failures
+from hasched.core.views.hints import hint
+from tests.core.driver import batch, service
+from tests.core.test_why import commands_in, text_of, why
+
+
+def test_the_advice_after_a_failed_run_repeats_it_for_the_same_time(cluster):
+    cluster.apply(batch("head", schedule="0 * * * *"))
+    cluster.apply(batch("job", after=["head"]))
+    cluster.wait(3600)
+    cluster.report(Report.FINISHED, *cluster.offer())
+    cluster.report(Report.FAILED, *cluster.offer(), exit_code=1)
+    printed = {tuple(words) for words in commands_in(text_of(why(cluster)))}
+    [(_, _, flag, at)] = {words for words in printed if words[0] == "trigger"}
+    assert (flag, datetime.fromisoformat(at)) == ("--at", cluster.run("head", 1).scheduled_at)
+    assert not any("--rerun" in words for words in printed)
+
+
+def test_a_service_that_keeps_exiting_0_is_not_said_to_await_room(cluster):
+    cluster.report(Report.FINISHED, *cluster.start(service("job")), exit_code=0)
+    assert hint(cluster.context, cluster.job("job")) == "failed: exit code 0"
+
+
+def test_a_task_that_printed_nothing_is_not_said_to_complain(cluster):
+    cluster.report(Report.FAILED, *cluster.start(service("job")), exit_code=3)
+    [failure] = why(cluster).failures
+    assert "output" in failure.next_step
+    assert "output" not in failures.without_output(failure.next_step)
+
+
+def test_a_running_job_whose_needed_service_is_gone_is_not_fine(cluster):
+    db = cluster.start(service("db"))
+    cluster.start(service("job", needs=["db"]))
+    cluster.do(requests.Delete("db", force=True))
+    cluster.report(Report.KILLED, *db)
+    explanation = why(cluster)
+    assert explanation.verdict == "waiting"
+    assert "It needs 'db', which does not exist" in text_of(explanation)
