@@ -7,6 +7,7 @@ moment, but it can never use it.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from itertools import chain
 
@@ -106,15 +107,15 @@ class Subscription:
 
     async def _pause(self, seconds: float) -> None:
         """A long one ends early if a master that was out of reach has returned."""
-        ends_at = self._loop.time() + seconds
+        if seconds <= PROBE_MASTER_EVERY_S:
+            await asyncio.sleep(seconds)
+            return
         was_away = False
-        while ends_at - self._loop.time() > PROBE_MASTER_EVERY_S:
-            is_away = not await self._masters.reachable()
-            if was_away and not is_away:
-                return
-            was_away = is_away
-            await asyncio.sleep(PROBE_MASTER_EVERY_S)
-        await asyncio.sleep(ends_at - self._loop.time())
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while (is_away := not await self._masters.reachable()) or not was_away:
+                    was_away = is_away
+                    await asyncio.sleep(PROBE_MASTER_EVERY_S)
 
     async def _subscribe_anywhere(self) -> None:
         """Returns after a stream that was steady; raises NoStream if there was none."""

@@ -2,8 +2,9 @@
 
 import pytest
 
+from hasched.mesos.outgoing import Framework
 from hasched.proto import mesos_pb2 as mesos
-from tests.mesos.launches import ROOMY, launch, tasks_from, variables
+from tests.mesos.launches import ROOMY, environment_of, launch, operations_on, tasks_from, variables
 
 
 def task_in(container, assigned=None, **spec):
@@ -78,3 +79,32 @@ def test_mounts_privilege_and_pulling():
     assert task_in(either | {"runtime": "mesos"}).container == mesos.ContainerInfo(
         type="MESOS", mesos={"image": image}, volumes=mounts
     )
+
+
+@pytest.mark.parametrize(
+    ("keys", "on_agent", "inside"),
+    [
+        ({}, "nobody", "65534:65534"),
+        ({"user": "nginx"}, "nobody", "nginx"),
+        ({"user": "1001"}, "nobody", "1001"),
+        ({"user": "0"}, "root", "0"),
+    ],
+)
+def test_a_containers_user_need_not_exist_on_the_agent(keys, on_agent, inside):
+    task = task_in({}, **keys)
+    assert (task.command.user, parameters(task)["user"]) == (on_agent, inside)
+    assert parameters(task)["security-opt"] == "no-new-privileges"
+
+
+def test_where_root_is_allowed_an_image_keeps_its_own_user():
+    launches = [launch(container={"image": "web:1"}, command=None)]
+    [operation] = operations_on(ROOMY, launches, [], Framework("root", allow_root=True))
+    [task] = operation.launch.task_infos
+    assert (task.command.user, parameters(task)) == ("root", {})
+
+
+def test_a_jobs_env_goes_to_its_container_and_not_to_mesoss_executor():
+    env = {"PATH": "/mnt/mesos/sandbox", "LD_PRELOAD": "./x.so", "http_proxy": "proxy:3128"}
+    task = task_in({}, env=env)
+    assert environment_of(task).items() >= env.items()
+    assert variables(task.command).keys().isdisjoint(env)

@@ -1,11 +1,14 @@
 """Finding the leader among listed masters, and asking whether it still leads."""
 
+import asyncio
 import contextlib
 
 import pytest
 
 from hasched.mesos import http
 from hasched.mesos.http import ListedMasters
+from hasched.mesos.master import NoStream
+from hasched.mesos.outgoing import Framework, subscribe_call
 from hasched.proto.mesos_pb2 import MasterInfo
 from tests.mesos.scripted_master import HANG_UP, SILENCE, ScriptedMaster, redirect_to, response
 
@@ -22,6 +25,7 @@ _ANSWERS = {
 def patience(monkeypatch):
     """So that a slow machine costs no vote, and waiting for a frozen master fails the test."""
     monkeypatch.setattr(http, "ASK_TIMEOUT_S", 120)
+    monkeypatch.setattr(http, "VOTE_TIMEOUT_S", 120)
 
 
 @contextlib.asynccontextmanager
@@ -62,6 +66,7 @@ async def test_a_caller_that_uses_up_its_candidates_gets_them_all_again(opinions
         ((0,), True),
         ((0, 0, 0), True),
         ((0, 0, DOWN), True),
+        ((0, 0, FROZEN), True),
         ((0, 0, GARBLED), True),
         ((0, 1, 1), False),
         ((0, 1, DOWN), None),
@@ -87,3 +92,19 @@ async def test_masters_may_know_the_leader_by_another_name_than_the_list():
 async def test_mesos_is_reachable_only_if_the_leader_itself_answers(opinions, reachable):
     async with masters_naming(*opinions) as urls:
         assert await ListedMasters(urls).reachable() is reachable
+
+
+async def test_a_silent_master_is_waited_for_until_another_leads(monkeypatch):
+    monkeypatch.setattr(http, "WATCH_EVERY_S", 0.01)
+    async with ScriptedMaster(on_subscribe=SILENCE) as slow, ScriptedMaster() as other:
+        other.on_get = redirect_to(slow.url)
+        call = subscribe_call(Framework("someone"), "framework")
+        masters = ListedMasters([slow.url, other.url])
+        subscribing = asyncio.create_task(masters.subscribe(slow.url, call))
+        while len(other.authorizations) < 10 and not subscribing.done():
+            await asyncio.sleep(0.01)
+        assert not subscribing.done()
+
+        slow.on_get, other.on_get = HANG_UP, response(405)
+        with pytest.raises(NoStream, match=f"{other.url} leads"):
+            await subscribing
