@@ -101,7 +101,10 @@ class StandIn:
         self._cleanup.push_async_callback(self._runner.close)
         self._masters = [
             Listener(
-                seat.port, MasterRoutes(seat, self._touch, self._streams, gate).handle, settings.tls
+                seat.port,
+                MasterRoutes(seat, self._touch, self._streams, gate).handle,
+                settings.tls,
+                any_user=settings.pretend,
             )
             for seat, gate in zip(self._model.masters, self._gates, strict=True)
         ]
@@ -154,7 +157,9 @@ class StandIn:
         ]
 
     async def _write_addresses(self) -> None:
-        control = Listener(self._lease("control"), self._serve_control)
+        control = Listener(
+            self._lease("control"), self._serve_control, any_user=self._settings.pretend
+        )
         await self._listen(control)
         masters = [master.url for master in self._masters]
         addresses = {"masters": masters, "control": control.url, "pid": os.getpid()}
