@@ -10,7 +10,7 @@ import click
 from hasched.cli import terminal, wording
 from hasched.cli.options import Deadline, json_option, with_client, with_client_and_deadline
 from hasched.cli.waiting import show_cluster_alerts, wait_while
-from hasched.errors import Conflict
+from hasched.errors import Conflict, HaschedError
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -47,7 +47,7 @@ def drain(
         terminal.say(f"{host}: drained, until `hasched undrain {host}`")
         _show(status)
     if not (status.moving or status.finishing or status.staying):
-        terminal.warn(f"{host} has no tasks. If that is a surprise, check the name for a typo.")
+        _check_name(client, host, must_exist=wait)
 
     def obstacle() -> str | None:
         nonlocal status
@@ -86,6 +86,17 @@ def undrain(client: Client, host: str, as_json: bool) -> None:
         terminal.print_json(status)
     else:
         terminal.say(f"{host}: takes tasks again" if was_drained else f"{host}: was not drained")
+
+
+def _check_name(client: Client, host: str, *, must_exist: bool) -> None:
+    """A host may be drained before it joins. But a script that waits is about to shut one down."""
+    alike = client.agents(q=host.partition(".")[0])
+    if any(agent.host == host for agent in alike.agents):
+        return
+    problem = f"no agent is known on {host}; check the name for a typo, with `hasched agents`"
+    if must_exist:
+        raise HaschedError(problem)
+    terminal.warn(problem)
 
 
 def _show(status: DrainStatus) -> None:

@@ -8,7 +8,7 @@ import json
 
 from hasched.core import events, requests, views
 from hasched.core.context import Context
-from hasched.core.effects import Accept, Kill, Reconcile, ReleaseVolume, ShutDownExecutor
+from hasched.core.effects import Accept, Kill, MakeVolume, Reconcile, ShutDownExecutor
 from hasched.core.events import Report
 from hasched.core.limits import Limits
 from hasched.core.reconciliation import END_MARKER
@@ -225,7 +225,7 @@ class Cluster:
                     self.launched.append(launch.attempt.id)
                 for operation in call.operations:
                     is_purged = bool(self.standby.volumes[operation.volume.id].purged_at)
-                    assert is_purged == isinstance(operation, ReleaseVolume)
+                    assert is_purged != isinstance(operation, MakeVolume)
             case ShutDownExecutor(executor_id) if executor_id in self.standby.executors:
                 tasks = self.standby.index.on_executor.of(executor_id)
                 assert all(stored[task_id].stop_reason for task_id in tasks)

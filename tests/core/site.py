@@ -8,7 +8,6 @@ class Site:
     def __init__(self, cluster, **cpus):
         """`cpus` are by agent. The command "crash N" ends after N seconds; others run on."""
         self.cluster, self.cpus = cluster, cpus
-        self.fewest_working = None
         self.ever_stopped = []
 
     def tasks(self, job="web"):
@@ -47,8 +46,9 @@ class Site:
             if task.state == "stopping":
                 self.ever_stopped.append(task.id)
                 self.cluster.report(Report.KILLED, task.id)
-            elif task.state == "running" and words[0] == "crash":
-                if self.cluster.now >= task.started_at.timestamp() + float(words[1]):
+            elif words[0] == "crash" and task.state == "running":
+                uptime = self.cluster.now - task.started_at.timestamp()
+                if uptime >= float(words[1]):
                     self.cluster.report(Report.FAILED, task.id, exit_code=1)
 
     def _offer(self, agent):

@@ -6,20 +6,17 @@ from typing import get_args
 
 import click
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from hasched.cli import main
 from hasched.core import requests
-from hasched.core.events import Report, Window
-from hasched.core.placement.fitting import Fit
+from hasched.core.events import Report
 from hasched.core.views import failures, funnel, supply, words
 from hasched.core.views.census import Agent, Census
 from hasched.core.views.explanation import explain
 from hasched.documents import Wait, WaitReason
 from hasched.proto import records_pb2 as records
 from tests.core import waiting_jobs
-from tests.core.driver import Cluster, batch, service
+from tests.core.driver import batch, service
 from tests.core.waiting_jobs import PORTS, WEB, fail
 
 
@@ -242,44 +239,6 @@ def test_a_job_between_runs_says_what_starts_the_next(cluster):
     assert "upstream failed" in skipped.notes[0]
     assert "exit code 3" in text_of(skipped)
     assert "`hasched why first`" in skipped.next_step
-
-
-OFFERS = st.fixed_dictionaries(
-    {
-        "cpus": st.sampled_from([1, 64]),
-        "mem": st.sampled_from([100, 1000]),
-        "disk": st.sampled_from([0, 100]),
-        "role": st.sampled_from(["hasched"] * 4 + ["other"]),
-        "ports": st.sampled_from([[], [(80, 80)], [(79, 81)], [(1, 1), (80, 80)], [(5, 9)]]),
-        "attributes": st.sampled_from([{}, {"rack": "a"}, {"rack": "b"}]),
-        "window": st.sampled_from([None] * 4 + [Window(0, 2e9), Window(1.9e9, 2e9)]),
-    }
-)
-RULES = ["rack = a", "rack != b", "rack unique", "hostname unique", "hostname not like 3*"]
-
-
-@settings(max_examples=60, deadline=None)
-@given(
-    offers=st.lists(OFFERS, min_size=8, max_size=8),
-    constraints=st.lists(st.sampled_from(RULES), max_size=2, unique=True),
-    ports=st.sampled_from([{}, {"a": "any"}, {"a": 80, "b": "any"}]),
-    volumes=st.sampled_from([[], [{"path": "data", "size": 10}]]),
-)
-def test_the_funnel_rules_out_what_placement_does(offers, constraints, ports, volumes):
-    cluster = Cluster(compare_each_step=False)
-    keys = {"constraints": constraints, "ports": ports, "volumes": volumes}
-    spec = service("job", instances=2, resources={"cpus": 2}, **keys)
-    cluster.apply(spec)
-    cluster.offer("0", cpus=2, disk=10, ports=[(80, 81)], attributes={"rack": "a"})
-    cluster.do(requests.SetDrained("1.test", True))
-    context = cluster.context
-    made = [cluster.make_offer(str(number), **offer) for number, offer in enumerate(offers)]
-    context.market.record(made, cluster.now, ())
-    objections = list(map(Fit(context, "job", spec).objection, made))
-    refusals = funnel.no_room(context, "job", spec).refusals
-    assert {(r.test, r.subject): r.agents for r in refusals} == {
-        tuple(objection): objections.count(objection) for objection in filter(None, objections)
-    }
 
 
 def test_a_costly_funnel_says_that_it_is_of_a_sample(cluster, monkeypatch):

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from hasched.core.context import Context
 from hasched.core.index.jobs import Edition
+from hasched.core.placement.fitting import Fit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Reason
 from hasched.spec.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
@@ -19,6 +20,7 @@ class Goal:
     def __init__(self, context: Context, job: Job) -> None:
         self._context = context
         self.job = job
+        self.fits: dict[int, Fit] = {}  # by version, for the search for room
         self.index = context.state.index.jobs[job.name]
         self.spec = self.index.spec(job.version)
         self.wanted = wanted_instances(job)

@@ -10,7 +10,7 @@ from hasched.core.agenda import JobSubject
 from hasched.core.context import Context
 from hasched.core.events import Offer
 from hasched.core.placement.demand import Demand
-from hasched.core.placement.fitting import Fit, value_of
+from hasched.core.placement.fitting import Fit
 from hasched.core.resources import Needs
 from hasched.core.services.goal import Goal
 from hasched.core.services.moves import Room, Search, errand_for
@@ -24,7 +24,7 @@ KEEP_ROOM_S = 30.0
 def has_room(context: Context, goal: Goal, attempt: Attempt) -> bool:
     if attempt.id in context.moves.found.get(attempt.job, ()):
         return True
-    extra = _extra_in_place(context, goal, attempt, context.market.last_offer(attempt.agent_id))
+    extra = _extra_in_place(context, goal, attempt)
     return extra is not None and not (extra.scalars or extra.ports)
 
 
@@ -73,13 +73,14 @@ def _search(context: Context, job: str, wanted: Search, offers: list[Offer]) -> 
         spec = goal.index.spec(version)
         until = context.now + goal.spec.stop_grace + KEEP_ROOM_S
         own = next((offer for offer in offers if offer.agent_id == attempt.agent_id), None)
-        extra = _extra_in_place(context, goal, attempt, own)
+        extra = _extra_in_place(context, goal, attempt)
         if own and extra is not None and _take(own, extra):
             found[attempt.id] = Room(own.agent_id, extra, until)
         elif not attempt.volume_id:
             fit = fits.pop(version, None) or Fit(context, job, spec)
             fit.disregard(attempt)
-            if spots := fit.choose(offers, [0]):
+            usable = [offer for offer in offers if offer.avoided_until <= context.now]
+            if spots := fit.choose(usable, [0]):
                 fits[version] = fit
                 found[attempt.id] = Room(spots[0].offer.agent_id, fit.needs, until)
             elif found:
@@ -92,22 +93,20 @@ def _search(context: Context, job: str, wanted: Search, offers: list[Offer]) -> 
         context.agenda.add(JobSubject(job))
 
 
-def _extra_in_place(
-    context: Context, goal: Goal, attempt: Attempt, offer: Offer | None
-) -> Needs | None:
+def _extra_in_place(context: Context, goal: Goal, attempt: Attempt) -> Needs | None:
     """What the replacement needs on the task's agent beyond what the task frees there.
 
-    None if it may not run there. A full agent makes no offer, so its attributes may be unknown.
+    None if it may not run there.
     """
-    new, old = goal.index.spec(goal.version_for(attempt.rank)), goal.index.specs[attempt.version]
+    version = goal.version_for(attempt.rank)
+    new, old = goal.index.spec(version), goal.index.specs[attempt.version]
     if not attempt.volume_id:
         if context.closures.covers(attempt.agent_id, attempt.host, context.now):
             return None
-        for constraint in new.constraints:
-            if constraint.attribute == "hostname" and not constraint.admits(attempt.host):
-                return None
-            if offer and not constraint.admits(value_of(offer, constraint.attribute)):
-                return None
+        if version not in goal.fits:
+            goal.fits[version] = Fit(context, attempt.job, new)
+        if not goal.fits[version].may_replace_in_place(attempt):
+            return None
     if not isinstance(old, Spec):
         return Needs((), ())
     needs, held = _needs(new), [port.number for port in attempt.ports]

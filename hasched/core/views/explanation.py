@@ -13,6 +13,7 @@ from hasched.core.lifecycle import is_failure
 from hasched.core.services.goal import Goal
 from hasched.core.state import key_of
 from hasched.core.views import failures, words
+from hasched.core.views.agents import avoidance_note
 from hasched.core.views.holdups import Holdups
 from hasched.core.views.jobs import job_status
 from hasched.core.views.obstacles import halt, step_for_other_job
@@ -98,6 +99,8 @@ def _explain_alone(context: Context, job: Job) -> documents.Explanation:
         more_failures=sum(len(group.attempts) for group in groups[MAX_FAILURES_SHOWN:]),
         next_step=next((remark.next_step for remark in remarks if remark.next_step), None),
     )
+    if note := avoidance_note(context, job.name):
+        explanation.notes.append(note)
     is_failing = any(not group.rolled_back for group in groups) or status.last_run == "failed"
     if status.fault or (is_failing and not job.stopped):
         explanation.verdict = "failing"
