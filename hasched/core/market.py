@@ -73,7 +73,8 @@ class Market:
         return seen[1] if seen else -math.inf
 
     def fresh(self, now: float) -> Iterator[Offer]:
-        return (offer for offer, seen_at in self._seen.values() if seen_at > now - FRESH_FOR_S)
+        since = now - FRESH_FOR_S
+        return (offer for offer, seen_at in self._seen.values() if seen_at > since and offer.id)
 
     def newest_first(self) -> Iterator[Offer]:
         return (offer for offer, _ in reversed(self._seen.values()))

@@ -10,10 +10,11 @@ from hasched.core.table import edit
 from hasched.proto.records_pb2 import Agent, Attribute
 
 PRUNE_EVERY_S = 600.0
+RECALLED_PER_STEP = 1_000
 
 
 def as_offer(context: Context, agent: Agent) -> Offer:
-    """An empty offer that describes the agent."""
+    """An empty offer, with no ID, that describes the agent."""
     return Offer(
         "",
         agent.id,
@@ -29,10 +30,11 @@ def as_offer(context: Context, agent: Agent) -> Offer:
 
 
 def description(context: Context, agent_id: str) -> Offer | None:
-    if offer := context.market.last_offer(agent_id):
+    """None unless the agent's attributes are known."""
+    if (offer := context.market.last_offer(agent_id)) and offer.id:
         return offer
     agent = context.state.agents.get(agent_id)
-    return as_offer(context, agent) if agent else None
+    return as_offer(context, agent) if agent and (agent.attributes or agent.has_gpus) else None
 
 
 class AgentRecords:
@@ -40,7 +42,7 @@ class AgentRecords:
         self._context = context
         self._agents = context.state.agents
         self._prune_at = -math.inf
-        self._has_recalled = False
+        self._to_recall: list[tuple[str, str]] | None = None
 
     def complete(self, offers: Iterable[Offer]) -> None:
         """Adds what an offer cannot say: one from an agent whose GPUs are in use lists none."""
@@ -71,12 +73,15 @@ class AgentRecords:
 
     def recall(self) -> None:
         """Tells a new leader's market of the agents that are too full to have made an offer."""
-        if self._has_recalled:
-            return
-        self._has_recalled, context = True, self._context
-        for agent_id in context.state.index.on_agent:
-            if not context.market.last_offer(agent_id) and (agent := self._agents.get(agent_id)):
+        context = self._context
+        if self._to_recall is None:
+            hosts = context.state.index.agents_of_host.items()
+            self._to_recall = [(agent_id, host) for host, agents in hosts for agent_id in agents]
+        for agent_id, host in self._to_recall[-RECALLED_PER_STEP:]:
+            if not context.market.last_offer(agent_id):
+                agent = self._agents.get(agent_id) or Agent(id=agent_id, host=host)
                 context.market.see(as_offer(context, agent), -math.inf)
+        del self._to_recall[-RECALLED_PER_STEP:]
 
     def _prune(self) -> None:
         """The table only grows in `store`, so that is often enough."""

@@ -51,6 +51,7 @@ class Chooser:
         self._left = 0  # ranks that still need a place
         self._lags_at: dict[int, int] = {}  # by a count of tasks: how many it takes to reach it
         self.has_waited = False
+        self.keeps_turn = False  # whether its job should stay first in line for the next offer
 
     def place(
         self, offers: Sequence[Offer], ranks: Iterable[Rank], waiting: int
@@ -62,6 +63,7 @@ class Chooser:
         good = Ranking(self._fit, [offer for offer in offers if offer.avoided_until <= now])
         avoided = Ranking(self._fit, [offer for offer in offers if offer.avoided_until > now])
         is_refused = self._spoils_spread if self._minds_spread() else None
+        self.keeps_turn |= is_refused is not None and queue.spec.kind == "service"
         for rank in ranks if good or avoided else ():
             failures, agents = rank.failures, failed_on(rank)
             if spot := good.take(failures, agents, is_refused):
@@ -91,7 +93,7 @@ class Chooser:
             self._demand.capacity_freed()  # the better agent's offer may have been declined
         self._demand.revive_at(min(delay.until, self._context.now + OFFER_COMES_WITHIN_S))
         self._context.market.delays[self._queue.job] = delay
-        self.has_waited = True
+        self.has_waited = self.keeps_turn = True
         return True
 
     def since(self, reason: str) -> float:

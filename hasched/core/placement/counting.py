@@ -22,18 +22,18 @@ class Tally:
         self, context: Context, job: str, names: Sequence[str], *, of_volumes: bool
     ) -> None:
         self._context = context
-        self._names = names
-        index = context.state.index
-        crowd = index.volumes.crowds.get(job) if of_volumes else index.jobs[job].crowd
-        self._recorded, self._derived = crowd or Crowd(), Crowd()
-        self.per_agent = self._recorded.per_agent
+        self._job, self._names, self._of_volumes = job, names, of_volumes
+        self._recorded, self._derived = self._crowd(), Crowd()
         self._incomplete: list[tuple[Attempt | Volume, list[Attribute]]] = []
         self.lacks_agents = False  # whether some record's agent has yet to be heard of
         if any(self._recorded.per_name.get(name, 0) < self._recorded.size for name in names):
-            for record in self._records(job, of_volumes):
+            for record in self._records():
                 if missing := self._missing(record):
                     self._derived.count_values(missing, 1)
                     self._incomplete.append((record, missing))
+
+    def on_agent(self, agent_id: str) -> int:
+        return self._recorded.per_agent.get(agent_id, 0)
 
     def sharing(self, key: tuple[str, str]) -> int:
         return self._recorded.per_value.get(key, 0) + self._derived.per_value.get(key, 0)
@@ -53,10 +53,17 @@ class Tally:
                 state.volumes.put(record.id, record)
             self._derived.count_values(missing, -1)
         self._incomplete.clear()
+        self._recorded = self._crowd()  # the index replaces one that has been empty for a moment
 
-    def _records(self, job: str, of_volumes: bool) -> Iterator[Attempt | Volume]:
-        state = self._context.state
-        if of_volumes:
+    def _crowd(self) -> Crowd:
+        index = self._context.state.index
+        if self._of_volumes:
+            return index.volumes.crowds.get(self._job) or Crowd()
+        return index.jobs[self._job].crowd
+
+    def _records(self) -> Iterator[Attempt | Volume]:
+        state, job = self._context.state, self._job
+        if self._of_volumes:
             return map(state.volumes.__getitem__, state.index.volumes.of_job.of(job))
         attempts = map(state.attempts.__getitem__, state.index.jobs[job].live)
         return (attempt for attempt in attempts if not is_past_saving(attempt))

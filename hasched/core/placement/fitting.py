@@ -277,7 +277,7 @@ class Fit:
 
     def _on_agent(self, offer: Offer) -> int:
         key = offer.agent_id
-        return self.stored.per_agent.get(key, 0) + self._chosen.per_agent.get(key, 0)
+        return self.stored.on_agent(key) + self._chosen.per_agent.get(key, 0)
 
     def _sharing(self, attribute: str, value: str | None) -> int:
         key = (attribute, value or "")

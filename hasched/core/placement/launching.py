@@ -64,7 +64,7 @@ class Launcher:
             turn.make_volumes(offers, most)
         else:
             turn.place_ranks(offers, most, misfits)
-        if placed and not turn.chooser.has_waited:
+        if placed and not turn.chooser.keeps_turn:
             self.demand.served(queue.job)
 
 

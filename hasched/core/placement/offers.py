@@ -122,8 +122,8 @@ class Offers:
         context, later = self._context, []
         for offer in offers:
             self._unseen.pop(offer.id, None)
+        self._agents.recall()
         if self._demand.counts_attributes:
-            self._agents.recall()
             later, self._unseen = [offer.copy() for offer in self._unseen.values()], {}
         self._agents.complete([*later, *offers])
         for offer in (*later, *offers):

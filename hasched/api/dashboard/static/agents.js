@@ -35,7 +35,7 @@ function columns(agents) {
   ];
   return [
     ["Host", (agent) => h("span.name", { title: agent.id }, agent.host)],
-    ["State", (agent) => state(agent.state)],
+    ["State", (agent) => state(agent.state === "active" && agent.avoided_until ? "avoided" : agent.state)],
     ["Tasks", (agent) => number(agent.tasks), "num"],
     ...resources.map(gauge),
     ["Attributes", (agent) => h("span.chips", chips(agent.attributes)), "wide"],
