@@ -106,18 +106,24 @@ class Response(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         TASKS_FIELD_NUMBER: _builtins.int
+        UNREACHABLE_TASKS_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
             """each a Task, of any framework, whose end is yet to be acknowledged"""
+
+        @_builtins.property
+        def unreachable_tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+            """each a Task; a new master knows of none"""
 
         def __init__(
             self,
             *,
             tasks: _abc.Iterable[_builtins.bytes] | None = ...,
+            unreachable_tasks: _abc.Iterable[_builtins.bytes] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks", "unreachable_tasks", b"unreachable_tasks"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

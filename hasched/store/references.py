@@ -20,6 +20,7 @@ _KEYS: dict[str, Callable[[Any], str]] = {
     "executors": lambda executor: executor.id,
     "volumes": lambda volume: volume.id,
     "agents": lambda agent: agent.id,
+    "strays": lambda stray: stray.id,
     "drains": lambda drain: drain.host,
     "events": lambda row: str(row.first_id),
     "milestones": lambda row: str(row.first_id),

@@ -50,6 +50,8 @@ class Roster:
             world, process, allocator, self.frameworks, self.removed_frameworks
         )
         self.on_host: dict[int, Agent] = {}
+        # By agent ID. Not in the registry, so the next master knows of none.
+        self.unreachable_tasks: dict[str, list[Task]] = {}
         # Agents of the last master that have yet to register with this one.
         self._expected = dict(registry.admitted)
         if self._expected:
@@ -224,6 +226,7 @@ class Roster:
                 agent.set_aside(executor.resources)
         self._expected.pop(info.id, None)
         self._registry.unreachable_since.pop(info.id, None)
+        self.unreachable_tasks.pop(info.id, None)
         self._registry.admitted[info.id] = None
         agent.send(messages.Registered([], self.operations.registered(agent, message.holdings)))
         return agent
@@ -252,6 +255,9 @@ class Roster:
     def mark_unreachable(self, agent_id: str) -> None:
         if agent_id in self._registry.admitted and not self._registry.superseded:
             self._registry.unreachable_since[agent_id] = self._world.now
+            if agent := self.agents.get(agent_id):
+                live = [task for task in agent.tasks.values() if task.state not in TERMINAL]
+                self.unreachable_tasks[agent_id] = live
             why = "The agent does not answer"
             self._remove(agent_id, mesos.TASK_UNREACHABLE, TaskStatus.REASON_AGENT_REMOVED, why)
 
@@ -259,6 +265,7 @@ class Roster:
         self._registry.gone[agent_id] = None
         self._registry.draining.pop(agent_id, None)
         self._registry.unreachable_since.pop(agent_id, None)
+        self.unreachable_tasks.pop(agent_id, None)
         if agent := self.agents.get(agent_id):
             agent.send(messages.ShutDownAgent())
         reason = TaskStatus.REASON_AGENT_REMOVED_BY_OPERATOR
