@@ -4,6 +4,8 @@ import pytest
 
 from hasched.core import requests
 from hasched.core.events import Report
+from hasched.core.views.chains import followers
+from hasched.core.views.jobs import blocked_instants
 from tests.core.driver import batch
 
 TIME, OTHER_TIME = 1_700_004_600, 1_700_091_000  # the first is 2023-11-14T23:30Z
@@ -28,8 +30,6 @@ def work(cluster, failing=()):
 
 
 def follower_states(cluster, name, number):
-    from hasched.core.views.chains import followers
-
     run = cluster.standby.index.jobs[name].runs[number]
     return {each.job: each.state for each in followers(cluster.standby, run)}
 
@@ -114,10 +114,22 @@ def test_branches_that_are_triggered_for_different_times_are_not_joined(diamond)
     assert times(diamond, "join") == [TIME, TIME + 1]
 
 
-def test_a_join_of_two_schedules_runs_for_a_rerun_but_not_early_for_the_next_time(cluster):
+def test_jobs_with_the_same_schedule_are_joined_by_time(cluster):
     cluster.apply(batch("join", after=["a", "b"]))
     for name in "ab":
         cluster.apply(batch(name, schedule=YEARLY))
+    for name in "ab":
+        for time in (TIME, OTHER_TIME):
+            cluster.do(requests.Trigger(name, time))
+            work(cluster)
+    assert times(cluster, "join") == [TIME, OTHER_TIME]
+
+
+@pytest.mark.parametrize("other", [YEARLY, "@monthly"])
+def test_a_join_of_two_schedules_runs_for_a_rerun_but_not_early_for_the_next_time(cluster, other):
+    cluster.apply(batch("join", after=["a", "b"]))
+    for name, schedule in (("a", YEARLY), ("b", other)):
+        cluster.apply(batch(name, schedule=schedule))
         cluster.do(requests.Trigger(name, TIME))
     work(cluster, failing=["b"])
     for name, time in (("a", OTHER_TIME), ("b", TIME), ("b", OTHER_TIME)):
@@ -162,8 +174,6 @@ def test_a_scheduled_job_has_failed_until_a_run_succeeds(diamond):
     ("overlap", "blocked"), [("skip", 3), ("queue", 3), ("allow", 3), ("replace", 2)]
 )
 def test_instants_behind_a_stuck_run_are_counted(cluster, overlap, blocked):
-    from hasched.core.views.jobs import blocked_instants
-
     schedule = {"cron": "* * * * *", "overlap": overlap}
     cluster.apply(batch(schedule=schedule, resources={"cpus": 400}))
     cluster.wait(61)

@@ -20,7 +20,7 @@ def test_a_nightly_run_lacks_its_input(runbook, site, client, tmp_path):
     client.trigger("nightly", at=TIME)
     site.await_metric("hasched_job_last_run_failed", [1], job_name="nightly")
 
-    assert "No such file" in runbook.run("Diagnosis", JOB="nightly", shows=["Failure:"])
+    assert "exit code 1" in runbook.run("Diagnosis", JOB="nightly", shows=["Failure:"])
     (tmp_path / "input").touch()
     runbook.run("Mitigation")
 

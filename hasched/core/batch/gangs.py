@@ -32,10 +32,6 @@ def review(context: Context, demand: Demand, index: JobIndex, run: Run) -> None:
         demand.add_gang(run.job, run.number, run.version)
 
 
-def may_run_already(context: Context, run: Run) -> bool:
-    return bool(why_not_start(context, context.state.jobs[run.job], run, None))
-
-
 def _retry(context: Context, run: Run) -> None:
     run = edit(run)
     if run.try_failed:

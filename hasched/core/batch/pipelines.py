@@ -1,9 +1,10 @@
 """Starts a job's runs `after` those of others.
 
 With several predecessors, it waits for an outcome of each. If all of them descend from one job,
-only outcomes that stem from the same run of that job go together, so backfills cannot mix.
-Otherwise the latest of each is taken. When a predecessor fails and is run again for the same time,
-the others' earlier outcomes count again.
+only outcomes that stem from the same run of that job go together, so backfills cannot mix. If
+they descend from jobs that have the same schedule, those for the same time do. Otherwise the latest
+of each is taken. When a predecessor fails and is run again for the same time, the others' earlier
+outcomes count again.
 """
 
 from collections.abc import Collection, Iterator
@@ -56,10 +57,16 @@ class Join:
     def __init__(self, state: State, spec: Spec) -> None:
         self._state = state
         self._spec = spec
-        self._has_one_head = len(spec.after) > 1 and len(list(_heads(state, spec))) == 1
+        names = _heads(state, spec) if len(spec.after) > 1 else ()
+        schedules = [(head := current_spec(state, name)) and head.schedule for name in names]
+        calendars = {(each.cron, each.timezone) if each else None for each in schedules}
+        self._has_one_head = len(schedules) == 1
+        self._has_one_schedule = len(calendars) == 1 and None not in calendars
 
     def round_of(self, run: Job.Outcome | Run) -> object:
-        return (run.origin, run.scheduled_at) if self._has_one_head else None
+        if self._has_one_head:
+            return run.origin, run.scheduled_at
+        return run.scheduled_at if self._has_one_schedule else None
 
     def match(self, run: Job.Outcome | Run, other: Job.Outcome) -> bool:
         """Whether two runs of one predecessor are for the same work."""
