@@ -29,7 +29,7 @@ def find_task(client: Client, name: str, no_job: NotFound) -> TaskStatus:
     except NotFound:
         if any(stray.id == name for stray in client.strays()):
             raise NotFound(f"{name} is a stray, with no record; see `hasched strays`") from None
-        raise NotFound(f"{no_job}, and no task with that ID") from None
+        raise NotFound(f"{no_job}; no task has that ID either") from None
 
 
 def refuse_filters(task: TaskStatus, **filters: object) -> None:

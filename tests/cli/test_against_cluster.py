@@ -58,7 +58,8 @@ def cluster(tmp_path_factory):
     ports = ",".join(f"{lease.port}-{lease.port}" for lease in leases)
     resources = f"cpus:4;mem:4096;watts:200;ports:[{ports}]"
     directory = tmp_path_factory.mktemp("cluster")
-    with LocalCluster(directory, agents=1, agent_resources=resources) as cluster:
+    flags = ["--allow-root"]  # so that tasks can see the tests' files, whoever runs those
+    with LocalCluster(directory, agents=1, agent_resources=resources, serve_args=flags) as cluster:
         yield cluster
     for lease in leases:
         lease.release()
@@ -144,7 +145,7 @@ def test_logs_status_and_why_take_a_tasks_id(invoke, cluster, client):
     assert hasched("why", first).stdout.startswith(f"{first}: failed (exit code 3)\n")
     assert json.loads(hasched("why", second, "--json").stdout)["task"]["state"] == "succeeded"
     assert hasched("logs", first, "--rank", 0).exit_code == 2
-    assert "no job named 'thrice', and no task" in hasched("status", "thrice").stderr
+    assert "no job named 'thrice'; no task" in hasched("status", "thrice").stderr
     for command in ("runs", "versions", "stop", "trigger", "restart", "delete"):
         result = hasched(command, first)
         assert result.exit_code == 1
