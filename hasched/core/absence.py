@@ -19,6 +19,7 @@ from hasched.core.executors import Executors
 from hasched.core.lifecycle import OVER, is_live, is_reprieved, must_die
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
+from hasched.spec.job import Job as Spec
 
 SECOND_OPINION_S = 2.0
 
@@ -54,10 +55,12 @@ class Absences:
             self._shut_down_executor(attempt)
         if not untraced and context.state.rank_held_by(attempt):
             return False
+        if attempt.lingering and self._is_in_shared_executor(attempt):
+            return False  # it cannot be stopped before the executor's other tasks have ended
         if untraced and (attempt.epoch, attempt.stream) == (context.epoch, subscription.stream):
             context.effects.resubscribe = True
         elif attempt.id not in self._second_opinion_at:
-            self._second_opinion_at[attempt.id] = context.now + SECOND_OPINION_S
+            self._second_opinion_at[attempt.id] = context.now + self._wait_s(attempt)
             context.agenda.add(AttemptSubject(attempt.job, attempt.id))
         elif context.now < self._second_opinion_at[attempt.id]:
             pass
@@ -73,6 +76,18 @@ class Absences:
             if attempt and is_live(attempt):
                 self._context.guard(attempt.job, self._conclude, attempt)
             self.forget(task_id)
+
+    def _is_in_shared_executor(self, attempt: Attempt) -> bool:
+        executor = self._context.state.executors.get(attempt.executor_id)
+        return bool(executor and executor.shared_by)
+
+    def _wait_s(self, attempt: Attempt) -> float:
+        """A task that has shown life is being shut down, and may use all of its grace."""
+        spec = self._context.state.index.of_job(attempt.job).specs.get(attempt.version)
+        has_shown_life = attempt.lingering and not attempt.unreachable_at
+        return SECOND_OPINION_S + (
+            spec.stop_grace if has_shown_life and isinstance(spec, Spec) else 0
+        )
 
     def _shut_down_executor(self, attempt: Attempt) -> None:
         """A task that the master never recorded is out of a KILL's reach."""

@@ -158,7 +158,7 @@ class Updates:
             attempt.stop_reason = attempt.stop_reason or records.RETURNED
             attempt.unreachable_at = attempt.lingering_unreachable_at = 0
             self._doubts.dispel(attempt.id)
-        elif update.report is Report.UNREACHABLE:
+        elif update.report in (Report.UNREACHABLE, Report.NOT_FOUND):
             if attempt.reason == records.ABANDONED and attempt.unreachable_at:
                 attempt.lingering = False  # a user has called it dead, and it has not shown life
             elif attempt.lingering:

@@ -290,3 +290,14 @@ def test_a_task_waits_while_the_service_that_it_needs_has_no_ready_task(cluster)
     assert cluster.offer() == []
     cluster.report(Report.RUNNING, db[1], from_master=True)
     assert len(cluster.offer()) == 1
+
+
+def test_a_new_role_stops_no_task_until_that_role_is_offered_room():
+    cluster = Cluster(roles=("hasched", "other"))
+    [task] = cluster.start(web(instances=1))
+    cluster.apply(web(instances=1, role="other"))
+    cluster.fail_over()
+    cluster.offer()
+    assert cluster.kills() == []
+    cluster.offer(role="other")
+    assert cluster.kills() == [task]

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from hasched.core import requests
-from hasched.core.events import MasterConfirmed, Report
+from hasched.core.events import ExecutorEnded, MasterConfirmed, Report
 from tests.core.driver import batch, from_snapshot, service
 from tests.core.test_recovery import end_search, restore, resume, stray
 
@@ -214,3 +214,34 @@ def test_a_timeout_lets_no_retry_start_before_replace_after(cluster):
     assert cluster.offer("other") == []
     cluster.wait(2)
     assert len(cluster.offer("other")) == 1
+
+
+def deny(cluster, task, seconds):
+    """The master says at every question that it does not know the task."""
+    for _ in range(seconds):
+        cluster.report(Report.NOT_FOUND, task)
+        cluster.wait(1)
+
+
+def test_a_task_that_the_master_never_recorded_has_its_grace_before_the_next_starts(cluster):
+    cluster.apply(service(stop_grace="30s"))
+    task = lingering(cluster)
+    deny(cluster, task, 30)
+    assert cluster.offer("other") == []
+    deny(cluster, task, 5)
+    assert len(cluster.offer("other")) == 1
+
+
+def test_such_a_task_in_a_shared_executor_holds_its_rank_until_the_executor_ends(cluster):
+    executor = {"command": "work", "shared": True}
+    cluster.apply(service(instances=2, command=None, executor=executor, replace_after="never"))
+    task, _ = tasks = cluster.offer()
+    cluster.report(Report.RUNNING, *tasks)
+    cluster.report(Report.LOST, task)
+    cluster.report(Report.RUNNING, task)
+    deny(cluster, task, 60)
+    assert cluster.offer("other") == []
+    cluster.report(Report.KILLED, tasks[1])
+    cluster.feed(ExecutorEnded(cluster.task(task).executor_id))
+    deny(cluster, task, 15)
+    assert len(cluster.offer("other")) == 2

@@ -103,6 +103,9 @@ def _extra_in_place(context: Context, goal: Goal, attempt: Attempt) -> Needs | N
     if not attempt.volume_id:
         if context.closures.covers(attempt.agent_id, attempt.host, context.now):
             return None
+        role_of = context.prerequisites.role_of
+        if isinstance(old, Spec) and role_of(old) != role_of(new):
+            return None  # what it frees may not be offered to the new role
         if version not in goal.fits:
             goal.fits[version] = Fit(context, attempt.job, new)
         if not goal.fits[version].may_replace_in_place(attempt):
