@@ -52,7 +52,7 @@ class Absences:
             return True  # writing it off now would cancel the stop that the pause puts off
         untraced = attempt.state not in OVER and not attempt.may_have_started
         if must_die(attempt) and not untraced:
-            self._shut_down_executor(attempt)
+            self.shut_down_executor(attempt)
         if not untraced and context.state.rank_held_by(attempt):
             return False
         if attempt.lingering and self._is_in_shared_executor(attempt):
@@ -89,8 +89,8 @@ class Absences:
             spec.stop_grace if has_shown_life and isinstance(spec, Spec) else 0
         )
 
-    def _shut_down_executor(self, attempt: Attempt) -> None:
-        """A task that the master never recorded is out of a KILL's reach."""
+    def shut_down_executor(self, attempt: Attempt) -> None:
+        """For a task that a KILL cannot reach, or that its custom executor does not stop."""
         # The executor that Mesos makes for a command has its task's ID.
         executor_id = attempt.executor_id or attempt.id
         # A shared one goes only when its other tasks have ended.

@@ -20,12 +20,14 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import Job as Spec
 
 FIRST_QUESTION_S = 5.0
+EXECUTOR_OVERDUE_S = 2.0  # after the grace, for a custom executor to report its task's end
 
 
 @dataclass(slots=True, kw_only=True)
 class _Schedule(Repetition):
     killing: bool
     state: AttemptState
+    since: float
 
 
 class Pursuit:
@@ -70,7 +72,7 @@ class Pursuit:
         schedule = self._schedules.get(attempt.id)
         if schedule is None or (schedule.killing, schedule.state) != (killing, attempt.state):
             first_at = now if killing else now + FIRST_QUESTION_S
-            schedule = _Schedule(first_at, killing=killing, state=attempt.state)
+            schedule = _Schedule(first_at, killing=killing, state=attempt.state, since=now)
             self._schedules[attempt.id] = schedule
         second_opinion_at = self._absences.second_opinion_at(attempt.id)
         if second_opinion_at is not None and second_opinion_at > schedule.last_at:
@@ -83,6 +85,13 @@ class Pursuit:
                 self._context.effects.calls.append(Kill(attempt.id, attempt.agent_id, grace_s))
             else:
                 self._reconciliation.ask(attempt.id, attempt.agent_id)
+            # Mesos leaves it to a custom executor to obey a KILL, and enforces only a SHUTDOWN.
+            if grace_s is not None and attempt.executor_id and attempt.state == RUNNING:
+                overdue_at = (attempt.killing_at or schedule.since) + grace_s + EXECUTOR_OVERDUE_S
+                if now >= overdue_at:
+                    self._absences.shut_down_executor(attempt)
+                else:
+                    schedule.next_at = min(schedule.next_at, overdue_at)
         return schedule.next_at
 
     def _present_grace_s(self, attempt: Attempt) -> float | None:

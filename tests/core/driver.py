@@ -230,7 +230,7 @@ class Cluster:
                 tasks = self.standby.index.on_executor.of(executor_id)
                 assert all(stored[task_id].stop_reason for task_id in tasks)
             case ShutDownExecutor(executor_id) if ".executor." in executor_id:
-                assert any(a.lingering and a.executor_id == executor_id for a in stored.values())
+                assert any(a.stop_reason and a.executor_id == executor_id for a in stored.values())
             case Kill(task_id) | ShutDownExecutor(task_id) if task_id in stored:
                 assert stored[task_id].stop_reason
             case Kill(task_id) | ShutDownExecutor(task_id):  # it ended, and went, in this very step

@@ -3,7 +3,7 @@
 import pytest
 
 from hasched.core import requests
-from hasched.core.effects import Kill
+from hasched.core.effects import Kill, ShutDownExecutor
 from hasched.core.events import Report
 from tests.core.driver import batch, service
 
@@ -79,3 +79,25 @@ def test_a_task_that_has_been_signalled_is_not_signalled_again_within_its_grace(
     assert cluster.kills() == []
     cluster.wait(60)
     assert task in cluster.kills()
+
+
+def test_an_executor_that_ignores_a_kill_is_shut_down_after_the_grace(cluster):
+    [task] = cluster.start(service(command=None, executor={"command": "work"}, stop_grace="20s"))
+    cluster.do(requests.Stop("web", None))
+    cluster.wait(21)
+    assert cluster.take(ShutDownExecutor) == []
+    cluster.wait(1)
+    assert [call.executor_id for call in cluster.take(ShutDownExecutor)] == [task]
+
+
+def test_a_shared_executor_with_a_stuck_task_gets_no_more_so_that_it_can_exit(cluster):
+    executor = {"command": "work", "shared": True}
+    stuck, other = cluster.start(batch(command=None, executor=executor, instances=3, parallelism=2))
+    shared = cluster.task(stuck).executor_id
+    cluster.do(requests.KillTask(stuck))
+    cluster.wait(15)
+    assert cluster.take(ShutDownExecutor) == []
+
+    cluster.report(Report.FINISHED, other)
+    [last] = cluster.offer(executor_ids={shared})
+    assert cluster.task(last).executor_id != shared
