@@ -1,0 +1,43 @@
+"""An imported app's updates, as the scheduler carries them out."""
+
+from hasched.core.events import Report
+from tests.core.driver import Cluster
+from tests.marathon.importing import app
+
+AGENTS = ("agent-1", "agent-2", "agent-3")
+
+
+def launch(cluster):
+    tasks = [task for agent in AGENTS for task in cluster.offer(agent)]
+    cluster.report(Report.RUNNING, *tasks)
+    return tasks
+
+
+def updating(**fields):
+    """A cluster that has just been given a second version, and the tasks of the first."""
+    cluster = Cluster()
+    cluster.apply(app(instances=3, ports=[], **fields).job)
+    old = launch(cluster)
+    cluster.wait(60)
+    cluster.apply(app(instances=3, ports=[], cmd="./serve v2", **fields).job)
+    return cluster, old
+
+
+def test_an_app_that_needs_no_healthy_task_stops_the_old_ones_first():
+    cluster, old = updating(upgradeStrategy={"minimumHealthCapacity": 0})
+    assert launch(cluster) == []
+    assert sorted(cluster.kills()) == sorted(old)
+
+
+def test_an_app_that_is_unique_on_every_host_is_updated_one_task_at_a_time():
+    cluster, old = updating(constraints=[["hostname", "UNIQUE"]])
+    stopped = []
+    for _ in range(20):
+        cluster.wait(6)
+        kills = set(cluster.kills())  # each is repeated until its task ends
+        assert len(kills) <= 1
+        cluster.report(Report.KILLED, *kills)
+        stopped += kills
+        launch(cluster)
+    assert sorted(stopped) == sorted(old)
+    assert [cluster.task(task).version for task in cluster.running("web")] == [2, 2, 2]
