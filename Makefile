@@ -5,7 +5,7 @@ LOWEST := .venv/lowest
 LOWEST_TESTS ?= tests/e2e
 TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-analyze docker-compose
 
-.PHONY: test drills test-install test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test drills test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
@@ -17,6 +17,10 @@ drills: setup openssl curl jq
 # Apart from `test`, since it builds environments and downloads their packages.
 test-install: setup openssl docker-compose
 	$(BIN)/pytest tests/deploy/install
+
+# Needs a Mesos with a Docker agent: see the top of the test file.
+test-docker: setup
+	$(BIN)/pytest tests/e2e/docker
 
 # The end-to-end tests, with the oldest version of each dependency that pyproject.toml allows.
 test-lowest: setup openssl mpich
