@@ -1,6 +1,9 @@
 """What `hasched init` does."""
 
+from hasched.core.state import State
 from hasched.errors import Conflict
+from hasched.proto.records_pb2 import Cluster
+from hasched.proto.store_pb2 import Batch
 from hasched.store.access import ANONYMOUS, ZooKeeperAccess
 from hasched.store.address import ZooKeeperAddress
 from hasched.store.kazoo_client import KazooZooKeeper
@@ -24,10 +27,12 @@ async def create_store(
     """
     wanted = Identity.new(framework_id)
 
+    rows = None if framework_id is None else _expecting_strays()
+
     async def create(store: Store) -> Identity:
         if not must_exist:
             await create_parents(zk, address.path)
-            await store.initialise(wanted)
+            await store.initialise(wanted, rows)
         return await store.identify()
 
     async with KazooZooKeeper(address.hosts, access) as zk:
@@ -35,6 +40,13 @@ async def create_store(
     if framework_id not in (None, found.framework_id):
         raise Conflict(f"the store at {address} has the framework ID {found.framework_id} already")
     return found, found == wanted
+
+
+def _expecting_strays() -> Batch:
+    """A framework that exists may have tasks, which must not start a second time."""
+    state = State()
+    state.put_cluster(Cluster(expects_strays=True))
+    return state.uncommitted()
 
 
 async def protect_store(address: ZooKeeperAddress, access: ZooKeeperAccess) -> int:

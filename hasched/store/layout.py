@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from hasched.proto.store_pb2 import Beat, Entry, Meta, Snapshot, Term
+from hasched.proto.store_pb2 import Batch, Beat, Entry, Meta, Snapshot, Term
 from hasched.store.seal import Damaged, seal, unseal
 from hasched.store.zookeeper import (
     Cause,
@@ -100,8 +100,8 @@ class Store:
             Create(self.snapshot, seal(snapshot)),
         ]
 
-    async def initialise(self, identity: Identity) -> None:
-        """Creates the store in one transaction, unless there is one already."""
+    async def initialise(self, identity: Identity, rows: Batch | None = None) -> None:
+        """Creates the store in one transaction, unless there is one already. `rows` are few."""
         await self.create_root()
         present = await self.zk.children(self.root)
         if present and "meta" not in present:
@@ -111,8 +111,11 @@ class Store:
                 f"{self.root} holds nodes but no hasched store ({min(present)!r}, for one); "
                 "choose an empty path"
             )
+        chunks = [Create(self.chunk(Snapshot(), 0), seal(rows))] if rows else []
+        snapshot = Snapshot(chunks=len(chunks), size_bytes=sum(len(each.data) for each in chunks))
         try:
-            await self.zk.transact([*self.founding(identity, Snapshot()), Create(self.snapshots)])
+            founding = self.founding(identity, snapshot)
+            await self.zk.transact([*founding, Create(self.snapshots), *chunks])
         except Refused as refusal:
             if refusal.operation.path != self.meta or refusal.cause is not Cause.NODE_EXISTS:
                 raise StoreError(f"cannot create a store at {self.root}: {refusal}") from None

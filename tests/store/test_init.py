@@ -74,3 +74,10 @@ async def test_a_failed_read_is_not_taken_for_a_missing_store(store):
     link.get = get
     with pytest.raises(NoAnswer):
         await Log.load(Store(link, store.root))
+
+
+@pytest.mark.parametrize("framework_id", [None, "from-a-lost-store"])
+async def test_a_store_for_an_existing_framework_expects_strays(zk, address, framework_id):
+    await create_store(address, framework_id)
+    log = await Log.load(Store(zk, address.path))
+    assert log.state.cluster.expects_strays == (framework_id is not None)
