@@ -59,12 +59,10 @@ IfMatch = Annotated[
 
 class Scale(Arguments):
     instances: int = Field(ge=0, le=MAX_INSTANCES)
-    force: bool = Field(default=False, description="Scale to 0 even if other jobs need it.")
 
 
 class Stop(Arguments):
     run: int | None = Field(default=None, ge=1, description="Stop only this run.")
-    force: bool = Field(default=False, description="Stop a service even if other jobs need it.")
 
 
 class RollBack(Arguments):
@@ -165,15 +163,13 @@ async def delete_job(
 )
 async def scale_job(request: Request, name: str) -> Response:
     """Sets a service's size until it is next applied."""
-    scale = arguments(request, Scale)
-    return await submit(request, requests.Scale(name, scale.instances, scale.force))
+    return await submit(request, requests.Scale(name, arguments(request, Scale).instances))
 
 
 @router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
 async def stop_job(request: Request, name: str) -> Response:
     """Stops the job, or one of its runs. A stopped run is over for good."""
-    stop = arguments(request, Stop)
-    return await submit(request, requests.Stop(name, stop.run, stop.force))
+    return await submit(request, requests.Stop(name, arguments(request, Stop).run))
 
 
 @router.post("/{name}/start", response_model=documents.JobStatus)

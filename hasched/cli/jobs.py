@@ -93,10 +93,9 @@ def _in_zone(time: datetime, name: str) -> datetime:
 @click.command()
 @click.argument("job")
 @click.option("--run", type=click.IntRange(min=1), help="Stop only this run of a batch job.")
-@click.option("--force", is_flag=True, help="Stop a service even if other jobs need it.")
 @json_option
 @with_client
-def stop(client: Client, job: str, run: int | None, force: bool, as_json: bool) -> None:
+def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
     """Stop a job's tasks, and keep it stopped until `start`.
 
     A batch job's open runs end for good.
@@ -106,7 +105,7 @@ def stop(client: Client, job: str, run: int | None, force: bool, as_json: bool) 
       hasched stop ranks --run 2
     """
     before = client.run(job, run) if run else None
-    status = client.stop(job, run=run, force=force)
+    status = client.stop(job, run=run)
     if as_json:
         terminal.print_json(status)
     elif before and before.ended_at:

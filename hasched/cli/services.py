@@ -33,17 +33,10 @@ class _ScaleCommand(click.Command):
 @click.argument("job")
 @click.argument("instances", type=click.IntRange(0, MAX_INSTANCES))
 @click.option("--wait", is_flag=True, help="Wait until that many tasks are ready.")
-@click.option("--force", is_flag=True, help="Scale to 0 even if other jobs need it.")
 @json_option
 @with_client_and_deadline
 def scale(
-    client: Client,
-    job: str,
-    instances: int,
-    wait: bool,
-    force: bool,
-    as_json: bool,
-    deadline: Deadline,
+    client: Client, job: str, instances: int, wait: bool, as_json: bool, deadline: Deadline
 ) -> None:
     """Change a service's number of instances, until the next `apply`.
 
@@ -51,8 +44,7 @@ def scale(
     Example:
       hasched scale web 5 --wait
     """
-    status = client.scale(job, instances, force=force)
-    _report(client, status, f"scaled to {instances}", wait, as_json, deadline)
+    _report(client, client.scale(job, instances), f"scaled to {instances}", wait, as_json, deadline)
 
 
 @click.command()

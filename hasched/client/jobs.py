@@ -66,32 +66,18 @@ class JobCalls(Connection):
         return self._get(path_of("jobs", job, "why"), documents.Explanation)
 
     def scale(
-        self, job: str, instances: int, *, force: bool = False, idempotency_key: str | None = None
+        self, job: str, instances: int, *, idempotency_key: str | None = None
     ) -> documents.JobStatus:
-        """Sets a service's size until the next `apply`. 0 may take `force`, as `stop` does."""
+        """Sets a service's size until the next `apply`."""
         path = path_of("jobs", job, "scale")
-        return self._post(
-            path, documents.JobStatus, idempotency_key, instances=instances, force=force or None
-        )
+        return self._post(path, documents.JobStatus, idempotency_key, instances=instances)
 
     def stop(
-        self,
-        job: str,
-        *,
-        run: int | None = None,
-        force: bool = False,
-        idempotency_key: str | None = None,
+        self, job: str, *, run: int | None = None, idempotency_key: str | None = None
     ) -> documents.JobStatus:
-        """Stops the job, or only one of its runs. A stopped run is over for good.
-
-        Without `force`, Conflict is raised for a service that other jobs need.
-        """
+        """Stops the job, or only one of its runs. A stopped run is over for good."""
         return self._post(
-            path_of("jobs", job, "stop"),
-            documents.JobStatus,
-            idempotency_key,
-            run=run,
-            force=force or None,
+            path_of("jobs", job, "stop"), documents.JobStatus, idempotency_key, run=run
         )
 
     def start(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:

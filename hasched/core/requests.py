@@ -19,14 +19,12 @@ class Apply:
 class Scale:
     job: str
     instances: int
-    force: bool = False
 
 
 @dataclass(frozen=True)
 class Stop:
     job: str
     run: int | None = None
-    force: bool = False
 
 
 @dataclass(frozen=True)

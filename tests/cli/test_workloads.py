@@ -32,7 +32,7 @@ def client(cluster):
     with Client(cluster.urls) as connected:
         yield connected
         for job in connected.jobs():
-            connected.stop(job.name, force=True)
+            connected.stop(job.name)
 
 
 @pytest.fixture
@@ -191,12 +191,8 @@ def test_the_client_waits_for_the_latest_run_even_if_it_is_queued(client):
 def test_a_needed_service_goes_only_by_force(hasched, client):
     client.apply({**SERVICE, "name": "base"})
     client.apply({**SERVICE, "name": "user", "needs": ["base"]})
-    commands = [("scale", "base", 0), ("stop", "base"), ("delete", "base")]
-    for command in commands:
-        assert "is needed by 'user'" in hasched(*command, exit_code=1).stderr
-    for command in commands:
-        client.scale("base", 1)
-        hasched(*command, "--force")
+    assert "is needed by 'user'" in hasched("delete", "base", exit_code=1).stderr
+    hasched("delete", "base", "--force", "--wait")
 
 
 def test_a_dry_run_shows_the_diff_and_changes_nothing(hasched, client):

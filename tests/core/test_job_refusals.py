@@ -1,7 +1,6 @@
 """Requests that would leave a job unable to work are refused."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -10,8 +9,6 @@ from hasched.core.events import Report
 from hasched.core.table import edit
 from hasched.spec.job import parse_job
 from tests.core.driver import batch, service
-
-TAKING_AWAY = [requests.Delete("db"), requests.Stop("db"), requests.Scale("db", 0)]
 
 
 def test_a_service_is_not_scaled_past_its_data(cluster):
@@ -38,37 +35,35 @@ def test_a_rollback_to_a_stored_version_that_apply_would_refuse_is_refused(clust
     assert (status, "*/90" in problem["detail"], cluster.job("work").version) == (409, True, 2)
 
 
-@pytest.mark.parametrize("command", TAKING_AWAY, ids=requests.action_of)
 @pytest.mark.parametrize(
     "dependent",
     [service("app", needs=["db"]), batch("app", needs=["db"], schedule="@daily")],
     ids=["service", "schedule"],
 )
-def test_a_needed_service_is_taken_away_only_by_force(cluster, command, dependent):
+def test_a_needed_service_is_deleted_only_by_force(cluster, dependent):
     [task] = cluster.start(service("db"))
     cluster.start(dependent)
-    status, problem = cluster.send(command)
+    status, problem = cluster.send(requests.Delete("db"))
     assert (status, cluster.kills()) == (409, [])
     assert "is needed by 'app'" in problem["detail"]
-    cluster.do(replace(command, force=True))
+    cluster.do(requests.Delete("db", force=True))
     assert cluster.kills() == [task]
 
 
-@pytest.mark.parametrize("command", TAKING_AWAY, ids=requests.action_of)
-def test_jobs_that_no_longer_need_it_do_not_count(cluster, command):
+def test_jobs_that_no_longer_need_it_do_not_count(cluster):
     cluster.start(service("db"))
     cluster.report(Report.FINISHED, *cluster.start(batch("finished", needs=["db"])))
     cluster.start(service("leaving", needs=["db"]))
     cluster.do(requests.Delete("leaving"))
     cluster.apply(service("edited", needs=["db"]))
     cluster.apply(service("edited"))
-    assert cluster.send(command)[0] < 300
+    assert cluster.send(requests.Delete("db"))[0] < 300
 
 
-def test_a_stopped_dependent_lets_it_stop_but_not_go(cluster):
+def test_a_needed_service_can_be_stopped_and_a_stopped_dependent_still_keeps_it(cluster):
     cluster.apply(service("db"))
     cluster.apply(service(needs=["db"]))
-    for name in ("web", "db"):
+    for name in ("db", "web"):
         cluster.do(requests.Stop(name))
     assert cluster.send(requests.Delete("db"))[0] == 409
 

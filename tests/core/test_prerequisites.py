@@ -73,7 +73,7 @@ def test_each_role_gets_offers_only_while_its_own_jobs_wait():
 def test_an_update_stops_nothing_while_no_replacement_could_start(cluster):
     cluster.start(service("db"))
     cluster.start(service(needs=["db"]))
-    cluster.do(requests.Stop("db", force=True))
+    cluster.do(requests.Stop("db"))
     cluster.kills()
     cluster.do(requests.Restart("web"))
     cluster.wait(1.5)

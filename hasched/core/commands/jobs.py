@@ -39,10 +39,10 @@ class JobCommands:
         match command:
             case requests.Apply():
                 return self._apply(command)
-            case requests.Scale(name, instances, force):
-                return self._scale(self._service(name, "scaled"), instances, force)
-            case requests.Stop(name, run, force):
-                return self._stop(self._editable(name), run, force)
+            case requests.Scale(name, instances):
+                return self._scale(self._service(name, "scaled"), instances)
+            case requests.Stop(name, run):
+                return self._stop(self._editable(name), run)
             case requests.Start(name):
                 return self._start(self._editable(name))
             case requests.Restart(name):
@@ -154,22 +154,18 @@ class JobCommands:
                 f"cannot change; `hasched delete --purge {spec.name}` destroys them and their data"
             )
 
-    def _scale(self, job: Job, instances: int, force: bool) -> Outcome:
+    def _scale(self, job: Job, instances: int) -> Outcome:
         spec = current_spec(self._state, job.name)
         if spec and spec.data_per_rank and instances > len(spec.data_per_rank):
             raise Conflict(
                 f"job {job.name!r} has `data_per_rank` for {len(spec.data_per_rank):,} ranks, so "
                 f"it cannot have {instances:,}; add items to its file, and apply that"
             )
-        if not instances and not force:
-            dependents.refuse_stop(self._state, job)
         job.instances = instances
         return HTTPStatus.OK, self._store(job, "job scaled")
 
-    def _stop(self, job: Job, run: int | None, force: bool) -> Outcome:
+    def _stop(self, job: Job, run: int | None) -> Outcome:
         if run is None:
-            if not force:
-                dependents.refuse_stop(self._state, job)
             self._jobs.start_due_runs(job)
             job.stopped = True
             self._jobs.runs.stop_all(job.name, records.JOB_STOPPED)
