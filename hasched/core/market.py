@@ -39,12 +39,14 @@ class Delay(NamedTuple):
 class Market:
     def __init__(self) -> None:
         self.claim: Claim | None = None
+        self.has_seen_gpus = False
         self.delays: dict[str, Delay] = {}  # by job
         self._seen: OrderedDict[str, tuple[Offer, float]] = OrderedDict()
         self._groupings: dict[str, Groups[str | None, str]] = {}
 
     def see(self, offer: Offer, now: float) -> None:
         """Shows the offer itself, and so what is being taken from it, until `record`."""
+        self.has_seen_gpus |= offer.has_gpus
         if self._groupings:
             self._regroup(self.last_offer(offer.agent_id), offer)
         self._seen[offer.agent_id] = offer, now

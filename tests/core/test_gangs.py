@@ -2,9 +2,9 @@
 
 import pytest
 
-from hasched.core import requests
-from hasched.core.effects import Decline
-from hasched.core.events import Report
+from hasched.core import events, requests
+from hasched.core.effects import Accept, Decline
+from hasched.core.events import Holding, Report, Result
 from tests.core.driver import Cluster, batch
 
 
@@ -115,7 +115,7 @@ def test_a_stopped_gang_that_never_fitted_ends(cluster):
 
 @pytest.mark.parametrize(("size", "gets_its_turn"), [(4, True), (7, False)])
 def test_small_tasks_give_way_to_a_gang_that_could_fit(cluster, size, gets_its_turn):
-    cluster.apply(batch("small", instances=1000, resources={"cpus": 1}))
+    cluster.apply(batch("small", instances=100, resources={"cpus": 1}))
     agents = {agent: cluster.offer(agent, cpus=2) for agent in "abc"}
     cluster.apply(gang(instances=size))
     for agent in "abc" * 20:
@@ -131,3 +131,63 @@ def test_small_tasks_give_way_to_a_gang_that_could_fit(cluster, size, gets_its_t
     assert bool(cluster.running("mpi")) == gets_its_turn
     # The agents that the gang has no use for went on working all the while.
     assert cluster.run("small", 1).counts.succeeded >= (20 if gets_its_turn else 60)
+
+
+def offer_in_turn(cluster, agents):
+    """As Mesos does under a quota: never two agents at once. Returns the reservations made."""
+    for agent in agents:
+        cluster.offer(agent, cpus=4, ports=[(1, 9)])
+        cluster.wait(1.1)
+    return [operation for accept in cluster.take(Accept) for operation in accept.operations]
+
+
+def offer_reserved(cluster, reservations):
+    offers = []
+    for each in reservations:
+        holding = Holding({"cpus": 1000, "mem": 128_000}, ports=[(1, 1)])
+        offers.append(
+            cluster.make_offer(each.volume.agent_id, cpus=0, holdings={each.volume.id: holding})
+        )
+    cluster.feed(*offers)
+    return cluster.take(Accept)
+
+
+@pytest.fixture
+def reservations(cluster):
+    """Those of a gang of three that has been offered two agents since it began to reserve."""
+    cluster.apply(gang(instances=3, constraints=["hostname unique"], ports=["mpi"]))
+    made = offer_in_turn(cluster, "abcabb" + "ab")
+    assert sorted(each.volume.agent_id for each in made) == ["a", "b"]
+    for each in made:
+        cluster.feed(events.OperationUpdate(each.reserve_id, "a", Result.DONE, b"uuid"))
+    return made
+
+
+def test_a_gang_whose_offers_never_come_together_reserves_its_room(cluster, reservations):
+    assert offer_reserved(cluster, reservations) == []
+    assert "being reserved" in cluster.waits("mpi")["gang"].detail
+    accepts = offer_reserved(cluster, reservations + offer_in_turn(cluster, "c"))
+    cluster.wait(0.6)
+    assert [(len(each.operations), len(each.launches)) for each in accepts] == [(1, 1)] * 3
+    for accept in accepts:
+        cluster.feed(events.OperationUpdate(accept.operations[0].unreserve_id, "a", Result.DONE))
+    assert cluster.standby.volumes == {}
+
+
+@pytest.mark.parametrize("cause", ["stop", "pause", "failover", "quota"])
+def test_a_gangs_reservations_do_not_outlive_its_wait(cluster, reservations, cause):
+    match cause:
+        case "stop":
+            cluster.do(requests.Stop("mpi", 1))
+        case "pause":
+            cluster.do(requests.SetPaused(True))
+        case "failover":
+            cluster.fail_over()
+        case "quota":
+            cluster.wait(25)
+            assert "quota" in cluster.waits("mpi")["gang"].next_step
+            assert cluster.context.market.claim is None
+    released = [
+        each for accept in offer_reserved(cluster, reservations) for each in accept.operations
+    ]
+    assert [bool(each.unreserve_id) for each in released] == [True, True]

@@ -1,5 +1,6 @@
 """Whether a task of one job fits an offer, and which offers suit it best. It stores nothing."""
 
+import copy
 import heapq
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
@@ -23,7 +24,6 @@ PORT_ROTATION = 16
 # These bound each search among the agents that are not on offer.
 MAX_AGENTS_SEARCHED = 2_000
 MAX_AGENTS_EMPTIED = 50
-_ALL_PORTS = (1, 65535)
 _LAST_RESORT = 1 << 30
 
 Test = Literal[
@@ -48,12 +48,21 @@ def sharing_key(job: str, spec: Spec, edition: Edition) -> str:
     return "/".join([job, *map(str, edition)]) if spec.executor and spec.executor.shared else ""
 
 
-def value_of(offer: Offer, attribute: str) -> str | None:
-    return offer.value_of(attribute)
-
-
 def needs_with_executor(spec: Spec) -> Needs:
     return Needs.of(spec).plus(spec.executor.resources if spec.executor else {})
+
+
+def _emptied(context: Context, offer: Offer, *, services_too: bool = False) -> Offer:
+    """A copy of the offer, with what our batch tasks on its agent use."""
+    state, offer = context.state, offer.copy()
+    for task_id in state.index.on_agent.of(offer.agent_id):
+        attempt = state.attempts[task_id]
+        spec = state.index.jobs[attempt.job].specs.get(attempt.version)
+        is_freed = (attempt.run or services_too) and not attempt.volume_id
+        if is_freed and attempt.state != UNREACHABLE and isinstance(spec, Spec):
+            ports = [(port.number, port.number) for port in attempt.ports]
+            offer.resources.add(dict(Needs.of(spec).scalars), ports)
+    return offer
 
 
 class Fit:
@@ -70,13 +79,13 @@ class Fit:
         self._sizes = [thousandths(volume.size) for volume in spec.volumes]
         self._alone = Needs.of(spec)
         self.needs = needs_with_executor(spec) if spec.executor else self._alone
-        self._wants_gpus = dict(self.needs.scalars).get("gpus", 0) > 0
         limited = [constraint.attribute for constraint in spec.constraints if constraint.limit]
         self.counted = list(dict.fromkeys(filter(None, [*limited, spec.placement.by])))
         self.stored = Tally(context, job, self.counted, of_volumes=bool(spec.volumes))
         self._chosen = Crowd()
         self._leaving = Crowd()  # counted in limits, but not for spreading
         self._paid_for: set[str] = set()  # offers, by ID
+        self._keeps_off_gpus: bool | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -130,20 +139,11 @@ class Fit:
         self._chosen.count(attempt.agent_id, attributes, 1)
         return objection is None
 
-    def would_fit(self, offer: Offer, *, without_services: bool = False) -> bool:
-        """Whether the agent would do, once our batch tasks there have ended."""
-        state, resources = self._context.state, offer.resources.copy()
-        for task_id in state.index.on_agent.of(offer.agent_id):
-            attempt = state.attempts[task_id]
-            spec = state.index.jobs[attempt.job].specs.get(attempt.version)
-            frees_room = (attempt.run or without_services) and attempt.state != UNREACHABLE
-            if frees_room and isinstance(spec, Spec):
-                resources.ports = [_ALL_PORTS]  # which ones it holds is not worth finding out
-                for name, amount in needs_with_executor(spec).scalars:
-                    resources.scalars[name] = resources.free(name) + amount
-                if not self._shortage(resources, self.needs):
-                    return True
-        return False
+    def would_fit(self, offer: Offer) -> bool:
+        """Whether the agent would have room once our batch tasks there have ended."""
+        if self.spec.kind == "batch" and self._chosen.per_agent.get(offer.agent_id, 0) > 0:
+            return True
+        return not self._shortage(_emptied(self._context, offer).resources, self.needs)
 
     def choose(self, offers: Sequence[Offer], failures: Iterable[int]) -> list[Spot]:
         """Takes room from the offers, for one rank for each item of `failures`, while it lasts."""
@@ -161,8 +161,8 @@ class Fit:
         for offer in offers:
             if self.objection(offer):
                 continue
-            copy = offer.copy()
-            while len(taken) < most and self.take(copy):
+            spare = offer.copy()
+            while len(taken) < most and self.take(spare):
                 taken.append(offer)
             if len(taken) == most:
                 break
@@ -173,6 +173,7 @@ class Fit:
         ports = offer.resources.choose(needs, failures % PORT_ROTATION * len(needs.ports))
         if ports is None or self._bar(offer):
             return None
+        self._decide_on_gpu_agents()  # before this round's choices change what the others have
         if not self._sizes:
             offer.resources.take(needs, ports)
         elif (reservation := offer.resources.reserve(needs, ports, self._sizes)) is None:
@@ -209,7 +210,7 @@ class Fit:
             return Objection("role", self.role)
         if objection := self._broken_rule(offer):
             return objection
-        if offer.has_gpus and not self._wants_gpus and self._has_agent_without_gpus:
+        if offer.has_gpus and self._decide_on_gpu_agents():
             return Objection("gpus")
         # Two volumes here would tie two ranks to one fixed port.
         if self._sizes and any(self._alone.ports) and self._on_agent(offer):
@@ -249,22 +250,33 @@ class Fit:
             for rule in self.spec.constraints
         )
 
-    @cached_property
-    def _has_agent_without_gpus(self) -> bool:
-        """Whether one could hold the task, if only once our other tasks there had ended."""
-        market, since = self._context.market, self._context.now - FRESH_FOR_S
-        plain = (offer for offer in market.newest_first() if not offer.has_gpus)
-        emptied = 0
-        for offer in islice(plain, MAX_AGENTS_SEARCHED):
-            if self._broken_rule(offer) or offer.avoided_until > self._context.now:
-                continue
-            is_recent = market.seen_at(offer.agent_id) > since and offer.role == self.role
-            if is_recent and not self._shortage(offer.resources, self.needs):
-                return True
-            emptied += 1
-            if emptied <= MAX_AGENTS_EMPTIED and self.would_fit(offer, without_services=True):
-                return True
-        return False
+    def _decide_on_gpu_agents(self) -> bool:
+        """True if it keeps off them."""
+        if self._keeps_off_gpus is None:
+            self._keeps_off_gpus = False
+            if self._context.market.has_seen_gpus and not dict(self.needs.scalars).get("gpus"):
+                self._keeps_off_gpus = self._fits_without_gpu_agents()
+        return self._keeps_off_gpus
+
+    def _fits_without_gpu_agents(self) -> bool:
+        """Whether the others could hold a task, or a whole gang, if our tasks there had ended."""
+        context, size = self._context, self.spec.instances if self.spec.gang else 1
+        market, in_use = context.market, context.state.index.on_agent
+        plain = (
+            offer
+            for offer in islice(market.newest_first(), MAX_AGENTS_SEARCHED + size)
+            if not offer.has_gpus
+            and offer.avoided_until <= context.now
+            and (
+                market.seen_at(offer.agent_id) > context.now - FRESH_FOR_S
+                or offer.agent_id in in_use
+            )
+            and not self._broken_rule(offer)
+        )
+        emptied = (_emptied(context, offer, services_too=True) for offer in plain)
+        trial = copy.copy(self)
+        trial._chosen, trial._paid_for = Crowd(), set()
+        return len(trial.room_for(islice(emptied, MAX_AGENTS_EMPTIED + size), size)) == size
 
     def _sharing_key(self) -> str:
         state = self._context.state
