@@ -45,6 +45,9 @@ class TaskVariables:
         if launch.scheduled_at:
             time = datetime.fromtimestamp(launch.scheduled_at, UTC)
             variables["HASCHED_SCHEDULED_AT"] = time.isoformat().replace("+00:00", "Z")
+            date = time.astimezone(launch.timezone).date()
+            variables["HASCHED_SCHEDULED_DATE"] = date.isoformat()
+            variables["HASCHED_TIMEZONE"] = str(launch.timezone)
         if launch.gang:
             variables |= self._of_gang(launch.gang)
         return variables
