@@ -20,6 +20,7 @@ from hasched.mesos.census import CensusTaker
 from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
 from hasched.mesos.offers import base_url
 from hasched.mesos.pipeline import PATH, Allowance
+from hasched.mesos.sightings import list_unreachable
 from hasched.mesos.stream import HEADERS, HttpStream, redirect_target
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Address, MasterInfo
@@ -73,6 +74,9 @@ class HttpMasters(ABC):
     async def reachable(self) -> bool:
         self.access.refresh()
         return bool(await self._answering_leaders())
+
+    async def unreachable_tasks(self, framework_id: str) -> dict[str, str]:
+        return await list_unreachable(self.operator_call, framework_id)
 
     async def _answering_leaders(self) -> list[str]:
         """The URLs at which a master itself says that it leads."""

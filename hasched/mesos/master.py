@@ -47,5 +47,8 @@ class Masters(Protocol):
     async def leads(self, url: str, master: MasterInfo) -> bool | None:
         """Whether ZooKeeper, or most of the listed masters, name it now. None if nobody can say."""
 
+    async def unreachable_tasks(self, framework_id: str) -> dict[str, str]:
+        """Their agents' IDs, by task ID. Implicit reconciliation omits them. Raises NoStream."""
+
     async def reachable(self) -> bool:
         """Whether this process gets an answer from the leading master."""

@@ -45,6 +45,21 @@ async def sight(
     return found
 
 
+async def list_unreachable(ask: Ask, framework_id: str) -> dict[str, str]:
+    """The agents' IDs of a framework's unreachable tasks, by task ID. Raises NoStream."""
+    try:
+        rows = operator.Response.FromString(await ask(_GET_TASKS)).get_tasks.unreachable_tasks
+        found = {}
+        for position, row in enumerate(rows):
+            await _give_way(position)
+            task = operator.Task.FromString(row)
+            if task.framework_id.value == framework_id and task.state == mesos.TASK_UNREACHABLE:
+                found[text(task.task_id.value)] = text(task.agent_id.value)
+    except DecodeError:
+        raise NoStream("the master's answer is not a list of tasks") from None
+    return found
+
+
 def _sighting(task: operator.Task, agent: mesos.AgentInfo, scheme: str) -> Sighting:
     # Ours comes after the job's own labels, so it wins over one of the same name.
     labels = {label.key: text(label.value) for label in task.labels.labels}

@@ -1,22 +1,27 @@
-"""The answer to an operator's GET_TASKS. Mesos also lists ended and unreachable ones."""
+"""The answer to an operator's GET_TASKS. Mesos also lists ended ones."""
 
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.records import Task
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.http import Request, Response, document
 from hasched.proto import operator_pb2 as operator
-from hasched.proto.mesos_pb2 import TaskInfo
+from hasched.proto.mesos_pb2 import TASK_UNREACHABLE, TaskInfo
 
 
 def answer(master: Master, request: Request) -> Response:
     if (form := formats.choose(request.headers.get("accept", "*/*"))) is None:
         return formats.NOT_ACCEPTABLE
     tasks = [_describe(t) for agent in master.roster.agents.values() for t in agent.tasks.values()]
+    unreachable = [_describe(t) for on in master.roster.unreachable_tasks.values() for t in on]
+    for task in unreachable:
+        task.state = TASK_UNREACHABLE
     if form == formats.JSON:
-        listed = {"tasks": list(map(formats.to_json, tasks))} if tasks else {}
+        lists = {"tasks": tasks, "unreachable_tasks": unreachable}
+        listed = {name: list(map(formats.to_json, rows)) for name, rows in lists.items() if rows}
         return document({"type": "GET_TASKS", "get_tasks": listed})
     response = operator.Response(type=operator.Response.GET_TASKS)
     response.get_tasks.tasks.extend(task.SerializeToString() for task in tasks)
+    response.get_tasks.unreachable_tasks.extend(task.SerializeToString() for task in unreachable)
     return Response(200, response.SerializeToString(), {"Content-Type": form})
 
 
