@@ -4,6 +4,9 @@ from hasched import Client
 from tests.e2e.clusters import delete_all_jobs, running_cluster, settle
 from tests.e2e.witness import Witness, Workload
 
+# `make test-docker` names this folder, and so runs it.
+collect_ignore = ["docker"]
+
 
 @pytest.fixture(scope="package")
 def shared_cluster(tmp_path_factory):
