@@ -76,8 +76,8 @@ def dev_zk_auth_file(zk_url: str) -> Path | None:
 
 
 @contextlib.contextmanager
-def cluster_token(framework_id: str) -> Iterator[str]:
-    """The same for all of this user's replicas of one cluster, and of no use for another."""
+def user_key() -> Iterator[bytes]:
+    """The secret that this user's tokens are derived from. The first replica makes it."""
     with _writing() as folder:
         file, draft = _locked_draft(folder, secrets.token_bytes(32))
         with file, contextlib.suppress(FileExistsError):
@@ -87,7 +87,12 @@ def cluster_token(framework_id: str) -> Iterator[str]:
     with key:
         # systemd's cleaning of /tmp passes over a locked file.
         fcntl.flock(key, fcntl.LOCK_SH)
-        yield _derive(key.read(), framework_id)
+        yield key.read()
+
+
+def cluster_token(key: bytes, store_id: str) -> str:
+    """The same for all of this user's replicas of one store, and of no use for another."""
+    return _derive(key, store_id)
 
 
 def read_only_token(token: str) -> str:

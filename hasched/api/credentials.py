@@ -91,7 +91,9 @@ class Credentials:
         self._warn_of_lockout()
 
     def accept_local_token(self, secret: str) -> None:
-        self.tokens = Watched("", lambda: local_tokens(secret))
+        """Earlier ones stay good, for the programs that were given them."""
+        self.tokens = self.tokens or Watched("", tuple)
+        self.tokens.current += local_tokens(secret)
 
     def server_tls(self) -> ssl.SSLContext | None:
         if (certificate := self._certificate) is None:

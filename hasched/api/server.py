@@ -17,11 +17,12 @@ from hasched.api.counting import Counting
 from hasched.api.credentials import Credentials
 from hasched.api.draining import DrainingServer
 from hasched.api.limits import LimitedProtocol
+from hasched.api.local_token import LocalToken
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
 from hasched.api.wiring import real_surroundings
 from hasched.errors import HaschedError
-from hasched.local_access import Publication, cluster_token
+from hasched.local_access import Publication, user_key
 from hasched.replica.replica import Replica
 from hasched.replica.secrets import SecretsFolder
 from hasched.replica.surroundings import Surroundings
@@ -63,12 +64,12 @@ async def serve(settings: Settings) -> None:
             # Until now, clients were refused at once, and so went on to another replica.
             with _claiming(settings.listen):
                 listener.listen()
+            token = None
             if publication:
-                token = stack.enter_context(cluster_token(replica.log.identity.framework_id))
-                credentials.accept_local_token(token)
-                publication.publish(token)
+                key = stack.enter_context(user_key())
+                token = LocalToken(key, replica, credentials, publication)
                 logger.info("there is no tokens file, so only this user's commands are let in")
-            await _run(replica, listener, settings, credentials, stop, publication)
+            await _run(replica, listener, settings, credentials, stop, token)
 
 
 def _tune_interpreter() -> None:
@@ -85,7 +86,7 @@ async def _run(
     settings: Settings,
     credentials: Credentials,
     stop: Awaitable[object],
-    publication: Publication | None,
+    token: LocalToken | None,
 ) -> None:
     logger, me = replica.surroundings.logger, replica.surroundings.me
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -109,23 +110,25 @@ async def _run(
     credentials.export(replica.meters.registry)
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
-        living = tasks.create_task(_live(replica, credentials))
+        living = tasks.create_task(_live(replica, credentials, token))
         serving = tasks.create_task(server.serve([listener]))
         await stop
         with contextlib.suppress(TimeoutError):  # then the others see a crash, which is as safe
             await asyncio.wait_for(replica.retire(), RETIRE_TIMEOUT_S)
         closing.set_result(None)
         replica.commits.announce()
-        if publication:
-            publication.withdraw()
+        if token:
+            token.withdraw()
         server.should_exit = True
         await serving
         living.cancel()
     logger.info("stopped; tasks keep running")
 
 
-async def _live(replica: Replica, credentials: Credentials) -> None:
+async def _live(replica: Replica, credentials: Credentials, token: LocalToken | None) -> None:
     async with asyncio.TaskGroup() as tasks:
+        if token:
+            tasks.create_task(token.follow())
         tasks.create_task(replica.run())
         tasks.create_task(credentials.keep_reading())
         if isinstance(secrets := replica.surroundings.secrets, SecretsFolder):

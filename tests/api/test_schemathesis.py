@@ -26,7 +26,8 @@ BRIEF_RUN = (
 @pytest.fixture
 def agentless(tmp_path):
     """With no agents, no generated command runs, and no generated URL is fetched."""
-    arguments = ["--takeover-after", "60s"]
+    # Given a token, schemathesis sends it even in the requests that it means to lack one.
+    arguments = ["--takeover-after", "60s", "--insecure-no-auth"]
     with LocalCluster(tmp_path / "cluster", agents=0, replicas=2, serve_args=arguments) as cluster:
         yield Endpoint(settle(cluster).url)
 
@@ -35,8 +36,6 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
     assert agentless("PUT /v1/jobs/web", IDLE_SERVICE).status == 201
     assert agentless("PUT /v1/jobs/work", UNPLACEABLE_BATCH).status == 201
     flags = os.environ.get("HASCHED_TEST_SCHEMATHESIS", BRIEF_RUN).split()
-    headers = agentless.authorization
-    header = f"Authorization: {headers['Authorization']}"
     program = [
         sys.executable,
         "-m",
@@ -45,7 +44,7 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
         HERE / "schemathesis.toml",
     ]
     result = subprocess.run(
-        [*program, "run", f"{agentless.url}/openapi.json", "--header", header, *flags],
+        [*program, "run", f"{agentless.url}/openapi.json", *flags],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(HERE.parent.parent)},
         capture_output=True,
@@ -59,9 +58,9 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
     assert answers & {"apply_job 200", "apply_job 201"}
     assert not [job for job in agentless("GET /v1/jobs").json["jobs"] if job["fault"]]
 
-    schema = schemathesis.openapi.from_url(f"{agentless.url}/openapi.json", headers=headers)
+    schema = schemathesis.openapi.from_url(f"{agentless.url}/openapi.json")
     case = schema["/v1/cluster/teardown-framework"]["POST"].Case()
-    assert case.call_and_validate(headers=headers).json()["tearing_down"] is True
+    assert case.call_and_validate().json()["tearing_down"] is True
     wait_for(lambda: agentless("GET /v1/cluster").json["halted"], "the teardown to end")
     assert agentless("POST /v1/cluster/reset-framework").json["tearing_down"] is False
     assert agentless("POST /v1/cluster/teardown").json["tearing_down"] is True

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from hasched import Client, HaschedError, Unavailable, local_access
-from hasched.local_access import Publication, cluster_token
+from hasched.local_access import Publication, cluster_token, user_key
 from tests.client.scripted import cluster, problem
 from tests.client.test_token import sent
 
@@ -76,8 +76,8 @@ def test_in_an_upgrade_the_client_moves_on_to_a_replica_that_has_a_token(replica
 
 
 def test_each_cluster_has_its_own_token():
-    with cluster_token("a") as first, cluster_token("a") as second, cluster_token("b") as other:
-        assert first == second != other
+    with user_key() as first, user_key() as second:
+        assert cluster_token(first, "a") == cluster_token(second, "a") != cluster_token(first, "b")
 
 
 def test_a_folder_that_others_can_open_is_not_used(replicas, folder):

@@ -117,7 +117,7 @@ def test_each_unusable_file_is_named(cluster, tmp_path):
     seen = from_host(cluster, tmp_path, tls_key=gone, zk_auth_file=gone, mesos_ca=gone)
 
     said = seen.said("host.files", "failed")
-    assert all(flag in said for flag in ("--tls-key", "--zk-auth-file", "--mesos-ca"))
+    assert all(f"`{key}` in " in said for key in ("tls-key", "zk-auth-file", "mesos-ca"))
     assert seen.names("ok") == {"host.listen"}
 
 
@@ -151,7 +151,7 @@ def test_a_replica_that_is_unlike_the_others(cluster, tmp_path):
     odd = cluster.replicas[2]
     odd.settings |= {
         "roles": "other",
-        "default-user": "nobody",
+        "default-user": "daemon",
         "framework-name": "renamed",
         "secrets-dir": secrets,
         "mesos-credentials-file": tmp_path / "mesos",
@@ -176,7 +176,7 @@ def test_a_replica_that_is_unlike_the_others(cluster, tmp_path):
         "--roles differs: hasched on replica-1, replica-2; other on replica-3",
         "--secrets-dir on replica-1, replica-2 lacks db-main",
     ]
-    assert "nobody on replica-3" in seen.said("replicas.settings", "failed")
+    assert "daemon on replica-3" in seen.said("replicas.settings", "failed")
     text = run(env=cluster.environment()).stdout
     assert "(seen by replica-3)" in text
     assert "\nok " not in text

@@ -78,6 +78,12 @@ def test_replicas_outlive_their_store_and_take_up_its_restoration(cluster, tmp_p
         assert "No job is held" in state("restore", "--zk", zk, last)
 
         leader = settle(cluster)
+        # One that starts now must agree on the token with one that has seen both stores.
+        [standby] = standbys(cluster, leader)
+        standby.terminate()
+        standby.start()
+        assert Client(standby.url, timeout=60).jobs() == Client(leader.url).jobs()
+        settle(cluster)
         status = client.cluster()
         assert (status.paused, status.framework_id) == (True, saved.framework_id)
         client.resume()
