@@ -10,11 +10,13 @@ from typing import Literal, NamedTuple
 
 from hasched.core.events import Offer
 from hasched.core.index.groups import Groups
-from hasched.core.resources import thousandths
+from hasched.core.resources import Resources, thousandths
 from hasched.spec.job import Job as Spec
 
 # Three times the longest gap between REVIVEs.
 FRESH_FOR_S = 180.0
+# Longer than the longest gap between REVIVEs.
+LARGEST_KEPT_S = 90.0
 MAX_GROUPINGS = 32
 
 
@@ -42,6 +44,7 @@ class Market:
         self.has_seen_gpus = False
         self.delays: dict[str, Delay] = {}  # by job
         self._seen: OrderedDict[str, tuple[Offer, float]] = OrderedDict()
+        self._largest: dict[str, tuple[Resources, float]] = {}
         self._groupings: dict[str, Groups[str | None, str]] = {}
 
     def see(self, offer: Offer, now: float) -> None:
@@ -57,6 +60,34 @@ class Market:
             # Not the offer itself, which would keep the whole event that it came in alive.
             self.see(offer.copy(), now)
         self._prune(now, in_use, len(offers))
+
+    def note_size(self, offer: Offer, now: float, *, was_used: bool) -> None:
+        """A quota trims each offer to what the others leave, so the last may show too little."""
+        resources, (largest, seen_at) = (
+            offer.resources,
+            self._largest.get(offer.agent_id, (None, 0)),
+        )
+        if (
+            was_used
+            or largest is None
+            or seen_at < now - LARGEST_KEPT_S
+            or any(amount > largest.free(name) for name, amount in resources.scalars.items())
+            or resources.scalars == largest.scalars
+        ):
+            self._largest[offer.agent_id] = resources.copy(), now
+
+    def forget_sizes(self) -> None:
+        self._largest.clear()
+
+    def at_largest(self, offer: Offer, now: float) -> Offer:
+        """As it would be with the most that its agent has offered since our last launch there."""
+        largest, seen_at = self._largest.get(offer.agent_id, (None, 0))
+        if largest is None or seen_at < now - LARGEST_KEPT_S:
+            return offer
+        offer = offer.copy()
+        for name, amount in largest.scalars.items():
+            offer.resources.scalars[name] = max(amount, offer.resources.free(name))
+        return offer
 
     def give_back(self, agent_id: str, amounts: Mapping[str, float], now: float) -> None:
         """For a task that has ended, until an offer shows what it has freed."""

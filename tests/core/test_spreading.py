@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from hasched.core import requests
 from hasched.core.events import Report
 from tests.core.agents import Agents
 from tests.core.driver import Cluster, batch, service

@@ -16,12 +16,12 @@ BIN_DIR = Path(folder) if (folder := os.environ.get("HASCHED_TEST_MESOS_BIN")) e
 
 
 class Subscriber:
-    def __init__(self, master):
+    def __init__(self, master, **framework_info):
         self.url = f"{master}/api/v1/scheduler"
         self.http = requests.Session()
         self.http.trust_env = False
         self.http.headers.update({"Content-Type": PROTOBUF, "Accept": PROTOBUF})
-        body = calls.subscribe().SerializeToString()
+        body = calls.subscribe(**framework_info).SerializeToString()
         self._response = self.http.post(self.url, body, stream=True, timeout=60)
         self.stream_id = self._response.headers["Mesos-Stream-Id"]
         decoder, chunks = recordio.Decoder(), self._response.iter_content(None)

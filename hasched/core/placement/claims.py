@@ -48,7 +48,9 @@ class Claims:
         now, gangs = self._context.now, self._demand.gangs
         if self.claimant and self.claimant not in gangs:
             self._release()
-        if gangs and now >= self._review_at:
+        if not gangs:
+            self._context.market.forget_sizes()
+        elif now >= self._review_at:
             if reservations.gang and reservations.has_failed:
                 self._give_up(reservations.gang)
             self._choose_claimant(reservations)
@@ -111,7 +113,8 @@ def prospects(context: Context, wish: Claim) -> list[Offer]:
 
     A claimed agent only gets emptier, so the choice is steady.
     """
-    offers = {offer.agent_id: offer for offer in context.market.fresh(context.now)}
+    market, now = context.market, context.now
+    offers = {offer.agent_id: market.at_largest(offer, now) for offer in market.fresh(now)}
     freed: dict[str, dict[str, int]] = {}
     for job in context.state.index.jobs.values():
         spec = job.specs[job.runs[min(job.open_runs)].version] if job.open_runs else None
@@ -120,7 +123,8 @@ def prospects(context: Context, wish: Claim) -> list[Offer]:
         scalars = Needs.of(spec).scalars
         for agent_id, tasks in job.crowd.per_agent.items():
             if offer := context.market.last_offer(agent_id):
-                offers[agent_id], amounts = offer, freed.setdefault(agent_id, {})
+                offers.setdefault(agent_id, offer)
+                amounts = freed.setdefault(agent_id, {})
                 for name, amount in scalars:
                     amounts[name] = amounts.get(name, 0) + amount * tasks
 

@@ -20,8 +20,6 @@ from hasched.core.placement.fitting import Fit
 from hasched.core.volumes import Volumes, is_whole
 from hasched.proto.records_pb2 import Volume
 
-# Only room that was on offer this lately is worth reserving.
-SEEN_WITHIN_S = 20.0
 GIVE_UP_AFTER_S = 20.0
 
 
@@ -58,11 +56,8 @@ class GangReservations:
     def begin(self, gang: Queue, size: int) -> None:
         """Does nothing unless recent offers add up to enough room."""
         context = self._context
-        recent = (
-            offer
-            for offer in context.market.fresh(context.now)
-            if context.market.seen_at(offer.agent_id) > context.now - SEEN_WITHIN_S
-        )
+        market, now = context.market, context.now
+        recent = (market.at_largest(offer, now) for offer in market.fresh(now))
         if (
             gang.role != "*"
             and len(Fit(context, gang.job, gang.spec).room_for(recent, size)) == size

@@ -112,6 +112,8 @@ class Offers:
                     accept.offer.executor_ids |= started
             context.market.record(offers, context.now, context.state.index.on_agent)
             self._agents.store(offers)
+        for offer in offers if self._demand.gangs else ():
+            context.market.note_size(offer, context.now, was_used=offer.id in accepts)
         room.search(context, self._demand, offers)
         context.effects.calls.extend(accepts.values())
         for offer_id in accepts:
