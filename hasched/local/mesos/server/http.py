@@ -24,7 +24,7 @@ _MAX_REQUEST_BYTES = 64 * 1024 * 1024
 _MAX_HEAD_BYTES = 1024 * 1024
 # An executor runs as its task's user.
 _FOR_ANY_USER = "/api/v1/executor"
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
+_OWN_HOST = re.compile(r"(127\.0\.\d{1,3}\.\d{1,3}|localhost)(:\d+)?", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -80,8 +80,13 @@ class Listener:
         tls: ssl.SSLContext | None = None,
         *,
         any_user: bool = False,
+        alias: str = LOOPBACK,
     ) -> None:
-        """`any_user` is for pretended tasks, which run nothing: finding the user takes time."""
+        """`any_user` is for pretended tasks, which run nothing: finding the user takes time.
+
+        `alias` is a second address on loopback to listen on.
+        """
+        self._addresses = sorted({LOOPBACK, alias})
         self.any_user = any_user
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{port}"
         self.handler = handler
@@ -99,7 +104,7 @@ class Listener:
         if self._server is None:
             loop = asyncio.get_running_loop()
             self._server = await loop.create_server(
-                lambda: Connection(self), LOOPBACK, self._port, ssl=self._tls
+                lambda: Connection(self), self._addresses, self._port, ssl=self._tls
             )
 
     def close(self) -> None:
