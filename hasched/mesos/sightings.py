@@ -67,7 +67,7 @@ def _sighting(task: operator.Task, agent: mesos.AgentInfo, scheme: str) -> Sight
     return Sighting(
         host=text(agent.hostname),
         agent_url=base_url(scheme, mesos.Address(hostname=text(agent.hostname), port=agent.port)),
-        attributes=attributes_of(agent.attributes),
+        attributes=attributes_of(agent.attributes, agent.domain),
         is_running=task.state == mesos.TASK_RUNNING,
         launch_digest=launch_digest,
         needs_digest=int(needs_digest) % 2**32 if needs_digest.isdecimal() else 0,

@@ -27,7 +27,7 @@ from hasched.local.mesos.server.runner import Runner
 from hasched.local.mesos.server.streams import Streams
 from hasched.local.mesos.server.tally import Teller
 from hasched.local.mesos.server.users import can_run_as
-from hasched.local.ports import PortLease, lease_remembered_port
+from hasched.local.ports import LOOPBACK, PortLease, lease_remembered_port
 from hasched.store.kazoo_client import KazooZooKeeper
 
 
@@ -131,7 +131,9 @@ class StandIn:
             routes = AgentRoutes(
                 index, disk, self._touch, self._streams, Gate(file) if file else None
             )
-            self._agents.append(Listener(port, routes.handle, self._settings.tls))
+            # Over TLS, an agent is reached by its host name.
+            alias = agent_hostname(index) if self._settings.tls else LOOPBACK
+            self._agents.append(Listener(port, routes.handle, self._settings.tls, alias=alias))
             agent_id = disk.load_id()
             tasks = disk.load_tasks() if agent_id else []
             hostname, attributes = agent_hostname(index), self._settings.attributes[index]
