@@ -32,8 +32,7 @@ def to_replace(context: Context, goal: Goal) -> Iterator[Attempt]:
     canaries = (
         rank.holder for n in range(goal.canaries) if (rank := state.rank(goal.job.name, 0, n))
     )
-    closed = (a for a in context.closures.agents(context.now) if a in index.crowd.per_agent)
-    leaving = (task for a in closed for task in state.index.on_agent.of(a) if task in index.live)
+    leaving = _on_closed_agents(context, goal)
     seen = {""}
     for task_id in chain(canaries, leaving, chain.from_iterable(outdated)):
         if task_id not in seen:
@@ -41,6 +40,13 @@ def to_replace(context: Context, goal: Goal) -> Iterator[Attempt]:
             attempt = state.attempts[task_id]
             if not attempt.stop_reason and attempt.rank < goal.wanted and goal.why_replace(attempt):
                 yield attempt
+
+
+def _on_closed_agents(context: Context, goal: Goal) -> Iterator[str]:
+    """The service's tasks on hosts that are drained, or due for maintenance."""
+    index, on_agent = goal.index, context.state.index.on_agent
+    closed = (a for a in context.closures.agents(context.now) if a in index.crowd.per_agent)
+    return (task for agent in closed for task in on_agent.of(agent) if task in index.live)
 
 
 class Rolling:
@@ -93,12 +99,12 @@ class Rolling:
             self._state.jobs.put(job.name, job)
 
     def _obey_forced_drains(self, goal: Goal) -> None:
-        index = self._state.index
-        hosts = (drain.host for drain in self._state.drains.values() if drain.forced)
-        for agent_id in [agent for host in hosts for agent in index.agents_of_host.get(host, ())]:
-            for task_id in [t for t in index.on_agent.of(agent_id) if t in goal.index.live]:
-                if not (attempt := self._state.attempts[task_id]).volume_id:
-                    self._attempts.stop(attempt, records.DRAINED)
+        for attempt in [
+            self._state.attempts[task] for task in _on_closed_agents(self._context, goal)
+        ]:
+            drain = self._state.drains.get(attempt.host)
+            if drain and drain.forced and not attempt.volume_id:
+                self._attempts.stop(attempt, records.DRAINED)
 
     def _scale_down(self, goal: Goal, budget: Budget) -> None:
         """The tasks that have yet to prove themselves go first, and then the highest ranks."""

@@ -14,6 +14,8 @@ from hasched.spec.job import Job as Spec
 
 # Nothing could progress while there was no stream, so a rollout gets this long after a new one.
 GRACE_AFTER_OUTAGE_S = 30.0
+# Counting progress reads every young task, and a large service is reviewed many times a second.
+COUNT_EVERY_S = 1.0
 # A task that fails by itself this soon has crashed early. The next must outlast it by half.
 EARLY_CRASH_S = 300.0
 OUTLAST_FACTOR = 1.5
@@ -139,6 +141,10 @@ def review(context: Context, goal: Goal) -> bool:
         return False
     job, subject = edit(goal.job), JobSubject(goal.job.name)
     rollout = job.rollout
+    count_at = rollout.progress_at + min(COUNT_EVERY_S, goal.spec.update.deadline)
+    if goal.updated < goal.wanted and context.now < count_at:
+        context.agenda.add_at(count_at, subject)
+        return False
     updated = goal.proven
     is_complete = updated == goal.wanted and not rollout.canary
     has_news = is_complete or updated > rollout.most_ready
