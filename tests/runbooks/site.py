@@ -1,5 +1,6 @@
 """A production cluster in a folder, built by following the page on the first deployment."""
 
+import getpass
 import os
 import re
 import secrets
@@ -221,7 +222,11 @@ class Site:
         checkout = self._directory / "checkout"
         shutil.copytree(REPOSITORY / "deploy", checkout / "deploy")
         settings = checkout / "deploy/hasched.toml"
-        settings.write_text(confine(settings.read_text()))
+        # Tasks use the drill's private files, so they run as the drill's own user.
+        text = confine(settings.read_text()).replace('"nobody"', f'"{getpass.getuser()}"')
+        if os.geteuid() == 0:
+            text = text.replace("#allow_root = false", "allow_root = true")
+        settings.write_text(text)
         shell = self.open_shell()
         self._cleanup.callback(shell.close)
         self.deployment = steps = Runbook("first-deployment", shell)

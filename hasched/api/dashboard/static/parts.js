@@ -13,7 +13,7 @@ const TONES = {
   good: ["running", "ready", "active", "leader", "complete", "connected", "subscribed"],
   done: ["succeeded"],
   busy: ["launching", "updating", "rolling", "stopping", "deleting"],
-  warn: ["pending", "not ready", "awaiting_promotion", "drained", "maintenance", "inactive"],
+  warn: ["pending", "not ready", "awaiting_promotion", "drained", "maintenance", "inactive", "avoided"],
   bad: ["failed", "lost", "fault", "overdue", "unhealthy", "unreachable", "gone"],
 };
 
