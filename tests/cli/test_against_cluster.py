@@ -11,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from hasched import Client, Job, NotFound
-from hasched.local.cluster import LocalCluster
-from hasched.local.ports import lease_free_port
 from hasched.local.processes import wait_for
 from tests.cli.bash import completed
+from tests.e2e.clusters import running_cluster
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -53,16 +52,8 @@ class Shell:
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    # Other clusters on this machine offer their tasks the default ports too.
-    leases = [lease_free_port() for _ in range(4)]
-    ports = ",".join(f"{lease.port}-{lease.port}" for lease in leases)
-    resources = f"cpus:4;mem:4096;watts:200;ports:[{ports}]"
-    directory = tmp_path_factory.mktemp("cluster")
-    flags = ["--allow-root"]  # so that tasks can see the tests' files, whoever runs those
-    with LocalCluster(directory, agents=1, agent_resources=resources, serve_args=flags) as cluster:
+    with running_cluster(tmp_path_factory.mktemp("cluster"), agents=1) as cluster:
         yield cluster
-    for lease in leases:
-        lease.release()
 
 
 @pytest.fixture
@@ -123,6 +114,15 @@ def test_run_says_why_it_failed(hasched):
     result = hasched("run", "--retries", 1, "echo try $HASCHED_ATTEMPT; exit 3", exit_code=1)
     assert [line for line in result.stdout.splitlines() if "try" in line] == ["try 1", "try 2"]
     assert "exit code 3" in result.stderr
+
+
+def test_run_passes_bytes_on_and_fails_if_its_output_is_gone(invoke, cluster, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    run = ("--url", ",".join(cluster.urls), "run")
+    assert b"a\xffb\n" in invoke(*run, r"printf 'a\377b\n'").stdout_bytes
+    result = invoke(*run, "rm stdout; echo unseen")
+    assert result.exit_code == 1
+    assert "succeeded, but some of its output could not be read" in result.stderr
 
 
 def test_logs_status_and_why_take_a_tasks_id(invoke, cluster, client):
