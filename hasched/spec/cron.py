@@ -30,13 +30,17 @@ class _Field(NamedTuple):
     values: range
     names: tuple[str, ...] = ()
 
+    @property
+    def highest(self) -> int:
+        """Both 0 and 7 are Sunday."""
+        return 7 if self is _WEEKDAY else self.values[-1]
+
     def number(self, word: str) -> int | None:
-        """None for a word that is no value of this field. Both 0 and 7 are Sunday."""
+        """None for a word that is no value of this field."""
         short_names = [name[:3] for name in self.names]
         if word.upper() in short_names:
             return self.values[short_names.index(word.upper())]
-        highest = 7 if self is _WEEKDAY else self.values[-1]
-        return int(word) if word.isdigit() and self.values[0] <= int(word) <= highest else None
+        return int(word) if word.isdigit() and self.values[0] <= int(word) <= self.highest else None
 
 
 _MONTH_NAMES = (
@@ -79,7 +83,7 @@ def read_line(line: str) -> str:
 
 
 def refuse_misleading_steps(line: str) -> None:
-    """Refuses a step that is not the usual time from one firing to the next."""
+    """Refuses a step that is never taken, because its range or its cycle ends first."""
     for word, field in zip(NICKNAMES.get(line, line).split(), _FIELDS, strict=True):
         for term in word.split(","):
             if cause := _why_misleading(term, field):
@@ -119,26 +123,17 @@ def _why_misleading(term: str, field: _Field) -> str | None:
         return None
     step = int(parts["step"])
     first = field.number(parts["first"]) if parts["first"] else field.values[0]
-    last = field.number(parts["last"]) if parts["last"] else field.values[-1]
+    last = field.number(parts["last"]) if parts["last"] else field.highest
     if first is None or last is None:
         return "has a step, which the last day of the month cannot take"
-    if field is _WEEKDAY and not parts["last"] and first and (7 - first) % step == 0:
-        return "would fire on Sunday too, which is also day 7; give the range an end, as in 1-6/2"
-    if step == 1 or (field is not _DAY and step == len(field.values)):
+    if step in (1, len(field.values)) or first + step <= last:
         return None
-    numbers = range(first, last + 1, step)
-    if len(numbers) < 2 and parts["last"]:
+    if parts["last"]:
         return _step_too_long(field, step)
-    # Of just two gaps, the one that reaches into the next cycle is as frequent as the step.
-    is_to_end = not parts["last"] or last - first + 1 >= len(field.values)
-    is_even = len(numbers) == 2 and 2 * step == len(field.values)
-    if is_to_end and len(numbers) <= 2 and not is_even:
-        listed = ",".join(map(str, numbers))
-        return (
-            f"would not fire every {step} {field.unit}s: a step starts again each {field.cycle}, "
-            f"so this is the same as {listed!r}; write that, or use a smaller step"
-        )
-    return None
+    return (
+        f"would not fire every {step} {field.unit}s: a step starts again each {field.cycle}, "
+        f"so this is the same as '{first}'; write that, or use a smaller step"
+    )
 
 
 def _step_too_long(field: _Field, step: int) -> str:

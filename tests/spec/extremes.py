@@ -97,7 +97,7 @@ EXTREMES = {
     "largest gang": {"instances": MAX_GANG_SIZE, "gang": {"ends_with": MAX_GANG_SIZE - 1}},
     "busiest cron": cron("* * * * *", overlap="allow", missed="run-all"),
     "restless cron": cron("* * * * *", overlap="replace", timezone="Pacific/Apia"),
-    "rarest cron": cron("0 0 */14 2 1#5", overlap="queue"),
+    "rarest cron": cron("0 0 */28 2 1#5", overlap="queue"),
     "cron in a skipped hour": cron("* 2 * 3 0#2", timezone="America/New_York"),
     "most predecessors": {"after": numbered("b", MAX_DEPENDENCIES)},
     "longest data": EXECUTOR | {"data": LONG_TEXT},
