@@ -66,6 +66,8 @@ class Launcher:
             turn.place_ranks(offers, most, misfits)
         if placed and not turn.chooser.keeps_turn:
             self.demand.served(queue.job)
+        if placed and not turn.chooser.has_waited and not queue.spec.gang:
+            self.context.market.delays.pop(queue.job, None)
 
 
 class _Turn:
