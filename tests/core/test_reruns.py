@@ -4,8 +4,6 @@ import pytest
 
 from hasched.core import requests
 from hasched.core.events import Report
-from hasched.core.views.chains import followers
-from hasched.core.views.jobs import blocked_instants
 from tests.core.driver import batch
 
 TIME, OTHER_TIME = 1_700_004_600, 1_700_091_000  # the first is 2023-11-14T23:30Z
@@ -29,13 +27,12 @@ def work(cluster, failing=()):
             cluster.report(Report.FAILED if has_failed else Report.FINISHED, task)
 
 
-def follower_states(cluster, name, number):
-    run = cluster.standby.index.jobs[name].runs[number]
-    return {each.job: each.state for each in followers(cluster.standby, run)}
-
-
 @pytest.fixture
 def diamond(cluster):
+    return start_diamond(cluster)
+
+
+def start_diamond(cluster):
     cluster.apply(batch("last", after=["join"]))
     cluster.apply(batch("join", after=["left", "right"]))
     cluster.apply(batch("left", after=["head"]))
@@ -81,19 +78,6 @@ def test_a_join_waits_until_each_failed_branch_has_succeeded(diamond):
         diamond.do(requests.Trigger(name, TIME))
         work(diamond, failing)
     assert states(diamond, "join") == ["skipped"] * 3 + ["succeeded"]
-
-
-def test_a_join_waits_for_a_branch_that_is_being_run_again_too(diamond):
-    work(diamond, failing=["right"])
-    for name in ("left", "right"):
-        diamond.do(requests.Trigger(name, TIME))
-    tasks = {diamond.task(task).job: task for task in diamond.offer()}
-    diamond.report(Report.FINISHED, tasks["right"])
-    assert states(diamond, "join") == ["skipped"]
-    assert follower_states(diamond, "right", 2) == {"join": "waiting", "last": "waiting"}
-    diamond.report(Report.FINISHED, tasks["left"])
-    work(diamond)
-    assert states(diamond, "join") == ["skipped", "succeeded"]
 
 
 def test_running_the_head_again_runs_each_job_once_for_the_same_time(diamond):
@@ -144,19 +128,6 @@ def test_a_trigger_after_a_success_is_for_no_time(diamond):
     assert diamond.do(requests.Trigger("head"))["scheduled_at"] is None
 
 
-def test_a_run_tells_what_became_of_it_down_the_chain(diamond):
-    assert set(follower_states(diamond, "head", 1).values()) == {"waiting"}
-    work(diamond, failing=["right"])
-    failed = {"left": "succeeded", "right": "failed", "join": "skipped", "last": "skipped"}
-    assert follower_states(diamond, "head", 1) == failed
-    diamond.do(requests.Trigger("right"))
-    assert follower_states(diamond, "right", 2) == {"join": "waiting", "last": "waiting"}
-    work(diamond)
-    assert follower_states(diamond, "head", 1) == dict.fromkeys(failed, "succeeded")
-    diamond.do(requests.Trigger("left"))
-    assert follower_states(diamond, "left", 2) == {"join": "not_started", "last": "not_started"}
-
-
 def test_every_task_of_a_chain_is_launched_with_the_zone_of_its_head(diamond):
     work(diamond)
     assert [str(launch.timezone) for launch in diamond.launches()] == ["Europe/Berlin"] * 5
@@ -168,18 +139,3 @@ def test_a_scheduled_job_has_failed_until_a_run_succeeds(diamond):
     diamond.do(requests.Trigger("head"))
     work(diamond)
     assert diamond.job("head").state == "scheduled"
-
-
-@pytest.mark.parametrize(
-    ("overlap", "blocked"), [("skip", 3), ("queue", 3), ("allow", 3), ("replace", 2)]
-)
-def test_instants_behind_a_stuck_run_are_counted(cluster, overlap, blocked):
-    schedule = {"cron": "* * * * *", "overlap": overlap}
-    cluster.apply(batch(schedule=schedule, resources={"cpus": 400}))
-    cluster.wait(61)
-    assert blocked_instants(cluster.standby.index.jobs["work"]) == 0
-    cluster.wait(180)
-    assert blocked_instants(cluster.standby.index.jobs["work"]) == blocked
-    cluster.apply(batch(schedule=schedule))
-    work(cluster)
-    assert blocked_instants(cluster.standby.index.jobs["work"]) == 0
