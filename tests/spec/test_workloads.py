@@ -28,6 +28,8 @@ def container(**keys):
 def test_the_normal_form_of_every_key_is_pinned_because_it_is_stored():
     jobs = load_jobs(GOLDEN / "job-file-format-1.yaml")
     stored = json.loads((GOLDEN / "job-file-format-1.json").read_text())
+    assert [parse_job(each).normal_form() for each in stored] == stored
+    del stored[0]["update"]["min_ready"]  # The file leaves it out, and its default is not stored.
     assert json.dumps([each.normal_form() for each in jobs]) == json.dumps(stored)
     assert list(map(parse_job, stored)) == jobs
 
