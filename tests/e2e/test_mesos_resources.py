@@ -9,8 +9,10 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
+from click.testing import CliRunner
 
 from hasched import Client
+from hasched.cli import main
 from hasched.local.cluster import LocalCluster
 from hasched.local.mesos_cluster import local_mesos
 from hasched.local.processes import wait_for
@@ -217,3 +219,16 @@ def test_a_gang_starts_beside_a_rival_that_declines_without_a_filter(mesos, clie
         (declining := threading.Thread(target=decline_all, args=[rival])).start()
         run_gang(client)
     declining.join()
+
+
+def test_retries_leave_a_host_that_fails_every_task_and_agents_shows_it(site, client):
+    mesos, cluster = site
+    host = mesos.hostname(mesos.agent_ids()[0])
+    keys = {"kind": "batch", "instances": 9, "retries": 2, "resources": {"cpus": 1}}
+    client.apply(job("work", "plain", command=f"test $HASCHED_HOST != {host}", **keys))
+    assert client.wait("work", timeout=60).state == "succeeded"
+    wait_for(lambda: client.agents(q=host).agents[0].avoided_until, "the host to be avoided")
+    listed = CliRunner().invoke(main, ["--url", cluster.urls[0], "agents"]).output
+    assert [line.split()[0] for line in listed.splitlines() if "avoided" in line] == [host]
+    client.apply(job("pinned", "plain", f"hostname = {host}", kind="batch", command="true"))
+    wait_for(lambda: not client.agents(q=host).agents[0].avoided_until, "a success to clear it")
