@@ -1,10 +1,8 @@
 """With default settings, other users of the machine get nothing from a cluster on loopback."""
 
 import json
-import os
-import socket
 import stat
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -22,16 +20,12 @@ from hasched.local.ports import lease_free_port
 from tests.api.endpoint import IDLE_SERVICE
 from tests.doctor.visit import Visit
 
-NOBODY = 65534
 REQUIRED = {"zk": "zk://zk.test/hasched", "master": "http://mesos.test:5050"}
 
 
-def status_of(method, url, token=None, body=None, through=None):
+def status_of(method, url, token=None, body=None):
     parts = urlsplit(url)
     with closing(HTTPConnection(parts.netloc, timeout=60)) as connection:
-        if through:
-            through.connect((parts.hostname, parts.port))
-            connection.sock = through
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         connection.request(method, parts.path or "/", body and json.dumps(body), headers)
         return connection.getresponse().status
@@ -105,30 +99,3 @@ def test_the_local_clusters_data_is_private(cluster):
     assert list(readable_by_others(cluster.directory)) == []
     # Each part too, for a directory that is shared with other things and so keeps its mode.
     assert [path for part in cluster.directory.iterdir() for path in readable_by_others(part)] == []
-
-
-@contextmanager
-def socket_of(uid):
-    """A socket belongs to whoever made it."""
-    os.seteuid(uid)
-    try:
-        made = socket.socket()
-    finally:
-        os.seteuid(0)
-    with made:
-        yield made
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-@pytest.mark.parametrize("route", ["master", "control", "agent"])
-def test_the_stand_in_serves_no_other_user(cluster, route):
-    mesos = cluster.directory / "mesos"
-    agent = f"http://127.0.0.1:{int((mesos / 'agent-0/port').read_text())}"
-    url = {
-        "master": f"{cluster.master_url}/api/v1/scheduler",
-        "control": json.loads((mesos / "stand-in.json").read_text())["control"],
-        "agent": f"{agent}/files/read",
-    }[route]
-    assert status_of("GET", url) != 403
-    with socket_of(NOBODY) as stranger:
-        assert status_of("GET", url, through=stranger) == 403

@@ -13,6 +13,7 @@ from chaos.history import CallSent, History
 from chaos.real.cluster import ROOT, Cluster
 from chaos.real.ledger import Ledger
 from hasched import Client
+from hasched.local.loopback import local_authorization
 from hasched.local.processes import wait_for
 from hasched.store.address import ZooKeeperAddress
 from hasched.store.creation import create_store
@@ -86,7 +87,9 @@ def test_many_small_jobs_fit_and_a_huge_one_is_refused_with_no_session_lost(clus
         list(pool.map(submit, range(8)))
     with direct_session() as session:
         url = f"{cluster.leader().url}/v1/jobs/huge"
-        refusal = session.put(url, json=job("huge", 2_000_000), timeout=120)
+        refusal = session.put(
+            url, json=job("huge", 2_000_000), headers=local_authorization(url), timeout=120
+        )
 
     assert refusal.status_code == 413
     assert {status.name for status in client.jobs()} == names

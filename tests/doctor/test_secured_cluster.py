@@ -118,7 +118,7 @@ def test_each_unusable_file_is_named(cluster, tmp_path):
 
     said = seen.said("host.files", "failed")
     assert all(f"`{key}` in " in said for key in ("tls-key", "zk-auth-file", "mesos-ca"))
-    assert seen.names("ok") == {"host.listen"}
+    assert seen.names("ok") == {"host.listen", "settings.unsafe"}
 
 
 @pytest.mark.parametrize(("days", "result"), [(3, "warning"), (-1, "failed")])

@@ -23,13 +23,14 @@ class Editor:
     def __init__(self, replica):
         self.edits = 0
         self._url = f"{replica.url}/v1/jobs/edited-at-{replica.name}"
+        self._headers = local_authorization(replica.url)
 
     def run(self, stop):
         with direct_session() as http:
             while not stop.is_set() and self.edits < MOST_EDITS:
                 job = {"kind": "service", "instances": 0, "command": f"echo {self.edits}"}
                 guard = {"If-Match": str(self.edits)} if self.edits else {}
-                answer = http.put(self._url, json=job, headers=guard, timeout=60)
+                answer = http.put(self._url, json=job, headers=self._headers | guard, timeout=60)
                 assert answer.ok, answer.text
                 assert answer.json()["version"] == self.edits + 1
                 self.edits += 1
