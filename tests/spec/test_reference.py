@@ -30,6 +30,7 @@ IN_WORDS = {
     ("Job", "replace_after"): ("`5m` or `never`", None),
     ("Job", "update"): ("see below", SECTIONS["update"]()),
     ("Health", "port"): ("the first port", None),
+    ("Update", "min_ready"): ("`10s`", None),
 }
 
 
