@@ -21,6 +21,10 @@ from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 # Leaves room for what the agent adds.
 _MAX_BYTES = ARGUMENT_BYTES - 3 * 1024
 _SHELLS = ("sh", "ash", "bash", "dash")
+# Mesos's command executor heeds a KILL's grace only if it speaks HTTP to its agent. It reads this
+# from the task's variables, where it does for one task what --http_command_executor does for all.
+# A restarted agent waits 2 s for such an executor, which by default may pause for as long.
+_HTTP_EXECUTOR = {"MESOS_HTTP_COMMAND_EXECUTOR": "1", "MESOS_SUBSCRIPTION_BACKOFF_MAX": "250ms"}
 _LOOPBACK = "127.0.0.1,localhost"
 
 
@@ -44,14 +48,16 @@ def describe_task(
     if spec.uses_docker:
         _run_in_docker(task, spec, words, variables, hidden)
         return
-    environment = {**variables, **hidden}
+    environment = {**variables, **hidden, **_HTTP_EXECUTOR}
     environment |= _proxy_exceptions(spec, environment)
     if spec.command and (not spec.container or spec.workdir or _is_shell(words[0])):
         run, copies = keep_variables({} if isinstance(spec.command, str) else environment)
         words, environment = supervised(words, in_workdir(run, spec)), environment | copies
     if _launch_bytes(words, environment) > _MAX_BYTES and spec.command and not spec.container:
         # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
-        moved = {n: v for n, v in variables.items() if v == environment[n]}
+        moved = {
+            n: v for n, v in variables.items() if v == environment[n] and n not in _HTTP_EXECUTOR
+        }
         words = ["/usr/bin/env", "--", *(f"{n}={v}" for n, v in moved.items()), *words]
         environment = {name: value for name, value in environment.items() if name not in moved}
         if spec.health and spec.health.command:

@@ -29,19 +29,14 @@ _IN_DOCKER = (
 
 # After SIGTERM, it waits until no other live process is in its session or, as process 1, in its
 # container. The fields of /proc/PID/stat after the name are state, parent, group and session.
-_WAIT_FOR_THE_REST = """
-alive() {
-  read -r line <"$1" || return
-  set -- ${line##*) }
-  [ "${line%% *}" != $$ ] && [ "$1" != Z ] && { [ "$4" = $$ ] || [ $$ = 1 ]; }
-}
-while [ -n "$hasched_stop" ]; do
-  hasched_stop=
-  for stat in /proc/[0-9]*/stat; do
-    while alive "$stat"; do hasched_stop=1; sleep 0.1 || sleep 1; done
-  done
-done
-exit $hasched_status"""
+# It is one line, since Mesos prints it into the task's stderr at each stop.
+_WAIT_FOR_THE_REST = (
+    '; alive() { read -r line <"$1" || return; set -- ${line##*) }; '
+    '[ "${line%% *}" != $$ ] && [ "$1" != Z ] && { [ "$4" = $$ ] || [ $$ = 1 ]; }; }; '
+    'while [ -n "$hasched_stop" ]; do hasched_stop=; for stat in /proc/[0-9]*/stat; do '
+    'while alive "$stat"; do hasched_stop=1; sleep 0.1 || sleep 1; done; done; done; '
+    "exit $hasched_status"
+)
 
 
 def supervised(

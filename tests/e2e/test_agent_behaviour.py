@@ -54,6 +54,18 @@ def test_a_task_runs_as_its_user_among_files_that_it_can_use(client):
     assert f"user {UNPRIVILEGED}\n" in wait_for(output, "the task to use its files")
 
 
+@pytest.mark.long
+def test_commands_outlive_restarts_of_their_agents(cluster, client):
+    client.apply({"name": "steady", "kind": "service", "instances": 6, "command": "sleep 600"})
+    wait_for(lambda: [t.state for t in client.tasks("steady")] == ["running"] * 6, "six tasks")
+    for agent in cluster.mesos.agent_ids() * 3:
+        cluster.mesos.restart_agent(agent)
+    client.stop("steady")
+
+    wait_for(lambda: not client.tasks("steady", live=True), "their ends")
+    assert [task.exit_code for task in client.tasks("steady")] == [143] * 6
+
+
 def test_a_user_that_the_agent_lacks_is_named(client):
     task = ended(client, "stranger", command="true", user="no-such-user")
     assert task.reason == ("launch_failed" if SWITCHES else "exited")

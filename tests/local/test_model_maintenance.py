@@ -71,10 +71,21 @@ def test_a_new_subscriber_and_a_new_master_ask_again():
         assert "INVERSE_OFFERS" in s.seen()
 
 
-def test_a_drain_caps_the_grace_period_and_ends_only_once_the_tasks_have():
+def test_by_default_a_command_keeps_the_grace_period_of_its_launch():
     s = Scenario(pretend=False)
     s.subscribe()
     s.launch(kill_policy={"grace_period": {"nanoseconds": 100 * 10**9}})
+    s.host.drain(2)
+    s.wait(99)
+    assert [order.signal for order in s.orders(model.SignalProcess)] == [SIGTERM]
+
+
+def test_a_drain_caps_the_grace_period_and_ends_only_once_the_tasks_have():
+    s = Scenario(pretend=False)
+    s.subscribe()
+    over_http = {"variables": [{"name": "MESOS_HTTP_COMMAND_EXECUTOR", "value": "1"}]}
+    command = {"value": "sleep 1000", "environment": over_http}
+    s.launch(command=command, kill_policy={"grace_period": {"nanoseconds": 100 * 10**9}})
     s.host.drain(2)
     s.host.reactivate()
     s.wait(2)

@@ -46,6 +46,8 @@ def test_a_task_is_told_who_it_is():
     [task] = tasks_from(ROOMY, launch(3, {"admin-ui": 31001}, env={"MODE": "größer"}))
 
     assert variables(task.command) == {
+        "MESOS_HTTP_COMMAND_EXECUTOR": "1",
+        "MESOS_SUBSCRIPTION_BACKOFF_MAX": "250ms",
         "MODE": "größer",
         "HASCHED_JOB": "render",
         "HASCHED_RUN": "4",

@@ -102,10 +102,15 @@ class Executor:
             if Capability.TASK_KILLING_STATE in self._launch.framework.can:
                 self._report(mesos.TASK_KILLING, None, "", None)
             self._signal(SIGTERM)
-        if grace is None:
+        if grace is None or not self._speaks_http():
             grace = grace_seconds(self._launch.task.kill_policy)
         seconds = self._world.timings.kill_grace if grace is None else grace
         self._world.at(self._world.now + seconds, self._signal, SIGKILL)
+
+    def _speaks_http(self) -> bool:
+        """By default it uses Mesos's older driver, which drops the grace that comes with a kill."""
+        variables = self._launch.task.command.environment.variables
+        return any((v.name, v.value) == ("MESOS_HTTP_COMMAND_EXECUTOR", "1") for v in variables)
 
     def destroy(self) -> None:
         """End the task at once, and without a word."""
