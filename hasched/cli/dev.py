@@ -101,6 +101,7 @@ class _StopRequest:
 @click.pass_context
 def dev(
     ctx: click.Context,
+    /,
     directory: Path,
     port: int,
     replicas: int,
