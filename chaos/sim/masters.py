@@ -79,6 +79,18 @@ class SimulatedMasters:
         await asyncio.sleep(ASK_S)
         return verdict
 
+    async def unreachable_tasks(self, framework_id: str) -> dict[str, str]:
+        await asyncio.sleep(ASK_S)
+        leader = self.mesos.datacenter.leader
+        if not await self.reachable() or leader is None or leader.master is None:
+            raise NoStream("no master answers")
+        return {
+            task.id: agent_id
+            for agent_id, tasks in leader.master.roster.unreachable_tasks.items()
+            for task in tasks
+            if task.framework.id == framework_id
+        }
+
     async def reachable(self) -> bool:
         leader = self.mesos.datacenter.leader
         is_open = self.network.is_open(self.process.name, MESOS)
