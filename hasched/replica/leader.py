@@ -20,6 +20,7 @@ from hasched.replica.roster import Roster
 from hasched.replica.subscription import Subscription
 from hasched.replica.succession import cause_of_takeover
 from hasched.replica.surroundings import Surroundings
+from hasched.replica.unreachable_strays import UnreachableStrays
 from hasched.store.compaction import Compaction
 from hasched.store.election import Election, Survey
 from hasched.store.fence import Fence
@@ -84,6 +85,7 @@ class Leader:
         self._subscription = Subscription(
             surroundings, fence=self._beat, framework_id=self._framework_id, deliver=self._deliver
         )
+        self._unreachable_strays = UnreachableStrays(surroundings.masters, self._logger)
         self._inbox: list[Event] = []
         self._inbox_taken = asyncio.Event()
         # Reading more offers than a step can answer would only put off the first launch.
@@ -261,6 +263,8 @@ class Leader:
         self.beaten_at = max(self.beaten_at, sent_at)
 
     async def _deliver(self, arrivals: Iterable[events.MesosEvent]) -> None:
+        if self._context.awaits_strays:
+            arrivals = await self._unreachable_strays.add_to(arrivals, self._context.framework_id)
         for event in arrivals:
             while (
                 len(self._inbox) >= MAX_WAITING_EVENTS or self._offers_waiting >= self._most_offers
