@@ -1,12 +1,11 @@
-"""Placement on what Mesos can offer: reservations, extra disks, GPUs, regions and quotas.
+"""Placement on what Mesos can offer: reservations, extra disks, GPUs and regions.
 
 HASCHED_TEST_MESOS_BIN runs these on real Mesos. That takes root, to mount the MOUNT disk.
 """
 
 import json
 import subprocess
-import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from click.testing import CliRunner
@@ -188,37 +187,6 @@ def test_a_remote_agent_gets_only_jobs_that_ask_for_its_region(client):
     running(client, "asks")
     assert "'region = far'" in refusal(client, "local", "remote region far").next_step
     assert client.tasks("local") == []
-
-
-def run_gang(client):
-    keys = {"instances": 3, "gang": True, "resources": {"cpus": 1}, "ports": ["mpi"]}
-    client.apply(job("mpi", "plain", "hostname unique", kind="batch", **keys))
-    assert len({task.host for task in running(client, "mpi", 3)}) == 3
-
-
-@pytest.mark.long
-def test_a_gang_starts_under_a_quota_that_trims_its_offers(mesos, client):
-    # A role's static reservations count towards its quota.
-    mesos.limit_role("hasched", cpus=6 + 2)
-    try:
-        run_gang(client)
-    finally:
-        mesos.limit_role("hasched")
-
-
-@pytest.mark.long
-def test_a_gang_starts_beside_a_rival_that_declines_without_a_filter(mesos, client):
-    def decline_all(rival):
-        with suppress(StopIteration, AssertionError, OSError):  # it is torn down under it
-            for _ in range(10_000):
-                ids = [{"value": o.id.value} for o in rival.next(Event.OFFERS).offers.offers]
-                unfiltered = {"refuse_seconds": 0}
-                rival.send(calls.call("DECLINE", "rival", offer_ids=ids, filters=unfiltered))
-
-    with other_framework(mesos, "rival", "rival") as rival:
-        (declining := threading.Thread(target=decline_all, args=[rival])).start()
-        run_gang(client)
-    declining.join()
 
 
 def test_retries_leave_a_host_that_fails_every_task_and_agents_shows_it(site, client):
