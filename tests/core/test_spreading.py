@@ -142,3 +142,13 @@ def test_records_of_agents_that_are_no_longer_used_are_dropped(cluster):
         cluster.report(Report.FINISHED, cluster.launched[-1])
         cluster.wait(601)
     assert list(cluster.standby.agents) == ["c1"]
+
+
+@pytest.mark.parametrize(("hosts", "ends_on"), [("abc", {"a": 1, "b": 1, "c": 1}), ("a", {"a": 3})])
+def test_a_new_limit_moves_tasks_only_as_far_as_there_are_hosts(hosts, ends_on):
+    cluster = Cluster(compare_each_step=False)
+    cluster.start(service(instances=3, **ONE_CPU), "a")
+    cluster.wait(30)
+    cluster.apply(service(instances=3, constraints=["hostname unique"], **ONE_CPU))
+    Agents(cluster, dict.fromkeys(hosts, 4), lambda task: None).run(60)
+    assert zones(cluster) == ends_on
