@@ -22,7 +22,9 @@ JOB_SECRET = "the-database-password-7f3a9c"
 def cluster(tmp_path_factory):
     mesos_bin = os.environ.get("HASCHED_TEST_MESOS_BIN")
     shape = {"agents": 1, "mesos_bin": Path(mesos_bin) if mesos_bin else None}
-    cluster = SecuredCluster(tmp_path_factory.mktemp("secured"), **shape)
+    cluster = SecuredCluster(
+        tmp_path_factory.mktemp("secured"), serve_args=["--allow-root"], **shape
+    )
     (cluster.keyring.secrets_dir / "db").write_text(JOB_SECRET)
     with cluster:
         yield cluster
