@@ -27,7 +27,7 @@ def add_constraints(job: dict[str, Any], app: Fields) -> None:
                 job["placement"] = str(Placement.parse(f"spread by {attribute}"))
                 rules.append(f"{attribute} exists")
             remark = constraints.lose if value else constraints.note
-            remark(index, "'spread' never waits for a better agent; a 'max' constraint does")
+            remark(index, "'spread' waits only briefly for a better agent; a 'max' constraint does")
         except ValueError as error:
             constraints.lose(index, str(error))
     job["constraints"] = list(dict.fromkeys(rules))
