@@ -92,10 +92,11 @@ class Market:
     def give_back(self, agent_id: str, amounts: Mapping[str, float], now: float) -> None:
         """For a task that has ended, until an offer shows what it has freed."""
         if offer := self.last_offer(agent_id):
-            scalars = offer.resources.scalars
-            for name, amount in amounts.items():
-                scalars[name] = scalars.get(name, 0) + thousandths(amount)
+            freed = {name: thousandths(amount) for name, amount in amounts.items()}
+            offer.resources.add(freed, ())
             self._seen[agent_id] = offer, now
+            if largest := self._largest.get(agent_id):
+                largest[0].add(freed, ())
 
     def last_offer(self, agent_id: str) -> Offer | None:
         seen = self._seen.get(agent_id)

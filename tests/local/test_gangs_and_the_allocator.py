@@ -65,6 +65,15 @@ def test_a_gang_starts_under_a_quota_or_beside_a_rival(agents, quota, seed):
     assert (site.core.job("work").counts.running, site.mesos.reservations()) == (3, [])
 
 
+def test_a_gang_gets_its_turn_while_small_tasks_use_up_the_quota():
+    site = Site(3, 0, quota=6)
+    site.core.apply(batch("small", command="sleep 2", instances=900, resources={"cpus": 1}))
+    site.run(3)
+    site.core.apply(gang(3, "hostname unique"))
+    site.run(30)
+    assert site.core.job("work").counts.running == 3
+
+
 def test_a_gang_that_exceeds_the_quota_gives_its_room_back_and_says_why():
     site = Site(3, 0, quota=6)
     site.core.apply(gang(8))
