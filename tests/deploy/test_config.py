@@ -16,7 +16,7 @@ def test_it_sets_every_credential():
     settings = Settings.load({}, CONFIG)
     credentials = [key for key in Settings.model_fields if re.search("_(file|ca|cert|key)$", key)]
     unset = [key for key in credentials if getattr(settings, key) is None]
-    assert unset == ["zk_sasl_file"], "the other way to log in to ZooKeeper"
+    assert unset == ["zk_sasl_file", "mesos_agent_credentials_file"], "only some sites need these"
 
 
 def test_an_optional_key_shows_its_default(tmp_path):
