@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +24,8 @@ from tests.spec.strategies import job_data
 
 MOST_RANKS = 5
 VALUE = "the secret itself"
+
+pytestmark = pytest.mark.usefixtures("any_job_is_admitted")
 
 
 class Agent:

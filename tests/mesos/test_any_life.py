@@ -34,6 +34,8 @@ MOST_STEPS = 600
 # Above this, launching a few hundred tasks in a step would take the leader's memory.
 MOST_TASK_BYTES = 1024 * 1024
 
+pytestmark = pytest.mark.usefixtures("any_job_is_admitted")
+
 
 class Life:
     def __init__(self, job):

@@ -6,6 +6,7 @@ HASCHED_TEST_DOCKER_MASTER is the URL of a master for tests, whose agents run as
 """
 
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -67,7 +68,11 @@ def ended(client):
 
 
 def printed(client, task):
-    return client.output(task.id).text.splitlines()
+    def output():
+        with suppress(HaschedError):  # a busy agent can be too slow
+            return client.output(task.id)
+
+    return wait_for(output, "the agent to hand over the output", PATIENCE_S).text.splitlines()
 
 
 def started(client):
