@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -134,6 +135,7 @@ class AttemptStored(Fact):
     state: str = ""  # these two note what Mesos had been heard to say
     unwell: bool = False
     executor_id: str = ""  # of a custom one
+    lingering: bool = False  # it is recorded as over, and as possibly alive
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,9 +165,20 @@ class MessageStored(Fact):
 
 @dataclass(frozen=True, slots=True)
 class AttemptForgotten(Fact):
-    """Its record was deleted, with its job or as old history."""
+    """Its record was deleted, with its job, as old history, or by a restore."""
 
     task_id: str
+    commit: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class StoreRestored(Fact):
+    """ZooKeeper lost its data, and a backup took its place. Later facts go on with the numbering.
+
+    Each attempt in the backup counts as stored anew at this time, and each other as forgotten.
+    """
+
+    backed_up_at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,12 +202,20 @@ class EventServed(Fact):
     kind: str
     task_id: str
     text: str
+    store_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class StraysSeen(Fact):
+    """The strays that the operator was shown, before resuming a restored store."""
+
+    task_ids: list[str]
 
 
 Action = (
     Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
     | Literal["restart", "promote", "rollback"]
-    | Literal["kill", "abandon", "send"]
+    | Literal["kill", "abandon", "send", "adopt", "kill stray"]
     | Literal["drain", "undrain", "pause", "resume", "teardown"]
 )
 
@@ -203,7 +224,8 @@ Action = (
 class Step:
     """One request. `spec` goes with apply, `instances` with scale, `task_id` with a task's verb.
 
-    `host` goes with drain and undrain, and `backfill` with trigger. A message's text is its key.
+    `host` goes with drain and undrain, `force` with drain, and `backfill` with trigger. A
+    message's text is its key.
     """
 
     key: str
@@ -214,6 +236,7 @@ class Step:
     task_id: str = ""
     host: str = ""
     backfill: float | None = None
+    force: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,7 +260,11 @@ class Answered(Fact):
 
 @dataclass(frozen=True, slots=True)
 class JobSeen(Fact):
-    """A job as the API showed it at the end. A run is [state, succeeded, failed]."""
+    """A job as the API showed it at the end. A run is [state, succeeded, failed].
+
+    One whose record has been evicted has the state "forgotten". A job that has made way for
+    others has the state "expired".
+    """
 
     job: str
     version: int
@@ -257,6 +284,15 @@ class ClusterSeen(Fact):
 
 
 # What was on the agents.
+
+
+@dataclass(frozen=True, slots=True)
+class HostListed(Fact):
+    """Only the simulator tells of its hosts."""
+
+    host: str
+    rack: str
+    cpus: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -361,7 +397,7 @@ class History:
 
     def of(self, kind: type[F]) -> list[F]:
         """In order of time."""
-        return sorted(self._by_kind[kind], key=lambda fact: fact.at)
+        return sorted(self._by_kind[kind], key=attrgetter("at"))
 
     def save(self, path: Path) -> None:
         lines = (json.dumps({"fact": type(f).__name__, **asdict(f)}) for f in self.facts)

@@ -1,6 +1,7 @@
 """Turns the messages that pass a harness into facts. It shares no logic with the scheduler."""
 
 import json
+from collections.abc import Iterable
 
 from chaos.history import (
     AttemptForgotten,
@@ -11,6 +12,7 @@ from chaos.history import (
     History,
     MessageStored,
     RunStored,
+    StoreRestored,
     SubscribeSent,
     TeardownSent,
     UpdateSent,
@@ -20,9 +22,10 @@ from chaos.history import (
 from hasched.proto.mesos_pb2 import TaskState, TaskStatus
 from hasched.proto.records_pb2 import Attempt, Message, Reason, Run, Version
 from hasched.proto.scheduler_pb2 import Call, Event
-from hasched.proto.store_pb2 import Batch, Entry, Sealed, Signal, Term
+from hasched.proto.store_pb2 import Batch, Change, Entry, Sealed, Signal, Term
 
 _VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
+_NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end of other answers
 
 
 class Witness:
@@ -30,6 +33,10 @@ class Witness:
         self._add = history.add
         self._fragments: list[bytes] = []
         self._custom_executors: set[str] = set()
+        self._on_record: dict[str, None] = {}
+        self._last_entry = self._last_epoch = 0
+        # A restored store counts from 0 again.
+        self._entry_offset = self._epoch_offset = 0
 
     def call(self, at: float, replica: str, call: Call) -> None:
         match call.type:
@@ -60,7 +67,7 @@ class Witness:
             for offer in event.offers.offers:
                 if offer.HasField("unavailability"):
                     self._add(WindowShown(at, offer.hostname))
-        elif event.type == Event.UPDATE:
+        elif event.type == Event.UPDATE and event.update.status.task_id.value != _NO_TASK:
             status = event.update.status
             state, source = TaskState.Name(status.state), TaskStatus.Source.Name(status.source)
             reason = TaskStatus.Reason.Name(status.reason) if status.HasField("reason") else ""
@@ -70,23 +77,33 @@ class Witness:
 
     def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
         term = Term.FromString(Sealed.FromString(data).payload)
-        self._add(
-            EpochRaised(at, zxid, version, term.leader.name, Signal.Name(term.signal).lower())
-        )
+        self._last_epoch = epoch = self._epoch_offset + version
+        self._add(EpochRaised(at, zxid, epoch, term.leader.name, Signal.Name(term.signal).lower()))
+
+    def restored(self, at: float, backed_up_at: float, rows: Iterable[Change]) -> None:
+        """Comes before any write to the new store."""
+        self._add(StoreRestored(at, backed_up_at))
+        self._entry_offset, self._epoch_offset = self._last_entry + 1, self._last_epoch + 1
+        kept = {row.key: row.record for row in rows if row.table == _ATTEMPTS_TABLE}
+        for task_id in [task_id for task_id in self._on_record if task_id not in kept]:
+            self._forget(at, self._entry_offset, task_id)
+        for record in kept.values():
+            self._attempt(at, self._entry_offset, Attempt.FromString(record))
 
     def entry(self, at: float, zxid: int, data: bytes) -> None:
         """Takes every entry of the log, in the order in which they were created."""
         entry = Entry.FromString(Sealed.FromString(data).payload)
-        self._add(EntryStored(at, zxid, entry.number, entry.epoch))
+        self._last_entry = number = self._entry_offset + entry.number
+        self._add(EntryStored(at, zxid, number, self._epoch_offset + entry.epoch))
         self._fragments = [*self._fragments[: entry.part], entry.fragment]
         if not entry.last or len(self._fragments) != entry.part + 1:
             return
         for change in Batch.FromString(b"".join(self._fragments)).changes:
             if not change.HasField("record"):
                 if change.table == _ATTEMPTS_TABLE:
-                    self._add(AttemptForgotten(at, change.key))
+                    self._forget(at, number, change.key)
             elif change.table == _ATTEMPTS_TABLE:
-                self._attempt(at, entry.number, Attempt.FromString(change.record))
+                self._attempt(at, number, Attempt.FromString(change.record))
             elif change.table == _RUNS_TABLE:
                 self._run(at, Run.FromString(change.record))
             elif change.table == _VERSIONS_TABLE:
@@ -98,7 +115,12 @@ class Witness:
                 if not message.to_executor:
                     self._add(MessageStored(at, message.task_id, message.data.decode()))
 
+    def _forget(self, at: float, commit: int, task_id: str) -> None:
+        self._on_record.pop(task_id, None)
+        self._add(AttemptForgotten(at, task_id, commit))
+
     def _attempt(self, at: float, commit: int, attempt: Attempt) -> None:
+        self._on_record[attempt.id] = None
         if attempt.executor_id:
             self._custom_executors.add(attempt.executor_id)
         abandoned = "abandoned" if attempt.reason == Reason.ABANDONED else ""
@@ -114,6 +136,7 @@ class Witness:
                 Attempt.State.Name(attempt.state).lower(),
                 attempt.health in (Attempt.AWAITED, Attempt.FAILING),
                 attempt.executor_id,
+                attempt.lingering,
             )
         )
 

@@ -10,7 +10,8 @@ answers alone what every job's goal must be. A task reads its part from its envi
 
 A simulated task also knows these:
 
-    CHAOS_FLAW          "crash" makes it fail at once, and "sick" fails its health check
+    CHAOS_FLAW          "crash" makes it fail at once, "crash after 6" after that many seconds, and
+                        "sick" fails its health check
     CHAOS_LEADER        in a gang, the one rank that ever exits
 """
 
@@ -21,8 +22,10 @@ from typing import Any
 
 from chaos.history import Step
 
-# With its stored answer, a job this large needs a commit of more than one entry.
-BALLAST = "x" * 70_000
+# A job with these labels needs a commit of more than one entry.
+BALLAST = {name: "x" * 66_000 for name in ("ballast", "more-ballast")}
+# With the default, a single rollout would outlast all of a run's faults.
+MIN_READY = "1s"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Mix:
     max_instances: int = 3
     max_ranks: int = 5
     max_task_s: float = 3.0
-    large_job_share: float = 0.05
+    large_job_share: float = 0.02
 
 
 class Client:
@@ -102,6 +105,7 @@ class Client:
             spec.update(instances=rng.randint(1, mix.max_instances), ports=["main"])
         else:
             spec["env"]["CHAOS_SECONDS"] = f"{rng.uniform(0, mix.max_task_s) * rng.random():.2f}"
+            del spec["update"]
             spec.update(
                 kind="batch",
                 instances=rng.randint(1, mix.max_ranks),
@@ -109,7 +113,7 @@ class Client:
                 retries=rng.choice([0, 0, 1, 2]),
             )
         if rng.random() < mix.large_job_share:
-            spec["labels"] = {"ballast": BALLAST}
+            spec["labels"] = BALLAST
         self._jobs[spec["name"]] = spec
         return Step(key, "apply", spec["name"], spec)
 
@@ -130,6 +134,8 @@ def job(
         "CHAOS_FAILURES": str(failures),
         "CHAOS_STOP_SECONDS": str(stop_s),
     }
+    if seconds is None:
+        keys["update"] = {"min_ready": MIN_READY, **keys.get("update", {})}
     return {
         "name": name,
         "kind": "service" if seconds is None else "batch",

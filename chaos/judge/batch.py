@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations, product
 
-from chaos.history import ClockSet, ClusterSeen, EpochRaised, JobSeen, RunStored
-from chaos.judge.evidence import Evidence, Finding, Goal, Task
-from chaos.judge.grounds import second_start, tries_of
+from chaos.history import ClusterSeen, JobSeen, RunStored
+from chaos.judge.evidence import Evidence, Finding, Goal, Request, Task
+from chaos.judge.grounds import CLOCK_SKEW_S, clock, second_start, tries_of
 
 MINUTE_S = 60  # every schedule here is "* * * * *"
-CLOCK_SKEW_S = 1.0
 
 
 def gangs_go_together(evidence: Evidence) -> Iterator[Finding]:
@@ -71,8 +70,7 @@ def _succeeded(members: list[Task], goal: Goal) -> bool:
 
 def one_run_for_each_instant(evidence: Evidence) -> Iterator[Finding]:
     for job, goal in evidence.jobs_with("schedule"):
-        triggers = evidence.asked("trigger", job)
-        backfills = {answer.run for each in triggers for answer in evidence.answers[each.step.key]}
+        backfills = _triggered_runs(evidence, job)
         runs = [records[0] for n, records in evidence.runs[job].items() if n not in backfills]
         counts = Counter(run.scheduled_at for run in runs)
         for instant in _instants_due(evidence, goal):
@@ -95,14 +93,14 @@ def _instants_due(evidence: Evidence, goal: Goal) -> range:
     ends = evidence.history.of(ClusterSeen)
     if not ends or goal.by == math.inf:
         return range(0)
-    first, last = _clock(evidence, goal.by)[1], _clock(evidence, ends[-1].at)[0] - CLOCK_SKEW_S
+    first, last = clock(evidence, goal.by)[1], clock(evidence, ends[-1].at)[0] - CLOCK_SKEW_S
     return range(math.ceil(first / MINUTE_S) * MINUTE_S, int(last), MINUTE_S)
 
 
 def _problem_with(evidence: Evidence, run: RunStored, goal: Goal) -> str:
     schedule, instant = goal.spec["schedule"], run.scheduled_at
-    soonest, latest = _clock(evidence, run.at)
-    if instant % MINUTE_S or not _clock(evidence, goal.since)[0] < instant <= latest:
+    soonest, latest = clock(evidence, run.at)
+    if instant % MINUTE_S or not clock(evidence, goal.since)[0] < instant <= latest:
         return "out of nowhere"
     stopped = [each.stopped for each in evidence.goals_between(run.job, run.at, run.at)]
     others = (records for n, records in evidence.runs[run.job].items() if n < run.number)
@@ -124,14 +122,6 @@ def _problem_with(evidence: Evidence, run: RunStored, goal: Goal) -> str:
     )
 
 
-def _clock(evidence: Evidence, at: float) -> tuple[float, float]:
-    """The least and the most that the leader's clock can have read."""
-    settings = evidence.history.of(ClockSet)
-    began = max((e.at for e in evidence.history.of(EpochRaised) if e.at <= at), default=0)
-    least, most = (max(s.offset for s in settings if s.at <= when) for when in (began, at))
-    return at + least - CLOCK_SKEW_S, at + most + CLOCK_SKEW_S
-
-
 def _told_their_time(evidence: Evidence, job: str) -> Iterator[Finding]:
     for start in (start for task in evidence.tasks_of[job] for start in task.starts):
         run = evidence.runs[job].get(start.run)
@@ -142,33 +132,62 @@ def _told_their_time(evidence: Evidence, job: str) -> Iterator[Finding]:
 def one_run_after_each_run(evidence: Evidence) -> Iterator[Finding]:
     """No two runs of a pipeline's first job have the same time, and the others inherit it."""
     for job, goal in evidence.jobs_with("after"):
-        ended = [
-            {r.scheduled_at: r for rs in evidence.runs[name].values() for r in rs[::-1] if r.ended}
-            for name in goal.spec["after"]
-        ]
-        runs = [records[0] for records in evidence.runs[job].values()]
-        counts = Counter(run.scheduled_at for run in runs)
+        ended = [_ends_by_time(evidence, name) for name in goal.spec["after"]]
+        triggered = _triggered_runs(evidence, job)
+        runs = [records[0] for n, records in evidence.runs[job].items() if n not in triggered]
         for mark in ended[0] if evidence.history.of(ClusterSeen) else ():
-            if all(mark in each for each in ended) and counts[mark] != 1:
-                yield Finding(f"{job} has {counts[mark]} runs or skips after the run for {mark}")
+            if all(mark in each for each in ended):
+                followers = [run for run in runs if run.scheduled_at == mark]
+                problem = _count_problem(followers, [each[mark] for each in ended])
+                yield Finding(problem and f"{job} has {problem} after the run for {mark}")
         for run in runs:
-            causes = [each.get(run.scheduled_at) for each in ended]
+            causes = [
+                [e for e in each.get(run.scheduled_at, ()) if e.at <= run.at] for each in ended
+            ]
             problem = _follower_problem(evidence, run, causes)
             yield Finding(problem and f"{job} run {run.number} {problem}")
+        for number, request in triggered.items():
+            run, before = evidence.runs[job][number][0], evidence.runs[job].get(number - 1, [])
+            has_failed = any(r.ended and not r.succeeded and r.at < request.since for r in before)
+            if has_failed and request.step.backfill is None:
+                is_same = run.scheduled_at == before[0].scheduled_at
+                yield Finding("" if is_same else f"{job} run {number} lost its time")
         yield from _told_their_time(evidence, job)
 
 
-def _follower_problem(evidence: Evidence, run: RunStored, causes: list[RunStored | None]) -> str:
-    ended = [cause for cause in causes if cause and cause.at <= run.at]
-    if len(ended) < len(causes):
+def _triggered_runs(evidence: Evidence, job: str) -> dict[int, Request]:
+    triggers = evidence.asked("trigger", job)
+    return {answer.run: each for each in triggers for answer in evidence.answers[each.step.key]}
+
+
+def _ends_by_time(evidence: Evidence, job: str) -> dict[float, list[RunStored]]:
+    ends: dict[float, list[RunStored]] = {}
+    firsts = (next((r for r in rs if r.ended), None) for rs in evidence.runs[job].values())
+    for run in sorted(filter(None, firsts), key=lambda run: run.at):
+        ends.setdefault(run.scheduled_at, []).append(run)
+    return ends
+
+
+def _count_problem(followers: list[RunStored], causes: list[list[RunStored]]) -> str:
+    """`causes` has the runs of each predecessor for one time. A failed one may be run again."""
+    if all(len(runs) == 1 for runs in causes):
+        return "" if len(followers) == 1 else f"{len(followers)} runs or skips"
+    started = sum(not run.skipped for run in followers)
+    successes = [sum(run.succeeded for run in runs) for runs in causes]
+    is_due = all(runs[-1].succeeded for runs in causes)
+    return "" if is_due <= started <= max(successes) else f"{started} runs"
+
+
+def _follower_problem(evidence: Evidence, run: RunStored, causes: list[list[RunStored]]) -> str:
+    if not all(causes):
         return "came before the runs that it follows had ended"
     stopped = [goal.stopped for goal in evidence.goals_between(run.job, run.at, run.at)]
     if run.skipped:
-        is_due = all(cause.succeeded for cause in ended) and not any(stopped)
+        is_due = all(runs[0].succeeded for runs in causes) and not any(stopped)
         return f"was skipped for no good reason: {run.skipped}" if is_due else ""
     if all(stopped):
         return "started while its job was stopped"
-    for cause in ended:
+    for *_, cause in causes:
         tasks = evidence.ranks[cause.job, cause.number, 0]
         if not cause.succeeded or not any(t.succeeded and t.ended_at <= run.at for t in tasks):
             return f"started, though {cause.job} run {cause.number} had not succeeded"

@@ -18,6 +18,7 @@ from chaos.history import (
     RecordsLost,
     RunStored,
     Step,
+    StoreRestored,
     TaskEnded,
     TaskStarted,
     UpdateSent,
@@ -25,7 +26,15 @@ from chaos.history import (
 )
 
 RECONCILIATION = "REASON_RECONCILIATION"
-_CALM = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING", "TASK_FINISHED")
+ALIVE = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING")
+_CALM = (*ALIVE, "TASK_FINISHED")
+# What docs/jobs.md gives for a service that does not say.
+_DEFAULT_LIMITS = {"max_unavailable": 1, "max_surge": 0, "min_ready": "10s"}
+
+
+def seconds(duration: str) -> float:
+    """Every duration in a workload is in seconds."""
+    return float(duration.removesuffix("s"))
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,8 @@ class Task:
     calls: list[CallSent] = field(default_factory=list)
     updates: list[UpdateSent] = field(default_factory=list)
     stored: list[AttemptStored] = field(default_factory=list)
-    forgotten_at: float = math.inf
+    forgotten: list[AttemptForgotten] = field(default_factory=list)
+    restored_at: float = math.inf  # if a backup was restored after it had been placed
     agent_lost: bool = False
     vanished: bool = False  # its agent lost its records after it had started
 
@@ -61,6 +71,14 @@ class Task:
         return self.end.at if self.end else math.inf
 
     @property
+    def forgotten_at(self) -> float:
+        return self.forgotten[0].at if self.forgotten else math.inf
+
+    @property
+    def is_missing_from_backup(self) -> bool:
+        return self.restored_at < math.inf and all(r.at != self.restored_at for r in self.stored)
+
+    @property
     def succeeded(self) -> bool:
         return self.end is not None and self.end.how == "succeeded"
 
@@ -70,7 +88,10 @@ class Task:
 
     def record(self, commit: int) -> AttemptStored | None:
         """As it stood after that commit."""
-        return next((each for each in reversed(self.stored) if each.commit <= commit), None)
+        record = next((each for each in reversed(self.stored) if each.commit <= commit), None)
+        if record and any(record.commit <= each.commit <= commit for each in self.forgotten):
+            return None
+        return record
 
     def was_heard_ready(self, commit: int, *, checked: bool) -> bool:
         """Mesos had said so, and the scheduler had not heard otherwise or set out to stop it."""
@@ -94,7 +115,7 @@ class Task:
             if update.state == "TASK_UNKNOWN" and self.agent_lost:
                 return update.at
             if update.state == "TASK_GONE" and update.reason == RECONCILIATION:
-                if traced:
+                if traced or update.at > self.restored_at:
                     return update.at
             elif update.state != "TASK_STAGING":
                 traced = True
@@ -125,6 +146,7 @@ class Goal:
     stopped: bool = False
     deleted: bool = False
     restarts: int = 0
+    lost_runs: int = 0  # how many it had when the store was lost; a stray can bring one back
 
     @property
     def is_batch(self) -> bool:
@@ -137,7 +159,7 @@ class Goal:
 
     @property
     def limits(self) -> dict[str, Any]:
-        return dict(self.spec.get("update", {}))
+        return {**_DEFAULT_LIMITS, **self.spec.get("update", {})}
 
     @property
     def may_roll_back(self) -> bool:
@@ -152,6 +174,11 @@ class Goal:
     def wanted(self) -> int:
         return 0 if self.stopped or self.deleted else self.instances
 
+    @staticmethod
+    def first(spec: dict[str, Any], since: float, by: float) -> "Goal":
+        goal = Goal(spec, since, by, instances=spec["instances"])
+        return replace(goal, runs=int(goal.is_batch and not goal.recurs))
+
     def rejects(self, task: TaskStarted) -> bool:
         if self.is_batch:
             return self.deleted or task.run <= self.stopped_runs
@@ -162,7 +189,7 @@ class Goal:
     def after(self, step: Step) -> "Goal":
         match step.action:
             case "apply" if self.deleted:
-                return Goal(step.spec, self.since, self.by, instances=step.spec["instances"])
+                return Goal.first(step.spec, self.since, self.by)
             case "apply":
                 version = self.version + (step.spec != self.spec)
                 return replace(
@@ -171,7 +198,7 @@ class Goal:
             case "scale":
                 return replace(self, instances=step.instances)
             case "stop":
-                return replace(self, stopped=True, stopped_runs=self.runs)
+                return replace(self, stopped=True, stopped_runs=max(self.runs, self.lost_runs))
             case "start":
                 return replace(self, stopped=False)
             case "trigger":
@@ -216,13 +243,16 @@ class Evidence:
         for answer in history.of(Answered):
             if answer.status is not None:
                 self.answers[answer.key].append(answer)
-        for asked in history.of(Asked):
-            self._follow(asked)
+        for fact in sorted([*history.of(Asked), *history.of(StoreRestored)], key=lambda f: f.at):
+            if isinstance(fact, Asked):
+                self._follow(fact)
+            elif isinstance(fact, StoreRestored):
+                self._go_back(fact)
 
     @cached_property
     def survivors(self) -> list[Task]:
-        """The tasks that were running when the end of the run was seen, `out_of_reach` aside."""
-        excused = {task.id for task in self.out_of_reach}
+        """The tasks that were running when the end of the run was seen, but for those excused."""
+        excused = {task.id for task in (*self.out_of_reach, *self.out_of_sight)}
         return [task for task in self._running_at_the_end if task.id not in excused]
 
     @cached_property
@@ -236,6 +266,17 @@ class Evidence:
             if task.stored[-1].stop_reason and task.stored[-1].executor_id in needed - {""}
             if any(call.kind == "kill" for call in task.calls)
             if task.updates[-1:] and task.updates[-1] in task.not_found
+        ]
+
+    @cached_property
+    def out_of_sight(self) -> list[Task]:
+        """Strays that the master never recorded, as their launches crossed an agent's return."""
+        return [
+            task
+            for task in self._running_at_the_end
+            if task.is_missing_from_backup or (task.forgotten and task.not_found)
+            if task.updates[-1:] and task.updates[-1] in task.not_found
+            if task.forgotten[-1:] and task.forgotten[-1].at >= task.stored[-1].at
         ]
 
     @property
@@ -254,6 +295,11 @@ class Evidence:
         return [
             (job, goals[0]) for job, goals in self.goals.items() if goals and goals[0].spec.get(key)
         ]
+
+    def goal_of(self, start: TaskStarted) -> Goal:
+        """The first with the revision that this task runs."""
+        goals = self.goals[start.job]
+        return next((goal for goal in goals if goal.revision == start.revision), goals[0])
 
     def goals_between(self, job: str, start: float, end: float) -> list[Goal]:
         """Those that may have held at some moment of that time."""
@@ -282,7 +328,11 @@ class Evidence:
             task(stored.task_id).stored.append(stored)
             task(stored.task_id).agent_lost |= stored.agent_id in lost
         for forgotten in history.of(AttemptForgotten):
-            task(forgotten.task_id).forgotten_at = forgotten.at
+            task(forgotten.task_id).forgotten.append(forgotten)
+        for restore in history.of(StoreRestored):
+            for each in self.tasks.values():
+                if each.decided_at <= restore.at:
+                    each.restored_at = restore.at
         for loss in history.of(RecordsLost):
             for each in self.tasks.values():
                 if each.starts and each.starts[0].at <= loss.at:
@@ -306,5 +356,11 @@ class Evidence:
         if goals := self.goals[step.job]:
             goals.append(replace(goals[-1].after(step), since=asked.at, by=by))
         elif step.action == "apply":
-            goal = Goal(step.spec, asked.at, by, instances=step.spec["instances"])
-            goals.append(replace(goal, runs=int(goal.is_batch and not goal.recurs)))
+            goals.append(Goal.first(step.spec, asked.at, by))
+
+    def _go_back(self, restore: StoreRestored) -> None:
+        """No request is open while the backup is taken, or while it is restored."""
+        for goals in filter(None, self.goals.values()):
+            kept = [goal for goal in goals if goal.by <= restore.backed_up_at]
+            goal = kept[-1] if kept else replace(goals[0], deleted=True)
+            goals.append(replace(goal, since=restore.at, by=restore.at, lost_runs=goals[-1].runs))

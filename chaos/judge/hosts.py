@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from chaos.history import TaskStarted, TeardownSeen, TeardownSent
+from chaos.history import AttemptStored, StoreRestored, TaskStarted, TeardownSeen, TeardownSent
 from chaos.judge.evidence import Evidence, Finding, Task
-from chaos.judge.grounds import drains, in_window
+from chaos.judge.grounds import drains, in_window, operator_drains
 from chaos.judge.services import ROLLING
 
 
 def constraints_hold(evidence: Evidence) -> Iterator[Finding]:
-    for job, goal in evidence.jobs_with("constraints"):
-        started = [task for task in evidence.tasks_of[job] if task.starts]
-        for constraint in goal.spec["constraints"]:
-            for task in started:
+    for tasks in evidence.tasks_of.values():
+        started = [task for task in tasks if task.starts]
+        for task in started:
+            for constraint in evidence.goal_of(task.starts[0]).spec.get("constraints", ()):
                 holds = _meets(constraint, task, started)
                 yield Finding("" if holds else f"{task.id} broke the constraint {constraint!r}")
 
@@ -47,27 +47,43 @@ def closed_hosts_get_no_task(evidence: Evidence) -> Iterator[Finding]:
                 start = task.starts[0]
                 if start.host != host or start.volume:
                     yield Finding()
+                elif _ends_before_any_window(evidence, task):
+                    continue
                 elif begin < task.decided_at < end:
                     yield Finding(f"{task.id} was placed on {host}, which was closed")
                 elif end == math.inf and task.id in survivors:
                     yield Finding(f"{task.id} never left {host}, which is closed")
 
 
+def _ends_before_any_window(evidence: Evidence, task: Task) -> bool:
+    """Every `timeout` here is shorter than the notice that maintenance gives."""
+    start = task.starts[0]
+    is_drained = any(
+        begin < task.decided_at < end for begin, end in operator_drains(evidence, start.host)
+    )
+    return "timeout" in evidence.goal_of(start).spec and not is_drained
+
+
 def a_pause_holds(evidence: Evidence) -> Iterator[Finding]:
-    for pause in evidence.asked("pause"):
-        resumes = (each.since for each in evidence.asked("resume") if each.since > pause.since)
+    pauses = [(pause.since, pause.by) for pause in evidence.asked("pause")]
+    pauses += [(restore.at, restore.at) for restore in evidence.history.of(StoreRestored)]
+    for asked_at, begin in pauses:
+        resumes = (each.since for each in evidence.asked("resume") if each.since > asked_at)
         end = min(resumes, default=math.inf)
         for task in evidence.tasks.values():
             stop = next((record for record in task.stored if record.stop_reason), None)
-            if pause.by < task.decided_at < end:
+            if begin < task.decided_at < end:
                 yield Finding(f"{task.id} was placed during a pause")
-            elif stop and pause.by < stop.at < end and stop.stop_reason in _AUTOMATIC:
+            elif stop and begin < stop.at < end and _is_automatic(evidence, task, stop):
                 yield Finding(f"{task.id} was stopped during a pause, as {stop.stop_reason}")
             else:
                 yield Finding()
 
 
-_AUTOMATIC = (*ROLLING, "replaced", "gang_broken", "gang_ended", "superseded")
+def _is_automatic(evidence: Evidence, task: Task, stop: AttemptStored) -> bool:
+    if stop.stop_reason == "replaced":  # as is the holder of a rank whose stray is adopted
+        return not any(evidence.was_asked(t, "adopt", stop.at) for t in evidence.ranks[task.place])
+    return stop.stop_reason in (*ROLLING, "gang_broken", "gang_ended", "superseded")
 
 
 def teardown_leaves_nothing(evidence: Evidence) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from chaos.history import (
     StateSeen,
     SubscribeSent,
 )
-from chaos.judge.evidence import Evidence, Finding, Goal
+from chaos.judge.evidence import Evidence, Finding, Goal, Task
 from chaos.judge.grounds import had_to_stop, mesos_stopped, second_start, was_denied
 
 
@@ -60,6 +60,7 @@ def no_double_start(evidence: Evidence) -> Iterator[Finding]:
             task
             for task in started
             if not (evidence.was_asked(task, "kill") or was_denied(task) or task.was_drained)
+            if not task.is_missing_from_backup
         ]
         if run and len(counted) > 1 + spec.get("retries", 0):
             yield Finding(f"more attempts ran than retries allow: {[task.id for task in counted]}")
@@ -81,7 +82,7 @@ def nothing_lost(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("" if goal.deleted else f"job {name} was confirmed, and is gone")
         elif shown.version < goal.version or len(shown.runs) < goal.runs:
             yield Finding(f"job {name} lacks a confirmed version or run: {shown}")
-        elif goal.stopped and shown.state != "stopped":
+        elif goal.stopped and shown.state not in ("stopped", "expired"):
             yield Finding(f"job {name} was confirmed as stopped, and is {shown.state}")
         elif not goal.is_batch and shown.wanted != goal.wanted:
             yield Finding(
@@ -121,7 +122,7 @@ def applied_once(evidence: Evidence) -> Iterator[Finding]:
         if shown is None:
             continue
         if (shown.version > goal.version and not goal.may_roll_back) or (
-            len(shown.runs) > goal.runs and not goal.recurs
+            len(shown.runs) > max(goal.runs, goal.lost_runs) and not goal.recurs
         ):
             yield Finding(f"job {name} has more versions or runs than were asked for: {shown}")
         for number, (_, succeeded, failed) in enumerate(shown.runs, 1):
@@ -130,7 +131,13 @@ def applied_once(evidence: Evidence) -> Iterator[Finding]:
             ranks = [evidence.ranks.get((name, number, r), []) for r in range(goal.instances)]
             did_succeed = sum(any(t.end and t.end.how == "succeeded" for t in r) for r in ranks)
             retries = goal.spec.get("retries", 0)
-            may_fail = sum(sum(task.went_wrong for task in rank) > retries for rank in ranks)
+            # Under `never`, no retry could start beside a task that timed out while unreachable.
+            is_strict = "timeout" in goal.spec and goal.spec["replace_after"] == "never"
+            may_fail = sum(
+                sum(task.went_wrong for task in rank) > retries
+                or (is_strict and any(task.in_doubt_since < math.inf for task in rank))
+                for rank in ranks
+            )
             if succeeded > did_succeed or failed > may_fail:
                 counted = f"{succeeded} successes and {failed} failures"
                 yield Finding(
@@ -162,8 +169,12 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(
                     f"{task.id} was stuck, though Mesos could have said what became of it"
                 )
+        if evidence.was_asked(task, "kill stray") and not _may_be_a_stray(task):
+            yield Finding(f"{task.id} lost its record while it ran, and became a stray")
     for task in evidence.out_of_reach:
         yield Finding(excused=f"{task.id} runs on in a shared executor, as Mesos disowns it")
+    for task in evidence.out_of_sight:
+        yield Finding(excused=f"{task.id} runs on unseen, with no record, as Mesos disowns it")
     live = [task.starts[0] for task in evidence.survivors]
     for name, goal, shown in _final_jobs(evidence):
         have = sorted((task.rank, task.revision) for task in live if task.job == name)
@@ -171,13 +182,18 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
         want = [] if goal.is_batch else [(rank, revision) for rank in range(goal.wanted)]
         if have != want:
             yield Finding(f"job {name} runs the ranks and revisions {have}, and should run {want}")
-        elif shown is not None and not _at_rest(goal, shown):
+        elif shown is not None and not _at_rest(evidence, goal, shown):
             yield Finding(f"job {name} has not reached its goal: {shown}")
         else:
             yield Finding()
 
 
-def _at_rest(goal: Goal, shown: JobSeen) -> bool:
+def _may_be_a_stray(task: Task) -> bool:
+    was_out_of_sight = task.in_doubt_since < math.inf or bool(task.not_found)
+    return task.is_missing_from_backup or was_out_of_sight or task.ended_at <= task.forgotten_at
+
+
+def _at_rest(evidence: Evidence, goal: Goal, shown: JobSeen) -> bool:
     if goal.deleted:
         return False
     if not goal.is_batch:
@@ -185,6 +201,7 @@ def _at_rest(goal: Goal, shown: JobSeen) -> bool:
     return all(
         state in ("succeeded", "failed")
         or (state == "stopped" and number <= goal.stopped_runs)
+        or (state == "forgotten" and evidence.runs[shown.job][number][-1].ended)
         or (state in ("stopped", "skipped") and goal.recurs)
         for number, (state, _, _) in enumerate(shown.runs, 1)
     )

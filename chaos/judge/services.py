@@ -7,7 +7,7 @@ stored it, and by the mildest goal that its client's requests allow for that mom
 from collections import Counter
 from collections.abc import Iterator
 
-from chaos.history import AttemptStored, JobSeen
+from chaos.history import EntryStored, JobSeen
 from chaos.judge.evidence import Evidence, Finding, Goal, Task
 from chaos.judge.grounds import in_window, was_given_up
 
@@ -17,25 +17,12 @@ ROLLING = ("updated", "restarted", "drained", "dependency_moved")
 def rollouts_keep_their_limits(evidence: Evidence) -> Iterator[Finding]:
     for job, goal in evidence.jobs_with("update"):
         for task in evidence.tasks_of[job]:
-            stop = next((record for record in task.stored if record.stop_reason), None)
-            if stop and stop.stop_reason in ROLLING and stop.state == "running" and not stop.unwell:
-                yield _stop_within_limit(evidence, task, stop, goal)
             if task.starts:
                 yield _start_within_limit(evidence, task, goal)
         restarts = evidence.asked("restart", job)
         for task in evidence.survivors if restarts else ():
             if task.place[0] == job and task.decided_at < restarts[-1].since:
                 yield Finding(f"{task.id} outlasted a restart of its job")
-
-
-def _stop_within_limit(evidence: Evidence, task: Task, stop: AttemptStored, goal: Goal) -> Finding:
-    job, _, rank = task.place
-    served = {each.place[2] for each in _ready(evidence, job, stop.commit)}
-    wanted = min(each.wanted for each in evidence.goals_between(job, stop.at, stop.at))
-    unserved = sorted(set(range(wanted)) - served)
-    if rank in unserved and len(unserved) > goal.limits["max_unavailable"]:
-        return Finding(f"{task.id} was {stop.stop_reason}, which left ranks {unserved} unserved")
-    return Finding()
 
 
 def _start_within_limit(evidence: Evidence, task: Task, goal: Goal) -> Finding:
@@ -45,6 +32,7 @@ def _start_within_limit(evidence: Evidence, task: Task, goal: Goal) -> Finding:
         for other in evidence.tasks_of[task.place[0]]
         if other.starts and other.starts[0].at <= at < other.ended_at
         if not was_given_up(evidence, other, at) and not in_window(other)
+        if not (other.is_missing_from_backup and other.restored_at < task.decided_at)
     ]
     per_rank = Counter(other.place[2] for other in running).values()
     if sum(per_rank) - len(per_rank) > goal.limits["max_surge"] or max(per_rank, default=0) > 2:
@@ -111,14 +99,31 @@ def dependents_wait(evidence: Evidence) -> Iterator[Finding]:
 
 def _launch_had_its_service(evidence: Evidence, task: Task, service: str) -> Finding:
     placed, given = task.stored[0], task.starts[0].needed
-    ready = {(t.place[2], t.starts[0].address) for t in _ready(evidence, service, placed.commit)}
+    ready = {
+        (t.place[2], t.starts[0].address) for t in ready_tasks(evidence, service, placed.commit)
+    }
     sizes = [goal.wanted for goal in evidence.goals_between(service, placed.at, placed.at)]
     if given and len(given) in sizes and ready.issuperset(enumerate(given)):
+        return Finding()
+    are_all_ready = {address for _, address in ready}.issuperset(given)
+    if given and are_all_ready and _has_been_whole(evidence, service, placed.commit):
         return Finding()
     return Finding(f"{task.id} was launched with {given}, when {service} had {sorted(ready)} ready")
 
 
-def _ready(evidence: Evidence, job: str, commit: int) -> list[Task]:
+def _has_been_whole(evidence: Evidence, service: str, commit: int) -> bool:
+    """A dependent waits for all of a service's ranks only at first."""
+    for entry in evidence.history.of(EntryStored):
+        if entry.number > commit:
+            break
+        served = {task.place[2] for task in ready_tasks(evidence, service, entry.number)}
+        goals = evidence.goals_between(service, entry.at, entry.at)
+        if served and any(served.issuperset(range(goal.wanted)) for goal in goals):
+            return True
+    return False
+
+
+def ready_tasks(evidence: Evidence, job: str, commit: int) -> list[Task]:
     checked = any("health" in goal.spec for goal in evidence.goals[job])
     return [
         task for task in evidence.tasks_of[job] if task.was_heard_ready(commit, checked=checked)

@@ -4,12 +4,25 @@ from dataclasses import dataclass
 from typing import Literal
 
 from chaos.history import Answered, ClusterSeen, FaultLanded, History, TaskStarted
-from chaos.judge import batch, events, executors, hosts, services, volumes
+from chaos.judge import (
+    availability,
+    batch,
+    corrections,
+    events,
+    executors,
+    hosts,
+    retries,
+    services,
+    volumes,
+)
 from chaos.judge.evidence import Evidence
 from chaos.judge.promises import PROMISES
 
-# What the docs say of each feature. These get a verdict only in a run that uses it.
+# Two more promises, and what the docs say of each feature. These get a verdict only in a run that
+# puts them to the test.
 RULES = {
+    "Services stay up": availability.services_stay_up,
+    "Corrections take effect": corrections.corrections_take_effect,
     "Rollouts keep their limits": services.rollouts_keep_their_limits,
     "Canaries go first": services.canaries_go_first,
     "Versions have a cause": services.versions_have_a_cause,
@@ -17,6 +30,8 @@ RULES = {
     "Gangs go together": batch.gangs_go_together,
     "One run for each instant": batch.one_run_for_each_instant,
     "One run after each run": batch.one_run_after_each_run,
+    "Retries go elsewhere": retries.retries_go_elsewhere,
+    "Timeouts end ranks": retries.timeouts_end_ranks,
     "Data stays": volumes.data_stays,
     "Nothing stays reserved": volumes.nothing_stays_reserved,
     "Messages arrive once": executors.messages_arrive_once,

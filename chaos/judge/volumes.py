@@ -38,6 +38,10 @@ def _was_purged(evidence: Evidence, user: Task, by: float) -> bool:
 
 def nothing_stays_reserved(evidence: Evidence) -> Iterator[Finding]:
     """A rank keeps one reservation, until its job is purged."""
+    owners = tuple(f"{job}." for job, _ in evidence.jobs_with("volumes"))
+    for seen in evidence.history.of(AgentsSeen):
+        if left := [label for label in seen.reservations if not label.startswith(owners)]:
+            yield Finding(f"jobs with no volumes leave reserved {left}")
     for (job, _), seen in product(evidence.jobs_with("volumes"), evidence.history.of(AgentsSeen)):
         held = [label for label in seen.reservations if label.startswith(f"{job}.")]
         purged_at = max((purge.since for purge in evidence.asked("purge", job)), default=-math.inf)

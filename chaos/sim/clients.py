@@ -26,9 +26,9 @@ class Clients:
         self._commands: dict[str, requests.Command] = {}
         self.open_requests = 0
 
-    def announce(self, step: Step) -> None:
+    def announce(self, step: Step, command: requests.Command | None = None) -> None:
         if step.key not in self._commands:
-            self._commands[step.key] = _command(step)
+            self._commands[step.key] = command or _command(step)
             self._world.history.add(Asked(self._world.kernel.now, step))
 
     async def ask(self, step: Step) -> Answer:
@@ -66,8 +66,10 @@ class Clients:
         timer.cancel()
         connection.close()
         status, body = answer or (None, b"")
-        digest = hashlib.blake2b(body, digest_size=8).hexdigest()
         document = json.loads(body or "{}")
+        # A repeat gets a large spec only while that version is kept.
+        text = json.dumps(document | {"spec": None}).encode()
+        digest = hashlib.blake2b(text, digest_size=8).hexdigest()
         run = document.get("number", 0) if step.action == "trigger" else 0
         stable = (document.get("rollout") or {}).get("stable_version") or 0
         world.history.add(
@@ -99,12 +101,16 @@ def _command(step: Step) -> requests.Command:
         case "send":
             return requests.Send(step.task_id, step.key.encode())
         case "drain" | "undrain":
-            return requests.SetDrained(step.host, step.action == "drain")
+            return requests.SetDrained(step.host, step.action == "drain", force=step.force)
         case "pause" | "resume":
             return requests.SetPaused(step.action == "pause")
         case "teardown":
             return requests.TearDown()
         case "kill":
             return requests.KillTask(step.task_id)
+        case "kill stray":
+            return requests.KillStrays({step.task_id: step.host})
+        case "adopt":
+            raise ValueError("announce it first, with what the master says of the task")
         case "abandon":
             return requests.AbandonTask(step.task_id)

@@ -16,7 +16,7 @@ from chaos.history import EpochRaised, FaultLanded, TaskStarted
 from chaos.sim.branches import BRANCHES, branches_taken
 from chaos.sim.features import FEATURES
 from chaos.sim.incidents import COSTLY, INCIDENTS
-from chaos.sim.planted import BUGS, TARGETS, Bug
+from chaos.sim.planted import BUGS, RANDOM, TARGETS, Bug
 from chaos.sim.seeds import Script, random_script, simulate
 
 # Fewer seeds than this may miss a rare branch by chance.
@@ -63,6 +63,7 @@ def summarise(script: Script, seed: int) -> Summary:
             "reruns after an agent lost its records": sum("ran unheard" in t for t in excused),
             "second starts within the stated window": sum("twice said" in t for t in excused),
             "disowned tasks left in a shared executor": sum("runs on in" in t for t in excused),
+            "disowned strays left running": sum("runs on unseen" in t for t in excused),
         }
     )
     totals.update({f"findings: {v.promise}": v.examined for v in outcome.judgement.verdicts})
@@ -149,18 +150,25 @@ def _show_failure(summary: Summary, choice: str) -> None:
     click.echo(f"  Replay: python -m chaos sim --first-seed {summary.seed}{choice} --trace")
 
 
-def catch(bug: Bug) -> str | None:
-    """A run that breaks a promise with the bug, and passes without it."""
+def catch(bug: Bug, feature: str | None = None) -> str | None:
+    """A run that breaks a promise with the bug, and passes without it.
+
+    `feature` narrows the search, for a bug that ordinary seeds take long to bring out.
+    """
     target, rule = TARGETS.get(bug, (None, ""))
-    names = [target] if target else [None, *(name for name in INCIDENTS if name not in COSTLY)]
+    names = (
+        [feature or target]
+        if target
+        else [RANDOM, *(name for name in INCIDENTS if name not in COSTLY)]
+    )
     for seed in range(SEEDS_FOR_A_TARGET if target else ROUNDS_FOR_A_BUG):
         for name in names:
-            script = _script(None, name) if name in FEATURES else _script(name)
+            script = INCIDENTS.get(name) or _script(None, None if name == RANDOM else name)
             with bug():
                 violations = simulate(seed, script).judgement.violations
             violations = [text for text in violations if text.startswith(rule)]
             if violations and not simulate(seed, script).failures:
-                return f"{name or 'random faults'}, seed {seed}: {violations[0]}"
+                return f"{name}, seed {seed}: {violations[0]}"
     return None
 
 

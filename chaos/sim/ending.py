@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 
 from chaos.history import (
+    Action,
     AgentsSeen,
     ClusterSeen,
     Healed,
@@ -16,17 +17,17 @@ from chaos.history import (
 )
 from chaos.sim import faults
 from chaos.sim.nemesis import Nemesis
+from chaos.sim.recovery import load, unreachable_tasks, unsettled_strays
 from chaos.sim.seat import Seat
 from chaos.sim.tasks import RunningTask
-from chaos.sim.world import Surprise, World
+from chaos.sim.world import Surprise, World, expect
 from hasched.core import views
 from hasched.core.context import Context
-from hasched.core.lifecycle import UNREACHABLE
 from hasched.core.reconciliation import ROUND_INTERVAL_S
 from hasched.errors import HaschedError
+from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
-from hasched.store.log import Log, Overtaken
-from hasched.store.zookeeper import NoAnswer
+from hasched.store.log import Log
 
 # Only a periodic round finds that a task which its master never recorded has died with its host.
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
@@ -35,48 +36,85 @@ OPERATOR_WAITS_S = 40.0
 # The rest must last, since a delayed message may yet disturb it.
 STAYS_AT_REST_S = 3.0
 LOOK_EVERY_S = 0.5
+# Several times what any sound run needs, so that a livelock fails within seconds.
+MAX_HEALING_COMMITS = 1_500
+STANDBYS_STOP_AFTER_S = 8.0
 
 
 async def heal_and_read(world: World, nemesis: Nemesis) -> None:
     nemesis.heal()
-    world.history.add(Healed(healed_at := world.kernel.now))
-    restless_at = healed_at
-    while (now := world.kernel.now) < min(healed_at + MAX_HEALING_S, restless_at + STAYS_AT_REST_S):
-        await asyncio.sleep(LOOK_EVERY_S)
-        for seat in world.seats:
-            seat.start()  # one that was still retiring when its restart came
-        context = world.committed
-        if context is None or not _at_rest(world, context):
-            restless_at = now + LOOK_EVERY_S
-        if context and now > healed_at + OPERATOR_WAITS_S:
-            await _abandon_unreachable(world, context)
-    for user in world.users:
-        if user.done():
-            user.result()
+    world.history.add(Healed(world.kernel.now))
+    await _wait_for_rest(world)
     await _record(world)
+    for user in world.users:
+        expect(user.done(), f"the user of {user.get_name()} to finish")
+        user.result()
     if world.ends_with_teardown:
         await _tear_down(world, nemesis)
 
 
+async def _wait_for_rest(world: World) -> None:
+    """If rest never comes, the final reading shows the judge what is missing."""
+    healed_at = restless_at = busy_at = world.kernel.now
+    last_commit = world.commits + MAX_HEALING_COMMITS
+    while (now := world.kernel.now) < min(healed_at + MAX_HEALING_S, restless_at + STAYS_AT_REST_S):
+        if world.commits > last_commit:
+            cause = f"it is still busy {MAX_HEALING_COMMITS:,} commits after the healing"
+            world.history.add(ReplicaBroke(now, "the leader", cause))
+        if world.history.of(ReplicaBroke):
+            return
+        await asyncio.sleep(LOOK_EVERY_S)
+        context = world.committed
+        if context is None or not _at_rest(world, context):
+            busy_at = restless_at = now + LOOK_EVERY_S
+        if context and busy_at > now > healed_at + STANDBYS_STOP_AFTER_S:
+            _stop_standbys(world)
+        elif busy_at <= now or not world.leading:
+            for seat in world.seats:
+                seat.start()  # also one that was still retiring when its restart came
+        if not all(seat.replica and seat.replica.is_candidate for seat in world.seats):
+            restless_at = now + LOOK_EVERY_S
+        if context and all(user.done() for user in world.users):
+            await _ask_for_each(world, "kill stray", unsettled_strays(context))
+        if context and now > healed_at + OPERATOR_WAITS_S:
+            await _ask_for_each(world, "abandon", unreachable_tasks(context))
+
+
+def _stop_standbys(world: World) -> None:
+    """Their polling would be most of the cost of a long wait."""
+    standbys = [seat for seat in world.seats if seat.replica and seat is not world.leading]
+    if standbys:
+        _record_states(world)
+    for seat in standbys:
+        seat.kill()
+
+
 def _at_rest(world: World, context: Context) -> bool:
     state = context.state
-    statuses = [views.job_status(context, job) for job in state.jobs.values()]
+    statuses = (views.job_status(context, job) for job in state.jobs.values())
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
         and all(user.done() for user in world.users)
+        and live == len(world.mesos.running)
+        and not state.index.unsettled
+        and not context.strays
+        and not any(job.open_runs for job in state.index.jobs.values())
         and not any(e.is_idle or e.has_mail for e in world.mesos.executors.values())
         and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)
         and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
         and not any(context.closures.covers("", t.started.host, 0) for t in _movable(world))
-        and not state.index.unsettled
-        and not context.strays
-        and not any(job.open_runs for job in state.index.jobs.values())
-        and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
-        and live == len(world.mesos.running)
-        and all(seat.replica and seat.replica.is_candidate for seat in world.seats)
         and bool((leading := world.leading) and leading.leader and leading.leader.beat.subscribed)
+        and all(_has_just_its_ranks(context, job) for job in state.jobs.values() if not job.batch)
+        and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
     )
+
+
+def _has_just_its_ranks(context: Context, job: Job) -> bool:
+    """A service counts as running even while a surplus task stands in for a lower rank."""
+    live = context.state.index.jobs[job.name].live
+    ranks = sorted(context.state.attempts[task_id].rank for task_id in live)
+    return ranks == list(range(0 if job.stopped else job.instances))
 
 
 def _reserved(world: World) -> list[str]:
@@ -111,27 +149,31 @@ async def _tear_down(world: World, nemesis: Nemesis) -> None:
     world.history.add(TeardownSeen(world.kernel.now, _frameworks(world), processes, is_halted()))
 
 
-async def _abandon_unreachable(world: World, context: Context) -> None:
-    for attempt in [a for a in context.state.attempts.values() if a.state == UNREACHABLE]:
-        step = Step(f"abandon-{attempt.id}", "abandon", attempt.job, task_id=attempt.id)
+async def _ask_for_each(world: World, action: Action, task_ids: list[str]) -> None:
+    for task_id in task_ids:
+        step = Step(f"{action}-{task_id}-{world.kernel.now}", action, "", task_id=task_id)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(world.clients.ask(step), OPERATOR_WAITS_S)
+
+
+def _record_states(world: World) -> None:
+    for seat in world.seats:
+        log = seat.replica.log if seat.replica else None
+        if log and not log.state.savepoint() and log.identity == world.identity:
+            world.history.add(StateSeen(world.kernel.now, seat.name, log.position, _digest(log)))
 
 
 async def _record(world: World) -> None:
     history, now = world.history, world.kernel.now
     leaders = [seat for seat in world.seats if seat.leader]
-    logs = {seat.name: seat.replica.log for seat in world.seats if seat.replica}
-    for name, log in logs.items():
-        if not log.state.savepoint():
-            history.add(StateSeen(now, name, log.position, _digest(log)))
+    _record_states(world)
     strays = sum(len(seat.leader.strays) for seat in leaders if seat.leader)
     history.add(ClusterSeen(now, [seat.name for seat in leaders], _frameworks(world), strays))
     idle = [executor.id for executor in world.mesos.executors.values() if executor.is_idle]
     history.add(AgentsSeen(now, _reserved(world), idle))
     # The jobs are read from the store alone, as a replica that started now would find them.
     try:
-        log = await _load(world)
+        log = await load(world)
     except HaschedError as error:
         history.add(ReplicaBroke(now, "a new replica", str(error)))
         return
@@ -139,18 +181,18 @@ async def _record(world: World) -> None:
     context = Context(log.state, "", "", 0, world.tuning.limits)
     for job in log.state.jobs.values():
         status = views.job_status(context, job)
-        runs = sorted(log.state.index.jobs[job.name].runs.items())
-        shown = [[views.run_status(log.state, r).state, r.succeeded, r.failed] for _, r in runs]
+        runs = map(log.state.index.jobs[job.name].runs.get, range(1, job.runs + 1))
+        shown = [
+            [views.run_status(log.state, r).state, r.succeeded, r.failed]
+            if r
+            else ["forgotten", 0, 0]
+            for r in runs
+        ]
         wanted, revision = status.counts.wanted, int(status.spec["env"]["CHAOS_REVISION"])
         history.add(JobSeen(now, job.name, job.version, status.state, wanted, shown, revision))
-
-
-async def _load(world: World) -> Log:
-    while True:
-        try:
-            return await Log.load(world.store)
-        except (NoAnswer, Overtaken):
-            await asyncio.sleep(LOOK_EVERY_S)
+    for name in log.state.expired_jobs:
+        run = log.state.expired_jobs[name].run
+        history.add(JobSeen(now, name, 1, "expired", 0, [["forgotten", run.succeeded, run.failed]]))
 
 
 def _digest(log: Log) -> str:

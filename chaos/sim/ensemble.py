@@ -70,6 +70,11 @@ class Ensemble:
             self.transact(None, [Delete(path) for path in owned])
             session.on_expiry()
 
+    def lose_data(self) -> None:
+        for session in list(self._sessions):
+            self.expire(session)
+        self.tree = {"": Znode()}
+
     def come_up(self) -> None:
         """Sessions outlast an outage of any length: their timers start again."""
         self.is_up = True

@@ -9,7 +9,7 @@ from chaos.sim.masters import MESOS
 from chaos.sim.nemesis import Nemesis
 from chaos.sim.seat import Seat
 from chaos.sim.zookeeper import ZOOKEEPER
-from hasched.local.mesos.model import Life
+from hasched.local.mesos.model import Host, Life
 from hasched.proto.scheduler_pb2 import Call
 from hasched.proto.store_pb2 import Sealed, Term
 from hasched.store.seal import seal
@@ -149,9 +149,10 @@ def lagging_server(nemesis: Nemesis) -> None:
 def raise_epoch(nemesis: Nemesis) -> None:
     """Behind every replica's back, as a takeover whose winner died at once would."""
     world = nemesis.world
-    term = Term.FromString(Sealed.FromString(world.ensemble.tree[world.store.epoch].data).payload)
-    world.ensemble.transact(None, [Put(world.store.epoch, seal(Term(store_id=term.store_id)))])
-    world.landed("raise epoch")
+    if node := world.ensemble.tree.get(world.store.epoch):
+        term = Term.FromString(Sealed.FromString(node.data).payload)
+        world.ensemble.transact(None, [Put(world.store.epoch, seal(Term(store_id=term.store_id)))])
+        world.landed("raise epoch")
 
 
 # The network.
@@ -243,9 +244,17 @@ def interrupt_agent(nemesis: Nemesis) -> None:
 
 
 @fault
-def reboot_host(nemesis: Nemesis) -> None:
-    host, world = nemesis.host(), nemesis.world
-    lose_tasks, lose_id = nemesis.rng.random() < 0.3, nemesis.rng.random() < 0.2
+def break_host(nemesis: Nemesis, lasts_s: float | None = None) -> None:
+    """Every task that starts there fails, as with a full disk."""
+    broken, host = nemesis.world.mesos.tasks.broken_hosts, nemesis.host().index
+    broken.append(host)
+    nemesis.lasting("break host", host, partial(broken.remove, host), lasts_s)
+
+
+@fault
+def reboot_host(nemesis: Nemesis, host: Host | None = None, *, lose_id: bool = False) -> None:
+    host, world = host or nemesis.host(), nemesis.world
+    lose_tasks, lose_id = nemesis.rng.random() < 0.3, lose_id or nemesis.rng.random() < 0.2
     if lose_id:
         world.history.add(AgentLost(world.kernel.now, host.agent_id))
     elif lose_tasks:

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol, cast
 
-from chaos.history import History
+from chaos.history import History, HostListed
 from chaos.sim.executor import SimulatedExecutor
 from chaos.sim.kernel import Kernel
 from chaos.sim.tasks import Ending, RunningTask, Tasks, host_name, rack_of
 from chaos.witness import Witness
 from hasched.local.mesos import model
+from hasched.local.mesos.model.master import Master
 from hasched.proto.scheduler_pb2 import Event
 
-AGENT_RESOURCES = "cpus:4;mem:4096;disk:4096;ports:[31000-31009,31020-31059]"
+AGENT_CPUS = 4
+AGENT_RESOURCES = f"cpus:{AGENT_CPUS};mem:4096;disk:4096;ports:[31000-31009,31020-31059]"
 
 
 class Subscriber(Protocol):
@@ -43,6 +45,8 @@ class SimulatedMesos:
             )
             for index in range(agents)
         ]
+        for index in range(agents):
+            history.add(HostListed(kernel.now, host_name(index), rack_of(index), AGENT_CPUS))
         self.timings = timings
         self.history = history
         self.subscribers: dict[str, Subscriber] = {}
@@ -68,8 +72,17 @@ class SimulatedMesos:
         self._plan_flush()
         return self._datacenter
 
+    @property
+    def master(self) -> Master | None:
+        """The one that leads, if it is running."""
+        seat = self.datacenter.leader
+        return seat.master if seat and seat.life is model.Life.RUNNING else None
+
     def live_tasks(self, job: str | None = None) -> list[str]:
         return [t.started.task_id for t in self.running.values() if job in (None, t.started.job)]
+
+    def host_of(self, task_id: str) -> model.Host:
+        return self.datacenter.hosts[self.running[task_id].host]
 
     def power_off(self, host: int, *, lose_tasks: bool = False, lose_id: bool = False) -> None:
         self._flush()

@@ -85,6 +85,10 @@ class Nemesis:
         cure = partial(self.world.network.unblock, source, target)
         self.lasting("partition", f"{source} to {target}", cure, lasts_s)
 
+    def partition(self, host: Host, lasts_s: float) -> None:
+        self.on_mesos(host.partition)()
+        self.lasting("partition agent", host.index, self.on_mesos(host.heal), lasts_s)
+
     def _cure(self, cure: Callable[[], Any]) -> None:
         if cure in self._cures:
             del self._cures[cure]

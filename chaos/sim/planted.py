@@ -8,19 +8,29 @@ from unittest.mock import patch
 
 from hasched.core import effects
 from hasched.core.attempts import Attempts
-from hasched.core.batch import cron
+from hasched.core.batch import corrections, cron
+from hasched.core.batch.pipelines import Join
 from hasched.core.batch.runs import Runs
 from hasched.core.closures import Closures
 from hasched.core.commands import Commands
 from hasched.core.commands.jobs import JobCommands
 from hasched.core.context import Context
+from hasched.core.events import Report, Update
 from hasched.core.executors import Executors
+from hasched.core.expiry import Expiry
 from hasched.core.index.groups import Crowd
 from hasched.core.mail import Mail
+from hasched.core.placement import choosing
 from hasched.core.prerequisites import Prerequisites
+from hasched.core.ranks import Ranks
+from hasched.core.receipts import Receipts
 from hasched.core.reconciliation import Reconciliation
-from hasched.core.services import rolling
+from hasched.core.scheduler import Scheduler
+from hasched.core.services import rolling, room
+from hasched.core.services.budget import Budget
 from hasched.core.services.goal import Goal
+from hasched.core.state import rank_key
+from hasched.core.strays import StrayTracker
 from hasched.core.table import edit
 from hasched.core.updates import Updates
 from hasched.core.volumes import Volumes
@@ -35,6 +45,7 @@ from hasched.store.zookeeper import Check
 Bug = Callable[[], AbstractContextManager[object]]
 BUGS: dict[str, Bug] = {}
 TARGETS: dict[Bug, tuple[str, str]] = {}
+RANDOM = "random faults"  # as a target: ordinary seeds, with no feature or incident chosen
 
 
 def bug(plant: Bug) -> Bug:
@@ -177,17 +188,96 @@ def a_kill_sent_only_once() -> AbstractContextManager[object]:
     return _around(Subscription, "carry_out", carry_out)
 
 
-@bug_in("rollouts", "Rollouts keep their limits")
+@bug_in(RANDOM, "No double start")
+def a_stray_dropped_when_it_is_unreachable() -> AbstractContextManager[object]:
+    return patch.object(StrayTracker, "_unreachable", lambda self, stray: self._forget(stray.id))
+
+
+@bug_in(RANDOM, "No double start")
+def a_lingering_task_dropped_when_it_is_unreachable() -> AbstractContextManager[object]:
+    def amend(real: Any, updates: Updates, attempt: Attempt, update: Update) -> None:
+        real(updates, attempt, update)
+        if update.report is Report.UNREACHABLE:
+            attempt.lingering = False
+
+    return _around(Updates, "_amend", amend)
+
+
+@bug_in("restores", "No double start")
+def strays_that_only_one_leader_knows() -> AbstractContextManager[object]:
+    def step(real: Any, scheduler: Scheduler, *args: Any) -> Any:
+        strays = scheduler.context.state.strays
+        for task_id in [] if scheduler._has_begun else list(strays):
+            strays.delete(task_id)
+        return real(scheduler, *args)
+
+    return _around(Scheduler, "step", step)
+
+
+@bug_in("rollouts", "Services stay up")
 def a_rollout_that_ignores_max_unavailable() -> AbstractContextManager[object]:
-    return patch.object(rolling, "available", lambda state, goal: goal.wanted)
+    return patch.object(Budget, "floor", 0)
+
+
+@bug_in("scaling", "Services stay up")
+def a_scale_down_that_keeps_the_broken_ranks() -> AbstractContextManager[object]:
+    return patch.object(Budget, "removals", lambda *_, **__: rolling.MAX_STOPS_PER_REVIEW)
+
+
+@bug_in("scaling", "Services stay up")
+def a_rollout_that_relies_on_a_task_at_once() -> AbstractContextManager[object]:
+    return patch.object(Goal, "_min_ready_s", lambda *_: 0)
+
+
+@bug_in("drains", "Services stay up")
+def a_drain_that_looks_for_no_room() -> AbstractContextManager[object]:
+    return patch.object(room, "has_room", lambda *_: True)
+
+
+@bug_in("corrections", "Corrections take effect")
+def a_correction_that_reaches_no_open_run() -> AbstractContextManager[object]:
+    return patch.object(corrections, "stuck_runs", lambda *_, **__: [])
+
+
+@bug_in("corrections", "Corrections take effect")
+def a_service_that_keeps_asking_for_its_first_version() -> AbstractContextManager[object]:
+    def version_for(real: Any, goal: Goal, rank: int) -> Any:
+        return real(goal, rank) if goal.job.most_placed else min(goal.index.specs)
+
+    return _around(Goal, "version_for", version_for)
+
+
+@bug_in("broken_hosts", "Retries go elsewhere")
+def a_retry_that_forgets_where_it_failed() -> AbstractContextManager[object]:
+    return patch.object(choosing, "failed_on", lambda _: ())
+
+
+@bug_in("timeout_on_a_host_that_never_returns", "Timeouts end ranks")
+def a_timeout_that_needs_its_agent() -> AbstractContextManager[object]:
+    return patch.object(Ranks, "_has_timed_out_unseen", lambda *_: False)
+
+
+@bug_in("reruns", "One run after each run")
+def a_join_that_ignores_a_rerun() -> AbstractContextManager[object]:
+    return patch.object(Join, "skipped_for", lambda *_: [])
+
+
+@bug_in("history", "Applied once")
+def a_request_key_evicted_before_its_time() -> AbstractContextManager[object]:
+    return patch.object(Receipts, "_retention_s", lambda *_: 0)
+
+
+@bug_in("history", "No double start")
+def an_expired_job_that_runs_again() -> AbstractContextManager[object]:
+    return _around(Expiry, "revive", lambda real, expiry, job, **_: real(expiry, job, rerun=True))
 
 
 @bug_in("rollouts", "Rollouts keep their limits")
 def a_rollout_that_ignores_max_surge() -> AbstractContextManager[object]:
     def review(real: Any, roller: rolling.Rolling, goal: Goal) -> None:
         real(roller, goal)
-        for _, rank in list(roller._serving(goal)) if goal.spec.update.max_surge else ():
-            roller._surge(rank)
+        for attempt in list(roller._serving(goal)) if goal.spec.update.max_surge else ():
+            roller._surge(roller._state.ranks[rank_key(attempt.job, 0, attempt.rank)])
 
     return _around(rolling.Rolling, "review", review)
 
@@ -250,7 +340,7 @@ def a_volume_forgotten_before_its_release_is_confirmed() -> AbstractContextManag
 @bug_in("volumes", "Data stays")
 def a_delete_that_always_purges() -> AbstractContextManager[object]:
     return _around(
-        JobCommands, "_delete", lambda real, commands, name, _: real(commands, name, True)
+        JobCommands, "_delete", lambda real, jobs, name, _, force: real(jobs, name, True, force)
     )
 
 

@@ -23,13 +23,16 @@ class Reader:
             self.read()
 
     def read(self) -> None:
+        if self._store_id != self._replica.log.identity.store_id:
+            self._start_afresh()
         reader = f"{self._replica.surroundings.me.start_id}/{self._starts}"
+        now, store_id = self._kernel.now, self._store_id
         try:
             while self._feed.has_more:
                 for e in self._feed.take():
                     text = f"{e.at} {e.epoch} {e.summary}"
                     self._history.add(
-                        EventServed(self._kernel.now, reader, e.id, e.kind, e.task or "", text)
+                        EventServed(now, reader, e.id, e.kind, e.task or "", text, store_id)
                     )
         except EventsLost:
             self._start_afresh()
@@ -37,5 +40,6 @@ class Reader:
 
     def _start_afresh(self) -> None:
         self._starts += 1
+        self._store_id = self._replica.log.identity.store_id
         self._feed = Feed(self._replica, None)
         self._feed.position = min(self._feed.position, self._replica.log.state.events.first_id - 1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from structlog.typing import FilteringBoundLogger
 
-from chaos.history import ReplicaBroke
+from chaos.history import ReplicaBroke, StoreRestored
 from chaos.sim.kernel import Process
 from chaos.sim.masters import SimulatedMasters
 from chaos.sim.reader import Reader
@@ -19,7 +19,7 @@ from hasched.replica.replica import Replica
 from hasched.replica.roster import PRESENCE_INTERVAL_S
 from hasched.replica.surroundings import Presence, Surroundings
 from hasched.store.layout import Store
-from hasched.store.zookeeper import NoAnswer
+from hasched.store.zookeeper import NoAnswer, StoreError
 
 if TYPE_CHECKING:
     from chaos.sim.world import World
@@ -104,6 +104,10 @@ class Seat:
                     self.replica = await Replica.load(surroundings)
                 except NoAnswer:
                     await asyncio.sleep(0.1)
+                except StoreError:
+                    if not self._world.history.of(StoreRestored):
+                        raise
+                    await asyncio.sleep(1)  # it exits, and its service manager starts it again
             reader = Reader(self.replica, self._world.history, self._world.kernel)
             # A commit that is on its way is the one that must not show yet.
             self.zookeeper.before_write = reader.read

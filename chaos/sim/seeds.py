@@ -49,16 +49,18 @@ async def random_script(world: World, nemesis: Nemesis, feature: str | None = No
             await asyncio.sleep(rng.expovariate(1 / pause_s))
 
     features = start_features(world, nemesis, until, feature)
-    for name in "x" if features else "xy":
+    # After a restore, no client but its operator could know what has become of its jobs.
+    for name in "" if "restores" in features else "x" if features else "xy":
         client = Client(name, rng, Mix(command="task"), world.mesos.live_tasks)
         pause_s = rng.choice([1.5, 4] if features else [0.5, 1.5])
         asyncio.get_running_loop().create_task(work(client, pause_s))
     # A few kinds at a time reach deeper than all kinds at once, which mostly stop all progress.
     kinds = rng.sample(FAULTS, rng.choice([2, 4, 8]))
     gap_s = rng.choice([0.3, 1, 2])
-    while world.kernel.now < until:
+    while world.kernel.now < until + (FAULTS_LAST_S if world.users_dealing_faults else 0):
         await asyncio.sleep(min(rng.expovariate(1 / gap_s), FAULTS_LAST_S / 3))
         rng.choice(kinds)(nemesis)
+    await world.until("the users' faults to end", lambda: not world.users_dealing_faults, 120)
     if not world.history.of(FaultLanded):
         nemesis.kill(nemesis.victim())
 
@@ -73,11 +75,11 @@ def simulate(
 
     async def whole_run() -> None:
         await world.start()
-        try:
-            await script(world, nemesis)
-        except Surprise as surprise:
-            surprises.append(str(surprise))
-        await heal_and_read(world, nemesis)
+        for part in (script, heal_and_read):
+            try:
+                await part(world, nemesis)
+            except Surprise as surprise:
+                surprises.append(str(surprise))
 
     world.play(whole_run())
     return Outcome(
@@ -85,5 +87,5 @@ def simulate(
         world.history,
         judge(world.history),
         world.logged + world.ensemble.refusals,
-        "".join(surprises),
+        "; ".join(surprises),
     )

@@ -43,6 +43,7 @@ class RunningTask:
 class Tasks:
     def __init__(self, kernel: Kernel, history: History) -> None:
         self.running: dict[str, RunningTask] = {}
+        self.broken_hosts: list[int] = []
         self._kernel = kernel
         self._history = history
         self._arrived: Counter[tuple[str, int, str]] = Counter()
@@ -52,13 +53,16 @@ class Tasks:
         command = info.executor.command if info.HasField("executor") else info.command
         env = {v.name: v.value for v in command.environment.variables}
         env |= {label.key.removeprefix(_ENV_LABEL): label.value for label in info.labels.labels}
-        started, flaw = self._introduce(info, host, env), env.get("CHAOS_FLAW")
+        started, flaw = self._introduce(info, host, env), env.get("CHAOS_FLAW", "")
         self._history.add(started)
-        sick_until = math.inf if flaw else started.at + WARM_UP_S
+        sick_until = math.inf if flaw in ("crash", "sick") else started.at + WARM_UP_S
         task = self.running[started.task_id] = RunningTask(started, host, env, on_end, sick_until)
+        is_even = started.rank % 2 == 0
         is_due_to_fail = int(env["HASCHED_ATTEMPT"]) <= int(env["CHAOS_FAILURES"])
-        if flaw == "crash" or (started.rank % 2 == 0 and is_due_to_fail):
+        if host in self.broken_hosts or flaw == "crash" or (is_due_to_fail and is_even):
             self._kernel.after(min(_seconds(task), 0.2), self._exit, task, "failed")
+        elif flaw.startswith("crash after"):
+            self._kernel.after(float(flaw.split()[-1]), self._exit, task, "failed")
         elif not started.gang_hosts:
             self._work(task)
         if started.gang_hosts:

@@ -20,9 +20,11 @@ from chaos.witness import Witness
 from hasched.core.context import Context
 from hasched.core.limits import Limits
 from hasched.local.mesos.model import Timings
+from hasched.proto.store_pb2 import Term
 from hasched.replica.surroundings import Tuning
 from hasched.store.layout import Identity, Store
 from hasched.store.log import FRAGMENT_BYTES
+from hasched.store.seal import unseal
 from hasched.store.zookeeper import Create, Operation, Put
 
 T = TypeVar("T")
@@ -51,6 +53,9 @@ class World:
         self.interference = Interference()
         self.users: list[asyncio.Task[None]] = []  # there is no rest until they have finished
         self.ends_with_teardown = False
+        self.users_dealing_faults = 0  # the healing waits for them
+        self.commits = 0
+        self.identity = Identity("5107e000", "framework")
         self.network = Network(self.kernel, rng, rng.choice([0.0005, 0.002, 0.01]))
         self.ensemble = Ensemble(self.kernel)
         self.ensemble.observers.append(self._observe)
@@ -89,8 +94,10 @@ class World:
     @property
     def leading(self) -> Seat | None:
         """The replica that leads in the latest epoch, frozen or not."""
-        epoch = self.ensemble.tree[self.store.epoch].version
-        return next((s for s in self.seats if s.leader and s.leader.epoch == epoch), None)
+        node = self.ensemble.tree.get(self.store.epoch)
+        term = node and (unseal(Term, self.store.epoch, node.data).store_id, node.version)
+        leaders = ((seat, seat.leader._context) for seat in self.seats if seat.leader)
+        return next((seat for seat, c in leaders if (c.store_id, c.epoch) == term), None)
 
     @property
     def committed(self) -> Context | None:
@@ -115,8 +122,14 @@ class World:
             self.kernel.run(lambda: True)
 
     async def start(self) -> None:
-        await self.store.initialise(Identity("5107e000", "framework"))
+        await self.store.initialise(self.identity)
         for seat in self.seats:
+            seat.start()
+
+    def restart_with(self, **limits: Any) -> None:
+        self.tuning = replace(self.tuning, limits=replace(self.tuning.limits, **limits))
+        for seat in self.seats:
+            seat.kill()
             seat.start()
 
     async def until(self, what: str, condition: Callable[[], T | None], timeout_s: float = 60) -> T:
@@ -143,6 +156,7 @@ class World:
     def _observe(self, operation: Operation, node: Znode | None) -> None:
         now, zxid = self.kernel.now, self.ensemble.zxid
         if isinstance(operation, Create) and operation.path.startswith(f"{ROOT}/log/"):
+            self.commits += 1
             self.witness.entry(now, zxid, operation.data)
             self.logged["commit of several entries"] += len(operation.data) > FRAGMENT_BYTES
         elif isinstance(operation, Put) and operation.path == f"{ROOT}/epoch" and node:
@@ -163,6 +177,14 @@ def _tuning(rng: random.Random) -> Tuning:
     )
     if limits.versions_per_job == 1:
         limits = replace(limits, events=30, milestones=5, epochs=2)
+    if rng.random() < 0.3:
+        limits = replace(
+            limits,
+            ended_attempts_per_service=1,
+            ended_attempts_per_batch_job=3,
+            ended_attempts=rng.choice([2, 8]),
+            receipts=2,
+        )
     return Tuning(
         takeover_after_s=rng.choice([1.0, 1.0, 3.0]),
         mesos_patience_s=rng.choice([3.0, 8.0]),

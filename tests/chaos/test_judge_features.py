@@ -45,15 +45,51 @@ def stricter(history, **limits):
     return History(map(tighten, history.facts))
 
 
+def unforced(history):
+    return History(
+        replace(fact, step=replace(fact.step, force=False))
+        if isinstance(fact, facts.Asked)
+        else fact
+        for fact in history.facts
+    )
+
+
+def started_late(history):
+    return History(
+        replace(fact, at=fact.at + 100) if isinstance(fact, facts.TaskStarted) else fact
+        for fact in history.facts
+    )
+
+
+def abandoned_late(history):
+    first = next(f for f in history.of(facts.AttemptStored) if f.task_id.startswith("limited"))
+    stuck = replace(first, task_id="limited.9.0.x", state="unreachable")
+    return History([*history.facts, stuck, replace(stuck, at=99, stop_reason="abandoned")])
+
+
 SPOILERS = {
-    "Rollouts keep their limits": [
+    "Services stay up": [
         ("rollouts", lambda h: stricter(h, max_unavailable=0)),
+        ("scaling", lambda h: changed(h, facts.UpdateSent, state="TASK_STARTING")),
+        ("scaling", lambda h: without(h, facts.Asked, asked("scale"))),
+        ("drains", lambda h: without(h, facts.HostListed, lambda f: f.host != "agent-0")),
+        ("drains", unforced),
+    ],
+    "Corrections take effect": [
+        ("corrections", lambda h: without(h, facts.TaskStarted, lambda f: f.revision > 2)),
+        ("corrections", started_late),
+    ],
+    "Retries go elsewhere": [
+        ("broken_hosts", lambda h: changed(h, facts.TaskStarted, host="agent-0")),
+    ],
+    "Timeouts end ranks": [("timeouts", abandoned_late)],
+    "Rollouts keep their limits": [
         ("rollouts", lambda h: stricter(h, max_surge=0)),
     ],
     "Canaries go first": [("rollouts", lambda h: stricter(h, canary=1))],
     "Versions have a cause": [
         ("rollouts", lambda h: stricter(h, rollback=False)),
-        ("rollouts", lambda h: without(h, facts.Asked, asked("rollback"))),
+        ("rollouts", lambda h: again(h, facts.VersionStored, job="rolled", revision=99)),
     ],
     "Dependents wait": [
         ("needs", lambda h: changed(h, facts.UpdateSent, healthy=False)),
@@ -71,8 +107,12 @@ SPOILERS = {
         ("schedules", lambda h: without(h, facts.Asked, asked("stop"))),
     ],
     "One run after each run": [
-        ("pipelines", lambda h: without(h, facts.RunStored, lambda f: f.job == "third")),
+        ("pipelines", lambda h: without(h, facts.RunStored, lambda f: f.job in ("third", "last"))),
         ("pipelines", lambda h: changed(h, facts.TaskEnded, how="failed")),
+        (
+            "reruns",
+            lambda h: without(h, facts.RunStored, lambda f: f.job == "join" and f.number > 2),
+        ),
     ],
     "Data stays": [
         ("volumes", lambda h: changed(h, facts.TaskStarted, found="")),
@@ -123,6 +163,45 @@ def test_a_spoilt_history_breaks_its_rule(rule, feature, spoil):
         return any((v.promise, v.outcome) == (rule, "broken") for v in verdicts)
 
     assert any(map(is_broken, range(30)))
+
+
+def beside(history, first):
+    """Another task of its rank starts at the very end, while it still runs."""
+    second = replace(first, task_id=f"{first.task_id}0", at=history.facts[-1].at)
+    kept = without(history, facts.TaskEnded, lambda fact: fact.task_id == first.task_id)
+    return History([*kept.facts, second]), f"{second.task_id} started beside {first.task_id}"
+
+
+def start_of(history, task_id):
+    return next(fact for fact in history.of(facts.TaskStarted) if fact.task_id == task_id)
+
+
+def test_a_stray_holds_its_rank_once_the_operator_has_been_shown_it():
+    history, stray = next(
+        (history, task_id)
+        for history in (sound("restores", seed) for seed in range(30))
+        for task_id in history.of(facts.StraysSeen)[0].task_ids
+        if task_id.startswith("single")
+    )
+    spoilt, violation = beside(history, start_of(history, stray))
+    spoilt = without(spoilt, facts.AttemptStored, lambda fact: fact.task_id == stray)
+    spoilt = without(spoilt, facts.Asked, asked("abandon"))
+    assert f"No double start: {violation}" in judge(spoilt).violations
+    unseen = without(spoilt, facts.StraysSeen)
+    assert f"No double start: {violation}" not in judge(unseen).violations
+
+
+def test_an_abandoned_task_holds_its_rank_again_once_it_has_shown_life():
+    history, returned = next(
+        (history, record.task_id)
+        for history in (sound("returns", seed) for seed in range(30))
+        for record in history.of(facts.AttemptStored)
+        if record.stop_reason == "returned"
+    )
+    spoilt, violation = beside(history, start_of(history, returned))
+    assert f"No double start: {violation}" in judge(spoilt).violations
+    unheard = changed(spoilt, facts.AttemptStored, lingering=False)
+    assert f"No double start: {violation}" not in judge(unheard).violations
 
 
 def test_a_history_with_features_is_judged_the_same_from_its_file(tmp_path):

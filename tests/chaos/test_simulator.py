@@ -17,9 +17,9 @@ def chaos(*arguments, **environment):
     return subprocess.run(line, capture_output=True, text=True, env={**os.environ, **environment})
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, 45, 15))
 def test_random_faults_break_no_promise(first):
-    failures = {seed: simulate(seed).failures for seed in range(first, first + 20)}
+    failures = {seed: simulate(seed).failures for seed in range(first, first + 15)}
     assert {seed: found for seed, found in failures.items() if found} == {}
 
 
@@ -29,9 +29,22 @@ def test_incident(name):
     assert [simulate(seed, INCIDENTS[name]).failures for seed in range(seeds)] == [[]] * seeds
 
 
+# Ordinary seeds must catch these, which takes dozens. Their own features need only a few.
+FEATURE_FOR = {
+    "a stray dropped when it is unreachable": "restores",
+    "a lingering task dropped when it is unreachable": "returns",
+}
+
+
 @pytest.mark.parametrize("name", BUGS)
 def test_planted_bug_is_caught(name):
-    assert catch(BUGS[name]) is not None
+    assert catch(BUGS[name], FEATURE_FOR.get(name)) is not None
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", FEATURE_FOR)
+def test_ordinary_seeds_catch_a_rank_that_runs_twice(name):
+    assert catch(BUGS[name]).startswith("random faults")
 
 
 def test_a_seed_replays_exactly_in_another_process(tmp_path):

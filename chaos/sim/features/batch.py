@@ -1,14 +1,18 @@
-"""Workloads of batch jobs: gangs, schedules and pipelines."""
+"""Workloads of batch jobs: gangs, schedules, pipelines, retries and timeouts."""
 
+from functools import partial
 from itertools import count
 from typing import Any
 
 from chaos.sim import faults
-from chaos.sim.features.user import User
+from chaos.sim.features.user import User, revised
+from chaos.sim.world import World
 from hasched.proto.scheduler_pb2 import Call
 
 CHAIN = {"second": ["first"], "third": ["second"]}
 DIAMOND = {"left": ["first"], "right": ["first"], "last": ["left", "right"]}
+QUOTA_CPUS = 6
+RERUN_DIAMOND = {"join": ["sound", "flawed"], "sound": ["head"], "flawed": ["head"], "head": []}
 
 
 def large_gang(agents: int) -> dict[str, Any]:
@@ -18,7 +22,9 @@ def large_gang(agents: int) -> dict[str, Any]:
 
 async def gangs(user: User) -> None:
     rng, names = user.rng, ["gang-a", "gang-b"]
-    are_large = rng.random() < 0.5
+    are_large = (roll := rng.random()) < 0.5
+    if has_quota := roll > 0.8:
+        _keep_quota(user.world)
     for name in names:
         spec = user.job(
             name,
@@ -30,6 +36,8 @@ async def gangs(user: User) -> None:
         )
         if are_large:
             spec |= large_gang(len(user.world.mesos.datacenter.hosts))
+        elif has_quota:
+            spec |= {"instances": 3, "resources": {"cpus": 1, "mem": 32}}
         if rng.random() < 0.4:
             spec["gang"], spec["env"]["CHAOS_LEADER"] = {"ends_with": 1}, "1"
         await user.apply(spec)
@@ -46,8 +54,20 @@ async def gangs(user: User) -> None:
             await user.ask("start", name)
 
 
+def _keep_quota(world: World) -> None:
+    """Under a quota, Mesos trims its offers. Each new master must be told of it."""
+    told: list[object] = []
+
+    def tell() -> None:
+        if (master := world.mesos.master) and master not in told:
+            told.append(master)
+            master.allocator.set_quota("hasched", {"cpus": QUOTA_CPUS * 1000})
+        world.kernel.after(1, tell)
+
+    tell()
+
+
 async def schedules(user: User) -> None:
-    """Minutes are too dear to sit out, so the clocks leap, to just before or after an instant."""
     rng, world = user.rng, user.world
     schedule = {
         "cron": "* * * * *",
@@ -57,16 +77,26 @@ async def schedules(user: User) -> None:
     await user.apply(user.job("minutely", seconds=rng.choice([0.2, 1, 2.5]), schedule=schedule))
     async for roll in user.turns(1.2):
         if roll < 0.6:
-            minutes = rng.choice([1, 1, 1, 3])
-            world.advance_clocks(max(0, 60 * minutes - world.wall_clock % 60 + rng.uniform(-2, 1)))
-            rng.choice([faults.hand_over, faults.hand_over, faults.kill_replica])(user.nemesis)
+            leap(user, minutes=rng.choice([1, 1, 1, 3]))
         elif roll < 0.75:
             await user.ask("trigger", "minutely", backfill=world.wall_clock // 60 * 60 - 60)
         else:
             await user.ask(rng.choice(["stop", "start", "start"]), "minutely")
-    async for status in user.watch("minutely"):
-        if status.state in ("scheduled", "stopped"):
-            await user.ask("stop", "minutely")  # or there would be no rest
+    await stop_when_idle(user, "minutely")
+
+
+def leap(user: User, minutes: int = 1) -> None:
+    """Minutes are too dear to sit out, so the clocks leap, to just before or after an instant."""
+    rng, world = user.rng, user.world
+    world.advance_clocks(max(0, 60 * minutes - world.wall_clock % 60 + rng.uniform(-2, 1)))
+    rng.choice([faults.hand_over, faults.hand_over, faults.kill_replica])(user.nemesis)
+
+
+async def stop_when_idle(user: User, name: str) -> None:
+    """A schedule that went on would leave the cluster no rest."""
+    async for status in user.watch(name):
+        if status.state in ("scheduled", "stopped", "failed"):
+            await user.ask("stop", name)
             return
 
 
@@ -83,3 +113,50 @@ async def pipelines(user: User) -> None:
         else:
             await user.ask("stop", name := rng.choice(["first", *followers]))
             await user.ask("start", name)
+
+
+async def reruns(user: User) -> None:
+    """One branch of a diamond fails, is corrected, and is run again for the same time."""
+    rng = user.rng
+    specs = {
+        name: user.job(name, seconds=rng.choice([0, 0.3, 1]), after=after)
+        for name, after in RERUN_DIAMOND.items()
+    }
+    specs["flawed"] = revised(specs["flawed"], "crash")
+    for spec in specs.values():
+        await user.apply(spec)
+    await user.ask("trigger", "head", backfill=60)
+    await user.world.until("both runs to end", partial(_has_ended, user, "flawed", runs=2), 120)
+    await user.apply(revised(specs["flawed"]))
+    await user.ask("trigger", "flawed", backfill=rng.choice([None, None, 60]))
+
+
+def _has_ended(user: User, job: str, runs: int) -> bool:
+    context = user.world.committed
+    index = context.state.index.of_job(job) if context else None
+    return index is not None and len(index.runs) == runs and not index.open_runs
+
+
+async def broken_hosts(user: User) -> None:
+    """One host fails every task, and a run's retries must find the others."""
+    faults.break_host(user.nemesis, user.rng.choice([4, 20]))
+    await user.apply(user.job("retried", seconds=0.3, instances=6, retries=2))
+    async for _ in user.turns(8):
+        await user.ask("trigger", "retried")
+
+
+async def timeouts(user: User) -> None:
+    """Tasks overrun their time, or are on a host that is cut off when it is up."""
+    rng = user.rng
+    keys = {"timeout": "2s", "stop_grace": "1s", "retries": rng.choice([0, 1]), "instances": 2}
+    await user.apply(user.job("limited", seconds=rng.choice([1.5, 60]), **keys))
+    with user.dealing_faults():
+        if rng.random() < 0.5 and await user.has_tasks("limited", 1):
+            task_id = rng.choice(user.world.mesos.live_tasks("limited"))
+            host = user.world.mesos.host_of(task_id)
+            if rng.random() < 0.7:
+                user.nemesis.partition(host, 8)
+            else:
+                faults.reboot_host(user.nemesis, host, lose_id=True)
+    async for _ in user.turns(6):
+        await user.ask("trigger", "limited")

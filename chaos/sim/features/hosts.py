@@ -35,17 +35,23 @@ async def constraints(user: User) -> None:
 
 
 async def drains(user: User) -> None:
+    """Some services have nowhere else to go: one fits a single host, or one fills every host."""
+    rng, hosts = user.rng, [host_name(host.index) for host in user.world.mesos.datacenter.hosts]
     await _start_movers(user, "drained")
+    if is_cornered := rng.random() < 0.6:
+        rule, size = rng.choice([(f"hostname in {hosts[0]}", 1), ("hostname unique", len(hosts))])
+        await user.apply(user.job("cornered", instances=size, constraints=[rule]))
     drained: list[str] = []
-    async for _ in user.turns(2):
-        if (host := host_name(user.nemesis.host().index)) in drained:
+    async for roll in user.turns(2):
+        if (host := rng.choice([hosts[0], *hosts])) in drained and roll > 0.15:
             drained.remove(host)
             await user.ask("undrain", host=host)
         else:
-            drained.append(host)
-            await user.ask("drain", host=host)
+            drained += [host] * (host not in drained)
+            await user.ask("drain", host=host, force=roll < 0.25)
     # One stays drained, unless some job may be unable to do without it.
-    for host in drained if {"gangs", "constraints"} & set(user.features) else drained[1:]:
+    needs_all = is_cornered or {"gangs", "constraints"} & set(user.features)
+    for host in drained if needs_all else drained[1:]:
         await user.ask("undrain", host=host)
 
 

@@ -28,7 +28,7 @@ async def rollouts(user: User) -> None:
     rng = user.rng
     update = _update(user, canary=rng.choice([0, 1]), deadline="3s", rollback=rng.random() < 0.6)
     spec = user.job("rolled", instances=rng.randint(2, 4), ports=["main"], update=update)
-    flaws = ["", "", "crash"]
+    flaws = ["", "", "", "crash", "crash after 0.7", "crash after 2"]
     if rng.random() < 0.6:
         spec["health"] = HEALTH
         flaws.append("sick")
@@ -56,10 +56,31 @@ async def rollouts(user: User) -> None:
         elif is_flawed and state in ("overdue", "complete"):
             if (mends := mends + 1) > MENDS_BEFORE_MORE_TIME:
                 # A slow stop and `min_ready` together can outlast the deadline every time.
-                spec = {**spec, "update": {**update, "deadline": "30s"}}
+                spec = {**spec, "update": {**spec["update"], "deadline": "30s"}}
             await user.apply(spec := revised(spec))
         elif state == "complete":
             return
+
+
+async def scaling(user: User) -> None:
+    """A service is scaled in the middle of a rollout, most often of a version that crashes."""
+    rng, size = user.rng, user.rng.randint(3, 6)
+    min_ready, crash = rng.choice([("1s", 0.7)] * 6 + [("4s", 1.5)] * 3 + [(None, 6)])
+    update = _update(user, min_ready=min_ready)
+    spec = user.job("scaled", instances=size, update=update, stop_s=rng.choice([0, 0, 0.5]))
+    if min_ready is None:
+        del spec["update"]["min_ready"]
+    await user.apply(spec)
+    await user.has_tasks("scaled", size)
+    async for roll in user.turns(1.5):
+        if roll < 0.35 or spec["env"]["CHAOS_REVISION"] == "1":
+            flaw = rng.choice(["", "crash", f"crash after {crash}"])
+            await user.apply(spec := revised(spec, flaw))
+        elif roll < 0.9:
+            await user.ask("scale", "scaled", instances=rng.randint(1, size))
+        else:
+            await user.on_a_task("kill", "scaled")
+    await user.apply({**revised(spec), "instances": rng.randint(1, 2)})
 
 
 async def needs(user: User) -> None:
@@ -86,7 +107,6 @@ async def volumes(user: User) -> None:
     rng = user.rng
     disks = [{"path": "data", "size": 64}]
     spec = user.job("store", instances=rng.randint(1, 3), volumes=disks, replace_after="never")
-    spec["update"] = {"max_unavailable": 1, "max_surge": 0}
     if rng.random() < 0.5:
         user.upset_next(Call.ACCEPT)
     exists = await user.apply(spec)
@@ -108,7 +128,9 @@ async def volumes(user: User) -> None:
             spec = {**revised(spec), "resources": {"cpus": rng.choice([0.1, 0.2]), "mem": 32}}
             await user.apply(spec)
         else:
-            await user.ask(rng.choice(["delete", "purge"]), "store")
+            if roll > 0.85:
+                user.lose_next(Call.ACCEPT)  # most often the one that releases a volume
+            await user.ask("purge" if roll > 0.82 else "delete", "store")
             exists = False
     if rng.random() < 0.5:
         await user.ask("purge", "store")

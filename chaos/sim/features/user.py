@@ -1,19 +1,23 @@
 """What a feature's workload is written with."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from chaos.history import Action, Step
 from chaos.sim import faults
 from chaos.sim.nemesis import Nemesis
+from chaos.sim.recovery import adoption
 from chaos.sim.seat import Seat
 from chaos.sim.world import World
 from chaos.workload import job
 from hasched.core import views
 from hasched.documents import JobStatus
 from hasched.proto.scheduler_pb2 import Call
+
+T = TypeVar("T")
 
 LOOK_EVERY_S = 0.5
 _SUDDEN = (faults.kill_replica, faults.fail_master, faults.interrupt_agent, faults.reboot_host)
@@ -32,6 +36,11 @@ class User:
         self._keys = (f"{name}-{number}" for number in count())
         self._until = until
 
+    @property
+    def has_time(self) -> bool:
+        """Whether the faults still last."""
+        return self.world.kernel.now < self._until
+
     async def turns(self, pause_s: float) -> AsyncIterator[float]:
         """A roll of the dice for each, while the faults last."""
         while (left_s := self._until - self.world.kernel.now) > 0:
@@ -39,6 +48,27 @@ class User:
             if sleep_s >= left_s:
                 return
             yield self.rng.random()
+
+    @contextmanager
+    def dealing_faults(self) -> Iterator[None]:
+        """Puts off the healing."""
+        self.world.users_dealing_faults += 1
+        try:
+            yield
+        finally:
+            self.world.users_dealing_faults -= 1
+
+    async def wait(self, condition: Callable[[], T | None], timeout_s: float) -> T | None:
+        """Other faults may keep it from coming true, so giving up is no failure."""
+        deadline = self.world.kernel.now + timeout_s
+        while not (found := condition()) and self.world.kernel.now < deadline:
+            await asyncio.sleep(0.1)
+        return found
+
+    async def has_tasks(self, name: str, count: int, timeout_s: float = 5) -> bool:
+        return bool(
+            await self.wait(lambda: len(self.world.mesos.live_tasks(name)) >= count, timeout_s)
+        )
 
     def job(self, name: str, **keys: Any) -> dict[str, Any]:
         usual: dict[str, Any] = {
@@ -50,6 +80,8 @@ class User:
     async def ask(self, action: Action, name: str = "", **details: Any) -> bool:
         """Whether it was granted."""
         step = Step(next(self._keys), action, name, **details)
+        if action == "adopt":
+            self.world.clients.announce(step, await adoption(self.world, step.task_id))
         answer = await self.world.clients.ask(step)
         self.world.note("user", action, {"job": name, "status": answer.status, "key": step.key})
         return answer.status < 300
@@ -60,6 +92,9 @@ class User:
     async def on_a_task(self, action: Action, name: str) -> None:
         if tasks := self.world.mesos.live_tasks(name):
             await self.ask(action, name, task_id=self.rng.choice(tasks))
+
+    def lose_next(self, kind: Call.Type.ValueType) -> None:
+        self.nemesis.at_call(kind, lambda _: self.world.landed(f"lose {Call.Type.Name(kind)}"))
 
     def upset_next(self, kind: Call.Type.ValueType) -> None:
         """Faults that strike at random seldom hit the one call that a feature hangs on."""
@@ -73,10 +108,10 @@ class User:
             return 0
 
         def strike() -> None:
-            if self.world.kernel.now < self._until:
+            if self.has_time:
                 self.rng.choice(_SUDDEN)(self.nemesis)
 
-        if self.world.kernel.now < self._until:
+        if self.has_time:
             self.nemesis.at_call(kind, spring)
 
     async def watch(self, name: str) -> AsyncIterator[JobStatus]:

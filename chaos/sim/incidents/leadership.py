@@ -89,7 +89,7 @@ async def leader_killed_inside_a_commit_and_a_snapshot(world: World, nemesis: Ne
     for path in ("log/", "snapshots/"):
         await settled_leader(world)
         nemesis.at_write(path, lambda seat: nemesis.kill(seat, lasts_s=1))
-        await apply(world, f"large-{path[:-1]}", seconds=1, labels={"ballast": BALLAST})
+        await apply(world, f"large-{path[:-1]}", seconds=1, labels=BALLAST)
         await runs_once(world, f"large-{path[:-1]}")
 
 

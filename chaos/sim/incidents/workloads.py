@@ -93,6 +93,14 @@ async def rollout_with_an_instance_on_a_dead_agent(world: World, nemesis: Nemesi
 
 
 @incident
+async def timeout_on_a_host_that_never_returns(world: World, nemesis: Nemesis) -> None:
+    await apply(world, "limited", seconds=60, timeout="2s", stop_grace="1s")
+    _, host = await started(world, "limited")
+    world.mesos.power_off(host.index)
+    world.landed("power off", host.index)
+
+
+@incident
 async def one_of_four_gang_members_fails(world: World, nemesis: Nemesis) -> None:
     await apply(world, "gang", seconds=2, instances=4, gang=True, retries=1)
     task_id, _ = await started(world, "gang")

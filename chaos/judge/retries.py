@@ -1,0 +1,55 @@
+"""The rules of a batch rank that goes wrong: where it is tried again, and when its time is up."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from chaos.history import AttemptStored, EpochRaised, FaultLanded, HostClosed
+from chaos.judge.evidence import Evidence, Finding, Task, seconds
+
+# After a fault, a leader may need this long to be offered every agent again.
+SETTLES_IN_S = 5.0
+
+
+def retries_go_elsewhere(evidence: Evidence) -> Iterator[Finding]:
+    """Judged only while some host has failed no task, is open, and is in the leader's sight."""
+    if evidence.asked("drain") or evidence.history.of(HostClosed):
+        return
+    faults = [fault for fault in evidence.history.of(FaultLanded) if fault.name != "break host"]
+    for (job, run, _), tasks in evidence.ranks.items():
+        spec = evidence.goals[job][0].spec
+        if not run or spec.get("gang") or spec.get("constraints"):
+            continue
+        started = sorted((task for task in tasks if task.starts), key=lambda task: task.decided_at)
+        for failed, retry in pairwise(started):
+            at = retry.decided_at
+            is_calm = not any(f.at <= at <= f.at + f.lasts_s + SETTLES_IN_S for f in faults)
+            if is_calm and _has_failed(failed) and _knows_a_sound_host(evidence, at):
+                is_back = retry.starts[0].host == failed.starts[0].host
+                yield Finding(f"{retry.id} went back to where it had failed" if is_back else "")
+
+
+def _knows_a_sound_host(evidence: Evidence, at: float) -> bool:
+    since = max((e.at for e in evidence.history.of(EpochRaised) if e.at <= at), default=0)
+    records = [record for record in evidence.history.of(AttemptStored) if record.at <= at]
+    placed = (task.stored[0] for task in evidence.tasks.values() if task.stored)
+    used = {record.host for record in placed if since <= record.at < at}
+    return bool(used - {record.host for record in records if record.state in ("failed", "lost")})
+
+
+def _has_failed(task: Task) -> bool:
+    was_stopped = any(record.stop_reason for record in task.stored)
+    return task.end is not None and task.end.how == "failed" and not was_stopped
+
+
+def timeouts_end_ranks(evidence: Evidence) -> Iterator[Finding]:
+    """No rank waits for the operator, even if its task's host never comes back."""
+    for job, goal in evidence.jobs_with("timeout"):
+        for task in evidence.tasks_of[job]:
+            resumed_at = max((each.by for each in evidence.asked("resume")), default=0)
+            due_at = max(task.decided_at, resumed_at) + 10 * seconds(goal.spec["timeout"])
+            is_stuck = any(
+                before.state == "unreachable" and not before.stop_reason
+                for before, record in pairwise(task.stored)
+                if record.stop_reason == "abandoned" and record.at > due_at
+            )
+            yield Finding(f"{task.id} held its rank until it was abandoned" if is_stuck else "")
