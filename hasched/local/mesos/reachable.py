@@ -27,8 +27,7 @@ def reachable_by_tasks(directory: Path) -> Iterator[Path]:
     directory.mkdir(parents=True, exist_ok=True)
     place = directory.resolve()
     if os.geteuid() == 0 and not all(each.stat().st_mode & stat.S_IXOTH for each in place.parents):
-        home = Path(tempfile.mkdtemp(prefix=_PREFIX, dir="/var/tmp"))
-        home.chmod(PASSAGE_MODE)
+        home = _make_home(place / "home-in-var-tmp")
         _move(place, home / place.name)
         place.symlink_to(home / place.name)
         place = place.resolve()
@@ -41,6 +40,18 @@ def reachable_by_tasks(directory: Path) -> Iterator[Path]:
             directory.unlink()
             returned.rename(directory)
             place.parent.rmdir()
+
+
+def _make_home(note: Path) -> Path:
+    """The same folder as last time if its name is free, since Mesos stores absolute paths."""
+    try:
+        home = Path(note.read_text())
+        home.mkdir(0o700)
+    except (FileNotFoundError, FileExistsError):
+        home = Path(tempfile.mkdtemp(prefix=_PREFIX, dir="/var/tmp"))
+        note.write_text(str(home))
+    home.chmod(PASSAGE_MODE)
+    return home
 
 
 def _move(source: Path, target: Path) -> None:
