@@ -23,7 +23,7 @@ from typing import Any
 from chaos.history import Step
 
 # A job with these labels needs a commit of more than one entry.
-BALLAST = {name: "x" * 66_000 for name in ("ballast", "more-ballast")}
+BALLAST = dict.fromkeys(("ballast", "more-ballast"), "x" * 66000)
 # With the default, a single rollout would outlast all of a run's faults.
 MIN_READY = "1s"
 
