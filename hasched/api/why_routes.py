@@ -66,8 +66,8 @@ async def _add_output(
             failure.stderr = await last_lines(attempt, framework_id, "stderr", access)
             if not failure.stderr:
                 failure.stdout = await last_lines(attempt, framework_id, "stdout", access)
-                if not failure.stdout:
-                    failure.next_step = failures.without_output(failure.next_step)
+                reword = failures.on_stdout if failure.stdout else failures.without_output
+                failure.next_step = reword(failure.next_step)
     except TimeoutError:
         failure.output_error = f"the agent on {attempt.host} did not answer in time"
     except (AgentFailure, NotFound) as error:

@@ -40,7 +40,7 @@ def drain(
       hasched drain agent-7.example.org --wait
     """
     status = client.drain(host, force=force)
-    if status.moving and not wait:
+    if status.moving and not wait and not force:
         time.sleep(SEARCH_SECONDS)
         status = next((each for each in client.drains() if each.host == host), status)
     if not as_json:
@@ -101,7 +101,8 @@ def _check_name(client: Client, host: str, *, must_exist: bool) -> None:
 
 def _show(status: DrainStatus) -> None:
     if status.moving:
-        terminal.say(f"  {wording.count(status.moving, 'service task')} will move")
+        fate = "will be stopped now" if status.forced else "will move"
+        terminal.say(f"  {wording.count(status.moving, 'service task')} {fate}")
     for job, why in status.blocked.items():
         terminal.say(f"  {job} is waiting: {why}; see `hasched why {job}`")
     if status.finishing:

@@ -113,6 +113,6 @@ def _effects(plan: Plan) -> Iterator[str]:
     elif parts := [f"{verb} {wording.count(n, 'task')}" for verb, n in amounts.items() if n]:
         yield f"It would {' and '.join(parts)}."
     elif plan.change == "updated" and plan.version:
-        yield "No task would start, restart or stop."
+        yield "No task would restart or stop."
     if plan.dependents:
         yield f"If its addresses change, these jobs restart too: {', '.join(plan.dependents)}."

@@ -9,7 +9,6 @@ from hasched.core.agenda import (
 )
 from hasched.core.context import Context
 from hasched.core.lifecycle import (
-    FAILED,
     KILLED,
     LOST,
     OVER,
@@ -154,20 +153,6 @@ class Attempts:
         self.put(attempt)
         self._context.note("stopping stray", task=task_id, reason=reason_name(reason))
 
-    def time_out(self, attempt: Attempt, rank: Rank) -> None:
-        """Fails an unreachable batch task whose `timeout` is over. It may still be running."""
-        run = self._run_of(rank)
-        spec = self._state.index.jobs[rank.job].spec(run.version)
-        if spec.replace_after == "never":  # a retry could never start, so it is not waited for
-            run, rank = edit(run), edit(rank)
-            (run if run.gang else rank).failures = spec.retries
-            self._state.put_run(run)
-            self._state.put_rank(rank)
-        attempt = edit(attempt)
-        attempt.lingering, attempt.lingering_unreachable_at = True, attempt.unreachable_at
-        attempt.stop_reason = attempt.stop_reason or records.TIMED_OUT
-        self.end(attempt, FAILED, records.TIMED_OUT)
-
     def give_up(self, attempt: Attempt, rank: Rank) -> Rank:
         """Frees the rank of an unreachable attempt, which is stopped if it ever comes back."""
         rank = _without(rank, attempt)
@@ -234,6 +219,7 @@ class Attempts:
             self.close(rank, succeeded=False)
 
     def _settle_service_rank(self, rank: Rank, attempt: Attempt) -> None:
+        rank.lost_at = rollouts.lost_at(self._context, attempt)
         if not is_failure(attempt):
             rank.crashed_after = 0
             self._state.put_rank(rank)

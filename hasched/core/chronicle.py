@@ -201,7 +201,7 @@ def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
         yield Event(
             kind=Event.RUN_HELD if new.held else Event.RUN_RELEASED, job=new.job, run=new.number
         )
-    if new.ended_at and not (old and old.ended_at):
+    if new.ended_at and not (old and old.ended_at and bool(old.failed) == bool(new.failed)):
         kind = Event.RUN_STOPPED
         if new.skipped:
             kind = Event.RUN_SKIPPED

@@ -71,7 +71,9 @@ def why_not_start(context: Context, job: Job, run: Run | None, rank: Rank | None
 
 
 def version_for(context: Context, job: Job, run: Run | None, rank: Rank | None) -> int:
-    return run.version if run else Goal(context, job).version_for(rank.index if rank else 0)
+    if run or rank is None:
+        return run.version if run else job.version
+    return Goal(context, job).version_to_launch(rank)
 
 
 def why_unwanted(

@@ -98,6 +98,11 @@ class Market:
             if largest := self._largest.get(agent_id):
                 largest[0].add(freed, ())
 
+    def lose(self, agent_id: str) -> None:
+        """For an agent that has become unreachable: its last offer shows no room any more."""
+        if offer := self.last_offer(agent_id):
+            self._seen[agent_id] = offer, -math.inf
+
     def last_offer(self, agent_id: str) -> Offer | None:
         seen = self._seen.get(agent_id)
         return seen[0] if seen else None

@@ -150,7 +150,9 @@ class Prerequisites:
             return "does not exist"
         if job.batch:
             return "is a batch job; use `after` for those"
-        return "is stopped" if job.stopped or job.deleting or not job.instances else None
+        if job.stopped or job.deleting:
+            return "is stopped"
+        return None if job.instances else "is scaled to 0"
 
     def _given_to(self, spec: Spec, service: str) -> Addresses | str:
         """A job waits for all of a service's ranks only until it has once seen them all ready."""

@@ -1,14 +1,17 @@
 """The review of one rank: it stops the tasks that must go, and queues the rank if it may start."""
 
+import math
+
 from hasched.core import eligibility
 from hasched.core.agenda import JobSubject, RankSubject
 from hasched.core.attempts import Attempts
+from hasched.core.batch import timeouts
 from hasched.core.context import Context
 from hasched.core.eligibility import Blocker
 from hasched.core.lifecycle import UNREACHABLE, is_ready, serving_task
 from hasched.core.placement.demand import Demand
-from hasched.core.services.budget import NO_ROOM_AFTER_S
 from hasched.core.services.goal import Goal
+from hasched.core.services.moves import NO_ROOM_AFTER_S
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
@@ -60,10 +63,10 @@ class Ranks:
         if holder.state != UNREACHABLE:
             return False
         holder = self._state.attempts[holder.id]
-        if run and self._has_timed_out_unseen(run, rank, holder):
-            self._attempts.time_out(holder, rank)
-        elif self._is_blocked(eligibility.why_not_replace(context, job, run, rank, holder), rank):
-            pass
+        if blocker := eligibility.why_not_replace(context, job, run, rank, holder):
+            context.agenda.add_at(blocker.until, _subject(rank))
+            if run and self._has_timed_out_unseen(run, rank, holder, blocker):
+                timeouts.time_out(context, self._attempts, run, rank, holder)
         elif unwanted or (run and run.gang):
             self._attempts.give_up(holder, rank)
             context.agenda.add(_subject(rank))
@@ -140,8 +143,12 @@ class Ranks:
                 return records.TIMED_OUT
         return records.NO_REASON
 
-    def _has_timed_out_unseen(self, run: Run, rank: Rank, holder: Attempt) -> bool:
-        """Whether an unreachable task's `timeout` is over, which its agent cannot report."""
+    def _has_timed_out_unseen(
+        self, run: Run, rank: Rank, holder: Attempt, blocker: Blocker
+    ) -> bool:
+        """Whether an unreachable task's `timeout` is over, and no retry is to come instead."""
+        if blocker.until < math.inf and not run.stop_reason and self._attempts.has_retry(rank):
+            return False
         spec = self._state.index.jobs[run.job].spec(holder.version)
         if not spec.timeout or run.held or self._state.cluster.paused:
             return False
@@ -153,6 +160,8 @@ class Ranks:
             return False
         version = eligibility.version_for(self._context, job, run, rank)
         self._demand.add(job.name, rank.run, rank.index, version)
+        if not run and Goal(self._context, job).falls_back(rank):
+            self._context.agenda.add_at(self._context.now + NO_ROOM_AFTER_S, _subject(rank))
         return True
 
     def _time_wait(self, subject: RankSubject, is_queued: bool) -> None:

@@ -2,6 +2,7 @@
 
 from hasched.core.absence import Absences
 from hasched.core.attempts import Attempts, reason_name
+from hasched.core.batch import timeouts
 from hasched.core.context import Context
 from hasched.core.doubts import Doubts
 from hasched.core.effects import Acknowledge
@@ -53,6 +54,8 @@ class Updates:
 
     def receive(self, update: Update) -> None:
         context = self._context
+        if update.reason == records.AGENT_UNREACHABLE:
+            context.market.lose(update.agent_id)
         if (attempt := context.state.attempts.get(update.task_id)) is None:
             self._strays.observe(update)
         elif not self._is_repeat(attempt, update) and not context.guard(
@@ -166,6 +169,8 @@ class Updates:
                 attempt.lingering_unreachable_at = since
                 self._doubts.doubt(attempt.id, attempt.master_id)
         else:
+            if attempt.lingering and update.report is Report.FINISHED:
+                timeouts.succeed_late(self._context, attempt)
             attempt.lingering = False
             if next_state(RUNNING, update.report) == attempt.state:
                 _add_detail(attempt, update)

@@ -202,6 +202,7 @@ class Job(_message.Message):
         EARLIER_STABLE_VERSION_FIELD_NUMBER: _builtins.int
         STABLE_SINCE_FIELD_NUMBER: _builtins.int
         HAS_FAILED_FIELD_NUMBER: _builtins.int
+        BEGAN_AT_FIELD_NUMBER: _builtins.int
         stable_version: _builtins.int
         """the last that proved itself, if any has"""
         canary: _builtins.bool
@@ -223,6 +224,7 @@ class Job(_message.Message):
         """when this rollout made its version the stable one"""
         has_failed: _builtins.bool
         """a task of its version has failed"""
+        began_at: _builtins.float
         def __init__(
             self,
             *,
@@ -237,10 +239,11 @@ class Job(_message.Message):
             earlier_stable_version: _builtins.int = ...,
             stable_since: _builtins.float = ...,
             has_failed: _builtins.bool = ...,
+            began_at: _builtins.float = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "has_failed", b"has_failed", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_since", b"stable_since", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "began_at", b"began_at", "canary", b"canary", "earlier_stable_version", b"earlier_stable_version", "has_failed", b"has_failed", "most_ready", b"most_ready", "overdue", b"overdue", "progress_at", b"progress_at", "restores", b"restores", "stable_since", b"stable_since", "stable_version", b"stable_version", "undoes", b"undoes"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -489,6 +492,7 @@ class Rank(_message.Message):
     VOLUME_PROBLEM_FIELD_NUMBER: _builtins.int
     FAILED_ON_FIELD_NUMBER: _builtins.int
     CRASHED_AFTER_FIELD_NUMBER: _builtins.int
+    LOST_AT_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     run: _builtins.int
     index: _builtins.int
@@ -506,6 +510,8 @@ class Rank(_message.Message):
     """why its last volumes could not be made"""
     crashed_after: _builtins.float
     """how long a service's last task was ready, if it then crashed early"""
+    lost_at: _builtins.float
+    """when its last task ended, if that ran the stable version and was not updated"""
     @_builtins.property
     def failed_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the agents of its latest failures, by ID, the newest last"""
@@ -526,10 +532,11 @@ class Rank(_message.Message):
         volume_problem: _builtins.str = ...,
         failed_on: _abc.Iterable[_builtins.str] | None = ...,
         crashed_after: _builtins.float = ...,
+        lost_at: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "crashed_after", b"crashed_after", "failed_on", b"failed_on", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "crashed_after", b"crashed_after", "failed_on", b"failed_on", "failed_version", b"failed_version", "failures", b"failures", "holder", b"holder", "index", b"index", "job", b"job", "lost_at", b"lost_at", "not_before", b"not_before", "predecessor", b"predecessor", "run", b"run", "surged_at", b"surged_at", "volume_problem", b"volume_problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

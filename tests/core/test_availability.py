@@ -4,6 +4,7 @@ import pytest
 
 from hasched.core import requests, views
 from hasched.core.events import Report
+from hasched.proto import records_pb2 as records
 from tests.core.driver import Cluster, batch, service
 from tests.core.site import Site
 from tests.core.test_why import text_of, why
@@ -243,6 +244,79 @@ def test_a_rank_whose_host_died_still_counts_as_unavailable(site):
     cluster.report(Report.LOST, lost.id)
     cluster.apply(web("v2", **UNIQUE))
     assert site.play(60) == 2
+
+
+def test_a_young_task_that_cannot_leave_does_not_stand_in_for_a_good_one(cluster):
+    site = Site(cluster, a=1, b=1)
+    deploy(site, web(instances=2))
+    cluster.apply(web("crash 6", 2))
+    site.play(2)
+    [young] = [task for task in site.tasks() if task.version == 2]
+    drain(cluster, young.agent_id)
+    assert site.play(30) == 1
+
+
+BAD_VERSIONS = [{"command": "crash 0"}, {"cpus": 400}, {"secrets": {"KEY": "missing"}}]
+
+
+@pytest.mark.parametrize("bad", BAD_VERSIONS, ids=str)
+@pytest.mark.parametrize("report", [Report.LOST, Report.FAILED, Report.UNREACHABLE])
+def test_a_good_task_that_is_lost_in_a_stuck_rollout_comes_back_as_it_was(site, bad, report):
+    cluster, keys = site.cluster, {"replace_after": "2s"}
+    deploy(site, web(**keys))
+    cluster.apply(web(**bad, **keys))
+    site.play(15)
+    working = site.working()
+    for task in working:
+        cluster.report(report, task.id)
+        site.play(15)
+    assert [site.command(task) for task in site.working()] == ["v1"] * len(working)
+    assert {task.version for task in site.working()} == {1}
+    cluster.apply(web("v3", **keys))
+    site.play(40)
+    assert [site.command(task) for task in site.working()] == ["v3"] * 3
+
+
+def test_new_ranks_do_not_get_a_version_that_has_failed(site):
+    deploy(site, web())
+    site.cluster.apply(web("crash 6"))
+    site.play(10)
+    site.cluster.do(requests.Scale("web", 5))
+    site.play(30)
+    assert len(site.working()) == 4
+
+
+def test_a_rank_whose_old_version_has_lost_its_room_gets_the_new_one(cluster):
+    site = Site(cluster, a=1)
+    deploy(site, web(instances=1, constraints=["rack = a"]))
+    cluster.apply(web("v2", instances=1, constraints=["rack = b"]))
+    site.play(3)
+    cluster.report(Report.LOST, *cluster.running("web"))
+    site.cpus = {"b": 1}
+    site.play(15)
+    assert commands(site) == ["v2"]
+
+
+@pytest.mark.parametrize("reason", [records.EXECUTOR_LOST, records.EXITED])
+def test_a_version_that_fails_twice_and_then_runs_on_is_not_rolled_back(site, reason):
+    cluster, keys = site.cluster, {"update": {"deadline": "1m", "rollback": True}}
+    deploy(site, web(**keys))
+    cluster.apply(web("v2", **keys))
+    for _ in range(2):
+        site.play(45)
+        failure = cluster.update(site.tasks()[0].id, Report.FAILED)
+        failure.reason = reason
+        cluster.feed(failure)
+    assert (cluster.job("web").rollout.stable_version == 2) == (reason == records.EXECUTOR_LOST)
+    site.play(100)
+    assert (commands(site), cluster.job("web").rollout.state) == (["v2"] * 3, "complete")
+
+
+def test_a_rollback_keeps_a_size_that_was_scaled_since(site):
+    deploy(site, web(instances=2))
+    deploy(site, web("v2", instances=3))
+    site.cluster.do(requests.Scale("web", 8))
+    assert site.cluster.do(requests.RollBack("web", to=1))["instances"] == 8
 
 
 def needs_db(cluster, make=service, **need):

@@ -207,6 +207,24 @@ def test_a_timeout_ends_the_run_of_a_dead_host_and_the_schedule_goes_on(cluster,
     assert set(cluster.kills()) == {task}
 
 
+@pytest.mark.parametrize("retries", [0, 1])
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_a_task_that_succeeded_while_unreachable_counts_once(cluster, retries, is_repeated):
+    cluster.apply(batch("next", after=["work"]))
+    cluster.apply(batch(timeout="15s", retries=retries))
+    partition(cluster, task := holder(cluster))
+    cluster.wait(60)
+    if is_repeated := is_repeated and not retries:
+        cluster.do(requests.Trigger("work"))
+        cluster.offer("other")
+    cluster.fail_over()
+    cluster.report(Report.RUNNING, task)
+    cluster.report(Report.FINISHED, task)
+    cluster.report(Report.FINISHED, task)
+    assert (cluster.task(task).state, cluster.run("work", 1).state) == ("succeeded", "succeeded")
+    assert [cluster.task(new).job for new in cluster.offer()] == ([] if is_repeated else ["next"])
+
+
 def test_a_timeout_lets_no_retry_start_before_replace_after(cluster):
     cluster.apply(batch(timeout="10s", retries=1))
     partition(cluster, holder(cluster))

@@ -152,6 +152,9 @@ class Runs:
                 failed=run.failed,
                 reason=reason_name(run.stop_reason),
             )
+        self.tell_followers(run)
+
+    def tell_followers(self, run: Run) -> None:
         for name in self._state.index.dependents_of(run.job):
             self._tell(name, run)
 

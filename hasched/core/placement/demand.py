@@ -140,7 +140,8 @@ class Demand:
         self.capacity_freed()
         self.failing_agents.task_ended(attempt)
         spec = context.state.index.of_job(attempt.job).specs.get(attempt.version)
-        if isinstance(spec, Spec) and not attempt.volume_id and attempt.reason != AGENT_LOST:
+        is_away = attempt.reason == AGENT_LOST or attempt.lingering
+        if isinstance(spec, Spec) and not attempt.volume_id and not is_away:
             context.market.give_back(attempt.agent_id, spec.resources, context.now)
 
     def revive_at(self, when: float) -> None:

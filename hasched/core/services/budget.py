@@ -13,11 +13,9 @@ only ever failed is tried on one rank at a time, and never in place of the last 
 from hasched.core.context import Context
 from hasched.core.lifecycle import is_ready
 from hasched.core.services.goal import Goal
+from hasched.core.services.moves import NO_ROOM_AFTER_S
 from hasched.core.state import rank_key
 from hasched.proto.records_pb2 import Attempt
-
-# A rank that has been queued for this long is taken to have no room.
-NO_ROOM_AFTER_S = 10.0
 
 
 class Budget:
@@ -65,6 +63,13 @@ class Budget:
     def replacements(self) -> int:
         """How many ready tasks may be stopped to be replaced."""
         return max(0, self.served - self.floor)
+
+    def allows_replacing(self, attempt: Attempt) -> bool:
+        """Outdated tasks that have yet to count stand in only for each other."""
+        if attempt.id in self._unproven:
+            return self.served > self.floor
+        unproven = sum(a.rank < self._goal.wanted for a in self._unproven.values())
+        return self._ready - self._surplus - unproven > self.floor
 
     def removals(self, *, making_room: bool = False) -> int:
         """How many ready tasks of surplus ranks may be stopped."""

@@ -5,8 +5,10 @@ from functools import cached_property
 from hasched.core.context import Context
 from hasched.core.index.jobs import Edition
 from hasched.core.placement.fitting import Fit
+from hasched.core.services.moves import NO_ROOM_AFTER_S
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Attempt, Job, Reason
+from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason
+from hasched.spec.job import Job as Spec
 from hasched.spec.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
 
 
@@ -78,8 +80,49 @@ class Goal:
         rollout = self.job.rollout
         if not rollout.canary or rank < self.canaries:
             return self.job.version
-        data = self.index.spec(rollout.stable_version).data_per_rank
-        return self.job.version if data and rank >= len(data) else rollout.stable_version
+        return rollout.stable_version if self._has_stable_data(rank) else self.job.version
+
+    @property
+    def is_on_trial(self) -> bool:
+        """Whether the present version has yet to show that it works, where another did."""
+        rollout, index = self.job.rollout, self.index
+        is_trusted = rollout.most_ready and not rollout.has_failed and not rollout.overdue
+        if not rollout.progress_at or rollout.undoes or is_trusted:
+            return False
+        is_usable = isinstance(index.specs.get(rollout.stable_version), Spec)
+        return is_usable and not index.runs_alike(rollout.stable_version, self.job.version)
+
+    def runs_stable(self, attempt: Attempt) -> bool:
+        return self.index.runs_alike(attempt.version, self.job.rollout.stable_version)
+
+    def falls_back(self, rank: Rank) -> bool:
+        """Whether the rank lost a good task, or is new, while the present version is on trial.
+
+        Otherwise each dead host would hand one more rank to a version that does not work.
+        """
+        rollout = self.job.rollout
+        if not self.is_on_trial or rank.predecessor or not self._has_stable_data(rank.index):
+            return False
+        if not rank.attempts:
+            return rollout.has_failed and rank.index > 0
+        if rank.failures > 1 and not rollout.has_failed:
+            return False  # the stable version keeps failing here, and this one may be the cure
+        holder = self._context.state.attempts.get(rank.holder)
+        lost_at = holder.unreachable_at * self.runs_stable(holder) if holder else rank.lost_at
+        return lost_at > rollout.began_at
+
+    def version_to_launch(self, rank: Rank) -> int:
+        context, version = self._context, self.version_for(rank.index)
+        if not self.falls_back(rank):
+            return version
+        stable, lack = self.job.rollout.stable_version, context.prerequisites.lack
+        if lack(self.index.spec(stable)):
+            return version
+        # Either may be the one that fits nowhere, so a rank with no room asks for each in turn.
+        since = context.queued_since.get(rank.job, {}).get(rank.index, context.now)
+        is_its_turn = int((context.now - since + 0.001) / NO_ROOM_AFTER_S) % 2
+        may_work = not self.job.rollout.has_failed and not lack(self.spec)
+        return version if is_its_turn and may_work else stable
 
     def outdated_editions(self) -> list[Edition]:
         """As the last rank sees it, so while canaries are tried, not for their version."""
@@ -91,6 +134,10 @@ class Goal:
         context = self._context
         is_closed = context.closures.covers(attempt.agent_id, attempt.host, context.now)
         return records.DRAINED if is_closed and not attempt.volume_id else records.NO_REASON
+
+    def _has_stable_data(self, rank: int) -> bool:
+        data = self.index.spec(self.job.rollout.stable_version).data_per_rank
+        return not data or rank < len(data)
 
     def _min_ready_s(self, attempt: Attempt) -> float:
         if (given_s := self.spec.update.min_ready) is not None:

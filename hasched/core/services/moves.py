@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from hasched.core.resources import Needs
 
+# A rank that has been queued for this long is taken to have no room.
+NO_ROOM_AFTER_S = 10.0
+
 
 class Search(NamedTuple):
     task_ids: list[str]  # the tasks that could go, in order

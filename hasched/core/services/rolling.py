@@ -12,9 +12,9 @@ from hasched.core.attempts import Attempts
 from hasched.core.context import Context
 from hasched.core.lifecycle import UNREACHABLE, is_ready
 from hasched.core.services import room
-from hasched.core.services.budget import NO_ROOM_AFTER_S, Budget
+from hasched.core.services.budget import Budget
 from hasched.core.services.goal import Goal
-from hasched.core.services.moves import Search, errand_for
+from hasched.core.services.moves import NO_ROOM_AFTER_S, Search, errand_for
 from hasched.core.state import rank_key
 from hasched.core.table import edit
 from hasched.proto import records_pb2 as records
@@ -127,14 +127,20 @@ class Rolling:
     def _stop_unready(self, goal: Goal) -> list[Attempt]:
         """They serve nobody, and may be stuck on the very fault that an update mends.
 
-        One that is only drained may yet become ready, so those with nowhere to go are returned.
+        One of a version that has worked may yet become ready, so it goes only if the next has room,
+        and is not known to fail. Those with nowhere to go are returned.
         """
         homeless = []
         for attempt in [self._state.attempts[task_id] for task_id in goal.index.unready]:
             # The rank of an unreachable one is not free until `replace_after` says so.
             if attempt.state == UNREACHABLE or not (reason := goal.why_replace(attempt)):
                 continue
-            if reason != records.DRAINED or room.has_room(self._context, goal, attempt):
+            is_stable = goal.is_on_trial and goal.runs_stable(attempt)
+            rollout = goal.job.rollout
+            if is_stable and (rollout.has_failed or attempt.launched_at > rollout.began_at):
+                continue
+            may_recover = is_stable or reason == records.DRAINED
+            if not may_recover or room.has_room(self._context, goal, attempt):
                 self._attempts.stop(attempt, reason)
             else:
                 homeless.append(attempt)
@@ -157,11 +163,10 @@ class Rolling:
     ) -> list[Attempt]:
         most, homeless = min(budget.replacements, MAX_STOPS_PER_REVIEW), []
         for attempt in list(islice(candidates, most + MAX_ALTERNATIVES if most else 0)):
-            if not most:
+            if not budget.allows_replacing(attempt):
                 break
             if room.has_room(self._context, goal, attempt):
                 self._stop(attempt, goal.why_replace(attempt), budget)
-                most -= 1
             else:
                 homeless.append(attempt)
         return homeless

@@ -21,7 +21,6 @@ EARLY_CRASH_S = 300.0
 OUTLAST_FACTOR = 1.5
 # A version is no longer stable if a rank crashes early twice in a row, this soon after the rollout.
 PROBATION_S = 2 * EARLY_CRASH_S
-_CRASHES = (records.EXITED, records.UNHEALTHY, records.OVER_LIMIT, records.EXECUTOR_LOST)
 
 
 def add_version(context: Context, job: Job, spec_json: str) -> None:
@@ -53,7 +52,7 @@ def begin(context: Context, job: Job) -> None:
         rollout.ClearField(field.name)  # type: ignore[arg-type]
     rollout.stable_version, rollout.earlier_stable_version = stable, earlier
     rollout.canary = is_new and bool(update.canary) and isinstance(index.specs[stable], Spec)
-    rollout.progress_at = context.now
+    rollout.progress_at = rollout.began_at = context.now
 
 
 def restart(context: Context, job: Job) -> None:
@@ -78,9 +77,9 @@ def roll_back(context: Context, job: Job, to: int, *, automatic: bool) -> None:
     """Makes a new version with the spec of an earlier one. The caller stores `job`."""
     state, undone = context.state, job.version
     index = state.index.jobs[job.name]
-    # A `scale` stands, unless it is the size that is being rolled back.
+    # A `scale` stands. A size that came with the version is rolled back with it.
     present, restored = index.specs[undone], index.spec(to)
-    if not isinstance(present, Spec) or present.instances != restored.instances:
+    if not isinstance(present, Spec) or present.instances == job.instances:
         job.instances = restored.instances
     if restored.data_per_rank:
         job.instances = min(job.instances, len(restored.data_per_rank))
@@ -106,7 +105,7 @@ def count_crash(context: Context, rank: Rank, attempt: Attempt) -> None:
     """Takes a failed task. Changes `rank`, which the caller stores."""
     uptime_s = context.now - attempt.started_at
     is_repeat = bool(rank.crashed_after) and rank.failed_version == attempt.version
-    is_early = attempt.reason in _CRASHES and uptime_s < EARLY_CRASH_S
+    is_early = _has_crashed(attempt) and uptime_s < EARLY_CRASH_S
     rank.crashed_after = max(uptime_s, 0.001) if is_early else 0
     old = context.state.jobs[attempt.job]
     if not context.state.index.jobs[old.name].runs_alike(attempt.version, old.version):
@@ -117,11 +116,29 @@ def count_crash(context: Context, rank: Rank, attempt: Attempt) -> None:
         rollout.stable_version, rollout.stable_since = rollout.earlier_stable_version, 0
         rollout.progress_at, rollout.most_ready = context.now, 0
         context.note("version keeps crashing", alarming=True, job=job.name, version=job.version)
-    is_own_fault = attempt.reason in (*_CRASHES, records.LAUNCH_FAILED)
+    is_own_fault = _has_crashed(attempt) or attempt.reason == records.LAUNCH_FAILED
     if is_own_fault and rollout.progress_at and attempt.restarts == job.restarts:
         rollout.has_failed = True
     if job != old:
         context.state.jobs.put(job.name, job)
+
+
+def _has_crashed(attempt: Attempt) -> bool:
+    """A host's reboot ends Mesos's own executors too, and is not held against a version."""
+    if attempt.reason == records.EXECUTOR_LOST:
+        return bool(attempt.executor_id)
+    return attempt.reason in (records.EXITED, records.UNHEALTHY, records.OVER_LIMIT)
+
+
+def lost_at(context: Context, attempt: Attempt) -> float:
+    """For `Rank.lost_at`, when its task has ended."""
+    rollout = context.state.jobs[attempt.job].rollout
+    is_stable = context.state.index.jobs[attempt.job].runs_alike(
+        attempt.version, rollout.stable_version
+    )
+    if not rollout.progress_at or not is_stable or attempt.stop_reason == records.UPDATED:
+        return 0
+    return attempt.unreachable_at or context.now
 
 
 def deadline_at(context: Context, goal: Goal) -> float:
@@ -130,9 +147,15 @@ def deadline_at(context: Context, goal: Goal) -> float:
     if is_idle or not goal.wanted or not rollout.progress_at or rollout.overdue:
         return math.inf
     working_since = max(context.subscribed_at, context.state.cluster.resumed_at)
-    return max(
+    due_at = max(
         rollout.progress_at + deadline_s, working_since + min(deadline_s, GRACE_AFTER_OUTAGE_S)
     )
+    if context.now < due_at:
+        return due_at
+    # A task that was running in time may finish proving itself, however long that takes.
+    young = (context.state.attempts[task_id] for task_id in goal.unproven)
+    in_time = (task for task in young if task.started_at <= due_at and goal.is_up_to_date(task))
+    return max((goal.unproven[task.id] for task in in_time), default=due_at)
 
 
 def review(context: Context, goal: Goal) -> bool:

@@ -92,7 +92,7 @@ def _explain_alone(context: Context, job: Job) -> documents.Explanation:
     explanation = documents.Explanation(
         job=job.name,
         state=status.state,
-        summary=_summary(status),
+        summary=_summary(status, bool(status.run and index.runs[status.run].stop_reason)),
         notes=[remark.note for remark in remarks],
         waiting=waiting,
         failures=[failures.describe(context, group) for group in groups[:MAX_FAILURES_SHOWN]],
@@ -111,7 +111,7 @@ def _explain_alone(context: Context, job: Job) -> documents.Explanation:
     return explanation
 
 
-def _summary(status: documents.JobStatus) -> str:
+def _summary(status: documents.JobStatus, is_stopping: bool) -> str:
     name, counts = status.name, status.counts
     if status.deleting or status.stopped:
         return f"{name} is {'being deleted' if status.deleting else 'stopped'}."
@@ -121,7 +121,9 @@ def _summary(status: documents.JobStatus) -> str:
         said = f"{name} is {status.state}: {counts.ready:,} of {counts.wanted:,} ready"
         rest = ["not ready", "launching", "stopping", "unreachable", "waiting"]
     elif status.run is None:
-        return f"{name} has had no run yet."
+        return f"{name} has not run yet."
+    elif is_stopping and status.last_run in ("pending", "running"):
+        return f"Run {status.run} of {name} is being stopped."
     elif status.last_run == "skipped":
         return f"Run {status.run} of {name} was skipped."
     else:

@@ -1,5 +1,6 @@
 """The failures that bear on how a job stands now: which they are, what they mean, what to do."""
 
+from itertools import chain
 from typing import NamedTuple
 
 from hasched.core.attempts import STABLE_AFTER_S, reason_name
@@ -58,7 +59,7 @@ def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
     first, past = place(run.number, 0), place(run.number + 1, 0)
     failed: dict[int, Attempt] = {}
     done: set[int] = set()
-    for task_id, at in reversed(index.ended.items()):
+    for task_id, at in chain(index.lingering.items(), reversed(index.ended.items())):
         if first <= at < past and at not in done:
             attempt = context.state.attempts[task_id]
             if attempt.state == SUCCEEDED:
@@ -124,6 +125,11 @@ def without_output(step: str) -> str:
     return step.partition(" All its output:")[0].replace(_READ_OUTPUT, _NO_OUTPUT)
 
 
+def on_stdout(step: str) -> str:
+    """The next step of a failure whose task turns out to have printed only to stdout."""
+    return step.replace(" --stderr`", "`")
+
+
 def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
     """What happened, and what to do about it."""
     spec = context.state.index.jobs[attempt.job].specs.get(attempt.version)
@@ -143,6 +149,9 @@ def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
         case records.EXITED:
             cause, advice = _exit(attempt, said)
             return cause, f"{advice}, then {again}."
+        case records.TIMED_OUT if attempt.lingering:
+            cause = "its timeout passed while its agent was unreachable, so it may have succeeded"
+            return cause, f"Bring back the agent on {attempt.host}, which knows: {AGENTS}."
         case records.TIMED_OUT:
             limit = (
                 f" of {words.span(spec.timeout)}" if isinstance(spec, Spec) and spec.timeout else ""

@@ -17,7 +17,7 @@ from hasched.core.resources import thousandths
 from hasched.core.views import words
 from hasched.core.views.words import AGENTS, APPLY, command
 from hasched.documents import Refusal, Wait
-from hasched.proto.records_pb2 import Volume
+from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.spec.job import Job as Spec
 
 # In plain constraints times agents. Past it, only a sample of the agents is tested.
@@ -38,7 +38,9 @@ class _Kept(NamedTuple):
 _kept: WeakKeyDictionary[Context, dict[str, _Kept]] = WeakKeyDictionary()
 
 
-def no_room(context: Context, job: str, spec: Spec, gang_size: int = 0) -> Wait:
+def no_room(
+    context: Context, job: str, spec: Spec, gang_size: int = 0, replacing: Attempt | None = None
+) -> Wait:
     recent = {
         name: each for name, each in _kept.get(context, {}).items() if context.now < each.until
     }
@@ -46,13 +48,20 @@ def no_room(context: Context, job: str, spec: Spec, gang_size: int = 0) -> Wait:
     if job in recent and recent[job].spec is spec:
         return recent[job].wait.model_copy(deep=True)
     offers = list(context.market.fresh(context.now))
-    wait = _funnel(context, job, spec, gang_size, offers)
+    wait = _funnel(context, job, spec, gang_size, offers, replacing)
     if len(offers) >= REUSED_FROM_AGENTS:
         recent[job] = _Kept(context.now + REUSED_FOR_S, spec, wait.model_copy(deep=True))
     return wait
 
 
-def _funnel(context: Context, job: str, spec: Spec, gang_size: int, offers: list[Offer]) -> Wait:
+def _funnel(
+    context: Context,
+    job: str,
+    spec: Spec,
+    gang_size: int,
+    offers: list[Offer],
+    replacing: Attempt | None,
+) -> Wait:
     if not offers:
         role = context.prerequisites.role_of(spec)
         return Wait(
@@ -63,6 +72,8 @@ def _funnel(context: Context, job: str, spec: Spec, gang_size: int, offers: list
         )
     sample = offers[:: math.ceil(len(offers) * _work(spec) / MAX_WORK)]
     fit, delay = Fit(context, job, spec), context.market.delays.get(job)
+    if replacing:
+        fit.disregard(replacing)
     delay = delay if delay and context.now < delay.until else None
     funnel = _Funnel(context, fit, sample, avoids=delay is not None and delay.reason == "failures")
     wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(funnel.refusals()))
@@ -128,10 +139,21 @@ class _Funnel:
 
         for objection in sorted(filter(None, self._groups), key=position):
             yield self._refusal(objection, self._groups[objection])
+        drained = self._groups.get(Objection("drained"), [])
+        if suited := [offer for offer in drained if self._suits(offer)]:
+            self._refusal(Objection("drained"), suited)  # for its step, which is the nearest
         if self._avoided:
             hosts = words.listed([offer.host for offer in self._avoided])
             self.next_step = f"See why tasks fail on {hosts}; {AGENTS} shows what is avoided."
             yield _rule("not avoided", self._avoided, f"tasks keep failing on {hosts}")
+
+    def _suits(self, offer: Offer) -> bool:
+        """Whether a drained agent has the attributes that no other agent on offer has."""
+        rules = self._fit.spec.constraints
+        passed = [
+            test for test, _ in filter(None, self._groups) if test not in ("drained", "constraint")
+        ]
+        return not passed and all(rule.admits(offer.value_of(rule.attribute)) for rule in rules)
 
     def _refusal(self, objection: Objection, offers: list[Offer]) -> Refusal:
         subject, agents = objection.subject, len(offers)
@@ -184,7 +206,9 @@ class _Funnel:
         else:
             others = [value for value in values if value is not None]
             found = f"they have {words.listed(others)}" if others else f"none has a {name}"
-            remedy = f"See what agents have with {AGENTS}, then correct"
+            remedy = (
+                f"If {AGENTS} shows one that would do, bring it back or free it. If not, correct"
+            )
         self.next_step = f"{remedy} `constraints` and {APPLY}."
         return _rule(text, offers, found)
 

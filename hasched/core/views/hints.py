@@ -25,7 +25,7 @@ def hint(context: Context, status: JobStatus) -> str | None:
         return f"needs {wait.job}" if wait.job else wait.reason.replace("_", " ")
     if counts.unreachable:
         return "agent unreachable"
-    last_id = next(reversed(index.ended), None)
+    last_id = next(reversed(index.lingering or index.ended), None)
     if last_id and (failure := _failure(context, status, context.state.attempts[last_id])):
         return failure
     if index.lingers_in(status.run or 0) and counts.waiting:

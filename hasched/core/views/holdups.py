@@ -116,7 +116,7 @@ class Holdups:
         ago = words.span(context.now - first.unreachable_at)
         wait.detail += f": Mesos {cause} {ago} ago, and {self._outlook(first.rank, blocker)}"
         wait.next_step = step
-        if first.volume_id:
+        if first.volume_id and first.reason != UNKNOWN_TO_MASTER:
             wait.next_step += (
                 f"If the agent is gone for good, {command('abandon', first.id)} and "
                 f"{command('volumes', 'purge', first.volume_id)}, which gives up the data."

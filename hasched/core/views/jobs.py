@@ -176,7 +176,7 @@ def _is_replacing(goal: Goal) -> bool:
 
 def _is_updating(goal: Goal) -> bool:
     rollout = goal.job.rollout
-    is_update = rollout.stable_version and rollout.progress_at and goal.updated < goal.wanted
+    is_update = rollout.stable_version and rollout.progress_at and goal.proven < goal.wanted
     return bool(is_update) or rollout.canary or _is_replacing(goal)
 
 

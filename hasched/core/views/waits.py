@@ -67,9 +67,7 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
         return
     yield from _of_ranks(context, goal.job, None, ranks + holdups.unreachable_ranks)
     for wait in holdups.unready():
-        if goal.job.rollout.progress_at and way_back(context.state, goal.job):
-            wait.next_step = f"{wait.next_step} To go back now: {command('rollback', name)}."
-        yield wait
+        yield _with_way_back(context, goal, wait)
     if goal.awaits_promotion:
         yield Wait(
             reason="promotion",
@@ -79,7 +77,7 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
             f"or go back with {command('rollback', name)}.",
         )
     if goal.surplus:
-        yield _surplus(goal)
+        yield _with_way_back(context, goal, _surplus(goal))
     if any(to_replace(context, goal)):
         stop = None if ranks else obstacle(context, goal.spec)
         yield stop or why_tasks_stay(context, goal)
@@ -89,14 +87,16 @@ def why_tasks_stay(context: Context, goal: Goal) -> Wait:
     """For a service with tasks that are outdated, or on a drained host."""
     name = goal.job.name
     if search := context.moves.searches.get(name):
-        wait = no_room(context, name, goal.spec)
+        first = context.state.attempts.get(search.task_ids[0])
+        wait = no_room(context, name, goal.spec, replacing=first)
         wait.detail = f"its tasks stay until their replacements have somewhere to go: {wait.detail}"
         wait.tasks = search.task_ids[: words.MAX_LISTED]
-        if first := context.state.attempts.get(search.task_ids[0]):
-            is_drained = first.host in context.state.drains
-            force = ("drain", "--force", first.host) if is_drained else ("kill", first.id)
-            wait.next_step = f"{wait.next_step} To stop one all the same: {command(*force)}."
-        return wait
+        if first and first.host in context.state.drains:
+            force = command("drain", "--force", first.host)
+            wait.next_step = (
+                f"{wait.next_step} To stop every service's tasks there, even a last one: {force}."
+            )
+        return _with_way_back(context, goal, wait)
     update, budget = goal.spec.update, Budget(context, goal)
     detail = (
         f"tasks are replaced as limits allow: {budget.floor} must stay ready and {budget.served} "
@@ -105,12 +105,18 @@ def why_tasks_stay(context: Context, goal: Goal) -> Wait:
     if (left_s := goal.proven_at - context.now) > 1:
         detail += f"; the newest task must run for {words.span(left_s)} more (`min_ready`)"
     step = (
-        "It goes on only as new tasks become ready, so a bad version gets no further. "
+        "It goes on only as new tasks stay ready for `min_ready`. "
         f"Watch with {command('status', name)}."
     )
     if budget.without_room:
         step += " A rank that has lost its room counts as unavailable: add room, or scale down."
     return Wait(reason="update_limits", detail=detail, next_step=step)
+
+
+def _with_way_back(context: Context, goal: Goal, wait: Wait) -> Wait:
+    if goal.job.rollout.progress_at and way_back(context.state, goal.job):
+        wait.next_step = f"{wait.next_step} To go back now: {command('rollback', goal.job.name)}."
+    return wait
 
 
 def _surplus(goal: Goal) -> Wait:
@@ -119,22 +125,28 @@ def _surplus(goal: Goal) -> Wait:
         reason="update_limits",
         detail=f"{words.are(len(goal.surplus), 'surplus task')} kept ({ranks}) "
         "until the lower ranks are ready, and have stayed so",
-        next_step=f"Mend the lower ranks, or stop one now: {command('kill', goal.surplus[0])}.",
+        next_step=f"Mend the lower ranks; see {command('status', goal.job.name)}.",
         tasks=goal.surplus[: words.MAX_LISTED],
     )
 
 
 def _of_pipeline(context: Context, job: Job, spec: Spec) -> Iterator[Wait]:
+    # A predecessor that is run again for work which this job has done leaves nothing to wait for.
+    runs = context.state.index.jobs[job.name].runs.values() if job.outcomes else ()
+    done = {(run.origin, run.scheduled_at) for run in runs if run.origin and not run.skipped}
+    pending = [each for each in job.outcomes if (each.origin, each.scheduled_at) not in done]
     for name in spec.after:
-        earlier = context.state.jobs.get(name)
+        earlier, step = context.state.jobs.get(name), step_for_other_job(context, name, batch=True)
         if earlier is None or not earlier.batch:
             fault = "is a service; use `needs` for those" if earlier else "does not exist"
             detail = f"it runs after {name!r}, which {fault}"
-        elif job.outcomes and all(outcome.job != name for outcome in job.outcomes):
+        elif pending and all(outcome.job != name for outcome in pending):
             detail = f"it waits for a run of {name!r} to end"
+            if pending[0].scheduled_at and not context.state.index.jobs[name].open_runs:
+                same_time = Run(job=name, scheduled_at=pending[0].scheduled_at)
+                step = f"To run it for the same time: {words.run_again(same_time)}."
         else:
             continue
-        step = step_for_other_job(context, name, batch=True)
         yield Wait(reason="after", detail=detail, next_step=step, job=name)
 
 
@@ -237,14 +249,15 @@ def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wai
         if volume_id := context.state.index.volumes.of_rank(rank.job, rank.index):
             volume = context.state.volumes[volume_id]
             detail = f"rank {rank.index} waits for its volumes to be made on {volume.host}"
-            if volume.ready:
-                detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
-                if more := shortfall(context, spec, volume):
-                    detail += f", and needs {more}"
             step = (
                 f"Check that the agent is up and has room: {AGENTS}. Only to give up the data "
                 f"and start elsewhere: {command('volumes', 'purge', volume.id)}."
             )
+            if volume.ready:
+                detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
+                if more := shortfall(context, spec, volume):
+                    detail += f", and needs {more}"
+                    step = f"Lower `resources` and {APPLY}, or free that much there: {AGENTS}."
             yield Wait(reason="volume", detail=detail, next_step=step)
         elif problem := rank.volume_problem:
             role = context.prerequisites.role_of(spec)
