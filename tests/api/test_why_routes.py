@@ -99,8 +99,8 @@ def test_a_live_tasks_output_is_followed_from_a_whole_character_near_its_end(api
         return api(f"GET /v1/tasks/{task['id']}/output?{query}").json
 
     end = wait_for(lambda: (o := read("offset=0"))["text"].endswith("ł") and o, "it to print")
-    assert read("tail=5") == {"text": "ół", "next_offset": end["next_offset"]}
-    assert read("tail=0") == {"text": "", "next_offset": end["next_offset"]}
+    assert read("tail=5") == {**end, "text": "ół", "next_offset": end["next_offset"]}
+    assert read("tail=0") == {**end, "text": "", "next_offset": end["next_offset"]}
     assert read("tail=999999") == end
     assert read(f"tail=5&offset={end['next_offset'] - 2}")["text"] == "ł"
 

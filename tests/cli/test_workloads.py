@@ -68,7 +68,12 @@ def test_canaries_are_promoted_rolled_back_and_restarted(hasched, apply, client)
     def live(field):
         return [getattr(task, field) for task in client.tasks("web", live=True)]
 
-    web = {**SERVICE, "name": "web", "instances": 2, "update": {"canary": 1, "max_surge": 1}}
+    web = {
+        **SERVICE,
+        "name": "web",
+        "instances": 2,
+        "update": {"canary": 1, "max_surge": 1, "min_ready": "1s"},
+    }
     apply(web)
     assert "hasched promote web" in apply(web | {"env": {"A": "b"}}).stderr
     assert "awaiting promotion" in hasched("status", "web").stdout

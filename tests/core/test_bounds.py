@@ -11,17 +11,18 @@ from hasched.errors import InvalidJob
 from tests.core.driver import Cluster, batch, service
 
 
-def test_a_job_that_fails_50000_times_leaves_a_bounded_store():
+@pytest.mark.parametrize("rounds", [10, pytest.param(100, marks=pytest.mark.long)])
+def test_a_job_that_keeps_failing_leaves_a_bounded_store(rounds):
     cluster = Cluster(compare_each_step=False)
     cluster.apply(service(instances=500))
-    for _ in range(100):
+    for _ in range(rounds):
         cluster.report(Report.FAILED, *cluster.offer())
         cluster.wait(60)
         cluster.calls.clear()
-    assert len(cluster.launched) == 50_000
+    assert len(cluster.launched) == 500 * rounds
     assert len(cluster.standby.attempts) == Limits.ended_attempts_per_service
     cluster.fail_over()
-    assert {cluster.task(task).attempt for task in cluster.offer()} == {101}
+    assert {cluster.task(task).attempt for task in cluster.offer()} == {rounds + 1}
 
 
 def test_old_runs_and_versions_go_but_not_those_in_use():

@@ -89,7 +89,9 @@ def test_web(cluster, client, example):
     with ThreadPoolExecutor() as pool:
         watching = pool.submit(watch)
         try:
-            client.apply({**example.jobs[0].normal_form(), "env": {"GREETING": "Ahoy"}})
+            spec = example.jobs[0].normal_form()
+            spec["update"]["min_ready"] = "2s"
+            client.apply({**spec, "env": {"GREETING": "Ahoy"}})
             wait_for(lambda: seen and "Ahoy" in str(seen[-1]), "the first new server")
             example.leader.kill()
             assert "Hello" in str(greetings()), "the rollout was over before the kill"

@@ -42,6 +42,8 @@ class Witness:
         (self._here / "journal").touch()
         env = {"HERE": str(self._here)}
         self.spec = {"name": name, "kind": kind, "command": _NOTE + script, "env": env, **spec}
+        if kind == "service":  # the default would add 10 s to each step of a rollout
+            self.spec["update"] = {"min_ready": "1s", **spec.get("update", {})}
 
     def journal(self, verb=None):
         lines = (self._here / "journal").read_text().split("\n")[:-1]
