@@ -212,6 +212,13 @@ class StraysSeen(Fact):
     task_ids: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class RolloutStuck(Fact):
+    """Long after the healing, so the operator restarts the service to try its version again."""
+
+    job: str
+
+
 Action = (
     Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
     | Literal["restart", "promote", "rollback"]

@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 
 from chaos.history import AttemptStored, HostListed, StoreRestored
 from chaos.judge.evidence import Evidence, Finding, Goal, Task, seconds
-from chaos.judge.grounds import drains, most_elapsed_s
+from chaos.judge.grounds import drains, is_forced_off, most_elapsed_s
 from chaos.judge.room import fits_nowhere, suitable_hosts
 from chaos.judge.services import ready_tasks
 
@@ -53,17 +53,11 @@ def _stops_of_ready_tasks(evidence: Evidence) -> Iterator[Stop]:
 
 
 def _was_ordered(evidence: Evidence, task: Task, at: float) -> bool:
-    forced = [
-        drain
-        for drain in evidence.asked("drain")
-        if drain.step.force and drain.step.host == task.starts[0].host and drain.since <= at
-        if not any(
-            each.step.host == drain.step.host and drain.since < each.by < at
-            for each in evidence.asked("undrain")
-        )
-    ]
-    is_torn_down = any(request.since <= at for request in evidence.asked("teardown"))
-    return bool(forced) or is_torn_down or evidence.was_asked(task, "kill", at)
+    return (
+        is_forced_off(evidence, task.starts[0].host, at)
+        or any(request.since <= at for request in evidence.asked("teardown"))
+        or evidence.was_asked(task, "kill", at)
+    )
 
 
 def _problem(evidence: Evidence, stop: Stop, goal: Goal) -> str:

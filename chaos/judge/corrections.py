@@ -31,7 +31,9 @@ def _is_to_run(evidence: Evidence, job: str, goals: list[Goal]) -> bool:
     if right.by == math.inf or any(_cannot_run(evidence, goal) for goal in goals):
         return False
     if not right.is_batch:
-        return all(goal.wanted for goal in goals) and not evidence.asked("rollback", job)
+        revisions = [version.revision for version in evidence.versions[job]]
+        is_rolled_back = right.may_roll_back and revisions[-1] < right.revision
+        return all(goal.wanted for goal in goals) and not is_rolled_back
     return any(
         records[0].at < right.since and not any(r.ended and r.at <= right.by for r in records)
         for records in evidence.runs[job].values()

@@ -152,6 +152,16 @@ def operator_drains(
     return spans
 
 
+def is_forced_off(evidence: Evidence, host: str, at: float) -> bool:
+    """Whether a forced drain of the host may have been in effect."""
+    undrains = [each for each in evidence.asked("undrain") if each.step.host == host]
+    return any(
+        not any(drain.since < undrain.since and undrain.by < at for undrain in undrains)
+        for drain in evidence.asked("drain")
+        if drain.step.force and drain.step.host == host and drain.since <= at
+    )
+
+
 def drains(evidence: Evidence, host: str, *, surely: bool) -> list[tuple[float, float]]:
     """When it was drained or due for maintenance: beyond doubt, or else for all one can tell."""
     spans = operator_drains(evidence, host, surely=surely)

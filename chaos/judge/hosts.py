@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from chaos.history import AttemptStored, StoreRestored, TaskStarted, TeardownSeen, TeardownSent
 from chaos.judge.evidence import Evidence, Finding, Task
-from chaos.judge.grounds import drains, in_window, operator_drains
+from chaos.judge.grounds import drains, in_window, is_forced_off, operator_drains
 from chaos.judge.services import ROLLING
 
 
@@ -83,6 +83,8 @@ def a_pause_holds(evidence: Evidence) -> Iterator[Finding]:
 def _is_automatic(evidence: Evidence, task: Task, stop: AttemptStored) -> bool:
     if stop.stop_reason == "replaced":  # as is the holder of a rank whose stray is adopted
         return not any(evidence.was_asked(t, "adopt", stop.at) for t in evidence.ranks[task.place])
+    if stop.stop_reason == "drained" and is_forced_off(evidence, stop.host, stop.at):
+        return False
     return stop.stop_reason in (*ROLLING, "gang_broken", "gang_ended", "superseded")
 
 

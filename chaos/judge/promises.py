@@ -11,6 +11,7 @@ from chaos.history import (
     EpochRaised,
     JobSeen,
     ReplicaBroke,
+    RolloutStuck,
     StateSeen,
     SubscribeSent,
 )
@@ -171,6 +172,13 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
                 )
         if evidence.was_asked(task, "kill stray") and not _may_be_a_stray(task):
             yield Finding(f"{task.id} lost its record while it ran, and became a stray")
+    for stuck in history.of(RolloutStuck):
+        revision = evidence.versions[stuck.job][-1].revision
+        tasks = [t for t in evidence.tasks_of[stuck.job] if t.starts and t.went_wrong]
+        if any(task.starts[0].revision == revision for task in tasks):
+            yield Finding(excused=f"the rollout of {stuck.job} stopped, as its version had failed")
+        else:
+            yield Finding(f"the rollout of {stuck.job} stopped, though its version never failed")
     for task in evidence.out_of_reach:
         yield Finding(excused=f"{task.id} runs on in a shared executor, as Mesos disowns it")
     for task in evidence.out_of_sight:

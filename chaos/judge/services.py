@@ -4,13 +4,16 @@ A scheduler can act only on what it has been told. So a decision is judged as of
 stored it, and by the mildest goal that its client's requests allow for that moment.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 from chaos.history import EntryStored, JobSeen
 from chaos.judge.evidence import Evidence, Finding, Goal, Task
 from chaos.judge.grounds import in_window, was_given_up
 
+_LOSSES = ("", "kill_requested", "replaced")
 ROLLING = ("updated", "restarted", "drained", "dependency_moved")
 
 
@@ -55,6 +58,40 @@ def canaries_go_first(evidence: Evidence) -> Iterator[Finding]:
                     early = not any(at <= task.decided_at for at in releases)
                     wrong = early and task.place[2] >= canaries
                     yield Finding(f"{task.id} got revision {revision} unpromoted" if wrong else "")
+
+
+def lost_tasks_come_back_working(evidence: Evidence) -> Iterator[Finding]:
+    """A rank that loses its stable task is not handed to a version that has only ever failed."""
+    for job, _ in evidence.jobs_with("update"):
+        for applied in evidence.asked("apply", job):
+            stable = {answer.stable_version for answer in evidence.answers[applied.step.key]}
+            good = {v.revision for v in evidence.versions[job] if v.number in stable}
+            env = applied.step.spec["env"]
+            if env.get("CHAOS_FLAW") == "crash" and good:
+                yield from _relaunches(evidence, job, good.pop(), int(env["CHAOS_REVISION"]))
+
+
+def _relaunches(evidence: Evidence, job: str, good: int, bad: int) -> Iterator[Finding]:
+    def failures(revision: int) -> list[float]:
+        tasks = (t for t in evidence.tasks_of[job] if t.starts and t.starts[0].revision == revision)
+        return [r.at for task in tasks for r in task.stored if r.state == "failed"]
+
+    versions = evidence.versions[job]
+    since = min(failures(bad), default=math.inf)
+    # Until the next version or restart, or until the stable version is itself in doubt.
+    ends = [v.at for v in versions if v.at > min(x.at for x in versions if x.revision == bad)]
+    ends += [each.since for each in evidence.asked("restart", job)]
+    until = min([*ends, *failures(good)], default=math.inf)
+    for rank in sorted({task.place for task in evidence.tasks_of[job]}):
+        placed = sorted((t for t in evidence.ranks[rank] if t.stored), key=lambda t: t.decided_at)
+        for lost, task in pairwise(placed):
+            was_good = lost.starts and lost.starts[0].revision == good
+            last = lost.record(task.stored[0].commit) or lost.stored[-1]
+            is_lost = last.state not in ("launching", "running") and last.stop_reason in _LOSSES
+            was_serving = any(r.at <= since for r in lost.stored) and since < lost.ended_at
+            if was_good and is_lost and was_serving and task.starts and task.decided_at < until:
+                is_bad = task.starts[0].revision == bad
+                yield Finding(f"{task.id} got the failed revision {bad}" if is_bad else "")
 
 
 def versions_have_a_cause(evidence: Evidence) -> Iterator[Finding]:

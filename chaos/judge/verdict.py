@@ -25,6 +25,7 @@ RULES = {
     "Corrections take effect": corrections.corrections_take_effect,
     "Rollouts keep their limits": services.rollouts_keep_their_limits,
     "Canaries go first": services.canaries_go_first,
+    "Lost tasks come back working": services.lost_tasks_come_back_working,
     "Versions have a cause": services.versions_have_a_cause,
     "Dependents wait": services.dependents_wait,
     "Gangs go together": batch.gangs_go_together,

@@ -63,6 +63,9 @@ def summarise(script: Script, seed: int) -> Summary:
             "reruns after an agent lost its records": sum("ran unheard" in t for t in excused),
             "second starts within the stated window": sum("twice said" in t for t in excused),
             "disowned tasks left in a shared executor": sum("runs on in" in t for t in excused),
+            "rollouts restarted, as their version had failed": sum(
+                "version had failed" in t for t in excused
+            ),
             "disowned strays left running": sum("runs on unseen" in t for t in excused),
         }
     )

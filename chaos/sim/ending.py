@@ -11,6 +11,7 @@ from chaos.history import (
     Healed,
     JobSeen,
     ReplicaBroke,
+    RolloutStuck,
     StateSeen,
     Step,
     TeardownSeen,
@@ -78,6 +79,7 @@ async def _wait_for_rest(world: World) -> None:
             await _ask_for_each(world, "kill stray", unsettled_strays(context))
         if context and now > healed_at + OPERATOR_WAITS_S:
             await _ask_for_each(world, "abandon", unreachable_tasks(context))
+            await _retry_failed_rollouts(world, context)
 
 
 def _stop_standbys(world: World) -> None:
@@ -154,6 +156,18 @@ async def _ask_for_each(world: World, action: Action, task_ids: list[str]) -> No
         step = Step(f"{action}-{task_id}-{world.kernel.now}", action, "", task_id=task_id)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(world.clients.ask(step), OPERATOR_WAITS_S)
+
+
+async def _retry_failed_rollouts(world: World, context: Context) -> None:
+    """A version that has failed, if only on a broken host, does not get a service's last task."""
+    tried = {stuck.job for stuck in world.history.of(RolloutStuck)}
+    for job in [job for job in context.state.jobs.values() if job.name not in tried]:
+        is_stuck = (
+            job.rollout.has_failed and job.rollout.progress_at < context.now - OPERATOR_WAITS_S
+        )
+        if is_stuck and job.instances == 1 and all(user.done() for user in world.users):
+            world.history.add(RolloutStuck(world.kernel.now, job.name))
+            await world.clients.ask(Step(f"retry-{job.name}", "restart", job.name))
 
 
 def _record_states(world: World) -> None:

@@ -229,6 +229,11 @@ def a_rollout_that_relies_on_a_task_at_once() -> AbstractContextManager[object]:
     return patch.object(Goal, "_min_ready_s", lambda *_: 0)
 
 
+@bug_in("scaling", "Lost tasks come back working")
+def a_lost_task_replaced_by_the_failed_version() -> AbstractContextManager[object]:
+    return patch.object(Goal, "falls_back", lambda *_: False)
+
+
 @bug_in("drains", "Services stay up")
 def a_drain_that_looks_for_no_room() -> AbstractContextManager[object]:
     return patch.object(room, "has_room", lambda *_: True)

@@ -166,7 +166,15 @@ class _Logger:
         world, name = self._world, self._process.name
         if self._process.alive:
             world.note(name, event, details)
-            if event in _BREAKAGES or "damaged" in str(details.get("cause")):
+            if event in _BREAKAGES or self._is_damage(str(details.get("cause"))):
                 world.history.add(ReplicaBroke(world.kernel.now, name, f"{event}: {details}"))
 
     warning = info
+
+    def _is_damage(self, cause: str) -> bool:
+        """A read can find a node missing just before a restore creates the whole store."""
+        world = self._world
+        crossed_a_restore = f"{world.store.epoch} is missing" in cause and world.history.of(
+            StoreRestored
+        )
+        return "damaged" in cause and not crossed_a_restore

@@ -54,6 +54,17 @@ def unforced(history):
     )
 
 
+def relaunched_on_the_latest(history):
+    versions = [version for version in history.of(facts.VersionStored) if version.job == "scaled"]
+
+    def change(fact):
+        if not isinstance(fact, facts.TaskStarted) or fact.job != "scaled":
+            return fact
+        return replace(fact, revision=max(v.revision for v in versions if v.at < fact.at))
+
+    return History(map(change, history.facts))
+
+
 def started_late(history):
     return History(
         replace(fact, at=fact.at + 100) if isinstance(fact, facts.TaskStarted) else fact
@@ -86,6 +97,7 @@ SPOILERS = {
     "Rollouts keep their limits": [
         ("rollouts", lambda h: stricter(h, max_surge=0)),
     ],
+    "Lost tasks come back working": [("scaling", relaunched_on_the_latest)],
     "Canaries go first": [("rollouts", lambda h: stricter(h, canary=1))],
     "Versions have a cause": [
         ("rollouts", lambda h: stricter(h, rollback=False)),

@@ -73,10 +73,10 @@ async def scaling(user: User) -> None:
     await user.apply(spec)
     await user.has_tasks("scaled", size)
     async for roll in user.turns(1.5):
-        if roll < 0.35 or spec["env"]["CHAOS_REVISION"] == "1":
-            flaw = rng.choice(["", "crash", f"crash after {crash}"])
+        if roll < 0.3 or spec["env"]["CHAOS_REVISION"] == "1":
+            flaw = rng.choice(["", "crash", "crash", f"crash after {crash}"])
             await user.apply(spec := revised(spec, flaw))
-        elif roll < 0.9:
+        elif roll < 0.7:
             await user.ask("scale", "scaled", instances=rng.randint(1, size))
         else:
             await user.on_a_task("kill", "scaled")
