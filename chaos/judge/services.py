@@ -88,7 +88,8 @@ def _relaunches(evidence: Evidence, job: str, good: int, bad: int) -> Iterator[F
             was_good = lost.starts and lost.starts[0].revision == good
             last = lost.record(task.stored[0].commit) or lost.stored[-1]
             is_lost = last.state not in ("launching", "running") and last.stop_reason in _LOSSES
-            was_serving = any(r.at <= since for r in lost.stored) and since < lost.ended_at
+            earlier = [(r.state, r.stop_reason) for r in lost.stored if r.at <= since]
+            was_serving = earlier[-1:] == [("running", "")]
             if was_good and is_lost and was_serving and task.starts and task.decided_at < until:
                 is_bad = task.starts[0].revision == bad
                 yield Finding(f"{task.id} got the failed revision {bad}" if is_bad else "")
