@@ -72,3 +72,5 @@ async def _add_output(
         failure.output_error = f"the agent on {attempt.host} did not answer in time"
     except (AgentFailure, NotFound) as error:
         failure.output_error = str(error)
+    if failure.output_error:
+        failure.next_step = failures.without_output(failure.next_step)

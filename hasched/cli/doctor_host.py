@@ -6,7 +6,8 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import Callable
+import stat
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -95,9 +96,23 @@ def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> 
     except TimeoutError:
         detail = f"the checks did not end in {timeout_s:g} s"
         checks.append(READABLE.failed(detail, "A large store may need a longer --timeout."))
+    files.problems += readable_by_all(settings)
     if config and not files.problems:
         checks.append(FILES.ok("every file that is named can be used"))
     return [*checks, *files.problems]
+
+
+def readable_by_all(settings: Settings) -> Iterator[Check]:
+    """The files with a password or key that every user can read, tasks on this host included."""
+    paths = [
+        *(settings.zk_auth_file, settings.zk_sasl_file, settings.zk_tls_key, settings.tls_key),
+        *(settings.mesos_credentials_file, settings.mesos_agent_credentials_file),
+        *(sorted(settings.secrets_dir.glob("*")) if settings.secrets_dir else ()),
+    ]
+    for path in (path.resolve() for path in paths if path and os.path.isfile(path)):
+        is_reachable = all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents)
+        if is_reachable and path.stat().st_mode & stat.S_IROTH:
+            yield FILES.warning(f"every user can read {path}", "Run `chmod o-r` on it.")
 
 
 async def _probe(settings: Settings, files: _Files, *, is_replica: bool) -> list[Check]:

@@ -24,9 +24,13 @@ def validate(files: list[JobFile], as_json: bool) -> None:
     Example:
       hasched validate examples/*.yaml
     """
+    from hasched.spec.privileges import exposed_secrets
+
     jobs = hasched.load_jobs(*files)
     if as_json:
         terminal.print_json([job.normal_form() for job in jobs])
         return
     for job in jobs:
+        if cause := exposed_secrets(job):
+            terminal.warn(f"`apply` would refuse {job.name}: {cause}.")
         terminal.say(f"{job.name}: valid ({job.kind}, {wording.count(job.instances, 'instance')})")

@@ -83,7 +83,10 @@ def _add_volumes(job: dict[str, Any], container: Fields, can_mount: bool) -> lis
 def _size(volume: Fields) -> int:
     persistent = volume.section("persistent")
     if persistent.word("type", ("root", "path", "mount")) != "root":
-        persistent.lose("type", "a volume is always on the agent's root disk")
+        persistent.lose(
+            "type",
+            "a volume takes the root disk if it fits there, and otherwise a PATH or MOUNT disk",
+        )
     for key in ("maxSize", "profileName", "constraints"):
         persistent.lose_if_set(key, "a volume cannot choose its disk; constrain the job's agents")
     return persistent.whole("size", 0)

@@ -12,7 +12,7 @@ from hasched.marathon.secrets import SecretFiles
 from hasched.spec.files import JobFile
 from hasched.spec.job import Job, parse_job
 from hasched.spec.mistakes import InvalidJobFields, Mistake
-from hasched.spec.privileges import UNPRIVILEGED_USER, root_access
+from hasched.spec.privileges import UNPRIVILEGED_USER, exposed_secrets, root_access
 from hasched.spec.units import quote
 
 # A job's keys in the order in which they are printed, and the field that each comes from.
@@ -108,7 +108,7 @@ def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
         except InvalidJobFields as error:
             mistakes = [each for each in error.mistakes if each.path] or error.mistakes
         else:
-            _remark_on_root(valid, app)
+            _remark_on_privileges(valid, app)
             return _without_empty(job)
         for mistake in mistakes:
             path = mistake.path
@@ -125,7 +125,9 @@ def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
             _take_out(job, mistake, app)
 
 
-def _remark_on_root(job: Job, app: Fields) -> None:
+def _remark_on_privileges(job: Job, app: Fields) -> None:
+    if cause := exposed_secrets(job):
+        app.lose("secrets", f"`apply` refuses this job, since {cause}")
     if cause := root_access(job):
         app.note("user", f"{cause}, so the replicas need --allow-root")
     elif job.uses_docker and not job.user:

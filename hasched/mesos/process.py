@@ -11,7 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from hasched.mesos.container_info import describe_container
-from hasched.mesos.wrapper import SHELL, keep_variables, supervised
+from hasched.mesos.wrapper import SHELL, keep_variables, odd_names, supervised
 from hasched.proto import mesos_pb2 as mesos
 from hasched.spec.conflicts import REFERENCE
 from hasched.spec.job import Job as Spec
@@ -24,7 +24,10 @@ _SHELLS = ("sh", "ash", "bash", "dash")
 # Mesos's command executor heeds a KILL's grace only if it speaks HTTP to its agent. It reads this
 # from the task's variables, where it does for one task what --http_command_executor does for all.
 # A restarted agent waits 2 s for such an executor, which by default may pause for as long.
-_HTTP_EXECUTOR = {"MESOS_HTTP_COMMAND_EXECUTOR": "1", "MESOS_SUBSCRIPTION_BACKOFF_MAX": "250ms"}
+_FOR_THE_EXECUTOR = {
+    "MESOS_HTTP_COMMAND_EXECUTOR": "1",
+    "MESOS_SUBSCRIPTION_BACKOFF_MAX": "250ms",
+}
 _LOOPBACK = "127.0.0.1,localhost"
 
 
@@ -48,15 +51,22 @@ def describe_task(
     if spec.uses_docker:
         _run_in_docker(task, spec, words, variables, hidden)
         return
-    environment = {**variables, **hidden, **_HTTP_EXECUTOR}
+    environment = {**variables, **hidden, **_FOR_THE_EXECUTOR}
     environment |= _proxy_exceptions(spec, environment)
     if spec.command and (not spec.container or spec.workdir or _is_shell(words[0])):
-        run, copies = keep_variables({} if isinstance(spec.command, str) else environment)
-        words, environment = supervised(words, in_workdir(run, spec)), environment | copies
+        kept = [] if isinstance(spec.command, str) else odd_names(environment)
+        # Mesos's executor finds curl, for an HTTP check, by the task's PATH.
+        hides_path = "PATH" in environment and spec.health and spec.health.http
+        kept += ["PATH"] if hides_path and not spec.container else []
+        run, copies = keep_variables({name: environment[name] for name in kept})
+        words = supervised(words, in_workdir(run, spec))
+        environment = {n: v for n, v in environment.items() if n not in kept} | copies
     if _launch_bytes(words, environment) > _MAX_BYTES and spec.command and not spec.container:
         # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
         moved = {
-            n: v for n, v in variables.items() if v == environment[n] and n not in _HTTP_EXECUTOR
+            n: v
+            for n, v in variables.items()
+            if v == environment.get(n) and n not in _FOR_THE_EXECUTOR
         }
         words = ["/usr/bin/env", "--", *(f"{n}={v}" for n, v in moved.items()), *words]
         environment = {name: value for name, value in environment.items() if name not in moved}
@@ -85,7 +95,8 @@ def describe_executor(
         info.container.docker.parameters.add(key="entrypoint", value=words[0])
         _set_command(command, words[1:], {}, has_program=False)
     elif spec.workdir:
-        run, copies = keep_variables({**variables, **hidden})
+        given = {**variables, **hidden}
+        run, copies = keep_variables({name: given[name] for name in odd_names(given)})
         _set_command(command, [SHELL, "-c", in_workdir(run, spec), "sh", *words], {})
         hidden |= copies
     else:

@@ -37,13 +37,14 @@ _REST_OF_CHARACTER = re.compile(rb"[\x80-\xbf]{0,3}")
 # Mesos's executors and fetcher log to the task's own stderr. Their warnings and errors are kept.
 # An entry can follow an unfinished line of the task's, and one kind goes on with a process tree.
 _CHATTER = re.compile(
-    r"I\d{4} [\d:.]{15} +\d+ "
+    r"I\d{4,8} [\d:.]{15} +\d+ "
     r"(?:exec|executor|fetcher|logging|process|checker_process|health_checker)\.cpp:\d+\] "
     r"(?:.*process trees:\n\[(?:.*\n){0,200}? ?\]$|.*)\n?"
     r"|^(?:WARNING: Logging before InitGoogleLogging|Marked '/' as rslave|Preparing rootfs at "
     r"|Executing pre-exec command |Changing root to |Overwriting environment variable ).*\n?",
     re.MULTILINE,
 )
+_CHECK_WARNING = re.compile(r"W\d{4,8} [\d:.]{15} +\d+ (?:health_checker|checker_process)\.cpp:")
 
 
 class AgentFailure(HaschedError):
@@ -92,6 +93,9 @@ async def last_lines(
     """What the task itself printed last."""
     output = await read_output(attempt, framework_id, file, 0, PIECE_BYTES, access)
     lines = [line for line in _CHATTER.sub("", output.text).split("\n") if line.strip()]
+    # Of Mesos's warnings about a health check, the last that gives a cause says it all.
+    causes = [line for line in lines if _CHECK_WARNING.match(line) and " failed: " in line]
+    lines = [line for line in lines if not _CHECK_WARNING.match(line) or line in causes[-1:]]
     if output.next_offset > PIECE_BYTES and len(lines) > 1:
         del lines[0]  # it is only the end of a line
     return "\n".join(

@@ -7,7 +7,7 @@ of a container, a shell ignores the signal instead, and its programs never get i
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 SHELL = "/bin/sh"
 
@@ -27,12 +27,17 @@ _IN_DOCKER = (
     'wait $!; hasched_status=$?; [ -z "$hasched_stop" ] || { wait $!; hasched_status=$?; }'
 )
 
-# After SIGTERM, it waits until no other live process is in its session or, as process 1, in its
-# container. The fields of /proc/PID/stat after the name are state, parent, group and session.
-# It is one line, since Mesos prints it into the task's stderr at each stop.
+# After SIGTERM, it waits until no other process of the task is alive: one in its session or, as
+# process 1, its container, or a younger one with its task's ID. The fields of /proc/PID/stat after
+# the name are state, parent, group and session, and the twentieth is the time of its start.
+# It is one line, since Mesos logs the process tree with a line for each process.
 _WAIT_FOR_THE_REST = (
-    '; alive() { read -r line <"$1" || return; set -- ${line##*) }; '
-    '[ "${line%% *}" != $$ ] && [ "$1" != Z ] && { [ "$4" = $$ ] || [ $$ = 1 ]; }; }; '
+    '; alive() { read -r line <"$1" || return; environ=${1%stat}environ; pid=${line%% *}; '
+    'set -- ${line##*) }; [ "$pid" != $$ ] && [ "$1" != Z ] || return; '
+    '[ "$4" = $$ ] || [ $$ = 1 ] || { [ "${20}" -ge "$began" ] && [ "$pid" != "$PPID" ] && '
+    'grep -qszxF "HASCHED_TASK_ID=$HASCHED_TASK_ID" "$environ"; }; }; '
+    '[ -z "$hasched_stop" ] || { PATH=/usr/bin:/bin:$PATH; read -r line </proc/$$/stat; '
+    "set -- ${line##*) }; began=${20}; }; "
     'while [ -n "$hasched_stop" ]; do hasched_stop=; for stat in /proc/[0-9]*/stat; do '
     'while alive "$stat"; do hasched_stop=1; sleep 0.1 || sleep 1; done; done; done; '
     "exit $hasched_status"
@@ -47,14 +52,17 @@ def supervised(
     return [shell, "-c", script + _WAIT_FOR_THE_REST, "sh", *words]
 
 
-def keep_variables(names: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """A script that executes "$@" with all these variables, and the copies that it needs.
+def odd_names(names: Iterable[str]) -> list[str]:
+    """Those that a shell would drop, since it cannot spell them, such as `discovery.type`."""
+    return sorted(name for name in names if not _SHELL_NAME.fullmatch(name))
 
-    A shell drops a variable whose name it cannot spell, such as `discovery.type`. So each of those
-    passes through under another name, and `env` restores it.
+
+def keep_variables(variables: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """A script that executes "$@" with these variables, and the copies that it needs.
+
+    Each passes through under another name, and `env` restores it.
     """
-    odd = sorted(name for name in names if not _SHELL_NAME.fullmatch(name))
-    copies = {f"HASCHED_COPY_{number}": name for number, name in enumerate(odd)}
+    copies = {f"HASCHED_COPY_{number}": name for number, name in enumerate(variables)}
     restored = "".join(f'{shlex.quote(name)}="${copy}" ' for copy, name in copies.items())
-    script = f'exec /usr/bin/env -- {restored}"$@"' if odd else 'exec "$@"'
-    return script, {copy: names[name] for copy, name in copies.items()}
+    script = f'exec /usr/bin/env -- {restored}"$@"' if copies else 'exec "$@"'
+    return script, {copy: variables[name] for copy, name in copies.items()}

@@ -223,7 +223,7 @@ class Job(_message.Message):
         stable_since: _builtins.float
         """when this rollout made its version the stable one"""
         has_failed: _builtins.bool
-        """a task of its version has failed"""
+        """a task of its version has failed since the last progress"""
         began_at: _builtins.float
         def __init__(
             self,

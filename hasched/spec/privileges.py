@@ -1,4 +1,4 @@
-"""Which user a task runs as, and which keys of a job amount to root on an agent."""
+"""Which user a task runs as, and which keys of a job give root on an agent or leak there."""
 
 import posixpath
 
@@ -39,3 +39,14 @@ def root_access(job: Job) -> str | None:
         if name := next((name for name in _LOADER_VARIABLES if name in job.env), None):
             return f"under the mesos runtime, {name} in 'env' reaches a process that runs as root"
     return None
+
+
+def exposed_secrets(job: Job) -> str | None:
+    """Why the job's secrets could not be kept from its agents' other users, if they could not."""
+    if not (job.secrets and job.uses_docker):
+        return None
+    return (
+        "Mesos would put its 'secrets' on the command line of `docker run`, where every user of "
+        "the agent can read them; use 'runtime: mesos' in 'container', or mount a file with "
+        "'container.mounts'"
+    )

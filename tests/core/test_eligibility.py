@@ -126,7 +126,9 @@ def test_the_word_of_a_master_that_may_be_deposed_frees_no_rank(cluster, occupy)
     assert len(cluster.offer("other")) == 1
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(OCCUPANTS, [a_stray, killed_stray]))
+@pytest.mark.parametrize(
+    ("first", "second"), list(itertools.product(OCCUPANTS, [a_stray, killed_stray]))
+)
 @pytest.mark.parametrize("ends_first", [0, 1])
 def test_a_rank_with_two_tasks_waits_for_both(cluster, first, second, ends_first):
     cluster.apply(service(replace_after="never"))

@@ -1,12 +1,15 @@
 """Findings that no small cluster can be held in for long, and the rules around the checks."""
 
 import asyncio
+import os
 import re
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from hasched.cli import drill_evidence
+from hasched.api.settings import Settings
+from hasched.cli import doctor_host, drill_evidence
 from hasched.cli.drill_evidence import Sighting
 from hasched.client.addresses import why_not_to_dial
 from hasched.doctor import probing
@@ -148,3 +151,11 @@ def test_the_drill_notices_another_process_under_the_same_task_id():
     before = [sighting("began t 1", "tick", id="t", state="running")]
     after = [sighting("began t 2", "tick", "tick", id="t", state="running")]
     assert [*drill_evidence.touched(before, before, after)] == ["t has started again"]
+
+
+@pytest.mark.parametrize(("mode", "warnings"), [(0o644, 1), (0o640, 0)])
+def test_a_password_that_every_user_can_read_gets_a_warning(mode, warnings):
+    with tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
+        os.chmod(file.name, mode)
+        settings = Settings.model_construct(zk_auth_file=Path(file.name))
+        assert len(list(doctor_host.readable_by_all(settings))) == warnings

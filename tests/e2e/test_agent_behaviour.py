@@ -133,3 +133,19 @@ def test_an_agent_with_no_docker_containerizer_is_named_as_the_cause(client):
     assert (task.state, task.reason) == ("failed", "launch_failed")
     assert "--containerizers lacks" in task.message
     assert "unknown container" in task.message
+
+
+def test_why_shows_what_a_task_printed_and_not_what_mesos_did(client):
+    ended(client, "silent", command="exit 3")
+    [failure] = client.why("silent").failures
+    assert (failure.stderr, failure.stdout, "its output" in failure.next_step) == ("", "", False)
+    check = {"command": "false", "interval": "200ms", "grace": 0, "failures": 8}
+    ended(client, "sick", command="echo FATAL >&2; sleep 600", health=check)
+    assert client.why("sick").failures[0].stderr.startswith("FATAL")
+
+
+def test_a_jobs_path_does_not_break_its_http_check(client):
+    keys = {"ports": ["http"], "health": {"http": "/200", "interval": "500ms"}}
+    command, env = [sys.executable, "-c", SERVER], {"PATH": "/opt/app/bin"}
+    client.apply({"name": "lean", "kind": "service", "command": command, "env": env, **keys})
+    wait_for(lambda: any(task.ready for task in client.tasks("lean")), "a passed check")

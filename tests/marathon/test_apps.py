@@ -130,6 +130,11 @@ def test_a_secret_becomes_a_file_name():
     assert (outcome.job.secrets, outcome.lost, outcome.noted) == ({"PW": "shop_db"}, [], ["env.PW"])
 
 
+def test_secrets_of_a_docker_app_are_a_loss_since_apply_refuses_them():
+    keys = {"env": {"PW": {"secret": "s"}}, "secrets": {"s": {"source": "db"}}}
+    assert "secrets" in app(container={"docker": {"image": "web"}}, **keys).lost
+
+
 def test_a_persistent_volume_is_mounted_and_never_shared():
     mount = {"containerPath": "/var/db", "hostPath": "data", "mode": "RW"}
     outcome = docker_app({}, {"volumes": [PERSISTENT, mount]}, instances=4)

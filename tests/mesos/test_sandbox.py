@@ -68,7 +68,7 @@ async def test_a_missing_sandbox_is_explained(facts, cause):
 
 async def test_the_last_lines_are_the_tasks_and_not_its_executors():
     info = "I1225 14:00:00.123456  4711"
-    warning = "W1225 14:00:00.123456  4711 health_checker.cpp:1] the check failed"
+    warning = "W1225 14:00:00.123456  4711 health_checker.cpp:1] the check failed: no answer"
     stderr = (
         f"{info} exec.cpp:164] Version\nMarked '/' as rslave\n{info} mine.cpp:1] mine\n{warning}\n"
         f"{info} executor.cpp:969] Sent SIGTERM to the following process trees:\n"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from hasched.local.processes import wait_for
@@ -75,6 +76,25 @@ def test_a_stopped_task_ends_when_its_program_does(folder, command, keys):
         assert (folder / "finished").exists()
         assert (folder / "signals").read_text() == "TERM\n"
         assert not (folder / "went-on").exists()
+
+
+def test_a_program_in_a_session_of_its_own_is_waited_for(folder):
+    with running(folder, command="setsid -w ./program; : > went-on") as process:
+        wait_for((folder / "started").exists, "the program to start")
+        whole_tree = psutil.Process(process.pid).children(recursive=True)
+        for each in [process, *whole_tree]:  # as Mesos signals a task
+            with suppress(psutil.NoSuchProcess):
+                each.terminate()
+        process.wait(timeout=60)
+        assert (folder / "finished").exists()
+
+
+def test_a_jobs_path_reaches_its_program_and_not_the_http_check(folder):
+    keys = {"env": {"PATH": "/opt/app/bin"}, "ports": ["http"], "health": {"http": "/"}}
+    [task] = tasks_from(ROOMY, launch(0, {"http": 31000}, command='echo "$PATH"', **keys))
+    given = environment_of(task)
+    assert "PATH" not in given
+    assert subprocess.check_output(task.command.arguments, env=given) == b"/opt/app/bin\n"
 
 
 @pytest.mark.parametrize("keys", [{}, DOCKER], ids=["host", "docker"])

@@ -45,6 +45,8 @@ class Workload:
             self._witness("db", "service", HOLD, **checked, **stateful),
             self._witness("web", "service", HOLD, instances=2, needs=["db"], **checked),
         ]
+        for service in self.services:
+            del service.spec["update"]  # 1 s was the default, which is stored otherwise
         # With retries, a task that is wrongly given up shows as a second start.
         self.batch = self._witness(
             "render", "batch", ONE_AT_A_TIME, instances=RANKS, parallelism=2, retries=2

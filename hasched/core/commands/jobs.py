@@ -24,7 +24,7 @@ from hasched.proto.records_pb2 import Job, Run
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
 from hasched.spec.job import parse_job
-from hasched.spec.privileges import root_access
+from hasched.spec.privileges import exposed_secrets, root_access
 
 
 class JobCommands:
@@ -123,12 +123,8 @@ class JobCommands:
                 f"job {spec.name!r}: {cause}, and tasks may have root only if the replicas run "
                 "with --allow-root"
             )
-        if spec.secrets and spec.uses_docker:
-            raise Conflict(
-                f"job {spec.name!r}: Mesos would put its 'secrets' on the command line of `docker "
-                "run`, where every user of the agent can read them; use 'runtime: mesos' in "
-                "'container', or mount a file with 'container.mounts'"
-            )
+        if cause := exposed_secrets(spec):
+            raise Conflict(f"job {spec.name!r}: {cause}")
 
     def _refuse_cycle(self, spec: Spec) -> None:
         def edges(name: str) -> Iterable[str]:

@@ -173,6 +173,7 @@ def review(context: Context, goal: Goal) -> bool:
     has_news = is_complete or updated > rollout.most_ready
     if has_news:
         rollout.most_ready, rollout.progress_at, rollout.overdue = updated, context.now, False
+        rollout.has_failed = False
         if is_complete:
             _complete(context, job, goal)
     elif (due_at := deadline_at(context, goal)) > context.now:
@@ -191,7 +192,7 @@ def _complete(context: Context, job: Job, goal: Goal) -> None:
     if not goal.index.runs_alike(rollout.stable_version, job.version):
         rollout.earlier_stable_version = rollout.stable_version
         rollout.stable_since = 0 if rollout.undoes else context.now
-    rollout.stable_version, rollout.progress_at, rollout.has_failed = job.version, 0, False
+    rollout.stable_version, rollout.progress_at = job.version, 0
     context.note("rollout complete", job=job.name, version=job.version)
 
 

@@ -121,7 +121,7 @@ def describe(context: Context, group: Group) -> Failure:
 
 
 def without_output(step: str) -> str:
-    """The next step of a failure whose task turns out to have printed nothing."""
+    """The next step of a failure whose task printed nothing that can be read."""
     return step.partition(" All its output:")[0].replace(_READ_OUTPUT, _NO_OUTPUT)
 
 

@@ -81,6 +81,9 @@ def _beyond_the_offers(wait: Wait, census: Census) -> Iterator[str]:
         if round(largest, 3) < refusal.needed:
             yield f"Waiting will not help: it needs {needed} {name}, and no agent has over {most}."
             return
-        yield f"The largest agent has {most} {name} in all, so room may come as tasks end."
+        yield (
+            f"The largest agent has {most} {name} in all. Room may come as tasks end, unless the "
+            "rest is reserved for others, or the role's quota in Mesos withholds it."
+        )
     if inactive := len(census.agents) - census.active:
         yield f"{words.are(inactive, 'agent')} disconnected, deactivated or being drained by Mesos."
