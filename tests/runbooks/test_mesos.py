@@ -66,6 +66,5 @@ def test_one_agent_hangs_and_another_dies(runbook, site, submit):
     job.release()
     assert job.outcome() == "succeeded"
     assert (job.ranks("start"), job.ranks("end")) == ([0, 1, 1], [0, 1])
-    site.mesos.mark_agent_gone(
-        dead.agent_id
-    )  # or a later drill's restore would find its task as a stray
+    # Or a later drill's restore would find its task as a stray.
+    site.mesos.mark_agent_gone(dead.agent_id)
