@@ -65,11 +65,14 @@ class Budget:
         return max(0, self.served - self.floor)
 
     def allows_replacing(self, attempt: Attempt) -> bool:
-        """Outdated tasks that have yet to count stand in only for each other."""
-        if attempt.id in self._unproven:
-            return self.served > self.floor
-        unproven = sum(a.rank < self._goal.wanted for a in self._unproven.values())
-        return self._ready - self._surplus - unproven > self.floor
+        """Tasks that have yet to count stand in only for one of their own version."""
+        goal, is_young = self._goal, attempt.id in self._unproven
+        uncounted = sum(
+            not (is_young and goal.index.runs_alike(other.version, attempt.version))
+            for other in self._unproven.values()
+            if other.rank < goal.wanted
+        )
+        return min(self.served, self._ready - self._surplus - uncounted) > self.floor
 
     def removals(self, *, making_room: bool = False) -> int:
         """How many ready tasks of surplus ranks may be stopped."""

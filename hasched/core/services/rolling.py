@@ -164,7 +164,7 @@ class Rolling:
         most, homeless = min(budget.replacements, MAX_STOPS_PER_REVIEW), []
         for attempt in list(islice(candidates, most + MAX_ALTERNATIVES if most else 0)):
             if not budget.allows_replacing(attempt):
-                break
+                continue
             if room.has_room(self._context, goal, attempt):
                 self._stop(attempt, goal.why_replace(attempt), budget)
             else:
