@@ -41,8 +41,12 @@ def _is_to_run(evidence: Evidence, job: str, goals: list[Goal]) -> bool:
 
 
 def _gets_going(evidence: Evidence, job: str, right: Goal) -> Finding:
-    starts = (start for task in evidence.tasks_of[job] for start in task.starts)
-    started_at = min((s.at for s in starts if s.revision >= right.revision), default=math.inf)
+    tasks = evidence.tasks_of[job]
+    times = [s.at for task in tasks for s in task.starts if s.revision >= right.revision]
+    if right.is_batch:  # a launch that is lost with its agent can use up the rank's only try
+        lost = (task for task in tasks if not task.starts and task.went_wrong)
+        times += [task.decided_at for task in lost if task.decided_at > right.since]
+    started_at = min(times, default=math.inf)
     # Faults, a pause, a drain and an unreachable task in its rank can each hold it up.
     clearances = [healed.at for healed in evidence.history.of(Healed)]
     for action in ("resume", "undrain", "abandon"):
