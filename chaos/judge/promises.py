@@ -209,10 +209,17 @@ def _at_rest(evidence: Evidence, goal: Goal, shown: JobSeen) -> bool:
     return all(
         state in ("succeeded", "failed")
         or (state == "stopped" and number <= goal.stopped_runs)
-        or (state == "forgotten" and evidence.runs[shown.job][number][-1].ended)
+        or (state == "forgotten" and _has_ended(evidence, shown.job, number))
         or (state in ("stopped", "skipped") and goal.recurs)
         for number, (state, _, _) in enumerate(shown.runs, 1)
     )
+
+
+def _has_ended(evidence: Evidence, job: str, run: int) -> bool:
+    """A run that outlasts a later one can be evicted by the very commit that ends it."""
+    records = evidence.runs[job]
+    is_overtaken = any(number > run and each[-1].ended for number, each in records.items())
+    return records[run][-1].ended or is_overtaken
 
 
 def _final_jobs(evidence: Evidence) -> Iterator[tuple[str, Goal, JobSeen | None]]:

@@ -134,6 +134,10 @@ def _frameworks(world: World) -> list[str]:
     return list(seat.master.roster.frameworks) if seat and seat.master else []
 
 
+def _processes(world: World) -> list[str]:
+    return [*world.mesos.running, *(each.id for each in world.mesos.executors.values())]
+
+
 async def _tear_down(world: World, nemesis: Nemesis) -> None:
     def is_halted() -> bool:
         return bool((context := world.committed) and context.state.cluster.halted)
@@ -147,8 +151,8 @@ async def _tear_down(world: World, nemesis: Nemesis) -> None:
     await asyncio.sleep(world.rng.uniform(0, 0.5))
     world.rng.choice([faults.kill_replica, faults.cut_connections])(nemesis)
     with contextlib.suppress(Surprise):
-        await world.until("the halt", lambda: is_halted() and not world.mesos.executors)
-    processes = [*world.mesos.running, *(each.id for each in world.mesos.executors.values())]
+        await world.until("the halt", lambda: is_halted() and not _processes(world))
+    processes = _processes(world)
     world.history.add(TeardownSeen(world.kernel.now, _frameworks(world), processes, is_halted()))
 
 
