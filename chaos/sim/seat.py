@@ -1,6 +1,7 @@
 """One replica's host, and the production replicas that run there one after another."""
 
 import asyncio
+import re
 import traceback
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Any, cast
@@ -173,8 +174,7 @@ class _Logger:
 
     def _is_damage(self, cause: str) -> bool:
         """A read can find a node missing just before a restore creates the whole store."""
-        world = self._world
-        crossed_a_restore = f"{world.store.epoch} is missing" in cause and world.history.of(
-            StoreRestored
+        is_founding_node = re.search(rf"{ROOT}/[\w-]+ is missing", cause)
+        return "damaged" in cause and not (
+            is_founding_node and self._world.history.of(StoreRestored)
         )
-        return "damaged" in cause and not crossed_a_restore
