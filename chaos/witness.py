@@ -1,7 +1,7 @@
 """Turns the messages that pass a harness into facts. It shares no logic with the scheduler."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from chaos.history import (
     AttemptForgotten,
@@ -74,6 +74,11 @@ class Witness:
             task_id, agent_id = status.task_id.value, status.agent_id.value
             healthy = status.healthy if status.HasField("healthy") else None
             self._add(UpdateSent(at, task_id, state, source, reason, agent_id, healthy))
+
+    def listed_as_unreachable(self, at: float, agent_ids: Mapping[str, str]) -> None:
+        """The master's list, by task ID, tells a leader the same as an update would."""
+        for task_id, agent_id in agent_ids.items():
+            self._add(UpdateSent(at, task_id, "TASK_UNREACHABLE", "SOURCE_MASTER", "", agent_id))
 
     def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
         term = Term.FromString(Sealed.FromString(data).payload)

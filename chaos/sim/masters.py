@@ -84,12 +84,14 @@ class SimulatedMasters:
         leader = self.mesos.datacenter.leader
         if not await self.reachable() or leader is None or leader.master is None:
             raise NoStream("no master answers")
-        return {
+        listed = {
             task.id: agent_id
             for agent_id, tasks in leader.master.roster.unreachable_tasks.items()
             for task in tasks
             if task.framework.id == framework_id
         }
+        self.witness.listed_as_unreachable(self.process.time(), listed)
+        return listed
 
     async def reachable(self) -> bool:
         leader = self.mesos.datacenter.leader
