@@ -128,6 +128,14 @@ def test_a_forced_drain_stops_services_at_once_and_leaves_batch_tasks(site):
     assert sorted(cluster.kills()) == tasks
 
 
+def test_room_on_a_host_that_is_then_drained_is_no_room(cluster):
+    [task] = cluster.start(web(instances=1), "a")
+    drain(cluster, "a")
+    cluster.step(cluster.make_offer("b"))
+    drain(cluster, "b")
+    assert cluster.task(task).state == "running"
+
+
 def test_two_services_do_not_both_leave_for_the_room_of_one(cluster):
     site = Site(cluster, a=2)
     deploy(site, web(instances=1))

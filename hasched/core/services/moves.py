@@ -20,6 +20,7 @@ class Search(NamedTuple):
 
 class Room(NamedTuple):
     agent_id: str
+    host: str
     needs: Needs  # what is kept from other jobs there
     until: float
 

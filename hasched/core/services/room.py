@@ -22,7 +22,8 @@ KEEP_ROOM_S = 30.0
 
 
 def has_room(context: Context, goal: Goal, attempt: Attempt) -> bool:
-    if attempt.id in context.moves.found.get(attempt.job, ()):
+    found = context.moves.found.get(attempt.job, {}).get(attempt.id)
+    if found and _is_open(context, attempt, found):
         return True
     extra = _extra_in_place(context, goal, attempt)
     return extra is not None and not (extra.scalars or extra.ports)
@@ -45,11 +46,16 @@ def release_used(context: Context, job: str) -> dict[str, Room]:
     for task_id, room in context.moves.found.pop(job, {}).items():
         attempt = state.attempts.get(task_id)
         rank = state.rank(job, 0, attempt.rank) if attempt else None
-        if rank and rank.holder in ("", task_id) and context.now < room.until:
+        if attempt and rank and rank.holder in ("", task_id) and _is_open(context, attempt, room):
             kept[task_id] = room
     if kept:
         context.moves.found[job] = kept
     return kept
+
+
+def _is_open(context: Context, attempt: Attempt, room: Room) -> bool:
+    is_closed = context.closures.covers(room.agent_id, room.host, context.now)
+    return context.now < room.until and (bool(attempt.volume_id) or not is_closed)
 
 
 def search(context: Context, demand: Demand, offers: Sequence[Offer]) -> None:
@@ -75,14 +81,15 @@ def _search(context: Context, job: str, wanted: Search, offers: list[Offer]) -> 
         own = next((offer for offer in offers if offer.agent_id == attempt.agent_id), None)
         extra = _extra_in_place(context, goal, attempt)
         if own and extra is not None and _take(own, extra):
-            found[attempt.id] = Room(own.agent_id, extra, until)
+            found[attempt.id] = Room(own.agent_id, own.host, extra, until)
         elif not attempt.volume_id:
             fit = fits.pop(version, None) or Fit(context, job, spec)
             fit.disregard(attempt)
             usable = [offer for offer in offers if offer.avoided_until <= context.now]
             if spots := fit.choose(usable, [0]):
                 fits[version] = fit
-                found[attempt.id] = Room(spots[0].offer.agent_id, fit.needs, until)
+                offer = spots[0].offer
+                found[attempt.id] = Room(offer.agent_id, offer.host, fit.needs, until)
             elif found:
                 break
         if len(found) == wanted.most:
