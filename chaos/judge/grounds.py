@@ -63,11 +63,8 @@ def _excuse_of_restore(evidence: Evidence, first: Task, second: Task) -> str:
     """For a first task that was placed before the store was lost, and a second after that."""
     records = [record for record in first.stored if record.at >= first.restored_at]
     if first.ended_at > second.starts[0].at:
-        records_before = any(record.at < second.decided_at for record in records)
-        if not records_before and _was_disowned(first, second.decided_at):
-            return f"{first.id} was a stray that the master denied knowing"
         was_listed = any(first.id in seen.task_ids for seen in evidence.history.of(StraysSeen))
-        is_known = was_listed or records_before
+        is_known = was_listed or any(record.at < second.decided_at for record in records)
         return "" if is_known else f"{first.id} was a stray that the master did not list"
     job = first.place[0]
     releases = [*evidence.asked("start", job), *evidence.asked("apply", job)]
@@ -75,12 +72,6 @@ def _excuse_of_restore(evidence: Evidence, first: Task, second: Task) -> str:
     if is_released and not any(record.state == "succeeded" for record in records):
         return f"{first.id} was repeated on the operator's word, after a restore"
     return ""
-
-
-def _was_disowned(task: Task, at: float) -> bool:
-    """Its launch crossed its agent's return, so the master never recorded it."""
-    denials = [update.at for update in task.not_found if task.restored_at < update.at <= at]
-    return bool(denials) and min(task.in_doubt_since, denials[0]) < task.starts[0].at
 
 
 def clock(evidence: Evidence, at: float) -> tuple[float, float]:

@@ -83,7 +83,8 @@ class Absences:
 
     def _wait_s(self, attempt: Attempt) -> float:
         """A task that has shown life is being shut down, and may use all of its grace."""
-        spec = self._context.state.index.of_job(attempt.job).specs.get(attempt.version)
+        specs = self._context.state.index.of_job(attempt.job).specs
+        spec = specs.get(attempt.version or max(specs, default=0))  # a stray has no version
         has_shown_life = attempt.lingering and not attempt.unreachable_at
         return SECOND_OPINION_S + (
             spec.stop_grace if has_shown_life and isinstance(spec, Spec) else 0

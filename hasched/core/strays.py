@@ -54,7 +54,8 @@ class StrayTracker:
             # It may be a late copy, of a task that has ended and been forgotten.
             if update.uuid:
                 self._reconciliation.verify(task_id)
-        elif report is Report.UNREACHABLE:
+        elif report is Report.UNREACHABLE or (report is Report.NOT_FOUND and stray.was_unreachable):
+            # A master never learns of a launch that reached its agent as that came back.
             self._unreachable(stray)
         elif report is Report.NOT_FOUND and stray.master_id != self._master_id:
             self._denied.setdefault(task_id, context.confirm_master())
@@ -91,7 +92,7 @@ class StrayTracker:
     def _set_unreachable_at(self, stray: Stray, at: float) -> None:
         if stray.unreachable_at != at:
             stray = edit(stray)
-            stray.unreachable_at = at
+            stray.unreachable_at, stray.was_unreachable = at, True
             self._put(stray)
 
     def _put(self, stray: Stray) -> None:

@@ -810,11 +810,14 @@ class Stray(_message.Message):
     AGENT_ID_FIELD_NUMBER: _builtins.int
     MASTER_ID_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
+    WAS_UNREACHABLE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     agent_id: _builtins.str
     master_id: _builtins.str
     """the master that reported it"""
     unreachable_at: _builtins.float
+    was_unreachable: _builtins.bool
+    """so the master may have lost track of it, and deny that it runs"""
     def __init__(
         self,
         *,
@@ -822,10 +825,11 @@ class Stray(_message.Message):
         agent_id: _builtins.str = ...,
         master_id: _builtins.str = ...,
         unreachable_at: _builtins.float = ...,
+        was_unreachable: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "id", b"id", "master_id", b"master_id", "unreachable_at", b"unreachable_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "id", b"id", "master_id", b"master_id", "unreachable_at", b"unreachable_at", "was_unreachable", b"was_unreachable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -83,6 +83,16 @@ def test_a_scale_down_stops_broken_surplus_tasks_first(site):
     assert set(cluster.kills()) == {last.id}
 
 
+def test_a_scale_down_keeps_the_stable_one_of_two_young_surplus_tasks(site):
+    cluster, update = site.cluster, {"max_unavailable": 2, "min_ready": "20s"}
+    deploy(site, web(update=update))
+    deploy(site, web("v2", update=update))
+    assert commands(site) == ["v2", "v2", "v1"]
+    cluster.do(requests.Scale("web", 1))
+    site.play(2)
+    assert commands(site) == ["v2", "v1"]
+
+
 def test_a_surplus_task_gives_its_room_to_a_lower_rank(site):
     cluster = site.cluster
     deploy(site, web(instances=4, **UNIQUE))

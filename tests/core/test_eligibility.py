@@ -157,6 +157,30 @@ def test_a_stray_of_a_restore_holds_its_rank_when_its_agent_is_cut_off(cluster):
     assert cluster.offer("other") == []
 
 
+def test_a_stray_that_has_been_unreachable_holds_its_rank_though_the_master_denies_it(cluster):
+    cluster.apply(service(replace_after="never"))
+    task = a_stray(cluster)
+    partition(cluster, task)
+    cluster.report(Report.RUNNING, task)
+    cluster.report(Report.NOT_FOUND, task)
+    cluster.wait(3600)
+    assert cluster.offer("other") == []
+    cluster.do(requests.AbandonTask(task))
+    cluster.report(Report.NOT_FOUND, task)
+    cluster.wait(60)
+    assert len(cluster.offer("other")) == 1
+
+
+def test_a_killed_stray_that_the_master_denies_gets_its_grace(cluster):
+    cluster.apply(service(stop_grace="30s"))
+    task = a_stray(cluster)
+    cluster.do(requests.KillTask(task))
+    for wait_s, launches in ((0, 0), (5, 0), (30, 1)):
+        cluster.wait(wait_s)
+        cluster.report(Report.NOT_FOUND, task)
+        assert len(cluster.offer()) == launches
+
+
 def test_a_deposed_master_cannot_make_a_stray_be_forgotten(cluster):
     cluster.apply(service())
     task = a_stray(cluster)

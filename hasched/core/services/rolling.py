@@ -108,10 +108,15 @@ class Rolling:
 
     def _scale_down(self, goal: Goal, budget: Budget) -> None:
         """The tasks that have yet to prove themselves go first, and then the highest ranks."""
-        rank_of, unproven = goal.index.live, goal.unproven
-        in_order = heapq.nlargest(
-            MAX_STOPS_PER_REVIEW, goal.surplus, key=lambda task: (task in unproven, rank_of[task])
-        )
+
+        def urgency(task_id: str) -> tuple[bool, int, int]:
+            if task_id not in goal.unproven:
+                return False, 0, goal.index.live[task_id]
+            attempt = self._state.attempts[task_id]
+            # A young task of the stable version is the likeliest of them to last.
+            return True, 0 if goal.runs_stable(attempt) else attempt.version, attempt.rank
+
+        in_order = heapq.nlargest(MAX_STOPS_PER_REVIEW, goal.surplus, key=urgency)
         surplus = (self._state.attempts[task_id] for task_id in in_order)
         for attempt in list(islice(surplus, budget.removals())):
             self._stop(attempt, records.SCALED_DOWN, budget)
