@@ -93,6 +93,19 @@ def test_a_scale_down_keeps_the_stable_one_of_two_young_surplus_tasks(site):
     assert commands(site) == ["v2", "v1"]
 
 
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_first_version_that_crashes_is_not_the_one_to_go_back_to(site, is_restarted):
+    cluster, update = site.cluster, {"canary": 1, "min_ready": "20s"}
+    deploy(site, web(update=update))
+    cluster.report(Report.FAILED, site.tasks()[2].id)
+    if is_restarted:
+        cluster.do(requests.Restart("web"))
+    cluster.apply(web("v2", update=update))
+    assert cluster.state.jobs["web"].rollout.stable_version == 0
+    site.play(90)
+    assert commands(site) == ["v2"] * 3
+
+
 def test_a_surplus_task_gives_its_room_to_a_lower_rank(site):
     cluster = site.cluster
     deploy(site, web(instances=4, **UNIQUE))

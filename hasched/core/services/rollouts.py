@@ -43,9 +43,7 @@ def begin(context: Context, job: Job) -> None:
         if not rollout.progress_at:
             rollout.stable_version = job.version
         return
-    # A version that never had room for every rank is still the one to go back to.
-    serves_alone = index.ready and all(index.runs_alike(e.version, previous) for e in index.wanted)
-    stable = rollout.stable_version or (previous if serves_alone else 0)
+    stable = rollout.stable_version or (previous if _has_served(context, job, previous) else 0)
     is_new = bool(stable) and not index.runs_alike(stable, job.version)
     earlier = rollout.earlier_stable_version
     for field in rollout.DESCRIPTOR.fields:  # `Clear` would also drop those of a newer release
@@ -53,6 +51,17 @@ def begin(context: Context, job: Job) -> None:
     rollout.stable_version, rollout.earlier_stable_version = stable, earlier
     rollout.canary = is_new and bool(update.canary) and isinstance(index.specs[stable], Spec)
     rollout.progress_at = rollout.began_at = context.now
+
+
+def _has_served(context: Context, job: Job, version: int) -> bool:
+    """A version that never had room for every rank is still one to go back to, unless it fails."""
+    state, index = context.state, context.state.index.jobs[job.name]
+    if not index.ready or job.rollout.has_failed:
+        return False
+    ranks = filter(None, (state.rank(job.name, 0, number) for number in index.of_run(0).ranks))
+    if any(rank.crashed_after and index.runs_alike(rank.failed_version, version) for rank in ranks):
+        return False
+    return all(index.runs_alike(edition.version, version) for edition in index.wanted)
 
 
 def restart(context: Context, job: Job) -> None:
