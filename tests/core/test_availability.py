@@ -106,6 +106,21 @@ def test_a_first_version_that_crashes_is_not_the_one_to_go_back_to(site, is_rest
     assert commands(site) == ["v2"] * 3
 
 
+def test_why_advises_promote_when_the_ranks_behind_a_canary_keep_failing(site):
+    cluster, update = site.cluster, {"canary": 1}
+    deploy(site, web(update=update))
+    site.play(700)
+    cluster.report(Report.FAILED, site.tasks()[2].id)
+    cluster.apply(web("v2", update=update))
+    assert "hasched promote" not in text_of(why(cluster, "web"))
+    site.play(2)
+    cluster.report(Report.FAILED, site.tasks()[2].id)
+    assert "hasched promote" in text_of(why(cluster, "web"))
+    cluster.do(requests.Promote("web"))
+    site.play(60)
+    assert commands(site) == ["v2"] * 3
+
+
 def test_a_surplus_task_gives_its_room_to_a_lower_rank(site):
     cluster = site.cluster
     deploy(site, web(instances=4, **UNIQUE))

@@ -110,7 +110,22 @@ def why_tasks_stay(context: Context, goal: Goal) -> Wait:
     )
     if budget.without_room:
         step += " A rank that has lost its room counts as unavailable: add room, or scale down."
+    if _held_back_ranks_fail(context, goal):
+        step += (
+            " The ranks behind the canaries keep failing on the stable version; "
+            f"{command('promote', name)} gives them the new one."
+        )
     return Wait(reason="update_limits", detail=detail, next_step=step)
+
+
+def _held_back_ranks_fail(context: Context, goal: Goal) -> bool:
+    rollout = goal.job.rollout
+    numbers = range(goal.canaries, goal.wanted) if rollout.canary else ()
+    ranks = filter(None, (context.state.rank(goal.job.name, 0, number) for number in numbers))
+    return any(
+        rank.failures > 1 and goal.index.runs_alike(rank.failed_version, rollout.stable_version)
+        for rank in ranks
+    )
 
 
 def _with_way_back(context: Context, goal: Goal, wait: Wait) -> Wait:
