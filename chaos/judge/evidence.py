@@ -98,8 +98,10 @@ class Task:
         record = self.record(commit)
         if record is None or record.state != "running" or record.unwell or record.stop_reason:
             return False
-        said = (u for u in self.updates if u.at <= record.at and u.state == "TASK_RUNNING")
-        return any(update.healthy or not checked for update in said)
+        # Reconciliation can give a task's latest health along with an earlier state.
+        said = [update for update in self.updates if update.at <= record.at]
+        is_well = not checked or any(update.healthy for update in said)
+        return is_well and any(update.state == "TASK_RUNNING" for update in said)
 
     @property
     def not_found(self) -> list[UpdateSent]:
