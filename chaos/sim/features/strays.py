@@ -15,6 +15,7 @@ from hasched.local.mesos.model.messages import TERMINAL
 
 # A task that is told to stop is then still alive when its agent has become unreachable.
 SLOW_STOP_S = 8
+MAX_DELETION_S = 90
 
 
 async def returns(user: User) -> None:
@@ -33,7 +34,10 @@ async def returns(user: User) -> None:
         await user.ask("abandon", "revenant", task_id=task_id)
         if rng.random() < 0.25:  # its record goes, so it comes back as a stray
             await user.ask("delete", "revenant")
+            deadline = world.kernel.now + MAX_DELETION_S
             while not await user.apply(spec):
+                if world.kernel.now > deadline:
+                    return  # it waits for a replacement that is unreachable in its turn
                 await asyncio.sleep(1)
         await asyncio.sleep(rng.uniform(0, 1))
         user.nemesis.on_mesos(host.heal)()
