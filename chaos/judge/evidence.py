@@ -278,13 +278,17 @@ class Evidence:
             for task in self._running_at_the_end
             if task.is_missing_from_backup or (task.forgotten and task.not_found)
             if task.updates[-1:] and task.updates[-1] in task.not_found
-            if task.forgotten[-1:] and task.forgotten[-1].at >= task.stored[-1].at
+            if task.forgotten[-1:] and task.stored[-1].at <= task.forgotten[-1].at <= self._end
         ]
 
     @property
     def _running_at_the_end(self) -> list[Task]:
-        end = max((seen.at for seen in self.history.of(ClusterSeen)), default=math.inf)
-        return [t for t in self.tasks.values() if t.starts and (not t.end or t.end.at > end)]
+        return [t for t in self.tasks.values() if t.starts and (not t.end or t.end.at > self._end)]
+
+    @cached_property
+    def _end(self) -> float:
+        """A teardown may follow it."""
+        return max((seen.at for seen in self.history.of(ClusterSeen)), default=math.inf)
 
     def was_asked(self, task: Task, action: str, before: float = math.inf) -> bool:
         return any(a.step.action == action and a.at <= before for a in self.asked_of_task[task.id])
