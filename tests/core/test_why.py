@@ -291,7 +291,7 @@ def test_the_master_tells_why_no_offers_come(taken, phrase):
 
 @pytest.mark.parametrize(
     ("resources", "phrase"),
-    [({"cpus": 3}, "room may come"), ({"cpus": 5}, "will not help"), ({"gpus": 1}, "has any gpus")],
+    [({"cpus": 3}, "Room may come"), ({"cpus": 5}, "will not help"), ({"gpus": 1}, "has any gpus")],
 )
 def test_the_master_tells_whether_waiting_can_help(cluster, resources, phrase):
     cluster.apply(service("job", resources=resources))
