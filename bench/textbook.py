@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from kazoo.client import KazooClient, KazooState
 
-from hasched.mesos import recordio
+from hasched.ha.mesos import recordio
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call, Event
 

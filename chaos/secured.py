@@ -11,12 +11,12 @@ import requests
 from chaos.certificates import Authority
 from chaos.secured_zookeeper import SecuredZooKeeper
 from hasched import Client
-from hasched.api.tokens_editing import add_token
+from hasched.api.access.tokens_editing import add_token
+from hasched.ha.zookeeper.access import ZooKeeperAccess
 from hasched.local.cluster import LocalCluster, Replica
 from hasched.local.directory import replace_text
 from hasched.local.mesos_handle import OPEN, LocalMesos, MesosSecurity
 from hasched.local.ports import LOOPBACK
-from hasched.store.access import ZooKeeperAccess
 from hasched.web import direct_session, trusting
 
 _PRINCIPAL = "hasched"

@@ -1,5 +1,5 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.api.endpoint", "tests.core.driver", "tests.e2e.witness", "tests.runbooks.runbook"
+    "tests.api.endpoint", "tests.scheduler.driver", "tests.e2e.witness", "tests.runbooks.runbook"
 )

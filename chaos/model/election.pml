@@ -1,6 +1,6 @@
 /*
- * The takeover transaction, and how a replica learns that it has won: store/election.py and
- * replica/replica.py.
+ * The takeover transaction, and how a replica learns that it has won: ha/election/election.py and
+ * ha/replica/replica.py.
  *
  * Bounds: 3 replicas, 3 epochs, and 2 faults in all: an expired session, a restart, or a takeover
  * that ZooKeeper applies at any later time.

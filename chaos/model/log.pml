@@ -1,5 +1,5 @@
 /*
- * The fence, the log and its compaction: store/fence.py, store/log.py and store/compaction.py.
+ * The fence, the log and its compaction: ha/log/fence.py, ha/log/log.py and ha/log/compaction.py.
  *
  * Bounds: 2 replicas, which start at any time; 3 epochs; 3 entries after entry 0; any number of
  * snapshots, lost requests and lost replies; 1 append that ZooKeeper applies at any later time.

@@ -1,6 +1,6 @@
 /*
- * One batch rank with no retries, on a Mesos that the fence does not reach: replica/leader.py,
- * replica/subscription.py, core/updates.py and core/absence.py.
+ * One batch rank with no retries, on a Mesos that the fence does not reach: ha/replica/leader.py,
+ * ha/mesos/subscription.py, scheduler/tasks/updates.py and scheduler/tasks/unknown.py.
  *
  * Bounds: 3 epochs, whose leaders may all be alive at once; 4 subscriptions; 3 attempts.
  *

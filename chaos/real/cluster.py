@@ -16,14 +16,14 @@ from chaos.real.network import Network
 from chaos.real.observer import Observer
 from chaos.real.zookeeper_link import ZooKeeperConversation, ZooKeeperLink
 from chaos.witness import Witness
+from hasched.ha.log.creation import create_store
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local import cluster as local
 from hasched.local.loopback import document_at, status_of
 from hasched.local.mesos_cluster import LocalMesos, local_mesos
 from hasched.local.ports import LOOPBACK
 from hasched.local.processes import wait_for
 from hasched.local.zookeeper import ZooKeeperEnsemble, ZooKeeperServer
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.creation import create_store
 
 ROOT = "/hasched"
 PATIENCE_S = 90.0

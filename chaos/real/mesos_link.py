@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 
 from chaos.real.link import Link, Message, Rule
 from chaos.witness import Witness
-from hasched.mesos import recordio
+from hasched.ha.mesos import recordio
 from hasched.proto.scheduler_pb2 import Call, Event
 
 _CALLS = ("SUBSCRIBE", "ACCEPT", "DECLINE", "ACKNOWLEDGE", "KILL", "RECONCILE", "REVIVE")

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import requests
 
+from hasched.ha.mesos import recordio
 from hasched.local.mesos_cluster import LocalMesos
-from hasched.mesos import recordio
 from hasched.web import direct_session
 
 _PATIENCE_S = 30.0

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from chaos.history import Answered, Asked, Step
 from chaos.sim.seat import Seat
-from hasched.core import requests
-from hasched.core.requests import Answer, Request
-from hasched.replica.leader import NotLeading, Overloaded
+from hasched.ha.replica.leader import NotLeading, Overloaded
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.requests import Answer, Request
 from hasched.spec.job import parse_job
 
 if TYPE_CHECKING:

@@ -22,13 +22,13 @@ from chaos.sim.recovery import load, unreachable_tasks, unsettled_strays
 from chaos.sim.seat import Seat
 from chaos.sim.tasks import RunningTask
 from chaos.sim.world import Surprise, World, expect
-from hasched.core import views
-from hasched.core.context import Context
-from hasched.core.reconciliation import ROUND_INTERVAL_S
+from hasched import views
 from hasched.errors import HaschedError
+from hasched.ha.log.log import Log
 from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
-from hasched.store.log import Log
+from hasched.scheduler.context import Context
+from hasched.scheduler.tasks.reconciliation import ROUND_INTERVAL_S
 
 # Only a periodic round finds that a task which its master never recorded has died with its host.
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0

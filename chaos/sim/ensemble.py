@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chaos.sim.kernel import Kernel
-from hasched.store.zookeeper import (
+from hasched.ha.zookeeper.interface import (
     ANY_VERSION,
     Cause,
     Check,

@@ -9,11 +9,11 @@ from chaos.sim.masters import MESOS
 from chaos.sim.nemesis import Nemesis
 from chaos.sim.seat import Seat
 from chaos.sim.zookeeper import ZOOKEEPER
+from hasched.ha.log.checksum import seal
+from hasched.ha.zookeeper.interface import Put
 from hasched.local.mesos.model import Host, Life
 from hasched.proto.scheduler_pb2 import Call
 from hasched.proto.store_pb2 import Sealed, Term
-from hasched.store.seal import seal
-from hasched.store.zookeeper import Put
 
 Fault = Callable[[Nemesis], None]
 F = TypeVar("F", bound=Fault)

@@ -1,6 +1,6 @@
 """The interface to the Mesos masters, over the simulated network.
 
-A stream keeps the contract of `hasched.mesos.master.Stream`, and is otherwise as unkind as it may
+A stream keeps the contract of `ha.mesos.interface.Stream`, and is otherwise as unkind as it may
 be: calls arrive after their stream was given up, or are answered 202 and then lost.
 """
 
@@ -14,10 +14,10 @@ from chaos.sim.kernel import Process
 from chaos.sim.mesos import SimulatedMesos
 from chaos.sim.network import Network
 from chaos.witness import Witness
+from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
+from hasched.ha.mesos.pipeline import ANSWER_TIMEOUT_S
+from hasched.ha.mesos.stream import MISSED_HEARTBEATS
 from hasched.local.mesos.model import Answer, Life
-from hasched.mesos.master import NoStream, Redirected, Rejected, Stream
-from hasched.mesos.pipeline import ANSWER_TIMEOUT_S
-from hasched.mesos.stream import MISSED_HEARTBEATS
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Call, Event
 

@@ -9,9 +9,9 @@ from chaos.sim.kernel import Process
 from chaos.sim.masters import SimulatedStream
 from chaos.sim.seat import ROOT, Seat
 from chaos.sim.world import World
+from hasched.ha.zookeeper.interface import Check, Operation
 from hasched.local.mesos.model import Host
 from hasched.proto.scheduler_pb2 import Call, Event
-from hasched.store.zookeeper import Check, Operation
 
 
 class Nemesis:

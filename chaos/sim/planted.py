@@ -6,41 +6,41 @@ from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
-from hasched.core import effects
-from hasched.core.attempts import Attempts
-from hasched.core.batch import corrections, cron
-from hasched.core.batch.pipelines import Join
-from hasched.core.batch.runs import Runs
-from hasched.core.closures import Closures
-from hasched.core.commands import Commands
-from hasched.core.commands.jobs import JobCommands
-from hasched.core.context import Context
-from hasched.core.events import Report, Update
-from hasched.core.executors import Executors
-from hasched.core.expiry import Expiry
-from hasched.core.index.groups import Crowd
-from hasched.core.mail import Mail
-from hasched.core.placement import choosing
-from hasched.core.prerequisites import Prerequisites
-from hasched.core.ranks import Ranks
-from hasched.core.receipts import Receipts
-from hasched.core.reconciliation import Reconciliation
-from hasched.core.scheduler import Scheduler
-from hasched.core.services import rolling, room
-from hasched.core.services.budget import Budget
-from hasched.core.services.goal import Goal
-from hasched.core.state import rank_key
-from hasched.core.strays import StrayTracker
-from hasched.core.table import edit
-from hasched.core.updates import Updates
-from hasched.core.volumes import Volumes
 from hasched.envelope import Envelope
+from hasched.ha.log.fence import Fence
+from hasched.ha.log.table import edit
+from hasched.ha.mesos.subscription import Subscription
+from hasched.ha.replica.leader import Leader
+from hasched.ha.zookeeper.interface import Check
 from hasched.proto.records_pb2 import GANG_BROKEN, Attempt, Job
-from hasched.replica.feed import Feed
-from hasched.replica.leader import Leader
-from hasched.replica.subscription import Subscription
-from hasched.store.fence import Fence
-from hasched.store.zookeeper import Check
+from hasched.scheduler.batch import corrections, cron
+from hasched.scheduler.batch.pipelines import Join
+from hasched.scheduler.batch.runs import Runs
+from hasched.scheduler.commands import Commands
+from hasched.scheduler.commands.jobs import JobCommands
+from hasched.scheduler.context import Context
+from hasched.scheduler.expiry import Expiry
+from hasched.scheduler.maintenance import Closures
+from hasched.scheduler.model import effects
+from hasched.scheduler.model.events import Report, Update
+from hasched.scheduler.model.index.groups import Crowd
+from hasched.scheduler.model.state import rank_key
+from hasched.scheduler.placement import choosing
+from hasched.scheduler.prerequisites import Prerequisites
+from hasched.scheduler.ranks import Ranks
+from hasched.scheduler.receipts import Receipts
+from hasched.scheduler.scheduler import Scheduler
+from hasched.scheduler.services import rolling, room
+from hasched.scheduler.services.budget import Budget
+from hasched.scheduler.services.goal import Goal
+from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks.executor_messages import Mail
+from hasched.scheduler.tasks.executors import Executors
+from hasched.scheduler.tasks.reconciliation import Reconciliation
+from hasched.scheduler.tasks.strays import StrayTracker
+from hasched.scheduler.tasks.updates import Updates
+from hasched.scheduler.volumes import Volumes
+from hasched.server.feed import Feed
 
 Bug = Callable[[], AbstractContextManager[object]]
 BUGS: dict[str, Bug] = {}

@@ -3,8 +3,8 @@
 from chaos.history import EventServed, History
 from chaos.sim.kernel import Kernel
 from hasched.errors import EventsLost
-from hasched.replica.feed import Feed
-from hasched.replica.replica import Replica
+from hasched.ha.replica.replica import Replica
+from hasched.server.feed import Feed
 
 FOR_EVER_S = 1e9
 

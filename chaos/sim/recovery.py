@@ -5,19 +5,20 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from chaos.sim.world import World
-from hasched.core import requests, restoration
-from hasched.core.context import Context
-from hasched.core.lifecycle import UNREACHABLE
-from hasched.core.state import State
+from hasched.backup.restore import Restore
+from hasched.ha.log.layout import Identity
+from hasched.ha.log.log import Log, Overtaken
+from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.local.mesos.server import agent_list, formats, task_list
 from hasched.local.mesos.server.http import Request
-from hasched.mesos.sightings import sight
 from hasched.proto import operator_pb2 as operator
 from hasched.proto.store_pb2 import Batch
-from hasched.store.layout import Identity
-from hasched.store.log import Log, Overtaken
-from hasched.store.restore import Restore
-from hasched.store.zookeeper import NoAnswer
+from hasched.scheduler import restoration
+from hasched.scheduler.context import Context
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.lifecycle import UNREACHABLE
+from hasched.scheduler.model.state import State
+from hasched.server.task_list import sight
 
 RETRY_S = 0.5
 

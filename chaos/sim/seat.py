@@ -13,14 +13,14 @@ from chaos.sim.kernel import Process
 from chaos.sim.masters import SimulatedMasters
 from chaos.sim.reader import Reader
 from chaos.sim.zookeeper import SimulatedZooKeeper
-from hasched.mesos.outgoing import Framework
+from hasched.ha.election.peer_monitor import PRESENCE_INTERVAL_S
+from hasched.ha.log.layout import Store
+from hasched.ha.replica.dependencies import Presence, Surroundings
+from hasched.ha.replica.leader import Leader
+from hasched.ha.replica.replica import Replica
+from hasched.ha.zookeeper.interface import NoAnswer, StoreError
 from hasched.proto.store_pb2 import Candidate
-from hasched.replica.leader import Leader
-from hasched.replica.replica import Replica
-from hasched.replica.roster import PRESENCE_INTERVAL_S
-from hasched.replica.surroundings import Presence, Surroundings
-from hasched.store.layout import Store
-from hasched.store.zookeeper import NoAnswer, StoreError
+from hasched.scheduler.mesos.outgoing import Framework
 
 if TYPE_CHECKING:
     from chaos.sim.world import World

@@ -17,15 +17,15 @@ from chaos.sim.network import Network
 from chaos.sim.seat import ROOT, Seat
 from chaos.sim.zookeeper import SimulatedZooKeeper
 from chaos.witness import Witness
-from hasched.core.context import Context
-from hasched.core.limits import Limits
+from hasched.ha.log.checksum import unseal
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import FRAGMENT_BYTES
+from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.zookeeper.interface import Create, Operation, Put
 from hasched.local.mesos.model import Timings
 from hasched.proto.store_pb2 import Term
-from hasched.replica.surroundings import Tuning
-from hasched.store.layout import Identity, Store
-from hasched.store.log import FRAGMENT_BYTES
-from hasched.store.seal import unseal
-from hasched.store.zookeeper import Create, Operation, Put
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.limits import Limits
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from chaos.sim.ensemble import MAX_REQUEST_BYTES, Ensemble, Session, Tree
 from chaos.sim.kernel import Process
 from chaos.sim.network import Connection, Network
-from hasched.store.kazoo_client import REQUEST_TIMEOUT_S
-from hasched.store.zookeeper import Create, NoAnswer, Node, Operation, Put, Refused, Watch
+from hasched.ha.zookeeper.interface import Create, NoAnswer, Node, Operation, Put, Refused, Watch
+from hasched.ha.zookeeper.kazoo_client import REQUEST_TIMEOUT_S
 
 ZOOKEEPER = "zookeeper"
 PING_EVERY_S = 1.0

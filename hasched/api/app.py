@@ -4,29 +4,28 @@ import asyncio
 
 from fastapi import FastAPI
 
-from hasched.api import (
-    backup_routes,
-    check_routes,
-    cluster_routes,
-    dashboard,
-    discovery,
-    event_routes,
-    host_routes,
-    job_routes,
-    message_routes,
-    metrics,
-    openapi,
-    plan_routes,
-    task_routes,
-    why_routes,
-)
-from hasched.api.authentication import TokenGuard
-from hasched.api.credentials import Credentials
+from hasched.api import dashboard, openapi
+from hasched.api.access.authentication import TokenGuard
+from hasched.api.access.credentials import Credentials
+from hasched.api.access.origin import OriginGuard
 from hasched.api.forwarding import Forwarding
-from hasched.api.origin import OriginGuard
 from hasched.api.problems import answer_errors_with_problems
+from hasched.api.routes import (
+    backup,
+    checks,
+    cluster,
+    discovery,
+    events,
+    hosts,
+    jobs,
+    messages,
+    metrics,
+    plan,
+    tasks,
+    why,
+)
 from hasched.api.settings import Settings
-from hasched.replica.replica import Replica
+from hasched.ha.replica.replica import Replica
 
 
 def create_app(
@@ -52,16 +51,16 @@ def create_app(
     app.state.credentials = credentials
     app.state.closing = closing
     for routes in (
-        job_routes,
-        plan_routes,
-        why_routes,
-        task_routes,
-        message_routes,
-        host_routes,
-        cluster_routes,
-        check_routes,
-        backup_routes,
-        event_routes,
+        jobs,
+        plan,
+        why,
+        tasks,
+        messages,
+        hosts,
+        cluster,
+        checks,
+        backup,
+        events,
         metrics,
         discovery,
         openapi,

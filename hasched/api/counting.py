@@ -5,7 +5,7 @@ from http import HTTPMethod
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hasched.replica.meters import Meters
+from hasched.ha.replica.metrics import Meters
 
 
 class Counting:

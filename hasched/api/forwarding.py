@@ -24,14 +24,14 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched import web
-from hasched.api.authentication import CHALLENGE
+from hasched.api.access.authentication import CHALLENGE
 from hasched.api.problems import problem
 from hasched.documents import Problem
+from hasched.ha.election.http_peers import PRESENCE_PATH
+from hasched.ha.replica.leader import NotLeading
+from hasched.ha.replica.replica import Replica
 from hasched.proto.store_pb2 import Candidate
-from hasched.replica.leader import NotLeading
-from hasched.replica.peers import PRESENCE_PATH
-from hasched.replica.replica import Replica
-from hasched.replica.status import known_leader
+from hasched.server.status import known_leader
 
 MAX_BODY_BYTES = 1024 * 1024
 MAX_HELD_REQUESTS = 512

@@ -11,10 +11,10 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import JSONResponse
 
-from hasched.api.access import refuse_unknown_query
-from hasched.api.authentication import CHALLENGE, scope_needed
+from hasched.api.access.authentication import CHALLENGE, scope_needed
 from hasched.api.forwarding import KEY, MAX_BODY_BYTES
 from hasched.api.problems import MEDIA_TYPE
+from hasched.api.routes.replica import refuse_unknown_query
 from hasched.documents import Problem
 from hasched.spec.schema import job_file_schema, job_schema
 

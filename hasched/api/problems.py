@@ -9,8 +9,8 @@ from starlette.routing import Match
 
 from hasched.documents import Problem
 from hasched.errors import InvalidInput, InvalidJob, NotFound, Unavailable
-from hasched.mesos.sandbox import AgentFailure
-from hasched.replica.leader import Overloaded
+from hasched.ha.replica.leader import Overloaded
+from hasched.server.sandbox import AgentFailure
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER_S = 1

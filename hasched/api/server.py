@@ -12,21 +12,21 @@ from collections.abc import Awaitable, Iterator
 import prometheus_client
 import uvicorn
 
+from hasched.api.access.credentials import Credentials
+from hasched.api.access.local_token import LocalToken
 from hasched.api.app import create_app
 from hasched.api.counting import Counting
-from hasched.api.credentials import Credentials
 from hasched.api.draining import DrainingServer
 from hasched.api.limits import LimitedProtocol
-from hasched.api.local_token import LocalToken
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
 from hasched.api.wiring import real_surroundings
 from hasched.errors import HaschedError
+from hasched.ha.replica.dependencies import Surroundings
+from hasched.ha.replica.replica import Replica
+from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local_access import Publication, user_key
-from hasched.replica.replica import Replica
-from hasched.replica.secrets import SecretsFolder
-from hasched.replica.surroundings import Surroundings
-from hasched.store.patience import until_answered
+from hasched.server.secrets import SecretsFolder
 
 START_TIMEOUT_S = 15.0
 RETIRE_TIMEOUT_S = 2.0

@@ -12,16 +12,16 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, PlainValidator, TypeAdapter, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from hasched.api.access.origin import is_loopback
 from hasched.api.config_file import read_keys
-from hasched.api.origin import is_loopback
 from hasched.errors import InvalidInput
+from hasched.ha.mesos.access import MesosAccess
+from hasched.ha.zookeeper.access import ZooKeeperAccess
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local_access import dev_zk_auth_file
-from hasched.mesos.access import MesosAccess
-from hasched.mesos.outgoing import FAILOVER_TIMEOUT_S
+from hasched.scheduler.mesos.outgoing import FAILOVER_TIMEOUT_S
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 from hasched.spec.units import parse_duration
-from hasched.store.access import ZooKeeperAccess
-from hasched.store.address import ZooKeeperAddress
 
 MIN_TAKEOVER_AFTER_S = 0.2
 MAX_TAKEOVER_AFTER_S = 60.0

@@ -8,18 +8,18 @@ from importlib.metadata import version
 
 from structlog.typing import FilteringBoundLogger
 
-from hasched.api.credentials import Credentials
+from hasched.api.access.credentials import Credentials
 from hasched.api.settings import Settings
-from hasched.mesos.http import ElectedMasters, ListedMasters
-from hasched.mesos.master import Masters
-from hasched.mesos.outgoing import Framework
+from hasched.ha.election.http_peers import HttpPeers
+from hasched.ha.log.layout import Store
+from hasched.ha.mesos.http import ElectedMasters, ListedMasters
+from hasched.ha.mesos.interface import Masters
+from hasched.ha.replica.dependencies import Surroundings, Tuning
+from hasched.ha.zookeeper.address import ZooKeeperAddress
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.proto.store_pb2 import Candidate
-from hasched.replica.peers import HttpPeers
-from hasched.replica.secrets import SecretsFolder
-from hasched.replica.surroundings import Surroundings, Tuning
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.layout import Store
+from hasched.scheduler.mesos.outgoing import Framework
+from hasched.server.secrets import SecretsFolder
 
 
 async def real_surroundings(

@@ -17,9 +17,9 @@ from urllib.parse import urlsplit
 import structlog
 
 from hasched import web
-from hasched.api.certificate import load_certificate
+from hasched.api.access.certificate import load_certificate
+from hasched.api.access.tokens import read_tokens
 from hasched.api.settings import Settings, read_config
-from hasched.api.tokens import read_tokens
 from hasched.cli.config_option import name_sources
 from hasched.doctor import probing
 from hasched.doctor.addresses import ADDRESSES, check_addresses, check_loopback, latest_starts
@@ -38,15 +38,15 @@ from hasched.doctor.mesos import MASTER, check_master
 from hasched.doctor.store import ACLS, READABLE, SIZE
 from hasched.documents import Check
 from hasched.errors import InvalidInput
-from hasched.mesos.access import MesosAccess
-from hasched.mesos.http import ElectedMasters, ListedMasters
+from hasched.ha.election.election import Election
+from hasched.ha.election.http_peers import HttpPeers
+from hasched.ha.log.layout import Store
+from hasched.ha.mesos.access import MesosAccess
+from hasched.ha.mesos.http import ElectedMasters, ListedMasters
+from hasched.ha.zookeeper.address import ZooKeeperAddress
+from hasched.ha.zookeeper.interface import NoAnswer, StoreError
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.proto.store_pb2 import Candidate
-from hasched.replica.peers import HttpPeers
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.election import Election
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.layout import Store
-from hasched.store.zookeeper import NoAnswer, StoreError
 
 LISTEN = Subject("host.listen", "first-deployment")
 

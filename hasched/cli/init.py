@@ -11,8 +11,8 @@ from hasched.cli.store_options import with_store
 from hasched.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from hasched.store.access import ZooKeeperAccess
-    from hasched.store.address import ZooKeeperAddress
+    from hasched.ha.zookeeper.access import ZooKeeperAccess
+    from hasched.ha.zookeeper.address import ZooKeeperAddress
 
 
 @click.command()
@@ -38,9 +38,9 @@ def init(
     """
     import asyncio
 
-    from hasched.store.creation import create_store, protect_store
-    from hasched.store.protection import OpenStoreRefused
-    from hasched.store.zookeeper import NoStore
+    from hasched.ha.log.acls import OpenStoreRefused
+    from hasched.ha.log.creation import create_store, protect_store
+    from hasched.ha.zookeeper.interface import NoStore
 
     if framework_id is not None and not re.fullmatch(r"\w[\w.-]{0,254}", framework_id, re.ASCII):
         raise InvalidInput("--framework-id takes up to 255 letters, digits, '.', '_' and '-'")

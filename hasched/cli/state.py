@@ -20,8 +20,8 @@ from hasched.errors import HaschedError, InvalidInput
 from hasched.spec.units import parse_duration
 
 if TYPE_CHECKING:
+    from hasched.backup.commands import Site
     from hasched.documents.backups import BackupSummary, Restored
-    from hasched.store.recovery import Site
 
 DEFAULT_TIMEOUT = "30s"
 
@@ -50,7 +50,7 @@ def _with_site(
         @with_store(required=unless is None, creates=creates)
         @functools.wraps(callback)
         def located(address: Any, access: Any, timeout: float, **parameters: Any) -> None:
-            from hasched.store.recovery import Site
+            from hasched.backup.commands import Site
 
             callback(site=address and Site(address, access, timeout), **parameters)
 
@@ -112,9 +112,9 @@ def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> Non
     """
     import asyncio
 
-    from hasched.store.backup_file import require_place, write_backup
-    from hasched.store.description import summary
-    from hasched.store.recovery import read_store
+    from hasched.backup.commands import read_store
+    from hasched.backup.description import summary
+    from hasched.backup.file import require_place, write_backup
 
     if str(file) == "-":
         raise InvalidInput("a backup is checked on disk, so it cannot go to standard output")
@@ -158,9 +158,9 @@ def restore(site: Site, file: Path, outdated: bool, may_create: bool, as_json: b
     """
     import asyncio
 
-    from hasched.store.backup_file import read_backup
-    from hasched.store.protection import OpenStoreRefused
-    from hasched.store.recovery import restore_store
+    from hasched.backup.commands import restore_store
+    from hasched.backup.file import read_backup
+    from hasched.ha.log.acls import OpenStoreRefused
 
     saved = read_backup(file)
     if not may_create:
@@ -185,9 +185,9 @@ def dump(site: Site | None, file: Path | None) -> None:
     """
     import asyncio
 
-    from hasched.store import description
-    from hasched.store.backup_file import read_backup
-    from hasched.store.recovery import read_store
+    from hasched.backup import description
+    from hasched.backup.commands import read_store
+    from hasched.backup.file import read_backup
 
     whole = read_backup(file) if file else asyncio.run(read_store(_required(site)))
     sys.stdout.writelines(json.dumps(line) + "\n" for line in description.dump(whole))
@@ -208,8 +208,8 @@ def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
     """
     import asyncio
 
+    from hasched.backup.commands import verify_file, verify_store
     from hasched.cli.wording import count
-    from hasched.store.recovery import verify_file, verify_store
 
     verdict = verify_file(file) if file else asyncio.run(verify_store(_required(site)))
     what = f"backup {file}" if file else f"store at {_required(site).address}"

@@ -51,8 +51,8 @@ def with_store(
         @functools.wraps(callback)
         def located(zk: str | None, config: Path | None, **parameters: Any) -> None:
             from hasched.api.settings import parse_setting, read_config
+            from hasched.ha.zookeeper.access import ZooKeeperAccess
             from hasched.local_access import dev_zk_auth_file
-            from hasched.store.access import ZooKeeperAccess
 
             settings = read_config(config)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hasched.api import tokens, tokens_editing
+from hasched.api.access import tokens, tokens_editing
 from hasched.cli.config_option import config_option
 from hasched.cli.each_replica import given_urls
 from hasched.cli.options import json_option, url_option

@@ -16,9 +16,9 @@ class BackupCalls(Connection):
         earlier file at `path` stays as it was.
         """
         # These load the store's code, which no other method needs.
+        from hasched.backup.description import summary
+        from hasched.backup.file import require_place, write_backup
         from hasched.client.copies import furthest_copy
-        from hasched.store.backup_file import require_place, write_backup
-        from hasched.store.description import summary
 
         require_place(Path(path))
         backup, doubts = furthest_copy(self._transport, min(self._timeout, READ_TIMEOUT_SECONDS))

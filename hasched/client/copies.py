@@ -9,12 +9,12 @@ from typing import Any
 
 import requests
 
+from hasched.backup.format import MEDIA_TYPE, Backup, parts
 from hasched.client.addresses import is_encrypted, replica_urls
 from hasched.client.connection import path_of
 from hasched.client.transport import CONNECT_TIMEOUT_SECONDS, Transport, tls_advice
 from hasched.errors import Conflict, HaschedError, InvalidInput, Unavailable
 from hasched.proto.backup_pb2 import Header, Part
-from hasched.store.backup import MEDIA_TYPE, Backup, parts
 from hasched.web import describe_failure
 
 MAX_REPLICAS = 32

@@ -12,8 +12,8 @@ import requests
 from hasched import web
 from hasched.doctor.findings import Subject, listed
 from hasched.documents import Check
+from hasched.ha.replica.dependencies import Peers
 from hasched.proto.store_pb2 import Candidate
-from hasched.replica.surroundings import Peers
 
 ADDRESSES = Subject("replicas.addresses", "replace-replica")
 

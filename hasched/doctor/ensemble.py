@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from hasched.doctor.findings import Subject, listed
 from hasched.documents import Check
-from hasched.store.dialling import ServerStatus
-from hasched.store.kazoo_client import SESSION_TIMEOUT_S, KazooZooKeeper
-from hasched.store.zookeeper import NoAnswer, StoreError
+from hasched.ha.zookeeper.interface import NoAnswer, StoreError
+from hasched.ha.zookeeper.kazoo_client import SESSION_TIMEOUT_S, KazooZooKeeper
+from hasched.ha.zookeeper.sockets import ServerStatus
 
 SERVERS = Subject("zookeeper.servers", "zookeeper-quorum-lost")
 QUORUM = Subject("zookeeper.quorum", "zookeeper-quorum-lost")

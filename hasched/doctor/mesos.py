@@ -3,8 +3,8 @@
 from hasched.doctor.addresses import is_local
 from hasched.doctor.findings import PATIENCE_S, Subject, in_time
 from hasched.documents import Check
-from hasched.mesos.http import HttpMasters
-from hasched.mesos.master import NoStream, Rejected
+from hasched.ha.mesos.http import HttpMasters
+from hasched.ha.mesos.interface import NoStream, Rejected
 
 MASTER = Subject("mesos.master", "mesos-unreachable")
 

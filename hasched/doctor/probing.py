@@ -11,10 +11,10 @@ from hasched.doctor.findings import PATIENCE_S, has_failed, in_time, skip
 from hasched.doctor.mesos import check_master
 from hasched.doctor.store import ACLS, READABLE, SIZE, check_store
 from hasched.documents import Check
-from hasched.mesos.http import HttpMasters
-from hasched.replica.replica import Replica
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.zookeeper import NoAnswer
+from hasched.ha.mesos.http import HttpMasters
+from hasched.ha.replica.replica import Replica
+from hasched.ha.zookeeper.interface import NoAnswer
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 
 REUSE_S = 2.0
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from hasched.doctor.findings import Subject, listed, skip
 from hasched.documents import Check
+from hasched.ha.log.checksum import Damaged, unseal
+from hasched.ha.log.layout import Store
+from hasched.ha.log.log import ENTRY_OVERHEAD_BYTES, Log, Overtaken
+from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.zookeeper.access import Acl, Rights
+from hasched.ha.zookeeper.interface import StoreError
+from hasched.ha.zookeeper.kazoo_client import AclDenied, KazooZooKeeper
 from hasched.proto.store_pb2 import Batch, Beat, Entry, Snapshot, Term
-from hasched.replica.surroundings import Tuning
-from hasched.store.access import Acl, Rights
-from hasched.store.kazoo_client import AclDenied, KazooZooKeeper
-from hasched.store.layout import Store
-from hasched.store.log import ENTRY_OVERHEAD_BYTES, Log, Overtaken
-from hasched.store.seal import Damaged, unseal
-from hasched.store.zookeeper import StoreError
 
 READABLE = Subject("store.readable", "zookeeper-data-lost")
 SIZE = Subject("store.size", "store-growth")

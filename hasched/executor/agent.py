@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from hasched.errors import Unavailable
 from hasched.executor.settings import Settings
 from hasched.executor.tls import AgentTls
-from hasched.mesos import recordio
+from hasched.ha.mesos import recordio
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.web import describe_failure, direct_session, tls_failure
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from requests.adapters import HTTPAdapter
 
 from hasched.errors import InvalidInput
-from hasched.mesos.access import add_mesos_ciphers
+from hasched.ha.mesos.access import add_mesos_ciphers
 
 # Each has an older and a newer name, and Mesos takes the second pair to imply the first.
 _VERIFYING = ("VERIFY_CERT", "VERIFY_SERVER_CERT", "REQUIRE_CERT", "REQUIRE_CLIENT_CERT")

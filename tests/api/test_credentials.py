@@ -17,13 +17,13 @@ from cryptography.hazmat.primitives import serialization
 from fastapi.routing import iter_route_contexts
 
 from hasched import InvalidInput
+from hasched.api.access.authentication import scope_needed
+from hasched.api.access.certificate import load_certificate
+from hasched.api.access.credentials import Credentials
+from hasched.api.access.tokens import identify, parse_tokens, read_tokens
+from hasched.api.access.tokens_editing import add_token
 from hasched.api.app import create_app
-from hasched.api.authentication import scope_needed
-from hasched.api.certificate import load_certificate
-from hasched.api.credentials import Credentials
 from hasched.api.settings import Settings
-from hasched.api.tokens import identify, parse_tokens, read_tokens
-from hasched.api.tokens_editing import add_token
 from hasched.cli import main
 from tests.api.guarded import ADMIN, AUTHORITY, READER, TOKENS
 

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from hasched.api import server
 from hasched.api.settings import Settings
 from hasched.cli import main
+from hasched.ha.log import creation
 from hasched.local.ports import lease_free_port
-from hasched.store import creation
 
 
 @pytest.fixture(autouse=True)

@@ -13,12 +13,12 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from hasched import Client
-from hasched.api.event_routes import MAX_STREAMS, _messages
+from hasched.api.routes.events import MAX_STREAMS, _messages
 from hasched.cli.events import events
 from hasched.errors import EventsLost
 from hasched.local.processes import wait_for
-from tests.core import driver
-from tests.core.test_events import feed_of
+from tests.scheduler import driver
+from tests.scheduler.test_events import feed_of
 
 DOCS = Path(__file__).parents[2] / "docs/monitoring.md"
 

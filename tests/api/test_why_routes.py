@@ -7,13 +7,13 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from hasched.api import why_routes
+from hasched.api.routes import why as why_routes
 from hasched.cli import main
-from hasched.core.views.tasks import task_status
 from hasched.documents import Failure
+from hasched.ha.mesos.access import ANONYMOUS
 from hasched.local.processes import wait_for
-from hasched.mesos.access import ANONYMOUS
 from hasched.proto.records_pb2 import Attempt
+from hasched.views.tasks import task_status
 from tests.e2e.clusters import WATTS_PER_AGENT
 from tests.mesos.scripted_master import SILENCE, ScriptedMaster
 

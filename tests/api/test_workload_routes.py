@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from hasched.core.limits import Limits
 from hasched.envelope import MAX_MESSAGE_BYTES
 from hasched.local.processes import wait_for
+from hasched.scheduler.model.limits import Limits
 from hasched.spec.values import MAX_NAME_LENGTH
 from tests.api.endpoint import IDLE_SERVICE
 from tests.api.test_routes import EDITED, gist, pages

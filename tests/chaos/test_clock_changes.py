@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from hasched.core.events import Report
-from tests.core.driver import Cluster, batch
+from hasched.scheduler.model.events import Report
+from tests.scheduler.driver import Cluster, batch
 
 NEW_YORK, LORD_HOWE = "America/New_York", "Australia/Lord_Howe"
 STEP_S = 600

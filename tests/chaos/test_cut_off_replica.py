@@ -7,7 +7,7 @@ import pytest
 from chaos.sim.incidents.script import next_leader, settled_leader
 from chaos.sim.world import World
 from chaos.sim.zookeeper import ZOOKEEPER
-from hasched.replica.status import cluster_status
+from hasched.server.status import cluster_status
 
 
 def play(seed, script):

@@ -9,11 +9,11 @@ from chaos.history import ReplicaBroke, Step, TaskEnded
 from chaos.sim.ensemble import Znode
 from chaos.sim.incidents.script import apply, runs_once, settled_leader, starts
 from chaos.sim.world import World
-from hasched.core import restoration
-from hasched.core.state import State
+from hasched.backup.restore import Restore
+from hasched.ha.log.layout import Identity
 from hasched.proto.store_pb2 import Batch
-from hasched.store.layout import Identity
-from hasched.store.restore import Restore
+from hasched.scheduler import restoration
+from hasched.scheduler.model.state import State
 
 RANKS = 12
 WORK = {"kind": "batch", "instances": RANKS, "parallelism": 3, "seconds": 0.5}

@@ -13,10 +13,10 @@ from chaos.history import CallSent, History
 from chaos.real.cluster import ROOT, Cluster
 from chaos.real.ledger import Ledger
 from hasched import Client
+from hasched.ha.log.creation import create_store
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local.loopback import local_authorization
 from hasched.local.processes import wait_for
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.creation import create_store
 from hasched.web import direct_session
 
 pytestmark = pytest.mark.timeout(600)

@@ -1,8 +1,8 @@
 from chaos.sim.incidents.script import settled_leader
 from chaos.sim.world import World
+from hasched.ha.log.checksum import seal
+from hasched.ha.zookeeper.interface import Create, Delete
 from hasched.proto.store_pb2 import Term
-from hasched.store.seal import seal
-from hasched.store.zookeeper import Create, Delete
 
 
 def test_a_leader_steps_down_for_a_new_store_that_has_reached_its_epoch():

@@ -12,9 +12,18 @@ from chaos.sim.ensemble import Ensemble
 from chaos.sim.kernel import Kernel, Process
 from chaos.sim.network import Network
 from chaos.sim.zookeeper import SimulatedZooKeeper
+from hasched.ha.zookeeper.interface import (
+    Cause,
+    Check,
+    Create,
+    Delete,
+    NoAnswer,
+    Node,
+    Put,
+    Refused,
+)
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.zookeeper import ZooKeeperServer
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.zookeeper import Cause, Check, Create, Delete, NoAnswer, Node, Put, Refused
 
 
 class Real:

@@ -125,4 +125,4 @@ def test_looking_loads_only_the_client(replicas):
     url = replicas.answering(routes=routes).url
     loaded = loaded_by(f"jobs --url {url}", f"status web --url {url}")
     assert loaded & LIBRARIES == {"pydantic", "requests"}
-    assert loaded.isdisjoint({"hasched.spec.job", "hasched.core"})
+    assert loaded.isdisjoint({"hasched.spec.job", "hasched.scheduler"})

@@ -6,9 +6,9 @@ import pytest
 import trustme
 
 from hasched import Client, Conflict, Denied, HaschedError, Unavailable
+from hasched.backup.file import read_backup
+from hasched.backup.format import MEDIA_TYPE, Backup
 from hasched.proto.backup_pb2 import Holder
-from hasched.store.backup import MEDIA_TYPE, Backup
-from hasched.store.backup_file import read_backup
 from tests.client.scripted import Answer, Replicas, problem
 from tests.store.backups import as_bytes, header, of_receipts
 

@@ -6,7 +6,7 @@ The origins are headers only. Every request goes to the test's own cluster.
 import pytest
 import requests
 
-from hasched.api.origin import MAX_REMEMBERED, REMEMBER_S, ReplicaOrigins, origins_of
+from hasched.api.access.origin import MAX_REMEMBERED, REMEMBER_S, ReplicaOrigins, origins_of
 from hasched.local.loopback import local_authorization
 
 ALLOW = "Access-Control-Allow-Origin"

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import requests
 
 from hasched import Client
-from hasched.api.tokens_editing import add_token
+from hasched.api.access.tokens_editing import add_token
 from hasched.local.mesos_cluster import MesosSecurity, StandInMesos
 from hasched.local.ports import LOOPBACK, lease_free_port
 from hasched.local.processes import Daemon, wait_for

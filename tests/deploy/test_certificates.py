@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hasched.api.certificate import load_certificate
+from hasched.api.access.certificate import load_certificate
 from tests.deploy.tools import DEPLOY, attempt, run, tool
 
 SCRIPT = DEPLOY / "make-certificates"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from hasched.api.access.tokens import identify, read_tokens
 from hasched.api.settings import Settings
-from hasched.api.tokens import identify, read_tokens
 from tests.deploy.tools import DEPLOY, attempt, compose_services, prepare_compose, run
 
 MASTER = "zk://[fd00::1]:2181,mesos-zk:2181/mesos"

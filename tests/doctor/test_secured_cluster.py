@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from chaos.certificates import Authority
 from chaos.secured import SecuredCluster, write_config
 from hasched.cli import main
+from hasched.ha.log.creation import create_store
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local.processes import wait_for
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.creation import create_store
 from tests.doctor.visit import Visit, run
 
 

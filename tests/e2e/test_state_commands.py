@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from hasched import Client
 from hasched.cli import main
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local.loopback import ask, local_authorization
 from hasched.local.processes import wait_for
-from hasched.store.address import ZooKeeperAddress
 from tests.e2e.clusters import running_cluster, settle, standbys, zookeeper_session
 
 

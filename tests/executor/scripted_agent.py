@@ -7,8 +7,8 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hasched.envelope import Envelope, unwrap, wrap
+from hasched.ha.mesos import recordio
 from hasched.local.processes import wait_for
-from hasched.mesos import recordio
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call, Event
 

@@ -278,4 +278,4 @@ def test_the_library_loads_none_of_the_scheduler():
     script = "import sys, hasched.executor; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "requests" in loaded
-    assert not {"fastapi", "kazoo", "pydantic", "hasched.core"} & set(loaded)
+    assert not {"fastapi", "kazoo", "pydantic", "hasched.scheduler"} & set(loaded)

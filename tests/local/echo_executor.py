@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import requests
 
-from hasched.mesos import recordio
+from hasched.ha.mesos import recordio
 from hasched.proto.executor_pb2 import Call, Event
 
 URL = f"http://{os.environ['MESOS_AGENT_ENDPOINT']}/api/v1/executor"

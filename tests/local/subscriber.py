@@ -6,8 +6,8 @@ from pathlib import Path
 import psutil
 import requests
 
+from hasched.ha.mesos import recordio
 from hasched.local.processes import wait_for
-from hasched.mesos import recordio
 from hasched.proto.scheduler_pb2 import Event
 from tests.local import calls
 

@@ -3,10 +3,10 @@
 import pytest
 
 from hasched.local.mesos import model
-from hasched.mesos import incoming, outgoing
 from hasched.proto.scheduler_pb2 import Event
-from tests.core.driver import Cluster, batch
+from hasched.scheduler.mesos import incoming, outgoing
 from tests.local import calls
+from tests.scheduler.driver import Cluster, batch
 
 FRAMEWORK = outgoing.Framework("nobody")
 TICK_S = 0.1

@@ -6,11 +6,11 @@ import json
 import pytest
 
 from hasched.errors import HaschedError, InvalidInput
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.mesos_cluster import local_mesos
 from hasched.local.processes import is_running, wait_for
 from hasched.local.zookeeper import ZooKeeperServer
 from hasched.proto.scheduler_pb2 import Event
-from hasched.store.kazoo_client import KazooZooKeeper
 from tests.local import calls
 from tests.local.subscriber import BIN_DIR, Subscriber
 

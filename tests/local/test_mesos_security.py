@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from hasched.errors import NotFound
+from hasched.ha.mesos.access import MesosAccess
+from hasched.ha.mesos.http import ListedMasters
+from hasched.ha.mesos.interface import Redirected, Rejected
 from hasched.local.mesos_cluster import MesosSecurity, local_mesos
-from hasched.mesos.access import MesosAccess
-from hasched.mesos.http import ListedMasters
-from hasched.mesos.master import Redirected, Rejected
-from hasched.mesos.outgoing import Framework, subscribe_call
-from hasched.mesos.sandbox import AgentFailure, read_output
 from hasched.proto.records_pb2 import Attempt
 from hasched.proto.scheduler_pb2 import Call, Event
+from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
+from hasched.server.sandbox import AgentFailure, read_output
 from tests.mesos.authority import Authority
 
 REAL = os.environ.get("HASCHED_TEST_MESOS_BIN")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hasched.mesos.recordio import Decoder, encode
+from hasched.ha.mesos.recordio import Decoder, encode
 
 
 @given(st.lists(st.binary(max_size=200)), st.integers(1, 50))

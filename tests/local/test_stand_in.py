@@ -9,10 +9,10 @@ import pytest
 import requests
 
 from hasched.errors import HaschedError
+from hasched.ha.mesos import recordio
 from hasched.local.loopback import ask
 from hasched.local.mesos_cluster import StandInMesos
 from hasched.local.processes import is_running, wait_for
-from hasched.mesos import recordio
 from tests.local import calls
 from tests.local.subscriber import PROTOBUF, Subscriber
 

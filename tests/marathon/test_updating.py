@@ -1,8 +1,8 @@
 """An imported app's updates, as the scheduler carries them out."""
 
-from hasched.core.events import Report
-from tests.core.driver import Cluster
+from hasched.scheduler.model.events import Report
 from tests.marathon.importing import app
+from tests.scheduler.driver import Cluster
 
 AGENTS = ("agent-1", "agent-2", "agent-3")
 

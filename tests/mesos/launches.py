@@ -1,9 +1,9 @@
 """Launches as the core would decide them, and what they become."""
 
-from hasched.core import effects
-from hasched.mesos.offers import read_offer
-from hasched.mesos.outgoing import Framework, translate
 from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.mesos.offers import read_offer
+from hasched.scheduler.mesos.outgoing import Framework, translate
+from hasched.scheduler.model import effects
 from hasched.spec.job import parse_job
 from tests.mesos.offers import offer, ports, scalar
 

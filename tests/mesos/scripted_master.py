@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 
-from hasched.mesos import recordio
+from hasched.ha.mesos import recordio
 from hasched.proto.scheduler_pb2 import Call, Event
 
 STREAM_ID = "stream-1"

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from hasched.errors import InvalidInput
-from hasched.mesos.access import MesosAccess
-from hasched.mesos.http import ElectedMasters, ListedMasters
-from hasched.mesos.master import NoStream, Redirected, Rejected
-from hasched.mesos.outgoing import Framework, subscribe_call
-from hasched.mesos.sandbox import AgentFailure, read_output
+from hasched.ha.mesos.access import MesosAccess
+from hasched.ha.mesos.http import ElectedMasters, ListedMasters
+from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
 from hasched.proto.records_pb2 import Attempt
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
+from hasched.server.sandbox import AgentFailure, read_output
 from tests.mesos.authority import Authority
 from tests.mesos.scripted_master import ScriptedMaster, redirect_to, response
 

@@ -7,19 +7,19 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hasched.core import events
-from hasched.core.effects import Accept
-from hasched.core.events import Report, Result
-from hasched.core.resources import thousandths
 from hasched.local.mesos.model.validation import executor_problem, task_problem
-from hasched.mesos.offers import read_offer
-from hasched.mesos.outgoing import Framework, translate
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.offers import read_offer
+from hasched.scheduler.mesos.outgoing import Framework, translate
+from hasched.scheduler.model import events
+from hasched.scheduler.model.effects import Accept
+from hasched.scheduler.model.events import Report, Result
+from hasched.scheduler.model.resources import thousandths
 from hasched.spec.job import parse_job
-from tests.core.driver import Cluster, service
 from tests.mesos.launches import environment_of
 from tests.mesos.offers import offer, ports, scalar
+from tests.scheduler.driver import Cluster, service
 from tests.spec.strategies import job_data
 
 MOST_RANKS = 5

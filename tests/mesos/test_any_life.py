@@ -10,18 +10,18 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from hasched import InvalidJob, Job, load_jobs
-from hasched.core import events, requests, views
-from hasched.core.effects import Acknowledge, Kill, ShutDownExecutor
-from hasched.core.events import Report, Result
-from hasched.core.views.explanation import explain
-from hasched.core.views.plan import plan
+from hasched import InvalidJob, Job, load_jobs, views
 from hasched.local.mesos.model.validation import call_problem
-from hasched.mesos.outgoing import Framework, translate
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.outgoing import Framework, translate
+from hasched.scheduler.model import events, requests
+from hasched.scheduler.model.effects import Acknowledge, Kill, ShutDownExecutor
+from hasched.scheduler.model.events import Report, Result
 from hasched.spec.job import parse_job
-from tests.core.driver import Cluster, service
+from hasched.views.explanation import explain
+from hasched.views.plan import plan
 from tests.mesos.test_any_job import Agent, just_enough
+from tests.scheduler.driver import Cluster, service
 from tests.spec.extremes import EXTREMES, extreme_job
 from tests.spec.strategies import extreme_job_data
 

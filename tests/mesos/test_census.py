@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
+from hasched.ha.mesos.http import ListedMasters
+from hasched.ha.mesos.interface import NoStream
 from hasched.local.mesos.model import Resources
-from hasched.mesos import census
-from hasched.mesos.http import ListedMasters
-from hasched.mesos.master import NoStream
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
+from hasched.server import agent_list as census
 from tests.mesos.scripted_master import HANG_UP, ScriptedMaster, redirect_to, response
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hasched.mesos.outgoing import Framework
 from hasched.proto import mesos_pb2 as mesos
+from hasched.scheduler.mesos.outgoing import Framework
 from tests.mesos.launches import ROOMY, environment_of, launch, operations_on, tasks_from, variables
 
 

@@ -5,13 +5,13 @@ import signal
 
 import pytest
 
-from hasched.core import events
-from hasched.core.events import Report, Result
-from hasched.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
-from hasched.mesos.offers import read_offer
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import records_pb2 as records
 from hasched.proto.scheduler_pb2 import Event
+from hasched.scheduler.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
+from hasched.scheduler.mesos.offers import read_offer
+from hasched.scheduler.model import events
+from hasched.scheduler.model.events import Report, Result
 from tests.mesos.offers import RESERVED, offer, ports, scalar
 
 

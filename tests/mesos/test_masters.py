@@ -5,11 +5,11 @@ import contextlib
 
 import pytest
 
-from hasched.mesos import http
-from hasched.mesos.http import ListedMasters
-from hasched.mesos.master import NoStream
-from hasched.mesos.outgoing import Framework, subscribe_call
+from hasched.ha.mesos import http
+from hasched.ha.mesos.http import ListedMasters
+from hasched.ha.mesos.interface import NoStream
 from hasched.proto.mesos_pb2 import MasterInfo
+from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
 from tests.mesos.scripted_master import HANG_UP, SILENCE, ScriptedMaster, redirect_to, response
 
 DOWN, FROZEN, ELECTING, GARBLED = "down", "frozen", "electing", "garbled"

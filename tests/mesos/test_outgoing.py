@@ -2,10 +2,10 @@
 
 import pytest
 
-from hasched.core import effects
-from hasched.mesos.outgoing import subscribe_call, translate
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.outgoing import subscribe_call, translate
+from hasched.scheduler.model import effects
 from tests.mesos.launches import FRAMEWORK, ROOMY, launch, share, tasks_from, variables
 from tests.mesos.offers import RESERVED, offer, ports, scalar
 

@@ -1,10 +1,10 @@
 """Making, using and releasing a rank's volumes."""
 
-from hasched.core import effects
-from hasched.core.events import Holding
-from hasched.mesos.offers import read_offer
-from hasched.mesos.outgoing import Framework
 from hasched.proto.records_pb2 import Volume
+from hasched.scheduler.mesos.offers import read_offer
+from hasched.scheduler.mesos.outgoing import Framework
+from hasched.scheduler.model import effects
+from hasched.scheduler.model.events import Holding
 from tests.mesos.launches import launch, operations_on, share, tasks_from
 from tests.mesos.offers import RESERVED, offer, scalar
 

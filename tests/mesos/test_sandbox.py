@@ -5,8 +5,8 @@ import json
 import pytest
 
 from hasched.errors import NotFound
-from hasched.mesos.sandbox import AgentFailure, last_lines, read_output
 from hasched.proto.records_pb2 import Attempt
+from hasched.server.sandbox import AgentFailure, last_lines, read_output
 from tests.mesos.scripted_master import HANG_UP, ScriptedMaster, response
 
 

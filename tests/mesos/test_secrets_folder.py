@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 
 from hasched.api.settings import Settings
 from hasched.errors import InvalidInput
-from hasched.replica.secrets import SecretsFolder
+from hasched.server.secrets import SecretsFolder
 from hasched.spec.values import MAX_TEXT_BYTES
 
 

@@ -5,11 +5,11 @@ import contextlib
 
 import pytest
 
-from hasched.mesos import pipeline, recordio, stream
-from hasched.mesos.http import ListedMasters
-from hasched.mesos.master import NoStream, Redirected, Rejected
-from hasched.mesos.outgoing import Framework, subscribe_call
+from hasched.ha.mesos import pipeline, recordio, stream
+from hasched.ha.mesos.http import ListedMasters
+from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
 from hasched.proto.scheduler_pb2 import Call, Event
+from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
 from tests.mesos.scripted_master import (
     ACCEPTED,
     ACCEPTED_AND_CLOSING,

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hasched.mesos.master import NoStream
-from hasched.mesos.outgoing import Framework
-from hasched.replica.subscription import Subscription
+from hasched.ha.mesos.interface import NoStream
+from hasched.ha.mesos.subscription import Subscription
+from hasched.scheduler.mesos.outgoing import Framework
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from hasched.ha.election.election import Survey
+from hasched.ha.election.failover_policy import Succession
+from hasched.ha.replica.dependencies import Tuning
 from hasched.proto.store_pb2 import Beat, Candidate, Term
-from hasched.replica.succession import Succession
-from hasched.replica.surroundings import Tuning
-from hasched.store.election import Survey
 
 OLD, ME = Candidate(start_id="old"), Candidate(start_id="me")
 

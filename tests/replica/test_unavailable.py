@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import requests
 
-from hasched.api.tokens_editing import add_token
+from hasched.api.access.tokens_editing import add_token
+from hasched.backup.file import write_backup
 from hasched.local.ports import lease_free_port
 from hasched.local.processes import Daemon, wait_for
 from hasched.local.zookeeper import ZooKeeperServer
-from hasched.store.backup_file import write_backup
 from hasched.web import direct_session
 from tests.store.backups import of_state, working_state
 

@@ -2,10 +2,10 @@ import asyncio
 
 import structlog
 
-from hasched.core.events import Report, Update
-from hasched.core.reconciliation import END_MARKER
-from hasched.mesos.master import NoStream
-from hasched.replica.unreachable_strays import MAX_TRIES, UnreachableStrays
+from hasched.ha.mesos.interface import NoStream
+from hasched.scheduler.model.events import Report, Update
+from hasched.scheduler.tasks.reconciliation import END_MARKER
+from hasched.server.unreachable_strays import MAX_TRIES, UnreachableStrays
 
 END = Update(END_MARKER, "", Report.UNREACHABLE)
 OTHER = Update("web.0.0.store-1-1", "agent-1", Report.RUNNING)

@@ -18,11 +18,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from chaos.certificates import Authority
 from hasched import Client
 from hasched.api.settings import read_config
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local.mesos_cluster import MesosSecurity, local_mesos
 from hasched.local.ports import lease_free_port
 from hasched.local.processes import Daemon, wait_for
 from hasched.local.zookeeper import find_zookeeper
-from hasched.store.address import ZooKeeperAddress
 from hasched.web import direct_session, trusting
 from tests.runbooks.pages import INDEX, REPOSITORY
 from tests.runbooks.runbook import Runbook

@@ -8,14 +8,14 @@ from functools import partial
 
 from kazoo.exceptions import NotEmptyError
 
-from hasched.core.table import edit
+from hasched.ha.log.fence import Fence
+from hasched.ha.log.layout import Store
+from hasched.ha.log.log import Log
+from hasched.ha.log.table import edit
+from hasched.ha.zookeeper.access import ZooKeeperAccess
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
+from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local.processes import wait_for
-from hasched.store.access import ZooKeeperAccess
-from hasched.store.fence import Fence
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.layout import Store
-from hasched.store.log import Log
-from hasched.store.patience import until_answered
 from tests.runbooks.runbook import checks, drill
 
 

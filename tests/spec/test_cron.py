@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import pytest
 from cronsim import CronSim
 
-from hasched.core.events import Report
-from hasched.core.state import key_of
-from hasched.core.table import edit
 from hasched.errors import InvalidJob
-from tests.core.driver import Cluster, batch
+from hasched.ha.log.table import edit
+from hasched.scheduler.model.events import Report
+from hasched.scheduler.model.state import key_of
+from tests.scheduler.driver import Cluster, batch
 
 THURSDAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 

@@ -4,13 +4,13 @@ import io
 
 from click.testing import CliRunner
 
+from hasched.backup.format import Backup, decode, encode
 from hasched.cli import main
+from hasched.ha.log.compaction import in_chunks
 from hasched.proto.backup_pb2 import Header
 from hasched.proto.records_pb2 import Receipt
 from hasched.proto.store_pb2 import Batch, Change
-from hasched.store.backup import Backup, decode, encode
-from hasched.store.compaction import in_chunks
-from tests.core.driver import Cluster, batch, service
+from tests.scheduler.driver import Cluster, batch, service
 
 
 def header(**fields):

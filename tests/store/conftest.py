@@ -5,10 +5,10 @@ import uuid
 import pytest
 from kazoo.client import KazooClient
 
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.zookeeper.address import ZooKeeperAddress
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.zookeeper import ZooKeeperServer
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.layout import Identity, Store
 
 
 @pytest.hookimpl(tryfirst=True)

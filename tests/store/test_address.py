@@ -1,7 +1,7 @@
 import pytest
 
 from hasched.errors import InvalidInput
-from hasched.store.address import ZooKeeperAddress
+from hasched.ha.zookeeper.address import ZooKeeperAddress
 
 
 @pytest.mark.parametrize(

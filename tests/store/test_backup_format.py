@@ -10,15 +10,15 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from hasched.backup import file as backup_file
+from hasched.backup import format as backup_format
+from hasched.backup.file import read_backup, write_backup
+from hasched.backup.format import Backup, UnusableBackup, encode, parts
+from hasched.backup.references import contradictions, state_of
 from hasched.errors import HaschedError, InvalidInput
 from hasched.proto.backup_pb2 import Header, Holder
 from hasched.proto.records_pb2 import Job, Version
 from hasched.proto.store_pb2 import Batch, Change
-from hasched.store import backup as backup_format
-from hasched.store import backup_file
-from hasched.store.backup import Backup, UnusableBackup, encode, parts
-from hasched.store.backup_file import read_backup, write_backup
-from hasched.store.references import contradictions, state_of
 from tests.store.backups import as_bytes, as_file, changes, from_bytes, header, of_receipts
 
 GOLDEN = Path(__file__).parents[1] / "golden/backup-format-1.backup"

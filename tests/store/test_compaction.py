@@ -5,12 +5,12 @@ import contextlib
 
 import pytest
 
+from hasched.ha.log import compaction
+from hasched.ha.log.fence import Deposed, Fence
+from hasched.ha.log.layout import Store
+from hasched.ha.log.log import Log, Overtaken
+from hasched.ha.zookeeper.interface import Check, Refused
 from hasched.proto.store_pb2 import Batch
-from hasched.store import compaction
-from hasched.store.fence import Deposed, Fence
-from hasched.store.layout import Store
-from hasched.store.log import Log, Overtaken
-from hasched.store.zookeeper import Check, Refused
 from tests.store.writer import (
     LARGE,
     Crash,

@@ -2,11 +2,11 @@
 
 import pytest
 
+from hasched.ha.log.checksum import FORMAT, Damaged, seal
+from hasched.ha.log.creation import create_store
+from hasched.ha.log.log import Log
+from hasched.ha.zookeeper.interface import StoreError
 from hasched.proto.store_pb2 import Batch, Change, Entry, Sealed
-from hasched.store.creation import create_store
-from hasched.store.log import Log
-from hasched.store.seal import FORMAT, Damaged, seal
-from hasched.store.zookeeper import StoreError
 from tests.store.writer import LARGE, Writer, rows, tree
 
 NEEDED_NODES = ["meta", "snapshot", "snapshots/1-4-0", "snapshots/1-4-2", "log/5", "log/7"]

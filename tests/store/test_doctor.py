@@ -3,14 +3,14 @@
 import pytest
 
 from hasched.doctor.store import check_store
+from hasched.ha.log.checksum import seal
+from hasched.ha.log.creation import create_store
+from hasched.ha.log.layout import Store
+from hasched.ha.zookeeper.access import OPEN, ZooKeeperAccess
+from hasched.ha.zookeeper.interface import Create, Delete, Put
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.zookeeper import ZooKeeperEnsemble
 from hasched.proto.store_pb2 import Entry
-from hasched.store.access import OPEN, ZooKeeperAccess
-from hasched.store.creation import create_store
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.layout import Store
-from hasched.store.seal import seal
-from hasched.store.zookeeper import Create, Delete, Put
 from tests.doctor.visit import Visit
 
 both_ways = pytest.mark.parametrize("whole", [True, False], ids=["from a host", "from a replica"])

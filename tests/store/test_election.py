@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
+from hasched.ha.election.election import Election
+from hasched.ha.log import fence as fence_module
+from hasched.ha.log.fence import Deposed, Fence
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import Overtaken
+from hasched.ha.zookeeper.interface import Cause, Check, NoAnswer, Refused
 from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
-from hasched.store import fence as fence_module
-from hasched.store.election import Election
-from hasched.store.fence import Deposed, Fence
-from hasched.store.layout import Identity, Store
-from hasched.store.log import Overtaken
-from hasched.store.zookeeper import Cause, Check, NoAnswer, Refused
 from tests.store.writer import Link, Writer, lose_reply, lose_request, raise_epoch, stored_rows
 
 IDENTITY = Identity("store-1", "framework-1")

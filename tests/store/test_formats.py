@@ -4,17 +4,17 @@ import base64
 import json
 from pathlib import Path
 
-from hasched.core import requests
-from hasched.core.context import Context
-from hasched.core.limits import Limits
-from hasched.core.scheduler import Scheduler
+from hasched.ha.election.election import Election
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import Log
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Cluster, Job, Rank, Receipt, Run
 from hasched.proto.store_pb2 import Batch, Beat, Candidate, Change, Signal, Term
-from hasched.store.election import Election
-from hasched.store.layout import Identity, Store
-from hasched.store.log import Log
-from tests.core.driver import service
+from hasched.scheduler.context import Context
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.scheduler import Scheduler
+from tests.scheduler.driver import service
 from tests.store.writer import Writer
 
 GOLDEN = Path(__file__).parents[1] / "golden"

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from google.protobuf import descriptor_pool, json_format
 
-from hasched.core.state import State
-from hasched.core.table import Table
+from hasched.ha.log.table import Table
 from hasched.proto import records_pb2
 from hasched.proto.store_pb2 import Batch, Change
+from hasched.scheduler.model.state import State
 from hasched.spec.job import Job, parse_job
 
 GOLDEN = json.loads((Path(__file__).parents[1] / "golden/records-format-1.json").read_bytes())

@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from chaos.certificates import Authority
-from hasched.store import kazoo_client
-from hasched.store.access import Tls, ZooKeeperAccess
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.zookeeper import StoreError
+from hasched.ha.zookeeper import kazoo_client
+from hasched.ha.zookeeper.access import Tls, ZooKeeperAccess
+from hasched.ha.zookeeper.interface import StoreError
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])

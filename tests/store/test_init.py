@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from hasched.errors import Conflict
-from hasched.store.creation import create_store
-from hasched.store.layout import Identity, Store
-from hasched.store.log import Log
-from hasched.store.zookeeper import NoAnswer, StoreError
+from hasched.ha.log.creation import create_store
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import Log
+from hasched.ha.zookeeper.interface import NoAnswer, StoreError
 from tests.store.writer import Link, lose_reply, rows, tree
 
 

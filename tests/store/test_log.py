@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from hasched.ha.log.fence import Deposed, Fence
+from hasched.ha.log.log import MAX_ENTRY_BYTES, Log
+from hasched.ha.zookeeper.interface import NoAnswer, Put
 from hasched.proto.store_pb2 import Batch
-from hasched.store.fence import Deposed, Fence
-from hasched.store.log import MAX_ENTRY_BYTES, Log
-from hasched.store.zookeeper import NoAnswer, Put
 from tests.store.writer import (
     LARGE,
     Crash,

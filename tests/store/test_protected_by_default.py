@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 from kazoo.exceptions import NoAuthError
 
+from hasched.backup.file import write_backup
 from hasched.cli import main
-from hasched.store.backup_file import write_backup
 from tests.store.backups import of_state, working_state
 
 

@@ -4,14 +4,14 @@ from functools import partial
 
 import pytest
 
+from hasched.backup.references import state_of
+from hasched.backup.restore import Restore
 from hasched.errors import Conflict
-from hasched.store.creation import create_store
-from hasched.store.layout import Identity, Store
-from hasched.store.log import Log
-from hasched.store.patience import until_answered
-from hasched.store.references import state_of
-from hasched.store.restore import Restore
-from hasched.store.zookeeper import Create, StoreError
+from hasched.ha.log.creation import create_store
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import Log
+from hasched.ha.zookeeper.interface import Create, StoreError
+from hasched.ha.zookeeper.retrying import until_answered
 from tests.store.backups import of_receipts
 from tests.store.writer import (
     LARGE,

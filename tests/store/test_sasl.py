@@ -9,12 +9,12 @@ from kazoo.exceptions import NoAuthError
 
 from hasched.cli import main
 from hasched.errors import InvalidInput
+from hasched.ha.log.creation import create_store, protect_store
+from hasched.ha.zookeeper.access import ZooKeeperAccess
+from hasched.ha.zookeeper.address import ZooKeeperAddress
+from hasched.ha.zookeeper.kazoo_client import AclDenied, KazooZooKeeper
+from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local.zookeeper import ZooKeeperServer
-from hasched.store.access import ZooKeeperAccess
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.creation import create_store, protect_store
-from hasched.store.kazoo_client import AclDenied, KazooZooKeeper
-from hasched.store.patience import until_answered
 
 JAAS = """Server {
     org.apache.zookeeper.server.auth.DigestLoginModule required

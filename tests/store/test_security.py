@@ -16,16 +16,16 @@ from kazoo.exceptions import NoAuthError
 from chaos.certificates import Authority
 from chaos.secured_zookeeper import SecuredZooKeeper
 from hasched.errors import Conflict, InvalidInput
+from hasched.ha.election.election import Election
+from hasched.ha.log.creation import create_store, protect_store
+from hasched.ha.log.layout import Store
+from hasched.ha.zookeeper import kazoo_client
+from hasched.ha.zookeeper.access import OPEN, Tls, ZooKeeperAccess
+from hasched.ha.zookeeper.address import ZooKeeperAddress
+from hasched.ha.zookeeper.interface import Create, NoAnswer, StoreError
+from hasched.ha.zookeeper.kazoo_client import AclDenied, KazooZooKeeper
+from hasched.ha.zookeeper.retrying import until_answered
 from hasched.proto.store_pb2 import Candidate
-from hasched.store import kazoo_client
-from hasched.store.access import OPEN, Tls, ZooKeeperAccess
-from hasched.store.address import ZooKeeperAddress
-from hasched.store.creation import create_store, protect_store
-from hasched.store.election import Election
-from hasched.store.kazoo_client import AclDenied, KazooZooKeeper
-from hasched.store.layout import Store
-from hasched.store.patience import until_answered
-from hasched.store.zookeeper import Create, NoAnswer, StoreError
 from tests.store.writer import tree
 
 OLD, NEW = "hasched:old-password", "hasched:new:pass word"

@@ -6,10 +6,10 @@ import json
 import pytest
 from kazoo.exceptions import NoAuthError
 
+from hasched.backup.file import read_backup, write_backup
 from hasched.errors import Conflict
 from hasched.proto.records_pb2 import Version
 from hasched.proto.store_pb2 import Batch, Change
-from hasched.store.backup_file import read_backup, write_backup
 from tests.client.scripted import Replicas
 from tests.store.backups import changes, of_state, state_command, working_state
 from tests.store.test_formats import FUTURE_FIELD, FUTURE_TABLE

@@ -4,15 +4,15 @@ import itertools
 
 import pytest
 
-from hasched.core.table import edit
+from hasched.backup.capture import capture, capture_store
+from hasched.backup.commands import check_store
+from hasched.backup.references import contradictions, state_of
+from hasched.ha.log.checksum import Damaged, seal
+from hasched.ha.log.layout import Store
+from hasched.ha.log.table import edit
+from hasched.ha.zookeeper.retrying import until_answered
 from hasched.proto.records_pb2 import Cluster, Events, Message
 from hasched.proto.store_pb2 import Batch, Beat, Entry, Term
-from hasched.store.capture import capture, capture_store
-from hasched.store.layout import Store
-from hasched.store.patience import until_answered
-from hasched.store.recovery import check_store
-from hasched.store.references import contradictions, state_of
-from hasched.store.seal import Damaged, seal
 from tests.store.backups import changes, working_state
 from tests.store.writer import LARGE, Link, Writer, tree
 
@@ -63,7 +63,7 @@ class Interrupted(Link):
 
 @pytest.mark.parametrize("read", [capture_store, check_store])
 async def test_a_compaction_before_any_read_misleads_nobody(store, read, monkeypatch):
-    monkeypatch.setattr("hasched.store.compaction.FRAGMENT_BYTES", 1)  # a chunk for each row
+    monkeypatch.setattr("hasched.ha.log.compaction.FRAGMENT_BYTES", 1)  # a chunk for each row
     writer, rounds = await Writer.take_over(store), itertools.count()
 
     async def commit():

@@ -3,13 +3,13 @@
 import asyncio
 from collections import deque
 
+from hasched.ha.log.compaction import Compaction
+from hasched.ha.log.fence import Fence
+from hasched.ha.log.layout import Store
+from hasched.ha.log.log import FRAGMENT_BYTES, Log
+from hasched.ha.zookeeper.interface import NoAnswer, Put
 from hasched.proto.records_pb2 import Receipt
 from hasched.proto.store_pb2 import Batch
-from hasched.store.compaction import Compaction
-from hasched.store.fence import Fence
-from hasched.store.layout import Store
-from hasched.store.log import FRAGMENT_BYTES, Log
-from hasched.store.zookeeper import NoAnswer, Put
 
 # Three such records make a commit of three entries, or a snapshot of three chunks.
 LARGE = b"x" * (FRAGMENT_BYTES * 3 // 4)

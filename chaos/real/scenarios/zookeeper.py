@@ -1,7 +1,7 @@
 """Faults of ZooKeeper, and of the links to it."""
 
 from chaos.real import Stage, scenario
-from hasched.store.kazoo_client import SESSION_TIMEOUT_S
+from hasched.ha.zookeeper.kazoo_client import SESSION_TIMEOUT_S
 
 
 @scenario

@@ -13,7 +13,7 @@ from chaos.sim.recovery import adoption
 from chaos.sim.seat import Seat
 from chaos.sim.world import World
 from chaos.workload import job
-from hasched.core import views
+from hasched import views
 from hasched.documents import JobStatus
 from hasched.proto.scheduler_pb2 import Call
 

@@ -20,8 +20,8 @@ from chaos.sim.seat import Seat
 from chaos.sim.world import World, expect
 from chaos.sim.zookeeper import ZOOKEEPER
 from chaos.workload import BALLAST, job
+from hasched.ha.zookeeper.interface import Delete
 from hasched.proto.scheduler_pb2 import Call
-from hasched.store.zookeeper import Delete
 
 
 @incident

@@ -12,9 +12,9 @@ from chaos.sim.seat import Seat
 from chaos.sim.seeds import EXTRA_ATTRIBUTES
 from chaos.sim.world import World, expect
 from chaos.workload import job
-from hasched.core import views
+from hasched import views
+from hasched.ha.log.log import FRAGMENT_BYTES
 from hasched.proto.scheduler_pb2 import Call
-from hasched.store.log import FRAGMENT_BYTES
 
 
 async def _succeeds(world: World, name: str, run: int = 1) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
-from hasched.api.origin import ReplicaOrigins
+from hasched.api.access.origin import ReplicaOrigins
 from hasched.errors import NotFound
 
 router = APIRouter(include_in_schema=False)

@@ -3,11 +3,11 @@
 import asyncio
 from contextlib import suppress
 
+from hasched.ha.zookeeper.interface import Create, Delete, NoAnswer, Operation, Refused
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.mesos import ZOOKEEPER_ROOT
 from hasched.local.mesos.server import formats
 from hasched.proto.mesos_pb2 import MasterInfo
-from hasched.store.kazoo_client import KazooZooKeeper
-from hasched.store.zookeeper import Create, Delete, NoAnswer, Operation, Refused
 
 _PREFIX = "json.info_"
 _CONNECT_SECONDS = 10

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hasched.errors import InvalidInput
+from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.directory import replace_text
 from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
@@ -28,7 +29,6 @@ from hasched.local.mesos.server.streams import Streams
 from hasched.local.mesos.server.tally import Teller
 from hasched.local.mesos.server.users import can_run_as
 from hasched.local.ports import LOOPBACK, PortLease, lease_remembered_port
-from hasched.store.kazoo_client import KazooZooKeeper
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,9 +2,9 @@
 
 from google.protobuf.message import Message
 
+from hasched.ha.mesos import recordio
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.http import Connection
-from hasched.mesos import recordio
 
 
 class Streams:

@@ -1,0 +1,40 @@
+"""The token of a replica on loopback that has no tokens file."""
+
+from hasched.api.access.credentials import Credentials
+from hasched.ha.replica.replica import Replica
+from hasched.local_access import Publication, cluster_token
+
+LOOK_EVERY_S = 1.0
+
+
+class LocalToken:
+    """It goes by the store's ID, on which all replicas agree however they name ZooKeeper."""
+
+    def __init__(
+        self, key: bytes, replica: Replica, credentials: Credentials, publication: Publication
+    ) -> None:
+        self._key = key
+        self._replica = replica
+        self._credentials = credentials
+        self._publication = publication
+        self._token = ""
+        self._is_withdrawn = False
+        self._refresh()
+
+    async def follow(self) -> None:
+        """A restored store has a new ID, which is all that a replica started later would know."""
+        while not self._is_withdrawn:
+            self._refresh()
+            await self._replica.changed(LOOK_EVERY_S)
+
+    def withdraw(self) -> None:
+        """Before the port is given up, so that its next owner is not sent the token."""
+        self._is_withdrawn = True
+        self._publication.withdraw()
+
+    def _refresh(self) -> None:
+        token = cluster_token(self._key, self._replica.log.identity.store_id)
+        if token != self._token:
+            self._token = token
+            self._credentials.accept_local_token(token)
+            self._publication.publish(token)

@@ -1,0 +1,97 @@
+"""The routes for the agents, and for how much of them is in use."""
+
+import asyncio
+from collections import Counter
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from hasched import documents
+from hasched.api.routes.replica import MAX_PAGE, Limit, leader_of, page, reading, replica_of
+from hasched.ha.mesos.access import ANONYMOUS, MesosAccess
+from hasched.ha.mesos.http import HttpMasters
+from hasched.server.agent_list import Reading
+from hasched.views import agents
+from hasched.views.agent_list import Amounts, rounded
+from hasched.views.jobs import job_state
+
+router = APIRouter()
+
+# The leader schedules between slices, each of which takes a few milliseconds.
+AGENTS_PER_SLICE = 50
+MATCHES_PER_SLICE = 2_000
+JOBS_PER_SLICE = 200
+
+
+@router.get("/agents")
+async def list_agents(
+    request: Request,
+    q: Annotated[
+        str, Query(description="Text in the host, the ID or a `name=value`, whatever its case.")
+    ] = "",
+    limit: Limit = MAX_PAGE,
+    cursor: str | None = None,
+) -> documents.AgentPage:
+    """By host. The master's figures may be some seconds old."""
+    census, error = await census_for(request)
+    async with reading(request) as context:
+        hosts = agents.known_hosts(context, census)
+    await asyncio.sleep(0)
+    keys = [(host, agent_id) for agent_id, host in hosts.items()]
+    if q:
+        keys, candidates, text = [], keys, q.lower()
+        for start in range(0, len(candidates), MATCHES_PER_SLICE):
+            await asyncio.sleep(0)
+            async with reading(request) as context:
+                for key in candidates[start : start + MATCHES_PER_SLICE]:
+                    pairs = agents.attributes_of(context, census, key[1]).items()
+                    if text in "\n".join([*key, *map("=".join, pairs)]).lower():
+                        keys.append(key)
+    chosen, more = page(keys, cursor, limit)
+    rows: list[documents.AgentStatus] = []
+    for start in range(0, len(chosen), AGENTS_PER_SLICE):
+        await asyncio.sleep(0)
+        async with reading(request) as context:
+            for host, agent_id in chosen[start : start + AGENTS_PER_SLICE]:
+                rows.append(agents.agent_status(context, census, agent_id, host))
+    return documents.AgentPage(agents=rows, next=more, total=len(keys), mesos_error=error)
+
+
+@router.get("/cluster/totals")
+async def get_totals(request: Request) -> documents.Totals:
+    census, _ = await census_for(request)
+    totals = await own_totals(request)
+    async with reading(request) as context:
+        totals.agents = len(agents.known_hosts(context, census))
+    totals.total = rounded(census.total) if census else None
+    return totals
+
+
+async def census_for(request: Request) -> Reading:
+    leader_of(request)  # so that only the leader troubles the master
+    masters = replica_of(request).surroundings.masters
+    if not isinstance(masters, HttpMasters):
+        return Reading(None, "these masters have no operator API")
+    return await masters.census.read()
+
+
+def mesos_access(request: Request) -> MesosAccess:
+    masters = replica_of(request).surroundings.masters
+    return masters.access if isinstance(masters, HttpMasters) else ANONYMOUS
+
+
+async def own_totals(request: Request) -> documents.Totals:
+    """What the records alone tell, apart from the agents."""
+    jobs: Counter[str] = Counter()
+    tasks: Counter[str] = Counter()
+    used: Amounts = {}
+    async with reading(request) as context:
+        names = list(context.state.jobs)
+    for start in range(0, len(names), JOBS_PER_SLICE):
+        await asyncio.sleep(0)
+        async with reading(request) as context:
+            for name in names[start : start + JOBS_PER_SLICE]:
+                if job := context.state.jobs.get(name):
+                    jobs[job_state(context, job)] += 1
+                    agents.add_use(context, job, tasks, used)
+    return documents.Totals(jobs=jobs, tasks=tasks, agents=0, used=rounded(used), total=None)

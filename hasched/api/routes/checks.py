@@ -1,0 +1,77 @@
+"""This replica's checks, for `doctor`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from fastapi import APIRouter, Depends, Request
+from prometheus_client import CollectorRegistry
+
+from hasched import documents
+from hasched.api.access.credentials import Credentials
+from hasched.api.routes.replica import refuse_unknown_query, replica_of
+from hasched.api.settings import Settings
+from hasched.doctor.addresses import check_loopback
+from hasched.doctor.api import FILES, check_access, check_certificate, check_switches
+from hasched.doctor.cluster import NO_ZOOKEEPER, check_cluster, check_held
+from hasched.doctor.comparison import shared_settings
+from hasched.doctor.probing import Probes, probe_from
+from hasched.doctor.store import READABLE, unreadable
+from hasched.server.status import cluster_status
+
+router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
+
+
+@router.get("/v1/cluster/checks")
+async def get_checks(request: Request) -> documents.CheckPage:
+    """What this replica finds when it tries ZooKeeper, Mesos and the other replicas.
+
+    It answers within about 4 s, whatever is down, and tries them at most once in 2 s.
+    """
+    state, replica = request.app.state, replica_of(request)
+    if not hasattr(state, "probes"):
+        state.probes = Probes(lambda: probe_from(replica, state.credentials.peer_tls()))
+    checks = list(await state.probes.findings())
+    if error := replica.store_error:
+        # A probe knows nothing of the past, so a store that has gone back in time looks sound.
+        checks = [check for check in checks if check.name != READABLE.name]
+        checks.append(unreadable(error))
+    around, status = replica.surroundings, cluster_status(replica)
+    if any(check.detail == NO_ZOOKEEPER for check in checks):
+        status.zookeeper = False  # a leader takes a few seconds to conclude that
+    urls = [each.url for each in status.replicas]
+    checks += check_cluster(status)
+    jobs = replica.log.state.index.jobs
+    checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
+    checks += check_loopback(around.me.url, urls, state.settings.zk.hosts)
+    checks += _own_api(state.settings, state.credentials, replica.meters.registry)
+    return documents.CheckPage(
+        replica=around.me.name,
+        checks=checks,
+        settings=shared_settings(
+            roles=around.framework.roles,
+            user=around.framework.user,
+            framework_name=around.framework.name,
+            principal=around.framework.principal,
+            secrets=around.secrets,
+        ),
+        time=datetime.fromtimestamp(around.wall_clock(), UTC),
+    )
+
+
+def _own_api(
+    settings: Settings, credentials: Credentials, registry: CollectorRegistry
+) -> Iterator[documents.Check]:
+    yield check_switches(settings.switches)
+    yield check_access(
+        tokens=len(credentials.tokens.current) if credentials.tokens else None,
+        has_tls=bool(settings.tls_cert),
+        is_exposed=settings.is_exposed,
+    )
+    # From the metrics, so that doctor and the alerts cannot disagree.
+    expiry = registry.get_sample_value("hasched_tls_certificate_expiry_seconds")
+    yield check_certificate(None if expiry is None else datetime.fromtimestamp(expiry, UTC))
+    if registry.get_sample_value("hasched_credentials_unusable"):
+        yield FILES.failed(
+            "the tokens file or a TLS file has become unusable; the replica's log says how",
+            "Mend it: the last good one serves only until a restart.",
+        )

@@ -1,0 +1,117 @@
+"""Prometheus's HTTP service discovery: a target for each port of each ready task of a service.
+
+Prometheus drops whatever an answer leaves out, and keeps its last list after an error. So the
+answer comes from one committed state, and a replica that may be out of date gives none.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from hasched.api.routes.replica import refuse_unknown_query, replica_of
+from hasched.errors import Unavailable
+from hasched.ha.replica.leader import NotLeading
+from hasched.ha.replica.replica import Replica
+from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.model.lifecycle import is_ready
+from hasched.scheduler.model.state import State
+from hasched.scheduler.prerequisites import address
+from hasched.spec.job import Job as Spec
+
+router = APIRouter(tags=["monitoring"], dependencies=[Depends(refuse_unknown_query)])
+
+SLICE = 500
+WAIT_FOR_COMMIT_S = 5.0
+PREFIX = "__meta_hasched_"
+
+
+class TargetGroup(BaseModel):
+    targets: list[str]
+    labels: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Services:
+    """A copy that is quick to take, since nothing in it has been decoded."""
+
+    rows: Mapping[str, bytes]
+    jobs: list[tuple[list[str], Mapping[int, object]]]  # live tasks' IDs, and specs by version
+
+    @classmethod
+    def of(cls, state: State, name: str | None) -> "Services":
+        indexes = state.index.jobs.values() if name is None else [state.index.of_job(name)]
+        jobs = [(list(index.live), index.specs.copy()) for index in indexes if index.wanted]
+        return cls(state.attempts.rows.copy(), [*jobs])
+
+    def targets(self, port_name: str | None) -> Iterator[dict[str, object] | None]:
+        """With a None for each task, so that passing over many counts as work."""
+        for task_ids, specs in self.jobs:
+            labels = {version: _labels(spec) for version, spec in specs.items()}
+            for task_id in task_ids:
+                attempt = Attempt.FromString(self.rows[task_id])
+                for port in attempt.ports if is_ready(attempt) else ():
+                    if port_name in (None, port.name):
+                        yield _group(attempt, port, labels.get(attempt.version, {}))
+                yield None
+
+
+@router.get("/v1/discovery", response_model=list[TargetGroup])
+async def discover_targets(
+    request: Request,
+    job: Annotated[str | None, Query(description="Only this service. It need not exist.")] = None,
+    port: Annotated[str | None, Query(description="Only the ports with this name.")] = None,
+) -> StreamingResponse:
+    """For Prometheus's `http_sd_configs`. Answered by this replica itself."""
+    services = await _committed(replica_of(request), job)
+    return StreamingResponse(as_json(services.targets(port)), media_type="application/json")
+
+
+async def as_json(targets: Iterator[dict[str, object] | None]) -> AsyncIterator[str]:
+    separator = ""
+    yield "["
+    while some := list(islice(targets, SLICE)):
+        if groups := [group for group in some if group]:
+            yield separator + json.dumps(groups, separators=(",", ":"))[1:-1]
+            separator = ","
+        await asyncio.sleep(0)
+    yield "]"
+
+
+async def _committed(replica: Replica, job: str | None) -> Services:
+    if replica.trouble:
+        raise Unavailable(f"this replica may be out of date: {replica.trouble}")
+    if replica.leader is None:
+        return Services.of(replica.log.state, job)
+    try:
+        async with asyncio.timeout(WAIT_FOR_COMMIT_S), replica.leader.reading() as context:
+            return Services.of(context.state, job)
+    except (NotLeading, TimeoutError):
+        raise Unavailable("this replica may be out of date: it is not sure to lead") from None
+
+
+def _labels(spec: object) -> dict[str, str]:
+    labels = spec.labels if isinstance(spec, Spec) else {}
+    return {f"{PREFIX}label_{re.sub('[^A-Za-z0-9]', '_', k)}": v for k, v in labels.items()}
+
+
+def _group(attempt: Attempt, port: Attempt.Port, labels: dict[str, str]) -> dict[str, object]:
+    return {
+        "targets": [address(attempt.host, port.number)],
+        "labels": {
+            f"{PREFIX}job": attempt.job,
+            f"{PREFIX}port_name": port.name,
+            f"{PREFIX}rank": str(attempt.rank),
+            f"{PREFIX}version": str(attempt.version),
+            f"{PREFIX}task": attempt.id,
+            f"{PREFIX}host": attempt.host,
+            **labels,
+        },
+    }

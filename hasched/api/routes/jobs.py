@@ -1,0 +1,313 @@
+"""The routes for jobs and their runs."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Literal, TypeVar
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from pydantic import Field
+
+from hasched import documents, views
+from hasched.api.routes.replica import (
+    MAX_PAGE,
+    Arguments,
+    Limit,
+    arguments,
+    documented,
+    job_body,
+    page,
+    page_candidates,
+    reading,
+    refuse_unknown_query,
+    submit,
+)
+from hasched.errors import InvalidInput, NotFound
+from hasched.proto import records_pb2 as records
+from hasched.scheduler.batch.pipelines import current_spec, timezone_of
+from hasched.scheduler.context import Context
+from hasched.scheduler.model import requests
+from hasched.spec.job import MAX_INSTANCES, Job
+from hasched.spec.units import quote
+from hasched.views.chains import followers
+from hasched.views.hints import hint
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
+
+# The leader schedules between slices of a list, each of which takes a few milliseconds.
+JOBS_PER_SLICE = 200
+
+# In any zone, these lie after the moment that is stored as 0, which stands for no time.
+YEARS = range(1971, 3000)
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.ASCII)
+
+_VERSION_TAG = r'^"?([0-9]{1,18})"?$'
+_ETAG = {"description": "The job's version.", "required": True, "schema": {"type": "string"}}
+
+_T = TypeVar("_T")
+
+IfMatch = Annotated[
+    str | None,
+    Header(
+        alias="If-Match",
+        description="Change the job only if it is at this version, as its `ETag` gave it.",
+        json_schema_extra={"pattern": _VERSION_TAG},
+    ),
+]
+
+
+class Scale(Arguments):
+    instances: int = Field(ge=0, le=MAX_INSTANCES)
+
+
+class Stop(Arguments):
+    run: int | None = Field(default=None, ge=1, description="Stop only this run.")
+
+
+class RollBack(Arguments):
+    to: int | None = Field(default=None, ge=1, description="The version to go back to.")
+
+
+class Trigger(Arguments):
+    at: str | None = Field(
+        default=None,
+        description="The past time that the run is for, as HASCHED_SCHEDULED_AT.",
+        json_schema_extra={"format": "date-time"},
+    )
+
+
+@router.get("")
+async def list_jobs(
+    request: Request,
+    q: Annotated[str, Query(description="Text in the name, whatever its case.")] = "",
+    state: documents.JobState | None = None,
+    kind: Literal["service", "batch"] | None = None,
+    limit: Limit = MAX_PAGE,
+    cursor: str | None = None,
+) -> documents.JobPage:
+    """By name."""
+
+    def name_if_wanted(context: Context, job: records.Job) -> str | None:
+        is_of_kind = kind is None or job.batch == (kind == "batch")
+        is_wanted = is_of_kind and (state is None or views.job_state(context, job) == state)
+        return job.name if is_wanted else None
+
+    def row(context: Context, job: records.Job) -> documents.JobStatus:
+        status = views.job_status(context, job)
+        status.hint = hint(context, status)
+        return status
+
+    text = q.lower()
+    async with reading(request) as context:
+        names = [name for name in context.state.jobs if text in name]
+    if state or kind:
+        names = [name for name in await _view_each(request, names, name_if_wanted) if name]
+    keys, more = page(((name,) for name in names), cursor, limit)
+    jobs = await _view_each(request, [name for (name,) in keys], row)
+    # One may have left that state between the two readings.
+    jobs = [job for job in jobs if state in (None, job.state)]
+    return documents.JobPage(jobs=jobs, next=more, total=len(names))
+
+
+@router.put(
+    "/{name}",
+    response_model=documents.AppliedJob,
+    response_description="The job existed.",
+    responses={201: {"model": documents.AppliedJob, "description": "The job is new."}, 412: {}},
+    openapi_extra=documented(Job, required=True),
+)
+async def apply_job(
+    request: Request,
+    name: str,
+    rerun: bool = False,
+    if_match: IfMatch = None,
+) -> Response:
+    """Creates the job, or makes it match the body. `rerun` starts one more run of a batch job."""
+    spec = job_body(request, name)
+    version = None
+    if if_match is not None:
+        if not (match := re.fullmatch(_VERSION_TAG, if_match)):
+            raise InvalidInput('If-Match takes the version of a job, such as "3"')
+        version = int(match[1])
+    return await submit(request, requests.Apply(name, spec, version, rerun))
+
+
+@router.get("/{name}", responses={200: {"headers": {"ETag": _ETAG}}})
+async def get_job(request: Request, response: Response, name: str) -> documents.JobStatus:
+    async with reading(request) as context:
+        job = views.find_job(context.state, name)
+        status = views.job_status(context, job)
+        status.waiting = views.waits(context, job)
+        if job.batch and (spec := current_spec(context.state, name)):
+            status.timezone = str(timezone_of(context.state, spec))
+    response.headers["ETag"] = f'"{status.version}"'
+    return status
+
+
+@router.delete("/{name}", status_code=202, response_model=documents.JobStatus)
+async def delete_job(
+    request: Request, name: str, purge: bool = False, force: bool = False
+) -> Response:
+    """Stops the job's tasks, then forgets it. `purge` destroys its volumes, even afterwards.
+
+    Without `force`, it is refused while another job names this one in `needs` or `after`.
+    """
+    return await submit(request, requests.Delete(name, purge, force))
+
+
+@router.post(
+    "/{name}/scale",
+    response_model=documents.JobStatus,
+    openapi_extra=documented(Scale, required=True),
+)
+async def scale_job(request: Request, name: str) -> Response:
+    """Sets a service's size until it is next applied."""
+    return await submit(request, requests.Scale(name, arguments(request, Scale).instances))
+
+
+@router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
+async def stop_job(request: Request, name: str) -> Response:
+    """Stops the job, or one of its runs. A stopped run is over for good."""
+    return await submit(request, requests.Stop(name, arguments(request, Stop).run))
+
+
+@router.post("/{name}/start", response_model=documents.JobStatus)
+async def start_job(request: Request, name: str) -> Response:
+    """Lets a stopped service run again, or a stopped batch job have new runs."""
+    arguments(request, Arguments)
+    return await submit(request, requests.Start(name))
+
+
+@router.post("/{name}/restart", response_model=documents.JobStatus)
+async def restart_job(request: Request, name: str) -> Response:
+    """Replaces a service's tasks, within its `update` limits."""
+    arguments(request, Arguments)
+    return await submit(request, requests.Restart(name))
+
+
+@router.post("/{name}/promote", response_model=documents.JobStatus)
+async def promote_job(request: Request, name: str) -> Response:
+    """Lets the canaries' version go on to the other ranks."""
+    arguments(request, Arguments)
+    return await submit(request, requests.Promote(name))
+
+
+@router.post(
+    "/{name}/rollback", response_model=documents.JobStatus, openapi_extra=documented(RollBack)
+)
+async def roll_back_job(request: Request, name: str) -> Response:
+    """Makes a new version from an earlier one: during a rollout the stable one, else the last."""
+    return await submit(request, requests.RollBack(name, arguments(request, RollBack).to))
+
+
+@router.post(
+    "/{name}/runs",
+    status_code=201,
+    response_model=documents.RunStatus,
+    openapi_extra=documented(Trigger),
+)
+@router.post(
+    "/{name}/trigger",
+    name="trigger_job",
+    status_code=201,
+    response_model=documents.RunStatus,
+    openapi_extra=documented(Trigger),
+)
+async def start_run(request: Request, name: str) -> Response:
+    """Starts one more run of a batch job. After a run that went badly, it is for the same time."""
+    at = arguments(request, Trigger).at
+    return await submit(request, requests.Trigger(name, None if at is None else _instant(at)))
+
+
+@router.get("/{name}/versions")
+async def list_versions(
+    request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
+) -> documents.VersionPage:
+    """Oldest first. The latest few are kept, and any that are in use."""
+    async with reading(request) as context:
+        state = context.state
+        job = views.find_job(state, name)
+        keys, more = page(((number,) for number in state.index.jobs[name].specs), cursor, limit)
+        return documents.VersionPage(
+            versions=[views.version_status(state, job, n) for (n,) in keys], next=more
+        )
+
+
+@router.get("/{name}/runs")
+async def list_runs(
+    request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
+) -> documents.RunPage:
+    async with reading(request) as context:
+        state = context.state
+        runs = state.index.jobs[views.find_job(state, name).name].runs
+        keys, more = page(((number,) for number in runs), cursor, limit)
+        return documents.RunPage(
+            runs=[views.run_status(state, runs[n]) for (n,) in keys], next=more
+        )
+
+
+@router.get("/{name}/runs/{number}")
+async def get_run(request: Request, name: str, number: int) -> documents.RunStatus:
+    async with reading(request) as context:
+        run = views.find_run(context.state, name, number)
+        status = views.run_status(context.state, run)
+        status.followers = followers(context.state, run)
+        return status
+
+
+@router.get("/{name}/tasks")
+async def list_tasks(
+    request: Request,
+    name: str,
+    run: int | None = None,
+    rank: int | None = None,
+    live: bool = False,
+    state: documents.TaskState | None = None,
+    host: str | None = None,
+    q: Annotated[str, Query(description="Text in the ID or the host, whatever its case.")] = "",
+    limit: Limit = MAX_PAGE,
+    cursor: str | None = None,
+) -> documents.TaskPage:
+    """By run, rank and age. Ended tasks are kept up to a limit, and then the oldest go."""
+    async with reading(request) as context:
+        job = views.find_job(context.state, name)
+        if run is not None and not 1 <= run <= job.runs:
+            raise NotFound(f"job {name!r} has no run {run}")
+        wanted = views.TaskFilter(run, rank, live, state, host, q)
+        search = views.TaskSearch(context.state, name, wanted)
+    for _ in search.slices():
+        await asyncio.sleep(0)
+    found = search.found
+    near = {task: search.attempt(task) for task in page_candidates(found, cursor, limit)}
+    keys, more = page(((found[t], near[t].launched_at, t) for t in near), cursor, limit)
+    await asyncio.sleep(0)
+    tasks = [views.task_status(near[key[-1]]) for key in keys]
+    return documents.TaskPage(tasks=tasks, next=more, total=len(found))
+
+
+async def _view_each(
+    request: Request, names: list[str], view: Callable[[Context, records.Job], _T]
+) -> list[_T]:
+    """Each view is of one moment, but the list is not: it lacks a job that has just gone."""
+    seen: list[_T] = []
+    for start in range(0, len(names), JOBS_PER_SLICE):
+        await asyncio.sleep(0)
+        async with reading(request) as context:
+            jobs = map(context.state.jobs.get, names[start : start + JOBS_PER_SLICE])
+            seen += [view(context, job) for job in jobs if job is not None]
+    return seen
+
+
+def _instant(text: str) -> float:
+    if not _RFC_3339.fullmatch(text.upper()):
+        raise InvalidInput(
+            f"at: expected a time with its zone, such as 2024-03-01T02:30:00Z, not {quote(text)}"
+        )
+    try:
+        time = datetime.fromisoformat(text.upper())
+    except ValueError as error:
+        raise InvalidInput(f"at: {quote(text)} is not a time: {error}") from None
+    if time.year not in YEARS:
+        raise InvalidInput(f"at: the year lies between {YEARS[0]} and {YEARS[-1]}, not {time.year}")
+    return time.timestamp()

@@ -1,0 +1,144 @@
+"""How a route reaches the replica: to read committed state, to submit a command, and to page."""
+
+import base64
+import heapq
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from hasched.api import problems
+from hasched.api.forwarding import Identified
+from hasched.errors import InvalidInput
+from hasched.ha.replica.leader import Leader, NotLeading
+from hasched.ha.replica.replica import Replica
+from hasched.scheduler.context import Context
+from hasched.scheduler.model import requests
+from hasched.spec.job import Job, parse_job
+
+MAX_PAGE = 1_000
+
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Key = tuple[Any, ...]
+
+
+class Arguments(BaseModel):
+    """The body of an action. It may be left out when nothing in it is required."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _take_whole_numbers(cls, value: object) -> object:
+        """To JSON and its schemas, 3.0 is 3, and some languages write it so."""
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def replica_of(request: Request) -> Replica:
+    replica: Replica = request.app.state.replica
+    return replica
+
+
+def leader_of(request: Request) -> Leader:
+    if (leader := replica_of(request).leader) is None:
+        raise NotLeading
+    return leader
+
+
+def reading(request: Request) -> AbstractAsyncContextManager[Context]:
+    return leader_of(request).reading()
+
+
+async def submit(request: Request, command: requests.Command) -> Response:
+    identified: Identified = request.scope["identified"]
+    by = request.scope.get("by", "")
+    asked = requests.Request(command, identified.key, identified.fingerprint, by)
+    status, body = await leader_of(request).submit(asked)
+    if status >= 400:
+        return problems.problem_response(status, body)
+    return Response(body, status, media_type="application/json")
+
+
+async def refuse_unknown_query(request: Request) -> None:
+    """A misspelt parameter would otherwise change what a request does, with no sign of it."""
+    if not request.url.path.startswith("/v1/"):
+        return
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    if unknown := [name for name in request.query_params if name not in known]:
+        taken = ", ".join(known) or "none"
+        raise InvalidInput(f"unknown query parameter {unknown[0]!r}; this route takes {taken}")
+
+
+def json_body(request: Request) -> object:
+    """Whatever the Content-Type says, since `curl -d` gets that wrong."""
+
+    def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(members := dict(pairs)) < len(pairs):
+            raise ValueError("an object has the same key twice")
+        return members
+
+    try:
+        return json.loads(request.scope["identified"].body or b"{}", object_pairs_hook=mapping)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the body is not valid JSON: {error}") from None
+
+
+def job_body(request: Request, name: str) -> Job:
+    body = json_body(request)
+    spec = parse_job({"name": name, **body} if isinstance(body, dict) else body)
+    if spec.name != name:
+        raise InvalidInput(f"the body names the job {spec.name!r}, but the path names {name!r}")
+    return spec
+
+
+def arguments(request: Request, kind: type[A]) -> A:
+    try:
+        return kind.model_validate(json_body(request))
+    except ValidationError as error:
+        lines = [f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()]
+        raise InvalidInput("; ".join(lines)) from None
+
+
+def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, object]:
+    """The OpenAPI description of a body that its route reads for itself."""
+    # A job's schema is large, so the document holds it once.
+    schema = {"$ref": "#/components/schemas/Job"} if body is Job else body.model_json_schema()
+    content = {"application/json": {"schema": schema}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+def page(keys: Iterable[Key], cursor: str | None, limit: int) -> tuple[list[Key], str | None]:
+    """A cursor holds the last key, so it stays good when rows or leaders come and go."""
+    with _after(cursor) as after:
+        chosen = heapq.nsmallest(limit + 1, (key for key in keys if key > after))
+    if len(chosen) <= limit:
+        return chosen, None
+    return chosen[:limit], cursor_after(chosen[limit - 1])
+
+
+def cursor_after(key: Key) -> str:
+    return base64.urlsafe_b64encode(json.dumps(key).encode()).decode()
+
+
+def page_candidates(leading: Mapping[str, int], cursor: str | None, limit: int) -> list[str]:
+    """The rows that can be on the page, going by the first part of each one's key alone."""
+    with _after(cursor) as after:
+        first = after[0] if after else -1
+        later = heapq.nsmallest(limit + 1, [value for value in leading.values() if value > first])
+        last = later[-1] if later else first
+        return [row for row, value in leading.items() if first <= value <= last]
+
+
+@contextmanager
+def _after(cursor: str | None) -> Iterator[Key]:
+    """A forged cursor may show itself only when it is compared."""
+    try:
+        yield tuple(json.loads(base64.urlsafe_b64decode(cursor))) if cursor else ()
+    except (ValueError, TypeError, RecursionError):
+        raise InvalidInput("the cursor is not one that this list gave out") from None

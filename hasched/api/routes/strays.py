@@ -1,0 +1,116 @@
+"""The routes for strays: live tasks of this framework that have no record."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from hasched import documents
+from hasched.api.routes.agents import census_for
+from hasched.api.routes.replica import (
+    MAX_PAGE,
+    Arguments,
+    Limit,
+    arguments,
+    documented,
+    page,
+    reading,
+    replica_of,
+    submit,
+)
+from hasched.errors import Conflict, Unavailable
+from hasched.ha.mesos.http import HttpMasters
+from hasched.ha.mesos.interface import NoStream
+from hasched.proto.records_pb2 import Stray
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.task_ids import place_of
+from hasched.server.task_list import sight
+
+router = APIRouter()
+
+# Adopting takes a request for each thousand strays, and one list of all tasks serves them all.
+KEEP_SIGHTINGS_S = 30.0
+
+
+class Named(Arguments):
+    tasks: list[Annotated[str, Field(min_length=1, max_length=255)]] = Field(
+        min_length=1, max_length=MAX_PAGE, description="The strays' IDs."
+    )
+
+
+@router.get("/strays")
+async def list_strays(
+    request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
+) -> documents.StrayPage:
+    """Live tasks of this framework that hasched has no record of. It never touches them unasked."""
+    async with reading(request) as context:
+        if context.awaits_strays and not context.state.cluster.halted:
+            raise Unavailable("since the restore, Mesos has yet to say which tasks it runs")
+        keys, more = page(((task_id,) for task_id in context.strays), cursor, limit)
+        strays = [_stray(context.strays[task_id]) for (task_id,) in keys]
+    return documents.StrayPage(strays=strays, next=more)
+
+
+@router.post(
+    "/strays/adopt",
+    response_model=documents.StrayResult,
+    openapi_extra=documented(Named, required=True),
+)
+async def adopt_strays(request: Request) -> Response:
+    """Makes each the task of its rank. A batch run that gains one is held until `start`."""
+    named = arguments(request, Named).tasks
+    found = await _sightings(request, named)
+    return await submit(request, requests.AdoptStrays({task: found.get(task) for task in named}))
+
+
+@router.post(
+    "/strays/kill",
+    response_model=documents.StrayResult,
+    openapi_extra=documented(Named, required=True),
+)
+async def kill_strays(request: Request) -> Response:
+    """Each gets a record, so that the kill is repeated until it has ended."""
+    named = arguments(request, Named).tasks
+    census, _ = await census_for(request)
+    async with reading(request) as context:
+        strays = map(context.strays.get, named)
+        agents = [census.agents.get(s.agent_id) if census and s else None for s in strays]
+    hosts = {task: agent.host if agent else "" for task, agent in zip(named, agents, strict=True)}
+    return await submit(request, requests.KillStrays(hosts))
+
+
+def _stray(record: Stray) -> documents.Stray:
+    stray = documents.Stray(id=record.id, agent_id=record.agent_id)
+    stray.state = "unreachable" if record.unreachable_at else "running"
+    if place := place_of(record.id):
+        stray.job, stray.run, stray.rank = place.job, place.run or None, place.rank
+    return stray
+
+
+async def _sightings(request: Request, named: list[str]) -> dict[str, requests.Sighting]:
+    """The search outlives a request that gives up on it, so that the next try finds it done."""
+    masters, state = replica_of(request).surroundings.masters, request.app.state
+    async with reading(request) as context:
+        framework_id, strays = context.framework_id, frozenset(context.strays)
+    if not (needed := strays.intersection(named)) or not isinstance(masters, HttpMasters):
+        return {}
+
+    async def search() -> dict[str, requests.Sighting] | NoStream:
+        try:
+            scheme = (await masters.candidates())[0].partition(":")[0]
+            return await sight(masters.operator_call, scheme, framework_id, strays)
+        except NoStream as failure:
+            return failure
+        finally:
+            asyncio.get_running_loop().call_later(KEEP_SIGHTINGS_S, setattr, state, "search", None)
+
+    searched_for, searching = getattr(state, "search", None) or (frozenset(), None)
+    if searching is None or not needed <= searched_for:
+        searching = asyncio.create_task(search())
+        state.search = strays, searching
+    found: dict[str, requests.Sighting] | NoStream = await asyncio.shield(searching)
+    if isinstance(found, NoStream):
+        state.search = None
+        raise Conflict(f"cannot ask the master what the strays run: {found}")
+    return found

@@ -1,0 +1,52 @@
+"""The routes for single tasks."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from hasched import documents, views
+from hasched.api.routes import strays as stray_routes
+from hasched.api.routes.agents import mesos_access
+from hasched.api.routes.replica import Arguments, arguments, reading, refuse_unknown_query, submit
+from hasched.scheduler.model import requests
+from hasched.server.sandbox import framework_of, read_output
+
+router = APIRouter(prefix="/v1", tags=["tasks"], dependencies=[Depends(refuse_unknown_query)])
+router.include_router(stray_routes.router)
+
+
+@router.get("/tasks/{task_id}")
+async def get_task(request: Request, task_id: str) -> documents.TaskStatus:
+    async with reading(request) as context:
+        return views.task_status(views.find_attempt(context.state, task_id))
+
+
+@router.post("/tasks/{task_id}/kill", response_model=documents.TaskStatus)
+async def kill_task(request: Request, task_id: str) -> Response:
+    """The rank is placed again once the task is over, with no retry used."""
+    arguments(request, Arguments)
+    return await submit(request, requests.KillTask(task_id))
+
+
+@router.post("/tasks/{task_id}/abandon", response_model=documents.TaskStatus)
+async def abandon_task(request: Request, task_id: str) -> Response:
+    """Declares an unreachable task lost. If it comes back, it is stopped."""
+    arguments(request, Arguments)
+    return await submit(request, requests.AbandonTask(task_id))
+
+
+@router.get("/tasks/{task_id}/output")
+async def get_output(
+    request: Request,
+    task_id: str,
+    stream: Literal["stdout", "stderr"] = "stdout",
+    offset: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    tail: Annotated[
+        int | None, Query(ge=0, lt=2**63, description="Start at most this many bytes from the end.")
+    ] = None,
+) -> documents.Output:
+    """A piece of at most 64 KiB. Tasks in a shared executor all have that executor's output."""
+    async with reading(request) as context:
+        attempt = views.find_attempt(context.state, task_id)
+        framework_id = framework_of(context, attempt)
+    return await read_output(attempt, framework_id, stream, offset, tail, mesos_access(request))

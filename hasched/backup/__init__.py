@@ -1,0 +1,1 @@
+"""Backups of a store: their format, and what `hasched state` does with them."""

@@ -1,0 +1,45 @@
+"""Takes a backup from a log's state, and reads a store for one without writing to it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+
+from hasched.backup.format import Backup
+from hasched.ha.log.checksum import Damaged
+from hasched.ha.log.compaction import in_chunks
+from hasched.ha.log.layout import Store
+from hasched.ha.log.log import Log, Overtaken
+from hasched.ha.zookeeper.interface import NoAnswer
+from hasched.proto.backup_pb2 import Header
+from hasched.proto.store_pb2 import Batch, Beat
+
+
+def capture(log: Log, source: str, release: str, now: float) -> tuple[Header, Iterator[Batch]]:
+    """What is committed at this instant, however long the batches take to be read."""
+    header = Header(
+        store_id=log.identity.store_id,
+        framework_id=log.state.committed_cluster.framework_id or log.identity.framework_id,
+        position=log.position,
+        taken_at=now,
+        source=source,
+        release=release,
+    )
+    return header, in_chunks(log.state.committed_rows())
+
+
+async def capture_store(store: Store, source: str) -> Backup:
+    """Reads it as a starting replica does. After NoAnswer, call it again."""
+    await store.identify()
+    beat = Beat()
+    with suppress(Damaged):  # the records are worth saving all the same
+        beat, _ = await store.read(Beat, store.beat)
+    try:
+        log = await Log.load(store)
+    except Overtaken:
+        raise NoAnswer("the store was compacted faster than it could be read") from None
+    if (await store.identify()).store_id != log.identity.store_id:
+        raise NoAnswer("the store was replaced while it was read")
+    log.require_through(beat.position)
+    header, batches = capture(log, source, version("hasched"), time.time())
+    return Backup(header, list(batches))

@@ -1,0 +1,99 @@
+"""A backup on disk. Its name holds either the whole new backup or whatever it held before."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hasched.backup.format import MAGIC, Backup, UnusableBackup, decode, encode, parts
+from hasched.backup.tables import KINDS
+from hasched.errors import Conflict, HaschedError, InvalidInput
+from hasched.proto.records_pb2 import Job
+
+
+def read_backup(path: Path) -> Backup:
+    with opened(path) as file:
+        return decode(file, str(path))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def require_place(path: Path) -> Path:
+    """The file that a backup to `path` would replace, with links followed."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not target.is_file():
+            raise InvalidInput(f"cannot write a backup to {path}: it is not a regular file")
+        if not target.parent.is_dir():
+            raise InvalidInput(f"cannot write a backup to {path}: its folder does not exist")
+        if target.exists() and not MAGIC.startswith(_first_bytes(target)):
+            raise InvalidInput(f"cannot write a backup to {path}: it holds something else")
+    except OSError as error:
+        raise InvalidInput(f"cannot write a backup to {path}: {error.strerror}") from None
+    return target
+
+
+def write_backup(path: Path, backup: Backup) -> None:
+    target = require_place(path)
+    _require_no_loss(target, backup)
+    try:
+        # Readable by its owner alone, since jobs' commands and variables are in it.
+        descriptor, name = tempfile.mkstemp(".part", ".hasched-backup-", target.parent)
+        draft = Path(name)
+        try:
+            with open(descriptor, "wb") as file:
+                file.writelines(encode(backup.header, backup.batches))
+                file.flush()
+                os.fsync(file.fileno())
+            with draft.open("rb") as written:
+                for _ in parts(written, f"just written for {path}"):
+                    pass
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync_folder(target.parent)
+    except OSError as error:
+        raise HaschedError(f"cannot write a backup to {path}: {error.strerror}") from None
+
+
+def _require_no_loss(target: Path, backup: Backup) -> None:
+    """After a store is lost, a routine backup must not replace the one that can bring it back."""
+    new, is_empty = backup.header, not _holds_jobs(backup)
+    try:
+        with target.open("rb") as file:
+            old = next(parts(file, str(target))).header
+        if old.store_id == new.store_id and old.position > new.position:
+            loss = f"a later state of this store (entry {old.position}, against {new.position})"
+        elif old.store_id != new.store_id and is_empty and _holds_jobs(read_backup(target)):
+            loss = "another store's jobs, and this store has none"
+        else:
+            return
+    except (OSError, UnusableBackup):
+        return  # there is none, or none that could be restored
+    raise Conflict(f"{target} was not replaced: it holds {loss}. Move it away, or use another name")
+
+
+def _holds_jobs(backup: Backup) -> bool:
+    return any(KINDS.get(row.table) is Job for batch in backup.batches for row in batch.changes)
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(MAGIC))
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

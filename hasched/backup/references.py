@@ -1,0 +1,87 @@
+"""What holds between the records after every commit, checked for a whole store or backup."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from hasched.backup.format import Backup
+from hasched.errors import InvalidJob
+from hasched.scheduler.model.lifecycle import OVER
+from hasched.scheduler.model.state import State, key_of, rank_key
+
+_KEYS: dict[str, Callable[[Any], str]] = {
+    "clusters": lambda _: "",
+    "jobs": lambda job: job.name,
+    "versions": lambda version: key_of(version.job, version.number),
+    "runs": lambda run: key_of(run.job, run.number),
+    "ranks": lambda rank: rank_key(rank.job, rank.run, rank.index),
+    "attempts": lambda attempt: attempt.id,
+    "messages": lambda message: key_of(message.task_id, message.number),
+    "executors": lambda executor: executor.id,
+    "volumes": lambda volume: volume.id,
+    "agents": lambda agent: agent.id,
+    "strays": lambda stray: stray.id,
+    "drains": lambda drain: drain.host,
+    "events": lambda row: str(row.first_id),
+    "milestones": lambda row: str(row.first_id),
+    "epochs": lambda epoch: str(epoch.number),
+}
+
+
+def state_of(backup: Backup) -> State:
+    state = State()
+    for batch in backup.batches:
+        state.apply(batch)
+    return state
+
+
+def contradictions(state: State) -> Iterator[str]:
+    for table, key_for in _KEYS.items():
+        for key, record in getattr(state, table).items():
+            if (own_key := key_for(record)) != key:
+                yield f"{table} {key!r} holds the record of {own_key!r}"
+    for table, key, target, target_key in _references(state):
+        if target_key not in getattr(state, target).rows:
+            yield f"{table} {key!r} refers to {target} {target_key!r}, which is missing"
+    yield from _holders(state)
+    for row, following in pairwise(sorted(state.events.values(), key=lambda row: row.first_id)):
+        if row.first_id + len(row.events) != following.first_id:
+            yield f"events '{following.first_id}' does not follow from events '{row.first_id}'"
+
+
+def unreadable_specs(state: State) -> Iterator[str]:
+    """No damage, since a newer release may have written them."""
+    for name, job in state.index.jobs.items():
+        for number, spec in job.specs.items():
+            if isinstance(spec, InvalidJob):
+                yield f"this release cannot read version {number} of {name!r}: {spec.problems[0]}"
+
+
+def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
+    """An attempt's are left out: it can outlive its job, run and version."""
+    for key, job in state.jobs.items():
+        yield "jobs", key, "versions", key_of(job.name, job.version)
+    for key, version in state.versions.items():
+        yield "versions", key, "jobs", version.job
+    for key, run in state.runs.items():
+        yield "runs", key, "jobs", run.job
+        if not run.ended_at:
+            yield "runs", key, "versions", key_of(run.job, run.version)
+    for key, rank in state.ranks.items():
+        yield "ranks", key, "jobs", rank.job
+        if rank.run:
+            yield "ranks", key, "runs", key_of(rank.job, rank.run)
+        for task_id in filter(None, (rank.holder, rank.predecessor)):
+            yield "ranks", key, "attempts", task_id
+    for key, message in state.messages.items():
+        yield "messages", key, "attempts", message.task_id
+
+
+def _holders(state: State) -> Iterator[str]:
+    for key, attempt in state.attempts.items():
+        if (
+            attempt.state not in OVER
+            and not attempt.stop_reason
+            and not state.rank_held_by(attempt)
+        ):
+            yield f"attempts {key!r} is meant to run, but holds no rank"

@@ -1,0 +1,1 @@
+"""Leader election, and the failure detection that decides when to take over."""

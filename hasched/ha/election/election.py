@@ -1,0 +1,120 @@
+"""The znodes that decide who leads. When to act on them is `replica.succession`'s concern.
+
+Leading means having raised the epoch, and nothing else. Candidate nodes only say who may try.
+"""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, replace
+
+from hasched.ha.log.checksum import seal, unseal
+from hasched.ha.log.fence import Fence
+from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import Overtaken
+from hasched.ha.zookeeper.interface import Check, Create, Delete, Operation, Put, Refused, Watch
+from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The election as one server showed it. The epoch was read first, so is never the newer."""
+
+    epoch: int
+    term: Term
+    candidates: dict[str, Candidate]  # by node name, in queue order
+    beat: Beat
+    beat_version: int
+
+    @property
+    def leader(self) -> Candidate | None:
+        return self.candidates.get(self.term.leader_node)
+
+    def nodes_of(self, start_id: str) -> list[str]:
+        return [node for node, who in self.candidates.items() if who.start_id == start_id]
+
+
+class Election:
+    def __init__(self, store: Store, me: Candidate) -> None:
+        self._store = store
+        self._me = me
+        self._known: dict[str, Candidate] = {}
+        self._store_id = ""
+
+    async def survey(self, watch: Watch, beat_watch: Watch | None = None) -> Survey:
+        """`watch` is set on the epoch and the candidates."""
+        store = self._store
+        # Sent together and in this order, they cost one round trip.
+        (term, epoch), candidates, (beat, beat_version) = await asyncio.gather(
+            store.read(Term, store.epoch, watch),
+            self._read_candidates(watch),
+            store.read(Beat, store.beat, beat_watch),
+        )
+        if term.store_id != self._store_id:
+            # Another store numbers its candidates afresh.
+            self._known, self._store_id = {}, term.store_id
+            candidates = await self._read_candidates(watch)
+        return Survey(epoch, term, candidates, beat, beat_version)
+
+    async def _read_candidates(self, watch: Watch) -> dict[str, Candidate]:
+        store = self._store
+        if (nodes := await store.zk.children(store.candidates, watch)) is None:
+            raise await store.missing(store.candidates)
+        candidates = {}
+        for node in sorted(nodes):
+            if node in self._known:  # a candidate node never changes
+                candidates[node] = self._known[node]
+            elif found := await store.zk.get(self._path(node)):
+                candidates[node] = unseal(Candidate, self._path(node), found.data)
+        self._known = candidates
+        return candidates
+
+    async def with_latest_beat(self, survey: Survey, watch: Watch) -> Survey:
+        beat, version = await self._store.read(Beat, self._store.beat, watch)
+        return replace(survey, beat=beat, beat_version=version)
+
+    async def join(self) -> None:
+        """Joins the back of the queue. A lost reply can leave two nodes; see `leave`."""
+        await self._try([Create(self._path("c-"), seal(self._me), ephemeral_sequential=True)])
+
+    async def leave(self, node: str) -> None:
+        await self._try([Delete(self._path(node))])
+
+    async def take_over(
+        self, survey: Survey, term: Term, identity: Identity, *, if_silent: bool
+    ) -> bool:
+        """Raises the epoch, unless it has moved since `survey`, or (`if_silent`) the beat has.
+
+        Raises Overtaken if the store is no longer the one with `identity`.
+        """
+        same_store = self._store.same_store(identity)
+        # Without its own node, a replica whose session had expired could depose its successor.
+        operations: list[Operation] = [same_store, Check(self._path(term.leader_node))]
+        if if_silent:
+            operations.append(Check(self._store.beat, survey.beat_version))
+        if term.signal != Signal.VACANCY:
+            operations.append(Delete(self._path(survey.term.leader_node)))
+        operations.append(Put(self._store.epoch, seal(term), survey.epoch))
+        try:
+            await self._store.zk.transact(operations)
+        except Refused as refusal:
+            if refusal.operation is same_store:
+                raise Overtaken(same_store.path) from None
+            return False
+        return True
+
+    async def beat(self, fence: Fence, beat: Beat) -> None:
+        try:
+            await fence.write([Put(self._store.beat, seal(beat))])
+        except Refused:
+            raise await self._store.missing(self._store.beat) from None
+
+    async def resign(self, fence: Fence, node: str, last_beat: Beat) -> None:
+        with contextlib.suppress(Refused):  # the node is gone already
+            await fence.write([Put(self._store.beat, seal(last_beat)), Delete(self._path(node))])
+
+    async def _try(self, operations: list[Operation]) -> None:
+        with contextlib.suppress(Refused):
+            await self._store.zk.transact(operations)
+
+    def _path(self, node: str) -> str:
+        return f"{self._store.candidates}/{node}"

@@ -1,0 +1,1 @@
+"""The replicated log in ZooKeeper: tables of records, fenced commits and snapshots."""

@@ -1,0 +1,39 @@
+"""Wraps each znode's message with the format version and a checksum, and checks both on reading."""
+
+import zlib
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from hasched.ha.zookeeper.interface import StoreError
+from hasched.proto.store_pb2 import Sealed
+
+FORMAT = 1
+
+M = TypeVar("M", bound=Message)
+
+
+class Damaged(StoreError):
+    def __init__(self, path: str, problem: str) -> None:
+        self.finding = f"{path} {problem}"
+        super().__init__(f"the store is damaged: {self.finding}")
+
+
+def seal(message: Message) -> bytes:
+    payload = message.SerializeToString()
+    return Sealed(format=FORMAT, crc32=zlib.crc32(payload), payload=payload).SerializeToString()
+
+
+def unseal(kind: type[M], path: str, data: bytes) -> M:
+    try:
+        sealed = Sealed.FromString(data)
+        if sealed.format > FORMAT:
+            raise StoreError(
+                f"{path} is in format {sealed.format}, and this hasched reads up to format "
+                f"{FORMAT}; run a newer release"
+            )
+        if not sealed.format or zlib.crc32(sealed.payload) != sealed.crc32:
+            raise Damaged(path, "fails its checksum")
+        return kind.FromString(sealed.payload)
+    except DecodeError:
+        raise Damaged(path, "cannot be decoded") from None

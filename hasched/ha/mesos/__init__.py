@@ -1,0 +1,1 @@
+"""The session with Mesos: finding the leading master, subscribing, and sending calls."""

@@ -1,0 +1,236 @@
+"""Sends a stream's calls in order on one connection, without waiting for each answer.
+
+A short task costs three acknowledgements, and a call through `requests` costs about a
+millisecond of CPU. A pipelined call costs a few hundredths of that.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import httptools
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
+
+from hasched.ha.mesos.access import MAX_ERROR_BYTES, MesosAccess, gist
+from hasched.proto.scheduler_pb2 import Call
+
+PATH = "/api/v1/scheduler"
+PROTOBUF = "application/x-protobuf"
+MAX_IN_FLIGHT = 256
+MAX_QUEUED = 200_000
+ANSWER_TIMEOUT_S = 10.0
+CONNECT_TIMEOUT_S = 2.0
+# Proxies close a connection after so many requests; nginx does after 1,000. Changing connection
+# before then leaves no call in doubt. A lower limit is learnt the first time that it bites.
+CALLS_PER_CONNECTION = 900
+REMEMBER_LIMIT_S = 600.0
+
+# Any other call can be sent again, though a plain message may then arrive twice.
+_ANSWERS_TO_OFFERS = (
+    Call.ACCEPT,
+    Call.DECLINE,
+    Call.ACCEPT_INVERSE_OFFERS,
+    Call.DECLINE_INVERSE_OFFERS,
+)
+
+
+class _Request(NamedTuple):
+    data: bytes
+    kind: Call.Type.ValueType
+
+
+class _Broken(Exception):
+    """The stream must end."""
+
+
+class Allowance:
+    """How many calls a connection may carry. It outlives a stream, as a proxy's limit does."""
+
+    def __init__(self) -> None:
+        self._limit = CALLS_PER_CONNECTION
+        self._learnt_at = 0.0
+
+    @property
+    def calls(self) -> int:
+        # A close may have been a proxy's reload and not its limit, so the lesson is forgotten.
+        recent = time.monotonic() - self._learnt_at < REMEMBER_LIMIT_S
+        return self._limit if recent else CALLS_PER_CONNECTION
+
+    def closed_after(self, calls: int) -> None:
+        self._limit, self._learnt_at = calls, time.monotonic()
+
+
+class _Answers:
+    """The callbacks of httptools' parser."""
+
+    def __init__(self) -> None:
+        self.complete: deque[tuple[int, bytes, bool]] = deque()  # status, body, keep-alive
+        self.parser = httptools.HttpResponseParser(self)
+        self._body = b""
+
+    def on_body(self, body: bytes) -> None:
+        self._body = (self._body + body)[:MAX_ERROR_BYTES]
+
+    def on_message_complete(self) -> None:
+        parser = self.parser
+        self.complete.append((parser.get_status_code(), self._body, parser.should_keep_alive()))
+        self._body = b""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        url: str,
+        access: MesosAccess,
+        stream_id: str,
+        allowance: Allowance,
+        end_stream: Callable[[str], None],
+    ) -> None:
+        self._url = urlsplit(url)
+        self._access = access
+        self._tls = access.tls_for(url)
+        credential = "".join(f"{name}: {value}\r\n" for name, value in access.headers.items())
+        self._head = (
+            f"POST {self._url.path}{PATH} HTTP/1.1\r\nHost: {self._url.netloc}\r\n{credential}"
+            f"Content-Type: {PROTOBUF}\r\nMesos-Stream-Id: {stream_id}\r\nContent-Length: "
+        ).encode()
+        self._allowance = allowance
+        self._end_stream = end_stream
+        self._answer_timeout_s = ANSWER_TIMEOUT_S
+        self._queued: deque[_Request] = deque()
+        self._in_flight: deque[_Request] = deque()
+        self._writer: asyncio.StreamWriter | None = None
+        self._sent = 0
+        self._answered = 0
+        self._timeout: asyncio.Timeout | None = None
+        self._has_work = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._task = asyncio.create_task(self._run())
+
+    def expect_delay(self, delay_s: float) -> None:
+        """A master that was slow to answer SUBSCRIBE will be as slow with calls."""
+        self._answer_timeout_s = ANSWER_TIMEOUT_S + 2 * delay_s
+
+    def send(self, calls: Sequence[Call]) -> None:
+        if self._task.done() or not calls:
+            return
+        if len(self._queued) > MAX_QUEUED:
+            self._end_stream("the master has fallen too far behind on calls")
+            return
+        for call in calls:
+            body = call.SerializeToString()
+            self._queued.append(
+                _Request(b"%b%d\r\n\r\n%b" % (self._head, len(body), body), call.type)
+            )
+        self._idle.clear()
+        self._has_work.set()
+        self._write()
+
+    async def drain(self) -> None:
+        await self._idle.wait()
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._writer = None
+        self._idle.set()
+
+    async def _run(self) -> None:
+        fruitless = 0
+        try:
+            while True:
+                await self._has_work.wait()
+                await self._use_connection()
+                fruitless = 0 if self._answered else fruitless + 1
+                if fruitless > 2:
+                    raise _Broken("the master closes connections without answering calls")
+                self._requeue()
+        except _Broken as error:
+            self._end_stream(str(error))
+
+    async def _use_connection(self) -> None:
+        """Returns when the connection has ended, or has carried its share."""
+        reader, writer = await self._connect()
+        self._sent = self._answered = 0
+        answers = _Answers()
+        try:
+            async with asyncio.timeout(None) as self._timeout:
+                self._writer = writer
+                self._write()
+                while self._answered < self._allowance.calls and (data := await reader.read(65536)):
+                    answers.parser.feed_data(data)
+                    if not self._take(answers):
+                        return
+        except TimeoutError:
+            raise _Broken(f"no answer to a call in {self._answer_timeout_s:.0f} s") from None
+        except (OSError, httptools.HttpParserError):
+            # Some answers may have been parsed before the error.
+            self._writer = None
+            self._take(answers)
+        finally:
+            self._writer = None
+            writer.transport.abort()
+
+    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        port = self._url.port or (443 if self._tls else 80)
+
+        async def connect() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                return await asyncio.open_connection(self._url.hostname, port, ssl=self._tls)
+
+        try:
+            return await AsyncRetrying(
+                retry=retry_if_exception_type(OSError),
+                stop=stop_after_attempt(2),
+                wait=wait_fixed(0.05),
+                reraise=True,
+            )(connect)
+        except OSError as error:
+            raise _Broken(f"cannot connect to send calls: {error or 'timed out'}") from None
+
+    def _take(self, answers: _Answers) -> bool:
+        """Matches answers with calls. False when the connection is not to be used again."""
+        while answers.complete:
+            status, body, keep_alive = answers.complete.popleft()
+            if not self._in_flight:
+                return False  # such as a proxy's 408 on an idle connection
+            request = self._in_flight.popleft()
+            self._answered += 1
+            if status == 401:  # and not 403, by which Mesos says that the stream has gone
+                raise _Broken(self._access.explain_refusal(status, body))
+            if status != 202:
+                name = Call.Type.Name(request.kind)
+                raise _Broken(f"{name} was answered {status}: {gist(body)}")
+            if not keep_alive:
+                self._allowance.closed_after(self._answered)
+                return False
+        if self._writer and self._timeout:
+            self._timeout.reschedule(None)
+        self._write()
+        if not self._in_flight and not self._queued:
+            self._idle.set()
+        return True
+
+    def _write(self) -> None:
+        if self._writer is None or self._timeout is None or self._timeout.expired():
+            return
+        room = min(MAX_IN_FLIGHT - len(self._in_flight), self._allowance.calls - self._sent)
+        if batch := [self._queued.popleft() for _ in range(min(room, len(self._queued)))]:
+            self._in_flight += batch
+            self._sent += len(batch)
+            self._writer.write(b"".join(request.data for request in batch))
+        if self._in_flight and self._timeout.when() is None:
+            self._timeout.reschedule(asyncio.get_running_loop().time() + self._answer_timeout_s)
+
+    def _requeue(self) -> None:
+        if any(request.kind in _ANSWERS_TO_OFFERS for request in self._in_flight):
+            # Only a new subscription voids the offer for certain, and makes "not found" true.
+            raise _Broken("the connection ended before an answer to an offer was confirmed")
+        self._queued.extendleft(reversed(self._in_flight))
+        self._in_flight.clear()
+        if not self._queued:
+            self._has_work.clear()
+            self._idle.set()

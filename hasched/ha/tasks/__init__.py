@@ -1,0 +1,1 @@
+"""Task tracking: everything that decides whether a task may still be alive."""

@@ -1,0 +1,1 @@
+"""The ZooKeeper client: a small interface, its implementation on kazoo, and credentials."""

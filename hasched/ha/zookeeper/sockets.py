@@ -1,0 +1,140 @@
+"""Sockets to ZooKeeper's servers, with or without TLS, and plain words for why one failed."""
+
+import asyncio
+import contextlib
+import re
+import socket
+import ssl
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from hasched.errors import InvalidInput
+from hasched.ha.zookeeper.access import Tls
+
+
+class Rejected(OSError):
+    """The two ends do not accept each other, and will not until an operator acts."""
+
+
+class Dialler:
+    """Opens one connection after another. Any thread may cut the latest, even as it opens."""
+
+    def __init__(self, tls: Tls | None) -> None:
+        self._tls = tls
+        self.socket: socket.socket | None = None
+        self._was_cut = False
+
+    def dial(self, name: str, address: tuple[str, int], timeout_s: float) -> "socket.socket":
+        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        link = self.socket = socket.socket(family)
+        self._was_cut = False
+        try:
+            link.settimeout(timeout_s)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            link.connect(address)
+            if self._tls:
+                # Read for each connection, so that a renewed certificate needs no restart.
+                link = self.socket = self._tls.context().wrap_socket(
+                    link, server_hostname=name.rstrip("."), do_handshake_on_connect=False
+                )
+                link.do_handshake()
+        except InvalidInput as error:
+            link.close()
+            raise Rejected(str(error)) from None
+        except OSError:
+            link.close()
+            raise
+        return link
+
+    def cut(self) -> None:
+        if link := self.socket:
+            self._was_cut = True
+            # SSLSocket's own shutdown turns TLS off first: another thread could send in clear.
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(link, socket.SHUT_RDWR)
+
+    def rejection(self, error: BaseException | None) -> str | None:
+        """What an operator must mend, if `error` says. None for what may be a mere outage."""
+        if isinstance(error, Rejected):
+            return str(error)
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return f"its certificate fails the check against --zk-tls-ca ({error.verify_message})"
+        if not isinstance(error, ssl.SSLError) or not self._tls:
+            return None
+        reason = (getattr(error, "reason", None) or "").lower().replace("_", " ")
+        if "alert" in reason and re.search("certificate|unknown ca", reason):
+            if self._tls.cert:
+                return f"it refuses the client certificate {self._tls.cert} ({reason})"
+            return "it asks for a client certificate; set --zk-tls-cert and --zk-tls-key"
+        return f"TLS failed ({reason})" if reason and "eof" not in reason else None
+
+    def explain(self, error: BaseException | None) -> str:
+        if rejection := self.rejection(error):
+            return rejection
+        if isinstance(error, TimeoutError) or self._was_cut:
+            return "it does not answer"
+        if not is_hang_up(error):
+            return str(getattr(error, "strerror", None) or error).lower()
+        if self._tls:
+            return "it hangs up (no quorum, a port without TLS, or a refused client certificate)"
+        return "it hangs up (no quorum, or a port with TLS, which needs --zk-tls-ca)"
+
+
+def is_hang_up(error: BaseException | None) -> bool:
+    """Whether a server took the connection and ended it. None stands for an orderly end."""
+    endings = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
+    return error is None or isinstance(error, endings)
+
+
+@dataclass(frozen=True)
+class ServerStatus:
+    server: str  # host:port, as it was listed
+    mode: str | None = None  # leader, follower, observer, standalone or read-only
+    version: str | None = None
+    problem: str | None = None  # why there is no mode
+    answered: bool = False
+
+
+async def ask_servers(hosts: str, tls: Tls | None, timeout_s: float) -> list[ServerStatus]:
+    """Sends `srvr`, the one command that ZooKeeper allows by default, to all at once."""
+    asked = (asyncio.to_thread(_ask, server, tls, timeout_s) for server in hosts.split(","))
+    return await asyncio.gather(*asked)
+
+
+def _ask(server: str, tls: Tls | None, timeout_s: float) -> ServerStatus:
+    dialler, place = Dialler(tls), urlsplit(f"//{server}")
+    try:
+        answer = _srvr(dialler, place.hostname or "", place.port or 0, timeout_s)
+    except OSError as error:
+        return ServerStatus(server, problem=dialler.explain(error))
+    if mode := re.search(r"^Mode: ([\w-]+)", answer, re.MULTILINE):
+        version = re.search(r"version: ([\d.]+)", answer)
+        return ServerStatus(server, mode[1], version[1] if version else None, answered=True)
+    if "not currently serving" in answer:
+        return ServerStatus(server, problem="it runs, but is in no quorum", answered=True)
+    if "whitelist" in answer:
+        return ServerStatus(server, problem="4lw.commands.whitelist lacks srvr", answered=True)
+    return ServerStatus(server, problem=dialler.explain(None))
+
+
+def _srvr(dialler: Dialler, name: str, port: int, timeout_s: float) -> str:
+    failure = OSError("it has no address")
+    for *_, address in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM):
+        try:
+            with dialler.dial(name, (str(address[0]), port), timeout_s) as link:
+                return _answer_to_srvr(link)
+        except OSError as error:
+            failure = error if not dialler.rejection(failure) else failure
+    raise failure
+
+
+def _answer_to_srvr(link: socket.socket) -> str:
+    link.sendall(b"srvr")
+    try:
+        with link.makefile("rb") as answer:
+            return answer.read(4096).decode(errors="replace")
+    except TimeoutError:
+        if isinstance(link, ssl.SSLSocket):
+            raise
+        # Four bytes are less than a TLS record's header, so such a port waits for the rest.
+        raise OSError(0, "it does not answer (hung, or a port that needs --zk-tls-ca)") from None

@@ -1,0 +1,53 @@
+"""Turns each instant of a schedule into one run or one skip.
+
+The job's record says up to when that has been done, and moves in the same commit as the run. So no
+instant is handled twice, whatever the clocks of successive leaders say.
+"""
+
+from functools import lru_cache
+
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Job
+from hasched.scheduler.batch.runs import Runs
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.work_queue import JobSubject
+from hasched.spec.schedule import Schedule
+
+# An instant that is handled later than this, or after the next has come, was missed.
+MISSED_AFTER_S = 60.0
+
+# A job is reviewed at each change of one of its tasks, and searching a calendar is slow.
+next_instant = lru_cache(maxsize=50_000)(Schedule.next_after)
+
+
+def tick(context: Context, runs: Runs, job: Job, schedule: Schedule) -> bool:
+    """Changes `job`, which the caller stores. True if it stopped runs, to replace them."""
+    if context.state.cluster.paused:
+        return False  # on resuming, `missed` decides
+    index, replaced = context.state.index.jobs[job.name], False
+    for _ in range(context.limits.instants_per_review):
+        if (instant := next_instant(schedule, job.scheduled_through)) > context.now:
+            break
+        job.scheduled_through = instant
+        if instant <= context.state.cluster.unrecorded_until:
+            runs.start(job, instant, skipped=records.RESTORED)
+            continue
+        is_latest = next_instant(schedule, instant) > context.now
+        skipped = records.NO_REASON
+        if not is_latest or context.now - instant > MISSED_AFTER_S:
+            if schedule.missed == "run-all":
+                runs.start(job, instant)  # they queue, or `overlap` would undo all but one
+                continue
+            if schedule.missed == "skip" or not is_latest:
+                skipped = records.MISSED
+        if not skipped and index.open_runs and schedule.overlap == "skip":
+            skipped = records.OVERLAP
+        if job.stopped:
+            skipped = records.JOB_STOPPED
+        if not skipped and schedule.overlap == "replace":
+            replaced |= bool(index.open_runs)
+            runs.stop_all(job.name, records.SUPERSEDED)
+        runs.start(job, instant, skipped=skipped)
+    due_at = next_instant(schedule, job.scheduled_through)
+    context.agenda.add_at(max(due_at, context.now + 0.001), JobSubject(job.name))
+    return replaced

@@ -1,0 +1,268 @@
+"""Stores the events of a step, in the step's own commit.
+
+They are read off the records that the step has changed. So no decision can forget its event, and
+work that was undone has none. Most concern tasks, and that path is kept short.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from hasched.proto.records_pb2 import (
+    Attempt,
+    Cluster,
+    Drain,
+    Epoch,
+    Event,
+    Events,
+    Job,
+    Run,
+    Version,
+    Volume,
+)
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.effects import Write
+from hasched.scheduler.model.lifecycle import LAUNCHING, OVER, RUNNING
+from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.state import State
+
+CHANGES_PER_ROW = 250
+MILESTONES_PER_ROW = 10
+
+_TASK_KINDS = {state: Event.Kind.Value(f"TASK_{name}") for name, state in Attempt.State.items()}
+_HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TASK_UNHEALTHY}
+# A busy cluster has too many of these, and of tasks' events, for them to be kept as milestones.
+_ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
+
+
+class Chronicle:
+    def __init__(self, state: State, limits: Limits, epoch: int) -> None:
+        self._state = state
+        self._limits = limits
+        self._epoch = epoch
+
+    def record_takeover(self, now: float, leader: str, cause: Epoch.Cause.ValueType) -> None:
+        epochs, number = self._state.epochs, self._epoch
+        self._store_milestone(now, Event(kind=Event.LEADER_CHANGED, leader=leader, cause=cause))
+        event_id = self._state.events.last_id
+        epochs.put(
+            str(number),
+            Epoch(number=number, leader=leader, began_at=now, cause=cause, event_id=event_id),
+        )
+        for old in sorted(epochs, key=int)[: -self._limits.epochs]:
+            epochs.delete(old)
+
+    def record_step(
+        self, now: float, set_aside: Iterable[str] = (), writes: Iterable[Write] = ()
+    ) -> list[Attempt]:
+        """Returns the attempts that have ended in it."""
+        ended: list[Attempt] = []
+        done = 0
+        for write in writes:
+            self._record_span(now, done, write.start, ended)
+            last_id, done = self._state.events.last_id, write.end
+            self._record_span(now, write.start, write.end, ended, write.request.by)
+            if self._state.events.last_id == last_id:
+                self._record_request(now, write.request)
+        self._record_span(now, done, len(self._state.changes), ended)
+        for job in set_aside:
+            self._store_milestone(now, Event(kind=Event.JOB_SET_ASIDE, job=job))
+        return ended
+
+    def _record_span(
+        self, now: float, start: int, end: int, ended: list[Attempt], by: str = ""
+    ) -> None:
+        for first in range(start, end, CHANGES_PER_ROW):
+            changes = self._state.changes[first : min(first + CHANGES_PER_ROW, end)]
+            self._record(now, changes, ended, by)
+
+    def _record_request(self, now: float, request: requests.Request) -> None:
+        """Messages and unchanged applies can be many, so only a handover is a milestone."""
+        command = request.command
+        event = Event(kind=Event.REQUEST_MADE, by=request.by, action=requests.action_of(command))
+        for name, value in requests.subject_of(command).items():
+            setattr(event, name, value)
+        milestones = [0] if isinstance(command, requests.HandOver) else []
+        self._store(now, Events(events=[event]), milestones)
+
+    def _record(
+        self, now: float, changes: list[tuple[int, Any, Any]], ended: list[Attempt], by: str
+    ) -> None:
+        row = Events()
+        events, milestones = row.events, []
+        add = events.add
+        for _, old, new in changes:
+            if type(new) is not Attempt:
+                for event in _READERS.get(type(new or old), _no_events)(old, new):
+                    if event.kind not in _ROUTINE:
+                        milestones.append(len(events))
+                    events.append(event)
+            elif old is None:
+                if not new.adopted:
+                    add(kind=_TASK_KINDS[LAUNCHING], task=new.id, host=new.host)
+                else:
+                    kind = Event.TASK_STOPPING if new.stop_reason else Event.TASK_ADOPTED
+                    add(kind=kind, task=new.id, host=new.host, reason=new.stop_reason)
+            elif (state := new.state) in OVER and old.state != state:
+                event = add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
+                if new.HasField("exit_code"):
+                    event.exit_code = new.exit_code
+                ended.append(new)
+            else:
+                _add_progress(add, old, new)
+        if by:
+            for event in events:
+                event.by = by
+            # A request about many strays would push out all other milestones.
+            milestones = list(range(len(events)))[:MILESTONES_PER_ROW]
+        if events:
+            self._store(now, row, milestones)
+
+    def _store_milestone(self, now: float, event: Event) -> None:
+        self._store(now, Events(events=[event]), [0])
+
+    def _store(self, now: float, row: Events, milestones: list[int]) -> None:
+        """`milestones` are positions in the row."""
+        state, limits = self._state, self._limits
+        row.first_id, row.at, row.epoch = state.events.last_id + 1, now, self._epoch
+        state.events.add(row, limits.events, limits.event_bytes)
+        if milestones:
+            copies = Events(first_id=row.first_id + milestones[0], at=now, epoch=self._epoch)
+            for position in milestones:
+                copies.events.add(id=row.first_id + position).MergeFrom(row.events[position])
+            state.milestones.add(copies, limits.milestones, limits.milestone_bytes)
+
+
+def _add_progress(add: Callable[..., Event], old: Attempt, new: Attempt) -> None:
+    state, stop_reason = new.state, new.stop_reason
+    if state in OVER:
+        if new.lingering and not old.lingering:
+            add(kind=Event.TASK_RETURNED, task=new.id, host=new.host)
+        return
+    has_moved = state != old.state
+    if stop_reason and (not old.stop_reason or (has_moved and state in (LAUNCHING, RUNNING))):
+        add(kind=Event.TASK_STOPPING, task=new.id, host=new.host, reason=stop_reason)
+    elif has_moved:
+        add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
+    if (health := new.health) in _HEALTH_KINDS and health != old.health:
+        add(kind=_HEALTH_KINDS[health], task=new.id, host=new.host)
+
+
+def _of_version(old: Version | None, new: Version | None) -> Iterator[Event]:
+    """A version is stored before the first run is, and the job's own record after."""
+    if new and not old:
+        kind = Event.JOB_CREATED if new.number == 1 else Event.JOB_UPDATED
+        yield Event(kind=kind, job=new.job, version=new.number)
+
+
+def _of_job(old: Job | None, new: Job | None) -> Iterator[Event]:
+    if new is None:
+        if old:
+            yield Event(kind=Event.JOB_DELETED, job=old.name)
+        return
+    job, old = new.name, old or Job(instances=new.instances)
+    if new.instances != old.instances:
+        yield Event(kind=Event.JOB_SCALED, job=job, count=new.instances)
+    if new.stopped != old.stopped:
+        yield Event(kind=Event.JOB_STOPPED if new.stopped else Event.JOB_STARTED, job=job)
+    if new.restarts != old.restarts:
+        yield Event(kind=Event.JOB_RESTARTED, job=job)
+    if new.deleting and not old.deleting:
+        yield Event(kind=Event.JOB_DELETING, job=job)
+    yield from _of_rollout(old, new)
+
+
+def _of_rollout(old: Job, new: Job) -> Iterator[Event]:
+    was, now, job, version = old.rollout, new.rollout, new.name, new.version
+    is_new_version = version != old.version
+    if is_new_version and now.undoes == old.version > 0:
+        yield Event(
+            kind=Event.ROLLOUT_ROLLED_BACK,
+            job=job,
+            version=version,
+            restores=now.restores,
+            automatic=now.automatic,
+        )
+    elif now.progress_at and (is_new_version or new.restarts != old.restarts):
+        yield Event(kind=Event.ROLLOUT_STARTED, job=job, version=version)
+    elif was.stable_since and not now.stable_since and not is_new_version:
+        yield Event(kind=Event.ROLLOUT_UNSTABLE, job=job, version=version)
+    elif was.progress_at and not now.progress_at:
+        yield Event(kind=Event.ROLLOUT_COMPLETED, job=job, version=version)
+    elif was.canary and not now.canary:
+        yield Event(kind=Event.ROLLOUT_PROMOTED, job=job, version=version)
+    elif now.overdue and not was.overdue:
+        yield Event(kind=Event.ROLLOUT_OVERDUE, job=job, version=version)
+
+
+def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
+    if new is None:
+        return
+    if new.held != bool(old and old.held):
+        yield Event(
+            kind=Event.RUN_HELD if new.held else Event.RUN_RELEASED, job=new.job, run=new.number
+        )
+    if new.ended_at and not (old and old.ended_at and bool(old.failed) == bool(new.failed)):
+        kind = Event.RUN_STOPPED
+        if new.skipped:
+            kind = Event.RUN_SKIPPED
+        elif new.succeeded + new.failed == new.size:
+            kind = Event.RUN_FAILED if new.failed else Event.RUN_SUCCEEDED
+        count, reason = new.failed, new.skipped or new.stop_reason
+    elif old is None and not new.held:
+        kind, count, reason = Event.RUN_STARTED, new.size, new.stop_reason
+    elif old and old.disbanding and not new.disbanding:
+        kind, count, reason = Event.RUN_RETRIED, new.failures, old.disbanding
+    else:
+        return
+    yield Event(
+        kind=kind, job=new.job, run=new.number, version=new.version, count=count, reason=reason
+    )
+
+
+def _of_volume(old: Volume | None, new: Volume | None) -> Iterator[Event]:
+    if old is None:
+        kind = Event.VOLUME_REQUESTED
+    elif new is None:
+        kind = Event.VOLUME_REMOVED
+    elif new.purged_at and not old.purged_at:
+        kind = Event.VOLUME_PURGING
+    elif new.ready and not old.ready and not new.purged_at:
+        kind = Event.VOLUME_READY
+    else:
+        return
+    if (volume := new or old) and volume.disks:  # a gang's reservation has none
+        yield Event(kind=kind, job=volume.job, volume=volume.id, host=volume.host)
+
+
+def _of_drain(old: Drain | None, new: Drain | None) -> Iterator[Event]:
+    if drain := new or old:
+        yield Event(kind=Event.HOST_DRAINED if new else Event.HOST_UNDRAINED, host=drain.host)
+
+
+def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
+    old = old or Cluster()
+    if new.restored_at != old.restored_at:
+        yield Event(kind=Event.CLUSTER_RESTORED)
+    if new.generation != old.generation:
+        yield Event(kind=Event.CLUSTER_RESET)
+    if new.tearing_down and not old.tearing_down:
+        yield Event(kind=Event.CLUSTER_TEARING_DOWN)
+    if new.paused != old.paused:
+        yield Event(kind=Event.CLUSTER_PAUSED if new.paused else Event.CLUSTER_RESUMED)
+    if new.halted and not old.halted:
+        yield Event(kind=Event.CLUSTER_HALTED)
+
+
+def _no_events(_old: object, _new: object) -> Iterable[Event]:
+    """As when an attempt leaves the history."""
+    return ()
+
+
+_READERS: dict[type, Callable[[Any, Any], Iterable[Event]]] = {
+    Cluster: _of_cluster,
+    Job: _of_job,
+    Version: _of_version,
+    Run: _of_run,
+    Volume: _of_volume,
+    Drain: _of_drain,
+}

@@ -1,0 +1,169 @@
+"""Reads an offer into the core's terms."""
+
+import math
+from collections.abc import Iterable
+from typing import cast
+
+from hasched.ha.mesos.text import text
+from hasched.proto import mesos_pb2 as mesos
+from hasched.scheduler.model import events
+from hasched.scheduler.model.resources import Disk, Resources, thousandths
+
+# Agents store this with each reservation, so it can never change.
+VOLUME_LABEL = "hasched.volume"
+# Begins the persistence ID of a disk on space that cannot be labelled. It can never change either.
+UNLABELLED_PREFIX = "hasched~"
+
+_Source = mesos.Resource.DiskInfo.Source
+
+
+class UnreadOffer(events.Offer):
+    """One event can hold an offer from every agent, and most are declined with no look inside."""
+
+    __slots__ = ()
+
+    def __init__(self, offer: mesos.Offer) -> None:
+        self.id, self.original = text(offer.id.value), offer
+
+    def __getattr__(self, name: str) -> object:
+        offer = read_offer(cast(mesos.Offer, self.original))
+        for slot in offer.__slots__:
+            setattr(self, slot, getattr(offer, slot))
+        return getattr(offer, name)
+
+
+def read_offer(offer: mesos.Offer) -> events.Offer:
+    resources = Resources({}, [])
+    holdings: dict[str, events.Holding] = {}
+    for resource in offer.resources:
+        is_reserved = bool(resource.reservations)
+        if is_reserved and (volume_id := volume_of(resource)):
+            _add_to_holding(holdings.setdefault(volume_id, events.Holding()), resource)
+        elif is_reserved and is_anothers(resource):
+            continue
+        elif not is_plain(resource):
+            if disk := extra_disk(resource):
+                resources.disks += (disk,)
+        elif resource.type == mesos.Value.SCALAR:
+            name, amount = text(resource.name), thousandths(resource.scalar.value)
+            resources.scalars[name] = resources.scalars.get(name, 0) + amount
+            if is_reserved:
+                resources.reserved[name] = resources.reserved.get(name, 0) + amount
+        elif resource.name == "ports":
+            resources.ports += [(span.begin, span.end) for span in resource.ranges.range]
+    resources.ports.sort()
+    url = offer.url
+    read = events.Offer(
+        text(offer.id.value),
+        text(offer.agent_id.value),
+        text(offer.hostname),
+        base_url(text(url.scheme), url.address) if offer.HasField("url") else "",
+        resources,
+        offer,
+        text(offer.allocation_info.role),
+        holdings=holdings,
+    )
+    if offer.attributes:
+        read.attributes = attributes_of(offer.attributes)
+    if offer.HasField("domain"):
+        read.region = text(offer.domain.fault_domain.region.name)
+        read.attributes = attributes_of(offer.attributes, offer.domain)
+    if offer.executor_ids:
+        read.executor_ids = frozenset(text(executor.value) for executor in offer.executor_ids)
+    if offer.HasField("unavailability"):
+        read.window = read_window(offer.unavailability)
+    return read
+
+
+def attributes_of(
+    attributes: Iterable[mesos.Attribute], domain: mesos.DomainInfo | None = None
+) -> dict[str, str]:
+    """Of two with one name, the first counts. A fault domain adds `region` and `zone`."""
+    read: dict[str, str] = {}
+    for attribute in attributes:
+        read.setdefault(text(attribute.name), _as_text(attribute))
+    if domain and domain.HasField("fault_domain"):
+        read.setdefault("region", text(domain.fault_domain.region.name))
+        read.setdefault("zone", text(domain.fault_domain.zone.name))
+    return read
+
+
+def read_window(unavailability: mesos.Unavailability) -> events.Window:
+    start = unavailability.start.nanoseconds / 1e9
+    has_end = unavailability.HasField("duration")
+    return events.Window(
+        start, start + unavailability.duration.nanoseconds / 1e9 if has_end else math.inf
+    )
+
+
+def volume_of(resource: mesos.Resource) -> str:
+    """The ID of the volume that it is reserved for, if any. That may be another cluster's."""
+    if label := _label_of(resource):
+        return label
+    name = text(resource.disk.persistence.id) if resource.HasField("disk") else ""
+    return name.split("~")[1] if name.startswith(UNLABELLED_PREFIX) else ""
+
+
+def is_labelled(resource: mesos.Resource) -> bool:
+    return bool(_label_of(resource))
+
+
+def _label_of(resource: mesos.Resource) -> str:
+    for reservation in resource.reservations:
+        for label in reservation.labels.labels:
+            if label.key == VOLUME_LABEL:
+                return text(label.value)
+    return ""
+
+
+def is_anothers(resource: mesos.Resource) -> bool:
+    """Frameworks that share a role know their own reservations by their labels."""
+    return any(each.type == each.DYNAMIC and each.labels.labels for each in resource.reservations)
+
+
+def extra_disk(resource: mesos.Resource) -> Disk | None:
+    """It, if it is free space on a PATH or a MOUNT disk of the agent itself."""
+    has, source = resource.HasField, resource.disk.source
+    if resource.disk.HasField("persistence") or has("revocable") or has("provider_id"):
+        return None
+    if source.type not in (_Source.PATH, _Source.MOUNT):
+        return None
+    is_mount = source.type == _Source.MOUNT
+    root = text(source.mount.root if is_mount else source.path.root)
+    return Disk(root, thousandths(resource.scalar.value), is_mount, bool(resource.reservations))
+
+
+def is_plain(resource: mesos.Resource) -> bool:
+    """Not a made disk, a disk that goes only whole, or something that may be taken back."""
+    has = resource.HasField
+    return not (has("disk") or has("revocable") or has("shared") or has("provider_id"))
+
+
+def base_url(scheme: str, address: mesos.Address) -> str:
+    # A certificate names the host; without TLS, the address saves a look-up that may fail.
+    names = (address.hostname, address.ip) if scheme == "https" else (address.ip, address.hostname)
+    host = text(names[0] or names[1])
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{address.port}"
+
+
+def _add_to_holding(holding: events.Holding, resource: mesos.Resource) -> None:
+    name, amount = text(resource.name), thousandths(resource.scalar.value)
+    if resource.disk.HasField("persistence"):
+        holding.made_disk += amount
+        holding.has_unlabelled_disks = not is_labelled(resource)
+    elif resource.name == "ports":
+        holding.ports += [(span.begin, span.end) for span in resource.ranges.range]
+    else:
+        holding.scalars[name] = holding.scalars.get(name, 0) + amount
+
+
+def _as_text(attribute: mesos.Attribute) -> str:
+    """As Mesos prints it."""
+    match attribute.type:
+        case mesos.Value.SCALAR:
+            return f"{attribute.scalar.value:.3f}".rstrip("0").removesuffix(".")
+        case mesos.Value.RANGES:
+            return "[" + ", ".join(f"{s.begin}-{s.end}" for s in attribute.ranges.range) + "]"
+        case mesos.Value.SET:
+            return "{" + ", ".join(map(text, attribute.set.item)) + "}"
+    return text(attribute.text.value)

@@ -1,0 +1,240 @@
+"""Describes the process that an agent starts, a task's or an executor's.
+
+The two runtimes read a CommandInfo differently. Docker's takes its user only as the sandbox's
+owner, and would hand a list to the image's entrypoint, so those go as parameters.
+"""
+
+import posixpath
+import shlex
+from collections.abc import Mapping
+from itertools import chain
+from typing import NamedTuple
+
+from hasched.proto import mesos_pb2 as mesos
+from hasched.scheduler.mesos.container_info import describe_container
+from hasched.scheduler.mesos.wrapper import SHELL, keep_variables, odd_names, supervised
+from hasched.spec.conflicts import REFERENCE
+from hasched.spec.job import Job as Spec
+from hasched.spec.launch_size import ARGUMENT_BYTES, VARIABLE_BYTES, json_bytes
+from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
+
+# Leaves room for what the agent adds.
+_MAX_BYTES = ARGUMENT_BYTES - 3 * 1024
+_SHELLS = ("sh", "ash", "bash", "dash")
+# Mesos's command executor heeds a KILL's grace only if it speaks HTTP to its agent. It reads this
+# from the task's variables, where it does for one task what --http_command_executor does for all.
+# A restarted agent waits 2 s for such an executor, which by default may pause for as long.
+_FOR_THE_EXECUTOR = {
+    "MESOS_HTTP_COMMAND_EXECUTOR": "1",
+    "MESOS_SUBSCRIPTION_BACKOFF_MAX": "250ms",
+}
+_LOOPBACK = "127.0.0.1,localhost"
+
+
+class Users(NamedTuple):
+    """The operator's settings for who tasks run as."""
+
+    default: str
+    allow_root: bool = False
+
+
+def describe_task(
+    task: mesos.TaskInfo,
+    spec: Spec,
+    variables: Mapping[str, str],
+    secrets: Mapping[str, str],
+    users: Users,
+) -> None:
+    _describe_sandbox(task, spec, users)
+    words = _words(spec.command, spec, variables)
+    hidden = _values_of(spec, secrets)
+    if spec.uses_docker:
+        _run_in_docker(task, spec, words, variables, hidden)
+        return
+    environment = {**variables, **hidden, **_FOR_THE_EXECUTOR}
+    environment |= _proxy_exceptions(spec, environment)
+    if spec.command and (not spec.container or spec.workdir or _is_shell(words[0])):
+        kept = [] if isinstance(spec.command, str) else odd_names(environment)
+        # Mesos's executor finds curl, for an HTTP check, by the task's PATH.
+        hides_path = "PATH" in environment and spec.health and spec.health.http
+        kept += ["PATH"] if hides_path and not spec.container else []
+        run, copies = keep_variables({name: environment[name] for name in kept})
+        words = supervised(words, in_workdir(run, spec))
+        environment = {n: v for n, v in environment.items() if n not in kept} | copies
+    if _launch_bytes(words, environment) > _MAX_BYTES and spec.command and not spec.container:
+        # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
+        moved = {
+            n: v
+            for n, v in variables.items()
+            if v == environment.get(n) and n not in _FOR_THE_EXECUTOR
+        }
+        words = ["/usr/bin/env", "--", *(f"{n}={v}" for n, v in moved.items()), *words]
+        environment = {name: value for name, value in environment.items() if name not in moved}
+        if spec.health and spec.health.command:
+            _add_variables(task.health_check.command, moved)
+    _set_command(task.command, words, environment, has_program=bool(spec.command))
+    if (size := _launch_bytes(words, environment)) > _MAX_BYTES:
+        _fail_as_too_large(task, size)
+
+
+def describe_executor(
+    info: mesos.ExecutorInfo,
+    spec: Spec,
+    written: str | tuple[str, ...],
+    variables: Mapping[str, str],
+    secrets: Mapping[str, str],
+    users: Users,
+) -> None:
+    """Mesos stops an executor with events and then SIGKILL, so it needs no wrapper."""
+    _describe_sandbox(info, spec, users)
+    command, hidden = info.command, _values_of(spec, secrets)
+    words = _words(written, spec, variables)
+    if isinstance(written, str):
+        command.value = in_workdir(written, spec)
+    elif spec.uses_docker:
+        info.container.docker.parameters.add(key="entrypoint", value=words[0])
+        _set_command(command, words[1:], {}, has_program=False)
+    elif spec.workdir:
+        given = {**variables, **hidden}
+        run, copies = keep_variables({name: given[name] for name in odd_names(given)})
+        _set_command(command, [SHELL, "-c", in_workdir(run, spec), "sh", *words], {})
+        hidden |= copies
+    else:
+        _set_command(command, words, {})
+    _add_variables(command, variables)
+    if spec.uses_docker:
+        _add_variables(command, hidden)
+        return
+    for name, value in hidden.items():
+        variable = command.environment.variables.add(name=name)
+        variable.type, variable.secret.type = variable.SECRET, mesos.Secret.VALUE
+        variable.secret.value.data = value.encode()
+
+
+def in_workdir(script: str, spec: Spec) -> str:
+    if not spec.workdir or spec.uses_docker:
+        return script
+    start = "" if spec.workdir.startswith("/") else '"$MESOS_SANDBOX"/'
+    # On a line of its own, so that it binds to no part of the script.
+    return f"cd {start}{shlex.quote(spec.workdir)} || exit\n{script}"
+
+
+def _describe_sandbox(owner: mesos.TaskInfo | mesos.ExecutorInfo, spec: Spec, users: Users) -> None:
+    owner.command.user = _user_on_agent(spec, users)
+    for file in spec.fetch:
+        owner.command.uris.add(
+            value=file.uri,
+            extract=file.extract,
+            executable=file.executable,
+            cache=file.cache,
+            output_file=file.output_file,
+        )
+    if spec.container:
+        describe_container(owner.container, spec.container, spec, users.allow_root)
+
+
+def _user_on_agent(spec: Spec, users: Users) -> str:
+    """Who owns the sandbox and the volumes. Mesos drops the task if its agent has no such user."""
+    if not spec.uses_docker:
+        return spec.user or users.default
+    if spec.user is None:
+        return users.default if users.allow_root else UNPRIVILEGED_USER
+    if is_root(spec.user):
+        return "root"
+    # A container's user may exist only in its image, but volumes are useless to any other owner.
+    return spec.user if spec.volumes and not spec.user.isdecimal() else UNPRIVILEGED_USER
+
+
+def _words(
+    written: str | tuple[str, ...] | None, spec: Spec, variables: Mapping[str, str]
+) -> list[str]:
+    if isinstance(written, str):
+        return [SHELL, "-c", written, "sh"]
+    # A name that is not set stays as written, so `sh -c 'echo $(date)'` still works. So does a
+    # secret's, since anyone on the agent can read a command line.
+    return [
+        REFERENCE.sub(lambda found: variables.get(found[1], found[0]), word)
+        for word in written or (spec.container.args if spec.container else ())
+    ]
+
+
+def _run_in_docker(
+    task: mesos.TaskInfo,
+    spec: Spec,
+    words: list[str],
+    variables: Mapping[str, str],
+    hidden: Mapping[str, str],
+) -> None:
+    parameters = task.container.docker.parameters
+    if spec.command:
+        if _is_shell(words[0]):
+            words = supervised(words, 'exec "$@"', words[0], in_docker=True)
+            parameters.add(key="stop-signal", value="SIGTERM")
+        else:
+            # Process 1 ignores a signal for which it has no handler.
+            parameters.add(key="init", value="true")
+        parameters.add(key="entrypoint", value=words.pop(0))
+    # Mesos would also give these to its own executor, which runs as root on the host, and to its
+    # HTTP checks: PATH and LD_PRELOAD would choose their code, and http_proxy their route.
+    for name in sorted(spec.env):
+        parameters.add(key="env", value=f"{name}={variables[name]}")
+    environment = {n: v for n, v in variables.items() if n not in spec.env} | dict(hidden)
+    environment |= _proxy_exceptions(spec, environment)
+    _set_command(task.command, words, environment, has_program=False)
+
+
+def _is_shell(program: str) -> bool:
+    return posixpath.basename(program) in _SHELLS
+
+
+def _values_of(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
+    return {name: secrets[file] for name, file in sorted(spec.secrets.items())}
+
+
+def _proxy_exceptions(spec: Spec, environment: Mapping[str, str]) -> dict[str, str]:
+    """Mesos runs an HTTP check with curl and the task's variables, so it would go to a proxy."""
+    if not (spec.health and spec.health.http):
+        return {}
+    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+        return {}
+    listed = environment.get("no_proxy") or environment.get("NO_PROXY")
+    return {} if listed == "*" else {"no_proxy": f"{listed},{_LOOPBACK}" if listed else _LOOPBACK}
+
+
+def _launch_bytes(words: list[str], environment: Mapping[str, str]) -> int:
+    variables = json_bytes(chain(*environment.items())) + VARIABLE_BYTES * len(environment)
+    return json_bytes(words) + 2 * variables
+
+
+def _fail_as_too_large(task: mesos.TaskInfo, size: int) -> None:
+    """Host names and secrets are known only now, and Mesos would say only "exit code 7"."""
+    why = (
+        f"This task's command, variables, addresses and secrets take {size:,} bytes in its launch, "
+        f"and Mesos can pass {_MAX_BYTES:,}. Shorten them, or `fetch` long text as a file."
+    )
+    user = task.command.user
+    for field in ("command", "container", "health_check"):
+        task.ClearField(field)
+    task.command.user, task.command.value = user, f"echo {shlex.quote(why)} >&2; exit 126"
+
+
+def _set_command(
+    command: mesos.CommandInfo,
+    words: list[str],
+    environment: Mapping[str, str],
+    *,
+    has_program: bool = True,
+) -> None:
+    command.shell = False
+    if has_program:
+        command.value = words[0]
+    command.arguments.extend(words)
+    # A task's secrets are plain variables too: Mesos would put a SECRET's value on its executor's
+    # command line, where every user of the host can read it.
+    _add_variables(command, environment)
+
+
+def _add_variables(command: mesos.CommandInfo, variables: Mapping[str, str]) -> None:
+    add = command.environment.variables.add
+    for name, value in variables.items():
+        add(name=name, value=value)

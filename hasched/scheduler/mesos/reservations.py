@@ -1,0 +1,86 @@
+"""The operations that make and release a rank's volumes, and a gang's reservations."""
+
+from collections.abc import Iterable
+
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.records_pb2 import Volume
+from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.offer_resources import Remainder
+from hasched.scheduler.mesos.offers import UNLABELLED_PREFIX, VOLUME_LABEL, is_labelled
+from hasched.scheduler.model.effects import MakeVolume, ReleaseVolume, ReserveRoom
+from hasched.scheduler.model.resources import Disk, thousandths
+
+_Operation = mesos.Offer.Operation
+
+
+def make_volume(
+    accept: Call.Accept, order: MakeVolume, remainder: Remainder, principal: str | None
+) -> None:
+    """Mesos demands that the reservation and each disk name the framework's principal."""
+    volume = order.volume
+    places = order.places or [Disk("", thousandths(disk.size)) for disk in volume.disks]
+    spaces = [remainder.take_disk(place) for place in places]
+    if volume.reserved:
+        reserve = accept.operations.add(type=_Operation.RESERVE)
+        reserve.id.value = order.reserve_id
+        reserved = reserve.reserve.resources
+        to_label = [] if volume.unlabelled_disks else spaces
+        for amount in volume.reserved:
+            taken = sum(place.size for place in places) if to_label and amount.name == "disk" else 0
+            remainder.take_unreserved(reserved, amount.name, amount.thousandths - taken)
+        _label([*reserved, *to_label], volume, principal)
+        reserved.extend(to_label)
+
+    create = accept.operations.add(type=_Operation.CREATE)
+    create.id.value = order.create_id
+    for disk, made in zip(volume.disks, spaces, strict=True):
+        # It names the folder on the agent.
+        made.disk.persistence.id = f"{volume.id}.{disk.path}"
+        if volume.unlabelled_disks:
+            made.disk.persistence.id = f"{UNLABELLED_PREFIX}{volume.id}~{disk.path}"
+        if principal:
+            made.disk.persistence.principal = principal
+        made.disk.volume.container_path, made.disk.volume.mode = disk.path, mesos.Volume.RW
+    create.create.volumes.extend(spaces)
+
+
+def reserve_room(
+    accept: Call.Accept, order: ReserveRoom, remainder: Remainder, principal: str | None
+) -> None:
+    reserve = accept.operations.add(type=_Operation.RESERVE)
+    reserve.id.value = order.reserve_id
+    for amount in order.volume.reserved:
+        remainder.take_unreserved(reserve.reserve.resources, amount.name, amount.thousandths)
+    remainder.take_ports(reserve.reserve.resources, order.ports, only_unreserved=True)
+    _label(reserve.reserve.resources, order.volume, principal)
+
+
+def release_volume(accept: Call.Accept, order: ReleaseVolume, remainder: Remainder) -> None:
+    held = remainder.held_for(order.volume.id)
+    if disks := [resource for resource in held if resource.disk.HasField("persistence")]:
+        destroy = accept.operations.add(type=_Operation.DESTROY)
+        destroy.id.value = order.destroy_id
+        destroy.destroy.volumes.extend(disks)
+    if not order.unreserve_id:
+        return
+    unreserve = accept.operations.add(type=_Operation.UNRESERVE)
+    unreserve.id.value = order.unreserve_id
+    unreserve.unreserve.resources.extend(filter(is_labelled, held))
+    for resource in unreserve.unreserve.resources:
+        if resource.disk.HasField("source"):
+            resource.disk.ClearField("persistence")
+            resource.disk.ClearField("volume")
+        else:
+            resource.ClearField("disk")
+        if not order.volume.disks:  # a gang's, whose members start on it in this same ACCEPT
+            freed = mesos.Resource()
+            freed.CopyFrom(resource)
+            del freed.reservations[-1]
+            remainder.add(freed)
+
+
+def _label(resources: Iterable[mesos.Resource], volume: Volume, principal: str | None) -> None:
+    for resource in resources:
+        reservation = resource.reservations.add(role=volume.role, principal=principal)
+        reservation.type = reservation.DYNAMIC
+        reservation.labels.labels.add(key=VOLUME_LABEL, value=volume.id)

@@ -1,0 +1,129 @@
+"""Builds the TaskInfo of each launch in one ACCEPT."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hasched.proto import mesos_pb2 as mesos
+from hasched.scheduler.mesos.container_info import map_ports, port_inside
+from hasched.scheduler.mesos.offer_resources import Remainder
+from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
+from hasched.scheduler.mesos.variables import TaskVariables, environment
+from hasched.scheduler.model.effects import Launch
+from hasched.spec.executor import Executor
+from hasched.spec.rollout import Health
+
+# On top of its tasks' `stop_grace`, for an executor to report their ends.
+EXECUTOR_EXIT_S = 2.0
+# The leader stops a task that is overdue or unhealthy, since only it knows the present
+# `stop_grace`. Mesos does so this much later, in case no replica leads.
+FALLBACK_AFTER_S = 5.0
+# What tells a stray's version. Tasks outlive releases, so it can never change.
+LAUNCH_LABEL = "hasched.launch"
+
+
+@dataclass(slots=True)
+class TaskBuilder:
+    remainder: Remainder
+    variables: TaskVariables
+    framework_id: str
+    default_user: str
+    secrets: Mapping[str, str] = field(repr=False)
+    allow_root: bool = False
+    _executors: dict[str, mesos.ExecutorInfo] = field(default_factory=dict, repr=False)
+
+    @property
+    def _users(self) -> Users:
+        return Users(self.default_user, self.allow_root)
+
+    def describe(self, task: mesos.TaskInfo, launch: Launch) -> None:
+        attempt, spec = launch.attempt, launch.spec
+        task.name = attempt.job
+        task.task_id.value = attempt.id
+        task.agent_id.value = attempt.agent_id
+        for key, value in spec.labels.items():
+            task.labels.labels.add(key=key, value=value)
+        launched_with = f"{spec.launch_digest}-{attempt.needs_digest}"
+        task.labels.labels.add(key=LAUNCH_LABEL, value=launched_with)
+        variables = self.variables.of(launch)
+        if spec.executor:
+            self._describe_executor(task.executor, launch, spec.executor, variables)
+            for name, value in variables.items():
+                task.labels.labels.add(key=f"env:{name}", value=value)
+            if data := spec.data_for(attempt.rank):
+                task.data = data
+        else:
+            if spec.health:
+                _describe_check(task.health_check, spec.health, launch)
+            describe_task(task, spec, environment(spec.env, variables), self.secrets, self._users)
+        self._take_resources(task, launch)
+        if attempt.ports:
+            _publish_ports(task, launch)
+        task.kill_policy.grace_period.nanoseconds = round(spec.kill_grace * 1e9)
+        if spec.timeout is not None:
+            # Mesos gives no grace at this time. A KILL cancels it.
+            limit_s = spec.timeout + spec.stop_grace + FALLBACK_AFTER_S
+            task.max_completion_time.nanoseconds = round(limit_s * 1e9)
+
+    def _take_resources(self, task: mesos.TaskInfo, launch: Launch) -> None:
+        remainder, resources = self.remainder, task.resources
+        volume_id = launch.volume.id if launch.volume else ""
+        if volume_id:
+            resources.extend(r for r in remainder.held_for(volume_id) if r.HasField("disk"))
+        for name, amount in launch.spec.resources.items():
+            remainder.take(resources, name, amount, volume_id)
+        if ports := launch.attempt.ports:
+            remainder.take_ports(resources, [port.number for port in ports])
+
+    def _describe_executor(
+        self, info: mesos.ExecutorInfo, launch: Launch, executor: Executor, own: dict[str, str]
+    ) -> None:
+        """Mesos refuses a task that describes a running executor in any other way."""
+        attempt, spec = launch.attempt, launch.spec
+        if described := self._executors.get(attempt.executor_id):
+            info.CopyFrom(described)
+            return
+        self._executors[attempt.executor_id] = info
+        info.type, info.name = info.CUSTOM, attempt.job
+        info.executor_id.value, info.framework_id.value = attempt.executor_id, self.framework_id
+        info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
+        env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
+        variables = environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
+        variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
+        describe_executor(info, spec, executor.command, variables, self.secrets, self._users)
+        for name, amount in executor.resources.items():
+            if not executor.shared:
+                self.remainder.take(info.resources, name, amount, attempt.volume_id)
+            elif launch.pays_for_executor:
+                self.remainder.take_for_shared_executor(info.resources, name, amount)
+            else:
+                self.remainder.recall_for_shared_executor(info.resources, name, amount)
+
+
+def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:
+    attempt, spec = launch.attempt, launch.spec
+    task.discovery.visibility = mesos.DiscoveryInfo.FRAMEWORK
+    task.discovery.name = attempt.job
+    for port in attempt.ports:
+        protocol = port_inside(spec, port).protocol if spec.container else "tcp"
+        task.discovery.ports.ports.add(name=port.name, number=port.number, protocol=protocol)
+    is_bridged = spec.container and spec.container.network == "bridge"
+    if is_bridged and not (spec.executor and spec.executor.shared):
+        map_ports(task.executor.container if spec.executor else task.container, spec, attempt.ports)
+
+
+def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:
+    check.delay_seconds, check.grace_period_seconds = 0, health.grace
+    check.interval_seconds, check.timeout_seconds = health.interval, health.timeout
+    check.consecutive_failures = health.failures + math.ceil(FALLBACK_AFTER_S / health.interval)
+    if health.command:
+        # It inherits the task's variables, from the executor or from the docker container.
+        check.type, check.command.value = check.COMMAND, in_workdir(health.command, launch.spec)
+        return
+    port = next(port for port in launch.attempt.ports if port.name == health.port)
+    # Mesos connects from inside the container's network.
+    number = port_inside(launch.spec, port).number
+    if health.http:
+        check.type, check.http.port, check.http.path = check.HTTP, number, health.http
+    else:
+        check.type, check.tcp.port = check.TCP, number

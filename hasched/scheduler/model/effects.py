@@ -1,0 +1,187 @@
+"""What the core wants done. None of it may leave the process before its step is committed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+
+from hasched.proto.records_pb2 import Attempt, Volume
+from hasched.scheduler.model.events import Offer
+from hasched.scheduler.model.requests import Answer, Request
+from hasched.scheduler.model.resources import Disk
+from hasched.spec.job import Job as Spec
+
+
+@dataclass(slots=True)
+class Launch:
+    attempt: Attempt
+    spec: Spec
+    size: int
+    services: Mapping[str, str] = field(default_factory=dict)  # variables, with their addresses
+    scheduled_at: float = 0.0
+    gang: Sequence[Attempt] = ()  # every member, in rank order
+    volume: Volume | None = None  # its reservation is used first, and then the rest of the offer
+    pays_for_executor: bool = False  # false if it is running, or an earlier launch here pays
+    timezone: tzinfo = UTC  # in which `scheduled_at` has its date
+
+
+@dataclass(slots=True)
+class MakeVolume:
+    """Reserves unreserved resources under the volume's ID, and creates its disks on them."""
+
+    volume: Volume
+    reserve_id: str
+    create_id: str
+    places: Sequence[Disk] = ()  # of its disks, in order; by default, unreserved sandbox space
+
+
+@dataclass(slots=True)
+class ReserveRoom:
+    """Reserves unreserved resources for members of a gang, under the ID of a diskless volume."""
+
+    volume: Volume
+    reserve_id: str
+    ports: list[int]
+
+
+@dataclass(slots=True)
+class ReleaseVolume:
+    """Destroys whichever of its disks the offer holds, and unreserves all of its resources."""
+
+    volume: Volume
+    destroy_id: str
+    unreserve_id: str  # empty to leave the reservation for a later call
+
+
+Operation = MakeVolume | ReserveRoom | ReleaseVolume
+
+
+@dataclass(slots=True)
+class Accept:
+    """Must be sent at most once: Mesos would refuse a copy under the IDs of the live tasks."""
+
+    offer: Offer
+    launches: list[Launch]
+    operations: list[Operation] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Decline:
+    offer_ids: list[str]
+    refuse_s: float
+
+
+@dataclass(slots=True)
+class AnswerInverseOffer:
+    offer_id: str
+    can_leave: bool
+    refuse_s: float
+
+
+@dataclass(slots=True)
+class Revive:
+    roles: list[str]
+
+
+@dataclass(slots=True)
+class Suppress:
+    roles: list[str]
+
+
+@dataclass(slots=True)
+class Kill:
+    task_id: str
+    agent_id: str
+    grace_s: float | None = None  # in place of the one that the task was launched with
+
+
+@dataclass(slots=True)
+class ShutDownExecutor:
+    executor_id: str
+    agent_id: str
+
+
+@dataclass(slots=True)
+class SendMessage:
+    executor_id: str
+    agent_id: str
+    data: bytes
+
+
+@dataclass(slots=True)
+class Acknowledge:
+    task_id: str
+    agent_id: str
+    uuid: bytes
+
+
+@dataclass(slots=True)
+class Reconcile:
+    """Task and agent IDs. With none, it asks about every task that the master knows."""
+
+    tasks: list[tuple[str, str]]
+
+
+@dataclass(slots=True)
+class AcknowledgeOperation:
+    operation_id: str
+    agent_id: str
+    uuid: bytes
+
+
+@dataclass(slots=True)
+class ReconcileOperation:
+    operation_id: str
+    agent_id: str
+
+
+@dataclass(slots=True)
+class Teardown:
+    pass
+
+
+Call = (
+    Accept
+    | Decline
+    | AnswerInverseOffer
+    | Revive
+    | Suppress
+    | Kill
+    | ShutDownExecutor
+    | SendMessage
+    | Acknowledge
+    | Reconcile
+    | AcknowledgeOperation
+    | ReconcileOperation
+    | Teardown
+)
+
+
+@dataclass(slots=True)
+class Note:
+    """A decision or an observation that an operator would want in the log."""
+
+    what: str
+    details: dict[str, object]
+    alarming: bool = False
+
+
+@dataclass(slots=True)
+class Write:
+    """A request that a token's holder made, with the span of `State.changes` that it led to."""
+
+    request: Request
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class Effects:
+    stream: int = 0  # the calls belong to this stream, and are void on any other
+    calls: list[Call] = field(default_factory=list)
+    confirm_master: int = 0  # a ticket for MasterConfirmed
+    resubscribe: bool = False
+    answers: list[tuple[Request, Answer]] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)  # jobs
+    ended: list[Attempt] = field(default_factory=list)

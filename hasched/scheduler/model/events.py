@@ -1,0 +1,186 @@
+"""What the core is told, in its own words. `mesos.incoming` builds those about Mesos."""
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
+
+from hasched.proto.records_pb2 import NO_REASON, Reason
+from hasched.scheduler.model.resources import PortRange, Resources
+
+
+class Report(IntEnum):
+    """What a status update says of a task, sorted by what may be concluded from it."""
+
+    STAGING = auto()  # the master has it; the agent may not
+    STARTING = auto()
+    RUNNING = auto()
+    KILLING = auto()
+    UNREACHABLE = auto()  # the master cannot say
+    NOT_FOUND = auto()  # the master knows the agent, but not the task; it can be wrong
+    FINISHED = auto()
+    FAILED = auto()
+    KILLED = auto()
+    DROPPED = auto()  # the master refused the launch
+    LOST = auto()  # it is over, and may have run
+
+
+@dataclass(slots=True)
+class Update:
+    task_id: str
+    agent_id: str
+    report: Report
+    uuid: bytes = b""  # only updates that must be acknowledged have one
+    reason: Reason.ValueType = NO_REASON
+    message: str = ""
+    exit_code: int | None = None
+    healthy: bool | None = None
+
+
+class Window(NamedTuple):
+    """When an agent is due to be down for maintenance."""
+
+    start: float
+    end: float  # infinite if none is planned
+
+
+@dataclass(slots=True)
+class Holding:
+    """The part of an offer that is reserved under one volume's ID. Amounts are thousandths."""
+
+    scalars: dict[str, int] = field(default_factory=dict)  # apart from the disks that were made
+    made_disk: int = 0
+    has_unlabelled_disks: bool = False  # they were made on space that is reserved for the role
+    ports: list[PortRange] = field(default_factory=list)
+    is_completed: bool = False  # whether its unlabelled share of the offer has been added
+
+
+@dataclass(slots=True)
+class Offer:
+    id: str
+    agent_id: str
+    host: str
+    agent_url: str
+    resources: Resources
+    original: object = None  # a launch must hand resources back as they came
+    role: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    holdings: dict[str, Holding] = field(default_factory=dict)  # not counted in `resources`
+    executor_ids: frozenset[str] = frozenset()
+    window: Window | None = None
+    region: str = ""  # that of its agent's fault domain, if it has one
+    # Placement fills these in from its record of the agent.
+    has_gpus: bool = False
+    avoided_until: float = 0.0
+
+    def value_of(self, attribute: str) -> str | None:
+        return self.host if attribute == "hostname" else self.attributes.get(attribute)
+
+    def copy(self) -> "Offer":
+        """One to reckon with. It cannot be accepted."""
+        return Offer(
+            self.id,
+            self.agent_id,
+            self.host,
+            self.agent_url,
+            self.resources.copy(),
+            None,
+            self.role,
+            self.attributes,
+            self.holdings,
+            self.executor_ids,
+            self.window,
+            self.region,
+            self.has_gpus,
+            self.avoided_until,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class InverseOffer:
+    id: str
+    agent_id: str
+    window: Window
+
+
+class Result(Enum):
+    """What Mesos says of an operation."""
+
+    UNDER_WAY = auto()
+    DONE = auto()
+    NOT_DONE = auto()  # refused, dropped or unknown
+    UNREACHABLE = auto()
+    AGENT_GONE = auto()  # for good, says its operator
+
+
+@dataclass(frozen=True, slots=True)
+class OperationUpdate:
+    operation_id: str
+    agent_id: str
+    result: Result
+    uuid: bytes = b""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorMessage:
+    executor_id: str
+    agent_id: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutorEnded:
+    executor_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rescinded:
+    offer_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Subscribed:
+    """A stream is open, and the fence has held since it opened."""
+
+    stream: int
+    master_id: str
+    region: str = ""  # that of the master's fault domain, if it has one
+
+
+@dataclass(frozen=True, slots=True)
+class Unsubscribed:
+    """Calls that were decided on the stream may or may not have arrived."""
+
+
+@dataclass(frozen=True, slots=True)
+class MasterConfirmed:
+    """Others named this stream's master as the leader, after ConfirmMaster(ticket) was decided."""
+
+    ticket: int
+
+
+@dataclass(frozen=True, slots=True)
+class FrameworkRemoved:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class SecretsListed:
+    """The secrets that this replica can give to a task. The core never sees their values."""
+
+    names: frozenset[str]
+
+
+MesosEvent = (
+    Update
+    | Offer
+    | Rescinded
+    | InverseOffer
+    | OperationUpdate
+    | ExecutorMessage
+    | ExecutorEnded
+    | Subscribed
+    | Unsubscribed
+    | MasterConfirmed
+    | FrameworkRemoved
+)

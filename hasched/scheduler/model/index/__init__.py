@@ -1,0 +1,166 @@
+"""Ways into the records: by job, by run, by agent, and so on.
+
+Each entry follows from one record alone, so records may arrive in any order, as they do from a
+snapshot. Standbys keep these too, which is why a takeover has nothing to build. A dict stands
+where a set would do, because its order is the same in every process.
+"""
+
+import json
+
+from hasched.errors import InvalidJob
+from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
+from hasched.scheduler.model.index.groups import Groups, add, include
+from hasched.scheduler.model.index.jobs import JobIndex, place
+from hasched.scheduler.model.index.messages import MailIndex
+from hasched.scheduler.model.index.volumes import VolumeIndex
+from hasched.scheduler.model.lifecycle import OVER, RUNNING, UNREACHABLE
+from hasched.spec.job import Job as Spec
+from hasched.spec.section import STORED
+
+
+class Index:
+    def __init__(self) -> None:
+        self.jobs: dict[str, JobIndex] = {}
+        self.volumes = VolumeIndex()
+        self.mail = MailIndex()
+        # For the history: when each ended attempt ended, and each batch job's first run.
+        self.attempt_ended_at: dict[str, float] = {}
+        self.first_run_ended_at: dict[str, float] = {}
+        # Attempts that are live, or lingering, and not simply running.
+        self.unsettled: dict[str, None] = {}
+        # How many live attempts there are, by job, version and whether they are reachable.
+        self.live_counts: dict[tuple[str, int, bool], int] = {}
+        # Live attempts, by where they are and by what they use.
+        self.on_agent: Groups[str, str] = Groups()
+        self.on_executor: Groups[str, str] = Groups()
+        self.on_volume: Groups[str, str] = Groups()
+        self.agents_of_host: dict[str, dict[str, int]] = {}
+        # The jobs and versions that name a job in `needs` or `after`.
+        self.dependents: Groups[str, tuple[str, int]] = Groups()
+        # By agent ID and `shared_by`, the executors that take more tasks.
+        self.open_executors: Groups[tuple[str, str], str] = Groups()
+
+    def of_job(self, name: str) -> JobIndex:
+        return self.jobs.get(name) or JobIndex()
+
+    def live_tasks(self, job: str, version: int) -> int:
+        return sum(self.live_counts.get((job, version, each), 0) for each in (False, True))
+
+    def dependents_of(self, name: str) -> list[str]:
+        """It may also hold jobs that have since dropped the name."""
+        return list(dict.fromkeys(job for job, _ in self.dependents.of(name)))
+
+    def version_changed(self, old: Version | None, new: Version | None) -> None:
+        if old is not None:
+            self._link(old, self.jobs[old.job].specs.pop(old.number), False)
+            self._tidy(old.job, 0)
+        if new is not None:
+            spec: Spec | InvalidJob
+            try:
+                spec = Spec.model_validate(json.loads(new.spec_json), context=STORED)
+            except InvalidJob as error:
+                spec = error
+            self._open(new.job).specs[new.number] = spec
+            self._link(new, spec, True)
+
+    def run_changed(self, old: Run | None, new: Run | None) -> None:
+        if old is not None and old.number == 1:
+            self.first_run_ended_at.pop(old.job, None)
+        if new is not None and new.number == 1 and new.ended_at:
+            self.first_run_ended_at[new.job] = new.ended_at
+        if new is not None:
+            job = self._open(new.job)
+            job.runs[new.number] = new
+            include(job.open_runs, new.number, not new.ended_at)
+            include(job.skipped_runs, new.number, bool(new.skipped))
+        elif old is not None:
+            job = self.jobs[old.job]
+            del job.runs[old.number]
+            job.open_runs.pop(old.number, None)
+            job.skipped_runs.pop(old.number, None)
+            self._tidy(old.job, old.number)
+
+    def rank_changed(self, old: Rank | None, new: Rank | None) -> None:
+        if new is not None:
+            job = self._open(new.job)
+            run = job.by_run[new.run]
+            run.ranks[new.index] = None
+            include(run.vacant, new.index, not new.holder)
+            if not new.run:
+                include(job.surging, new.index, bool(new.predecessor))
+        elif old is not None:
+            job = self.jobs[old.job]
+            run = job.by_run[old.run]
+            del run.ranks[old.index]
+            run.vacant.pop(old.index, None)
+            job.surging.pop(old.index, None)
+            self._tidy(old.job, old.run)
+
+    def attempt_changed(self, old: Attempt | None, new: Attempt | None) -> None:
+        was_live = old is not None and old.state not in OVER
+        is_live = new is not None and new.state not in OVER
+        if old is not None:
+            self._count(old, False, moved=not is_live)
+        if new is not None:
+            self._count(new, True, moved=not was_live)
+        if old is not None and not is_live:
+            self._tidy(old.job, old.run)
+
+    def executor_changed(self, old: Executor | None, new: Executor | None) -> None:
+        for executor, present in ((old, False), (new, True)):
+            if executor is not None and executor.shared_by and not executor.closed_at:
+                key = (executor.agent_id, executor.shared_by)
+                self.open_executors.include(key, executor.id, present)
+
+    def _count(self, attempt: Attempt, present: bool, *, moved: bool) -> None:
+        """`moved` is false when only its state changes, and it stays among the live."""
+        job, task_id, state = self._open(attempt.job), attempt.id, attempt.state
+        is_over, step = state in OVER, 1 if present else -1
+        if is_over or moved:
+            kept = job.live if not is_over else job.lingering if attempt.lingering else job.ended
+            if present:
+                kept[task_id] = place(attempt.run, attempt.rank)
+            else:
+                del kept[task_id]
+        if is_over:
+            if attempt.lingering:
+                include(self.unsettled, task_id, present)
+            elif present:
+                self.attempt_ended_at[task_id] = attempt.ended_at
+            else:
+                del self.attempt_ended_at[task_id]
+            return
+        if moved:
+            self._locate(attempt, task_id, present)
+            add(job.crowd.per_agent, attempt.agent_id, step)
+        if state != RUNNING or attempt.stop_reason:
+            include(self.unsettled, task_id, present)
+        add(self.live_counts, (attempt.job, attempt.version, state != UNREACHABLE), step)
+        self.mail.undelivered_bytes += attempt.undelivered_bytes * step
+        job.count_live(attempt, task_id, present)
+
+    def _locate(self, attempt: Attempt, task_id: str, present: bool) -> None:
+        self.on_agent.include(attempt.agent_id, task_id, present)
+        agents = self.agents_of_host.setdefault(attempt.host, {})
+        add(agents, attempt.agent_id, 1 if present else -1)
+        if not agents:
+            del self.agents_of_host[attempt.host]
+        if attempt.executor_id:
+            self.on_executor.include(attempt.executor_id, task_id, present)
+        if attempt.volume_id:
+            self.on_volume.include(attempt.volume_id, task_id, present)
+
+    def _link(self, version: Version, spec: Spec | InvalidJob, present: bool) -> None:
+        if isinstance(spec, Spec):
+            for name in (*spec.after, *(need.job for need in spec.needs)):
+                self.dependents.include(name, (version.job, version.number), present)
+
+    def _open(self, name: str) -> JobIndex:
+        return self.jobs.get(name) or self.jobs.setdefault(name, JobIndex())
+
+    def _tidy(self, name: str, run_number: int) -> None:
+        job = self.jobs[name]
+        if (run := job.by_run.get(run_number)) and not (run.ranks or run.live_states):
+            del job.by_run[run_number]
+        if not (job.specs or job.runs or job.by_run or job.lingering or job.ended):
+            del self.jobs[name]

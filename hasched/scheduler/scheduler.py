@@ -1,0 +1,222 @@
+"""The core's one entry point: events and the time go in; changed records and effects come out.
+
+The caller's duties, on which every promise rests:
+
+- Make one Scheduler for each epoch, on a state that holds the whole log.
+- After each step, commit `state.uncommitted()` under the fence, and only then carry out the
+  effects. If the commit fails, roll the state back and drop this Scheduler.
+- Send calls in order, and only on the stream that the effects name.
+- Step again at `next_deadline`, events or not.
+"""
+
+from collections.abc import Iterable
+
+from hasched.ha.log.table import edit
+from hasched.proto.records_pb2 import Cluster
+from hasched.scheduler.commands import Commands
+from hasched.scheduler.commands.cluster import ClusterCommands
+from hasched.scheduler.commands.jobs import JobCommands
+from hasched.scheduler.commands.strays import StrayCommands
+from hasched.scheduler.commands.tasks import TaskCommands
+from hasched.scheduler.context import Context
+from hasched.scheduler.event_recorder import Chronicle
+from hasched.scheduler.jobs import Jobs
+from hasched.scheduler.maintenance import ASK_AGAIN_AFTER_S
+from hasched.scheduler.model import events
+from hasched.scheduler.model.effects import AnswerInverseOffer, Effects
+from hasched.scheduler.model.requests import Request
+from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.model.work_queue import (
+    AttemptSubject,
+    ExecutorSubject,
+    JobSubject,
+    MailSubject,
+    RankSubject,
+    Subject,
+    VolumeSubject,
+)
+from hasched.scheduler.placement.claims import Claims
+from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launching import Launcher
+from hasched.scheduler.placement.offers import Offers
+from hasched.scheduler.ranks import Ranks
+from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks.executor_messages import Mail
+from hasched.scheduler.tasks.executors import Executors
+from hasched.scheduler.tasks.reconciler import Pursuit
+from hasched.scheduler.tasks.reconciliation import Reconciliation
+from hasched.scheduler.tasks.strays import StrayTracker
+from hasched.scheduler.tasks.unknown import Absences
+from hasched.scheduler.tasks.unreachable import Doubts
+from hasched.scheduler.tasks.updates import Updates
+from hasched.scheduler.teardown import Departure
+from hasched.scheduler.volumes import Volumes
+
+Event = events.MesosEvent | events.SecretsListed | Request
+
+
+def why_halted(cluster: Cluster) -> str | None:
+    if not cluster.halted:
+        return None
+    cause = "Mesos has removed the framework and killed its tasks."
+    if cluster.tearing_down:
+        cause = "The framework has been torn down."
+    return f"{cause} The jobs are kept: run `hasched framework reset`, then `hasched resume`."
+
+
+class Scheduler:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.strays = context.strays
+        self.chronicle = Chronicle(context.state, context.limits, context.epoch)
+        self._demand = demand = Demand(context)
+        attempts = Attempts(context, demand)
+        self._volumes = volumes = Volumes(context, demand)
+        self._executors = executors = Executors(context, demand)
+        self._mail = Mail(context)
+        self._absences = absences = Absences(context, attempts, executors)
+        self._doubts = doubts = Doubts(context)
+        self._reconciliation = reconciliation = Reconciliation(context)
+        self._strays = strays = StrayTracker(context, demand, doubts, reconciliation)
+        self._updates = Updates(context, attempts, absences, doubts, executors, strays)
+        self._pursuit = pursuit = Pursuit(context, attempts, absences, doubts, reconciliation)
+        self._ranks = Ranks(context, attempts, demand)
+        self._jobs = jobs = Jobs(context, attempts, demand)
+        launcher = Launcher(context, attempts, demand, volumes, executors)
+        self._offers = Offers(context, launcher, Claims(context, demand))
+        self._departure = Departure(context)
+        self._commands = Commands(
+            context,
+            JobCommands(context, jobs, pursuit, volumes),
+            TaskCommands(context, attempts, self._mail),
+            StrayCommands(context, attempts, jobs, reconciliation),
+            ClusterCommands(context, jobs, pursuit, volumes, demand),
+        )
+        self._has_begun = False
+
+    @property
+    def next_deadline(self) -> float:
+        agenda = self.context.agenda
+        if self.context.subscription is None:
+            return agenda.next_deadline
+        parts = (agenda, self._offers, self._demand, self._reconciliation, self._departure)
+        return min(part.next_deadline for part in parts)
+
+    def step(self, now: float, inbox: Iterable[Event]) -> Effects:
+        context = self.context
+        context.now = now
+        context.effects = Effects()
+        if not self._has_begun:
+            self._has_begun = True
+            self._jobs.reconsider_all()
+        for event in inbox:
+            self._receive(event)
+        for subject in context.agenda.take(now, context.limits.reviews_per_step):
+            # Setting a job aside ends new decisions, but not the calls that are due already.
+            if subject.job not in context.faults or not isinstance(
+                subject, JobSubject | RankSubject
+            ):
+                context.guard(subject.job, self._review, subject)
+        self._jobs.history.trim_cluster()
+        self._jobs.expiry.review()
+        if subscription := context.subscription:
+            context.effects.stream = subscription.stream
+            self._offers.answer()
+            self._demand.tell_master()
+            self._reconciliation.send_questions()
+            self._departure.review()
+        effects = context.effects
+        effects.ended = self.chronicle.record_step(now, effects.set_aside, effects.writes)
+        return effects
+
+    def _receive(self, event: Event) -> None:
+        match event:
+            case events.Update():
+                self._reconciliation.answered(event.task_id)
+                self._updates.receive(event)
+            case events.Offer():
+                self.context.closures.offered(event, self.context.now)
+                self._offers.offered(event)
+            case Request():
+                self.context.effects.answers.append((event, self._commands.answer(event)))
+            case events.ExecutorMessage():
+                self._mail.receive(event)
+            case events.ExecutorEnded(executor_id):
+                self._executors.ended(executor_id)
+            case events.OperationUpdate():
+                self._volumes.receive(event)
+            case events.Rescinded(offer_id):
+                self._offers.rescinded(offer_id)
+            case events.InverseOffer():
+                self._answer_inverse_offer(event)
+            case events.MasterConfirmed(ticket):
+                self._absences.master_confirmed(ticket)
+                self._doubts.master_confirmed(ticket)
+                self._strays.master_confirmed(ticket)
+            case events.Subscribed():
+                self._change_stream(event)
+                self._resume()
+            case events.Unsubscribed():
+                self._change_stream(None)
+            case events.FrameworkRemoved():
+                self._halt()
+            case events.SecretsListed(names):
+                self.context.prerequisites.secrets = names
+                self._jobs.reconsider_secrets()
+
+    def _review(self, subject: Subject) -> None:
+        match subject:
+            case RankSubject():
+                self._ranks.review(subject)
+            case AttemptSubject():
+                self._pursuit.review(subject)
+            case JobSubject(name):
+                self._jobs.review(name)
+            case MailSubject():
+                self._mail.review(subject)
+            case VolumeSubject():
+                self._volumes.review(subject)
+            case ExecutorSubject():
+                self._executors.review(subject)
+
+    def _answer_inverse_offer(self, offer: events.InverseOffer) -> None:
+        context, state = self.context, self.context.state
+        if context.closures.announce(offer.agent_id, offer.window, context.now):
+            self._jobs.review_those_on(offer.agent_id)
+        tasks = [state.attempts[task_id] for task_id in state.index.on_agent.of(offer.agent_id)]
+        can_leave = not any(task.volume_id or task.job in context.moves.searches for task in tasks)
+        context.effects.calls.append(AnswerInverseOffer(offer.id, can_leave, ASK_AGAIN_AFTER_S))
+
+    def _change_stream(self, subscription: events.Subscribed | None) -> None:
+        self.context.subscription = subscription
+        effects = self.context.effects
+        effects.calls.clear()
+        effects.confirm_master = 0
+        effects.resubscribe = False
+        self._offers.stream_changed()
+        self._demand.stream_changed()
+        self._absences.stream_changed()
+        self._strays.stream_changed()
+        # A claim to replace a task rested on what the last stream's master said.
+        for task_id in self._doubts.stream_changed():
+            if place := place_of(task_id):
+                self._demand.withdraw(*place)
+                self.context.review_rank_of(task_id)
+
+    def _resume(self) -> None:
+        """Starts afresh on all that calls on an earlier stream may have left undone."""
+        self.context.subscribed_at = self.context.now
+        self._reconciliation.stream_changed()
+        self._jobs.review_all()
+        self._volumes.renew()
+        self._executors.renew()
+        self._mail.renew()
+        self._pursuit.renew(list(self.context.state.index.unsettled))
+
+    def _halt(self) -> None:
+        cluster = edit(self.context.state.cluster)
+        cluster.halted = True
+        self.context.state.put_cluster(cluster)
+        for task_id in list(self.strays):
+            self.strays.delete(task_id)
+        self.context.note(why_halted(cluster) or "", alarming=True, reason="framework_removed")

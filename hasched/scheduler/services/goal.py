@@ -1,0 +1,161 @@
+"""What each of a service's ranks should be running, and whether an attempt is that."""
+
+from functools import cached_property
+
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.index.jobs import Edition
+from hasched.scheduler.placement.fitting import Fit
+from hasched.scheduler.services.moves import NO_ROOM_AFTER_S
+from hasched.spec.job import Job as Spec
+from hasched.spec.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
+
+
+def wanted_instances(job: Job) -> int:
+    return 0 if job.stopped or job.deleting else job.instances
+
+
+class Goal:
+    """Holds for one review of the service, or for one view of it."""
+
+    def __init__(self, context: Context, job: Job) -> None:
+        self._context = context
+        self.job = job
+        self.fits: dict[int, Fit] = {}  # by version, for the search for room
+        self.index = context.state.index.jobs[job.name]
+        self.spec = self.index.spec(job.version)
+        self.wanted = wanted_instances(job)
+        self.canaries = min(self.spec.update.canary, self.wanted) if job.rollout.canary else 0
+
+    def counts_from(self, attempt: Attempt) -> float:
+        """When a ready task will have been ready for `min_ready`."""
+        return self.index.min_ready_from[attempt.id] + self._min_ready_s(attempt)
+
+    @cached_property
+    def unproven(self) -> dict[str, float]:
+        """The ready tasks that have yet to count, and when each will."""
+        now, attempts = self._context.now, self._context.state.attempts
+        min_ready_s = self.spec.update.min_ready
+        horizon = now - (DEFAULT_MIN_READY_S if min_ready_s is None else min_ready_s)
+        young = [task for task, since in self.index.min_ready_from.items() if since > horizon]
+        times = ((task, self.counts_from(attempts[task])) for task in young)
+        return {task: at for task, at in sorted(times) if at > now}
+
+    @cached_property
+    def surplus(self) -> list[str]:
+        """The ready tasks of the ranks that a scale-down has taken away."""
+        index = self.index
+        if max(index.of_run(0).ranks, default=-1) < self.wanted:
+            return []
+        return [task for task in index.min_ready_from if index.live[task] >= self.wanted]
+
+    @property
+    def proven_at(self) -> float:
+        """When every task that is ready now will count."""
+        return max(self.unproven.values(), default=0)
+
+    @property
+    def proven(self) -> int:
+        """The updated tasks that count, and that are to stay."""
+        attempts = self._context.state.attempts
+        others = {*self.unproven, *self.surplus}
+        return self.updated - sum(self.is_up_to_date(attempts[task]) for task in others)
+
+    @property
+    def updated(self) -> int:
+        """The tasks that are ready, run what the present version does, and owe no restart."""
+        editions = self.index.ready_by_edition.items()
+        return sum(count for edition, count in editions if self.is_up_to_date(edition))
+
+    @property
+    def awaits_promotion(self) -> bool:
+        return self.job.rollout.canary and self.proven >= self.canaries
+
+    def is_up_to_date(self, task: Attempt | Edition) -> bool:
+        job = self.job
+        return task.restarts == job.restarts and self.index.runs_alike(task.version, job.version)
+
+    def version_for(self, rank: int) -> int:
+        rollout = self.job.rollout
+        if not rollout.canary or rank < self.canaries:
+            return self.job.version
+        return rollout.stable_version if self._has_stable_data(rank) else self.job.version
+
+    @property
+    def is_on_trial(self) -> bool:
+        """Whether the present version has yet to show that it works, where another did."""
+        rollout, index = self.job.rollout, self.index
+        is_trusted = rollout.most_ready and not rollout.has_failed and not rollout.overdue
+        if not rollout.progress_at or rollout.undoes or is_trusted:
+            return False
+        is_usable = isinstance(index.specs.get(rollout.stable_version), Spec)
+        return is_usable and not index.runs_alike(rollout.stable_version, self.job.version)
+
+    def runs_stable(self, attempt: Attempt) -> bool:
+        return self.index.runs_alike(attempt.version, self.job.rollout.stable_version)
+
+    def falls_back(self, rank: Rank) -> bool:
+        """Whether the rank lost a good task, or is new, while the present version is on trial.
+
+        Otherwise each dead host would hand one more rank to a version that does not work.
+        """
+        rollout = self.job.rollout
+        if not self.is_on_trial or rank.predecessor or not self._has_stable_data(rank.index):
+            return False
+        if not rank.attempts:
+            return rollout.has_failed and rank.index > 0
+        if rank.failures > 1 and not rollout.has_failed:
+            return False  # the stable version keeps failing here, and this one may be the cure
+        holder = self._context.state.attempts.get(rank.holder)
+        lost_at = holder.unreachable_at * self.runs_stable(holder) if holder else rank.lost_at
+        return lost_at > rollout.began_at
+
+    def version_to_launch(self, rank: Rank) -> int:
+        context, version = self._context, self.version_for(rank.index)
+        if not self.falls_back(rank):
+            return version
+        stable, lack = self.job.rollout.stable_version, context.prerequisites.lack
+        if lack(self.index.spec(stable)):
+            return version
+        # Either may be the one that fits nowhere, so a rank with no room asks for each in turn.
+        since = context.queued_since.get(rank.job, {}).get(rank.index, context.now)
+        is_its_turn = int((context.now - since + 0.001) / NO_ROOM_AFTER_S) % 2
+        may_work = not self.job.rollout.has_failed and not lack(self.spec)
+        return version if is_its_turn and may_work else stable
+
+    def outdated_editions(self) -> list[Edition]:
+        """As the last rank sees it, so while canaries are tried, not for their version."""
+        return [e for e in self.index.wanted if self._why_outdated(e, self.wanted - 1)]
+
+    def why_replace(self, attempt: Attempt) -> Reason.ValueType:
+        if reason := self._why_outdated(Edition.of(attempt), attempt.rank):
+            return reason
+        context = self._context
+        is_closed = context.closures.covers(attempt.agent_id, attempt.host, context.now)
+        return records.DRAINED if is_closed and not attempt.volume_id else records.NO_REASON
+
+    def _has_stable_data(self, rank: int) -> bool:
+        data = self.index.spec(self.job.rollout.stable_version).data_per_rank
+        return not data or rank < len(data)
+
+    def _min_ready_s(self, attempt: Attempt) -> float:
+        if (given_s := self.spec.update.min_ready) is not None:
+            return given_s
+        # A rank's first task takes no other's place, unless it tries out a new version.
+        stable = self.job.rollout.stable_version
+        is_first = attempt.number == 1
+        if is_first and (not stable or self.index.runs_alike(attempt.version, stable)):
+            return FIRST_MIN_READY_S
+        # Or a rollout with a short deadline could never be in time.
+        return min(DEFAULT_MIN_READY_S, self.spec.update.deadline / 2)
+
+    def _why_outdated(self, edition: Edition, rank: int) -> Reason.ValueType:
+        version = self.version_for(rank)
+        if version == self.job.version and not self.index.runs_alike(edition.version, version):
+            return records.UPDATED
+        if edition.restarts != self.job.restarts:
+            return records.RESTARTED
+        if self._context.prerequisites.have_moved(self.index.spec(version), edition.needs_digest):
+            return records.DEPENDENCY_MOVED
+        return records.NO_REASON

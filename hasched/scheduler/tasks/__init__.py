@@ -1,0 +1,1 @@
+"""What a task's launch, updates and end mean for its job."""

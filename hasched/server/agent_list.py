@@ -1,0 +1,111 @@
+"""Asks the master about its agents, since offers give no totals and stop when nothing waits.
+
+The answer is large and costs the master dear, so it is fetched only when a user asks, once for all
+who ask at the time, and kept for a while.
+"""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Literal, NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from hasched.ha.mesos.interface import NoStream
+from hasched.ha.mesos.text import text
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto import operator_pb2 as operator
+from hasched.scheduler.mesos.offers import attributes_of
+from hasched.scheduler.model.resources import thousandths
+from hasched.views.agent_list import Agent, Amounts, Census
+
+FRESH_FOR_S = 3.0
+# Added for each agent, so that the share of time spent on this does not grow with the cluster.
+FRESH_PER_AGENT_S = 0.002
+# Well within the time for which a standby waits for the leader's answer.
+PATIENCE_S = 2.0
+AGENTS_PER_SLICE = 100
+
+
+class Reading(NamedTuple):
+    census: Census | None
+    error: str | None  # why it is missing, or old
+
+
+class CensusTaker:
+    def __init__(self, ask: Callable[[operator.Call], Awaitable[bytes]]) -> None:
+        self._ask = ask
+        self._latest = Reading(None, None)
+        self._fresh_until = -math.inf
+        self._taking: asyncio.Task[None] | None = None
+
+    async def read(self) -> Reading:
+        """A slow master's answer is not waited for, but is kept for the next to ask."""
+        if asyncio.get_running_loop().time() < self._fresh_until:
+            return self._latest
+        if self._taking is None or self._taking.done():
+            self._taking = asyncio.create_task(self._take())
+        done, _ = await asyncio.wait([self._taking], timeout=PATIENCE_S)
+        if not done:
+            return Reading(self._latest.census, "the master is slow to list its agents")
+        done.pop().result()
+        return self._latest
+
+    async def _take(self) -> None:
+        census, error = self._latest.census, None
+        call = operator.Call(type=operator.Call.GET_AGENTS)
+        try:
+            census = await read_census(await self._ask(call))
+        except NoStream as failure:
+            error = str(failure)
+        except DecodeError:
+            error = "the master's answer is not a list of agents"
+        self._latest = Reading(census, error)
+        size = len(census.agents) if census and not error else 0
+        now = asyncio.get_running_loop().time()
+        self._fresh_until = now + FRESH_FOR_S + size * FRESH_PER_AGENT_S
+
+
+async def read_census(answer: bytes) -> Census:
+    """In slices on the loop. A thread would hold the interpreter's lock for longer at a time."""
+    response, census = operator.Response.FromString(answer), Census()
+    if response.type != operator.Response.GET_AGENTS:
+        raise DecodeError
+    for position, row in enumerate(response.get_agents.agents):
+        if position % AGENTS_PER_SLICE == 0:
+            await asyncio.sleep(0)
+        _count(census, operator.Agent.FromString(row))
+    for position, row in enumerate(response.get_agents.recovered_agents):
+        if position % AGENTS_PER_SLICE == 0:
+            await asyncio.sleep(0)
+        info = mesos.AgentInfo.FromString(row)
+        _count(census, operator.Agent(agent_info=info, total_resources=info.resources))
+    return census
+
+
+def _count(census: Census, agent: operator.Agent) -> None:
+    state: Literal["active", "maintenance", "inactive"] = "inactive"
+    if agent.HasField("drain_info"):
+        state = "maintenance"
+    elif agent.active and not agent.deactivated:
+        state = "active"
+        for resource in agent.total_resources:
+            if resource.reservations and resource.name == "cpus":
+                role = text(resource.reservations[-1].role)
+                census.reserved_cpus[role] += thousandths(resource.scalar.value)
+    info = agent.agent_info
+    total, allocated = _scalars(agent.total_resources), _scalars(agent.allocated_resources)
+    attributes = attributes_of(info.attributes, info.domain)
+    extra = [r.scalar.value for r in agent.total_resources if r.disk.HasField("source")]
+    counted = Agent(text(info.hostname), state, attributes, total, allocated, sum(extra))
+    census.add(text(info.id.value), counted, _scalars(agent.offered_resources))
+
+
+def _scalars(resources: Iterable[mesos.Resource]) -> Amounts:
+    """Revocable resources are lent out of the others, and would count them twice."""
+    amounts: Amounts = {}
+    for resource in resources:
+        if resource.type == mesos.Value.SCALAR and not resource.HasField("revocable"):
+            name = text(resource.name)
+            amounts[name] = amounts.get(name, 0) + resource.scalar.value
+    return amounts

@@ -1,0 +1,72 @@
+"""The cluster as one replica sees it. This needs no leader, and waits for nothing."""
+
+from hasched.documents import ClusterStatus, ReplicaStatus
+from hasched.ha.replica.replica import Replica
+from hasched.proto.store_pb2 import Beat, Candidate
+from hasched.scheduler.scheduler import why_halted
+
+
+def known_leader(replica: Replica) -> Candidate | None:
+    """The last that it heard of. A replica that is cut off may still be able to forward there."""
+    me = replica.surroundings.me
+    if replica.leader:
+        return me
+    named = replica.survey.leader if replica.survey else None
+    return None if named is None or named == me else named
+
+
+def standbys(replica: Replica) -> list[Candidate]:
+    """The other candidates, apart from those that are known to have crashed."""
+    absent = {replica.surroundings.me.start_id, *replica.roster.crashed}
+    candidates = replica.survey.candidates.values() if replica.survey else ()
+    return [candidate for candidate in candidates if candidate.start_id not in absent]
+
+
+def cluster_status(replica: Replica) -> ClusterStatus:
+    me, survey, store_error = replica.surroundings.me, replica.survey, replica.store_error
+    leader = None if store_error or replica.is_cut_off else known_leader(replica)
+    beat = Beat()
+    if replica.leader and leader:
+        beat = replica.leader.beat
+    elif survey and leader and survey.beat.epoch == survey.epoch:
+        beat = survey.beat
+    cluster = replica.log.state.committed_cluster
+    return ClusterStatus(
+        name=me.name,
+        role="leader" if leader == me else "standby",
+        epoch=replica.epoch,
+        framework_id=cluster.framework_id or replica.log.identity.framework_id,
+        subscribed=beat.subscribed,
+        leader=leader.name if leader else None,
+        replicas=_replicas(replica, leader),
+        zookeeper=replica.trouble is None,
+        store_error=str(store_error) if store_error else None,
+        paused=cluster.paused,
+        halted=why_halted(cluster),
+        mesos_error=beat.mesos_error or None,
+        strays=beat.strays,
+        tearing_down=cluster.tearing_down,
+    )
+
+
+def _replicas(replica: Replica, leader: Candidate | None) -> list[ReplicaStatus]:
+    present = (*replica.roster.present(), replica.presence)
+    lags = {each.start_id: None if each.cut_off else each.lag for each in present}
+    members = {c.start_id: c for c in (replica.surroundings.me, *standbys(replica))}
+    names = {member.name for member in members.values()}
+    for crashed in replica.survey.candidates.values() if replica.survey else ():
+        if crashed.name not in names:  # or it has been started again
+            members[crashed.start_id] = crashed
+    if leader:
+        members[leader.start_id] = leader
+    return [
+        ReplicaStatus(
+            name=member.name,
+            url=member.url,
+            role="leader" if member == leader else "standby",
+            version=member.version,
+            reachable=member.start_id in lags,
+            lag=lags.get(member.start_id),
+        )
+        for member in sorted(members.values(), key=lambda member: member.name)
+    ]

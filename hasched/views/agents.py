@@ -1,0 +1,100 @@
+"""Agents, and what is used of them: from the master's census if there is one, and the records."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from itertools import islice
+
+from hasched import documents
+from hasched.proto.records_pb2 import Job
+from hasched.scheduler.context import Context
+from hasched.scheduler.maintenance import is_near
+from hasched.scheduler.model.index.jobs import JobIndex
+from hasched.scheduler.model.lifecycle import UNREACHABLE
+from hasched.scheduler.placement.agent_records import description
+from hasched.spec.job import Job as Spec
+from hasched.views import words
+from hasched.views.agent_list import Amounts, Census, add_to, rounded
+
+TASKS_LOOKED_AT = 200
+
+
+def known_hosts(context: Context, census: Census | None) -> dict[str, str]:
+    """By agent ID. An agent that the master has lost is still known while it has tasks."""
+    if census is None:
+        hosts = {offer.agent_id: offer.host for offer in context.market.fresh(context.now)}
+    else:
+        hosts = {agent_id: agent.host for agent_id, agent in census.agents.items()}
+    for host, agent_ids in context.state.index.agents_of_host.items():
+        for agent_id in agent_ids:
+            hosts[agent_id] = host
+    return hosts
+
+
+def attributes_of(context: Context, census: Census | None, agent_id: str) -> dict[str, str]:
+    known = (census and census.agents.get(agent_id)) or description(context, agent_id)
+    return known.attributes if known else {}
+
+
+def agent_status(
+    context: Context, census: Census | None, agent_id: str, host: str
+) -> documents.AgentStatus:
+    state = context.state
+    attempts = [state.attempts[task_id] for task_id in state.index.on_agent.of(agent_id)]
+    versions = Counter((a.job, a.version) for a in attempts if a.state != UNREACHABLE)
+    used: Amounts = {}
+    for (job, version), tasks in versions.items():
+        _add_tasks(used, state.index.jobs[job], version, tasks)
+    counted = census.agents.get(agent_id) if census else None
+    status = documents.AgentStatus(
+        id=agent_id,
+        host=host,
+        state=counted.state if counted else "active",
+        attributes=attributes_of(context, census, agent_id),
+        tasks=len(attempts),
+        used=rounded(used),
+        allocated=rounded(counted.allocated) if counted else None,
+        total=rounded(counted.total) if counted else None,
+    )
+    if (record := state.agents.get(agent_id)) and record.avoided_until > context.now:
+        status.avoided_until = datetime.fromtimestamp(record.avoided_until, UTC)
+    offer = context.market.last_offer(agent_id)
+    window = offer.window if offer else None
+    if attempts and not versions and not counted:
+        status.state = "unreachable"
+    elif host in state.drains.rows and status.state != "inactive":
+        status.state = "drained"
+    elif status.state == "active" and (
+        context.closures.covers(agent_id, host, context.now)
+        or (window and is_near(window, context.now))
+    ):
+        status.state = "maintenance"
+    return status
+
+
+def avoidance_note(context: Context, job: str) -> str | None:
+    """Names the agents that are avoided, among those where the job's latest tasks ended."""
+    state, now = context.state, context.now
+    latest = islice(reversed(state.index.of_job(job).ended), TASKS_LOOKED_AT)
+    agents = filter(None, (state.agents.get(state.attempts[each].agent_id) for each in latest))
+    if not (avoided := {a.host: a.avoided_until for a in agents if a.avoided_until > now}):
+        return None
+    return (
+        f"Tasks keep failing on {words.listed(sorted(avoided))}, though they do well elsewhere, so "
+        f"{'that host is' if len(avoided) == 1 else 'those hosts are'} avoided for "
+        f"{words.span(max(avoided.values()) - now)} more; see {words.AGENTS}."
+    )
+
+
+def add_use(context: Context, job: Job, tasks: Counter[str], used: Amounts) -> None:
+    """Adds a job's live tasks, and what those that can be reached have asked for."""
+    index = context.state.index.jobs[job.name]
+    for ranks in index.by_run.values():
+        tasks.update(ranks.live_states)
+    for version in index.specs:
+        reachable = context.state.index.live_counts.get((job.name, version, True), 0)
+        _add_tasks(used, index, version, reachable)
+
+
+def _add_tasks(used: Amounts, index: JobIndex, version: int, tasks: int) -> None:
+    if tasks and isinstance(spec := index.specs.get(version), Spec):
+        add_to(used, dict(spec.resources), tasks)

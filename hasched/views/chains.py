@@ -1,0 +1,73 @@
+"""What has become of one run in the jobs that come `after` its job."""
+
+from graphlib import TopologicalSorter
+
+from hasched import documents
+from hasched.proto.records_pb2 import Job, Run
+from hasched.scheduler.batch.pipelines import Join, followers_of
+from hasched.scheduler.batch.runs import outcome_of
+from hasched.scheduler.model.state import State
+from hasched.spec.job import Job as Spec
+from hasched.views.jobs import run_state
+
+
+def followers(state: State, run: Run) -> list[documents.Follower]:
+    """Each after its own predecessors."""
+    specs: dict[str, Spec] = {}
+    names = [run.job]
+    while names:
+        later = followers_of(state, names.pop())
+        names += [name for name in later if name not in specs]
+        specs |= later
+    order = TopologicalSorter({name: spec.after for name, spec in specs.items()}).static_order()
+    runs, awaited, found = {run.job: run}, set[str](), []
+    for spec in filter(None, map(specs.get, order)):
+        follower = documents.Follower(job=spec.name, run=None, state="not_started")
+        if own := _run_after(state, spec, runs):
+            runs[spec.name] = own
+            follower.run, follower.state = own.number, run_state(own)
+        elif _will_start(state, spec, run, runs, awaited):
+            awaited.add(spec.name)
+            follower.state = "waiting"
+        found.append(follower)
+    return found
+
+
+def _run_after(state: State, spec: Spec, earlier: dict[str, Run]) -> Run | None:
+    numbers = {(name, earlier[name].number) for name in spec.after if name in earlier}
+    runs = state.index.jobs[spec.name].runs
+    for number in sorted(runs, reverse=True):
+        # A predecessor that was deleted and made again counts its runs from 1 again.
+        if any(
+            (cause.job, cause.run) in numbers
+            and runs[number].started_at >= state.jobs[cause.job].created_at
+            for cause in runs[number].causes
+        ):
+            return runs[number]
+    return None
+
+
+def _will_start(
+    state: State, spec: Spec, first: Run, earlier: dict[str, Run], awaited: set[str]
+) -> bool:
+    """Whether the job is sure to get a run or a skip, with no further trigger or instant."""
+    join = Join(state, spec)
+    outcomes = list(state.jobs[spec.name].outcomes)
+    indexes = map(state.index.of_job, spec.after)
+    coming = [outcome_of(index.runs[number]) for index in indexes for number in index.open_runs]
+    coming += [
+        Job.Outcome(job=name, scheduled_at=first.scheduled_at, origin=first.origin)
+        for name in spec.after
+        if name in awaited
+    ]
+    ours = [
+        outcome
+        for outcome in [*outcomes, *coming]
+        if outcome.job in awaited
+        or (outcome.job in earlier and outcome.run == earlier[outcome.job].number)
+    ]
+    if not ours:
+        return False
+    round_ = join.round_of(ours[0])
+    present = {each.job for each in [*outcomes, *coming] if join.round_of(each) == round_}
+    return present >= set(spec.after) or bool(join.skipped_for(ours))

@@ -1,0 +1,163 @@
+"""Events and epochs. docs/monitoring.md lists the kinds."""
+
+from typing import Any, cast
+
+from hasched import documents
+from hasched.proto.records_pb2 import Epoch, Event, Events
+from hasched.scheduler.model.state import State
+from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.tasks.attempts import reason_name
+from hasched.views.times import moment
+
+_TASK = "task {task}"
+_RUN = "run {run} of {job}"
+_SENTENCES = {
+    Event.TASK_LAUNCHING: _TASK + " is launching on {host}",
+    Event.TASK_RUNNING: _TASK + " is running on {host}",
+    Event.TASK_STOPPING: _TASK + " is being stopped on {host}",
+    Event.TASK_UNREACHABLE: _TASK + " is unreachable on {host}",
+    Event.TASK_SUCCEEDED: _TASK + " succeeded on {host}",
+    Event.TASK_FAILED: _TASK + " failed on {host}",
+    Event.TASK_KILLED: _TASK + " was killed on {host}",
+    Event.TASK_LOST: _TASK + " was lost on {host}",
+    Event.TASK_HEALTHY: _TASK + " passes its health check on {host}",
+    Event.TASK_UNHEALTHY: _TASK + " fails its health check on {host}",
+    Event.TASK_RETURNED: _TASK + " shows life on {host} after its end, and is to be killed",
+    Event.TASK_ADOPTED: _TASK + " was adopted on {host}",
+    Event.JOB_CREATED: "{job} was created",
+    Event.JOB_UPDATED: "{job} was updated to version {version}",
+    Event.JOB_SCALED: "{job} was scaled to {count}",
+    Event.JOB_STOPPED: "{job} was stopped",
+    Event.JOB_STARTED: "{job} was started",
+    Event.JOB_RESTARTED: "{job} was told to restart",
+    Event.JOB_DELETING: "{job} is being deleted",
+    Event.JOB_DELETED: "{job} was deleted",
+    Event.JOB_SET_ASIDE: "{job} was set aside after an error in hasched; see its status",
+    Event.ROLLOUT_STARTED: "{job} is rolling out version {version}",
+    Event.ROLLOUT_PROMOTED: "the canaries of {job} were promoted, so version {version} rolls on",
+    Event.ROLLOUT_COMPLETED: "{job} has rolled out version {version}",
+    Event.ROLLOUT_OVERDUE: "version {version} of {job} made no progress by its deadline",
+    Event.ROLLOUT_ROLLED_BACK: "{job} is going back to version {restores}, as version {version}",
+    Event.ROLLOUT_UNSTABLE: "version {version} of {job} keeps crashing, so it is not stable",
+    Event.RUN_STARTED: _RUN + " started, with {ranks}",
+    Event.RUN_RETRIED: _RUN + " is tried again as a whole",
+    Event.RUN_SUCCEEDED: _RUN + " succeeded",
+    Event.RUN_FAILED: _RUN + " failed in {ranks}",
+    Event.RUN_STOPPED: _RUN + " was stopped",
+    Event.RUN_SKIPPED: _RUN + " was skipped",
+    Event.RUN_HELD: _RUN + " is held, as some of its ranks may have run unrecorded",
+    Event.RUN_RELEASED: _RUN + " may start its other ranks",
+    Event.VOLUME_REQUESTED: "volume {volume} is being made on {host}",
+    Event.VOLUME_READY: "volume {volume} is ready on {host}",
+    Event.VOLUME_PURGING: "volume {volume} is being destroyed on {host}",
+    Event.VOLUME_REMOVED: "volume {volume} on {host} was removed",
+    Event.HOST_DRAINED: "{host} was drained",
+    Event.HOST_UNDRAINED: "{host} takes tasks again",
+    Event.CLUSTER_PAUSED: "scheduling was paused",
+    Event.CLUSTER_RESUMED: "scheduling was resumed",
+    Event.CLUSTER_TEARING_DOWN: "the framework is being torn down",
+    Event.CLUSTER_HALTED: "Mesos has removed the framework, and scheduling has halted",
+    Event.CLUSTER_RESET: "the framework was given a new ID",
+    Event.CLUSTER_RESTORED: "the store was restored from a backup",
+    Event.LEADER_CHANGED: "{leader} leads in epoch {epoch}",
+    Event.REQUEST_MADE: "`{request}` was asked for",
+}
+_ALARMING = {
+    Event.TASK_UNREACHABLE,
+    Event.TASK_FAILED,
+    Event.TASK_LOST,
+    Event.TASK_UNHEALTHY,
+    Event.TASK_RETURNED,
+    Event.JOB_SET_ASIDE,
+    Event.ROLLOUT_OVERDUE,
+    Event.ROLLOUT_UNSTABLE,
+    Event.RUN_FAILED,
+    Event.RUN_HELD,
+    Event.CLUSTER_RESTORED,
+    Event.CLUSTER_TEARING_DOWN,
+    Event.CLUSTER_HALTED,
+}
+_FROM_A_NEWER_RELEASE = "something happened that only a newer release of hasched can name"
+
+KINDS = {kind: Event.Kind.Name(kind).lower().replace("_", ".", 1) for kind in _SENTENCES}
+CAUSES = {number: name.lower() for name, number in Epoch.Cause.items()}
+
+
+def cursor(store_id: str, event_id: int) -> str:
+    return f"{store_id}-{event_id}"
+
+
+def events_in(row: bytes, store_id: str, job: str | None = None) -> list[documents.Event]:
+    if job is not None and job.encode(errors="replace") not in row:
+        return []
+    stored = Events.FromString(row)
+    return [
+        _event(stored, event, event.id or event_id, store_id)
+        for event_id, event in enumerate(stored.events, stored.first_id)
+        if job is None or job == (event.job or event.task.rsplit(".", 3)[0] or None)
+    ]
+
+
+def epochs(state: State) -> list[documents.EpochStatus]:
+    committed = (e for e in state.epochs.values() if e.event_id <= state.committed_event_id)
+    return [
+        documents.EpochStatus(
+            epoch=epoch.number,
+            leader=epoch.leader,
+            began_at=moment(epoch.began_at),
+            cause=cast(Any, CAUSES.get(epoch.cause, "vacancy")),
+        )
+        for epoch in sorted(committed, key=lambda epoch: epoch.number)
+    ]
+
+
+def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents.Event:
+    job, run, rank = event.job, event.run, None
+    if place := place_of(event.task):
+        job, run, rank = place
+    reason, is_alarming = reason_name(event.reason), event.kind in _ALARMING
+    if event.kind == Event.LEADER_CHANGED:
+        reason = CAUSES.get(event.cause)
+        is_alarming = event.cause not in (Epoch.START, Epoch.HANDOVER)
+    elif event.automatic:
+        reason, is_alarming = "overdue", True
+    exit_code = event.exit_code if event.HasField("exit_code") else None
+    summary = _SENTENCES.get(event.kind, _FROM_A_NEWER_RELEASE).format(
+        task=event.task,
+        host=event.host,
+        job=job,
+        run=run,
+        version=event.version,
+        count=event.count,
+        ranks="1 rank" if event.count == 1 else f"{event.count:,} ranks",
+        restores=event.restores,
+        volume=event.volume,
+        leader=event.leader,
+        epoch=row.epoch,
+        request=f"{event.action} {event.task or job or event.host or event.volume}".strip(),
+    )
+    if reason == "exited" and exit_code:
+        summary += f": exit code {exit_code}"
+    elif reason and event.kind != Event.TASK_SUCCEEDED:
+        summary += f": {reason.replace('_', ' ')}"
+    if event.by:
+        summary += f" (by {event.by})"
+    return documents.Event(
+        id=event_id,
+        cursor=cursor(store_id, event_id),
+        at=moment(row.at),
+        epoch=row.epoch,
+        kind=KINDS.get(event.kind, "unknown"),
+        summary=summary,
+        job=job or None,
+        run=run or None,
+        rank=rank,
+        task=event.task or None,
+        version=event.version or None,
+        host=event.host or None,
+        volume=event.volume or None,
+        reason=reason,
+        exit_code=exit_code,
+        alarming=is_alarming,
+        by=event.by or None,
+    )

@@ -1,0 +1,306 @@
+"""The whole answer to "why?": where a job stands, what it waits for, and how its tasks failed.
+
+It holds what the records tell. `supply` adds what the master knows, and the API the tasks' output.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hasched import documents
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Job
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.lifecycle import is_failure
+from hasched.scheduler.model.state import key_of
+from hasched.scheduler.services.goal import Goal
+from hasched.spec.job import Job as Spec
+from hasched.views import failures, words
+from hasched.views.agents import avoidance_note
+from hasched.views.holdups import Holdups
+from hasched.views.jobs import job_status
+from hasched.views.obstacles import halt, step_for_other_job
+from hasched.views.waits import waits
+from hasched.views.words import APPLY, command
+
+MAX_FAILURES_SHOWN = 3
+MAX_OTHER_JOBS = 3
+RECENT_S = 3_600.0
+
+
+class _Remark(NamedTuple):
+    note: str
+    next_step: str | None = None
+    is_trouble: bool = False
+
+
+def explain(context: Context, job: Job) -> documents.Explanation:
+    explanation = _explain_alone(context, job)
+    others = _Others(context)
+    for wait in explanation.waiting:
+        wait.findings += others.chain(wait.job)
+    spec = context.state.index.jobs[job.name].specs[job.version]
+    is_between_runs = explanation.state in ("scheduled", "failed") and not explanation.failures
+    if isinstance(spec, Spec) and is_between_runs:
+        named = {wait.job for wait in explanation.waiting}
+        for name in spec.after:
+            explanation.notes += others.chain(None if name in named else name)
+    return explanation
+
+
+class _Others:
+    """Follows a job's dependencies towards the cause, within a budget."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._seen: set[str] = set()
+
+    def chain(self, name: str | None) -> Iterator[str]:
+        while name and name not in self._seen and len(self._seen) < MAX_OTHER_JOBS:
+            if (job := self._context.state.jobs.get(name)) is None:
+                return
+            self._seen.add(name)
+            other = _explain_alone(self._context, job)
+            failed = next((each for each in other.failures if not each.rolled_back), None)
+            wait = next(iter(other.waiting), None)
+            if failed:
+                yield f"In {name}, {failed.detail}."
+            elif wait:
+                yield f"In turn, {name} is waiting: {wait.detail}."
+            else:
+                yield other.summary
+            name = wait.job if wait else None
+
+
+def _explain_alone(context: Context, job: Job) -> documents.Explanation:
+    status, waiting = job_status(context, job), waits(context, job)
+    index = context.state.index.jobs[job.name]
+    groups: list[failures.Group] = []
+    remarks: list[_Remark] = []
+    if isinstance(spec := index.specs[job.version], Spec):
+        if job.batch:
+            groups = failures.of_run(context, index, index.runs[status.run]) if status.run else []
+            remarks += _on_batch(context, job, spec, status, groups)
+        else:
+            goal, ended = Goal(context, job), failures.ended_attempts(context, index)
+            groups = failures.of_service(context, goal, ended)
+            remarks += _on_rollout(context, goal, status, ended, groups)
+            remarks += _on_the_past(context, goal, ended, groups)
+        if index.live:
+            remarks += _on_needs(context, spec, waiting)
+    remarks = [*_on_standing(context, job, waiting), *remarks]
+    explanation = documents.Explanation(
+        job=job.name,
+        state=status.state,
+        summary=_summary(status, bool(status.run and index.runs[status.run].stop_reason)),
+        notes=[remark.note for remark in remarks],
+        waiting=waiting,
+        failures=[failures.describe(context, group) for group in groups[:MAX_FAILURES_SHOWN]],
+        more_failures=sum(len(group.attempts) for group in groups[MAX_FAILURES_SHOWN:]),
+        next_step=next((remark.next_step for remark in remarks if remark.next_step), None),
+    )
+    if note := avoidance_note(context, job.name):
+        explanation.notes.append(note)
+    is_failing = any(not group.rolled_back for group in groups) or status.last_run == "failed"
+    if status.fault or (is_failing and not job.stopped):
+        explanation.verdict = "failing"
+    elif waiting or status.state in ("pending", "updating") or any(r.is_trouble for r in remarks):
+        explanation.verdict = "waiting"
+    if explanation.verdict != "fine" and not (waiting or groups or explanation.next_step):
+        explanation.next_step = f"It is on its way; watch with {command('status', job.name)}."
+    return explanation
+
+
+def _summary(status: documents.JobStatus, is_stopping: bool) -> str:
+    name, counts = status.name, status.counts
+    if status.deleting or status.stopped:
+        return f"{name} is {'being deleted' if status.deleting else 'stopped'}."
+    numbers = counts.model_dump()
+    if status.kind == "service":
+        numbers["not ready"] = counts.running - counts.ready
+        said = f"{name} is {status.state}: {counts.ready:,} of {counts.wanted:,} ready"
+        rest = ["not ready", "launching", "stopping", "unreachable", "waiting"]
+    elif status.run is None:
+        return f"{name} has not run yet."
+    elif is_stopping and status.last_run in ("pending", "running"):
+        return f"Run {status.run} of {name} is being stopped."
+    elif status.last_run == "skipped":
+        return f"Run {status.run} of {name} was skipped."
+    else:
+        verb = {"pending": "is ", "running": "is ", "stopped": "was "}.get(str(status.last_run), "")
+        said = f"Run {status.run} of {name} {verb}{status.last_run}: "
+        said += f"{counts.succeeded:,} of {counts.wanted:,} succeeded"
+        rest = ["failed", "running", "launching", "stopping", "unreachable", "waiting"]
+    said += "".join(f", {numbers[key]:,} {key}" for key in rest if numbers[key] > 0)
+    if status.state == "updating" and status.rollout:
+        said += f"; {status.rollout.updated:,} ready on version {status.version}"
+    return f"{said}."
+
+
+def _on_standing(context: Context, job: Job, waiting: list[documents.Wait]) -> Iterator[_Remark]:
+    reasons = {wait.reason for wait in waiting}
+    if job.stopped and not job.deleting:
+        yield _Remark("It stays so until started.", f"Start it: {command('start', job.name)}.")
+    if halted := halt(context):
+        if "halted" not in reasons:
+            yield _Remark(f"Scheduling has halted: {halted.detail}.", halted.next_step)
+    elif context.state.cluster.paused and "paused" not in reasons:
+        yield _Remark(f"The cluster is paused: nothing is launched until {command('resume')}.")
+    elif context.subscription is None and "no_mesos" not in reasons:
+        yield _Remark("The leader has no subscription to Mesos, so this may be out of date.")
+
+
+def _on_needs(context: Context, spec: Spec, waiting: list[documents.Wait]) -> Iterator[_Remark]:
+    named = {wait.job for wait in waiting}
+    for name in (need.job for need in spec.needs if need.job not in named):
+        if problem := context.prerequisites.why_down(name):
+            yield _Remark(
+                f"It needs {name!r}, which {problem}: its tasks run on, but none can be replaced.",
+                step_for_other_job(context, name, batch=False),
+                is_trouble=True,
+            )
+
+
+def _on_rollout(
+    context: Context,
+    goal: Goal,
+    status: documents.JobStatus,
+    ended: list[Attempt],
+    groups: list[failures.Group],
+) -> Iterator[_Remark]:
+    job, rollout = goal.job, goal.job.rollout
+    if not goal.wanted:
+        if not job.stopped and not job.deleting:
+            yield _Remark("It is scaled to 0.", f"Scale it up: {command('scale', job.name, 1)}.")
+        return
+    if rollout.undoes:
+        cause = "made no progress by its deadline, so it " if rollout.automatic else ""
+        done = "is being" if rollout.progress_at else "was"
+        note = (
+            f"Version {rollout.undoes} {cause}{done} rolled back: "
+            f"version {job.version} is a copy of {rollout.restores}."
+        )
+        if changed := _changed_keys(context, job.name, rollout.undoes, job.version):
+            note += f" Version {rollout.undoes} had changed {words.listed(changed)}."
+        if rollout.automatic and not failures.of_undone_version(goal, ended):
+            note += f" No task of version {rollout.undoes} is on record: it may have found no room."
+        has_own_step = any(group.rolled_back for group in groups) or not rollout.automatic
+        yield _Remark(note, None if has_own_step else f"Mend the job file, and {APPLY}.")
+    stable = rollout.stable_version
+    can_go_back = stable and not rollout.undoes and not goal.index.runs_alike(stable, job.version)
+    back = f"To go back to version {stable}: {command('rollback', job.name)}."
+    if rollout.overdue:
+        yield _Remark(
+            f"The rollout of version {job.version} is overdue: no further rank has become ready "
+            f"for {words.span(context.now - rollout.progress_at)}.",
+            back if can_go_back else None,
+        )
+    elif can_go_back and status.rollout and (deadline := status.rollout.deadline_at):
+        fate = "is rolled back" if goal.spec.update.rollback else "counts as overdue"
+        left = words.span(deadline.timestamp() - context.now)
+        note = f"Version {job.version} {fate} in {left}, unless another rank becomes ready."
+        yield _Remark(note, back if groups else None)
+    if can_go_back and (changed := _changed_keys(context, job.name, stable, job.version)):
+        yield _Remark(f"It differs from the stable version {stable} in {words.listed(changed)}.")
+
+
+def _changed_keys(context: Context, name: str, one: int, other: int) -> list[str]:
+    stored = [context.state.versions.get(key_of(name, number)) for number in (one, other)]
+    specs = [json.loads(version.spec_json) for version in stored if version]
+    keys = sorted({key for spec in specs for key in spec})
+    return [f"`{key}`" for key in keys if specs[0].get(key) != specs[-1].get(key)]
+
+
+def _on_the_past(
+    context: Context, goal: Goal, ended: list[Attempt], groups: list[failures.Group]
+) -> Iterator[_Remark]:
+    """A task that crashes every few minutes looks well whenever one looks."""
+    recent = [
+        attempt
+        for attempt in ended
+        if attempt.ended_at > context.now - RECENT_S
+        and is_failure(attempt)
+        and goal.index.runs_alike(attempt.version, goal.job.version)
+    ]
+    if recent and goal.wanted and all(group.rolled_back for group in groups):
+        cause, _ = failures.diagnose(context, last := recent[-1])
+        yield _Remark(
+            f"It has got over {words.count(len(recent), 'failure')} in the past hour. The last "
+            f"was {words.span(context.now - last.ended_at)} ago: {cause}; see {words.logs(last)}."
+        )
+    if given_up := Holdups(context, goal.job.name, 0, goal.spec).given_up:
+        yield _Remark(
+            f"{words.are(given_up, 'unreachable task')} given up, "
+            "and will be stopped on coming back."
+        )
+
+
+def _on_batch(
+    context: Context,
+    job: Job,
+    spec: Spec,
+    status: documents.JobStatus,
+    groups: list[failures.Group],
+) -> Iterator[_Remark]:
+    index, trigger = context.state.index.jobs[job.name], command("trigger", job.name)
+    last = index.runs[max(index.runs)] if index.runs else None
+    if last and last.skipped:
+        yield _on_skip(context, spec, last)
+    if job.stopped or job.deleting:
+        return
+    shown = index.runs.get(status.run or 0)
+    again = words.run_again(shown) if shown else trigger
+    if status.last_run == "stopped":
+        yield _Remark("A stopped run does not go on.", f"Run it again from the start: {again}.")
+    if (untold := status.counts.failed - sum(len(g.attempts) for g in groups)) > 0 and not (
+        spec.gang and groups
+    ):
+        note = f"Left out here: {words.count(untold, 'rank')} given up, or failed earlier."
+        yield _Remark(note, f"See what is known: {command('status', job.name)}.")
+    if status.last_run == "failed" and groups:
+        retries = words.count(spec.retries, "time")
+        tried = f"was retried {retries}" if spec.retries else "is not retried, as `retries` is 0"
+        if index.runs[status.run or 0].version == job.version:
+            note = f"{'The gang' if spec.gang else 'A rank that fails'} {tried}."
+            yield _Remark(note, f"To run all its ranks again as they are: {again}.")
+        else:
+            note = f"The job has been edited since, to version {job.version}, which starts no run."
+            yield _Remark(note, f"Run that version: {again}.")
+    is_repeat = status.last_run in ("failed", "stopped", "skipped")  # as `trigger` then is
+    if index.open_runs:
+        if spec.parallelism and status.counts.waiting:
+            yield _Remark(f"At most {spec.parallelism:,} ranks run at once (`parallelism`).")
+    elif at := status.next_run_at:
+        left = words.span(at.timestamp() - context.now)
+        note = f"Its schedule starts the next run in {left}, at {at:%Y-%m-%d %H:%M} UTC."
+        yield _Remark(note, None if is_repeat else f"To run it now: {trigger}.")
+    elif spec.after:
+        note = f"Its next run comes after a run of {' and of '.join(spec.after)}."
+        yield _Remark(note, None if is_repeat else f"To run it now, without that: {trigger}.")
+
+
+def _on_skip(context: Context, spec: Spec, run: records.Run) -> _Remark:
+    cause, step = "too many runs were open", f"See {command('runs', run.job)}."
+    match run.skipped:
+        case records.UPSTREAM_FAILED:
+            cause = "upstream failed"
+            if name := next((name for name in spec.after if _went_badly(context, name)), None):
+                step = f"Look there: {command('why', name)}."
+            elif spec.after:
+                step = step_for_other_job(context, spec.after[0], batch=True)
+        case records.OVERLAP:
+            cause = "the run before it had not ended (`schedule.overlap`)"
+        case records.MISSED:
+            cause = "its time passed while nothing could be started (`schedule.missed`)"
+        case records.JOB_STOPPED:
+            cause = "the job was stopped"
+        case records.RESTORED:
+            cause = "it came due after the backup that was restored, so it may have run"
+            step = f"If it did not: {words.run_again(run)}."
+    ago = words.span(context.now - run.started_at)
+    return _Remark(f"Run {run.number} was skipped {ago} ago: {cause}.", step)
+
+
+def _went_badly(context: Context, name: str) -> bool:
+    job = context.state.jobs.get(name)
+    return bool(job and job_status(context, job).last_run in ("failed", "stopped", "skipped"))

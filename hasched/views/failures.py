@@ -1,0 +1,225 @@
+"""The failures that bear on how a job stands now: which they are, what they mean, what to do."""
+
+from itertools import chain
+from typing import NamedTuple
+
+from hasched.documents import Failure
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Run
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.index.jobs import JobIndex, place
+from hasched.scheduler.model.lifecycle import SUCCEEDED, is_failure, is_ready
+from hasched.scheduler.services.goal import Goal
+from hasched.scheduler.tasks.attempts import STABLE_AFTER_S, reason_name
+from hasched.spec.job import Job as Spec
+from hasched.views import words
+from hasched.views.holdups import health_advice, health_check
+from hasched.views.tasks import task_status
+from hasched.views.words import AGENTS, APPLY
+
+MAX_RANKS_LISTED = 100
+MAX_FAILED_RANKS_READ = 2_000
+
+_SIGNALLED = 128
+_READ_OUTPUT = "Mend what its output complains of"
+_NO_OUTPUT = "Look in the program's own logs, or run its command by hand on that host"
+_CRASHED = "The program crashed; look for the bug"
+# What an exit code means, and where to begin. Signals have Linux's numbers, whatever runs this.
+_EXIT_CODES = {
+    126: ("the command is not executable", "Check its permissions, and the job's `user`"),
+    127: ("the command was not found", "Check its spelling, and that agents have it on PATH"),
+    129: ("ended by SIGHUP", "Find out what on the host sent that"),
+    130: ("ended by SIGINT", "Find out what on the host sent that"),
+    132: ("SIGILL, an illegal instruction", "Check that it is built for the agent's processor"),
+    134: ("SIGABRT, the program aborted", _CRASHED),
+    135: ("SIGBUS, a bad memory access", _CRASHED),
+    136: ("SIGFPE, an arithmetic error", _CRASHED),
+    137: ("ended by SIGKILL, often for want of memory", "Try a higher `resources.mem`"),
+    139: ("SIGSEGV, a segmentation fault", _CRASHED),
+    141: ("SIGPIPE, it wrote to a closed pipe", "Look at the command's pipeline"),
+    143: ("ended by SIGTERM, which hasched did not send", "Find out what on the host sent that"),
+}
+
+
+class Group(NamedTuple):
+    """One attempt for each of the ranks that failed alike."""
+
+    attempts: list[Attempt]
+    rolled_back: bool = False
+
+    @property
+    def latest(self) -> Attempt:
+        return max(self.attempts, key=lambda attempt: attempt.ended_at)
+
+
+def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
+    """The last failure of each rank that has not succeeded since, for the latest such ranks."""
+    if run.succeeded == run.size:
+        return []
+    first, past = place(run.number, 0), place(run.number + 1, 0)
+    failed: dict[int, Attempt] = {}
+    done: set[int] = set()
+    for task_id, at in chain(index.lingering.items(), reversed(index.ended.items())):
+        if first <= at < past and at not in done:
+            attempt = context.state.attempts[task_id]
+            if attempt.state == SUCCEEDED:
+                done.add(at)
+            elif is_failure(attempt) and (at not in failed or failed[at].number < attempt.number):
+                failed[at] = attempt
+                if len(failed) == MAX_FAILED_RANKS_READ:
+                    break
+    return _grouped(list(failed.values()))
+
+
+def of_service(context: Context, goal: Goal, ended: list[Attempt]) -> list[Group]:
+    """Those that a rank has yet to get over, and those that got a version rolled back."""
+    if not goal.wanted:
+        return []
+    undone = of_undone_version(goal, ended)
+    latest = {attempt.rank: attempt for attempt in ended}
+    present = [attempt for attempt in latest.values() if _still_tells(context, goal, attempt)]
+    evidence = [attempt for attempt in undone if is_failure(attempt) or _was_unwell(attempt)]
+    by_rank = {attempt.rank: attempt for attempt in sorted(evidence, key=is_failure)}
+    past = [attempt for attempt in by_rank.values() if attempt not in present]
+    return _grouped(present) + [group._replace(rolled_back=True) for group in _grouped(past)]
+
+
+def ended_attempts(context: Context, index: JobIndex) -> list[Attempt]:
+    """A service's, oldest first. Few are kept, except just after many have been stopped."""
+    newest = list(index.ended)[-2 * context.limits.ended_attempts_per_service :]
+    attempts = [context.state.attempts[task_id] for task_id in newest]
+    return sorted(attempts, key=lambda attempt: attempt.ended_at)
+
+
+def of_undone_version(goal: Goal, ended: list[Attempt]) -> list[Attempt]:
+    undone, index = goal.job.rollout.undoes, goal.index
+    if not undone or index.runs_alike(undone, goal.job.version):
+        return []
+    versions = {v for v in {attempt.version for attempt in ended} if index.runs_alike(v, undone)}
+    return [attempt for attempt in ended if attempt.version in versions]
+
+
+def describe(context: Context, group: Group) -> Failure:
+    attempt, ranks = group.latest, sorted(attempt.rank for attempt in group.attempts)
+    cause, advice = diagnose(context, attempt)
+    ago = words.span(context.now - attempt.ended_at)
+    who = words.ranks(ranks)
+    if not attempt.run:
+        who += f" of version {attempt.version}"
+    which = f", most recently rank {attempt.rank}" if len(ranks) > 1 else ""
+    step = f"{advice} All its output: {words.logs(attempt)}." if attempt.started_at else advice
+    return Failure(
+        task=task_status(attempt),
+        detail=f"{who} failed{which} on {attempt.host} {ago} ago, "
+        f"in attempt {attempt.number}: {cause}",
+        stderr=None,
+        next_step=step,
+        count=len(ranks),
+        ranks=ranks[:MAX_RANKS_LISTED],
+        rolled_back=group.rolled_back,
+    )
+
+
+def without_output(step: str) -> str:
+    """The next step of a failure whose task printed nothing that can be read."""
+    return step.partition(" All its output:")[0].replace(_READ_OUTPUT, _NO_OUTPUT)
+
+
+def on_stdout(step: str) -> str:
+    """The next step of a failure whose task turns out to have printed only to stdout."""
+    return step.replace(" --stderr`", "`")
+
+
+def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
+    """What happened, and what to do about it."""
+    spec = context.state.index.jobs[attempt.job].specs.get(attempt.version)
+    said = f" (Mesos says: {attempt.message})" if attempt.message else ""
+    again = APPLY
+    # An edit reaches a run that is open by itself.
+    if (run := context.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
+        again = f"{APPLY} and {words.run_again(run)}"
+    if not is_failure(attempt) and not attempt.started_at:
+        return "it was still starting", f"Check `container` and `fetch`, and {again}."
+    if attempt.reason == records.UNHEALTHY or not is_failure(attempt):
+        if not isinstance(spec, Spec):
+            return "it did not pass its health check", f"Mend it or `health`, and {again}."
+        check = health_check(spec, attempt)
+        return f"it did not pass its health check, {check}", health_advice(spec)
+    match attempt.stop_reason or attempt.reason:
+        case records.EXITED:
+            cause, advice = _exit(attempt, said)
+            return cause, f"{advice}, then {again}."
+        case records.TIMED_OUT if attempt.lingering:
+            cause = "its timeout passed while its agent was unreachable, so it may have succeeded"
+            return cause, f"Bring back the agent on {attempt.host}, which knows: {AGENTS}."
+        case records.TIMED_OUT:
+            limit = (
+                f" of {words.span(spec.timeout)}" if isinstance(spec, Spec) and spec.timeout else ""
+            )
+            return f"it ran past its timeout{limit}", f"Raise `timeout`, and {again}."
+        case records.OVER_LIMIT:
+            cause = f"it used more than it had asked for{said}"
+            return cause, f"Raise `resources.mem` or `resources.disk`, and {again}."
+        case records.LAUNCH_FAILED:
+            advice = f"Check `user`, `container`, `fetch` and `executor`, and {again}."
+            return f"it could not be started{said}", advice
+        case records.EXECUTOR_LOST:
+            advice = f"Find out from its output why the executor ended, then {again}."
+            return f"its executor ended{said}", advice
+        case records.KILLED_BY_MESOS:
+            advice = f"The agent's log on {attempt.host} says who asked; see also {AGENTS}."
+            return f"it was killed, and not by hasched{said}", advice
+        case records.ABANDONED:
+            return "it was unreachable, and was abandoned", f"Check on its agent: {AGENTS}."
+        case records.FRAMEWORK_REMOVED:
+            advice = f"See that all is well again: {words.command('cluster')}."
+            return "Mesos removed the framework, and killed it", advice
+        case records.AGENT_LOST:
+            return f"its agent was lost{said}", f"Check on {attempt.host}: {AGENTS}."
+    cause = (reason_name(attempt.reason) or "no cause was given").replace("_", " ")
+    return cause + said, f"See {words.command('status', attempt.job)}."
+
+
+def _exit(attempt: Attempt, said: str) -> tuple[str, str]:
+    code, mend = attempt.exit_code, _READ_OUTPUT
+    if attempt.state == SUCCEEDED:
+        advice = "Keep the command in the foreground, or make the job `kind: batch`"
+        return "exit code 0, but a service is meant to keep running", advice
+    if not attempt.HasField("exit_code"):
+        return f"it gave no exit code{said}", mend
+    if code in _EXIT_CODES:
+        meaning, advice = _EXIT_CODES[code]
+        return f"exit code {code} ({meaning})", advice
+    if _SIGNALLED < code < _SIGNALLED + 32:
+        return f"exit code {code} (ended by signal {code - _SIGNALLED})", mend
+    return f"exit code {code}", mend
+
+
+def _still_tells(context: Context, goal: Goal, attempt: Attempt) -> bool:
+    """Whether a rank's last ended task failed on what it runs now, with no long run since."""
+    if attempt.rank >= goal.wanted or not is_failure(attempt):
+        return False
+    rank = context.state.rank(attempt.job, 0, attempt.rank)
+    version = goal.version_for(attempt.rank)
+    if rank is None or not rank.failures or not goal.index.runs_alike(attempt.version, version):
+        return False
+    if (holder := context.state.attempts.get(rank.holder)) is None:
+        return True
+    is_old = 0 < holder.started_at <= context.now - STABLE_AFTER_S
+    return not is_old or (not is_ready(holder) and holder.health == Attempt.AWAITED)
+
+
+def _was_unwell(attempt: Attempt) -> bool:
+    """For one that a rollback stopped."""
+    is_unready = not attempt.started_at or attempt.health in (Attempt.AWAITED, Attempt.FAILING)
+    return attempt.stop_reason == records.UPDATED and is_unready
+
+
+def _grouped(attempts: list[Attempt]) -> list[Group]:
+    """The largest first."""
+    groups: dict[tuple[int, ...], Group] = {}
+    for attempt in attempts:
+        reason = attempt.stop_reason or attempt.reason
+        key = attempt.version, reason, attempt.exit_code if reason == records.EXITED else 0
+        groups.setdefault(key, Group([])).attempts.append(attempt)
+    return sorted(groups.values(), key=lambda group: -len(group.attempts))

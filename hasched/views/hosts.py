@@ -1,0 +1,65 @@
+"""Volumes and drained hosts."""
+
+from typing import Literal
+
+from hasched import documents
+from hasched.errors import NotFound
+from hasched.proto.records_pb2 import Volume
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.state import State
+from hasched.scheduler.model.work_queue import JobSubject
+from hasched.views.times import moment
+from hasched.views.waits import waits
+
+
+def find_volume(state: State, volume_id: str) -> Volume:
+    if (volume := state.volumes.get(volume_id)) is None or volume.denied:
+        raise NotFound(f"there is no volume with the ID {volume_id!r}")
+    return volume
+
+
+def volume_status(state: State, volume: Volume) -> documents.VolumeStatus:
+    shown: Literal["creating", "in_use", "idle", "releasing"]
+    if volume.purged_at:
+        shown = "releasing"
+    elif not volume.ready:
+        shown = "creating"
+    else:
+        shown = "in_use" if state.index.on_volume.of(volume.id) else "idle"
+    return documents.VolumeStatus(
+        id=volume.id,
+        job=volume.job,
+        rank=volume.rank,
+        state=shown,
+        host=volume.host,
+        agent_id=volume.agent_id,
+        role=volume.role,
+        sizes={disk.path: disk.size for disk in volume.disks},
+        created_at=moment(volume.requested_at),
+    )
+
+
+def drain_status(context: Context, host: str) -> documents.DrainStatus:
+    state = context.state
+    agents = state.index.agents_of_host.get(host, ())
+    attempts = [state.attempts[task] for agent in agents for task in state.index.on_agent.of(agent)]
+    moving = [attempt for attempt in attempts if not attempt.run and not attempt.volume_id]
+    drain, waiting = state.drains.get(host), {a.job for a in moving if not a.stop_reason}
+    blocked = {job: _why_not_leaving(context, job) for job in sorted(waiting)} if drain else {}
+    return documents.DrainStatus(
+        host=host,
+        drained=drain is not None,
+        forced=bool(drain and drain.forced),
+        blocked={job: why for job, why in blocked.items() if why},
+        moving=len(moving),
+        finishing=sum(bool(attempt.run) for attempt in attempts),
+        staying=sorted(attempt.id for attempt in attempts if attempt.volume_id),
+    )
+
+
+def _why_not_leaving(context: Context, name: str) -> str:
+    """Empty until the service has been reviewed, which follows the request that drains."""
+    job = context.state.jobs.get(name)
+    if job is None or context.agenda.is_due(JobSubject(name)):
+        return ""
+    return "; ".join(wait.detail for wait in waits(context, job))

@@ -1,0 +1,73 @@
+"""Tasks and their messages."""
+
+import base64
+from typing import Literal, cast
+
+from hasched import documents
+from hasched.errors import NotFound
+from hasched.proto.records_pb2 import Attempt, Message
+from hasched.scheduler.model.lifecycle import is_ready, shown_state
+from hasched.scheduler.model.state import State
+from hasched.scheduler.tasks.attempts import reason_name
+from hasched.scheduler.tasks.executor_messages import is_pending
+from hasched.views.times import moment, moment_if_any
+
+_HEALTHY = {Attempt.PASSING: True, Attempt.FAILING: False}
+
+
+def find_attempt(state: State, task_id: str) -> Attempt:
+    if (attempt := state.attempts.get(task_id)) is None:
+        if task_id in state.jobs:
+            raise NotFound(
+                f"{task_id!r} is a job, not a task; `hasched status {task_id}` lists its tasks"
+            )
+        raise NotFound(f"there is no task with the ID {task_id!r}")
+    return attempt
+
+
+def task_status(attempt: Attempt) -> documents.TaskStatus:
+    return documents.TaskStatus(
+        id=attempt.id,
+        job=attempt.job,
+        run=attempt.run or None,
+        rank=attempt.rank,
+        attempt=attempt.number,
+        version=attempt.version,
+        state=cast(documents.TaskState, shown_state(attempt)),
+        host=attempt.host,
+        agent_id=attempt.agent_id,
+        ports={port.name: port.number for port in attempt.ports},
+        reason=reason_name(attempt.reason),
+        stop_reason=reason_name(attempt.stop_reason),
+        message=attempt.message or None,
+        exit_code=attempt.exit_code if attempt.HasField("exit_code") else None,
+        launched_at=moment(attempt.launched_at),
+        started_at=moment_if_any(attempt.started_at),
+        ended_at=moment_if_any(attempt.ended_at),
+        healthy=_HEALTHY.get(attempt.health),
+        ready=is_ready(attempt),
+        executor_id=attempt.executor_id or None,
+        volume_id=attempt.volume_id or None,
+    )
+
+
+def message(state: State, record: Message) -> documents.Message:
+    shown: Literal["pending", "delivered", "unconfirmed"]
+    if not record.to_executor or 0 < record.sequence <= state.attempts[record.task_id].delivered:
+        shown = "delivered"
+    else:
+        shown = "pending" if is_pending(state, record) else "unconfirmed"
+    try:
+        text = record.data.decode()
+    except UnicodeDecodeError:
+        text = None
+    return documents.Message(
+        id=record.number,
+        task=record.task_id,
+        direction="to_executor" if record.to_executor else "from_executor",
+        state=shown,
+        reliable=bool(record.sequence),
+        text=text,
+        data_base64=base64.b64encode(record.data).decode(),
+        stored_at=moment(record.stored_at),
+    )

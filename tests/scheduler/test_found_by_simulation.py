@@ -1,0 +1,78 @@
+"""Each of these once went wrong in the simulator."""
+
+import math
+
+from hasched.proto import records_pb2 as records
+from hasched.scheduler.model import events, requests
+from hasched.scheduler.model.effects import ReconcileOperation
+from hasched.scheduler.model.events import Report, Result, Window
+from tests.scheduler.driver import service
+from tests.scheduler.test_volumes import db, holding, operations, request, tell
+
+
+def test_a_task_stays_on_an_agent_whose_maintenance_was_called_off(cluster):
+    [old] = cluster.start(service(), "a")
+    cluster.wait(2)
+    cluster.feed(events.InverseOffer("leave", "a", Window(cluster.now + 60, math.inf)))
+    cluster.offer("b")
+    assert cluster.kills() == [old]
+    cluster.report(Report.KILLED, old)
+    [new] = cluster.offer("a")
+    cluster.report(Report.RUNNING, new)
+    cluster.wait(5)
+    assert cluster.kills() == []
+
+
+def test_a_stale_update_is_asked_about_until_its_false_alarm_ends(cluster):
+    cluster.wait(5)
+    cluster.report(Report.RUNNING, "forgotten.0.0.x")
+    assert cluster.questions() == ["forgotten.0.0.x"]
+    cluster.wait(2)
+    assert cluster.questions() == ["forgotten.0.0.x"]
+    cluster.report(Report.NOT_FOUND, "forgotten.0.0.x")
+    cluster.wait(60)
+    assert (cluster.questions(), cluster.scheduler.strays) == ([], {})
+
+
+def deny(cluster):
+    """Mesos answers the questions about operations: it has heard of none."""
+    cluster.wait(4)
+    [question] = cluster.take(ReconcileOperation)
+    cluster.feed(events.OperationUpdate(question.operation_id, "a", Result.NOT_DONE))
+
+
+def test_the_offer_of_a_lost_call_to_make_a_volume_is_given_back(cluster):
+    cluster.apply(db())
+    request(cluster)
+    deny(cluster)
+    assert cluster.wants_new_stream
+
+
+def test_the_offer_of_a_lost_call_to_release_a_volume_is_given_back(cluster):
+    cluster.apply(db())
+    making = request(cluster)
+    tell(cluster, making.create_id, Result.DONE)
+    cluster.do(requests.Delete("db", purge=True))
+    cluster.offer("a", holdings=holding(making.volume.id))
+    assert len(operations(cluster)) == 1
+    deny(cluster)
+    assert cluster.wants_new_stream
+
+
+def test_a_refused_operation_costs_no_stream(cluster):
+    cluster.apply(db())
+    making = request(cluster)
+    cluster.feed(events.OperationUpdate(making.reserve_id, "a", Result.NOT_DONE))
+    cluster.feed(events.OperationUpdate(making.create_id, "a", Result.NOT_DONE))
+    assert not cluster.wants_new_stream
+
+
+def test_an_agent_that_drops_launches_while_draining_is_left_to_finish(cluster):
+    cluster.apply(service(instances=2))
+    dropped = cluster.offer()
+    for task in dropped:
+        cluster.feed(events.Update(task, "agent-1", Report.LOST, reason=records.AGENT_DRAINED))
+    assert cluster.offer() == []
+    assert len(cluster.offer("agent-2", cpus=0.1)) == 1
+    cluster.wait(2)
+    assert len(cluster.offer()) == 1

@@ -1,0 +1,41 @@
+"""A list of jobs tells a crash from a wait."""
+
+from hasched import views
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.events import Report
+from hasched.views.hints import hint
+from tests.scheduler.driver import batch, service
+from tests.scheduler.waiting_jobs import PORTS, fail
+
+
+def hint_of(cluster, name="web"):
+    return hint(cluster.context, views.job_status(cluster.context, cluster.state.jobs[name]))
+
+
+def test_a_service_from_its_first_wait_to_its_recovery(cluster):
+    cluster.apply(service(needs=["db"]))
+    assert hint_of(cluster) == "needs db"
+    cluster.apply(service(ports=["http"], health={"http": "/"}))
+    assert hint_of(cluster) == "awaits room"
+    for _ in range(2):
+        fail(cluster, *cluster.offer(ports=PORTS), code=3)
+        cluster.wait(5)
+    assert hint_of(cluster) == "failed: exit code 3, 2 times"
+
+    cluster.apply(service(command="mended", ports=["http"], health={"http": "/"}))
+    [task] = cluster.offer(ports=PORTS)
+    cluster.report(Report.RUNNING, task)
+    assert (hint_of(cluster), cluster.task(task).ready) == ("awaits its health check", False)
+    cluster.report(Report.RUNNING, task, healthy=True)
+    assert (hint_of(cluster), cluster.task(task).ready) == (None, True)
+    cluster.report(Report.UNREACHABLE, task)
+    assert hint_of(cluster) == "agent unreachable"
+
+
+def test_a_run_that_keeps_to_its_parallelism_is_not_short_of_room(cluster):
+    [task] = cluster.start(batch(instances=2, parallelism=1))
+    assert hint_of(cluster, "work") is None
+    fail(cluster, task, code=7)
+    assert hint_of(cluster, "work") == "failed: exit code 7"
+    cluster.do(requests.SetPaused(True))
+    assert hint_of(cluster, "work") == "paused"
