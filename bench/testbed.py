@@ -24,7 +24,7 @@ TASK_RESOURCES = {"cpus": 1, "mem": 128}
 _AGENT_RESOURCES = ";".join(f"{name}:{n * ROOM_PER_AGENT}" for name, n in TASK_RESOURCES.items())
 # Asking takes CPU from what is measured, and no figure depends on when the answer is fetched.
 _POLL_S = 0.2
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 
 class Broken(HaschedError):
@@ -89,9 +89,9 @@ class Testbed:
         previous, deadline = None, 0.0
         while not reached(tally := self.mesos.tally()):
             if tally != previous:
-                previous, deadline = tally, time.monotonic() + _PATIENCE_S
+                previous, deadline = tally, time.monotonic() + _TIMEOUT_S
             elif time.monotonic() > deadline:
-                raise Broken(f"waited {_PATIENCE_S} s in vain for {what}: {tally}")
+                raise Broken(f"waited {_TIMEOUT_S} s in vain for {what}: {tally}")
             time.sleep(_POLL_S)
         return tally
 

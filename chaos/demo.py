@@ -26,7 +26,7 @@ AGENTS = 3
 SERVERS = 3
 RANKS = 60
 PARALLELISM = 8
-PATIENCE_S = 120
+TIMEOUT_S = 120
 KILL = "kill leader"
 
 _SERVER = """
@@ -123,7 +123,7 @@ class Demo:
         addresses = self._start_service()
         self._start_batch()
         self._kill_leader()
-        run = self._client.wait("render", timeout=PATIENCE_S)
+        run = self._client.wait("render", timeout=TIMEOUT_S)
         _say(f"The batch job has {run.state}.")
         answers = [document_at(address) for address in addresses]
         return judge(self._journal(), [answer["pid"] for answer in answers if answer], RANKS)

@@ -22,7 +22,7 @@ from chaos.history import (
 from hasched.proto.mesos_pb2 import TaskState, TaskStatus
 from hasched.proto.records_pb2 import Attempt, Message, Reason, Run, Version
 from hasched.proto.scheduler_pb2 import Call, Event
-from hasched.proto.store_pb2 import Batch, Change, Entry, Sealed, Signal, Term
+from hasched.proto.store_pb2 import Batch, Change, Entry, Signal, Term, ZnodeData
 
 _VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
 _NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end of other answers
@@ -81,7 +81,7 @@ class Witness:
             self._add(UpdateSent(at, task_id, "TASK_UNREACHABLE", "SOURCE_MASTER", "", agent_id))
 
     def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
-        term = Term.FromString(Sealed.FromString(data).payload)
+        term = Term.FromString(ZnodeData.FromString(data).payload)
         self._last_epoch = epoch = self._epoch_offset + version
         self._add(EpochRaised(at, zxid, epoch, term.leader.name, Signal.Name(term.signal).lower()))
 
@@ -97,7 +97,7 @@ class Witness:
 
     def entry(self, at: float, zxid: int, data: bytes) -> None:
         """Takes every entry of the log, in the order in which they were created."""
-        entry = Entry.FromString(Sealed.FromString(data).payload)
+        entry = Entry.FromString(ZnodeData.FromString(data).payload)
         self._last_entry = number = self._entry_offset + entry.number
         self._add(EntryStored(at, zxid, number, self._epoch_offset + entry.epoch))
         self._fragments = [*self._fragments[: entry.part], entry.fragment]

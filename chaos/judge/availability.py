@@ -124,8 +124,8 @@ def _lack_of_room(evidence: Evidence, stop: Stop, goal: Goal) -> str:
     is_unique = "hostname unique" in goal.spec.get("constraints", ())
     taken = {task.starts[0].host for task in stop.left if task.starts and is_unique}
     for host in suitable_hosts(evidence, goal):
-        closures = drains(evidence, host.host, surely=True)
-        is_closed = any(begin < stop.record.at < end for begin, end in closures)
+        maintenance = drains(evidence, host.host, surely=True)
+        is_closed = any(begin < stop.record.at < end for begin, end in maintenance)
         if not is_closed and host.host not in (stop.record.host, *taken):
             return ""
     return "though no other host could take it"

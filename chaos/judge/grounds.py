@@ -185,8 +185,8 @@ def _had_to_move(evidence: Evidence, task: Task, goals: list[Goal], at: float) -
         earlier = sum(version.at <= since for version in versions)
         if any(version.revision != start.revision for version in versions[max(0, earlier - 1) :]):
             return True
-    closures = () if start.volume else drains(evidence, start.host, surely=False)
-    if any(begin <= at and since <= end for begin, end in closures):
+    maintenance = () if start.volume else drains(evidence, start.host, surely=False)
+    if any(begin <= at and since <= end for begin, end in maintenance):
         return True
     needs = [need["job"] for need in goals[0].spec.get("needs", ()) if need["restart"]]
     return any(_has_moved(evidence, service, task, at) for service in needs)

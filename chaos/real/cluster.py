@@ -26,7 +26,7 @@ from hasched.local.processes import wait_for
 from hasched.local.zookeeper import ZooKeeperEnsemble, ZooKeeperServer
 
 ROOT = "/hasched"
-PATIENCE_S = 90.0
+TIMEOUT_S = 90.0
 
 _SIZE = 3
 _TRACEBACK = re.compile(
@@ -151,7 +151,7 @@ class Cluster:
             replica.thaw()
             replica.start()
         for replica in self.replicas:
-            replica.wait_for(replica.ready, "be ready", PATIENCE_S)
+            replica.wait_for(replica.ready, "be ready", TIMEOUT_S)
 
     def latest_epoch(self) -> EpochRaised:
         return max(
@@ -171,7 +171,7 @@ class Cluster:
             serves = leads and (status["subscribed"] or not subscribed)
             return self.replica(latest.leader) if serves else None
 
-        return wait_for(serving, "a replica to lead", PATIENCE_S)
+        return wait_for(serving, "a replica to lead", TIMEOUT_S)
 
     def _new_mesos(self, stack: ExitStack) -> LocalMesos:
         zk = None

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from chaos.history import ClusterSeen, Healed, JobSeen, ReplicaBroke, Step
 from chaos.real.clients import Clients
-from chaos.real.cluster import PATIENCE_S, Cluster
+from chaos.real.cluster import TIMEOUT_S, Cluster
 from chaos.real.ledger import Ledger
 from hasched.errors import HaschedError
 from hasched.local.loopback import document_at
@@ -48,7 +48,7 @@ class Ending:
 
     def settle(self) -> None:
         """If rest never comes, the final reading shows the judge what is missing."""
-        self._clients.finish(PATIENCE_S)
+        self._clients.finish(TIMEOUT_S)
         jobs = self._wait_for_rest()
         self._note_faults(jobs)
         if all(map(self._rests, jobs)):
@@ -61,7 +61,7 @@ class Ending:
         self._record(jobs)
 
     def _wait_for_rest(self, *, may_abandon: bool = True) -> list[Document]:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         jobs = None
         while time.monotonic() < deadline:
             lines = self._ledger.lines
@@ -109,7 +109,7 @@ class Ending:
                     self._abandoned.add(task["id"])
                     key = f"operator-{len(self._abandoned)}"
                     step = Step(key, "abandon", job["name"], task_id=task["id"])
-                    self._clients.send(step).join(PATIENCE_S)
+                    self._clients.send(step).join(TIMEOUT_S)
 
     def _listing(self, path: str, name: str, query: str = "") -> Iterator[Document]:
         cursor: str | None = ""
@@ -142,7 +142,7 @@ class Ending:
             )
 
         with suppress(HaschedError):
-            wait_for(agreed, "the replicas to agree on a leader", PATIENCE_S)
+            wait_for(agreed, "the replicas to agree on a leader", TIMEOUT_S)
         leaders = [view for view in views if view.get("role") == "leader"]
         strays = sum(view["strays"] for view in leaders)
         names = [view["name"] for view in leaders]

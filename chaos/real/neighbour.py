@@ -12,7 +12,7 @@ from hasched.ha.mesos import recordio
 from hasched.local.mesos_cluster import LocalMesos
 from hasched.web import direct_session
 
-_PATIENCE_S = 30.0
+_TIMEOUT_S = 30.0
 
 
 def agents_offered_to_a_neighbour(mesos: LocalMesos) -> set[str]:
@@ -28,13 +28,13 @@ def agents_offered_to_a_neighbour(mesos: LocalMesos) -> set[str]:
             }
         },
     }
-    url, deadline = f"{mesos.leading_master()}/api/v1/scheduler", time.monotonic() + _PATIENCE_S
+    url, deadline = f"{mesos.leading_master()}/api/v1/scheduler", time.monotonic() + _TIMEOUT_S
     offered: set[str] = set()
     # With no failover timeout, Mesos removes the framework when its stream closes.
     with (
         suppress(requests.ConnectionError),
         direct_session() as session,
-        session.post(url, json=call, stream=True, timeout=_PATIENCE_S) as response,
+        session.post(url, json=call, stream=True, timeout=_TIMEOUT_S) as response,
     ):
         response.raise_for_status()
         for record in _records(response):

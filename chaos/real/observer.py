@@ -15,7 +15,7 @@ from hasched.errors import HaschedError
 
 _LOOK_EVERY_S = 0.2  # when no watch fires
 _ANSWER_S = 5.0
-_PATIENCE_S = 60.0
+_TIMEOUT_S = 60.0
 _NO_ANSWER = (KazooException, KazooTimeoutError)
 
 logging.getLogger("kazoo").addHandler(logging.NullHandler())
@@ -53,8 +53,8 @@ class Observer:
         """Writes the epoch again as it is, so that only its version changes."""
         path = f"{self._root}/epoch"
         try:
-            data, stat = self._zk.get_async(path).get(timeout=_PATIENCE_S)
-            self._zk.set_async(path, data, stat.version).get(timeout=_PATIENCE_S)
+            data, stat = self._zk.get_async(path).get(timeout=_TIMEOUT_S)
+            self._zk.set_async(path, data, stat.version).get(timeout=_TIMEOUT_S)
         except _NO_ANSWER as error:
             raise HaschedError(f"Could not raise the epoch: {error!r}.") from None
 
@@ -62,7 +62,7 @@ class Observer:
         """Takes a session over and closes it. To its owner, it has then expired."""
         twin = KazooClient(self._hosts, client_id=session)
         try:
-            twin.start(_PATIENCE_S)
+            twin.start(_TIMEOUT_S)
         except _NO_ANSWER as error:
             raise HaschedError(f"Could not end a session: {error!r}.") from None
         twin.stop()

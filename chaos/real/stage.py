@@ -15,7 +15,7 @@ from chaos import workload
 from chaos.history import AgentLost, FaultLanded, Step
 from chaos.real import mesos_link, zookeeper_link
 from chaos.real.clients import Clients
-from chaos.real.cluster import PATIENCE_S, Cluster, Replica
+from chaos.real.cluster import TIMEOUT_S, Cluster, Replica
 from chaos.real.ledger import Ledger
 from chaos.real.link import Fate, Link, Rule
 from hasched.errors import HaschedError, InvalidInput
@@ -36,7 +36,7 @@ class Held:
         self._then = then
         self._cluster = cluster
 
-    def wait(self, timeout_s: float = PATIENCE_S) -> Replica:
+    def wait(self, timeout_s: float = TIMEOUT_S) -> Replica:
         """The replica whose message it is."""
         caught = wait_for(self._rule.caught.copy, f"a message at {self._rule.point!r}", timeout_s)
         return self._cluster.replica(*caught.values())
@@ -86,7 +86,7 @@ class Stage:
         return self.leader()
 
     def until(self, condition: Callable[[], T | None], what: str, timeout_s: float = 0) -> T:
-        return wait_for(condition, what, timeout_s or PATIENCE_S)
+        return wait_for(condition, what, timeout_s or TIMEOUT_S)
 
     def work(self, seconds: float) -> None:
         """Leaves things as they are for that long, while the clients go on."""
@@ -122,7 +122,7 @@ class Stage:
             self._confirm(*self._unconfirmed.pop())
 
     def _confirm(self, step: Step, sending: Thread) -> None:
-        sending.join(PATIENCE_S)
+        sending.join(TIMEOUT_S)
         status = self._clients.status_of(step)
         answer = f"was answered {status}" if status else "got no answer"
         self.expect(status and status < 300, f"The request to {step.action} {step.job} {answer}.")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from chaos.real.link import Link, Message, Rule
 from hasched.proto.records_pb2 import Attempt
-from hasched.proto.store_pb2 import Batch, Entry, Sealed
+from hasched.proto.store_pb2 import Batch, Entry, ZnodeData
 
 _WRITES = (
     "takeover",
@@ -88,7 +88,7 @@ def _points(path: str, data: bytes) -> set[str]:
         return {"snapshot chunk"}
     if "/log/" not in path:
         return set()
-    entry = Entry.FromString(Sealed.FromString(data).payload)
+    entry = Entry.FromString(ZnodeData.FromString(data).payload)
     if not entry.last:
         return {"partial commit"}
     changes = Batch.FromString(entry.fragment).changes if entry.part == 0 else ()

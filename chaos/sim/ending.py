@@ -102,11 +102,13 @@ def _at_rest(world: World, context: Context) -> bool:
         and not state.index.unsettled
         and not context.strays
         and not any(job.open_runs for job in state.index.jobs.values())
-        and not any(e.is_idle or e.has_mail for e in world.mesos.executors.values())
+        and not any(e.is_idle or e.has_messages for e in world.mesos.executors.values())
         and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)
         and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
-        and not any(context.closures.covers("", t.started.host, 0) for t in _movable(world))
-        and bool((leading := world.leading) and leading.leader and leading.leader.beat.subscribed)
+        and not any(context.maintenance.covers("", t.started.host, 0) for t in _movable(world))
+        and bool(
+            (leading := world.leading) and leading.leader and leading.leader.heartbeat.subscribed
+        )
         and bool(_frameworks(world))  # or the leader is still with a deposed master
         and all(_has_just_its_ranks(context, job) for job in state.jobs.values() if not job.batch)
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)

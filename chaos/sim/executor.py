@@ -45,7 +45,7 @@ class SimulatedExecutor:
         return not self._tasks
 
     @property
-    def has_mail(self) -> bool:
+    def has_messages(self) -> bool:
         return any(self._accounts[task_id].channel.unacknowledged for task_id in self._tasks)
 
     def die(self, status: int | None) -> None:

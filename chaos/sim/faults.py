@@ -9,11 +9,11 @@ from chaos.sim.masters import MESOS
 from chaos.sim.nemesis import Nemesis
 from chaos.sim.seat import Seat
 from chaos.sim.zookeeper import ZOOKEEPER
-from hasched.ha.log.checksum import seal
+from hasched.ha.log.checksum import encode_znode
 from hasched.ha.zookeeper.interface import Put
 from hasched.local.mesos.model import Host, Life
 from hasched.proto.scheduler_pb2 import Call
-from hasched.proto.store_pb2 import Sealed, Term
+from hasched.proto.store_pb2 import Term, ZnodeData
 
 Fault = Callable[[Nemesis], None]
 F = TypeVar("F", bound=Fault)
@@ -53,7 +53,7 @@ def hand_over(nemesis: Nemesis) -> None:
     if (seat := nemesis.world.leading) and (leader := seat.leader):
         successor = nemesis.rng.choice(nemesis.world.seats).replica
         seat.process.call_soon(
-            leader.resign, successor.surroundings.me.start_id if successor else ""
+            leader.resign, successor.dependencies.me.start_id if successor else ""
         )
         nemesis.world.landed("hand over", seat.name)
 
@@ -150,8 +150,10 @@ def raise_epoch(nemesis: Nemesis) -> None:
     """Behind every replica's back, as a takeover whose winner died at once would."""
     world = nemesis.world
     if node := world.ensemble.tree.get(world.store.epoch):
-        term = Term.FromString(Sealed.FromString(node.data).payload)
-        world.ensemble.transact(None, [Put(world.store.epoch, seal(Term(store_id=term.store_id)))])
+        term = Term.FromString(ZnodeData.FromString(node.data).payload)
+        world.ensemble.transact(
+            None, [Put(world.store.epoch, encode_znode(Term(store_id=term.store_id)))]
+        )
         world.landed("raise epoch")
 
 

@@ -20,7 +20,7 @@ from hasched.scheduler.commands import Commands
 from hasched.scheduler.commands.jobs import JobCommands
 from hasched.scheduler.context import Context
 from hasched.scheduler.expiry import Expiry
-from hasched.scheduler.maintenance import Closures
+from hasched.scheduler.maintenance import Maintenance
 from hasched.scheduler.model import effects
 from hasched.scheduler.model.events import Report, Update
 from hasched.scheduler.model.index.groups import Crowd
@@ -34,7 +34,7 @@ from hasched.scheduler.services import rolling, room
 from hasched.scheduler.services.budget import Budget
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import Attempts
-from hasched.scheduler.tasks.executor_messages import Mail
+from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.reconciliation import Reconciliation
 from hasched.scheduler.tasks.strays import StrayTracker
@@ -190,7 +190,9 @@ def a_kill_sent_only_once() -> AbstractContextManager[object]:
 
 @bug_in(RANDOM, "No double start")
 def a_stray_dropped_when_it_is_unreachable() -> AbstractContextManager[object]:
-    return patch.object(StrayTracker, "_unreachable", lambda self, stray: self._forget(stray.id))
+    return patch.object(
+        StrayTracker, "_mark_unreachable", lambda self, stray: self._forget(stray.id)
+    )
 
 
 @bug_in(RANDOM, "No double start")
@@ -351,12 +353,14 @@ def a_delete_that_always_purges() -> AbstractContextManager[object]:
 
 @bug_in("executors", "Messages arrive once")
 def no_deduplication_of_messages() -> AbstractContextManager[object]:
-    def open_envelope(real: Any, mail: Mail, attempt: Attempt, envelope: Envelope) -> None:
+    def open_envelope(
+        real: Any, mail: ExecutorMessages, attempt: Attempt, envelope: Envelope
+    ) -> None:
         if 0 < envelope.number <= attempt.received:
             mail._store(attempt, envelope.data, envelope.number)
         real(mail, edit(attempt), envelope)
 
-    return _around(Mail, "_open", open_envelope)
+    return _around(ExecutorMessages, "_open", open_envelope)
 
 
 @bug_in("executors", "No executor is left")
@@ -371,7 +375,7 @@ def constraints_that_count_no_stored_task() -> AbstractContextManager[object]:
 
 @bug_in("drains", "Closed hosts get no task")
 def a_drain_that_is_only_stored() -> AbstractContextManager[object]:
-    return patch.multiple(Closures, bars=lambda *_: None, covers=lambda *_: False)
+    return patch.multiple(Maintenance, bars=lambda *_: None, covers=lambda *_: False)
 
 
 @bug_in("rollouts", "Events form one history")

@@ -25,7 +25,7 @@ class Reader:
     def read(self) -> None:
         if self._store_id != self._replica.log.identity.store_id:
             self._start_afresh()
-        reader = f"{self._replica.surroundings.me.start_id}/{self._starts}"
+        reader = f"{self._replica.dependencies.me.start_id}/{self._starts}"
         now, store_id = self._kernel.now, self._store_id
         try:
             while self._feed.has_more:

@@ -15,7 +15,7 @@ from chaos.sim.reader import Reader
 from chaos.sim.zookeeper import SimulatedZooKeeper
 from hasched.ha.election.peer_monitor import PRESENCE_INTERVAL_S
 from hasched.ha.log.layout import Store
-from hasched.ha.replica.dependencies import Presence, Surroundings
+from hasched.ha.replica.dependencies import Dependencies, PeerStatus
 from hasched.ha.replica.leader import Leader
 from hasched.ha.replica.replica import Replica
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError
@@ -66,7 +66,7 @@ class Seat:
             process,
             listed_first=self._listed_first,
         )
-        surroundings = Surroundings(
+        dependencies = Dependencies(
             me=Candidate(start_id=f"{self.name}#{self._starts}", name=self.name, url=self.name),
             store=Store(self.zookeeper, ROOT),
             masters=self.masters,
@@ -76,7 +76,7 @@ class Seat:
             wall_clock=self.wall_clock,
             logger=cast(FilteringBoundLogger, _Logger(world, process)),
         )
-        process.create_task(self._live(process, surroundings))
+        process.create_task(self._live(process, dependencies))
 
     def kill(self) -> None:
         if self.process.alive:
@@ -98,11 +98,11 @@ class Seat:
         else:
             self.kill()
 
-    async def _live(self, process: Process, surroundings: Surroundings) -> None:
+    async def _live(self, process: Process, dependencies: Dependencies) -> None:
         try:
             while self.replica is None:
                 try:
-                    self.replica = await Replica.load(surroundings)
+                    self.replica = await Replica.load(dependencies)
                 except NoAnswer:
                     await asyncio.sleep(0.1)
                 except StoreError:
@@ -129,9 +129,9 @@ class _Peers:
         self._world = world
         self._process = process
 
-    async def attend(self, peer: Candidate) -> AsyncGenerator[Presence]:
+    async def attend(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
         network, seat = self._world.network, self._world.seat(peer.url)
-        inbox: asyncio.Queue[Presence | None] = asyncio.Queue()
+        inbox: asyncio.Queue[PeerStatus | None] = asyncio.Queue()
         connection = network.connect(self._process, seat.name, lambda: inbox.put_nowait(None))
 
         def speak(server: Process, replica: Replica) -> None:

@@ -17,7 +17,7 @@ from chaos.sim.network import Network
 from chaos.sim.seat import ROOT, Seat
 from chaos.sim.zookeeper import SimulatedZooKeeper
 from chaos.witness import Witness
-from hasched.ha.log.checksum import unseal
+from hasched.ha.log.checksum import decode_znode
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import FRAGMENT_BYTES
 from hasched.ha.replica.dependencies import Tuning
@@ -95,7 +95,7 @@ class World:
     def leading(self) -> Seat | None:
         """The replica that leads in the latest epoch, frozen or not."""
         node = self.ensemble.tree.get(self.store.epoch)
-        term = node and (unseal(Term, self.store.epoch, node.data).store_id, node.version)
+        term = node and (decode_znode(Term, self.store.epoch, node.data).store_id, node.version)
         leaders = ((seat, seat.leader._context) for seat in self.seats if seat.leader)
         return next((seat for seat, c in leaders if (c.store_id, c.epoch) == term), None)
 
@@ -187,7 +187,7 @@ def _tuning(rng: random.Random) -> Tuning:
         )
     return Tuning(
         takeover_after_s=rng.choice([1.0, 1.0, 3.0]),
-        mesos_patience_s=rng.choice([3.0, 8.0]),
+        mesos_timeout_s=rng.choice([3.0, 8.0]),
         compact_after_bytes=rng.choice([10_000, 10_000, 100_000, 4_000_000]),
         spare_entries=rng.choice([0, 0, 4]),
         limits=limits,

@@ -40,7 +40,7 @@ def create_app(
         title="hasched",
         description=openapi.DESCRIPTION,
         generate_unique_id_function=lambda route: route.name,
-        version=replica.surroundings.me.version,
+        version=replica.dependencies.me.version,
         # Both pages load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,

@@ -5,15 +5,15 @@ from http import HTTPMethod
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hasched.ha.replica.metrics import Meters
+from hasched.ha.replica.metrics import Metrics
 
 
 class Counting:
     """No label holds anything that a client can make up, so their number is bounded."""
 
-    def __init__(self, app: ASGIApp, meters: Meters) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
-        self._meters = meters
+        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began_at = time.monotonic()
@@ -21,8 +21,8 @@ class Counting:
         async def count(message: Message) -> None:
             if message["type"] == "http.response.start":
                 method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-                self._meters.requests.labels(method, message["status"]).inc()
-                self._meters.request_seconds.observe(time.monotonic() - began_at)
+                self._metrics.requests.labels(method, message["status"]).inc()
+                self._metrics.request_seconds.observe(time.monotonic() - began_at)
             await send(message)
 
         await self._app(scope, receive, count)

@@ -20,9 +20,9 @@ from hasched.api.draining import DrainingServer
 from hasched.api.limits import LimitedProtocol
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
-from hasched.api.wiring import real_surroundings
+from hasched.api.wiring import real_dependencies
 from hasched.errors import HaschedError
-from hasched.ha.replica.dependencies import Surroundings
+from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.replica.replica import Replica
 from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local_access import Publication, user_key
@@ -55,8 +55,8 @@ async def serve(settings: Settings) -> None:
         publication = None
         if settings.uses_local_token:
             publication = stack.enter_context(Publication("replica", host, port))
-        surroundings = await real_surroundings(settings, port, credentials, logger, stack)
-        loading = asyncio.create_task(_load(surroundings, settings))
+        dependencies = await real_dependencies(settings, port, credentials, logger, stack)
+        loading = asyncio.create_task(_load(dependencies, settings))
         stop = asyncio.create_task(stopping.wait())
         await asyncio.wait([loading, stop], return_when=asyncio.FIRST_COMPLETED)
         if not loading.cancel():
@@ -88,12 +88,12 @@ async def _run(
     stop: Awaitable[object],
     token: LocalToken | None,
 ) -> None:
-    logger, me = replica.surroundings.logger, replica.surroundings.me
+    logger, me = replica.dependencies.logger, replica.dependencies.me
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     app = create_app(replica, settings, listener.getsockname()[1], credentials, closing)
     server = DrainingServer(
         uvicorn.Config(
-            Counting(app, replica.meters),
+            Counting(app, replica.metrics),
             http=LimitedProtocol,
             ws="none",
             lifespan="off",
@@ -107,7 +107,7 @@ async def _run(
     )
     server.config.load()
     server.config.ssl = credentials.server_tls()
-    credentials.export(replica.meters.registry)
+    credentials.export(replica.metrics.registry)
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
         living = tasks.create_task(_live(replica, credentials, token))
@@ -131,7 +131,7 @@ async def _live(replica: Replica, credentials: Credentials, token: LocalToken | 
             tasks.create_task(token.follow())
         tasks.create_task(replica.run())
         tasks.create_task(credentials.keep_reading())
-        if isinstance(secrets := replica.surroundings.secrets, SecretsFolder):
+        if isinstance(secrets := replica.dependencies.secrets, SecretsFolder):
             tasks.create_task(secrets.keep_reading())
 
 
@@ -144,7 +144,7 @@ def _claiming(endpoint: Endpoint) -> Iterator[None]:
         raise HaschedError(f"--listen: cannot listen on {endpoint}: {cause}") from None
 
 
-async def _load(surroundings: Surroundings, settings: Settings) -> Replica:
-    if isinstance(surroundings.secrets, SecretsFolder):
-        await surroundings.secrets.read()
-    return await until_answered(lambda: Replica.load(surroundings), settings.zk, START_TIMEOUT_S)
+async def _load(dependencies: Dependencies, settings: Settings) -> Replica:
+    if isinstance(dependencies.secrets, SecretsFolder):
+        await dependencies.secrets.read()
+    return await until_answered(lambda: Replica.load(dependencies), settings.zk, START_TIMEOUT_S)

@@ -14,7 +14,7 @@ from hasched.ha.election.http_peers import HttpPeers
 from hasched.ha.log.layout import Store
 from hasched.ha.mesos.http import ElectedMasters, ListedMasters
 from hasched.ha.mesos.interface import Masters
-from hasched.ha.replica.dependencies import Surroundings, Tuning
+from hasched.ha.replica.dependencies import Dependencies, Tuning
 from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.proto.store_pb2 import Candidate
@@ -22,13 +22,13 @@ from hasched.scheduler.mesos.outgoing import Framework
 from hasched.server.secrets import SecretsFolder
 
 
-async def real_surroundings(
+async def real_dependencies(
     settings: Settings,
     port: int,
     credentials: Credentials,
     logger: FilteringBoundLogger,
     stack: contextlib.AsyncExitStack,
-) -> Surroundings:
+) -> Dependencies:
     zk_access, mesos_access = settings.zk_access(), settings.mesos_access()
     zk = await stack.enter_async_context(KazooZooKeeper(settings.zk.hosts, zk_access))
     masters: Masters
@@ -40,7 +40,7 @@ async def real_surroundings(
     else:
         masters = ListedMasters(list(found), mesos_access)
     url = settings.own_url(port)
-    return Surroundings(
+    return Dependencies(
         me=Candidate(
             start_id=uuid.uuid4().hex,
             name=settings.name or f"{socket.gethostname()}:{port}",

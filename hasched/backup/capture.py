@@ -12,7 +12,7 @@ from hasched.ha.log.layout import Store
 from hasched.ha.log.log import Log, Overtaken
 from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.proto.backup_pb2 import Header
-from hasched.proto.store_pb2 import Batch, Beat
+from hasched.proto.store_pb2 import Batch, Heartbeat
 
 
 def capture(log: Log, source: str, release: str, now: float) -> tuple[Header, Iterator[Batch]]:
@@ -31,15 +31,15 @@ def capture(log: Log, source: str, release: str, now: float) -> tuple[Header, It
 async def capture_store(store: Store, source: str) -> Backup:
     """Reads it as a starting replica does. After NoAnswer, call it again."""
     await store.identify()
-    beat = Beat()
+    heartbeat = Heartbeat()
     with suppress(Damaged):  # the records are worth saving all the same
-        beat, _ = await store.read(Beat, store.beat)
+        heartbeat, _ = await store.read(Heartbeat, store.heartbeat)
     try:
         log = await Log.load(store)
     except Overtaken:
         raise NoAnswer("the store was compacted faster than it could be read") from None
     if (await store.identify()).store_id != log.identity.store_id:
         raise NoAnswer("the store was replaced while it was read")
-    log.require_through(beat.position)
+    log.require_through(heartbeat.position)
     header, batches = capture(log, source, version("hasched"), time.time())
     return Backup(header, list(batches))

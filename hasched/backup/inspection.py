@@ -10,11 +10,11 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from hasched.backup.tables import flaw_of
-from hasched.ha.log.checksum import Damaged, unseal
+from hasched.ha.log.checksum import Damaged, decode_znode
 from hasched.ha.log.layout import Store
 from hasched.ha.log.log import MAX_READ_AHEAD
 from hasched.ha.zookeeper.interface import NoAnswer, Node, StoreError
-from hasched.proto.store_pb2 import Batch, Beat, Candidate, Entry, Meta, Snapshot, Term
+from hasched.proto.store_pb2 import Batch, Candidate, Entry, Heartbeat, Meta, Snapshot, Term
 
 M = TypeVar("M", bound=Message)
 
@@ -44,12 +44,14 @@ class _Inspection:
         if not (framework := await zk.get(store.framework_id)) or not framework.data:
             self._findings.append(f"{store.framework_id} is missing or empty")
         # Whatever the beat tells of is in the log by the time that is listed.
-        beat = self._require(Beat, store.beat, await zk.get(store.beat)) or Beat()
-        self._latest_epoch = beat.epoch
+        heartbeat = (
+            self._require(Heartbeat, store.heartbeat, await zk.get(store.heartbeat)) or Heartbeat()
+        )
+        self._latest_epoch = heartbeat.epoch
         pointer = await zk.get(store.snapshot)
         snapshot = self._require(Snapshot, store.snapshot, pointer)
         await self._check_chunks(snapshot)
-        await self._check_log(snapshot, beat.position)
+        await self._check_log(snapshot, heartbeat.position)
         await self._check_election(meta)
         if await zk.get(store.meta) != meta_node:
             raise NoAnswer("the store was replaced while it was read")
@@ -118,7 +120,7 @@ class _Inspection:
         try:
             if node is None:
                 raise Damaged(path, "is missing")
-            return unseal(kind, path, node.data)
+            return decode_znode(kind, path, node.data)
         except StoreError as error:
             self._findings.append(error.finding if isinstance(error, Damaged) else str(error))
             return None

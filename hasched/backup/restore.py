@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from hasched.errors import Conflict
-from hasched.ha.log.checksum import seal
+from hasched.ha.log.checksum import encode_znode
 from hasched.ha.log.compaction import in_chunks
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.zookeeper.interface import (
@@ -45,7 +45,7 @@ class Restore:
         """Follows `claim`."""
         snapshot = Snapshot()
         for chunk in in_chunks(state.export()):
-            data = seal(chunk)
+            data = encode_znode(chunk)
             create = Create(self._store.chunk(snapshot, snapshot.chunks), data)
             await self._insist(partial(self._write_chunk, create))
             snapshot.chunks += 1

@@ -33,7 +33,7 @@ from hasched.doctor.api import (
 )
 from hasched.doctor.cluster import NO_ZOOKEEPER, VERSIONS, check_versions
 from hasched.doctor.ensemble import QUORUM, SERVERS, SESSION
-from hasched.doctor.findings import PATIENCE_S, Subject, skip
+from hasched.doctor.findings import TIMEOUT_S, Subject, skip
 from hasched.doctor.mesos import MASTER, check_master
 from hasched.doctor.store import ACLS, READABLE, SIZE
 from hasched.documents import Check
@@ -135,17 +135,17 @@ async def _zookeeper(
         return skip(_OF_ZOOKEEPER, _AFTER_FILES if settings.zk else "there is no --zk")
     unlisted = skip((ADDRESSES, VERSIONS), NO_ZOOKEEPER)
     try:
-        await zk.connect(PATIENCE_S)
+        await zk.connect(TIMEOUT_S)
     except StoreError as error:
         servers = await probing.probe_servers(zk)
         return probing.causes_only([*servers, *probing.without_session(str(error)), *unlisted])
     root = settings.zk.path
     checks = await probing.probe_zookeeper(zk, root, settings.takeover_after, whole=True)
     try:
-        survey = await Election(Store(zk, root), Candidate()).survey(lambda: None)
+        election_state = await Election(Store(zk, root), Candidate()).election_state(lambda: None)
     except (NoAnswer, StoreError):
         return [*checks, *unlisted]
-    replicas = latest_starts(survey.candidates.values())
+    replicas = latest_starts(election_state.candidates.values())
     if is_replica:
         own_url = settings.own_url(settings.listen.port)
         checks += check_loopback(own_url, [each.url for each in replicas], settings.zk.hosts)
@@ -173,7 +173,7 @@ async def _mesos(
         # As in a replica, another ensemble must not learn our password.
         zk = await stack.enter_async_context(KazooZooKeeper(found.hosts))
     with contextlib.suppress(StoreError):  # the check meets that too, and says so
-        await zk.connect(PATIENCE_S)
+        await zk.connect(TIMEOUT_S)
     return await check_master(ElectedMasters(zk, found.path, access))
 
 

@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 
 from hasched.cli import drill_evidence as evidence
 from hasched.cli import terminal, wording
-from hasched.cli.drill_evidence import Sighting
+from hasched.cli.drill_evidence import ListedTask
 from hasched.cli.drill_fault import fault_under_way
 from hasched.cli.options import Deadline
 from hasched.client import Client
@@ -20,10 +20,10 @@ from hasched.documents import ClusterStatus, ReplicaStatus, TaskStatus
 from hasched.errors import Conflict, Denied, HaschedError, NotFound, Unavailable
 
 # Longer than any `takeover_after`. It counts from the end of the fault command.
-TAKEOVER_PATIENCE_S = 75.0
-STEP_PATIENCE_S = 120.0
-TICK_PATIENCE_S = 10.0
-CLEANUP_PATIENCE_S = 20.0
+TAKEOVER_TIMEOUT_S = 75.0
+STEP_TIMEOUT_S = 120.0
+TICK_TIMEOUT_S = 10.0
+CLEANUP_TIMEOUT_S = 20.0
 REACH_TIMEOUT_S = 2.0
 TIMED_POLL_S = 0.01
 POLL_S = 0.1
@@ -120,7 +120,7 @@ class Drill:
                     theirs = direct.cluster()
                     if (theirs.name, theirs.framework_id) == (replica.name, status.framework_id):
                         standbys.append(replica.url)
-        return Client([*standbys, *self._urls], timeout=CLEANUP_PATIENCE_S)
+        return Client([*standbys, *self._urls], timeout=CLEANUP_TIMEOUT_S)
 
     @contextlib.contextmanager
     def _fault(
@@ -144,7 +144,7 @@ class Drill:
         if shell:
             self._until(lambda: shell.poll() is not None or successor(), what, poll_s=TIMED_POLL_S)
             _require_success(shell)
-        return self._until(successor, what, patience_s=TAKEOVER_PATIENCE_S, poll_s=TIMED_POLL_S)
+        return self._until(successor, what, timeout_s=TAKEOVER_TIMEOUT_S, poll_s=TIMED_POLL_S)
 
     def _start(self, job: dict[str, object]) -> str:
         # Noted first, since a write that gets no answer may have taken effect.
@@ -156,21 +156,21 @@ class Drill:
             raise
         return name
 
-    def _under_way(self, job: str) -> list[Sighting] | None:
+    def _under_way(self, job: str) -> list[ListedTask] | None:
         _leader_if_fit(self._client.cluster())  # again, since a standby's view can lag
         tasks = self._client.tasks(job, state="running")
         if len(tasks) < evidence.LONG_RANKS:
             if self._has_ended(job):
                 raise HaschedError(f"the drill's tasks do not run here{self._cause(job)}")
             return None
-        seen = [Sighting(task, self._output(task)) for task in tasks]
+        seen = [ListedTask(task, self._output(task)) for task in tasks]
         return seen if all(each.output is None or each.lines("began") for each in seen) else None
 
     def _has_ended(self, job: str) -> bool:
         return self._client.job(job).state not in ("pending", "running")
 
-    def _after_a_tick(self, job: str, earlier: list[Sighting]) -> list[Sighting]:
-        patience, running = Deadline(TICK_PATIENCE_S), {each.task.id: each for each in earlier}
+    def _after_a_tick(self, job: str, earlier: list[ListedTask]) -> list[ListedTask]:
+        patience, running = Deadline(TICK_TIMEOUT_S), {each.task.id: each for each in earlier}
         while True:
             seen = self._sight(job)
             awaited = [s for s in seen if s.task.state == "running" and s.task.id in running]
@@ -180,8 +180,8 @@ class Drill:
                 return seen
             time.sleep(POLL_S)
 
-    def _sight(self, job: str) -> list[Sighting]:
-        return [Sighting(task, self._output(task)) for task in self._client.tasks(job)]
+    def _sight(self, job: str) -> list[ListedTask]:
+        return [ListedTask(task, self._output(task)) for task in self._client.tasks(job)]
 
     def _output(self, task: TaskStatus) -> str | None:
         try:
@@ -207,10 +207,10 @@ class Drill:
         what: str,
         *,
         job: str | None = None,
-        patience_s: float = STEP_PATIENCE_S,
+        timeout_s: float = STEP_TIMEOUT_S,
         poll_s: float = POLL_S,
     ) -> T:
-        patience = Deadline(patience_s)
+        patience = Deadline(timeout_s)
         while True:
             with contextlib.suppress(Unavailable):
                 if found := look():
@@ -229,7 +229,7 @@ class Drill:
         return ""
 
     def _clean_up(self) -> None:
-        left, patience = list(self._jobs), Deadline(CLEANUP_PATIENCE_S)
+        left, patience = list(self._jobs), Deadline(CLEANUP_TIMEOUT_S)
         try:
             with contextlib.suppress(HaschedError):
                 left = [job for job in left if _finds(self._client.delete, job)]

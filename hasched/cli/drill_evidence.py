@@ -50,7 +50,7 @@ def _job(name: str, command: str, **keys: int) -> dict[str, object]:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ListedTask:
     """A task as hasched has it, and what it has printed: None if its agent would not say."""
 
     task: TaskStatus
@@ -61,11 +61,11 @@ class Sighting:
         return [line for line in printed if line.startswith(f"{_MARK} {verb}")]
 
 
-def not_run_once(sightings: Sequence[Sighting], ranks: Mapping[str, int]) -> Iterator[str]:
+def not_run_once(listed_tasks: Sequence[ListedTask], ranks: Mapping[str, int]) -> Iterator[str]:
     """A sentence for each rank of these jobs that did not run exactly once, and to its end."""
     by_rank = defaultdict(list)
-    for sighting in sightings:
-        by_rank[sighting.task.job, sighting.task.rank].append(sighting)
+    for listed_task in listed_tasks:
+        by_rank[listed_task.task.job, listed_task.task.rank].append(listed_task)
     for job, count in ranks.items():
         for rank in range(count):
             tries, subject = by_rank[job, rank], f"rank {rank} of {job}"
@@ -81,7 +81,7 @@ def not_run_once(sightings: Sequence[Sighting], ranks: Mapping[str, int]) -> Ite
 
 
 def touched(
-    before: Sequence[Sighting], at_takeover: Sequence[Sighting], after: Sequence[Sighting]
+    before: Sequence[ListedTask], at_takeover: Sequence[ListedTask], after: Sequence[ListedTask]
 ) -> Iterator[str]:
     """A sentence for each long task that is not the same process as before, and still running."""
     midway, latest = ({each.task.id: each for each in seen} for seen in (at_takeover, after))
@@ -101,7 +101,7 @@ def touched(
             yield f"rank {extra.task.rank} of {extra.task.job} got another task, {extra.task.id}"
 
 
-def has_ticked(earlier: Sighting, later: Sighting) -> bool:
+def has_ticked(earlier: ListedTask, later: ListedTask) -> bool:
     """True too if there is no output to go by, which the report then says."""
     if earlier.output is None or later.output is None:
         return True

@@ -30,10 +30,10 @@ class Copy:
     rest: Iterator[Part]
 
 
-def furthest_copy(transport: Transport, patience_s: float) -> tuple[Backup, list[str]]:
+def furthest_copy(transport: Transport, timeout_s: float) -> tuple[Backup, list[str]]:
     """The backup, and each reason why it may not be the latest possible."""
     with ExitStack() as connections:
-        canvass = _Canvass(transport, patience_s, connections)
+        canvass = _Canvass(transport, timeout_s, connections)
         given = canvass.ask(transport.urls)
         if not given:
             raise canvass.failure()
@@ -77,9 +77,9 @@ def _require_one_store(copies: Sequence[Copy]) -> None:
 
 
 class _Canvass:
-    def __init__(self, transport: Transport, patience_s: float, connections: ExitStack) -> None:
+    def __init__(self, transport: Transport, timeout_s: float, connections: ExitStack) -> None:
         self._transport = transport
-        self._timeouts = (min(CONNECT_TIMEOUT_SECONDS, patience_s), patience_s)
+        self._timeouts = (min(CONNECT_TIMEOUT_SECONDS, timeout_s), timeout_s)
         self._connections = connections
         self.copies: list[Copy] = []
         self._failures: dict[str, Exception] = {}

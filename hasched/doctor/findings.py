@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hasched.documents import Check
 
 # Well within the time for which a client waits for one replica.
-PATIENCE_S = 4.0
+TIMEOUT_S = 4.0
 
 _WORST_FIRST = ("failed", "warning", "skipped", "ok")
 # Causes come before their effects.
@@ -45,10 +45,10 @@ def has_failed(checks: Iterable[Check], subject: Subject) -> bool:
 
 
 async def in_time(
-    checking: Awaitable[list[Check]], late: list[Check], patience_s: float | None = PATIENCE_S
+    checking: Awaitable[list[Check]], late: list[Check], timeout_s: float | None = TIMEOUT_S
 ) -> list[Check]:
     try:
-        return await asyncio.wait_for(checking, patience_s)
+        return await asyncio.wait_for(checking, timeout_s)
     except TimeoutError:
         return late
 

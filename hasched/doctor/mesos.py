@@ -1,7 +1,7 @@
 """The Mesos master: whether it is found, reached and trusted, and whether it lets us in."""
 
 from hasched.doctor.addresses import is_local
-from hasched.doctor.findings import PATIENCE_S, Subject, in_time
+from hasched.doctor.findings import TIMEOUT_S, Subject, in_time
 from hasched.documents import Check
 from hasched.ha.mesos.http import HttpMasters
 from hasched.ha.mesos.interface import NoStream, Rejected
@@ -12,7 +12,7 @@ _MEND = "Mend the masters, --master, or the way to them."
 
 
 async def check_master(masters: HttpMasters) -> list[Check]:
-    late = MASTER.failed(f"no master answered in {PATIENCE_S:g} s", _MEND)
+    late = MASTER.failed(f"no master answered in {TIMEOUT_S:g} s", _MEND)
     return await in_time(_ask(masters), [late])
 
 

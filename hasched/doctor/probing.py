@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from hasched.doctor.addresses import ADDRESSES, check_addresses, latest_starts
 from hasched.doctor.cluster import NO_ZOOKEEPER
 from hasched.doctor.ensemble import QUORUM, SERVERS, SESSION, check_ensemble, check_session
-from hasched.doctor.findings import PATIENCE_S, has_failed, in_time, skip
+from hasched.doctor.findings import TIMEOUT_S, has_failed, in_time, skip
 from hasched.doctor.mesos import check_master
 from hasched.doctor.store import ACLS, READABLE, SIZE, check_store
 from hasched.documents import Check
@@ -43,11 +43,11 @@ class Probes:
 
 async def probe_from(replica: Replica, tls: ssl.SSLContext) -> list[Check]:
     """It uses the replica's own session and credentials, so it finds what the replica would."""
-    around = replica.surroundings
+    around = replica.dependencies
     zk, masters = around.store.zk, around.masters
     if not isinstance(zk, KazooZooKeeper) or not isinstance(masters, HttpMasters):
         raise TypeError("only real servers can be probed")
-    queue = replica.survey.candidates.values() if replica.survey else ()
+    queue = replica.election_state.candidates.values() if replica.election_state else ()
     others = [each for each in latest_starts([*queue, around.me]) if each != around.me]
     addresses = check_addresses(others, around.peers, tls) if others else _alone()
     found = await asyncio.gather(
@@ -63,7 +63,7 @@ async def probe_zookeeper(
 ) -> list[Check]:
     async def through_session() -> list[Check]:
         try:
-            await asyncio.wait_for(zk.sync(root), PATIENCE_S - 1)
+            await asyncio.wait_for(zk.sync(root), TIMEOUT_S - 1)
             checks = await check_store(zk, root, whole=whole)
         except (NoAnswer, TimeoutError) as error:
             return without_session(str(error) or "ZooKeeper is silent")
@@ -71,7 +71,7 @@ async def probe_zookeeper(
 
     slow = skip((SESSION, READABLE, SIZE, ACLS), "ZooKeeper answered too slowly")
     ensemble, store = await asyncio.gather(
-        probe_servers(zk), in_time(through_session(), slow, None if whole else PATIENCE_S)
+        probe_servers(zk), in_time(through_session(), slow, None if whole else TIMEOUT_S)
     )
     return causes_only([*ensemble, *store])
 

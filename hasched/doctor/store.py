@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from hasched.doctor.findings import Subject, listed, skip
 from hasched.documents import Check
-from hasched.ha.log.checksum import Damaged, unseal
+from hasched.ha.log.checksum import Damaged, decode_znode
 from hasched.ha.log.layout import Store
 from hasched.ha.log.log import ENTRY_OVERHEAD_BYTES, Log, Overtaken
 from hasched.ha.replica.dependencies import Tuning
 from hasched.ha.zookeeper.access import Acl, Rights
 from hasched.ha.zookeeper.interface import StoreError
 from hasched.ha.zookeeper.kazoo_client import AclDenied, KazooZooKeeper
-from hasched.proto.store_pb2 import Batch, Beat, Entry, Snapshot, Term
+from hasched.proto.store_pb2 import Batch, Entry, Heartbeat, Snapshot, Term
 
 READABLE = Subject("store.readable", "zookeeper-data-lost")
 SIZE = Subject("store.size", "store-growth")
@@ -62,7 +62,7 @@ def unreadable(error: StoreError) -> Check:
 async def _take_inventory(store: Store) -> _Inventory:
     await store.identify()
     await store.read(Term, store.epoch)
-    beat, _ = await store.read(Beat, store.beat)
+    heartbeat, _ = await store.read(Heartbeat, store.heartbeat)
     snapshot, version = await store.read(Snapshot, store.snapshot)
     lists = []
     for path in (store.log, store.snapshots, store.candidates):
@@ -70,7 +70,7 @@ async def _take_inventory(store: Store) -> _Inventory:
             raise await store.missing(path)
         lists.append(sorted(names))
     entries = sorted(int(name) for name in lists[0] if name.isdecimal())
-    return _Inventory(snapshot, version, beat.position, entries, lists[1], lists[2])
+    return _Inventory(snapshot, version, heartbeat.position, entries, lists[1], lists[2])
 
 
 async def _load(store: Store, found: _Inventory) -> Check:
@@ -100,7 +100,7 @@ async def _sample(store: Store, found: _Inventory) -> Check:
         for path, node in zip(some, await asyncio.gather(*map(store.zk.get, some)), strict=True):
             if node is None:
                 raise Overtaken(path)
-            unseal(Batch if path in chunks else Entry, path, node.data)
+            decode_znode(Batch if path in chunks else Entry, path, node.data)
             size += len(node.data)
         read += len(some)
     if read < len(chunks) + len(newest):

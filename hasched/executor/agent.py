@@ -62,10 +62,10 @@ class Agent:
         `subscription` is asked before each try, when every earlier event has been handled.
         """
         settings = self._settings
-        patience_s = settings.recovery_timeout_s if settings.checkpoint else 0
+        timeout_s = settings.recovery_timeout_s if settings.checkpoint else 0
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_NotSubscribed),
-            stop=tenacity.stop_after_delay(patience_s),
+            stop=tenacity.stop_after_delay(timeout_s),
             # Several tries must fit into the time for which a restarted agent waits.
             wait=tenacity.wait_random_exponential(FIRST_RETRY_S, settings.resubscribe_within_s / 4),
             reraise=True,
@@ -76,7 +76,7 @@ class Agent:
             except _NotSubscribed as error:
                 raise Unavailable(
                     f"No subscription to the agent at {settings.agent_endpoint} "
-                    f"within {patience_s:g} s: {error}."
+                    f"within {timeout_s:g} s: {error}."
                 ) from None
             if not settings.checkpoint:
                 raise Unavailable(f"Lost the agent, and the framework does not checkpoint: {why}.")

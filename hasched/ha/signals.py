@@ -5,28 +5,28 @@ import contextlib
 import math
 
 
-class Bell:
+class Wakeup:
     """For one listener. A ring while it is not waiting ends its next wait at once."""
 
     def __init__(self) -> None:
-        self._rung = asyncio.Event()
+        self._is_set = asyncio.Event()
 
-    def ring(self) -> None:
-        self._rung.set()
+    def set(self) -> None:
+        self._is_set.set()
 
     async def wait(self, timeout_s: float = math.inf) -> None:
         """Always lets other tasks run."""
-        if self._rung.is_set() or timeout_s <= 0:
+        if self._is_set.is_set() or timeout_s <= 0:
             await asyncio.sleep(0)
         elif timeout_s == math.inf:
-            await self._rung.wait()
+            await self._is_set.wait()
         else:
-            timer = asyncio.get_running_loop().call_later(timeout_s, self.ring)
+            timer = asyncio.get_running_loop().call_later(timeout_s, self.set)
             try:
-                await self._rung.wait()
+                await self._is_set.wait()
             finally:
                 timer.cancel()
-        self._rung.clear()
+        self._is_set.clear()
 
 
 class Broadcast:
@@ -48,13 +48,13 @@ class Broadcast:
 class Flag:
     """One of several reasons for ringing a bell."""
 
-    def __init__(self, bell: Bell) -> None:
-        self._bell = bell
+    def __init__(self, wakeup: Wakeup) -> None:
+        self._wakeup = wakeup
         self.is_set = False
 
     def set(self) -> None:
         self.is_set = True
-        self._bell.ring()
+        self._wakeup.set()
 
     def take(self) -> bool:
         was_set, self.is_set = self.is_set, False

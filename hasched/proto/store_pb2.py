@@ -24,31 +24,31 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hasched/proto/store.proto\x12\rhasched.store\"8\n\x06Sealed\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\x12\x0f\n\x07payload\x18\x03 \x01(\x0c\"\x18\n\x04Meta\x12\x10\n\x08store_id\x18\x01 \x01(\t\"D\n\x06\x43hange\x12\r\n\x05table\x18\x01 \x01(\r\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x13\n\x06record\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\t\n\x07_record\"/\n\x05\x42\x61tch\x12&\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x15.hasched.store.Change\"T\n\x05\x45ntry\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x02 \x01(\r\x12\x0c\n\x04part\x18\x03 \x01(\r\x12\x0c\n\x04last\x18\x04 \x01(\x08\x12\x10\n\x08\x66ragment\x18\x05 \x01(\x0c\"O\n\x08Snapshot\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x02 \x01(\r\x12\x0e\n\x06\x63hunks\x18\x03 \x01(\r\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\"I\n\tCandidate\x12\x10\n\x08start_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\"\xcd\x01\n\x04Term\x12\x10\n\x08store_id\x18\x01 \x01(\t\x12(\n\x06leader\x18\x02 \x01(\x0b\x32\x18.hasched.store.Candidate\x12\x13\n\x0bleader_node\x18\x03 \x01(\t\x12%\n\x06signal\x18\x04 \x01(\x0e\x32\x15.hasched.store.Signal\x12\x18\n\x10\x64\x65posed_start_id\x18\x05 \x01(\t\x12\x18\n\x10needless_crashes\x18\x06 \x01(\r\x12\x19\n\x11needless_silences\x18\x07 \x01(\r\"\x8e\x01\n\x04\x42\x65\x61t\x12\r\n\x05\x65poch\x18\x01 \x01(\r\x12\x10\n\x08position\x18\x02 \x01(\x04\x12\x12\n\nsubscribed\x18\x03 \x01(\x08\x12\x13\n\x0bmesos_error\x18\x04 \x01(\t\x12\x0e\n\x06strays\x18\x05 \x01(\r\x12\x1a\n\x12successor_start_id\x18\x06 \x01(\t\x12\x10\n\x08resigned\x18\x07 \x01(\x08*-\n\x06Signal\x12\x0b\n\x07VACANCY\x10\x00\x12\t\n\x05\x43RASH\x10\x01\x12\x0b\n\x07SILENCE\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hasched/proto/store.proto\x12\rhasched.store\";\n\tZnodeData\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\x12\x0f\n\x07payload\x18\x03 \x01(\x0c\"\x18\n\x04Meta\x12\x10\n\x08store_id\x18\x01 \x01(\t\"D\n\x06\x43hange\x12\r\n\x05table\x18\x01 \x01(\r\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x13\n\x06record\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\t\n\x07_record\"/\n\x05\x42\x61tch\x12&\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x15.hasched.store.Change\"T\n\x05\x45ntry\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x02 \x01(\r\x12\x0c\n\x04part\x18\x03 \x01(\r\x12\x0c\n\x04last\x18\x04 \x01(\x08\x12\x10\n\x08\x66ragment\x18\x05 \x01(\x0c\"O\n\x08Snapshot\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x02 \x01(\r\x12\x0e\n\x06\x63hunks\x18\x03 \x01(\r\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\"I\n\tCandidate\x12\x10\n\x08start_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\"\xcd\x01\n\x04Term\x12\x10\n\x08store_id\x18\x01 \x01(\t\x12(\n\x06leader\x18\x02 \x01(\x0b\x32\x18.hasched.store.Candidate\x12\x13\n\x0bleader_node\x18\x03 \x01(\t\x12%\n\x06signal\x18\x04 \x01(\x0e\x32\x15.hasched.store.Signal\x12\x18\n\x10\x64\x65posed_start_id\x18\x05 \x01(\t\x12\x18\n\x10needless_crashes\x18\x06 \x01(\r\x12\x19\n\x11needless_silences\x18\x07 \x01(\r\"\x93\x01\n\tHeartbeat\x12\r\n\x05\x65poch\x18\x01 \x01(\r\x12\x10\n\x08position\x18\x02 \x01(\x04\x12\x12\n\nsubscribed\x18\x03 \x01(\x08\x12\x13\n\x0bmesos_error\x18\x04 \x01(\t\x12\x0e\n\x06strays\x18\x05 \x01(\r\x12\x1a\n\x12successor_start_id\x18\x06 \x01(\t\x12\x10\n\x08resigned\x18\x07 \x01(\x08*-\n\x06Signal\x12\x0b\n\x07VACANCY\x10\x00\x12\t\n\x05\x43RASH\x10\x01\x12\x0b\n\x07SILENCE\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hasched.proto.store_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SIGNAL']._serialized_start=842
-  _globals['_SIGNAL']._serialized_end=887
-  _globals['_SEALED']._serialized_start=44
-  _globals['_SEALED']._serialized_end=100
-  _globals['_META']._serialized_start=102
-  _globals['_META']._serialized_end=126
-  _globals['_CHANGE']._serialized_start=128
-  _globals['_CHANGE']._serialized_end=196
-  _globals['_BATCH']._serialized_start=198
-  _globals['_BATCH']._serialized_end=245
-  _globals['_ENTRY']._serialized_start=247
-  _globals['_ENTRY']._serialized_end=331
-  _globals['_SNAPSHOT']._serialized_start=333
-  _globals['_SNAPSHOT']._serialized_end=412
-  _globals['_CANDIDATE']._serialized_start=414
-  _globals['_CANDIDATE']._serialized_end=487
-  _globals['_TERM']._serialized_start=490
-  _globals['_TERM']._serialized_end=695
-  _globals['_BEAT']._serialized_start=698
-  _globals['_BEAT']._serialized_end=840
+  _globals['_SIGNAL']._serialized_start=850
+  _globals['_SIGNAL']._serialized_end=895
+  _globals['_ZNODEDATA']._serialized_start=44
+  _globals['_ZNODEDATA']._serialized_end=103
+  _globals['_META']._serialized_start=105
+  _globals['_META']._serialized_end=129
+  _globals['_CHANGE']._serialized_start=131
+  _globals['_CHANGE']._serialized_end=199
+  _globals['_BATCH']._serialized_start=201
+  _globals['_BATCH']._serialized_end=248
+  _globals['_ENTRY']._serialized_start=250
+  _globals['_ENTRY']._serialized_end=334
+  _globals['_SNAPSHOT']._serialized_start=336
+  _globals['_SNAPSHOT']._serialized_end=415
+  _globals['_CANDIDATE']._serialized_start=417
+  _globals['_CANDIDATE']._serialized_end=490
+  _globals['_TERM']._serialized_start=493
+  _globals['_TERM']._serialized_end=698
+  _globals['_HEARTBEAT']._serialized_start=701
+  _globals['_HEARTBEAT']._serialized_end=848
 # @@protoc_insertion_point(module_scope)

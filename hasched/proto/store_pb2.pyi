@@ -43,7 +43,7 @@ SILENCE: Signal.ValueType  # 2
 Global___Signal: _TypeAlias = Signal  # noqa: Y015
 
 @_typing.final
-class Sealed(_message.Message):
+class ZnodeData(_message.Message):
     """The wrapper of every znode's data, apart from the plain-text framework ID."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -68,7 +68,7 @@ class Sealed(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Sealed: _TypeAlias = Sealed  # noqa: Y015
+Global___ZnodeData: _TypeAlias = ZnodeData  # noqa: Y015
 
 @_typing.final
 class Meta(_message.Message):
@@ -283,7 +283,7 @@ class Term(_message.Message):
 Global___Term: _TypeAlias = Term  # noqa: Y015
 
 @_typing.final
-class Beat(_message.Message):
+class Heartbeat(_message.Message):
     """<root>/beat"""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -320,4 +320,4 @@ class Beat(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Beat: _TypeAlias = Beat  # noqa: Y015
+Global___Heartbeat: _TypeAlias = Heartbeat  # noqa: Y015

@@ -4,14 +4,14 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import ParamSpec
 
-from hasched.scheduler.maintenance import Closures
+from hasched.scheduler.maintenance import Maintenance
 from hasched.scheduler.model.effects import Effects, Note
 from hasched.scheduler.model.events import Subscribed
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.model.work_queue import Agenda, JobSubject, RankSubject
-from hasched.scheduler.placement.offer_cache import Market
+from hasched.scheduler.model.work_queue import JobSubject, RankSubject, WorkQueue
+from hasched.scheduler.placement.offer_cache import OfferCache
 from hasched.scheduler.prerequisites import Prerequisites
 from hasched.scheduler.services.moves import Moves
 
@@ -36,12 +36,12 @@ class Context:
         self.first_framework_id = framework_id
         self.epoch = epoch
         self.limits = limits
-        self.agenda = Agenda()
+        self.work_queue = WorkQueue()
         self.subscription: Subscribed | None = None
         self.subscribed_at = 0.0
         self.prerequisites = Prerequisites(state, roles)
-        self.closures = Closures(state)
-        self.market = Market()
+        self.maintenance = Maintenance(state)
+        self.offer_cache = OfferCache()
         # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
         self.faults: dict[str, str] = {}
         self.strays = state.strays
@@ -74,8 +74,8 @@ class Context:
 
     def review_rank_of(self, task_id: str) -> None:
         if place := place_of(task_id):
-            self.agenda.add(RankSubject(*place))
-            self.agenda.add(JobSubject(place.job))
+            self.work_queue.add(RankSubject(*place))
+            self.work_queue.add(JobSubject(place.job))
 
     def new_serial(self) -> str:
         """One leader has each epoch of each store, so no serial is ever made twice."""

@@ -34,7 +34,7 @@ _HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TAS
 _ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
 
 
-class Chronicle:
+class EventRecorder:
     def __init__(self, state: State, limits: Limits, epoch: int) -> None:
         self._state = state
         self._limits = limits

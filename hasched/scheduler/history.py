@@ -50,7 +50,7 @@ class History:
         index = self._state.index.of_job(name)
         self._evict(index.ended, len(index.ended))
         if index.ended:
-            self._context.agenda.add_at(self._context.now + 0.001, JobSubject(name))
+            self._context.work_queue.add_at(self._context.now + 0.001, JobSubject(name))
             return
         for number in list(index.runs):
             self._state.runs.delete(key_of(name, number))
@@ -67,7 +67,7 @@ class History:
         ended_at = self._state.index.attempt_ended_at
         for task_id in heapq.nsmallest(count, task_ids, key=ended_at.__getitem__):
             self._state.attempts.delete(task_id)
-            for number in list(self._state.index.mail.numbers.of(task_id)):
+            for number in list(self._state.index.messages.numbers.of(task_id)):
                 self._state.messages.delete(key_of(task_id, number))
 
 

@@ -9,7 +9,7 @@ from hasched.scheduler.expiry import Expiry
 from hasched.scheduler.history import History
 from hasched.scheduler.model.index.jobs import JobIndex
 from hasched.scheduler.model.work_queue import JobSubject, RankSubject, ranks_of
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.services.rolling import Rolling
@@ -21,10 +21,10 @@ WAIT_FOR_PURGE_S = 60.0
 
 
 class Jobs:
-    def __init__(self, context: Context, attempts: Attempts, demand: Demand) -> None:
+    def __init__(self, context: Context, attempts: Attempts, launch_queue: LaunchQueue) -> None:
         self._context = context
         self._state = context.state
-        self._demand = demand
+        self._launch_queue = launch_queue
         self._rolling = Rolling(context, attempts)
         self.runs = Runs(context)
         self.history = History(context)
@@ -35,19 +35,19 @@ class Jobs:
     def reconsider(self, name: str) -> None:
         """Has the job and all of its ranks reviewed, because its goal may have changed."""
         self._opened.pop(name, None)
-        self._demand.withdraw_job(name)
+        self._launch_queue.withdraw_job(name)
         self._rolling.reset(name)
-        self._context.agenda.add(JobSubject(name))
-        self._context.agenda.sweep(ranks_of(self._state.index, name))
+        self._context.work_queue.add(JobSubject(name))
+        self._context.work_queue.sweep(ranks_of(self._state.index, name))
 
     def reconsider_all(self) -> None:
         """Ranks that wait come first, so that a new leader launches before it has seen the rest."""
-        index, agenda = self._state.index, self._context.agenda
+        index, work_queue = self._state.index, self._context.work_queue
         names = list(index.jobs)
-        agenda.sweep(rank for name in names for rank in ranks_of(index, name, only_vacant=True))
+        work_queue.sweep(rank for name in names for rank in ranks_of(index, name, only_vacant=True))
         self.review_all()
         ranks = (rank for name in names for rank in ranks_of(index, name))
-        agenda.sweep_last(ranks, self._context.after_head_start)
+        work_queue.sweep_last(ranks, self._context.after_head_start)
 
     def reconsider_secrets(self) -> None:
         for name, index in self._state.index.jobs.items():
@@ -56,13 +56,13 @@ class Jobs:
 
     def review_all(self) -> None:
         jobs = map(JobSubject, list(self._state.index.jobs))
-        self._context.agenda.sweep_last(jobs, self._context.after_head_start)
+        self._context.work_queue.sweep_last(jobs, self._context.after_head_start)
 
     def review_those_on(self, agent_id: str) -> None:
         for task_id in self._state.index.on_agent.of(agent_id):
             attempt = self._state.attempts[task_id]
-            self._context.agenda.add(RankSubject(attempt.job, attempt.run, attempt.rank))
-            self._context.agenda.add(JobSubject(attempt.job))
+            self._context.work_queue.add(RankSubject(attempt.job, attempt.run, attempt.rank))
+            self._context.work_queue.add(JobSubject(attempt.job))
 
     def review(self, name: str) -> None:
         job, index = self._state.jobs.get(name), self._state.index.of_job(name)
@@ -100,7 +100,7 @@ class Jobs:
         for number in sorted(index.open_runs):
             self.runs.advance(index, index.runs[number])
             if index.runs[number].gang:
-                gangs.review(self._context, self._demand, index, index.runs[number])
+                gangs.review(self._context, self._launch_queue, index, index.runs[number])
         self.start_due_runs(changed := edit(job))
         if changed != job:
             self._state.jobs.put(job.name, changed)
@@ -119,7 +119,7 @@ class Jobs:
         while number < goal.wanted and room > 0:
             if number not in service.ranks:
                 self._state.put_rank(Rank(job=name, run=0, index=number))
-                self._context.agenda.add(RankSubject(name, 0, number))
+                self._context.work_queue.add(RankSubject(name, 0, number))
                 room -= 1
             number += 1
         self._opened[name] = number
@@ -130,5 +130,5 @@ class Jobs:
             return False
         until = self._state.volumes[volume_id].purged_at + WAIT_FOR_PURGE_S
         if until > self._context.now:
-            self._context.agenda.add_at(until, JobSubject(name))
+            self._context.work_queue.add_at(until, JobSubject(name))
         return until > self._context.now

@@ -20,7 +20,7 @@ def is_near(window: Window, now: float) -> bool:
     return window.start - MAINTENANCE_LEAD_S <= now < window.end
 
 
-class Closures:
+class Maintenance:
     def __init__(self, state: State) -> None:
         self._state = state
         self._due_until: dict[str, float] = {}  # by agent ID

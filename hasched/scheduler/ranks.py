@@ -11,21 +11,21 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.eligibility import Blocker
 from hasched.scheduler.model.lifecycle import UNREACHABLE, is_ready, serving_task
 from hasched.scheduler.model.work_queue import JobSubject, RankSubject
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.moves import NO_ROOM_AFTER_S
 from hasched.scheduler.tasks.attempts import Attempts
 
 
 class Ranks:
-    def __init__(self, context: Context, attempts: Attempts, demand: Demand) -> None:
+    def __init__(self, context: Context, attempts: Attempts, launch_queue: LaunchQueue) -> None:
         self._context = context
         self._state = context.state
         self._attempts = attempts
-        self._demand = demand
+        self._launch_queue = launch_queue
 
     def review(self, subject: RankSubject) -> None:
-        self._demand.withdraw(*subject)
+        self._launch_queue.withdraw(*subject)
         rank = self._state.rank(*subject)
         is_queued = rank is not None and self._review(rank)
         if not subject.run:
@@ -37,13 +37,13 @@ class Ranks:
         run = self._state.index.jobs[job.name].runs.get(rank.run)
         unwanted = eligibility.why_unwanted(self._context, job, run, rank)
         if rank.predecessor and self._review_predecessor(job, rank, unwanted):
-            self._context.agenda.add(_subject(rank))
+            self._context.work_queue.add(_subject(rank))
         elif rank.holder:
             return self._review_holder(job, run, rank, unwanted)
         elif unwanted:
             if not rank.predecessor:
                 self._state.delete_rank(rank)
-                self._context.agenda.add(JobSubject(rank.job))
+                self._context.work_queue.add(JobSubject(rank.job))
         elif run is None or not run.gang:  # a gang asks as a whole
             return self._queue(job, run, rank)
         return False
@@ -64,13 +64,13 @@ class Ranks:
             return False
         holder = self._state.attempts[holder.id]
         if blocker := eligibility.why_not_replace(context, job, run, rank, holder):
-            context.agenda.add_at(blocker.until, _subject(rank))
+            context.work_queue.add_at(blocker.until, _subject(rank))
             if run and self._has_timed_out_unseen(run, rank, holder, blocker):
                 timeouts.time_out(context, self._attempts, run, rank, holder)
         elif unwanted or (run and run.gang):
             self._attempts.give_up(holder, rank)
-            context.agenda.add(_subject(rank))
-            context.agenda.add(JobSubject(rank.job))
+            context.work_queue.add(_subject(rank))
+            context.work_queue.add(JobSubject(rank.job))
         elif not run or self._attempts.may_try_again(holder, rank):
             # The holder is given up only when its replacement has found a place.
             return self._queue(job, run, rank)
@@ -96,7 +96,7 @@ class Ranks:
                 rank = edit(rank)
                 rank.holder, rank.predecessor = rank.predecessor, ""
                 self._state.put_rank(rank)
-                context.agenda.add(JobSubject(rank.job))
+                context.work_queue.add(JobSubject(rank.job))
                 return True
             if rank.holder and not self._state.cluster.paused and self._is_proven(goal, rank):
                 self._attempts.stop(predecessor, reason or records.UPDATED)
@@ -159,9 +159,9 @@ class Ranks:
         if self._is_blocked(eligibility.why_not_start(self._context, job, run, rank), rank):
             return False
         version = eligibility.version_for(self._context, job, run, rank)
-        self._demand.add(job.name, rank.run, rank.index, version)
+        self._launch_queue.add(job.name, rank.run, rank.index, version)
         if not run and Goal(self._context, job).falls_back(rank):
-            self._context.agenda.add_at(self._context.now + NO_ROOM_AFTER_S, _subject(rank))
+            self._context.work_queue.add_at(self._context.now + NO_ROOM_AFTER_S, _subject(rank))
         return True
 
     def _time_wait(self, subject: RankSubject, is_queued: bool) -> None:
@@ -170,7 +170,7 @@ class Ranks:
         if is_queued:
             since = context.queued_since.setdefault(job, {}).setdefault(subject.number, context.now)
             if since + NO_ROOM_AFTER_S > context.now:
-                context.agenda.add_at(since + NO_ROOM_AFTER_S, JobSubject(job))
+                context.work_queue.add_at(since + NO_ROOM_AFTER_S, JobSubject(job))
         elif ranks := context.queued_since.get(job):
             ranks.pop(subject.number, None)
             if not ranks:
@@ -179,13 +179,13 @@ class Ranks:
     def _is_blocked(self, blocker: Blocker | None, rank: Rank) -> bool:
         """If time alone ends that, the rank is reviewed again then."""
         if blocker:
-            self._context.agenda.add_at(blocker.until, _subject(rank))
+            self._context.work_queue.add_at(blocker.until, _subject(rank))
         return blocker is not None
 
     def _has_come(self, when: float, rank: Rank) -> bool:
         """If not, the rank is reviewed again then."""
         if when > self._context.now:
-            self._context.agenda.add_at(when, _subject(rank))
+            self._context.work_queue.add_at(when, _subject(rank))
             return False
         return True
 

@@ -5,7 +5,7 @@ could repeat such work waits for a user's word.
 """
 
 from hasched.ha.log.table import edit
-from hasched.scheduler.event_recorder import Chronicle
+from hasched.scheduler.event_recorder import EventRecorder
 from hasched.scheduler.model.lifecycle import is_live
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
@@ -30,6 +30,6 @@ def prepare(state: State, now: float, *, is_latest: bool) -> list[str]:
             held[run.job] = None
     for number in list(state.epochs):  # the new store counts its own
         state.epochs.delete(number)
-    Chronicle(state, Limits(), epoch=0).record_step(now)
+    EventRecorder(state, Limits(), epoch=0).record_step(now)
     state.mark_committed()
     return sorted(held)

@@ -19,7 +19,7 @@ from hasched.scheduler.commands.jobs import JobCommands
 from hasched.scheduler.commands.strays import StrayCommands
 from hasched.scheduler.commands.tasks import TaskCommands
 from hasched.scheduler.context import Context
-from hasched.scheduler.event_recorder import Chronicle
+from hasched.scheduler.event_recorder import EventRecorder
 from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.maintenance import ASK_AGAIN_AFTER_S
 from hasched.scheduler.model import events
@@ -30,26 +30,26 @@ from hasched.scheduler.model.work_queue import (
     AttemptSubject,
     ExecutorSubject,
     JobSubject,
-    MailSubject,
+    MessageSubject,
     RankSubject,
     Subject,
     VolumeSubject,
 )
 from hasched.scheduler.placement.claims import Claims
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.placement.launching import Launcher
 from hasched.scheduler.placement.offers import Offers
 from hasched.scheduler.ranks import Ranks
 from hasched.scheduler.tasks.attempts import Attempts
-from hasched.scheduler.tasks.executor_messages import Mail
+from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.reconciler import Pursuit
+from hasched.scheduler.tasks.reconciler import TaskReconciler
 from hasched.scheduler.tasks.reconciliation import Reconciliation
 from hasched.scheduler.tasks.strays import StrayTracker
-from hasched.scheduler.tasks.unknown import Absences
-from hasched.scheduler.tasks.unreachable import Doubts
+from hasched.scheduler.tasks.unknown import UnknownTaskTracker
+from hasched.scheduler.tasks.unreachable import UnreachableTracker
 from hasched.scheduler.tasks.updates import Updates
-from hasched.scheduler.teardown import Departure
+from hasched.scheduler.teardown import FrameworkTeardown
 from hasched.scheduler.volumes import Volumes
 
 Event = events.MesosEvent | events.SecretsListed | Request
@@ -68,38 +68,40 @@ class Scheduler:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.strays = context.strays
-        self.chronicle = Chronicle(context.state, context.limits, context.epoch)
-        self._demand = demand = Demand(context)
-        attempts = Attempts(context, demand)
-        self._volumes = volumes = Volumes(context, demand)
-        self._executors = executors = Executors(context, demand)
-        self._mail = Mail(context)
-        self._absences = absences = Absences(context, attempts, executors)
-        self._doubts = doubts = Doubts(context)
+        self.event_recorder = EventRecorder(context.state, context.limits, context.epoch)
+        self._launch_queue = launch_queue = LaunchQueue(context)
+        attempts = Attempts(context, launch_queue)
+        self._volumes = volumes = Volumes(context, launch_queue)
+        self._executors = executors = Executors(context, launch_queue)
+        self._messages = ExecutorMessages(context)
+        self._unknown = unknown = UnknownTaskTracker(context, attempts, executors)
+        self._unreachable = unreachable = UnreachableTracker(context)
         self._reconciliation = reconciliation = Reconciliation(context)
-        self._strays = strays = StrayTracker(context, demand, doubts, reconciliation)
-        self._updates = Updates(context, attempts, absences, doubts, executors, strays)
-        self._pursuit = pursuit = Pursuit(context, attempts, absences, doubts, reconciliation)
-        self._ranks = Ranks(context, attempts, demand)
-        self._jobs = jobs = Jobs(context, attempts, demand)
-        launcher = Launcher(context, attempts, demand, volumes, executors)
-        self._offers = Offers(context, launcher, Claims(context, demand))
-        self._departure = Departure(context)
+        self._strays = strays = StrayTracker(context, launch_queue, unreachable, reconciliation)
+        self._updates = Updates(context, attempts, unknown, unreachable, executors, strays)
+        self._reconciler = reconciler = TaskReconciler(
+            context, attempts, unknown, unreachable, reconciliation
+        )
+        self._ranks = Ranks(context, attempts, launch_queue)
+        self._jobs = jobs = Jobs(context, attempts, launch_queue)
+        launcher = Launcher(context, attempts, launch_queue, volumes, executors)
+        self._offers = Offers(context, launcher, Claims(context, launch_queue))
+        self._teardown = FrameworkTeardown(context)
         self._commands = Commands(
             context,
-            JobCommands(context, jobs, pursuit, volumes),
-            TaskCommands(context, attempts, self._mail),
+            JobCommands(context, jobs, reconciler, volumes),
+            TaskCommands(context, attempts, self._messages),
             StrayCommands(context, attempts, jobs, reconciliation),
-            ClusterCommands(context, jobs, pursuit, volumes, demand),
+            ClusterCommands(context, jobs, reconciler, volumes, launch_queue),
         )
         self._has_begun = False
 
     @property
     def next_deadline(self) -> float:
-        agenda = self.context.agenda
+        work_queue = self.context.work_queue
         if self.context.subscription is None:
-            return agenda.next_deadline
-        parts = (agenda, self._offers, self._demand, self._reconciliation, self._departure)
+            return work_queue.next_deadline
+        parts = (work_queue, self._offers, self._launch_queue, self._reconciliation, self._teardown)
         return min(part.next_deadline for part in parts)
 
     def step(self, now: float, inbox: Iterable[Event]) -> Effects:
@@ -111,7 +113,7 @@ class Scheduler:
             self._jobs.reconsider_all()
         for event in inbox:
             self._receive(event)
-        for subject in context.agenda.take(now, context.limits.reviews_per_step):
+        for subject in context.work_queue.take(now, context.limits.reviews_per_step):
             # Setting a job aside ends new decisions, but not the calls that are due already.
             if subject.job not in context.faults or not isinstance(
                 subject, JobSubject | RankSubject
@@ -122,11 +124,11 @@ class Scheduler:
         if subscription := context.subscription:
             context.effects.stream = subscription.stream
             self._offers.answer()
-            self._demand.tell_master()
+            self._launch_queue.tell_master()
             self._reconciliation.send_questions()
-            self._departure.review()
+            self._teardown.review()
         effects = context.effects
-        effects.ended = self.chronicle.record_step(now, effects.set_aside, effects.writes)
+        effects.ended = self.event_recorder.record_step(now, effects.set_aside, effects.writes)
         return effects
 
     def _receive(self, event: Event) -> None:
@@ -135,12 +137,12 @@ class Scheduler:
                 self._reconciliation.answered(event.task_id)
                 self._updates.receive(event)
             case events.Offer():
-                self.context.closures.offered(event, self.context.now)
+                self.context.maintenance.offered(event, self.context.now)
                 self._offers.offered(event)
             case Request():
                 self.context.effects.answers.append((event, self._commands.answer(event)))
             case events.ExecutorMessage():
-                self._mail.receive(event)
+                self._messages.receive(event)
             case events.ExecutorEnded(executor_id):
                 self._executors.ended(executor_id)
             case events.OperationUpdate():
@@ -150,8 +152,8 @@ class Scheduler:
             case events.InverseOffer():
                 self._answer_inverse_offer(event)
             case events.MasterConfirmed(ticket):
-                self._absences.master_confirmed(ticket)
-                self._doubts.master_confirmed(ticket)
+                self._unknown.master_confirmed(ticket)
+                self._unreachable.master_confirmed(ticket)
                 self._strays.master_confirmed(ticket)
             case events.Subscribed():
                 self._change_stream(event)
@@ -169,11 +171,11 @@ class Scheduler:
             case RankSubject():
                 self._ranks.review(subject)
             case AttemptSubject():
-                self._pursuit.review(subject)
+                self._reconciler.review(subject)
             case JobSubject(name):
                 self._jobs.review(name)
-            case MailSubject():
-                self._mail.review(subject)
+            case MessageSubject():
+                self._messages.review(subject)
             case VolumeSubject():
                 self._volumes.review(subject)
             case ExecutorSubject():
@@ -181,7 +183,7 @@ class Scheduler:
 
     def _answer_inverse_offer(self, offer: events.InverseOffer) -> None:
         context, state = self.context, self.context.state
-        if context.closures.announce(offer.agent_id, offer.window, context.now):
+        if context.maintenance.announce(offer.agent_id, offer.window, context.now):
             self._jobs.review_those_on(offer.agent_id)
         tasks = [state.attempts[task_id] for task_id in state.index.on_agent.of(offer.agent_id)]
         can_leave = not any(task.volume_id or task.job in context.moves.searches for task in tasks)
@@ -194,13 +196,13 @@ class Scheduler:
         effects.confirm_master = 0
         effects.resubscribe = False
         self._offers.stream_changed()
-        self._demand.stream_changed()
-        self._absences.stream_changed()
+        self._launch_queue.stream_changed()
+        self._unknown.stream_changed()
         self._strays.stream_changed()
         # A claim to replace a task rested on what the last stream's master said.
-        for task_id in self._doubts.stream_changed():
+        for task_id in self._unreachable.stream_changed():
             if place := place_of(task_id):
-                self._demand.withdraw(*place)
+                self._launch_queue.withdraw(*place)
                 self.context.review_rank_of(task_id)
 
     def _resume(self) -> None:
@@ -210,8 +212,8 @@ class Scheduler:
         self._jobs.review_all()
         self._volumes.renew()
         self._executors.renew()
-        self._mail.renew()
-        self._pursuit.renew(list(self.context.state.index.unsettled))
+        self._messages.renew()
+        self._reconciler.renew(list(self.context.state.index.unsettled))
 
     def _halt(self) -> None:
         cluster = edit(self.context.state.cluster)

@@ -8,7 +8,7 @@ from hasched.scheduler.model.effects import Teardown
 REPEAT_S = 2.0
 
 
-class Departure:
+class FrameworkTeardown:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._next_at = -math.inf
@@ -24,7 +24,7 @@ class Departure:
             return
         runs = (run for job in context.state.index.jobs.values() for run in job.by_run.values())
         is_busy = any(state != "unreachable" for run in runs for state in run.live_states)
-        if is_busy or context.agenda.has_due or context.agenda.is_sweeping:
+        if is_busy or context.work_queue.has_due or context.work_queue.is_sweeping:
             self._next_at = context.now + REPEAT_S / 20
         elif context.now >= self._next_at:
             context.effects.calls.append(Teardown())

@@ -18,7 +18,7 @@ when Mesos knows nothing of an operation that was sent on this stream, the strea
 from collections.abc import Iterator, Sequence
 
 from hasched.ha.log.table import edit
-from hasched.ha.tasks.backoff import Repetition
+from hasched.ha.tasks.backoff import Backoff
 from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import (
@@ -32,7 +32,7 @@ from hasched.scheduler.model.events import Holding, Offer, OperationUpdate, Resu
 from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.resources import Disk, Needs, thousandths
 from hasched.scheduler.model.work_queue import JobSubject, RankSubject, VolumeSubject
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.tasks.attempts import backoff_s
 
 FIRST_QUESTION_S = 3.0
@@ -70,12 +70,12 @@ def _operation_id(volume_id: str, step: str, serial: str = "") -> str:
 
 
 class Volumes:
-    def __init__(self, context: Context, demand: Demand) -> None:
+    def __init__(self, context: Context, launch_queue: LaunchQueue) -> None:
         self._context = context
         self._state = context.state
         self._index = context.state.index.volumes
-        self._demand = demand
-        self._questions: dict[str, Repetition] = {}
+        self._launch_queue = launch_queue
+        self._questions: dict[str, Backoff] = {}
         self._released_at: dict[str, float] = {}
         # By volume, the last step and the serial of this stream's latest call, until Mesos has
         # said anything of it.
@@ -86,7 +86,7 @@ class Volumes:
         self._questions.clear()
         self._unheard.clear()
         volumes = filter(None, map(self._state.volumes.get, list(self._index.unsettled)))
-        self._context.agenda.sweep(VolumeSubject(volume.job, volume.id) for volume in volumes)
+        self._context.work_queue.sweep(VolumeSubject(volume.job, volume.id) for volume in volumes)
 
     def make(self, volume: Volume, places: Sequence[Disk]) -> MakeVolume:
         volume.requested_at = self._context.now
@@ -108,7 +108,7 @@ class Volumes:
         """Gives up the room that was reserved for a gang."""
         if self._kept_for_gang:
             self._kept_for_gang.clear()
-            self._demand.revive_at(self._context.now)
+            self._launch_queue.revive_at(self._context.now)
 
     def purge(self, volume: Volume, reason: str) -> None:
         if not volume.purged_at:
@@ -158,7 +158,7 @@ class Volumes:
         last = _DESTROY if holding.has_unlabelled_disks else _UNRESERVE
         self._released_at[volume.id], self._unheard[volume.id] = self._context.now, (last, serial)
         self._questions.pop(volume.id, None)
-        self._context.agenda.add(VolumeSubject(volume.job, volume.id))
+        self._context.work_queue.add(VolumeSubject(volume.job, volume.id))
         destroy_id, unreserve_id = (
             _operation_id(volume.id, step, serial) for step in (_DESTROY, _UNRESERVE)
         )
@@ -203,11 +203,11 @@ class Volumes:
                 context.note("volume was never released", alarming=True, volume=volume.id)
             self._delete(volume)
         else:
-            context.agenda.add_at(expires_at, subject)
+            context.work_queue.add_at(expires_at, subject)
             if volume.denied:
                 self._forget(volume.id)
                 return
-            self._demand.add_errand(volume.id, volume.role)
+            self._launch_queue.add_errand(volume.id, volume.role)
             if not volume.seen:
                 self._ask(volume, _first_step(volume))
             elif (call := self._unheard.get(volume.id)) and call[1]:
@@ -225,7 +225,7 @@ class Volumes:
                 volume = edit(volume)
                 volume.ready = False  # so its reservation is next
                 self._put(volume)
-                self._demand.revive_at(self._context.now + RETRY_RELEASE_AFTER_S)
+                self._launch_queue.revive_at(self._context.now + RETRY_RELEASE_AFTER_S)
         elif result is Result.UNDER_WAY:
             pass
         elif step in (_DESTROY, _UNRESERVE):
@@ -265,12 +265,12 @@ class Volumes:
         context = self._context
         if context.subscription:
             repetition = self._questions.setdefault(
-                volume.id, Repetition(context.now + FIRST_QUESTION_S)
+                volume.id, Backoff(context.now + FIRST_QUESTION_S)
             )
             if repetition.is_due(context.now):
                 operation_id = _operation_id(volume.id, step, serial)
                 context.effects.calls.append(ReconcileOperation(operation_id, volume.agent_id))
-            context.agenda.add_at(repetition.next_at, VolumeSubject(volume.job, volume.id))
+            context.work_queue.add_at(repetition.next_at, VolumeSubject(volume.job, volume.id))
 
     def _put(self, volume: Volume) -> None:
         self._state.volumes.put(volume.id, volume)
@@ -281,12 +281,12 @@ class Volumes:
         self._touch(volume)
 
     def _touch(self, volume: Volume) -> None:
-        self._context.agenda.add(VolumeSubject(volume.job, volume.id))
-        self._context.agenda.add(RankSubject(volume.job, 0, volume.rank))
-        self._context.agenda.add(JobSubject(volume.job))
+        self._context.work_queue.add(VolumeSubject(volume.job, volume.id))
+        self._context.work_queue.add(RankSubject(volume.job, 0, volume.rank))
+        self._context.work_queue.add(JobSubject(volume.job))
 
     def _forget(self, volume_id: str) -> None:
         self._questions.pop(volume_id, None)
         self._released_at.pop(volume_id, None)
         self._unheard.pop(volume_id, None)
-        self._demand.end_errand(volume_id)
+        self._launch_queue.end_errand(volume_id)

@@ -17,22 +17,22 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
 from hasched.scheduler.mesos.offers import attributes_of
 from hasched.scheduler.model.resources import thousandths
-from hasched.views.agent_list import Agent, Amounts, Census
+from hasched.views.agent_list import Agent, AgentList, Amounts
 
 FRESH_FOR_S = 3.0
 # Added for each agent, so that the share of time spent on this does not grow with the cluster.
 FRESH_PER_AGENT_S = 0.002
 # Well within the time for which a standby waits for the leader's answer.
-PATIENCE_S = 2.0
+TIMEOUT_S = 2.0
 AGENTS_PER_SLICE = 100
 
 
 class Reading(NamedTuple):
-    census: Census | None
+    agent_list: AgentList | None
     error: str | None  # why it is missing, or old
 
 
-class CensusTaker:
+class AgentListCache:
     def __init__(self, ask: Callable[[operator.Call], Awaitable[bytes]]) -> None:
         self._ask = ask
         self._latest = Reading(None, None)
@@ -45,45 +45,45 @@ class CensusTaker:
             return self._latest
         if self._taking is None or self._taking.done():
             self._taking = asyncio.create_task(self._take())
-        done, _ = await asyncio.wait([self._taking], timeout=PATIENCE_S)
+        done, _ = await asyncio.wait([self._taking], timeout=TIMEOUT_S)
         if not done:
-            return Reading(self._latest.census, "the master is slow to list its agents")
+            return Reading(self._latest.agent_list, "the master is slow to list its agents")
         done.pop().result()
         return self._latest
 
     async def _take(self) -> None:
-        census, error = self._latest.census, None
+        agent_list, error = self._latest.agent_list, None
         call = operator.Call(type=operator.Call.GET_AGENTS)
         try:
-            census = await read_census(await self._ask(call))
+            agent_list = await read_agent_list(await self._ask(call))
         except NoStream as failure:
             error = str(failure)
         except DecodeError:
             error = "the master's answer is not a list of agents"
-        self._latest = Reading(census, error)
-        size = len(census.agents) if census and not error else 0
+        self._latest = Reading(agent_list, error)
+        size = len(agent_list.agents) if agent_list and not error else 0
         now = asyncio.get_running_loop().time()
         self._fresh_until = now + FRESH_FOR_S + size * FRESH_PER_AGENT_S
 
 
-async def read_census(answer: bytes) -> Census:
+async def read_agent_list(answer: bytes) -> AgentList:
     """In slices on the loop. A thread would hold the interpreter's lock for longer at a time."""
-    response, census = operator.Response.FromString(answer), Census()
+    response, agent_list = operator.Response.FromString(answer), AgentList()
     if response.type != operator.Response.GET_AGENTS:
         raise DecodeError
     for position, row in enumerate(response.get_agents.agents):
         if position % AGENTS_PER_SLICE == 0:
             await asyncio.sleep(0)
-        _count(census, operator.Agent.FromString(row))
+        _count(agent_list, operator.Agent.FromString(row))
     for position, row in enumerate(response.get_agents.recovered_agents):
         if position % AGENTS_PER_SLICE == 0:
             await asyncio.sleep(0)
         info = mesos.AgentInfo.FromString(row)
-        _count(census, operator.Agent(agent_info=info, total_resources=info.resources))
-    return census
+        _count(agent_list, operator.Agent(agent_info=info, total_resources=info.resources))
+    return agent_list
 
 
-def _count(census: Census, agent: operator.Agent) -> None:
+def _count(agent_list: AgentList, agent: operator.Agent) -> None:
     state: Literal["active", "maintenance", "inactive"] = "inactive"
     if agent.HasField("drain_info"):
         state = "maintenance"
@@ -92,13 +92,13 @@ def _count(census: Census, agent: operator.Agent) -> None:
         for resource in agent.total_resources:
             if resource.reservations and resource.name == "cpus":
                 role = text(resource.reservations[-1].role)
-                census.reserved_cpus[role] += thousandths(resource.scalar.value)
+                agent_list.reserved_cpus[role] += thousandths(resource.scalar.value)
     info = agent.agent_info
     total, allocated = _scalars(agent.total_resources), _scalars(agent.allocated_resources)
     attributes = attributes_of(info.attributes, info.domain)
     extra = [r.scalar.value for r in agent.total_resources if r.disk.HasField("source")]
     counted = Agent(text(info.hostname), state, attributes, total, allocated, sum(extra))
-    census.add(text(info.id.value), counted, _scalars(agent.offered_resources))
+    agent_list.add(text(info.id.value), counted, _scalars(agent.offered_resources))
 
 
 def _scalars(resources: Iterable[mesos.Resource]) -> Amounts:

@@ -2,59 +2,63 @@
 
 from hasched.documents import ClusterStatus, ReplicaStatus
 from hasched.ha.replica.replica import Replica
-from hasched.proto.store_pb2 import Beat, Candidate
+from hasched.proto.store_pb2 import Candidate, Heartbeat
 from hasched.scheduler.scheduler import why_halted
 
 
 def known_leader(replica: Replica) -> Candidate | None:
     """The last that it heard of. A replica that is cut off may still be able to forward there."""
-    me = replica.surroundings.me
+    me = replica.dependencies.me
     if replica.leader:
         return me
-    named = replica.survey.leader if replica.survey else None
+    named = replica.election_state.leader if replica.election_state else None
     return None if named is None or named == me else named
 
 
 def standbys(replica: Replica) -> list[Candidate]:
     """The other candidates, apart from those that are known to have crashed."""
-    absent = {replica.surroundings.me.start_id, *replica.roster.crashed}
-    candidates = replica.survey.candidates.values() if replica.survey else ()
+    absent = {replica.dependencies.me.start_id, *replica.peer_monitor.crashed}
+    candidates = replica.election_state.candidates.values() if replica.election_state else ()
     return [candidate for candidate in candidates if candidate.start_id not in absent]
 
 
 def cluster_status(replica: Replica) -> ClusterStatus:
-    me, survey, store_error = replica.surroundings.me, replica.survey, replica.store_error
+    me, election_state, store_error = (
+        replica.dependencies.me,
+        replica.election_state,
+        replica.store_error,
+    )
     leader = None if store_error or replica.is_cut_off else known_leader(replica)
-    beat = Beat()
+    heartbeat = Heartbeat()
     if replica.leader and leader:
-        beat = replica.leader.beat
-    elif survey and leader and survey.beat.epoch == survey.epoch:
-        beat = survey.beat
+        heartbeat = replica.leader.heartbeat
+    elif election_state and leader and election_state.heartbeat.epoch == election_state.epoch:
+        heartbeat = election_state.heartbeat
     cluster = replica.log.state.committed_cluster
     return ClusterStatus(
         name=me.name,
         role="leader" if leader == me else "standby",
         epoch=replica.epoch,
         framework_id=cluster.framework_id or replica.log.identity.framework_id,
-        subscribed=beat.subscribed,
+        subscribed=heartbeat.subscribed,
         leader=leader.name if leader else None,
         replicas=_replicas(replica, leader),
         zookeeper=replica.trouble is None,
         store_error=str(store_error) if store_error else None,
         paused=cluster.paused,
         halted=why_halted(cluster),
-        mesos_error=beat.mesos_error or None,
-        strays=beat.strays,
+        mesos_error=heartbeat.mesos_error or None,
+        strays=heartbeat.strays,
         tearing_down=cluster.tearing_down,
     )
 
 
 def _replicas(replica: Replica, leader: Candidate | None) -> list[ReplicaStatus]:
-    present = (*replica.roster.present(), replica.presence)
+    present = (*replica.peer_monitor.present(), replica.presence)
     lags = {each.start_id: None if each.cut_off else each.lag for each in present}
-    members = {c.start_id: c for c in (replica.surroundings.me, *standbys(replica))}
+    members = {c.start_id: c for c in (replica.dependencies.me, *standbys(replica))}
     names = {member.name for member in members.values()}
-    for crashed in replica.survey.candidates.values() if replica.survey else ():
+    for crashed in replica.election_state.candidates.values() if replica.election_state else ():
         if crashed.name not in names:  # or it has been started again
             members[crashed.start_id] = crashed
     if leader:

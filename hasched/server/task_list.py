@@ -11,7 +11,7 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
 from hasched.scheduler.mesos.offers import attributes_of, base_url, volume_of
 from hasched.scheduler.mesos.task_info import LAUNCH_LABEL
-from hasched.scheduler.model.requests import Sighting
+from hasched.scheduler.model.requests import ListedTask
 
 ROWS_PER_SLICE = 200
 
@@ -23,7 +23,7 @@ _GET_AGENTS = operator.Call(type=operator.Call.GET_AGENTS)
 
 async def sight(
     ask: Ask, scheme: str, framework_id: str, wanted: Container[str]
-) -> dict[str, Sighting]:
+) -> dict[str, ListedTask]:
     """By task ID. Agents are taken to use the masters' `scheme`. Raises NoStream."""
     try:
         tasks = operator.Response.FromString(await ask(_GET_TASKS))
@@ -39,7 +39,7 @@ async def sight(
             task = operator.Task.FromString(row)
             task_id, agent = text(task.task_id.value), infos.get(text(task.agent_id.value))
             if agent and task_id in wanted and task.framework_id.value == framework_id:
-                found[task_id] = _sighting(task, agent, scheme)
+                found[task_id] = _listed_task(task, agent, scheme)
     except DecodeError:
         raise NoStream("the master's answer is not a list of tasks") from None
     return found
@@ -60,11 +60,11 @@ async def list_unreachable(ask: Ask, framework_id: str) -> dict[str, str]:
     return found
 
 
-def _sighting(task: operator.Task, agent: mesos.AgentInfo, scheme: str) -> Sighting:
+def _listed_task(task: operator.Task, agent: mesos.AgentInfo, scheme: str) -> ListedTask:
     # Ours comes after the job's own labels, so it wins over one of the same name.
     labels = {label.key: text(label.value) for label in task.labels.labels}
     launch_digest, _, needs_digest = labels.get(LAUNCH_LABEL, "").partition("-")
-    return Sighting(
+    return ListedTask(
         host=text(agent.hostname),
         agent_url=base_url(scheme, mesos.Address(hostname=text(agent.hostname), port=agent.port)),
         attributes=attributes_of(agent.attributes, agent.domain),

@@ -17,7 +17,7 @@ class Agent(NamedTuple):
 
 
 @dataclass
-class Census:
+class AgentList:
     agents: dict[str, Agent] = field(default_factory=dict)  # by ID
     total: Amounts = field(default_factory=dict)
     # The rest is of the active agents alone.

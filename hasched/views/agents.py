@@ -13,30 +13,30 @@ from hasched.scheduler.model.lifecycle import UNREACHABLE
 from hasched.scheduler.placement.agent_records import description
 from hasched.spec.job import Job as Spec
 from hasched.views import words
-from hasched.views.agent_list import Amounts, Census, add_to, rounded
+from hasched.views.agent_list import AgentList, Amounts, add_to, rounded
 
 TASKS_LOOKED_AT = 200
 
 
-def known_hosts(context: Context, census: Census | None) -> dict[str, str]:
+def known_hosts(context: Context, agent_list: AgentList | None) -> dict[str, str]:
     """By agent ID. An agent that the master has lost is still known while it has tasks."""
-    if census is None:
-        hosts = {offer.agent_id: offer.host for offer in context.market.fresh(context.now)}
+    if agent_list is None:
+        hosts = {offer.agent_id: offer.host for offer in context.offer_cache.fresh(context.now)}
     else:
-        hosts = {agent_id: agent.host for agent_id, agent in census.agents.items()}
+        hosts = {agent_id: agent.host for agent_id, agent in agent_list.agents.items()}
     for host, agent_ids in context.state.index.agents_of_host.items():
         for agent_id in agent_ids:
             hosts[agent_id] = host
     return hosts
 
 
-def attributes_of(context: Context, census: Census | None, agent_id: str) -> dict[str, str]:
-    known = (census and census.agents.get(agent_id)) or description(context, agent_id)
+def attributes_of(context: Context, agent_list: AgentList | None, agent_id: str) -> dict[str, str]:
+    known = (agent_list and agent_list.agents.get(agent_id)) or description(context, agent_id)
     return known.attributes if known else {}
 
 
 def agent_status(
-    context: Context, census: Census | None, agent_id: str, host: str
+    context: Context, agent_list: AgentList | None, agent_id: str, host: str
 ) -> documents.AgentStatus:
     state = context.state
     attempts = [state.attempts[task_id] for task_id in state.index.on_agent.of(agent_id)]
@@ -44,12 +44,12 @@ def agent_status(
     used: Amounts = {}
     for (job, version), tasks in versions.items():
         _add_tasks(used, state.index.jobs[job], version, tasks)
-    counted = census.agents.get(agent_id) if census else None
+    counted = agent_list.agents.get(agent_id) if agent_list else None
     status = documents.AgentStatus(
         id=agent_id,
         host=host,
         state=counted.state if counted else "active",
-        attributes=attributes_of(context, census, agent_id),
+        attributes=attributes_of(context, agent_list, agent_id),
         tasks=len(attempts),
         used=rounded(used),
         allocated=rounded(counted.allocated) if counted else None,
@@ -57,14 +57,14 @@ def agent_status(
     )
     if (record := state.agents.get(agent_id)) and record.avoided_until > context.now:
         status.avoided_until = datetime.fromtimestamp(record.avoided_until, UTC)
-    offer = context.market.last_offer(agent_id)
+    offer = context.offer_cache.last_offer(agent_id)
     window = offer.window if offer else None
     if attempts and not versions and not counted:
         status.state = "unreachable"
     elif host in state.drains.rows and status.state != "inactive":
         status.state = "drained"
     elif status.state == "active" and (
-        context.closures.covers(agent_id, host, context.now)
+        context.maintenance.covers(agent_id, host, context.now)
         or (window and is_near(window, context.now))
     ):
         status.state = "maintenance"

@@ -47,7 +47,7 @@ def no_room(
     _kept[context] = recent
     if job in recent and recent[job].spec is spec:
         return recent[job].wait.model_copy(deep=True)
-    offers = list(context.market.fresh(context.now))
+    offers = list(context.offer_cache.fresh(context.now))
     wait = _funnel(context, job, spec, gang_size, offers, replacing)
     if len(offers) >= REUSED_FROM_AGENTS:
         recent[job] = _Kept(context.now + REUSED_FOR_S, spec, wait.model_copy(deep=True))
@@ -71,7 +71,7 @@ def _funnel(
             agents=0,
         )
     sample = offers[:: math.ceil(len(offers) * _work(spec) / MAX_WORK)]
-    fit, delay = Fit(context, job, spec), context.market.delays.get(job)
+    fit, delay = Fit(context, job, spec), context.offer_cache.delays.get(job)
     if replacing:
         fit.disregard(replacing)
     delay = delay if delay and context.now < delay.until else None
@@ -108,7 +108,7 @@ def shortfall(context: Context, spec: Spec, volume: Volume) -> str:
     reserved.update({amount.name: amount.thousandths for amount in volume.unlabelled})
     if not volume.unlabelled_disks:
         reserved["disk"] -= sum(thousandths(disk.size) for disk in volume.disks)
-    offer = context.market.last_offer(volume.agent_id)
+    offer = context.offer_cache.last_offer(volume.agent_id)
     return ", ".join(
         f"{words.amount(name, amount / 1000)} more {name}"
         + (f" ({words.amount(name, offer.resources.free(name) / 1000)} on offer)" if offer else "")

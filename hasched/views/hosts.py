@@ -60,6 +60,6 @@ def drain_status(context: Context, host: str) -> documents.DrainStatus:
 def _why_not_leaving(context: Context, name: str) -> str:
     """Empty until the service has been reviewed, which follows the request that drains."""
     job = context.state.jobs.get(name)
-    if job is None or context.agenda.is_due(JobSubject(name)):
+    if job is None or context.work_queue.is_due(JobSubject(name)):
         return ""
     return "; ".join(wait.detail for wait in waits(context, job))

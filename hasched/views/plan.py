@@ -19,14 +19,14 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.state import State, key_of
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.reconciler import Pursuit
+from hasched.scheduler.tasks.reconciler import TaskReconciler
 from hasched.scheduler.tasks.reconciliation import Reconciliation
-from hasched.scheduler.tasks.unknown import Absences
-from hasched.scheduler.tasks.unreachable import Doubts
+from hasched.scheduler.tasks.unknown import UnknownTaskTracker
+from hasched.scheduler.tasks.unreachable import UnreachableTracker
 from hasched.scheduler.volumes import Volumes
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
@@ -77,11 +77,15 @@ def _rehearsal(context: Context, now: float) -> Iterator[Context]:
 
 
 def _commands(stage: Context) -> JobCommands:
-    demand = Demand(stage)
-    attempts = Attempts(stage, demand)
-    absences = Absences(stage, attempts, Executors(stage, demand))
-    pursuit = Pursuit(stage, attempts, absences, Doubts(stage), Reconciliation(stage))
-    return JobCommands(stage, Jobs(stage, attempts, demand), pursuit, Volumes(stage, demand))
+    launch_queue = LaunchQueue(stage)
+    attempts = Attempts(stage, launch_queue)
+    unknown = UnknownTaskTracker(stage, attempts, Executors(stage, launch_queue))
+    reconciler = TaskReconciler(
+        stage, attempts, unknown, UnreachableTracker(stage), Reconciliation(stage)
+    )
+    return JobCommands(
+        stage, Jobs(stage, attempts, launch_queue), reconciler, Volumes(stage, launch_queue)
+    )
 
 
 def _differences(state: State, old: Job | None, spec: Spec) -> list[documents.Difference]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hasched.documents import Wait
 from hasched.views import words
-from hasched.views.agent_list import Amounts, Census
+from hasched.views.agent_list import AgentList, Amounts
 from hasched.views.words import AGENTS
 
 # Mesos offers nothing from an agent that has less than this.
@@ -15,10 +15,10 @@ def is_about_offers(wait: Wait) -> bool:
     return wait.agents is not None
 
 
-def add_findings(wait: Wait, census: Census, ours: Amounts, role: str) -> None:
+def add_findings(wait: Wait, agent_list: AgentList, ours: Amounts, role: str) -> None:
     """`ours` is what hasched's own tasks use."""
-    if not census.active:
-        known = len(census.agents)
+    if not agent_list.active:
+        known = len(agent_list.agents)
         wait.findings.append(
             f"None of the master's {words.count(known, 'agent')} is connected and active."
             if known
@@ -26,16 +26,16 @@ def add_findings(wait: Wait, census: Census, ours: Amounts, role: str) -> None:
         )
         wait.next_step = f"Start an agent, or reconnect or reactivate one; then see {AGENTS}."
     elif wait.reason == "no_offers":
-        wait.findings += _why_no_offers(wait, census, ours, role)
+        wait.findings += _why_no_offers(wait, agent_list, ours, role)
     else:
-        wait.findings += _beyond_the_offers(wait, census)
+        wait.findings += _beyond_the_offers(wait, agent_list)
 
 
-def _why_no_offers(wait: Wait, census: Census, ours: Amounts, role: str) -> Iterator[str]:
-    total, agents = census.active_total, words.count(census.active, "active agent")
+def _why_no_offers(wait: Wait, agent_list: AgentList, ours: Amounts, role: str) -> Iterator[str]:
+    total, agents = agent_list.active_total, words.count(agent_list.active, "active agent")
     for name, crumb in _CRUMBS.items():
-        allocated = census.allocated.get(name, 0)
-        if total.get(name, 0) - allocated < crumb * census.active:
+        allocated = agent_list.allocated.get(name, 0)
+        if total.get(name, 0) - allocated < crumb * agent_list.active:
             own = min(ours.get(name, 0), allocated)
             yield (
                 f"No {name} to spare on {agents}: {words.amount(name, own)} used by hasched's "
@@ -44,15 +44,15 @@ def _why_no_offers(wait: Wait, census: Census, ours: Amounts, role: str) -> Iter
             )
             wait.next_step = f"Add agents, or stop something; {AGENTS} shows what is in use."
             return
-    free = total.get("cpus", 0) - census.allocated.get("cpus", 0)
+    free = total.get("cpus", 0) - agent_list.allocated.get("cpus", 0)
     # What is reserved for a role is offered to the roles below it too.
     others = {
         owner: amount / 1000
-        for owner, amount in census.reserved_cpus.items()
+        for owner, amount in agent_list.reserved_cpus.items()
         if not f"{role}/".startswith(f"{owner}/")
     }
     found = f"Mesos has {agents}, with {words.amount('cpus', free)} cpus free"
-    if offered := census.offered.get("cpus"):
+    if offered := agent_list.offered.get("cpus"):
         yield f"{found}; {words.amount('cpus', offered)} are out on offer."
         wait.next_step = (
             "If that lasts, another framework holds on to offers: find it in Mesos's web UI, "
@@ -69,11 +69,11 @@ def _why_no_offers(wait: Wait, census: Census, ours: Amounts, role: str) -> Iter
         )
 
 
-def _beyond_the_offers(wait: Wait, census: Census) -> Iterator[str]:
+def _beyond_the_offers(wait: Wait, agent_list: AgentList) -> Iterator[str]:
     for refusal in wait.refusals:
         if refusal.needed is None:
             continue
-        name, largest = refusal.subject, census.largest.get(refusal.subject, 0)
+        name, largest = refusal.subject, agent_list.largest.get(refusal.subject, 0)
         needed, most = words.amounts_apart(name, refusal.needed, largest)
         if not largest:
             yield f"No active agent has any {name}, so waiting will not help."
@@ -85,5 +85,5 @@ def _beyond_the_offers(wait: Wait, census: Census) -> Iterator[str]:
             f"The largest agent has {most} {name} in all. Room may come as tasks end, unless the "
             "rest is reserved for others, or the role's quota in Mesos withholds it."
         )
-    if inactive := len(census.agents) - census.active:
+    if inactive := len(agent_list.agents) - agent_list.active:
         yield f"{words.are(inactive, 'agent')} disconnected, deactivated or being drained by Mesos."

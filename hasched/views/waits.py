@@ -248,7 +248,7 @@ def _of_ranks(context: Context, job: Job, run: Run | None, ranks: list[Rank]) ->
 
 
 def _of_claim(context: Context, name: str, spec: Spec) -> Iterator[Wait]:
-    if not ((claim := context.market.claim) and claim.binds(spec)):
+    if not ((claim := context.offer_cache.claim) and claim.binds(spec)):
         return
     whom, step = "it", f"Wait, or stop the batch jobs there; {command('jobs')} lists them."
     if claim.job != name:

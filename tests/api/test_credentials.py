@@ -50,7 +50,7 @@ def file(tmp_path):
 
 def test_only_the_listed_routes_are_open_and_only_a_plan_is_posted_by_a_reader():
     replica = Mock()
-    replica.surroundings.me.version = "1"
+    replica.dependencies.me.version = "1"
     app = create_app(replica, settings(), 8470, Credentials(settings(), Mock()), Mock())
     by_scope = {None: set(), "read": set(), "admin": set()}
     for route in iter_route_contexts(app.routes):

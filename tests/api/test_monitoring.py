@@ -77,8 +77,10 @@ def test_heartbeats_move_a_filtered_stream_past_other_jobs_events(endpoints, job
     with stream(endpoints["standby"], "?job=no-such-job") as response:
         began = next_message(response)["id"]
         endpoints["leader"](f"PUT {job}", {"kind": "service", "instances": 0, "command": "true"})
-        beat = wait_for(lambda: (m := next_message(response))["id"] != began and m, "a heartbeat")
-    assert beat.keys() == {"", "id"}
+        heartbeat = wait_for(
+            lambda: (m := next_message(response))["id"] != began and m, "a heartbeat"
+        )
+    assert heartbeat.keys() == {"", "id"}
 
 
 @pytest.mark.parametrize("route", ["/v1/events", "/v1/events/recent"])

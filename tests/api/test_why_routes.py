@@ -75,7 +75,7 @@ async def failure_on_a_silent_agent():
 
 
 def test_a_silent_agent_costs_only_the_output(monkeypatch):
-    monkeypatch.setattr(why_routes, "OUTPUT_PATIENCE_S", 0.05)
+    monkeypatch.setattr(why_routes, "OUTPUT_TIMEOUT_S", 0.05)
     failure = asyncio.run(failure_on_a_silent_agent())
     assert failure.output_error == "the agent on node-1 did not answer in time"
 

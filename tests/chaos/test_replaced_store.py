@@ -1,6 +1,6 @@
 from chaos.sim.incidents.script import settled_leader
 from chaos.sim.world import World
-from hasched.ha.log.checksum import seal
+from hasched.ha.log.checksum import encode_znode
 from hasched.ha.zookeeper.interface import Create, Delete
 from hasched.proto.store_pb2 import Term
 
@@ -14,7 +14,7 @@ def test_a_leader_steps_down_for_a_new_store_that_has_reached_its_epoch():
         seat = await settled_leader(world)
         terms.append(seat.leader)
         tree, store = world.ensemble.tree, world.store
-        tree[store.epoch] = tree[store.epoch]._replace(data=seal(Term(store_id="another")))
+        tree[store.epoch] = tree[store.epoch]._replace(data=encode_znode(Term(store_id="another")))
         touched = f"{store.candidates}/touched"
         world.ensemble.transact(None, [Create(touched), Delete(touched)])
         await world.until("it to step down", lambda: seat.leader is None, 2)

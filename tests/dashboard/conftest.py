@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from hasched import Client
 from tests.e2e.clusters import running_cluster, settle
 
-PATIENCE_MS = 60_000
+TIMEOUT_MS = 60_000
 _LOOPBACK = ("127.0.0.1", "localhost")
 _FLAGS = [
     "--disable-background-networking",
@@ -47,7 +47,7 @@ def client(cluster):
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "the dashboard's tests need `chromium` on PATH"
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         yield browser
@@ -58,7 +58,7 @@ def browser():
 def page(request, browser, cluster):
     """Fails its test on an error in the console, or a request that is not a read of the cluster."""
     context = browser.new_context(base_url=cluster.urls[0])
-    context.set_default_timeout(PATIENCE_MS)
+    context.set_default_timeout(TIMEOUT_MS)
     token = cluster.token_file.read_text().strip()
     context.add_init_script(f"if (location.host) sessionStorage.setItem('token', '{token}')")
     page = context.new_page()

@@ -10,7 +10,7 @@ import pytest
 
 from hasched.api.settings import Settings
 from hasched.cli import doctor_host, drill_evidence
-from hasched.cli.drill_evidence import Sighting
+from hasched.cli.drill_evidence import ListedTask
 from hasched.client.addresses import why_not_to_dial
 from hasched.doctor import probing
 from hasched.doctor.addresses import check_loopback
@@ -119,13 +119,13 @@ def test_every_runbook_that_is_named_exists():
     assert named - {"read-only"} <= {page.stem for page in ROOT.glob("docs/runbooks/*.md")}
 
 
-def sighting(*lines, **fields):
+def listed_task(*lines, **fields):
     output = "".join(f"hasched-drill {line}\n" for line in lines) if lines else None
-    return Sighting(TaskStatus.model_validate(task() | {"job": "j", "rank": 0} | fields), output)
+    return ListedTask(TaskStatus.model_validate(task() | {"job": "j", "rank": 0} | fields), output)
 
 
-WHOLE = sighting("began t 1", "ended", state="succeeded")
-REFUSED = sighting(state="lost", started_at=None)
+WHOLE = listed_task("began t 1", "ended", state="succeeded")
+REFUSED = listed_task(state="lost", started_at=None)
 
 
 @pytest.mark.parametrize(
@@ -134,11 +134,11 @@ REFUSED = sighting(state="lost", started_at=None)
         ([REFUSED, WHOLE], []),
         ([], ["started 0 times"]),
         # hasched has it that the first never started.
-        ([sighting("began s 1", state="lost", started_at=None), WHOLE], ["started 2 times"]),
-        ([sighting(state="succeeded")] * 2, ["started 2 times"]),
-        ([sighting("began t 1", state="failed")], ["is failed"]),
+        ([listed_task("began s 1", state="lost", started_at=None), WHOLE], ["started 2 times"]),
+        ([listed_task(state="succeeded")] * 2, ["started 2 times"]),
+        ([listed_task("began t 1", state="failed")], ["is failed"]),
         (
-            [sighting("began t 1", state="succeeded")],
+            [listed_task("began t 1", state="succeeded")],
             ["is recorded as succeeded, but its output stops short"],
         ),
     ],
@@ -148,8 +148,8 @@ def test_the_drill_counts_starts_by_what_tasks_printed(tasks, problems):
 
 
 def test_the_drill_notices_another_process_under_the_same_task_id():
-    before = [sighting("began t 1", "tick", id="t", state="running")]
-    after = [sighting("began t 2", "tick", "tick", id="t", state="running")]
+    before = [listed_task("began t 1", "tick", id="t", state="running")]
+    after = [listed_task("began t 2", "tick", "tick", id="t", state="running")]
     assert [*drill_evidence.touched(before, before, after)] == ["t has started again"]
 
 

@@ -9,7 +9,7 @@ from hasched.ha.mesos.interface import NoStream
 from hasched.local.mesos.model import Resources
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
-from hasched.server import agent_list as census
+from hasched.server import agent_list as agent_list
 from tests.mesos.scripted_master import HANG_UP, ScriptedMaster, redirect_to, response
 
 
@@ -46,7 +46,7 @@ async def test_only_active_agents_count_as_room():
     busy.total_resources[0].reservations.add(role="spark")
     busy.total_resources.add(name="cpus", type="SCALAR", scalar={"value": 9}, revocable={})
     others = agent("cut", active=False), agent("off", deactivated=True), agent("go", drain_info={})
-    taken = await census.read_census(answer(busy, *others, recovered=[agent("late")]))
+    taken = await agent_list.read_agent_list(answer(busy, *others, recovered=[agent("late")]))
     assert {name: each.state for name, each in taken.agents.items()} == {
         "busy": "active",
         "go": "maintenance",
@@ -58,31 +58,31 @@ async def test_only_active_agents_count_as_room():
 
 async def test_many_questions_make_one_call():
     master = Master(answer(agent("a")))
-    taker = census.CensusTaker(master.ask)
+    taker = agent_list.AgentListCache(master.ask)
     readings = [*await asyncio.gather(*(taker.read() for _ in range(5))), await taker.read()]
     assert master.asked == 1
-    assert [list(reading.census.agents) for reading in readings] == [["a"]] * 6
+    assert [list(reading.agent_list.agents) for reading in readings] == [["a"]] * 6
 
 
 async def test_a_slow_answer_serves_a_later_question(monkeypatch):
     master = Master(answer(agent("a")))
     master.may_answer.clear()
-    taker = census.CensusTaker(master.ask)
+    taker = agent_list.AgentListCache(master.ask)
     with monkeypatch.context() as patch:
-        patch.setattr(census, "PATIENCE_S", 0.01)
+        patch.setattr(agent_list, "TIMEOUT_S", 0.01)
         assert await taker.read() == (None, "the master is slow to list its agents")
     master.may_answer.set()
-    assert (list((await taker.read()).census.agents), master.asked) == (["a"], 1)
+    assert (list((await taker.read()).agent_list.agents), master.asked) == (["a"], 1)
 
 
 @pytest.mark.parametrize("failure", [NoStream("it is down"), b"<html>", b""])
 async def test_a_failure_leaves_the_last_figures_and_says_so(monkeypatch, failure):
-    monkeypatch.setattr(census, "FRESH_FOR_S", -1)
-    taker = census.CensusTaker(Master(answer(agent("a")), failure, answer()).ask)
+    monkeypatch.setattr(agent_list, "FRESH_FOR_S", -1)
+    taker = agent_list.AgentListCache(Master(answer(agent("a")), failure, answer()).ask)
     good, bad, again = [await taker.read() for _ in range(3)]
-    assert (good.error, again.error, again.census.agents) == (None, None, {})
+    assert (good.error, again.error, again.agent_list.agents) == (None, None, {})
     assert bad.error
-    assert bad.census is good.census
+    assert bad.agent_list is good.agent_list
 
 
 class Operator(ScriptedMaster):
@@ -104,6 +104,8 @@ async def test_a_follower_points_the_way_and_a_refusal_is_named():
         Operator(response(401)) as guarded,
         Operator(HANG_UP) as dying,
     ):
-        assert list((await ListedMasters([follower.url]).census.read()).census.agents) == ["a"]
-        assert "answered 401" in (await ListedMasters([guarded.url]).census.read()).error
-        assert "cannot reach" in (await ListedMasters([dying.url]).census.read()).error
+        assert list((await ListedMasters([follower.url]).agent_list.read()).agent_list.agents) == [
+            "a"
+        ]
+        assert "answered 401" in (await ListedMasters([guarded.url]).agent_list.read()).error
+        assert "cannot reach" in (await ListedMasters([dying.url]).agent_list.read()).error

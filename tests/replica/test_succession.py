@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from hasched.ha.election.election import Survey
-from hasched.ha.election.failover_policy import Succession
+from hasched.ha.election.election import ElectionState
+from hasched.ha.election.failover_policy import FailoverPolicy
 from hasched.ha.replica.dependencies import Tuning
-from hasched.proto.store_pb2 import Beat, Candidate, Term
+from hasched.proto.store_pb2 import Candidate, Heartbeat, Term
 
 OLD, ME = Candidate(start_id="old"), Candidate(start_id="me")
 
@@ -21,13 +21,15 @@ OLD, ME = Candidate(start_id="old"), Candidate(start_id="me")
         pytest.param(7, {"old"}, True, 105, id="ZooKeeper was away"),
     ],
 )
-def test_a_cold_start(beat_version, never_answered, lost_contact, due_at):
-    succession = Succession(ME, Tuning(takeover_after_s=3))
-    succession.starting(100, beat_version=7)
+def test_a_cold_start(heartbeat_version, never_answered, lost_contact, due_at):
+    failover_policy = FailoverPolicy(ME, Tuning(takeover_after_s=3))
+    failover_policy.starting(100, heartbeat_version=7)
     if lost_contact:
-        succession.lost_contact()
+        failover_policy.lost_contact()
     term = Term(leader=OLD, leader_node="c-1")
-    survey = Survey(4, term, {"c-1": OLD, "c-2": ME}, Beat(epoch=4), beat_version)
-    roster = SimpleNamespace(crashed=set(), never_answered=never_answered)
-    plan = succession.plan(102, survey, "c-2", roster)
+    election_state = ElectionState(
+        4, term, {"c-1": OLD, "c-2": ME}, Heartbeat(epoch=4), heartbeat_version
+    )
+    peer_monitor = SimpleNamespace(crashed=set(), never_answered=never_answered)
+    plan = failover_policy.plan(102, election_state, "c-2", peer_monitor)
     assert (plan.at, plan.if_silent) == (due_at, True)

@@ -253,7 +253,7 @@ def contents(state):
         **vars(state.index),
         "jobs": {name: _job_contents(job) for name, job in state.index.jobs.items()},
         "volumes": vars(state.index.volumes),
-        "mail": vars(state.index.mail),
+        "messages": vars(state.index.messages),
         "receipt_bytes": state.receipt_bytes,
     }
 

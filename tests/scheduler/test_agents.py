@@ -5,13 +5,15 @@ from collections import Counter
 from hasched.scheduler.model import events, requests
 from hasched.scheduler.model.events import Report, Window
 from hasched.views import agents
-from hasched.views.agent_list import Agent, Census, rounded
+from hasched.views.agent_list import Agent, AgentList, rounded
 from tests.scheduler.driver import batch, service
 
 
-def listed(cluster, census):
-    hosts = agents.known_hosts(cluster.context, census)
-    return {a: agents.agent_status(cluster.context, census, a, host) for a, host in hosts.items()}
+def listed(cluster, agent_list):
+    hosts = agents.known_hosts(cluster.context, agent_list)
+    return {
+        a: agents.agent_status(cluster.context, agent_list, a, host) for a, host in hosts.items()
+    }
 
 
 def test_the_records_fill_in_for_the_master_and_add_to_it(cluster):
@@ -27,11 +29,11 @@ def test_the_records_fill_in_for_the_master_and_add_to_it(cluster):
     assert (alone["busy"].tasks, alone["busy"].used) == (3, {"cpus": 0.3, "mem": 384})
     assert (alone["idle"].attributes, alone["idle"].total) == ({"rack": "a"}, None)
 
-    census = Census()
+    agent_list = AgentList()
     for name, state in {"busy": "active", "off": "inactive"}.items():
-        census.add(name, Agent(f"{name}.test", state, {}, {"cpus": 8}, {"cpus": 1}), {})
+        agent_list.add(name, Agent(f"{name}.test", state, {}, {"cpus": 8}, {"cpus": 1}), {})
     cluster.feed(events.InverseOffer("id", "busy", Window(0, 2e9)))
-    told = listed(cluster, census)
+    told = listed(cluster, agent_list)
     states = {name: agent.state for name, agent in told.items()}
     assert states == {"busy": "maintenance", "lost": "unreachable", "off": "inactive"}
     assert (told["busy"].total, told["busy"].allocated) == ({"cpus": 8}, {"cpus": 1})

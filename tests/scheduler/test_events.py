@@ -235,7 +235,7 @@ def test_a_large_step_is_cut_into_rows_that_read_as_one():
 def test_only_the_last_epochs_are_kept():
     cluster = Cluster(epochs=2, events=1, milestones=1)
     for _ in range(11):
-        cluster.scheduler.chronicle.record_takeover(cluster.now, "a", Epoch.SILENCE)
+        cluster.scheduler.event_recorder.record_takeover(cluster.now, "a", Epoch.SILENCE)
         cluster.step()
         cluster.fail_over()
     kept = [(epoch.epoch, epoch.cause) for epoch in views.epochs(cluster.standby)]

@@ -186,7 +186,7 @@ def test_a_gangs_reservations_do_not_outlive_its_wait(cluster, reservations, cau
         case "quota":
             cluster.wait(25)
             assert "quota" in cluster.waits("mpi")["gang"].next_step
-            assert cluster.context.market.claim is None
+            assert cluster.context.offer_cache.claim is None
     released = [
         each for accept in offer_reserved(cluster, reservations) for each in accept.operations
     ]

@@ -8,7 +8,7 @@ from hasched.scheduler import restoration
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import ShutDownExecutor
 from hasched.scheduler.model.events import MasterConfirmed, Report
-from hasched.scheduler.model.requests import Sighting
+from hasched.scheduler.model.requests import ListedTask
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import place_of
 from hasched.scheduler.tasks.reconciliation import END_MARKER
@@ -36,7 +36,7 @@ def stray(cluster, task_id):
 
 
 def adopt(cluster, spec, *task_ids, **details):
-    seen = Sighting("agent-1.test", is_running=True, launch_digest=spec.launch_digest, **details)
+    seen = ListedTask("agent-1.test", is_running=True, launch_digest=spec.launch_digest, **details)
     return cluster.do(requests.AdoptStrays(dict.fromkeys(task_ids, seen)))
 
 

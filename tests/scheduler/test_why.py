@@ -13,7 +13,7 @@ from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.events import Report
 from hasched.views import failures, funnel, supply, words
-from hasched.views.agent_list import Agent, Census
+from hasched.views.agent_list import Agent, AgentList
 from hasched.views.explanation import explain
 from tests.scheduler import waiting_jobs
 from tests.scheduler.driver import batch, service
@@ -263,8 +263,8 @@ def test_a_large_funnel_is_reused_for_a_moment_and_only_for_its_version(cluster,
     assert why(cluster).waiting[0].agents == 2
 
 
-def census(*, state="active", allocated=0, offered=0, reserved=None):
-    taken = Census()
+def agent_list(*, state="active", allocated=0, offered=0, reserved=None):
+    taken = AgentList()
     agent = Agent("host", state, {}, {"cpus": 4, "mem": 4096}, {"cpus": allocated})
     taken.add("agent", agent, {"cpus": offered})
     taken.reserved_cpus.update(reserved)
@@ -274,12 +274,12 @@ def census(*, state="active", allocated=0, offered=0, reserved=None):
 @pytest.mark.parametrize(
     ("taken", "phrase"),
     [
-        (Census(), "No agent is registered"),
-        (census(state="inactive"), "None of the master's 1 agent"),
-        (census(allocated=4), "1 used by hasched's tasks, and 3 by other frameworks"),
-        (census(offered=4), "4 are out on offer"),
-        (census(reserved={"spark": 4000}), "reserved for spark"),
-        (census(reserved={"hasched": 4000}), "with 4 cpus free."),
+        (AgentList(), "No agent is registered"),
+        (agent_list(state="inactive"), "None of the master's 1 agent"),
+        (agent_list(allocated=4), "1 used by hasched's tasks, and 3 by other frameworks"),
+        (agent_list(offered=4), "4 are out on offer"),
+        (agent_list(reserved={"spark": 4000}), "reserved for spark"),
+        (agent_list(reserved={"hasched": 4000}), "with 4 cpus free."),
     ],
 )
 def test_the_master_tells_why_no_offers_come(taken, phrase):
@@ -297,7 +297,7 @@ def test_the_master_tells_whether_waiting_can_help(cluster, resources, phrase):
     cluster.apply(service("job", resources=resources))
     cluster.offer(cpus=1)
     [wait] = why(cluster).waiting
-    supply.add_findings(wait, census(), {}, "hasched")
+    supply.add_findings(wait, agent_list(), {}, "hasched")
     assert phrase in wait.findings[0]
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from hasched.ha.log.checksum import FORMAT, Damaged, seal
+from hasched.ha.log.checksum import FORMAT, Damaged, encode_znode
 from hasched.ha.log.creation import create_store
 from hasched.ha.log.log import Log
 from hasched.ha.zookeeper.interface import StoreError
-from hasched.proto.store_pb2 import Batch, Change, Entry, Sealed
+from hasched.proto.store_pb2 import Batch, Change, Entry, ZnodeData
 from tests.store.writer import LARGE, Writer, rows, tree
 
 NEEDED_NODES = ["meta", "snapshot", "snapshots/1-4-0", "snapshots/1-4-2", "log/5", "log/7"]
@@ -72,7 +72,7 @@ async def test_a_gap_in_the_log_is_not_taken_for_its_end(store, operator, gap):
 )
 async def test_a_standby_stops_at_an_entry_that_cannot_follow(store, operator, entry):
     standby = await Log.load(store)
-    operator.create(store.entry(8), seal(entry))
+    operator.create(store.entry(8), encode_znode(entry))
     for _ in range(2):
         with pytest.raises(Damaged, match="log/8"):
             await standby.catch_up()
@@ -90,18 +90,18 @@ async def test_a_bad_record_is_named_and_none_of_its_commit_is_applied(store, op
     standby = await Log.load(store)
     batch = Batch(changes=[Change(table=7, key="a"), bad])
     entry = Entry(number=8, epoch=1, last=True, fragment=batch.SerializeToString())
-    operator.create(store.entry(8), seal(entry))
+    operator.create(store.entry(8), encode_znode(entry))
     with pytest.raises(Damaged, match=f"log/8 .*{named}"):
         await standby.catch_up()
     assert sorted(rows(standby)) == list("abcdef")
 
-    operator.set(f"{store.snapshots}/1-4-1", seal(batch))
+    operator.set(f"{store.snapshots}/1-4-1", encode_znode(batch))
     with pytest.raises(Damaged, match=f"1-4-1 .*{named}"):
         await Log.load(store)
 
 
 def raise_format(operator, path):
-    sealed = Sealed.FromString(operator.get(path)[0])
+    sealed = ZnodeData.FromString(operator.get(path)[0])
     sealed.format = FORMAT + 1
     operator.set(path, sealed.SerializeToString())
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hasched.doctor.store import check_store
-from hasched.ha.log.checksum import seal
+from hasched.ha.log.checksum import encode_znode
 from hasched.ha.log.creation import create_store
 from hasched.ha.log.layout import Store
 from hasched.ha.zookeeper.access import OPEN, ZooKeeperAccess
@@ -18,7 +18,7 @@ both_ways = pytest.mark.parametrize("whole", [True, False], ids=["from a host", 
 
 def entries(store, count):
     numbers = range(1, count + 1)
-    return [Create(store.entry(n), seal(Entry(number=n, last=True))) for n in numbers]
+    return [Create(store.entry(n), encode_znode(Entry(number=n, last=True))) for n in numbers]
 
 
 async def wrong_with(zk, root, whole=False):
@@ -61,7 +61,7 @@ def test_an_ensemble_that_loses_one_server_after_another(tmp_path, server):
     [
         (lambda store: Delete(store.entry(2)), "/log/2 is missing"),
         (lambda store: Put(store.entry(2), b"\xff"), "/log/2"),
-        (lambda store: Delete(store.beat), "/beat is missing"),
+        (lambda store: Delete(store.heartbeat), "/beat is missing"),
     ],
 )
 async def test_damage_is_named(zk, store, whole, spoil, finding):

@@ -10,7 +10,7 @@ from hasched.ha.log.fence import Deposed, Fence
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Overtaken
 from hasched.ha.zookeeper.interface import Cause, Check, NoAnswer, Refused
-from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
+from hasched.proto.store_pb2 import Candidate, Heartbeat, Signal, Term
 from tests.store.writer import Link, Writer, lose_reply, lose_request, raise_epoch, stored_rows
 
 IDENTITY = Identity("store-1", "framework-1")
@@ -23,14 +23,14 @@ class Standby:
         self.election = Election(Store(self.link, store.root), self.me)
 
     async def look(self):
-        self.survey = await self.election.survey(lambda: None)
-        [self.node] = self.survey.nodes_of(self.me.start_id)
-        return self.survey
+        self.election_state = await self.election.election_state(lambda: None)
+        [self.node] = self.election_state.nodes_of(self.me.start_id)
+        return self.election_state
 
     async def take_over(self, signal):
         term = Term(store_id="store-1", leader=self.me, leader_node=self.node, signal=signal)
         return await self.election.take_over(
-            self.survey, term, IDENTITY, if_silent=signal == Signal.SILENCE
+            self.election_state, term, IDENTITY, if_silent=signal == Signal.SILENCE
         )
 
 
@@ -57,8 +57,12 @@ async def test_two_standbys_that_react_to_one_end_raise_the_epoch_once(replicas,
     if signal == Signal.VACANCY:
         await a.election.leave(a.node)
     assert await asyncio.gather(b.take_over(signal), c.take_over(signal)) == [True, False]
-    survey = await c.look()
-    assert (survey.epoch, survey.leader, survey.nodes_of("a")) == (2, b.me, [])
+    election_state = await c.look()
+    assert (election_state.epoch, election_state.leader, election_state.nodes_of("a")) == (
+        2,
+        b.me,
+        [],
+    )
 
 
 async def test_a_takeover_whose_reply_is_lost_raises_the_epoch_once(replicas):
@@ -67,8 +71,8 @@ async def test_a_takeover_whose_reply_is_lost_raises_the_epoch_once(replicas):
     with pytest.raises(NoAnswer):
         await b.take_over(Signal.CRASH)
     assert not await b.take_over(Signal.CRASH)
-    survey = await b.look()
-    assert (survey.epoch, survey.leader) == (2, b.me)
+    election_state = await b.look()
+    assert (election_state.epoch, election_state.leader) == (2, b.me)
 
 
 async def test_a_standby_that_has_lost_its_node_deposes_nobody(replicas):
@@ -80,12 +84,12 @@ async def test_a_standby_that_has_lost_its_node_deposes_nobody(replicas):
 
 async def test_a_beat_defeats_a_takeover_for_silence(store, replicas):
     a, b, _ = replicas
-    await a.election.beat(Fence(store, 1, IDENTITY), Beat(epoch=1))
+    await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1))
     assert not await b.take_over(Signal.SILENCE)
     await b.look()
     assert await b.take_over(Signal.SILENCE)
     with pytest.raises(Deposed):
-        await a.election.beat(Fence(store, 1, IDENTITY), Beat(epoch=1))
+        await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1))
 
 
 async def test_a_leader_whose_epoch_is_raised_behind_its_back_stores_nothing(store):

@@ -9,7 +9,7 @@ from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Log
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Cluster, Job, Rank, Receipt, Run
-from hasched.proto.store_pb2 import Batch, Beat, Candidate, Change, Signal, Term
+from hasched.proto.store_pb2 import Batch, Candidate, Change, Heartbeat, Signal, Term
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.limits import Limits
@@ -141,10 +141,10 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
 
 async def test_format_1_shows_its_election_and_takes_a_new_leader(operator, zk, address):
     store = restore_format_1(operator, zk, address.path)
-    survey = await Election(store, Candidate()).survey(lambda: None)
+    election_state = await Election(store, Candidate()).election_state(lambda: None)
     leader = Candidate(start_id="start-b", name="b", url="http://127.0.0.1:8002", version="0.1.0")
-    assert (survey.epoch, survey.leader) == (2, leader)
-    assert survey.term == Term(
+    assert (election_state.epoch, election_state.leader) == (2, leader)
+    assert election_state.term == Term(
         store_id="5ca1ab1e",
         leader=leader,
         leader_node="c-0000000001",
@@ -153,7 +153,7 @@ async def test_format_1_shows_its_election_and_takes_a_new_leader(operator, zk, 
         needless_crashes=1,
         needless_silences=2,
     )
-    assert survey.beat == Beat(
+    assert election_state.heartbeat == Heartbeat(
         epoch=2,
         position=7,
         subscribed=True,

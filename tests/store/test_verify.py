@@ -7,12 +7,12 @@ import pytest
 from hasched.backup.capture import capture, capture_store
 from hasched.backup.commands import check_store
 from hasched.backup.references import contradictions, state_of
-from hasched.ha.log.checksum import Damaged, seal
+from hasched.ha.log.checksum import Damaged, encode_znode
 from hasched.ha.log.layout import Store
 from hasched.ha.log.table import edit
 from hasched.ha.zookeeper.retrying import until_answered
 from hasched.proto.records_pb2 import Cluster, Events, Message
-from hasched.proto.store_pb2 import Batch, Beat, Entry, Term
+from hasched.proto.store_pb2 import Batch, Entry, Heartbeat, Term
 from tests.store.backups import changes, working_state
 from tests.store.writer import LARGE, Link, Writer, tree
 
@@ -116,7 +116,9 @@ async def test_all_damage_is_listed_and_nothing_is_written(store, writer, operat
     for node in ("beat", "snapshots/1-4-2", "log/5"):
         operator.set(f"{store.root}/{node}", b"")
     operator.set(store.entry(8), operator.get(store.entry(9))[0])
-    operator.create(store.entry(10), seal(Entry(number=10, epoch=2, last=True, fragment=b"\xff")))
+    operator.create(
+        store.entry(10), encode_znode(Entry(number=10, epoch=2, last=True, fragment=b"\xff"))
+    )
     before = await tree(store.zk, store.root)
     assert await damage(store) == [
         "meta is missing",
@@ -145,12 +147,12 @@ async def test_all_damage_is_listed_and_nothing_is_written(store, writer, operat
 async def test_a_sound_node_that_does_not_belong_is_named(
     store, writer, operator, node, message, finding
 ):
-    operator.set(f"{store.root}/{node}", seal(message))
+    operator.set(f"{store.root}/{node}", encode_znode(message))
     assert await damage(store) == [finding]
 
 
 async def test_the_beat_gives_a_deleted_last_entry_away(store, writer, operator):
-    operator.set(store.beat, seal(Beat(epoch=1, position=9)))
+    operator.set(store.heartbeat, encode_znode(Heartbeat(epoch=1, position=9)))
     operator.delete(store.entry(9))
     assert await damage(store) == ["log/9 is missing"]
     with pytest.raises(Damaged, match="log/9 is missing"):
@@ -158,7 +160,7 @@ async def test_the_beat_gives_a_deleted_last_entry_away(store, writer, operator)
 
 
 async def test_a_damaged_election_does_not_prevent_a_backup(store, writer, operator):
-    operator.set(store.beat, b"?")
+    operator.set(store.heartbeat, b"?")
     operator.delete(store.epoch)
     assert state_of(await capture_store(store, "zk")).receipts == writer.log.state.receipts
 

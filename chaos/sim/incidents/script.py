@@ -24,8 +24,10 @@ async def apply(world: World, name: str, **keys: Any) -> None:
 async def settled_leader(world: World) -> Seat:
     def settled() -> Seat | None:
         seat = world.leading
-        joined = all(s.replica and len(s.replica.roster.present()) == 2 for s in world.seats)
-        return seat if joined and seat and seat.leader and seat.leader.beat.subscribed else None
+        joined = all(s.replica and len(s.replica.peer_monitor.present()) == 2 for s in world.seats)
+        return (
+            seat if joined and seat and seat.leader and seat.leader.heartbeat.subscribed else None
+        )
 
     return await world.until("a subscribed leader and two standbys", settled)
 

@@ -77,7 +77,7 @@ class ReplicaOrigins:
         return sorted(origin for origin, at in self._seen_at.items() if at > since)
 
     def look(self, replica: Replica) -> None:
-        candidates = replica.survey.candidates.values() if replica.survey else ()
+        candidates = replica.election_state.candidates.values() if replica.election_state else ()
         self.note(candidate.url for candidate in candidates)
 
     async def follow(self, replica: Replica) -> None:

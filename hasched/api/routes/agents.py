@@ -33,9 +33,9 @@ async def list_agents(
     cursor: str | None = None,
 ) -> documents.AgentPage:
     """By host. The master's figures may be some seconds old."""
-    census, error = await census_for(request)
+    agent_list, error = await agent_list_for(request)
     async with reading(request) as context:
-        hosts = agents.known_hosts(context, census)
+        hosts = agents.known_hosts(context, agent_list)
     await asyncio.sleep(0)
     keys = [(host, agent_id) for agent_id, host in hosts.items()]
     if q:
@@ -44,7 +44,7 @@ async def list_agents(
             await asyncio.sleep(0)
             async with reading(request) as context:
                 for key in candidates[start : start + MATCHES_PER_SLICE]:
-                    pairs = agents.attributes_of(context, census, key[1]).items()
+                    pairs = agents.attributes_of(context, agent_list, key[1]).items()
                     if text in "\n".join([*key, *map("=".join, pairs)]).lower():
                         keys.append(key)
     chosen, more = page(keys, cursor, limit)
@@ -53,30 +53,30 @@ async def list_agents(
         await asyncio.sleep(0)
         async with reading(request) as context:
             for host, agent_id in chosen[start : start + AGENTS_PER_SLICE]:
-                rows.append(agents.agent_status(context, census, agent_id, host))
+                rows.append(agents.agent_status(context, agent_list, agent_id, host))
     return documents.AgentPage(agents=rows, next=more, total=len(keys), mesos_error=error)
 
 
 @router.get("/cluster/totals")
 async def get_totals(request: Request) -> documents.Totals:
-    census, _ = await census_for(request)
+    agent_list, _ = await agent_list_for(request)
     totals = await own_totals(request)
     async with reading(request) as context:
-        totals.agents = len(agents.known_hosts(context, census))
-    totals.total = rounded(census.total) if census else None
+        totals.agents = len(agents.known_hosts(context, agent_list))
+    totals.total = rounded(agent_list.total) if agent_list else None
     return totals
 
 
-async def census_for(request: Request) -> Reading:
+async def agent_list_for(request: Request) -> Reading:
     leader_of(request)  # so that only the leader troubles the master
-    masters = replica_of(request).surroundings.masters
+    masters = replica_of(request).dependencies.masters
     if not isinstance(masters, HttpMasters):
         return Reading(None, "these masters have no operator API")
-    return await masters.census.read()
+    return await masters.agent_list.read()
 
 
 def mesos_access(request: Request) -> MesosAccess:
-    masters = replica_of(request).surroundings.masters
+    masters = replica_of(request).dependencies.masters
     return masters.access if isinstance(masters, HttpMasters) else ANONYMOUS
 
 

@@ -23,7 +23,7 @@ _FILE = {MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}
 async def get_backup(request: Request) -> StreamingResponse:
     """A backup file of this replica's committed state. It needs no leader and no ZooKeeper."""
     replica = replica_of(request)
-    me, now = replica.surroundings.me, replica.surroundings.wall_clock()
+    me, now = replica.dependencies.me, replica.dependencies.wall_clock()
     # Not under `reading()`, which would wait for a commit that ZooKeeper may never answer.
     header, batches = capture(replica.log, me.name, me.version, now)
     header.holder.CopyFrom(_holder(replica))
@@ -37,9 +37,11 @@ async def get_backup(request: Request) -> StreamingResponse:
 
 
 def _holder(replica: Replica) -> Holder:
-    survey, own_url = replica.survey, replica.surroundings.me.url
+    election_state, own_url = replica.election_state, replica.dependencies.me.url
     # Whoever deletes a store may empty the queue first, but the term still names its leader.
-    peers = [*survey.candidates.values(), survey.term.leader] if survey else []
+    peers = (
+        [*election_state.candidates.values(), election_state.term.leader] if election_state else []
+    )
     return Holder(
         epoch=replica.epoch,
         uses_store=replica.trouble is None and not replica.holds_last_copy,

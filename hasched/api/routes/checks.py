@@ -35,7 +35,7 @@ async def get_checks(request: Request) -> documents.CheckPage:
         # A probe knows nothing of the past, so a store that has gone back in time looks sound.
         checks = [check for check in checks if check.name != READABLE.name]
         checks.append(unreadable(error))
-    around, status = replica.surroundings, cluster_status(replica)
+    around, status = replica.dependencies, cluster_status(replica)
     if any(check.detail == NO_ZOOKEEPER for check in checks):
         status.zookeeper = False  # a leader takes a few seconds to conclude that
     urls = [each.url for each in status.replicas]
@@ -43,7 +43,7 @@ async def get_checks(request: Request) -> documents.CheckPage:
     jobs = replica.log.state.index.jobs
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
     checks += check_loopback(around.me.url, urls, state.settings.zk.hosts)
-    checks += _own_api(state.settings, state.credentials, replica.meters.registry)
+    checks += _own_api(state.settings, state.credentials, replica.metrics.registry)
     return documents.CheckPage(
         replica=around.me.name,
         checks=checks,

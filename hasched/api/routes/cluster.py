@@ -48,7 +48,7 @@ async def hand_over(request: Request) -> Response | documents.Handover:
     replica, leader, to = replica_of(request), leader_of(request), arguments(request, HandOver).to
     others = {standby.name: standby.start_id for standby in standbys(replica)}
     stored = await submit(
-        request, requests.HandOver(replica.surroundings.me.name, tuple(others), to)
+        request, requests.HandOver(replica.dependencies.me.name, tuple(others), to)
     )
     if stored.status_code != 200:
         return stored

@@ -44,16 +44,16 @@ class _EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        meters = replica_of(Request(scope)).meters
-        if meters.event_streams >= MAX_STREAMS:
+        metrics = replica_of(Request(scope)).metrics
+        if metrics.event_streams >= MAX_STREAMS:
             detail = f"this replica has {MAX_STREAMS} event streams open, which is the limit"
             await problem(HTTPStatus.TOO_MANY_REQUESTS, detail)(scope, receive, send)
             return
-        meters.event_streams += 1
+        metrics.event_streams += 1
         try:
             await super().__call__(scope, receive, send)
         finally:
-            meters.event_streams -= 1
+            metrics.event_streams -= 1
 
 
 @router.get("/v1/events", response_class=_EventStream, status_code=200, responses=_LOST)

@@ -81,7 +81,7 @@ async def list_messages(
     """Oldest first. They are kept up to a limit, so a gap in the IDs is what was forgotten."""
     async with reading(request) as context:
         state = context.state
-        numbers = state.index.mail.numbers.of(views.find_attempt(state, task_id).id)
+        numbers = state.index.messages.numbers.of(views.find_attempt(state, task_id).id)
         records = {n: state.messages[key_of(task_id, n)] for n in numbers if n > after}
         if direction:
             outward = direction == "to_executor"

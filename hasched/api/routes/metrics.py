@@ -47,7 +47,7 @@ async def get_metrics(request: Request) -> Response:
     """Prometheus's text format."""
     replica = replica_of(request)
     families = [*await _of_work(replica.leader), *_of_replica(replica), *_counted(replica)]
-    families += [*replica.meters.registry.collect(), *prometheus_client.REGISTRY.collect()]
+    families += [*replica.metrics.registry.collect(), *prometheus_client.REGISTRY.collect()]
     # With thousands of jobs, this takes too long for the loop.
     text = await asyncio.to_thread(prometheus_client.generate_latest, _Collected(families))
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
@@ -64,7 +64,7 @@ class _Collected:
 def _of_replica(replica: Replica) -> Iterator[Metric]:
     status, log = cluster_status(replica), replica.log
     leader = replica.leader if status.role == "leader" else None
-    yield _gauges("build_info", "Always 1.", "version", {replica.surroundings.me.version: 1})
+    yield _gauges("build_info", "Always 1.", "version", {replica.dependencies.me.version: 1})
     for name, meaning, value in (
         ("leader", "1 if this replica leads.", leader is not None),
         ("leader_known", "1 if it knows of a leader.", status.leader is not None),
@@ -77,7 +77,7 @@ def _of_replica(replica: Replica) -> Iterator[Metric]:
         ("halted", "1 if Mesos has removed the framework.", status.halted is not None),
         ("lag_entries", "Log entries that it has yet to read.", replica.presence.lag),
         ("log_position", "The last log entry that it holds.", log.position),
-        ("event_streams", "Open event streams.", replica.meters.event_streams),
+        ("event_streams", "Open event streams.", replica.metrics.event_streams),
     ):
         yield GaugeMetricFamily(f"hasched_{name}", meaning, float(value))
     yield _gauges("store_records", "Stored records.", "table", log.state.row_counts())
@@ -92,17 +92,17 @@ def _of_replica(replica: Replica) -> Iterator[Metric]:
 
 
 def _counted(replica: Replica) -> Iterator[Metric]:
-    meters = replica.meters
-    yield CounterMetricFamily("hasched_offers", "Offers that it has received.", meters.offers)
-    yield CounterMetricFamily("hasched_snapshots", "Snapshots it has written.", meters.snapshots)
+    metrics = replica.metrics
+    yield CounterMetricFamily("hasched_offers", "Offers that it has received.", metrics.offers)
+    yield CounterMetricFamily("hasched_snapshots", "Snapshots it has written.", metrics.snapshots)
     takeovers = CounterMetricFamily("hasched_takeovers", "Its own takeovers.", labels=["cause"])
     for cause, name in CAUSES.items():
-        takeovers.add_metric([name], meters.takeovers[cause])
+        takeovers.add_metric([name], metrics.takeovers[cause])
     yield takeovers
     ended = CounterMetricFamily(
         "hasched_tasks_ended", "Tasks that ended while it led.", labels=["state", "reason"]
     )
-    for (state, reason), count in meters.endings.items():
+    for (state, reason), count in metrics.endings.items():
         ended.add_metric([Attempt.State.Name(state).lower(), reason_name(reason) or "none"], count)
     yield ended
 

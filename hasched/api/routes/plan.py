@@ -21,4 +21,4 @@ async def plan_job(request: Request, name: str, rerun: bool = False) -> document
     """What a PUT of the same body would do, or why it would be refused. It changes nothing."""
     spec = job_body(request, name)
     async with reading(request) as context:
-        return plan(context, spec, replica_of(request).surroundings.wall_clock(), rerun=rerun)
+        return plan(context, spec, replica_of(request).dependencies.wall_clock(), rerun=rerun)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from hasched import documents
-from hasched.api.routes.agents import census_for
+from hasched.api.routes.agents import agent_list_for
 from hasched.api.routes.replica import (
     MAX_PAGE,
     Arguments,
@@ -30,7 +30,7 @@ from hasched.server.task_list import sight
 router = APIRouter()
 
 # Adopting takes a request for each thousand strays, and one list of all tasks serves them all.
-KEEP_SIGHTINGS_S = 30.0
+KEEP_TASK_LIST_S = 30.0
 
 
 class Named(Arguments):
@@ -60,7 +60,7 @@ async def list_strays(
 async def adopt_strays(request: Request) -> Response:
     """Makes each the task of its rank. A batch run that gains one is held until `start`."""
     named = arguments(request, Named).tasks
-    found = await _sightings(request, named)
+    found = await _listed_tasks(request, named)
     return await submit(request, requests.AdoptStrays({task: found.get(task) for task in named}))
 
 
@@ -72,10 +72,10 @@ async def adopt_strays(request: Request) -> Response:
 async def kill_strays(request: Request) -> Response:
     """Each gets a record, so that the kill is repeated until it has ended."""
     named = arguments(request, Named).tasks
-    census, _ = await census_for(request)
+    agent_list, _ = await agent_list_for(request)
     async with reading(request) as context:
         strays = map(context.strays.get, named)
-        agents = [census.agents.get(s.agent_id) if census and s else None for s in strays]
+        agents = [agent_list.agents.get(s.agent_id) if agent_list and s else None for s in strays]
     hosts = {task: agent.host if agent else "" for task, agent in zip(named, agents, strict=True)}
     return await submit(request, requests.KillStrays(hosts))
 
@@ -88,28 +88,28 @@ def _stray(record: Stray) -> documents.Stray:
     return stray
 
 
-async def _sightings(request: Request, named: list[str]) -> dict[str, requests.Sighting]:
+async def _listed_tasks(request: Request, named: list[str]) -> dict[str, requests.ListedTask]:
     """The search outlives a request that gives up on it, so that the next try finds it done."""
-    masters, state = replica_of(request).surroundings.masters, request.app.state
+    masters, state = replica_of(request).dependencies.masters, request.app.state
     async with reading(request) as context:
         framework_id, strays = context.framework_id, frozenset(context.strays)
     if not (needed := strays.intersection(named)) or not isinstance(masters, HttpMasters):
         return {}
 
-    async def search() -> dict[str, requests.Sighting] | NoStream:
+    async def search() -> dict[str, requests.ListedTask] | NoStream:
         try:
             scheme = (await masters.candidates())[0].partition(":")[0]
             return await sight(masters.operator_call, scheme, framework_id, strays)
         except NoStream as failure:
             return failure
         finally:
-            asyncio.get_running_loop().call_later(KEEP_SIGHTINGS_S, setattr, state, "search", None)
+            asyncio.get_running_loop().call_later(KEEP_TASK_LIST_S, setattr, state, "search", None)
 
     searched_for, searching = getattr(state, "search", None) or (frozenset(), None)
     if searching is None or not needed <= searched_for:
         searching = asyncio.create_task(search())
         state.search = strays, searching
-    found: dict[str, requests.Sighting] | NoStream = await asyncio.shield(searching)
+    found: dict[str, requests.ListedTask] | NoStream = await asyncio.shield(searching)
     if isinstance(found, NoStream):
         state.search = None
         raise Conflict(f"cannot ask the master what the strays run: {found}")

@@ -6,7 +6,7 @@ from functools import partial
 from fastapi import APIRouter, Depends, Request
 
 from hasched import documents, views
-from hasched.api.routes.agents import census_for, mesos_access, own_totals
+from hasched.api.routes.agents import agent_list_for, mesos_access, own_totals
 from hasched.api.routes.replica import leader_of, reading, refuse_unknown_query
 from hasched.errors import NotFound
 from hasched.ha.mesos.access import MesosAccess
@@ -18,7 +18,7 @@ from hasched.views.explanation import explain
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
 
-OUTPUT_PATIENCE_S = 2.0
+OUTPUT_TIMEOUT_S = 2.0
 
 
 @router.get("/{name}/why")
@@ -31,7 +31,7 @@ async def explain_job(request: Request, name: str) -> documents.Explanation:
         role = context.prerequisites.role_of(spec) if isinstance(spec, Spec) else ""
         attempts = [context.state.attempts[failure.task.id] for failure in explanation.failures]
         frameworks = [framework_of(context, attempt) for attempt in attempts]
-        mesos_error = leader_of(request).beat.mesos_error
+        mesos_error = leader_of(request).heartbeat.mesos_error
     for wait in explanation.waiting:
         if wait.reason == "no_mesos" and mesos_error:
             wait.findings.append(f"Its last try: {mesos_error}")
@@ -47,12 +47,12 @@ async def explain_job(request: Request, name: str) -> documents.Explanation:
 async def _add_supply(request: Request, explanation: documents.Explanation, role: str) -> None:
     if not (waits := list(filter(supply.is_about_offers, explanation.waiting))):
         return
-    census, error = await census_for(request)
+    agent_list, error = await agent_list_for(request)
     is_starved = any(wait.reason == "no_offers" for wait in waits)
     ours = (await own_totals(request)).used if is_starved else {}
     for wait in waits:
-        if census and not error:
-            supply.add_findings(wait, census, ours, role)
+        if agent_list and not error:
+            supply.add_findings(wait, agent_list, ours, role)
         else:
             wait.findings.append(f"Nothing more is known of the agents: {error}.")
 
@@ -61,7 +61,7 @@ async def _add_output(
     access: MesosAccess, failure: documents.Failure, attempt: Attempt, framework_id: str
 ) -> None:
     try:
-        async with asyncio.timeout(OUTPUT_PATIENCE_S):
+        async with asyncio.timeout(OUTPUT_TIMEOUT_S):
             failure.stderr = await last_lines(attempt, framework_id, "stderr", access)
             if not failure.stderr:
                 failure.stdout = await last_lines(attempt, framework_id, "stdout", access)

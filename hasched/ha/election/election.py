@@ -7,23 +7,23 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, replace
 
-from hasched.ha.log.checksum import seal, unseal
+from hasched.ha.log.checksum import decode_znode, encode_znode
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Overtaken
 from hasched.ha.zookeeper.interface import Check, Create, Delete, Operation, Put, Refused, Watch
-from hasched.proto.store_pb2 import Beat, Candidate, Signal, Term
+from hasched.proto.store_pb2 import Candidate, Heartbeat, Signal, Term
 
 
 @dataclass(frozen=True)
-class Survey:
+class ElectionState:
     """The election as one server showed it. The epoch was read first, so is never the newer."""
 
     epoch: int
     term: Term
     candidates: dict[str, Candidate]  # by node name, in queue order
-    beat: Beat
-    beat_version: int
+    heartbeat: Heartbeat
+    heartbeat_version: int
 
     @property
     def leader(self) -> Candidate | None:
@@ -40,20 +40,22 @@ class Election:
         self._known: dict[str, Candidate] = {}
         self._store_id = ""
 
-    async def survey(self, watch: Watch, beat_watch: Watch | None = None) -> Survey:
+    async def election_state(
+        self, watch: Watch, heartbeat_watch: Watch | None = None
+    ) -> ElectionState:
         """`watch` is set on the epoch and the candidates."""
         store = self._store
         # Sent together and in this order, they cost one round trip.
-        (term, epoch), candidates, (beat, beat_version) = await asyncio.gather(
+        (term, epoch), candidates, (heartbeat, heartbeat_version) = await asyncio.gather(
             store.read(Term, store.epoch, watch),
             self._read_candidates(watch),
-            store.read(Beat, store.beat, beat_watch),
+            store.read(Heartbeat, store.heartbeat, heartbeat_watch),
         )
         if term.store_id != self._store_id:
             # Another store numbers its candidates afresh.
             self._known, self._store_id = {}, term.store_id
             candidates = await self._read_candidates(watch)
-        return Survey(epoch, term, candidates, beat, beat_version)
+        return ElectionState(epoch, term, candidates, heartbeat, heartbeat_version)
 
     async def _read_candidates(self, watch: Watch) -> dict[str, Candidate]:
         store = self._store
@@ -64,23 +66,27 @@ class Election:
             if node in self._known:  # a candidate node never changes
                 candidates[node] = self._known[node]
             elif found := await store.zk.get(self._path(node)):
-                candidates[node] = unseal(Candidate, self._path(node), found.data)
+                candidates[node] = decode_znode(Candidate, self._path(node), found.data)
         self._known = candidates
         return candidates
 
-    async def with_latest_beat(self, survey: Survey, watch: Watch) -> Survey:
-        beat, version = await self._store.read(Beat, self._store.beat, watch)
-        return replace(survey, beat=beat, beat_version=version)
+    async def with_latest_heartbeat(
+        self, election_state: ElectionState, watch: Watch
+    ) -> ElectionState:
+        heartbeat, version = await self._store.read(Heartbeat, self._store.heartbeat, watch)
+        return replace(election_state, heartbeat=heartbeat, heartbeat_version=version)
 
     async def join(self) -> None:
         """Joins the back of the queue. A lost reply can leave two nodes; see `leave`."""
-        await self._try([Create(self._path("c-"), seal(self._me), ephemeral_sequential=True)])
+        await self._try(
+            [Create(self._path("c-"), encode_znode(self._me), ephemeral_sequential=True)]
+        )
 
     async def leave(self, node: str) -> None:
         await self._try([Delete(self._path(node))])
 
     async def take_over(
-        self, survey: Survey, term: Term, identity: Identity, *, if_silent: bool
+        self, election_state: ElectionState, term: Term, identity: Identity, *, if_silent: bool
     ) -> bool:
         """Raises the epoch, unless it has moved since `survey`, or (`if_silent`) the beat has.
 
@@ -90,10 +96,10 @@ class Election:
         # Without its own node, a replica whose session had expired could depose its successor.
         operations: list[Operation] = [same_store, Check(self._path(term.leader_node))]
         if if_silent:
-            operations.append(Check(self._store.beat, survey.beat_version))
+            operations.append(Check(self._store.heartbeat, election_state.heartbeat_version))
         if term.signal != Signal.VACANCY:
-            operations.append(Delete(self._path(survey.term.leader_node)))
-        operations.append(Put(self._store.epoch, seal(term), survey.epoch))
+            operations.append(Delete(self._path(election_state.term.leader_node)))
+        operations.append(Put(self._store.epoch, encode_znode(term), election_state.epoch))
         try:
             await self._store.zk.transact(operations)
         except Refused as refusal:
@@ -102,15 +108,17 @@ class Election:
             return False
         return True
 
-    async def beat(self, fence: Fence, beat: Beat) -> None:
+    async def heartbeat(self, fence: Fence, heartbeat: Heartbeat) -> None:
         try:
-            await fence.write([Put(self._store.beat, seal(beat))])
+            await fence.write([Put(self._store.heartbeat, encode_znode(heartbeat))])
         except Refused:
-            raise await self._store.missing(self._store.beat) from None
+            raise await self._store.missing(self._store.heartbeat) from None
 
-    async def resign(self, fence: Fence, node: str, last_beat: Beat) -> None:
+    async def resign(self, fence: Fence, node: str, last_beat: Heartbeat) -> None:
         with contextlib.suppress(Refused):  # the node is gone already
-            await fence.write([Put(self._store.beat, seal(last_beat)), Delete(self._path(node))])
+            await fence.write(
+                [Put(self._store.heartbeat, encode_znode(last_beat)), Delete(self._path(node))]
+            )
 
     async def _try(self, operations: list[Operation]) -> None:
         with contextlib.suppress(Refused):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from structlog.typing import FilteringBoundLogger
 
 from hasched import web
-from hasched.ha.replica.dependencies import Presence
+from hasched.ha.replica.dependencies import PeerStatus
 from hasched.proto.store_pb2 import Candidate
 
 PRESENCE_PATH = "/v1/cluster/presence"
@@ -40,7 +40,7 @@ class HttpPeers:
         self._logger = logger
         self._tls_failures: dict[str, str] = {}
 
-    async def attend(self, peer: Candidate) -> AsyncGenerator[Presence]:
+    async def attend(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
         url = urlsplit(peer.url)
         secure = url.scheme == "https"
         try:
@@ -67,7 +67,7 @@ class HttpPeers:
                 parser.feed_data(data)
                 *lines, body.data = body.data.split(b"\n")
                 for line in lines:
-                    yield Presence.model_validate_json(line)
+                    yield PeerStatus.model_validate_json(line)
         except (OSError, httptools.HttpParserError, ValidationError):
             return
         finally:

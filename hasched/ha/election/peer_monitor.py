@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import aclosing
 
-from hasched.ha.replica.dependencies import Peers, Presence
+from hasched.ha.replica.dependencies import Peers, PeerStatus
 from hasched.proto.store_pb2 import Candidate
 
 PRESENCE_INTERVAL_S = 1.0
@@ -18,12 +18,12 @@ SECOND_CHANCE_S = 0.1
 RECONNECT_S = 0.1
 
 
-class Roster:
+class PeerMonitor:
     def __init__(self, peers: Peers, on_loss: Callable[[], None]) -> None:
         self._peers = peers
         self._on_loss = on_loss
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._heard: dict[str, tuple[Presence, float]] = {}
+        self._heard: dict[str, tuple[PeerStatus, float]] = {}
         self.crashed: set[str] = set()
         # Tried, in vain so far. Such a peer may just be behind a firewall.
         self.never_answered: set[str] = set()
@@ -40,7 +40,7 @@ class Roster:
             if start_id not in self._tasks:
                 self._tasks[start_id] = asyncio.create_task(self._attend(candidate))
 
-    def present(self) -> list[Presence]:
+    def present(self) -> list[PeerStatus]:
         """The latest word of each replica that has spoken lately."""
         recent = asyncio.get_running_loop().time() - STALE_AFTER_S
         return [presence for presence, heard_at in self._heard.values() if heard_at > recent]

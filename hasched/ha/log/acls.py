@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from hasched.errors import Conflict, InvalidInput
-from hasched.ha.log.checksum import unseal
+from hasched.ha.log.checksum import decode_znode
 from hasched.ha.log.layout import Store
 from hasched.ha.zookeeper.access import ANYONE, OPEN, Acl, Grant, Rights, ZooKeeperAccess
 from hasched.ha.zookeeper.interface import Check, Create, Delete, Refused, StoreError
@@ -86,7 +86,7 @@ async def _require_replicas_to_match(zk: KazooZooKeeper, store: Store) -> None:
         path = f"{store.candidates}/{name}"
         try:
             if await zk.acl(path) != zk.access.acl and (node := await zk.get(path)):
-                others.append(unseal(Candidate, path, node.data).name)
+                others.append(decode_znode(Candidate, path, node.data).name)
         except AclDenied:
             others.append(f"the owner of {path}")
     if others:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from hasched.ha.zookeeper.interface import StoreError
-from hasched.proto.store_pb2 import Sealed
+from hasched.proto.store_pb2 import ZnodeData
 
 FORMAT = 1
 
@@ -19,14 +19,14 @@ class Damaged(StoreError):
         super().__init__(f"the store is damaged: {self.finding}")
 
 
-def seal(message: Message) -> bytes:
+def encode_znode(message: Message) -> bytes:
     payload = message.SerializeToString()
-    return Sealed(format=FORMAT, crc32=zlib.crc32(payload), payload=payload).SerializeToString()
+    return ZnodeData(format=FORMAT, crc32=zlib.crc32(payload), payload=payload).SerializeToString()
 
 
-def unseal(kind: type[M], path: str, data: bytes) -> M:
+def decode_znode(kind: type[M], path: str, data: bytes) -> M:
     try:
-        sealed = Sealed.FromString(data)
+        sealed = ZnodeData.FromString(data)
         if sealed.format > FORMAT:
             raise StoreError(
                 f"{path} is in format {sealed.format}, and this hasched reads up to format "

@@ -10,7 +10,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 
-from hasched.ha.log.checksum import seal
+from hasched.ha.log.checksum import encode_znode
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.log import FRAGMENT_BYTES, Log
 from hasched.ha.zookeeper.interface import Cause, Check, Create, Delete, Put, Refused
@@ -52,7 +52,7 @@ class Compaction:
         await self._drop_chunks(current)
         snapshot = await self._write_chunks()
         # The version stops a delayed copy of this write from undoing a later snapshot.
-        await self._write_once(Put(self._store.snapshot, seal(snapshot), version))
+        await self._write_once(Put(self._store.snapshot, encode_znode(snapshot), version))
         self._log.snapshot_bytes = snapshot.size_bytes
         await self._drop_chunks(snapshot)
         await self._drop_entries(snapshot.position - self._spare)
@@ -68,7 +68,7 @@ class Compaction:
                 chunk = next(chunks, None)
             if chunk is None:
                 return snapshot
-            data = seal(chunk)
+            data = encode_znode(chunk)
             await self._write_once(Create(self._store.chunk(snapshot, snapshot.chunks), data))
             snapshot.chunks += 1
             snapshot.size_bytes += len(data)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from hasched.ha.log.checksum import Damaged, seal, unseal
+from hasched.ha.log.checksum import Damaged, decode_znode, encode_znode
 from hasched.ha.zookeeper.interface import (
     Cause,
     Check,
@@ -21,7 +21,7 @@ from hasched.ha.zookeeper.interface import (
     Watch,
     ZooKeeper,
 )
-from hasched.proto.store_pb2 import Batch, Beat, Entry, Meta, Snapshot, Term
+from hasched.proto.store_pb2 import Batch, Entry, Heartbeat, Meta, Snapshot, Term
 
 M = TypeVar("M", bound=Message)
 
@@ -52,7 +52,7 @@ class Store:
         self.meta = f"{root}/meta"
         self.framework_id = f"{root}/framework-id"
         self.epoch = f"{root}/epoch"
-        self.beat = f"{root}/beat"
+        self.heartbeat = f"{root}/beat"
         self.candidates = f"{root}/candidates"
         self.log = f"{root}/log"
         self.snapshot = f"{root}/snapshot"
@@ -85,19 +85,19 @@ class Store:
 
     def founding(self, identity: Identity, snapshot: Snapshot) -> list[Operation]:
         """Every node of a new store but `snapshots`, which a restore has filled beforehand."""
-        meta = seal(Meta(store_id=identity.store_id))
+        meta = encode_znode(Meta(store_id=identity.store_id))
         return [
             Create(self.meta, meta),
             Put(self.meta, meta),  # so that its version is not that of a store from release 0.1
             Create(self.id_node(identity.store_id)),
             Create(self.framework_id, identity.framework_id.encode()),
-            Create(self.epoch, seal(Term(store_id=identity.store_id))),
-            Create(self.beat, seal(Beat())),
+            Create(self.epoch, encode_znode(Term(store_id=identity.store_id))),
+            Create(self.heartbeat, encode_znode(Heartbeat())),
             Create(self.candidates),
             Create(self.log),
             # Every append checks its predecessor, so the log is never empty.
-            Create(self.entry(0), seal(Entry(last=True))),
-            Create(self.snapshot, seal(snapshot)),
+            Create(self.entry(0), encode_znode(Entry(last=True))),
+            Create(self.snapshot, encode_znode(snapshot)),
         ]
 
     async def initialise(self, identity: Identity, rows: Batch | None = None) -> None:
@@ -111,7 +111,7 @@ class Store:
                 f"{self.root} holds nodes but no hasched store ({min(present)!r}, for one); "
                 "choose an empty path"
             )
-        chunks = [Create(self.chunk(Snapshot(), 0), seal(rows))] if rows else []
+        chunks = [Create(self.chunk(Snapshot(), 0), encode_znode(rows))] if rows else []
         snapshot = Snapshot(chunks=len(chunks), size_bytes=sum(len(each.data) for each in chunks))
         try:
             founding = self.founding(identity, snapshot)
@@ -137,7 +137,7 @@ class Store:
         node = await self.zk.get(path, watch)
         if node is None:
             raise await self.missing(path)
-        return unseal(kind, path, node.data), node.version
+        return decode_znode(kind, path, node.data), node.version
 
     async def missing(self, path: str) -> StoreError:
         if await self.zk.exists(self.meta):

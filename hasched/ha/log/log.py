@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from google.protobuf.message import DecodeError
 
 from hasched.backup.tables import first_flaw
-from hasched.ha.log.checksum import Damaged, seal, unseal
+from hasched.ha.log.checksum import Damaged, decode_znode, encode_znode
 from hasched.ha.log.fence import Deposed, Fence
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.zookeeper.interface import Cause, Check, Create, Operation, Refused, Watch
@@ -133,7 +133,7 @@ class Log:
             self._weighed_from = position
 
     async def _write(self, fence: Fence, entry: Entry, also: Sequence[Operation]) -> None:
-        create = Create(self.store.entry(entry.number), seal(entry))
+        create = Create(self.store.entry(entry.number), encode_znode(entry))
         try:
             await fence.write([Check(self.store.entry(entry.number - 1)), create, *also])
         except Refused as refusal:
@@ -152,7 +152,7 @@ class Log:
             for path, reply in replies.items():
                 if (node := await reply) is None:
                     raise Overtaken(path)
-                self._apply(path, unseal(Batch, path, node.data))
+                self._apply(path, decode_znode(Batch, path, node.data))
                 size_bytes += len(node.data)
                 await asyncio.sleep(0)  # the replies are in already, so nothing else would yield
         if size_bytes != snapshot.size_bytes:
@@ -168,7 +168,7 @@ class Log:
     def _replay(self, data: bytes) -> None:
         number = self.position + 1
         path = self.store.entry(number)
-        entry = unseal(Entry, path, data)
+        entry = decode_znode(Entry, path, data)
         # A first part discards the commit that an earlier leader left unfinished.
         earlier = self._fragments if entry.part else []
         in_epoch = entry.epoch == self._epoch if entry.part else entry.epoch >= self._epoch

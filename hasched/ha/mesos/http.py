@@ -17,14 +17,14 @@ import requests
 from hasched import web
 from hasched.ha.mesos.access import ANONYMOUS, MesosAccess
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
-from hasched.ha.mesos.pipeline import PATH, Allowance
+from hasched.ha.mesos.pipeline import PATH, ConnectionLimit
 from hasched.ha.mesos.stream import HEADERS, HttpStream, redirect_target
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError, ZooKeeper
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Address, MasterInfo
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offers import base_url
-from hasched.server.agent_list import CensusTaker
+from hasched.server.agent_list import AgentListCache
 from hasched.server.task_list import list_unreachable
 
 ASK_TIMEOUT_S = 2.0
@@ -40,9 +40,9 @@ _CONTENDER = "json.info_"
 class HttpMasters(ABC):
     def __init__(self, access: MesosAccess) -> None:
         self.access = access
-        self._allowance = Allowance()
+        self._allowance = ConnectionLimit()
         self._watches: set[asyncio.Task[None]] = set()
-        self.census = CensusTaker(self.operator_call)
+        self.agent_list = AgentListCache(self.operator_call)
 
     @abstractmethod
     async def candidates(self) -> list[str]: ...

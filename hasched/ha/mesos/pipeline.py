@@ -46,7 +46,7 @@ class _Broken(Exception):
     """The stream must end."""
 
 
-class Allowance:
+class ConnectionLimit:
     """How many calls a connection may carry. It outlives a stream, as a proxy's limit does."""
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class Pipeline:
         url: str,
         access: MesosAccess,
         stream_id: str,
-        allowance: Allowance,
+        allowance: ConnectionLimit,
         end_stream: Callable[[str], None],
     ) -> None:
         self._url = urlsplit(url)

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from hasched.ha.mesos import recordio
 from hasched.ha.mesos.access import CREDENTIALS_FLAG, MAX_ERROR_BYTES, MesosAccess, gist
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
-from hasched.ha.mesos.pipeline import CONNECT_TIMEOUT_S, PATH, PROTOBUF, Allowance, Pipeline
+from hasched.ha.mesos.pipeline import CONNECT_TIMEOUT_S, PATH, PROTOBUF, ConnectionLimit, Pipeline
 from hasched.ha.mesos.text import text
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.web import describe_failure, direct_session
@@ -41,7 +41,7 @@ def redirect_target(url: str, response: requests.Response) -> str | None:
 
 class HttpStream:
     def __init__(
-        self, url: str, access: MesosAccess, subscribe: Call, allowance: Allowance
+        self, url: str, access: MesosAccess, subscribe: Call, allowance: ConnectionLimit
     ) -> None:
         self._url = url
         self._access = access

@@ -15,8 +15,8 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
 from hasched.ha.mesos.text import text
-from hasched.ha.replica.dependencies import Surroundings
-from hasched.ha.signals import Bell
+from hasched.ha.replica.dependencies import Dependencies
+from hasched.ha.signals import Wakeup
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.scheduler.mesos import incoming, outgoing
@@ -39,16 +39,16 @@ FRAMEWORK_REMOVED = "Framework has been removed"
 class Subscription:
     def __init__(
         self,
-        surroundings: Surroundings,
+        dependencies: Dependencies,
         *,
         fence: Callable[[], Awaitable[None]],
         framework_id: Callable[[], Awaitable[str | None]],
         deliver: Callable[[Iterable[events.MesosEvent]], Awaitable[None]],
     ) -> None:
         """`framework_id` gives the committed ID, or None while the cluster is halted."""
-        self._masters = surroundings.masters
-        self._framework = surroundings.framework
-        self._logger = surroundings.logger
+        self._masters = dependencies.masters
+        self._framework = dependencies.framework
+        self._logger = dependencies.logger
         self._fence = fence
         self._committed_framework_id = framework_id
         self._deliver = deliver
@@ -59,7 +59,7 @@ class Subscription:
         self._stream: Stream | None = None
         self._number = 0
         self._ticket = 0
-        self._ticket_issued = Bell()
+        self._ticket_issued = Wakeup()
         self.error = ""
         self._logged_causes: set[str] = set()
         self._cut_off_since: float | None = self._loop.time()
@@ -92,7 +92,7 @@ class Subscription:
         stream.send(outgoing.translate(effects.calls, self._framework, self._framework_id, secrets))
         if effects.confirm_master:
             self._ticket = effects.confirm_master
-            self._ticket_issued.ring()
+            self._ticket_issued.set()
         if effects.resubscribe:
             stream.close("the master does not know a task that was launched on this stream")
 

@@ -14,7 +14,7 @@ from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
 
 
-class Presence(BaseModel):
+class PeerStatus(BaseModel):
     """What a replica keeps telling each of the others."""
 
     start_id: str
@@ -24,7 +24,7 @@ class Presence(BaseModel):
 
 
 class Peers(Protocol):
-    def attend(self, peer: Candidate) -> AsyncGenerator[Presence]:
+    def attend(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
         """Holds one connection to `peer`'s URL, and ends when that fails or is closed."""
 
 
@@ -32,18 +32,18 @@ class Peers(Protocol):
 class Tuning:
     takeover_after_s: float = 3.0
     # A leader with no subscription for this long hands over, if a standby reaches Mesos.
-    mesos_patience_s: float = 8.0
+    mesos_timeout_s: float = 8.0
     compact_after_bytes: int = 4 * 1024 * 1024
     spare_entries: int = 128
     limits: Limits = field(default_factory=Limits)
 
     @property
-    def beat_interval_s(self) -> float:
+    def heartbeat_interval_s(self) -> float:
         return min(0.25, self.takeover_after_s / 4)
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Dependencies:
     me: Candidate
     store: Store
     masters: Masters

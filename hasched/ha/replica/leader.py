@@ -8,18 +8,18 @@ import contextlib
 import math
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
 
-from hasched.ha.election.election import Election, Survey
+from hasched.ha.election.election import Election, ElectionState
 from hasched.ha.election.failover_policy import cause_of_takeover
-from hasched.ha.election.peer_monitor import Roster
+from hasched.ha.election.peer_monitor import PeerMonitor
 from hasched.ha.log.compaction import Compaction
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.log import Log
 from hasched.ha.mesos.subscription import Subscription
-from hasched.ha.replica.dependencies import Surroundings
-from hasched.ha.replica.metrics import Meters
-from hasched.ha.signals import Bell, Broadcast
+from hasched.ha.replica.dependencies import Dependencies
+from hasched.ha.replica.metrics import Metrics
+from hasched.ha.signals import Broadcast, Wakeup
 from hasched.ha.zookeeper.interface import NoAnswer, Put
-from hasched.proto.store_pb2 import Beat
+from hasched.proto.store_pb2 import Heartbeat
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import events
 from hasched.scheduler.model.effects import Effects
@@ -50,27 +50,27 @@ class _Resigned(Exception):
 class Leader:
     def __init__(
         self,
-        surroundings: Surroundings,
+        dependencies: Dependencies,
         log: Log,
         election: Election,
-        won: Survey,
-        meters: Meters,
+        won: ElectionState,
+        metrics: Metrics,
         commits: Broadcast,
     ) -> None:
         self.epoch = epoch = won.epoch
         self._cause = cause_of_takeover(won)
-        self._meters = meters
+        self._metrics = metrics
         self._commits = commits
-        self._surroundings = surroundings
-        self._tuning = surroundings.tuning
-        self._logger = surroundings.logger.bind(epoch=epoch)
+        self._dependencies = dependencies
+        self._tuning = dependencies.tuning
+        self._logger = dependencies.logger.bind(epoch=epoch)
         self._log = log
         self._election = election
         self._node = won.term.leader_node
-        self._fence = Fence(surroundings.store, epoch, log.identity)
+        self._fence = Fence(dependencies.store, epoch, log.identity)
         self._loop = asyncio.get_running_loop()
         # Fixed for the epoch, so that a step of the system clock moves no timer.
-        self._clock_offset = surroundings.wall_clock() - self._loop.time()
+        self._clock_offset = dependencies.wall_clock() - self._loop.time()
         identity = log.identity
         self._context = Context(
             log.state,
@@ -78,24 +78,27 @@ class Leader:
             identity.framework_id,
             epoch,
             self._tuning.limits,
-            surroundings.framework.roles,
+            dependencies.framework.roles,
         )
-        self._context.prerequisites.allow_root = surroundings.framework.allow_root
+        self._context.prerequisites.allow_root = dependencies.framework.allow_root
         self._scheduler = Scheduler(self._context)
         self._subscription = Subscription(
-            surroundings, fence=self._beat, framework_id=self._framework_id, deliver=self._deliver
+            dependencies,
+            fence=self._heartbeat,
+            framework_id=self._framework_id,
+            deliver=self._deliver,
         )
-        self._unreachable_strays = UnreachableStrays(surroundings.masters, self._logger)
+        self._unreachable_strays = UnreachableStrays(dependencies.masters, self._logger)
         self._inbox: list[Event] = []
         self._inbox_taken = asyncio.Event()
         # Reading more offers than a step can answer would only put off the first launch.
         self._most_offers = self._tuning.limits.offers_per_step
         self._offers_waiting = 0
         self._waiting: dict[Request, asyncio.Future[Answer | None]] = {}
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         # Held from the start of a step until its commit, so readers never see what may be undone.
         self._committed = asyncio.Lock()
-        self.beaten_at = -math.inf
+        self.heartbeat_at = -math.inf
         self._secret_names: frozenset[str] = frozenset()
         self._secret_values: dict[str, str] = {}
         self._secrets_seen_at = -math.inf
@@ -103,8 +106,8 @@ class Leader:
         self._over = False
 
     @property
-    def beat(self) -> Beat:
-        return Beat(
+    def heartbeat(self) -> Heartbeat:
+        return Heartbeat(
             epoch=self.epoch,
             position=self._log.position,
             subscribed=self._subscription.subscribed,
@@ -125,7 +128,7 @@ class Leader:
     @property
     def is_stale(self) -> bool:
         """After a freeze, another may have led for long; only the next beat can tell."""
-        return self._loop.time() - self.beaten_at > self._tuning.takeover_after_s
+        return self._loop.time() - self.heartbeat_at > self._tuning.takeover_after_s
 
     async def submit(self, request: Request) -> Answer:
         """The answer, once it is stored."""
@@ -136,7 +139,7 @@ class Leader:
         future: asyncio.Future[Answer | None] = self._loop.create_future()
         self._waiting[request] = future
         self._inbox.append(request)
-        self._bell.ring()
+        self._wakeup.set()
         if (answer := await future) is None:
             raise NotLeading
         return answer
@@ -153,19 +156,21 @@ class Leader:
         if self._successor is None:
             self._logger.info("handing over", reason=reason)
             self._successor = successor_start_id
-            self._bell.ring()
+            self._wakeup.set()
 
-    async def run(self, roster: Roster, watch: Callable[[], Coroutine[None, None, None]]) -> None:
+    async def run(
+        self, peer_monitor: PeerMonitor, watch: Callable[[], Coroutine[None, None, None]]
+    ) -> None:
         """Returns after resigning. Otherwise it raises why the epoch ended, often Deposed.
 
         `watch` runs beside the loop, and ends the epoch if it raises.
         """
         try:
             await self._begin()
-            self.beaten_at = self._loop.time()
+            self.heartbeat_at = self._loop.time()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._subscription.run())
-                tasks.create_task(self._schedule(roster))
+                tasks.create_task(self._schedule(peer_monitor))
                 tasks.create_task(self._compact())
                 tasks.create_task(watch())
         except ExceptionGroup as group:
@@ -181,39 +186,41 @@ class Leader:
         """The epoch's first entry shows that the log was read to its end."""
         state, now = self._log.state, self._loop.time() + self._clock_offset
         try:
-            self._scheduler.chronicle.record_takeover(now, self._surroundings.me.name, self._cause)
+            self._scheduler.event_recorder.record_takeover(
+                now, self._dependencies.me.name, self._cause
+            )
             await self._log.append(self._fence, state.uncommitted())
         except BaseException:
             state.roll_back()
             raise
         state.mark_committed()
-        self._meters.takeovers[self._cause] += 1
+        self._metrics.takeovers[self._cause] += 1
         self._commits.announce()
 
-    async def _schedule(self, roster: Roster) -> None:
-        interval_s = self._tuning.beat_interval_s
+    async def _schedule(self, peer_monitor: PeerMonitor) -> None:
+        interval_s = self._tuning.heartbeat_interval_s
         while self._successor is None:
             # The beat comes from this loop, so that a loop which is stuck gets its leader replaced.
-            if self._loop.time() >= self.beaten_at + interval_s:
-                await self._beat()
-                self._resign_if_cut_off(roster)
+            if self._loop.time() >= self.heartbeat_at + interval_s:
+                await self._heartbeat()
+                self._resign_if_cut_off(peer_monitor)
             if self._loop.time() >= self._secrets_seen_at + interval_s:
                 self._look_at_secrets()
             await self._step()
             deadline = self._scheduler.next_deadline - self._clock_offset
-            wake_at = min(deadline, self.beaten_at + interval_s)
-            await self._bell.wait(wake_at - self._loop.time() + TIMER_SLACK_S)
+            wake_at = min(deadline, self.heartbeat_at + interval_s)
+            await self._wakeup.wait(wake_at - self._loop.time() + TIMER_SLACK_S)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_S):
                 await self._subscription.drain()
-        await self._election.resign(self._fence, self._node, self.beat)
+        await self._election.resign(self._fence, self._node, self.heartbeat)
         raise _Resigned
 
     async def _step(self) -> None:
-        state, context, meters = self._log.state, self._context, self._meters
+        state, context, metrics = self._log.state, self._context, self._metrics
         async with self._committed:
             inbox, self._inbox = self._inbox, []
-            meters.offers += self._offers_waiting
+            metrics.offers += self._offers_waiting
             self._offers_waiting = 0
             self._inbox_taken.set()
             framework_id = context.framework_id
@@ -233,10 +240,10 @@ class Leader:
             state.mark_committed()
         committed_at = self._loop.time()
         self._carry_out(effects)
-        meters.step_seconds.observe(decided_at - began_at)
+        metrics.step_seconds.observe(decided_at - began_at)
         if batch.changes:
-            meters.commit_seconds.observe(committed_at - decided_at)
-            meters.count_endings(effects.ended)
+            metrics.commit_seconds.observe(committed_at - decided_at)
+            metrics.count_endings(effects.ended)
             self._commits.announce()
 
     def _carry_out(self, effects: Effects) -> None:
@@ -252,15 +259,15 @@ class Leader:
     def _look_at_secrets(self) -> None:
         """Only between steps, so that a launch finds each value that the core counted on."""
         self._secrets_seen_at = self._loop.time()
-        self._secret_values = dict(self._surroundings.secrets)
+        self._secret_values = dict(self._dependencies.secrets)
         if self._secret_values.keys() != self._secret_names:
             self._secret_names = frozenset(self._secret_values)
             self._inbox.insert(0, events.SecretsListed(self._secret_names))
 
-    async def _beat(self) -> None:
+    async def _heartbeat(self) -> None:
         sent_at = self._loop.time()
-        await self._election.beat(self._fence, self.beat)
-        self.beaten_at = max(self.beaten_at, sent_at)
+        await self._election.heartbeat(self._fence, self.heartbeat)
+        self.heartbeat_at = max(self.heartbeat_at, sent_at)
 
     async def _deliver(self, arrivals: Iterable[events.MesosEvent]) -> None:
         if self._context.awaits_strays:
@@ -273,18 +280,18 @@ class Leader:
                 await self._inbox_taken.wait()
             self._inbox.append(event)
             self._offers_waiting += isinstance(event, events.Offer)
-            self._bell.ring()
+            self._wakeup.set()
 
     async def _framework_id(self) -> str | None:
         async with self._committed:
             halted = self._over or self._log.state.cluster.halted
             return None if halted else self._context.framework_id
 
-    def _resign_if_cut_off(self, roster: Roster) -> None:
+    def _resign_if_cut_off(self, peer_monitor: PeerMonitor) -> None:
         since = self._subscription.cut_off_since
-        if since is None or self._loop.time() - since < self._tuning.mesos_patience_s:
+        if since is None or self._loop.time() - since < self._tuning.mesos_timeout_s:
             return
-        able = (peer for peer in roster.present() if peer.reaches_mesos and not peer.cut_off)
+        able = (peer for peer in peer_monitor.present() if peer.reaches_mesos and not peer.cut_off)
         if standby := next(able, None):
             self._logger.warning("handing over to a standby that reaches Mesos")
             self.resign(standby.start_id, reason="cut_off_from_mesos")
@@ -301,5 +308,5 @@ class Leader:
             await asyncio.sleep(COMPACTION_CHECK_S)
             with contextlib.suppress(NoAnswer):  # a read failed; the next compaction takes over
                 if await compaction.run_if_due():
-                    self._meters.snapshots += 1
+                    self._metrics.snapshots += 1
                     self._logger.info("log compacted", position=self._log.position)

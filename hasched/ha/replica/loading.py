@@ -4,7 +4,7 @@ from hasched.ha.log.checksum import Damaged
 from hasched.ha.log.layout import Store
 from hasched.ha.log.log import Log
 from hasched.ha.zookeeper.interface import NoStore, StoreError
-from hasched.proto.store_pb2 import Beat, Term
+from hasched.proto.store_pb2 import Heartbeat, Term
 
 _RESCUE = (
     "restart no replica, and save their copy with `hasched state backup --url`; "
@@ -12,10 +12,10 @@ _RESCUE = (
 )
 
 
-async def load_whole(store: Store, beat: Beat) -> Log:
+async def load_whole(store: Store, heartbeat: Heartbeat) -> Log:
     """`beat` must have been read first. Raises Overtaken if it must start again."""
     log = await Log.load(store)
-    log.require_through(beat.position)
+    log.require_through(heartbeat.position)
     if (await store.read(Term, store.epoch))[0].store_id != log.identity.store_id:
         raise Damaged(store.epoch, "belongs to another store")
     return log

@@ -11,7 +11,7 @@ from hasched.proto.records_pb2 import Attempt, Epoch, Reason
 _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
-class Meters:
+class Metrics:
     """Counts on the leader's path are plain numbers, since the library's each take a lock."""
 
     def __init__(self) -> None:

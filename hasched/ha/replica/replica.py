@@ -4,21 +4,21 @@ import asyncio
 import contextlib
 import math
 
-from hasched.ha.election.election import Election, Survey
-from hasched.ha.election.failover_policy import Succession, cause_of_takeover
-from hasched.ha.election.peer_monitor import Roster
+from hasched.ha.election.election import Election, ElectionState
+from hasched.ha.election.failover_policy import FailoverPolicy, cause_of_takeover
+from hasched.ha.election.peer_monitor import PeerMonitor
 from hasched.ha.log.fence import Deposed
 from hasched.ha.log.log import Log, Overtaken
-from hasched.ha.replica.dependencies import Presence, Surroundings
+from hasched.ha.replica.dependencies import Dependencies, PeerStatus
 from hasched.ha.replica.leader import Leader
 from hasched.ha.replica.loading import as_a_loss, load_whole, require_no_loss
-from hasched.ha.replica.metrics import Meters
-from hasched.ha.signals import Bell, Broadcast, Flag
+from hasched.ha.replica.metrics import Metrics
+from hasched.ha.signals import Broadcast, Flag, Wakeup
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError, Watch
 from hasched.proto.records_pb2 import Epoch
-from hasched.proto.store_pb2 import Beat
+from hasched.proto.store_pb2 import Heartbeat
 
-SURVEY_EVERY_S = 0.5  # when no watch fires
+READ_ELECTION_EVERY_S = 0.5  # when no watch fires
 RETRY_S = 0.05
 STORE_ERROR_RETRY_S = 1.0
 # Under load a standby reads the log in batches, which costs far less than an entry at a time.
@@ -27,26 +27,28 @@ PROBE_MESOS_EVERY_S = 2.0
 
 
 class Replica:
-    def __init__(self, surroundings: Surroundings, log: Log) -> None:
-        self.surroundings = surroundings
+    def __init__(self, dependencies: Dependencies, log: Log) -> None:
+        self.dependencies = dependencies
         self.log = log
         self.leader: Leader | None = None
-        self.survey: Survey | None = None
+        self.election_state: ElectionState | None = None
         self._failure: str | None = "starting"  # the last error, until the log has been read again
         self._in_contact_at = -math.inf  # when it sent the last request that confirmed its view
-        self.meters = Meters()
+        self.metrics = Metrics()
         self.commits = Broadcast()
-        self._bell = Bell()
-        self._survey_due, self._beat_due, self._log_due = (Flag(self._bell) for _ in range(3))
-        self.roster = Roster(surroundings.peers, self._survey_due.set)
-        self._me = surroundings.me
-        self._logger = surroundings.logger
-        self._election = Election(surroundings.store, self._me)
-        self._succession = Succession(self._me, surroundings.tuning)
+        self._wakeup = Wakeup()
+        self._election_due, self._heartbeat_due, self._log_due = (
+            Flag(self._wakeup) for _ in range(3)
+        )
+        self.peer_monitor = PeerMonitor(dependencies.peers, self._election_due.set)
+        self._me = dependencies.me
+        self._logger = dependencies.logger
+        self._election = Election(dependencies.store, self._me)
+        self._failover_policy = FailoverPolicy(self._me, dependencies.tuning)
         self._loop = asyncio.get_running_loop()
         self._changed = Broadcast()
-        self._takeover_after_s = surroundings.tuning.takeover_after_s
-        self._survey_every_s = min(SURVEY_EVERY_S, self._takeover_after_s / 2)
+        self._takeover_after_s = dependencies.tuning.takeover_after_s
+        self._read_election_every_s = min(READ_ELECTION_EVERY_S, self._takeover_after_s / 2)
         # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
         self._led: dict[str, int] = {}
         self._overtaken = False
@@ -55,32 +57,41 @@ class Replica:
         self._retiring = False
 
     @classmethod
-    async def load(cls, surroundings: Surroundings) -> "Replica":
+    async def load(cls, dependencies: Dependencies) -> "Replica":
         """Reads the store, without writing to it. Raises StoreError, or NoAnswer."""
-        store = surroundings.store
+        store = dependencies.store
         while True:
             await store.identify()  # first, since it says best what is wrong with a store
-            beat, beat_version = await store.read(Beat, store.beat)
+            heartbeat, heartbeat_version = await store.read(Heartbeat, store.heartbeat)
             read_at = asyncio.get_running_loop().time()
             with contextlib.suppress(Overtaken):
-                replica = cls(surroundings, await load_whole(store, beat))
-                replica._succession.starting(read_at, beat_version)
+                replica = cls(dependencies, await load_whole(store, heartbeat))
+                replica._failover_policy.starting(read_at, heartbeat_version)
                 return replica
 
     @property
     def epoch(self) -> int:
         """The latest that it knows of."""
-        return self.leader.epoch if self.leader else self.survey.epoch if self.survey else 0
+        return (
+            self.leader.epoch
+            if self.leader
+            else self.election_state.epoch
+            if self.election_state
+            else 0
+        )
 
     @property
     def is_candidate(self) -> bool:
-        return bool(self.survey and self.survey.nodes_of(self._me.start_id)) and not self._retiring
+        return (
+            bool(self.election_state and self.election_state.nodes_of(self._me.start_id))
+            and not self._retiring
+        )
 
     @property
     def is_cut_off(self) -> bool:
         """ZooKeeper has been silent for so long that another replica may have taken over."""
-        beaten_at = self.leader.beaten_at if self.leader else -math.inf
-        return self._loop.time() - max(self._in_contact_at, beaten_at) > self._takeover_after_s
+        heartbeat_at = self.leader.heartbeat_at if self.leader else -math.inf
+        return self._loop.time() - max(self._in_contact_at, heartbeat_at) > self._takeover_after_s
 
     @property
     def trouble(self) -> str | None:
@@ -92,7 +103,7 @@ class Replica:
     @property
     def is_cut_off_alone(self) -> bool:
         """Another replica has ZooKeeper, and so may know of later changes."""
-        return self.is_cut_off and any(not peer.cut_off for peer in self.roster.present())
+        return self.is_cut_off and any(not peer.cut_off for peer in self.peer_monitor.present())
 
     @property
     def store_error(self) -> StoreError | None:
@@ -108,9 +119,11 @@ class Replica:
         return self.trouble is not None and led == self.epoch
 
     @property
-    def presence(self) -> Presence:
-        behind = self.survey.beat.position - self.log.position if self.survey else 0
-        return Presence(
+    def presence(self) -> PeerStatus:
+        behind = (
+            self.election_state.heartbeat.position - self.log.position if self.election_state else 0
+        )
+        return PeerStatus(
             start_id=self._me.start_id,
             lag=max(0, behind),
             reaches_mesos=self._reaches_mesos,
@@ -127,13 +140,15 @@ class Replica:
                 tasks.create_task(self._probe_mesos())
                 tasks.create_task(self._live())
         finally:
-            self.roster.follow([])
+            self.peer_monitor.follow([])
 
     async def retire(self) -> None:
         """Hands over, and leaves the queue. It goes on watching, so that it can still forward."""
         self._retiring = True
-        self._survey_due.set()
-        while self.leader or (self.survey and self.survey.nodes_of(self._me.start_id)):
+        self._election_due.set()
+        while self.leader or (
+            self.election_state and self.election_state.nodes_of(self._me.start_id)
+        ):
             if self.leader:
                 self.leader.resign(reason="stopping")
             await self.changed(RETRY_S)
@@ -150,7 +165,7 @@ class Replica:
                 self._lose_the_store(error)
                 await asyncio.sleep(RETRY_S)
             except StoreError as error:
-                self._lose_the_store(as_a_loss(error, self.surroundings.store))
+                self._lose_the_store(as_a_loss(error, self.dependencies.store))
                 self._overtaken = True
                 await asyncio.sleep(STORE_ERROR_RETRY_S)
 
@@ -160,116 +175,132 @@ class Replica:
             self._logger.warning("cannot use the store", cause=str(error))
         self._failure = str(error)
         self._refusal = error if isinstance(error, StoreError) else None
-        self._succession.lost_contact()
+        self._failover_policy.lost_contact()
 
-    async def _stand_by(self) -> Survey:
+    async def _stand_by(self) -> ElectionState:
         """Returns once the epoch names this replica, and it has yet to lead in that epoch."""
         if self._overtaken:
             if self._failure is None:
                 self._logger.info("reading the store afresh", reason="overtaken")
-            store = self.surroundings.store
+            store = self.dependencies.store
             await store.identify()
-            found = await load_whole(store, (await store.read(Beat, store.beat))[0])
+            found = await load_whole(store, (await store.read(Heartbeat, store.heartbeat))[0])
             require_no_loss(self.log, found)
             self.log = found
             self._overtaken = False
-        self._survey_due.set()
+        self._election_due.set()
         self._log_due.set()
         look_at = follow_at = 0.0
         while True:
-            survey, now = self.survey, self._loop.time()
-            if self._survey_due.take() or now >= look_at or survey is None:
-                survey = await self._look(self._beat_due.set)
+            election_state, now = self.election_state, self._loop.time()
+            if self._election_due.take() or now >= look_at or election_state is None:
+                election_state = await self._look(self._heartbeat_due.set)
                 self._in_contact_at = now
-                if self._has_won(survey):
-                    return survey
-                look_at = await self._take_part(survey)
-            elif self._beat_due.take():
-                survey = await self._election.with_latest_beat(survey, self._beat_due.set)
-                self.survey, self._in_contact_at = survey, now
-                look_at = await self._take_part(survey)
+                if self._has_won(election_state):
+                    return election_state
+                look_at = await self._take_part(election_state)
+            elif self._heartbeat_due.take():
+                election_state = await self._election.with_latest_heartbeat(
+                    election_state, self._heartbeat_due.set
+                )
+                self.election_state, self._in_contact_at = election_state, now
+                look_at = await self._take_part(election_state)
             wake_at = look_at
             if self._loop.time() < follow_at:
                 wake_at = min(look_at, follow_at)
-            elif not self._survey_due.is_set and self._log_due.take():
+            elif not self._election_due.is_set and self._log_due.take():
                 await self.log.catch_up(self._log_due.set)
                 self._failure = None
                 self.commits.announce()
                 follow_at = self._loop.time() + FOLLOW_PAUSE_S
-            await self._bell.wait(wake_at - self._loop.time())
+            await self._wakeup.wait(wake_at - self._loop.time())
 
-    async def _look(self, beat_watch: Watch | None = None) -> Survey:
-        survey = await self._election.survey(self._survey_due.set, beat_watch)
-        if survey.term.store_id != self.log.identity.store_id:
+    async def _look(self, heartbeat_watch: Watch | None = None) -> ElectionState:
+        election_state = await self._election.election_state(
+            self._election_due.set, heartbeat_watch
+        )
+        if election_state.term.store_id != self.log.identity.store_id:
             self._logger.warning("the store has been replaced")
-            raise Overtaken(self.surroundings.store.meta)
-        previous, self.survey = self.survey, survey
-        self.roster.follow(c for c in survey.candidates.values() if c.start_id != self._me.start_id)
-        is_new_epoch = not previous or previous.epoch != survey.epoch
-        if is_new_epoch or (previous and previous.candidates != survey.candidates):
+            raise Overtaken(self.dependencies.store.meta)
+        previous, self.election_state = self.election_state, election_state
+        self.peer_monitor.follow(
+            c for c in election_state.candidates.values() if c.start_id != self._me.start_id
+        )
+        is_new_epoch = not previous or previous.epoch != election_state.epoch
+        if is_new_epoch or (previous and previous.candidates != election_state.candidates):
             self._changed.announce()
-        if is_new_epoch and survey.leader and survey.leader != self._me:
-            self._logger.info("standing by", leader=survey.leader.name, epoch=survey.epoch)
-        return survey
+        if is_new_epoch and election_state.leader and election_state.leader != self._me:
+            self._logger.info(
+                "standing by", leader=election_state.leader.name, epoch=election_state.epoch
+            )
+        return election_state
 
-    def _has_won(self, survey: Survey) -> bool:
+    def _has_won(self, election_state: ElectionState) -> bool:
         # Read from the store and not from the takeover's reply, because that can be lost.
-        return survey.leader == self._me and survey.epoch > self._led.get(survey.term.store_id, 0)
+        return election_state.leader == self._me and election_state.epoch > self._led.get(
+            election_state.term.store_id, 0
+        )
 
-    async def _take_part(self, survey: Survey) -> float:
+    async def _take_part(self, election_state: ElectionState) -> float:
         """Keeps one node in the queue, and takes over when due. Returns when to look again."""
         now = self._loop.time()
-        nodes = survey.nodes_of(self._me.start_id)
-        spent = [n for n in nodes if n == survey.term.leader_node or self._retiring] or nodes[1:]
+        nodes = election_state.nodes_of(self._me.start_id)
+        spent = [
+            n for n in nodes if n == election_state.term.leader_node or self._retiring
+        ] or nodes[1:]
         if spent:
             await self._election.leave(spent[0])
         elif self._retiring:
-            return now + self._survey_every_s
+            return now + self._read_election_every_s
         elif not nodes:
             await self._election.join()
         else:
-            plan = self._succession.plan(now, survey, nodes[0], self.roster)
+            plan = self._failover_policy.plan(now, election_state, nodes[0], self.peer_monitor)
             if plan.at > now:
-                return min(plan.at, now + self._survey_every_s)
+                return min(plan.at, now + self._read_election_every_s)
             won = await self._election.take_over(
-                survey, plan.term, self.log.identity, if_silent=plan.if_silent
+                election_state, plan.term, self.log.identity, if_silent=plan.if_silent
             )
             if not won:
                 return now + RETRY_S
-        self._survey_due.set()
+        self._election_due.set()
         return now
 
-    async def _lead(self, survey: Survey) -> None:
+    async def _lead(self, election_state: ElectionState) -> None:
         await self.log.catch_up()
-        self._led[survey.term.store_id] = survey.epoch
-        reason = Epoch.Cause.Name(cause_of_takeover(survey)).lower()
-        self._logger.info("leading", epoch=survey.epoch, reason=reason)
+        self._led[election_state.term.store_id] = election_state.epoch
+        reason = Epoch.Cause.Name(cause_of_takeover(election_state)).lower()
+        self._logger.info("leading", epoch=election_state.epoch, reason=reason)
         self.leader = Leader(
-            self.surroundings, self.log, self._election, survey, self.meters, self.commits
+            self.dependencies, self.log, self._election, election_state, self.metrics, self.commits
         )
         self._failure = None
         self._changed.announce()
         try:
-            await self.leader.run(self.roster, self._watch_candidates)
-            self._logger.info("handed over", epoch=survey.epoch)
+            await self.leader.run(self.peer_monitor, self._watch_candidates)
+            self._logger.info("handed over", epoch=election_state.epoch)
         finally:
-            self._in_contact_at = max(self._in_contact_at, self.leader.beaten_at)
+            self._in_contact_at = max(self._in_contact_at, self.leader.heartbeat_at)
             self.leader = None
             self._changed.announce()
 
     async def _watch_candidates(self) -> None:
         """For the roster, and to notice a new store, whose epoch the fence might take for ours."""
         while True:
-            self._survey_due.take()
+            self._election_due.take()
             try:
                 await self._look()
             except (NoAnswer, StoreError):
-                await asyncio.sleep(SURVEY_EVERY_S)
+                await asyncio.sleep(READ_ELECTION_EVERY_S)
             else:
-                await self._bell.wait()
+                await self._wakeup.wait()
 
     async def _probe_mesos(self) -> None:
         while True:
             await asyncio.sleep(PROBE_MESOS_EVERY_S)
-            in_need = not self.leader and self.survey and not self.survey.beat.subscribed
-            self._reaches_mesos = bool(in_need) and await self.surroundings.masters.reachable()
+            in_need = (
+                not self.leader
+                and self.election_state
+                and not self.election_state.heartbeat.subscribed
+            )
+            self._reaches_mesos = bool(in_need) and await self.dependencies.masters.reachable()

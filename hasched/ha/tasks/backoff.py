@@ -7,7 +7,7 @@ LAST_REPEAT_S = 30.0
 
 
 @dataclass(slots=True)
-class Repetition:
+class Backoff:
     next_at: float
     gap_s: float = FIRST_REPEAT_S
     last_at: float = 0.0

@@ -36,7 +36,7 @@ from hasched.ha.zookeeper.interface import (
     StoreError,
     Watch,
 )
-from hasched.ha.zookeeper.sockets import Dialler, Rejected, ServerStatus, ask_servers, is_hang_up
+from hasched.ha.zookeeper.sockets import Connector, Rejected, ServerStatus, ask_servers, is_hang_up
 
 SESSION_TIMEOUT_S = 10.0
 REQUEST_TIMEOUT_S = 4.0
@@ -71,18 +71,18 @@ class AclDenied(StoreError):
 class _Sockets(SequentialThreadingHandler):  # type: ignore[misc]
     """kazoo's own TLS trusts the system's CAs besides ours, and can overlook a reply."""
 
-    def __init__(self, dialler: Dialler) -> None:
+    def __init__(self, connector: Connector) -> None:
         super().__init__()
-        self._dialler = dialler
+        self._connector = connector
 
     def create_connection(
         self, address: tuple[str, int], hostname: str, timeout: float, **_: object
     ) -> socket.socket:
-        return self._dialler.dial(hostname, address, timeout)
+        return self._connector.dial(hostname, address, timeout)
 
     def select(self, read: list[Any], write: list[Any], other: list[Any], timeout: float) -> Any:
         # Of two replies in one TLS record, the second waits where the kernel cannot see it.
-        link = self._dialler.socket
+        link = self._connector.socket
         if isinstance(link, ssl.SSLSocket) and link in read and link.pending():
             readable, *rest = super().select(read, write, other, 0)
             return [link, *readable], *rest
@@ -95,7 +95,7 @@ class _Attempts:
     The attempt includes proving the passwords, so no request ever goes out ahead of them.
     """
 
-    def __init__(self, client: KazooClient, dialler: Dialler, access: ZooKeeperAccess) -> None:
+    def __init__(self, client: KazooClient, connector: Connector, access: ZooKeeperAccess) -> None:
         self.session_timeout_s: float | None = None
         # By server, since the last connection. Replaced whole, because the loop reads them.
         self.failures: dict[str, str] = {}
@@ -106,7 +106,7 @@ class _Attempts:
             if access.sasl
             else "it does not take digest passwords"
         )
-        self._dialler = dialler
+        self._connector = connector
         self._hung_up_since: dict[tuple[str, int], float] = {}
         self._connect = client._connection._connect
         client._connection._connect = self._attempt
@@ -129,8 +129,8 @@ class _Attempts:
 
     def _note(self, name: str, ip: str, port: int, error: BaseException | None) -> None:
         server = f"{name}:{port}"
-        self.failures = self.failures | {server: self._dialler.explain(error)}
-        if rejection := self._dialler.rejection(error):
+        self.failures = self.failures | {server: self._connector.explain(error)}
+        if rejection := self._connector.rejection(error):
             self.rejections = self.rejections | {server: rejection}
         now = time.monotonic()
         if not is_hang_up(error):
@@ -155,10 +155,10 @@ class KazooZooKeeper:
         self._hosts = hosts
         self.access = access
         self._request_timeout_s = request_timeout_s
-        self._dialler = Dialler(access.tls)
+        self._connector = Connector(access.tls)
         self._client = KazooClient(
             hosts=hosts,
-            handler=_Sockets(self._dialler),
+            handler=_Sockets(self._connector),
             logger=_LOGGER,
             auth_data=[("digest", credential) for credential in access.credentials],
             sasl_options=_sasl_options(access.sasl) if access.sasl else None,
@@ -166,10 +166,10 @@ class KazooZooKeeper:
             timeout=SESSION_TIMEOUT_S,
             connection_retry=KazooRetry(max_tries=-1, delay=0.05, backoff=1.5, max_delay=0.2),
         )
-        self._attempts = _Attempts(self._client, self._dialler, access)
+        self._attempts = _Attempts(self._client, self._connector, access)
         self._in_flight = 0
         self._handshake: tuple[object, float] | None = None  # its socket, and when first seen
-        self._handshake_patience_s = HANDSHAKE_TIMEOUT_S
+        self._handshake_timeout_s = HANDSHAKE_TIMEOUT_S
         # kazoo keeps a set of watchers for each path, so one wrapper each stops them piling up.
         self._watchers: dict[Watch, Callable[[Any], None]] = {}
 
@@ -324,13 +324,13 @@ class KazooZooKeeper:
     def _is_connected(self) -> bool:
         """Also ends a handshake that hangs, as one with a server that is just starting can."""
         if self._client.connected:
-            self._handshake, self._handshake_patience_s = None, HANDSHAKE_TIMEOUT_S
+            self._handshake, self._handshake_timeout_s = None, HANDSHAKE_TIMEOUT_S
             return True
-        now, current = self._loop.time(), self._dialler.socket
+        now, current = self._loop.time(), self._connector.socket
         if self._handshake is None or self._handshake[0] is not current:
             self._handshake = (current, now)
-        elif now - self._handshake[1] > self._handshake_patience_s:
-            self._handshake_patience_s *= 2  # or a link that is merely slow would never connect
+        elif now - self._handshake[1] > self._handshake_timeout_s:
+            self._handshake_timeout_s *= 2  # or a link that is merely slow would never connect
             self._cut_connection()
         return False
 
@@ -345,7 +345,7 @@ class KazooZooKeeper:
 
     def _cut_connection(self) -> None:
         """Moves the session to another server. kazoo has no public way to do that."""
-        self._dialler.cut()
+        self._connector.cut()
 
 
 def _sasl_options(login: SaslLogin) -> dict[str, str]:

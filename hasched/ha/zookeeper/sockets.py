@@ -16,7 +16,7 @@ class Rejected(OSError):
     """The two ends do not accept each other, and will not until an operator acts."""
 
 
-class Dialler:
+class Connector:
     """Opens one connection after another. Any thread may cut the latest, even as it opens."""
 
     def __init__(self, tls: Tls | None) -> None:
@@ -102,11 +102,11 @@ async def ask_servers(hosts: str, tls: Tls | None, timeout_s: float) -> list[Ser
 
 
 def _ask(server: str, tls: Tls | None, timeout_s: float) -> ServerStatus:
-    dialler, place = Dialler(tls), urlsplit(f"//{server}")
+    connector, place = Connector(tls), urlsplit(f"//{server}")
     try:
-        answer = _srvr(dialler, place.hostname or "", place.port or 0, timeout_s)
+        answer = _srvr(connector, place.hostname or "", place.port or 0, timeout_s)
     except OSError as error:
-        return ServerStatus(server, problem=dialler.explain(error))
+        return ServerStatus(server, problem=connector.explain(error))
     if mode := re.search(r"^Mode: ([\w-]+)", answer, re.MULTILINE):
         version = re.search(r"version: ([\d.]+)", answer)
         return ServerStatus(server, mode[1], version[1] if version else None, answered=True)
@@ -114,17 +114,17 @@ def _ask(server: str, tls: Tls | None, timeout_s: float) -> ServerStatus:
         return ServerStatus(server, problem="it runs, but is in no quorum", answered=True)
     if "whitelist" in answer:
         return ServerStatus(server, problem="4lw.commands.whitelist lacks srvr", answered=True)
-    return ServerStatus(server, problem=dialler.explain(None))
+    return ServerStatus(server, problem=connector.explain(None))
 
 
-def _srvr(dialler: Dialler, name: str, port: int, timeout_s: float) -> str:
+def _srvr(connector: Connector, name: str, port: int, timeout_s: float) -> str:
     failure = OSError("it has no address")
     for *_, address in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM):
         try:
-            with dialler.dial(name, (str(address[0]), port), timeout_s) as link:
+            with connector.dial(name, (str(address[0]), port), timeout_s) as link:
                 return _answer_to_srvr(link)
         except OSError as error:
-            failure = error if not dialler.rejection(failure) else failure
+            failure = error if not connector.rejection(failure) else failure
     raise failure
 
 

@@ -49,5 +49,5 @@ def tick(context: Context, runs: Runs, job: Job, schedule: Schedule) -> bool:
             runs.stop_all(job.name, records.SUPERSEDED)
         runs.start(job, instant, skipped=skipped)
     due_at = next_instant(schedule, job.scheduled_through)
-    context.agenda.add_at(max(due_at, context.now + 0.001), JobSubject(job.name))
+    context.work_queue.add_at(max(due_at, context.now + 0.001), JobSubject(job.name))
     return replaced

@@ -11,11 +11,11 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.eligibility import why_not_start
 from hasched.scheduler.model.index.jobs import JobIndex
 from hasched.scheduler.model.work_queue import JobSubject
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.tasks.attempts import backoff_s
 
 
-def review(context: Context, demand: Demand, index: JobIndex, run: Run) -> None:
+def review(context: Context, launch_queue: LaunchQueue, index: JobIndex, run: Run) -> None:
     ranks = index.of_run(run.number)
     if run.stop_reason or not ranks.ranks or ranks.held:
         return
@@ -27,9 +27,9 @@ def review(context: Context, demand: Demand, index: JobIndex, run: Run) -> None:
     elif run.disbanding or run.succeeded:  # or only some of its members were adopted
         _retry(context, run)
     elif blocker := why_not_start(context, context.state.jobs[run.job], run, None):
-        context.agenda.add_at(blocker.until, JobSubject(run.job))
+        context.work_queue.add_at(blocker.until, JobSubject(run.job))
     else:
-        demand.add_gang(run.job, run.number, run.version)
+        launch_queue.add_gang(run.job, run.number, run.version)
 
 
 def _retry(context: Context, run: Run) -> None:
@@ -39,7 +39,7 @@ def _retry(context: Context, run: Run) -> None:
         run.failures += 1
     run.succeeded, run.disbanding, run.try_failed = 0, records.NO_REASON, False
     context.state.put_run(run)
-    context.agenda.add(JobSubject(run.job))
+    context.work_queue.add(JobSubject(run.job))
     context.note(
         "gang tries again", job=run.job, run=run.number, failures=run.failures, reason="gang_broken"
     )
@@ -51,4 +51,4 @@ def _close(context: Context, run: Run, *, succeeded: int) -> None:
     context.state.put_run(run)
     for number in range(run.size):
         context.state.delete_rank(Rank(job=run.job, run=run.number, index=number))
-    context.agenda.add(JobSubject(run.job))
+    context.work_queue.add(JobSubject(run.job))

@@ -79,7 +79,7 @@ class Runs:
             self._end(run)
         else:
             self._state.put_run(run)
-        self._context.agenda.add(JobSubject(job.name))
+        self._context.work_queue.add(JobSubject(job.name))
         return run
 
     def stop(self, run: Run, reason: Reason.ValueType) -> None:
@@ -126,10 +126,10 @@ class Runs:
         while run.opened < run.size and (room or run.opened in adopted):
             if run.opened in adopted:
                 adopted.remove(run.opened)
-                self._context.agenda.add(JobSubject(run.job))  # the run may be over
+                self._context.work_queue.add(JobSubject(run.job))  # the run may be over
             else:
                 self._state.put_rank(Rank(job=run.job, run=run.number, index=run.opened))
-                self._context.agenda.add(RankSubject(run.job, run.number, run.opened))
+                self._context.work_queue.add(RankSubject(run.job, run.number, run.opened))
                 room -= 1
             run.opened += 1
         run.adopted[:] = sorted(adopted)
@@ -170,4 +170,4 @@ class Runs:
             self._context.note("too many unmatched runs; forgot one", alarming=True, job=name)
             del follower.outcomes[0]
         self._state.jobs.put(name, follower)
-        self._context.agenda.add(JobSubject(name))
+        self._context.work_queue.add(JobSubject(name))

@@ -12,21 +12,26 @@ from hasched.scheduler.commands.outcome import Outcome
 from hasched.scheduler.context import Context
 from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.model import requests
-from hasched.scheduler.placement.launch_queue import Demand
-from hasched.scheduler.tasks.reconciler import Pursuit
+from hasched.scheduler.placement.launch_queue import LaunchQueue
+from hasched.scheduler.tasks.reconciler import TaskReconciler
 from hasched.scheduler.volumes import Volumes
 
 
 class ClusterCommands:
     def __init__(
-        self, context: Context, jobs: Jobs, pursuit: Pursuit, volumes: Volumes, demand: Demand
+        self,
+        context: Context,
+        jobs: Jobs,
+        reconciler: TaskReconciler,
+        volumes: Volumes,
+        launch_queue: LaunchQueue,
     ) -> None:
         self._context = context
         self._state = context.state
         self._jobs = jobs
-        self._pursuit = pursuit
+        self._reconciler = reconciler
         self._volumes = volumes
-        self._demand = demand
+        self._launch_queue = launch_queue
 
     def carry_out(self, command: requests.ClusterCommand) -> Outcome:
         cluster = edit(self._state.cluster)
@@ -48,7 +53,7 @@ class ClusterCommands:
         if cluster != self._state.cluster:
             self._state.put_cluster(cluster)
             self._jobs.reconsider_all()
-            self._pursuit.renew(list(self._state.index.unsettled))
+            self._reconciler.renew(list(self._state.index.unsettled))
         return HTTPStatus.OK, documents.Mode(
             paused=cluster.paused,
             framework_id=self._context.framework_id,
@@ -71,7 +76,7 @@ class ClusterCommands:
         if drained != (host in drains) or (force and not drain.forced):
             if not drained:
                 drains.delete(host)
-                self._demand.capacity_freed()
+                self._launch_queue.capacity_freed()
             elif len(drains) >= (limit := self._context.limits.drains) and host not in drains:
                 raise Conflict(f"at most {limit:,} hosts can be drained; undrain some first")
             else:

@@ -18,7 +18,7 @@ from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.index.jobs import Edition
 from hasched.scheduler.model.lifecycle import LAUNCHING, RUNNING, UNREACHABLE
-from hasched.scheduler.model.requests import Sighting
+from hasched.scheduler.model.requests import ListedTask
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.model.task_ids import Place, place_of
 from hasched.scheduler.placement.fitting import Fit, sharing_key
@@ -42,7 +42,7 @@ class StrayCommands:
     def carry_out(self, command: requests.StrayCommand) -> Outcome:
         if isinstance(command, requests.KillStrays):
             return HTTPStatus.OK, self._each(command.hosts, self._kill)
-        result = self._each(command.sightings, self._adopt)
+        result = self._each(command.listed_tasks, self._adopt)
         adopted = (self._state.attempts[task_id] for task_id in result.done)
         result.held = sorted({attempt.job for attempt in adopted if attempt.run})
         return HTTPStatus.OK, result
@@ -67,7 +67,7 @@ class StrayCommands:
     def _kill(self, task_id: str, host: str) -> None:
         self._attempts.kill_stray(task_id, records.KILL_REQUESTED, host)
 
-    def _adopt(self, task_id: str, seen: Sighting | None) -> None:
+    def _adopt(self, task_id: str, seen: ListedTask | None) -> None:
         if self._state.strays[task_id].unreachable_at:
             raise Conflict(f"it is unreachable; if it is dead, `hasched abandon {task_id}`")
         if seen is None:
@@ -109,7 +109,7 @@ class StrayCommands:
             raise Conflict(f"job {name!r} has no such rank; `hasched scale` it up first")
         return job
 
-    def _version_of(self, job: Job, place: Place, seen: Sighting) -> int:
+    def _version_of(self, job: Job, place: Place, seen: ListedTask) -> int:
         specs = self._state.index.jobs[job.name].specs
         alike = [
             number

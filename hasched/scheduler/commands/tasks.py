@@ -13,14 +13,14 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lifecycle import LOST, OVER, UNREACHABLE, shown_state
 from hasched.scheduler.tasks.attempts import Attempts
-from hasched.scheduler.tasks.executor_messages import Mail
+from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 
 
 class TaskCommands:
-    def __init__(self, context: Context, attempts: Attempts, mail: Mail) -> None:
+    def __init__(self, context: Context, attempts: Attempts, messages: ExecutorMessages) -> None:
         self._state = context.state
         self._attempts = attempts
-        self._mail = mail
+        self._messages = messages
 
     def carry_out(self, command: requests.TaskCommand) -> Outcome:
         if stray := self._state.strays.get(command.task_id):
@@ -73,5 +73,5 @@ class TaskCommands:
                 "the count of this task's messages was lost with the store, so its executor could "
                 f"take a new one for a repeat; `hasched kill {attempt.id}` starts its rank afresh"
             )
-        message = self._mail.send(attempt, command.data, plain=command.plain)
+        message = self._messages.send(attempt, command.data, plain=command.plain)
         return HTTPStatus.ACCEPTED, views.message(self._state, message)

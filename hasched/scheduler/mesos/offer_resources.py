@@ -18,7 +18,7 @@ class _Piece:
     left: int  # thousandths
 
 
-class Remainder:
+class OfferResources:
     """What is left of an offer.
 
     One name can stand for several resources, with different reservations. A task must name each

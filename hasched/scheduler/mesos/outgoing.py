@@ -6,7 +6,7 @@ from typing import assert_never, cast
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.mesos.offer_resources import Remainder
+from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.reservations import make_volume, release_volume, reserve_room
 from hasched.scheduler.mesos.task_info import TaskBuilder
 from hasched.scheduler.mesos.variables import TaskVariables
@@ -67,9 +67,9 @@ def translate(
     variables = TaskVariables()
 
     def builder_for(offer: events.Offer) -> TaskBuilder:
-        remainder = Remainder(cast(mesos.Offer, offer.original))
+        offered = OfferResources(cast(mesos.Offer, offer.original))
         return TaskBuilder(
-            remainder, variables, framework_id, framework.user, secrets, framework.allow_root
+            offered, variables, framework_id, framework.user, secrets, framework.allow_root
         )
 
     return [_call(effect, framework_id, framework.principal, builder_for) for effect in decided]
@@ -149,11 +149,11 @@ def _fill_accept(
     # First, since only unreserved resources will do for a reservation, and any for a task.
     for order in effect.operations:
         if isinstance(order, effects.MakeVolume):
-            make_volume(accept, order, builder.remainder, principal)
+            make_volume(accept, order, builder.offered, principal)
         elif isinstance(order, effects.ReserveRoom):
-            reserve_room(accept, order, builder.remainder, principal)
+            reserve_room(accept, order, builder.offered, principal)
         else:
-            release_volume(accept, order, builder.remainder)
+            release_volume(accept, order, builder.offered)
     if effect.launches:
         tasks = accept.operations.add(type=mesos.Offer.Operation.LAUNCH).launch.task_infos
         for launch in effect.launches:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Volume
 from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.mesos.offer_resources import Remainder
+from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.offers import UNLABELLED_PREFIX, VOLUME_LABEL, is_labelled
 from hasched.scheduler.model.effects import MakeVolume, ReleaseVolume, ReserveRoom
 from hasched.scheduler.model.resources import Disk, thousandths
@@ -14,12 +14,12 @@ _Operation = mesos.Offer.Operation
 
 
 def make_volume(
-    accept: Call.Accept, order: MakeVolume, remainder: Remainder, principal: str | None
+    accept: Call.Accept, order: MakeVolume, offered: OfferResources, principal: str | None
 ) -> None:
     """Mesos demands that the reservation and each disk name the framework's principal."""
     volume = order.volume
     places = order.places or [Disk("", thousandths(disk.size)) for disk in volume.disks]
-    spaces = [remainder.take_disk(place) for place in places]
+    spaces = [offered.take_disk(place) for place in places]
     if volume.reserved:
         reserve = accept.operations.add(type=_Operation.RESERVE)
         reserve.id.value = order.reserve_id
@@ -27,7 +27,7 @@ def make_volume(
         to_label = [] if volume.unlabelled_disks else spaces
         for amount in volume.reserved:
             taken = sum(place.size for place in places) if to_label and amount.name == "disk" else 0
-            remainder.take_unreserved(reserved, amount.name, amount.thousandths - taken)
+            offered.take_unreserved(reserved, amount.name, amount.thousandths - taken)
         _label([*reserved, *to_label], volume, principal)
         reserved.extend(to_label)
 
@@ -45,18 +45,18 @@ def make_volume(
 
 
 def reserve_room(
-    accept: Call.Accept, order: ReserveRoom, remainder: Remainder, principal: str | None
+    accept: Call.Accept, order: ReserveRoom, offered: OfferResources, principal: str | None
 ) -> None:
     reserve = accept.operations.add(type=_Operation.RESERVE)
     reserve.id.value = order.reserve_id
     for amount in order.volume.reserved:
-        remainder.take_unreserved(reserve.reserve.resources, amount.name, amount.thousandths)
-    remainder.take_ports(reserve.reserve.resources, order.ports, only_unreserved=True)
+        offered.take_unreserved(reserve.reserve.resources, amount.name, amount.thousandths)
+    offered.take_ports(reserve.reserve.resources, order.ports, only_unreserved=True)
     _label(reserve.reserve.resources, order.volume, principal)
 
 
-def release_volume(accept: Call.Accept, order: ReleaseVolume, remainder: Remainder) -> None:
-    held = remainder.held_for(order.volume.id)
+def release_volume(accept: Call.Accept, order: ReleaseVolume, offered: OfferResources) -> None:
+    held = offered.held_for(order.volume.id)
     if disks := [resource for resource in held if resource.disk.HasField("persistence")]:
         destroy = accept.operations.add(type=_Operation.DESTROY)
         destroy.id.value = order.destroy_id
@@ -76,7 +76,7 @@ def release_volume(accept: Call.Accept, order: ReleaseVolume, remainder: Remaind
             freed = mesos.Resource()
             freed.CopyFrom(resource)
             del freed.reservations[-1]
-            remainder.add(freed)
+            offered.add(freed)
 
 
 def _label(resources: Iterable[mesos.Resource], volume: Volume, principal: str | None) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.container_info import map_ports, port_inside
-from hasched.scheduler.mesos.offer_resources import Remainder
+from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
 from hasched.scheduler.mesos.variables import TaskVariables, environment
 from hasched.scheduler.model.effects import Launch
@@ -24,7 +24,7 @@ LAUNCH_LABEL = "hasched.launch"
 
 @dataclass(slots=True)
 class TaskBuilder:
-    remainder: Remainder
+    offered: OfferResources
     variables: TaskVariables
     framework_id: str
     default_user: str
@@ -66,14 +66,14 @@ class TaskBuilder:
             task.max_completion_time.nanoseconds = round(limit_s * 1e9)
 
     def _take_resources(self, task: mesos.TaskInfo, launch: Launch) -> None:
-        remainder, resources = self.remainder, task.resources
+        offered, resources = self.offered, task.resources
         volume_id = launch.volume.id if launch.volume else ""
         if volume_id:
-            resources.extend(r for r in remainder.held_for(volume_id) if r.HasField("disk"))
+            resources.extend(r for r in offered.held_for(volume_id) if r.HasField("disk"))
         for name, amount in launch.spec.resources.items():
-            remainder.take(resources, name, amount, volume_id)
+            offered.take(resources, name, amount, volume_id)
         if ports := launch.attempt.ports:
-            remainder.take_ports(resources, [port.number for port in ports])
+            offered.take_ports(resources, [port.number for port in ports])
 
     def _describe_executor(
         self, info: mesos.ExecutorInfo, launch: Launch, executor: Executor, own: dict[str, str]
@@ -93,11 +93,11 @@ class TaskBuilder:
         describe_executor(info, spec, executor.command, variables, self.secrets, self._users)
         for name, amount in executor.resources.items():
             if not executor.shared:
-                self.remainder.take(info.resources, name, amount, attempt.volume_id)
+                self.offered.take(info.resources, name, amount, attempt.volume_id)
             elif launch.pays_for_executor:
-                self.remainder.take_for_shared_executor(info.resources, name, amount)
+                self.offered.take_for_shared_executor(info.resources, name, amount)
             else:
-                self.remainder.recall_for_shared_executor(info.resources, name, amount)
+                self.offered.recall_for_shared_executor(info.resources, name, amount)
 
 
 def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:

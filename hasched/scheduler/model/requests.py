@@ -79,7 +79,7 @@ class Send:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ListedTask:
     """What the master knows of a stray, which is what its record would have said."""
 
     host: str
@@ -95,7 +95,7 @@ class Sighting:
 
 @dataclass(frozen=True)
 class AdoptStrays:
-    sightings: Mapping[str, Sighting | None]  # by task ID; None if the master does not list it
+    listed_tasks: Mapping[str, ListedTask | None]  # by task ID; None if the master does not list it
 
 
 @dataclass(frozen=True)

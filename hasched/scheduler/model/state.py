@@ -58,7 +58,7 @@ class State:
         self.ranks = Table(5, Rank, self._journal, index.rank_changed)
         self.attempts = Table(6, Attempt, self._journal, watched(index.attempt_changed))
         self.receipts = ReceiptTable(7, self._journal)
-        self.messages = Table(8, Message, self._journal, index.mail.changed)
+        self.messages = Table(8, Message, self._journal, index.messages.changed)
         self.executors = Table(9, Executor, self._journal, index.executor_changed)
         self.volumes = Table(10, Volume, self._journal, watched(index.volumes.changed))
         self.drains = Table(11, Drain, self._journal, watched())

@@ -31,10 +31,10 @@ class AttemptSubject(NamedTuple):
 # Tuples of equal values are equal whatever their class, so the next three carry a tag.
 
 
-class MailSubject(NamedTuple):
+class MessageSubject(NamedTuple):
     job: str
     task_id: str
-    tag: str = "mail"
+    tag: str = "messages"
 
 
 class VolumeSubject(NamedTuple):
@@ -49,7 +49,9 @@ class ExecutorSubject(NamedTuple):
     tag: str = "executor"
 
 
-Subject = JobSubject | RankSubject | AttemptSubject | MailSubject | VolumeSubject | ExecutorSubject
+Subject = (
+    JobSubject | RankSubject | AttemptSubject | MessageSubject | VolumeSubject | ExecutorSubject
+)
 
 # Sweeps seldom find anything to do, so they take a few milliseconds and then leave the loop free.
 SWEEP_SLICE = 250
@@ -62,7 +64,7 @@ def ranks_of(index: Index, job: str, *, only_vacant: bool = False) -> Iterator[S
             yield RankSubject(job, number, rank)
 
 
-class Agenda:
+class WorkQueue:
     def __init__(self) -> None:
         self._due: OrderedDict[Subject, None] = OrderedDict()
         self._timers: list[tuple[float, int, Subject]] = []

@@ -31,7 +31,7 @@ def as_offer(context: Context, agent: Agent) -> Offer:
 
 def description(context: Context, agent_id: str) -> Offer | None:
     """None unless the agent's attributes are known."""
-    if (offer := context.market.last_offer(agent_id)) and offer.id:
+    if (offer := context.offer_cache.last_offer(agent_id)) and offer.id:
         return offer
     agent = context.state.agents.get(agent_id)
     return as_offer(context, agent) if agent and (agent.attributes or agent.has_gpus) else None
@@ -78,9 +78,9 @@ class AgentRecords:
             hosts = context.state.index.agents_of_host.items()
             self._to_recall = [(agent_id, host) for host, agents in hosts for agent_id in agents]
         for agent_id, host in self._to_recall[-RECALLED_PER_STEP:]:
-            if not context.market.last_offer(agent_id):
+            if not context.offer_cache.last_offer(agent_id):
                 agent = self._agents.get(agent_id) or Agent(id=agent_id, host=host)
-                context.market.see(as_offer(context, agent), -math.inf)
+                context.offer_cache.see(as_offer(context, agent), -math.inf)
         del self._to_recall[-RECALLED_PER_STEP:]
 
     def _prune(self) -> None:
@@ -91,6 +91,6 @@ class AgentRecords:
         self._prune_at = context.now + PRUNE_EVERY_S
         for agent_id in list(self._agents):
             is_used = agent_id in index.on_agent or agent_id in index.volumes.on_agent
-            is_idle = not is_used and not context.market.last_offer(agent_id)
+            is_idle = not is_used and not context.offer_cache.last_offer(agent_id)
             if is_idle and self._agents[agent_id].avoided_until <= context.now:
                 self._agents.delete(agent_id)

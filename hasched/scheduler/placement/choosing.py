@@ -21,7 +21,7 @@ from hasched.scheduler.placement.fitting import (
     Ranking,
     Spot,
 )
-from hasched.scheduler.placement.launch_queue import Demand, Queue
+from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
 from hasched.scheduler.placement.offer_cache import FRESH_FOR_S, Delay
 
 # Room that Mesos has not offered within this time has gone to others.
@@ -41,9 +41,9 @@ def failed_on(rank: Rank) -> Sequence[str]:
 
 
 class Chooser:
-    def __init__(self, context: Context, demand: Demand, queue: Queue, fit: Fit) -> None:
+    def __init__(self, context: Context, launch_queue: LaunchQueue, queue: Queue, fit: Fit) -> None:
         self._context = context
-        self._demand = demand
+        self._launch_queue = launch_queue
         self._queue = queue
         self._fit = fit
         self._searches_left = MAX_AGENTS_SEARCHED
@@ -71,7 +71,7 @@ class Chooser:
                 if is_refused:
                     queue.waits_since.pop("spread", None)
             elif (
-                self.has_waited and self._context.market.delays[queue.job].reason == "spread"
+                self.has_waited and self._context.offer_cache.delays[queue.job].reason == "spread"
             ) or not (good or avoided):
                 return
             elif self._awaits_other_agent(agents, is_avoided=not good):
@@ -90,9 +90,9 @@ class Chooser:
             return False
         if delay.reason not in self._queue.waits_since:
             self._queue.waits_since[delay.reason] = self._context.now
-            self._demand.capacity_freed()  # the better agent's offer may have been declined
-        self._demand.revive_at(min(delay.until, self._context.now + OFFER_COMES_WITHIN_S))
-        self._context.market.delays[self._queue.job] = delay
+            self._launch_queue.capacity_freed()  # the better agent's offer may have been declined
+        self._launch_queue.revive_at(min(delay.until, self._context.now + OFFER_COMES_WITHIN_S))
+        self._context.offer_cache.delays[self._queue.job] = delay
         self.has_waited = self.keeps_turn = True
         return True
 
@@ -116,7 +116,7 @@ class Chooser:
     @cached_property
     def _likely_agents(self) -> list[str]:
         """Enough of them that any rank finds one where it has not failed, if there is one."""
-        known = islice(self._context.market.newest_first(), MAX_AGENTS_SEARCHED)
+        known = islice(self._context.offer_cache.newest_first(), MAX_AGENTS_SEARCHED)
         likely = (offer.agent_id for offer in known if self._is_likely(offer, "failures"))
         return list(islice(likely, MAX_FAILED_ON + 1))
 
@@ -125,7 +125,9 @@ class Chooser:
         if spec.placement.strategy == "pack":
             return False
         # Without batch work to compete with, Mesos offers every agent at once.
-        if not spec.placement.by and (spec.kind == "batch" or not self._demand.has_batch_work):
+        if not spec.placement.by and (
+            spec.kind == "batch" or not self._launch_queue.has_batch_work
+        ):
             return False
         if self._context.now >= self.since("spread") + SPREAD_WAIT_S + SPREAD_PAUSE_S:
             del waits_since["spread"]
@@ -145,15 +147,15 @@ class Chooser:
 
     def _lags(self, count: int) -> Iterator[int]:
         """For each place with fewer tasks that is likely to be offered, how many it lacks."""
-        market, fit = self._context.market, self._fit
+        offer_cache, fit = self._context.offer_cache, self._fit
         if (by := self._queue.spec.placement.by) is None:
-            for offer in islice(market.newest_first(), MAX_AGENTS_SEARCHED):
+            for offer in islice(offer_cache.newest_first(), MAX_AGENTS_SEARCHED):
                 if (lag := count - fit.score(offer)[0]) > 0 and self._is_likely(offer, "spread"):
                     yield lag
             return
-        for value, agent_ids in islice(market.agents_by(by).items(), MAX_AGENTS_SEARCHED):
+        for value, agent_ids in islice(offer_cache.agents_by(by).items(), MAX_AGENTS_SEARCHED):
             if (lag := count - fit.spread_count(by, value)) > 0:
-                offers = filter(None, map(market.last_offer, agent_ids))
+                offers = filter(None, map(offer_cache.last_offer, agent_ids))
                 sample = islice(offers, max(1, self._searches_left // 2))
                 if any(self._is_likely(offer, "spread") for offer in sample):
                     yield lag
@@ -162,13 +164,13 @@ class Chooser:
         """Whether the agent of this remembered offer should soon offer room for the task."""
         context, spec, agent_id = self._context, self._queue.spec, offer.agent_id
         self._searches_left -= 1
-        claim = context.market.claim
+        claim = context.offer_cache.claim
         if offer.avoided_until > context.now or (
             claim and claim.binds(spec) and agent_id in claim.agents
         ):
             return False
         if (objection := self._fit.objection(offer)) is None:
-            seen_at = context.market.seen_at(agent_id)
+            seen_at = context.offer_cache.seen_at(agent_id)
             is_due = context.now < max(seen_at, self.since(reason)) + OFFER_COMES_WITHIN_S
             is_known = (
                 seen_at > context.now - FRESH_FOR_S or agent_id in context.state.index.on_agent

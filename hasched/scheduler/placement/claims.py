@@ -13,7 +13,7 @@ from hasched.scheduler.model.events import Offer
 from hasched.scheduler.model.resources import Needs
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.placement.gang_reservations import GangReservations
-from hasched.scheduler.placement.launch_queue import Demand, Queue
+from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
 from hasched.scheduler.placement.offer_cache import Claim, Delay
 from hasched.spec.job import Job as Spec
 
@@ -27,34 +27,38 @@ _ALL_PORTS = (1, 65535)
 
 
 class Claims:
-    def __init__(self, context: Context, demand: Demand) -> None:
+    def __init__(self, context: Context, launch_queue: LaunchQueue) -> None:
         self._context = context
-        self._demand = demand
+        self._launch_queue = launch_queue
         self.claimant: Queue | None = None
         self._hopeless_until: dict[Queue, float] = {}
         self._review_at = -math.inf
 
     def open_to(self, queue: Queue, offers: list[Offer]) -> list[Offer]:
-        claim = self._context.market.claim
+        claim = self._context.offer_cache.claim
         if claim is None or queue is self.claimant or not claim.binds(queue.spec):
             return offers
         return [offer for offer in offers if offer.agent_id not in claim.agents]
 
     @property
     def next_deadline(self) -> float:
-        return self._review_at if self._demand.gangs and self._demand.wants_launches else math.inf
+        return (
+            self._review_at
+            if self._launch_queue.gangs and self._launch_queue.wants_launches
+            else math.inf
+        )
 
     def review(self, reservations: GangReservations) -> None:
-        now, gangs = self._context.now, self._demand.gangs
+        now, gangs = self._context.now, self._launch_queue.gangs
         if self.claimant and self.claimant not in gangs:
             self._release()
         if not gangs:
-            self._context.market.forget_sizes()
+            self._context.offer_cache.forget_sizes()
         elif now >= self._review_at:
             if reservations.gang and reservations.has_failed:
                 self._give_up(reservations.gang)
             self._choose_claimant(reservations)
-        is_wanted = reservations.gang is self.claimant and self._demand.wants_launches
+        is_wanted = reservations.gang is self.claimant and self._launch_queue.wants_launches
         if reservations.gang and not is_wanted:
             reservations.end()
 
@@ -62,12 +66,12 @@ class Claims:
         now = self._context.now
         pause_s = min(max(RETRY_RESERVING_S, now - gang.since), MAX_RETRY_RESERVING_S)
         self._hopeless_until[gang] = now + pause_s
-        self._context.market.delays[gang.job] = Delay("withheld", now + pause_s)
+        self._context.offer_cache.delays[gang.job] = Delay("withheld", now + pause_s)
         self._context.note("gang cannot collect its room", alarming=True, job=gang.job)
         self._release()
 
     def _choose_claimant(self, reservations: GangReservations) -> None:
-        now, gangs = self._context.now, self._demand.gangs
+        now, gangs = self._context.now, self._launch_queue.gangs
         self._review_at = now + REVIEW_EVERY_S
         self._hopeless_until = {
             gang: until
@@ -78,7 +82,7 @@ class Claims:
         if due:
             gang = min(due, key=lambda gang: (-gang.spec.priority, gang.since))
             if not self._context.guard(gang.job, self._claim, gang, reservations):
-                self._demand.withdraw_job(gang.job)
+                self._launch_queue.withdraw_job(gang.job)
 
     def _claim(self, gang: Queue, reservations: GangReservations) -> None:
         if gang is reservations.gang:
@@ -97,15 +101,15 @@ class Claims:
             self._context.note(
                 "gang claims agents", job=gang.job, agents=len(claim.agents), reason="no_room"
             )
-        if claim != self._context.market.claim:
-            self._demand.capacity_freed()
-        self.claimant, self._context.market.claim = gang, claim
-        if reservations.gang is None and self._demand.wants_launches:
+        if claim != self._context.offer_cache.claim:
+            self._launch_queue.capacity_freed()
+        self.claimant, self._context.offer_cache.claim = gang, claim
+        if reservations.gang is None and self._launch_queue.wants_launches:
             reservations.begin(gang, size)
 
     def _release(self) -> None:
-        self.claimant = self._context.market.claim = None
-        self._demand.capacity_freed()
+        self.claimant = self._context.offer_cache.claim = None
+        self._launch_queue.capacity_freed()
 
 
 def prospects(context: Context, wish: Claim) -> list[Offer]:
@@ -113,8 +117,10 @@ def prospects(context: Context, wish: Claim) -> list[Offer]:
 
     A claimed agent only gets emptier, so the choice is steady.
     """
-    market, now = context.market, context.now
-    offers = {offer.agent_id: market.at_largest(offer, now) for offer in market.fresh(now)}
+    offer_cache, now = context.offer_cache, context.now
+    offers = {
+        offer.agent_id: offer_cache.at_largest(offer, now) for offer in offer_cache.fresh(now)
+    }
     freed: dict[str, dict[str, int]] = {}
     for job in context.state.index.jobs.values():
         spec = job.specs[job.runs[min(job.open_runs)].version] if job.open_runs else None
@@ -122,13 +128,13 @@ def prospects(context: Context, wish: Claim) -> list[Offer]:
             continue
         scalars = Needs.of(spec).scalars
         for agent_id, tasks in job.crowd.per_agent.items():
-            if offer := context.market.last_offer(agent_id):
+            if offer := context.offer_cache.last_offer(agent_id):
                 offers.setdefault(agent_id, offer)
                 amounts = freed.setdefault(agent_id, {})
                 for name, amount in scalars:
                     amounts[name] = amounts.get(name, 0) + amount * tasks
 
-    claimed = context.market.claim.agents if context.market.claim else ()
+    claimed = context.offer_cache.claim.agents if context.offer_cache.claim else ()
 
     def emptiness(offer: Offer) -> tuple[bool, int, bool]:
         is_good = offer.avoided_until <= context.now

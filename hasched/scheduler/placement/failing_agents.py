@@ -224,7 +224,7 @@ class FailingAgents:
         agent = edit(self._state.agents.get(agent_id) or Agent(id=agent_id, host=host))
         agent.avoided_until = until
         self._state.agents.put(agent_id, agent)
-        if offer := self._context.market.last_offer(agent_id):
+        if offer := self._context.offer_cache.last_offer(agent_id):
             offer.avoided_until = until
 
 

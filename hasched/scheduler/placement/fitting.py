@@ -219,7 +219,7 @@ class Fit:
 
     def _broken_rule(self, offer: Offer) -> Objection | None:
         spec, context = self.spec, self._context
-        if closure := context.closures.bars(offer, context.now, spec.timeout):
+        if closure := context.maintenance.bars(offer, context.now, spec.timeout):
             return Objection(closure)
         for constraint in spec.constraints:
             value = offer.value_of(constraint.attribute)
@@ -254,21 +254,21 @@ class Fit:
         """True if it keeps off them."""
         if self._keeps_off_gpus is None:
             self._keeps_off_gpus = False
-            if self._context.market.has_seen_gpus and not dict(self.needs.scalars).get("gpus"):
+            if self._context.offer_cache.has_seen_gpus and not dict(self.needs.scalars).get("gpus"):
                 self._keeps_off_gpus = self._fits_without_gpu_agents()
         return self._keeps_off_gpus
 
     def _fits_without_gpu_agents(self) -> bool:
         """Whether the others could hold a task, or a whole gang, if our tasks there had ended."""
         context, size = self._context, self.spec.instances if self.spec.gang else 1
-        market, in_use = context.market, context.state.index.on_agent
+        offer_cache, in_use = context.offer_cache, context.state.index.on_agent
         plain = (
             offer
-            for offer in islice(market.newest_first(), MAX_AGENTS_SEARCHED + size)
+            for offer in islice(offer_cache.newest_first(), MAX_AGENTS_SEARCHED + size)
             if not offer.has_gpus
             and offer.avoided_until <= context.now
             and (
-                market.seen_at(offer.agent_id) > context.now - FRESH_FOR_S
+                offer_cache.seen_at(offer.agent_id) > context.now - FRESH_FOR_S
                 or offer.agent_id in in_use
             )
             and not self._broken_rule(offer)

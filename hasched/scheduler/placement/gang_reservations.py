@@ -17,7 +17,7 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import ReleaseVolume, ReserveRoom
 from hasched.scheduler.model.events import Offer
 from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.placement.launch_queue import Demand, Queue
+from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
 from hasched.scheduler.volumes import Volumes, is_whole
 
 GIVE_UP_AFTER_S = 20.0
@@ -32,9 +32,9 @@ class _Piece(NamedTuple):
 class GangReservations:
     """For one gang at a time, so that two never wait for each other."""
 
-    def __init__(self, context: Context, demand: Demand, volumes: Volumes) -> None:
+    def __init__(self, context: Context, launch_queue: LaunchQueue, volumes: Volumes) -> None:
         self._context = context
-        self._demand = demand
+        self._launch_queue = launch_queue
         self._volumes = volumes
         self.gang: Queue | None = None
         self._pieces: dict[str, _Piece] = {}  # by agent ID
@@ -56,15 +56,15 @@ class GangReservations:
     def begin(self, gang: Queue, size: int) -> None:
         """Does nothing unless recent offers add up to enough room."""
         context = self._context
-        market, now = context.market, context.now
-        recent = (market.at_largest(offer, now) for offer in market.fresh(now))
+        offer_cache, now = context.offer_cache, context.now
+        recent = (offer_cache.at_largest(offer, now) for offer in offer_cache.fresh(now))
         if (
             gang.role != "*"
             and len(Fit(context, gang.job, gang.spec).room_for(recent, size)) == size
         ):
             self.gang, self._lacking = gang, size
             self.gives_up_at = context.now + GIVE_UP_AFTER_S
-            self._demand.capacity_freed()
+            self._launch_queue.capacity_freed()
             context.note("reserving room for gang", job=gang.job, reason="offers_come_apart")
 
     def end(self) -> None:
@@ -106,7 +106,7 @@ class GangReservations:
             if volume:
                 yield offer, self._volumes.reserve_room(volume, ports)
             if not self._lacking:
-                self._demand.capacity_freed()
+                self._launch_queue.capacity_freed()
 
     def _new_volume(self, fit: Fit, before: Offer, after: Offer) -> Volume | None:
         volume = Volume(job=fit.job, agent_id=after.agent_id, host=after.host, role=after.role)

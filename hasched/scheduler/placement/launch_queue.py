@@ -37,7 +37,7 @@ class Queue:
     waits_since: dict[str, float] = field(default_factory=dict)
 
 
-class Demand:
+class LaunchQueue:
     def __init__(self, context: Context) -> None:
         self._context = context
         # By job, then run and version. A job that has been served moves to the back.
@@ -142,7 +142,7 @@ class Demand:
         spec = context.state.index.of_job(attempt.job).specs.get(attempt.version)
         is_away = attempt.reason == AGENT_LOST or attempt.lingering
         if isinstance(spec, Spec) and not attempt.volume_id and not is_away:
-            context.market.give_back(attempt.agent_id, spec.resources, context.now)
+            context.offer_cache.give_back(attempt.agent_id, spec.resources, context.now)
 
     def revive_at(self, when: float) -> None:
         """Has all that was declined offered again by then."""
@@ -163,7 +163,7 @@ class Demand:
         calls, now, wanted = self._context.effects.calls, self._context.now, self._wanted_roles()
         for job, _, _ in self._just_removed:
             if job not in self._queues:
-                self._context.market.delays.pop(job, None)
+                self._context.offer_cache.delays.pop(job, None)
         self._just_removed.clear()
         for role, at in self._suppress_at.items():
             self._suppress_at[role] = (

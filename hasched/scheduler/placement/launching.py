@@ -24,7 +24,7 @@ from hasched.scheduler.placement.fitting import (
     sharing_key,
 )
 from hasched.scheduler.placement.gang_reservations import GangReservations
-from hasched.scheduler.placement.launch_queue import Demand, Queue
+from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
 from hasched.scheduler.placement.offer_cache import Claim, Delay
 from hasched.scheduler.prerequisites import Addresses
 from hasched.scheduler.tasks.attempts import Attempts
@@ -39,16 +39,16 @@ class Launcher:
         self,
         context: Context,
         attempts: Attempts,
-        demand: Demand,
+        launch_queue: LaunchQueue,
         volumes: Volumes,
         executors: Executors,
     ) -> None:
         self.context = context
         self.attempts = attempts
-        self.demand = demand
+        self.launch_queue = launch_queue
         self.volumes = volumes
         self.executors = executors
-        self.gang_reservations = GangReservations(context, demand, volumes)
+        self.gang_reservations = GangReservations(context, launch_queue, volumes)
 
     def serve(
         self, queue: Queue, offers: list[Offer], most: int, misfits: set[object], placed: Placed
@@ -65,9 +65,9 @@ class Launcher:
         else:
             turn.place_ranks(offers, most, misfits)
         if placed and not turn.chooser.keeps_turn:
-            self.demand.served(queue.job)
+            self.launch_queue.served(queue.job)
         if placed and not turn.chooser.has_waited and not queue.spec.gang:
-            self.context.market.delays.pop(queue.job, None)
+            self.context.offer_cache.delays.pop(queue.job, None)
 
 
 class _Turn:
@@ -89,7 +89,7 @@ class _Turn:
         self._shared_by = sharing_key(job.name, spec, self._edition)
         self._fit = self._new_fit()
         self._fit.stored.complete_records()
-        self.chooser = Chooser(context, launcher.demand, queue, self._fit)
+        self.chooser = Chooser(context, launcher.launch_queue, queue, self._fit)
         self._executors_started: dict[str, str] = {}  # by offer ID
 
     def place_ranks(self, offers: list[Offer], most: int, misfits: set[object]) -> None:
@@ -115,7 +115,7 @@ class _Turn:
             return False
         fit = self._new_fit()
         fit.disregard(self._state.attempts[rank.holder])
-        chooser = Chooser(self._context, self._launcher.demand, self._queue, fit)
+        chooser = Chooser(self._context, self._launcher.launch_queue, self._queue, fit)
         for _, spot in list(chooser.place(offers, [rank], len(self._queue.ranks))):
             self._launch(rank, spot)
         return True
@@ -124,7 +124,7 @@ class _Turn:
         """All of it in this one commit, or none."""
         job = self._state.jobs[self._queue.job]
         if self._run is None or why_not_start(self._context, job, self._run, None):
-            self._launcher.demand.remove(self._queue)
+            self._launcher.launch_queue.remove(self._queue)
             return
         reservations = self._launcher.gang_reservations
         is_reserving = reservations.gang is self._queue
@@ -137,7 +137,7 @@ class _Turn:
             if is_reserving:
                 self._placed += reservations.reserve(self._new_fit(), usable)
                 delay = Delay("reserving", reservations.gives_up_at)
-                self._context.market.delays[self._queue.job] = delay
+                self._context.offer_cache.delays[self._queue.job] = delay
             return
         if is_reserving:
             self._placed += reservations.release(offers)
@@ -146,7 +146,7 @@ class _Turn:
         members = [launch.attempt for launch in launches]
         for launch in launches:
             launch.gang = members
-        self._launcher.demand.remove(self._queue)
+        self._launcher.launch_queue.remove(self._queue)
 
     def _offers_for_gang(self, offers: list[Offer], run: Run) -> Iterator[list[Offer]]:
         """First those of agents that it has no reason to keep off; then, unless it waits, all."""
@@ -203,7 +203,7 @@ class _Turn:
                 attributes=self._fit.attributes(offer),
             )
             self._fit.describe_volume(volume, reservation)
-            self._launcher.demand.withdraw(job, 0, number)
+            self._launcher.launch_queue.withdraw(job, 0, number)
             places = reservation.disks if reservation else ()
             self._placed.append((offer, self._launcher.volumes.make(volume, places)))
 

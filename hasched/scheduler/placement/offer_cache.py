@@ -38,7 +38,7 @@ class Delay(NamedTuple):
     until: float
 
 
-class Market:
+class OfferCache:
     def __init__(self) -> None:
         self.claim: Claim | None = None
         self.has_seen_gpus = False

@@ -27,7 +27,7 @@ class Offers:
     def __init__(self, context: Context, launcher: Launcher, claims: Claims) -> None:
         self._context = context
         self._launcher = launcher
-        self._demand = launcher.demand
+        self._launch_queue = launcher.launch_queue
         self._claims = claims
         self._reservations = launcher.gang_reservations
         self._agents = AgentRecords(context)
@@ -45,7 +45,7 @@ class Offers:
             self._next_deadline if self._arrivals else math.inf,
             self._gather_until if self._gathered else math.inf,
             self._claims.next_deadline,
-            self._demand.failing_agents.next_deadline,
+            self._launch_queue.failing_agents.next_deadline,
         )
 
     def offered(self, offer: Offer) -> None:
@@ -64,12 +64,12 @@ class Offers:
 
     def answer(self) -> None:
         context = self._context
-        self._demand.failing_agents.review()
+        self._launch_queue.failing_agents.review()
         self._claims.review(self._reservations)
         batch = list(islice(self._arrivals.values(), context.limits.offers_per_step))
         unused: list[Offer] = []
-        if batch or (self._gathered and self._demand.additions != self._additions_seen):
-            self._additions_seen = self._demand.additions
+        if batch or (self._gathered and self._launch_queue.additions != self._additions_seen):
+            self._additions_seen = self._launch_queue.additions
             has_more = len(self._arrivals) > len(batch)
             self._accept([*self._gathered.values(), *(offer for offer, _ in batch)])
             held_since = self._held_since(has_more)
@@ -81,13 +81,13 @@ class Offers:
             self._next_deadline = -math.inf if has_more or not self._launches_left else math.inf
         if declined := [offer.id for offer in self._gather(unused)]:
             context.effects.calls.append(Decline(declined, REFUSE_S))
-            self._demand.declined(len(declined))
+            self._launch_queue.declined(len(declined))
 
     def _held_since(self, has_more: bool) -> float:
-        agenda = self._context.agenda
+        work_queue = self._context.work_queue
         if self._launches_left <= 0:
             return -math.inf
-        if agenda.has_due or (agenda.is_sweeping and not has_more):
+        if work_queue.has_due or (work_queue.is_sweeping and not has_more):
             return self._context.now - MAX_HOLD_S
         return math.inf
 
@@ -97,8 +97,8 @@ class Offers:
         accepts: dict[str, Accept] = {}
         for offer, release in launcher.volumes.inspect(offers):
             accepts.setdefault(offer.id, Accept(offer, [])).operations.append(release)
-        if was_wanted := self._demand.wants_offers:
-            self._show_to_market(offers)
+        if was_wanted := self._launch_queue.wants_offers:
+            self._show_to_offer_cache(offers)
         room.keep_found(context, offers)
         for offer, action in self._place(offers):
             accept = accepts.setdefault(offer.id, Accept(offer, []))
@@ -110,34 +110,34 @@ class Offers:
             for accept in accepts.values():
                 if started := {each.attempt.executor_id for each in accept.launches} - {""}:
                     accept.offer.executor_ids |= started
-            context.market.record(offers, context.now, context.state.index.on_agent)
+            context.offer_cache.record(offers, context.now, context.state.index.on_agent)
             self._agents.store(offers)
-        for offer in offers if self._demand.gangs else ():
-            context.market.note_size(offer, context.now, was_used=offer.id in accepts)
-        room.search(context, self._demand, offers)
+        for offer in offers if self._launch_queue.gangs else ():
+            context.offer_cache.note_size(offer, context.now, was_used=offer.id in accepts)
+        room.search(context, self._launch_queue, offers)
         context.effects.calls.extend(accepts.values())
         for offer_id in accepts:
             self.rescinded(offer_id)
 
-    def _show_to_market(self, offers: list[Offer]) -> None:
+    def _show_to_offer_cache(self, offers: list[Offer]) -> None:
         """A job that spreads must know every zone, also those with offers in later slices."""
         context, later = self._context, []
         for offer in offers:
             self._unseen.pop(offer.id, None)
         self._agents.recall()
-        if self._demand.counts_attributes:
+        if self._launch_queue.counts_attributes:
             later, self._unseen = [offer.copy() for offer in self._unseen.values()], {}
         self._agents.complete([*later, *offers])
         for offer in (*later, *offers):
-            context.market.see(offer, context.now)
+            context.offer_cache.see(offer, context.now)
 
     def _place(self, offers: list[Offer]) -> Placed:
-        context, demand = self._context, self._demand
+        context, launch_queue = self._context, self._launch_queue
         self._launches_left = context.limits.launches_per_step
         misfits: set[object] = set()
         all_placed: Placed = []
         # A service that stopped a task because there was room for the next gets that room.
-        for queue in sorted(demand.in_turn(), key=lambda q: q.job not in context.moves.found):
+        for queue in sorted(launch_queue.in_turn(), key=lambda q: q.job not in context.moves.found):
             placed: Placed = []
             weight = context.prerequisites.weight_of(queue.spec)
             most = max(1, self._launches_left // weight)
@@ -145,19 +145,23 @@ class Offers:
             if queue.job in context.faults or not context.guard(
                 queue.job, self._launcher.serve, queue, *arguments
             ):
-                demand.withdraw_job(queue.job)
+                launch_queue.withdraw_job(queue.job)
             elif placed:
                 all_placed += placed
                 has_more = len(placed) < most
                 self._launches_left = self._launches_left - len(placed) * weight if has_more else 0
             if self._launches_left == 0:
-                demand.capacity_freed()  # What is left of the accepted offers may well be of use.
+                # What is left of the accepted offers may well be of use.
+                launch_queue.capacity_freed()
                 break
         return all_placed
 
     def _gather(self, unused: list[Offer]) -> list[Offer]:
         """Keeps those that a gang could use. Returns the offers to decline."""
-        now, gangs = self._context.now, self._demand.gangs if self._demand.wants_launches else {}
+        now, gangs = (
+            self._context.now,
+            self._launch_queue.gangs if self._launch_queue.wants_launches else {},
+        )
         is_pause = self._gather_until <= now < self._gather_until + GATHER_S
         if not gangs or is_pause or self._reservations.is_collecting:
             released, self._gathered = list(self._gathered.values()), {}

@@ -132,7 +132,7 @@ class Goal:
         if reason := self._why_outdated(Edition.of(attempt), attempt.rank):
             return reason
         context = self._context
-        is_closed = context.closures.covers(attempt.agent_id, attempt.host, context.now)
+        is_closed = context.maintenance.covers(attempt.agent_id, attempt.host, context.now)
         return records.DRAINED if is_closed and not attempt.volume_id else records.NO_REASON
 
     def _has_stable_data(self, rank: int) -> bool:

@@ -45,7 +45,7 @@ def to_replace(context: Context, goal: Goal) -> Iterator[Attempt]:
 def _on_closed_agents(context: Context, goal: Goal) -> Iterator[str]:
     """The service's tasks on hosts that are drained, or due for maintenance."""
     index, on_agent = goal.index, context.state.index.on_agent
-    closed = (a for a in context.closures.agents(context.now) if a in index.crowd.per_agent)
+    closed = (a for a in context.maintenance.agents(context.now) if a in index.crowd.per_agent)
     return (task for agent in closed for task in on_agent.of(agent) if task in index.live)
 
 
@@ -54,12 +54,12 @@ class Rolling:
         self._context = context
         self._state = context.state
         self._attempts = attempts
-        self._demand = attempts.demand
+        self._launch_queue = attempts.launch_queue
 
     def reset(self, job: str) -> None:
         """Ends a search for room, because the job's goal may have changed."""
         self._context.moves.searches.pop(job, None)
-        self._demand.end_errand(errand_for(job))
+        self._launch_queue.end_errand(errand_for(job))
         kept = self._context.moves.found.get(job, {})
         for attempt in filter(None, map(self._state.attempts.get, list(kept))):
             if not attempt.stop_reason:
@@ -194,7 +194,7 @@ class Rolling:
             if rank.holder or rank.failures or not is_ready(old) or number not in queued_since:
                 continue
             if (due_at := rank.surged_at + NO_ROOM_AFTER_S) > self._context.now:
-                self._context.agenda.add_at(due_at, JobSubject(rank.job))
+                self._context.work_queue.add_at(due_at, JobSubject(rank.job))
             elif goal.why_replace(old):
                 yield old
 
@@ -203,8 +203,8 @@ class Rolling:
         rank.predecessor, rank.holder, rank.surged_at = rank.holder, "", self._context.now
         rank.failures, rank.not_before = 0, 0
         self._state.put_rank(rank)
-        self._context.agenda.add(RankSubject(rank.job, 0, rank.index))
-        self._context.agenda.add(JobSubject(rank.job))
+        self._context.work_queue.add(RankSubject(rank.job, 0, rank.index))
+        self._context.work_queue.add(JobSubject(rank.job))
         self._context.note("starting a replacement", task=rank.predecessor, reason="max_surge")
 
     def _stop(self, attempt: Attempt, reason: Reason.ValueType, budget: Budget) -> None:
@@ -215,7 +215,7 @@ class Rolling:
         context, name = self._context, goal.job.name
         since = context.moves.searches[name].since if name in context.moves.searches else None
         context.moves.searches[name] = Search([t.id for t in tasks], most, since or context.now)
-        self._demand.add_errand(errand_for(name), context.prerequisites.role_of(goal.spec))
+        self._launch_queue.add_errand(errand_for(name), context.prerequisites.role_of(goal.spec))
 
     def _review_when_the_budget_grows(self, goal: Goal) -> None:
         context, name = self._context, goal.job.name
@@ -225,4 +225,4 @@ class Rolling:
             (kept.until for kept in context.moves.found.get(name, {}).values()),
         )
         if at := min((at for at in times if at > context.now), default=None):
-            context.agenda.add_at(at, JobSubject(name))
+            context.work_queue.add_at(at, JobSubject(name))

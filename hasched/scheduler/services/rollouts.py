@@ -175,7 +175,7 @@ def review(context: Context, goal: Goal) -> bool:
     rollout = job.rollout
     count_at = rollout.progress_at + min(COUNT_EVERY_S, goal.spec.update.deadline)
     if goal.updated < goal.wanted and context.now < count_at:
-        context.agenda.add_at(count_at, subject)
+        context.work_queue.add_at(count_at, subject)
         return False
     updated = goal.proven
     is_complete = updated == goal.wanted and not rollout.canary
@@ -186,13 +186,13 @@ def review(context: Context, goal: Goal) -> bool:
         if is_complete:
             _complete(context, job, goal)
     elif (due_at := deadline_at(context, goal)) > context.now:
-        context.agenda.add_at(due_at, subject)
+        context.work_queue.add_at(due_at, subject)
     else:
         _fail(context, job, goal)
-    context.agenda.add_at(min(goal.unproven.values(), default=math.inf), subject)
+    context.work_queue.add_at(min(goal.unproven.values(), default=math.inf), subject)
     if job != goal.job:
         context.state.jobs.put(job.name, job)
-        context.agenda.add(subject)
+        context.work_queue.add(subject)
     return job.version != goal.job.version
 
 

@@ -12,7 +12,7 @@ from hasched.scheduler.model.events import Offer
 from hasched.scheduler.model.resources import Needs
 from hasched.scheduler.model.work_queue import JobSubject
 from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.moves import Room, Search, errand_for
 from hasched.spec.job import Job as Spec
@@ -54,11 +54,11 @@ def release_used(context: Context, job: str) -> dict[str, Room]:
 
 
 def _is_open(context: Context, attempt: Attempt, room: Room) -> bool:
-    is_closed = context.closures.covers(room.agent_id, room.host, context.now)
+    is_closed = context.maintenance.covers(room.agent_id, room.host, context.now)
     return context.now < room.until and (bool(attempt.volume_id) or not is_closed)
 
 
-def search(context: Context, demand: Demand, offers: Sequence[Offer]) -> None:
+def search(context: Context, launch_queue: LaunchQueue, offers: Sequence[Offer]) -> None:
     """Looks through what is left of the offers, and leaves them as they are."""
     if not context.moves.searches:
         return
@@ -67,7 +67,7 @@ def search(context: Context, demand: Demand, offers: Sequence[Offer]) -> None:
         if not context.guard(job, _search, context, job, wanted, copies):
             del context.moves.searches[job]
         if job not in context.moves.searches:
-            demand.end_errand(errand_for(job))
+            launch_queue.end_errand(errand_for(job))
 
 
 def _search(context: Context, job: str, wanted: Search, offers: list[Offer]) -> None:
@@ -97,7 +97,7 @@ def _search(context: Context, job: str, wanted: Search, offers: list[Offer]) -> 
     if found:
         context.moves.found[job] = found
         del context.moves.searches[job]
-        context.agenda.add(JobSubject(job))
+        context.work_queue.add(JobSubject(job))
 
 
 def _extra_in_place(context: Context, goal: Goal, attempt: Attempt) -> Needs | None:
@@ -108,7 +108,7 @@ def _extra_in_place(context: Context, goal: Goal, attempt: Attempt) -> Needs | N
     version = goal.version_for(attempt.rank)
     new, old = goal.index.spec(version), goal.index.specs[attempt.version]
     if not attempt.volume_id:
-        if context.closures.covers(attempt.agent_id, attempt.host, context.now):
+        if context.maintenance.covers(attempt.agent_id, attempt.host, context.now):
             return None
         role_of = context.prerequisites.role_of
         if isinstance(old, Spec) and role_of(old) != role_of(new):

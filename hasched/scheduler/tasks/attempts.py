@@ -18,10 +18,10 @@ from hasched.scheduler.model.work_queue import (
     AttemptSubject,
     ExecutorSubject,
     JobSubject,
-    MailSubject,
+    MessageSubject,
     RankSubject,
 )
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services import rollouts
 
 FIRST_BACKOFF_S = 0.5
@@ -41,24 +41,24 @@ def backoff_s(failures: int) -> float:
 
 
 class Attempts:
-    def __init__(self, context: Context, demand: Demand) -> None:
+    def __init__(self, context: Context, launch_queue: LaunchQueue) -> None:
         self._context = context
         self._state = context.state
-        self.demand = demand
+        self.launch_queue = launch_queue
 
     def put(self, attempt: Attempt) -> None:
         """Stores a changed attempt, and has everything that depends on it reviewed."""
         self._state.attempts.put(attempt.id, attempt)
         job, run, rank = attempt.job, attempt.run, attempt.rank
         # The rank's claim to a launch is void until its review renews it.
-        self.demand.withdraw(job, run, rank)
-        agenda = self._context.agenda
-        agenda.add(RankSubject(job, run, rank))
-        agenda.add(AttemptSubject(job, attempt.id))
-        agenda.add(JobSubject(job))
+        self.launch_queue.withdraw(job, run, rank)
+        work_queue = self._context.work_queue
+        work_queue.add(RankSubject(job, run, rank))
+        work_queue.add(AttemptSubject(job, attempt.id))
+        work_queue.add(JobSubject(job))
         if attempt.executor_id:
-            agenda.add(ExecutorSubject(job, attempt.executor_id))
-            agenda.add(MailSubject(job, attempt.id))
+            work_queue.add(ExecutorSubject(job, attempt.executor_id))
+            work_queue.add(MessageSubject(job, attempt.id))
 
     def put_starting(self, attempt: Attempt) -> None:
         """For one that was just launched, or has begun to run.
@@ -70,9 +70,9 @@ class Attempts:
             self.put(attempt)
             return
         self._state.attempts.put(attempt.id, attempt)
-        self.demand.withdraw(attempt.job, attempt.run, attempt.rank)
-        self._context.agenda.add(AttemptSubject(attempt.job, attempt.id))
-        self._context.agenda.add(JobSubject(attempt.job))
+        self.launch_queue.withdraw(attempt.job, attempt.run, attempt.rank)
+        self._context.work_queue.add(AttemptSubject(attempt.job, attempt.id))
+        self._context.work_queue.add(JobSubject(attempt.job))
 
     def stop(self, attempt: Attempt, reason: Reason.ValueType) -> None:
         """Sets the goal. `pursuit` sends the kills, until the attempt is over."""
@@ -89,7 +89,7 @@ class Attempts:
         attempt.reason = reason
         attempt.ended_at = self._context.now
         self.put(attempt)
-        self.demand.task_ended(attempt)
+        self.launch_queue.task_ended(attempt)
         if state != SUCCEEDED:
             self._context.note(
                 f"task {shown_state(attempt)}",
@@ -177,7 +177,7 @@ class Attempts:
             run.failed += 1
         self._state.put_run(run)
         self._state.delete_rank(rank)
-        self._context.agenda.add(JobSubject(rank.job))
+        self._context.work_queue.add(JobSubject(rank.job))
 
     def may_try_again(self, attempt: Attempt, rank: Rank) -> bool:
         """Whether a batch rank goes on if this attempt does not succeed."""
@@ -206,7 +206,7 @@ class Attempts:
         self._state.put_run(run)
         if run.disbanding and not was_disbanding:
             members = (RankSubject(run.job, run.number, number) for number in range(run.size))
-            self._context.agenda.sweep(members)
+            self._context.work_queue.sweep(members)
 
     def _settle_batch_rank(self, rank: Rank, attempt: Attempt) -> None:
         if attempt.state == SUCCEEDED:

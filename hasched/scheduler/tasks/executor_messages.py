@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from hasched.envelope import MAX_MESSAGE_BYTES, Envelope, unwrap, wrap
 from hasched.ha.log.table import edit
-from hasched.ha.tasks.backoff import Repetition
+from hasched.ha.tasks.backoff import Backoff
 from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import SendMessage
@@ -17,7 +17,7 @@ from hasched.scheduler.model.events import ExecutorMessage
 from hasched.scheduler.model.index.messages import weight
 from hasched.scheduler.model.lifecycle import OVER, AttemptState
 from hasched.scheduler.model.state import State, key_of
-from hasched.scheduler.model.work_queue import MailSubject
+from hasched.scheduler.model.work_queue import MessageSubject
 
 FIRST_REPEAT_S = 1.0
 LAST_REPEAT_S = 10.0
@@ -34,18 +34,20 @@ def is_pending(state: State, message: Message) -> bool:
     return message.to_executor and message.sequence > attempt.delivered
 
 
-class Mail:
+class ExecutorMessages:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._state = context.state
-        self._index = context.state.index.mail
+        self._index = context.state.index.messages
         # By task. A change of its state may mean that its executor can now be reached.
-        self._repeats: dict[str, tuple[AttemptState, Repetition]] = {}
+        self._repeats: dict[str, tuple[AttemptState, Backoff]] = {}
 
     def renew(self) -> None:
         self._repeats.clear()
         attempts = filter(None, map(self._state.attempts.get, list(self._index.numbers)))
-        self._context.agenda.sweep(MailSubject(attempt.job, attempt.id) for attempt in attempts)
+        self._context.work_queue.sweep(
+            MessageSubject(attempt.job, attempt.id) for attempt in attempts
+        )
 
     def send(self, attempt: Attempt, data: bytes, *, plain: bool) -> Message:
         attempt, limits = edit(attempt), self._context.limits
@@ -59,7 +61,7 @@ class Mail:
         message = self._store(attempt, data, 0 if plain else attempt.sent, to_executor=True)
         if plain or attempt.id in self._repeats:
             self._transmit(attempt, message)
-        self._context.agenda.add(MailSubject(attempt.job, attempt.id))
+        self._context.work_queue.add(MessageSubject(attempt.job, attempt.id))
         return message
 
     def receive(self, arrival: ExecutorMessage) -> None:
@@ -79,19 +81,19 @@ class Mail:
         else:
             self._context.guard(attempt.job, self._open, edit(attempt), envelope)
 
-    def review(self, subject: MailSubject) -> None:
+    def review(self, subject: MessageSubject) -> None:
         context, attempt = self._context, self._state.attempts.get(subject.task_id)
         if attempt is None or attempt.state in OVER or attempt.sent == attempt.delivered:
             self._repeats.pop(subject.task_id, None)
         elif context.subscription:
             state, repetition = self._repeats.get(attempt.id, (None, None))
             if repetition is None or state != attempt.state:
-                repetition = Repetition(context.now, FIRST_REPEAT_S)
+                repetition = Backoff(context.now, FIRST_REPEAT_S)
                 self._repeats[attempt.id] = attempt.state, repetition
             if repetition.is_due(context.now, LAST_REPEAT_S):
                 for sequence in range(attempt.delivered + 1, attempt.sent + 1):
                     self._transmit(attempt, self._outgoing(attempt, sequence))
-            context.agenda.add_at(repetition.next_at, subject)
+            context.work_queue.add_at(repetition.next_at, subject)
 
     def _open(self, attempt: Attempt, envelope: Envelope) -> None:
         # After a restored backup, the executor may have had more than is on record as sent.
@@ -103,9 +105,9 @@ class Mail:
             self._state.attempts.put(attempt.id, attempt)
             attempt = edit(attempt)
             # The rest may be on their way, so they are not sent again at once.
-            later = Repetition(self._context.now + FIRST_REPEAT_S, FIRST_REPEAT_S)
+            later = Backoff(self._context.now + FIRST_REPEAT_S, FIRST_REPEAT_S)
             self._repeats[attempt.id] = attempt.state, later
-            self._context.agenda.add(MailSubject(attempt.job, attempt.id))
+            self._context.work_queue.add(MessageSubject(attempt.job, attempt.id))
         if envelope.number == attempt.received + 1:
             attempt.received += 1
             self._store(attempt, envelope.data, envelope.number)

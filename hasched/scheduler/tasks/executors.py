@@ -7,7 +7,7 @@ repeated, until that report comes or an offer from its agent no longer lists it.
 from collections.abc import Sequence
 
 from hasched.ha.log.table import edit
-from hasched.ha.tasks.backoff import Repetition
+from hasched.ha.tasks.backoff import Backoff
 from hasched.proto.records_pb2 import Attempt, Executor
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import ShutDownExecutor
@@ -16,24 +16,24 @@ from hasched.scheduler.model.index.groups import Groups
 from hasched.scheduler.model.lifecycle import is_past_saving
 from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.work_queue import ExecutorSubject
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 
 IDLE_S = 10.0
 
 
 class Executors:
-    def __init__(self, context: Context, demand: Demand) -> None:
+    def __init__(self, context: Context, launch_queue: LaunchQueue) -> None:
         self._context = context
         self._state = context.state
-        self._demand = demand
+        self._launch_queue = launch_queue
         self._idle_since: dict[str, float] = {}
-        self._shutdowns: dict[str, Repetition] = {}
+        self._shutdowns: dict[str, Backoff] = {}
         self._awaited: Groups[str, str] = Groups()  # told to shut down, by agent ID
 
     def renew(self) -> None:
         self._shutdowns.clear()
         executors = filter(None, map(self._state.executors.get, list(self._state.executors)))
-        self._context.agenda.sweep(ExecutorSubject(e.job, e.id) for e in executors)
+        self._context.work_queue.sweep(ExecutorSubject(e.job, e.id) for e in executors)
 
     def assign(self, attempt: Attempt, shared_by: str, offer: Offer, own: str | None) -> bool:
         """Names the attempt's executor. True if that is a new one.
@@ -68,7 +68,7 @@ class Executors:
             executor = edit(executor)
             executor.closed_at = self._context.now
             self._state.executors.put(executor.id, executor)
-        self._context.agenda.add(ExecutorSubject(executor.job, executor.id))
+        self._context.work_queue.add(ExecutorSubject(executor.job, executor.id))
         return True
 
     def ended(self, executor_id: str) -> None:
@@ -98,7 +98,7 @@ class Executors:
             if now > executor.closed_at + FORGET_AGENT_AFTER_S and executor.id in self._shutdowns:
                 self._delete(executor)
             elif self._may_hold_strays(executor):
-                self._context.agenda.add_at(now + IDLE_S, subject)
+                self._context.work_queue.add_at(now + IDLE_S, subject)
             elif self._context.subscription:
                 self._shut_down(executor, subject)
         elif not tasks:
@@ -106,7 +106,7 @@ class Executors:
             if now >= closes_at:
                 self.close(executor.id)
             else:
-                self._context.agenda.add_at(closes_at, subject)
+                self._context.work_queue.add_at(closes_at, subject)
 
     def _may_hold_strays(self, executor: Executor) -> bool:
         context = self._context
@@ -115,19 +115,19 @@ class Executors:
 
     def _shut_down(self, executor: Executor, subject: ExecutorSubject) -> None:
         context = self._context
-        repetition = self._shutdowns.setdefault(executor.id, Repetition(context.now))
+        repetition = self._shutdowns.setdefault(executor.id, Backoff(context.now))
         is_repeat = bool(repetition.last_at)
         if repetition.is_due(context.now):
             context.effects.calls.append(ShutDownExecutor(executor.id, executor.agent_id))
             if is_repeat:
                 self._awaited.include(executor.agent_id, executor.id, True)
-                self._demand.add_errand(executor.id, executor.role)
-        context.agenda.add_at(repetition.next_at, subject)
+                self._launch_queue.add_errand(executor.id, executor.role)
+        context.work_queue.add_at(repetition.next_at, subject)
 
     def _delete(self, executor: Executor) -> None:
         self._state.executors.delete(executor.id)
         self._idle_since.pop(executor.id, None)
         self._shutdowns.pop(executor.id, None)
         self._awaited.include(executor.agent_id, executor.id, False)
-        self._demand.end_errand(executor.id)
-        self._demand.capacity_freed()
+        self._launch_queue.end_errand(executor.id)
+        self._launch_queue.capacity_freed()

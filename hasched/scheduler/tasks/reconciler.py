@@ -5,7 +5,7 @@ Mesos drops calls and forgets kills, so nothing here is sent just once.
 
 from dataclasses import dataclass
 
-from hasched.ha.tasks.backoff import Repetition
+from hasched.ha.tasks.backoff import Backoff
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.context import Context
@@ -21,8 +21,8 @@ from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.work_queue import AttemptSubject, Subject
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.reconciliation import Reconciliation
-from hasched.scheduler.tasks.unknown import Absences
-from hasched.scheduler.tasks.unreachable import Doubts
+from hasched.scheduler.tasks.unknown import UnknownTaskTracker
+from hasched.scheduler.tasks.unreachable import UnreachableTracker
 from hasched.spec.job import Job as Spec
 
 FIRST_QUESTION_S = 5.0
@@ -30,38 +30,38 @@ EXECUTOR_OVERDUE_S = 2.0  # after the grace, for a custom executor to report its
 
 
 @dataclass(slots=True, kw_only=True)
-class _Schedule(Repetition):
+class _Schedule(Backoff):
     killing: bool
     state: AttemptState
     since: float
 
 
-class Pursuit:
+class TaskReconciler:
     def __init__(
         self,
         context: Context,
         attempts: Attempts,
-        absences: Absences,
-        doubts: Doubts,
+        unknown: UnknownTaskTracker,
+        unreachable: UnreachableTracker,
         reconciliation: Reconciliation,
     ) -> None:
         self._context = context
         self._state = context.state
         self._attempts = attempts
-        self._absences = absences
-        self._doubts = doubts
+        self._unknown = unknown
+        self._unreachable = unreachable
         self._reconciliation = reconciliation
         self._schedules: dict[str, _Schedule] = {}
 
     def renew(self, task_ids: list[str]) -> None:
         """Starts on these attempts afresh, because earlier calls may have come to nothing."""
-        self._context.agenda.sweep(map(self._afresh, task_ids))
+        self._context.work_queue.sweep(map(self._afresh, task_ids))
 
     def review(self, subject: AttemptSubject) -> None:
         if subject.task_id not in self._state.index.unsettled:
             self._schedules.pop(subject.task_id, None)
-            self._absences.forget(subject.task_id)
-            self._doubts.dispel(subject.task_id)
+            self._unknown.forget(subject.task_id)
+            self._unreachable.dispel(subject.task_id)
             return
         attempt = self._state.attempts[subject.task_id]
         if attempt.generation < self._state.cluster.generation:
@@ -69,7 +69,7 @@ class Pursuit:
         elif self._is_beyond_hope(attempt):
             self._attempts.write_off(attempt, records.AGENT_LOST)
         elif self._context.subscription:
-            self._context.agenda.add_at(self._pursue(attempt), subject)
+            self._context.work_queue.add_at(self._pursue(attempt), subject)
 
     def _pursue(self, attempt: Attempt) -> float:
         """Returns when to look again."""
@@ -80,7 +80,7 @@ class Pursuit:
             first_at = now if killing else now + FIRST_QUESTION_S
             schedule = _Schedule(first_at, killing=killing, state=attempt.state, since=now)
             self._schedules[attempt.id] = schedule
-        second_opinion_at = self._absences.second_opinion_at(attempt.id)
+        second_opinion_at = self._unknown.second_opinion_at(attempt.id)
         if second_opinion_at is not None and second_opinion_at > schedule.last_at:
             schedule.next_at = min(schedule.next_at, second_opinion_at)
         if schedule.is_due(now):
@@ -95,7 +95,7 @@ class Pursuit:
             if grace_s is not None and attempt.executor_id and attempt.state == RUNNING:
                 overdue_at = (attempt.killing_at or schedule.since) + grace_s + EXECUTOR_OVERDUE_S
                 if now >= overdue_at:
-                    self._absences.shut_down_executor(attempt)
+                    self._unknown.shut_down_executor(attempt)
                 else:
                     schedule.next_at = min(schedule.next_at, overdue_at)
         return schedule.next_at

@@ -11,19 +11,23 @@ from hasched.scheduler.model.events import Report, Update
 from hasched.scheduler.model.lifecycle import SIGNS_OF_LIFE
 from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.placement.launch_queue import Demand
+from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.tasks.reconciliation import END_MARKER, Reconciliation
-from hasched.scheduler.tasks.unreachable import Doubts
+from hasched.scheduler.tasks.unreachable import UnreachableTracker
 
 
 class StrayTracker:
     def __init__(
-        self, context: Context, demand: Demand, doubts: Doubts, reconciliation: Reconciliation
+        self,
+        context: Context,
+        launch_queue: LaunchQueue,
+        unreachable: UnreachableTracker,
+        reconciliation: Reconciliation,
     ) -> None:
         self._context = context
         self._strays = context.state.strays
-        self._demand = demand
-        self._doubts = doubts
+        self._launch_queue = launch_queue
+        self._unreachable = unreachable
         self._reconciliation = reconciliation
         # Strays that a master denies knowing, and the confirmation that it leads which they await.
         self._denied: dict[str, int] = {}
@@ -49,14 +53,14 @@ class StrayTracker:
         if (stray := self._strays.get(task_id) or self._discover(update)) is None:
             return
         if report in SIGNS_OF_LIFE:
-            self._doubts.dispel(task_id)
+            self._unreachable.dispel(task_id)
             self._set_unreachable_at(stray, 0)
             # It may be a late copy, of a task that has ended and been forgotten.
             if update.uuid:
                 self._reconciliation.verify(task_id)
         elif report is Report.UNREACHABLE or (report is Report.NOT_FOUND and stray.was_unreachable):
             # A master never learns of a launch that reached its agent as that came back.
-            self._unreachable(stray)
+            self._mark_unreachable(stray)
         elif report is Report.NOT_FOUND and stray.master_id != self._master_id:
             self._denied.setdefault(task_id, context.confirm_master())
         else:
@@ -80,14 +84,14 @@ class StrayTracker:
         context.note(what, alarming=True, task=stray.id)
         return stray
 
-    def _unreachable(self, stray: Stray) -> None:
+    def _mark_unreachable(self, stray: Stray) -> None:
         now, place = self._context.now, place_of(stray.id)
         rank = self._context.state.rank(*place) if place else None
         if 0 < stray.unreachable_at < now - FORGET_AGENT_AFTER_S and (not rank or rank.holder):
             self._forget(stray.id)  # Mesos has forgotten its agent, and no rank waits for it
         else:
             self._set_unreachable_at(stray, stray.unreachable_at or now)
-            self._doubts.doubt(stray.id, stray.master_id)
+            self._unreachable.doubt(stray.id, stray.master_id)
 
     def _set_unreachable_at(self, stray: Stray, at: float) -> None:
         if stray.unreachable_at != at:
@@ -99,11 +103,11 @@ class StrayTracker:
         self._strays.put(stray.id, stray)
         self._context.review_rank_of(stray.id)
         if place := place_of(stray.id):
-            self._demand.withdraw(*place)  # at once, as its review may come after an offer
+            self._launch_queue.withdraw(*place)  # at once, as its review may come after an offer
 
     def _forget(self, task_id: str) -> None:
         self._denied.pop(task_id, None)
         if self._strays.get(task_id):
-            self._doubts.dispel(task_id)
+            self._unreachable.dispel(task_id)
             self._strays.delete(task_id)
             self._context.review_rank_of(task_id)

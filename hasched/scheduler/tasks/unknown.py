@@ -24,7 +24,7 @@ from hasched.spec.job import Job as Spec
 SECOND_OPINION_S = 2.0
 
 
-class Absences:
+class UnknownTaskTracker:
     def __init__(self, context: Context, attempts: Attempts, executors: Executors) -> None:
         self._context = context
         self._executors = executors
@@ -61,7 +61,7 @@ class Absences:
             context.effects.resubscribe = True
         elif attempt.id not in self._second_opinion_at:
             self._second_opinion_at[attempt.id] = context.now + self._wait_s(attempt)
-            context.agenda.add(AttemptSubject(attempt.job, attempt.id))
+            context.work_queue.add(AttemptSubject(attempt.job, attempt.id))
         elif context.now < self._second_opinion_at[attempt.id]:
             pass
         elif attempt.master_id == subscription.master_id:

@@ -8,7 +8,7 @@ that its successor launched.
 from hasched.scheduler.context import Context
 
 
-class Doubts:
+class UnreachableTracker:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._confirmed = context.confirmed_unreachable

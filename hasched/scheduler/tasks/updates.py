@@ -23,8 +23,8 @@ from hasched.scheduler.services import rollouts
 from hasched.scheduler.tasks.attempts import Attempts, reason_name
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
-from hasched.scheduler.tasks.unknown import Absences
-from hasched.scheduler.tasks.unreachable import Doubts
+from hasched.scheduler.tasks.unknown import UnknownTaskTracker
+from hasched.scheduler.tasks.unreachable import UnreachableTracker
 from hasched.spec.job import Job as Spec
 
 _EXECUTOR_TROUBLES = (
@@ -40,22 +40,22 @@ class Updates:
         self,
         context: Context,
         attempts: Attempts,
-        absences: Absences,
-        doubts: Doubts,
+        unknown: UnknownTaskTracker,
+        unreachable: UnreachableTracker,
         executors: Executors,
         strays: StrayTracker,
     ) -> None:
         self._context = context
         self._attempts = attempts
-        self._absences = absences
-        self._doubts = doubts
+        self._unknown = unknown
+        self._unreachable = unreachable
         self._executors = executors
         self._strays = strays
 
     def receive(self, update: Update) -> None:
         context = self._context
         if update.reason == records.AGENT_UNREACHABLE:
-            context.market.lose(update.agent_id)
+            context.offer_cache.lose(update.agent_id)
         if (attempt := context.state.attempts.get(update.task_id)) is None:
             self._strays.observe(update)
         elif not self._is_repeat(attempt, update) and not context.guard(
@@ -70,8 +70,8 @@ class Updates:
 
     def _apply(self, old: Attempt, update: Update) -> None:
         if update.report is not Report.NOT_FOUND:
-            self._absences.forget(old.id)
-        elif self._absences.weigh(old):
+            self._unknown.forget(old.id)
+        elif self._unknown.weigh(old):
             return
         is_routine = update.report is Report.RUNNING and old.state == RUNNING and not update.uuid
         if is_routine and _health(old, update) == old.health:
@@ -91,9 +91,9 @@ class Updates:
                 self._attempts.stop(attempt, records.UNHEALTHY)
                 return
             if state == UNREACHABLE:
-                self._doubts.doubt(attempt.id, attempt.master_id)
+                self._unreachable.doubt(attempt.id, attempt.master_id)
             elif before == UNREACHABLE:
-                self._doubts.dispel(attempt.id)
+                self._unreachable.dispel(attempt.id)
             elif state != before:
                 self._attempts.put_starting(attempt)
                 return
@@ -125,7 +125,7 @@ class Updates:
             state = FAILED if attempt.stop_reason == records.TIMED_OUT else KILLED
             reason = attempt.stop_reason
         if update.reason == records.AGENT_DRAINED and update.report is Report.LOST:
-            self._context.closures.refused(attempt.agent_id, self._context.now)
+            self._context.maintenance.refused(attempt.agent_id, self._context.now)
         if attempt.executor_id and (is_misfit or update.reason in _EXECUTOR_TROUBLES):
             self._executors.close(attempt.executor_id)
         self._attempts.end(attempt, state, reason)
@@ -160,14 +160,14 @@ class Updates:
             attempt.lingering = True
             attempt.stop_reason = attempt.stop_reason or records.RETURNED
             attempt.unreachable_at = attempt.lingering_unreachable_at = 0
-            self._doubts.dispel(attempt.id)
+            self._unreachable.dispel(attempt.id)
         elif update.report in (Report.UNREACHABLE, Report.NOT_FOUND):
             if attempt.reason == records.ABANDONED and attempt.unreachable_at:
                 attempt.lingering = False  # a user has called it dead, and it has not shown life
             elif attempt.lingering:
                 since = attempt.lingering_unreachable_at or self._context.now
                 attempt.lingering_unreachable_at = since
-                self._doubts.doubt(attempt.id, attempt.master_id)
+                self._unreachable.doubt(attempt.id, attempt.master_id)
         else:
             if attempt.lingering and update.report is Report.FINISHED:
                 timeouts.succeed_late(self._context, attempt)

@@ -15,7 +15,7 @@ from hasched.local.cluster import LocalCluster
 from hasched.local.processes import wait_for
 from tests.e2e.clusters import delete_all_jobs, settle
 
-PATIENCE_S = 400  # enough for an emulated machine
+TIMEOUT_S = 400  # enough for an emulated machine
 IMAGE = os.environ.get("HASCHED_TEST_DOCKER_IMAGE", "busybox")
 # Its last words come after the time at which a kill could be repeated.
 PROGRAM = (
@@ -23,7 +23,7 @@ PROGRAM = (
     'until [ "$stop" ]; do sleep 1; done; for i in 1 2 3 4 5 6 7 8; do sleep 1; done; echo finished'
 )
 
-pytestmark = pytest.mark.timeout(3 * PATIENCE_S)
+pytestmark = pytest.mark.timeout(3 * TIMEOUT_S)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def client(cluster):
         yield client
         for job in client.jobs():
             client.stop(job.name)
-            wait_for(lambda job=job: not client.tasks(job.name, live=True), "its end", PATIENCE_S)
+            wait_for(lambda job=job: not client.tasks(job.name, live=True), "its end", TIMEOUT_S)
     delete_all_jobs(cluster)
 
 
@@ -60,7 +60,7 @@ def task_when(client, condition):
         tasks = client.tasks("boxed")
         return next((t for t in tasks if t.ended_at or condition(t)), None)
 
-    return wait_for(found, "the task", PATIENCE_S)
+    return wait_for(found, "the task", TIMEOUT_S)
 
 
 def ended(client):
@@ -72,7 +72,7 @@ def printed(client, task):
         with suppress(HaschedError):  # a busy agent can be too slow
             return client.output(task.id)
 
-    return wait_for(output, "the agent to hand over the output", PATIENCE_S).text.splitlines()
+    return wait_for(output, "the agent to hand over the output", TIMEOUT_S).text.splitlines()
 
 
 def started(client):

@@ -11,7 +11,7 @@ from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
 from hasched.scheduler.model.index.groups import Groups, add, include
 from hasched.scheduler.model.index.jobs import JobIndex, place
-from hasched.scheduler.model.index.messages import MailIndex
+from hasched.scheduler.model.index.messages import MessageIndex
 from hasched.scheduler.model.index.volumes import VolumeIndex
 from hasched.scheduler.model.lifecycle import OVER, RUNNING, UNREACHABLE
 from hasched.spec.job import Job as Spec
@@ -22,7 +22,7 @@ class Index:
     def __init__(self) -> None:
         self.jobs: dict[str, JobIndex] = {}
         self.volumes = VolumeIndex()
-        self.mail = MailIndex()
+        self.messages = MessageIndex()
         # For the history: when each ended attempt ended, and each batch job's first run.
         self.attempt_ended_at: dict[str, float] = {}
         self.first_run_ended_at: dict[str, float] = {}
@@ -136,7 +136,7 @@ class Index:
         if state != RUNNING or attempt.stop_reason:
             include(self.unsettled, task_id, present)
         add(self.live_counts, (attempt.job, attempt.version, state != UNREACHABLE), step)
-        self.mail.undelivered_bytes += attempt.undelivered_bytes * step
+        self.messages.undelivered_bytes += attempt.undelivered_bytes * step
         job.count_live(attempt, task_id, present)
 
     def _locate(self, attempt: Attempt, task_id: str, present: bool) -> None:

@@ -11,7 +11,7 @@ def weight(data: bytes) -> int:
     return len(data) + MESSAGE_OVERHEAD_BYTES
 
 
-class MailIndex:
+class MessageIndex:
     def __init__(self) -> None:
         self.numbers: Groups[str, int] = Groups()
         self.outgoing: dict[tuple[str, int], int] = {}  # each number, by task ID and sequence
