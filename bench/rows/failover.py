@@ -17,7 +17,7 @@ from bench.takeover import Takeover, leave_a_task_waiting, time_recovery, time_s
 from bench.testbed import Broken
 from hasched.client.client import Client
 from hasched.errors import HaschedError
-from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.tuning import Tuning
 
 # Each client writes, reads, and pauses for this long.
 _CLIENT_PAUSE_S = 0.1

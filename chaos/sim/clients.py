@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from chaos.history import Answered, Asked, Step
 from chaos.sim.seat import Seat
-from hasched.ha.replica.leader import NotLeading, Overloaded
+from hasched.ha.application import NotLeading
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Answer, Request
+from hasched.server.application import Overloaded
 from hasched.spec.job import parse_job
 
 if TYPE_CHECKING:
@@ -55,7 +56,9 @@ class Clients:
             answer = None
             try:
                 if leader := seat.leader:
-                    answer = await leader.submit(Request(self._commands[step.key], step.key))
+                    answer = await leader.controller.submit(
+                        Request(self._commands[step.key], step.key)
+                    )
             except (NotLeading, Overloaded):
                 pass
             connection.reply(answers.put_nowait, answer)

@@ -25,10 +25,11 @@ from chaos.sim.world import Surprise, World, expect
 from hasched import views
 from hasched.errors import HaschedError
 from hasched.ha.log.log import Log
+from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
 from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.context import Context
-from hasched.scheduler.tasks.reconciliation import ROUND_INTERVAL_S
+from hasched.scheduler.model.state import State
 
 # Only a periodic round finds that a task which its master never recorded has died with its host.
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
@@ -188,7 +189,7 @@ async def _record(world: World) -> None:
     history, now = world.history, world.kernel.now
     leaders = [seat for seat in world.seats if seat.leader]
     _record_states(world)
-    strays = sum(len(seat.leader.strays) for seat in leaders if seat.leader)
+    strays = sum(seat.leader.controller.stray_count for seat in leaders if seat.leader)
     history.add(ClusterSeen(now, [seat.name for seat in leaders], _frameworks(world), strays))
     idle = [executor.id for executor in world.mesos.executors.values() if executor.is_idle]
     history.add(AgentsSeen(now, _reserved(world), idle))
@@ -199,7 +200,7 @@ async def _record(world: World) -> None:
         history.add(ReplicaBroke(now, "a new replica", str(error)))
         return
     history.add(StateSeen(now, "a new replica", log.position, _digest(log)))
-    context = Context(log.state, "", "", 0, world.tuning.limits)
+    context = Context(log.state, "", "", 0, world.limits)
     for job in log.state.jobs.values():
         status = views.job_status(context, job)
         runs = map(log.state.index.jobs[job.name].runs.get, range(1, job.runs + 1))
@@ -216,6 +217,6 @@ async def _record(world: World) -> None:
         history.add(JobSeen(now, name, 1, "expired", 0, [["forgotten", run.succeeded, run.failed]]))
 
 
-def _digest(log: Log) -> str:
+def _digest(log: Log[State]) -> str:
     rows = sorted((change.table, change.key, change.record) for change in log.state.export())
     return hashlib.blake2b(repr(rows).encode(), digest_size=8).hexdigest()

@@ -9,15 +9,20 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+from google.protobuf.json_format import MessageToJson, Parse
 
 from chaos.sim.kernel import Process
 from chaos.sim.mesos import SimulatedMesos
 from chaos.sim.network import Network
 from chaos.witness import Witness
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
+from hasched.ha.mesos.messages import AnyCall, E, JsonCall, JsonEvent
 from hasched.ha.mesos.pipeline import ANSWER_TIMEOUT_S
 from hasched.ha.mesos.stream import MISSED_HEARTBEATS
 from hasched.local.mesos.model import Answer, Life
+from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Call, Event
 
@@ -61,10 +66,10 @@ class SimulatedMasters:
             raise NoStream("no master has registered")
         return [str(leader.index)]
 
-    async def subscribe(self, url: str, call: Call) -> Stream:
-        stream = SimulatedStream(self, int(url))
+    async def subscribe(self, url: str, call: AnyCall, event_type: type[E]) -> Stream[E]:
+        stream = SimulatedStream(self, int(url), event_type)
         try:
-            await stream.open(call)
+            await stream.open(_as_protobuf(call))
         except BaseException:
             stream.close("not opened")
             raise
@@ -93,6 +98,9 @@ class SimulatedMasters:
         self.witness.listed_as_unreachable(self.process.time(), listed)
         return listed
 
+    async def operator_call(self, call: operator_pb2.Call) -> bytes:
+        raise NoStream("the simulated masters have no operator API")
+
     async def reachable(self) -> bool:
         leader = self.mesos.datacenter.leader
         is_open = self.network.is_open(self.process.name, MESOS)
@@ -100,7 +108,8 @@ class SimulatedMasters:
 
 
 class SimulatedStream:
-    def __init__(self, masters: SimulatedMasters, master: int) -> None:
+    def __init__(self, masters: SimulatedMasters, master: int, event_type: type) -> None:
+        self._speaks_json = event_type is JsonEvent
         self._masters = masters
         self._mesos = masters.mesos
         self._process = masters.process
@@ -121,14 +130,14 @@ class SimulatedStream:
             self._events.request(partial(self._submit, call, None, self._subscribed), delay_s)
         await self._until(lambda: self._is_open, SUBSCRIBE_TIMEOUT_S)
 
-    async def read(self) -> list[Event]:
+    async def read(self) -> list[Any]:
         silence_s = self._mesos.timings.heartbeat_interval * MISSED_HEARTBEATS
         await self._until(lambda: bool(self._unread), silence_s)
         events, self._unread = self._unread, []
-        return events
+        return list(map(_as_json, events)) if self._speaks_json else events
 
-    def send(self, calls: Sequence[Call]) -> None:
-        for call in calls if not self._ended else ():
+    def send(self, calls: Sequence[AnyCall]) -> None:
+        for call in map(_as_protobuf, calls) if not self._ended else ():
             if (delay_s := self._interfere(call)) is None:
                 continue
             if not self._unanswered:
@@ -231,3 +240,13 @@ class SimulatedStream:
                 await self._changed.wait()
             finally:
                 timer.cancel()
+
+
+def _as_protobuf(call: AnyCall) -> Call:
+    return (
+        Parse(call.data, Call(), ignore_unknown_fields=True) if isinstance(call, JsonCall) else call
+    )
+
+
+def _as_json(event: Event) -> JsonEvent:
+    return JsonEvent.FromString(MessageToJson(event, preserving_proto_field_name=True).encode())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -10,9 +9,14 @@ from hasched.envelope import Envelope
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.table import edit
 from hasched.ha.mesos.subscription import Subscription
-from hasched.ha.replica.leader import Leader
+from hasched.ha.tasks.calls import Reconcile
+from hasched.ha.tasks.reconciliation import Reconciliation
+from hasched.ha.tasks.status import Report, Update
+from hasched.ha.tasks.updates import UpdateReceiver
+from hasched.ha.transaction import Effects
 from hasched.ha.zookeeper.interface import Check
 from hasched.proto.records_pb2 import GANG_BROKEN, Attempt, Job
+from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.batch import corrections, cron
 from hasched.scheduler.batch.pipelines import Join
 from hasched.scheduler.batch.runs import Runs
@@ -21,8 +25,6 @@ from hasched.scheduler.commands.jobs import JobCommands
 from hasched.scheduler.context import Context
 from hasched.scheduler.expiry import Expiry
 from hasched.scheduler.maintenance import Maintenance
-from hasched.scheduler.model import effects
-from hasched.scheduler.model.events import Report, Update
 from hasched.scheduler.model.index.groups import Crowd
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.placement import choosing
@@ -36,10 +38,9 @@ from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.reconciliation import Reconciliation
 from hasched.scheduler.tasks.strays import StrayTracker
-from hasched.scheduler.tasks.updates import Updates
 from hasched.scheduler.volumes import Volumes
+from hasched.server.application import JobController
 from hasched.server.feed import Feed
 
 Bug = Callable[[], AbstractContextManager[object]]
@@ -90,35 +91,29 @@ def no_predecessor_check_on_append() -> AbstractContextManager[object]:
     return _around(Fence, "write", write)
 
 
-def _sent_before_commit(kind: type) -> AbstractContextManager[object]:
-    def run(real: Any, leader: Leader, *args: Any) -> Any:
-        step = leader._scheduler.step
+def _sent_before_commit(kind: Call.Type.ValueType) -> AbstractContextManager[object]:
+    async def step(real: Any, controller: Any, now: float) -> Any:
+        decided = await real(controller, now)
+        early = [call for call in decided.calls if call.type == kind]
+        controller._leadership._subscription.carry_out(Effects(decided.stream, early))
+        return decided.with_calls([call for call in decided.calls if call.type != kind])
 
-        def hasty_step(*step_args: Any) -> effects.Effects:
-            decided = step(*step_args)
-            early = [call for call in decided.calls if isinstance(call, kind)]
-            leader._subscription.carry_out(effects.Effects(decided.stream, early), {})
-            return replace(decided, calls=[c for c in decided.calls if not isinstance(c, kind)])
-
-        leader._scheduler.step = hasty_step  # type: ignore[method-assign,assignment]
-        return real(leader, *args)
-
-    return _around(Leader, "run", run)
+    return _around(JobController, "step", step)
 
 
 @bug
 def launch_before_commit() -> AbstractContextManager[object]:
-    return _sent_before_commit(effects.Accept)
+    return _sent_before_commit(Call.ACCEPT)
 
 
 @bug
 def acknowledge_before_commit() -> AbstractContextManager[object]:
-    return _sent_before_commit(effects.Acknowledge)
+    return _sent_before_commit(Call.ACKNOWLEDGE)
 
 
 @bug_in("subscribe_overtaken_by_a_takeover", "Nothing lost")
 def no_write_after_subscribing() -> AbstractContextManager[object]:
-    async def subscribe(real: Any, subscription: Subscription, url: str) -> None:
+    async def subscribe(real: Any, subscription: Subscription[Any], url: str) -> None:
         fence = subscription._fence
         writes = [fence]
 
@@ -143,7 +138,7 @@ def no_deduplication_of_requests() -> AbstractContextManager[object]:
 
 @bug
 def no_deduplication_of_updates() -> AbstractContextManager[object]:
-    return patch.object(Updates, "_is_repeat", lambda *_: False)
+    return patch.object(UpdateReceiver, "_is_repeat", lambda *_: False)
 
 
 @bug
@@ -155,8 +150,8 @@ def a_new_framework_id_on_takeover() -> AbstractContextManager[object]:
 def no_reconciliation() -> AbstractContextManager[object]:
     def send_questions(real: Any, reconciliation: Reconciliation) -> None:
         real(reconciliation)
-        calls = reconciliation._context.effects.calls
-        calls[:] = [call for call in calls if not isinstance(call, effects.Reconcile)]
+        calls = reconciliation._transaction.effects.calls
+        calls[:] = [call for call in calls if not isinstance(call, Reconcile)]
 
     return _around(Reconciliation, "send_questions", send_questions)
 
@@ -165,8 +160,8 @@ def no_reconciliation() -> AbstractContextManager[object]:
 def reconciling_without_the_agent_id() -> AbstractContextManager[object]:
     def send_questions(real: Any, reconciliation: Reconciliation) -> None:
         real(reconciliation)
-        for call in reconciliation._context.effects.calls:
-            if isinstance(call, effects.Reconcile):
+        for call in reconciliation._transaction.effects.calls:
+            if isinstance(call, Reconcile):
                 call.tasks = [(task_id, "") for task_id, _ in call.tasks]
 
     return _around(Reconciliation, "send_questions", send_questions)
@@ -176,14 +171,12 @@ def reconciling_without_the_agent_id() -> AbstractContextManager[object]:
 def a_kill_sent_only_once() -> AbstractContextManager[object]:
     sent: set[str] = set()
 
-    def carry_out(
-        real: Any, subscription: Subscription, decided: effects.Effects, secrets: Any
-    ) -> None:
-        kills = [call for call in decided.calls if isinstance(call, effects.Kill)]
-        repeats = [kill for kill in kills if kill.task_id in sent]
-        sent.update(kill.task_id for kill in kills)
-        calls = [call for call in decided.calls if call not in repeats]
-        real(subscription, replace(decided, calls=calls), secrets)
+    def carry_out(real: Any, subscription: Subscription[Any], decided: Effects[Call]) -> None:
+        calls = [
+            c for c in decided.calls if c.type != Call.KILL or c.kill.task_id.value not in sent
+        ]
+        sent.update(call.kill.task_id.value for call in calls if call.type == Call.KILL)
+        real(subscription, decided.with_calls(calls))
 
     return _around(Subscription, "carry_out", carry_out)
 
@@ -197,12 +190,12 @@ def a_stray_dropped_when_it_is_unreachable() -> AbstractContextManager[object]:
 
 @bug_in(RANDOM, "No double start")
 def a_lingering_task_dropped_when_it_is_unreachable() -> AbstractContextManager[object]:
-    def amend(real: Any, updates: Updates, attempt: Attempt, update: Update) -> None:
+    def amend(real: Any, updates: UpdateReceiver, attempt: Attempt, update: Update) -> None:
         real(updates, attempt, update)
         if update.report is Report.UNREACHABLE:
             attempt.lingering = False
 
-    return _around(Updates, "_amend", amend)
+    return _around(UpdateReceiver, "_amend", amend)
 
 
 @bug_in("restores", "No double start")

@@ -3,14 +3,14 @@
 from chaos.history import EventServed, History
 from chaos.sim.kernel import Kernel
 from hasched.errors import EventsLost
-from hasched.ha.replica.replica import Replica
+from hasched.server.application import JobReplica
 from hasched.server.feed import Feed
 
 FOR_EVER_S = 1e9
 
 
 class Reader:
-    def __init__(self, replica: Replica, history: History, kernel: Kernel) -> None:
+    def __init__(self, replica: JobReplica, history: History, kernel: Kernel) -> None:
         self._replica = replica
         self._history = history
         self._kernel = kernel

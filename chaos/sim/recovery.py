@@ -8,6 +8,7 @@ from chaos.sim.world import World
 from hasched.backup.restore import Restore
 from hasched.ha.log.layout import Identity
 from hasched.ha.log.log import Log, Overtaken
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.local.mesos.server import agent_list, formats, task_list
 from hasched.local.mesos.server.http import Request
@@ -16,9 +17,8 @@ from hasched.proto.store_pb2 import Batch
 from hasched.scheduler import restoration
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.lifecycle import UNREACHABLE
 from hasched.scheduler.model.state import State
-from hasched.server.task_list import sight
+from hasched.server.task_list import list_tasks
 
 RETRY_S = 0.5
 
@@ -29,10 +29,10 @@ class Backup:
     rows: Batch
 
 
-async def load(world: World) -> Log:
+async def load(world: World) -> Log[State]:
     while True:
         try:
-            return await Log.load(world.store)
+            return await Log.load(world.store, State())
         except (NoAnswer, Overtaken):
             await asyncio.sleep(RETRY_S)
 
@@ -89,5 +89,5 @@ async def adoption(world: World, task_id: str) -> requests.AdoptStrays:
         answer = task_list.answer if call.type == operator.Call.GET_TASKS else agent_list.answer
         return answer(master, Request(headers={"accept": formats.PROTOBUF})).body
 
-    found = await sight(ask, "http", world.identity.framework_id, [task_id])
+    found = await list_tasks(ask, "http", world.identity.framework_id, [task_id])
     return requests.AdoptStrays({task_id: found.get(task_id)})

@@ -14,13 +14,13 @@ from chaos.sim.masters import SimulatedMasters
 from chaos.sim.reader import Reader
 from chaos.sim.zookeeper import SimulatedZooKeeper
 from hasched.ha.election.peer_monitor import PRESENCE_INTERVAL_S
+from hasched.ha.election.peers import PeerStatus
 from hasched.ha.log.layout import Store
-from hasched.ha.replica.dependencies import Dependencies, PeerStatus
-from hasched.ha.replica.leader import Leader
-from hasched.ha.replica.replica import Replica
+from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError
 from hasched.proto.store_pb2 import Candidate
 from hasched.scheduler.mesos.outgoing import Framework
+from hasched.server.application import JobApplication, JobLeader, JobReplica
 
 if TYPE_CHECKING:
     from chaos.sim.world import World
@@ -36,7 +36,7 @@ class Seat:
         self, world: "World", name: str, clock_skew_s: float, listed_first: int | None
     ) -> None:
         self.name = name
-        self.replica: Replica | None = None
+        self.replica: JobReplica | None = None
         self._world = world
         self._clock_skew_s = clock_skew_s
         self._listed_first = listed_first
@@ -45,7 +45,7 @@ class Seat:
         self.process.kill()
 
     @property
-    def leader(self) -> Leader | None:
+    def leader(self) -> JobLeader | None:
         return self.replica.leader if self.replica else None
 
     def wall_clock(self) -> float:
@@ -71,12 +71,14 @@ class Seat:
             store=Store(self.zookeeper, ROOT),
             masters=self.masters,
             peers=_Peers(world, process),
-            framework=Framework(user="chaos"),
             tuning=world.tuning,
             wall_clock=self.wall_clock,
             logger=cast(FilteringBoundLogger, _Logger(world, process)),
         )
-        process.create_task(self._live(process, dependencies))
+        application = JobApplication(
+            self.masters, Framework(user="chaos"), world.limits, {}, dependencies.logger
+        )
+        process.create_task(self._live(process, dependencies, application))
 
     def kill(self) -> None:
         if self.process.alive:
@@ -85,7 +87,7 @@ class Seat:
             self._world.network.hang_up(self.name)
 
     def terminate(self) -> None:
-        async def retire(replica: Replica) -> None:
+        async def retire(replica: JobReplica) -> None:
             try:
                 async with asyncio.timeout(RETIRE_TIMEOUT_S):
                     await replica.retire()
@@ -98,11 +100,13 @@ class Seat:
         else:
             self.kill()
 
-    async def _live(self, process: Process, dependencies: Dependencies) -> None:
+    async def _live(
+        self, process: Process, dependencies: Dependencies, application: JobApplication
+    ) -> None:
         try:
             while self.replica is None:
                 try:
-                    self.replica = await Replica.load(dependencies)
+                    self.replica = await JobReplica.load(dependencies, application)
                 except NoAnswer:
                     await asyncio.sleep(0.1)
                 except StoreError:
@@ -129,12 +133,12 @@ class _Peers:
         self._world = world
         self._process = process
 
-    async def attend(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
+    async def listen_to(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
         network, seat = self._world.network, self._world.seat(peer.url)
         inbox: asyncio.Queue[PeerStatus | None] = asyncio.Queue()
         connection = network.connect(self._process, seat.name, lambda: inbox.put_nowait(None))
 
-        def speak(server: Process, replica: Replica) -> None:
+        def speak(server: Process, replica: JobReplica) -> None:
             if connection.is_open and server.alive:
                 connection.reply(inbox.put_nowait, replica.presence)
                 server.call_later(PRESENCE_INTERVAL_S, speak, server, replica)

@@ -20,7 +20,7 @@ from chaos.witness import Witness
 from hasched.ha.log.checksum import decode_znode
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import FRAGMENT_BYTES
-from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.tuning import Tuning
 from hasched.ha.zookeeper.interface import Create, Operation, Put
 from hasched.local.mesos.model import Timings
 from hasched.proto.store_pb2 import Term
@@ -59,6 +59,7 @@ class World:
         self.network = Network(self.kernel, rng, rng.choice([0.0005, 0.002, 0.01]))
         self.ensemble = Ensemble(self.kernel)
         self.ensemble.observers.append(self._observe)
+        self.limits = _limits(rng)
         self.tuning = _tuning(rng)
         self.mesos = SimulatedMesos(
             self.kernel,
@@ -96,14 +97,18 @@ class World:
         """The replica that leads in the latest epoch, frozen or not."""
         node = self.ensemble.tree.get(self.store.epoch)
         term = node and (decode_znode(Term, self.store.epoch, node.data).store_id, node.version)
-        leaders = ((seat, seat.leader._context) for seat in self.seats if seat.leader)
+        leaders = ((seat, seat.leader.controller.context) for seat in self.seats if seat.leader)
         return next((seat for seat, c in leaders if (c.store_id, c.epoch) == term), None)
 
     @property
     def committed(self) -> Context | None:
         """The leader's state, unless it is in the middle of a commit."""
         leader = self.leading.leader if self.leading else None
-        return leader._context if leader and not leader._context.state.savepoint() else None
+        return (
+            leader.controller.context
+            if leader and not leader.controller.context.state.savepoint()
+            else None
+        )
 
     def seat(self, name: str) -> Seat:
         return next(seat for seat in self.seats if seat.name == name)
@@ -127,7 +132,7 @@ class World:
             seat.start()
 
     def restart_with(self, **limits: Any) -> None:
-        self.tuning = replace(self.tuning, limits=replace(self.tuning.limits, **limits))
+        self.limits = replace(self.limits, **limits)
         for seat in self.seats:
             seat.kill()
             seat.start()
@@ -163,7 +168,7 @@ class World:
             self.witness.epoch(now, zxid, node.version, operation.data)
 
 
-def _tuning(rng: random.Random) -> Tuning:
+def _limits(rng: random.Random) -> Limits:
     """Limits are often tiny, so that slicing, eviction and compaction happen all the time."""
     limits = Limits(
         reviews_per_step=rng.choice([2, 10, 1_000]),
@@ -185,12 +190,15 @@ def _tuning(rng: random.Random) -> Tuning:
             ended_attempts=rng.choice([2, 8]),
             receipts=2,
         )
+    return limits
+
+
+def _tuning(rng: random.Random) -> Tuning:
     return Tuning(
         takeover_after_s=rng.choice([1.0, 1.0, 3.0]),
         mesos_timeout_s=rng.choice([3.0, 8.0]),
         compact_after_bytes=rng.choice([10_000, 10_000, 100_000, 4_000_000]),
         spare_entries=rng.choice([0, 0, 4]),
-        limits=limits,
     )
 
 

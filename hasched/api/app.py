@@ -25,11 +25,12 @@ from hasched.api.routes import (
     why,
 )
 from hasched.api.settings import Settings
-from hasched.ha.replica.replica import Replica
+from hasched.server.agent_list import AgentListCache
+from hasched.server.application import JobReplica
 
 
 def create_app(
-    replica: Replica,
+    replica: JobReplica,
     settings: Settings,
     port: int,
     credentials: Credentials,
@@ -50,6 +51,7 @@ def create_app(
     app.state.settings = settings
     app.state.credentials = credentials
     app.state.closing = closing
+    app.state.agent_list = AgentListCache(replica.dependencies.masters.operator_call)
     for routes in (
         jobs,
         plan,

@@ -5,7 +5,7 @@ from http import HTTPMethod
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hasched.ha.replica.metrics import Metrics
+from hasched.server.metrics import Metrics
 
 
 class Counting:

@@ -27,10 +27,10 @@ from hasched import web
 from hasched.api.access.authentication import CHALLENGE
 from hasched.api.problems import problem
 from hasched.documents import Problem
+from hasched.ha.application import NotLeading
 from hasched.ha.election.http_peers import PRESENCE_PATH
-from hasched.ha.replica.leader import NotLeading
-from hasched.ha.replica.replica import Replica
 from hasched.proto.store_pb2 import Candidate
+from hasched.server.application import JobReplica
 from hasched.server.status import known_leader
 
 MAX_BODY_BYTES = 1024 * 1024
@@ -90,7 +90,9 @@ class _Held:
 
 
 class Forwarding:
-    def __init__(self, app: ASGIApp, replica: Replica, tls: Callable[[], ssl.SSLContext]) -> None:
+    def __init__(
+        self, app: ASGIApp, replica: JobReplica, tls: Callable[[], ssl.SSLContext]
+    ) -> None:
         self._app = app
         self._replica = replica
         self._tls = tls

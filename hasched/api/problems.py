@@ -9,7 +9,7 @@ from starlette.routing import Match
 
 from hasched.documents import Problem
 from hasched.errors import InvalidInput, InvalidJob, NotFound, Unavailable
-from hasched.ha.replica.leader import Overloaded
+from hasched.server.application import Overloaded
 from hasched.server.sandbox import AgentFailure
 
 MEDIA_TYPE = "application/problem+json"

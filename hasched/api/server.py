@@ -20,12 +20,12 @@ from hasched.api.draining import DrainingServer
 from hasched.api.limits import LimitedProtocol
 from hasched.api.logs import LibraryLines, create_logger
 from hasched.api.settings import Endpoint, Settings
-from hasched.api.wiring import real_dependencies
+from hasched.api.wiring import job_application, real_dependencies
 from hasched.errors import HaschedError
 from hasched.ha.replica.dependencies import Dependencies
-from hasched.ha.replica.replica import Replica
 from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local_access import Publication, user_key
+from hasched.server.application import JobReplica
 from hasched.server.secrets import SecretsFolder
 
 START_TIMEOUT_S = 15.0
@@ -37,7 +37,7 @@ async def serve(settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT, then hands over. Tasks keep running."""
     _tune_interpreter()
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    replica: Replica | None = None
+    replica: JobReplica | None = None
     logger = create_logger(settings.log_format, lambda: replica.epoch if replica else 0)
     logging.getLogger().addHandler(LibraryLines(logger))
     stopping = asyncio.Event()
@@ -81,7 +81,7 @@ def _tune_interpreter() -> None:
 
 
 async def _run(
-    replica: Replica,
+    replica: JobReplica,
     listener: socket.socket,
     settings: Settings,
     credentials: Credentials,
@@ -93,7 +93,7 @@ async def _run(
     app = create_app(replica, settings, listener.getsockname()[1], credentials, closing)
     server = DrainingServer(
         uvicorn.Config(
-            Counting(app, replica.metrics),
+            Counting(app, replica.application.metrics),
             http=LimitedProtocol,
             ws="none",
             lifespan="off",
@@ -107,7 +107,7 @@ async def _run(
     )
     server.config.load()
     server.config.ssl = credentials.server_tls()
-    credentials.export(replica.metrics.registry)
+    credentials.export(replica.application.metrics.registry)
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
         living = tasks.create_task(_live(replica, credentials, token))
@@ -125,13 +125,13 @@ async def _run(
     logger.info("stopped; tasks keep running")
 
 
-async def _live(replica: Replica, credentials: Credentials, token: LocalToken | None) -> None:
+async def _live(replica: JobReplica, credentials: Credentials, token: LocalToken | None) -> None:
     async with asyncio.TaskGroup() as tasks:
         if token:
             tasks.create_task(token.follow())
         tasks.create_task(replica.run())
         tasks.create_task(credentials.keep_reading())
-        if isinstance(secrets := replica.dependencies.secrets, SecretsFolder):
+        if isinstance(secrets := replica.application.secrets, SecretsFolder):
             tasks.create_task(secrets.keep_reading())
 
 
@@ -144,7 +144,10 @@ def _claiming(endpoint: Endpoint) -> Iterator[None]:
         raise HaschedError(f"--listen: cannot listen on {endpoint}: {cause}") from None
 
 
-async def _load(dependencies: Dependencies, settings: Settings) -> Replica:
-    if isinstance(dependencies.secrets, SecretsFolder):
-        await dependencies.secrets.read()
-    return await until_answered(lambda: Replica.load(dependencies), settings.zk, START_TIMEOUT_S)
+async def _load(dependencies: Dependencies, settings: Settings) -> JobReplica:
+    application = job_application(settings, dependencies)
+    if isinstance(application.secrets, SecretsFolder):
+        await application.secrets.read()
+    return await until_answered(
+        lambda: JobReplica.load(dependencies, application), settings.zk, START_TIMEOUT_S
+    )

@@ -14,11 +14,14 @@ from hasched.ha.election.http_peers import HttpPeers
 from hasched.ha.log.layout import Store
 from hasched.ha.mesos.http import ElectedMasters, ListedMasters
 from hasched.ha.mesos.interface import Masters
-from hasched.ha.replica.dependencies import Dependencies, Tuning
+from hasched.ha.replica.dependencies import Dependencies
+from hasched.ha.tuning import Tuning
 from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.proto.store_pb2 import Candidate
 from hasched.scheduler.mesos.outgoing import Framework
+from hasched.scheduler.model.limits import Limits
+from hasched.server.application import JobApplication
 from hasched.server.secrets import SecretsFolder
 
 
@@ -50,17 +53,26 @@ async def real_dependencies(
         store=Store(zk, settings.zk.path),
         masters=masters,
         peers=HttpPeers(credentials.peer_tls, logger),
-        framework=Framework(
+        tuning=Tuning(takeover_after_s=settings.takeover_after),
+        wall_clock=time.time,
+        logger=logger,
+    )
+
+
+def job_application(settings: Settings, dependencies: Dependencies) -> JobApplication:
+    logger = dependencies.logger
+    return JobApplication(
+        dependencies.masters,
+        Framework(
             settings.user,
             settings.framework_name,
             settings.roles,
             settings.failover_timeout,
-            url,
-            mesos_access.principal,
+            dependencies.me.url,
+            settings.mesos_access().principal,
             allow_root=settings.allow_root,
         ),
-        tuning=Tuning(takeover_after_s=settings.takeover_after),
-        wall_clock=time.time,
-        logger=logger,
-        secrets=SecretsFolder(settings.secrets_dir, logger) if settings.secrets_dir else {},
+        Limits(),
+        SecretsFolder(settings.secrets_dir, logger) if settings.secrets_dir else {},
+        logger,
     )

@@ -13,9 +13,12 @@ from hasched.ha.log.log import Log, Overtaken
 from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.proto.backup_pb2 import Header
 from hasched.proto.store_pb2 import Batch, Heartbeat
+from hasched.scheduler.model.state import State
 
 
-def capture(log: Log, source: str, release: str, now: float) -> tuple[Header, Iterator[Batch]]:
+def capture(
+    log: Log[State], source: str, release: str, now: float
+) -> tuple[Header, Iterator[Batch]]:
     """What is committed at this instant, however long the batches take to be read."""
     header = Header(
         store_id=log.identity.store_id,
@@ -35,7 +38,7 @@ async def capture_store(store: Store, source: str) -> Backup:
     with suppress(Damaged):  # the records are worth saving all the same
         heartbeat, _ = await store.read(Heartbeat, store.heartbeat)
     try:
-        log = await Log.load(store)
+        log = await Log.load(store, State())
     except Overtaken:
         raise NoAnswer("the store was compacted faster than it could be read") from None
     if (await store.identify()).store_id != log.identity.store_id:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hasched.backup.format import Backup
 from hasched.errors import InvalidJob
-from hasched.scheduler.model.lifecycle import OVER
+from hasched.ha.tasks.lifecycle import OVER
 from hasched.scheduler.model.state import State, key_of, rank_key
 
 _KEYS: dict[str, Callable[[Any], str]] = {

@@ -12,7 +12,7 @@ import requests
 from hasched import web
 from hasched.doctor.findings import Subject, listed
 from hasched.documents import Check
-from hasched.ha.replica.dependencies import Peers
+from hasched.ha.election.peers import Peers
 from hasched.proto.store_pb2 import Candidate
 
 ADDRESSES = Subject("replicas.addresses", "replace-replica")
@@ -59,7 +59,7 @@ async def _try(replica: Candidate, peers: Peers, tls: ssl.SSLContext) -> Check |
     with contextlib.suppress(TimeoutError):
         async with (
             asyncio.timeout(ANSWER_TIMEOUT_S),
-            contextlib.aclosing(peers.attend(replica)) as presences,
+            contextlib.aclosing(peers.listen_to(replica)) as presences,
         ):
             answering = await anext(presences, None)
     where = f"{replica.name} at {replica.url}"

@@ -12,9 +12,9 @@ from hasched.doctor.mesos import check_master
 from hasched.doctor.store import ACLS, READABLE, SIZE, check_store
 from hasched.documents import Check
 from hasched.ha.mesos.http import HttpMasters
-from hasched.ha.replica.replica import Replica
 from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
+from hasched.server.application import JobReplica
 
 REUSE_S = 2.0
 
@@ -41,7 +41,7 @@ class Probes:
             self._stale_at = asyncio.get_running_loop().time() + REUSE_S
 
 
-async def probe_from(replica: Replica, tls: ssl.SSLContext) -> list[Check]:
+async def probe_from(replica: JobReplica, tls: ssl.SSLContext) -> list[Check]:
     """It uses the replica's own session and credentials, so it finds what the replica would."""
     around = replica.dependencies
     zk, masters = around.store.zk, around.masters

@@ -10,11 +10,12 @@ from hasched.documents import Check
 from hasched.ha.log.checksum import Damaged, decode_znode
 from hasched.ha.log.layout import Store
 from hasched.ha.log.log import ENTRY_OVERHEAD_BYTES, Log, Overtaken
-from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.tuning import Tuning
 from hasched.ha.zookeeper.access import Acl, Rights
 from hasched.ha.zookeeper.interface import StoreError
 from hasched.ha.zookeeper.kazoo_client import AclDenied, KazooZooKeeper
 from hasched.proto.store_pb2 import Batch, Entry, Heartbeat, Snapshot, Term
+from hasched.scheduler.model.state import State
 
 READABLE = Subject("store.readable", "zookeeper-data-lost")
 SIZE = Subject("store.size", "store-growth")
@@ -74,7 +75,7 @@ async def _take_inventory(store: Store) -> _Inventory:
 
 
 async def _load(store: Store, found: _Inventory) -> Check:
-    log = await Log.load(store)
+    log = await Log.load(store, State())
     log.require_through(found.beaten_position)
     return READABLE.ok(f"it loads whole, with {len(log.state.jobs):,} jobs")
 

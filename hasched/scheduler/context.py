@@ -4,9 +4,11 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import ParamSpec
 
+from hasched.ha.mesos.session_events import Subscribed
+from hasched.ha.tasks.session import Session
+from hasched.ha.transaction import Transaction
 from hasched.scheduler.maintenance import Maintenance
-from hasched.scheduler.model.effects import Effects, Note
-from hasched.scheduler.model.events import Subscribed
+from hasched.scheduler.model.effects import Effects
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import place_of
@@ -20,7 +22,7 @@ P = ParamSpec("P")
 HEAD_START_S = 0.3
 
 
-class Context:
+class Context(Transaction[Effects]):
     def __init__(
         self,
         state: State,
@@ -31,13 +33,14 @@ class Context:
         roles: Sequence[str] = ("hasched",),
     ) -> None:
         """The first of `roles` is that of the jobs which name none."""
+        super().__init__(state, Effects())
         self.state = state
+        self.session = Session(epoch, self)
         self.store_id = store_id
         self.first_framework_id = framework_id
         self.epoch = epoch
         self.limits = limits
         self.work_queue = WorkQueue()
-        self.subscription: Subscribed | None = None
         self.subscribed_at = 0.0
         self.prerequisites = Prerequisites(state, roles)
         self.maintenance = Maintenance(state)
@@ -45,17 +48,16 @@ class Context:
         # Not stored, so that the next leader, perhaps a mended release, tries these jobs again.
         self.faults: dict[str, str] = {}
         self.strays = state.strays
-        # The tasks whose being unreachable the leading master has confirmed, on this stream.
-        self.confirmed_unreachable: dict[str, None] = {}
         # By service and rank, since when it has waited for nothing but room.
         self.queued_since: dict[str, dict[int, float]] = {}
         self.moves = Moves()
         # These belong to the present step.
         self.by = ""  # who made the request that is being carried out
-        self.now = 0.0
-        self.effects = Effects()
         self._serials = 0
-        self._tickets = 0
+
+    @property
+    def subscription(self) -> Subscribed | None:
+        return self.session.subscription
 
     @property
     def framework_id(self) -> str:
@@ -82,32 +84,16 @@ class Context:
         self._serials += 1
         return f"{self.store_id}-{self.epoch}-{self._serials}"
 
-    def confirm_master(self) -> int:
-        """Asks whether this stream's master leads. MasterConfirmed brings the ticket back."""
-        self._tickets += 1
-        self.effects.confirm_master = self._tickets
-        return self._tickets
-
-    def note(self, what: str, *, alarming: bool = False, **details: object) -> None:
-        self.effects.notes.append(Note(what, details, alarming))
-
     def guard(self, job: str, work: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> bool:
         """Does some of a job's work. If that raises, undoes it and sets the job aside."""
-        effects = self.effects
-        savepoint, calls, notes = self.state.savepoint(), len(effects.calls), len(effects.notes)
+        savepoint = self.savepoint()
         try:
             work(*args, **kwargs)
         except Exception as error:
-            self.undo(savepoint, calls, notes)
+            self.roll_back(savepoint)
             if job not in self.faults:
-                effects.set_aside.append(job)
+                self.effects.set_aside.append(job)
                 self.note("job set aside", alarming=True, job=job, trace=traceback.format_exc())
             self.faults[job] = f"{type(error).__name__}: {error}"
             return False
         return True
-
-    def undo(self, savepoint: int, calls: int, notes: int) -> None:
-        """Back to when there were so many of each. Only the notes of errors stay true."""
-        self.state.roll_back(savepoint)
-        del self.effects.calls[calls:]
-        self.effects.notes[notes:] = [n for n in self.effects.notes[notes:] if "trace" in n.details]

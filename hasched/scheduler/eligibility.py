@@ -19,11 +19,11 @@ import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.index.jobs import is_at
-from hasched.scheduler.model.lifecycle import UNREACHABLE
 from hasched.scheduler.services.goal import Goal
 from hasched.spec.job import Job as Spec
 
@@ -147,6 +147,6 @@ def _unreachable(context: Context, task_id: str, replace_at: float) -> Blocker |
     if replace_at > context.now:
         return Blocker("unreachable", replace_at)
     # What is stored may be stale, or the word of a deposed master.
-    if context.state.cluster.paused or task_id not in context.confirmed_unreachable:
+    if context.state.cluster.paused or task_id not in context.session.confirmed_unreachable:
         return Blocker("unconfirmed")
     return None

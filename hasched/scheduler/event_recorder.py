@@ -7,6 +7,7 @@ work that was undone has none. Most concern tasks, and that path is kept short.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from hasched.ha.tasks.lifecycle import LAUNCHING, OVER, RUNNING
 from hasched.proto.records_pb2 import (
     Attempt,
     Cluster,
@@ -21,7 +22,6 @@ from hasched.proto.records_pb2 import (
 )
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Write
-from hasched.scheduler.model.lifecycle import LAUNCHING, OVER, RUNNING
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
 

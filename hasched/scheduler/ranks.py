@@ -3,13 +3,14 @@
 import math
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler import eligibility
 from hasched.scheduler.batch import timeouts
 from hasched.scheduler.context import Context
 from hasched.scheduler.eligibility import Blocker
-from hasched.scheduler.model.lifecycle import UNREACHABLE, is_ready, serving_task
+from hasched.scheduler.model.lifecycle import is_ready, serving_task
 from hasched.scheduler.model.work_queue import JobSubject, RankSubject
 from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal
@@ -153,7 +154,10 @@ class Ranks:
         if not spec.timeout or run.held or self._state.cluster.paused:
             return False
         ends_at = (holder.started_at or holder.launched_at) + spec.timeout + spec.stop_grace
-        return self._has_come(ends_at, rank) and holder.id in self._context.confirmed_unreachable
+        return (
+            self._has_come(ends_at, rank)
+            and holder.id in self._context.session.confirmed_unreachable
+        )
 
     def _queue(self, job: Job, run: Run | None, rank: Rank) -> bool:
         if self._is_blocked(eligibility.why_not_start(self._context, job, run, rank), rank):

@@ -5,8 +5,8 @@ could repeat such work waits for a user's word.
 """
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import is_live
 from hasched.scheduler.event_recorder import EventRecorder
-from hasched.scheduler.model.lifecycle import is_live
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
 

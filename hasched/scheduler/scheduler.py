@@ -12,7 +12,14 @@ The caller's duties, on which every promise rests:
 from collections.abc import Iterable
 
 from hasched.ha.log.table import edit
-from hasched.proto.records_pb2 import Cluster
+from hasched.ha.mesos.session_events import (
+    FrameworkRemoved,
+    MasterConfirmed,
+    Subscribed,
+    Unsubscribed,
+)
+from hasched.ha.tasks.status import Update
+from hasched.proto.records_pb2 import AGENT_UNREACHABLE, Cluster
 from hasched.scheduler.commands import Commands
 from hasched.scheduler.commands.cluster import ClusterCommands
 from hasched.scheduler.commands.jobs import JobCommands
@@ -43,12 +50,7 @@ from hasched.scheduler.ranks import Ranks
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.reconciler import TaskReconciler
-from hasched.scheduler.tasks.reconciliation import Reconciliation
-from hasched.scheduler.tasks.strays import StrayTracker
-from hasched.scheduler.tasks.unknown import UnknownTaskTracker
-from hasched.scheduler.tasks.unreachable import UnreachableTracker
-from hasched.scheduler.tasks.updates import Updates
+from hasched.scheduler.tasks.owner import JobTasks
 from hasched.scheduler.teardown import FrameworkTeardown
 from hasched.scheduler.volumes import Volumes
 
@@ -74,14 +76,10 @@ class Scheduler:
         self._volumes = volumes = Volumes(context, launch_queue)
         self._executors = executors = Executors(context, launch_queue)
         self._messages = ExecutorMessages(context)
-        self._unknown = unknown = UnknownTaskTracker(context, attempts, executors)
-        self._unreachable = unreachable = UnreachableTracker(context)
-        self._reconciliation = reconciliation = Reconciliation(context)
-        self._strays = strays = StrayTracker(context, launch_queue, unreachable, reconciliation)
-        self._updates = Updates(context, attempts, unknown, unreachable, executors, strays)
-        self._reconciler = reconciler = TaskReconciler(
-            context, attempts, unknown, unreachable, reconciliation
-        )
+        self._tasks = tasks = JobTasks(context, attempts, executors)
+        self._tracker = tasks.tracker
+        self._reconciliation = reconciliation = tasks.tracker.reconciliation
+        self._strays = tasks.strays
         self._ranks = Ranks(context, attempts, launch_queue)
         self._jobs = jobs = Jobs(context, attempts, launch_queue)
         launcher = Launcher(context, attempts, launch_queue, volumes, executors)
@@ -89,10 +87,10 @@ class Scheduler:
         self._teardown = FrameworkTeardown(context)
         self._commands = Commands(
             context,
-            JobCommands(context, jobs, reconciler, volumes),
+            JobCommands(context, jobs, tasks, volumes),
             TaskCommands(context, attempts, self._messages),
             StrayCommands(context, attempts, jobs, reconciliation),
-            ClusterCommands(context, jobs, reconciler, volumes, launch_queue),
+            ClusterCommands(context, jobs, tasks, volumes, launch_queue),
         )
         self._has_begun = False
 
@@ -133,9 +131,10 @@ class Scheduler:
 
     def _receive(self, event: Event) -> None:
         match event:
-            case events.Update():
-                self._reconciliation.answered(event.task_id)
-                self._updates.receive(event)
+            case Update():
+                if event.reason == AGENT_UNREACHABLE:
+                    self.context.offer_cache.lose(event.agent_id)
+                self._tracker.receive(event)
             case events.Offer():
                 self.context.maintenance.offered(event, self.context.now)
                 self._offers.offered(event)
@@ -151,16 +150,15 @@ class Scheduler:
                 self._offers.rescinded(offer_id)
             case events.InverseOffer():
                 self._answer_inverse_offer(event)
-            case events.MasterConfirmed(ticket):
-                self._unknown.master_confirmed(ticket)
-                self._unreachable.master_confirmed(ticket)
+            case MasterConfirmed(ticket):
+                self._tracker.master_confirmed(ticket)
                 self._strays.master_confirmed(ticket)
-            case events.Subscribed():
+            case Subscribed():
                 self._change_stream(event)
                 self._resume()
-            case events.Unsubscribed():
+            case Unsubscribed():
                 self._change_stream(None)
-            case events.FrameworkRemoved():
+            case FrameworkRemoved():
                 self._halt()
             case events.SecretsListed(names):
                 self.context.prerequisites.secrets = names
@@ -171,7 +169,7 @@ class Scheduler:
             case RankSubject():
                 self._ranks.review(subject)
             case AttemptSubject():
-                self._reconciler.review(subject)
+                self._tasks.review(subject)
             case JobSubject(name):
                 self._jobs.review(name)
             case MessageSubject():
@@ -189,18 +187,13 @@ class Scheduler:
         can_leave = not any(task.volume_id or task.job in context.moves.searches for task in tasks)
         context.effects.calls.append(AnswerInverseOffer(offer.id, can_leave, ASK_AGAIN_AFTER_S))
 
-    def _change_stream(self, subscription: events.Subscribed | None) -> None:
-        self.context.subscription = subscription
-        effects = self.context.effects
-        effects.calls.clear()
-        effects.confirm_master = 0
-        effects.resubscribe = False
+    def _change_stream(self, subscription: Subscribed | None) -> None:
+        self.context.session.change_stream(subscription)
         self._offers.stream_changed()
         self._launch_queue.stream_changed()
-        self._unknown.stream_changed()
         self._strays.stream_changed()
         # A claim to replace a task rested on what the last stream's master said.
-        for task_id in self._unreachable.stream_changed():
+        for task_id in self._tracker.stream_changed():
             if place := place_of(task_id):
                 self._launch_queue.withdraw(*place)
                 self.context.review_rank_of(task_id)
@@ -208,12 +201,12 @@ class Scheduler:
     def _resume(self) -> None:
         """Starts afresh on all that calls on an earlier stream may have left undone."""
         self.context.subscribed_at = self.context.now
-        self._reconciliation.stream_changed()
+        self._reconciliation.restart(self.context.after_head_start)
         self._jobs.review_all()
         self._volumes.renew()
         self._executors.renew()
         self._messages.renew()
-        self._reconciler.renew(list(self.context.state.index.unsettled))
+        self._tasks.renew(list(self.context.state.index.unsettled))
 
     def _halt(self) -> None:
         cluster = edit(self.context.state.cluster)

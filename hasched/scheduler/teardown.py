@@ -2,8 +2,8 @@
 
 import math
 
+from hasched.ha.tasks.calls import Teardown
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.effects import Teardown
 
 REPEAT_S = 2.0
 

@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.backoff import Backoff
+from hasched.ha.tasks.lifecycle import FORGET_AGENT_AFTER_S
 from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import (
@@ -29,7 +30,6 @@ from hasched.scheduler.model.effects import (
     ReserveRoom,
 )
 from hasched.scheduler.model.events import Holding, Offer, OperationUpdate, Result
-from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.resources import Disk, Needs, thousandths
 from hasched.scheduler.model.work_queue import JobSubject, RankSubject, VolumeSubject
 from hasched.scheduler.placement.launch_queue import LaunchQueue

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from hasched.documents import Event, EventPage
 from hasched.errors import EventsLost, Unavailable
-from hasched.ha.replica.replica import Replica
 from hasched.ha.zookeeper.interface import NoAnswer
+from hasched.server.application import JobReplica
 from hasched.views import events as views
 
 CATCH_UP_S = 5.0
@@ -25,7 +25,7 @@ _events_in = lru_cache(maxsize=16)(views.events_in)
 class Feed:
     """One reader's place among the events."""
 
-    def __init__(self, replica: Replica, job: str | None) -> None:
+    def __init__(self, replica: JobReplica, job: str | None) -> None:
         self._replica = replica
         self._job = job
         self._store_id = replica.log.identity.store_id

@@ -21,11 +21,11 @@ from hasched import web
 from hasched.documents import Output
 from hasched.errors import HaschedError, NotFound
 from hasched.ha.mesos.access import ANONYMOUS, CA_FLAG, MesosAccess
+from hasched.ha.mesos.text import base_url
+from hasched.ha.tasks.lifecycle import LAUNCHING, is_live
 from hasched.proto.mesos_pb2 import Address
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.context import Context
-from hasched.scheduler.mesos.offers import base_url
-from hasched.scheduler.model.lifecycle import LAUNCHING, is_live
 
 PIECE_BYTES = 64 * 1024
 TIMEOUT_S = 2.0  # twice this is within the time for which a standby waits for the leader

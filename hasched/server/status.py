@@ -1,12 +1,12 @@
 """The cluster as one replica sees it. This needs no leader, and waits for nothing."""
 
 from hasched.documents import ClusterStatus, ReplicaStatus
-from hasched.ha.replica.replica import Replica
 from hasched.proto.store_pb2 import Candidate, Heartbeat
 from hasched.scheduler.scheduler import why_halted
+from hasched.server.application import JobReplica
 
 
-def known_leader(replica: Replica) -> Candidate | None:
+def known_leader(replica: JobReplica) -> Candidate | None:
     """The last that it heard of. A replica that is cut off may still be able to forward there."""
     me = replica.dependencies.me
     if replica.leader:
@@ -15,14 +15,14 @@ def known_leader(replica: Replica) -> Candidate | None:
     return None if named is None or named == me else named
 
 
-def standbys(replica: Replica) -> list[Candidate]:
+def standbys(replica: JobReplica) -> list[Candidate]:
     """The other candidates, apart from those that are known to have crashed."""
     absent = {replica.dependencies.me.start_id, *replica.peer_monitor.crashed}
     candidates = replica.election_state.candidates.values() if replica.election_state else ()
     return [candidate for candidate in candidates if candidate.start_id not in absent]
 
 
-def cluster_status(replica: Replica) -> ClusterStatus:
+def cluster_status(replica: JobReplica) -> ClusterStatus:
     me, election_state, store_error = (
         replica.dependencies.me,
         replica.election_state,
@@ -53,7 +53,7 @@ def cluster_status(replica: Replica) -> ClusterStatus:
     )
 
 
-def _replicas(replica: Replica, leader: Candidate | None) -> list[ReplicaStatus]:
+def _replicas(replica: JobReplica, leader: Candidate | None) -> list[ReplicaStatus]:
     present = (*replica.peer_monitor.present(), replica.presence)
     lags = {each.start_id: None if each.cut_off else each.lag for each in present}
     members = {c.start_id: c for c in (replica.dependencies.me, *standbys(replica))}

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Container
 from google.protobuf.message import DecodeError
 
 from hasched.ha.mesos.interface import NoStream
-from hasched.ha.mesos.text import text
+from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
-from hasched.scheduler.mesos.offers import attributes_of, base_url, volume_of
+from hasched.scheduler.mesos.offers import attributes_of, volume_of
 from hasched.scheduler.mesos.task_info import LAUNCH_LABEL
 from hasched.scheduler.model.requests import ListedTask
 
@@ -21,7 +21,7 @@ _GET_TASKS = operator.Call(type=operator.Call.GET_TASKS)
 _GET_AGENTS = operator.Call(type=operator.Call.GET_AGENTS)
 
 
-async def sight(
+async def list_tasks(
     ask: Ask, scheme: str, framework_id: str, wanted: Container[str]
 ) -> dict[str, ListedTask]:
     """By task ID. Agents are taken to use the masters' `scheme`. Raises NoStream."""
@@ -40,21 +40,6 @@ async def sight(
             task_id, agent = text(task.task_id.value), infos.get(text(task.agent_id.value))
             if agent and task_id in wanted and task.framework_id.value == framework_id:
                 found[task_id] = _listed_task(task, agent, scheme)
-    except DecodeError:
-        raise NoStream("the master's answer is not a list of tasks") from None
-    return found
-
-
-async def list_unreachable(ask: Ask, framework_id: str) -> dict[str, str]:
-    """The agents' IDs of a framework's unreachable tasks, by task ID. Raises NoStream."""
-    try:
-        rows = operator.Response.FromString(await ask(_GET_TASKS)).get_tasks.unreachable_tasks
-        found = {}
-        for position, row in enumerate(rows):
-            await _give_way(position)
-            task = operator.Task.FromString(row)
-            if task.framework_id.value == framework_id and task.state == mesos.TASK_UNREACHABLE:
-                found[text(task.task_id.value)] = text(task.agent_id.value)
     except DecodeError:
         raise NoStream("the master's answer is not a list of tasks") from None
     return found

@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from structlog.typing import FilteringBoundLogger
 
 from hasched.ha.mesos.interface import Masters, NoStream
+from hasched.ha.tasks.reconciliation import END_MARKER
+from hasched.ha.tasks.status import Report, Update
 from hasched.proto.records_pb2 import AGENT_UNREACHABLE
-from hasched.scheduler.model.events import MesosEvent, Report, Update
-from hasched.scheduler.tasks.reconciliation import END_MARKER
+from hasched.scheduler.model.events import MesosEvent
 
 # A master that will not list its tasks must not keep the whole cluster from launching.
 MAX_TRIES = 4

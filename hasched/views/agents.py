@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from hasched import documents
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.context import Context
 from hasched.scheduler.maintenance import is_near
 from hasched.scheduler.model.index.jobs import JobIndex
-from hasched.scheduler.model.lifecycle import UNREACHABLE
 from hasched.scheduler.placement.agent_records import description
 from hasched.spec.job import Job as Spec
 from hasched.views import words

@@ -3,10 +3,10 @@
 from typing import Any, cast
 
 from hasched import documents
+from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Epoch, Event, Events
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.tasks.attempts import reason_name
 from hasched.views.times import moment
 
 _TASK = "task {task}"

@@ -1,10 +1,10 @@
 """A few words on what is wrong with a job, cheap enough for every row of a list."""
 
 from hasched.documents import JobStatus
+from hasched.ha.tasks.lifecycle import SUCCEEDED, reason_name
 from hasched.proto.records_pb2 import EXITED, Attempt
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.lifecycle import SUCCEEDED, is_failure
-from hasched.scheduler.tasks.attempts import reason_name
+from hasched.scheduler.model.lifecycle import is_failure
 from hasched.spec.job import Job as Spec
 from hasched.views.obstacles import obstacle
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from hasched import documents
 from hasched.errors import NotFound
+from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import OVERLAP, SUPERSEDED, TOO_MANY_RUNS, Job, Run
 from hasched.scheduler.batch.cron import next_instant
 from hasched.scheduler.batch.runs import is_queued, latest_run
@@ -14,7 +15,6 @@ from hasched.scheduler.model.index.jobs import JobIndex, RunIndex
 from hasched.scheduler.model.state import State, key_of
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
-from hasched.scheduler.tasks.attempts import reason_name
 from hasched.spec.job import Job as Spec
 from hasched.views.times import moment, moment_if_any
 

@@ -23,10 +23,7 @@ from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.reconciler import TaskReconciler
-from hasched.scheduler.tasks.reconciliation import Reconciliation
-from hasched.scheduler.tasks.unknown import UnknownTaskTracker
-from hasched.scheduler.tasks.unreachable import UnreachableTracker
+from hasched.scheduler.tasks.owner import JobTasks
 from hasched.scheduler.volumes import Volumes
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
@@ -79,12 +76,9 @@ def _rehearsal(context: Context, now: float) -> Iterator[Context]:
 def _commands(stage: Context) -> JobCommands:
     launch_queue = LaunchQueue(stage)
     attempts = Attempts(stage, launch_queue)
-    unknown = UnknownTaskTracker(stage, attempts, Executors(stage, launch_queue))
-    reconciler = TaskReconciler(
-        stage, attempts, unknown, UnreachableTracker(stage), Reconciliation(stage)
-    )
+    tasks = JobTasks(stage, attempts, Executors(stage, launch_queue))
     return JobCommands(
-        stage, Jobs(stage, attempts, launch_queue), reconciler, Volumes(stage, launch_queue)
+        stage, Jobs(stage, attempts, launch_queue), tasks, Volumes(stage, launch_queue)
     )
 
 

@@ -5,10 +5,10 @@ from typing import Literal, cast
 
 from hasched import documents
 from hasched.errors import NotFound
+from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.model.lifecycle import is_ready, shown_state
 from hasched.scheduler.model.state import State
-from hasched.scheduler.tasks.attempts import reason_name
 from hasched.scheduler.tasks.executor_messages import is_pending
 from hasched.views.times import moment, moment_if_any
 

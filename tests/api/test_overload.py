@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 import pytest
 
 from hasched import Client
-from hasched.ha.replica.leader import MAX_WAITING_REQUESTS
+from hasched.server.application import MAX_WAITING_REQUESTS
 from tests.api.endpoint import IDLE_SERVICE, Endpoint
 from tests.e2e.clusters import running_cluster, settle
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from hasched.scheduler.model.events import Report
+from hasched.ha.tasks.status import Report
 from tests.scheduler.driver import Cluster, batch
 
 NEW_YORK, LORD_HOWE = "America/New_York", "Australia/Lord_Howe"

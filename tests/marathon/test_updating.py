@@ -1,6 +1,6 @@
 """An imported app's updates, as the scheduler carries them out."""
 
-from hasched.scheduler.model.events import Report
+from hasched.ha.tasks.status import Report
 from tests.marathon.importing import app
 from tests.scheduler.driver import Cluster
 

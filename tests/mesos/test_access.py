@@ -12,7 +12,7 @@ from hasched.ha.mesos.access import MesosAccess
 from hasched.ha.mesos.http import ElectedMasters, ListedMasters
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
 from hasched.proto.records_pb2 import Attempt
-from hasched.proto.scheduler_pb2 import Call
+from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
 from hasched.server.sandbox import AgentFailure, read_output
 from tests.mesos.authority import Authority
@@ -79,7 +79,7 @@ def test_a_bad_file_is_named_and_not_quoted(file, content):
 async def test_the_stream_and_its_calls_carry_the_credential_over_tls(file, authority, like_mesos):
     async with ScriptedMaster(tls=authority.serving(like_mesos=like_mesos)) as master:
         masters = ListedMasters([master.url], MesosAccess.load(file, authority.path))
-        stream = await masters.subscribe(master.url, SUBSCRIBE)
+        stream = await masters.subscribe(master.url, SUBSCRIBE, Event)
         stream.send([KILL, KILL])
         await stream.drain()
         stream.close("the test is over")
@@ -98,7 +98,7 @@ async def test_a_redirect_to_another_name_of_a_listed_master_leads_to_the_listed
     async with follower_of(alias) as follower:
         masters = ListedMasters([follower.url, "http://127.0.0.1:1"], MesosAccess.load(file))
         with pytest.raises(Redirected) as raised:
-            await masters.subscribe(follower.url, SUBSCRIBE)
+            await masters.subscribe(follower.url, SUBSCRIBE, Event)
     assert raised.value.url == "http://127.0.0.1:1"
 
 
@@ -107,7 +107,7 @@ async def test_a_host_that_is_not_listed_hears_nothing(file):
         masters = ListedMasters([follower.url, follower.url + "/again"], MesosAccess.load(file))
         assert stranger.url not in await masters.candidates()
         assert not await masters.reachable()
-        for asking in (masters.subscribe(follower.url, SUBSCRIBE), masters.check()):
+        for asking in (masters.subscribe(follower.url, SUBSCRIBE, Event), masters.check()):
             with pytest.raises(NoStream, match=f"list it in --master as {stranger.url}"):
                 await asking
     assert stranger.authorizations == []
@@ -117,7 +117,7 @@ async def test_a_redirect_never_leads_from_https_to_http(file, authority):
     async with ScriptedMaster() as plain, follower_of(plain.url, tls=authority.serving()) as secure:
         masters = ListedMasters([secure.url, plain.url], MesosAccess.load(file, authority.path))
         with pytest.raises(NoStream, match=f"as https://127.0.0.1:{plain.port}"):
-            await masters.subscribe(secure.url, SUBSCRIBE)
+            await masters.subscribe(secure.url, SUBSCRIBE, Event)
     assert plain.authorizations == []
 
 
@@ -158,7 +158,7 @@ async def test_a_refusal_names_the_flag_and_does_not_repeat_an_echoed_header(fil
     async with ScriptedMaster(on_subscribe=refusal) as master:
         master.on_get = refusal
         masters = ListedMasters([master.url], MesosAccess.load(file))
-        for asking in (masters.subscribe(master.url, SUBSCRIBE), masters.check()):
+        for asking in (masters.subscribe(master.url, SUBSCRIBE, Event), masters.check()):
             with pytest.raises(Rejected, match=f"{status}.*'ops'.*--mesos-credentials") as raised:
                 await asking
             assert HEADER not in str(raised.value)
@@ -173,7 +173,7 @@ async def test_a_bad_certificate_is_a_rejection_and_gets_no_request(
     access = MesosAccess.load(file, None if fault == "no authority" else authority.path)
     async with ScriptedMaster(tls=tls) as master:
         with pytest.raises(Rejected, match=r"certificate is not trusted.*--mesos-ca"):
-            await ListedMasters([master.url], access).subscribe(master.url, SUBSCRIBE)
+            await ListedMasters([master.url], access).subscribe(master.url, SUBSCRIBE, Event)
     assert master.authorizations == []
 
 
@@ -181,7 +181,9 @@ async def test_a_new_secret_and_authority_need_no_restart(file, authority):
     access = MesosAccess.load(file, authority.path)
     file.write_text("ops barley")
     async with ScriptedMaster(tls=Authority(authority.path).serving()) as master:
-        (await ListedMasters([master.url], access).subscribe(master.url, SUBSCRIBE)).close("done")
+        (await ListedMasters([master.url], access).subscribe(master.url, SUBSCRIBE, Event)).close(
+            "done"
+        )
     assert master.authorizations == [basic("ops:barley")]
 
 
@@ -191,7 +193,7 @@ async def test_a_file_that_has_become_unusable_changes_nothing(file, content, wh
     file.write_text(content)
     async with ScriptedMaster(on_subscribe=response(401)) as master:
         with pytest.raises(Rejected, match=f"earlier content is in use.*{why}"):
-            await ListedMasters([master.url], access).subscribe(master.url, SUBSCRIBE)
+            await ListedMasters([master.url], access).subscribe(master.url, SUBSCRIBE, Event)
     assert master.authorizations == [HEADER]
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from hasched.ha.tasks.status import Report
 from hasched.local.mesos.model.validation import executor_problem, task_problem
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
@@ -14,7 +15,7 @@ from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.mesos.outgoing import Framework, translate
 from hasched.scheduler.model import events
 from hasched.scheduler.model.effects import Accept
-from hasched.scheduler.model.events import Report, Result
+from hasched.scheduler.model.events import Result
 from hasched.scheduler.model.resources import thousandths
 from hasched.spec.job import parse_job
 from tests.mesos.launches import environment_of

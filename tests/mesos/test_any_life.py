@@ -11,12 +11,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from hasched import InvalidJob, Job, load_jobs, views
+from hasched.ha.tasks.calls import Acknowledge, Kill, ShutDownExecutor
+from hasched.ha.tasks.status import Report
 from hasched.local.mesos.model.validation import call_problem
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.outgoing import Framework, translate
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.effects import Acknowledge, Kill, ShutDownExecutor
-from hasched.scheduler.model.events import Report, Result
+from hasched.scheduler.model.events import Result
 from hasched.spec.job import parse_job
 from hasched.views.explanation import explain
 from hasched.views.plan import plan

@@ -10,6 +10,7 @@ from hasched.local.mesos.model import Resources
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
 from hasched.server import agent_list as agent_list
+from hasched.server.agent_list import AgentListCache
 from tests.mesos.scripted_master import HANG_UP, ScriptedMaster, redirect_to, response
 
 
@@ -104,8 +105,16 @@ async def test_a_follower_points_the_way_and_a_refusal_is_named():
         Operator(response(401)) as guarded,
         Operator(HANG_UP) as dying,
     ):
-        assert list((await ListedMasters([follower.url]).agent_list.read()).agent_list.agents) == [
-            "a"
-        ]
-        assert "answered 401" in (await ListedMasters([guarded.url]).agent_list.read()).error
-        assert "cannot reach" in (await ListedMasters([dying.url]).agent_list.read()).error
+        assert list(
+            (
+                await AgentListCache(ListedMasters([follower.url]).operator_call).read()
+            ).agent_list.agents
+        ) == ["a"]
+        assert (
+            "answered 401"
+            in (await AgentListCache(ListedMasters([guarded.url]).operator_call).read()).error
+        )
+        assert (
+            "cannot reach"
+            in (await AgentListCache(ListedMasters([dying.url]).operator_call).read()).error
+        )

@@ -5,13 +5,14 @@ import signal
 
 import pytest
 
+from hasched.ha.tasks.status import Report, Update
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import records_pb2 as records
 from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
 from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.model import events
-from hasched.scheduler.model.events import Report, Result
+from hasched.scheduler.model.events import Result
 from tests.mesos.offers import RESERVED, offer, ports, scalar
 
 
@@ -220,7 +221,7 @@ OPERATION = {"operation_id": MARK, "agent_id": MARK, "uuid": {"value": b"u"}, "m
         (
             "update",
             {"status": {"task_id": MARK, "agent_id": MARK, "state": "TASK_RUNNING"}},
-            [events.Update(MENDED, MENDED, Report.RUNNING)],
+            [Update(MENDED, MENDED, Report.RUNNING)],
         ),
     ],
 )

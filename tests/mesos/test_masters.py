@@ -9,6 +9,7 @@ from hasched.ha.mesos import http
 from hasched.ha.mesos.http import ListedMasters
 from hasched.ha.mesos.interface import NoStream
 from hasched.proto.mesos_pb2 import MasterInfo
+from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
 from tests.mesos.scripted_master import HANG_UP, SILENCE, ScriptedMaster, redirect_to, response
 
@@ -100,7 +101,7 @@ async def test_a_silent_master_is_waited_for_until_another_leads(monkeypatch):
         other.on_get = redirect_to(slow.url)
         call = subscribe_call(Framework("someone"), "framework")
         masters = ListedMasters([slow.url, other.url])
-        subscribing = asyncio.create_task(masters.subscribe(slow.url, call))
+        subscribing = asyncio.create_task(masters.subscribe(slow.url, call, Event))
         while len(other.authorizations) < 10 and not subscribing.done():
             await asyncio.sleep(0.01)
         assert not subscribing.done()

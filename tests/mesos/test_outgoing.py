@@ -2,6 +2,7 @@
 
 import pytest
 
+from hasched.ha.tasks.calls import Acknowledge, Kill, Reconcile, ShutDownExecutor
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.outgoing import subscribe_call, translate
@@ -127,7 +128,7 @@ ANSWER = {"inverse_offer_ids": [{"value": "offer"}], "filters": {"refuse_seconds
 @pytest.mark.parametrize(
     ("effect", "kind", "body"),
     [
-        (effects.Acknowledge("task", "agent", b"uuid"), "acknowledge", {**IDS, "uuid": b"uuid"}),
+        (Acknowledge("task", "agent", b"uuid"), "acknowledge", {**IDS, "uuid": b"uuid"}),
         (effects.Revive(["public"]), "revive", {"roles": ["public"]}),
         (effects.Suppress(["public"]), "suppress", {"roles": ["public"]}),
         (effects.AnswerInverseOffer("offer", True, 60), "accept_inverse_offers", ANSWER),
@@ -147,15 +148,15 @@ ANSWER = {"inverse_offer_ids": [{"value": "offer"}], "filters": {"refuse_seconds
             "reconcile_operations",
             {"operations": [OPERATION]},
         ),
-        (effects.Kill("task", "agent"), "kill", IDS),
+        (Kill("task", "agent"), "kill", IDS),
         (
-            effects.ShutDownExecutor("task", "agent"),
+            ShutDownExecutor("task", "agent"),
             "shutdown",
             {"executor_id": TASK, "agent_id": AGENT},
         ),
-        (effects.Reconcile([("task", "agent")]), "reconcile", {"tasks": [IDS]}),
+        (Reconcile([("task", "agent")]), "reconcile", {"tasks": [IDS]}),
         # Mesos refuses a RECONCILE with no body, even though an empty one is what is meant.
-        (effects.Reconcile([]), "reconcile", {}),
+        (Reconcile([]), "reconcile", {}),
         (
             effects.Decline(["offer"], 120),
             "decline",

@@ -31,7 +31,7 @@ def kills(count):
 @contextlib.asynccontextmanager
 async def subscription(**script):
     async with ScriptedMaster(**script) as master:
-        opened = await ListedMasters([master.url]).subscribe(master.url, SUBSCRIBE)
+        opened = await ListedMasters([master.url]).subscribe(master.url, SUBSCRIBE, Event)
         try:
             assert [event.type for event in await opened.read()] == [Event.SUBSCRIBED]
             yield master, opened
@@ -179,7 +179,7 @@ async def test_a_stream_that_is_not_mesoss_ends(data):
 async def failure_to_subscribe(answer):
     async with ScriptedMaster(on_subscribe=answer) as master:
         with pytest.raises(NoStream) as failure:
-            await ListedMasters([master.url]).subscribe(master.url, SUBSCRIBE)
+            await ListedMasters([master.url]).subscribe(master.url, SUBSCRIBE, Event)
     return failure.value
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from hasched.ha.mesos.interface import NoStream
 from hasched.ha.mesos.subscription import Subscription
-from hasched.scheduler.mesos.outgoing import Framework
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -34,7 +33,7 @@ class FailingMasters:
     async def candidates(self):
         return list(self._urls)
 
-    async def subscribe(self, url, call):
+    async def subscribe(self, url, call, event_type):
         self.tried_at.append(asyncio.get_running_loop().time())
         await asyncio.sleep(self._answer_s)
         raise NoStream("it failed")
@@ -52,9 +51,9 @@ def subscribe_for(seconds, masters):
         return "framework"
 
     async def run():
-        around = SimpleNamespace(masters=masters, framework=Framework("someone"), logger=logger)
+        subscriber = SimpleNamespace(subscribe_call=str, event_type=None)
         subscription = Subscription(
-            around, fence=framework_id, framework_id=framework_id, deliver=None
+            masters, subscriber, logger, fence=framework_id, framework_id=framework_id
         )
         running = asyncio.create_task(subscription.run())
         await asyncio.sleep(seconds)

@@ -6,14 +6,14 @@ import pytest
 
 from hasched.ha.election.election import ElectionState
 from hasched.ha.election.failover_policy import FailoverPolicy
-from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.tuning import Tuning
 from hasched.proto.store_pb2 import Candidate, Heartbeat, Term
 
 OLD, ME = Candidate(start_id="old"), Candidate(start_id="me")
 
 
 @pytest.mark.parametrize(
-    ("beat_version", "never_answered", "lost_contact", "due_at"),
+    ("heartbeat_version", "never_answered", "lost_contact", "due_at"),
     [
         pytest.param(7, {"old"}, False, 101, id="gone"),
         pytest.param(8, {"old"}, False, 105, id="beating behind a firewall"),

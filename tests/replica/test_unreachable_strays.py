@@ -3,8 +3,8 @@ import asyncio
 import structlog
 
 from hasched.ha.mesos.interface import NoStream
-from hasched.scheduler.model.events import Report, Update
-from hasched.scheduler.tasks.reconciliation import END_MARKER
+from hasched.ha.tasks.reconciliation import END_MARKER
+from hasched.ha.tasks.status import Report, Update
 from hasched.server.unreachable_strays import MAX_TRIES, UnreachableStrays
 
 END = Update(END_MARKER, "", Report.UNREACHABLE)

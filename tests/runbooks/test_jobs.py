@@ -16,6 +16,7 @@ from hasched.ha.zookeeper.access import ZooKeeperAccess
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local.processes import wait_for
+from hasched.scheduler.model.state import State
 from tests.runbooks.runbook import checks, drill
 
 
@@ -63,7 +64,7 @@ async def add_a_key_as_a_later_release_would(site, version_key, epoch):
     access = ZooKeeperAccess.load(site.desk / "files/zk-auth", pki / "ca.pem", bundle)
     async with KazooZooKeeper(address.hosts, access) as zk:
         store = Store(zk, address.path)
-        log = await until_answered(lambda: Log.load(store), address, 60)
+        log = await until_answered(lambda: Log.load(store, State()), address, 60)
         version = edit(log.state.versions[version_key])
         version.spec_json = json.dumps({**json.loads(version.spec_json), "from_the_future": 1})
         log.state.versions.put(version_key, version)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from hasched.scheduler.model.events import Report, Rescinded
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model.events import Rescinded
 
 TICK_S = 0.25
 

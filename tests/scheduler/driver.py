@@ -7,17 +7,19 @@ import itertools
 import json
 
 from hasched import views
+from hasched.ha.mesos.session_events import Subscribed, Unsubscribed
+from hasched.ha.tasks.calls import Kill, Reconcile, ShutDownExecutor
+from hasched.ha.tasks.reconciliation import END_MARKER
+from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
 from hasched.proto.store_pb2 import Batch
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.effects import Accept, Kill, MakeVolume, Reconcile, ShutDownExecutor
-from hasched.scheduler.model.events import Report
+from hasched.scheduler.model.effects import Accept, MakeVolume
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.resources import Resources, thousandths
 from hasched.scheduler.model.state import State
 from hasched.scheduler.scheduler import Scheduler
-from hasched.scheduler.tasks.reconciliation import END_MARKER
 from hasched.spec.job import parse_job
 
 MOST_STEPS_AT_ONE_INSTANT = 200
@@ -99,7 +101,7 @@ class Cluster:
     def subscribe(self, master="master-1"):
         self.stream += 1
         self.wants_new_stream = False
-        self.feed(events.Unsubscribed(), events.Subscribed(self.stream, master))
+        self.feed(Unsubscribed(), Subscribed(self.stream, master))
 
     def fail_over(self, master="master-1"):
         """The standby leads, and a new one loads a snapshot. Calls not yet taken are lost."""
@@ -169,7 +171,7 @@ class Cluster:
     def update(self, task_id, report, *, from_master=False, **details):
         attempt = self.state.attempts.get(task_id)
         from_master |= report in ONLY_FROM_THE_MASTER
-        return events.Update(
+        return Update(
             task_id,
             attempt.agent_id if attempt else "agent-1",
             report,

@@ -1,6 +1,6 @@
 """Plays a Mesos with a few agents, and the programs of one service, second by second."""
 
-from hasched.scheduler.model.events import Report
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model.resources import thousandths
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.effects import ShutDownExecutor
-from hasched.scheduler.model.events import Report
+from hasched.ha.mesos.session_events import MasterConfirmed
+from hasched.ha.tasks.calls import ShutDownExecutor
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
 from tests.scheduler.driver import batch
 
 
@@ -106,7 +107,7 @@ def test_wrong_gone_from_a_deposed_master(cluster, task):
     assert cluster.ticket
     assert cluster.offer() == []
     cluster.subscribe()
-    cluster.feed(events.MasterConfirmed(cluster.ticket))
+    cluster.feed(MasterConfirmed(cluster.ticket))
     assert (cluster.task(task).state, cluster.offer()) == ("launching", [])
 
 
@@ -114,7 +115,7 @@ def test_wrong_gone_after_a_removal_that_a_new_master_has_forgotten(cluster, tas
     cluster.report(Report.RUNNING, task)
     cluster.fail_over("master-2")
     say_gone_twice(cluster, task)
-    cluster.feed(events.MasterConfirmed(cluster.ticket))
+    cluster.feed(MasterConfirmed(cluster.ticket))
     cluster.wait(3600)
     assert (cluster.task(task).reason, cluster.offer()) == ("unknown_to_master", [])
 
@@ -126,16 +127,16 @@ def test_another_master_is_believed_once_it_is_confirmed_after_its_answer(cluste
     say_gone_twice(cluster, first)
     ticket = cluster.ticket
     say_gone_twice(cluster, second)
-    cluster.feed(events.MasterConfirmed(ticket))
+    cluster.feed(MasterConfirmed(ticket))
     assert [cluster.task(task).state for task in (first, second)] == ["lost", "launching"]
-    cluster.feed(events.MasterConfirmed(cluster.ticket))
+    cluster.feed(MasterConfirmed(cluster.ticket))
     assert len(cluster.offer()) == 2
 
 
 def test_a_sign_of_life_voids_a_confirmation_that_is_on_its_way(cluster, task):
     cluster.subscribe("master-2")
     say_gone_twice(cluster, task)
-    cluster.feed(cluster.update(task, Report.STAGING), events.MasterConfirmed(cluster.ticket))
+    cluster.feed(cluster.update(task, Report.STAGING), MasterConfirmed(cluster.ticket))
     assert (cluster.task(task).state, cluster.offer()) == ("launching", [])
 
 

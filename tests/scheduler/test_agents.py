@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report, Window
+from hasched.scheduler.model.events import Window
 from hasched.views import agents
 from hasched.views.agent_list import Agent, AgentList, rounded
 from tests.scheduler.driver import batch, service

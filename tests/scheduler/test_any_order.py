@@ -7,9 +7,10 @@ import random
 
 import pytest
 
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
-from hasched.scheduler.model.lifecycle import is_live
+from hasched.ha.mesos.session_events import MasterConfirmed
+from hasched.ha.tasks.lifecycle import is_live
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
 from tests.scheduler.driver import Cluster, batch, service
 
 
@@ -46,7 +47,7 @@ def any_event(cluster, choose):
         case "update":
             task = choose(cluster.launched[-6:] or ["stray"])
             return cluster.update(task, choose([*Report, *[Report.RUNNING, Report.NOT_FOUND] * 3]))
-    return events.MasterConfirmed(cluster.ticket)
+    return MasterConfirmed(cluster.ticket)
 
 
 def behave(cluster):

@@ -1,8 +1,8 @@
 """Each write that came with a token is recorded under that token's name."""
 
 from hasched import views
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, service
 from tests.scheduler.test_events import latest
 

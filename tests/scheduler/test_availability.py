@@ -3,9 +3,9 @@
 import pytest
 
 from hasched import views
+from hasched.ha.tasks.status import Report
 from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 from tests.scheduler.site import Site
 from tests.scheduler.test_why import text_of, why

@@ -1,8 +1,8 @@
 """Batch jobs: runs, ranks, parallelism and retries."""
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import batch
 
 

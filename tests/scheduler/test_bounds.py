@@ -5,8 +5,9 @@ import math
 import pytest
 
 from hasched.errors import InvalidJob
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
+from hasched.ha.mesos.session_events import Unsubscribed
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.limits import Limits
 from tests.scheduler.driver import Cluster, batch, service
 
@@ -125,7 +126,7 @@ def test_a_leader_that_waits_for_mesos_seldom_wakes(cluster, waiting):
 
 
 def test_a_leader_without_a_stream_sleeps(cluster, waiting):
-    cluster.feed(events.Unsubscribed())
+    cluster.feed(Unsubscribed())
     cluster.calls.clear()
     cluster.wait(600)
     assert (cluster.scheduler.next_deadline, cluster.calls) == (math.inf, [])

@@ -9,9 +9,10 @@ from unittest.mock import patch
 import pytest
 
 from hasched.errors import EventsLost, Unavailable
+from hasched.ha.mesos.session_events import FrameworkRemoved
+from hasched.ha.tasks.status import Report
 from hasched.proto.records_pb2 import Epoch, Event, Events
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.server import feed as feed_module
 from hasched.server.feed import Feed
@@ -161,7 +162,7 @@ def test_changes_to_the_cluster(cluster, news):
     cluster.do(requests.SetPaused(False))
     assert news() == ["host.drained", "host.undrained", "cluster.paused", "cluster.resumed"]
     cluster.do(requests.TearDown())
-    cluster.feed(events.FrameworkRemoved())
+    cluster.feed(FrameworkRemoved())
     cluster.do(requests.ResetFramework("framework-2"))
     assert news() == ["cluster.tearing_down", "cluster.paused", "cluster.halted", "cluster.reset"]
 

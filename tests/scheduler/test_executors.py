@@ -4,10 +4,11 @@ import pytest
 
 from hasched import views
 from hasched.envelope import Envelope, unwrap, wrap
+from hasched.ha.tasks.calls import ShutDownExecutor
+from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.effects import SendMessage, ShutDownExecutor
-from hasched.scheduler.model.events import Report
+from hasched.scheduler.model.effects import SendMessage
 from tests.scheduler.driver import Cluster, batch
 
 
@@ -59,11 +60,11 @@ def test_a_task_that_cannot_join_gets_a_fresh_executor_and_keeps_its_retries(clu
     cluster.apply(pool(instances=2))
     [first] = cluster.offer(cpus=2)
     [refused] = cluster.offer(cpus=1, executor_ids=frozenset([executor_of(cluster, first)]))
-    cluster.feed(events.Update(refused, "agent-1", Report.FAILED, reason=records.LAUNCH_FAILED))
+    cluster.feed(Update(refused, "agent-1", Report.FAILED, reason=records.LAUNCH_FAILED))
     [again] = cluster.offer(cpus=2)
     assert executor_of(cluster, again) != executor_of(cluster, first)
     assert cluster.take(ShutDownExecutor) == []
-    cluster.feed(events.Update(again, "agent-1", Report.FAILED, reason=records.LAUNCH_FAILED))
+    cluster.feed(Update(again, "agent-1", Report.FAILED, reason=records.LAUNCH_FAILED))
     assert cluster.run("work", 1).counts.failed == 1
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from hasched import views
 from hasched.errors import NotFound
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 
 

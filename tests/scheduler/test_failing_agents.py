@@ -2,8 +2,8 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from hasched.views import agents as agent_views
 from hasched.views.explanation import explain
 from tests.scheduler.agents import Agents

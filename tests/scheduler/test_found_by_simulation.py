@@ -2,10 +2,11 @@
 
 import math
 
+from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import events, requests
 from hasched.scheduler.model.effects import ReconcileOperation
-from hasched.scheduler.model.events import Report, Result, Window
+from hasched.scheduler.model.events import Result, Window
 from tests.scheduler.driver import service
 from tests.scheduler.test_volumes import db, holding, operations, request, tell
 
@@ -71,7 +72,7 @@ def test_an_agent_that_drops_launches_while_draining_is_left_to_finish(cluster):
     cluster.apply(service(instances=2))
     dropped = cluster.offer()
     for task in dropped:
-        cluster.feed(events.Update(task, "agent-1", Report.LOST, reason=records.AGENT_DRAINED))
+        cluster.feed(Update(task, "agent-1", Report.LOST, reason=records.AGENT_DRAINED))
     assert cluster.offer() == []
     assert len(cluster.offer("agent-2", cpus=0.1)) == 1
     cluster.wait(2)

@@ -2,9 +2,10 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import events, requests
 from hasched.scheduler.model.effects import Accept, Decline
-from hasched.scheduler.model.events import Holding, Report, Result
+from hasched.scheduler.model.events import Holding, Result
 from tests.scheduler.driver import Cluster, batch
 
 

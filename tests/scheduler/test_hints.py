@@ -1,8 +1,8 @@
 """A list of jobs tells a crash from a wait."""
 
 from hasched import views
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from hasched.views.hints import hint
 from tests.scheduler.driver import batch, service
 from tests.scheduler.waiting_jobs import PORTS, fail

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from hasched.spec.job import parse_job
 from tests.scheduler.driver import batch, service
 

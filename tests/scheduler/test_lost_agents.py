@@ -2,8 +2,9 @@
 
 import pytest
 
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
+from hasched.ha.mesos.session_events import MasterConfirmed
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
 from tests.scheduler.driver import batch, service
 
 DAY_S = 24 * 3600
@@ -140,7 +141,7 @@ def test_a_deposed_masters_word_replaces_nothing(cluster):
     cluster.report(Report.UNREACHABLE, task, from_master=True)
     cluster.wait(60)
     assert cluster.offer("agent-2") == []
-    cluster.feed(events.MasterConfirmed(cluster.ticket))
+    cluster.feed(MasterConfirmed(cluster.ticket))
     assert len(cluster.offer("agent-2")) == 1
 
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from hasched.ha.mesos.session_events import Unsubscribed
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import events, requests
 from hasched.scheduler.model.effects import Accept, Decline, Revive, Suppress
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 
 
@@ -76,7 +77,7 @@ def test_an_offer_that_is_rescinded_or_from_an_old_stream_is_not_used(cluster):
     cluster.apply(batch())
     offer = cluster.make_offer()
     cluster.feed(offer, events.Rescinded(offer.id))
-    cluster.feed(cluster.make_offer(), events.Unsubscribed())
+    cluster.feed(cluster.make_offer(), Unsubscribed())
     cluster.subscribe()
     assert (cluster.launched, cluster.take(Decline)) == ([], [])
 

@@ -3,9 +3,12 @@
 import math
 from collections import Counter
 
+from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
+from hasched.ha.tasks.calls import Teardown
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.effects import AnswerInverseOffer, Teardown
-from hasched.scheduler.model.events import Report, Window
+from hasched.scheduler.model.effects import AnswerInverseOffer
+from hasched.scheduler.model.events import Window
 from tests.scheduler.driver import batch, service
 
 
@@ -118,7 +121,7 @@ def test_the_leader_that_tore_down_brings_services_back_after_a_reset(cluster):
     cluster.do(requests.TearDown())
     cluster.report(Report.KILLED, task)
     cluster.wait(1)
-    cluster.feed(events.Unsubscribed(), events.FrameworkRemoved())
+    cluster.feed(Unsubscribed(), FrameworkRemoved())
     cluster.do(requests.ResetFramework("framework-2"))
     cluster.subscribe()
     cluster.do(requests.SetPaused(False))
@@ -138,7 +141,7 @@ def test_teardown_waits_for_every_task_that_can_be_reached(cluster):
     cluster.report(Report.KILLED, slow)
     cluster.wait(1)
     assert cluster.take(Teardown) == [Teardown()]
-    cluster.feed(events.Unsubscribed(), events.FrameworkRemoved())
+    cluster.feed(Unsubscribed(), FrameworkRemoved())
     cluster.do(requests.ResetFramework("framework-2"))
     cluster.subscribe()
     cluster.do(requests.SetPaused(False))

@@ -2,8 +2,8 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
 from hasched.spec.job import Job
 from hasched.views.plan import plan
 from tests.scheduler.driver import Cluster, batch, contents, service

@@ -2,9 +2,9 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import events, requests
 from hasched.scheduler.model.effects import Revive, Suppress
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 
 PORTS = [(100, 199)]

@@ -1,9 +1,9 @@
 """Rounds of reconciliation: their order, their pace, and their cost."""
 
+from hasched.ha.tasks.calls import Reconcile
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.context import HEAD_START_S
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import Reconcile
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 
 IMPLICIT = Reconcile([])

@@ -2,16 +2,17 @@
 
 import pytest
 
+from hasched.ha.mesos.session_events import MasterConfirmed
+from hasched.ha.tasks.calls import ShutDownExecutor
+from hasched.ha.tasks.reconciliation import END_MARKER
+from hasched.ha.tasks.status import Report
 from hasched.proto import records_pb2 as records
 from hasched.proto.store_pb2 import Batch
 from hasched.scheduler import restoration
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import ShutDownExecutor
-from hasched.scheduler.model.events import MasterConfirmed, Report
 from hasched.scheduler.model.requests import ListedTask
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.tasks.reconciliation import END_MARKER
 from tests.scheduler.driver import batch, from_snapshot, service
 
 EXECUTOR = {"command": None, "executor": {"command": "work", "shared": True}}

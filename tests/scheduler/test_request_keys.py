@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 
 DAY_S = 24 * 3600

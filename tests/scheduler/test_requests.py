@@ -3,9 +3,11 @@
 import pytest
 
 from hasched import views
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.effects import ShutDownExecutor, Suppress
-from hasched.scheduler.model.events import Report
+from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
+from hasched.ha.tasks.calls import ShutDownExecutor
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.effects import Suppress
 from tests.scheduler.driver import Cluster, batch, contents, service
 
 
@@ -123,7 +125,7 @@ def test_a_pause_also_holds_back_the_shutdown_of_an_executor(cluster):
 def test_a_removed_framework_halts_and_nothing_reruns_until_reset_and_resume(cluster):
     [web] = cluster.start(service())
     [work] = cluster.start(batch())
-    cluster.feed(events.FrameworkRemoved(), events.Unsubscribed())
+    cluster.feed(FrameworkRemoved(), Unsubscribed())
     assert cluster.standby.cluster.halted
     assert "`hasched framework reset`" in cluster.notes[-1]
 

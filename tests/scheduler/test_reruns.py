@@ -2,8 +2,8 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import batch
 
 TIME, OTHER_TIME = 1_700_004_600, 1_700_091_000  # the first is 2023-11-14T23:30Z

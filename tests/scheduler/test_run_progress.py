@@ -2,8 +2,8 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from hasched.views.chains import followers
 from hasched.views.jobs import blocked_instants
 from tests.scheduler.driver import batch

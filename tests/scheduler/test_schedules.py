@@ -2,8 +2,9 @@
 
 import pytest
 
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
+from hasched.ha.mesos.session_events import Unsubscribed
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
 from tests.scheduler.driver import batch
 
 
@@ -148,7 +149,7 @@ def test_a_cycle_across_requests_is_refused(cluster):
 
 def test_instants_are_recorded_while_mesos_is_away(cluster):
     cluster.apply(minutely())
-    cluster.feed(events.Unsubscribed())
+    cluster.feed(Unsubscribed())
     cluster.wait(125)
     assert runs(cluster) == ["pending", "overlap"]
     assert list(cluster.waits("work")) == ["no_mesos"]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, service
 
 

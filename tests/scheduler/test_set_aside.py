@@ -5,9 +5,9 @@ import json
 import pytest
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.calls import Acknowledge
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import Acknowledge
-from hasched.scheduler.model.events import Report
 from hasched.scheduler.tasks.attempts import Attempts
 from tests.scheduler.driver import batch, service
 

@@ -1,6 +1,7 @@
 """Agents with GPUs, in other regions, or with reserved disks; and what `why` says of them."""
 
-from hasched.scheduler.model import events, requests
+from hasched.ha.mesos.session_events import Subscribed
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept, ReconcileOperation
 from hasched.scheduler.model.events import Holding, Result
 from tests.scheduler.driver import batch, service
@@ -36,7 +37,7 @@ def test_a_remote_region_is_used_only_by_a_job_that_asks_for_it(cluster):
         made.region = region
         cluster.feed(made)
 
-    cluster.feed(events.Subscribed(cluster.stream, "master-1", "home"))
+    cluster.feed(Subscribed(cluster.stream, "master-1", "home"))
     cluster.apply(batch(constraints=["rack = a", "region != elsewhere"]))
     offer("remote", "far")
     wait = cluster.waits("work")["no_room"]

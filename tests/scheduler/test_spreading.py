@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from hasched.scheduler.model.events import Report
+from hasched.ha.tasks.status import Report
 from tests.scheduler.agents import Agents
 from tests.scheduler.driver import Cluster, batch, service
 from tests.scheduler.test_volumes import db, operations

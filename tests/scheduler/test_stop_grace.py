@@ -2,9 +2,9 @@
 
 import pytest
 
+from hasched.ha.tasks.calls import Kill, ShutDownExecutor
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import Kill, ShutDownExecutor
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import batch, service
 
 CHECK = {"command": "well", "failures": 2}

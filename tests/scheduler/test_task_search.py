@@ -7,8 +7,8 @@ import pytest
 
 from hasched import views
 from hasched.documents import TaskState
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from tests.scheduler.driver import Cluster, batch, service
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hasched.scheduler.model import events
-from hasched.scheduler.model.effects import Acknowledge, ShutDownExecutor
-from hasched.scheduler.model.events import Report
+from hasched.ha.mesos.session_events import Subscribed, Unsubscribed
+from hasched.ha.tasks.calls import Acknowledge, ShutDownExecutor
+from hasched.ha.tasks.status import Report
 from tests.scheduler.driver import batch, service
 
 WAYS_IN = {
@@ -77,7 +77,7 @@ def test_an_acknowledgement_is_not_carried_over_to_a_new_stream(cluster):
     [task] = cluster.offer()
     cluster.stream += 1
     update = cluster.update(task, Report.RUNNING)
-    cluster.feed(update, events.Unsubscribed(), events.Subscribed(cluster.stream, "master-1"))
+    cluster.feed(update, Unsubscribed(), Subscribed(cluster.stream, "master-1"))
     assert (cluster.task(task).state, cluster.take(Acknowledge)) == ("running", [])
 
 

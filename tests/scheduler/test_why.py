@@ -9,9 +9,9 @@ import pytest
 
 from hasched.cli import main
 from hasched.documents import Wait, WaitReason
+from hasched.ha.tasks.status import Report
 from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from hasched.views import failures, funnel, supply, words
 from hasched.views.agent_list import Agent, AgentList
 from hasched.views.explanation import explain

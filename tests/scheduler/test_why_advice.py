@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import Report
 from hasched.views import failures
 from hasched.views.hints import hint
 from tests.scheduler.driver import batch, service

@@ -1,8 +1,9 @@
 """A way to make "job" wait for each reason. Each returns words that must then be said."""
 
+from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
+from hasched.ha.tasks.status import Report
 from hasched.scheduler import restoration
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Report
+from hasched.scheduler.model import requests
 from tests.scheduler.driver import batch, from_snapshot, service
 
 WEB = {"ports": ["http"], "health": {"http": "/up", "port": "http"}}
@@ -21,12 +22,12 @@ def paused(cluster):
 
 def halted(cluster):
     cluster.start(service("job"))
-    cluster.feed(events.FrameworkRemoved())
+    cluster.feed(FrameworkRemoved())
     return "`hasched framework reset`"
 
 
 def no_mesos(cluster):
-    cluster.feed(events.Unsubscribed())
+    cluster.feed(Unsubscribed())
     cluster.apply(service("job"))
     return "--master"
 

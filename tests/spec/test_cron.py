@@ -8,7 +8,7 @@ from cronsim import CronSim
 
 from hasched.errors import InvalidJob
 from hasched.ha.log.table import edit
-from hasched.scheduler.model.events import Report
+from hasched.ha.tasks.status import Report
 from hasched.scheduler.model.state import key_of
 from tests.scheduler.driver import Cluster, batch
 

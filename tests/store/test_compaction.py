@@ -11,6 +11,7 @@ from hasched.ha.log.layout import Store
 from hasched.ha.log.log import Log, Overtaken
 from hasched.ha.zookeeper.interface import Check, Refused
 from hasched.proto.store_pb2 import Batch
+from hasched.scheduler.model.state import State
 from tests.store.writer import (
     LARGE,
     Crash,
@@ -68,7 +69,7 @@ async def test_a_snapshot_waits_for_a_log_as_heavy_as_itself(writer):
 
 
 async def test_a_standby_that_lags_by_the_spare_entries_reads_on(store, writer):
-    standby = await Log.load(store)
+    standby = await Log.load(store, State())
     for key in "cd":
         await writer.commit(**{key: b""})
     await writer.compact(spare=2)
@@ -77,7 +78,7 @@ async def test_a_standby_that_lags_by_the_spare_entries_reads_on(store, writer):
 
 
 async def test_an_overtaken_standby_notices_and_cannot_fork_the_log(store, writer):
-    standby = await Log.load(store)
+    standby = await Log.load(store, State())
     for key in "cd":
         await writer.commit(**{key: b""})
     await writer.compact()
@@ -99,7 +100,7 @@ async def test_a_replica_that_is_overtaken_while_loading_starts_again(store, wri
 
     link.get = lambda *arguments: asyncio.ensure_future(get(*arguments))
     with pytest.raises(Overtaken):
-        await Log.load(Store(link, store.root))
+        await Log.load(Store(link, store.root), State())
     assert await stored_rows(store) == ROWS
 
 

@@ -7,6 +7,7 @@ from hasched.ha.log.creation import create_store
 from hasched.ha.log.log import Log
 from hasched.ha.zookeeper.interface import StoreError
 from hasched.proto.store_pb2 import Batch, Change, Entry, ZnodeData
+from hasched.scheduler.model.state import State
 from tests.store.writer import LARGE, Writer, rows, tree
 
 NEEDED_NODES = ["meta", "snapshot", "snapshots/1-4-0", "snapshots/1-4-2", "log/5", "log/7"]
@@ -36,20 +37,20 @@ async def test_a_damaged_node_is_named(store, operator, node, spoil):
     path = f"{store.root}/{node}"
     operator.set(path, spoil(operator.get(path)[0]))
     with pytest.raises(Damaged, match=path):
-        await Log.load(store)
+        await Log.load(store, State())
 
 
 async def test_a_node_whose_data_is_null_is_named(store, operator):
     operator.set(store.meta, None)
     with pytest.raises(Damaged, match=store.meta):
-        await Log.load(store)
+        await Log.load(store, State())
 
 
 @pytest.mark.parametrize("node", ["meta", "framework-id", "snapshot", "snapshots/1-4-1"])
 async def test_a_missing_node_is_named(store, operator, node):
     operator.delete(f"{store.root}/{node}")
     with pytest.raises(Damaged, match=f"{node} is missing"):
-        await Log.load(store)
+        await Log.load(store, State())
 
 
 @pytest.mark.parametrize("gap", [[5], [6], [5, 6]])
@@ -57,7 +58,7 @@ async def test_a_gap_in_the_log_is_not_taken_for_its_end(store, operator, gap):
     for number in gap:
         operator.delete(store.entry(number))
     with pytest.raises(Damaged, match=f"log/{gap[0]} is missing"):
-        await Log.load(store)
+        await Log.load(store, State())
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ async def test_a_gap_in_the_log_is_not_taken_for_its_end(store, operator, gap):
     ids=["copied", "from an older epoch", "with no first part", "not a batch"],
 )
 async def test_a_standby_stops_at_an_entry_that_cannot_follow(store, operator, entry):
-    standby = await Log.load(store)
+    standby = await Log.load(store, State())
     operator.create(store.entry(8), encode_znode(entry))
     for _ in range(2):
         with pytest.raises(Damaged, match="log/8"):
@@ -87,7 +88,7 @@ async def test_a_standby_stops_at_an_entry_that_cannot_follow(store, operator, e
     ],
 )
 async def test_a_bad_record_is_named_and_none_of_its_commit_is_applied(store, operator, bad, named):
-    standby = await Log.load(store)
+    standby = await Log.load(store, State())
     batch = Batch(changes=[Change(table=7, key="a"), bad])
     entry = Entry(number=8, epoch=1, last=True, fragment=batch.SerializeToString())
     operator.create(store.entry(8), encode_znode(entry))
@@ -97,7 +98,7 @@ async def test_a_bad_record_is_named_and_none_of_its_commit_is_applied(store, op
 
     operator.set(f"{store.snapshots}/1-4-1", encode_znode(batch))
     with pytest.raises(Damaged, match=f"1-4-1 .*{named}"):
-        await Log.load(store)
+        await Log.load(store, State())
 
 
 def raise_format(operator, path):
@@ -111,7 +112,7 @@ async def test_a_newer_format_is_refused_and_nothing_is_written(store, operator,
     raise_format(operator, f"{store.root}/{node}")
     before = await tree(store.zk, store.root)
     with pytest.raises(StoreError, match=f"{node} is in format {FORMAT + 1}.*newer release"):
-        await Log.load(store)
+        await Log.load(store, State())
     assert await tree(store.zk, store.root) == before
 
 

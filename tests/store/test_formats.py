@@ -13,6 +13,7 @@ from hasched.proto.store_pb2 import Batch, Candidate, Change, Heartbeat, Signal,
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.state import State
 from hasched.scheduler.scheduler import Scheduler
 from tests.scheduler.driver import service
 from tests.store.writer import Writer
@@ -33,7 +34,7 @@ def restore_format_1(operator, zk, root):
 
 
 async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, address):
-    log = await Log.load(restore_format_1(operator, zk, address.path))
+    log = await Log.load(restore_format_1(operator, zk, address.path), State())
     state = log.state
     assert (log.identity, log.position) == (Identity("5ca1ab1e", "framework-2"), 7)
     assert state.cluster == Cluster(
@@ -165,7 +166,7 @@ async def test_format_1_shows_its_election_and_takes_a_new_leader(operator, zk, 
     writer = await Writer.take_over(store)
     await writer.commit(later=b"1")
     assert await writer.compact()
-    assert list((await Log.load(store)).state.export()) == list(writer.log.state.export())
+    assert list((await Log.load(store, State())).state.export()) == list(writer.log.state.export())
 
 
 async def test_unknown_fields_and_tables_survive_an_edit_and_a_snapshot(store):
@@ -186,7 +187,7 @@ async def test_unknown_fields_and_tables_survive_an_edit_and_a_snapshot(store):
     await older.commit()
     assert await older.compact()
 
-    state = (await Log.load(store)).state
+    state = (await Log.load(store, State())).state
     assert state.jobs["web"].instances == 5
     assert state.jobs["web"].SerializeToString().endswith(FUTURE_FIELD)
     assert [row for row in state.export() if row.table == FUTURE_TABLE] == [kept]

@@ -9,12 +9,13 @@ from hasched.ha.log.creation import create_store
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Log
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError
+from hasched.scheduler.model.state import State
 from tests.store.writer import Link, lose_reply, rows, tree
 
 
 async def test_init_creates_an_empty_store_and_a_repeat_changes_nothing(zk, address):
     identity, created = await create_store(address)
-    log = await Log.load(Store(zk, address.path))
+    log = await Log.load(Store(zk, address.path), State())
     assert (created, log.identity, log.position, rows(log)) == (True, identity, 0, {})
 
     before = await tree(zk, address.path)
@@ -47,7 +48,7 @@ async def test_an_init_whose_reply_is_lost_can_be_repeated(zk, address, writes_b
     with pytest.raises(NoAnswer):
         await store.initialise(identity)
     await store.initialise(identity)
-    assert (await Log.load(store)).identity == identity
+    assert (await Log.load(store, State())).identity == identity
 
 
 @pytest.mark.parametrize("child", ["log_replicas", "meta"])
@@ -61,7 +62,7 @@ async def test_init_leaves_someone_elses_path_alone(zk, operator, address, child
 
 async def test_a_missing_root_names_init_and_is_not_created(zk, address):
     with pytest.raises(StoreError, match=f"no hasched store at {address.path}.*`hasched init`"):
-        await Log.load(Store(zk, address.path))
+        await Log.load(Store(zk, address.path), State())
     assert not await zk.exists(address.path)
 
 
@@ -73,11 +74,11 @@ async def test_a_failed_read_is_not_taken_for_a_missing_store(store):
 
     link.get = get
     with pytest.raises(NoAnswer):
-        await Log.load(Store(link, store.root))
+        await Log.load(Store(link, store.root), State())
 
 
 @pytest.mark.parametrize("framework_id", [None, "from-a-lost-store"])
 async def test_a_store_for_an_existing_framework_expects_strays(zk, address, framework_id):
     await create_store(address, framework_id)
-    log = await Log.load(Store(zk, address.path))
+    log = await Log.load(Store(zk, address.path), State())
     assert log.state.cluster.expects_strays == (framework_id is not None)

@@ -8,6 +8,7 @@ from hasched.ha.log.fence import Deposed, Fence
 from hasched.ha.log.log import MAX_ENTRY_BYTES, Log
 from hasched.ha.zookeeper.interface import NoAnswer, Put
 from hasched.proto.store_pb2 import Batch
+from hasched.scheduler.model.state import State
 from tests.store.writer import (
     LARGE,
     Crash,
@@ -26,7 +27,7 @@ THREE_ENTRIES = {"a": LARGE, "b": LARGE, "c": LARGE}
 
 async def test_a_standby_is_woken_by_the_next_entry_and_reads_to_the_end(store):
     writer = await Writer.take_over(store)
-    standby, woken = await Log.load(store), asyncio.Event()
+    standby, woken = await Log.load(store, State()), asyncio.Event()
     await standby.catch_up(woken.set)
     for number in range(120):
         await writer.commit(**{f"row-{number}": b"", f"row-{number - 2}": None})
@@ -47,7 +48,7 @@ async def test_a_commit_of_several_megabytes_is_cut_into_small_entries(store):
 @pytest.mark.parametrize("written", [1, 2])
 async def test_a_commit_whose_leader_dies_between_its_entries_never_takes_effect(store, written):
     writer = await Writer.take_over(store)
-    standby = await Log.load(store)
+    standby = await Log.load(store, State())
     writer.link.faults += [*[None] * written, crash]
     with pytest.raises(Crash):
         await writer.commit(**THREE_ENTRIES)
@@ -56,14 +57,14 @@ async def test_a_commit_whose_leader_dies_between_its_entries_never_takes_effect
 
     successor = await Writer.take_over(store)
     await successor.commit(d=LARGE, e=LARGE)
-    for log in (standby, writer.log, successor.log, await Log.load(store)):
+    for log in (standby, writer.log, successor.log, await Log.load(store, State())):
         await log.catch_up()
         assert sorted(rows(log)) == ["d", "e"]
 
 
 async def test_a_standby_that_reads_in_the_middle_of_a_commit_gets_all_of_it_later(store):
     writer = await Writer.take_over(store)
-    standby, seen = await Log.load(store), []
+    standby, seen = await Log.load(store, State()), []
 
     async def then_read(send):
         await send()
@@ -111,7 +112,7 @@ async def test_a_deposed_leader_learns_from_the_log_that_its_last_commit_was_sto
 
 async def test_a_leader_that_missed_the_end_does_not_take_anothers_entry_for_its_own(store):
     writer = await Writer.take_over(store)
-    behind = await Log.load(store)
+    behind = await Log.load(store, State())
     await writer.commit(a=b"1")
     with pytest.raises(Deposed, match="not as this replica read it"):
         await behind.append(Fence(store, await raise_epoch(store), behind.identity), Batch())

@@ -12,6 +12,7 @@ from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Log
 from hasched.ha.zookeeper.interface import Create, StoreError
 from hasched.ha.zookeeper.retrying import until_answered
+from hasched.scheduler.model.state import State
 from tests.store.backups import of_receipts
 from tests.store.writer import (
     LARGE,
@@ -49,7 +50,7 @@ async def restore(store, bodies, *faults, store_id="first"):
 
 
 async def require_only(store, bodies, store_id):
-    log = await Log.load(store)
+    log = await Log.load(store, State())
     assert (log.identity, rows(log)) == (Identity(store_id, "framework-0"), bodies)
     assert len(await store.zk.children(store.snapshots)) == len(bodies)
     assert not await store.zk.exists(store.restore)
@@ -75,7 +76,7 @@ async def test_a_lost_message_changes_nothing(empty, fault, writes_before):
 async def test_an_interrupted_restore_is_named_and_can_be_run_again(empty, address, writes_before):
     with pytest.raises(Crash):
         await restore(empty, FIRST, *[None] * writes_before, crash)
-    for use in (Log.load(empty), create_store(address)):
+    for use in (Log.load(empty, State()), create_store(address)):
         with pytest.raises(StoreError, match=r"unfinished restore.*`hasched state restore` again"):
             await use
     await restore(empty, SECOND, lose_reply, store_id="second")

@@ -10,6 +10,7 @@ from hasched.ha.log.log import FRAGMENT_BYTES, Log
 from hasched.ha.zookeeper.interface import NoAnswer, Put
 from hasched.proto.records_pb2 import Receipt
 from hasched.proto.store_pb2 import Batch
+from hasched.scheduler.model.state import State
 
 # Three such records make a commit of three entries, or a snapshot of three chunks.
 LARGE = b"x" * (FRAGMENT_BYTES * 3 // 4)
@@ -61,7 +62,7 @@ class Writer:
     async def take_over(cls, store):
         store = Store(Link(store.zk), store.root)
         fence = Fence(store, await raise_epoch(store), await store.identify())
-        writer = cls(await Log.load(store), fence)
+        writer = cls(await Log.load(store, State()), fence)
         await writer.log.append(fence, Batch())
         writer.link.sent.clear()
         return writer
@@ -101,7 +102,7 @@ def rows(log):
 
 async def stored_rows(store):
     """What a replica that starts now would see."""
-    return rows(await Log.load(store))
+    return rows(await Log.load(store, State()))
 
 
 async def entries(store):

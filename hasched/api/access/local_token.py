@@ -1,8 +1,8 @@
 """The token of a replica on loopback that has no tokens file."""
 
 from hasched.api.access.credentials import Credentials
-from hasched.ha.replica.replica import Replica
 from hasched.local_access import Publication, cluster_token
+from hasched.server.application import JobReplica
 
 LOOK_EVERY_S = 1.0
 
@@ -11,7 +11,7 @@ class LocalToken:
     """It goes by the store's ID, on which all replicas agree however they name ZooKeeper."""
 
     def __init__(
-        self, key: bytes, replica: Replica, credentials: Credentials, publication: Publication
+        self, key: bytes, replica: JobReplica, credentials: Credentials, publication: Publication
     ) -> None:
         self._key = key
         self._replica = replica

@@ -20,7 +20,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched.api.problems import problem
-from hasched.ha.replica.replica import Replica
+from hasched.server.application import JobReplica
 
 # A night's outage is covered, but an address that has passed to another program is not for ever.
 REMEMBER_S = 24 * 3600.0
@@ -76,11 +76,11 @@ class ReplicaOrigins:
         since = self._clock() - REMEMBER_S
         return sorted(origin for origin, at in self._seen_at.items() if at > since)
 
-    def look(self, replica: Replica) -> None:
+    def look(self, replica: JobReplica) -> None:
         candidates = replica.election_state.candidates.values() if replica.election_state else ()
         self.note(candidate.url for candidate in candidates)
 
-    async def follow(self, replica: Replica) -> None:
+    async def follow(self, replica: JobReplica) -> None:
         """A takeover removes the dead leader's node, so it must have been noted before then."""
         while True:
             self.look(replica)

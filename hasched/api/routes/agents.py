@@ -10,7 +10,7 @@ from hasched import documents
 from hasched.api.routes.replica import MAX_PAGE, Limit, leader_of, page, reading, replica_of
 from hasched.ha.mesos.access import ANONYMOUS, MesosAccess
 from hasched.ha.mesos.http import HttpMasters
-from hasched.server.agent_list import Reading
+from hasched.server.agent_list import AgentListCache, Reading
 from hasched.views import agents
 from hasched.views.agent_list import Amounts, rounded
 from hasched.views.jobs import job_state
@@ -69,10 +69,8 @@ async def get_totals(request: Request) -> documents.Totals:
 
 async def agent_list_for(request: Request) -> Reading:
     leader_of(request)  # so that only the leader troubles the master
-    masters = replica_of(request).dependencies.masters
-    if not isinstance(masters, HttpMasters):
-        return Reading(None, "these masters have no operator API")
-    return await masters.agent_list.read()
+    cache: AgentListCache = request.app.state.agent_list
+    return await cache.read()
 
 
 def mesos_access(request: Request) -> MesosAccess:

@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 from hasched.api.routes.replica import refuse_unknown_query, replica_of
 from hasched.backup.capture import capture
 from hasched.backup.format import MEDIA_TYPE, encode
-from hasched.ha.replica.replica import Replica
 from hasched.proto.backup_pb2 import Holder
+from hasched.server.application import JobReplica
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -36,7 +36,7 @@ async def get_backup(request: Request) -> StreamingResponse:
     return StreamingResponse(pieces(), media_type=MEDIA_TYPE, headers={"Cache-Control": "no-store"})
 
 
-def _holder(replica: Replica) -> Holder:
+def _holder(replica: JobReplica) -> Holder:
     election_state, own_url = replica.election_state, replica.dependencies.me.url
     # Whoever deletes a store may empty the queue first, but the term still names its leader.
     peers = (

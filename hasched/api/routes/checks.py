@@ -43,16 +43,16 @@ async def get_checks(request: Request) -> documents.CheckPage:
     jobs = replica.log.state.index.jobs
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
     checks += check_loopback(around.me.url, urls, state.settings.zk.hosts)
-    checks += _own_api(state.settings, state.credentials, replica.metrics.registry)
+    checks += _own_api(state.settings, state.credentials, replica.application.metrics.registry)
     return documents.CheckPage(
         replica=around.me.name,
         checks=checks,
         settings=shared_settings(
-            roles=around.framework.roles,
-            user=around.framework.user,
-            framework_name=around.framework.name,
-            principal=around.framework.principal,
-            secrets=around.secrets,
+            roles=replica.application.framework.roles,
+            user=replica.application.framework.user,
+            framework_name=replica.application.framework.name,
+            principal=replica.application.framework.principal,
+            secrets=replica.application.secrets,
         ),
         time=datetime.fromtimestamp(around.wall_clock(), UTC),
     )

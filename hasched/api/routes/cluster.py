@@ -1,6 +1,7 @@
 """The routes for the cluster as a whole, and for this replica's own health."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -22,7 +23,10 @@ from hasched.ha.election.http_peers import PRESENCE_PATH
 from hasched.ha.election.peer_monitor import PRESENCE_INTERVAL_S
 from hasched.ha.log.layout import new_framework_id
 from hasched.scheduler.model import requests
+from hasched.server.application import JobReplica
 from hasched.server.status import cluster_status, known_leader, standbys
+
+REJOIN_TIMEOUT_S = 2.0
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -46,7 +50,7 @@ async def get_cluster(request: Request) -> documents.ClusterStatus:
 async def hand_over(request: Request) -> Response | documents.Handover:
     """Answers once the next leader has taken over."""
     replica, leader, to = replica_of(request), leader_of(request), arguments(request, HandOver).to
-    others = {standby.name: standby.start_id for standby in standbys(replica)}
+    others = await _standbys_once_joined(replica, to)
     stored = await submit(
         request, requests.HandOver(replica.dependencies.me.name, tuple(others), to)
     )
@@ -60,6 +64,17 @@ async def hand_over(request: Request) -> Response | documents.Handover:
     while (now := cluster_status(replica)).epoch <= asked.epoch or now.leader is None:
         await replica.changed(PRESENCE_INTERVAL_S)
     return documents.Handover(previous=asked.previous, leader=now.leader, epoch=now.epoch)
+
+
+async def _standbys_once_joined(replica: JobReplica, wanted: str | None) -> dict[str, str]:
+    """Their start IDs, by name. One that has just handed over is out of the queue for a moment."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(REJOIN_TIMEOUT_S):
+            while wanted != replica.dependencies.me.name and not any(
+                wanted in (None, standby.name) for standby in standbys(replica)
+            ):
+                await replica.changed(REJOIN_TIMEOUT_S)
+    return {standby.name: standby.start_id for standby in standbys(replica)}
 
 
 @router.post("/v1/cluster/pause", response_model=documents.Mode)

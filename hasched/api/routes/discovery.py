@@ -18,12 +18,12 @@ from pydantic import BaseModel
 
 from hasched.api.routes.replica import refuse_unknown_query, replica_of
 from hasched.errors import Unavailable
-from hasched.ha.replica.leader import NotLeading
-from hasched.ha.replica.replica import Replica
+from hasched.ha.application import NotLeading
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import State
 from hasched.scheduler.prerequisites import address
+from hasched.server.application import JobReplica
 from hasched.spec.job import Job as Spec
 
 router = APIRouter(tags=["monitoring"], dependencies=[Depends(refuse_unknown_query)])
@@ -85,13 +85,16 @@ async def as_json(targets: Iterator[dict[str, object] | None]) -> AsyncIterator[
     yield "]"
 
 
-async def _committed(replica: Replica, job: str | None) -> Services:
+async def _committed(replica: JobReplica, job: str | None) -> Services:
     if replica.trouble:
         raise Unavailable(f"this replica may be out of date: {replica.trouble}")
     if replica.leader is None:
         return Services.of(replica.log.state, job)
     try:
-        async with asyncio.timeout(WAIT_FOR_COMMIT_S), replica.leader.reading() as context:
+        async with (
+            asyncio.timeout(WAIT_FOR_COMMIT_S),
+            replica.leader.controller.reading() as context,
+        ):
             return Services.of(context.state, job)
     except (NotLeading, TimeoutError):
         raise Unavailable("this replica may be out of date: it is not sure to lead") from None

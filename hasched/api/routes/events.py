@@ -13,7 +13,7 @@ from hasched import documents
 from hasched.api.problems import MEDIA_TYPE, problem
 from hasched.api.routes.replica import Limit, refuse_unknown_query, replica_of
 from hasched.errors import EventsLost, Unavailable
-from hasched.ha.replica.replica import Replica
+from hasched.server.application import JobReplica
 from hasched.server.feed import Feed
 from hasched.views import events as views
 
@@ -44,7 +44,7 @@ class _EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        metrics = replica_of(Request(scope)).metrics
+        metrics = replica_of(Request(scope)).application.metrics
         if metrics.event_streams >= MAX_STREAMS:
             detail = f"this replica has {MAX_STREAMS} event streams open, which is the limit"
             await problem(HTTPStatus.TOO_MANY_REQUESTS, detail)(scope, receive, send)
@@ -104,7 +104,7 @@ async def list_epochs(request: Request) -> documents.EpochPage:
 
 
 async def _messages(
-    replica: Replica, feed: Feed, closing: asyncio.Future[None]
+    replica: JobReplica, feed: Feed, closing: asyncio.Future[None]
 ) -> AsyncIterator[str]:
     """Nothing is queued for a reader. One that is slow holds only its place, until that is lost."""
     clock = asyncio.get_running_loop().time

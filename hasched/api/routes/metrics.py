@@ -16,11 +16,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from hasched import documents, views
 from hasched.api.routes.replica import replica_of
-from hasched.ha.replica.leader import Leader, NotLeading
-from hasched.ha.replica.replica import Replica
+from hasched.ha.application import NotLeading
+from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.context import Context
-from hasched.scheduler.tasks.attempts import reason_name
+from hasched.server.application import JobLeader, JobReplica
 from hasched.server.status import cluster_status
 from hasched.views.events import CAUSES
 from hasched.views.jobs import blocked_instants, has_failed
@@ -47,7 +47,10 @@ async def get_metrics(request: Request) -> Response:
     """Prometheus's text format."""
     replica = replica_of(request)
     families = [*await _of_work(replica.leader), *_of_replica(replica), *_counted(replica)]
-    families += [*replica.metrics.registry.collect(), *prometheus_client.REGISTRY.collect()]
+    families += [
+        *replica.application.metrics.registry.collect(),
+        *prometheus_client.REGISTRY.collect(),
+    ]
     # With thousands of jobs, this takes too long for the loop.
     text = await asyncio.to_thread(prometheus_client.generate_latest, _Collected(families))
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
@@ -61,7 +64,7 @@ class _Collected:
         return self.families
 
 
-def _of_replica(replica: Replica) -> Iterator[Metric]:
+def _of_replica(replica: JobReplica) -> Iterator[Metric]:
     status, log = cluster_status(replica), replica.log
     leader = replica.leader if status.role == "leader" else None
     yield _gauges("build_info", "Always 1.", "version", {replica.dependencies.me.version: 1})
@@ -77,13 +80,17 @@ def _of_replica(replica: Replica) -> Iterator[Metric]:
         ("halted", "1 if Mesos has removed the framework.", status.halted is not None),
         ("lag_entries", "Log entries that it has yet to read.", replica.presence.lag),
         ("log_position", "The last log entry that it holds.", log.position),
-        ("event_streams", "Open event streams.", replica.metrics.event_streams),
+        ("event_streams", "Open event streams.", replica.application.metrics.event_streams),
     ):
         yield GaugeMetricFamily(f"hasched_{name}", meaning, float(value))
     yield _gauges("store_records", "Stored records.", "table", log.state.row_counts())
     if leader:
         for name, meaning, value in (
-            ("queue_depth", "Offers, updates and requests that await a step.", leader.queue_depth),
+            (
+                "queue_depth",
+                "Offers, updates and requests that await a step.",
+                leader.controller.queue_depth,
+            ),
             ("strays", "Live tasks with no record.", status.strays),
             ("log_bytes", "The log since the snapshot, with 4 KiB an entry.", log.weight_bytes),
             ("snapshot_bytes", "The size of the latest snapshot.", log.snapshot_bytes),
@@ -91,8 +98,8 @@ def _of_replica(replica: Replica) -> Iterator[Metric]:
             yield GaugeMetricFamily(f"hasched_{name}", meaning, value)
 
 
-def _counted(replica: Replica) -> Iterator[Metric]:
-    metrics = replica.metrics
+def _counted(replica: JobReplica) -> Iterator[Metric]:
+    metrics = replica.application.metrics
     yield CounterMetricFamily("hasched_offers", "Offers that it has received.", metrics.offers)
     yield CounterMetricFamily("hasched_snapshots", "Snapshots it has written.", metrics.snapshots)
     takeovers = CounterMetricFamily("hasched_takeovers", "Its own takeovers.", labels=["cause"])
@@ -107,18 +114,18 @@ def _counted(replica: Replica) -> Iterator[Metric]:
     yield ended
 
 
-async def _of_work(leader: Leader | None) -> list[Metric]:
+async def _of_work(leader: JobLeader | None) -> list[Metric]:
     """All of it, or none."""
     if leader is None:
         return []
     tally = _Tally()
     try:
-        async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.reading() as context:
+        async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as context:
             names, limits = list(context.state.jobs), context.limits
             key_bytes = max(context.state.receipts.size_bytes.values())
         for start in range(0, len(names), JOBS_PER_SLICE):
             await asyncio.sleep(0)
-            async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.reading() as context:
+            async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as context:
                 tally.add(context, names[start : start + JOBS_PER_SLICE])
     except (NotLeading, TimeoutError):
         return []

@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from hasched.api import problems
 from hasched.api.forwarding import Identified
 from hasched.errors import InvalidInput
-from hasched.ha.replica.leader import Leader, NotLeading
-from hasched.ha.replica.replica import Replica
+from hasched.ha.application import NotLeading
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
+from hasched.server.application import JobLeader, JobReplica
 from hasched.spec.job import Job, parse_job
 
 MAX_PAGE = 1_000
@@ -40,26 +40,26 @@ class Arguments(BaseModel):
 A = TypeVar("A", bound=Arguments)
 
 
-def replica_of(request: Request) -> Replica:
-    replica: Replica = request.app.state.replica
+def replica_of(request: Request) -> JobReplica:
+    replica: JobReplica = request.app.state.replica
     return replica
 
 
-def leader_of(request: Request) -> Leader:
+def leader_of(request: Request) -> JobLeader:
     if (leader := replica_of(request).leader) is None:
         raise NotLeading
     return leader
 
 
 def reading(request: Request) -> AbstractAsyncContextManager[Context]:
-    return leader_of(request).reading()
+    return leader_of(request).controller.reading()
 
 
 async def submit(request: Request, command: requests.Command) -> Response:
     identified: Identified = request.scope["identified"]
     by = request.scope.get("by", "")
     asked = requests.Request(command, identified.key, identified.fingerprint, by)
-    status, body = await leader_of(request).submit(asked)
+    status, body = await leader_of(request).controller.submit(asked)
     if status >= 400:
         return problems.problem_response(status, body)
     return Response(body, status, media_type="application/json")

@@ -20,12 +20,11 @@ from hasched.api.routes.replica import (
     submit,
 )
 from hasched.errors import Conflict, Unavailable
-from hasched.ha.mesos.http import HttpMasters
 from hasched.ha.mesos.interface import NoStream
 from hasched.proto.records_pb2 import Stray
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.task_ids import place_of
-from hasched.server.task_list import sight
+from hasched.server.task_list import list_tasks
 
 router = APIRouter()
 
@@ -93,13 +92,13 @@ async def _listed_tasks(request: Request, named: list[str]) -> dict[str, request
     masters, state = replica_of(request).dependencies.masters, request.app.state
     async with reading(request) as context:
         framework_id, strays = context.framework_id, frozenset(context.strays)
-    if not (needed := strays.intersection(named)) or not isinstance(masters, HttpMasters):
+    if not (needed := strays.intersection(named)):
         return {}
 
     async def search() -> dict[str, requests.ListedTask] | NoStream:
         try:
             scheme = (await masters.candidates())[0].partition(":")[0]
-            return await sight(masters.operator_call, scheme, framework_id, strays)
+            return await list_tasks(masters.operator_call, scheme, framework_id, strays)
         except NoStream as failure:
             return failure
         finally:

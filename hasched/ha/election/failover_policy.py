@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hasched.ha.election.election import ElectionState
 from hasched.ha.election.peer_monitor import PeerMonitor
-from hasched.ha.replica.dependencies import Tuning
+from hasched.ha.tuning import Tuning
 from hasched.proto.records_pb2 import Epoch
 from hasched.proto.store_pb2 import Candidate, Signal, Term
 
@@ -16,7 +16,7 @@ QUEUE_STEP_S = 0.05
 # Needless takeovers are forgotten once an epoch has lasted this long.
 FORGIVE_AFTER_S = 60.0
 MAX_TIMEOUT_FACTOR = 4
-# A longer gap between two reads of the election means that this standby was itself stuck or cut off.
+# A longer gap between two reads of the election means that this standby was stuck or cut off.
 MAX_READ_GAP_S = 1.0
 # After a restart of every replica, the last leader's node lasts until its session expires.
 COLD_START_HEARTBEATS = 4

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from structlog.typing import FilteringBoundLogger
 
 from hasched import web
-from hasched.ha.replica.dependencies import PeerStatus
+from hasched.ha.election.peers import PeerStatus
 from hasched.proto.store_pb2 import Candidate
 
 PRESENCE_PATH = "/v1/cluster/presence"
@@ -40,7 +40,7 @@ class HttpPeers:
         self._logger = logger
         self._tls_failures: dict[str, str] = {}
 
-    async def attend(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
+    async def listen_to(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
         url = urlsplit(peer.url)
         secure = url.scheme == "https"
         try:

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import aclosing
 
-from hasched.ha.replica.dependencies import Peers, PeerStatus
+from hasched.ha.election.peers import Peers, PeerStatus
 from hasched.proto.store_pb2 import Candidate
 
 PRESENCE_INTERVAL_S = 1.0
@@ -38,20 +38,20 @@ class PeerMonitor:
             self.never_answered.discard(start_id)
         for start_id, candidate in wanted.items():
             if start_id not in self._tasks:
-                self._tasks[start_id] = asyncio.create_task(self._attend(candidate))
+                self._tasks[start_id] = asyncio.create_task(self._listen_to(candidate))
 
     def present(self) -> list[PeerStatus]:
         """The latest word of each replica that has spoken lately."""
         recent = asyncio.get_running_loop().time() - STALE_AFTER_S
         return [presence for presence, heard_at in self._heard.values() if heard_at > recent]
 
-    async def _attend(self, peer: Candidate) -> None:
+    async def _listen_to(self, peer: Candidate) -> None:
         loop, start_id = asyncio.get_running_loop(), peer.start_id
         verdict: asyncio.TimerHandle | None = None
         try:
             while True:
                 began_at = loop.time()
-                async with aclosing(self._peers.attend(peer)) as presences:
+                async with aclosing(self._peers.listen_to(peer)) as presences:
                     async for presence in presences:
                         if presence.start_id != start_id:
                             break

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from hasched.ha.log.checksum import encode_znode
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.log import FRAGMENT_BYTES, Log
+from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.interface import Cause, Check, Create, Delete, Put, Refused
 from hasched.proto.store_pb2 import Batch, Change, Snapshot
 
@@ -22,7 +23,13 @@ CHANGE_OVERHEAD_BYTES = 16
 
 class Compaction:
     def __init__(
-        self, log: Log, fence: Fence, committed: asyncio.Lock, *, after_bytes: int, spare: int
+        self,
+        log: Log[Tables],
+        fence: Fence,
+        committed: asyncio.Lock,
+        *,
+        after_bytes: int,
+        spare: int,
     ) -> None:
         """`committed` is free only while the log's state holds nothing uncommitted.
 

@@ -3,13 +3,13 @@
 from hasched.errors import Conflict
 from hasched.ha.log.acls import create_parents, protect
 from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.access import ANONYMOUS, ZooKeeperAccess
 from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.ha.zookeeper.retrying import until_answered
 from hasched.proto.records_pb2 import Cluster
 from hasched.proto.store_pb2 import Batch
-from hasched.scheduler.model.state import State
 
 TIMEOUT_S = 10.0
 
@@ -44,7 +44,7 @@ async def create_store(
 
 def _expecting_strays() -> Batch:
     """A framework that exists may have tasks, which must not start a second time."""
-    state = State()
+    state = Tables()
     state.put_cluster(Cluster(expects_strays=True))
     return state.uncommitted()
 

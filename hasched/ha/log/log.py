@@ -11,16 +11,16 @@ The epoch check alone does not keep the log whole. These rules, with those of `c
 
 import asyncio
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from google.protobuf.message import DecodeError
 
-from hasched.backup.tables import first_flaw
 from hasched.ha.log.checksum import Damaged, decode_znode, encode_znode
 from hasched.ha.log.fence import Deposed, Fence
 from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.interface import Cause, Check, Create, Operation, Refused, Watch
 from hasched.proto.store_pb2 import Batch, Entry, Snapshot
-from hasched.scheduler.model.state import State
 
 # A server keeps its last 500 transactions on its heap, so they must be small.
 MAX_ENTRY_BYTES = 128 * 1024
@@ -30,17 +30,21 @@ MAX_READ_AHEAD = 64
 ENTRY_OVERHEAD_BYTES = 4096
 
 
+S = TypeVar("S", bound=Tables, covariant=True)
+T = TypeVar("T", bound=Tables)
+
+
 class Overtaken(Exception):
     """Compaction has deleted something that this reader still needed."""
 
 
-class Log:
+class Log(Generic[S]):
     """One replica's place in the log, and the state that the log gives up to there."""
 
-    def __init__(self, store: Store, identity: Identity, position: int) -> None:
+    def __init__(self, store: Store, identity: Identity, position: int, state: S) -> None:
         self.store = store
         self.identity = identity
-        self.state = State()
+        self.state = state
         self.position = position
         # What it would cost to replay the entries after `_weighed_from`.
         self.weight_bytes = 0
@@ -49,12 +53,15 @@ class Log:
         self._epoch = 0
         self._fragments: list[bytes] = []
 
-    @classmethod
-    async def load(cls, store: Store) -> "Log":
-        """Reads the snapshot and the entries after it. Raises Overtaken if it must start again."""
+    @staticmethod
+    async def load(store: Store, state: T) -> "Log[T]":
+        """Reads the snapshot and the later entries into empty tables.
+
+        Raises Overtaken if it must start again.
+        """
         identity = await store.identify()
         snapshot, version = await store.read(Snapshot, store.snapshot)
-        log = cls(store, identity, snapshot.position)
+        log = Log(store, identity, snapshot.position, state)
         log.snapshot_bytes = snapshot.size_bytes
         names = await store.zk.children(store.log) or []
         try:
@@ -162,7 +169,9 @@ class Log:
         try:
             self.state.apply(batch)
         except (DecodeError, ValueError, LookupError, RecursionError) as error:
-            flaw = first_flaw(batch) or f"holds records that contradict others ({error!r})"
+            flaw = (
+                self.state.first_flaw(batch) or f"holds records that contradict others ({error!r})"
+            )
             raise Damaged(path, flaw) from error
 
     def _replay(self, data: bytes) -> None:
@@ -181,7 +190,7 @@ class Log:
             except DecodeError:
                 raise Damaged(path, "holds records that cannot be decoded") from None
             # Beforehand, since a standby keeps its state, which may be the last copy.
-            if flaw := first_flaw(batch):
+            if flaw := self.state.first_flaw(batch):
                 raise Damaged(path, flaw)
             self._apply(path, batch)
         self._fragments = [] if entry.last else fragments

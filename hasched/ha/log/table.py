@@ -37,6 +37,7 @@ class Table(Mapping[str, R]):
         reindex: Callable[[R | None, R | None], None] = lambda old, new: None,
     ) -> None:
         self.number = number
+        self.kind = kind
         self.rows: dict[str, bytes] = {}
         self._decode: Callable[[bytes], R] = lru_cache(RECENTLY_DECODED)(kind.FromString)
         # A step reads what it has just written several times over.

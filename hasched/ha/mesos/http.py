@@ -13,25 +13,25 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import requests
+from google.protobuf.message import DecodeError
 
 from hasched import web
 from hasched.ha.mesos.access import ANONYMOUS, MesosAccess
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
+from hasched.ha.mesos.messages import AnyCall, E
 from hasched.ha.mesos.pipeline import PATH, ConnectionLimit
 from hasched.ha.mesos.stream import HEADERS, HttpStream, redirect_target
+from hasched.ha.mesos.text import base_url, text
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError, ZooKeeper
 from hasched.proto import operator_pb2
-from hasched.proto.mesos_pb2 import Address, MasterInfo
-from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.mesos.offers import base_url
-from hasched.server.agent_list import AgentListCache
-from hasched.server.task_list import list_unreachable
+from hasched.proto.mesos_pb2 import TASK_UNREACHABLE, Address, MasterInfo
 
 ASK_TIMEOUT_S = 2.0
 VOTE_TIMEOUT_S = 15.0
 WATCH_EVERY_S = 1.0
 OPERATOR_PATH = "/api/v1"
 OPERATOR_TIMEOUT_S = 15.0
+ROWS_PER_SLICE = 200
 _REDIRECT_PATH = "/master/redirect"
 _LEADS = 405
 _CONTENDER = "json.info_"
@@ -42,7 +42,6 @@ class HttpMasters(ABC):
         self.access = access
         self._allowance = ConnectionLimit()
         self._watches: set[asyncio.Task[None]] = set()
-        self.agent_list = AgentListCache(self.operator_call)
 
     @abstractmethod
     async def candidates(self) -> list[str]: ...
@@ -57,9 +56,9 @@ class HttpMasters(ABC):
     @abstractmethod
     def _explain_unknown(self, url: str) -> str: ...
 
-    async def subscribe(self, url: str, call: Call) -> Stream:
+    async def subscribe(self, url: str, call: AnyCall, event_type: type[E]) -> Stream[E]:
         self.access.refresh()
-        stream = HttpStream(url, self.access, call, self._allowance)
+        stream = HttpStream(url, self.access, call, event_type, self._allowance)
         self._watches.add(watch := asyncio.create_task(self._close_if_deposed(stream, url)))
         watch.add_done_callback(self._watches.discard)
         try:
@@ -76,7 +75,19 @@ class HttpMasters(ABC):
         return bool(await self._answering_leaders())
 
     async def unreachable_tasks(self, framework_id: str) -> dict[str, str]:
-        return await list_unreachable(self.operator_call, framework_id)
+        answer = await self.operator_call(operator_pb2.Call(type=operator_pb2.Call.GET_TASKS))
+        found = {}
+        try:
+            rows = operator_pb2.Response.FromString(answer).get_tasks.unreachable_tasks
+            for position, row in enumerate(rows):
+                if position % ROWS_PER_SLICE == 0:
+                    await asyncio.sleep(0)
+                task = operator_pb2.Task.FromString(row)
+                if task.framework_id.value == framework_id and task.state == TASK_UNREACHABLE:
+                    found[text(task.task_id.value)] = text(task.agent_id.value)
+        except DecodeError:
+            raise NoStream("the master's answer is not a list of tasks") from None
+        return found
 
     async def _answering_leaders(self) -> list[str]:
         """The URLs at which a master itself says that it leads."""
@@ -87,7 +98,7 @@ class HttpMasters(ABC):
         urls = dict.fromkeys(filter(None, named))
         return [url for url in urls if await self._leader_via(url) == url]
 
-    async def _close_if_deposed(self, stream: HttpStream, url: str) -> None:
+    async def _close_if_deposed(self, stream: HttpStream[E], url: str) -> None:
         """A slow master is worth waiting for, but not a frozen one that another has replaced."""
         await asyncio.sleep(WATCH_EVERY_S)
         while stream.awaits_answer:

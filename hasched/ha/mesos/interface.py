@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from hasched.ha.mesos.messages import AnyCall, E
+from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import MasterInfo
-from hasched.proto.scheduler_pb2 import Call, Event
 
 
 class NoStream(Exception):
@@ -21,13 +22,13 @@ class Rejected(NoStream):
     """The master answered, and would answer any other replica the same."""
 
 
-class Stream(Protocol):
+class Stream(Protocol[E]):
     """One subscription, with the calls that are made under its ID."""
 
-    async def read(self) -> list[Event]:
+    async def read(self) -> list[E]:
         """At least one event. Raises NoStream once the stream has ended or gone silent."""
 
-    def send(self, calls: Sequence[Call]) -> None:
+    def send(self, calls: Sequence[AnyCall]) -> None:
         """Queues calls, in order. If an answer to an offer has no sure outcome, the stream ends."""
 
     async def drain(self) -> None:
@@ -41,7 +42,7 @@ class Masters(Protocol):
     async def candidates(self) -> list[str]:
         """The URLs at which the leading master may be, likeliest first. Raises NoStream."""
 
-    async def subscribe(self, url: str, call: Call) -> Stream:
+    async def subscribe(self, url: str, call: AnyCall, event_type: type[E]) -> Stream[E]:
         """Sends one SUBSCRIBE, and follows no redirect. Raises NoStream."""
 
     async def leads(self, url: str, master: MasterInfo) -> bool | None:
@@ -49,6 +50,9 @@ class Masters(Protocol):
 
     async def unreachable_tasks(self, framework_id: str) -> dict[str, str]:
         """Their agents' IDs, by task ID. Implicit reconciliation omits them. Raises NoStream."""
+
+    async def operator_call(self, call: operator_pb2.Call) -> bytes:
+        """The leading master's answer to a call of its operator API. Raises NoStream."""
 
     async def reachable(self) -> bool:
         """Whether this process gets an answer from the leading master."""

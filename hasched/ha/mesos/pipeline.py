@@ -15,10 +15,10 @@ import httptools
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from hasched.ha.mesos.access import MAX_ERROR_BYTES, MesosAccess, gist
+from hasched.ha.mesos.messages import AnyCall, encode
 from hasched.proto.scheduler_pb2 import Call
 
 PATH = "/api/v1/scheduler"
-PROTOBUF = "application/x-protobuf"
 MAX_IN_FLIGHT = 256
 MAX_QUEUED = 200_000
 ANSWER_TIMEOUT_S = 10.0
@@ -28,6 +28,7 @@ CONNECT_TIMEOUT_S = 2.0
 CALLS_PER_CONNECTION = 900
 REMEMBER_LIMIT_S = 600.0
 
+_REQUEST = b"%bContent-Type: %b\r\nContent-Length: %d\r\n\r\n%b"
 # Any other call can be sent again, though a plain message may then arrive twice.
 _ANSWERS_TO_OFFERS = (
     Call.ACCEPT,
@@ -95,7 +96,7 @@ class Pipeline:
         credential = "".join(f"{name}: {value}\r\n" for name, value in access.headers.items())
         self._head = (
             f"POST {self._url.path}{PATH} HTTP/1.1\r\nHost: {self._url.netloc}\r\n{credential}"
-            f"Content-Type: {PROTOBUF}\r\nMesos-Stream-Id: {stream_id}\r\nContent-Length: "
+            f"Mesos-Stream-Id: {stream_id}\r\n"
         ).encode()
         self._allowance = allowance
         self._end_stream = end_stream
@@ -115,17 +116,16 @@ class Pipeline:
         """A master that was slow to answer SUBSCRIBE will be as slow with calls."""
         self._answer_timeout_s = ANSWER_TIMEOUT_S + 2 * delay_s
 
-    def send(self, calls: Sequence[Call]) -> None:
+    def send(self, calls: Sequence[AnyCall]) -> None:
         if self._task.done() or not calls:
             return
         if len(self._queued) > MAX_QUEUED:
             self._end_stream("the master has fallen too far behind on calls")
             return
         for call in calls:
-            body = call.SerializeToString()
-            self._queued.append(
-                _Request(b"%b%d\r\n\r\n%b" % (self._head, len(body), body), call.type)
-            )
+            content_type, body = encode(call)
+            data = _REQUEST % (self._head, content_type.encode(), len(body), body)
+            self._queued.append(_Request(data, call.type))
         self._idle.clear()
         self._has_work.set()
         self._write()

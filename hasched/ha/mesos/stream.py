@@ -5,6 +5,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Generic
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -13,9 +14,10 @@ from google.protobuf.message import DecodeError
 from hasched.ha.mesos import recordio
 from hasched.ha.mesos.access import CREDENTIALS_FLAG, MAX_ERROR_BYTES, MesosAccess, gist
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
-from hasched.ha.mesos.pipeline import CONNECT_TIMEOUT_S, PATH, PROTOBUF, ConnectionLimit, Pipeline
+from hasched.ha.mesos.messages import JSON, PROTOBUF, AnyCall, E, JsonEvent, encode
+from hasched.ha.mesos.pipeline import CONNECT_TIMEOUT_S, PATH, ConnectionLimit, Pipeline
 from hasched.ha.mesos.text import text
-from hasched.proto.scheduler_pb2 import Call, Event
+from hasched.proto.scheduler_pb2 import Event
 from hasched.web import describe_failure, direct_session
 
 # As Mesos advises. A repeated SUBSCRIBE only adds to the load that made the master slow.
@@ -39,15 +41,21 @@ def redirect_target(url: str, response: requests.Response) -> str | None:
     return f"{urlsplit(url).scheme}://{target.netloc}" if usable else None
 
 
-class HttpStream:
+class HttpStream(Generic[E]):
     def __init__(
-        self, url: str, access: MesosAccess, subscribe: Call, allowance: ConnectionLimit
+        self,
+        url: str,
+        access: MesosAccess,
+        subscribe: AnyCall,
+        event_type: type[E],
+        allowance: ConnectionLimit,
     ) -> None:
         self._url = url
+        self._event_type = event_type
         self._access = access
         self._allowance = allowance
         self._loop = asyncio.get_running_loop()
-        self._events: list[Event] = []
+        self._events: list[E] = []
         self._silence_s = SUBSCRIBE_TIMEOUT_S
         self._began_at = self._loop.time()
         self._is_answered = False
@@ -58,7 +66,9 @@ class HttpStream:
         # Cleared to stop the thread from reading, and so to push back on the master.
         self._has_room = threading.Event()
         self._has_room.set()
-        body = subscribe.SerializeToString()
+        content_type, body = encode(subscribe)
+        accept = JSON if event_type is JsonEvent else PROTOBUF
+        self._headers = HEADERS | {"Content-Type": content_type, "Accept": accept}
         threading.Thread(target=self._work, args=(body,), name="mesos-stream", daemon=True).start()
 
     @property
@@ -69,7 +79,7 @@ class HttpStream:
     async def opened(self) -> None:
         await self._until(lambda: self._pipeline is not None)
 
-    async def read(self) -> list[Event]:
+    async def read(self) -> list[E]:
         await self._until(lambda: bool(self._events))
         events, self._events = self._events, []
         self._has_room.set()
@@ -84,7 +94,7 @@ class HttpStream:
             )
         return events
 
-    def send(self, calls: Sequence[Call]) -> None:
+    def send(self, calls: Sequence[AnyCall]) -> None:
         if self._pipeline and not self._ended:
             self._pipeline.send(calls)
 
@@ -125,7 +135,7 @@ class HttpStream:
         self._pipeline = Pipeline(self._url, self._access, stream_id, self._allowance, self.close)
         self._changed.set()
 
-    def _deliver(self, events: list[Event]) -> None:
+    def _deliver(self, events: list[E]) -> None:
         if not self._ended:
             if self._pipeline and not self._is_answered:
                 self._pipeline.expect_delay(self._loop.time() - self._began_at)
@@ -159,7 +169,7 @@ class HttpStream:
             return session.post(
                 self._url + PATH,
                 data=body,
-                headers=HEADERS | self._access.headers,
+                headers=self._headers | self._access.headers,
                 stream=True,
                 allow_redirects=False,
                 # The loop judges silence. This only ends a thread that never gets its headers.
@@ -182,7 +192,7 @@ class HttpStream:
     def _read_events(self, response: requests.Response) -> None:
         decoder = recordio.Decoder()
         for chunk in response.iter_content(None):
-            if events := [Event.FromString(record) for record in decoder.feed(chunk)]:
+            if events := [self._event_type.FromString(record) for record in decoder.feed(chunk)]:
                 self._post_to_loop(partial(self._deliver, events))
             self._has_room.wait()
             if self._ended:

@@ -1,27 +1,27 @@
 """Keeps a leader subscribed to Mesos.
 
 The fence does not reach Mesos, where the latest SUBSCRIBE wins whoever sends it. So a fenced
-write comes before each SUBSCRIBE, and another after SUBSCRIBED, and the core hears of a stream
-only once that second write has passed. A deposed leader can still take the stream away for a
+write comes before each SUBSCRIBE, and another after SUBSCRIBED, and the subscriber hears of a
+stream only once that second write has passed. A deposed leader can still take the stream away for a
 moment, but it can never use it.
 """
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from itertools import chain
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, Protocol
 
+from structlog.typing import FilteringBoundLogger
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
-from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
+from hasched.ha.mesos import session_events as events
+from hasched.ha.mesos.interface import Masters, NoStream, Redirected, Rejected, Stream
+from hasched.ha.mesos.messages import AnyCall, E
 from hasched.ha.mesos.text import text
-from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.signals import Wakeup
+from hasched.ha.transaction import Effects
 from hasched.proto.mesos_pb2 import MasterInfo
-from hasched.proto.scheduler_pb2 import Call, Event
-from hasched.scheduler.mesos import incoming, outgoing
-from hasched.scheduler.model import events
-from hasched.scheduler.model.effects import Effects
+from hasched.proto.scheduler_pb2 import Event
 
 MAX_REDIRECTS = 3
 STEADY_AFTER_S = 5.0  # a stream that ends sooner counts as a failure, and is backed off from
@@ -36,27 +36,40 @@ HALTED_POLL_S = 0.1
 FRAMEWORK_REMOVED = "Framework has been removed"
 
 
-class Subscription:
+class Subscriber(Protocol[E]):
+    """Whoever reads the stream. While one of its coroutines waits, no more is read."""
+
+    event_type: type[E]
+
+    def subscribe_call(self, framework_id: str) -> AnyCall: ...
+
+    async def session_changed(self, event: events.SessionEvent) -> None: ...
+
+    async def receive(self, received: Sequence[E]) -> None:
+        """Every event of the stream, from its SUBSCRIBED on."""
+
+
+class Subscription(Generic[E]):
     def __init__(
         self,
-        dependencies: Dependencies,
+        masters: Masters,
+        subscriber: Subscriber[E],
+        logger: FilteringBoundLogger,
         *,
         fence: Callable[[], Awaitable[None]],
         framework_id: Callable[[], Awaitable[str | None]],
-        deliver: Callable[[Iterable[events.MesosEvent]], Awaitable[None]],
     ) -> None:
         """`framework_id` gives the committed ID, or None while the cluster is halted."""
-        self._masters = dependencies.masters
-        self._framework = dependencies.framework
-        self._logger = dependencies.logger
+        self._masters = masters
+        self._subscriber = subscriber
+        self._logger = logger
         self._fence = fence
         self._committed_framework_id = framework_id
-        self._deliver = deliver
         self._loop = asyncio.get_running_loop()
         self._framework_id = ""
-        self._removed_id = ""
+        self._removed_id: str | None = None
         self._deposed_url = ""
-        self._stream: Stream | None = None
+        self._stream: Stream[E] | None = None
         self._number = 0
         self._ticket = 0
         self._ticket_issued = Wakeup()
@@ -86,10 +99,10 @@ class Subscription:
                 reraise=True,
             )(self._subscribe_anywhere)
 
-    def carry_out(self, effects: Effects, secrets: Mapping[str, str]) -> None:
+    def carry_out(self, effects: Effects[AnyCall]) -> None:
         if (stream := self._stream) is None or effects.stream != self._number:
             return
-        stream.send(outgoing.translate(effects.calls, self._framework, self._framework_id, secrets))
+        stream.send(effects.calls)
         if effects.confirm_master:
             self._ticket = effects.confirm_master
             self._ticket_issued.set()
@@ -143,6 +156,8 @@ class Subscription:
                     urls = [redirect.url, *(other for other in urls if other != redirect.url)]
             except NoStream as error:
                 self._failed(f"{url}: {error}", error)
+                if isinstance(error, Rejected) and self._framework_id != self._removed_id:
+                    await self._subscriber.session_changed(events.SubscribeRefused(str(error)))
                 if self._number > number and self._loop.time() - began_at > STEADY_AFTER_S:
                     return
                 if self._number > number or isinstance(error, Rejected):
@@ -153,22 +168,23 @@ class Subscription:
     async def _subscribe(self, url: str) -> None:
         """Ends only by raising."""
         await self._fence()
-        call = outgoing.subscribe_call(self._framework, self._framework_id)
-        stream, (first, *rest) = await self._open(url, call)
+        call = self._subscriber.subscribe_call(self._framework_id)
+        stream, read = await self._open(url, call)
+        first = read[0]
         try:
             if first.type != Event.SUBSCRIBED:
                 raise Rejected(await self._take_error(first))
             await self._fence()
-            await self._serve(stream, url, first.subscribed.master_info, rest)
+            await self._serve(stream, url, first.subscribed.master_info, read)
         finally:
             self._stream = None
             stream.close("closed")
 
-    async def _open(self, url: str, call: Call) -> tuple[Stream, list[Event]]:
+    async def _open(self, url: str, call: AnyCall) -> tuple[Stream[E], list[E]]:
         """Sends SUBSCRIBE, and waits for the first events."""
         watch = asyncio.create_task(self._watch_slow_master())
         try:
-            stream = await self._masters.subscribe(url, call)
+            stream = await self._masters.subscribe(url, call, self._subscriber.event_type)
             try:
                 return stream, await stream.read()
             except BaseException:
@@ -184,7 +200,7 @@ class Subscription:
             await asyncio.sleep(PROBE_MASTER_EVERY_S)
             self._is_master_busy = await self._masters.reachable()
 
-    async def _serve(self, stream: Stream, url: str, master: MasterInfo, read: list[Event]) -> None:
+    async def _serve(self, stream: Stream[E], url: str, master: MasterInfo, read: list[E]) -> None:
         self._number += 1
         self._stream, self._ticket, self.error, self._cut_off_since = stream, 0, "", None
         self._logged_causes.clear()
@@ -192,20 +208,22 @@ class Subscription:
         region = text(master.domain.fault_domain.region.name)
         checks = asyncio.create_task(self._check_master(stream, url, master))
         try:
-            await self._deliver([events.Subscribed(self._number, text(master.id), region)])
+            await self._subscriber.session_changed(
+                events.Subscribed(self._number, text(master.id), region)
+            )
             while True:
-                await self._deliver(chain.from_iterable(map(incoming.translate, read)))
+                await self._subscriber.receive(read)
                 if read and read[-1].type == Event.ERROR:
                     raise NoStream(await self._take_error(read[-1]))
                 read = await stream.read()
         except NoStream:
             self._stream = None
-            await self._deliver([events.Unsubscribed()])
+            await self._subscriber.session_changed(events.Unsubscribed())
             raise
         finally:
             checks.cancel()
 
-    async def _check_master(self, stream: Stream, url: str, master: MasterInfo) -> None:
+    async def _check_master(self, stream: Stream[E], url: str, master: MasterInfo) -> None:
         while True:
             await self._ticket_issued.wait(CHECK_MASTER_EVERY_S)
             # Taken before asking, so that the verdict is newer than the answers it vouches for.
@@ -216,13 +234,13 @@ class Subscription:
                 stream.close("another master leads now")
                 return
             if leads and ticket:
-                await self._deliver([events.MasterConfirmed(ticket)])
+                await self._subscriber.session_changed(events.MasterConfirmed(ticket))
 
-    async def _take_error(self, event: Event) -> str:
+    async def _take_error(self, event: E) -> str:
         message = text(event.error.message)
         if FRAMEWORK_REMOVED in message:
             self._removed_id = self._framework_id
-            await self._deliver([events.FrameworkRemoved()])
+            await self._subscriber.session_changed(events.FrameworkRemoved())
         return message or "the stream did not begin with SUBSCRIBED"
 
     def _failed(self, description: str, error: NoStream) -> None:

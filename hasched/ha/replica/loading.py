@@ -2,7 +2,8 @@
 
 from hasched.ha.log.checksum import Damaged
 from hasched.ha.log.layout import Store
-from hasched.ha.log.log import Log
+from hasched.ha.log.log import Log, T
+from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.interface import NoStore, StoreError
 from hasched.proto.store_pb2 import Heartbeat, Term
 
@@ -12,23 +13,25 @@ _RESCUE = (
 )
 
 
-async def load_whole(store: Store, heartbeat: Heartbeat) -> Log:
-    """`beat` must have been read first. Raises Overtaken if it must start again."""
-    log = await Log.load(store)
+async def load_whole(store: Store, heartbeat: Heartbeat, state: T) -> Log[T]:
+    """`heartbeat` must have been read first. Raises Overtaken if it must start again."""
+    log = await Log.load(store, state)
     log.require_through(heartbeat.position)
     if (await store.read(Term, store.epoch))[0].store_id != log.identity.store_id:
         raise Damaged(store.epoch, "belongs to another store")
+    if owner := state.other_owner():
+        raise StoreError(f"the store at {store.root} belongs to {owner}; choose another path")
     return log
 
 
-def require_no_loss(ours: Log, found: Log) -> None:
+def require_no_loss(ours: Log[Tables], found: Log[Tables]) -> None:
     """Leading from a store that lacks our records would run tasks again, and drop the last copy."""
     if found.identity.store_id == ours.identity.store_id:
         if found.position >= ours.position:
             return
         problem = f"has gone back from entry {ours.position} to {found.position}"
-    elif ours.state.jobs and not found.state.cluster.restored_at:
-        problem = "has been made afresh, without the jobs that this replica holds"
+    elif ours.state.holds_work and not found.state.cluster.restored_at:
+        problem = "has been made afresh, without the work that this replica holds"
     else:
         return
     raise StoreError(f"the store at {found.store.root} {problem}; {_RESCUE}")

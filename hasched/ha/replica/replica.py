@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 import math
+from typing import Generic, Self
 
+from hasched.ha.application import Application, C, S
 from hasched.ha.election.election import Election, ElectionState
 from hasched.ha.election.failover_policy import FailoverPolicy, cause_of_takeover
 from hasched.ha.election.peer_monitor import PeerMonitor
+from hasched.ha.election.peers import PeerStatus
 from hasched.ha.log.fence import Deposed
 from hasched.ha.log.log import Log, Overtaken
-from hasched.ha.replica.dependencies import Dependencies, PeerStatus
+from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.replica.leader import Leader
 from hasched.ha.replica.loading import as_a_loss, load_whole, require_no_loss
-from hasched.ha.replica.metrics import Metrics
 from hasched.ha.signals import Broadcast, Flag, Wakeup
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError, Watch
 from hasched.proto.records_pb2 import Epoch
@@ -26,15 +28,17 @@ FOLLOW_PAUSE_S = 0.05
 PROBE_MESOS_EVERY_S = 2.0
 
 
-class Replica:
-    def __init__(self, dependencies: Dependencies, log: Log) -> None:
+class Replica(Generic[S, C]):
+    def __init__(
+        self, dependencies: Dependencies, application: Application[S, C], log: Log[S]
+    ) -> None:
+        self.application = application
         self.dependencies = dependencies
         self.log = log
-        self.leader: Leader | None = None
+        self.leader: Leader[S, C] | None = None
         self.election_state: ElectionState | None = None
         self._failure: str | None = "starting"  # the last error, until the log has been read again
         self._in_contact_at = -math.inf  # when it sent the last request that confirmed its view
-        self.metrics = Metrics()
         self.commits = Broadcast()
         self._wakeup = Wakeup()
         self._election_due, self._heartbeat_due, self._log_due = (
@@ -57,7 +61,7 @@ class Replica:
         self._retiring = False
 
     @classmethod
-    async def load(cls, dependencies: Dependencies) -> "Replica":
+    async def load(cls, dependencies: Dependencies, application: Application[S, C]) -> Self:
         """Reads the store, without writing to it. Raises StoreError, or NoAnswer."""
         store = dependencies.store
         while True:
@@ -65,7 +69,8 @@ class Replica:
             heartbeat, heartbeat_version = await store.read(Heartbeat, store.heartbeat)
             read_at = asyncio.get_running_loop().time()
             with contextlib.suppress(Overtaken):
-                replica = cls(dependencies, await load_whole(store, heartbeat))
+                log = await load_whole(store, heartbeat, application.new_state())
+                replica = cls(dependencies, application, log)
                 replica._failover_policy.starting(read_at, heartbeat_version)
                 return replica
 
@@ -184,7 +189,8 @@ class Replica:
                 self._logger.info("reading the store afresh", reason="overtaken")
             store = self.dependencies.store
             await store.identify()
-            found = await load_whole(store, (await store.read(Heartbeat, store.heartbeat))[0])
+            heartbeat, _ = await store.read(Heartbeat, store.heartbeat)
+            found = await load_whole(store, heartbeat, self.application.new_state())
             require_no_loss(self.log, found)
             self.log = found
             self._overtaken = False
@@ -272,7 +278,12 @@ class Replica:
         reason = Epoch.Cause.Name(cause_of_takeover(election_state)).lower()
         self._logger.info("leading", epoch=election_state.epoch, reason=reason)
         self.leader = Leader(
-            self.dependencies, self.log, self._election, election_state, self.metrics, self.commits
+            self.dependencies,
+            self.application,
+            self.log,
+            self._election,
+            election_state,
+            self.commits,
         )
         self._failure = None
         self._changed.announce()

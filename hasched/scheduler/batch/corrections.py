@@ -4,10 +4,10 @@ A run that is going well keeps its version. A task that is live is never restart
 """
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.index.jobs import JobIndex
-from hasched.scheduler.model.lifecycle import UNREACHABLE
 from hasched.scheduler.model.state import rank_key
 from hasched.spec.job import Job as Spec
 

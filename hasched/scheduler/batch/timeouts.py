@@ -5,11 +5,11 @@ failure is taken back if its agent returns and says so.
 """
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import FAILED, SUCCEEDED
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Run
 from hasched.scheduler.batch.runs import Runs
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.lifecycle import FAILED, SUCCEEDED
 from hasched.scheduler.tasks.attempts import Attempts
 
 

@@ -9,6 +9,7 @@ from http import HTTPStatus
 
 from hasched import documents
 from hasched.errors import Conflict, NotFound
+from hasched.ha.transaction import Note
 from hasched.scheduler.commands.cluster import ClusterCommands
 from hasched.scheduler.commands.jobs import JobCommands
 from hasched.scheduler.commands.outcome import Outcome, VersionMismatch
@@ -16,7 +17,7 @@ from hasched.scheduler.commands.strays import StrayCommands
 from hasched.scheduler.commands.tasks import TaskCommands
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import Note, Write
+from hasched.scheduler.model.effects import Write
 from hasched.scheduler.model.requests import Answer, Request
 from hasched.scheduler.receipts import Receipts
 from hasched.scheduler.tasks.executor_messages import Backlogged
@@ -73,8 +74,7 @@ class Commands:
         return outcome
 
     def _try(self, command: requests.Command) -> Outcome:
-        effects = self._context.effects
-        before = self._state.savepoint(), len(effects.calls), len(effects.notes)
+        before = self._context.savepoint()
         try:
             if isinstance(command, requests.JobCommand):
                 return self._jobs.carry_out(command)
@@ -89,7 +89,7 @@ class Commands:
             self._context.note("request failed", alarming=True, trace=traceback.format_exc())
             detail = f"nothing was changed, because of {type(error).__name__}: {error}"
             outcome = _problem(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
-        self._context.undo(*before)
+        self._context.roll_back(before)
         return outcome
 
 

@@ -13,7 +13,7 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.placement.launch_queue import LaunchQueue
-from hasched.scheduler.tasks.reconciler import TaskReconciler
+from hasched.scheduler.tasks.owner import JobTasks
 from hasched.scheduler.volumes import Volumes
 
 
@@ -22,14 +22,14 @@ class ClusterCommands:
         self,
         context: Context,
         jobs: Jobs,
-        reconciler: TaskReconciler,
+        tasks: JobTasks,
         volumes: Volumes,
         launch_queue: LaunchQueue,
     ) -> None:
         self._context = context
         self._state = context.state
         self._jobs = jobs
-        self._reconciler = reconciler
+        self._tasks = tasks
         self._volumes = volumes
         self._launch_queue = launch_queue
 
@@ -53,7 +53,7 @@ class ClusterCommands:
         if cluster != self._state.cluster:
             self._state.put_cluster(cluster)
             self._jobs.reconsider_all()
-            self._reconciler.renew(list(self._state.index.unsettled))
+            self._tasks.renew(list(self._state.index.unsettled))
         return HTTPStatus.OK, documents.Mode(
             paused=cluster.paused,
             framework_id=self._context.framework_id,

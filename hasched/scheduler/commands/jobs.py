@@ -19,7 +19,7 @@ from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.services import rollouts
-from hasched.scheduler.tasks.reconciler import TaskReconciler
+from hasched.scheduler.tasks.owner import JobTasks
 from hasched.scheduler.volumes import Volumes
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
@@ -28,13 +28,11 @@ from hasched.spec.privileges import exposed_secrets, root_access
 
 
 class JobCommands:
-    def __init__(
-        self, context: Context, jobs: Jobs, reconciler: TaskReconciler, volumes: Volumes
-    ) -> None:
+    def __init__(self, context: Context, jobs: Jobs, tasks: JobTasks, volumes: Volumes) -> None:
         self._context = context
         self._state = context.state
         self._jobs = jobs
-        self._reconciler = reconciler
+        self._tasks = tasks
         self._volumes = volumes
 
     def carry_out(self, command: requests.JobCommand) -> Outcome:
@@ -288,7 +286,7 @@ class JobCommands:
             self._context.note(what, job=job.name, version=job.version, reason="requested")
         # Any request gives a job that was set aside another chance.
         if self._context.faults.pop(job.name, None):
-            self._reconciler.renew(list(self._state.index.jobs[job.name].live))
+            self._tasks.renew(list(self._state.index.jobs[job.name].live))
             changed = True
         if changed:
             self._jobs.reconsider(job.name)

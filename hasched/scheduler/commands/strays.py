@@ -10,6 +10,8 @@ from typing import TypeVar
 from hasched import documents
 from hasched.errors import Conflict
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import LAUNCHING, RUNNING, UNREACHABLE
+from hasched.ha.tasks.reconciliation import Reconciliation
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Attribute, Executor, Job, Rank, Run, Volume
 from hasched.scheduler.commands.outcome import Outcome
@@ -17,13 +19,11 @@ from hasched.scheduler.context import Context
 from hasched.scheduler.jobs import Jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.index.jobs import Edition
-from hasched.scheduler.model.lifecycle import LAUNCHING, RUNNING, UNREACHABLE
 from hasched.scheduler.model.requests import ListedTask
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.model.task_ids import Place, place_of
 from hasched.scheduler.placement.fitting import Fit, sharing_key
 from hasched.scheduler.tasks.attempts import Attempts
-from hasched.scheduler.tasks.reconciliation import Reconciliation
 from hasched.spec.job import Job as Spec
 
 T = TypeVar("T")
@@ -48,10 +48,10 @@ class StrayCommands:
         return HTTPStatus.OK, result
 
     def _each(self, asked: Mapping[str, T], act: Callable[[str, T], None]) -> documents.StrayResult:
-        context, effects = self._context, self._context.effects
+        context = self._context
         result = documents.StrayResult(done=[], refused={})
         for task_id, known in asked.items():
-            before = self._state.savepoint(), len(effects.calls), len(effects.notes)
+            before = context.savepoint()
             try:
                 if self._state.attempts.get(task_id):
                     raise Conflict("it has a record, so it is no stray")
@@ -60,7 +60,7 @@ class StrayCommands:
                 act(task_id, known)
                 result.done.append(task_id)
             except Conflict as refusal:
-                context.undo(*before)
+                context.roll_back(before)
                 result.refused[task_id] = str(refusal)
         return result
 

@@ -6,12 +6,13 @@ from typing import assert_never
 from hasched import views
 from hasched.errors import Conflict
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import LOST, OVER, UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Stray
 from hasched.scheduler.commands.outcome import Outcome
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.lifecycle import LOST, OVER, UNREACHABLE, shown_state
+from hasched.scheduler.model.lifecycle import shown_state
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import cast
 
-from hasched.ha.mesos.text import text
+from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.model import events
 from hasched.scheduler.model.resources import Disk, Resources, thousandths
@@ -137,13 +137,6 @@ def is_plain(resource: mesos.Resource) -> bool:
     """Not a made disk, a disk that goes only whole, or something that may be taken back."""
     has = resource.HasField
     return not (has("disk") or has("revocable") or has("shared") or has("provider_id"))
-
-
-def base_url(scheme: str, address: mesos.Address) -> str:
-    # A certificate names the host; without TLS, the address saves a look-up that may fail.
-    names = (address.hostname, address.ip) if scheme == "https" else (address.ip, address.hostname)
-    host = text(names[0] or names[1])
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{address.port}"
 
 
 def _add_to_holding(holding: events.Holding, resource: mesos.Resource) -> None:

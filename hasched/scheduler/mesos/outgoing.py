@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import assert_never, cast
 
+from hasched.ha.tasks.calls import TaskCall, to_mesos
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offer_resources import OfferResources
@@ -81,13 +82,11 @@ def _call(
     principal: str | None,
     builder_for: Callable[[events.Offer], TaskBuilder],
 ) -> Call:
+    if isinstance(effect, TaskCall):
+        return to_mesos(effect, framework_id)
     call = Call()
     call.framework_id.value = framework_id
     match effect:
-        case effects.Acknowledge(task_id, agent_id, uuid):
-            call.type = Call.ACKNOWLEDGE
-            body = call.acknowledge
-            body.task_id.value, body.agent_id.value, body.uuid = task_id, agent_id, uuid
         case effects.Accept():
             _fill_accept(call, effect, builder_for(effect.offer), principal)
         case effects.Decline(offer_ids, refuse_s):
@@ -99,25 +98,9 @@ def _call(
             answer = call.accept_inverse_offers if can_leave else call.decline_inverse_offers
             answer.inverse_offer_ids.add(value=offer_id)
             answer.filters.refuse_seconds = refuse_s
-        case effects.Kill(task_id, agent_id, grace_s):
-            call.type = Call.KILL
-            call.kill.task_id.value, call.kill.agent_id.value = task_id, agent_id
-            if grace_s is not None:
-                call.kill.kill_policy.grace_period.nanoseconds = round(grace_s * 1e9)
-        case effects.ShutDownExecutor(executor_id, agent_id):
-            call.type = Call.SHUTDOWN
-            call.shutdown.executor_id.value, call.shutdown.agent_id.value = executor_id, agent_id
         case effects.SendMessage(executor_id, agent_id, data):
             call.type, call.message.data = Call.MESSAGE, data
             call.message.executor_id.value, call.message.agent_id.value = executor_id, agent_id
-        case effects.Reconcile(tasks):
-            call.type = Call.RECONCILE
-            call.reconcile.SetInParent()
-            for task_id, agent_id in tasks:
-                task = call.reconcile.tasks.add()
-                task.task_id.value = task_id
-                if agent_id:
-                    task.agent_id.value = agent_id
         case effects.AcknowledgeOperation(operation_id, agent_id, uuid):
             call.type, status = Call.ACKNOWLEDGE_OPERATION_STATUS, call.acknowledge_operation_status
             status.operation_id.value, status.agent_id.value = operation_id, agent_id
@@ -132,8 +115,6 @@ def _call(
         case effects.Suppress(roles):
             call.type = Call.SUPPRESS
             call.suppress.roles.extend(roles)
-        case effects.Teardown():
-            call.type = Call.TEARDOWN
         case _:
             assert_never(effect)
     return call

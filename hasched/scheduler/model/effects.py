@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
+from hasched.ha import transaction
+from hasched.ha.tasks.calls import TaskCall
 from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.scheduler.model.events import Offer
 from hasched.scheduler.model.requests import Answer, Request
@@ -88,37 +90,10 @@ class Suppress:
 
 
 @dataclass(slots=True)
-class Kill:
-    task_id: str
-    agent_id: str
-    grace_s: float | None = None  # in place of the one that the task was launched with
-
-
-@dataclass(slots=True)
-class ShutDownExecutor:
-    executor_id: str
-    agent_id: str
-
-
-@dataclass(slots=True)
 class SendMessage:
     executor_id: str
     agent_id: str
     data: bytes
-
-
-@dataclass(slots=True)
-class Acknowledge:
-    task_id: str
-    agent_id: str
-    uuid: bytes
-
-
-@dataclass(slots=True)
-class Reconcile:
-    """Task and agent IDs. With none, it asks about every task that the master knows."""
-
-    tasks: list[tuple[str, str]]
 
 
 @dataclass(slots=True)
@@ -134,35 +109,17 @@ class ReconcileOperation:
     agent_id: str
 
 
-@dataclass(slots=True)
-class Teardown:
-    pass
-
-
 Call = (
     Accept
     | Decline
     | AnswerInverseOffer
     | Revive
     | Suppress
-    | Kill
-    | ShutDownExecutor
+    | TaskCall
     | SendMessage
-    | Acknowledge
-    | Reconcile
     | AcknowledgeOperation
     | ReconcileOperation
-    | Teardown
 )
-
-
-@dataclass(slots=True)
-class Note:
-    """A decision or an observation that an operator would want in the log."""
-
-    what: str
-    details: dict[str, object]
-    alarming: bool = False
 
 
 @dataclass(slots=True)
@@ -175,13 +132,8 @@ class Write:
 
 
 @dataclass(slots=True)
-class Effects:
-    stream: int = 0  # the calls belong to this stream, and are void on any other
-    calls: list[Call] = field(default_factory=list)
-    confirm_master: int = 0  # a ticket for MasterConfirmed
-    resubscribe: bool = False
+class Effects(transaction.Effects[Call]):
     answers: list[tuple[Request, Answer]] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)  # jobs
     ended: list[Attempt] = field(default_factory=list)

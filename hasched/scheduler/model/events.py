@@ -1,39 +1,17 @@
 """What the core is told, in its own words. `mesos.incoming` builds those about Mesos."""
 
 from dataclasses import dataclass, field
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from typing import NamedTuple
 
-from hasched.proto.records_pb2 import NO_REASON, Reason
+from hasched.ha.mesos.session_events import (
+    FrameworkRemoved,
+    MasterConfirmed,
+    Subscribed,
+    Unsubscribed,
+)
+from hasched.ha.tasks.status import Update
 from hasched.scheduler.model.resources import PortRange, Resources
-
-
-class Report(IntEnum):
-    """What a status update says of a task, sorted by what may be concluded from it."""
-
-    STAGING = auto()  # the master has it; the agent may not
-    STARTING = auto()
-    RUNNING = auto()
-    KILLING = auto()
-    UNREACHABLE = auto()  # the master cannot say
-    NOT_FOUND = auto()  # the master knows the agent, but not the task; it can be wrong
-    FINISHED = auto()
-    FAILED = auto()
-    KILLED = auto()
-    DROPPED = auto()  # the master refused the launch
-    LOST = auto()  # it is over, and may have run
-
-
-@dataclass(slots=True)
-class Update:
-    task_id: str
-    agent_id: str
-    report: Report
-    uuid: bytes = b""  # only updates that must be acknowledged have one
-    reason: Reason.ValueType = NO_REASON
-    message: str = ""
-    exit_code: int | None = None
-    healthy: bool | None = None
 
 
 class Window(NamedTuple):
@@ -136,32 +114,6 @@ class ExecutorEnded:
 @dataclass(frozen=True, slots=True)
 class Rescinded:
     offer_id: str
-
-
-@dataclass(frozen=True, slots=True)
-class Subscribed:
-    """A stream is open, and the fence has held since it opened."""
-
-    stream: int
-    master_id: str
-    region: str = ""  # that of the master's fault domain, if it has one
-
-
-@dataclass(frozen=True, slots=True)
-class Unsubscribed:
-    """Calls that were decided on the stream may or may not have arrived."""
-
-
-@dataclass(frozen=True, slots=True)
-class MasterConfirmed:
-    """Others named this stream's master as the leader, after ConfirmMaster(ticket) was decided."""
-
-    ticket: int
-
-
-@dataclass(frozen=True, slots=True)
-class FrameworkRemoved:
-    pass
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-# By default, Mesos forgets an unreachable agent after two weeks.
-FORGET_AGENT_AFTER_S = 14 * 24 * 3600.0
-
 
 @dataclass(frozen=True)
 class Limits:

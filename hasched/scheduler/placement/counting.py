@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Attempt, Attribute, Volume
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.index.groups import Crowd
-from hasched.scheduler.model.lifecycle import UNREACHABLE, is_past_saving
+from hasched.scheduler.model.lifecycle import is_past_saving
 from hasched.scheduler.placement.agent_records import description
 
 MAX_COMPLETED_PER_STEP = 1_000

@@ -13,10 +13,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import SUCCEEDED
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Agent, Attempt
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.lifecycle import SUCCEEDED, is_ready
+from hasched.scheduler.model.lifecycle import is_ready
 
 AVOID_FOR_S = 300.0
 FAILURES_TO_AVOID = 3

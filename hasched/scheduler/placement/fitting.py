@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Attempt, Attribute, Volume
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.events import Offer
 from hasched.scheduler.model.index.groups import Crowd
 from hasched.scheduler.model.index.jobs import Edition
-from hasched.scheduler.model.lifecycle import UNREACHABLE, is_past_saving
+from hasched.scheduler.model.lifecycle import is_past_saving
 from hasched.scheduler.model.resources import Needs, Reservation, Resources, thousandths
 from hasched.scheduler.placement.agent_records import description
 from hasched.scheduler.placement.counting import Tally

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.lifecycle import UNREACHABLE, is_ready
+from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.model.work_queue import JobSubject, RankSubject
 from hasched.scheduler.services import room

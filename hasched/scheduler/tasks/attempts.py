@@ -1,18 +1,11 @@
 """The changes that can be made to an attempt, and what each means for its rank and run."""
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import KILLED, LOST, OVER, SUCCEEDED, TaskState, reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run, Stray
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.lifecycle import (
-    KILLED,
-    LOST,
-    OVER,
-    SUCCEEDED,
-    AttemptState,
-    is_failure,
-    shown_state,
-)
+from hasched.scheduler.model.lifecycle import is_failure, shown_state
 from hasched.scheduler.model.task_ids import Place, place_of
 from hasched.scheduler.model.work_queue import (
     AttemptSubject,
@@ -27,12 +20,6 @@ from hasched.scheduler.services import rollouts
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 60.0
 STABLE_AFTER_S = 60.0  # a service task that ran this long has ended its rank's run of failures
-
-
-def reason_name(reason: Reason.ValueType) -> str | None:
-    if not reason:
-        return None
-    return Reason.Name(reason).lower() if reason in Reason.values() else f"reason_{reason}"
 
 
 def backoff_s(failures: int) -> float:
@@ -83,7 +70,7 @@ class Attempts:
         self.put(attempt)
         self._context.note("stopping task", task=attempt.id, reason=reason_name(reason))
 
-    def end(self, attempt: Attempt, state: AttemptState, reason: Reason.ValueType) -> None:
+    def end(self, attempt: Attempt, state: TaskState, reason: Reason.ValueType) -> None:
         attempt = edit(attempt)
         attempt.state = state
         attempt.reason = reason

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from hasched.envelope import MAX_MESSAGE_BYTES, Envelope, unwrap, wrap
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.backoff import Backoff
+from hasched.ha.tasks.lifecycle import OVER, TaskState
 from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import SendMessage
 from hasched.scheduler.model.events import ExecutorMessage
 from hasched.scheduler.model.index.messages import weight
-from hasched.scheduler.model.lifecycle import OVER, AttemptState
 from hasched.scheduler.model.state import State, key_of
 from hasched.scheduler.model.work_queue import MessageSubject
 
@@ -40,7 +40,7 @@ class ExecutorMessages:
         self._state = context.state
         self._index = context.state.index.messages
         # By task. A change of its state may mean that its executor can now be reached.
-        self._repeats: dict[str, tuple[AttemptState, Backoff]] = {}
+        self._repeats: dict[str, tuple[TaskState, Backoff]] = {}
 
     def renew(self) -> None:
         self._repeats.clear()

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.backoff import Backoff
+from hasched.ha.tasks.calls import ShutDownExecutor
+from hasched.ha.tasks.lifecycle import FORGET_AGENT_AFTER_S
 from hasched.proto.records_pb2 import Attempt, Executor
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.effects import ShutDownExecutor
 from hasched.scheduler.model.events import Offer
 from hasched.scheduler.model.index.groups import Groups
 from hasched.scheduler.model.lifecycle import is_past_saving
-from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.work_queue import ExecutorSubject
 from hasched.scheduler.placement.launch_queue import LaunchQueue
 

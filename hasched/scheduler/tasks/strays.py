@@ -5,15 +5,14 @@ nothing is launched until a leader has asked.
 """
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import FORGET_AGENT_AFTER_S, SIGNS_OF_LIFE
+from hasched.ha.tasks.reconciliation import END_MARKER, Reconciliation
+from hasched.ha.tasks.status import Report, Update
+from hasched.ha.tasks.unreachable import UnreachableTracker
 from hasched.proto.records_pb2 import AGENT_UNREACHABLE, Stray
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Report, Update
-from hasched.scheduler.model.lifecycle import SIGNS_OF_LIFE
-from hasched.scheduler.model.limits import FORGET_AGENT_AFTER_S
 from hasched.scheduler.model.task_ids import place_of
 from hasched.scheduler.placement.launch_queue import LaunchQueue
-from hasched.scheduler.tasks.reconciliation import END_MARKER, Reconciliation
-from hasched.scheduler.tasks.unreachable import UnreachableTracker
 
 
 class StrayTracker:
@@ -53,16 +52,16 @@ class StrayTracker:
         if (stray := self._strays.get(task_id) or self._discover(update)) is None:
             return
         if report in SIGNS_OF_LIFE:
-            self._unreachable.dispel(task_id)
+            self._unreachable.forget(task_id)
             self._set_unreachable_at(stray, 0)
             # It may be a late copy, of a task that has ended and been forgotten.
             if update.uuid:
-                self._reconciliation.verify(task_id)
+                self._reconciliation.verify(task_id, stray.agent_id)
         elif report is Report.UNREACHABLE or (report is Report.NOT_FOUND and stray.was_unreachable):
             # A master never learns of a launch that reached its agent as that came back.
             self._mark_unreachable(stray)
         elif report is Report.NOT_FOUND and stray.master_id != self._master_id:
-            self._denied.setdefault(task_id, context.confirm_master())
+            self._denied.setdefault(task_id, context.session.confirm_master())
         else:
             self._forget(task_id)
 
@@ -91,7 +90,7 @@ class StrayTracker:
             self._forget(stray.id)  # Mesos has forgotten its agent, and no rank waits for it
         else:
             self._set_unreachable_at(stray, stray.unreachable_at or now)
-            self._unreachable.doubt(stray.id, stray.master_id)
+            self._unreachable.report(stray.id, stray.master_id)
 
     def _set_unreachable_at(self, stray: Stray, at: float) -> None:
         if stray.unreachable_at != at:
@@ -108,6 +107,6 @@ class StrayTracker:
     def _forget(self, task_id: str) -> None:
         self._denied.pop(task_id, None)
         if self._strays.get(task_id):
-            self._unreachable.dispel(task_id)
+            self._unreachable.forget(task_id)
             self._strays.delete(task_id)
             self._context.review_rank_of(task_id)

@@ -8,12 +8,12 @@ where a set would do, because its order is the same in every process.
 import json
 
 from hasched.errors import InvalidJob
+from hasched.ha.tasks.lifecycle import OVER, RUNNING, UNREACHABLE
 from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
 from hasched.scheduler.model.index.groups import Groups, add, include
 from hasched.scheduler.model.index.jobs import JobIndex, place
 from hasched.scheduler.model.index.messages import MessageIndex
 from hasched.scheduler.model.index.volumes import VolumeIndex
-from hasched.scheduler.model.lifecycle import OVER, RUNNING, UNREACHABLE
 from hasched.spec.job import Job as Spec
 from hasched.spec.section import STORED
 

@@ -1,17 +1,19 @@
-"""Decides when to believe a master that cannot say what has become of a task.
+"""Decides when to believe a master that says a task is unreachable.
 
-Such a task is replaced only if the present stream's master has said so, and that master took the
+The task may be replaced only if the present stream's master has said so, and that master took the
 launch itself, or others name it the leader after its answer. A deposed master says it of every task
 that its successor launched.
 """
 
-from hasched.scheduler.context import Context
+from hasched.ha.tasks.owner import TaskOwner
+from hasched.ha.tasks.session import Session
 
 
 class UnreachableTracker:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._confirmed = context.confirmed_unreachable
+    def __init__(self, session: Session, owner: TaskOwner) -> None:
+        self._session = session
+        self._owner = owner
+        self._confirmed = session.confirmed_unreachable
         self._tickets: dict[str, int] = {}  # the confirmation that each task waits for
 
     def stream_changed(self) -> list[str]:
@@ -21,16 +23,16 @@ class UnreachableTracker:
         self._tickets.clear()
         return confirmed
 
-    def doubt(self, task_id: str, launched_through: str) -> None:
-        subscription = self._context.subscription
+    def report(self, task_id: str, launched_through: str) -> None:
+        subscription = self._session.subscription
         if subscription is None or task_id in self._confirmed:
             return
         if launched_through == subscription.master_id:
             self._confirm(task_id)
         else:
-            self._tickets.setdefault(task_id, self._context.confirm_master())
+            self._tickets.setdefault(task_id, self._session.confirm_master())
 
-    def dispel(self, task_id: str) -> None:
+    def forget(self, task_id: str) -> None:
         self._tickets.pop(task_id, None)
         self._confirmed.pop(task_id, None)
 
@@ -41,4 +43,4 @@ class UnreachableTracker:
     def _confirm(self, task_id: str) -> None:
         self._tickets.pop(task_id, None)
         self._confirmed[task_id] = None
-        self._context.review_rank_of(task_id)
+        self._owner.confirmed_unreachable(task_id)
