@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hasched.cli import terminal, wording
-from hasched.cli.samples import first_tasks
+from hasched.cli.output import terminal, wording
+from hasched.cli.task_samples import first_tasks
 from hasched.errors import HaschedError
 
 if TYPE_CHECKING:

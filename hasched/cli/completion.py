@@ -23,8 +23,8 @@ from click.shell_completion import (
     split_arg_string,
 )
 
-from hasched.cli.options import load_client
-from hasched.cli.samples import first_tasks
+from hasched.cli.options.client import load_client
+from hasched.cli.task_samples import first_tasks
 from hasched.errors import HaschedError
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from hasched.cli import terminal
-from hasched.cli.options import Callback, connect, json_option
-from hasched.cli.store_options import with_store
+from hasched.cli.options.client import Callback, connect, json_option
+from hasched.cli.options.store import with_store
+from hasched.cli.output import terminal
 from hasched.errors import HaschedError, InvalidInput
 from hasched.spec.units import parse_duration
 
@@ -209,7 +209,7 @@ def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
     import asyncio
 
     from hasched.backup.commands import verify_file, verify_store
-    from hasched.cli.wording import count
+    from hasched.cli.output.wording import count
 
     verdict = verify_file(file) if file else asyncio.run(verify_store(_required(site)))
     what = f"backup {file}" if file else f"store at {_required(site).address}"
@@ -236,14 +236,14 @@ def _required(site: Site | None) -> Site:
 
 
 def _contents(summary: BackupSummary) -> str:
-    from hasched.cli.wording import count
+    from hasched.cli.output.wording import count
 
     jobs, tasks = summary.records["jobs"], summary.records["attempts"]
     return f"{count(jobs, 'job')} and {count(tasks, 'task')}"
 
 
 def _describe(summary: BackupSummary) -> None:
-    from hasched.cli.wording import moment
+    from hasched.cli.output.wording import moment
 
     terminal.fields(
         {

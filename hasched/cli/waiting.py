@@ -9,9 +9,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from hasched.cli import terminal, wording
 from hasched.cli.causes import show_cause, show_failures
-from hasched.cli.options import Deadline
+from hasched.cli.options.client import Deadline
+from hasched.cli.output import terminal, wording
 from hasched.errors import Conflict, HaschedError, Unavailable
 
 if TYPE_CHECKING:

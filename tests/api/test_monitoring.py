@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hasched import Client
 from hasched.api.routes.events import MAX_STREAMS, _messages
-from hasched.cli.events import events
+from hasched.cli.cluster.events import events
 from hasched.errors import EventsLost
 from hasched.local.processes import wait_for
 from tests.scheduler import driver

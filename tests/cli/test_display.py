@@ -8,7 +8,7 @@ from itertools import accumulate
 import pytest
 
 from hasched import Client
-from hasched.cli.task_output import OutputCopier
+from hasched.cli.tasks.output_copier import OutputCopier
 from hasched.documents import TaskStatus
 from tests.client.scripted import COUNTS, TIME, cluster, job, message, output, problem, run, task
 

@@ -11,7 +11,8 @@ import click
 import pytest
 
 from hasched import documents
-from hasched.cli import main, status
+from hasched.cli import main
+from hasched.cli.jobs import status
 from tests.client.scripted import cluster, job, task
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()

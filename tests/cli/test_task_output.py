@@ -28,7 +28,7 @@ def batch(size, *lists, states=("succeeded",)):
 @pytest.fixture
 def invoke_on(invoke, replicas, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("hasched.cli.logs.POLL_SECONDS", 0)
+    monkeypatch.setattr("hasched.cli.tasks.logs.POLL_SECONDS", 0)
 
     def invoke_on(routes, command, *flags):
         if command == "run":

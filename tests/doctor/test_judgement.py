@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from hasched.api.settings import Settings
-from hasched.cli import doctor_host, drill_evidence
-from hasched.cli.drill_evidence import ListedTask
+from hasched.cli.doctor import host as doctor_host
+from hasched.cli.drill import checks as drill_evidence
+from hasched.cli.drill.checks import ListedTask
 from hasched.client.addresses import why_not_to_dial
 from hasched.doctor import probing
 from hasched.doctor.addresses import check_loopback
@@ -110,7 +111,7 @@ def test_credentials_for_no_store_are_refused_rather_than_ignored(tmp_path):
 
 
 def test_every_runbook_that_is_named_exists():
-    files = [*ROOT.glob("hasched/doctor/*.py"), *ROOT.glob("hasched/cli/doctor*.py")]
+    files = [*ROOT.glob("hasched/doctor/*.py"), *ROOT.glob("hasched/cli/doctor/*.py")]
     code = "".join(file.read_text() for file in files)
     # A page's name is the last argument of its subject, or of its finding.
     named = set(re.findall(r'(?:[",e],\s+|else )"([a-z]+(?:-[a-z]+)+)",?\s*\)', code))

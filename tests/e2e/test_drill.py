@@ -13,7 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from hasched import Client, HaschedError
-from hasched.cli import drill_course, main
+from hasched.cli import main
+from hasched.cli.drill import runner as drill_course
 from hasched.local.processes import is_running, wait_for
 from tests.e2e.clusters import settle, view
 

@@ -10,7 +10,7 @@ from jsonschema import Draft7Validator, Draft202012Validator
 from ruamel.yaml import YAML
 
 from hasched import InvalidJob, Job
-from hasched.cli.schema import schema
+from hasched.cli.jobs.schema import schema
 from hasched.spec.job import parse_job
 from hasched.spec.schema import job_file_schema
 from tests.spec.extremes import EXTREMES, extreme_job

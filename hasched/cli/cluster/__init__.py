@@ -1,0 +1,1 @@
+"""The commands about the whole cluster: replicas, agents, volumes and events."""

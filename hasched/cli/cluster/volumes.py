@@ -1,0 +1,97 @@
+"""`hasched volumes`: lists persistent volumes, and destroys one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
+from hasched.cli.output import terminal, wording
+from hasched.cli.waiting import wait_while
+from hasched.errors import NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import VolumeStatus
+
+
+# Not a group, since that would take a job's name for a subcommand.
+@click.command()
+@click.argument("words", metavar="[JOB | TASK | purge ID]", nargs=-1)
+@click.option("--wait", is_flag=True, help="With purge, wait until Mesos has released it.")
+@terminal.yes_option
+@json_option
+@with_client_and_deadline
+def volumes(
+    client: Client, words: tuple[str, ...], wait: bool, yes: bool, as_json: bool, deadline: Deadline
+) -> None:
+    """List persistent volumes, also those of deleted jobs.
+
+    `purge` DESTROYS the data of one rank's volumes, if no task uses them. On a terminal, it asks
+    first.
+
+    \b
+    Examples:
+      hasched volumes db
+      hasched volumes purge VOLUME_ID --wait
+    """
+    if len(words) == 2 and words[0] == "purge":
+        terminal.confirm_on_terminal(f"Destroy the volume {words[1]!r} and its data?", yes)
+        _purge(client, words[1], wait, as_json, deadline)
+        return
+    if len(words) > 1 or wait or yes:
+        raise click.UsageError(
+            "Give one job's name, or `purge ID`, which alone takes --wait and --yes."
+        )
+    found = client.volumes(*words)
+    if words == ("purge",) and not found:  # else it is a job's name
+        raise click.UsageError("`purge` takes a volume's ID; `hasched volumes` lists them.")
+    if words and not found:
+        with suppress(NotFound):
+            task = client.task(words[0])
+            found = [each for each in client.volumes(task.job) if each.id == task.volume_id]
+    if as_json:
+        terminal.print_json(found)
+    elif found:
+        show_volumes(found)
+    else:
+        terminal.remark(f"{words[0]} has no volumes." if words else "There are no volumes.")
+
+
+def show_volumes(found: Iterable[VolumeStatus]) -> None:
+    rows = [
+        (
+            volume.id,
+            volume.job,
+            volume.rank,
+            terminal.state(volume.state),
+            volume.host,
+            volume.role,
+            wording.span(volume.created_at),
+            wording.pairs({path: wording.size(size) for path, size in volume.sizes.items()}),
+        )
+        for volume in found
+    ]
+    terminal.table(
+        ("ID", "JOB", "RANK", "STATE", "HOST", "ROLE", "AGE", "SIZES"),
+        rows,
+        spare=["ROLE", "AGE", "RANK", "JOB"],
+    )
+
+
+def _purge(client: Client, volume_id: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
+    volume = client.purge_volume(volume_id)
+
+    def obstacle() -> str | None:
+        is_there = any(each.id == volume.id for each in client.volumes(volume.job))
+        return f"Mesos has yet to release it on {volume.host}" if is_there else None
+
+    if wait:
+        wait_while(obstacle, deadline)
+    if as_json:
+        terminal.print_json(volume)
+    else:
+        terminal.say(f"{volume.id}: {'destroyed' if wait else 'being destroyed'}, with its data")

@@ -1,0 +1,1 @@
+"""`hasched doctor`. The checks themselves are in `hasched.doctor`."""

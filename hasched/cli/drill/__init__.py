@@ -1,0 +1,1 @@
+"""`hasched drill`, which tests a failover on a live cluster."""

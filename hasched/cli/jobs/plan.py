@@ -1,0 +1,118 @@
+"""What `apply` would do, what would be refused, and what looks wrong."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hasched.cli.output import terminal, wording
+from hasched.cli.output.differences import show_differences
+from hasched.cli.output.terminal import Styled
+from hasched.errors import NotFound
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import Plan
+    from hasched.spec.job import Job
+
+_VERBS = {"created": "create", "updated": "update"}
+
+
+def plan_all(client: Client, jobs: Sequence[Job], reruns: set[str]) -> list[Plan]:
+    """`jobs` are in the order in which they would be applied."""
+    plans = [client.plan(job, rerun=job.name in reruns) for job in jobs]
+    dependents = [plan for job, plan in zip(jobs, plans, strict=True) if _awaited(job)]
+    if len(dependents) > 1 or any(plan.refusal for plan in dependents):
+        _judge_cycles_together(client, jobs, plans)
+    return plans
+
+
+def _judge_cycles_together(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+    """Each plan saw the cluster without the jobs before it, which can close a cycle or open one."""
+    stored = {job.name: [*job.spec.get("after", ()), *wording.needed(job)] for job in client.jobs()}
+    by_then = dict(stored)
+    for job, plan in zip(jobs, plans, strict=True):
+        by_then[job.name] = _awaited(job)
+        if cycle := _cycle(job, by_then):
+            plan.refusal = plan.refusal or cycle
+            plan.starts = plan.restarts = plan.stops = 0
+            return
+        if plan.refusal and plan.refusal == _cycle(job, stored):
+            plan.refusal = None
+            plan.notes = [
+                "What it does to tasks is known only once the jobs before it are applied."
+            ]
+
+
+def _cycle(job: Job, edges: Mapping[str, list[str]]) -> str | None:
+    """In the leader's words."""
+    from hasched.spec.dependencies import find_cycle
+
+    own = _awaited(job)
+    cycle = find_cycle(job.name, lambda name: own if name == job.name else edges.get(name, ()))
+    return f"these jobs would wait for each other: {' -> '.join(cycle)}" if cycle else None
+
+
+def _awaited(job: Job) -> list[str]:
+    return [*job.after, *(need.job for need in job.needs)]
+
+
+def doubts(client: Client, jobs: Sequence[Job]) -> Iterator[str]:
+    """Dependencies that can never be met as things stand. They are allowed, as jobs come and go."""
+    kinds: dict[str, str] = {job.name: job.kind for job in jobs}
+    for name in {name for job in jobs for name in _awaited(job)} - kinds.keys():
+        with suppress(NotFound):
+            kinds[name] = client.job(name).kind
+    absent = "which neither exists nor is in the files"
+    for job in jobs:
+        for name in job.after:
+            if name not in kinds:
+                yield f"{job.name} runs after {name}, {absent}."
+            elif kinds[name] == "service":
+                yield f"{job.name} runs after {name}, a service, which never ends; use `needs`."
+        for name in (need.job for need in job.needs):
+            if name not in kinds:
+                yield f"{job.name} needs {name}, {absent}."
+            elif kinds[name] == "batch":
+                other_key = "; use `after`" if job.kind == "batch" else ""
+                yield f"{job.name} needs {name}, a batch job, which is never ready{other_key}."
+
+
+def show_plans(plans: Sequence[Plan]) -> None:
+    for plan in plans:
+        _show_plan(plan)
+    changes = Counter("refused" if plan.refusal else plan.change for plan in plans)
+    words = {**{change: f"to {verb}" for change, verb in _VERBS.items()}, "refused": "refused"}
+    parts = [f"{number:,} {words.get(change, change)}" for change, number in changes.items()]
+    terminal.say(f"Dry run: {', '.join(parts)}. Nothing was applied.")
+
+
+def _show_plan(plan: Plan) -> None:
+    name = Styled(plan.job, bold=True)
+    if plan.refusal:
+        terminal.say(name, ": ", Styled("would be refused", "red", bold=True), f": {plan.refusal}")
+    elif plan.change == "unchanged":
+        terminal.say(name, f": unchanged, version {plan.version}")
+    else:
+        version = f", as version {plan.version}" if plan.version else ""
+        terminal.say(name, f": would be {plan.change}{version}")
+    differences = [difference for difference in plan.differences if difference.key != "name"]
+    show_differences(differences)
+    lines = [] if plan.refusal else [*_effects(plan), *plan.notes]
+    for line in lines:
+        terminal.say(f"  {line}")
+    terminal.say()
+
+
+def _effects(plan: Plan) -> Iterator[str]:
+    amounts = {"start": plan.starts, "restart": plan.restarts, "stop": plan.stops}
+    if plan.run:
+        yield f"Run {plan.run} would start, with {wording.count(plan.starts, 'task')}."
+    elif parts := [f"{verb} {wording.count(n, 'task')}" for verb, n in amounts.items() if n]:
+        yield f"It would {' and '.join(parts)}."
+    elif plan.change == "updated" and plan.version:
+        yield "No task would restart or stop."
+    if plan.dependents:
+        yield f"If its addresses change, these jobs restart too: {', '.join(plan.dependents)}."

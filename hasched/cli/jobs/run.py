@@ -1,0 +1,183 @@
+"""`hasched run`: a command from the command line as a batch job, watched to its end."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from hasched.cli.causes import show_cause
+from hasched.cli.options.client import Deadline, with_client_and_deadline
+from hasched.cli.output import terminal, wording
+from hasched.cli.tasks.output_copier import Layout, OutputCopier
+from hasched.cli.waiting import Lines, first_wait, settle, show_cluster_alerts
+from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from hasched.client.client import Client, Progress
+    from hasched.documents import TaskStatus
+    from hasched.spec.job import Job
+
+# A command that is over by then shows its own output and nothing else.
+QUIET_SECONDS = 3.0
+
+
+def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise click.BadParameter(f"{setting!r} has no value; write NAME=VALUE")
+    return dict(setting.split("=", 1) for setting in settings)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@click.option("-n", "--instances", metavar="N", default="1", help="Ranks to run.  [default: 1]")
+@click.option("--cpus", metavar="CPUS", help="For each rank.  [default: 0.1]")
+@click.option("--mem", metavar="SIZE", help="For each rank, as in 512 or 1GiB.  [default: 128MiB]")
+@click.option("--env", metavar="NAME=VALUE", multiple=True, callback=_read_env, help="Repeatable.")
+@click.option("--retries", metavar="N", help="For each rank.  [default: 0]")
+@click.option("--gang", is_flag=True, help="All ranks start, fail and retry together.")
+@click.option("--name", metavar="NAME", help="A name that no job has.  [default: run-RANDOM]")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
+@with_client_and_deadline
+def run(
+    client: Client,
+    command: tuple[str, ...],
+    cpus: str | None,
+    mem: str | None,
+    name: str | None,
+    as_json: bool,
+    deadline: Deadline,
+    **keys: object,
+) -> None:
+    """Run a command as a batch job, show its output, and exit 0 if every rank succeeded.
+
+    Output that cannot be shown is an error too. One argument runs in a shell, and several do not.
+    Ctrl-C and --timeout stop the job. It is kept afterwards, for `status` and `logs`.
+
+    \b
+    Examples:
+      hasched run --cpus 2 -- python3 -c 'print(6 * 7)'
+      hasched run -n 4 -- 'echo rank $HASCHED_RANK on $HASCHED_HOST'
+    """
+    from hasched.spec.job import parse_job
+
+    amounts = {"cpus": cpus, "mem": mem}
+    job = parse_job(
+        {
+            "name": f"run-{os.urandom(4).hex()}" if name is None else name,
+            "kind": "batch",
+            "command": command[0] if len(command) == 1 else command,
+            "resources": {key: amount for key, amount in amounts.items() if amount is not None},
+            **keys,
+        }
+    )
+    with suppress(NotFound):
+        client.job(job.name)
+        raise Conflict(f"there is already a job named {job.name}; delete it or choose another name")
+    show_cluster_alerts(client)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    layout: Layout = "json" if as_json else "ranks" if job.instances > 1 else "plain"
+    errors = sys.stdout if as_json else sys.stderr
+    copier = OutputCopier(client, {"stdout": sys.stdout, "stderr": errors}, layout)
+    seen: dict[str, TaskStatus] = {}
+    try:
+        outcome = _watch(client, job, copier, seen, deadline)
+    except (KeyboardInterrupt, BrokenPipeError):
+        _stop(client, job.name, copier)
+        raise
+    except _OutOfTime as late:
+        # Asked first, since a stopped job waits for nothing.
+        wait = first_wait(client, late.last_seen)
+        _stop(client, job.name, copier)
+        raise deadline.missed(wait.detail if wait else f"see `hasched status {job.name}`") from None
+    if outcome.state != "succeeded":
+        copier.end_line()
+        terminal.remark(wording.summary(outcome))
+        show_cause(client, job.name, 1, with_output=False)
+        raise click.exceptions.Exit(1)
+    if lost := _count_forgotten_ranks(job, seen.values(), copier):
+        copier.end_line()
+        raise HaschedError(
+            f"{job.name} succeeded, but the output of {wording.count(lost, 'rank')} is missing or "
+            "cut short: the tasks' records left the history before it was read"
+        )
+    if copier.has_given_up:
+        copier.end_line()
+        raise HaschedError(
+            f"{job.name} succeeded, but some of its output could not be read; "
+            f"try `hasched logs {job.name}`"
+        )
+
+
+def _count_forgotten_ranks(job: Job, seen: Iterable[TaskStatus], copier: OutputCopier) -> int:
+    """How many ranks of a run that succeeded had a task that was not copied to its end."""
+    by_rank = defaultdict(list)
+    for task in seen:
+        by_rank[task.rank].append(task)
+    # A gang's ranks are on the same attempt, but may be stopped when one of them ends.
+    last_try = max((task.attempt for tasks in by_rank.values() for task in tasks), default=0)
+
+    def is_whole(tasks: list[TaskStatus]) -> bool:
+        attempts = {task.attempt for task in tasks if copier.has_finished(task)}
+        has_last = last_try in attempts if job.gang else any(t.state == "succeeded" for t in tasks)
+        return has_last and len(attempts) == max(task.attempt for task in tasks)
+
+    return job.instances - sum(map(is_whole, by_rank.values()))
+
+
+class _OutOfTime(Exception):
+    def __init__(self, last_seen: Progress | None) -> None:
+        self.last_seen = last_seen
+
+
+def _watch(
+    client: Client, job: Job, copier: OutputCopier, seen: dict[str, TaskStatus], deadline: Deadline
+) -> Progress:
+    """Runs the job to its end, and puts each of its tasks in `seen`."""
+    last_seen: Progress | None = None
+    lines = Lines(QUIET_SECONDS)
+
+    def copy_output(*, last_time: bool) -> None:
+        tasks = client.tasks(job.name, run=1)
+        seen.update((task.id, task) for task in tasks)
+        copier.copy(tasks, last_time=last_time)
+
+    def show_output(status: Progress) -> None:
+        nonlocal last_seen
+        last_seen = status
+        # What an outage holds back is copied at a later poll.
+        with suppress(Unavailable):
+            copy_output(last_time=False)
+        if status.state not in ("pending", "running") or not lines.is_due() or copier.is_mid_line:
+            return
+        summary = wording.summary(status)
+        if wait := first_wait(client, status):
+            lines.show(f"{summary}; {wait.detail}", (summary, wait.reason))
+        elif job.instances > 1:  # one rank's output is progress enough
+            lines.show(summary)
+
+    client.apply(job, rerun=True)  # else the name of an expired job would start no run
+    try:
+        outcome = settle(client, job.name, 1, deadline, show_output)
+    except TimeoutError:
+        raise _OutOfTime(last_seen) from None
+    copy_output(last_time=True)
+    return outcome
+
+
+def _stop(client: Client, job: str, copier: OutputCopier) -> None:
+    try:
+        client.stop(job)
+    except NotFound:
+        return  # Interrupted before it was created.
+    except Unavailable as error:
+        raise HaschedError(f"{job} may still run; try `hasched stop {job}`: {error}") from None
+    copier.end_line()
+    terminal.remark(f"Stopped {job}.")

@@ -1,0 +1,82 @@
+"""`hasched runs`, and the table of runs that `status` shows too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from hasched.cli.options.client import json_option, with_client
+from hasched.cli.output import terminal, wording
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from hasched.client import Client
+    from hasched.documents import JobStatus, RunStatus
+
+_COLUMNS = ("RUN", "VERSION", "STATE", "SCHEDULED", "STARTED", "QUEUED", "TOOK", "TASKS", "NOTE")
+
+
+@click.command()
+@click.argument("name", metavar="JOB")
+@json_option
+@with_client
+def runs(client: Client, name: str, as_json: bool) -> None:
+    """List a batch job's runs, oldest first, and why any was skipped.
+
+    QUEUED is how long a run waited for the one before it, and TOOK leaves that out.
+
+    \b
+    Example:
+      hasched runs report
+    """
+    found = client.runs(name)
+    if as_json:
+        terminal.print_json(found)
+    elif found:
+        show_runs(client.job(name), found, last=len(found))
+    else:
+        terminal.remark(f"{name} has no runs.")
+
+
+def show_runs(job: JobStatus, kept: list[RunStatus], *, last: int) -> None:
+    rows = [_row(run, turn_at) for run, turn_at in _turns(job, kept)][-last:]
+    optional, spare = ["SCHEDULED", "QUEUED", "NOTE"], ["VERSION", "QUEUED", "STARTED"]
+    terminal.table(_COLUMNS, rows, optional=optional, spare=spare)
+
+
+def _turns(job: JobStatus, kept: list[RunStatus]) -> Iterator[tuple[RunStatus, datetime | None]]:
+    """Each run, and when those before it had all ended, if they have to. None if it has no turn."""
+    schedule = job.spec.get("schedule")
+    one_at_a_time = schedule is not None and schedule.get("overlap") != "allow"
+    free_at, is_taken = None, False
+    for run in kept:
+        turn_at = max(run.started_at, free_at or run.started_at)
+        is_behind = is_taken or (run.ended_at is not None and run.ended_at < turn_at)
+        # Having run out of turn, it is from a version that allowed overlap.
+        if not one_at_a_time or (is_behind and run.state not in ("pending", "stopped")):
+            yield run, run.started_at
+        else:
+            yield run, None if is_behind else turn_at
+        is_taken |= run.ended_at is None
+        free_at = max(turn_at, run.ended_at or turn_at)
+
+
+def _row(run: RunStatus, turn_at: datetime | None) -> tuple[terminal.Cell, ...]:
+    is_skipped = run.state == "skipped"
+    has_queued = turn_at != run.started_at and not is_skipped
+    return (
+        run.number,
+        run.version,
+        terminal.state("queued" if run.state == "pending" and not turn_at else run.state),
+        wording.local_time(run.scheduled_at) if run.scheduled_at else None,
+        f"{wording.span(turn_at)} ago" if turn_at else None,
+        wording.span(run.started_at, turn_at or run.ended_at) if has_queued else None,
+        wording.span(turn_at, run.ended_at)
+        if turn_at and run.ended_at and not is_skipped
+        else None,
+        None if is_skipped else wording.progress(run.counts, "batch"),
+        wording.run_reason(run),
+    )

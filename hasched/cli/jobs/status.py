@@ -1,0 +1,269 @@
+"""`hasched jobs` and `status`: jobs at a glance, and one in full."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from hasched.cli.job_or_task import find_job_or_task, refuse_filters
+from hasched.cli.jobs.runs import show_runs
+from hasched.cli.options.client import json_option, with_client
+from hasched.cli.output import terminal, wording
+from hasched.cli.task_samples import most_telling
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import JobState, JobStatus, TaskState, TaskStatus
+
+MAX_RUNS_SHOWN = 5
+
+# The documents have these too, but loading them would slow down `--help` and Tab.
+JOB_STATES = ("pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped")
+TASK_STATES = (
+    *("launching", "running", "stopping", "unreachable"),
+    *("succeeded", "failed", "killed", "lost"),
+)
+
+_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "NEXT RUN", "TASKS", "WHY")
+_TASK_COLUMNS = (
+    *("ID", "RANK", "ATTEMPT", "VERSION", "STATE"),
+    *("HEALTH", "HOST", "PORTS", "AGE", "NOTE"),
+)
+
+
+def _read_labels(
+    _: click.Context, __: click.Parameter, labels: tuple[str, ...]
+) -> list[tuple[str, str | None]]:
+    parts = (label.partition("=") for label in labels)
+    return [(name, value if has_value else None) for name, has_value, value in parts]
+
+
+@click.command()
+@click.argument("text", default="")
+@click.option(
+    "--state", type=click.Choice(JOB_STATES), metavar="STATE", help=f"{', '.join(JOB_STATES)}."
+)
+@click.option("--kind", type=click.Choice(("service", "batch")), help="Only jobs of this kind.")
+@click.option(
+    "--label",
+    "labels",
+    metavar="NAME[=VALUE]",
+    multiple=True,
+    callback=_read_labels,
+    help="Only jobs with this label. Repeatable.",
+)
+@json_option
+@with_client
+def jobs(
+    client: Client,
+    text: str,
+    state: JobState | None,
+    kind: Literal["service", "batch"] | None,
+    labels: list[tuple[str, str | None]],
+    as_json: bool,
+) -> None:
+    """List the jobs, or those with TEXT in their names.
+
+    A batch job's state and tasks are those of its latest run. A `stopped` job needs `start`. An
+    `idle` one does not: only its latest run was stopped.
+
+    \b
+    Examples:
+      hasched jobs
+      hasched jobs report --state failed --label team=shop
+    """
+    named = client.jobs(q=text or None, state=state, kind=kind)
+    found = [job for job in named if all(_has_label(job, *label) for label in labels)]
+    if as_json:
+        terminal.print_json(found)
+        return
+    terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
+    if found:
+        rows = map(_job_row, found)
+        terminal.table(
+            _JOB_COLUMNS, rows, optional=["RUN", "NEXT RUN", "WHY"], spare=["VERSION", "AGE", "RUN"]
+        )
+    elif text or state or kind or labels:
+        terminal.remark("No job matches.")
+    else:
+        terminal.remark("There are no jobs. Add one with `hasched apply FILE`.")
+
+
+@click.command()
+@click.argument("name", metavar="JOB|TASK")
+@click.option("--run", type=click.IntRange(min=1), help="Show this run's tasks, not the latest's.")
+@click.option(
+    "--state",
+    type=click.Choice(TASK_STATES),
+    metavar="STATE",
+    help=f"Only tasks that are {', '.join(TASK_STATES[:-1])} or {TASK_STATES[-1]}.",
+)
+@click.option("--host", metavar="HOST", help="Only tasks on this host.")
+@click.option("--all", "in_full", is_flag=True, help="Show every run and task that is kept.")
+@json_option
+@with_client
+def status(
+    client: Client,
+    name: str,
+    run: int | None,
+    state: TaskState | None,
+    host: str | None,
+    in_full: bool,
+    as_json: bool,
+) -> None:
+    """Show a job, its runs and its tasks, and what it waits for.
+
+    Of many tasks it shows a screenful, with those in trouble first. --json has them all. With a
+    task's ID, it shows the task's job and that task alone.
+
+    \b
+    Examples:
+      hasched status web
+      hasched status render --state failed --all
+    """
+    job, only = find_job_or_task(client, name)
+    if only:
+        refuse_filters(only, run=run, state=state, host=host)
+    number = job.run if run is None else client.run(name, run).number
+    kept = client.runs(job.name) if job.kind == "batch" else []
+    if only:
+        tasks, total, number = [only], 1, only.run
+    elif in_full or as_json:
+        tasks = client.tasks(name, run=number, state=state, host=host)
+        total = len(tasks)
+    else:
+        tasks, total = most_telling(client, name, run=number, state=state, host=host)
+    if as_json:
+        terminal.print_json({**job.model_dump(mode="json"), "runs": kept, "tasks": tasks})
+        return
+    alerts = list(wording.cluster_alerts(client.cluster()))
+    if job.fault:
+        alerts.insert(0, f"The scheduler has set this job aside: {job.fault}")
+    if alerts:
+        terminal.alert(alerts)
+        terminal.say()
+    _show_job(job)
+    notes = [*map(wording.wait, job.waiting or ()), *(f"{line}." for line in _advice(job, tasks))]
+    if notes:
+        terminal.say()
+        for note in notes:
+            terminal.say(note)
+    if kept:
+        shown = len(kept) if in_full else min(len(kept), MAX_RUNS_SHOWN)
+        terminal.heading("Runs" + _share(shown, len(kept), "--all shows the rest"))
+        show_runs(job, kept, last=shown)
+    if job.kind == "batch" and number is None:
+        return
+    share = _share(len(tasks), total, "see --all, --state and --host")
+    terminal.heading(
+        ("Task" if only else "Tasks") + (f" of run {number}" if number else "") + share
+    )
+    if tasks:
+        optional = ["HEALTH", "PORTS", "NOTE"]
+        spare = ["ATTEMPT", "RANK", "AGE", "VERSION"]
+        terminal.table(_TASK_COLUMNS, map(_task_row, tasks), optional=optional, spare=spare)
+    else:
+        terminal.say("None match." if state or host else "None on record.")
+
+
+def _has_label(job: JobStatus, name: str, value: str | None) -> bool:
+    labels = job.spec.get("labels", {})
+    return name in labels and value in (None, labels[name])
+
+
+def _advice(job: JobStatus, tasks: list[TaskStatus]) -> Iterator[str]:
+    yield from wording.standing(job)
+    if unreachable := [task.id for task in tasks if task.state == "unreachable"]:
+        yield (
+            "An unreachable task may still be running: wait for its agent to return, "
+            f"or give it up with `hasched abandon {unreachable[0]}`"
+        )
+    if job.waiting or job.state == "failed" or (job.rollout and job.rollout.automatic):
+        yield f"`hasched why {job.name}` says more, and what to do"
+
+
+def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
+    return (
+        job.name,
+        job.kind,
+        terminal.state(wording.job_state(job)),
+        job.version,
+        job.run,
+        wording.span(job.created_at),
+        f"in {wording.span(datetime.now(UTC), job.next_run_at)}" if job.next_run_at else None,
+        _tasks(job),
+        job.hint,
+    )
+
+
+def _tasks(job: JobStatus) -> str:
+    has_run = job.kind == "service" or job.run is not None
+    return wording.progress(job.counts, job.kind) if has_run else "no run yet"
+
+
+def _show_job(job: JobStatus) -> None:
+    spec = job.spec
+    schedule = spec.get("schedule")
+    terminal.fields(
+        {
+            "Name": job.name,
+            "Kind": job.kind,
+            "State": terminal.state(wording.job_state(job)),
+            "Tasks": _tasks(job),
+            "Ready": f"{job.counts.ready:,}/{job.counts.wanted:,}"
+            if "health" in spec and job.rollout
+            else None,
+            "Version": job.version,
+            "Rollout": wording.rollout(job),
+            "Schedule": schedule and f"{schedule['cron']} in {schedule['timezone']}",
+            "Needs": ", ".join(wording.needed(job)),
+            "After": ", ".join(spec.get("after", ())),
+            "Last run": terminal.state(job.last_run) if schedule and job.last_run else None,
+            "Next run": wording.moment(job.next_run_at) if job.next_run_at else None,
+            "Updated": wording.moment(job.updated_at),
+            "Command": _abridged(spec.get("command", "")),
+            "Image": spec.get("container", {}).get("image"),
+            "Executor": _abridged(spec.get("executor", {}).get("command", "")),
+            "Resources": wording.pairs(wording.resources(job)),
+            "Ports": wording.pairs(spec.get("ports", {})),
+            "Labels": wording.pairs(spec.get("labels", {})),
+        }
+    )
+
+
+def _abridged(command: str | list[str]) -> str:
+    whole = command.strip() if isinstance(command, str) else shlex.join(command)
+    start = whole.partition("\n")[0][:120]
+    return whole if start == whole else f"{start} ..."
+
+
+def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
+    return (
+        task.id,
+        task.rank,
+        task.attempt,
+        task.version,
+        terminal.state(task.state),
+        _health(task),
+        task.host,
+        None if task.ended_at else wording.pairs(task.ports) or None,
+        wording.span(task.launched_at),
+        wording.fate(task),
+    )
+
+
+def _health(task: TaskStatus) -> terminal.Cell:
+    if task.ended_at:
+        return None
+    if task.healthy is None:
+        is_awaited = task.state == "running" and task.ready is False
+        return terminal.Styled("not yet", "yellow") if is_awaited else None
+    return terminal.state("passing" if task.healthy else "failing")
+
+
+def _share(shown: int, total: int, hint: str) -> str:
+    return f" ({shown:,} of {total:,}; {hint})" if shown < total else ""

@@ -1,0 +1,36 @@
+"""`hasched validate`, the one command for job files that needs no cluster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+import hasched
+from hasched.cli.options.client import job_files
+from hasched.cli.output import terminal, wording
+
+if TYPE_CHECKING:
+    from hasched.spec.files import JobFile
+
+
+@click.command()
+@job_files
+@click.option("--json", "as_json", is_flag=True, help="Print the jobs in normal form.")
+def validate(files: list[JobFile], as_json: bool) -> None:
+    """Check job files, and report every mistake with its line. `-` reads standard input.
+
+    \b
+    Example:
+      hasched validate examples/*.yaml
+    """
+    from hasched.spec.privileges import exposed_secrets
+
+    jobs = hasched.load_jobs(*files)
+    if as_json:
+        terminal.print_json([job.normal_form() for job in jobs])
+        return
+    for job in jobs:
+        if cause := exposed_secrets(job):
+            terminal.warn(f"`apply` would refuse {job.name}: {cause}.")
+        terminal.say(f"{job.name}: valid ({job.kind}, {wording.count(job.instances, 'instance')})")

@@ -1,0 +1,1 @@
+"""Formats and prints results. Nothing here talks to a cluster."""

@@ -1,0 +1,1 @@
+"""The commands about single tasks and their output."""
