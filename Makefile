@@ -5,18 +5,22 @@ LOWEST := .venv/lowest
 LOWEST_TESTS ?= tests/e2e
 TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-analyze docker-compose
 
-.PHONY: test drills test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test drills test-frameworks test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
 	$(BIN)/pytest -n 3 --dist worksteal -m 'not long'
 
 drills: setup openssl curl jq
-	$(BIN)/pytest -n 2 --dist worksteal tests/runbooks
+	$(BIN)/pytest -n 2 --dist worksteal tests/runbooks $(wildcard tests/docs)
 
 # Apart from `test`, since it builds environments and downloads their packages.
 test-install: setup openssl docker-compose
 	$(BIN)/pytest tests/deploy/install
+
+# Runs Toil and task_processing on our driver. Apart from `test`, since it downloads them.
+test-frameworks: setup
+	$(BIN)/pytest tests/ha/frameworks
 
 # Needs a Mesos with a Docker agent: see the top of the test file.
 test-docker: setup

@@ -15,7 +15,7 @@ from hasched.local.processes import wait_for
 from hasched.proto.records_pb2 import Attempt
 from hasched.views.tasks import task_status
 from tests.e2e.clusters import WATTS_PER_AGENT
-from tests.mesos.scripted_master import SILENCE, ScriptedMaster
+from tests.ha.mesos.scripted_master import SILENCE, ScriptedMaster
 
 
 @pytest.fixture

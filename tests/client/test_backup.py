@@ -9,8 +9,8 @@ from hasched import Client, Conflict, Denied, HaschedError, Unavailable
 from hasched.backup.file import read_backup
 from hasched.backup.format import MEDIA_TYPE, Backup
 from hasched.proto.backup_pb2 import Holder
+from tests.backup.backups import as_bytes, header, of_receipts
 from tests.client.scripted import Answer, Replicas, problem
-from tests.store.backups import as_bytes, header, of_receipts
 
 LAST_LEADER = {"holds_last_copy": True}
 

@@ -12,7 +12,7 @@ from hasched.executor.settings import read_settings
 from hasched.proto.executor_pb2 import Call, Event
 from tests.executor.scripted_agent import ScriptedAgent
 from tests.executor.test_serve import ENVIRONMENT
-from tests.mesos.authority import Authority
+from tests.ha.mesos.authority import Authority
 
 pytestmark = pytest.mark.filterwarnings("error::urllib3.exceptions.InsecureRequestWarning")
 

@@ -16,7 +16,7 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
 from hasched.server.sandbox import AgentFailure, read_output
-from tests.mesos.authority import Authority
+from tests.ha.mesos.authority import Authority
 
 REAL = os.environ.get("HASCHED_TEST_MESOS_BIN")
 CREDENTIALS = {"ops": "sesame", "dev": "barley"}

@@ -7,7 +7,7 @@ import pytest
 
 from tests.client.scripted import Replicas
 from tests.marathon.importing import app, docker_app, imported
-from tests.mesos.launches import ROOMY, environment_of, launch, tasks_from
+from tests.scheduler.mesos.launches import ROOMY, environment_of, launch, tasks_from
 
 PERSISTENT = {"containerPath": "data", "mode": "RW", "persistent": {"size": 512}}
 
