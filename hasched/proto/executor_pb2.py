@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hasched.proto import mesos_pb2 as hasched_dot_proto_dot_mesos__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chasched/proto/executor.proto\x12\x16hasched.mesos.executor\x1a\x19hasched/proto/mesos.proto\"\xf3\x07\n\x05\x45vent\x12\x30\n\x04type\x18\x01 \x01(\x0e\x32\".hasched.mesos.executor.Event.Type\x12<\n\nsubscribed\x18\x02 \x01(\x0b\x32(.hasched.mesos.executor.Event.Subscribed\x12@\n\x0c\x61\x63knowledged\x18\x03 \x01(\x0b\x32*.hasched.mesos.executor.Event.Acknowledged\x12\x34\n\x06launch\x18\x04 \x01(\x0b\x32$.hasched.mesos.executor.Event.Launch\x12\x30\n\x04kill\x18\x05 \x01(\x0b\x32\".hasched.mesos.executor.Event.Kill\x12\x36\n\x07message\x18\x06 \x01(\x0b\x32%.hasched.mesos.executor.Event.Message\x12\x32\n\x05\x65rror\x18\x07 \x01(\x0b\x32#.hasched.mesos.executor.Event.Error\x1a\xd6\x01\n\nSubscribed\x12\x32\n\rexecutor_info\x18\x01 \x02(\x0b\x32\x1b.hasched.mesos.ExecutorInfo\x12\x34\n\x0e\x66ramework_info\x18\x02 \x02(\x0b\x32\x1c.hasched.mesos.FrameworkInfo\x12,\n\nagent_info\x18\x03 \x02(\x0b\x32\x18.hasched.mesos.AgentInfo\x12\x30\n\x0c\x63ontainer_id\x18\x04 \x01(\x0b\x32\x1a.hasched.mesos.ContainerID\x1a/\n\x06Launch\x12%\n\x04task\x18\x01 \x02(\x0b\x32\x17.hasched.mesos.TaskInfo\x1a^\n\x04Kill\x12&\n\x07task_id\x18\x01 \x02(\x0b\x32\x15.hasched.mesos.TaskID\x12.\n\x0bkill_policy\x18\x02 \x01(\x0b\x32\x19.hasched.mesos.KillPolicy\x1a\x44\n\x0c\x41\x63knowledged\x12&\n\x07task_id\x18\x01 \x02(\x0b\x32\x15.hasched.mesos.TaskID\x12\x0c\n\x04uuid\x18\x02 \x02(\x0c\x1a\x17\n\x07Message\x12\x0c\n\x04\x64\x61ta\x18\x01 \x02(\x0c\x1a\x18\n\x05\x45rror\x12\x0f\n\x07message\x18\x01 \x02(\t\"\x80\x01\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x0e\n\nSUBSCRIBED\x10\x01\x12\n\n\x06LAUNCH\x10\x02\x12\x08\n\x04KILL\x10\x03\x12\x10\n\x0c\x41\x43KNOWLEDGED\x10\x04\x12\x0b\n\x07MESSAGE\x10\x05\x12\t\n\x05\x45RROR\x10\x06\x12\x0c\n\x08SHUTDOWN\x10\x07\x12\r\n\tHEARTBEAT\x10\t\"\xe4\x04\n\x04\x43\x61ll\x12.\n\x0b\x65xecutor_id\x18\x01 \x02(\x0b\x32\x19.hasched.mesos.ExecutorID\x12\x30\n\x0c\x66ramework_id\x18\x02 \x02(\x0b\x32\x1a.hasched.mesos.FrameworkID\x12/\n\x04type\x18\x03 \x01(\x0e\x32!.hasched.mesos.executor.Call.Type\x12\x39\n\tsubscribe\x18\x04 \x01(\x0b\x32&.hasched.mesos.executor.Call.Subscribe\x12\x33\n\x06update\x18\x05 \x01(\x0b\x32#.hasched.mesos.executor.Call.Update\x12\x35\n\x07message\x18\x06 \x01(\x0b\x32$.hasched.mesos.executor.Call.Message\x1a\x87\x01\n\tSubscribe\x12\x35\n\x14unacknowledged_tasks\x18\x01 \x03(\x0b\x32\x17.hasched.mesos.TaskInfo\x12\x43\n\x16unacknowledged_updates\x18\x02 \x03(\x0b\x32#.hasched.mesos.executor.Call.Update\x1a\x33\n\x06Update\x12)\n\x06status\x18\x01 \x02(\x0b\x32\x19.hasched.mesos.TaskStatus\x1a\x17\n\x07Message\x12\x0c\n\x04\x64\x61ta\x18\x02 \x02(\x0c\"J\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\r\n\tSUBSCRIBE\x10\x01\x12\n\n\x06UPDATE\x10\x02\x12\x0b\n\x07MESSAGE\x10\x03\x12\r\n\tHEARTBEAT\x10\x04')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chasched/proto/executor.proto\x12\x16hasched.mesos.executor\x1a\x19hasched/proto/mesos.proto\"\x87\t\n\x05\x45vent\x12\x30\n\x04type\x18\x01 \x01(\x0e\x32\".hasched.mesos.executor.Event.Type\x12<\n\nsubscribed\x18\x02 \x01(\x0b\x32(.hasched.mesos.executor.Event.Subscribed\x12@\n\x0c\x61\x63knowledged\x18\x03 \x01(\x0b\x32*.hasched.mesos.executor.Event.Acknowledged\x12\x34\n\x06launch\x18\x04 \x01(\x0b\x32$.hasched.mesos.executor.Event.Launch\x12\x30\n\x04kill\x18\x05 \x01(\x0b\x32\".hasched.mesos.executor.Event.Kill\x12\x36\n\x07message\x18\x06 \x01(\x0b\x32%.hasched.mesos.executor.Event.Message\x12\x32\n\x05\x65rror\x18\x07 \x01(\x0b\x32#.hasched.mesos.executor.Event.Error\x12?\n\x0claunch_group\x18\x08 \x01(\x0b\x32).hasched.mesos.executor.Event.LaunchGroup\x1a\xd6\x01\n\nSubscribed\x12\x32\n\rexecutor_info\x18\x01 \x02(\x0b\x32\x1b.hasched.mesos.ExecutorInfo\x12\x34\n\x0e\x66ramework_info\x18\x02 \x02(\x0b\x32\x1c.hasched.mesos.FrameworkInfo\x12,\n\nagent_info\x18\x03 \x02(\x0b\x32\x18.hasched.mesos.AgentInfo\x12\x30\n\x0c\x63ontainer_id\x18\x04 \x01(\x0b\x32\x1a.hasched.mesos.ContainerID\x1a/\n\x06Launch\x12%\n\x04task\x18\x01 \x02(\x0b\x32\x17.hasched.mesos.TaskInfo\x1a?\n\x0bLaunchGroup\x12\x30\n\ntask_group\x18\x01 \x02(\x0b\x32\x1c.hasched.mesos.TaskGroupInfo\x1a^\n\x04Kill\x12&\n\x07task_id\x18\x01 \x02(\x0b\x32\x15.hasched.mesos.TaskID\x12.\n\x0bkill_policy\x18\x02 \x01(\x0b\x32\x19.hasched.mesos.KillPolicy\x1a\x44\n\x0c\x41\x63knowledged\x12&\n\x07task_id\x18\x01 \x02(\x0b\x32\x15.hasched.mesos.TaskID\x12\x0c\n\x04uuid\x18\x02 \x02(\x0c\x1a\x17\n\x07Message\x12\x0c\n\x04\x64\x61ta\x18\x01 \x02(\x0c\x1a\x18\n\x05\x45rror\x12\x0f\n\x07message\x18\x01 \x02(\t\"\x92\x01\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x0e\n\nSUBSCRIBED\x10\x01\x12\n\n\x06LAUNCH\x10\x02\x12\x08\n\x04KILL\x10\x03\x12\x10\n\x0c\x41\x43KNOWLEDGED\x10\x04\x12\x0b\n\x07MESSAGE\x10\x05\x12\t\n\x05\x45RROR\x10\x06\x12\x0c\n\x08SHUTDOWN\x10\x07\x12\x10\n\x0cLAUNCH_GROUP\x10\x08\x12\r\n\tHEARTBEAT\x10\t\"\xe4\x04\n\x04\x43\x61ll\x12.\n\x0b\x65xecutor_id\x18\x01 \x02(\x0b\x32\x19.hasched.mesos.ExecutorID\x12\x30\n\x0c\x66ramework_id\x18\x02 \x02(\x0b\x32\x1a.hasched.mesos.FrameworkID\x12/\n\x04type\x18\x03 \x01(\x0e\x32!.hasched.mesos.executor.Call.Type\x12\x39\n\tsubscribe\x18\x04 \x01(\x0b\x32&.hasched.mesos.executor.Call.Subscribe\x12\x33\n\x06update\x18\x05 \x01(\x0b\x32#.hasched.mesos.executor.Call.Update\x12\x35\n\x07message\x18\x06 \x01(\x0b\x32$.hasched.mesos.executor.Call.Message\x1a\x87\x01\n\tSubscribe\x12\x35\n\x14unacknowledged_tasks\x18\x01 \x03(\x0b\x32\x17.hasched.mesos.TaskInfo\x12\x43\n\x16unacknowledged_updates\x18\x02 \x03(\x0b\x32#.hasched.mesos.executor.Call.Update\x1a\x33\n\x06Update\x12)\n\x06status\x18\x01 \x02(\x0b\x32\x19.hasched.mesos.TaskStatus\x1a\x17\n\x07Message\x12\x0c\n\x04\x64\x61ta\x18\x02 \x02(\x0c\"J\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\r\n\tSUBSCRIBE\x10\x01\x12\n\n\x06UPDATE\x10\x02\x12\x0b\n\x07MESSAGE\x10\x03\x12\r\n\tHEARTBEAT\x10\x04')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,29 +33,31 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hasched.proto.executor_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EVENT']._serialized_start=84
-  _globals['_EVENT']._serialized_end=1095
-  _globals['_EVENT_SUBSCRIBED']._serialized_start=484
-  _globals['_EVENT_SUBSCRIBED']._serialized_end=698
-  _globals['_EVENT_LAUNCH']._serialized_start=700
-  _globals['_EVENT_LAUNCH']._serialized_end=747
-  _globals['_EVENT_KILL']._serialized_start=749
-  _globals['_EVENT_KILL']._serialized_end=843
-  _globals['_EVENT_ACKNOWLEDGED']._serialized_start=845
-  _globals['_EVENT_ACKNOWLEDGED']._serialized_end=913
-  _globals['_EVENT_MESSAGE']._serialized_start=915
-  _globals['_EVENT_MESSAGE']._serialized_end=938
-  _globals['_EVENT_ERROR']._serialized_start=940
-  _globals['_EVENT_ERROR']._serialized_end=964
-  _globals['_EVENT_TYPE']._serialized_start=967
-  _globals['_EVENT_TYPE']._serialized_end=1095
-  _globals['_CALL']._serialized_start=1098
-  _globals['_CALL']._serialized_end=1710
-  _globals['_CALL_SUBSCRIBE']._serialized_start=1421
-  _globals['_CALL_SUBSCRIBE']._serialized_end=1556
-  _globals['_CALL_UPDATE']._serialized_start=1558
-  _globals['_CALL_UPDATE']._serialized_end=1609
-  _globals['_CALL_MESSAGE']._serialized_start=1611
-  _globals['_CALL_MESSAGE']._serialized_end=1634
-  _globals['_CALL_TYPE']._serialized_start=1636
-  _globals['_CALL_TYPE']._serialized_end=1710
+  _globals['_EVENT']._serialized_end=1243
+  _globals['_EVENT_SUBSCRIBED']._serialized_start=549
+  _globals['_EVENT_SUBSCRIBED']._serialized_end=763
+  _globals['_EVENT_LAUNCH']._serialized_start=765
+  _globals['_EVENT_LAUNCH']._serialized_end=812
+  _globals['_EVENT_LAUNCHGROUP']._serialized_start=814
+  _globals['_EVENT_LAUNCHGROUP']._serialized_end=877
+  _globals['_EVENT_KILL']._serialized_start=879
+  _globals['_EVENT_KILL']._serialized_end=973
+  _globals['_EVENT_ACKNOWLEDGED']._serialized_start=975
+  _globals['_EVENT_ACKNOWLEDGED']._serialized_end=1043
+  _globals['_EVENT_MESSAGE']._serialized_start=1045
+  _globals['_EVENT_MESSAGE']._serialized_end=1068
+  _globals['_EVENT_ERROR']._serialized_start=1070
+  _globals['_EVENT_ERROR']._serialized_end=1094
+  _globals['_EVENT_TYPE']._serialized_start=1097
+  _globals['_EVENT_TYPE']._serialized_end=1243
+  _globals['_CALL']._serialized_start=1246
+  _globals['_CALL']._serialized_end=1858
+  _globals['_CALL_SUBSCRIBE']._serialized_start=1569
+  _globals['_CALL_SUBSCRIBE']._serialized_end=1704
+  _globals['_CALL_UPDATE']._serialized_start=1706
+  _globals['_CALL_UPDATE']._serialized_end=1757
+  _globals['_CALL_MESSAGE']._serialized_start=1759
+  _globals['_CALL_MESSAGE']._serialized_end=1782
+  _globals['_CALL_TYPE']._serialized_start=1784
+  _globals['_CALL_TYPE']._serialized_end=1858
 # @@protoc_insertion_point(module_scope)

@@ -42,6 +42,7 @@ class Event(_message.Message):
         MESSAGE: Event._Type.ValueType  # 5
         ERROR: Event._Type.ValueType  # 6
         SHUTDOWN: Event._Type.ValueType  # 7
+        LAUNCH_GROUP: Event._Type.ValueType  # 8
         HEARTBEAT: Event._Type.ValueType  # 9
 
     class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
@@ -53,6 +54,7 @@ class Event(_message.Message):
     MESSAGE: Event.Type.ValueType  # 5
     ERROR: Event.Type.ValueType  # 6
     SHUTDOWN: Event.Type.ValueType  # 7
+    LAUNCH_GROUP: Event.Type.ValueType  # 8
     HEARTBEAT: Event.Type.ValueType  # 9
 
     @_typing.final
@@ -100,6 +102,24 @@ class Event(_message.Message):
         _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class LaunchGroup(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TASK_GROUP_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def task_group(self) -> _mesos_pb2.TaskGroupInfo: ...
+        def __init__(
+            self,
+            *,
+            task_group: _mesos_pb2.TaskGroupInfo | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["task_group", b"task_group"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["task_group", b"task_group"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,6 +213,7 @@ class Event(_message.Message):
     KILL_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    LAUNCH_GROUP_FIELD_NUMBER: _builtins.int
     type: Global___Event.Type.ValueType
     @_builtins.property
     def subscribed(self) -> Global___Event.Subscribed: ...
@@ -206,6 +227,8 @@ class Event(_message.Message):
     def message(self) -> Global___Event.Message: ...
     @_builtins.property
     def error(self) -> Global___Event.Error: ...
+    @_builtins.property
+    def launch_group(self) -> Global___Event.LaunchGroup: ...
     def __init__(
         self,
         *,
@@ -216,10 +239,11 @@ class Event(_message.Message):
         kill: Global___Event.Kill | None = ...,
         message: Global___Event.Message | None = ...,
         error: Global___Event.Error | None = ...,
+        launch_group: Global___Event.LaunchGroup | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "error", b"error", "kill", b"kill", "launch", b"launch", "message", b"message", "subscribed", b"subscribed", "type", b"type"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "error", b"error", "kill", b"kill", "launch", b"launch", "launch_group", b"launch_group", "message", b"message", "subscribed", b"subscribed", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "error", b"error", "kill", b"kill", "launch", b"launch", "message", b"message", "subscribed", b"subscribed", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "error", b"error", "kill", b"kill", "launch", b"launch", "launch_group", b"launch_group", "message", b"message", "subscribed", b"subscribed", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1213,6 +1213,7 @@ class Offer(_message.Message):
             UNRESERVE: Offer.Operation._Type.ValueType  # 3
             CREATE: Offer.Operation._Type.ValueType  # 4
             DESTROY: Offer.Operation._Type.ValueType  # 5
+            LAUNCH_GROUP: Offer.Operation._Type.ValueType  # 6
 
         class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
         UNKNOWN: Offer.Operation.Type.ValueType  # 0
@@ -1221,6 +1222,7 @@ class Offer(_message.Message):
         UNRESERVE: Offer.Operation.Type.ValueType  # 3
         CREATE: Offer.Operation.Type.ValueType  # 4
         DESTROY: Offer.Operation.Type.ValueType  # 5
+        LAUNCH_GROUP: Offer.Operation.Type.ValueType  # 6
 
         @_typing.final
         class Launch(_message.Message):
@@ -1237,6 +1239,30 @@ class Offer(_message.Message):
             _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
             def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
             _ClearFieldArgType: _TypeAlias = _typing.Literal["task_infos", b"task_infos"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class LaunchGroup(_message.Message):
+            """The tasks reach the executor together, or none does."""
+
+            DESCRIPTOR: _descriptor.Descriptor
+
+            EXECUTOR_FIELD_NUMBER: _builtins.int
+            TASK_GROUP_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def executor(self) -> Global___ExecutorInfo: ...
+            @_builtins.property
+            def task_group(self) -> Global___TaskGroupInfo: ...
+            def __init__(
+                self,
+                *,
+                executor: Global___ExecutorInfo | None = ...,
+                task_group: Global___TaskGroupInfo | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "task_group", b"task_group"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "task_group", b"task_group"]  # noqa: Y015
             def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
             def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1320,6 +1346,7 @@ class Offer(_message.Message):
         UNRESERVE_FIELD_NUMBER: _builtins.int
         CREATE_FIELD_NUMBER: _builtins.int
         DESTROY_FIELD_NUMBER: _builtins.int
+        LAUNCH_GROUP_FIELD_NUMBER: _builtins.int
         ID_FIELD_NUMBER: _builtins.int
         type: Global___Offer.Operation.Type.ValueType
         @_builtins.property
@@ -1333,6 +1360,8 @@ class Offer(_message.Message):
         @_builtins.property
         def destroy(self) -> Global___Offer.Operation.Destroy: ...
         @_builtins.property
+        def launch_group(self) -> Global___Offer.Operation.LaunchGroup: ...
+        @_builtins.property
         def id(self) -> Global___OperationID:
             """Asks to be told the outcome. Not allowed on a launch."""
 
@@ -1345,11 +1374,12 @@ class Offer(_message.Message):
             unreserve: Global___Offer.Operation.Unreserve | None = ...,
             create: Global___Offer.Operation.Create | None = ...,
             destroy: Global___Offer.Operation.Destroy | None = ...,
+            launch_group: Global___Offer.Operation.LaunchGroup | None = ...,
             id: Global___OperationID | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "launch_group", b"launch_group", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "launch_group", b"launch_group", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2301,12 +2331,16 @@ class ExecutorInfo(_message.Message):
     COMMAND_FIELD_NUMBER: _builtins.int
     FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
     CONTAINER_FIELD_NUMBER: _builtins.int
+    DISCOVERY_FIELD_NUMBER: _builtins.int
     SHUTDOWN_GRACE_PERIOD_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     TYPE_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     name: _builtins.str
+    source: _builtins.str
+    """Free text that says where the executor comes from. Mesos only passes it on."""
     type: Global___ExecutorInfo.Type.ValueType
     @_builtins.property
     def executor_id(self) -> Global___ExecutorID: ...
@@ -2318,6 +2352,8 @@ class ExecutorInfo(_message.Message):
     def framework_id(self) -> Global___FrameworkID: ...
     @_builtins.property
     def container(self) -> Global___ContainerInfo: ...
+    @_builtins.property
+    def discovery(self) -> Global___DiscoveryInfo: ...
     @_builtins.property
     def shutdown_grace_period(self) -> Global___DurationInfo:
         """From SHUTDOWN until the agent destroys the container."""
@@ -2333,14 +2369,16 @@ class ExecutorInfo(_message.Message):
         command: Global___CommandInfo | None = ...,
         framework_id: Global___FrameworkID | None = ...,
         name: _builtins.str | None = ...,
+        source: _builtins.str | None = ...,
         container: Global___ContainerInfo | None = ...,
+        discovery: Global___DiscoveryInfo | None = ...,
         shutdown_grace_period: Global___DurationInfo | None = ...,
         labels: Global___Labels | None = ...,
         type: Global___ExecutorInfo.Type.ValueType | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "container", b"container", "data", b"data", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "shutdown_grace_period", b"shutdown_grace_period", "type", b"type"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "shutdown_grace_period", b"shutdown_grace_period", "source", b"source", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "container", b"container", "data", b"data", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "resources", b"resources", "shutdown_grace_period", b"shutdown_grace_period", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "resources", b"resources", "shutdown_grace_period", b"shutdown_grace_period", "source", b"source", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2415,6 +2453,26 @@ class TaskInfo(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskInfo: _TypeAlias = TaskInfo  # noqa: Y015
+
+@_typing.final
+class TaskGroupInfo(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskInfo]: ...
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Iterable[Global___TaskInfo] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskGroupInfo: _TypeAlias = TaskGroupInfo  # noqa: Y015
 
 @_typing.final
 class TaskStatus(_message.Message):

@@ -345,6 +345,7 @@ class Call(_message.Message):
         ACKNOWLEDGE: Call._Type.ValueType  # 8
         RECONCILE: Call._Type.ValueType  # 9
         MESSAGE: Call._Type.ValueType  # 10
+        REQUEST: Call._Type.ValueType  # 11
         SUPPRESS: Call._Type.ValueType  # 12
         ACCEPT_INVERSE_OFFERS: Call._Type.ValueType  # 13
         DECLINE_INVERSE_OFFERS: Call._Type.ValueType  # 14
@@ -363,6 +364,7 @@ class Call(_message.Message):
     ACKNOWLEDGE: Call.Type.ValueType  # 8
     RECONCILE: Call.Type.ValueType  # 9
     MESSAGE: Call.Type.ValueType  # 10
+    REQUEST: Call.Type.ValueType  # 11
     SUPPRESS: Call.Type.ValueType  # 12
     ACCEPT_INVERSE_OFFERS: Call.Type.ValueType  # 13
     DECLINE_INVERSE_OFFERS: Call.Type.ValueType  # 14
@@ -748,6 +750,21 @@ class Call(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Request(_message.Message):
+        """A hint about the resources that a framework wants. Mesos's allocator ignores its content."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        def __init__(
+            self,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
     TYPE_FIELD_NUMBER: _builtins.int
     SUBSCRIBE_FIELD_NUMBER: _builtins.int
@@ -758,6 +775,7 @@ class Call(_message.Message):
     ACKNOWLEDGE_FIELD_NUMBER: _builtins.int
     RECONCILE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
     ACCEPT_INVERSE_OFFERS_FIELD_NUMBER: _builtins.int
     DECLINE_INVERSE_OFFERS_FIELD_NUMBER: _builtins.int
     REVIVE_FIELD_NUMBER: _builtins.int
@@ -784,6 +802,8 @@ class Call(_message.Message):
     @_builtins.property
     def message(self) -> Global___Call.Message: ...
     @_builtins.property
+    def request(self) -> Global___Call.Request: ...
+    @_builtins.property
     def accept_inverse_offers(self) -> Global___Call.AcceptInverseOffers: ...
     @_builtins.property
     def decline_inverse_offers(self) -> Global___Call.DeclineInverseOffers: ...
@@ -808,6 +828,7 @@ class Call(_message.Message):
         acknowledge: Global___Call.Acknowledge | None = ...,
         reconcile: Global___Call.Reconcile | None = ...,
         message: Global___Call.Message | None = ...,
+        request: Global___Call.Request | None = ...,
         accept_inverse_offers: Global___Call.AcceptInverseOffers | None = ...,
         decline_inverse_offers: Global___Call.DeclineInverseOffers | None = ...,
         revive: Global___Call.Revive | None = ...,
@@ -815,9 +836,9 @@ class Call(_message.Message):
         acknowledge_operation_status: Global___Call.AcknowledgeOperationStatus | None = ...,
         reconcile_operations: Global___Call.ReconcileOperations | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "accept_inverse_offers", b"accept_inverse_offers", "acknowledge", b"acknowledge", "acknowledge_operation_status", b"acknowledge_operation_status", "decline", b"decline", "decline_inverse_offers", b"decline_inverse_offers", "framework_id", b"framework_id", "kill", b"kill", "message", b"message", "reconcile", b"reconcile", "reconcile_operations", b"reconcile_operations", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "accept_inverse_offers", b"accept_inverse_offers", "acknowledge", b"acknowledge", "acknowledge_operation_status", b"acknowledge_operation_status", "decline", b"decline", "decline_inverse_offers", b"decline_inverse_offers", "framework_id", b"framework_id", "kill", b"kill", "message", b"message", "reconcile", b"reconcile", "reconcile_operations", b"reconcile_operations", "request", b"request", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "accept_inverse_offers", b"accept_inverse_offers", "acknowledge", b"acknowledge", "acknowledge_operation_status", b"acknowledge_operation_status", "decline", b"decline", "decline_inverse_offers", b"decline_inverse_offers", "framework_id", b"framework_id", "kill", b"kill", "message", b"message", "reconcile", b"reconcile", "reconcile_operations", b"reconcile_operations", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "accept_inverse_offers", b"accept_inverse_offers", "acknowledge", b"acknowledge", "acknowledge_operation_status", b"acknowledge_operation_status", "decline", b"decline", "decline_inverse_offers", b"decline_inverse_offers", "framework_id", b"framework_id", "kill", b"kill", "message", b"message", "reconcile", b"reconcile", "reconcile_operations", b"reconcile_operations", "request", b"request", "revive", b"revive", "shutdown", b"shutdown", "subscribe", b"subscribe", "suppress", b"suppress", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -191,3 +191,47 @@ def test_an_invalid_update_is_refused(e, mistake):
     invalid = status("FINISHED")
     invalid.MergeFrom(mesos.TaskStatus(**mistake))
     assert e.call("UPDATE", status=invalid) == 400
+
+
+def launch_group(scenario, *task_ids, cpus=0.1, kind="CUSTOM"):
+    offer = scenario.whole_offer()
+    resources = [calls.scalar("cpus", cpus)]
+    launches = [calls.launching(offer, name, "true", resources=resources) for name in task_ids]
+    own = [calls.scalar(name, 1 if name == "cpus" else 32) for name in ("cpus", "mem", "disk")]
+    group = {
+        "executor": EXECUTOR | {"type": kind, "resources": own},
+        "task_group": {"tasks": [launch["launch"]["task_infos"][0] for launch in launches]},
+    }
+    scenario.send(calls.accept(offer, {"type": "LAUNCH_GROUP", "launch_group": group}))
+
+
+@pytest.fixture
+def subscribed():
+    scenario = Scenario(pretend=False, resources="cpus:4;mem:4096;disk:100")
+    scenario.subscribe()
+    return scenario
+
+
+def test_a_task_group_reaches_its_executor_in_one_event(subscribed):
+    launch_group(subscribed, "a", "b")
+    ids = {"framework_id": {"value": calls.FRAMEWORK}, "executor_id": {"value": "e"}}
+    call = Call(type=Call.SUBSCRIBE, subscribe={}, **ids)
+    subscribed.mesos.submit_executor_call(0, call, request=call)
+    launch_group(subscribed, "c", "d")
+    _, *events = (output.event for output in subscribed.orders(model.ExecutorEvent))
+    groups = [[task.name for task in event.launch_group.task_group.tasks] for event in events]
+    assert groups == [["a", "b"], ["c", "d"]]
+    assert len(subscribed.orders(model.StartExecutor)) == 1
+
+
+@pytest.mark.parametrize("fault", [{"cpus": 2}, {"kind": "DEFAULT"}])
+def test_an_invalid_task_group_starts_nothing(subscribed, fault):
+    launch_group(subscribed, "a", "b", **fault)
+    assert subscribed.seen() == ["ERROR master TASK_GROUP_INVALID"] * 2
+    assert not subscribed.orders(model.StartExecutor)
+
+
+def test_a_kill_before_delivery_ends_the_whole_task_group(subscribed):
+    launch_group(subscribed, "a", "b")
+    subscribed.kill("b")
+    assert subscribed.seen() == ["KILLED agent TASK_KILLED_DURING_LAUNCH"] * 2

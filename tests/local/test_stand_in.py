@@ -109,7 +109,7 @@ def test_json_wins_when_both_forms_are_accepted(scheduler):
         ({"Content-Type": "text/plain"}, "{}", 415, "Content-Type"),
         ({}, "[1]", 400, "not a call"),
         ({}, b"\xff", 400, "not a call"),
-        ({}, '{"type": "REQUEST"}', 400, "REQUEST"),
+        ({}, '{"type": "UPDATE_FRAMEWORK"}', 400, "does not support"),
         ({}, '{"type": "KILL", "kill": {}}', 400, "kill.task_id"),
     ],
 )

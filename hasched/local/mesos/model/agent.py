@@ -220,7 +220,7 @@ class Agent:
         if executor is None and launch.new_executor:
             executor = CustomExecutor(self._world, self._processes, self, launch.new_executor)
             self.executors[key] = executor
-            executor.add(task, launch.task)
+            executor.add(task, launch)
             executor.start()
         elif executor is None:
             why = "No executor is expected to launch and there is none running"
@@ -231,7 +231,7 @@ class Agent:
         elif executor.phase is Phase.ENDING:
             self._drop(task, launch, reason, "Executor terminating")
         else:
-            executor.add(task, launch.task)
+            executor.add(task, launch)
 
     def _drop(self, task: Task, launch: messages.Launch, reason: Reason, why: str) -> None:
         self.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)

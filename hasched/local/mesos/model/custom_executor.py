@@ -5,7 +5,6 @@ from signal import SIGKILL
 from typing import TYPE_CHECKING, NamedTuple
 
 from hasched.local.mesos.model import messages
-from hasched.local.mesos.model.attributes import parse_attributes
 from hasched.local.mesos.model.messages import AGENT_IP, ExecutorReport, Reason, State
 from hasched.local.mesos.model.outputs import ExecutorEvent, ExecutorStreamEnded, StartExecutor
 from hasched.local.mesos.model.processes import Processes, reason_for, user_of
@@ -49,7 +48,7 @@ class CustomExecutor:
         self.phase = Phase.SUBSCRIBING
         # Those that are live, by ID.
         self.tasks: dict[str, Task] = {}
-        self._undelivered: dict[str, TaskInfo] = {}
+        self._undelivered: dict[str, messages.Launch] = {}
         # For each delivered task, the paths of its volumes in the sandbox.
         self._mounts: dict[str, list[str]] = {}
         self._has_had_work = False
@@ -156,10 +155,10 @@ class CustomExecutor:
 
     # From the master
 
-    def add(self, task: "Task", info: TaskInfo) -> None:
+    def add(self, task: "Task", launch: messages.Launch) -> None:
         task.holder = self
-        self.tasks[task.id], self._undelivered[task.id] = task, info
-        if self.phase is Phase.RUNNING:
+        self.tasks[task.id], self._undelivered[task.id] = task, launch
+        if self.phase is Phase.RUNNING and task.id not in launch.group[:-1]:
             self._deliver()
 
     def release(self, task_id: str) -> None:
@@ -177,14 +176,19 @@ class CustomExecutor:
         elif self.phase is Phase.SUBSCRIBING:
             reason = TaskStatus.REASON_TASK_KILLED_DURING_LAUNCH
             why = "Killed before delivery to the executor"
-            self._agent.report(task, mesos.TASK_KILLED, reason, why, by_agent=True)
+            launch = self._undelivered.get(task.id)
+            group = launch.group if launch and launch.group else (task.id,)
+            for member in [self.tasks[task_id] for task_id in group if task_id in self.tasks]:
+                self._agent.report(member, mesos.TASK_KILLED, reason, why, by_agent=True)
 
     def pass_on(self, data: bytes) -> None:
         if self.phase is Phase.RUNNING:
             self._send(Event(type=Event.MESSAGE, message=Event.Message(data=data)))
 
     def _deliver(self) -> None:
-        for task_id, info in list(self._undelivered.items()):
+        group: list[TaskInfo] = []
+        for task_id, launch in list(self._undelivered.items()):
+            info = launch.task
             paths = [r.disk.volume.container_path for r in info.resources if r.HasField("disk")]
             if any(path in taken for path in paths for taken in self._mounts.values()):
                 why = "Failed to update resources for container: two volumes have the same path"
@@ -192,7 +196,15 @@ class CustomExecutor:
                 return
             del self._undelivered[task_id]
             self._mounts[task_id], self._has_had_work = paths, True
-            self._send(Event(type=Event.LAUNCH, launch=Event.Launch(task=info)))
+            if not launch.group:
+                self._send(Event(type=Event.LAUNCH, launch=Event.Launch(task=info)))
+                continue
+            group.append(info)
+            if task_id == launch.group[-1]:
+                event = Event(type=Event.LAUNCH_GROUP)
+                event.launch_group.task_group.tasks.extend(group)
+                self._send(event)
+                group.clear()
 
     # From the executor
 
@@ -222,23 +234,17 @@ class CustomExecutor:
                 self._agent.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
 
     def _greeting(self) -> Event:
-        agent = self._agent.info
         subscribed = Event.Subscribed(
             executor_info=self.described.info,
             framework_info=self.framework.info,
-            agent_info=mesos.AgentInfo(
-                id=mesos.AgentID(value=agent.id),
-                hostname=agent.hostname,
-                port=agent.port,
-                resources=agent.resources.to_proto(),
-                attributes=parse_attributes(agent.attributes),
-            ),
+            agent_info=self._agent.info.to_proto(),
             container_id=mesos.ContainerID(value=f"container-{self._process}"),
         )
         return Event(type=Event.SUBSCRIBED, subscribed=subscribed)
 
     def update(self, status: TaskStatus) -> None:
         """ACKNOWLEDGED says that the agent has it, not that the scheduler has."""
+        status.executor_id.value = self.id
         if self._agent.take_update(self.framework, status):
             receipt = Event.Acknowledged(task_id=status.task_id, uuid=status.uuid)
             self._send(Event(type=Event.ACKNOWLEDGED, acknowledged=receipt))

@@ -77,6 +77,10 @@ class Host:
         return self._agent.info.id
 
     @property
+    def info(self) -> messages.AgentInfo:
+        return self._agent.info
+
+    @property
     def machine(self) -> tuple[str, str]:
         return machine_of(self._agent.info)
 

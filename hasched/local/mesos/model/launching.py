@@ -3,7 +3,8 @@
 from hasched.local.mesos.model import validation
 from hasched.local.mesos.model.messages import ExecutorReport, Launch
 from hasched.local.mesos.model.records import Offer
-from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.resources import NOTHING, Resources
+from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import ExecutorInfo, TaskInfo
 
 _RULE = "-" * 60
@@ -13,13 +14,15 @@ class InvalidTask(Exception):
     """Its text goes to the scheduler, with TASK_ERROR."""
 
 
-def plan(task: TaskInfo, offer: Offer, available: Resources) -> tuple[Launch, Resources]:
-    """The order for the agent, and all that it uses.
+def plan(
+    task: TaskInfo, offer: Offer, available: Resources, group: tuple[str, ...] = ()
+) -> tuple[Launch, Resources]:
+    """Returns the message for the agent, and the resources that the launch takes from the offer.
 
-    Only a live task's ID is refused: an old one simply runs again.
+    Only the ID of a live task is refused. The ID of an ended task runs again.
     """
     framework, agent = offer.framework, offer.agent
-    if problem := validation.task_problem(task, agent.info.id, offer.role):
+    if problem := validation.task_problem(task, agent.info.id, offer.role, bool(group)):
         raise InvalidTask(problem)
     if task.task_id.value in framework.tasks:
         raise InvalidTask(f"Task has duplicate ID: {task.task_id.value}")
@@ -31,6 +34,8 @@ def plan(task: TaskInfo, offer: Offer, available: Resources) -> tuple[Launch, Re
     own_copy = TaskInfo()  # Or the task would keep the whole call in memory.
     own_copy.CopyFrom(task)
     executor = _new_executor(own_copy.executor, offer) if task.HasField("executor") else None
+    if task.task_id.value in group[1:]:
+        executor = None  # The group's first task starts it.
     needed = resources + executor.resources if executor else resources
     if executor and executor.resources not in needed - resources:
         raise InvalidTask("There are overlapping resources in the task and its executor")
@@ -38,7 +43,23 @@ def plan(task: TaskInfo, offer: Offer, available: Resources) -> tuple[Launch, Re
         who = "The task, with its executor," if executor else "The task"
         raise InvalidTask(f"{who} needs {needed}, but only {available} is on offer")
     reserved = needed.reserved() if agent.has_reserved else None
-    return Launch(framework.profile, own_copy, resources, reserved, executor), needed
+    return Launch(framework.profile, own_copy, resources, reserved, executor, group), needed
+
+
+def plan_group(
+    group: mesos.Offer.Operation.LaunchGroup, offer: Offer, available: Resources
+) -> tuple[list[Launch], Resources]:
+    """Like `plan`, for all tasks of a group. One invalid task makes the whole group invalid."""
+    if problem := validation.group_problem(group):
+        raise InvalidTask(problem)
+    task_ids = tuple(task.task_id.value for task in group.task_group.tasks)
+    launches, used = [], NOTHING
+    for task in group.task_group.tasks:
+        task.executor.CopyFrom(group.executor)
+        launch, needed = plan(task, offer, available - used, task_ids)
+        launches.append(launch)
+        used += needed
+    return launches, used
 
 
 def _new_executor(info: ExecutorInfo, offer: Offer) -> ExecutorReport | None:
@@ -67,7 +88,8 @@ def _essence(info: ExecutorInfo) -> tuple[object, ...]:
     """What Mesos compares. It leaves out labels, the grace period, and the values of secrets."""
     command = info.command
     return (
-        (info.HasField("type"), info.type, info.name, info.data, info.container),
+        (info.HasField("type"), info.type, info.name, info.source, info.data),
+        (info.container, info.discovery),
         {resource.allocation_info.role for resource in info.resources},
         (command.value, command.shell, command.user, list(command.arguments)),
         sorted((uri.value, uri.executable, uri.extract, uri.output_file) for uri in command.uris),

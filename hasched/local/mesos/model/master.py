@@ -1,5 +1,7 @@
 """One term of a leading master, and the half of it that faces schedulers."""
 
+from collections.abc import Iterable
+
 from hasched.local.mesos.model import launching, messages, operations, validation
 from hasched.local.mesos.model.allocator import Allocator
 from hasched.local.mesos.model.maintenance import Maintenance
@@ -14,6 +16,7 @@ from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskSta
 from hasched.proto.scheduler_pb2 import Call, Event
 
 _LAUNCH = mesos.Offer.Operation.LAUNCH
+_LAUNCH_GROUP = mesos.Offer.Operation.LAUNCH_GROUP
 _ACCEPTED = Answer(202)
 _REMOVED = "Framework has been removed"
 
@@ -185,9 +188,9 @@ class Master:
                 self.allocator.give_back(offer.agent, offer.resources)
             why = "The offers are no longer valid, or are not all of one agent and role"
             for operation in accept.operations:
-                if operation.type != _LAUNCH:
+                if operation.type not in (_LAUNCH, _LAUNCH_GROUP):
                     operations.refuse(framework, operation, why)
-                for task in operation.launch.task_infos:
+                for task in _tasks_of(operation):
                     _reject(
                         framework, task, mesos.TASK_DROPPED, TaskStatus.REASON_INVALID_OFFERS, why
                     )
@@ -197,12 +200,14 @@ class Master:
         converts = False
         # Each stands alone: one that fails neither undoes those before it nor stops those after.
         for operation in accept.operations:
-            if operation.type != _LAUNCH:
+            if operation.type not in (_LAUNCH, _LAUNCH_GROUP):
                 left, converts = self.roster.operations.apply(operation, offer, left), True
             elif operation.HasField("id"):
                 why = "The `id` field cannot be set on LAUNCH operations"
-                for task in operation.launch.task_infos:
+                for task in _tasks_of(operation):
                     _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, why)
+            elif operation.type == _LAUNCH_GROUP:
+                left = self._launch_group(offer, operation.launch_group, left)
             else:
                 for task in operation.launch.task_infos:
                     left = self._launch(offer, task, left)
@@ -228,13 +233,33 @@ class Master:
             )
 
     def _launch(self, offer: Offer, task: TaskInfo, available: Resources) -> Resources:
-        """Returns what is left."""
-        framework, agent, task_id = offer.framework, offer.agent, task.task_id.value
+        """Returns what is left of the offer."""
         try:
             launch, used = launching.plan(task, offer, available)
         except launching.InvalidTask as error:
-            _reject(framework, task, mesos.TASK_ERROR, TaskStatus.REASON_TASK_INVALID, str(error))
+            reason = TaskStatus.REASON_TASK_INVALID
+            _reject(offer.framework, task, mesos.TASK_ERROR, reason, str(error))
             return available
+        self._send_launch(offer, launch)
+        return available - used
+
+    def _launch_group(
+        self, offer: Offer, group: mesos.Offer.Operation.LaunchGroup, available: Resources
+    ) -> Resources:
+        """Returns what is left of the offer."""
+        try:
+            launches, used = launching.plan_group(group, offer, available)
+        except launching.InvalidTask as error:
+            reason = TaskStatus.REASON_TASK_GROUP_INVALID
+            for task in group.task_group.tasks:
+                _reject(offer.framework, task, mesos.TASK_ERROR, reason, str(error))
+            return available
+        for launch in launches:
+            self._send_launch(offer, launch)
+        return available - used
+
+    def _send_launch(self, offer: Offer, launch: messages.Launch) -> None:
+        framework, agent, task_id = offer.framework, offer.agent, launch.task.task_id.value
         if executor := launch.new_executor:
             agent.executors[framework.id, executor.info.executor_id.value] = executor
         added = self.roster.add_task(
@@ -243,7 +268,6 @@ class Master:
         added.info = launch.task.SerializeToString()
         agent.send(launch)
         self._world.observer.launched(task_id)
-        return available - used
 
     # Tasks
 
@@ -283,6 +307,12 @@ def _own_roles(framework: Framework, named: list[str]) -> list[str]:
     """The roles that a call is about. One that names a foreign role is dropped whole."""
     own = framework.profile.roles
     return (named or own) if all(role in own for role in named) else []
+
+
+def _tasks_of(operation: mesos.Offer.Operation) -> Iterable[TaskInfo]:
+    if operation.type == _LAUNCH_GROUP:
+        return operation.launch_group.task_group.tasks
+    return operation.launch.task_infos
 
 
 def _reject(framework: Framework, task: TaskInfo, state: State, reason: Reason, why: str) -> None:

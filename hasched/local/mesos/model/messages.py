@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from hasched.local.mesos.model.attributes import parse_attributes, parse_domain
 from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import (
@@ -21,6 +22,8 @@ Capability = FrameworkInfo.Capability
 
 # Whatever its host name.
 AGENT_IP = "127.0.0.1"
+# The release of Mesos that masters and agents claim to be.
+VERSION = "1.11.0"
 
 TERMINAL = frozenset(
     {
@@ -75,6 +78,16 @@ class AgentInfo:
     port: int
     resources: Resources
     attributes: str
+
+    def to_proto(self) -> mesos.AgentInfo:
+        return mesos.AgentInfo(
+            id=mesos.AgentID(value=self.id),
+            hostname=self.hostname,
+            port=self.port,
+            resources=self.resources.to_proto(),
+            attributes=parse_attributes(self.attributes),
+            domain=parse_domain(self.attributes),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +196,8 @@ class Launch:
     reserved: Resources | None
     # Present if the master believes that the task's custom executor is yet to be started.
     new_executor: ExecutorReport | None
+    # The IDs of the task's group, whose launches follow each other in this order.
+    group: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -112,7 +112,9 @@ def reason_for(problem: str) -> Reason:
 def _container_problem(container: ContainerInfo) -> str | None:
     if image := container.docker.image or container.mesos.image.docker.name:
         return f"the Mesos stand-in cannot run the image {image!r}. Containers need real Mesos."
-    if container.volumes or container.network_infos or container.mesos.HasField("image"):
+    # A network without a name is the host's own.
+    has_network = any(network.name for network in container.network_infos)
+    if container.volumes or has_network or container.mesos.HasField("image"):
         return "the Mesos stand-in has no images, mounts or networks. Containers need real Mesos."
     return None
 

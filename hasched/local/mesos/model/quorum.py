@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hasched.local.mesos.model.attributes import MASTERS_DOMAIN
 from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.messages import VERSION
 from hasched.local.mesos.model.outputs import Answer, Answered, LeaderChanged, MasterChanged
 from hasched.local.mesos.model.records import Registry
 from hasched.local.mesos.model.world import Life, Process, World
@@ -130,7 +131,7 @@ class Seat:
             port=self.port,
             pid=f"master@{_LOOPBACK}:{self.port}",
             hostname=_LOOPBACK,
-            version="1.11.0",
+            version=VERSION,
             address=Address(hostname=_LOOPBACK, ip=_LOOPBACK, port=self.port),
             domain=MASTERS_DOMAIN,
         )

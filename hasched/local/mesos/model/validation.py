@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from google.protobuf.unknown_fields import UnknownFieldSet
-
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.resources import MAX_SCALAR
 from hasched.proto.mesos_pb2 import (
@@ -31,6 +29,7 @@ _ROLE = re.compile(r"(?!\.\.?$|-)[^\x00-\x20\x7f/]+")
 MAX_SECONDS = 2**63 / 1e9
 UUID_BYTES = 16
 
+_OPERATIONS = "LAUNCH, LAUNCH_GROUP, RESERVE, UNRESERVE, CREATE and DESTROY"
 _BODIES = {
     Call.SUBSCRIBE: "subscribe",
     Call.ACCEPT: "accept",
@@ -40,6 +39,7 @@ _BODIES = {
     Call.ACKNOWLEDGE: "acknowledge",
     Call.RECONCILE: "reconcile",
     Call.MESSAGE: "message",
+    Call.REQUEST: "request",
     Call.ACCEPT_INVERSE_OFFERS: "accept_inverse_offers",
     Call.DECLINE_INVERSE_OFFERS: "decline_inverse_offers",
     Call.ACKNOWLEDGE_OPERATION_STATUS: "acknowledge_operation_status",
@@ -58,7 +58,7 @@ def call_problem(call: Call) -> str | None:
     if body and not call.HasField(body):  # type: ignore[arg-type]
         return f"'{body}' is missing"
     if call.type == Call.SUBSCRIBE:
-        same = call.framework_id == call.subscribe.framework_info.id
+        same = call.framework_id.value == call.subscribe.framework_info.id.value
         return None if same else "'framework_id' differs from 'subscribe.framework_info.id'"
     if not call.HasField("framework_id"):
         return "'framework_id' is missing"
@@ -68,18 +68,8 @@ def call_problem(call: Call) -> str | None:
         receipt = call.acknowledge_operation_status
         if len(receipt.uuid) != UUID_BYTES or not receipt.HasField("agent_id"):
             return "'acknowledge_operation_status' needs a UUID and an 'agent_id'"
-    return _unsupported(call.accept) if call.type == Call.ACCEPT else None
-
-
-def _unsupported(accept: Call.Accept) -> str | None:
-    for operation in accept.operations:
-        if operation.type == Offer.Operation.UNKNOWN:
-            return "the stand-in supports only LAUNCH, RESERVE, UNRESERVE, CREATE and DESTROY"
-        for task in operation.launch.task_infos:
-            for message in (task, task.command):
-                if unknown := UnknownFieldSet(message):
-                    name, number = message.DESCRIPTOR.name, unknown[0].field_number
-                    return f"the stand-in does not support field {number} of {name}"
+    if any(operation.type == Offer.Operation.UNKNOWN for operation in call.accept.operations):
+        return f"the stand-in supports only the operations {_OPERATIONS}"
     return None
 
 
@@ -97,20 +87,20 @@ def subscription_problem(subscribe: Call.Subscribe) -> str | None:
             return f"The role {role!r} is invalid or repeated"
     if any(role not in roles for role in subscribe.suppressed_roles):
         return "A suppressed role is not among the framework's roles"
-    if info.HasField("id") and not _is_id(info.id.value):
+    if info.id.value and not _is_id(info.id.value):
         return f"The framework ID {info.id.value!r} is invalid"
     if not abs(info.failover_timeout) < MAX_SECONDS:
         return f"The failover timeout {info.failover_timeout} is invalid"
     return None
 
 
-def task_problem(task: TaskInfo, agent_id: str, role: str) -> str | None:
+def task_problem(task: TaskInfo, agent_id: str, role: str, in_group: bool = False) -> str | None:
     """A problem that is answered with TASK_ERROR, given where the offer came from."""
     if not _is_id(task.task_id.value):
         return f"The task ID {task.task_id.value!r} is invalid"
     if task.agent_id.value != agent_id:
         return f"The task names agent {task.agent_id.value}, but the offer is of {agent_id}"
-    if task.HasField("command") == task.HasField("executor"):
+    if task.HasField("command") == task.HasField("executor") and not in_group:
         return "The task needs a command or an executor, and not both"
     if task.kill_policy.grace_period.nanoseconds < 0 or task.max_completion_time.nanoseconds < 0:
         return "The task has a negative grace period or completion time"
@@ -121,6 +111,22 @@ def task_problem(task: TaskInfo, agent_id: str, role: str) -> str | None:
     if task.HasField("health_check") and (problem := _health_check_problem(task.health_check)):
         return f"Task uses invalid health check: {problem}"
     return resources_problem(task.resources, role)
+
+
+def group_problem(group: Offer.Operation.LaunchGroup) -> str | None:
+    """A problem of a task group as a whole, which is answered with TASK_ERROR for each task."""
+    executor, tasks = group.executor, group.task_group.tasks
+    if executor.type == ExecutorInfo.DEFAULT:
+        return "The stand-in has no default executor. Give the group one of type CUSTOM"
+    if not executor.HasField("type"):
+        return "'ExecutorInfo.type' must be set"
+    if not {"cpus", "mem", "disk"} <= {resource.name for resource in executor.resources}:
+        return "The executor of a task group needs cpus, mem and disk"
+    if any(task.HasField("executor") and task.executor != executor for task in tasks):
+        return "A task names another executor than its group does"
+    if len({task.task_id.value for task in tasks}) < len(tasks):
+        return "Two tasks of the group have the same ID"
+    return None
 
 
 def executor_problem(info: ExecutorInfo, framework_id: str, role: str) -> str | None:

@@ -15,8 +15,9 @@ from hasched.local.directory import replace_text
 from hasched.local.mesos.model import Checkpoint, Holdings, Resources, SavedTask
 from hasched.local.mesos.model.messages import OperationTag
 from hasched.local.mesos.reachable import PASSAGE_MODE
-from hasched.local.mesos.server.formats import JSON, to_json
+from hasched.local.mesos.server.formats import JSON
 from hasched.local.mesos.server.http import Request, Response, text
+from hasched.local.mesos.server.mesos_json import to_json
 from hasched.proto.mesos_pb2 import FrameworkInfo, Resource, TaskStatus
 
 _MAX_READ_BYTES = 64 * 1024

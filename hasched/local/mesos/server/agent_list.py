@@ -4,12 +4,12 @@ Mesos also lists the agents that it expects back after a failover. The stand-in'
 only their IDs, so it leaves them out.
 """
 
-from hasched.local.mesos.model.attributes import parse_attributes, parse_domain
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.records import Agent
 from hasched.local.mesos.model.resources import NOTHING
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.http import Request, Response, document
+from hasched.local.mesos.server.mesos_json import to_json
 from hasched.proto import operator_pb2 as operator
 
 
@@ -18,7 +18,7 @@ def answer(master: Master, request: Request) -> Response:
         return formats.NOT_ACCEPTABLE
     agents = [_describe(master, agent) for agent in master.roster.agents.values()]
     if form == formats.JSON:
-        listed = {"agents": list(map(formats.to_json, agents))} if agents else {}
+        listed = {"agents": list(map(to_json, agents))} if agents else {}
         return document({"type": "GET_AGENTS", "get_agents": listed})
     response = operator.Response(type=operator.Response.GET_AGENTS)
     response.get_agents.agents.extend(agent.SerializeToString() for agent in agents)
@@ -31,6 +31,7 @@ def _describe(master: Master, agent: Agent) -> operator.Agent:
     held += [executor.resources for executor in agent.executors.values()]
     is_draining = master.roster.is_draining(agent.info.id)
     described = operator.Agent(
+        agent_info=agent.info.to_proto(),
         active=agent.connected,
         deactivated=is_draining,
         version="stand-in",
@@ -40,10 +41,4 @@ def _describe(master: Master, agent: Agent) -> operator.Agent:
     )
     if is_draining:
         described.drain_info.SetInParent()
-    info = described.agent_info
-    info.id.value, info.hostname, info.port = agent.info.id, agent.info.hostname, agent.info.port
-    info.resources.extend(agent.info.resources.to_proto())
-    info.attributes.extend(parse_attributes(agent.info.attributes))
-    if domain := parse_domain(agent.info.attributes):
-        info.domain.CopyFrom(domain)
     return described

@@ -1,13 +1,14 @@
-"""An agent's HTTP routes: the executor API, and the files of its sandboxes."""
+"""An agent's HTTP routes: the executor API, the files of its sandboxes, and a short /state."""
 
 from collections.abc import Callable
 from functools import partial
 
 from hasched.local.mesos.model import Datacenter, Life
+from hasched.local.mesos.model.messages import AGENT_IP, VERSION
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.gate import Gate
-from hasched.local.mesos.server.http import Connection, Request, Response, text
+from hasched.local.mesos.server.http import Connection, Request, Response, document, text
 from hasched.local.mesos.server.streams import Streams
 from hasched.proto.executor_pb2 import Call
 
@@ -30,13 +31,20 @@ class AgentRoutes:
     def handle(self, request: Request, connection: Connection) -> Response:
         if self._model().hosts[self._host].life is not Life.RUNNING:
             return text(503, "The agent is frozen or down")
-        match request.path.removeprefix("/slave(1)"):
-            case "/files/read":
-                admitted = self._gate.admit(request, "/files/read") if self._gate else None
-                return admitted if isinstance(admitted, Response) else self._disk.read(request)
-            case "/api/v1/executor":
-                return self._call(request, connection)
-        return text(404, "The stand-in's agents serve only /files/read and /api/v1/executor")
+        route = request.path.removeprefix("/slave(1)")
+        if route == "/api/v1/executor":
+            return self._call(request, connection)
+        if route not in ("/files/read", "/state"):
+            return text(404, "The stand-in's agents serve /api/v1/executor, /files/read and /state")
+        if self._gate and isinstance(refusal := self._gate.admit(request, route), Response):
+            return refusal
+        return self._state() if route == "/state" else self._disk.read(request)
+
+    def _state(self) -> Response:
+        """Any user may read this, so it leaves out the frameworks and their tasks."""
+        info = self._model().hosts[self._host].info
+        state = {"version": VERSION, "id": info.id, "hostname": info.hostname}
+        return document(state | {"pid": f"slave(1)@{AGENT_IP}:{info.port}"})
 
     def _call(self, request: Request, connection: Connection) -> Response:
         call = formats.read_call(request, Call)

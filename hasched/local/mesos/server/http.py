@@ -22,8 +22,8 @@ from hasched.local.ports import LOOPBACK
 
 _MAX_REQUEST_BYTES = 64 * 1024 * 1024
 _MAX_HEAD_BYTES = 1024 * 1024
-# An executor runs as its task's user.
-_FOR_ANY_USER = "/api/v1/executor"
+# Executors use these routes, and run as their tasks' users.
+_FOR_ANY_USER = ("/api/v1/executor", "/state")
 _OWN_HOST = re.compile(r"(127\.0\.\d{1,3}\.\d{1,3}|localhost)(:\d+)?", re.IGNORECASE)
 
 
@@ -231,7 +231,7 @@ class Connection(asyncio.Protocol):
 
 
 def _refusal(request: Request, is_admitted: bool) -> Response | None:
-    if not is_admitted and request.path.removeprefix("/slave(1)") != _FOR_ANY_USER:
+    if not is_admitted and request.path.removeprefix("/slave(1)") not in _FOR_ANY_USER:
         return text(403, "The stand-in serves only the user who started it")
     host = request.headers.get("host", LOOPBACK)
     if not _OWN_HOST.fullmatch(host):

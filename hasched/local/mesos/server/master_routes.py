@@ -6,9 +6,11 @@ from urllib.parse import parse_qsl
 
 from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
 from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.messages import VERSION
 from hasched.local.mesos.server import formats, operator_routes
 from hasched.local.mesos.server.gate import Gate
 from hasched.local.mesos.server.http import Connection, Request, Response, document, only, text
+from hasched.local.mesos.server.mesos_json import to_json
 from hasched.local.mesos.server.streams import Streams
 from hasched.local.ports import LOOPBACK
 from hasched.proto.scheduler_pb2 import Call
@@ -39,8 +41,11 @@ class MasterRoutes:
         route = request.path.removeprefix("/master")
         if route == "/health":
             return Response(200)
+        if route == "/version":
+            return document({"version": VERSION})
         if route not in _ROUTES:
-            return text(404, f"The stand-in's masters serve only /health, {', '.join(_ROUTES)}")
+            routes = ", ".join(("/health", "/version", *_ROUTES))
+            return text(404, f"The stand-in's masters serve only {routes}")
         # This comes first, so even a follower redirects only those whom it knows.
         principal = self._gate.admit(request, route) if self._gate and route != "/redirect" else ""
         if isinstance(principal, Response):
@@ -146,7 +151,7 @@ def _agents(master: Master) -> Response:
 def _by_role(reserved: Resources) -> dict[str, list[object]]:
     by_role: dict[str, list[object]] = {}
     for resource in reserved.to_proto():
-        by_role.setdefault(resource.reservations[-1].role, []).append(formats.to_json(resource))
+        by_role.setdefault(resource.reservations[-1].role, []).append(to_json(resource))
     return by_role
 
 

@@ -13,6 +13,7 @@ from hasched.local.mesos.model.records import Schedule
 from hasched.local.mesos.model.resources import MAX_SCALAR
 from hasched.local.mesos.server import agent_list, formats, task_list
 from hasched.local.mesos.server.http import Request, Response, document, only, text
+from hasched.local.mesos.server.mesos_json import to_json
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import Unavailability
 
@@ -168,7 +169,7 @@ def _set_schedule(master: Master, given: _Schedule) -> Response:
 
 def _describe_schedule(master: Master) -> dict[str, object]:
     windows = [
-        {"machine_ids": [{"hostname": name, "ip": ip}], "unavailability": formats.to_json(window)}
+        {"machine_ids": [{"hostname": name, "ip": ip}], "unavailability": to_json(window)}
         for (name, ip), window in master.maintenance.schedule.items()
     ]
     return {"windows": windows} if windows else {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hasched.local.mesos.server.agent_disk import AgentDisk
-from hasched.local.mesos.server.formats import to_json
+from hasched.local.mesos.server.mesos_json import to_json
 from hasched.local.mesos.server.users import User, hand_over
 from hasched.local.processes import task_search_path
 from hasched.proto.mesos_pb2 import CommandInfo, Environment, Resource

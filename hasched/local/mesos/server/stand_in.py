@@ -225,7 +225,8 @@ class StandIn:
             case model.StreamEvent(stream_id, event):
                 self._streams.send(stream_id, event)
             case model.ExecutorEvent(process, stream_id, event):
-                self._runner.link_volumes(process, event.launch.task)
+                for task in (event.launch.task, *event.launch_group.task_group.tasks):
+                    self._runner.link_volumes(process, task)
                 self._streams.send(stream_id, event)
             case model.StreamEnded(stream_id) | model.ExecutorStreamEnded(_, stream_id):
                 self._streams.end(stream_id)

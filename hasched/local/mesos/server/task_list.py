@@ -4,6 +4,7 @@ from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.records import Task
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.http import Request, Response, document
+from hasched.local.mesos.server.mesos_json import to_json
 from hasched.proto import operator_pb2 as operator
 from hasched.proto.mesos_pb2 import TASK_UNREACHABLE, TaskInfo
 
@@ -17,7 +18,7 @@ def answer(master: Master, request: Request) -> Response:
         task.state = TASK_UNREACHABLE
     if form == formats.JSON:
         lists = {"tasks": tasks, "unreachable_tasks": unreachable}
-        listed = {name: list(map(formats.to_json, rows)) for name, rows in lists.items() if rows}
+        listed = {name: list(map(to_json, rows)) for name, rows in lists.items() if rows}
         return document({"type": "GET_TASKS", "get_tasks": listed})
     response = operator.Response(type=operator.Response.GET_TASKS)
     response.get_tasks.tasks.extend(task.SerializeToString() for task in tasks)
