@@ -13,7 +13,7 @@ _PREFIX = b"\xffhasched\x01"
 
 
 class Envelope(NamedTuple):
-    """Message `number` of a task, or with 0 none, and how far its sender has applied ours."""
+    """A task's message `number` (0 for none), and an acknowledgement of the other side's."""
 
     task_id: str
     number: int = 0

@@ -1,4 +1,4 @@
-"""Every error that hasched raises at its users. Each message names the cause."""
+"""The errors that users of hasched see. Each message names the cause."""
 
 
 class HaschedError(Exception):

@@ -26,12 +26,12 @@ DEV_STORE = "/hasched"
 
 
 def private_folder() -> Path:
-    """No variable moves it, so that every terminal agrees, and a user needs no home."""
+    """A fixed path, so that every terminal finds the same one and a user needs no home."""
     return Path(f"/tmp/hasched-{os.geteuid()}")
 
 
 class Publication:
-    """It is empty on entry, which says that the server takes no connections for now."""
+    """A server's credential file. While it is empty, the server takes no connections."""
 
     def __init__(self, kind: Kind, host: str, port: int) -> None:
         self._name = f"{kind}-{host}-{port}"
@@ -51,12 +51,12 @@ class Publication:
             os.replace(draft, folder / self._name)
 
     def withdraw(self) -> None:
-        # Not by name, which may be the next server's by now.
+        # Through the open file, since the name may belong to the next server by now.
         self._file.truncate(0)
 
 
 def published(kind: Kind, host: str, port: int) -> str | None:
-    """None unless a live server of this user has that address."""
+    """The credential of this user's live server at that address, or None if there is none."""
     folder = private_folder()
     with contextlib.suppress(OSError, ValueError):
         if _is_private(folder):
@@ -85,18 +85,18 @@ def user_key() -> Iterator[bytes]:
         os.unlink(draft)
         key = (folder / "key").open("rb")
     with key:
-        # systemd's cleaning of /tmp passes over a locked file.
+        # systemd's cleaning of /tmp skips a locked file.
         fcntl.flock(key, fcntl.LOCK_SH)
         yield key.read()
 
 
 def cluster_token(key: bytes, store_id: str) -> str:
-    """The same for all of this user's replicas of one store, and of no use for another."""
+    """The token that this user's replicas of one store share. It is valid for no other store."""
     return _derive(key, store_id)
 
 
 def read_only_token(token: str) -> str:
-    """For the dashboard's link, which a browser keeps in its history."""
+    """A weaker token for the dashboard's link, which a browser keeps in its history."""
     return _derive(token.encode(), "read")
 
 

@@ -6,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite(
     "tests.api.endpoint", "tests.scheduler.driver", "tests.e2e.witness", "tests.runbooks.runbook"
 )
-pytest_plugins = ["tests.ha.zookeeper.fixtures"]
+pytest_plugins = ["tests.ha.zookeeper.fixtures", "tests.quick"]
 
 ASYNC_TEST_DEADLINE_S = 120
 

@@ -1,4 +1,4 @@
-"""Takes a backup from a log's state, and reads a store for one without writing to it."""
+"""Takes a backup, from a replica's memory or from ZooKeeper. It writes nothing."""
 
 import time
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from hasched.scheduler.model.state import State
 def capture(
     log: Log[State], source: str, release: str, now: float
 ) -> tuple[Header, Iterator[Batch]]:
-    """What is committed at this instant, however long the batches take to be read."""
+    """Backs up what is committed now. Later commits do not show in the returned batches."""
     header = Header(
         store_id=log.identity.store_id,
         framework_id=log.state.committed_cluster.framework_id or log.identity.framework_id,
@@ -32,10 +32,10 @@ def capture(
 
 
 async def capture_store(store: Store, source: str) -> Backup:
-    """Reads it as a starting replica does. After NoAnswer, call it again."""
+    """Loads the store as a starting replica does. After NoAnswer, call it again."""
     await store.identify()
     heartbeat = Heartbeat()
-    with suppress(Damaged):  # the records are worth saving all the same
+    with suppress(Damaged):  # a damaged heartbeat must not prevent a backup
         heartbeat, _ = await store.read(Heartbeat, store.heartbeat)
     try:
         log = await Log.load(store, State())

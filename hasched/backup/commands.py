@@ -1,4 +1,4 @@
-"""What `hasched state` does with a ZooKeeper or a file."""
+"""Reads, restores and verifies stores and backup files, for `hasched state`."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -29,8 +29,8 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Site:
-    """Where a store is or is to be, and how long to wait for each step there."""
+class StoreLocation:
+    """A store's address and credentials, and how long to wait for each request there."""
 
     address: ZooKeeperAddress
     access: ZooKeeperAccess
@@ -39,31 +39,32 @@ class Site:
     def connect(self) -> KazooZooKeeper:
         return KazooZooKeeper(self.address.hosts, self.access)
 
-    async def insist(self, step: Callable[[], Awaitable[T]]) -> T:
+    async def retry(self, step: Callable[[], Awaitable[T]]) -> T:
+        """Repeats `step` while ZooKeeper does not answer, until the timeout."""
         return await until_answered(step, self.address, self.timeout_s)
 
 
-async def read_store(site: Site) -> Backup:
-    async with site.connect() as zk:
-        read = partial(capture_store, Store(zk, site.address.path), str(site.address))
-        return await site.insist(read)
+async def read_store(location: StoreLocation) -> Backup:
+    async with location.connect() as zk:
+        read = partial(capture_store, Store(zk, location.address.path), str(location.address))
+        return await location.retry(read)
 
 
-async def restore_store(site: Site, backup: Backup, *, outdated: bool) -> Restored:
+async def restore_store(location: StoreLocation, backup: Backup, *, outdated: bool) -> Restored:
     state, latest = state_of(backup), backup.header.latest and not outdated
     warnings = [*contradictions(state), *unreadable_specs(state)]
     held = prepare(state, time.time(), is_latest=latest)
     identity = Identity.new(backup.header.framework_id)
-    async with site.connect() as zk:
-        restore = Restore(Store(zk, site.address.path), identity, site.insist)
-        await site.insist(partial(create_parents, zk, site.address.path))
+    async with location.connect() as zk:
+        restore = Restore(Store(zk, location.address.path), identity, location.retry)
+        await location.retry(partial(create_parents, zk, location.address.path))
         await restore.claim()
-        # A root that was there before may be open. Only now is it known to be ours.
-        await site.insist(partial(protect, zk, site.address.path))
+        # An existing root may have an open ACL. After the claim it is ours to change.
+        await location.retry(partial(protect, zk, location.address.path))
         await restore.write(state)
     return Restored(
         backup=summary(backup),
-        store=str(site.address),
+        store=str(location.address),
         store_id=identity.store_id,
         latest=latest,
         held_jobs=held,
@@ -71,14 +72,14 @@ async def restore_store(site: Site, backup: Backup, *, outdated: bool) -> Restor
     )
 
 
-async def verify_store(site: Site) -> Verdict:
-    async with site.connect() as zk:
-        check = partial(check_store, Store(zk, site.address.path), str(site.address))
-        return await site.insist(check)
+async def verify_store(location: StoreLocation) -> Verdict:
+    async with location.connect() as zk:
+        check = partial(check_store, Store(zk, location.address.path), str(location.address))
+        return await location.retry(check)
 
 
 async def check_store(store: Store, source: str) -> Verdict:
-    """Each node alone first. If all are sound, it is loaded just as a replica would load it."""
+    """Checks each znode alone. If all are sound, loads the store as a replica would."""
     if findings := await damaged_nodes(store):
         return Verdict(damage=findings)
     try:
@@ -88,7 +89,7 @@ async def check_store(store: Store, source: str) -> Verdict:
             raise NoAnswer("the framework was reset while the store was read")
     except Damaged as damage:
         return Verdict(damage=[damage.finding])
-    verdict = _judge(backup)
+    verdict = _check_records(backup)
     if identity.framework_id != backup.header.framework_id:
         verdict.damage.append(f"{store.framework_id} is not the ID that the records give")
     return verdict
@@ -101,10 +102,10 @@ def verify_file(path: Path) -> Verdict:
     if findings:
         return Verdict(damage=findings)
     backup = Backup(sound[0].header, [part.rows for part in sound[1:]])
-    return _judge(backup)
+    return _check_records(backup)
 
 
-def _judge(backup: Backup) -> Verdict:
+def _check_records(backup: Backup) -> Verdict:
     state = state_of(backup)
     return Verdict(
         damage=list(contradictions(state)),

@@ -1,4 +1,4 @@
-"""A backup's header and rows in the forms that people and their tools read."""
+"""Describes a backup: its summary, and its rows as JSON."""
 
 import base64
 import math
@@ -33,14 +33,14 @@ def summary(backup: Backup) -> BackupSummary:
 
 
 def dump(backup: Backup) -> Iterator[dict[str, object]]:
-    """The summary, and then each row."""
+    """Yields the summary, and then each row."""
     yield {"summary": summary(backup).model_dump(mode="json", exclude={"doubts"})}
     for batch in backup.batches:
         yield from map(_row, batch.changes)
 
 
 def _last_event_at(backup: Backup) -> datetime | None:
-    """A replica that has long been cut off gives a new backup of an old state."""
+    """Shows the state's real age: a replica that is cut off gives a new backup of old records."""
     rows = (change for batch in backup.batches for change in batch.changes)
     times = (Events.FromString(row.record).at for row in rows if KINDS.get(row.table) is Events)
     return datetime.fromtimestamp(at, UTC) if (at := max(times, default=0)) else None
@@ -51,6 +51,7 @@ def _table_name(number: int) -> str:
 
 
 def _row(change: Change) -> dict[str, object]:
+    """The decoded row. Its bytes are added if this release cannot decode all of them."""
     row: dict[str, object] = {"table": _table_name(change.table), "key": change.key}
     if kind := KINDS.get(change.table):
         record = kind.FromString(change.record)
@@ -63,7 +64,7 @@ def _row(change: Change) -> dict[str, object]:
 
 
 def _fields(record: Message) -> dict[str, object]:
-    """protobuf's own JSON puts 64-bit numbers in quotes, where jq cannot compare them."""
+    """Not protobuf's own JSON, which quotes 64-bit numbers so that jq cannot compare them."""
     fields: dict[str, object] = {}
     for field in record.DESCRIPTOR.fields:
         value = getattr(record, field.name)

@@ -1,4 +1,4 @@
-"""A backup on disk. Its name holds either the whole new backup or whatever it held before."""
+"""Reads and writes backup files. A write replaces the file atomically, or not at all."""
 
 import io
 import os
@@ -28,7 +28,7 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def require_place(path: Path) -> Path:
-    """The file that a backup to `path` would replace, with links followed."""
+    """Checks that a backup may be written to `path`, and returns that with links resolved."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
@@ -46,7 +46,7 @@ def write_backup(path: Path, backup: Backup) -> None:
     target = require_place(path)
     _require_no_loss(target, backup)
     try:
-        # Readable by its owner alone, since jobs' commands and variables are in it.
+        # mkstemp gives mode 0600. A backup holds tasks' commands and environments.
         descriptor, name = tempfile.mkstemp(".part", ".hasched-backup-", target.parent)
         draft = Path(name)
         try:
@@ -66,7 +66,7 @@ def write_backup(path: Path, backup: Backup) -> None:
 
 
 def _require_no_loss(target: Path, backup: Backup) -> None:
-    """After a store is lost, a routine backup must not replace the one that can bring it back."""
+    """Refuses to overwrite a backup that may be the only way to recover a lost store."""
     new, is_empty = backup.header, not _holds_jobs(backup)
     try:
         with target.open("rb") as file:
@@ -78,7 +78,7 @@ def _require_no_loss(target: Path, backup: Backup) -> None:
         else:
             return
     except (OSError, UnusableBackup):
-        return  # there is none, or none that could be restored
+        return  # there is no earlier backup, or it is unusable
     raise Conflict(f"{target} was not replaced: it holds {loss}. Move it away, or use another name")
 
 

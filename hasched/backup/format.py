@@ -1,7 +1,8 @@
-"""The bytes of a backup: a preamble, then numbered frames, each of which holds one `Part`.
+"""The backup file format: a preamble, then numbered frames, each of which holds one `Part`.
 
-A frame's head has a checksum of its own, so a wrong length is never believed, and a reader can
-step over a damaged frame. The last frame's digest tells frames of two backups apart.
+A frame's head has its own checksum, so a reader never trusts a corrupt length, and can skip a frame
+whose payload is damaged. The last frame holds a digest of all earlier bytes, which detects frames
+from another backup.
 """
 
 import hashlib
@@ -27,13 +28,13 @@ MEDIA_TYPE = "application/octet-stream"
 _PREAMBLE = struct.Struct(">16sI")  # the magic, and the format
 _HEAD = struct.Struct(">III")  # the frame's number, and its payload's length and CRC-32
 _CRC = struct.Struct(">I")  # follows each of those two
-_LAST_TIME = 2**37  # a date that can still be printed
+_LAST_TIME = 2**37  # later times overflow a datetime
 
 Report = Callable[[str], None]
 
 
 class UnusableBackup(HaschedError):
-    """It is damaged, in a newer format, or no backup at all."""
+    """The file is damaged, in a newer format, or not a backup."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Backup:
 
 
 def encode(header: Header, batches: Iterable[Batch]) -> Iterator[bytes]:
-    """Takes one batch for each piece that it gives, so the work can be spread out."""
+    """Yields the file's bytes lazily, one frame for each batch."""
     preamble = _with_crc(_PREAMBLE.pack(MAGIC, FORMAT))
     digest, numbers = hashlib.sha256(preamble), count()
     yield preamble
@@ -55,15 +56,15 @@ def encode(header: Header, batches: Iterable[Batch]) -> Iterator[bytes]:
 
 
 def decode(stream: io.BufferedReader, name: str) -> Backup:
-    """All of it, or UnusableBackup. `name` is for the message."""
+    """Reads a whole backup, or raises UnusableBackup, whose message calls it `name`."""
     first, *rest = parts(stream, name)
     return Backup(first.header, [part.rows for part in rest])
 
 
 def parts(stream: io.BufferedReader, name: str, report: Report | None = None) -> Iterator[Part]:
-    """The header and the rows. Nothing is known to be whole until the iterator has ended.
+    """Yields the header and the rows. The backup is known to be intact only at the end.
 
-    It raises at the first damage. Given `report`, it tells that of each, and reads on if it can.
+    It raises at the first damage. Given `report`, it calls that instead, and reads on if it can.
     """
 
     def refuse(finding: str) -> NoReturn:
@@ -72,7 +73,7 @@ def parts(stream: io.BufferedReader, name: str, report: Report | None = None) ->
     return _Reader(stream, name, report or refuse).parts()
 
 
-class _Lost(Exception):
+class _CannotContinue(Exception):
     """Damage after which the next frame cannot be found."""
 
 
@@ -80,7 +81,7 @@ class _Reader:
     def __init__(self, stream: io.BufferedReader, name: str, report: Report) -> None:
         self._stream = stream
         self._name = name
-        self._tell = report
+        self._on_damage = report
         self._offset = 0
         self._digest = hashlib.sha256()
         self._is_sound = True
@@ -89,15 +90,17 @@ class _Reader:
         try:
             self._read_preamble()
             yield from self._read_frames()
-        except _Lost as lost:
-            self._report(str(lost))
+        except _CannotContinue as damage:
+            self._report(str(damage))
 
     def _read_preamble(self) -> None:
-        data = self._take(_PREAMBLE.size + _CRC.size)
+        data = self._read_bytes(_PREAMBLE.size + _CRC.size)
         if not data:
-            raise _Lost("it is empty")
+            raise _CannotContinue("it is empty")
         if not MAGIC.startswith(data[: len(MAGIC)]):
-            raise _Lost("at offset 0, it does not begin as a backup does, so it may not be one")
+            raise _CannotContinue(
+                "at offset 0, it does not begin as a backup does, so it may not be one"
+            )
         self._require_whole(data, _PREAMBLE.size + _CRC.size)
         _, version = _PREAMBLE.unpack_from(data)
         if data != _with_crc(data[: _PREAMBLE.size]) or not version:
@@ -109,17 +112,19 @@ class _Reader:
             )
 
     def _read_frames(self) -> Iterator[Part]:
-        due = 0
+        expected = 0
         while True:
             where, digest = f"the frame at offset {self._offset}", self._digest.digest()
             number, part = self._read_frame(where)
-            if number != due:
-                self._report(f"{where} is out of order: it is number {number}, and {due} is due")
-            due = number + 1
+            if number != expected:
+                self._report(
+                    f"{where} is out of order: it is number {number}, and {expected} is due"
+                )
+            expected = number + 1
             if part is None:
-                if not self._stream_goes_on():
-                    return  # so it was the end marker, for all that we know
-            elif not _belongs(part, number):
+                if not self._has_more():
+                    return  # the damaged frame may have been the end marker
+            elif not _is_expected_part(part, number):
                 self._report(f"{where} does not hold what belongs there")
             elif part.HasField("end"):
                 break
@@ -129,16 +134,18 @@ class _Reader:
                 yield part
         if self._is_sound and part.end.sha256 != digest:
             self._report(f"{where} ends another backup than the frames before it belong to")
-        if self._stream_goes_on():
+        if self._has_more():
             self._report(f"more bytes follow its end marker, from offset {self._offset}")
 
     def _read_frame(self, where: str) -> tuple[int, Part | None]:
-        head = self._take(_HEAD.size + _CRC.size)
+        head = self._read_bytes(_HEAD.size + _CRC.size)
         self._require_whole(head, _HEAD.size + _CRC.size)
         if head != _with_crc(head[: _HEAD.size]):
-            raise _Lost(f"the head of {where} fails its checksum, which hides all that follows")
+            raise _CannotContinue(
+                f"the head of {where} fails its checksum, which hides all that follows"
+            )
         number, length, crc32 = _HEAD.unpack_from(head)
-        payload = self._take(length)
+        payload = self._read_bytes(length)
         self._require_whole(payload, length)
         if zlib.crc32(payload) != crc32:
             self._report(f"{where} fails its checksum")
@@ -149,7 +156,7 @@ class _Reader:
             self._report(f"{where} cannot be decoded")
             return number, None
 
-    def _take(self, size: int) -> bytes:
+    def _read_bytes(self, size: int) -> bytes:
         data = self._stream.read(size)
         self._offset += len(data)
         self._digest.update(data)
@@ -157,17 +164,19 @@ class _Reader:
 
     def _require_whole(self, data: bytes, size: int) -> None:
         if len(data) < size:
-            raise _Lost(f"it is cut short at offset {self._offset}, before its end marker")
+            raise _CannotContinue(
+                f"it is cut short at offset {self._offset}, before its end marker"
+            )
 
-    def _stream_goes_on(self) -> bool:
+    def _has_more(self) -> bool:
         return bool(self._stream.peek(1))
 
     def _report(self, finding: str) -> None:
         self._is_sound = False
-        self._tell(finding)
+        self._on_damage(finding)
 
 
-def _belongs(part: Part, number: int) -> bool:
+def _is_expected_part(part: Part, number: int) -> bool:
     if number:
         return part.WhichOneof("content") in ("rows", "end")
     header = part.header

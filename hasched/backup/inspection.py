@@ -1,4 +1,4 @@
-"""Looks at each znode of a store by itself, so as to name all damage and not just the first.
+"""Checks each znode of a store separately, so as to report all damage and not only the first.
 
 It only reads, and replicas may write and compact meanwhile.
 """
@@ -20,7 +20,7 @@ M = TypeVar("M", bound=Message)
 
 
 async def damaged_nodes(store: Store) -> list[str]:
-    """A finding for each. After NoAnswer, call it again."""
+    """Returns a sentence for each damaged znode. After NoAnswer, call it again."""
     return await _Inspection(store).run()
 
 
@@ -43,7 +43,7 @@ class _Inspection:
         meta = self._require(Meta, store.meta, meta_node)
         if not (framework := await zk.get(store.framework_id)) or not framework.data:
             self._findings.append(f"{store.framework_id} is missing or empty")
-        # Whatever the beat tells of is in the log by the time that is listed.
+        # Read before the log is listed, so the listing must reach the heartbeat's position.
         heartbeat = (
             self._require(Heartbeat, store.heartbeat, await zk.get(store.heartbeat)) or Heartbeat()
         )
@@ -70,12 +70,12 @@ class _Inspection:
             if (chunk := self._require(Batch, path, node)) is not None:
                 self._check_records(path, chunk)
 
-    async def _check_log(self, snapshot: Snapshot | None, beaten_position: int) -> None:
+    async def _check_log(self, snapshot: Snapshot | None, heartbeat_position: int) -> None:
         store = self._store
         numbers = sorted(int(name) for name in await self._list(store.log) if name.isdecimal())
         first = snapshot.position if snapshot is not None else min(numbers, default=0)
         needed = [number for number in numbers if number >= first]
-        last = max(first, beaten_position, *needed)
+        last = max(first, heartbeat_position, *needed)
         for before, after in pairwise([first - 1, *needed, last + 1]):
             if after - before > 1:
                 self._lacks_records = True
@@ -83,7 +83,7 @@ class _Inspection:
                 self._findings.append(f"{store.entry(before + 1)} is missing{more}")
         numbered = {store.entry(number): number for number in numbers}
         async for path, node in self._read(list(numbered)):
-            if node is not None:  # or compaction has taken it since
+            if node is not None:  # otherwise compaction has just deleted it
                 self._check_entry(path, numbered[path], self._require(Entry, path, node))
 
     def _check_entry(self, path: str, number: int, entry: Entry | None) -> None:

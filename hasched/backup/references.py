@@ -1,4 +1,4 @@
-"""What holds between the records after every commit, checked for a whole store or backup."""
+"""Checks the invariants between the job scheduler's records, for a whole store or backup."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -36,6 +36,7 @@ def state_of(backup: Backup) -> State:
 
 
 def contradictions(state: State) -> Iterator[str]:
+    """Yields a sentence for each broken invariant."""
     for table, key_for in _KEYS.items():
         for key, record in getattr(state, table).items():
             if (own_key := key_for(record)) != key:
@@ -43,14 +44,14 @@ def contradictions(state: State) -> Iterator[str]:
     for table, key, target, target_key in _references(state):
         if target_key not in getattr(state, target).rows:
             yield f"{table} {key!r} refers to {target} {target_key!r}, which is missing"
-    yield from _holders(state)
+    yield from _attempts_without_rank(state)
     for row, following in pairwise(sorted(state.events.values(), key=lambda row: row.first_id)):
         if row.first_id + len(row.events) != following.first_id:
             yield f"events '{following.first_id}' does not follow from events '{row.first_id}'"
 
 
 def unreadable_specs(state: State) -> Iterator[str]:
-    """No damage, since a newer release may have written them."""
+    """Warns of each job spec that does not parse. A newer release may have written it."""
     for name, job in state.index.jobs.items():
         for number, spec in job.specs.items():
             if isinstance(spec, InvalidJob):
@@ -58,7 +59,10 @@ def unreadable_specs(state: State) -> Iterator[str]:
 
 
 def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
-    """An attempt's are left out: it can outlive its job, run and version."""
+    """Yields each (table, key, target table, target key).
+
+    An attempt's references are left out, since it can outlive its job, run and version.
+    """
     for key, job in state.jobs.items():
         yield "jobs", key, "versions", key_of(job.name, job.version)
     for key, version in state.versions.items():
@@ -77,7 +81,7 @@ def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
         yield "messages", key, "attempts", message.task_id
 
 
-def _holders(state: State) -> Iterator[str]:
+def _attempts_without_rank(state: State) -> Iterator[str]:
     for key, attempt in state.attempts.items():
         if (
             attempt.state not in OVER

@@ -1,4 +1,4 @@
-"""Makes a new store out of a backup, so that it appears whole or not at all.
+"""Restores a backup into a new store, atomically.
 
 - A restore first claims the path, as the only child of `<root>/restore`. All its writes check that.
 - A later restore replaces the claim and empties `snapshots` in one transaction. So an interrupted
@@ -27,32 +27,33 @@ from hasched.ha.zookeeper.interface import (
 from hasched.proto.store_pb2 import Snapshot
 from hasched.scheduler.model.state import State
 
-# Repeats a step for as long as it raises NoAnswer, within reason.
-Insist = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
+# Repeats a step while it raises NoAnswer, until a timeout.
+Retry = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
 
 
 class Restore:
-    def __init__(self, store: Store, identity: Identity, insist: Insist) -> None:
+    def __init__(self, store: Store, identity: Identity, retry: Retry) -> None:
         self._store = store
         self._identity = identity
-        self._insist = insist
+        self._retry = retry
         self._claim = f"{store.restore}/{identity.store_id}"
 
     async def claim(self) -> None:
-        await self._insist(self._stake_claim)
+        """Reserves the path for this restore. Raises Conflict if a store is there."""
+        await self._retry(self._try_to_claim)
 
     async def write(self, state: State) -> None:
-        """Follows `claim`."""
+        """Writes the records and publishes the store. Call `claim` first."""
         snapshot = Snapshot()
         for chunk in in_chunks(state.export()):
             data = encode_znode(chunk)
             create = Create(self._store.chunk(snapshot, snapshot.chunks), data)
-            await self._insist(partial(self._write_chunk, create))
+            await self._retry(partial(self._write_chunk, create))
             snapshot.chunks += 1
             snapshot.size_bytes += len(data)
-        await self._insist(partial(self._publish, snapshot))
+        await self._retry(partial(self._publish, snapshot))
 
-    async def _stake_claim(self) -> None:
+    async def _try_to_claim(self) -> None:
         store, zk = self._store, self._store.zk
         await zk.sync(store.root)
         await store.create_root()
@@ -88,11 +89,11 @@ class Restore:
 
     async def _publish(self, snapshot: Snapshot) -> None:
         store = self._store
-        founding = store.founding(self._identity, snapshot)
+        operations = store.creation_operations(self._identity, snapshot)
         try:
-            await store.zk.transact([Delete(self._claim), Delete(store.restore), *founding])
+            await store.zk.transact([Delete(self._claim), Delete(store.restore), *operations])
         except Refused:
-            # It is ours if a reply was lost.
+            # After a lost reply, the store that is there may be ours.
             has_store = await store.zk.exists(store.meta)
             if not has_store or (await store.identify()).store_id != self._identity.store_id:
                 raise self._displaced() from None

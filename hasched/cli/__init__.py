@@ -1,6 +1,6 @@
 """The `hasched` command: its table of subcommands, and how errors become exit codes.
 
-A subcommand's module is imported only when it runs, so that none pays for another's libraries.
+A subcommand's module is imported only when it runs, which keeps start-up fast.
 """
 
 import io
@@ -92,12 +92,12 @@ class _Commands(click.Group):
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
         # `import` is a keyword, so no function can have its name.
         command: click.Command = getattr(module, "importing" if cmd_name == "import" else cmd_name)
-        if ctx.resilient_parsing:  # which is how click completes
+        if ctx.resilient_parsing:  # set during shell completion
             import_module(f"{__name__}.completion").offer_names(command)
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
-        """click's own would import every command, to get its line of help."""
+        """Overridden because click would import every command to get its line of help."""
         from click.shell_completion import CompletionItem
 
         names = [name for name in _COMMANDS if name.startswith(incomplete)]
@@ -106,7 +106,7 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         if "_HASCHED_COMPLETE" in os.environ:
-            import_module(f"{__name__}.completion")  # which mends how bash splits words
+            import_module(f"{__name__}.completion")  # registers our bash word splitting
         return super().main(*args, **kwargs)
 
     def resolve_command(
@@ -149,5 +149,5 @@ def main(url: str | None) -> None:
       hasched run -- echo hello   # in another
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A label that the terminal's encoding lacks is no reason to fail.
+        # Escape characters that the terminal's encoding lacks, rather than fail.
         sys.stdout.reconfigure(errors="backslashreplace")

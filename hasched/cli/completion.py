@@ -1,6 +1,6 @@
 """`hasched completion`, and the names that Tab fetches from the cluster.
 
-A parameter gets them by how the help spells it: JOB, TASK, HOST or REPLICA.
+A parameter's metavar chooses which names it gets: JOB, TASK, HOST or REPLICA.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from click.shell_completion import (
     split_arg_string,
 )
 
-from hasched.cli.options.client import load_client
+from hasched.cli.options.client import load_client, url_flag
 from hasched.cli.task_samples import first_tasks
 from hasched.errors import HaschedError
 
@@ -38,7 +38,7 @@ MAX_JOBS_SEARCHED = 5
 MAX_TASKS_A_JOB = 200
 
 # A shell puts the choice on the command line unquoted.
-_HARMLESS = re.compile(r"[\w.:-]+", re.ASCII)
+_SHELL_SAFE = re.compile(r"[\w.:-]+", re.ASCII)
 
 
 @add_completion_class
@@ -72,6 +72,7 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 
 def offer_names(command: click.Command) -> None:
+    """Makes the command's JOB, TASK, HOST and REPLICA parameters complete from the cluster."""
     for parameter in command.params:
         spelling = parameter.metavar or (parameter.name or "").upper()
         if spelling in _SOURCES and parameter.type is click.STRING:
@@ -92,13 +93,13 @@ class _NameInCluster(click.types.StringParamType):
 
         names: list[str] = []
         with suppress(HaschedError):
-            urls = replica_urls(ctx.params.get("url") or ctx.find_root().params.get("url"))
-            # The client would give a cluster that is not there a second to come up.
+            urls = replica_urls(url_flag(ctx))
+            # Checked first, since the client would wait a second for a cluster that is down.
             if url := next(filter(_is_listening, urls), None):
                 with connect(url, timeout=ANSWER_SECONDS) as client:
                     names = list(dict.fromkeys(self._source(client, incomplete)))
         fitting = (name for name in names if name.startswith(incomplete))
-        return [CompletionItem(name) for name in fitting if _HARMLESS.fullmatch(name)]
+        return [CompletionItem(name) for name in fitting if _SHELL_SAFE.fullmatch(name)]
 
 
 def _is_listening(url: str) -> bool:
@@ -114,7 +115,7 @@ def _jobs(client: Client, typed: str) -> Iterable[str]:
 
 
 def _tasks(client: Client, typed: str) -> Iterable[str]:
-    """An ID starts with its job's name and a dot."""
+    """Searches only the jobs that fit, since a task's ID starts with its job's name and a dot."""
     jobs = [
         job.name
         for job in client.jobs(q=typed.partition(".")[0])
@@ -128,7 +129,7 @@ def _tasks(client: Client, typed: str) -> Iterable[str]:
 
 
 def _hosts(client: Client, typed: str) -> Iterable[str]:
-    """A drained host may have no agent by now."""
+    """The agents' hosts, and drained hosts, which may have no agent any more."""
     drained = [drain.host for drain in client.drains()]
     return [*drained, *(agent.host for agent in client.agents(q=typed).agents)]
 
@@ -138,7 +139,7 @@ def _replicas(client: Client, _: str) -> Iterable[str]:
 
 
 def _jobs_or_tasks(client: Client, start: str) -> Iterable[str]:
-    """Tasks only once no job's name fits, so that a name still completes at once."""
+    """Offers tasks only if no job's name fits, so that a unique job name completes at once."""
     jobs = [name for name in _jobs(client, start) if name.startswith(start)]
     return jobs or _tasks(client, start)
 

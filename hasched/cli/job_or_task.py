@@ -23,7 +23,7 @@ def find_job_or_task(client: Client, name: str) -> tuple[JobStatus, TaskStatus |
 
 
 def find_task(client: Client, name: str, no_job: NotFound) -> TaskStatus:
-    """For a name that is no job's."""
+    """Looks `name` up as a task's ID, after `no_job` has shown that it names no job."""
     try:
         return client.task(name)
     except NotFound:
@@ -33,7 +33,7 @@ def find_task(client: Client, name: str, no_job: NotFound) -> TaskStatus:
 
 
 def refuse_filters(task: TaskStatus, **filters: object) -> None:
-    """Refuses the flags that choose among a job's tasks."""
+    """Refuses flags that filter a job's tasks, when the argument is a single task."""
     if given := [f"--{name}" for name, value in filters.items() if value is not None]:
         raise click.UsageError(
             f"{task.id} is one task; leave out {' and '.join(given)}, or name its job, {task.job}."

@@ -20,7 +20,7 @@ from hasched.errors import HaschedError, InvalidInput
 from hasched.spec.units import parse_duration
 
 if TYPE_CHECKING:
-    from hasched.backup.commands import Site
+    from hasched.backup.commands import StoreLocation
     from hasched.documents.backups import BackupSummary, Restored
 
 DEFAULT_TIMEOUT = "30s"
@@ -35,24 +35,24 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def _with_site(
+def _with_location(
     *, unless: str | None = None, creates: bool = False
 ) -> Callable[[Callback], Callback]:
-    """Adds the store's flags and --timeout, and passes `site`.
+    """Adds the store's flags and --timeout, and passes `location`.
 
     That is None if nothing names a store, or if the parameter `unless` is given. The store's
     variables and config file then go unread, so a fault in them cannot block a recovery.
     """
 
     def decorate(callback: Callback) -> Callback:
-        own = inspect.signature(callback).parameters.keys() - {"site"}
+        own = inspect.signature(callback).parameters.keys() - {"location"}
 
         @with_store(required=unless is None, creates=creates)
         @functools.wraps(callback)
         def located(address: Any, access: Any, timeout: float, **parameters: Any) -> None:
-            from hasched.backup.commands import Site
+            from hasched.backup.commands import StoreLocation
 
-            callback(site=address and Site(address, access, timeout), **parameters)
+            callback(location=address and StoreLocation(address, access, timeout), **parameters)
 
         @click.option(
             "--timeout",
@@ -69,7 +69,7 @@ def _with_site(
             elif context.get_parameter_source("zk") is ParameterSource.COMMANDLINE:
                 raise InvalidInput(f"give --zk or {other}, not both")
             else:
-                callback(site=None, **{name: parameters[name] for name in own})
+                callback(location=None, **{name: parameters[name] for name in own})
 
         return chosen
 
@@ -96,9 +96,9 @@ def state() -> None:
 @state.command()
 @click.argument("file", type=_FILE)
 @click.option("--url", metavar="URL[,URL...]", help="Read these replicas' memory, not the store.")
-@_with_site(unless="url")
+@_with_location(unless="url")
 @json_option
-def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> None:
+def backup(location: StoreLocation | None, file: Path, url: str | None, as_json: bool) -> None:
     """Save all state to FILE, while the cluster runs.
 
     With --url it comes from the replica that is furthest on, and ZooKeeper may be gone. Otherwise
@@ -119,11 +119,11 @@ def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> Non
     if str(file) == "-":
         raise InvalidInput("a backup is checked on disk, so it cannot go to standard output")
     require_place(file)
-    if site is None:
+    if location is None:
         with connect(click.get_current_context().params["timeout"]) as client:
             saved = client.backup(file)
     else:
-        taken = asyncio.run(read_store(site))
+        taken = asyncio.run(read_store(location))
         write_backup(file, taken)
         saved = summary(taken)
     if as_json:
@@ -133,8 +133,8 @@ def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> Non
     _describe(saved)
     if saved.latest:
         terminal.say("It is the latest possible: the last leader held it when the store was lost.")
-    for doubt in saved.doubts:
-        terminal.say(f"It may not be the latest: {doubt}.")
+    for reason in saved.doubts:
+        terminal.say(f"It may not be the latest: {reason}.")
 
 
 @state.command()
@@ -144,9 +144,11 @@ def backup(site: Site | None, file: Path, url: str | None, as_json: bool) -> Non
     is_flag=True,
     help="The cluster has worked since the backup, although that was the latest possible.",
 )
-@_with_site(creates=True)
+@_with_location(creates=True)
 @json_option
-def restore(site: Site, file: Path, outdated: bool, may_create: bool, as_json: bool) -> None:
+def restore(
+    location: StoreLocation, file: Path, outdated: bool, may_create: bool, as_json: bool
+) -> None:
     """Make a new, paused store out of FILE. The path must be empty: do not run `init`.
 
     Give it the replicas' --zk-auth-file or --zk-sasl-file. If it is interrupted, run it again.
@@ -164,8 +166,8 @@ def restore(site: Site, file: Path, outdated: bool, may_create: bool, as_json: b
 
     saved = read_backup(file)
     if not may_create:
-        raise OpenStoreRefused(site.access)
-    restored = asyncio.run(restore_store(site, saved, outdated=outdated))
+        raise OpenStoreRefused(location.access)
+    restored = asyncio.run(restore_store(location, saved, outdated=outdated))
     if as_json:
         terminal.print_json(restored)
     else:
@@ -174,8 +176,8 @@ def restore(site: Site, file: Path, outdated: bool, may_create: bool, as_json: b
 
 @state.command()
 @click.argument("file", type=_FILE, required=False)
-@_with_site(unless="file")
-def dump(site: Site | None, file: Path | None) -> None:
+@_with_location(unless="file")
+def dump(location: StoreLocation | None, file: Path | None) -> None:
     """Print a backup, or else the store, as lines of JSON: a summary, then each record.
 
     \b
@@ -189,16 +191,16 @@ def dump(site: Site | None, file: Path | None) -> None:
     from hasched.backup.commands import read_store
     from hasched.backup.file import read_backup
 
-    whole = read_backup(file) if file else asyncio.run(read_store(_required(site)))
+    whole = read_backup(file) if file else asyncio.run(read_store(_required(location)))
     sys.stdout.writelines(json.dumps(line) + "\n" for line in description.dump(whole))
     sys.stdout.flush()  # here, where click deals with a closed pipe
 
 
 @state.command()
 @click.argument("file", type=_FILE, required=False)
-@_with_site(unless="file")
+@_with_location(unless="file")
 @json_option
-def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
+def verify(location: StoreLocation | None, file: Path | None, as_json: bool) -> None:
     """Check a backup, or else the store, and list any damage. It changes nothing.
 
     \b
@@ -211,8 +213,8 @@ def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
     from hasched.backup.commands import verify_file, verify_store
     from hasched.cli.output.wording import count
 
-    verdict = verify_file(file) if file else asyncio.run(verify_store(_required(site)))
-    what = f"backup {file}" if file else f"store at {_required(site).address}"
+    verdict = verify_file(file) if file else asyncio.run(verify_store(_required(location)))
+    what = f"backup {file}" if file else f"store at {_required(location).address}"
     if as_json:
         terminal.print_json(verdict)
     else:
@@ -224,15 +226,15 @@ def verify(site: Site | None, file: Path | None, as_json: bool) -> None:
             terminal.say(f"The {what} is sound. It holds {_contents(verdict.summary)}.")
             _describe(verdict.summary)
     if verdict.damage:
-        cure = "take a new backup, or use an older one" if file else f"see {_RUNBOOK}"
+        advice = "take a new backup, or use an older one" if file else f"see {_RUNBOOK}"
         findings = count(len(verdict.damage), "finding")
-        raise HaschedError(f"the {what} is damaged: {findings}; {cure}")
+        raise HaschedError(f"the {what} is damaged: {findings}; {advice}")
 
 
-def _required(site: Site | None) -> Site:
-    if site is None:
+def _required(location: StoreLocation | None) -> StoreLocation:
+    if location is None:
         raise InvalidInput("give a FILE, or --zk (or HASCHED_ZK, or `zk` in the --config file)")
-    return site
+    return location
 
 
 def _contents(summary: BackupSummary) -> str:

@@ -1,4 +1,4 @@
-"""A few of a job's tasks, at a cost that does not grow with the job."""
+"""Fetches a few of a job's tasks, at a cost that does not grow with the job."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TROUBLED_STATES = ("unreachable", "failed", "lost")
 
 
 def first_tasks(client: Client, job: str, limit: int, **filters: str | int | None) -> TaskPage:
-    """The client's own lists are always whole."""
+    """One page of a job's tasks. `Client.tasks` would fetch every page."""
     from hasched.client.connection import path_of
     from hasched.documents import TaskPage
 
@@ -26,17 +26,18 @@ def first_tasks(client: Client, job: str, limit: int, **filters: str | int | Non
 
 
 def present_tasks(oldest_first: list[TaskStatus]) -> dict[int, TaskStatus]:
-    """By rank, its latest live task, or else its latest: a task can outlive its replacement."""
+    """Each rank's latest live task, or else its latest. A task can outlive its replacement."""
     latest = {task.rank: task for task in oldest_first}
     return latest | {task.rank: task for task in oldest_first if task.ended_at is None}
 
 
-def most_telling(
+def tasks_to_show(
     client: Client, job: str, **filters: str | int | None
 ) -> tuple[list[TaskStatus], int]:
-    """A screenful by rank, and how many there are in all.
+    """Picks the tasks for `hasched status` to show, sorted by rank, and counts all tasks.
 
-    Each rank's present task is chosen before its past, and trouble before all else.
+    Each rank's current task is preferred to its earlier ones, and then failing tasks to healthy
+    ones.
     """
     page = first_tasks(client, job, MAX_TASKS_READ, **filters)
     tasks = {task.id: task for task in page.tasks}
@@ -50,7 +51,7 @@ def most_telling(
     def is_past(task: TaskStatus) -> bool:
         return task.ended_at is not None and present[task.rank] is not task
 
-    def dullness(task: TaskStatus) -> tuple[bool, bool, bool, float]:
+    def display_priority(task: TaskStatus) -> tuple[bool, bool, bool, float]:
         is_trouble = task.state in _TROUBLED_STATES or task.healthy is False
         age = -task.launched_at.timestamp() if task.ended_at else 0
         return is_past(task), not is_trouble, task.ended_at is not None, age
@@ -58,5 +59,5 @@ def most_telling(
     most = MAX_TASKS_SHOWN
     if not filters.get("state"):
         most = min(most, sum(not is_past(task) for task in in_order) + MAX_PAST_TASKS_SHOWN)
-    chosen = {task.id for task in sorted(in_order, key=dullness)[:most]}
+    chosen = {task.id for task in sorted(in_order, key=display_priority)[:most]}
     return [task for task in in_order if task.id in chosen], page.total or len(tasks)

@@ -19,26 +19,26 @@ if TYPE_CHECKING:
     from hasched.documents import Follower, JobStatus, RunStatus, Wait
 
 POLL_SECONDS = 0.2
-# Lines of progress come further apart as a wait goes on.
+# The bounds of the interval between lines of progress.
 FIRST_INTERVAL_SECONDS = 1.0
 LAST_INTERVAL_SECONDS = 30.0
-# The client waits out an outage in silence, so it is asked to wait for only this long at a time.
+# `Client.wait` is silent during an outage, so each call of it lasts only this long.
 TURN_SECONDS = 10.0
 # A program that crashes as it starts is "running" for a moment too.
 STEADY_SECONDS = 2.0
-# Among more tasks, some are always coming or going, and the rollout has seen the first stay up.
+# A larger service is not checked for steadiness: some of its tasks are always starting or ending.
 MAX_TASKS_WATCHED = 1_000
 OUTAGE = "no leader answers"
 
 
 def show_cluster_alerts(client: Client) -> None:
-    """Says at the start of a wait what would make it endless."""
+    """Warns, before a wait, of anything that would keep it from ending."""
     terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
 
 
 def wait_while(obstacle: Callable[[], str | None], deadline: Deadline) -> None:
-    """Polls, through any outage, until `obstacle` names none. A long wait shows what it names."""
-    lines = Lines(quiet_seconds=FIRST_INTERVAL_SECONDS)
+    """Polls until `obstacle` returns None, through any outage. Shows its text meanwhile."""
+    lines = ProgressLines(quiet_seconds=FIRST_INTERVAL_SECONDS)
     while True:
         try:
             situation = obstacle()
@@ -53,13 +53,13 @@ def wait_while(obstacle: Callable[[], str | None], deadline: Deadline) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def settle(
+def wait_through_outages(
     client: Client, job: str, run: int | None, deadline: Deadline, watch: Callable[[Progress], None]
 ) -> Progress:
-    """As `Client.wait`, but it tells of an outage, and outlasts one that has already begun."""
+    """Like `Client.wait`, but it reports an outage, and keeps waiting through it."""
     is_cut_off = False
 
-    def hear(status: Progress) -> None:
+    def on_progress(status: Progress) -> None:
         nonlocal is_cut_off
         is_cut_off = False
         watch(status)
@@ -68,7 +68,7 @@ def settle(
         remaining = deadline.remaining()
         turn = TURN_SECONDS if remaining is None else min(remaining, TURN_SECONDS)
         try:
-            return client.wait(job, run=run, timeout=turn, on_progress=hear)
+            return client.wait(job, run=run, timeout=turn, on_progress=on_progress)
         except Unavailable:
             if not is_cut_off:
                 terminal.remark(f"{job}: {OUTAGE}; still trying")
@@ -82,7 +82,7 @@ def settle(
 def wait_for_run(client: Client, job: str, number: int, deadline: Deadline) -> RunStatus:
     progress = _Progress(client, job)
     try:
-        settle(client, job, number, deadline, progress.offer)
+        wait_through_outages(client, job, number, deadline, progress.update)
     except TimeoutError:
         raise progress.timed_out(number, deadline) from None
     progress.flush()
@@ -95,7 +95,10 @@ def wait_for_run(client: Client, job: str, number: int, deadline: Deadline) -> R
 def wait_for_chain(
     client: Client, job: str, number: int, deadline: Deadline, shown: set[tuple[str, int | None]]
 ) -> bool:
-    """Whether the run succeeds, and all that follow from it. Adds to the runs that are `shown`."""
+    """Waits for a run and the runs that follow it. Returns whether all succeeded.
+
+    `shown` holds the runs that have been reported already, and is added to.
+    """
     shown.add((job, number))
     run = wait_for_run(client, job, number, deadline)
     while follower := _next_follower(client, run, deadline, shown):
@@ -132,7 +135,7 @@ def _next_follower(
 
 
 def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> bool:
-    """Waits for the version in `service` to come to rest, and tells whether that went well."""
+    """Waits until the rollout of this version ends. Returns whether it succeeded."""
     name, progress = service.name, _Progress(client, service.name)
     try:
         status = _wait_until_steady(client, service, deadline, progress)
@@ -173,16 +176,16 @@ def _wait_until_steady(
         if rollout and (rollout.undoes or 0) >= service.version:
             why = "was overdue, and " if rollout.automatic else ""
             raise _RolledBack(f"version {rollout.undoes} {why}has been rolled back")
-        progress.offer(status)
+        progress.update(status)
 
     while True:
-        settle(client, name, None, deadline, watch)
+        wait_through_outages(client, name, None, deadline, watch)
         is_complete = not latest.rollout or latest.rollout.state == "complete"
         is_watched = latest.state == "running" and latest.counts.wanted <= MAX_TASKS_WATCHED
         if not (is_watched and is_complete) or _stays_up(client, name):
             return latest
         progress.flush()
-        progress.interject(
+        progress.show_line(
             f"{name}: not steady; its tasks changed within {STEADY_SECONDS:g}s of starting"
         )
         if deadline.has_passed():
@@ -211,7 +214,7 @@ def _fail(client: Client, service: str, verdict: str) -> bool:
     return False
 
 
-def first_wait(client: Client, status: Progress | None) -> Wait | None:
+def first_wait_reason(client: Client, status: Progress | None) -> Wait | None:
     """The first reason why a service or a run is not at its goal."""
     from hasched.documents import JobStatus
 
@@ -225,8 +228,8 @@ def first_wait(client: Client, status: Progress | None) -> Wait | None:
     return None
 
 
-class Lines:
-    """A line for each change, but few enough to read, on a terminal or in a CI log."""
+class ProgressLines:
+    """Prints progress lines: only on a change, and further apart as the wait goes on."""
 
     def __init__(self, quiet_seconds: float = 0.0) -> None:
         self._shown: object = None
@@ -236,44 +239,44 @@ class Lines:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due_at
 
-    def show(self, line: str, gist: object = None) -> None:
-        """With a `gist`, only a change of that counts as news."""
+    def show(self, line: str, key: object = None) -> None:
+        """Prints the line unless it repeats the last one. With `key`, that is compared instead."""
         now = time.monotonic()
         interval = max(FIRST_INTERVAL_SECONDS, (now - self._began_at) / 20)
         self._due_at = now + min(interval, LAST_INTERVAL_SECONDS)
-        if (gist := gist or line) != self._shown:
+        if (key := key or line) != self._shown:
             terminal.remark(line)
-            self._shown = gist
+            self._shown = key
 
 
 class _Progress:
-    """The lines for a service or a run."""
+    """Reports the progress of one service or run."""
 
     def __init__(self, client: Client, job: str) -> None:
         self._job = job
         self.status: Progress | None = None
         self._client = client
         self._latest = ""
-        self._lines = Lines()
+        self._lines = ProgressLines()
         self._has_shown_crash = False
 
-    def offer(self, status: Progress) -> None:
+    def update(self, status: Progress) -> None:
         self.status, self._latest = status, wording.summary(status)
         if self._lines.is_due():
             self.flush()
 
     def flush(self) -> None:
-        if wait := first_wait(self._client, self.status):
+        if wait := first_wait_reason(self._client, self.status):
             # A reason's detail may hold a countdown.
             self._lines.show(f"{self._latest}; {wait.detail}", (self._latest, wait.reason))
-            # Tasks that keep failing are tried for as long as a deadline or their retries last.
+            # Retries can go on for a long time, so show the failures now.
             if wait.reason == "backoff" and not self._has_shown_crash:
                 self._has_shown_crash = True
                 show_failures(self._client, self._job, wait.run)
         else:
             self._lines.show(self._latest)
 
-    def interject(self, line: str) -> None:
+    def show_line(self, line: str) -> None:
         self._latest = line
         self._lines.show(line)
 

@@ -1,4 +1,4 @@
-"""Advertised addresses: whether each leads, from here, to the process that advertised it."""
+"""Checks that each replica can be reached, from here, at the address that it advertises."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from hasched.proto.store_pb2 import Candidate
 
 ADDRESSES = Subject("replicas.addresses", "replace-replica")
 
-ANSWER_TIMEOUT_S = 1.8  # twice this is within a check's time
+ANSWER_TIMEOUT_S = 1.8  # two requests must fit in findings.TIMEOUT_S
 
 
 def is_local(url: str) -> bool:
@@ -29,19 +29,19 @@ def is_local(url: str) -> bool:
 
 
 def latest_starts(queue: Iterable[Candidate]) -> list[Candidate]:
-    """The node of a replica that crashed and was started again stays until its session ends."""
+    """Drops a restarted replica's old candidate node, which stays until its session expires."""
     return list({(each.name, each.url): each for each in queue}.values())
 
 
 async def check_addresses(
     replicas: list[Candidate], peers: Peers, tls: ssl.SSLContext
 ) -> list[Check]:
-    tried = await asyncio.gather(*(_try(replica, peers, tls) for replica in replicas))
+    tried = await asyncio.gather(*(_check_address(replica, peers, tls) for replica in replicas))
     return [check for check in tried if check] or [ADDRESSES.ok("each answers where it advertises")]
 
 
 def check_loopback(own_url: str, others: Iterable[str], zk_hosts: str) -> list[Check]:
-    """Only what is wrong."""
+    """Reports a loopback address that replicas on other hosts could not use."""
     if not is_local(own_url):
         return []
     advice = "Set --listen and --advertise to an address that the other hosts reach."
@@ -54,19 +54,19 @@ def check_loopback(own_url: str, others: Iterable[str], zk_hosts: str) -> list[C
     return []
 
 
-async def _try(replica: Candidate, peers: Peers, tls: ssl.SSLContext) -> Check | None:
+async def _check_address(replica: Candidate, peers: Peers, tls: ssl.SSLContext) -> Check | None:
     answering = None
     with contextlib.suppress(TimeoutError):
         async with (
             asyncio.timeout(ANSWER_TIMEOUT_S),
-            contextlib.aclosing(peers.listen_to(replica)) as presences,
+            contextlib.aclosing(peers.listen_to(replica)) as statuses,
         ):
-            answering = await anext(presences, None)
+            answering = await anext(statuses, None)
     where = f"{replica.name} at {replica.url}"
     if answering is None:
         return ADDRESSES.failed(
-            f"cannot reach {where}: {await _why_silent(replica.url, tls)}",
-            "Start it, or mend its --advertise, its certificate, --tls-ca or the firewall.",
+            f"cannot reach {where}: {await _why_unreachable(replica.url, tls)}",
+            "Start it, or fix its --advertise, its certificate, --tls-ca or the firewall.",
         )
     if answering.start_id != replica.start_id:
         return ADDRESSES.failed(
@@ -76,9 +76,9 @@ async def _try(replica: Candidate, peers: Peers, tls: ssl.SSLContext) -> Check |
     return None
 
 
-async def _why_silent(url: str, tls: ssl.SSLContext) -> str:
+async def _why_unreachable(url: str, tls: ssl.SSLContext) -> str:
     try:
         answer = await web.request("HEAD", f"{url}/healthz", timeout_s=ANSWER_TIMEOUT_S, tls=tls)
     except requests.RequestException as error:
         return web.describe_failure(error)
-    return f"what answers there gives HTTP {answer.status_code}, and no replica's presence"
+    return f"what answers there gives HTTP {answer.status_code}, and is not a hasched replica"

@@ -1,4 +1,4 @@
-"""A replica's own API: who can call it, its certificate, and which safe defaults are off."""
+"""Checks a replica's API: who can call it, its certificate, and which safe defaults are off."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ RENEW_WITHIN = timedelta(days=14)
 
 
 def check_switches(on: Mapping[str, bool]) -> Check:
-    """`on` says of each flag that turns a safe default off whether it is set."""
+    """`on` maps each flag that turns a safe default off to whether it is set."""
     if flags := [flag for flag, is_on in on.items() if is_on]:
         detail = f"safe defaults are turned off by {', '.join(flags)}"
         return SWITCHES.warning(detail, "Remove each one that is not needed.")

@@ -1,4 +1,4 @@
-"""What a replica's view of the cluster shows, with nothing more asked of anyone."""
+"""Checks of a replica's cluster status. They need no I/O."""
 
 from collections.abc import Iterable, Iterator
 
@@ -37,7 +37,7 @@ def check_cluster(status: ClusterStatus) -> Iterator[Check]:
 
 
 def check_versions(versions: Iterable[tuple[str, str]]) -> Check:
-    """Takes each replica's name and version."""
+    """`versions` holds each replica's name and version."""
     names: dict[str, list[str]] = {}
     for name, version in sorted(versions):
         names.setdefault(version, []).append(name)
@@ -48,7 +48,7 @@ def check_versions(versions: Iterable[tuple[str, str]]) -> Check:
 
 
 def check_held(status: ClusterStatus, jobs: list[str]) -> Check:
-    """Takes the jobs that have a held run."""
+    """`jobs` names the jobs that have a held run."""
     if not status.zookeeper:
         return HELD.skipped(NO_ZOOKEEPER)
     if jobs:
@@ -91,7 +91,7 @@ def _mesos(status: ClusterStatus) -> Iterator[Check]:
         return
     if not status.subscribed:
         cause = f": {status.mesos_error}" if status.mesos_error else ""
-        advice = "Tasks run on, but nothing is launched until that is mended."
+        advice = "Tasks run on, but nothing is launched until that is fixed."
         yield SUBSCRIPTION.failed(f"the leader is not subscribed{cause}", advice)
         yield STRAYS.skipped("the leader is not subscribed")
         return

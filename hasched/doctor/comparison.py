@@ -1,4 +1,4 @@
-"""What shows only when the replicas' answers are laid side by side."""
+"""Checks that compare the replicas with one another: their settings and their clocks."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _ALONE = "there is no second replica's answer to compare with"
 
 
 class Offset(NamedTuple):
-    """How far a replica's clock is ahead of ours. Its answer took time, so this is a range."""
+    """How far a replica's clock is ahead of ours. The round trip's time makes it a range."""
 
     least_s: float
     most_s: float
@@ -28,6 +28,7 @@ def shared_settings(
     principal: str | None,
     secrets: Iterable[str],
 ) -> dict[str, list[str]]:
+    """The settings that must be equal on all replicas, by flag."""
     return {
         "roles": list(roles),  # in order, since the first is the default
         "default-user": [user],
@@ -62,7 +63,7 @@ def check_clocks(offsets: Mapping[str, Offset]) -> Check:
 
 
 def _differences(by_replica: Mapping[str, Mapping[str, list[str]]]) -> Iterator[str]:
-    # Another release may list more, or fewer.
+    # Only the flags that all report, since releases differ in that.
     for flag in sorted(set.intersection(*map(set, by_replica.values()))):
         holders: dict[tuple[str, ...], list[str]] = {}
         for name, settings in sorted(by_replica.items()):

@@ -1,4 +1,4 @@
-"""ZooKeeper itself: its servers, its quorum, and the session that it grants."""
+"""Checks the ZooKeeper ensemble: its servers, its quorum, and its session timeout."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ def check_session(granted_s: float, takeover_after_s: float) -> Check:
 
 
 async def _count_voters(zk: KazooZooKeeper) -> int | None:
-    """The address may list only some of the servers. None if there is no session to ask on."""
+    """The ensemble's voting servers, which --zk may not list in full. None with no session."""
     with contextlib.suppress(NoAnswer, StoreError, TimeoutError):
         node = await asyncio.wait_for(zk.get(_MEMBERS_PATH), ASK_TIMEOUT_S)
         members = re.findall(rb"^server\.\d+=.*", node.data if node else b"", re.MULTILINE)
@@ -52,12 +52,12 @@ async def _count_voters(zk: KazooZooKeeper) -> int | None:
 def _servers(servers: list[ServerStatus]) -> Iterator[Check]:
     causes: dict[str, list[str]] = {}
     for server in servers:
-        if server.mode in (None, "read-only") and not _is_secretive(server):
+        if server.mode in (None, "read-only") and not _refuses_srvr(server):
             causes.setdefault(server.problem or "it is read-only", []).append(server.server)
     for cause, names in causes.items():
-        yield SERVERS.failed(f"{listed(names)}: {cause}", "Start it, or mend the way to it.")
-    if secretive := [server.server for server in servers if _is_secretive(server)]:
-        yield SERVERS.skipped(f"{listed(secretive)}: 4lw.commands.whitelist lacks srvr")
+        yield SERVERS.failed(f"{listed(names)}: {cause}", "Start it, or fix the network to it.")
+    if refusing := [server.server for server in servers if _refuses_srvr(server)]:
+        yield SERVERS.skipped(f"{listed(refusing)}: 4lw.commands.whitelist lacks srvr")
     elif not causes:
         yield SERVERS.ok(", ".join(f"{server.server} ({server.mode})" for server in servers))
 
@@ -79,7 +79,7 @@ def _quorum(servers: list[ServerStatus], voters: int | None) -> Check:
             "first-deployment",
         )
     # The count of voters came over a session, which only a quorum can give.
-    if any(map(_is_secretive, servers)) or (voters is not None and not any(modes)):
+    if any(map(_refuses_srvr, servers)) or (voters is not None and not any(modes)):
         return QUORUM.skipped("not every server says whether it serves")
     if not serving and "observer" not in modes:
         return QUORUM.failed(
@@ -97,5 +97,5 @@ def _quorum(servers: list[ServerStatus], voters: int | None) -> Check:
     return QUORUM.warning(f"{tally} as seen from here, so it can lose none", advice)
 
 
-def _is_secretive(server: ServerStatus) -> bool:
+def _refuses_srvr(server: ServerStatus) -> bool:
     return "whitelist" in (server.problem or "")

@@ -1,4 +1,4 @@
-"""Makes findings, keeps the checks within their time, and merges what several replicas found."""
+"""Builds check results, limits how long checks take, and merges the results of several replicas."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 from hasched.documents import Check
 
-# Well within the time for which a client waits for one replica.
+# Well below the time for which `hasched doctor` waits for one replica.
 TIMEOUT_S = 4.0
 
 _WORST_FIRST = ("failed", "warning", "skipped", "ok")
-# Causes come before their effects.
+# The report's order, in which causes come before their effects.
 _AREAS = ("host", "zookeeper", "store", "mesos", "replicas", "api", "scheduling")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """One thing that is checked, and the runbook that tells how to mend it."""
+    """One thing that is checked, and the runbook that tells how to fix it."""
 
     name: str
     runbook: str | None = None
@@ -44,37 +44,41 @@ def has_failed(checks: Iterable[Check], subject: Subject) -> bool:
     return any(check.name == subject.name and check.result == "failed" for check in checks)
 
 
-async def in_time(
-    checking: Awaitable[list[Check]], late: list[Check], timeout_s: float | None = TIMEOUT_S
+async def with_timeout(
+    checking: Awaitable[list[Check]], on_timeout: list[Check], timeout_s: float | None = TIMEOUT_S
 ) -> list[Check]:
+    """The results of `checking`, or `on_timeout` if it times out."""
     try:
         return await asyncio.wait_for(checking, timeout_s)
     except TimeoutError:
-        return late
+        return on_timeout
 
 
 class Finding(Check):
+    """A check's result, with the replicas that reported it."""
+
     seen_by: list[str]
 
 
 def merge(found: Iterable[tuple[str | None, Check]]) -> list[Finding]:
-    """Takes each check with the replica that made it. The worst come first."""
+    """Merges equal results from pairs of (replica, check), and sorts the worst first."""
     merged: dict[tuple[str, str, str], Finding] = {}
     for replica, check in found:
         key = check.name, check.result, check.detail
         finding = merged.setdefault(key, Finding(**check.model_dump(), seen_by=[]))
         if replica is not None:
             finding.seen_by = sorted({*finding.seen_by, replica})
-    return sorted(merged.values(), key=_place)
+    return sorted(merged.values(), key=_sort_key)
 
 
-def _place(finding: Finding) -> tuple[int, int, str]:
+def _sort_key(finding: Finding) -> tuple[int, int, str]:
     area = finding.name.partition(".")[0]
     position = _AREAS.index(area) if area in _AREAS else len(_AREAS)
     return _WORST_FIRST.index(finding.result), position, finding.name
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
+    """Joins names with commas, and shortens a long list."""
     given = list(names)
     rest = f" and {len(given) - most:,} more" if len(given) > most else ""
     return ", ".join(given[:most]) + rest

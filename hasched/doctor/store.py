@@ -1,4 +1,4 @@
-"""The store: whether a replica could start from it, its size, and who else may touch it."""
+"""Checks the store: whether a replica could start from it, its size, and its ACLs."""
 
 import asyncio
 import contextlib
@@ -32,20 +32,20 @@ READS_AT_ONCE = 4
 class _Inventory:
     snapshot: Snapshot
     version: int
-    beaten_position: int
+    heartbeat_position: int
     entries: list[int]  # ascending
     chunks: list[str]
     candidates: list[str]
 
 
-async def check_store(zk: KazooZooKeeper, root: str, *, whole: bool) -> list[Check]:
-    """`whole` loads it as a starting replica would. Raises NoAnswer."""
+async def check_store(zk: KazooZooKeeper, root: str, *, load_all: bool) -> list[Check]:
+    """With `load_all` it loads the store as a replica would, else a sample. Raises NoAnswer."""
     store = Store(zk, root)
     while True:
         try:
             found = await _take_inventory(store)
-            readable = await (_load if whole else _sample)(store, found)
-            return [readable, _size(found), *await _acls(zk, store, found)]
+            readable = await (_load if load_all else _sample)(store, found)
+            return [readable, _check_size(found), *await _check_acls(zk, store, found)]
         except Overtaken:
             continue
         except StoreError as error:
@@ -76,14 +76,14 @@ async def _take_inventory(store: Store) -> _Inventory:
 
 async def _load(store: Store, found: _Inventory) -> Check:
     log = await Log.load(store, State())
-    log.require_through(found.beaten_position)
+    log.require_through(found.heartbeat_position)
     return READABLE.ok(f"it loads whole, with {len(log.state.jobs):,} jobs")
 
 
 async def _sample(store: Store, found: _Inventory) -> Check:
-    """Running replicas never read an entry twice, so damage would otherwise wait for a restart."""
+    """Finds damage early: running replicas never reread an entry, so only a restart would."""
     snapshot = found.snapshot
-    last = max(snapshot.position, found.beaten_position, *found.entries[-1:])
+    last = max(snapshot.position, found.heartbeat_position, *found.entries[-1:])
     chunks = [store.chunk(snapshot, index) for index in range(snapshot.chunks)]
     present = set(found.entries)
     gone = {*chunks} - {f"{store.snapshots}/{name}" for name in found.chunks}
@@ -109,7 +109,7 @@ async def _sample(store: Store, found: _Inventory) -> Check:
     return READABLE.ok("no node is missing, and the checksums hold")
 
 
-def _size(found: _Inventory) -> Check:
+def _check_size(found: _Inventory) -> Check:
     tuning, snapshot_bytes = Tuning(), found.snapshot.size_bytes
     due_at = max(tuning.compact_after_bytes, snapshot_bytes) // ENTRY_OVERHEAD_BYTES
     if len(found.entries) > 2 * due_at + tuning.spare_entries:
@@ -123,8 +123,8 @@ def _size(found: _Inventory) -> Check:
     return SIZE.ok(f"{size}, and no compaction is overdue")
 
 
-async def _acls(zk: KazooZooKeeper, store: Store, found: _Inventory) -> list[Check]:
-    """The oldest and the newest of each kind, which differ if a replica has another password."""
+async def _check_acls(zk: KazooZooKeeper, store: Store, found: _Inventory) -> list[Check]:
+    """Checks the oldest and newest znode of each kind, to find a replica with another password."""
     names = sorted(await zk.children(store.root) or [])
     paths = [store.root, *(f"{store.root}/{name}" for name in names[:16])]
     paths += [f"{store.candidates}/{name}" for name in found.candidates[:16]]
@@ -133,36 +133,36 @@ async def _acls(zk: KazooZooKeeper, store: Store, found: _Inventory) -> list[Che
     acls = dict(zip(paths, await asyncio.gather(*map(zk.acl, paths)), strict=True))
     wrong = {path: acl for path, acl in acls.items() if acl is not None and acl != zk.access.acl}
     flags = zk.access.flags
-    cure = f"Give every replica the same {flags}, then run `hasched init` with it."
+    advice = f"Give every replica the same {flags}, then run `hasched init` with it."
     if not zk.access.protects:
         detail = (
             "the store is open, as --insecure-open-store makes it: whoever reaches ZooKeeper can "
             "change the store, and so run commands"
         )
-        return [ACLS.warning(detail, cure, "first-deployment")]
-    if opened := [path for path, acl in wrong.items() if _of_anyone(acl)]:
-        return [ACLS.failed(f"open to anyone, despite {flags}: {listed(opened)}", cure)]
-    checks = await _parent(zk, store.root)
+        return [ACLS.warning(detail, advice, "first-deployment")]
+    if opened := [path for path, acl in wrong.items() if _rights_of_anyone(acl)]:
+        return [ACLS.failed(f"open to anyone, despite {flags}: {listed(opened)}", advice)]
+    checks = await _check_parent_acl(zk, store.root)
     if wrong:
         grants = listed(sorted({str(grant) for acl in wrong.values() for grant in acl}))
         detail = f"the ACL ({grants}) is not that of {flags} on {listed(wrong)}"
-        checks.append(ACLS.warning(detail, cure))
+        checks.append(ACLS.warning(detail, advice))
     return checks or [ACLS.ok("every kind of node is closed to those with no password")]
 
 
-async def _parent(zk: KazooZooKeeper, root: str) -> list[Check]:
-    """Its ACL says who may delete the root. That can be done only while the root is empty."""
+async def _check_parent_acl(zk: KazooZooKeeper, root: str) -> list[Check]:
+    """Checks the parent's ACL, which says who may delete the root once that is empty."""
     # ZooKeeper's own root is for all its users, so we do not ask that it be closed.
     if (parent := posixpath.dirname(root)) == "/":
         return []
     with contextlib.suppress(AclDenied):
-        if _of_anyone(await zk.acl(parent) or frozenset()) & (Rights.DELETE | Rights.ADMIN):
+        if _rights_of_anyone(await zk.acl(parent) or frozenset()) & (Rights.DELETE | Rights.ADMIN):
             detail = f"anyone may delete nodes under {parent}, and so replace an emptied {root}"
             return [ACLS.warning(detail, f"Leave `world` only the right to read {parent}.")]
     return []
 
 
-def _of_anyone(acl: Acl) -> Rights:
+def _rights_of_anyone(acl: Acl) -> Rights:
     rights = Rights(0)
     for grant in acl:
         if grant.is_for_anyone:

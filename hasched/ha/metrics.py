@@ -1,4 +1,4 @@
-"""What a replica counts and times as it leads."""
+"""A leader's Prometheus metrics."""
 
 from collections import Counter
 
@@ -10,10 +10,10 @@ _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1
 
 
 class ReplicaMetrics:
-    """Counts on the leader's path are plain numbers, since the library's each take a lock."""
+    """The counters are plain numbers, since each of prometheus_client's takes a lock."""
 
     def __init__(self) -> None:
-        # Its own, because several replicas can live in one process.
+        # Not the global registry, because several replicas can live in one process.
         self.registry = CollectorRegistry()
         self.commit_seconds = self.histogram(
             "hasched_commit_duration_seconds", "How long ZooKeeper took to store a step."

@@ -1,4 +1,4 @@
-"""Waiting for something to change, for no longer than a given time."""
+"""Small asyncio signals: ways to wait for a change, with a timeout."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import math
 
 
 class Wakeup:
-    """For one listener. A ring while it is not waiting ends its next wait at once."""
+    """Wakes one waiter. A `set` while it is not waiting ends its next wait at once."""
 
     def __init__(self) -> None:
         self._is_set = asyncio.Event()
@@ -15,7 +15,7 @@ class Wakeup:
         self._is_set.set()
 
     async def wait(self, timeout_s: float = math.inf) -> None:
-        """Always lets other tasks run."""
+        """Waits for `set` or the timeout. It always yields to the event loop."""
         if self._is_set.is_set() or timeout_s <= 0:
             await asyncio.sleep(0)
         elif timeout_s == math.inf:
@@ -30,7 +30,7 @@ class Wakeup:
 
 
 class Broadcast:
-    """For any number of listeners, each of which hears only what comes while it waits."""
+    """Wakes all current waiters. An announcement is not kept for later ones."""
 
     def __init__(self) -> None:
         self._next = asyncio.Event()
@@ -46,7 +46,7 @@ class Broadcast:
 
 
 class Flag:
-    """One of several reasons for ringing a bell."""
+    """Sets a shared Wakeup, and records that this was the reason."""
 
     def __init__(self, wakeup: Wakeup) -> None:
         self._wakeup = wakeup
@@ -57,5 +57,6 @@ class Flag:
         self._wakeup.set()
 
     def take(self) -> bool:
+        """Clears the flag, and returns whether it was set."""
         was_set, self.is_set = self.is_set, False
         return was_set

@@ -1,15 +1,15 @@
-"""The timeouts and sizes that shape a replica's behaviour."""
+"""A replica's timeouts and compaction thresholds."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Tuning:
-    takeover_after_s: float = 3.0
+    takeover_after_s: float = 3.0  # how long the leader may go without a heartbeat
     # A leader with no subscription for this long hands over, if a standby reaches Mesos.
     mesos_timeout_s: float = 8.0
     compact_after_bytes: int = 4 * 1024 * 1024
-    spare_entries: int = 128
+    spare_entries: int = 128  # kept below a snapshot, for standbys that lag
 
     @property
     def heartbeat_interval_s(self) -> float:

@@ -42,8 +42,8 @@ def empty(zk, address, runner):
 async def restore(store, bodies, *faults, store_id="first"):
     link = Link(store.zk)
     link.faults += faults
-    insist = partial(until_answered, address="zk", timeout_s=60)
-    restoring = Restore(Store(link, store.root), Identity(store_id, "framework-0"), insist)
+    retry = partial(until_answered, address="zk", timeout_s=60)
+    restoring = Restore(Store(link, store.root), Identity(store_id, "framework-0"), retry)
     await restoring.claim()
     await restoring.write(state_of(of_receipts(**bodies)))
     return link.sent

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from hasched.api.settings import Settings
-from hasched.cli.doctor import host as doctor_host
-from hasched.cli.drill import checks as drill_evidence
-from hasched.cli.drill.checks import ListedTask
+from hasched.cli.doctor.host import readable_by_all
+from hasched.cli.drill import checks as drill_checks
+from hasched.cli.drill.checks import ObservedTask
 from hasched.client.addresses import why_not_to_dial
 from hasched.doctor import probing
 from hasched.doctor.addresses import check_loopback
@@ -122,7 +122,9 @@ def test_every_runbook_that_is_named_exists():
 
 def listed_task(*lines, **fields):
     output = "".join(f"hasched-drill {line}\n" for line in lines) if lines else None
-    return ListedTask(TaskStatus.model_validate(task() | {"job": "j", "rank": 0} | fields), output)
+    return ObservedTask(
+        TaskStatus.model_validate(task() | {"job": "j", "rank": 0} | fields), output
+    )
 
 
 WHOLE = listed_task("began t 1", "ended", state="succeeded")
@@ -145,13 +147,13 @@ REFUSED = listed_task(state="lost", started_at=None)
     ],
 )
 def test_the_drill_counts_starts_by_what_tasks_printed(tasks, problems):
-    assert [*drill_evidence.not_run_once(tasks, {"j": 1})] == [f"rank 0 of j {p}" for p in problems]
+    assert [*drill_checks.not_run_once(tasks, {"j": 1})] == [f"rank 0 of j {p}" for p in problems]
 
 
 def test_the_drill_notices_another_process_under_the_same_task_id():
     before = [listed_task("began t 1", "tick", id="t", state="running")]
     after = [listed_task("began t 2", "tick", "tick", id="t", state="running")]
-    assert [*drill_evidence.touched(before, before, after)] == ["t has started again"]
+    assert [*drill_checks.interrupted(before, before, after)] == ["t has started again"]
 
 
 @pytest.mark.parametrize(("mode", "warnings"), [(0o644, 1), (0o640, 0)])
@@ -159,4 +161,4 @@ def test_a_password_that_every_user_can_read_gets_a_warning(mode, warnings):
     with tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
         os.chmod(file.name, mode)
         settings = Settings.model_construct(zk_auth_file=Path(file.name))
-        assert len(list(doctor_host.readable_by_all(settings))) == warnings
+        assert len(list(readable_by_all(settings))) == warnings

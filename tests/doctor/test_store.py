@@ -13,7 +13,9 @@ from hasched.local.zookeeper import ZooKeeperEnsemble
 from hasched.proto.store_pb2 import Entry
 from tests.doctor.visit import Visit
 
-both_ways = pytest.mark.parametrize("whole", [True, False], ids=["from a host", "from a replica"])
+both_ways = pytest.mark.parametrize(
+    "load_all", [True, False], ids=["from a host", "from a replica"]
+)
 
 
 def entries(store, count):
@@ -21,8 +23,8 @@ def entries(store, count):
     return [Create(store.entry(n), encode_znode(Entry(number=n, last=True))) for n in numbers]
 
 
-async def wrong_with(zk, root, whole=False):
-    checks = await check_store(zk, root, whole=whole)
+async def wrong_with(zk, root, load_all=False):
+    checks = await check_store(zk, root, load_all=load_all)
     return {c.name: f"{c.result}: {c.detail}" for c in checks if c.result in ("failed", "warning")}
 
 
@@ -64,13 +66,13 @@ def test_an_ensemble_that_loses_one_server_after_another(tmp_path, server):
         (lambda store: Delete(store.heartbeat), "/beat is missing"),
     ],
 )
-async def test_damage_is_named(zk, store, whole, spoil, finding):
+async def test_damage_is_named(zk, store, load_all, spoil, finding):
     await zk.transact(entries(store, 3))
-    assert "store.readable" not in await wrong_with(zk, store.root, whole)
+    assert "store.readable" not in await wrong_with(zk, store.root, load_all)
 
     await zk.transact([spoil(store)])
 
-    said = (await wrong_with(zk, store.root, whole))["store.readable"]
+    said = (await wrong_with(zk, store.root, load_all))["store.readable"]
     assert said.startswith("failed: the store is damaged")
     assert finding in said
 
@@ -108,7 +110,7 @@ async def test_every_kind_of_node_must_be_closed(zk, address, tmp_path):
         wider = ZooKeeperAccess.load(tmp_path / "auth").acl
         await ours.set_acl(store.epoch, wider)
         await ours.set_acl(store.root.rpartition("/")[0], OPEN)
-        said = " ".join(c.detail for c in await check_store(ours, store.root, whole=False))
+        said = " ".join(c.detail for c in await check_store(ours, store.root, load_all=False))
         assert "digest:former:rwcda" in said
         assert "anyone may delete nodes under" in said
         assert not any(grant.id in said for grant in wider)

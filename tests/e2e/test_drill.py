@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from hasched import Client, HaschedError
 from hasched.cli import main
-from hasched.cli.drill import runner as drill_course
+from hasched.cli.drill import runner as drill_runner
 from hasched.local.processes import is_running, wait_for
 from tests.e2e.clusters import settle, view
 
@@ -50,7 +50,7 @@ def test_it_passes_when_the_only_replica_that_it_was_told_of_is_killed(cluster, 
 
 
 def test_it_notices_harm_that_only_a_task_s_output_shows(client, drill, tmp_path, monkeypatch):
-    monkeypatch.setattr(drill_course, "TICK_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(drill_runner, "TICK_TIMEOUT_S", 0.5)
     signs = tmp_path / "begun", tmp_path / "done"
     begun, done = (shlex.quote(str(path)) for path in signs)
 
@@ -97,7 +97,7 @@ def test_it_passes_by_handover_and_says_when_agents_withhold_output(cluster, dri
     ("command", "complaint"), [("true", "has no successor"), ("exit 3", "exited with 3")]
 )
 def test_it_fails_if_the_leader_stays(drill, monkeypatch, command, complaint):
-    monkeypatch.setattr(drill_course, "TAKEOVER_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(drill_runner, "TAKEOVER_TIMEOUT_S", 0.1)
 
     result = drill("--fault-command", command)
 

@@ -134,7 +134,7 @@ def pause(client: Client, wait: bool, as_json: bool, deadline: Deadline) -> None
 
 
 def _wait_for_batch_tasks(client: Client, deadline: Deadline) -> None:
-    # A job's counts cover one run only, so each is asked. With no launches, an idle one stays so.
+    # A job's counts cover only one run, so its tasks are listed. While paused, idle jobs stay idle.
     busy = [job.name for job in client.jobs() if job.kind == "batch"]
     live: list[TaskStatus] = []
 
@@ -183,7 +183,7 @@ def framework() -> None:
 
 
 @framework.command()
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@terminal.yes_option
 @json_option
 @with_client
 def reset(client: Client, yes: bool, as_json: bool) -> None:
@@ -205,7 +205,7 @@ def reset(client: Client, yes: bool, as_json: bool) -> None:
 
 
 @framework.command()
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@terminal.yes_option
 @json_option
 @with_client_and_deadline
 def teardown(client: Client, yes: bool, as_json: bool, deadline: Deadline) -> None:

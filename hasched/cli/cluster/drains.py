@@ -89,7 +89,10 @@ def undrain(client: Client, host: str, as_json: bool) -> None:
 
 
 def _check_name(client: Client, host: str, *, must_exist: bool) -> None:
-    """A host may be drained before it joins. But a script that waits is about to shut one down."""
+    """Warns of a host with no agent, which may be a typo or a host that has yet to join.
+
+    With `must_exist` it is an error, since a script that waits is about to shut the host down.
+    """
     alike = client.agents(q=host.partition(".")[0])
     if any(agent.host == host for agent in alike.agents):
         return

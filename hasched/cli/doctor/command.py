@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from hasched.cli.options.client import json_option, timeout_option, url_option
+from hasched.cli.options.client import given_urls, json_option, timeout_option, url_flag, url_option
 from hasched.cli.options.config import config_option
 from hasched.cli.options.store import access_options
-from hasched.cli.options.urls import given_urls
 from hasched.cli.output import terminal
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def doctor(
 
     context = click.get_current_context()
     timeout_s = timeout or DEFAULT_TIMEOUT_S
-    # Variables are often set for other commands, so only flags choose the way.
+    # Only flags select the checks from this host, since variables are often set for other commands.
     typed = [
         "--" + key.replace("_", "-")
         for key in ("config", *flags)
@@ -63,7 +62,7 @@ def doctor(
         from hasched.cli.doctor.host import check_host
 
         found += [(None, check) for check in check_host(dict(flags), config, timeout_s)]
-    if not from_here or url or context.find_root().params.get("url"):
+    if not from_here or url_flag(context):
         from hasched.cli.doctor.replicas import ask_replicas
 
         found += ask_replicas(given_urls(), timeout_s)
@@ -78,7 +77,7 @@ def doctor(
 
 
 def _show(findings: list[Finding], passed: bool) -> None:
-    """When something has failed, what is well gets no more than a count."""
+    """Prints the report. If a check has failed, those that passed are only counted."""
     everyone = {name for finding in findings for name in finding.seen_by}
     worst = {finding.name: finding.result for finding in reversed(findings)}
     shown = [f for f in findings if f.result != "ok" or (passed and worst[f.name] == "ok")]

@@ -1,4 +1,4 @@
-"""`doctor --config`: what a replica with these settings would find, tried with none running."""
+"""`doctor --config`: runs a replica's checks from the command line, with no replica running."""
 
 import asyncio
 import contextlib
@@ -50,14 +50,14 @@ from hasched.proto.store_pb2 import Candidate
 
 LISTEN = Subject("host.listen", "first-deployment")
 
-_OF_ZOOKEEPER = (SERVERS, QUORUM, SESSION, ACLS, READABLE, SIZE, ADDRESSES, VERSIONS)
-_AFTER_FILES = "a file that it needs is unusable"
+_NEED_ZOOKEEPER = (SERVERS, QUORUM, SESSION, ACLS, READABLE, SIZE, ADDRESSES, VERSIONS)
+_UNUSABLE_FILE = "a file that it needs is unusable"
 
 T = TypeVar("T")
 
 
-class _PartSettings(Settings):
-    """ZooKeeper or Mesos can be checked without the other."""
+class _PartialSettings(Settings):
+    """Settings in which `zk` or `master` may be missing, so that each can be checked alone."""
 
     zk: Annotated[Any, Settings.model_fields["zk"].metadata[0]] = None
     master: Annotated[Any, Settings.model_fields["master"].metadata[0]] = None
@@ -65,7 +65,7 @@ class _PartSettings(Settings):
 
 @dataclass
 class _Files:
-    """Opens each as `serve` would, but goes on after one that is unusable."""
+    """Opens the configured files as `serve` would, but collects errors instead of raising them."""
 
     config: Path | None
     problems: list[Check] = field(default_factory=list)
@@ -74,16 +74,16 @@ class _Files:
         try:
             return load(*arguments)
         except InvalidInput as error:
-            variables = {**os.environ, "HASCHED_TLS_CA": ""}  # which `check_host` passes over
+            variables = {**os.environ, "HASCHED_TLS_CA": ""}  # `check_host` ignores it
             detail = name_sources(str(error), self.config, variables)
-            self.problems.append(FILES.failed(detail, "No replica starts until it is mended."))
+            self.problems.append(FILES.failed(detail, "No replica starts until it is fixed."))
             return None
 
 
 def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> list[Check]:
     # An operator's shell has HASCHED_TLS_CA for clients, where it would hide the file's mistake.
     flags = {**flags, "tls_ca": read_config(config).get("tls_ca")}
-    settings, files = _PartSettings.load(flags, config), _Files(config)
+    settings, files = _PartialSettings.load(flags, config), _Files(config)
     if settings.zk is None and settings.master is None:
         raise InvalidInput(f"{config} sets neither `zk` nor `master`")
     # Bare --zk and --master describe no API.
@@ -103,7 +103,7 @@ def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> 
 
 
 def readable_by_all(settings: Settings) -> Iterator[Check]:
-    """The files with a password or key that every user can read, tasks on this host included."""
+    """Warns of each password or key file that every user, and so every task, can read."""
     paths = [
         *(settings.zk_auth_file, settings.zk_sasl_file, settings.zk_tls_key, settings.tls_key),
         *(settings.mesos_credentials_file, settings.mesos_agent_credentials_file),
@@ -132,15 +132,17 @@ async def _zookeeper(
     settings: Settings, zk: KazooZooKeeper | None, tls: ssl.SSLContext | None, is_replica: bool
 ) -> list[Check]:
     if zk is None:
-        return skip(_OF_ZOOKEEPER, _AFTER_FILES if settings.zk else "there is no --zk")
+        return skip(_NEED_ZOOKEEPER, _UNUSABLE_FILE if settings.zk else "there is no --zk")
     unlisted = skip((ADDRESSES, VERSIONS), NO_ZOOKEEPER)
     try:
         await zk.connect(TIMEOUT_S)
     except StoreError as error:
         servers = await probing.probe_servers(zk)
-        return probing.causes_only([*servers, *probing.without_session(str(error)), *unlisted])
+        return probing.without_consequences(
+            [*servers, *probing.without_session(str(error)), *unlisted]
+        )
     root = settings.zk.path
-    checks = await probing.probe_zookeeper(zk, root, settings.takeover_after, whole=True)
+    checks = await probing.probe_zookeeper(zk, root, settings.takeover_after, load_all=True)
     try:
         election_state = await Election(Store(zk, root), Candidate()).election_state(lambda: None)
     except (NoAnswer, StoreError):
@@ -154,7 +156,7 @@ async def _zookeeper(
     versions = [(each.name, each.version) for each in replicas]
     checks.append(check_versions([*versions, ("this host", version("hasched"))]))
     if tls is None:
-        return [*checks, ADDRESSES.skipped(_AFTER_FILES)]
+        return [*checks, ADDRESSES.skipped(_UNUSABLE_FILE)]
     peers = HttpPeers(lambda: tls, structlog.wrap_logger(structlog.ReturnLogger()))
     return [*checks, *await check_addresses(replicas, peers, tls)]
 
@@ -166,13 +168,13 @@ async def _mesos(
     stack: contextlib.AsyncExitStack,
 ) -> list[Check]:
     if settings.master is None or access is None:
-        return [MASTER.skipped(_AFTER_FILES if settings.master else "there is no --master")]
+        return [MASTER.skipped(_UNUSABLE_FILE if settings.master else "there is no --master")]
     if not isinstance(found := settings.master, ZooKeeperAddress):
         return await check_master(ListedMasters(list(found), access))
     if zk is None or found.hosts != settings.zk.hosts:
         # As in a replica, another ensemble must not learn our password.
         zk = await stack.enter_async_context(KazooZooKeeper(found.hosts))
-    with contextlib.suppress(StoreError):  # the check meets that too, and says so
+    with contextlib.suppress(StoreError):  # check_master reports it
         await zk.connect(TIMEOUT_S)
     return await check_master(ElectedMasters(zk, found.path, access))
 
@@ -182,7 +184,7 @@ def _own_api(settings: Settings, files: _Files) -> list[Check]:
     pair = settings.tls_cert, settings.tls_key
     certificate = files.open(load_certificate, *pair) if settings.tls_cert else None
     if files.problems:
-        return skip((ACCESS, CERTIFICATE), _AFTER_FILES)
+        return skip((ACCESS, CERTIFICATE), _UNUSABLE_FILE)
     count = 1 if settings.uses_local_token else None if tokens is None else len(tokens)
     return [
         check_access(tokens=count, has_tls=bool(certificate), is_exposed=settings.is_exposed),

@@ -29,18 +29,18 @@ class _Answer:
 
 
 def ask_replicas(urls: Sequence[str], timeout_s: float) -> Iterator[tuple[str | None, Check]]:
-    """Each check, with the replica that made it."""
+    """Yields each check with the name of the replica that made it, or None if we did."""
     ask = partial(_ask, timeout_s=min(ASK_TIMEOUT_S, timeout_s / 2))
     with ThreadPoolExecutor(16) as pool:
-        heard = dict(zip(urls, pool.map(ask, urls), strict=True))
-        members = {r.name: r.url for a in _answers(heard).values() for r in a.status.replicas}
-        unheard = {name: url for name, url in members.items() if name not in _answers(heard)}
-        more = sorted({u for u in unheard.values() if not why_not_to_dial(u, urls)} - set(urls))
-        heard |= zip(more, pool.map(ask, more), strict=True)
-    answers = _answers(heard)
+        replies = dict(zip(urls, pool.map(ask, urls), strict=True))
+        members = {r.name: r.url for a in _answers(replies).values() for r in a.status.replicas}
+        unasked = {name: url for name, url in members.items() if name not in _answers(replies)}
+        more = sorted({u for u in unasked.values() if not why_not_to_dial(u, urls)} - set(urls))
+        replies |= zip(more, pool.map(ask, more), strict=True)
+    answers = _answers(replies)
     for name, answer in answers.items():
         yield from ((name, check) for check in answer.page.checks)
-    checks = [*_silences(heard, members, urls), *_strangers(answers)]
+    checks = [*_check_unanswered(replies, members, urls), *_check_same_cluster(answers)]
     if answers:
         checks = checks or [ANSWERING.ok(listed(sorted(answers), most=9))]
         checks += check_settings({name: a.page.settings for name, a in answers.items()})
@@ -52,7 +52,7 @@ def _ask(url: str, timeout_s: float) -> _Answer | HaschedError:
     with Client(url, timeout=timeout_s, connect_timeout=NO_CLUSTER_SECONDS) as client:
         try:
             status = client.cluster()
-            # A second answer reuses the probes of the first, and so tells the time better.
+            # A second request is answered from the cache, so it gives a tighter clock offset.
             for _ in range(2):
                 sent_at, page, back_at = time.time(), client.checks(), time.time()
                 if back_at - sent_at < PROMPT_S:
@@ -63,34 +63,35 @@ def _ask(url: str, timeout_s: float) -> _Answer | HaschedError:
     return _Answer(status, page, Offset(theirs - back_at, theirs - sent_at))
 
 
-def _answers(heard: dict[str, _Answer | HaschedError]) -> dict[str, _Answer]:
-    return {each.page.replica: each for each in heard.values() if isinstance(each, _Answer)}
+def _answers(replies: dict[str, _Answer | HaschedError]) -> dict[str, _Answer]:
+    return {each.page.replica: each for each in replies.values() if isinstance(each, _Answer)}
 
 
-def _silences(
-    heard: dict[str, _Answer | HaschedError], members: dict[str, str], given: Sequence[str]
+def _check_unanswered(
+    replies: dict[str, _Answer | HaschedError], members: dict[str, str], given: Sequence[str]
 ) -> Iterator[Check]:
-    answers = _answers(heard)
-    for url, error in heard.items():
+    """Reports the replicas that did not answer."""
+    answers = _answers(replies)
+    for url, error in replies.items():
         if isinstance(error, _Answer):
             continue
         if isinstance(error, Denied):
             advice = "Use a token that every replica's --tokens-file has."
             yield ANSWERING.failed(str(error), advice, "rotate-credentials")
         elif url not in given:
-            # Whether it is well, the other replicas say. It may be behind a load balancer.
+            # It may be behind a load balancer. The other replicas check its health.
             yield ANSWERING.skipped(f"cannot ask {_cause(url, error)}")
         else:
             advice = "On its host, `hasched doctor --config FILE` needs no running replica."
             yield ANSWERING.failed(_cause(url, error), advice, None if answers else "no-leader")
     for name, url in members.items():
-        if name not in answers and not isinstance(heard.get(url), HaschedError):
+        if name not in answers and not isinstance(replies.get(url), HaschedError):
             why = why_not_to_dial(url, given) or f"another replica answers at {url}"
             yield ANSWERING.skipped(f"cannot ask {name}: {why}")
 
 
-def _strangers(answers: dict[str, _Answer]) -> Iterator[Check]:
-    """Each of two clusters is sound in itself, so no replica can notice this."""
+def _check_same_cluster(answers: dict[str, _Answer]) -> Iterator[Check]:
+    """Reports replicas of different clusters in --url, which no single replica can notice."""
     leaders = {a.status.leader for a in answers.values() if a.status.zookeeper}
     known = [{each.name for each in answer.status.replicas} for answer in answers.values()]
     if len(leaders - {None}) > 1 and not set.intersection(*known):
@@ -99,7 +100,7 @@ def _strangers(answers: dict[str, _Answer]) -> Iterator[Check]:
 
 
 def _cause(url: str, error: HaschedError) -> str:
-    """Without the client's own advice, which is for those who have started no cluster."""
+    """The error's cause, without the client's advice on starting a cluster."""
     lines = [line.strip() for line in str(error).splitlines()]
     cause = next((line for line in lines if line.startswith(f"{url}: ")), f"{url}: {lines[0]}")
     return f"{cause}; HASCHED_TLS_CA names whom to trust" if "not trusted" in cause else cause

@@ -1,7 +1,7 @@
-"""The drill's jobs, what their tasks print, and what that proves.
+"""The drill's jobs, and the checks of what their tasks did.
 
-The scheduler is on trial, so its records are not enough. A task's own output, which its agent
-keeps, says how often it began, and whether the same process ran on.
+The drill tests the scheduler, so it does not trust the scheduler's records alone. A task's output,
+which its agent keeps, shows how often it started and whether the same process kept running.
 """
 
 from collections import defaultdict
@@ -21,18 +21,18 @@ _TICK = f'n=0; while [ $n -lt 3600 ]; do echo "{_MARK} tick"; sleep 1; n=$((n + 
 
 
 def long_job(prefix: str) -> dict[str, object]:
-    """Runs all through the failover."""
+    """A job whose tasks must keep running through the failover."""
     return _job(f"{prefix}-long", f"{_BEGIN}; {_TICK}", instances=LONG_RANKS)
 
 
 def short_job(prefix: str) -> dict[str, object]:
-    """Has ranks that end, and ranks that wait, while the leader changes."""
+    """A job with some ranks that end, and some that wait, during the failover."""
     command = f"{_BEGIN}; sleep 1; {_END}"
     return _job(f"{prefix}-short", command, instances=SHORT_RANKS, parallelism=SHORT_RANKS // 2)
 
 
 def late_job(prefix: str) -> dict[str, object]:
-    """Is given to the new leader."""
+    """A job that is submitted to the new leader."""
     return _job(f"{prefix}-late", f"{_BEGIN}; {_END}", instances=1)
 
 
@@ -50,8 +50,8 @@ def _job(name: str, command: str, **keys: int) -> dict[str, object]:
 
 
 @dataclass(frozen=True)
-class ListedTask:
-    """A task as hasched has it, and what it has printed: None if its agent would not say."""
+class ObservedTask:
+    """A task's record and its output. The output is None if the agent could not be read."""
 
     task: TaskStatus
     output: str | None
@@ -61,11 +61,11 @@ class ListedTask:
         return [line for line in printed if line.startswith(f"{_MARK} {verb}")]
 
 
-def not_run_once(listed_tasks: Sequence[ListedTask], ranks: Mapping[str, int]) -> Iterator[str]:
+def not_run_once(observed_tasks: Sequence[ObservedTask], ranks: Mapping[str, int]) -> Iterator[str]:
     """A sentence for each rank of these jobs that did not run exactly once, and to its end."""
     by_rank = defaultdict(list)
-    for listed_task in listed_tasks:
-        by_rank[listed_task.task.job, listed_task.task.rank].append(listed_task)
+    for observed in observed_tasks:
+        by_rank[observed.task.job, observed.task.rank].append(observed)
     for job, count in ranks.items():
         for rank in range(count):
             tries, subject = by_rank[job, rank], f"rank {rank} of {job}"
@@ -80,10 +80,12 @@ def not_run_once(listed_tasks: Sequence[ListedTask], ranks: Mapping[str, int]) -
                 yield f"{subject} is recorded as succeeded, but its output stops short"
 
 
-def touched(
-    before: Sequence[ListedTask], at_takeover: Sequence[ListedTask], after: Sequence[ListedTask]
+def interrupted(
+    before: Sequence[ObservedTask],
+    at_takeover: Sequence[ObservedTask],
+    after: Sequence[ObservedTask],
 ) -> Iterator[str]:
-    """A sentence for each long task that is not the same process as before, and still running."""
+    """A sentence for each long task that did not keep running as the same process."""
     midway, latest = ({each.task.id: each for each in seen} for seen in (at_takeover, after))
     for first in before:
         task_id = first.task.id
@@ -101,8 +103,8 @@ def touched(
             yield f"rank {extra.task.rank} of {extra.task.job} got another task, {extra.task.id}"
 
 
-def has_ticked(earlier: ListedTask, later: ListedTask) -> bool:
-    """True too if there is no output to go by, which the report then says."""
+def has_ticked(earlier: ObservedTask, later: ObservedTask) -> bool:
+    """Whether the task has printed since. True if its output is missing, as the report notes."""
     if earlier.output is None or later.output is None:
         return True
     return len(later.lines("tick")) > len(earlier.lines("tick"))

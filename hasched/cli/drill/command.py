@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
-from hasched.cli.options.urls import given_urls
+from hasched.cli.options.client import Deadline, given_urls, json_option, with_client_and_deadline
 from hasched.cli.output import terminal
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def drill(client: Client, fault_command: str | None, as_json: bool, deadline: De
     """
     from hasched.cli.drill.runner import Drill
 
-    with _ending_as_by_ctrl_c():
+    with _signals_as_ctrl_c():
         report = Drill(client, given_urls(), deadline).run(fault_command)
     if as_json:
         terminal.print_json({"passed": not report.problems, **dataclasses.asdict(report)})
@@ -65,8 +64,11 @@ def drill(client: Client, fault_command: str | None, as_json: bool, deadline: De
 
 
 @contextlib.contextmanager
-def _ending_as_by_ctrl_c() -> Iterator[None]:
-    """SIGHUP too: the host that the drill fails may be the one that the operator came through."""
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """Treats SIGTERM and SIGHUP as Ctrl-C, so that the drill cleans up.
+
+    SIGHUP comes if the operator is logged in through the host that the drill fails.
+    """
     numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""The operator's own command for failing the leader. It runs while the drill watches."""
+"""Runs the operator's command that fails the leader, while the drill watches."""
 
 import contextlib
 import os
@@ -15,8 +15,8 @@ _STDERR = 2
 
 
 @contextlib.contextmanager
-def fault_under_way(command: str, leader: ReplicaStatus) -> Iterator[subprocess.Popen[bytes]]:
-    """A replica chooses its own name, so that never becomes part of the command's text."""
+def running_fault_command(command: str, leader: ReplicaStatus) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts the command. The leader's name is untrusted, so it is passed only in a variable."""
     variables = {
         "HASCHED_LEADER_NAME": leader.name,
         "HASCHED_LEADER_URL": leader.url,
@@ -33,7 +33,7 @@ def fault_under_way(command: str, leader: ReplicaStatus) -> Iterator[subprocess.
 
 
 def _interrupt(shell: subprocess.Popen[bytes]) -> None:
-    """With SIGTERM, so that a trap can undo the fault."""
+    """Stops the command with SIGTERM, so that a shell trap can undo the fault."""
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(shell.pid)
         for process in [root, *root.children(recursive=True)]:

@@ -1,4 +1,4 @@
-"""The course of a drill: start jobs, fail the leader, watch the next, judge, and clean up."""
+"""Runs a drill: starts jobs, fails the leader, waits for the next, checks the tasks, cleans up."""
 
 import contextlib
 import os
@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeVar
 
-from hasched.cli.drill import checks as evidence
-from hasched.cli.drill.checks import ListedTask
-from hasched.cli.drill.fault import fault_under_way
+from hasched.cli.drill import checks
+from hasched.cli.drill.checks import ObservedTask
+from hasched.cli.drill.fault import running_fault_command
 from hasched.cli.options.client import Deadline
 from hasched.cli.output import terminal, wording
 from hasched.client import Client
@@ -57,19 +57,19 @@ class Drill:
 
     def run(self, fault_command: str | None) -> Report:
         status = self._client.cluster()
-        leader = _leader_if_fit(status)
-        self._client = self._past_the_leader(status)
+        leader = _require_healthy_leader(status)
+        self._client = self._client_via_standbys(status)
         with self._client:
             try:
-                return self._go_through(status, leader, fault_command)
+                return self._run_steps(status, leader, fault_command)
             finally:
                 self._clean_up()
 
-    def _go_through(self, old: ClusterStatus, leader: ReplicaStatus, command: str | None) -> Report:
+    def _run_steps(self, old: ClusterStatus, leader: ReplicaStatus, command: str | None) -> Report:
         terminal.remark(f"Starting the jobs {self._prefix}-*.")
-        long = self._start(evidence.long_job(self._prefix))
-        before = self._until(lambda: self._under_way(long), f"{long} to run", job=long)
-        short = self._start(evidence.short_job(self._prefix))
+        long = self._start(checks.long_job(self._prefix))
+        before = self._until(lambda: self._observe_if_running(long), f"{long} to run", job=long)
+        short = self._start(checks.short_job(self._prefix))
         self._until(lambda: self._client.tasks(short), f"{short} to be launched", job=short)
         if self._client.cluster().epoch != old.epoch:
             raise HaschedError("the leader changed before the drill had done anything to it")
@@ -79,21 +79,23 @@ class Drill:
         with self._fault(command, leader) as shell:
             new = self._await_successor(old, shell)
             takeover_s = time.monotonic() - began_at
-            late = self._start(evidence.late_job(self._prefix))
+            late = self._start(checks.late_job(self._prefix))
             self._until(lambda: self._client.tasks(late), "a launch", job=late, poll_s=TIMED_POLL_S)
             launch_s = time.monotonic() - began_at
             if shell:
                 self._until(lambda: shell.poll() is not None, "the fault command to end")
                 _require_success(shell)
 
-        # Only now: a command may also bring the old leader back, and that must do no harm either.
-        midway = self._sight(long)
+        # After the command has ended, since it may also bring the old leader back.
+        midway = self._observe(long)
         for job in (short, late):
             self._until(partial(self._has_ended, job), f"{job} to end", job=job)
-        ranks = {short: evidence.SHORT_RANKS, late: 1}
-        repeats = [*evidence.not_run_once([*self._sight(short), *self._sight(late)], ranks)]
+        ranks = {short: checks.SHORT_RANKS, late: 1}
+        repeats = [*checks.not_run_once([*self._observe(short), *self._observe(late)], ranks)]
         repeats += self._strays()
-        touches = [*evidence.touched(before, midway, self._after_a_tick(long, midway))]
+        interruptions = [
+            *checks.interrupted(before, midway, self._observe_after_tick(long, midway))
+        ]
         gap = self._evidence_gap
         return Report(
             previous=leader.name,
@@ -102,14 +104,14 @@ class Drill:
             takeover_seconds=round(takeover_s, 3),
             launch_seconds=round(launch_s, 3),
             ran_once=not repeats,
-            untouched=not touches,
+            untouched=not interruptions,
             evidence="output" if not gap else "partial" if self._outputs_read else "records",
             evidence_gap=gap,
-            problems=[*repeats, *touches],
+            problems=[*repeats, *interruptions],
         )
 
-    def _past_the_leader(self, status: ClusterStatus) -> Client:
-        """A client that tries the standbys first, or a frozen leader would stretch the times."""
+    def _client_via_standbys(self, status: ClusterStatus) -> Client:
+        """A client that tries the standbys first, so that a frozen leader cannot delay it."""
         standbys = []
         for replica in status.replicas:
             if replica.role == "standby" and not why_not_to_dial(replica.url, self._urls):
@@ -130,7 +132,7 @@ class Drill:
             self._client.handover()
             yield None
         else:
-            with fault_under_way(command, leader) as shell:
+            with running_fault_command(command, leader) as shell:
                 yield shell
 
     def _await_successor(
@@ -156,32 +158,32 @@ class Drill:
             raise
         return name
 
-    def _under_way(self, job: str) -> list[ListedTask] | None:
-        _leader_if_fit(self._client.cluster())  # again, since a standby's view can lag
+    def _observe_if_running(self, job: str) -> list[ObservedTask] | None:
+        _require_healthy_leader(self._client.cluster())  # again, since a standby's view can lag
         tasks = self._client.tasks(job, state="running")
-        if len(tasks) < evidence.LONG_RANKS:
+        if len(tasks) < checks.LONG_RANKS:
             if self._has_ended(job):
                 raise HaschedError(f"the drill's tasks do not run here{self._cause(job)}")
             return None
-        seen = [ListedTask(task, self._output(task)) for task in tasks]
+        seen = [ObservedTask(task, self._output(task)) for task in tasks]
         return seen if all(each.output is None or each.lines("began") for each in seen) else None
 
     def _has_ended(self, job: str) -> bool:
         return self._client.job(job).state not in ("pending", "running")
 
-    def _after_a_tick(self, job: str, earlier: list[ListedTask]) -> list[ListedTask]:
-        patience, running = Deadline(TICK_TIMEOUT_S), {each.task.id: each for each in earlier}
+    def _observe_after_tick(self, job: str, earlier: list[ObservedTask]) -> list[ObservedTask]:
+        timeout, running = Deadline(TICK_TIMEOUT_S), {each.task.id: each for each in earlier}
         while True:
-            seen = self._sight(job)
+            seen = self._observe(job)
             awaited = [s for s in seen if s.task.state == "running" and s.task.id in running]
-            if all(evidence.has_ticked(running[each.task.id], each) for each in awaited):
+            if all(checks.has_ticked(running[each.task.id], each) for each in awaited):
                 return seen
-            if patience.has_passed():
+            if timeout.has_passed():
                 return seen
             time.sleep(POLL_S)
 
-    def _sight(self, job: str) -> list[ListedTask]:
-        return [ListedTask(task, self._output(task)) for task in self._client.tasks(job)]
+    def _observe(self, job: str) -> list[ObservedTask]:
+        return [ObservedTask(task, self._output(task)) for task in self._client.tasks(job)]
 
     def _output(self, task: TaskStatus) -> str | None:
         try:
@@ -203,25 +205,26 @@ class Drill:
 
     def _until(
         self,
-        look: Callable[[], T | None],
+        condition: Callable[[], T | None],
         what: str,
         *,
         job: str | None = None,
         timeout_s: float = STEP_TIMEOUT_S,
         poll_s: float = POLL_S,
     ) -> T:
-        patience = Deadline(timeout_s)
+        """Polls until `condition` returns something, and returns that. Raises on a timeout."""
+        timeout = Deadline(timeout_s)
         while True:
             with contextlib.suppress(Unavailable):
-                if found := look():
+                if found := condition():
                     return found
-            for limit in (self._deadline, patience):
+            for limit in (self._deadline, timeout):
                 if limit.has_passed():
                     raise limit.missed(f"waiting for {what}{self._cause(job) if job else ''}")
             time.sleep(poll_s)
 
     def _cause(self, job: str) -> str:
-        """The job is about to be deleted, so the operator cannot ask `why`."""
+        """Why the job is stuck. It is about to be deleted, so the operator cannot ask `why`."""
         with contextlib.suppress(HaschedError):
             causes = [wait.detail for wait in self._client.job(job).waiting or ()]
             causes += [f"{t.host}: {t.message}" for t in self._client.tasks(job) if t.message]
@@ -229,19 +232,19 @@ class Drill:
         return ""
 
     def _clean_up(self) -> None:
-        left, patience = list(self._jobs), Deadline(CLEANUP_TIMEOUT_S)
+        left, timeout = list(self._jobs), Deadline(CLEANUP_TIMEOUT_S)
         try:
             with contextlib.suppress(HaschedError):
-                left = [job for job in left if _finds(self._client.delete, job)]
-                while left and not patience.has_passed():
+                left = [job for job in left if _job_found(self._client.delete, job)]
+                while left and not timeout.has_passed():
                     time.sleep(POLL_S)
-                    left = [job for job in left if _finds(self._client.job, job)]
+                    left = [job for job in left if _job_found(self._client.job, job)]
         finally:
             for job in left:
                 terminal.warn(f"{job} may be left; remove it with `hasched delete {job}`.")
 
 
-def _leader_if_fit(status: ClusterStatus) -> ReplicaStatus:
+def _require_healthy_leader(status: ClusterStatus) -> ReplicaStatus:
     leader = next((replica for replica in status.replicas if replica.role == "leader"), None)
     reasons = list(wording.cluster_alerts(status.model_copy(update={"strays": 0})))
     if not any(replica.role == "standby" and replica.reachable for replica in status.replicas):
@@ -256,7 +259,7 @@ def _require_success(shell: subprocess.Popen[bytes]) -> None:
         raise HaschedError(f"the fault command exited with {code}, so the drill proves nothing")
 
 
-def _finds(call: Callable[[str], object], job: str) -> bool:
+def _job_found(call: Callable[[str], object], job: str) -> bool:
     try:
         call(job)
     except NotFound:

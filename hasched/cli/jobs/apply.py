@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hasched.cli.jobs import plan as planning
+from hasched.cli.jobs.plan import dependency_warnings, plan_all, show_plans
 from hasched.cli.options.client import Deadline, job_files, json_option, with_client_and_deadline
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_for_service
@@ -71,16 +71,16 @@ def apply(
     jobs = load_jobs(*files)
     in_order = in_apply_order(jobs)
     batch = {job.name: job for job in jobs if job.kind == "batch" and rerun}
-    # A follower gets its run from its predecessor's. One of its own would come too early.
+    # A job that comes `after` another of these runs when that one succeeds, and not before.
     reruns = {name for name, job in batch.items() if batch.keys().isdisjoint(job.after)}
-    for doubt in planning.doubts(client, jobs):
-        terminal.warn(doubt)
+    for warning in dependency_warnings(client, jobs):
+        terminal.warn(warning)
     if dry_run:
-        plans = {plan.job: plan for plan in planning.plan_all(client, in_order, reruns)}
+        plans = {plan.job: plan for plan in plan_all(client, in_order, reruns)}
         _show_dry_run([plans[job.name] for job in jobs], as_json)
         return
     if len(jobs) > 1:
-        _require_acceptance(planning.plan_all(client, in_order, reruns))
+        _require_acceptance(plan_all(client, in_order, reruns))
     applied: dict[str, _Applied] = {}
     for job in in_order:
         applied[job.name] = _apply(client, job, job.name in reruns)
@@ -102,13 +102,13 @@ def _show_dry_run(plans: Sequence[Plan], as_json: bool) -> None:
     if as_json:
         terminal.print_json(plans)
     else:
-        planning.show_plans(plans)
+        show_plans(plans)
     if any(plan.refusal for plan in plans):
         raise click.exceptions.Exit(1)
 
 
 def _require_acceptance(plans: Sequence[Plan]) -> None:
-    """The leader would refuse a job only after those before it had been applied."""
+    """Applies none of the jobs if the leader would refuse any."""
     if refusals := dict.fromkeys(plan.refusal for plan in plans if plan.refusal):
         raise Conflict("\n".join([*refusals, "Nothing was applied."]))
 
@@ -132,7 +132,7 @@ def _wait(client: Client, applied: Sequence[_Applied], deadline: Deadline) -> bo
         if job.kind == "service":
             outcomes.append(wait_for_service(client, job, deadline))
         elif number := each.started or (not (spec.schedule or spec.after) and job.run):
-            # Said first, so that it also stands above a time-out.
+            # Printed before the wait, so that it also shows after a timeout.
             if (version := client.run(job.name, number).version) != job.version:
                 terminal.remark(
                     f"{job.name}: run {number}, reported below, was of version {version}; "

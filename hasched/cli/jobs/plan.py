@@ -1,4 +1,4 @@
-"""What `apply` would do, what would be refused, and what looks wrong."""
+"""Asks the leader what `apply` would do, and prints the answer of a dry run."""
 
 from __future__ import annotations
 
@@ -21,20 +21,24 @@ _VERBS = {"created": "create", "updated": "update"}
 
 
 def plan_all(client: Client, jobs: Sequence[Job], reruns: set[str]) -> list[Plan]:
-    """`jobs` are in the order in which they would be applied."""
+    """Plans each job. `jobs` must be in the order in which they would be applied."""
     plans = [client.plan(job, rerun=job.name in reruns) for job in jobs]
-    dependents = [plan for job, plan in zip(jobs, plans, strict=True) if _awaited(job)]
+    dependents = [plan for job, plan in zip(jobs, plans, strict=True) if _dependencies(job)]
     if len(dependents) > 1 or any(plan.refusal for plan in dependents):
-        _judge_cycles_together(client, jobs, plans)
+        _recheck_cycles(client, jobs, plans)
     return plans
 
 
-def _judge_cycles_together(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
-    """Each plan saw the cluster without the jobs before it, which can close a cycle or open one."""
+def _recheck_cycles(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+    """Corrects the plans' verdicts on dependency cycles.
+
+    The leader plans each job alone, but the jobs that are applied before it can add or remove a
+    cycle.
+    """
     stored = {job.name: [*job.spec.get("after", ()), *wording.needed(job)] for job in client.jobs()}
     by_then = dict(stored)
     for job, plan in zip(jobs, plans, strict=True):
-        by_then[job.name] = _awaited(job)
+        by_then[job.name] = _dependencies(job)
         if cycle := _cycle(job, by_then):
             plan.refusal = plan.refusal or cycle
             plan.starts = plan.restarts = plan.stops = 0
@@ -47,22 +51,22 @@ def _judge_cycles_together(client: Client, jobs: Sequence[Job], plans: Sequence[
 
 
 def _cycle(job: Job, edges: Mapping[str, list[str]]) -> str | None:
-    """In the leader's words."""
+    """The leader's refusal if `job` would close a dependency cycle, or else None."""
     from hasched.spec.dependencies import find_cycle
 
-    own = _awaited(job)
+    own = _dependencies(job)
     cycle = find_cycle(job.name, lambda name: own if name == job.name else edges.get(name, ()))
     return f"these jobs would wait for each other: {' -> '.join(cycle)}" if cycle else None
 
 
-def _awaited(job: Job) -> list[str]:
+def _dependencies(job: Job) -> list[str]:
     return [*job.after, *(need.job for need in job.needs)]
 
 
-def doubts(client: Client, jobs: Sequence[Job]) -> Iterator[str]:
-    """Dependencies that can never be met as things stand. They are allowed, as jobs come and go."""
+def dependency_warnings(client: Client, jobs: Sequence[Job]) -> Iterator[str]:
+    """Warns of dependencies that cannot be met now. They are allowed, since jobs come and go."""
     kinds: dict[str, str] = {job.name: job.kind for job in jobs}
-    for name in {name for job in jobs for name in _awaited(job)} - kinds.keys():
+    for name in {name for job in jobs for name in _dependencies(job)} - kinds.keys():
         with suppress(NotFound):
             kinds[name] = client.job(name).kind
     absent = "which neither exists nor is in the files"

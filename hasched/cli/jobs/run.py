@@ -1,4 +1,4 @@
-"""`hasched run`: a command from the command line as a batch job, watched to its end."""
+"""`hasched run`: runs a command as a batch job, and shows its output until it ends."""
 
 from __future__ import annotations
 
@@ -16,7 +16,12 @@ from hasched.cli.causes import show_cause
 from hasched.cli.options.client import Deadline, with_client_and_deadline
 from hasched.cli.output import terminal, wording
 from hasched.cli.tasks.output_copier import Layout, OutputCopier
-from hasched.cli.waiting import Lines, first_wait, settle, show_cluster_alerts
+from hasched.cli.waiting import (
+    ProgressLines,
+    first_wait_reason,
+    show_cluster_alerts,
+    wait_through_outages,
+)
 from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
 
 if TYPE_CHECKING:
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
     from hasched.documents import TaskStatus
     from hasched.spec.job import Job
 
-# A command that is over by then shows its own output and nothing else.
+# No progress is shown before this, so a quick command prints only its own output.
 QUIET_SECONDS = 3.0
 
 
@@ -92,9 +97,9 @@ def run(
     except (KeyboardInterrupt, BrokenPipeError):
         _stop(client, job.name, copier)
         raise
-    except _OutOfTime as late:
+    except _TimedOut as late:
         # Asked first, since a stopped job waits for nothing.
-        wait = first_wait(client, late.last_seen)
+        wait = first_wait_reason(client, late.last_seen)
         _stop(client, job.name, copier)
         raise deadline.missed(wait.detail if wait else f"see `hasched status {job.name}`") from None
     if outcome.state != "succeeded":
@@ -132,7 +137,7 @@ def _count_forgotten_ranks(job: Job, seen: Iterable[TaskStatus], copier: OutputC
     return job.instances - sum(map(is_whole, by_rank.values()))
 
 
-class _OutOfTime(Exception):
+class _TimedOut(Exception):
     def __init__(self, last_seen: Progress | None) -> None:
         self.last_seen = last_seen
 
@@ -142,7 +147,7 @@ def _watch(
 ) -> Progress:
     """Runs the job to its end, and puts each of its tasks in `seen`."""
     last_seen: Progress | None = None
-    lines = Lines(QUIET_SECONDS)
+    lines = ProgressLines(QUIET_SECONDS)
 
     def copy_output(*, last_time: bool) -> None:
         tasks = client.tasks(job.name, run=1)
@@ -152,22 +157,22 @@ def _watch(
     def show_output(status: Progress) -> None:
         nonlocal last_seen
         last_seen = status
-        # What an outage holds back is copied at a later poll.
+        # After an outage, a later poll copies the output that was missed.
         with suppress(Unavailable):
             copy_output(last_time=False)
         if status.state not in ("pending", "running") or not lines.is_due() or copier.is_mid_line:
             return
         summary = wording.summary(status)
-        if wait := first_wait(client, status):
+        if wait := first_wait_reason(client, status):
             lines.show(f"{summary}; {wait.detail}", (summary, wait.reason))
         elif job.instances > 1:  # one rank's output is progress enough
             lines.show(summary)
 
     client.apply(job, rerun=True)  # else the name of an expired job would start no run
     try:
-        outcome = settle(client, job.name, 1, deadline, show_output)
+        outcome = wait_through_outages(client, job.name, 1, deadline, show_output)
     except TimeoutError:
-        raise _OutOfTime(last_seen) from None
+        raise _TimedOut(last_seen) from None
     copy_output(last_time=True)
     return outcome
 

@@ -42,40 +42,42 @@ def runs(client: Client, name: str, as_json: bool) -> None:
 
 
 def show_runs(job: JobStatus, kept: list[RunStatus], *, last: int) -> None:
-    rows = [_row(run, turn_at) for run, turn_at in _turns(job, kept)][-last:]
+    rows = [_row(run, dequeued_at) for run, dequeued_at in _with_dequeue_times(job, kept)][-last:]
     optional, spare = ["SCHEDULED", "QUEUED", "NOTE"], ["VERSION", "QUEUED", "STARTED"]
     terminal.table(_COLUMNS, rows, optional=optional, spare=spare)
 
 
-def _turns(job: JobStatus, kept: list[RunStatus]) -> Iterator[tuple[RunStatus, datetime | None]]:
-    """Each run, and when those before it had all ended, if they have to. None if it has no turn."""
+def _with_dequeue_times(
+    job: JobStatus, kept: list[RunStatus]
+) -> Iterator[tuple[RunStatus, datetime | None]]:
+    """Yields each run with the time at which it left the queue, or None if it never has."""
     schedule = job.spec.get("schedule")
     one_at_a_time = schedule is not None and schedule.get("overlap") != "allow"
     free_at, is_taken = None, False
     for run in kept:
-        turn_at = max(run.started_at, free_at or run.started_at)
-        is_behind = is_taken or (run.ended_at is not None and run.ended_at < turn_at)
-        # Having run out of turn, it is from a version that allowed overlap.
+        dequeued_at = max(run.started_at, free_at or run.started_at)
+        is_behind = is_taken or (run.ended_at is not None and run.ended_at < dequeued_at)
+        # A run that overlapped an earlier one is from a version that allowed that.
         if not one_at_a_time or (is_behind and run.state not in ("pending", "stopped")):
             yield run, run.started_at
         else:
-            yield run, None if is_behind else turn_at
+            yield run, None if is_behind else dequeued_at
         is_taken |= run.ended_at is None
-        free_at = max(turn_at, run.ended_at or turn_at)
+        free_at = max(dequeued_at, run.ended_at or dequeued_at)
 
 
-def _row(run: RunStatus, turn_at: datetime | None) -> tuple[terminal.Cell, ...]:
+def _row(run: RunStatus, dequeued_at: datetime | None) -> tuple[terminal.Cell, ...]:
     is_skipped = run.state == "skipped"
-    has_queued = turn_at != run.started_at and not is_skipped
+    has_queued = dequeued_at != run.started_at and not is_skipped
     return (
         run.number,
         run.version,
-        terminal.state("queued" if run.state == "pending" and not turn_at else run.state),
+        terminal.state("queued" if run.state == "pending" and not dequeued_at else run.state),
         wording.local_time(run.scheduled_at) if run.scheduled_at else None,
-        f"{wording.span(turn_at)} ago" if turn_at else None,
-        wording.span(run.started_at, turn_at or run.ended_at) if has_queued else None,
-        wording.span(turn_at, run.ended_at)
-        if turn_at and run.ended_at and not is_skipped
+        f"{wording.span(dequeued_at)} ago" if dequeued_at else None,
+        wording.span(run.started_at, dequeued_at or run.ended_at) if has_queued else None,
+        wording.span(dequeued_at, run.ended_at)
+        if dequeued_at and run.ended_at and not is_skipped
         else None,
         None if is_skipped else wording.progress(run.counts, "batch"),
         wording.run_reason(run),

@@ -60,8 +60,8 @@ def restart(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadl
       hasched restart web --wait
     """
     status = client.restart(job)
-    news = "stopped, so there is nothing to restart" if status.stopped else "restarting"
-    _report(client, status, news, wait, as_json, deadline)
+    message = "stopped, so there is nothing to restart" if status.stopped else "restarting"
+    _report(client, status, message, wait, as_json, deadline)
 
 
 @click.command()
@@ -104,15 +104,15 @@ def rollback(
     """
     status = client.rollback(job, to=to)
     restored = status.rollout.restores if status.rollout else to or status.version - 2
-    news = f"rolled back to version {restored}, as version {status.version}"
-    _report(client, status, news, wait, as_json, deadline)
+    message = f"rolled back to version {restored}, as version {status.version}"
+    _report(client, status, message, wait, as_json, deadline)
 
 
 def _report(
-    client: Client, job: JobStatus, news: str, wait: bool, as_json: bool, deadline: Deadline
+    client: Client, job: JobStatus, message: str, wait: bool, as_json: bool, deadline: Deadline
 ) -> None:
     if not as_json:
-        terminal.say(f"{job.name}: {news}")
+        terminal.say(f"{job.name}: {message}")
     went_well = True
     if wait:
         show_cluster_alerts(client)

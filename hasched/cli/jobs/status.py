@@ -13,7 +13,7 @@ from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.jobs.runs import show_runs
 from hasched.cli.options.client import json_option, with_client
 from hasched.cli.output import terminal, wording
-from hasched.cli.task_samples import most_telling
+from hasched.cli.task_samples import tasks_to_show
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_RUNS_SHOWN = 5
 
-# The documents have these too, but loading them would slow down `--help` and Tab.
+# Copies of the API's states. Importing `hasched.documents` would slow down `--help` and Tab.
 JOB_STATES = ("pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped")
 TASK_STATES = (
     *("launching", "running", "stopping", "unreachable"),
@@ -136,7 +136,7 @@ def status(
         tasks = client.tasks(name, run=number, state=state, host=host)
         total = len(tasks)
     else:
-        tasks, total = most_telling(client, name, run=number, state=state, host=host)
+        tasks, total = tasks_to_show(client, name, run=number, state=state, host=host)
     if as_json:
         terminal.print_json({**job.model_dump(mode="json"), "runs": kept, "tasks": tasks})
         return

@@ -36,19 +36,19 @@ def versions(client: Client, job: str, as_json: bool) -> None:
         terminal.print_json(kept)
         return
     for position, version in enumerate(kept):
-        terminal.say(Styled(f"Version {version.number}", bold=True), _standing(version))
+        terminal.say(Styled(f"Version {version.number}", bold=True), _tags(version))
         earlier = kept[:position]
         if not earlier:
             terminal.say("  The first." if version.number == 1 else "  The oldest that is kept.")
             continue
         if earlier[-1].number != version.number - 1:
             terminal.say(f"  Compared with version {earlier[-1].number}:")
-        if twins := [each.number for each in earlier if each.spec == version.spec]:
-            terminal.say(f"  The same as version {twins[-1]}.")
+        if identical := [each.number for each in earlier if each.spec == version.spec]:
+            terminal.say(f"  The same as version {identical[-1]}.")
         show_differences(list(differences(earlier[-1].spec, version.spec)))
 
 
-def _standing(version: VersionStatus) -> str:
+def _tags(version: VersionStatus) -> str:
     facts = [
         version.current and "current",
         version.stable and "stable",

@@ -38,16 +38,27 @@ class Deadline:
         return time.monotonic() >= self._at
 
     def missed(self, situation: str) -> hasched.HaschedError:
+        """The error to raise on a timeout. `situation` says what the command was waiting for."""
         waited = format_duration(self._seconds or 0)
         return hasched.HaschedError(f"timed out after {waited}: {situation}")
 
 
+def url_flag(context: click.Context) -> str | None:
+    """The value of --url, which may come after the command's name or before it."""
+    url: str | None = context.params.get("url")
+    return context.find_root().params.get("url") if url is None else url
+
+
+def given_urls() -> tuple[str, ...]:
+    """Each replica's URL, from --url or else the client's default."""
+    from hasched.client.addresses import replica_urls
+
+    return replica_urls(url_flag(click.get_current_context()))
+
+
 def connect(timeout: float | None) -> "hasched.Client":
-    """A client of the replicas that --url names, after the command's name or before it."""
-    context = click.get_current_context()
-    if (url := context.params["url"]) is None:
-        url = context.find_root().params.get("url")
-    client = load_client()
+    """A client of the replicas that --url names."""
+    client, url = load_client(), url_flag(click.get_current_context())
     if timeout is None:
         return client(url, connect_timeout=NO_CLUSTER_SECONDS)
     return client(url, timeout=timeout)
@@ -55,7 +66,7 @@ def connect(timeout: float | None) -> "hasched.Client":
 
 @functools.cache
 def load_client() -> "type[hasched.Client]":
-    """Its libraries make many objects and no garbage, so the collector is kept off them."""
+    """Imports the client with the garbage collector off, which makes start-up faster."""
     gc.disable()
     try:
         return hasched.Client

@@ -36,7 +36,7 @@ def config_option(callback: Callable[..., None]) -> Callable[..., None]:
 def name_sources(
     message: str, config: Path | None, variables: Mapping[str, str] = os.environ
 ) -> str:
-    """An error about a setting starts with its flag. This puts the variable or the key there."""
+    """Rewrites the flags in an error to the variable or config key that gave each value."""
     from hasched.api.config_file import read_table
     from hasched.api.settings import Settings
 

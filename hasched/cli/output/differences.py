@@ -32,7 +32,7 @@ def show_differences(differences: Sequence[Difference]) -> None:
 
 
 def _lines(difference: Difference) -> Iterator[tuple[str, str]]:
-    """Each with its sign. The first names the key."""
+    """Yields (sign, line) for one difference. The first line names the key."""
     key = difference.key
     sides = [side for side in (difference.before, difference.after) if side is not None]
     sign = "~" if len(sides) == 2 else "+" if difference.before is None else "-"

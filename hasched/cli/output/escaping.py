@@ -1,4 +1,4 @@
-"""Keeps other people's text from steering the terminal: control characters become visible."""
+"""Escapes control characters, so that text from tasks and users cannot control the terminal."""
 
 import re
 

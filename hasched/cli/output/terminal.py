@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 GAP = "  "
-# A table's last column may run on, so a narrow terminal is asked for only this much of it.
+# The last column may overflow, so only this much of it counts when a table is fitted.
 LAST_COLUMN_WIDTH = 30
 
 _COLOURS = {
@@ -52,10 +52,12 @@ def state(word: str) -> Styled:
 
 
 def say(*parts: Cell) -> None:
+    """Prints one line of the result, to stdout."""
     _print([parts])
 
 
 def remark(*parts: Cell) -> None:
+    """Prints one line of progress or advice, to stderr."""
     _print([parts], stderr=True)
 
 
@@ -68,13 +70,13 @@ def alert(sentences: Iterable[str], *, stderr: bool = False) -> None:
 
 
 def confirm(question: str, yes: bool) -> None:
-    """Needs `--yes` or an answer on standard input, from a script too."""
+    """Asks unless `--yes` was given. A script must answer on standard input too."""
     if not yes and not click.confirm(question, err=True):
         raise HaschedError("not confirmed, so nothing was changed")
 
 
 def confirm_on_terminal(question: str, yes: bool) -> None:
-    """Asks a person. A script, whose standard input is no terminal, goes ahead."""
+    """Like `confirm`, but goes ahead without asking if standard input is not a terminal."""
     confirm(question, yes or not (sys.stdin and sys.stdin.isatty()))
 
 
@@ -84,7 +86,7 @@ def heading(title: str) -> None:
 
 
 def fields(values: Mapping[str, Cell]) -> None:
-    """One `name = value` line for each value that there is."""
+    """Prints a `name = value` line for each value that is not empty."""
     rows = [(name, "=", value) for name, value in values.items() if value not in (None, "")]
     _print(_aligned(rows, gap=" "))
 
@@ -96,9 +98,9 @@ def table(
     optional: Collection[str] = (),
     spare: Sequence[str] = (),
 ) -> None:
-    """An `optional` column is left out when no row has a value for it.
+    """Prints a table. An `optional` column is left out when no row has a value for it.
 
-    `spare` ones are left out, in that order, while a terminal is too narrow. A pipe gets them all.
+    `spare` columns are dropped, in that order, while a terminal is too narrow. A pipe gets all.
     """
     given = list(rows)
     shown = [
@@ -147,7 +149,7 @@ def _widths(rows: Sequence[Sequence[Cell]]) -> list[int]:
 
 
 def _aligned(rows: Sequence[Sequence[Cell]], gap: str) -> Iterable[Sequence[Cell]]:
-    """rich's own Table fits the terminal by cutting cells, and is slow with thousands of rows."""
+    """Pads the cells. rich's Table would cut them, and is slow with thousands of rows."""
     widths = _widths(rows)
     for row in rows:
         line: list[Cell] = []

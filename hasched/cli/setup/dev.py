@@ -142,16 +142,16 @@ def dev(
             click.echo(f"Starting a cluster in {directory}")
             with cluster:
                 stop.interrupts = False
-                _introduce(cluster)
+                _print_addresses(cluster)
                 _watch(cluster, stop)
     finally:
         stop.interrupts = False
-        # A signal can land between a child's start and its owner's note of it.
+        # A signal can arrive after a child has started, but before the cluster has recorded it.
         kill_own_children()
     click.echo("Stopped.")
 
 
-def _introduce(cluster: "LocalCluster") -> None:
+def _print_addresses(cluster: "LocalCluster") -> None:
     rows = [("ZooKeeper", cluster.zk_url), ("Mesos", cluster.master_url)]
     rows += [(replica.name, f"{replica.url}  (pid {replica.pid})") for replica in cluster.replicas]
     if cluster.replicas:
@@ -179,7 +179,7 @@ def _dashboard_link(cluster: "LocalCluster") -> str:
 
 
 def _watch(cluster: "LocalCluster", stop: _StopRequest) -> None:
-    """Restarts nothing: whoever killed a process wants to see the others cope."""
+    """Reports processes that exit. It restarts none, so that users can try out failures."""
     running = cluster.daemons()
     while not stop.received:
         for daemon in [daemon for daemon in running if not daemon.alive()]:

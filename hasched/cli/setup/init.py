@@ -53,7 +53,7 @@ def init(
     click.echo(f"Its framework ID is {identity.framework_id}.")
     changed = asyncio.run(protect_store(address, access))
     if access.protects:
-        news = f"Changed the ACL of {changed} of its nodes. " if changed else ""
-        click.echo(f"{news}Only the passwords in {access.flags} give access to it.")
+        changes = f"Changed the ACL of {changed} of its nodes. " if changed else ""
+        click.echo(f"{changes}Only the passwords in {access.flags} give access to it.")
     else:
         click.echo("It is open: any ZooKeeper client can read it, and run commands through it.")

@@ -1,7 +1,6 @@
 """The `token` commands. They use files on this host, and talk to no cluster."""
 
 import functools
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 import click
 
 from hasched.api.access import tokens, tokens_editing
-from hasched.cli.options.client import json_option, url_option
+from hasched.cli.options.client import given_urls, json_option, url_option
 from hasched.cli.options.config import config_option
-from hasched.cli.options.urls import given_urls
+from hasched.cli.output import terminal
 from hasched.errors import InvalidInput, NotFound
 
 
@@ -65,7 +64,7 @@ def add(path: Path, name: str, scope: tokens.Scope, as_json: bool) -> None:
       hasched token add ci --scope admin --tokens-file /etc/hasched/tokens > ci.token
     """
     secret = tokens_editing.add_token(path, name, scope)
-    click.echo(_json({"name": name, "scope": scope, "token": secret}) if as_json else secret)
+    _print(secret, {"name": name, "scope": scope, "token": secret}, as_json)
 
 
 @token.command("list")
@@ -80,11 +79,9 @@ def list_tokens(path: Path, as_json: bool) -> None:
     """
     rows = [(each.name, each.scope) for each in tokens.read_tokens(path)]
     if as_json:
-        click.echo(_json([{"name": name, "scope": scope} for name, scope in rows]))
+        terminal.print_json([{"name": name, "scope": scope} for name, scope in rows])
     elif rows:
-        width = max(len("NAME"), *(len(name) for name, _ in rows))
-        for name, scope in [("NAME", "SCOPE"), *rows]:
-            click.echo(f"{name:{width}}  {scope}")
+        terminal.table(("NAME", "SCOPE"), rows)
     else:
         click.echo("There are no tokens.")
 
@@ -102,7 +99,7 @@ def remove(path: Path, name: str, as_json: bool) -> None:
     """
     scope = tokens_editing.remove_token(path, name).scope
     done = f"Removed {name}. Do the same in every replica's file."
-    click.echo(_json({"name": name, "scope": scope}) if as_json else done)
+    _print(done, {"name": name, "scope": scope}, as_json)
 
 
 @token.command()
@@ -122,7 +119,7 @@ def show(url: str | None, as_json: bool) -> None:
     urls = given_urls()
     for found in map(local_token, urls):
         if found and (secret := found[1]):
-            click.echo(_json({"token": secret}) if as_json else secret)
+            _print(secret, {"token": secret}, as_json)
             return
     raise NotFound(
         f"no replica of this user runs at {', '.join(urls)} with a token of its own; "
@@ -130,5 +127,8 @@ def show(url: str | None, as_json: bool) -> None:
     )
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, indent=2)
+def _print(line: str, document: dict[str, str], as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(document)
+    else:
+        click.echo(line)

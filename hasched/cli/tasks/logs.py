@@ -1,4 +1,4 @@
-"""`hasched logs`: chooses the tasks whose output to show, and decides when following is over."""
+"""`hasched logs`: chooses the tasks whose output to show, and decides when to stop following."""
 
 from __future__ import annotations
 
@@ -159,7 +159,7 @@ def _follow(
             tasks = list_tasks()
             copier.copy(tasks, last_time=False)
         except Unavailable:
-            # The tasks outlive the outage, and so does this.
+            # Tasks keep running without a leader, so keep following.
             if not is_cut_off:
                 copier.end_line()
                 terminal.remark("No leader answers; still trying.")

@@ -130,7 +130,7 @@ def _content(text: str | None, file: BinaryIO | None) -> bytes:
 
 
 def _undelivered(client: Client, message: Message) -> str | None:
-    """Brings the message's state up to date."""
+    """Refreshes the message's state, and says so if it is still pending."""
     kept = client.messages(message.task, after=message.id - 1, direction="to_executor")
     if kept and kept[0].id == message.id:
         message.state = kept[0].state

@@ -33,12 +33,14 @@ OVERLAP_CHARACTERS = 1024
 
 @dataclass
 class _Position:
+    """How far one stream of one task has been copied."""
+
     offset: int = 0
     overlap: str = ""
     """The text just before `offset`. It is read again, to tell that the file is the same."""
     unfinished_line: str = ""
     closed: bool = False
-    given_up: bool = False  # until the last time
+    given_up: bool = False  # it is tried once more, in the last `copy`
     tail_lines: int | None = None  # until it is first read
 
     def advance(self, text: str, next_offset: int) -> None:
@@ -74,7 +76,7 @@ class OutputCopier:
                 self._positions[task.id, stream].tail_lines = lines
 
     def copy(self, tasks: Iterable[TaskStatus], *, last_time: bool) -> None:
-        """Copies what is new. Unless it is the last time, a live task's trouble can wait."""
+        """Copies new output. A live task's read error is final only if this is the `last_time`."""
         for task in tasks:
             to_the_end = last_time or task.ended_at is not None
             if to_the_end or task.state in ("running", "stopping"):
@@ -87,7 +89,7 @@ class OutputCopier:
                 self._report(task, "its agent is unreachable", is_final=False)
 
     def end_line(self) -> None:
-        """Makes room for a remark. The newline goes to stderr, to leave a pipe's text as it is."""
+        """Ends an unfinished line before a remark. It uses stderr, so piped output is unchanged."""
         if self.is_mid_line:
             terminal.remark()
             self.is_mid_line = False
@@ -121,7 +123,7 @@ class OutputCopier:
             terminal.remark(f"Cannot read the output of {task.id}: {cause}{outlook}")
 
     def _copy_tail(self, task: TaskStatus, stream: Stream, wanted: int) -> None:
-        """The API counts in bytes, so it reads from further and further back."""
+        """Copies the last lines. The API counts bytes, so it reads ever larger tails."""
         size = FIRST_TAIL_BYTES
         while True:
             text, end = self._read_tail(task, stream, size)
@@ -137,7 +139,7 @@ class OutputCopier:
             self._write(task, stream, last)
 
     def _read_tail(self, task: TaskStatus, stream: Stream, size: int) -> tuple[str, int]:
-        """The text, and the offset of its end."""
+        """Returns the last `size` bytes as text, and the offset of their end."""
         piece = self._client.output(task.id, stream=stream, tail=size)
         texts, read = [_exact_text(piece)], len(piece.text)
         while piece.text and read < size:
@@ -185,7 +187,7 @@ class OutputCopier:
 
 
 def _exact_text(piece: Output) -> str:
-    """Bytes that are not UTF-8 stand in it as surrogates, which `_bytes_of` turns back."""
+    """Bytes that are not UTF-8 become surrogates, which `_bytes_of` turns back."""
     return piece.data.decode(errors="surrogateescape")
 
 
@@ -194,7 +196,7 @@ def _bytes_of(text: str) -> bytes:
 
 
 def _has_run(task: TaskStatus) -> bool:
-    """A short task's start may have gone unreported."""
+    """Whether the task ever started. A short task may end with no report of its start."""
     return task.started_at is not None or task.exit_code is not None or task.state == "succeeded"
 
 

@@ -1,6 +1,6 @@
-"""The znodes that decide who leads. When to act on them is `replica.succession`'s concern.
+"""Reads and writes the znodes of the election. `failover_policy` decides when to take over.
 
-Leading means having raised the epoch, and nothing else. Candidate nodes only say who may try.
+The leader is the replica that last raised the epoch. A candidate node only allows a replica to try.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from hasched.proto.store_pb2 import Candidate, Heartbeat, Signal, Term
 
 @dataclass(frozen=True)
 class ElectionState:
-    """The election as one server showed it. The epoch was read first, so is never the newer."""
+    """The election's znodes as last read. The epoch is read first, so the rest may be newer."""
 
     epoch: int
     term: Term
@@ -43,7 +43,7 @@ class Election:
     async def election_state(
         self, watch: Watch, heartbeat_watch: Watch | None = None
     ) -> ElectionState:
-        """`watch` is set on the epoch and the candidates."""
+        """Reads the epoch, the candidates and the heartbeat. `watch` is set on the first two."""
         store = self._store
         # Sent together and in this order, they cost one round trip.
         (term, epoch), candidates, (heartbeat, heartbeat_version) = await asyncio.gather(
@@ -77,7 +77,7 @@ class Election:
         return replace(election_state, heartbeat=heartbeat, heartbeat_version=version)
 
     async def join(self) -> None:
-        """Joins the back of the queue. A lost reply can leave two nodes; see `leave`."""
+        """Joins the back of the queue. After a lost reply the caller may have two nodes."""
         await self._try(
             [Create(self._path("c-"), encode_znode(self._me), ephemeral_sequential=True)]
         )
@@ -88,9 +88,10 @@ class Election:
     async def take_over(
         self, election_state: ElectionState, term: Term, identity: Identity, *, if_silent: bool
     ) -> bool:
-        """Raises the epoch, unless it has moved since `survey`, or (`if_silent`) the beat has.
+        """Tries to become leader by raising the epoch. Returns whether that succeeded.
 
-        Raises Overtaken if the store is no longer the one with `identity`.
+        It fails if the epoch has changed since `election_state` was read, or, with `if_silent`, if
+        the heartbeat has. Raises Overtaken if the store is no longer the one with `identity`.
         """
         same_store = self._store.same_store(identity)
         # Without its own node, a replica whose session had expired could depose its successor.
@@ -114,10 +115,11 @@ class Election:
         except Refused:
             raise await self._store.missing(self._store.heartbeat) from None
 
-    async def resign(self, fence: Fence, node: str, last_beat: Heartbeat) -> None:
+    async def resign(self, fence: Fence, node: str, last_heartbeat: Heartbeat) -> None:
+        """Writes a last heartbeat and removes the leader's node, so that a standby takes over."""
         with contextlib.suppress(Refused):  # the node is gone already
             await fence.write(
-                [Put(self._store.heartbeat, encode_znode(last_beat)), Delete(self._path(node))]
+                [Put(self._store.heartbeat, encode_znode(last_heartbeat)), Delete(self._path(node))]
             )
 
     async def _try(self, operations: list[Operation]) -> None:

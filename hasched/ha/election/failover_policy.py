@@ -1,6 +1,7 @@
-"""Decides when a standby tries to take over. It does no I/O, and is told the time.
+"""Decides when a standby tries to take over. It does no I/O and reads no clock.
 
-These rules set only how soon a leader is replaced. Safety rests on the fence alone.
+These rules set only how soon a leader is replaced. Safety rests on the fence alone. A takeover was
+*needless* if the deposed leader turns out to be alive; after those, standbys wait longer.
 """
 
 from collections.abc import Container
@@ -14,7 +15,7 @@ from hasched.proto.store_pb2 import Candidate, Signal, Term
 
 QUEUE_STEP_S = 0.05
 # Needless takeovers are forgotten once an epoch has lasted this long.
-FORGIVE_AFTER_S = 60.0
+FORGET_NEEDLESS_AFTER_S = 60.0
 MAX_TIMEOUT_FACTOR = 4
 # A longer gap between two reads of the election means that this standby was stuck or cut off.
 MAX_READ_GAP_S = 1.0
@@ -31,7 +32,9 @@ def cause_of_takeover(won: ElectionState) -> Epoch.Cause.ValueType:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TakeoverPlan:
+    """When to try a takeover, and the term to store if it succeeds."""
+
     at: float
     term: Term
     if_silent: bool  # whether the takeover must fail if the leader has written a heartbeat since
@@ -47,25 +50,25 @@ class FailoverPolicy:
         self._silent_since = 0.0
         self._read_at = 0.0
         self._signal_since: dict[Signal.ValueType, float] = {}
-        self._first_heartbeat: int | None = None  # its version
+        self._first_heartbeat_version: int | None = None
         self._first_heartbeat_at = 0.0
 
     def starting(self, at: float, heartbeat_version: int) -> None:
-        """The heartbeat as it was read before the log, so that the time spent loading counts."""
-        self._first_heartbeat, self._first_heartbeat_at = heartbeat_version, at
+        """Notes the heartbeat that was read before the log, so loading time counts as silence."""
+        self._first_heartbeat_version, self._first_heartbeat_at = heartbeat_version, at
 
     def lost_contact(self) -> None:
-        """Silence counts only while our own connection is shown to work."""
+        """Resets the silence timer: while we cannot read ZooKeeper, we cannot judge the leader."""
         self._heartbeat_version = -1
-        self._first_heartbeat = None
+        self._first_heartbeat_version = None
 
     def plan(
         self, now: float, election: ElectionState, node: str, peer_monitor: PeerMonitor
-    ) -> Plan:
-        """When to try, as the candidate `node`, if nothing changes until then."""
+    ) -> TakeoverPlan:
+        """Plans a takeover as the candidate `node`. The plan holds until the election changes."""
         crashed = peer_monitor.crashed
         self._observe(now, election)
-        needless_crashes, needless_silences = self._needless(now, election)
+        needless_crashes, needless_silences = self._count_needless_takeovers(now, election)
         leader = election.leader
         signal: Signal.ValueType
         if leader is None:
@@ -84,7 +87,7 @@ class FailoverPolicy:
             factor = min(2 ** max(0, needless_silences - 1), MAX_TIMEOUT_FACTOR)
             at = self._silent_since + self._tuning.takeover_after_s * factor
             no_heartbeat_yet = (
-                self._first_heartbeat == election.heartbeat_version
+                self._first_heartbeat_version == election.heartbeat_version
                 and election.heartbeat.epoch == election.epoch
             )
             if (
@@ -106,7 +109,9 @@ class FailoverPolicy:
             needless_crashes=needless_crashes,
             needless_silences=needless_silences,
         )
-        return Plan(at + self._place(election, node, crashed) * QUEUE_STEP_S, term, if_silent)
+        return TakeoverPlan(
+            at + self._queue_steps(election, node, crashed) * QUEUE_STEP_S, term, if_silent
+        )
 
     def _observe(self, now: float, election: ElectionState) -> None:
         if election.epoch != self._epoch:
@@ -120,10 +125,13 @@ class FailoverPolicy:
             self._heartbeat_version, self._silent_since = election.heartbeat_version, now
         self._read_at = now
 
-    def _needless(self, now: float, election: ElectionState) -> tuple[int, int]:
-        """A deposed leader that is a candidate again, under the same start ID, never died."""
+    def _count_needless_takeovers(self, now: float, election: ElectionState) -> tuple[int, int]:
+        """Counts the recent needless takeovers that followed a crash, and a silence.
+
+        A deposed leader that is a candidate again, under the same start ID, never died.
+        """
         term = election.term
-        if now - self._epoch_since > FORGIVE_AFTER_S:
+        if now - self._epoch_since > FORGET_NEEDLESS_AFTER_S:
             return 0, 0
         came_back = bool(election.nodes_of(term.deposed_start_id))
         return (
@@ -131,8 +139,8 @@ class FailoverPolicy:
             min(term.needless_silences + (came_back and term.signal == Signal.SILENCE), 8),
         )
 
-    def _place(self, election: ElectionState, node: str, crashed: Container[str]) -> int:
-        """How many standbys get to try first."""
+    def _queue_steps(self, election: ElectionState, node: str, crashed: Container[str]) -> int:
+        """How many queue steps to wait, so that the standbys ahead of this one try first."""
         chosen = (
             election.heartbeat.successor_start_id
             if election.heartbeat.epoch == election.epoch
@@ -144,6 +152,6 @@ class FailoverPolicy:
             if other != election.term.leader_node and candidate.start_id not in crashed
         ]
         if successor := [other for other in queue if election.candidates[other].start_id == chosen]:
-            # It was asked for by name, so a busy machine should not cost it its turn.
+            # The leader named its successor. The others wait longer, in case that one is slow.
             return 0 if node in successor else queue.index(node) + 10
         return queue.index(node)

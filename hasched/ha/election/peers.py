@@ -1,4 +1,4 @@
-"""What replicas tell one another, and the interface through which they listen."""
+"""The status that replicas send one another, and the interface for receiving it."""
 
 from collections.abc import AsyncGenerator
 from typing import Protocol
@@ -9,14 +9,14 @@ from hasched.proto.store_pb2 import Candidate
 
 
 class PeerStatus(BaseModel):
-    """What a replica keeps telling each of the others."""
+    """What a replica reports about itself, once a second."""
 
     start_id: str
-    lag: int = 0
-    reaches_mesos: bool = False  # found out only while the leader has no subscription
+    lag: int = 0  # log entries that it has yet to read
+    reaches_mesos: bool = False  # checked only while the leader has no subscription
     cut_off: bool = False  # from ZooKeeper, so that `lag` is unknown
 
 
 class Peers(Protocol):
     def listen_to(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
-        """Holds one connection to `peer`'s URL, and ends when that fails or is closed."""
+        """Yields the peer's statuses from one connection, until that fails or is closed."""

@@ -1,8 +1,8 @@
-"""The ACLs of a store that exists already, and of the nodes above its root.
+"""Sets the ACLs of an existing store, and of the znodes above its root.
 
-ZooKeeper's ACLs are not inherited: each node gets its own from the client that creates it. So a
-password is changed in two rounds, first adding the new one and then dropping the old, and each
-round is a restart of the replicas followed by `protect`.
+ZooKeeper's ACLs are not inherited: each znode gets its own from the client that creates it. So a
+password is changed in two rounds, first adding the new one and then dropping the old. Each round is
+a restart of the replicas, followed by `protect`.
 """
 
 import asyncio
@@ -25,11 +25,13 @@ T = TypeVar("T")
 
 
 class OpenStoreRefused(InvalidInput):
+    """The new store would have no password, and the user has not allowed that."""
+
     def __init__(self, access: ZooKeeperAccess) -> None:
         if access.has_credentials:
-            cure = f"Take the line {ANYONE} out of --zk-auth-file."
+            advice = f"Take the line {ANYONE} out of --zk-auth-file."
         else:
-            cure = (
+            advice = (
                 "Make a password:\n"
                 '  (umask 077; echo "hasched:$(openssl rand -hex 32)" > zk-auth)\n'
                 "and give `--zk-auth-file zk-auth` to this command and to every replica. "
@@ -37,24 +39,24 @@ class OpenStoreRefused(InvalidInput):
             )
         super().__init__(
             "no store was made, because any ZooKeeper client could read it and run commands "
-            f"through it. {cure}\nFor an open store, as replicas that run with no password "
+            f"through it. {advice}\nFor an open store, as replicas that run with no password "
             "need, give --insecure-open-store."
         )
 
 
 async def create_parents(zk: KazooZooKeeper, root: str) -> None:
-    """Those that exist are somebody else's, and stay as they are."""
+    """Creates the missing znodes above `root`. Existing ones keep their ACLs."""
     acl = zk.access.acl | _SHARED if zk.access.protects else OPEN
     for path in _parents(root):
         if not await zk.exists(path):
-            with contextlib.suppress(Refused):  # someone else was quicker
+            with contextlib.suppress(Refused):  # another client has just created it
                 await zk.transact([Create(path)], acl)
 
 
 async def protect(zk: KazooZooKeeper, root: str) -> int:
-    """Lets in exactly those who hold one of this client's passwords. Returns the nodes changed.
+    """Gives every znode of the store this client's ACL. Returns how many were changed.
 
-    Replicas can run meanwhile. It never opens a node, and is safe to interrupt and repeat.
+    Replicas can run meanwhile. It never opens a closed znode, and is safe to interrupt and repeat.
     """
     wanted, former = zk.access.acl, await zk.acl(root) or OPEN
     if not zk.access.protects:
@@ -64,14 +66,14 @@ async def protect(zk: KazooZooKeeper, root: str) -> int:
                 f"take the line {ANYONE} out of --zk-auth-file"
             )
         return 0
-    # From here on, whatever a replica creates is right from the start: one pass is enough.
-    await _require_replicas_to_match(zk, Store(zk, root))
-    paths = await _tree(zk, root)
+    # With the same passwords, replicas give new znodes the right ACL, so one pass is enough.
+    await _require_same_passwords(zk, Store(zk, root))
+    paths = await _all_paths(zk, root)
     acls = await _for_each(paths, zk.acl)
     stale = [path for path, acl in zip(paths, acls, strict=True) if acl not in (None, wanted)]
     if not stale:
         return 0
-    await _require_a_way_back_in(zk, root)
+    await _require_no_lockout(zk, root)
     for path in _parents(root):
         with contextlib.suppress(AclDenied):
             if await zk.acl(path) == former | _SHARED:  # as create_parents left it
@@ -79,8 +81,8 @@ async def protect(zk: KazooZooKeeper, root: str) -> int:
     return sum(await _for_each(stale, lambda path: zk.set_acl(path, wanted)))
 
 
-async def _require_replicas_to_match(zk: KazooZooKeeper, store: Store) -> None:
-    """The ACL of a replica's own node shows which passwords it holds."""
+async def _require_same_passwords(zk: KazooZooKeeper, store: Store) -> None:
+    """Refuses if a replica runs with other passwords, as the ACL of its candidate node shows."""
     others = []
     for name in await zk.children(store.candidates) or []:
         path = f"{store.candidates}/{name}"
@@ -97,8 +99,8 @@ async def _require_replicas_to_match(zk: KazooZooKeeper, store: Store) -> None:
         )
 
 
-async def _require_a_way_back_in(zk: KazooZooKeeper, root: str) -> None:
-    """Tries the ACL on a node that nobody ever sees, as only a superuser could undo a lock-out."""
+async def _require_no_lockout(zk: KazooZooKeeper, root: str) -> None:
+    """Tries the new ACL on a temporary znode, since only a superuser can undo a lockout."""
     trial = f"{root}/acl-trial"
     try:
         await zk.transact([Create(trial), Check(trial), Delete(trial)])
@@ -114,7 +116,7 @@ def _parents(root: str) -> list[str]:
     return ["/".join(segments[:depth]) for depth in range(2, len(segments))]
 
 
-async def _tree(zk: KazooZooKeeper, root: str) -> list[str]:
+async def _all_paths(zk: KazooZooKeeper, root: str) -> list[str]:
     paths, level = [], [root]
     while level:
         paths += level

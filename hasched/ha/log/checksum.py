@@ -14,6 +14,8 @@ M = TypeVar("M", bound=Message)
 
 
 class Damaged(StoreError):
+    """A znode is missing or corrupt. `finding` names the znode and the problem."""
+
     def __init__(self, path: str, problem: str) -> None:
         self.finding = f"{path} {problem}"
         super().__init__(f"the store is damaged: {self.finding}")
@@ -26,14 +28,14 @@ def encode_znode(message: Message) -> bytes:
 
 def decode_znode(kind: type[M], path: str, data: bytes) -> M:
     try:
-        sealed = ZnodeData.FromString(data)
-        if sealed.format > FORMAT:
+        wrapper = ZnodeData.FromString(data)
+        if wrapper.format > FORMAT:
             raise StoreError(
-                f"{path} is in format {sealed.format}, and this hasched reads up to format "
+                f"{path} is in format {wrapper.format}, and this hasched reads up to format "
                 f"{FORMAT}; run a newer release"
             )
-        if not sealed.format or zlib.crc32(sealed.payload) != sealed.crc32:
+        if not wrapper.format or zlib.crc32(wrapper.payload) != wrapper.crc32:
             raise Damaged(path, "fails its checksum")
-        return kind.FromString(sealed.payload)
+        return kind.FromString(wrapper.payload)
     except DecodeError:
         raise Damaged(path, "cannot be decoded") from None

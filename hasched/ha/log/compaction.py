@@ -1,7 +1,7 @@
-"""Keeps the store bounded: the leader writes a snapshot, then deletes what that makes needless.
+"""Log compaction: the leader writes a snapshot, then deletes the entries that it covers.
 
-- Chunks never change, and their names hold the epoch and position. They are all written before
-  the pointer to them is, and older ones are deleted only after that.
+- A snapshot is a set of immutable chunks, named after its epoch and position. `<root>/snapshot`
+  points at them once all are written, and older chunks are deleted only after that.
 - Entries are deleted in ascending order, and only below the published snapshot's position. The
   newest entry therefore always stays.
 - Every one of these writes is fenced.
@@ -31,9 +31,10 @@ class Compaction:
         after_bytes: int,
         spare: int,
     ) -> None:
-        """`committed` is free only while the log's state holds nothing uncommitted.
+        """`committed` is a lock that is free only while the state has no uncommitted change.
 
-        `spare` entries are kept below the snapshot, so a standby that lags a little reads on.
+        `spare` entries are kept below the snapshot, so that a standby which lags a little need not
+        reload.
         """
         self._log = log
         self._store = log.store
@@ -43,12 +44,13 @@ class Compaction:
         self._spare = spare
 
     async def run_if_due(self) -> bool:
+        """Compacts if the log has grown enough. Returns whether it did."""
         if self._log.weight_bytes < self._after_bytes:
             return False
         current, version = await self._store.read(Snapshot, self._store.snapshot)
-        self._log.weigh_from(current.position)
+        self._log.count_cost_from(current.position)
         self._log.snapshot_bytes = current.size_bytes
-        # Waiting for a log as heavy as the snapshot keeps the cost per change constant.
+        # Waiting until the log is as large as the snapshot keeps the cost per change constant.
         if self._log.weight_bytes < max(self._after_bytes, current.size_bytes):
             return False
         try:
@@ -56,20 +58,20 @@ class Compaction:
             await self._fence.write([Check(self._store.snapshot, version)])
         except Refused:
             return False  # a lagging server showed an old pointer
-        await self._drop_chunks(current)
+        await self._delete_old_chunks(current)
         snapshot = await self._write_chunks()
         # The version stops a delayed copy of this write from undoing a later snapshot.
         await self._write_once(Put(self._store.snapshot, encode_znode(snapshot), version))
         self._log.snapshot_bytes = snapshot.size_bytes
-        await self._drop_chunks(snapshot)
-        await self._drop_entries(snapshot.position - self._spare)
+        await self._delete_old_chunks(snapshot)
+        await self._delete_entries(snapshot.position - self._spare)
         return True
 
     async def _write_chunks(self) -> Snapshot:
         async with self._committed:
             snapshot = Snapshot(position=self._log.position, epoch=self._fence.epoch)
             chunks = in_chunks(self._log.state.export())
-            self._log.weigh_from(snapshot.position)
+            self._log.count_cost_from(snapshot.position)
         while True:
             async with self._committed:
                 chunk = next(chunks, None)
@@ -80,14 +82,14 @@ class Compaction:
             snapshot.chunks += 1
             snapshot.size_bytes += len(data)
 
-    async def _drop_chunks(self, kept: Snapshot) -> None:
-        """Also those of snapshots that were never finished, or leaders could pile them up."""
+    async def _delete_old_chunks(self, kept: Snapshot) -> None:
+        """Deletes all chunks but those of `kept`, including those of unfinished snapshots."""
         wanted = {self._store.chunk(kept, index) for index in range(kept.chunks)}
         names = await self._store.zk.children(self._store.snapshots) or []
         paths = [f"{self._store.snapshots}/{name}" for name in sorted(names)]
         await self._delete([path for path in paths if path not in wanted])
 
-    async def _drop_entries(self, below: int) -> None:
+    async def _delete_entries(self, below: int) -> None:
         names = await self._store.zk.children(self._store.log) or []
         numbers = sorted(int(name) for name in names if name.isdecimal())
         await self._delete([self._store.entry(number) for number in numbers if number < below])
@@ -99,11 +101,12 @@ class Compaction:
                 await self._fence.write(batch)
             except Refused:
                 # Most likely a lost reply. If anything of the batch is left, going on would
-                # break the ascending order; the next compaction takes up the rest.
+                # break the ascending order; the next compaction deletes the rest.
                 if await self._store.zk.exists(batch[-1].path):
                     return
 
     async def _write_once(self, operation: Create | Put) -> None:
+        """Writes the operation. It is no error if a try whose reply was lost has applied it."""
         try:
             await self._fence.write([operation])
         except Refused as refusal:
@@ -112,7 +115,7 @@ class Compaction:
 
 
 def in_chunks(changes: Iterable[Change]) -> Iterator[Batch]:
-    """A record that is larger than a chunk gets one to itself."""
+    """Groups records into batches that fit a znode. A larger record gets a batch to itself."""
     chunk, size = Batch(), 0
     for change in changes:
         change_size = len(change.key) + len(change.record) + CHANGE_OVERHEAD_BYTES

@@ -1,4 +1,4 @@
-"""What `hasched init` does."""
+"""Creates a store and sets its ACLs, for `hasched init`."""
 
 from hasched.errors import Conflict
 from hasched.ha.log.acls import create_parents, protect
@@ -21,12 +21,11 @@ async def create_store(
     *,
     must_exist: bool = False,
 ) -> tuple[Identity, bool]:
-    """The identity of the store that is there afterwards, and whether this call created it.
+    """Creates a store unless there is one. Returns its identity, and whether it is new.
 
     With `must_exist` it writes nothing, and raises NoStore if there is none.
     """
     wanted = Identity.new(framework_id)
-
     rows = None if framework_id is None else _expecting_strays()
 
     async def create(store: Store) -> Identity:
@@ -43,14 +42,14 @@ async def create_store(
 
 
 def _expecting_strays() -> Batch:
-    """A framework that exists may have tasks, which must not start a second time."""
+    """The first records for an existing framework ID, whose live tasks must not start again."""
     state = Tables()
     state.put_cluster(Cluster(expects_strays=True))
     return state.uncommitted()
 
 
 async def protect_store(address: ZooKeeperAddress, access: ZooKeeperAccess) -> int:
-    """How many nodes got a new ACL."""
+    """Closes the store to clients without these credentials. Returns how many znodes changed."""
     if not access.has_credentials:
         return 0
     async with KazooZooKeeper(address.hosts, access) as zk:

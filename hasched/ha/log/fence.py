@@ -1,4 +1,7 @@
-"""The only way in which a leader writes: a transaction that checks the epoch and the store."""
+"""The fence: every write of a leader is a transaction that first checks its epoch and its store.
+
+A takeover raises the epoch, so from then on ZooKeeper refuses all writes of the old leader.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -23,9 +26,10 @@ class Fence:
         self._same_store = store.same_store(identity)
 
     async def write(self, operations: Sequence[Operation]) -> None:
-        """Sends the same operations until one try has an answer.
+        """Applies the operations atomically, resending them until ZooKeeper answers.
 
-        An earlier try may have been applied, so the caller must expect Refused for its own work.
+        Raises Deposed if the epoch is over, or if no answer comes in time. An unanswered try may
+        have been applied, so the caller must expect Refused as a result of its own write.
         """
         transaction = [self._check, self._same_store, *operations]
         try:
@@ -37,8 +41,8 @@ class Fence:
             raise Deposed(f"a write went unanswered for {WRITE_DEADLINE_S:g} s: {error}") from None
         except Refused as refusal:
             if refusal.operation is self._check:
-                fate = "is gone" if refusal.cause is Cause.NO_NODE else "has been superseded"
-                raise Deposed(f"epoch {self.epoch} {fate}") from None
+                problem = "is gone" if refusal.cause is Cause.NO_NODE else "has been superseded"
+                raise Deposed(f"epoch {self.epoch} {problem}") from None
             if refusal.operation is self._same_store:
                 raise Deposed("the store has been replaced") from None
             raise

@@ -1,4 +1,4 @@
-"""The tree of znodes under one root: its names, its creation, and the check that it is there."""
+"""The znodes of a store: their paths, their creation, and the errors for missing ones."""
 
 import contextlib
 import secrets
@@ -27,12 +27,14 @@ M = TypeVar("M", bound=Message)
 
 
 def new_framework_id() -> str:
-    """Mesos accepts an ID that it has never seen, so ours is stored before it is ever used."""
+    """Mesos accepts an ID that it has never seen, so we choose one and store it before use."""
     return f"hasched-{uuid.uuid4()}"
 
 
 @dataclass(frozen=True)
 class Identity:
+    """The IDs that are chosen when a store is created."""
+
     store_id: str  # part of every task ID, so that a new store never repeats an old one's
     framework_id: str
     # Set only for a store from release 0.1, which has no node that is named after its ID.
@@ -44,7 +46,7 @@ class Identity:
 
 
 class Store:
-    """One root, on one connection."""
+    """The znodes under one root path, reached through one ZooKeeper connection."""
 
     def __init__(self, zk: ZooKeeper, root: str) -> None:
         self.zk = zk
@@ -70,7 +72,7 @@ class Store:
         return f"{self.root}/id-{store_id}"
 
     def same_store(self, identity: Identity) -> Check:
-        """Fails on a store that has replaced this one, whose epochs count from 1 again."""
+        """A check that fails if another store, with epochs of its own, has replaced this one."""
         if identity.meta_version is None:
             return Check(self.id_node(identity.store_id))
         return Check(self.meta, identity.meta_version)
@@ -80,11 +82,11 @@ class Store:
         for depth in range(2, len(segments) + 1):
             path = "/".join(segments[:depth])
             if not await self.zk.exists(path):
-                with contextlib.suppress(Refused):  # someone else was quicker
+                with contextlib.suppress(Refused):  # another client has just created it
                     await self.zk.transact([Create(path)])
 
-    def founding(self, identity: Identity, snapshot: Snapshot) -> list[Operation]:
-        """Every node of a new store but `snapshots`, which a restore has filled beforehand."""
+    def creation_operations(self, identity: Identity, snapshot: Snapshot) -> list[Operation]:
+        """Creates every znode of a new store except `snapshots`, which a restore fills first."""
         meta = encode_znode(Meta(store_id=identity.store_id))
         return [
             Create(self.meta, meta),
@@ -101,7 +103,7 @@ class Store:
         ]
 
     async def initialise(self, identity: Identity, rows: Batch | None = None) -> None:
-        """Creates the store in one transaction, unless there is one already. `rows` are few."""
+        """Creates the store in one transaction, unless it exists. `rows` must fit one chunk."""
         await self.create_root()
         present = await self.zk.children(self.root)
         if present and "meta" not in present:
@@ -114,13 +116,14 @@ class Store:
         chunks = [Create(self.chunk(Snapshot(), 0), encode_znode(rows))] if rows else []
         snapshot = Snapshot(chunks=len(chunks), size_bytes=sum(len(each.data) for each in chunks))
         try:
-            founding = self.founding(identity, snapshot)
-            await self.zk.transact([*founding, Create(self.snapshots), *chunks])
+            operations = self.creation_operations(identity, snapshot)
+            await self.zk.transact([*operations, Create(self.snapshots), *chunks])
         except Refused as refusal:
             if refusal.operation.path != self.meta or refusal.cause is not Cause.NODE_EXISTS:
                 raise StoreError(f"cannot create a store at {self.root}: {refusal}") from None
 
     async def identify(self) -> Identity:
+        """Reads the store's current identity. Raises NoStore or Damaged."""
         await self.zk.sync(self.root)
         meta, version = await self.read(Meta, self.meta)
         if not meta.store_id:
@@ -133,13 +136,14 @@ class Store:
         return Identity(meta.store_id, framework_id, None if has_id_node else version)
 
     async def read(self, kind: type[M], path: str, watch: Watch | None = None) -> tuple[M, int]:
-        """The message and the version of a node that every store has."""
+        """Returns the message and the version of a znode that every store must have."""
         node = await self.zk.get(path, watch)
         if node is None:
             raise await self.missing(path)
         return decode_znode(kind, path, node.data), node.version
 
     async def missing(self, path: str) -> StoreError:
+        """The error for a missing znode: damage, an unfinished restore, or no store at all."""
         if await self.zk.exists(self.meta):
             return Damaged(path, "is missing")
         present = await self.zk.children(self.root) or []

@@ -1,9 +1,9 @@
 """The log of commits: every replica replays it, and the leader appends to it.
 
-The epoch check alone does not keep the log whole. These rules, with those of `compaction`, do:
+The fence alone does not prevent gaps and forks. These rules, with those of `compaction`, do:
 
 - An append checks that the previous entry exists, so it leaves no gap and cannot fork the log
-  below a compacted stretch. After a lost reply, the same bytes go again under the same number.
+  where it was compacted. After a lost reply, the same bytes go again under the same number.
 - A reader that finds no next entry then checks that its own last entry is still there. If not,
   compaction has overtaken it, and it starts again from the snapshot.
 - A new leader raises the epoch first, then reads to the end, and only then appends.
@@ -35,29 +35,29 @@ T = TypeVar("T", bound=Tables)
 
 
 class Overtaken(Exception):
-    """Compaction has deleted something that this reader still needed."""
+    """The reader must reload the store, which has been compacted past it or replaced."""
 
 
 class Log(Generic[S]):
-    """One replica's place in the log, and the state that the log gives up to there."""
+    """A replica's position in the log, and the state that results from replaying up to there."""
 
     def __init__(self, store: Store, identity: Identity, position: int, state: S) -> None:
         self.store = store
         self.identity = identity
         self.state = state
         self.position = position
-        # What it would cost to replay the entries after `_weighed_from`.
+        # The size of the entries since the last snapshot, plus an overhead for each.
         self.weight_bytes = 0
         self.snapshot_bytes = 0  # as last read or written
-        self._weighed_from = position
+        self._cost_counted_from = position
         self._epoch = 0
         self._fragments: list[bytes] = []
 
     @staticmethod
     async def load(store: Store, state: T) -> "Log[T]":
-        """Reads the snapshot and the later entries into empty tables.
+        """Reads the snapshot and the later entries into the empty tables `state`.
 
-        Raises Overtaken if it must start again.
+        Raises Overtaken if a compaction got in the way. The caller then loads again.
         """
         identity = await store.identify()
         snapshot, version = await store.read(Snapshot, store.snapshot)
@@ -78,12 +78,16 @@ class Log(Generic[S]):
         return log
 
     def require_through(self, position: int) -> None:
-        """For a position that the beat gave before the load. Only that shows a deleted tail."""
+        """Raises Damaged if the log ends before `position`.
+
+        The position must come from a heartbeat that was read before the load. Nothing else reveals
+        that the newest entries have been deleted.
+        """
         if position > self.position:
             raise Damaged(self.store.entry(self.position + 1), "is missing")
 
     async def catch_up(self, watch: Watch | None = None) -> None:
-        """Applies entries until there are no more. `watch` is then set on the next."""
+        """Replays entries to the end of the log, and sets `watch` on the next entry."""
         zk, entry = self.store.zk, self.store.entry
         ahead = 2
         while True:
@@ -104,7 +108,7 @@ class Log(Generic[S]):
             raise Overtaken(entry(self.position))
 
     async def is_at_end(self) -> bool:
-        """Whether, when this was called, the state held all that had been committed."""
+        """Whether the state holds every commit that was made before this call."""
         zk, position = self.store.zk, self.position
         await zk.sync(self.store.root)
         if await zk.exists(self.store.entry(position + 1)):
@@ -112,9 +116,9 @@ class Log(Generic[S]):
         return bool(await zk.exists(self.store.entry(position)))
 
     async def append(self, fence: Fence, batch: Batch, also: Sequence[Operation] = ()) -> None:
-        """Commits a batch that the caller has applied already, with `also` in the same instant.
+        """Commits a batch that the caller has applied already, atomically with `also`.
 
-        The position moves only on success, so after Deposed `catch_up` finds out what was stored.
+        The position moves only on success, so after Deposed, `catch_up` finds out what was stored.
         """
         data = batch.SerializeToString()
         starts = range(0, len(data) or 1, FRAGMENT_BYTES)
@@ -132,12 +136,12 @@ class Log(Generic[S]):
         self._epoch = fence.epoch
         self._fragments = []
 
-    def weigh_from(self, position: int) -> None:
-        """Takes the entries up to a snapshot out of the weight, as if all were of one size."""
-        if self._weighed_from < position <= self.position:
-            share = (self.position - position) / (self.position - self._weighed_from)
+    def count_cost_from(self, position: int) -> None:
+        """Leaves the entries up to `position` out of the replay cost, assuming equal sizes."""
+        if self._cost_counted_from < position <= self.position:
+            share = (self.position - position) / (self.position - self._cost_counted_from)
             self.weight_bytes = round(self.weight_bytes * share)
-            self._weighed_from = position
+            self._cost_counted_from = position
 
     async def _write(self, fence: Fence, entry: Entry, also: Sequence[Operation]) -> None:
         create = Create(self.store.entry(entry.number), encode_znode(entry))
@@ -145,7 +149,7 @@ class Log(Generic[S]):
             await fence.write([Check(self.store.entry(entry.number - 1)), create, *also])
         except Refused as refusal:
             if refusal.operation is create and refusal.cause is Cause.NODE_EXISTS:
-                # Ours, if a reply was lost. Anyone else's means that we missed the log's end.
+                # The entry is ours if a reply was lost. Otherwise we had not read to the end.
                 node = await self.store.zk.get(create.path)
                 if node is not None and node.data == create.data:
                     return
@@ -161,7 +165,7 @@ class Log(Generic[S]):
                     raise Overtaken(path)
                 self._apply(path, decode_znode(Batch, path, node.data))
                 size_bytes += len(node.data)
-                await asyncio.sleep(0)  # the replies are in already, so nothing else would yield
+                await asyncio.sleep(0)  # the replies have arrived, so no other await would yield
         if size_bytes != snapshot.size_bytes:
             raise Damaged(self.store.snapshot, "does not match the size of its chunks")
 
@@ -189,7 +193,7 @@ class Log(Generic[S]):
                 batch = Batch.FromString(b"".join(fragments))
             except DecodeError:
                 raise Damaged(path, "holds records that cannot be decoded") from None
-            # Beforehand, since a standby keeps its state, which may be the last copy.
+            # Checked before anything is applied, since this state may be the last good copy.
             if flaw := self.state.first_flaw(batch):
                 raise Damaged(path, flaw)
             self._apply(path, batch)

@@ -1,6 +1,6 @@
 """A table of records that tells its indexes of each change, and a journal that can undo changes.
 
-Rows are kept serialised. A decoded attempt takes six times the memory, and decoding one takes
+Rows are kept serialised. A decoded task takes six times the memory, and decoding one takes
 under a microsecond.
 """
 
@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 
 R = TypeVar("R", bound=Message)
 
-# A change is a read and then a write, which reads again; and each review reads its job.
+# How many decoded rows a table caches. A change reads its row twice, and related rows often.
 RECENTLY_DECODED = 64
 
 # Each change since the last commit: the table, the key, and the row that was there before.
@@ -20,14 +20,14 @@ Journal = list[tuple["Table[Any]", str, bytes | None]]
 
 
 def edit(record: R) -> R:
-    """A copy to change and put back. It keeps the fields that only a newer release knows."""
+    """Returns a copy to change and `put` back. It keeps fields that only a newer release knows."""
     copy = type(record)()
     copy.CopyFrom(record)
     return copy
 
 
 class Table(Mapping[str, R]):
-    """Records in a table are shared and must never be changed in place: use `edit` and `put`."""
+    """Protobuf records by key. They are shared, so never change one in place: `edit` and `put`."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Table(Mapping[str, R]):
         self._reindex(old, record)
 
     def amend(self, key: str, record: R) -> None:
-        """A `put` that changes nothing which an index reads or an event reports."""
+        """Like `put`, without updating indexes. For fields that no index or event depends on."""
         self._journal.append((self, key, self.rows.get(key)))
         self.rows[key] = record.SerializeToString()
         self._written[key] = record
@@ -74,7 +74,7 @@ class Table(Mapping[str, R]):
         self.replace(key, None)
 
     def replace(self, key: str, row: bytes | None) -> None:
-        """Changes a row without journalling it."""
+        """Sets or deletes a row without journalling it, for replay and rollback."""
         old, new = self.get(key), None if row is None else self._decode(row)
         self._written.pop(key, None)
         if row is None:

@@ -1,0 +1,46 @@
+"""`pytest --quick`, which leaves out every test that needs another process.
+
+Nobody keeps a list of those tests. Python reports each attempt to start a process, and this plugin
+ends the test there, before the process exists.
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+REASON = "needs a process"
+STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"}
+# These folders test whole clusters. Importing their libraries would take seconds.
+NOT_COLLECTED = {"dashboard", "deploy", "docs", "e2e", "runbooks", "upgrade"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out tests that start a process.")
+
+
+def pytest_configure(config):
+    if config.getoption("--quick"):
+        config.pluginmanager.register(NoProcesses())
+
+
+class NoProcesses:
+    def __init__(self):
+        self._is_in_test = False
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event, arguments):
+        if event in STARTS_A_PROCESS and self._is_in_test:
+            pytest.skip(REASON)
+
+    def pytest_ignore_collect(self, collection_path):
+        is_top_folder = collection_path.parent == Path(__file__).parent
+        return True if is_top_folder and collection_path.name in NOT_COLLECTED else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self):
+        self._is_in_test = True
+        try:
+            return (yield)
+        finally:
+            self._is_in_test = False
