@@ -92,7 +92,11 @@ def _of_replica(replica: JobReplica) -> Iterator[Metric]:
                 leader.controller.queue_depth,
             ),
             ("strays", "Live tasks with no record.", status.strays),
-            ("log_bytes", "The log since the snapshot, with 4 KiB an entry.", log.weight_bytes),
+            (
+                "log_bytes",
+                "The log since the snapshot, with 4 KiB an entry.",
+                log.replay_cost_bytes,
+            ),
             ("snapshot_bytes", "The size of the latest snapshot.", log.snapshot_bytes),
         ):
             yield GaugeMetricFamily(f"hasched_{name}", meaning, value)

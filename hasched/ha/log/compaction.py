@@ -45,13 +45,13 @@ class Compaction:
 
     async def run_if_due(self) -> bool:
         """Compacts if the log has grown enough. Returns whether it did."""
-        if self._log.weight_bytes < self._after_bytes:
+        if self._log.replay_cost_bytes < self._after_bytes:
             return False
         current, version = await self._store.read(Snapshot, self._store.snapshot)
         self._log.count_cost_from(current.position)
         self._log.snapshot_bytes = current.size_bytes
         # Waiting until the log is as large as the snapshot keeps the cost per change constant.
-        if self._log.weight_bytes < max(self._after_bytes, current.size_bytes):
+        if self._log.replay_cost_bytes < max(self._after_bytes, current.size_bytes):
             return False
         try:
             # From this check on, only this leader can move the pointer.

@@ -47,7 +47,7 @@ class Log(Generic[S]):
         self.state = state
         self.position = position
         # The size of the entries since the last snapshot, plus an overhead for each.
-        self.weight_bytes = 0
+        self.replay_cost_bytes = 0
         self.snapshot_bytes = 0  # as last read or written
         self._cost_counted_from = position
         self._epoch = 0
@@ -132,7 +132,7 @@ class Log(Generic[S]):
             )
             await self._write(fence, entry, also if entry.last else ())
         self.position += len(starts)
-        self.weight_bytes += len(data) + len(starts) * ENTRY_OVERHEAD_BYTES
+        self.replay_cost_bytes += len(data) + len(starts) * ENTRY_OVERHEAD_BYTES
         self._epoch = fence.epoch
         self._fragments = []
 
@@ -140,7 +140,7 @@ class Log(Generic[S]):
         """Leaves the entries up to `position` out of the replay cost, assuming equal sizes."""
         if self._cost_counted_from < position <= self.position:
             share = (self.position - position) / (self.position - self._cost_counted_from)
-            self.weight_bytes = round(self.weight_bytes * share)
+            self.replay_cost_bytes = round(self.replay_cost_bytes * share)
             self._cost_counted_from = position
 
     async def _write(self, fence: Fence, entry: Entry, also: Sequence[Operation]) -> None:
@@ -200,4 +200,4 @@ class Log(Generic[S]):
         self._fragments = [] if entry.last else fragments
         self._epoch = entry.epoch
         self.position = number
-        self.weight_bytes += len(data) + ENTRY_OVERHEAD_BYTES
+        self.replay_cost_bytes += len(data) + ENTRY_OVERHEAD_BYTES
