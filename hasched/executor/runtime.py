@@ -21,9 +21,9 @@ from typing import NamedTuple, NoReturn
 
 from hasched.envelope import unwrap
 from hasched.executor.account import Account
-from hasched.executor.agent import Agent, log
-from hasched.executor.settings import TOKEN_VARIABLE, Settings, read_settings
 from hasched.executor.task import Task
+from hasched.ha.executor.connection import Agent, log
+from hasched.ha.executor.settings import TOKEN_VARIABLE, Settings, read_settings
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskStatus
 

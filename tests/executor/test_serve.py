@@ -8,7 +8,7 @@ import pytest
 
 from hasched.errors import InvalidInput
 from hasched.executor.channel import MAX_UNACKNOWLEDGED
-from hasched.executor.settings import read_settings
+from hasched.ha.executor.settings import read_settings
 from hasched.local.processes import wait_for
 from hasched.proto.executor_pb2 import Call
 from tests.executor.scripted_agent import ScriptedAgent

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hasched.errors import InvalidInput
-from hasched.executor.tls import tls_variables
+from hasched.ha.executor.tls import tls_variables
 
 TOKEN_VARIABLE = "MESOS_EXECUTOR_AUTHENTICATION_TOKEN"
 

@@ -10,8 +10,8 @@ import tenacity
 from google.protobuf.message import DecodeError
 
 from hasched.errors import Unavailable
-from hasched.executor.settings import Settings
-from hasched.executor.tls import AgentTls
+from hasched.ha.executor.settings import Settings
+from hasched.ha.executor.tls import AgentTls
 from hasched.ha.mesos import recordio
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.web import describe_failure, direct_session, tls_failure
