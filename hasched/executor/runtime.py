@@ -21,8 +21,9 @@ from typing import NamedTuple, NoReturn
 
 from hasched.envelope import unwrap
 from hasched.executor.account import Account
+from hasched.executor.agent import Agent
 from hasched.executor.task import Task
-from hasched.ha.executor.connection import Agent, log
+from hasched.ha.executor.connection import log
 from hasched.ha.executor.settings import TOKEN_VARIABLE, Settings, read_settings
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import FrameworkInfo, KillPolicy, TaskInfo, TaskStatus
@@ -66,6 +67,7 @@ class _Runtime:
         on_shutdown: Callable[[], object] | None,
     ) -> None:
         self._settings = settings
+        self._is_shared = os.environ.get("HASCHED_EXECUTOR_SHARED") != "0"
         self._agent = Agent(settings)
         self._run = run
         self._on_message = on_message
@@ -121,7 +123,7 @@ class _Runtime:
     def _is_over(self, now: float) -> bool:
         accounts = self._accounts()
         if not accounts:
-            had_its_task = not self._settings.shared and bool(self._settled_ids)
+            had_its_task = not self._is_shared and bool(self._settled_ids)
             return had_its_task or self._shutdown_ends < math.inf
         if self._failure and not any(account.running for account in accounts):
             return True

@@ -1,5 +1,6 @@
 """An agent's executor API that does only what a test tells it to."""
 
+import json
 import queue
 import socket
 import threading
@@ -8,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hasched.envelope import Envelope, unwrap, wrap
 from hasched.ha.mesos import recordio
+from hasched.local.mesos.server import formats, mesos_json
 from hasched.local.processes import wait_for
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call, Event
@@ -26,6 +28,7 @@ class ScriptedAgent:
     def __init__(self, tls=None):
         self.calls = []
         self.refused = []
+        self.documents = []  # the calls that came as JSON
         self.authorizations = set()
         self.acknowledges = True
         # By type of call: a status to answer with, in place of taking it.
@@ -114,7 +117,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         agent = self.server.agent
-        call = Call.FromString(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self._form = self.headers["Content-Type"]
+        if self._form == formats.JSON:
+            agent.documents.append(json.loads(body))
+        call = mesos_json.parse(body, Call) if self._form == formats.JSON else Call.FromString(body)
         agent.authorizations.add(self.headers["Authorization"])
         if status := agent.refusals.get(call.type):
             agent.refused.append(call)
@@ -144,8 +151,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         while (item := stream.get()) is not None:
-            chunk = item if isinstance(item, bytes) else recordio.encode(item.SerializeToString())
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+            if isinstance(item, Event):
+                item = recordio.encode(formats.encode(item, self._form))
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(item), item))
 
     def log_message(self, *_):
         pass

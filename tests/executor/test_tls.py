@@ -7,7 +7,7 @@ import ssl
 import pytest
 
 from hasched.errors import InvalidInput, Unavailable
-from hasched.ha.executor.connection import Agent
+from hasched.executor.agent import Agent
 from hasched.ha.executor.settings import read_settings
 from hasched.proto.executor_pb2 import Call, Event
 from tests.executor.scripted_agent import ScriptedAgent

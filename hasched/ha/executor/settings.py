@@ -1,4 +1,4 @@
-"""What the agent and the scheduler tell an executor through its environment."""
+"""An executor's settings, read from the environment variables that its agent sets."""
 
 import re
 from collections.abc import Mapping
@@ -28,8 +28,7 @@ class Settings:
     executor_id: str
     token: str | None = field(repr=False)
     tls: Mapping[str, str]
-    shared: bool
-    # Without it, an agent that restarts has forgotten its executors.
+    # Without checkpointing, an agent forgets its executors when it restarts.
     checkpoint: bool
     recovery_timeout_s: float
     # How long a restarted agent waits for its executors before it destroys them.
@@ -56,7 +55,6 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
         executor_id=required("MESOS_EXECUTOR_ID"),
         token=environment.get(TOKEN_VARIABLE),
         tls=tls_variables(environment),
-        shared=environment.get("HASCHED_EXECUTOR_SHARED") != "0",
         checkpoint=environment.get("MESOS_CHECKPOINT") == "1",
         recovery_timeout_s=seconds("MESOS_RECOVERY_TIMEOUT", "15mins"),
         resubscribe_within_s=seconds("MESOS_SUBSCRIPTION_BACKOFF_MAX", "2secs"),

@@ -12,12 +12,12 @@ from requests.adapters import HTTPAdapter
 from hasched.errors import InvalidInput
 from hasched.ha.mesos.access import add_mesos_ciphers
 
-# Each has an older and a newer name, and Mesos takes the second pair to imply the first.
+# Two settings, each under its old and its new name. In Mesos, REQUIRE implies VERIFY.
 _VERIFYING = ("VERIFY_CERT", "VERIFY_SERVER_CERT", "REQUIRE_CERT", "REQUIRE_CLIENT_CERT")
 
 
 class AgentTls(HTTPAdapter):
-    """For one session, since urllib3 changes the context at each connection."""
+    """A TLS adapter for a single session, since urllib3 changes its context at each connection."""
 
     def __init__(self, variables: Mapping[str, str], endpoint: str) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class AgentTls(HTTPAdapter):
         if self._context.check_hostname:
             self._name = _name_to_verify(variables, self._name)
         else:
-            # That is Mesos's default, and the warning would be in every task's stderr.
+            # Mesos does not verify by default, and the warning would be in every task's stderr.
             warnings.filterwarnings("ignore", f"Unverified HTTPS request .* host '{self._name}'")
 
     def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
@@ -39,11 +39,11 @@ class AgentTls(HTTPAdapter):
         }
 
     def cert_verify(self, *args: Any, **options: Any) -> None:
-        """`requests` would add its own authorities."""
+        """Does nothing, since `requests` would add its own authorities."""
 
 
 def tls_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """Without their prefix. Empty unless TLS is on."""
+    """Returns Mesos's TLS variables without their prefix, or none if TLS is off."""
     found = {
         name.removeprefix(prefix): value
         for prefix in ("SSL_", "LIBPROCESS_SSL_")
@@ -78,7 +78,7 @@ def _context(variables: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def _name_to_verify(variables: Mapping[str, str], address: str) -> str:
-    """The agent gives only its address. By default Mesos expects the name that goes with that."""
+    """By default, Mesos checks the certificate against the host name of the agent's address."""
     by_address = variables.get("HOSTNAME_VALIDATION_SCHEME") == "openssl"
     if by_address or _any_on(variables, "VERIFY_IPADD"):
         return address

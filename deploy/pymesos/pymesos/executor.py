@@ -1,0 +1,5 @@
+"""The names of `pymesos.executor`."""
+
+from hasched.ha import MesosExecutorDriver
+
+__all__ = ["MesosExecutorDriver"]
