@@ -5,11 +5,15 @@ LOWEST := .venv/lowest
 LOWEST_TESTS ?= tests/e2e
 TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-analyze docker-compose
 
-.PHONY: test drills test-frameworks test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test quick drills test-frameworks test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
 	$(BIN)/pytest -n 3 --dist worksteal -m 'not long'
+
+# The tests that start no process. tests/quick.py finds out which those are.
+quick: setup
+	$(BIN)/pytest --quick --quiet -n 2 --dist worksteal -m 'not long and not slow'
 
 drills: setup openssl curl jq
 	$(BIN)/pytest -n 2 --dist worksteal tests/runbooks $(wildcard tests/docs)
