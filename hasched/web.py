@@ -1,6 +1,7 @@
 """Using `requests` in a cluster: directly, verified, off the event loop, with readable failures."""
 
 import contextlib
+import ipaddress
 import ssl
 import threading
 from collections.abc import Callable, Iterable
@@ -33,6 +34,13 @@ class _Verifying(HTTPAdapter):
 
     def cert_verify(self, *args: Any, **options: Any) -> None:
         pass
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def trusting(ca: Path | None, source: str = "") -> ssl.SSLContext:

@@ -1,10 +1,13 @@
 """The settings of `hasched serve`: flags first, then HASCHED_* variables, then the TOML file."""
 
 import contextlib
+import difflib
 import getpass
 import os
 import re
 import socket
+import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -12,8 +15,6 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, PlainValidator, TypeAdapter, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from hasched.api.access.origin import is_loopback
-from hasched.api.config_file import read_keys
 from hasched.errors import InvalidInput
 from hasched.ha.mesos.access import MesosAccess
 from hasched.ha.zookeeper.access import ZooKeeperAccess
@@ -22,6 +23,7 @@ from hasched.local_access import dev_zk_auth_file
 from hasched.scheduler.mesos.outgoing import FAILOVER_TIMEOUT_S
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 from hasched.spec.units import parse_duration
+from hasched.web import is_loopback
 
 MIN_TAKEOVER_AFTER_S = 0.2
 MAX_TAKEOVER_AFTER_S = 60.0
@@ -262,3 +264,36 @@ def _explain(error: Any) -> str:
     if error["type"] == "path_type":
         message = "expected a file's name, in quotes"
     return f"{flag}: {message}"
+
+
+def read_keys(path: Path, known: Collection[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for written, value in read_table(path).items():
+        if (key := written.replace("-", "_")) not in known:
+            near = difflib.get_close_matches(key.lower(), known, 1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            if isinstance(value, dict):
+                hint = "; the file has no [sections], so put every key at the top"
+            raise InvalidInput(f"{path}: there is no setting {written!r}{hint}")
+        if key in settings:
+            raise InvalidInput(f"{path}: {key!r} is set twice, once with `-` and once with `_`")
+        settings[key] = value
+    return settings
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    text = ""
+    try:
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not TOML: {error}{_key_at(text, str(error))}") from None
+
+
+def _key_at(text: str, error: str) -> str:
+    """The parser gives only a position. The value is left out, as it may be a password."""
+    line = re.search(r"at line ([0-9]+)", error)
+    before = text.split("\n")[: int(line[1]) if line else None]
+    keys = re.findall(r"^[ \t]*([\w-]+)[ \t]*[=:]", "\n".join(before), re.MULTILINE)
+    return f'; look at `{keys[-1]}`, and write text as in key = "text"' if keys else ""

@@ -37,7 +37,7 @@ def replica_urls(
     return tuple(dict.fromkeys(found))
 
 
-def why_not_to_dial(advertised: str, given: Sequence[str]) -> str | None:
+def why_not_to_contact(advertised: str, given: Sequence[str]) -> str | None:
     """The user's token goes with each request, to an address that the user did not choose."""
     if advertised in given:
         return None

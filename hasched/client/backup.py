@@ -18,7 +18,7 @@ class BackupCalls(Connection):
         # These load the store's code, which no other method needs.
         from hasched.backup.description import summary
         from hasched.backup.file import require_place, write_backup
-        from hasched.client.copies import furthest_copy
+        from hasched.client.replica_backups import furthest_copy
 
         require_place(Path(path))
         backup, doubts = furthest_copy(self._transport, min(self._timeout, READ_TIMEOUT_SECONDS))

@@ -9,9 +9,9 @@ from hasched.marathon.fields import Fields, Remark
 from hasched.marathon.files import Entry, read_entries
 from hasched.marathon.names import Dependencies, job_name, remark_on_name
 from hasched.marathon.secrets import SecretFiles
+from hasched.spec.field_errors import InvalidJobFields, Mistake
 from hasched.spec.files import JobFile
 from hasched.spec.job import Job, parse_job
-from hasched.spec.mistakes import InvalidJobFields, Mistake
 from hasched.spec.privileges import UNPRIVILEGED_USER, exposed_secrets, root_access
 from hasched.spec.units import quote
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from hasched.marathon.fields import Fields
 from hasched.marathon.ports import MAX_PORT, Network, Port
-from hasched.spec.rollout import MAX_FAILURES
+from hasched.spec.sections.rollout import MAX_FAILURES
 from hasched.spec.units import format_duration
 from hasched.spec.values import port_variable
 

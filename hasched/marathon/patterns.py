@@ -2,7 +2,7 @@
 
 import re
 
-from hasched.spec.placement import MAX_VALUES
+from hasched.spec.sections.placement import MAX_VALUES
 
 _MAX_GROUPS = 50
 _ANY = {".*": "*", ".+": "?*", ".": "?", r"\d": "[0-9]"}

@@ -6,7 +6,7 @@ from typing import Any
 
 from hasched.marathon.fields import Fields, as_text
 from hasched.marathon.patterns import shell_patterns
-from hasched.spec.placement import Constraint, Placement
+from hasched.spec.sections.placement import Constraint, Placement
 from hasched.spec.units import quote
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from hasched.marathon.fields import Fields
-from hasched.spec.placement import Constraint
+from hasched.spec.sections.placement import Constraint
 
 
 def read_update(job: dict[str, Any], app: Fields) -> dict[str, int]:

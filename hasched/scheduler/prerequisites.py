@@ -11,9 +11,8 @@ from hasched.scheduler.model.lifecycle import serving_task
 from hasched.scheduler.model.state import State
 from hasched.spec.dependencies import service_variable
 from hasched.spec.job import Job as Spec
-from hasched.spec.launch_size import VARIABLE_BYTES
+from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, VARIABLE_BYTES, cost_of_texts
 from hasched.spec.privileges import root_access
-from hasched.spec.weight import MAX_GANG_WEIGHT, weight_of_texts
 
 # Linux starts no process with a variable over 128 KiB, or by default with 2 MiB of them.
 MAX_ADDRESSES_BYTES = 120 * 1024
@@ -70,7 +69,7 @@ class Prerequisites:
     def weight_of(self, spec: Spec) -> int:
         """That of one launch, with the addresses that it is given."""
         found = (self._given_to(spec, need.job) for need in spec.needs)
-        return spec.launch_weight + int(sum(a.weight for a in found if isinstance(a, Addresses)))
+        return spec.launch_cost + int(sum(a.weight for a in found if isinstance(a, Addresses)))
 
     def _is_too_heavy(self, spec: Spec) -> bool:
         found = (self._given_to(spec, need.job) for need in spec.needs)
@@ -79,9 +78,9 @@ class Prerequisites:
         if size > max(spec.spare_launch_bytes, 0):
             return True
         weight = self.weight_of(spec)
-        if spec.gang and spec.instances * weight > MAX_GANG_WEIGHT:
+        if spec.gang and spec.instances * weight > MAX_GANG_LAUNCH_COST:
             return True
-        return weight - spec.launch_weight > MAX_ADDRESSES_WEIGHT
+        return weight - spec.launch_cost > MAX_ADDRESSES_WEIGHT
 
     def has_news(self, service: str) -> bool:
         """Whether its dependents must be reviewed, which the caller then sees to."""
@@ -182,7 +181,7 @@ class Prerequisites:
         if any(len(text) > MAX_ADDRESSES_BYTES for text in variables.values()):
             return "has too many addresses for one variable"
         digest = zlib.crc32(repr(variables).encode())
-        return Addresses(variables, digest, weight_of_texts(variables.values()))
+        return Addresses(variables, digest, cost_of_texts(variables.values()))
 
 
 def address(host: str, port: int) -> str:

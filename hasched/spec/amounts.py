@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from hasched.spec import values
-from hasched.spec.mistakes import Mistake, refuse
+from hasched.spec.field_errors import Mistake, refuse
 
 MAX_RESOURCES = 100
 

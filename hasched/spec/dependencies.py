@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from hasched.spec.section import Flag, JobName, Section
+from hasched.spec.sections.base import Flag, JobName, Section
 from hasched.spec.values import as_variable
 
 MAX_DEPENDENCIES = 100

@@ -9,13 +9,13 @@ from typing import BinaryIO
 
 from hasched.errors import InvalidJob
 from hasched.spec.dependencies import find_cycle
+from hasched.spec.field_errors import MAX_MISTAKES_SHOWN, InvalidJobFields, Mistake
 from hasched.spec.foreign import what_it_is
 from hasched.spec.job import SPARE_KEY, Job, parse_job
-from hasched.spec.mistakes import MAX_MISTAKES_SHOWN, InvalidJobFields, Mistake
 from hasched.spec.syntax import MAX_FILE_BYTES, Unreadable
 from hasched.spec.units import quote
 from hasched.spec.values import JOB_NAME
-from hasched.spec.yaml_tree import Node, read_entries
+from hasched.spec.yaml_reader import Node, read_entries
 
 JobFile = str | os.PathLike[str] | BinaryIO
 

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -26,14 +26,11 @@ from pydantic import (
     model_validator,
 )
 
-from hasched.spec import conflicts, launch_size, values
+from hasched.spec import launch_size, values
+from hasched.spec import rules as conflicts
 from hasched.spec.amounts import read_amounts
-from hasched.spec.conflicts import checked_by
-from hasched.spec.container import Container
 from hasched.spec.dependencies import MAX_DEPENDENCIES, Need
-from hasched.spec.executor import Executor, read_base64
-from hasched.spec.gang import Gang, read_gang
-from hasched.spec.mistakes import (
+from hasched.spec.field_errors import (
     MAX_MISTAKES_SHOWN,
     REQUIRED,
     InvalidJobFields,
@@ -41,12 +38,10 @@ from hasched.spec.mistakes import (
     explain,
     without_echoes,
 )
-from hasched.spec.placement import MAX_CONSTRAINTS, Constraint, Placement
-from hasched.spec.rollout import Health, Update
-from hasched.spec.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
-from hasched.spec.schedule import Schedule
+from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
+from hasched.spec.rules import checked_by
 from hasched.spec.second_look import without_wrong_details
-from hasched.spec.section import (
+from hasched.spec.sections.base import (
     Command,
     JobName,
     PortName,
@@ -59,11 +54,15 @@ from hasched.spec.section import (
     without_empty_keys,
     written,
 )
+from hasched.spec.sections.container import Container
+from hasched.spec.sections.executor import Executor, read_base64
+from hasched.spec.sections.gang import Gang, read_gang
+from hasched.spec.sections.placement import MAX_CONSTRAINTS, Constraint, Placement
+from hasched.spec.sections.rollout import Health, Update
+from hasched.spec.sections.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
+from hasched.spec.sections.schedule import Schedule
 from hasched.spec.units import format_duration
 from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
-from hasched.spec.weight import MAX_GANG_WEIGHT, weight_of_job
-
-__all__ = ["MAX_INSTANCES", "Job", "LaunchForm", "parse_job", "port_variable"]
 
 MAX_RETRIES = 1_000_000
 MAX_PRIORITY = 1_000_000
@@ -86,27 +85,6 @@ _NOTHING_TO_RUN = Mistake(
     ("command",),
     f"{REQUIRED}, as in 'command: ./serve', unless there is a container or an executor",
 )
-
-
-class LaunchForm(NamedTuple):
-    """All that a task runs with. A service's tasks restart when it changes."""
-
-    command: str | tuple[str, ...] | None
-    resources: dict[str, float]
-    ports: dict[str, int | None]
-    env: dict[str, str]
-    secrets: dict[str, str]
-    user: str | None
-    role: str | None
-    workdir: str | None
-    fetch: tuple[Fetch, ...]
-    container: Container | None
-    constraints: frozenset[Constraint]
-    needs: frozenset[str]
-    health: Health | None
-    volumes: frozenset[Volume]
-    executor: Executor | None
-    data: bytes | tuple[str, ...]
 
 
 class Job(BaseModel):
@@ -213,38 +191,38 @@ class Job(BaseModel):
         )
 
     @cached_property
-    def launch_form(self) -> LaunchForm:
-        """Cached, and `model_copy` would carry it over: make a changed job with `parse_job`."""
-        return LaunchForm(
-            command=self.command,
-            resources=self.resources,
-            ports=self.ports,
-            env=self.env,
-            secrets=self.secrets,
-            user=self.user,
-            role=self.role,
-            workdir=self.workdir,
-            fetch=self.fetch,
-            container=self.container,
-            constraints=frozenset(self.constraints),
-            needs=frozenset(need.job for need in self.needs),
-            health=self.health,
-            volumes=frozenset(self.volumes),
-            executor=self.executor,
-            data=self.data_per_rank or self.data_for(0),
-        )
+    def launch_form(self) -> dict[str, object]:
+        """All that a task runs with, by key. A service's tasks restart when it changes."""
+        return {
+            "command": self.command,
+            "resources": self.resources,
+            "ports": self.ports,
+            "env": self.env,
+            "secrets": self.secrets,
+            "user": self.user,
+            "role": self.role,
+            "workdir": self.workdir,
+            "fetch": self.fetch,
+            "container": self.container,
+            "constraints": frozenset(self.constraints),
+            "needs": frozenset(need.job for need in self.needs),
+            "health": self.health,
+            "volumes": frozenset(self.volumes),
+            "executor": self.executor,
+            "data": self.data_per_rank or self.data_for(0),
+        }
 
     @cached_property
     def launch_digest(self) -> str:
         """Running tasks carry it, and are adopted by it, so it never changes for a given job."""
-        keys = {*LaunchForm._fields, "data_base64", "data_per_rank"}
+        keys = {*self.launch_form, "data_base64", "data_per_rank"}
         form = {key: value for key, value in self.normal_form().items() if key in keys}
         return hashlib.blake2b(json.dumps(form, sort_keys=True).encode(), digest_size=8).hexdigest()
 
     @cached_property
-    def launch_weight(self) -> int:
+    def launch_cost(self) -> int:
         lists = (words for words in self._commands().values() if isinstance(words, tuple))
-        return weight_of_job(self.normal_form(), chain.from_iterable(lists))
+        return cost_of_launch(self.normal_form(), chain.from_iterable(lists))
 
     def normal_form(self) -> dict[str, Any]:
         """The job's one spelling, ready for JSON. Do not sort its keys: `ports` has an order."""
@@ -318,10 +296,10 @@ class Job(BaseModel):
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
             found.append(Mistake((), f"{message}; put long text in a file, and 'fetch' it"))
-        elif not found and self.gang and self.instances * self.launch_weight > MAX_GANG_WEIGHT:
+        elif not found and self.gang and self.instances * self.launch_cost > MAX_GANG_LAUNCH_COST:
             message = (
                 f"a gang is launched all at once, so with tasks this large it has at most "
-                f"{MAX_GANG_WEIGHT // self.launch_weight:,} instances; 'fetch' long text, "
+                f"{MAX_GANG_LAUNCH_COST // self.launch_cost:,} instances; 'fetch' long text, "
                 "or give it fewer ports and variables"
             )
             found.append(Mistake(("gang",), message))

@@ -5,10 +5,15 @@ argument, and Linux takes no argument of 128 KiB or more.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
+from typing import Any, NamedTuple
 
-from hasched.spec.conflicts import count_references
+REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)  # $(NAME), in a command given as a list
+_ADDRESSES = ("HASCHED_HOSTS", "HASCHED_PEERS", "HASCHED_SERVICE_")
+
 
 ARGUMENT_BYTES = 128 * 1024
 # The rest is for the agent's variables, the scheduler's short ones, and the wrapper script.
@@ -17,6 +22,19 @@ MAX_LAUNCH_BYTES = 122 * 1024
 GANG_ADDRESS_BYTES = 16
 # The JSON around one variable's name and value.
 VARIABLE_BYTES = len('{"name":,"type":"VALUE","value":},')
+
+
+class References(NamedTuple):
+    uses: int
+    env_bytes: int
+    address_lists: int
+
+
+def count_references(words: Iterable[str], env: Mapping[str, str]) -> References:
+    uses = Counter(name for word in words for name in REFERENCE.findall(word))
+    size = sum(count * len(env.get(name, "").encode()) for name, count in uses.items())
+    lists = sum(count for name, count in uses.items() if name.startswith(_ADDRESSES))
+    return References(uses.total(), size, lists)
 
 
 def json_bytes(texts: Iterable[str]) -> int:
@@ -40,3 +58,41 @@ def spare_bytes(
     if as_arguments:
         return MAX_LAUNCH_BYTES - size - variables
     return (MAX_LAUNCH_BYTES - size) // copies - variables - VARIABLE_BYTES * len(env)
+
+
+# A gang is launched in one step, whatever it weighs.
+MAX_GANG_LAUNCH_COST = 5_000
+
+_TEXTS_PER_TASK = 50
+_BYTES_PER_TASK = 16 * 1024
+_TEXTS_PER_PORT = 5  # it is a resource, a variable and more
+_TASKS_PER_ADDRESS_LIST = 2
+_NOT_SENT = ("constraints", "after", "data_per_rank")
+
+
+def cost_of_texts(texts: Iterable[str]) -> float:
+    return sum(1 / _TEXTS_PER_TASK + len(text) / _BYTES_PER_TASK for text in texts)
+
+
+def cost_of_launch(form: Mapping[str, Any], words: Iterable[str]) -> int:
+    """From its normal form, and the words of its command in which $(NAME) is written out."""
+    sent = {key: value for key, value in form.items() if key not in _NOT_SENT}
+    references = count_references(words, form.get("env", {}))
+    return int(
+        1
+        + cost_of_texts([*_texts(sent), max(form.get("data_per_rank", [""]), key=len)])
+        + (len(form.get("ports", ())) * _TEXTS_PER_PORT + references.uses) / _TEXTS_PER_TASK
+        + references.env_bytes / _BYTES_PER_TASK
+        + references.address_lists * _TASKS_PER_ADDRESS_LIST
+    )
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from (key + text for text in _texts(item))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    else:
+        yield str(value)

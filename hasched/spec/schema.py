@@ -10,21 +10,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hasched.spec import (
-    container,
-    dependencies,
-    gang,
-    job,
-    placement,
-    rollout,
-    sandbox,
-    shapes,
-    units,
-    values,
-)
-from hasched.spec.executor import Executor
-from hasched.spec.schedule import Schedule
-from hasched.spec.section import written
+from hasched.spec import dependencies, job, shapes, units, values
+from hasched.spec.sections import container, gang, placement, rollout, sandbox
+from hasched.spec.sections.base import written
+from hasched.spec.sections.executor import Executor
+from hasched.spec.sections.schedule import Schedule
 from hasched.spec.shapes import (
     COMMAND,
     JOB_NAME,

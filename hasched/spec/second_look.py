@@ -7,7 +7,7 @@ The rules between keys see only keys that are right, so a wrong `health.interval
 from collections.abc import Sequence
 from typing import Any
 
-from hasched.spec.mistakes import Mistake
+from hasched.spec.field_errors import Mistake
 
 # Other rules rest on these, and would find mistakes that nobody made if they went.
 _ESSENTIAL = {

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import Reader
 
-from hasched.spec.mistakes import MAX_MISTAKES_SHOWN
+from hasched.spec.field_errors import MAX_MISTAKES_SHOWN
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 

@@ -125,8 +125,8 @@ def _mark_restarts(
 ) -> None:
     causes = {
         field
-        for field, value in goal.spec.launch_form._asdict().items()
-        if before is None or getattr(before.launch_form, field) != value
+        for field, value in goal.spec.launch_form.items()
+        if before is None or before.launch_form[field] != value
     }
     if "data" in causes:
         causes |= {"data_base64", "data_per_rank"}

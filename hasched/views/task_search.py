@@ -7,7 +7,7 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.index.jobs import JobIndex, place
 from hasched.scheduler.model.lifecycle import shown_state
 from hasched.scheduler.model.state import State
-from hasched.spec.job import MAX_INSTANCES
+from hasched.spec.values import MAX_INSTANCES
 
 RECORDS_PER_SLICE = 2_000
 

@@ -22,7 +22,7 @@ from hasched.api.access.certificate import load_certificate
 from hasched.api.access.credentials import Credentials
 from hasched.api.access.tokens import identify, parse_tokens, read_tokens
 from hasched.api.access.tokens_editing import add_token
-from hasched.api.app import create_app
+from hasched.api.server.app import create_app
 from hasched.api.settings import Settings
 from hasched.cli import main
 from tests.api.guarded import ADMIN, AUTHORITY, READER, TOKENS

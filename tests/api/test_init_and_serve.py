@@ -7,7 +7,7 @@ import uuid
 import pytest
 from click.testing import CliRunner
 
-from hasched.api import server
+from hasched.api.server import main as server
 from hasched.api.settings import Settings
 from hasched.cli import main
 from hasched.ha.log import creation

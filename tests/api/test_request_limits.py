@@ -63,7 +63,7 @@ def test_large_headers_within_the_limit_are_served(endpoints):
 
 async def replies_until_closed(sent):
     """From a server that reads each body before it answers, except on the path /early."""
-    from hasched.api.limits import LimitedProtocol
+    from hasched.api.server.limits import LimitedProtocol
 
     async def app(scope, receive, send):
         while scope["path"] != "/early" and (await receive()).get("more_body"):
@@ -89,7 +89,7 @@ async def replies_until_closed(sent):
 @pytest.fixture
 def impatient(monkeypatch):
     for name in ("HEAD_TIMEOUT_S", "BODY_TIMEOUT_S", "LINGER_S"):
-        monkeypatch.setattr(f"hasched.api.limits.{name}", 0.1)
+        monkeypatch.setattr(f"hasched.api.server.limits.{name}", 0.1)
 
 
 @pytest.mark.parametrize(

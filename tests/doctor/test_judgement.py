@@ -12,7 +12,7 @@ from hasched.api.settings import Settings
 from hasched.cli.doctor.host import readable_by_all
 from hasched.cli.drill import checks as drill_checks
 from hasched.cli.drill.checks import ObservedTask
-from hasched.client.addresses import why_not_to_dial
+from hasched.client.addresses import why_not_to_contact
 from hasched.doctor import probing
 from hasched.doctor.addresses import check_loopback
 from hasched.doctor.api import check_access
@@ -65,9 +65,9 @@ def test_a_slow_answer_is_not_taken_for_skew_or_for_agreement():
 
 
 def test_a_token_goes_neither_from_tls_to_plain_nor_to_another_host_s_loopback():
-    assert why_not_to_dial("http://b:8470", ["https://a:8470"])
-    assert why_not_to_dial(LOOPBACK, ["http://a:8470"])
-    assert not why_not_to_dial("https://b:8470", ["https://a:8470"])
+    assert why_not_to_contact("http://b:8470", ["https://a:8470"])
+    assert why_not_to_contact(LOOPBACK, ["http://a:8470"])
+    assert not why_not_to_contact("https://b:8470", ["https://a:8470"])
 
 
 def test_readers_share_one_round_of_probes(monkeypatch):

@@ -3,8 +3,8 @@
 from hasched.spec import values
 from hasched.spec.amounts import MAX_RESOURCES
 from hasched.spec.dependencies import MAX_DEPENDENCIES
-from hasched.spec.gang import MAX_GANG_SIZE
 from hasched.spec.job import MAX_DATA_ITEMS, MAX_PRIORITY, MAX_RETRIES, MAX_SECRETS
+from hasched.spec.sections.gang import MAX_GANG_SIZE
 
 LONGEST, SHORTEST = "36500d", "1ms"
 MOST = values.MAX_INSTANCES

@@ -5,8 +5,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hasched import InvalidJob, Job
-from hasched.spec.job import parse_job, port_variable
-from hasched.spec.section import section_in
+from hasched.spec.job import parse_job
+from hasched.spec.sections.base import section_in
+from hasched.spec.values import port_variable
 from tests.spec.strategies import job_data
 
 BATCH = {"name": "a", "kind": "batch", "command": "true"}

@@ -1,6 +1,6 @@
 import pytest
 
-from hasched.spec.placement import Constraint, Placement
+from hasched.spec.sections.placement import Constraint, Placement
 
 VALUES = ["a", "ab", "A", "2.5", None]
 

@@ -7,8 +7,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from hasched import Job
-from hasched.spec.placement import Constraint
-from hasched.spec.section import section_in
+from hasched.spec.sections.base import section_in
+from hasched.spec.sections.placement import Constraint
 
 PAGE = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
 SECTIONS = {

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hasched.spec.schedule import Schedule
+from hasched.spec.sections.schedule import Schedule
 from tests.spec.strategies import crons, zones
 
 NEW_YORK, LORD_HOWE = "America/New_York", "Australia/Lord_Howe"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from hasched import InvalidJob, Job, load_jobs
-from hasched.spec.container import ContainerPort, Mount
 from hasched.spec.job import parse_job
+from hasched.spec.sections.container import ContainerPort, Mount
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 SERVICE = {"name": "a", "kind": "service", "command": "x", "ports": ["http", "admin"]}

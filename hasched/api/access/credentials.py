@@ -19,7 +19,7 @@ from structlog.typing import FilteringBoundLogger
 
 from hasched import web
 from hasched.api.access.certificate import Certificate, load_certificate
-from hasched.api.access.https import ListenerContext
+from hasched.api.access.tls_listener import ListenerContext
 from hasched.api.access.tokens import Token, local_tokens, read_tokens
 from hasched.api.settings import Settings
 from hasched.errors import InvalidInput

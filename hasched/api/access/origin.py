@@ -8,7 +8,6 @@ cluster served, so that it outlives that replica.
 """
 
 import asyncio
-import ipaddress
 import re
 import time
 from collections.abc import Callable, Iterable
@@ -21,6 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched.api.problems import problem
 from hasched.server.application import JobReplica
+from hasched.web import is_loopback
 
 # A night's outage is covered, but an address that has passed to another program is not for ever.
 REMEMBER_S = 24 * 3600.0
@@ -35,13 +35,6 @@ _PREFLIGHT_ANSWER = {
 }
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PLAIN_HOST = re.compile(r"[a-z0-9._:-]+")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def origins_of(url: str) -> list[str]:

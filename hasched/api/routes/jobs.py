@@ -28,8 +28,9 @@ from hasched.proto import records_pb2 as records
 from hasched.scheduler.batch.pipelines import current_spec, timezone_of
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
-from hasched.spec.job import MAX_INSTANCES, Job
+from hasched.spec.job import Job
 from hasched.spec.units import quote
+from hasched.spec.values import MAX_INSTANCES
 from hasched.views.chains import followers
 from hasched.views.hints import hint
 

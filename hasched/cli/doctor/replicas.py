@@ -8,7 +8,7 @@ from functools import partial
 
 from hasched.cli.options.client import NO_CLUSTER_SECONDS
 from hasched.client import Client
-from hasched.client.addresses import why_not_to_dial
+from hasched.client.addresses import why_not_to_contact
 from hasched.doctor.comparison import Offset, check_clocks, check_settings
 from hasched.doctor.findings import Subject, listed
 from hasched.documents import Check, CheckPage, ClusterStatus
@@ -35,7 +35,7 @@ def ask_replicas(urls: Sequence[str], timeout_s: float) -> Iterator[tuple[str | 
         replies = dict(zip(urls, pool.map(ask, urls), strict=True))
         members = {r.name: r.url for a in _answers(replies).values() for r in a.status.replicas}
         unasked = {name: url for name, url in members.items() if name not in _answers(replies)}
-        more = sorted({u for u in unasked.values() if not why_not_to_dial(u, urls)} - set(urls))
+        more = sorted({u for u in unasked.values() if not why_not_to_contact(u, urls)} - set(urls))
         replies |= zip(more, pool.map(ask, more), strict=True)
     answers = _answers(replies)
     for name, answer in answers.items():
@@ -86,7 +86,7 @@ def _check_unanswered(
             yield ANSWERING.failed(_cause(url, error), advice, None if answers else "no-leader")
     for name, url in members.items():
         if name not in answers and not isinstance(replies.get(url), HaschedError):
-            why = why_not_to_dial(url, given) or f"another replica answers at {url}"
+            why = why_not_to_contact(url, given) or f"another replica answers at {url}"
             yield ANSWERING.skipped(f"cannot ask {name}: {why}")
 
 

@@ -15,7 +15,7 @@ from hasched.cli.drill.fault import running_fault_command
 from hasched.cli.options.client import Deadline
 from hasched.cli.output import terminal, wording
 from hasched.client import Client
-from hasched.client.addresses import why_not_to_dial
+from hasched.client.addresses import why_not_to_contact
 from hasched.documents import ClusterStatus, ReplicaStatus, TaskStatus
 from hasched.errors import Conflict, Denied, HaschedError, NotFound, Unavailable
 
@@ -114,7 +114,7 @@ class Drill:
         """A client that tries the standbys first, so that a frozen leader cannot delay it."""
         standbys = []
         for replica in status.replicas:
-            if replica.role == "standby" and not why_not_to_dial(replica.url, self._urls):
+            if replica.role == "standby" and not why_not_to_contact(replica.url, self._urls):
                 with (
                     contextlib.suppress(HaschedError),
                     Client(replica.url, timeout=REACH_TIMEOUT_S) as direct,

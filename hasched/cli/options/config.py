@@ -37,8 +37,7 @@ def name_sources(
     message: str, config: Path | None, variables: Mapping[str, str] = os.environ
 ) -> str:
     """Rewrites the flags in an error to the variable or config key that gave each value."""
-    from hasched.api.config_file import read_table
-    from hasched.api.settings import Settings
+    from hasched.api.settings import Settings, read_table
 
     context = click.get_current_context()
     spellings = {key.replace("-", "_"): key for key in read_table(config)} if config else {}

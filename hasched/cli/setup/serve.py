@@ -79,6 +79,6 @@ def serve(config: Path | None, **flags: Any) -> None:
 
     settings = Settings.load(flags, config)
 
-    from hasched.api import server
+    from hasched.api.server.main import serve as run_replica
 
-    asyncio.run(server.serve(settings))
+    asyncio.run(run_replica(settings))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Attempt
-from hasched.spec.container import Container, ContainerPort
 from hasched.spec.job import Job as Spec
 from hasched.spec.privileges import UNPRIVILEGED_ID
+from hasched.spec.sections.container import Container, ContainerPort
 
 # Where a docker container sees its sandbox, unless the agent's --sandbox_directory is changed.
 DOCKER_SANDBOX = "/mnt/mesos/sandbox"

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.container_info import describe_container
 from hasched.scheduler.mesos.wrapper import SHELL, keep_variables, odd_names, supervised
-from hasched.spec.conflicts import REFERENCE
 from hasched.spec.job import Job as Spec
-from hasched.spec.launch_size import ARGUMENT_BYTES, VARIABLE_BYTES, json_bytes
+from hasched.spec.launch_size import ARGUMENT_BYTES, REFERENCE, VARIABLE_BYTES, json_bytes
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 
 # Leaves room for what the agent adds.

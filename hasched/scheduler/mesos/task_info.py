@@ -10,8 +10,8 @@ from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
 from hasched.scheduler.mesos.variables import TaskVariables, environment
 from hasched.scheduler.model.effects import Launch
-from hasched.spec.executor import Executor
-from hasched.spec.rollout import Health
+from hasched.spec.sections.executor import Executor
+from hasched.spec.sections.rollout import Health
 
 # On top of its tasks' `stop_grace`, for an executor to report their ends.
 EXECUTOR_EXIT_S = 2.0

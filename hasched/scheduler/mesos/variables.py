@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.prerequisites import address
-from hasched.spec.job import port_variable
+from hasched.spec.values import port_variable
 
 # Only short ones: a list of addresses, repeated, could make a launch of any size.
 _OWN_REFERENCE = re.compile(r"\$\((PORT_\w+|HASCHED_(?:HOST|RANK|TASK_ID))\)", re.ASCII)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from hasched.spec.job import MAX_INSTANCES
+from hasched.spec.values import MAX_INSTANCES
 
 _TASK_ID = re.compile(r"(.+)\.([0-9]{1,15})\.([0-9]{1,9})\.[^.]+-[0-9]+-[0-9]+")
 

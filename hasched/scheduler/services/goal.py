@@ -9,7 +9,7 @@ from hasched.scheduler.model.index.jobs import Edition
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.services.moves import NO_ROOM_AFTER_S
 from hasched.spec.job import Job as Spec
-from hasched.spec.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
+from hasched.spec.sections.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
 
 
 def wanted_instances(job: Job) -> int:

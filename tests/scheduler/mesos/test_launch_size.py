@@ -6,7 +6,7 @@ from hasched.errors import InvalidJob
 from hasched.local.mesos.server.sandbox import exceeds_one_argument
 from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import Job, parse_job
-from hasched.spec.section import STORED
+from hasched.spec.sections.base import STORED
 from tests.scheduler.mesos.launches import ROOMY, launch, tasks_from, variables
 
 JOB = {"name": "big", "kind": "batch", "command": "true"}

@@ -15,7 +15,7 @@ from hasched.scheduler.model.index.jobs import JobIndex, place
 from hasched.scheduler.model.index.messages import MessageIndex
 from hasched.scheduler.model.index.volumes import VolumeIndex
 from hasched.spec.job import Job as Spec
-from hasched.spec.section import STORED
+from hasched.spec.sections.base import STORED
 
 
 class Index:

@@ -7,8 +7,8 @@ from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.scheduler.model.index.groups import Crowd, Groups, add, include
 from hasched.scheduler.model.lifecycle import is_past_saving, is_ready, shown_state
-from hasched.spec.job import MAX_INSTANCES
 from hasched.spec.job import Job as Spec
+from hasched.spec.values import MAX_INSTANCES
 
 
 def place(run: int, rank: int) -> int:

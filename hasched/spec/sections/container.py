@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, ValidationInfo, field_validator
 
 from hasched.spec import values
-from hasched.spec.section import (
+from hasched.spec.sections.base import (
     Flag,
     PortName,
     Section,

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from hasched.spec import values
-from hasched.spec.section import Section, between
+from hasched.spec.sections.base import Section, between
 
 # Every member is told every other's address, so a launch grows with the square of this.
 MAX_GANG_SIZE = 1_000

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from hasched.spec import values
 from hasched.spec.amounts import read_amounts
-from hasched.spec.section import Command, Flag, Section
+from hasched.spec.sections.base import Command, Flag, Section
 
 # Mesos's least for an executor is 0.01 cpus and 32 MiB.
 DEFAULT_RESOURCES = {"cpus": 0.1, "mem": 32.0}

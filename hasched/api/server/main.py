@@ -14,13 +14,13 @@ import uvicorn
 
 from hasched.api.access.credentials import Credentials
 from hasched.api.access.local_token import LocalToken
-from hasched.api.app import create_app
-from hasched.api.counting import Counting
-from hasched.api.draining import DrainingServer
-from hasched.api.limits import LimitedProtocol
-from hasched.api.logs import LibraryLines, create_logger
+from hasched.api.server.app import create_app
+from hasched.api.server.limits import LimitedProtocol
+from hasched.api.server.logs import LibraryLines, create_logger
+from hasched.api.server.request_metrics import Counting
+from hasched.api.server.shutdown import DrainingServer
+from hasched.api.server.wiring import job_application, real_dependencies
 from hasched.api.settings import Endpoint, Settings
-from hasched.api.wiring import job_application, real_dependencies
 from hasched.errors import HaschedError
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.zookeeper.retrying import until_answered

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, field_validator
 
 from hasched.spec import values
-from hasched.spec.section import Flag, Section
+from hasched.spec.sections.base import Flag, Section
 from hasched.spec.units import quote
 
 MAX_FETCHES = 100

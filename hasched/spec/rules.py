@@ -4,29 +4,25 @@ A rule takes one key's checked value and the keys above it in the model, and yie
 A key with a mistake of its own is missing from those, so that one mistake is reported once.
 """
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import AfterValidator, ValidationInfo
 
-from hasched.spec.container import Container
 from hasched.spec.dependencies import Need, service_variable
-from hasched.spec.executor import Executor
-from hasched.spec.gang import MAX_GANG_SIZE, Gang
-from hasched.spec.mistakes import Mistake, refuse
-from hasched.spec.rollout import Health, Update
-from hasched.spec.sandbox import Volume
+from hasched.spec.field_errors import Mistake, refuse
+from hasched.spec.launch_size import count_references
+from hasched.spec.sections.container import Container
+from hasched.spec.sections.executor import Executor
+from hasched.spec.sections.gang import MAX_GANG_SIZE, Gang
+from hasched.spec.sections.rollout import Health, Update
+from hasched.spec.sections.sandbox import Volume
 from hasched.spec.values import MAX_TEXT_BYTES, port_variable, refuse_repeats
 
 MAX_EXPANDED_BYTES = 2 * MAX_TEXT_BYTES
 MAX_REFERENCES = 1_000
 MAX_ADDRESS_REFERENCES = 100
-
-REFERENCE = re.compile(r"\$\(([\w.-]+)\)", re.ASCII)  # $(NAME), in a command given as a list
-_ADDRESSES = ("HASCHED_HOSTS", "HASCHED_PEERS", "HASCHED_SERVICE_")
 
 _Value = TypeVar("_Value")
 _Above = Mapping[str, Any]
@@ -59,19 +55,6 @@ def container(container: Container, job: _Above) -> _Found:
 def env(env: dict[str, str], job: _Above) -> _Found:
     if taken := sorted(env.keys() & map(port_variable, job.get("ports", ()))):
         yield f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here"
-
-
-class References(NamedTuple):
-    uses: int
-    env_bytes: int
-    address_lists: int
-
-
-def count_references(words: Iterable[str], env: Mapping[str, str]) -> References:
-    uses = Counter(name for word in words for name in REFERENCE.findall(word))
-    size = sum(count * len(env.get(name, "").encode()) for name, count in uses.items())
-    lists = sum(count for name, count in uses.items() if name.startswith(_ADDRESSES))
-    return References(uses.total(), size, lists)
 
 
 def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> Iterator[Mistake]:

@@ -15,8 +15,8 @@ from typing import Annotated, Any, Literal
 from pydantic import ValidationInfo, field_validator
 
 from hasched.spec import values
-from hasched.spec.cron import NICKNAMES, read_line, refuse_misleading_steps, split_zone
-from hasched.spec.section import Section, is_stored, one_of
+from hasched.spec.sections.base import Section, is_stored, one_of
+from hasched.spec.sections.cron import NICKNAMES, read_line, refuse_misleading_steps, split_zone
 from hasched.spec.units import quote
 
 _EPOCH = datetime(1970, 1, 1)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
 from hasched.spec import values
-from hasched.spec.section import Flag, PortName, PositiveDuration, Section, between
+from hasched.spec.sections.base import Flag, PortName, PositiveDuration, Section, between
 
 MAX_FAILURES = 1_000_000
 DEFAULT_MIN_READY_S = 10.0

@@ -4,7 +4,7 @@ import asyncio
 
 from fastapi import FastAPI
 
-from hasched.api import dashboard, openapi
+from hasched.api import dashboard
 from hasched.api.access.authentication import TokenGuard
 from hasched.api.access.credentials import Credentials
 from hasched.api.access.origin import OriginGuard
@@ -24,6 +24,7 @@ from hasched.api.routes import (
     tasks,
     why,
 )
+from hasched.api.server import openapi
 from hasched.api.settings import Settings
 from hasched.server.agent_list import AgentListCache
 from hasched.server.application import JobReplica

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hasched.errors import InvalidJob
-from hasched.spec.section import section_in
+from hasched.spec.sections.base import section_in
 from hasched.spec.units import quote
 from hasched.spec.values import describe
 

@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 from ruamel.yaml import events
 from ruamel.yaml.error import MarkedYAMLError
 
-from hasched.spec.mistakes import MAX_MISTAKES_SHOWN
+from hasched.spec.field_errors import MAX_MISTAKES_SHOWN
 from hasched.spec.syntax import MAX_FILE_BYTES, Unreadable, as_yaml, explain_syntax, parse
 from hasched.spec.units import quote
 
