@@ -68,7 +68,7 @@ class Header(_message.Message):
     HOLDER_FIELD_NUMBER: _builtins.int
     store_id: _builtins.str
     framework_id: _builtins.str
-    """the one in force"""
+    """the current one, even after a reset"""
     position: _builtins.int
     """the last entry of the log that had been read"""
     taken_at: _builtins.float
@@ -76,9 +76,9 @@ class Header(_message.Message):
     source: _builtins.str
     """the store's address, or a replica's name"""
     release: _builtins.str
-    """of the hasched that read the source"""
+    """the version of hasched that took the backup"""
     latest: _builtins.bool
-    """when it was taken, nothing later could have been acted on"""
+    """no leader had acted on any later commit when it was taken"""
     @_builtins.property
     def holder(self) -> Global___Holder:
         """only if it comes from a replica's memory"""
@@ -105,7 +105,7 @@ Global___Header: _TypeAlias = Header  # noqa: Y015
 
 @_typing.final
 class Holder(_message.Message):
-    """How a replica stood when its memory was copied."""
+    """The status of the replica whose memory the backup is a copy of."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -117,6 +117,7 @@ class Holder(_message.Message):
     epoch: _builtins.int
     """the latest that it knew of"""
     uses_store: _builtins.bool
+    """it could still read the store"""
     holds_last_copy: _builtins.bool
     """it could not use the store, and had led that epoch itself"""
     url: _builtins.str

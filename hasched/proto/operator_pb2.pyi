@@ -171,7 +171,7 @@ class Task(_message.Message):
     def framework_id(self) -> _mesos_pb2.FrameworkID: ...
     @_builtins.property
     def executor_id(self) -> _mesos_pb2.ExecutorID:
-        """only for a custom one"""
+        """only for a custom executor"""
 
     @_builtins.property
     def agent_id(self) -> _mesos_pb2.AgentID: ...
@@ -208,7 +208,7 @@ class Agent(_message.Message):
 
     @_typing.final
     class DrainInfo(_message.Message):
-        """Only its presence matters."""
+        """hasched only checks whether this is set."""
 
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -240,7 +240,7 @@ class Agent(_message.Message):
     def total_resources(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.Resource]: ...
     @_builtins.property
     def allocated_resources(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.Resource]:
-        """to tasks and executors; offers are apart"""
+        """to tasks and executors; not counting offers"""
 
     @_builtins.property
     def offered_resources(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.Resource]: ...

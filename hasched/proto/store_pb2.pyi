@@ -31,15 +31,19 @@ class _SignalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Signal.ValueTy
     VACANCY: _Signal.ValueType  # 0
     """the leader's candidate node was gone"""
     CRASH: _Signal.ValueType  # 1
+    """the connection to the leader ended, and it did not answer again"""
     SILENCE: _Signal.ValueType  # 2
+    """the leader's heartbeats stopped"""
 
 class Signal(_Signal, metaclass=_SignalEnumTypeWrapper):
-    """What moved a standby to take over."""
+    """Why a standby took over."""
 
 VACANCY: Signal.ValueType  # 0
 """the leader's candidate node was gone"""
 CRASH: Signal.ValueType  # 1
+"""the connection to the leader ended, and it did not answer again"""
 SILENCE: Signal.ValueType  # 2
+"""the leader's heartbeats stopped"""
 Global___Signal: _TypeAlias = Signal  # noqa: Y015
 
 @_typing.final
@@ -93,7 +97,7 @@ Global___Meta: _TypeAlias = Meta  # noqa: Y015
 
 @_typing.final
 class Change(_message.Message):
-    """One record, as it stands after a commit. Replaying a change twice is harmless."""
+    """One record's value after a commit. Replaying a change twice is harmless."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -212,7 +216,7 @@ Global___Snapshot: _TypeAlias = Snapshot  # noqa: Y015
 
 @_typing.final
 class Candidate(_message.Message):
-    """<root>/candidates/c-N"""
+    """<root>/candidates/c-N. An ephemeral znode for each replica that may take over."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -243,7 +247,7 @@ Global___Candidate: _TypeAlias = Candidate  # noqa: Y015
 
 @_typing.final
 class Term(_message.Message):
-    """<root>/epoch. The znode's version is the epoch."""
+    """<root>/epoch. The znode's version is the epoch, and its data says who leads in it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -256,10 +260,12 @@ class Term(_message.Message):
     NEEDLESS_SILENCES_FIELD_NUMBER: _builtins.int
     store_id: _builtins.str
     leader_node: _builtins.str
+    """the name of the leader's candidate znode"""
     signal: Global___Signal.ValueType
     deposed_start_id: _builtins.str
+    """of the previous leader"""
     needless_crashes: _builtins.int
-    """Recent takeovers of each kind whose victim turned out to be alive."""
+    """Counts recent takeovers, by signal, after which the deposed leader turned out to be alive."""
     needless_silences: _builtins.int
     @_builtins.property
     def leader(self) -> Global___Candidate: ...
@@ -284,7 +290,7 @@ Global___Term: _TypeAlias = Term  # noqa: Y015
 
 @_typing.final
 class Heartbeat(_message.Message):
-    """<root>/beat"""
+    """<root>/beat. The leader rewrites it several times a second, to show that its loop runs."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -297,9 +303,12 @@ class Heartbeat(_message.Message):
     RESIGNED_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     position: _builtins.int
+    """the last entry of the log"""
     subscribed: _builtins.bool
+    """to Mesos"""
     mesos_error: _builtins.str
     strays: _builtins.int
+    """live tasks that the store has no record of"""
     successor_start_id: _builtins.str
     """set by a handover to a named replica"""
     resigned: _builtins.bool

@@ -1,4 +1,4 @@
-"""Reading a store for a backup or a check: right while it changes, and frank about damage."""
+"""Reading a store for a backup or a check: correct while it changes, and exact about damage."""
 
 import itertools
 
@@ -151,7 +151,7 @@ async def test_a_sound_node_that_does_not_belong_is_named(
     assert await damage(store) == [finding]
 
 
-async def test_the_beat_gives_a_deleted_last_entry_away(store, writer, operator):
+async def test_the_heartbeat_reveals_a_deleted_last_entry(store, writer, operator):
     operator.set(store.heartbeat, encode_znode(Heartbeat(epoch=1, position=9)))
     operator.delete(store.entry(9))
     assert await damage(store) == ["log/9 is missing"]

@@ -1,4 +1,4 @@
-"""What doctor finds in ZooKeeper and in a store that have really been spoilt."""
+"""What doctor finds in ZooKeeper and in a store that have really been damaged."""
 
 import pytest
 

@@ -82,7 +82,7 @@ async def test_a_standby_that_has_lost_its_node_deposes_nobody(replicas):
     assert (await a.look()).leader == a.me
 
 
-async def test_a_beat_defeats_a_takeover_for_silence(store, replicas):
+async def test_a_heartbeat_defeats_a_takeover_for_silence(store, replicas):
     a, b, _ = replicas
     await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1))
     assert not await b.take_over(Signal.SILENCE)

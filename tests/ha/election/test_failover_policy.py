@@ -1,4 +1,4 @@
-"""How long a replica that has just started waits for a leader that it has never seen beat."""
+"""How long a replica that has just started waits for the leader's next heartbeat."""
 
 from types import SimpleNamespace
 

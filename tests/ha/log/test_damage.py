@@ -102,9 +102,9 @@ async def test_a_bad_record_is_named_and_none_of_its_commit_is_applied(store, op
 
 
 def raise_format(operator, path):
-    sealed = ZnodeData.FromString(operator.get(path)[0])
-    sealed.format = FORMAT + 1
-    operator.set(path, sealed.SerializeToString())
+    wrapper = ZnodeData.FromString(operator.get(path)[0])
+    wrapper.format = FORMAT + 1
+    operator.set(path, wrapper.SerializeToString())
 
 
 @pytest.mark.parametrize("node", NEEDED_NODES)
