@@ -2,19 +2,18 @@
 
 from enum import Enum, auto
 from signal import SIGKILL
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hasched.local.mesos.model import messages
+from hasched.local.mesos.model.agent_state import AgentState
 from hasched.local.mesos.model.messages import AGENT_IP, ExecutorReport, Reason, State
 from hasched.local.mesos.model.outputs import ExecutorEvent, ExecutorStreamEnded, StartExecutor
 from hasched.local.mesos.model.processes import Processes, reason_for, user_of
+from hasched.local.mesos.model.tasks import Task, TaskTable
 from hasched.local.mesos.model.world import World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import TaskInfo, TaskStatus
-
-if TYPE_CHECKING:
-    from hasched.local.mesos.model.agent import Agent, Task
 
 
 class Phase(Enum):
@@ -37,11 +36,19 @@ _NO_STATUS = -1
 
 class CustomExecutor:
     def __init__(
-        self, world: World, processes: Processes, agent: "Agent", described: ExecutorReport
+        self,
+        world: World,
+        processes: Processes,
+        agent: AgentState,
+        all_tasks: TaskTable,
+        all_executors: "dict[tuple[str, str], CustomExecutor]",
+        described: ExecutorReport,
     ) -> None:
         self._world = world
         self._processes = processes
         self._agent = agent
+        self._all_tasks = all_tasks
+        self._all_executors = all_executors
         self.described = described
         self.framework = described.framework
         self.id = described.info.executor_id.value
@@ -128,15 +135,16 @@ class CustomExecutor:
 
     def _bury(self) -> None:
         self.end_stream()
-        if self._agent.executors.get((self.framework.id, self.id)) is self:
+        if self._all_executors.get((self.framework.id, self.id)) is self:
             self.leave_tasks()
             if not self._agent.recovering:
-                self._agent.report_exit(self.framework.id, self.id, self._exit_status or 0)
+                ids = self._agent.info.id, self.framework.id, self.id
+                self._agent.send(messages.ExecutorExited(*ids, self._exit_status or 0))
 
     def leave_tasks(self) -> None:
-        del self._agent.executors[self.framework.id, self.id]
+        del self._all_executors[self.framework.id, self.id]
         for task in list(self.tasks.values()):
-            self._agent.report(task, *self._verdict, by_agent=True)
+            self._all_tasks.report(task, *self._verdict, by_agent=True)
 
     # A restart of the agent
 
@@ -155,7 +163,7 @@ class CustomExecutor:
 
     # From the master
 
-    def add(self, task: "Task", launch: messages.Launch) -> None:
+    def add(self, task: Task, launch: messages.Launch) -> None:
         task.holder = self
         self.tasks[task.id], self._undelivered[task.id] = task, launch
         if self.phase is Phase.RUNNING and task.id not in launch.group[:-1]:
@@ -165,7 +173,7 @@ class CustomExecutor:
         for of_tasks in (self.tasks, self._undelivered, self._mounts):
             of_tasks.pop(task_id, None)
 
-    def kill_task(self, task: "Task", grace_seconds: float | None) -> None:
+    def kill_task(self, task: Task, grace_seconds: float | None) -> None:
         """From then on it is up to the executor: nothing enforces a kill or its grace period."""
         if self.phase is Phase.RUNNING:
             event = Event(type=Event.KILL)
@@ -179,7 +187,7 @@ class CustomExecutor:
             launch = self._undelivered.get(task.id)
             group = launch.group if launch and launch.group else (task.id,)
             for member in [self.tasks[task_id] for task_id in group if task_id in self.tasks]:
-                self._agent.report(member, mesos.TASK_KILLED, reason, why, by_agent=True)
+                self._all_tasks.report(member, mesos.TASK_KILLED, reason, why, by_agent=True)
 
     def pass_on(self, data: bytes) -> None:
         if self.phase is Phase.RUNNING:
@@ -231,7 +239,7 @@ class CustomExecutor:
         for task in list(self.tasks.values()):
             waits = task.id in self._undelivered or task.id in received
             if task.latest == mesos.TASK_STAGING and not waits:
-                self._agent.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
+                self._all_tasks.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
 
     def _greeting(self) -> Event:
         subscribed = Event.Subscribed(
@@ -245,7 +253,7 @@ class CustomExecutor:
     def update(self, status: TaskStatus) -> None:
         """ACKNOWLEDGED says that the agent has it, not that the scheduler has."""
         status.executor_id.value = self.id
-        if self._agent.take_update(self.framework, status):
+        if self._all_tasks.take_update(self.framework, status):
             receipt = Event.Acknowledged(task_id=status.task_id, uuid=status.uuid)
             self._send(Event(type=Event.ACKNOWLEDGED, acknowledged=receipt))
 

@@ -2,8 +2,8 @@
 
 from hasched.local.mesos.model.agent import Agent
 from hasched.local.mesos.model.custom_executor import Phase
+from hasched.local.mesos.model.messages import UUID_BYTES
 from hasched.local.mesos.model.outputs import Answer
-from hasched.local.mesos.model.validation import UUID_BYTES
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call
 from hasched.proto.mesos_pb2 import TaskStatus
@@ -17,7 +17,7 @@ def answer(agent: Agent, call: Call) -> Answer:
         return Answer(400, f"Invalid call: {problem}")
     if call.type == Call.HEARTBEAT:
         return _ACCEPTED
-    if agent.recovering and call.type != Call.SUBSCRIBE:
+    if agent.state.recovering and call.type != Call.SUBSCRIBE:
         return Answer(503, "Agent has not finished recovery")
     executor = agent.executors.get((call.framework_id.value, call.executor_id.value))
     if executor is None:

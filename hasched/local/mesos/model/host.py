@@ -74,20 +74,20 @@ class Host:
 
     @property
     def agent_id(self) -> str:
-        return self._agent.info.id
+        return self._agent.state.info.id
 
     @property
     def info(self) -> messages.AgentInfo:
-        return self._agent.info
+        return self._agent.state.info
 
     @property
     def machine(self) -> tuple[str, str]:
-        return machine_of(self._agent.info)
+        return machine_of(self._agent.state.info)
 
     @property
     def life(self) -> Life:
         """That of the agent's process."""
-        return self._agent.process.life
+        return self._agent.state.process.life
 
     def reservations(self) -> list[ReservedAmount]:
         """What the agent has on disk, whatever a master believes."""
@@ -104,7 +104,7 @@ class Host:
             self._world.outputs.append(Answered(request, None))
         else:
             self._unanswered.append(request)
-            self._agent.process.run(self._answer, call)
+            self._agent.state.process.run(self._answer, call)
 
     def _answer(self, call: executor_pb2.Call) -> None:
         before_its_events = len(self._world.outputs)
@@ -115,11 +115,11 @@ class Host:
 
     def freeze(self) -> None:
         """Stop the agent's process, but not its tasks."""
-        self._agent.process.freeze()
+        self._agent.state.process.freeze()
         self._review_silence()
 
     def thaw(self) -> None:
-        self._agent.process.thaw()
+        self._agent.state.process.thaw()
         self._review_silence()
 
     def stop(self) -> None:
@@ -183,7 +183,7 @@ class Host:
     def reset_connection(self) -> None:
         """Lose the messages that are on their way. Both ends notice."""
         self._close_connection()
-        self._agent.process.run(self._agent.register)
+        self._agent.state.process.run(self._agent.register)
 
     # The operator's actions, which need a running master
 
@@ -206,7 +206,7 @@ class Host:
 
     def notice_new_master(self) -> None:
         delay = self._world.random.random() * self._world.timings.agent_registration
-        self._agent.process.after(delay, self._follow_leader)
+        self._agent.state.process.after(delay, self._follow_leader)
 
     def _follow_leader(self) -> None:
         if self._quorum.serving not in (None, self._master):
@@ -228,7 +228,9 @@ class Host:
             self._begin_silence()
 
     def _reply(self, master: Master, message: messages.FromMaster) -> None:
-        self._to_agent.send(partial(self._agent.process.run, self._reach_agent, master, message))
+        self._to_agent.send(
+            partial(self._agent.state.process.run, self._reach_agent, master, message)
+        )
 
     def _reach_agent(self, master: Master, message: messages.FromMaster) -> None:
         if master is not self._master:
@@ -254,7 +256,7 @@ class Host:
         if silence == self._silence:
             if master := self._quorum.serving:
                 master.process.run(self._be_removed, master, silence)
-            self._agent.process.run(self._agent.register)
+            self._agent.state.process.run(self._agent.register)
 
     def _be_removed(self, master: Master, silence: int) -> None:
         # The master may know this host under the ID that it had before a reboot.

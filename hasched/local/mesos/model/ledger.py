@@ -3,8 +3,9 @@
 It is the truth: a master applies an operation at once, but only the agent makes it last.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
+from hasched.local.mesos.model.agent_state import AgentState
 from hasched.local.mesos.model.messages import (
     ApplyOperation,
     Holdings,
@@ -15,14 +16,14 @@ from hasched.local.mesos.model.outputs import HoldingsChanged
 from hasched.local.mesos.model.resources import Resources
 from hasched.local.mesos.model.world import World
 
-if TYPE_CHECKING:
-    from hasched.local.mesos.model.agent import Agent
-
 
 class Ledger:
-    def __init__(self, world: World, agent: "Agent", holdings: Holdings) -> None:
+    def __init__(
+        self, world: World, agent: AgentState, holdings: Holdings, register: Callable[[], None]
+    ) -> None:
         self._world = world
         self._agent = agent
+        self._register = register
         self.holdings = holdings
         # Tells the timers of this registration from those of earlier ones.
         self._registrations = 0
@@ -31,7 +32,7 @@ class Ledger:
         total = self._agent.info.resources.with_reserved(self.holdings.reserved)
         if not order.conversion.fits(total):
             # The master had the wrong picture. Registering again corrects it, and drops this.
-            self._agent.register()
+            self._register()
             return
         reserved = order.conversion.apply(total).reserved()
         self.keep(reserved, (*self.holdings.unacknowledged, order.tag))

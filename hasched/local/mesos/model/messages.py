@@ -24,6 +24,9 @@ Capability = FrameworkInfo.Capability
 AGENT_IP = "127.0.0.1"
 # The release of Mesos that masters and agents claim to be.
 VERSION = "1.11.0"
+# Mesos holds a duration as nanoseconds in 64 bits.
+MAX_SECONDS = 2**63 / 1e9
+UUID_BYTES = 16
 
 TERMINAL = frozenset(
     {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from signal import Signals
 
-from hasched.local.mesos.model.messages import Profile, Reason
+from hasched.local.mesos.model.messages import MAX_SECONDS, Profile, Reason
 from hasched.local.mesos.model.outputs import (
     Fetch,
     Probe,
@@ -12,7 +12,6 @@ from hasched.local.mesos.model.outputs import (
     StartExecutor,
     StartProcess,
 )
-from hasched.local.mesos.model.validation import MAX_SECONDS
 from hasched.local.mesos.model.world import World
 from hasched.proto.mesos_pb2 import (
     CommandInfo,

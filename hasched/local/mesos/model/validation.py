@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from hasched.local.mesos.model.messages import Capability
+from hasched.local.mesos.model.messages import MAX_SECONDS, UUID_BYTES, Capability
 from hasched.local.mesos.model.resources import MAX_SCALAR
 from hasched.proto.mesos_pb2 import (
     CommandInfo,
@@ -25,9 +25,6 @@ from hasched.proto.scheduler_pb2 import Call
 _ID = re.compile(r"(?!\.\.?$)[^\x00-\x1f\x7f/\\]+")
 _MAX_ID_BYTES = 255
 _ROLE = re.compile(r"(?!\.\.?$|-)[^\x00-\x20\x7f/]+")
-# Mesos holds a duration as nanoseconds in 64 bits.
-MAX_SECONDS = 2**63 / 1e9
-UUID_BYTES = 16
 
 _OPERATIONS = "LAUNCH, LAUNCH_GROUP, RESERVE, UNRESERVE, CREATE and DESTROY"
 _BODIES = {
