@@ -1,6 +1,6 @@
-"""What an executor owes its agent about one task. It has no I/O, threads or clock.
+"""Decides which status updates and messages to send for one task. No I/O, threads or clock.
 
-One update is on its way at a time, and is repeated until the agent acknowledges it. Changes made
+One update is in flight at a time, and is repeated until the agent acknowledges it. Changes made
 meanwhile merge into the next, so a task that reports in a loop takes no more memory for it.
 """
 
@@ -28,7 +28,7 @@ class Account:
         self.running = True
         self.killed = False
         self.grace_ends = math.inf
-        # Whether the agent has any update of this task, and whether it has the last.
+        # Whether the agent has acknowledged any update of this task, and its terminal one.
         self.known_to_agent = False
         self.settled = False
         self._stamp = stamp
@@ -51,7 +51,7 @@ class Account:
             self._become(mesos.TASK_RUNNING, text)
 
     def kill(self, grace_ends: float, *, announce: bool) -> None:
-        """Only a framework that asked for TASK_KILLING may be sent it: that is `announce`."""
+        """Records a kill. `announce` sends TASK_KILLING, which the framework must support."""
         self.grace_ends = min(self.grace_ends, grace_ends)
         if self.running and announce and not self.killed:
             self._become(mesos.TASK_KILLING, "")
@@ -88,7 +88,7 @@ class Account:
         self._acceptances = 0
 
     def due(self, now: float) -> list[Call]:
-        """Messages come first, so that a killed task's last words precede its end."""
+        """The calls to send now. Messages come first, so that they precede a terminal update."""
         calls = [
             Call(type=Call.MESSAGE, message=Call.Message(data=wrap(envelope)))
             for envelope in self.channel.due(now)

@@ -17,7 +17,7 @@ SLOWEST_RESEND_S = 10.0
 
 
 class Backoff:
-    """When to repeat something that has had no answer."""
+    """Exponential backoff for resending an unacknowledged message or update."""
 
     def __init__(self) -> None:
         self.reset()
@@ -38,7 +38,7 @@ class Channel:
         self._applied = 0
         self._owes_answer = False
         self._closed = False
-        # The outbox starts at number `_acknowledged + 1`, and its first `_sent` are on their way.
+        # The outbox starts at number `_acknowledged + 1`, and its first `_sent` are in flight.
         self._outbox: deque[bytes] = deque()
         self._acknowledged = 0
         self._sent = 0
@@ -71,7 +71,7 @@ class Channel:
         return self._inbox.popleft() if self._inbox else None
 
     def close(self) -> None:
-        """Nobody will read any more, so acknowledge nothing new. Sending goes on."""
+        """Stops accepting messages, since the task reads no more. Sending continues."""
         self._closed = True
 
     def arrive(self, envelope: Envelope) -> None:

@@ -1,8 +1,8 @@
-"""The threads of an executor, and its life from subscription to exit.
+"""Runs an executor's threads, from its subscription to its exit.
 
 One thread follows the agent's events, one runs each task, one runs the hook for plain messages,
-and the caller of `serve` sends the calls. One lock guards all accounts, and is never held during
-I/O or the user's code.
+and the caller of `serve` sends the calls. One lock guards the state of all tasks, and is never held
+during I/O or the user's code.
 """
 
 import inspect
@@ -111,7 +111,7 @@ class _Runtime:
     def _send(self, due: list[tuple[Account, Call]]) -> None:
         for account, call in due:
             if not self._agent.send(call):
-                return  # The rest would fare no better, and all of it falls due again.
+                return  # The other calls would fail too. All of them are retried later.
             if call.type == Call.UPDATE:
                 with self._lock:
                     account.accepted(call.update.status.uuid)
@@ -152,7 +152,7 @@ class _Runtime:
         except Exception as error:
             with self._lock:
                 self._subscribed = False
-                # After SHUTDOWN, the agent's going away is no news.
+                # After SHUTDOWN, losing the agent is expected.
                 if self._shutdown_ends == math.inf:
                     self._failure = error
                 self._shut_down()

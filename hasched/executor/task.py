@@ -1,4 +1,4 @@
-"""A task, as the code that runs it sees it."""
+"""`Task`: what the function passed to `serve` gets for each task."""
 
 import os
 import threading
@@ -9,7 +9,7 @@ from hasched.executor.account import Account
 from hasched.executor.channel import check_message
 
 _ENV_PREFIX = "env:"
-_LAUNCH_LABEL = "hasched.launch"  # the scheduler's own, and none of the job's
+_LAUNCH_LABEL = "hasched.launch"  # set by the scheduler, so not one of the job's labels
 
 
 class Task:
@@ -26,7 +26,7 @@ class Task:
     def __init__(
         self, account: Account, changed: threading.Condition, calls_due: threading.Event
     ) -> None:
-        """`changed` guards the account, and is notified when the agent's events alter it."""
+        """`changed` guards the task's state, and is notified when an event alters it."""
         self._account = account
         self._changed = changed
         self._calls_due = calls_due

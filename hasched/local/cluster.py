@@ -14,7 +14,7 @@ from hasched.client.sessions import local_token
 from hasched.errors import HaschedError, InvalidInput
 from hasched.local.directory import DirectoryLock, make_private_folder, replace_text
 from hasched.local.loopback import document_at, status_of
-from hasched.local.mesos import DEFAULT_ATTRIBUTES, deal_attributes, parse_agent_resources
+from hasched.local.mesos import DEFAULT_ATTRIBUTES, assign_attributes, parse_agent_resources
 from hasched.local.mesos_cluster import DEFAULT, LocalMesos, local_mesos
 from hasched.local.mesos_handle import OPEN, MesosSecurity
 from hasched.local.ports import LOOPBACK, PortInUse, PortLease, lease_remembered_port
@@ -49,7 +49,7 @@ class Replica(Daemon):
 
 
 class LocalCluster:
-    """Ready on entry, and gone on exit. Everything it keeps is in `directory`.
+    """A context manager that starts the cluster and stops it. All its files are in `directory`.
 
     With `master`, it uses that Mesos and starts none. Replicas listen on `port` and up.
     Unless `open_store` is set, the store gets a password, which it then keeps.
@@ -95,7 +95,7 @@ class LocalCluster:
         if master is None:
             # Refuses bad settings before anything is started.
             parse_agent_resources(agent_resources).share_ports(agents)
-            deal_attributes(agent_attributes, agents)
+            assign_attributes(agent_attributes, agents)
 
     def __enter__(self) -> Self:
         try:
@@ -168,7 +168,7 @@ class LocalCluster:
         self._cleanup.enter_context(publication).publish(str(path))
 
     def _save_token(self) -> None:
-        """For programs such as curl. Commands get it from the replica that they are to ask."""
+        """Writes the token to a file for programs such as curl. Our commands do not need it."""
         path = self.directory / "token"
         path.unlink(missing_ok=True)
         if self.replicas and (found := local_token(self.urls[0])):
@@ -229,7 +229,7 @@ class LocalCluster:
             replica.wait_until_ready()
 
     def _kill_replicas(self) -> None:
-        """All that they have confirmed is stored, and there is nobody to hand over to."""
+        """A kill is safe: confirmed work is stored, and no replica remains to hand over to."""
         for replica in self.replicas:
             replica.kill()
 

@@ -47,7 +47,7 @@ def replace_text(path: Path, content: str) -> None:
 
 
 def open_private(path: str, flags: int) -> int:
-    """An `opener` for `open`. It also closes a file that exists to other users."""
+    """An `opener` for `open`. It sets mode 0600, also on a file that exists."""
     descriptor = os.open(path, flags, 0o600)
     os.fchmod(descriptor, 0o600)
     return descriptor

@@ -16,7 +16,7 @@ def ask(
     timeout: float = _TIMEOUT_SECONDS,
     document: object = None,
 ) -> requests.Response | None:
-    """The answer, or None if none comes. Follows no redirect and uses no proxy."""
+    """Returns the response, or None if the request fails. Follows no redirect and uses no proxy."""
     with requests.Session() as session:
         session.headers.update(local_authorization(url))
         session.trust_env = False

@@ -1,4 +1,4 @@
-"""The stand-in and the real programs, each behind the handle `LocalMesos`."""
+"""The implementations of `LocalMesos`: the stand-in, and real masters and agents."""
 
 import json
 import os

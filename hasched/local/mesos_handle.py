@@ -1,4 +1,4 @@
-"""What can be done to a one-machine Mesos cluster, be it the stand-in or the real programs."""
+"""`LocalMesos`: operates a one-machine Mesos cluster, stand-in or real, and injects faults."""
 
 import json
 import secrets
@@ -18,8 +18,8 @@ from hasched.local.mesos import (
     DEFAULT_RESOURCES,
     ZOOKEEPER_ROOT,
     agent_hostname,
-    deal_attributes,
-    deal_resources,
+    assign_attributes,
+    assign_resources,
 )
 from hasched.local.mesos.model import ReservedAmount, Resources
 from hasched.local.mesos.model.inventory import inventory
@@ -38,7 +38,7 @@ _TIMEOUT_S = 5
 
 @dataclass(frozen=True, kw_only=True)
 class MesosSecurity:
-    """What the masters and agents demand."""
+    """The credentials and TLS that the masters and agents require."""
 
     # Secrets by principal. With any, each route but /health and /redirect needs one.
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -61,7 +61,7 @@ def _write_credentials(file: Path, credentials: Mapping[str, str]) -> None:
 
 
 class LocalMesos(ABC):
-    """Ready on entry, and gone with all its tasks on exit.
+    """A context manager that starts a Mesos cluster, and stops it with all its tasks.
 
     A silent agent becomes unreachable after about 4 s. Masters and agents keep their state in
     `directory`, so a later cluster there is this one after a power cut.
@@ -88,15 +88,15 @@ class LocalMesos(ABC):
         self.directory = directory.absolute()
         self.master_urls: list[str] = []
         self._resources = [resources] if isinstance(resources, str) else resources
-        self._shares = deal_resources(self._resources, agents, share_ports=self._SHARES_PORTS)
-        self._attributes = deal_attributes(attributes, agents)
+        self._shares = assign_resources(self._resources, agents, share_ports=self._SHARES_PORTS)
+        self._attributes = assign_attributes(attributes, agents)
         self._attribute_choices = attributes or [""]
         self._master_count = masters
         self._zk = zk
         self._security = security
         self._credentials_file = self.directory / "credentials.json"
         self._agent_credentials_file = self.directory / "agent-credentials.json"
-        # The handle's own, so that it still gets in when the others are changed.
+        # This object's own credential, which keeps working when the others are changed.
         self._operator = ("local-operator", secrets.token_hex(16))
         self._agents: dict[str, int] = {}
         self._cleanup = ExitStack()
@@ -124,7 +124,7 @@ class LocalMesos(ABC):
         return f"zk://{self._zk}{ZOOKEEPER_ROOT}" if self._zk else ",".join(self.master_urls)
 
     def set_credentials(self, credentials: Mapping[str, str]) -> None:
-        """Secrets by principal. A master takes them up when it next starts."""
+        """Replaces the secrets, given by principal. A master reads them when it next starts."""
         _write_credentials(self._credentials_file, dict([*credentials.items(), self._operator]))
 
     def leading_master(self) -> str:
@@ -143,7 +143,7 @@ class LocalMesos(ABC):
         self._wait(lambda: self._role(url) in (_SERVING, _FOLLOWING), "the master to come back")
 
     def agent_ids(self) -> list[str]:
-        """In a fixed order, and without those that were lost."""
+        """The agents' IDs in a fixed order, without those of lost agents."""
         return list(self._agents)
 
     def freeze_agent(self, agent_id: str) -> None:
@@ -190,7 +190,7 @@ class LocalMesos(ABC):
         self._operate("DRAIN_AGENT", agent_id, {} if max_grace_seconds is None else grace)
 
     def reactivate_agent(self, agent_id: str) -> None:
-        """Waits until it has drained, which needs the ends of its tasks to be acknowledged."""
+        """Waits until the agent has drained, which needs its last updates to be acknowledged."""
 
         def accepted() -> bool:
             try:
@@ -232,7 +232,7 @@ class LocalMesos(ABC):
         self._post(f"{self.leading_master()}/teardown", {"frameworkId": framework_id})
 
     def reservations(self) -> list[ReservedAmount]:
-        """What the master holds to be reserved on its registered agents, volumes included."""
+        """The reservations and volumes that the master lists for its registered agents."""
         found = []
         for agent in self._listing("slaves"):
             listed = [

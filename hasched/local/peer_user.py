@@ -10,7 +10,7 @@ Address = tuple[str, int]
 
 
 def is_own_or_root(client: Address, server: Address) -> bool:
-    """Other systems have no such table, and there every user passes."""
+    """Whether the client runs as this user or root. Always true on systems other than Linux."""
     if sys.platform != "linux":
         return True
     # A row can be missed while other sockets come and go.

@@ -1,4 +1,4 @@
-"""Loopback ports that stay their owner's while the server on them is down."""
+"""Leases on loopback ports, which keep a port reserved while its server is down."""
 
 import random
 import socket

@@ -57,18 +57,18 @@ def signal_group(group: int, number: int) -> None:
 
 def kill_trees(roots: Iterable[psutil.Process]) -> None:
     """Kill these processes and all below them, and wait until they are dead."""
-    doomed = []
+    victims = []
     unvisited = list(roots)
     while unvisited:
         process = unvisited.pop()
         with suppress(psutil.NoSuchProcess):
             process.suspend()  # So that it cannot fork once its children are listed.
-            doomed.append(process)
+            victims.append(process)
             unvisited += process.children()
-    for process in doomed:
+    for process in victims:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    wait_for(lambda: not any(map(is_running, doomed)), "killed processes to end")
+    wait_for(lambda: not any(map(is_running, victims)), "killed processes to end")
 
 
 def kill_own_children() -> None:
@@ -137,7 +137,7 @@ class Daemon:
 
     @property
     def pid(self) -> int:
-        """That of the latest start."""
+        """The process ID of the latest start."""
         if self._process is None:
             raise HaschedError(f"{self.name} has not been started.")
         return self._process.pid
@@ -158,7 +158,7 @@ class Daemon:
         """Start the process, unless it is running."""
         if self.alive():
             return
-        self._bury()
+        self._close_lifeline()
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         self._lifeline = Lifeline()
         with open(self.log_path, "ab", opener=open_private) as log:
@@ -173,7 +173,7 @@ class Daemon:
                     start_new_session=True,
                 )
             except OSError as error:
-                self._bury()
+                self._close_lifeline()
                 raise HaschedError(f"Cannot run {self.command[0]}: {error.strerror}.") from None
         self._lifeline.watch(self.pid)
 
@@ -190,7 +190,7 @@ class Daemon:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
-        self._bury()
+        self._close_lifeline()
 
     def freeze(self) -> None:
         if self._process is not None:
@@ -215,7 +215,7 @@ class Daemon:
             raise HaschedError(f"{self.name} {self.fate()}. From {self.log_path}:\n{self._tail()}")
 
     def fate(self) -> str:
-        """How the process ended, as a predicate."""
+        """How the process ended, worded to follow its name: "exited with status 1"."""
         code = self.returncode or 0
         return f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
 
@@ -225,7 +225,7 @@ class Daemon:
             lines = log.read().decode(errors="replace").splitlines()
         return "\n".join(f"  {line}" for line in lines[-_LOG_TAIL_LINES:])
 
-    def _bury(self) -> None:
+    def _close_lifeline(self) -> None:
         lifeline, self._lifeline = self._lifeline, None
         if lifeline is not None:
             if self._process is not None:

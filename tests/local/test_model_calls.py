@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hasched.errors import InvalidInput
-from hasched.local.mesos import deal_attributes, model, parse_agent_resources
+from hasched.local.mesos import assign_attributes, model, parse_agent_resources
 from tests.local import calls
 from tests.local.scenario import TIMINGS, Scenario, with_running_task
 
@@ -92,7 +92,7 @@ def test_offers_carry_attributes_of_each_type():
     rack, level, slots = s.offers.popitem()[1].attributes
     assert (rack.text.value, level.scalar.value, slots.ranges.range[0].end) == ("a", 1, 4)
     with pytest.raises(InvalidInput, match="'rack' must be like"):
-        deal_attributes(["rack:a", "rack"], 1)
+        assign_attributes(["rack:a", "rack"], 1)
 
 
 def test_roles_are_suppressed_and_revived_one_by_one():

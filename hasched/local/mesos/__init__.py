@@ -14,7 +14,7 @@ DEFAULT_RESOURCES = "cpus:4;mem:4096;watts:200;ports:[31000-31099]"
 DEFAULT_ATTRIBUTES = ("rack:a", "rack:b", "rack:c")
 # Where the leading master is named in ZooKeeper.
 ZOOKEEPER_ROOT = "/mesos"
-# Appears in the stand-in's directory once it listens.
+# The stand-in writes this file into its directory once it listens.
 ADDRESSES_FILE = "stand-in.json"
 
 # Mesos measures these where they are not given. Fixed amounts make all machines alike.
@@ -30,14 +30,14 @@ def parse_agent_resources(text: str) -> Resources:
     return resources + Resources.parse(";".join(defaults))
 
 
-def deal_resources(choices: Sequence[str], agents: int, *, share_ports: bool) -> list[Resources]:
-    """Those of each agent. Agents take the choices in turn."""
+def assign_resources(choices: Sequence[str], agents: int, *, share_ports: bool) -> list[Resources]:
+    """The resources of each agent. Agents take the choices in turn."""
     parsed = map(parse_agent_resources, choices)
     shares = [each.share_ports(agents) if share_ports else [each] * agents for each in parsed]
     return [shares[index % len(shares)][index] for index in range(agents)]
 
 
-def deal_attributes(choices: Sequence[str], agents: int) -> list[str]:
+def assign_attributes(choices: Sequence[str], agents: int) -> list[str]:
     """The `--attributes` of each agent. Agents take the choices in turn."""
     for choice in choices:
         parse_attributes(choice)
@@ -45,7 +45,7 @@ def deal_attributes(choices: Sequence[str], agents: int) -> list[str]:
 
 
 def agent_hostname(index: int) -> str:
-    """An address of its own at which the agent's tasks can be reached, if the machine has one."""
+    """The agent's own loopback address, or 127.0.0.1 on a machine that has no other."""
     address = str(IPv4Address(LOOPBACK) + index)
     with socket.socket() as trial:
         try:

@@ -15,8 +15,8 @@ from hasched.local.directory import DirectoryLock
 from hasched.local.mesos import (
     DEFAULT_ATTRIBUTES,
     DEFAULT_RESOURCES,
-    deal_attributes,
-    deal_resources,
+    assign_attributes,
+    assign_resources,
 )
 from hasched.local.mesos.model import Timings
 from hasched.local.mesos.server.stand_in import Settings, StandIn
@@ -91,8 +91,8 @@ def main(
             port=port,
             masters=masters,
             agents=agents,
-            resources=deal_resources(resources, agents, share_ports=not pretend),
-            attributes=deal_attributes(attributes, agents),
+            resources=assign_resources(resources, agents, share_ports=not pretend),
+            attributes=assign_attributes(attributes, agents),
             zookeeper=zk,
             pretend=pretend,
             credentials_file=credentials_file,

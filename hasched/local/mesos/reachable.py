@@ -17,9 +17,9 @@ PASSAGE_MODE = 0o711
 
 @contextmanager
 def reachable_by_tasks(directory: Path) -> Iterator[Path]:
-    """Where the directory is meanwhile. Only root runs tasks as other users.
+    """Yields the directory's path for this run. It differs only under root, which switches users.
 
-    Below a private folder, such as /root, those could use no absolute path into their sandbox. So
+    Other users cannot reach a sandbox below a private folder such as /root. In that case
     the directory moves to /var/tmp, leaving a link, and returns at the end or after a later run.
     """
     if directory.is_symlink() and not directory.exists():

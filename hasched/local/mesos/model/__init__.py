@@ -1,6 +1,6 @@
-"""How Mesos behaves, free of I/O, clock, threads and global randomness.
+"""A model of how Mesos behaves. It has no I/O, clock, threads or global randomness.
 
-Drivers start from `Datacenter`.
+The stand-in's server and the simulator both drive it through `Datacenter`.
 """
 
 from hasched.local.mesos.model.datacenter import Datacenter

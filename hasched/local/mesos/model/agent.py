@@ -96,10 +96,10 @@ class Agent:
             case messages.Drain():
                 self._begin_draining(message)
 
-    # What befalls the process or its host
+    # Faults of the process or its host
 
     def die(self) -> None:
-        """The process ends. Only the tasks of frameworks that checkpoint go on."""
+        """Ends the agent's process. Only the tasks of checkpointing frameworks keep running."""
         self.state.process.kill()
         self.state.registered = False
         for task in self.tasks.all():
@@ -111,7 +111,7 @@ class Agent:
                 self.executors.pop(key).kill()
 
     def restart(self) -> None:
-        """With custom executors, it gives them all their time to return before it registers."""
+        """An agent with custom executors waits their full timeout before it registers."""
         self.state.process = Process(self._world)
         self.state.recovering = bool(self.executors)
         for executor in list(self.executors.values()):
@@ -128,7 +128,7 @@ class Agent:
     def lose_processes(self) -> None:
         for executor in list(self.executors.values()):
             executor.kill()
-            executor.leave_tasks()
+            executor.end_tasks()
         for task in self.tasks.all():
             if task.executor:
                 task.executor.destroy()
@@ -145,7 +145,7 @@ class Agent:
         self.state.drain = None
 
     def recover(self, saved: SavedTask) -> None:
-        """Take up a task from before the host's reboot."""
+        """Restores a task that was checkpointed before the host's reboot."""
         task = self.tasks.add(Task(Profile(saved.framework), saved.task_id))
         if saved.end is None:
             self._report_reboot(task)
@@ -159,17 +159,17 @@ class Agent:
     # Tasks
 
     def _launch(self, launch: messages.Launch) -> None:
-        """Even an agent that is not registered obeys its master here."""
+        """As in Mesos, an agent launches a task even while it is not registered."""
         if launch.task.agent_id.value != self.state.info.id:
-            return  # It was meant for the agent that had this address before.
+            return  # The launch was meant for the agent that had this address before.
         task = Task(launch.framework, launch.task.task_id.value, launch.resources)
         task.info = launch.task.SerializeToString()
         if launch.task.HasField("kill_policy"):
             task.grace_seconds = messages.grace_seconds(launch.task.kill_policy)
         if self.tasks.get(launch.framework.id, task.id):
-            return  # The master lost track of it, and will now hear of it from its updates.
+            return  # The master lost track of the task, and will learn of it from its updates.
         if self.state.drain and not self.tasks and not self.executors:
-            self.state.drain = None  # Even an idle executor keeps it draining, reactivated or not.
+            self.state.drain = None  # A drain lasts until not even an idle executor is left.
         self.tasks.add(task)
         self.tasks.checkpoint(task, None, keep=True)
         what = launch.task.executor if launch.task.HasField("executor") else launch.task
@@ -183,7 +183,7 @@ class Agent:
             why = f"Failed to chown directory to '{user}': No such user '{user}'"
             self._drop(task, launch, TaskStatus.REASON_EXECUTOR_TERMINATED, why)
         elif launch.task.HasField("executor"):
-            self._hand_over(task, launch)
+            self._launch_on_executor(task, launch)
         else:
             report = partial(self.tasks.report, task)
             task.executor = Executor(self._world, self._processes, launch, report)
@@ -192,8 +192,8 @@ class Agent:
                 start_at, task.executor.start, self.state.info.host, partial(self._fail, task)
             )
 
-    def _hand_over(self, task: Task, launch: messages.Launch) -> None:
-        """Master and agent must agree on whether the executor exists."""
+    def _launch_on_executor(self, task: Task, launch: messages.Launch) -> None:
+        """Gives a task to its custom executor, if master and agent agree on whether that exists."""
         key = launch.framework.id, launch.task.executor.executor_id.value
         executor, reason = self.executors.get(key), TaskStatus.REASON_EXECUTOR_TERMINATED
         task.uuids = set()
@@ -231,8 +231,8 @@ class Agent:
         self.tasks.report(task, mesos.TASK_FAILED, reason_for(why), why, by_agent=True)
 
     def _kill(self, task: Task, grace_seconds: float | None = None) -> None:
-        if task.holder:
-            task.holder.kill_task(task, grace_seconds)
+        if task.owner:
+            task.owner.kill_task(task, grace_seconds)
         elif task.executor and task.executor.started:
             task.executor.kill(grace_seconds)
         elif task.executor:
@@ -245,10 +245,10 @@ class Agent:
     def _begin_draining(self, order: messages.Drain) -> None:
         self.state.drain, limit = order, order.max_grace_seconds
         for task in self.tasks.all():
-            patient = limit is not None and (
+            limit_applies = limit is not None and (
                 task.grace_seconds is None or limit < task.grace_seconds
             )
-            self._kill(task, limit if patient else None)
+            self._kill(task, limit if limit_applies else None)
 
     def _remove_framework(self, framework_id: str) -> None:
         for task in self.tasks.of_framework(framework_id):

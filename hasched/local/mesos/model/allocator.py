@@ -1,4 +1,4 @@
-"""Offers: who gets which free resources, and when.
+"""The allocator: decides which framework is offered which free resources, and when.
 
 A round looks only at the agents where something has changed. Among several frameworks, the
 lowest dominant share goes first, as in Mesos. The roles of a lone framework simply take turns.
@@ -19,7 +19,7 @@ from hasched.local.mesos.model.world import Process, World
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Event
 
-# Less than both of these is not worth an offer. In thousandths.
+# Resources below both of these minimums are not offered. In thousandths.
 _MIN_CPUS = 10
 _MIN_MEM = 32_000
 _DEFAULT_REFUSE_SECONDS = 5
@@ -27,7 +27,7 @@ _MAX_REFUSE_SECONDS = 365 * 24 * 3600
 
 
 @dataclass(eq=False)
-class _Bidder:
+class _FrameworkRole:
     """One role of a framework that wants offers."""
 
     framework: Framework
@@ -37,10 +37,10 @@ class _Bidder:
     expiries: list[tuple[float, str]] = field(default_factory=list)
 
     def wants(self, agent: Agent, free: Resources) -> bool:
-        can = self.framework.profile.can
-        if Capability.GPU_RESOURCES not in can and agent.info.resources.total("gpus"):
+        capabilities = self.framework.profile.capabilities
+        if Capability.GPU_RESOURCES not in capabilities and agent.info.resources.total("gpus"):
             return False
-        if Capability.REGION_AWARE not in can and _is_remote(agent):
+        if Capability.REGION_AWARE not in capabilities and _is_remote(agent):
             return False
         filters = self.filters.get(agent.info.id)
         return not (filters and any(free in refused for refused, _ in filters))
@@ -63,8 +63,8 @@ class Allocator:
         self._world = world
         self._process = process
         self._master_id = master_id
-        # In the order of their turns.
-        self._bidders: dict[tuple[str, str], _Bidder] = {}
+        # By framework ID and role, in round-robin order.
+        self._roles: dict[tuple[str, str], _FrameworkRole] = {}
         self._active: dict[str, Agent] = {}
         self._with_free: OrderedIds = {}
         self._changed: OrderedIds = {}
@@ -83,12 +83,12 @@ class Allocator:
         self.rescind_offers(agent)
 
     def set_quota(self, role: str, limits: dict[str, int]) -> None:
-        """No limits means no quota."""
+        """Sets a role's quota limits. Empty limits remove its quota."""
         self._limits.pop(role, None)
         if limits:
             self._limits[role] = limits
         for agent in self._active.values():
-            self.offer_afresh(agent)
+            self.offer_again(agent)
         self._changed |= self._with_free
 
     def withhold(self) -> None:
@@ -107,7 +107,7 @@ class Allocator:
                 Event(type=Event.RESCIND, rescind=Event.Rescind(offer_id=offer_id))
             )
 
-    def offer_afresh(self, agent: Agent) -> None:
+    def offer_again(self, agent: Agent) -> None:
         self.rescind_offers(agent)
         self._allocate_soon()
 
@@ -116,7 +116,7 @@ class Allocator:
 
     def revive(self, framework: Framework, roles: list[str]) -> None:
         for role in roles:
-            self._bidders[framework.id, role] = _Bidder(framework, role)
+            self._roles[framework.id, role] = _FrameworkRole(framework, role)
         if roles:
             framework.inverse_filters.clear()
             self._changed |= self._with_free
@@ -124,10 +124,10 @@ class Allocator:
 
     def suppress(self, framework: Framework, roles: list[str]) -> None:
         for role in roles:
-            self._bidders.pop((framework.id, role), None)
+            self._roles.pop((framework.id, role), None)
 
-    def dismiss(self, framework: Framework) -> None:
-        """Its stream has ended, and with it its offers and filters."""
+    def remove_framework(self, framework: Framework) -> None:
+        """Removes the offers and filters of a framework whose stream has ended."""
         self.suppress(framework, framework.profile.roles)
         framework.inverse_offers.clear()
         framework.inverse_filters.clear()
@@ -135,7 +135,7 @@ class Allocator:
             self.withdraw(offer)
 
     def take(self, offer: Offer) -> None:
-        """End the offer, and leave its resources to the caller."""
+        """Removes the offer. The caller must use its resources or give them back."""
         del offer.framework.offers[offer.id], offer.agent.offers[offer.id]
 
     def withdraw(self, offer: Offer) -> None:
@@ -152,27 +152,27 @@ class Allocator:
         self.give_back(agent, NOTHING)
 
     def refuse(self, offer: Offer, resources: Resources, seconds: float) -> None:
-        """Give back what is left of a taken offer, and keep that much from its role for a while."""
+        """Frees the rest of a taken offer, and filters it from the role's offers for `seconds`."""
         self.give_back(offer.agent, resources)
-        bidder = self._bidders.get((offer.framework.id, offer.role))
-        if bidder and resources and seconds:
+        candidate = self._roles.get((offer.framework.id, offer.role))
+        if candidate and resources and seconds:
             at_least = self._world.timings.allocation_interval
             until = self._world.now + max(refusal_seconds(seconds), at_least)
-            bidder.filters.setdefault(offer.agent.info.id, []).append((resources, until))
-            heapq.heappush(bidder.expiries, (until, offer.agent.info.id))
+            candidate.filters.setdefault(offer.agent.info.id, []).append((resources, until))
+            heapq.heappush(candidate.expiries, (until, offer.agent.info.id))
 
     def _allocate_soon(self) -> None:
-        if self._bidders and not self._round_is_due:
+        if self._roles and not self._round_is_due:
             self._round_is_due = True
             self._process.after(0, self._allocate)
-        if self._bidders and not self._ticking:
+        if self._roles and not self._ticking:
             self._ticking = True
             self._process.after(self._world.timings.allocation_interval, self._tick)
 
     def _tick(self) -> None:
         self._ticking = False
-        for bidder in self._bidders.values():
-            self._changed |= bidder.expire_filters(self._world.now)
+        for candidate in self._roles.values():
+            self._changed |= candidate.expire_filters(self._world.now)
         self._allocate_soon()
 
     def _allocate(self) -> None:
@@ -185,40 +185,42 @@ class Allocator:
             # What a quota keeps back may be offered in any later round, on any agent.
             changed = list(self._with_free)
             self._world.random.shuffle(changed)
-        is_shared = self._limits or len({framework_id for framework_id, _ in self._bidders}) > 1
+        is_shared = self._limits or len({framework_id for framework_id, _ in self._roles}) > 1
         shares = Shares(self._active.values()) if changed and is_shared else None
         for agent_id in changed:
             agent = self._active.get(agent_id)
-            for offer in self._share_out(agent, shares) if agent else ():
+            for offer in self._offer_agent(agent, shares) if agent else ():
                 offers[offer.framework].append(offer)
-            if agent is None or not _worth_offering(agent.free):
+            if agent is None or not _is_offerable(agent.free):
                 self._with_free.pop(agent_id, None)
         for framework, made in offers.items():
             framework.send(offers_event(made))
             self._world.observer.offered()
 
-    def _share_out(self, agent: Agent, shares: Shares | None) -> Iterator[Offer]:
-        bidders = list(self._bidders.values())
+    def _offer_agent(self, agent: Agent, shares: Shares | None) -> Iterator[Offer]:
+        candidates = list(self._roles.values())
         if shares:
-            bidders.sort(key=lambda bidder: shares.dominant(bidder.role, bidder.framework.id))
-        for bidder in bidders:
-            resources = agent.free.open_to(bidder.role) if agent.has_reserved else agent.free
-            if shares and (limits := self._limits.get(bidder.role)):
-                resources = shares.within(limits, bidder.role, resources)
-            if _worth_offering(resources) and bidder.wants(agent, resources):
-                yield (offer := self._offer(bidder, agent, resources))
+            candidates.sort(
+                key=lambda candidate: shares.dominant(candidate.role, candidate.framework.id)
+            )
+        for candidate in candidates:
+            resources = agent.free.open_to(candidate.role) if agent.has_reserved else agent.free
+            if shares and (limits := self._limits.get(candidate.role)):
+                resources = shares.within(limits, candidate.role, resources)
+            if _is_offerable(resources) and candidate.wants(agent, resources):
+                yield (offer := self._offer(candidate, agent, resources))
                 if shares:
                     shares.add_offer(offer)
 
-    def _offer(self, bidder: _Bidder, agent: Agent, resources: Resources) -> Offer:
-        framework = bidder.framework
+    def _offer(self, candidate: _FrameworkRole, agent: Agent, resources: Resources) -> Offer:
+        framework = candidate.framework
         offer_id = f"{self._master_id}-O{self._world.serial()}"
-        offer = Offer(offer_id, framework, bidder.role, agent, resources)
+        offer = Offer(offer_id, framework, candidate.role, agent, resources)
         framework.offers[offer_id] = agent.offers[offer_id] = offer
         agent.free = NOTHING if resources is agent.free else agent.free - resources
-        if len(self._bidders) > 1:
-            key = framework.id, bidder.role
-            self._bidders[key] = self._bidders.pop(key)
+        if len(self._roles) > 1:
+            key = framework.id, candidate.role
+            self._roles[key] = self._roles.pop(key)
         return offer
 
 
@@ -231,7 +233,7 @@ def _is_remote(agent: Agent) -> bool:
     return domain.fault_domain.region != MASTERS_DOMAIN.fault_domain.region
 
 
-def _worth_offering(free: Resources) -> bool:
+def _is_offerable(free: Resources) -> bool:
     return (
         free.scalars.get("cpus", 0) >= _MIN_CPUS
         or free.total("cpus") >= _MIN_CPUS

@@ -13,7 +13,7 @@ Operation = mesos.Offer.Operation
 
 
 class InvalidOperation(Exception):
-    """Its text goes to the scheduler, with OPERATION_ERROR."""
+    """The scheduler gets this error's message with OPERATION_ERROR."""
 
 
 def conversion_of(operation: Operation, offer: Offer, available: Resources) -> Conversion:
@@ -38,7 +38,7 @@ def _reserve(resources: Sequence[Resource], offer: Offer) -> Conversion:
         if kind.role != offer.role:
             raise InvalidOperation(f"{kind} is not for the offer's role, {offer.role!r}")
     reserved = Resources.from_proto(resources)
-    return Conversion(reserved.recast(Reserved.released), reserved)
+    return Conversion(reserved.map_kinds(Reserved.released), reserved)
 
 
 def _unreserve(resources: Sequence[Resource], offer: Offer) -> Conversion:
@@ -47,7 +47,7 @@ def _unreserve(resources: Sequence[Resource], offer: Offer) -> Conversion:
         if kind.volume:
             raise InvalidOperation(f"The volume {kind} must be destroyed before it is unreserved")
     reserved = Resources.from_proto(resources)
-    return Conversion(reserved, reserved.recast(Reserved.released))
+    return Conversion(reserved, reserved.map_kinds(Reserved.released))
 
 
 def _create(resources: Sequence[Resource], offer: Offer) -> Conversion:
@@ -62,7 +62,7 @@ def _create(resources: Sequence[Resource], offer: Offer) -> Conversion:
         taken.add((kind.role, kind.volume.id))
         _check_principal(kind, kind.volume.principal, offer)
     volumes = Resources.from_proto(resources)
-    return Conversion(volumes.recast(_as_plain_disk), volumes)
+    return Conversion(volumes.map_kinds(_as_plain_disk), volumes)
 
 
 def _destroy(resources: Sequence[Resource], offer: Offer) -> Conversion:
@@ -75,7 +75,7 @@ def _destroy(resources: Sequence[Resource], offer: Offer) -> Conversion:
     in_use = {kind for task in offer.agent.tasks.values() for kind in task.resources.volumes()}
     if not in_use.isdisjoint(volumes.volumes()):
         raise InvalidOperation("Persistent volumes in use")
-    return Conversion(volumes, volumes.recast(_as_plain_disk))
+    return Conversion(volumes, volumes.map_kinds(_as_plain_disk))
 
 
 def _kinds(resources: Sequence[Resource], offer: Offer) -> list[Reserved]:
@@ -90,7 +90,7 @@ def _check_dynamic(kind: Reserved) -> None:
 
 
 def _check_principal(kind: Reserved, principal: str | None, offer: Offer) -> None:
-    """This holds even where the master authenticates nobody."""
+    """Mesos checks the principal even if the master does not authenticate frameworks."""
     info = offer.framework.profile.info
     if info.HasField("principal") and principal != info.principal:
         raise InvalidOperation(f"{kind} must name the framework's principal, {info.principal!r}")

@@ -22,15 +22,15 @@ class Phase(Enum):
     ENDING = auto()
 
 
-class _Verdict(NamedTuple):
-    """What becomes of the tasks that are live when the executor ends."""
+class _Outcome(NamedTuple):
+    """The status that is reported for the tasks that are live when the executor ends."""
 
     state: State
     reason: Reason
     why: str
 
 
-_ENDED = _Verdict(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_TERMINATED, "Executor terminated")
+_ENDED = _Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_TERMINATED, "Executor terminated")
 _NO_STATUS = -1
 
 
@@ -53,16 +53,16 @@ class CustomExecutor:
         self.framework = described.framework
         self.id = described.info.executor_id.value
         self.phase = Phase.SUBSCRIBING
-        # Those that are live, by ID.
+        # Its live tasks, by ID.
         self.tasks: dict[str, Task] = {}
         self._undelivered: dict[str, messages.Launch] = {}
         # For each delivered task, the paths of its volumes in the sandbox.
         self._mounts: dict[str, list[str]] = {}
-        self._has_had_work = False
+        self._has_had_task = False
         self._process = world.serial()
         self._started = False
         self._stream_id: str | None = None
-        self._verdict = _ENDED
+        self._outcome = _ENDED
         self._exit_status: int | None = None
 
     # Its process
@@ -70,7 +70,7 @@ class CustomExecutor:
     def start(self) -> None:
         timings = self._world.timings
         why = f"Executor did not register within {timings.executor_registration:g}secs"
-        late = _Verdict(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_REGISTRATION_TIMEOUT, why)
+        late = _Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_REGISTRATION_TIMEOUT, why)
         self._agent.process.after(timings.executor_registration, self._end_if_absent, late)
         self._world.at(self._world.now + timings.executor_start, self._prepare)
 
@@ -81,7 +81,7 @@ class CustomExecutor:
 
     def _run(self, problem: str | None) -> None:
         if problem:
-            self.kill(_Verdict(mesos.TASK_FAILED, reason_for(problem), problem))
+            self.kill(_Outcome(mesos.TASK_FAILED, reason_for(problem), problem))
             return
         self._started = True
         host, info = self._agent.info.host, self.described.info
@@ -118,53 +118,53 @@ class CustomExecutor:
             self._send(Event(type=Event.SHUTDOWN))
             self._agent.process.after(self._shutdown_grace(), self.kill)
 
-    def kill(self, verdict: _Verdict = _ENDED) -> None:
+    def kill(self, outcome: _Outcome = _ENDED) -> None:
         if self._exit_status is None:
-            self.phase, self._verdict = Phase.ENDING, verdict
+            self.phase, self._outcome = Phase.ENDING, outcome
             self._processes.signal(self._process, SIGKILL)
             if not self._started:
                 self._exited(_NO_STATUS)
 
-    def _end_if_absent(self, verdict: _Verdict) -> None:
+    def _end_if_absent(self, outcome: _Outcome) -> None:
         if self.phase is Phase.SUBSCRIBING:
-            self.kill(verdict)
+            self.kill(outcome)
 
     def _exited(self, status: int) -> None:
         self._exit_status = status
-        self._agent.process.run(self._bury)
+        self._agent.process.run(self._clean_up)
 
-    def _bury(self) -> None:
+    def _clean_up(self) -> None:
         self.end_stream()
         if self._all_executors.get((self.framework.id, self.id)) is self:
-            self.leave_tasks()
+            self.end_tasks()
             if not self._agent.recovering:
                 ids = self._agent.info.id, self.framework.id, self.id
                 self._agent.send(messages.ExecutorExited(*ids, self._exit_status or 0))
 
-    def leave_tasks(self) -> None:
+    def end_tasks(self) -> None:
         del self._all_executors[self.framework.id, self.id]
         for task in list(self.tasks.values()):
-            self._all_tasks.report(task, *self._verdict, by_agent=True)
+            self._all_tasks.report(task, *self._outcome, by_agent=True)
 
     # A restart of the agent
 
     def recover(self) -> None:
-        """The new agent cannot tell which tasks were delivered, nor why it wanted an end."""
-        self._has_had_work |= bool(self._undelivered)
+        """A restarted agent forgets which tasks it delivered, and that it ordered a shutdown."""
+        self._has_had_task |= bool(self._undelivered)
         self._undelivered.clear()
         if self._exit_status is not None:
-            self._bury()
+            self._clean_up()
             return
-        self.phase, self._verdict = Phase.SUBSCRIBING, _ENDED
+        self.phase, self._outcome = Phase.SUBSCRIBING, _ENDED
         seconds = self._world.timings.executor_reregistration
         why = f"Executor did not reregister within {seconds:g}secs"
-        late = _Verdict(mesos.TASK_GONE, TaskStatus.REASON_EXECUTOR_REREGISTRATION_TIMEOUT, why)
+        late = _Outcome(mesos.TASK_GONE, TaskStatus.REASON_EXECUTOR_REREGISTRATION_TIMEOUT, why)
         self._agent.process.after(seconds, self._end_if_absent, late)
 
     # From the master
 
     def add(self, task: Task, launch: messages.Launch) -> None:
-        task.holder = self
+        task.owner = self
         self.tasks[task.id], self._undelivered[task.id] = task, launch
         if self.phase is Phase.RUNNING and task.id not in launch.group[:-1]:
             self._deliver()
@@ -174,7 +174,7 @@ class CustomExecutor:
             of_tasks.pop(task_id, None)
 
     def kill_task(self, task: Task, grace_seconds: float | None) -> None:
-        """From then on it is up to the executor: nothing enforces a kill or its grace period."""
+        """Forwards a kill to the executor. Mesos enforces neither the kill nor its grace period."""
         if self.phase is Phase.RUNNING:
             event = Event(type=Event.KILL)
             event.kill.task_id.value = task.id
@@ -200,10 +200,10 @@ class CustomExecutor:
             paths = [r.disk.volume.container_path for r in info.resources if r.HasField("disk")]
             if any(path in taken for path in paths for taken in self._mounts.values()):
                 why = "Failed to update resources for container: two volumes have the same path"
-                self.kill(_Verdict(mesos.TASK_GONE, TaskStatus.REASON_CONTAINER_UPDATE_FAILED, why))
+                self.kill(_Outcome(mesos.TASK_GONE, TaskStatus.REASON_CONTAINER_UPDATE_FAILED, why))
                 return
             del self._undelivered[task_id]
-            self._mounts[task_id], self._has_had_work = paths, True
+            self._mounts[task_id], self._has_had_task = paths, True
             if not launch.group:
                 self._send(Event(type=Event.LAUNCH, launch=Event.Launch(task=info)))
                 continue
@@ -224,10 +224,10 @@ class CustomExecutor:
             self.end_stream()
             return stream_id
         self.phase = Phase.RUNNING
-        if not self._has_had_work and not self._undelivered:
+        if not self._has_had_task and not self._undelivered:
             self.shut_down()
             return stream_id
-        self._send(self._greeting())
+        self._send(self._subscribed_event())
         for update in subscribe.unacknowledged_updates:
             self.update(update.status)
         self._drop_tasks_it_missed({task.task_id.value for task in subscribe.unacknowledged_tasks})
@@ -241,7 +241,7 @@ class CustomExecutor:
             if task.latest == mesos.TASK_STAGING and not waits:
                 self._all_tasks.report(task, mesos.TASK_DROPPED, reason, why, by_agent=True)
 
-    def _greeting(self) -> Event:
+    def _subscribed_event(self) -> Event:
         subscribed = Event.Subscribed(
             executor_info=self.described.info,
             framework_info=self.framework.info,
@@ -251,9 +251,9 @@ class CustomExecutor:
         return Event(type=Event.SUBSCRIBED, subscribed=subscribed)
 
     def update(self, status: TaskStatus) -> None:
-        """ACKNOWLEDGED says that the agent has it, not that the scheduler has."""
+        """ACKNOWLEDGED means that the agent has the update, not that the scheduler has it."""
         status.executor_id.value = self.id
-        if self._all_tasks.take_update(self.framework, status):
+        if self._all_tasks.add_update(self.framework, status):
             receipt = Event.Acknowledged(task_id=status.task_id, uuid=status.uuid)
             self._send(Event(type=Event.ACKNOWLEDGED, acknowledged=receipt))
 

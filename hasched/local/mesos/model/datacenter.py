@@ -1,4 +1,4 @@
-"""Masters, hosts, links and timers, wired together: the one object that a driver holds."""
+"""The model's entry point, which connects masters, hosts, network links and timers."""
 
 from collections.abc import Mapping, Sequence
 
@@ -85,11 +85,11 @@ class Datacenter:
     def submit_executor_call(
         self, host: int, call: executor_pb2.Call, *, request: object = None
     ) -> None:
-        """POST a call to an agent. It is answered as in `submit`."""
+        """POST an executor's call to its agent. One `Answered` follows, as for `submit`."""
         self.hosts[host].submit(request, call)
 
     def close_stream(self, stream_id: str) -> None:
-        """The subscriber has hung up."""
+        """Tells the masters that a scheduler has closed its stream."""
         for seat in self.masters:
             if seat.master:
                 seat.process.run(seat.master.stream_closed, stream_id)
@@ -105,7 +105,7 @@ class Datacenter:
         self._processes.probed(probe, passed)
 
     def teardown(self, framework_id: str) -> bool:
-        """As an operator would. False if no master serves, or it has no such framework."""
+        """Removes a framework. False if no master serves, or the master does not know it."""
         master = self._quorum.serving
         if master is None or master.process.life is not Life.RUNNING:
             return False
@@ -125,7 +125,7 @@ class Datacenter:
         return master is not None
 
     def _live_master(self) -> Master | None:
-        """A dead one stays elected until its session ends."""
+        """A dead master stays elected until its ZooKeeper session ends."""
         master = self._quorum.serving
         return master if master and master.process.life is not Life.DEAD else None
 

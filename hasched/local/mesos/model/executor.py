@@ -1,6 +1,6 @@
-"""The command executor: one task's process, from its start to the report of its end.
+"""The command executor: starts one task's process, kills it on request, and reports its state.
 
-It is a process of its own in Mesos, so it goes on while its agent is frozen or down.
+In Mesos it is a separate process, so it keeps running while its agent is frozen or down.
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ class Executor:
         self._checker: HealthChecker | None = None
         self._unhealthy = False
         # How the task ends, whatever its exit status, once it has been told to stop.
-        self._verdict: tuple[State, Reason | None] | None = None
+        self._outcome: tuple[State, Reason | None] | None = None
 
     def start(self, host: int, on_failure: Callable[[str], None]) -> None:
         if not self._over:
@@ -97,23 +97,23 @@ class Executor:
 
     def kill(self, grace: float | None = None) -> None:
         """A repeated kill can shorten the grace period, but never lengthen it."""
-        if self._verdict is None:
-            self._verdict = (mesos.TASK_KILLED, None)
-            if Capability.TASK_KILLING_STATE in self._launch.framework.can:
+        if self._outcome is None:
+            self._outcome = (mesos.TASK_KILLED, None)
+            if Capability.TASK_KILLING_STATE in self._launch.framework.capabilities:
                 self._report(mesos.TASK_KILLING, None, "", None)
             self._signal(SIGTERM)
-        if grace is None or not self._speaks_http():
+        if grace is None or not self._uses_http_api():
             grace = grace_seconds(self._launch.task.kill_policy)
         seconds = self._world.timings.kill_grace if grace is None else grace
         self._world.at(self._world.now + seconds, self._signal, SIGKILL)
 
-    def _speaks_http(self) -> bool:
-        """By default it uses Mesos's older driver, which drops the grace that comes with a kill."""
+    def _uses_http_api(self) -> bool:
+        """By default the executor uses Mesos's v0 driver, which ignores a kill's grace period."""
         variables = self._launch.task.command.environment.variables
         return any((v.name, v.value) == ("MESOS_HTTP_COMMAND_EXECUTOR", "1") for v in variables)
 
     def destroy(self) -> None:
-        """End the task at once, and without a word."""
+        """Kills the task at once, and sends no status update."""
         self._signal(SIGKILL)
         self._over = True
 
@@ -131,8 +131,8 @@ class Executor:
             self._checker = None
 
     def _run_out_of_time(self) -> None:
-        if self._verdict is None:
-            self._verdict = (mesos.TASK_FAILED, TaskStatus.REASON_MAX_COMPLETION_TIME_REACHED)
+        if self._outcome is None:
+            self._outcome = (mesos.TASK_FAILED, TaskStatus.REASON_MAX_COMPLETION_TIME_REACHED)
             self._signal(SIGKILL)
 
     def _signal(self, signal: Signals) -> None:
@@ -145,7 +145,7 @@ class Executor:
             return
         self._over = True
         self._stop_checking()
-        state, reason = self._verdict or (mesos.TASK_FAILED if code else mesos.TASK_FINISHED, None)
+        state, reason = self._outcome or (mesos.TASK_FAILED if code else mesos.TASK_FINISHED, None)
         if code < 0:
             message = f"Command terminated with signal {_SIGNAL_TEXTS.get(-code, -code)}"
         else:

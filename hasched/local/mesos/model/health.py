@@ -1,4 +1,4 @@
-"""One task's health check: when to probe, and which results are worth an update."""
+"""One task's health check: when to probe, and which results cause a status update."""
 
 from collections.abc import Callable
 
@@ -38,9 +38,9 @@ class HealthChecker:
 
     def _probe(self) -> None:
         if not self._stopped:
-            self._processes.probe(self._process, self._check, self._judge)
+            self._processes.probe(self._process, self._check, self._record_result)
 
-    def _judge(self, passed: bool) -> None:
+    def _record_result(self, passed: bool) -> None:
         """Every failure is reported, but of several successes in a row only the first."""
         if self._stopped:
             return

@@ -27,7 +27,7 @@ class AgentSpec:
     port: int = 5051
     # Such as "rack:a;cores:8".
     attributes: str = ""
-    # For a host that was part of the cluster before, and has just rebooted.
+    # These three are for a host that was part of the cluster before, and has just rebooted.
     agent_id: str | None = None
     saved_tasks: Sequence[SavedTask] = ()
     holdings: messages.Holdings = field(default_factory=messages.Holdings)
@@ -35,7 +35,7 @@ class AgentSpec:
 
 
 class Host:
-    """Each fault does nothing where it does not apply, so that they can be picked at random."""
+    """A fault that does not apply does nothing, so a simulator can pick faults at random."""
 
     def __init__(
         self,
@@ -69,8 +69,8 @@ class Host:
         self._master: Master | None = None
         self._to_master = Link(world)
         self._to_agent = Link(world)
-        # Present while pings would go unanswered. A new value restarts the count.
-        self._silence: int | None = None
+        # Set while pings would go unanswered. A new value restarts the ping timeout.
+        self._ping_timer: int | None = None
 
     @property
     def agent_id(self) -> str:
@@ -86,17 +86,17 @@ class Host:
 
     @property
     def life(self) -> Life:
-        """That of the agent's process."""
+        """The state of the agent's process."""
         return self._agent.state.process.life
 
     def reservations(self) -> list[ReservedAmount]:
-        """What the agent has on disk, whatever a master believes."""
+        """The reservations that the agent has checkpointed. The master's view may differ."""
         return inventory(self.agent_id, self._agent.ledger.holdings.reserved)
 
     # Calls of executors
 
     def answer_executor(self, call: executor_pb2.Call) -> Answer:
-        """For a driver that itself holds calls back while the agent is not running."""
+        """Answers at once. The caller must hold calls back while the agent is not running."""
         return executor_api.answer(self._agent, call)
 
     def submit(self, request: object, call: executor_pb2.Call) -> None:
@@ -116,23 +116,23 @@ class Host:
     def freeze(self) -> None:
         """Stop the agent's process, but not its tasks."""
         self._agent.state.process.freeze()
-        self._review_silence()
+        self._update_ping_timer()
 
     def thaw(self) -> None:
         self._agent.state.process.thaw()
-        self._review_silence()
+        self._update_ping_timer()
 
     def stop(self) -> None:
         """Kill the agent's process, but not its tasks."""
         if self.life is not Life.DEAD:
             self._die()
             self._close_connection()
-            self._review_silence()
+            self._update_ping_timer()
 
     def power_off(
         self, *, lose_tasks: bool = False, lose_id: bool = False, lose_disk: bool = False
     ) -> None:
-        """End everything on the machine, with no word to the master. `start` boots it again.
+        """Ends every process on the machine, without telling the master. `start` boots it again.
 
         Checkpoints are not synced, so the agent may lose its record of tasks, or even its ID.
         Only `lose_disk` takes reservations and volumes too.
@@ -146,7 +146,7 @@ class Host:
         self._agent.lose_processes()
         if lose_id or lose_disk:
             self._agent.take_id(self._new_agent_id())
-        self._review_silence()
+        self._update_ping_timer()
 
     def start(self) -> None:
         if self.life is Life.DEAD:
@@ -154,7 +154,7 @@ class Host:
             self._master = None
             self._agent.restart()
             self._follow_leader()
-            self._review_silence()
+            self._update_ping_timer()
 
     def _die(self) -> None:
         self._agent.die()
@@ -169,32 +169,32 @@ class Host:
             self._to_agent.cut()
         if to_master:
             self._to_master.cut()
-        self._review_silence()
+        self._update_ping_timer()
 
     def heal(self) -> None:
         self._to_master.heal()
         self._to_agent.heal()
-        self._review_silence()
+        self._update_ping_timer()
 
     def delay(self, seconds: float) -> None:
         """Set the latency of later messages, both ways."""
         self._to_master.latency = self._to_agent.latency = seconds
 
     def reset_connection(self) -> None:
-        """Lose the messages that are on their way. Both ends notice."""
+        """Drops the messages in flight. Both the master and the agent notice."""
         self._close_connection()
         self._agent.state.process.run(self._agent.register)
 
     # The operator's actions, which need a running master
 
     def drain(self, max_grace_seconds: float | None = None, *, mark_gone: bool = False) -> None:
-        """It has no effect on a host in the maintenance schedule."""
+        """Drains the agent, unless its host is in the maintenance schedule."""
         if master := self._quorum.serving:
             order = messages.Drain(max_grace_seconds, mark_gone)
             master.process.run(master.roster.drain, self.agent_id, order)
 
     def reactivate(self) -> None:
-        """It has no effect until every task of the drained agent has been seen to end."""
+        """Reactivates a drained agent, once the master has seen all its tasks end."""
         if master := self._quorum.serving:
             master.process.run(master.roster.reactivate, self.agent_id)
 
@@ -224,8 +224,8 @@ class Host:
 
     def _reach_master(self, master: Master, message: messages.FromAgent) -> None:
         master.roster.receive(message, partial(self._reply, master))
-        if self._silence and isinstance(message, messages.Register):
-            self._begin_silence()
+        if self._ping_timer and isinstance(message, messages.Register):
+            self._start_ping_timer()
 
     def _reply(self, master: Master, message: messages.FromMaster) -> None:
         self._to_agent.send(
@@ -240,27 +240,27 @@ class Host:
         else:
             self._agent.receive(message)
 
-    def _review_silence(self) -> None:
+    def _update_ping_timer(self) -> None:
         if self.life is Life.RUNNING and not (self._to_master.is_cut or self._to_agent.is_cut):
-            self._silence = None
-        elif self._silence is None:
-            self._begin_silence()
+            self._ping_timer = None
+        elif self._ping_timer is None:
+            self._start_ping_timer()
 
-    def _begin_silence(self) -> None:
-        self._silence = self._world.serial()
+    def _start_ping_timer(self) -> None:
+        self._ping_timer = self._world.serial()
         limit = self._world.now + self._world.timings.unreachable_after
-        self._world.at(limit, self._time_out, self._silence)
+        self._world.at(limit, self._time_out, self._ping_timer)
 
-    def _time_out(self, silence: int) -> None:
-        """Each end gives up on the other."""
-        if silence == self._silence:
+    def _time_out(self, ping_timer: int) -> None:
+        """The ping timeout: the master removes the agent, and the agent registers again."""
+        if ping_timer == self._ping_timer:
             if master := self._quorum.serving:
-                master.process.run(self._be_removed, master, silence)
+                master.process.run(self._mark_unreachable, master, ping_timer)
             self._agent.state.process.run(self._agent.register)
 
-    def _be_removed(self, master: Master, silence: int) -> None:
+    def _mark_unreachable(self, master: Master, ping_timer: int) -> None:
         # The master may know this host under the ID that it had before a reboot.
-        if silence == self._silence and (agent := master.roster.on_host.get(self.index)):
+        if ping_timer == self._ping_timer and (agent := master.roster.on_host.get(self.index)):
             master.roster.mark_unreachable(agent.info.id)
 
     def _new_agent_id(self) -> str:

@@ -1,4 +1,4 @@
-"""What is reserved on an agent, in a plain form for those who look for leaks."""
+"""Lists an agent's reservations in a flat form, for tests that look for leaks."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A master's checks on a launch, and what it takes from the offer."""
+"""Validates a launch at the master, and works out which of the offer's resources it uses."""
 
 from hasched.local.mesos.model import validation
 from hasched.local.mesos.model.messages import ExecutorReport, Launch
@@ -11,7 +11,7 @@ _RULE = "-" * 60
 
 
 class InvalidTask(Exception):
-    """Its text goes to the scheduler, with TASK_ERROR."""
+    """The scheduler gets this error's message with TASK_ERROR."""
 
 
 def plan(
@@ -63,7 +63,7 @@ def plan_group(
 
 
 def _new_executor(info: ExecutorInfo, offer: Offer) -> ExecutorReport | None:
-    """None if it runs already. Fills in what Mesos fills in."""
+    """Validates `info` and fills in its defaults. None if that executor is running already."""
     framework, agent = offer.framework, offer.agent
     if not info.HasField("framework_id"):
         info.framework_id.value = framework.id
@@ -75,7 +75,7 @@ def _new_executor(info: ExecutorInfo, offer: Offer) -> ExecutorReport | None:
     existing = agent.executors.get((framework.id, info.executor_id.value))
     if existing is None:
         return ExecutorReport(framework.profile, info, resources)
-    if existing.resources != resources or _essence(existing.info) != _essence(info):
+    if existing.resources != resources or _compared_fields(existing.info) != _compared_fields(info):
         raise InvalidTask(
             "ExecutorInfo is not compatible with existing ExecutorInfo with same ExecutorID.\n"
             f"{_RULE}\nExisting ExecutorInfo:\n{existing.info}\n"
@@ -84,8 +84,8 @@ def _new_executor(info: ExecutorInfo, offer: Offer) -> ExecutorReport | None:
     return None
 
 
-def _essence(info: ExecutorInfo) -> tuple[object, ...]:
-    """What Mesos compares. It leaves out labels, the grace period, and the values of secrets."""
+def _compared_fields(info: ExecutorInfo) -> tuple[object, ...]:
+    """The fields that Mesos compares. It ignores labels, the grace period and secrets' values."""
     command = info.command
     return (
         (info.HasField("type"), info.type, info.name, info.source, info.data),

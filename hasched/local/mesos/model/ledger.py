@@ -1,6 +1,6 @@
 """An agent's record of its reservations and volumes, and of the operations that changed them.
 
-It is the truth: a master applies an operation at once, but only the agent makes it last.
+This record is authoritative: a master applies an operation at once, but only the agent stores it.
 """
 
 from collections.abc import Callable
@@ -25,28 +25,28 @@ class Ledger:
         self._agent = agent
         self._register = register
         self.holdings = holdings
-        # Tells the timers of this registration from those of earlier ones.
+        # Counts registrations, so that the retry timers of earlier ones do nothing.
         self._registrations = 0
 
     def apply(self, order: ApplyOperation) -> None:
         total = self._agent.info.resources.with_reserved(self.holdings.reserved)
         if not order.conversion.fits(total):
-            # The master had the wrong picture. Registering again corrects it, and drops this.
+            # The master's view is wrong. Registering again corrects it, and drops the operation.
             self._register()
             return
         reserved = order.conversion.apply(total).reserved()
         self.keep(reserved, (*self.holdings.unacknowledged, order.tag))
-        self._announce(order.tag, self._registrations, self._world.timings.update_resend)
+        self._send_status(order.tag, self._registrations, self._world.timings.update_resend)
 
     def acknowledged(self, tag: OperationTag) -> None:
         waiting = self.holdings.unacknowledged
         self.keep(self.holdings.reserved, tuple(other for other in waiting if other != tag))
 
     def resume(self, missing: list[OperationTag]) -> None:
-        """The agent has registered, and the master has named what it expected to find."""
+        """Resends operation statuses after a registration, and reports the `missing` as dropped."""
         self._registrations += 1
         for tag in self.holdings.unacknowledged:
-            self._announce(tag, self._registrations, self._world.timings.update_resend)
+            self._send_status(tag, self._registrations, self._world.timings.update_resend)
         for tag in missing:
             if tag not in self.holdings.unacknowledged:
                 self._report(tag, finished=False)
@@ -56,12 +56,12 @@ class Ledger:
             self.holdings = holdings
             self._world.outputs.append(HoldingsChanged(self._agent.info.host, holdings))
 
-    def _announce(self, tag: OperationTag, registrations: int, patience: float) -> None:
+    def _send_status(self, tag: OperationTag, registrations: int, retry_s: float) -> None:
         current = self._agent.registered and registrations == self._registrations
         if current and tag in self.holdings.unacknowledged:
             self._report(tag, finished=True)
-            longer = min(2 * patience, self._world.timings.update_resend_limit)
-            self._agent.process.after(patience, self._announce, tag, registrations, longer)
+            longer = min(2 * retry_s, self._world.timings.update_resend_limit)
+            self._agent.process.after(retry_s, self._send_status, tag, registrations, longer)
 
     def _report(self, tag: OperationTag, *, finished: bool) -> None:
         self._agent.send(OperationEnded(self._agent.info.id, tag, finished, self.holdings))

@@ -34,7 +34,7 @@ class Maintenance:
         return self._registry.schedule
 
     def set_schedule(self, schedule: Schedule) -> None:
-        """It replaces the last one. Offers are rescinded even where a window has not changed."""
+        """Replaces the schedule. Offers are rescinded even where a window has not changed."""
         self._registry.schedule = schedule
         for agent in self._roster.agents.values():
             window = schedule.get(machine_of(agent.info))
@@ -44,14 +44,14 @@ class Maintenance:
             for framework in self._roster.frameworks.values():
                 framework.rescind_inverse_offer(agent.info.id)
                 framework.inverse_filters.pop(agent.info.id, None)
-            self._allocator.offer_afresh(agent)
-        self._process.after(0, self._ask)
+            self._allocator.offer_again(agent)
+        self._process.after(0, self._send_inverse_offers)
         self._keep_ticking()
 
     def answered(
         self, framework: Framework, answer: Call.AcceptInverseOffers | Call.DeclineInverseOffers
     ) -> None:
-        """Yes and no have the same effect: the question is asked again once the filter ends."""
+        """Accepting and declining are alike: the inverse offer returns when the filter ends."""
         offer_ids = {offer_id.value for offer_id in answer.inverse_offer_ids}
         until = self._world.now + refusal_seconds(answer.filters.refuse_seconds)
         for agent_id, offer_id in list(framework.inverse_offers.items()):
@@ -66,11 +66,11 @@ class Maintenance:
 
     def _tick(self) -> None:
         self._ticking = False
-        self._ask()
+        self._send_inverse_offers()
         self._keep_ticking()
 
-    def _ask(self) -> None:
-        """Whoever uses the agent or holds an offer of it is asked, even if it is suppressed."""
+    def _send_inverse_offers(self) -> None:
+        """Sends inverse offers to each framework that uses the agent or holds an offer of it."""
         events: dict[Framework, Event] = {}
         for agent in self._roster.agents.values():
             if agent.unavailability is None or not self._allocator.is_active(agent):
@@ -95,7 +95,7 @@ class Maintenance:
         )
 
     def _inverse_offer(self, framework: Framework, agent: Agent) -> mesos.InverseOffer:
-        """It lists no resources, which means all of them."""
+        """The inverse offer lists no resources, which means all of the agent's."""
         info = agent.info
         offer = mesos.InverseOffer(unavailability=agent.unavailability)
         offer.id.value = framework.inverse_offers[info.id] = str(self._world.uuid())

@@ -1,4 +1,4 @@
-"""One term of a leading master, and the half of it that faces schedulers."""
+"""A leading master for one term of leadership, and how it handles schedulers' calls."""
 
 from collections.abc import Iterable
 
@@ -88,7 +88,7 @@ class Master:
     # Subscriptions
 
     def _subscribe(self, subscribe: Call.Subscribe) -> str:
-        """The latest subscriber wins, whoever it is. An ID never seen before is taken as it is."""
+        """The latest SUBSCRIBE replaces any earlier one. An unknown framework ID is accepted."""
         stream_id = str(self._world.uuid())
         info = FrameworkInfo()
         info.CopyFrom(subscribe.framework_info)
@@ -100,12 +100,12 @@ class Master:
         profile = Profile(info)
         framework = self.roster.frameworks.setdefault(profile.id, Framework(self._world, profile))
         framework.end_stream("Framework failed over")
-        self.allocator.dismiss(framework)
+        self.allocator.remove_framework(framework)
         framework.profile, framework.stream_id = profile, stream_id
         framework.subscriptions += 1
         self._world.observer.subscribed(framework.tasks)
         self.allocator.stop_withholding()
-        self._greet(framework, stream_id)
+        self._send_subscribed(framework, stream_id)
         wanted = [role for role in profile.roles if role not in subscribe.suppressed_roles]
         self.allocator.revive(framework, wanted)
         return stream_id
@@ -119,29 +119,29 @@ class Master:
             return "Changing framework's principal is not allowed."
         return validation.subscription_problem(subscribe)
 
-    def _greet(self, framework: Framework, stream_id: str) -> None:
+    def _send_subscribed(self, framework: Framework, stream_id: str) -> None:
         subscribed = Event.Subscribed(
             framework_id=framework.profile.info.id,
             heartbeat_interval_seconds=self._world.timings.heartbeat_interval,
             master_info=self.info,
         )
         framework.send(Event(type=Event.SUBSCRIBED, subscribed=subscribed))
-        self._beat(framework, stream_id)
+        self._send_heartbeat(framework, stream_id)
         for agent_id in dict.fromkeys(framework.unacknowledged.values()):
             if agent := self.roster.agents.get(agent_id):
                 agent.send(messages.FrameworkSubscribed(framework.id))
 
-    def _beat(self, framework: Framework, stream_id: str) -> None:
+    def _send_heartbeat(self, framework: Framework, stream_id: str) -> None:
         if framework.stream_id == stream_id:
             framework.send(Event(type=Event.HEARTBEAT))
             interval = self._world.timings.heartbeat_interval
-            self.process.after(interval, self._beat, framework, stream_id)
+            self.process.after(interval, self._send_heartbeat, framework, stream_id)
 
     def stream_closed(self, stream_id: str) -> None:
         for framework in self.roster.frameworks.values():
             if framework.stream_id == stream_id:
                 framework.stream_id = None
-                self.allocator.dismiss(framework)
+                self.allocator.remove_framework(framework)
                 timeout = max(framework.profile.info.failover_timeout, 0)
                 self.process.after(timeout, self._time_out, framework, framework.subscriptions)
 
@@ -156,7 +156,7 @@ class Master:
             return False
         self.roster.removed_frameworks[framework_id] = None
         framework.end_stream()
-        self.allocator.dismiss(framework)
+        self.allocator.remove_framework(framework)
         for agent in self.roster.agents.values():
             for task in [task for task in agent.tasks.values() if task.framework is framework]:
                 self.roster.remove_task(task)
@@ -198,7 +198,7 @@ class Master:
         offer = offers[0]
         left = offered = sum((other.resources for other in offers[1:]), offer.resources)
         converts = False
-        # Each stands alone: one that fails neither undoes those before it nor stops those after.
+        # Operations are independent: a failed one neither undoes nor stops the others.
         for operation in accept.operations:
             if operation.type not in (_LAUNCH, _LAUNCH_GROUP):
                 left, converts = self.roster.operations.apply(operation, offer, left), True
@@ -212,7 +212,7 @@ class Master:
                 for task in operation.launch.task_infos:
                     left = self._launch(offer, task, left)
         if converts:
-            # What was converted has not been refused, so it comes back whatever the filter.
+            # Converted resources were not declined, so the filter does not apply to them.
             self.allocator.give_back(offer.agent, converted := left - offered)
             left -= converted
         self.allocator.refuse(offer, left, accept.filters.refuse_seconds)
@@ -304,7 +304,7 @@ class Master:
 
 
 def _own_roles(framework: Framework, named: list[str]) -> list[str]:
-    """The roles that a call is about. One that names a foreign role is dropped whole."""
+    """The roles that a call applies to: none, if it names a role that the framework lacks."""
     own = framework.profile.roles
     return (named or own) if all(role in own for role in named) else []
 

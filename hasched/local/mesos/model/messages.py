@@ -1,4 +1,4 @@
-"""What masters and agents tell each other, and the terms they share."""
+"""The messages between masters and agents, and the types and constants that both use."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -20,7 +20,7 @@ Reason: TypeAlias = TaskStatus.Reason.ValueType
 OperationState: TypeAlias = mesos.OperationState.ValueType
 Capability = FrameworkInfo.Capability
 
-# Whatever its host name.
+# Every agent has this address, whatever its host name.
 AGENT_IP = "127.0.0.1"
 # The release of Mesos that masters and agents claim to be.
 VERSION = "1.11.0"
@@ -40,7 +40,7 @@ TERMINAL = frozenset(
         mesos.TASK_GONE_BY_OPERATOR,
     }
 )
-_FINER_THAN_LOST = frozenset(
+_PARTITION_AWARE_STATES = frozenset(
     {
         mesos.TASK_DROPPED,
         mesos.TASK_UNREACHABLE,
@@ -58,17 +58,17 @@ def grace_seconds(policy: KillPolicy) -> float | None:
 
 
 class Profile:
-    """A framework as it last described itself."""
+    """The FrameworkInfo of a framework's latest SUBSCRIBE, with its roles and capabilities."""
 
     def __init__(self, info: FrameworkInfo) -> None:
         self.info = info
         self.id = info.id.value
-        self.can = frozenset(capability.type for capability in info.capabilities)
-        self.roles = list(info.roles) if Capability.MULTI_ROLE in self.can else [info.role]
+        self.capabilities = frozenset(capability.type for capability in info.capabilities)
+        self.roles = list(info.roles) if Capability.MULTI_ROLE in self.capabilities else [info.role]
 
-    def understood(self, state: State) -> State:
-        """The state in the words that this framework knows."""
-        if state in _FINER_THAN_LOST and Capability.PARTITION_AWARE not in self.can:
+    def reported_state(self, state: State) -> State:
+        """The state to report. A framework that is not partition-aware gets TASK_LOST instead."""
+        if state in _PARTITION_AWARE_STATES and Capability.PARTITION_AWARE not in self.capabilities:
             return mesos.TASK_LOST
         return state
 
@@ -115,13 +115,13 @@ class ExecutorReport:
 class OperationTag:
     uuid: bytes
     framework_id: str
-    # The scheduler's name for it, if it asked for feedback.
+    # The operation ID that the scheduler gave, if it asked for feedback.
     id: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Holdings:
-    """What an agent keeps on disk of reservations and volumes."""
+    """The reservations, volumes and unacknowledged operations that an agent keeps on disk."""
 
     reserved: Resources = NOTHING
     unacknowledged: tuple[OperationTag, ...] = ()
@@ -129,7 +129,7 @@ class Holdings:
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """A MESSAGE between a scheduler and its executor, either way. Nobody repeats it."""
+    """A MESSAGE between a scheduler and its executor, in either direction. It is never retried."""
 
     agent_id: str
     framework_id: str
@@ -153,7 +153,7 @@ class Update:
     agent_id: str
     framework_id: str
     status: TaskStatus
-    # Lets the master free resources before the terminal update has had its turn.
+    # Lets the master free resources while the terminal update is still queued.
     latest: State
 
 
@@ -161,7 +161,7 @@ class Update:
 class OperationEnded:
     agent_id: str
     tag: OperationTag
-    # Otherwise it never reached the agent.
+    # False if the operation never reached the agent.
     finished: bool
     holdings: Holdings
 
@@ -247,7 +247,7 @@ class FrameworkRemoved:
 @dataclass(frozen=True, slots=True)
 class Drain:
     max_grace_seconds: float | None = None
-    # Once its tasks have ended.
+    # Whether to mark the agent gone once its tasks have ended.
     mark_gone: bool = False
 
 

@@ -1,4 +1,4 @@
-"""What a driver can be told of a master's work as it happens."""
+"""Hooks through which the model's caller can watch a master work."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from hasched.local.mesos.model.messages import State
 
 
 class Observer:
-    """Ignores everything. A driver that wants to know overrides these, and must change nothing."""
+    """Each hook does nothing by default. An override must not change the model."""
 
     def subscribed(self, live_tasks: Mapping[str, object]) -> None:
         """A SUBSCRIBE was accepted from the framework that has these tasks, by ID."""

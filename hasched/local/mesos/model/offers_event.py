@@ -1,4 +1,4 @@
-"""Builds an OFFERS event from remembered parts, since it may hold an offer of every agent."""
+"""Builds an OFFERS event from cached parts, since it may hold an offer of every agent."""
 
 from functools import lru_cache
 
@@ -26,7 +26,7 @@ def offers_event(offers: list[Offer]) -> Event:
 
 
 def _first_field(payload: bytes) -> bytes:
-    """As field 1 of a message, which an ID's value, an offer's ID and an event's offers all are."""
+    """Encodes field 1 of a message: an ID's value, an offer's ID, or one of an event's offers."""
     return _first_field_head(len(payload)) + payload
 
 
@@ -37,7 +37,7 @@ def _first_field_head(length: int) -> bytes:
 
 def _description(offer: Offer) -> bytes:
     agent, resources, profile = offer.agent, offer.resources, offer.framework.profile
-    older_form = Capability.RESERVATION_REFINEMENT not in profile.can
+    older_form = Capability.RESERVATION_REFINEMENT not in profile.capabilities
     basis = (resources, profile.id, offer.role, older_form)
     if agent.last_offer[0] != basis:
         info = agent.info

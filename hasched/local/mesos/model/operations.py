@@ -1,4 +1,4 @@
-"""A master's account of operations on reservations and volumes, and its feedback on them."""
+"""How a master tracks operations on reservations and volumes, and reports their status."""
 
 from collections.abc import Container, Mapping
 
@@ -33,7 +33,7 @@ class Operations:
     # From schedulers
 
     def apply(self, request: mesos.Offer.Operation, offer: Offer, left: Resources) -> Resources:
-        """Take effect at once, ahead of the agent. Returns what is on offer afterwards."""
+        """Applies an operation before the agent has confirmed it. Returns the rest of the offer."""
         try:
             conversion = conversion_of(request, offer, left)
         except InvalidOperation as error:
@@ -52,7 +52,7 @@ class Operations:
         if operation and operation.tag.uuid == receipt.uuid:
             agent = operation.agent
             if agent.connected and agent.info.id == receipt.agent_id.value:
-                self._settle(operation)
+                self._acknowledge(operation)
 
     def report(self, framework: Framework, operation_id: str) -> bool:
         """Answer a reconciliation. False if the master knows no such operation."""
@@ -75,19 +75,19 @@ class Operations:
         if not message.finished:
             if operation and operation.conversion:
                 self._remove(operation)
-                self._tell(tag, agent, mesos.OPERATION_DROPPED)
+                self._notify(tag, agent, mesos.OPERATION_DROPPED)
             return
-        self._tell(tag, agent, mesos.OPERATION_FINISHED, uuid=tag.uuid)
+        self._notify(tag, agent, mesos.OPERATION_FINISHED, uuid=tag.uuid)
         if operation is None:
             self._add(operation := Operation(tag, agent, None))
             self._process.after(self._world.timings.orphan_wait, self._adopt, operation)
         operation.conversion = None
-        self._correct(agent, _foreseen(agent, message.holdings))
+        self._correct(agent, _expected_reservations(agent, message.holdings))
         if tag.id is None or tag.framework_id in self._removed_frameworks:
-            self._settle(operation)
+            self._acknowledge(operation)
 
     def registered(self, agent: Agent, holdings: Holdings) -> list[OperationTag]:
-        """Take the agent's word for what is reserved. Returns the operations that it left out."""
+        """Adopts the agent's reservations. Returns the pending operations that the agent lacks."""
         self._correct(agent, holdings.reserved)
         for tag in holdings.unacknowledged:
             if operation := agent.operations.get(tag):
@@ -101,22 +101,22 @@ class Operations:
         for operation in list(agent.operations.values()):
             self._remove(operation)
             if state is not None:
-                self._tell(operation.tag, agent, state, why)
+                self._notify(operation.tag, agent, state, why)
 
     def _correct(self, agent: Agent, reserved: Resources) -> None:
         if reserved != agent.reserved:
             self._allocator.rescind_offers(agent)
             agent.set_reserved(reserved)
-            agent.disputed = True
+            agent.needs_recount = True
             self._allocator.recount(agent)
 
     def _adopt(self, operation: Operation) -> None:
-        """Acknowledge it in place of a framework that has not come back."""
+        """Acknowledges an operation on behalf of a framework that has not subscribed again."""
         waiting = operation.agent.operations.get(operation.tag) is operation
         if waiting and operation.tag.framework_id not in self._frameworks:
-            self._settle(operation)
+            self._acknowledge(operation)
 
-    def _settle(self, operation: Operation) -> None:
+    def _acknowledge(self, operation: Operation) -> None:
         self._remove(operation)
         operation.agent.send(messages.AcknowledgeOperation(operation.tag))
 
@@ -132,7 +132,7 @@ class Operations:
         if tag.id is not None and self._named.get((tag.framework_id, tag.id)) is operation:
             del self._named[tag.framework_id, tag.id]
 
-    def _tell(
+    def _notify(
         self,
         tag: OperationTag,
         agent: Agent,
@@ -144,17 +144,17 @@ class Operations:
             framework.report_operation(tag.id, agent.info.id, state, why, uuid)
 
 
-def _foreseen(agent: Agent, holdings: Holdings) -> Resources:
-    """What the agent will have reserved once the operations on their way have reached it."""
+def _expected_reservations(agent: Agent, holdings: Holdings) -> Resources:
+    """What the agent will have reserved once the operations in flight have reached it."""
     total = agent.info.resources.with_reserved(holdings.reserved)
     for operation in agent.operations.values():
-        on_its_way = not operation.in_doubt and operation.tag not in holdings.unacknowledged
-        if on_its_way and operation.conversion and operation.conversion.fits(total):
+        in_flight = not operation.in_doubt and operation.tag not in holdings.unacknowledged
+        if in_flight and operation.conversion and operation.conversion.fits(total):
             total = operation.conversion.apply(total)
     return total.reserved()
 
 
 def refuse(framework: Framework, request: mesos.Offer.Operation, why: str) -> None:
-    """An operation without an ID fails in silence."""
+    """Reports OPERATION_ERROR. An operation without an ID gets no feedback."""
     if request.HasField("id"):
         framework.report_operation(request.id.value, "", mesos.OPERATION_ERROR, why)

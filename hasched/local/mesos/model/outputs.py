@@ -1,4 +1,4 @@
-"""What the model asks of its driver. Masters and hosts are named by their index."""
+"""The effects that the model's caller must carry out. Masters and hosts are named by index."""
 
 from dataclasses import dataclass
 from signal import Signals
@@ -52,7 +52,7 @@ class StreamEnded:
 class Fetch:
     """Fill the sandbox of a process that is yet to start, and report with `Datacenter.fetched`.
 
-    A `SignalProcess` meanwhile calls it off.
+    A `SignalProcess` for that process cancels the fetch.
     """
 
     process: int
@@ -76,7 +76,7 @@ class StartProcess:
 
 @dataclass(frozen=True, slots=True)
 class StartExecutor:
-    """Like `StartProcess`. It then speaks through `Datacenter.submit_executor_call`."""
+    """Like `StartProcess`, for an executor. Its calls go to `Datacenter.submit_executor_call`."""
 
     process: int
     host: int
@@ -118,14 +118,14 @@ class Probe:
 
 @dataclass(frozen=True, slots=True)
 class MasterChanged:
-    """It was started, frozen, thawed or killed."""
+    """A master was started, frozen, thawed or killed."""
 
     master: int
 
 
 @dataclass(frozen=True, slots=True)
 class LeaderChanged:
-    """What ZooKeeper says from now on."""
+    """ZooKeeper now names this master as the leader, or none."""
 
     master: int | None
     info: MasterInfo | None
@@ -151,7 +151,7 @@ class Checkpoint:
 
 @dataclass(frozen=True, slots=True)
 class HoldingsChanged:
-    """Keep this for `AgentSpec.holdings`. A volume that is no longer in it has lost its data."""
+    """Store this for `AgentSpec.holdings`, and delete the volumes that it no longer lists."""
 
     host: int
     holdings: Holdings

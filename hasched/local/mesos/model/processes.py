@@ -1,4 +1,4 @@
-"""What runs on the hosts now. Either the driver runs it, or it is only pretended."""
+"""Starts, signals and probes the processes of tasks: through the model's caller, or in pretence."""
 
 import re
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from hasched.proto.mesos_pb2 import (
 )
 
 _FAILED = "Failed to launch container"
-# The words of an agent that has no containerizer for a task.
+# What a real agent reports when it has no containerizer for a task.
 _NO_CONTAINERIZER = "Abnormal executor termination: unknown container"
 _SLEEP = re.compile(r"\s*sleep\s+(\d+(?:\.\d*)?|infinity)\s*")
 
@@ -44,7 +44,7 @@ class Processes:
         what: TaskInfo | ExecutorInfo,
         on_ready: Callable[[str | None], None],
     ) -> None:
-        """Set up its container. `on_ready` is told why that failed, or None."""
+        """Sets up a process's container. `on_ready` gets the reason for a failure, or None."""
         if what.HasField("container") and (problem := _container_problem(what.container)):
             cause = _NO_CONTAINERIZER if what.container.type == ContainerInfo.DOCKER else _FAILED
             on_ready(f"{cause}: {problem}")
@@ -102,7 +102,7 @@ def user_of(what: TaskInfo | ExecutorInfo, framework: Profile) -> str:
 
 
 def reason_for(problem: str) -> Reason:
-    """For a problem that `prepare` reported."""
+    """The status reason for a problem that `prepare` reported."""
     if problem.startswith(_NO_CONTAINERIZER):
         return TaskStatus.REASON_EXECUTOR_TERMINATED
     return TaskStatus.REASON_CONTAINER_LAUNCH_FAILED

@@ -1,4 +1,4 @@
-"""The masters as a group: their processes, their election, and the faults that befall them."""
+"""The masters as a group: their processes, their election and their faults."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class _Session(NamedTuple):
 
 
 class Quorum:
-    """The election, as ZooKeeper holds it: the oldest session leads, alive or not."""
+    """The election in ZooKeeper: the oldest session leads, even if its master is dead."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Seat:
         self.process.kill()
         # Present while this process believes that it leads, and has recovered.
         self.master: Master | None = None
-        self._silences = 0
+        self._session_timers = 0
         self._unanswered: list[object] = []
 
     @property
@@ -147,18 +147,18 @@ class Seat:
         self.master = None
         self._world.outputs += [Answered(request, None) for request in self._unanswered]
         self._unanswered.clear()
-        self._fall_silent()
+        self._start_session_timer()
 
     def freeze(self) -> None:
         if self.life is Life.RUNNING:
             self.process.freeze()
-            self._fall_silent()
+            self._start_session_timer()
 
     def thaw(self) -> None:
-        """If its session has ended meanwhile, it goes on as before for a while, then restarts."""
+        """A master whose session has expired acts as the leader for a while, and then restarts."""
         if self.life is not Life.FROZEN:
             return
-        self._silences += 1
+        self._session_timers += 1
         self._world.outputs.append(MasterChanged(self.index))
         self.process.thaw()
         if not self._quorum.has_session(self.process):
@@ -168,12 +168,12 @@ class Seat:
         self.kill()
         self.start()
 
-    def _fall_silent(self) -> None:
+    def _start_session_timer(self) -> None:
         self._world.outputs.append(MasterChanged(self.index))
-        self._silences += 1
+        self._session_timers += 1
         expiry = self._world.now + self._world.timings.master_session
-        self._world.at(expiry, self._end_session, self.process, self._silences)
+        self._world.at(expiry, self._end_session, self.process, self._session_timers)
 
-    def _end_session(self, process: Process, silences: int) -> None:
-        if process.life is Life.DEAD or silences == self._silences:
+    def _end_session(self, process: Process, session_timers: int) -> None:
+        if process.life is Life.DEAD or session_timers == self._session_timers:
             self._quorum.expire(process)

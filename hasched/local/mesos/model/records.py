@@ -1,4 +1,4 @@
-"""What a master knows of frameworks, agents and tasks. Only the registry outlives it."""
+"""What a master knows of frameworks, agents and tasks. Only the registry survives a failover."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -68,17 +68,17 @@ class Agent:
     free: Resources = NOTHING
     tasks: dict[tuple[str, str], "Task"] = field(default_factory=dict)
     offers: dict[str, "Offer"] = field(default_factory=dict)
-    # The custom ones, by framework ID and executor ID. They hold resources apart from their tasks.
+    # Custom executors, by framework ID and executor ID. They hold resources of their own.
     executors: dict[tuple[str, str], ExecutorReport] = field(default_factory=dict)
-    # With the effect of operations that the agent has yet to hear of.
+    # Includes the effect of operations that have not reached the agent yet.
     reserved: Resources = NOTHING
     has_reserved: bool = False  # statically or not
     operations: dict[OperationTag, "Operation"] = field(default_factory=dict)
-    # Set once it has contradicted the master on what is reserved or free. A task may then hold
+    # Set once the agent has contradicted the master about its resources. A task may then hold
     # resources that do not exist, so that they cannot simply be added back.
-    disputed: bool = False
+    needs_recount: bool = False
     unavailability: Unavailability | None = None
-    # What its last offer was made from, and that offer on the wire.
+    # A cache of the agent's last offer: its inputs, and its serialised form.
     last_offer: tuple[object, bytes] = (None, b"")
 
     def __post_init__(self) -> None:
@@ -92,9 +92,9 @@ class Agent:
         self.reserved = reserved
         self.has_reserved = bool(reserved) or any(map(role_of, self.info.resources.kinds()))
 
-    def set_aside(self, resources: Resources) -> None:
-        """For what it reports as in use, which a master that lost track may have given twice."""
-        self.disputed |= resources not in self.free
+    def mark_used(self, resources: Resources) -> None:
+        """Subtracts resources that the agent reports as used. They may have been given twice."""
+        self.needs_recount |= resources not in self.free
         self.free -= resources
 
     def recount(self) -> None:
@@ -108,7 +108,7 @@ class Agent:
 class Operation:
     tag: OperationTag
     agent: Agent
-    # Present until the agent says that it has finished.
+    # None once the agent has reported that the operation finished.
     conversion: Conversion | None
     # Its effect was taken back, because the agent registered without knowing of it.
     in_doubt: bool = False
@@ -130,7 +130,7 @@ class Task:
     agent: Agent
     # Given back as soon as the agent says that the task is over.
     resources: Resources
-    # That of the last update passed on, which may lag behind the task itself.
+    # The state in the last forwarded update, which may lag behind the task itself.
     state: State
     update_uuid: bytes = b""
     kill_requested: bool = False
@@ -149,12 +149,12 @@ class Framework:
         self.offers: dict[str, Offer] = {}
         # For each task with an update that awaits acknowledgement, its agent's ID.
         self.unacknowledged: dict[str, str] = {}
-        # By agent ID: the ID of the one that awaits an answer, and until when none is to be sent.
+        # By agent ID: the ID of the unanswered inverse offer, and when the filter on new ones ends.
         self.inverse_offers: dict[str, str] = {}
         self.inverse_filters: dict[str, float] = {}
 
     def send(self, event: Event) -> None:
-        """Nothing is kept for a framework that is not subscribed."""
+        """Drops the event if the framework is not subscribed."""
         if self.stream_id:
             self._world.outputs.append(StreamEvent(self.stream_id, event))
 
@@ -181,11 +181,11 @@ class Framework:
         unreachable_since: float | None = None,
         healthy: bool | None = None,
     ) -> None:
-        """Send an update of the master's own: once, and with no UUID."""
+        """Sends an update that the master generates. It has no UUID, and is never repeated."""
         event = Event(type=Event.UPDATE)
         status = event.update.status
         status.task_id.value = task_id
-        status.state = self.profile.understood(state)
+        status.state = self.profile.reported_state(state)
         status.source = TaskStatus.SOURCE_MASTER
         status.reason = reason
         status.message = message

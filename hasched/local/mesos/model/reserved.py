@@ -1,4 +1,4 @@
-"""What sets a reserved resource or an extra disk apart. Amounts merge only where it is equal."""
+"""The kind of a resource: its name, reservations, volume and disk. Only equal kinds add up."""
 
 from typing import NamedTuple
 
@@ -55,14 +55,14 @@ class Reserved(NamedTuple):
         return not self.reservations or f"{role}/".startswith(f"{self.role}/")
 
     def configured(self) -> "Kind":
-        """As the agent was started with it, before any operation."""
+        """This kind as the agent was started with it, before any operation."""
         static = tuple(each for each in self.reservations if each.is_static)
         return (
             Reserved(self.name, static, None, self.source) if static or self.source else self.name
         )
 
     def released(self) -> "Kind":
-        """Without its last reservation."""
+        """This kind without its last reservation."""
         rest = self.reservations[:-1]
         return self._replace(reservations=rest) if rest or self.source else self.name
 
@@ -104,7 +104,7 @@ def name_of(kind: Kind) -> str:
 
 
 def role_of(kind: Kind) -> str:
-    """Empty if it is not reserved."""
+    """The role that the resource is reserved for, or an empty string."""
     return "" if isinstance(kind, str) else kind.role
 
 
@@ -114,7 +114,7 @@ def kind_of(resource: Resource) -> Kind:
 
 
 def reserved_kind(resource: Resource) -> Reserved:
-    """It may have `reservations`, or the older `role` and `reservation`."""
+    """Reads either format: `reservations`, or the older `role` and `reservation`."""
     reservations = tuple(_reservation(info.role, info) for info in resource.reservations)
     if not reservations and resource.role != "*":
         older = _reservation(resource.role, resource.reservation)
@@ -132,7 +132,7 @@ def reserved_kind(resource: Resource) -> Reserved:
 
 
 def to_older_form(resource: Resource) -> None:
-    """For a framework without RESERVATION_REFINEMENT."""
+    """Rewrites a resource for a framework without RESERVATION_REFINEMENT."""
     if not resource.reservations:
         resource.role = "*"
     elif len(resource.reservations) == 1:

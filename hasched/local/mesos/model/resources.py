@@ -13,7 +13,7 @@ from hasched.errors import InvalidInput
 from hasched.local.mesos.model.reserved import Kind, Reservation, Reserved, kind_of, name_of
 from hasched.proto.mesos_pb2 import Resource, Value
 
-# In order and apart, with both ends included.
+# Sorted and disjoint ranges, with both ends included.
 Spans = tuple[tuple[int, int], ...]
 Amount = TypeVar("Amount")
 
@@ -80,19 +80,19 @@ class Resources:
         return resources
 
     def total(self, name: str) -> int:
-        """Of a scalar, reserved or not."""
+        """The amount of one scalar resource, reserved or not."""
         return sum(amount for kind, amount in self.scalars.items() if name_of(kind) == name)
 
     def kinds(self) -> list[Kind]:
         return [*self.scalars, *self.ranges]
 
     def reserved(self) -> "Resources":
-        """What operations have made: dynamic reservations and volumes."""
+        """The part that operations have created: dynamic reservations and volumes."""
         return self._only(lambda kind: isinstance(kind, Reserved) and kind != kind.configured())
 
     def configured(self) -> "Resources":
-        """As they were before any operation."""
-        return self.recast(Reserved.configured)
+        """These resources as they were before any operation."""
+        return self.map_kinds(Reserved.configured)
 
     def open_to(self, role: str) -> "Resources":
         return self._only(lambda kind: isinstance(kind, str) or kind.is_open_to(role))
@@ -100,10 +100,10 @@ class Resources:
     def volumes(self) -> list[Reserved]:
         return [kind for kind in self.scalars if isinstance(kind, Reserved) and kind.volume]
 
-    def recast(self, change: Callable[[Reserved], Kind]) -> "Resources":
+    def map_kinds(self, change: Callable[[Reserved], Kind]) -> "Resources":
         """The same amounts, with each reserved kind changed to another."""
-        parts = [Resources({kind: n}) for kind, n in _recast(self.scalars, change)]
-        parts += [Resources({}, {kind: spans}) for kind, spans in _recast(self.ranges, change)]
+        parts = [Resources({kind: n}) for kind, n in _map_kinds(self.scalars, change)]
+        parts += [Resources({}, {kind: spans}) for kind, spans in _map_kinds(self.ranges, change)]
         return sum(parts, NOTHING)
 
     def with_reserved(self, reserved: "Resources") -> "Resources":
@@ -113,7 +113,7 @@ class Resources:
     def as_known_in(self, known: "Resources") -> "Resources":
         """Mesos knows a volume by its ID and size, whichever path or principal a call gives."""
         volumes = {_identity(kind): kind for kind in known.volumes()}
-        return self.recast(lambda kind: volumes.get(_identity(kind), kind)) if volumes else self
+        return self.map_kinds(lambda kind: volumes.get(_identity(kind), kind)) if volumes else self
 
     def _only(self, wanted: Callable[[Kind], bool]) -> "Resources":
         return Resources(
@@ -122,7 +122,7 @@ class Resources:
         )
 
     def share_ports(self, parts: int) -> list["Resources"]:
-        """For several agents on one machine: each has all of these, but only some of the ports."""
+        """Copies these resources for several agents on one machine, and divides the ports."""
         kind = next((kind for kind in self.ranges if name_of(kind) == "ports"), "ports")
         ports = [port for begin, end in self.ranges.get(kind, ()) for port in range(begin, end + 1)]
         if not ports:
@@ -139,7 +139,7 @@ class Resources:
         ]
 
     def as_flag(self) -> str:
-        """For a real agent's `--resources`."""
+        """These resources as the value of a real agent's `--resources`."""
         return json.dumps(
             [
                 json_format.MessageToDict(item, preserving_proto_field_name=True)
@@ -220,7 +220,7 @@ def _named(kind: Kind, form: Value.Type.ValueType) -> Resource:
     return resource
 
 
-def _recast(
+def _map_kinds(
     amounts: Mapping[Kind, Amount], change: Callable[[Reserved], Kind]
 ) -> list[tuple[Kind, Amount]]:
     return [(k if isinstance(k, str) else change(k), amount) for k, amount in amounts.items()]

@@ -1,4 +1,4 @@
-"""The half of a leading master that faces agents: who is there, and which tasks they hold."""
+"""A leading master's agents, frameworks and tasks, and how it handles agents' messages."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,7 @@ from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
 
 # What becomes of an agent's operations, by what becomes of its tasks.
-_FATE_OF_OPERATIONS = {
+_OPERATION_STATES = {
     mesos.TASK_UNREACHABLE: mesos.OPERATION_UNREACHABLE,
     mesos.TASK_GONE_BY_OPERATOR: mesos.OPERATION_GONE_BY_OPERATOR,
 }
@@ -89,7 +89,7 @@ class Roster:
             del task.framework.tasks[task.id]
 
     def reconcile(self, framework: Framework, task_id: str, agent_id: str) -> None:
-        """Say what this master believes of a task. `agent_id` is empty if none was named."""
+        """Sends the task's state as this master knows it. `agent_id` may be empty."""
         unreachable_since = healthy = None
         if task := framework.tasks.get(task_id):
             agent_id, healthy = task.agent.info.id, task.healthy
@@ -144,15 +144,17 @@ class Roster:
             self._give_back(task.agent, resources)
 
     def _give_back(self, agent: Agent, resources: Resources) -> None:
-        if agent.disputed:
+        if agent.needs_recount:
             self._allocator.recount(agent)
         else:
             self._allocator.give_back(agent, resources)
 
     # Custom executors
 
-    def remove_executors(self, agent: Agent, doomed: Callable[[ExecutorReport], bool]) -> None:
-        for key in [key for key, executor in agent.executors.items() if doomed(executor)]:
+    def remove_executors(
+        self, agent: Agent, should_remove: Callable[[ExecutorReport], bool]
+    ) -> None:
+        for key in [key for key, executor in agent.executors.items() if should_remove(executor)]:
             self._give_back(agent, agent.executors.pop(key).resources)
 
     def _executor_exited(self, exited: messages.ExecutorExited) -> None:
@@ -177,7 +179,7 @@ class Roster:
             reply(messages.ShutDownAgent())
             return
         if agent := self.agents.get(agent_id):
-            self._welcome_back(agent, message)
+            self._reregister(agent, message)
         elif self._registry.superseded:
             return
         else:
@@ -194,7 +196,7 @@ class Roster:
         else:
             self._allocator.activate(agent)
 
-    def _welcome_back(self, agent: Agent, message: messages.Register) -> None:
+    def _reregister(self, agent: Agent, message: messages.Register) -> None:
         """The agent was never removed, so the master trusts its own list of tasks."""
         reported = {(report.framework.id, report.task_id) for report in message.tasks}
         missing = [task for key, task in agent.tasks.items() if key not in reported]
@@ -221,9 +223,9 @@ class Roster:
                 self._adopt(agent, report)
         for executor in message.executors:
             if executor.framework.id not in self.removed_frameworks:
-                self._learn_of(executor.framework)
+                self._recover_framework(executor.framework)
                 agent.executors[_executor_key(executor)] = executor
-                agent.set_aside(executor.resources)
+                agent.mark_used(executor.resources)
         self._expected.pop(info.id, None)
         self._registry.unreachable_since.pop(info.id, None)
         self.unreachable_tasks.pop(info.id, None)
@@ -231,15 +233,15 @@ class Roster:
         agent.send(messages.Registered([], self.operations.registered(agent, message.holdings)))
         return agent
 
-    def _learn_of(self, profile: Profile) -> Framework:
+    def _recover_framework(self, profile: Profile) -> Framework:
         if profile.id not in self.frameworks:
             self.frameworks[profile.id] = Framework(self._world, profile)
         return self.frameworks[profile.id]
 
     def _adopt(self, agent: Agent, report: messages.TaskReport) -> None:
-        framework = self._learn_of(report.framework)
+        framework = self._recover_framework(report.framework)
         resources = NOTHING if report.latest in TERMINAL else report.resources
-        agent.set_aside(resources)
+        agent.mark_used(resources)
         task = self.add_task(framework, agent, report.task_id, resources, report.latest)
         task.info = report.info
         task.healthy = report.healthy
@@ -278,7 +280,7 @@ class Roster:
         return agent_id in self._registry.gone
 
     def drain(self, agent_id: str, order: messages.Drain) -> str | None:
-        """Returns why it is refused, if it is."""
+        """Returns the reason if the master refuses, and otherwise None."""
         if not self.knows(agent_id):
             return "Unknown agent"
         agent = self.agents.get(agent_id)
@@ -300,7 +302,7 @@ class Roster:
             self.mark_gone(agent.info.id)
 
     def reactivate(self, agent_id: str) -> str | None:
-        """Returns why it is refused, if it is."""
+        """Returns the reason if the master refuses, and otherwise None."""
         if agent_id not in self._registry.draining:
             return "Agent is not deactivated"
         agent = self.agents.get(agent_id)
@@ -331,12 +333,12 @@ class Roster:
         self.remove_executors(agent, lambda executor: not executor.framework.info.checkpoint)
 
     def _remove(self, agent_id: str, state: State, reason: Reason, why: str) -> None:
-        """Forget the agent with its tasks, and so with any kill that was meant for them."""
+        """Removes the agent and its tasks. Pending kills of those tasks are lost."""
         self._registry.admitted.pop(agent_id, None)
         self._expected.pop(agent_id, None)
         if agent := self.agents.pop(agent_id, None):
             del self.on_host[agent.info.host]
-            self.operations.agent_removed(agent, _FATE_OF_OPERATIONS.get(state), why)
+            self.operations.agent_removed(agent, _OPERATION_STATES.get(state), why)
             since = self._registry.unreachable_since.get(agent_id)
             for task in list(agent.tasks.values()):
                 task.framework.report(task.id, agent_id, state, reason, why, since)

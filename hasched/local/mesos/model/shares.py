@@ -1,4 +1,4 @@
-"""What each role and framework has of the cluster, for fair shares and for quota limits."""
+"""The resources allocated to each role and framework, for fair shares and for quota limits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from hasched.proto.mesos_pb2 import TaskInfo
 
 
 class Shares:
-    """For one allocation round. What is on offer counts as if it were in use, as in Mesos."""
+    """The shares in one allocation round. As in Mesos, offered resources count as used."""
 
     def __init__(self, agents: Iterable[Agent]) -> None:
         self._total: Counter[str] = Counter()

@@ -29,19 +29,19 @@ class Task:
     framework: Profile
     id: str
     resources: Resources = NOTHING
-    # One of these is present until the task is over.
+    # One of these two is set until the task ends.
     executor: Executor | None = None
-    holder: TaskOwner | None = None
-    # For a custom executor's task: the updates taken so far, so that a repeat is not passed on.
+    owner: TaskOwner | None = None
+    # For a custom executor's task: the UUIDs of its updates so far, to drop duplicates.
     uuids: set[bytes] | None = None
-    # Known only from an update that came out of the blue.
+    # The agent never launched the task, and knows it only from an executor's update.
     is_stray: bool = False
     grace_seconds: float | None = None
     latest: State = mesos.TASK_STAGING
     healthy: bool | None = None
     unacknowledged: list[TaskStatus] = field(default_factory=list)
-    # Tells the timer of the latest sending from those of earlier ones.
-    sendings: int = 0
+    # Counts each send of an update, so that the retry timers of earlier sends do nothing.
+    send_count: int = 0
     info: bytes = b""  # its TaskInfo
 
 
@@ -68,7 +68,7 @@ class TaskTable:
         self._tasks[task.framework.id, task.id] = task
         return task
 
-    def _holds(self, task: Task) -> bool:
+    def _contains(self, task: Task) -> bool:
         return self._tasks.get((task.framework.id, task.id)) is task
 
     def destroy(self, task: Task) -> None:
@@ -79,8 +79,8 @@ class TaskTable:
     def forget(self, task: Task) -> None:
         del self._tasks[task.framework.id, task.id]
         task.unacknowledged.clear()
-        if task.holder:
-            task.holder.release(task.id)
+        if task.owner:
+            task.owner.release(task.id)
         self.checkpoint(task, None, keep=False)
 
     def checkpoint(self, task: Task, end: TaskStatus | None, *, keep: bool) -> None:
@@ -100,10 +100,10 @@ class TaskTable:
         *,
         by_agent: bool = False,
     ) -> None:
-        if not self._holds(task) or task.latest in TERMINAL:
+        if not self._contains(task) or task.latest in TERMINAL:
             return
         status = TaskStatus(
-            state=task.framework.understood(state),
+            state=task.framework.reported_state(state),
             source=TaskStatus.SOURCE_AGENT if by_agent else TaskStatus.SOURCE_EXECUTOR,
             reason=reason,
             message=text or None,
@@ -112,12 +112,12 @@ class TaskTable:
             uuid=self._world.uuid().bytes,
         )
         status.task_id.value = task.id
-        status.executor_id.value = task.holder.id if task.holder else task.id
+        status.executor_id.value = task.owner.id if task.owner else task.id
         status.agent_id.value = self._agent.info.id
         self.enqueue(task, status)
 
-    def take_update(self, framework: Profile, given: TaskStatus) -> bool:
-        """From a custom executor. False if its task is unknown: it is passed on all the same."""
+    def add_update(self, framework: Profile, given: TaskStatus) -> bool:
+        """Forwards a custom executor's update. Returns whether the agent knows the task."""
         task = self._tasks.get((framework.id, given.task_id.value))
         task = task or self.add(Task(framework, given.task_id.value, uuids=set(), is_stray=True))
         if task.uuids is not None and given.uuid not in task.uuids and task.latest not in TERMINAL:
@@ -132,14 +132,17 @@ class TaskTable:
         drain = self._agent.drain
         if drain and status.state in (mesos.TASK_KILLING, mesos.TASK_KILLED):
             status.reason = TaskStatus.REASON_AGENT_DRAINING
-            if drain.mark_gone and messages.Capability.PARTITION_AWARE in task.framework.can:
+            if (
+                drain.mark_gone
+                and messages.Capability.PARTITION_AWARE in task.framework.capabilities
+            ):
                 status.state = mesos.TASK_GONE_BY_OPERATOR
         task.latest = status.state
         task.healthy = status.healthy if status.HasField("healthy") else None
         if status.state in TERMINAL:
-            if task.holder:
-                task.holder.release(task.id)
-            task.executor = task.holder = None
+            if task.owner:
+                task.owner.release(task.id)
+            task.executor = task.owner = None
             self.checkpoint(task, status, keep=True)
         task.unacknowledged.append(status)
         if len(task.unacknowledged) == 1:
@@ -152,16 +155,16 @@ class TaskTable:
                 self.forget(task)
             self.send_oldest(task)
 
-    def send_oldest(self, task: Task, patience: float = 0) -> None:
-        task.sendings += 1
+    def send_oldest(self, task: Task, retry_s: float = 0) -> None:
+        task.send_count += 1
         if self._agent.registered and task.unacknowledged:
             status = task.unacknowledged[0]
             self._agent.send(
                 messages.Update(self._agent.info.id, task.framework.id, status, task.latest)
             )
-            patience = patience or self._world.timings.update_resend
-            self._agent.process.after(patience, self._send_again, task, task.sendings, patience)
+            retry_s = retry_s or self._world.timings.update_resend
+            self._agent.process.after(retry_s, self._send_again, task, task.send_count, retry_s)
 
-    def _send_again(self, task: Task, sendings: int, waited: float) -> None:
-        if task.sendings == sendings:
+    def _send_again(self, task: Task, send_count: int, waited: float) -> None:
+        if task.send_count == send_count:
             self.send_oldest(task, min(2 * waited, self._world.timings.update_resend_limit))

@@ -1,4 +1,4 @@
-"""What a master refuses. Each function gives the first problem that it finds, or None."""
+"""A master's validation of calls. Each function returns the first problem it finds, or None."""
 
 import re
 from collections.abc import Iterable

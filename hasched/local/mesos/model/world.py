@@ -1,4 +1,4 @@
-"""What all parts of the model share: time, seeded chance, outputs, and ways to be held up."""
+"""What the model runs on: a clock, timers, seeded randomness, processes and network links."""
 
 import heapq
 import random
@@ -32,11 +32,11 @@ class Timings:
     executor_reregistration: float = 2
     # From SHUTDOWN to SIGKILL.
     executor_shutdown_grace: float = 5
-    # How long a master bears an agent's silence.
+    # How long an agent can miss pings before the master marks it unreachable.
     unreachable_after: float = 75
     # How long a new master waits for the agents of the last one.
     agent_return_timeout: float = 600
-    # How long it waits for the framework of an operation, before it acknowledges in its place.
+    # How long a master waits for an operation's framework before it acknowledges on its behalf.
     orphan_wait: float = 600
     # How long a dead or frozen master is still named as the leader.
     master_session: float = 10
@@ -61,7 +61,7 @@ class World:
         self.outputs: list[Output] = []
         self.observer = Observer()
         self._serials = count(1)
-        self._agenda: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
+        self._timers: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
 
     def serial(self) -> int:
         return next(self._serials)
@@ -70,16 +70,16 @@ class World:
         return UUID(int=self.random.getrandbits(128), version=4)
 
     def at(self, when: float, action: Callable[[*Args], object], *args: *Args) -> None:
-        """Actions due at the same time run in the order in which they were planned."""
-        heapq.heappush(self._agenda, (when, next(self._serials), action, args))
+        """Actions due at the same time run in the order in which they were scheduled."""
+        heapq.heappush(self._timers, (when, next(self._serials), action, args))
 
     def next_deadline(self) -> float | None:
-        return self._agenda[0][0] if self._agenda else None
+        return self._timers[0][0] if self._timers else None
 
     def advance(self, now: float) -> None:
         now = max(now, self.now)
-        while self._agenda and self._agenda[0][0] <= now:
-            self.now, _, action, args = heapq.heappop(self._agenda)
+        while self._timers and self._timers[0][0] <= now:
+            self.now, _, action, args = heapq.heappop(self._timers)
             action(*args)
         self.now = now
 
@@ -132,7 +132,7 @@ class Link:
         self.is_cut = False
         self._resets = 0
         self._last_arrival = world.now
-        self._stuck: list[Callable[[], object]] = []
+        self._delayed: list[Callable[[], object]] = []
 
     def send(self, deliver: Callable[[], object]) -> None:
         self._last_arrival = max(self._last_arrival, self._world.now + self.latency)
@@ -143,19 +143,19 @@ class Link:
 
     def heal(self) -> None:
         self.is_cut = False
-        stuck, self._stuck = self._stuck, []
-        for deliver in stuck:
+        delayed, self._delayed = self._delayed, []
+        for deliver in delayed:
             deliver()
 
     def reset(self) -> None:
-        """Lose everything that is on its way."""
+        """Drops every message in flight."""
         self._resets += 1
-        self._stuck.clear()
+        self._delayed.clear()
 
     def _arrive(self, resets: int, deliver: Callable[[], object]) -> None:
         if resets != self._resets:
             return
         if self.is_cut:
-            self._stuck.append(deliver)
+            self._delayed.append(deliver)
         else:
             deliver()

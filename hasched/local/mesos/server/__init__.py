@@ -1,1 +1,1 @@
-"""The model's driver for real use: HTTP on loopback, the wall clock and real processes."""
+"""Runs the model as a server, with HTTP on loopback, the wall clock and real processes."""

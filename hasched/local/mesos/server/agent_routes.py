@@ -7,7 +7,7 @@ from hasched.local.mesos.model import Datacenter, Life
 from hasched.local.mesos.model.messages import AGENT_IP, VERSION
 from hasched.local.mesos.server import formats
 from hasched.local.mesos.server.agent_disk import AgentDisk
-from hasched.local.mesos.server.gate import Gate
+from hasched.local.mesos.server.gate import Authenticator
 from hasched.local.mesos.server.http import Connection, Request, Response, document, text
 from hasched.local.mesos.server.streams import Streams
 from hasched.proto.executor_pb2 import Call
@@ -20,9 +20,9 @@ class AgentRoutes:
         disk: AgentDisk,
         model: Callable[[], Datacenter],
         streams: Streams,
-        gate: Gate | None,
+        authenticator: Authenticator | None,
     ) -> None:
-        self._gate = gate
+        self._authenticator = authenticator
         self._host = host
         self._disk = disk
         self._model = model
@@ -36,7 +36,9 @@ class AgentRoutes:
             return self._call(request, connection)
         if route not in ("/files/read", "/state"):
             return text(404, "The stand-in's agents serve /api/v1/executor, /files/read and /state")
-        if self._gate and isinstance(refusal := self._gate.admit(request, route), Response):
+        if self._authenticator and isinstance(
+            refusal := self._authenticator.authenticate(request, route), Response
+        ):
             return refusal
         return self._state() if route == "/state" else self._disk.read(request)
 

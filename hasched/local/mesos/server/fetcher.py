@@ -19,7 +19,7 @@ from pathlib import Path
 
 import requests
 
-from hasched.local.mesos.server.users import switch_to
+from hasched.local.mesos.server.users import find_user
 from hasched.proto.mesos_pb2 import CommandInfo
 
 _TARS = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz")
@@ -89,7 +89,7 @@ def _require_inside(path: Path) -> None:
 def main() -> int:
     os.chdir(sys.argv[1])
     os.umask(0o022)
-    if user := switch_to(sys.argv[2]):
+    if user := find_user(sys.argv[2]):
         user.become()
     for uri in CommandInfo.FromString(sys.stdin.buffer.read()).uris:
         try:

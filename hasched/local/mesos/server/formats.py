@@ -1,4 +1,4 @@
-"""The two forms of a Mesos message on the wire: protobuf and JSON."""
+"""Reads calls and encodes events in either of Mesos's content types, protobuf and JSON."""
 
 import json
 from typing import TypeVar
@@ -17,7 +17,7 @@ AnyCall = TypeVar("AnyCall", bound=Message)
 
 
 def choose(accept: str) -> str | None:
-    """The form to answer in. JSON wins wherever the client takes both."""
+    """The content type to answer in. As in Mesos, it is JSON if the client accepts both."""
     accepted = {entry.partition(";")[0].strip().lower() for entry in accept.split(",")}
     if accepted & {JSON, "application/*", "*/*"}:
         return JSON

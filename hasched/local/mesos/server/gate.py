@@ -14,13 +14,13 @@ _REALMS = {
 }
 
 
-class Gate:
+class Authenticator:
     def __init__(self, credentials_file: Path) -> None:
         self._file = credentials_file
         self.read()
 
     def read(self) -> None:
-        """Mesos does so only when a master starts."""
+        """Reads the credentials file. Mesos does so only when a master starts."""
         try:
             entries = json.loads(self._file.read_bytes())["credentials"]
             pairs = [(entry["principal"], entry["secret"]) for entry in entries]
@@ -34,8 +34,8 @@ class Gate:
             if ":" not in f"{principal}{secret}"
         }
 
-    def admit(self, request: Request, route: str) -> str | Response:
-        """The sender's principal, or the refusal."""
+    def authenticate(self, request: Request, route: str) -> str | Response:
+        """Returns the request's principal, or the 401 response that refuses it."""
         if principal := self._principals.get(request.headers.get("authorization", "")):
             return principal
         realm = _REALMS.get(route, "mesos-master-readwrite")

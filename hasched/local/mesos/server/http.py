@@ -1,4 +1,4 @@
-"""A small HTTP/1.1 server that answers pipelined requests in order, many to a write.
+"""A small HTTP/1.1 server that answers pipelined requests in order, and batches its writes.
 
 What is served here can run commands, so it listens on loopback only, and refuses requests that
 come from another user, or that a web page could have made a browser send.
@@ -50,7 +50,7 @@ class Response:
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
-    # Makes the body an open stream, and is told when the client hangs up.
+    # If set, the response is a stream, and this is called when the client disconnects.
     on_hangup: Callable[[], None] | None = None
 
 
@@ -128,7 +128,7 @@ class Connection(asyncio.Protocol):
         self._body: list[bytes] = []
         self._request_bytes = 0
         self._most_bytes = _MAX_HEAD_BYTES
-        # Complete requests, and perhaps at the end the answer to bytes that were none.
+        # Complete requests. The last item may be the error response to malformed input.
         self._waiting: list[Request | Response] = []
         self._on_hangup: Callable[[], None] | None = None
 

@@ -8,7 +8,7 @@ from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.messages import VERSION
 from hasched.local.mesos.server import formats, operator_routes
-from hasched.local.mesos.server.gate import Gate
+from hasched.local.mesos.server.gate import Authenticator
 from hasched.local.mesos.server.http import Connection, Request, Response, document, only, text
 from hasched.local.mesos.server.mesos_json import to_json
 from hasched.local.mesos.server.streams import Streams
@@ -29,12 +29,16 @@ _ROUTES = (
 
 class MasterRoutes:
     def __init__(
-        self, seat: Seat, model: Callable[[], Datacenter], streams: Streams, gate: Gate | None
+        self,
+        seat: Seat,
+        model: Callable[[], Datacenter],
+        streams: Streams,
+        authenticator: Authenticator | None,
     ) -> None:
         self._seat = seat
         self._model = model
         self._streams = streams
-        self._gate = gate
+        self._authenticator = authenticator
 
     def handle(self, request: Request, connection: Connection) -> Response:
         model = self._model()
@@ -46,13 +50,17 @@ class MasterRoutes:
         if route not in _ROUTES:
             routes = ", ".join(("/health", "/version", *_ROUTES))
             return text(404, f"The stand-in's masters serve only {routes}")
-        # This comes first, so even a follower redirects only those whom it knows.
-        principal = self._gate.admit(request, route) if self._gate and route != "/redirect" else ""
+        # Authentication comes first, so a follower redirects only authenticated clients.
+        principal = (
+            self._authenticator.authenticate(request, route)
+            if self._authenticator and route != "/redirect"
+            else ""
+        )
         if isinstance(principal, Response):
             return principal
         master = self._seat.master
         if master is None:
-            return _turn_away(self._seat.refusal(), model, route)
+            return _redirect_or_refuse(self._seat.refusal(), model, route)
         match route:
             case "/redirect":
                 return _redirect(self._seat.port, route)
@@ -75,7 +83,7 @@ class MasterRoutes:
         call = formats.read_call(request, Call)
         if isinstance(call, Response):
             return call
-        if principal and (refusal := _hold_to_principal(call, principal, master)):
+        if principal and (refusal := _check_principal(call, principal, master)):
             return refusal
         if call.type != call.SUBSCRIBE:
             answer = master.call(call, request.headers.get("mesos-stream-id"))
@@ -95,7 +103,7 @@ class MasterRoutes:
         self._model().close_stream(stream_id)
 
 
-def _turn_away(refusal: Answer, model: Datacenter, route: str) -> Response:
+def _redirect_or_refuse(refusal: Answer, model: Datacenter, route: str) -> Response:
     if refusal.leader is None:
         return text(refusal.status, refusal.text)
     return _redirect(model.masters[refusal.leader].port, route)
@@ -106,7 +114,7 @@ def _redirect(port: int, route: str) -> Response:
     return Response(307, headers={"Location": f"//{LOOPBACK}:{port}{path}"})
 
 
-def _hold_to_principal(call: Call, principal: str, master: Master) -> Response | None:
+def _check_principal(call: Call, principal: str, master: Master) -> Response | None:
     """A subscriber that names no principal is given the one that it authenticated as."""
     if call.type == Call.SUBSCRIBE:
         info = call.subscribe.framework_info

@@ -1,4 +1,4 @@
-"""What an operator can ask of a master: its agents, their fate, maintenance and quotas."""
+"""A master's operator API: listing, draining and removing agents, maintenance and quotas."""
 
 from collections.abc import Callable
 from ipaddress import IPv4Address

@@ -11,8 +11,8 @@ from hasched.proto.mesos_pb2 import MasterInfo
 
 _PREFIX = "json.info_"
 _CONNECT_SECONDS = 10
-# The node ends with our session, so it is looked after even when nothing changes.
-_REVIEW_SECONDS = 0.5
+# The node ends with our session, so it is checked even when the leader stays the same.
+_CHECK_SECONDS = 0.5
 
 
 class Publisher:
@@ -27,17 +27,17 @@ class Publisher:
 
     async def connect(self) -> None:
         await self._zookeeper.connect(_CONNECT_SECONDS)
-        await self._review()
+        await self._synchronise()
 
     async def run(self) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_REVIEW_SECONDS):
+                async with asyncio.timeout(_CHECK_SECONDS):
                     await self._changed.wait()
             self._changed.clear()
-            await self._review()
+            await self._synchronise()
 
-    async def _review(self) -> None:
+    async def _synchronise(self) -> None:
         with suppress(NoAnswer, Refused):
             if operations := await self._corrections(self._wanted):
                 await self._zookeeper.transact(operations)
@@ -46,7 +46,7 @@ class Publisher:
         operations: list[Operation] = []
         names = await self._zookeeper.children(ZOOKEEPER_ROOT)
         if names is None:
-            # Mesos keeps this beside the masters' nodes, and readers must pass over it.
+            # Mesos keeps this beside the masters' nodes, and readers must skip it.
             operations += [Create(ZOOKEEPER_ROOT), Create(f"{ZOOKEEPER_ROOT}/log_replicas")]
         published = False
         for name in filter(lambda name: name.startswith(_PREFIX), names or ()):

@@ -15,7 +15,7 @@ from hasched.local.mesos.model import Datacenter, Fetch, Probe, StartExecutor, S
 from hasched.local.mesos.server import fetcher, probes
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.sandbox import Sandbox, exceeds_one_argument, variables_of
-from hasched.local.mesos.server.users import switch_to
+from hasched.local.mesos.server.users import find_user
 from hasched.local.processes import Lifeline, descendants, kill_trees, signal_group
 from hasched.proto.mesos_pb2 import CommandInfo, ExecutorInfo, TaskInfo
 
@@ -29,7 +29,7 @@ class Runner:
         self._model = model
         self._sandboxes: dict[int, Sandbox] = {}
         # By process: the fetch or probe that is under way.
-        self._errands: dict[int, asyncio.Task[None]] = {}
+        self._background: dict[int, asyncio.Task[None]] = {}
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         # For tasks that were signalled: their processes outside the task's own group.
         self._strays: dict[int, list[psutil.Process]] = {}
@@ -46,10 +46,10 @@ class Runner:
                 problem = f"Cannot fill the sandbox: {error}"
             if problem:
                 self._sandboxes.pop(order.process, None)
-            del self._errands[order.process]
+            del self._background[order.process]
             self._model().fetched(order.process, problem)
 
-        self._begin_errand(order.process, fill())
+        self._start_background(order.process, fill())
 
     async def _run_fetcher(self, order: Fetch, sandbox: Sandbox) -> str | None:
         child = await asyncio.create_subprocess_exec(
@@ -68,7 +68,7 @@ class Runner:
         if child.returncode == 0:
             return None
         problem = said.decode(errors="replace").strip() or "The fetcher failed"
-        sandbox.complain(problem)
+        sandbox.log_error(problem)
         return problem
 
     def start_task(self, order: StartProcess, disk: AgentDisk) -> None:
@@ -76,7 +76,7 @@ class Runner:
         environment = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
         command = order.task.command
         if exceeds_one_argument(command, environment | variables_of(command)):
-            self._cancel_errand(order.process)
+            self._cancel_background(order.process)
             self._sandboxes.pop(order.process, None)
             self._loop.call_soon(self._on_exit, order.process, errno.E2BIG)
         else:
@@ -101,7 +101,7 @@ class Runner:
             child = self._running[process] = sandbox.spawn(what.command)
         except (OSError, ValueError) as error:
             with suppress(KeyError, OSError):
-                self._sandboxes.pop(process).complain(f"Cannot start the command: {error}")
+                self._sandboxes.pop(process).log_error(f"Cannot start the command: {error}")
             self._loop.call_soon(self._on_exit, process, _COULD_NOT_START)
         else:
             self._lifeline.watch(child.pid)
@@ -114,19 +114,19 @@ class Runner:
         name: str,
     ) -> Sandbox:
         if order.process not in self._sandboxes:
-            sandbox = Sandbox(disk, disk.new_sandbox(framework_id, name), switch_to(order.user))
+            sandbox = Sandbox(disk, disk.new_sandbox(framework_id, name), find_user(order.user))
             sandbox.prepare()
             self._sandboxes[order.process] = sandbox
         return self._sandboxes[order.process]
 
     def link_volumes(self, process: int, task: TaskInfo) -> None:
-        """For a task that is about to reach this executor."""
+        """Links a task's volumes into the sandbox of the executor that is about to get it."""
         if sandbox := self._sandboxes.get(process):
             try:
                 sandbox.link_volumes(task.resources)
             except (OSError, ValueError) as error:
                 with suppress(OSError):
-                    sandbox.complain(f"Cannot link a volume: {error}")
+                    sandbox.log_error(f"Cannot link a volume: {error}")
                 self.signal(process, signal.SIGKILL)
 
     def probe(self, order: Probe) -> None:
@@ -135,12 +135,12 @@ class Runner:
             self._model().probe_finished(order.probe, passed)
 
         if sandbox := self._sandboxes.get(order.process):
-            self._begin_errand(order.process, try_once(sandbox))
+            self._start_background(order.process, try_once(sandbox))
 
     def signal(self, process: int, number: int) -> None:
         child = self._running.get(process)
         if child is None:
-            self._cancel_errand(process)
+            self._cancel_background(process)
             self._sandboxes.pop(process, None)
             return
         members = {*descendants(child.pid), *_in_session(child.pid)}
@@ -152,24 +152,24 @@ class Runner:
                     member.send_signal(number)
 
     async def close(self) -> None:
-        """Kill every task, and report none of it."""
+        """Kills every task, without telling the model."""
         self._loop.remove_signal_handler(signal.SIGCHLD)
         kill_trees([psutil.Process(child.pid) for child in self._running.values()])
-        errands = list(self._errands.values())
-        for errand in errands:
-            errand.cancel()
+        cancelled = list(self._background.values())
+        for work in cancelled:
+            work.cancel()
         for process in list(self._running):
             self._clean_up(process).wait()
-        await asyncio.gather(*errands, return_exceptions=True)
+        await asyncio.gather(*cancelled, return_exceptions=True)
         self._lifeline.close()
 
-    def _begin_errand(self, process: int, work: Coroutine[None, None, None]) -> None:
-        self._cancel_errand(process)
-        self._errands[process] = asyncio.create_task(work)
+    def _start_background(self, process: int, work: Coroutine[None, None, None]) -> None:
+        self._cancel_background(process)
+        self._background[process] = asyncio.create_task(work)
 
-    def _cancel_errand(self, process: int) -> None:
-        if errand := self._errands.pop(process, None):
-            errand.cancel()
+    def _cancel_background(self, process: int) -> None:
+        if work := self._background.pop(process, None):
+            work.cancel()
 
     def _on_exit(self, process: int, returncode: int) -> None:
         self._model().process_exited(process, returncode)
@@ -179,10 +179,10 @@ class Runner:
             self._on_exit(process, self._clean_up(process).returncode)
 
     def _clean_up(self, process: int) -> subprocess.Popen[bytes]:
-        """What a task has left in the background ends with it."""
+        """Forgets an ended task, and kills what it left running in the background."""
         child = self._running.pop(process)
         del self._sandboxes[process]
-        self._cancel_errand(process)
+        self._cancel_background(process)
         signal_group(child.pid, signal.SIGKILL)
         self._lifeline.forget(child.pid)
         for stray in self._strays.pop(process, ()):
@@ -192,7 +192,7 @@ class Runner:
 
 
 def _in_session(leader: int) -> list[psutil.Process]:
-    """Mesos signals these too, even if their parent has gone."""
+    """The other processes in a task's session. Mesos signals them even if their parent is gone."""
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.mesos_json import to_json
-from hasched.local.mesos.server.users import User, hand_over
+from hasched.local.mesos.server.users import User, give_to
 from hasched.local.processes import task_search_path
 from hasched.proto.mesos_pb2 import CommandInfo, Environment, Resource
 from hasched.spec.launch_size import ARGUMENT_BYTES
@@ -26,12 +26,12 @@ class Sandbox:
     environment: dict[str, str] = field(default_factory=dict)
 
     def prepare(self) -> None:
-        """Makes its output files, and then gives it to its user."""
+        """Creates `stdout` and `stderr`, and gives the sandbox to the task's user."""
         for name in ("stdout", "stderr"):
             (self.path / name).touch(0o600)
             if self.user:
                 os.chown(self.path / name, self.user.uid, self.user.gid)
-        hand_over(self.path, self.user)
+        give_to(self.path, self.user)
 
     def spawn(self, command: CommandInfo) -> subprocess.Popen[bytes]:
         """Start the command in a session of its own. Raises OSError or ValueError."""
@@ -70,14 +70,14 @@ class Sandbox:
             name = volume.disk.volume.container_path
             if "/" in name:
                 # As Mesos does without its filesystem/linux isolator, though it tells only its log.
-                self.complain(f"The volume at {name!r} is left out, since its path has a slash.")
+                self.log_error(f"The volume at {name!r} is left out, since its path has a slash.")
                 continue
             if (link := self.path / name).is_symlink():
                 link.unlink()
-            hand_over(self.disk.volume_path(volume), self.user)
+            give_to(self.disk.volume_path(volume), self.user)
             link.symlink_to(self.disk.volume_path(volume))
 
-    def complain(self, line: str) -> None:
+    def log_error(self, line: str) -> None:
         with self._append_to("stderr") as stderr:
             stderr.write(f"{line}\n".encode(errors="replace"))
 

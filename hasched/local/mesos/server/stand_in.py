@@ -1,4 +1,4 @@
-"""The stand-in as a running server: it feeds the model, and carries out what the model asks."""
+"""The stand-in as a running server: it gives the model its inputs, and carries out its outputs."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ from hasched.local.mesos.reachable import reachable_by_tasks
 from hasched.local.mesos.server import control_routes
 from hasched.local.mesos.server.agent_disk import AgentDisk
 from hasched.local.mesos.server.agent_routes import AgentRoutes
-from hasched.local.mesos.server.gate import Gate
+from hasched.local.mesos.server.gate import Authenticator
 from hasched.local.mesos.server.http import Connection, Listener, Request, Response, text
 from hasched.local.mesos.server.master_routes import MasterRoutes
 from hasched.local.mesos.server.publisher import Publisher
@@ -35,11 +35,11 @@ from hasched.local.ports import LOOPBACK, PortLease, lease_remembered_port
 class Settings:
     directory: Path
     agents: int
-    # Both of each agent.
+    # These two have one entry for each agent.
     resources: Sequence[Resources]
     attributes: Sequence[str]
     masters: int = 1
-    # Of the first master; 0 picks one.
+    # The first master's port; 0 picks one.
     port: int = 0
     zookeeper: str | None = None
     pretend: bool = False
@@ -60,12 +60,14 @@ class StandIn:
         self._agents: list[Listener] = []
         self._streams = Streams()
         file = settings.credentials_file
-        self._gates = [Gate(file) if file else None for _ in range(settings.masters)]
-        # It remembers every task, which only a measurement is worth.
-        self._teller = Teller() if settings.pretend else None
+        self._authenticators = [
+            Authenticator(file) if file else None for _ in range(settings.masters)
+        ]
+        # The tally remembers every task ID, so only benchmarks, which pretend, have one.
+        self._tally_observer = Teller() if settings.pretend else None
         self._publisher: Publisher | None = None
         self._wake = asyncio.Event()
-        self._alarm: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         """Serve until cancelled. To the tasks and their scheduler, that is a power cut."""
@@ -94,19 +96,19 @@ class StandIn:
             timings=settings.timings,
             pretend=settings.pretend,
             checkpoints=not settings.pretend,
-            observer=self._teller,
+            observer=self._tally_observer,
         )
         self._save_agent_ids()
-        self._runner = Runner(self._touch, agents_speak_tls=settings.tls is not None)
+        self._runner = Runner(self._current_model, agents_speak_tls=settings.tls is not None)
         self._cleanup.push_async_callback(self._runner.close)
         self._masters = [
             Listener(
                 seat.port,
-                MasterRoutes(seat, self._touch, self._streams, gate).handle,
+                MasterRoutes(seat, self._current_model, self._streams, authenticator).handle,
                 settings.tls,
                 any_user=settings.pretend,
             )
-            for seat, gate in zip(self._model.masters, self._gates, strict=True)
+            for seat, authenticator in zip(self._model.masters, self._authenticators, strict=True)
         ]
         for listener in self._agents:
             await self._listen(listener)
@@ -129,7 +131,11 @@ class StandIn:
             self._disks.append(disk)
             port = self._lease(f"agent-{index}")
             routes = AgentRoutes(
-                index, disk, self._touch, self._streams, Gate(file) if file else None
+                index,
+                disk,
+                self._current_model,
+                self._streams,
+                Authenticator(file) if file else None,
             )
             # Over TLS, an agent is reached by its host name.
             alias = agent_hostname(index) if self._settings.tls else LOOPBACK
@@ -149,7 +155,7 @@ class StandIn:
         return specs
 
     async def _pretend_agents(self) -> list[AgentSpec]:
-        """There may be thousands, so they share one port and keep nothing on disk."""
+        """Pretended agents may number thousands, so they share one port and use no disk."""
         port = self._lease("agents")
         await self._listen(Listener(port, lambda *_: text(404, "Pretended tasks have no files")))
         resources = self._settings.resources
@@ -185,16 +191,16 @@ class StandIn:
     def _now(self) -> float:
         return self._epoch + self._loop.time()
 
-    def _touch(self) -> Datacenter:
-        """The model, brought up to date for an input. A step follows soon."""
+    def _current_model(self) -> Datacenter:
+        """Advances the model to the present for an input, and schedules a step."""
         if not self._wake.is_set():
             self._wake.set()
             self._model.advance(self._now())
         return self._model
 
     def _serve_control(self, request: Request, _: Connection) -> Response:
-        tally = self._teller.tally if self._teller else None
-        response = control_routes.handle(self._touch(), tally, request)
+        tally = self._tally_observer.tally if self._tally_observer else None
+        response = control_routes.handle(self._current_model(), tally, request)
         # At once, or a request that is already on its way could reach a master that is down.
         for seat, listener in zip(self._model.masters, self._masters, strict=True):
             listener.stalled |= seat.life is not Life.RUNNING
@@ -213,12 +219,12 @@ class StandIn:
             else:
                 self._carry_out(output)
         self._streams.flush()
-        if self._alarm:
-            self._alarm.cancel()
+        if self._timer:
+            self._timer.cancel()
         if (deadline := self._model.next_deadline()) is not None:
-            self._alarm = self._loop.call_at(deadline - self._epoch, self._touch)
+            self._timer = self._loop.call_at(deadline - self._epoch, self._current_model)
         for index in changed_masters:
-            await self._mirror_master(index)
+            await self._update_listener(index)
 
     def _carry_out(self, output: model.Output) -> None:
         match output:
@@ -247,13 +253,13 @@ class StandIn:
             case model.LeaderChanged(_, info) if self._publisher:
                 self._publisher.announce(info)
 
-    async def _mirror_master(self, index: int) -> None:
+    async def _update_listener(self, index: int) -> None:
         listener, life = self._masters[index], self._model.masters[index].life
         if life is Life.DEAD:
             listener.close()
         elif life is Life.RUNNING:
-            if (gate := self._gates[index]) and not listener.is_open:
-                gate.read()
+            if (authenticator := self._authenticators[index]) and not listener.is_open:
+                authenticator.read()
             listener.resume()
             await listener.open()
 

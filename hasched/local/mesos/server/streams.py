@@ -8,7 +8,7 @@ from hasched.local.mesos.server.http import Connection
 
 
 class Streams:
-    """Events gather until `flush`, to share a write."""
+    """Buffers events until `flush`, so that they share one write."""
 
     def __init__(self) -> None:
         self._open: dict[str, tuple[Connection, str]] = {}

@@ -1,4 +1,4 @@
-"""What schedulers have got done, as the master sees it, so that all are measured alike.
+"""Counts and times a scheduler's work at the master, so benchmarks measure all schedulers alike.
 
 Times are those of `time.monotonic`, which every process on the machine shares.
 """

@@ -1,4 +1,4 @@
-"""The answer to an operator's GET_TASKS. Mesos also lists ended ones."""
+"""The answer to an operator's GET_TASKS. Unlike Mesos, the stand-in omits completed tasks."""
 
 from hasched.local.mesos.model.master import Master
 from hasched.local.mesos.model.records import Task

@@ -19,8 +19,8 @@ class User(NamedTuple):
         os.setuid(self.uid)
 
 
-def switch_to(name: str) -> User | None:
-    """None if this process cannot switch. Raises ValueError if there is no such user."""
+def find_user(name: str) -> User | None:
+    """Looks a user up, or raises ValueError. Returns None if this process cannot switch users."""
     if os.geteuid() != 0:
         return None
     try:
@@ -32,13 +32,13 @@ def switch_to(name: str) -> User | None:
 
 def can_run_as(name: str) -> bool:
     try:
-        switch_to(name)
+        find_user(name)
     except ValueError:
         return False
     return True
 
 
-def hand_over(folder: Path, user: User | None) -> None:
+def give_to(folder: Path, user: User | None) -> None:
     """Gives the folder, but not what is in it, to the user, and closes it to others."""
     if user:
         os.chown(folder, user.uid, user.gid)
