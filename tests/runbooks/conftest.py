@@ -8,7 +8,7 @@ from tests.runbooks.site import Site
 
 @pytest.fixture(scope="package")
 def sites():
-    """Holds the one that drills share."""
+    """A list that holds the site which the drills share, once it is built."""
     held = []
     yield held
     for site in held:
@@ -17,7 +17,7 @@ def sites():
 
 @pytest.fixture
 def site(sites, tmp_path_factory):
-    """Whole, and with no jobs. A drill that passes has mended it; one that fails loses it."""
+    """A healthy site with no jobs. It is reused after a drill passes, and rebuilt otherwise."""
     if not sites:
         sites.append(Site(tmp_path_factory.mktemp("site")))
     yield sites[0]

@@ -46,7 +46,7 @@ def all_pages():
 
 
 def undrilled(name):
-    """The headings of a page whose blocks the index says are not run, with a reason."""
-    row = rf"^\| \[([^]]+)\]\({name}\.md#[\w-]+\) \| \w.+ \|$"
-    _, _, table = page(INDEX).text.partition("| Not run | Because |")
+    """The headings of a page whose blocks docs/testing.md says are not run, with a reason."""
+    row = rf"^\| \[([^]]+)\]\(runbooks/{name}\.md#[\w-]+\) \| \w.+ \|$"
+    _, _, table = (REPOSITORY / "docs/testing.md").read_text().partition("| Not run | Because |")
     return set(re.findall(row, table, re.M))

@@ -1,4 +1,4 @@
-"""Follows a page, and holds each drill to running all of it."""
+"""Runs a runbook's command blocks, and checks that a drill runs all of them."""
 
 import functools
 import re
@@ -23,8 +23,8 @@ class Runbook:
     def run(self, heading, *, failing=(), shows=(), **variables):
         """Pastes the block under `heading`, and returns what it printed.
 
-        Only the commands that hold a text of `failing` may fail, and they must. Each text of
-        `shows` must be both in the output and on the page, which so describes what is really seen.
+        Exactly the commands that contain a text of `failing` must fail. Each text of `shows` must
+        be both in the output and on the page, so that the page describes real output.
         """
         for name in variables:
             assert name in self.page.quotations, f"the page does not ask for {name}"
@@ -40,7 +40,7 @@ class Runbook:
         return output
 
     def await_success(self, heading, **expectations):
-        """For a block that only looks, and is tried again: `doctor` reuses its probes for 2 s."""
+        """Repeats a read-only block until it passes, since `doctor` caches its probes for 2 s."""
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:
             with suppress(AssertionError):
@@ -48,7 +48,7 @@ class Runbook:
         return self.run(heading, **expectations)
 
     def follow(self, name):
-        """Another page, to which this one must link."""
+        """Opens another runbook in the same shell. This page must link to it."""
         assert f"]({name}.md" in self.page.text
         return Runbook(name, self._shell)
 

@@ -1,4 +1,4 @@
-"""What stands behind bin/systemctl: the processes of each host, by their units' names."""
+"""The server behind bin/systemctl, which starts and stops each host's processes by unit name."""
 
 import socketserver
 import threading
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Unit(NamedTuple):
-    """A Daemon will do as well."""
+    """The methods of a Daemon that a unit needs."""
 
     start: Callable
     terminate: Callable

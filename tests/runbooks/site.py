@@ -68,7 +68,7 @@ class Site:
         return self._directory / "hosts" / host
 
     def add_host(self, number):
-        """A bare one, with a unit for hasched that works once that is installed."""
+        """Adds a bare host, whose hasched unit works once hasched is installed."""
         home = self.home(host := f"{self._network}.{number}")
         (home / "etc/systemd/system").mkdir(parents=True)
         unit = (REPOSITORY / "deploy/systemd/hasched.service").read_text()
@@ -82,7 +82,7 @@ class Site:
         return host
 
     def wheel(self, version=None):
-        """With no version, that of the release which the replicas run."""
+        """A wheel of that version, or by default of the version that the replicas run."""
         self._version = version or self._version
         (wheel := self.desk / f"hasched-{self._version}-py3-none-any.whl").touch()
         return wheel
@@ -156,7 +156,7 @@ class Site:
         wait_for(lambda: self.metric(name, **labels) == values, f"{name} to be {values}")
 
     def settle(self):
-        """Waits until all replicas reach one another and name one subscribed leader, its host."""
+        """Waits until all replicas agree on one subscribed leader, and returns its host."""
 
         def agreed_leader():
             answers = [self.get(host, "/v1/cluster") for host in self.replicas]

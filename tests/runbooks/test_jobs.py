@@ -1,4 +1,4 @@
-"""Drills for jobs that do not get on."""
+"""Drills for jobs that make no progress."""
 
 import asyncio
 import json
@@ -146,8 +146,8 @@ def test_ranks_have_ended_since_the_backup(runbook, site, client, submit):
 
     runbook.run("Diagnosis", JOB="mixed", RUN=1, shows=["held", "unreachable"])
     runbook.run("Mitigation")
-    runbook.run("Let it go on")
-    runbook.run("Give it up", JOB="done")
+    runbook.run("Release the run")
+    runbook.run("Stop the run", JOB="done")
 
     assert (mixed.outcome(), done.outcome()) == ("failed", "stopped")
     assert mixed.ranks("start") == mixed.ranks("end") == done.ranks("start") == [0, 1]

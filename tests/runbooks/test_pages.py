@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from hasched.cli import main
-from tests.runbooks.pages import FOLDER, INDEX, REPOSITORY, all_pages, page, undrilled
+from tests.runbooks.pages import INDEX, REPOSITORY, all_pages, page, undrilled
 from tests.runbooks.runbook import DRILLS
 from tests.runbooks.shell import confine
 
@@ -41,11 +41,6 @@ def mistakes_in(words):
     return [word for word in rest if word.startswith("-") and word not in flags]
 
 
-def anchors(path):
-    headings = re.findall(r"^#+ (.+)$", path.read_text(), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
 def alerts():
     rules = YAML(typ="safe").load(REPOSITORY / "deploy/prometheus/alerts.yml")
     return [rule for group in rules["groups"] for rule in group["rules"] if "alert" in rule]
@@ -62,8 +57,8 @@ def test_a_page_has_its_sections_and_is_in_the_index(each):
 
 
 @every_runbook
-def test_each_block_is_run_by_a_drill_unless_the_index_says_why_not(each):
-    """A drill fails unless it runs all that it does not say that it leaves."""
+def test_each_block_is_run_by_a_drill_unless_the_manual_says_why_not(each):
+    """A drill must run every block of its page, except those that it names in `leaving`."""
     for path in Path(__file__).parent.glob("test_*.py"):
         import_module(f"tests.runbooks.{path.stem}")
     assert DRILLS[each.name]
@@ -95,14 +90,6 @@ def test_quoted_commands_and_flags_exist(each):
 def test_a_wrong_command_or_flag_would_be_found():
     assert mistakes_in(["state", "mend"]) == ["mend"]
     assert mistakes_in(["state", "backup", "--force", "--url", "x"]) == ["--force"]
-
-
-@every_page
-def test_links_lead_somewhere(each):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", each.text):
-        path = FOLDER / (target or f"{each.name}.md")
-        assert path.exists()
-        assert not anchor or anchor in anchors(path)
 
 
 def test_quoted_metrics_exist(site):

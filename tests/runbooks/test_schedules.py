@@ -1,4 +1,4 @@
-"""Drills for schedules that do not get on, and for a cluster that fills up with jobs."""
+"""Drills for schedules that make no progress, and for a cluster that fills up with jobs."""
 
 import json
 from datetime import UTC, datetime

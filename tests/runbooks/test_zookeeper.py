@@ -37,7 +37,7 @@ def kill_the_replicas(site):
 
 
 def keep_backup(site, host, name):
-    """Where the timer would have left it."""
+    """Puts a backup where the hourly timer would have written it."""
     (folder := site.home(host) / "var/lib/hasched").mkdir(parents=True, exist_ok=True)
     return folder / name
 
@@ -150,8 +150,8 @@ def test_all_is_lost_but_an_older_backup(runbook, site, client, submit):
     runbook.run(SETTLE[1], FILES=files_of(site, web, late), shows=["held"])
     (held := runbook.follow("held-runs")).run("Mitigation")
     for job in (slow, late):
-        held.run("Let it go on", JOB=job.name, RUN=1)
-    held.run("Give it up", JOB=done.name)
+        held.run("Release the run", JOB=job.name, RUN=1)
+    held.run("Stop the run", JOB=done.name)
     resume_and_confirm(runbook, site)
 
     for job in (slow, late):
@@ -178,7 +178,7 @@ def test_all_is_lost_and_there_is_no_backup(runbook, site, workload):
     assert runbook.run(SETTLE[0]).count("\nrender.1.") == 3
     runbook.run(SETTLE[1], FILES=files_of(site, workload.service, workload.batch), shows=["held"])
     (held := runbook.follow("held-runs")).run("Mitigation")
-    held.run("Let it go on", JOB=workload.batch.name, RUN=1)
+    held.run("Release the run", JOB=workload.batch.name, RUN=1)
     resume_and_confirm(runbook, site)
 
     workload.assert_unharmed()
