@@ -35,12 +35,12 @@ class Executor:
     __slots__ = (
         "_checker",
         "_launch",
+        "_outcome",
         "_over",
         "_process",
         "_processes",
         "_report",
         "_unhealthy",
-        "_verdict",
         "_world",
         "started",
     )
