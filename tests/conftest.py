@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 
 import pytest
@@ -27,3 +28,14 @@ def pytest_pyfunc_call(pyfuncitem):
     run = fixtures["runner"].run if "runner" in fixtures else asyncio.run
     run(asyncio.wait_for(test(**arguments), ASYNC_TEST_DEADLINE_S))
     return True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make many objects and no garbage, so the collector would only slow them down."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
