@@ -9,7 +9,7 @@ from hasched.marathon.fields import Fields, Remark
 from hasched.marathon.files import Entry, read_entries
 from hasched.marathon.names import Dependencies, job_name, remark_on_name
 from hasched.marathon.secrets import SecretFiles
-from hasched.spec.field_errors import InvalidJobFields, Mistake
+from hasched.spec.field_errors import FieldError, InvalidJobFields
 from hasched.spec.files import JobFile
 from hasched.spec.job import Job, parse_job
 from hasched.spec.privileges import UNPRIVILEGED_USER, exposed_secrets, root_access
@@ -105,24 +105,24 @@ def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
     while True:
         try:
             valid = parse_job(_without_empty(job))
-        except InvalidJobFields as error:
-            mistakes = [each for each in error.mistakes if each.path] or error.mistakes
+        except InvalidJobFields as invalid:
+            errors = [each for each in invalid.errors if each.path] or invalid.errors
         else:
             _remark_on_privileges(valid, app)
             return _without_empty(job)
-        for mistake in mistakes:
-            path = mistake.path
+        for error in errors:
+            path = error.path
             if not path or any(path[: len(start)] == start for start in _ESSENTIAL):
                 _leave_out(
                     app,
                     _SOURCES[str(path[0])] if path else "app",
-                    f"as the job's {mistake}" if path else mistake.message,
+                    f"as the job's {error}" if path else error.message,
                 )
                 return None
         # Taking an item out of a list moves those after it, so only names go many at a time.
-        keyed = [each for each in mistakes if each.path[0] in ("env", "labels") and each.path[1:]]
-        for mistake in keyed or mistakes[:1]:
-            _take_out(job, mistake, app)
+        keyed = [each for each in errors if each.path[0] in ("env", "labels") and each.path[1:]]
+        for error in keyed or errors[:1]:
+            _take_out(job, error, app)
 
 
 def _remark_on_privileges(job: Job, app: Fields) -> None:
@@ -138,25 +138,25 @@ def _remark_on_privileges(job: Job, app: Fields) -> None:
         )
 
 
-def _take_out(job: dict[str, Any], mistake: Mistake, app: Fields) -> None:
-    key = str(mistake.path[0])
-    if key in ("env", "labels", "secrets") and len(mistake.path) > 1:
+def _take_out(job: dict[str, Any], error: FieldError, app: Fields) -> None:
+    key = str(error.path[0])
+    if key in ("env", "labels", "secrets") and len(error.path) > 1:
         # A name that is not valid Unicode is respelt in the mistake's path.
-        name = str(mistake.path[1])
+        name = str(error.path[1])
         for each in [name] if name in job[key] else filter(_is_broken, list(job[key])):
             del job[key][each]
-            app.lose(f"{_SOURCES[key]}.{each}", mistake.message)
+            app.lose(f"{_SOURCES[key]}.{each}", error.message)
         return
     # An item of a list goes whole, and so does a check that has lost what it probes.
-    whole = key == "health" and mistake.path[-1] in ("http", "command", "port")
-    path = mistake.path[:1] if whole else mistake.path[: 3 if key == "container" else 2]
+    whole = key == "health" and error.path[-1] in ("http", "command", "port")
+    path = error.path[:1] if whole else error.path[: 3 if key == "container" else 2]
     owner: Any = job
     for step in path[:-1]:
         owner = owner[step]
     removed = owner.pop(path[-1])
     field = f"{_SOURCES[key]}.{path[1]}" if key in ("resources", "container") else _SOURCES[key]
     shown = f"{quote(removed)} is left out: " if isinstance(removed, str) else ""
-    app.lose(field.lstrip(".").replace(".mounts", ".volumes"), f"{shown}{mistake.message}")
+    app.lose(field.lstrip(".").replace(".mounts", ".volumes"), f"{shown}{error.message}")
 
 
 def _is_broken(name: str) -> bool:

@@ -1,16 +1,14 @@
 """Finds the apps in a file: one app, a list, a group, or an answer of Marathon's API."""
 
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, Literal
 
 from hasched.errors import InvalidInput
 from hasched.marathon.fields import Fields, printable
-from hasched.spec.files import JobFile
+from hasched.spec.files import JobFile, name_of, read_text
 from hasched.spec.values import describe
 
 # An answer of /v2/apps that lists every task is far larger than any job file.
@@ -29,7 +27,7 @@ class Entry:
     """Absolute, as in /shop/web."""
     fields: Fields
     group: "Entry | None"
-    """The one that it is written in."""
+    """The group that contains it."""
 
 
 def absolute_id(written: str, base: str) -> str:
@@ -47,10 +45,9 @@ def read_entries(*files: JobFile) -> list[Entry]:
     entries: list[Entry] = []
     problems = []
     for file in files:
-        is_path = isinstance(file, str | os.PathLike)
-        name = str(file if is_path else getattr(file, "name", "<input>"))
+        name = name_of(file)
         try:
-            found = list(_entries(name, _decode(_read(file))))
+            found = list(_entries(name, _parse(read_text(file, MAX_FILE_BYTES))))
             if all(entry.kind == "group" for entry in found):
                 raise InvalidInput("there is no app in it")
             entries += found
@@ -61,28 +58,14 @@ def read_entries(*files: JobFile) -> list[Entry]:
     return entries
 
 
-def _read(file: JobFile) -> bytes:
-    try:
-        if not isinstance(file, str | os.PathLike):
-            return file.read(MAX_FILE_BYTES + 1)
-        with Path(file).open("rb") as stream:
-            return stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidInput(f"cannot read it: {error.strerror}") from None
-
-
-def _decode(content: bytes) -> object:
-    if len(content) > MAX_FILE_BYTES:
-        raise InvalidInput(f"a file is at most {MAX_FILE_BYTES >> 20} MiB; export group by group")
+def _parse(text: str) -> object:
     try:
         # Decimal keeps 1.10 as it was typed. Raw tabs and line breaks in text harm nothing.
-        return json.loads(content, parse_float=Decimal, parse_constant=str, strict=False)
+        return json.loads(text, parse_float=Decimal, parse_constant=str, strict=False)
     except json.JSONDecodeError as error:
-        advice = "; fill the template in first" if b"{{" in content or b"${" in content else ""
+        advice = "; fill the template in first" if "{{" in text or "${" in text else ""
         where = f"line {error.lineno}, column {error.colno}"
         raise InvalidInput(f"not valid JSON at {where}: {error.msg}{advice}") from None
-    except UnicodeDecodeError:
-        raise InvalidInput("this is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
     except RecursionError:
         raise InvalidInput("the JSON is nested too deeply") from None
     except (ValueError, ArithmeticError):

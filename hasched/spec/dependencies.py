@@ -1,11 +1,12 @@
-"""How jobs refer to each other: through `needs` and `after`."""
+"""Dependencies between jobs (`needs` and `after`): their cycles, and the order to apply them in."""
 
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from hasched.spec.sections.base import Flag, JobName, Section
+from hasched.spec.field_types import Flag, JobName
+from hasched.spec.sections.base import Section
 from hasched.spec.values import as_variable
 
 MAX_DEPENDENCIES = 100
@@ -14,10 +15,12 @@ MAX_DEPENDENCIES = 100
 class Need(Section):
     """A service that must be ready first."""
 
-    short_for = "job"
+    shorthand_key = "job"
 
     job: JobName
+    """A service."""
     restart: Flag = False
+    """Restarts this job's tasks when that service moves."""
 
 
 class _Follower(Protocol):

@@ -1,22 +1,21 @@
-"""What is wrong with a job and where, in plain words rather than pydantic's."""
+"""Turns pydantic's validation errors into messages that name the key and suggest a fix."""
 
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hasched.errors import InvalidJob
-from hasched.spec.sections.base import section_in
 from hasched.spec.units import quote
 from hasched.spec.values import describe
 
-MAX_MISTAKES_SHOWN = 100
+MAX_ERRORS_SHOWN = 100
 REQUIRED = "this key is required"
 
-# Other schedulers' words, which spelling alone would not connect with ours.
+# Other schedulers' names for our keys.
 _SYNONYMS = {
     "id": "name",
     "type": "kind",
@@ -62,6 +61,19 @@ _SYNONYMS = {
     "cpu": "resources.cpus",
     "memory": "resources.mem",
 }
+_MARATHON = "if this is a Marathon file, `hasched import marathon FILE` turns it into jobs"
+# Advice for unknown top-level keys that have no equivalent.
+_ADVICE = {
+    **dict.fromkeys(("app", "apps", "groups", "portdefinitions"), _MARATHON),
+    **dict.fromkeys(
+        ("restart", "restart_policy", "restartpolicy"),
+        "a service always restarts, and a batch job has 'retries'",
+    ),
+    "apiversion": "hasched does not read Kubernetes manifests",
+    "services": "hasched does not read Compose files",
+    "jobs": "make the list of jobs the whole file",
+    "defaults": "to hold an anchor, start its name with 'x-'",
+}
 _EXAMPLES = {
     "name": "web",
     "kind": "service",
@@ -89,12 +101,12 @@ _EXAMPLES = {
 
 
 @dataclass(frozen=True)
-class Mistake:
+class FieldError:
     path: tuple[str | int, ...]
     """The keys and list positions that lead from the job to the wrong value."""
     message: str
     meant: str | None = None
-    """For an unknown key, the known one that it is taken for."""
+    """For an unknown key, the known key that was probably meant."""
 
     def __str__(self) -> str:
         steps = (str(step) for step in self.path)
@@ -103,45 +115,45 @@ class Mistake:
 
 
 class InvalidJobFields(InvalidJob):
-    """An InvalidJob that keeps each mistake's path, from which a file's reader finds its line."""
+    """An InvalidJob that keeps each error's path, so that its line in a file can be found."""
 
-    def __init__(self, mistakes: Sequence[Mistake]) -> None:
-        super().__init__([str(mistake) for mistake in mistakes])
-        self.mistakes = mistakes
+    def __init__(self, errors: Sequence[FieldError]) -> None:
+        super().__init__([str(error) for error in errors])
+        self.errors = errors
 
 
-def refuse(mistakes: Sequence[Mistake]) -> None:
-    """Lets a validator report several mistakes, each at a path below its own key."""
-    if mistakes:
-        errors: list[Any] = [
+def raise_errors(errors: Sequence[FieldError]) -> None:
+    """Lets a validator report several errors, each at a path below its own key."""
+    if errors:
+        details: list[Any] = [
             {"type": "value_error", "loc": m.path, "ctx": {"error": ValueError(m.message)}}
-            for m in mistakes
+            for m in errors
         ]
-        raise ValidationError.from_exception_data("Job", errors)
+        raise ValidationError.from_exception_data("Job", details)
 
 
-def explain(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
-    """The mistakes behind the error that pydantic raised for `model`."""
+def explain(error: ValidationError, model: type[BaseModel]) -> list[FieldError]:
+    """The field errors in the exception that pydantic raised for `model`."""
     details = error.errors(include_url=False)
-    mistakes = [_mistake(detail, model) for detail in details[:MAX_MISTAKES_SHOWN]]
-    if len(details) > len(mistakes):
-        mistakes.append(Mistake((), f"and {len(details) - len(mistakes):,} more mistakes"))
-    return mistakes
+    errors = [_field_error(detail, model) for detail in details[:MAX_ERRORS_SHOWN]]
+    if len(details) > len(errors):
+        errors.append(FieldError((), f"and {len(details) - len(errors):,} more mistakes"))
+    return errors
 
 
-def without_echoes(mistakes: Sequence[Mistake]) -> list[Mistake]:
-    """A misspelt key is one mistake, though it also leaves the right key missing."""
-    meant = {(*m.path[:-1], m.meant.partition(".")[0]) for m in mistakes if m.meant}
+def without_duplicates(errors: Sequence[FieldError]) -> list[FieldError]:
+    """Drops "required" for a key that is missing only because it is misspelt."""
+    meant = {(*m.path[:-1], m.meant.partition(".")[0]) for m in errors if m.meant}
     if meant & {("container",), ("executor",)}:
         meant.add(("command",))
-    return [m for m in mistakes if not (m.path in meant and m.message.startswith(REQUIRED))]
+    return [m for m in errors if not (m.path in meant and m.message.startswith(REQUIRED))]
 
 
-def _mistake(detail: ErrorDetails, model: type[BaseModel]) -> Mistake:
+def _field_error(detail: ErrorDetails, model: type[BaseModel]) -> FieldError:
     path = tuple(step for step in detail["loc"] if step != "[key]")
     if detail["type"] == "extra_forbidden":
         return _unknown_key(detail["loc"], _keys_at(detail["loc"][:-1], model))
-    return Mistake(path, _message(detail))
+    return FieldError(path, _message(detail))
 
 
 def _message(detail: ErrorDetails) -> str:
@@ -159,21 +171,27 @@ def _message(detail: ErrorDetails) -> str:
     return detail["msg"]
 
 
+def nested_model(annotation: object) -> type[BaseModel] | None:
+    """The model that a key of this type holds, alone or in a list."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(nested_model, get_args(annotation))), None)
+
+
 def _keys_at(path: Sequence[str | int], model: type[BaseModel]) -> list[str]:
     for step in path:
         if isinstance(step, str):
-            model = section_in(model.model_fields[step].annotation) or model
+            model = nested_model(model.model_fields[step].annotation) or model
     return list(model.model_fields)
 
 
-def _unknown_key(path: tuple[str | int, ...], keys: list[str]) -> Mistake:
+def _unknown_key(path: tuple[str | int, ...], keys: list[str]) -> FieldError:
     word = str(path[-1])[:100].lower()
     synonym = _SYNONYMS.get(word, "")
     near = [synonym] if synonym.split(".")[0] in keys else difflib.get_close_matches(word, keys, 1)
-    if word in ("restart", "restart_policy", "restartpolicy") and "kind" in keys:
-        return Mistake(
-            path, "unknown key; a service always restarts, and a batch job has 'retries'"
-        )
+    if len(path) == 1 and word in _ADVICE:
+        return FieldError(path, f"unknown key; {_ADVICE[word]}")
     if near:
-        return Mistake(path, f"unknown key; did you mean {near[0]!r}?", meant=near[0])
-    return Mistake(path, f"unknown key; the keys are {', '.join(keys)}")
+        advice = f" ({_MARATHON})" if path == ("id",) else ""
+        return FieldError(path, f"unknown key; did you mean {near[0]!r}?{advice}", meant=near[0])
+    return FieldError(path, f"unknown key; the keys are {', '.join(keys)}")

@@ -1,7 +1,9 @@
 """The job model: its keys, defaults and limits, and the normal form in which it is stored.
 
-Stored jobs are read back through this model, so a rule that is new must skip them (`is_stored`).
-This module knows nothing of files or YAML.
+To add a key, add a field to `Job`. Its annotation says how the value is parsed, which kind of job
+has it, and whether a change restarts tasks. The JSON Schema and the normal form follow from that.
+
+Stored jobs are read back through this model, so a new rule must skip them (`is_stored`).
 """
 
 import base64
@@ -9,13 +11,12 @@ import hashlib
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -26,42 +27,32 @@ from pydantic import (
     model_validator,
 )
 
-from hasched.spec import launch_size, values
-from hasched.spec import rules as conflicts
-from hasched.spec.amounts import read_amounts
+from hasched.spec import field_types as types
+from hasched.spec import launch_size, rules, values
 from hasched.spec.dependencies import MAX_DEPENDENCIES, Need
 from hasched.spec.field_errors import (
-    MAX_MISTAKES_SHOWN,
     REQUIRED,
+    FieldError,
     InvalidJobFields,
-    Mistake,
     explain,
-    without_echoes,
+    without_duplicates,
 )
+from hasched.spec.field_types import MaxItems, MaxKeys, Parse, between
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
-from hasched.spec.rules import checked_by
-from hasched.spec.second_look import without_wrong_details
-from hasched.spec.sections.base import (
-    Command,
-    JobName,
-    PortName,
-    Text,
-    between,
-    from_text,
-    is_stored,
-    list_of_at_most,
-    mapping_of_at_most,
-    without_empty_keys,
-    written,
-)
+from hasched.spec.rules import checked_by, only_for
+from hasched.spec.sections.base import Section, is_stored, requires_any
 from hasched.spec.sections.container import Container
-from hasched.spec.sections.executor import Executor, read_base64
-from hasched.spec.sections.gang import Gang, read_gang
-from hasched.spec.sections.placement import MAX_CONSTRAINTS, Constraint, Placement
+from hasched.spec.sections.executor import Executor
+from hasched.spec.sections.gang import GangOrFlag
+from hasched.spec.sections.placement import (
+    MAX_CONSTRAINTS,
+    ConstraintText,
+    Placement,
+    PlacementText,
+)
 from hasched.spec.sections.rollout import Health, Update
 from hasched.spec.sections.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
 from hasched.spec.sections.schedule import Schedule
-from hasched.spec.units import format_duration
 from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
 
 MAX_RETRIES = 1_000_000
@@ -70,94 +61,130 @@ MAX_SECRETS = 100
 MAX_DATA_ITEMS = 50_000
 MAX_JOB_BYTES = 256 * 1024
 DEFAULT_RESOURCES = {"cpus": 0.1, "mem": 128.0}
-BATCH_KEYS = ("parallelism", "retries", "timeout", "gang", "schedule", "after")
-SERVICE_KEYS = ("volumes", "update")
-SPARE_KEY = r"^(?:x-|\$schema$)"
-"""A file may have these beside a job's keys: to hold anchors, and to name the JSON Schema."""
 
-_PortNumber = Annotated[int | None, BeforeValidator(values.port_number)]
-_VariableName = Annotated[str, BeforeValidator(values.variable_name)]
-_LabelName = Annotated[str, BeforeValidator(values.label_name)]
-_SecretName = Annotated[str, BeforeValidator(values.secret_name)]
-_Constraint = Annotated[Constraint, from_text(Constraint, Constraint.parse)]
+# Marks a key that tasks run with, so that a change to it restarts a service's tasks.
+LAUNCH = object()
+# These two go last in an annotation, where they are checked first.
+BATCH_ONLY = only_for("batch", "only a batch job has this key; a service is always kept running")
+SERVICE_ONLY = only_for(
+    "service", "only a service has this key; a batch job's tasks end with their run"
+)
 
-_NOTHING_TO_RUN = Mistake(
+_PortNumber = Annotated[int | None, Parse(values.port_number, types.PORT_NUMBER)]
+_PortMapping = Annotated[dict[types.PortName, _PortNumber], MaxKeys(MAX_PORTS)]
+_PortList = Annotated[tuple[types.PortName, ...], MaxItems(MAX_PORTS, uniqueItems=True)]
+_Ports = Annotated[_PortMapping, BeforeValidator(values.ports, _PortMapping | _PortList)]
+_Env = Annotated[dict[types.VariableName, types.Text], MaxKeys(values.MAX_VARIABLES)]
+_Labels = Annotated[dict[types.LabelName, types.Text], MaxKeys(values.MAX_LABELS)]
+_Secrets = Annotated[dict[types.VariableName, types.SecretName], MaxKeys(MAX_SECRETS)]
+_Needs = Annotated[tuple[Need, ...], MaxItems(MAX_DEPENDENCIES)]
+_Volumes = Annotated[tuple[Volume, ...], MaxItems(MAX_VOLUMES)]
+_JobNames = Annotated[tuple[types.JobName, ...], MaxItems(MAX_DEPENDENCIES, uniqueItems=True)]
+_DataItems = Annotated[tuple[types.Text, ...], MaxItems(MAX_DATA_ITEMS, minItems=1)]
+
+_RUNNABLE_KEYS = ("command", "container", "executor")
+_NOTHING_TO_RUN = FieldError(
     ("command",),
     f"{REQUIRED}, as in 'command: ./serve', unless there is a container or an executor",
 )
+# The normal form has these keys first, even where they have their defaults.
+_ALWAYS_WRITTEN = (
+    "name",
+    "kind",
+    "instances",
+    "command",
+    "resources",
+    "ports",
+    "env",
+    "labels",
+    "parallelism",
+    "retries",
+    "timeout",
+    "replace_after",
+    "stop_grace",
+)
 
 
-class Job(BaseModel):
-    """A service or a batch job. Building a wrong one raises InvalidJob with every mistake.
+class Job(Section):
+    """A service or a batch job. Building an invalid one raises InvalidJob with every error.
 
     Durations are seconds, and `mem` and `disk` are MiB; both also take text such as "1m30s"
     or "1GiB". A key whose value is None counts as left out.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(defer_build=False)
 
-    # A field's check may look at those above it.
-    name: JobName
-    kind: Literal["service", "batch"]
-    instances: int = 1
-    command: Command | None = None
-    """Text runs in a shell. A tuple does not, and the scheduler expands $(NAME) in it."""
-    executor: Annotated[Executor | None, checked_by(conflicts.executor)] = None
-    container: Annotated[Container | None, checked_by(conflicts.container)] = None
-    resources: dict[str, float] = Field(default_factory=DEFAULT_RESOURCES.copy)
-    ports: dict[PortName, _PortNumber] = Field(default_factory=dict)
-    """In the order written, then those that only the container names. None is any free port."""
-    env: Annotated[
-        dict[_VariableName, Text],
-        mapping_of_at_most(values.MAX_VARIABLES),
-        checked_by(conflicts.env),
-    ] = Field(default_factory=dict)
-    labels: Annotated[dict[_LabelName, Text], mapping_of_at_most(values.MAX_LABELS)] = Field(
-        default_factory=dict
+    # A key's rule may look only at the keys above it.
+    name: types.JobName
+    """Lower-case letters, digits, '.', '_' and '-'."""
+    kind: Annotated[Literal["service", "batch"], types.one_of("service", "batch")]
+    """A service is kept running. A batch job's runs end."""
+    instances: Annotated[int, between(0, MAX_INSTANCES), checked_by(rules.instances)] = 1
+    """The number of ranks. Only a service may have 0."""
+    command: Annotated[types.Command | None, LAUNCH] = None
+    """Text runs in a shell. A list does not, and $(NAME) in it is expanded."""
+    executor: Annotated[Executor | None, checked_by(rules.executor), LAUNCH] = None
+    """A custom executor that runs the tasks, in place of command."""
+    container: Annotated[Container | None, checked_by(rules.container), LAUNCH] = None
+    """The container to run in. With no command, its entrypoint runs."""
+    resources: Annotated[dict[str, float], types.resources_over(DEFAULT_RESOURCES), LAUNCH] = Field(
+        default_factory=DEFAULT_RESOURCES.copy
     )
-    parallelism: int | None = None
-    retries: int = 0
-    timeout: float | None = None
-    replace_after: float | Literal["never"] | None = None
-    """None leaves it to the scheduler, whose default depends on the retries that are left."""
-    stop_grace: Annotated[float, BeforeValidator(values.duration)] = 10.0
-    secrets: Annotated[
-        dict[_VariableName, _SecretName],
-        mapping_of_at_most(MAX_SECRETS),
-        checked_by(conflicts.secrets),
-    ] = Field(default_factory=dict)
-    user: Annotated[str, BeforeValidator(values.user_name)] | None = None
-    role: Annotated[str, BeforeValidator(values.role_name)] | None = None
-    workdir: Annotated[str | None, BeforeValidator(values.line), checked_by(conflicts.workdir)] = (
-        None
-    )
-    fetch: Annotated[tuple[Fetch, ...], list_of_at_most(MAX_FETCHES)] = ()
-    constraints: Annotated[tuple[_Constraint, ...], list_of_at_most(MAX_CONSTRAINTS)] = ()
-    placement: Annotated[Placement, from_text(Placement, Placement.parse)] = Placement()
+    """For each task: cpus, mem, disk, gpus and any scalar that agents offer."""
+    ports: Annotated[_Ports, LAUNCH] = Field(default_factory=dict)
+    """As in [http] or {http: any, admin: 31005}. Each sets PORT_<NAME>."""
+    env: Annotated[_Env, checked_by(rules.env), LAUNCH] = Field(default_factory=dict)
+    """Environment variables."""
+    labels: _Labels = Field(default_factory=dict)
+    """Names and values of your own."""
+    parallelism: Annotated[int | None, between(1, MAX_INSTANCES), BATCH_ONLY] = None
+    """Batch only: how many of a run's ranks run at once. Left out, all do."""
+    retries: Annotated[int, between(0, MAX_RETRIES), BATCH_ONLY] = 0
+    """Batch only: how often a failed rank is tried again."""
+    timeout: Annotated[types.PositiveDuration | None, BATCH_ONLY] = None
+    """Batch only: an attempt that takes longer has failed. Left out, there is no limit."""
+    replace_after: types.DurationOrNever | None = None
+    """How long a task's agent may be unreachable before its rank gets another task. Left out,
+    it is 5m for a service with no volumes and a rank with a retry left, and otherwise never."""
+    stop_grace: types.Duration = 10.0
+    """The time between SIGTERM and SIGKILL."""
+    secrets: Annotated[_Secrets, checked_by(rules.secrets), LAUNCH] = Field(default_factory=dict)
+    """Variables whose values are in the named files of the replicas' secrets folder."""
+    user: Annotated[types.UserName | None, LAUNCH] = None
+    """The user that tasks run as, in place of the default."""
+    role: Annotated[types.RoleName | None, LAUNCH] = None
+    """The Mesos role whose resources the job uses."""
+    workdir: Annotated[types.Line | None, checked_by(rules.workdir), LAUNCH] = None
+    """The folder that a task starts in."""
+    fetch: Annotated[tuple[Fetch, ...], MaxItems(MAX_FETCHES), LAUNCH] = ()
+    """Files to put into the sandbox."""
+    constraints: Annotated[tuple[ConstraintText, ...], MaxItems(MAX_CONSTRAINTS), LAUNCH] = ()
+    """Rules for agents: an attribute or hostname, then =, !=, in, not in, like, not like,
+    exists, unique or max."""
+    placement: PlacementText = Placement()
+    """spread, spread by ATTRIBUTE, or pack."""
     priority: Annotated[int, between(-MAX_PRIORITY, MAX_PRIORITY)] = 0
-    needs: Annotated[
-        tuple[Need, ...], list_of_at_most(MAX_DEPENDENCIES), checked_by(conflicts.needs)
-    ] = ()
-    health: Annotated[Health | None, checked_by(conflicts.health)] = None
-    volumes: Annotated[
-        tuple[Volume, ...], list_of_at_most(MAX_VOLUMES), checked_by(conflicts.volumes)
-    ] = ()
-    """With any, a `replace_after` of None means never."""
-    update: Annotated[Update, checked_by(conflicts.update)] = Update()
-    gang: Annotated[Gang | None, BeforeValidator(read_gang), checked_by(conflicts.gang)] = None
-    schedule: Schedule | None = None
-    after: Annotated[
-        tuple[JobName, ...], list_of_at_most(MAX_DEPENDENCIES), checked_by(conflicts.after)
-    ] = ()
-    data: Annotated[Text | None, checked_by(conflicts.data)] = None
-    data_base64: Annotated[str | None, BeforeValidator(read_base64), checked_by(conflicts.data)] = (
-        None
-    )
-    data_per_rank: Annotated[
-        tuple[Text, ...] | None,
-        list_of_at_most(MAX_DATA_ITEMS),
-        checked_by(conflicts.data_per_rank),
-    ] = None
+    """Higher is placed first. No task is stopped to make room."""
+    needs: Annotated[_Needs, checked_by(rules.needs), LAUNCH] = ()
+    """Services that must be ready first."""
+    health: Annotated[Health | None, checked_by(rules.health), LAUNCH] = None
+    """A health check: exactly one of http, tcp and command."""
+    volumes: Annotated[_Volumes, checked_by(rules.volumes), LAUNCH, SERVICE_ONLY] = ()
+    """Service only: persistent volumes for each rank."""
+    update: Annotated[Update, checked_by(rules.update), SERVICE_ONLY] = Update()
+    """Service only: the limits within which tasks are replaced."""
+    gang: Annotated[GangOrFlag, checked_by(rules.gang), BATCH_ONLY] = None
+    """Batch only: all ranks start, fail and retry together."""
+    schedule: Annotated[Schedule | None, BATCH_ONLY] = None
+    """Batch only: when runs start."""
+    after: Annotated[_JobNames, checked_by(rules.after), BATCH_ONLY] = ()
+    """Batch only: the jobs whose successful runs start this one. Not with schedule."""
+    data: Annotated[types.Text | None, checked_by(rules.data), LAUNCH] = None
+    """Text that the executor receives with each task."""
+    data_base64: Annotated[types.Base64 | None, checked_by(rules.data), LAUNCH] = None
+    """Bytes that the executor receives with each task, in base64."""
+    data_per_rank: Annotated[_DataItems | None, checked_by(rules.data_per_rank), LAUNCH] = None
+    """One text for each rank's executor. It sets instances when that is left out."""
 
     def data_for(self, rank: int) -> bytes:
         """What the executor receives with this rank's task."""
@@ -178,7 +205,7 @@ class Job(BaseModel):
 
     @cached_property
     def spare_launch_bytes(self) -> float:
-        """How much more Mesos could hand to a task, besides its command and `env`."""
+        """How many more bytes Mesos could pass to a task, besides its command and `env`."""
         if self.uses_docker:
             return math.inf
         return launch_size.spare_bytes(
@@ -192,30 +219,23 @@ class Job(BaseModel):
 
     @cached_property
     def launch_form(self) -> dict[str, object]:
-        """All that a task runs with, by key. A service's tasks restart when it changes."""
-        return {
-            "command": self.command,
-            "resources": self.resources,
-            "ports": self.ports,
-            "env": self.env,
-            "secrets": self.secrets,
-            "user": self.user,
-            "role": self.role,
-            "workdir": self.workdir,
-            "fetch": self.fetch,
-            "container": self.container,
+        """All that a task runs with, by key, for comparing two versions of a job.
+
+        It is cached, and `model_copy` would carry it over: make a changed job with `parse_job`.
+        """
+        form = {key: getattr(self, key) for key in self.keys_marked(LAUNCH)}
+        del form["data_base64"], form["data_per_rank"]
+        return form | {
             "constraints": frozenset(self.constraints),
             "needs": frozenset(need.job for need in self.needs),
-            "health": self.health,
             "volumes": frozenset(self.volumes),
-            "executor": self.executor,
             "data": self.data_per_rank or self.data_for(0),
         }
 
     @cached_property
     def launch_digest(self) -> str:
-        """Running tasks carry it, and are adopted by it, so it never changes for a given job."""
-        keys = {*self.launch_form, "data_base64", "data_per_rank"}
+        """Running tasks carry this digest and are adopted by it, so it must never change."""
+        keys = self.keys_marked(LAUNCH)
         form = {key: value for key, value in self.normal_form().items() if key in keys}
         return hashlib.blake2b(json.dumps(form, sort_keys=True).encode(), digest_size=8).hexdigest()
 
@@ -225,62 +245,62 @@ class Job(BaseModel):
         return cost_of_launch(self.normal_form(), chain.from_iterable(lists))
 
     def normal_form(self) -> dict[str, Any]:
-        """The job's one spelling, ready for JSON. Do not sort its keys: `ports` has an order."""
-        replace_after = self.replace_after
-        form: dict[str, Any] = {
-            "name": self.name,
-            "kind": self.kind,
-            "instances": self.instances,
-            "command": list(self.command) if isinstance(self.command, tuple) else self.command,
-            "resources": {name: int(n) if n == int(n) else n for name, n in self.resources.items()},
+        """The job's canonical spelling, ready for JSON. Do not sort it: `ports` has an order."""
+        form: dict[str, Any] = {key: getattr(self, key) for key in _ALWAYS_WRITTEN} | {
             "ports": {name: number or "any" for name, number in self.ports.items()},
-            "env": dict(sorted(self.env.items())),
-            "labels": dict(sorted(self.labels.items())),
-            "parallelism": self.parallelism,
             "retries": self.retries if self.kind == "batch" else None,
-            "timeout": None if self.timeout is None else format_duration(self.timeout),
-            "replace_after": (
-                format_duration(replace_after)
-                if isinstance(replace_after, float)
-                else replace_after
-            ),
-            "stop_grace": format_duration(self.stop_grace),
         }
-        for key in sorted(self.model_fields_set - form.keys(), key=_POSITIONS.__getitem__):
-            value = getattr(self, key)
-            if value != Job.model_fields[key].default:
-                form[key] = written(dict(sorted(value.items())) if key == "secrets" else value)
-        return {key: value for key, value in form.items() if value not in (None, {})}
+        given = self.model_fields_set - form.keys()
+        for key, field in type(self).model_fields.items():
+            if key in given and getattr(self, key) != field.default:
+                form[key] = getattr(self, key)
+        for key in form.keys() & ("env", "labels", "secrets"):
+            form[key] = dict(sorted(form[key].items()))
+        return {k: self._normalized(k, v) for k, v in form.items() if v not in (None, {})}
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, *_: object) -> dict[str, Any]:
-        from hasched.spec.schema import job_schema  # It reads this class's fields.
+    def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        if "container" in keys:
+            keys.setdefault("ports", {})  # so that `_complete_ports` runs
+        if isinstance(items := keys.get("data_per_rank"), list | tuple) and items:
+            keys.setdefault("instances", len(items))
+        return keys
 
-        return job_schema()
+    @classmethod
+    def _complete_schema(cls, schema: types.Schema) -> None:
+        super()._complete_schema(schema)
+        schema |= requires_any(*_RUNNABLE_KEYS) | {"title": "Job"}
+        schema["description"] = "A service or a batch job. A key that is null counts as left out."
+        schema["allOf"] = [
+            {
+                "if": {
+                    "required": ["kind"],
+                    "properties": {"kind": types.matching(types.any_case(kind))},
+                },
+                "then": {"properties": {key: {"type": "null"} for key in cls.keys_marked(other)}},
+            }
+            for kind, other in (("service", BATCH_ONLY), ("batch", SERVICE_ONLY))
+        ]
 
     @model_validator(mode="wrap")
     @classmethod
-    def _report_every_mistake(
+    def _report_every_error(
         cls, data: object, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
     ) -> Self:
-        mistakes = []
-        if isinstance(data, Mapping):
-            data = _with_implied_keys(without_empty_keys(data, cls))
-            if data.keys().isdisjoint(("command", "container", "executor")):
-                mistakes.append(_NOTHING_TO_RUN)
+        errors = []
+        if isinstance(data, Mapping) and all(data.get(key) is None for key in _RUNNABLE_KEYS):
+            errors.append(_NOTHING_TO_RUN)
         try:
             job = build(data)
         except ValidationError as error:
-            mistakes += explain(error, cls)
-            if isinstance(data, dict) and len(mistakes) < MAX_MISTAKES_SHOWN:
-                mistakes += _hidden_by(mistakes, data, build)
+            errors += explain(error, cls)
         else:
-            mistakes += job._excesses()
-            if not mistakes and not is_stored(info):
-                mistakes += job._beyond_mesos()
-            if not mistakes:
+            errors += job._over_limits()
+            if not errors and not is_stored(info):
+                errors += job._beyond_mesos()
+            if not errors:
                 return job
-        raise InvalidJobFields(without_echoes(mistakes))
+        raise InvalidJobFields(without_duplicates(errors))
 
     def _commands(self) -> dict[tuple[str, ...], object]:
         return {
@@ -289,69 +309,42 @@ class Job(BaseModel):
             ("container", "args"): self.container and self.container.args,
         }
 
-    def _excesses(self) -> list[Mistake]:
+    def _over_limits(self) -> list[FieldError]:
         lists = self._commands()
-        found = [m for at, words in lists.items() for m in conflicts.expansion(at, words, self.env)]
+        found = [m for at, words in lists.items() for m in rules.expansion(at, words, self.env)]
         size = len(json.dumps(self.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
-            found.append(Mistake((), f"{message}; put long text in a file, and 'fetch' it"))
+            found.append(FieldError((), f"{message}; put long text in a file, and 'fetch' it"))
         elif not found and self.gang and self.instances * self.launch_cost > MAX_GANG_LAUNCH_COST:
             message = (
                 f"a gang is launched all at once, so with tasks this large it has at most "
                 f"{MAX_GANG_LAUNCH_COST // self.launch_cost:,} instances; 'fetch' long text, "
                 "or give it fewer ports and variables"
             )
-            found.append(Mistake(("gang",), message))
+            found.append(FieldError(("gang",), message))
         return found
 
-    def _beyond_mesos(self) -> Iterator[Mistake]:
-        """What Mesos would accept, and then fail to do."""
+    def _beyond_mesos(self) -> Iterator[FieldError]:
+        """Errors for a job that Mesos would accept and then fail to run."""
         if self.uses_docker and self.resources.get("gpus"):
             why = "Mesos gives no GPU to a docker container; use 'runtime: mesos' in 'container'"
-            yield Mistake(("resources", "gpus"), why)
+            yield FieldError(("resources", "gpus"), why)
         if self.uses_docker and self.volumes and (self.user or "").strip("0").isdecimal():
             why = "Mesos gives volumes to a user by name; name one that agents and image both have"
-            yield Mistake(("user",), why)
+            yield FieldError(("user",), why)
         if (excess := -self.spare_launch_bytes) > 0:
             what = "'env' and the gang's addresses" if self.gang else "'env'"
-            yield Mistake(
+            yield FieldError(
                 ("env",) if self.env else (),
                 f"the command and {what} are {excess:,} bytes more than Mesos can pass to a task; "
                 "put long text in a file, and 'fetch' it",
             )
 
-    @field_validator("kind", mode="before")
-    @classmethod
-    def _read_kind(cls, value: object) -> str:
-        if isinstance(value, str) and "cron" in value.lower():
-            raise ValueError("expected 'service' or 'batch'; a batch job can have a 'schedule'")
-        return values.choice(value, ("service", "batch"))
-
-    @field_validator("instances", mode="before")
-    @classmethod
-    def _read_instances(cls, value: object, info: ValidationInfo) -> int:
-        least = 1 if info.data.get("kind") == "batch" else 0
-        return values.whole_number(value, least, MAX_INSTANCES)
-
-    @field_validator("resources", mode="before")
-    @classmethod
-    def _read_resources(cls, value: object) -> object:
-        return read_amounts(value, DEFAULT_RESOURCES)
-
-    @field_validator("ports", mode="before")
-    @classmethod
-    def _read_list_of_ports(cls, value: object) -> object:
-        if isinstance(value, dict):
-            return values.short_mapping(value, MAX_PORTS)
-        if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
-            raise ValueError("name each port, as in [http, admin] or {http: any, admin: 31005}")
-        values.refuse_repeats(value)
-        return dict.fromkeys(values.short_list(value, MAX_PORTS))
-
     @field_validator("ports")
     @classmethod
     def _complete_ports(cls, ports: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """Appends the ports that only the container names. None stands for any free port."""
         if container := info.data.get("container"):
             ports |= {name: None for name in container.ports if name not in ports}
         if len(ports) > MAX_PORTS:
@@ -368,66 +361,7 @@ class Job(BaseModel):
             return health
         return health.model_copy(update={"port": next(iter(info.data.get("ports", ())), None)})
 
-    @field_validator("parallelism", "retries", "timeout", mode="before")
-    @classmethod
-    def _read_batch_key(cls, value: object, info: ValidationInfo) -> float:
-        if info.field_name == "parallelism":
-            return values.whole_number(value, 1, MAX_INSTANCES)
-        if info.field_name == "retries":
-            return values.whole_number(value, 0, MAX_RETRIES)
-        if seconds := values.duration(value):
-            return seconds
-        raise ValueError("a timeout is at least 1ms; leave it out for none")
-
-    @field_validator("replace_after", mode="before")
-    @classmethod
-    def _read_replace_after(cls, value: object) -> float | str:
-        if isinstance(value, str) and value.strip().lower() == "never":
-            return "never"
-        try:
-            return values.duration(value)
-        except ValueError as error:
-            raise ValueError(f"{error} (or write 'never')") from None
-
-    # Of a key's `before` validators the last runs first, so these two stay last.
-    @field_validator(*BATCH_KEYS, mode="before")
-    @classmethod
-    def _only_in_a_batch_job(cls, value: object, info: ValidationInfo) -> object:
-        if info.data.get("kind") == "service":
-            raise ValueError("only a batch job has this key; a service is always kept running")
-        return value
-
-    @field_validator(*SERVICE_KEYS, mode="before")
-    @classmethod
-    def _only_in_a_service(cls, value: object, info: ValidationInfo) -> object:
-        if info.data.get("kind") == "batch":
-            raise ValueError("only a service has this key; a batch job's tasks end with their run")
-        return value
-
-
-_POSITIONS = {key: position for position, key in enumerate(Job.model_fields)}
-
-
-def _with_implied_keys(keys: dict[str, Any]) -> dict[str, Any]:
-    if "container" in keys:
-        keys.setdefault("ports", {})  # Its validator adds the container's.
-    if isinstance(items := keys.get("data_per_rank"), list | tuple) and items:
-        keys.setdefault("instances", len(items))
-    return keys
-
-
-def _hidden_by(
-    known: list[Mistake], data: dict[str, Any], build: Callable[[object], object]
-) -> list[Mistake]:
-    if (mended := without_wrong_details(data, known)) == data:
-        return []
-    try:
-        build(mended)
-    except ValidationError as error:
-        return [mistake for mistake in explain(error, Job) if mistake not in known]
-    return []
-
 
 def parse_job(data: object) -> Job:
-    """The job that decoded JSON describes. Raises InvalidJob with every mistake."""
+    """The job that decoded JSON describes. Raises InvalidJob with every error."""
     return Job.model_validate(data)

@@ -1,7 +1,10 @@
-"""How much of a command and its variables Mesos can hand to a task.
+"""How large a task's launch is: in bytes for Mesos, and in time for the leader.
 
 Outside Docker, Mesos starts a process by writing its command and environment as JSON into one
 argument, and Linux takes no argument of 128 KiB or more.
+
+A launch's *cost* is the leader's time to build it, counted in ordinary launches. A step launches up
+to a total cost, so that no job can block the loop long enough to cause a failover.
 """
 
 import json
@@ -24,7 +27,19 @@ GANG_ADDRESS_BYTES = 16
 VARIABLE_BYTES = len('{"name":,"type":"VALUE","value":},')
 
 
+# A gang is launched in one step, so its total cost needs a limit of its own.
+MAX_GANG_LAUNCH_COST = 5_000
+
+_TEXTS_PER_TASK = 50
+_BYTES_PER_TASK = 16 * 1024
+_TEXTS_PER_PORT = 5  # it is a resource, a variable and more
+_TASKS_PER_ADDRESS_LIST = 2
+_NOT_SENT = ("constraints", "after", "data_per_rank")
+
+
 class References(NamedTuple):
+    """The $(NAME)s in a command: their number, and what they expand to."""
+
     uses: int
     env_bytes: int
     address_lists: int
@@ -50,7 +65,7 @@ def spare_bytes(
     as_arguments: bool,
     copies: int,
 ) -> int:
-    """What is left of the limit, for variables that are written `copies` times or as arguments."""
+    """The bytes left for more variables. Mesos writes each `copies` times, or as an argument."""
     size = json_bytes([command] if isinstance(command, str) else command)
     if isinstance(command, tuple):
         size += count_references(command, env).env_bytes
@@ -60,22 +75,12 @@ def spare_bytes(
     return (MAX_LAUNCH_BYTES - size) // copies - variables - VARIABLE_BYTES * len(env)
 
 
-# A gang is launched in one step, whatever it weighs.
-MAX_GANG_LAUNCH_COST = 5_000
-
-_TEXTS_PER_TASK = 50
-_BYTES_PER_TASK = 16 * 1024
-_TEXTS_PER_PORT = 5  # it is a resource, a variable and more
-_TASKS_PER_ADDRESS_LIST = 2
-_NOT_SENT = ("constraints", "after", "data_per_rank")
-
-
 def cost_of_texts(texts: Iterable[str]) -> float:
     return sum(1 / _TEXTS_PER_TASK + len(text) / _BYTES_PER_TASK for text in texts)
 
 
 def cost_of_launch(form: Mapping[str, Any], words: Iterable[str]) -> int:
-    """From its normal form, and the words of its command in which $(NAME) is written out."""
+    """`form` is the job's normal form, and `words` are those in which $(NAME) is expanded."""
     sent = {key: value for key, value in form.items() if key not in _NOT_SENT}
     references = count_references(words, form.get("env", {}))
     return int(

@@ -1,4 +1,4 @@
-"""Which user a task runs as, and which keys of a job give root on an agent or leak there."""
+"""Which user a task runs as, and which jobs would get root on an agent or expose secrets."""
 
 import posixpath
 

@@ -1,17 +1,17 @@
-"""The rules between a job's keys.
+"""The validation rules that involve more than one key of a job.
 
-A rule takes one key's checked value and the keys above it in the model, and yields what is wrong.
-A key with a mistake of its own is missing from those, so that one mistake is reported once.
+A rule takes one key's validated value and the keys above it in the model, and yields the errors.
+A key that has an error of its own is missing from those, so that each error is reported once.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
 from typing import Any, TypeVar
 
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from hasched.spec.dependencies import Need, service_variable
-from hasched.spec.field_errors import Mistake, refuse
+from hasched.spec.field_errors import FieldError, raise_errors
 from hasched.spec.launch_size import count_references
 from hasched.spec.sections.container import Container
 from hasched.spec.sections.executor import Executor
@@ -25,40 +25,56 @@ MAX_REFERENCES = 1_000
 MAX_ADDRESS_REFERENCES = 100
 
 _Value = TypeVar("_Value")
-_Above = Mapping[str, Any]
-_Found = Iterator[str | Mistake]
+_EarlierKeys = Mapping[str, Any]
+_Errors = Iterator[str | FieldError]
 
 
-def checked_by(rule: Callable[[_Value, _Above], _Found]) -> AfterValidator:
+def checked_by(rule: Callable[[_Value, _EarlierKeys], _Errors]) -> AfterValidator:
     def check(value: _Value, info: ValidationInfo) -> _Value:
         if value is not None:
             found = rule(value, info.data)
-            refuse([Mistake((), each) if isinstance(each, str) else each for each in found])
+            raise_errors(
+                [FieldError((), each) if isinstance(each, str) else each for each in found]
+            )
         return value
 
     return AfterValidator(check)
 
 
-def executor(_: Executor, job: _Above) -> _Found:
+def only_for(kind: str, reason: str) -> BeforeValidator:
+    def check(value: object, info: ValidationInfo) -> object:
+        if info.data.get("kind", kind) != kind:
+            raise ValueError(reason)
+        return value
+
+    return BeforeValidator(check)
+
+
+def instances(count: int, job: _EarlierKeys) -> _Errors:
+    if count == 0 and job.get("kind") == "batch":
+        yield "a batch job has at least 1 instance; only a service may have 0"
+
+
+def executor(_: Executor, job: _EarlierKeys) -> _Errors:
     if job.get("command"):
         yield "an executor runs the tasks in its own way; remove the job's 'command', or use 'data'"
 
 
-def container(container: Container, job: _Above) -> _Found:
+def container(container: Container, job: _EarlierKeys) -> _Errors:
     executor = job.get("executor")
     if container.args and (executor or job.get("command")):
-        yield Mistake(("args",), "these are for the image's entrypoint; add them to the command")
+        yield FieldError(("args",), "these are for the image's entrypoint; add them to the command")
     if container.ports and executor and executor.shared:
-        yield Mistake(("ports",), "a shared executor's container cannot map each task's ports")
+        yield FieldError(("ports",), "a shared executor's container cannot map each task's ports")
 
 
-def env(env: dict[str, str], job: _Above) -> _Found:
+def env(env: dict[str, str], job: _EarlierKeys) -> _Errors:
     if taken := sorted(env.keys() & map(port_variable, job.get("ports", ()))):
         yield f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here"
 
 
-def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> Iterator[Mistake]:
-    """The leader writes $(NAME) out for each task, and a short list can stand for gigabytes."""
+def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> Iterator[FieldError]:
+    """Limits $(NAME), which the leader expands for each task. A short list can become gigabytes."""
     if not isinstance(words, tuple):
         return
     uses, size, lists = count_references(words, env)
@@ -72,23 +88,23 @@ def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> I
         what = f"it names {lists:,} lists of addresses, and the limit is {MAX_ADDRESS_REFERENCES}"
     else:
         return
-    yield Mistake(path, f"{what}; let the program read the variables")
+    yield FieldError(path, f"{what}; let the program read the variables")
 
 
-def secrets(secrets: dict[str, str], job: _Above) -> _Found:
+def secrets(secrets: dict[str, str], job: _EarlierKeys) -> _Errors:
     for name in sorted(secrets.keys() & job.get("env", {}).keys()):
-        yield Mistake((name,), "'env' sets this variable too; keep one")
+        yield FieldError((name,), "'env' sets this variable too; keep one")
     for name in sorted(secrets.keys() & map(port_variable, job.get("ports", ()))):
-        yield Mistake((name,), "the scheduler sets this variable from 'ports'; remove it here")
+        yield FieldError((name,), "the scheduler sets this variable from 'ports'; remove it here")
 
 
-def workdir(_: str, job: _Above) -> _Found:
+def workdir(_: str, job: _EarlierKeys) -> _Errors:
     runs_entrypoint = job.get("command", ...) is None and job.get("executor", ...) is None
     if runs_entrypoint and job.get("container") and job["container"].runtime == "mesos":
         yield "the mesos runtime starts an entrypoint where the image says; give a 'command'"
 
 
-def needs(needs: tuple[Need, ...], job: _Above) -> _Found:
+def needs(needs: tuple[Need, ...], job: _EarlierKeys) -> _Errors:
     refuse_repeats(need.job for need in needs)
     if any(need.job == job.get("name") for need in needs):
         yield "a job cannot need itself; remove its own name"
@@ -100,7 +116,7 @@ def needs(needs: tuple[Need, ...], job: _Above) -> _Found:
             yield f"{one!r} and {other!r} collide in the variables {longer}*; rename one"
 
 
-def health(health: Health, job: _Above) -> _Found:
+def health(health: Health, job: _EarlierKeys) -> _Errors:
     if job.get("executor"):
         yield "Mesos runs no health check for a custom executor; remove one of them"
     elif not health.command and "ports" in job and "container" in job:
@@ -109,12 +125,12 @@ def health(health: Health, job: _Above) -> _Found:
         if port is None:
             yield "there is no port to check; give the job one, as in ports: [http]"
         elif port not in job["ports"]:
-            yield Mistake(("port",), f"{port!r} is not one of the job's 'ports'")
+            yield FieldError(("port",), f"{port!r} is not one of the job's 'ports'")
         elif inside and inside.protocol == "udp":
-            yield Mistake(("port",), f"{port!r} is a UDP port, and this check needs TCP")
+            yield FieldError(("port",), f"{port!r} is a UDP port, and this check needs TCP")
 
 
-def volumes(volumes: tuple[Volume, ...], job: _Above) -> _Found:
+def volumes(volumes: tuple[Volume, ...], job: _EarlierKeys) -> _Errors:
     if not volumes:
         return
     refuse_repeats(volume.path for volume in volumes)
@@ -129,23 +145,23 @@ def volumes(volumes: tuple[Volume, ...], job: _Above) -> _Found:
         yield "the docker runtime mounts no volume for a custom executor; use 'runtime: mesos'"
 
 
-def update(update: Update, job: _Above) -> _Found:
+def update(update: Update, job: _EarlierKeys) -> _Errors:
     if update.max_surge and job.get("volumes"):
         yield "two tasks cannot share a rank's volumes; use max_surge 0 and max_unavailable above 0"
 
 
-def gang(gang: Gang, job: _Above) -> _Found:
+def gang(gang: Gang, job: _EarlierKeys) -> _Errors:
     if (size := job.get("instances")) is None:
         return
     if size > MAX_GANG_SIZE:
         yield f"a gang has at most {MAX_GANG_SIZE:,} instances"
     if gang.ends_with is not None and gang.ends_with >= size:
-        yield Mistake(("ends_with",), f"the ranks are 0 to {size - 1}")
+        yield FieldError(("ends_with",), f"the ranks are 0 to {size - 1}")
     if (job.get("parallelism") or size) < size:
         yield f"all {size:,} ranks of a gang run at once; remove 'parallelism'"
 
 
-def after(after: tuple[str, ...], job: _Above) -> _Found:
+def after(after: tuple[str, ...], job: _EarlierKeys) -> _Errors:
     refuse_repeats(after)
     if job.get("name") in after:
         yield "a job cannot run after itself; remove its own name"
@@ -153,14 +169,14 @@ def after(after: tuple[str, ...], job: _Above) -> _Found:
         yield "a job runs on a 'schedule' or after others, not both; schedule the first job only"
 
 
-def data(_: object, job: _Above) -> _Found:
+def data(_: object, job: _EarlierKeys) -> _Errors:
     if job.get("executor", ...) is None:
         yield "only an 'executor' receives data; use 'env' for a command"
     if job.get("data") is not None or job.get("data_base64") is not None:
         yield "keep one of 'data', 'data_base64' and 'data_per_rank'"
 
 
-def data_per_rank(items: tuple[str, ...], job: _Above) -> _Found:
+def data_per_rank(items: tuple[str, ...], job: _EarlierKeys) -> _Errors:
     yield from data(items, job)
     if not items:
         yield "the list is empty; give each rank an item"

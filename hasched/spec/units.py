@@ -1,4 +1,4 @@
-"""Numbers, durations and sizes as people write them.
+"""Parses numbers, durations and sizes as people write them.
 
 Every parser raises ValueError with the cause. Arithmetic is decimal, so 1.1h is exact.
 """
@@ -13,7 +13,7 @@ _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000, "ms":
 _KIBIBYTES = {"k": 1, "m": 1024, "g": 1024**2, "t": 1024**3}
 
 _DIGITS = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
-# The JSON Schema has these three too.
+# The JSON Schema uses these three patterns too.
 NUMBER = rf"[-+]?{_DIGITS}(?:[eE][-+]?[0-9]{{1,3}})?"
 DURATION = rf"(?:{_DIGITS} ?(?:ms|[dhms]) ?){{1,5}}"
 SIZE = rf"({_DIGITS}) ?([kmgtKMGT])[iI]?[bB]?"
@@ -54,11 +54,11 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The one spelling of a duration that is not negative, such as "1m30s"."""
-    remainder = round(seconds * 1000)
+    """The canonical spelling of a duration, such as "1m30s"."""
+    milliseconds = round(seconds * 1000)
     text = ""
     for unit, length in _MILLISECONDS.items():
-        count, remainder = divmod(remainder, length)
+        count, milliseconds = divmod(milliseconds, length)
         if count:
             text += f"{count}{unit}"
     return text or "0s"

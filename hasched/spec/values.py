@@ -1,9 +1,10 @@
-"""Readers for the single values in a job: names, text, counts, amounts and durations.
+"""Parsers for the single values in a job: names, text, counts, amounts and durations.
 
-Each takes whatever JSON can hold, and returns the one canonical value or raises ValueError.
-They stand in for pydantic's conversions, which take `true` for 1 and "nan" for a number.
+Each takes whatever JSON can hold, and returns the canonical value or raises ValueError.
+They replace pydantic's conversions, which take `true` for 1 and "nan" for a number.
 """
 
+import base64
 import difflib
 import math
 import re
@@ -17,6 +18,7 @@ MAX_INSTANCES = 1_000_000
 # The leader writes each of these into every task, and launches hundreds of tasks in one step.
 MAX_PORTS = 250
 MAX_VARIABLES = MAX_LABELS = MAX_WORDS = 1_000
+MAX_RESOURCES = 100
 MAX_NAME_LENGTH = 100
 MAX_LINE_BYTES = 4_000
 # Linux refuses to run a program with an argument or a variable of more than 128 KiB.
@@ -25,7 +27,7 @@ MAX_AMOUNT = 1_000_000_000
 
 TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
-# The JSON Schema has these too, so they keep to what JavaScript reads in the same way.
+# The JSON Schema uses these patterns too, so they must mean the same in JavaScript.
 JOB_NAME = r"[a-z0-9][a-z0-9._-]*"
 PORT_NAME = r"[A-Za-z][A-Za-z0-9._-]*"
 LABEL_NAME = r"[^\x00-\x1f\x7f]+"
@@ -37,7 +39,7 @@ SET_BY_SCHEDULER = (
     "HASCHED_(JOB|RUN|RANK|SIZE|ATTEMPT|TASK_ID|HOST|HOSTS|PEERS|SCHEDULED_AT|SERVICE_.*)"
 )
 
-# Any name is a valid resource, so a job with one of these slips would wait for ever.
+# Any name is a valid resource, so a job with one of these misspellings would wait for ever.
 MESOS_SPELLING = {
     **{name: name for name in ("cpus", "mem", "disk", "gpus", "ports")},
     "cpu": "cpus",
@@ -92,6 +94,15 @@ def line(value: object) -> str:
     return written
 
 
+def base64_text(value: object) -> str:
+    """Base64 in its canonical spelling. The input may be broken into lines."""
+    encoded = "".join(text(value).split())
+    try:
+        return base64.b64encode(base64.b64decode(encoded, validate=True)).decode()
+    except ValueError:
+        raise ValueError("this is not base64: use A-Z, a-z, 0-9, + and /, padded with =") from None
+
+
 def sandbox_path(value: object) -> str:
     path = line(value)
     if path.startswith("/") or ".." in path.split("/") or not path.strip("./"):
@@ -102,7 +113,7 @@ def sandbox_path(value: object) -> str:
 def command(value: object) -> str | tuple[str, ...]:
     if not isinstance(value, str | list | tuple):
         raise ValueError(f"expected text or a list of text, not {describe(value)}")
-    words = tuple(map(text, [value] if isinstance(value, str) else short_list(value, MAX_WORDS)))
+    words = tuple(map(text, [value] if isinstance(value, str) else limited_list(value, MAX_WORDS)))
     if not words or not words[0].strip():
         raise ValueError("there is nothing to run; name a program")
     return words[0] if isinstance(value, str) else words
@@ -128,7 +139,7 @@ def choice(value: object, words: Sequence[str]) -> str:
     raise ValueError(f"expected {listed}, not {describe(value)}{advice}")
 
 
-def short_list(value: object, most: int) -> Sequence[object]:
+def limited_list(value: object, most: int) -> Sequence[object]:
     if not isinstance(value, list | tuple):
         raise ValueError(f"expected a list, as in [a, b], not {describe(value)}")
     if len(value) > most:
@@ -136,7 +147,7 @@ def short_list(value: object, most: int) -> Sequence[object]:
     return value
 
 
-def short_mapping(value: object, most: int) -> object:
+def limited_mapping(value: object, most: int) -> object:
     if isinstance(value, dict) and len(value) > most:
         raise ValueError(f"the mapping has {len(value):,} keys, and the limit is {most:,}")
     return value
@@ -206,7 +217,7 @@ def secret_name(value: object) -> str:
     try:
         return file_name(value)
     except ValueError:
-        # Not quoted, since the likely slip is to write the secret itself.
+        # Not quoted, since the value may be the secret itself.
         raise ValueError(
             f"expected the name of a file in the secrets folder: up to {MAX_NAME_LENGTH} letters, "
             "digits, '.', '_' and '-', not starting with '.' or '-'"
@@ -270,6 +281,16 @@ def port_number(value: object) -> int | None:
         raise ValueError("expected 'any', or a port number from 1 to 65535") from None
 
 
+def ports(value: object) -> object:
+    """Ports by name. A list of names asks for any free port for each."""
+    if isinstance(value, dict):
+        return value
+    if not isinstance(value, list | tuple) or not all(isinstance(name, str) for name in value):
+        raise ValueError("name each port, as in [http, admin] or {http: any, admin: 31005}")
+    refuse_repeats(value)
+    return dict.fromkeys(limited_list(value, MAX_PORTS))
+
+
 def amount(resource: str, value: object) -> float:
     """How much of a resource, in the thousandths that Mesos counts in."""
     if resource == "cpus" and isinstance(value, str) and re.fullmatch("[0-9]{1,9}m", value):
@@ -297,6 +318,15 @@ def duration(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError(f"expected a duration such as 90s or 1m30s, not {describe(value)}")
     return parse_duration(f"{_number(value):.15e}")
+
+
+def duration_or_never(value: object) -> float | str:
+    if isinstance(value, str) and value.strip().lower() == "never":
+        return "never"
+    try:
+        return duration(value)
+    except ValueError as error:
+        raise ValueError(f"{error} (or write 'never')") from None
 
 
 def positive_duration(value: object) -> float:

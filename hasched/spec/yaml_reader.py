@@ -1,243 +1,261 @@
-"""The bytes of a YAML or JSON file in, trees that remember their lines out.
+"""Parses YAML or JSON text into lists, dicts and text that remember their line numbers.
 
-Every scalar but null stays the text that was typed, so `1.10`, `010` and `no` reach an
-environment variable unchanged; the job model decides what is a number. Knows nothing of jobs.
+Every scalar but null stays the text that was typed, so `1.10`, `010` and `no` reach an environment
+variable unchanged. Values are built from ruamel.yaml's events, so that a file past a limit is
+refused before it has been read in full. This module knows nothing of jobs.
 """
 
+import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice, pairwise
+from typing import Any
 
-from ruamel.yaml import events
+from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import Reader, ReaderError
 
-from hasched.spec.field_errors import MAX_MISTAKES_SHOWN
-from hasched.spec.syntax import MAX_FILE_BYTES, Unreadable, as_yaml, explain_syntax, parse
 from hasched.spec.units import quote
 
 MAX_DEPTH = 20
-MAX_ENTRIES = 20_000
-# Aliases count each time they are used: a few lines of them can stand for gigabytes.
+MAX_ITEMS = 20_000
+# An alias counts each time it is used: a few lines of aliases can stand for gigabytes.
 MAX_VALUES = 500_000
-MAX_VALUES_IN_ENTRY = 60_000
-MAX_CHARACTERS = 4 * MAX_FILE_BYTES
+MAX_VALUES_IN_ITEM = 60_000
+MAX_CHARACTERS = 16 * 1024 * 1024
 
 _NULLS = ("", "~", "null", "Null", "NULL")
-_TEXT_TAG = "tag:yaml.org,2002:str"
-_MERGE_KEY = "<<"
-# No quote or bracket can hide a `---` at the start of a line. Directives above it go with it.
-_DOCUMENT_START = re.compile(r"^(?:%.*+\n(?:[%#].*+\n|\n){0,20}+)?---(?!\S)", re.MULTILINE)
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
+_SYNTAX_ADVICE = (
+    "use plain spaces, not tabs or no-break ones, to indent and after a key's ':', "
+    "and put text that holds symbols in single quotes"
+)
+# A `---` at the start of a line always starts a document. Directives above it belong to it.
+_DOCUMENT_START = re.compile(r"^(?:%.*+\n(?:[%#].*+\n|\n){0,20}+)?---(?!\S)", re.MULTILINE)
+_PAST_INDENTATION = re.compile(r"^\t[ \t]*+(?:#.*)?$|\S.*", re.MULTILINE)
+
+# An unclosed string or comment still matches, so that no text is searched twice.
+_JSON_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_JSON_COMMENT = re.compile(rf"{_JSON_STRING}|//.*|/\*(?s:.*?)(?:\*/|(\Z))")
+_JSON_TRAILING_COMMA = re.compile(rf"{_JSON_STRING}|,(?=\s*+[\]}}])")
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+# JSON allows these unescaped in a string. YAML refuses them, or reads them as line breaks.
+_JSON_ONLY = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-class _TooLarge(Unreadable):
-    """The later documents are not read either."""
+class LineError(Exception):
+    """An error in a file. Line 0 stands for the file as a whole."""
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
 
 
-@dataclass
-class Node:
-    line: int
-    value: "str | list[Node] | dict[str, Node] | None"
-    key_lines: dict[str, int] = field(default_factory=dict)
-    has_anchor: bool = False
-
-    def data(self) -> object:
-        """The tree as plain lists, dicts and text."""
-        match self.value:
-            case list(items):
-                return [item.data() for item in items]
-            case dict(entries):
-                return {key: node.data() for key, node in entries.items()}
-        return self.value
-
-    def get(self, key: str) -> "str | list[Node] | dict[str, Node] | None":
-        found = self.value.get(key) if isinstance(self.value, dict) else None
-        return found.value if found else None
-
-    def line_of(self, path: tuple[str | int, ...]) -> int:
-        """The line of the last key or list item along `path` that is in the file."""
-        node, line = self, self.line
-        for step in path:
-            if isinstance(node.value, dict) and (key := str(step)) in node.value:
-                node, line = node.value[key], node.key_lines[key]
-            elif isinstance(node.value, list) and isinstance(step, int):
-                node = node.value[step]
-                line = node.line
-            else:
-                break
-        return line
+class _LimitExceeded(LineError):
+    """Ends the reading of the whole file, where a syntax error ends only its document."""
 
 
-def read_entries(content: bytes, mistakes: list[tuple[int, str]]) -> Iterator[Node]:
-    """The tree of each document, or of each item where the document is a list.
+class _Mapping(dict[str, Any]):
+    lines: dict[str, int]
 
-    Adds to `mistakes` those that reading can go on after, which a broken document is.
+
+class _Sequence(list[Any]):
+    lines: dict[int, int]
+
+
+def line_of(value: Any, path: tuple[str | int, ...], line: int) -> int:
+    """The line of the last step of `path` that is in the file, or else `line`."""
+    for step in path:
+        if step not in getattr(value, "lines", ()):
+            break
+        value, line = value[step], value.lines[step]
+    return line
+
+
+def read_items(text: str, errors: list[LineError]) -> Iterator[tuple[int, Any]]:
+    """Yields the line and value of each document, or of each item if the document is a list.
+
+    Appends to `errors` and goes on where it can. Raises LineError for a file past a limit.
     """
-    text = as_yaml(content, mistakes)
-    starts = [found.start() for found in islice(_DOCUMENT_START.finditer(text), MAX_ENTRIES + 1)]
-    if len(starts) > MAX_ENTRIES:
-        raise Unreadable(None, f"a file has at most {MAX_ENTRIES:,} documents; split it")
-    builder = _TreeBuilder(mistakes)
+    starts = [found.start() for found in islice(_DOCUMENT_START.finditer(text), MAX_ITEMS + 1)]
+    if len(starts) > MAX_ITEMS:
+        raise LineError(0, f"a file has at most {MAX_ITEMS:,} documents; split it")
+    builder = _Builder(errors)
     for start, end in pairwise([0, *starts, len(text)]):
-        if len(mistakes) > MAX_MISTAKES_SHOWN:
-            return
+        yield from builder.read_document(text[start:end])
+
+
+class _TabReader(Reader):
+    """YAML allows a tab wherever a space separates two tokens, but ruamel.yaml does not.
+
+    Its scanner decides by `peek` and copies by `prefix`, so a tab inside a value stays a tab.
+    """
+
+    _spaced = ""
+
+    def peek(self, index: int = 0) -> str:
+        if not self._spaced:
+            self._spaced = _PAST_INDENTATION.sub(lambda s: s[0].replace("\t", " "), self.buffer)
+        return self._spaced[self.pointer + index]
+
+
+def _json_as_yaml(text: str) -> tuple[str, json.JSONDecodeError | None]:
+    """Rewrites JSON with comments as YAML, line for line. Other text is returned unchanged."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[0] if found.lastindex else " " + "\n" * found[0].count("\n")
+
+    strict = _JSON_TRAILING_COMMA.sub(blank, _JSON_COMMENT.sub(blank, text))
+    try:
+        if _JSON_START.match(strict) and json.loads(strict, parse_int=str):
+            text = _JSON_ONLY.sub(lambda raw: f"\\u{ord(raw[0]):04x}", strict.replace("\t", " "))
+    except json.JSONDecodeError as error:
+        return text, error  # it may still be YAML
+    except RecursionError:
+        pass  # MAX_DEPTH refuses it, with a line number
+    return text, None
+
+
+class _Builder:
+    def __init__(self, errors: list[LineError]) -> None:
+        self._errors = errors
+        self._first_line = 1
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # with its values and characters
+        self._items = self._values = self._values_before_item = self._characters = 0
+
+    def read_document(self, text: str) -> Iterator[tuple[int, Any]]:
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Reader = _TabReader
+        text, json_error = _json_as_yaml(text)
+        self._events: Iterator[Any] = yaml.parse(text)
+        self._anchors.clear()
         try:
-            yield from builder.entries(text[start:end])
-        except _TooLarge:
+            yield from self._read_items()
+        except _LimitExceeded:
             raise
-        except Unreadable as error:
-            mistakes.append((error.line or 0, str(error)))
-
-
-class _TreeBuilder:
-    """Builds from the parser's events, so that limits hold before anything large exists."""
-
-    def __init__(self, mistakes: list[tuple[int, str]]) -> None:
-        self._lines_above = 0
-        self._mistakes = mistakes
-        self._anchors: dict[str, Node] = {}
-        self._entries = self._values = self._values_before_entry = self._characters = 0
-
-    def entries(self, text: str) -> Iterator[Node]:
-        """Of the file's next document."""
-        self._stream = parse(text)
-        try:
-            yield from self._entries_of_documents()
+        except LineError as error:
+            self._errors.append(error)
+        except ReaderError as error:
+            line = self._first_line + text.count("\n", 0, error.position)
+            self._report(line, f"remove the control character U+{error.character:04X}")
         except MarkedYAMLError as error:
-            raise explain_syntax(error, text, self._lines_above) from None
+            self._report_syntax(text, json_error or error)
         except (AssertionError, ValueError, OverflowError):
-            # The parser's way to refuse `%YAML 1.9`, or an escape past the end of Unicode.
-            message = "not valid YAML: a directive or an escape is wrong, here or below"
-            raise Unreadable(self._lines_above + 1, f"{message}; remove it") from None
-        finally:
-            self._lines_above += text.count("\n")
+            # How ruamel.yaml refuses `%YAML 1.9`, or an escape past the end of Unicode.
+            self._report(self._first_line, "not valid YAML: a directive or an escape is wrong")
+        self._first_line += text.count("\n")
 
-    def _entries_of_documents(self) -> Iterator[Node]:
-        """An entry waits for what follows it, since wrong indentation can end it too soon."""
-        entry, depth = None, 0
-        for event in self._stream:
-            if isinstance(event, events.DocumentEndEvent):
-                continue
-            if entry:
-                yield entry
-                entry = None
-            if isinstance(event, events.DocumentStartEvent):
-                self._anchors.clear()
-                depth = 0
-            elif isinstance(event, events.SequenceStartEvent) and not depth:
+    def _report(self, line: int, message: str) -> None:
+        self._errors.append(LineError(line, message))
+
+    def _report_syntax(self, text: str, error: MarkedYAMLError | json.JSONDecodeError) -> None:
+        if isinstance(error, json.JSONDecodeError):
+            self._report(self._first_line + error.lineno - 1, f"not valid JSON: {error.msg}")
+            return
+        # The parser may notice an error some lines after the start of the construct that has it.
+        row, start = error.problem_mark.line, (error.context_mark or error.problem_mark).line
+        row = start if "simple key" in str(error.context) else row
+        began = f" ({error.context} from line {self._first_line + start})" if start != row else ""
+        lines = text.split("\n")
+        near = quote(lines[min(row, len(lines) - 1)] or lines[min(start, len(lines) - 1)])
+        message = f"not valid YAML near {near}: {error.problem[:200]}{began}; {_SYNTAX_ADVICE}"
+        self._report(self._first_line + row, message)
+
+    def _read_items(self) -> Iterator[tuple[int, Any]]:
+        """Holds each item back until the next event, since wrong indentation can cut it short."""
+        item, depth = None, 0
+        for event in self._events:
+            if item and not isinstance(event, events.DocumentEndEvent):
+                yield item
+                item = None
+            if isinstance(event, events.SequenceStartEvent) and not depth:
                 depth = 1
             elif isinstance(event, events.NodeEvent):
-                self._begin_entry(self._lines_above + event.start_mark.line + 1)
-                entry = self._node(event, depth)
+                self._items += 1
+                self._values_before_item = self._values
+                item = self._build(event, depth)
 
-    def _begin_entry(self, line: int) -> None:
-        self._entries += 1
-        self._values_before_entry = self._values
-        if self._entries > MAX_ENTRIES:
-            raise _TooLarge(line, f"a file has at most {MAX_ENTRIES:,} jobs; split it")
-
-    def _node(self, event: events.Event, depth: int) -> Node:
-        line = self._lines_above + event.start_mark.line + 1
+    def _build(self, event: Any, depth: int) -> tuple[int, Any]:
+        line = self._first_line + event.start_mark.line
         if isinstance(event, events.AliasEvent):
-            return self._alias(event.anchor, line, depth)
-        self._count(line, depth, event.value if isinstance(event, events.ScalarEvent) else "")
+            if event.anchor not in self._anchors:
+                advice = "define it, or quote text that starts with '*'"
+                raise LineError(line, f"no anchor {quote(event.anchor)} ends above this; {advice}")
+            value, values, characters = self._anchors[event.anchor]
+            self._count(line, depth, values, characters)
+            return line, value
+        values, characters = self._values, self._characters
+        self._count(line, depth, 1, len(getattr(event, "value", "")))
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            self._report(line, "YAML takes a leading '!' for a tag; quote the value")
         if isinstance(event, events.ScalarEvent):
-            node = Node(
-                line, _quoted(event) if event.style or event.tag else self._bare(event, line)
-            )
+            value = self._scalar(event, line)
         elif isinstance(event, events.SequenceStartEvent):
-            node = Node(line, list(self._children(depth)))
+            children = list(self._children(depth))
+            value = _Sequence(child for _, child in children)
+            value.lines = dict(enumerate(at for at, _ in children))
         else:
-            node = self._mapping(line, depth)
-        if getattr(event, "tag", None) not in (None, _TEXT_TAG):
-            self._mistakes.append((line, "YAML takes a leading '!' for a tag; quote the value"))
-        if anchor := getattr(event, "anchor", None):
-            self._anchors[anchor], node.has_anchor = node, True
-        return node
+            value = self._mapping(depth)
+        if event.anchor:
+            values, characters = self._values - values, self._characters - characters
+            self._anchors[event.anchor] = value, values, characters
+        return line, value
 
-    def _bare(self, event: events.ScalarEvent, line: int) -> str | None:
-        """Text with no quotes, in which what a word processor left would silently stay."""
+    def _children(self, depth: int) -> Iterator[tuple[int, Any]]:
+        while not isinstance(event := next(self._events), events.CollectionEndEvent):
+            yield self._build(event, depth + 1)
+
+    def _scalar(self, event: events.ScalarEvent, line: int) -> str | None:
         text: str = event.value
+        if event.style or event.tag:
+            # JSON escapes an emoji as two surrogates, which the parser does not join.
+            return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         if text in _NULLS:
             return None
+        # Text pasted from a word processor is valid YAML, but not what its author meant.
         if text[0] in _CURLY_QUOTES and text[-1] in _CURLY_QUOTES:
-            advice = "curly quotes are text; use straight ones, in their place or around them"
-            self._mistakes.append((line, advice))
+            self._report(line, "curly quotes are text; use straight ones, instead or around them")
             return text.strip(_CURLY_QUOTES)
         if text != text.strip():
-            advice = "replace the no-break or invisible space with a plain one"
-            self._mistakes.append((line, advice))
+            self._report(line, "replace the no-break or invisible space with a plain one")
         return text.strip()
 
-    def _children(self, depth: int) -> Iterator[Node]:
-        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
-            yield self._node(event, depth + 1)
-
-    def _mapping(self, line: int, depth: int) -> Node:
-        entries: dict[str, Node] = {}
-        lines: dict[str, int] = {}
+    def _mapping(self, depth: int) -> _Mapping:
+        mapping = _Mapping()
+        lines = mapping.lines = {}
         children = self._children(depth)
-        for key, value in zip(children, children, strict=True):
-            if not isinstance(key.value, str):
-                self._mistakes.append((key.line, "a key must be text; put it in quotes"))
-            elif value.value is None and (joined := re.fullmatch(r"(\w+):([^\s/]+)", key.value)):
-                self._mistakes.append(
-                    (key.line, f"put a space after the ':' in {quote(key.value)}")
-                )
-                entries[joined[1]], lines[joined[1]] = Node(key.line, joined[2]), key.line
-            elif key.value in entries:
-                message = f"{quote(key.value)} is already set on line {lines[key.value]}; keep one"
-                self._mistakes.append((key.line, message))
+        for (line, key), (_, value) in zip(children, children, strict=True):
+            if not isinstance(key, str):
+                self._report(line, "a key must be text; put it in quotes")
+            elif value is None and re.fullmatch(r"\w+:[^\s/]+", key):
+                self._report(line, f"put a space after the ':' in {quote(key)}")
+            elif key in mapping:
+                self._report(line, f"{quote(key)} is already set on line {lines[key]}; keep one")
             else:
-                entries[key.value], lines[key.value] = value, key.line
-        if merged := entries.pop(_MERGE_KEY, None):
-            for source in merged.value if isinstance(merged.value, list) else [merged]:
-                if not isinstance(source.value, dict):
-                    self._mistakes.append((lines[_MERGE_KEY], "'<<' takes an alias of a mapping"))
-                    break
-                entries |= {k: node for k, node in source.value.items() if k not in entries}
-                lines = source.key_lines | lines
-        return Node(line, entries, lines)
+                mapping[key], lines[key] = value, line
+        merged, merge_line = mapping.pop("<<", []), lines.pop("<<", 0)
+        for source in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(source, _Mapping):
+                self._report(merge_line, "'<<' takes an alias of a mapping")
+                break
+            for key in [key for key in source if key not in mapping]:
+                mapping[key], lines[key] = source[key], source.lines[key]
+        return mapping
 
-    def _alias(self, anchor: str, line: int, depth: int) -> Node:
-        if anchor not in self._anchors:
-            raise Unreadable(
-                line,
-                f"no anchor {quote(anchor)} ends above this line in this document; "
-                "define it, or quote text that starts with '*'",
-            )
-        self._count_again(self._anchors[anchor], line, depth)
-        return self._anchors[anchor]
-
-    def _count_again(self, node: Node, line: int, depth: int) -> None:
-        self._count(line, depth, node.value if isinstance(node.value, str) else "")
-        if isinstance(node.value, dict):
-            for key, child in node.value.items():
-                self._count(line, depth, key)
-                self._count_again(child, line, depth + 1)
-        elif isinstance(node.value, list):
-            for child in node.value:
-                self._count_again(child, line, depth + 1)
-
-    def _count(self, line: int, depth: int, text: str) -> None:
-        self._values += 1
-        self._characters += len(text)
+    def _count(self, line: int, depth: int, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        expanded = "with its aliases written out,"
         if depth > MAX_DEPTH:
             message = f"values are nested more than {MAX_DEPTH} deep; check the brackets"
-            raise _TooLarge(line, message)
-        if self._values - self._values_before_entry > MAX_VALUES_IN_ENTRY:
-            message = f"with its aliases written out, a job has over {MAX_VALUES_IN_ENTRY:,} values"
-            raise _TooLarge(line, f"{message}; split it")
-        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise _TooLarge(
-                line,
-                f"with its aliases written out, the file has over {MAX_VALUES:,} values "
-                f"or {MAX_CHARACTERS >> 20} MiB of text; split it",
-            )
-
-
-def _quoted(event: events.ScalarEvent) -> str:
-    text: str = event.value
-    # JSON escapes an emoji as two surrogates, which the parser leaves apart.
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        elif self._items > MAX_ITEMS:
+            message = f"a file has at most {MAX_ITEMS:,} jobs; split it"
+        elif self._values - self._values_before_item > MAX_VALUES_IN_ITEM:
+            message = f"{expanded} a job has over {MAX_VALUES_IN_ITEM:,} values; split it"
+        elif self._values > MAX_VALUES:
+            message = f"{expanded} the file has over {MAX_VALUES:,} values; split it"
+        elif self._characters > MAX_CHARACTERS:
+            message = f"{expanded} the file has over {MAX_CHARACTERS >> 20} MiB of text; split it"
+        else:
+            return
+        raise _LimitExceeded(line, message)

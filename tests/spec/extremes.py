@@ -1,10 +1,10 @@
 """Keys at their limits, by what is extreme about them. `extreme_job` makes a job of each."""
 
 from hasched.spec import values
-from hasched.spec.amounts import MAX_RESOURCES
 from hasched.spec.dependencies import MAX_DEPENDENCIES
 from hasched.spec.job import MAX_DATA_ITEMS, MAX_PRIORITY, MAX_RETRIES, MAX_SECRETS
 from hasched.spec.sections.gang import MAX_GANG_SIZE
+from hasched.spec.values import MAX_RESOURCES
 
 LONGEST, SHORTEST = "36500d", "1ms"
 MOST = values.MAX_INSTANCES

@@ -17,7 +17,7 @@ text = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=2
 names = st.text("abc", min_size=1, max_size=5)
 other_jobs = st.text("xyz", min_size=1, max_size=3)
 amounts = st.integers(1, 10**12).map(lambda thousandths: thousandths / 1000)
-durations = st.floats(0.001, 3e9) | st.sampled_from(["500ms", "1m30s"])
+duration_keys = st.floats(0.001, 3e9) | st.sampled_from(["500ms", "1m30s"])
 flags = st.sampled_from([True, False, "true", "False", "yes"])
 commands = names | st.tuples(names, text)
 resources = st.dictionaries(names | st.sampled_from(["cpus", "mem", "disk"]), amounts, max_size=3)
@@ -78,7 +78,7 @@ _ANY_JOB = _mapping(
     placement=st.sampled_from(["spread", "pack", "spread by rack"]),
     priority=st.integers(-1_000_000, 1_000_000),
     needs=st.lists(_needs, max_size=3, unique_by=lambda n: n if isinstance(n, str) else n["job"]),
-    stop_grace=durations | st.just(0),
+    stop_grace=duration_keys | st.just(0),
 )
 
 
@@ -95,7 +95,7 @@ def job_data(draw, kind=None):
         job["health"] = draw(_health(job))
     job |= draw(_service_keys(job) if job["kind"] == "service" else _batch_keys(job))
     if "volumes" not in job:
-        job |= draw(_mapping(replace_after=durations | st.sampled_from(["never", 0])))
+        job |= draw(_mapping(replace_after=duration_keys | st.sampled_from(["never", 0])))
     return job
 
 
@@ -157,7 +157,10 @@ def _health(draw, job):
         port = draw(st.sampled_from(ports))
         kinds += [{"http": "/"}, {"http": "/up", "port": port}, {"tcp": True}, {"tcp": port}]
     timing = _mapping(
-        interval=durations, timeout=durations, grace=durations, failures=st.integers(1, 9)
+        interval=duration_keys,
+        timeout=duration_keys,
+        grace=duration_keys,
+        failures=st.integers(1, 9),
     )
     return draw(st.sampled_from(kinds)) | draw(timing)
 
@@ -175,7 +178,7 @@ def _service_keys(draw, job):
         limits |= _mapping(max_unavailable=st.integers(0, 5), max_surge=st.integers(1, 5))
     rest = _mapping(
         canary=st.integers(0, 5),
-        deadline=durations,
+        deadline=duration_keys,
         rollback=flags,
         min_ready=st.sampled_from([0, "1ms", 1]),
     )
@@ -185,7 +188,7 @@ def _service_keys(draw, job):
 @st.composite
 def _batch_keys(draw, job):
     size = job.get("instances", len(job.get("data_per_rank", "1")))
-    keys = draw(_mapping(retries=st.integers(0, 1_000_000), timeout=durations))
+    keys = draw(_mapping(retries=st.integers(0, 1_000_000), timeout=duration_keys))
     if size <= 1_000 and draw(st.booleans()):
         keys["gang"] = draw(flags | _mapping(ends_with=st.integers(0, size - 1)))
     else:

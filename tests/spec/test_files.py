@@ -45,6 +45,7 @@ SPELLINGS = {
     + json.dumps(WEB.normal_form())[1:-1]
     + ", // last\n}",
     "empty key": CLEAN + "env:\n",
+    "CR alone": CLEAN.replace("\n", "\r"),
     "JSON with tabs": json.dumps(WEB.normal_form(), indent="\t"),
     "compact JSON list": json.dumps([WEB.normal_form()], separators=(",", ":")),
 }
@@ -109,42 +110,28 @@ def test_a_broken_document_hides_neither_earlier_jobs_nor_later_documents():
         "- {name: a, kind: x, command: x}\n- name: b\n kind: batch\n"
         "---\nname: 'open\n"
         "--- {name: c, env: *none}\n"
-        f"---\n{HEAD}instances: x # \x1b\n"
+        f"--- # \x1b\n---\n{HEAD}instances: x\n"
     ) == [
         "f:1: kind",
-        "f:3: not valid YAML",
-        "f:6: not valid YAML",
-        "f:6: no anchor 'none' ends above this line in this document",
-        "f:11: remove the control character U+001B",
-        "f:11: instances",
+        "f:3: not valid YAML near ' kind",
+        'f:6: not valid YAML near "name',
+        "f:6: no anchor 'none' ends above this",
+        "f:7: remove the control character U+001B",
+        "f:12: instances",
     ]
 
 
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
-        ("health: {http: /, port: nope, interval: x}", ["health.interval", "health.port"]),
-        ("container: {image: a b, args: [x]}", ["container.image", "container.args"]),
-        ("executor: {command: x, shard: true}", ["executor.shard", "executor"]),
-        ("needs: [web, B]", ["needs.1.job", "needs"]),
-        ("ports: {a: 80, b: 80, c: x}", ["ports.c", "ports"]),
-        ("update: {min_ready: 1h, canary: x}", ["update.canary", "update"]),
-        # Nor does the second look find what is not there.
         ("update: {min_ready: 1h, deadline: x}", ["update.deadline"]),
         ("health: {htp: /}", ["health.htp"]),
         ("ports: {a: x}\nhealth: {tcp: a}", ["ports.a"]),
         ("container: {imag: x}", ["container.imag"]),
     ],
 )
-def test_a_wrong_detail_hides_no_conflict(keys, expected):
+def test_an_invalid_value_causes_no_second_error(keys, expected):
     assert places(HEAD + keys) == [f"f:4: {place}" for place in expected]
-
-
-def test_a_wrong_job_hides_no_cycle():
-    assert places(
-        "- {name: a, kind: service, command: x, needs: [{job: b}], user: []}\n"
-        "- {name: b, kind: service, command: x, needs: [a]}\n"
-    ) == ["f:1: user", "f:1: needs"]
 
 
 def test_a_folder_is_named_as_one(tmp_path):
@@ -242,12 +229,12 @@ DEEP_ALIASES = "a0: &a0 x\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in ran
 REFUSALS = {
     "f: there is no job in it": "# only a comment\n",
     "f:1: expected a mapping": "just words\n",
-    "f:4: this is not UTF-8": (HEAD + "# café\n").encode("latin-1"),
+    "f: line 4 is not UTF-8": (HEAD + "# café\n").encode("latin-1"),
     "f:4: remove the control character U+001B": HEAD + "# \x1b\n",
-    "indent with spaces, not tabs": HEAD + "env:\n\tA: b\n",
+    r"f:5: not valid YAML near '\tA: b'": HEAD + "env:\n\tA: b\n",
     "f:3: not valid YAML": HEAD.replace("serve\n", "echo a: b\n"),
     "from line 4": HEAD + "ports: [http\n\n",
-    "use single quotes": HEAD + 'env: {A: "\\d"}\n',
+    "unknown escape character 'd'": HEAD + 'env: {A: "\\d"}\n',
     "a directive or an escape": "%YAML 1.9\n---\n" + HEAD,
     "f:3: YAML takes a leading '!'": HEAD.replace("serve\n", "! grep x\n"),
     "f:5: env.A: expected text, not an empty value": HEAD + "env:\n  A:\n",
@@ -255,22 +242,22 @@ REFUSALS = {
     "f:4: '<<' takes an alias": HEAD + "<<: base\n",
     "f:4: no anchor 'loop'": HEAD + "env: &loop {A: *loop}\n",
     "f:1: values are nested more than 20 deep": "[" * 100_000,
-    "f:21: values are nested more than 20 deep": DEEP_ALIASES,
+    "f:345: with its aliases written out": DEEP_ALIASES,
     "a job has over 60,000 values": MANY_ALIASES,
     "over 500,000 values": f"- x-a: &a [{'x,' * 100}]\n- x-b: &b [{'*a,' * 500}]\n"
     + "- x-c: *b\n" * 10,
-    "or 16 MiB of text": f"x-a: &a {'x' * 20_000}\nx-b: [{'*a,' * 1_000}]\n",
+    "over 16 MiB of text": f"x-a: &a {'x' * 20_000}\nx-b: [{'*a,' * 1_000}]\n",
     "f: a file has at most 20,000 documents": "---\n" * 20_001,
     "f:20001: a file has at most 20,000 jobs": "-\n" * 20_001,
     "f:4: instances: expected a whole number": HEAD + "instances: " + "9" * 10_000,
-    "f:1: this is not text": b"\x7fELF\x02\x01\x01\0\0\0",
+    "f:1: remove the control character U+007F": b"\x7fELF\x02\x01\x01\0\0\0",
     "f:3: curly quotes": HEAD.replace("serve\n", "\u201cserve it\u201d\n"),
     "f:4: replace the no-break": HEAD + "user: \xa0www\n",
-    "invisible space with a plain one": "name:\xa0web\nkind: service\n",
-    "f:4: not valid YAML: could not find expected ':'; put a space": HEAD + "instances:3\n",
+    "use plain spaces, not tabs or no-break ones": "name:\xa0web\nkind: service\n",
+    "f:4: not valid YAML near 'instances:3'": HEAD + "instances:3\n",
     "put a space after the ':' in 'cpus:1'": HEAD + "resources: {cpus:1}\n",
-    "remove the Markdown fence": f"```yaml\n{HEAD}```\n",
-    "fills in no templates": HEAD + "env: {A: ${B}}\n",
+    "f:1: not valid YAML near '```yaml'": f"```yaml\n{HEAD}```\n",
+    "put text that holds symbols in single quotes": HEAD + "env: {A: ${B}}\n",
     "f:3: not valid JSON: Expecting ','": '// web\n{"name": "a"\n"kind": "batch"}',
     "as in 'ports: {http: 8080}'": HEAD + "ports: [8080]\n",
     "'container: {ports: {http: 80}}'": HEAD + "ports: ['8080:80']\n",
@@ -281,11 +268,6 @@ REFUSALS = {
     "did you mean 'container.image'?": HEAD.replace("command", "image"),
     "did you mean 'my-app'?": HEAD.replace("web", "My App"),
     "start its name with 'x-'": HEAD + "defaults: &defaults {A: b}\n",
-    "has no 'jobs' key": "jobs:\n- name: a\n",
-    "`hasched import marathon FILE`": '{"id": "/web", "cmd": "serve", "cpus": 1}',
-    "a Kubernetes manifest": "apiVersion: apps/v1\nkind: Deployment\n",
-    "a Compose file": "services:\n  web: {image: nginx}\n",
-    "a Nomad job": 'job "web" {\n  type = "service"\n}\n',
     "f: a file is at most 4 MiB": "#" * 5_000_000,
 }
 
@@ -294,6 +276,20 @@ REFUSALS = {
 def test_a_bad_file_names_the_cause(problem):
     [found] = problems(REFUSALS[problem])
     assert problem in found
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("jobs:\n- name: a\n", "make the list of jobs the whole file"),
+        ('{"id": "/web", "cmd": "serve", "cpus": 1}', "`hasched import marathon FILE`"),
+        ('{"apps": []}', "`hasched import marathon FILE`"),
+        ("apiVersion: apps/v1\nkind: Deployment\n", "does not read Kubernetes manifests"),
+        ("services:\n  web: {image: nginx}\n", "does not read Compose files"),
+    ],
+)
+def test_another_schedulers_file_is_named_as_one(text, advice):
+    assert advice in "\n".join(problems(text))
 
 
 def test_a_flood_of_mistakes_is_cut_short():

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hasched import InvalidJob, Job
+from hasched.spec.field_errors import nested_model
 from hasched.spec.job import parse_job
-from hasched.spec.sections.base import section_in
 from hasched.spec.values import port_variable
 from tests.spec.strategies import job_data
 
@@ -73,7 +73,7 @@ def test_port_variables():
         ({"name": "a" * 101}, "at most 100 characters"),
         ({"kind": "cron"}, "kind: expected 'service' or 'batch'"),
         ({"instances": True}, "instances: expected a number, not true"),
-        ({"instances": 0}, "whole number from 1 to 1,000,000"),
+        ({"instances": 0}, "a batch job has at least 1 instance"),
         ({"instances": 1.5}, "whole number"),
         ({"instances": 1_000_001}, "whole number"),
         ({"command": None}, "command: this key is required"),
@@ -169,7 +169,7 @@ def test_any_json_is_a_storable_job_or_printable_problems(keys):
 NESTED_KEYS = [
     (key, inner)
     for key, field in Job.model_fields.items()
-    if (section := section_in(field.annotation))
+    if (section := nested_model(field.annotation))
     for inner in section.model_fields
 ]
 

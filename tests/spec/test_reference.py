@@ -7,12 +7,12 @@ import pytest
 from ruamel.yaml import YAML
 
 from hasched import Job
-from hasched.spec.sections.base import section_in
+from hasched.spec.field_errors import nested_model
 from hasched.spec.sections.placement import Constraint
 
 PAGE = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
 SECTIONS = {
-    key: s for key, field in Job.model_fields.items() if (s := section_in(field.annotation))
+    key: s for key, field in Job.model_fields.items() if (s := nested_model(field.annotation))
 }
 MODELS = {"## Keys": Job} | {f"### `{key}`": section for key, section in SECTIONS.items()}
 # The least that each model needs beside the key whose default is read.

@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from click.testing import CliRunner
@@ -11,8 +12,9 @@ from ruamel.yaml import YAML
 
 from hasched import InvalidJob, Job
 from hasched.cli.jobs.schema import schema
-from hasched.spec.job import parse_job
-from hasched.spec.schema import job_file_schema
+from hasched.spec.field_types import PositiveDuration
+from hasched.spec.job import BATCH_ONLY, parse_job
+from hasched.spec.schema import job_file_schema, job_schema
 from tests.spec.extremes import EXTREMES, extreme_job
 from tests.spec.strategies import job_data
 from tests.spec.test_files import HEAD, load
@@ -50,15 +52,30 @@ def test_the_command_prints_a_well_formed_schema():
 
 
 def test_each_key_has_a_description_and_a_default_that_it_takes():
-    mappings = list(mappings_in(OF_JOB.schema))
+    mappings = list(mappings_in(job_schema()))
     assert len(mappings) == 1 + len(dict(NESTED_KEYS))
     for mapping in mappings:
         for key, shape in mapping["properties"].items():
             assert shape["description"]
             if key not in mapping.get("required", ()):
                 Draft202012Validator(shape).validate(shape["default"])
-    keys = OF_JOB.schema["properties"]
+    keys = job_schema()["properties"]
     assert (keys["stop_grace"]["default"], keys["instances"]["default"]) == ("10s", 1)
+
+
+def test_a_new_key_needs_only_its_field():
+    class Extended(Job):
+        expire_after: Annotated[PositiveDuration | None, BATCH_ONLY] = None
+        """Forgets the job this long after its last run."""
+
+    validator = Draft202012Validator(Extended.model_json_schema())
+    assert Extended(**BATCH, expire_after="1m").normal_form()["expire_after"] == "1m"
+    assert validator.is_valid(BATCH | {"expire_after": "1m"})
+    assert "Forgets the job" in validator.schema["properties"]["expire_after"]["description"]
+    for wrong in ({"expire_after": "soon"}, {"expire_after": "1m", "kind": "service"}):
+        assert not validator.is_valid(BATCH | wrong)
+        with pytest.raises(InvalidJob, match="expire_after"):
+            Extended(**BATCH | wrong)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -1,118 +1,109 @@
-"""What the mappings inside a job have in common, and the types that their keys share."""
+"""The base class of a job and of each mapping inside it."""
 
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, TypeVar, get_args
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, ClassVar, get_args
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    PlainValidator,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
-from hasched.spec import values
+from hasched.spec.field_types import ParseDuration, Schema, either
 from hasched.spec.units import format_duration
-
-_Value = TypeVar("_Value")
-
-Text = Annotated[str, BeforeValidator(values.text)]
-Flag = Annotated[bool, BeforeValidator(values.flag)]
-JobName = Annotated[str, BeforeValidator(values.job_name)]
-PortName = Annotated[str, BeforeValidator(values.port_name)]
-Command = Annotated[str | tuple[str, ...], BeforeValidator(values.command)]
-PositiveDuration = Annotated[float, BeforeValidator(values.positive_duration)]
 
 STORED = "stored"
 """The validation context of a job that is read back from the store."""
 
 
 def is_stored(info: ValidationInfo) -> bool:
-    """A rule that is stricter than an earlier release's skips stored jobs, so that they run on."""
+    """A rule that is stricter than an earlier release's must skip stored jobs, so they run on."""
     return bool(info.context == STORED)
 
 
 class Section(BaseModel):
-    """A mapping inside a job. As in the job itself, a key whose value is None is left out."""
+    """A key whose value is None counts as left out. A key's docstring goes into the JSON Schema."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        use_attribute_docstrings=True,
+        json_schema_extra=lambda schema, model: model._complete_schema(schema),
+    )
 
-    short_for: ClassVar[str | None] = None
-    """The key that bare text sets, where that may stand for the mapping."""
-    durations: ClassVar[tuple[str, ...]] = ()
+    shorthand_key: ClassVar[str | None] = None
+    """If plain text may stand for the whole mapping, the key that it sets."""
+
+    @classmethod
+    @cache
+    def keys_marked(cls, marker: object) -> tuple[str, ...]:
+        """The keys whose annotation holds `marker`, or an instance of it if it is a class."""
+
+        def holds(part: object) -> bool:
+            return marker in (part, type(part)) or any(map(holds, get_args(part)))
+
+        fields = cls.model_fields.items()
+        return tuple(key for key, f in fields if any(map(holds, [f.annotation, *f.metadata])))
 
     def normal_form(self) -> object:
         """Spells defaults out, so that a stored job keeps its meaning if one ever changes."""
-        return {
-            key: format_duration(value) if key in self.durations else written(value)
-            for key, value in self
-            if value not in (None, (), {})
-        }
+        return {k: self._normalized(k, value) for k, value in self if value not in (None, (), {})}
+
+    @classmethod
+    def _normalized(cls, key: str, value: object) -> object:
+        if isinstance(value, float) and key in cls.keys_marked(ParseDuration):
+            return format_duration(value)
+        return _plain(value)
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        """Adds the defaults that depend on other keys. Nothing in `keys` is checked yet."""
+        """Adds the defaults that depend on other keys. Nothing in `keys` is validated yet."""
         return keys
 
     @model_validator(mode="before")
     @classmethod
-    def _read_keys(cls, data: object) -> object:
-        if isinstance(data, str) and cls.short_for:
-            data = {cls.short_for: data}
+    def _prepare_keys(cls, data: object) -> object:
+        if isinstance(data, str) and cls.shorthand_key:
+            data = {cls.shorthand_key: data}
         if not isinstance(data, Mapping):
             return data
-        return cls._with_implied_keys(without_empty_keys(data, cls))
+        # An unknown key stays even if it is empty, so that it is reported.
+        keys = {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+        return cls._with_implied_keys(keys)
+
+    @classmethod
+    def _complete_schema(cls, schema: Schema) -> None:
+        """Adds what `_prepare_keys` accepts, and writes defaults as the normal form does."""
+        del schema["title"]
+        properties = schema["properties"]
+        for key, field in cls.model_fields.items():
+            properties[key].pop("title", None)
+            if not field.is_required():
+                default = field.get_default(call_default_factory=True)
+                properties[key] = {
+                    "description": properties[key].pop("description"),
+                    "anyOf": [properties[key], {"type": "null"}],
+                    "default": None if default is None else cls._normalized(key, default),
+                }
+        if cls.shorthand_key:
+            schema |= either(properties[cls.shorthand_key], schema)
 
 
-def without_empty_keys(data: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:
-    """Keeps unknown keys, so that they are reported."""
-    return {k: v for k, v in data.items() if v is not None or k not in model.model_fields}
+def requires_any(*keys: str) -> Schema:
+    """The schema of a mapping that gives at least one of `keys`."""
+    given = {"not": {"type": "null"}}
+    return {"anyOf": [{"required": [key], "properties": {key: given}} for key in keys]}
 
 
-def written(value: object) -> object:
-    """A checked value as the normal form has it."""
+def _plain(value: object) -> object:
+    """A validated value as plain JSON."""
     match value:
         case Section():
             return value.normal_form()
         case tuple():
-            return [written(item) for item in value]
+            return [_plain(item) for item in value]
         case dict():
-            return {key: written(item) for key, item in value.items()}
+            return {key: _plain(item) for key, item in value.items()}
         case float():
             return int(value) if value == int(value) else value
         case int():
             return value
     return str(value)
-
-
-def section_in(annotation: object) -> type[Section] | None:
-    """The section that a key of this type holds, alone or in a list."""
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(section_in, get_args(annotation))), None)
-
-
-def from_text(kind: type[_Value], parse: Callable[[str], _Value]) -> PlainValidator:
-    """Reads a value that is written as one line, which its `str` gives back."""
-
-    def read(value: object) -> _Value:
-        return parse(values.text(str(value) if isinstance(value, kind) else value))
-
-    return PlainValidator(read, json_schema_input_type=str)
-
-
-def list_of_at_most(most: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: values.short_list(value, most))
-
-
-def mapping_of_at_most(most: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: values.short_mapping(value, most))
-
-
-def between(least: int, most: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: values.whole_number(value, least, most))
-
-
-def one_of(*words: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: values.choice(value, words))

@@ -5,24 +5,28 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from hasched.spec import values
-from hasched.spec.sections.base import (
+from hasched.spec.field_types import (
     Flag,
+    MaxItems,
+    MaxKeys,
+    Parse,
     PortName,
-    Section,
     Text,
+    any_case,
     from_text,
-    list_of_at_most,
-    mapping_of_at_most,
+    integer,
+    line_like,
     one_of,
 )
-from hasched.spec.units import quote
+from hasched.spec.sections.base import Section
+from hasched.spec.units import NUMBER, quote
 
 MAX_MOUNTS = 100
-IMAGE = r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]*"
 
+_IMAGE = r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]*"
 _NO_BRIDGE = "the mesos runtime has only the host's network; use 'runtime: docker'"
 
 
@@ -32,7 +36,7 @@ class ContainerPort:
     protocol: Literal["tcp", "udp"] = "tcp"
 
     @classmethod
-    def read(cls, value: object) -> Self:
+    def parse(cls, value: object) -> Self:
         shown = str(value) if isinstance(value, cls) else value
         if isinstance(shown, str):
             shown, slash, protocol = shown.strip().lower().partition("/")
@@ -52,7 +56,7 @@ class ContainerPort:
 @dataclass(frozen=True)
 class Mount:
     host_path: str
-    """A relative one is in the sandbox, where the job's volumes are."""
+    """A relative path is in the sandbox, where the job's volumes are."""
     container_path: str
     read_only: bool = False
 
@@ -72,42 +76,44 @@ class Mount:
         return f"{self.host_path}:{self.container_path}:{'ro' if self.read_only else 'rw'}"
 
 
-_Port = Annotated[
-    ContainerPort, PlainValidator(ContainerPort.read, json_schema_input_type=int | str)
-]
-_Mount = Annotated[Mount, from_text(Mount, Mount.parse)]
+def _parse_image(value: object) -> str:
+    image = values.line(value)
+    if not re.fullmatch(_IMAGE, image) or "//" in image:
+        raise ValueError(f"{quote(image)} is not an image's name; write it as in nginx:1.27")
+    return image
+
+
+_WITH_PROTOCOL = rf"{NUMBER}\s*/\s*(?:{any_case('tcp', 'udp')})"
+_Port = Annotated[ContainerPort, Parse(ContainerPort.parse, integer(1, 65_535, _WITH_PROTOCOL))]
+_Mount = Annotated[Mount, from_text(Mount, Mount.parse, line_like("^[^:]+:/[^:]+(?::r[ow])?$"))]
 
 
 class Container(Section):
     """The image that a task, or its executor, runs in."""
 
-    image: str
+    image: Annotated[str, Parse(_parse_image, line_like(f"^{_IMAGE}$"))]
+    """As in nginx:1.27."""
     runtime: Annotated[Literal["docker", "mesos"], one_of("docker", "mesos")] = "docker"
-    args: Annotated[tuple[Text, ...], list_of_at_most(values.MAX_WORDS)] = ()
-    """For the image's entrypoint. The scheduler expands $(NAME) in them."""
+    """Which of the agent's containerizers runs it."""
+    args: Annotated[tuple[Text, ...], MaxItems(values.MAX_WORDS)] = ()
+    """For the image's entrypoint, with $(NAME) expanded. Not with command or executor."""
     network: Annotated[Literal["host", "bridge"], one_of("host", "bridge")] = "host"
-    ports: Annotated[dict[PortName, _Port], mapping_of_at_most(values.MAX_PORTS)] = Field(
-        default_factory=dict
-    )
-    """Where each of the job's ports leads to inside the container."""
-    mounts: Annotated[tuple[_Mount, ...], list_of_at_most(MAX_MOUNTS)] = ()
+    """With ports, the default is bridge. Only docker has it."""
+    ports: Annotated[dict[PortName, _Port], MaxKeys(values.MAX_PORTS)] = Field(default_factory=dict)
+    """Where the job's ports lead inside, as in {http: 80, dns: 53/udp}."""
+    mounts: Annotated[tuple[_Mount, ...], MaxItems(MAX_MOUNTS)] = ()
+    """As in /etc/ssl:/etc/ssl:ro. A relative host path is in the sandbox."""
     privileged: Flag = False
+    """Docker's privileged mode."""
     pull: Annotated[Literal["always", "if-missing"], one_of("always", "if-missing")] = "if-missing"
+    """When the agent pulls the image."""
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        # With the mesos runtime the mistake is `ports`, not a `network` that nobody wrote.
+        # Under the mesos runtime, the error must name `ports`, not a `network` that nobody wrote.
         runtime = keys.get("runtime")
         on_mesos = isinstance(runtime, str) and runtime.strip().lower() == "mesos"
         return {"network": "bridge"} | keys if keys.get("ports") and not on_mesos else keys
-
-    @field_validator("image", mode="before")
-    @classmethod
-    def _read_image(cls, value: object) -> str:
-        image = values.line(value)
-        if not re.fullmatch(IMAGE, image) or "//" in image:
-            raise ValueError(f"{quote(image)} is not an image's name; write it as in nginx:1.27")
-        return image
 
     @field_validator("network")
     @classmethod

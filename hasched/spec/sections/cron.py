@@ -1,7 +1,7 @@
-"""Reads a cron line as other crons do, and spells it in the syntax that cronsim takes.
+"""Rewrites the cron syntax of other schedulers into the syntax that cronsim accepts.
 
-A line that cronsim takes already keeps its spelling, and every other is rewritten into one that
-it does. So stored jobs stay the same, and earlier releases can read new ones.
+A line that cronsim already accepts keeps its spelling. Stored jobs therefore do not change, and
+earlier releases can read new ones.
 """
 
 import re
@@ -26,7 +26,7 @@ _TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d+))?
 class _Field(NamedTuple):
     unit: str
     cycle: str
-    """What the field's values start again with."""
+    """The larger unit, at whose start the field's values wrap around."""
     values: range
     names: tuple[str, ...] = ()
 

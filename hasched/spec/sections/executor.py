@@ -1,14 +1,13 @@
-"""A custom executor, and the data that a task brings to it."""
+"""A job's custom executor."""
 
-import base64
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from hasched.spec import values
-from hasched.spec.amounts import read_amounts
-from hasched.spec.sections.base import Command, Flag, Section
+from hasched.spec.field_types import Command, Flag, resources_over
+from hasched.spec.sections.base import Section
 
-# Mesos's least for an executor is 0.01 cpus and 32 MiB.
+# Mesos's minimum for an executor is 0.01 cpus and 32 MiB.
 DEFAULT_RESOURCES = {"cpus": 0.1, "mem": 32.0}
 
 
@@ -16,20 +15,10 @@ class Executor(Section):
     """A program that Mesos hands the job's tasks to."""
 
     command: Command
+    """Starts the executor: text for a shell, or a list."""
     shared: Flag = False
-    resources: dict[str, float] = Field(default_factory=DEFAULT_RESOURCES.copy)
+    """One executor runs many tasks. Not with volumes or container.ports."""
+    resources: Annotated[dict[str, float], resources_over(DEFAULT_RESOURCES)] = Field(
+        default_factory=DEFAULT_RESOURCES.copy
+    )
     """The executor's own, on top of its tasks'."""
-
-    @field_validator("resources", mode="before")
-    @classmethod
-    def _read_resources(cls, value: object) -> object:
-        return read_amounts(value, DEFAULT_RESOURCES)
-
-
-def read_base64(value: object) -> str:
-    """The one spelling of base64 text, which may have been broken into lines."""
-    text = "".join(values.text(value).split())
-    try:
-        return base64.b64encode(base64.b64decode(text, validate=True)).decode()
-    except ValueError:
-        raise ValueError("this is not base64: use A-Z, a-z, 0-9, + and /, padded with =") from None

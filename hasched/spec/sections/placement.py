@@ -1,12 +1,13 @@
-"""Where a job's tasks may go, and where they would rather go. Both are written as text."""
+"""A job's constraints, which rule agents out, and its placement, which ranks the rest."""
 
 import fnmatch
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, cast
+from typing import Annotated, Literal, Self, cast
 
+from hasched.spec.field_types import any_case, from_text, matching
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_INSTANCES, MAX_NAME_LENGTH, whole_number
 
@@ -19,13 +20,13 @@ MAX_VALUE_LENGTH = 255
 Operator = Literal["in", "not in", "=", "!=", "like", "not like", "exists", "unique", "max"]
 
 _NEGATIVE = ("not in", "!=", "not like")
-ATTRIBUTE = rf"[A-Za-z0-9_][A-Za-z0-9._/-]{{0,{MAX_NAME_LENGTH - 1}}}"
+_ATTRIBUTE = rf"[A-Za-z0-9_][A-Za-z0-9._/-]{{0,{MAX_NAME_LENGTH - 1}}}"
 _CONSTRAINT = re.compile(
-    rf"({ATTRIBUTE})(?: ?(!?=)=? ?(.+)| ((?:not )?(?:in|like)|max) (.+)| (exists|unique))",
+    rf"({_ATTRIBUTE})(?: ?(!?=)=? ?(.+)| ((?:not )?(?:in|like)|max) (.+)| (exists|unique))",
     re.IGNORECASE | re.ASCII,
 )
-_PLACEMENT = re.compile(rf"(pack)|spread(?: by ({ATTRIBUTE}))?", re.IGNORECASE | re.ASCII)
-# What these leave out is another language's syntax, and would silently match no agent.
+_PLACEMENT = re.compile(rf"(pack)|spread(?: by ({_ATTRIBUTE}))?", re.IGNORECASE | re.ASCII)
+# These refuse the syntax of regular expressions and lists, which would silently match no agent.
 _VALUE = re.compile(r"""[^ "'=()\[\]{}*?|]+""")
 _PATTERN = re.compile(r"""(?:[^ "'=()\[\]{}|^$\\]|\[[^ \[\]^\\]+\])+""")
 
@@ -56,7 +57,7 @@ class Constraint:
         return cls(attribute, operator, limit=1 if operator == "unique" else None)
 
     def admits(self, value: str | None) -> bool:
-        """Whether an agent with this value, or with none, will do. The caller keeps `limit`."""
+        """Whether an agent with this value, or with none, qualifies. This ignores `limit`."""
         negative = self.operator in _NEGATIVE
         if value is None:
             return negative
@@ -80,17 +81,17 @@ def _operands(operator: Operator, text: str) -> tuple[str, ...]:
     if operator in ("=", "!=") and len(operands) > 1:
         raise ValueError(f"'{operator}' takes one value; use 'in' or 'not in' for several")
     if operator in ("like", "not like"):
-        most, shape = MAX_PATTERNS, _PATTERN
+        most, pattern = MAX_PATTERNS, _PATTERN
         advice = "a shell pattern; use *, ? and [a-z], not a regular expression"
     else:
-        most, shape = MAX_VALUES, _VALUE
+        most, pattern = MAX_VALUES, _VALUE
         advice = "a value; write it bare, as in a,b, and use 'like' for a pattern"
     if len(operands) > most:
         raise ValueError(f"'{operator}' takes at most {most:,} values")
     for operand in operands:
         if len(operand) > MAX_VALUE_LENGTH:
             raise ValueError(f"a value has at most {MAX_VALUE_LENGTH} characters")
-        if not operand.isprintable() or not shape.fullmatch(operand):
+        if not operand.isprintable() or not pattern.fullmatch(operand):
             raise ValueError(f"{quote(operand)} is not {advice}")
     return operands
 
@@ -110,3 +111,16 @@ class Placement:
 
     def __str__(self) -> str:
         return f"{self.strategy} by {self.by}" if self.by else self.strategy
+
+
+_CONSTRAINT_SCHEMA = matching(
+    rf"{_ATTRIBUTE}\s*!?=[\s\S]+",
+    rf"{_ATTRIBUTE}\s+(?:{any_case('not')}\s+)?(?:{any_case('in', 'like', 'max')})\s[\s\S]+",
+    rf"{_ATTRIBUTE}\s+(?:{any_case('exists', 'unique')})",
+) | {"examples": ["hostname unique", "rack in a,b"]}
+_PLACEMENT_SCHEMA = matching(
+    any_case("pack"), rf"{any_case('spread')}(?:\s+{any_case('by')}\s+{_ATTRIBUTE})?"
+) | {"examples": ["spread", "spread by rack", "pack"]}
+
+ConstraintText = Annotated[Constraint, from_text(Constraint, Constraint.parse, _CONSTRAINT_SCHEMA)]
+PlacementText = Annotated[Placement, from_text(Placement, Placement.parse, _PLACEMENT_SCHEMA)]

@@ -1,33 +1,63 @@
-"""How a task shows that it is well, and how fast a service moves to a new version."""
+"""A job's health check, and the limits on a service's rolling update."""
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from hasched.spec import values
-from hasched.spec.sections.base import Flag, PortName, PositiveDuration, Section, between
+from hasched.spec.field_types import (
+    SCRIPT,
+    Duration,
+    Flag,
+    Parse,
+    PortName,
+    PositiveDuration,
+    Schema,
+    between,
+    flag,
+    line_like,
+)
+from hasched.spec.sections.base import Section, requires_any
 
 MAX_FAILURES = 1_000_000
 DEFAULT_MIN_READY_S = 10.0
-FIRST_MIN_READY_S = 1.0  # the default for a task that takes no other's place
+FIRST_MIN_READY_S = 1.0  # the default for a task that replaces no other
 
 _Ranks = Annotated[int, between(0, values.MAX_INSTANCES)]
+
+
+def _parse_path(value: object) -> str:
+    path = values.line(value)
+    if not path.startswith("/") or " " in path:
+        raise ValueError("expected a path that starts with '/' and has no space, as in /health")
+    return path
+
+
+def _parse_tcp(value: object) -> bool:
+    if not values.is_flag(value):
+        raise ValueError("expected true, or a port's name in place of 'port'")
+    return values.flag(value)
 
 
 class Health(Section):
     """A check that Mesos runs beside the task: one of `http`, `tcp` and `command`."""
 
-    durations = ("interval", "timeout", "grace")
-
-    http: str | None = None
-    tcp: bool = False
-    command: str | None = None
+    http: Annotated[str, Parse(_parse_path, line_like("^/[^ ]*$"))] | None = None
+    """A path to ask for, as in /health."""
+    tcp: Annotated[bool, Parse(_parse_tcp, flag(values.PORT_NAME))] = False
+    """true connects to port. A port's name stands for both keys."""
+    command: Annotated[str, Parse(lambda v: values.command(values.text(v)), SCRIPT)] | None = None
+    """Text for a shell, which exits 0 when the task is healthy."""
     port: PortName | None = None
-    """Within a job, this is None only for a command."""
+    """For http and tcp: a name in ports. Left out, it is the first."""
     interval: PositiveDuration = 5.0
+    """The time between checks."""
     timeout: PositiveDuration = 2.0
-    grace: Annotated[float, BeforeValidator(values.duration)] = 30.0
+    """A check that takes longer has failed."""
+    grace: Duration = 30.0
+    """Failures this soon after the start do not count, until a check passes."""
     failures: Annotated[int, between(1, MAX_FAILURES)] = 3
+    """After this many in a row, the task is killed."""
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -36,25 +66,10 @@ class Health(Section):
             return keys | {"tcp": True, "port": tcp}
         return keys
 
-    @field_validator("http", mode="before")
     @classmethod
-    def _read_path(cls, value: object) -> str:
-        path = values.line(value)
-        if not path.startswith("/") or " " in path:
-            raise ValueError("expected a path that starts with '/' and has no space, as in /health")
-        return path
-
-    @field_validator("tcp", mode="before")
-    @classmethod
-    def _read_tcp(cls, value: object) -> bool:
-        if not values.is_flag(value):
-            raise ValueError("expected true, or a port's name in place of 'port'")
-        return values.flag(value)
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _read_command(cls, value: object) -> object:
-        return values.command(values.text(value))
+    def _complete_schema(cls, schema: Schema) -> None:
+        super()._complete_schema(schema)
+        schema |= requires_any("http", "tcp", "command")
 
     @field_validator("port")
     @classmethod
@@ -73,17 +88,18 @@ class Health(Section):
 class Update(Section):
     """The limits within which a service's tasks are replaced."""
 
-    durations = ("deadline", "min_ready")
-
     max_unavailable: _Ranks = 1
+    """How many ranks may be down at once."""
     max_surge: _Ranks = 0
+    """How many extra tasks may run. With max_unavailable 0, the default is 1."""
     canary: _Ranks = 0
-    """How many of the lowest ranks go first, and then wait to be promoted."""
+    """This many of the lowest ranks go first, and wait for `hasched promote`."""
     deadline: PositiveDuration = 600.0
     """The longest time in which no further rank becomes ready on the new version."""
     rollback: Flag = False
-    min_ready: Annotated[float, BeforeValidator(values.duration)] | None = None
-    """How long a new task must have been ready before the rollout relies on it."""
+    """Goes back to the stable version when the deadline passes."""
+    min_ready: Duration | None = None
+    """How long a new task must be ready before the rollout relies on it."""
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -95,13 +111,13 @@ class Update(Section):
 
     @field_validator("max_surge")
     @classmethod
-    def _leave_room_to_move(cls, max_surge: int, info: ValidationInfo) -> int:
+    def _allow_progress(cls, max_surge: int, info: ValidationInfo) -> int:
         if max_surge == 0 and info.data.get("max_unavailable") == 0:
             raise ValueError("with max_unavailable 0 too, no task could be replaced; raise one")
         return max_surge
 
     @model_validator(mode="after")
-    def _leave_time_to_settle(self) -> Self:
+    def _fit_min_ready_in_deadline(self) -> Self:
         if (self.min_ready or 0) > max(self.deadline, FIRST_MIN_READY_S):
             raise ValueError("'min_ready' is longer than 'deadline', so every rollout would fail")
         return self

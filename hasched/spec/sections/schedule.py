@@ -1,7 +1,7 @@
 """The instants at which a batch job runs.
 
 cronsim only lists the matching times of a calendar with no zone. Clock changes are handled here,
-because its own answer near one depends on where it started, and every leader must see the same.
+because cronsim's answer near one depends on where it started, and all leaders must agree.
 """
 
 import difflib
@@ -12,10 +12,11 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import ValidationInfo, WithJsonSchema, field_validator
 
 from hasched.spec import values
-from hasched.spec.sections.base import Section, is_stored, one_of
+from hasched.spec.field_types import line_like, matching, one_of
+from hasched.spec.sections.base import Section, is_stored
 from hasched.spec.sections.cron import NICKNAMES, read_line, refuse_misleading_steps, split_zone
 from hasched.spec.units import quote
 
@@ -28,17 +29,23 @@ _FIRST_INSTANT, _LAST_INSTANT = -3e10, 2.2e11
 
 _Overlap = Literal["skip", "allow", "queue", "replace"]
 _Missed = Literal["run-once", "skip", "run-all"]
+_ZONE_PREFIX = r"(?:\w+=\S+\s+)?"
+_CRON_SCHEMA = matching(rf"{_ZONE_PREFIX}@[A-Za-z]+", rf"{_ZONE_PREFIX}\S+(?:\s+\S+){{4}}")
 
 
 class Schedule(Section):
     """A cron line in a time zone."""
 
-    short_for = "cron"
+    shorthand_key = "cron"
 
-    cron: str
-    timezone: str = "UTC"
+    cron: Annotated[str, WithJsonSchema(_CRON_SCHEMA | {"examples": ["30 2 * * *", "@daily"]})]
+    """Minute, hour, day of month, month and day of week, or as in @daily."""
+    timezone: Annotated[str, WithJsonSchema(line_like("^[A-Za-z][A-Za-z0-9/_+-]*$"))] = "UTC"
+    """As in Europe/Berlin."""
     overlap: Annotated[_Overlap, one_of("skip", "allow", "queue", "replace")] = "skip"
+    """What to do when an earlier run is still going."""
     missed: Annotated[_Missed, one_of("run-once", "skip", "run-all")] = "run-once"
+    """What to do for times that passed with no run."""
 
     @property
     def zone(self) -> tzinfo:
@@ -98,12 +105,12 @@ class Schedule(Section):
 
 
 def _ever_fires(cron: str) -> bool:
-    """Asks the calendar alone, so that neither today's date nor new zones refuse a stored job."""
+    """Ignores the date and the zone, so that a stored job never becomes invalid."""
     from cronsim import CronSim, CronSimError
 
     minute, hour, day, month, weekday = cron.split()
     try:
-        # Apart, because cronsim calls 30 February a bad day, like a 32nd.
+        # The month is checked separately, or cronsim would call 30 February a bad day.
         CronSim(f"{minute} {hour} {day} * {weekday}", _EPOCH)
         CronSim(f"* * * {month} *", _EPOCH)
     except CronSimError as error:
