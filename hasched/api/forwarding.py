@@ -96,8 +96,9 @@ class Forwarding:
         self._app = app
         self._replica = replica
         self._tls = tls
-        # A new authority gets new connections.
-        self._kept = functools.lru_cache(maxsize=1)(web.KeptConnections)
+        # TLS connections are reused, since a handshake costs more than a request. A reloaded
+        # authority is a new context, and so gets a new session.
+        self._tls_session = functools.lru_cache(maxsize=1)(web.direct_session)
         self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -199,12 +200,12 @@ class Forwarding:
         is_downgrade = identified.request.scope["scheme"] == "https" and not is_encrypted
         if is_downgrade:
             headers.pop("Authorization", None)
-        ask = self._kept(self._tls(), MAX_HELD_REQUESTS).request if is_encrypted else web.request
         asking = asyncio.create_task(
-            ask(
+            web.request(
                 identified.request.method,
                 leader.url + identified.target,
                 timeout_s=HOLD_S,
+                session=self._tls_session(self._tls(), MAX_HELD_REQUESTS) if is_encrypted else None,
                 data=identified.body,
                 headers={**headers, KEY: identified.key, FORWARDED: "1"},
             )
@@ -219,7 +220,7 @@ class Forwarding:
         if unanswered:
             return None
         if failure := web.tls_failure(asking.exception()):
-            return _cannot_forward(leader, web.describe_tls_failure(failure))
+            return _cannot_forward(leader, web.describe_failure(failure))
         if isinstance(asking.exception(), requests.RequestException):
             held.failures[leader.start_id] = f"cannot be reached at {leader.url}"
             return None

@@ -4,42 +4,28 @@ import socket
 import ssl
 import warnings
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import urlsplit
 
-from requests.adapters import HTTPAdapter
-
 from hasched.errors import InvalidInput
-from hasched.ha.mesos.access import add_mesos_ciphers
+from hasched.ha.mesos.ciphers import add_mesos_ciphers
+from hasched.web import TlsAdapter
 
 # Two settings, each under its old and its new name. In Mesos, REQUIRE implies VERIFY.
 _VERIFYING = ("VERIFY_CERT", "VERIFY_SERVER_CERT", "REQUIRE_CERT", "REQUIRE_CLIENT_CERT")
 
 
-class AgentTls(HTTPAdapter):
+class AgentTls(TlsAdapter):
     """A TLS adapter for a single session, since urllib3 changes its context at each connection."""
 
     def __init__(self, variables: Mapping[str, str], endpoint: str) -> None:
-        super().__init__()
-        self._context = _context(variables)
-        self._name = urlsplit(f"//{endpoint}").hostname or ""
-        if self._context.check_hostname:
-            self._name = _name_to_verify(variables, self._name)
+        context = _context(variables)
+        name = urlsplit(f"//{endpoint}").hostname or ""
+        if context.check_hostname:
+            name = _name_to_verify(variables, name)
         else:
             # Mesos does not verify by default, and the warning would be in every task's stderr.
-            warnings.filterwarnings("ignore", f"Unverified HTTPS request .* host '{self._name}'")
-
-    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
-        host, _ = super().build_connection_pool_key_attributes(*args, **options)
-        context = self._context
-        return host, {
-            "ssl_context": context,
-            "cert_reqs": context.verify_mode,
-            "server_hostname": self._name,
-        }
-
-    def cert_verify(self, *args: Any, **options: Any) -> None:
-        """Does nothing, since `requests` would add its own authorities."""
+            warnings.filterwarnings("ignore", f"Unverified HTTPS request .* host '{name}'")
+        super().__init__(context, server_hostname=name)
 
 
 def tls_variables(environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,9 +1,10 @@
-"""How to be let in to Mesos: a credential, and the authority that signs its certificates.
+"""The credentials and the certificate authority for Mesos, and the messages for refusals.
 
-Nothing here decides who is sent the credential; `http` does.
+Which URLs may be sent the credential is decided in `http`.
 """
 
 import base64
+import copy
 import json
 import re
 import ssl
@@ -14,6 +15,7 @@ from typing import Self
 
 from hasched import web
 from hasched.errors import InvalidInput
+from hasched.ha.mesos.ciphers import add_mesos_ciphers
 from hasched.ha.mesos.interface import NoStream, Rejected
 
 CREDENTIALS_FLAG = "--mesos-credentials-file"
@@ -21,14 +23,19 @@ AGENT_CREDENTIALS_FLAG = "--mesos-agent-credentials-file"
 CA_FLAG = "--mesos-ca"
 MAX_ERROR_BYTES = 500
 
-# Unless LIBPROCESS_SSL_CIPHERS is set, Mesos takes none of the ciphers that Python offers.
-_MESOS_CIPHERS = ("AES256-SHA", "AES128-SHA")
+_HANG_UPS = (ConnectionResetError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
 @dataclass(frozen=True)
 class _Credential:
     principal: str
     secret: str = field(repr=False)
+
+    @classmethod
+    def checked(cls, principal: str, secret: str, source: str) -> Self:
+        if ":" in principal:
+            raise InvalidInput(f"{source}: HTTP cannot carry a principal with a colon")
+        return cls(principal, secret)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -38,6 +45,7 @@ class _Credential:
 
 class MesosAccess:
     def __init__(self) -> None:
+        self.credential_source = CREDENTIALS_FLAG  # for messages
         self._credentials_file: Path | None = None
         self._credential: _Credential | None = None
         self._agent_credentials_file: Path | None = None
@@ -63,8 +71,16 @@ class MesosAccess:
         access._read_ca()
         return access
 
+    def with_credential(self, principal: str, secret: str) -> Self:
+        """A copy that sends this credential to the masters, in place of any from a file."""
+        access = copy.copy(self)
+        access.credential_source = "the driver's `principal` and `secret`"
+        access._credential = _Credential.checked(principal, secret, access.credential_source)
+        access._credentials_file, access._stale = None, {}
+        return access
+
     def refresh(self) -> None:
-        """Takes up a new secret or authority. A file that has become unusable changes nothing."""
+        """Reads the files again. If one has become unusable, its last good content is kept."""
         for flag, read in (
             (CREDENTIALS_FLAG, self._read_credential),
             (AGENT_CREDENTIALS_FLAG, self._read_agent_credential),
@@ -90,11 +106,11 @@ class MesosAccess:
 
     @property
     def agent_headers(self) -> dict[str, str]:
-        """Any host can be an agent, so agents have a credential apart from the masters'."""
+        """Any host can be an agent, so agents are never sent the masters' credential."""
         return self._agent_credential.headers if self._agent_credential else {}
 
     def explain_agent_refusal(self) -> str:
-        """For an agent's 401 or 403."""
+        """The message for an agent's 401 or 403."""
         if self._agent_credential is None:
             return f"it wants a credential for its files; give one with {AGENT_CREDENTIALS_FLAG}"
         principal = repr(self._agent_credential.principal)
@@ -105,31 +121,31 @@ class MesosAccess:
         return (self._tls or _system_trust()) if url.startswith("https:") else None
 
     def explain_refusal(self, status: int, body: bytes) -> str:
-        """For a master's 401 or 403."""
+        """The message for a master's 401 or 403."""
         says_why = status == 403 and body
-        answered = f"the master answered {status}" + (f": {gist(body)}" if says_why else "")
+        answered = f"the master answered {status}" + (f": {excerpt(body)}" if says_why else "")
         if self._credential is None:
             return f"{answered}; it may want a credential, and {CREDENTIALS_FLAG} is not set"
-        principal = repr(self._credential.principal)
+        principal, source = repr(self._credential.principal), self.credential_source
         if status == 403:
-            return f"{answered}; it does not allow this to {principal}, from {CREDENTIALS_FLAG}"
-        why = f"{answered}; it refuses the credential of {principal} in {CREDENTIALS_FLAG}"
+            return f"{answered}; it does not allow this to {principal}, from {source}"
+        why = f"{answered}; it refuses the credential of {principal} in {source}"
         if ":" in self._credential.secret:
             why += ", and Mesos's own authenticator takes no secret with a colon"
         return why + self._stale.get(CREDENTIALS_FLAG, "")
 
     def explain_failure(self, url: str, error: BaseException) -> NoStream:
-        """For a request that got no answer. Another replica would fare no better with TLS."""
+        """The error for an unanswered request. A TLS failure would hit every replica alike."""
         cause = web.describe_failure(error)
         if isinstance(failure := web.tls_failure(error), ssl.SSLCertVerificationError):
             advice = f"check {CA_FLAG}" if self._ca else f"name its authority with {CA_FLAG}"
             return Rejected(f"{cause}; {advice}{self._stale.get(CA_FLAG, '')}")
         if failure:
-            return Rejected(f"{cause}; check --master and {CA_FLAG}")
-        if _hung_up(error):
+            return Rejected(f"{cause}; check the master's URL and {CA_FLAG}")
+        if any(isinstance(cause, _HANG_UPS) for cause in web.causes_of(error)):
             # That is all that Mesos does when the two ends disagree about using TLS.
             whether = "does not speak" if url.startswith("https:") else "speaks only"
-            return NoStream(f"it hung up; if it {whether} TLS, check --master and {CA_FLAG}")
+            return NoStream(f"it hung up; if it {whether} TLS, check its URL and {CA_FLAG}")
         return NoStream(cause)
 
     def _read_credential(self) -> None:
@@ -157,28 +173,14 @@ class MesosAccess:
 ANONYMOUS = MesosAccess()
 
 
-def gist(body: bytes) -> str:
-    """The start of an answer, fit for an error. A proxy's may quote the request's headers."""
+def excerpt(body: bytes) -> str:
+    """The start of a response, for an error. It hides a credential that a proxy has echoed."""
     return re.sub(r"Basic [\w+/=]+", "Basic ...", body[:MAX_ERROR_BYTES].decode(errors="replace"))
-
-
-def add_mesos_ciphers(context: ssl.SSLContext) -> ssl.SSLContext:
-    """They come last, so a server that knows better ones loses nothing."""
-    offered = [cipher["name"] for cipher in context.get_ciphers()]
-    context.set_ciphers(":".join([*offered, *_MESOS_CIPHERS]))
-    return context
 
 
 @cache
 def _system_trust() -> ssl.SSLContext:
     return add_mesos_ciphers(web.trusting(None))
-
-
-def _hung_up(error: BaseException | None) -> bool:
-    kinds = (ConnectionResetError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
-    while error is not None and not isinstance(error, kinds):
-        error = error.__cause__ or error.__context__
-    return error is not None
 
 
 def _read(path: Path, flag: str) -> bytes:
@@ -189,7 +191,7 @@ def _read(path: Path, flag: str) -> bytes:
 
 
 def _parse_credential(content: bytes, source: str) -> _Credential:
-    """No error quotes the content."""
+    """The errors never quote the content, which holds a secret."""
     try:
         text = content.decode("utf-8-sig").strip()
         if text.startswith("{"):
@@ -204,6 +206,4 @@ def _parse_credential(content: bytes, source: str) -> _Credential:
     if not is_usable:
         forms = '{"principal": "...", "secret": "..."}, or one line: PRINCIPAL SECRET'
         raise InvalidInput(f"{source} must hold {forms}")
-    if ":" in principal:
-        raise InvalidInput(f"{source} has a principal with a colon, which HTTP cannot carry")
-    return _Credential(principal, secret)
+    return _Credential.checked(principal, secret, source)

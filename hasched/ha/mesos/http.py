@@ -1,7 +1,7 @@
 """The masters over HTTP, found either through ZooKeeper or from a list of URLs.
 
-With a credential, every URL that is dialled comes from that list or from ZooKeeper. What a master
-says in a redirect can only choose among them.
+The credential is sent only to URLs from that list or from ZooKeeper. A redirect can only choose
+among them.
 """
 
 import asyncio
@@ -33,14 +33,14 @@ OPERATOR_PATH = "/api/v1"
 OPERATOR_TIMEOUT_S = 15.0
 ROWS_PER_SLICE = 200
 _REDIRECT_PATH = "/master/redirect"
-_LEADS = 405
-_CONTENDER = "json.info_"
+_STATUS_OF_LEADER = 405
+_CONTENDER_PREFIX = "json.info_"
 
 
 class HttpMasters(ABC):
     def __init__(self, access: MesosAccess) -> None:
         self.access = access
-        self._allowance = ConnectionLimit()
+        self._connection_limit = ConnectionLimit()
         self._watches: set[asyncio.Task[None]] = set()
 
     @abstractmethod
@@ -50,7 +50,7 @@ class HttpMasters(ABC):
     async def leads(self, url: str, master: MasterInfo) -> bool | None: ...
 
     @abstractmethod
-    async def _own_url_for(self, url: str) -> str | None:
+    async def _known_url_for(self, url: str) -> str | None:
         """The URL under which we know the master that others call `url`, if we know it."""
 
     @abstractmethod
@@ -58,7 +58,7 @@ class HttpMasters(ABC):
 
     async def subscribe(self, url: str, call: AnyCall, event_type: type[E]) -> Stream[E]:
         self.access.refresh()
-        stream = HttpStream(url, self.access, call, event_type, self._allowance)
+        stream = HttpStream(url, self.access, call, event_type, self._connection_limit)
         self._watches.add(watch := asyncio.create_task(self._close_if_deposed(stream, url)))
         watch.add_done_callback(self._watches.discard)
         try:
@@ -99,7 +99,7 @@ class HttpMasters(ABC):
         return [url for url in urls if await self._leader_via(url) == url]
 
     async def _close_if_deposed(self, stream: HttpStream[E], url: str) -> None:
-        """A slow master is worth waiting for, but not a frozen one that another has replaced."""
+        """Ends an unanswered SUBSCRIBE once another master leads. A slow leader is waited for."""
         await asyncio.sleep(WATCH_EVERY_S)
         while stream.awaits_answer:
             leaders = await self._answering_leaders()
@@ -119,9 +119,9 @@ class HttpMasters(ABC):
         return response.content
 
     async def check(self) -> str:
-        """The leading master's URL, if it lets us in. Changes nothing. Raises NoStream."""
+        """The leader's URL, if it accepts our credential. Changes nothing. Raises NoStream."""
         url, response = await self._ask_leader("GET", PATH, ASK_TIMEOUT_S)
-        if response.status_code != _LEADS:
+        if response.status_code != _STATUS_OF_LEADER:
             raise NoStream(f"{url} answered {response.status_code}, and not as a leading master")
         return url
 
@@ -148,10 +148,10 @@ class HttpMasters(ABC):
         raise NoStream("the masters only redirect")
 
     async def _follow(self, target: str) -> str:
-        """Where to go when sent to `target`. A credential goes only to URLs of our own."""
+        """The URL to use for a redirect to `target`. With a credential, it must be a known one."""
         if self.access.principal is None:
             return target
-        if url := await self._own_url_for(target):
+        if url := await self._known_url_for(target):
             return url
         raise NoStream(
             f"redirected to {target}, which is not sent the credential: "
@@ -159,7 +159,7 @@ class HttpMasters(ABC):
         )
 
     async def _leader_via(self, url: str) -> str | None:
-        """The leader according to `url`, if we may go there."""
+        """The leader according to the master at `url`, if a redirect to it may be followed."""
         named = await self._leader_according_to(url)
         try:
             return named and await self._follow(named)
@@ -167,7 +167,7 @@ class HttpMasters(ABC):
             return None
 
     async def _leader_according_to(self, url: str, timeout_s: float | None = None) -> str | None:
-        """A follower redirects anything sent to this route; only the leader objects to a GET."""
+        """Sends a GET to the scheduler API, which a follower redirects and the leader refuses."""
 
         async def ask(path: str, headers: dict[str, str]) -> tuple[int, str | None]:
             tls = self.access.tls_for(url)
@@ -175,15 +175,15 @@ class HttpMasters(ABC):
                 "GET", url + path, timeout_s=timeout_s or ASK_TIMEOUT_S, tls=tls, headers=headers
             )
             status = response.status_code
-            return status, url if status == _LEADS else redirect_target(url, response)
+            return status, url if status == _STATUS_OF_LEADER else redirect_target(url, response)
 
         try:
             status, named = await ask(PATH, {})
             if status != 401:
                 return named
-            # Followers say that too. This route is open to all, and a leader names itself on it.
+            # Followers answer 401 too. This route needs no credential, and names the leader.
             _, named = await ask(_REDIRECT_PATH, {})
-            if self.access.principal is None or (named and await self._own_url_for(named)):
+            if self.access.principal is None or (named and await self._known_url_for(named)):
                 return named
             # Behind a proxy, a master does not know the name by which we call it.
             return (await ask(PATH, self.access.headers))[1] or named
@@ -210,7 +210,7 @@ class ElectedMasters(HttpMasters):
         except NoStream:
             return None
 
-    async def _own_url_for(self, url: str) -> str | None:
+    async def _known_url_for(self, url: str) -> str | None:
         parts = urlsplit(url)
         with contextlib.suppress(NoStream):
             for name in await self._contenders():
@@ -225,16 +225,16 @@ class ElectedMasters(HttpMasters):
         return f"no such master has registered at {self._path} in ZooKeeper"
 
     async def _leader(self) -> tuple[str, str]:
-        """Its ID and its URL."""
+        """The leading master's ID and URL."""
         master_id, address = await self._read_contender((await self._contenders())[0])
         return master_id, base_url(self._scheme, address)
 
     async def _contenders(self) -> list[str]:
-        """At least one, and the leader first."""
+        """The masters' election nodes, the leader's first. Raises NoStream if there is none."""
         with _looking_up():
             await self._zk.sync(self._path)
             names = await self._zk.children(self._path) or []
-        if contenders := sorted(name for name in names if name.startswith(_CONTENDER)):
+        if contenders := sorted(name for name in names if name.startswith(_CONTENDER_PREFIX)):
             return contenders
         raise NoStream(f"no master has registered at {self._path} in ZooKeeper")
 
@@ -264,15 +264,15 @@ class ListedMasters(HttpMasters):
     async def candidates(self) -> list[str]:
         if len(self._urls) == 1:
             return list(self._urls)
-        # The first to answer points the way, so that a frozen master costs no timeout.
-        questions = [asyncio.create_task(self._leader_via(url)) for url in self._urls]
+        # The first answer is used, so that a frozen master costs no timeout.
+        queries = [asyncio.create_task(self._leader_via(url)) for url in self._urls]
         try:
-            for answer in asyncio.as_completed(questions):
+            for answer in asyncio.as_completed(queries):
                 if named := await answer:
                     return list(dict.fromkeys([named, *self._urls]))
         finally:
-            for question in questions:
-                question.cancel()
+            for query in queries:
+                query.cancel()
         return list(self._urls)
 
     async def leads(self, url: str, master: MasterInfo) -> bool | None:
@@ -281,22 +281,22 @@ class ListedMasters(HttpMasters):
             ours |= {
                 (name, master.address.port) for name in (master.address.ip, master.address.hostname)
             }
-        # A slow master gets its vote, and a frozen one does not hold up a majority.
+        # The long timeout lets a slow master vote. A majority does not wait for a frozen one.
         asking = (self._leader_according_to(each, VOTE_TIMEOUT_S) for each in self._urls)
-        questions = list(map(asyncio.create_task, asking))
+        queries = list(map(asyncio.create_task, asking))
         votes: list[bool] = []
         try:
-            for answer in asyncio.as_completed(questions):
+            for answer in asyncio.as_completed(queries):
                 if leader := await answer:
                     votes.append(vote := bool(await _endpoints(leader) & ours))
                     if votes.count(vote) > len(self._urls) / 2:
                         return vote
         finally:
-            for question in questions:
-                question.cancel()
+            for query in queries:
+                query.cancel()
         return None
 
-    async def _own_url_for(self, url: str) -> str | None:
+    async def _known_url_for(self, url: str) -> str | None:
         if url in self._urls:
             return url
         # A redirect keeps its scheme, and one from https must not lead down to http.
@@ -307,7 +307,7 @@ class ListedMasters(HttpMasters):
         return next((own for own, known in zip(listed, ours, strict=True) if known & theirs), None)
 
     def _explain_unknown(self, url: str) -> str:
-        return f"if that is a master, list it in --master as {url}"
+        return f"if that is a master, add {url} to the list of masters"
 
 
 @contextlib.contextmanager
@@ -319,7 +319,7 @@ def _looking_up() -> Iterator[None]:
 
 
 async def _endpoints(url: str) -> set[tuple[str, int]]:
-    """Masters may call one another by other names than our list does."""
+    """A URL's host and addresses, with its port. Masters may use other names than our list does."""
     parts = urlsplit(url)
     host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
     try:

@@ -1,4 +1,4 @@
-"""What a leader needs of the Mesos masters, as an interface. `http` implements it."""
+"""The interface to the Mesos masters. `http` implements it, and so does the simulator."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -46,10 +46,10 @@ class Masters(Protocol):
         """Sends one SUBSCRIBE, and follows no redirect. Raises NoStream."""
 
     async def leads(self, url: str, master: MasterInfo) -> bool | None:
-        """Whether ZooKeeper, or most of the listed masters, name it now. None if nobody can say."""
+        """Whether ZooKeeper, or a majority of masters, says that it leads. None if unknown."""
 
     async def unreachable_tasks(self, framework_id: str) -> dict[str, str]:
-        """Their agents' IDs, by task ID. Implicit reconciliation omits them. Raises NoStream."""
+        """Maps unreachable tasks, which reconciliation omits, to their agents. Raises NoStream."""
 
     async def operator_call(self, call: operator_pb2.Call) -> bytes:
         """The leading master's answer to a call of its operator API. Raises NoStream."""

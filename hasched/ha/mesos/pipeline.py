@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import httptools
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
-from hasched.ha.mesos.access import MAX_ERROR_BYTES, MesosAccess, gist
+from hasched.ha.http_connection import HttpConnection
+from hasched.ha.mesos.access import MesosAccess, excerpt
 from hasched.ha.mesos.messages import AnyCall, encode
 from hasched.proto.scheduler_pb2 import Call
 
@@ -22,14 +22,13 @@ PATH = "/api/v1/scheduler"
 MAX_IN_FLIGHT = 256
 MAX_QUEUED = 200_000
 ANSWER_TIMEOUT_S = 10.0
-CONNECT_TIMEOUT_S = 2.0
 # Proxies close a connection after so many requests; nginx does after 1,000. Changing connection
-# before then leaves no call in doubt. A lower limit is learnt the first time that it bites.
+# before then leaves no call in doubt. A lower limit is learnt when a proxy first applies it.
 CALLS_PER_CONNECTION = 900
 REMEMBER_LIMIT_S = 600.0
 
 _REQUEST = b"%bContent-Type: %b\r\nContent-Length: %d\r\n\r\n%b"
-# Any other call can be sent again, though a plain message may then arrive twice.
+# These are never sent twice. Any other call may be, though a MESSAGE can then arrive twice.
 _ANSWERS_TO_OFFERS = (
     Call.ACCEPT,
     Call.DECLINE,
@@ -56,29 +55,12 @@ class ConnectionLimit:
 
     @property
     def calls(self) -> int:
-        # A close may have been a proxy's reload and not its limit, so the lesson is forgotten.
+        # A close may have been a proxy's reload and not its limit, so a learnt limit expires.
         recent = time.monotonic() - self._learnt_at < REMEMBER_LIMIT_S
         return self._limit if recent else CALLS_PER_CONNECTION
 
     def closed_after(self, calls: int) -> None:
         self._limit, self._learnt_at = calls, time.monotonic()
-
-
-class _Answers:
-    """The callbacks of httptools' parser."""
-
-    def __init__(self) -> None:
-        self.complete: deque[tuple[int, bytes, bool]] = deque()  # status, body, keep-alive
-        self.parser = httptools.HttpResponseParser(self)
-        self._body = b""
-
-    def on_body(self, body: bytes) -> None:
-        self._body = (self._body + body)[:MAX_ERROR_BYTES]
-
-    def on_message_complete(self) -> None:
-        parser = self.parser
-        self.complete.append((parser.get_status_code(), self._body, parser.should_keep_alive()))
-        self._body = b""
 
 
 class Pipeline:
@@ -87,7 +69,7 @@ class Pipeline:
         url: str,
         access: MesosAccess,
         stream_id: str,
-        allowance: ConnectionLimit,
+        limit: ConnectionLimit,
         end_stream: Callable[[str], None],
     ) -> None:
         self._url = urlsplit(url)
@@ -98,12 +80,12 @@ class Pipeline:
             f"POST {self._url.path}{PATH} HTTP/1.1\r\nHost: {self._url.netloc}\r\n{credential}"
             f"Mesos-Stream-Id: {stream_id}\r\n"
         ).encode()
-        self._allowance = allowance
+        self._connection_limit = limit
         self._end_stream = end_stream
         self._answer_timeout_s = ANSWER_TIMEOUT_S
         self._queued: deque[_Request] = deque()
         self._in_flight: deque[_Request] = deque()
-        self._writer: asyncio.StreamWriter | None = None
+        self._connection: HttpConnection | None = None
         self._sent = 0
         self._answered = 0
         self._timeout: asyncio.Timeout | None = None
@@ -135,66 +117,58 @@ class Pipeline:
 
     def close(self) -> None:
         self._task.cancel()
-        self._writer = None
+        self._connection = None
         self._idle.set()
 
     async def _run(self) -> None:
-        fruitless = 0
+        unanswered_connections = 0
         try:
             while True:
                 await self._has_work.wait()
                 await self._use_connection()
-                fruitless = 0 if self._answered else fruitless + 1
-                if fruitless > 2:
+                unanswered_connections = 0 if self._answered else unanswered_connections + 1
+                if unanswered_connections > 2:
                     raise _Broken("the master closes connections without answering calls")
                 self._requeue()
         except _Broken as error:
             self._end_stream(str(error))
 
     async def _use_connection(self) -> None:
-        """Returns when the connection has ended, or has carried its share."""
-        reader, writer = await self._connect()
+        """Returns when the connection has ended, or has carried as many calls as it may."""
+        connection = await self._connect()
         self._sent = self._answered = 0
-        answers = _Answers()
         try:
             async with asyncio.timeout(None) as self._timeout:
-                self._writer = writer
+                self._connection = connection
                 self._write()
-                while self._answered < self._allowance.calls and (data := await reader.read(65536)):
-                    answers.parser.feed_data(data)
-                    if not self._take(answers):
+                while self._answered < self._connection_limit.calls and await connection.receive():
+                    if not self._match_responses(connection):
                         return
         except TimeoutError:
             raise _Broken(f"no answer to a call in {self._answer_timeout_s:.0f} s") from None
-        except (OSError, httptools.HttpParserError):
-            # Some answers may have been parsed before the error.
-            self._writer = None
-            self._take(answers)
+        except OSError:
+            # Some responses may have been parsed before the error.
+            self._connection = None
+            self._match_responses(connection)
         finally:
-            self._writer = None
-            writer.transport.abort()
+            self._connection = None
+            connection.close()
 
-    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        port = self._url.port or (443 if self._tls else 80)
-
-        async def connect() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                return await asyncio.open_connection(self._url.hostname, port, ssl=self._tls)
-
+    async def _connect(self) -> HttpConnection:
         try:
             return await AsyncRetrying(
                 retry=retry_if_exception_type(OSError),
                 stop=stop_after_attempt(2),
                 wait=wait_fixed(0.05),
                 reraise=True,
-            )(connect)
+            )(HttpConnection.open, self._url, self._tls)
         except OSError as error:
             raise _Broken(f"cannot connect to send calls: {error or 'timed out'}") from None
 
-    def _take(self, answers: _Answers) -> bool:
-        """Matches answers with calls. False when the connection is not to be used again."""
-        while answers.complete:
-            status, body, keep_alive = answers.complete.popleft()
+    def _match_responses(self, connection: HttpConnection) -> bool:
+        """Matches responses with calls. Returns False if the connection must not be used again."""
+        while connection.responses:
+            status, body, keep_alive = connection.responses.popleft()
             if not self._in_flight:
                 return False  # such as a proxy's 408 on an idle connection
             request = self._in_flight.popleft()
@@ -203,11 +177,11 @@ class Pipeline:
                 raise _Broken(self._access.explain_refusal(status, body))
             if status != 202:
                 name = Call.Type.Name(request.kind)
-                raise _Broken(f"{name} was answered {status}: {gist(body)}")
+                raise _Broken(f"{name} was answered {status}: {excerpt(body)}")
             if not keep_alive:
-                self._allowance.closed_after(self._answered)
+                self._connection_limit.closed_after(self._answered)
                 return False
-        if self._writer and self._timeout:
+        if self._connection and self._timeout:
             self._timeout.reschedule(None)
         self._write()
         if not self._in_flight and not self._queued:
@@ -215,13 +189,13 @@ class Pipeline:
         return True
 
     def _write(self) -> None:
-        if self._writer is None or self._timeout is None or self._timeout.expired():
+        if self._connection is None or self._timeout is None or self._timeout.expired():
             return
-        room = min(MAX_IN_FLIGHT - len(self._in_flight), self._allowance.calls - self._sent)
+        room = min(MAX_IN_FLIGHT - len(self._in_flight), self._connection_limit.calls - self._sent)
         if batch := [self._queued.popleft() for _ in range(min(room, len(self._queued)))]:
             self._in_flight += batch
             self._sent += len(batch)
-            self._writer.write(b"".join(request.data for request in batch))
+            self._connection.write(b"".join(request.data for request in batch))
         if self._in_flight and self._timeout.when() is None:
             self._timeout.reschedule(asyncio.get_running_loop().time() + self._answer_timeout_s)
 

@@ -11,11 +11,12 @@ from urllib.parse import urljoin, urlsplit
 import requests
 from google.protobuf.message import DecodeError
 
+from hasched.ha.http_connection import CONNECT_TIMEOUT_S
 from hasched.ha.mesos import recordio
-from hasched.ha.mesos.access import CREDENTIALS_FLAG, MAX_ERROR_BYTES, MesosAccess, gist
+from hasched.ha.mesos.access import MAX_ERROR_BYTES, MesosAccess, excerpt
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
 from hasched.ha.mesos.messages import JSON, PROTOBUF, AnyCall, E, JsonEvent, encode
-from hasched.ha.mesos.pipeline import CONNECT_TIMEOUT_S, PATH, ConnectionLimit, Pipeline
+from hasched.ha.mesos.pipeline import PATH, ConnectionLimit, Pipeline
 from hasched.ha.mesos.text import text
 from hasched.proto.scheduler_pb2 import Event
 from hasched.web import describe_failure, direct_session
@@ -34,7 +35,7 @@ def redirect_target(url: str, response: requests.Response) -> str | None:
         return None
     try:
         target = urlsplit(urljoin(url, response.headers["Location"]))
-        # Each of these raises for an address that could never be dialled.
+        # Each of these raises for an address that is malformed.
         usable = (target.hostname or "").encode("idna") and target.port != 0
     except ValueError:
         return None
@@ -48,12 +49,12 @@ class HttpStream(Generic[E]):
         access: MesosAccess,
         subscribe: AnyCall,
         event_type: type[E],
-        allowance: ConnectionLimit,
+        limit: ConnectionLimit,
     ) -> None:
         self._url = url
         self._event_type = event_type
         self._access = access
-        self._allowance = allowance
+        self._connection_limit = limit
         self._loop = asyncio.get_running_loop()
         self._events: list[E] = []
         self._silence_s = SUBSCRIBE_TIMEOUT_S
@@ -90,7 +91,8 @@ class HttpStream(Generic[E]):
             ours = repr(self._access.principal) if self._access.principal else "none"
             raise Rejected(
                 f"Mesos lets no framework gain, change or drop its principal, and this replica's "
-                f"({ours}) is not the one that it knows; put {CREDENTIALS_FLAG} back as it was"
+                f"({ours}) is not the one that it knows; "
+                f"put {self._access.credential_source} back as it was"
             )
         return events
 
@@ -132,7 +134,9 @@ class HttpStream(Generic[E]):
             self._end(self._ended)
             return
         stream_id = response.headers.get("Mesos-Stream-Id", "")
-        self._pipeline = Pipeline(self._url, self._access, stream_id, self._allowance, self.close)
+        self._pipeline = Pipeline(
+            self._url, self._access, stream_id, self._connection_limit, self.close
+        )
         self._changed.set()
 
     def _deliver(self, events: list[E]) -> None:
@@ -171,8 +175,7 @@ class HttpStream(Generic[E]):
                 data=body,
                 headers=self._headers | self._access.headers,
                 stream=True,
-                allow_redirects=False,
-                # The loop judges silence. This only ends a thread that never gets its headers.
+                # The loop detects silence. This only ends a thread that never gets its headers.
                 timeout=(CONNECT_TIMEOUT_S, 120),
             )
         except requests.RequestException as error:
@@ -187,7 +190,7 @@ class HttpStream(Generic[E]):
         if status in (401, 403):
             raise Rejected(self._access.explain_refusal(status, body))
         kind = NoStream if status >= 500 else Rejected
-        raise kind(f"SUBSCRIBE was answered {status}: {gist(body)}")
+        raise kind(f"SUBSCRIBE was answered {status}: {excerpt(body)}")
 
     def _read_events(self, response: requests.Response) -> None:
         decoder = recordio.Decoder()

@@ -1,4 +1,4 @@
-"""How to be let in to ZooKeeper, and whom to let in: digest passwords, SASL, ACLs, and TLS."""
+"""Credentials for ZooKeeper (digest passwords, SASL and TLS), and the ACL for new nodes."""
 
 import base64
 import hashlib
@@ -32,7 +32,7 @@ class Grant:
     """One entry of an ACL."""
 
     scheme: str
-    id: str = field(repr=False)  # a digest's holds a hash, against which guesses can be tried
+    id: str = field(repr=False)  # for a digest, it holds the password's hash
     rights: Rights = Rights.ALL
 
     @property
@@ -56,7 +56,7 @@ class Tls:
     key: Path | None = None  # None when it is in `cert`
 
     def context(self) -> ssl.SSLContext:
-        """From the files as they are now. It trusts `ca` alone, and checks the host's name."""
+        """Reads the files again. The context trusts `ca` alone, and checks the host's name."""
         context = trusting(self.ca, "--zk-tls-ca")
         for flag, path in (("cert", self.cert), ("key", self.key)):
             if path:
@@ -77,7 +77,7 @@ class Tls:
 
 @dataclass(frozen=True)
 class SaslLogin:
-    """For DIGEST-MD5: a user that the servers' JAAS file lists."""
+    """A DIGEST-MD5 login, for a user in the servers' JAAS file."""
 
     user: str
     password: str = field(repr=False)

@@ -1,4 +1,4 @@
-"""Reads `zk://host:port,host:port/path`."""
+"""Parses a ZooKeeper address, `zk://host:port,host:port/path`."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The little that hasched asks of ZooKeeper, as an interface.
+"""The interface to ZooKeeper: the few operations that hasched needs.
 
 `kazoo_client` implements it for real servers. Nothing else may assume more than is said here.
 """

@@ -1,9 +1,8 @@
-"""The ZooKeeper interface on kazoo: the only module that knows that library.
+"""Implements the ZooKeeper interface with kazoo. No other module imports that library.
 
-It moves kazoo's callbacks onto the event loop and guards against its habits: a refused
-transaction does not raise; calls made while disconnected queue up without limit; a busy client
-never notices a silent server; the pause between reconnections grows to an hour; and it keeps to
-itself why it cannot connect.
+It moves kazoo's callbacks onto the event loop, and works around these behaviours of kazoo: a
+refused transaction does not raise; calls made while disconnected queue up without limit; a busy
+client never notices a silent server; and the pause between reconnections grows to an hour.
 """
 
 import asyncio
@@ -52,12 +51,12 @@ _CAUSES = {
     exceptions.BadVersionError: Cause.BAD_VERSION,
     exceptions.NotEmptyError: Cause.NOT_EMPTY,
 }
-_BYSTANDERS = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)
+_ROLLED_BACK = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)
 _DENIALS = (exceptions.NoAuthError, exceptions.AuthFailedError, exceptions.InvalidACLError)
 
-# kazoo would print each try at reconnecting. Our callers say once that ZooKeeper is away.
+# kazoo would print each reconnection attempt. Our callers log an outage once.
 logging.getLogger("kazoo").addHandler(logging.NullHandler())
-# Below this level it prints each request, and so the password, whoever turns on debugging.
+# Below this level, kazoo logs each request, including the one that holds the password.
 _LOGGER = logging.getLogger("kazoo.hasched")
 _LOGGER.setLevel(logging.WARNING)
 
@@ -65,11 +64,11 @@ T = TypeVar("T")
 
 
 class AclDenied(StoreError):
-    """The node is there, but closed to this client."""
+    """The node exists, but its ACL denies this client access."""
 
 
-class _Sockets(SequentialThreadingHandler):  # type: ignore[misc]
-    """kazoo's own TLS trusts the system's CAs besides ours, and can overlook a reply."""
+class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
+    """Replaces kazoo's TLS, which trusts the system's CAs too and can overlook a reply."""
 
     def __init__(self, connector: Connector) -> None:
         super().__init__()
@@ -78,21 +77,23 @@ class _Sockets(SequentialThreadingHandler):  # type: ignore[misc]
     def create_connection(
         self, address: tuple[str, int], hostname: str, timeout: float, **_: object
     ) -> socket.socket:
-        return self._connector.dial(hostname, address, timeout)
+        return self._connector.connect(hostname, address, timeout)
 
     def select(self, read: list[Any], write: list[Any], other: list[Any], timeout: float) -> Any:
         # Of two replies in one TLS record, the second waits where the kernel cannot see it.
-        link = self._connector.socket
-        if isinstance(link, ssl.SSLSocket) and link in read and link.pending():
+        connection = self._connector.socket
+        if isinstance(connection, ssl.SSLSocket) and connection in read and connection.pending():
             readable, *rest = super().select(read, write, other, 0)
-            return [link, *readable], *rest
+            return [connection, *readable], *rest
         return super().select(read, write, other, timeout)
 
 
-class _Attempts:
-    """Stands round each of kazoo's attempts at a session, on its thread, and notes the outcome.
+class _ConnectHook:
+    """Wraps each connection attempt, including its authentication, on kazoo's thread.
 
-    The attempt includes proving the passwords, so no request ever goes out ahead of them.
+    This patches a private method, which is why kazoo's version is pinned. No public call retries
+    a refused login, says why an attempt failed, or gives the negotiated session timeout.
+    `tests/ha/zookeeper/test_kazoo_pin.py` fails once kazoo changes in these respects.
     """
 
     def __init__(self, client: KazooClient, connector: Connector, access: ZooKeeperAccess) -> None:
@@ -115,19 +116,19 @@ class _Attempts:
         try:
             read_timeout_ms, connect_timeout_ms = self._connect(name, ip, port)
         except (exceptions.AuthFailedError, exceptions.SASLException):
-            self._note(name, ip, port, Rejected(self._refused_login))
+            self._record_failure(name, ip, port, Rejected(self._refused_login))
             raise exceptions.ConnectionDropped from None  # or kazoo would never try again
         except KazooTimeoutError:
-            self._note(name, ip, port, TimeoutError())
+            self._record_failure(name, ip, port, TimeoutError())
             raise
         except exceptions.ConnectionDropped as dropped:
-            self._note(name, ip, port, dropped.__context__)
+            self._record_failure(name, ip, port, dropped.__context__)
             raise
         self.session_timeout_s = round(read_timeout_ms * 3 / 2) / 1000
         self.failures, self.rejections, self._hung_up_since = {}, {}, {}
         return read_timeout_ms, connect_timeout_ms
 
-    def _note(self, name: str, ip: str, port: int, error: BaseException | None) -> None:
+    def _record_failure(self, name: str, ip: str, port: int, error: BaseException | None) -> None:
         server = f"{name}:{port}"
         self.failures = self.failures | {server: self._connector.explain(error)}
         if rejection := self._connector.rejection(error):
@@ -158,7 +159,7 @@ class KazooZooKeeper:
         self._connector = Connector(access.tls)
         self._client = KazooClient(
             hosts=hosts,
-            handler=_Sockets(self._connector),
+            handler=_Handler(self._connector),
             logger=_LOGGER,
             auth_data=[("digest", credential) for credential in access.credentials],
             sasl_options=_sasl_options(access.sasl) if access.sasl else None,
@@ -166,7 +167,7 @@ class KazooZooKeeper:
             timeout=SESSION_TIMEOUT_S,
             connection_retry=KazooRetry(max_tries=-1, delay=0.05, backoff=1.5, max_delay=0.2),
         )
-        self._attempts = _Attempts(self._client, self._connector, access)
+        self._connect_hook = _ConnectHook(self._client, self._connector, access)
         self._in_flight = 0
         self._handshake: tuple[object, float] | None = None  # its socket, and when first seen
         self._handshake_timeout_s = HANDSHAKE_TIMEOUT_S
@@ -199,11 +200,11 @@ class KazooZooKeeper:
 
     @property
     def session_timeout_s(self) -> float | None:
-        """What the server last granted, which may not be what was asked. None until then."""
-        return self._attempts.session_timeout_s
+        """The session timeout that the server granted. None before the first connection."""
+        return self._connect_hook.session_timeout_s
 
     async def servers(self, timeout_s: float = 2.0) -> list[ServerStatus]:
-        """What each listed server says of itself. It needs no session, and never raises."""
+        """The status of each listed server. It needs no session, and never raises."""
         return await ask_servers(self._hosts, self.access.tls, timeout_s)
 
     def acl(self, path: str) -> Awaitable[Acl | None]:
@@ -247,14 +248,14 @@ class KazooZooKeeper:
                 case Delete(path):
                     transaction.delete(path)
 
-        def judge(results: list[Any]) -> None:
+        def raise_first_error(results: list[Any]) -> None:
             for operation, result in zip(operations, results, strict=True):
                 if type(result) in _CAUSES:
                     raise Refused(operation, _CAUSES[type(result)])
-                if isinstance(result, Exception) and not isinstance(result, _BYSTANDERS):
+                if isinstance(result, Exception) and not isinstance(result, _ROLLED_BACK):
                     raise result
 
-        return self._request(operations[-1].path, transaction.commit_async, judge)
+        return self._request(operations[-1].path, transaction.commit_async, raise_first_error)
 
     def _request(
         self, path: str, send: Callable[[], Any], read: Callable[[Any], T]
@@ -309,14 +310,14 @@ class KazooZooKeeper:
         return kind(f"no working connection to ZooKeeper at {self._hosts}{self._causes()}")
 
     def _is_rejected_by_all(self) -> bool:
-        """Only from the start, when the settings are in doubt. Later it counts as an outage."""
+        """True only before the first connection. After it, rejections count as an outage."""
         servers = set(self._client.hosts)
-        return self.session_timeout_s is None and len(self._attempts.rejections) == len(servers)
+        return self.session_timeout_s is None and len(self._connect_hook.rejections) == len(servers)
 
     def _causes(self) -> str:
         # In an outage the failures keep changing, and callers log each new message.
-        failures = self._attempts.failures if self.session_timeout_s is None else {}
-        causes = failures | self._attempts.rejections
+        failures = self._connect_hook.failures if self.session_timeout_s is None else {}
+        causes = failures | self._connect_hook.rejections
         if len(set(causes.values())) == 1 and len(causes) == len(self._client.hosts):
             return f": {causes.popitem()[1]}"
         return "".join(f"; {server}: {cause}" for server, cause in sorted(causes.items()))

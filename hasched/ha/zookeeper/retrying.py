@@ -1,4 +1,4 @@
-"""Waiting for ZooKeeper as a command starts, when somebody waits to be told that it is away."""
+"""Retries a ZooKeeper request for a limited time, so that a command fails fast in an outage."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar

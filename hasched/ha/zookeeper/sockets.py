@@ -1,4 +1,4 @@
-"""Sockets to ZooKeeper's servers, with or without TLS, and plain words for why one failed."""
+"""Sockets to ZooKeeper's servers, with or without TLS, and the messages for their failures."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from hasched.ha.zookeeper.access import Tls
 
 
 class Rejected(OSError):
-    """The two ends do not accept each other, and will not until an operator acts."""
+    """Client and server refuse each other's certificate or login, until an operator acts."""
 
 
 class Connector:
@@ -24,37 +24,37 @@ class Connector:
         self.socket: socket.socket | None = None
         self._was_cut = False
 
-    def dial(self, name: str, address: tuple[str, int], timeout_s: float) -> "socket.socket":
+    def connect(self, name: str, address: tuple[str, int], timeout_s: float) -> "socket.socket":
         family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        link = self.socket = socket.socket(family)
+        connection = self.socket = socket.socket(family)
         self._was_cut = False
         try:
-            link.settimeout(timeout_s)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            link.connect(address)
+            connection.settimeout(timeout_s)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.connect(address)
             if self._tls:
                 # Read for each connection, so that a renewed certificate needs no restart.
-                link = self.socket = self._tls.context().wrap_socket(
-                    link, server_hostname=name.rstrip("."), do_handshake_on_connect=False
+                connection = self.socket = self._tls.context().wrap_socket(
+                    connection, server_hostname=name.rstrip("."), do_handshake_on_connect=False
                 )
-                link.do_handshake()
+                connection.do_handshake()
         except InvalidInput as error:
-            link.close()
+            connection.close()
             raise Rejected(str(error)) from None
         except OSError:
-            link.close()
+            connection.close()
             raise
-        return link
+        return connection
 
     def cut(self) -> None:
-        if link := self.socket:
+        if connection := self.socket:
             self._was_cut = True
             # SSLSocket's own shutdown turns TLS off first: another thread could send in clear.
             with contextlib.suppress(OSError):
-                socket.socket.shutdown(link, socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def rejection(self, error: BaseException | None) -> str | None:
-        """What an operator must mend, if `error` says. None for what may be a mere outage."""
+        """The misconfiguration that `error` shows, or None if it may be only an outage."""
         if isinstance(error, Rejected):
             return str(error)
         if isinstance(error, ssl.SSLCertVerificationError):
@@ -102,9 +102,9 @@ async def ask_servers(hosts: str, tls: Tls | None, timeout_s: float) -> list[Ser
 
 
 def _ask(server: str, tls: Tls | None, timeout_s: float) -> ServerStatus:
-    connector, place = Connector(tls), urlsplit(f"//{server}")
+    connector, address_parts = Connector(tls), urlsplit(f"//{server}")
     try:
-        answer = _srvr(connector, place.hostname or "", place.port or 0, timeout_s)
+        answer = _srvr(connector, address_parts.hostname or "", address_parts.port or 0, timeout_s)
     except OSError as error:
         return ServerStatus(server, problem=connector.explain(error))
     if mode := re.search(r"^Mode: ([\w-]+)", answer, re.MULTILINE):
@@ -121,20 +121,20 @@ def _srvr(connector: Connector, name: str, port: int, timeout_s: float) -> str:
     failure = OSError("it has no address")
     for *_, address in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM):
         try:
-            with connector.dial(name, (str(address[0]), port), timeout_s) as link:
-                return _answer_to_srvr(link)
+            with connector.connect(name, (str(address[0]), port), timeout_s) as connection:
+                return _answer_to_srvr(connection)
         except OSError as error:
             failure = error if not connector.rejection(failure) else failure
     raise failure
 
 
-def _answer_to_srvr(link: socket.socket) -> str:
-    link.sendall(b"srvr")
+def _answer_to_srvr(connection: socket.socket) -> str:
+    connection.sendall(b"srvr")
     try:
-        with link.makefile("rb") as answer:
+        with connection.makefile("rb") as answer:
             return answer.read(4096).decode(errors="replace")
     except TimeoutError:
-        if isinstance(link, ssl.SSLSocket):
+        if isinstance(connection, ssl.SSLSocket):
             raise
         # Four bytes are less than a TLS record's header, so such a port waits for the rest.
         raise OSError(0, "it does not answer (hung, or a port that needs --zk-tls-ca)") from None

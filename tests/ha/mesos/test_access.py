@@ -53,6 +53,18 @@ def test_both_of_mesoss_forms_are_read(file, content):
     assert (access.principal, access.headers) == ("ops", {"Authorization": HEADER})
 
 
+def test_a_credential_given_in_code_wins_over_the_file_and_is_named_in_refusals(file):
+    from_file = MesosAccess.load(file)
+    access = from_file.with_credential("me", "mine")
+    access.refresh()
+    assert (access.headers["Authorization"], from_file.principal) == (basic("me:mine"), "ops")
+    assert access.explain_refusal(401, b"").endswith(
+        "'me' in the driver's `principal` and `secret`"
+    )
+    with pytest.raises(InvalidInput, match="principal with a colon"):
+        from_file.with_credential("a:b", "mine")
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -108,7 +120,7 @@ async def test_a_host_that_is_not_listed_hears_nothing(file):
         assert stranger.url not in await masters.candidates()
         assert not await masters.reachable()
         for asking in (masters.subscribe(follower.url, SUBSCRIBE, Event), masters.check()):
-            with pytest.raises(NoStream, match=f"list it in --master as {stranger.url}"):
+            with pytest.raises(NoStream, match=f"add {stranger.url} to the list"):
                 await asking
     assert stranger.authorizations == []
 
@@ -116,7 +128,7 @@ async def test_a_host_that_is_not_listed_hears_nothing(file):
 async def test_a_redirect_never_leads_from_https_to_http(file, authority):
     async with ScriptedMaster() as plain, follower_of(plain.url, tls=authority.serving()) as secure:
         masters = ListedMasters([secure.url, plain.url], MesosAccess.load(file, authority.path))
-        with pytest.raises(NoStream, match=f"as https://127.0.0.1:{plain.port}"):
+        with pytest.raises(NoStream, match=f"add https://127.0.0.1:{plain.port}"):
             await masters.subscribe(secure.url, SUBSCRIBE, Event)
     assert plain.authorizations == []
 

@@ -241,7 +241,7 @@ async def test_a_renewed_client_certificate_needs_no_restart(ca, tmp_path, conne
     for path, untrusted in zip(ours, Authority(tmp_path).issue("renewed"), strict=True):
         path.write_bytes(untrusted.read_bytes())
     zk._cut_connection()
-    await until(lambda: zk._attempts.rejections)
+    await until(lambda: zk._connect_hook.rejections)
     with pytest.raises(NoAnswer, match="refuses the client certificate"):
         await zk.exists("/")
     ca.issue("renewed")
