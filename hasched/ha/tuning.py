@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# So long that no outage of the replicas makes Mesos kill the tasks.
+FAILOVER_TIMEOUT_S = 100 * 365 * 24 * 3600.0
+
 
 @dataclass(frozen=True)
 class Tuning:

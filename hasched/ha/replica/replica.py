@@ -59,6 +59,7 @@ class Replica(Generic[S, C]):
         self._refusal: StoreError | None = None  # the trouble, unless that is a lack of answers
         self._reaches_mesos = False
         self._retiring = False
+        self._sits_out_until = -math.inf
 
     @classmethod
     async def load(cls, dependencies: Dependencies, application: Application[S, C]) -> Self:
@@ -158,6 +159,10 @@ class Replica(Generic[S, C]):
                 self.leader.resign(reason="stopping")
             await self.changed(RETRY_S)
 
+    def sit_out(self, seconds: float) -> None:
+        """Stays out of the election for so long, and goes on following the log."""
+        self._sits_out_until = self._loop.time() + seconds
+
     async def _live(self) -> None:
         while True:
             try:
@@ -198,19 +203,19 @@ class Replica(Generic[S, C]):
         self._log_due.set()
         look_at = follow_at = 0.0
         while True:
-            election_state, now = self.election_state, self._loop.time()
-            if self._election_due.take() or now >= look_at or election_state is None:
-                election_state = await self._look(self._heartbeat_due.set)
+            election, now = self.election_state, self._loop.time()
+            if self._election_due.take() or now >= look_at or election is None:
+                election = await self._look(self._heartbeat_due.set)
                 self._in_contact_at = now
-                if self._has_won(election_state):
-                    return election_state
-                look_at = await self._take_part(election_state)
+                if self._has_won(election):
+                    return election
+                look_at = await self._take_part(election)
             elif self._heartbeat_due.take():
-                election_state = await self._election.with_latest_heartbeat(
-                    election_state, self._heartbeat_due.set
+                election = await self._election.with_latest_heartbeat(
+                    election, self._heartbeat_due.set
                 )
-                self.election_state, self._in_contact_at = election_state, now
-                look_at = await self._take_part(election_state)
+                self.election_state, self._in_contact_at = election, now
+                look_at = await self._take_part(election)
             wake_at = look_at
             if self._loop.time() < follow_at:
                 wake_at = min(look_at, follow_at)
@@ -222,74 +227,69 @@ class Replica(Generic[S, C]):
             await self._wakeup.wait(wake_at - self._loop.time())
 
     async def _look(self, heartbeat_watch: Watch | None = None) -> ElectionState:
-        election_state = await self._election.election_state(
-            self._election_due.set, heartbeat_watch
-        )
-        if election_state.term.store_id != self.log.identity.store_id:
+        election = await self._election.election_state(self._election_due.set, heartbeat_watch)
+        if election.term.store_id != self.log.identity.store_id:
             self._logger.warning("the store has been replaced")
             raise Overtaken(self.dependencies.store.meta)
-        previous, self.election_state = self.election_state, election_state
+        previous, self.election_state = self.election_state, election
         self.peer_monitor.follow(
-            c for c in election_state.candidates.values() if c.start_id != self._me.start_id
+            c for c in election.candidates.values() if c.start_id != self._me.start_id
         )
-        is_new_epoch = not previous or previous.epoch != election_state.epoch
-        if is_new_epoch or (previous and previous.candidates != election_state.candidates):
+        is_new_epoch = not previous or previous.epoch != election.epoch
+        if is_new_epoch or (previous and previous.candidates != election.candidates):
             self._changed.announce()
-        if is_new_epoch and election_state.leader and election_state.leader != self._me:
-            self._logger.info(
-                "standing by", leader=election_state.leader.name, epoch=election_state.epoch
-            )
-        return election_state
+        if is_new_epoch and election.leader and election.leader != self._me:
+            self._logger.info("standing by", leader=election.leader.name, epoch=election.epoch)
+        return election
 
-    def _has_won(self, election_state: ElectionState) -> bool:
+    def _has_won(self, election: ElectionState) -> bool:
         # Read from the store and not from the takeover's reply, because that can be lost.
-        return election_state.leader == self._me and election_state.epoch > self._led.get(
-            election_state.term.store_id, 0
+        return election.leader == self._me and election.epoch > self._led.get(
+            election.term.store_id, 0
         )
 
-    async def _take_part(self, election_state: ElectionState) -> float:
+    async def _take_part(self, election: ElectionState) -> float:
         """Keeps one node in the queue, and takes over when due. Returns when to look again."""
         now = self._loop.time()
-        nodes = election_state.nodes_of(self._me.start_id)
-        spent = [
-            n for n in nodes if n == election_state.term.leader_node or self._retiring
-        ] or nodes[1:]
+        nodes = election.nodes_of(self._me.start_id)
+        is_out = self._retiring or now < self._sits_out_until
+        spent = [n for n in nodes if n == election.term.leader_node or is_out] or nodes[1:]
         if spent:
             await self._election.leave(spent[0])
-        elif self._retiring:
+        elif is_out:
             return now + self._read_election_every_s
         elif not nodes:
             await self._election.join()
         else:
-            plan = self._failover_policy.plan(now, election_state, nodes[0], self.peer_monitor)
+            plan = self._failover_policy.plan(now, election, nodes[0], self.peer_monitor)
             if plan.at > now:
                 return min(plan.at, now + self._read_election_every_s)
             won = await self._election.take_over(
-                election_state, plan.term, self.log.identity, if_silent=plan.if_silent
+                election, plan.term, self.log.identity, if_silent=plan.if_silent
             )
             if not won:
                 return now + RETRY_S
         self._election_due.set()
         return now
 
-    async def _lead(self, election_state: ElectionState) -> None:
+    async def _lead(self, election: ElectionState) -> None:
         await self.log.catch_up()
-        self._led[election_state.term.store_id] = election_state.epoch
-        reason = Epoch.Cause.Name(cause_of_takeover(election_state)).lower()
-        self._logger.info("leading", epoch=election_state.epoch, reason=reason)
+        self._led[election.term.store_id] = election.epoch
+        reason = Epoch.Cause.Name(cause_of_takeover(election)).lower()
+        self._logger.info("leading", epoch=election.epoch, reason=reason)
         self.leader = Leader(
             self.dependencies,
             self.application,
             self.log,
             self._election,
-            election_state,
+            election,
             self.commits,
         )
         self._failure = None
         self._changed.announce()
         try:
             await self.leader.run(self.peer_monitor, self._watch_candidates)
-            self._logger.info("handed over", epoch=election_state.epoch)
+            self._logger.info("handed over", epoch=election.epoch)
         finally:
             self._in_contact_at = max(self._in_contact_at, self.leader.heartbeat_at)
             self.leader = None

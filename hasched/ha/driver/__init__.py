@@ -1,0 +1,1 @@
+"""The scheduler driver: pymesos's interface, over a direct or a replicated backend."""

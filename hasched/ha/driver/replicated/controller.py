@@ -1,0 +1,322 @@
+"""A framework as an application of `hasched.ha`. It joins three kinds of thread in one epoch.
+
+The event loop queues events and commits. The callback thread runs each step. The framework's other
+threads queue their calls, or wait for a turn to run a transaction.
+"""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from structlog.typing import FilteringBoundLogger
+
+from hasched.errors import HaschedError
+from hasched.ha.application import Application, Leadership, NotLeading
+from hasched.ha.dicts import Message
+from hasched.ha.driver.callbacks import Callbacks
+from hasched.ha.driver.calls import Link
+from hasched.ha.driver.replicated.callback_thread import Abandoned, CallbackThread, Worker
+from hasched.ha.driver.replicated.epoch import FrameworkEpoch, Input, Turn
+from hasched.ha.driver.replicated.state import FrameworkState, StateChanges
+from hasched.ha.driver.replicated.tables import FrameworkTables
+from hasched.ha.driver.replicated.transaction import UserTransaction
+from hasched.ha.driver.settings import has_capability, subscribe_call, with_capability
+from hasched.ha.log.fence import Deposed
+from hasched.ha.mesos import session_events
+from hasched.ha.mesos.messages import AnyCall, JsonCall, JsonEvent
+from hasched.ha.metrics import ReplicaMetrics
+from hasched.ha.tasks.calls import to_mesos
+from hasched.ha.transaction import Effects
+from hasched.proto.driver_pb2 import Framework
+from hasched.proto.scheduler_pb2 import Event
+
+MAX_WAITING_EVENTS = 2_000
+
+
+class CallbackStuck(HaschedError):
+    pass
+
+
+class Host(Protocol):
+    """What an epoch needs of the replica that it runs in."""
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Runs it on the event loop. Any thread may call this."""
+
+    def stop_replica(self) -> None:
+        """Any thread may call this."""
+
+    def epoch_ended(self, controller: "FrameworkController") -> None: ...
+
+
+@dataclass
+class FrameworkApplication(Application[FrameworkTables, "FrameworkController"]):
+    framework_info: Message
+    new_callbacks: Callable[[Link], Callbacks]
+    host: Host
+    logger: FilteringBoundLogger
+    implicit_acknowledgements: bool = True
+    callback_timeout_s: float = 30.0
+    new_worker: Callable[[], Worker] = CallbackThread
+
+    def __post_init__(self) -> None:
+        self.metrics = ReplicaMetrics()
+
+    def new_state(self) -> FrameworkTables:
+        return FrameworkTables()
+
+    def lead(self, leadership: Leadership[FrameworkTables]) -> "FrameworkController":
+        return FrameworkController(self, leadership)
+
+
+class _Current(threading.local):
+    """The transaction that a thread is in, and its epoch."""
+
+    controller: "FrameworkController | None" = None
+    transaction: UserTransaction | None = None
+
+
+current = _Current()
+
+
+class _Handover:
+    """One `with driver.transaction():`, between its thread and the callback thread."""
+
+    def __init__(self) -> None:
+        self.may_begin = threading.Event()
+        self.has_ended = threading.Event()
+        self.is_decided = threading.Event()
+        self.transaction: UserTransaction | None = None  # once its body has succeeded
+        self.is_committed = False
+
+
+class FrameworkController:
+    event_type = JsonEvent
+    stray_count = 0
+
+    def __init__(
+        self, application: FrameworkApplication, leadership: Leadership[FrameworkTables]
+    ) -> None:
+        self._application = application
+        self._leadership = leadership
+        self._tables = tables = leadership.state
+        self.framework_id = tables.cluster.framework_id or leadership.identity.framework_id
+        self.master_info: Message | None = None
+        self.state = FrameworkState(self.state_changes, lambda: tables.committed_items)
+        self._worker = application.new_worker()
+        self._epoch = FrameworkEpoch(
+            tables,
+            leadership.epoch,
+            self.framework_id,
+            self,
+            is_partition_aware=has_capability(application.framework_info, "PARTITION_AWARE"),
+            implicit_acknowledgements=application.implicit_acknowledgements,
+        )
+        self.callbacks: Callbacks | None = None  # made for the first callback
+        self._has_ended = False
+        self._inbox_taken = asyncio.Event()
+        self._refusal = ""
+        self._handovers: list[_Handover] = []
+        self._handovers_lock = threading.Lock()
+
+    @property
+    def failure(self) -> BaseException | None:
+        """Why the framework's own code has ended the epoch, if it has."""
+        return self._epoch.failure
+
+    # On the event loop.
+
+    @property
+    def next_deadline(self) -> float:
+        return self._epoch.next_deadline
+
+    def subscribe_call(self, framework_id: str) -> JsonCall:
+        # Otherwise Mesos calls a task lost that may be running, and kills it if its agent restarts.
+        info = with_capability(self._application.framework_info, "PARTITION_AWARE")
+        return subscribe_call(info | {"checkpoint": True}, framework_id)
+
+    async def session_changed(self, event: session_events.SessionEvent) -> None:
+        if isinstance(event, session_events.Unsubscribed):
+            self.master_info = None
+        refusal = event.message if isinstance(event, session_events.SubscribeRefused) else ""
+        if not refusal or refusal != self._refusal:
+            self._epoch.inbox.append(event)
+            self._leadership.wake()
+        self._refusal = refusal
+
+    async def receive(self, received: Sequence[JsonEvent]) -> None:
+        if received[0].type == Event.SUBSCRIBED:
+            self.master_info = received[0].body["subscribed"].get("master_info", {})
+        self._epoch.inbox.extend(received)
+        self._leadership.wake()
+        while len(self._epoch.inbox) >= MAX_WAITING_EVENTS:
+            self._inbox_taken.clear()
+            await self._inbox_taken.wait()
+
+    def begin(self, now: float) -> None:
+        name = str(self._application.framework_info.get("name", ""))
+        self._tables.frameworks.put("", Framework(name=name))
+        self._epoch.begin(now)
+
+    async def step(self, now: float) -> Effects[AnyCall]:
+        if now < self._epoch.next_deadline:
+            return Effects()
+        stepping = asyncio.ensure_future(self._worker.run_step(lambda: self._epoch.step(now)))
+        try:
+            await self._heartbeat_until(stepping)
+        except BaseException:
+            self._worker.abandon()
+            stepping.cancel()
+            raise
+        self._inbox_taken.set()
+        decided = stepping.result()
+        return decided.with_calls(
+            [
+                c if isinstance(c, JsonCall) else to_mesos(c, self.framework_id)
+                for c in decided.calls
+            ]
+        )
+
+    def step_committed(self) -> None:
+        with self._handovers_lock:
+            for handover in [each for each in self._handovers if each.has_ended.is_set()]:
+                self._handovers.remove(handover)
+                handover.is_committed = True
+                handover.is_decided.set()
+        if self._epoch.failure:
+            self._leadership.resign(reason="callback_failed")
+        elif self._epoch.has_stopped:
+            self._application.host.stop_replica()
+
+    def end_epoch(self) -> None:
+        self._worker.abandon()
+        was_connected, self.master_info = self.master_info is not None, None
+        with self._handovers_lock:
+            self._has_ended = True
+            for handover in self._handovers:
+                handover.may_begin.set()
+                handover.is_decided.set()
+        is_finished = self._epoch.has_stopped or self._tables.cluster.tearing_down
+        self._worker.finish(
+            self._say_goodbye if was_connected and not is_finished else lambda: None
+        )
+        self._application.host.epoch_ended(self)
+
+    async def _heartbeat_until(self, stepping: "asyncio.Future[Any]") -> None:
+        """A slow callback keeps the leader its seat. One that is stuck does not."""
+        limit_s = self._application.callback_timeout_s
+        while not (await asyncio.wait([stepping], timeout=self._leadership.heartbeat_interval_s))[
+            0
+        ]:
+            if self._worker.user_code_s() > limit_s:
+                cause = f"a callback or transaction has not returned in {limit_s:g} s"
+                self._epoch.failure = CallbackStuck(f"{cause}, which is `callback_timeout`")
+                raise Deposed(cause)
+            await self._leadership.send_heartbeat()
+
+    # On the callback thread.
+
+    def run(self, work: Callable[[Callbacks], None]) -> UserTransaction:
+        transaction = UserTransaction(self._tables)
+        with self._worker.in_user_code(), self._inside(transaction):
+            try:
+                self.callbacks = self.callbacks or self._application.new_callbacks(self)
+                work(self.callbacks)
+            except (Exception, Abandoned):
+                raise
+            except BaseException as error:  # as from `sys.exit`
+                self._application.host.stop_replica()
+                raise HaschedError(f"a callback has raised {error!r}") from error
+            transaction.finish()
+        return transaction
+
+    def is_step_overdue(self) -> bool:
+        return self._worker.is_step_overdue()
+
+    def _take_turn(self, handover: _Handover) -> UserTransaction | None:
+        with self._worker.in_user_code():
+            handover.may_begin.set()
+            handover.has_ended.wait()
+        return handover.transaction
+
+    def _say_goodbye(self) -> None:
+        if self.callbacks:
+            try:
+                self.callbacks.call("disconnected")
+            except Exception as error:
+                self._application.logger.warning("`disconnected` has failed", cause=repr(error))
+
+    # On any thread: the `Link` that the framework's calls go to.
+
+    def send(self, call: Message) -> None:
+        self._ask(lambda transaction: transaction.send(call))
+
+    def forget(self, task_id: str) -> None:
+        self._ask(lambda transaction: transaction.forgotten.append(task_id))
+
+    def stop(self, *, teardown: bool) -> None:
+        def stop(transaction: UserTransaction) -> None:
+            transaction.stops, transaction.tears_down = True, teardown
+
+        self._ask(stop)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        if (outer := self._own_transaction) is not None:
+            with outer.nested():
+                yield
+            return
+        handover = _Handover()
+        with self._handovers_lock:
+            self._require_leadership()
+            self._handovers.append(handover)
+        try:
+            self._post(Turn(lambda: self._take_turn(handover)))
+            handover.may_begin.wait()
+            self._require_leadership()
+            with self._inside(transaction := UserTransaction(self._tables)):
+                yield
+                transaction.finish()
+            handover.transaction = transaction
+        finally:
+            handover.has_ended.set()
+        handover.is_decided.wait()
+        if not handover.is_committed:
+            raise NotLeading("this replica no longer leads; the transaction may have been stored")
+
+    def state_changes(self) -> StateChanges | None:
+        if (transaction := self._own_transaction) is None:
+            return None
+        self._require_leadership()
+        return transaction.state
+
+    @property
+    def _own_transaction(self) -> UserTransaction | None:
+        return current.transaction if current.controller is self else None
+
+    @contextlib.contextmanager
+    def _inside(self, transaction: UserTransaction) -> Iterator[None]:
+        current.controller, current.transaction = self, transaction
+        try:
+            yield
+        finally:
+            current.controller = current.transaction = None
+
+    def _ask(self, request: Callable[[UserTransaction], None]) -> None:
+        """Outside a transaction it is one by itself, and nobody waits for its commit."""
+        if (transaction := self._own_transaction) is not None:
+            request(transaction)
+        elif not self._has_ended:
+            request(alone := UserTransaction(self._tables))
+            self._post(Turn(lambda: alone))
+
+    def _post(self, work: Input) -> None:
+        self._epoch.inbox.append(work)
+        self._application.host.call_soon(self._leadership.wake)
+
+    def _require_leadership(self) -> None:
+        if self._has_ended:
+            raise NotLeading("this replica does not lead")

@@ -1,0 +1,87 @@
+"""Decides when a scheduler object gets a task's update, and remembers which ones it has had.
+
+A new leader's object starts with an empty memory. It may launch its predecessor's tasks again, and
+must then hear once how each of them stands, whether that news came before its launch or after.
+"""
+
+import json
+
+from hasched.ha.dicts import Message
+from hasched.ha.driver.replicated.tables import FrameworkTables
+from hasched.ha.driver.replicated.tasks import News
+from hasched.ha.tasks.lifecycle import OVER
+from hasched.ha.tasks.work_queue import WorkQueue
+
+# An object that remembers its tasks in memory could not place an update about a task that it has
+# yet to launch again. So, unless the framework has stored state, such an update waits this long.
+REPEAT_TIMEOUT_S = 5.0
+
+
+class Deliveries:
+    def __init__(self, tables: FrameworkTables) -> None:
+        self._tables = tables
+        self.postponed: WorkQueue[str] = WorkQueue()
+        self.launched: set[str] = set()  # by this object
+        self._known: set[str] = set()  # it has launched them, or asked about them
+        self._knows_all = False
+        self._told: set[str] = set()  # it has had their latest stored update
+
+    def begin(self, now: float) -> None:
+        for task_id in self._tables.undelivered:
+            self.postponed.add_at(now + (0 if self._tables.items else REPEAT_TIMEOUT_S), task_id)
+
+    def store(
+        self, news: News, now: float, *, awaits_acknowledgement: bytes, must_wait: bool
+    ) -> bool:
+        """Records an update. False if it must wait; `replay` then gives it."""
+        task_id = news.task_id
+        is_expected = task_id in self._known or self._knows_all or bool(self._tables.items)
+        is_expected &= not must_wait
+        kept = {key: value for key, value in news.status.items() if key != "uuid"}
+        self._tables.change_launch(
+            task_id,
+            operation="",
+            awaits_offer=False,
+            status=json.dumps(kept, separators=(",", ":")),
+            is_terminal=self._tables.tasks[task_id].state in OVER,
+            undelivered=not is_expected,
+            changed_state=False,
+            unacknowledged_uuid=awaits_acknowledgement if is_expected else b"",
+        )
+        if is_expected:
+            self._told.add(task_id)
+        else:
+            self._told.discard(task_id)
+            self.postponed.add_at(now + REPEAT_TIMEOUT_S, task_id)
+        return is_expected
+
+    def replay(self, task_id: str) -> Message | None:
+        """The task's latest update, unless this object or the framework's state has it already."""
+        self._known.add(task_id)
+        launch = self._tables.launches.get(task_id)
+        if launch is None or not launch.status or launch.changed_state or task_id in self._told:
+            return None
+        self._told.add(task_id)
+        if launch.undelivered:
+            self._tables.change_launch(task_id, undelivered=False)
+        status: Message = json.loads(launch.status)
+        return status
+
+    def is_told(self, task_id: str) -> bool:
+        return task_id in self._told
+
+    def started(self, task_id: str) -> None:
+        self._known.add(task_id)
+        self._told.discard(task_id)
+
+    def expect(self, task_id: str) -> None:
+        self._known.add(task_id)
+
+    def expect_all(self) -> list[str]:
+        """For a framework that reconciles implicitly. Returns the tasks whose updates waited."""
+        self._knows_all = True
+        return list(self._tables.undelivered)
+
+    def deleted(self, task_id: str) -> None:
+        for memory in (self.launched, self._known, self._told):
+            memory.discard(task_id)
