@@ -164,6 +164,7 @@ SPOILERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "feature", "spoil"), [(rule, *each) for rule in RULES for each in SPOILERS[rule]]
 )

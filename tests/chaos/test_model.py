@@ -9,6 +9,8 @@ from chaos.model import command, spin
 from chaos.model.variants import VARIANTS, Variant
 from hasched.errors import HaschedError
 
+pytestmark = pytest.mark.slow
+
 COUNTER = """
 #include "{checks}"
 property(Small);

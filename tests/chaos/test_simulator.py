@@ -17,12 +17,14 @@ def chaos(*arguments, **environment):
     return subprocess.run(line, capture_output=True, text=True, env={**os.environ, **environment})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 45, 15))
 def test_random_faults_break_no_promise(first):
     failures = {seed: simulate(seed).failures for seed in range(first, first + 15)}
     assert {seed: found for seed, found in failures.items() if found} == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INCIDENTS)
 def test_incident(name):
     seeds = 1 if name in COSTLY else 5
@@ -36,6 +38,7 @@ FEATURE_FOR = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUGS)
 def test_planted_bug_is_caught(name):
     assert catch(BUGS[name], FEATURE_FOR.get(name)) is not None
