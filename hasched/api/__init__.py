@@ -1,1 +1,4 @@
-"""The HTTP API, and the process that serves it beside a replica."""
+"""The HTTP API.
+
+`server` assembles `routes`, `dashboard` and `access` (tokens, TLS and origins) into a process.
+"""

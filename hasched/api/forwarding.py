@@ -1,4 +1,4 @@
-"""Gets each request to the leader, wherever it arrives and whoever leads by the time it is done.
+"""Middleware that forwards each request to the leader, and retries it across a failover.
 
 A write that has no Idempotency-Key is given one here. Sending a request again is then always
 safe, so a change of leader costs the client a moment and not an error.
@@ -44,7 +44,7 @@ FORWARDED = "Hasched-Forwarded"
 FROM_LEADER = "Hasched-From-Leader"
 KEY = "Idempotency-Key"
 
-_OWN_PATHS = (
+_NEVER_FORWARDED = (
     "/v1/cluster",
     "/v1/cluster/backup",
     "/v1/cluster/checks",
@@ -61,7 +61,7 @@ _RESPONSE_HEADERS = ("Content-Type", "ETag", "Allow", "Retry-After", CHALLENGE)
 
 @dataclass(frozen=True)
 class Identified:
-    """A request with its body read, and with what tells a repeat of it from another request."""
+    """A request with its body read, and the key and fingerprint that identify a repeat of it."""
 
     request: Request
     body: bytes
@@ -81,7 +81,7 @@ class Identified:
 
 
 @dataclass
-class _Held:
+class _Pending:
     """A request that waits for a leader's answer."""
 
     identified: Identified
@@ -99,11 +99,11 @@ class Forwarding:
         # TLS connections are reused, since a handshake costs more than a request. A reloaded
         # authority is a new context, and so gets a new session.
         self._tls_session = functools.lru_cache(maxsize=1)(web.direct_session)
-        self._held = 0
+        self._pending_count = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
-        if not path.startswith("/v1/") or path in _OWN_PATHS:
+        if not path.startswith("/v1/") or path in _NEVER_FORWARDED:
             await self._app(scope, receive, send)
             return
         try:
@@ -132,30 +132,30 @@ class Forwarding:
         return Identified(request, bytes(body), key)
 
     async def _hold(self, identified: Identified) -> Response:
-        if self._held >= MAX_HELD_REQUESTS:
+        if self._pending_count >= MAX_HELD_REQUESTS:
             return problem(HTTPStatus.TOO_MANY_REQUESTS, "this replica has too many requests open")
-        self._held += 1
-        held = _Held(identified)
+        self._pending_count += 1
+        pending = _Pending(identified)
         hold_s = HOLD_FORWARDED_S if FORWARDED in identified.request.headers else HOLD_S
         try:
             async with asyncio.timeout(hold_s):
-                return await self._until_answered(held)
+                return await self._until_answered(pending)
         except TimeoutError:
-            detail = f"gave up after {hold_s:g} s: {self._why_unanswered(held)}"
+            detail = f"gave up after {hold_s:g} s: {self._why_unanswered(pending)}"
             return problem(HTTPStatus.SERVICE_UNAVAILABLE, detail)
         finally:
-            self._held -= 1
+            self._pending_count -= 1
 
-    def _why_unanswered(self, held: _Held) -> str:
+    def _why_unanswered(self, pending: _Pending) -> str:
         leader, trouble = known_leader(self._replica), self._replica.trouble
         if leader is None:
             return trouble or "there is no leader"
-        if failure := held.failures.get(leader.start_id):
+        if failure := pending.failures.get(leader.start_id):
             return "; ".join(filter(None, [trouble, f"the leader, {leader.name}, {failure}"]))
         return trouble or f"the leader, {leader.name}, has not answered"
 
-    async def _until_answered(self, held: _Held) -> Response:
-        replica, identified = self._replica, held.identified
+    async def _until_answered(self, pending: _Pending) -> Response:
+        replica, identified = self._replica, pending.identified
         while True:
             leader = known_leader(replica)
             response = None
@@ -164,7 +164,7 @@ class Forwarding:
             elif leader and FORWARDED in identified.request.headers:
                 return problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{leader.name} leads now")
             elif leader:
-                response = await self._forward(held, leader)
+                response = await self._forward(pending, leader)
             if response is not None:
                 return response
             if known_leader(replica) == leader:
@@ -191,8 +191,8 @@ class Forwarding:
             response.raw_headers.append((FROM_LEADER.lower().encode(), b"1"))
         return response
 
-    async def _forward(self, held: _Held, leader: Candidate) -> Response | None:
-        identified = held.identified
+    async def _forward(self, pending: _Pending, leader: Candidate) -> Response | None:
+        identified = pending.identified
         given = identified.request.headers
         headers = {name: given[name] for name in _REQUEST_HEADERS if name in given}
         is_encrypted = leader.url.startswith("https:")
@@ -200,7 +200,7 @@ class Forwarding:
         is_downgrade = identified.request.scope["scheme"] == "https" and not is_encrypted
         if is_downgrade:
             headers.pop("Authorization", None)
-        asking = asyncio.create_task(
+        sending = asyncio.create_task(
             web.request(
                 identified.request.method,
                 leader.url + identified.target,
@@ -213,29 +213,31 @@ class Forwarding:
         # A frozen leader would never answer, so its replacement ends the wait.
         replaced = asyncio.create_task(self._until_replaced(leader))
         try:
-            await asyncio.wait([asking, replaced], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([sending, replaced], return_when=asyncio.FIRST_COMPLETED)
         finally:
             replaced.cancel()
-            unanswered = asking.cancel()
-        if unanswered:
+            was_cancelled = sending.cancel()
+        if was_cancelled:
             return None
-        if failure := web.tls_failure(asking.exception()):
+        if failure := web.tls_failure(sending.exception()):
             return _cannot_forward(leader, web.describe_failure(failure))
-        if isinstance(asking.exception(), requests.RequestException):
-            held.failures[leader.start_id] = f"cannot be reached at {leader.url}"
+        if isinstance(sending.exception(), requests.RequestException):
+            pending.failures[leader.start_id] = f"cannot be reached at {leader.url}"
             return None
-        answer = asking.result()
+        answer = sending.result()
         if answer.status_code == HTTPStatus.SERVICE_UNAVAILABLE and (
             FROM_LEADER not in answer.headers
         ):
-            held.failures[leader.start_id] = f"says: {_detail(answer)}"
+            pending.failures[leader.start_id] = f"says: {_detail(answer)}"
             return None
         if answer.status_code == HTTPStatus.UNAUTHORIZED and is_downgrade:
             return _cannot_forward(leader, "it serves no TLS, so the token would be exposed")
         if CHALLENGE in answer.headers and "by" in identified.request.scope:
             return _refused_by_leader_alone(leader, answer)
-        kept = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
-        return Response(answer.content, answer.status_code, kept)
+        passed_on = {
+            name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers
+        }
+        return Response(answer.content, answer.status_code, passed_on)
 
     async def _until_replaced(self, leader: Candidate) -> None:
         while known_leader(self._replica) == leader:

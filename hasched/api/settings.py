@@ -7,7 +7,6 @@ import os
 import re
 import socket
 import tomllib
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -50,7 +49,7 @@ def _http_url(value: object) -> str:
     if "@" in text:
         raise ValueError("a URL must not hold credentials")
     if re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:[0-9]+)?", text, re.ASCII):
-        # What would otherwise be raised later, at each attempt to connect.
+        # Refuse now what would otherwise fail at each attempt to connect.
         with contextlib.suppress(ValueError):
             url = urlsplit(text)
             if (url.hostname or "").encode("idna") and url.port != 0:
@@ -118,7 +117,7 @@ def _folder(value: object) -> Path:
 
 def _own_user() -> str:
     try:
-        # Not only by name: root's may be another, and USER may be left over from `su`.
+        # Root is found by its ID: it may have another name, and `su` may leave USER as it was.
         return "root" if os.geteuid() == 0 else getpass.getuser()
     except (KeyError, OSError):
         raise InvalidInput(f"user {os.getuid()} has no name; set --default-user") from None
@@ -171,7 +170,7 @@ class Settings(BaseSettings):
             raise InvalidInput("\n".join(map(_explain, error.errors()))) from None
 
     @model_validator(mode="after")
-    def _stay_private(self) -> Self:
+    def _require_auth_beyond_loopback(self) -> Self:
         if self.is_exposed and not self.tokens_file and not self.allow_unauthenticated:
             raise ValueError(
                 f"--listen: anyone who can reach {self.listen} could run commands on the cluster; "
@@ -181,13 +180,13 @@ class Settings(BaseSettings):
         return self
 
     @model_validator(mode="after")
-    def _keep_tasks_from_root(self) -> Self:
+    def _refuse_root_by_default(self) -> Self:
         if self.default_user and is_root(self.default_user) and not self.allow_root:
             raise ValueError("--default-user: tasks may run as root only with --allow-root")
         return self
 
     @model_validator(mode="after")
-    def _have_all_of_tls(self) -> Self:
+    def _require_consistent_tls(self) -> Self:
         if bool(self.tls_cert) != bool(self.tls_key):
             raise ValueError("--tls-cert and --tls-key go together; both may name one file")
         if self.tls_cert and (self.advertise or "").startswith("http:"):
@@ -200,7 +199,7 @@ class Settings(BaseSettings):
 
     @property
     def is_open(self) -> bool:
-        """Whether it takes requests with no token."""
+        """Whether the replica accepts requests that have no token."""
         return not self.tokens_file and (self.insecure_no_auth or self.allow_unauthenticated)
 
     @property
@@ -239,10 +238,6 @@ class Settings(BaseSettings):
         return [self.listen.host, advertised, *self.allowed_hosts]
 
 
-def read_config(path: Path | None) -> dict[str, Any]:
-    return read_keys(path, Settings.model_fields) if path else {}
-
-
 def parse_setting(key: str, value: object) -> Any:
     """One setting, as `serve` would take it, for a command that needs only a few."""
     if value is None:
@@ -266,9 +261,11 @@ def _explain(error: Any) -> str:
     return f"{flag}: {message}"
 
 
-def read_keys(path: Path, known: Collection[str]) -> dict[str, Any]:
+def read_config(path: Path | None) -> dict[str, Any]:
+    """The settings in a --config file. Its keys are the flags' names, with `-` or `_`."""
+    known = Settings.model_fields
     settings: dict[str, Any] = {}
-    for written, value in read_table(path).items():
+    for written, value in read_table(path).items() if path else ():
         if (key := written.replace("-", "_")) not in known:
             near = difflib.get_close_matches(key.lower(), known, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
@@ -292,7 +289,7 @@ def read_table(path: Path) -> dict[str, Any]:
 
 
 def _key_at(text: str, error: str) -> str:
-    """The parser gives only a position. The value is left out, as it may be a password."""
+    """Names the key at a syntax error. The value is left out, as it may be a password."""
     line = re.search(r"at line ([0-9]+)", error)
     before = text.split("\n")[: int(line[1]) if line else None]
     keys = re.findall(r"^[ \t]*([\w-]+)[ \t]*[=:]", "\n".join(before), re.MULTILINE)

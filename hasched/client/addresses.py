@@ -1,6 +1,5 @@
-"""The replicas' addresses: where they come from, and which ones make sense."""
+"""Finds and validates the replicas' addresses."""
 
-import ipaddress
 import os
 import re
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from hasched.errors import InvalidInput
 from hasched.spec.units import quote
+from hasched.web import is_loopback_url
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 
@@ -38,10 +38,10 @@ def replica_urls(
 
 
 def why_not_to_contact(advertised: str, given: Sequence[str]) -> str | None:
-    """The user's token goes with each request, to an address that the user did not choose."""
+    """Why an address that a replica advertises must not be sent the user's token, or None."""
     if advertised in given:
         return None
-    if is_loopback(advertised) and not any(map(is_loopback, given)):
+    if is_loopback_url(advertised) and not any(map(is_loopback_url, given)):
         return f"{advertised} is its own host's loopback"
     if not is_encrypted(advertised) and any(map(is_encrypted, given)):
         return f"{advertised} has no TLS"
@@ -52,30 +52,22 @@ def is_encrypted(url: str) -> bool:
     return url.lower().startswith("https:")
 
 
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _base_url(address: str, has_token: bool, has_ca: bool) -> str:
     if "@" in address:
         # The address is left out of the message, as it may hold a password.
         raise InvalidInput("a replica's address cannot hold a user name or a password")
     url = address if "://" in address else f"http://{address}"
-    if flaw := _flaw(url):
+    if reason := _why_invalid(url):
         raise InvalidInput(
-            f"{quote(address)} is not a replica's address: {flaw}; write it as in {DEFAULT_URL}"
+            f"{quote(address)} is not a replica's address: {reason}; write it as in {DEFAULT_URL}"
         )
     scheme, _, rest = url.partition("://")
-    if "://" not in address and (has_ca or (has_token and not is_loopback(url))):
+    if "://" not in address and (has_ca or (has_token and not is_loopback_url(url))):
         scheme = "https"
     return f"{scheme.lower()}://{rest.rstrip('/')}"
 
 
-def _flaw(url: str) -> str | None:
+def _why_invalid(url: str) -> str | None:
     if re.search(r"[\s?#\\]", url) or not url.isprintable():
         return "it holds a space, '?', '#' or another character that does not belong"
     try:

@@ -1,7 +1,5 @@
-"""One method for each thing that the API can do. Retrying is left to the transport."""
+"""The client: one method for each route of the API. `transport` does the retries."""
 
-from hasched.client.backup import BackupCalls
-from hasched.client.checks import CheckCalls
 from hasched.client.cluster import ClusterCalls
 from hasched.client.hosts import HostCalls
 from hasched.client.jobs import JobCalls
@@ -11,7 +9,7 @@ from hasched.client.waiting import Progress, Waiting
 __all__ = ["Client", "Progress"]
 
 
-class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls, CheckCalls, BackupCalls):
+class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls):
     """A connection to a cluster that carries on through the loss of any replica.
 
     `urls` are the replicas' addresses: a sequence, or text with commas between them. The default

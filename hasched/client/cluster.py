@@ -1,9 +1,13 @@
-"""The client's methods for the cluster as a whole, and for its events."""
+"""The client's methods for the cluster as a whole: its status, events, checks and backups."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from hasched import documents
 from hasched.client.connection import Connection, path_of
+from hasched.client.transport import READ_TIMEOUT_SECONDS
+from hasched.documents.backups import BackupSummary
 
 
 class ClusterCalls(Connection):
@@ -37,7 +41,7 @@ class ClusterCalls(Connection):
         It goes on through any change of replica, with no gap or repeat, or raises EventsLost.
         After `timeout` seconds, at the next event or heartbeat, it raises TimeoutError.
         """
-        # It loads asyncio, which no other method needs.
+        # Imported late, to keep the client's start quick.
         from hasched.client.events import follow_events
 
         return follow_events(self._transport, self._timeout, after=after, job=job, for_s=timeout)
@@ -64,3 +68,23 @@ class ClusterCalls(Connection):
     def teardown_framework(self, *, idempotency_key: str | None = None) -> documents.Mode:
         """Stops every task, then leaves Mesos. It is over when the cluster is `halted`."""
         return self._post(path_of("cluster", "teardown-framework"), documents.Mode, idempotency_key)
+
+    def checks(self) -> documents.CheckPage:
+        """What the answering replica finds when it tries ZooKeeper, Mesos and the others."""
+        return self._get(path_of("cluster", "checks"), documents.CheckPage)
+
+    def backup(self, path: str | os.PathLike[str]) -> BackupSummary:
+        """Saves the state of the most up-to-date replica. It needs no leader or ZooKeeper.
+
+        It asks the client's replicas, and the peers that they name, once each. If it fails, an
+        earlier file at `path` stays as it was.
+        """
+        # These load the store's code, which no other method needs.
+        from hasched.backup.description import summary
+        from hasched.backup.file import require_place, write_backup
+        from hasched.client.replica_backups import latest_backup
+
+        require_place(Path(path))
+        backup, doubts = latest_backup(self._transport, min(self._timeout, READ_TIMEOUT_SECONDS))
+        write_backup(Path(path), backup)
+        return summary(backup).model_copy(update={"doubts": doubts})

@@ -77,10 +77,10 @@ def require_seconds(timeout: object) -> None:
 
 
 def path_of(*steps: str | int) -> str:
-    if misfits := [step for step in steps if not isinstance(step, str | int)]:
+    if wrong_types := [step for step in steps if not isinstance(step, str | int)]:
         raise InvalidInput(
             "expected a job's `name`, a run's `number` or a task's `id`, "
-            f"not a {type(misfits[0]).__name__}"
+            f"not a {type(wrong_types[0]).__name__}"
         )
     for step in map(str, steps):
         # Escaping cannot keep these from reaching another route.

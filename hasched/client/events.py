@@ -1,4 +1,4 @@
-"""Follows the event stream from whichever replica works, taking up each time where it left off."""
+"""Follows the event stream on any working replica, resuming from the last event's cursor."""
 
 import itertools
 import math
@@ -13,13 +13,14 @@ from hasched.client.transport import (
     PAUSE_SECONDS,
     READ_TIMEOUT_SECONDS,
     Transport,
+    problem_in,
     tls_advice,
 )
 from hasched.documents import Event, Problem
 from hasched.errors import EventsLost, HaschedError, Unavailable
 from hasched.web import describe_failure
 
-_PASSING = (429, 502, 503, 504)
+_TEMPORARY_STATUSES = (429, 502, 503, 504)
 
 
 class _Interrupted(Exception):
@@ -37,55 +38,55 @@ def follow_events(
     """Ends only by raising: Unavailable once no replica has served it for `timeout` seconds."""
     urls = transport.urls
     ends_at = time.monotonic() + (math.inf if for_s is None else for_s)
-    follower = _Follower(transport, None if after is None else str(after), job)
+    reader = _EventReader(transport, None if after is None else str(after), job)
     causes: dict[str, str] = {}
     advice = ""
     misconfigured: set[str] = set()
-    served_at, patience = time.monotonic(), min(timeout, transport.connect_timeout)
+    served_at, give_up_after_s = time.monotonic(), min(timeout, transport.connect_timeout)
     for url in itertools.cycle(urls):
         try:
-            for event in follower.read(url):
+            for event in reader.read(url):
                 if event:
                     yield event
-                served_at, patience = time.monotonic(), timeout
+                served_at, give_up_after_s = time.monotonic(), timeout
                 causes, advice, misconfigured = {}, "", set()
                 if served_at >= ends_at:
                     raise TimeoutError(f"followed the events for {for_s:g} s")
         except _Interrupted as cause:
-            causes[url], patience = str(cause), timeout
+            causes[url], give_up_after_s = str(cause), timeout
         except requests.RequestException as error:
             causes[url], advice = describe_failure(error), tls_advice(error) or advice
             if tls_advice(error):
                 misconfigured.add(url)
             if isinstance(error, requests.ReadTimeout):
-                patience = timeout
+                give_up_after_s = timeout
         if len(causes) == len(urls):
-            if time.monotonic() - served_at >= patience or len(misconfigured) == len(urls):
+            if time.monotonic() - served_at >= give_up_after_s or len(misconfigured) == len(urls):
                 lines = "".join(f"\n  {url}: {cause}" for url, cause in causes.items())
                 raise Unavailable(f"no replica serves the events:{lines}\n{advice}".rstrip())
             time.sleep(PAUSE_SECONDS)
 
 
-class _Follower:
+class _EventReader:
     def __init__(self, transport: Transport, cursor: str | None, job: str | None) -> None:
         self._transport = transport
         self._cursor = cursor
         self._job = job
 
     def read(self, url: str) -> Iterator[Event | None]:
-        """None is a heartbeat. A replica that sends not even those is frozen, and times out."""
+        """Yields None for a heartbeat. A frozen replica sends none, and so times out."""
         with (
             self._transport.sessions.open(url) as session,
             session.get(
                 f"{url}/v1/events",
                 params={"after": self._cursor, "job": self._job},
                 timeout=(CONNECT_TIMEOUT_SECONDS, READ_TIMEOUT_SECONDS),
-                allow_redirects=False,
                 stream=True,
             ) as response,
         ):
-            if response.status_code in _PASSING:
-                raise _Interrupted(_excuse(response))
+            if response.status_code in _TEMPORARY_STATUSES:
+                problem = problem_in(response)
+                raise _Interrupted(problem.detail if problem else f"HTTP {response.status_code}")
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
                 raise self._transport.refusal(url, response)
             for fields in _messages(response):
@@ -104,16 +105,9 @@ class _Follower:
 
 
 def _messages(response: requests.Response) -> Iterator[dict[bytes, bytes]]:
-    """Only whole ones, so a connection that breaks in the middle of one leaves the cursor be."""
+    """Yields only complete messages, so that a broken connection does not move the cursor."""
     unfinished = b""
     for piece in response.iter_content(None):
         *messages, unfinished = (unfinished + piece).split(b"\n\n")
         for message in messages:
             yield dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
-
-
-def _excuse(response: requests.Response) -> str:
-    try:
-        return Problem.model_validate_json(response.content).detail
-    except ValidationError:
-        return f"HTTP {response.status_code}"

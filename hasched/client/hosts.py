@@ -1,4 +1,4 @@
-"""The client's methods for agents, and for what belongs to them."""
+"""The client's methods for agents, their volumes and their drains."""
 
 from hasched import documents
 from hasched.client.connection import Connection, path_of

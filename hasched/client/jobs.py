@@ -138,7 +138,7 @@ class JobCalls(Connection):
 
 
 def _as_job(job: object) -> "Job":
-    # Building the job model is slow, and a program that only looks never needs it.
+    # Building the job model is slow, and a read-only program never needs it.
     from hasched.spec.job import Job, parse_job
 
     if isinstance(job, Job):

@@ -1,4 +1,4 @@
-"""Finds the replica whose memory is furthest on, and takes a backup from it."""
+"""Takes a backup from the replica whose state is the most up to date."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -22,41 +22,41 @@ READ_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
-class Copy:
-    """A replica's answer, read as far as its header."""
+class _Response:
+    """A replica's backup, of which only the header has been read."""
 
     url: str
     header: Header
     rest: Iterator[Part]
 
 
-def furthest_copy(transport: Transport, timeout_s: float) -> tuple[Backup, list[str]]:
+def latest_backup(transport: Transport, timeout_s: float) -> tuple[Backup, list[str]]:
     """The backup, and each reason why it may not be the latest possible."""
     with ExitStack() as connections:
-        canvass = _Canvass(transport, timeout_s, connections)
-        given = canvass.ask(transport.urls)
+        query = _BackupQuery(transport, timeout_s, connections)
+        given = query.ask(transport.urls)
         if not given:
-            raise canvass.failure()
+            raise query.failure()
         _require_one_store(given)
-        while unasked := canvass.unasked():
-            canvass.ask(unasked)
-        ours = [c for c in canvass.copies if c.header.store_id == given[0].header.store_id]
-        best = max(ours, key=lambda copy: _standing(copy.header))
+        while not_yet_asked := query.not_yet_asked():
+            query.ask(not_yet_asked)
+        ours = [c for c in query.responses if c.header.store_id == given[0].header.store_id]
+        best = max(ours, key=lambda each: _recency(each.header))
         try:
             batches = [part.rows for part in best.rest]
         except requests.RequestException as error:
             raise Unavailable(f"{best.url} broke off: {describe_failure(error)}") from None
-    doubts = list(_doubts(best.header, [copy.header for copy in canvass.copies]))
-    doubts += [f"no copy came from {failure}" for failure in canvass.causes()]
+    doubts = list(_why_maybe_stale(best.header, [each.header for each in query.responses]))
+    doubts += [f"no copy came from {failure}" for failure in query.causes()]
     best.header.latest = not doubts
     return Backup(best.header, batches), doubts
 
 
-def _standing(header: Header) -> tuple[int, bool, int]:
+def _recency(header: Header) -> tuple[int, bool, int]:
     return header.position, header.holder.holds_last_copy, header.holder.epoch
 
 
-def _doubts(best: Header, headers: Sequence[Header]) -> Iterator[str]:
+def _why_maybe_stale(best: Header, headers: Sequence[Header]) -> Iterator[str]:
     if working := sorted({header.source for header in headers if header.holder.uses_store}):
         yield f"the store still works for {', '.join(working)}"
     elif any(header.store_id != best.store_id for header in headers):
@@ -67,46 +67,46 @@ def _doubts(best: Header, headers: Sequence[Header]) -> Iterator[str]:
         yield f"{best.source} was not the last leader"
 
 
-def _require_one_store(copies: Sequence[Copy]) -> None:
-    if len({copy.header.store_id for copy in copies}) > 1:
+def _require_one_store(responses: Sequence[_Response]) -> None:
+    if len({each.header.store_id for each in responses}) > 1:
         lines = "".join(
-            f"\n  {copy.url}: store {copy.header.store_id}, at entry {copy.header.position}"
-            for copy in copies
+            f"\n  {each.url}: store {each.header.store_id}, at entry {each.header.position}"
+            for each in responses
         )
         raise Conflict(f"the replicas hold different stores; name only those of one:{lines}")
 
 
-class _Canvass:
+class _BackupQuery:
     def __init__(self, transport: Transport, timeout_s: float, connections: ExitStack) -> None:
         self._transport = transport
         self._timeouts = (min(CONNECT_TIMEOUT_SECONDS, timeout_s), timeout_s)
         self._connections = connections
-        self.copies: list[Copy] = []
+        self.responses: list[_Response] = []
         self._failures: dict[str, Exception] = {}
 
-    def ask(self, urls: Sequence[str]) -> list[Copy]:
-        """All at once, so that their positions can be compared and dead ones cost one wait."""
+    def ask(self, urls: Sequence[str]) -> list[_Response]:
+        """Asks in parallel, so that positions are comparable and dead replicas cost one timeout."""
         with ThreadPoolExecutor(MAX_REPLICAS) as pool:
-            copies = [copy for copy in pool.map(self._try, urls) if copy]
-        self.copies += copies
-        return copies
+            responses = [each for each in pool.map(self._try, urls) if each]
+        self.responses += responses
+        return responses
 
-    def unasked(self) -> list[str]:
-        """The replicas that those who answered have named."""
-        known = {url for copy in self.copies for url in (copy.url, copy.header.holder.url)}
+    def not_yet_asked(self) -> list[str]:
+        """The peers that were named in a response, and have not been asked."""
+        known = {url for each in self.responses for url in (each.url, each.header.holder.url)}
         known.update(self._failures)
-        named = {url for copy in self.copies for url in copy.header.holder.peer_urls}
+        named = {url for each in self.responses for url in each.header.holder.peer_urls}
         if len(named) > MAX_REPLICAS:
             raise HaschedError(f"the replicas name more than {MAX_REPLICAS} others")
         return sorted(named - known)
 
     def causes(self) -> list[str]:
-        """One that answered under another address is not missing."""
-        heard = {copy.header.holder.url for copy in self.copies}
+        """Why each replica gave no backup, unless it answered under another address."""
+        answered = {each.header.holder.url for each in self.responses}
         return [
             f"{url}: {str(error).removeprefix(f'{url}: ')}"
             for url, error in sorted(self._failures.items())
-            if url not in heard
+            if url not in answered
         ]
 
     def failure(self) -> Exception:
@@ -114,7 +114,7 @@ class _Canvass:
         lines = "".join(f"\n  {cause}" for cause in self.causes())
         return next(refusals, Unavailable(f"no replica gave a backup:{lines}"))
 
-    def _try(self, url: str) -> Copy | None:
+    def _try(self, url: str) -> _Response | None:
         try:
             return self._open(url)
         except requests.RequestException as error:
@@ -124,19 +124,19 @@ class _Canvass:
             self._failures[url] = error
         return None
 
-    def _open(self, url: str) -> Copy:
+    def _open(self, url: str) -> _Response:
         base = replica_urls(url)[0]
         given = self._transport.urls
         if base not in given and not is_encrypted(base) and any(map(is_encrypted, given)):
             raise InvalidInput("it has no TLS, unlike the replicas that were given")
         session = self._connections.enter_context(self._transport.sessions.open(base))
         target = base + path_of("cluster", "backup")
-        response = session.get(target, timeout=self._timeouts, allow_redirects=False, stream=True)
+        response = session.get(target, timeout=self._timeouts, stream=True)
         self._connections.enter_context(response)
         if response.status_code != 200 or response.headers.get("Content-Type") != MEDIA_TYPE:
             raise self._transport.refusal(url, response)
         answer = parts(io.BufferedReader(_Body(response)), f"from {url}")
-        return Copy(url, next(answer).header, answer)
+        return _Response(url, next(answer).header, answer)
 
 
 class _Body(io.RawIOBase):

@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 import requests
 
 from hasched import web
-from hasched.client.addresses import is_encrypted, is_loopback
+from hasched.client.addresses import is_encrypted
 from hasched.errors import InvalidInput
 from hasched.local_access import published
+from hasched.web import is_loopback_url
 
 
 class Sessions:
@@ -33,10 +34,12 @@ class Sessions:
 
     def open(self, url: str) -> requests.Session:
         session = web.direct_session(self._tls)
-        # A proxy's loopback is not ours, and a proxy reads whatever is not encrypted.
-        session.trust_env = not is_loopback(url) and (is_encrypted(url) or not self._bearer)
+        # A proxy cannot reach our loopback, and could read a token that is not encrypted.
+        session.trust_env = not is_loopback_url(url) and (is_encrypted(url) or not self._bearer)
         # As a plain header, the token would lose to an entry in .netrc.
-        session.auth = _send_local_token if self._finds_token and is_loopback(url) else self._bearer
+        session.auth = (
+            _send_local_token if self._finds_token and is_loopback_url(url) else self._bearer
+        )
         return session
 
     def has_token_for(self, url: str) -> bool:

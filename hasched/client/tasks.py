@@ -45,7 +45,7 @@ class TaskCalls(Connection):
         return self._post(path_of("tasks", task_id, "kill"), documents.TaskStatus, idempotency_key)
 
     def abandon(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
-        """Declares a task of unknown fate lost, although it may still be running."""
+        """Declares an unreachable task lost, although it may still be running."""
         return self._post(
             path_of("tasks", task_id, "abandon"), documents.TaskStatus, idempotency_key
         )

@@ -1,4 +1,4 @@
-"""Gets one request answered by some replica: failover, retries, and errors from problem documents.
+"""Sends a request to the replicas, with failover and retries, and turns problems into exceptions.
 
 A write carries the same Idempotency-Key on every try, which is what makes trying again safe.
 """
@@ -18,7 +18,6 @@ import tenacity
 from pydantic import BaseModel, ValidationError
 
 from hasched import web
-from hasched.client.addresses import is_loopback
 from hasched.client.sessions import Sessions
 from hasched.documents import Problem
 from hasched.errors import (
@@ -31,13 +30,14 @@ from hasched.errors import (
     NotFound,
     Unavailable,
 )
+from hasched.web import is_loopback_url
 
 CONNECT_TIMEOUT_SECONDS = 2.0
 # A replica holds a request for 5 s at most. One that is silent for longer is frozen.
 READ_TIMEOUT_SECONDS = 7.0
 PAUSE_SECONDS = 0.2
 
-_START_ONE = (
+_NO_CLUSTER_ADVICE = (
     "Start a cluster on this machine with `hasched dev`, "
     "or name your replicas with --url or HASCHED_URL."
 )
@@ -75,13 +75,13 @@ class _TryAgain(Exception):
         self,
         cause: str,
         *,
-        absent: bool = False,
+        unreachable: bool = False,
         busy: bool = False,
         retry_after: float = 0.0,
         advice: str = "",
     ) -> None:
         super().__init__(cause)
-        self.absent = absent
+        self.unreachable = unreachable
         self.busy = busy
         self.retry_after = retry_after
         self.advice = advice
@@ -94,7 +94,7 @@ def idempotency_header(key: str | None) -> dict[str, str]:
 
 
 class Transport:
-    """Keeps to the replica that answered last, and moves to the next when it does not."""
+    """Uses the replica that answered last, and moves to the next one when it fails."""
 
     def __init__(
         self,
@@ -107,61 +107,63 @@ class Transport:
         self.connect_timeout = math.inf if connect_timeout is None else connect_timeout
         self.sessions = Sessions(urls, token, ca)
         self._current = 0
-        self._kept = {url: self.sessions.open(url) for url in urls}
+        self._sessions_by_url = {url: self.sessions.open(url) for url in urls}
 
     def close(self) -> None:
-        for session in self._kept.values():
+        for session in self._sessions_by_url.values():
             session.close()
 
     def send(self, request: Request, answer: type[Document], timeout: float) -> Document:
-        search = _Search(self.urls, timeout, self.connect_timeout)
+        attempts = _Attempts(self.urls, timeout, self.connect_timeout)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_TryAgain),
-            wait=lambda _: search.pause(self.urls[self._current]),
-            stop=lambda state: search.is_over(state.upcoming_sleep),
+            wait=lambda _: attempts.pause(self.urls[self._current]),
+            stop=lambda state: attempts.is_over(state.upcoming_sleep),
             reraise=True,
         )
         try:
-            url, response = retrying(self._try_current, request, search)
+            url, response = retrying(self._try_current, request, attempts)
         except _TryAgain:
-            raise Unavailable(search.explain(is_write=request.is_write)) from None
+            raise Unavailable(attempts.explain(is_write=request.is_write)) from None
         if not 200 <= response.status_code < 300:
             raise self.refusal(url, response)
         try:
             return answer.model_validate_json(response.content)
         except ValidationError:
-            raise _foreign(url, response) from None
+            raise _not_hasched(url, response) from None
 
     def refusal(self, url: str, response: requests.Response) -> HaschedError:
-        """The error for an answer that is not the one asked for."""
-        if (problem := _problem(response)) is None:
-            return _foreign(url, response)
+        """The exception for a response that is not the expected document."""
+        if (problem := problem_in(response)) is None:
+            return _not_hasched(url, response)
         error = _ERRORS.get(response.status_code, HaschedError)
         if error is InvalidInput and problem.problems:
             return InvalidJob(problem.problems)
         if response.status_code == 401 and not self.sessions.has_token_for(url):
-            own = ", or run this as the user who started it" if is_loopback(url) else ""
+            own = ", or run this as the user who started it" if is_loopback_url(url) else ""
             return Denied(f"{url} needs a token; set HASCHED_TOKEN or HASCHED_TOKEN_FILE{own}")
         return error(f"{url}: {problem.detail}" if error is Denied else problem.detail)
 
-    def _try_current(self, request: Request, search: "_Search") -> tuple[str, requests.Response]:
+    def _try_current(
+        self, request: Request, attempts: "_Attempts"
+    ) -> tuple[str, requests.Response]:
         position = self._current
         url = self.urls[position]
         try:
-            response = _exchange(self._kept[url], url, request, search.patience())
+            response = _send_once(self._sessions_by_url[url], url, request, attempts.timeout_s())
             # In an upgrade, a replica that has made no token forwards to a leader that has.
             lacks_token = response.status_code == 401 and not self.sessions.has_token_for(url)
             if lacks_token and any(map(self.sessions.has_token_for, self.urls)):
                 raise _TryAgain("it needs a token")
             return url, response
         except _TryAgain as failure:
-            search.record(url, failure)
+            attempts.record(url, failure)
             self._current = (position + 1) % len(self.urls)
             raise
 
 
-def _exchange(
-    session: requests.Session, url: str, request: Request, patience: float
+def _send_once(
+    session: requests.Session, url: str, request: Request, timeout_s: float
 ) -> requests.Response:
     try:
         response = session.request(
@@ -170,12 +172,11 @@ def _exchange(
             params=request.query,
             json=request.body,
             headers=request.headers,
-            timeout=(min(CONNECT_TIMEOUT_SECONDS, patience), patience),
-            allow_redirects=False,
+            timeout=(min(CONNECT_TIMEOUT_SECONDS, timeout_s), timeout_s),
         )
     except requests.RequestException as error:
-        raise _diagnose(error) from None
-    problem = _problem(response) if not response.ok else None
+        raise _retryable(error) from None
+    problem = problem_in(response) if not response.ok else None
     # A 502 or 504 with no problem document is a proxy's: the replica behind it is down.
     if response.status_code in ((429, 503) if problem else (429, 502, 503, 504)):
         header = response.headers.get("Retry-After", "")
@@ -187,8 +188,8 @@ def _exchange(
     return response
 
 
-class _Search:
-    """One request's time limit, and what each replica has said to it so far."""
+class _Attempts:
+    """One request's deadline, and how its attempt at each replica has failed so far."""
 
     def __init__(self, urls: tuple[str, ...], timeout: float, connect_timeout: float) -> None:
         self._urls = urls
@@ -196,35 +197,37 @@ class _Search:
         self._connect_deadline = time.monotonic() + min(timeout, connect_timeout)
         self._failures: dict[str, _TryAgain] = {}
         self._not_before: dict[str, float] = {}
-        self._reached_one = False
+        self._reached_a_replica = False
         self._only_busy = True
 
     def record(self, url: str, failure: _TryAgain) -> None:
         self._failures[url] = failure
         self._not_before[url] = time.monotonic() + max(failure.retry_after, PAUSE_SECONDS)
-        self._reached_one |= not failure.absent
-        self._only_busy &= failure.busy or failure.absent
+        self._reached_a_replica |= not failure.unreachable
+        self._only_busy &= failure.busy or failure.unreachable
 
     def pause(self, url: str) -> float:
         return max(0.0, self._not_before.get(url, 0.0) - time.monotonic())
 
-    def patience(self) -> float:
+    def timeout_s(self) -> float:
         """How long to wait for one replica, so that a frozen one leaves time for the untried."""
         untried = max(1, len(self._urls) - len(self._failures))
         share = (self._deadline - time.monotonic()) / untried
         return max(PAUSE_SECONDS, min(READ_TIMEOUT_SECONDS, share))
 
     def is_over(self, pause: float) -> bool:
-        if self._reached_one or len(self._failures) < len(self._urls):
+        if self._reached_a_replica or len(self._failures) < len(self._urls):
             return time.monotonic() + pause >= self._deadline
-        # Waiting does not mend a wrong TLS setting.
+        # Retrying cannot fix a wrong TLS setting.
         is_misconfigured = all(failure.advice for failure in self._failures.values())
         return is_misconfigured or time.monotonic() >= self._connect_deadline
 
     def explain(self, *, is_write: bool) -> str:
         causes = "".join(f"\n  {url}: {failure}" for url, failure in self._failures.items())
-        if not self._reached_one:
-            advice = next((f.advice for f in self._failures.values() if f.advice), _START_ONE)
+        if not self._reached_a_replica:
+            advice = next(
+                (f.advice for f in self._failures.values() if f.advice), _NO_CLUSTER_ADVICE
+            )
             return f"cannot reach hasched:{causes}\n{advice}"
         if self._only_busy:
             return f"hasched stayed too busy for the request:{causes}"
@@ -233,7 +236,7 @@ class _Search:
 
 
 def tls_advice(error: BaseException) -> str:
-    """Empty, unless TLS is why it failed."""
+    """How to fix a failure of TLS. Empty for any other error."""
     if isinstance(failure := web.tls_failure(error), ssl.SSLCertVerificationError):
         return (
             "Set HASCHED_TLS_CA to the file of the authority that signs the replicas' "
@@ -242,31 +245,30 @@ def tls_advice(error: BaseException) -> str:
     return "A replica with no --tls-cert has an http:// address." if failure else ""
 
 
-def _diagnose(error: requests.RequestException) -> _TryAgain:
+def _retryable(error: requests.RequestException) -> _TryAgain:
     if advice := tls_advice(error):
-        return _TryAgain(web.describe_failure(error), absent=True, advice=advice)
+        return _TryAgain(web.describe_failure(error), unreachable=True, advice=advice)
     if isinstance(error, requests.ConnectTimeout):
-        return _TryAgain("no connection in time", absent=True)
+        return _TryAgain("no connection in time", unreachable=True)
     if isinstance(error, requests.Timeout):
         return _TryAgain("connected, but no answer in time")
-    # requests buries the system's own few words under several layers of its and urllib3's.
-    cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, ssl.SSLError):
+    for cause in web.causes_of(error):
+        if isinstance(cause, ssl.SSLError):
+            break
         if isinstance(cause, OSError) and cause.strerror:
             lost_midway = isinstance(cause, ConnectionResetError | BrokenPipeError | TimeoutError)
-            return _TryAgain(cause.strerror, absent=not lost_midway)
-        cause = cause.__cause__ or cause.__context__
+            return _TryAgain(cause.strerror, unreachable=not lost_midway)
     return _TryAgain("the connection ended without a whole HTTP answer")
 
 
-def _problem(response: requests.Response) -> Problem | None:
+def problem_in(response: requests.Response) -> Problem | None:
     try:
         return Problem.model_validate_json(response.content)
     except ValidationError:
         return None
 
 
-def _foreign(url: str, response: requests.Response) -> HaschedError:
+def _not_hasched(url: str, response: requests.Response) -> HaschedError:
     content_type = response.headers.get("Content-Type", "no content type")
     return HaschedError(
         f"the answer from {url} is not hasched's (HTTP {response.status_code}, {content_type}); "

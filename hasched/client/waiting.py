@@ -1,4 +1,4 @@
-"""Waiting for a job to come to rest."""
+"""The client's method that waits until a run has ended or a service has settled."""
 
 import itertools
 import math
@@ -27,14 +27,14 @@ class Waiting(Connection):
         timeout: float | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Progress:
-        """Waits until a batch run has ended, or a service has come to rest.
+        """Waits until a batch run has ended, or a service has settled.
 
         Returns the run's RunStatus or the service's JobStatus: look at its `state`. The run is the
         latest that was not skipped, or the first to come, unless `run` names one. With `followers`,
         it also waits for the jobs that come `after` it: look at the `state` of each of the
         status's `followers` too.
 
-        A service rests when it is running with its rollout complete and no old task left, or
+        A service has settled when it is running with its rollout complete and no old task left, or
         stopped, or when its `rollout` is overdue, or awaits promotion with every rank ready.
 
         `on_progress` is called with each status fetched. Once the cluster has answered, an outage
@@ -69,7 +69,7 @@ class Waiting(Connection):
 
     def _progress(self, name: str, run: int | None, deadline: float, followers: bool) -> Progress:
         def get(answer: type[Document], *steps: str | int) -> Document:
-            # The last look, at the deadline, still needs time for its answer.
+            # The last poll, at the deadline, still needs time for its answer.
             timeout = min(self._timeout, max(deadline - time.monotonic(), 1.0))
             return self._transport.send(Request("GET", path_of("jobs", *steps)), answer, timeout)
 

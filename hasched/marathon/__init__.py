@@ -1,1 +1,1 @@
-"""Turns Marathon's apps into jobs. Each field is carried, has no effect, or gets a remark."""
+"""Converts Marathon's apps into jobs, with a remark for each field that does not carry over."""

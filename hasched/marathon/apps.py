@@ -1,4 +1,4 @@
-"""One app in, the keys of its job out. Nothing here is checked against the job model yet."""
+"""Converts one app into a job's keys. `conversion` validates them afterwards."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Marathon's files in, valid jobs and the remarks on them out."""
+"""Converts Marathon's files into valid jobs, with remarks on what did not carry over."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class Imported:
     file: str
     id: str
     job: dict[str, Any] | None
-    """As a job file has it. None for a group, and for what could not be imported at all."""
+    """The job's keys. None for a group, and for an app that could not be imported."""
     remarks: list[Remark]
 
 
@@ -67,19 +67,21 @@ def import_apps(*files: JobFile) -> list[Imported]:
             fields.lose_if_set("enforceRole", "groups have no role; set each job's 'role'")
             fields.lose_if_set("scaleBy", "set each job's 'instances'")
         elif entry.kind == "pod":
-            _leave_out(
+            _skip_app(
                 fields, "containers", "pods are not supported; write a job for each container"
             )
         elif fields.text("executor") not in ("", "//cmd"):
-            _leave_out(fields, "executor", "write a job with an 'executor' by hand")
+            _skip_app(fields, "executor", "write a job with an 'executor' by hand")
         elif (first := by_name.setdefault(name, entry)) is not entry:
-            _leave_out(fields, "id", f"{first.id} in {first.file} is already the job {name}")
+            _skip_app(fields, "id", f"{first.id} in {first.file} is already the job {name}")
         else:
             remark_on_name(entry)
             keys = job_keys(fields, entry.id, secret_files)
             keys |= {"name": name, "kind": "service", "needs": dependencies.needs_of(entry)}
-            jobs[entry] = _made_valid({key: keys[key] for key in _SOURCES if key in keys}, fields)
-        fields.lose_the_rest()
+            jobs[entry] = _drop_invalid_values(
+                {key: keys[key] for key in _SOURCES if key in keys}, fields
+            )
+        fields.lose_unread()
     return [
         Imported(entry.file, entry.id, jobs.get(entry), _losses_first(entry.fields.remarks))
         for entry in entries
@@ -91,16 +93,16 @@ def _losses_first(remarks: Sequence[Remark]) -> list[Remark]:
     return sorted(dict.fromkeys(remarks), key=lambda remark: not remark.is_loss)
 
 
-def _leave_out(app: Fields, key: str, advice: str) -> None:
+def _skip_app(app: Fields, key: str, advice: str) -> None:
     app.skip_all()
     app.remarks[:] = [remark for remark in app.remarks if remark.is_loss]
     app.lose(key, f"{advice} (no job was printed)")
 
 
-def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
+def _drop_invalid_values(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
     """Takes out, and reports, each value that the job model refuses."""
     if job.keys().isdisjoint(("command", "container")):
-        _leave_out(app, "cmd", "there is nothing to run; an app needs cmd, args or an image")
+        _skip_app(app, "cmd", "there is nothing to run; an app needs cmd, args or an image")
         return None
     while True:
         try:
@@ -113,16 +115,16 @@ def _made_valid(job: dict[str, Any], app: Fields) -> dict[str, Any] | None:
         for error in errors:
             path = error.path
             if not path or any(path[: len(start)] == start for start in _ESSENTIAL):
-                _leave_out(
+                _skip_app(
                     app,
                     _SOURCES[str(path[0])] if path else "app",
                     f"as the job's {error}" if path else error.message,
                 )
                 return None
-        # Taking an item out of a list moves those after it, so only names go many at a time.
+        # Removing a list's item shifts the later ones, so only mapping keys are removed in bulk.
         keyed = [each for each in errors if each.path[0] in ("env", "labels") and each.path[1:]]
         for error in keyed or errors[:1]:
-            _take_out(job, error, app)
+            _drop_value(job, error, app)
 
 
 def _remark_on_privileges(job: Job, app: Fields) -> None:
@@ -138,16 +140,16 @@ def _remark_on_privileges(job: Job, app: Fields) -> None:
         )
 
 
-def _take_out(job: dict[str, Any], error: FieldError, app: Fields) -> None:
+def _drop_value(job: dict[str, Any], error: FieldError, app: Fields) -> None:
     key = str(error.path[0])
     if key in ("env", "labels", "secrets") and len(error.path) > 1:
         # A name that is not valid Unicode is respelt in the mistake's path.
         name = str(error.path[1])
-        for each in [name] if name in job[key] else filter(_is_broken, list(job[key])):
+        for each in [name] if name in job[key] else filter(_is_invalid_unicode, list(job[key])):
             del job[key][each]
             app.lose(f"{_SOURCES[key]}.{each}", error.message)
         return
-    # An item of a list goes whole, and so does a check that has lost what it probes.
+    # A list's item is removed whole, and so is a health check whose target is invalid.
     whole = key == "health" and error.path[-1] in ("http", "command", "port")
     path = error.path[:1] if whole else error.path[: 3 if key == "container" else 2]
     owner: Any = job
@@ -159,7 +161,7 @@ def _take_out(job: dict[str, Any], error: FieldError, app: Fields) -> None:
     app.lose(field.lstrip(".").replace(".mounts", ".volumes"), f"{shown}{error.message}")
 
 
-def _is_broken(name: str) -> bool:
+def _is_invalid_unicode(name: str) -> bool:
     return name.encode(errors="replace").decode() != name
 
 

@@ -33,14 +33,14 @@ def printable(text: str) -> str:
 
 
 def as_text(value: object) -> str | None:
-    """Text, or a number or a switch as it was typed."""
+    """Text, or a number or a boolean as it was typed."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, str | int | Decimal) else None
 
 
 class Fields:
-    """Null counts as left out. So does a value of the wrong kind, once it has been reported."""
+    """A JSON object. Null counts as left out, as does a wrong value once it has been reported."""
 
     def __init__(
         self, data: Mapping[str, Any], path: str = "", remarks: list[Remark] | None = None
@@ -61,7 +61,7 @@ class Fields:
         return iter(self._data)
 
     def lose(self, key: str, advice: str) -> None:
-        """With no key, this object is lost whole, and its fields are not listed again."""
+        """Reports a field as not carried over. An empty `key` reports this whole object."""
         if key:
             self.skip(key)
         else:
@@ -76,19 +76,19 @@ class Fields:
         self.remarks.append(Remark(self._path_of(key), advice, is_loss=False))
 
     def skip(self, *keys: str) -> None:
-        """For fields that have no effect on a task."""
+        """Marks fields as read, for those that have no effect on a task."""
         self._read.update(keys)
 
     def skip_all(self) -> None:
         self.skip(*self._data)
         self._children.clear()
 
-    def lose_the_rest(self) -> None:
+    def lose_unread(self) -> None:
         for key, value in self._data.items():
             if key not in self._read and value not in ("", [], {}):
                 self.lose(key, "Marathon has no such field here; check its spelling and its place")
         for child in self._children:
-            child.lose_the_rest()
+            child.lose_unread()
 
     def raw(self, key: str) -> Any:
         self.skip(key)

@@ -54,7 +54,7 @@ def _probe(job: dict[str, Any], check: Fields, protocol: str, network: Network) 
 def _command_for_port(
     job: dict[str, Any], check: Fields, protocol: str, number: int, path: str
 ) -> str:
-    """For a port that the app takes without asking. Agents may not offer it, so no job can ask."""
+    """A command that checks a port which the app uses without requesting it from Mesos."""
     if protocol.endswith("TCP"):
         words = ["bash", "-c", f": < /dev/tcp/127.0.0.1/{number}"]
     else:

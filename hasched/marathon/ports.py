@@ -63,7 +63,7 @@ def read_network(
         app.lose("networks", "only an image can have a bridge; the job is on the host's network")
         for port in ports:
             port.inside = 0
-    _keep_apart(app, ports, variables)
+    _make_unique(app, ports, variables)
     if services := [str(port.service) for port in ports if port.service not in (0, port.host)]:
         field = "ports" if "ports" in app else "portDefinitions"
         app.note(
@@ -100,7 +100,7 @@ def _defined_ports(app: Fields, are_host_ports: bool) -> list[Port] | None:
     if "portDefinitions" in app:
         app.skip("ports")  # The API repeats the numbers there.
         ports = [
-            _described(Port(service=each.whole("port", 0, MAX_PORT)), each)
+            _with_common_fields(Port(service=each.whole("port", 0, MAX_PORT)), each)
             for each in app.sections("portDefinitions")
         ]
     elif "ports" in app:
@@ -119,7 +119,7 @@ def _mapped_port(mapping: Fields) -> Port:
         inside=mapping.whole("containerPort", 0, MAX_PORT),
         service=mapping.whole("servicePort", 0, MAX_PORT),
     )
-    _described(port, mapping)
+    _with_common_fields(port, mapping)
     mapping.skip("networkNames")  # Such networks are reported themselves.
     port.inside = port.inside or port.host
     if "," in port.protocol:
@@ -131,14 +131,14 @@ def _mapped_port(mapping: Fields) -> Port:
     return port
 
 
-def _described(port: Port, fields: Fields) -> Port:
+def _with_common_fields(port: Port, fields: Fields) -> Port:
     port.written_name = fields.text("name")
     port.protocol = fields.word("protocol", _PROTOCOLS)
     fields.lose_if_set("labels", "a port has no labels or virtual IP; find tasks at /v1/discovery")
     return port
 
 
-def _keep_apart(app: Fields, ports: list[Port], variables: Collection[str]) -> None:
+def _make_unique(app: Fields, ports: list[Port], variables: Collection[str]) -> None:
     """Gives each port a name, a variable and a number that no other has."""
     taken, numbers = set(variables), set()
     for port in ports:

@@ -7,7 +7,7 @@ from hasched.spec.values import FILE_NAME, MAX_NAME_LENGTH
 
 
 class SecretFiles:
-    """The names in one import. Its apps share one folder of secrets."""
+    """The secrets' file names in one import, whose apps share one secrets folder."""
 
     def __init__(self) -> None:
         self._source_of: dict[str, str] = {}

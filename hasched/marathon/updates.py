@@ -23,9 +23,9 @@ def read_update(job: dict[str, Any], app: Fields) -> dict[str, int]:
         return {"max_unavailable": size, "max_surge": 0}
     if unavailable:
         return {"max_unavailable": unavailable, "max_surge": surge}
-    if not (limit := _limit_on_room(job)):
+    if not (limit := _obstacle_to_surge(job)):
         return {"max_unavailable": 0, "max_surge": surge or 1}
-    # Only an app that asks for its capacity in so many words loses anything by this.
+    # This counts as a loss only if the app sets its capacity explicitly.
     remark = strategy.lose if "minimumHealthCapacity" in strategy else strategy.note
     remark(
         "minimumHealthCapacity",
@@ -35,7 +35,7 @@ def read_update(job: dict[str, Any], app: Fields) -> dict[str, int]:
     return {"max_unavailable": 1, "max_surge": surge or 1}
 
 
-def _limit_on_room(job: dict[str, Any]) -> str | None:
+def _obstacle_to_surge(job: dict[str, Any]) -> str | None:
     """What keeps a new task from running beside an old one, however large the agents are."""
     limits = [repr(rule) for rule in job["constraints"] if Constraint.parse(rule).limit]
     limits += [f"the fixed port {port}" for port in job["ports"].values() if port != "any"]

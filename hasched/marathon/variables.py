@@ -37,7 +37,7 @@ def add_marathon_variables(job: dict[str, Any], app: Fields, app_id: str, networ
         for reference in dict.fromkeys(REFERENCE.findall(value)):
             if reference.startswith("HASCHED_") or reference in map(port_variable, job["ports"]):
                 app.lose(f"env.{name}", f"hasched puts a value in place of $({reference})")
-    given = _of_task(network) | _of_app(job, app, app_id)
+    given = _task_variables(network) | _app_variables(job, app, app_id)
     job["env"] |= {name: value for name, value in given.items() if name not in taken}
 
     container = job.get("container", {})
@@ -53,7 +53,7 @@ def add_marathon_variables(job: dict[str, Any], app: Fields, app_id: str, networ
                 app.lose("args", f"hasched puts the variable's value in place of $({name})")
 
 
-def _of_task(network: Network) -> dict[str, str]:
+def _task_variables(network: Network) -> dict[str, str]:
     numbers = [str(port.host or f"$({port_variable(port.name)})") for port in network.ports]
     variables = {"PORT": numbers[0], "PORTS": ",".join(numbers)} if numbers else {}
     for index, (port, number) in enumerate(zip(network.ports, numbers, strict=True)):
@@ -65,7 +65,7 @@ def _of_task(network: Network) -> dict[str, str]:
     return variables | {"HOST": "$(HASCHED_HOST)", "MESOS_TASK_ID": "$(HASCHED_TASK_ID)"}
 
 
-def _of_app(job: dict[str, Any], app: Fields, app_id: str) -> dict[str, str]:
+def _app_variables(job: dict[str, Any], app: Fields, app_id: str) -> dict[str, str]:
     variables = {"MARATHON_APP_ID": app_id}
     if version := app.text("version"):
         variables["MARATHON_APP_VERSION"] = version

@@ -12,7 +12,7 @@ from hasched.marathon.conversion import Imported
 from hasched.marathon.fields import printable
 
 _ON_ONE_LINE = ("resources", "ports", "update", "needs")
-# Text that starts in another way, or is one of these words, is a number, a date, a switch or
+# Text that starts in another way, or is one of these words, is a number, a date, a boolean or
 # null to some version of YAML. The library quotes whatever would break the syntax.
 _PLAIN = re.compile(
     r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)([A-Za-z/$_]|\./|--?[A-Za-z]|[0-9]+[smhd/])"

@@ -5,6 +5,7 @@ OpenAPI uses.
 """
 
 import re
+from functools import cache
 from typing import Any
 
 from hasched.spec.field_types import Schema, either, types_of
@@ -40,6 +41,7 @@ def job_schema(*, unquoted_text: bool = False) -> Schema:
     return flat
 
 
+@cache
 def job_file_schema() -> Schema:
     """The schema of one document of a job file: a job, or a list of jobs."""
     job = {"$ref": "#/definitions/job"}

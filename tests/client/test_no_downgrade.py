@@ -44,6 +44,6 @@ def test_a_proxy_is_not_shown_the_token(replicas, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("http_proxy", proxy.url)
     # The environment counts only beyond loopback.
-    monkeypatch.setattr("hasched.client.sessions.is_loopback", lambda _: False)
+    monkeypatch.setattr("hasched.client.sessions.is_loopback_url", lambda _: False)
     Client(replica.url, token="t").cluster()
     assert (len(replica.received), proxy.received) == (1, [])

@@ -74,7 +74,7 @@ def test_netrc_does_not_replace_the_token(replicas, monkeypatch, tmp_path):
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("no_proxy", "*")
     # The environment counts only beyond loopback.
-    monkeypatch.setattr("hasched.client.sessions.is_loopback", lambda _: False)
+    monkeypatch.setattr("hasched.client.sessions.is_loopback_url", lambda _: False)
     replica = replicas.answering(cluster())
     Client(replica.url).cluster()
     Client(replica.url, token="t").cluster()

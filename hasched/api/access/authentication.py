@@ -12,14 +12,14 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched.api.access import tokens
-from hasched.api.access.credentials import Watched
+from hasched.api.access.credentials import ReloadedFile
 from hasched.api.problems import problem
 from hasched.ha.election.http_peers import PRESENCE_PATH
 
 CHALLENGE = "WWW-Authenticate"
 
 _OPEN = re.compile(f"/|/dashboard/[^/]+|/healthz|/readyz|{PRESENCE_PATH}")
-# Posted for the sake of its body. It changes nothing, and shows no more than a read does.
+# A POST only because it has a body. It changes nothing, and shows no more than a read does.
 _PLAN = re.compile("/v1/jobs/[^/]+/plan")
 _BACKUP = "/v1/cluster/backup"
 _NOT_LOCAL = (
@@ -42,10 +42,10 @@ def scope_needed(method: str, path: str) -> tokens.Scope | None:
 
 
 class TokenGuard:
-    """Leaves the token's name in the request's scope, as `by`."""
+    """Middleware that checks the token, and puts its name in the request's scope as `by`."""
 
     def __init__(
-        self, app: ASGIApp, known: Watched[tuple[tokens.Token, ...]], is_local: bool
+        self, app: ASGIApp, known: ReloadedFile[tuple[tokens.Token, ...]], is_local: bool
     ) -> None:
         self._is_local = is_local
         self._app = app
@@ -55,17 +55,17 @@ class TokenGuard:
         if (needed := scope_needed(scope.get("method", ""), scope["path"])) is None:
             await self._app(scope, receive, send)
             return
-        verdict = self._judge(Headers(scope=scope), needed)
-        if isinstance(verdict, Response):
-            await verdict(scope, receive, send)
+        result = self._authenticate(Headers(scope=scope), needed)
+        if isinstance(result, Response):
+            await result(scope, receive, send)
             return
-        scope["by"] = verdict.name
+        scope["by"] = result.name
         try:
-            await self._app(scope, receive, self._until_revoked(verdict, send))
+            await self._app(scope, receive, self._until_revoked(result, send))
         except* _Revoked:
             await send({"type": "http.response.body"})
 
-    def _judge(self, headers: Headers, needed: tokens.Scope) -> tokens.Token | Response:
+    def _authenticate(self, headers: Headers, needed: tokens.Scope) -> tokens.Token | Response:
         scheme, _, secret = headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             hint = "; `hasched token show` prints it" if self._is_local else ""
@@ -77,20 +77,20 @@ class TokenGuard:
             return _refusal(HTTPStatus.UNAUTHORIZED, detail, 'error="invalid_token"')
         if not token.allows(needed):
             detail = f"the token {token.name!r} may only read; this needs the scope `{needed}`"
-            lack = 'error="insufficient_scope"', f'scope="{needed}"'
-            return _refusal(HTTPStatus.FORBIDDEN, detail, *lack)
+            parameters = 'error="insufficient_scope"', f'scope="{needed}"'
+            return _refusal(HTTPStatus.FORBIDDEN, detail, *parameters)
         return token
 
     def _until_revoked(self, token: tokens.Token, send: Send) -> Send:
-        """An event stream would outlive its token. Its next event or heartbeat ends it instead."""
-        is_endless = False
+        """Ends an event stream at its next event or heartbeat once its token is removed."""
+        is_stream = False
 
         async def checked(message: Message) -> None:
-            nonlocal is_endless
+            nonlocal is_stream
             if message["type"] == "http.response.start":
                 kind = Headers(scope=message).get("Content-Type", "")
-                is_endless = kind.startswith("text/event-stream")
-            elif is_endless and token not in self._known.current:
+                is_stream = kind.startswith("text/event-stream")
+            elif is_stream and token not in self._known.current:
                 raise _Revoked
             await send(message)
 

@@ -1,4 +1,4 @@
-"""Loads the certificate that a replica serves, and says what is wrong with one that it cannot."""
+"""Loads the certificate that a replica serves, with a clear error for each kind of bad file."""
 
 import base64
 import re
@@ -19,7 +19,7 @@ _TWO_DIGIT_YEAR_TAG = 0x17
 @dataclass(frozen=True)
 class Certificate:
     context: ssl.SSLContext
-    expires_at: datetime  # the first of its chain to do so
+    expires_at: datetime  # the earliest expiry in the chain
 
 
 def load_certificate(chain: Path, key: Path) -> Certificate:

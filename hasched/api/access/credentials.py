@@ -1,8 +1,7 @@
-"""Keeps the API's tokens, certificate and authority as their files have them, with no restart.
+"""Reloads the API's tokens, certificate and authority when their files change.
 
-A file that is unusable at the start is an error. One that becomes so later is logged and shown in
-`/metrics`, and its last good content stays in force. That also covers the moment between the
-replacement of a certificate and that of its key.
+A replica refuses to start with an unusable file. If a reload fails, it keeps the previous content,
+logs why, and shows it in `/metrics`. So a certificate and its key can be replaced one at a time.
 """
 
 import asyncio
@@ -31,40 +30,40 @@ SETTLE_S = 0.1
 T = TypeVar("T")
 
 
-class Watched(Generic[T]):
-    """What `load` made of some files, the last time that it could."""
+class ReloadedFile(Generic[T]):
+    """Holds the result of the last successful `load` of some files."""
 
     def __init__(self, flag: str, load: Callable[..., T], *paths: Path) -> None:
         self.problem: str | None = None
         self._flag = flag
         self._load = load
         self._paths = paths
-        # Before loading, so that a change in between is found at the next look.
-        self._seen = self._contents()
+        # Read before loading, so that the next poll finds a change made in between.
+        self._last_contents = self._contents()
         self.current = load(*paths)
 
     async def refresh(self, logger: FilteringBoundLogger) -> bool:
-        """Says whether `current` is new."""
-        if (found := await asyncio.to_thread(self._contents)) == self._seen:
+        """Reloads the files if they have changed. Returns whether `current` is new."""
+        if (found := await asyncio.to_thread(self._contents)) == self._last_contents:
             return False
         await asyncio.sleep(SETTLE_S)
         if await asyncio.to_thread(self._contents) != found:
             return False
-        self._seen = found
+        self._last_contents = found
         try:
             self.current = await asyncio.to_thread(self._load, *self._paths)
         except InvalidInput as error:
             if str(error) != self.problem:
                 logger.error("cannot reload credentials; the last good ones stay", cause=str(error))
             self.problem = str(error)
-            self._seen = []  # the cause may pass though the content stays, so try at each look
+            self._last_contents = []  # retry at each poll, since the cause may be temporary
             return False
         self.problem = None
         logger.info("reloaded credentials", flag=self._flag)
         return True
 
     def _contents(self) -> list[bytes | None]:
-        """Times would miss a link that is pointed at an older file. A pipe must not be drained."""
+        """Unlike a modification time, this notices a relinked older file. It skips pipes."""
         try:
             return [path.read_bytes() if path.is_file() else None for path in self._paths]
         except OSError:
@@ -74,25 +73,25 @@ class Watched(Generic[T]):
 class Credentials:
     def __init__(self, settings: Settings, logger: FilteringBoundLogger) -> None:
         self._logger = logger
-        self._asked = asyncio.Event()
-        self.tokens: Watched[tuple[Token, ...]] | None = None
-        self._certificate: Watched[Certificate] | None = None
-        self._authority: Watched[ssl.SSLContext] | None = None
+        self._reload_requested = asyncio.Event()
+        self.tokens: ReloadedFile[tuple[Token, ...]] | None = None
+        self._certificate: ReloadedFile[Certificate] | None = None
+        self._authority: ReloadedFile[ssl.SSLContext] | None = None
         if settings.tokens_file:
-            self.tokens = Watched("--tokens-file", read_tokens, settings.tokens_file)
+            self.tokens = ReloadedFile("--tokens-file", read_tokens, settings.tokens_file)
         if settings.tls_cert and settings.tls_key:
             pair = settings.tls_cert, settings.tls_key
-            self._certificate = Watched("--tls-cert", load_certificate, *pair)
+            self._certificate = ReloadedFile("--tls-cert", load_certificate, *pair)
         if settings.tls_ca:
-            self._authority = Watched("--tls-ca", _load_authority, settings.tls_ca)
-        self._watched = [w for w in (self.tokens, self._certificate, self._authority) if w]
+            self._authority = ReloadedFile("--tls-ca", _load_authority, settings.tls_ca)
+        self._files = [w for w in (self.tokens, self._certificate, self._authority) if w]
         if settings.is_exposed and settings.tokens_file and not settings.tls_cert:
             logger.warning("tokens cross the network unencrypted; give --tls-cert and --tls-key")
         self._warn_of_lockout()
 
     def accept_local_token(self, secret: str) -> None:
-        """Earlier ones stay good, for the programs that were given them."""
-        self.tokens = self.tokens or Watched("", tuple)
+        """Adds a token. Earlier ones stay valid, for the programs that already have them."""
+        self.tokens = self.tokens or ReloadedFile("", tuple)
         self.tokens.current += local_tokens(secret)
 
     def server_tls(self) -> ssl.SSLContext | None:
@@ -103,7 +102,7 @@ class Credentials:
         return context
 
     def peer_tls(self) -> ssl.SSLContext:
-        """What another replica's certificate is verified with."""
+        """The context that verifies other replicas' certificates."""
         return self._authority.current if self._authority else self._system_roots
 
     def export(self, registry: CollectorRegistry) -> None:
@@ -111,7 +110,7 @@ class Credentials:
             "hasched_credentials_unusable",
             "1 while the tokens file or a TLS file cannot be used as it is now.",
             registry=registry,
-        ).set_function(lambda: any(watched.problem for watched in self._watched))
+        ).set_function(lambda: any(file.problem for file in self._files))
         if certificate := self._certificate:
             Gauge(
                 "hasched_tls_certificate_expiry_seconds",
@@ -120,15 +119,15 @@ class Credentials:
             ).set_function(lambda: certificate.current.expires_at.timestamp())
 
     def read_now(self) -> None:
-        self._asked.set()
+        self._reload_requested.set()
 
     async def keep_reading(self) -> None:
-        while self._watched:
+        while self._files:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(READ_EVERY_S):
-                    await self._asked.wait()
-            self._asked.clear()
-            if any([await watched.refresh(self._logger) for watched in self._watched]):
+                    await self._reload_requested.wait()
+            self._reload_requested.clear()
+            if any([await file.refresh(self._logger) for file in self._files]):
                 self._warn_of_lockout()
 
     @cached_property
@@ -136,7 +135,7 @@ class Credentials:
         return web.trusting(None)
 
     def _warn_of_lockout(self) -> None:
-        """Neither is an error: jobs must stay scheduled, and an emptied file must revoke."""
+        """Only warns: jobs must stay scheduled, and an emptied file must revoke its tokens."""
         if self.tokens and not self.tokens.current:
             self._logger.warning("the tokens file holds no token, so every caller is refused")
         if self._certificate and (at := self._certificate.current.expires_at) < datetime.now(UTC):

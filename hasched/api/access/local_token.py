@@ -4,11 +4,11 @@ from hasched.api.access.credentials import Credentials
 from hasched.local_access import Publication, cluster_token
 from hasched.server.application import JobReplica
 
-LOOK_EVERY_S = 1.0
+POLL_INTERVAL_S = 1.0
 
 
 class LocalToken:
-    """It goes by the store's ID, on which all replicas agree however they name ZooKeeper."""
+    """A token derived from the store's ID, so that all replicas of a cluster accept the same."""
 
     def __init__(
         self, key: bytes, replica: JobReplica, credentials: Credentials, publication: Publication
@@ -22,13 +22,13 @@ class LocalToken:
         self._refresh()
 
     async def follow(self) -> None:
-        """A restored store has a new ID, which is all that a replica started later would know."""
+        """Adds a new token when the store's ID changes, as it does after a restore."""
         while not self._is_withdrawn:
             self._refresh()
-            await self._replica.changed(LOOK_EVERY_S)
+            await self._replica.changed(POLL_INTERVAL_S)
 
     def withdraw(self) -> None:
-        """Before the port is given up, so that its next owner is not sent the token."""
+        """Call this before closing the port, so that its next owner is not sent the token."""
         self._is_withdrawn = True
         self._publication.withdraw()
 

@@ -1,7 +1,7 @@
-"""Keeps web pages away from the API, which runs commands for whoever can call it.
+"""Refuses requests from other sites' web pages, since the API can run commands.
 
-A page on another site can make a browser send requests to loopback, and its Origin gives it away.
-If it also points its own name at loopback, the origins match, but Host gives it away.
+A page on another site can make a browser send requests to loopback, but its Origin shows that.
+If it also points its own name at loopback (DNS rebinding), its Host shows that.
 
 One kind of foreign page may read, though never write: the dashboard that another replica of this
 cluster served, so that it outlives that replica.
@@ -22,10 +22,10 @@ from hasched.api.problems import problem
 from hasched.server.application import JobReplica
 from hasched.web import is_loopback
 
-# A night's outage is covered, but an address that has passed to another program is not for ever.
+# Long enough for a night's outage, but not for ever: another program may get the address.
 REMEMBER_S = 24 * 3600.0
 MAX_REMEMBERED = 64
-LOOK_EVERY_S = 60.0
+POLL_INTERVAL_S = 60.0
 
 # Before it sends a token to another origin, a browser asks whether it may, with no token.
 _PREFLIGHT_ANSWER = {
@@ -69,15 +69,15 @@ class ReplicaOrigins:
         since = self._clock() - REMEMBER_S
         return sorted(origin for origin, at in self._seen_at.items() if at > since)
 
-    def look(self, replica: JobReplica) -> None:
+    def note_candidates(self, replica: JobReplica) -> None:
         candidates = replica.election_state.candidates.values() if replica.election_state else ()
         self.note(candidate.url for candidate in candidates)
 
     async def follow(self, replica: JobReplica) -> None:
         """A takeover removes the dead leader's node, so it must have been noted before then."""
         while True:
-            self.look(replica)
-            await replica.changed(LOOK_EVERY_S)
+            self.note_candidates(replica)
+            await replica.changed(POLL_INTERVAL_S)
 
 
 class OriginGuard:
@@ -91,10 +91,10 @@ class OriginGuard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        # Other replicas connect as soon as this one stands, so the first request comes early.
+        # Other replicas connect once this one is a candidate, so the first request comes early.
         if self._following is None:
             replica = scope["app"].state.replica
-            self._replicas.look(replica)
+            self._replicas.note_candidates(replica)
             self._following = asyncio.create_task(self._replicas.follow(replica))
         scope["replica_origins"] = self._replicas
         headers = Headers(scope=scope)
@@ -119,8 +119,10 @@ class OriginGuard:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
             name = ""
-        dialled = (scope.get("server") or [None])[0]
-        return "@" not in host and (is_loopback(name) or name in self._hosts or name == dialled)
+        local_address = (scope.get("server") or [None])[0]
+        return "@" not in host and (
+            is_loopback(name) or name in self._hosts or name == local_address
+        )
 
     def _may_read(self, origins: list[str], scope: Scope) -> bool:
         method = scope["method"]

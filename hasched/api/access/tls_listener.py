@@ -1,4 +1,8 @@
-"""The listener's end of TLS: the latest certificate, a quick close, and a word for plain HTTP."""
+"""Three things that the API's TLS listener needs, and for which uvicorn has no setting.
+
+Each new connection uses the latest certificate. Plain HTTP is answered with a 400 that says why.
+And closing a connection does not wait for the client.
+"""
 
 import ssl
 from collections.abc import Callable
@@ -8,13 +12,13 @@ from typing import Any, cast
 from hasched.api.problems import closing_answer
 
 
-class _Connection(ssl.SSLObject):
+class _TlsConnection(ssl.SSLObject):
     incoming: ssl.MemoryBIO
     outgoing: ssl.MemoryBIO
     _is_plain = False
 
     def do_handshake(self) -> None:
-        """A client that left out `https://` would see only a hang-up, and take it for a crash."""
+        """Answers plain HTTP. Its client would otherwise see only a hang-up, as after a crash."""
         if not self._is_plain:
             try:
                 return super().do_handshake()
@@ -30,7 +34,7 @@ class _Connection(ssl.SSLObject):
         raise ssl.SSLWantReadError
 
     def unwrap(self) -> None:
-        """An idle client never returns our goodbye, and waiting for it would hold up each exit."""
+        """Does not wait for the client's close_notify, which an idle client never sends."""
         is_all_sent = not self.outgoing.pending
         try:
             super().unwrap()
@@ -40,7 +44,7 @@ class _Connection(ssl.SSLObject):
 
 
 class ListenerContext(ssl.SSLContext):
-    """A listener keeps one context for good, so this one passes each connection to the latest."""
+    """Hands each connection to the latest context, since a listener's own cannot be replaced."""
 
     latest: Callable[[], ssl.SSLContext]
 
@@ -48,7 +52,7 @@ class ListenerContext(ssl.SSLContext):
         self, incoming: ssl.MemoryBIO, outgoing: ssl.MemoryBIO, *args: Any, **options: Any
     ) -> ssl.SSLObject:
         context = self.latest()
-        context.sslobject_class = _Connection
-        connection = cast(_Connection, context.wrap_bio(incoming, outgoing, *args, **options))
+        context.sslobject_class = _TlsConnection
+        connection = cast(_TlsConnection, context.wrap_bio(incoming, outgoing, *args, **options))
         connection.incoming, connection.outgoing = incoming, outgoing
         return connection

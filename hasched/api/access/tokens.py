@@ -54,10 +54,10 @@ def local_tokens(secret: str) -> tuple[Token, ...]:
 
 
 def identify(tokens: Iterable[Token], secret: str) -> Token | None:
-    """Takes the same time whichever token it is, and however nearly it is one."""
+    """The token that `secret` is, or None. The comparison takes constant time."""
     digest = _digest(secret)
     matches = [token for token in tokens if hmac.compare_digest(token.digest, digest)]
-    # The file cannot tell that a hash is of a short token, or of an empty one.
+    # The length is checked here too, because a hash in the file may be of a short token.
     return matches[0] if matches and len(secret) >= MIN_LENGTH else None
 
 
@@ -79,8 +79,8 @@ def parse_tokens(content: bytes, path: Path) -> tuple[Token, ...]:
             for what, value in (("name", token.name), ("token", token.digest)):
                 if (first := line_of.setdefault(value, number)) != number:
                     raise ValueError(f"line {first} has the same {what}")
-        except ValueError as flaw:
-            raise InvalidInput(f"--tokens-file: {path}, line {number}: {flaw}") from None
+        except ValueError as error:
+            raise InvalidInput(f"--tokens-file: {path}, line {number}: {error}") from None
         tokens.append(token)
     return tuple(tokens)
 

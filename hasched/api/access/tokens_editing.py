@@ -1,4 +1,4 @@
-"""Changes the tokens file under running replicas: all at once, and leaving the rest as it was."""
+"""Adds and removes tokens. Each edit replaces the file atomically, and keeps its other lines."""
 
 import contextlib
 import fcntl

@@ -1,4 +1,4 @@
-"""Puts the routes together, behind the guards and the forwarding to the leader."""
+"""Builds the FastAPI app: the routes, behind the origin check, the token check and forwarding."""
 
 import asyncio
 
@@ -71,8 +71,8 @@ def create_app(
     ):
         app.include_router(routes.router)
     answer_errors_with_problems(app)
-    openapi.describe_fully(app, has_tokens=credentials.tokens is not None)
-    # A request meets these from the last to the first.
+    openapi.complete_openapi(app, has_tokens=credentials.tokens is not None)
+    # Middleware runs from the last added to the first.
     app.add_middleware(Forwarding, replica=replica, tls=credentials.peer_tls)
     if credentials.tokens:
         app.add_middleware(TokenGuard, known=credentials.tokens, is_local=settings.uses_local_token)

@@ -1,4 +1,4 @@
-"""Bounds what one HTTP connection can cost a replica, before any token has been looked at.
+"""Bounds what one HTTP connection can cost a replica, before any token is checked.
 
 uvicorn's own protocol reads a request of any size, for any length of time.
 """
@@ -42,7 +42,7 @@ class LimitedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        # In slices, because the parser keeps a header to itself until it has all of it.
+        # In slices, because the parser reports a header only once it is complete.
         for start in range(0, len(data), _SLICE_BYTES):
             if self._is_refused or self.transport.is_closing():
                 return
@@ -82,9 +82,8 @@ class LimitedProtocol(HttpToolsProtocol):
         if not self._is_refused:
             self._received, self._is_in_body = 0, False
             self._stop_timer()
-            if (
-                self.cycle.response_complete
-            ):  # a body after its answer has cancelled uvicorn's timer
+            # A body that arrives after its response has cancelled uvicorn's keep-alive timer.
+            if self.cycle.response_complete:
                 self._expect_within(HEAD_TIMEOUT_S)
             super().on_message_complete()
 
@@ -107,11 +106,11 @@ class LimitedProtocol(HttpToolsProtocol):
         if self._received or self._is_in_body:
             self._refuse(408, f"the request did not arrive within {seconds:g} s")
         else:
-            # A client that has yet to ask would take a refusal for the answer to its request.
+            # An idle client would take a 408 for the response to its next request.
             self.transport.close()
 
     def _refuse(self, status: int, detail: str) -> None:
-        """Ends the connection, with an answer unless that could be taken for another."""
+        """Ends the connection. It sends an error unless another response is due first."""
         if self._is_refused:
             return
         self._is_refused = True

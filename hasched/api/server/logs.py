@@ -14,7 +14,7 @@ _PLAIN = re.compile(r"[!#-~]+")
 
 
 def create_logger(style: Literal["text", "json"], epoch: Callable[[], int]) -> FilteringBoundLogger:
-    """`epoch` is for the lines that name none of their own."""
+    """`epoch` gives the epoch of each line that does not name one."""
 
     def add_epoch(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
         event["epoch"] = event.get("epoch") or epoch()
@@ -33,8 +33,8 @@ def create_logger(style: Literal["text", "json"], epoch: Callable[[], int]) -> F
     return logger
 
 
-class LibraryLines(logging.Handler):
-    """Puts the errors of uvicorn and asyncio in the same log, in the same form."""
+class LibraryLogHandler(logging.Handler):
+    """Sends the errors of uvicorn and asyncio to the replica's log."""
 
     def __init__(self, logger: FilteringBoundLogger) -> None:
         super().__init__(logging.ERROR)

@@ -1,4 +1,4 @@
-"""The process behind `hasched serve`: its signals, its HTTP server, its start and its end."""
+"""Starts a replica and its HTTP server, and hands over and stops them on a signal."""
 
 import asyncio
 import contextlib
@@ -16,8 +16,8 @@ from hasched.api.access.credentials import Credentials
 from hasched.api.access.local_token import LocalToken
 from hasched.api.server.app import create_app
 from hasched.api.server.limits import LimitedProtocol
-from hasched.api.server.logs import LibraryLines, create_logger
-from hasched.api.server.request_metrics import Counting
+from hasched.api.server.logs import LibraryLogHandler, create_logger
+from hasched.api.server.request_metrics import RequestMetrics
 from hasched.api.server.shutdown import DrainingServer
 from hasched.api.server.wiring import job_application, real_dependencies
 from hasched.api.settings import Endpoint, Settings
@@ -39,14 +39,14 @@ async def serve(settings: Settings) -> None:
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     replica: JobReplica | None = None
     logger = create_logger(settings.log_format, lambda: replica.epoch if replica else 0)
-    logging.getLogger().addHandler(LibraryLines(logger))
+    logging.getLogger().addHandler(LibraryLogHandler(logger))
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     credentials = Credentials(settings, logger)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, credentials.read_now)
     async with contextlib.AsyncExitStack() as stack:
-        with _claiming(settings.listen):
+        with _explaining_listen_errors(settings.listen):
             family = socket.AF_INET6 if ":" in settings.listen.host else socket.AF_INET
             listener = stack.enter_context(socket.socket(family, proto=socket.IPPROTO_TCP))
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -61,8 +61,8 @@ async def serve(settings: Settings) -> None:
         await asyncio.wait([loading, stop], return_when=asyncio.FIRST_COMPLETED)
         if not loading.cancel():
             replica = loading.result()
-            # Until now, clients were refused at once, and so went on to another replica.
-            with _claiming(settings.listen):
+            # Listen only now, so that clients were refused and went to another replica meanwhile.
+            with _explaining_listen_errors(settings.listen):
                 listener.listen()
             token = None
             if publication:
@@ -75,7 +75,7 @@ async def serve(settings: Settings) -> None:
 def _tune_interpreter() -> None:
     # A commit passes through three of kazoo's threads, and each waits this long for a busy loop.
     sys.setswitchinterval(0.001)
-    # A step's objects are freed by their counts, so frequent collections would find nothing.
+    # A step's objects are freed by reference counting, so frequent collections would find nothing.
     gc.freeze()
     gc.set_threshold(20_000)
 
@@ -93,7 +93,7 @@ async def _run(
     app = create_app(replica, settings, listener.getsockname()[1], credentials, closing)
     server = DrainingServer(
         uvicorn.Config(
-            Counting(app, replica.application.metrics),
+            RequestMetrics(app, replica.application.metrics),
             http=LimitedProtocol,
             ws="none",
             lifespan="off",
@@ -110,7 +110,7 @@ async def _run(
     credentials.export(replica.application.metrics.registry)
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
-        living = tasks.create_task(_live(replica, credentials, token))
+        running = tasks.create_task(_run_replica(replica, credentials, token))
         serving = tasks.create_task(server.serve([listener]))
         await stop
         with contextlib.suppress(TimeoutError):  # then the others see a crash, which is as safe
@@ -121,11 +121,13 @@ async def _run(
             token.withdraw()
         server.should_exit = True
         await serving
-        living.cancel()
+        running.cancel()
     logger.info("stopped; tasks keep running")
 
 
-async def _live(replica: JobReplica, credentials: Credentials, token: LocalToken | None) -> None:
+async def _run_replica(
+    replica: JobReplica, credentials: Credentials, token: LocalToken | None
+) -> None:
     async with asyncio.TaskGroup() as tasks:
         if token:
             tasks.create_task(token.follow())
@@ -136,7 +138,7 @@ async def _live(replica: JobReplica, credentials: Credentials, token: LocalToken
 
 
 @contextlib.contextmanager
-def _claiming(endpoint: Endpoint) -> Iterator[None]:
+def _explaining_listen_errors(endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except (OSError, TypeError) as error:

@@ -1,7 +1,7 @@
 """The OpenAPI document, and the job file's JSON Schema.
 
-FastAPI sees a route's parameters and its answer. What the layers round the routes add, which is
-the errors and the headers, is described here for all of them at once.
+FastAPI sees a route's parameters and its answer. The errors and headers that the middleware
+adds are described here, for all routes at once.
 """
 
 from collections.abc import Iterator
@@ -59,7 +59,7 @@ _IDEMPOTENCY_KEY = {
     "schema": {"type": "string", "pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": 255},
 }
 _NO_CONSTRAINTS = {"type", "default", "description"}
-_MEANINGS = {
+_PARAMETER_DESCRIPTIONS = {
     "name": "The job's name.",
     "task_id": "A task's `id`.",
     "limit": "The most on one page.",
@@ -73,12 +73,12 @@ async def get_job_schema() -> JSONResponse:
     return JSONResponse(job_file_schema())
 
 
-def describe_fully(app: FastAPI, *, has_tokens: bool) -> None:
+def complete_openapi(app: FastAPI, *, has_tokens: bool) -> None:
     generate = app.openapi
-    app.openapi = cache(lambda: _completed(generate(), has_tokens))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: _completed_document(generate(), has_tokens))  # type: ignore[method-assign]
 
 
-def _completed(document: Node, has_tokens: bool) -> Node:
+def _completed_document(document: Node, has_tokens: bool) -> Node:
     schemas = document["components"]["schemas"]
     for fastapis_own in ("HTTPValidationError", "ValidationError"):
         schemas.pop(fastapis_own, None)
@@ -112,14 +112,14 @@ def _describe_parameters(operation: Node, is_write: bool) -> None:
         if len(kinds) == 1:
             del schema["anyOf"]
             schema.update(kinds[0])
-        if parameter["name"] in _MEANINGS:
-            parameter.setdefault("description", _MEANINGS[parameter["name"]])
+        if parameter["name"] in _PARAMETER_DESCRIPTIONS:
+            parameter.setdefault("description", _PARAMETER_DESCRIPTIONS[parameter["name"]])
     if is_write:
         operation.setdefault("parameters", []).append(_IDEMPOTENCY_KEY)
 
 
 def _usual_errors(path: str, operation: Node, is_write: bool) -> Iterator[str]:
-    """A route names any other in its `responses`."""
+    """The statuses that follow from a route's form. A route lists others in its `responses`."""
     yield "403"
     if "security" in operation:
         yield "401"

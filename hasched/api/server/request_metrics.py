@@ -8,8 +8,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hasched.server.metrics import Metrics
 
 
-class Counting:
-    """No label holds anything that a client can make up, so their number is bounded."""
+class RequestMetrics:
+    """No label holds a value that a client chooses, so the number of series is bounded."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app

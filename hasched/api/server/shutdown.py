@@ -2,7 +2,7 @@
 
 uvicorn closes every connection that has no request under way, and so those whose request is on the
 wire, and those that the kernel has accepted for it. A client cannot tell whether such a write took
-effect. Here a newcomer is refused, which is safe, and whoever has connected gets one more answer.
+effect. This server refuses new connections, which is safe, and answers once more on open ones.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import uvicorn
 
-# For a request to arrive. A connection that is idle for this long is closed.
+# How long an open connection has to send its last request.
 LAST_REQUEST_S = 0.5
 
 
@@ -24,18 +24,21 @@ class DrainingServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         state = self.server_state
-        # In place, so that it reaches the answers that are being prepared.
+        # Changed in place, so that responses in progress get the header too.
         state.default_headers.append((b"connection", b"close"))
-        admitting = [asyncio.create_task(self._admit(c)) for c in await self._shut_door(sockets)]
+        serving = [
+            asyncio.create_task(self._serve_accepted(c))
+            for c in await self._stop_listening(sockets)
+        ]
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(LAST_REQUEST_S):
-                await asyncio.gather(*admitting)
+                await asyncio.gather(*serving)
                 while state.connections:
                     await asyncio.sleep(0.01)
         await super().shutdown(sockets)
 
-    async def _shut_door(self, listeners: list[socket.socket] | None) -> list[socket.socket]:
-        """Returns the connections that were waiting to be accepted."""
+    async def _stop_listening(self, listeners: list[socket.socket] | None) -> list[socket.socket]:
+        """Returns the connections that were still in the kernel's accept queue."""
         waiting = []
         for listener in listeners or ():
             asyncio.get_running_loop().remove_reader(listener)
@@ -49,7 +52,7 @@ class DrainingServer(uvicorn.Server):
             server.close()
         return waiting
 
-    async def _admit(self, connection: socket.socket) -> None:
+    async def _serve_accepted(self, connection: socket.socket) -> None:
         def protocol() -> asyncio.Protocol:
             return self.config.http_protocol_class(  # type: ignore[call-arg]
                 config=self.config, server_state=self.server_state, app_state=self.lifespan.state

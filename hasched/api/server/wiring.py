@@ -1,4 +1,4 @@
-"""Joins a replica to the real ZooKeeper, Mesos and peers that its settings name."""
+"""Builds a replica's dependencies from its settings: ZooKeeper, the masters and its peers."""
 
 import contextlib
 import socket

@@ -1,7 +1,11 @@
 """The base class of a job and of each mapping inside it."""
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Any, ClassVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
@@ -25,7 +29,6 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         defer_build=True,
-        use_attribute_docstrings=True,
         json_schema_extra=lambda schema, model: model._complete_schema(schema),
     )
 
@@ -73,18 +76,30 @@ class Section(BaseModel):
     def _complete_schema(cls, schema: Schema) -> None:
         """Adds what `_prepare_keys` accepts, and writes defaults as the normal form does."""
         del schema["title"]
-        properties = schema["properties"]
+        properties, docstrings = schema["properties"], _key_docstrings(cls)
         for key, field in cls.model_fields.items():
             properties[key].pop("title", None)
             if not field.is_required():
                 default = field.get_default(call_default_factory=True)
                 properties[key] = {
-                    "description": properties[key].pop("description"),
                     "anyOf": [properties[key], {"type": "null"}],
                     "default": None if default is None else cls._normalized(key, default),
                 }
+            properties[key]["description"] = docstrings[key]
         if cls.shorthand_key:
             schema |= either(properties[cls.shorthand_key], schema)
+
+
+def _key_docstrings(model: type[BaseModel]) -> dict[str, str]:
+    """pydantic's `use_attribute_docstrings` would do this on import, and double its time."""
+    docstrings = {}
+    for each in reversed(model.__mro__[: model.__mro__.index(Section)]):
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(each))).body
+        for statements in pairwise(ast.iter_child_nodes(definition)):
+            match statements:
+                case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    docstrings[key] = " ".join(text.split())
+    return docstrings
 
 
 def requires_any(*keys: str) -> Schema:
