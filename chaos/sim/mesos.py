@@ -13,7 +13,7 @@ from chaos.sim.kernel import Kernel
 from chaos.sim.tasks import Ending, RunningTask, Tasks, host_name, rack_of
 from chaos.witness import Witness
 from hasched.local.mesos import model
-from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.master.master import Master
 from hasched.proto.scheduler_pb2 import Event
 
 AGENT_CPUS = 4

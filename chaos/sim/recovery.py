@@ -10,8 +10,9 @@ from hasched.ha.log.layout import Identity
 from hasched.ha.log.log import Log, Overtaken
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.ha.zookeeper.interface import NoAnswer
-from hasched.local.mesos.server import agent_list, formats, task_list
-from hasched.local.mesos.server.http import Request
+from hasched.local.mesos.server.routes import agent_list, task_list
+from hasched.local.mesos.server.wire import formats
+from hasched.local.mesos.server.wire.http import Request
 from hasched.proto import operator_pb2 as operator
 from hasched.proto.store_pb2 import Batch
 from hasched.scheduler import restoration

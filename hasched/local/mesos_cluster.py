@@ -18,7 +18,11 @@ from hasched.local.mesos import (
     DEFAULT_RESOURCES,
     agent_hostname,
 )
-from hasched.local.mesos.model.attributes import MASTERS_DOMAIN, parse_domain, without_domain
+from hasched.local.mesos.model.resources.attributes import (
+    MASTERS_DOMAIN,
+    parse_domain,
+    without_domain,
+)
 from hasched.local.mesos.reachable import reachable_by_tasks
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.mesos_handle import OPEN, LocalMesos, MesosSecurity

@@ -22,7 +22,7 @@ from hasched.local.mesos import (
     assign_resources,
 )
 from hasched.local.mesos.model import ReservedAmount, Resources
-from hasched.local.mesos.model.inventory import inventory
+from hasched.local.mesos.model.resources.inventory import inventory
 from hasched.local.ports import LOOPBACK
 from hasched.local.processes import Daemon, wait_for
 from hasched.proto.mesos_pb2 import Resource

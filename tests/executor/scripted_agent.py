@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hasched.envelope import Envelope, unwrap, wrap
 from hasched.ha.mesos import recordio
-from hasched.local.mesos.server import formats, mesos_json
+from hasched.local.mesos.server.wire import formats, mesos_json
 from hasched.local.processes import wait_for
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call, Event

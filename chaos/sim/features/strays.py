@@ -10,7 +10,7 @@ from chaos.sim import faults, recovery
 from chaos.sim.features.user import User, revised
 from chaos.sim.world import World
 from hasched.local.mesos.model import Life
-from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.messages import TERMINAL
 
 # A task that is told to stop is then still alive when its agent has become unreachable.

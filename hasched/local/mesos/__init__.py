@@ -5,9 +5,9 @@ import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 
-from hasched.local.mesos.model.attributes import parse_attributes
-from hasched.local.mesos.model.reserved import name_of
-from hasched.local.mesos.model.resources import Resources
+from hasched.local.mesos.model.resources.amounts import Resources
+from hasched.local.mesos.model.resources.attributes import parse_attributes
+from hasched.local.mesos.model.resources.kinds import name_of
 from hasched.local.ports import LOOPBACK
 
 DEFAULT_RESOURCES = "cpus:4;mem:4096;watts:200;ports:[31000-31099]"

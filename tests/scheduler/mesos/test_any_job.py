@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hasched.ha.tasks.status import Report
-from hasched.local.mesos.model.validation import executor_problem, task_problem
+from hasched.local.mesos.model.master.validation import executor_problem, task_problem
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offers import read_offer

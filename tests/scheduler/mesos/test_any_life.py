@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hasched import InvalidJob, Job, load_jobs, views
 from hasched.ha.tasks.calls import Acknowledge, Kill, ShutDownExecutor
 from hasched.ha.tasks.status import Report
-from hasched.local.mesos.model.validation import call_problem
+from hasched.local.mesos.model.master.validation import call_problem
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.outgoing import Framework, translate
 from hasched.scheduler.model import events, requests

@@ -3,7 +3,7 @@
 import pytest
 
 from hasched.errors import InvalidJob
-from hasched.local.mesos.server.sandbox import exceeds_one_argument
+from hasched.local.mesos.server.tasks.sandbox import exceeds_one_argument
 from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import Job, parse_job
 from hasched.spec.sections.base import STORED

@@ -5,7 +5,6 @@ The stand-in's server and the simulator both drive it through `Datacenter`.
 
 from hasched.local.mesos.model.datacenter import Datacenter
 from hasched.local.mesos.model.host import AgentSpec, Host
-from hasched.local.mesos.model.inventory import ReservedAmount
 from hasched.local.mesos.model.messages import Holdings
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import (
@@ -28,8 +27,9 @@ from hasched.local.mesos.model.outputs import (
     StreamEvent,
 )
 from hasched.local.mesos.model.quorum import Seat
-from hasched.local.mesos.model.resources import Resources
-from hasched.local.mesos.model.world import Life, Timings
+from hasched.local.mesos.model.resources.amounts import Resources
+from hasched.local.mesos.model.resources.inventory import ReservedAmount
+from hasched.local.mesos.model.runtime import Life, Timings
 
 __all__ = [
     "AgentSpec",

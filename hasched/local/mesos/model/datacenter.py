@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from hasched.local.mesos.model.agent.containerizer import Processes
 from hasched.local.mesos.model.host import AgentSpec, Host
-from hasched.local.mesos.model.inventory import ReservedAmount
-from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.master.master import Master
+from hasched.local.mesos.model.master.records import Registry
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
-from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum, Seat
-from hasched.local.mesos.model.records import Registry
-from hasched.local.mesos.model.world import Life, Timings, World
+from hasched.local.mesos.model.resources.inventory import ReservedAmount
+from hasched.local.mesos.model.runtime import Life, Timings, World
 from hasched.proto import executor_pb2
 from hasched.proto.mesos_pb2 import Unavailability
 from hasched.proto.scheduler_pb2 import Call

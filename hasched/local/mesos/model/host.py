@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from hasched.local.mesos.model import executor_api, messages
-from hasched.local.mesos.model.agent import Agent
-from hasched.local.mesos.model.inventory import ReservedAmount, inventory
-from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model import messages
+from hasched.local.mesos.model.agent import executor_api
+from hasched.local.mesos.model.agent.agent import Agent
+from hasched.local.mesos.model.agent.containerizer import Processes
+from hasched.local.mesos.model.master.master import Master
+from hasched.local.mesos.model.master.records import machine_of
 from hasched.local.mesos.model.outputs import Answer, Answered, SavedTask
-from hasched.local.mesos.model.processes import Processes
 from hasched.local.mesos.model.quorum import Quorum
-from hasched.local.mesos.model.records import machine_of
-from hasched.local.mesos.model.resources import NOTHING, Resources
-from hasched.local.mesos.model.world import Life, Link, World
+from hasched.local.mesos.model.resources.amounts import NOTHING, Resources
+from hasched.local.mesos.model.resources.inventory import ReservedAmount, inventory
+from hasched.local.mesos.model.runtime import Life, Link, World
 from hasched.proto import executor_pb2
 
 

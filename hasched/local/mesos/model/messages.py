@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from hasched.local.mesos.model.attributes import parse_attributes, parse_domain
-from hasched.local.mesos.model.resources import NOTHING, Conversion, Resources
+from hasched.local.mesos.model.resources.amounts import NOTHING, Conversion, Resources
+from hasched.local.mesos.model.resources.attributes import parse_attributes, parse_domain
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import (
     ExecutorInfo,

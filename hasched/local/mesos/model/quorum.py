@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from hasched.local.mesos.model.attributes import MASTERS_DOMAIN
-from hasched.local.mesos.model.master import Master
+from hasched.local.mesos.model.master.master import Master
+from hasched.local.mesos.model.master.records import Registry
 from hasched.local.mesos.model.messages import VERSION
 from hasched.local.mesos.model.outputs import Answer, Answered, LeaderChanged, MasterChanged
-from hasched.local.mesos.model.records import Registry
-from hasched.local.mesos.model.world import Life, Process, World
+from hasched.local.mesos.model.resources.attributes import MASTERS_DOMAIN
+from hasched.local.mesos.model.runtime import Life, Process, World
 from hasched.proto.mesos_pb2 import Address, MasterInfo
 from hasched.proto.scheduler_pb2 import Call
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from hasched.ha.zookeeper.interface import Create, Delete, NoAnswer, Operation, Refused
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.mesos import ZOOKEEPER_ROOT
-from hasched.local.mesos.server import formats
+from hasched.local.mesos.server.wire import formats
 from hasched.proto.mesos_pb2 import MasterInfo
 
 _PREFIX = "json.info_"

@@ -17,17 +17,17 @@ from hasched.local.directory import replace_text
 from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
 from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
 from hasched.local.mesos.reachable import reachable_by_tasks
-from hasched.local.mesos.server import control_routes
-from hasched.local.mesos.server.agent_disk import AgentDisk
-from hasched.local.mesos.server.agent_routes import AgentRoutes
-from hasched.local.mesos.server.gate import Authenticator
-from hasched.local.mesos.server.http import Connection, Listener, Request, Response, text
-from hasched.local.mesos.server.master_routes import MasterRoutes
 from hasched.local.mesos.server.publisher import Publisher
-from hasched.local.mesos.server.runner import Runner
-from hasched.local.mesos.server.streams import Streams
+from hasched.local.mesos.server.routes import control_routes
+from hasched.local.mesos.server.routes.agent_routes import AgentRoutes
+from hasched.local.mesos.server.routes.master_routes import MasterRoutes
 from hasched.local.mesos.server.tally import Teller
-from hasched.local.mesos.server.users import can_run_as
+from hasched.local.mesos.server.tasks.agent_disk import AgentDisk
+from hasched.local.mesos.server.tasks.runner import Runner
+from hasched.local.mesos.server.tasks.users import can_run_as
+from hasched.local.mesos.server.wire.authentication import Authenticator
+from hasched.local.mesos.server.wire.http import Connection, Listener, Request, Response, text
+from hasched.local.mesos.server.wire.streams import Streams
 from hasched.local.ports import LOOPBACK, PortLease, lease_remembered_port
 
 

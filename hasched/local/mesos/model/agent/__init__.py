@@ -1,0 +1,1 @@
+"""An agent: its tasks, executors, status updates and reservations."""

@@ -1,0 +1,153 @@
+"""The command executor: starts one task's process, kills it on request, and reports its state.
+
+In Mesos it is a separate process, so it keeps running while its agent is frozen or down.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from signal import SIGKILL, SIGTERM, Signals
+
+from hasched.local.mesos.model.agent.containerizer import Processes, user_of
+from hasched.local.mesos.model.agent.health import HealthChecker
+from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
+from hasched.local.mesos.model.outputs import StartProcess
+from hasched.local.mesos.model.runtime import World
+from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.mesos_pb2 import TaskStatus
+
+# What the C library calls the signals that commonly end a task.
+_SIGNAL_TEXTS = {
+    1: "Hangup",
+    2: "Interrupt",
+    3: "Quit",
+    4: "Illegal instruction",
+    6: "Aborted",
+    8: "Floating point exception",
+    9: "Killed",
+    11: "Segmentation fault",
+    13: "Broken pipe",
+    14: "Alarm clock",
+    15: "Terminated",
+}
+
+
+class Executor:
+    __slots__ = (
+        "_checker",
+        "_launch",
+        "_outcome",
+        "_over",
+        "_process",
+        "_processes",
+        "_report",
+        "_unhealthy",
+        "_world",
+        "started",
+    )
+
+    def __init__(
+        self,
+        world: World,
+        processes: Processes,
+        launch: Launch,
+        report: Callable[[State, Reason | None, str, bool | None], None],
+    ) -> None:
+        self._world = world
+        self._processes = processes
+        self._launch = launch
+        self._report = report
+        self._process = world.serial()
+        self.started = False
+        self._over = False
+        self._checker: HealthChecker | None = None
+        self._unhealthy = False
+        # How the task ends, whatever its exit status, once it has been told to stop.
+        self._outcome: tuple[State, Reason | None] | None = None
+
+    def start(self, host: int, on_failure: Callable[[str], None]) -> None:
+        if not self._over:
+            framework, task = self._launch.framework, self._launch.task
+            order = StartProcess(self._process, host, framework.id, task, user_of(task, framework))
+            ready = partial(self._run, order, on_failure)
+            self._processes.prepare(self._process, host, framework, task, ready)
+
+    def _run(
+        self, order: StartProcess, on_failure: Callable[[str], None], problem: str | None
+    ) -> None:
+        if problem:
+            on_failure(problem)
+            return
+        self.started = True
+        self._report(mesos.TASK_STARTING, None, "", None)
+        self._processes.start(order, self._exited)
+        self._report(mesos.TASK_RUNNING, None, "", None)
+        task = self._launch.task
+        if task.HasField("health_check"):
+            self._checker = HealthChecker(
+                self._world,
+                self._processes,
+                self._process,
+                task.health_check,
+                self._report_health,
+                self._kill_as_unhealthy,
+            )
+        if task.HasField("max_completion_time"):
+            seconds = task.max_completion_time.nanoseconds / 1e9
+            self._world.at(self._world.now + seconds, self._run_out_of_time)
+
+    def kill(self, grace: float | None = None) -> None:
+        """A repeated kill can shorten the grace period, but never lengthen it."""
+        if self._outcome is None:
+            self._outcome = (mesos.TASK_KILLED, None)
+            if Capability.TASK_KILLING_STATE in self._launch.framework.capabilities:
+                self._report(mesos.TASK_KILLING, None, "", None)
+            self._signal(SIGTERM)
+        if grace is None or not self._uses_http_api():
+            grace = grace_seconds(self._launch.task.kill_policy)
+        seconds = self._world.timings.kill_grace if grace is None else grace
+        self._world.at(self._world.now + seconds, self._signal, SIGKILL)
+
+    def _uses_http_api(self) -> bool:
+        """By default the executor uses Mesos's v0 driver, which ignores a kill's grace period."""
+        variables = self._launch.task.command.environment.variables
+        return any((v.name, v.value) == ("MESOS_HTTP_COMMAND_EXECUTOR", "1") for v in variables)
+
+    def destroy(self) -> None:
+        """Kills the task at once, and sends no status update."""
+        self._signal(SIGKILL)
+        self._over = True
+
+    def _report_health(self, healthy: bool) -> None:
+        reason = TaskStatus.REASON_TASK_HEALTH_CHECK_STATUS_UPDATED
+        self._report(mesos.TASK_RUNNING, reason, "", healthy)
+
+    def _kill_as_unhealthy(self) -> None:
+        self._unhealthy = True
+        self.kill()
+
+    def _stop_checking(self) -> None:
+        if self._checker:
+            self._checker.stop()
+            self._checker = None
+
+    def _run_out_of_time(self) -> None:
+        if self._outcome is None:
+            self._outcome = (mesos.TASK_FAILED, TaskStatus.REASON_MAX_COMPLETION_TIME_REACHED)
+            self._signal(SIGKILL)
+
+    def _signal(self, signal: Signals) -> None:
+        self._stop_checking()
+        if not self._over:
+            self._processes.signal(self._process, signal)
+
+    def _exited(self, code: int) -> None:
+        if self._over:
+            return
+        self._over = True
+        self._stop_checking()
+        state, reason = self._outcome or (mesos.TASK_FAILED if code else mesos.TASK_FINISHED, None)
+        if code < 0:
+            message = f"Command terminated with signal {_SIGNAL_TEXTS.get(-code, -code)}"
+        else:
+            message = f"Command exited with status {code}"
+        self._report(state, reason, message, False if self._unhealthy else None)

@@ -1,0 +1,1 @@
+"""Resources and attributes: parsing, arithmetic and reservations."""

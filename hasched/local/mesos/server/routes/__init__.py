@@ -1,0 +1,1 @@
+"""The HTTP routes of masters and agents, and those that inject faults."""

@@ -1,0 +1,41 @@
+"""The answer to an operator's GET_TASKS. Unlike Mesos, the stand-in omits completed tasks."""
+
+from hasched.local.mesos.model.master.master import Master
+from hasched.local.mesos.model.master.records import Task
+from hasched.local.mesos.server.wire import formats
+from hasched.local.mesos.server.wire.http import Request, Response, document
+from hasched.local.mesos.server.wire.mesos_json import to_json
+from hasched.proto import operator_pb2 as operator
+from hasched.proto.mesos_pb2 import TASK_UNREACHABLE, TaskInfo
+
+
+def answer(master: Master, request: Request) -> Response:
+    if (form := formats.choose(request.headers.get("accept", "*/*"))) is None:
+        return formats.NOT_ACCEPTABLE
+    tasks = [_describe(t) for agent in master.roster.agents.values() for t in agent.tasks.values()]
+    unreachable = [_describe(t) for on in master.roster.unreachable_tasks.values() for t in on]
+    for task in unreachable:
+        task.state = TASK_UNREACHABLE
+    if form == formats.JSON:
+        lists = {"tasks": tasks, "unreachable_tasks": unreachable}
+        listed = {name: list(map(to_json, rows)) for name, rows in lists.items() if rows}
+        return document({"type": "GET_TASKS", "get_tasks": listed})
+    response = operator.Response(type=operator.Response.GET_TASKS)
+    response.get_tasks.tasks.extend(task.SerializeToString() for task in tasks)
+    response.get_tasks.unreachable_tasks.extend(task.SerializeToString() for task in unreachable)
+    return Response(200, response.SerializeToString(), {"Content-Type": form})
+
+
+def _describe(task: Task) -> operator.Task:
+    info = TaskInfo.FromString(task.info)
+    described = operator.Task(
+        name=info.name,
+        state=task.state,
+        resources=info.resources,
+        labels=info.labels if info.HasField("labels") else None,
+        discovery=info.discovery if info.HasField("discovery") else None,
+        executor_id=info.executor.executor_id if info.HasField("executor") else None,
+    )
+    described.task_id.value, described.agent_id.value = task.id, task.agent.info.id
+    described.framework_id.value = task.framework.id
+    return described

@@ -1,0 +1,1 @@
+"""Runs tasks as real processes: sandboxes, users, fetching and health checks."""

@@ -1,0 +1,1 @@
+"""The HTTP server, its authentication, and the encodings of calls and events."""
