@@ -134,7 +134,7 @@ def _movable(world: World) -> list[RunningTask]:
 
 def _frameworks(world: World) -> list[str]:
     seat = world.mesos.datacenter.leader
-    return list(seat.master.roster.frameworks) if seat and seat.master else []
+    return list(seat.master.cluster.frameworks) if seat and seat.master else []
 
 
 def _processes(world: World) -> list[str]:

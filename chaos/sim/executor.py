@@ -1,4 +1,4 @@
-"""A custom executor's process. The library's own `Account` keeps its side of the protocol."""
+"""A custom executor's process. The library's own `TaskReporter` keeps its side of the protocol."""
 
 import math
 import random
@@ -9,7 +9,7 @@ from chaos.history import TaskRead, TaskWrote
 from chaos.sim.kernel import Kernel
 from chaos.sim.tasks import Ending, RunningTask
 from hasched.envelope import unwrap
-from hasched.executor.account import Account
+from hasched.executor.reporter import TaskReporter
 from hasched.local.mesos.model import Answer, StartExecutor
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import TaskInfo, TaskStatus
@@ -32,7 +32,7 @@ class SimulatedExecutor:
         self._kernel = kernel
         self._rng = rng
         self._order = order
-        self._accounts: dict[str, Account] = {}
+        self._reporters: dict[str, TaskReporter] = {}
         self._tasks: dict[str, RunningTask] = {}
         self._stream_id: str | None = None
         self._alive = True
@@ -46,7 +46,7 @@ class SimulatedExecutor:
 
     @property
     def has_messages(self) -> bool:
-        return any(self._accounts[task_id].channel.unacknowledged for task_id in self._tasks)
+        return any(self._reporters[task_id].channel.unacknowledged for task_id in self._tasks)
 
     def die(self, status: int | None) -> None:
         """With no status, its machine goes too."""
@@ -67,13 +67,13 @@ class SimulatedExecutor:
         match event.type:
             case Event.LAUNCH:
                 self._launch(event.launch.task)
-            case Event.KILL if account := self._accounts.get(event.kill.task_id.value):
-                account.kill(math.inf, announce=True)
+            case Event.KILL if reporter := self._reporters.get(event.kill.task_id.value):
+                reporter.kill(math.inf, announce=True)
                 if task := self._tasks.get(event.kill.task_id.value):
                     self._mesos.tasks.signal(task)
             case Event.ACKNOWLEDGED:
-                if account := self._accounts.get(event.acknowledged.task_id.value):
-                    account.acknowledged(event.acknowledged.uuid)
+                if reporter := self._reporters.get(event.acknowledged.task_id.value):
+                    reporter.acknowledged(event.acknowledged.uuid)
             case Event.MESSAGE:
                 for _ in range(self._copies()):
                     self._read(event.message.data)
@@ -85,16 +85,16 @@ class SimulatedExecutor:
     def _subscribe(self) -> None:
         if self._alive:
             call = Call(type=Call.SUBSCRIBE, subscribe=Call.Subscribe())
-            for account in self._accounts.values():
-                if not account.known_to_agent:
-                    call.subscribe.unacknowledged_tasks.append(account.info)
-                if account.unacknowledged:
-                    call.subscribe.unacknowledged_updates.add(status=account.unacknowledged)
+            for reporter in self._reporters.values():
+                if not reporter.known_to_agent:
+                    call.subscribe.unacknowledged_tasks.append(reporter.info)
+                if reporter.unacknowledged:
+                    call.subscribe.unacknowledged_updates.add(status=reporter.unacknowledged)
             self._submit(call)
 
     def _launch(self, info: TaskInfo) -> None:
         task_id = info.task_id.value
-        self._accounts[task_id] = Account(info, self._stamp)
+        self._reporters[task_id] = TaskReporter(info, self._stamp)
         self._tasks[task_id] = self._mesos.tasks.start(
             info, self.host, partial(self._ended, task_id)
         )
@@ -103,30 +103,30 @@ class SimulatedExecutor:
 
     def _ended(self, task_id: str, how: Ending) -> None:
         del self._tasks[task_id]
-        self._accounts[task_id].end("it failed" if how == "failed" else None)
+        self._reporters[task_id].end("it failed" if how == "failed" else None)
         self._send_due()
 
     def _read(self, data: bytes) -> None:
-        if (envelope := unwrap(data)) and (account := self._accounts.get(envelope.task_id)):
-            account.channel.arrive(envelope)
-            while (text := account.channel.take()) is not None:
+        if (envelope := unwrap(data)) and (reporter := self._reporters.get(envelope.task_id)):
+            reporter.channel.arrive(envelope)
+            while (text := reporter.channel.take()) is not None:
                 self._mesos.history.add(TaskRead(self._kernel.now, envelope.task_id, text.decode()))
                 self._write(envelope.task_id, f"re {text.decode()}")
 
     def _write(self, task_id: str, text: str) -> None:
         self._mesos.history.add(TaskWrote(self._kernel.now, task_id, text))
-        self._accounts[task_id].channel.send(text.encode())
+        self._reporters[task_id].channel.send(text.encode())
 
     def _send_due(self) -> None:
         if not self._alive or not self._stream_id:
             return
-        self._accounts = {key: each for key, each in self._accounts.items() if not each.settled}
-        for account in self._accounts.values():
-            for call in account.due(self._kernel.now):
+        self._reporters = {key: each for key, each in self._reporters.items() if not each.settled}
+        for reporter in self._reporters.values():
+            for call in reporter.due(self._kernel.now):
                 for _ in range(self._copies() if call.type == Call.MESSAGE else 1):
                     self._submit(call)
-            if account.next_due < self._wake_at:
-                self._wake_at = account.next_due
+            if reporter.next_due < self._wake_at:
+                self._wake_at = reporter.next_due
                 self._kernel.at(self._wake_at, self._wake)
 
     def _wake(self) -> None:
@@ -143,13 +143,13 @@ class SimulatedExecutor:
     def _answered(self, call: Call, answer: Answer | None) -> None:
         if call.type == Call.SUBSCRIBE and answer and answer.stream_id:
             self._stream_id = answer.stream_id
-            for account in self._accounts.values():
-                account.resubscribed()
+            for reporter in self._reporters.values():
+                reporter.resubscribed()
         elif call.type == Call.SUBSCRIBE:
             self._kernel.after(RECONNECT_S, self._subscribe)
         elif answer and answer.status == 202:
             status = call.update.status
-            if sender := self._accounts.get(status.task_id.value):
+            if sender := self._reporters.get(status.task_id.value):
                 sender.accepted(status.uuid)
 
     def _copies(self) -> int:

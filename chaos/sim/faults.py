@@ -11,7 +11,7 @@ from chaos.sim.seat import Seat
 from chaos.sim.zookeeper import ZOOKEEPER
 from hasched.ha.log.checksum import encode_znode
 from hasched.ha.zookeeper.interface import Put
-from hasched.local.mesos.model import Host, Life
+from hasched.local.mesos.model import Host, ProcessState
 from hasched.proto.scheduler_pb2 import Call
 from hasched.proto.store_pb2 import Term, ZnodeData
 
@@ -224,7 +224,7 @@ def repeat_updates(nemesis: Nemesis) -> None:
 
 @fault
 def fail_master(nemesis: Nemesis) -> None:
-    if (master := nemesis.world.mesos.datacenter.leader) and master.life is Life.RUNNING:
+    if (master := nemesis.world.mesos.datacenter.leader) and master.state is ProcessState.RUNNING:
         stop, cure = nemesis.rng.choice([(master.kill, master.start), (master.freeze, master.thaw)])
         stop()
         nemesis.lasting(f"{stop.__name__} master", master.index, nemesis.on_mesos(cure))

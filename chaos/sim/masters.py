@@ -21,7 +21,7 @@ from hasched.ha.mesos.interface import NoStream, Redirected, Rejected, Stream
 from hasched.ha.mesos.messages import AnyCall, E, JsonCall, JsonEvent
 from hasched.ha.mesos.pipeline import ANSWER_TIMEOUT_S
 from hasched.ha.mesos.stream import MISSED_HEARTBEATS
-from hasched.local.mesos.model import Answer, Life
+from hasched.local.mesos.model import Answer, ProcessState
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Call, Event
@@ -91,7 +91,7 @@ class SimulatedMasters:
             raise NoStream("no master answers")
         listed = {
             task.id: agent_id
-            for agent_id, tasks in leader.master.roster.unreachable_tasks.items()
+            for agent_id, tasks in leader.master.cluster.unreachable_tasks.items()
             for task in tasks
             if task.framework.id == framework_id
         }
@@ -104,7 +104,7 @@ class SimulatedMasters:
     async def reachable(self) -> bool:
         leader = self.mesos.datacenter.leader
         is_open = self.network.is_open(self.process.name, MESOS)
-        return is_open and leader is not None and leader.life is Life.RUNNING
+        return is_open and leader is not None and leader.state is ProcessState.RUNNING
 
 
 class SimulatedStream:

@@ -76,7 +76,7 @@ class SimulatedMesos:
     def master(self) -> Master | None:
         """The one that leads, if it is running."""
         seat = self.datacenter.leader
-        return seat.master if seat and seat.life is model.Life.RUNNING else None
+        return seat.master if seat and seat.state is model.ProcessState.RUNNING else None
 
     def live_tasks(self, job: str | None = None) -> list[str]:
         return [t.started.task_id for t in self.running.values() if job in (None, t.started.job)]
@@ -136,7 +136,7 @@ class SimulatedMesos:
                 self.executors[process].die(-signal.SIGKILL)
             case model.Probe(probe, process) if process in self._commands:
                 self.datacenter.probe_finished(probe, self.tasks.probe(self._commands[process]))
-            case model.HoldingsChanged(host):
+            case model.ResourcesCheckpointed(host):
                 held = self._datacenter.hosts[host].reservations()
                 self.tasks.keep_volumes(host, [a.volume_id for a in held if a.volume_id])
 

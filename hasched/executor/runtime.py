@@ -20,8 +20,8 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from hasched.envelope import unwrap
-from hasched.executor.account import Account
 from hasched.executor.agent import Agent
+from hasched.executor.reporter import TaskReporter
 from hasched.executor.task import Task
 from hasched.ha.executor.connection import log
 from hasched.ha.executor.settings import TOKEN_VARIABLE, Settings, read_settings
@@ -53,7 +53,7 @@ def serve(
 
 
 class _Entry(NamedTuple):
-    account: Account
+    reporter: TaskReporter
     task: Task
     changed: threading.Condition
 
@@ -92,12 +92,12 @@ class _Runtime:
             with self._lock:
                 now = time.monotonic()
                 if self._is_over(now):
-                    stuck = [name for name, each in self._entries.items() if each.account.running]
+                    stuck = [name for name, each in self._entries.items() if each.reporter.running]
                     self._shut_down()
                     break
-                accounts = self._accounts() if self._subscribed else []
-                due = [(account, call) for account in accounts for call in account.due(now)]
-                wake_at = min((account.next_due for account in accounts), default=math.inf)
+                reporters = self._reporters() if self._subscribed else []
+                due = [(reporter, call) for reporter in reporters for call in reporter.due(now)]
+                wake_at = min((reporter.next_due for reporter in reporters), default=math.inf)
                 wake_at = min(wake_at, self._next_deadline(now))
             self._send(due)
             self._calls_due.wait(min(wake_at - time.monotonic(), threading.TIMEOUT_MAX))
@@ -108,36 +108,38 @@ class _Runtime:
         if self._failure:
             raise self._failure
 
-    def _send(self, due: list[tuple[Account, Call]]) -> None:
-        for account, call in due:
+    def _send(self, due: list[tuple[TaskReporter, Call]]) -> None:
+        for reporter, call in due:
             if not self._agent.send(call):
                 return  # The other calls would fail too. All of them are retried later.
             if call.type == Call.UPDATE:
                 with self._lock:
-                    account.accepted(call.update.status.uuid)
-                    self._forget_if_settled(account)
+                    reporter.accepted(call.update.status.uuid)
+                    self._forget_if_settled(reporter)
 
-    def _accounts(self) -> list[Account]:
-        return [entry.account for entry in self._entries.values()]
+    def _reporters(self) -> list[TaskReporter]:
+        return [entry.reporter for entry in self._entries.values()]
 
     def _is_over(self, now: float) -> bool:
-        accounts = self._accounts()
-        if not accounts:
+        reporters = self._reporters()
+        if not reporters:
             had_its_task = not self._is_shared and bool(self._settled_ids)
             return had_its_task or self._shutdown_ends < math.inf
-        if self._failure and not any(account.running for account in accounts):
+        if self._failure and not any(reporter.running for reporter in reporters):
             return True
         # A thread cannot be stopped from outside. Exiting does it, but must harm no other task.
-        only_stuck = all(account.running and now >= account.grace_ends for account in accounts)
+        only_stuck = all(reporter.running and now >= reporter.grace_ends for reporter in reporters)
         return only_stuck or now >= self._shutdown_ends
 
     def _next_deadline(self, now: float) -> float:
-        graces = (account.grace_ends for account in self._accounts() if account.grace_ends > now)
+        graces = (
+            reporter.grace_ends for reporter in self._reporters() if reporter.grace_ends > now
+        )
         return min([self._shutdown_ends, *graces])
 
-    def _forget_if_settled(self, account: Account) -> None:
-        task_id = account.info.task_id.value
-        if account.settled and task_id in self._entries:
+    def _forget_if_settled(self, reporter: TaskReporter) -> None:
+        task_id = reporter.info.task_id.value
+        if reporter.settled and task_id in self._entries:
             del self._entries[task_id]
             self._settled_ids[task_id] = None
             if len(self._settled_ids) > MAX_REMEMBERED_TASKS:
@@ -161,11 +163,11 @@ class _Runtime:
     def _subscription(self) -> Call.Subscribe:
         with self._lock:
             self._subscribed = False
-            accounts = self._accounts()
+            reporters = self._reporters()
             return Call.Subscribe(
-                unacknowledged_tasks=[a.info for a in accounts if not a.known_to_agent],
+                unacknowledged_tasks=[a.info for a in reporters if not a.known_to_agent],
                 unacknowledged_updates=[
-                    Call.Update(status=a.unacknowledged) for a in accounts if a.unacknowledged
+                    Call.Update(status=a.unacknowledged) for a in reporters if a.unacknowledged
                 ],
             )
 
@@ -177,11 +179,11 @@ class _Runtime:
                 case Event.LAUNCH:
                     self._launch(event.launch.task)
                 case Event.KILL if entry := self._entries.get(event.kill.task_id.value):
-                    self._kill(entry, self._grace_s(event.kill.kill_policy, entry.account.info))
+                    self._kill(entry, self._grace_s(event.kill.kill_policy, entry.reporter.info))
                 case Event.ACKNOWLEDGED:
                     if entry := self._entries.get(event.acknowledged.task_id.value):
-                        entry.account.acknowledged(event.acknowledged.uuid)
-                        self._forget_if_settled(entry.account)
+                        entry.reporter.acknowledged(event.acknowledged.uuid)
+                        self._forget_if_settled(entry.reporter)
                 case Event.MESSAGE:
                     self._deliver(event.message.data)
                 case Event.SHUTDOWN:
@@ -192,25 +194,25 @@ class _Runtime:
         self._subscribed = True
         capabilities = [capability.type for capability in framework.capabilities]
         self._announces_kills = FrameworkInfo.Capability.TASK_KILLING_STATE in capabilities
-        for account in self._accounts():
-            account.resubscribed()
+        for reporter in self._reporters():
+            reporter.resubscribed()
 
     def _launch(self, info: TaskInfo) -> None:
         task_id = info.task_id.value
         if task_id in self._entries or task_id in self._settled_ids:
             log.warning("Ignoring a second launch of task %s.", task_id)
             return
-        account, changed = Account(info, _stamp), threading.Condition(self._lock)
-        entry = _Entry(account, Task(account, changed, self._calls_due), changed)
+        reporter, changed = TaskReporter(info, _stamp), threading.Condition(self._lock)
+        entry = _Entry(reporter, Task(reporter, changed, self._calls_due), changed)
         self._entries[task_id] = entry
         if self._shutdown_ends < math.inf:
             self._kill(entry, 0)
-            account.end("Not started: the executor is shutting down")
+            reporter.end("Not started: the executor is shutting down")
             return
         try:
             _start(task_id, self._run_task, entry)
         except RuntimeError as error:
-            account.end(f"Not started: {error}")
+            reporter.end(f"Not started: {error}")
 
     def _grace_s(self, override: KillPolicy, info: TaskInfo) -> float:
         for policy in (override, info.kill_policy):
@@ -219,7 +221,7 @@ class _Runtime:
         return self._settings.shutdown_grace_s
 
     def _kill(self, entry: _Entry, grace_s: float) -> None:
-        entry.account.kill(time.monotonic() + grace_s, announce=self._announces_kills)
+        entry.reporter.kill(time.monotonic() + grace_s, announce=self._announces_kills)
         entry.task.killed.set()
         entry.changed.notify_all()
 
@@ -228,7 +230,7 @@ class _Runtime:
             with suppress(queue.Full):  # Plain messages are unreliable anyway.
                 self._plain.put_nowait(raw)
         elif entry := self._entries.get(envelope.task_id):
-            entry.account.channel.arrive(envelope)
+            entry.reporter.channel.arrive(envelope)
             entry.changed.notify_all()
 
     def _shut_down(self) -> None:
@@ -245,7 +247,7 @@ class _Runtime:
     def _run_task(self, entry: _Entry) -> None:
         failure = _failure_of(self._run, entry.task)
         with self._lock:
-            entry.account.end(failure)
+            entry.reporter.end(failure)
             entry.changed.notify_all()
         self._calls_due.set()
 

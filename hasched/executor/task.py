@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 
 from hasched.errors import Conflict, InvalidInput
-from hasched.executor.account import Account
 from hasched.executor.channel import check_message
+from hasched.executor.reporter import TaskReporter
 
 _ENV_PREFIX = "env:"
 _LAUNCH_LABEL = "hasched.launch"  # set by the scheduler, so not one of the job's labels
@@ -24,18 +24,18 @@ class Task:
     """Set when the task should stop. Return soon after."""
 
     def __init__(
-        self, account: Account, changed: threading.Condition, calls_due: threading.Event
+        self, reporter: TaskReporter, changed: threading.Condition, calls_due: threading.Event
     ) -> None:
         """`changed` guards the task's state, and is notified when an event alters it."""
-        self._account = account
+        self._reporter = reporter
         self._changed = changed
         self._calls_due = calls_due
-        self.id = account.info.task_id.value
-        self.data = account.info.data
+        self.id = reporter.info.task_id.value
+        self.data = reporter.info.data
         self.env = dict(os.environ)
         self.labels = {}
         self.killed = threading.Event()
-        for label in account.info.labels.labels:
+        for label in reporter.info.labels.labels:
             if label.key.startswith(_ENV_PREFIX):
                 self.env[label.key.removeprefix(_ENV_PREFIX)] = label.value
             elif label.key != _LAUNCH_LABEL:
@@ -54,10 +54,10 @@ class Task:
         Waits while too many are unacknowledged. A killed task does not wait: it drops the message.
         """
         check_message(data)
-        channel = self._account.channel
+        channel = self._reporter.channel
         with self._changed:
             self._changed.wait_for(lambda: channel.has_room or self._is_stopping())
-            if not self._account.running:
+            if not self._reporter.running:
                 raise Conflict(f"Task {self.id} has ended, and can send no more.")
             if channel.has_room:
                 channel.send(data)
@@ -65,7 +65,7 @@ class Task:
 
     def receive(self, timeout: float | None = None) -> bytes | None:
         """The next message. None after `timeout` seconds, or if the task is killed and has none."""
-        channel = self._account.channel
+        channel = self._reporter.channel
         with self._changed:
             self._changed.wait_for(lambda: channel.unread or self._is_stopping(), timeout)
             return channel.take()
@@ -79,8 +79,8 @@ class Task:
         if not isinstance(message, str) or not isinstance(healthy, bool | None):
             raise InvalidInput("A report takes a str as its message, and a bool as `healthy`.")
         with self._changed:
-            self._account.report(message, healthy)
+            self._reporter.report(message, healthy)
         self._calls_due.set()
 
     def _is_stopping(self) -> bool:
-        return self._account.killed or not self._account.running
+        return self._reporter.killed or not self._reporter.running

@@ -72,10 +72,10 @@ def run(seed):
 def test_in_the_end_all_that_the_agent_has_is_on_offer(seed):
     s = run(seed)
     offered = model.Resources.from_proto(s.whole_offer().resources)
-    changes = s.orders(model.HoldingsChanged)
-    holdings = changes[-1].holdings if changes else model.Holdings()
-    assert offered == TOTAL.with_reserved(holdings.reserved)
-    assert holdings.unacknowledged == ()
+    changes = s.orders(model.ResourcesCheckpointed)
+    checkpointed = changes[-1].checkpointed if changes else model.CheckpointedResources()
+    assert offered == TOTAL.with_reserved(checkpointed.reserved)
+    assert checkpointed.unacknowledged == ()
 
 
 def test_a_seed_replays_exactly():

@@ -226,9 +226,9 @@ def test_gone_is_wrong_when_the_next_master_forgets_a_removal():
 
 def test_a_frozen_master_answers_when_it_thaws_and_never_if_it_dies():
     s = with_running_task()
-    seat = s.mesos.masters[0]
-    for request, fate in (("thawed", seat.thaw), ("killed", seat.kill)):
-        seat.freeze()
+    master_host = s.mesos.masters[0]
+    for request, fate in (("thawed", master_host.thaw), ("killed", master_host.kill)):
+        master_host.freeze()
         s.mesos.submit(0, calls.call("SUPPRESS"), s.stream, request=request)
         assert not [o for o in s.mesos.drain() if isinstance(o, model.Answered)]
         fate()

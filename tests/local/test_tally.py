@@ -1,23 +1,23 @@
 """The stand-in's tally notices what would make a figure worthless."""
 
-from hasched.local.mesos.server.tally import Teller
+from hasched.local.mesos.server.tally import TallyObserver
 from hasched.proto.mesos_pb2 import TASK_FAILED, TASK_FINISHED
 
 
 def test_an_id_that_is_used_again_is_counted_even_after_its_task_has_ended():
-    teller = Teller()
+    observer = TallyObserver()
     for end in (TASK_FINISHED, TASK_FAILED):
-        teller.launched("a")
-        teller.acknowledged("a", end)
-    tally = teller.tally
+        observer.launched("a")
+        observer.acknowledged("a", end)
+    tally = observer.tally
     assert (tally.launched, tally.launched_again, tally.finished, tally.failed) == (2, 1, 1, 1)
 
 
 def test_reconciliation_is_full_only_when_no_live_task_is_left_out():
-    teller = Teller()
-    teller.subscribed({"a": object(), "b": object()})
+    observer = TallyObserver()
+    observer.subscribed({"a": object(), "b": object()})
     for task_id in ("a", "a", "stranger"):
-        teller.reconciled(task_id)
-    assert teller.tally.reconciled_at is None
-    teller.reconciled("b")
-    assert teller.tally.reconciled_at >= teller.tally.subscribed_at
+        observer.reconciled(task_id)
+    assert observer.tally.reconciled_at is None
+    observer.reconciled("b")
+    assert observer.tally.reconciled_at >= observer.tally.subscribed_at

@@ -6,7 +6,7 @@ from chaos.history import HostClosed, HostOpened
 from chaos.sim.features.user import User, revised
 from chaos.sim.tasks import host_name
 from chaos.sim.world import World
-from hasched.local.mesos.model import Host, Life
+from hasched.local.mesos.model import Host, ProcessState
 from hasched.proto.mesos_pb2 import TimeInfo, Unavailability
 
 CONSTRAINTS = ["rack in a", "rack not in a", "hostname unique", "rack unique", "rack max 2"]
@@ -93,7 +93,7 @@ async def _schedule(world: World, old: list[Host], new: list[Host]) -> list[Host
     window = Unavailability(start=TimeInfo(nanoseconds=int((world.wall_clock + 60) * 1e9)))
     while True:
         datacenter = world.mesos.datacenter
-        is_running = datacenter.leader and datacenter.leader.life is Life.RUNNING
+        is_running = datacenter.leader and datacenter.leader.state is ProcessState.RUNNING
         if is_running and datacenter.schedule_maintenance({host.index: window for host in new}):
             break
         await asyncio.sleep(0.5)

@@ -9,7 +9,7 @@ from chaos.history import Action, StoreRestored, StraysSeen, UpdateSent
 from chaos.sim import faults, recovery
 from chaos.sim.features.user import User, revised
 from chaos.sim.world import World
-from hasched.local.mesos.model import Life
+from hasched.local.mesos.model import ProcessState
 from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.messages import TERMINAL
 
@@ -129,7 +129,7 @@ def _first_list(world: World, first_master: Master | None) -> StraysSeen | None:
     restored_at = world.history.of(StoreRestored)[-1].at
     updates = (update for update in world.history.of(UpdateSent) if update.at < restored_at)
     lost = {update.task_id for update in updates if update.state == "TASK_UNREACHABLE"}
-    tasks = chain.from_iterable(master.roster.unreachable_tasks.values())
+    tasks = chain.from_iterable(master.cluster.unreachable_tasks.values())
     listed = [task.id for task in tasks if master is first_master and task.id in lost]
     return StraysSeen(world.kernel.now, [*recovery.unsettled_strays(context), *listed])
 
@@ -140,12 +140,14 @@ def _full_list(world: World) -> StraysSeen | None:
     if not context or not master or context.awaits_strays:
         return None
     agents = [
-        master.roster.agents.get(host.agent_id) for host in hosts if host.life is Life.RUNNING
+        master.cluster.agents.get(host.agent_id)
+        for host in hosts
+        if host.state is ProcessState.RUNNING
     ]
     if sum(bool(agent and agent.connected) for agent in agents) < len(hosts):
         return None
     strays = recovery.unsettled_strays(context)
-    tasks = (task for agent in master.roster.agents.values() for task in agent.tasks.values())
+    tasks = (task for agent in master.cluster.agents.values() for task in agent.tasks.values())
     if all(t.state in TERMINAL or t.id in strays or t.id in context.state.attempts for t in tasks):
         return StraysSeen(world.kernel.now, strays)
     return None

@@ -5,7 +5,7 @@ The stand-in's server and the simulator both drive it through `Datacenter`.
 
 from hasched.local.mesos.model.datacenter import Datacenter
 from hasched.local.mesos.model.host import AgentSpec, Host
-from hasched.local.mesos.model.messages import Holdings
+from hasched.local.mesos.model.messages import CheckpointedResources
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import (
     Answer,
@@ -14,11 +14,11 @@ from hasched.local.mesos.model.outputs import (
     ExecutorEvent,
     ExecutorStreamEnded,
     Fetch,
-    HoldingsChanged,
     LeaderChanged,
     MasterChanged,
     Output,
     Probe,
+    ResourcesCheckpointed,
     SavedTask,
     SignalProcess,
     StartExecutor,
@@ -26,33 +26,33 @@ from hasched.local.mesos.model.outputs import (
     StreamEnded,
     StreamEvent,
 )
-from hasched.local.mesos.model.quorum import Seat
+from hasched.local.mesos.model.quorum import MasterHost
 from hasched.local.mesos.model.resources.amounts import Resources
 from hasched.local.mesos.model.resources.inventory import ReservedAmount
-from hasched.local.mesos.model.runtime import Life, Timings
+from hasched.local.mesos.model.runtime import ProcessState, Timings
 
 __all__ = [
     "AgentSpec",
     "Answer",
     "Answered",
     "Checkpoint",
+    "CheckpointedResources",
     "Datacenter",
     "ExecutorEvent",
     "ExecutorStreamEnded",
     "Fetch",
-    "Holdings",
-    "HoldingsChanged",
     "Host",
     "LeaderChanged",
-    "Life",
     "MasterChanged",
+    "MasterHost",
     "Observer",
     "Output",
     "Probe",
+    "ProcessState",
     "ReservedAmount",
     "Resources",
+    "ResourcesCheckpointed",
     "SavedTask",
-    "Seat",
     "SignalProcess",
     "StartExecutor",
     "StartProcess",

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from hasched.local.mesos.model.agent.containerizer import Processes
+from hasched.local.mesos.model.agent.containerizer import Containerizer
 from hasched.local.mesos.model.host import AgentSpec, Host
 from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.master.records import Registry
 from hasched.local.mesos.model.observer import Observer
 from hasched.local.mesos.model.outputs import Output
-from hasched.local.mesos.model.quorum import Quorum, Seat
+from hasched.local.mesos.model.quorum import MasterHost, Quorum
 from hasched.local.mesos.model.resources.inventory import ReservedAmount
-from hasched.local.mesos.model.runtime import Life, Timings, World
+from hasched.local.mesos.model.runtime import ProcessState, Runtime, Timings
 from hasched.proto import executor_pb2
 from hasched.proto.mesos_pb2 import Unavailability
 from hasched.proto.scheduler_pb2 import Call
@@ -39,25 +39,25 @@ class Datacenter:
         checkpoints: bool = False,
         observer: Observer | None = None,
     ) -> None:
-        self._world = world = World(now, seed, timings or Timings())
-        world.observer = observer or world.observer
-        self._processes = Processes(world, pretend=pretend)
+        self._runtime = runtime = Runtime(now, seed, timings or Timings())
+        runtime.observer = observer or runtime.observer
+        self._containerizer = Containerizer(runtime, pretend=pretend)
         registry = Registry(admitted={spec.agent_id: None for spec in agents if spec.agent_id})
-        self._quorum = Quorum(world, master_ports, registry, self._announce_master)
-        self.masters = self._quorum.seats
+        self._quorum = Quorum(runtime, master_ports, registry, self._announce_master)
+        self.masters = self._quorum.master_hosts
         self.hosts = [
-            Host(world, self._quorum, self._processes, index, spec, checkpoints=checkpoints)
+            Host(runtime, self._quorum, self._containerizer, index, spec, checkpoints=checkpoints)
             for index, spec in enumerate(agents)
         ]
-        for seat in self.masters:
-            seat.start()
+        for master_host in self.masters:
+            master_host.start()
 
     @property
     def now(self) -> float:
-        return self._world.now
+        return self._runtime.now
 
     @property
-    def leader(self) -> Seat | None:
+    def leader(self) -> MasterHost | None:
         """The master that ZooKeeper names, which may be dead, frozen or still recovering."""
         return self._quorum.elected
 
@@ -66,14 +66,14 @@ class Datacenter:
         return [amount for host in self.hosts for amount in host.reservations()]
 
     def advance(self, now: float) -> None:
-        self._world.advance(now)
+        self._runtime.advance(now)
 
     def next_deadline(self) -> float | None:
-        return self._world.next_deadline()
+        return self._runtime.next_deadline()
 
     def drain(self) -> list[Output]:
-        self._world.advance(self._world.now)
-        outputs, self._world.outputs = self._world.outputs, []
+        self._runtime.advance(self._runtime.now)
+        outputs, self._runtime.outputs = self._runtime.outputs, []
         return outputs
 
     def submit(
@@ -90,24 +90,24 @@ class Datacenter:
 
     def close_stream(self, stream_id: str) -> None:
         """Tells the masters that a scheduler has closed its stream."""
-        for seat in self.masters:
-            if seat.master:
-                seat.process.run(seat.master.stream_closed, stream_id)
+        for master_host in self.masters:
+            if master_host.master:
+                master_host.process.run(master_host.master.stream_closed, stream_id)
 
     def process_exited(self, process: int, returncode: int) -> None:
         """`returncode` is the exit status, or the negated number of the fatal signal."""
-        self._processes.exited(process, returncode)
+        self._containerizer.exited(process, returncode)
 
     def fetched(self, process: int, problem: str | None = None) -> None:
-        self._processes.fetched(process, problem)
+        self._containerizer.fetched(process, problem)
 
     def probe_finished(self, probe: int, passed: bool) -> None:
-        self._processes.probed(probe, passed)
+        self._containerizer.probed(probe, passed)
 
     def teardown(self, framework_id: str) -> bool:
         """Removes a framework. False if no master serves, or the master does not know it."""
         master = self._quorum.serving
-        if master is None or master.process.life is not Life.RUNNING:
+        if master is None or master.process.state is not ProcessState.RUNNING:
             return False
         return master.teardown(framework_id)
 
@@ -127,7 +127,7 @@ class Datacenter:
     def _live_master(self) -> Master | None:
         """A dead master stays elected until its ZooKeeper session ends."""
         master = self._quorum.serving
-        return master if master and master.process.life is not Life.DEAD else None
+        return master if master and master.process.state is not ProcessState.DEAD else None
 
     def _announce_master(self) -> None:
         for host in self.hosts:

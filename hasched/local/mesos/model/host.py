@@ -10,14 +10,14 @@ from functools import partial
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.agent import executor_api
 from hasched.local.mesos.model.agent.agent import Agent
-from hasched.local.mesos.model.agent.containerizer import Processes
+from hasched.local.mesos.model.agent.containerizer import Containerizer
 from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.master.records import machine_of
 from hasched.local.mesos.model.outputs import Answer, Answered, SavedTask
 from hasched.local.mesos.model.quorum import Quorum
 from hasched.local.mesos.model.resources.amounts import NOTHING, Resources
 from hasched.local.mesos.model.resources.inventory import ReservedAmount, inventory
-from hasched.local.mesos.model.runtime import Life, Link, World
+from hasched.local.mesos.model.runtime import Link, ProcessState, Runtime
 from hasched.proto import executor_pb2
 
 
@@ -31,7 +31,9 @@ class AgentSpec:
     # These three are for a host that was part of the cluster before, and has just rebooted.
     agent_id: str | None = None
     saved_tasks: Sequence[SavedTask] = ()
-    holdings: messages.Holdings = field(default_factory=messages.Holdings)
+    checkpointed: messages.CheckpointedResources = field(
+        default_factory=messages.CheckpointedResources
+    )
     has_user: Callable[[str], bool] = lambda _: True
 
 
@@ -40,15 +42,15 @@ class Host:
 
     def __init__(
         self,
-        world: World,
+        runtime: Runtime,
         quorum: Quorum,
-        processes: Processes,
+        containerizer: Containerizer,
         index: int,
         spec: AgentSpec,
         *,
         checkpoints: bool,
     ) -> None:
-        self._world = world
+        self._runtime = runtime
         self._quorum = quorum
         self.index = index
         agent_id = spec.agent_id or self._new_agent_id()
@@ -56,10 +58,10 @@ class Host:
             agent_id, index, spec.hostname, spec.port, spec.resources, spec.attributes
         )
         self._agent = Agent(
-            world,
-            processes,
+            runtime,
+            containerizer,
             info,
-            spec.holdings,
+            spec.checkpointed,
             self._send,
             checkpoints=checkpoints,
             has_user=spec.has_user,
@@ -68,8 +70,8 @@ class Host:
             self._agent.recover(saved)
         self._unanswered: list[object] = []
         self._master: Master | None = None
-        self._to_master = Link(world)
-        self._to_agent = Link(world)
+        self._to_master = Link(runtime)
+        self._to_agent = Link(runtime)
         # Set while pings would go unanswered. A new value restarts the ping timeout.
         self._ping_timer: int | None = None
 
@@ -86,13 +88,13 @@ class Host:
         return machine_of(self._agent.state.info)
 
     @property
-    def life(self) -> Life:
+    def state(self) -> ProcessState:
         """The state of the agent's process."""
-        return self._agent.state.process.life
+        return self._agent.state.process.state
 
     def reservations(self) -> list[ReservedAmount]:
         """The reservations that the agent has checkpointed. The master's view may differ."""
-        return inventory(self.agent_id, self._agent.ledger.holdings.reserved)
+        return inventory(self.agent_id, self._agent.reservations.checkpointed.reserved)
 
     # Calls of executors
 
@@ -101,16 +103,16 @@ class Host:
         return executor_api.answer(self._agent, call)
 
     def submit(self, request: object, call: executor_pb2.Call) -> None:
-        if self.life is Life.DEAD:
-            self._world.outputs.append(Answered(request, None))
+        if self.state is ProcessState.DEAD:
+            self._runtime.outputs.append(Answered(request, None))
         else:
             self._unanswered.append(request)
             self._agent.state.process.run(self._answer, call)
 
     def _answer(self, call: executor_pb2.Call) -> None:
-        before_its_events = len(self._world.outputs)
+        before_its_events = len(self._runtime.outputs)
         answered = Answered(self._unanswered.pop(0), self.answer_executor(call))
-        self._world.outputs.insert(before_its_events, answered)
+        self._runtime.outputs.insert(before_its_events, answered)
 
     # Faults of the agent and the machine
 
@@ -125,7 +127,7 @@ class Host:
 
     def stop(self) -> None:
         """Kill the agent's process, but not its tasks."""
-        if self.life is not Life.DEAD:
+        if self.state is not ProcessState.DEAD:
             self._die()
             self._close_connection()
             self._update_ping_timer()
@@ -141,7 +143,7 @@ class Host:
         self._die()
         self._to_master.reset()
         if lose_disk:
-            self._agent.ledger.keep(NOTHING, ())
+            self._agent.reservations.keep(NOTHING, ())
         if lose_tasks or lose_id or lose_disk:
             self._agent.lose_tasks()
         self._agent.lose_processes()
@@ -150,7 +152,7 @@ class Host:
         self._update_ping_timer()
 
     def start(self) -> None:
-        if self.life is Life.DEAD:
+        if self.state is ProcessState.DEAD:
             self._close_connection()
             self._master = None
             self._agent.restart()
@@ -159,7 +161,7 @@ class Host:
 
     def _die(self) -> None:
         self._agent.die()
-        self._world.outputs += [Answered(request, None) for request in self._unanswered]
+        self._runtime.outputs += [Answered(request, None) for request in self._unanswered]
         self._unanswered.clear()
 
     # Faults of the network
@@ -192,21 +194,21 @@ class Host:
         """Drains the agent, unless its host is in the maintenance schedule."""
         if master := self._quorum.serving:
             order = messages.Drain(max_grace_seconds, mark_gone)
-            master.process.run(master.roster.drain, self.agent_id, order)
+            master.process.run(master.cluster.drain, self.agent_id, order)
 
     def reactivate(self) -> None:
         """Reactivates a drained agent, once the master has seen all its tasks end."""
         if master := self._quorum.serving:
-            master.process.run(master.roster.reactivate, self.agent_id)
+            master.process.run(master.cluster.reactivate, self.agent_id)
 
     def mark_gone(self) -> None:
         if master := self._quorum.serving:
-            master.process.run(master.roster.mark_gone, self.agent_id)
+            master.process.run(master.cluster.mark_gone, self.agent_id)
 
     # The connection
 
     def notice_new_master(self) -> None:
-        delay = self._world.random.random() * self._world.timings.agent_registration
+        delay = self._runtime.random.random() * self._runtime.timings.agent_registration
         self._agent.state.process.after(delay, self._follow_leader)
 
     def _follow_leader(self) -> None:
@@ -224,7 +226,7 @@ class Host:
             self._to_master.send(partial(master.process.run, self._reach_master, master, message))
 
     def _reach_master(self, master: Master, message: messages.FromAgent) -> None:
-        master.roster.receive(message, partial(self._reply, master))
+        master.cluster.receive(message, partial(self._reply, master))
         if self._ping_timer and isinstance(message, messages.Register):
             self._start_ping_timer()
 
@@ -242,15 +244,17 @@ class Host:
             self._agent.receive(message)
 
     def _update_ping_timer(self) -> None:
-        if self.life is Life.RUNNING and not (self._to_master.is_cut or self._to_agent.is_cut):
+        if self.state is ProcessState.RUNNING and not (
+            self._to_master.is_cut or self._to_agent.is_cut
+        ):
             self._ping_timer = None
         elif self._ping_timer is None:
             self._start_ping_timer()
 
     def _start_ping_timer(self) -> None:
-        self._ping_timer = self._world.serial()
-        limit = self._world.now + self._world.timings.unreachable_after
-        self._world.at(limit, self._time_out, self._ping_timer)
+        self._ping_timer = self._runtime.serial()
+        limit = self._runtime.now + self._runtime.timings.unreachable_after
+        self._runtime.at(limit, self._time_out, self._ping_timer)
 
     def _time_out(self, ping_timer: int) -> None:
         """The ping timeout: the master removes the agent, and the agent registers again."""
@@ -261,8 +265,8 @@ class Host:
 
     def _mark_unreachable(self, master: Master, ping_timer: int) -> None:
         # The master may know this host under the ID that it had before a reboot.
-        if ping_timer == self._ping_timer and (agent := master.roster.on_host.get(self.index)):
-            master.roster.mark_unreachable(agent.info.id)
+        if ping_timer == self._ping_timer and (agent := master.cluster.on_host.get(self.index)):
+            master.cluster.mark_unreachable(agent.info.id)
 
     def _new_agent_id(self) -> str:
-        return f"{self._world.random.getrandbits(48):012x}-S{self.index}"
+        return f"{self._runtime.random.getrandbits(48):012x}-S{self.index}"

@@ -57,7 +57,7 @@ def grace_seconds(policy: KillPolicy) -> float | None:
     return max(policy.grace_period.nanoseconds, 0) / 1e9
 
 
-class Profile:
+class FrameworkProfile:
     """The FrameworkInfo of a framework's latest SUBSCRIBE, with its roles and capabilities."""
 
     def __init__(self, info: FrameworkInfo) -> None:
@@ -95,7 +95,7 @@ class AgentInfo:
 
 @dataclass(frozen=True, slots=True)
 class TaskReport:
-    framework: Profile
+    framework: FrameworkProfile
     task_id: str
     resources: Resources
     latest: State
@@ -106,7 +106,7 @@ class TaskReport:
 
 @dataclass(frozen=True, slots=True)
 class ExecutorReport:
-    framework: Profile
+    framework: FrameworkProfile
     info: ExecutorInfo
     resources: Resources
 
@@ -120,7 +120,7 @@ class OperationTag:
 
 
 @dataclass(frozen=True, slots=True)
-class Holdings:
+class CheckpointedResources:
     """The reservations, volumes and unacknowledged operations that an agent keeps on disk."""
 
     reserved: Resources = NOTHING
@@ -128,7 +128,7 @@ class Holdings:
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class FrameworkMessage:
     """A MESSAGE between a scheduler and its executor, in either direction. It is never retried."""
 
     agent_id: str
@@ -145,7 +145,7 @@ class Register:
     agent: AgentInfo
     tasks: list[TaskReport]
     executors: list[ExecutorReport]
-    holdings: Holdings
+    checkpointed: CheckpointedResources
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +163,7 @@ class OperationEnded:
     tag: OperationTag
     # False if the operation never reached the agent.
     finished: bool
-    holdings: Holdings
+    checkpointed: CheckpointedResources
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,13 +186,13 @@ class ConnectionClosed:
 @dataclass(frozen=True, slots=True)
 class Registered:
     # The tasks that the master expected to find in the registration, and did not.
-    missing: list[tuple[Profile, str]]
+    missing: list[tuple[FrameworkProfile, str]]
     missing_operations: list[OperationTag]
 
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    framework: Profile
+    framework: FrameworkProfile
     task: TaskInfo
     resources: Resources
     # The part of the resources that the agent must know to be reserved.
@@ -216,7 +216,7 @@ class AcknowledgeOperation:
 
 @dataclass(frozen=True, slots=True)
 class Kill:
-    framework: Profile
+    framework: FrameworkProfile
     task_id: str
     grace_seconds: float | None = None
 
@@ -256,11 +256,13 @@ class ShutDownAgent:
     pass
 
 
-FromAgent = Register | Update | OperationEnded | ExecutorExited | Note | ConnectionClosed
+FromAgent = (
+    Register | Update | OperationEnded | ExecutorExited | FrameworkMessage | ConnectionClosed
+)
 FromMaster = (
     Registered
     | Launch
-    | Note
+    | FrameworkMessage
     | ApplyOperation
     | AcknowledgeOperation
     | Kill

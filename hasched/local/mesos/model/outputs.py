@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from signal import Signals
 
-from hasched.local.mesos.model.messages import Holdings
+from hasched.local.mesos.model.messages import CheckpointedResources
 from hasched.proto import executor_pb2
 from hasched.proto.mesos_pb2 import (
     CommandInfo,
@@ -150,11 +150,11 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True)
-class HoldingsChanged:
-    """Store this for `AgentSpec.holdings`, and delete the volumes that it no longer lists."""
+class ResourcesCheckpointed:
+    """Store this for `AgentSpec.checkpointed`, and delete the volumes that it no longer lists."""
 
     host: int
-    holdings: Holdings
+    checkpointed: CheckpointedResources
 
 
 Output = (
@@ -171,5 +171,5 @@ Output = (
     | MasterChanged
     | LeaderChanged
     | Checkpoint
-    | HoldingsChanged
+    | ResourcesCheckpointed
 )

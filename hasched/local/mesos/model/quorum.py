@@ -8,7 +8,7 @@ from hasched.local.mesos.model.master.records import Registry
 from hasched.local.mesos.model.messages import VERSION
 from hasched.local.mesos.model.outputs import Answer, Answered, LeaderChanged, MasterChanged
 from hasched.local.mesos.model.resources.attributes import MASTERS_DOMAIN
-from hasched.local.mesos.model.runtime import Life, Process, World
+from hasched.local.mesos.model.runtime import Process, ProcessState, Runtime
 from hasched.proto.mesos_pb2 import Address, MasterInfo
 from hasched.proto.scheduler_pb2 import Call
 
@@ -17,7 +17,7 @@ _PACKED_LOOPBACK = 0x0100007F
 
 
 class _Session(NamedTuple):
-    seat: "Seat"
+    master_host: "MasterHost"
     process: Process
     info: MasterInfo
 
@@ -27,22 +27,24 @@ class Quorum:
 
     def __init__(
         self,
-        world: World,
+        runtime: Runtime,
         ports: Sequence[int],
         registry: Registry,
         on_new_master: Callable[[], None],
     ) -> None:
-        self._world = world
+        self._runtime = runtime
         self._registry = registry
         self._on_new_master = on_new_master
         self._sessions: list[_Session] = []
         # The elected master, once it has recovered.
         self.serving: Master | None = None
-        self.seats = [Seat(world, self, index, port) for index, port in enumerate(ports)]
+        self.master_hosts = [
+            MasterHost(runtime, self, index, port) for index, port in enumerate(ports)
+        ]
 
     @property
-    def elected(self) -> "Seat | None":
-        return self._sessions[0].seat if self._sessions else None
+    def elected(self) -> "MasterHost | None":
+        return self._sessions[0].master_host if self._sessions else None
 
     def leads(self, process: Process) -> bool:
         return bool(self._sessions) and self._sessions[0].process is process
@@ -50,8 +52,8 @@ class Quorum:
     def has_session(self, process: Process) -> bool:
         return any(session.process is process for session in self._sessions)
 
-    def join(self, seat: "Seat", info: MasterInfo) -> None:
-        self._sessions.append(_Session(seat, seat.process, info))
+    def join(self, master_host: "MasterHost", info: MasterInfo) -> None:
+        self._sessions.append(_Session(master_host, master_host.process, info))
         if len(self._sessions) == 1:
             self._elect()
 
@@ -65,27 +67,29 @@ class Quorum:
 
     def _elect(self) -> None:
         if not self._sessions:
-            self._world.outputs.append(LeaderChanged(None, None))
+            self._runtime.outputs.append(LeaderChanged(None, None))
             return
-        seat, process, info = self._sessions[0]
-        self._world.outputs.append(LeaderChanged(seat.index, info))
-        process.after(self._world.timings.master_recovery, self._recovered, seat, process, info)
+        master_host, process, info = self._sessions[0]
+        self._runtime.outputs.append(LeaderChanged(master_host.index, info))
+        process.after(
+            self._runtime.timings.master_recovery, self._recovered, master_host, process, info
+        )
 
-    def _recovered(self, seat: "Seat", process: Process, info: MasterInfo) -> None:
+    def _recovered(self, master_host: "MasterHost", process: Process, info: MasterInfo) -> None:
         if self.leads(process):
-            self.serving = seat.master = Master(self._world, process, info, self._registry)
+            self.serving = master_host.master = Master(self._runtime, process, info, self._registry)
             self._on_new_master()
 
 
-class Seat:
+class MasterHost:
     """One master's address, and the processes that run there one after another."""
 
-    def __init__(self, world: World, quorum: Quorum, index: int, port: int) -> None:
-        self._world = world
+    def __init__(self, runtime: Runtime, quorum: Quorum, index: int, port: int) -> None:
+        self._runtime = runtime
         self._quorum = quorum
         self.index = index
         self.port = port
-        self.process = Process(world)
+        self.process = Process(runtime)
         self.process.kill()
         # Present while this process believes that it leads, and has recovered.
         self.master: Master | None = None
@@ -93,8 +97,8 @@ class Seat:
         self._unanswered: list[object] = []
 
     @property
-    def life(self) -> Life:
-        return self.process.life
+    def state(self) -> ProcessState:
+        return self.process.state
 
     # Requests
 
@@ -107,26 +111,26 @@ class Seat:
         return Answer(307, leader=self._quorum.elected.index)
 
     def submit(self, request: object, call: Call, stream_id: str | None) -> None:
-        if self.life is Life.DEAD:
-            self._world.outputs.append(Answered(request, None))
+        if self.state is ProcessState.DEAD:
+            self._runtime.outputs.append(Answered(request, None))
         else:
             self._unanswered.append(request)
             self.process.run(self._answer, call, stream_id)
 
     def _answer(self, call: Call, stream_id: str | None) -> None:
-        before_its_events = len(self._world.outputs)
+        before_its_events = len(self._runtime.outputs)
         answer = self.master.call(call, stream_id) if self.master else self.refusal()
-        self._world.outputs.insert(before_its_events, Answered(self._unanswered.pop(0), answer))
+        self._runtime.outputs.insert(before_its_events, Answered(self._unanswered.pop(0), answer))
 
     # Faults. Each does nothing where it does not apply.
 
     def start(self) -> None:
         """Start a new process, which has a new ID and knows no framework and no task."""
-        if self.life is not Life.DEAD:
+        if self.state is not ProcessState.DEAD:
             return
-        self.process = Process(self._world)
+        self.process = Process(self._runtime)
         info = MasterInfo(
-            id=str(self._world.uuid()),
+            id=str(self._runtime.uuid()),
             ip=_PACKED_LOOPBACK,
             port=self.port,
             pid=f"master@{_LOOPBACK}:{self.port}",
@@ -135,45 +139,45 @@ class Seat:
             address=Address(hostname=_LOOPBACK, ip=_LOOPBACK, port=self.port),
             domain=MASTERS_DOMAIN,
         )
-        self._world.outputs.append(MasterChanged(self.index))
+        self._runtime.outputs.append(MasterChanged(self.index))
         self._quorum.join(self, info)
 
     def kill(self) -> None:
-        if self.life is Life.DEAD:
+        if self.state is ProcessState.DEAD:
             return
         self.process.kill()
         if self.master:
             self.master.end_streams()
         self.master = None
-        self._world.outputs += [Answered(request, None) for request in self._unanswered]
+        self._runtime.outputs += [Answered(request, None) for request in self._unanswered]
         self._unanswered.clear()
         self._start_session_timer()
 
     def freeze(self) -> None:
-        if self.life is Life.RUNNING:
+        if self.state is ProcessState.RUNNING:
             self.process.freeze()
             self._start_session_timer()
 
     def thaw(self) -> None:
         """A master whose session has expired acts as the leader for a while, and then restarts."""
-        if self.life is not Life.FROZEN:
+        if self.state is not ProcessState.FROZEN:
             return
         self._session_timers += 1
-        self._world.outputs.append(MasterChanged(self.index))
+        self._runtime.outputs.append(MasterChanged(self.index))
         self.process.thaw()
         if not self._quorum.has_session(self.process):
-            self.process.after(self._world.timings.deposed_master_lingers, self._restart)
+            self.process.after(self._runtime.timings.deposed_master_lingers, self._restart)
 
     def _restart(self) -> None:
         self.kill()
         self.start()
 
     def _start_session_timer(self) -> None:
-        self._world.outputs.append(MasterChanged(self.index))
+        self._runtime.outputs.append(MasterChanged(self.index))
         self._session_timers += 1
-        expiry = self._world.now + self._world.timings.master_session
-        self._world.at(expiry, self._end_session, self.process, self._session_timers)
+        expiry = self._runtime.now + self._runtime.timings.master_session
+        self._runtime.at(expiry, self._end_session, self.process, self._session_timers)
 
     def _end_session(self, process: Process, session_timers: int) -> None:
-        if process.life is Life.DEAD or session_timers == self._session_timers:
+        if process.state is ProcessState.DEAD or session_timers == self._session_timers:
             self._quorum.expire(process)

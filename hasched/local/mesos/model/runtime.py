@@ -53,7 +53,7 @@ class Timings:
     link_latency: float = 0
 
 
-class World:
+class Runtime:
     def __init__(self, now: float, seed: int, timings: Timings) -> None:
         self.now = now
         self.timings = timings
@@ -84,7 +84,7 @@ class World:
         self.now = now
 
 
-class Life(Enum):
+class ProcessState(Enum):
     RUNNING = "running"
     FROZEN = "frozen"
     DEAD = "dead"
@@ -93,50 +93,50 @@ class Life(Enum):
 class Process:
     """One run of a master or an agent. Its work waits while it is frozen, and dies with it."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self.life = Life.RUNNING
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.state = ProcessState.RUNNING
         self._backlog: list[Callable[[], object]] = []
 
     def run(self, action: Callable[[*Args], object], *args: *Args) -> None:
-        if self.life is Life.RUNNING:
+        if self.state is ProcessState.RUNNING:
             action(*args)
-        elif self.life is Life.FROZEN:
+        elif self.state is ProcessState.FROZEN:
             self._backlog.append(partial(action, *args))
 
     def after(self, delay: float, action: Callable[[*Args], object], *args: *Args) -> None:
-        self._world.at(self._world.now + delay, partial(self.run, action, *args))
+        self._runtime.at(self._runtime.now + delay, partial(self.run, action, *args))
 
     def freeze(self) -> None:
-        if self.life is Life.RUNNING:
-            self.life = Life.FROZEN
+        if self.state is ProcessState.RUNNING:
+            self.state = ProcessState.FROZEN
 
     def thaw(self) -> None:
-        if self.life is Life.FROZEN:
-            self.life = Life.RUNNING
+        if self.state is ProcessState.FROZEN:
+            self.state = ProcessState.RUNNING
             backlog, self._backlog = self._backlog, []
             for action in backlog:
                 self.run(action)
 
     def kill(self) -> None:
-        self.life = Life.DEAD
+        self.state = ProcessState.DEAD
         self._backlog.clear()
 
 
 class Link:
     """One direction of a TCP connection: always in order, and lossy only when it is reset."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self.latency = world.timings.link_latency
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.latency = runtime.timings.link_latency
         self.is_cut = False
         self._resets = 0
-        self._last_arrival = world.now
+        self._last_arrival = runtime.now
         self._delayed: list[Callable[[], object]] = []
 
     def send(self, deliver: Callable[[], object]) -> None:
-        self._last_arrival = max(self._last_arrival, self._world.now + self.latency)
-        self._world.at(self._last_arrival, self._arrive, self._resets, deliver)
+        self._last_arrival = max(self._last_arrival, self._runtime.now + self.latency)
+        self._runtime.at(self._last_arrival, self._arrive, self._resets, deliver)
 
     def cut(self) -> None:
         self.is_cut = True

@@ -15,13 +15,13 @@ from hasched.errors import InvalidInput
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.local.directory import replace_text
 from hasched.local.mesos import ADDRESSES_FILE, agent_hostname, model
-from hasched.local.mesos.model import AgentSpec, Datacenter, Life, Resources, Timings
+from hasched.local.mesos.model import AgentSpec, Datacenter, ProcessState, Resources, Timings
 from hasched.local.mesos.reachable import reachable_by_tasks
 from hasched.local.mesos.server.publisher import Publisher
 from hasched.local.mesos.server.routes import control_routes
 from hasched.local.mesos.server.routes.agent_routes import AgentRoutes
 from hasched.local.mesos.server.routes.master_routes import MasterRoutes
-from hasched.local.mesos.server.tally import Teller
+from hasched.local.mesos.server.tally import TallyObserver
 from hasched.local.mesos.server.tasks.agent_disk import AgentDisk
 from hasched.local.mesos.server.tasks.runner import Runner
 from hasched.local.mesos.server.tasks.users import can_run_as
@@ -64,7 +64,7 @@ class StandIn:
             Authenticator(file) if file else None for _ in range(settings.masters)
         ]
         # The tally remembers every task ID, so only benchmarks, which pretend, have one.
-        self._tally_observer = Teller() if settings.pretend else None
+        self._tally_observer = TallyObserver() if settings.pretend else None
         self._publisher: Publisher | None = None
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
@@ -103,12 +103,14 @@ class StandIn:
         self._cleanup.push_async_callback(self._runner.close)
         self._masters = [
             Listener(
-                seat.port,
-                MasterRoutes(seat, self._current_model, self._streams, authenticator).handle,
+                master_host.port,
+                MasterRoutes(master_host, self._current_model, self._streams, authenticator).handle,
                 settings.tls,
                 any_user=settings.pretend,
             )
-            for seat, authenticator in zip(self._model.masters, self._authenticators, strict=True)
+            for master_host, authenticator in zip(
+                self._model.masters, self._authenticators, strict=True
+            )
         ]
         for listener in self._agents:
             await self._listen(listener)
@@ -143,14 +145,16 @@ class StandIn:
             agent_id = disk.load_id()
             tasks = disk.load_tasks() if agent_id else []
             hostname, attributes = agent_hostname(index), self._settings.attributes[index]
-            holdings = disk.load_holdings()
-            if holdings.reserved.configured() not in share:
+            checkpointed = disk.load_resources()
+            if checkpointed.reserved.configured() not in share:
                 raise InvalidInput(
-                    f"Agent {index} has reserved {holdings.reserved}, which is not within {share}. "
-                    "Give it its earlier resources, or use another directory."
+                    f"Agent {index} has reserved {checkpointed.reserved}, which is not within "
+                    f"{share}. Give it its earlier resources, or use another directory."
                 )
             specs.append(
-                AgentSpec(share, hostname, port, attributes, agent_id, tasks, holdings, can_run_as)
+                AgentSpec(
+                    share, hostname, port, attributes, agent_id, tasks, checkpointed, can_run_as
+                )
             )
         return specs
 
@@ -202,8 +206,8 @@ class StandIn:
         tally = self._tally_observer.tally if self._tally_observer else None
         response = control_routes.handle(self._current_model(), tally, request)
         # At once, or a request that is already on its way could reach a master that is down.
-        for seat, listener in zip(self._model.masters, self._masters, strict=True):
-            listener.stalled |= seat.life is not Life.RUNNING
+        for master_host, listener in zip(self._model.masters, self._masters, strict=True):
+            listener.stalled |= master_host.state is not ProcessState.RUNNING
         self._save_agent_ids()
         return response
 
@@ -248,16 +252,16 @@ class StandIn:
                 self._runner.probe(output)
             case model.Checkpoint():
                 self._disks[output.host].apply(output)
-            case model.HoldingsChanged(host, holdings) if self._disks:
-                self._disks[host].save_holdings(holdings)
+            case model.ResourcesCheckpointed(host, checkpointed) if self._disks:
+                self._disks[host].save_resources(checkpointed)
             case model.LeaderChanged(_, info) if self._publisher:
                 self._publisher.announce(info)
 
     async def _update_listener(self, index: int) -> None:
-        listener, life = self._masters[index], self._model.masters[index].life
-        if life is Life.DEAD:
+        listener, state = self._masters[index], self._model.masters[index].state
+        if state is ProcessState.DEAD:
             listener.close()
-        elif life is Life.RUNNING:
+        elif state is ProcessState.RUNNING:
             if (authenticator := self._authenticators[index]) and not listener.is_open:
                 authenticator.read()
             listener.resume()

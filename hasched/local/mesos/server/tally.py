@@ -30,7 +30,7 @@ class Tally:
     reconciled_at: float | None = None  # when it had asked about every task that it found live
 
 
-class Teller(Observer):
+class TallyObserver(Observer):
     def __init__(self) -> None:
         self.tally = Tally()
         # Hashes, since a million IDs would outweigh all else here.

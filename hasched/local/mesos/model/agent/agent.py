@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 
 from hasched.local.mesos.model import messages
-from hasched.local.mesos.model.agent.command_executor import Executor
-from hasched.local.mesos.model.agent.containerizer import Processes, reason_for, user_of
+from hasched.local.mesos.model.agent.command_executor import CommandExecutor
+from hasched.local.mesos.model.agent.containerizer import Containerizer, reason_for, user_of
 from hasched.local.mesos.model.agent.custom_executor import CustomExecutor, Phase
-from hasched.local.mesos.model.agent.reservations import Ledger
+from hasched.local.mesos.model.agent.reservations import ReservationStore
 from hasched.local.mesos.model.agent.state import AgentState
 from hasched.local.mesos.model.agent.tasks import Task, TaskTable
-from hasched.local.mesos.model.messages import AgentInfo, Profile, Reason
+from hasched.local.mesos.model.messages import AgentInfo, FrameworkProfile, Reason
 from hasched.local.mesos.model.outputs import SavedTask
-from hasched.local.mesos.model.runtime import Process, World
+from hasched.local.mesos.model.runtime import Process, Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
 
@@ -24,21 +24,21 @@ from hasched.proto.mesos_pb2 import TaskStatus
 class Agent:
     def __init__(
         self,
-        world: World,
-        processes: Processes,
+        runtime: Runtime,
+        containerizer: Containerizer,
         info: AgentInfo,
-        holdings: messages.Holdings,
+        checkpointed: messages.CheckpointedResources,
         send: Callable[[messages.FromAgent], None],
         *,
         checkpoints: bool,
         has_user: Callable[[str], bool],
     ) -> None:
-        self._world = world
-        self._processes = processes
+        self._runtime = runtime
+        self._containerizer = containerizer
         self._has_user = has_user
-        self.state = state = AgentState(info, send, Process(world))
-        self.tasks = TaskTable(world, state, checkpoints=checkpoints)
-        self.ledger = Ledger(world, state, holdings, self.register)
+        self.state = state = AgentState(info, send, Process(runtime))
+        self.tasks = TaskTable(runtime, state, checkpoints=checkpoints)
+        self.reservations = ReservationStore(runtime, state, checkpointed, self.register)
         self.executors: dict[tuple[str, str], CustomExecutor] = {}
 
     def register(self) -> None:
@@ -60,7 +60,7 @@ class Agent:
         ]
         executors = [executor.described for executor in self.executors.values()]
         self.state.send(
-            messages.Register(self.state.info, reports, executors, self.ledger.holdings)
+            messages.Register(self.state.info, reports, executors, self.reservations.checkpointed)
         )
 
     def receive(self, message: messages.FromMaster) -> None:
@@ -78,16 +78,18 @@ class Agent:
                     executor.shut_down()
                 elif (task := self.tasks.get(framework_id, executor_id)) and task.executor:
                     self._kill(task)
-            case messages.Note(_, framework_id, executor_id, data) if self.state.registered:
+            case messages.FrameworkMessage(_, framework_id, executor_id, data) if (
+                self.state.registered
+            ):
                 if executor := self.executors.get((framework_id, executor_id)):
                     executor.pass_on(data)
             case messages.Registered(missing, missing_operations):
                 self._resume(missing)
-                self.ledger.resume(missing_operations)
+                self.reservations.resume(missing_operations)
             case messages.ApplyOperation():
-                self.ledger.apply(message)
+                self.reservations.apply(message)
             case messages.AcknowledgeOperation(tag):
-                self.ledger.acknowledged(tag)
+                self.reservations.acknowledged(tag)
             case messages.FrameworkSubscribed(framework_id):
                 for task in self.tasks.of_framework(framework_id):
                     self.tasks.send_oldest(task)
@@ -112,13 +114,13 @@ class Agent:
 
     def restart(self) -> None:
         """An agent with custom executors waits their full timeout before it registers."""
-        self.state.process = Process(self._world)
+        self.state.process = Process(self._runtime)
         self.state.recovering = bool(self.executors)
         for executor in list(self.executors.values()):
             executor.recover()
         if self.state.recovering:
             self.state.process.after(
-                self._world.timings.executor_reregistration, self._finish_recovery
+                self._runtime.timings.executor_reregistration, self._finish_recovery
             )
 
     def _finish_recovery(self) -> None:
@@ -141,12 +143,12 @@ class Agent:
     def take_id(self, agent_id: str) -> None:
         """Reservations and volumes belong to the machine, and pass to the new ID."""
         self.state.info = replace(self.state.info, id=agent_id)
-        self.ledger.keep(self.ledger.holdings.reserved, ())
+        self.reservations.keep(self.reservations.checkpointed.reserved, ())
         self.state.drain = None
 
     def recover(self, saved: SavedTask) -> None:
         """Restores a task that was checkpointed before the host's reboot."""
-        task = self.tasks.add(Task(Profile(saved.framework), saved.task_id))
+        task = self.tasks.add(Task(FrameworkProfile(saved.framework), saved.task_id))
         if saved.end is None:
             self._report_reboot(task)
         else:
@@ -176,7 +178,7 @@ class Agent:
         if self.state.drain:
             why = "Task was received while agent was already draining"
             self._drop(task, launch, TaskStatus.REASON_AGENT_DRAINING, why)
-        elif launch.reserved and launch.reserved not in self.ledger.holdings.reserved:
+        elif launch.reserved and launch.reserved not in self.reservations.checkpointed.reserved:
             why = "The agent has no such reservation"
             self._drop(task, launch, TaskStatus.REASON_RESOURCES_UNKNOWN, why)
         elif not self._has_user(user := user_of(what, launch.framework)):
@@ -186,9 +188,9 @@ class Agent:
             self._launch_on_executor(task, launch)
         else:
             report = partial(self.tasks.report, task)
-            task.executor = Executor(self._world, self._processes, launch, report)
-            start_at = self._world.now + self._world.timings.executor_start
-            self._world.at(
+            task.executor = CommandExecutor(self._runtime, self._containerizer, launch, report)
+            start_at = self._runtime.now + self._runtime.timings.executor_start
+            self._runtime.at(
                 start_at, task.executor.start, self.state.info.host, partial(self._fail, task)
             )
 
@@ -199,8 +201,8 @@ class Agent:
         task.uuids = set()
         if executor is None and launch.new_executor:
             executor = CustomExecutor(
-                self._world,
-                self._processes,
+                self._runtime,
+                self._containerizer,
                 self.state,
                 self.tasks,
                 self.executors,
@@ -261,7 +263,7 @@ class Agent:
             if executor.framework.id == framework_id:
                 executor.shut_down()
 
-    def _resume(self, missing: list[tuple[Profile, str]]) -> None:
+    def _resume(self, missing: list[tuple[FrameworkProfile, str]]) -> None:
         if not self.state.registered:
             self.state.registered = True
             for task in self.tasks.all():

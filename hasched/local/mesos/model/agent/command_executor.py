@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from signal import SIGKILL, SIGTERM, Signals
 
-from hasched.local.mesos.model.agent.containerizer import Processes, user_of
+from hasched.local.mesos.model.agent.containerizer import Containerizer, user_of
 from hasched.local.mesos.model.agent.health import HealthChecker
 from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
 from hasched.local.mesos.model.outputs import StartProcess
-from hasched.local.mesos.model.runtime import World
+from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
 
@@ -31,32 +31,32 @@ _SIGNAL_TEXTS = {
 }
 
 
-class Executor:
+class CommandExecutor:
     __slots__ = (
         "_checker",
+        "_containerizer",
         "_launch",
         "_outcome",
         "_over",
         "_process",
-        "_processes",
         "_report",
+        "_runtime",
         "_unhealthy",
-        "_world",
         "started",
     )
 
     def __init__(
         self,
-        world: World,
-        processes: Processes,
+        runtime: Runtime,
+        containerizer: Containerizer,
         launch: Launch,
         report: Callable[[State, Reason | None, str, bool | None], None],
     ) -> None:
-        self._world = world
-        self._processes = processes
+        self._runtime = runtime
+        self._containerizer = containerizer
         self._launch = launch
         self._report = report
-        self._process = world.serial()
+        self._process = runtime.serial()
         self.started = False
         self._over = False
         self._checker: HealthChecker | None = None
@@ -69,7 +69,7 @@ class Executor:
             framework, task = self._launch.framework, self._launch.task
             order = StartProcess(self._process, host, framework.id, task, user_of(task, framework))
             ready = partial(self._run, order, on_failure)
-            self._processes.prepare(self._process, host, framework, task, ready)
+            self._containerizer.prepare(self._process, host, framework, task, ready)
 
     def _run(
         self, order: StartProcess, on_failure: Callable[[str], None], problem: str | None
@@ -79,13 +79,13 @@ class Executor:
             return
         self.started = True
         self._report(mesos.TASK_STARTING, None, "", None)
-        self._processes.start(order, self._exited)
+        self._containerizer.start(order, self._exited)
         self._report(mesos.TASK_RUNNING, None, "", None)
         task = self._launch.task
         if task.HasField("health_check"):
             self._checker = HealthChecker(
-                self._world,
-                self._processes,
+                self._runtime,
+                self._containerizer,
                 self._process,
                 task.health_check,
                 self._report_health,
@@ -93,7 +93,7 @@ class Executor:
             )
         if task.HasField("max_completion_time"):
             seconds = task.max_completion_time.nanoseconds / 1e9
-            self._world.at(self._world.now + seconds, self._run_out_of_time)
+            self._runtime.at(self._runtime.now + seconds, self._run_out_of_time)
 
     def kill(self, grace: float | None = None) -> None:
         """A repeated kill can shorten the grace period, but never lengthen it."""
@@ -104,8 +104,8 @@ class Executor:
             self._signal(SIGTERM)
         if grace is None or not self._uses_http_api():
             grace = grace_seconds(self._launch.task.kill_policy)
-        seconds = self._world.timings.kill_grace if grace is None else grace
-        self._world.at(self._world.now + seconds, self._signal, SIGKILL)
+        seconds = self._runtime.timings.kill_grace if grace is None else grace
+        self._runtime.at(self._runtime.now + seconds, self._signal, SIGKILL)
 
     def _uses_http_api(self) -> bool:
         """By default the executor uses Mesos's v0 driver, which ignores a kill's grace period."""
@@ -138,7 +138,7 @@ class Executor:
     def _signal(self, signal: Signals) -> None:
         self._stop_checking()
         if not self._over:
-            self._processes.signal(self._process, signal)
+            self._containerizer.signal(self._process, signal)
 
     def _exited(self, code: int) -> None:
         if self._over:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from signal import Signals
 
-from hasched.local.mesos.model.messages import MAX_SECONDS, Profile, Reason
+from hasched.local.mesos.model.messages import MAX_SECONDS, FrameworkProfile, Reason
 from hasched.local.mesos.model.outputs import (
     Fetch,
     Probe,
@@ -12,7 +12,7 @@ from hasched.local.mesos.model.outputs import (
     StartExecutor,
     StartProcess,
 )
-from hasched.local.mesos.model.runtime import World
+from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto.mesos_pb2 import (
     CommandInfo,
     ContainerInfo,
@@ -28,9 +28,9 @@ _NO_CONTAINERIZER = "Abnormal executor termination: unknown container"
 _SLEEP = re.compile(r"\s*sleep\s+(\d+(?:\.\d*)?|infinity)\s*")
 
 
-class Processes:
-    def __init__(self, world: World, *, pretend: bool) -> None:
-        self._world = world
+class Containerizer:
+    def __init__(self, runtime: Runtime, *, pretend: bool) -> None:
+        self._runtime = runtime
         self._pretend = pretend
         self._on_exit: dict[int, Callable[[int], None]] = {}
         self._on_ready: dict[int, Callable[[str | None], None]] = {}
@@ -40,7 +40,7 @@ class Processes:
         self,
         process: int,
         host: int,
-        framework: Profile,
+        framework: FrameworkProfile,
         what: TaskInfo | ExecutorInfo,
         on_ready: Callable[[str | None], None],
     ) -> None:
@@ -52,7 +52,7 @@ class Processes:
             self._on_ready[process] = on_ready
             name = what.task_id.value if isinstance(what, TaskInfo) else what.executor_id.value
             uris = list(what.command.uris)
-            self._world.outputs.append(
+            self._runtime.outputs.append(
                 Fetch(process, host, framework.id, name, uris, user_of(what, framework))
             )
         else:
@@ -66,17 +66,17 @@ class Processes:
         self._on_exit[order.process] = on_exit
         if self._pretend:
             what = order.task if isinstance(order, StartProcess) else order.executor
-            ends_at = self._world.now + _pretended_seconds(what.command)
-            self._world.at(ends_at, self.exited, order.process, 0)
+            ends_at = self._runtime.now + _pretended_seconds(what.command)
+            self._runtime.at(ends_at, self.exited, order.process, 0)
         else:
-            self._world.outputs.append(order)
+            self._runtime.outputs.append(order)
 
     def signal(self, process: int, signal: Signals) -> None:
         if self._pretend:
-            self._world.at(self._world.now, self.exited, process, -signal)
+            self._runtime.at(self._runtime.now, self.exited, process, -signal)
         elif process in self._on_exit or process in self._on_ready:
             self._on_ready.pop(process, None)
-            self._world.outputs.append(SignalProcess(process, signal))
+            self._runtime.outputs.append(SignalProcess(process, signal))
 
     def exited(self, process: int, returncode: int) -> None:
         if on_exit := self._on_exit.pop(process, None):
@@ -86,18 +86,18 @@ class Processes:
         if self._pretend:
             on_result(True)
             return
-        probe = self._world.serial()
+        probe = self._runtime.serial()
         self._on_probed[probe] = on_result
-        self._world.outputs.append(Probe(probe, process, check))
+        self._runtime.outputs.append(Probe(probe, process, check))
         if check.timeout_seconds:
-            self._world.at(self._world.now + check.timeout_seconds, self.probed, probe, False)
+            self._runtime.at(self._runtime.now + check.timeout_seconds, self.probed, probe, False)
 
     def probed(self, probe: int, passed: bool) -> None:
         if on_result := self._on_probed.pop(probe, None):
             on_result(passed)
 
 
-def user_of(what: TaskInfo | ExecutorInfo, framework: Profile) -> str:
+def user_of(what: TaskInfo | ExecutorInfo, framework: FrameworkProfile) -> str:
     return what.command.user if what.command.HasField("user") else framework.info.user
 
 

@@ -5,12 +5,12 @@ from signal import SIGKILL
 from typing import NamedTuple
 
 from hasched.local.mesos.model import messages
-from hasched.local.mesos.model.agent.containerizer import Processes, reason_for, user_of
+from hasched.local.mesos.model.agent.containerizer import Containerizer, reason_for, user_of
 from hasched.local.mesos.model.agent.state import AgentState
 from hasched.local.mesos.model.agent.tasks import Task, TaskTable
 from hasched.local.mesos.model.messages import AGENT_IP, ExecutorReport, Reason, State
 from hasched.local.mesos.model.outputs import ExecutorEvent, ExecutorStreamEnded, StartExecutor
-from hasched.local.mesos.model.runtime import World
+from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import TaskInfo, TaskStatus
@@ -37,15 +37,15 @@ _NO_STATUS = -1
 class CustomExecutor:
     def __init__(
         self,
-        world: World,
-        processes: Processes,
+        runtime: Runtime,
+        containerizer: Containerizer,
         agent: AgentState,
         all_tasks: TaskTable,
         all_executors: "dict[tuple[str, str], CustomExecutor]",
         described: ExecutorReport,
     ) -> None:
-        self._world = world
-        self._processes = processes
+        self._runtime = runtime
+        self._containerizer = containerizer
         self._agent = agent
         self._all_tasks = all_tasks
         self._all_executors = all_executors
@@ -59,7 +59,7 @@ class CustomExecutor:
         # For each delivered task, the paths of its volumes in the sandbox.
         self._mounts: dict[str, list[str]] = {}
         self._has_had_task = False
-        self._process = world.serial()
+        self._process = runtime.serial()
         self._started = False
         self._stream_id: str | None = None
         self._outcome = _ENDED
@@ -68,16 +68,16 @@ class CustomExecutor:
     # Its process
 
     def start(self) -> None:
-        timings = self._world.timings
+        timings = self._runtime.timings
         why = f"Executor did not register within {timings.executor_registration:g}secs"
         late = _Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_REGISTRATION_TIMEOUT, why)
         self._agent.process.after(timings.executor_registration, self._end_if_absent, late)
-        self._world.at(self._world.now + timings.executor_start, self._prepare)
+        self._runtime.at(self._runtime.now + timings.executor_start, self._prepare)
 
     def _prepare(self) -> None:
         if self._exit_status is None:
             host, info = self._agent.info.host, self.described.info
-            self._processes.prepare(self._process, host, self.framework, info, self._run)
+            self._containerizer.prepare(self._process, host, self.framework, info, self._run)
 
     def _run(self, problem: str | None) -> None:
         if problem:
@@ -88,7 +88,9 @@ class CustomExecutor:
         order = StartExecutor(
             self._process, host, info, self._environment(), user_of(info, self.framework)
         )
-        self._processes.start(order, lambda code: self._exited(-code if code < 0 else code << 8))
+        self._containerizer.start(
+            order, lambda code: self._exited(-code if code < 0 else code << 8)
+        )
 
     def _environment(self) -> dict[str, str]:
         agent, checkpoint = self._agent.info, self.framework.info.checkpoint
@@ -102,7 +104,7 @@ class CustomExecutor:
             "MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD": f"{self._shutdown_grace():g}secs",
         }
         if checkpoint:
-            backoff = self._world.timings.executor_reregistration
+            backoff = self._runtime.timings.executor_reregistration
             environment["MESOS_RECOVERY_TIMEOUT"] = "15mins"
             environment["MESOS_SUBSCRIPTION_BACKOFF_MAX"] = f"{backoff:g}secs"
         return environment
@@ -110,7 +112,7 @@ class CustomExecutor:
     def _shutdown_grace(self) -> float:
         if self.described.info.HasField("shutdown_grace_period"):
             return self.described.info.shutdown_grace_period.nanoseconds / 1e9
-        return self._world.timings.executor_shutdown_grace
+        return self._runtime.timings.executor_shutdown_grace
 
     def shut_down(self) -> None:
         if self.phase is not Phase.ENDING:
@@ -121,7 +123,7 @@ class CustomExecutor:
     def kill(self, outcome: _Outcome = _ENDED) -> None:
         if self._exit_status is None:
             self.phase, self._outcome = Phase.ENDING, outcome
-            self._processes.signal(self._process, SIGKILL)
+            self._containerizer.signal(self._process, SIGKILL)
             if not self._started:
                 self._exited(_NO_STATUS)
 
@@ -156,7 +158,7 @@ class CustomExecutor:
             self._clean_up()
             return
         self.phase, self._outcome = Phase.SUBSCRIBING, _ENDED
-        seconds = self._world.timings.executor_reregistration
+        seconds = self._runtime.timings.executor_reregistration
         why = f"Executor did not reregister within {seconds:g}secs"
         late = _Outcome(mesos.TASK_GONE, TaskStatus.REASON_EXECUTOR_REREGISTRATION_TIMEOUT, why)
         self._agent.process.after(seconds, self._end_if_absent, late)
@@ -218,7 +220,7 @@ class CustomExecutor:
 
     def subscribe(self, subscribe: Call.Subscribe) -> str:
         self.end_stream()
-        stream_id = self._stream_id = str(self._world.uuid())
+        stream_id = self._stream_id = str(self._runtime.uuid())
         if self.phase is Phase.ENDING:
             self._send(Event(type=Event.SHUTDOWN))
             self.end_stream()
@@ -259,15 +261,17 @@ class CustomExecutor:
 
     def message(self, data: bytes) -> None:
         if self._agent.registered:
-            self._agent.send(messages.Note(self._agent.info.id, self.framework.id, self.id, data))
+            self._agent.send(
+                messages.FrameworkMessage(self._agent.info.id, self.framework.id, self.id, data)
+            )
 
     # Its stream
 
     def end_stream(self) -> None:
         if self._stream_id:
-            self._world.outputs.append(ExecutorStreamEnded(self._process, self._stream_id))
+            self._runtime.outputs.append(ExecutorStreamEnded(self._process, self._stream_id))
             self._stream_id = None
 
     def _send(self, event: Event) -> None:
         if self._stream_id:
-            self._world.outputs.append(ExecutorEvent(self._process, self._stream_id, event))
+            self._runtime.outputs.append(ExecutorEvent(self._process, self._stream_id, event))

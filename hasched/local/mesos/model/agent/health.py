@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from hasched.local.mesos.model.agent.containerizer import Processes
-from hasched.local.mesos.model.runtime import World
+from hasched.local.mesos.model.agent.containerizer import Containerizer
+from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto.mesos_pb2 import HealthCheck
 
 # A probe takes no virtual time, so an interval of 0 would stop the clock.
@@ -13,32 +13,32 @@ _MIN_INTERVAL_SECONDS = 0.01
 class HealthChecker:
     def __init__(
         self,
-        world: World,
-        processes: Processes,
+        runtime: Runtime,
+        containerizer: Containerizer,
         process: int,
         check: HealthCheck,
         report: Callable[[bool], None],
         give_up: Callable[[], None],
     ) -> None:
-        self._world = world
-        self._processes = processes
+        self._runtime = runtime
+        self._containerizer = containerizer
         self._process = process
         self._check = check
         self._report = report
         self._give_up = give_up
         # The delay is part of the grace period, and the first success ends it.
-        self._grace_ends = world.now + check.grace_period_seconds
+        self._grace_ends = runtime.now + check.grace_period_seconds
         self._has_passed = False
         self._failures = 0
         self._stopped = False
-        world.at(world.now + check.delay_seconds, self._probe)
+        runtime.at(runtime.now + check.delay_seconds, self._probe)
 
     def stop(self) -> None:
         self._stopped = True
 
     def _probe(self) -> None:
         if not self._stopped:
-            self._processes.probe(self._process, self._check, self._record_result)
+            self._containerizer.probe(self._process, self._check, self._record_result)
 
     def _record_result(self, passed: bool) -> None:
         """Every failure is reported, but of several successes in a row only the first."""
@@ -48,10 +48,10 @@ class HealthChecker:
             if self._failures or not self._has_passed:
                 self._report(True)
             self._has_passed, self._failures = True, 0
-        elif self._has_passed or self._world.now >= self._grace_ends:
+        elif self._has_passed or self._runtime.now >= self._grace_ends:
             self._failures += 1
             self._report(False)
             if self._failures >= self._check.consecutive_failures:
                 self._give_up()
         interval = max(self._check.interval_seconds, _MIN_INTERVAL_SECONDS)
-        self._world.at(self._world.now + interval, self._probe)
+        self._runtime.at(self._runtime.now + interval, self._probe)

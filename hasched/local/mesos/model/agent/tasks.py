@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from hasched.local.mesos.model import messages
-from hasched.local.mesos.model.agent.command_executor import Executor
+from hasched.local.mesos.model.agent.command_executor import CommandExecutor
 from hasched.local.mesos.model.agent.state import AgentState
-from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
+from hasched.local.mesos.model.messages import TERMINAL, FrameworkProfile, Reason, State
 from hasched.local.mesos.model.outputs import Checkpoint, SavedTask
 from hasched.local.mesos.model.resources.amounts import NOTHING, Resources
-from hasched.local.mesos.model.runtime import World
+from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
 
@@ -26,11 +26,11 @@ class TaskOwner(Protocol):
 
 @dataclass(eq=False, slots=True)
 class Task:
-    framework: Profile
+    framework: FrameworkProfile
     id: str
     resources: Resources = NOTHING
     # One of these two is set until the task ends.
-    executor: Executor | None = None
+    executor: CommandExecutor | None = None
     owner: TaskOwner | None = None
     # For a custom executor's task: the UUIDs of its updates so far, to drop duplicates.
     uuids: set[bytes] | None = None
@@ -46,8 +46,8 @@ class Task:
 
 
 class TaskTable:
-    def __init__(self, world: World, agent: AgentState, *, checkpoints: bool) -> None:
-        self._world = world
+    def __init__(self, runtime: Runtime, agent: AgentState, *, checkpoints: bool) -> None:
+        self._runtime = runtime
         self._agent = agent
         self._checkpoints = checkpoints
         self._tasks: dict[tuple[str, str], Task] = {}
@@ -86,7 +86,7 @@ class TaskTable:
     def checkpoint(self, task: Task, end: TaskStatus | None, *, keep: bool) -> None:
         if self._checkpoints and task.framework.info.checkpoint:
             saved = SavedTask(task.framework.info, task.id, end)
-            self._world.outputs.append(Checkpoint(self._agent.info.host, saved, keep))
+            self._runtime.outputs.append(Checkpoint(self._agent.info.host, saved, keep))
 
     # Updates
 
@@ -108,21 +108,21 @@ class TaskTable:
             reason=reason,
             message=text or None,
             healthy=healthy,
-            timestamp=self._world.now,
-            uuid=self._world.uuid().bytes,
+            timestamp=self._runtime.now,
+            uuid=self._runtime.uuid().bytes,
         )
         status.task_id.value = task.id
         status.executor_id.value = task.owner.id if task.owner else task.id
         status.agent_id.value = self._agent.info.id
         self.enqueue(task, status)
 
-    def add_update(self, framework: Profile, given: TaskStatus) -> bool:
+    def add_update(self, framework: FrameworkProfile, given: TaskStatus) -> bool:
         """Forwards a custom executor's update. Returns whether the agent knows the task."""
         task = self._tasks.get((framework.id, given.task_id.value))
         task = task or self.add(Task(framework, given.task_id.value, uuids=set(), is_stray=True))
         if task.uuids is not None and given.uuid not in task.uuids and task.latest not in TERMINAL:
             task.uuids.add(given.uuid)
-            status = TaskStatus(timestamp=self._world.now)
+            status = TaskStatus(timestamp=self._runtime.now)
             status.MergeFrom(given)
             status.agent_id.value = self._agent.info.id
             self.enqueue(task, status)
@@ -162,9 +162,9 @@ class TaskTable:
             self._agent.send(
                 messages.Update(self._agent.info.id, task.framework.id, status, task.latest)
             )
-            retry_s = retry_s or self._world.timings.update_resend
+            retry_s = retry_s or self._runtime.timings.update_resend
             self._agent.process.after(retry_s, self._send_again, task, task.send_count, retry_s)
 
     def _send_again(self, task: Task, send_count: int, waited: float) -> None:
         if task.send_count == send_count:
-            self.send_oldest(task, min(2 * waited, self._world.timings.update_resend_limit))
+            self.send_oldest(task, min(2 * waited, self._runtime.timings.update_resend_limit))

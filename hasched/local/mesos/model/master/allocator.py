@@ -21,7 +21,7 @@ from hasched.local.mesos.model.master.shares import Shares
 from hasched.local.mesos.model.messages import Capability
 from hasched.local.mesos.model.resources.amounts import NOTHING, Resources
 from hasched.local.mesos.model.resources.attributes import MASTERS_DOMAIN, parse_domain
-from hasched.local.mesos.model.runtime import Process, World
+from hasched.local.mesos.model.runtime import Process, Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Event
 
@@ -64,9 +64,11 @@ class _FrameworkRole:
 
 
 class Allocator:
-    def __init__(self, world: World, process: Process, master_id: str, limits: QuotaLimits) -> None:
+    def __init__(
+        self, runtime: Runtime, process: Process, master_id: str, limits: QuotaLimits
+    ) -> None:
         self._limits = limits
-        self._world = world
+        self._runtime = runtime
         self._process = process
         self._master_id = master_id
         # By framework ID and role, in round-robin order.
@@ -162,8 +164,8 @@ class Allocator:
         self.give_back(offer.agent, resources)
         candidate = self._roles.get((offer.framework.id, offer.role))
         if candidate and resources and seconds:
-            at_least = self._world.timings.allocation_interval
-            until = self._world.now + max(refusal_seconds(seconds), at_least)
+            at_least = self._runtime.timings.allocation_interval
+            until = self._runtime.now + max(refusal_seconds(seconds), at_least)
             candidate.filters.setdefault(offer.agent.info.id, []).append((resources, until))
             heapq.heappush(candidate.expiries, (until, offer.agent.info.id))
 
@@ -173,12 +175,12 @@ class Allocator:
             self._process.after(0, self._allocate)
         if self._roles and not self._ticking:
             self._ticking = True
-            self._process.after(self._world.timings.allocation_interval, self._tick)
+            self._process.after(self._runtime.timings.allocation_interval, self._tick)
 
     def _tick(self) -> None:
         self._ticking = False
         for candidate in self._roles.values():
-            self._changed |= candidate.expire_filters(self._world.now)
+            self._changed |= candidate.expire_filters(self._runtime.now)
         self._allocate_soon()
 
     def _allocate(self) -> None:
@@ -190,7 +192,7 @@ class Allocator:
         if self._limits:
             # What a quota keeps back may be offered in any later round, on any agent.
             changed = list(self._with_free)
-            self._world.random.shuffle(changed)
+            self._runtime.random.shuffle(changed)
         is_shared = self._limits or len({framework_id for framework_id, _ in self._roles}) > 1
         shares = Shares(self._active.values()) if changed and is_shared else None
         for agent_id in changed:
@@ -201,7 +203,7 @@ class Allocator:
                 self._with_free.pop(agent_id, None)
         for framework, made in offers.items():
             framework.send(offers_event(made))
-            self._world.observer.offered()
+            self._runtime.observer.offered()
 
     def _offer_agent(self, agent: Agent, shares: Shares | None) -> Iterator[Offer]:
         candidates = list(self._roles.values())
@@ -220,7 +222,7 @@ class Allocator:
 
     def _offer(self, candidate: _FrameworkRole, agent: Agent, resources: Resources) -> Offer:
         framework = candidate.framework
-        offer_id = f"{self._master_id}-O{self._world.serial()}"
+        offer_id = f"{self._master_id}-O{self._runtime.serial()}"
         offer = Offer(offer_id, framework, candidate.role, agent, resources)
         framework.offers[offer_id] = agent.offers[offer_id] = offer
         agent.free = NOTHING if resources is agent.free else agent.free - resources

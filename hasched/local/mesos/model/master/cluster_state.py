@@ -16,14 +16,14 @@ from hasched.local.mesos.model.master.records import (
 from hasched.local.mesos.model.messages import (
     TERMINAL,
     ExecutorReport,
+    FrameworkProfile,
     FromAgent,
     FromMaster,
-    Profile,
     Reason,
     State,
 )
 from hasched.local.mesos.model.resources.amounts import NOTHING, Resources
-from hasched.local.mesos.model.runtime import Process, World
+from hasched.local.mesos.model.runtime import Process, Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
@@ -35,11 +35,11 @@ _OPERATION_STATES = {
 }
 
 
-class Roster:
+class ClusterState:
     def __init__(
-        self, world: World, process: Process, allocator: Allocator, registry: Registry
+        self, runtime: Runtime, process: Process, allocator: Allocator, registry: Registry
     ) -> None:
-        self._world = world
+        self._runtime = runtime
         self._allocator = allocator
         self._registry = registry
         self.agents: dict[str, Agent] = {}
@@ -47,7 +47,7 @@ class Roster:
         # Not in the registry, so the next master accepts these IDs again.
         self.removed_frameworks: OrderedIds = {}
         self.operations = Operations(
-            world, process, allocator, self.frameworks, self.removed_frameworks
+            runtime, process, allocator, self.frameworks, self.removed_frameworks
         )
         self.on_host: dict[int, Agent] = {}
         # By agent ID. Not in the registry, so the next master knows of none.
@@ -55,7 +55,7 @@ class Roster:
         # Agents of the last master that have yet to register with this one.
         self._expected = dict(registry.admitted)
         if self._expected:
-            process.after(world.timings.agent_return_timeout, self._give_up_on_expected)
+            process.after(runtime.timings.agent_return_timeout, self._give_up_on_expected)
 
     def receive(self, message: FromAgent, reply: Callable[[FromMaster], None]) -> None:
         match message:
@@ -65,7 +65,7 @@ class Roster:
                 self._register(message, reply)
             case messages.OperationEnded(agent_id) if agent_id in self.agents:
                 self.operations.ended(self.agents[agent_id], message)
-            case messages.Note(agent_id) if agent_id in self.agents:
+            case messages.FrameworkMessage(agent_id) if agent_id in self.agents:
                 self._pass_on(message)
             case messages.ExecutorExited(agent_id) if agent_id in self.agents:
                 self._executor_exited(message)
@@ -165,11 +165,11 @@ class Roster:
             failure.agent_id.value = exited.agent_id
             self.frameworks[exited.framework_id].send(Event(type=Event.FAILURE, failure=failure))
 
-    def _pass_on(self, note: messages.Note) -> None:
-        if framework := self.frameworks.get(note.framework_id):
-            message = Event.Message(data=note.data)
-            message.agent_id.value, message.executor_id.value = note.agent_id, note.executor_id
-            framework.send(Event(type=Event.MESSAGE, message=message))
+    def _pass_on(self, message: messages.FrameworkMessage) -> None:
+        if framework := self.frameworks.get(message.framework_id):
+            body = Event.Message(data=message.data)
+            body.agent_id.value, body.executor_id.value = message.agent_id, message.executor_id
+            framework.send(Event(type=Event.MESSAGE, message=body))
 
     # Agents that arrive
 
@@ -202,7 +202,7 @@ class Roster:
         missing = [task for key, task in agent.tasks.items() if key not in reported]
         running = {_executor_key(executor) for executor in message.executors}
         self.remove_executors(agent, lambda executor: _executor_key(executor) not in running)
-        operations = self.operations.registered(agent, message.holdings)
+        operations = self.operations.registered(agent, message.checkpointed)
         tasks = [(task.framework.profile, task.id) for task in missing]
         agent.send(messages.Registered(tasks, operations))
         for key, task in agent.tasks.items():
@@ -215,7 +215,7 @@ class Roster:
             why = "A new agent registered at the same address"
             self._remove(predecessor.info.id, mesos.TASK_LOST, TaskStatus.REASON_AGENT_REMOVED, why)
         agent = Agent(info, reply, unavailability=self._registry.schedule.get(machine_of(info)))
-        agent.set_reserved(message.holdings.reserved)
+        agent.set_reserved(message.checkpointed.reserved)
         agent.free = agent.total
         self.agents[info.id] = self.on_host[info.host] = agent
         for report in message.tasks:
@@ -230,12 +230,12 @@ class Roster:
         self._registry.unreachable_since.pop(info.id, None)
         self.unreachable_tasks.pop(info.id, None)
         self._registry.admitted[info.id] = None
-        agent.send(messages.Registered([], self.operations.registered(agent, message.holdings)))
+        agent.send(messages.Registered([], self.operations.registered(agent, message.checkpointed)))
         return agent
 
-    def _recover_framework(self, profile: Profile) -> Framework:
+    def _recover_framework(self, profile: FrameworkProfile) -> Framework:
         if profile.id not in self.frameworks:
-            self.frameworks[profile.id] = Framework(self._world, profile)
+            self.frameworks[profile.id] = Framework(self._runtime, profile)
         return self.frameworks[profile.id]
 
     def _adopt(self, agent: Agent, report: messages.TaskReport) -> None:
@@ -256,7 +256,7 @@ class Roster:
 
     def mark_unreachable(self, agent_id: str) -> None:
         if agent_id in self._registry.admitted and not self._registry.superseded:
-            self._registry.unreachable_since[agent_id] = self._world.now
+            self._registry.unreachable_since[agent_id] = self._runtime.now
             if agent := self.agents.get(agent_id):
                 live = [task for task in agent.tasks.values() if task.state not in TERMINAL]
                 self.unreachable_tasks[agent_id] = live

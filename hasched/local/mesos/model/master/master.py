@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.master import launching, operations, validation
 from hasched.local.mesos.model.master.allocator import Allocator
-from hasched.local.mesos.model.master.cluster_state import Roster
+from hasched.local.mesos.model.master.cluster_state import ClusterState
 from hasched.local.mesos.model.master.maintenance import Maintenance
 from hasched.local.mesos.model.master.records import Framework, Offer, Registry, error_event
-from hasched.local.mesos.model.messages import TERMINAL, Profile, Reason, State
+from hasched.local.mesos.model.messages import TERMINAL, FrameworkProfile, Reason, State
 from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
 from hasched.local.mesos.model.resources.amounts import Resources
-from hasched.local.mesos.model.runtime import Process, World
+from hasched.local.mesos.model.runtime import Process, Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskStatus
 from hasched.proto.scheduler_pb2 import Call, Event
@@ -24,14 +24,14 @@ _REMOVED = "Framework has been removed"
 
 class Master:
     def __init__(
-        self, world: World, process: Process, info: MasterInfo, registry: Registry
+        self, runtime: Runtime, process: Process, info: MasterInfo, registry: Registry
     ) -> None:
-        self._world = world
+        self._runtime = runtime
         self.process = process
         self.info = info
-        self.allocator = Allocator(world, process, info.id, registry.quota_limits)
-        self.roster = Roster(world, process, self.allocator, registry)
-        self.maintenance = Maintenance(world, process, self.allocator, self.roster, registry)
+        self.allocator = Allocator(runtime, process, info.id, registry.quota_limits)
+        self.cluster = ClusterState(runtime, process, self.allocator, registry)
+        self.maintenance = Maintenance(runtime, process, self.allocator, self.cluster, registry)
 
     def call(self, call: Call, stream_id: str | None) -> Answer:
         if problem := validation.call_problem(call):
@@ -40,7 +40,7 @@ class Master:
             if stream_id is not None:
                 return Answer(400, "SUBSCRIBE must come without a Mesos-Stream-Id header")
             return Answer(200, stream_id=self._subscribe(call.subscribe))
-        framework = self.roster.frameworks.get(call.framework_id.value)
+        framework = self.cluster.frameworks.get(call.framework_id.value)
         if framework is None:
             return Answer(400, "Framework cannot be found")
         if framework.stream_id is None:
@@ -65,7 +65,7 @@ class Master:
             case Call.KILL:
                 self._kill(framework, call.kill)
             case Call.SHUTDOWN:
-                if agent := self.roster.agents.get(call.shutdown.agent_id.value):
+                if agent := self.cluster.agents.get(call.shutdown.agent_id.value):
                     executor_id = call.shutdown.executor_id.value
                     agent.send(messages.ShutDownExecutor(framework.id, executor_id))
             case Call.MESSAGE:
@@ -73,8 +73,8 @@ class Master:
             case Call.RECONCILE:
                 asked = [(task.task_id.value, task.agent_id.value) for task in call.reconcile.tasks]
                 for task_id, agent_id in asked or [(task_id, "") for task_id in framework.tasks]:
-                    self.roster.reconcile(framework, task_id, agent_id)
-                    self._world.observer.reconciled(task_id)
+                    self.cluster.reconcile(framework, task_id, agent_id)
+                    self._runtime.observer.reconciled(task_id)
             case Call.ACKNOWLEDGE_OPERATION_STATUS:
                 self._acknowledge_operation(framework, call.acknowledge_operation_status)
             case Call.RECONCILE_OPERATIONS:
@@ -90,21 +90,23 @@ class Master:
 
     def _subscribe(self, subscribe: Call.Subscribe) -> str:
         """The latest SUBSCRIBE replaces any earlier one. An unknown framework ID is accepted."""
-        stream_id = str(self._world.uuid())
+        stream_id = str(self._runtime.uuid())
         info = FrameworkInfo()
         info.CopyFrom(subscribe.framework_info)
         if problem := self._subscription_problem(subscribe):
             error = StreamEvent(stream_id, error_event(problem))
-            self._world.outputs += [error, StreamEnded(stream_id)]
+            self._runtime.outputs += [error, StreamEnded(stream_id)]
             return stream_id
-        info.id.value = info.id.value or f"{self.info.id}-{self._world.serial():04}"
-        profile = Profile(info)
-        framework = self.roster.frameworks.setdefault(profile.id, Framework(self._world, profile))
+        info.id.value = info.id.value or f"{self.info.id}-{self._runtime.serial():04}"
+        profile = FrameworkProfile(info)
+        framework = self.cluster.frameworks.setdefault(
+            profile.id, Framework(self._runtime, profile)
+        )
         framework.end_stream("Framework failed over")
         self.allocator.remove_framework(framework)
         framework.profile, framework.stream_id = profile, stream_id
         framework.subscriptions += 1
-        self._world.observer.subscribed(framework.tasks)
+        self._runtime.observer.subscribed(framework.tasks)
         self.allocator.stop_withholding()
         self._send_subscribed(framework, stream_id)
         wanted = [role for role in profile.roles if role not in subscribe.suppressed_roles]
@@ -113,9 +115,9 @@ class Master:
 
     def _subscription_problem(self, subscribe: Call.Subscribe) -> str | None:
         info = subscribe.framework_info
-        if info.id.value in self.roster.removed_frameworks:
+        if info.id.value in self.cluster.removed_frameworks:
             return _REMOVED
-        known = self.roster.frameworks.get(info.id.value)
+        known = self.cluster.frameworks.get(info.id.value)
         if known and known.profile.info.principal != info.principal:
             return "Changing framework's principal is not allowed."
         return validation.subscription_problem(subscribe)
@@ -123,23 +125,23 @@ class Master:
     def _send_subscribed(self, framework: Framework, stream_id: str) -> None:
         subscribed = Event.Subscribed(
             framework_id=framework.profile.info.id,
-            heartbeat_interval_seconds=self._world.timings.heartbeat_interval,
+            heartbeat_interval_seconds=self._runtime.timings.heartbeat_interval,
             master_info=self.info,
         )
         framework.send(Event(type=Event.SUBSCRIBED, subscribed=subscribed))
         self._send_heartbeat(framework, stream_id)
         for agent_id in dict.fromkeys(framework.unacknowledged.values()):
-            if agent := self.roster.agents.get(agent_id):
+            if agent := self.cluster.agents.get(agent_id):
                 agent.send(messages.FrameworkSubscribed(framework.id))
 
     def _send_heartbeat(self, framework: Framework, stream_id: str) -> None:
         if framework.stream_id == stream_id:
             framework.send(Event(type=Event.HEARTBEAT))
-            interval = self._world.timings.heartbeat_interval
+            interval = self._runtime.timings.heartbeat_interval
             self.process.after(interval, self._send_heartbeat, framework, stream_id)
 
     def stream_closed(self, stream_id: str) -> None:
-        for framework in self.roster.frameworks.values():
+        for framework in self.cluster.frameworks.values():
             if framework.stream_id == stream_id:
                 framework.stream_id = None
                 self.allocator.remove_framework(framework)
@@ -152,21 +154,21 @@ class Master:
 
     def teardown(self, framework_id: str) -> bool:
         """Remove the framework and kill its tasks. False if there is no such framework."""
-        framework = self.roster.frameworks.pop(framework_id, None)
+        framework = self.cluster.frameworks.pop(framework_id, None)
         if framework is None:
             return False
-        self.roster.removed_frameworks[framework_id] = None
+        self.cluster.removed_frameworks[framework_id] = None
         framework.end_stream()
         self.allocator.remove_framework(framework)
-        for agent in self.roster.agents.values():
+        for agent in self.cluster.agents.values():
             for task in [task for task in agent.tasks.values() if task.framework is framework]:
-                self.roster.remove_task(task)
-            self.roster.remove_executors(agent, lambda e: e.framework.id == framework_id)
+                self.cluster.remove_task(task)
+            self.cluster.remove_executors(agent, lambda e: e.framework.id == framework_id)
             agent.send(messages.FrameworkRemoved(framework_id))
         return True
 
     def end_streams(self) -> None:
-        for framework in self.roster.frameworks.values():
+        for framework in self.cluster.frameworks.values():
             framework.end_stream()
 
     # Offers
@@ -202,7 +204,7 @@ class Master:
         # Operations are independent: a failed one neither undoes nor stops the others.
         for operation in accept.operations:
             if operation.type not in (_LAUNCH, _LAUNCH_GROUP):
-                left, converts = self.roster.operations.apply(operation, offer, left), True
+                left, converts = self.cluster.operations.apply(operation, offer, left), True
             elif operation.HasField("id"):
                 why = "The `id` field cannot be set on LAUNCH operations"
                 for task in _tasks_of(operation):
@@ -221,15 +223,15 @@ class Master:
     def _acknowledge_operation(
         self, framework: Framework, receipt: Call.AcknowledgeOperationStatus
     ) -> None:
-        if agent := self.roster.agents.get(receipt.agent_id.value):
-            self.roster.operations.acknowledge(framework, receipt)
-            self.roster.finish_draining(agent)
+        if agent := self.cluster.agents.get(receipt.agent_id.value):
+            self.cluster.operations.acknowledge(framework, receipt)
+            self.cluster.finish_draining(agent)
 
     def _reconcile_operations(self, framework: Framework, call: Call.ReconcileOperations) -> None:
         if not call.operations:
-            self.roster.operations.report_all(framework)
+            self.cluster.operations.report_all(framework)
         for asked in call.operations:
-            self.roster.reconcile_operation(
+            self.cluster.reconcile_operation(
                 framework, asked.operation_id.value, asked.agent_id.value
             )
 
@@ -263,19 +265,19 @@ class Master:
         framework, agent, task_id = offer.framework, offer.agent, launch.task.task_id.value
         if executor := launch.new_executor:
             agent.executors[framework.id, executor.info.executor_id.value] = executor
-        added = self.roster.add_task(
+        added = self.cluster.add_task(
             framework, agent, task_id, launch.resources, mesos.TASK_STAGING
         )
         added.info = launch.task.SerializeToString()
         agent.send(launch)
-        self._world.observer.launched(task_id)
+        self._runtime.observer.launched(task_id)
 
     # Tasks
 
     def _kill(self, framework: Framework, kill: Call.Kill) -> None:
         task = framework.tasks.get(kill.task_id.value)
         if task is None:
-            self.roster.reconcile(framework, kill.task_id.value, kill.agent_id.value)
+            self.cluster.reconcile(framework, kill.task_id.value, kill.agent_id.value)
         elif kill.agent_id.value in ("", task.agent.info.id):
             task.kill_requested = True
             if task.agent.connected:
@@ -283,25 +285,27 @@ class Master:
                 task.agent.send(messages.Kill(framework.profile, task.id, grace))
 
     def _message(self, framework: Framework, message: Call.Message) -> None:
-        agent = self.roster.agents.get(message.agent_id.value)
+        agent = self.cluster.agents.get(message.agent_id.value)
         if agent and agent.connected:
             executor_id = message.executor_id.value
-            agent.send(messages.Note(agent.info.id, framework.id, executor_id, message.data))
+            agent.send(
+                messages.FrameworkMessage(agent.info.id, framework.id, executor_id, message.data)
+            )
 
     def _acknowledge(self, framework: Framework, acknowledge: Call.Acknowledge) -> None:
-        agent = self.roster.agents.get(acknowledge.agent_id.value)
+        agent = self.cluster.agents.get(acknowledge.agent_id.value)
         if agent is None or not agent.connected:
             return
         task_id, uuid = acknowledge.task_id.value, acknowledge.uuid
         task = agent.tasks.get((framework.id, task_id))
         if task is None or task.update_uuid == uuid:
             if framework.unacknowledged.pop(task_id, None) and task:
-                self._world.observer.acknowledged(task_id, task.state)
+                self._runtime.observer.acknowledged(task_id, task.state)
             if task and task.state in TERMINAL:
-                self.roster.remove_task(task)
+                self.cluster.remove_task(task)
         agent.send(messages.Acknowledge(framework.id, task_id, uuid))
         if not agent.tasks:
-            self.roster.finish_draining(agent)
+            self.cluster.finish_draining(agent)
 
 
 def _own_roles(framework: Framework, named: list[str]) -> list[str]:

@@ -6,9 +6,9 @@ from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.master.allocator import Allocator
 from hasched.local.mesos.model.master.conversions import InvalidOperation, conversion_of
 from hasched.local.mesos.model.master.records import Agent, Framework, Offer, Operation
-from hasched.local.mesos.model.messages import Holdings, OperationState, OperationTag
+from hasched.local.mesos.model.messages import CheckpointedResources, OperationState, OperationTag
 from hasched.local.mesos.model.resources.amounts import Resources
-from hasched.local.mesos.model.runtime import Process, World
+from hasched.local.mesos.model.runtime import Process, Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 
@@ -16,13 +16,13 @@ from hasched.proto.scheduler_pb2 import Call
 class Operations:
     def __init__(
         self,
-        world: World,
+        runtime: Runtime,
         process: Process,
         allocator: Allocator,
         frameworks: Mapping[str, Framework],
         removed_frameworks: Container[str],
     ) -> None:
-        self._world = world
+        self._runtime = runtime
         self._process = process
         self._allocator = allocator
         self._frameworks = frameworks
@@ -40,7 +40,7 @@ class Operations:
             refuse(offer.framework, request, str(error))
             return left
         name = request.id.value if request.HasField("id") else None
-        tag = OperationTag(self._world.uuid().bytes, offer.framework.id, name)
+        tag = OperationTag(self._runtime.uuid().bytes, offer.framework.id, name)
         agent = offer.agent
         self._add(Operation(tag, agent, conversion))
         agent.set_reserved(conversion.apply(agent.reserved).reserved())
@@ -80,16 +80,16 @@ class Operations:
         self._notify(tag, agent, mesos.OPERATION_FINISHED, uuid=tag.uuid)
         if operation is None:
             self._add(operation := Operation(tag, agent, None))
-            self._process.after(self._world.timings.orphan_wait, self._adopt, operation)
+            self._process.after(self._runtime.timings.orphan_wait, self._adopt, operation)
         operation.conversion = None
-        self._correct(agent, _expected_reservations(agent, message.holdings))
+        self._correct(agent, _expected_reservations(agent, message.checkpointed))
         if tag.id is None or tag.framework_id in self._removed_frameworks:
             self._acknowledge(operation)
 
-    def registered(self, agent: Agent, holdings: Holdings) -> list[OperationTag]:
+    def registered(self, agent: Agent, checkpointed: CheckpointedResources) -> list[OperationTag]:
         """Adopts the agent's reservations. Returns the pending operations that the agent lacks."""
-        self._correct(agent, holdings.reserved)
-        for tag in holdings.unacknowledged:
+        self._correct(agent, checkpointed.reserved)
+        for tag in checkpointed.unacknowledged:
             if operation := agent.operations.get(tag):
                 operation.conversion = None
         missing = [operation for operation in agent.operations.values() if operation.conversion]
@@ -144,11 +144,11 @@ class Operations:
             framework.report_operation(tag.id, agent.info.id, state, why, uuid)
 
 
-def _expected_reservations(agent: Agent, holdings: Holdings) -> Resources:
+def _expected_reservations(agent: Agent, checkpointed: CheckpointedResources) -> Resources:
     """What the agent will have reserved once the operations in flight have reached it."""
-    total = agent.info.resources.with_reserved(holdings.reserved)
+    total = agent.info.resources.with_reserved(checkpointed.reserved)
     for operation in agent.operations.values():
-        in_flight = not operation.in_doubt and operation.tag not in holdings.unacknowledged
+        in_flight = not operation.in_doubt and operation.tag not in checkpointed.unacknowledged
         if in_flight and operation.conversion and operation.conversion.fits(total):
             total = operation.conversion.apply(total)
     return total.reserved()

@@ -8,17 +8,17 @@ from hasched.local.mesos.model.messages import (
     AgentInfo,
     Drain,
     ExecutorReport,
+    FrameworkProfile,
     FromMaster,
     OperationState,
     OperationTag,
-    Profile,
     Reason,
     State,
 )
 from hasched.local.mesos.model.outputs import StreamEnded, StreamEvent
 from hasched.local.mesos.model.resources.amounts import NOTHING, Conversion, Resources
 from hasched.local.mesos.model.resources.kinds import role_of
-from hasched.local.mesos.model.runtime import World
+from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto.mesos_pb2 import TaskStatus, Unavailability
 from hasched.proto.scheduler_pb2 import Event
 
@@ -139,8 +139,8 @@ class Task:
 
 
 class Framework:
-    def __init__(self, world: World, profile: Profile) -> None:
-        self._world = world
+    def __init__(self, runtime: Runtime, profile: FrameworkProfile) -> None:
+        self._runtime = runtime
         self.id = profile.id
         self.profile = profile
         self.stream_id: str | None = None
@@ -156,13 +156,13 @@ class Framework:
     def send(self, event: Event) -> None:
         """Drops the event if the framework is not subscribed."""
         if self.stream_id:
-            self._world.outputs.append(StreamEvent(self.stream_id, event))
+            self._runtime.outputs.append(StreamEvent(self.stream_id, event))
 
     def end_stream(self, error: str | None = None) -> None:
         if self.stream_id:
             if error:
                 self.send(error_event(error))
-            self._world.outputs.append(StreamEnded(self.stream_id))
+            self._runtime.outputs.append(StreamEnded(self.stream_id))
             self.stream_id = None
 
     def rescind_inverse_offer(self, agent_id: str) -> None:
@@ -189,7 +189,7 @@ class Framework:
         status.source = TaskStatus.SOURCE_MASTER
         status.reason = reason
         status.message = message
-        status.timestamp = self._world.now
+        status.timestamp = self._runtime.now
         if agent_id:
             status.agent_id.value = agent_id
         if healthy is not None:

@@ -16,7 +16,7 @@ from hasched.proto import operator_pb2 as operator
 def answer(master: Master, request: Request) -> Response:
     if (form := formats.choose(request.headers.get("accept", "*/*"))) is None:
         return formats.NOT_ACCEPTABLE
-    agents = [_describe(master, agent) for agent in master.roster.agents.values()]
+    agents = [_describe(master, agent) for agent in master.cluster.agents.values()]
     if form == formats.JSON:
         listed = {"agents": list(map(to_json, agents))} if agents else {}
         return document({"type": "GET_AGENTS", "get_agents": listed})
@@ -29,7 +29,7 @@ def _describe(master: Master, agent: Agent) -> operator.Agent:
     offered = sum((offer.resources for offer in agent.offers.values()), NOTHING)
     held = [task.resources for task in agent.tasks.values()]
     held += [executor.resources for executor in agent.executors.values()]
-    is_draining = master.roster.is_draining(agent.info.id)
+    is_draining = master.cluster.is_draining(agent.info.id)
     described = operator.Agent(
         agent_info=agent.info.to_proto(),
         active=agent.connected,

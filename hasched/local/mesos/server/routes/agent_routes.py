@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from hasched.local.mesos.model import Datacenter, Life
+from hasched.local.mesos.model import Datacenter, ProcessState
 from hasched.local.mesos.model.messages import AGENT_IP, VERSION
 from hasched.local.mesos.server.tasks.agent_disk import AgentDisk
 from hasched.local.mesos.server.wire import formats
@@ -29,7 +29,7 @@ class AgentRoutes:
         self._streams = streams
 
     def handle(self, request: Request, connection: Connection) -> Response:
-        if self._model().hosts[self._host].life is not Life.RUNNING:
+        if self._model().hosts[self._host].state is not ProcessState.RUNNING:
             return text(503, "The agent is frozen or down")
         route = request.path.removeprefix("/slave(1)")
         if route == "/api/v1/executor":

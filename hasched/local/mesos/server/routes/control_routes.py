@@ -9,18 +9,18 @@ from dataclasses import asdict
 from functools import partial
 from typing import TypeVar
 
-from hasched.local.mesos.model import Datacenter, Host, Seat
+from hasched.local.mesos.model import Datacenter, Host, MasterHost
 from hasched.local.mesos.server.tally import Tally
 from hasched.local.mesos.server.wire.http import Request, Response, document, only, text
 
 Target = TypeVar("Target")
 
 _ROUTES = "GET / and /tally, and POST /masters/N/FAULT, /agents/N/FAULT and /offers/withhold"
-_MASTER_FAULTS: Mapping[str, Callable[[Seat], None]] = {
-    "kill": Seat.kill,
-    "start": Seat.start,
-    "freeze": Seat.freeze,
-    "thaw": Seat.thaw,
+_MASTER_FAULTS: Mapping[str, Callable[[MasterHost], None]] = {
+    "kill": MasterHost.kill,
+    "start": MasterHost.start,
+    "freeze": MasterHost.freeze,
+    "thaw": MasterHost.thaw,
 }
 _AGENT_FAULTS: Mapping[str, Callable[[Host], None]] = {
     "stop": Host.stop,
@@ -51,7 +51,7 @@ def handle(model: Datacenter, tally: Tally | None, request: Request) -> Response
         case ["offers", "withhold"]:
             return Response(200) if model.withhold_offers() else text(503, "No master serves")
         case ["masters", name, fault]:
-            masters = {str(seat.index): seat for seat in model.masters}
+            masters = {str(master_host.index): master_host for master_host in model.masters}
             return _inject("master", masters, name, _MASTER_FAULTS, fault)
         case ["agents", name, fault]:
             hosts = {key: host for host in model.hosts for key in (str(host.index), host.agent_id)}
@@ -77,6 +77,9 @@ def _inject(
 def _overview(model: Datacenter) -> dict[str, object]:
     return {
         "leader": model.leader.index if model.leader else None,
-        "masters": [{"port": seat.port, "state": seat.life.value} for seat in model.masters],
-        "agents": [{"id": host.agent_id, "state": host.life.value} for host in model.hosts],
+        "masters": [
+            {"port": master_host.port, "state": master_host.state.value}
+            for master_host in model.masters
+        ],
+        "agents": [{"id": host.agent_id, "state": host.state.value} for host in model.hosts],
     }

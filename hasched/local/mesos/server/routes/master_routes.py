@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import parse_qsl
 
-from hasched.local.mesos.model import Answer, Datacenter, Resources, Seat
+from hasched.local.mesos.model import Answer, Datacenter, MasterHost, Resources
 from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.messages import VERSION
 from hasched.local.mesos.server.routes import operator_routes
@@ -31,12 +31,12 @@ _ROUTES = (
 class MasterRoutes:
     def __init__(
         self,
-        seat: Seat,
+        master_host: MasterHost,
         model: Callable[[], Datacenter],
         streams: Streams,
         authenticator: Authenticator | None,
     ) -> None:
-        self._seat = seat
+        self._master_host = master_host
         self._model = model
         self._streams = streams
         self._authenticator = authenticator
@@ -59,12 +59,12 @@ class MasterRoutes:
         )
         if isinstance(principal, Response):
             return principal
-        master = self._seat.master
+        master = self._master_host.master
         if master is None:
-            return _redirect_or_refuse(self._seat.refusal(), model, route)
+            return _redirect_or_refuse(self._master_host.refusal(), model, route)
         match route:
             case "/redirect":
-                return _redirect(self._seat.port, route)
+                return _redirect(self._master_host.port, route)
             case "/frameworks":
                 return _frameworks(master)
             case "/slaves":
@@ -121,7 +121,7 @@ def _check_principal(call: Call, principal: str, master: Master) -> Response | N
         info = call.subscribe.framework_info
         if not info.HasField("principal"):
             info.principal = principal
-    elif framework := master.roster.frameworks.get(call.framework_id.value):
+    elif framework := master.cluster.frameworks.get(call.framework_id.value):
         info = framework.profile.info
     else:
         return None
@@ -138,7 +138,7 @@ def _frameworks(master: Master) -> Response:
             "connected": framework.stream_id is not None,
             "active": framework.stream_id is not None,
         }
-        for framework in master.roster.frameworks.values()
+        for framework in master.cluster.frameworks.values()
     ]
     return document({"frameworks": frameworks})
 
@@ -152,7 +152,7 @@ def _agents(master: Master) -> Response:
             "active": master.allocator.is_active(agent),
             "reserved_resources_full": _by_role(agent.reserved),
         }
-        for agent in master.roster.agents.values()
+        for agent in master.cluster.agents.values()
     ]
     return document({"slaves": agents})
 

@@ -120,7 +120,7 @@ def _or_refusal(action: Callable[[], Response]) -> Response:
 
 
 def _dispatch(master: Master, call: _Call) -> Response:
-    roster = master.roster
+    cluster = master.cluster
     match call:
         case _Call(type="GET_MAINTENANCE_SCHEDULE"):
             body = {"schedule": _describe_schedule(master)}
@@ -136,15 +136,15 @@ def _dispatch(master: Master, call: _Call) -> Response:
         case _Call(type="DRAIN_AGENT", drain_agent=about) if about:
             grace = about.max_grace_period
             seconds = max(grace.seconds + grace.nanos / 1e9, 0) if grace else None
-            if problem := roster.drain(about.agent_id.value, Drain(seconds, about.mark_gone)):
+            if problem := cluster.drain(about.agent_id.value, Drain(seconds, about.mark_gone)):
                 return text(400, problem)
         case _Call(type="REACTIVATE_AGENT", reactivate_agent=about) if about:
-            if problem := roster.reactivate(about.agent_id.value):
+            if problem := cluster.reactivate(about.agent_id.value):
                 return text(400, problem)
         case _Call(type="MARK_AGENT_GONE", mark_agent_gone=about) if about:
-            if roster.knows(about.agent_id.value):
-                roster.mark_gone(about.agent_id.value)
-            elif not roster.is_gone(about.agent_id.value):
+            if cluster.knows(about.agent_id.value):
+                cluster.mark_gone(about.agent_id.value)
+            elif not cluster.is_gone(about.agent_id.value):
                 return text(404, f"There is no agent {about.agent_id.value}")
         case _:
             return text(400, f"'{call.type.lower()}' is missing")

@@ -12,8 +12,8 @@ from hasched.proto.mesos_pb2 import TASK_UNREACHABLE, TaskInfo
 def answer(master: Master, request: Request) -> Response:
     if (form := formats.choose(request.headers.get("accept", "*/*"))) is None:
         return formats.NOT_ACCEPTABLE
-    tasks = [_describe(t) for agent in master.roster.agents.values() for t in agent.tasks.values()]
-    unreachable = [_describe(t) for on in master.roster.unreachable_tasks.values() for t in on]
+    tasks = [_describe(t) for agent in master.cluster.agents.values() for t in agent.tasks.values()]
+    unreachable = [_describe(t) for on in master.cluster.unreachable_tasks.values() for t in on]
     for task in unreachable:
         task.state = TASK_UNREACHABLE
     if form == formats.JSON:

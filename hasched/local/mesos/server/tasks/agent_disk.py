@@ -12,7 +12,7 @@ from google.protobuf import json_format
 
 from hasched.errors import HaschedError
 from hasched.local.directory import replace_text
-from hasched.local.mesos.model import Checkpoint, Holdings, Resources, SavedTask
+from hasched.local.mesos.model import Checkpoint, CheckpointedResources, Resources, SavedTask
 from hasched.local.mesos.model.messages import OperationTag
 from hasched.local.mesos.reachable import PASSAGE_MODE
 from hasched.local.mesos.server.wire.formats import JSON
@@ -28,7 +28,7 @@ class AgentDisk:
         self._id_path = directory / "id"
         self._checkpoints = directory / "checkpoints"
         self._sandboxes = directory.resolve() / "sandboxes"
-        self._holdings = directory / "reservations.json"
+        self._checkpointed = directory / "reservations.json"
         self._volumes = directory.resolve() / "volumes" / "roles"
         self._checkpoints.mkdir(parents=True, exist_ok=True)
         self._checkpoints.chmod(0o700)
@@ -66,30 +66,32 @@ class AgentDisk:
         else:
             path.unlink(missing_ok=True)
 
-    def load_holdings(self) -> Holdings:
-        if not self._holdings.exists():
-            return Holdings()
+    def load_resources(self) -> CheckpointedResources:
+        if not self._checkpointed.exists():
+            return CheckpointedResources()
         try:
-            saved = json.loads(self._holdings.read_text())
+            saved = json.loads(self._checkpointed.read_text())
             reserved = [json_format.ParseDict(item, Resource()) for item in saved["reserved"]]
             tags = [
                 OperationTag(bytes.fromhex(first), *rest) for first, *rest in saved["operations"]
             ]
         except (ValueError, KeyError, TypeError, json_format.ParseError) as error:
-            raise HaschedError(f"Cannot read {self._holdings}: {error}") from None
-        return Holdings(Resources.from_proto(reserved), tuple(tags))
+            raise HaschedError(f"Cannot read {self._checkpointed}: {error}") from None
+        return CheckpointedResources(Resources.from_proto(reserved), tuple(tags))
 
-    def save_holdings(self, holdings: Holdings) -> None:
+    def save_resources(self, checkpointed: CheckpointedResources) -> None:
         """Also makes the directories of new volumes, and removes those of destroyed ones."""
-        reserved = holdings.reserved.to_proto()
+        reserved = checkpointed.reserved.to_proto()
         wanted = {self.volume_path(item) for item in reserved if item.disk.HasField("persistence")}
         for path in wanted:
             path.mkdir(0o700, parents=True, exist_ok=True)
         for path in set(self._volumes.glob("*/*")) - wanted:
             shutil.rmtree(path, ignore_errors=True)
-        operations = [(tag.uuid.hex(), tag.framework_id, tag.id) for tag in holdings.unacknowledged]
+        operations = [
+            (tag.uuid.hex(), tag.framework_id, tag.id) for tag in checkpointed.unacknowledged
+        ]
         saved = {"reserved": [to_json(item) for item in reserved], "operations": operations}
-        replace_text(self._holdings, json.dumps(saved))
+        replace_text(self._checkpointed, json.dumps(saved))
 
     def volume_path(self, volume: Resource) -> Path:
         role = volume.reservations[-1].role if volume.reservations else volume.role

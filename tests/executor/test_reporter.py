@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from hasched.envelope import Envelope, unwrap
-from hasched.executor.account import MAX_SILENT_ACCEPTANCES, MAX_STATUS_CHARACTERS, Account
+from hasched.executor.reporter import MAX_SILENT_ACCEPTANCES, MAX_STATUS_CHARACTERS, TaskReporter
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.executor_pb2 import Call
 
@@ -20,50 +20,50 @@ def new_account():
     def stamp(status):
         status.uuid = b"%d" % next(numbers)
 
-    return Account(mesos.TaskInfo(task_id={"value": "t"}, agent_id={"value": "a"}), stamp)
+    return TaskReporter(mesos.TaskInfo(task_id={"value": "t"}, agent_id={"value": "a"}), stamp)
 
 
 def running_account():
-    account = new_account()
-    account.acknowledged(account.due(0)[0].update.status.uuid)
-    return account
+    reporter = new_account()
+    reporter.acknowledged(reporter.due(0)[0].update.status.uuid)
+    return reporter
 
 
 class ForgetfulAgent(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.account = new_account()
+        self.reporter = new_account()
         self.now = 0
         self.ended = self.killed = False
         self.sent = self.stored = 0
         self.updates = {}
         self.answers = []
 
-    @precondition(lambda self: not self.ended and self.account.channel.has_room)
+    @precondition(lambda self: not self.ended and self.reporter.channel.has_room)
     @rule()
     def send(self):
-        self.account.channel.send(b"")
+        self.reporter.channel.send(b"")
         self.sent += 1
 
     @rule(text=st.sampled_from(["a", "b"]), healthy=st.sampled_from([None, True, False]))
     def report(self, text, healthy):
-        self.account.report(text, healthy)
+        self.reporter.report(text, healthy)
 
     @rule(announce=st.booleans())
     def kill(self, announce):
-        self.account.kill(self.now + 5, announce=announce)
+        self.reporter.kill(self.now + 5, announce=announce)
         self.killed = True
 
     @precondition(lambda self: not self.ended)
     @rule(failure=st.sampled_from([None, "oops"]))
     def end(self, failure):
-        self.account.end(failure)
+        self.reporter.end(failure)
         self.ended = True
 
     @rule(seconds=st.sampled_from([0, 1, 10]), lost=st.booleans())
     def transmit(self, seconds, lost):
         self.now += seconds
-        for call in self.account.due(self.now):
+        for call in self.reporter.due(self.now):
             if lost:
                 continue
             if call.type == Call.MESSAGE:
@@ -88,9 +88,9 @@ class ForgetfulAgent(RuleBasedStateMachine):
     def answer(self, pick):
         match self.answers[-1 - pick % len(self.answers)]:
             case Envelope() as envelope:
-                self.account.channel.arrive(envelope)
+                self.reporter.channel.arrive(envelope)
             case uuid:
-                self.account.acknowledged(uuid)
+                self.reporter.acknowledged(uuid)
 
     def teardown(self):
         if not self.ended:
@@ -100,7 +100,7 @@ class ForgetfulAgent(RuleBasedStateMachine):
             for pick in range(len(self.answers)):
                 self.answer(pick)
         states = [status.state for status in self.updates.values()]
-        assert self.account.settled
+        assert self.reporter.settled
         assert states[0] == mesos.TASK_RUNNING
         assert states[-1] in TERMINAL
 
@@ -110,35 +110,35 @@ TestForgetfulAgent.settings = settings(deadline=None, max_examples=100)
 
 
 def test_reports_merge_and_health_stays_until_it_is_changed():
-    account = running_account()
-    account.report("one", True)
-    account.report("two", None)
-    [call] = account.due(0)
+    reporter = running_account()
+    reporter.report("one", True)
+    reporter.report("two", None)
+    [call] = reporter.due(0)
     assert (call.update.status.message, call.update.status.healthy) == ("two", True)
-    account.acknowledged(call.update.status.uuid)
-    account.report("two", True)
-    assert account.due(0) == []
+    reporter.acknowledged(call.update.status.uuid)
+    reporter.report("two", True)
+    assert reporter.due(0) == []
 
 
 def test_a_repeated_kill_does_not_extend_the_grace():
-    account = running_account()
-    account.kill(5, announce=True)
-    account.kill(9, announce=True)
-    assert account.grace_ends == 5
+    reporter = running_account()
+    reporter.kill(5, announce=True)
+    reporter.kill(9, announce=True)
+    assert reporter.grace_ends == 5
 
 
 def test_a_last_update_that_the_agent_keeps_accepting_counts_as_delivered():
-    account = running_account()
-    account.end(None)
+    reporter = running_account()
+    reporter.end(None)
     for turn in range(MAX_SILENT_ACCEPTANCES):
-        assert not account.settled
-        [call] = account.due(10 * turn)
-        account.accepted(call.update.status.uuid)
-    assert account.settled
+        assert not reporter.settled
+        [call] = reporter.due(10 * turn)
+        reporter.accepted(call.update.status.uuid)
+    assert reporter.settled
 
 
 def test_any_text_fits_into_an_update():
-    account = running_account()
-    account.end("\udcff" + "x" * 10**6)
-    [call] = account.due(0)
+    reporter = running_account()
+    reporter.end("\udcff" + "x" * 10**6)
+    [call] = reporter.due(0)
     assert call.update.status.message == "\\udcff" + "x" * (MAX_STATUS_CHARACTERS - 1)

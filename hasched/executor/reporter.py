@@ -20,7 +20,7 @@ MAX_SILENT_ACCEPTANCES = 5
 _TERMINAL = (mesos.TASK_FINISHED, mesos.TASK_FAILED, mesos.TASK_KILLED)
 
 
-class Account:
+class TaskReporter:
     def __init__(self, info: mesos.TaskInfo, stamp: Callable[[mesos.TaskStatus], None]) -> None:
         """`stamp` gives a new update its UUID and time."""
         self.info = info
