@@ -48,6 +48,22 @@ def test_failover_tutorial(reader):
 
 
 @pytest.mark.long
+def test_library_tutorial(reader, tmp_path):
+    def fill_in(line):
+        if line.startswith("export ZK="):
+            zk, master = reader.cluster["zk"].removesuffix("/hasched"), reader.cluster["master"]
+            return f"export ZK={zk} MESOS={master}"
+        return line
+
+    reader.follow(DOCS / "tutorials/library.md", fill_in)
+
+    each_once = "".join(f"{number} squared is {number**2}\n" for number in range(6))
+    assert reader.printed["cat squares.txt"] == [each_once]
+    assert (tmp_path / "squares.txt").read_text() == each_once
+    assert "1 of 6" not in reader.printed["python durable.py"][0]
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
 def test_guide(reader, page):
     reader.start_dev()
