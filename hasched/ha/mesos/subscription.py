@@ -21,7 +21,7 @@ from hasched.ha.mesos.text import text
 from hasched.ha.signals import Wakeup
 from hasched.ha.transaction import Effects
 from hasched.proto.mesos_pb2 import MasterInfo
-from hasched.proto.scheduler_pb2 import Event
+from hasched.proto.scheduler_pb2 import Call, Event
 
 MAX_REDIRECTS = 3
 STEADY_AFTER_S = 5.0  # a stream that ends sooner counts as a failure, and is backed off from
@@ -68,6 +68,7 @@ class Subscription(Generic[E]):
         self._loop = asyncio.get_running_loop()
         self._framework_id = ""
         self._removed_id: str | None = None
+        self._expects_removal = False
         self._deposed_url = ""
         self._stream: Stream[E] | None = None
         self._number = 0
@@ -103,6 +104,8 @@ class Subscription(Generic[E]):
         if (stream := self._stream) is None or effects.stream != self._number:
             return
         stream.send(effects.calls)
+        if effects.calls and effects.calls[-1].type == Call.TEARDOWN:
+            self._expects_removal = True
         if effects.confirm_master:
             self._ticket = effects.confirm_master
             self._ticket_issued.set()
@@ -204,6 +207,7 @@ class Subscription(Generic[E]):
         self._number += 1
         self._stream, self._ticket, self.error, self._cut_off_since = stream, 0, "", None
         self._logged_causes.clear()
+        self._expects_removal = False
         self._logger.info("subscribed to Mesos", master=url, framework_id=self._framework_id)
         region = text(master.domain.fault_domain.region.name)
         checks = asyncio.create_task(self._check_master(stream, url, master))
@@ -247,7 +251,8 @@ class Subscription(Generic[E]):
         # Each listed master fails in words of its own, so the last cause alone would not do.
         if description not in self._logged_causes and len(self._logged_causes) < MAX_LOGGED_CAUSES:
             self._logged_causes.add(description)
-            self._logger.warning("no subscription to Mesos", cause=description)
+            write = self._logger.info if self._expects_removal else self._logger.warning
+            write("no subscription to Mesos", cause=description)
         self.error = description
         if isinstance(error, Rejected):
             self._cut_off_since = None

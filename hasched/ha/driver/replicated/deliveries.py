@@ -5,6 +5,7 @@ must then hear once how each of them stands, whether that news came before its l
 """
 
 import json
+from collections import deque
 
 from hasched.ha.dicts import Message
 from hasched.ha.driver.replicated.tables import FrameworkTables
@@ -21,6 +22,7 @@ class Deliveries:
     def __init__(self, tables: FrameworkTables) -> None:
         self._tables = tables
         self.postponed: WorkQueue[str] = WorkQueue()
+        self.replays: deque[str] = deque()  # tasks for `replay`, once this callback has returned
         self.launched: set[str] = set()  # by this object
         self._known: set[str] = set()  # it has launched them, or asked about them
         self._knows_all = False

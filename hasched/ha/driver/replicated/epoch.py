@@ -5,33 +5,31 @@ those raises, the event is undone and the epoch ends, since the scheduler object
 longer be trusted. This module does no I/O, and is told the time.
 """
 
-import json
 import math
 import traceback
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from hasched.ha.dicts import Message, decode_data
 from hasched.ha.driver.callbacks import Callbacks
-from hasched.ha.driver.calls import new_call
-from hasched.ha.driver.operations import launch_of, tasks_of, update_event
+from hasched.ha.driver.operations import update_event
 from hasched.ha.driver.replicated import launches
 from hasched.ha.driver.replicated.deliveries import Deliveries
-from hasched.ha.driver.replicated.offers import NO_FILTER, Offers
+from hasched.ha.driver.replicated.offers import Offers
+from hasched.ha.driver.replicated.requests import Requests
 from hasched.ha.driver.replicated.tables import FrameworkTables
 from hasched.ha.driver.replicated.tasks import FrameworkTasks, parse_status
-from hasched.ha.driver.replicated.transaction import UserCall, UserTransaction
+from hasched.ha.driver.replicated.transaction import UserTransaction
 from hasched.ha.log.table import edit
 from hasched.ha.mesos import session_events
 from hasched.ha.mesos.messages import JsonCall, JsonEvent
 from hasched.ha.tasks.calls import Acknowledge, TaskCall, Teardown
-from hasched.ha.tasks.lifecycle import OVER
 from hasched.ha.tasks.session import Session
 from hasched.ha.transaction import Effects, Transaction
-from hasched.proto.scheduler_pb2 import Call, Event
+from hasched.proto.scheduler_pb2 import Event
 
 REVIEWS_PER_STEP = 1_000
 DELETIONS_PER_STEP = 1_000
@@ -85,7 +83,9 @@ class FrameworkEpoch:
         )
         self._offers = Offers(tables, self._transaction, self._tasks, framework_id)
         self._deliveries = Deliveries(tables)
-        self._replays: deque[str] = deque()
+        self._requests = Requests(
+            tables, self._transaction, self._tasks, self._offers, self._deliveries, framework_id
+        )
         self._teardown_at = -math.inf
 
     @property
@@ -102,7 +102,7 @@ class FrameworkEpoch:
         if self.is_over:
             is_leaving = cluster.tearing_down and not cluster.halted and is_subscribed
             return self._teardown_at if is_leaving else math.inf
-        if self._replays:
+        if self._deliveries.replays:
             return -math.inf
         return min(
             self._tasks.reviews.next_deadline,
@@ -146,7 +146,11 @@ class FrameworkEpoch:
         return transaction.effects
 
     def _may_go_on(self) -> bool:
-        return not self.is_over and not self._replays and not self._user_code.is_step_overdue()
+        return (
+            not self.is_over
+            and not self._deliveries.replays
+            and not self._user_code.is_step_overdue()
+        )
 
     def _attempt(self, work: Callable[[], None]) -> None:
         savepoint = self._transaction.savepoint()
@@ -227,7 +231,7 @@ class FrameworkEpoch:
     def _halt(self) -> None:
         if not self.is_over:
             self._tasks.end_all(REMOVED)
-            self._replays += self._deliveries.expect_all()
+            self._deliveries.replays += self._deliveries.expect_all()
             self._deliver_news()
             self._replay_updates()
             self._call(lambda callbacks: callbacks.call("error", REMOVED))
@@ -241,7 +245,7 @@ class FrameworkEpoch:
             self._tasks.review(task_id)
         for task_id in self._deliveries.postponed.take(now, REVIEWS_PER_STEP):
             if task_id in self._tables.undelivered:
-                self._replays.append(task_id)
+                self._deliveries.replays.append(task_id)
 
     def _give_offers(self) -> None:
         for event in self._offers.take_events():
@@ -278,8 +282,8 @@ class FrameworkEpoch:
             if status := self._deliveries.replay(task_id):
                 self._deliver_update(task_id, status)
 
-        while self._replays and not self.is_over:
-            self._attempt(partial(replay, self._replays.popleft()))
+        while self._deliveries.replays and not self.is_over:
+            self._attempt(partial(replay, self._deliveries.replays.popleft()))
             if self._user_code.is_step_overdue():
                 return
 
@@ -302,8 +306,6 @@ class FrameworkEpoch:
         if not self.is_over:
             self._apply(self._user_code.run(work))
 
-    # What the framework asks for.
-
     def _apply_checked(self, transaction: UserTransaction) -> None:
         """A call from another thread was checked while this one could still change the records."""
         try:
@@ -317,101 +319,5 @@ class FrameworkEpoch:
             self._apply(transaction)
 
     def _apply(self, transaction: UserTransaction) -> None:
-        tables = self._tables
-        for key, item in transaction.items.items():
-            if item is None:
-                tables.items.delete(key)
-            else:
-                tables.items.put(key, item)
-        for call in transaction.calls:
-            self._apply_call(call)
-        for task_id in filter(tables.launches.rows.__contains__, transaction.forgotten):
-            tables.change_launch(task_id, forgotten=True)
-        if transaction.tears_down:
-            cluster = edit(tables.cluster)
-            cluster.tearing_down = True
-            tables.put_cluster(cluster)
-        elif transaction.stops:
-            self.has_stopped = True
-
-    def _apply_call(self, call: UserCall) -> None:
-        match call.encoded.type:
-            case Call.ACCEPT:
-                self._accept(call)
-                return
-            case Call.RECONCILE:
-                self._reconcile(call.body["reconcile"]["tasks"])
-                return
-            case Call.KILL if self._tasks.kill(call.body["kill"]["task_id"]["value"]):
-                self._offers.reconsider()
-                return  # the tracker sends it, and repeats it
-            case Call.DECLINE:
-                self._offers.answered(call.body["decline"]["offer_ids"])
-            case Call.ACKNOWLEDGE:
-                body = call.body["acknowledge"]
-                launch = self._tables.launches.get(body["task_id"]["value"])
-                if launch and launch.unacknowledged_uuid == decode_data(body["uuid"]):
-                    self._tables.change_launch(launch.task_id, unacknowledged_uuid=b"")
-        self._transaction.effects.calls.append(call.encoded)
-
-    def _accept(self, call: UserCall) -> None:
-        accept = call.body["accept"]
-        offers = self._offers.answered(accept["offer_ids"])
-        # Resources that an ACCEPT itself reserves or creates are on no later offer.
-        is_resendable = all(call.tasks)
-        launched_before = len(self._deliveries.launched)
-        kept = [
-            self._without_repeats(operation, tasks, is_resendable)
-            for operation, tasks in zip(accept["operations"], call.tasks, strict=True)
-        ]
-        if all(new is old for new, old in zip(kept, accept["operations"], strict=True)):
-            self._transaction.effects.calls.append(call.encoded)
-        elif operations := list(filter(None, kept)):
-            self._send("accept", **accept | {"operations": operations, "filters": NO_FILTER})
-        elif len(self._deliveries.launched) > launched_before:
-            # Mesos takes a second to offer it again, and there may be thousands of repeats to come.
-            self._offers.offered(offers)
-        else:
-            self._send("decline", offer_ids=accept["offer_ids"], filters=accept.get("filters"))
-
-    def _without_repeats(
-        self, operation: Message, tasks: list[launches.RequestedTask], is_resendable: bool
-    ) -> Message | None:
-        """Stores the new launches. Returns what is left to send: `operation` itself, if all."""
-        is_group = operation.get("type") == "LAUNCH_GROUP"
-        # Mesos starts a group whole or not at all.
-        may_start = not is_group or all(self._tasks.may_start(task.id) for task in tasks)
-        new = []
-        for task, info in zip(tasks, tasks_of(operation), strict=True):
-            if may_start and self._tasks.may_start(task.id):
-                resend = json.dumps(operation if is_group else launch_of([info]))
-                self._tasks.record_launch(task, resend if is_resendable else "")
-                self._offers.launched(task.id)
-                self._deliveries.started(task.id)
-                new.append(info)
-            else:
-                self._repeat(task.id)
-            self._deliveries.launched.add(task.id)
-        return operation if len(new) == len(tasks) else launch_of(new) if new else None
-
-    def _repeat(self, task_id: str) -> None:
-        self._replays.append(task_id)
-        if task_id in self._deliveries.launched:
-            what = "a task ID was launched again, which starts nothing; a retry needs a new ID"
-            self._transaction.note(what, alarming=True, task=task_id)
-
-    def _reconcile(self, asked: list[Message]) -> None:
-        agents = {t["task_id"]["value"]: t.get("agent_id", {}).get("value", "") for t in asked}
-        if not asked:
-            self._replays += self._deliveries.expect_all()
-        for task_id, agent_id in (agents or dict.fromkeys(self._tables.live, "")).items():
-            task = self._tables.tasks.get(task_id)
-            if task is not None and (task.state in OVER or task_id in self._tables.undelivered):
-                self._replays.append(task_id)
-            else:
-                self._deliveries.expect(task_id)
-                self._tasks.ask(task_id, agent_id)
-
-    def _send(self, kind: str, **fields: Any) -> None:
-        call = JsonCall.of(new_call(kind, self._framework_id, **fields))
-        self._transaction.effects.calls.append(call)
+        self._requests.apply(transaction)
+        self.has_stopped |= transaction.stops and not transaction.tears_down

@@ -53,7 +53,7 @@ class Offers:
 
     @property
     def next_deadline(self) -> float:
-        if self._is_due and not self._tables.cluster.expects_strays:
+        if self._tasks.never_arrived or (self._is_due and not self._tables.cluster.expects_strays):
             return -math.inf
         return min(self._answers_due_at, *self._resend_by.values(), math.inf)
 

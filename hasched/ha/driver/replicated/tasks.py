@@ -117,13 +117,6 @@ class FrameworkTasks:
         self.tracker.reconciler.reset_backoff(task.id)
         self._put(record)
 
-    def may_start(self, task_id: str) -> bool:
-        """Whether no launch of this ID has started, and none still can."""
-        if (task := self.tasks.get(task_id)) is None:
-            return True
-        was_dropped = task.reason == records.NEVER_STARTED and not task.lingering
-        return was_dropped or self._tables.launches[task_id].awaits_offer
-
     def kill(self, task_id: str) -> bool:
         """False if the task has no record."""
         if (task := self.tasks.get(task_id)) is None:
