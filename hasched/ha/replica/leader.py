@@ -157,7 +157,7 @@ class Leader(Generic[S, C]):
 
     async def _schedule(self, peer_monitor: PeerMonitor) -> None:
         while self._successor is None:
-            # Heartbeats come from this loop, so that a loop which is stuck loses its seat.
+            # Heartbeats come from this loop, so that a loop which is stuck is replaced.
             if self._loop.time() >= self.heartbeat_at + self.heartbeat_interval_s:
                 await self.send_heartbeat()
                 self._resign_if_cut_off(peer_monitor)

@@ -7,7 +7,7 @@ from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.interface import NoStore, StoreError
 from hasched.proto.store_pb2 import Heartbeat, Term
 
-_RESCUE = (
+_ADVICE = (
     "restart no replica, and save their copy with `hasched state backup --url`; "
     "see docs/runbooks/zookeeper-data-lost.md"
 )
@@ -19,9 +19,14 @@ async def load_whole(store: Store, heartbeat: Heartbeat, state: T) -> Log[T]:
     log.require_through(heartbeat.position)
     if (await store.read(Term, store.epoch))[0].store_id != log.identity.store_id:
         raise Damaged(store.epoch, "belongs to another store")
-    if owner := state.other_owner():
-        raise StoreError(f"the store at {store.root} belongs to {owner}; choose another path")
+    require_own(log)
     return log
+
+
+def require_own(log: Log[Tables]) -> None:
+    """The first application to lead a store owns it. Two would fight over one framework ID."""
+    if owner := log.state.other_owner():
+        raise StoreError(f"the store at {log.store.root} belongs to {owner}; choose another path")
 
 
 def require_no_loss(ours: Log[Tables], found: Log[Tables]) -> None:
@@ -34,11 +39,11 @@ def require_no_loss(ours: Log[Tables], found: Log[Tables]) -> None:
         problem = "has been made afresh, without the work that this replica holds"
     else:
         return
-    raise StoreError(f"the store at {found.store.root} {problem}; {_RESCUE}")
+    raise StoreError(f"the store at {found.store.root} {problem}; {_ADVICE}")
 
 
-def as_a_loss(error: StoreError, store: Store) -> StoreError:
-    """To a replica that has held the store, its absence is no mistyped path, and `init` no cure."""
+def as_data_loss(error: StoreError, store: Store) -> StoreError:
+    """Rewords "no store" for a replica that has read it before: `init` would be wrong advice."""
     if isinstance(error, NoStore):
-        return StoreError(f"there is no hasched store at {store.root} any more; {_RESCUE}")
+        return StoreError(f"there is no hasched store at {store.root} any more; {_ADVICE}")
     return error

@@ -14,7 +14,7 @@ from hasched.ha.log.fence import Deposed
 from hasched.ha.log.log import Log, Overtaken
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.replica.leader import Leader
-from hasched.ha.replica.loading import as_a_loss, load_whole, require_no_loss
+from hasched.ha.replica.loading import as_data_loss, load_whole, require_no_loss, require_own
 from hasched.ha.signals import Broadcast, Flag, Wakeup
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError, Watch
 from hasched.proto.records_pb2 import Epoch
@@ -38,7 +38,7 @@ class Replica(Generic[S, C]):
         self.leader: Leader[S, C] | None = None
         self.election_state: ElectionState | None = None
         self._failure: str | None = "starting"  # the last error, until the log has been read again
-        self._in_contact_at = -math.inf  # when it sent the last request that confirmed its view
+        self._in_contact_at = -math.inf  # when the last successful read of the election began
         self.commits = Broadcast()
         self._wakeup = Wakeup()
         self._election_due, self._heartbeat_due, self._log_due = (
@@ -55,8 +55,8 @@ class Replica(Generic[S, C]):
         self._read_election_every_s = min(READ_ELECTION_EVERY_S, self._takeover_after_s / 2)
         # The last epoch that we led, by store ID. Leading one twice would repeat task IDs.
         self._led: dict[str, int] = {}
-        self._overtaken = False
-        self._refusal: StoreError | None = None  # the trouble, unless that is a lack of answers
+        self._must_reload = False
+        self._store_error: StoreError | None = None  # that error, unless ZooKeeper was silent
         self._reaches_mesos = False
         self._retiring = False
         self._sits_out_until = -math.inf
@@ -77,21 +77,17 @@ class Replica(Generic[S, C]):
 
     @property
     def epoch(self) -> int:
-        """The latest that it knows of."""
-        return (
-            self.leader.epoch
-            if self.leader
-            else self.election_state.epoch
-            if self.election_state
-            else 0
-        )
+        """The latest epoch that this replica knows of."""
+        known = self.leader or self.election_state
+        return known.epoch if known else 0
 
     @property
     def is_candidate(self) -> bool:
-        return (
-            bool(self.election_state and self.election_state.nodes_of(self._me.start_id))
-            and not self._retiring
-        )
+        return self._has_candidate_node and not self._retiring
+
+    @property
+    def _has_candidate_node(self) -> bool:
+        return bool(self.election_state and self.election_state.nodes_of(self._me.start_id))
 
     @property
     def is_cut_off(self) -> bool:
@@ -101,24 +97,24 @@ class Replica(Generic[S, C]):
 
     @property
     def trouble(self) -> str | None:
-        """Why the survey or the log may be out of date. It does not wait for a request to fail."""
+        """Why this replica's view of the election or the log may be out of date, if it may."""
         if self._failure is None and self.is_cut_off:
             return f"ZooKeeper has not answered this replica for over {self._takeover_after_s:g} s"
         return self._failure
 
     @property
     def is_cut_off_alone(self) -> bool:
-        """Another replica has ZooKeeper, and so may know of later changes."""
+        """This replica is cut off from ZooKeeper and a peer is not, so the peer may know more."""
         return self.is_cut_off and any(not peer.cut_off for peer in self.peer_monitor.present())
 
     @property
     def store_error(self) -> StoreError | None:
         """ZooKeeper answers, but the store is missing, damaged, denied or out of date."""
-        return self._refusal if self._failure else None
+        return self._store_error if self._failure else None
 
     @property
     def holds_last_copy(self) -> bool:
-        """It has lost the store, and knows of no later leader, so it has all that was acted on."""
+        """This replica led last and has lost the store, so its memory may be the only full copy."""
         if self.leader:
             return self.leader.is_stale
         led = self._led.get(self.log.identity.store_id)
@@ -144,17 +140,15 @@ class Replica(Generic[S, C]):
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._probe_mesos())
-                tasks.create_task(self._live())
+                tasks.create_task(self._follow_and_lead())
         finally:
             self.peer_monitor.follow([])
 
     async def retire(self) -> None:
-        """Hands over, and leaves the queue. It goes on watching, so that it can still forward."""
+        """Hands over and leaves the election. The replica still watches who leads."""
         self._retiring = True
         self._election_due.set()
-        while self.leader or (
-            self.election_state and self.election_state.nodes_of(self._me.start_id)
-        ):
+        while self.leader or self._has_candidate_node:
             if self.leader:
                 self.leader.resign(reason="stopping")
             await self.changed(RETRY_S)
@@ -163,33 +157,33 @@ class Replica(Generic[S, C]):
         """Stays out of the election for so long, and goes on following the log."""
         self._sits_out_until = self._loop.time() + seconds
 
-    async def _live(self) -> None:
+    async def _follow_and_lead(self) -> None:
         while True:
             try:
                 await self._lead(await self._stand_by())
             except Overtaken:
-                self._overtaken = True
+                self._must_reload = True
             except Deposed as cause:
                 self._logger.warning("no longer leading", cause=str(cause))
             except NoAnswer as error:
-                self._lose_the_store(error)
+                self._record_store_failure(error)
                 await asyncio.sleep(RETRY_S)
             except StoreError as error:
-                self._lose_the_store(as_a_loss(error, self.dependencies.store))
-                self._overtaken = True
+                self._record_store_failure(as_data_loss(error, self.dependencies.store))
+                self._must_reload = True
                 await asyncio.sleep(STORE_ERROR_RETRY_S)
 
-    def _lose_the_store(self, error: NoAnswer | StoreError) -> None:
-        """The state stays as it is: with ZooKeeper's data lost, it is the last copy."""
+    def _record_store_failure(self, error: NoAnswer | StoreError) -> None:
+        """Keeps the state in memory, which is the last copy if ZooKeeper has lost its data."""
         if str(error) != self._failure:
             self._logger.warning("cannot use the store", cause=str(error))
         self._failure = str(error)
-        self._refusal = error if isinstance(error, StoreError) else None
+        self._store_error = error if isinstance(error, StoreError) else None
         self._failover_policy.lost_contact()
 
     async def _stand_by(self) -> ElectionState:
         """Returns once the epoch names this replica, and it has yet to lead in that epoch."""
-        if self._overtaken:
+        if self._must_reload:
             if self._failure is None:
                 self._logger.info("reading the store afresh", reason="overtaken")
             store = self.dependencies.store
@@ -198,35 +192,36 @@ class Replica(Generic[S, C]):
             found = await load_whole(store, heartbeat, self.application.new_state())
             require_no_loss(self.log, found)
             self.log = found
-            self._overtaken = False
+            self._must_reload = False
         self._election_due.set()
         self._log_due.set()
-        look_at = follow_at = 0.0
+        read_at = follow_at = 0.0
         while True:
             election, now = self.election_state, self._loop.time()
-            if self._election_due.take() or now >= look_at or election is None:
-                election = await self._look(self._heartbeat_due.set)
+            if self._election_due.take() or now >= read_at or election is None:
+                election = await self._read_election(self._heartbeat_due.set)
                 self._in_contact_at = now
                 if self._has_won(election):
                     return election
-                look_at = await self._take_part(election)
+                read_at = await self._campaign(election)
             elif self._heartbeat_due.take():
                 election = await self._election.with_latest_heartbeat(
                     election, self._heartbeat_due.set
                 )
                 self.election_state, self._in_contact_at = election, now
-                look_at = await self._take_part(election)
-            wake_at = look_at
+                read_at = await self._campaign(election)
+            wake_at = read_at
             if self._loop.time() < follow_at:
-                wake_at = min(look_at, follow_at)
+                wake_at = min(read_at, follow_at)
             elif not self._election_due.is_set and self._log_due.take():
                 await self.log.catch_up(self._log_due.set)
+                require_own(self.log)
                 self._failure = None
                 self.commits.announce()
                 follow_at = self._loop.time() + FOLLOW_PAUSE_S
             await self._wakeup.wait(wake_at - self._loop.time())
 
-    async def _look(self, heartbeat_watch: Watch | None = None) -> ElectionState:
+    async def _read_election(self, heartbeat_watch: Watch | None = None) -> ElectionState:
         election = await self._election.election_state(self._election_due.set, heartbeat_watch)
         if election.term.store_id != self.log.identity.store_id:
             self._logger.warning("the store has been replaced")
@@ -244,18 +239,17 @@ class Replica(Generic[S, C]):
 
     def _has_won(self, election: ElectionState) -> bool:
         # Read from the store and not from the takeover's reply, because that can be lost.
-        return election.leader == self._me and election.epoch > self._led.get(
-            election.term.store_id, 0
-        )
+        last_led = self._led.get(election.term.store_id, 0)
+        return election.leader == self._me and election.epoch > last_led
 
-    async def _take_part(self, election: ElectionState) -> float:
-        """Keeps one node in the queue, and takes over when due. Returns when to look again."""
+    async def _campaign(self, election: ElectionState) -> float:
+        """Keeps one candidate node, and takes over when due. Returns when to read again."""
         now = self._loop.time()
         nodes = election.nodes_of(self._me.start_id)
         is_out = self._retiring or now < self._sits_out_until
-        spent = [n for n in nodes if n == election.term.leader_node or is_out] or nodes[1:]
-        if spent:
-            await self._election.leave(spent[0])
+        stale = [n for n in nodes if n == election.term.leader_node or is_out] or nodes[1:]
+        if stale:
+            await self._election.leave(stale[0])
         elif is_out:
             return now + self._read_election_every_s
         elif not nodes:
@@ -274,6 +268,7 @@ class Replica(Generic[S, C]):
 
     async def _lead(self, election: ElectionState) -> None:
         await self.log.catch_up()
+        require_own(self.log)
         self._led[election.term.store_id] = election.epoch
         reason = Epoch.Cause.Name(cause_of_takeover(election)).lower()
         self._logger.info("leading", epoch=election.epoch, reason=reason)
@@ -296,22 +291,23 @@ class Replica(Generic[S, C]):
             self._changed.announce()
 
     async def _watch_candidates(self) -> None:
-        """For the roster, and to notice a new store, whose epoch the fence might take for ours."""
+        """While leading, keeps the list of peers current, and notices a store that was replaced."""
         while True:
             self._election_due.take()
             try:
-                await self._look()
+                await self._read_election()
             except (NoAnswer, StoreError):
                 await asyncio.sleep(READ_ELECTION_EVERY_S)
             else:
                 await self._wakeup.wait()
 
     async def _probe_mesos(self) -> None:
+        """While the leader has no subscription, finds out whether this standby would do better."""
         while True:
             await asyncio.sleep(PROBE_MESOS_EVERY_S)
-            in_need = (
+            is_needed = (
                 not self.leader
                 and self.election_state
                 and not self.election_state.heartbeat.subscribed
             )
-            self._reaches_mesos = bool(in_need) and await self.dependencies.masters.reachable()
+            self._reaches_mesos = bool(is_needed) and await self.dependencies.masters.reachable()

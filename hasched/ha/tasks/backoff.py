@@ -1,4 +1,4 @@
-"""When to send a call again. Mesos drops calls, so whatever matters is repeated until it shows."""
+"""When to send a call again. Mesos drops calls, so one is repeated until its effect is seen."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class Backoff:
     last_at: float = 0.0
 
     def is_due(self, now: float, longest_gap_s: float = LAST_REPEAT_S) -> bool:
-        """If so, the call counts as sent."""
+        """Whether to send the call now. True also starts the next, longer wait."""
         if now < self.next_at:
             return False
         self.last_at, self.next_at = now, now + self.gap_s

@@ -1,4 +1,4 @@
-"""The session with Mesos, as a step sees it."""
+"""The session with Mesos as a step sees it: the present stream, and checks on its master."""
 
 from typing import Any
 
