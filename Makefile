@@ -5,6 +5,9 @@ LOWEST := .venv/lowest
 LOWEST_TESTS ?= tests/e2e
 TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-analyze docker-compose
 
+# Tests start hundreds of Python processes, and without bytecode each would compile hasched again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test quick drills test-frameworks test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
