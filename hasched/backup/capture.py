@@ -6,18 +6,19 @@ from contextlib import suppress
 from importlib.metadata import version
 
 from hasched.backup.format import Backup
+from hasched.backup.tables import load_store
 from hasched.ha.log.checksum import Damaged
 from hasched.ha.log.compaction import in_chunks
 from hasched.ha.log.layout import Store
 from hasched.ha.log.log import Log, Overtaken
+from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.proto.backup_pb2 import Header
 from hasched.proto.store_pb2 import Batch, Heartbeat
-from hasched.scheduler.model.state import State
 
 
 def capture(
-    log: Log[State], source: str, release: str, now: float
+    log: Log[Tables], source: str, release: str, now: float
 ) -> tuple[Header, Iterator[Batch]]:
     """Backs up what is committed now. Later commits do not show in the returned batches."""
     header = Header(
@@ -38,7 +39,7 @@ async def capture_store(store: Store, source: str) -> Backup:
     with suppress(Damaged):  # a damaged heartbeat must not prevent a backup
         heartbeat, _ = await store.read(Heartbeat, store.heartbeat)
     try:
-        log = await Log.load(store, State())
+        log = await load_store(store)
     except Overtaken:
         raise NoAnswer("the store was compacted faster than it could be read") from None
     if (await store.identify()).store_id != log.identity.store_id:

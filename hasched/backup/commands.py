@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from hasched.backup import frameworks, jobs
 from hasched.backup.capture import capture_store
 from hasched.backup.description import summary
 from hasched.backup.file import opened
 from hasched.backup.format import Backup, parts
 from hasched.backup.inspection import damaged_nodes
-from hasched.backup.references import contradictions, state_of, unreadable_specs
 from hasched.backup.restore import Restore
+from hasched.backup.tables import AnyTables
 from hasched.documents.backups import Restored, Verdict
 from hasched.ha.log.acls import create_parents, protect
 from hasched.ha.log.checksum import Damaged
@@ -23,6 +24,7 @@ from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.ha.zookeeper.interface import NoAnswer
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.ha.zookeeper.retrying import until_answered
+from hasched.scheduler.model.state import State
 from hasched.scheduler.restoration import prepare
 
 T = TypeVar("T")
@@ -51,9 +53,13 @@ async def read_store(location: StoreLocation) -> Backup:
 
 
 async def restore_store(location: StoreLocation, backup: Backup, *, outdated: bool) -> Restored:
-    state, latest = state_of(backup), backup.header.latest and not outdated
-    warnings = [*contradictions(state), *unreadable_specs(state)]
-    held = prepare(state, time.time(), is_latest=latest)
+    state, latest = backup.load(), backup.header.latest and not outdated
+    damage, warnings = _findings(state)
+    held = []
+    if isinstance(state, State):
+        held = prepare(state, time.time(), is_latest=latest)
+    else:
+        frameworks.prepare(state, time.time())
     identity = Identity.new(backup.header.framework_id)
     async with location.connect() as zk:
         restore = Restore(Store(zk, location.address.path), identity, location.retry)
@@ -68,7 +74,7 @@ async def restore_store(location: StoreLocation, backup: Backup, *, outdated: bo
         store_id=identity.store_id,
         latest=latest,
         held_jobs=held,
-        warnings=warnings,
+        warnings=[*damage, *warnings],
     )
 
 
@@ -106,9 +112,12 @@ def verify_file(path: Path) -> Verdict:
 
 
 def _check_records(backup: Backup) -> Verdict:
-    state = state_of(backup)
-    return Verdict(
-        damage=list(contradictions(state)),
-        warnings=list(unreadable_specs(state)),
-        summary=summary(backup),
-    )
+    damage, warnings = _findings(backup.load())
+    return Verdict(damage=damage, warnings=warnings, summary=summary(backup))
+
+
+def _findings(state: AnyTables) -> tuple[list[str], list[str]]:
+    """The damage in the records, and the warnings about them."""
+    if isinstance(state, State):
+        return list(jobs.contradictions(state)), list(jobs.unreadable_specs(state))
+    return list(frameworks.contradictions(state)), []

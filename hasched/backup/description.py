@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from hasched.backup.format import Backup
-from hasched.backup.tables import KINDS, NAMES
+from hasched.backup.tables import KINDS, NAMES, empty_tables_for
 from hasched.documents.backups import BackupSummary
 from hasched.proto.records_pb2 import Events
 from hasched.proto.store_pb2 import Change
@@ -18,7 +18,8 @@ from hasched.proto.store_pb2 import Change
 
 def summary(backup: Backup) -> BackupSummary:
     header = backup.header
-    counts = Counter(change.table for batch in backup.batches for change in batch.changes)
+    counts = Counter(row.table for row in backup.rows())
+    own = empty_tables_for(set(counts)).by_number.keys()
     return BackupSummary(
         store_id=header.store_id,
         framework_id=header.framework_id,
@@ -28,20 +29,19 @@ def summary(backup: Backup) -> BackupSummary:
         source=header.source,
         release=header.release,
         latest=header.latest,
-        records={_table_name(number): counts[number] for number in sorted({*NAMES, *counts})},
+        records={_table_name(number): counts[number] for number in sorted({*own, *counts})},
     )
 
 
 def dump(backup: Backup) -> Iterator[dict[str, object]]:
     """Yields the summary, and then each row."""
     yield {"summary": summary(backup).model_dump(mode="json", exclude={"doubts"})}
-    for batch in backup.batches:
-        yield from map(_row, batch.changes)
+    yield from map(_row, backup.rows())
 
 
 def _last_event_at(backup: Backup) -> datetime | None:
     """Shows the state's real age: a replica that is cut off gives a new backup of old records."""
-    rows = (change for batch in backup.batches for change in batch.changes)
+    rows = backup.rows()
     times = (Events.FromString(row.record).at for row in rows if KINDS.get(row.table) is Events)
     return datetime.fromtimestamp(at, UTC) if (at := max(times, default=0)) else None
 

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hasched.backup.format import MAGIC, Backup, UnusableBackup, decode, encode, parts
-from hasched.backup.tables import KINDS
+from hasched.backup.tables import WORK_TABLES
 from hasched.errors import Conflict, HaschedError, InvalidInput
-from hasched.proto.records_pb2 import Job
 
 
 def read_backup(path: Path) -> Backup:
@@ -67,14 +66,14 @@ def write_backup(path: Path, backup: Backup) -> None:
 
 def _require_no_loss(target: Path, backup: Backup) -> None:
     """Refuses to overwrite a backup that may be the only way to recover a lost store."""
-    new, is_empty = backup.header, not _holds_jobs(backup)
+    new, is_empty = backup.header, not _holds_work(backup)
     try:
         with target.open("rb") as file:
             old = next(parts(file, str(target))).header
         if old.store_id == new.store_id and old.position > new.position:
             loss = f"a later state of this store (entry {old.position}, against {new.position})"
-        elif old.store_id != new.store_id and is_empty and _holds_jobs(read_backup(target)):
-            loss = "another store's jobs, and this store has none"
+        elif old.store_id != new.store_id and is_empty and _holds_work(read_backup(target)):
+            loss = "another store's work, and this store has none"
         else:
             return
     except (OSError, UnusableBackup):
@@ -82,8 +81,8 @@ def _require_no_loss(target: Path, backup: Backup) -> None:
     raise Conflict(f"{target} was not replaced: it holds {loss}. Move it away, or use another name")
 
 
-def _holds_jobs(backup: Backup) -> bool:
-    return any(KINDS.get(row.table) is Job for batch in backup.batches for row in batch.changes)
+def _holds_work(backup: Backup) -> bool:
+    return any(row.table in WORK_TABLES for row in backup.rows())
 
 
 def _first_bytes(path: Path) -> bytes:

@@ -16,10 +16,10 @@ from typing import NoReturn
 
 from google.protobuf.message import DecodeError
 
-from hasched.backup.tables import first_flaw
+from hasched.backup.tables import AnyTables, empty_tables_for, first_flaw
 from hasched.errors import HaschedError
 from hasched.proto.backup_pb2 import End, Header, Part
-from hasched.proto.store_pb2 import Batch
+from hasched.proto.store_pb2 import Batch, Change
 
 MAGIC = b"hasched backup\n\0"
 FORMAT = 1
@@ -41,6 +41,16 @@ class UnusableBackup(HaschedError):
 class Backup:
     header: Header
     batches: list[Batch]
+
+    def rows(self) -> Iterator[Change]:
+        return (change for batch in self.batches for change in batch.changes)
+
+    def load(self) -> AnyTables:
+        """The records, as the program that owns them holds them in memory."""
+        tables = empty_tables_for({row.table for row in self.rows()})
+        for batch in self.batches:
+            tables.apply(batch)
+        return tables
 
 
 def encode(header: Header, batches: Iterable[Batch]) -> Iterator[bytes]:

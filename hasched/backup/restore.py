@@ -15,6 +15,7 @@ from hasched.errors import Conflict
 from hasched.ha.log.checksum import encode_znode
 from hasched.ha.log.compaction import in_chunks
 from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.tables import Tables
 from hasched.ha.zookeeper.interface import (
     Cause,
     Check,
@@ -25,7 +26,6 @@ from hasched.ha.zookeeper.interface import (
     Refused,
 )
 from hasched.proto.store_pb2 import Snapshot
-from hasched.scheduler.model.state import State
 
 # Repeats a step while it raises NoAnswer, until a timeout.
 Retry = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
@@ -42,7 +42,7 @@ class Restore:
         """Reserves the path for this restore. Raises Conflict if a store is there."""
         await self._retry(self._try_to_claim)
 
-    async def write(self, state: State) -> None:
+    async def write(self, state: Tables) -> None:
         """Writes the records and publishes the store. Call `claim` first."""
         snapshot = Snapshot()
         for chunk in in_chunks(state.export()):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = "30s"
 
 _RUNBOOK = "docs/runbooks/zookeeper-data-lost.md"
+_STOP_OTHERS = "Stop ALL replicas that use another path: two stores would fight over one framework."
 _FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -149,7 +150,9 @@ def backup(location: StoreLocation | None, file: Path, url: str | None, as_json:
 def restore(
     location: StoreLocation, file: Path, outdated: bool, may_create: bool, as_json: bool
 ) -> None:
-    """Make a new, paused store out of FILE. The path must be empty: do not run `init`.
+    """Make a new store out of FILE. The path must be empty: do not run `init`.
+
+    The job scheduler's store comes back paused. A framework's does not.
 
     Give it the replicas' --zk-auth-file or --zk-sasl-file. If it is interrupted, run it again.
     Stop all replicas that use a store under another path before you start any on this one.
@@ -170,6 +173,8 @@ def restore(
     restored = asyncio.run(restore_store(location, saved, outdated=outdated))
     if as_json:
         terminal.print_json(restored)
+    elif _is_of_framework(restored.backup):
+        _report_framework_restore(restored)
     else:
         _report_restore(restored)
 
@@ -237,9 +242,16 @@ def _required(location: StoreLocation | None) -> StoreLocation:
     return location
 
 
+def _is_of_framework(summary: BackupSummary) -> bool:
+    return bool(summary.records.get("frameworks"))
+
+
 def _contents(summary: BackupSummary) -> str:
     from hasched.cli.output.wording import count
 
+    if _is_of_framework(summary):
+        tasks, keys = summary.records["tasks"], summary.records["items"]
+        return f"a framework's {count(tasks, 'task')} and {count(keys, 'state key')}"
     jobs, tasks = summary.records["jobs"], summary.records["attempts"]
     return f"{count(jobs, 'job')} and {count(tasks, 'task')}"
 
@@ -255,6 +267,23 @@ def _describe(summary: BackupSummary) -> None:
             "Position": f"entry {summary.position} of store {summary.store_id}",
             "Framework ID": summary.framework_id,
         }
+    )
+
+
+def _report_framework_restore(restored: Restored) -> None:
+    say = terminal.say
+    say(f"Restored {_contents(restored.backup)} to {restored.store}.")
+    _describe(restored.backup)
+    for warning in restored.warnings:
+        terminal.warn(warning)
+    say()
+    say("`driver.state` is as it was at the backup. Tasks that still run will be found again.")
+    say("A task that both started and ended after the backup is unknown, and can be run again.")
+    _list_steps(
+        [
+            _STOP_OTHERS,
+            "Start the framework with `zk=` set to this store. It goes on at once, with no pause.",
+        ]
     )
 
 
@@ -279,7 +308,7 @@ def _report_restore(restored: Restored) -> None:
     else:
         say("No job is held.")
     steps = [
-        "Stop ALL replicas that use another path: two stores would fight over one framework.",
+        _STOP_OTHERS,
         "Start the replicas on this store. Those that are waiting for it take it up by themselves.",
     ]
     if not restored.latest:
@@ -287,7 +316,11 @@ def _report_restore(restored: Restored) -> None:
     if restored.held_jobs:
         steps.append("Let each held run go on, or give it up: `hasched why JOB` says how.")
     steps.append("Run `hasched resume`.")
+    _list_steps(steps)
+    say(f"{_RUNBOOK} has the commands.")
+
+
+def _list_steps(steps: list[str]) -> None:
     terminal.heading("Next")
     for number, step in enumerate(steps, start=1):
-        say(f"{number}. {step}")
-    say(f"{_RUNBOOK} has the commands.")
+        terminal.say(f"{number}. {step}")

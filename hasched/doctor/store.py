@@ -5,11 +5,12 @@ import contextlib
 import posixpath
 from dataclasses import dataclass
 
+from hasched.backup.tables import load_store
 from hasched.doctor.findings import Subject, listed, skip
 from hasched.documents import Check
 from hasched.ha.log.checksum import Damaged, decode_znode
 from hasched.ha.log.layout import Store
-from hasched.ha.log.log import ENTRY_OVERHEAD_BYTES, Log, Overtaken
+from hasched.ha.log.log import ENTRY_OVERHEAD_BYTES, Overtaken
 from hasched.ha.tuning import Tuning
 from hasched.ha.zookeeper.access import Acl, Rights
 from hasched.ha.zookeeper.interface import StoreError
@@ -75,9 +76,15 @@ async def _take_inventory(store: Store) -> _Inventory:
 
 
 async def _load(store: Store, found: _Inventory) -> Check:
-    log = await Log.load(store, State())
+    log = await load_store(store)
     log.require_through(found.heartbeat_position)
-    return READABLE.ok(f"it loads whole, with {len(log.state.jobs):,} jobs")
+    if isinstance(state := log.state, State):
+        return READABLE.ok(f"it loads whole, with {len(state.jobs):,} jobs")
+    return READABLE.ok(
+        f"it loads whole. It is not for `hasched serve`, but belongs to the framework "
+        f"{state.frameworks[''].name!r} (tasks: {len(state.tasks):,}, "
+        f"state keys: {len(state.items):,})"
+    )
 
 
 async def _sample(store: Store, found: _Inventory) -> Check:

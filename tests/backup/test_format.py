@@ -14,7 +14,7 @@ from hasched.backup import file as backup_file
 from hasched.backup import format as backup_format
 from hasched.backup.file import read_backup, write_backup
 from hasched.backup.format import Backup, UnusableBackup, encode, parts
-from hasched.backup.references import contradictions, state_of
+from hasched.backup.jobs import contradictions
 from hasched.errors import HaschedError, InvalidInput
 from hasched.proto.backup_pb2 import Header, Holder
 from hasched.proto.records_pb2 import Job, Version
@@ -152,7 +152,7 @@ def test_format_1_opens_as_it_was_written():
             peer_urls=["http://127.0.0.1:8002"],
         ),
     )
-    state = state_of(backup)
+    state = backup.load()
     assert state.jobs == {"web": Job(name="web", version=1, instances=2)}
     assert state.spec_of(state.jobs["web"]).command == "serve"
     assert changes(backup)[-1] == Change(table=99, key="future", record=b"\xff")

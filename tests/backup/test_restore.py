@@ -4,7 +4,6 @@ from functools import partial
 
 import pytest
 
-from hasched.backup.references import state_of
 from hasched.backup.restore import Restore
 from hasched.errors import Conflict
 from hasched.ha.log.creation import create_store
@@ -45,7 +44,7 @@ async def restore(store, bodies, *faults, store_id="first"):
     retry = partial(until_answered, address="zk", timeout_s=60)
     restoring = Restore(Store(link, store.root), Identity(store_id, "framework-0"), retry)
     await restoring.claim()
-    await restoring.write(state_of(of_receipts(**bodies)))
+    await restoring.write(of_receipts(**bodies).load())
     return link.sent
 
 

@@ -169,7 +169,7 @@ def test_a_backup_of_a_store_made_afresh_does_not_replace_the_one_with_the_jobs(
     before = file.read_bytes()
     result = state_command("backup", "--zk", address, file)
     assert file.read_bytes() == before
-    assert (result.exit_code, "another store's jobs" in result.stderr) == (1, True)
+    assert (result.exit_code, "another store's work" in result.stderr) == (1, True)
     for _ in range(2):
         assert state_command("backup", "--zk", address, file.with_name("new")).exit_code == 0
 

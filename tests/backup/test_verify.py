@@ -6,7 +6,7 @@ import pytest
 
 from hasched.backup.capture import capture, capture_store
 from hasched.backup.commands import check_store
-from hasched.backup.references import contradictions, state_of
+from hasched.backup.jobs import contradictions
 from hasched.ha.log.checksum import Damaged, encode_znode
 from hasched.ha.log.layout import Store
 from hasched.ha.log.table import edit
@@ -162,7 +162,7 @@ async def test_the_heartbeat_reveals_a_deleted_last_entry(store, writer, operato
 async def test_a_damaged_election_does_not_prevent_a_backup(store, writer, operator):
     operator.set(store.heartbeat, b"?")
     operator.delete(store.epoch)
-    assert state_of(await capture_store(store, "zk")).receipts == writer.log.state.receipts
+    assert (await capture_store(store, "zk")).load().receipts == writer.log.state.receipts
 
 
 @pytest.mark.parametrize(

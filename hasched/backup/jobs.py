@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from hasched.backup.format import Backup
 from hasched.errors import InvalidJob
 from hasched.ha.tasks.lifecycle import OVER
 from hasched.scheduler.model.state import State, key_of, rank_key
@@ -26,13 +25,6 @@ _KEYS: dict[str, Callable[[Any], str]] = {
     "milestones": lambda row: str(row.first_id),
     "epochs": lambda epoch: str(epoch.number),
 }
-
-
-def state_of(backup: Backup) -> State:
-    state = State()
-    for batch in backup.batches:
-        state.apply(batch)
-    return state
 
 
 def contradictions(state: State) -> Iterator[str]:
