@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import ssl
 from collections.abc import Iterable
-from urllib.parse import urlsplit
 
 import requests
 
@@ -18,14 +16,6 @@ from hasched.proto.store_pb2 import Candidate
 ADDRESSES = Subject("replicas.addresses", "replace-replica")
 
 ANSWER_TIMEOUT_S = 1.8  # two requests must fit in findings.TIMEOUT_S
-
-
-def is_local(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def latest_starts(queue: Iterable[Candidate]) -> list[Candidate]:
@@ -42,13 +32,13 @@ async def check_addresses(
 
 def check_loopback(own_url: str, others: Iterable[str], zk_hosts: str) -> list[Check]:
     """Reports a loopback address that replicas on other hosts could not use."""
-    if not is_local(own_url):
+    if not web.is_loopback_url(own_url):
         return []
     advice = "Set --listen and --advertise to an address that the other hosts reach."
-    if remote := sorted(url for url in others if not is_local(url)):
+    if remote := sorted(url for url in others if not web.is_loopback_url(url)):
         detail = f"{own_url} is advertised to replicas on other hosts ({listed(remote)})"
         return [ADDRESSES.failed(detail, advice, "first-deployment")]
-    if not all(is_local(f"//{host}") for host in zk_hosts.split(",")):
+    if not all(web.is_loopback_url(f"//{host}") for host in zk_hosts.split(",")):
         detail = "loopback is advertised, which no replica on another host could use"
         return [ADDRESSES.warning(detail, advice, "first-deployment")]
     return []

@@ -1,6 +1,6 @@
 """Checks that the Mesos master can be found and reached, and that it accepts our credential."""
 
-from hasched.doctor.addresses import is_local
+from hasched import web
 from hasched.doctor.findings import TIMEOUT_S, Subject, with_timeout
 from hasched.documents import Check
 from hasched.ha.mesos.http import HttpMasters
@@ -26,7 +26,7 @@ async def _ask(masters: HttpMasters) -> list[Check]:
         return [MASTER.failed(str(error), _ADVICE)]
     if masters.access.principal is None:
         return [MASTER.ok(f"{url} leads, and asks for no credential")]
-    if url.startswith("http:") and not is_local(url):
+    if url.startswith("http:") and not web.is_loopback_url(url):
         advice = "Turn TLS on at the masters, and set --mesos-ca."
         detail = f"the credential goes to {url} unencrypted"
         return [MASTER.warning(detail, advice, "first-deployment")]
