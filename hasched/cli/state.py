@@ -278,7 +278,7 @@ def _report_framework_restore(restored: Restored) -> None:
         terminal.warn(warning)
     say()
     say("`driver.state` is as it was at the backup. Tasks that still run will be found again.")
-    say("A task that both started and ended after the backup is unknown, and can be run again.")
+    say("The outcome of a task that has ended since is lost, so the framework may run it again.")
     _list_steps(
         [
             _STOP_OTHERS,
