@@ -16,10 +16,10 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from hasched.errors import InvalidInput
 from hasched.ha.mesos.access import MesosAccess
+from hasched.ha.tuning import FAILOVER_TIMEOUT_S
 from hasched.ha.zookeeper.access import ZooKeeperAccess
 from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local_access import dev_zk_auth_file
-from hasched.scheduler.mesos.outgoing import FAILOVER_TIMEOUT_S
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 from hasched.spec.units import parse_duration
 from hasched.web import is_loopback

@@ -143,7 +143,7 @@ def _remark_on_privileges(job: Job, app: Fields) -> None:
 def _drop_value(job: dict[str, Any], error: FieldError, app: Fields) -> None:
     key = str(error.path[0])
     if key in ("env", "labels", "secrets") and len(error.path) > 1:
-        # A name that is not valid Unicode is respelt in the mistake's path.
+        # A name that is not valid Unicode is respelt in the error's path.
         name = str(error.path[1])
         for each in [name] if name in job[key] else filter(_is_invalid_unicode, list(job[key])):
             del job[key][each]

@@ -154,9 +154,12 @@ class _Builder:
             return
         # The parser may notice an error some lines after the start of the construct that has it.
         row, start = error.problem_mark.line, (error.context_mark or error.problem_mark).line
-        row = start if "simple key" in str(error.context) else row
-        began = f" ({error.context} from line {self._first_line + start})" if start != row else ""
         lines = text.split("\n")
+        if "simple key" in str(error.context):
+            row = start
+        elif row and re.search(r"[^\S -~\t]", lines[min(row, len(lines)) - 1]):
+            row = start = row - 1  # a no-break space there has joined two lines into one value
+        began = f" ({error.context} from line {self._first_line + start})" if start != row else ""
         near = quote(lines[min(row, len(lines) - 1)] or lines[min(start, len(lines) - 1)])
         message = f"not valid YAML near {near}: {error.problem[:200]}{began}; {_SYNTAX_ADVICE}"
         self._report(self._first_line + row, message)
@@ -165,7 +168,10 @@ class _Builder:
         """Holds each item back until the next event, since wrong indentation can cut it short."""
         item, depth = None, 0
         for event in self._events:
-            if item and not isinstance(event, events.DocumentEndEvent):
+            if isinstance(event, events.DocumentEndEvent):
+                depth = 0
+                self._anchors.clear()
+            elif item:
                 yield item
                 item = None
             if isinstance(event, events.SequenceStartEvent) and not depth:

@@ -91,7 +91,7 @@ def guarded_replicas(directory, zookeeper, tls=(True, True)):
         no_master, *leases = [lease_free_port() for _ in range(1 + len(tls))]
         for lease in (no_master, *leases):
             stack.callback(lease.release)
-        # So a takeover within a test's patience is proof that a crash was seen as one.
+        # So a takeover within a test's deadline is proof that a crash was seen as one.
         arguments = [*store, "--takeover-after", "60s"]
         arguments += ["--master", f"http://127.0.0.1:{no_master.port}"]
         replicas = [

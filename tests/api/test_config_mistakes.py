@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from hasched.cli import main
 
-# Every mistake is found before anything is dialled.
+# Every mistake is found before any connection is made.
 SOUND = {"zk": '"zk://127.0.0.1:1/hasched"', "master": '"http://127.0.0.1:1"'}
 
 

@@ -87,7 +87,7 @@ async def replies_until_closed(sent):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def short_timeouts(monkeypatch):
     for name in ("HEAD_TIMEOUT_S", "BODY_TIMEOUT_S", "LINGER_S"):
         monkeypatch.setattr(f"hasched.api.server.limits.{name}", 0.1)
 
@@ -102,9 +102,9 @@ def impatient(monkeypatch):
     ],
     ids=["silence", "head", "body", "body after its answer"],
 )
-def test_a_client_that_stalls_loses_its_connection(impatient, sent, statuses):
+def test_a_client_that_stalls_loses_its_connection(short_timeouts, sent, statuses):
     assert asyncio.run(replies_until_closed(sent)) == statuses
 
 
-def test_only_so_many_requests_wait_on_one_connection(impatient):
+def test_only_so_many_requests_wait_on_one_connection(short_timeouts):
     assert len(asyncio.run(replies_until_closed((HEAD + b"\r\n") * 2_000))) < 300

@@ -81,6 +81,12 @@ def test_anchors_and_merges_share_keys_and_own_keys_win():
     assert second.env == second.labels == {"A": "1"}
 
 
+def test_each_document_may_be_a_list():
+    job = "- {{name: {}, kind: batch, command: x}}\n"
+    for separator in ("---\n", "...\n---\n"):
+        assert [j.name for j in load(separator.join(map(job.format, "ab")))] == ["a", "b"]
+
+
 def test_an_item_that_only_holds_anchors_is_no_job():
     [job] = load("- x-base: &base {kind: batch, command: x}\n- {name: a, <<: *base}\n")
     assert job == Job(name="a", kind="batch", command="x")
@@ -253,7 +259,7 @@ REFUSALS = {
     "f:1: remove the control character U+007F": b"\x7fELF\x02\x01\x01\0\0\0",
     "f:3: curly quotes": HEAD.replace("serve\n", "\u201cserve it\u201d\n"),
     "f:4: replace the no-break": HEAD + "user: \xa0www\n",
-    "use plain spaces, not tabs or no-break ones": "name:\xa0web\nkind: service\n",
+    r"f:1: not valid YAML near 'name:\xa0web'": "name:\xa0web\nkind: service\n",
     "f:4: not valid YAML near 'instances:3'": HEAD + "instances:3\n",
     "put a space after the ':' in 'cpus:1'": HEAD + "resources: {cpus:1}\n",
     "f:1: not valid YAML near '```yaml'": f"```yaml\n{HEAD}```\n",

@@ -11,7 +11,7 @@ from hasched.spec.values import port_variable
 from tests.spec.strategies import job_data
 
 BATCH = {"name": "a", "kind": "batch", "command": "true"}
-patient = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
+no_deadline = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
 
 
 def problems(**keys):
@@ -140,7 +140,7 @@ any_json = st.recursive(
 )
 
 
-@patient
+@no_deadline
 @given(job_data())
 def test_the_normal_form_reads_back_as_the_same_job(data):
     job = parse_job(data)
@@ -153,14 +153,14 @@ def test_the_normal_form_reads_back_as_the_same_job(data):
     assert list(again.ports)[: len(written)] == written
 
 
-@patient
+@no_deadline
 @given(job_data())
 def test_a_job_can_be_built_from_the_attributes_of_another(data):
     job = parse_job(data)
     assert Job(**{key: getattr(job, key) for key in job.model_fields_set}) == job
 
 
-@patient
+@no_deadline
 @given(st.dictionaries(st.sampled_from(list(Job.model_fields)) | any_text, any_json, max_size=2))
 def test_any_json_is_a_storable_job_or_printable_problems(keys):
     check_storable_or_printable(BATCH | keys)
@@ -174,7 +174,7 @@ NESTED_KEYS = [
 ]
 
 
-@patient
+@no_deadline
 @given(job_data(), any_json)
 def test_any_json_in_a_nested_key_is_storable_or_printable(data, value):
     for key, inner in NESTED_KEYS:

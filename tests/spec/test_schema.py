@@ -30,7 +30,7 @@ SAMPLES = {path.name: path.read_text() for path in FILES} | {
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
     if re.search(r"\bkind: ", block)
 }
-patient = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
+no_deadline = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
 
 
 def as_an_editor_reads(text):
@@ -100,7 +100,7 @@ def test_what_only_a_file_may_hold_fits_only_the_schema_of_a_file(text):
         assert not OF_JOB.is_valid(document)
 
 
-@patient
+@no_deadline
 @given(job_data())
 def test_any_valid_job_fits_as_typed_and_in_normal_form(data):
     for form in (json.loads(json.dumps(data)), parse_job(data).normal_form()):
@@ -113,7 +113,7 @@ def test_a_job_at_a_limit_fits(name):
     OF_JOB.validate(extreme_job(name))
 
 
-@patient
+@no_deadline
 @given(st.sampled_from(list(Job.model_fields)), any_json)
 def test_nothing_that_the_schema_refuses_is_taken(key, value):
     if not OF_JOB.is_valid(data := BATCH | {key: value}):

@@ -23,7 +23,7 @@ _ANSWERS = {
 
 
 @pytest.fixture(autouse=True)
-def patience(monkeypatch):
+def long_timeouts(monkeypatch):
     """So that a slow machine costs no vote, and waiting for a frozen master fails the test."""
     monkeypatch.setattr(http, "ASK_TIMEOUT_S", 120)
     monkeypatch.setattr(http, "VOTE_TIMEOUT_S", 120)

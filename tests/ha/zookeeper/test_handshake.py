@@ -10,7 +10,7 @@ from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-def test_a_server_that_accepts_and_never_answers_is_dialled_again(monkeypatch, tmp_path, tls):
+def test_a_server_that_accepts_and_never_answers_is_tried_again(monkeypatch, tmp_path, tls):
     # kazoo itself would now wait for longer than this test does.
     monkeypatch.setattr(kazoo_client, "SESSION_TIMEOUT_S", 600)
     monkeypatch.setattr(kazoo_client, "HANDSHAKE_TIMEOUT_S", 0.2)
