@@ -62,7 +62,7 @@ def test_a_bad_file_applies_none_of_the_jobs(invoke, replicas, tmp_path):
         (["run"], "Missing argument"),
         (["run", "--env", "A", "true"], "write NAME=VALUE"),
         (["run", "--mem", "lots", "true"], "'lots' is not a size"),
-        (["run", "-n", "0", "true"], "instances: expected a whole number"),
+        (["run", "-n", "0", "true"], "instances: a batch job has at least 1"),
     ],
 )
 def test_bad_input_exits_2_and_names_the_cause(invoke, arguments, cause):
