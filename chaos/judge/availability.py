@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 
 from chaos.history import AttemptStored, HostListed, StoreRestored
 from chaos.judge.evidence import Evidence, Finding, Goal, Task, seconds
-from chaos.judge.grounds import drains, is_forced_off, most_elapsed_s
+from chaos.judge.justifications import drains, is_forced_off, most_elapsed_s
 from chaos.judge.room import fits_nowhere, suitable_hosts
 from chaos.judge.services import ready_tasks
 

@@ -7,7 +7,7 @@ from itertools import combinations, product
 
 from chaos.history import ClusterSeen, JobSeen, RunStored
 from chaos.judge.evidence import Evidence, Finding, Goal, Request, Task
-from chaos.judge.grounds import CLOCK_SKEW_S, clock, second_start, tries_of
+from chaos.judge.justifications import CLOCK_SKEW_S, clock, second_start, tries_of
 
 MINUTE_S = 60  # every schedule here is "* * * * *"
 

@@ -5,7 +5,12 @@ from collections.abc import Iterator
 
 from chaos.history import AttemptStored, StoreRestored, TaskStarted, TeardownSeen, TeardownSent
 from chaos.judge.evidence import Evidence, Finding, Task
-from chaos.judge.grounds import drains, in_window, is_forced_off, operator_drains
+from chaos.judge.justifications import (
+    drains,
+    is_forced_off,
+    operator_drains,
+    started_after_two_denials,
+)
 from chaos.judge.services import ROLLING
 
 
@@ -33,7 +38,7 @@ def _meets(constraint: str, task: Task, all_of_job: list[Task]) -> bool:
         for other in all_of_job
         if value(other.starts[0]) == value(start)
         and other.starts[0].at <= start.at < other.ended_at
-        if other.in_doubt_since > start.at and not in_window(other)
+        if other.in_doubt_since > start.at and not started_after_two_denials(other)
     ]
     return len(sharing) <= (1 if words == ["unique"] else int(words[1]))
 

@@ -16,7 +16,7 @@ from chaos.history import (
     SubscribeSent,
 )
 from chaos.judge.evidence import Evidence, Finding, Goal, Task
-from chaos.judge.grounds import had_to_stop, mesos_stopped, second_start, was_denied
+from chaos.judge.justifications import had_to_stop, mesos_stopped, second_start, was_denied
 
 
 def one_writer(evidence: Evidence) -> Iterator[Finding]:

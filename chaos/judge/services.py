@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from chaos.history import EntryStored, JobSeen
 from chaos.judge.evidence import Evidence, Finding, Goal, Task
-from chaos.judge.grounds import in_window, was_given_up
+from chaos.judge.justifications import started_after_two_denials, was_given_up
 
 _LOSSES = ("", "kill_requested", "replaced")
 ROLLING = ("updated", "restarted", "drained", "dependency_moved")
@@ -34,7 +34,7 @@ def _start_within_limit(evidence: Evidence, task: Task, goal: Goal) -> Finding:
         other
         for other in evidence.tasks_of[task.place[0]]
         if other.starts and other.starts[0].at <= at < other.ended_at
-        if not was_given_up(evidence, other, at) and not in_window(other)
+        if not was_given_up(evidence, other, at) and not started_after_two_denials(other)
         if not (other.is_missing_from_backup and other.restored_at < task.decided_at)
     ]
     per_rank = Counter(other.place[2] for other in running).values()

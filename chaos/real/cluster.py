@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from chaos.history import EpochRaised, History, ReplicaBroke
-from chaos.real.link import Link, Opaque
-from chaos.real.mesos_link import MesosConversation, MesosLink
-from chaos.real.network import Network
 from chaos.real.observer import Observer
-from chaos.real.zookeeper_link import ZooKeeperConversation, ZooKeeperLink
-from chaos.witness import Witness
+from chaos.real.proxies.link import Link, Opaque
+from chaos.real.proxies.mesos_link import MesosConversation, MesosLink
+from chaos.real.proxies.network import Network
+from chaos.real.proxies.zookeeper_link import ZooKeeperConversation, ZooKeeperLink
+from chaos.recorder import Recorder
 from hasched.ha.log.creation import create_store
 from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.local import cluster as local
@@ -40,7 +40,7 @@ class Replica(local.Replica):
     def __init__(self, name: str, cluster: "Cluster") -> None:
         network = cluster.network
         self.zookeeper = ZooKeeperLink(name, network.rules)
-        self.mesos = MesosLink(name, network.rules, cluster.witness)
+        self.mesos = MesosLink(name, network.rules, cluster.recorder)
         self.peers = Link(name, "its peers", network.rules)
         self._history = cluster.history
         self._should_live = False
@@ -121,7 +121,7 @@ class Cluster:
     ) -> None:
         self.directory = directory.absolute()
         self.history = history
-        self.witness = Witness(history)
+        self.recorder = Recorder(history)
         self.takeover_after_s = takeover_after_s
         self.replicas: list[Replica] = []
         self._mesos_bin = mesos_bin
@@ -132,7 +132,7 @@ class Cluster:
             self.mesos = stack.enter_context(self._new_mesos(stack))
             self.ensemble = stack.enter_context(ZooKeeperEnsemble(self.directory / "zookeeper"))
             asyncio.run(create_store(ZooKeeperAddress(self.ensemble.hosts, ROOT)))
-            self.observer = stack.enter_context(Observer(self.ensemble.hosts, ROOT, self.witness))
+            self.observer = stack.enter_context(Observer(self.ensemble.hosts, ROOT, self.recorder))
             self.replicas = [Replica(f"replica-{n + 1}", self) for n in range(_SIZE)]
             for replica in self.replicas:
                 stack.callback(replica.kill)

@@ -11,7 +11,7 @@ import click
 
 from chaos.real import catalogue
 from chaos.real.catalogue import Scenario
-from chaos.real.report import leader_changes
+from chaos.real.reporting.report import leader_changes
 from chaos.real.run import Outcome, Run
 from chaos.real.soak import soak
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from chaos.history import ClusterSeen, Healed, JobSeen, ReplicaBroke, Step
 from chaos.real.clients import Clients
 from chaos.real.cluster import TIMEOUT_S, Cluster
-from chaos.real.ledger import Ledger
+from chaos.real.task_log import TaskLog
 from hasched.errors import HaschedError
 from hasched.local.loopback import document_at
 from hasched.local.processes import wait_for
@@ -28,10 +28,10 @@ class _Unanswered(Exception):
 
 
 class Ending:
-    def __init__(self, cluster: Cluster, clients: Clients, ledger: Ledger) -> None:
+    def __init__(self, cluster: Cluster, clients: Clients, task_log: TaskLog) -> None:
         self._cluster = cluster
         self._clients = clients
-        self._ledger = ledger
+        self._task_log = task_log
         self._healed_at = 0.0
         self._abandoned: set[str] = set()
         self._url = ""
@@ -64,11 +64,11 @@ class Ending:
         deadline = time.monotonic() + TIMEOUT_S
         jobs = None
         while time.monotonic() < deadline:
-            lines = self._ledger.lines
+            lines = self._task_log.lines
             time.sleep(_QUIET_S)
             with suppress(_Unanswered):
                 jobs = self._read_jobs()
-                if all(map(self._rests, jobs)) and self._ledger.lines == lines:
+                if all(map(self._rests, jobs)) and self._task_log.lines == lines:
                     break
                 if may_abandon:
                     self._abandon_unreachable(jobs)
@@ -87,7 +87,7 @@ class Ending:
         return jobs
 
     def _rests(self, job: Document) -> bool:
-        counts, live = job["counts"], len(self._ledger.live_tasks(job["name"]))
+        counts, live = job["counts"], len(self._task_log.live_tasks(job["name"]))
         if job["deleting"] or counts["launching"] or counts["stopping"] or counts["unreachable"]:
             return False
         if job["kind"] == "batch":
@@ -100,7 +100,7 @@ class Ending:
             if not any(part["counts"]["unreachable"] for part in (job, *job["runs"])):
                 continue
             for task in self._listing(f"/v1/jobs/{job['name']}/tasks", "tasks", "live=true"):
-                hopeless = overdue or task["agent_id"] in self._ledger.doomed_agents
+                hopeless = overdue or task["agent_id"] in self._task_log.doomed_agents
                 if (
                     task["state"] == "unreachable"
                     and hopeless

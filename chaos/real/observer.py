@@ -10,7 +10,7 @@ from kazoo.exceptions import KazooException, NoNodeError
 from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.retry import KazooRetry
 
-from chaos.witness import Witness
+from chaos.recorder import Recorder
 from hasched.errors import HaschedError
 
 _LOOK_EVERY_S = 0.2  # when no watch fires
@@ -22,12 +22,12 @@ logging.getLogger("kazoo").addHandler(logging.NullHandler())
 
 
 class Observer:
-    def __init__(self, hosts: str, root: str, witness: Witness) -> None:
+    def __init__(self, hosts: str, root: str, recorder: Recorder) -> None:
         # If compaction deleted an entry before it was read: when the last one read was written.
         self.blind_since: float | None = None
         self._hosts = hosts
         self._root = root
-        self._witness = witness
+        self._recorder = recorder
         retry = KazooRetry(max_tries=-1, delay=0.05, max_delay=0.1)
         self._zk = KazooClient(hosts, connection_retry=retry)
         self._epoch = 0
@@ -84,7 +84,7 @@ class Observer:
         data, stat = self._zk.get_async(f"{self._root}/epoch", self._wake).get(timeout=_ANSWER_S)
         if stat.version > self._epoch:
             self._epoch = stat.version
-            self._witness.epoch(stat.mtime / 1000, stat.mzxid, stat.version, data)
+            self._recorder.epoch(stat.mtime / 1000, stat.mzxid, stat.version, data)
         if self.blind_since is not None:
             return False
         own, following = (f"{self._root}/log/{self._position + step}" for step in (0, 1))
@@ -98,7 +98,7 @@ class Observer:
             return False
         self._position += 1
         self._written_at = stat.ctime / 1000
-        self._witness.entry(self._written_at, stat.czxid, data)
+        self._recorder.entry(self._written_at, stat.czxid, data)
         return True
 
     def _wake(self, _event: Any) -> None:

@@ -14,9 +14,9 @@ from chaos.real.catalogue import Scenario
 from chaos.real.clients import Clients
 from chaos.real.cluster import Cluster
 from chaos.real.ending import Ending
-from chaos.real.ledger import Ledger
-from chaos.real.report import render_report
+from chaos.real.reporting.report import render_report
 from chaos.real.stage import Stage
+from chaos.real.task_log import TaskLog
 from chaos.workload import Client, Mix
 from hasched.errors import HaschedError, InvalidInput
 
@@ -82,20 +82,20 @@ class Run:
         )
         with (
             cluster,
-            Ledger(self._directory / "ledger", history) as ledger,
+            TaskLog(self._directory / "ledger", history) as task_log,
             Clients([r.url for r in cluster.replicas], history, rng.getrandbits(64)) as clients,
         ):
             pause_s = _MEAN_PAUSE_ON_REAL_MESOS_S if self._mesos_bin else _MEAN_PAUSE_S
             for number in range(self._scenario.clients):
-                own, mix = random.Random(rng.getrandbits(64)), Mix(ledger.command)
-                clients.start(Client(f"c{number}", own, mix, ledger.live_tasks), pause_s)
-            stage = Stage(cluster, clients, ledger, rng.getrandbits(64), self._announce)
+                own, mix = random.Random(rng.getrandbits(64)), Mix(task_log.command)
+                clients.start(Client(f"c{number}", own, mix, task_log.live_tasks), pause_s)
+            stage = Stage(cluster, clients, task_log, rng.getrandbits(64), self._announce)
             with self._noting("the scenario did not reach its end"):
                 if self._scenario.clients:
                     stage.until(lambda: history.of(TaskStarted), "the first task")
                 self._scenario.script(stage)
             with self._noting("the cluster did not recover"):
-                ending = Ending(cluster, clients, ledger)
+                ending = Ending(cluster, clients, task_log)
                 self._progress("healing")
                 ending.heal()
                 self._progress("waiting for rest, then reading the store from a cold start")

@@ -7,7 +7,7 @@ from functools import partial
 
 from chaos.real.catalogue import Scenario
 from chaos.real.cluster import Replica
-from chaos.real.link import Fate, Link
+from chaos.real.proxies.link import Fate, Link
 from chaos.real.stage import Stage
 from hasched.errors import HaschedError
 

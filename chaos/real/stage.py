@@ -13,11 +13,11 @@ from typing import Any, Literal, TypeVar
 
 from chaos import workload
 from chaos.history import AgentLost, FaultLanded, Step
-from chaos.real import mesos_link, zookeeper_link
 from chaos.real.clients import Clients
 from chaos.real.cluster import TIMEOUT_S, Cluster, Replica
-from chaos.real.ledger import Ledger
-from chaos.real.link import Fate, Link, Rule
+from chaos.real.proxies import mesos_link, zookeeper_link
+from chaos.real.proxies.link import Fate, Link, Rule
+from chaos.real.task_log import TaskLog
 from hasched.errors import HaschedError, InvalidInput
 from hasched.local.loopback import ask, document_at
 from hasched.local.processes import wait_for
@@ -25,7 +25,7 @@ from hasched.local.processes import wait_for
 T = TypeVar("T")
 
 POINTS = (*zookeeper_link.POINTS, *mesos_link.POINTS)
-_MISHAPS = {"pass": "delayed", "drop": "dropped", "cut": "lost", "repeat": "repeated"}
+_FAULT_NAMES = {"pass": "delayed", "drop": "dropped", "cut": "lost", "repeat": "repeated"}
 
 
 class Held:
@@ -51,12 +51,12 @@ class Stage:
         self,
         cluster: Cluster,
         clients: Clients,
-        ledger: Ledger,
+        task_log: TaskLog,
         seed: int,
         announce: Callable[[FaultLanded], None],
     ) -> None:
         self.cluster = cluster
-        self.ledger = ledger
+        self.task_log = task_log
         self.replicas = cluster.replicas
         self.random = random.Random(seed)
         self._clients = clients
@@ -107,7 +107,7 @@ class Stage:
 
     def submit(self, name: str, *, wait: bool = True, **keys: Any) -> None:
         """`keys` are those of `chaos.workload.job`: with `seconds`, it is a batch job."""
-        self.ask("apply", name, spec=workload.job(name, self.ledger.command, **keys), wait=wait)
+        self.ask("apply", name, spec=workload.job(name, self.task_log.command, **keys), wait=wait)
 
     def ask(self, action: Any, job: str, *, wait: bool = True, **details: Any) -> None:
         """Any `chaos.history.Step`, such as `ask("scale", "web", instances=3)`."""
@@ -129,7 +129,7 @@ class Stage:
 
     def running(self, job: str) -> str:
         """Waits until a task of the job says that it runs, and gives its ID."""
-        return self.until(lambda: self.ledger.live_tasks(job), f"a task of {job} to run")[0]
+        return self.until(lambda: self.task_log.live_tasks(job), f"a task of {job} to run")[0]
 
     def succeeds(self, job: str, timeout_s: float = 0) -> None:
         def outcome() -> str | None:
@@ -213,7 +213,7 @@ class Stage:
 
     def agent(self, job: str | None = None) -> str:
         """That of a running task of the job, or any."""
-        agent_id = self.ledger.agent_of(self.running(job)) if job else None
+        agent_id = self.task_log.agent_of(self.running(job)) if job else None
         return agent_id or self.random.choice(self.cluster.mesos.agent_ids())
 
     def restart_agent(self, agent_id: str) -> None:
@@ -236,7 +236,7 @@ class Stage:
     def lose_agent(self, agent_id: str) -> None:
         """It dies for good, with its tasks."""
         since = time.time()
-        self.ledger.doomed_agents.add(agent_id)
+        self.task_log.doomed_agents.add(agent_id)
         self.cluster.mesos.lose_agent(agent_id)
         self.cluster.history.add(AgentLost(since, agent_id))
         self.until(lambda: self._is_missed(agent_id), "the master to give the agent up")
@@ -307,7 +307,7 @@ class Stage:
     def holding(self, point: str, about: str = "", *, then: Fate = "pass") -> Iterator[Held]:
         """Stops the first such message, so that a replica can be hurt at that very point."""
         rule = Rule(point, "hold", about.encode(), only_first=True)
-        with self._applying(rule, "held" if then == "pass" else _mishap(then)):
+        with self._applying(rule, "held" if then == "pass" else _fault_name(then)):
             held = Held(rule, then, self.cluster)
             try:
                 yield held
@@ -319,11 +319,11 @@ class Stage:
         self, point: str, fate: Fate = "pass", about: str = "", *, delay_s: float = 0
     ) -> Iterator[None]:
         """Each such message is delayed, dropped, repeated, or lost with its connection ("cut")."""
-        with self._applying(Rule(point, fate, about.encode(), delay_s), _mishap(fate)):
+        with self._applying(Rule(point, fate, about.encode(), delay_s), _fault_name(fate)):
             yield
 
     @contextmanager
-    def _applying(self, rule: Rule, mishap: str) -> Iterator[None]:
+    def _applying(self, rule: Rule, fault_name: str) -> Iterator[None]:
         if rule.point not in POINTS:
             raise InvalidInput(
                 f"There is no point {rule.point!r}. Choose from: {', '.join(POINTS)}."
@@ -335,10 +335,10 @@ class Stage:
             self.cluster.network.rules.remove(rule)
             if caught := rule.caught.copy():
                 victims = ", ".join(sorted({*caught.values()}))
-                self.landed(f"{rule.point} {mishap}", victims, rule.first_caught_at)
+                self.landed(f"{rule.point} {fault_name}", victims, rule.first_caught_at)
 
 
-def _mishap(fate: str) -> str:
-    if fate not in _MISHAPS:
-        raise InvalidInput(f"A message's fate is one of {', '.join(_MISHAPS)}, not {fate!r}.")
-    return _MISHAPS[fate]
+def _fault_name(fate: str) -> str:
+    if fate not in _FAULT_NAMES:
+        raise InvalidInput(f"A message's fate is one of {', '.join(_FAULT_NAMES)}, not {fate!r}.")
+    return _FAULT_NAMES[fate]

@@ -13,11 +13,11 @@ from pathlib import Path
 import click
 
 from chaos.history import EpochRaised, FaultLanded, TaskStarted
-from chaos.sim.branches import BRANCHES, branches_taken
-from chaos.sim.features import FEATURES
-from chaos.sim.incidents import COSTLY, INCIDENTS
-from chaos.sim.planted import BUGS, RANDOM, TARGETS, Bug
-from chaos.sim.seeds import Script, random_script, simulate
+from chaos.sim.jobs.branches import BRANCHES, branches_taken
+from chaos.sim.jobs.features import FEATURES
+from chaos.sim.jobs.incidents import COSTLY, INCIDENTS
+from chaos.sim.jobs.planted import BUGS, RANDOM, TARGETS, Bug
+from chaos.sim.jobs.seeds import Script, random_script, simulate
 
 # Fewer seeds than this may miss a rare branch by chance.
 SEEDS_FOR_EVERY_BRANCH = 1_000

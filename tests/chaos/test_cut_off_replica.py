@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from chaos.sim.incidents.script import next_leader, settled_leader
-from chaos.sim.world import World
-from chaos.sim.zookeeper import ZOOKEEPER
+from chaos.sim.cluster.world import World
+from chaos.sim.cluster.zookeeper import ZOOKEEPER
+from chaos.sim.jobs.incidents.script import next_leader, settled_leader
 from hasched.server.status import cluster_status
 
 
@@ -22,16 +22,22 @@ def play(seed, script):
     world.play(whole())
 
 
-async def cut_off(world, *seats):
-    for seat in seats:
-        world.network.block(seat.name, ZOOKEEPER)
-        world.network.block(ZOOKEEPER, seat.name)
+async def cut_off(world, *machines):
+    for machine in machines:
+        world.network.block(machine.name, ZOOKEEPER)
+        world.network.block(ZOOKEEPER, machine.name)
     await asyncio.sleep(world.tuning.takeover_after_s + 0.001)
 
 
-def claims(seat):
-    status = cluster_status(seat.replica)
-    return status.role, status.leader, status.zookeeper, status.subscribed, not seat.replica.trouble
+def claims(machine):
+    status = cluster_status(machine.replica)
+    return (
+        status.role,
+        status.leader,
+        status.zookeeper,
+        status.subscribed,
+        not machine.replica.trouble,
+    )
 
 
 NOTHING = ("standby", None, False, False, False)
@@ -57,7 +63,7 @@ def test_a_leader_stops_claiming_to_lead_within_takeover_after(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_standby_stops_vouching_for_the_leader_and_for_its_own_lag(seed):
     async def script(world, leader):
-        standby = next(seat for seat in world.seats if seat is not leader)
+        standby = next(machine for machine in world.machines if machine is not leader)
         await cut_off(world, standby)
         assert claims(standby) == NOTHING
         assert standby.replica.is_cut_off_alone
@@ -70,10 +76,10 @@ def test_a_standby_stops_vouching_for_the_leader_and_for_its_own_lag(seed):
 
 def test_when_all_are_cut_off_none_claims_to_lead_or_defers_to_another():
     async def script(world, leader):
-        await cut_off(world, *world.seats)
-        assert [claims(seat) for seat in world.seats] == [NOTHING] * 3
+        await cut_off(world, *world.machines)
+        assert [claims(machine) for machine in world.machines] == [NOTHING] * 3
         await asyncio.sleep(1.5)
-        assert not any(seat.replica.is_cut_off_alone for seat in world.seats)
+        assert not any(machine.replica.is_cut_off_alone for machine in world.machines)
 
     play(0, script)
 
@@ -83,7 +89,7 @@ def test_a_handover_after_a_long_epoch_makes_no_replica_look_cut_off():
         await asyncio.sleep(3 * world.tuning.takeover_after_s)
         leader.leader.resign()
         for _ in range(2000):
-            assert not any(seat.replica.trouble for seat in world.seats)
+            assert not any(machine.replica.trouble for machine in world.machines)
             await asyncio.sleep(0.0005)
         assert world.leading is not leader
 

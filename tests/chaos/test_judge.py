@@ -7,8 +7,8 @@ import pytest
 from chaos import history as facts
 from chaos.history import History
 from chaos.judge import judge
-from chaos.sim.incidents import INCIDENTS
-from chaos.sim.seeds import simulate
+from chaos.sim.jobs.incidents import INCIDENTS
+from chaos.sim.jobs.seeds import simulate
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from chaos import history as facts
 from chaos.history import History
 from chaos.judge import judge
 from chaos.judge.verdict import RULES
-from chaos.sim.seeds import random_script, simulate
+from chaos.sim.jobs.seeds import random_script, simulate
 from tests.chaos.test_judge import again, changed, without
 
 

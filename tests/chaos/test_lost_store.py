@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from chaos.history import ReplicaBroke, Step, TaskEnded
-from chaos.sim.ensemble import Znode
-from chaos.sim.incidents.script import apply, runs_once, settled_leader, starts
-from chaos.sim.world import World
+from chaos.sim.cluster.ensemble import Znode
+from chaos.sim.cluster.world import World
+from chaos.sim.jobs.incidents.script import apply, runs_once, settled_leader, starts
 from hasched.backup.restore import Restore
 from hasched.ha.log.layout import Identity
 from hasched.proto.store_pb2 import Batch
@@ -29,11 +29,11 @@ def lose_data(world, tree=None):
 
 async def all_refuse_the_store(world, cause):
     def refusing():
-        return all(cause in str(s.replica.store_error) for s in world.seats)
+        return all(cause in str(s.replica.store_error) for s in world.machines)
 
     await world.until(f"every replica to say {cause!r}", refusing)
-    assert not any(seat.leader for seat in world.seats)
-    assert all("web" in seat.replica.log.state.jobs for seat in world.seats)
+    assert not any(machine.leader for machine in world.machines)
+    assert all("web" in machine.replica.log.state.jobs for machine in world.machines)
 
 
 async def restore(world, rows, *, is_latest):
@@ -71,7 +71,7 @@ def test_the_last_leaders_memory_lets_every_rank_run_exactly_once(seed):
         await asyncio.sleep(world.rng.uniform(0, 2))
         lose_data(world)
         await all_refuse_the_store(world, "no hasched store")
-        [last] = [seat.replica for seat in world.seats if seat.replica.holds_last_copy]
+        [last] = [machine.replica for machine in world.machines if machine.replica.holds_last_copy]
         await restore(world, last.log.state.committed_rows(), is_latest=True)
         await world.until(
             "the run to succeed",

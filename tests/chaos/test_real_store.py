@@ -11,7 +11,7 @@ from kazoo.client import KazooClient
 from chaos import workload
 from chaos.history import CallSent, History
 from chaos.real.cluster import ROOT, Cluster
-from chaos.real.ledger import Ledger
+from chaos.real.task_log import TaskLog
 from hasched import Client
 from hasched.ha.log.creation import create_store
 from hasched.ha.zookeeper.address import ZooKeeperAddress
@@ -36,9 +36,9 @@ def client(cluster):
 
 def test_a_wrong_path_is_an_error_and_a_replaced_store_kills_nothing(cluster, client, tmp_path):
     hosts, framework_id = cluster.ensemble.hosts, cluster.leader().status()["framework_id"]
-    with Ledger(tmp_path / "ledger", cluster.history) as ledger:
-        client.apply(workload.job("bystander", ledger.command))
-        tasks = wait_for(lambda: ledger.live_tasks("bystander"), "the task to start")
+    with TaskLog(tmp_path / "ledger", cluster.history) as task_log:
+        client.apply(workload.job("bystander", task_log.command))
+        tasks = wait_for(lambda: task_log.live_tasks("bystander"), "the task to start")
 
         flags = [f"--zk=zk://{hosts}/typo", f"--master={cluster.mesos.url}", "--listen=127.0.0.1:0"]
         astray = subprocess.run(
@@ -56,10 +56,10 @@ def test_a_wrong_path_is_an_error_and_a_replaced_store_kills_nothing(cluster, cl
         wait_for(lambda: survivor.status().get("strays") == 1, "the stray to be reported", 120)
         # Calls go out in order, so a kill on sight of the stray would come before this launch.
         with Client([survivor.url], timeout=120) as later:
-            later.apply(workload.job("newcomer", ledger.command))
-        wait_for(lambda: ledger.live_tasks("newcomer"), "the next task to start")
+            later.apply(workload.job("newcomer", task_log.command))
+        wait_for(lambda: task_log.live_tasks("newcomer"), "the next task to start")
 
-    assert ledger.live_tasks("bystander") == tasks
+    assert task_log.live_tasks("bystander") == tasks
     assert {call.kind for call in cluster.history.of(CallSent)} == {"launch", "acknowledge"}
 
 

@@ -1,5 +1,5 @@
-from chaos.sim.incidents.script import settled_leader
-from chaos.sim.world import World
+from chaos.sim.cluster.world import World
+from chaos.sim.jobs.incidents.script import settled_leader
 from hasched.ha.log.checksum import encode_znode
 from hasched.ha.zookeeper.interface import Create, Delete
 from hasched.proto.store_pb2 import Term
@@ -11,14 +11,14 @@ def test_a_leader_steps_down_for_a_new_store_that_has_reached_its_epoch():
 
     async def script():
         await world.start()
-        seat = await settled_leader(world)
-        terms.append(seat.leader)
+        machine = await settled_leader(world)
+        terms.append(machine.leader)
         tree, store = world.ensemble.tree, world.store
         tree[store.epoch] = tree[store.epoch]._replace(data=encode_znode(Term(store_id="another")))
         touched = f"{store.candidates}/touched"
         world.ensemble.transact(None, [Create(touched), Delete(touched)])
-        await world.until("it to step down", lambda: seat.leader is None, 2)
-        terms.append(seat.leader)
+        await world.until("it to step down", lambda: machine.leader is None, 2)
+        terms.append(machine.leader)
 
     world.play(script())
     assert [term and term.epoch for term in terms] == [1, None]

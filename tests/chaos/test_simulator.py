@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from chaos.sim import command
 from chaos.sim.command import catch
-from chaos.sim.incidents import COSTLY, INCIDENTS
-from chaos.sim.planted import BUGS
-from chaos.sim.seeds import simulate
+from chaos.sim.jobs.incidents import COSTLY, INCIDENTS
+from chaos.sim.jobs.planted import BUGS
+from chaos.sim.jobs.seeds import simulate
 
 
 def chaos(*arguments, **environment):

@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack
 import pytest
 from kazoo.client import KazooClient
 
-from chaos.sim.ensemble import Ensemble
-from chaos.sim.kernel import Kernel, Process
-from chaos.sim.network import Network
-from chaos.sim.zookeeper import SimulatedZooKeeper
+from chaos.sim.cluster.ensemble import Ensemble
+from chaos.sim.cluster.kernel import Kernel, Process
+from chaos.sim.cluster.network import Network
+from chaos.sim.cluster.zookeeper import SimulatedZooKeeper
 from hasched.ha.zookeeper.interface import (
     Cause,
     Check,

@@ -32,9 +32,9 @@ def freeze_agent(stage: Stage) -> None:
     """Freeze an agent until its task is replaced, kill the leader, and thaw the agent."""
     stage.submit("replaceable", replace_after="1s")
     with stage.agent_frozen(stage.agent("replaceable")):
-        stage.until(lambda: len(stage.ledger.live_tasks("replaceable")) == 2, "a replacement")
+        stage.until(lambda: len(stage.task_log.live_tasks("replaceable")) == 2, "a replacement")
         stage.kill(stage.leader())
-    stage.until(lambda: len(stage.ledger.live_tasks("replaceable")) == 1, "one of them to stop")
+    stage.until(lambda: len(stage.task_log.live_tasks("replaceable")) == 1, "one of them to stop")
 
 
 @scenario
@@ -44,7 +44,7 @@ def lose_agent(stage: Stage) -> None:
     stage.lose_agent(stage.agent("irreplaceable"))
     stage.kill(stage.leader())
     stage.work(4)
-    stage.expect(not stage.ledger.live_tasks("irreplaceable"), "The task was replaced unasked.")
+    stage.expect(not stage.task_log.live_tasks("irreplaceable"), "The task was replaced unasked.")
 
 
 @scenario
@@ -99,7 +99,7 @@ def drop_calls(stage: Stage) -> None:
             launch.wait()
         stage.running("dropped")
         stage.ask("stop", "dropped")
-        stage.until(lambda: not stage.ledger.live_tasks("dropped"), "the task to stop")
+        stage.until(lambda: not stage.task_log.live_tasks("dropped"), "the task to stop")
 
 
 @scenario

@@ -1,0 +1,1 @@
+"""The proxies on each of a replica's links, which record messages and inject faults."""

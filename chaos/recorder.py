@@ -1,0 +1,155 @@
+"""Turns the messages that pass a harness into facts. It shares no logic with the scheduler."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+from chaos.history import (
+    AttemptForgotten,
+    AttemptStored,
+    CallSent,
+    EntryStored,
+    EpochRaised,
+    History,
+    MessageStored,
+    RunStored,
+    StoreRestored,
+    SubscribeSent,
+    TeardownSent,
+    UpdateSent,
+    VersionStored,
+    WindowShown,
+)
+from hasched.proto.mesos_pb2 import TaskState, TaskStatus
+from hasched.proto.records_pb2 import Attempt, Message, Reason, Run, Version
+from hasched.proto.scheduler_pb2 import Call, Event
+from hasched.proto.store_pb2 import Batch, Change, Entry, Signal, Term, ZnodeData
+
+_VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
+_NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end of other answers
+
+
+class Recorder:
+    def __init__(self, history: History) -> None:
+        self._add = history.add
+        self._fragments: list[bytes] = []
+        self._custom_executors: set[str] = set()
+        self._on_record: dict[str, None] = {}
+        self._last_entry = self._last_epoch = 0
+        # A restored store counts from 0 again.
+        self._entry_offset = self._epoch_offset = 0
+
+    def call(self, at: float, replica: str, call: Call) -> None:
+        match call.type:
+            case Call.SUBSCRIBE:
+                self._add(SubscribeSent(at, replica, call.subscribe.framework_info.id.value))
+            case Call.ACCEPT:
+                for operation in call.accept.operations:
+                    for t in operation.launch.task_infos:
+                        self._add(
+                            CallSent(at, replica, "launch", t.task_id.value, t.agent_id.value)
+                        )
+            case Call.KILL:
+                kill = call.kill
+                self._add(CallSent(at, replica, "kill", kill.task_id.value, kill.agent_id.value))
+            case Call.TEARDOWN:
+                self._add(TeardownSent(at, replica))
+            # The end of a custom executor shows in what becomes of its tasks.
+            case Call.SHUTDOWN if call.shutdown.executor_id.value not in self._custom_executors:
+                task_id, agent_id = call.shutdown.executor_id.value, call.shutdown.agent_id.value
+                self._add(CallSent(at, replica, "shutdown", task_id, agent_id))
+            case Call.ACKNOWLEDGE:
+                ack = call.acknowledge
+                task_id, agent_id = ack.task_id.value, ack.agent_id.value
+                self._add(CallSent(at, replica, "acknowledge", task_id, agent_id, ack.uuid.hex()))
+
+    def event(self, at: float, event: Event) -> None:
+        if event.type == Event.OFFERS:
+            for offer in event.offers.offers:
+                if offer.HasField("unavailability"):
+                    self._add(WindowShown(at, offer.hostname))
+        elif event.type == Event.UPDATE and event.update.status.task_id.value != _NO_TASK:
+            status = event.update.status
+            state, source = TaskState.Name(status.state), TaskStatus.Source.Name(status.source)
+            reason = TaskStatus.Reason.Name(status.reason) if status.HasField("reason") else ""
+            task_id, agent_id = status.task_id.value, status.agent_id.value
+            healthy = status.healthy if status.HasField("healthy") else None
+            self._add(UpdateSent(at, task_id, state, source, reason, agent_id, healthy))
+
+    def listed_as_unreachable(self, at: float, agent_ids: Mapping[str, str]) -> None:
+        """The master's list, by task ID, tells a leader the same as an update would."""
+        for task_id, agent_id in agent_ids.items():
+            self._add(UpdateSent(at, task_id, "TASK_UNREACHABLE", "SOURCE_MASTER", "", agent_id))
+
+    def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
+        term = Term.FromString(ZnodeData.FromString(data).payload)
+        self._last_epoch = epoch = self._epoch_offset + version
+        self._add(EpochRaised(at, zxid, epoch, term.leader.name, Signal.Name(term.signal).lower()))
+
+    def restored(self, at: float, backed_up_at: float, rows: Iterable[Change]) -> None:
+        """Comes before any write to the new store."""
+        self._add(StoreRestored(at, backed_up_at))
+        self._entry_offset, self._epoch_offset = self._last_entry + 1, self._last_epoch + 1
+        kept = {row.key: row.record for row in rows if row.table == _ATTEMPTS_TABLE}
+        for task_id in [task_id for task_id in self._on_record if task_id not in kept]:
+            self._forget(at, self._entry_offset, task_id)
+        for record in kept.values():
+            self._attempt(at, self._entry_offset, Attempt.FromString(record))
+
+    def entry(self, at: float, zxid: int, data: bytes) -> None:
+        """Takes every entry of the log, in the order in which they were created."""
+        entry = Entry.FromString(ZnodeData.FromString(data).payload)
+        self._last_entry = number = self._entry_offset + entry.number
+        self._add(EntryStored(at, zxid, number, self._epoch_offset + entry.epoch))
+        self._fragments = [*self._fragments[: entry.part], entry.fragment]
+        if not entry.last or len(self._fragments) != entry.part + 1:
+            return
+        for change in Batch.FromString(b"".join(self._fragments)).changes:
+            if not change.HasField("record"):
+                if change.table == _ATTEMPTS_TABLE:
+                    self._forget(at, number, change.key)
+            elif change.table == _ATTEMPTS_TABLE:
+                self._attempt(at, number, Attempt.FromString(change.record))
+            elif change.table == _RUNS_TABLE:
+                self._run(at, Run.FromString(change.record))
+            elif change.table == _VERSIONS_TABLE:
+                version = Version.FromString(change.record)
+                revision = json.loads(version.spec_json).get("env", {}).get("CHAOS_REVISION", 0)
+                self._add(VersionStored(at, version.job, version.number, int(revision)))
+            elif change.table == _MESSAGES_TABLE:
+                message = Message.FromString(change.record)
+                if not message.to_executor:
+                    self._add(MessageStored(at, message.task_id, message.data.decode()))
+
+    def _forget(self, at: float, commit: int, task_id: str) -> None:
+        self._on_record.pop(task_id, None)
+        self._add(AttemptForgotten(at, task_id, commit))
+
+    def _attempt(self, at: float, commit: int, attempt: Attempt) -> None:
+        self._on_record[attempt.id] = None
+        if attempt.executor_id:
+            self._custom_executors.add(attempt.executor_id)
+        abandoned = "abandoned" if attempt.reason == Reason.ABANDONED else ""
+        self._add(
+            AttemptStored(
+                at,
+                attempt.id,
+                attempt.agent_id,
+                [uuid.hex() for uuid in attempt.update_uuids],
+                _name(attempt.stop_reason) or abandoned,
+                commit,
+                attempt.host,
+                Attempt.State.Name(attempt.state).lower(),
+                attempt.health in (Attempt.AWAITED, Attempt.FAILING),
+                attempt.executor_id,
+                attempt.lingering,
+            )
+        )
+
+    def _run(self, at: float, run: Run) -> None:
+        ended, succeeded = bool(run.ended_at), 0 < run.size == run.succeeded
+        skipped = _name(run.skipped)
+        self._add(RunStored(at, run.job, run.number, run.scheduled_at, skipped, ended, succeeded))
+
+
+def _name(reason: Reason.ValueType) -> str:
+    return Reason.Name(reason).lower() if reason else ""

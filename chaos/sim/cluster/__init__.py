@@ -1,0 +1,1 @@
+"""A simulated cluster and its faults, for any application of `hasched.ha`."""

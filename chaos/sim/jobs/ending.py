@@ -1,0 +1,224 @@
+"""The end of every simulated run: all heals, the cluster comes to rest, and its state is read."""
+
+import asyncio
+import contextlib
+import hashlib
+
+from chaos.history import (
+    Action,
+    AgentsSeen,
+    ClusterSeen,
+    Healed,
+    JobSeen,
+    ReplicaBroke,
+    RolloutStuck,
+    StateSeen,
+    Step,
+    TeardownSeen,
+)
+from chaos.sim.cluster import faults
+from chaos.sim.cluster.machine import Machine
+from chaos.sim.cluster.nemesis import Nemesis
+from chaos.sim.cluster.tasks import RunningTask
+from chaos.sim.cluster.world import ExpectationFailed, World, expect
+from chaos.sim.jobs.recovery import load, unreachable_tasks, unsettled_strays
+from hasched import views
+from hasched.errors import HaschedError
+from hasched.ha.log.log import Log
+from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
+from hasched.proto.records_pb2 import Job
+from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.context import Context
+from hasched.scheduler.model.state import State
+
+# Only a periodic round finds that a task which its master never recorded has died with its host.
+MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
+# An operator gives Mesos this long after the healing, before abandoning what it cannot account for.
+OPERATOR_WAITS_S = 40.0
+# The rest must last, since a delayed message may yet disturb it.
+STAYS_AT_REST_S = 3.0
+LOOK_EVERY_S = 0.5
+# Several times what any sound run needs, so that a livelock fails within seconds.
+MAX_HEALING_COMMITS = 1_500
+STANDBYS_STOP_AFTER_S = 8.0
+
+
+async def heal_and_read(world: World, nemesis: Nemesis) -> None:
+    nemesis.heal()
+    world.history.add(Healed(world.kernel.now))
+    await _wait_for_rest(world)
+    await _record(world)
+    for user in world.users:
+        expect(user.done(), f"the user of {user.get_name()} to finish")
+        user.result()
+    if world.ends_with_teardown:
+        await _tear_down(world, nemesis)
+
+
+async def _wait_for_rest(world: World) -> None:
+    """If rest never comes, the final reading shows the judge what is missing."""
+    healed_at = restless_at = busy_at = world.kernel.now
+    last_commit = world.commits + MAX_HEALING_COMMITS
+    while (now := world.kernel.now) < min(healed_at + MAX_HEALING_S, restless_at + STAYS_AT_REST_S):
+        if world.commits > last_commit:
+            cause = f"it is still busy {MAX_HEALING_COMMITS:,} commits after the healing"
+            world.history.add(ReplicaBroke(now, "the leader", cause))
+        if world.history.of(ReplicaBroke):
+            return
+        await asyncio.sleep(LOOK_EVERY_S)
+        context = world.committed
+        if context is None or not _at_rest(world, context):
+            busy_at = restless_at = now + LOOK_EVERY_S
+        if context and busy_at > now > healed_at + STANDBYS_STOP_AFTER_S:
+            _stop_standbys(world)
+        elif busy_at <= now or not world.leading:
+            for machine in world.machines:
+                machine.start()  # also one that was still retiring when its restart came
+        if not all(machine.replica and machine.replica.is_candidate for machine in world.machines):
+            restless_at = now + LOOK_EVERY_S
+        if context and all(user.done() for user in world.users):
+            await _ask_for_each(world, "kill stray", unsettled_strays(context))
+        if context and now > healed_at + OPERATOR_WAITS_S:
+            await _ask_for_each(world, "abandon", unreachable_tasks(context))
+            await _retry_failed_rollouts(world, context)
+
+
+def _stop_standbys(world: World) -> None:
+    """Their polling would be most of the cost of a long wait."""
+    standbys = [
+        machine for machine in world.machines if machine.replica and machine is not world.leading
+    ]
+    if standbys:
+        _record_states(world)
+    for machine in standbys:
+        machine.kill()
+
+
+def _at_rest(world: World, context: Context) -> bool:
+    state = context.state
+    statuses = (views.job_status(context, job) for job in state.jobs.values())
+    live = sum(len(job.live) for job in state.index.jobs.values())
+    return (
+        not world.clients.open_requests
+        and all(user.done() for user in world.users)
+        and live == len(world.mesos.running)
+        and not state.index.unsettled
+        and not context.strays
+        and not any(job.open_runs for job in state.index.jobs.values())
+        and not any(e.is_idle or e.has_messages for e in world.mesos.executors.values())
+        and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)
+        and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
+        and not any(context.maintenance.covers("", t.started.host, 0) for t in _movable(world))
+        and bool(
+            (leading := world.leading) and leading.leader and leading.leader.heartbeat.subscribed
+        )
+        and bool(_frameworks(world))  # or the leader is still with a deposed master
+        and all(_has_just_its_ranks(context, job) for job in state.jobs.values() if not job.batch)
+        and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
+    )
+
+
+def _has_just_its_ranks(context: Context, job: Job) -> bool:
+    """A service counts as running even while a surplus task stands in for a lower rank."""
+    live = context.state.index.jobs[job.name].live
+    ranks = sorted(context.state.attempts[task_id].rank for task_id in live)
+    return ranks == list(range(0 if job.stopped else job.instances))
+
+
+def _reserved(world: World) -> list[str]:
+    amounts = world.mesos.datacenter.reservations()
+    return sorted({label for amount in amounts for label in amount.labels.values()})
+
+
+def _movable(world: World) -> list[RunningTask]:
+    return [t for t in world.mesos.running.values() if not t.started.run and not t.started.volume]
+
+
+def _frameworks(world: World) -> list[str]:
+    machine = world.mesos.datacenter.leader
+    return list(machine.master.cluster.frameworks) if machine and machine.master else []
+
+
+def _processes(world: World) -> list[str]:
+    return [*world.mesos.running, *(each.id for each in world.mesos.executors.values())]
+
+
+async def _tear_down(world: World, nemesis: Nemesis) -> None:
+    def is_halted() -> bool:
+        return bool((context := world.committed) and context.state.cluster.halted)
+
+    def lose(machine: Machine) -> None:
+        if world.rng.random() < 0.5:
+            nemesis.kill(machine, "kill before TEARDOWN", 1)
+
+    nemesis.at_call(world.rng.choice([Call.TEARDOWN, Call.KILL]), lose)
+    await world.clients.ask(Step("teardown", "teardown", ""))
+    await asyncio.sleep(world.rng.uniform(0, 0.5))
+    world.rng.choice([faults.kill_replica, faults.cut_connections])(nemesis)
+    with contextlib.suppress(ExpectationFailed):
+        await world.until("the halt", lambda: is_halted() and not _processes(world))
+    processes = _processes(world)
+    world.history.add(TeardownSeen(world.kernel.now, _frameworks(world), processes, is_halted()))
+
+
+async def _ask_for_each(world: World, action: Action, task_ids: list[str]) -> None:
+    for task_id in task_ids:
+        step = Step(f"{action}-{task_id}-{world.kernel.now}", action, "", task_id=task_id)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(world.clients.ask(step), OPERATOR_WAITS_S)
+
+
+async def _retry_failed_rollouts(world: World, context: Context) -> None:
+    """A version that has failed, if only on a broken host, does not get a service's last task."""
+    tried = {stuck.job for stuck in world.history.of(RolloutStuck)}
+    for job in [job for job in context.state.jobs.values() if job.name not in tried]:
+        is_stuck = (
+            job.rollout.has_failed and job.rollout.progress_at < context.now - OPERATOR_WAITS_S
+        )
+        if is_stuck and job.instances == 1 and all(user.done() for user in world.users):
+            world.history.add(RolloutStuck(world.kernel.now, job.name))
+            await world.clients.ask(Step(f"retry-{job.name}", "restart", job.name))
+
+
+def _record_states(world: World) -> None:
+    for machine in world.machines:
+        log = machine.replica.log if machine.replica else None
+        if log and not log.state.savepoint() and log.identity == world.identity:
+            world.history.add(StateSeen(world.kernel.now, machine.name, log.position, _digest(log)))
+
+
+async def _record(world: World) -> None:
+    history, now = world.history, world.kernel.now
+    leaders = [machine for machine in world.machines if machine.leader]
+    _record_states(world)
+    strays = sum(machine.leader.controller.stray_count for machine in leaders if machine.leader)
+    history.add(ClusterSeen(now, [machine.name for machine in leaders], _frameworks(world), strays))
+    idle = [executor.id for executor in world.mesos.executors.values() if executor.is_idle]
+    history.add(AgentsSeen(now, _reserved(world), idle))
+    # The jobs are read from the store alone, as a replica that started now would find them.
+    try:
+        log = await load(world)
+    except HaschedError as error:
+        history.add(ReplicaBroke(now, "a new replica", str(error)))
+        return
+    history.add(StateSeen(now, "a new replica", log.position, _digest(log)))
+    context = Context(log.state, "", "", 0, world.limits)
+    for job in log.state.jobs.values():
+        status = views.job_status(context, job)
+        runs = map(log.state.index.jobs[job.name].runs.get, range(1, job.runs + 1))
+        shown = [
+            [views.run_status(log.state, r).state, r.succeeded, r.failed]
+            if r
+            else ["forgotten", 0, 0]
+            for r in runs
+        ]
+        wanted, revision = status.counts.wanted, int(status.spec["env"]["CHAOS_REVISION"])
+        history.add(JobSeen(now, job.name, job.version, status.state, wanted, shown, revision))
+    for name in log.state.expired_jobs:
+        run = log.state.expired_jobs[name].run
+        history.add(JobSeen(now, name, 1, "expired", 0, [["forgotten", run.succeeded, run.failed]]))
+
+
+def _digest(log: Log[State]) -> str:
+    rows = sorted((change.table, change.key, change.record) for change in log.state.export())
+    return hashlib.blake2b(repr(rows).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,50 @@
+"""The features that a seed draws from. Each is a user who works on it while the faults last.
+
+A few at a time reach deeper than all at once, and keep a seed cheap.
+"""
+
+import asyncio
+
+from chaos.sim.cluster.nemesis import Nemesis
+from chaos.sim.cluster.world import World
+from chaos.sim.jobs.features import batch, corrections, executors, history, hosts, services, strays
+from chaos.sim.jobs.features.user import Feature, User
+
+_ALL: list[Feature] = [
+    services.rollouts,
+    services.scaling,
+    services.needs,
+    services.volumes,
+    batch.gangs,
+    batch.schedules,
+    batch.pipelines,
+    batch.reruns,
+    batch.broken_hosts,
+    batch.timeouts,
+    executors.executors,
+    hosts.constraints,
+    hosts.drains,
+    hosts.maintenance,
+    hosts.pauses,
+    corrections.corrections,
+    strays.returns,
+]
+# These have their seeds to themselves, and these are their shares. Other users would not expect a
+# restore to undo their requests, or a full cluster to refuse their jobs.
+_ALONE: dict[Feature, float] = {strays.restores: 0.12, history.history: 0.05}
+FEATURES = {feature.__name__: feature for feature in [*_ALL, *_ALONE]}
+
+
+def start_features(world: World, nemesis: Nemesis, until: float, only: str | None) -> list[str]:
+    """Returns the names of those that it chose."""
+    how_many = world.rng.choice([0, 1, 2, 2, 2, 3, 3, 3])
+    weights = [1 - sum(_ALONE.values()), *_ALONE.values()]
+    (alone,) = world.rng.choices([None, *_ALONE], weights)
+    drawn = [alone] if alone else world.rng.sample(_ALL, how_many)
+    names = [only] if only else [feature.__name__ for feature in drawn]
+    world.ends_with_teardown = world.rng.random() < 0.05
+    for name in names:
+        world.note("user", "feature", {"reason": name})
+        user = User(world, nemesis, name, until, names)
+        world.users.append(asyncio.create_task(FEATURES[name](user), name=name))
+    return names

@@ -1,0 +1,91 @@
+"""The run that one seed stands for: a workload and faults that it picks, then the healing."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from chaos.history import FaultLanded, History
+from chaos.judge import Judgement, judge
+from chaos.sim.cluster.faults import FAULTS
+from chaos.sim.cluster.nemesis import Nemesis
+from chaos.sim.cluster.world import ExpectationFailed, World
+from chaos.sim.jobs.ending import heal_and_read
+from chaos.sim.jobs.features import start_features
+from chaos.workload import Client, Mix
+
+FAULTS_LAST_S = 12.0
+
+Script = Callable[[World, Nemesis], Coroutine[Any, Any, None]]
+
+# For the scripts whose agents must have more attributes than a rack.
+EXTRA_ATTRIBUTES: dict[Script, str] = {}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    history: History
+    judgement: Judgement
+    logged: Counter[str]
+    unmet: str  # what an incident expected, and did not see
+
+    @property
+    def failures(self) -> list[str]:
+        return [
+            *self.judgement.violations,
+            *self.judgement.shortcomings,
+            *filter(None, [self.unmet]),
+        ]
+
+
+async def random_script(world: World, nemesis: Nemesis, feature: str | None = None) -> None:
+    rng, until = world.rng, world.kernel.now + FAULTS_LAST_S
+
+    async def work(client: Client, pause_s: float) -> None:
+        while world.kernel.now < until:
+            await world.clients.ask(client.next_step())
+            await asyncio.sleep(rng.expovariate(1 / pause_s))
+
+    features = start_features(world, nemesis, until, feature)
+    # After a restore, no client but its operator could know what has become of its jobs.
+    for name in "" if "restores" in features else "x" if features else "xy":
+        client = Client(name, rng, Mix(command="task"), world.mesos.live_tasks)
+        pause_s = rng.choice([1.5, 4] if features else [0.5, 1.5])
+        asyncio.get_running_loop().create_task(work(client, pause_s))
+    # A few kinds at a time reach deeper than all kinds at once, which mostly stop all progress.
+    kinds = rng.sample(FAULTS, rng.choice([2, 4, 8]))
+    gap_s = rng.choice([0.3, 1, 2])
+    while world.kernel.now < until + (FAULTS_LAST_S if world.users_injecting_faults else 0):
+        await asyncio.sleep(min(rng.expovariate(1 / gap_s), FAULTS_LAST_S / 3))
+        rng.choice(kinds)(nemesis)
+    await world.until("the users' faults to end", lambda: not world.users_injecting_faults, 120)
+    if not world.history.of(FaultLanded):
+        nemesis.kill(nemesis.victim())
+
+
+def simulate(
+    seed: int, script: Script = random_script, trace: Callable[[str], None] | None = None
+) -> Outcome:
+    world = World(seed, trace=trace, attributes=EXTRA_ATTRIBUTES.get(script, ""))
+    nemesis = Nemesis(world)
+
+    unmet_expectations: list[str] = []
+
+    async def whole_run() -> None:
+        await world.start()
+        for part in (script, heal_and_read):
+            try:
+                await part(world, nemesis)
+            except ExpectationFailed as unmet:
+                unmet_expectations.append(str(unmet))
+
+    world.play(whole_run())
+    return Outcome(
+        seed,
+        world.history,
+        judge(world.history),
+        world.logged + world.ensemble.refusals,
+        "; ".join(unmet_expectations),
+    )
