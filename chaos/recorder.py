@@ -30,6 +30,7 @@ _NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end o
 
 class Recorder:
     def __init__(self, history: History) -> None:
+        self.history = history
         self._add = history.add
         self._fragments: list[bytes] = []
         self._custom_executors: set[str] = set()

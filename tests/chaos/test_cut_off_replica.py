@@ -4,14 +4,14 @@ import asyncio
 
 import pytest
 
-from chaos.sim.cluster.world import World
 from chaos.sim.cluster.zookeeper import ZOOKEEPER
 from chaos.sim.jobs.incidents.script import next_leader, settled_leader
+from chaos.sim.jobs.world import JobWorld
 from hasched.server.status import cluster_status
 
 
 def play(seed, script):
-    world = World(seed)
+    world = JobWorld(seed)
 
     async def whole():
         await world.start()

@@ -7,8 +7,8 @@ import pytest
 
 from chaos.history import ReplicaBroke, Step, TaskEnded
 from chaos.sim.cluster.ensemble import Znode
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs.incidents.script import apply, runs_once, settled_leader, starts
+from chaos.sim.jobs.world import JobWorld
 from hasched.backup.restore import Restore
 from hasched.ha.log.layout import Identity
 from hasched.proto.store_pb2 import Batch
@@ -48,7 +48,7 @@ async def restore(world, rows, *, is_latest):
 
 
 def play(seed, script):
-    world = World(seed)
+    world = JobWorld(seed)
 
     async def whole():
         await world.start()

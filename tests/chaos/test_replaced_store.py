@@ -1,12 +1,12 @@
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs.incidents.script import settled_leader
+from chaos.sim.jobs.world import JobWorld
 from hasched.ha.log.checksum import encode_znode
 from hasched.ha.zookeeper.interface import Create, Delete
 from hasched.proto.store_pb2 import Term
 
 
 def test_a_leader_steps_down_for_a_new_store_that_has_reached_its_epoch():
-    world = World(0)
+    world = JobWorld(0)
     terms = []
 
     async def script():

@@ -3,28 +3,37 @@
 import math
 import random
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from chaos.history import TaskRead, TaskWrote
+from chaos.history import History, TaskRead, TaskWrote
 from chaos.sim.cluster.kernel import Kernel
-from chaos.sim.cluster.tasks import Ending, RunningTask
+from chaos.sim.cluster.tasks import Ending, RunningTask, Tasks
 from hasched.envelope import unwrap
 from hasched.executor.reporter import TaskReporter
-from hasched.local.mesos.model import Answer, StartExecutor
+from hasched.local.mesos.model import Answer, Datacenter, StartExecutor
 from hasched.proto.executor_pb2 import Call, Event
 from hasched.proto.mesos_pb2 import TaskInfo, TaskStatus
 
-if TYPE_CHECKING:
-    from chaos.sim.cluster.mesos import SimulatedMesos
-
 RECONNECT_S = 0.4
+
+
+class Agents(Protocol):
+    """What an executor needs of the simulated Mesos."""
+
+    history: History
+    tasks: Tasks
+    executors: dict[int, "SimulatedExecutor"]
+    message_loss: float
+
+    @property
+    def datacenter(self) -> Datacenter: ...
 
 
 class SimulatedExecutor:
     """Each of its tasks greets the scheduler twice, and answers every message."""
 
     def __init__(
-        self, mesos: "SimulatedMesos", kernel: Kernel, rng: random.Random, order: StartExecutor
+        self, mesos: Agents, kernel: Kernel, rng: random.Random, order: StartExecutor
     ) -> None:
         self.id = order.executor.executor_id.value
         self.host = order.host

@@ -1,43 +1,66 @@
-"""One replica's host, and the production replicas that run there one after another."""
+"""A simulated machine, on which production replicas start and die, one at a time."""
 
 import asyncio
 import re
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from structlog.typing import FilteringBoundLogger
 
 from chaos.history import ReplicaBroke, StoreRestored
+from chaos.sim.cluster.infrastructure import ROOT, Infrastructure
 from chaos.sim.cluster.kernel import Process
 from chaos.sim.cluster.masters import SimulatedMasters
 from chaos.sim.cluster.zookeeper import SimulatedZooKeeper
-from chaos.sim.jobs.reader import Reader
+from hasched.ha.application import Application
 from hasched.ha.election.peer_monitor import PRESENCE_INTERVAL_S
 from hasched.ha.election.peers import PeerStatus
 from hasched.ha.log.layout import Store
 from hasched.ha.replica.dependencies import Dependencies
+from hasched.ha.replica.leader import Leader
+from hasched.ha.replica.replica import Replica
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError
 from hasched.proto.store_pb2 import Candidate
-from hasched.scheduler.mesos.outgoing import Framework
-from hasched.server.application import JobApplication, JobLeader, JobReplica
 
-if TYPE_CHECKING:
-    from chaos.sim.cluster.world import World
-
-ROOT = "/hasched"
 RETIRE_TIMEOUT_S = 2.0
-# What a replica logs only when something is wrong with it, whatever faults there are.
+# A replica logs these only if it has a bug, whatever the faults.
 _ERROR_LINES = ("job set aside", "request failed")
+
+
+AnyReplica = Replica[Any, Any]
+
+
+class Program(ABC):
+    """What the machines run, and how they find one another."""
+
+    @abstractmethod
+    def new_application(
+        self, machine: "Machine", dependencies: Dependencies
+    ) -> Application[Any, Any]: ...
+
+    @abstractmethod
+    def replica_loaded(self, machine: "Machine", replica: AnyReplica) -> None:
+        """Called just before the replica runs."""
+
+    @abstractmethod
+    def machine(self, name: str) -> "Machine": ...
 
 
 class Machine:
     def __init__(
-        self, world: "World", name: str, clock_skew_s: float, listed_first: int | None
+        self,
+        world: Infrastructure,
+        program: Program,
+        name: str,
+        clock_skew_s: float,
+        listed_first: int | None,
     ) -> None:
         self.name = name
-        self.replica: JobReplica | None = None
+        self.replica: AnyReplica | None = None
         self._world = world
+        self._program = program
         self._clock_skew_s = clock_skew_s
         self._listed_first = listed_first
         self._starts = 0
@@ -45,7 +68,7 @@ class Machine:
         self.process.kill()
 
     @property
-    def leader(self) -> JobLeader | None:
+    def leader(self) -> Leader[Any, Any] | None:
         return self.replica.leader if self.replica else None
 
     def wall_clock(self) -> float:
@@ -70,14 +93,12 @@ class Machine:
             me=Candidate(start_id=f"{self.name}#{self._starts}", name=self.name, url=self.name),
             store=Store(self.zookeeper, ROOT),
             masters=self.masters,
-            peers=_Peers(world, process),
+            peers=_Peers(world, self._program, process),
             tuning=world.tuning,
             wall_clock=self.wall_clock,
             logger=cast(FilteringBoundLogger, _Logger(world, process)),
         )
-        application = JobApplication(
-            self.masters, Framework(user="chaos"), world.limits, {}, dependencies.logger
-        )
+        application = self._program.new_application(self, dependencies)
         process.create_task(self._live(process, dependencies, application))
 
     def kill(self) -> None:
@@ -87,7 +108,7 @@ class Machine:
             self._world.network.hang_up(self.name)
 
     def terminate(self) -> None:
-        async def retire(replica: JobReplica) -> None:
+        async def retire(replica: AnyReplica) -> None:
             try:
                 async with asyncio.timeout(RETIRE_TIMEOUT_S):
                     await replica.retire()
@@ -101,22 +122,19 @@ class Machine:
             self.kill()
 
     async def _live(
-        self, process: Process, dependencies: Dependencies, application: JobApplication
+        self, process: Process, dependencies: Dependencies, application: Application[Any, Any]
     ) -> None:
         try:
             while self.replica is None:
                 try:
-                    self.replica = await JobReplica.load(dependencies, application)
+                    self.replica = await Replica.load(dependencies, application)
                 except NoAnswer:
                     await asyncio.sleep(0.1)
                 except StoreError:
                     if not self._world.history.of(StoreRestored):
                         raise
                     await asyncio.sleep(1)  # it exits, and its service manager starts it again
-            reader = Reader(self.replica, self._world.history, self._world.kernel)
-            # A commit that is on its way is the one that must not show yet.
-            self.zookeeper.before_write = reader.read
-            process.create_task(reader.follow())
+            self._program.replica_loaded(self, self.replica)
             await self.replica.run()
         except Exception as error:
             if process.alive:
@@ -129,23 +147,24 @@ class Machine:
 
 
 class _Peers:
-    def __init__(self, world: "World", process: Process) -> None:
+    def __init__(self, world: Infrastructure, program: Program, process: Process) -> None:
+        self._program = program
         self._world = world
         self._process = process
 
     async def listen_to(self, peer: Candidate) -> AsyncGenerator[PeerStatus]:
-        network, machine = self._world.network, self._world.machine(peer.url)
+        network, machine = self._world.network, self._program.machine(peer.url)
         inbox: asyncio.Queue[PeerStatus | None] = asyncio.Queue()
         connection = network.connect(self._process, machine.name, lambda: inbox.put_nowait(None))
 
-        def speak(server: Process, replica: JobReplica) -> None:
+        def send_status(server: Process, replica: AnyReplica) -> None:
             if connection.is_open and server.alive:
                 connection.reply(inbox.put_nowait, replica.presence)
-                server.call_later(PRESENCE_INTERVAL_S, speak, server, replica)
+                server.call_later(PRESENCE_INTERVAL_S, send_status, server, replica)
 
         def accept() -> None:
             if machine.replica:
-                machine.process.call_soon(speak, machine.process, machine.replica)
+                machine.process.call_soon(send_status, machine.process, machine.replica)
             else:
                 connection.hang_up()
 
@@ -160,7 +179,7 @@ class _Peers:
 class _Logger:
     """Sends a replica's log to the trace, and counts each kind of line as a branch taken."""
 
-    def __init__(self, world: "World", process: Process) -> None:
+    def __init__(self, world: Infrastructure, process: Process) -> None:
         self._world = world
         self._process = process
 
@@ -178,7 +197,5 @@ class _Logger:
 
     def _is_damage(self, cause: str) -> bool:
         """A read can find a node missing just before a restore creates the whole store."""
-        is_founding_node = re.search(rf"{ROOT}/[\w-]+ is missing", cause)
-        return "damaged" in cause and not (
-            is_founding_node and self._world.history.of(StoreRestored)
-        )
+        is_top_node = re.search(rf"{ROOT}/[\w-]+ is missing", cause)
+        return "damaged" in cause and not (is_top_node and self._world.history.of(StoreRestored))

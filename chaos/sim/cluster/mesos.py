@@ -75,8 +75,8 @@ class SimulatedMesos:
     @property
     def master(self) -> Master | None:
         """The one that leads, if it is running."""
-        machine = self.datacenter.leader
-        return machine.master if machine and machine.state is model.ProcessState.RUNNING else None
+        host = self.datacenter.leader
+        return host.master if host and host.state is model.ProcessState.RUNNING else None
 
     def live_tasks(self, job: str | None = None) -> list[str]:
         return [t.started.task_id for t in self.running.values() if job in (None, t.started.job)]

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from chaos.sim.cluster.ensemble import Znode
+from chaos.sim.cluster.infrastructure import ROOT
 from chaos.sim.cluster.kernel import Process
-from chaos.sim.cluster.machine import ROOT, Machine
+from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.masters import SimulatedStream
 from chaos.sim.cluster.world import World
 from hasched.ha.zookeeper.interface import Check, Operation

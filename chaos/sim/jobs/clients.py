@@ -4,25 +4,22 @@ import asyncio
 import hashlib
 import json
 from functools import partial
-from typing import TYPE_CHECKING
 
 from chaos.history import Answered, Asked, Step
 from chaos.sim.cluster.machine import Machine
+from chaos.sim.cluster.world import World
 from hasched.ha.application import NotLeading
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Answer, Request
 from hasched.server.application import Overloaded
 from hasched.spec.job import parse_job
 
-if TYPE_CHECKING:
-    from chaos.sim.cluster.world import World
-
 TRY_TIMEOUT_S = 2.0
 RETRY_S = 0.1
 
 
 class Clients:
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: World) -> None:
         self._world = world
         self._commands: dict[str, requests.Command] = {}
         self.open_requests = 0

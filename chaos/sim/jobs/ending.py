@@ -20,8 +20,9 @@ from chaos.sim.cluster import faults
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.nemesis import Nemesis
 from chaos.sim.cluster.tasks import RunningTask
-from chaos.sim.cluster.world import ExpectationFailed, World, expect
+from chaos.sim.cluster.world import ExpectationFailed, expect
 from chaos.sim.jobs.recovery import load, unreachable_tasks, unsettled_strays
+from chaos.sim.jobs.world import JobWorld
 from hasched import views
 from hasched.errors import HaschedError
 from hasched.ha.log.log import Log
@@ -43,7 +44,7 @@ MAX_HEALING_COMMITS = 1_500
 STANDBYS_STOP_AFTER_S = 8.0
 
 
-async def heal_and_read(world: World, nemesis: Nemesis) -> None:
+async def heal_and_read(world: JobWorld, nemesis: Nemesis) -> None:
     nemesis.heal()
     world.history.add(Healed(world.kernel.now))
     await _wait_for_rest(world)
@@ -55,7 +56,7 @@ async def heal_and_read(world: World, nemesis: Nemesis) -> None:
         await _tear_down(world, nemesis)
 
 
-async def _wait_for_rest(world: World) -> None:
+async def _wait_for_rest(world: JobWorld) -> None:
     """If rest never comes, the final reading shows the judge what is missing."""
     healed_at = restless_at = busy_at = world.kernel.now
     last_commit = world.commits + MAX_HEALING_COMMITS
@@ -83,7 +84,7 @@ async def _wait_for_rest(world: World) -> None:
             await _retry_failed_rollouts(world, context)
 
 
-def _stop_standbys(world: World) -> None:
+def _stop_standbys(world: JobWorld) -> None:
     """Their polling would be most of the cost of a long wait."""
     standbys = [
         machine for machine in world.machines if machine.replica and machine is not world.leading
@@ -94,7 +95,7 @@ def _stop_standbys(world: World) -> None:
         machine.kill()
 
 
-def _at_rest(world: World, context: Context) -> bool:
+def _at_rest(world: JobWorld, context: Context) -> bool:
     state = context.state
     statuses = (views.job_status(context, job) for job in state.jobs.values())
     live = sum(len(job.live) for job in state.index.jobs.values())
@@ -112,7 +113,7 @@ def _at_rest(world: World, context: Context) -> bool:
         and bool(
             (leading := world.leading) and leading.leader and leading.leader.heartbeat.subscribed
         )
-        and bool(_frameworks(world))  # or the leader is still with a deposed master
+        and bool(world.frameworks)  # or the leader is still with a deposed master
         and all(_has_just_its_ranks(context, job) for job in state.jobs.values() if not job.batch)
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
     )
@@ -125,25 +126,20 @@ def _has_just_its_ranks(context: Context, job: Job) -> bool:
     return ranks == list(range(0 if job.stopped else job.instances))
 
 
-def _reserved(world: World) -> list[str]:
+def _reserved(world: JobWorld) -> list[str]:
     amounts = world.mesos.datacenter.reservations()
     return sorted({label for amount in amounts for label in amount.labels.values()})
 
 
-def _movable(world: World) -> list[RunningTask]:
+def _movable(world: JobWorld) -> list[RunningTask]:
     return [t for t in world.mesos.running.values() if not t.started.run and not t.started.volume]
 
 
-def _frameworks(world: World) -> list[str]:
-    machine = world.mesos.datacenter.leader
-    return list(machine.master.cluster.frameworks) if machine and machine.master else []
-
-
-def _processes(world: World) -> list[str]:
+def _processes(world: JobWorld) -> list[str]:
     return [*world.mesos.running, *(each.id for each in world.mesos.executors.values())]
 
 
-async def _tear_down(world: World, nemesis: Nemesis) -> None:
+async def _tear_down(world: JobWorld, nemesis: Nemesis) -> None:
     def is_halted() -> bool:
         return bool((context := world.committed) and context.state.cluster.halted)
 
@@ -158,17 +154,17 @@ async def _tear_down(world: World, nemesis: Nemesis) -> None:
     with contextlib.suppress(ExpectationFailed):
         await world.until("the halt", lambda: is_halted() and not _processes(world))
     processes = _processes(world)
-    world.history.add(TeardownSeen(world.kernel.now, _frameworks(world), processes, is_halted()))
+    world.history.add(TeardownSeen(world.kernel.now, world.frameworks, processes, is_halted()))
 
 
-async def _ask_for_each(world: World, action: Action, task_ids: list[str]) -> None:
+async def _ask_for_each(world: JobWorld, action: Action, task_ids: list[str]) -> None:
     for task_id in task_ids:
         step = Step(f"{action}-{task_id}-{world.kernel.now}", action, "", task_id=task_id)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(world.clients.ask(step), OPERATOR_WAITS_S)
 
 
-async def _retry_failed_rollouts(world: World, context: Context) -> None:
+async def _retry_failed_rollouts(world: JobWorld, context: Context) -> None:
     """A version that has failed, if only on a broken host, does not get a service's last task."""
     tried = {stuck.job for stuck in world.history.of(RolloutStuck)}
     for job in [job for job in context.state.jobs.values() if job.name not in tried]:
@@ -180,19 +176,19 @@ async def _retry_failed_rollouts(world: World, context: Context) -> None:
             await world.clients.ask(Step(f"retry-{job.name}", "restart", job.name))
 
 
-def _record_states(world: World) -> None:
+def _record_states(world: JobWorld) -> None:
     for machine in world.machines:
         log = machine.replica.log if machine.replica else None
         if log and not log.state.savepoint() and log.identity == world.identity:
             world.history.add(StateSeen(world.kernel.now, machine.name, log.position, _digest(log)))
 
 
-async def _record(world: World) -> None:
+async def _record(world: JobWorld) -> None:
     history, now = world.history, world.kernel.now
     leaders = [machine for machine in world.machines if machine.leader]
     _record_states(world)
     strays = sum(machine.leader.controller.stray_count for machine in leaders if machine.leader)
-    history.add(ClusterSeen(now, [machine.name for machine in leaders], _frameworks(world), strays))
+    history.add(ClusterSeen(now, [machine.name for machine in leaders], world.frameworks, strays))
     idle = [executor.id for executor in world.mesos.executors.values() if executor.is_idle]
     history.add(AgentsSeen(now, _reserved(world), idle))
     # The jobs are read from the store alone, as a replica that started now would find them.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from chaos.sim.cluster.world import World
+from chaos.sim.jobs.world import JobWorld
 from hasched.backup.restore import Restore
 from hasched.ha.log.layout import Identity
 from hasched.ha.log.log import Log, Overtaken
@@ -30,7 +30,7 @@ class Backup:
     rows: Batch
 
 
-async def load(world: World) -> Log[State]:
+async def load(world: JobWorld) -> Log[State]:
     while True:
         try:
             return await Log.load(world.store, State())
@@ -38,12 +38,12 @@ async def load(world: World) -> Log[State]:
             await asyncio.sleep(RETRY_S)
 
 
-async def back_up(world: World) -> Backup:
+async def back_up(world: JobWorld) -> Backup:
     log = await load(world)
     return Backup(world.kernel.now, Batch(changes=log.state.export()))
 
 
-async def lose_store_and_restore(world: World, backup: Backup, outage_s: float) -> None:
+async def lose_store_and_restore(world: JobWorld, backup: Backup, outage_s: float) -> None:
     state = State()
     state.apply(backup.rows)
     world.ensemble.lose_data()
@@ -82,7 +82,7 @@ def unreachable_tasks(context: Context) -> list[str]:
     ]
 
 
-async def adoption(world: World, task_id: str) -> requests.AdoptStrays:
+async def adoption(world: JobWorld, task_id: str) -> requests.AdoptStrays:
     """The request that the API makes of `strays adopt`, with what the master says of the task."""
     master = await world.until("a master", lambda: world.mesos.master)
 

@@ -10,14 +10,15 @@ from chaos.history import FaultLanded, History
 from chaos.judge import Judgement, judge
 from chaos.sim.cluster.faults import FAULTS
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import ExpectationFailed, World
+from chaos.sim.cluster.world import ExpectationFailed
 from chaos.sim.jobs.ending import heal_and_read
 from chaos.sim.jobs.features import start_features
+from chaos.sim.jobs.world import JobWorld
 from chaos.workload import Client, Mix
 
 FAULTS_LAST_S = 12.0
 
-Script = Callable[[World, Nemesis], Coroutine[Any, Any, None]]
+Script = Callable[[JobWorld, Nemesis], Coroutine[Any, Any, None]]
 
 # For the scripts whose agents must have more attributes than a rack.
 EXTRA_ATTRIBUTES: dict[Script, str] = {}
@@ -40,7 +41,7 @@ class Outcome:
         ]
 
 
-async def random_script(world: World, nemesis: Nemesis, feature: str | None = None) -> None:
+async def random_script(world: JobWorld, nemesis: Nemesis, feature: str | None = None) -> None:
     rng, until = world.rng, world.kernel.now + FAULTS_LAST_S
 
     async def work(client: Client, pause_s: float) -> None:
@@ -68,7 +69,7 @@ async def random_script(world: World, nemesis: Nemesis, feature: str | None = No
 def simulate(
     seed: int, script: Script = random_script, trace: Callable[[str], None] | None = None
 ) -> Outcome:
-    world = World(seed, trace=trace, attributes=EXTRA_ATTRIBUTES.get(script, ""))
+    world = JobWorld(seed, trace=trace, attributes=EXTRA_ATTRIBUTES.get(script, ""))
     nemesis = Nemesis(world)
 
     unmet_expectations: list[str] = []

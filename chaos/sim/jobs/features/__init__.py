@@ -6,9 +6,9 @@ A few at a time reach deeper than all at once, and keep a seed cheap.
 import asyncio
 
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs.features import batch, corrections, executors, history, hosts, services, strays
 from chaos.sim.jobs.features.user import Feature, User
+from chaos.sim.jobs.world import JobWorld
 
 _ALL: list[Feature] = [
     services.rollouts,
@@ -35,7 +35,7 @@ _ALONE: dict[Feature, float] = {strays.restores: 0.12, history.history: 0.05}
 FEATURES = {feature.__name__: feature for feature in [*_ALL, *_ALONE]}
 
 
-def start_features(world: World, nemesis: Nemesis, until: float, only: str | None) -> list[str]:
+def start_features(world: JobWorld, nemesis: Nemesis, until: float, only: str | None) -> list[str]:
     """Returns the names of those that it chose."""
     how_many = world.rng.choice([0, 1, 2, 2, 2, 3, 3, 3])
     weights = [1 - sum(_ALONE.values()), *_ALONE.values()]

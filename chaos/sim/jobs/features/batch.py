@@ -5,8 +5,8 @@ from itertools import count
 from typing import Any
 
 from chaos.sim.cluster import faults
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs.features.user import User, revised
+from chaos.sim.jobs.world import JobWorld
 from hasched.proto.scheduler_pb2 import Call
 
 CHAIN = {"second": ["first"], "third": ["second"]}
@@ -54,7 +54,7 @@ async def gangs(user: User) -> None:
             await user.ask("start", name)
 
 
-def _keep_quota(world: World) -> None:
+def _keep_quota(world: JobWorld) -> None:
     """Under a quota, Mesos trims its offers. Each new master must be told of it."""
     told: list[object] = []
 

@@ -4,8 +4,8 @@ import asyncio
 
 from chaos.history import HostClosed, HostOpened
 from chaos.sim.cluster.tasks import host_name
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs.features.user import User, revised
+from chaos.sim.jobs.world import JobWorld
 from hasched.local.mesos.model import Host, ProcessState
 from hasched.proto.mesos_pb2 import TimeInfo, Unavailability
 
@@ -89,7 +89,7 @@ async def _start_movers(user: User, name: str) -> None:
     await user.apply(user.job(name, instances=3, update=update))
 
 
-async def _schedule(world: World, old: list[Host], new: list[Host]) -> list[Host]:
+async def _schedule(world: JobWorld, old: list[Host], new: list[Host]) -> list[Host]:
     window = Unavailability(start=TimeInfo(nanoseconds=int((world.wall_clock + 60) * 1e9)))
     while True:
         datacenter = world.mesos.datacenter
@@ -105,7 +105,7 @@ async def _schedule(world: World, old: list[Host], new: list[Host]) -> list[Host
     return new
 
 
-def _reactivate(world: World, host: Host) -> None:
+def _reactivate(world: JobWorld, host: Host) -> None:
     """Over and over, since Mesos refuses for as long as the agent has a task."""
 
     def again() -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 from chaos.history import Action, StoreRestored, StraysSeen, UpdateSent
 from chaos.sim.cluster import faults
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs import recovery
 from chaos.sim.jobs.features.user import User, revised
+from chaos.sim.jobs.world import JobWorld
 from hasched.local.mesos.model import ProcessState
 from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.messages import TERMINAL
@@ -119,7 +119,7 @@ async def _cut_off_a_task(user: User, name: str) -> bool:
     return bool(tasks and await user.wait(partial(_is_unreachable, user.world, tasks[-1]), 5))
 
 
-def _first_list(world: World, first_master: Master | None) -> StraysSeen | None:
+def _first_list(world: JobWorld, first_master: Master | None) -> StraysSeen | None:
     """For an operator who waits for no agent. A master lists the tasks that it has lost sight of.
 
     Whatever the leader shows, those count as listed if that master has led throughout.
@@ -135,7 +135,7 @@ def _first_list(world: World, first_master: Master | None) -> StraysSeen | None:
     return StraysSeen(world.kernel.now, [*recovery.unsettled_strays(context), *listed])
 
 
-def _full_list(world: World) -> StraysSeen | None:
+def _full_list(world: JobWorld) -> StraysSeen | None:
     """The runbook's step 4 waits until every agent is active, and so has told of its tasks."""
     context, master, hosts = world.committed, world.mesos.master, world.mesos.datacenter.hosts
     if not context or not master or context.awaits_strays:
@@ -189,5 +189,5 @@ async def _decide_held_run(user: User) -> None:
     await user.ask("start", "chores")
 
 
-def _is_unreachable(world: World, task_id: str) -> bool:
+def _is_unreachable(world: JobWorld, task_id: str) -> bool:
     return bool((context := world.committed) and task_id in recovery.unreachable_tasks(context))

@@ -10,8 +10,8 @@ from chaos.history import Action, Step
 from chaos.sim.cluster import faults
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World
 from chaos.sim.jobs.recovery import adoption
+from chaos.sim.jobs.world import JobWorld
 from chaos.workload import job
 from hasched import views
 from hasched.documents import JobStatus
@@ -27,7 +27,7 @@ class User:
     """Owns its jobs and has one request open at a time. It leaves them a goal that can be met."""
 
     def __init__(
-        self, world: World, nemesis: Nemesis, name: str, until: float, features: list[str]
+        self, world: JobWorld, nemesis: Nemesis, name: str, until: float, features: list[str]
     ) -> None:
         self.world = world
         self.nemesis = nemesis

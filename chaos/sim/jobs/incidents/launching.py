@@ -6,7 +6,7 @@ from chaos.history import Step
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.masters import MESOS
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World, expect
+from chaos.sim.cluster.world import expect
 from chaos.sim.jobs.incidents.script import (
     apply,
     incident,
@@ -17,11 +17,12 @@ from chaos.sim.jobs.incidents.script import (
     started,
     starts,
 )
+from chaos.sim.jobs.world import JobWorld
 from hasched.proto.scheduler_pb2 import Call
 
 
 @incident
-async def leader_killed_before_and_after_running(world: World, nemesis: Nemesis) -> None:
+async def leader_killed_before_and_after_running(world: JobWorld, nemesis: Nemesis) -> None:
     await settled_leader(world)
     nemesis.at_call(Call.ACKNOWLEDGE, lambda machine: nemesis.kill(machine, lasts_s=1))
     await apply(world, "long", seconds=8)
@@ -31,7 +32,7 @@ async def leader_killed_before_and_after_running(world: World, nemesis: Nemesis)
 
 
 @incident
-async def job_cancelled_while_its_launch_is_delayed(world: World, nemesis: Nemesis) -> None:
+async def job_cancelled_while_its_launch_is_delayed(world: JobWorld, nemesis: Nemesis) -> None:
     await settled_leader(world)
     nemesis.at_call(Call.ACCEPT, lambda _: 3.0)
     world.landed("delay ACCEPT")
@@ -44,7 +45,7 @@ async def job_cancelled_while_its_launch_is_delayed(world: World, nemesis: Nemes
 
 
 @incident
-async def questions_overtake_slow_launches(world: World, nemesis: Nemesis) -> None:
+async def questions_overtake_slow_launches(world: JobWorld, nemesis: Nemesis) -> None:
     """Each new stream brings a reconciliation, while the launch of the last is still on its way."""
     leader = await settled_leader(world)
     for _ in range(3):
@@ -58,7 +59,7 @@ async def questions_overtake_slow_launches(world: World, nemesis: Nemesis) -> No
 
 
 @incident
-async def launch_dropped_and_leader_killed(world: World, nemesis: Nemesis) -> None:
+async def launch_dropped_and_leader_killed(world: JobWorld, nemesis: Nemesis) -> None:
     await settled_leader(world)
     nemesis.at_call(Call.ACCEPT, lambda machine: nemesis.kill(machine, lasts_s=1))
     await apply(world, "once", seconds=1, retries=0)
@@ -67,7 +68,7 @@ async def launch_dropped_and_leader_killed(world: World, nemesis: Nemesis) -> No
 
 
 @incident
-async def master_killed_after_a_launch(world: World, nemesis: Nemesis) -> None:
+async def master_killed_after_a_launch(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "long", seconds=10)
     _, host = await started(world, "long")
     host.partition()
@@ -79,7 +80,7 @@ async def master_killed_after_a_launch(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def offers_rescinded_at_once(world: World, nemesis: Nemesis) -> None:
+async def offers_rescinded_at_once(world: JobWorld, nemesis: Nemesis) -> None:
     def rescind(_: Machine) -> float:
         for host in world.mesos.datacenter.hosts:
             host.reset_connection()
@@ -95,7 +96,7 @@ async def offers_rescinded_at_once(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def first_revive_and_first_kill_lost(world: World, nemesis: Nemesis) -> None:
+async def first_revive_and_first_kill_lost(world: JobWorld, nemesis: Nemesis) -> None:
     await settled_leader(world)
     await asyncio.sleep(2)
     for kind in (Call.REVIVE, Call.KILL):

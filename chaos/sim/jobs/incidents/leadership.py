@@ -7,7 +7,7 @@ from chaos.sim.cluster import faults
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.masters import MESOS
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World, expect
+from chaos.sim.cluster.world import expect
 from chaos.sim.cluster.zookeeper import ZOOKEEPER
 from chaos.sim.jobs.incidents.script import (
     apply,
@@ -19,13 +19,14 @@ from chaos.sim.jobs.incidents.script import (
     started,
     starts,
 )
+from chaos.sim.jobs.world import JobWorld
 from chaos.workload import BALLAST, job
 from hasched.ha.zookeeper.interface import Delete
 from hasched.proto.scheduler_pb2 import Call
 
 
 @incident
-async def leader_frozen_past_its_session(world: World, nemesis: Nemesis) -> None:
+async def leader_frozen_past_its_session(world: JobWorld, nemesis: Nemesis) -> None:
     old = await settled_leader(world)
     nemesis.freeze(old, lasts_s=14)
     await next_leader(world, old)
@@ -36,7 +37,9 @@ async def leader_frozen_past_its_session(world: World, nemesis: Nemesis) -> None
 
 
 @incident
-async def leader_frozen_between_its_write_and_its_subscribe(world: World, nemesis: Nemesis) -> None:
+async def leader_frozen_between_its_write_and_its_subscribe(
+    world: JobWorld, nemesis: Nemesis
+) -> None:
     old = await settled_leader(world)
 
     def freeze(machine: Machine) -> float:
@@ -52,7 +55,7 @@ async def leader_frozen_between_its_write_and_its_subscribe(world: World, nemesi
 
 
 @incident
-async def subscribe_overtaken_by_a_takeover(world: World, nemesis: Nemesis) -> None:
+async def subscribe_overtaken_by_a_takeover(world: JobWorld, nemesis: Nemesis) -> None:
     """The deposed leader gets the stream, and others' updates, before its next beat can warn it."""
     old = await settled_leader(world)
 
@@ -74,7 +77,7 @@ async def subscribe_overtaken_by_a_takeover(world: World, nemesis: Nemesis) -> N
 
 
 @incident
-async def two_standbys_and_a_lost_reply(world: World, nemesis: Nemesis) -> None:
+async def two_standbys_and_a_lost_reply(world: JobWorld, nemesis: Nemesis) -> None:
     old = await settled_leader(world)
     await apply(world, "web")
     before = len(world.history.of(EpochRaised))
@@ -85,7 +88,7 @@ async def two_standbys_and_a_lost_reply(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def leader_killed_inside_a_commit_and_a_snapshot(world: World, nemesis: Nemesis) -> None:
+async def leader_killed_inside_a_commit_and_a_snapshot(world: JobWorld, nemesis: Nemesis) -> None:
     for path in ("log/", "snapshots/"):
         await settled_leader(world)
         nemesis.at_write(path, lambda machine: nemesis.kill(machine, lasts_s=1))
@@ -94,7 +97,7 @@ async def leader_killed_inside_a_commit_and_a_snapshot(world: World, nemesis: Ne
 
 
 @incident
-async def ensemble_down_past_the_session_timeout(world: World, nemesis: Nemesis) -> None:
+async def ensemble_down_past_the_session_timeout(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "web")
     await started(world, "web")
     faults.lose_quorum(nemesis, 25)
@@ -104,7 +107,7 @@ async def ensemble_down_past_the_session_timeout(world: World, nemesis: Nemesis)
 
 
 @incident
-async def epoch_raised_behind_the_leader(world: World, nemesis: Nemesis) -> None:
+async def epoch_raised_behind_the_leader(world: JobWorld, nemesis: Nemesis) -> None:
     old = await settled_leader(world)
     step = Step("late", "apply", "late", job("late", seconds=1))
     world.clients.announce(step)
@@ -117,7 +120,7 @@ async def epoch_raised_behind_the_leader(world: World, nemesis: Nemesis) -> None
 
 
 @incident
-async def reply_cut_at_every_write(world: World, nemesis: Nemesis) -> None:
+async def reply_cut_at_every_write(world: JobWorld, nemesis: Nemesis) -> None:
     def cut(machine: Machine) -> None:
         world.network.reset(machine.name, ZOOKEEPER)
         world.landed("lose a reply", machine.name)
@@ -130,7 +133,7 @@ async def reply_cut_at_every_write(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def zookeeper_stalls_after_each_election(world: World, nemesis: Nemesis) -> None:
+async def zookeeper_stalls_after_each_election(world: JobWorld, nemesis: Nemesis) -> None:
     for _ in range(3):
         nemesis.at_write("epoch", lambda _: faults.lose_quorum(nemesis, 12))
         nemesis.kill(await settled_leader(world), lasts_s=1)
@@ -141,7 +144,7 @@ async def zookeeper_stalls_after_each_election(world: World, nemesis: Nemesis) -
 
 
 @incident
-async def append_arrives_after_its_compaction(world: World, nemesis: Nemesis) -> None:
+async def append_arrives_after_its_compaction(world: JobWorld, nemesis: Nemesis) -> None:
     await settled_leader(world)
     faults.straggling_write(nemesis)
     for number in range(8):
@@ -150,7 +153,7 @@ async def append_arrives_after_its_compaction(world: World, nemesis: Nemesis) ->
 
 
 @incident
-async def firewall_between_replicas(world: World, nemesis: Nemesis) -> None:
+async def firewall_between_replicas(world: JobWorld, nemesis: Nemesis) -> None:
     """Each new leader in turn looks crashed to the others, and is not."""
     await apply(world, "web")
     for _ in range(5):

@@ -6,7 +6,7 @@ from chaos.history import Step
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.masters import MESOS
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World, expect
+from chaos.sim.cluster.world import expect
 from chaos.sim.jobs.incidents.script import (
     apply,
     incident,
@@ -16,11 +16,12 @@ from chaos.sim.jobs.incidents.script import (
     started,
     starts,
 )
+from chaos.sim.jobs.world import JobWorld
 from hasched.proto.scheduler_pb2 import Call
 
 
 @incident
-async def traffic_to_the_master_swallowed(world: World, nemesis: Nemesis) -> None:
+async def traffic_to_the_master_swallowed(world: JobWorld, nemesis: Nemesis) -> None:
     """First on an open stream, and then for the next leader, before it has one."""
 
     def swallow(machine: Machine) -> float:
@@ -35,7 +36,7 @@ async def traffic_to_the_master_swallowed(world: World, nemesis: Nemesis) -> Non
     expect(world.kernel.now < 55, "a handover to a replica that reaches Mesos")
 
 
-async def _disowned_service(world: World, nemesis: Nemesis) -> None:
+async def _disowned_service(world: JobWorld, nemesis: Nemesis) -> None:
     """The task runs, but the master never records it, and says that it is gone."""
 
     def partition(_: Machine) -> float:
@@ -55,14 +56,14 @@ async def _disowned_service(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def launch_crosses_an_agents_return(world: World, nemesis: Nemesis) -> None:
+async def launch_crosses_an_agents_return(world: JobWorld, nemesis: Nemesis) -> None:
     await _disowned_service(world, nemesis)
     await world.clients.ask(Step("stop", "stop", "web"))
     await world.until("its executor to be shut down", lambda: not world.mesos.running)
 
 
 @incident
-async def disowned_task_abandoned(world: World, nemesis: Nemesis) -> None:
+async def disowned_task_abandoned(world: JobWorld, nemesis: Nemesis) -> None:
     """The operator believes the master, and the task runs all the same."""
     await _disowned_service(world, nemesis)
     (task_id,) = world.mesos.live_tasks()
@@ -71,7 +72,7 @@ async def disowned_task_abandoned(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def deposed_master_says_gone(world: World, nemesis: Nemesis) -> None:
+async def deposed_master_says_gone(world: JobWorld, nemesis: Nemesis) -> None:
     """It thaws, takes a SUBSCRIBE, and knows nothing of what was launched through its successor."""
     await settled_leader(world)
     deposed = await world.until("a master", lambda: world.mesos.datacenter.leader)
@@ -95,7 +96,7 @@ async def deposed_master_says_gone(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def agent_partitioned_and_healed(world: World, nemesis: Nemesis) -> None:
+async def agent_partitioned_and_healed(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "kept")
     await apply(world, "replaced", replace_after="1s")
     hosts = [(await started(world, name))[1] for name in ("kept", "replaced")]
@@ -109,7 +110,7 @@ async def agent_partitioned_and_healed(world: World, nemesis: Nemesis) -> None:
 
 
 @incident
-async def slow_stop_on_a_partitioned_agent(world: World, nemesis: Nemesis) -> None:
+async def slow_stop_on_a_partitioned_agent(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "slow", stop_s=3)
     task_id, host = await started(world, "slow")
     host.partition()

@@ -5,20 +5,21 @@ import asyncio
 from chaos.history import Step
 from chaos.sim.cluster.kernel import Process
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World, expect
+from chaos.sim.cluster.world import expect
 from chaos.sim.jobs.incidents.script import apply, incident, settled_leader, started, starts
+from chaos.sim.jobs.world import JobWorld
 from hasched.proto.mesos_pb2 import Offer
 from hasched.proto.scheduler_pb2 import Call
 
 VOLUMES = [{"path": "data", "size": 64}]
 
 
-async def _nothing_reserved(world: World) -> None:
+async def _nothing_reserved(world: JobWorld) -> None:
     await world.until("nothing to be reserved", lambda: not world.mesos.datacenter.reservations())
 
 
 @incident
-async def leader_killed_between_destroy_and_unreserve(world: World, nemesis: Nemesis) -> None:
+async def leader_killed_between_destroy_and_unreserve(world: JobWorld, nemesis: Nemesis) -> None:
     """One call holds both, so the second is lost on its way, as it can be to an agent."""
     await apply(world, "store", volumes=VOLUMES)
     await started(world, "store")
@@ -46,7 +47,7 @@ async def leader_killed_between_destroy_and_unreserve(world: World, nemesis: Nem
 
 
 @incident
-async def reserve_dropped_and_job_deleted(world: World, nemesis: Nemesis) -> None:
+async def reserve_dropped_and_job_deleted(world: JobWorld, nemesis: Nemesis) -> None:
     """The call is lost, or arrives once the job has gone."""
     await settled_leader(world)
     delay_s = world.rng.choice([None, 2, 6])
@@ -68,7 +69,7 @@ async def reserve_dropped_and_job_deleted(world: World, nemesis: Nemesis) -> Non
 
 
 @incident
-async def stateful_task_restarted_behind_a_partition(world: World, nemesis: Nemesis) -> None:
+async def stateful_task_restarted_behind_a_partition(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "store", volumes=VOLUMES)
     task_id, host = await started(world, "store")
     await asyncio.sleep(2)

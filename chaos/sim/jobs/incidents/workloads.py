@@ -6,18 +6,19 @@ from typing import Any
 from chaos.history import EntryStored, EpochRaised, RunStored, Step, TaskEnded
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import World, expect
+from chaos.sim.cluster.world import expect
 from chaos.sim.jobs.features.batch import large_gang
 from chaos.sim.jobs.features.user import revised
 from chaos.sim.jobs.incidents.script import apply, incident, settled_leader, started, starts
 from chaos.sim.jobs.seeds import EXTRA_ATTRIBUTES
+from chaos.sim.jobs.world import JobWorld
 from chaos.workload import job
 from hasched import views
 from hasched.ha.log.log import FRAGMENT_BYTES
 from hasched.proto.scheduler_pb2 import Call
 
 
-async def _succeeds(world: World, name: str, run: int = 1) -> None:
+async def _succeeds(world: JobWorld, name: str, run: int = 1) -> None:
     def has_succeeded() -> bool:
         runs = world.history.of(RunStored)
         return any((r.job, r.number) == (name, run) and r.ended and r.succeeded for r in runs)
@@ -26,7 +27,7 @@ async def _succeeds(world: World, name: str, run: int = 1) -> None:
 
 
 @incident
-async def leader_changed_around_cron_ticks(world: World, nemesis: Nemesis) -> None:
+async def leader_changed_around_cron_ticks(world: JobWorld, nemesis: Nemesis) -> None:
     schedule = {"cron": "* * * * *", "overlap": "skip", "missed": "run-once"}
     for name in ("active", "stopped"):
         await apply(world, name, seconds=0.2, schedule=schedule)
@@ -46,7 +47,7 @@ async def leader_changed_around_cron_ticks(world: World, nemesis: Nemesis) -> No
     expect(not starts(world, "stopped"), "the stopped job to stay stopped")
 
 
-async def _five_instances(world: World, **keys: Any) -> dict[str, Any]:
+async def _five_instances(world: JobWorld, **keys: Any) -> dict[str, Any]:
     spec = job("web", instances=5, **keys)
     await world.clients.ask(Step("first", "apply", "web", spec))
     await world.until("five tasks", lambda: len(world.mesos.running) == 5)
@@ -54,12 +55,12 @@ async def _five_instances(world: World, **keys: Any) -> dict[str, Any]:
     return spec
 
 
-def _updated(world: World) -> int:
+def _updated(world: JobWorld) -> int:
     return sum(task.started.revision == 2 for task in world.mesos.running.values())
 
 
 @incident
-async def leader_killed_at_each_step_of_a_rollout(world: World, nemesis: Nemesis) -> None:
+async def leader_killed_at_each_step_of_a_rollout(world: JobWorld, nemesis: Nemesis) -> None:
     surge = world.rng.choice([0, 1])
     spec = await _five_instances(world, update={"max_unavailable": 1 - surge, "max_surge": surge})
     await world.clients.ask(Step("second", "apply", "web", revised(spec)))
@@ -72,7 +73,7 @@ async def leader_killed_at_each_step_of_a_rollout(world: World, nemesis: Nemesis
 
 
 @incident
-async def rollout_with_an_instance_on_a_dead_agent(world: World, nemesis: Nemesis) -> None:
+async def rollout_with_an_instance_on_a_dead_agent(world: JobWorld, nemesis: Nemesis) -> None:
     replace_after = world.rng.choice(["never", "2s"])
     update = {"max_unavailable": 1, "max_surge": 0}
     spec = await _five_instances(world, update=update, replace_after=replace_after)
@@ -93,7 +94,7 @@ async def rollout_with_an_instance_on_a_dead_agent(world: World, nemesis: Nemesi
 
 
 @incident
-async def timeout_on_a_host_that_never_returns(world: World, nemesis: Nemesis) -> None:
+async def timeout_on_a_host_that_never_returns(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "limited", seconds=60, timeout="2s", stop_grace="1s")
     _, host = await started(world, "limited")
     world.mesos.power_off(host.index)
@@ -101,7 +102,7 @@ async def timeout_on_a_host_that_never_returns(world: World, nemesis: Nemesis) -
 
 
 @incident
-async def one_of_four_gang_members_fails(world: World, nemesis: Nemesis) -> None:
+async def one_of_four_gang_members_fails(world: JobWorld, nemesis: Nemesis) -> None:
     await apply(world, "gang", seconds=2, instances=4, gang=True, retries=1)
     task_id, _ = await started(world, "gang")
     world.mesos.tasks.end(world.mesos.running[task_id], "failed")
@@ -113,7 +114,7 @@ async def one_of_four_gang_members_fails(world: World, nemesis: Nemesis) -> None
 
 
 @incident
-async def two_gangs_that_each_need_most_agents(world: World, nemesis: Nemesis) -> None:
+async def two_gangs_that_each_need_most_agents(world: JobWorld, nemesis: Nemesis) -> None:
     keys = large_gang(len(world.mesos.datacenter.hosts))
     for name in ("gang-a", "gang-b"):
         await apply(world, name, seconds=3, **keys)
@@ -128,7 +129,7 @@ async def two_gangs_that_each_need_most_agents(world: World, nemesis: Nemesis) -
 
 
 @incident
-async def leader_killed_between_a_gangs_launches(world: World, nemesis: Nemesis) -> None:
+async def leader_killed_between_a_gangs_launches(world: JobWorld, nemesis: Nemesis) -> None:
     def first_launch(machine: Machine) -> float:
         machine.process.freeze()  # or the end of its stream could overtake the call
         world.kernel.after(0.1, nemesis.kill, machine, "kill between two launches", 1)
@@ -149,7 +150,7 @@ _BULKY = {f"{'a' * 55}{number}": "v" * 250 for number in range(32)}
 
 
 @incident
-async def gang_whose_records_total_two_megabytes(world: World, nemesis: Nemesis) -> None:
+async def gang_whose_records_total_two_megabytes(world: JobWorld, nemesis: Nemesis) -> None:
     """It works; and so it does when the leader dies in the middle of that commit."""
     size = 210
     keys = {"instances": size, "gang": True, "resources": {"cpus": 0.01, "mem": 32}}
