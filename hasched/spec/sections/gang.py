@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from hasched.spec import values
-from hasched.spec.field_types import Flag, between
+from hasched.spec.field_types import Schema, between, either, flag
 from hasched.spec.sections.base import Section
 
 # Every member is told every other's address, so a launch grows with the square of this.
@@ -21,6 +21,11 @@ class Gang(Section):
     def normal_form(self) -> object:
         return super().normal_form() or True
 
+    @classmethod
+    def _complete_schema(cls, schema: Schema) -> None:
+        super()._complete_schema(schema)
+        schema |= either(flag(), schema)
+
 
 def _parse_gang(value: object) -> object:
     if isinstance(value, dict | Gang):
@@ -30,6 +35,4 @@ def _parse_gang(value: object) -> object:
     return {} if values.flag(value) else None
 
 
-GangOrFlag = Annotated[
-    Gang | None, BeforeValidator(_parse_gang, json_schema_input_type=Flag | Gang)
-]
+GangOrFlag = Annotated[Gang | None, BeforeValidator(_parse_gang)]
