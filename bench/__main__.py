@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import click
 
 from bench import machine, plot
-from bench.figures import Findings, Outcome
-from bench.lab import Lab
+from bench.figures import Measurements, RowResult
+from bench.harness import Harness
 from bench.report import Report, tabulate
 from bench.rows import ROWS
 from bench.scale import FULL, QUICK
@@ -41,29 +41,29 @@ def main(rows: tuple[str, ...], quick: bool, out: Path, profile: bool) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
         report = Report(machine.describe(Path(scratch)), [_QUICK] * quick + [_PROFILED] * profile)
-    with closing(Lab(QUICK if quick else FULL, out, profile=profile)) as lab:
+    with closing(Harness(QUICK if quick else FULL, out, profile=profile)) as harness:
         for row in (row for row in ROWS if row in rows or not rows):
             click.echo(f"Measuring {row}...", err=True)
-            report.outcomes.append(outcome := run_row(lab, row))
+            report.results.append(result := run_row(harness, row))
             report.save(out / "results.json")
-            click.echo(f"{tabulate([outcome])}\nThat took {outcome.seconds:.0f} s.\n", err=True)
+            click.echo(f"{tabulate([result])}\nThat took {result.seconds:.0f} s.\n", err=True)
     click.echo(str(report))
     (out / "results.md").write_text(f"{report}\n")
     plot.draw(report, out / "results.png")
     click.echo(f"\nThe results and their plot are in {out}.")
-    sys.exit(any(outcome.broken for outcome in report.outcomes))
+    sys.exit(any(result.error for result in report.results))
 
 
-def run_row(lab: Lab, row: str) -> Outcome:
+def run_row(harness: Harness, row: str) -> RowResult:
     began = time.monotonic()
     try:
-        findings = ROWS[row](lab)
+        measurements = ROWS[row](harness)
     except Exception as error:
         traceback.print_exc()
-        lab.close()  # The next row must not inherit a cluster in an unknown state.
-        why = f"{type(error).__name__}: {error} (logs in {lab.directory})"
-        return Outcome(row, time.monotonic() - began, Findings(), why)
-    return Outcome(row, time.monotonic() - began, findings)
+        harness.close()  # The next row must not inherit a cluster in an unknown state.
+        why = f"{type(error).__name__}: {error} (logs in {harness.directory})"
+        return RowResult(row, time.monotonic() - began, Measurements(), why)
+    return RowResult(row, time.monotonic() - began, measurements)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Rival:
+class Baseline:
     name: str
     value: float | None  # None if it could not take part
 
@@ -28,18 +28,18 @@ class Figure:
     value: float
     unit: str
     target: Target | None = None
-    rival: Rival | None = None
+    baseline: Baseline | None = None
 
     @property
     def ratio(self) -> float | None:
-        return self.value / self.rival.value if self.rival and self.rival.value else None
+        return self.value / self.baseline.value if self.baseline and self.baseline.value else None
 
     @property
     def limit(self) -> float | None:
         """The target, in the figure's own unit."""
-        if self.target is None or self.rival is None:
+        if self.target is None or self.baseline is None:
             return self.target.bound if self.target else None
-        return None if self.rival.value is None else self.target.bound * self.rival.value
+        return None if self.baseline.value is None else self.target.bound * self.baseline.value
 
     @property
     def verdict(self) -> Literal["met", "missed", "not judged", ""]:
@@ -51,17 +51,17 @@ class Figure:
 
 
 @dataclass
-class Findings:
+class Measurements:
     figures: list[Figure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RowResult:
     row: str
     seconds: float
-    findings: Findings
-    broken: str | None = None  # why there are no figures
+    measurements: Measurements
+    error: str | None = None  # why there are no figures
 
 
 NONE_AT_ALL = Target("<=", 0, "none")

@@ -14,8 +14,8 @@ _WIDEST_MARGIN = 32
 def draw(report: Report, path: Path) -> None:
     figures = [
         figure
-        for outcome in report.outcomes
-        for figure in outcome.findings.figures
+        for result in report.results
+        for figure in result.measurements.figures
         if figure.verdict in _COLOURS
     ]
     canvas = Canvas(figsize=(11, 1.6 + 0.3 * len(figures)), layout="constrained")
@@ -32,12 +32,12 @@ def draw(report: Report, path: Path) -> None:
     axes.set_xticks([1 / 16, 1 / 4, 1, 4, 16], ["16x worse", "4x", "target", "4x", "16x better"])
     axes.axvline(1, color="black", linewidth=1)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    canvas.suptitle("\n".join(["hasched against its targets", *report.caveats]))
+    canvas.suptitle("\n".join(["hasched against its targets", *report.warnings]))
     canvas.savefig(path, dpi=120)
 
 
 def _label(figure: Figure) -> str:
-    return f"{figure.label}, against {figure.rival.name}" if figure.rival else figure.label
+    return f"{figure.label}, against {figure.baseline.name}" if figure.baseline else figure.label
 
 
 def _margin(figure: Figure) -> float:

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bench.figures import Figure, Outcome
+from bench.figures import Figure, RowResult
 from hasched.local.directory import replace_text
 
 _HEADINGS = ("Row", "Measure", "hasched", "Against", "Ratio", "Target", "Verdict")
@@ -13,42 +13,42 @@ _HEADINGS = ("Row", "Measure", "hasched", "Against", "Ratio", "Target", "Verdict
 @dataclass
 class Report:
     machine: dict[str, str]
-    caveats: list[str]  # why these are not the real figures, if they are not
-    outcomes: list[Outcome] = field(default_factory=list)
+    warnings: list[str]  # why these are not the real figures, if they are not
+    results: list[RowResult] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         rows = [
             {
-                "row": outcome.row,
-                "seconds": round(outcome.seconds, 1),
-                "broken": outcome.broken,
+                "row": result.row,
+                "seconds": round(result.seconds, 1),
+                "broken": result.error,
                 "figures": [
                     asdict(figure) | {"ratio": figure.ratio, "verdict": figure.verdict}
-                    for figure in outcome.findings.figures
+                    for figure in result.measurements.figures
                 ],
-                "notes": outcome.findings.notes,
+                "notes": result.measurements.notes,
             }
-            for outcome in self.outcomes
+            for result in self.results
         ]
-        document = {"caveats": self.caveats, "machine": self.machine, "rows": rows}
+        document = {"caveats": self.warnings, "machine": self.machine, "rows": rows}
         replace_text(path, json.dumps(document, indent=2) + "\n")
 
     def __str__(self) -> str:
         machine = "; ".join(f"{name}: {value}" for name, value in self.machine.items())
-        return "\n\n".join([*self.caveats, tabulate(self.outcomes), machine])
+        return "\n\n".join([*self.warnings, tabulate(self.results), machine])
 
 
-def tabulate(outcomes: list[Outcome]) -> str:
+def tabulate(results: list[RowResult]) -> str:
     """In Markdown, with the notes below."""
     lines: list[tuple[str, ...]] = []
     notes = []
-    for outcome in outcomes:
-        if outcome.broken:
-            lines.append((outcome.row, "", "", "", "", "", "BROKEN"))
-            notes.append(f"- {outcome.row} broke: {outcome.broken}")
-        for n, figure in enumerate(outcome.findings.figures):
-            lines.append(("" if n else outcome.row, *_cells(figure)))
-        notes += [f"- {outcome.row}: {note}" for note in outcome.findings.notes]
+    for result in results:
+        if result.error:
+            lines.append((result.row, "", "", "", "", "", "BROKEN"))
+            notes.append(f"- {result.row} broke: {result.error}")
+        for n, figure in enumerate(result.measurements.figures):
+            lines.append(("" if n else result.row, *_cells(figure)))
+        notes += [f"- {result.row}: {note}" for note in result.measurements.notes]
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *lines, strict=True)]
     rule = tuple("-" * width for width in widths)
     table = [
@@ -63,9 +63,9 @@ def amount(value: float, unit: str) -> str:
 
 def _cells(figure: Figure) -> tuple[str, ...]:
     against = ratio = ""
-    if rival := figure.rival:
-        theirs = "absent" if rival.value is None else amount(rival.value, figure.unit)
-        against = f"{rival.name}: {theirs}"
+    if baseline := figure.baseline:
+        theirs = "absent" if baseline.value is None else amount(baseline.value, figure.unit)
+        against = f"{baseline.name}: {theirs}"
     if times := figure.ratio:
         ratio = f"{times:.2f}x" if times >= 1 else f"{amount(1 / times, '')}x less"
     target = figure.target.wording if figure.target else ""

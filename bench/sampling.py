@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from bench.testbed import Broken
+from bench.testbed import InvalidRun
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ def stalls(url: str) -> Iterator[list[float]]:
             with connection.getresponse() as response:
                 response.read()
                 if response.status != 200:
-                    raise Broken(f"/healthz answered {response.status}")
+                    raise InvalidRun(f"/healthz answered {response.status}")
             return time.monotonic() - began
 
         with sampling(ask, _PROBE_EVERY_S) as samples:

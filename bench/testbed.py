@@ -27,7 +27,7 @@ _POLL_S = 0.2
 _TIMEOUT_S = 120
 
 
-class Broken(HaschedError):
+class InvalidRun(HaschedError):
     """The work was not done as it should be, so there is no figure."""
 
 
@@ -40,9 +40,9 @@ def megabytes(daemon: Daemon) -> float:
     return psutil.Process(daemon.pid).memory_info().rss / 1e6
 
 
-def happened(moment: float | None) -> float:
+def require_time(moment: float | None) -> float:
     if moment is None:
-        raise Broken("Mesos did not see what was to be timed")
+        raise InvalidRun("Mesos did not see what was to be timed")
     return moment
 
 
@@ -80,7 +80,7 @@ class Testbed:
         # What has been submitted, to be compared with what Mesos has seen.
         self.long_tasks = self.short_tasks = 0
 
-    def adopt(self, daemon: Daemon) -> Daemon:
+    def kill_on_close(self, daemon: Daemon) -> Daemon:
         self.cleanup.callback(daemon.kill)
         return daemon
 
@@ -91,7 +91,7 @@ class Testbed:
             if tally != previous:
                 previous, deadline = tally, time.monotonic() + _TIMEOUT_S
             elif time.monotonic() > deadline:
-                raise Broken(f"waited {_TIMEOUT_S} s in vain for {what}: {tally}")
+                raise InvalidRun(f"waited {_TIMEOUT_S} s in vain for {what}: {tally}")
             time.sleep(_POLL_S)
         return tally
 
@@ -104,7 +104,9 @@ class Testbed:
         )
         seen = (tally.launched, tally.finished, tally.launched_again, tally.failed)
         if seen != (tasks, self.short_tasks, 0, 0):
-            raise Broken(f"{tasks:,} tasks were due, {self.short_tasks:,} of them short: {tally}")
+            raise InvalidRun(
+                f"{tasks:,} tasks were due, {self.short_tasks:,} of them short: {tally}"
+            )
         return tally
 
     def stored_megabytes(self) -> float:
@@ -118,8 +120,8 @@ class Testbed:
         lease = lease_free_port()
         self.cleanup.callback(lease.release)
         arguments = map(str, (lease.port, self.zookeeper.port, delay_s))
-        command = [sys.executable, "-m", "bench.delay", *arguments]
-        relay = self.adopt(Daemon("The relay", command, self.directory / "delay.log"))
+        command = [sys.executable, "-m", "bench.programs.delay", *arguments]
+        relay = self.kill_on_close(Daemon("The relay", command, self.directory / "delay.log"))
         relay.start()
         relay.wait_for(lambda: "Listening" in relay.log_path.read_text(), "listen")
         return f"{LOOPBACK}:{lease.port}"

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from bench.figures import Findings
-from bench.lab import Lab
-from bench.rows import endurance, failover, rest, short_tasks, size
+from bench.figures import Measurements
+from bench.harness import Harness
+from bench.rows import endurance, failover, idle, short_tasks, size
 
-ROWS: dict[str, Callable[[Lab], Findings]] = {
+ROWS: dict[str, Callable[[Harness], Measurements]] = {
     "failover": failover.crash,
-    "idle": rest.idle,
+    "idle": idle.idle,
     "handover": failover.handover,
     "frozen": failover.frozen,
-    "submit": rest.submit,
+    "submit": idle.submit,
     "failover-secured": failover.crash_secured,
     "failover-delayed": failover.crash_delayed,
     "cpu": short_tasks.cpu,

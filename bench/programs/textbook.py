@@ -2,7 +2,7 @@
 
 kazoo's Election picks the leader. A job is a znode, and each of its tasks is a child of that.
 Every change is one blocking write, made before Mesos hears of it. Run it as
-`python -m bench.textbook NAME ZOOKEEPER MASTER FRAMEWORK_ID [--patient]`.
+`python -m bench.programs.textbook NAME ZOOKEEPER MASTER FRAMEWORK_ID [--no-revive]`.
 """
 
 import argparse
@@ -46,11 +46,11 @@ class Task(NamedTuple):
 class Scheduler:
     """One term as leader. If `patient`, it never asks for offers and waits for Mesos's rounds."""
 
-    def __init__(self, zk: KazooClient, master: str, framework_id: str, patient: bool) -> None:
+    def __init__(self, zk: KazooClient, master: str, framework_id: str, no_revive: bool) -> None:
         self._zk = zk
         self._master = urlsplit(master).netloc
         self._framework_id = mesos.FrameworkID(value=framework_id)
-        self._patient = patient
+        self._no_revive = no_revive
         self._connection = http.client.HTTPConnection(self._master)
         self._headers = {"Content-Type": _PROTOBUF, "Accept": _PROTOBUF}
         self._lock = threading.Lock()  # new jobs arrive on kazoo's thread
@@ -150,10 +150,10 @@ class Scheduler:
         if known := self._live.get(status.task_id.value):
             self._record(*known, status.state)
         if status.uuid:
-            receipt = Call.Acknowledge(
+            acknowledge = Call.Acknowledge(
                 agent_id=status.agent_id, task_id=status.task_id, uuid=status.uuid
             )
-            self._send(Call(type=Call.ACKNOWLEDGE, acknowledge=receipt))
+            self._send(Call(type=Call.ACKNOWLEDGE, acknowledge=acknowledge))
 
     def _record(self, path: str, task: Task, state: int) -> None:
         if state == task.state:
@@ -169,11 +169,11 @@ class Scheduler:
             self._revive()
 
     def _revive(self) -> None:
-        if self._waiting and not self._patient:
+        if self._waiting and not self._no_revive:
             self._send(Call(type=Call.REVIVE))
 
     def _filters(self) -> mesos.Filters:
-        return mesos.Filters(refuse_seconds=0 if self._patient or self._waiting else 120)
+        return mesos.Filters(refuse_seconds=0 if self._no_revive or self._waiting else 120)
 
     def _send(self, call: Call) -> None:
         call.framework_id.CopyFrom(self._framework_id)
@@ -188,14 +188,14 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     for name in ("name", "zookeeper", "master", "framework_id"):
         parser.add_argument(name)
-    parser.add_argument("--patient", action="store_true")
+    parser.add_argument("--no-revive", action="store_true")
     options = parser.parse_args()
     zk = KazooClient(options.zookeeper, timeout=SESSION_S)
     zk.start()
     # Election does not report a lost lead, so the process ends with its session.
     zk.add_listener(lambda state: os._exit(1) if state == KazooState.LOST else None)
     zk.ensure_path(JOBS)
-    scheduler = Scheduler(zk, options.master, options.framework_id, options.patient)
+    scheduler = Scheduler(zk, options.master, options.framework_id, options.no_revive)
     zk.Election(ELECTION, options.name).run(scheduler.run)
 
 

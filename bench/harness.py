@@ -11,21 +11,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
-from bench.contenders import Contender, Hasched
 from bench.scale import TASKS_PER_AGENT, Scale
+from bench.schedulers import JobScheduler, Scheduler
 from bench.testbed import Testbed
 
-C = TypeVar("C", bound=Contender)
+C = TypeVar("C", bound=Scheduler)
 
 
-class Lab:
+class Harness:
     def __init__(self, scale: Scale, out: Path, *, profile: bool = False) -> None:
         self.scale = scale
         self._out = out
         self._profile = profile
         self._cleanup = ExitStack()
         self.directory = out  # that of the latest cluster
-        self._latest: tuple[Contender, float] | None = None  # with its delay
+        self._latest: tuple[Scheduler, float] | None = None  # with its delay
 
     def fresh(
         self,
@@ -45,32 +45,32 @@ class Lab:
         # Logs are kept. ZooKeeper's data can run to gigabytes.
         self._cleanup.callback(shutil.rmtree, directory / "zookeeper/data", ignore_errors=True)
         agents = room_for // TASKS_PER_AGENT
-        contender = kind(Testbed(self._cleanup, directory, agents, delay_s, secured=secured))
-        contender.start()
-        contender.settle()
-        self._latest = None if secured else (contender, delay_s)  # No other row may inherit it.
-        return contender
+        scheduler = kind(Testbed(self._cleanup, directory, agents, delay_s, secured=secured))
+        scheduler.start()
+        scheduler.wait_until_idle()
+        self._latest = None if secured else (scheduler, delay_s)  # No other row may inherit it.
+        return scheduler
 
     def filled(
         self, kind: Callable[[Testbed], C], live: int, delay_s: float = 0, *, secured: bool = False
     ) -> C:
-        contender = self.fresh(kind, live, delay_s, secured=secured)
-        contender.submit_long(live)
-        contender.bed.finish_work()
-        contender.settle()
-        return contender
+        scheduler = self.fresh(kind, live, delay_s, secured=secured)
+        scheduler.submit_long(live)
+        scheduler.testbed.finish_work()
+        scheduler.wait_until_idle()
+        return scheduler
 
-    def hasched(self, live: int, delay_s: float = 0) -> Hasched:
+    def hasched(self, live: int, delay_s: float = 0) -> JobScheduler:
         """hasched with this many live tasks: the cluster that is up, if it is such a one."""
         match self._latest:
-            case Hasched() as up, its_delay_s if (up.bed.long_tasks, its_delay_s) == (
+            case JobScheduler() as up, its_delay_s if (up.testbed.long_tasks, its_delay_s) == (
                 live,
                 delay_s,
             ):
                 return up
-        return self.filled(Hasched, live, delay_s)
+        return self.filled(JobScheduler, live, delay_s)
 
-    def profile_record(self, name: str) -> Path | None:
+    def profile_path(self, name: str) -> Path | None:
         return self._out / f"{name}.prof" if self._profile else None
 
     def close(self) -> None:

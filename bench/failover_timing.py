@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.contenders import Contender
-from bench.testbed import Broken, happened
+from bench.schedulers import Scheduler
+from bench.testbed import InvalidRun, require_time
 from hasched.local.processes import wait_for
 
 # The fault comes at a random moment, so as not to fall in step with beats or polls.
@@ -20,7 +20,7 @@ _PAUSE_S = (0.3, 0.55)
 
 
 @dataclass(frozen=True)
-class Takeover:
+class Failover:
     """Seconds from the fault until Mesos saw each step."""
 
     subscribed: float
@@ -29,36 +29,36 @@ class Takeover:
     reconciled: float
 
 
-def leave_a_task_waiting(contender: Contender) -> None:
-    contender.bed.mesos.inject("offers/withhold")
-    contender.submit_short(1)
+def leave_a_task_waiting(scheduler: Scheduler) -> None:
+    scheduler.testbed.mesos.inject("offers/withhold")
+    scheduler.submit_short(1)
     time.sleep(random.uniform(*_PAUSE_S))
 
 
-def time_recovery(contender: Contender, begin: Callable[[], object]) -> Takeover:
+def time_recovery(scheduler: Scheduler, begin: Callable[[], object]) -> Failover:
     """From the call of `begin`, with one task waiting."""
-    bed = contender.bed
-    before = bed.mesos.tally()
-    if before.launched != bed.long_tasks + bed.short_tasks - 1:
-        raise Broken(f"exactly one task should be waiting: {before}")
+    testbed = scheduler.testbed
+    before = testbed.mesos.tally()
+    if before.launched != testbed.long_tasks + testbed.short_tasks - 1:
+        raise InvalidRun(f"exactly one task should be waiting: {before}")
     began = time.monotonic()
     begin()
     time.sleep(_PAUSE_S[0])  # Asking Mesos at once would take CPU from the takeover.
-    bed.finish_work()
-    tally = bed.wait_until(lambda tally: tally.reconciled_at, "reconciliation")
+    testbed.finish_work()
+    tally = testbed.wait_until(lambda tally: tally.reconciled_at, "reconciliation")
     if tally.subscriptions == before.subscriptions:
-        raise Broken("the task was launched with no new subscription")
+        raise InvalidRun("the task was launched with no new subscription")
     moments = tally.subscribed_at, tally.first_offer_at, tally.last_launch_at, tally.reconciled_at
-    return Takeover(*(happened(moment) - began for moment in moments))
+    return Failover(*(require_time(moment) - began for moment in moments))
 
 
-def time_signal(contender: Contender, number: int = signal.SIGKILL) -> Takeover:
+def time_signal(scheduler: Scheduler, number: int = signal.SIGKILL) -> Failover:
     """Sends the leader a signal. Afterwards it is started afresh, and the cluster is whole."""
-    leader = contender.leader()
-    leave_a_task_waiting(contender)
-    takeover = time_recovery(contender, lambda: os.kill(leader.pid, number))
+    leader = scheduler.leader()
+    leave_a_task_waiting(scheduler)
+    failover = time_recovery(scheduler, lambda: os.kill(leader.pid, number))
     if number == signal.SIGTERM:
         wait_for(lambda: not leader.alive(), "the old leader to finish its requests")
     leader.kill()
-    contender.start()
-    return takeover
+    scheduler.start()
+    return failover

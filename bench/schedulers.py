@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 import requests
 from kazoo.client import KazooClient
 
-from bench import replica, textbook
+from bench.programs import replica, textbook
 from bench.scale import TASKS_PER_JOB
-from bench.testbed import TASK_RESOURCES, Broken, Testbed, cpu_seconds
+from bench.testbed import TASK_RESOURCES, InvalidRun, Testbed, cpu_seconds
 from hasched.client.client import Client
 from hasched.local.loopback import ask
 from hasched.local.ports import LOOPBACK, lease_free_port
@@ -29,15 +29,15 @@ _REPLICAS = ("replica-1", "replica-2", "replica-3")
 # Shared, so that one contender can take over the tasks of another.
 _FRAMEWORK_ID = "bench"
 _SHORT, _LONG = "true", "sleep infinity"
-_CALM_WINDOW_S = 0.3
-_CALM_CORES = 0.25
+_IDLE_WINDOW_S = 0.3
+_IDLE_CORES = 0.25
 
 
-class Contender(ABC):
+class Scheduler(ABC):
     name: str
 
-    def __init__(self, bed: Testbed) -> None:
-        self.bed = bed
+    def __init__(self, testbed: Testbed) -> None:
+        self.testbed = testbed
         self.processes: list[Daemon] = []
 
     @abstractmethod
@@ -54,7 +54,7 @@ class Contender(ABC):
         for process in self.processes:
             process.start()
         self._wait_until_ready()
-        self.bed.wait_until(lambda tally: tally.reconciled_at, "a subscription to reconcile")
+        self.testbed.wait_until(lambda tally: tally.reconciled_at, "a subscription to reconcile")
 
     def stop(self) -> None:
         leader = self.leader()
@@ -62,57 +62,57 @@ class Contender(ABC):
         for process in sorted(self.processes, key=lambda process: process is leader):
             process.kill()
 
-    def settle(self) -> None:
+    def wait_until_idle(self) -> None:
         """Waits until what went before has no more work to cause."""
-        daemons = [*filter(Daemon.alive, self.processes), *self.bed.mesos.daemons()]
+        daemons = [*filter(Daemon.alive, self.processes), *self.testbed.mesos.daemons()]
 
-        def calm() -> bool:
+        def is_idle() -> bool:
             before = cpu_seconds(daemons)
-            time.sleep(_CALM_WINDOW_S)
-            return cpu_seconds(daemons) - before < _CALM_CORES * _CALM_WINDOW_S
+            time.sleep(_IDLE_WINDOW_S)
+            return cpu_seconds(daemons) - before < _IDLE_CORES * _IDLE_WINDOW_S
 
-        wait_for(calm, f"{self.name} to come to rest", timeout=180)
+        wait_for(is_idle, f"{self.name} to come to rest", timeout=180)
 
     def submit_short(self, tasks: int) -> None:
-        self._submit(f"short-{self.bed.short_tasks}", tasks, _SHORT)
-        self.bed.short_tasks += tasks
+        self._submit(f"short-{self.testbed.short_tasks}", tasks, _SHORT)
+        self.testbed.short_tasks += tasks
 
     def submit_long(self, tasks: int) -> None:
         for done in range(0, tasks, TASKS_PER_JOB):
             size = min(TASKS_PER_JOB, tasks - done)
-            self._submit(f"long-{self.bed.long_tasks}", size, _LONG)
-            self.bed.long_tasks += size
+            self._submit(f"long-{self.testbed.long_tasks}", size, _LONG)
+            self.testbed.long_tasks += size
 
     def _add(self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        log = self.bed.directory / f"{self.name}-{name}.log"
-        self.processes.append(self.bed.adopt(Daemon(name, command, log, env)))
+        log = self.testbed.directory / f"{self.name}-{name}.log"
+        self.processes.append(self.testbed.kill_on_close(Daemon(name, command, log, env)))
 
 
-class Hasched(Contender):
+class JobScheduler(Scheduler):
     name = "hasched"
 
-    def __init__(self, bed: Testbed) -> None:
-        super().__init__(bed)
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
         self.urls: dict[str, str] = {}
-        self._profile = bed.directory / "leader.prof"
-        store = f"--zk=zk://{bed.zookeeper_hosts}/hasched"
+        self._profile = testbed.directory / "leader.prof"
+        store = f"--zk=zk://{testbed.zookeeper_hosts}/hasched"
         init = [sys.executable, "-m", "hasched", "init", store, f"--framework-id={_FRAMEWORK_ID}"]
-        keyring = bed.keyring
+        keyring = testbed.keyring
         init += _flags(keyring.store_settings()) if keyring else ["--insecure-open-store"]
         if (result := subprocess.run(init, capture_output=True, text=True)).returncode:
-            raise Broken(f"`hasched init` failed: {result.stderr.strip()}")
+            raise InvalidRun(f"`hasched init` failed: {result.stderr.strip()}")
         for name in _REPLICAS:
             lease = lease_free_port()
-            bed.cleanup.callback(lease.release)
+            testbed.cleanup.callback(lease.release)
             self.urls[name] = f"{'https' if keyring else 'http'}://{LOOPBACK}:{lease.port}"
             command = [
-                *(sys.executable, "-m", "bench.replica", "serve", store, f"--name={name}"),
-                *(f"--master={bed.mesos.url}", f"--listen={LOOPBACK}:{lease.port}"),
+                *(sys.executable, "-m", "bench.programs.replica", "serve", store, f"--name={name}"),
+                *(f"--master={testbed.mesos.url}", f"--listen={LOOPBACK}:{lease.port}"),
                 *_flags(keyring.replica_settings(name) if keyring else {}),
             ]
             self._add(name, command, {replica.PROFILE_VARIABLE: str(self._profile)})
         connect = keyring.client if keyring else Client
-        self.client = bed.cleanup.enter_context(connect(list(self.urls.values()), timeout=120))
+        self.client = testbed.cleanup.enter_context(connect(list(self.urls.values()), timeout=120))
 
     def leader(self) -> Daemon:
         def leads(process: Daemon) -> bool:
@@ -125,7 +125,7 @@ class Hasched(Contender):
         """One more run of the same job, so that only what is forgotten keeps the store small."""
         job = _hasched_job("recurring", tasks, _SHORT) | {"parallelism": parallelism}
         self.client.apply(job, rerun=True)
-        self.bed.short_tasks += tasks
+        self.testbed.short_tasks += tasks
 
     def snapshots(self) -> int:
         return sum(p.log_path.read_text().count("log compacted") for p in self.processes)
@@ -159,36 +159,36 @@ class Hasched(Contender):
     def _get(self, process: Daemon, path: str) -> requests.Response | None:
         """True only if the replica answers with success."""
         url = self.urls[process.name] + path
-        return self.bed.keyring.get(url) if self.bed.keyring else ask("GET", url)
+        return self.testbed.keyring.get(url) if self.testbed.keyring else ask("GET", url)
 
 
-class Textbook(Contender):
+class Textbook(Scheduler):
     name = "textbook"
 
-    def __init__(self, bed: Testbed, *, patient: bool = False) -> None:
-        super().__init__(bed)
-        self.zk = KazooClient(bed.zookeeper_hosts, timeout=textbook.SESSION_S)
+    def __init__(self, testbed: Testbed, *, no_revive: bool = False) -> None:
+        super().__init__(testbed)
+        self.zk = KazooClient(testbed.zookeeper_hosts, timeout=textbook.SESSION_S)
         self.zk.start()
-        bed.cleanup.callback(self.zk.close)
-        bed.cleanup.callback(self.zk.stop)
+        testbed.cleanup.callback(self.zk.close)
+        testbed.cleanup.callback(self.zk.stop)
         self.zk.ensure_path(textbook.JOBS)
         for name in _REPLICAS:
-            arguments = [name, bed.zookeeper_hosts, bed.mesos.url, _FRAMEWORK_ID]
-            flags = ["--patient"] if patient else []
-            self._add(name, [sys.executable, "-m", "bench.textbook", *arguments, *flags])
+            arguments = [name, testbed.zookeeper_hosts, testbed.mesos.url, _FRAMEWORK_ID]
+            flags = ["--no-revive"] if no_revive else []
+            self._add(name, [sys.executable, "-m", "bench.programs.textbook", *arguments, *flags])
 
     def leader(self) -> Daemon:
         name = wait_for(self._candidates, "an election")[0]
         return next(process for process in self.processes if process.name == name)
 
-    def inherit(self, job: str, tasks: Sequence[textbook.Task]) -> None:
+    def store_running_tasks(self, job: str, tasks: Sequence[textbook.Task]) -> None:
         """Stores running tasks as if it had launched them, which would take it minutes."""
         transaction = self.zk.transaction()
         transaction.create(f"{textbook.JOBS}/{job}", _plain_job(job, len(tasks), _LONG))
         for rank, task in enumerate(tasks):
             transaction.create(f"{textbook.JOBS}/{job}/{rank}", task.encode())
         if any(isinstance(result, Exception) for result in transaction.commit()):
-            raise Broken(f"ZooKeeper refused the tasks of {job}")
+            raise InvalidRun(f"ZooKeeper refused the tasks of {job}")
 
     def _submit(self, name: str, tasks: int, command: str) -> None:
         self.zk.create(f"{textbook.JOBS}/{name}", _plain_job(name, tasks, command))
@@ -200,18 +200,18 @@ class Textbook(Contender):
         wait_for(lambda: sorted(self._candidates()) == list(_REPLICAS), "three candidates")
 
 
-class Pymesos(Contender):
+class Pymesos(Scheduler):
     name = "pymesos"
 
-    def __init__(self, bed: Testbed) -> None:
-        super().__init__(bed)
-        pipe = bed.directory / "orders"
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
+        pipe = testbed.directory / "orders"
         os.mkfifo(pipe)
         # Opened for reading too, so that this does not wait for the other end.
         self._orders = os.open(pipe, os.O_RDWR)
-        bed.cleanup.callback(os.close, self._orders)
-        program = Path(__file__).with_name("pymesos_peer.py")
-        master = urlsplit(bed.mesos.url).netloc
+        testbed.cleanup.callback(os.close, self._orders)
+        program = Path(__file__).parent / "programs/framework.py"
+        master = urlsplit(testbed.mesos.url).netloc
         self._add("peer", [str(PYMESOS_PYTHON), "-I", str(program), master, str(pipe)])
 
     @staticmethod
@@ -229,7 +229,7 @@ class Pymesos(Contender):
         os.write(self._orders, _plain_job(name, tasks, command) + b"\n")
 
     def _wait_until_ready(self) -> None:
-        self.leader().wait_for(lambda: self.bed.mesos.tally().subscriptions, "subscribe")
+        self.leader().wait_for(lambda: self.testbed.mesos.tally().subscriptions, "subscribe")
 
 
 def _flags(settings: Mapping[str, object]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A loopback relay that makes each round trip longer: `python -m bench.delay PORT TARGET SECONDS`.
+"""A loopback relay that makes each round trip longer: `python -m bench.programs.delay PORT TARGET SECONDS`.
 
 It adds latency and takes no bandwidth away. It uses threads, since an event loop rounds its
 timers up to a whole millisecond.
@@ -14,22 +14,22 @@ from queue import SimpleQueue
 from hasched.local.ports import LOOPBACK
 
 # When to pass the bytes on. No bytes mark the end.
-Parcels = SimpleQueue[tuple[float, bytes]]
+Chunks = SimpleQueue[tuple[float, bytes]]
 
 
-def _receive(source: socket.socket, parcels: Parcels, delay_s: float) -> None:
+def _receive(source: socket.socket, chunks: Chunks, delay_s: float) -> None:
     with suppress(OSError):
         while data := source.recv(1 << 20):
-            parcels.put((time.monotonic() + delay_s, data))
-    parcels.put((0, b""))
+            chunks.put((time.monotonic() + delay_s, data))
+    chunks.put((0, b""))
 
 
-def _deliver(parcels: Parcels, sink: socket.socket) -> None:
+def _deliver(chunks: Chunks, sink: socket.socket) -> None:
     with suppress(OSError):
-        while (parcel := parcels.get())[1]:
-            if (early_s := parcel[0] - time.monotonic()) > 0:
+        while (chunk := chunks.get())[1]:
+            if (early_s := chunk[0] - time.monotonic()) > 0:
                 time.sleep(early_s)
-            sink.sendall(parcel[1])
+            sink.sendall(chunk[1])
         sink.shutdown(socket.SHUT_RDWR)
 
 
@@ -41,9 +41,9 @@ def main(port: int, target_port: int, delay_s: float) -> None:
             server = socket.create_connection((LOOPBACK, target_port))
             for source, sink, seconds in ((client, server, delay_s), (server, client, 0)):
                 sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                parcels = Parcels()
-                threading.Thread(target=_receive, args=(source, parcels, seconds)).start()
-                threading.Thread(target=_deliver, args=(parcels, sink)).start()
+                chunks = Chunks()
+                threading.Thread(target=_receive, args=(source, chunks, seconds)).start()
+                threading.Thread(target=_deliver, args=(chunks, sink)).start()
 
 
 if __name__ == "__main__":

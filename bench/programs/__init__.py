@@ -1,0 +1,1 @@
+"""The programs that the benchmark starts as processes of their own."""
