@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.schedulers import Scheduler
+from bench.schedulers.base import Scheduler
 from bench.testbed import InvalidRun, cpu_seconds
 
 

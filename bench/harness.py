@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench.scale import TASKS_PER_AGENT, Scale
-from bench.schedulers import JobScheduler, Scheduler
+from bench.schedulers.base import Scheduler
+from bench.schedulers.jobs import JobScheduler
 from bench.testbed import Testbed
 
 C = TypeVar("C", bound=Scheduler)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.schedulers import Pymesos
+from bench.schedulers.frameworks import Pymesos
 from hasched.local.ports import LOOPBACK
 from hasched.local.zookeeper import ZooKeeperServer, find_zookeeper
 

@@ -1,79 +1,107 @@
-"""The least that a scheduler on pymesos can do: launch tasks, and store nothing.
+"""A minimal framework that launches numbered tasks. It runs unchanged on pymesos and `hasched.ha`.
 
-It runs in pymesos's own environment, as `python pymesos_peer.py MASTER ORDERS`, and so imports
-nothing of this project. ORDERS is a named pipe that brings one job a line, as JSON.
+BENCH_LIBRARY names which of the two. pymesos has an environment of its own, so this file imports
+nothing else of the project. The jobs are the lines of a file that grows, and SIGUSR1 says that it
+has. The process that leads writes its ID to another file.
 """
 
+import argparse
+import importlib
 import json
-import sys
-import threading
-from collections import deque
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from pymesos import MesosSchedulerDriver, Scheduler  # type: ignore[import-not-found]
+library: Any = importlib.import_module(os.environ["BENCH_LIBRARY"])
 
-Document = dict[str, Any]
+Message = dict[str, Any]
 
-# As in the textbook scheduler, so that Mesos's rounds do not limit the rate.
+# As in the textbook scheduler, so that Mesos's allocation interval does not limit the rate.
 _REVIVE_AFTER_TASKS = 100
 
 
-class Peer(Scheduler):  # type: ignore[misc]
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._waiting: deque[tuple[Document, int]] = deque()
+class Framework(library.Scheduler):  # type: ignore[misc]
+    """Its only state is how many tasks it has launched, in memory or in `driver.state`."""
+
+    def __init__(self, jobs: Path, leader_pid: Path, use_state: bool) -> None:
+        self._jobs = jobs.open()
+        self._leader_pid = leader_pid
+        self._use_state = use_state
+        self._tasks: list[tuple[Message, int]] = []
+        self._launched = 0
         self._finished = 0
 
-    def submit(self, driver: Any, job: Document) -> None:
-        with self._lock:
-            self._waiting += [(job, rank) for rank in range(job["tasks"])]
-            driver.reviveOffers()
+    def registered(self, driver: Any, *_: object) -> None:
+        self._leader_pid.write_text(str(os.getpid()))
+        if self._use_state:
+            self._launched = driver.state.get("launched", 0)
 
-    def resourceOffers(self, driver: Any, offers: list[Document]) -> None:  # noqa: N802
-        with self._lock:
-            for offer in offers:
-                tasks = self._fill(offer)
-                filters = {"refuse_seconds": 0 if self._waiting else 120}
-                driver.launchTasks(offer["id"], tasks, filters)
+    def resourceOffers(self, driver: Any, offers: list[Message]) -> None:  # noqa: N802
+        for job in map(json.loads, self._jobs):
+            self._tasks += [(job, rank) for rank in range(job["tasks"])]
+        for offer in offers:
+            tasks = list(self._fill(offer))
+            filters = {"refuse_seconds": 0 if self._has_work() else 120}
+            driver.launchTasks(offer["id"], tasks, filters)
+        if self._use_state:
+            driver.state["launched"] = self._launched
 
-    def statusUpdate(self, driver: Any, status: Document) -> None:  # noqa: N802
+    def statusUpdate(self, driver: Any, status: Message) -> None:  # noqa: N802
         if status["state"] == "TASK_FINISHED":
             self._finished += 1
-            if self._waiting and self._finished % _REVIVE_AFTER_TASKS == 0:
+            if self._has_work() and self._finished % _REVIVE_AFTER_TASKS == 0:
                 driver.reviveOffers()
 
-    def _fill(self, offer: Document) -> list[Document]:
+    def _has_work(self) -> bool:
+        return self._launched < len(self._tasks)
+
+    def _fill(self, offer: Message) -> Iterator[Message]:
         left = {r["name"]: r["scalar"]["value"] for r in offer["resources"] if "scalar" in r}
-        tasks = []
-        while self._waiting:
-            job, rank = self._waiting[0]
+        while self._has_work():
+            job, rank = self._tasks[self._launched]
             if any(left.get(kind, 0) < amount for kind, amount in job["resources"].items()):
-                break
-            self._waiting.popleft()
+                return
+            self._launched += 1
             resources = []
             for kind, amount in job["resources"].items():
                 resources.append({"name": kind, "type": "SCALAR", "scalar": {"value": amount}})
                 left[kind] -= amount
-            tasks.append(
-                {
-                    "name": job["name"],
-                    "task_id": {"value": f"{job['name']}.{rank}"},
-                    "agent_id": offer["agent_id"],
-                    "command": {"value": job["command"]},
-                    "resources": resources,
-                }
-            )
-        return tasks
+            yield {
+                "name": job["name"],
+                "task_id": {"value": f"{job['name']}.{rank}"},
+                "agent_id": offer["agent_id"],
+                "command": {"value": job["command"]},
+                "resources": resources,
+            }
 
 
-def main(master: str, orders: str) -> None:
-    peer = Peer()
-    driver = MesosSchedulerDriver(peer, {"user": "", "name": "pymesos"}, master)
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("master")
+    parser.add_argument("jobs", type=Path)
+    parser.add_argument("leader_pid", type=Path)
+    parser.add_argument("--zk")
+    parser.add_argument("--listen")
+    parser.add_argument("--use-state", action="store_true")
+    options = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    new_framework = partial(Framework, options.jobs, options.leader_pid, options.use_state)
+    info = {"user": "", "name": "bench"}
+    if options.zk:
+        driver = library.MesosSchedulerDriver(
+            new_framework, info, options.master, zk=options.zk, listen=options.listen
+        )
+    else:
+        driver = library.MesosSchedulerDriver(new_framework(), info, options.master)
     driver.start()
-    with open(orders) as lines:
-        for line in lines:
-            peer.submit(driver, json.loads(line))
+    while signal.sigwait([signal.SIGUSR1]):
+        driver.reviveOffers()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bench.figures import NONE_AT_ALL, Baseline, Figure, Measurements, within
 from bench.harness import Harness
 from bench.sampling import sampling
-from bench.schedulers import JobScheduler
+from bench.schedulers.jobs import JobScheduler
 from bench.testbed import InvalidRun, megabytes
 from hasched.local.processes import Daemon
 

@@ -13,7 +13,9 @@ from bench.harness import Harness
 from bench.programs import replica
 from bench.sampling import sampling
 from bench.scale import ZOOKEEPER_DELAY_S
-from bench.schedulers import JobScheduler, Scheduler, Textbook
+from bench.schedulers.base import Scheduler
+from bench.schedulers.jobs import JobScheduler
+from bench.schedulers.textbook import Textbook
 from bench.testbed import InvalidRun
 from hasched.client.client import Client
 from hasched.errors import HaschedError

@@ -6,7 +6,8 @@ from statistics import median
 
 from bench.figures import Baseline, Figure, Measurements, Target, times_quicker
 from bench.harness import Harness
-from bench.schedulers import Scheduler, Textbook
+from bench.schedulers.base import Scheduler
+from bench.schedulers.textbook import Textbook
 from bench.testbed import cpu_seconds, require_time
 from hasched.local.mesos.model import Timings
 

@@ -7,7 +7,10 @@ from bench.cost import Cost, measure
 from bench.figures import Baseline, Figure, Measurements, Target, times_quicker
 from bench.harness import Harness
 from bench.scale import ZOOKEEPER_DELAY_S
-from bench.schedulers import JobScheduler, Pymesos, Scheduler, Textbook
+from bench.schedulers.base import Scheduler
+from bench.schedulers.frameworks import Pymesos
+from bench.schedulers.jobs import JobScheduler
+from bench.schedulers.textbook import Textbook
 
 _NO_PYMESOS = "pymesos is not installed; `make bench` tries to install it."
 

@@ -9,7 +9,8 @@ from bench.figures import Baseline, Figure, Measurements, Target, times_quicker,
 from bench.harness import Harness
 from bench.programs import textbook
 from bench.sampling import sampling, stalls
-from bench.schedulers import JobScheduler, Textbook
+from bench.schedulers.jobs import JobScheduler
+from bench.schedulers.textbook import Textbook
 from bench.testbed import InvalidRun, megabytes
 from hasched.proto.mesos_pb2 import TASK_RUNNING
 

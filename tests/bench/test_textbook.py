@@ -9,7 +9,7 @@ from bench.failover_timing import leave_a_task_waiting, time_recovery
 from bench.harness import Harness
 from bench.programs import textbook
 from bench.scale import QUICK
-from bench.schedulers import Textbook
+from bench.schedulers.textbook import Textbook
 from bench.testbed import InvalidRun
 from hasched.proto.mesos_pb2 import TASK_FINISHED, TASK_RUNNING
 

@@ -1,0 +1,1 @@
+"""Starts each measured scheduler, gives it work and finds its leader, behind one interface."""
