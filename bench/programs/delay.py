@@ -1,6 +1,6 @@
-"""A loopback relay that makes each round trip longer: `python -m bench.programs.delay PORT TARGET SECONDS`.
+"""A loopback relay that adds latency. Its arguments are PORT TARGET_PORT SECONDS.
 
-It adds latency and takes no bandwidth away. It uses threads, since an event loop rounds its
+It takes no bandwidth away. It uses threads, since an event loop rounds its
 timers up to a whole millisecond.
 """
 

@@ -17,6 +17,8 @@ from hasched.ha.tasks.work_queue import WorkQueue
 # yet to launch again. So, unless the framework has stored state, such an update waits this long.
 REPEAT_TIMEOUT_S = 5.0
 
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 
 class Deliveries:
     def __init__(self, tables: FrameworkTables) -> None:
@@ -39,12 +41,13 @@ class Deliveries:
         task_id = news.task_id
         is_expected = task_id in self._known or self._knows_all or bool(self._tables.items)
         is_expected &= not must_wait
-        kept = {key: value for key, value in news.status.items() if key != "uuid"}
+        kept = news.status.copy()
+        kept.pop("uuid", None)
         self._tables.change_launch(
             task_id,
             operation="",
             awaits_offer=False,
-            status=json.dumps(kept, separators=(",", ":")),
+            status=_to_json(kept),
             is_terminal=self._tables.tasks[task_id].state in OVER,
             undelivered=not is_expected,
             changed_state=False,

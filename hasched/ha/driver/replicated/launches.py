@@ -19,6 +19,7 @@ _TASK_PLACEMENT = frozenset(
 )
 _EXECUTOR_PLACEMENT = frozenset({"executor_id", "framework_id", "resources", "discovery"})
 _CONTAINER_PLACEMENT = frozenset({"hostname", "network_infos"})
+_canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 class LaunchRefused(HaschedError):
@@ -38,7 +39,7 @@ def requested_tasks(operation: Message) -> list[RequestedTask]:
     for task in tasks_of(operation):
         executor = executor_of(operation, task)
         work = _without(task, _TASK_PLACEMENT), _without(executor, _EXECUTOR_PLACEMENT)
-        digest = hashlib.blake2b(json.dumps(work, sort_keys=True).encode(), digest_size=16).digest()
+        digest = hashlib.blake2b(_canonical_json(work).encode(), digest_size=16).digest()
         executor_id = _id(executor, "executor_id") if executor else ""
         found.append(
             RequestedTask(_id(task, "task_id"), _id(task, "agent_id"), executor_id, digest)

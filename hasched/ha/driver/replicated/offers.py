@@ -5,9 +5,9 @@ task's agent and resources, so the next leader keeps that room out of the framew
 the master has said whether the launch arrived, and sends it again there if not.
 """
 
-import copy
 import json
 import math
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -152,7 +152,7 @@ class Offers:
         if left is not offer and not _is_usable(left):
             return None
         self._given[offer_id] = self._waiting.pop(offer_id)
-        return copy.deepcopy(left)
+        return _copy(left)
 
     def _resend(self, offer: Message, texts: list[str]) -> None:
         operations = list(map(json.loads, texts))
@@ -181,6 +181,12 @@ class Offers:
     def _send(self, kind: str, **fields: object) -> None:
         call = JsonCall.of(new_call(kind, self._framework_id, **fields))
         self._transaction.effects.calls.append(call)
+
+
+def _copy(offer: Message) -> Message:
+    """The framework may change its offers. `copy.deepcopy` would take several times as long."""
+    copied: Message = pickle.loads(pickle.dumps(offer))
+    return copied
 
 
 def _is_usable(offer: Message) -> bool:

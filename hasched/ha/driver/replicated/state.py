@@ -56,6 +56,8 @@ class StateChanges(MutableMapping[str, Any]):
 
     def encoded(self) -> dict[str, Item | None]:
         """The items that differ from the stored ones. Raises if one cannot be stored."""
+        if not self._values and not self._deleted:
+            return {}
         changes: dict[str, Item | None] = dict.fromkeys(sorted(self._deleted))
         changes |= {k: Item(key=k, json=_encode(k, value)) for k, value in self._values.items()}
         stored = self._tables.items

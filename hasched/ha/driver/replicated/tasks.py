@@ -8,6 +8,7 @@ import base64
 import json
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from hasched.ha.dicts import Message
@@ -60,16 +61,23 @@ class News(NamedTuple):
 
 
 def parse_status(status: Message) -> Update:
-    known = mesos.TaskStatus(
-        state=_STATES.get(status.get("state", "")),
-        source=_SOURCES.get(status.get("source", "")),
-        reason=_REASONS.get(status.get("reason", "")),
-        uuid=base64.b64decode(status.get("uuid", "")),
+    report, reason = _report_and_reason(
+        _STATES.get(status.get("state", "")),
+        _SOURCES.get(status.get("source", "")),
+        _REASONS.get(status.get("reason", "")),
     )
-    update = read_update(known)
-    update.task_id = status["task_id"]["value"]
-    update.agent_id = status.get("agent_id", {}).get("value", "")
-    return update
+    task_id, agent_id = status["task_id"]["value"], status.get("agent_id", {}).get("value", "")
+    return Update(task_id, agent_id, report, base64.b64decode(status.get("uuid", "")), reason)
+
+
+@cache
+def _report_and_reason(
+    state: mesos.TaskState.ValueType | None,
+    source: mesos.TaskStatus.Source.ValueType | None,
+    reason: mesos.TaskStatus.Reason.ValueType | None,
+) -> tuple[Report, Reason.ValueType]:
+    update = read_update(mesos.TaskStatus(state=state, source=source, reason=reason))
+    return update.report, update.reason
 
 
 class FrameworkTasks:
