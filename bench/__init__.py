@@ -1,1 +1,1 @@
-"""Measures hasched against its targets, side by side with two other schedulers."""
+"""Measures the job scheduler and the drivers, beside pymesos and a textbook scheduler."""

@@ -1,4 +1,4 @@
-"""`python -m bench`: run the rows, and report."""
+"""`python -m bench`: runs the rows, and reports their figures."""
 
 import sys
 import time
@@ -30,12 +30,12 @@ _PROFILED = "NOT THE REAL FIGURES: --profile slows the leader."
     show_default=True,
     help="Where results.json, results.md, results.png and the logs go.",
 )
-@click.option("--profile", is_flag=True, help="Profile the leader in the rows that measure CPU.")
+@click.option("--profile", is_flag=True, help="Profile the job scheduler in the CPU rows.")
 def main(rows: tuple[str, ...], quick: bool, out: Path, profile: bool) -> None:
-    """Measure hasched against its targets. All rows take half an hour of a quiet machine.
+    """Measure hasched beside pymesos and a textbook scheduler.
 
-    docs/performance.md says what each row measures. The exit status is 1 if a row broke; a
-    missed target is only reported.
+    All rows take half an hour of a quiet machine. docs/performance.md says what each one
+    measures. The exit status is 1 if a row failed, as when a task ran twice.
     """
     out = out.absolute()
     out.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One run of the benchmark: it sets clusters up, and lets rows share them and their results.
+"""Starts the clusters that the rows of one run use, and stops them.
 
 Only one cluster is up at a time, so that none takes CPU from another.
 """
@@ -16,7 +16,7 @@ from bench.schedulers.base import Scheduler
 from bench.schedulers.jobs import JobScheduler
 from bench.testbed import Testbed
 
-C = TypeVar("C", bound=Scheduler)
+S = TypeVar("S", bound=Scheduler)
 
 
 class Harness:
@@ -30,12 +30,12 @@ class Harness:
 
     def fresh(
         self,
-        kind: Callable[[Testbed], C],
+        kind: Callable[[Testbed], S],
         room_for: int,
         delay_s: float = 0,
         *,
         secured: bool = False,
-    ) -> C:
+    ) -> S:
         """A new cluster with no tasks, and agents for `room_for` live ones."""
         self.close()
         logs = self._out / "logs"
@@ -49,26 +49,25 @@ class Harness:
         scheduler = kind(Testbed(self._cleanup, directory, agents, delay_s, secured=secured))
         scheduler.start()
         scheduler.wait_until_idle()
-        self._latest = None if secured else (scheduler, delay_s)  # No other row may inherit it.
+        self._latest = None if secured else (scheduler, delay_s)  # No other row may reuse it.
         return scheduler
 
     def filled(
-        self, kind: Callable[[Testbed], C], live: int, delay_s: float = 0, *, secured: bool = False
-    ) -> C:
+        self, kind: Callable[[Testbed], S], live: int, delay_s: float = 0, *, secured: bool = False
+    ) -> S:
+        """A new cluster that runs `live` long tasks."""
         scheduler = self.fresh(kind, live, delay_s, secured=secured)
         scheduler.submit_long(live)
         scheduler.testbed.finish_work()
         scheduler.wait_until_idle()
         return scheduler
 
-    def hasched(self, live: int, delay_s: float = 0) -> JobScheduler:
-        """hasched with this many live tasks: the cluster that is up, if it is such a one."""
-        match self._latest:
-            case JobScheduler() as up, its_delay_s if (up.testbed.long_tasks, its_delay_s) == (
-                live,
-                delay_s,
-            ):
-                return up
+    def job_scheduler(self, live: int, delay_s: float = 0) -> JobScheduler:
+        """The job scheduler with this many live tasks. Reuses the running cluster if it fits."""
+        running, its_delay_s = self._latest or (None, 0)
+        fits = running and (running.testbed.long_tasks, its_delay_s) == (live, delay_s)
+        if fits and isinstance(running, JobScheduler):
+            return running
         return self.filled(JobScheduler, live, delay_s)
 
     def profile_path(self, name: str) -> Path | None:

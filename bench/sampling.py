@@ -1,4 +1,4 @@
-"""Doing something over and over in the background, while a measurement runs."""
+"""Takes samples on a background thread while a measurement runs."""
 
 import http.client
 import threading
@@ -19,7 +19,7 @@ _PROBE_EVERY_S = 0.01
 
 @contextmanager
 def sampling(take: Callable[[], T], pause_s: float) -> Iterator[list[T]]:
-    """The list grows until the block ends, and gets one more then. An error in `take` is raised."""
+    """Yields the list of samples. The last is taken as the block ends. Raises what `take` does."""
     samples: list[T] = []
     over = threading.Event()
 
@@ -40,7 +40,7 @@ def sampling(take: Callable[[], T], pause_s: float) -> Iterator[list[T]]:
 
 @contextmanager
 def stalls(url: str) -> Iterator[list[float]]:
-    """How long each request for /healthz took. The replica's one loop answers those too."""
+    """Times requests for /healthz. They wait whenever the replica's event loop is blocked."""
     with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
 
         def ask() -> float:

@@ -1,4 +1,4 @@
-"""How large and how long each measurement is."""
+"""The size and the length of each measurement."""
 
 from dataclasses import dataclass
 
@@ -18,13 +18,15 @@ class Scale:
     # Repetitions.
     crashes: int
     secured_crashes: int
+    busy_crashes: int
     textbook_crashes: int
     handovers: int
     freezes: int
     submissions: int
-    rounds: int  # of short tasks, for hasched and pymesos in turn
-    # Short tasks. Each contender gets enough to keep it busy for some seconds.
+    rounds: int  # of short tasks, for each scheduler in turn
+    # Short tasks. Each scheduler gets enough to keep it busy for some seconds.
     short_tasks: int
+    busy_tasks: int  # for each crash of a busy leader
     textbook_tasks: int
     delayed_textbook_tasks: int
     endurance_tasks: int
@@ -40,12 +42,14 @@ FULL = Scale(
     large=100_000,
     crashes=20,
     secured_crashes=15,
+    busy_crashes=10,
     textbook_crashes=3,
     handovers=10,
     freezes=3,
     submissions=20,
     rounds=3,
     short_tasks=20_000,
+    busy_tasks=4_000,
     textbook_tasks=3_000,
     delayed_textbook_tasks=600,
     endurance_tasks=1_000_000,
@@ -59,12 +63,14 @@ QUICK = Scale(
     large=5_000,
     crashes=2,
     secured_crashes=2,
+    busy_crashes=2,
     textbook_crashes=1,
     handovers=2,
     freezes=1,
     submissions=4,
     rounds=1,
     short_tasks=3_000,
+    busy_tasks=3_000,
     textbook_tasks=600,
     delayed_textbook_tasks=100,
     endurance_tasks=10_000,

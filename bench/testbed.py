@@ -1,4 +1,4 @@
-"""What every contender runs against: a real ZooKeeper, and the stand-in, which keeps the score."""
+"""What every scheduler runs against: a real ZooKeeper, and the stand-in, which counts its work."""
 
 import socket
 import sys
@@ -28,7 +28,7 @@ _TIMEOUT_S = 120
 
 
 class InvalidRun(HaschedError):
-    """The work was not done as it should be, so there is no figure."""
+    """A scheduler did not do its work correctly, so the row has no figure."""
 
 
 def cpu_seconds(daemons: Iterable[Daemon]) -> float:
@@ -47,7 +47,7 @@ def require_time(moment: float | None) -> float:
 
 
 class Testbed:
-    """It lasts until `cleanup` is closed, and so does every contender that is started on it."""
+    """Closing `cleanup` stops the testbed, and every scheduler that was started on it."""
 
     __test__ = False
 

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 
 from hasched.local.ports import LOOPBACK
 
-# When to pass the bytes on. No bytes mark the end.
+# Each chunk has the time at which to send it. An empty one marks the end.
 Chunks = SimpleQueue[tuple[float, bytes]]
 
 

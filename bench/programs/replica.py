@@ -1,7 +1,7 @@
 """The `hasched` command, unchanged but for two signals that the benchmark sends.
 
-WEDGE blocks the loop for good, while the threads that keep its connections alive go on.
-PROFILE starts cProfile on the loop; a second one saves the record where PROFILE_VARIABLE says.
+BLOCK_LOOP blocks the loop for good, while the threads that keep its connections alive go on.
+PROFILE starts cProfile on the loop; a second one saves the profile where PROFILE_VARIABLE says.
 """
 
 import cProfile
@@ -9,7 +9,7 @@ import os
 import signal
 import threading
 
-WEDGE = signal.SIGUSR1
+BLOCK_LOOP = signal.SIGUSR1
 PROFILE = signal.SIGUSR2
 PROFILE_VARIABLE = "BENCH_PROFILE"
 
@@ -30,6 +30,6 @@ def _start_profile(*_: object) -> None:
 if __name__ == "__main__":
     from hasched.cli import main
 
-    signal.signal(WEDGE, lambda *_: threading.Event().wait())
+    signal.signal(BLOCK_LOOP, lambda *_: threading.Event().wait())
     signal.signal(PROFILE, _start_profile)
     main()

@@ -1,4 +1,4 @@
-"""The yardstick: a highly available scheduler as the textbook has it, plain and with no handicap.
+"""The baseline: a straightforward highly available scheduler, with nothing added to slow it.
 
 kazoo's Election picks the leader. A job is a znode, and each of its tasks is a child of that.
 Every change is one blocking write, made before Mesos hears of it. Run it as
@@ -44,7 +44,7 @@ class Task(NamedTuple):
 
 
 class Scheduler:
-    """One term as leader. If `patient`, it never asks for offers and waits for Mesos's rounds."""
+    """One term as leader. With `no_revive`, it waits for Mesos's next allocation."""
 
     def __init__(self, zk: KazooClient, master: str, framework_id: str, no_revive: bool) -> None:
         self._zk = zk

@@ -7,6 +7,8 @@ from bench.harness import Harness
 from bench.rows import endurance, failover, idle, short_tasks, size
 
 ROWS: dict[str, Callable[[Harness], Measurements]] = {
+    "driver-failover": failover.driver_crash,
+    "driver-cpu": short_tasks.driver_cpu,
     "failover": failover.crash,
     "idle": idle.idle,
     "handover": failover.handover,

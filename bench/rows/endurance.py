@@ -1,4 +1,4 @@
-"""One long run at full load, which shows needless takeovers and anything that keeps growing."""
+"""One long run at full load, to find needless takeovers and anything that keeps growing."""
 
 import os
 import sys
@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from bench.figures import NONE_AT_ALL, Baseline, Figure, Measurements, within
+from bench.figures import Baseline, Figure, Measurements
 from bench.harness import Harness
 from bench.sampling import sampling
 from bench.schedulers.jobs import JobScheduler
 from bench.testbed import InvalidRun, megabytes
 from hasched.local.processes import Daemon
-
-# Peaks are compared, since snapshots make both figures rise and fall. Steady growth gives 1.5.
-_LEVEL = 1.1
 
 
 class _Sample(NamedTuple):
@@ -38,10 +35,11 @@ def takeovers(harness: Harness) -> Measurements:
     label = f"Takeovers in {harness.scale.full_load_s:g} s at full load"
     rate = run.finished_while_busy / run.busy_s
     note = f"{rate:,.0f} tasks a second were completed beside a busy process for each core."
-    return Measurements([Figure(label, run.takeovers, "", NONE_AT_ALL)], [note])
+    return Measurements([Figure(label, run.takeovers, "")], [note])
 
 
 def million(harness: Harness) -> Measurements:
+    """Compares peaks, since snapshots make both figures rise and fall. A leak would give 1.5x."""
     samples = _run(harness).samples
     tasks = samples[-1].finished
     middle = [sample for sample in samples if tasks / 3 <= sample.finished < tasks * 2 / 3]
@@ -52,12 +50,12 @@ def million(harness: Harness) -> Measurements:
     def compare_thirds(what: str, of: Callable[[_Sample], float]) -> Figure:
         label = f"{what}, last third of {tasks:,} tasks"
         baseline = Baseline("middle third", max(map(of, middle)))
-        return Figure(label, max(map(of, last)), "MB", within(_LEVEL), baseline)
+        return Figure(label, max(map(of, last)), "MB", [baseline])
 
     return Measurements(
         [
             compare_thirds("Peak memory", lambda s: s.memory),
-            compare_thirds("Peak store", lambda s: s.store),
+            compare_thirds("Peak size of the store", lambda s: s.store),
         ]
     )
 

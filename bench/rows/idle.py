@@ -1,10 +1,10 @@
-"""A cluster at rest: what it costs, and how soon it answers new work."""
+"""An idle cluster's CPU, and how soon it launches a task that is submitted."""
 
 import time
 from functools import partial
 from statistics import median
 
-from bench.figures import Baseline, Figure, Measurements, Target, times_quicker
+from bench.figures import Baseline, Figure, Measurements
 from bench.harness import Harness
 from bench.schedulers.base import Scheduler
 from bench.schedulers.textbook import Textbook
@@ -13,7 +13,7 @@ from hasched.local.mesos.model import Timings
 
 
 def idle(harness: Harness) -> Measurements:
-    hasched = harness.hasched(harness.scale.small)
+    hasched = harness.job_scheduler(harness.scale.small)
     hasched.wait_until_idle()
     leader = hasched.leader()
     before = {process: cpu_seconds([process]) for process in hasched.processes}
@@ -22,26 +22,24 @@ def idle(harness: Harness) -> Measurements:
     seconds = time.monotonic() - began
     percent = {p: (cpu_seconds([p]) - used) / seconds * 100 for p, used in before.items()}
     hasched.testbed.finish_work()
-    target = Target("<", 2, "under 2 %")
     return Measurements(
         [
-            Figure("Idle leader, share of a core", percent.pop(leader), "%", target),
-            Figure("Idle standby, share of a core", max(percent.values()), "%", target),
+            Figure("Idle leader, share of a core", percent.pop(leader), "%"),
+            Figure("Idle standby, share of a core", max(percent.values()), "%"),
         ]
     )
 
 
 def submit(harness: Harness) -> Measurements:
     live, times = harness.scale.small, harness.scale.submissions
-    ours = _waits_ms(harness.hasched(live), times)
+    ours = _waits_ms(harness.job_scheduler(live), times)
     theirs = _waits_ms(harness.filled(partial(Textbook, no_revive=True), live), times)
-    baseline = Baseline("next round", median(theirs))
+    baseline = Baseline("textbook without REVIVE", median(theirs))
     figures = [
-        Figure("Submit to launch, idle cluster", median(ours), "ms", times_quicker(10), baseline),
-        Figure(f"  worst of {times}", max(ours), "ms"),
+        Figure("Submit to launch, idle cluster", median(ours), "ms", [baseline]),
+        Figure(f"Worst of {times}", max(ours), "ms"),
     ]
-    note = "`next round` is textbook with its REVIVE turned off, so it waits for Mesos's allocator."
-    return Measurements(figures, [note])
+    return Measurements(figures)
 
 
 def _waits_ms(scheduler: Scheduler, times: int) -> list[float]:

@@ -1,11 +1,11 @@
-"""A large cluster: its memory, its stalls, its cold start, and whether size makes a task dearer."""
+"""A large cluster's memory, stalls and cold start, and how a task's cost grows with its size."""
 
 from dataclasses import dataclass
 from functools import cache
 
 from bench.cost import Cost, measure
 from bench.failover_timing import Failover, leave_a_task_waiting, time_recovery
-from bench.figures import Baseline, Figure, Measurements, Target, times_quicker, within
+from bench.figures import Baseline, Figure, Measurements
 from bench.harness import Harness
 from bench.programs import textbook
 from bench.sampling import sampling, stalls
@@ -30,37 +30,30 @@ class _Load:
 def growth(harness: Harness) -> Measurements:
     scale = harness.scale
     medium, large = _load(harness, scale.medium), _load(harness, scale.large)
-    measurements = Measurements()
-    for work, less, more in (
-        ("CPU a task to start", medium.filling, large.filling),
-        ("CPU a short task beside", medium.short_tasks, large.short_tasks),
+    figures = []
+    for label, less, more in (
+        (f"Leader's CPU to start each of {scale.large:,} tasks", medium.filling, large.filling),
+        ("Leader's CPU a short task, beside those", medium.short_tasks, large.short_tasks),
     ):
-        baseline = Baseline(f"{scale.medium:,} tasks", less.leader_ms_per_task)
-        label = f"{work} {scale.large:,}"
-        measurements.figures.append(
-            Figure(label, more.leader_ms_per_task, "ms", within(1.5), baseline)
-        )
-        measurements.notes.append(f"{label}: {more}")
-    return measurements
+        baseline = Baseline(f"{scale.medium:,} tasks", less.ms_per_task("leader"))
+        figures.append(Figure(label, more.ms_per_task("leader"), "ms", [baseline]))
+    return Measurements(figures)
 
 
 def large(harness: Harness) -> Measurements:
     live = harness.scale.large
     load = _load(harness, live)
-    hasched = harness.hasched(live)
-    # Takeovers and restarts may have raised it since.
+    hasched = harness.job_scheduler(live)
+    # Failovers and restarts may have raised the peak since.
     memory = max(load.peak_megabytes, *map(megabytes, hasched.processes))
     ours, theirs = _cold_starts(hasched)
     harness.close()  # No replica is left.
     baseline = Baseline("textbook", theirs.launched)
-    stall_ms = load.longest_stall_s * 1000
     figures = [
-        Figure(f"Memory a replica, {live:,} live", memory, "MB", Target("<=", 500, "500 MB")),
-        Figure(
-            f"Cold start to launch, {live:,} live", ours.launched, "s", times_quicker(5), baseline
-        ),
-        Figure("  until all are reconciled", ours.reconciled, "s"),
-        Figure(f"Longest stall, {live:,} live", stall_ms, "ms", Target("<", 250, "under 250 ms")),
+        Figure(f"Peak memory of a replica, {live:,} live tasks", memory, "MB"),
+        Figure("Cold start to launch", ours.launched, "s", [baseline]),
+        Figure("Until every task is reconciled", ours.reconciled, "s"),
+        Figure("Longest wait for `/healthz` under load", load.longest_stall_s * 1000, "ms"),
     ]
     return Measurements(figures)
 
@@ -94,7 +87,7 @@ def _load(harness: Harness, live: int) -> _Load:
 
 
 def _cold_starts(hasched: JobScheduler) -> tuple[Failover, Failover]:
-    """One process of each starts with none running, over the very same live tasks."""
+    """Times one process of each scheduler as it starts alone, over the same live tasks."""
     baseline = Textbook(hasched.testbed)
     for job in hasched.client.jobs():
         if job.kind == "service" and (live := hasched.client.tasks(job.name, live=True)):

@@ -6,6 +6,8 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from bench.scale import TASKS_PER_JOB
 from bench.testbed import TASK_RESOURCES, InvalidRun, Testbed, cpu_seconds
@@ -70,6 +72,10 @@ class Scheduler(ABC):
             self._submit(f"long-{self.testbed.long_tasks}", size, LONG)
             self.testbed.long_tasks += size
 
+    def profiling(self, path: Path | None) -> AbstractContextManager[None]:
+        """Saves a profile of the leader at `path`. Only the job scheduler can."""
+        return nullcontext()
+
     def _init_store(self) -> str:
         """Runs `hasched init`, and returns the new store's address."""
         store, keyring = f"zk://{self.testbed.zookeeper_hosts}/hasched", self.testbed.keyring
@@ -86,7 +92,7 @@ class Scheduler(ABC):
         return lease.port
 
     def _add(self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        log = self.testbed.directory / f"{self.name}-{name}.log"
+        log = self.testbed.directory / f"{self.name}-{name}.log".replace(" ", "-")
         self.processes.append(self.testbed.kill_on_close(Daemon(name, command, log, env)))
 
 

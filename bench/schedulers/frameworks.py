@@ -77,7 +77,7 @@ class PlainDriver(_Framework):
 class ReplicatedDriver(_Framework):
     """Three replicas with `zk=`. Without `use_state`, each new leader repeats every launch."""
 
-    name = "driver"
+    name = "replicated driver"
 
     def __init__(self, testbed: Testbed, *, use_state: bool = False) -> None:
         super().__init__(testbed)

@@ -19,7 +19,7 @@ from hasched.local.processes import Daemon, wait_for
 
 
 class JobScheduler(Scheduler):
-    name = "hasched"
+    name = "job scheduler"
 
     def __init__(self, testbed: Testbed) -> None:
         super().__init__(testbed)
@@ -56,9 +56,9 @@ class JobScheduler(Scheduler):
         return sum(p.log_path.read_text().count("log compacted") for p in self.processes)
 
     @contextmanager
-    def profiling(self, record: Path | None) -> Iterator[None]:
-        """Saves a profile of the leader's loop at `record`, and its top entries beside that."""
-        if record is None:
+    def profiling(self, path: Path | None) -> Iterator[None]:
+        """Saves a profile of the leader's loop at `path`, and its top entries beside that."""
+        if path is None:
             yield
             return
         leader = self.leader()
@@ -66,9 +66,9 @@ class JobScheduler(Scheduler):
         yield
         os.kill(leader.pid, replica.PROFILE)
         leader.wait_for(self._profile.exists, "save its profile")
-        self._profile.replace(record)
-        with record.with_suffix(".txt").open("w") as top:
-            stats = pstats.Stats(str(record), stream=top)
+        self._profile.replace(path)
+        with path.with_suffix(".txt").open("w") as top:
+            stats = pstats.Stats(str(path), stream=top)
             stats.sort_stats("tottime").print_stats(40).sort_stats("cumtime").print_stats(60)
 
     def _submit(self, name: str, tasks: int, command: str) -> None:
@@ -82,7 +82,7 @@ class JobScheduler(Scheduler):
         process.wait_for(lambda: self._get(process, "/readyz"), "be ready", timeout=180)
 
     def _get(self, process: Daemon, path: str) -> requests.Response | None:
-        """True only if the replica answers with success."""
+        """The result is truthy only if the replica answers with success."""
         url = self.urls[process.name] + path
         return self.testbed.keyring.get(url) if self.testbed.keyring else ask("GET", url)
 

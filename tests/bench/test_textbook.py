@@ -1,4 +1,4 @@
-"""The yardstick does the work that it is timed for."""
+"""The textbook scheduler does the work that it is timed for."""
 
 import json
 from contextlib import closing
