@@ -64,6 +64,7 @@ def behave(cluster):
             cluster.report(Report.FINISHED if attempt.run else Report.RUNNING, attempt.id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_any_history_ends_with_every_job_at_its_goal(seed):
     choose = random.Random(seed).choice

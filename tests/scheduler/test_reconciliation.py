@@ -1,5 +1,7 @@
 """Rounds of reconciliation: their order, their pace, and their cost."""
 
+import pytest
+
 from hasched.ha.tasks.calls import Reconcile
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.context import HEAD_START_S
@@ -52,6 +54,7 @@ def test_the_next_batch_waits_for_answers_or_for_half_a_second():
     assert cluster.questions() == tasks[4:]
 
 
+@pytest.mark.slow
 def test_a_round_over_10000_tasks_survives_new_subscriptions_and_writes_nothing():
     cluster = Cluster(compare_each_step=False)
     cluster.apply(service(instances=10_000))

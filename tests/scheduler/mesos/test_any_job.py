@@ -146,6 +146,7 @@ def placeable(data):
     return parse_job(data)
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(job_data().map(placeable), st.integers(0, 10))
 def test_every_rank_gets_a_whole_task_out_of_an_offer_with_nothing_to_spare(job, reserved_tenths):

@@ -157,6 +157,7 @@ class Life:
             assert json.loads(document.model_dump_json())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXTREMES)
 def test_a_job_at_a_limit_lives_a_whole_life(name):
     life = Life(parse_job(extreme_job(name)))
@@ -175,6 +176,7 @@ def test_each_key_is_taken_to_an_extreme():
     assert {key for keys in EXTREMES.values() for key in keys} == Job.model_fields.keys() - {"kind"}
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
 @given(extreme_job_data(sorted(EXTREMES.keys() - SLOW)))
 def test_any_job_lives_a_whole_life(data):
