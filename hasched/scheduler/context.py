@@ -7,15 +7,15 @@ from typing import ParamSpec
 from hasched.ha.mesos.session_events import Subscribed
 from hasched.ha.tasks.session import Session
 from hasched.ha.transaction import Transaction
-from hasched.scheduler.maintenance import Maintenance
+from hasched.scheduler.memory.maintenance import Maintenance
+from hasched.scheduler.memory.offer_cache import OfferCache
+from hasched.scheduler.memory.prerequisites import Prerequisites
+from hasched.scheduler.memory.subjects import JobSubject, RankSubject, WorkQueue
+from hasched.scheduler.memory.waiting import Moves
 from hasched.scheduler.model.effects import Effects
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.model.work_queue import JobSubject, RankSubject, WorkQueue
-from hasched.scheduler.placement.offer_cache import OfferCache
-from hasched.scheduler.prerequisites import Prerequisites
-from hasched.scheduler.services.moves import Moves
 
 P = ParamSpec("P")
 

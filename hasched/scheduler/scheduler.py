@@ -21,19 +21,18 @@ from hasched.ha.mesos.session_events import (
 from hasched.ha.tasks.status import Update
 from hasched.proto.records_pb2 import AGENT_UNREACHABLE, Cluster
 from hasched.scheduler.commands import Commands
-from hasched.scheduler.commands.cluster import ClusterCommands
-from hasched.scheduler.commands.jobs import JobCommands
-from hasched.scheduler.commands.strays import StrayCommands
-from hasched.scheduler.commands.tasks import TaskCommands
+from hasched.scheduler.commands.cluster_commands import ClusterCommands
+from hasched.scheduler.commands.job_commands import JobCommands
+from hasched.scheduler.commands.stray_commands import StrayCommands
+from hasched.scheduler.commands.task_commands import TaskCommands
 from hasched.scheduler.context import Context
 from hasched.scheduler.event_recorder import EventRecorder
-from hasched.scheduler.jobs import Jobs
-from hasched.scheduler.maintenance import ASK_AGAIN_AFTER_S
-from hasched.scheduler.model import events
-from hasched.scheduler.model.effects import AnswerInverseOffer, Effects
-from hasched.scheduler.model.requests import Request
-from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.model.work_queue import (
+from hasched.scheduler.jobs.jobs import Jobs
+from hasched.scheduler.jobs.ranks import Ranks
+from hasched.scheduler.jobs.task_owner import JobTasks
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.maintenance import ASK_AGAIN_AFTER_S
+from hasched.scheduler.memory.subjects import (
     AttemptSubject,
     ExecutorSubject,
     JobSubject,
@@ -42,17 +41,18 @@ from hasched.scheduler.model.work_queue import (
     Subject,
     VolumeSubject,
 )
-from hasched.scheduler.placement.claims import Claims
-from hasched.scheduler.placement.launch_queue import LaunchQueue
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model.effects import AnswerInverseOffer, Effects
+from hasched.scheduler.model.requests import Request
+from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.placement.gang_claims import Claims
 from hasched.scheduler.placement.launching import Launcher
 from hasched.scheduler.placement.offers import Offers
-from hasched.scheduler.ranks import Ranks
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.owner import JobTasks
-from hasched.scheduler.teardown import FrameworkTeardown
-from hasched.scheduler.volumes import Volumes
+from hasched.scheduler.tasks.teardown import FrameworkTeardown
+from hasched.scheduler.tasks.volumes import Volumes
 
 Event = events.MesosEvent | events.SecretsListed | Request
 

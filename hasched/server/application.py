@@ -19,7 +19,8 @@ from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.scheduler import scheduler
 from hasched.scheduler.context import Context
 from hasched.scheduler.mesos import incoming, outgoing
-from hasched.scheduler.model import effects, events
+from hasched.scheduler.model import effects
+from hasched.scheduler.model import inputs as events
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.requests import Answer, Request
 from hasched.scheduler.model.state import State

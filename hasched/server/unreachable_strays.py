@@ -12,7 +12,7 @@ from hasched.ha.mesos.interface import Masters, NoStream
 from hasched.ha.tasks.reconciliation import END_MARKER
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto.records_pb2 import AGENT_UNREACHABLE
-from hasched.scheduler.model.events import MesosEvent
+from hasched.scheduler.model.inputs import MesosEvent
 
 # A master that will not list its tasks must not keep the whole cluster from launching.
 MAX_TRIES = 4

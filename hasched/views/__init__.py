@@ -12,7 +12,7 @@ from hasched.views.jobs import (
 )
 from hasched.views.task_search import TaskFilter, TaskSearch
 from hasched.views.tasks import find_attempt, message, task_status
-from hasched.views.waits import waits
+from hasched.views.why.waits import waits
 
 __all__ = [
     "TaskFilter",

@@ -8,8 +8,8 @@ from hasched import documents
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.context import Context
-from hasched.scheduler.maintenance import is_near
-from hasched.scheduler.model.index.jobs import JobIndex
+from hasched.scheduler.memory.maintenance import is_near
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.placement.agent_records import description
 from hasched.spec.job import Job as Spec
 from hasched.views import words

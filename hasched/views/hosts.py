@@ -6,10 +6,10 @@ from hasched import documents
 from hasched.errors import NotFound
 from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.state import State
-from hasched.scheduler.model.work_queue import JobSubject
 from hasched.views.times import moment
-from hasched.views.waits import waits
+from hasched.views.why.waits import waits
 
 
 def find_volume(state: State, volume_id: str) -> Volume:

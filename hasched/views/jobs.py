@@ -11,7 +11,7 @@ from hasched.proto.records_pb2 import OVERLAP, SUPERSEDED, TOO_MANY_RUNS, Job, R
 from hasched.scheduler.batch.cron import next_instant
 from hasched.scheduler.batch.runs import is_queued, latest_run
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import JobIndex, RunIndex
+from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.model.state import State, key_of
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances

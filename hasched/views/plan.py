@@ -14,17 +14,17 @@ from hasched.errors import Conflict
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job, Run
 from hasched.scheduler.batch.runs import is_queued
-from hasched.scheduler.commands.jobs import JobCommands
+from hasched.scheduler.commands.job_commands import JobCommands
 from hasched.scheduler.context import Context
-from hasched.scheduler.jobs import Jobs
+from hasched.scheduler.jobs.jobs import Jobs
+from hasched.scheduler.jobs.task_owner import JobTasks
+from hasched.scheduler.memory.launch_queue import LaunchQueue
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.state import State, key_of
-from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.tasks.owner import JobTasks
-from hasched.scheduler.volumes import Volumes
+from hasched.scheduler.tasks.volumes import Volumes
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
 

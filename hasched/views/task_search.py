@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.model.index.jobs import JobIndex, place
+from hasched.scheduler.model.job_index import JobIndex, place
 from hasched.scheduler.model.lifecycle import shown_state
 from hasched.scheduler.model.state import State
 from hasched.spec.values import MAX_INSTANCES

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model.events import Rescinded
+from hasched.scheduler.model.inputs import Rescinded
 
 TICK_S = 0.25
 

@@ -14,7 +14,8 @@ from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
 from hasched.proto.store_pb2 import Batch
 from hasched.scheduler.context import Context
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept, MakeVolume
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.resources import Resources, thousandths

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Window
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.inputs import Window
 from hasched.views import agents
 from hasched.views.agent_list import Agent, AgentList, rounded
 from tests.scheduler.driver import batch, service

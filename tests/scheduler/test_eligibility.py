@@ -7,7 +7,7 @@ import pytest
 from hasched.ha.mesos.session_events import MasterConfirmed
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.events import ExecutorEnded
+from hasched.scheduler.model.inputs import ExecutorEnded
 from tests.scheduler.driver import batch, from_snapshot, service
 from tests.scheduler.test_recovery import end_search, restore, resume, stray
 

@@ -12,7 +12,8 @@ from hasched.errors import EventsLost, Unavailable
 from hasched.ha.mesos.session_events import FrameworkRemoved
 from hasched.ha.tasks.status import Report
 from hasched.proto.records_pb2 import Epoch, Event, Events
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.server import feed as feed_module
 from hasched.server.feed import Feed

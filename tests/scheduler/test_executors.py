@@ -7,7 +7,8 @@ from hasched.envelope import Envelope, unwrap, wrap
 from hasched.ha.tasks.calls import ShutDownExecutor
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import SendMessage
 from tests.scheduler.driver import Cluster, batch
 

@@ -5,7 +5,7 @@ import pytest
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.views import agents as agent_views
-from hasched.views.explanation import explain
+from hasched.views.why.explanation import explain
 from tests.scheduler.agents import Agents
 from tests.scheduler.driver import Cluster, batch, service
 

@@ -4,9 +4,10 @@ import math
 
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import ReconcileOperation
-from hasched.scheduler.model.events import Result, Window
+from hasched.scheduler.model.inputs import Result, Window
 from tests.scheduler.driver import service
 from tests.scheduler.test_volumes import db, holding, operations, request, tell
 

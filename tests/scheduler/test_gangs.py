@@ -3,9 +3,10 @@
 import pytest
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept, Decline
-from hasched.scheduler.model.events import Holding, Result
+from hasched.scheduler.model.inputs import Holding, Result
 from tests.scheduler.driver import Cluster, batch
 
 

@@ -3,7 +3,7 @@
 from hasched import views
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.views.hints import hint
+from hasched.views.why.hints import hint
 from tests.scheduler.driver import batch, service
 from tests.scheduler.waiting_jobs import PORTS, fail
 

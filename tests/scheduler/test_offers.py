@@ -4,7 +4,8 @@ from collections import Counter
 
 from hasched.ha.mesos.session_events import Unsubscribed
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept, Decline, Revive, Suppress
 from tests.scheduler.driver import Cluster, batch, service
 

@@ -6,9 +6,10 @@ from collections import Counter
 from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
 from hasched.ha.tasks.calls import Teardown
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import AnswerInverseOffer
-from hasched.scheduler.model.events import Window
+from hasched.scheduler.model.inputs import Window
 from tests.scheduler.driver import batch, service
 
 

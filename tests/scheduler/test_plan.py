@@ -3,7 +3,8 @@
 import pytest
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import events, requests
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
 from hasched.spec.job import Job
 from hasched.views.plan import plan
 from tests.scheduler.driver import Cluster, batch, contents, service

@@ -4,7 +4,7 @@ import pytest
 
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.views.chains import followers
+from hasched.views.followers import followers
 from hasched.views.jobs import blocked_instants
 from tests.scheduler.driver import batch
 from tests.scheduler.test_reruns import TIME, start_diamond, states, work

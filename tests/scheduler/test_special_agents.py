@@ -3,7 +3,7 @@
 from hasched.ha.mesos.session_events import Subscribed
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept, ReconcileOperation
-from hasched.scheduler.model.events import Holding, Result
+from hasched.scheduler.model.inputs import Holding, Result
 from tests.scheduler.driver import batch, service
 from tests.scheduler.test_volumes import db, operations, tell
 

@@ -12,9 +12,12 @@ from hasched.documents import Wait, WaitReason
 from hasched.ha.tasks.status import Report
 from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
-from hasched.views import failures, funnel, supply, words
+from hasched.views import words
 from hasched.views.agent_list import Agent, AgentList
-from hasched.views.explanation import explain
+from hasched.views.why import capacity as supply
+from hasched.views.why import failures
+from hasched.views.why import no_room as funnel
+from hasched.views.why.explanation import explain
 from tests.scheduler import waiting_jobs
 from tests.scheduler.driver import batch, service
 from tests.scheduler.waiting_jobs import PORTS, WEB, fail

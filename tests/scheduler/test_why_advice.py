@@ -4,8 +4,8 @@ from datetime import datetime
 
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.views import failures
-from hasched.views.hints import hint
+from hasched.views.why import failures
+from hasched.views.why.hints import hint
 from tests.scheduler.driver import batch, service
 from tests.scheduler.test_why import commands_in, text_of, why
 

@@ -21,25 +21,26 @@ from hasched.scheduler.batch import corrections, cron
 from hasched.scheduler.batch.pipelines import Join
 from hasched.scheduler.batch.runs import Runs
 from hasched.scheduler.commands import Commands
-from hasched.scheduler.commands.jobs import JobCommands
+from hasched.scheduler.commands.job_commands import JobCommands
 from hasched.scheduler.context import Context
-from hasched.scheduler.expiry import Expiry
-from hasched.scheduler.maintenance import Maintenance
-from hasched.scheduler.model.index.groups import Crowd
+from hasched.scheduler.jobs.expiry import Expiry
+from hasched.scheduler.jobs.ranks import Ranks
+from hasched.scheduler.memory.maintenance import Maintenance
+from hasched.scheduler.memory.prerequisites import Prerequisites
+from hasched.scheduler.model.groups import Crowd
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.placement import choosing
-from hasched.scheduler.prerequisites import Prerequisites
-from hasched.scheduler.ranks import Ranks
+from hasched.scheduler.placement import replacements as room
 from hasched.scheduler.receipts import Receipts
 from hasched.scheduler.scheduler import Scheduler
-from hasched.scheduler.services import rolling, room
+from hasched.scheduler.services import rolling
 from hasched.scheduler.services.budget import Budget
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
-from hasched.scheduler.volumes import Volumes
+from hasched.scheduler.tasks.volumes import Volumes
 from hasched.server.application import JobController
 from hasched.server.feed import Feed
 

@@ -20,9 +20,9 @@ from hasched.api.routes.replica import refuse_unknown_query, replica_of
 from hasched.errors import Unavailable
 from hasched.ha.application import NotLeading
 from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.memory.prerequisites import address
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import State
-from hasched.scheduler.prerequisites import address
 from hasched.server.application import JobReplica
 from hasched.spec.job import Job as Spec
 

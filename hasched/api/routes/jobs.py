@@ -31,8 +31,8 @@ from hasched.scheduler.model import requests
 from hasched.spec.job import Job
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_INSTANCES
-from hasched.views.chains import followers
-from hasched.views.hints import hint
+from hasched.views.followers import followers
+from hasched.views.why.hints import hint
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
 

@@ -13,8 +13,9 @@ from hasched.ha.mesos.access import MesosAccess
 from hasched.proto.records_pb2 import Attempt
 from hasched.server.sandbox import AgentFailure, framework_of, last_lines
 from hasched.spec.job import Job as Spec
-from hasched.views import failures, supply
-from hasched.views.explanation import explain
+from hasched.views.why import capacity as supply
+from hasched.views.why import failures
+from hasched.views.why.explanation import explain
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
 

@@ -7,7 +7,7 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import JobIndex
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.state import rank_key
 from hasched.spec.job import Job as Spec
 

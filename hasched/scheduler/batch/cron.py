@@ -10,7 +10,7 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.batch.runs import Runs
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.work_queue import JobSubject
+from hasched.scheduler.memory.subjects import JobSubject
 from hasched.spec.sections.schedule import Schedule
 
 # An instant that is handled later than this, or after the next has come, was missed.

@@ -8,11 +8,11 @@ from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Rank, Run
 from hasched.scheduler.context import Context
-from hasched.scheduler.eligibility import why_not_start
-from hasched.scheduler.model.index.jobs import JobIndex
-from hasched.scheduler.model.work_queue import JobSubject
-from hasched.scheduler.placement.launch_queue import LaunchQueue
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.tasks.attempts import backoff_s
+from hasched.scheduler.tasks.eligibility import why_not_start
 
 
 def review(context: Context, launch_queue: LaunchQueue, index: JobIndex, run: Run) -> None:

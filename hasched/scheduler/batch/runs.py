@@ -7,8 +7,8 @@ from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Rank, Reason, Run
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import JobIndex
-from hasched.scheduler.model.work_queue import JobSubject, RankSubject
+from hasched.scheduler.memory.subjects import JobSubject, RankSubject
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.spec.job import Job as Spec
 
 

@@ -10,11 +10,11 @@ from http import HTTPStatus
 from hasched import documents
 from hasched.errors import Conflict, NotFound
 from hasched.ha.transaction import Note
-from hasched.scheduler.commands.cluster import ClusterCommands
-from hasched.scheduler.commands.jobs import JobCommands
+from hasched.scheduler.commands.cluster_commands import ClusterCommands
+from hasched.scheduler.commands.job_commands import JobCommands
 from hasched.scheduler.commands.outcome import Outcome, VersionMismatch
-from hasched.scheduler.commands.strays import StrayCommands
-from hasched.scheduler.commands.tasks import TaskCommands
+from hasched.scheduler.commands.stray_commands import StrayCommands
+from hasched.scheduler.commands.task_commands import TaskCommands
 from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Write

@@ -9,8 +9,8 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos.offers import UnreadOffer, read_window
-from hasched.scheduler.model import events
-from hasched.scheduler.model.events import Result
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model.inputs import Result
 
 # Nothing follows from any other state, such as one that only a newer Mesos knows.
 _RESULTS = {

@@ -6,7 +6,7 @@ from typing import cast
 
 from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
-from hasched.scheduler.model import events
+from hasched.scheduler.model import inputs as events
 from hasched.scheduler.model.resources import Disk, Resources, thousandths
 
 # Agents store this with each reservation, so it can never change.

@@ -11,7 +11,8 @@ from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.reservations import make_volume, release_volume, reserve_room
 from hasched.scheduler.mesos.task_info import TaskBuilder
 from hasched.scheduler.mesos.variables import TaskVariables
-from hasched.scheduler.model import effects, events
+from hasched.scheduler.model import effects
+from hasched.scheduler.model import inputs as events
 
 # So long that no outage of ours makes Mesos kill the tasks.
 FAILOVER_TIMEOUT_S = 100 * 365 * 24 * 3600.0

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.memory.prerequisites import address
 from hasched.scheduler.model.effects import Launch
-from hasched.scheduler.prerequisites import address
 from hasched.spec.values import port_variable
 
 # Only short ones: a list of addresses, repeated, could make a launch of any size.

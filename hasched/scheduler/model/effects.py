@@ -7,7 +7,7 @@ from datetime import UTC, tzinfo
 from hasched.ha import transaction
 from hasched.ha.tasks.calls import TaskCall
 from hasched.proto.records_pb2 import Attempt, Volume
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.requests import Answer, Request
 from hasched.scheduler.model.resources import Disk
 from hasched.spec.job import Job as Spec

@@ -23,10 +23,10 @@ from hasched.proto.records_pb2 import (
     Volume,
 )
 from hasched.proto.store_pb2 import Batch, Change
-from hasched.scheduler.model.event_log import EventLog
 from hasched.scheduler.model.index import Index
 from hasched.scheduler.model.receipt_table import ReceiptTable
 from hasched.scheduler.model.stray_table import StrayTable
+from hasched.scheduler.model.tables import EventLog
 from hasched.spec.job import Job as Spec
 
 

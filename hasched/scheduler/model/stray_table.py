@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from hasched.ha.log.table import Journal, Table
 from hasched.proto.records_pb2 import Stray
-from hasched.scheduler.model.index.groups import Groups
+from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.task_ids import Place, place_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Agent, Attribute
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Resources
 
 PRUNE_EVERY_S = 600.0

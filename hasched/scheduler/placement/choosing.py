@@ -12,7 +12,9 @@ from itertools import islice
 
 from hasched.proto.records_pb2 import Rank
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.memory.launch_queue import LaunchQueue, Queue
+from hasched.scheduler.memory.offer_cache import FRESH_FOR_S, Delay
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.placement.failing_agents import MAX_FAILED_ON
 from hasched.scheduler.placement.fitting import (
     MAX_AGENTS_EMPTIED,
@@ -21,8 +23,6 @@ from hasched.scheduler.placement.fitting import (
     Ranking,
     Spot,
 )
-from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
-from hasched.scheduler.placement.offer_cache import FRESH_FOR_S, Delay
 
 # Room that Mesos has not offered within this time has gone to others.
 OFFER_COMES_WITHIN_S = 5.0

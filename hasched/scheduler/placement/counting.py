@@ -11,7 +11,7 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Attempt, Attribute, Volume
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.groups import Crowd
+from hasched.scheduler.model.groups import Crowd
 from hasched.scheduler.model.lifecycle import is_past_saving
 from hasched.scheduler.placement.agent_records import description
 

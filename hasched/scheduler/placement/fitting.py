@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Attempt, Attribute, Volume
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
-from hasched.scheduler.model.index.groups import Crowd
-from hasched.scheduler.model.index.jobs import Edition
+from hasched.scheduler.memory.offer_cache import FRESH_FOR_S
+from hasched.scheduler.model.groups import Crowd
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.job_index import Edition
 from hasched.scheduler.model.lifecycle import is_past_saving
 from hasched.scheduler.model.resources import Needs, Reservation, Resources, thousandths
 from hasched.scheduler.placement.agent_records import description
 from hasched.scheduler.placement.counting import Tally
-from hasched.scheduler.placement.offer_cache import FRESH_FOR_S
 from hasched.spec.job import Job as Spec
 
 # A port that Mesos takes for free may be in use, so each retry moves on to others.

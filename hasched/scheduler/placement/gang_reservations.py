@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.launch_queue import LaunchQueue, Queue
 from hasched.scheduler.model.effects import ReleaseVolume, ReserveRoom
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
-from hasched.scheduler.volumes import Volumes, is_whole
+from hasched.scheduler.tasks.volumes import Volumes, is_whole
 
 GIVE_UP_AFTER_S = 20.0
 

@@ -8,14 +8,15 @@ from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Attempt, Rank, Run, Volume
 from hasched.scheduler.batch.pipelines import timezone_of
 from hasched.scheduler.context import Context
-from hasched.scheduler.eligibility import why_not_start
+from hasched.scheduler.memory.launch_queue import LaunchQueue, Queue
+from hasched.scheduler.memory.offer_cache import Claim, Delay
+from hasched.scheduler.memory.prerequisites import Addresses
 from hasched.scheduler.model.effects import Launch, Operation
-from hasched.scheduler.model.events import Offer
-from hasched.scheduler.model.index.jobs import Edition
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.job_index import Edition
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.model.task_ids import task_id_for
 from hasched.scheduler.placement.choosing import BATCH_RETRY_WAIT_S, Chooser
-from hasched.scheduler.placement.claims import prospects
 from hasched.scheduler.placement.fitting import (
     PORT_ROTATION,
     Fit,
@@ -23,13 +24,12 @@ from hasched.scheduler.placement.fitting import (
     needs_with_executor,
     sharing_key,
 )
+from hasched.scheduler.placement.gang_claims import prospects
 from hasched.scheduler.placement.gang_reservations import GangReservations
-from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
-from hasched.scheduler.placement.offer_cache import Claim, Delay
-from hasched.scheduler.prerequisites import Addresses
 from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks.eligibility import why_not_start
 from hasched.scheduler.tasks.executors import Executors
-from hasched.scheduler.volumes import Volumes, is_usable
+from hasched.scheduler.tasks.volumes import Volumes, is_usable
 
 Placed = list[tuple[Offer, Launch | Operation]]
 

@@ -5,12 +5,12 @@ from itertools import islice
 
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import Accept, Decline, Launch
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.placement import replacements as room
 from hasched.scheduler.placement.agent_records import AgentRecords
-from hasched.scheduler.placement.claims import Claims
 from hasched.scheduler.placement.fitting import Fit
+from hasched.scheduler.placement.gang_claims import Claims
 from hasched.scheduler.placement.launching import Launcher, Placed
-from hasched.scheduler.services import room
 
 # An offer is kept this long at most while reviews that may need it are outstanding.
 MAX_HOLD_S = 0.25

@@ -12,10 +12,10 @@ only ever failed is tried on one rank at a time, and never in place of the last 
 
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.services.moves import NO_ROOM_AFTER_S
 
 
 class Budget:

@@ -5,9 +5,9 @@ from functools import cached_property
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import Edition
+from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
+from hasched.scheduler.model.job_index import Edition
 from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.services.moves import NO_ROOM_AFTER_S
 from hasched.spec.job import Job as Spec
 from hasched.spec.sections.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
 

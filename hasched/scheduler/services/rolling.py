@@ -12,13 +12,13 @@ from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.subjects import JobSubject, RankSubject
+from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S, Search, errand_for
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import rank_key
-from hasched.scheduler.model.work_queue import JobSubject, RankSubject
-from hasched.scheduler.services import room
+from hasched.scheduler.placement import replacements as room
 from hasched.scheduler.services.budget import Budget
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.services.moves import NO_ROOM_AFTER_S, Search, errand_for
 from hasched.scheduler.tasks.attempts import Attempts
 
 MAX_STOPS_PER_REVIEW = 500

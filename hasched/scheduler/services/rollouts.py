@@ -7,8 +7,8 @@ from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Version
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.state import State, key_of
-from hasched.scheduler.model.work_queue import JobSubject
 from hasched.scheduler.services.goal import Goal
 from hasched.spec.job import Job as Spec
 

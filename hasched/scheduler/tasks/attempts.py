@@ -5,16 +5,16 @@ from hasched.ha.tasks.lifecycle import KILLED, LOST, OVER, SUCCEEDED, TaskState,
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run, Stray
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.lifecycle import is_failure, shown_state
-from hasched.scheduler.model.task_ids import Place, place_of
-from hasched.scheduler.model.work_queue import (
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import (
     AttemptSubject,
     ExecutorSubject,
     JobSubject,
     MessageSubject,
     RankSubject,
 )
-from hasched.scheduler.placement.launch_queue import LaunchQueue
+from hasched.scheduler.model.lifecycle import is_failure, shown_state
+from hasched.scheduler.model.task_ids import Place, place_of
 from hasched.scheduler.services import rollouts
 
 FIRST_BACKOFF_S = 0.5

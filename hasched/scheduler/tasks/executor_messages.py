@@ -13,11 +13,11 @@ from hasched.ha.tasks.backoff import Backoff
 from hasched.ha.tasks.lifecycle import OVER, TaskState
 from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.subjects import MessageSubject
 from hasched.scheduler.model.effects import SendMessage
-from hasched.scheduler.model.events import ExecutorMessage
 from hasched.scheduler.model.index.messages import weight
+from hasched.scheduler.model.inputs import ExecutorMessage
 from hasched.scheduler.model.state import State, key_of
-from hasched.scheduler.model.work_queue import MessageSubject
 
 FIRST_REPEAT_S = 1.0
 LAST_REPEAT_S = 10.0

@@ -12,11 +12,11 @@ from hasched.ha.tasks.calls import ShutDownExecutor
 from hasched.ha.tasks.lifecycle import FORGET_AGENT_AFTER_S
 from hasched.proto.records_pb2 import Attempt, Executor
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
-from hasched.scheduler.model.index.groups import Groups
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import ExecutorSubject
+from hasched.scheduler.model.groups import Groups
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.lifecycle import is_past_saving
-from hasched.scheduler.model.work_queue import ExecutorSubject
-from hasched.scheduler.placement.launch_queue import LaunchQueue
 
 IDLE_S = 10.0
 

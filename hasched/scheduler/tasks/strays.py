@@ -11,8 +11,8 @@ from hasched.ha.tasks.status import Report, Update
 from hasched.ha.tasks.unreachable import UnreachableTracker
 from hasched.proto.records_pb2 import AGENT_UNREACHABLE, Stray
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.launch_queue import LaunchQueue
 from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.placement.launch_queue import LaunchQueue
 
 
 class StrayTracker:

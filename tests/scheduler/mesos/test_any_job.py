@@ -13,9 +13,9 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.mesos.outgoing import Framework, translate
-from hasched.scheduler.model import events
+from hasched.scheduler.model import inputs as events
 from hasched.scheduler.model.effects import Accept
-from hasched.scheduler.model.events import Result
+from hasched.scheduler.model.inputs import Result
 from hasched.scheduler.model.resources import thousandths
 from hasched.spec.job import parse_job
 from tests.scheduler.driver import Cluster, service

@@ -16,11 +16,12 @@ from hasched.ha.tasks.status import Report
 from hasched.local.mesos.model.master.validation import call_problem
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.outgoing import Framework, translate
-from hasched.scheduler.model import events, requests
-from hasched.scheduler.model.events import Result
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.inputs import Result
 from hasched.spec.job import parse_job
-from hasched.views.explanation import explain
 from hasched.views.plan import plan
+from hasched.views.why.explanation import explain
 from tests.scheduler.driver import Cluster, service
 from tests.scheduler.mesos.test_any_job import Agent, just_enough
 from tests.spec.extremes import EXTREMES, extreme_job

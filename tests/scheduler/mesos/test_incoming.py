@@ -11,8 +11,8 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
 from hasched.scheduler.mesos.offers import read_offer
-from hasched.scheduler.model import events
-from hasched.scheduler.model.events import Result
+from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model.inputs import Result
 from tests.scheduler.mesos.offers import RESERVED, offer, ports, scalar
 
 

@@ -4,7 +4,7 @@ from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model import effects
-from hasched.scheduler.model.events import Holding
+from hasched.scheduler.model.inputs import Holding
 from tests.scheduler.mesos.launches import launch, operations_on, share, tasks_from
 from tests.scheduler.mesos.offers import RESERVED, offer, scalar
 

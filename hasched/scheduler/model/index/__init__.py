@@ -10,10 +10,10 @@ import json
 from hasched.errors import InvalidJob
 from hasched.ha.tasks.lifecycle import OVER, RUNNING, UNREACHABLE
 from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
-from hasched.scheduler.model.index.groups import Groups, add, include
-from hasched.scheduler.model.index.jobs import JobIndex, place
+from hasched.scheduler.model.groups import Groups, add, include
 from hasched.scheduler.model.index.messages import MessageIndex
 from hasched.scheduler.model.index.volumes import VolumeIndex
+from hasched.scheduler.model.job_index import JobIndex, place
 from hasched.spec.job import Job as Spec
 from hasched.spec.sections.base import STORED
 

@@ -1,7 +1,7 @@
 """The messages of each task, and the room that they take."""
 
 from hasched.proto.records_pb2 import Message
-from hasched.scheduler.model.index.groups import Groups
+from hasched.scheduler.model.groups import Groups
 
 # So that empty messages also run into the limits.
 MESSAGE_OVERHEAD_BYTES = 512

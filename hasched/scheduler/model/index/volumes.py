@@ -1,7 +1,7 @@
 """The volumes of each job. They outlive it, so they are kept apart from its index."""
 
 from hasched.proto.records_pb2 import Volume
-from hasched.scheduler.model.index.groups import Crowd, Groups, include
+from hasched.scheduler.model.groups import Crowd, Groups, include
 
 
 class VolumeIndex:

@@ -6,16 +6,16 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
-from hasched.scheduler import eligibility
 from hasched.scheduler.batch import timeouts
 from hasched.scheduler.context import Context
-from hasched.scheduler.eligibility import Blocker
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import JobSubject, RankSubject
+from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
 from hasched.scheduler.model.lifecycle import is_ready, serving_task
-from hasched.scheduler.model.work_queue import JobSubject, RankSubject
-from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.services.moves import NO_ROOM_AFTER_S
+from hasched.scheduler.tasks import eligibility
 from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks.eligibility import Blocker
 
 
 class Ranks:

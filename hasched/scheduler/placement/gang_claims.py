@@ -9,12 +9,12 @@ and a gang that could not fit gets none.
 import math
 
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.memory.launch_queue import LaunchQueue, Queue
+from hasched.scheduler.memory.offer_cache import Claim, Delay
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Needs
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.placement.gang_reservations import GangReservations
-from hasched.scheduler.placement.launch_queue import LaunchQueue, Queue
-from hasched.scheduler.placement.offer_cache import Claim, Delay
 from hasched.spec.job import Job as Spec
 
 CLAIM_AFTER_S = 5.0

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job
-from hasched.scheduler.model.index.jobs import JobIndex
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import serving_task
 from hasched.scheduler.model.state import State
 from hasched.spec.dependencies import service_variable

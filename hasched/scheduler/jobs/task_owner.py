@@ -11,8 +11,8 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Reason
 from hasched.scheduler.batch import timeouts
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.subjects import AttemptSubject, Subject
 from hasched.scheduler.model.lifecycle import is_kill_paused
-from hasched.scheduler.model.work_queue import AttemptSubject, Subject
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.tasks.attempts import Attempts
 from hasched.scheduler.tasks.executors import Executors

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import JobIndex
+from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.state import key_of
-from hasched.scheduler.model.work_queue import JobSubject
 
 
 class History:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.memory.waiting import Room, Search, errand_for
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Needs
-from hasched.scheduler.model.work_queue import JobSubject
 from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.services.moves import Room, Search, errand_for
 from hasched.spec.job import Job as Spec
 
 # Room is kept for this long beyond the old task's `stop_grace`.

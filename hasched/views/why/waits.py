@@ -8,18 +8,18 @@ from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.scheduler.batch.runs import is_queued
 from hasched.scheduler.context import Context
-from hasched.scheduler.eligibility import version_for, why_not_start
-from hasched.scheduler.model.index.jobs import JobIndex, RunIndex
+from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.services.budget import Budget
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.rolling import to_replace
 from hasched.scheduler.services.rollouts import way_back
+from hasched.scheduler.tasks.eligibility import version_for, why_not_start
 from hasched.spec.job import Job as Spec
 from hasched.views import words
-from hasched.views.funnel import no_room, shortfall
-from hasched.views.holdups import Holdups
-from hasched.views.obstacles import halt, obstacle, step_for_other_job
+from hasched.views.why.launch_blockers import halt, obstacle, step_for_other_job
+from hasched.views.why.live_tasks import Holdups
+from hasched.views.why.no_room import no_room, shortfall
 from hasched.views.words import AGENTS, APPLY, command
 
 MAX_RUNS_EXPLAINED = 3

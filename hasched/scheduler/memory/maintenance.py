@@ -6,7 +6,7 @@ inverse offer for as long as the schedule stands, so a window that is not renewe
 
 from typing import Literal
 
-from hasched.scheduler.model.events import Offer, Window
+from hasched.scheduler.model.inputs import Offer, Window
 from hasched.scheduler.model.state import State
 
 # Schedules are often posted days ahead, and for every agent at once.

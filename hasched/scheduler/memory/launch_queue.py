@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hasched.proto.records_pb2 import AGENT_LOST, Attempt
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.effects import Revive, Suppress
-from hasched.scheduler.model.index.groups import add
+from hasched.scheduler.model.groups import add
 from hasched.scheduler.placement.failing_agents import FailingAgents
 from hasched.spec.job import Job as Spec
 

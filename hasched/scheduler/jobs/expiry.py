@@ -12,7 +12,7 @@ from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import ExpiredJob, Job
 from hasched.scheduler.batch.pipelines import current_spec
 from hasched.scheduler.context import Context
-from hasched.scheduler.history import History
+from hasched.scheduler.jobs.history import History
 from hasched.scheduler.model.state import key_of
 
 REVIEW_EVERY_S = 60.0

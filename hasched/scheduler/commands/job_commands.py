@@ -12,15 +12,15 @@ from hasched.proto.records_pb2 import Job, Run
 from hasched.scheduler.batch import corrections
 from hasched.scheduler.batch.pipelines import current_spec
 from hasched.scheduler.batch.runs import latest_run, outcome_of
-from hasched.scheduler.commands import dependents
+from hasched.scheduler.commands import admission as dependents
 from hasched.scheduler.commands.outcome import Outcome, VersionMismatch
 from hasched.scheduler.context import Context
-from hasched.scheduler.jobs import Jobs
+from hasched.scheduler.jobs.jobs import Jobs
+from hasched.scheduler.jobs.task_owner import JobTasks
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.services import rollouts
-from hasched.scheduler.tasks.owner import JobTasks
-from hasched.scheduler.volumes import Volumes
+from hasched.scheduler.tasks.volumes import Volumes
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
 from hasched.spec.job import parse_job

@@ -10,11 +10,11 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Cluster, Drain
 from hasched.scheduler.commands.outcome import Outcome
 from hasched.scheduler.context import Context
-from hasched.scheduler.jobs import Jobs
+from hasched.scheduler.jobs.jobs import Jobs
+from hasched.scheduler.jobs.task_owner import JobTasks
+from hasched.scheduler.memory.launch_queue import LaunchQueue
 from hasched.scheduler.model import requests
-from hasched.scheduler.placement.launch_queue import LaunchQueue
-from hasched.scheduler.tasks.owner import JobTasks
-from hasched.scheduler.volumes import Volumes
+from hasched.scheduler.tasks.volumes import Volumes
 
 
 class ClusterCommands:

@@ -22,6 +22,8 @@ from hasched.ha.tasks.backoff import Backoff
 from hasched.ha.tasks.lifecycle import FORGET_AGENT_AFTER_S
 from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.context import Context
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import JobSubject, RankSubject, VolumeSubject
 from hasched.scheduler.model.effects import (
     AcknowledgeOperation,
     MakeVolume,
@@ -29,10 +31,8 @@ from hasched.scheduler.model.effects import (
     ReleaseVolume,
     ReserveRoom,
 )
-from hasched.scheduler.model.events import Holding, Offer, OperationUpdate, Result
+from hasched.scheduler.model.inputs import Holding, Offer, OperationUpdate, Result
 from hasched.scheduler.model.resources import Disk, Needs, thousandths
-from hasched.scheduler.model.work_queue import JobSubject, RankSubject, VolumeSubject
-from hasched.scheduler.placement.launch_queue import LaunchQueue
 from hasched.scheduler.tasks.attempts import backoff_s
 
 FIRST_QUESTION_S = 3.0

@@ -8,14 +8,14 @@ from hasched.ha.tasks.lifecycle import SUCCEEDED, reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import JobIndex, place
+from hasched.scheduler.model.job_index import JobIndex, place
 from hasched.scheduler.model.lifecycle import is_failure, is_ready
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import STABLE_AFTER_S
 from hasched.spec.job import Job as Spec
 from hasched.views import words
-from hasched.views.holdups import health_advice, health_check
 from hasched.views.tasks import task_status
+from hasched.views.why.live_tasks import health_advice, health_check
 from hasched.views.words import AGENTS, APPLY
 
 MAX_RANKS_LISTED = 100

@@ -5,11 +5,11 @@ from hasched.proto.records_pb2 import Job, Rank
 from hasched.scheduler.batch import cron, gangs, pipelines
 from hasched.scheduler.batch.runs import Runs
 from hasched.scheduler.context import Context
-from hasched.scheduler.expiry import Expiry
-from hasched.scheduler.history import History
-from hasched.scheduler.model.index.jobs import JobIndex
-from hasched.scheduler.model.work_queue import JobSubject, RankSubject, ranks_of
-from hasched.scheduler.placement.launch_queue import LaunchQueue
+from hasched.scheduler.jobs.expiry import Expiry
+from hasched.scheduler.jobs.history import History
+from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.scheduler.memory.subjects import JobSubject, RankSubject, ranks_of
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.services.rolling import Rolling

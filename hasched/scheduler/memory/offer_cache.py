@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from hasched.scheduler.model.events import Offer
-from hasched.scheduler.model.index.groups import Groups
+from hasched.scheduler.model.groups import Groups
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Resources, thousandths
 from hasched.spec.job import Job as Spec
 

@@ -15,12 +15,13 @@ from hasched.scheduler.model.lifecycle import is_failure
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.services.goal import Goal
 from hasched.spec.job import Job as Spec
-from hasched.views import failures, words
+from hasched.views import words
 from hasched.views.agents import avoidance_note
-from hasched.views.holdups import Holdups
 from hasched.views.jobs import job_status
-from hasched.views.obstacles import halt, step_for_other_job
-from hasched.views.waits import waits
+from hasched.views.why import failures
+from hasched.views.why.launch_blockers import halt, step_for_other_job
+from hasched.views.why.live_tasks import Holdups
+from hasched.views.why.waits import waits
 from hasched.views.words import APPLY, command
 
 MAX_FAILURES_SHOWN = 3

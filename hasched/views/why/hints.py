@@ -6,7 +6,7 @@ from hasched.proto.records_pb2 import EXITED, Attempt
 from hasched.scheduler.context import Context
 from hasched.scheduler.model.lifecycle import is_failure
 from hasched.spec.job import Job as Spec
-from hasched.views.obstacles import obstacle
+from hasched.views.why.launch_blockers import obstacle
 
 
 def hint(context: Context, status: JobStatus) -> str | None:

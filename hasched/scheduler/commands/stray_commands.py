@@ -16,9 +16,9 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Attribute, Executor, Job, Rank, Run, Volume
 from hasched.scheduler.commands.outcome import Outcome
 from hasched.scheduler.context import Context
-from hasched.scheduler.jobs import Jobs
+from hasched.scheduler.jobs.jobs import Jobs
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.index.jobs import Edition
+from hasched.scheduler.model.job_index import Edition
 from hasched.scheduler.model.requests import ListedTask
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.model.task_ids import Place, place_of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Run
-from hasched.scheduler.model.index.groups import Crowd, Groups, add, include
+from hasched.scheduler.model.groups import Crowd, Groups, add, include
 from hasched.scheduler.model.lifecycle import is_past_saving, is_ready, shown_state
 from hasched.spec.job import Job as Spec
 from hasched.spec.values import MAX_INSTANCES

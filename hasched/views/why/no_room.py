@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 from hasched.documents import Refusal, Wait
 from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.events import Offer
+from hasched.scheduler.memory.offer_cache import Delay
+from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import thousandths
 from hasched.scheduler.placement.fitting import Fit, Objection, Test, needs_with_executor
-from hasched.scheduler.placement.offer_cache import Delay
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.words import AGENTS, APPLY, command

@@ -23,7 +23,7 @@ from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler.context import Context
-from hasched.scheduler.model.index.jobs import is_at
+from hasched.scheduler.model.job_index import is_at
 from hasched.scheduler.services.goal import Goal
 from hasched.spec.job import Job as Spec
 

@@ -8,11 +8,11 @@ from hasched.documents import Wait
 from hasched.ha.tasks.lifecycle import LAUNCHING, RUNNING, UNREACHABLE, reason_name
 from hasched.proto.records_pb2 import UNKNOWN_TO_MASTER, Attempt, Rank
 from hasched.scheduler.context import Context
-from hasched.scheduler.eligibility import Blocker, why_not_ignore, why_not_replace
-from hasched.scheduler.model.index.jobs import JobIndex, is_at
+from hasched.scheduler.model.job_index import JobIndex, is_at
 from hasched.scheduler.model.lifecycle import shown_state
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.tasks.eligibility import Blocker, why_not_ignore, why_not_replace
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.words import APPLY, MAX_LISTED, command

@@ -1,0 +1,1 @@
+"""The reviews of jobs and ranks."""

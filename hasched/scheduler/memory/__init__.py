@@ -1,0 +1,1 @@
+"""What a leader keeps in memory and does not store."""

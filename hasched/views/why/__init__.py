@@ -1,0 +1,1 @@
+"""Puts into words why a job is not at its goal. The reasons come from the scheduler's decisions."""
