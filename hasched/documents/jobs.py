@@ -27,6 +27,13 @@ class Counts(Document):
         default=0, description="A service's tasks that run, and pass their health check if any."
     )
 
+    def short_of_goal(self, kind: str) -> list[str]:
+        """The ranks that are neither ready nor done, as in ["2 launching", "1 waiting"]."""
+        numbers = self.model_dump() | {"not ready": self.running - self.ready}
+        first = ["not ready"] if kind == "service" else ["failed", "running"]
+        names = [*first, "launching", "stopping", "unreachable", "waiting"]
+        return [f"{numbers[name]:,} {name}" for name in names if numbers[name] > 0]
+
 
 class Rollout(Document):
     """A service's way to its present version."""

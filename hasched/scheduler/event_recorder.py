@@ -5,6 +5,7 @@ work that was undone has none. Most concern tasks, and that path is kept short.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from hasched.ha.tasks.lifecycle import LAUNCHING, OVER, RUNNING
@@ -21,8 +22,9 @@ from hasched.proto.records_pb2 import (
     Volume,
 )
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import Write
+from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.requests import Request
 from hasched.scheduler.model.state import State
 
 CHANGES_PER_ROW = 250
@@ -52,17 +54,17 @@ class EventRecorder:
             epochs.delete(old)
 
     def record_step(
-        self, now: float, set_aside: Iterable[str] = (), writes: Iterable[Write] = ()
+        self, now: float, set_aside: Iterable[str] = (), made: Iterable[tuple[Request, range]] = ()
     ) -> list[Attempt]:
-        """Returns the attempts that have ended in it."""
+        """`made` has the changes to attribute to each request. Returns the attempts that ended."""
         ended: list[Attempt] = []
         done = 0
-        for write in writes:
-            self._record_span(now, done, write.start, ended)
-            last_id, done = self._state.events.last_id, write.end
-            self._record_span(now, write.start, write.end, ended, write.request.by)
+        for request, changes in made:
+            self._record_span(now, done, changes.start, ended)
+            last_id, done = self._state.events.last_id, changes.stop
+            self._record_span(now, changes.start, changes.stop, ended, request.by)
             if self._state.events.last_id == last_id:
-                self._record_request(now, write.request)
+                self._record_request(now, request)
         self._record_span(now, done, len(self._state.changes), ended)
         for job in set_aside:
             self._store_milestone(now, Event(kind=Event.JOB_SET_ASIDE, job=job))
@@ -75,7 +77,7 @@ class EventRecorder:
             changes = self._state.changes[first : min(first + CHANGES_PER_ROW, end)]
             self._record(now, changes, ended, by)
 
-    def _record_request(self, now: float, request: requests.Request) -> None:
+    def _record_request(self, now: float, request: Request) -> None:
         """Messages and unchanged applies can be many, so only a handover is a milestone."""
         command = request.command
         event = Event(kind=Event.REQUEST_MADE, by=request.by, action=requests.action_of(command))
@@ -92,7 +94,8 @@ class EventRecorder:
         add = events.add
         for _, old, new in changes:
             if type(new) is not Attempt:
-                for event in _READERS.get(type(new or old), _no_events)(old, new):
+                read = _READERS.get(type(new or old))  # none for an attempt that is deleted
+                for event in read(old, new) if read else ():
                     if event.kind not in _ROUTINE:
                         milestones.append(len(events))
                     events.append(event)
@@ -172,26 +175,20 @@ def _of_job(old: Job | None, new: Job | None) -> Iterator[Event]:
 
 
 def _of_rollout(old: Job, new: Job) -> Iterator[Event]:
-    was, now, job, version = old.rollout, new.rollout, new.name, new.version
-    is_new_version = version != old.version
+    was, now, is_new_version = old.rollout, new.rollout, new.version != old.version
+    event = partial(Event, job=new.name, version=new.version)
     if is_new_version and now.undoes == old.version > 0:
-        yield Event(
-            kind=Event.ROLLOUT_ROLLED_BACK,
-            job=job,
-            version=version,
-            restores=now.restores,
-            automatic=now.automatic,
-        )
+        yield event(kind=Event.ROLLOUT_ROLLED_BACK, restores=now.restores, automatic=now.automatic)
     elif now.progress_at and (is_new_version or new.restarts != old.restarts):
-        yield Event(kind=Event.ROLLOUT_STARTED, job=job, version=version)
+        yield event(kind=Event.ROLLOUT_STARTED)
     elif was.stable_since and not now.stable_since and not is_new_version:
-        yield Event(kind=Event.ROLLOUT_UNSTABLE, job=job, version=version)
+        yield event(kind=Event.ROLLOUT_UNSTABLE)
     elif was.progress_at and not now.progress_at:
-        yield Event(kind=Event.ROLLOUT_COMPLETED, job=job, version=version)
+        yield event(kind=Event.ROLLOUT_COMPLETED)
     elif was.canary and not now.canary:
-        yield Event(kind=Event.ROLLOUT_PROMOTED, job=job, version=version)
+        yield event(kind=Event.ROLLOUT_PROMOTED)
     elif now.overdue and not was.overdue:
-        yield Event(kind=Event.ROLLOUT_OVERDUE, job=job, version=version)
+        yield event(kind=Event.ROLLOUT_OVERDUE)
 
 
 def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
@@ -202,11 +199,7 @@ def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
             kind=Event.RUN_HELD if new.held else Event.RUN_RELEASED, job=new.job, run=new.number
         )
     if new.ended_at and not (old and old.ended_at and bool(old.failed) == bool(new.failed)):
-        kind = Event.RUN_STOPPED
-        if new.skipped:
-            kind = Event.RUN_SKIPPED
-        elif new.succeeded + new.failed == new.size:
-            kind = Event.RUN_FAILED if new.failed else Event.RUN_SUCCEEDED
+        kind = Event.Kind.Value(f"RUN_{run_state(new).upper()}")
         count, reason = new.failed, new.skipped or new.stop_reason
     elif old is None and not new.held:
         kind, count, reason = Event.RUN_STARTED, new.size, new.stop_reason
@@ -251,11 +244,6 @@ def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
         yield Event(kind=Event.CLUSTER_PAUSED if new.paused else Event.CLUSTER_RESUMED)
     if new.halted and not old.halted:
         yield Event(kind=Event.CLUSTER_HALTED)
-
-
-def _no_events(_old: object, _new: object) -> Iterable[Event]:
-    """As when an attempt leaves the history."""
-    return ()
 
 
 _READERS: dict[type, Callable[[Any, Any], Iterable[Event]]] = {

@@ -1,4 +1,4 @@
-"""The core's one entry point: events and the time go in; changed records and effects come out.
+"""The scheduler's entry point: inputs and the time go in; changed records and effects come out.
 
 The caller's duties, on which every promise rests:
 
@@ -6,212 +6,221 @@ The caller's duties, on which every promise rests:
 - After each step, commit `state.uncommitted()` under the fence, and only then carry out the
   effects. If the commit fails, roll the state back and drop this Scheduler.
 - Send calls in order, and only on the stream that the effects name.
-- Step again at `next_deadline`, events or not.
+- Step again at `next_deadline`, even with no input.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from hasched.ha.log.table import edit
+from hasched.ha.log.layout import Identity
 from hasched.ha.mesos.session_events import (
     FrameworkRemoved,
     MasterConfirmed,
     Subscribed,
     Unsubscribed,
 )
+from hasched.ha.tasks.session import Session
 from hasched.ha.tasks.status import Update
-from hasched.proto.records_pb2 import AGENT_UNREACHABLE, Cluster
-from hasched.scheduler.commands import Commands
-from hasched.scheduler.commands.cluster_commands import ClusterCommands
-from hasched.scheduler.commands.job_commands import JobCommands
-from hasched.scheduler.commands.stray_commands import StrayCommands
-from hasched.scheduler.commands.task_commands import TaskCommands
-from hasched.scheduler.context import Context
+from hasched.proto import records_pb2 as records
+from hasched.scheduler.commands.dispatch import Commands, Submission
 from hasched.scheduler.event_recorder import EventRecorder
-from hasched.scheduler.jobs.jobs import Jobs
+from hasched.scheduler.jobs import history, jobs
+from hasched.scheduler.jobs.expiry import Expiry
 from hasched.scheduler.jobs.ranks import Ranks
 from hasched.scheduler.jobs.task_owner import JobTasks
 from hasched.scheduler.memory.launch_queue import LaunchQueue
-from hasched.scheduler.memory.maintenance import ASK_AGAIN_AFTER_S
-from hasched.scheduler.memory.subjects import (
-    AttemptSubject,
-    ExecutorSubject,
-    JobSubject,
-    MessageSubject,
-    RankSubject,
-    Subject,
-    VolumeSubject,
-)
-from hasched.scheduler.model import inputs as events
+from hasched.scheduler.memory.maintenance import REPEAT_INVERSE_OFFER_S, Maintenance
+from hasched.scheduler.memory.offer_cache import OfferCache
+from hasched.scheduler.memory.prerequisites import Policy, WatchedPrerequisites
+from hasched.scheduler.memory.subjects import JobSubject, RecordSubject, Subject
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import AnswerInverseOffer, Effects
-from hasched.scheduler.model.requests import Request
-from hasched.scheduler.model.task_ids import place_of
-from hasched.scheduler.placement.gang_claims import Claims
-from hasched.scheduler.placement.launching import Launcher
-from hasched.scheduler.placement.offers import Offers
-from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.requests import Result
+from hasched.scheduler.model.state import State
+from hasched.scheduler.model.task_ids import RankId, rank_of
+from hasched.scheduler.placement.offers import Offers, Prepare
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.teardown import FrameworkTeardown
 from hasched.scheduler.tasks.volumes import Volumes
+from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 
-Event = events.MesosEvent | events.SecretsListed | Request
-
-
-def why_halted(cluster: Cluster) -> str | None:
-    if not cluster.halted:
-        return None
-    cause = "Mesos has removed the framework and killed its tasks."
-    if cluster.tearing_down:
-        cause = "The framework has been torn down."
-    return f"{cause} The jobs are kept: run `hasched framework reset`, then `hasched resume`."
+Input = inputs.MesosInput | inputs.SecretsListed | Submission
 
 
 class Scheduler:
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.strays = context.strays
-        self.event_recorder = EventRecorder(context.state, context.limits, context.epoch)
-        self._launch_queue = launch_queue = LaunchQueue(context)
-        attempts = Attempts(context, launch_queue)
-        self._volumes = volumes = Volumes(context, launch_queue)
-        self._executors = executors = Executors(context, launch_queue)
-        self._messages = ExecutorMessages(context)
-        self._tasks = tasks = JobTasks(context, attempts, executors)
-        self._tracker = tasks.tracker
-        self._reconciliation = reconciliation = tasks.tracker.reconciliation
-        self._strays = tasks.strays
-        self._ranks = Ranks(context, attempts, launch_queue)
-        self._jobs = jobs = Jobs(context, attempts, launch_queue)
-        launcher = Launcher(context, attempts, launch_queue, volumes, executors)
-        self._offers = Offers(context, launcher, Claims(context, launch_queue))
-        self._teardown = FrameworkTeardown(context)
-        self._commands = Commands(
-            context,
-            JobCommands(context, jobs, tasks, volumes),
-            TaskCommands(context, attempts, self._messages),
-            StrayCommands(context, attempts, jobs, reconciliation),
-            ClusterCommands(context, jobs, tasks, volumes, launch_queue),
+    def __init__(
+        self,
+        state: State,
+        identity: Identity,
+        epoch: int,
+        limits: Limits,
+        policy: Policy,
+        prepare: Prepare = lambda offer, action: None,
+    ) -> None:
+        self._prerequisites = WatchedPrerequisites(state, policy)
+        self._maintenance = maintenance = Maintenance(state)
+        self._offer_cache = offer_cache = OfferCache()
+        self._txn = txn = Transaction(state, LaunchQueue(state, policy.roles))
+        self._session = Session(epoch, txn)
+        txn.view = View(
+            state,
+            identity,
+            epoch,
+            limits,
+            self._prerequisites,
+            maintenance,
+            offer_cache,
+            txn.launch_queue,
+            txn.work_queue.is_due,
+            self._session.confirmed_unreachable,
+            txn.faults,
         )
+        self._volumes = Volumes(txn)
+        self._executors = Executors(txn)
+        self._messages = ExecutorMessages(txn)
+        self._tasks = JobTasks(txn, self._session, self._executors, maintenance)
+        self._ranks = Ranks(txn, self._tasks)
+        self._expiry = Expiry(txn)
+        self._offers = Offers(txn, offer_cache, self._volumes, self._executors, prepare)
+        self._teardown = FrameworkTeardown(txn)
+        self._commands = Commands(txn, self._tasks, self._messages, self._expiry)
+        self.event_recorder = EventRecorder(state, limits, epoch)
         self._has_begun = False
 
     @property
+    def view(self) -> View:
+        """For a reader between steps. It gets its own copy of the one cache that reading fills."""
+        return replace(self._txn.view, prerequisites=self._prerequisites.for_reader())
+
+    @property
     def next_deadline(self) -> float:
-        work_queue = self.context.work_queue
-        if self.context.subscription is None:
-            return work_queue.next_deadline
-        parts = (work_queue, self._offers, self._launch_queue, self._reconciliation, self._teardown)
+        txn, reconciliation = self._txn, self._tasks.tracker.reconciliation
+        if txn.view.subscription is None:
+            return txn.work_queue.next_deadline
+        parts = (txn.work_queue, self._offers, txn.launch_queue, reconciliation, self._teardown)
         return min(part.next_deadline for part in parts)
 
-    def step(self, now: float, inbox: Iterable[Event]) -> Effects:
-        context = self.context
-        context.now = now
-        context.effects = Effects()
+    def step(self, now: float, inbox: Iterable[Input]) -> Effects:
+        txn = self._txn
+        effects = self._begin(now)
         if not self._has_begun:
             self._has_begun = True
-            self._jobs.reconsider_all()
-        for event in inbox:
-            self._receive(event)
-        for subject in context.work_queue.take(now, context.limits.reviews_per_step):
+            jobs.review_everything(txn)
+        for received in inbox:
+            self._receive(received)
+        for subject in txn.work_queue.take(now, txn.view.limits.reviews_per_step):
             # Setting a job aside ends new decisions, but not the calls that are due already.
-            if subject.job not in context.faults or not isinstance(
-                subject, JobSubject | RankSubject
-            ):
-                context.guard(subject.job, self._review, subject)
-        self._jobs.history.trim_cluster()
-        self._jobs.expiry.review()
-        if subscription := context.subscription:
-            context.effects.stream = subscription.stream
+            if subject.job not in txn.faults or isinstance(subject, RecordSubject):
+                txn.guard(subject.job, self._review, subject)
+        history.trim_cluster(txn)
+        self._maintenance.drop_lapsed(now)
+        self._expiry.review()
+        if subscription := txn.view.subscription:
+            effects.stream = subscription.stream
             self._offers.answer()
-            self._launch_queue.tell_master()
-            self._reconciliation.send_questions()
+            effects.calls += txn.launch_queue.revive_or_suppress(now)
+            self._tasks.tracker.reconciliation.send_questions()
             self._teardown.review()
-        effects = context.effects
-        effects.ended = self.event_recorder.record_step(now, effects.set_aside, effects.writes)
+        effects.ended = self.event_recorder.record_step(now, effects.set_aside, effects.attributed)
         return effects
 
-    def _receive(self, event: Event) -> None:
-        match event:
+    @contextmanager
+    def dry_run(self, now: float, command: requests.Command) -> Iterator[tuple[View, Result]]:
+        """Between steps, carries out a command on a scratch scheduler, and then undoes it."""
+        state, view, real = self._txn.state, self._txn.view, self._prerequisites
+        scratch = Scheduler(state, view.identity, view.epoch, view.limits, real.policy)
+        scratch._prerequisites.secrets = real.secrets
+        scratch._begin(now)
+        savepoint = state.savepoint()
+        try:
+            yield scratch.view, scratch._commands.carry_out(command)
+        finally:
+            state.roll_back(savepoint)
+
+    def _begin(self, now: float) -> Effects:
+        txn = self._txn
+        txn.now, txn.effects, txn.view = now, Effects(), replace(txn.view, now=now)
+        return txn.effects
+
+    def _receive(self, received: Input) -> None:
+        txn = self._txn
+        match received:
             case Update():
-                if event.reason == AGENT_UNREACHABLE:
-                    self.context.offer_cache.lose(event.agent_id)
-                self._tracker.receive(event)
-            case events.Offer():
-                self.context.maintenance.offered(event, self.context.now)
-                self._offers.offered(event)
-            case Request():
-                self.context.effects.answers.append((event, self._commands.answer(event)))
-            case events.ExecutorMessage():
-                self._messages.receive(event)
-            case events.ExecutorEnded(executor_id):
+                if received.reason == records.AGENT_UNREACHABLE:
+                    self._offer_cache.agent_lost(received.agent_id)
+                self._tasks.tracker.receive(received)
+            case inputs.Offer():
+                self._maintenance.offered(received, txn.now)
+                self._offers.offered(received)
+            case Submission(request, wording):
+                txn.effects.answers.append((request, self._commands.answer(request, wording)))
+            case inputs.ExecutorMessage():
+                self._messages.receive(received)
+            case inputs.ExecutorEnded(executor_id):
                 self._executors.ended(executor_id)
-            case events.OperationUpdate():
-                self._volumes.receive(event)
-            case events.Rescinded(offer_id):
-                self._offers.rescinded(offer_id)
-            case events.InverseOffer():
-                self._answer_inverse_offer(event)
+            case inputs.OperationUpdate():
+                self._volumes.receive(received)
+            case inputs.Rescinded(offer_id):
+                self._offers.forget(offer_id)
+            case inputs.InverseOffer():
+                self._answer_inverse_offer(received)
             case MasterConfirmed(ticket):
-                self._tracker.master_confirmed(ticket)
-                self._strays.master_confirmed(ticket)
+                self._tasks.tracker.master_confirmed(ticket)
+                self._tasks.strays.master_confirmed(ticket)
             case Subscribed():
-                self._change_stream(event)
-                self._resume()
+                self._change_stream(received)
+                self._repeat_lost_calls()
             case Unsubscribed():
                 self._change_stream(None)
             case FrameworkRemoved():
-                self._halt()
-            case events.SecretsListed(names):
-                self.context.prerequisites.secrets = names
-                self._jobs.reconsider_secrets()
+                self._teardown.halt()
+            case inputs.SecretsListed(names):
+                self._prerequisites.secrets = names
+                jobs.secrets_changed(txn)
 
     def _review(self, subject: Subject) -> None:
-        match subject:
-            case RankSubject():
-                self._ranks.review(subject)
-            case AttemptSubject():
-                self._tasks.review(subject)
-            case JobSubject(name):
-                self._jobs.review(name)
-            case MessageSubject():
-                self._messages.review(subject)
-            case VolumeSubject():
-                self._volumes.review(subject)
-            case ExecutorSubject():
-                self._executors.review(subject)
+        if isinstance(subject, RankId):
+            self._ranks.review(subject)
+        elif isinstance(subject, JobSubject):
+            jobs.review(self._txn, self._prerequisites, subject.job)
+        elif subject.kind == "attempt":
+            self._tasks.review(subject)
+        elif subject.kind == "messages":
+            self._messages.review(subject)
+        elif subject.kind == "volume":
+            self._volumes.review(subject)
+        else:
+            self._executors.review(subject)
 
-    def _answer_inverse_offer(self, offer: events.InverseOffer) -> None:
-        context, state = self.context, self.context.state
-        if context.maintenance.announce(offer.agent_id, offer.window, context.now):
-            self._jobs.review_those_on(offer.agent_id)
-        tasks = [state.attempts[task_id] for task_id in state.index.on_agent.of(offer.agent_id)]
-        can_leave = not any(task.volume_id or task.job in context.moves.searches for task in tasks)
-        context.effects.calls.append(AnswerInverseOffer(offer.id, can_leave, ASK_AGAIN_AFTER_S))
+    def _answer_inverse_offer(self, offer: inputs.InverseOffer) -> None:
+        txn = self._txn
+        if self._maintenance.announced(offer.agent_id, offer.window, txn.now):
+            jobs.review_those_on(txn, offer.agent_id)
+        tasks, searching = txn.state.attempts_on(offer.agent_id), txn.launch_queue.searches
+        can_leave = not any(task.volume_id or task.job in searching for task in tasks)
+        txn.effects.calls.append(AnswerInverseOffer(offer.id, can_leave, REPEAT_INVERSE_OFFER_S))
 
     def _change_stream(self, subscription: Subscribed | None) -> None:
-        self.context.session.change_stream(subscription)
+        txn = self._txn
+        txn.view = replace(txn.view, subscription=subscription, subscribed_at=txn.now)
+        self._session.change_stream(subscription)
         self._offers.stream_changed()
-        self._launch_queue.stream_changed()
-        self._strays.stream_changed()
-        # A claim to replace a task rested on what the last stream's master said.
-        for task_id in self._tracker.stream_changed():
-            if place := place_of(task_id):
-                self._launch_queue.withdraw(*place)
-                self.context.review_rank_of(task_id)
+        txn.launch_queue.stream_changed()
+        self._tasks.strays.stream_changed()
+        # These ranks were queued because the last stream's master called their tasks unreachable.
+        for rank in filter(None, map(rank_of, self._tasks.tracker.stream_changed())):
+            txn.launch_queue.withdraw(rank)
+            txn.review_rank(rank)
 
-    def _resume(self) -> None:
-        """Starts afresh on all that calls on an earlier stream may have left undone."""
-        self.context.subscribed_at = self.context.now
-        self._reconciliation.restart(self.context.after_head_start)
-        self._jobs.review_all()
-        self._volumes.renew()
-        self._executors.renew()
-        self._messages.renew()
-        self._tasks.renew(list(self.context.state.index.unsettled))
-
-    def _halt(self) -> None:
-        cluster = edit(self.context.state.cluster)
-        cluster.halted = True
-        self.context.state.put_cluster(cluster)
-        for task_id in list(self.strays):
-            self.strays.delete(task_id)
-        self.context.note(why_halted(cluster) or "", alarming=True, reason="framework_removed")
+    def _repeat_lost_calls(self) -> None:
+        """Reviews all that a call on an earlier stream may have left undone."""
+        self._tasks.tracker.reconciliation.restart(self._txn.after_head_start)
+        jobs.review_all_jobs(self._txn)
+        self._volumes.review_afresh()
+        self._executors.review_afresh()
+        self._messages.review_afresh()
+        self._tasks.review_afresh(self._txn.state.index.unsettled)

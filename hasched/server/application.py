@@ -1,4 +1,4 @@
-"""The job scheduler as an application of `hasched.ha`: its queue of events, and its secrets."""
+"""The job scheduler as an application of `hasched.ha`: its queue of inputs, and its secrets."""
 
 import asyncio
 import contextlib
@@ -16,18 +16,19 @@ from hasched.ha.replica.leader import Leader
 from hasched.ha.replica.replica import Replica
 from hasched.ha.transaction import Effects
 from hasched.proto.scheduler_pb2 import Call, Event
-from hasched.scheduler import scheduler
-from hasched.scheduler.context import Context
+from hasched.scheduler.commands.dispatch import Submission, Wording
+from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.mesos import incoming, outgoing
-from hasched.scheduler.model import effects
-from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import effects, inputs
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.requests import Answer, Request
 from hasched.scheduler.model.state import State
+from hasched.scheduler.scheduler import Input, Scheduler
+from hasched.scheduler.view import View
 from hasched.server.metrics import Metrics
 from hasched.server.unreachable_strays import UnreachableStrays
 
-MAX_WAITING_EVENTS = 2_000
+MAX_WAITING_INPUTS = 2_000
 MAX_WAITING_REQUESTS = 500
 
 
@@ -70,18 +71,18 @@ class JobController:
         self._application = application
         self._leadership = leadership
         self._loop = asyncio.get_running_loop()
-        self.context = Context(
+        framework = application.framework
+        self._translator = outgoing.Translator(framework)
+        self.scheduler = Scheduler(
             leadership.state,
-            leadership.identity.store_id,
-            leadership.identity.framework_id,
+            leadership.identity,
             leadership.epoch,
             application.limits,
-            application.framework.roles,
+            Policy(framework.roles, framework.allow_root),
+            self._translator.prepare,
         )
-        self.context.prerequisites.allow_root = application.framework.allow_root
-        self._scheduler = scheduler.Scheduler(self.context)
         self._unreachable_strays = UnreachableStrays(application.masters, application.logger)
-        self._inbox: list[scheduler.Event] = []
+        self._inbox: list[Input] = []
         self._inbox_taken = asyncio.Event()
         self._offers_waiting = 0
         self._waiting: dict[Request, asyncio.Future[Answer | None]] = {}
@@ -91,7 +92,7 @@ class JobController:
 
     @property
     def next_deadline(self) -> float:
-        return self._scheduler.next_deadline
+        return self.scheduler.next_deadline
 
     @property
     def stray_count(self) -> int:
@@ -101,14 +102,18 @@ class JobController:
     def queue_depth(self) -> int:
         return len(self._inbox)
 
-    async def submit(self, request: Request) -> Answer:
+    @property
+    def _framework_id(self) -> str:
+        return self._leadership.state.cluster.framework_id or self._leadership.identity.framework_id
+
+    async def submit(self, request: Request, wording: Wording) -> Answer:
         """The answer, once it is stored. After NotLeading, it can be sent again with its key."""
         if self._leadership.is_ending:
             raise NotLeading
         if len(self._waiting) >= MAX_WAITING_REQUESTS:
             raise Overloaded
         future = self._waiting[request] = self._loop.create_future()
-        self._inbox.append(request)
+        self._inbox.append(Submission(request, wording))
         self._leadership.wake()
         answer: Answer | None = await future
         if answer is None:
@@ -116,10 +121,10 @@ class JobController:
         return answer
 
     @contextlib.asynccontextmanager
-    async def reading(self) -> AsyncIterator[Context]:
+    async def reading(self) -> AsyncIterator[View]:
         """The committed state. The body must not wait for anything, since the loop waits for it."""
         async with self._leadership.committed():
-            yield self.context
+            yield self.scheduler.view
 
     def subscribe_call(self, framework_id: str) -> Call:
         return outgoing.subscribe_call(self._application.framework, framework_id)
@@ -129,15 +134,15 @@ class JobController:
             await self._enqueue([event])
 
     async def receive(self, received: Sequence[Event]) -> None:
-        arrivals: Iterable[events.MesosEvent]
+        arrivals: Iterable[inputs.MesosInput]
         arrivals = chain.from_iterable(map(incoming.translate, received))
-        if self.context.awaits_strays:
-            arrivals = await self._unreachable_strays.add_to(arrivals, self.context.framework_id)
+        if self._leadership.state.cluster.expects_strays:
+            arrivals = await self._unreachable_strays.add_to(arrivals, self._framework_id)
         await self._enqueue(arrivals)
 
     def begin(self, now: float) -> None:
         leadership = self._leadership
-        self._scheduler.event_recorder.record_takeover(now, leadership.name, leadership.cause)
+        self.scheduler.event_recorder.record_takeover(now, leadership.name, leadership.cause)
 
     async def step(self, now: float) -> Effects[AnyCall]:
         if now >= self._secrets_read_at + self._leadership.heartbeat_interval_s:
@@ -146,10 +151,10 @@ class JobController:
         self._application.metrics.offers += self._offers_waiting
         self._offers_waiting = 0
         self._inbox_taken.set()
-        self._decided = decided = self._scheduler.step(now, inbox)
-        framework, framework_id = self._application.framework, self.context.framework_id
-        calls = outgoing.translate(decided.calls, framework, framework_id, self._secrets)
-        return decided.with_calls([*calls])
+        self._translator.begin(self._secrets)
+        self._decided = decided = self.scheduler.step(now, inbox)
+        finish, framework_id = self._translator.finish, self._framework_id
+        return decided.with_calls([finish(call, framework_id) for call in decided.calls])
 
     def step_committed(self) -> None:
         for request, answer in self._decided.answers:
@@ -168,17 +173,17 @@ class JobController:
         known, self._secrets = self._secrets, dict(self._application.secrets)
         self._secrets_read_at = now
         if self._secrets.keys() != known.keys():
-            self._inbox.insert(0, events.SecretsListed(frozenset(self._secrets)))
+            self._inbox.insert(0, inputs.SecretsListed(frozenset(self._secrets)))
 
-    async def _enqueue(self, arrivals: Iterable[events.MesosEvent]) -> None:
+    async def _enqueue(self, arrivals: Iterable[inputs.MesosInput]) -> None:
         # Reading more offers than a step can answer would only put off the first launch.
         most_offers = self._application.limits.offers_per_step
         for event in arrivals:
-            while len(self._inbox) >= MAX_WAITING_EVENTS or self._offers_waiting >= most_offers:
+            while len(self._inbox) >= MAX_WAITING_INPUTS or self._offers_waiting >= most_offers:
                 self._inbox_taken.clear()
                 await self._inbox_taken.wait()
             self._inbox.append(event)
-            self._offers_waiting += isinstance(event, events.Offer)
+            self._offers_waiting += isinstance(event, inputs.Offer)
             self._leadership.wake()
 
 

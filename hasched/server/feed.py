@@ -23,7 +23,7 @@ _events_in = lru_cache(maxsize=16)(views.events_in)
 
 
 class Feed:
-    """One reader's place among the events."""
+    """One reader's position among the events."""
 
     def __init__(self, replica: JobReplica, job: str | None) -> None:
         self._replica = replica

@@ -25,7 +25,7 @@ from hasched.ha.mesos.text import base_url
 from hasched.ha.tasks.lifecycle import LAUNCHING, is_live
 from hasched.proto.mesos_pb2 import Address
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.context import Context
+from hasched.scheduler.view import View
 
 PIECE_BYTES = 64 * 1024
 TIMEOUT_S = 2.0  # twice this is within the time for which a standby waits for the leader
@@ -51,9 +51,9 @@ class AgentFailure(HaschedError):
     """The agent did not hand over the file."""
 
 
-def framework_of(context: Context, attempt: Attempt) -> str:
+def framework_of(view: View, attempt: Attempt) -> str:
     """The ID that its sandbox is filed under. Only the first and the present one are known."""
-    return context.framework_id if attempt.generation else context.first_framework_id
+    return view.framework_id if attempt.generation else view.identity.framework_id
 
 
 async def read_output(

@@ -2,7 +2,7 @@
 
 from hasched.documents import ClusterStatus, ReplicaStatus
 from hasched.proto.store_pb2 import Candidate, Heartbeat
-from hasched.scheduler.scheduler import why_halted
+from hasched.scheduler.tasks.teardown import why_halted
 from hasched.server.application import JobReplica
 
 

@@ -1,7 +1,7 @@
-"""Tells the core of strays on unreachable agents, which implicit reconciliation leaves out.
+"""Tells the scheduler of strays on unreachable agents, which implicit reconciliation leaves out.
 
-After a restore, the core launches nothing until the answer that ends reconciliation. The master's
-list of unreachable tasks goes in just before that answer, so each such stray holds its rank.
+After a restore, nothing is launched until the answer that ends reconciliation. The master's
+list of unreachable tasks goes in just before that answer, so each such stray blocks its rank.
 """
 
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from hasched.ha.mesos.interface import Masters, NoStream
 from hasched.ha.tasks.reconciliation import END_MARKER
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto.records_pb2 import AGENT_UNREACHABLE
-from hasched.scheduler.model.inputs import MesosEvent
+from hasched.scheduler.model.inputs import MesosInput
 
 # A master that will not list its tasks must not keep the whole cluster from launching.
 MAX_TRIES = 4
@@ -24,8 +24,8 @@ class UnreachableStrays:
         self._logger = logger
         self._failures = 0
 
-    async def add_to(self, arrivals: Iterable[MesosEvent], framework_id: str) -> list[MesosEvent]:
-        events: list[MesosEvent] = []
+    async def add_to(self, arrivals: Iterable[MesosInput], framework_id: str) -> list[MesosInput]:
+        events: list[MesosInput] = []
         for event in arrivals:
             if isinstance(event, Update) and event.task_id == END_MARKER:
                 events += await self._with_unreachable_tasks(event, framework_id)
@@ -34,7 +34,7 @@ class UnreachableStrays:
         return events
 
     async def _with_unreachable_tasks(self, end: Update, framework_id: str) -> list[Update]:
-        """Without `end`, the core asks again."""
+        """Without `end`, the scheduler asks again."""
         try:
             tasks = await self._masters.unreachable_tasks(framework_id)
         except NoStream as error:

@@ -1,4 +1,4 @@
-"""Agents, and what is used of them: from the master's census if there is one, and the records."""
+"""Agents, and what is used of them: from the master's list if there is one, and the records."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -7,73 +7,70 @@ from itertools import islice
 from hasched import documents
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job
-from hasched.scheduler.context import Context
 from hasched.scheduler.memory.maintenance import is_near
 from hasched.scheduler.model.job_index import JobIndex
-from hasched.scheduler.placement.agent_records import description
-from hasched.spec.job import Job as Spec
+from hasched.scheduler.placement.agent_records import describe_agent
+from hasched.scheduler.view import View
 from hasched.views import words
 from hasched.views.agent_list import AgentList, Amounts, add_to, rounded
 
 TASKS_LOOKED_AT = 200
 
 
-def known_hosts(context: Context, agent_list: AgentList | None) -> dict[str, str]:
+def known_hosts(view: View, agent_list: AgentList | None) -> dict[str, str]:
     """By agent ID. An agent that the master has lost is still known while it has tasks."""
     if agent_list is None:
-        hosts = {offer.agent_id: offer.host for offer in context.offer_cache.fresh(context.now)}
+        hosts = {offer.agent_id: offer.host for offer in view.offers.fresh(view.now)}
     else:
         hosts = {agent_id: agent.host for agent_id, agent in agent_list.agents.items()}
-    for host, agent_ids in context.state.index.agents_of_host.items():
+    for host, agent_ids in view.state.index.agents_of_host.items():
         for agent_id in agent_ids:
             hosts[agent_id] = host
     return hosts
 
 
-def attributes_of(context: Context, agent_list: AgentList | None, agent_id: str) -> dict[str, str]:
-    known = (agent_list and agent_list.agents.get(agent_id)) or description(context, agent_id)
+def attributes_of(view: View, agent_list: AgentList | None, agent_id: str) -> dict[str, str]:
+    known = (agent_list and agent_list.agents.get(agent_id)) or describe_agent(view, agent_id)
     return known.attributes if known else {}
 
 
 def agent_status(
-    context: Context, agent_list: AgentList | None, agent_id: str, host: str
+    view: View, agent_list: AgentList | None, agent_id: str, host: str
 ) -> documents.AgentStatus:
-    state = context.state
-    attempts = [state.attempts[task_id] for task_id in state.index.on_agent.of(agent_id)]
+    state = view.state
+    attempts = state.attempts_on(agent_id)
     versions = Counter((a.job, a.version) for a in attempts if a.state != UNREACHABLE)
     used: Amounts = {}
     for (job, version), tasks in versions.items():
         _add_tasks(used, state.index.jobs[job], version, tasks)
-    counted = agent_list.agents.get(agent_id) if agent_list else None
+    listed = agent_list.agents.get(agent_id) if agent_list else None
     status = documents.AgentStatus(
         id=agent_id,
         host=host,
-        state=counted.state if counted else "active",
-        attributes=attributes_of(context, agent_list, agent_id),
+        state=listed.state if listed else "active",
+        attributes=attributes_of(view, agent_list, agent_id),
         tasks=len(attempts),
         used=rounded(used),
-        allocated=rounded(counted.allocated) if counted else None,
-        total=rounded(counted.total) if counted else None,
+        allocated=rounded(listed.allocated) if listed else None,
+        total=rounded(listed.total) if listed else None,
     )
-    if (record := state.agents.get(agent_id)) and record.avoided_until > context.now:
+    if (record := state.agents.get(agent_id)) and record.avoided_until > view.now:
         status.avoided_until = datetime.fromtimestamp(record.avoided_until, UTC)
-    offer = context.offer_cache.last_offer(agent_id)
-    window = offer.window if offer else None
-    if attempts and not versions and not counted:
+    offer = view.offers.last_offer(agent_id)
+    is_due = is_near(offer.window if offer else None, view.now)
+    is_due |= view.closed_agents.must_be_left(agent_id, host, view.now)
+    if attempts and not versions and not listed:
         status.state = "unreachable"
-    elif host in state.drains.rows and status.state != "inactive":
+    elif host in state.drains and status.state != "inactive":
         status.state = "drained"
-    elif status.state == "active" and (
-        context.maintenance.covers(agent_id, host, context.now)
-        or (window and is_near(window, context.now))
-    ):
+    elif status.state == "active" and is_due:
         status.state = "maintenance"
     return status
 
 
-def avoidance_note(context: Context, job: str) -> str | None:
+def avoidance_note(view: View, job: str) -> str | None:
     """Names the agents that are avoided, among those where the job's latest tasks ended."""
-    state, now = context.state, context.now
+    state, now = view.state, view.now
     latest = islice(reversed(state.index.of_job(job).ended), TASKS_LOOKED_AT)
     agents = filter(None, (state.agents.get(state.attempts[each].agent_id) for each in latest))
     if not (avoided := {a.host: a.avoided_until for a in agents if a.avoided_until > now}):
@@ -85,16 +82,16 @@ def avoidance_note(context: Context, job: str) -> str | None:
     )
 
 
-def add_use(context: Context, job: Job, tasks: Counter[str], used: Amounts) -> None:
+def add_use(view: View, job: Job, tasks: Counter[str], used: Amounts) -> None:
     """Adds a job's live tasks, and what those that can be reached have asked for."""
-    index = context.state.index.jobs[job.name]
+    index = view.state.index.jobs[job.name]
     for ranks in index.by_run.values():
         tasks.update(ranks.live_states)
     for version in index.specs:
-        reachable = context.state.index.live_counts.get((job.name, version, True), 0)
+        reachable = view.state.index.live_counts.get((job.name, version, True), 0)
         _add_tasks(used, index, version, reachable)
 
 
 def _add_tasks(used: Amounts, index: JobIndex, version: int, tasks: int) -> None:
-    if tasks and isinstance(spec := index.specs.get(version), Spec):
+    if tasks and (spec := index.readable(version)):
         add_to(used, dict(spec.resources), tasks)

@@ -6,8 +6,8 @@ from hasched import documents
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Epoch, Event, Events
 from hasched.scheduler.model.state import State
-from hasched.scheduler.model.task_ids import place_of
-from hasched.views.times import moment
+from hasched.scheduler.model.task_ids import rank_of
+from hasched.views.words import moment
 
 _TASK = "task {task}"
 _RUN = "run {run} of {job}"
@@ -113,8 +113,8 @@ def epochs(state: State) -> list[documents.EpochStatus]:
 
 def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents.Event:
     job, run, rank = event.job, event.run, None
-    if place := place_of(event.task):
-        job, run, rank = place
+    if rank_id := rank_of(event.task):
+        job, run, rank = rank_id
     reason, is_alarming = reason_name(event.reason), event.kind in _ALARMING
     if event.kind == Event.LEADER_CHANGED:
         reason = CAUSES.get(event.cause)

@@ -4,14 +4,15 @@ from graphlib import TopologicalSorter
 
 from hasched import documents
 from hasched.proto.records_pb2 import Job, Run
-from hasched.scheduler.batch.pipelines import Join, followers_of
+from hasched.scheduler.batch.pipelines import Join
 from hasched.scheduler.batch.runs import outcome_of
-from hasched.scheduler.model.state import State
+from hasched.scheduler.model.lifecycle import run_state
+from hasched.scheduler.model.lookup import followers_of
+from hasched.scheduler.model.state import Records
 from hasched.spec.job import Job as Spec
-from hasched.views.jobs import run_state
 
 
-def followers(state: State, run: Run) -> list[documents.Follower]:
+def followers(state: Records, run: Run) -> list[documents.Follower]:
     """Each after its own predecessors."""
     specs: dict[str, Spec] = {}
     names = [run.job]
@@ -33,7 +34,7 @@ def followers(state: State, run: Run) -> list[documents.Follower]:
     return found
 
 
-def _run_after(state: State, spec: Spec, earlier: dict[str, Run]) -> Run | None:
+def _run_after(state: Records, spec: Spec, earlier: dict[str, Run]) -> Run | None:
     numbers = {(name, earlier[name].number) for name in spec.after if name in earlier}
     runs = state.index.jobs[spec.name].runs
     for number in sorted(runs, reverse=True):
@@ -48,7 +49,7 @@ def _run_after(state: State, spec: Spec, earlier: dict[str, Run]) -> Run | None:
 
 
 def _will_start(
-    state: State, spec: Spec, first: Run, earlier: dict[str, Run], awaited: set[str]
+    state: Records, spec: Spec, first: Run, earlier: dict[str, Run], awaited: set[str]
 ) -> bool:
     """Whether the job is sure to get a run or a skip, with no further trigger or instant."""
     join = Join(state, spec)

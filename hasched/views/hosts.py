@@ -1,24 +1,17 @@
-"""Volumes and drained hosts."""
+"""The documents for volumes and drained hosts."""
 
 from typing import Literal
 
 from hasched import documents
-from hasched.errors import NotFound
 from hasched.proto.records_pb2 import Volume
-from hasched.scheduler.context import Context
 from hasched.scheduler.memory.subjects import JobSubject
-from hasched.scheduler.model.state import State
-from hasched.views.times import moment
+from hasched.scheduler.model.state import Records
+from hasched.scheduler.view import View
 from hasched.views.why.waits import waits
+from hasched.views.words import moment
 
 
-def find_volume(state: State, volume_id: str) -> Volume:
-    if (volume := state.volumes.get(volume_id)) is None or volume.denied:
-        raise NotFound(f"there is no volume with the ID {volume_id!r}")
-    return volume
-
-
-def volume_status(state: State, volume: Volume) -> documents.VolumeStatus:
+def volume_status(state: Records, volume: Volume) -> documents.VolumeStatus:
     shown: Literal["creating", "in_use", "idle", "releasing"]
     if volume.purged_at:
         shown = "releasing"
@@ -39,13 +32,13 @@ def volume_status(state: State, volume: Volume) -> documents.VolumeStatus:
     )
 
 
-def drain_status(context: Context, host: str) -> documents.DrainStatus:
-    state = context.state
+def drain_status(view: View, host: str) -> documents.DrainStatus:
+    state = view.state
     agents = state.index.agents_of_host.get(host, ())
-    attempts = [state.attempts[task] for agent in agents for task in state.index.on_agent.of(agent)]
+    attempts = [attempt for agent in agents for attempt in state.attempts_on(agent)]
     moving = [attempt for attempt in attempts if not attempt.run and not attempt.volume_id]
     drain, waiting = state.drains.get(host), {a.job for a in moving if not a.stop_reason}
-    blocked = {job: _why_not_leaving(context, job) for job in sorted(waiting)} if drain else {}
+    blocked = {job: _why_not_leaving(view, job) for job in sorted(waiting)} if drain else {}
     return documents.DrainStatus(
         host=host,
         drained=drain is not None,
@@ -57,9 +50,9 @@ def drain_status(context: Context, host: str) -> documents.DrainStatus:
     )
 
 
-def _why_not_leaving(context: Context, name: str) -> str:
+def _why_not_leaving(view: View, name: str) -> str:
     """Empty until the service has been reviewed, which follows the request that drains."""
-    job = context.state.jobs.get(name)
-    if job is None or context.work_queue.is_due(JobSubject(name)):
+    job = view.state.jobs.get(name)
+    if job is None or view.is_due_for_review(JobSubject(name)):
         return ""
-    return "; ".join(wait.detail for wait in waits(context, job))
+    return "; ".join(wait.detail for wait in waits(view, job))

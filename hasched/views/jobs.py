@@ -1,64 +1,43 @@
-"""Jobs and their runs."""
+"""The documents for jobs, their versions and their runs."""
 
 import json
 from itertools import takewhile
 from typing import Literal
 
 from hasched import documents
-from hasched.errors import NotFound
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import OVERLAP, SUPERSEDED, TOO_MANY_RUNS, Job, Run
 from hasched.scheduler.batch.cron import next_instant
 from hasched.scheduler.batch.runs import is_queued, latest_run
-from hasched.scheduler.context import Context
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
-from hasched.scheduler.model.state import State, key_of
+from hasched.scheduler.model.lifecycle import run_state
+from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
-from hasched.spec.job import Job as Spec
-from hasched.views.times import moment, moment_if_any
+from hasched.scheduler.view import View
+from hasched.views.words import moment, moment_if_any
 
 
-def find_job(state: State, name: str) -> Job:
-    if (job := state.jobs.get(name)) is None:
-        if task := state.attempts.get(name):
-            raise NotFound(f"{name!r} is a task, not a job; its job is {task.job!r}")
-        if expired := state.expired_jobs.get(name):
-            raise NotFound(
-                f"job {name!r} has expired; its only run {run_state(expired.run)} at "
-                f"{moment(expired.run.ended_at):%Y-%m-%d %H:%M} UTC. Applying its file brings "
-                "it back, and runs it only with --rerun"
-            )
-        raise NotFound(f"there is no job named {name!r}")
-    return job
-
-
-def find_run(state: State, name: str, number: int) -> Run:
-    if (run := state.runs.get(key_of(find_job(state, name).name, number))) is None:
-        raise NotFound(f"job {name!r} has no run {number}")
-    return run
-
-
-def job_state(context: Context, job: Job) -> documents.JobState:
+def job_state(view: View, job: Job) -> documents.JobState:
     """Several times cheaper than `job_status`, for counting and filtering."""
     if job.stopped or job.deleting:
         return "stopped"
-    index = context.state.index.jobs[job.name]
-    spec = index.specs[job.version]
+    index = view.state.index.jobs[job.name]
+    spec = index.readable(job.version)
     if job.batch:
         run = _current_run(index)
-        recurs = isinstance(spec, Spec) and spec.schedule is not None
+        recurs = spec and spec.schedule is not None
         if run is None or (recurs and run.ended_at) or (state := run_state(run)) == "skipped":
             return "failed" if has_failed(index) else "scheduled"
         return state
-    if isinstance(spec, Spec) and _is_updating(Goal(context, job)):
+    if spec and _is_updating(Goal(view, job)):
         return "updating"
     return "running" if index.ready >= wanted_instances(job) else "pending"
 
 
 def has_failed(index: JobIndex) -> bool:
     """Whether the latest run that has run to its end failed."""
-    states = (run_state(index.runs[number]) for number in sorted(index.runs, reverse=True))
+    states = map(run_state, index.newest_runs())
     return next((state for state in states if state in ("succeeded", "failed")), None) == "failed"
 
 
@@ -72,36 +51,36 @@ def blocked_instants(index: JobIndex) -> int:
         run.skipped in (OVERLAP, TOO_MANY_RUNS) or run_state(run) == "pending" for run in later
     )
     # Under `overlap: replace`, a run that never gets to its end is replaced each time.
-    earlier = (index.runs[n] for n in sorted(index.runs, reverse=True) if n < oldest.number)
+    earlier = (run for run in index.newest_runs() if run.number < oldest.number)
     return count + len(list(takewhile(lambda run: run.stop_reason == SUPERSEDED, earlier))[1:])
 
 
-def job_status(context: Context, job: Job) -> documents.JobStatus:
-    index = context.state.index.jobs[job.name]
+def job_status(view: View, job: Job) -> documents.JobStatus:
+    index = view.state.index.jobs[job.name]
     # If it cannot be read, the job is set aside, and its `fault` says why.
-    spec = index.specs[job.version]
+    spec = index.readable(job.version)
     run = _current_run(index) if job.batch else None
     if job.batch:
         counts = _run_counts(index, run) if run else _counts(RunIndex(), 0)
     else:
         counts = _counts(index.of_run(0), wanted_instances(job), ready=index.ready)
     rollout, next_run_at = None, 0.0
-    if isinstance(spec, Spec) and not job.batch:
-        rollout = _rollout(context, Goal(context, job))
-    elif isinstance(spec, Spec) and spec.schedule and not job.stopped and not job.deleting:
+    if spec and not job.batch:
+        rollout = _rollout(view, Goal(view, job))
+    elif spec and spec.schedule and not job.stopped and not job.deleting:
         next_run_at = next_instant(spec.schedule, job.scheduled_through)
     return documents.JobStatus(
         name=job.name,
         kind="batch" if job.batch else "service",
         version=job.version,
-        state=job_state(context, job),
-        spec=json.loads(context.state.versions[key_of(job.name, job.version)].spec_json),
+        state=job_state(view, job),
+        spec=json.loads(view.state.versions[key_of(job.name, job.version)].spec_json),
         counts=counts,
         run=run.number if run else None,
         instances=job.instances,
         stopped=job.stopped,
         deleting=job.deleting,
-        fault=context.faults.get(job.name),
+        fault=view.faults.get(job.name),
         created_at=moment(job.created_at),
         updated_at=moment(job.updated_at),
         rollout=rollout,
@@ -110,8 +89,8 @@ def job_status(context: Context, job: Job) -> documents.JobStatus:
     )
 
 
-def job_of_volumes(context: Context, name: str) -> documents.JobStatus:
-    """Stands for a job that is gone, but for its volumes or the record of its expiry."""
+def gone_job_status(view: View, name: str) -> documents.JobStatus:
+    """For a job of which only its volumes, or the record of its expiry, were left."""
     return documents.JobStatus(
         name=name,
         kind="service",
@@ -124,11 +103,11 @@ def job_of_volumes(context: Context, name: str) -> documents.JobStatus:
         deleting=True,
         fault=None,
         created_at=moment(0),
-        updated_at=moment(context.now),
+        updated_at=moment(view.now),
     )
 
 
-def version_status(state: State, job: Job, number: int) -> documents.VersionStatus:
+def version_status(state: Records, job: Job, number: int) -> documents.VersionStatus:
     index = state.index.jobs[job.name]
     if job.batch:
         live_tasks = state.index.live_tasks(job.name, number)
@@ -146,7 +125,7 @@ def version_status(state: State, job: Job, number: int) -> documents.VersionStat
     )
 
 
-def run_status(state: State, run: Run) -> documents.RunStatus:
+def run_status(state: Records, run: Run) -> documents.RunStatus:
     return documents.RunStatus(
         job=run.job,
         number=run.number,
@@ -171,16 +150,16 @@ def _current_run(index: JobIndex) -> Run | None:
 
 
 def _is_replacing(goal: Goal) -> bool:
-    return bool(goal.index.surging or goal.outdated_editions())
+    return bool(goal.index.surging or goal.outdated_revisions())
 
 
 def _is_updating(goal: Goal) -> bool:
     rollout = goal.job.rollout
-    is_update = rollout.stable_version and rollout.progress_at and goal.proven < goal.wanted
+    is_update = rollout.stable_version and rollout.progress_at and goal.available < goal.wanted
     return bool(is_update) or rollout.canary or _is_replacing(goal)
 
 
-def _rollout(context: Context, goal: Goal) -> documents.Rollout:
+def _rollout(view: View, goal: Goal) -> documents.Rollout:
     rollout = goal.job.rollout
     state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
     if goal.awaits_promotion and not _is_replacing(goal):
@@ -195,7 +174,7 @@ def _rollout(context: Context, goal: Goal) -> documents.Rollout:
         updated=goal.updated,
         canaries=goal.canaries,
         stable_version=rollout.stable_version or None,
-        deadline_at=moment_if_any(rollouts.deadline_at(context, goal)),
+        deadline_at=moment_if_any(rollouts.deadline_at(view, goal)),
         undoes=rollout.undoes or None,
         restores=rollout.restores or None,
         automatic=rollout.automatic,
@@ -215,7 +194,7 @@ def _counts(
     live = ranks.live_states
     return documents.Counts(
         wanted=wanted,
-        waiting=max(0, wanted - succeeded - failed - ranks.held),
+        waiting=max(0, wanted - succeeded - failed - ranks.filled),
         launching=live["launching"],
         running=live["running"],
         stopping=live["stopping"],
@@ -224,13 +203,3 @@ def _counts(
         failed=failed,
         ready=ready,
     )
-
-
-def run_state(run: Run) -> documents.RunState:
-    if run.skipped:
-        return "skipped"
-    if not run.ended_at:
-        return "running" if run.launched else "pending"
-    if run.succeeded == run.size:
-        return "succeeded"
-    return "failed" if run.succeeded + run.failed == run.size else "stopped"

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.model.job_index import JobIndex, place
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import shown_state
-from hasched.scheduler.model.state import State
+from hasched.scheduler.model.state import Records
+from hasched.scheduler.model.task_ids import sort_key
 from hasched.spec.values import MAX_INSTANCES
 
 RECORDS_PER_SLICE = 2_000
 
 _LIVE_STATES = ("launching", "running", "stopping", "unreachable")
 
-# Tasks by ID, with the `place` of each.
-Places = dict[str, int]
+# Tasks by ID, with the `sort_key` of each.
+SortKeys = dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class TaskFilter:
     text: str = ""  # in the ID or the host, whatever the case
 
     def passes(self, attempt: Attempt) -> bool:
-        """Only the tests that a task's place does not settle."""
+        """Only the tests that a task's sort key does not settle."""
         text = self.text.lower()
         return (
             (self.state is None or self.state == shown_state(attempt))
@@ -42,20 +43,20 @@ class TaskSearch:
     The indexes settle most live tasks. `found` is complete once `slices` is exhausted.
     """
 
-    def __init__(self, state: State, job: str, wanted: TaskFilter) -> None:
+    def __init__(self, state: Records, job: str, wanted: TaskFilter) -> None:
         index, self._wanted = state.index.jobs[job], wanted
-        self.found: Places = {}
-        self._doubtful: Places = {}
+        self.found: SortKeys = {}
+        self._doubtful: SortKeys = {}
         if wanted.state in (None, *_LIVE_STATES):
             self._search_live(state, index)
         if not wanted.live and wanted.state not in _LIVE_STATES:
             is_settled = wanted.state is None and wanted.host is None and not wanted.text
             kept = self.found if is_settled else self._doubtful
             kept.update(_at(index.lingering | index.ended, wanted))
-        rows = state.attempts.rows
+        rows = state.attempt_rows
         # Copying a whole dict is several times quicker, for each row, than picking from it.
         if len(self.found) + len(self._doubtful) > len(rows) // 8:
-            self._rows = rows.copy()
+            self._rows = dict(rows)
         else:
             self._rows = {task: rows[task] for task in (*self.found, *self._doubtful)}
 
@@ -70,7 +71,7 @@ class TaskSearch:
     def attempt(self, task_id: str) -> Attempt:
         return Attempt.FromString(self._rows[task_id])
 
-    def _search_live(self, state: State, index: JobIndex) -> None:
+    def _search_live(self, state: Records, index: JobIndex) -> None:
         wanted, live = self._wanted, index.live
         present = {shown for run in index.by_run.values() for shown in run.live_states}
         if wanted.state is not None and wanted.state not in present:
@@ -94,13 +95,13 @@ class TaskSearch:
             self._doubtful = _among(live, unsettled)
 
 
-def _among(places: Places, tasks: dict[str, None]) -> Places:
-    if len(tasks) < len(places) // 2:
-        return {task: places[task] for task in tasks if task in places}
-    return {task: at for task, at in places.items() if task in tasks}
+def _among(keys: SortKeys, tasks: dict[str, None]) -> SortKeys:
+    if len(tasks) < len(keys) // 2:
+        return {task: keys[task] for task in tasks if task in keys}
+    return {task: at for task, at in keys.items() if task in tasks}
 
 
-def _on_hosts(state: State, hosts: list[str], live: Places) -> Places:
+def _on_hosts(state: Records, hosts: list[str], live: SortKeys) -> SortKeys:
     index = state.index
     return {
         task: live[task]
@@ -111,10 +112,10 @@ def _on_hosts(state: State, hosts: list[str], live: Places) -> Places:
     }
 
 
-def _at(places: Places, wanted: TaskFilter) -> Places:
+def _at(keys: SortKeys, wanted: TaskFilter) -> SortKeys:
     if (rank := wanted.rank) is not None:
-        places = {task: at for task, at in places.items() if at % MAX_INSTANCES == rank}
+        keys = {task: at for task, at in keys.items() if at % MAX_INSTANCES == rank}
     if wanted.run is not None:
-        first, end = place(wanted.run, 0), place(wanted.run + 1, 0)
-        places = {task: at for task, at in places.items() if first <= at < end}
-    return places
+        first, end = sort_key(wanted.run, 0), sort_key(wanted.run + 1, 0)
+        keys = {task: at for task, at in keys.items() if first <= at < end}
+    return keys

@@ -1,28 +1,17 @@
-"""Tasks and their messages."""
+"""The documents for tasks and their messages."""
 
 import base64
 from typing import Literal, cast
 
 from hasched import documents
-from hasched.errors import NotFound
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.model.lifecycle import is_ready, shown_state
-from hasched.scheduler.model.state import State
+from hasched.scheduler.model.state import Records
 from hasched.scheduler.tasks.executor_messages import is_pending
-from hasched.views.times import moment, moment_if_any
+from hasched.views.words import moment, moment_if_any
 
 _HEALTHY = {Attempt.PASSING: True, Attempt.FAILING: False}
-
-
-def find_attempt(state: State, task_id: str) -> Attempt:
-    if (attempt := state.attempts.get(task_id)) is None:
-        if task_id in state.jobs:
-            raise NotFound(
-                f"{task_id!r} is a job, not a task; `hasched status {task_id}` lists its tasks"
-            )
-        raise NotFound(f"there is no task with the ID {task_id!r}")
-    return attempt
 
 
 def task_status(attempt: Attempt) -> documents.TaskStatus:
@@ -51,23 +40,26 @@ def task_status(attempt: Attempt) -> documents.TaskStatus:
     )
 
 
-def message(state: State, record: Message) -> documents.Message:
+def message(state: Records, record: Message) -> documents.Message:
     shown: Literal["pending", "delivered", "unconfirmed"]
     if not record.to_executor or 0 < record.sequence <= state.attempts[record.task_id].delivered:
         shown = "delivered"
     else:
         shown = "pending" if is_pending(state, record) else "unconfirmed"
-    try:
-        text = record.data.decode()
-    except UnicodeDecodeError:
-        text = None
     return documents.Message(
         id=record.number,
         task=record.task_id,
         direction="to_executor" if record.to_executor else "from_executor",
         state=shown,
         reliable=bool(record.sequence),
-        text=text,
+        text=as_text(record.data),
         data_base64=base64.b64encode(record.data).decode(),
         stored_at=moment(record.stored_at),
     )
+
+
+def as_text(data: bytes) -> str | None:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None

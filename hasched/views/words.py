@@ -1,14 +1,23 @@
-"""Amounts, times, ranks and commands, as explanations write them."""
+"""Amounts, times, ranks and commands, as documents and explanations write them."""
 
+import math
 import shlex
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from itertools import groupby
 
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.spec.units import format_duration
-from hasched.views.times import moment
 
 MAX_LISTED = 5
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def moment_if_any(seconds: float) -> datetime | None:
+    return moment(seconds) if 0 < seconds < math.inf else None
 
 
 def command(*words: object) -> str:

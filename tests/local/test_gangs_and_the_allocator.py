@@ -7,6 +7,7 @@ from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos import incoming, outgoing
 from tests.local import calls
 from tests.scheduler.driver import Cluster, batch
+from tests.scheduler.mesos.launches import translate
 
 FRAMEWORK = outgoing.Framework("nobody")
 TICK_S = 0.1
@@ -31,7 +32,7 @@ class Site:
         for _ in range(round(seconds / TICK_S)):
             for output in self.mesos.drain():
                 self._deliver(output)
-            for call in outgoing.translate(self.core.calls, FRAMEWORK, "framework-1", {}):
+            for call in translate(self.core.calls, FRAMEWORK, "framework-1", {}):
                 self.mesos.submit(0, call, self._streams["hasched"])
             self.core.calls.clear()
             self.core.wait(TICK_S)

@@ -1,4 +1,4 @@
-"""Agents for the core's driver: they offer what is free, and their tasks end on a timetable."""
+"""Agents for the test driver: they offer what is free, and their tasks end on a timetable."""
 
 from collections import Counter
 

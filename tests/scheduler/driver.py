@@ -1,27 +1,33 @@
-"""Steps the core on a virtual clock, as a leader would, with a standby that follows its commits.
+"""Steps the scheduler on a virtual clock, with a standby that follows its commits.
 
 The test plays Mesos and the users. After each step the driver checks what must always hold.
 """
 
 import itertools
 import json
+from functools import partial
 
 from hasched import views
+from hasched.api.routes.answers import V1
+from hasched.ha.log.layout import Identity
 from hasched.ha.mesos.session_events import Subscribed, Unsubscribed
 from hasched.ha.tasks.calls import Kill, Reconcile, ShutDownExecutor
 from hasched.ha.tasks.reconciliation import END_MARKER
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
 from hasched.proto.store_pb2 import Batch
-from hasched.scheduler.context import Context
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
-from hasched.scheduler.model.effects import Accept, MakeVolume
+from hasched.scheduler.commands.dispatch import Submission
+from hasched.scheduler.memory.prerequisites import Policy
+from hasched.scheduler.model import inputs, requests
+from hasched.scheduler.model.effects import Accept, Launch, MakeVolume
 from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.lookup import find_attempt, find_job, find_run
+from hasched.scheduler.model.requests import Request
 from hasched.scheduler.model.resources import Resources, thousandths
 from hasched.scheduler.model.state import State
 from hasched.scheduler.scheduler import Scheduler
 from hasched.spec.job import parse_job
+from hasched.views.plan import plan
 
 MOST_STEPS_AT_ONE_INSTANT = 200
 
@@ -49,7 +55,7 @@ class Cluster:
     def __init__(self, *, compare_each_step=True, roles=("hasched",), **limits):
         """Comparing the replicas reads every record, so large tests do it only at a failover."""
         self.now = 1_800_000_000.0
-        self.limits, self.roles = Limits(**limits), roles
+        self.limits, self.policy = Limits(**limits), Policy(roles)
         self.state, self.standby = State(), State()
         self.calls, self.notes = [], []
         self.launched = []  # the ID of every task that was ever sent to Mesos
@@ -58,18 +64,30 @@ class Cluster:
         self._compare_each_step = compare_each_step
         self._serial = itertools.count(1)
         self._answers = {}
+        self.untranslatable = set()  # jobs
         self._lead("master-1")
+
+    @property
+    def view(self):
+        return self.scheduler.view
+
+    def prepare(self, offer, action):
+        """Stands for the translation of a launch or an operation for Mesos."""
+        job = action.attempt.job if isinstance(action, Launch) else action.volume.job
+        if job in self.untranslatable:
+            raise ValueError("no form for Mesos")
 
     # Time and leadership
 
     def step(self, *inbox):
+        inbox = [Submission(each, V1) if isinstance(each, Request) else each for each in inbox]
         effects = self.scheduler.step(self.now, inbox)
         self.steps += 1
         if (changes := self.state.uncommitted()).changes:
             self.standby.apply(Batch.FromString(changes.SerializeToString()))
             self.commits += 1
         self.state.mark_committed()
-        if self._compare_each_step:
+        if self._compare_each_step and changes.changes:
             self.compare_replicas()
         for call in effects.calls:
             assert effects.stream == self.stream
@@ -133,27 +151,34 @@ class Cluster:
     def apply(self, spec, **options):
         return self.do(requests.Apply(spec.name, spec, **options))
 
+    def plan(self, spec, **options):
+        return plan(self.state, partial(self.scheduler.dry_run, self.now), spec, **options)
+
+    def allow_root(self):
+        """Until the next failover."""
+        self.scheduler._prerequisites.policy = self.policy._replace(allow_root=True)
+
     def job(self, name):
-        return views.job_status(self.context, views.find_job(self.standby, name))
+        return views.job_status(self.view, find_job(self.standby, name))
 
     def waits(self, name):
         """By reason."""
-        return {w.reason: w for w in views.waits(self.context, views.find_job(self.state, name))}
+        return {w.reason: w for w in views.waits(self.view, find_job(self.state, name))}
 
     def run(self, name, number):
-        return views.run_status(self.standby, views.find_run(self.standby, name, number))
+        return views.run_status(self.standby, find_run(self.standby, name, number))
 
     def task(self, task_id):
-        return views.task_status(views.find_attempt(self.standby, task_id))
+        return views.task_status(find_attempt(self.standby, task_id))
 
     # Mesos
 
     def make_offer(self, agent="agent-1", *, ports=(), role="hasched", **scalars):
-        keys = ("attributes", "holdings", "executor_ids", "window")
+        keys = ("attributes", "volume_resources", "executor_ids", "window")
         described = {key: scalars.pop(key) for key in keys if key in scalars}
         amounts = {"cpus": 64, "mem": 65536, **scalars}
         resources = Resources({k: thousandths(v) for k, v in amounts.items()}, list(ports))
-        return events.Offer(
+        return inputs.Offer(
             f"offer-{next(self._serial)}",
             agent,
             f"{agent}.test",
@@ -214,10 +239,10 @@ class Cluster:
     def _lead(self, master):
         self.epoch += 1
         self.stream = self.ticket = 0
-        self.context = Context(
-            self.state, "store", "framework-1", self.epoch, self.limits, self.roles
+        identity = Identity("store", "framework-1")
+        self.scheduler = Scheduler(
+            self.state, identity, self.epoch, self.limits, self.policy, self.prepare
         )
-        self.scheduler = Scheduler(self.context)
         self.subscribe(master)
 
     def _check_justified(self, call, changes):

@@ -3,19 +3,16 @@
 from collections import Counter
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
-from hasched.scheduler.model.inputs import Window
+from hasched.scheduler.model import inputs, requests
+from hasched.scheduler.model.inputs import MaintenanceWindow
 from hasched.views import agents
 from hasched.views.agent_list import Agent, AgentList, rounded
 from tests.scheduler.driver import batch, service
 
 
 def listed(cluster, agent_list):
-    hosts = agents.known_hosts(cluster.context, agent_list)
-    return {
-        a: agents.agent_status(cluster.context, agent_list, a, host) for a, host in hosts.items()
-    }
+    hosts = agents.known_hosts(cluster.view, agent_list)
+    return {a: agents.agent_status(cluster.view, agent_list, a, host) for a, host in hosts.items()}
 
 
 def test_the_records_fill_in_for_the_master_and_add_to_it(cluster):
@@ -34,7 +31,7 @@ def test_the_records_fill_in_for_the_master_and_add_to_it(cluster):
     agent_list = AgentList()
     for name, state in {"busy": "active", "off": "inactive"}.items():
         agent_list.add(name, Agent(f"{name}.test", state, {}, {"cpus": 8}, {"cpus": 1}), {})
-    cluster.feed(events.InverseOffer("id", "busy", Window(0, 2e9)))
+    cluster.feed(inputs.InverseOffer("id", "busy", MaintenanceWindow(0, 2e9)))
     told = listed(cluster, agent_list)
     states = {name: agent.state for name, agent in told.items()}
     assert states == {"busy": "maintenance", "lost": "unreachable", "off": "inactive"}
@@ -52,6 +49,6 @@ def test_each_task_counts_with_what_its_own_version_asked_for(cluster):
     cluster.apply(batch(resources={"cpus": 32}))
     tasks, used = Counter(), {}
     for job in cluster.state.jobs.values():
-        agents.add_use(cluster.context, job, tasks, used)
+        agents.add_use(cluster.view, job, tasks, used)
     assert tasks == {"running": 2, "launching": 1, "unreachable": 1}
     assert rounded(used)["cpus"] == 7

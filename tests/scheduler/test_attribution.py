@@ -1,8 +1,8 @@
 """Each write that came with a token is recorded under that token's name."""
 
-from hasched import views
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
+from hasched.views.jobs import version_status
 from tests.scheduler.driver import Cluster, service
 from tests.scheduler.test_events import latest
 
@@ -29,7 +29,7 @@ def test_a_version_names_its_author(cluster):
     cluster.send(requests.Apply("web", service()), by="ci")
     cluster.apply(service(command="other"))
     job = cluster.standby.jobs["web"]
-    assert [views.version_status(cluster.standby, job, n).by for n in (1, 2)] == ["ci", None]
+    assert [version_status(cluster.standby, job, n).by for n in (1, 2)] == ["ci", None]
 
 
 def test_a_write_that_changes_nothing_is_recorded_once_and_a_refused_one_only_logged(cluster):

@@ -141,7 +141,7 @@ def test_a_drained_task_stays_until_it_has_somewhere_to_go(site, update):
     assert site.play(30) == 1
     cluster.fail_over()
     assert site.play(30) == 1
-    assert "rack in a,d" in views.drain_status(cluster.context, "a.test").blocked["web"]
+    assert "rack in a,d" in views.drain_status(cluster.view, "a.test").blocked["web"]
     site.cpus["d"] = 4
     site.play(15)
     assert [task.host for task in site.tasks()] == ["d.test"]

@@ -4,7 +4,6 @@ import pytest
 
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.views.plan import plan
 from tests.scheduler.driver import batch
 
 TOO_LARGE = {"resources": {"cpus": 400}}
@@ -117,5 +116,5 @@ def test_runs_that_were_each_given_their_own_version_keep_it(cluster):
 
 def test_a_dry_run_says_which_run_takes_the_edit(cluster):
     cluster.apply(batch(**TOO_LARGE))
-    assert "Run 1 goes on with version 2." in plan(cluster.context, batch(), cluster.now).notes
+    assert "Run 1 goes on with version 2." in cluster.plan(batch()).notes
     assert (cluster.run("work", 1).version, cluster.offer()) == (1, [])

@@ -12,9 +12,8 @@ from hasched.errors import EventsLost, Unavailable
 from hasched.ha.mesos.session_events import FrameworkRemoved
 from hasched.ha.tasks.status import Report
 from hasched.proto.records_pb2 import Epoch, Event, Events
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
-from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.model import inputs, requests
+from hasched.scheduler.tasks import attempts
 from hasched.server import feed as feed_module
 from hasched.server.feed import Feed
 from hasched.views import events as views
@@ -145,7 +144,9 @@ def test_a_gang_that_is_tried_again(cluster, news):
 
 def test_a_volume_from_request_to_removal(cluster, news):
     def confirm(step):
-        cluster.feed(events.OperationUpdate(f"{volume}~{step}~", "agent-1", events.Result.DONE))
+        cluster.feed(
+            inputs.OperationUpdate(f"{volume}~{step}~", "agent-1", inputs.OperationResult.DONE)
+        )
 
     cluster.apply(service(volumes=[{"path": "data", "size": "1GiB"}]))
     cluster.offer(disk=2048)
@@ -172,7 +173,7 @@ def test_work_that_is_undone_leaves_no_event_and_no_line_in_the_log(cluster, new
     [task] = cluster.start(service())
     news()
     cluster.expects_faults = True
-    with patch.object(Attempts, "_settle_service_rank", side_effect=KeyError("hunter2")):
+    with patch.object(attempts, "_settle_service_rank", side_effect=KeyError("hunter2")):
         cluster.report(Report.FAILED, task)
     assert news() == ["job.set_aside"]
     assert "task failed" not in cluster.notes

@@ -7,8 +7,7 @@ from hasched.envelope import Envelope, unwrap, wrap
 from hasched.ha.tasks.calls import ShutDownExecutor
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import SendMessage
 from tests.scheduler.driver import Cluster, batch
 
@@ -24,7 +23,7 @@ def executor_of(cluster, task):
 
 def hear(cluster, task, data):
     raw = wrap(data) if isinstance(data, Envelope) else data
-    cluster.feed(events.ExecutorMessage(executor_of(cluster, task), "agent-1", raw))
+    cluster.feed(inputs.ExecutorMessage(executor_of(cluster, task), "agent-1", raw))
 
 
 def sent(cluster):

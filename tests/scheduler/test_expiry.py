@@ -2,10 +2,10 @@
 
 import pytest
 
-from hasched import views
 from hasched.errors import NotFound
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.lookup import find_job
 from tests.scheduler.driver import Cluster, batch, service
 
 
@@ -28,7 +28,7 @@ def full():
 def test_a_new_service_takes_the_place_of_the_job_that_finished_first(full):
     assert set(full.standby.jobs) == {"b", "c", "web"}
     with pytest.raises(NotFound, match="'a' has expired; its only run succeeded"):
-        views.find_job(full.standby, "a")
+        find_job(full.standby, "a")
 
 
 def test_applying_an_expired_job_brings_it_back_without_running_it(full):

@@ -26,7 +26,7 @@ def broken_host(cluster, seconds=None, cpus=3):
 
 
 def avoided(cluster):
-    statuses = (agent_views.agent_status(cluster.context, None, a, a) for a in ("bad", "a", "b"))
+    statuses = (agent_views.agent_status(cluster.view, None, a, a) for a in ("bad", "a", "b"))
     return [status.id for status in statuses if status.avoided_until]
 
 
@@ -90,7 +90,7 @@ def test_a_host_that_fails_everything_is_avoided_visibly_and_for_a_while(cluster
     cluster.fail_over()
     agents.run(3)
     assert (avoided(cluster), launches_on(cluster, "bad")) == (["bad"], lost)
-    explanation = explain(cluster.context, cluster.state.jobs["work"])
+    explanation = explain(cluster.view, cluster.state.jobs["work"])
     assert "Tasks keep failing on bad.test" in " ".join(explanation.notes)
     assert "tasks keep failing on bad.test" in explanation.waiting[0].detail
     cluster.wait(300)

@@ -4,10 +4,9 @@ import math
 
 from hasched.ha.tasks.status import Report, Update
 from hasched.proto import records_pb2 as records
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import ReconcileOperation
-from hasched.scheduler.model.inputs import Result, Window
+from hasched.scheduler.model.inputs import MaintenanceWindow, OperationResult
 from tests.scheduler.driver import service
 from tests.scheduler.test_volumes import db, holding, operations, request, tell
 
@@ -15,7 +14,7 @@ from tests.scheduler.test_volumes import db, holding, operations, request, tell
 def test_a_task_stays_on_an_agent_whose_maintenance_was_called_off(cluster):
     [old] = cluster.start(service(), "a")
     cluster.wait(2)
-    cluster.feed(events.InverseOffer("leave", "a", Window(cluster.now + 60, math.inf)))
+    cluster.feed(inputs.InverseOffer("leave", "a", MaintenanceWindow(cluster.now + 60, math.inf)))
     cluster.offer("b")
     assert cluster.kills() == [old]
     cluster.report(Report.KILLED, old)
@@ -33,14 +32,14 @@ def test_a_stale_update_is_asked_about_until_its_false_alarm_ends(cluster):
     assert cluster.questions() == ["forgotten.0.0.x"]
     cluster.report(Report.NOT_FOUND, "forgotten.0.0.x")
     cluster.wait(60)
-    assert (cluster.questions(), cluster.scheduler.strays) == ([], {})
+    assert (cluster.questions(), cluster.state.strays) == ([], {})
 
 
 def deny(cluster):
     """Mesos answers the questions about operations: it has heard of none."""
     cluster.wait(4)
     [question] = cluster.take(ReconcileOperation)
-    cluster.feed(events.OperationUpdate(question.operation_id, "a", Result.NOT_DONE))
+    cluster.feed(inputs.OperationUpdate(question.operation_id, "a", OperationResult.NOT_DONE))
 
 
 def test_the_offer_of_a_lost_call_to_make_a_volume_is_given_back(cluster):
@@ -53,9 +52,9 @@ def test_the_offer_of_a_lost_call_to_make_a_volume_is_given_back(cluster):
 def test_the_offer_of_a_lost_call_to_release_a_volume_is_given_back(cluster):
     cluster.apply(db())
     making = request(cluster)
-    tell(cluster, making.create_id, Result.DONE)
+    tell(cluster, making.create_id, OperationResult.DONE)
     cluster.do(requests.Delete("db", purge=True))
-    cluster.offer("a", holdings=holding(making.volume.id))
+    cluster.offer("a", volume_resources=holding(making.volume.id))
     assert len(operations(cluster)) == 1
     deny(cluster)
     assert cluster.wants_new_stream
@@ -64,8 +63,8 @@ def test_the_offer_of_a_lost_call_to_release_a_volume_is_given_back(cluster):
 def test_a_refused_operation_costs_no_stream(cluster):
     cluster.apply(db())
     making = request(cluster)
-    cluster.feed(events.OperationUpdate(making.reserve_id, "a", Result.NOT_DONE))
-    cluster.feed(events.OperationUpdate(making.create_id, "a", Result.NOT_DONE))
+    cluster.feed(inputs.OperationUpdate(making.reserve_id, "a", OperationResult.NOT_DONE))
+    cluster.feed(inputs.OperationUpdate(making.create_id, "a", OperationResult.NOT_DONE))
     assert not cluster.wants_new_stream
 
 

@@ -3,10 +3,9 @@
 import pytest
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import Accept, Decline
-from hasched.scheduler.model.inputs import Holding, Result
+from hasched.scheduler.model.inputs import OperationResult, VolumeResources
 from tests.scheduler.driver import Cluster, batch
 
 
@@ -146,9 +145,11 @@ def offer_in_turn(cluster, agents):
 def offer_reserved(cluster, reservations):
     offers = []
     for each in reservations:
-        holding = Holding({"cpus": 1000, "mem": 128_000}, ports=[(1, 1)])
+        holding = VolumeResources({"cpus": 1000, "mem": 128_000}, ports=[(1, 1)])
         offers.append(
-            cluster.make_offer(each.volume.agent_id, cpus=0, holdings={each.volume.id: holding})
+            cluster.make_offer(
+                each.volume.agent_id, cpus=0, volume_resources={each.volume.id: holding}
+            )
         )
     cluster.feed(*offers)
     return cluster.take(Accept)
@@ -161,7 +162,7 @@ def reservations(cluster):
     made = offer_in_turn(cluster, "abcabb" + "ab")
     assert sorted(each.volume.agent_id for each in made) == ["a", "b"]
     for each in made:
-        cluster.feed(events.OperationUpdate(each.reserve_id, "a", Result.DONE, b"uuid"))
+        cluster.feed(inputs.OperationUpdate(each.reserve_id, "a", OperationResult.DONE, b"uuid"))
     return made
 
 
@@ -172,7 +173,9 @@ def test_a_gang_whose_offers_never_come_together_reserves_its_room(cluster, rese
     cluster.wait(0.6)
     assert [(len(each.operations), len(each.launches)) for each in accepts] == [(1, 1)] * 3
     for accept in accepts:
-        cluster.feed(events.OperationUpdate(accept.operations[0].unreserve_id, "a", Result.DONE))
+        cluster.feed(
+            inputs.OperationUpdate(accept.operations[0].unreserve_id, "a", OperationResult.DONE)
+        )
     assert cluster.standby.volumes == {}
 
 
@@ -188,7 +191,7 @@ def test_a_gangs_reservations_do_not_outlive_its_wait(cluster, reservations, cau
         case "quota":
             cluster.wait(25)
             assert "quota" in cluster.waits("mpi")["gang"].next_step
-            assert cluster.context.offer_cache.claim is None
+            assert cluster.view.waiting.claim is None
     released = [
         each for accept in offer_reserved(cluster, reservations) for each in accept.operations
     ]

@@ -9,7 +9,7 @@ from tests.scheduler.waiting_jobs import PORTS, fail
 
 
 def hint_of(cluster, name="web"):
-    return hint(cluster.context, views.job_status(cluster.context, cluster.state.jobs[name]))
+    return hint(cluster.view, views.job_status(cluster.view, cluster.state.jobs[name]))
 
 
 def test_a_service_from_its_first_wait_to_its_recovery(cluster):

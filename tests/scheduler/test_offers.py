@@ -4,8 +4,7 @@ from collections import Counter
 
 from hasched.ha.mesos.session_events import Unsubscribed
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import Accept, Decline, Revive, Suppress
 from tests.scheduler.driver import Cluster, batch, service
 
@@ -77,7 +76,7 @@ def test_a_flood_of_offers_is_answered_in_slices_and_each_just_once():
 def test_an_offer_that_is_rescinded_or_from_an_old_stream_is_not_used(cluster):
     cluster.apply(batch())
     offer = cluster.make_offer()
-    cluster.feed(offer, events.Rescinded(offer.id))
+    cluster.feed(offer, inputs.Rescinded(offer.id))
     cluster.feed(cluster.make_offer(), Unsubscribed())
     cluster.subscribe()
     assert (cluster.launched, cluster.take(Decline)) == ([], [])

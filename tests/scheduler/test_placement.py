@@ -6,10 +6,9 @@ from collections import Counter
 from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
 from hasched.ha.tasks.calls import Teardown
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import AnswerInverseOffer
-from hasched.scheduler.model.inputs import Window
+from hasched.scheduler.model.inputs import MaintenanceWindow
 from tests.scheduler.driver import batch, service
 
 
@@ -99,11 +98,11 @@ def test_undraining_calls_off_a_surge(cluster):
 
 def test_maintenance_moves_a_service_only_once_it_is_near(cluster):
     [task] = cluster.start(service(), "a")
-    window = Window(cluster.now + 2 * 3600, math.inf)
-    cluster.feed(events.InverseOffer("first", "a", window))
+    window = MaintenanceWindow(cluster.now + 2 * 3600, math.inf)
+    cluster.feed(inputs.InverseOffer("first", "a", window))
     cluster.wait(3601)
     assert cluster.kills() == []
-    cluster.feed(events.InverseOffer("second", "a", window))
+    cluster.feed(inputs.InverseOffer("second", "a", window))
     cluster.offer("b")
     assert cluster.kills() == [task]
     assert [answer.offer_id for answer in cluster.take(AnswerInverseOffer)] == ["first", "second"]
@@ -112,7 +111,7 @@ def test_maintenance_moves_a_service_only_once_it_is_near(cluster):
 def test_only_a_task_that_must_end_before_a_window_starts_near_it(cluster):
     cluster.apply(batch("quick", timeout="5m"))
     cluster.apply(batch("slow"))
-    [task] = cluster.offer(window=Window(cluster.now + 600, math.inf))
+    [task] = cluster.offer(window=MaintenanceWindow(cluster.now + 600, math.inf))
     assert cluster.task(task).job == "quick"
     assert cluster.waits("slow")["no_room"].refusals[0].test == "maintenance"
 

@@ -3,10 +3,8 @@
 import pytest
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.spec.job import Job
-from hasched.views.plan import plan
 from tests.scheduler.driver import Cluster, batch, contents, service
 
 ROOM = {"ports": [(31000, 31999)], "attributes": {"rack": "a"}}
@@ -53,7 +51,7 @@ BATCH_CHANGES = {
 
 def planned(cluster, spec, **options):
     before, deadline = contents(cluster.standby), cluster.scheduler.next_deadline
-    outline = plan(cluster.context, spec, cluster.now, **options)
+    outline = cluster.plan(spec, **options)
     assert contents(cluster.state) == before
     assert (cluster.state.savepoint(), cluster.scheduler.next_deadline) == (0, deadline)
     return outline
@@ -87,7 +85,7 @@ def counts(outline):
 
 def running(*specs):
     cluster = Cluster(compare_each_step=False)
-    cluster.feed(events.SecretsListed(frozenset({"db-main"})))
+    cluster.feed(inputs.SecretsListed(frozenset({"db-main"})))
     for spec in specs:
         cluster.apply(spec)
     settle(cluster)

@@ -3,8 +3,7 @@
 import pytest
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import Revive, Suppress
 from tests.scheduler.driver import Cluster, batch, service
 
@@ -56,7 +55,7 @@ def test_a_dependent_restarts_only_if_asked_and_for_a_real_move(cluster, kind, r
 def test_a_launch_waits_for_its_secret(cluster):
     cluster.apply(service(secrets={"PASSWORD": "db-main"}))
     assert (cluster.offer(), list(cluster.waits("web"))) == ([], ["secret"])
-    cluster.feed(events.SecretsListed(frozenset({"db-main"})))
+    cluster.feed(inputs.SecretsListed(frozenset({"db-main"})))
     assert len(cluster.offer()) == 1
 
 

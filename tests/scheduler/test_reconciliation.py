@@ -4,8 +4,8 @@ import pytest
 
 from hasched.ha.tasks.calls import Reconcile
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.context import HEAD_START_S
 from hasched.scheduler.model import requests
+from hasched.scheduler.transaction import HEAD_START_S
 from tests.scheduler.driver import Cluster, batch, service
 
 IMPLICIT = Reconcile([])

@@ -12,7 +12,7 @@ from hasched.scheduler import restoration
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import ListedTask
 from hasched.scheduler.model.state import State
-from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.model.task_ids import rank_of
 from tests.scheduler.driver import batch, from_snapshot, service
 
 EXECUTOR = {"command": None, "executor": {"command": "work", "shared": True}}
@@ -180,7 +180,7 @@ def test_an_adopted_task_takes_the_place_of_the_one_that_it_replaced(cluster):
     cluster.wait(3600)
     assert (cluster.task(new).state, cluster.task(new).ports) == ("running", {"http": 31007})
     assert (cluster.offer(ports=[(31000, 31000)]), set(cluster.kills())) == ([], {old})
-    assert not cluster.context.strays
+    assert not cluster.view.state.strays
 
 
 def test_adopted_ranks_are_not_run_again_when_their_turn_comes(cluster):
@@ -193,7 +193,7 @@ def test_adopted_ranks_are_not_run_again_when_their_turn_comes(cluster):
     cluster.do(requests.Start("work"))
     while tasks := cluster.offer():
         cluster.report(Report.FINISHED, *tasks)
-    assert [place_of(task).rank for task in cluster.launched] == [0, 1, 3]
+    assert [rank_of(task).rank for task in cluster.launched] == [0, 1, 3]
     assert (cluster.run("work", 1).state, cluster.run("work", 1).counts.succeeded) == (
         "succeeded",
         5,
@@ -254,7 +254,7 @@ def test_a_stray_that_its_job_would_not_keep_is_refused(cluster, task_id, spec, 
     before = dict(cluster.standby.attempts.rows), dict(cluster.standby.runs.rows)
     assert cause in adopt(cluster, spec, task_id)["refused"][task_id]
     assert (cluster.standby.attempts.rows, cluster.standby.runs.rows) == before
-    assert (list(cluster.context.strays), cluster.kills()) == ([task_id], [])
+    assert (list(cluster.view.state.strays), cluster.kills()) == ([task_id], [])
 
 
 @pytest.mark.parametrize("task_id", ["web.0.0.old-1-1", "gone.3.0.old-1-1", "not ours"])

@@ -133,7 +133,7 @@ def test_a_removed_framework_halts_and_nothing_reruns_until_reset_and_resume(clu
     assert mode == {"paused": True, "framework_id": "framework-2", "tearing_down": False}
     cluster.fail_over()
     cluster.wait(60)
-    assert (cluster.context.framework_id, cluster.offer()) == ("framework-2", [])
+    assert (cluster.view.framework_id, cluster.offer()) == ("framework-2", [])
     assert {cluster.task(task).reason for task in (web, work)} == {"framework_removed"}
 
     cluster.do(requests.SetPaused(False))

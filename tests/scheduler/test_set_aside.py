@@ -8,7 +8,7 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.calls import Acknowledge
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks import attempts
 from tests.scheduler.driver import batch, service
 
 
@@ -86,7 +86,7 @@ def test_an_update_that_could_not_be_applied_is_not_acknowledged(cluster, monkey
     cluster.calls.clear()
     finished = cluster.update(task, Report.FINISHED)
     with monkeypatch.context() as faulty_release:
-        faulty_release.setattr(Attempts, "close", lambda *_, **__: 1 / 0)
+        faulty_release.setattr(attempts, "close_rank", lambda *_, **__: 1 / 0)
         cluster.feed(finished)
     assert cluster.take(Acknowledge) == []
     assert cluster.task(task).state == "running"
@@ -100,7 +100,7 @@ def test_an_update_that_could_not_be_applied_is_not_acknowledged(cluster, monkey
 
 def test_a_launch_that_fails_halfway_leaves_no_trace(cluster, monkeypatch):
     cluster.apply(service(instances=2))
-    monkeypatch.setattr(Attempts, "put", lambda *_: 1 / 0)
+    monkeypatch.setattr(attempts, "put", lambda *_: 1 / 0)
     before = records(cluster)
     assert cluster.offer() == []
     assert records(cluster) == before

@@ -3,7 +3,7 @@
 from hasched.ha.mesos.session_events import Subscribed
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Accept, ReconcileOperation
-from hasched.scheduler.model.inputs import Holding, Result
+from hasched.scheduler.model.inputs import OperationResult, VolumeResources
 from tests.scheduler.driver import batch, service
 from tests.scheduler.test_volumes import db, operations, tell
 
@@ -66,7 +66,7 @@ def static_offer(cluster, **keys):
 
 
 def unlabelled(volume_id):
-    return {volume_id: Holding(made_disk=100_000, has_unlabelled_disks=True)}
+    return {volume_id: VolumeResources(made_disk=100_000, has_unlabelled_disks=True)}
 
 
 def test_room_that_cannot_be_labelled_is_kept_for_its_rank_all_the_same(cluster):
@@ -75,10 +75,10 @@ def test_room_that_cannot_be_labelled_is_kept_for_its_rank_all_the_same(cluster)
     [making] = operations(cluster)
     cluster.fail_over()
     cluster.apply(service("other", resources={"cpus": 1}))
-    static_offer(cluster, cpus=1.5, disk=900, holdings=unlabelled(making.volume.id))
+    static_offer(cluster, cpus=1.5, disk=900, volume_resources=unlabelled(making.volume.id))
     assert cluster.take(Accept) == []
-    tell(cluster, making.create_id, Result.DONE)
-    static_offer(cluster, cpus=1.5, disk=900, holdings=unlabelled(making.volume.id))
+    tell(cluster, making.create_id, OperationResult.DONE)
+    static_offer(cluster, cpus=1.5, disk=900, volume_resources=unlabelled(making.volume.id))
     assert [cluster.task(task).volume_id for task in cluster.launched] == [making.volume.id]
 
 
@@ -89,22 +89,22 @@ def test_unlabelled_disks_are_destroyed_before_the_reservation_beside_them_goes(
     cluster.feed(offer)
     [making] = operations(cluster)
     volume_id, labelled = making.volume.id, {"cpus": 100, "mem": 128_000}
-    tell(cluster, making.create_id, Result.DONE)
+    tell(cluster, making.create_id, OperationResult.DONE)
     cluster.do(requests.Delete("db", purge=True))
-    cluster.offer("a", holdings={volume_id: Holding(labelled)})
+    cluster.offer("a", volume_resources={volume_id: VolumeResources(labelled)})
     assert operations(cluster) == []
-    cluster.offer("a", holdings={volume_id: Holding(labelled, 100_000, True)})
+    cluster.offer("a", volume_resources={volume_id: VolumeResources(labelled, 100_000, True)})
     [first] = operations(cluster)
     cluster.wait(4)
     assert (first.unreserve_id, cluster.take(ReconcileOperation)[-1].operation_id) == (
         "",
         first.destroy_id,
     )
-    tell(cluster, first.destroy_id, Result.DONE)
+    tell(cluster, first.destroy_id, OperationResult.DONE)
     cluster.fail_over()
-    cluster.offer("a", holdings={volume_id: Holding(labelled)})
+    cluster.offer("a", volume_resources={volume_id: VolumeResources(labelled)})
     [second] = operations(cluster)
-    tell(cluster, second.unreserve_id, Result.DONE)
+    tell(cluster, second.unreserve_id, OperationResult.DONE)
     assert cluster.standby.volumes == {}
 
 

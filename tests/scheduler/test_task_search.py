@@ -9,11 +9,13 @@ from hasched import views
 from hasched.documents import TaskState
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
+from hasched.views.jobs import version_status
+from hasched.views.task_search import TaskFilter, TaskSearch
 from tests.scheduler.driver import Cluster, batch, service
 
 
 def search(cluster, job, **wanted):
-    found = views.TaskSearch(cluster.state, job, views.TaskFilter(**wanted))
+    found = TaskSearch(cluster.state, job, TaskFilter(**wanted))
     list(found.slices())
     return set(found.found)
 
@@ -65,7 +67,7 @@ def test_every_mix_of_filters_agrees_with_a_scan(cluster, job):
 
 def test_a_search_sees_the_moment_at_which_it_began(cluster):
     [task_id] = search(cluster, "work", state="launching")
-    begun = views.TaskSearch(cluster.state, "work", views.TaskFilter(state="launching"))
+    begun = TaskSearch(cluster.state, "work", TaskFilter(state="launching"))
     cluster.report(Report.FINISHED, task_id)
     list(begun.slices())
     assert list(begun.found) == [task_id]
@@ -80,7 +82,7 @@ def test_versions_count_their_own_tasks(cluster):
 
     def versions(name):
         job = cluster.state.jobs[name]
-        listed = (views.version_status(cluster.state, job, number) for number in (1, 2))
+        listed = (version_status(cluster.state, job, number) for number in (1, 2))
         return [(version.current, version.live_tasks) for version in listed]
 
     assert versions("web") == [(False, 2), (True, 1)]

@@ -36,7 +36,7 @@ def test_root_is_refused_unless_the_operator_allows_it(cluster, keys, cause):
     assert cause in said
     assert "--allow-root" in said
 
-    cluster.context.prerequisites.allow_root = True
+    cluster.allow_root()
     assert len(cluster.start(service(**keys))) == 1
 
 
@@ -46,7 +46,7 @@ def test_what_is_not_root_is_accepted(cluster):
 
 
 def test_a_stored_job_keeps_its_tasks_as_root_and_starts_no_more(cluster):
-    cluster.context.prerequisites.allow_root = True
+    cluster.allow_root()
     kept, dead = cluster.start(service(user="root", instances=2))
     cluster.fail_over()
     cluster.report(Report.FAILED, dead)

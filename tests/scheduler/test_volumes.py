@@ -3,10 +3,9 @@
 import pytest
 
 from hasched.ha.tasks.status import Report
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import Accept, AcknowledgeOperation, ReconcileOperation, Revive
-from hasched.scheduler.model.inputs import Holding, Result
+from hasched.scheduler.model.inputs import OperationResult, VolumeResources
 from tests.scheduler.driver import service
 
 
@@ -19,11 +18,11 @@ def operations(cluster):
 
 
 def tell(cluster, operation_id, result):
-    cluster.feed(events.OperationUpdate(operation_id, "a", result, b"uuid", "because"))
+    cluster.feed(inputs.OperationUpdate(operation_id, "a", result, b"uuid", "because"))
 
 
 def holding(volume_id, cpus=100):
-    return {volume_id: Holding({"cpus": cpus, "mem": 128_000}, made_disk=100_000)}
+    return {volume_id: VolumeResources({"cpus": cpus, "mem": 128_000}, made_disk=100_000)}
 
 
 def request(cluster, agent="a"):
@@ -37,8 +36,8 @@ def volume(cluster):
     """The ID of the volume of a running task."""
     cluster.apply(db())
     making = request(cluster)
-    tell(cluster, making.create_id, Result.DONE)
-    cluster.report(Report.RUNNING, *cluster.offer("a", holdings=holding(making.volume.id)))
+    tell(cluster, making.create_id, OperationResult.DONE)
+    cluster.report(Report.RUNNING, *cluster.offer("a", volume_resources=holding(making.volume.id)))
     cluster.calls.clear()
     return making.volume.id
 
@@ -47,11 +46,11 @@ def test_no_task_uses_a_volume_before_its_agent_confirms_it(cluster):
     cluster.apply(db())
     making = request(cluster)
     cluster.fail_over()
-    assert cluster.offer("a", disk=900, holdings=holding(making.volume.id)) == []
+    assert cluster.offer("a", disk=900, volume_resources=holding(making.volume.id)) == []
     assert operations(cluster) == []
-    tell(cluster, making.create_id, Result.DONE)
+    tell(cluster, making.create_id, OperationResult.DONE)
     assert len(cluster.take(AcknowledgeOperation)) == 1
-    assert len(cluster.offer("a", cpus=0, mem=0, holdings=holding(making.volume.id))) == 1
+    assert len(cluster.offer("a", cpus=0, mem=0, volume_resources=holding(making.volume.id))) == 1
 
 
 def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume):
@@ -63,44 +62,47 @@ def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume)
     cluster.wait(5)
     assert (cluster.offer("b", disk=1000), operations(cluster), cluster.kills()) == ([], [], [])
     assert "a.test" in cluster.waits("db")["volume"].detail
-    assert cluster.task(*cluster.offer("a", holdings=holding(volume))).volume_id == volume
+    assert cluster.task(*cluster.offer("a", volume_resources=holding(volume))).volume_id == volume
 
 
 def test_a_job_that_outgrows_its_reservation_says_what_it_lacks(cluster, volume):
     cluster.wait(2)
     cluster.apply(db(resources={"cpus": 9}))
     cluster.report(Report.KILLED, *cluster.running("db"))
-    assert cluster.offer("a", cpus=3, holdings=holding(volume)) == []
+    assert cluster.offer("a", cpus=3, volume_resources=holding(volume)) == []
     assert "8.9 more cpus (3 on offer)" in cluster.waits("db")["volume"].detail
-    assert len(cluster.offer("a", cpus=8.9, holdings=holding(volume))) == 1
+    assert len(cluster.offer("a", cpus=8.9, volume_resources=holding(volume))) == 1
 
 
 def test_a_plain_delete_keeps_the_data_for_a_job_of_that_name(cluster, volume):
     cluster.do(requests.Delete("db"))
     cluster.report(Report.KILLED, *cluster.running("db"))
-    cluster.offer("a", holdings=holding(volume) | holding("no-record"))
+    cluster.offer("a", volume_resources=holding(volume) | holding("no-record"))
     assert (operations(cluster), list(cluster.standby.jobs)) == ([], [])
     assert cluster.send(requests.Apply("db", db(size=200)))[0] == 409
     cluster.apply(db())
-    assert cluster.task(*cluster.offer("a", holdings=holding(volume))).volume_id == volume
+    assert cluster.task(*cluster.offer("a", volume_resources=holding(volume))).volume_id == volume
 
 
 def test_a_purge_is_repeated_until_mesos_confirms_the_whole_release(cluster, volume):
     assert cluster.send(requests.PurgeVolume(volume))[0] == 409
     cluster.do(requests.Delete("db", purge=True))
-    cluster.offer("a", holdings=holding(volume))
+    cluster.offer("a", volume_resources=holding(volume))
     cluster.report(Report.KILLED, *cluster.running("db"))
-    cluster.offer("a", holdings=holding(volume, cpus=50))
+    cluster.offer("a", volume_resources=holding(volume, cpus=50))
     assert operations(cluster) == []
-    cluster.offer("a", holdings=holding(volume))
+    cluster.offer("a", volume_resources=holding(volume))
     [first] = operations(cluster)
-    tell(cluster, first.destroy_id, Result.DONE)
+    tell(cluster, first.destroy_id, OperationResult.DONE)
     cluster.fail_over()
     assert cluster.take(Revive)
-    cluster.offer("a", holdings={volume: Holding({"cpus": 100, "mem": 128_000, "disk": 100_000})})
+    cluster.offer(
+        "a",
+        volume_resources={volume: VolumeResources({"cpus": 100, "mem": 128_000, "disk": 100_000})},
+    )
     [second] = operations(cluster)
     assert list(cluster.standby.jobs) == ["db"]
-    tell(cluster, second.unreserve_id, Result.DONE)
+    tell(cluster, second.unreserve_id, OperationResult.DONE)
     assert (cluster.standby.jobs, cluster.standby.volumes) == ({}, {})
 
 
@@ -109,12 +111,12 @@ def test_a_reservation_that_mesos_wrongly_denied_is_released_when_it_turns_up(cl
     lost = request(cluster)
     for _ in range(2):
         cluster.wait(10)
-        tell(cluster, cluster.take(ReconcileOperation)[-1].operation_id, Result.NOT_DONE)
+        tell(cluster, cluster.take(ReconcileOperation)[-1].operation_id, OperationResult.NOT_DONE)
     assert "because" in cluster.waits("db")["volume"].detail
     assert request(cluster, "b").volume.id != lost.volume.id
     cluster.fail_over()
-    tell(cluster, lost.reserve_id, Result.DONE)
-    cluster.offer("a", holdings=holding(lost.volume.id))
+    tell(cluster, lost.reserve_id, OperationResult.DONE)
+    cluster.offer("a", volume_resources=holding(lost.volume.id))
     assert [release.volume.id for release in operations(cluster)] == [lost.volume.id]
 
 

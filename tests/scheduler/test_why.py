@@ -14,9 +14,7 @@ from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
 from hasched.views import words
 from hasched.views.agent_list import Agent, AgentList
-from hasched.views.why import capacity as supply
-from hasched.views.why import failures
-from hasched.views.why import no_room as funnel
+from hasched.views.why import capacity, failures, no_room
 from hasched.views.why.explanation import explain
 from tests.scheduler import waiting_jobs
 from tests.scheduler.driver import batch, service
@@ -35,8 +33,8 @@ def commands_in(text):
 
 
 def why(cluster, name="job"):
-    cluster.feed()  # A leader steps at each beat, which keeps the core's time up to date.
-    explanation = explain(cluster.context, cluster.state.jobs[name])
+    cluster.feed()  # A leader steps at each beat, which keeps the scheduler's time up to date.
+    explanation = explain(cluster.view, cluster.state.jobs[name])
     steps = [each.next_step for each in (*explanation.waiting, *explanation.failures)]
     assert all(steps)
     assert explanation.verdict == "fine" or steps or explanation.next_step
@@ -244,15 +242,15 @@ def test_a_job_between_runs_says_what_starts_the_next(cluster):
     assert "`hasched why first`" in skipped.next_step
 
 
-def test_a_costly_funnel_says_that_it_is_of_a_sample(cluster, monkeypatch):
-    monkeypatch.setattr(funnel, "MAX_WORK", 10)
+def test_a_costly_explanation_says_that_it_is_of_a_sample(cluster, monkeypatch):
+    monkeypatch.setattr(no_room, "MAX_WORK", 10)
     cluster.apply(service("job", constraints=["hostname like x*"]))
     cluster.feed(*(cluster.make_offer(f"agent-{number}") for number in range(6)))
     assert "a sample of 2 of the 6 agents" in why(cluster).waiting[0].detail
 
 
-def test_a_large_funnel_is_reused_for_a_moment_and_only_for_its_version(cluster, monkeypatch):
-    monkeypatch.setattr(funnel, "REUSED_FROM_AGENTS", 1)
+def test_a_large_explanation_is_reused_for_a_moment_and_only_for_its_version(cluster, monkeypatch):
+    monkeypatch.setattr(no_room, "REUSED_FROM_AGENTS", 1)
     cluster.apply(batch("job", resources={"cpus": 99}))
     cluster.apply(service(resources={"cpus": 99}))
     cluster.offer("a")
@@ -262,7 +260,7 @@ def test_a_large_funnel_is_reused_for_a_moment_and_only_for_its_version(cluster,
     assert why(cluster) == first
     cluster.apply(service(resources={"cpus": 98}))
     assert why(cluster, "web").waiting[0].agents == 2
-    cluster.wait(funnel.REUSED_FOR_S)
+    cluster.wait(no_room.REUSED_FOR_S)
     assert why(cluster).waiting[0].agents == 2
 
 
@@ -287,7 +285,7 @@ def agent_list(*, state="active", allocated=0, offered=0, reserved=None):
 )
 def test_the_master_tells_why_no_offers_come(taken, phrase):
     wait = Wait(reason="no_offers", detail="", agents=0)
-    supply.add_findings(wait, taken, {"cpus": 1}, "hasched")
+    capacity.add_findings(wait, taken, {"cpus": 1}, "hasched")
     assert phrase in wait.findings[0]
     assert commands_in(wait.next_step)
 
@@ -300,7 +298,7 @@ def test_the_master_tells_whether_waiting_can_help(cluster, resources, phrase):
     cluster.apply(service("job", resources=resources))
     cluster.offer(cpus=1)
     [wait] = why(cluster).waiting
-    supply.add_findings(wait, agent_list(), {}, "hasched")
+    capacity.add_findings(wait, agent_list(), {}, "hasched")
     assert phrase in wait.findings[0]
 
 

@@ -24,14 +24,17 @@ def test_the_advice_after_a_failed_run_repeats_it_for_the_same_time(cluster):
 
 def test_a_service_that_keeps_exiting_0_is_not_said_to_await_room(cluster):
     cluster.report(Report.FINISHED, *cluster.start(service("job")), exit_code=0)
-    assert hint(cluster.context, cluster.job("job")) == "failed: exit code 0"
+    assert hint(cluster.view, cluster.job("job")) == "failed: exit code 0"
 
 
 def test_a_task_that_printed_nothing_is_not_said_to_complain(cluster):
     cluster.report(Report.FAILED, *cluster.start(service("job")), exit_code=3)
     [failure] = why(cluster).failures
     assert "output" in failure.next_step
-    assert "output" not in failures.without_output(failure.next_step)
+    assert (
+        "output"
+        not in failures.next_steps(cluster.view, cluster.state.attempts[failure.task.id])[None]
+    )
 
 
 def test_a_running_job_whose_needed_service_is_gone_is_not_fine(cluster):
@@ -49,7 +52,7 @@ def test_a_timeout_on_an_unreachable_agent_is_told_as_that(cluster):
     cluster.wait(30)
     [failure] = why(cluster).failures
     assert "unreachable, so it may have succeeded" in failure.detail
-    assert hint(cluster.context, cluster.job("job")) == "failed: timed out"
+    assert hint(cluster.view, cluster.job("job")) == "failed: timed out"
 
 
 def test_an_unreachable_agent_is_not_said_to_have_room(cluster):

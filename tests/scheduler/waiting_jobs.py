@@ -33,9 +33,10 @@ def no_mesos(cluster):
 
 
 def set_aside(cluster):
+    cluster.expects_faults, cluster.untranslatable = True, {"job"}
     cluster.apply(service("job"))
-    cluster.context.faults["job"] = "KeyError: 7"
-    return "KeyError: 7"
+    cluster.offer()
+    return "ValueError: no form for Mesos"
 
 
 def role(cluster):
@@ -168,7 +169,7 @@ def stray(cluster):
 
 
 def root(cluster):
-    cluster.context.prerequisites.allow_root = True
+    cluster.allow_root()
     cluster.apply(service("job", user="root"))
     cluster.fail_over()
     return "--allow-root"

@@ -4,13 +4,15 @@ import base64
 import json
 from pathlib import Path
 
+from hasched.api.routes.answers import V1
 from hasched.ha.election.election import Election
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Log
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Cluster, Job, Rank, Receipt, Run
 from hasched.proto.store_pb2 import Batch, Candidate, Change, Heartbeat, Signal, Term
-from hasched.scheduler.context import Context
+from hasched.scheduler.commands.dispatch import Submission
+from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import State
@@ -171,8 +173,10 @@ async def test_format_1_shows_its_election_and_takes_a_new_leader(operator, zk, 
 
 async def test_unknown_fields_and_tables_survive_an_edit_and_a_snapshot(store):
     newer = await Writer.take_over(store)
-    scheduler = Scheduler(Context(newer.log.state, "store-1", "framework-1", 1, Limits()))
-    scheduler.step(1.0, [requests.Request(requests.Apply("web", service()), "key-1")])
+    scheduler = Scheduler(newer.log.state, newer.log.identity, 1, Limits(), Policy())
+    scheduler.step(
+        1.0, [Submission(requests.Request(requests.Apply("web", service()), "key-1"), V1)]
+    )
     batch = newer.log.state.uncommitted()
     for change in batch.changes:
         change.record += FUTURE_FIELD
@@ -182,8 +186,8 @@ async def test_unknown_fields_and_tables_survive_an_edit_and_a_snapshot(store):
     await newer.log.append(newer.fence, Batch(changes=[Change(table=FUTURE_TABLE, key="deleted")]))
 
     older = await Writer.take_over(store)
-    scheduler = Scheduler(Context(older.log.state, "store-1", "framework-1", 2, Limits()))
-    scheduler.step(2.0, [requests.Request(requests.Scale("web", 5), "key-2")])
+    scheduler = Scheduler(older.log.state, older.log.identity, 2, Limits(), Policy())
+    scheduler.step(2.0, [Submission(requests.Request(requests.Scale("web", 5), "key-2"), V1)])
     await older.commit()
     assert await older.compact()
 

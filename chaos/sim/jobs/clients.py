@@ -8,6 +8,7 @@ from functools import partial
 from chaos.history import Answered, Asked, Step
 from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.world import World
+from hasched.api.routes.answers import V1
 from hasched.ha.application import NotLeading
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Answer, Request
@@ -54,7 +55,7 @@ class Clients:
             try:
                 if leader := machine.leader:
                     answer = await leader.controller.submit(
-                        Request(self._commands[step.key], step.key)
+                        Request(self._commands[step.key], step.key), V1
                     )
             except (NotLeading, Overloaded):
                 pass

@@ -29,8 +29,10 @@ from hasched.ha.log.log import Log
 from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
 from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.context import Context
+from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.model.state import State
+from hasched.scheduler.scheduler import Scheduler
+from hasched.scheduler.view import View
 
 # Only a periodic round finds that a task which its master never recorded has died with its host.
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
@@ -67,21 +69,21 @@ async def _wait_for_rest(world: JobWorld) -> None:
         if world.history.of(ReplicaBroke):
             return
         await asyncio.sleep(LOOK_EVERY_S)
-        context = world.committed
-        if context is None or not _at_rest(world, context):
+        view = world.committed
+        if view is None or not _at_rest(world, view):
             busy_at = restless_at = now + LOOK_EVERY_S
-        if context and busy_at > now > healed_at + STANDBYS_STOP_AFTER_S:
+        if view and busy_at > now > healed_at + STANDBYS_STOP_AFTER_S:
             _stop_standbys(world)
         elif busy_at <= now or not world.leading:
             for machine in world.machines:
                 machine.start()  # also one that was still retiring when its restart came
         if not all(machine.replica and machine.replica.is_candidate for machine in world.machines):
             restless_at = now + LOOK_EVERY_S
-        if context and all(user.done() for user in world.users):
-            await _ask_for_each(world, "kill stray", unsettled_strays(context))
-        if context and now > healed_at + OPERATOR_WAITS_S:
-            await _ask_for_each(world, "abandon", unreachable_tasks(context))
-            await _retry_failed_rollouts(world, context)
+        if view and all(user.done() for user in world.users):
+            await _ask_for_each(world, "kill stray", unsettled_strays(view))
+        if view and now > healed_at + OPERATOR_WAITS_S:
+            await _ask_for_each(world, "abandon", unreachable_tasks(view))
+            await _retry_failed_rollouts(world, view)
 
 
 def _stop_standbys(world: JobWorld) -> None:
@@ -95,34 +97,34 @@ def _stop_standbys(world: JobWorld) -> None:
         machine.kill()
 
 
-def _at_rest(world: JobWorld, context: Context) -> bool:
-    state = context.state
-    statuses = (views.job_status(context, job) for job in state.jobs.values())
+def _at_rest(world: JobWorld, view: View) -> bool:
+    state = view.state
+    statuses = (views.job_status(view, job) for job in state.jobs.values())
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
         and all(user.done() for user in world.users)
         and live == len(world.mesos.running)
         and not state.index.unsettled
-        and not context.strays
+        and not view.state.strays
         and not any(job.open_runs for job in state.index.jobs.values())
         and not any(e.is_idle or e.has_messages for e in world.mesos.executors.values())
         and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)
         and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
-        and not any(context.maintenance.covers("", t.started.host, 0) for t in _movable(world))
+        and not any(view.closed_agents.must_be_left("", t.started.host, 0) for t in _movable(world))
         and bool(
             (leading := world.leading) and leading.leader and leading.leader.heartbeat.subscribed
         )
         and bool(world.frameworks)  # or the leader is still with a deposed master
-        and all(_has_just_its_ranks(context, job) for job in state.jobs.values() if not job.batch)
+        and all(_has_just_its_ranks(view, job) for job in state.jobs.values() if not job.batch)
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
     )
 
 
-def _has_just_its_ranks(context: Context, job: Job) -> bool:
+def _has_just_its_ranks(view: View, job: Job) -> bool:
     """A service counts as running even while a surplus task stands in for a lower rank."""
-    live = context.state.index.jobs[job.name].live
-    ranks = sorted(context.state.attempts[task_id].rank for task_id in live)
+    live = view.state.index.jobs[job.name].live
+    ranks = sorted(view.state.attempts[task_id].rank for task_id in live)
     return ranks == list(range(0 if job.stopped else job.instances))
 
 
@@ -141,7 +143,7 @@ def _processes(world: JobWorld) -> list[str]:
 
 async def _tear_down(world: JobWorld, nemesis: Nemesis) -> None:
     def is_halted() -> bool:
-        return bool((context := world.committed) and context.state.cluster.halted)
+        return bool((view := world.committed) and view.state.cluster.halted)
 
     def lose(machine: Machine) -> None:
         if world.rng.random() < 0.5:
@@ -164,13 +166,11 @@ async def _ask_for_each(world: JobWorld, action: Action, task_ids: list[str]) ->
             await asyncio.wait_for(world.clients.ask(step), OPERATOR_WAITS_S)
 
 
-async def _retry_failed_rollouts(world: JobWorld, context: Context) -> None:
+async def _retry_failed_rollouts(world: JobWorld, view: View) -> None:
     """A version that has failed, if only on a broken host, does not get a service's last task."""
     tried = {stuck.job for stuck in world.history.of(RolloutStuck)}
-    for job in [job for job in context.state.jobs.values() if job.name not in tried]:
-        is_stuck = (
-            job.rollout.has_failed and job.rollout.progress_at < context.now - OPERATOR_WAITS_S
-        )
+    for job in [job for job in view.state.jobs.values() if job.name not in tried]:
+        is_stuck = job.rollout.has_failed and job.rollout.progress_at < view.now - OPERATOR_WAITS_S
         if is_stuck and job.instances == 1 and all(user.done() for user in world.users):
             world.history.add(RolloutStuck(world.kernel.now, job.name))
             await world.clients.ask(Step(f"retry-{job.name}", "restart", job.name))
@@ -198,9 +198,9 @@ async def _record(world: JobWorld) -> None:
         history.add(ReplicaBroke(now, "a new replica", str(error)))
         return
     history.add(StateSeen(now, "a new replica", log.position, _digest(log)))
-    context = Context(log.state, "", "", 0, world.limits)
+    view = Scheduler(log.state, log.identity, 0, world.limits, Policy()).view
     for job in log.state.jobs.values():
-        status = views.job_status(context, job)
+        status = views.job_status(view, job)
         runs = map(log.state.index.jobs[job.name].runs.get, range(1, job.runs + 1))
         shown = [
             [views.run_status(log.state, r).state, r.succeeded, r.failed]

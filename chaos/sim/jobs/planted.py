@@ -17,30 +17,27 @@ from hasched.ha.transaction import Effects
 from hasched.ha.zookeeper.interface import Check
 from hasched.proto.records_pb2 import GANG_BROKEN, Attempt, Job
 from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.batch import corrections, cron
+from hasched.scheduler.batch import corrections, cron, runs
 from hasched.scheduler.batch.pipelines import Join
-from hasched.scheduler.batch.runs import Runs
-from hasched.scheduler.commands import Commands
-from hasched.scheduler.commands.job_commands import JobCommands
-from hasched.scheduler.context import Context
+from hasched.scheduler.commands import job_commands
+from hasched.scheduler.commands.dispatch import Commands
 from hasched.scheduler.jobs.expiry import Expiry
 from hasched.scheduler.jobs.ranks import Ranks
-from hasched.scheduler.memory.maintenance import Maintenance
+from hasched.scheduler.memory.maintenance import ClosedAgents
 from hasched.scheduler.memory.prerequisites import Prerequisites
-from hasched.scheduler.model.groups import Crowd
-from hasched.scheduler.model.state import rank_key
+from hasched.scheduler.model.groups import PlacementCounts
 from hasched.scheduler.placement import choosing
-from hasched.scheduler.placement import replacements as room
-from hasched.scheduler.receipts import Receipts
+from hasched.scheduler.placement.replacements import RoomCheck
 from hasched.scheduler.scheduler import Scheduler
 from hasched.scheduler.services import rolling
-from hasched.scheduler.services.budget import Budget
+from hasched.scheduler.services.budget import DisruptionBudget
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks import attempts
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
 from hasched.scheduler.tasks.volumes import Volumes
+from hasched.scheduler.transaction import Transaction
 from hasched.server.application import JobController
 from hasched.server.feed import Feed
 
@@ -130,9 +127,9 @@ def no_write_after_subscribing() -> AbstractContextManager[object]:
 
 @bug
 def no_deduplication_of_requests() -> AbstractContextManager[object]:
-    def answer(real: Any, commands: Commands, request: Any) -> Any:
-        commands._state.receipts.delete(request.key)
-        return real(commands, request)
+    def answer(real: Any, commands: Commands, request: Any, wording: Any) -> Any:
+        commands.txn.state.receipts.delete(request.key)
+        return real(commands, request, wording)
 
     return _around(Commands, "answer", answer)
 
@@ -144,7 +141,8 @@ def no_deduplication_of_updates() -> AbstractContextManager[object]:
 
 @bug
 def a_new_framework_id_on_takeover() -> AbstractContextManager[object]:
-    return patch.object(Context, "framework_id", property(lambda self: f"framework-{self.epoch}"))
+    by_epoch = property(lambda self: f"framework-{self._leadership.epoch}")
+    return patch.object(JobController, "_framework_id", by_epoch)
 
 
 @bug
@@ -202,7 +200,7 @@ def a_lingering_task_dropped_when_it_is_unreachable() -> AbstractContextManager[
 @bug_in("restores", "No double start")
 def strays_that_only_one_leader_knows() -> AbstractContextManager[object]:
     def step(real: Any, scheduler: Scheduler, *args: Any) -> Any:
-        strays = scheduler.context.state.strays
+        strays = scheduler._txn.state.strays
         for task_id in [] if scheduler._has_begun else list(strays):
             strays.delete(task_id)
         return real(scheduler, *args)
@@ -212,12 +210,12 @@ def strays_that_only_one_leader_knows() -> AbstractContextManager[object]:
 
 @bug_in("rollouts", "Services stay up")
 def a_rollout_that_ignores_max_unavailable() -> AbstractContextManager[object]:
-    return patch.object(Budget, "floor", 0)
+    return patch.object(DisruptionBudget, "floor", 0)
 
 
 @bug_in("scaling", "Services stay up")
 def a_scale_down_that_keeps_the_broken_ranks() -> AbstractContextManager[object]:
-    return patch.object(Budget, "removals", lambda *_, **__: rolling.MAX_STOPS_PER_REVIEW)
+    return patch.object(DisruptionBudget, "removals", lambda *_, **__: rolling.MAX_STOPS_PER_REVIEW)
 
 
 @bug_in("scaling", "Services stay up")
@@ -232,7 +230,7 @@ def a_lost_task_replaced_by_the_failed_version() -> AbstractContextManager[objec
 
 @bug_in("drains", "Services stay up")
 def a_drain_that_looks_for_no_room() -> AbstractContextManager[object]:
-    return patch.object(room, "has_room", lambda *_: True)
+    return patch.object(RoomCheck, "has_room", lambda *_: True)
 
 
 @bug_in("corrections", "Corrections take effect")
@@ -265,7 +263,7 @@ def a_join_that_ignores_a_rerun() -> AbstractContextManager[object]:
 
 @bug_in("history", "Applied once")
 def a_request_key_evicted_before_its_time() -> AbstractContextManager[object]:
-    return patch.object(Receipts, "_retention_s", lambda *_: 0)
+    return patch.object(Commands, "_retention_s", lambda *_: 0)
 
 
 @bug_in("history", "No double start")
@@ -275,12 +273,12 @@ def an_expired_job_that_runs_again() -> AbstractContextManager[object]:
 
 @bug_in("rollouts", "Rollouts keep their limits")
 def a_rollout_that_ignores_max_surge() -> AbstractContextManager[object]:
-    def review(real: Any, roller: rolling.Rolling, goal: Goal) -> None:
-        real(roller, goal)
-        for attempt in list(roller._serving(goal)) if goal.spec.update.max_surge else ():
-            roller._surge(roller._state.ranks[rank_key(attempt.job, 0, attempt.rank)])
+    def review(real: Any, update: rolling.RollingUpdate) -> None:
+        real(update)
+        for attempt in list(update._serving()) if update._goal.spec.update.max_surge else ():
+            update._surge(attempt)
 
-    return _around(rolling.Rolling, "review", review)
+    return _around(rolling.RollingUpdate, "review", review)
 
 
 @bug_in("rollouts", "Canaries go first")
@@ -290,29 +288,29 @@ def every_rank_a_canary() -> AbstractContextManager[object]:
 
 @bug_in("needs", "Dependents wait")
 def a_launch_that_waits_for_no_service() -> AbstractContextManager[object]:
-    return patch.object(Prerequisites, "lack", lambda *_: None)
+    return patch.object(Prerequisites, "first_missing", lambda *_: None)
 
 
 @bug_in("gangs", "Gangs go together")
 def a_gang_retried_before_its_members_are_over() -> AbstractContextManager[object]:
-    def stop(real: Any, attempts: Attempts, attempt: Attempt, reason: int) -> None:
-        real(attempts, attempt, reason)
-        if reason == GANG_BROKEN and (rank := attempts._state.rank_held_by(attempt)):
+    def stop(real: Any, txn: Transaction, attempt: Attempt, reason: int) -> None:
+        real(txn, attempt, reason)
+        if reason == GANG_BROKEN and (rank := txn.state.rank_held_by(attempt)):
             rank = edit(rank)
             rank.holder = ""
-            attempts._state.put_rank(rank)
+            txn.state.put_rank(rank)
 
-    return _around(Attempts, "stop", stop)
+    return _around(attempts, "stop", stop)
 
 
 @bug_in("schedules", "One run for each instant")
 def a_cron_position_that_is_not_stored() -> AbstractContextManager[object]:
     remembered: dict[tuple[int, str], float] = {}
 
-    def tick(real: Any, context: Context, runs: Runs, job: Job, schedule: Any) -> Any:
-        key, stored = (context.epoch, job.name), job.scheduled_through
+    def tick(real: Any, txn: Transaction, job: Job, schedule: Any) -> Any:
+        key, stored = (txn.view.epoch, job.name), job.scheduled_through
         job.scheduled_through = remembered.get(key, stored)
-        replaced = real(context, runs, job, schedule)
+        replaced = real(txn, job, schedule)
         remembered[key], job.scheduled_through = job.scheduled_through, stored
         return replaced
 
@@ -321,40 +319,40 @@ def a_cron_position_that_is_not_stored() -> AbstractContextManager[object]:
 
 @bug_in("pipelines", "One run after each run")
 def a_follower_not_told_of_failures() -> AbstractContextManager[object]:
-    def tell(real: Any, runs: Runs, name: str, run: Any) -> None:
+    def tell(real: Any, txn: Transaction, run: Any) -> None:
         if run.succeeded:
-            real(runs, name, run)
+            real(txn, run)
 
-    return _around(Runs, "_tell", tell)
+    return _around(runs, "tell_followers", tell)
 
 
 @bug_in("volumes", "Nothing stays reserved")
 def a_volume_forgotten_before_its_release_is_confirmed() -> AbstractContextManager[object]:
-    def inspect(real: Any, volumes: Volumes, offers: Any) -> Iterator[Any]:
-        for offer, release in real(volumes, offers):
-            volumes._delete(release.volume)
-            yield offer, release
+    def release(real: Any, volumes: Volumes, volume: Any, offered: Any) -> Any:
+        call = real(volumes, volume, offered)
+        volumes._delete(call.volume)
+        return call
 
-    return _around(Volumes, "inspect", inspect)
+    return _around(Volumes, "release", release)
 
 
 @bug_in("volumes", "Data stays")
 def a_delete_that_always_purges() -> AbstractContextManager[object]:
     return _around(
-        JobCommands, "_delete", lambda real, jobs, name, _, force: real(jobs, name, True, force)
+        job_commands, "_delete", lambda real, txn, name, _, force: real(txn, name, True, force)
     )
 
 
 @bug_in("executors", "Messages arrive once")
 def no_deduplication_of_messages() -> AbstractContextManager[object]:
     def open_envelope(
-        real: Any, mail: ExecutorMessages, attempt: Attempt, envelope: Envelope
+        real: Any, messages: ExecutorMessages, attempt: Attempt, envelope: Envelope
     ) -> None:
         if 0 < envelope.number <= attempt.received:
-            mail._store(attempt, envelope.data, envelope.number)
-        real(mail, edit(attempt), envelope)
+            messages._store(attempt, envelope.data, envelope.number)
+        real(messages, edit(attempt), envelope)
 
-    return _around(ExecutorMessages, "_open", open_envelope)
+    return _around(ExecutorMessages, "_receive_envelope", open_envelope)
 
 
 @bug_in("executors", "No executor is left")
@@ -364,12 +362,14 @@ def an_executor_never_shut_down() -> AbstractContextManager[object]:
 
 @bug_in("constraints", "Constraints hold")
 def constraints_that_count_no_stored_task() -> AbstractContextManager[object]:
-    return patch.object(Crowd, "count_values", lambda *_: None)
+    return patch.object(PlacementCounts, "count_values", lambda *_: None)
 
 
 @bug_in("drains", "Closed hosts get no task")
 def a_drain_that_is_only_stored() -> AbstractContextManager[object]:
-    return patch.multiple(Maintenance, bars=lambda *_: None, covers=lambda *_: False)
+    return patch.multiple(
+        ClosedAgents, why_no_launch=lambda *_: None, must_be_left=lambda *_: False
+    )
 
 
 @bug_in("rollouts", "Events form one history")

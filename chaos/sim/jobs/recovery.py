@@ -16,9 +16,9 @@ from hasched.local.mesos.server.wire.http import Request
 from hasched.proto import operator_pb2 as operator
 from hasched.proto.store_pb2 import Batch
 from hasched.scheduler import restoration
-from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.state import State
+from hasched.scheduler.view import View
 from hasched.server.task_list import list_tasks
 
 RETRY_S = 0.5
@@ -67,14 +67,14 @@ async def _retry(step: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(RETRY_S)
 
 
-def unsettled_strays(context: Context) -> list[str]:
+def unsettled_strays(view: View) -> list[str]:
     """What `hasched strays` lists."""
-    return list(context.strays)
+    return list(view.state.strays)
 
 
-def unreachable_tasks(context: Context) -> list[str]:
+def unreachable_tasks(view: View) -> list[str]:
     """Those that `hasched abandon` takes."""
-    attempts, strays = context.state.attempts.values(), context.state.strays.values()
+    attempts, strays = view.state.attempts.values(), view.state.strays.values()
     return [
         *(a.id for a in attempts if a.state == UNREACHABLE),
         *(a.id for a in attempts if a.lingering and a.lingering_unreachable_at),

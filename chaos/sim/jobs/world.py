@@ -13,9 +13,9 @@ from chaos.sim.cluster.world import World
 from chaos.sim.jobs.clients import Clients
 from chaos.sim.jobs.reader import Reader
 from hasched.ha.replica.dependencies import Dependencies
-from hasched.scheduler.context import Context
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.view import View
 from hasched.server.application import JobApplication, JobLeader, JobReplica
 
 
@@ -41,10 +41,10 @@ class JobWorld(World):
         machine.process.create_task(reader.follow())
 
     @property
-    def committed(self) -> Context | None:
+    def committed(self) -> View | None:
         """The leader's state, unless it is in the middle of a commit."""
         leader: JobLeader | None = self.leading.leader if self.leading else None
-        return leader.controller.context if leader and not leader.state.savepoint() else None
+        return leader.controller.scheduler.view if leader and not leader.state.savepoint() else None
 
     def restart_with(self, **limits: Any) -> None:
         self.limits = replace(self.limits, **limits)

@@ -34,26 +34,26 @@ async def list_agents(
 ) -> documents.AgentPage:
     """By host. The master's figures may be some seconds old."""
     agent_list, error = await agent_list_for(request)
-    async with reading(request) as context:
-        hosts = agents.known_hosts(context, agent_list)
+    async with reading(request) as view:
+        hosts = agents.known_hosts(view, agent_list)
     await asyncio.sleep(0)
     keys = [(host, agent_id) for agent_id, host in hosts.items()]
     if q:
         keys, candidates, text = [], keys, q.lower()
         for start in range(0, len(candidates), MATCHES_PER_SLICE):
             await asyncio.sleep(0)
-            async with reading(request) as context:
+            async with reading(request) as view:
                 for key in candidates[start : start + MATCHES_PER_SLICE]:
-                    pairs = agents.attributes_of(context, agent_list, key[1]).items()
+                    pairs = agents.attributes_of(view, agent_list, key[1]).items()
                     if text in "\n".join([*key, *map("=".join, pairs)]).lower():
                         keys.append(key)
     chosen, more = page(keys, cursor, limit)
     rows: list[documents.AgentStatus] = []
     for start in range(0, len(chosen), AGENTS_PER_SLICE):
         await asyncio.sleep(0)
-        async with reading(request) as context:
+        async with reading(request) as view:
             for host, agent_id in chosen[start : start + AGENTS_PER_SLICE]:
-                rows.append(agents.agent_status(context, agent_list, agent_id, host))
+                rows.append(agents.agent_status(view, agent_list, agent_id, host))
     return documents.AgentPage(agents=rows, next=more, total=len(keys), mesos_error=error)
 
 
@@ -61,8 +61,8 @@ async def list_agents(
 async def get_totals(request: Request) -> documents.Totals:
     agent_list, _ = await agent_list_for(request)
     totals = await own_totals(request)
-    async with reading(request) as context:
-        totals.agents = len(agents.known_hosts(context, agent_list))
+    async with reading(request) as view:
+        totals.agents = len(agents.known_hosts(view, agent_list))
     totals.total = rounded(agent_list.total) if agent_list else None
     return totals
 
@@ -83,13 +83,13 @@ async def own_totals(request: Request) -> documents.Totals:
     jobs: Counter[str] = Counter()
     tasks: Counter[str] = Counter()
     used: Amounts = {}
-    async with reading(request) as context:
-        names = list(context.state.jobs)
+    async with reading(request) as view:
+        names = list(view.state.jobs)
     for start in range(0, len(names), JOBS_PER_SLICE):
         await asyncio.sleep(0)
-        async with reading(request) as context:
+        async with reading(request) as view:
             for name in names[start : start + JOBS_PER_SLICE]:
-                if job := context.state.jobs.get(name):
-                    jobs[job_state(context, job)] += 1
-                    agents.add_use(context, job, tasks, used)
+                if job := view.state.jobs.get(name):
+                    jobs[job_state(view, job)] += 1
+                    agents.add_use(view, job, tasks, used)
     return documents.Totals(jobs=jobs, tasks=tasks, agents=0, used=rounded(used), total=None)

@@ -35,17 +35,17 @@ async def get_checks(request: Request) -> documents.CheckPage:
         # A probe knows nothing of the past, so a store that has gone back in time looks sound.
         checks = [check for check in checks if check.name != READABLE.name]
         checks.append(unreadable(error))
-    around, status = replica.dependencies, cluster_status(replica)
+    dependencies, status = replica.dependencies, cluster_status(replica)
     if any(check.detail == NO_ZOOKEEPER for check in checks):
         status.zookeeper = False  # a leader takes a few seconds to conclude that
     urls = [each.url for each in status.replicas]
     checks += check_cluster(status)
     jobs = replica.log.state.index.jobs
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
-    checks += check_loopback(around.me.url, urls, state.settings.zk.hosts)
+    checks += check_loopback(dependencies.me.url, urls, state.settings.zk.hosts)
     checks += _own_api(state.settings, state.credentials, replica.application.metrics.registry)
     return documents.CheckPage(
-        replica=around.me.name,
+        replica=dependencies.me.name,
         checks=checks,
         settings=shared_settings(
             roles=replica.application.framework.roles,
@@ -54,7 +54,7 @@ async def get_checks(request: Request) -> documents.CheckPage:
             principal=replica.application.framework.principal,
             secrets=replica.application.secrets,
         ),
-        time=datetime.fromtimestamp(around.wall_clock(), UTC),
+        time=datetime.fromtimestamp(dependencies.wall_clock(), UTC),
     )
 
 

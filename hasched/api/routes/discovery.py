@@ -22,7 +22,7 @@ from hasched.ha.application import NotLeading
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.prerequisites import address
 from hasched.scheduler.model.lifecycle import is_ready
-from hasched.scheduler.model.state import State
+from hasched.scheduler.model.state import Records
 from hasched.server.application import JobReplica
 from hasched.spec.job import Job as Spec
 
@@ -46,10 +46,10 @@ class Services:
     jobs: list[tuple[list[str], Mapping[int, object]]]  # live tasks' IDs, and specs by version
 
     @classmethod
-    def of(cls, state: State, name: str | None) -> "Services":
+    def of(cls, state: Records, name: str | None) -> "Services":
         indexes = state.index.jobs.values() if name is None else [state.index.of_job(name)]
         jobs = [(list(index.live), index.specs.copy()) for index in indexes if index.wanted]
-        return cls(state.attempts.rows.copy(), [*jobs])
+        return cls(dict(state.attempt_rows), [*jobs])
 
     def targets(self, port_name: str | None) -> Iterator[dict[str, object] | None]:
         """With a None for each task, so that passing over many counts as work."""
@@ -93,9 +93,9 @@ async def _committed(replica: JobReplica, job: str | None) -> Services:
     try:
         async with (
             asyncio.timeout(WAIT_FOR_COMMIT_S),
-            replica.leader.controller.reading() as context,
+            replica.leader.controller.reading() as view,
         ):
-            return Services.of(context.state, job)
+            return Services.of(view.state, job)
     except (NotLeading, TimeoutError):
         raise Unavailable("this replica may be out of date: it is not sure to lead") from None
 

@@ -26,9 +26,9 @@ HEARTBEAT_S = 2.0
 PAUSE_S = 0.05
 RECONNECT_MS = 500
 
-_PLACE = r"^([0-9a-f]{1,32}-)?[0-9]{1,18}$"
+_POSITION = r"^([0-9a-f]{1,32}-)?[0-9]{1,18}$"
 After = Annotated[
-    str | None, Query(pattern=_PLACE, description="An event's `cursor`, or just its `id`.")
+    str | None, Query(pattern=_POSITION, description="An event's `cursor`, or just its `id`.")
 ]
 OfJob = Annotated[str | None, Query(description="Only this job's events. It need not exist.")]
 
@@ -61,7 +61,7 @@ async def stream_events(
     request: Request,
     after: After = None,
     job: OfJob = None,
-    last_event_id: Annotated[str | None, Header(pattern=_PLACE)] = None,
+    last_event_id: Annotated[str | None, Header(pattern=_POSITION)] = None,
 ) -> Response:
     """Server-sent events, each an Event, from now or after the given one. It never ends.
 
@@ -72,8 +72,8 @@ async def stream_events(
         raise Unavailable(f"this replica may be out of date: {replica.trouble}")
     feed = Feed(replica, job)
     try:
-        if place := last_event_id or after:
-            await feed.seek(place)
+        if position := last_event_id or after:
+            await feed.seek(position)
     except EventsLost as loss:
         return problem(HTTPStatus.GONE, str(loss))
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -106,9 +106,9 @@ async def list_epochs(request: Request) -> documents.EpochPage:
 async def _messages(
     replica: JobReplica, feed: Feed, closing: asyncio.Future[None]
 ) -> AsyncIterator[str]:
-    """Nothing is queued for a reader. One that is slow holds only its place, until that is lost."""
+    """Nothing is queued for a slow reader. Its stream ends if its events are no longer kept."""
     clock = asyncio.get_running_loop().time
-    # An `id` with no `data` moves the reader's place, and is no event.
+    # An `id` with no `data` moves the reader's position, and is no event.
     yield f"retry: {RECONNECT_MS}\nid: {feed.cursor}\n\n"
     sent_at = clock()
     # A replica that is cut off from the store ends its streams, so that readers go to another.

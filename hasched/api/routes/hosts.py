@@ -44,8 +44,8 @@ async def list_volumes(
     request: Request, job: str | None = None, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.VolumePage:
     """By job and rank. Volumes outlive their job, so `job` need not exist."""
-    async with reading(request) as context:
-        state = context.state
+    async with reading(request) as view:
+        state = view.state
         # A denied record only guards against a late success; it stands for no volume.
         made = (v for v in state.volumes.values() if v.disks and not v.denied)
         shown = (v for v in made if job in (None, v.job))
@@ -86,9 +86,9 @@ async def undrain(request: Request) -> Response:
 async def list_drains(
     request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.DrainPage:
-    async with reading(request) as context:
-        keys, more = page(((host,) for host in context.state.drains), cursor, limit)
-        drains = [views.drain_status(context, host) for (host,) in keys]
+    async with reading(request) as view:
+        keys, more = page(((host,) for host in view.state.drains), cursor, limit)
+        drains = [views.drain_status(view, host) for (host,) in keys]
         return documents.DrainPage(drains=drains, next=more)
 
 

@@ -25,13 +25,15 @@ from hasched.api.routes.replica import (
 )
 from hasched.errors import InvalidInput, NotFound
 from hasched.proto import records_pb2 as records
-from hasched.scheduler.batch.pipelines import current_spec, timezone_of
-from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
-from hasched.spec.job import Job
+from hasched.scheduler.model.lookup import find_job, find_run, timezone_of
+from hasched.scheduler.view import View
+from hasched.spec.job import Job as Spec
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_INSTANCES
 from hasched.views.followers import followers
+from hasched.views.jobs import job_state, version_status
+from hasched.views.task_search import TaskFilter, TaskSearch
 from hasched.views.why.hints import hint
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refuse_unknown_query)])
@@ -89,19 +91,19 @@ async def list_jobs(
 ) -> documents.JobPage:
     """By name."""
 
-    def name_if_wanted(context: Context, job: records.Job) -> str | None:
+    def name_if_wanted(view: View, job: records.Job) -> str | None:
         is_of_kind = kind is None or job.batch == (kind == "batch")
-        is_wanted = is_of_kind and (state is None or views.job_state(context, job) == state)
+        is_wanted = is_of_kind and (state is None or job_state(view, job) == state)
         return job.name if is_wanted else None
 
-    def row(context: Context, job: records.Job) -> documents.JobStatus:
-        status = views.job_status(context, job)
-        status.hint = hint(context, status)
+    def row(view: View, job: records.Job) -> documents.JobStatus:
+        status = views.job_status(view, job)
+        status.hint = hint(view, status)
         return status
 
     text = q.lower()
-    async with reading(request) as context:
-        names = [name for name in context.state.jobs if text in name]
+    async with reading(request) as view:
+        names = [name for name in view.state.jobs if text in name]
     if state or kind:
         names = [name for name in await _view_each(request, names, name_if_wanted) if name]
     keys, more = page(((name,) for name in names), cursor, limit)
@@ -116,7 +118,7 @@ async def list_jobs(
     response_model=documents.AppliedJob,
     response_description="The job existed.",
     responses={201: {"model": documents.AppliedJob, "description": "The job is new."}, 412: {}},
-    openapi_extra=documented(Job, required=True),
+    openapi_extra=documented(Spec, required=True),
 )
 async def apply_job(
     request: Request,
@@ -136,12 +138,12 @@ async def apply_job(
 
 @router.get("/{name}", responses={200: {"headers": {"ETag": _ETAG}}})
 async def get_job(request: Request, response: Response, name: str) -> documents.JobStatus:
-    async with reading(request) as context:
-        job = views.find_job(context.state, name)
-        status = views.job_status(context, job)
-        status.waiting = views.waits(context, job)
-        if job.batch and (spec := current_spec(context.state, name)):
-            status.timezone = str(timezone_of(context.state, spec))
+    async with reading(request) as view:
+        job = find_job(view.state, name)
+        status = views.job_status(view, job)
+        status.waiting = views.waits(view, job)
+        if job.batch and (spec := view.state.current_spec(name)):
+            status.timezone = str(timezone_of(view.state, spec))
     response.headers["ETag"] = f'"{status.version}"'
     return status
 
@@ -226,12 +228,12 @@ async def list_versions(
     request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.VersionPage:
     """Oldest first. The latest few are kept, and any that are in use."""
-    async with reading(request) as context:
-        state = context.state
-        job = views.find_job(state, name)
+    async with reading(request) as view:
+        state = view.state
+        job = find_job(state, name)
         keys, more = page(((number,) for number in state.index.jobs[name].specs), cursor, limit)
         return documents.VersionPage(
-            versions=[views.version_status(state, job, n) for (n,) in keys], next=more
+            versions=[version_status(state, job, n) for (n,) in keys], next=more
         )
 
 
@@ -239,9 +241,9 @@ async def list_versions(
 async def list_runs(
     request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.RunPage:
-    async with reading(request) as context:
-        state = context.state
-        runs = state.index.jobs[views.find_job(state, name).name].runs
+    async with reading(request) as view:
+        state = view.state
+        runs = state.index.jobs[find_job(state, name).name].runs
         keys, more = page(((number,) for number in runs), cursor, limit)
         return documents.RunPage(
             runs=[views.run_status(state, runs[n]) for (n,) in keys], next=more
@@ -250,10 +252,10 @@ async def list_runs(
 
 @router.get("/{name}/runs/{number}")
 async def get_run(request: Request, name: str, number: int) -> documents.RunStatus:
-    async with reading(request) as context:
-        run = views.find_run(context.state, name, number)
-        status = views.run_status(context.state, run)
-        status.followers = followers(context.state, run)
+    async with reading(request) as view:
+        run = find_run(view.state, name, number)
+        status = views.run_status(view.state, run)
+        status.followers = followers(view.state, run)
         return status
 
 
@@ -271,12 +273,12 @@ async def list_tasks(
     cursor: str | None = None,
 ) -> documents.TaskPage:
     """By run, rank and age. Ended tasks are kept up to a limit, and then the oldest go."""
-    async with reading(request) as context:
-        job = views.find_job(context.state, name)
+    async with reading(request) as view:
+        job = find_job(view.state, name)
         if run is not None and not 1 <= run <= job.runs:
             raise NotFound(f"job {name!r} has no run {run}")
-        wanted = views.TaskFilter(run, rank, live, state, host, q)
-        search = views.TaskSearch(context.state, name, wanted)
+        wanted = TaskFilter(run, rank, live, state, host, q)
+        search = TaskSearch(view.state, name, wanted)
     for _ in search.slices():
         await asyncio.sleep(0)
     found = search.found
@@ -288,15 +290,15 @@ async def list_tasks(
 
 
 async def _view_each(
-    request: Request, names: list[str], view: Callable[[Context, records.Job], _T]
+    request: Request, names: list[str], read: Callable[[View, records.Job], _T]
 ) -> list[_T]:
     """Each view is of one moment, but the list is not: it lacks a job that has just gone."""
     seen: list[_T] = []
     for start in range(0, len(names), JOBS_PER_SLICE):
         await asyncio.sleep(0)
-        async with reading(request) as context:
-            jobs = map(context.state.jobs.get, names[start : start + JOBS_PER_SLICE])
-            seen += [view(context, job) for job in jobs if job is not None]
+        async with reading(request) as view:
+            jobs = map(view.state.jobs.get, names[start : start + JOBS_PER_SLICE])
+            seen += [read(view, job) for job in jobs if job is not None]
     return seen
 
 

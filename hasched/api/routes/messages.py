@@ -22,6 +22,7 @@ from hasched.api.routes.replica import (
 from hasched.envelope import MAX_MESSAGE_BYTES
 from hasched.errors import InvalidInput
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.lookup import find_attempt
 from hasched.scheduler.model.state import key_of
 
 # The leader schedules nothing while it builds a page, so a page of large messages ends early.
@@ -79,9 +80,9 @@ async def list_messages(
     cursor: str | None = None,
 ) -> documents.MessagePage:
     """Oldest first. They are kept up to a limit, so a gap in the IDs is what was forgotten."""
-    async with reading(request) as context:
-        state = context.state
-        numbers = state.index.messages.numbers.of(views.find_attempt(state, task_id).id)
+    async with reading(request) as view:
+        state = view.state
+        numbers = state.index.messages.numbers.of(find_attempt(state, task_id).id)
         records = {n: state.messages[key_of(task_id, n)] for n in numbers if n > after}
         if direction:
             outward = direction == "to_executor"

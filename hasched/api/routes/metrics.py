@@ -19,7 +19,7 @@ from hasched.api.routes.replica import replica_of
 from hasched.ha.application import NotLeading
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.context import Context
+from hasched.scheduler.view import View
 from hasched.server.application import JobLeader, JobReplica
 from hasched.server.status import cluster_status
 from hasched.views.events import CAUSES
@@ -122,23 +122,23 @@ async def _of_work(leader: JobLeader | None) -> list[Metric]:
     """All of it, or none."""
     if leader is None:
         return []
-    tally = _Tally()
+    of_jobs = _JobMetrics()
     try:
-        async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as context:
-            names, limits = list(context.state.jobs), context.limits
-            key_bytes = max(context.state.receipts.size_bytes.values())
+        async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as view:
+            names, limits = list(view.state.jobs), view.limits
+            key_bytes = max(view.state.receipt_bytes.values())
         for start in range(0, len(names), JOBS_PER_SLICE):
             await asyncio.sleep(0)
-            async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as context:
-                tally.add(context, names[start : start + JOBS_PER_SLICE])
+            async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as view:
+                of_jobs.add(view, names[start : start + JOBS_PER_SLICE])
     except (NotLeading, TimeoutError):
         return []
     used = {"jobs": len(names) / limits.jobs, "request_keys": key_bytes / limits.max_receipt_bytes}
     usage = _gauges("limit_used_ratio", "How much of a limit is used, from 0 to 1.", "limit", used)
-    return [*tally.families(), usage]
+    return [*of_jobs.families(), usage]
 
 
-class _Tally:
+class _JobMetrics:
     def __init__(self) -> None:
         self._jobs = Counter(dict.fromkeys(get_args(documents.JobState), 0))
         self._tasks = Counter(dict.fromkeys(_LIVE_STATES, 0))
@@ -148,12 +148,12 @@ class _Tally:
             for name, meaning in _PER_JOB.items()
         }
 
-    def add(self, context: Context, names: list[str]) -> None:
-        for job in filter(None, map(context.state.jobs.get, names)):
-            status = views.job_status(context, job)
+    def add(self, view: View, names: list[str]) -> None:
+        for job in filter(None, map(view.state.jobs.get, names)):
+            status = views.job_status(view, job)
             self._jobs[status.state] += 1
             self._set_aside += status.fault is not None
-            index = context.state.index.jobs[job.name]
+            index = view.state.index.jobs[job.name]
             self._held += len(index.held_runs())
             for run in index.by_run.values():
                 self._tasks.update(run.live_states)

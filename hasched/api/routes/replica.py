@@ -12,12 +12,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from hasched.api import problems
 from hasched.api.forwarding import Identified
+from hasched.api.routes.answers import V1
 from hasched.errors import InvalidInput
 from hasched.ha.application import NotLeading
-from hasched.scheduler.context import Context
 from hasched.scheduler.model import requests
+from hasched.scheduler.view import View
 from hasched.server.application import JobLeader, JobReplica
-from hasched.spec.job import Job, parse_job
+from hasched.spec.job import Job as Spec
+from hasched.spec.job import parse_job
 
 MAX_PAGE = 1_000
 
@@ -51,7 +53,7 @@ def leader_of(request: Request) -> JobLeader:
     return leader
 
 
-def reading(request: Request) -> AbstractAsyncContextManager[Context]:
+def reading(request: Request) -> AbstractAsyncContextManager[View]:
     return leader_of(request).controller.reading()
 
 
@@ -59,7 +61,7 @@ async def submit(request: Request, command: requests.Command) -> Response:
     identified: Identified = request.scope["identified"]
     by = request.scope.get("by", "")
     asked = requests.Request(command, identified.key, identified.fingerprint, by)
-    status, body = await leader_of(request).controller.submit(asked)
+    status, body = await leader_of(request).controller.submit(asked, V1)
     if status >= 400:
         return problems.problem_response(status, body)
     return Response(body, status, media_type="application/json")
@@ -89,7 +91,7 @@ def json_body(request: Request) -> object:
         raise InvalidInput(f"the body is not valid JSON: {error}") from None
 
 
-def job_body(request: Request, name: str) -> Job:
+def job_body(request: Request, name: str) -> Spec:
     body = json_body(request)
     spec = parse_job({"name": name, **body} if isinstance(body, dict) else body)
     if spec.name != name:
@@ -108,7 +110,7 @@ def arguments(request: Request, kind: type[A]) -> A:
 def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, object]:
     """The OpenAPI description of a body that its route reads for itself."""
     # A job's schema is large, so the document holds it once.
-    schema = {"$ref": "#/components/schemas/Job"} if body is Job else body.model_json_schema()
+    schema = {"$ref": "#/components/schemas/Job"} if body is Spec else body.model_json_schema()
     content = {"application/json": {"schema": schema}}
     return {"requestBody": {"required": required, "content": content}}
 

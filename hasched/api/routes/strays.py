@@ -23,7 +23,7 @@ from hasched.errors import Conflict, Unavailable
 from hasched.ha.mesos.interface import NoStream
 from hasched.proto.records_pb2 import Stray
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.model.task_ids import rank_of
 from hasched.server.task_list import list_tasks
 
 router = APIRouter()
@@ -43,11 +43,11 @@ async def list_strays(
     request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.StrayPage:
     """Live tasks of this framework that hasched has no record of. It never touches them unasked."""
-    async with reading(request) as context:
-        if context.awaits_strays and not context.state.cluster.halted:
+    async with reading(request) as view:
+        if view.state.cluster.expects_strays and not view.state.cluster.halted:
             raise Unavailable("since the restore, Mesos has yet to say which tasks it runs")
-        keys, more = page(((task_id,) for task_id in context.strays), cursor, limit)
-        strays = [_stray(context.strays[task_id]) for (task_id,) in keys]
+        keys, more = page(((task_id,) for task_id in view.state.strays), cursor, limit)
+        strays = [_stray(view.state.strays[task_id]) for (task_id,) in keys]
     return documents.StrayPage(strays=strays, next=more)
 
 
@@ -72,8 +72,8 @@ async def kill_strays(request: Request) -> Response:
     """Each gets a record, so that the kill is repeated until it has ended."""
     named = arguments(request, Named).tasks
     agent_list, _ = await agent_list_for(request)
-    async with reading(request) as context:
-        strays = map(context.strays.get, named)
+    async with reading(request) as view:
+        strays = map(view.state.strays.get, named)
         agents = [agent_list.agents.get(s.agent_id) if agent_list and s else None for s in strays]
     hosts = {task: agent.host if agent else "" for task, agent in zip(named, agents, strict=True)}
     return await submit(request, requests.KillStrays(hosts))
@@ -82,16 +82,16 @@ async def kill_strays(request: Request) -> Response:
 def _stray(record: Stray) -> documents.Stray:
     stray = documents.Stray(id=record.id, agent_id=record.agent_id)
     stray.state = "unreachable" if record.unreachable_at else "running"
-    if place := place_of(record.id):
-        stray.job, stray.run, stray.rank = place.job, place.run or None, place.rank
+    if rank := rank_of(record.id):
+        stray.job, stray.run, stray.rank = rank.job, rank.run or None, rank.rank
     return stray
 
 
 async def _listed_tasks(request: Request, named: list[str]) -> dict[str, requests.ListedTask]:
     """The search outlives a request that gives up on it, so that the next try finds it done."""
     masters, state = replica_of(request).dependencies.masters, request.app.state
-    async with reading(request) as context:
-        framework_id, strays = context.framework_id, frozenset(context.strays)
+    async with reading(request) as view:
+        framework_id, strays = view.framework_id, frozenset(view.state.strays)
     if not (needed := strays.intersection(named)):
         return {}
 

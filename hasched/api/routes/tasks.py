@@ -9,6 +9,7 @@ from hasched.api.routes import strays as stray_routes
 from hasched.api.routes.agents import mesos_access
 from hasched.api.routes.replica import Arguments, arguments, reading, refuse_unknown_query, submit
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.lookup import find_attempt
 from hasched.server.sandbox import framework_of, read_output
 
 router = APIRouter(prefix="/v1", tags=["tasks"], dependencies=[Depends(refuse_unknown_query)])
@@ -17,8 +18,8 @@ router.include_router(stray_routes.router)
 
 @router.get("/tasks/{task_id}")
 async def get_task(request: Request, task_id: str) -> documents.TaskStatus:
-    async with reading(request) as context:
-        return views.task_status(views.find_attempt(context.state, task_id))
+    async with reading(request) as view:
+        return views.task_status(find_attempt(view.state, task_id))
 
 
 @router.post("/tasks/{task_id}/kill", response_model=documents.TaskStatus)
@@ -46,7 +47,7 @@ async def get_output(
     ] = None,
 ) -> documents.Output:
     """A piece of at most 64 KiB. Tasks in a shared executor all have that executor's output."""
-    async with reading(request) as context:
-        attempt = views.find_attempt(context.state, task_id)
-        framework_id = framework_of(context, attempt)
+    async with reading(request) as view:
+        attempt = find_attempt(view.state, task_id)
+        framework_id = framework_of(view, attempt)
     return await read_output(attempt, framework_id, stream, offset, tail, mesos_access(request))

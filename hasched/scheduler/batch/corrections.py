@@ -6,13 +6,13 @@ A run that is going well keeps its version. A task that is live is never restart
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job, Rank, Run
-from hasched.scheduler.context import Context
 from hasched.scheduler.model.job_index import JobIndex
-from hasched.scheduler.model.state import rank_key
+from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
 # The keys that decide whether, where and how soon a task can be launched.
-_REQUIREMENTS = (
+_LAUNCH_KEYS = (
     "resources",
     "ports",
     "role",
@@ -29,11 +29,9 @@ _REQUIREMENTS = (
 )
 
 
-def stuck_runs(context: Context, job: Job, *, failing: bool) -> list[Run]:
-    """The open runs of other versions that cannot launch a task, and with `failing` those that
-    retry a rank or have lost touch with one.
-    """
-    index = context.state.index.jobs[job.name]
+def stuck_runs(view: View, job: Job, *, failing: bool) -> list[Run]:
+    """The open runs of other versions that cannot launch. `failing` adds those with failures."""
+    index = view.state.index.jobs[job.name]
     new, runs = index.spec(job.version), (index.runs[n] for n in sorted(index.open_runs))
     return [
         run
@@ -41,7 +39,7 @@ def stuck_runs(context: Context, job: Job, *, failing: bool) -> list[Run]:
         if run.version != job.version
         and not run.stop_reason
         and _can_move(index, run, new)
-        and (_is_blocked(context, index, run, new) or (failing and _is_failing(context, run)))
+        and (_is_blocked(view, index, run, new) or (failing and _is_failing(view, run)))
     ]
 
 
@@ -49,44 +47,44 @@ def is_unstarted(run: Run) -> bool:
     return not (run.launched or run.held or run.adopted)
 
 
-def move(context: Context, job: Job, run: Run) -> None:
-    """The caller has the job reconsidered."""
-    state, run = context.state, edit(run)
-    spec = state.spec_of(job)
+def move(txn: Transaction, job: Job, run: Run) -> None:
+    """The caller must also report that the job's goal has changed."""
+    state, run = txn.state, edit(run)
+    spec = state.spec(job.name, job.version)
     if unstarted := is_unstarted(run):
         run.size, run.gang, run.opened = spec.instances, bool(spec.gang), 0
     elif run.gang:
         run.size, run.opened = spec.instances, min(run.opened, spec.instances)
-    for rank in _ranks(context, run):
+    for rank in _ranks(txn.view, run):
         if unstarted or rank.index >= run.size:
             state.delete_rank(rank)
-        elif rank.not_before > context.now:
+        elif rank.not_before > txn.now:
             rank = edit(rank)
             rank.not_before = 0
             state.put_rank(rank)
     run.version, run.not_before = job.version, 0
     state.put_run(run)
-    context.note("run updated", job=job.name, run=run.number, version=job.version, reason="updated")
+    txn.note("run updated", job=job.name, run=run.number, version=job.version, reason="updated")
 
 
-def _is_blocked(context: Context, index: JobIndex, run: Run, new: Spec) -> bool:
-    old, ranks = index.specs[run.version], index.of_run(run.number)
-    if not isinstance(old, Spec):
+def _is_blocked(view: View, index: JobIndex, run: Run, new: Spec) -> bool:
+    old, ranks = index.readable(run.version), index.of_run(run.number)
+    if old is None:
         return True
     if not run.launched and (old.schedule or old.after):
         return True  # nobody chose its version
-    if run.launched and (not ranks.vacant or (run.gang and ranks.held)):
+    if run.launched and (not ranks.vacant or (run.gang and ranks.filled)):
         return False
     has_shrunk = run.gang and new.instances < run.size
-    asks_for_other = any(getattr(old, key) != getattr(new, key) for key in _REQUIREMENTS)
-    return has_shrunk or asks_for_other or bool(context.prerequisites.lack(old))
+    asks_for_other = any(getattr(old, key) != getattr(new, key) for key in _LAUNCH_KEYS)
+    return has_shrunk or asks_for_other or bool(view.prerequisites.first_missing(old))
 
 
-def _is_failing(context: Context, run: Run) -> bool:
-    attempts = context.state.attempts
+def _is_failing(view: View, run: Run) -> bool:
+    attempts = view.state.attempts
     return bool(run.failures or run.try_failed) or any(
         rank.failures or (rank.holder and attempts[rank.holder].state == UNREACHABLE)
-        for rank in _ranks(context, run)
+        for rank in _ranks(view, run)
     )
 
 
@@ -99,10 +97,10 @@ def _can_move(index: JobIndex, run: Run, new: Spec) -> bool:
     if run.size == new.instances:
         return True
     if run.gang:
-        return not (index.of_run(run.number).held or run.succeeded or run.held or run.adopted)
+        return not (index.of_run(run.number).filled or run.succeeded or run.held or run.adopted)
     return not new.data_per_rank
 
 
-def _ranks(context: Context, run: Run) -> list[Rank]:
-    numbers = context.state.index.jobs[run.job].of_run(run.number).ranks
-    return [context.state.ranks[rank_key(run.job, run.number, number)] for number in numbers]
+def _ranks(view: View, run: Run) -> list[Rank]:
+    numbers = view.state.index.jobs[run.job].of_run(run.number).ranks
+    return list(view.state.ranks_in(run.job, run.number, numbers))

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job
-from hasched.scheduler.batch.runs import Runs
-from hasched.scheduler.context import Context
+from hasched.scheduler.batch import runs
 from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.transaction import Transaction
 from hasched.spec.sections.schedule import Schedule
 
 # An instant that is handled later than this, or after the next has come, was missed.
@@ -20,23 +20,23 @@ MISSED_AFTER_S = 60.0
 next_instant = lru_cache(maxsize=50_000)(Schedule.next_after)
 
 
-def tick(context: Context, runs: Runs, job: Job, schedule: Schedule) -> bool:
+def tick(txn: Transaction, job: Job, schedule: Schedule) -> bool:
     """Changes `job`, which the caller stores. True if it stopped runs, to replace them."""
-    if context.state.cluster.paused:
+    if txn.state.cluster.paused:
         return False  # on resuming, `missed` decides
-    index, replaced = context.state.index.jobs[job.name], False
-    for _ in range(context.limits.instants_per_review):
-        if (instant := next_instant(schedule, job.scheduled_through)) > context.now:
+    index, replaced = txn.state.index.jobs[job.name], False
+    for _ in range(txn.view.limits.instants_per_review):
+        if (instant := next_instant(schedule, job.scheduled_through)) > txn.now:
             break
         job.scheduled_through = instant
-        if instant <= context.state.cluster.unrecorded_until:
-            runs.start(job, instant, skipped=records.RESTORED)
+        if instant <= txn.state.cluster.unrecorded_until:
+            runs.start(txn, job, instant, skipped=records.RESTORED)
             continue
-        is_latest = next_instant(schedule, instant) > context.now
+        is_latest = next_instant(schedule, instant) > txn.now
         skipped = records.NO_REASON
-        if not is_latest or context.now - instant > MISSED_AFTER_S:
+        if not is_latest or txn.now - instant > MISSED_AFTER_S:
             if schedule.missed == "run-all":
-                runs.start(job, instant)  # they queue, or `overlap` would undo all but one
+                runs.start(txn, job, instant)  # they queue, or `overlap` would undo all but one
                 continue
             if schedule.missed == "skip" or not is_latest:
                 skipped = records.MISSED
@@ -46,8 +46,8 @@ def tick(context: Context, runs: Runs, job: Job, schedule: Schedule) -> bool:
             skipped = records.JOB_STOPPED
         if not skipped and schedule.overlap == "replace":
             replaced |= bool(index.open_runs)
-            runs.stop_all(job.name, records.SUPERSEDED)
-        runs.start(job, instant, skipped=skipped)
+            runs.stop_all(txn, job.name, records.SUPERSEDED)
+        runs.start(txn, job, instant, skipped=skipped)
     due_at = next_instant(schedule, job.scheduled_through)
-    context.work_queue.add_at(max(due_at, context.now + 0.001), JobSubject(job.name))
+    txn.work_queue.add_at(max(due_at, txn.now + 0.001), JobSubject(job.name))
     return replaced

@@ -6,49 +6,45 @@ the ranks' reviews stop the others. Nothing is tried again until every member is
 
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Rank, Run
-from hasched.scheduler.context import Context
-from hasched.scheduler.memory.launch_queue import LaunchQueue
+from hasched.proto.records_pb2 import Run
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.job_index import JobIndex
-from hasched.scheduler.tasks.attempts import backoff_s
+from hasched.scheduler.model.state import rank_key
+from hasched.scheduler.tasks import attempts
 from hasched.scheduler.tasks.eligibility import why_not_start
+from hasched.scheduler.transaction import Transaction
 
 
-def review(context: Context, launch_queue: LaunchQueue, index: JobIndex, run: Run) -> None:
+def review(txn: Transaction, index: JobIndex, run: Run) -> None:
     ranks = index.of_run(run.number)
-    if run.stop_reason or not ranks.ranks or ranks.held:
+    if run.stop_reason or not ranks.ranks or ranks.filled:
         return
-    spec = index.spec(run.version)
     if run.succeeded >= run.size or run.disbanding == records.GANG_ENDED:
-        _close(context, run, succeeded=run.size)
-    elif run.try_failed and run.failures >= spec.retries:
-        _close(context, run, succeeded=run.succeeded)
+        _close(txn, edit(run), succeeded=run.size)
+    elif run.try_failed and run.failures >= index.spec(run.version).retries:
+        _close(txn, edit(run), succeeded=run.succeeded)
     elif run.disbanding or run.succeeded:  # or only some of its members were adopted
-        _retry(context, run)
-    elif blocker := why_not_start(context, context.state.jobs[run.job], run, None):
-        context.work_queue.add_at(blocker.until, JobSubject(run.job))
+        _retry(txn, edit(run))
+    elif blocker := why_not_start(txn.view, txn.state.jobs[run.job], run, None, run.version):
+        txn.work_queue.add_at(blocker.until, JobSubject(run.job))
     else:
-        launch_queue.add_gang(run.job, run.number, run.version)
+        txn.launch_queue.add_gang(run, txn.now)
 
 
-def _retry(context: Context, run: Run) -> None:
-    run = edit(run)
+def _retry(txn: Transaction, run: Run) -> None:
     if run.try_failed:
-        run.not_before = context.now + backoff_s(run.failures)
-        run.failures += 1
+        attempts.back_off(run, txn.now)
     run.succeeded, run.disbanding, run.try_failed = 0, records.NO_REASON, False
-    context.state.put_run(run)
-    context.work_queue.add(JobSubject(run.job))
-    context.note(
+    txn.state.put_run(run)
+    txn.review_job(run.job)
+    txn.note(
         "gang tries again", job=run.job, run=run.number, failures=run.failures, reason="gang_broken"
     )
 
 
-def _close(context: Context, run: Run, *, succeeded: int) -> None:
-    run = edit(run)
+def _close(txn: Transaction, run: Run, *, succeeded: int) -> None:
     run.succeeded, run.failed = succeeded, run.size - succeeded
-    context.state.put_run(run)
+    txn.state.put_run(run)
     for number in range(run.size):
-        context.state.delete_rank(Rank(job=run.job, run=run.number, index=number))
-    context.work_queue.add(JobSubject(run.job))
+        txn.state.ranks.delete(rank_key(run.job, run.number, number))
+    txn.review_job(run.job)

@@ -7,20 +7,21 @@ of each is taken. When a predecessor fails and is run again for the same time, t
 outcomes count again.
 """
 
-from collections.abc import Collection, Iterator
-from datetime import UTC, tzinfo
+from collections.abc import Collection
 
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Run
-from hasched.scheduler.batch.runs import Runs
-from hasched.scheduler.model.state import State
+from hasched.scheduler.batch import runs
+from hasched.scheduler.model.lookup import pipeline_heads
+from hasched.scheduler.model.state import Records
+from hasched.scheduler.transaction import Transaction
 from hasched.spec.job import Job as Spec
 
 
-def follow(state: State, runs: Runs, job: Job, spec: Spec) -> None:
+def follow(txn: Transaction, job: Job, spec: Spec) -> None:
     """Changes `job`, which the caller stores."""
-    join = Join(state, spec)
+    join = Join(txn.state, spec)
     pending = [edit(outcome) for outcome in job.outcomes if outcome.job in spec.after]
     deferred: list[Job.Outcome] = []
     for earlier in join.skipped_for(pending):
@@ -33,32 +34,32 @@ def follow(state: State, runs: Runs, job: Job, spec: Spec) -> None:
             deferred += repeats
         else:
             causes |= {outcome.job: outcome for outcome in repeats}
-            _start(runs, job, causes.values(), repeats[-1].origin)
+            _start(txn, job, causes.values(), repeats[-1].origin)
     rounds: dict[object, dict[str, Job.Outcome]] = {}
     for outcome in pending:
         outcomes = rounds.setdefault(key := join.round_of(outcome), {})
         outcomes[outcome.job] = outcome
         if outcomes.keys() == set(spec.after):
-            _start(runs, job, rounds.pop(key).values(), outcome.origin)
+            _start(txn, job, rounds.pop(key).values(), outcome.origin)
     del job.outcomes[:]
     job.outcomes.extend(outcome for outcomes in rounds.values() for outcome in outcomes.values())
     job.outcomes.extend(deferred)
 
 
-def _start(runs: Runs, job: Job, causes: Collection[Job.Outcome], origin: int) -> None:
+def _start(txn: Transaction, job: Job, causes: Collection[Job.Outcome], origin: int) -> None:
     succeeded = all(cause.succeeded for cause in causes)
     skipped = records.NO_REASON if succeeded else records.UPSTREAM_FAILED
-    runs.start(job, max(cause.scheduled_at for cause in causes), origin, skipped, causes)
+    runs.start(txn, job, max(cause.scheduled_at for cause in causes), origin, skipped, causes)
 
 
 class Join:
     """Which runs of one job's predecessors belong together."""
 
-    def __init__(self, state: State, spec: Spec) -> None:
+    def __init__(self, state: Records, spec: Spec) -> None:
         self._state = state
         self._spec = spec
-        names = _heads(state, spec) if len(spec.after) > 1 else ()
-        schedules = [(head := current_spec(state, name)) and head.schedule for name in names]
+        heads = pipeline_heads(state, spec) if len(spec.after) > 1 else ()
+        schedules = [head.schedule if head else None for head in heads]
         calendars = {(each.cron, each.timezone) if each else None for each in schedules}
         self._has_one_head = len(schedules) == 1
         self._has_one_schedule = len(calendars) == 1 and None not in calendars
@@ -94,39 +95,3 @@ class Join:
 
     def _work_of(self, run: Job.Outcome | Run) -> object:
         return run.job, run.scheduled_at, self.round_of(run)
-
-
-def timezone_of(state: State, spec: Spec) -> tzinfo:
-    """That of the job's schedule, or else of the first schedule that its `after` leads back to."""
-    heads = (current_spec(state, name) for name in _heads(state, spec)) if spec.after else [spec]
-    return next((head.schedule.zone for head in heads if head and head.schedule), UTC)
-
-
-def current_spec(state: State, name: str) -> Spec | None:
-    """None if the job does not exist, or this release cannot read it."""
-    job = state.jobs.get(name)
-    spec = state.index.jobs[name].specs[job.version] if job else None
-    return spec if isinstance(spec, Spec) else None
-
-
-def followers_of(state: State, name: str) -> dict[str, Spec]:
-    """The jobs that name this one in `after`."""
-    specs = (current_spec(state, each) for each in sorted(state.index.dependents_of(name)))
-    return {
-        spec.name: spec
-        for spec in specs
-        if spec and name in spec.after and not state.jobs[spec.name].deleting
-    }
-
-
-def _heads(state: State, spec: Spec) -> Iterator[str]:
-    """The jobs at which the chains that lead to this one begin, in the order of `after`."""
-    names, seen = list(reversed(spec.after)), set()
-    while names:
-        if (name := names.pop()) in seen:
-            continue
-        seen.add(name)
-        if (earlier := current_spec(state, name)) and earlier.after:
-            names += reversed(earlier.after)
-        else:
-            yield name

@@ -1,34 +1,72 @@
-"""Refuses to delete a job that other jobs depend on."""
+"""Refuses a spec, or the deletion of a job, that does not fit the rest of the cluster."""
+
+from collections.abc import Iterable, Iterator
 
 from hasched.errors import Conflict
-from hasched.proto.records_pb2 import Job
-from hasched.scheduler.batch.pipelines import current_spec, followers_of
-from hasched.scheduler.model.state import State
+from hasched.proto.records_pb2 import Job, Volume
+from hasched.scheduler.model.lookup import followers_of
+from hasched.scheduler.model.state import Records
+from hasched.scheduler.view import View
+from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
-from hasched.views import words
+from hasched.spec.privileges import exposed_secrets, root_access
+
+MAX_JOBS_NAMED = 5
 
 
-def refuse_deletion(state: State, job: Job) -> None:
-    names = list(followers_of(state, job.name)) if job.batch else _needing(state, job.name)
+def check_spec(view: View, spec: Spec) -> None:
+    _refuse_unsafe(view, spec)
+
+    def edges(name: str) -> Iterable[str]:
+        each = spec if name == spec.name else view.state.current_spec(name)
+        return [*each.after, *(need.job for need in each.needs)] if each else []
+
+    if cycle := find_cycle(spec.name, edges):
+        raise Conflict(f"these jobs would wait for each other: {' -> '.join(cycle)}")
+    if spec.volumes and (volume_ids := view.state.index.volumes.of_job.of(spec.name)):
+        _refuse_other_volumes(view, spec, view.state.volumes[next(iter(volume_ids))])
+
+
+def check_deletion(state: Records, job: Job) -> None:
+    names = list(followers_of(state, job.name) if job.batch else _needing(state, job.name))
     if names and not job.deleting:
         relation = "is named in `after` by" if job.batch else "is needed by"
+        more = f" and {len(names) - MAX_JOBS_NAMED:,} more" if len(names) > MAX_JOBS_NAMED else ""
         raise Conflict(
-            f"job {job.name!r} {relation} {words.listed([repr(name) for name in names])}; "
+            f"job {job.name!r} {relation} {', '.join(map(repr, names[:MAX_JOBS_NAMED]))}{more}; "
             f"change or delete {'that job' if len(names) == 1 else 'those jobs'} first, "
             "or use --force"
         )
 
 
-def _needing(state: State, name: str) -> list[str]:
+def _refuse_unsafe(view: View, spec: Spec) -> None:
+    if not view.prerequisites.policy.allow_root and (cause := root_access(spec)):
+        raise Conflict(
+            f"job {spec.name!r}: {cause}, and tasks may have root only if the replicas run "
+            "with --allow-root"
+        )
+    if cause := exposed_secrets(spec):
+        raise Conflict(f"job {spec.name!r}: {cause}")
+
+
+def _refuse_other_volumes(view: View, spec: Spec, volume: Volume) -> None:
+    sizes, role = {disk.path: disk.size for disk in volume.disks}, view.prerequisites.role_of(spec)
+    if sizes != {disk.path: disk.size for disk in spec.volumes} or role != volume.role:
+        kept = ", ".join(f"{path} ({size:g} MiB)" for path, size in sizes.items())
+        raise Conflict(
+            f"job {spec.name!r} has the volumes {kept} in the role {volume.role!r}, which "
+            f"cannot change; `hasched delete --purge {spec.name}` destroys them and their data"
+        )
+
+
+def _needing(state: Records, service: str) -> Iterator[str]:
     """The jobs that need the service and may launch another task."""
-    found = []
-    for job in filter(None, map(state.jobs.get, sorted(state.index.dependents_of(name)))):
-        index, spec = state.index.jobs[job.name], current_spec(state, job.name)
-        specs = [index.specs.get(index.runs[number].version) for number in index.open_runs]
-        specs += [index.specs.get(edition.version) for edition in index.wanted]
-        if spec and (not job.batch or spec.schedule or spec.after):
-            specs.append(spec)
-        needs = (need.job for each in specs if isinstance(each, Spec) for need in each.needs)
-        if name in needs and not job.deleting:
-            found.append(job.name)
-    return found
+    for job in filter(None, map(state.jobs.get, sorted(state.index.dependents_of(service)))):
+        index, present = state.index.jobs[job.name], state.current_spec(job.name)
+        versions = [index.runs[number].version for number in index.open_runs]
+        versions += [revision.version for revision in index.wanted]
+        if present and (not job.batch or present.schedule or present.after):
+            versions.append(job.version)
+        specs = filter(None, map(index.readable, versions))
+        if not job.deleting and any(need.job == service for spec in specs for need in spec.needs):
+            yield job.name

@@ -1,1 +1,1 @@
-"""The reviews of jobs and ranks."""
+"""The reviews of jobs and ranks, which compare each goal with what is there, and act on the gap."""

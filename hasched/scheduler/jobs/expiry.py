@@ -10,20 +10,18 @@ from itertools import islice
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import ExpiredJob, Job
-from hasched.scheduler.batch.pipelines import current_spec
-from hasched.scheduler.context import Context
-from hasched.scheduler.jobs.history import History
+from hasched.scheduler.jobs import history
 from hasched.scheduler.model.state import key_of
+from hasched.scheduler.transaction import Transaction
 
 REVIEW_EVERY_S = 60.0
 
 
 class Expiry:
-    def __init__(self, context: Context, history: History) -> None:
-        self._context = context
-        self._state = context.state
-        self._limits = context.limits
-        self._history = history
+    def __init__(self, txn: Transaction) -> None:
+        self._txn = txn
+        self._state = txn.state
+        self._limits = txn.view.limits
         self._review_at = 0.0
 
     def has_room(self) -> bool:
@@ -34,7 +32,7 @@ class Expiry:
         return len(list(islice(self._candidates(), lacking))) == lacking
 
     def review(self) -> None:
-        limits, now, count = self._limits, self._context.now, len(self._state.jobs)
+        limits, now, count = self._limits, self._txn.now, len(self._state.jobs)
         if now < self._review_at or (excess := count - limits.jobs * 3 // 4) <= 0:
             return
         if count > limits.jobs:
@@ -49,7 +47,7 @@ class Expiry:
         evictions = 0
         for name in names:
             evictions += len(self._state.index.jobs[name].ended)
-            self._context.guard(name, self._expire, name)
+            self._txn.guard(name, self._expire, name)
             if evictions >= limits.evictions_per_step:
                 break
 
@@ -80,11 +78,11 @@ class Expiry:
 
     def _is_one_off(self, name: str) -> bool:
         state = self._state
-        job, spec = state.jobs.get(name), current_spec(state, name)
+        job, spec = state.jobs.get(name), state.current_spec(name)
         if job is None or spec is None or job.runs != 1 or spec.schedule or spec.after:
             return False
         index = state.index.jobs[name]
-        is_busy = index.live or index.lingering or job.deleting or name in self._context.faults
+        is_busy = index.live or index.lingering or job.deleting or name in self._txn.faults
         return not is_busy and name not in state.index.dependents
 
     def _expire(self, name: str) -> None:
@@ -93,7 +91,7 @@ class Expiry:
         record = ExpiredJob(
             spec_digest=self._digest(state.jobs[name]), run=state.runs[key_of(name, 1)]
         )
-        self._history.forget(name, "job expired")
+        history.forget(self._txn, name, "job expired")
         if state.jobs.get(name) is None:
             expired_jobs.put(name, record)
             limit = self._limits.expired_jobs

@@ -5,19 +5,19 @@ from itertools import chain
 
 from hasched.ha.tasks.calls import ShutDownExecutor
 from hasched.ha.tasks.lifecycle import UNREACHABLE, TaskState, is_live
+from hasched.ha.tasks.session import Session
 from hasched.ha.tasks.status import Report, Update
 from hasched.ha.tasks.tracker import TaskTracker
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Reason
 from hasched.scheduler.batch import timeouts
-from hasched.scheduler.context import Context
-from hasched.scheduler.memory.subjects import AttemptSubject, Subject
-from hasched.scheduler.model.lifecycle import is_kill_paused
-from hasched.scheduler.services import rollouts
-from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.memory.maintenance import Maintenance
+from hasched.scheduler.memory.subjects import RecordSubject, Subject
+from hasched.scheduler.model.task_ids import rank_of
+from hasched.scheduler.tasks import attempts, crashes
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
-from hasched.spec.job import Job as Spec
+from hasched.scheduler.transaction import Transaction
 
 _EXECUTOR_TROUBLES = (
     records.EXECUTOR_LOST,
@@ -30,37 +30,37 @@ _EXECUTOR_TROUBLES = (
 class JobTasks:
     """The scheduler's `TaskOwner`, where each method is described."""
 
-    def __init__(self, context: Context, attempts: Attempts, executors: Executors) -> None:
-        self._context = context
-        self._state = state = context.state
-        self._attempts = attempts
+    def __init__(
+        self, txn: Transaction, session: Session, executors: Executors, maintenance: Maintenance
+    ) -> None:
+        self._txn = txn
+        self._state = txn.state
         self._executors = executors
-        self.tasks = state.attempts
-        self.tracker = tracker = TaskTracker(
-            state,
-            context,
-            context.session,
+        self._maintenance = maintenance
+        self.tasks = txn.state.attempts
+        self.tracker = TaskTracker(
+            txn.state,
+            txn,
+            session,
             self,
-            tasks_per_reconcile=context.limits.tasks_per_reconcile,
-            update_uuids_per_task=context.limits.update_uuids_per_attempt,
+            tasks_per_reconcile=txn.view.limits.tasks_per_reconcile,
+            update_uuids_per_task=txn.view.limits.update_uuids_per_attempt,
         )
-        self.strays = StrayTracker(
-            context, attempts.launch_queue, tracker.unreachable, tracker.reconciliation
-        )
+        self.strays = StrayTracker(txn, session, self.tracker)
 
-    def review(self, subject: AttemptSubject) -> None:
-        if (again_at := self.tracker.review(subject.task_id)) is not None:
-            self._context.work_queue.add_at(again_at, subject)
+    def review(self, subject: RecordSubject) -> None:
+        if (again_at := self.tracker.review(subject.id)) is not None:
+            self._txn.work_queue.add_at(again_at, subject)
 
-    def renew(self, task_ids: list[str]) -> None:
+    def review_afresh(self, task_ids: Iterable[str]) -> None:
         """Reviews these tasks afresh, because earlier calls may have come to nothing."""
 
         def afresh(task_id: str) -> Subject:
             self.tracker.reconciler.reset_backoff(task_id)
             task = self.tasks.get(task_id)
-            return AttemptSubject(task.job if task else "", task_id)
+            return RecordSubject(task.job if task else "", "attempt", task_id)
 
-        self._context.work_queue.sweep(map(afresh, task_ids))
+        self._txn.work_queue.sweep(map(afresh, list(task_ids)))
 
     def unsettled_ids(self) -> Iterable[str]:
         return self._state.index.unsettled
@@ -82,18 +82,18 @@ class JobTasks:
         return rank is not None and not rank.holder
 
     def is_kill_paused(self, task: Attempt) -> bool:
-        return is_kill_paused(task, self._state.cluster)
+        """Kills that a user asked for go on during a pause. Those that hasched decided on wait."""
+        is_automatic = task.stop_reason in (records.REPLACED, records.RETURNED)
+        return is_automatic and self._state.cluster.paused
 
     def kill_grace_s(self, task: Attempt) -> float | None:
         """A new `stop_grace` restarts no task, so the one in a task's launch may be out of date."""
-        job = self._state.jobs.get(task.job)
-        spec = self._state.index.jobs[job.name].specs.get(job.version) if job else None
-        return spec.kill_grace if isinstance(spec, Spec) else None
+        return spec.kill_grace if (spec := self._state.current_spec(task.job)) else None
 
     def shutdown_grace_s(self, task: Attempt) -> float:
-        specs = self._state.index.of_job(task.job).specs
-        spec = specs.get(task.version or max(specs, default=0))  # a stray has no version
-        return spec.stop_grace if isinstance(spec, Spec) else 0
+        index = self._state.index.of_job(task.job)
+        spec = index.readable(task.version or max(index.specs, default=0))  # a stray has none
+        return spec.stop_grace if spec else 0
 
     def shares_executor(self, task: Attempt) -> bool:
         executor = self._state.executors.get(task.executor_id)
@@ -102,16 +102,16 @@ class JobTasks:
     def progressed(self, old: Attempt, task: Attempt, update: Update) -> None:
         has_passed = task.health == Attempt.PASSING and old.health != Attempt.PASSING
         if not task.run and (task.started_at != old.started_at or has_passed):
-            task.min_ready_from = rollouts.min_ready_from(self._context, task)
+            task.min_ready_from = crashes.min_ready_from(self._txn.view, task)
         if self._has_failed_its_checks(task, update):
-            self._attempts.stop(task, records.UNHEALTHY)
+            attempts.stop(self._txn, task, records.UNHEALTHY)
         elif UNREACHABLE in (old.state, task.state):
             if task != old:
-                self._attempts.put(task)
+                attempts.put(self._txn, task)
         elif task.state != old.state:
-            self._attempts.put_starting(task)
+            attempts.put_starting(self._txn, task)
         elif task.health != old.health:
-            self._attempts.put(task)
+            attempts.put(self._txn, task)
         else:
             # As with TASK_STARTING: it must be remembered, but nothing follows from it.
             self.tasks.amend(task.id, task)
@@ -120,19 +120,20 @@ class JobTasks:
         self, task: Attempt, state: TaskState, reason: Reason.ValueType, update: Update | None
     ) -> None:
         if update and update.reason == records.AGENT_DRAINED and update.report is Report.LOST:
-            self._context.maintenance.refused(task.agent_id, self._context.now)
+            self._maintenance.launch_dropped(task.agent_id, self._txn.now)
         if update and task.executor_id and update.reason in _EXECUTOR_TROUBLES:
             self._executors.close(task.executor_id)
-        self._attempts.end(task, state, reason)
+        attempts.end(self._txn, task, state, reason)
 
     def amended(self, old: Attempt, task: Attempt) -> None:
-        self._attempts.put(task)
+        attempts.put(self._txn, task)
 
     def finished_late(self, task: Attempt) -> None:
-        timeouts.succeed_late(self._context, task)
+        timeouts.succeed_late(self._txn, task)
 
     def confirmed_unreachable(self, task_id: str) -> None:
-        self._context.review_rank_of(task_id)
+        if rank := rank_of(task_id):
+            self._txn.review_rank(rank)
 
     def untracked(self, update: Update) -> None:
         self.strays.observe(update)
@@ -142,19 +143,19 @@ class JobTasks:
         executor_id = task.executor_id or task.id
         # A shared one goes only when its other tasks have ended.
         if executor_id == task.id or not self._executors.close(executor_id):
-            self._context.effects.calls.append(ShutDownExecutor(executor_id, task.agent_id))
+            self._txn.effects.calls.append(ShutDownExecutor(executor_id, task.agent_id))
 
     def review_soon(self, task: Attempt) -> None:
-        self._context.work_queue.add(AttemptSubject(task.job, task.id))
+        self._txn.work_queue.add(RecordSubject(task.job, "attempt", task.id))
 
     def guarded(self, task: Attempt, work: Callable[[], None]) -> bool:
-        return self._context.guard(task.job, work)
+        return self._txn.guard(task.job, work)
 
     def _has_failed_its_checks(self, task: Attempt, update: Update) -> bool:
-        """Counts them. The leader stops the task, as Mesos knows only its launch's `stop_grace`."""
+        """Counts failed checks. The leader stops the task, as Mesos has only its first grace."""
         if not update.uuid or update.report is not Report.RUNNING or update.healthy is None:
             return False
         task.failed_checks = 0 if update.healthy else task.failed_checks + 1
-        spec = self._state.index.jobs[task.job].specs.get(task.version)
-        health = spec.health if isinstance(spec, Spec) and not task.stop_reason else None
+        spec = self._state.index.jobs[task.job].readable(task.version)
+        health = spec.health if spec and not task.stop_reason else None
         return health is not None and task.failed_checks >= health.failures

@@ -1,4 +1,4 @@
-"""What each agent last had to spare, as seen while ranks were waiting.
+"""The last offer of each agent, as seen while ranks were waiting.
 
 It explains a wait, and shows where a task or a gang could fit soon. Nothing is launched from it.
 """
@@ -6,12 +6,10 @@ It explains a wait, and shows where a task or a gang could fit soon. Nothing is 
 import math
 from collections import OrderedDict
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
 
 from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Resources, thousandths
-from hasched.spec.job import Job as Spec
 
 # Three times the longest gap between REVIVEs.
 FRESH_FOR_S = 180.0
@@ -20,35 +18,51 @@ LARGEST_KEPT_S = 90.0
 MAX_GROUPINGS = 32
 
 
-class Claim(NamedTuple):
-    """Agents that are kept for a gang; `placement.claims` says why."""
+class LastOffers:
+    """The read-only side of the `OfferCache`."""
 
-    job: str
-    priority: int
-    agents: frozenset[str]
-
-    def binds(self, spec: Spec) -> bool:
-        return spec.kind == "batch" and spec.priority <= self.priority
-
-
-class Delay(NamedTuple):
-    """Why placement last passed over room that a job could have used."""
-
-    reason: Literal["spread", "failures", "attributes", "reserving", "withheld"]
-    until: float
-
-
-class OfferCache:
     def __init__(self) -> None:
-        self.claim: Claim | None = None
         self.has_seen_gpus = False
-        self.delays: dict[str, Delay] = {}  # by job
+        # By agent ID, each with the time at which it was seen.
         self._seen: OrderedDict[str, tuple[Offer, float]] = OrderedDict()
         self._largest: dict[str, tuple[Resources, float]] = {}
-        self._groupings: dict[str, Groups[str | None, str]] = {}
+
+    def last_offer(self, agent_id: str) -> Offer | None:
+        seen = self._seen.get(agent_id)
+        return seen[0] if seen else None
+
+    def seen_at(self, agent_id: str) -> float:
+        seen = self._seen.get(agent_id)
+        return seen[1] if seen else -math.inf
+
+    def newest_first(self) -> Iterator[Offer]:
+        return (offer for offer, _ in reversed(self._seen.values()))
+
+    def fresh(self, now: float) -> Iterator[Offer]:
+        since = now - FRESH_FOR_S
+        return (offer for offer, seen_at in self._seen.values() if seen_at > since and offer.id)
+
+    def fresh_at_largest(self, now: float) -> Iterator[Offer]:
+        """Each with the most that its agent has offered since our last launch there."""
+        for offer in self.fresh(now):
+            if largest := self._recent_largest(offer.agent_id, now):
+                offer = offer.copy()
+                for name, amount in largest.scalars.items():
+                    offer.resources.scalars[name] = max(amount, offer.resources.free(name))
+            yield offer
+
+    def _recent_largest(self, agent_id: str, now: float) -> Resources | None:
+        largest, seen_at = self._largest.get(agent_id, (None, 0))
+        return largest if seen_at >= now - LARGEST_KEPT_S else None
+
+
+class OfferCache(LastOffers):
+    def __init__(self) -> None:
+        super().__init__()
+        self._groupings: dict[str, Groups[str | None, str]] = {}  # by attribute
 
     def see(self, offer: Offer, now: float) -> None:
-        """Shows the offer itself, and so what is being taken from it, until `record`."""
+        """Keeps the offer itself until `record`, so that what a round takes from it shows."""
         self.has_seen_gpus |= offer.has_gpus
         if self._groupings:
             self._regroup(self.last_offer(offer.agent_id), offer)
@@ -63,34 +77,18 @@ class OfferCache:
 
     def note_size(self, offer: Offer, now: float, *, was_used: bool) -> None:
         """A quota trims each offer to what the others leave, so the last may show too little."""
-        resources, (largest, seen_at) = (
-            offer.resources,
-            self._largest.get(offer.agent_id, (None, 0)),
+        resources, largest = offer.resources, self._recent_largest(offer.agent_id, now)
+        has_grown = not largest or any(
+            n > largest.free(name) for name, n in resources.scalars.items()
         )
-        if (
-            was_used
-            or largest is None
-            or seen_at < now - LARGEST_KEPT_S
-            or any(amount > largest.free(name) for name, amount in resources.scalars.items())
-            or resources.scalars == largest.scalars
-        ):
+        if was_used or has_grown or (largest and resources.scalars == largest.scalars):
             self._largest[offer.agent_id] = resources.copy(), now
 
     def forget_sizes(self) -> None:
         self._largest.clear()
 
-    def at_largest(self, offer: Offer, now: float) -> Offer:
-        """As it would be with the most that its agent has offered since our last launch there."""
-        largest, seen_at = self._largest.get(offer.agent_id, (None, 0))
-        if largest is None or seen_at < now - LARGEST_KEPT_S:
-            return offer
-        offer = offer.copy()
-        for name, amount in largest.scalars.items():
-            offer.resources.scalars[name] = max(amount, offer.resources.free(name))
-        return offer
-
     def give_back(self, agent_id: str, amounts: Mapping[str, float], now: float) -> None:
-        """For a task that has ended, until an offer shows what it has freed."""
+        """Adds what an ended task has freed, until an offer shows it."""
         if offer := self.last_offer(agent_id):
             freed = {name: thousandths(amount) for name, amount in amounts.items()}
             offer.resources.add(freed, ())
@@ -98,25 +96,10 @@ class OfferCache:
             if largest := self._largest.get(agent_id):
                 largest[0].add(freed, ())
 
-    def lose(self, agent_id: str) -> None:
-        """For an agent that has become unreachable: its last offer shows no room any more."""
+    def agent_lost(self, agent_id: str) -> None:
+        """The last offer of an agent that has become unreachable is no longer fresh."""
         if offer := self.last_offer(agent_id):
             self._seen[agent_id] = offer, -math.inf
-
-    def last_offer(self, agent_id: str) -> Offer | None:
-        seen = self._seen.get(agent_id)
-        return seen[0] if seen else None
-
-    def seen_at(self, agent_id: str) -> float:
-        seen = self._seen.get(agent_id)
-        return seen[1] if seen else -math.inf
-
-    def fresh(self, now: float) -> Iterator[Offer]:
-        since = now - FRESH_FOR_S
-        return (offer for offer, seen_at in self._seen.values() if seen_at > since and offer.id)
-
-    def newest_first(self) -> Iterator[Offer]:
-        return (offer for offer, _ in reversed(self._seen.values()))
 
     def agents_by(self, attribute: str) -> Groups[str | None, str]:
         """The IDs of the agents that have each value of the attribute."""

@@ -1,4 +1,4 @@
-"""Translates Mesos's events into the core's."""
+"""Translates Mesos's events into the scheduler's inputs."""
 
 from collections.abc import Iterable
 
@@ -9,18 +9,18 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos.offers import UnreadOffer, read_window
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model.inputs import Result
+from hasched.scheduler.model import inputs
+from hasched.scheduler.model.inputs import OperationResult
 
 # Nothing follows from any other state, such as one that only a newer Mesos knows.
 _RESULTS = {
-    mesos.OPERATION_FINISHED: Result.DONE,
-    mesos.OPERATION_FAILED: Result.NOT_DONE,
-    mesos.OPERATION_ERROR: Result.NOT_DONE,
-    mesos.OPERATION_DROPPED: Result.NOT_DONE,
-    mesos.OPERATION_UNKNOWN: Result.NOT_DONE,
-    mesos.OPERATION_UNREACHABLE: Result.UNREACHABLE,
-    mesos.OPERATION_GONE_BY_OPERATOR: Result.AGENT_GONE,
+    mesos.OPERATION_FINISHED: OperationResult.DONE,
+    mesos.OPERATION_FAILED: OperationResult.NOT_DONE,
+    mesos.OPERATION_ERROR: OperationResult.NOT_DONE,
+    mesos.OPERATION_DROPPED: OperationResult.NOT_DONE,
+    mesos.OPERATION_UNKNOWN: OperationResult.NOT_DONE,
+    mesos.OPERATION_UNREACHABLE: OperationResult.UNREACHABLE,
+    mesos.OPERATION_GONE_BY_OPERATOR: OperationResult.AGENT_GONE,
 }
 # All that an agent says when none of its containerizers takes a task.
 _NO_CONTAINER = "Abnormal executor termination: unknown container"
@@ -30,7 +30,7 @@ _NO_CONTAINERIZER = (
 )
 
 
-def translate(event: Event) -> Iterable[events.MesosEvent]:
+def translate(event: Event) -> Iterable[inputs.MesosInput]:
     """An agent's FAILURE is left out, since each task that it touches gets an update of its own."""
     match event.type:
         case Event.UPDATE:
@@ -38,7 +38,7 @@ def translate(event: Event) -> Iterable[events.MesosEvent]:
         case Event.OFFERS:
             return map(UnreadOffer, event.offers.offers)
         case Event.RESCIND:
-            return [events.Rescinded(text(event.rescind.offer_id.value))]
+            return [inputs.Rescinded(text(event.rescind.offer_id.value))]
         case Event.INVERSE_OFFERS:
             return map(_read_inverse_offer, event.inverse_offers.inverse_offers)
         case Event.UPDATE_OPERATION_STATUS:
@@ -46,9 +46,9 @@ def translate(event: Event) -> Iterable[events.MesosEvent]:
         case Event.MESSAGE:
             message = event.message
             sender = text(message.executor_id.value), text(message.agent_id.value)
-            return [events.ExecutorMessage(*sender, message.data)]
+            return [inputs.ExecutorMessage(*sender, message.data)]
         case Event.FAILURE if event.failure.HasField("executor_id"):
-            return [events.ExecutorEnded(text(event.failure.executor_id.value))]
+            return [inputs.ExecutorEnded(text(event.failure.executor_id.value))]
     return []
 
 
@@ -60,16 +60,16 @@ def read_task_update(status: TaskStatus) -> Update:
     return update
 
 
-def _read_inverse_offer(offer: mesos.InverseOffer) -> events.InverseOffer:
+def _read_inverse_offer(offer: mesos.InverseOffer) -> inputs.InverseOffer:
     window = read_window(offer.unavailability)
-    return events.InverseOffer(text(offer.id.value), text(offer.agent_id.value), window)
+    return inputs.InverseOffer(text(offer.id.value), text(offer.agent_id.value), window)
 
 
-def _read_operation(status: mesos.OperationStatus) -> events.OperationUpdate:
-    return events.OperationUpdate(
+def _read_operation(status: mesos.OperationStatus) -> inputs.OperationUpdate:
+    return inputs.OperationUpdate(
         text(status.operation_id.value),
         text(status.agent_id.value),
-        _RESULTS.get(status.state, Result.UNDER_WAY),
+        _RESULTS.get(status.state, OperationResult.UNDER_WAY),
         status.uuid.value,
         text(status.message)[:MAX_MESSAGE_CHARS],
     )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from hasched.proto import mesos_pb2 as mesos
-from hasched.scheduler.mesos.offers import extra_disk, is_anothers, is_plain, volume_of
+from hasched.scheduler.mesos.offers import extra_disk, is_of_another_framework, is_plain, volume_of
+from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.resources import Disk, thousandths
 
 _List = RepeatedCompositeFieldContainer[mesos.Resource]
@@ -28,8 +29,9 @@ class OfferResources:
     def __init__(self, offer: mesos.Offer) -> None:
         self._offer = offer
         self._plain: dict[str, list[_Piece]] = {}  # by name, the reserved ones first
-        self._held: dict[tuple[str, str], list[_Piece]] = {}  # by volume ID and name
+        self._of_volumes: dict[tuple[str, str], list[_Piece]] = {}  # by volume ID and name
         self._extra_disks: list[tuple[Disk, _Piece]] = []
+        self._of_executors: dict[str, _List] = {}
         for resource in offer.resources:
             self.add(resource)
 
@@ -37,40 +39,61 @@ class OfferResources:
         """For what was offered, or what an earlier operation of the ACCEPT has unreserved."""
         piece = _Piece(resource, thousandths(resource.scalar.value))
         if not is_plain(resource):
-            if not is_anothers(resource) and (disk := extra_disk(resource)):
+            if not is_of_another_framework(resource) and (disk := extra_disk(resource)):
                 self._extra_disks.append((disk, piece))
         elif not resource.reservations:
             self._plain.setdefault(resource.name, []).append(piece)
         elif volume_id := volume_of(resource):
-            self._held.setdefault((volume_id, resource.name), []).append(piece)
-        elif not is_anothers(resource):
+            self._of_volumes.setdefault((volume_id, resource.name), []).append(piece)
+        elif not is_of_another_framework(resource):
             self._plain.setdefault(resource.name, []).insert(0, piece)
 
-    def held_for(self, volume_id: str) -> list[mesos.Resource]:
+    def reserved_for(self, volume_id: str) -> list[mesos.Resource]:
         """All that was offered of a volume's reservation, its disks included."""
         return [resource for resource in self._offer.resources if volume_of(resource) == volume_id]
 
-    def take(self, into: _List, name: str, amount: float, volume_id: str = "") -> None:
+    def give_to(self, task: mesos.TaskInfo, launch: Launch) -> None:
+        """Adds the resources of a launch, and of its executor, to its TaskInfo."""
+        volume_id = launch.volume.id if launch.volume else ""
+        if executor := launch.spec.executor:
+            into, executor_id = task.executor.resources, launch.attempt.executor_id
+            if (earlier := self._of_executors.setdefault(executor_id, into)) is not into:
+                into.extend(earlier)
+            for name, amount in executor.resources.items() if earlier is into else ():
+                if not executor.shared:
+                    self._take_scalar(into, name, amount, volume_id)
+                elif launch.pays_for_executor:
+                    _take(into, self._steadiest_first(name, amount), thousandths(amount))
+                else:
+                    self._guess_for_running_executor(into, name, amount)
+        if volume_id:
+            task.resources.extend(r for r in self.reserved_for(volume_id) if r.HasField("disk"))
+        for name, amount in launch.spec.resources.items():
+            self._take_scalar(task.resources, name, amount, volume_id)
+        if ports := launch.attempt.ports:
+            self.take_ports(task.resources, [port.number for port in ports])
+
+    def _take_scalar(self, into: _List, name: str, amount: float, volume_id: str) -> None:
         pieces = self._plain.get(name, [])
         if volume_id:
-            pieces = self._held.get((volume_id, name), []) + pieces
+            pieces = self._of_volumes.get((volume_id, name), []) + pieces
         _take(into, pieces, thousandths(amount))
 
     def take_unreserved(self, into: _List, name: str, wanted: int) -> None:
         _take(into, (p for p in self._plain.get(name, ()) if not p.resource.reservations), wanted)
 
-    def take_disk(self, place: Disk) -> mesos.Resource:
+    def take_disk(self, space: Disk) -> mesos.Resource:
         """One resource, since a volume cannot span two."""
         pieces = self._plain.get("disk", [])
-        if place.root:
-            kind = place._replace(size=0)
+        if space.root:
+            kind = space._replace(size=0)
             pieces = [piece for disk, piece in self._extra_disks if disk._replace(size=0) == kind]
-        alike = [p for p in pieces if bool(p.resource.reservations) == place.is_reserved]
+        alike = [p for p in pieces if bool(p.resource.reservations) == space.is_reserved]
         piece = max(alike, key=lambda piece: piece.left)
-        piece.left = max(0, piece.left - place.size)
+        piece.left = max(0, piece.left - space.size)
         taken = mesos.Resource()
         taken.CopyFrom(piece.resource)
-        taken.scalar.value = place.size / 1000
+        taken.scalar.value = space.size / 1000
         return taken
 
     def take_ports(self, into: _List, ports: list[int], *, only_unreserved: bool = False) -> None:
@@ -84,25 +107,20 @@ class OfferResources:
                 del taken.ranges.range[:]
                 taken.ranges.range.extend(mesos.Value.Range(begin=p, end=p) for p in sorted(here))
 
-    def take_for_shared_executor(self, into: _List, name: str, amount: float) -> None:
-        """In the way that `recall_for_shared_executor` is likeliest to repeat."""
-        wanted = thousandths(amount)
-        _take(into, self._steadiest_first(name, wanted), wanted)
-
-    def recall_for_shared_executor(self, into: _List, name: str, amount: float) -> None:
-        """What a running executor probably has: no offer says. It takes nothing."""
+    def _guess_for_running_executor(self, into: _List, name: str, amount: float) -> None:
+        """Names what a shared executor probably has, as no offer says. It takes nothing."""
         recalled = into.add()
-        if pieces := self._steadiest_first(name, thousandths(amount)):
+        if pieces := self._steadiest_first(name, amount):
             recalled.CopyFrom(pieces[0].resource)
         else:
             recalled.name, recalled.type = name, mesos.Value.SCALAR
             recalled.allocation_info.CopyFrom(self._offer.allocation_info)
         recalled.scalar.value = amount
 
-    def _steadiest_first(self, name: str, wanted: int) -> list[_Piece]:
+    def _steadiest_first(self, name: str, amount: float) -> list[_Piece]:
         """Tasks use up unreserved resources last, so later offers are likeliest to show those."""
         pieces = reversed(self._plain.get(name, ()))
-        return sorted(pieces, key=lambda piece: piece.left < wanted)
+        return sorted(pieces, key=lambda piece: piece.left < thousandths(amount))
 
 
 def _take(into: _List, pieces: Iterable[_Piece], wanted: int) -> None:

@@ -1,4 +1,4 @@
-"""Reads an offer into the core's terms."""
+"""Reads one of Mesos's offers into the scheduler's `Offer`."""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import cast
 
 from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
-from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import inputs
 from hasched.scheduler.model.resources import Disk, Resources, thousandths
 
 # Agents store this with each reservation, so it can never change.
@@ -17,7 +17,7 @@ UNLABELLED_PREFIX = "hasched~"
 _Source = mesos.Resource.DiskInfo.Source
 
 
-class UnreadOffer(events.Offer):
+class UnreadOffer(inputs.Offer):
     """One event can hold an offer from every agent, and most are declined with no look inside."""
 
     __slots__ = ()
@@ -32,14 +32,16 @@ class UnreadOffer(events.Offer):
         return getattr(offer, name)
 
 
-def read_offer(offer: mesos.Offer) -> events.Offer:
+def read_offer(offer: mesos.Offer) -> inputs.Offer:
     resources = Resources({}, [])
-    holdings: dict[str, events.Holding] = {}
+    volume_resources: dict[str, inputs.VolumeResources] = {}
     for resource in offer.resources:
         is_reserved = bool(resource.reservations)
         if is_reserved and (volume_id := volume_of(resource)):
-            _add_to_holding(holdings.setdefault(volume_id, events.Holding()), resource)
-        elif is_reserved and is_anothers(resource):
+            _add_to_volume(
+                volume_resources.setdefault(volume_id, inputs.VolumeResources()), resource
+            )
+        elif is_reserved and is_of_another_framework(resource):
             continue
         elif not is_plain(resource):
             if disk := extra_disk(resource):
@@ -53,7 +55,7 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
             resources.ports += [(span.begin, span.end) for span in resource.ranges.range]
     resources.ports.sort()
     url = offer.url
-    read = events.Offer(
+    read = inputs.Offer(
         text(offer.id.value),
         text(offer.agent_id.value),
         text(offer.hostname),
@@ -61,7 +63,7 @@ def read_offer(offer: mesos.Offer) -> events.Offer:
         resources,
         offer,
         text(offer.allocation_info.role),
-        holdings=holdings,
+        volume_resources=volume_resources,
     )
     if offer.attributes:
         read.attributes = attributes_of(offer.attributes)
@@ -88,10 +90,10 @@ def attributes_of(
     return read
 
 
-def read_window(unavailability: mesos.Unavailability) -> events.Window:
+def read_window(unavailability: mesos.Unavailability) -> inputs.MaintenanceWindow:
     start = unavailability.start.nanoseconds / 1e9
     has_end = unavailability.HasField("duration")
-    return events.Window(
+    return inputs.MaintenanceWindow(
         start, start + unavailability.duration.nanoseconds / 1e9 if has_end else math.inf
     )
 
@@ -116,13 +118,13 @@ def _label_of(resource: mesos.Resource) -> str:
     return ""
 
 
-def is_anothers(resource: mesos.Resource) -> bool:
+def is_of_another_framework(resource: mesos.Resource) -> bool:
     """Frameworks that share a role know their own reservations by their labels."""
     return any(each.type == each.DYNAMIC and each.labels.labels for each in resource.reservations)
 
 
 def extra_disk(resource: mesos.Resource) -> Disk | None:
-    """It, if it is free space on a PATH or a MOUNT disk of the agent itself."""
+    """The resource as a `Disk`, if it is free space on a PATH or MOUNT disk of the agent itself."""
     has, source = resource.HasField, resource.disk.source
     if resource.disk.HasField("persistence") or has("revocable") or has("provider_id"):
         return None
@@ -139,15 +141,15 @@ def is_plain(resource: mesos.Resource) -> bool:
     return not (has("disk") or has("revocable") or has("shared") or has("provider_id"))
 
 
-def _add_to_holding(holding: events.Holding, resource: mesos.Resource) -> None:
+def _add_to_volume(offered: inputs.VolumeResources, resource: mesos.Resource) -> None:
     name, amount = text(resource.name), thousandths(resource.scalar.value)
     if resource.disk.HasField("persistence"):
-        holding.made_disk += amount
-        holding.has_unlabelled_disks = not is_labelled(resource)
+        offered.made_disk += amount
+        offered.has_unlabelled_disks = not is_labelled(resource)
     elif resource.name == "ports":
-        holding.ports += [(span.begin, span.end) for span in resource.ranges.range]
+        offered.ports += [(span.begin, span.end) for span in resource.ranges.range]
     else:
-        holding.scalars[name] = holding.scalars.get(name, 0) + amount
+        offered.scalars[name] = offered.scalars.get(name, 0) + amount
 
 
 def _as_text(attribute: mesos.Attribute) -> str:

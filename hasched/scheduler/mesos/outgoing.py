@@ -1,6 +1,6 @@
-"""Translates the core's calls into Mesos's."""
+"""Translates the scheduler's calls into Mesos's."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import assert_never, cast
 
@@ -8,11 +8,10 @@ from hasched.ha.tasks.calls import TaskCall, to_mesos
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offer_resources import OfferResources
+from hasched.scheduler.mesos.process import Users
 from hasched.scheduler.mesos.reservations import make_volume, release_volume, reserve_room
 from hasched.scheduler.mesos.task_info import TaskBuilder
-from hasched.scheduler.mesos.variables import TaskVariables
-from hasched.scheduler.model import effects
-from hasched.scheduler.model import inputs as events
+from hasched.scheduler.model import effects, inputs
 
 # So long that no outage of ours makes Mesos kill the tasks.
 FAILOVER_TIMEOUT_S = 100 * 365 * 24 * 3600.0
@@ -59,84 +58,98 @@ def subscribe_call(framework: Framework, framework_id: str) -> Call:
     return call
 
 
-def translate(
-    decided: Iterable[effects.Call],
-    framework: Framework,
-    framework_id: str,
-    secrets: Mapping[str, str],
-) -> list[Call]:
-    """One step's calls. `secrets` has a value for every name that the core took for usable."""
-    variables = TaskVariables()
+class Translator:
+    """Translates the calls of one step at a time.
 
-    def builder_for(offer: events.Offer) -> TaskBuilder:
-        offered = OfferResources(cast(mesos.Offer, offer.original))
-        return TaskBuilder(
-            offered, variables, framework_id, framework.user, secrets, framework.allow_root
+    Whatever depends on a job is translated by `prepare`, under that job's guard and before the
+    commit. `finish` only shares out each offer's resources, and fills in the simple calls.
+    """
+
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
+        self.begin({})
+
+    def begin(self, secrets: Mapping[str, str]) -> None:
+        """`secrets` has a value for every name that the scheduler takes for usable."""
+        self._builder = TaskBuilder(
+            Users(self._framework.user, self._framework.allow_root), secrets
         )
+        self._resources: dict[str, OfferResources] = {}  # by offer ID
+        self._tasks: dict[str, mesos.TaskInfo] = {}  # by task ID
+        self._operations: dict[tuple[str, str], Call.Accept] = {}  # by offer ID and volume ID
 
-    return [_call(effect, framework_id, framework.principal, builder_for) for effect in decided]
-
-
-def _call(
-    effect: effects.Call,
-    framework_id: str,
-    principal: str | None,
-    builder_for: Callable[[events.Offer], TaskBuilder],
-) -> Call:
-    if isinstance(effect, TaskCall):
-        return to_mesos(effect, framework_id)
-    call = Call()
-    call.framework_id.value = framework_id
-    match effect:
-        case effects.Accept():
-            _fill_accept(call, effect, builder_for(effect.offer), principal)
-        case effects.Decline(offer_ids, refuse_s):
-            call.type = Call.DECLINE
-            call.decline.offer_ids.extend(mesos.OfferID(value=offer_id) for offer_id in offer_ids)
-            call.decline.filters.refuse_seconds = refuse_s
-        case effects.AnswerInverseOffer(offer_id, can_leave, refuse_s):
-            call.type = Call.ACCEPT_INVERSE_OFFERS if can_leave else Call.DECLINE_INVERSE_OFFERS
-            answer = call.accept_inverse_offers if can_leave else call.decline_inverse_offers
-            answer.inverse_offer_ids.add(value=offer_id)
-            answer.filters.refuse_seconds = refuse_s
-        case effects.SendMessage(executor_id, agent_id, data):
-            call.type, call.message.data = Call.MESSAGE, data
-            call.message.executor_id.value, call.message.agent_id.value = executor_id, agent_id
-        case effects.AcknowledgeOperation(operation_id, agent_id, uuid):
-            call.type, status = Call.ACKNOWLEDGE_OPERATION_STATUS, call.acknowledge_operation_status
-            status.operation_id.value, status.agent_id.value = operation_id, agent_id
-            status.uuid = uuid
-        case effects.ReconcileOperation(operation_id, agent_id):
-            call.type = Call.RECONCILE_OPERATIONS
-            operation = call.reconcile_operations.operations.add()
-            operation.operation_id.value, operation.agent_id.value = operation_id, agent_id
-        case effects.Revive(roles):
-            call.type = Call.REVIVE
-            call.revive.roles.extend(roles)
-        case effects.Suppress(roles):
-            call.type = Call.SUPPRESS
-            call.suppress.roles.extend(roles)
-        case _:
-            assert_never(effect)
-    return call
-
-
-def _fill_accept(
-    call: Call, effect: effects.Accept, builder: TaskBuilder, principal: str | None
-) -> None:
-    call.type, accept = Call.ACCEPT, call.accept
-    accept.offer_ids.add(value=effect.offer.id)
-    # What is left over may suit the next rank; if not, it comes back and is declined for longer.
-    accept.filters.refuse_seconds = 0
-    # First, since only unreserved resources will do for a reservation, and any for a task.
-    for order in effect.operations:
-        if isinstance(order, effects.MakeVolume):
-            make_volume(accept, order, builder.offered, principal)
-        elif isinstance(order, effects.ReserveRoom):
-            reserve_room(accept, order, builder.offered, principal)
+    def prepare(self, offer: inputs.Offer, action: effects.Launch | effects.Operation) -> None:
+        if isinstance(action, effects.Launch):
+            self._tasks[action.attempt.id] = self._builder.describe(action)
+            return
+        part = self._operations[offer.id, action.volume.id] = Call.Accept()
+        if isinstance(action, effects.MakeVolume):
+            make_volume(part, action, self._resources_of(offer), self._framework.principal)
+        elif isinstance(action, effects.ReserveRoom):
+            reserve_room(part, action, self._resources_of(offer), self._framework.principal)
         else:
-            release_volume(accept, order, builder.offered)
-    if effect.launches:
-        tasks = accept.operations.add(type=mesos.Offer.Operation.LAUNCH).launch.task_infos
-        for launch in effect.launches:
-            builder.describe(tasks.add(), launch)
+            release_volume(part, action, self._resources_of(offer))
+
+    def finish(self, effect: effects.Call, framework_id: str) -> Call:
+        if isinstance(effect, TaskCall):
+            return to_mesos(effect, framework_id)
+        call = Call()
+        call.framework_id.value = framework_id
+        match effect:
+            case effects.Accept():
+                self._fill_accept(call, effect)
+            case effects.Decline(offer_ids, refuse_s):
+                call.type = Call.DECLINE
+                call.decline.offer_ids.extend(
+                    mesos.OfferID(value=offer_id) for offer_id in offer_ids
+                )
+                call.decline.filters.refuse_seconds = refuse_s
+            case effects.AnswerInverseOffer(offer_id, can_leave, refuse_s):
+                call.type = Call.ACCEPT_INVERSE_OFFERS if can_leave else Call.DECLINE_INVERSE_OFFERS
+                answer = call.accept_inverse_offers if can_leave else call.decline_inverse_offers
+                answer.inverse_offer_ids.add(value=offer_id)
+                answer.filters.refuse_seconds = refuse_s
+            case effects.SendMessage(executor_id, agent_id, data):
+                call.type, call.message.data = Call.MESSAGE, data
+                call.message.executor_id.value, call.message.agent_id.value = executor_id, agent_id
+            case effects.AcknowledgeOperation(operation_id, agent_id, uuid):
+                call.type, status = (
+                    Call.ACKNOWLEDGE_OPERATION_STATUS,
+                    call.acknowledge_operation_status,
+                )
+                status.operation_id.value, status.agent_id.value = operation_id, agent_id
+                status.uuid = uuid
+            case effects.ReconcileOperation(operation_id, agent_id):
+                call.type = Call.RECONCILE_OPERATIONS
+                operation = call.reconcile_operations.operations.add()
+                operation.operation_id.value, operation.agent_id.value = operation_id, agent_id
+            case effects.Revive(roles):
+                call.type = Call.REVIVE
+                call.revive.roles.extend(roles)
+            case effects.Suppress(roles):
+                call.type = Call.SUPPRESS
+                call.suppress.roles.extend(roles)
+            case _:
+                assert_never(effect)
+        return call
+
+    def _fill_accept(self, call: Call, effect: effects.Accept) -> None:
+        call.type, accept, offer = Call.ACCEPT, call.accept, effect.offer
+        accept.offer_ids.add(value=offer.id)
+        # What is left over may suit the next rank; if not, it comes back and is declined.
+        accept.filters.refuse_seconds = 0
+        # Operations have taken their resources first, since only unreserved ones do for those.
+        for order in effect.operations:
+            accept.MergeFrom(self._operations[offer.id, order.volume.id])
+        if effect.launches:
+            tasks = accept.operations.add(type=mesos.Offer.Operation.LAUNCH).launch.task_infos
+            for launch in effect.launches:
+                tasks.append(self._tasks.pop(launch.attempt.id))
+                self._resources_of(offer).give_to(task := tasks[-1], launch)
+                if launch.spec.executor:
+                    task.executor.framework_id.CopyFrom(call.framework_id)
+
+    def _resources_of(self, offer: inputs.Offer) -> OfferResources:
+        if offer.id not in self._resources:
+            self._resources[offer.id] = OfferResources(cast(mesos.Offer, offer.original))
+        return self._resources[offer.id]

@@ -18,15 +18,15 @@ def make_volume(
 ) -> None:
     """Mesos demands that the reservation and each disk name the framework's principal."""
     volume = order.volume
-    places = order.places or [Disk("", thousandths(disk.size)) for disk in volume.disks]
-    spaces = [offered.take_disk(place) for place in places]
+    wanted = order.spaces or [Disk("", thousandths(disk.size)) for disk in volume.disks]
+    spaces = [offered.take_disk(space) for space in wanted]
     if volume.reserved:
         reserve = accept.operations.add(type=_Operation.RESERVE)
         reserve.id.value = order.reserve_id
         reserved = reserve.reserve.resources
         to_label = [] if volume.unlabelled_disks else spaces
         for amount in volume.reserved:
-            taken = sum(place.size for place in places) if to_label and amount.name == "disk" else 0
+            taken = sum(space.size for space in wanted) if to_label and amount.name == "disk" else 0
             offered.take_unreserved(reserved, amount.name, amount.thousandths - taken)
         _label([*reserved, *to_label], volume, principal)
         reserved.extend(to_label)
@@ -56,8 +56,8 @@ def reserve_room(
 
 
 def release_volume(accept: Call.Accept, order: ReleaseVolume, offered: OfferResources) -> None:
-    held = offered.held_for(order.volume.id)
-    if disks := [resource for resource in held if resource.disk.HasField("persistence")]:
+    resources = offered.reserved_for(order.volume.id)
+    if disks := [resource for resource in resources if resource.disk.HasField("persistence")]:
         destroy = accept.operations.add(type=_Operation.DESTROY)
         destroy.id.value = order.destroy_id
         destroy.destroy.volumes.extend(disks)
@@ -65,7 +65,7 @@ def release_volume(accept: Call.Accept, order: ReleaseVolume, offered: OfferReso
         return
     unreserve = accept.operations.add(type=_Operation.UNRESERVE)
     unreserve.id.value = order.unreserve_id
-    unreserve.unreserve.resources.extend(filter(is_labelled, held))
+    unreserve.unreserve.resources.extend(filter(is_labelled, resources))
     for resource in unreserve.unreserve.resources:
         if resource.disk.HasField("source"):
             resource.disk.ClearField("persistence")

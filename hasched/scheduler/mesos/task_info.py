@@ -1,4 +1,4 @@
-"""Builds the TaskInfo of each launch in one ACCEPT."""
+"""Builds the TaskInfo of each launch."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.container_info import map_ports, port_inside
-from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
 from hasched.scheduler.mesos.variables import TaskVariables, environment
 from hasched.scheduler.model.effects import Launch
@@ -24,23 +23,20 @@ LAUNCH_LABEL = "hasched.launch"
 
 @dataclass(slots=True)
 class TaskBuilder:
-    offered: OfferResources
-    variables: TaskVariables
-    framework_id: str
-    default_user: str
+    """Describes the launches of one step, apart from their resources."""
+
+    users: Users
     secrets: Mapping[str, str] = field(repr=False)
-    allow_root: bool = False
+    variables: TaskVariables = field(default_factory=TaskVariables)
     _executors: dict[str, mesos.ExecutorInfo] = field(default_factory=dict, repr=False)
 
-    @property
-    def _users(self) -> Users:
-        return Users(self.default_user, self.allow_root)
-
-    def describe(self, task: mesos.TaskInfo, launch: Launch) -> None:
-        attempt, spec = launch.attempt, launch.spec
-        task.name = attempt.job
-        task.task_id.value = attempt.id
-        task.agent_id.value = attempt.agent_id
+    def describe(self, launch: Launch) -> mesos.TaskInfo:
+        task, attempt, spec = mesos.TaskInfo(), launch.attempt, launch.spec
+        task.name, task.task_id.value, task.agent_id.value = (
+            attempt.job,
+            attempt.id,
+            attempt.agent_id,
+        )
         for key, value in spec.labels.items():
             task.labels.labels.add(key=key, value=value)
         launched_with = f"{spec.launch_digest}-{attempt.needs_digest}"
@@ -55,8 +51,7 @@ class TaskBuilder:
         else:
             if spec.health:
                 _describe_check(task.health_check, spec.health, launch)
-            describe_task(task, spec, environment(spec.env, variables), self.secrets, self._users)
-        self._take_resources(task, launch)
+            describe_task(task, spec, environment(spec.env, variables), self.secrets, self.users)
         if attempt.ports:
             _publish_ports(task, launch)
         task.kill_policy.grace_period.nanoseconds = round(spec.kill_grace * 1e9)
@@ -64,16 +59,7 @@ class TaskBuilder:
             # Mesos gives no grace at this time. A KILL cancels it.
             limit_s = spec.timeout + spec.stop_grace + FALLBACK_AFTER_S
             task.max_completion_time.nanoseconds = round(limit_s * 1e9)
-
-    def _take_resources(self, task: mesos.TaskInfo, launch: Launch) -> None:
-        offered, resources = self.offered, task.resources
-        volume_id = launch.volume.id if launch.volume else ""
-        if volume_id:
-            resources.extend(r for r in offered.held_for(volume_id) if r.HasField("disk"))
-        for name, amount in launch.spec.resources.items():
-            offered.take(resources, name, amount, volume_id)
-        if ports := launch.attempt.ports:
-            offered.take_ports(resources, [port.number for port in ports])
+        return task
 
     def _describe_executor(
         self, info: mesos.ExecutorInfo, launch: Launch, executor: Executor, own: dict[str, str]
@@ -84,20 +70,12 @@ class TaskBuilder:
             info.CopyFrom(described)
             return
         self._executors[attempt.executor_id] = info
-        info.type, info.name = info.CUSTOM, attempt.job
-        info.executor_id.value, info.framework_id.value = attempt.executor_id, self.framework_id
+        info.type, info.name, info.executor_id.value = info.CUSTOM, attempt.job, attempt.executor_id
         info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
         env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
         variables = environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
         variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
-        describe_executor(info, spec, executor.command, variables, self.secrets, self._users)
-        for name, amount in executor.resources.items():
-            if not executor.shared:
-                self.offered.take(info.resources, name, amount, attempt.volume_id)
-            elif launch.pays_for_executor:
-                self.offered.take_for_shared_executor(info.resources, name, amount)
-            else:
-                self.offered.recall_for_shared_executor(info.resources, name, amount)
+        describe_executor(info, spec, executor.command, variables, self.secrets, self.users)
 
 
 def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:

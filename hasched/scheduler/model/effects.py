@@ -1,4 +1,4 @@
-"""What the core wants done. None of it may leave the process before its step is committed."""
+"""The calls and answers that a step decides on. None may leave before the step is committed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ class MakeVolume:
     volume: Volume
     reserve_id: str
     create_id: str
-    places: Sequence[Disk] = ()  # of its disks, in order; by default, unreserved sandbox space
+    spaces: Sequence[Disk] = ()  # for its disks, in order; by default, unreserved sandbox space
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ class ReserveRoom:
 
 @dataclass(slots=True)
 class ReleaseVolume:
-    """Destroys whichever of its disks the offer holds, and unreserves all of its resources."""
+    """Destroys whichever of its disks the offer has, and unreserves all of its resources."""
 
     volume: Volume
     destroy_id: str
@@ -123,17 +123,9 @@ Call = (
 
 
 @dataclass(slots=True)
-class Write:
-    """A request that a token's holder made, with the span of `State.changes` that it led to."""
-
-    request: Request
-    start: int
-    end: int
-
-
-@dataclass(slots=True)
 class Effects(transaction.Effects[Call]):
     answers: list[tuple[Request, Answer]] = field(default_factory=list)
-    writes: list[Write] = field(default_factory=list)
+    # Each request that came with a token, and the part of `State.changes` that it made.
+    attributed: list[tuple[Request, range]] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)  # jobs
     ended: list[Attempt] = field(default_factory=list)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from hasched.proto.records_pb2 import Attribute
+from hasched.spec.job import Job as Spec
 
 K = TypeVar("K")
 M = TypeVar("M")
@@ -38,8 +39,8 @@ class Groups(dict[K, dict[M, None]]):
 
 
 @dataclass(slots=True)
-class Crowd:
-    """How many of a job's tasks, or of its volumes, are in each place."""
+class PlacementCounts:
+    """How many of a job's tasks, or of its volumes, are on each agent and attribute value."""
 
     per_agent: dict[str, int] = field(default_factory=dict)
     per_value: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -56,3 +57,9 @@ class Crowd:
         for attribute in attributes:
             add(self.per_name, attribute.name, step)
             add(self.per_value, (attribute.name, attribute.value), step)
+
+
+def counted_attributes(spec: Spec) -> list[str]:
+    """The attributes by which a job's constraints and spread count its tasks."""
+    limited = [constraint.attribute for constraint in spec.constraints if constraint.limit]
+    return list(dict.fromkeys(filter(None, [*limited, spec.placement.by])))

@@ -1,4 +1,4 @@
-"""What the core is told, in its own words. `mesos.incoming` builds those about Mesos."""
+"""The inputs of a step, other than requests. `mesos/incoming.py` makes them from Mesos's events."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -14,7 +14,7 @@ from hasched.ha.tasks.status import Update
 from hasched.scheduler.model.resources import PortRange, Resources
 
 
-class Window(NamedTuple):
+class MaintenanceWindow(NamedTuple):
     """When an agent is due to be down for maintenance."""
 
     start: float
@@ -22,14 +22,14 @@ class Window(NamedTuple):
 
 
 @dataclass(slots=True)
-class Holding:
+class VolumeResources:
     """The part of an offer that is reserved under one volume's ID. Amounts are thousandths."""
 
     scalars: dict[str, int] = field(default_factory=dict)  # apart from the disks that were made
     made_disk: int = 0
     has_unlabelled_disks: bool = False  # they were made on space that is reserved for the role
     ports: list[PortRange] = field(default_factory=list)
-    is_completed: bool = False  # whether its unlabelled share of the offer has been added
+    has_unlabelled_share: bool = False  # whether its unlabelled share of the offer has been added
 
 
 @dataclass(slots=True)
@@ -42,9 +42,11 @@ class Offer:
     original: object = None  # a launch must hand resources back as they came
     role: str = ""
     attributes: dict[str, str] = field(default_factory=dict)
-    holdings: dict[str, Holding] = field(default_factory=dict)  # not counted in `resources`
+    volume_resources: dict[str, VolumeResources] = field(
+        default_factory=dict
+    )  # not counted in `resources`
     executor_ids: frozenset[str] = frozenset()
-    window: Window | None = None
+    window: MaintenanceWindow | None = None
     region: str = ""  # that of its agent's fault domain, if it has one
     # Placement fills these in from its record of the agent.
     has_gpus: bool = False
@@ -54,7 +56,7 @@ class Offer:
         return self.host if attribute == "hostname" else self.attributes.get(attribute)
 
     def copy(self) -> "Offer":
-        """One to reckon with. It cannot be accepted."""
+        """A copy to try placements on. It cannot be accepted."""
         return Offer(
             self.id,
             self.agent_id,
@@ -64,7 +66,7 @@ class Offer:
             None,
             self.role,
             self.attributes,
-            self.holdings,
+            self.volume_resources,
             self.executor_ids,
             self.window,
             self.region,
@@ -77,10 +79,10 @@ class Offer:
 class InverseOffer:
     id: str
     agent_id: str
-    window: Window
+    window: MaintenanceWindow
 
 
-class Result(Enum):
+class OperationResult(Enum):
     """What Mesos says of an operation."""
 
     UNDER_WAY = auto()
@@ -94,7 +96,7 @@ class Result(Enum):
 class OperationUpdate:
     operation_id: str
     agent_id: str
-    result: Result
+    result: OperationResult
     uuid: bytes = b""
     message: str = ""
 
@@ -118,12 +120,12 @@ class Rescinded:
 
 @dataclass(frozen=True, slots=True)
 class SecretsListed:
-    """The secrets that this replica can give to a task. The core never sees their values."""
+    """The secrets that this replica can give to a task. Decisions never see their values."""
 
     names: frozenset[str]
 
 
-MesosEvent = (
+MesosInput = (
     Update
     | Offer
     | Rescinded

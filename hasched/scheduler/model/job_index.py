@@ -1,26 +1,18 @@
-"""One job's versions, runs, ranks and attempts."""
+"""The index of one job's versions, runs, ranks and attempts."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Run
-from hasched.scheduler.model.groups import Crowd, Groups, add, include
-from hasched.scheduler.model.lifecycle import is_past_saving, is_ready, shown_state
+from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
+from hasched.scheduler.model.lifecycle import is_out_of_reach, is_ready, shown_state
+from hasched.scheduler.model.task_ids import key_matches
 from hasched.spec.job import Job as Spec
-from hasched.spec.values import MAX_INSTANCES
 
 
-def place(run: int, rank: int) -> int:
-    """One number that sorts by run, then rank, so that a list need not decode every attempt."""
-    return run * MAX_INSTANCES + rank
-
-
-def is_at(where: int, run: int | None, rank: int | None) -> bool:
-    return run in (None, where // MAX_INSTANCES) and rank in (None, where % MAX_INSTANCES)
-
-
-class Edition(NamedTuple):
+class Revision(NamedTuple):
     """What a task was launched with, in the respects for which it can be replaced."""
 
     version: int
@@ -28,7 +20,7 @@ class Edition(NamedTuple):
     needs_digest: int
 
     @classmethod
-    def of(cls, attempt: Attempt) -> "Edition":
+    def of(cls, attempt: Attempt) -> "Revision":
         return cls(attempt.version, attempt.restarts, attempt.needs_digest)
 
 
@@ -43,7 +35,8 @@ class RunIndex:
         self.live_states: Counter[str] = Counter()
 
     @property
-    def held(self) -> int:
+    def filled(self) -> int:
+        """How many ranks have a task."""
         return len(self.ranks) - len(self.vacant)
 
 
@@ -55,22 +48,22 @@ class JobIndex:
         self.open_runs: dict[int, None] = {}
         self.skipped_runs: dict[int, None] = {}
         self.by_run: defaultdict[int, RunIndex] = defaultdict(RunIndex)
-        # Attempts by ID, with the `place` of each.
+        # Attempts by ID, with the `sort_key` of each.
         self.live: dict[str, int] = {}
         self.lingering: dict[str, int] = {}
         self.ended: dict[str, int] = {}  # roughly oldest first
-        self.crowd = Crowd()
+        self.placements = PlacementCounts()
         # The rest is for a service. An attempt is wanted if it is live, and meant to be.
-        self.wanted: Groups[Edition, str] = Groups()
+        self.wanted: Groups[Revision, str] = Groups()
         self.unready: dict[str, None] = {}
-        self.ready_by_edition: dict[Edition, int] = {}
+        self.ready_by_revision: dict[Revision, int] = {}
         self.surging: dict[int, None] = {}  # ranks with a predecessor
         self.min_ready_from: dict[str, float] = {}  # of each ready attempt
         self.readiness_changes = 0
 
     @property
     def ready(self) -> int:
-        return sum(self.ready_by_edition.values())
+        return sum(self.ready_by_revision.values())
 
     def spec(self, version: int) -> Spec:
         spec = self.specs[version]
@@ -78,14 +71,20 @@ class JobIndex:
             raise InvalidJob([f"this release cannot read version {version}:", *spec.problems])
         return spec
 
+    def readable(self, version: int) -> Spec | None:
+        """None if the version is not kept, or this release cannot read it."""
+        spec = self.specs.get(version)
+        return spec if isinstance(spec, Spec) else None
+
     def runs_alike(self, version: int, other: int) -> bool:
-        """An unreadable version is like no other, so that applying a readable one replaces it."""
+        """Whether two versions launch the same task. An unreadable one is like no other."""
         if version == other:
             return True
-        one, two = self.specs.get(version), self.specs.get(other)
-        return (
-            isinstance(one, Spec) and isinstance(two, Spec) and one.launch_form == two.launch_form
-        )
+        one, two = self.readable(version), self.readable(other)
+        return bool(one and two and one.launch_form == two.launch_form)
+
+    def newest_runs(self) -> Iterator[Run]:
+        return (self.runs[number] for number in sorted(self.runs, reverse=True))
 
     def held_runs(self) -> list[Run]:
         return [self.runs[number] for number in self.open_runs if self.runs[number].held]
@@ -93,22 +92,22 @@ class JobIndex:
     def of_run(self, run: int) -> RunIndex:
         return self.by_run.get(run) or RunIndex()
 
-    def lingers_in(self, run: int, rank: int | None = None) -> bool:
-        """Whether an attempt there is recorded as over, and has shown life since."""
-        return bool(self.lingering) and any(is_at(at, run, rank) for at in self.lingering.values())
+    def lingering_in(self, run: int) -> list[str]:
+        """The run's attempts that are recorded as over, and have shown life since."""
+        return [task for task, key in self.lingering.items() if key_matches(key, run)]
 
     def count_live(self, attempt: Attempt, task_id: str, present: bool) -> None:
         run, step = attempt.run, 1 if present else -1
         add(self.by_run[run].live_states, shown_state(attempt), step)
         # Or a task that was given up with its agent would keep others out of its rack for weeks.
-        if not is_past_saving(attempt):
-            self.crowd.count_values(attempt.attributes, step)
+        if not is_out_of_reach(attempt):
+            self.placements.count_values(attempt.attributes, step)
         if run or attempt.stop_reason:
             return
-        edition = Edition.of(attempt)
-        self.wanted.include(edition, task_id, present)
+        revision = Revision.of(attempt)
+        self.wanted.include(revision, task_id, present)
         if is_ready(attempt):
-            add(self.ready_by_edition, edition, step)
+            add(self.ready_by_revision, revision, step)
             if present:
                 self.min_ready_from[task_id] = attempt.min_ready_from or attempt.started_at
             else:

@@ -1,19 +1,13 @@
-"""What an attempt's state means for its job, and how users see it."""
+"""What the states of attempts and runs mean for their job, and how users see them."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from hasched.ha.tasks.lifecycle import LAUNCHING, RUNNING, SUCCEEDED, UNREACHABLE
-from hasched.proto.records_pb2 import (
-    AGENT_DRAINED,
-    NEVER_STARTED,
-    REPLACED,
-    RETURNED,
-    TIMED_OUT,
-    UNHEALTHY,
-    Attempt,
-    Cluster,
-    Rank,
-)
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Rank, Run
+
+_NAMES = {number: name.lower() for name, number in Attempt.State.items()}
 
 
 def shown_state(attempt: Attempt) -> str:
@@ -31,27 +25,31 @@ def is_ready(attempt: Attempt) -> bool:
 
 def serving_task(attempts: Mapping[str, Attempt], rank: Rank) -> Attempt | None:
     """The ready task of a service's rank. The old one, while a surge has two."""
-    held = (attempts[task_id] for task_id in (rank.predecessor, rank.holder) if task_id)
-    return next(filter(is_ready, held), None)
+    tasks = (attempts[task_id] for task_id in (rank.predecessor, rank.holder) if task_id)
+    return next(filter(is_ready, tasks), None)
 
 
 def is_failure(attempt: Attempt) -> bool:
-    """For one that has ended, or is given up: whether that is held against its rank."""
+    """Whether an attempt that has ended, or is given up, counts as a failure of its rank."""
     if attempt.state == SUCCEEDED:
         return not attempt.run and not attempt.stop_reason  # a service is not meant to end
     if attempt.stop_reason:
-        return attempt.stop_reason in (TIMED_OUT, UNHEALTHY)
-    return attempt.reason not in (NEVER_STARTED, AGENT_DRAINED)
+        return attempt.stop_reason in (records.TIMED_OUT, records.UNHEALTHY)
+    return attempt.reason not in (records.NEVER_STARTED, records.AGENT_DRAINED)
 
 
-def is_past_saving(attempt: Attempt) -> bool:
-    """It is to be stopped, and no KILL can reach it."""
+def is_out_of_reach(attempt: Attempt) -> bool:
+    """Whether it is to be stopped, but no KILL can reach it."""
     return bool(attempt.stop_reason) and attempt.state == UNREACHABLE
 
 
-def is_kill_paused(attempt: Attempt, cluster: Cluster) -> bool:
-    """What a user asked for goes on during a pause; what hasched decided for itself waits."""
-    return cluster.paused and attempt.stop_reason in (REPLACED, RETURNED)
-
-
-_NAMES = {number: name.lower() for name, number in Attempt.State.items()}
+def run_state(
+    run: Run,
+) -> Literal["skipped", "pending", "running", "succeeded", "failed", "stopped"]:
+    if run.skipped:
+        return "skipped"
+    if not run.ended_at:
+        return "running" if run.launched else "pending"
+    if run.succeeded == run.size:
+        return "succeeded"
+    return "failed" if run.succeeded + run.failed == run.size else "stopped"

@@ -1,9 +1,11 @@
-"""The changes that users can ask for."""
+"""The commands that users can give, and their results. Each API words a result in its own way."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from hasched.errors import Conflict
+from hasched.proto.records_pb2 import Attempt, Cluster, Drain, Epoch, Job, Message, Run, Volume
 from hasched.spec.job import Job as Spec
 
 
@@ -182,6 +184,43 @@ class Request:
     by: str = ""  # the name of the token that it came with, if tokens are in use
 
 
+class Applied(NamedTuple):
+    job: Job
+    change: Literal["created", "updated", "unchanged"]
+    is_new: bool  # a job that comes back from expiry is new, and unchanged
+
+
+class Gone(NamedTuple):
+    """A deleted job of which only its volumes, or the record of its expiry, were left."""
+
+    job: str
+
+
+class StraysHandled(NamedTuple):
+    done: list[str]
+    refused: dict[str, str]  # why, by task ID
+    held_jobs: set[str]
+
+
+# Most commands return the record that they changed. A handover returns the epoch that it ends.
+Changed = Job | Run | Attempt | Message | Volume | Drain | Cluster
+Result = Changed | Applied | Gone | StraysHandled | Epoch
+
+
+class VersionMismatch(Conflict):
+    """The job is not at the version that the request named."""
+
+
+class KeyReused(Exception):
+    """The request's key has been used for another request."""
+
+
+class TryLater(Exception):
+    """A limit has been reached. No answer is stored, so the same request may succeed later."""
+
+
 class Answer(NamedTuple):
+    """A result as an API has worded it, and as it is stored."""
+
     status: int
-    body: bytes  # one of `documents`, as JSON
+    body: bytes

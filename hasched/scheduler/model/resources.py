@@ -1,4 +1,4 @@
-"""Arithmetic on what an offer holds and what a task needs.
+"""Arithmetic on what an offer has and what a task requires.
 
 Scalars are whole thousandths, as they are inside Mesos, so no rounding error can build up.
 """
@@ -12,30 +12,44 @@ from hasched.spec.job import Job as Spec
 
 PortRange = tuple[int, int]  # both ends included
 
+# A port that Mesos takes for free may be in use, so each retry moves on to others.
+PORT_ROTATION = 16
+
 
 def thousandths(amount: float) -> int:
     return round(amount * 1000)
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class Requirements:
     scalars: tuple[tuple[str, int], ...]
     ports: tuple[int | None, ...]  # in the job's order; None is any
 
     @classmethod
-    def of(cls, spec: Spec) -> "Needs":
+    def of(cls, spec: Spec) -> "Requirements":
         return cls((), tuple(spec.ports.values())).plus(spec.resources)
 
-    def plus(self, amounts: Mapping[str, float]) -> "Needs":
+    @classmethod
+    def with_executor(cls, spec: Spec) -> "Requirements":
+        return cls.of(spec).plus(spec.executor.resources if spec.executor else {})
+
+    @classmethod
+    def with_volumes(cls, spec: Spec) -> "Requirements":
+        """Those of a task, its executor and its volumes."""
+        return cls.with_executor(spec).plus({"disk": sum(volume.size for volume in spec.volumes)})
+
+    def plus(self, amounts: Mapping[str, float]) -> "Requirements":
         scalars = dict(self.scalars)
         for name, amount in amounts.items():
             scalars[name] = scalars.get(name, 0) + thousandths(amount)
-        return Needs(tuple(scalars.items()), self.ports)
+        return Requirements(tuple(scalars.items()), self.ports)
 
-    def beyond(self, held: Mapping[str, int]) -> "Needs":
-        """What is still needed once `held` is used up."""
-        left = ((name, amount - held.get(name, 0)) for name, amount in self.scalars)
-        return Needs(tuple((name, amount) for name, amount in left if amount > 0), self.ports)
+    def beyond(self, available: Mapping[str, int]) -> "Requirements":
+        """What is still required once `available` is used up."""
+        left = ((name, amount - available.get(name, 0)) for name, amount in self.scalars)
+        return Requirements(
+            tuple((name, amount) for name, amount in left if amount > 0), self.ports
+        )
 
 
 class Disk(NamedTuple):
@@ -51,7 +65,7 @@ class Reservation(NamedTuple):
     """What one rank's volumes and its task take of an offer."""
 
     labelled: dict[str, int]  # to be reserved under the volume's label, with any unreserved disks
-    unlabelled: dict[str, int]  # what its task needs of what is reserved for the role already
+    unlabelled: dict[str, int]  # what its task requires of what is reserved for the role already
     disks: list[Disk]  # in the job's order, each with the size that is taken
 
 
@@ -79,51 +93,60 @@ class Resources:
             self.scalars[name] = self.free(name) + amount
         self.ports = sorted([*self.ports, *ports])
 
-    def choose(self, needs: Needs, skip: int = 0) -> list[int] | None:
-        """The ports that a task would get, or None if it does not fit.
-
-        Free ports are taken in order, starting after `skip` of them and wrapping round.
-        """
-        for name, amount in needs.scalars:
+    def short_of(self, required: Requirements) -> str | None:
+        """The first scalar of which there is too little."""
+        for name, amount in required.scalars:
             if self.scalars.get(name, 0) < amount:
-                return None
-        if not needs.ports:
+                return name
+        return None
+
+    def choose(self, required: Requirements, failures: int = 0) -> list[int] | None:
+        """The ports that a task would get, or None if it does not fit."""
+        if self.short_of(required):
+            return None
+        if not required.ports:
             return []
-        fixed = [port for port in needs.ports if port is not None]
+        fixed = [port for port in required.ports if port is not None]
         if not all(any(low <= port <= high for low, high in self.ports) for port in fixed):
             return None
         free = (p for low, high in self.ports for p in range(low, high + 1) if p not in fixed)
-        wanted = len(needs.ports) - len(fixed)
+        wanted = len(required.ports) - len(fixed)
+        skip = failures % PORT_ROTATION * len(required.ports)
         spare = list(islice(free, skip + wanted))
         if len(spare) < wanted:
             return None
         start = skip % len(spare) if spare else 0
         spare = spare[start:] + spare[:start]
-        return [spare.pop(0) if port is None else port for port in needs.ports]
+        return [spare.pop(0) if port is None else port for port in required.ports]
 
-    def take(self, needs: Needs, ports: list[int]) -> None:
-        for name, amount in needs.scalars:
+    def take_if_free(self, required: Requirements, failures: int = 0) -> list[int] | None:
+        if (ports := self.choose(required, failures)) is not None:
+            self.take(required, ports)
+        return ports
+
+    def take(self, required: Requirements, ports: list[int]) -> None:
+        for name, amount in required.scalars:
             self.scalars[name] -= amount
             if name in self.reserved:
                 self.reserved[name] = max(0, self.reserved[name] - amount)
         for port in ports:
             self.ports = [part for span in self.ports for part in _without(span, port)]
 
-    def space_for_volumes(self, needs: Needs) -> list[Disk]:
+    def space_for_volumes(self, required: Requirements) -> list[Disk]:
         """The sandboxes' disk has only what the task's own `disk` leaves."""
-        spare = self.free("disk") - dict(needs.scalars).get("disk", 0)
+        spare = self.free("disk") - dict(required.scalars).get("disk", 0)
         unreserved, reserved = self.unreserved("disk"), self.reserved.get("disk", 0)
         sandboxes = Disk("", min(spare, unreserved)), Disk("", min(spare, reserved), False, True)
         return [disk for disk in (*sandboxes, *self.disks) if disk.size > 0]
 
-    def choose_disks(self, sizes: Sequence[int], needs: Needs) -> list[Disk] | None:
+    def choose_disks(self, sizes: Sequence[int], required: Requirements) -> list[Disk] | None:
         """Where volumes of these sizes would go, or None if they do not fit.
 
         They are all on unreserved space or all on the role's. Each takes the sandboxes' disk if it
         can, then a PATH disk, and only then a whole MOUNT disk: the smallest that will do.
         """
         for is_reserved in (False, True):
-            space = [d for d in self.space_for_volumes(needs) if d.is_reserved == is_reserved]
+            space = [d for d in self.space_for_volumes(required) if d.is_reserved == is_reserved]
             chosen: dict[int, Disk] = {}
             for position, size in sorted(enumerate(sizes), key=lambda pair: -pair[1]):
                 if not (roomy := [disk for disk in space if disk.size >= size]):
@@ -135,9 +158,11 @@ class Resources:
                 return [chosen[position] for position in range(len(sizes))]
         return None
 
-    def reserve(self, needs: Needs, ports: list[int], sizes: Sequence[int]) -> Reservation | None:
+    def reserve(
+        self, required: Requirements, ports: list[int], sizes: Sequence[int]
+    ) -> Reservation | None:
         """Takes room for a rank with volumes. Only unreserved resources can be given its label."""
-        if (disks := self.choose_disks(sizes, needs)) is None:
+        if (disks := self.choose_disks(sizes, required)) is None:
             return None
         labelled: dict[str, int] = {}
         for disk in disks:
@@ -147,11 +172,11 @@ class Resources:
                 self.scalars["disk"] -= disk.size
                 if disk.is_reserved:
                     self.reserved["disk"] -= disk.size
-        for name, amount in needs.scalars:
+        for name, amount in required.scalars:
             if share := min(amount, self.unreserved(name)):
                 labelled[name] = share
                 self.scalars[name] -= share
-        rest = needs.beyond(labelled)
+        rest = required.beyond(labelled)
         self.take(rest, ports)
         if not disks[0].is_reserved:
             labelled["disk"] = labelled.get("disk", 0) + sum(disk.size for disk in disks)

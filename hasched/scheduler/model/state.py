@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from hasched.ha.log.table import Table
@@ -19,14 +19,13 @@ from hasched.proto.records_pb2 import (
     Message,
     Rank,
     Run,
+    Stray,
     Version,
     Volume,
 )
 from hasched.proto.store_pb2 import Batch, Change
 from hasched.scheduler.model.index import Index
-from hasched.scheduler.model.receipt_table import ReceiptTable
-from hasched.scheduler.model.stray_table import StrayTable
-from hasched.scheduler.model.tables import EventLog
+from hasched.scheduler.model.tables import EventLog, ReceiptTable
 from hasched.spec.job import Job as Spec
 
 
@@ -39,31 +38,79 @@ def rank_key(job: str, run: int, index: int) -> str:
     return f"{job}/{run}/{index}"
 
 
-class State(Tables):
+class Records:
+    """The read-only side of `State`."""
+
+    cluster: Cluster
+    index: Index
+    jobs: Mapping[str, Job]
+    versions: Mapping[str, Version]
+    runs: Mapping[str, Run]
+    ranks: Mapping[str, Rank]
+    attempts: Mapping[str, Attempt]
+    messages: Mapping[str, Message]
+    volumes: Mapping[str, Volume]
+    drains: Mapping[str, Drain]
+    expired_jobs: Mapping[str, ExpiredJob]
+    strays: Mapping[str, Stray]
+    agents: Mapping[str, Agent]
+    attempt_rows: Mapping[str, bytes]  # not decoded, so quick to copy
+    receipt_bytes: Mapping[bool, int]  # by whether their keys are automatic
+
+    def rank(self, job: str, run: int, index: int) -> Rank | None:
+        return self.ranks.get(rank_key(job, run, index))
+
+    def ranks_in(self, job: str, run: int, numbers: Iterable[int]) -> Iterator[Rank]:
+        """Those of these ranks that have a record."""
+        return filter(None, (self.ranks.get(rank_key(job, run, number)) for number in numbers))
+
+    def rank_held_by(self, attempt: Attempt) -> Rank | None:
+        """Its rank, if it is the holder or the holder's predecessor."""
+        rank = self.rank(attempt.job, attempt.run, attempt.rank)
+        return rank if rank is not None and attempt.id in (rank.holder, rank.predecessor) else None
+
+    def run_of(self, rank: Rank) -> Run:
+        return self.index.jobs[rank.job].runs[rank.run]
+
+    def attempts_on(self, agent_id: str) -> list[Attempt]:
+        return [self.attempts[task_id] for task_id in self.index.on_agent.of(agent_id)]
+
+    def spec(self, job: str, version: int) -> Spec:
+        """Raises InvalidJob if this release cannot read it."""
+        return self.index.jobs[job].spec(version)
+
+    def current_spec(self, name: str) -> Spec | None:
+        """None if the job does not exist, or this release cannot read its present version."""
+        job = self.jobs.get(name)
+        return self.index.jobs[name].readable(job.version) if job else None
+
+
+class State(Records, Tables):
     def __init__(self) -> None:
         super().__init__()
         self.index = index = Index()
         # For the events: each uncommitted change to a watched table, as the journal's length
         # after it, the old record and the new. `Table.amend` makes none.
         self.changes: list[tuple[int, Any, Any]] = []
-        watched = self._watched
-        self.jobs = Table(2, Job, self.journal, watched())
-        self.versions = Table(3, Version, self.journal, watched(index.version_changed))
-        self.runs = Table(4, Run, self.journal, watched(index.run_changed))
-        self.ranks = Table(5, Rank, self.journal, index.rank_changed)
-        self.attempts = Table(6, Attempt, self.journal, watched(index.attempt_changed))
-        self.receipts = ReceiptTable(7, self.journal)
-        self.messages = Table(8, Message, self.journal, index.messages.changed)
-        self.executors = Table(9, Executor, self.journal, index.executor_changed)
-        self.volumes = Table(10, Volume, self.journal, watched(index.volumes.changed))
-        self.drains = Table(11, Drain, self.journal, watched())
-        self.events = EventLog(12, self.journal)
+        journal, watched = self.journal, self._watched
+        self.jobs: Table[Job] = Table(2, Job, journal, watched())
+        self.versions: Table[Version] = Table(3, Version, journal, watched(index.version_changed))
+        self.runs: Table[Run] = Table(4, Run, journal, watched(index.run_changed))
+        self.ranks: Table[Rank] = Table(5, Rank, journal, index.rank_changed)
+        self.attempts: Table[Attempt] = Table(6, Attempt, journal, watched(index.attempt_changed))
+        self.receipts = ReceiptTable(7, journal)
+        self.messages: Table[Message] = Table(8, Message, journal, index.messages.changed)
+        self.executors = Table(9, Executor, journal, index.executor_changed)
+        self.volumes: Table[Volume] = Table(10, Volume, journal, watched(index.volumes.changed))
+        self.drains: Table[Drain] = Table(11, Drain, journal, watched())
+        self.events = EventLog(12, journal)
         # Copies of the rarer events, where no flood of tasks' events can push them out.
-        self.milestones = EventLog(13, self.journal)
-        self.epochs = Table(14, Epoch, self.journal)
-        self.expired_jobs = Table(15, ExpiredJob, self.journal)
-        self.strays = StrayTable(16, self.journal)
-        self.agents = Table(17, Agent, self.journal)
+        self.milestones = EventLog(13, journal)
+        self.epochs = Table(14, Epoch, journal)
+        self.expired_jobs: Table[ExpiredJob] = Table(15, ExpiredJob, journal)
+        self.strays: Table[Stray] = Table(16, Stray, journal, index.stray_changed)
+        self.agents: Table[Agent] = Table(17, Agent, journal)
+        self.attempt_rows, self.receipt_bytes = self.attempts.rows, self.receipts.size_bytes
         self.committed_event_id = 0
 
     @property
@@ -71,15 +118,14 @@ class State(Tables):
         return bool(self.jobs)
 
     def other_owner(self) -> str | None:
-        return (
-            "a framework that uses hasched.ha"
-            if FIRST_DRIVER_TABLE in self.unknown_tables
-            else None
-        )
+        is_drivers = FIRST_DRIVER_TABLE in self.unknown_tables
+        return "a framework that uses hasched.ha" if is_drivers else None
 
-    @property
-    def receipt_bytes(self) -> int:
-        return sum(self.receipts.size_bytes.values())
+    def put_job(self, job: Job) -> bool:
+        """Stores the job if it differs from its record, and says whether it did."""
+        if is_changed := job != self.jobs.get(job.name):
+            self.jobs.put(job.name, job)
+        return is_changed
 
     def put_run(self, run: Run) -> None:
         self.runs.put(key_of(run.job, run.number), run)
@@ -89,18 +135,6 @@ class State(Tables):
 
     def delete_rank(self, rank: Rank) -> None:
         self.ranks.delete(rank_key(rank.job, rank.run, rank.index))
-
-    def rank(self, job: str, run: int, index: int) -> Rank | None:
-        return self.ranks.get(rank_key(job, run, index))
-
-    def rank_held_by(self, attempt: Attempt) -> Rank | None:
-        """Its rank, if it is the holder or the holder's predecessor."""
-        rank = self.rank(attempt.job, attempt.run, attempt.rank)
-        return rank if rank is not None and attempt.id in (rank.holder, rank.predecessor) else None
-
-    def spec_of(self, job: Job) -> Spec:
-        """That of its present version."""
-        return self.index.jobs[job.name].spec(job.version)
 
     def flaw_of(self, change: Change) -> str | None:
         """A spec that is JSON is no flaw, whatever it says: it troubles only its own job."""

@@ -1,16 +1,19 @@
-"""The stored events, in order. A row holds events of one commit, so few are ever decoded."""
+"""The two tables that are bounded by their size, and so keep their rows in order of age."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections import OrderedDict
 from collections.abc import Iterator
 
 from hasched.ha.log.table import Journal, Table
-from hasched.proto.records_pb2 import Events
+from hasched.proto.records_pb2 import Events, Receipt
 
-# What a row costs beside its bytes, in memory and in loading time. It bounds the number of rows.
+# What a row costs beside its bytes, in memory and in loading time.
 ROW_OVERHEAD_BYTES = 200
 
 
 class EventLog(Table[Events]):
+    """A row has events of one commit, so few rows are ever decoded."""
+
     def __init__(self, number: int, journal: Journal) -> None:
         super().__init__(number, Events, journal, self._changed)
         self.first_ids: list[int] = []  # of each row, ascending
@@ -52,3 +55,33 @@ class EventLog(Table[Events]):
             insort(self.first_ids, new.first_id)
             self.count += len(new.events)
             self.size_bytes += new.ByteSize() + ROW_OVERHEAD_BYTES
+
+
+def is_automatic(key: str) -> bool:
+    """Whether a client or a replica made the key up, for the retries of one call."""
+    return key.startswith("auto-")
+
+
+class ReceiptTable(Table[Receipt]):
+    """The stored answers to requests, by Idempotency-Key."""
+
+    def __init__(self, number: int, journal: Journal) -> None:
+        super().__init__(number, Receipt, journal)
+        # Both by `is_automatic`, since the two kinds of key are kept for different times.
+        self.sizes: dict[bool, OrderedDict[str, int]] = {False: OrderedDict(), True: OrderedDict()}
+        self.size_bytes = {False: 0, True: 0}
+
+    def amend(self, key: str, record: Receipt) -> None:
+        super().amend(key, record)
+        self._count(key)
+
+    def replace(self, key: str, row: bytes | None) -> None:
+        super().replace(key, row)
+        self._count(key)
+
+    def _count(self, key: str) -> None:
+        automatic = is_automatic(key)
+        self.size_bytes[automatic] -= self.sizes[automatic].pop(key, 0)
+        if (row := self.rows.get(key)) is not None:
+            self.sizes[automatic][key] = size = len(key) + len(row) + ROW_OVERHEAD_BYTES
+            self.size_bytes[automatic] += size

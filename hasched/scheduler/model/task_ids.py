@@ -1,4 +1,4 @@
-"""A task's ID is `job.run.rank.serial`, so that it tells its place even when no record does."""
+"""A task's ID is `job.run.rank.serial`, so that it names its rank even when no record does."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from hasched.spec.values import MAX_INSTANCES
 _TASK_ID = re.compile(r"(.+)\.([0-9]{1,15})\.([0-9]{1,9})\.[^.]+-[0-9]+-[0-9]+")
 
 
-class Place(NamedTuple):
+class RankId(NamedTuple):
     job: str
     run: int  # 0 in a service
     rank: int
@@ -18,9 +18,19 @@ def task_id_for(job: str, run: int, rank: int, serial: str) -> str:
     return f"{job}.{run}.{rank}.{serial}"
 
 
-def place_of(task_id: str) -> Place | None:
+def rank_of(task_id: str) -> RankId | None:
     """None for a task that some other program launched under our framework's ID."""
     match = _TASK_ID.fullmatch(task_id)
     if match is None or int(match[3]) >= MAX_INSTANCES:
         return None
-    return Place(match[1], int(match[2]), int(match[3]))
+    return RankId(match[1], int(match[2]), int(match[3]))
+
+
+def sort_key(run: int, rank: int) -> int:
+    """One number that sorts by run, then rank, so that a list need not decode every attempt."""
+    return run * MAX_INSTANCES + rank
+
+
+def key_matches(key: int, run: int, rank: int | None = None) -> bool:
+    """Whether a `sort_key` is that of the rank or, with no rank given, of any in the run."""
+    return run == key // MAX_INSTANCES and rank in (None, key % MAX_INSTANCES)

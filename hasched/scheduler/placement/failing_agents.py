@@ -1,7 +1,7 @@
 """Notes where each rank has failed, and decides which agents to avoid for a while.
 
 An agent is avoided when its latest tasks have all failed quickly, and their jobs do well on other
-agents. So a job that fails everywhere, or runs in only one place, is held against none. The verdict
+agents. So a job that fails everywhere, or runs in only one place, counts against none. The verdict
 is stored; the evidence is not, and a new leader gathers its own.
 """
 
@@ -16,8 +16,9 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import SUCCEEDED
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Agent, Attempt
-from hasched.scheduler.context import Context
+from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.model.lifecycle import is_ready
+from hasched.scheduler.transaction import Transaction
 
 AVOID_FOR_S = 300.0
 FAILURES_TO_AVOID = 3
@@ -47,7 +48,7 @@ _NO_FAULT_OF_THE_AGENT = (
 )
 
 
-class _Outcome(NamedTuple):
+class _Ending(NamedTuple):
     job: str
     version: int
     agent_id: str
@@ -56,9 +57,9 @@ class _Outcome(NamedTuple):
 
 
 @dataclass(slots=True)
-class _JobRecord:
-    success: _Outcome | None = None  # the latest
-    failures: deque[_Outcome] = field(default_factory=lambda: deque(maxlen=2))  # on two agents
+class _JobHistory:
+    success: _Ending | None = None  # the latest
+    failures: deque[_Ending] = field(default_factory=lambda: deque(maxlen=2))  # on two agents
     is_flaky: bool = False
 
 
@@ -67,15 +68,16 @@ class _Streak:
     """An agent's failures since its last success."""
 
     host: str
-    failures: deque[_Outcome] = field(default_factory=lambda: deque(maxlen=FLAKY_FAILURES_TO_AVOID))
+    failures: deque[_Ending] = field(default_factory=lambda: deque(maxlen=FLAKY_FAILURES_TO_AVOID))
     review_at: float = math.inf
 
 
 class FailingAgents:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._state = context.state
-        self._jobs: OrderedDict[str, _JobRecord] = OrderedDict()
+    def __init__(self, txn: Transaction, cache: OfferCache) -> None:
+        self._cache = cache
+        self._txn = txn
+        self._state = txn.state
+        self._jobs: OrderedDict[str, _JobHistory] = OrderedDict()
         self._streaks: OrderedDict[str, _Streak] = OrderedDict()
         self._last_success_at = -math.inf
         self._reviews: list[tuple[float, str]] = []
@@ -85,20 +87,20 @@ class FailingAgents:
         return self._reviews[0][0] if self._reviews else math.inf
 
     def task_ended(self, attempt: Attempt) -> None:
-        outcome = _Outcome(
+        ending = _Ending(
             attempt.job, attempt.version, attempt.agent_id, attempt.launched_at, attempt.ended_at
         )
         if attempt.state == SUCCEEDED and attempt.run:
-            self._succeeded(outcome)
+            self._succeeded(ending)
         elif _may_be_the_agents_fault(attempt):
             is_quick = attempt.ended_at - attempt.launched_at < QUICK_FAILURE_S
             self._note_in_rank(attempt, is_quick)
             if is_quick:
-                self._failed(outcome, attempt.host)
+                self._failed(ending, attempt.host)
 
     def review(self) -> None:
         for _ in range(REVIEWS_PER_STEP):
-            if self.next_deadline > self._context.now:
+            if self.next_deadline > self._txn.now:
                 return
             at, agent_id = heapq.heappop(self._reviews)
             if (streak := self._streaks.get(agent_id)) and streak.review_at == at:
@@ -117,34 +119,34 @@ class FailingAgents:
         rank.failed_on[:] = agents[-MAX_FAILED_ON:] if run or is_quick else []
         self._state.put_rank(rank)
 
-    def _succeeded(self, outcome: _Outcome) -> None:
-        job, streak = self._job(outcome.job), self._streaks.get(outcome.agent_id)
-        job.success, self._last_success_at = outcome, outcome.ended_at
-        if streak and outcome.launched_at < streak.failures[0].launched_at:
+    def _succeeded(self, ending: _Ending) -> None:
+        job, streak = self._job(ending.job), self._streaks.get(ending.agent_id)
+        job.success, self._last_success_at = ending, ending.ended_at
+        if streak and ending.launched_at < streak.failures[0].launched_at:
             return  # it started before the trouble did
         if streak:
-            job.is_flaky |= any(failure.job == outcome.job for failure in streak.failures)
-            del self._streaks[outcome.agent_id]
-        until = self._avoided_until(outcome.agent_id)
-        if until and (streak or outcome.launched_at >= until - AVOID_FOR_S):
-            self._stop_avoiding(outcome.agent_id)
+            job.is_flaky |= any(failure.job == ending.job for failure in streak.failures)
+            del self._streaks[ending.agent_id]
+        until = self._avoided_until(ending.agent_id)
+        if until and (streak or ending.launched_at >= until - AVOID_FOR_S):
+            self._stop_avoiding(ending.agent_id)
 
-    def _failed(self, outcome: _Outcome, host: str) -> None:
-        job, agent_id = self._job(outcome.job), outcome.agent_id
+    def _failed(self, ending: _Ending, host: str) -> None:
+        job, agent_id = self._job(ending.job), ending.agent_id
         if job.failures and job.failures[-1].agent_id == agent_id:
             job.failures.pop()
         elif job.failures and self._avoided_until(other := job.failures[-1].agent_id):
-            self._review_at(self._context.now, other)  # the job may be to blame after all
-        job.failures.append(outcome)
+            self._review_at(self._txn.now, other)  # the job may be to blame after all
+        job.failures.append(ending)
         streak = self._streaks.pop(agent_id, None)
-        if streak is None or streak.failures[-1].ended_at < outcome.ended_at - EVIDENCE_LASTS_S:
+        if streak is None or streak.failures[-1].ended_at < ending.ended_at - EVIDENCE_LASTS_S:
             streak = _Streak(host)
-        streak.failures.append(outcome)
+        streak.failures.append(ending)
         self._streaks[agent_id] = streak
         if len(self._streaks) > MAX_AGENTS:
             self._streaks.popitem(last=False)
         if len(streak.failures) >= FAILURES_TO_AVOID and not self._avoided_until(agent_id):
-            self._review_at(self._context.now, agent_id)
+            self._review_at(self._txn.now, agent_id)
 
     def _review_at(self, at: float, agent_id: str) -> None:
         if (streak := self._streaks.get(agent_id)) and at < streak.review_at:
@@ -152,13 +154,13 @@ class FailingAgents:
             heapq.heappush(self._reviews, (at, agent_id))
 
     def _judge(self, agent_id: str, streak: _Streak) -> None:
-        now, is_to_blame = self._context.now, self._is_to_blame(agent_id, streak)
+        now, is_to_blame = self._txn.now, self._is_to_blame(agent_id, streak)
         if self._avoided_until(agent_id):
             if not is_to_blame and len(streak.failures) >= FAILURES_TO_AVOID:
                 self._stop_avoiding(agent_id)
         elif is_to_blame:
             self._store(agent_id, streak.host, now + AVOID_FOR_S)
-            self._context.note(
+            self._txn.note(
                 "avoiding agent", alarming=True, host=streak.host, reason="tasks_keep_failing"
             )
         elif (quiet_s := now - streak.failures[-1].ended_at) < 3 * QUICK_FAILURE_S:
@@ -167,7 +169,7 @@ class FailingAgents:
     def _is_to_blame(self, agent_id: str, streak: _Streak) -> bool:
         failures, began_at = streak.failures, streak.failures[0].launched_at
         longest_s = max(failure.ended_at - failure.launched_at for failure in failures)
-        started_by = self._context.now - max(DOING_WELL_AFTER_S, 3 * longest_s)
+        started_by = self._txn.now - max(DOING_WELL_AFTER_S, 3 * longest_s)
         newest = islice(reversed(self._state.index.on_agent.get(agent_id, {})), TASKS_SAMPLED)
         for attempt in map(self._state.attempts.__getitem__, newest):
             if is_ready(attempt) and began_at <= attempt.launched_at <= started_by:
@@ -186,11 +188,11 @@ class FailingAgents:
         is_alone = jobs_failing_only_here >= JOBS_TO_AVOID and self._last_success_at > began_at
         return is_alone or points >= FLAKY_FAILURES_TO_AVOID
 
-    def _does_well_elsewhere(self, failure: _Outcome, started_by: float, only_here: bool) -> bool:
+    def _does_well_elsewhere(self, failure: _Ending, started_by: float, only_here: bool) -> bool:
         """Older tasks prove less: something that all tasks need at their start may have broken."""
         since = -math.inf if only_here else failure.launched_at - SAME_WAVE_S
 
-        def counts(other: _Outcome | Attempt) -> bool:
+        def counts(other: _Ending | Attempt) -> bool:
             is_elsewhere = other.version == failure.version and other.agent_id != failure.agent_id
             return is_elsewhere and other.launched_at >= since
 
@@ -204,28 +206,28 @@ class FailingAgents:
             for attempt in map(self._state.attempts.__getitem__, sample)
         )
 
-    def _job(self, name: str) -> _JobRecord:
+    def _job(self, name: str) -> _JobHistory:
         if name in self._jobs:
             self._jobs.move_to_end(name)
         elif len(self._jobs) == MAX_JOBS:
             self._jobs.popitem(last=False)
-        return self._jobs.get(name) or self._jobs.setdefault(name, _JobRecord())
+        return self._jobs.get(name) or self._jobs.setdefault(name, _JobHistory())
 
     def _avoided_until(self, agent_id: str) -> float:
         """0 unless it is avoided now."""
         agent = self._state.agents.get(agent_id)
-        return agent.avoided_until if agent and agent.avoided_until > self._context.now else 0
+        return agent.avoided_until if agent and agent.avoided_until > self._txn.now else 0
 
     def _stop_avoiding(self, agent_id: str) -> None:
         host = self._state.agents[agent_id].host
         self._store(agent_id, host, 0)
-        self._context.note("no longer avoiding agent", host=host)
+        self._txn.note("no longer avoiding agent", host=host)
 
     def _store(self, agent_id: str, host: str, until: float) -> None:
         agent = edit(self._state.agents.get(agent_id) or Agent(id=agent_id, host=host))
         agent.avoided_until = until
         self._state.agents.put(agent_id, agent)
-        if offer := self._context.offer_cache.last_offer(agent_id):
+        if offer := self._cache.last_offer(agent_id):
             offer.avoided_until = until
 
 

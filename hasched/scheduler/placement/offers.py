@@ -1,20 +1,29 @@
-"""Answers every offer: it serves the queues in turn, and declines what is left."""
+"""Answers every offer: it serves the launch queues in turn, and declines what is left."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
-from hasched.scheduler.context import Context
-from hasched.scheduler.model.effects import Accept, Decline, Launch
+from hasched.proto import records_pb2 as records
+from hasched.proto.records_pb2 import Attempt, Volume
+from hasched.scheduler.memory.offer_cache import OfferCache
+from hasched.scheduler.model.effects import Accept, Decline, Launch, Operation
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.placement import replacements as room
+from hasched.scheduler.placement import replacements
 from hasched.scheduler.placement.agent_records import AgentRecords
+from hasched.scheduler.placement.failing_agents import FailingAgents
 from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.placement.gang_claims import Claims
+from hasched.scheduler.placement.gang_claims import GangClaims
+from hasched.scheduler.placement.gang_reservations import GangReservations
 from hasched.scheduler.placement.launching import Launcher, Placed
+from hasched.scheduler.tasks.executors import Executors
+from hasched.scheduler.tasks.volumes import Volumes
+from hasched.scheduler.transaction import Transaction
 
 # An offer is kept this long at most while reviews that may need it are outstanding.
 MAX_HOLD_S = 0.25
-# A gang may need more offers than come in one step, so those that could hold a member are gathered
+# A gang may need more offers than come in one step, so those that could take a member are gathered
 # for this long. Then all go back, and for as long again none is gathered.
 GATHER_S = 0.5
 MAX_GATHERED = 2_000
@@ -22,164 +31,205 @@ MAX_GATHERING_GANGS = 10
 # Long, since any change that could make an offer useful is followed by a REVIVE.
 REFUSE_S = 120.0
 
+# Puts a launch or an operation into Mesos's form, ready for its ACCEPT. It may raise.
+Prepare = Callable[[Offer, Launch | Operation], None]
+
 
 class Offers:
-    def __init__(self, context: Context, launcher: Launcher, claims: Claims) -> None:
-        self._context = context
-        self._launcher = launcher
-        self._launch_queue = launcher.launch_queue
-        self._claims = claims
-        self._reservations = launcher.gang_reservations
-        self._agents = AgentRecords(context)
-        self._unseen: dict[str, Offer] = {}  # the arrivals that the market has yet to be shown
+    def __init__(
+        self,
+        txn: Transaction,
+        cache: OfferCache,
+        volumes: Volumes,
+        executors: Executors,
+        prepare: Prepare,
+    ) -> None:
+        self._txn = txn
+        self._queue = txn.launch_queue
+        self._cache = cache
+        self._volumes = volumes
+        self._executors = executors
+        self._prepare = prepare
+        self._reservations = GangReservations(txn, volumes)
+        self._claims = GangClaims(txn, self._reservations)
+        self._launcher = Launcher(txn, cache, volumes, executors, self._reservations)
+        self._agents = AgentRecords(txn, cache)
+        self._failing_agents = FailingAgents(txn, cache)
+        # All by offer ID.
         self._arrivals: dict[str, tuple[Offer, float]] = {}  # with the time each came
+        self._uncached: dict[str, Offer] = {}
         self._gathered: dict[str, Offer] = {}
+        self._accepts: dict[str, Accept] = {}  # those of the round under way
         self._gather_until = -math.inf
         self._additions_seen = 0
         self._launches_left = 0
-        self._next_deadline = math.inf
+        self._next_round_at = math.inf
+        txn.on_task_end += [self._failing_agents.task_ended, self._task_ended]
 
     @property
     def next_deadline(self) -> float:
         return min(
-            self._next_deadline if self._arrivals else math.inf,
+            self._next_round_at if self._arrivals else math.inf,
             self._gather_until if self._gathered else math.inf,
             self._claims.next_deadline,
-            self._launch_queue.failing_agents.next_deadline,
+            self._failing_agents.next_deadline,
         )
 
     def offered(self, offer: Offer) -> None:
-        self._arrivals[offer.id] = (offer, self._context.now)
-        self._unseen[offer.id] = offer
+        self._arrivals[offer.id] = (offer, self._txn.now)
+        self._uncached[offer.id] = offer
 
-    def rescinded(self, offer_id: str) -> None:
-        self._arrivals.pop(offer_id, None)
-        self._gathered.pop(offer_id, None)
-        self._unseen.pop(offer_id, None)
+    def forget(self, offer_id: str) -> None:
+        for offers in (self._arrivals, self._gathered, self._uncached):
+            offers.pop(offer_id, None)
 
     def stream_changed(self) -> None:
-        self._arrivals.clear()
-        self._gathered.clear()
-        self._unseen.clear()
+        self._arrivals, self._gathered, self._uncached = {}, {}, {}
 
     def answer(self) -> None:
-        context = self._context
-        self._launch_queue.failing_agents.review()
-        self._claims.review(self._reservations)
-        batch = list(islice(self._arrivals.values(), context.limits.offers_per_step))
+        self._failing_agents.review()
+        self._claims.review()
+        if not self._queue.gangs:
+            self._cache.forget_sizes()
+        batch = list(islice(self._arrivals.values(), self._txn.view.limits.offers_per_step))
         unused: list[Offer] = []
-        if batch or (self._gathered and self._launch_queue.additions != self._additions_seen):
-            self._additions_seen = self._launch_queue.additions
+        if batch or (self._gathered and self._queue.additions != self._additions_seen):
+            self._additions_seen = self._queue.additions
             has_more = len(self._arrivals) > len(batch)
-            self._accept([*self._gathered.values(), *(offer for offer, _ in batch)])
-            held_since = self._held_since(has_more)
-            unused = [o for o, came in batch if o.id in self._arrivals and came <= held_since]
+            self._round([*self._gathered.values(), *(offer for offer, _ in batch)])
+            hold_after = self._hold_after(has_more)
+            unused = [o for o, came in batch if o.id in self._arrivals and came <= hold_after]
             for offer in unused:
-                del self._arrivals[offer.id]
-                self._unseen.pop(offer.id, None)
-            # Offers that are held for the agenda's sake are looked at again when it next moves.
-            self._next_deadline = -math.inf if has_more or not self._launches_left else math.inf
+                self.forget(offer.id)
+            # Offers that are kept for outstanding reviews are looked at again in their step.
+            self._next_round_at = -math.inf if has_more or not self._launches_left else math.inf
         if declined := [offer.id for offer in self._gather(unused)]:
-            context.effects.calls.append(Decline(declined, REFUSE_S))
-            self._launch_queue.declined(len(declined))
+            self._txn.effects.calls.append(Decline(declined, REFUSE_S))
+            self._queue.declined(len(declined))
 
-    def _held_since(self, has_more: bool) -> float:
-        work_queue = self._context.work_queue
-        if self._launches_left <= 0:
-            return -math.inf
-        if work_queue.has_due or (work_queue.is_sweeping and not has_more):
-            return self._context.now - MAX_HOLD_S
-        return math.inf
+    def _round(self, offers: list[Offer]) -> None:
+        """Accepts those of the offers that have room for something."""
+        txn, accepts = self._txn, self._accepts
+        self._executors.inspect(offers)
+        self._volumes.protect_idle(offers)
+        for offer, volume in self._volumes.due_for_release(offers):
+            self._try(volume.job, partial(self._release, offer, volume))
+        if wants_offers := self._queue.wants_offers:
+            self._show_to_cache(offers)
+        replacements.keep_found_room(txn, offers)
+        self._serve_queues(offers)
+        if wants_offers:
+            for accept in accepts.values():
+                if started := {each.attempt.executor_id for each in accept.launches} - {""}:
+                    accept.offer.executor_ids |= started
+            self._cache.record(offers, txn.now, txn.state.index.on_agent)
+            self._agents.store(offers)
+        for offer in offers if self._queue.gangs else ():
+            self._cache.note_size(offer, txn.now, was_used=offer.id in accepts)
+        replacements.search(txn, offers)
+        for offer_id, accept in accepts.items():
+            is_empty = not (accept.launches or accept.operations)
+            txn.effects.calls.append(Decline([offer_id], refuse_s=0) if is_empty else accept)
+            self.forget(offer_id)
+        accepts.clear()
 
-    def _accept(self, offers: list[Offer]) -> None:
-        context, launcher = self._context, self._launcher
-        launcher.executors.inspect(offers)
-        accepts: dict[str, Accept] = {}
-        for offer, release in launcher.volumes.inspect(offers):
-            accepts.setdefault(offer.id, Accept(offer, [])).operations.append(release)
-        if was_wanted := self._launch_queue.wants_offers:
-            self._show_to_offer_cache(offers)
-        room.keep_found(context, offers)
-        for offer, action in self._place(offers):
-            accept = accepts.setdefault(offer.id, Accept(offer, []))
+    def _serve_queues(self, offers: list[Offer]) -> None:
+        view = self._txn.view
+        self._launches_left = view.limits.launches_per_step
+        misfits: set[object] = set()
+        for queue in self._queue.in_turn():
+            if queue.job in view.faults:
+                self._queue.withdraw_job(queue.job)
+                continue
+            cost = view.prerequisites.launch_cost(queue.spec)
+            most, usable = max(1, self._launches_left // cost), self._claims.open_to(queue, offers)
+            placed = self._try(
+                queue.job, partial(self._launcher.serve, queue, usable, most, misfits)
+            )
+            if placed is None:
+                # The failed turn has left the offers' resources miscounted, so the round ends. The
+                # offers go back to Mesos, which offers them afresh at once.
+                for offer in offers:
+                    self._accepts.setdefault(offer.id, Accept(offer, []))
+                self._queue.withdraw_job(queue.job)
+            self._launches_left -= (placed or 0) * cost
+            if placed is None or placed >= most:
+                self._launches_left = 0
+            if self._launches_left == 0:
+                self._queue.capacity_freed()  # what is left of the accepted offers may be of use
+                break
+
+    def _try(self, job: str, decide: Callable[[Placed], None]) -> int | None:
+        """Adds a job's launches and operations to the round, and returns how many there are.
+
+        They are translated under the job's guard. If one cannot be, the job is set aside, none of
+        them is stored or sent, and the result is None.
+        """
+        placed: Placed = []
+
+        def decide_and_translate() -> None:
+            decide(placed)
+            for offer, action in placed:
+                self._prepare(offer, action)
+
+        if not self._txn.guard(job, decide_and_translate):
+            for _, action in placed:
+                if not isinstance(action, Launch):
+                    self._volumes.call_not_sent(action.volume)
+            return None
+        for offer, action in placed:
+            accept = self._accepts.setdefault(offer.id, Accept(offer, []))
             if isinstance(action, Launch):
                 accept.launches.append(action)
             else:
                 accept.operations.append(action)
-        if was_wanted:
-            for accept in accepts.values():
-                if started := {each.attempt.executor_id for each in accept.launches} - {""}:
-                    accept.offer.executor_ids |= started
-            context.offer_cache.record(offers, context.now, context.state.index.on_agent)
-            self._agents.store(offers)
-        for offer in offers if self._launch_queue.gangs else ():
-            context.offer_cache.note_size(offer, context.now, was_used=offer.id in accepts)
-        room.search(context, self._launch_queue, offers)
-        context.effects.calls.extend(accepts.values())
-        for offer_id in accepts:
-            self.rescinded(offer_id)
+        return len(placed)
 
-    def _show_to_offer_cache(self, offers: list[Offer]) -> None:
-        """A job that spreads must know every zone, also those with offers in later slices."""
-        context, later = self._context, []
+    def _release(self, offer: Offer, volume: Volume, placed: Placed) -> None:
+        placed.append((offer, self._volumes.release(volume, offer.volume_resources[volume.id])))
+
+    def _task_ended(self, attempt: Attempt) -> None:
+        self._queue.capacity_freed()
+        spec = self._txn.state.index.of_job(attempt.job).readable(attempt.version)
+        is_away = attempt.reason == records.AGENT_LOST or attempt.lingering
+        if spec and not attempt.volume_id and not is_away:
+            self._cache.give_back(attempt.agent_id, spec.resources, self._txn.now)
+
+    def _hold_after(self, has_more: bool) -> float:
+        """Unused offers that came after this time are kept for the next step."""
+        work_queue = self._txn.work_queue
+        if self._launches_left <= 0:
+            return -math.inf
+        if work_queue.has_due or (work_queue.is_sweeping and not has_more):
+            return self._txn.now - MAX_HOLD_S
+        return math.inf
+
+    def _show_to_cache(self, offers: list[Offer]) -> None:
         for offer in offers:
-            self._unseen.pop(offer.id, None)
+            self._uncached.pop(offer.id, None)
         self._agents.recall()
-        if self._launch_queue.counts_attributes:
-            later, self._unseen = [offer.copy() for offer in self._unseen.values()], {}
-        self._agents.complete([*later, *offers])
-        for offer in (*later, *offers):
-            context.offer_cache.see(offer, context.now)
-
-    def _place(self, offers: list[Offer]) -> Placed:
-        context, launch_queue = self._context, self._launch_queue
-        self._launches_left = context.limits.launches_per_step
-        misfits: set[object] = set()
-        all_placed: Placed = []
-        # A service that stopped a task because there was room for the next gets that room.
-        for queue in sorted(launch_queue.in_turn(), key=lambda q: q.job not in context.moves.found):
-            placed: Placed = []
-            weight = context.prerequisites.weight_of(queue.spec)
-            most = max(1, self._launches_left // weight)
-            arguments = (self._claims.open_to(queue, offers), most, misfits, placed)
-            if queue.job in context.faults or not context.guard(
-                queue.job, self._launcher.serve, queue, *arguments
-            ):
-                launch_queue.withdraw_job(queue.job)
-            elif placed:
-                all_placed += placed
-                has_more = len(placed) < most
-                self._launches_left = self._launches_left - len(placed) * weight if has_more else 0
-            if self._launches_left == 0:
-                # What is left of the accepted offers may well be of use.
-                launch_queue.capacity_freed()
-                break
-        return all_placed
+        # A job that spreads must know every zone, also those with offers in later slices.
+        if self._queue.queues_that_count_attributes:
+            offers = [*(offer.copy() for offer in self._uncached.values()), *offers]
+            self._uncached = {}
+        for offer in offers:
+            self._agents.complete(offer)
+            self._cache.see(offer, self._txn.now)
 
     def _gather(self, unused: list[Offer]) -> list[Offer]:
-        """Keeps those that a gang could use. Returns the offers to decline."""
-        now, gangs = (
-            self._context.now,
-            self._launch_queue.gangs if self._launch_queue.wants_launches else {},
-        )
-        is_pause = self._gather_until <= now < self._gather_until + GATHER_S
-        if not gangs or is_pause or self._reservations.is_collecting:
+        """Keeps the offers that a gang could use. Returns those to decline."""
+        now, gangs = self._txn.now, self._queue.gangs if self._queue.wants_launches else {}
+        may_gather = gangs and not self._reservations.is_collecting
+        if may_gather and unused and not self._gathered and now >= self._gather_until + GATHER_S:
+            self._gather_until = now + GATHER_S
+        if not may_gather or now >= self._gather_until:
             released, self._gathered = list(self._gathered.values()), {}
             return released + unused
-        if now >= self._gather_until:
-            if self._gathered or not unused:  # the loop slept through the pause
-                released, self._gathered = list(self._gathered.values()), {}
-                return released + unused
-            self._gather_until = now + GATHER_S
         first = [*filter(None, [self._claims.claimant]), *islice(gangs, MAX_GATHERING_GANGS)]
-        fits = [Fit(self._context, gang.job, gang.spec) for gang in first] if unused else []
-        declined = []
+        fits = [Fit(self._txn.view, gang.job, gang.spec) for gang in first] if unused else []
         for offer in unused:
-            is_of_use = self._reservations.holds_room_in(offer) or not all(
-                fit.objection(offer) for fit in fits
-            )
-            if len(self._gathered) < MAX_GATHERED and is_of_use:
+            fits_a_member = not all(fit.rejection(offer) for fit in fits)
+            is_useful = fits_a_member or self._reservations.has_room_in(offer)
+            if is_useful and len(self._gathered) < MAX_GATHERED:
                 self._gathered[offer.id] = offer
-            else:
-                declined.append(offer)
-        return declined
+        return [offer for offer in unused if offer.id not in self._gathered]

@@ -7,130 +7,121 @@ nowhere, stopping the old would have taken the rank down for good.
 from collections.abc import Sequence
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.context import Context
-from hasched.scheduler.memory.launch_queue import LaunchQueue
-from hasched.scheduler.memory.subjects import JobSubject
-from hasched.scheduler.memory.waiting import Room, Search, errand_for
+from hasched.scheduler.memory.waiting import FoundRoom, RoomSearch
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.model.resources import Needs
-from hasched.scheduler.placement.fitting import Fit
-from hasched.scheduler.services.goal import Goal
-from hasched.spec.job import Job as Spec
+from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.placement.fitting import Fit, Ranking
+from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 
 # Room is kept for this long beyond the old task's `stop_grace`.
 KEEP_ROOM_S = 30.0
 
 
-def has_room(context: Context, goal: Goal, attempt: Attempt) -> bool:
-    found = context.moves.found.get(attempt.job, {}).get(attempt.id)
-    if found and _is_open(context, attempt, found):
-        return True
-    extra = _extra_in_place(context, goal, attempt)
-    return extra is not None and not (extra.scalars or extra.ports)
+class RoomCheck:
+    """Answers for the tasks of one service, during one review or one search."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._fits: dict[int, Fit] = {}  # by version
+
+    def has_room(self, old: Attempt, version: int) -> bool:
+        """Whether a search has found room for the replacement, or the old task frees enough."""
+        found = self._view.waiting.found_room.get(old.job, {}).get(old.id)
+        if found and _is_usable(self._view, old, found):
+            return True
+        extra = self.extra_in_place(old, version)
+        return extra is not None and not (extra.scalars or extra.ports)
+
+    def extra_in_place(self, old: Attempt, version: int) -> Requirements | None:
+        """What the replacement requires beyond what the old task frees. None if it must move."""
+        view, index = self._view, self._view.state.index.jobs[old.job]
+        spec, old_spec = index.spec(version), index.readable(old.version)
+        if not old.volume_id:
+            if view.closed_agents.must_be_left(old.agent_id, old.host, view.now):
+                return None
+            if old_spec and view.prerequisites.role_of(old_spec) != view.prerequisites.role_of(
+                spec
+            ):
+                return None  # what it frees may not be offered to the new role
+            if version not in self._fits:
+                self._fits[version] = Fit(view, old.job, spec)
+            if not self._fits[version].may_replace_in_place(old):
+                return None
+        if old_spec is None:
+            return Requirements((), ())
+        extra = Requirements.with_volumes(spec).beyond(
+            dict(Requirements.with_volumes(old_spec).scalars)
+        )
+        freed = [port.number for port in old.ports]
+        fixed = [port for port in extra.ports if port and port not in freed]
+        more = [None] * (len(extra.ports) - len(fixed) - len(freed))
+        return Requirements(extra.scalars, (*fixed, *more))
 
 
-def keep_found(context: Context, offers: Sequence[Offer]) -> None:
+def keep_found_room(txn: Transaction, offers: Sequence[Offer]) -> None:
     """Takes the room out of the offers, until the old task has ended and its rank is queued."""
-    moves = context.moves
-    for job in list(moves.found):
-        for task_id, room in list(release_used(context, job).items()):
-            if task_id in context.state.index.of_job(job).live:
+    for job in list(txn.launch_queue.found_room):
+        for task_id, room in room_still_kept(txn, job).items():
+            if task_id in txn.state.index.of_job(job).live:
                 for offer in offers:
-                    if offer.agent_id == room.agent_id and _take(offer, room.needs):
+                    if offer.agent_id == room.agent_id and _take(offer, room.required):
                         break
 
 
-def release_used(context: Context, job: str) -> dict[str, Room]:
-    """Returns the room that is still kept for the job."""
-    state, kept = context.state, {}
-    for task_id, room in context.moves.found.pop(job, {}).items():
-        attempt = state.attempts.get(task_id)
-        rank = state.rank(job, 0, attempt.rank) if attempt else None
-        if attempt and rank and rank.holder in ("", task_id) and _is_open(context, attempt, room):
+def room_still_kept(txn: Transaction, job: str) -> dict[str, FoundRoom]:
+    """Drops the job's room that has been used or has lapsed, and returns the rest."""
+    kept = {}
+    for task_id, room in txn.launch_queue.found_room.pop(job, {}).items():
+        old = txn.state.attempts.get(task_id)
+        rank = txn.state.rank(job, 0, old.rank) if old else None
+        if old and rank and rank.holder in ("", task_id) and _is_usable(txn.view, old, room):
             kept[task_id] = room
     if kept:
-        context.moves.found[job] = kept
+        txn.launch_queue.found_room[job] = kept
     return kept
 
 
-def _is_open(context: Context, attempt: Attempt, room: Room) -> bool:
-    is_closed = context.maintenance.covers(room.agent_id, room.host, context.now)
-    return context.now < room.until and (bool(attempt.volume_id) or not is_closed)
-
-
-def search(context: Context, launch_queue: LaunchQueue, offers: Sequence[Offer]) -> None:
+def search(txn: Transaction, offers: Sequence[Offer]) -> None:
     """Looks through what is left of the offers, and leaves them as they are."""
-    if not context.moves.searches:
-        return
-    copies = [offer.copy() for offer in offers]
-    for job, wanted in list(context.moves.searches.items()):
-        if not context.guard(job, _search, context, job, wanted, copies):
-            del context.moves.searches[job]
-        if job not in context.moves.searches:
-            launch_queue.end_errand(errand_for(job))
+    copies = [offer.copy() for offer in offers] if txn.launch_queue.searches else []
+    for job, wanted in list(txn.launch_queue.searches.items()):
+        if not txn.guard(job, _search, txn, job, wanted, copies):
+            txn.launch_queue.end_search(job)
 
 
-def _search(context: Context, job: str, wanted: Search, offers: list[Offer]) -> None:
-    goal = Goal(context, context.state.jobs[job])
-    found: dict[str, Room] = {}
+def _search(txn: Transaction, job: str, wanted: RoomSearch, offers: list[Offer]) -> None:
+    view, state, check = txn.view, txn.state, RoomCheck(txn.view)
+    until = txn.now + state.spec(job, state.jobs[job].version).stop_grace + KEEP_ROOM_S
+    found: dict[str, FoundRoom] = {}
     fits: dict[int, Fit] = {}  # by version; each counts the room that it has found
-    for attempt in filter(None, map(context.state.attempts.get, wanted.task_ids)):
-        version = goal.version_for(attempt.rank)
-        spec = goal.index.spec(version)
-        until = context.now + goal.spec.stop_grace + KEEP_ROOM_S
-        own = next((offer for offer in offers if offer.agent_id == attempt.agent_id), None)
-        extra = _extra_in_place(context, goal, attempt)
+    for old in filter(None, map(state.attempts.get, wanted.versions)):
+        version = wanted.versions[old.id]
+        own = next((offer for offer in offers if offer.agent_id == old.agent_id), None)
+        extra = check.extra_in_place(old, version)
         if own and extra is not None and _take(own, extra):
-            found[attempt.id] = Room(own.agent_id, own.host, extra, until)
-        elif not attempt.volume_id:
-            fit = fits.pop(version, None) or Fit(context, job, spec)
-            fit.disregard(attempt)
-            usable = [offer for offer in offers if offer.avoided_until <= context.now]
-            if spots := fit.choose(usable, [0]):
-                fits[version] = fit
-                offer = spots[0].offer
-                found[attempt.id] = Room(offer.agent_id, offer.host, fit.needs, until)
+            found[old.id] = FoundRoom(own.agent_id, own.host, extra, until)
+        elif not old.volume_id:
+            fit = fits.pop(version, None) or Fit(view, job, state.spec(job, version))
+            fit.disregard(old)
+            usable = [offer for offer in offers if offer.avoided_until <= txn.now]
+            if chosen := Ranking(fit, usable).take(failures=0):
+                fits[version], offer = fit, chosen.offer
+                found[old.id] = FoundRoom(offer.agent_id, offer.host, fit.required, until)
             elif found:
                 break
         if len(found) == wanted.most:
             break
     if found:
-        context.moves.found[job] = found
-        del context.moves.searches[job]
-        context.work_queue.add(JobSubject(job))
+        txn.launch_queue.found_room[job] = found
+        txn.launch_queue.end_search(job)
+        txn.review_job(job)
 
 
-def _extra_in_place(context: Context, goal: Goal, attempt: Attempt) -> Needs | None:
-    """What the replacement needs on the task's agent beyond what the task frees there.
-
-    None if it may not run there.
-    """
-    version = goal.version_for(attempt.rank)
-    new, old = goal.index.spec(version), goal.index.specs[attempt.version]
-    if not attempt.volume_id:
-        if context.maintenance.covers(attempt.agent_id, attempt.host, context.now):
-            return None
-        role_of = context.prerequisites.role_of
-        if isinstance(old, Spec) and role_of(old) != role_of(new):
-            return None  # what it frees may not be offered to the new role
-        if version not in goal.fits:
-            goal.fits[version] = Fit(context, attempt.job, new)
-        if not goal.fits[version].may_replace_in_place(attempt):
-            return None
-    if not isinstance(old, Spec):
-        return Needs((), ())
-    needs, held = _needs(new), [port.number for port in attempt.ports]
-    fixed = [port for port in needs.ports if port and port not in held]
-    more = [None] * (len(needs.ports) - len(fixed) - len(held))
-    return Needs(needs.beyond(dict(_needs(old).scalars)).scalars, (*fixed, *more))
+def _is_usable(view: View, old: Attempt, room: FoundRoom) -> bool:
+    is_closed = view.closed_agents.must_be_left(room.agent_id, room.host, view.now)
+    return view.now < room.until and (bool(old.volume_id) or not is_closed)
 
 
-def _needs(spec: Spec) -> Needs:
-    needs = Needs.of(spec).plus({"disk": sum(volume.size for volume in spec.volumes)})
-    return needs.plus(spec.executor.resources if spec.executor else {})
-
-
-def _take(offer: Offer, needs: Needs) -> bool:
-    if (ports := offer.resources.choose(needs)) is not None:
-        offer.resources.take(needs, ports)
-    return ports is not None
+def _take(offer: Offer, required: Requirements) -> bool:
+    return offer.resources.take_if_free(required) is not None

@@ -11,28 +11,26 @@ only ever failed is tried on one rank at a time, and never in place of the last 
 """
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.context import Context
 from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
 from hasched.scheduler.model.lifecycle import is_ready
-from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.services.goal import Goal
+from hasched.scheduler.view import View
 
 
-class Budget:
-    """Holds for one review of a service, and counts the stops that the review makes."""
+class DisruptionBudget:
+    """Valid for one review of a service. It counts the stops that the review makes."""
 
-    def __init__(self, context: Context, goal: Goal) -> None:
+    def __init__(self, view: View, goal: Goal) -> None:
         self._goal = goal
-        state, index = context.state, goal.index
+        state, index = view.state, goal.index
         self._ready, self._surplus = index.ready, len(goal.surplus)
-        self._unproven = {task: state.attempts[task] for task in goal.unproven}
-        for number in index.surging:
-            rank = state.ranks[rank_key(goal.job.name, 0, number)]
+        self._young = {task: state.attempts[task] for task in goal.young}
+        for rank in state.ranks_in(goal.job.name, 0, index.surging):
             both = [state.attempts[task] for task in (rank.predecessor, rank.holder) if task]
             if len(both) == 2 and all(map(is_ready, both)):
                 self.spend(both[1])  # the rank is served once
-        queued = context.queued_since.get(goal.job.name, {}).values()
-        self.without_room = sum(since + NO_ROOM_AFTER_S <= context.now for since in queued)
+        queued = view.waiting.queued_since.get(goal.job.name, {}).values()
+        self.without_room = sum(since + NO_ROOM_AFTER_S <= view.now for since in queued)
 
     @property
     def never_placed(self) -> int:
@@ -41,23 +39,24 @@ class Budget:
         if not self.without_room:
             return 0
         unopened = max(0, goal.wanted - len(service.ranks))
-        most_placed = max(goal.job.most_placed, service.held)
+        most_placed = max(goal.job.most_placed, service.filled)
         return max(0, min(goal.wanted - most_placed, self.without_room + unopened))
 
     @property
     def floor(self) -> int:
+        """How many ranks must stay served while tasks are replaced."""
         goal = self._goal
         least = goal.wanted - goal.spec.update.max_unavailable
-        if goal.job.rollout.has_failed and not goal.proven:
+        if goal.job.rollout.has_failed and not goal.available:
             least = max(least, goal.wanted - 1, 1)
         return max(least - self.never_placed, 1) if least > 0 else 0
 
     @property
     def served(self) -> int:
-        """The job's own ranks that count while tasks are replaced."""
+        """How many ranks count towards the floor."""
         goal = self._goal
-        unproven = (a for a in self._unproven.values() if a.rank < goal.wanted)
-        return self._ready - self._surplus - sum(not goal.why_replace(a) for a in unproven)
+        young = (a for a in self._young.values() if a.rank < goal.wanted)
+        return self._ready - self._surplus - sum(not goal.why_replace(a) for a in young)
 
     @property
     def replacements(self) -> int:
@@ -65,11 +64,11 @@ class Budget:
         return max(0, self.served - self.floor)
 
     def allows_replacing(self, attempt: Attempt) -> bool:
-        """Tasks that have yet to count stand in only for one of their own version."""
-        goal, is_young = self._goal, attempt.id in self._unproven
+        """Young tasks stand in only for a young task of their own version."""
+        goal, is_young = self._goal, attempt.id in self._young
         uncounted = sum(
             not (is_young and goal.index.runs_alike(other.version, attempt.version))
-            for other in self._unproven.values()
+            for other in self._young.values()
             if other.rank < goal.wanted
         )
         return min(self.served, self._ready - self._surplus - uncounted) > self.floor
@@ -77,10 +76,10 @@ class Budget:
     def removals(self, *, making_room: bool = False) -> int:
         """How many ready tasks of surplus ranks may be stopped."""
         wanted = self._goal.wanted
-        counted = self._ready - sum(a.rank < wanted for a in self._unproven.values())
+        counted = self._ready - sum(a.rank < wanted for a in self._young.values())
         return max(0, counted - (max(self.floor, min(1, wanted - 1)) if making_room else wanted))
 
     def spend(self, attempt: Attempt) -> None:
         self._ready -= 1
         self._surplus -= attempt.rank >= self._goal.wanted
-        self._unproven.pop(attempt.id, None)
+        self._young.pop(attempt.id, None)

@@ -4,11 +4,9 @@ from functools import cached_property
 
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason
-from hasched.scheduler.context import Context
 from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
-from hasched.scheduler.model.job_index import Edition
-from hasched.scheduler.placement.fitting import Fit
-from hasched.spec.job import Job as Spec
+from hasched.scheduler.model.job_index import Revision
+from hasched.scheduler.view import View
 from hasched.spec.sections.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
 
 
@@ -17,29 +15,31 @@ def wanted_instances(job: Job) -> int:
 
 
 class Goal:
-    """Holds for one review of the service, or for one view of it."""
+    """Valid for one review of the service, or for one reading of it.
 
-    def __init__(self, context: Context, job: Job) -> None:
-        self._context = context
+    A ready task is young until it has been ready for `min_ready`, and available after that.
+    """
+
+    def __init__(self, view: View, job: Job) -> None:
+        self._view = view
         self.job = job
-        self.fits: dict[int, Fit] = {}  # by version, for the search for room
-        self.index = context.state.index.jobs[job.name]
+        self.index = view.state.index.jobs[job.name]
         self.spec = self.index.spec(job.version)
         self.wanted = wanted_instances(job)
         self.canaries = min(self.spec.update.canary, self.wanted) if job.rollout.canary else 0
 
-    def counts_from(self, attempt: Attempt) -> float:
+    def available_at(self, attempt: Attempt) -> float:
         """When a ready task will have been ready for `min_ready`."""
         return self.index.min_ready_from[attempt.id] + self._min_ready_s(attempt)
 
     @cached_property
-    def unproven(self) -> dict[str, float]:
-        """The ready tasks that have yet to count, and when each will."""
-        now, attempts = self._context.now, self._context.state.attempts
+    def young(self) -> dict[str, float]:
+        """The young tasks, and when each will be available."""
+        now, attempts = self._view.now, self._view.state.attempts
         min_ready_s = self.spec.update.min_ready
         horizon = now - (DEFAULT_MIN_READY_S if min_ready_s is None else min_ready_s)
-        young = [task for task, since in self.index.min_ready_from.items() if since > horizon]
-        times = ((task, self.counts_from(attempts[task])) for task in young)
+        recent = [task for task, since in self.index.min_ready_from.items() if since > horizon]
+        times = ((task, self.available_at(attempts[task])) for task in recent)
         return {task: at for task, at in sorted(times) if at > now}
 
     @cached_property
@@ -51,28 +51,23 @@ class Goal:
         return [task for task in index.min_ready_from if index.live[task] >= self.wanted]
 
     @property
-    def proven_at(self) -> float:
-        """When every task that is ready now will count."""
-        return max(self.unproven.values(), default=0)
-
-    @property
-    def proven(self) -> int:
-        """The updated tasks that count, and that are to stay."""
-        attempts = self._context.state.attempts
-        others = {*self.unproven, *self.surplus}
+    def available(self) -> int:
+        """How many updated tasks are available, and are to stay."""
+        attempts = self._view.state.attempts
+        others = {*self.young, *self.surplus}
         return self.updated - sum(self.is_up_to_date(attempts[task]) for task in others)
 
     @property
     def updated(self) -> int:
         """The tasks that are ready, run what the present version does, and owe no restart."""
-        editions = self.index.ready_by_edition.items()
-        return sum(count for edition, count in editions if self.is_up_to_date(edition))
+        revisions = self.index.ready_by_revision.items()
+        return sum(count for revision, count in revisions if self.is_up_to_date(revision))
 
     @property
     def awaits_promotion(self) -> bool:
-        return self.job.rollout.canary and self.proven >= self.canaries
+        return self.job.rollout.canary and self.available >= self.canaries
 
-    def is_up_to_date(self, task: Attempt | Edition) -> bool:
+    def is_up_to_date(self, task: Attempt | Revision) -> bool:
         job = self.job
         return task.restarts == job.restarts and self.index.runs_alike(task.version, job.version)
 
@@ -89,7 +84,7 @@ class Goal:
         is_trusted = rollout.most_ready and not rollout.has_failed and not rollout.overdue
         if not rollout.progress_at or rollout.undoes or is_trusted:
             return False
-        is_usable = isinstance(index.specs.get(rollout.stable_version), Spec)
+        is_usable = index.readable(rollout.stable_version) is not None
         return is_usable and not index.runs_alike(rollout.stable_version, self.job.version)
 
     def runs_stable(self, attempt: Attempt) -> bool:
@@ -107,32 +102,37 @@ class Goal:
             return rollout.has_failed and rank.index > 0
         if rank.failures > 1 and not rollout.has_failed:
             return False  # the stable version keeps failing here, and this one may be the cure
-        holder = self._context.state.attempts.get(rank.holder)
+        holder = self._view.state.attempts.get(rank.holder)
         lost_at = holder.unreachable_at * self.runs_stable(holder) if holder else rank.lost_at
         return lost_at > rollout.began_at
 
-    def version_to_launch(self, rank: Rank) -> int:
-        context, version = self._context, self.version_for(rank.index)
+    def to_launch(self, rank: Rank) -> tuple[int, bool]:
+        """The version for the rank's next task, and whether time alone may change that."""
+        view, version, stable = (
+            self._view,
+            self.version_for(rank.index),
+            self.job.rollout.stable_version,
+        )
         if not self.falls_back(rank):
-            return version
-        stable, lack = self.job.rollout.stable_version, context.prerequisites.lack
-        if lack(self.index.spec(stable)):
-            return version
+            return version, False
+        if view.prerequisites.first_missing(self.index.spec(stable)):
+            return version, True
         # Either may be the one that fits nowhere, so a rank with no room asks for each in turn.
-        since = context.queued_since.get(rank.job, {}).get(rank.index, context.now)
-        is_its_turn = int((context.now - since + 0.001) / NO_ROOM_AFTER_S) % 2
-        may_work = not self.job.rollout.has_failed and not lack(self.spec)
-        return version if is_its_turn and may_work else stable
+        since = view.waiting.queued_since.get(rank.job, {}).get(rank.index, view.now)
+        is_its_turn = int((view.now - since + 0.001) / NO_ROOM_AFTER_S) % 2
+        is_ruled_out = self.job.rollout.has_failed or view.prerequisites.first_missing(self.spec)
+        return version if is_its_turn and not is_ruled_out else stable, True
 
-    def outdated_editions(self) -> list[Edition]:
-        """As the last rank sees it, so while canaries are tried, not for their version."""
+    def outdated_revisions(self) -> list[Revision]:
+        """Judged for the last rank, so the stable version is not outdated until `promote`."""
         return [e for e in self.index.wanted if self._why_outdated(e, self.wanted - 1)]
 
     def why_replace(self, attempt: Attempt) -> Reason.ValueType:
-        if reason := self._why_outdated(Edition.of(attempt), attempt.rank):
+        if reason := self._why_outdated(Revision.of(attempt), attempt.rank):
             return reason
-        context = self._context
-        is_closed = context.maintenance.covers(attempt.agent_id, attempt.host, context.now)
+        is_closed = self._view.closed_agents.must_be_left(
+            attempt.agent_id, attempt.host, self._view.now
+        )
         return records.DRAINED if is_closed and not attempt.volume_id else records.NO_REASON
 
     def _has_stable_data(self, rank: int) -> bool:
@@ -150,12 +150,12 @@ class Goal:
         # Or a rollout with a short deadline could never be in time.
         return min(DEFAULT_MIN_READY_S, self.spec.update.deadline / 2)
 
-    def _why_outdated(self, edition: Edition, rank: int) -> Reason.ValueType:
+    def _why_outdated(self, revision: Revision, rank: int) -> Reason.ValueType:
         version = self.version_for(rank)
-        if version == self.job.version and not self.index.runs_alike(edition.version, version):
+        if version == self.job.version and not self.index.runs_alike(revision.version, version):
             return records.UPDATED
-        if edition.restarts != self.job.restarts:
+        if revision.restarts != self.job.restarts:
             return records.RESTARTED
-        if self._context.prerequisites.have_moved(self.index.spec(version), edition.needs_digest):
+        if self._view.prerequisites.have_moved(self.index.spec(version), revision.needs_digest):
             return records.DEPENDENCY_MOVED
         return records.NO_REASON

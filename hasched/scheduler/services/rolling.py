@@ -4,114 +4,125 @@ It keeps no progress: each review counts what is ready, and spends what the budg
 """
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Attempt, Rank, Reason
-from hasched.scheduler.context import Context
-from hasched.scheduler.memory.subjects import JobSubject, RankSubject
-from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S, Search, errand_for
+from hasched.proto.records_pb2 import Attempt, Reason
+from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S, RolloutLimit, RoomSearch
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import rank_key
-from hasched.scheduler.placement import replacements as room
-from hasched.scheduler.services.budget import Budget
+from hasched.scheduler.model.task_ids import RankId
+from hasched.scheduler.placement import replacements
+from hasched.scheduler.placement.replacements import RoomCheck
+from hasched.scheduler.services.budget import DisruptionBudget
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.tasks.attempts import Attempts
+from hasched.scheduler.tasks import attempts
+from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 
 MAX_STOPS_PER_REVIEW = 500
-# Beyond those that may go, so that a task with nowhere to go does not hold up the others.
+# Tasks to consider beyond those that may go, so that one with nowhere to go blocks no other.
 MAX_ALTERNATIVES = 20
 
 
-def to_replace(context: Context, goal: Goal) -> Iterator[Attempt]:
-    """Wanted attempts that are not what their ranks should have, each once."""
-    state, index = context.state, goal.index
-    outdated = (index.wanted[edition] for edition in goal.outdated_editions())
-    canaries = (
-        rank.holder for n in range(goal.canaries) if (rank := state.rank(goal.job.name, 0, n))
-    )
-    leaving = _on_closed_agents(context, goal)
+def to_replace(view: View, goal: Goal) -> Iterator[Attempt]:
+    """The attempts that are not what their ranks should have, and are not yet being stopped."""
+    outdated = (goal.index.wanted[revision] for revision in goal.outdated_revisions())
+    canaries = (rank.holder for rank in view.state.ranks_in(goal.job.name, 0, range(goal.canaries)))
     seen = {""}
-    for task_id in chain(canaries, leaving, chain.from_iterable(outdated)):
+    for task_id in chain(canaries, _on_closed_agents(view, goal), chain.from_iterable(outdated)):
         if task_id not in seen:
             seen.add(task_id)
-            attempt = state.attempts[task_id]
+            attempt = view.state.attempts[task_id]
             if not attempt.stop_reason and attempt.rank < goal.wanted and goal.why_replace(attempt):
                 yield attempt
 
 
-def _on_closed_agents(context: Context, goal: Goal) -> Iterator[str]:
+def reset(txn: Transaction, job: str) -> None:
+    """Ends a search for room, and keeps only the room for tasks that are being stopped."""
+    txn.launch_queue.end_search(job)
+    txn.launch_queue.rollout_limits.pop(job, None)
+    found = txn.launch_queue.found_room.get(job, {})
+    for attempt in filter(None, map(txn.state.attempts.get, list(found))):
+        if not attempt.stop_reason:
+            del found[attempt.id]
+
+
+def _on_closed_agents(view: View, goal: Goal) -> Iterator[str]:
     """The service's tasks on hosts that are drained, or due for maintenance."""
-    index, on_agent = goal.index, context.state.index.on_agent
-    closed = (a for a in context.maintenance.agents(context.now) if a in index.crowd.per_agent)
+    index, on_agent = goal.index, view.state.index.on_agent
+    closed = (a for a in view.closed_agents.to_leave(view.now) if a in index.placements.per_agent)
     return (task for agent in closed for task in on_agent.of(agent) if task in index.live)
 
 
-class Rolling:
-    def __init__(self, context: Context, attempts: Attempts) -> None:
-        self._context = context
-        self._state = context.state
-        self._attempts = attempts
-        self._launch_queue = attempts.launch_queue
+class RollingUpdate:
+    """One review of one service."""
 
-    def reset(self, job: str) -> None:
-        """Ends a search for room, because the job's goal may have changed."""
-        self._context.moves.searches.pop(job, None)
-        self._launch_queue.end_errand(errand_for(job))
-        kept = self._context.moves.found.get(job, {})
-        for attempt in filter(None, map(self._state.attempts.get, list(kept))):
-            if not attempt.stop_reason:
-                del kept[attempt.id]
+    def __init__(self, txn: Transaction, goal: Goal) -> None:
+        self._txn = txn
+        self._state = txn.state
+        self._goal = goal
+        self._name = goal.job.name
+        self._room = RoomCheck(txn.view)
+        self._without_room: list[Attempt] = []  # they may go once their replacements have room
 
-    def review(self, goal: Goal) -> None:
-        context, name = self._context, goal.job.name
-        self._count_placed(goal)
-        self._obey_forced_drains(goal)
-        # A scale-down goes on during a pause, as a user asked for it.
-        is_replacing = not self._state.cluster.paused and any(to_replace(context, goal))
-        # Nothing could be launched in a stopped task's place.
-        is_replacing = is_replacing and not context.prerequisites.lack(goal.spec)
-        homeless: list[Attempt] = []
-        most = 0
+    def review(self) -> None:
+        txn, view, goal, name = self._txn, self._txn.view, self._goal, self._name
+        self._count_placed()
+        self._obey_forced_drains()
+        is_replacing = (
+            not self._state.cluster.paused  # a scale-down goes on, as a user asked for it
+            and any(to_replace(view, goal))
+            and not view.prerequisites.first_missing(goal.spec)
+        )
+        most, limit = 0, None
         if is_replacing or goal.surplus:
-            budget = Budget(context, goal)
+            budget = DisruptionBudget(view, goal)
             if is_replacing:
-                homeless = self._stop_unready(goal)
-                most = len(homeless)
-                homeless += self._replace(goal, budget)
+                self._stop_unready()
+                most = len(self._without_room)
+                self._replace(budget)
                 most += budget.replacements
+                limit = RolloutLimit(budget.floor, budget.served, budget.without_room)
             # Afterwards, so that surplus tasks stand in for those that are being replaced.
-            self._scale_down(goal, budget)
-            self._review_when_the_budget_grows(goal)
-        if homeless and most and not room.release_used(context, name):
-            self._search(goal, homeless, most)
-        elif name in context.moves.searches:
-            self.reset(name)
+            self._scale_down(budget)
+            self._review_when_the_budget_grows()
+        if self._without_room and most and not replacements.room_still_kept(txn, name):
+            versions = {task.id: goal.version_for(task.rank) for task in self._without_room}
+            role = view.prerequisites.role_of(goal.spec)
+            txn.launch_queue.begin_search(name, RoomSearch(versions, most), role)
+        elif name in txn.launch_queue.searches:
+            reset(txn, name)
+        if limit:
+            txn.launch_queue.rollout_limits[name] = limit
+        else:
+            txn.launch_queue.rollout_limits.pop(name, None)
 
-    def _count_placed(self, goal: Goal) -> None:
-        job = self._state.jobs[goal.job.name]
-        placed = min(max(job.most_placed, goal.index.of_run(0).held), goal.wanted)
+    def _count_placed(self) -> None:
+        job, goal = self._state.jobs[self._name], self._goal
+        placed = min(max(job.most_placed, goal.index.of_run(0).filled), goal.wanted)
         if placed != job.most_placed:
             job = edit(job)
             job.most_placed = placed
-            self._state.jobs.put(job.name, job)
+            self._state.put_job(job)
 
-    def _obey_forced_drains(self, goal: Goal) -> None:
-        for attempt in [
-            self._state.attempts[task] for task in _on_closed_agents(self._context, goal)
-        ]:
+    def _obey_forced_drains(self) -> None:
+        for attempt in self._attempts(_on_closed_agents(self._txn.view, self._goal)):
             drain = self._state.drains.get(attempt.host)
             if drain and drain.forced and not attempt.volume_id:
-                self._attempts.stop(attempt, records.DRAINED)
+                attempts.stop(self._txn, attempt, records.DRAINED)
 
-    def _scale_down(self, goal: Goal, budget: Budget) -> None:
-        """The tasks that have yet to prove themselves go first, and then the highest ranks."""
+    def _scale_down(self, budget: DisruptionBudget) -> None:
+        """The tasks that are not yet available go first, and then the highest ranks."""
+        goal = self._goal
 
         def urgency(task_id: str) -> tuple[bool, int, int]:
-            if task_id not in goal.unproven:
+            if task_id not in goal.young:
                 return False, 0, goal.index.live[task_id]
             attempt = self._state.attempts[task_id]
             # A young task of the stable version is the likeliest of them to last.
@@ -121,109 +132,98 @@ class Rolling:
         surplus = (self._state.attempts[task_id] for task_id in in_order)
         for attempt in list(islice(surplus, budget.removals())):
             self._stop(attempt, records.SCALED_DOWN, budget)
-        # A surplus task may hold the very room that a lower rank waits for.
-        needed = budget.without_room - goal.index.of_run(0).live_states["stopping"]
-        if needed > 0 and not self._state.cluster.paused and not goal.spec.volumes:
-            is_trusted = goal.proven or not goal.job.rollout.has_failed
-            most = min(needed, budget.removals(making_room=True)) if is_trusted else 0
-            movable = (each for each in surplus if room.has_room(self._context, goal, each))
-            for attempt in list(islice(movable, most)):
+        # A surplus task may occupy the very room that a lower rank waits for.
+        lacking = budget.without_room - goal.index.of_run(0).live_states["stopping"]
+        if lacking > 0 and not self._state.cluster.paused and not goal.spec.volumes:
+            is_trusted = goal.available or not goal.job.rollout.has_failed
+            most = min(lacking, budget.removals(making_room=True)) if is_trusted else 0
+            for attempt in list(islice(filter(self._has_room, surplus), most)):
                 self._stop(attempt, records.SCALED_DOWN, budget)
 
-    def _stop_unready(self, goal: Goal) -> list[Attempt]:
-        """They serve nobody, and may be stuck on the very fault that an update mends.
+    def _stop_unready(self) -> None:
+        """Unready tasks serve nobody, and may be stuck on the very fault that an update corrects.
 
-        One of a version that has worked may yet become ready, so it goes only if the next has room,
-        and is not known to fail. Those with nowhere to go are returned.
+        One of a version that has worked may yet become ready, so it goes only if its replacement
+        has room, and is not known to fail.
         """
-        homeless = []
-        for attempt in [self._state.attempts[task_id] for task_id in goal.index.unready]:
-            # The rank of an unreachable one is not free until `replace_after` says so.
+        goal, rollout = self._goal, self._goal.job.rollout
+        for attempt in self._attempts(goal.index.unready):
+            # The rank of an unreachable task is not free until `replace_after` says so.
             if attempt.state == UNREACHABLE or not (reason := goal.why_replace(attempt)):
                 continue
             is_stable = goal.is_on_trial and goal.runs_stable(attempt)
-            rollout = goal.job.rollout
             if is_stable and (rollout.has_failed or attempt.launched_at > rollout.began_at):
                 continue
             may_recover = is_stable or reason == records.DRAINED
-            if not may_recover or room.has_room(self._context, goal, attempt):
-                self._attempts.stop(attempt, reason)
+            if not may_recover or self._has_room(attempt):
+                attempts.stop(self._txn, attempt, reason)
             else:
-                homeless.append(attempt)
-        return homeless
+                self._without_room.append(attempt)
 
-    def _replace(self, goal: Goal, budget: Budget) -> list[Attempt]:
-        """Returns some of the tasks that may go once there is room for their replacements."""
-        max_surge = goal.spec.update.max_surge
-        homeless = self._stop_where_there_is_room(goal, budget, self._stalled_surges(goal))
-        if not max_surge:
-            return homeless + self._stop_where_there_is_room(goal, budget, self._serving(goal))
+    def _replace(self, budget: DisruptionBudget) -> None:
+        self._stop_where_there_is_room(budget, self._stalled_surges())
         # Surging costs no availability, so a service that allows it loses none while there is room.
-        surges = min(max(0, max_surge - len(goal.index.surging)), MAX_STOPS_PER_REVIEW)
-        for attempt in list(islice(self._serving(goal), surges)):
-            self._surge(self._state.ranks[rank_key(attempt.job, 0, attempt.rank)])
-        return homeless
+        if max_surge := self._goal.spec.update.max_surge:
+            most = min(max(0, max_surge - len(self._goal.index.surging)), MAX_STOPS_PER_REVIEW)
+            for attempt in list(islice(self._serving(), most)):
+                self._surge(attempt)
+        else:
+            self._stop_where_there_is_room(budget, self._serving())
 
-    def _stop_where_there_is_room(
-        self, goal: Goal, budget: Budget, candidates: Iterable[Attempt]
-    ) -> list[Attempt]:
-        most, homeless = min(budget.replacements, MAX_STOPS_PER_REVIEW), []
-        for attempt in list(islice(candidates, most + MAX_ALTERNATIVES if most else 0)):
-            if not budget.allows_replacing(attempt):
-                continue
-            if room.has_room(self._context, goal, attempt):
-                self._stop(attempt, goal.why_replace(attempt), budget)
+    def _stop_where_there_is_room(self, budget: DisruptionBudget, tasks: Iterable[Attempt]) -> None:
+        most = min(budget.replacements, MAX_STOPS_PER_REVIEW)
+        candidates = list(islice(tasks, most + MAX_ALTERNATIVES if most else 0))
+        for attempt in filter(budget.allows_replacing, candidates):
+            if self._has_room(attempt):
+                self._stop(attempt, self._goal.why_replace(attempt), budget)
             else:
-                homeless.append(attempt)
-        return homeless
+                self._without_room.append(attempt)
 
-    def _serving(self, goal: Goal) -> Iterator[Attempt]:
-        """The ready tasks to replace. Those that have yet to prove themselves go first."""
-        young = filter(goal.why_replace, map(self._state.attempts.__getitem__, goal.unproven))
-        rest = (a for a in to_replace(self._context, goal) if a.id not in goal.unproven)
+    def _serving(self) -> Iterator[Attempt]:
+        """The ready tasks to replace. Those that are not yet available go first."""
+        goal = self._goal
+        young = filter(goal.why_replace, map(self._state.attempts.__getitem__, goal.young))
+        rest = (a for a in to_replace(self._txn.view, goal) if a.id not in goal.young)
         for attempt in filter(is_ready, chain(young, rest)):
             rank = self._state.rank_held_by(attempt)
             if rank and not rank.predecessor and rank.index < goal.wanted:
                 yield attempt
 
-    def _stalled_surges(self, goal: Goal) -> Iterator[Attempt]:
+    def _stalled_surges(self) -> Iterator[Attempt]:
         """The old tasks whose replacements have found no room beside them."""
-        queued_since = self._context.queued_since.get(goal.job.name, {})
-        for number in goal.index.surging:
-            rank = self._state.ranks[rank_key(goal.job.name, 0, number)]
+        queued = self._txn.launch_queue.queued_since.get(self._name, {})
+        for rank in self._state.ranks_in(self._name, 0, self._goal.index.surging):
             old = self._state.attempts[rank.predecessor]
-            if rank.holder or rank.failures or not is_ready(old) or number not in queued_since:
+            if rank.holder or rank.failures or not is_ready(old) or rank.index not in queued:
                 continue
-            if (due_at := rank.surged_at + NO_ROOM_AFTER_S) > self._context.now:
-                self._context.work_queue.add_at(due_at, JobSubject(rank.job))
-            elif goal.why_replace(old):
+            is_due = self._txn.has_come(rank.surged_at + NO_ROOM_AFTER_S, JobSubject(rank.job))
+            if is_due and self._goal.why_replace(old):
                 yield old
 
-    def _surge(self, rank: Rank) -> None:
-        rank = edit(rank)
-        rank.predecessor, rank.holder, rank.surged_at = rank.holder, "", self._context.now
+    def _surge(self, old: Attempt) -> None:
+        rank = edit(self._state.ranks[rank_key(old.job, 0, old.rank)])
+        rank.predecessor, rank.holder, rank.surged_at = rank.holder, "", self._txn.now
         rank.failures, rank.not_before = 0, 0
         self._state.put_rank(rank)
-        self._context.work_queue.add(RankSubject(rank.job, 0, rank.index))
-        self._context.work_queue.add(JobSubject(rank.job))
-        self._context.note("starting a replacement", task=rank.predecessor, reason="max_surge")
+        self._txn.review_rank(RankId(old.job, 0, old.rank))
+        self._txn.note("starting a replacement", task=rank.predecessor, reason="max_surge")
 
-    def _stop(self, attempt: Attempt, reason: Reason.ValueType, budget: Budget) -> None:
-        budget.spend(attempt)
-        self._attempts.stop(attempt, reason)
-
-    def _search(self, goal: Goal, tasks: list[Attempt], most: int) -> None:
-        context, name = self._context, goal.job.name
-        since = context.moves.searches[name].since if name in context.moves.searches else None
-        context.moves.searches[name] = Search([t.id for t in tasks], most, since or context.now)
-        self._launch_queue.add_errand(errand_for(name), context.prerequisites.role_of(goal.spec))
-
-    def _review_when_the_budget_grows(self, goal: Goal) -> None:
-        context, name = self._context, goal.job.name
+    def _review_when_the_budget_grows(self) -> None:
+        txn, waiting = self._txn, self._txn.launch_queue
         times = chain(
-            goal.unproven.values(),
-            (since + NO_ROOM_AFTER_S for since in context.queued_since.get(name, {}).values()),
-            (kept.until for kept in context.moves.found.get(name, {}).values()),
+            self._goal.young.values(),
+            (at + NO_ROOM_AFTER_S for at in waiting.queued_since.get(self._name, {}).values()),
+            (room.until for room in waiting.found_room.get(self._name, {}).values()),
         )
-        if at := min((at for at in times if at > context.now), default=None):
-            context.work_queue.add_at(at, JobSubject(name))
+        next_at = min((at for at in times if at > txn.now), default=math.inf)
+        txn.work_queue.add_at(next_at, JobSubject(self._name))
+
+    def _stop(self, attempt: Attempt, reason: Reason.ValueType, budget: DisruptionBudget) -> None:
+        budget.spend(attempt)
+        attempts.stop(self._txn, attempt, reason)
+
+    def _has_room(self, attempt: Attempt) -> bool:
+        return self._room.has_room(attempt, self._goal.version_for(attempt.rank))
+
+    def _attempts(self, task_ids: Iterable[str]) -> list[Attempt]:
+        return [self._state.attempts[task_id] for task_id in task_ids]

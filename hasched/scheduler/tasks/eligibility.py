@@ -22,9 +22,8 @@ from typing import Literal, NamedTuple
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
-from hasched.scheduler.context import Context
-from hasched.scheduler.model.job_index import is_at
-from hasched.scheduler.services.goal import Goal
+from hasched.scheduler.model.task_ids import key_matches
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
 DEFAULT_REPLACE_AFTER_S = 300.0
@@ -34,119 +33,109 @@ class Blocker(NamedTuple):
     reason: Literal[
         "unwanted",
         "running",
-        "unreachable",
-        "unconfirmed",  # `replace_after` is over, but the leading master has yet to agree
         "held",
         "backoff",
         "prerequisite",
-        "volume",
+        "making_volumes",
+        # Why an unreachable task is not replaced.
+        "tied_to_volumes",
+        "paused",
+        "never_replaced",
+        "no_retry",
+        "replace_after",
+        "unconfirmed",  # `replace_after` is over, but the leading master has yet to agree
     ]
-    until: float = math.inf  # when time alone ends it
+    until: float = math.inf  # when to ask again, if time alone can change the answer
 
 
-def why_not_start(context: Context, job: Job, run: Run | None, rank: Rank | None) -> Blocker | None:
-    """None if the rank may start. A gang starts as a whole, and is asked about with no `rank`."""
-    state = context.state
-    index = state.index.jobs[job.name]
-    if why_unwanted(context, job, run, rank):
+def why_not_start(
+    view: View, job: Job, run: Run | None, rank: Rank | None, version: int
+) -> Blocker | None:
+    """None if the rank may start that version. A gang starts as a whole, and gives no `rank`."""
+    state = view.state
+    if why_unwanted(view, job, run, rank):
         return Blocker("unwanted")
-    if blocker := next(filter(None, _other_tasks(context, job, run, rank)), None):
+    if blocker := next(filter(None, _other_tasks(view, job, run, rank)), None):
         return blocker
     if run and run.held:
         return Blocker("held")
-    version = version_for(context, job, run, rank)
     # A service's new version may be the cure, so it does not wait out the old one's failures.
-    tries = rank or run
-    is_same = run or (rank and rank.failed_version == version)
-    if tries and is_same and tries.not_before > context.now:
+    tries, is_same = rank or run, run or (rank and rank.failed_version == version)
+    if tries and is_same and tries.not_before > view.now:
         return Blocker("backoff", tries.not_before)
-    spec = index.spec(version)
-    if context.prerequisites.lack(spec):
+    if view.prerequisites.first_missing(spec := state.spec(job.name, version)):
         return Blocker("prerequisite")
     if rank and spec.volumes:
         volume_id = state.index.volumes.of_rank(job.name, rank.index)
         if volume_id and not state.volumes[volume_id].ready:
-            return Blocker("volume")
+            return Blocker("making_volumes")
     return None
 
 
-def version_for(context: Context, job: Job, run: Run | None, rank: Rank | None) -> int:
-    if run or rank is None:
-        return run.version if run else job.version
-    return Goal(context, job).version_to_launch(rank)
-
-
-def why_unwanted(
-    context: Context, job: Job, run: Run | None, rank: Rank | None
-) -> Reason.ValueType:
+def why_unwanted(view: View, job: Job, run: Run | None, rank: Rank | None) -> Reason.ValueType:
     if job.deleting:
         return records.JOB_DELETED
     if run:
         return run.stop_reason
     if job.stopped:
         return records.JOB_STOPPED
-    if context.state.cluster.tearing_down:
+    if view.state.cluster.tearing_down:
         return records.TEARDOWN
     return records.SCALED_DOWN if rank and rank.index >= job.instances else records.NO_REASON
 
 
 def why_not_replace(
-    context: Context, job: Job, run: Run | None, rank: Rank, attempt: Attempt
+    view: View, job: Job, run: Run | None, rank: Rank, task: Attempt
 ) -> Blocker | None:
     """None if the rank's own task has been unreachable for longer than its job will wait."""
-    if attempt.state != UNREACHABLE:
+    if task.state != UNREACHABLE:
         return Blocker("running")
-    spec = _spec_of(context, job, run)
+    spec = view.state.spec(job.name, (run or job).version)
     failures = run.failures if run and run.gang else rank.failures
-    wait_s = _replace_after_s(spec, bool(attempt.volume_id), failures)
-    return _unreachable(context, attempt.id, attempt.unreachable_at + wait_s)
+    return _unreachable(view, spec, task.id, task.unreachable_at, bool(task.volume_id), failures)
 
 
 def why_not_ignore(
-    context: Context, job: Job, run: Run | None, task_id: str, unreachable_at: float
+    view: View, job: Job, run: Run | None, task_id: str, unreachable_at: float
 ) -> Blocker | None:
     """The same for a stray or a lingering task. `unreachable_at` is 0 while it can be reached."""
     if not unreachable_at:
         return Blocker("running")
-    spec = _spec_of(context, job, run)
-    wait_s = _replace_after_s(spec, bool(spec.volumes), failures=0)
-    return _unreachable(context, task_id, unreachable_at + wait_s)
+    spec = view.state.spec(job.name, (run or job).version)
+    return _unreachable(view, spec, task_id, unreachable_at, bool(spec.volumes), failures=0)
 
 
 def _other_tasks(
-    context: Context, job: Job, run: Run | None, rank: Rank | None
+    view: View, job: Job, run: Run | None, rank: Rank | None
 ) -> Iterator[Blocker | None]:
-    state, number, position = context.state, run.number if run else 0, rank.index if rank else None
+    state, number, position = view.state, run.number if run else 0, rank.index if rank else None
     index = state.index.jobs[job.name]
     if rank is None:
-        yield Blocker("running") if index.of_run(number).held else None
+        yield Blocker("running") if index.of_run(number).filled else None
     elif rank.holder:
-        yield why_not_replace(context, job, run, rank, state.attempts[rank.holder])
-    for task_id, place in index.lingering.items():
-        if is_at(place, number, position):
+        yield why_not_replace(view, job, run, rank, state.attempts[rank.holder])
+    for task_id, key in index.lingering.items():
+        if key_matches(key, number, position):
             since = state.attempts[task_id].lingering_unreachable_at
-            yield why_not_ignore(context, job, run, task_id, since)
-    for task_id in state.strays.in_place(job.name, number, position):
-        yield why_not_ignore(context, job, run, task_id, state.strays[task_id].unreachable_at)
+            yield why_not_ignore(view, job, run, task_id, since)
+    for task_id in state.index.strays_of(job.name, number, position):
+        yield why_not_ignore(view, job, run, task_id, state.strays[task_id].unreachable_at)
 
 
-def _spec_of(context: Context, job: Job, run: Run | None) -> Spec:
-    return context.state.index.jobs[job.name].spec(run.version if run else job.version)
-
-
-def _replace_after_s(spec: Spec, has_volumes: bool, failures: int) -> float:
-    if has_volumes or spec.replace_after == "never":
-        return math.inf
-    if spec.replace_after is not None:
-        return spec.replace_after
-    has_retry = spec.kind == "service" or failures < spec.retries
-    return DEFAULT_REPLACE_AFTER_S if has_retry else math.inf
-
-
-def _unreachable(context: Context, task_id: str, replace_at: float) -> Blocker | None:
-    if replace_at > context.now:
-        return Blocker("unreachable", replace_at)
-    # What is stored may be stale, or the word of a deposed master.
-    if context.state.cluster.paused or task_id not in context.session.confirmed_unreachable:
-        return Blocker("unconfirmed")
-    return None
+def _unreachable(
+    view: View, spec: Spec, task_id: str, since: float, has_volumes: bool, failures: int
+) -> Blocker | None:
+    if has_volumes:
+        return Blocker("tied_to_volumes")
+    if spec.replace_after == "never":
+        return Blocker("never_replaced")
+    if spec.replace_after is None and spec.kind == "batch" and failures >= spec.retries:
+        return Blocker("no_retry")
+    wait_s = DEFAULT_REPLACE_AFTER_S if spec.replace_after is None else spec.replace_after
+    is_due = since + wait_s <= view.now
+    if view.state.cluster.paused:
+        return Blocker("paused", math.inf if is_due else since + wait_s)
+    if not is_due:
+        return Blocker("replace_after", since + wait_s)
+    # What is stored may be stale, or may have come from a deposed master.
+    return None if task_id in view.confirmed_unreachable else Blocker("unconfirmed")

@@ -1,31 +1,51 @@
-"""Leaves Mesos, once every task that can be reached has stopped in its own good time."""
+"""The end of the framework: a TEARDOWN once every reachable task has stopped, and the halt."""
 
 import math
 
+from hasched.ha.log.table import edit
 from hasched.ha.tasks.calls import Teardown
-from hasched.scheduler.context import Context
+from hasched.proto.records_pb2 import Cluster
+from hasched.scheduler.transaction import Transaction
 
 REPEAT_S = 2.0
 
 
+def why_halted(cluster: Cluster) -> str | None:
+    if not cluster.halted:
+        return None
+    cause = "Mesos has removed the framework and killed its tasks."
+    if cluster.tearing_down:
+        cause = "The framework has been torn down."
+    return f"{cause} The jobs are kept: run `hasched framework reset`, then `hasched resume`."
+
+
 class FrameworkTeardown:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, txn: Transaction) -> None:
+        self._txn = txn
         self._next_at = -math.inf
 
     @property
     def next_deadline(self) -> float:
-        cluster = self._context.state.cluster
+        cluster = self._txn.state.cluster
         return self._next_at if cluster.tearing_down and not cluster.halted else math.inf
 
     def review(self) -> None:
-        context = self._context
+        txn = self._txn
         if self.next_deadline == math.inf:
             return
-        runs = (run for job in context.state.index.jobs.values() for run in job.by_run.values())
-        is_busy = any(state != "unreachable" for run in runs for state in run.live_states)
-        if is_busy or context.work_queue.has_due or context.work_queue.is_sweeping:
-            self._next_at = context.now + REPEAT_S / 20
-        elif context.now >= self._next_at:
-            context.effects.calls.append(Teardown())
-            self._next_at = context.now + REPEAT_S
+        has_tasks = any(is_reachable for _, _, is_reachable in txn.state.index.live_counts)
+        if has_tasks or txn.work_queue.has_due or txn.work_queue.is_sweeping:
+            self._next_at = txn.now + REPEAT_S / 20
+        elif txn.now >= self._next_at:
+            txn.effects.calls.append(Teardown())
+            self._next_at = txn.now + REPEAT_S
+
+    def halt(self) -> None:
+        """Mesos has removed the framework, whether or not it was asked to."""
+        state = self._txn.state
+        cluster = edit(state.cluster)
+        cluster.halted = True
+        state.put_cluster(cluster)
+        for task_id in list(state.strays):
+            state.strays.delete(task_id)
+        self._txn.note(why_halted(cluster) or "", alarming=True, reason="framework_removed")

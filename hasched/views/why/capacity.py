@@ -1,4 +1,4 @@
-"""What the master's census adds to a wait for offers: whether there is anything to wait for."""
+"""Whether a job that waits for offers has anything to wait for, going by the master's agents."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from hasched.views.agent_list import AgentList, Amounts
 from hasched.views.words import AGENTS
 
 # Mesos offers nothing from an agent that has less than this.
-_CRUMBS = {"cpus": 0.01, "mem": 32}
+_LEAST_OFFERED = {"cpus": 0.01, "mem": 32}
 
 
 def is_about_offers(wait: Wait) -> bool:
@@ -33,9 +33,9 @@ def add_findings(wait: Wait, agent_list: AgentList, ours: Amounts, role: str) ->
 
 def _why_no_offers(wait: Wait, agent_list: AgentList, ours: Amounts, role: str) -> Iterator[str]:
     total, agents = agent_list.active_total, words.count(agent_list.active, "active agent")
-    for name, crumb in _CRUMBS.items():
+    for name, least in _LEAST_OFFERED.items():
         allocated = agent_list.allocated.get(name, 0)
-        if total.get(name, 0) - allocated < crumb * agent_list.active:
+        if total.get(name, 0) - allocated < least * agent_list.active:
             own = min(ours.get(name, 0), allocated)
             yield (
                 f"No {name} to spare on {agents}: {words.amount(name, own)} used by hasched's "

@@ -1,6 +1,6 @@
 """The whole answer to "why?": where a job stands, what it waits for, and how its tasks failed.
 
-It holds what the records tell. `supply` adds what the master knows, and the API the tasks' output.
+It has what the scheduler knows. The route adds the master's `capacity`, and the tasks' output.
 """
 
 import json
@@ -10,17 +10,18 @@ from typing import NamedTuple
 from hasched import documents
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job
-from hasched.scheduler.context import Context
 from hasched.scheduler.model.lifecycle import is_failure
 from hasched.scheduler.model.state import key_of
+from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
 from hasched.views.why import failures
 from hasched.views.why.launch_blockers import halt, step_for_other_job
-from hasched.views.why.live_tasks import Holdups
+from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.waits import waits
 from hasched.views.words import APPLY, command
 
@@ -35,33 +36,32 @@ class _Remark(NamedTuple):
     is_trouble: bool = False
 
 
-def explain(context: Context, job: Job) -> documents.Explanation:
-    explanation = _explain_alone(context, job)
-    others = _Others(context)
+def explain(view: View, job: Job) -> documents.Explanation:
+    explanation = _explain_alone(view, job)
+    others = _Dependencies(view)
     for wait in explanation.waiting:
         wait.findings += others.chain(wait.job)
-    spec = context.state.index.jobs[job.name].specs[job.version]
     is_between_runs = explanation.state in ("scheduled", "failed") and not explanation.failures
-    if isinstance(spec, Spec) and is_between_runs:
+    if is_between_runs and (spec := view.state.current_spec(job.name)):
         named = {wait.job for wait in explanation.waiting}
         for name in spec.after:
             explanation.notes += others.chain(None if name in named else name)
     return explanation
 
 
-class _Others:
+class _Dependencies:
     """Follows a job's dependencies towards the cause, within a budget."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, view: View) -> None:
+        self._view = view
         self._seen: set[str] = set()
 
     def chain(self, name: str | None) -> Iterator[str]:
         while name and name not in self._seen and len(self._seen) < MAX_OTHER_JOBS:
-            if (job := self._context.state.jobs.get(name)) is None:
+            if (job := self._view.state.jobs.get(name)) is None:
                 return
             self._seen.add(name)
-            other = _explain_alone(self._context, job)
+            other = _explain_alone(self._view, job)
             failed = next((each for each in other.failures if not each.rolled_back), None)
             wait = next(iter(other.waiting), None)
             if failed:
@@ -73,34 +73,34 @@ class _Others:
             name = wait.job if wait else None
 
 
-def _explain_alone(context: Context, job: Job) -> documents.Explanation:
-    status, waiting = job_status(context, job), waits(context, job)
-    index = context.state.index.jobs[job.name]
+def _explain_alone(view: View, job: Job) -> documents.Explanation:
+    status, waiting = job_status(view, job), waits(view, job)
+    index = view.state.index.jobs[job.name]
     groups: list[failures.Group] = []
     remarks: list[_Remark] = []
-    if isinstance(spec := index.specs[job.version], Spec):
+    if spec := index.readable(job.version):
         if job.batch:
-            groups = failures.of_run(context, index, index.runs[status.run]) if status.run else []
-            remarks += _on_batch(context, job, spec, status, groups)
+            groups = failures.of_run(view, index, index.runs[status.run]) if status.run else []
+            remarks += _on_batch(view, job, spec, status, groups)
         else:
-            goal, ended = Goal(context, job), failures.ended_attempts(context, index)
-            groups = failures.of_service(context, goal, ended)
-            remarks += _on_rollout(context, goal, status, ended, groups)
-            remarks += _on_the_past(context, goal, ended, groups)
+            goal, ended = Goal(view, job), failures.ended_attempts(view, index)
+            groups = failures.of_service(view, goal, ended)
+            remarks += _on_rollout(view, goal, status, ended, groups)
+            remarks += _on_recent_failures(view, goal, ended, groups)
         if index.live:
-            remarks += _on_needs(context, spec, waiting)
-    remarks = [*_on_standing(context, job, waiting), *remarks]
+            remarks += _on_needs(view, spec, waiting)
+    remarks = [*_on_cluster_and_stop(view, job, waiting), *remarks]
     explanation = documents.Explanation(
         job=job.name,
         state=status.state,
         summary=_summary(status, bool(status.run and index.runs[status.run].stop_reason)),
         notes=[remark.note for remark in remarks],
         waiting=waiting,
-        failures=[failures.describe(context, group) for group in groups[:MAX_FAILURES_SHOWN]],
+        failures=[failures.describe(view, group) for group in groups[:MAX_FAILURES_SHOWN]],
         more_failures=sum(len(group.attempts) for group in groups[MAX_FAILURES_SHOWN:]),
         next_step=next((remark.next_step for remark in remarks if remark.next_step), None),
     )
-    if note := avoidance_note(context, job.name):
+    if note := avoidance_note(view, job.name):
         explanation.notes.append(note)
     is_failing = any(not group.rolled_back for group in groups) or status.last_run == "failed"
     if status.fault or (is_failing and not job.stopped):
@@ -116,11 +116,8 @@ def _summary(status: documents.JobStatus, is_stopping: bool) -> str:
     name, counts = status.name, status.counts
     if status.deleting or status.stopped:
         return f"{name} is {'being deleted' if status.deleting else 'stopped'}."
-    numbers = counts.model_dump()
     if status.kind == "service":
-        numbers["not ready"] = counts.running - counts.ready
         said = f"{name} is {status.state}: {counts.ready:,} of {counts.wanted:,} ready"
-        rest = ["not ready", "launching", "stopping", "unreachable", "waiting"]
     elif status.run is None:
         return f"{name} has not run yet."
     elif is_stopping and status.last_run in ("pending", "running"):
@@ -131,39 +128,38 @@ def _summary(status: documents.JobStatus, is_stopping: bool) -> str:
         verb = {"pending": "is ", "running": "is ", "stopped": "was "}.get(str(status.last_run), "")
         said = f"Run {status.run} of {name} {verb}{status.last_run}: "
         said += f"{counts.succeeded:,} of {counts.wanted:,} succeeded"
-        rest = ["failed", "running", "launching", "stopping", "unreachable", "waiting"]
-    said += "".join(f", {numbers[key]:,} {key}" for key in rest if numbers[key] > 0)
+    said = ", ".join([said, *counts.short_of_goal(status.kind)])
     if status.state == "updating" and status.rollout:
         said += f"; {status.rollout.updated:,} ready on version {status.version}"
     return f"{said}."
 
 
-def _on_standing(context: Context, job: Job, waiting: list[documents.Wait]) -> Iterator[_Remark]:
+def _on_cluster_and_stop(view: View, job: Job, waiting: list[documents.Wait]) -> Iterator[_Remark]:
     reasons = {wait.reason for wait in waiting}
     if job.stopped and not job.deleting:
         yield _Remark("It stays so until started.", f"Start it: {command('start', job.name)}.")
-    if halted := halt(context):
+    if halted := halt(view):
         if "halted" not in reasons:
             yield _Remark(f"Scheduling has halted: {halted.detail}.", halted.next_step)
-    elif context.state.cluster.paused and "paused" not in reasons:
+    elif view.state.cluster.paused and "paused" not in reasons:
         yield _Remark(f"The cluster is paused: nothing is launched until {command('resume')}.")
-    elif context.subscription is None and "no_mesos" not in reasons:
+    elif view.subscription is None and "no_mesos" not in reasons:
         yield _Remark("The leader has no subscription to Mesos, so this may be out of date.")
 
 
-def _on_needs(context: Context, spec: Spec, waiting: list[documents.Wait]) -> Iterator[_Remark]:
+def _on_needs(view: View, spec: Spec, waiting: list[documents.Wait]) -> Iterator[_Remark]:
     named = {wait.job for wait in waiting}
     for name in (need.job for need in spec.needs if need.job not in named):
-        if problem := context.prerequisites.why_down(name):
+        if problem := view.prerequisites.why_down(name):
             yield _Remark(
                 f"It needs {name!r}, which {problem}: its tasks run on, but none can be replaced.",
-                step_for_other_job(context, name, batch=False),
+                step_for_other_job(view, name, batch=False),
                 is_trouble=True,
             )
 
 
 def _on_rollout(
-    context: Context,
+    view: View,
     goal: Goal,
     status: documents.JobStatus,
     ended: list[Attempt],
@@ -181,7 +177,7 @@ def _on_rollout(
             f"Version {rollout.undoes} {cause}{done} rolled back: "
             f"version {job.version} is a copy of {rollout.restores}."
         )
-        if changed := _changed_keys(context, job.name, rollout.undoes, job.version):
+        if changed := _changed_keys(view, job.name, rollout.undoes, job.version):
             note += f" Version {rollout.undoes} had changed {words.listed(changed)}."
         if rollout.automatic and not failures.of_undone_version(goal, ended):
             note += f" No task of version {rollout.undoes} is on record: it may have found no room."
@@ -193,43 +189,43 @@ def _on_rollout(
     if rollout.overdue:
         yield _Remark(
             f"The rollout of version {job.version} is overdue: no further rank has become ready "
-            f"for {words.span(context.now - rollout.progress_at)}.",
+            f"for {words.span(view.now - rollout.progress_at)}.",
             back if can_go_back else None,
         )
     elif can_go_back and status.rollout and (deadline := status.rollout.deadline_at):
-        fate = "is rolled back" if goal.spec.update.rollback else "counts as overdue"
-        left = words.span(deadline.timestamp() - context.now)
+        fate = "is rolled back" if rollouts.rolls_back_when_overdue(goal) else "counts as overdue"
+        left = words.span(deadline.timestamp() - view.now)
         note = f"Version {job.version} {fate} in {left}, unless another rank becomes ready."
         yield _Remark(note, back if groups else None)
-    if can_go_back and (changed := _changed_keys(context, job.name, stable, job.version)):
+    if can_go_back and (changed := _changed_keys(view, job.name, stable, job.version)):
         yield _Remark(f"It differs from the stable version {stable} in {words.listed(changed)}.")
 
 
-def _changed_keys(context: Context, name: str, one: int, other: int) -> list[str]:
-    stored = [context.state.versions.get(key_of(name, number)) for number in (one, other)]
+def _changed_keys(view: View, name: str, one: int, other: int) -> list[str]:
+    stored = [view.state.versions.get(key_of(name, number)) for number in (one, other)]
     specs = [json.loads(version.spec_json) for version in stored if version]
     keys = sorted({key for spec in specs for key in spec})
     return [f"`{key}`" for key in keys if specs[0].get(key) != specs[-1].get(key)]
 
 
-def _on_the_past(
-    context: Context, goal: Goal, ended: list[Attempt], groups: list[failures.Group]
+def _on_recent_failures(
+    view: View, goal: Goal, ended: list[Attempt], groups: list[failures.Group]
 ) -> Iterator[_Remark]:
     """A task that crashes every few minutes looks well whenever one looks."""
     recent = [
         attempt
         for attempt in ended
-        if attempt.ended_at > context.now - RECENT_S
+        if attempt.ended_at > view.now - RECENT_S
         and is_failure(attempt)
         and goal.index.runs_alike(attempt.version, goal.job.version)
     ]
     if recent and goal.wanted and all(group.rolled_back for group in groups):
-        cause, _ = failures.diagnose(context, last := recent[-1])
+        cause, _ = failures.diagnose(view, last := recent[-1])
         yield _Remark(
             f"It has got over {words.count(len(recent), 'failure')} in the past hour. The last "
-            f"was {words.span(context.now - last.ended_at)} ago: {cause}; see {words.logs(last)}."
+            f"was {words.span(view.now - last.ended_at)} ago: {cause}; see {words.logs(last)}."
         )
-    if given_up := Holdups(context, goal.job.name, 0, goal.spec).given_up:
+    if given_up := LiveTasks(view, goal.job.name, 0, goal.spec).given_up:
         yield _Remark(
             f"{words.are(given_up, 'unreachable task')} given up, "
             "and will be stopped on coming back."
@@ -237,16 +233,16 @@ def _on_the_past(
 
 
 def _on_batch(
-    context: Context,
+    view: View,
     job: Job,
     spec: Spec,
     status: documents.JobStatus,
     groups: list[failures.Group],
 ) -> Iterator[_Remark]:
-    index, trigger = context.state.index.jobs[job.name], command("trigger", job.name)
+    index, trigger = view.state.index.jobs[job.name], command("trigger", job.name)
     last = index.runs[max(index.runs)] if index.runs else None
     if last and last.skipped:
-        yield _on_skip(context, spec, last)
+        yield _on_skip(view, spec, last)
     if job.stopped or job.deleting:
         return
     shown = index.runs.get(status.run or 0)
@@ -272,7 +268,7 @@ def _on_batch(
         if spec.parallelism and status.counts.waiting:
             yield _Remark(f"At most {spec.parallelism:,} ranks run at once (`parallelism`).")
     elif at := status.next_run_at:
-        left = words.span(at.timestamp() - context.now)
+        left = words.span(at.timestamp() - view.now)
         note = f"Its schedule starts the next run in {left}, at {at:%Y-%m-%d %H:%M} UTC."
         yield _Remark(note, None if is_repeat else f"To run it now: {trigger}.")
     elif spec.after:
@@ -280,15 +276,15 @@ def _on_batch(
         yield _Remark(note, None if is_repeat else f"To run it now, without that: {trigger}.")
 
 
-def _on_skip(context: Context, spec: Spec, run: records.Run) -> _Remark:
+def _on_skip(view: View, spec: Spec, run: records.Run) -> _Remark:
     cause, step = "too many runs were open", f"See {command('runs', run.job)}."
     match run.skipped:
         case records.UPSTREAM_FAILED:
             cause = "upstream failed"
-            if name := next((name for name in spec.after if _went_badly(context, name)), None):
+            if name := next((name for name in spec.after if _went_badly(view, name)), None):
                 step = f"Look there: {command('why', name)}."
             elif spec.after:
-                step = step_for_other_job(context, spec.after[0], batch=True)
+                step = step_for_other_job(view, spec.after[0], batch=True)
         case records.OVERLAP:
             cause = "the run before it had not ended (`schedule.overlap`)"
         case records.MISSED:
@@ -298,10 +294,10 @@ def _on_skip(context: Context, spec: Spec, run: records.Run) -> _Remark:
         case records.RESTORED:
             cause = "it came due after the backup that was restored, so it may have run"
             step = f"If it did not: {words.run_again(run)}."
-    ago = words.span(context.now - run.started_at)
+    ago = words.span(view.now - run.started_at)
     return _Remark(f"Run {run.number} was skipped {ago} ago: {cause}.", step)
 
 
-def _went_badly(context: Context, name: str) -> bool:
-    job = context.state.jobs.get(name)
-    return bool(job and job_status(context, job).last_run in ("failed", "stopped", "skipped"))
+def _went_badly(view: View, name: str) -> bool:
+    job = view.state.jobs.get(name)
+    return bool(job and job_status(view, job).last_run in ("failed", "stopped", "skipped"))

@@ -7,12 +7,12 @@ from hasched.documents import Failure
 from hasched.ha.tasks.lifecycle import SUCCEEDED, reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Run
-from hasched.scheduler.context import Context
-from hasched.scheduler.model.job_index import JobIndex, place
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import is_failure, is_ready
+from hasched.scheduler.model.task_ids import sort_key
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import STABLE_AFTER_S
-from hasched.spec.job import Job as Spec
+from hasched.scheduler.view import View
 from hasched.views import words
 from hasched.views.tasks import task_status
 from hasched.views.why.live_tasks import health_advice, health_check
@@ -53,16 +53,16 @@ class Group(NamedTuple):
         return max(self.attempts, key=lambda attempt: attempt.ended_at)
 
 
-def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
+def of_run(view: View, index: JobIndex, run: Run) -> list[Group]:
     """The last failure of each rank that has not succeeded since, for the latest such ranks."""
     if run.succeeded == run.size:
         return []
-    first, past = place(run.number, 0), place(run.number + 1, 0)
+    first, past = sort_key(run.number, 0), sort_key(run.number + 1, 0)
     failed: dict[int, Attempt] = {}
     done: set[int] = set()
     for task_id, at in chain(index.lingering.items(), reversed(index.ended.items())):
         if first <= at < past and at not in done:
-            attempt = context.state.attempts[task_id]
+            attempt = view.state.attempts[task_id]
             if attempt.state == SUCCEEDED:
                 done.add(at)
             elif is_failure(attempt) and (at not in failed or failed[at].number < attempt.number):
@@ -72,23 +72,23 @@ def of_run(context: Context, index: JobIndex, run: Run) -> list[Group]:
     return _grouped(list(failed.values()))
 
 
-def of_service(context: Context, goal: Goal, ended: list[Attempt]) -> list[Group]:
+def of_service(view: View, goal: Goal, ended: list[Attempt]) -> list[Group]:
     """Those that a rank has yet to get over, and those that got a version rolled back."""
     if not goal.wanted:
         return []
     undone = of_undone_version(goal, ended)
     latest = {attempt.rank: attempt for attempt in ended}
-    present = [attempt for attempt in latest.values() if _still_tells(context, goal, attempt)]
+    present = [attempt for attempt in latest.values() if _is_unresolved(view, goal, attempt)]
     evidence = [attempt for attempt in undone if is_failure(attempt) or _was_unwell(attempt)]
     by_rank = {attempt.rank: attempt for attempt in sorted(evidence, key=is_failure)}
     past = [attempt for attempt in by_rank.values() if attempt not in present]
     return _grouped(present) + [group._replace(rolled_back=True) for group in _grouped(past)]
 
 
-def ended_attempts(context: Context, index: JobIndex) -> list[Attempt]:
+def ended_attempts(view: View, index: JobIndex) -> list[Attempt]:
     """A service's, oldest first. Few are kept, except just after many have been stopped."""
-    newest = list(index.ended)[-2 * context.limits.ended_attempts_per_service :]
-    attempts = [context.state.attempts[task_id] for task_id in newest]
+    newest = list(index.ended)[-2 * view.limits.ended_attempts_per_service :]
+    attempts = [view.state.attempts[task_id] for task_id in newest]
     return sorted(attempts, key=lambda attempt: attempt.ended_at)
 
 
@@ -100,63 +100,59 @@ def of_undone_version(goal: Goal, ended: list[Attempt]) -> list[Attempt]:
     return [attempt for attempt in ended if attempt.version in versions]
 
 
-def describe(context: Context, group: Group) -> Failure:
+def describe(view: View, group: Group) -> Failure:
     attempt, ranks = group.latest, sorted(attempt.rank for attempt in group.attempts)
-    cause, advice = diagnose(context, attempt)
-    ago = words.span(context.now - attempt.ended_at)
+    cause, _ = diagnose(view, attempt)
+    ago = words.span(view.now - attempt.ended_at)
     who = words.ranks(ranks)
     if not attempt.run:
         who += f" of version {attempt.version}"
     which = f", most recently rank {attempt.rank}" if len(ranks) > 1 else ""
-    step = f"{advice} All its output: {words.logs(attempt)}." if attempt.started_at else advice
     return Failure(
         task=task_status(attempt),
         detail=f"{who} failed{which} on {attempt.host} {ago} ago, "
         f"in attempt {attempt.number}: {cause}",
         stderr=None,
-        next_step=step,
+        next_step=next_steps(view, attempt)["stderr"],
         count=len(ranks),
         ranks=ranks[:MAX_RANKS_LISTED],
         rolled_back=group.rolled_back,
     )
 
 
-def without_output(step: str) -> str:
-    """The next step of a failure whose task printed nothing that can be read."""
-    return step.partition(" All its output:")[0].replace(_READ_OUTPUT, _NO_OUTPUT)
+def next_steps(view: View, attempt: Attempt) -> dict[str | None, str]:
+    """By where the task turns out to have printed something: "stderr", "stdout" or None."""
+    steps: dict[str | None, str] = {None: diagnose(view, attempt, has_output=False)[1]}
+    for stream in ("stderr", "stdout"):
+        logs = f" All its output: {words.logs(attempt, stderr=stream == 'stderr')}."
+        steps[stream] = diagnose(view, attempt)[1] + (logs if attempt.started_at else "")
+    return steps
 
 
-def on_stdout(step: str) -> str:
-    """The next step of a failure whose task turns out to have printed only to stdout."""
-    return step.replace(" --stderr`", "`")
-
-
-def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
+def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[str, str]:
     """What happened, and what to do about it."""
-    spec = context.state.index.jobs[attempt.job].specs.get(attempt.version)
+    spec = view.state.index.jobs[attempt.job].readable(attempt.version)
     said = f" (Mesos says: {attempt.message})" if attempt.message else ""
     again = APPLY
     # An edit reaches a run that is open by itself.
-    if (run := context.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
+    if (run := view.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
         again = f"{APPLY} and {words.run_again(run)}"
     if not is_failure(attempt) and not attempt.started_at:
         return "it was still starting", f"Check `container` and `fetch`, and {again}."
     if attempt.reason == records.UNHEALTHY or not is_failure(attempt):
-        if not isinstance(spec, Spec):
+        if spec is None:
             return "it did not pass its health check", f"Mend it or `health`, and {again}."
         check = health_check(spec, attempt)
         return f"it did not pass its health check, {check}", health_advice(spec)
     match attempt.stop_reason or attempt.reason:
         case records.EXITED:
-            cause, advice = _exit(attempt, said)
+            cause, advice = _exit(attempt, said, _READ_OUTPUT if has_output else _NO_OUTPUT)
             return cause, f"{advice}, then {again}."
         case records.TIMED_OUT if attempt.lingering:
             cause = "its timeout passed while its agent was unreachable, so it may have succeeded"
             return cause, f"Bring back the agent on {attempt.host}, which knows: {AGENTS}."
         case records.TIMED_OUT:
-            limit = (
-                f" of {words.span(spec.timeout)}" if isinstance(spec, Spec) and spec.timeout else ""
-            )
+            limit = f" of {words.span(spec.timeout)}" if spec and spec.timeout else ""
             return f"it ran past its timeout{limit}", f"Raise `timeout`, and {again}."
         case records.OVER_LIMIT:
             cause = f"it used more than it had asked for{said}"
@@ -181,8 +177,8 @@ def diagnose(context: Context, attempt: Attempt) -> tuple[str, str]:
     return cause + said, f"See {words.command('status', attempt.job)}."
 
 
-def _exit(attempt: Attempt, said: str) -> tuple[str, str]:
-    code, mend = attempt.exit_code, _READ_OUTPUT
+def _exit(attempt: Attempt, said: str, mend: str) -> tuple[str, str]:
+    code = attempt.exit_code
     if attempt.state == SUCCEEDED:
         advice = "Keep the command in the foreground, or make the job `kind: batch`"
         return "exit code 0, but a service is meant to keep running", advice
@@ -196,22 +192,22 @@ def _exit(attempt: Attempt, said: str) -> tuple[str, str]:
     return f"exit code {code}", mend
 
 
-def _still_tells(context: Context, goal: Goal, attempt: Attempt) -> bool:
+def _is_unresolved(view: View, goal: Goal, attempt: Attempt) -> bool:
     """Whether a rank's last ended task failed on what it runs now, with no long run since."""
     if attempt.rank >= goal.wanted or not is_failure(attempt):
         return False
-    rank = context.state.rank(attempt.job, 0, attempt.rank)
+    rank = view.state.rank(attempt.job, 0, attempt.rank)
     version = goal.version_for(attempt.rank)
     if rank is None or not rank.failures or not goal.index.runs_alike(attempt.version, version):
         return False
-    if (holder := context.state.attempts.get(rank.holder)) is None:
+    if (holder := view.state.attempts.get(rank.holder)) is None:
         return True
-    is_old = 0 < holder.started_at <= context.now - STABLE_AFTER_S
+    is_old = 0 < holder.started_at <= view.now - STABLE_AFTER_S
     return not is_old or (not is_ready(holder) and holder.health == Attempt.AWAITED)
 
 
 def _was_unwell(attempt: Attempt) -> bool:
-    """For one that a rollback stopped."""
+    """Whether a rollback stopped the task before it was ready."""
     is_unready = not attempt.started_at or attempt.health in (Attempt.AWAITED, Attempt.FAILING)
     return attempt.stop_reason == records.UPDATED and is_unready
 

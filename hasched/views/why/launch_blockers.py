@@ -1,13 +1,14 @@
 """What keeps every task of a job from being launched, whatever is on offer."""
 
 from hasched.documents import Wait
-from hasched.scheduler.context import Context
+from hasched.scheduler.memory.waiting import why_nothing_launches
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views.words import AGENTS, APPLY, command
 
 
-def halt(context: Context) -> Wait | None:
-    cluster = context.state.cluster
+def halt(view: View) -> Wait | None:
+    cluster = view.state.cluster
     if not cluster.halted and not cluster.tearing_down:
         return None
     step = f"To start afresh: {command('framework', 'reset')}, then {command('resume')}."
@@ -21,28 +22,29 @@ def halt(context: Context) -> Wait | None:
     return Wait(reason="halted", detail=detail, next_step=step)
 
 
-def obstacle(context: Context, spec: Spec) -> Wait | None:
-    if context.state.cluster.paused:
+def launch_blocker(view: View, spec: Spec) -> Wait | None:
+    reason = why_nothing_launches(view.state.cluster)
+    if reason == "paused":
         step = f"When it is safe to go on: {command('resume')}."
         return Wait(reason="paused", detail="the cluster is paused", next_step=step)
-    if context.subscription is None:
+    if view.subscription is None:
         return Wait(
             reason="no_mesos",
             detail="the leader has no subscription to Mesos",
             next_step=f"Check the masters, and the replicas' --master; see {command('cluster')}.",
         )
-    if context.awaits_strays:
+    if reason == "stray":
         return Wait(
             reason="stray",
             detail="after a restore, Mesos has yet to say which tasks run with no record",
             next_step=f"Wait: a new master says so once its agents are back; see {AGENTS}.",
         )
-    if (lack := context.prerequisites.lack(spec)) is None:
+    if (missing := view.prerequisites.first_missing(spec)) is None:
         return None
-    wait = Wait(reason=lack.reason, detail=lack.detail)
-    match lack.reason:
+    wait = Wait(reason=missing.reason, detail=missing.detail)
+    match missing.reason:
         case "role":
-            roles = ", ".join(context.prerequisites.roles)
+            roles = ", ".join(view.prerequisites.policy.roles)
             wait.next_step = (
                 f"Set `role` to one that will do (the leader has {roles}) and {APPLY}, "
                 "or restart the replicas with another in --roles."
@@ -58,18 +60,18 @@ def obstacle(context: Context, spec: Spec) -> Wait | None:
                 "It is picked up without a restart."
             )
         case "needs":
-            wait.job = lack.job
+            wait.job = missing.job
             wait.next_step = (
-                step_for_other_job(context, wait.job, batch=False)
+                step_for_other_job(view, wait.job, batch=False)
                 if wait.job
                 else f"Name fewer in `needs` and {APPLY}; tasks can ask /v1/discovery instead."
             )
     return wait
 
 
-def step_for_other_job(context: Context, name: str, *, batch: bool) -> str:
+def step_for_other_job(view: View, name: str, *, batch: bool) -> str:
     key, other_key = ("after", "needs") if batch else ("needs", "after")
-    if (job := context.state.jobs.get(name)) is None or job.deleting:
+    if (job := view.state.jobs.get(name)) is None or job.deleting:
         return f"Create {name!r}, or correct `{key}`, with {APPLY}."
     if job.batch != batch:
         return f"Move {name!r} from `{key}` to `{other_key}`, and {APPLY}."
@@ -77,6 +79,6 @@ def step_for_other_job(context: Context, name: str, *, batch: bool) -> str:
         return f"Start it: {command('start', name)}."
     if not batch and not job.instances:
         return f"Give it a task: {command('scale', name, 1)}."
-    if batch and not context.state.index.jobs[name].open_runs:
+    if batch and not view.state.index.jobs[name].open_runs:
         return f"To run it now: {command('trigger', name)}."
     return f"Look there: {command('why', name)}."

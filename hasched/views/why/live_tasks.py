@@ -1,18 +1,17 @@
 """The live tasks that keep a job from its goal: unreachable, slow to start or stop, or unwell."""
 
-import math
 from collections.abc import Iterator
 from itertools import islice
 
-from hasched.documents import Wait
+from hasched.documents import Wait, WaitReason
 from hasched.ha.tasks.lifecycle import LAUNCHING, RUNNING, UNREACHABLE, reason_name
 from hasched.proto.records_pb2 import UNKNOWN_TO_MASTER, Attempt, Rank
-from hasched.scheduler.context import Context
-from hasched.scheduler.model.job_index import JobIndex, is_at
+from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import shown_state
 from hasched.scheduler.model.state import rank_key
-from hasched.scheduler.model.task_ids import place_of
+from hasched.scheduler.model.task_ids import key_matches, rank_of
 from hasched.scheduler.tasks.eligibility import Blocker, why_not_ignore, why_not_replace
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.words import APPLY, MAX_LISTED, command
@@ -21,22 +20,32 @@ SLOW_LAUNCH_S = 20.0
 # Counts come from the indexes. Only this many tasks are read, for ranks, hosts and times.
 MAX_TASKS_READ = 1_000
 
+_OUTLOOKS = {
+    None: "{rank} is due to be replaced",
+    "tied_to_volumes": "{rank} cannot move, since its volumes are there",
+    "paused": "nothing is replaced while the cluster is paused",
+    "unconfirmed": "{rank} is replaced only once the master that says so is confirmed to lead",
+    "never_replaced": "{rank} is not replaced, since it may still be running "
+    "and `replace_after` is never",
+    "no_retry": "{rank} is not replaced, since it may still be running and it has no retry left",
+}
 
-class Holdups:
-    """Those of a service, or of one batch run."""
 
-    def __init__(self, context: Context, job: str, run: int, spec: Spec) -> None:
-        self._context = context
+class LiveTasks:
+    """The live tasks of a service, or of one batch run."""
+
+    def __init__(self, view: View, job: str, run: int, spec: Spec) -> None:
+        self._view = view
         self._job = job
         self._run = run
         self._spec = spec
-        self._index = index = context.state.index.jobs[job]
+        self._index = index = view.state.index.jobs[job]
         self._counts = counts = index.of_run(run).live_states
         self._read: list[Attempt] = []
         if counts.total() > counts["running"]:
             self._read = self._unsettled(index)
         lost = [attempt for attempt in self._read if attempt.state == UNREACHABLE]
-        self._awaited = [attempt for attempt in lost if context.state.rank_held_by(attempt)]
+        self._awaited = [attempt for attempt in lost if view.state.rank_held_by(attempt)]
         self.given_up = len(lost) - len(self._awaited)
 
     def waits(self) -> Iterator[Wait]:
@@ -44,17 +53,16 @@ class Holdups:
             yield self._unreachable(count)
         if count := self._counts["stopping"]:
             yield self._stopping(count)
-        if self._index.lingers_in(self._run):
-            yield from self._lingering()
-        if self._context.strays.in_place(self._job, self._run):
+        yield from self._lingering()
+        if self._view.state.index.strays_of(self._job, self._run):
             yield self._strays()
-        due = self._context.now - SLOW_LAUNCH_S
+        due = self._view.now - SLOW_LAUNCH_S
         launching = (a for a in self._read if a.state == LAUNCHING and not a.stop_reason)
         if slow := [attempt for attempt in launching if attempt.launched_at <= due]:
             yield self._launching(slow)
 
     def unready(self) -> Iterator[Wait]:
-        index, attempts = self._index, self._context.state.attempts
+        index, attempts = self._index, self._view.state.attempts
         if (count := self._counts["running"] - index.ready) <= 0:
             return
         read = (attempts[task_id] for task_id in islice(index.unready, MAX_TASKS_READ))
@@ -62,10 +70,10 @@ class Holdups:
         has_failed = any(attempt.health == Attempt.FAILING for attempt in unwell)
         what = f"{'not passing' if has_failed else 'awaiting'} the health check"
         wait = self._wait_on("unready", count, what, unwell)
-        if unwell and isinstance(spec := index.specs.get(unwell[0].version), Spec) and spec.health:
+        if unwell and (spec := index.readable(unwell[0].version)) and spec.health:
             first, health = unwell[0], spec.health
             wait.detail += f": {health_check(spec, first)}"
-            grace_left_s = first.started_at + health.grace - self._context.now
+            grace_left_s = first.started_at + health.grace - self._view.now
             if first.health == Attempt.FAILING:
                 wait.detail += f" fails, and Mesos kills the task at {health.failures} in a row"
             elif grace_left_s > 0:
@@ -76,44 +84,38 @@ class Holdups:
         yield wait
 
     def _unsettled(self, index: JobIndex) -> list[Attempt]:
-        state, live = self._context.state, index.live
+        state, live = self._view.state, index.live
         unsettled = state.index.unsettled
         few, many = (live, unsettled) if len(live) < len(unsettled) else (unsettled, live)
-        ours = (task for task in few if task in many and is_at(live[task], self._run, None))
+        ours = (task for task in few if task in many and key_matches(live[task], self._run))
         return [state.attempts[task_id] for task_id in islice(ours, MAX_TASKS_READ)]
 
     @property
     def unreachable_ranks(self) -> list[Rank]:
-        return list(filter(None, map(self._context.state.rank_held_by, self._awaited)))
+        return list(filter(None, map(self._view.state.rank_held_by, self._awaited)))
 
-    def _wait_on(self, reason: str, count: int, what: str, attempts: list[Attempt]) -> Wait:
+    def _wait_on(self, reason: WaitReason, count: int, what: str, attempts: list[Attempt]) -> Wait:
         detail = f"{words.are(count, 'task')} {what}"
         if attempts:
             hosts = words.listed(list(dict.fromkeys(attempt.host for attempt in attempts)), 3)
             some = "among them " if len(attempts) < count else ""
             detail += f" ({some}{words.ranks(attempt.rank for attempt in attempts)} on {hosts})"
-        return Wait.model_validate(
-            {
-                "reason": reason,
-                "detail": detail,
-                "next_step": f"See which: {command('status', self._job)}.",
-                "tasks": [attempt.id for attempt in attempts[:MAX_LISTED]],
-            }
-        )
+        step, task_ids = f"See which: {command('status', self._job)}.", [a.id for a in attempts]
+        return Wait(reason=reason, detail=detail, next_step=step, tasks=task_ids[:MAX_LISTED])
 
     def _unreachable(self, count: int) -> Wait:
         wait = self._wait_on("unreachable", count, "unreachable", self._awaited)
         if not self._awaited:
             return wait
-        context, first = self._context, min(self._awaited, key=lambda a: a.unreachable_at)
+        view, first = self._view, min(self._awaited, key=lambda a: a.unreachable_at)
         cause, step = "lost touch with the agent", f"Bring back the agent on {first.host}. "
         if first.reason == UNKNOWN_TO_MASTER:
             cause = "stopped knowing of the task"
             step = f"It has probably ended, if {words.AGENTS} shows {first.host} as active. "
-        job, run = context.state.jobs[self._job], self._index.runs.get(self._run)
-        rank = context.state.ranks[rank_key(self._job, self._run, first.rank)]
-        blocker = why_not_replace(context, job, run, rank, first)
-        ago = words.span(context.now - first.unreachable_at)
+        job, run = view.state.jobs[self._job], self._index.runs.get(self._run)
+        rank = view.state.ranks[rank_key(self._job, self._run, first.rank)]
+        blocker = why_not_replace(view, job, run, rank, first)
+        ago = words.span(view.now - first.unreachable_at)
         wait.detail += f": Mesos {cause} {ago} ago, and {self._outlook(first.rank, blocker)}"
         wait.next_step = step
         if first.volume_id and first.reason != UNKNOWN_TO_MASTER:
@@ -121,7 +123,7 @@ class Holdups:
                 f"If the agent is gone for good, {command('abandon', first.id)} and "
                 f"{command('volumes', 'purge', first.volume_id)}, which gives up the data."
             )
-        elif blocker and blocker.reason == "unconfirmed" and not context.state.cluster.paused:
+        elif blocker and blocker.reason == "unconfirmed":
             wait.next_step = (
                 "Check that the replicas reach ZooKeeper, or most of the masters in --master; "
                 f"see {command('doctor')}."
@@ -131,22 +133,11 @@ class Holdups:
         return wait
 
     def _outlook(self, number: int, blocker: Blocker | None) -> str:
-        """What becomes of a rank that an unreachable task holds."""
-        context, rank = self._context, f"rank {number}"
-        if blocker is None:
-            return f"{rank} is due to be replaced"
-        if self._spec.volumes:
-            return f"{rank} cannot move, since its volumes are there"
-        if context.state.cluster.paused:
-            return "nothing is replaced while the cluster is paused"
-        if blocker.reason == "unconfirmed":
-            return f"{rank} is replaced only once the master that says so is confirmed to lead"
-        if blocker.until == math.inf:
-            why = "`replace_after` is never" if self._spec.replace_after else "it has no retry left"
-            return f"{rank} is not replaced, since it may still be running and {why}"
-        return (
-            f"{rank} is given up in {words.span(blocker.until - context.now)} unless it comes back"
-        )
+        """What becomes of a rank whose task is unreachable."""
+        if blocker and blocker.reason == "replace_after":
+            left = words.span(blocker.until - self._view.now)
+            return f"rank {number} is given up in {left} unless it comes back"
+        return _OUTLOOKS[blocker.reason if blocker else None].format(rank=f"rank {number}")
 
     def _stopping(self, count: int) -> Wait:
         stopping = [attempt for attempt in self._read if shown_state(attempt) == "stopping"]
@@ -161,8 +152,8 @@ class Holdups:
         return wait
 
     def _lingering(self) -> Iterator[Wait]:
-        state = self._context.state
-        tasks = [t for t, at in self._index.lingering.items() if is_at(at, self._run, None)]
+        state = self._view.state
+        tasks = self._index.lingering_in(self._run)
         read = (state.attempts[task_id] for task_id in tasks[:MAX_TASKS_READ])
         attempts = [
             attempt
@@ -178,8 +169,10 @@ class Holdups:
         yield wait
 
     def _strays(self) -> Wait:
-        strays = self._context.strays
-        tasks = strays.in_place(self._job, self._run)
+        strays, tasks = (
+            self._view.state.strays,
+            self._view.state.index.strays_of(self._job, self._run),
+        )
         wait = Wait(
             reason="stray",
             detail=f"Mesos runs {words.count(len(tasks), 'task')} of it with no record, "
@@ -190,15 +183,15 @@ class Holdups:
         )
         read = (strays[task_id] for task_id in islice(tasks, MAX_TASKS_READ))
         lost = next((stray for stray in read if stray.unreachable_at), None)
-        if lost and (place := place_of(lost.id)):
-            self._add_outlook(wait, lost.id, place.rank, lost.unreachable_at)
+        if lost and (rank := rank_of(lost.id)):
+            self._add_outlook(wait, lost.id, rank.rank, lost.unreachable_at)
         return wait
 
     def _add_outlook(self, wait: Wait, task_id: str, rank: int, unreachable_at: float) -> None:
         if unreachable_at:
-            context, run = self._context, self._index.runs.get(self._run)
-            job = context.state.jobs[self._job]
-            blocker = why_not_ignore(context, job, run, task_id, unreachable_at)
+            view, run = self._view, self._index.runs.get(self._run)
+            job = view.state.jobs[self._job]
+            blocker = why_not_ignore(view, job, run, task_id, unreachable_at)
             wait.detail += f"; {task_id} is unreachable, and {self._outlook(rank, blocker)}"
             abandon = command("abandon", task_id)
             wait.next_step = f"{wait.next_step} If you know that it is dead: {abandon}."
@@ -206,13 +199,13 @@ class Holdups:
     def _launching(self, slow: list[Attempt]) -> Wait:
         wait = self._wait_on("launching", len(slow), "slow to start", slow)
         first, spec = min(slow, key=lambda attempt: attempt.launched_at), self._spec
-        chores = [
+        steps = [
             *([f"pulling {spec.container.image}"] if spec.container else []),
             *([f"fetching {words.count(len(spec.fetch), 'file')}"] if spec.fetch else []),
             *(["waiting for the executor to subscribe and report"] if spec.executor else []),
         ]
-        cause = f"may be {' or '.join(chores)}" if chores else "has not reported it running"
-        ago = words.span(self._context.now - first.launched_at)
+        cause = f"may be {' or '.join(steps)}" if steps else "has not reported it running"
+        ago = words.span(self._view.now - first.launched_at)
         wait.detail += f": launched {ago} ago, and the agent {cause}"
         wait.next_step = (
             f"See how far it has got with {words.logs(first)}, "

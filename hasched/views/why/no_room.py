@@ -1,21 +1,21 @@
 """Why no agent has room for a task: how many each test rules out, and how near the best came.
 
-It decides nothing itself: the reasons are `Fit.objection`'s, and the delays that placement noted.
+It decides nothing itself. The reasons are placement's: `Fit.rejections`, and the latest `Delay`.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from hasched.documents import Refusal, Wait
 from hasched.proto.records_pb2 import Attempt, Volume
-from hasched.scheduler.context import Context
-from hasched.scheduler.memory.offer_cache import Delay
+from hasched.scheduler.memory.offer_cache import LastOffers
+from hasched.scheduler.memory.waiting import Delay
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.model.resources import thousandths
-from hasched.scheduler.placement.fitting import Fit, Objection, Test, needs_with_executor
+from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.placement.fitting import Fit, Rejection
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.words import AGENTS, APPLY, command
@@ -35,27 +35,25 @@ class _Kept(NamedTuple):
     wait: Wait
 
 
-_kept: WeakKeyDictionary[Context, dict[str, _Kept]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[LastOffers, dict[str, _Kept]] = WeakKeyDictionary()
 
 
 def no_room(
-    context: Context, job: str, spec: Spec, gang_size: int = 0, replacing: Attempt | None = None
+    view: View, job: str, spec: Spec, gang_size: int = 0, replacing: Attempt | None = None
 ) -> Wait:
-    recent = {
-        name: each for name, each in _kept.get(context, {}).items() if context.now < each.until
-    }
-    _kept[context] = recent
+    kept = _kept.get(view.offers, {}).items()
+    recent = _kept[view.offers] = {name: each for name, each in kept if view.now < each.until}
     if job in recent and recent[job].spec is spec:
         return recent[job].wait.model_copy(deep=True)
-    offers = list(context.offer_cache.fresh(context.now))
-    wait = _funnel(context, job, spec, gang_size, offers, replacing)
+    offers = list(view.offers.fresh(view.now))
+    wait = _describe(view, job, spec, gang_size, offers, replacing)
     if len(offers) >= REUSED_FROM_AGENTS:
-        recent[job] = _Kept(context.now + REUSED_FOR_S, spec, wait.model_copy(deep=True))
+        recent[job] = _Kept(view.now + REUSED_FOR_S, spec, wait.model_copy(deep=True))
     return wait
 
 
-def _funnel(
-    context: Context,
+def _describe(
+    view: View,
     job: str,
     spec: Spec,
     gang_size: int,
@@ -63,7 +61,7 @@ def _funnel(
     replacing: Attempt | None,
 ) -> Wait:
     if not offers:
-        role = context.prerequisites.role_of(spec)
+        role = view.prerequisites.role_of(spec)
         return Wait(
             reason="no_offers",
             detail=f"Mesos has offered nothing to the role {role!r}",
@@ -71,21 +69,21 @@ def _funnel(
             agents=0,
         )
     sample = offers[:: math.ceil(len(offers) * _work(spec) / MAX_WORK)]
-    fit, delay = Fit(context, job, spec), context.offer_cache.delays.get(job)
+    fit, delay = Fit(view, job, spec), view.waiting.delays.get(job)
     if replacing:
         fit.disregard(replacing)
-    delay = delay if delay and context.now < delay.until else None
-    funnel = _Funnel(context, fit, sample, avoids=delay is not None and delay.reason == "failures")
-    wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(funnel.refusals()))
+    delay = delay if delay and view.now < delay.until else None
+    refused = _Refusals(view, fit, sample, avoids=delay is not None and delay.reason == "failures")
+    wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(refused.refusals()))
     parts = [f"{refusal.agents:,} {_words(refusal)}" for refusal in wait.refusals]
-    left = len(funnel.left)
+    left = len(refused.left)
     if delay and (left or delay.reason == "reserving"):
-        reason, wait.next_step = _delay_words(delay, context.now, fit.role)
+        reason, wait.next_step = _delay_words(delay, view.now, fit.role)
         wait.reason = "gang" if gang_size else wait.reason
         parts.append(f"{left:,} had room, but {reason}")
     elif not left:
-        wait.next_step = funnel.next_step
-    elif gang_size and (room := len(fit.room_for(funnel.left, gang_size))) < gang_size:
+        wait.next_step = refused.next_step
+    elif gang_size and (room := len(fit.room_for(refused.left, gang_size))) < gang_size:
         wait.reason = "gang"
         parts.append(f"{left:,} had room for {room:,} of the gang's {gang_size:,} members")
         wait.next_step = (
@@ -102,46 +100,35 @@ def _funnel(
     return wait
 
 
-def shortfall(context: Context, spec: Spec, volume: Volume) -> str:
-    """What a task needs on its volume's agent beyond its reservation, if anything."""
-    reserved = Counter({amount.name: amount.thousandths for amount in volume.reserved})
-    reserved.update({amount.name: amount.thousandths for amount in volume.unlabelled})
-    if not volume.unlabelled_disks:
-        reserved["disk"] -= sum(thousandths(disk.size) for disk in volume.disks)
-    offer = context.offer_cache.last_offer(volume.agent_id)
+def shortfall(view: View, spec: Spec, volume: Volume) -> str:
+    """What a task requires beyond its volume's reservation, going by the agent's last offer."""
+    offer = view.offers.last_offer(volume.agent_id)
+    if offer is None or (offered := offer.volume_resources.get(volume.id)) is None:
+        return ""
     return ", ".join(
-        f"{words.amount(name, amount / 1000)} more {name}"
-        + (f" ({words.amount(name, offer.resources.free(name) / 1000)} on offer)" if offer else "")
-        for name, amount in needs_with_executor(spec).beyond(reserved).scalars
+        f"{words.amount(name, amount / 1000)} more {name} "
+        f"({words.amount(name, offer.resources.free(name) / 1000)} on offer)"
+        for name, amount in Requirements.with_executor(spec).beyond(offered.scalars).scalars
     )
 
 
-class _Funnel:
-    """Groups the offers by placement's own objection to each, and words each group."""
+class _Refusals:
+    """Words each group of offers that placement rejects for the same reason."""
 
-    def __init__(self, context: Context, fit: Fit, offers: list[Offer], avoids: bool) -> None:
-        self._context = context
+    def __init__(self, view: View, fit: Fit, offers: list[Offer], avoids: bool) -> None:
         self._fit = fit
-        self._groups: dict[Objection | None, list[Offer]] = {}
-        for offer in offers:
-            self._groups.setdefault(fit.objection(offer), []).append(offer)
+        self._groups = fit.rejections(offers)
         passed = self._groups.pop(None, [])
-        self._avoided = [o for o in passed if avoids and o.avoided_until > context.now]
-        self.left = [o for o in passed if not (avoids and o.avoided_until > context.now)]
+        self._avoided = [o for o in passed if avoids and o.avoided_until > view.now]
+        self.left = [o for o in passed if not (avoids and o.avoided_until > view.now)]
         self.next_step = ""  # for the last test to rule any out, which the nearest agents failed
 
     def refusals(self) -> Iterator[Refusal]:
-        subjects = [*map(str, self._fit.spec.constraints), *dict(self._fit.needs.scalars)]
-
-        def position(objection: Objection) -> tuple[int, int]:
-            test, subject = objection
-            return get_args(Test).index(test), subjects.index(subject) if subject in subjects else 0
-
-        for objection in sorted(filter(None, self._groups), key=position):
-            yield self._refusal(objection, self._groups[objection])
-        drained = self._groups.get(Objection("drained"), [])
+        for rejection in filter(None, self._groups):
+            yield self._refusal(rejection, self._groups[rejection])
+        drained = self._groups.get(Rejection("drained"), [])
         if suited := [offer for offer in drained if self._suits(offer)]:
-            self._refusal(Objection("drained"), suited)  # for its step, which is the nearest
+            self._refusal(Rejection("drained"), suited)  # for its step, which is the nearest
         if self._avoided:
             hosts = words.listed([offer.host for offer in self._avoided])
             self.next_step = f"See why tasks fail on {hosts}; {AGENTS} shows what is avoided."
@@ -155,9 +142,9 @@ class _Funnel:
         ]
         return not passed and all(rule.admits(offer.value_of(rule.attribute)) for rule in rules)
 
-    def _refusal(self, objection: Objection, offers: list[Offer]) -> Refusal:
-        subject, agents = objection.subject, len(offers)
-        match objection.test:
+    def _refusal(self, rejection: Rejection, offers: list[Offer]) -> Refusal:
+        subject, agents = rejection.subject, len(offers)
+        match rejection.test:
             case "role":
                 self.next_step = (
                     f"Mesos offers these agents to hasched's other roles. Check the quota and "
@@ -213,11 +200,11 @@ class _Funnel:
         return _rule(text, offers, found)
 
     def _resource(self, name: str, offers: list[Offer]) -> Refusal:
-        def need(offer: Offer) -> int:
-            return dict(self._fit.needs_on(offer).scalars)[name]
+        def required(offer: Offer) -> int:
+            return dict(self._fit.required_on(offer).scalars)[name]
 
-        nearest = max(offers, key=lambda offer: offer.resources.free(name) - need(offer))
-        needed, best = need(nearest) / 1000, nearest.resources.free(name) / 1000
+        nearest = max(offers, key=lambda offer: offer.resources.free(name) - required(offer))
+        needed, best = required(nearest) / 1000, nearest.resources.free(name) / 1000
         wanted, most = words.amounts_apart(name, needed, best)
         self.next_step = (
             f"{'Lower' if best else 'Drop'} `resources.{name}` and {APPLY}, "
@@ -238,7 +225,7 @@ class _Funnel:
 
     def _volumes(self, offers: list[Offer]) -> Refusal:
         sizes = [words.amount("disk", volume.size) for volume in self._fit.spec.volumes]
-        space = (d.size for o in offers for d in o.resources.space_for_volumes(self._fit.needs))
+        space = (d.size for o in offers for d in o.resources.space_for_volumes(self._fit.required))
         best = max(space, default=0) / 1000
         self.next_step = (
             f"Lower the sizes in `volumes` and {APPLY}, or give an agent more disk: {AGENTS}. "
@@ -254,7 +241,7 @@ class _Funnel:
         )
 
     def _ports(self, agents: int) -> Refusal:
-        ports = self._fit.needs.ports
+        ports = self._fit.required.ports
         found = f"needs {words.count(len(ports), 'free port')}"
         self.next_step = f"Give agents more ports, or name fewer in `ports` and {APPLY}."
         if fixed := [port for port in ports if port]:

@@ -1,24 +1,22 @@
 """Why a job is not at its goal. It is worked out when asked for, so it costs the loop nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.scheduler.batch.runs import is_queued
-from hasched.scheduler.context import Context
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
-from hasched.scheduler.model.state import rank_key
-from hasched.scheduler.services.budget import Budget
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.rolling import to_replace
-from hasched.scheduler.services.rollouts import way_back
-from hasched.scheduler.tasks.eligibility import version_for, why_not_start
+from hasched.scheduler.services.rollouts import default_rollback
+from hasched.scheduler.tasks.eligibility import why_not_start
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
-from hasched.views.why.launch_blockers import halt, obstacle, step_for_other_job
-from hasched.views.why.live_tasks import Holdups
+from hasched.views.why.launch_blockers import halt, launch_blocker, step_for_other_job
+from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.no_room import no_room, shortfall
 from hasched.views.words import AGENTS, APPLY, command
 
@@ -26,10 +24,10 @@ MAX_RUNS_EXPLAINED = 3
 MAX_VOLUMES_EXPLAINED = 5
 
 
-def waits(context: Context, job: Job) -> list[Wait]:
-    index = context.state.index.jobs[job.name]
+def waits(view: View, job: Job) -> list[Wait]:
+    index = view.state.index.jobs[job.name]
     spec = index.specs[job.version]
-    if (fault := context.faults.get(job.name)) or not isinstance(spec, Spec):
+    if (fault := view.faults.get(job.name)) or not isinstance(spec, Spec):
         step = (
             f"Its tasks are left alone. {APPLY} replaces it, and after {command('handover')} "
             "the next leader tries it again. Please report this, with the leader's log."
@@ -37,23 +35,23 @@ def waits(context: Context, job: Job) -> list[Wait]:
         detail = f"the scheduler has set it aside: {fault or spec}"
         return [Wait(reason="set_aside", detail=detail, next_step=step)]
     has_work = index.open_runs if job.batch else job.instances and not job.stopped
-    if has_work and (halted := halt(context)):
+    if has_work and (halted := halt(view)):
         return [halted]
     if not job.batch:
-        return list(_of_service(context, Goal(context, job)))
-    found = list(_of_pipeline(context, job, spec))
+        return list(_of_service(view, Goal(view, job)))
+    found = list(_of_pipeline(view, job, spec))
     for number in sorted(index.open_runs)[:MAX_RUNS_EXPLAINED]:
-        for wait in _of_run(context, index, index.runs[number]):
+        for wait in _of_run(view, index, index.runs[number]):
             wait.run = number
             found.append(wait)
     return found
 
 
-def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
+def _of_service(view: View, goal: Goal) -> Iterator[Wait]:
     name, service = goal.job.name, goal.index.of_run(0)
-    holdups = Holdups(context, name, 0, goal.spec)
-    yield from holdups.waits()
-    if releasing := context.state.index.volumes.releasing.of(name):
+    live_tasks = LiveTasks(view, name, 0, goal.spec)
+    yield from live_tasks.waits()
+    if releasing := view.state.index.volumes.releasing.of(name):
         yield Wait(
             reason="volume",
             detail=f"Mesos has yet to release {words.count(len(releasing), 'volume')}",
@@ -61,13 +59,14 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
         )
     if not goal.wanted:
         return
-    ranks = _vacant(context, name, 0, service)
-    if not ranks and len(service.ranks) < goal.wanted and (stop := obstacle(context, goal.spec)):
+    ranks = _vacant(view, name, 0, service)
+    if not ranks and len(service.ranks) < goal.wanted and (stop := launch_blocker(view, goal.spec)):
         yield stop
         return
-    yield from _of_ranks(context, goal.job, None, ranks + holdups.unreachable_ranks)
-    for wait in holdups.unready():
-        yield _with_way_back(context, goal, wait)
+    waiting = ranks + live_tasks.unreachable_ranks
+    yield from _of_ranks(view, goal.job, None, waiting, lambda rank: goal.to_launch(rank)[0])
+    for wait in live_tasks.unready():
+        yield _with_rollback_step(view, goal, wait)
     if goal.awaits_promotion:
         yield Wait(
             reason="promotion",
@@ -77,32 +76,34 @@ def _of_service(context: Context, goal: Goal) -> Iterator[Wait]:
             f"or go back with {command('rollback', name)}.",
         )
     if goal.surplus:
-        yield _with_way_back(context, goal, _surplus(goal))
-    if any(to_replace(context, goal)):
-        stop = None if ranks else obstacle(context, goal.spec)
-        yield stop or why_tasks_stay(context, goal)
+        yield _with_rollback_step(view, goal, _surplus(goal))
+    if any(to_replace(view, goal)):
+        stop = None if ranks else launch_blocker(view, goal.spec)
+        yield from filter(None, [stop or _why_tasks_stay(view, goal)])
 
 
-def why_tasks_stay(context: Context, goal: Goal) -> Wait:
-    """For a service with tasks that are outdated, or on a drained host."""
+def _why_tasks_stay(view: View, goal: Goal) -> Wait | None:
+    """Why the service's latest review left tasks that are outdated, or on a drained host."""
     name = goal.job.name
-    if search := context.moves.searches.get(name):
-        first = context.state.attempts.get(search.task_ids[0])
-        wait = no_room(context, name, goal.spec, replacing=first)
+    if search := view.waiting.searches.get(name):
+        first = view.state.attempts.get(next(iter(search.versions)))
+        wait = no_room(view, name, goal.spec, replacing=first)
         wait.detail = f"its tasks stay until their replacements have somewhere to go: {wait.detail}"
-        wait.tasks = search.task_ids[: words.MAX_LISTED]
-        if first and first.host in context.state.drains:
+        wait.tasks = list(islice(search.versions, words.MAX_LISTED))
+        if first and first.host in view.state.drains:
             force = command("drain", "--force", first.host)
             wait.next_step = (
                 f"{wait.next_step} To stop every service's tasks there, even a last one: {force}."
             )
-        return _with_way_back(context, goal, wait)
-    update, budget = goal.spec.update, Budget(context, goal)
+        return _with_rollback_step(view, goal, wait)
+    if (budget := view.waiting.rollout_limits.get(name)) is None:
+        return None
+    surging = f"{len(goal.index.surging)} surging of {goal.spec.update.max_surge} allowed"
     detail = (
         f"tasks are replaced as limits allow: {budget.floor} must stay ready and {budget.served} "
-        f"count as ready, {len(goal.index.surging)} surging of {update.max_surge} allowed"
+        f"count as ready, {surging}"
     )
-    if (left_s := goal.proven_at - context.now) > 1:
+    if (left_s := max(goal.young.values(), default=0) - view.now) > 1:
         detail += f"; the newest task must run for {words.span(left_s)} more (`min_ready`)"
     step = (
         "It goes on only as new tasks stay ready for `min_ready`. "
@@ -110,7 +111,7 @@ def why_tasks_stay(context: Context, goal: Goal) -> Wait:
     )
     if budget.without_room:
         step += " A rank that has lost its room counts as unavailable: add room, or scale down."
-    if _held_back_ranks_fail(context, goal):
+    if _held_back_ranks_fail(view, goal):
         step += (
             " The ranks behind the canaries keep failing on the stable version; "
             f"{command('promote', name)} gives them the new one."
@@ -118,18 +119,18 @@ def why_tasks_stay(context: Context, goal: Goal) -> Wait:
     return Wait(reason="update_limits", detail=detail, next_step=step)
 
 
-def _held_back_ranks_fail(context: Context, goal: Goal) -> bool:
+def _held_back_ranks_fail(view: View, goal: Goal) -> bool:
     rollout = goal.job.rollout
     numbers = range(goal.canaries, goal.wanted) if rollout.canary else ()
-    ranks = filter(None, (context.state.rank(goal.job.name, 0, number) for number in numbers))
+    ranks = view.state.ranks_in(goal.job.name, 0, numbers)
     return any(
         rank.failures > 1 and goal.index.runs_alike(rank.failed_version, rollout.stable_version)
         for rank in ranks
     )
 
 
-def _with_way_back(context: Context, goal: Goal, wait: Wait) -> Wait:
-    if goal.job.rollout.progress_at and way_back(context.state, goal.job):
+def _with_rollback_step(view: View, goal: Goal, wait: Wait) -> Wait:
+    if goal.job.rollout.progress_at and default_rollback(view.state, goal.job):
         wait.next_step = f"{wait.next_step} To go back now: {command('rollback', goal.job.name)}."
     return wait
 
@@ -145,19 +146,19 @@ def _surplus(goal: Goal) -> Wait:
     )
 
 
-def _of_pipeline(context: Context, job: Job, spec: Spec) -> Iterator[Wait]:
+def _of_pipeline(view: View, job: Job, spec: Spec) -> Iterator[Wait]:
     # A predecessor that is run again for work which this job has done leaves nothing to wait for.
-    runs = context.state.index.jobs[job.name].runs.values() if job.outcomes else ()
+    runs = view.state.index.jobs[job.name].runs.values() if job.outcomes else ()
     done = {(run.origin, run.scheduled_at) for run in runs if run.origin and not run.skipped}
     pending = [each for each in job.outcomes if (each.origin, each.scheduled_at) not in done]
     for name in spec.after:
-        earlier, step = context.state.jobs.get(name), step_for_other_job(context, name, batch=True)
+        earlier, step = view.state.jobs.get(name), step_for_other_job(view, name, batch=True)
         if earlier is None or not earlier.batch:
             fault = "is a service; use `needs` for those" if earlier else "does not exist"
             detail = f"it runs after {name!r}, which {fault}"
         elif pending and all(outcome.job != name for outcome in pending):
             detail = f"it waits for a run of {name!r} to end"
-            if pending[0].scheduled_at and not context.state.index.jobs[name].open_runs:
+            if pending[0].scheduled_at and not view.state.index.jobs[name].open_runs:
                 same_time = Run(job=name, scheduled_at=pending[0].scheduled_at)
                 step = f"To run it for the same time: {words.run_again(same_time)}."
         else:
@@ -165,12 +166,12 @@ def _of_pipeline(context: Context, job: Job, spec: Spec) -> Iterator[Wait]:
         yield Wait(reason="after", detail=detail, next_step=step, job=name)
 
 
-def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
-    ranks, spec = index.of_run(run.number), index.specs[run.version]
-    if not isinstance(spec, Spec):
+def _of_run(view: View, index: JobIndex, run: Run) -> Iterator[Wait]:
+    ranks, spec = index.of_run(run.number), index.readable(run.version)
+    if spec is None:
         return
-    holdups = Holdups(context, run.job, run.number, spec)
-    yield from holdups.waits()
+    live_tasks = LiveTasks(view, run.job, run.number, spec)
+    yield from live_tasks.waits()
     if run.stop_reason:
         return
     if run.held:
@@ -182,7 +183,7 @@ def _of_run(context: Context, index: JobIndex, run: Run) -> Iterator[Wait]:
         step = f"Wait, or end that run: {command('stop', run.job, '--run', ahead)}."
         yield Wait(reason="queued", detail=f"it waits for run {ahead} to end", next_step=step)
         return
-    yield from _of_open_run(context, run, ranks, spec, holdups)
+    yield from _of_open_run(view, run, ranks, spec, live_tasks)
 
 
 def _held(run: Run) -> Wait:
@@ -196,59 +197,62 @@ def _held(run: Run) -> Wait:
 
 
 def _of_open_run(
-    context: Context, run: Run, ranks: RunIndex, spec: Spec, holdups: Holdups
+    view: View, run: Run, ranks: RunIndex, spec: Spec, live_tasks: LiveTasks
 ) -> Iterator[Wait]:
-    job = context.state.jobs[run.job]
+    job = view.state.jobs[run.job]
     if not run.gang:
-        vacant = _vacant(context, run.job, run.number, ranks)
-        yield from _of_ranks(context, job, run, vacant + holdups.unreachable_ranks)
-    elif ranks.held:
+        waiting = _vacant(view, run.job, run.number, ranks) + live_tasks.unreachable_ranks
+        yield from _of_ranks(view, job, run, waiting, lambda _: run.version)
+    elif ranks.filled:
         if run.disbanding:
             yield Wait(
                 reason="gang",
-                detail=f"the gang ends as a whole, and {words.are(ranks.held, 'member')} left",
+                detail=f"the gang ends as a whole, and {words.are(ranks.filled, 'member')} left",
                 next_step=f"Wait for them to stop; see {command('status', run.job)}.",
             )
-    elif stop := obstacle(context, spec):
+    elif stop := launch_blocker(view, spec):
         yield stop
-    elif (blocker := why_not_start(context, job, run, None)) is None:
-        yield no_room(context, run.job, spec, run.size)
-        yield from _of_claim(context, run.job, spec)
+    elif (blocker := why_not_start(view, job, run, None, run.version)) is None:
+        yield no_room(view, run.job, spec, run.size)
+        yield from _of_claim(view, run.job, spec)
     elif blocker.reason == "backoff":
-        yield _backoff(context, run.job, "the gang", run)
+        yield _backoff(view, run.job, "the gang", run)
 
 
-def _of_ranks(context: Context, job: Job, run: Run | None, ranks: list[Rank]) -> Iterator[Wait]:
-    """For ranks that are vacant or unreachable. `Holdups` tells of the tasks in their way."""
+def _of_ranks(
+    view: View, job: Job, run: Run | None, ranks: list[Rank], version_of: Callable[[Rank], int]
+) -> Iterator[Wait]:
+    """For ranks that are vacant or unreachable. `LiveTasks` tells of the tasks in their way."""
     by_reason: dict[str | None, list[Rank]] = defaultdict(list)
+    versions = {rank.index: version_of(rank) for rank in ranks}
     for rank in ranks:
-        blocker = why_not_start(context, job, run, rank)
+        blocker = why_not_start(view, job, run, rank, versions[rank.index])
         by_reason[blocker.reason if blocker else None].append(rank)
-    queued, resting = by_reason[None], by_reason["backoff"]
+    queued, backing_off = by_reason[None], by_reason["backoff"]
     waiting = queued or by_reason["prerequisite"] or [rank for rank in ranks if not rank.holder]
     if not waiting:
         return
-    spec = context.state.index.jobs[job.name].spec(version_for(context, job, run, waiting[0]))
-    if stop := obstacle(context, spec):
+    spec = view.state.spec(job.name, versions[waiting[0].index])
+    if stop := launch_blocker(view, spec):
         yield stop
         return
-    if resting:
-        first = min(resting, key=lambda rank: rank.not_before)
-        wait = _backoff(context, job.name, f"rank {first.index}", first)
-        if len(resting) > 1:
-            wait.detail += f", as will be {words.count(len(resting) - 1, 'other')}"
+    if backing_off:
+        first = min(backing_off, key=lambda rank: rank.not_before)
+        wait = _backoff(view, job.name, f"rank {first.index}", first)
+        if len(backing_off) > 1:
+            wait.detail += f", as will be {words.count(len(backing_off) - 1, 'other')}"
         yield wait
     if spec.volumes:
-        homed = [*by_reason["volume"], *queued, *resting]
-        yield from islice(_of_volumes(context, spec, homed), MAX_VOLUMES_EXPLAINED)
-    of_rank = context.state.index.volumes.of_rank
+        with_volumes = [*by_reason["making_volumes"], *queued, *backing_off]
+        yield from islice(_of_volumes(view, spec, with_volumes), MAX_VOLUMES_EXPLAINED)
+    of_rank = view.state.index.volumes.of_rank
     if any(not (spec.volumes and of_rank(job.name, rank.index)) for rank in queued):
-        yield no_room(context, job.name, spec)
-        yield from _of_claim(context, job.name, spec)
+        yield no_room(view, job.name, spec)
+        yield from _of_claim(view, job.name, spec)
 
 
-def _of_claim(context: Context, name: str, spec: Spec) -> Iterator[Wait]:
-    if not ((claim := context.offer_cache.claim) and claim.binds(spec)):
+def _of_claim(view: View, name: str, spec: Spec) -> Iterator[Wait]:
+    if not ((claim := view.waiting.claim) and claim.excludes(spec)):
         return
     whom, step = "it", f"Wait, or stop the batch jobs there; {command('jobs')} lists them."
     if claim.job != name:
@@ -259,10 +263,10 @@ def _of_claim(context: Context, name: str, spec: Spec) -> Iterator[Wait]:
     yield Wait(reason="claimed", detail=detail, next_step=step)
 
 
-def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
+def _of_volumes(view: View, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
     for rank in ranks:
-        if volume_id := context.state.index.volumes.of_rank(rank.job, rank.index):
-            volume = context.state.volumes[volume_id]
+        if volume_id := view.state.index.volumes.of_rank(rank.job, rank.index):
+            volume = view.state.volumes[volume_id]
             detail = f"rank {rank.index} waits for its volumes to be made on {volume.host}"
             step = (
                 f"Check that the agent is up and has room: {AGENTS}. Only to give up the data "
@@ -270,12 +274,12 @@ def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wai
             )
             if volume.ready:
                 detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
-                if more := shortfall(context, spec, volume):
+                if more := shortfall(view, spec, volume):
                     detail += f", and needs {more}"
                     step = f"Lower `resources` and {APPLY}, or free that much there: {AGENTS}."
             yield Wait(reason="volume", detail=detail, next_step=step)
         elif problem := rank.volume_problem:
-            role = context.prerequisites.role_of(spec)
+            role = view.prerequisites.role_of(spec)
             yield Wait(
                 reason="volume",
                 detail=f"rank {rank.index} got no volumes: {problem}",
@@ -284,14 +288,14 @@ def _of_volumes(context: Context, spec: Spec, ranks: list[Rank]) -> Iterator[Wai
             )
 
 
-def _vacant(context: Context, name: str, run: int, index: RunIndex) -> list[Rank]:
-    numbers = islice(index.vacant, context.limits.vacant_ranks_per_run)
-    return [context.state.ranks[rank_key(name, run, number)] for number in numbers]
+def _vacant(view: View, name: str, run: int, index: RunIndex) -> list[Rank]:
+    numbers = islice(index.vacant, view.limits.vacant_ranks_per_run)
+    return list(view.state.ranks_in(name, run, numbers))
 
 
-def _backoff(context: Context, name: str, who: str, tries: Rank | Run) -> Wait:
+def _backoff(view: View, name: str, who: str, tries: Rank | Run) -> Wait:
     times = f" {tries.failures} times in a row" if tries.failures > 1 else ""
-    left = words.span(tries.not_before - context.now)
+    left = words.span(tries.not_before - view.now)
     return Wait(
         reason="backoff",
         detail=f"{who} failed{times}, and is tried again in {left}",

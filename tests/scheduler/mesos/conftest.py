@@ -5,9 +5,7 @@ import pytest
 def any_job_is_admitted():
     """As if an earlier release had stored it, and root were allowed: it must still run."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "hasched.scheduler.commands.job_commands.JobCommands._refuse_unsafe", lambda *_: None
-        )
+        patch.setattr("hasched.scheduler.commands.admission._refuse_unsafe", lambda *_: None)
         patch.setattr("hasched.scheduler.memory.prerequisites.root_access", lambda _: None)
         patch.setattr("hasched.spec.job.Job._beyond_mesos", lambda _: ())
         yield

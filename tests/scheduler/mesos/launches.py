@@ -1,8 +1,8 @@
-"""Launches as the core would decide them, and what they become."""
+"""Launches as the scheduler would decide them, and what they become."""
 
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.mesos.offers import read_offer
-from hasched.scheduler.mesos.outgoing import Framework, translate
+from hasched.scheduler.mesos.outgoing import Framework, Translator
 from hasched.scheduler.model import effects
 from hasched.spec.job import parse_job
 from tests.scheduler.mesos.offers import offer, ports, scalar
@@ -25,6 +25,16 @@ def launch(rank=0, assigned=None, **spec):
         ports=[{"name": name, "number": number} for name, number in (assigned or {}).items()],
     )
     return effects.Launch(attempt, job, size=10)
+
+
+def translate(decided, framework, framework_id, secrets):
+    """The calls for Mesos, in the two passes that a step makes."""
+    translator = Translator(framework)
+    translator.begin(secrets)
+    for accept in (call for call in decided if isinstance(call, effects.Accept)):
+        for action in (*accept.operations, *accept.launches):
+            translator.prepare(accept.offer, action)
+    return [translator.finish(call, framework_id) for call in decided]
 
 
 def operations_on(offered, launches, orders, framework=FRAMEWORK):

@@ -1,4 +1,4 @@
-"""Any valid job goes through the core, and becomes calls that Mesos can apply to its offer."""
+"""Any valid job goes through the scheduler, and becomes calls that Mesos can apply to its offer."""
 
 import copy
 from collections import Counter
@@ -12,14 +12,14 @@ from hasched.local.mesos.model.master.validation import executor_problem, task_p
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offers import read_offer
-from hasched.scheduler.mesos.outgoing import Framework, translate
-from hasched.scheduler.model import inputs as events
+from hasched.scheduler.mesos.outgoing import Framework
+from hasched.scheduler.model import inputs
 from hasched.scheduler.model.effects import Accept
-from hasched.scheduler.model.inputs import Result
+from hasched.scheduler.model.inputs import OperationResult
 from hasched.scheduler.model.resources import thousandths
 from hasched.spec.job import parse_job
 from tests.scheduler.driver import Cluster, service
-from tests.scheduler.mesos.launches import environment_of
+from tests.scheduler.mesos.launches import environment_of, translate
 from tests.scheduler.mesos.offers import offer, ports, scalar
 from tests.spec.strategies import job_data
 
@@ -156,7 +156,7 @@ def test_every_rank_gets_a_whole_task_out_of_an_offer_with_nothing_to_spare(job,
         cluster.apply(service(need.job, ports=["sql"]))
         cluster.report(Report.RUNNING, *cluster.offer("other", ports=[(1, 1)]))
     secrets = dict.fromkeys(job.secrets.values(), VALUE)
-    cluster.feed(events.SecretsListed(frozenset(secrets)))
+    cluster.feed(inputs.SecretsListed(frozenset(secrets)))
     cluster.apply(job)
     cluster.calls.clear()
     agent, tasks = Agent(role, just_enough(job, role, reserved_tenths, job.instances)), []
@@ -168,7 +168,9 @@ def test_every_rank_gets_a_whole_task_out_of_an_offer_with_nothing_to_spare(job,
                 agent.apply(operation)
                 tasks += operation.launch.task_infos
                 if operation.HasField("id"):
-                    cluster.feed(events.OperationUpdate(operation.id.value, "agent", Result.DONE))
+                    cluster.feed(
+                        inputs.OperationUpdate(operation.id.value, "agent", OperationResult.DONE)
+                    )
 
     assert len(tasks) == job.instances
     disks = Counter(disk=sum(thousandths(volume.size) for volume in job.volumes))

@@ -15,14 +15,13 @@ from hasched.ha.tasks.calls import Acknowledge, Kill, ShutDownExecutor
 from hasched.ha.tasks.status import Report
 from hasched.local.mesos.model.master.validation import call_problem
 from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.mesos.outgoing import Framework, translate
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model import requests
-from hasched.scheduler.model.inputs import Result
+from hasched.scheduler.mesos.outgoing import Framework
+from hasched.scheduler.model import inputs, requests
+from hasched.scheduler.model.inputs import OperationResult
 from hasched.spec.job import parse_job
-from hasched.views.plan import plan
 from hasched.views.why.explanation import explain
 from tests.scheduler.driver import Cluster, service
+from tests.scheduler.mesos.launches import translate
 from tests.scheduler.mesos.test_any_job import Agent, just_enough
 from tests.spec.extremes import EXTREMES, extreme_job
 from tests.spec.strategies import extreme_job_data
@@ -96,7 +95,7 @@ class Life:
     def fail_over(self):
         cluster = self.cluster
         cluster.fail_over()
-        cluster.feed(events.SecretsListed(frozenset(self.secrets)))
+        cluster.feed(inputs.SecretsListed(frozenset(self.secrets)))
         cluster.report(Report.RUNNING, *self.tasks, from_master=True)
         stored = cluster.standby.index.jobs[self.job.name].specs.values()
         assert all(isinstance(spec, Job) for spec in stored)
@@ -123,7 +122,9 @@ class Life:
                 self.agent.apply(operation)
                 started += operation.launch.task_infos
                 if operation.HasField("id"):
-                    cluster.feed(events.OperationUpdate(operation.id.value, "agent", Result.DONE))
+                    cluster.feed(
+                        inputs.OperationUpdate(operation.id.value, "agent", OperationResult.DONE)
+                    )
         assert all(task.ByteSize() < MOST_TASK_BYTES for task in started)
         self.tasks |= {task.task_id.value: task for task in started}
         self.launches += len(started)
@@ -143,14 +144,14 @@ class Life:
         self.cluster.report(report, *task_ids, **details)
 
     def look(self):
-        context, state, name = self.cluster.context, self.cluster.state, self.job.name
-        assert not context.faults
+        view, state, name = self.cluster.view, self.cluster.state, self.job.name
+        assert not view.faults
         if (job := state.jobs.get(name)) is None:
             return
-        shown = [views.job_status(context, job), *views.waits(context, job)]
-        shown += [explain(context, job)]
+        shown = [views.job_status(view, job), *views.waits(view, job)]
+        shown += [explain(view, job)]
         if not job.deleting:
-            shown += [plan(context, self.changed, context.now)]
+            shown += [self.cluster.plan(self.changed)]
         shown += [views.run_status(state, run) for run in state.runs.values()]
         shown += [views.task_status(state.attempts[task_id]) for task_id in list(self.tasks)[:3]]
         shown += [views.volume_status(state, volume) for volume in state.volumes.values()]

@@ -1,4 +1,4 @@
-"""What the core is told about each update and offer."""
+"""What the scheduler is told about each update and offer."""
 
 import math
 import signal
@@ -11,8 +11,8 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.scheduler_pb2 import Event
 from hasched.scheduler.mesos.incoming import MAX_MESSAGE_CHARS, read_update, translate
 from hasched.scheduler.mesos.offers import read_offer
-from hasched.scheduler.model import inputs as events
-from hasched.scheduler.model.inputs import Result
+from hasched.scheduler.model import inputs
+from hasched.scheduler.model.inputs import OperationResult
 from tests.scheduler.mesos.offers import RESERVED, offer, ports, scalar
 
 
@@ -151,7 +151,7 @@ def test_each_event_becomes_as_many_of_the_cores_as_it_holds():
     offers = Event(type=Event.OFFERS, offers={"offers": [offer(), offer()]})
     rescind = Event(type=Event.RESCIND, rescind={"offer_id": {"value": "offer"}})
     assert [event.host for event in translate(offers)] == ["node-1"] * 2
-    assert translate(rescind) == [events.Rescinded("offer")]
+    assert translate(rescind) == [inputs.Rescinded("offer")]
     assert translate(Event(type=Event.HEARTBEAT)) == translate(Event()) == []
 
 
@@ -176,13 +176,13 @@ def test_an_offer_describes_its_agent():
 @pytest.mark.parametrize(
     ("state", "result"),
     [
-        ("FINISHED", Result.DONE),
-        ("PENDING", Result.UNDER_WAY),
-        ("RECOVERING", Result.UNDER_WAY),
-        (None, Result.UNDER_WAY),  # as one of a newer Mesos reads
-        *((state, Result.NOT_DONE) for state in ("FAILED", "ERROR", "DROPPED", "UNKNOWN")),
-        ("UNREACHABLE", Result.UNREACHABLE),
-        ("GONE_BY_OPERATOR", Result.AGENT_GONE),
+        ("FINISHED", OperationResult.DONE),
+        ("PENDING", OperationResult.UNDER_WAY),
+        ("RECOVERING", OperationResult.UNDER_WAY),
+        (None, OperationResult.UNDER_WAY),  # as one of a newer Mesos reads
+        *((state, OperationResult.NOT_DONE) for state in ("FAILED", "ERROR", "DROPPED", "UNKNOWN")),
+        ("UNREACHABLE", OperationResult.UNREACHABLE),
+        ("GONE_BY_OPERATOR", OperationResult.AGENT_GONE),
     ],
 )
 def test_what_became_of_an_operation(state, result):
@@ -205,18 +205,18 @@ OPERATION = {"operation_id": MARK, "agent_id": MARK, "uuid": {"value": b"u"}, "m
 @pytest.mark.parametrize(
     ("kind", "body", "told"),
     [
-        ("message", {**SENDER, "data": b"hi"}, [events.ExecutorMessage(MENDED, MENDED, b"hi")]),
-        ("failure", SENDER, [events.ExecutorEnded(MENDED)]),
+        ("message", {**SENDER, "data": b"hi"}, [inputs.ExecutorMessage(MENDED, MENDED, b"hi")]),
+        ("failure", SENDER, [inputs.ExecutorEnded(MENDED)]),
         ("failure", {"agent_id": MARK}, []),
         (
             "inverse_offers",
             {"inverse_offers": [INVERSE]},
-            [events.InverseOffer(MENDED, MENDED, events.Window(1, math.inf))],
+            [inputs.InverseOffer(MENDED, MENDED, inputs.MaintenanceWindow(1, math.inf))],
         ),
         (
             "update_operation_status",
             {"status": OPERATION},
-            [events.OperationUpdate(MENDED, MENDED, Result.UNDER_WAY, b"u", MENDED)],
+            [inputs.OperationUpdate(MENDED, MENDED, OperationResult.UNDER_WAY, b"u", MENDED)],
         ),
         (
             "update",

@@ -5,9 +5,17 @@ import pytest
 from hasched.ha.tasks.calls import Acknowledge, Kill, Reconcile, ShutDownExecutor
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
-from hasched.scheduler.mesos.outgoing import subscribe_call, translate
+from hasched.scheduler.mesos.outgoing import subscribe_call
 from hasched.scheduler.model import effects
-from tests.scheduler.mesos.launches import FRAMEWORK, ROOMY, launch, share, tasks_from, variables
+from tests.scheduler.mesos.launches import (
+    FRAMEWORK,
+    ROOMY,
+    launch,
+    share,
+    tasks_from,
+    translate,
+    variables,
+)
 from tests.scheduler.mesos.offers import RESERVED, offer, ports, scalar
 
 

@@ -4,7 +4,7 @@ from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model import effects
-from hasched.scheduler.model.inputs import Holding
+from hasched.scheduler.model.inputs import VolumeResources
 from tests.scheduler.mesos.launches import launch, operations_on, share, tasks_from
 from tests.scheduler.mesos.offers import RESERVED, offer, scalar
 
@@ -33,9 +33,9 @@ def test_what_is_reserved_for_any_volume_is_no_room_for_other_tasks():
 
     read = read_offer(offered)
     assert (read.resources.scalars, read.resources.reserved) == ({"cpus": 2000, "mem": 128_000}, {})
-    assert read.holdings == {
-        VOLUME.id: Holding({"cpus": 1000, "disk": 5000}, made_disk=10_000),
-        "of-another-cluster": Holding({"cpus": 4000}),
+    assert read.volume_resources == {
+        VOLUME.id: VolumeResources({"cpus": 1000, "disk": 5000}, made_disk=10_000),
+        "of-another-cluster": VolumeResources({"cpus": 4000}),
     }
     [task] = tasks_from(offered, launch())
     assert share(task, "cpus") == [scalar("cpus", 0.1)]

@@ -132,8 +132,8 @@ async def reruns(user: User) -> None:
 
 
 def _has_ended(user: User, job: str, runs: int) -> bool:
-    context = user.world.committed
-    index = context.state.index.of_job(job) if context else None
+    view = user.world.committed
+    index = view.state.index.of_job(job) if view else None
     return index is not None and len(index.runs) == runs and not index.open_runs
 
 

@@ -124,21 +124,21 @@ def _first_list(world: JobWorld, first_master: Master | None) -> StraysSeen | No
 
     Whatever the leader shows, those count as listed if that master has led throughout.
     """
-    context, master = world.committed, world.mesos.master
-    if not context or not master or context.awaits_strays:
+    view, master = world.committed, world.mesos.master
+    if not view or not master or view.state.cluster.expects_strays:
         return None
     restored_at = world.history.of(StoreRestored)[-1].at
     updates = (update for update in world.history.of(UpdateSent) if update.at < restored_at)
     lost = {update.task_id for update in updates if update.state == "TASK_UNREACHABLE"}
     tasks = chain.from_iterable(master.cluster.unreachable_tasks.values())
     listed = [task.id for task in tasks if master is first_master and task.id in lost]
-    return StraysSeen(world.kernel.now, [*recovery.unsettled_strays(context), *listed])
+    return StraysSeen(world.kernel.now, [*recovery.unsettled_strays(view), *listed])
 
 
 def _full_list(world: JobWorld) -> StraysSeen | None:
     """The runbook's step 4 waits until every agent is active, and so has told of its tasks."""
-    context, master, hosts = world.committed, world.mesos.master, world.mesos.datacenter.hosts
-    if not context or not master or context.awaits_strays:
+    view, master, hosts = world.committed, world.mesos.master, world.mesos.datacenter.hosts
+    if not view or not master or view.state.cluster.expects_strays:
         return None
     agents = [
         master.cluster.agents.get(host.agent_id)
@@ -147,9 +147,9 @@ def _full_list(world: JobWorld) -> StraysSeen | None:
     ]
     if sum(bool(agent and agent.connected) for agent in agents) < len(hosts):
         return None
-    strays = recovery.unsettled_strays(context)
+    strays = recovery.unsettled_strays(view)
     tasks = (task for agent in master.cluster.agents.values() for task in agent.tasks.values())
-    if all(t.state in TERMINAL or t.id in strays or t.id in context.state.attempts for t in tasks):
+    if all(t.state in TERMINAL or t.id in strays or t.id in view.state.attempts for t in tasks):
         return StraysSeen(world.kernel.now, strays)
     return None
 
@@ -173,8 +173,8 @@ async def _resume(user: User, strays: list[str]) -> None:
 
 
 async def _settle(user: User, action: Action) -> None:
-    context = await user.wait(lambda: user.world.committed, 10)
-    for task_id in recovery.unsettled_strays(context) if context else ():
+    view = await user.wait(lambda: user.world.committed, 10)
+    for task_id in recovery.unsettled_strays(view) if view else ():
         await user.ask(action, task_id=task_id)
 
 
@@ -182,12 +182,12 @@ async def _decide_held_run(user: User) -> None:
     """As docs/runbooks/held-runs.md says: let it go on, or give it up."""
     if user.rng.random() < 0.3:
         await user.ask("stop", "chores")
-    context = await user.wait(lambda: user.world.committed, 10)
-    for task_id in recovery.unreachable_tasks(context) if context else ():
+    view = await user.wait(lambda: user.world.committed, 10)
+    for task_id in recovery.unreachable_tasks(view) if view else ():
         if task_id not in user.world.mesos.running:
             await user.ask("abandon", task_id=task_id)
     await user.ask("start", "chores")
 
 
 def _is_unreachable(world: JobWorld, task_id: str) -> bool:
-    return bool((context := world.committed) and task_id in recovery.unreachable_tasks(context))
+    return bool((view := world.committed) and task_id in recovery.unreachable_tasks(view))

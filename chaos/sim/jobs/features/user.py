@@ -117,9 +117,9 @@ class User:
     async def watch(self, name: str) -> AsyncIterator[JobStatus]:
         """The job's status, time and again."""
         while True:
-            context = self.world.committed
-            if context and (found := context.state.jobs.get(name)):
-                yield views.job_status(context, found)
+            view = self.world.committed
+            if view and (found := view.state.jobs.get(name)):
+                yield views.job_status(view, found)
             await asyncio.sleep(LOOK_EVERY_S)
 
 

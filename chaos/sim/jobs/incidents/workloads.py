@@ -87,8 +87,8 @@ async def rollout_with_an_instance_on_a_dead_agent(world: JobWorld, nemesis: Nem
         await world.until("the rollout to end", lambda: _updated(world) == 5)
         return
     await asyncio.sleep(8)
-    context = await world.until("a leader", lambda: world.committed)
-    reasons = {wait.reason for wait in views.waits(context, context.state.jobs["web"])}
+    view = await world.until("a leader", lambda: world.committed)
+    reasons = {wait.reason for wait in views.waits(view, view.state.jobs["web"])}
     expect("unreachable" in reasons, f"the unreachable task to be named, and not only {reasons}")
     expect(not _updated(world), "no further task to be stopped meanwhile")
 

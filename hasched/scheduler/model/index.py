@@ -1,4 +1,4 @@
-"""Ways into the records: by job, by run, by agent, and so on.
+"""Indexes of the records: by job, by run, by agent, and so on.
 
 Each entry follows from one record alone, so records may arrive in any order, as they do from a
 snapshot. Standbys keep these too, which is why a takeover has nothing to build. A dict stands
@@ -6,16 +6,19 @@ where a set would do, because its order is the same in every process.
 """
 
 import json
+from collections.abc import Collection
 
 from hasched.errors import InvalidJob
 from hasched.ha.tasks.lifecycle import OVER, RUNNING, UNREACHABLE
-from hasched.proto.records_pb2 import Attempt, Executor, Rank, Run, Version
-from hasched.scheduler.model.groups import Groups, add, include
-from hasched.scheduler.model.index.messages import MessageIndex
-from hasched.scheduler.model.index.volumes import VolumeIndex
-from hasched.scheduler.model.job_index import JobIndex, place
+from hasched.proto.records_pb2 import Attempt, Executor, Message, Rank, Run, Stray, Version, Volume
+from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
+from hasched.scheduler.model.job_index import JobIndex
+from hasched.scheduler.model.task_ids import rank_of, sort_key
 from hasched.spec.job import Job as Spec
 from hasched.spec.sections.base import STORED
+
+# So that empty messages also run into the limits.
+MESSAGE_OVERHEAD_BYTES = 512
 
 
 class Index:
@@ -39,6 +42,12 @@ class Index:
         self.dependents: Groups[str, tuple[str, int]] = Groups()
         # By agent ID and `shared_by`, the executors that take more tasks.
         self.open_executors: Groups[tuple[str, str], str] = Groups()
+        self.strays_on_agent: Groups[str, str] = Groups()
+        self._strays: Groups[tuple[str, int, int | None], str] = Groups()
+
+    def strays_of(self, job: str, run: int, rank: int | None = None) -> Collection[str]:
+        """The IDs of the strays of one rank, or of any rank of the run."""
+        return self._strays.of((job, run, rank))
 
     def of_job(self, name: str) -> JobIndex:
         return self.jobs.get(name) or JobIndex()
@@ -47,13 +56,13 @@ class Index:
         return sum(self.live_counts.get((job, version, each), 0) for each in (False, True))
 
     def dependents_of(self, name: str) -> list[str]:
-        """It may also hold jobs that have since dropped the name."""
+        """The jobs that name this one in `needs` or `after`, in any version that is kept."""
         return list(dict.fromkeys(job for job, _ in self.dependents.of(name)))
 
     def version_changed(self, old: Version | None, new: Version | None) -> None:
         if old is not None:
-            self._link(old, self.jobs[old.job].specs.pop(old.number), False)
-            self._tidy(old.job, 0)
+            self._index_dependencies(old, self.jobs[old.job].specs.pop(old.number), False)
+            self._drop_if_empty(old.job, 0)
         if new is not None:
             spec: Spec | InvalidJob
             try:
@@ -61,7 +70,7 @@ class Index:
             except InvalidJob as error:
                 spec = error
             self._open(new.job).specs[new.number] = spec
-            self._link(new, spec, True)
+            self._index_dependencies(new, spec, True)
 
     def run_changed(self, old: Run | None, new: Run | None) -> None:
         if old is not None and old.number == 1:
@@ -78,7 +87,7 @@ class Index:
             del job.runs[old.number]
             job.open_runs.pop(old.number, None)
             job.skipped_runs.pop(old.number, None)
-            self._tidy(old.job, old.number)
+            self._drop_if_empty(old.job, old.number)
 
     def rank_changed(self, old: Rank | None, new: Rank | None) -> None:
         if new is not None:
@@ -94,7 +103,7 @@ class Index:
             del run.ranks[old.index]
             run.vacant.pop(old.index, None)
             job.surging.pop(old.index, None)
-            self._tidy(old.job, old.run)
+            self._drop_if_empty(old.job, old.run)
 
     def attempt_changed(self, old: Attempt | None, new: Attempt | None) -> None:
         was_live = old is not None and old.state not in OVER
@@ -104,13 +113,21 @@ class Index:
         if new is not None:
             self._count(new, True, moved=not was_live)
         if old is not None and not is_live:
-            self._tidy(old.job, old.run)
+            self._drop_if_empty(old.job, old.run)
 
     def executor_changed(self, old: Executor | None, new: Executor | None) -> None:
         for executor, present in ((old, False), (new, True)):
             if executor is not None and executor.shared_by and not executor.closed_at:
                 key = (executor.agent_id, executor.shared_by)
                 self.open_executors.include(key, executor.id, present)
+
+    def stray_changed(self, old: Stray | None, new: Stray | None) -> None:
+        for stray, present in ((old, False), (new, True)):
+            if stray is not None:
+                self.strays_on_agent.include(stray.agent_id, stray.id, present)
+                if rank := rank_of(stray.id):
+                    self._strays.include(rank, stray.id, present)
+                    self._strays.include((rank.job, rank.run, None), stray.id, present)
 
     def _count(self, attempt: Attempt, present: bool, *, moved: bool) -> None:
         """`moved` is false when only its state changes, and it stays among the live."""
@@ -119,7 +136,7 @@ class Index:
         if is_over or moved:
             kept = job.live if not is_over else job.lingering if attempt.lingering else job.ended
             if present:
-                kept[task_id] = place(attempt.run, attempt.rank)
+                kept[task_id] = sort_key(attempt.run, attempt.rank)
             else:
                 del kept[task_id]
         if is_over:
@@ -132,7 +149,7 @@ class Index:
             return
         if moved:
             self._locate(attempt, task_id, present)
-            add(job.crowd.per_agent, attempt.agent_id, step)
+            add(job.placements.per_agent, attempt.agent_id, step)
         if state != RUNNING or attempt.stop_reason:
             include(self.unsettled, task_id, present)
         add(self.live_counts, (attempt.job, attempt.version, state != UNREACHABLE), step)
@@ -150,7 +167,7 @@ class Index:
         if attempt.volume_id:
             self.on_volume.include(attempt.volume_id, task_id, present)
 
-    def _link(self, version: Version, spec: Spec | InvalidJob, present: bool) -> None:
+    def _index_dependencies(self, version: Version, spec: Spec | InvalidJob, present: bool) -> None:
         if isinstance(spec, Spec):
             for name in (*spec.after, *(need.job for need in spec.needs)):
                 self.dependents.include(name, (version.job, version.number), present)
@@ -158,9 +175,77 @@ class Index:
     def _open(self, name: str) -> JobIndex:
         return self.jobs.get(name) or self.jobs.setdefault(name, JobIndex())
 
-    def _tidy(self, name: str, run_number: int) -> None:
+    def _drop_if_empty(self, name: str, run_number: int) -> None:
         job = self.jobs[name]
         if (run := job.by_run.get(run_number)) and not (run.ranks or run.live_states):
             del job.by_run[run_number]
         if not (job.specs or job.runs or job.by_run or job.lingering or job.ended):
             del self.jobs[name]
+
+
+class VolumeIndex:
+    """Volumes outlive their job, so they are kept apart from its index."""
+
+    def __init__(self) -> None:
+        # The volumes that should exist. A rank has one at most, except partway through a snapshot.
+        self._of_rank: Groups[tuple[str, int], str] = Groups()
+        self.of_job: Groups[str, str] = Groups()
+        self.placements: dict[str, PlacementCounts] = {}
+        self.on_agent: Groups[str, str] = Groups()
+        self.partly_unlabelled: Groups[str, str] = Groups()  # by agent ID
+        # The volumes that have been purged.
+        self.releasing: Groups[str, str] = Groups()  # by job
+        self.denied: dict[str, None] = {}
+        # Those of either kind that Mesos has yet to confirm.
+        self.unsettled: dict[str, None] = {}
+
+    def of_rank(self, job: str, rank: int) -> str | None:
+        return next(iter(self._of_rank.of((job, rank))), None)
+
+    def changed(self, old: Volume | None, new: Volume | None) -> None:
+        if old is not None:
+            self._count(old, False)
+        if new is not None:
+            self._count(new, True)
+
+    def _count(self, volume: Volume, present: bool) -> None:
+        if volume.purged_at or not volume.ready:
+            include(self.unsettled, volume.id, present)
+        if volume.denied:
+            include(self.denied, volume.id, present)
+        elif volume.purged_at:
+            self.releasing.include(volume.job, volume.id, present)
+        else:
+            self._of_rank.include((volume.job, volume.rank), volume.id, present)
+            self.of_job.include(volume.job, volume.id, present)
+            self.on_agent.include(volume.agent_id, volume.id, present)
+            if volume.unlabelled:
+                self.partly_unlabelled.include(volume.agent_id, volume.id, present)
+            placements = self.placements.setdefault(volume.job, PlacementCounts())
+            placements.count(volume.agent_id, volume.attributes, 1 if present else -1)
+            if not placements.per_agent:
+                del self.placements[volume.job]
+
+
+def stored_bytes(data: bytes) -> int:
+    return len(data) + MESSAGE_OVERHEAD_BYTES
+
+
+class MessageIndex:
+    def __init__(self) -> None:
+        self.numbers: Groups[str, int] = Groups()
+        self.outgoing: dict[tuple[str, int], int] = {}  # each number, by task ID and sequence
+        self.bytes = 0
+        self.undelivered_bytes = 0  # of live attempts
+
+    def changed(self, old: Message | None, new: Message | None) -> None:
+        if old is not None:
+            self.numbers.include(old.task_id, old.number, False)
+            self.bytes -= stored_bytes(old.data)
+            if old.to_executor and old.sequence:
+                del self.outgoing[old.task_id, old.sequence]
+        if new is not None:
+            self.numbers.include(new.task_id, new.number, True)
+            self.bytes += stored_bytes(new.data)
+            if new.to_executor and new.sequence:
+                self.outgoing[new.task_id, new.sequence] = new.number

@@ -1,0 +1,68 @@
+"""Finds the records that users name, and follows `after` and `needs` from job to job."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
+
+from hasched.errors import NotFound
+from hasched.proto.records_pb2 import Attempt, Job, Run
+from hasched.scheduler.model.lifecycle import run_state
+from hasched.scheduler.model.state import Records, key_of
+from hasched.spec.job import Job as Spec
+
+
+def find_job(state: Records, name: str) -> Job:
+    if job := state.jobs.get(name):
+        return job
+    if task := state.attempts.get(name):
+        raise NotFound(f"{name!r} is a task, not a job; its job is {task.job!r}")
+    if expired := state.expired_jobs.get(name):
+        raise NotFound(
+            f"job {name!r} has expired; its only run {run_state(expired.run)} at "
+            f"{datetime.fromtimestamp(expired.run.ended_at, UTC):%Y-%m-%d %H:%M} UTC. "
+            "Applying its file brings it back, and runs it only with --rerun"
+        )
+    raise NotFound(f"there is no job named {name!r}")
+
+
+def find_run(state: Records, name: str, number: int) -> Run:
+    if run := state.runs.get(key_of(find_job(state, name).name, number)):
+        return run
+    raise NotFound(f"job {name!r} has no run {number}")
+
+
+def find_attempt(state: Records, name: str) -> Attempt:
+    if attempt := state.attempts.get(name):
+        return attempt
+    if name in state.jobs:
+        raise NotFound(f"{name!r} is a job, not a task; `hasched status {name}` lists its tasks")
+    raise NotFound(f"there is no task with the ID {name!r}")
+
+
+def dependents_of(state: Records, name: str) -> list[Spec]:
+    """The present specs of the jobs that name this one in `after` or `needs`, or lately did."""
+    return list(filter(None, map(state.current_spec, sorted(state.index.dependents_of(name)))))
+
+
+def followers_of(state: Records, name: str) -> dict[str, Spec]:
+    """The jobs that name this one in `after`."""
+    specs = (spec for spec in dependents_of(state, name) if name in spec.after)
+    return {spec.name: spec for spec in specs if not state.jobs[spec.name].deleting}
+
+
+def pipeline_heads(state: Records, spec: Spec) -> Iterator[Spec | None]:
+    """The jobs at which the `after` chains to this one begin, in order. None for a missing job."""
+    names, seen = list(reversed(spec.after)), set()
+    while names:
+        if (name := names.pop()) in seen:
+            continue
+        seen.add(name)
+        if (earlier := state.current_spec(name)) and earlier.after:
+            names += reversed(earlier.after)
+        else:
+            yield earlier
+
+
+def timezone_of(state: Records, spec: Spec) -> tzinfo:
+    """That of the job's schedule, or else of the first schedule that its `after` leads back to."""
+    heads = pipeline_heads(state, spec) if spec.after else [spec]
+    return next((head.schedule.zone for head in heads if head and head.schedule), UTC)
