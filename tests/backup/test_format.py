@@ -154,7 +154,7 @@ def test_format_1_opens_as_it_was_written():
     )
     state = backup.load()
     assert state.jobs == {"web": Job(name="web", version=1, instances=2)}
-    assert state.spec_of(state.jobs["web"]).command == "serve"
+    assert state.index.jobs["web"].spec(1).command == "serve"
     assert changes(backup)[-1] == Change(table=99, key="future", record=b"\xff")
     assert list(contradictions(state)) == []
 
