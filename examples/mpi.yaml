@@ -20,10 +20,11 @@ command: |
 
   # With the manual launcher, mpiexec starts nothing: it waits for a proxy from each task.
   # Its hosts are only labels, which must differ so that no two ranks share a proxy.
+  # It gives every rank the same working directory, so each changes to its own sandbox.
   if [ "$HASCHED_RANK" = 0 ]; then
     MPIEXEC_PORT_RANGE=$PORT_CONTROL:$PORT_CONTROL "mpiexec$suffix" -launcher manual \
       -hosts "$(seq -f 127.0.0.%g "$HASCHED_SIZE" | paste -sd, -)" -localhost "$HASCHED_HOST" \
-      -n "$HASCHED_SIZE" -genvnone -wdir . ./sum &
+      -n "$HASCHED_SIZE" -genvnone -wdir / sh -c 'cd "$MESOS_SANDBOX" && exec ./sum' &
     mpiexec=$!
   fi
   until hydra_pmi_proxy --control-port "${HASCHED_PEERS%%,*}" --proxy-id "$HASCHED_RANK" \
