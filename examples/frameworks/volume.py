@@ -140,6 +140,7 @@ class Volume(Scheduler):
         elif status.state in NOT_APPLIED and is_awaited:
             log.info("%s: %s %s", operation, status.state, status.get("message", ""))
             state["reservation"] = "none"
+            driver.reviveOffers()
 
 
 def main() -> None:

@@ -1,26 +1,13 @@
-import os
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from hasched.local.mesos_cluster import local_mesos
-from tests.examples.example import Example
-
-
-def small_mesos(directory):
-    mesos_bin = os.environ.get("HASCHED_TEST_MESOS_BIN")
-    return local_mesos(
-        directory,
-        bin_dir=Path(mesos_bin) if mesos_bin else None,
-        agents=2,
-        resources="cpus:2;mem:1024;disk:100;watts:200",
-    )
+from tests.examples.example import Example, small_mesos
 
 
 @pytest.fixture(scope="session")
 def shared_mesos(tmp_path_factory):
-    with small_mesos(tmp_path_factory.mktemp("mesos")) as mesos:
+    with small_mesos(tmp_path_factory.mktemp("mesos"), agents=2) as mesos:
         yield mesos
 
 

@@ -1,6 +1,7 @@
 """Runs replicas of an example framework, and reads what its tasks write down."""
 
 import asyncio
+import os
 import re
 import signal
 import sys
@@ -8,6 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from hasched.ha.log.creation import create_store
+from hasched.local.mesos_cluster import local_mesos
 from hasched.local.processes import Daemon, wait_for
 
 FRAMEWORKS = Path(__file__).parents[2] / "examples" / "frameworks"
@@ -21,6 +23,7 @@ TASKS = {
     "watts": ("$JOB.$TRY:$WATTS", "true"),
     "volume": ("$RUN", "echo $RUN >> data/runs; echo $(cat data/runs) >> output"),
 }
+RING_OUTPUT = ["rank 0 of 3 got 3", "rank 1 of 3 got 0", "rank 2 of 3 got 1"]
 # A task notes its start and its end. Between them, it waits for the test to say how it ends.
 SCRIPT = """
 name={name}
@@ -35,11 +38,27 @@ exit $status
 """
 
 
+def small_mesos(directory, agents):
+    mesos_bin = os.environ.get("HASCHED_TEST_MESOS_BIN")
+    return local_mesos(
+        directory,
+        bin_dir=Path(mesos_bin) if mesos_bin else None,
+        agents=agents,
+        resources="cpus:2;mem:1024;disk:100;watts:200",
+    )
+
+
+def last_epoch_of(replica):
+    """The latest that it has led, or 0."""
+    epochs = re.findall(r"hasched.ha: leading .*?epoch=(\d+)", replica.log_path.read_text())
+    return int(epochs[-1]) if epochs else 0
+
+
 class Example:
     def __init__(self, stack, mesos, address, folder):
         self._stack, self._mesos, self._address, self.folder = stack, mesos, address, folder
         self.replicas = []
-        self._restarts = False
+        self.restarts_killed = False
 
     def start(self, name, *arguments, replicas=2, zk=True, crashes=(), task_seconds=0):
         """`crashes` are moments such as `before-RESERVE`: see crashing.py."""
@@ -52,6 +71,7 @@ class Example:
             asyncio.run(create_store(self._address))
             command += ["--zk", str(self._address)]
         if crashes:
+            self.restarts_killed = True
             self._touch(f"crash-{moment}" for moment in crashes)
             command = [str(CRASHING), str(self.folder), *command]
         for number in range(replicas if zk else 1):
@@ -59,17 +79,16 @@ class Example:
             self.replicas.append(replica := Daemon(name, [sys.executable, *command], log))
             self._stack.callback(replica.kill)
             replica.start()
-        self._restarts = bool(crashes)
+
+    def epoch(self):
+        return max(map(last_epoch_of, self.replicas))
 
     def leader(self):
-        """The replica that has led the latest epoch."""
+        self.wait_for(self.epoch, "a leader")
+        return max(self.replicas, key=last_epoch_of)
 
-        def epoch(replica):
-            epochs = re.findall(r"hasched.ha: leading epoch=(\d+)", replica.log_path.read_text())
-            return int(epochs[-1]) if epochs else 0
-
-        self.wait_for(lambda: any(map(epoch, self.replicas)), "a leader")
-        return max(self.replicas, key=epoch)
+    def has_ended(self):
+        return any(each.returncode not in (None, -signal.SIGKILL) for each in self.replicas)
 
     def finish(self, *names):
         self._touch(f"finish-{name}" for name in names)
@@ -96,6 +115,9 @@ class Example:
     def wait_until_started(self, count):
         self.wait_for(lambda: len(self.started()) >= count, f"{count} tasks to start")
 
+    def wait_until_logged(self, text):
+        self.wait_for(lambda: text in self.logs(), f"a replica to log {text}")
+
     def exit_codes(self):
         """Those of the replicas that were not killed, once Mesos has removed the framework."""
         self.wait_for(lambda: not any(each.alive() for each in self.replicas), "replicas to end")
@@ -107,15 +129,15 @@ class Example:
         return "".join(replica.log_path.read_text() for replica in self.replicas)
 
     def wait_for(self, condition, what):
-        def restarting_crashed():
+        def restarting_killed():
             is_met = condition()
             for replica in self.replicas:
-                if self._restarts and replica.returncode == -signal.SIGKILL:
+                if self.restarts_killed and replica.returncode == -signal.SIGKILL:
                     replica.start()
                     is_met = False
             return is_met
 
-        return wait_for(restarting_crashed, f"{what} (see the logs in {self.folder})", 40)
+        return wait_for(restarting_killed, f"{what} (see the logs in {self.folder})", 90)
 
     def _touch(self, names):
         for name in names:

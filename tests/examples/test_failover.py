@@ -2,7 +2,7 @@
 
 import pytest
 
-RING_OUTPUT = ["rank 0 of 3 got 3", "rank 1 of 3 got 0", "rank 2 of 3 got 1"]
+from tests.examples.example import RING_OUTPUT
 
 
 def test_counter(example):
