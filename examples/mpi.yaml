@@ -50,6 +50,7 @@ env:
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
         MPI_Comm_size(MPI_COMM_WORLD, &size);
         printf("MPI rank %d of %d is task %s\n", rank, size, getenv("HASCHED_TASK_ID"));
+        printf("rank %d works in %s\n", rank, getcwd(NULL, 0));
         fflush(stdout);
         sleep(2); /* long enough to watch */
         for (int n = rank; n < 1000000; n += size) share += n;

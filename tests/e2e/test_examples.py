@@ -152,6 +152,7 @@ def test_mpi(client, example):
     assert example.printed(r"sum (\d+)") == [str(SUM_BELOW_A_MILLION)]
     members = sorted(example.printed(r"MPI rank (\d) of 3 is task (\S+)"))
     assert members == [(str(task.rank), task.id) for task in client.tasks("mpi")]
+    assert len(set(example.printed(r"rank \d works in (.+)"))) == 3
 
 
 def test_nightly(cluster, client, example):
