@@ -37,12 +37,12 @@ class Framework(library.Scheduler):  # type: ignore[misc]
 
     def registered(self, driver: Any, *_: object) -> None:
         self._leader_pid.write_text(str(os.getpid()))
+        self._read_new_jobs()
         if self._use_state:
             self._launched = driver.state.get("launched", 0)
 
     def resourceOffers(self, driver: Any, offers: list[Message]) -> None:  # noqa: N802
-        for job in map(json.loads, self._jobs):
-            self._tasks += [(job, rank) for rank in range(job["tasks"])]
+        self._read_new_jobs()
         for offer in offers:
             tasks = list(self._fill(offer))
             filters = {"refuse_seconds": 0 if self._has_work() else 120}
@@ -55,6 +55,10 @@ class Framework(library.Scheduler):  # type: ignore[misc]
             self._finished += 1
             if self._has_work() and self._finished % _REVIVE_AFTER_TASKS == 0:
                 driver.reviveOffers()
+
+    def _read_new_jobs(self) -> None:
+        for job in map(json.loads, self._jobs):
+            self._tasks += [(job, rank) for rank in range(job["tasks"])]
 
     def _has_work(self) -> bool:
         return self._launched < len(self._tasks)
