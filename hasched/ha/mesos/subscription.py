@@ -251,8 +251,8 @@ class Subscription(Generic[E]):
         # Each listed master fails in words of its own, so the last cause alone would not do.
         if description not in self._logged_causes and len(self._logged_causes) < MAX_LOGGED_CAUSES:
             self._logged_causes.add(description)
-            write = self._logger.info if self._expects_removal else self._logger.warning
-            write("no subscription to Mesos", cause=description)
+            if not self._expects_removal:
+                self._logger.warning("no subscription to Mesos", cause=description)
         self.error = description
         if isinstance(error, Rejected):
             self._cut_off_since = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 import time
 import uuid
@@ -201,6 +202,7 @@ class ReplicatedBackend:
             lambda: Replica.load(dependencies, application), own.zk, START_TIMEOUT_S
         )
         self._replica = replica
+        self._logger.info("replica started", name=dependencies.me.name, pid=os.getpid())
         if (given := self._settings.framework_id) not in (None, self.framework_id):
             raise HaschedError(
                 f"the framework's `id` is {given!r}, but the store at {own.zk} has "
@@ -246,4 +248,6 @@ class ReplicatedBackend:
             self._logger.warning(
                 "this framework has finished; a new run needs a new store", zk=str(store)
             )
+        else:
+            self._logger.info("the framework has finished")
         self.stop_replica()
