@@ -2,7 +2,6 @@
 
 import json
 import os
-import queue
 import signal
 import subprocess
 import sys
@@ -21,29 +20,7 @@ from hasched.proto.executor_pb2 import Call
 from tests.executor.scripted_agent import ScriptedAgent
 from tests.executor.test_serve import ENVIRONMENT
 from tests.ha.mesos.authority import Authority
-
-CALLBACKS = [name for name in vars(Executor) if not name.startswith("_")]
-
-
-class Recorder(Executor):
-    """Records every callback, and then runs the hook that was given under its name."""
-
-    def __init__(self, **hooks):
-        self.calls = queue.Queue()
-        for name in CALLBACKS:
-            setattr(self, name, self._callback(name, hooks.get(name, lambda *_: None)))
-
-    def _callback(self, name, hook):
-        def callback(driver, *arguments):
-            self.calls.put((name, *arguments))
-            hook(driver, *arguments)
-
-        return callback
-
-    def next(self, name):
-        found, *arguments = self.calls.get(timeout=60)
-        assert found == name
-        return arguments
+from tests.ha.recorder import Recorder
 
 
 def status(state, task_id="t", **fields):
@@ -83,7 +60,7 @@ def start(agent, make_driver):
     """Starts a driver, and launches the task "t" on it."""
 
     def start(variables=(), **hooks):
-        driver = make_driver(executor := Recorder(**hooks), variables)
+        driver = make_driver(executor := Recorder(Executor, **hooks), variables)
         driver.start()
         executor.next("registered")
         agent.launch("t", "")
@@ -94,7 +71,7 @@ def start(agent, make_driver):
 
 
 def test_each_event_reaches_its_callback(agent, make_driver):
-    driver = make_driver(executor := Recorder(), use_addict=True)
+    driver = make_driver(executor := Recorder(Executor), use_addict=True)
     seen, on_event = [], driver.on_event
     driver.on_event = lambda event: (seen.append(event["type"]), on_event(event))
     assert (driver.aborted, driver.connected) == (True, False)
@@ -260,7 +237,7 @@ def test_it_speaks_tls_and_shows_its_token(make_driver, tmp_path):
         driver.sendStatusUpdate(status("RUNNING"))
         driver.stop()
 
-    make_driver(Recorder(registered=report_and_stop), variables).run()
+    make_driver(Recorder(Executor, registered=report_and_stop), variables).run()
     agent.close()
     assert (agent.states("t"), agent.authorizations) == (["RUNNING"], {"Bearer sesame"})
 
