@@ -5,6 +5,7 @@ from typing import Any
 import requests
 
 from hasched.client.sessions import local_token
+from hasched.web import direct_session
 
 _TIMEOUT_SECONDS = 5
 
@@ -17,13 +18,10 @@ def ask(
     document: object = None,
 ) -> requests.Response | None:
     """Returns the response, or None if the request fails. Follows no redirect and uses no proxy."""
-    with requests.Session() as session:
+    with direct_session() as session:
         session.headers.update(local_authorization(url))
-        session.trust_env = False
         try:
-            return session.request(
-                method, url, data=form, json=document, timeout=timeout, allow_redirects=False
-            )
+            return session.request(method, url, data=form, json=document, timeout=timeout)
         except requests.RequestException:
             return None
 

@@ -247,7 +247,7 @@ import signal, subprocess, sys, time
 from hasched.ha.executor.driver import Executor, MesosExecutorDriver
 MesosExecutorDriver(Executor()).start()
 assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-assert "kazoo" not in sys.modules
+assert "google.protobuf" not in sys.modules and "kazoo" not in sys.modules
 print(subprocess.Popen(["sleep", "120"]).pid, flush=True)
 time.sleep(120)
 """
