@@ -275,9 +275,7 @@ class LocalMesos(ABC):
             session.auth = self._operator if self._security.credentials else None
             session.verify = str(self._security.tls_ca) if self._security.tls_ca else True
             try:
-                return session.request(
-                    method, url, timeout=_TIMEOUT_S, allow_redirects=False, **body
-                )
+                return session.request(method, url, timeout=_TIMEOUT_S, **body)
             except requests.RequestException:
                 return None
 

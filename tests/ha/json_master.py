@@ -44,8 +44,8 @@ class JsonMaster:
     def open_stream(self, subscribe):
         self.end_stream()
         self._stream = stream = queue.Queue()
-        place = {"hostname": "127.0.0.1", "ip": "127.0.0.1", "port": self.port}
-        info = {"id": "m", **place, "ip": 16777343, "version": "1.11.0", "address": place}
+        place = {"hostname": "127.0.0.1", "port": self.port}
+        info = {"id": "m", **place, "version": "1.11.0", "address": place | {"ip": "127.0.0.1"}}
         subscribed = {
             "framework_id": subscribe.get("framework_id", {"value": "new"}),
             "heartbeat_interval_seconds": self.heartbeat_s,

@@ -239,13 +239,28 @@ def test_a_call_that_is_not_json_raises_in_the_caller(start):
         driver.sendFrameworkMessage(A, B, b"not encoded")
 
 
-def test_a_launch_that_mesos_refuses_is_reported(master, start):
+def test_launches_that_were_under_way_are_reconciled_until_mesos_answers(master, start):
     driver, scheduler = start()
+    driver.launchTasks(A, [TASK | {"task_id": {"value": name}} for name in ("heard", "arrived")])
+    master.emit("UPDATE", {"status": STATUS | {"task_id": {"value": "heard"}}})
+    master.call("ACKNOWLEDGE")
+    scheduler.next("statusUpdate")
     master.refused_types.add("ACCEPT")
-    driver.launchTasks(A, [TASK])
+    driver.launchTasks(A, [TASK, TASK | {"task_id": {"value": 7}}])
+    scheduler.first("reregistered")
+    master.emit("HEARTBEAT")
+    asked = master.call("RECONCILE")["reconcile"]["tasks"]
+    assert asked == [{"task_id": {"value": name}, "agent_id": B} for name in ("arrived", "a")]
+
+    answer = {"reason": "REASON_RECONCILIATION", "message": "Reconciliation"}
+    master.emit("UPDATE", {"status": answer | asked[0] | {"state": "TASK_FINISHED"}})
+    master.emit("HEARTBEAT")
+    assert master.call("RECONCILE", 2)["reconcile"]["tasks"] == asked[1:]
+    master.emit("UPDATE", {"status": answer | asked[1] | {"state": "TASK_LOST"}})
+    # The task that arrived gets its real update later, and must not seem to finish twice.
     [status] = scheduler.first("statusUpdate")
-    assert (status["task_id"], status["state"]) == (A, "TASK_ERROR")
-    assert "Not a valid call" in status["message"]
+    assert (status["task_id"], status["state"]) == (A, "TASK_LOST")
+    assert "ACCEPT was answered 400: Not a valid call" in status["message"]
 
 
 def test_a_launch_without_a_subscription_is_reported_as_lost(master, start):

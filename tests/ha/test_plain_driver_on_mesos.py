@@ -94,8 +94,9 @@ def test_a_scheduler_and_its_executor_exchange_data_labels_and_messages(framewor
     offer = framework.launch(executor=EXECUTOR, data=encode_data(b"\xff"), labels=labels)
     status = framework.until("RUNNING")
     assert (decode_data(status.data), status.labels, status.message) == (b"\xff", labels, "a test")
-    framework.driver.sendFrameworkMessage(status.executor_id, offer.agent_id, encode_data(b"hi"))
+    assert "executor_id" not in status  # Mesos leaves that to the executor.
     sender = [EXECUTOR["executor_id"], offer.agent_id]
+    framework.driver.sendFrameworkMessage(*sender, encode_data(b"hi"))
     assert framework.callbacks.first("frameworkMessage") == [*sender, encode_data(b"echo hi")]
     framework.driver.killTask(status.task_id)
     framework.until("KILLED")
@@ -122,9 +123,9 @@ def test_an_executor_survives_a_restart_of_its_agent(mesos, framework):
         pass
 
 
-def test_a_launch_that_is_not_valid_json_for_mesos_is_reported(framework):
+def test_a_launch_that_mesos_cannot_read_is_reported_with_the_cause(framework):
     framework.launch(command={"value": 7})
-    assert "value" in framework.until("ERROR").message
+    assert "number for field 'value'" in framework.until("LOST").message
 
 
 def test_operations_are_reported_acknowledged_and_reconciled(mesos):
@@ -155,11 +156,10 @@ def test_maintenance_brings_an_inverse_offer(mesos, framework):
     assert framework.callbacks.first("inverseOfferRescinded") == [inverse.id]
 
 
-@pytest.mark.parametrize("scheme", ["zk", pytest.param("zoo", marks=pytest.mark.long)])
-def test_a_task_outlives_a_master_failover(server, tmp_path, scheme):
+def test_a_task_outlives_a_master_failover(server, tmp_path):
     with (
         local_mesos(tmp_path, bin_dir=BIN_DIR, agents=1, masters=3, zk=server.hosts) as mesos,
-        running(mesos.url.replace("zk", scheme, 1)) as framework,
+        running(mesos.url.replace("zk://", "zoo://")) as framework,
     ):
         framework.launch(command={"value": "sleep 600"})
         status, first_master = framework.until("RUNNING"), framework.driver.master

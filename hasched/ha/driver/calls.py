@@ -3,6 +3,7 @@
 import inspect
 import signal
 import sys
+import threading
 from collections.abc import Iterable, MutableMapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -74,9 +75,10 @@ class SchedulerDriver:
     def stop(self, failover: bool = False) -> None:
         """Stops the driver and, unless `failover` is set, removes the framework and its tasks.
 
-        In a signal handler, or while an exception is being handled, it never removes them.
+        It never removes them in a signal handler, while an exception is being handled, or in an
+        `atexit` function, which also runs after a crash.
         """
-        is_accident = sys.exception() is not None or _is_in_signal_handler()
+        is_accident = sys.exception() is not None or _is_in_signal_handler() or _is_at_exit()
         self._link.stop(teardown=not failover and not is_accident)
 
     def abort(self) -> None:
@@ -160,6 +162,11 @@ def _listed(values: Any) -> list[Any]:
 
 def _only(message: Message, *keys: str) -> Message:
     return {key: message[key] for key in keys if message.get(key)}
+
+
+def _is_at_exit() -> bool:
+    """Python marks the main thread as ended before it runs the `atexit` functions on it."""
+    return not threading.current_thread().is_alive()
 
 
 def _is_in_signal_handler() -> bool:

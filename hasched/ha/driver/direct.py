@@ -15,13 +15,14 @@ from structlog.typing import FilteringBoundLogger
 from hasched.errors import Unavailable
 from hasched.ha.dicts import Message
 from hasched.ha.driver.callbacks import Callbacks
+from hasched.ha.driver.calls import new_call
 from hasched.ha.driver.loop_thread import DriverThread, LoopThread
 from hasched.ha.driver.operations import launched_tasks, never_started, update_event
 from hasched.ha.driver.settings import Settings, has_capability, subscribe_call
+from hasched.ha.driver.unconfirmed import UnconfirmedLaunches
 from hasched.ha.mesos import session_events as session
 from hasched.ha.mesos.messages import AnyCall, JsonCall, JsonEvent
 from hasched.ha.mesos.subscription import Subscription
-from hasched.ha.tasks.calls import Teardown, to_mesos
 from hasched.ha.transaction import Effects
 from hasched.proto.scheduler_pb2 import Event
 
@@ -48,6 +49,7 @@ class DirectBackend:
         self._subscription: Subscription[JsonEvent] | None = None
         self._outbox: deque[AnyCall] = deque()
         self._is_flush_due = False
+        self._unconfirmed = UnconfirmedLaunches()
         self._work: queue.SimpleQueue[Callable[[Callbacks], None] | None] = queue.SimpleQueue()
         self._callback_lock = threading.RLock()
         self._callbacks_ended = asyncio.Event()
@@ -67,6 +69,8 @@ class DirectBackend:
         if self.master_info is None:
             self._report_unsent(call)
             return
+        if "accept" in call:
+            self._unconfirmed.add(call["accept"])
         self._outbox.append(encoded)
         if not self._is_flush_due:
             self._is_flush_due = True
@@ -98,6 +102,7 @@ class DirectBackend:
     # These run on the event loop.
 
     def subscribe_call(self, framework_id: str) -> JsonCall:
+        self._unconfirmed.stream_ended(self._subscription.error if self._subscription else "")
         return subscribe_call(self._settings.framework_info(), framework_id)
 
     async def session_changed(self, event: session.SessionEvent) -> None:
@@ -120,7 +125,12 @@ class DirectBackend:
                 subscribed = event.body["subscribed"]
                 self._settings.framework["id"] = dict(subscribed["framework_id"])
                 self.master_info = subscribed.get("master_info", {})
-            if event.type != Event.ERROR:
+            if event.type == Event.HEARTBEAT:  # The first one follows SUBSCRIBED at once.
+                self._reconcile_unconfirmed()
+            if event.type == Event.UPDATE:
+                if self._unconfirmed.is_for_framework(event.body["update"]["status"]):
+                    self._work.put(partial(self._deliver, self._stream, event.body))
+            elif event.type != Event.ERROR:
                 self._work.put(partial(self._deliver, self._stream, event.body))
             elif TAKEN_OVER in (message := event.error.message):
                 # Another program has this ID now. Subscribing again would only start a fight.
@@ -128,6 +138,10 @@ class DirectBackend:
                 await asyncio.Future()
             elif "has been removed" not in message:
                 self._work.put(partial(self._deliver, self._stream, event.body))
+
+    def _reconcile_unconfirmed(self) -> None:
+        if tasks := self._unconfirmed.to_reconcile():
+            self.send(new_call("reconcile", self.framework_id, tasks=tasks))
 
     async def _main(self) -> None:
         async def no_fence() -> None:
@@ -172,7 +186,7 @@ class DirectBackend:
         await _within(STOP_TIMEOUT_S, self._callbacks_ended.wait())
         if self._wants_teardown and not self._failure and (framework_id := self.framework_id):
             if await _within(STOP_TIMEOUT_S, subscribed()):
-                self._outbox.append(to_mesos(Teardown(), framework_id))
+                self._outbox.append(JsonCall.of(new_call("teardown", framework_id)))
                 self._settings.framework.pop("id", None)
             else:
                 self._logger.warning("cannot reach Mesos to remove the framework", id=framework_id)

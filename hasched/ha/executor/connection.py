@@ -163,7 +163,6 @@ class AgentConnection:
             data=call,
             headers=self._headers,
             stream=stream,
-            allow_redirects=False,
             # The stream has no timeout. The agent shares this host, whose kernel closes the
             # connection if the agent dies, and a frozen agent may resume.
             timeout=(CONNECT_TIMEOUT_S, None if stream else self._call_timeout_s),

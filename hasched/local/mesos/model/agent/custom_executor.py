@@ -254,7 +254,6 @@ class CustomExecutor:
 
     def update(self, status: TaskStatus) -> None:
         """ACKNOWLEDGED means that the agent has the update, not that the scheduler has it."""
-        status.executor_id.value = self.id
         if self._all_tasks.add_update(self.framework, status):
             receipt = Event.Acknowledged(task_id=status.task_id, uuid=status.uuid)
             self._send(Event(type=Event.ACKNOWLEDGED, acknowledged=receipt))
