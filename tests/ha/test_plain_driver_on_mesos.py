@@ -190,7 +190,9 @@ def test_both_drivers_speak_tls_and_the_master_is_verified(tmp_path):
     security = MesosSecurity(tls_cert=authority.issue(tmp_path / "own.pem"), tls_ca=authority.path)
     with StandInMesos(tmp_path / "mesos", agents=1, security=security) as mesos:
         with running(mesos.url, mesos_ca=stranger.path) as framework:
-            assert "not trusted" in framework.callbacks.next("error")[0]
+            [message] = framework.callbacks.next("error")
+            assert "not trusted" in message
+            assert "HASCHED_MESOS_CA" in message
         with running(mesos.url.removeprefix("https://"), mesos_ca=authority.path) as framework:
             framework.launch(executor=EXECUTOR, data="", labels={})
             framework.until("RUNNING")

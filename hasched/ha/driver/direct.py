@@ -18,7 +18,7 @@ from hasched.ha.driver.callbacks import Callbacks
 from hasched.ha.driver.calls import new_call
 from hasched.ha.driver.loop_thread import DriverThread, LoopThread
 from hasched.ha.driver.operations import launched_tasks, never_started, update_event
-from hasched.ha.driver.settings import Settings, has_capability, subscribe_call
+from hasched.ha.driver.settings import Settings, has_capability, subscribe_call, with_variable_names
 from hasched.ha.driver.unconfirmed import UnconfirmedLaunches
 from hasched.ha.mesos import session_events as session
 from hasched.ha.mesos.messages import AnyCall, JsonCall, JsonEvent
@@ -114,7 +114,9 @@ class DirectBackend:
                 self._work.put(lambda callbacks: callbacks.call("disconnected"))
             case session.SubscribeRefused(message) if message != self._refusal:
                 self._refusal = message
-                self._work.put(lambda callbacks: callbacks.call("error", message))
+                self._work.put(
+                    lambda callbacks: callbacks.call("error", with_variable_names(message))
+                )
             case session.FrameworkRemoved():
                 self._settings.framework.pop("id", None)
                 self._work.put(partial(self._give_up, "Framework has been removed"))

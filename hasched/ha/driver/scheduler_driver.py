@@ -14,6 +14,7 @@ from hasched.ha.driver.settings import (
     Settings,
     file_setting,
     library_logger,
+    naming_variables,
     parse_master,
     seconds,
 )
@@ -34,6 +35,7 @@ class MesosSchedulerDriver(SchedulerDriver):
     remove the framework. docs/library.md describes the rest.
     """
 
+    @naming_variables()
     def __init__(
         self,
         sched: object,
@@ -122,6 +124,7 @@ class MesosSchedulerDriver(SchedulerDriver):
             self._link = self._backend = self._new_backend()
         self._backend.thread.start()
 
+    @naming_variables()
     def join(self) -> None:
         """Waits until the driver has stopped. Raises the error that stopped it, if one did."""
         self._backend.thread.join()

@@ -4,6 +4,8 @@ import contextlib
 import logging
 import math
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,7 +13,7 @@ from urllib.parse import urlsplit
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, WrappedLogger
 
-from hasched.errors import InvalidInput
+from hasched.errors import HaschedError, InvalidInput
 from hasched.ha.dicts import Message, as_list
 from hasched.ha.mesos.access import MesosAccess
 from hasched.ha.mesos.http import ElectedMasters, ListedMasters
@@ -92,6 +94,21 @@ def file_setting(name: str, given: FilePath | None = None) -> Path | None:
     return Path(path) if path else None
 
 
+def with_variable_names(message: str) -> str:
+    """Messages name the command's flags. A program gives the same settings as variables."""
+    flag = re.compile(r"(?<![\w-])--((?:zk|mesos)-[a-z-]*[a-z])")
+    return flag.sub(lambda found: f"HASCHED_{found[1].upper().replace('-', '_')}", message)
+
+
+@contextlib.contextmanager
+def naming_variables() -> Iterator[None]:
+    try:
+        yield
+    except HaschedError as error:
+        error.args = (with_variable_names(str(error)),)
+        raise
+
+
 def seconds(name: str, value: float, least: float) -> float:
     if (
         isinstance(value, bool)
@@ -108,7 +125,8 @@ def library_logger() -> FilteringBoundLogger:
     def render(_logger: WrappedLogger, _method: str, event: EventDict) -> str:
         trace = event.pop("trace", "")
         pairs = [f"{key}={value!r}" for key, value in event.items() if key != "event"]
-        return "\n".join(filter(None, [" ".join([event["event"], *pairs]), trace.rstrip()]))
+        line = with_variable_names(" ".join([event["event"], *pairs]))
+        return "\n".join(filter(None, [line, trace.rstrip()]))
 
     logger: FilteringBoundLogger = structlog.wrap_logger(
         logging.getLogger("hasched.ha"),

@@ -21,9 +21,12 @@ for name, command in COMMANDS.items():
 outcomes = {}
 while len(outcomes) < len(COMMANDS):
     event = executor.get_event_queue().get(timeout=120)
+    if event.kind != "task":
+        continue
+    name = event.task_id.partition(".")[0]
     if event.terminal:
-        outcomes[event.task_config.name] = event.platform_type
-    elif (event.task_config.name, event.platform_type) == ("sleep", "running"):
+        outcomes[name] = event.platform_type
+    elif (name, event.platform_type) == ("sleep", "running"):
         executor.kill(event.task_id)
 executor.stop()
 print(json.dumps({"outcomes": outcomes, "driver": type(executor.driver).__module__}))
