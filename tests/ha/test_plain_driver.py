@@ -294,7 +294,7 @@ def test_a_bad_master_is_refused_at_once(uri):
 
 def test_run_raises_when_no_subscription_comes_in_time(master, make_driver):
     master.refused_types.add("SUBSCRIBE")
-    with pytest.raises(Unavailable, match="Not a valid call"):
+    with pytest.raises(Unavailable, match=r"no subscription to Mesos in 0\.5 s"):
         make_driver(Scheduler(), timeout=0.5).run()
 
 

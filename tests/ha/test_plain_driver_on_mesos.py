@@ -165,9 +165,10 @@ def test_a_task_outlives_a_master_failover(server, tmp_path):
         status, first_master = framework.until("RUNNING"), framework.driver.master
         mesos.fail_master()
         framework.callbacks.first("disconnected")
-        framework.callbacks.first("reregistered")
+        [new_master] = framework.callbacks.first("reregistered")
         assert first_master != framework.driver.master == mesos.leading_master().split("/")[-1]
-        framework.offer()  # The agent is back by the time that the new master offers it.
+        # The agent is back by the time that the new master offers it.
+        wait_for(lambda: framework.offer().id.value.startswith(new_master.id), "a new offer")
         framework.driver.killTask(status.task_id)
         framework.until("KILLED")
 
