@@ -25,6 +25,7 @@ def urls(tmp_path_factory):
             "control": f"{mesos.control_url}/",
             "files": f"{agent}/files/read",
             "executor": f"{agent}/slave(1)/api/v1/executor",
+            "state": f"{agent}/state",
         }
 
 
@@ -51,6 +52,7 @@ def test_another_user_is_refused(urls, route):
 
 def test_an_executor_may_run_as_another_user(urls):
     assert status_for(NOBODY, urls["executor"]) == status_for(0, urls["executor"]) != 403
+    assert status_for(NOBODY, urls["state"]) == 200
 
 
 def test_the_owner_of_an_ipv6_socket_is_found(urls):
