@@ -12,6 +12,7 @@ from hasched.ha.mesos.access import MesosAccess
 from hasched.ha.mesos.http import ListedMasters
 from hasched.ha.mesos.interface import Redirected, Rejected
 from hasched.local.mesos_cluster import MesosSecurity, local_mesos
+from hasched.proto import operator_pb2
 from hasched.proto.records_pb2 import Attempt
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
@@ -59,9 +60,9 @@ async def subscribed(masters, framework_id, principal):
     call = subscribe_call(Framework("someone", principal=principal), framework_id)
     url = (await masters.candidates())[-1]
     try:
-        stream = await masters.subscribe(url, call)
+        stream = await masters.subscribe(url, call, Event)
     except Redirected as redirect:
-        stream = await masters.subscribe(url := redirect.url, call)
+        stream = await masters.subscribe(url := redirect.url, call, Event)
     try:
         first, *_ = await stream.read()
         assert first.type == Event.SUBSCRIBED
@@ -88,8 +89,8 @@ def test_the_credential_opens_every_path(mesos, masters_for):
             stream.send([Call(type=Call.TEARDOWN, framework_id={"value": "welcome"})])
             await stream.drain()
         assert "welcome" not in mesos.frameworks()
-        reading = await masters.census.read()
-        assert (len(reading.census.agents), reading.error) == (1, None)
+        answer = await masters.operator_call(operator_pb2.Call(type="GET_AGENTS"))
+        assert len(operator_pb2.Response.FromString(answer).get_agents.agents) == 1
 
     asyncio.run(use(masters_for("ops sesame")))
 
