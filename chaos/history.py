@@ -12,10 +12,15 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+_KINDS: dict[str, type["Fact"]] = {}  # by name, for reading a saved history
+
 
 @dataclass(frozen=True, slots=True)
 class Fact:
     at: float
+
+    def __init_subclass__(cls) -> None:
+        _KINDS[cls.__name__] = cls
 
 
 # What the tasks wrote.
@@ -386,7 +391,6 @@ class Healed(Fact):
 
 
 F = TypeVar("F", bound=Fact)
-_KINDS = {name: kind for name, kind in vars().items() if isinstance(kind, type)}
 
 
 class History:

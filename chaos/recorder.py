@@ -94,7 +94,7 @@ class Recorder:
         for task_id in [task_id for task_id in self._on_record if task_id not in kept]:
             self._forget(at, self._entry_offset, task_id)
         for record in kept.values():
-            self._attempt(at, self._entry_offset, Attempt.FromString(record))
+            self.attempt(at, self._entry_offset, Attempt.FromString(record))
 
     def entry(self, at: float, zxid: int, data: bytes) -> None:
         """Takes every entry of the log, in the order in which they were created."""
@@ -105,27 +105,31 @@ class Recorder:
         if not entry.last or len(self._fragments) != entry.part + 1:
             return
         for change in Batch.FromString(b"".join(self._fragments)).changes:
-            if not change.HasField("record"):
-                if change.table == _ATTEMPTS_TABLE:
-                    self._forget(at, number, change.key)
-            elif change.table == _ATTEMPTS_TABLE:
-                self._attempt(at, number, Attempt.FromString(change.record))
-            elif change.table == _RUNS_TABLE:
-                self._run(at, Run.FromString(change.record))
-            elif change.table == _VERSIONS_TABLE:
-                version = Version.FromString(change.record)
-                revision = json.loads(version.spec_json).get("env", {}).get("CHAOS_REVISION", 0)
-                self._add(VersionStored(at, version.job, version.number, int(revision)))
-            elif change.table == _MESSAGES_TABLE:
-                message = Message.FromString(change.record)
-                if not message.to_executor:
-                    self._add(MessageStored(at, message.task_id, message.data.decode()))
+            self.change(at, number, change)
+
+    def change(self, at: float, commit: int, change: Change) -> None:
+        """Reads a row of the job scheduler's tables."""
+        if not change.HasField("record"):
+            if change.table == _ATTEMPTS_TABLE:
+                self._forget(at, commit, change.key)
+        elif change.table == _ATTEMPTS_TABLE:
+            self.attempt(at, commit, Attempt.FromString(change.record))
+        elif change.table == _RUNS_TABLE:
+            self._run(at, Run.FromString(change.record))
+        elif change.table == _VERSIONS_TABLE:
+            version = Version.FromString(change.record)
+            revision = json.loads(version.spec_json).get("env", {}).get("CHAOS_REVISION", 0)
+            self._add(VersionStored(at, version.job, version.number, int(revision)))
+        elif change.table == _MESSAGES_TABLE:
+            message = Message.FromString(change.record)
+            if not message.to_executor:
+                self._add(MessageStored(at, message.task_id, message.data.decode()))
 
     def _forget(self, at: float, commit: int, task_id: str) -> None:
         self._on_record.pop(task_id, None)
         self._add(AttemptForgotten(at, task_id, commit))
 
-    def _attempt(self, at: float, commit: int, attempt: Attempt) -> None:
+    def attempt(self, at: float, commit: int, attempt: Attempt) -> None:
         self._on_record[attempt.id] = None
         if attempt.executor_id:
             self._custom_executors.add(attempt.executor_id)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from chaos.history import AttemptStored, HostListed, StoreRestored
-from chaos.judge.evidence import Evidence, Finding, Goal, Task, seconds
+from chaos.judge.evidence import Evidence, Goal, Task, seconds
 from chaos.judge.justifications import drains, is_forced_off, most_elapsed_s
 from chaos.judge.room import fits_nowhere, suitable_hosts
 from chaos.judge.services import ready_tasks
+from chaos.judge.verdict import Finding
 
 # Once a rank has waited this long for room, a surplus task may make way within `max_unavailable`,
 # and ranks that never had room no longer hold up a rollout.

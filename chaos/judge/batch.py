@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 from chaos.history import ClusterSeen, JobSeen, RunStored
-from chaos.judge.evidence import Evidence, Finding, Goal, Request, Task
+from chaos.judge.evidence import Evidence, Goal, Request, Task
 from chaos.judge.justifications import CLOCK_SKEW_S, clock, second_start, tries_of
+from chaos.judge.verdict import Finding
 
 MINUTE_S = 60  # every schedule here is "* * * * *"
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from chaos.history import ClusterSeen, Healed
-from chaos.judge.evidence import Evidence, Finding, Goal
+from chaos.judge.evidence import Evidence, Goal
 from chaos.judge.room import fits_nowhere
+from chaos.judge.verdict import Finding
 
 # From when nothing else stands in its way. Mesos and a new leader may need half of it to recover.
 WITHIN_S = 45.0

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from chaos.history import AttemptStored, EventServed, StoreRestored
-from chaos.judge.evidence import Evidence, Finding
+from chaos.judge.evidence import Evidence
+from chaos.judge.verdict import Finding
 
 _ENDS = ("succeeded", "failed", "killed", "lost")
 

@@ -37,12 +37,6 @@ def seconds(duration: str) -> float:
     return float(duration.removesuffix("s"))
 
 
-@dataclass(frozen=True)
-class Finding:
-    broken: str = ""
-    excused: str = ""  # it fell within one of the limits that the docs state
-
-
 @dataclass
 class Task:
     id: str

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from chaos.history import AgentsSeen, MessageStored, TaskRead, TaskWrote
-from chaos.judge.evidence import Evidence, Finding
+from chaos.judge.evidence import Evidence
+from chaos.judge.verdict import Finding
 
 
 def messages_arrive_once(evidence: Evidence) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from chaos.history import AttemptStored, StoreRestored, TaskStarted, TeardownSeen, TeardownSent
-from chaos.judge.evidence import Evidence, Finding, Task
+from chaos.judge.evidence import Evidence, Task
 from chaos.judge.justifications import (
     drains,
     is_forced_off,
@@ -12,6 +12,7 @@ from chaos.judge.justifications import (
     started_after_two_denials,
 )
 from chaos.judge.services import ROLLING
+from chaos.judge.verdict import Finding
 
 
 def constraints_hold(evidence: Evidence) -> Iterator[Finding]:

@@ -4,7 +4,8 @@ import math
 from itertools import groupby, pairwise
 
 from chaos.history import ClockSet, EpochRaised, HostClosed, HostOpened, StraysSeen, WindowShown
-from chaos.judge.evidence import ALIVE, Evidence, Finding, Goal, Task, seconds
+from chaos.judge.evidence import ALIVE, Evidence, Goal, Task, seconds
+from chaos.judge.verdict import Finding
 
 # The least time between the two answers on which hasched may conclude that a task never started.
 ASK_AGAIN_AFTER_S = 2.0

@@ -1,38 +1,20 @@
 """One check for each promise. Each yields a Finding for everything that it examined."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterator
-from itertools import combinations, pairwise
+from collections.abc import Callable, Iterator
+from itertools import combinations
 
 from chaos.history import (
     ClusterSeen,
-    EntryStored,
-    EpochRaised,
     JobSeen,
     ReplicaBroke,
     RolloutStuck,
-    StateSeen,
     SubscribeSent,
 )
-from chaos.judge.evidence import Evidence, Finding, Goal, Task
+from chaos.judge import store
+from chaos.judge.evidence import Evidence, Goal, Task
 from chaos.judge.justifications import had_to_stop, mesos_stopped, second_start, was_denied
-
-
-def one_writer(evidence: Evidence) -> Iterator[Finding]:
-    history = evidence.history
-    raised = sorted(history.of(EpochRaised), key=lambda fact: fact.zxid)
-    zxids = [fact.zxid for fact in raised]
-    entries = sorted(history.of(EntryStored), key=lambda fact: fact.zxid)
-    for entry in entries:
-        earlier = bisect_left(zxids, entry.zxid)
-        if earlier and (latest := raised[earlier - 1].epoch) > entry.epoch:
-            yield Finding(f"epoch {entry.epoch} wrote entry {entry.number} in epoch {latest}")
-        else:
-            yield Finding()
-    for before, entry in pairwise(entries):
-        if entry.number != before.number + 1:
-            yield Finding(f"the log forked: entry {entry.number} came after entry {before.number}")
+from chaos.judge.verdict import Finding
 
 
 def no_double_start(evidence: Evidence) -> Iterator[Finding]:
@@ -73,11 +55,7 @@ def nothing_lost(evidence: Evidence) -> Iterator[Finding]:
             if call.kind == "acknowledge" and call.at < task.forgotten_at:
                 stored = any(call.uuid in s.uuids and s.at <= call.at for s in task.stored)
                 yield Finding("" if stored else f"an update of {task.id} was acknowledged unstored")
-    digests: dict[int, StateSeen] = {}
-    for seen in evidence.history.of(StateSeen):
-        other = digests.setdefault(seen.position, seen)
-        if other.digest != seen.digest:
-            yield Finding(f"{seen.holder} and {other.holder} differ at entry {seen.position}")
+    yield from store.replicas_agree(evidence.history)
     for name, goal, shown in _final_jobs(evidence):
         if shown is None:
             yield Finding("" if goal.deleted else f"job {name} was confirmed, and is gone")
@@ -231,8 +209,8 @@ def _final_jobs(evidence: Evidence) -> Iterator[tuple[str, Goal, JobSeen | None]
                 yield name, goals[-1], shown.get(name)
 
 
-PROMISES = {
-    "One writer": one_writer,
+PROMISES: dict[str, Callable[[Evidence], Iterator[Finding]]] = {
+    "One writer": lambda evidence: store.one_writer(evidence.history),
     "No double start": no_double_start,
     "Nothing lost": nothing_lost,
     "Tasks outlive schedulers": tasks_outlive_schedulers,

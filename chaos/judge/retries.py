@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from chaos.history import AttemptStored, EpochRaised, FaultLanded, HostClosed
-from chaos.judge.evidence import Evidence, Finding, Task, seconds
+from chaos.judge.evidence import Evidence, Task, seconds
+from chaos.judge.verdict import Finding
 
 # After a fault, a leader may need this long to be offered every agent again.
 SETTLES_IN_S = 5.0

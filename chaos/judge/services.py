@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from chaos.history import EntryStored, JobSeen
-from chaos.judge.evidence import Evidence, Finding, Goal, Task
+from chaos.judge.evidence import Evidence, Goal, Task
 from chaos.judge.justifications import started_after_two_denials, was_given_up
+from chaos.judge.verdict import Finding
 
 _LOSSES = ("", "kill_requested", "replaced")
 ROLLING = ("updated", "restarted", "drained", "dependency_moved")

@@ -1,48 +1,14 @@
-"""Sums up the findings: a verdict for each promise, and whether the run passes."""
+"""What a judge concludes: its findings, a verdict for each promise, and whether the run passes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from chaos.history import Answered, ClusterSeen, FaultLanded, History, TaskStarted
-from chaos.judge import (
-    availability,
-    batch,
-    corrections,
-    events,
-    executors,
-    hosts,
-    retries,
-    services,
-    volumes,
-)
-from chaos.judge.evidence import Evidence
-from chaos.judge.promises import PROMISES
 
-# Two more promises, and what the docs say of each feature. These get a verdict only in a run that
-# puts them to the test.
-RULES = {
-    "Services stay up": availability.services_stay_up,
-    "Corrections take effect": corrections.corrections_take_effect,
-    "Rollouts keep their limits": services.rollouts_keep_their_limits,
-    "Canaries go first": services.canaries_go_first,
-    "Lost tasks come back working": services.lost_tasks_come_back_working,
-    "Versions have a cause": services.versions_have_a_cause,
-    "Dependents wait": services.dependents_wait,
-    "Gangs go together": batch.gangs_go_together,
-    "One run for each instant": batch.one_run_for_each_instant,
-    "One run after each run": batch.one_run_after_each_run,
-    "Retries go elsewhere": retries.retries_go_elsewhere,
-    "Timeouts end ranks": retries.timeouts_end_ranks,
-    "Data stays": volumes.data_stays,
-    "Nothing stays reserved": volumes.nothing_stays_reserved,
-    "Messages arrive once": executors.messages_arrive_once,
-    "No executor is left": executors.no_executor_is_left,
-    "Constraints hold": hosts.constraints_hold,
-    "Closed hosts get no task": hosts.closed_hosts_get_no_task,
-    "A pause holds": hosts.a_pause_holds,
-    "Teardown leaves nothing": hosts.teardown_leaves_nothing,
-    "Events form one history": events.events_form_one_history,
-}
+@dataclass(frozen=True)
+class Finding:
+    broken: str = ""
+    excused: str = ""  # it fell within one of the limits that the docs state
 
 
 @dataclass(frozen=True)
@@ -51,6 +17,12 @@ class Verdict:
     examined: int
     violations: list[str]
     excused: list[str]
+
+    @classmethod
+    def of(cls, promise: str, findings: Iterable[Finding]) -> Self:
+        found = list(findings)
+        violations = [finding.broken for finding in found if finding.broken]
+        return cls(promise, len(found), violations, [f.excused for f in found if f.excused])
 
     @property
     def outcome(self) -> Literal["held", "broken", "unknown"]:
@@ -62,7 +34,7 @@ class Verdict:
 class Judgement:
     verdicts: list[Verdict]
     shortcomings: list[str]  # why the run shows nothing, whatever the verdicts
-    unknown_outcomes: int  # tries of a request that ended with no answer; these break no promise
+    unknown_outcomes: int = 0  # tries of a request that got no answer; these break no promise
 
     @property
     def violations(self) -> list[str]:
@@ -71,22 +43,3 @@ class Judgement:
     @property
     def passed(self) -> bool:
         return not self.violations and not self.shortcomings
-
-
-def judge(history: History) -> Judgement:
-    evidence = Evidence(history)
-    verdicts = []
-    for promise, check in (PROMISES | RULES).items():
-        findings = list(check(evidence))
-        violations = [finding.broken for finding in findings if finding.broken]
-        excused = [finding.excused for finding in findings if finding.excused]
-        if findings or promise in PROMISES:
-            verdicts.append(Verdict(promise, len(findings), violations, excused))
-    needs = {
-        "no fault landed": history.of(FaultLanded),
-        "no task started": history.of(TaskStarted),
-        "no request was answered": any(evidence.answers.values()),
-        "the end of the run was not seen": history.of(ClusterSeen),
-    }
-    unknown = sum(answer.status is None for answer in history.of(Answered))
-    return Judgement(verdicts, [lack for lack, found in needs.items() if not found], unknown)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise, product
 
 from chaos.history import AgentsSeen, VolumeDestroyed
-from chaos.judge.evidence import Evidence, Finding, Task
+from chaos.judge.evidence import Evidence, Task
+from chaos.judge.verdict import Finding
 
 
 def data_stays(evidence: Evidence) -> Iterator[Finding]:

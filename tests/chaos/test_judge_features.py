@@ -8,7 +8,7 @@ import pytest
 from chaos import history as facts
 from chaos.history import History
 from chaos.judge import judge
-from chaos.judge.verdict import RULES
+from chaos.judge.jobs import RULES
 from chaos.sim.jobs.seeds import random_script, simulate
 from tests.chaos.test_judge import again, changed, without
 

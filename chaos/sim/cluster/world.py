@@ -1,11 +1,12 @@
 """One simulated cluster: three machines that run replicas, and the script that drives the run."""
 
 import asyncio
+import hashlib
 from abc import ABC
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from chaos.history import ReplicaBroke
+from chaos.history import ReplicaBroke, StateSeen
 from chaos.recorder import Recorder
 from chaos.sim.cluster.infrastructure import ROOT, Infrastructure, Trace
 from chaos.sim.cluster.kernel import Process, Spinning
@@ -13,6 +14,7 @@ from chaos.sim.cluster.machine import Machine, Program
 from chaos.sim.cluster.zookeeper import SimulatedZooKeeper
 from hasched.ha.log.checksum import decode_znode
 from hasched.ha.log.layout import Identity, Store
+from hasched.ha.log.log import Log
 from hasched.proto.store_pb2 import Term
 
 T = TypeVar("T")
@@ -59,6 +61,18 @@ class World(Infrastructure, Program, ABC):
         """Those that the leading master lists."""
         host = self.mesos.datacenter.leader
         return list(host.master.cluster.frameworks) if host and host.master else []
+
+    def record_states(self) -> None:
+        """Notes what each replica holds, unless it is in the middle of a commit."""
+        for machine in self.machines:
+            log = machine.replica.log if machine.replica else None
+            if log and not log.state.savepoint() and log.identity == self.identity:
+                self.record_state(machine.name, log)
+
+    def record_state(self, holder: str, log: Log[Any]) -> None:
+        rows = sorted((change.table, change.key, change.record) for change in log.state.export())
+        digest = hashlib.blake2b(repr(rows).encode(), digest_size=8).hexdigest()
+        self.history.add(StateSeen(self.kernel.now, holder, log.position, digest))
 
     def machine(self, name: str) -> Machine:
         return next(machine for machine in self.machines if machine.name == name)

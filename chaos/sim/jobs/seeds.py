@@ -1,19 +1,17 @@
 """The run that one seed stands for: a workload and faults that it picks, then the healing."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from typing import Any
 
-from chaos.history import FaultLanded, History
-from chaos.judge import Judgement, judge
+from chaos.history import FaultLanded
+from chaos.judge import judge
 from chaos.sim.cluster.faults import FAULTS
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.cluster.world import ExpectationFailed
 from chaos.sim.jobs.ending import heal_and_read
 from chaos.sim.jobs.features import start_features
 from chaos.sim.jobs.world import JobWorld
+from chaos.sim.runs import Outcome, play
 from chaos.workload import Client, Mix
 
 FAULTS_LAST_S = 12.0
@@ -22,23 +20,6 @@ Script = Callable[[JobWorld, Nemesis], Coroutine[Any, Any, None]]
 
 # For the scripts whose agents must have more attributes than a rack.
 EXTRA_ATTRIBUTES: dict[Script, str] = {}
-
-
-@dataclass(frozen=True)
-class Outcome:
-    seed: int
-    history: History
-    judgement: Judgement
-    logged: Counter[str]
-    unmet: str  # what an incident expected, and did not see
-
-    @property
-    def failures(self) -> list[str]:
-        return [
-            *self.judgement.violations,
-            *self.judgement.shortcomings,
-            *filter(None, [self.unmet]),
-        ]
 
 
 async def random_script(world: JobWorld, nemesis: Nemesis, feature: str | None = None) -> None:
@@ -70,23 +51,4 @@ def simulate(
     seed: int, script: Script = random_script, trace: Callable[[str], None] | None = None
 ) -> Outcome:
     world = JobWorld(seed, trace=trace, attributes=EXTRA_ATTRIBUTES.get(script, ""))
-    nemesis = Nemesis(world)
-
-    unmet_expectations: list[str] = []
-
-    async def whole_run() -> None:
-        await world.start()
-        for part in (script, heal_and_read):
-            try:
-                await part(world, nemesis)
-            except ExpectationFailed as unmet:
-                unmet_expectations.append(str(unmet))
-
-    world.play(whole_run())
-    return Outcome(
-        seed,
-        world.history,
-        judge(world.history),
-        world.logged + world.ensemble.refusals,
-        "; ".join(unmet_expectations),
-    )
+    return play(world, [script, heal_and_read], judge)

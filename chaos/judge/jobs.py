@@ -1,0 +1,57 @@
+"""Judges a history of the job scheduler, by every promise and rule."""
+
+from chaos.history import Answered, ClusterSeen, FaultLanded, History, TaskStarted
+from chaos.judge import (
+    availability,
+    batch,
+    corrections,
+    events,
+    executors,
+    hosts,
+    retries,
+    services,
+    volumes,
+)
+from chaos.judge.evidence import Evidence
+from chaos.judge.promises import PROMISES
+from chaos.judge.verdict import Judgement, Verdict
+
+# Two more promises, and what the docs say of each feature. These get a verdict only in a run that
+# puts them to the test.
+RULES = {
+    "Services stay up": availability.services_stay_up,
+    "Corrections take effect": corrections.corrections_take_effect,
+    "Rollouts keep their limits": services.rollouts_keep_their_limits,
+    "Canaries go first": services.canaries_go_first,
+    "Lost tasks come back working": services.lost_tasks_come_back_working,
+    "Versions have a cause": services.versions_have_a_cause,
+    "Dependents wait": services.dependents_wait,
+    "Gangs go together": batch.gangs_go_together,
+    "One run for each instant": batch.one_run_for_each_instant,
+    "One run after each run": batch.one_run_after_each_run,
+    "Retries go elsewhere": retries.retries_go_elsewhere,
+    "Timeouts end ranks": retries.timeouts_end_ranks,
+    "Data stays": volumes.data_stays,
+    "Nothing stays reserved": volumes.nothing_stays_reserved,
+    "Messages arrive once": executors.messages_arrive_once,
+    "No executor is left": executors.no_executor_is_left,
+    "Constraints hold": hosts.constraints_hold,
+    "Closed hosts get no task": hosts.closed_hosts_get_no_task,
+    "A pause holds": hosts.a_pause_holds,
+    "Teardown leaves nothing": hosts.teardown_leaves_nothing,
+    "Events form one history": events.events_form_one_history,
+}
+
+
+def judge(history: History) -> Judgement:
+    evidence = Evidence(history)
+    verdicts = [Verdict.of(name, check(evidence)) for name, check in (PROMISES | RULES).items()]
+    verdicts = [each for each in verdicts if each.examined or each.promise in PROMISES]
+    needs = {
+        "no fault landed": history.of(FaultLanded),
+        "no task started": history.of(TaskStarted),
+        "no request was answered": any(evidence.answers.values()),
+        "the end of the run was not seen": history.of(ClusterSeen),
+    }
+    unknown = sum(answer.status is None for answer in history.of(Answered))
+    return Judgement(verdicts, [lack for lack, found in needs.items() if not found], unknown)
