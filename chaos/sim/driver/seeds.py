@@ -9,6 +9,7 @@ from chaos.framework.promises import judge
 from chaos.history import CallSent, Healed, History, ReplicaBroke, TeardownSeen
 from chaos.sim.cluster import faults
 from chaos.sim.cluster.infrastructure import Trace
+from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.nemesis import Nemesis
 from chaos.sim.cluster.world import ExpectationFailed
 from chaos.sim.driver.world import FrameworkWorld
@@ -19,6 +20,7 @@ FAULTS_LAST_S = 12.0
 # Only a periodic round finds that a task which its master never recorded has died with its host.
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
 KILLS_TAKE_AT_MOST_S = 90.0
+STANDBYS_STOP_AFTER_S = 8.0
 LOOK_EVERY_S = 0.5
 
 # These strike between a commit and its effect, which is where the driver has most to do.
@@ -74,27 +76,39 @@ async def _heal_and_finish(world: FrameworkWorld, nemesis: Nemesis) -> None:
     nemesis.heal()
     world.callback_faults = []
     world.history.add(Healed(healed_at := world.kernel.now))
+    await _wait_for_halt(world, healed_at)
+    for machine in world.machines:
+        machine.start()
+    with contextlib.suppress(ExpectationFailed):
+        await world.until("the end", lambda: _all_halted(world) and not world.mesos.running, 10)
+    world.record_states()
+    left = list(world.mesos.running)
+    world.history.add(TeardownSeen(world.kernel.now, world.frameworks, left, _all_halted(world)))
+
+
+async def _wait_for_halt(world: FrameworkWorld, healed_at: float) -> None:
     busy_at = healed_at
-    while not _is_halted(world) and not world.history.of(ReplicaBroke):
-        if (now := world.kernel.now) > healed_at + MAX_HEALING_S:
-            break
+    while (now := world.kernel.now) < healed_at + MAX_HEALING_S:
+        if any(map(_is_halted, world.machines)) or world.history.of(ReplicaBroke):
+            return
         for machine in world.machines:
-            machine.start()  # also one that was still retiring when its restart came
+            if now < healed_at + STANDBYS_STOP_AFTER_S or not world.leading:
+                machine.start()  # also one that was still retiring when its restart came
+            elif machine is not world.leading:
+                machine.kill()  # its polling would be most of the cost of a long wait
         if not _is_work_done(world):
             busy_at = now
         elif not world.mesos.running or now > busy_at + KILLS_TAKE_AT_MOST_S:
             world.may_stop = True
         await asyncio.sleep(LOOK_EVERY_S)
-    with contextlib.suppress(ExpectationFailed):
-        await world.until("the tasks to end", lambda: not world.mesos.running, 30)
-    world.record_states()
-    left = list(world.mesos.running)
-    world.history.add(TeardownSeen(world.kernel.now, world.frameworks, left, _is_halted(world)))
 
 
-def _is_halted(world: FrameworkWorld) -> bool:
-    replicas = (machine.replica for machine in world.machines)
-    return all(replica and replica.log.state.committed_cluster.halted for replica in replicas)
+def _is_halted(machine: Machine) -> bool:
+    return bool(machine.replica and machine.replica.log.state.committed_cluster.halted)
+
+
+def _all_halted(world: FrameworkWorld) -> bool:
+    return all(map(_is_halted, world.machines))
 
 
 def _is_work_done(world: FrameworkWorld) -> bool:

@@ -5,9 +5,10 @@ must then hear once how each of them stands, whether that news came before its l
 """
 
 import json
+import math
 from collections import deque
 
-from hasched.ha.dicts import Message
+from hasched.ha.dicts import Message, encode_data
 from hasched.ha.driver.replicated.tables import FrameworkTables
 from hasched.ha.driver.replicated.tasks import News
 from hasched.ha.tasks.lifecycle import OVER
@@ -23,16 +24,37 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 class Deliveries:
     def __init__(self, tables: FrameworkTables) -> None:
         self._tables = tables
-        self.postponed: WorkQueue[str] = WorkQueue()
+        self._postponed: WorkQueue[str] = WorkQueue()
+        self._not_before = math.inf  # no postponed update is given sooner
         self.replays: deque[str] = deque()  # tasks for `replay`, once this callback has returned
         self.launched: set[str] = set()  # by this object
         self._known: set[str] = set()  # it has launched them, or asked about them
         self._knows_all = False
         self._told: set[str] = set()  # it has had their latest stored update
 
-    def begin(self, now: float) -> None:
+    @property
+    def next_deadline(self) -> float:
+        return max(self._postponed.next_deadline, self._not_before)
+
+    def begin(self) -> None:
         for task_id in self._tables.undelivered:
-            self.postponed.add_at(now + (0 if self._tables.items else REPEAT_TIMEOUT_S), task_id)
+            self._postponed.add(task_id)
+
+    def subscribed(self, now: float) -> None:
+        self._not_before = now + (0 if self._tables.items else REPEAT_TIMEOUT_S)
+
+    def catching_up(self, now: float) -> None:
+        """The object has repeated a launch, so it may repeat more."""
+        self._not_before = max(self._not_before, now + REPEAT_TIMEOUT_S)
+
+    def unsubscribed(self) -> None:
+        """With no offers, the object can repeat no launch."""
+        self._not_before = math.inf
+
+    def release_postponed(self, now: float, most: int) -> None:
+        for task_id in self._postponed.take(now, most) if now >= self._not_before else ():
+            if task_id in self._tables.undelivered:
+                self.replays.append(task_id)
 
     def store(
         self, news: News, now: float, *, awaits_acknowledgement: bytes, must_wait: bool
@@ -57,7 +79,7 @@ class Deliveries:
             self._told.add(task_id)
         else:
             self._told.discard(task_id)
-            self.postponed.add_at(now + REPEAT_TIMEOUT_S, task_id)
+            self._postponed.add_at(now + REPEAT_TIMEOUT_S, task_id)
         return is_expected
 
     def replay(self, task_id: str) -> Message | None:
@@ -70,6 +92,8 @@ class Deliveries:
         if launch.undelivered:
             self._tables.change_launch(task_id, undelivered=False)
         status: Message = json.loads(launch.status)
+        if launch.unacknowledged_uuid:  # its agent sends nothing newer until this is acknowledged
+            status["uuid"] = encode_data(launch.unacknowledged_uuid)
         return status
 
     def is_told(self, task_id: str) -> bool:

@@ -5,6 +5,7 @@ those raises, the event is undone and the epoch ends, since the scheduler object
 longer be trusted. This module does no I/O, and is told the time.
 """
 
+import json
 import math
 import traceback
 from collections import deque
@@ -21,7 +22,7 @@ from hasched.ha.driver.replicated.deliveries import Deliveries
 from hasched.ha.driver.replicated.offers import Offers
 from hasched.ha.driver.replicated.requests import Requests
 from hasched.ha.driver.replicated.tables import FrameworkTables
-from hasched.ha.driver.replicated.tasks import FrameworkTasks, parse_status
+from hasched.ha.driver.replicated.tasks import FrameworkTasks, News, parse_status
 from hasched.ha.driver.replicated.transaction import UserTransaction
 from hasched.ha.log.table import edit
 from hasched.ha.mesos import session_events
@@ -106,14 +107,14 @@ class FrameworkEpoch:
             return -math.inf
         return min(
             self._tasks.reviews.next_deadline,
-            self._deliveries.postponed.next_deadline,
+            self._deliveries.next_deadline,
             self._offers.next_deadline,
             self._tasks.tracker.reconciliation.next_deadline if is_subscribed else math.inf,
         )
 
     def begin(self, now: float) -> None:
         tables = self._tables
-        self._deliveries.begin(now)
+        self._deliveries.begin()
         for task in map(tables.tasks.__getitem__, list(tables.unsettled)):
             # After a restore, Mesos may have run it and forgotten it.
             if task.launched_at < tables.cluster.restored_at and not task.may_have_started:
@@ -193,6 +194,9 @@ class FrameworkEpoch:
             case Event.RESCIND:
                 if self._offers.rescinded(event.body["rescind"]["offer_id"]["value"]):
                     self._deliver(event.body)
+            case Event.SUBSCRIBED:
+                self._deliver(event.body)
+                self._deliveries.subscribed(self._transaction.now)
             case Event.ERROR:
                 pass  # it ends the stream, and what follows from that is the driver's business
             case _:
@@ -209,9 +213,9 @@ class FrameworkEpoch:
             # The agent has sent it again. Only a new object that lacks it gets it a second time.
             if self._deliveries.is_told(update.task_id):
                 calls.pop()
-            elif self._deliveries.replay(update.task_id):
-                calls.pop()
-                self._deliver_update(update.task_id, status)
+            elif not launch.changed_state:
+                stored = json.loads(launch.status) | {"uuid": status["uuid"]}
+                self._tasks.news.append(News(update.task_id, stored))
 
     def _change_stream(self, event: session_events.SessionEvent) -> None:
         subscription = event if isinstance(event, session_events.Subscribed) else None
@@ -221,6 +225,7 @@ class FrameworkEpoch:
         self._offers.stream_changed(is_subscribed=subscription is not None)
         self._teardown_at = -math.inf
         if subscription is None:
+            self._deliveries.unsubscribed()
             self._call(lambda callbacks: callbacks.call("disconnected"))
             return
         tracker.reconciliation.restart(self._transaction.now)
@@ -243,9 +248,7 @@ class FrameworkEpoch:
         now = self._transaction.now
         for task_id in self._tasks.reviews.take(now, REVIEWS_PER_STEP):
             self._tasks.review(task_id)
-        for task_id in self._deliveries.postponed.take(now, REVIEWS_PER_STEP):
-            if task_id in self._tables.undelivered:
-                self._deliveries.replays.append(task_id)
+        self._deliveries.release_postponed(now, REVIEWS_PER_STEP)
 
     def _give_offers(self) -> None:
         for event in self._offers.take_events():

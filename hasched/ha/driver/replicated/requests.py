@@ -129,6 +129,8 @@ class Requests:
         if task_id in self._deliveries.launched:
             what = "a task ID was launched again, which starts nothing; a retry needs a new ID"
             self._transaction.note(what, alarming=True, task=task_id)
+        else:
+            self._deliveries.catching_up(self._transaction.now)
 
     def _reconcile(self, asked: list[Message]) -> None:
         agents = {t["task_id"]["value"]: t.get("agent_id", {}).get("value", "") for t in asked}
