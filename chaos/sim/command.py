@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,12 +13,16 @@ from pathlib import Path
 
 import click
 
-from chaos.history import EpochRaised, FaultLanded, TaskStarted
+from chaos.history import EpochRaised, FaultLanded, History, TaskStarted
+from chaos.sim.driver import planted as driver_planted
+from chaos.sim.driver import seeds as driver_seeds
 from chaos.sim.jobs.branches import BRANCHES, branches_taken
 from chaos.sim.jobs.features import FEATURES
 from chaos.sim.jobs.incidents import COSTLY, INCIDENTS
-from chaos.sim.jobs.planted import BUGS, RANDOM, TARGETS, Bug
+from chaos.sim.jobs.planted import BUGS, RANDOM, TARGETS
 from chaos.sim.jobs.seeds import Script, random_script, simulate
+from chaos.sim.patching import Bug
+from chaos.sim.runs import Outcome
 
 # Fewer seeds than this may miss a rare branch by chance.
 SEEDS_FOR_EVERY_BRANCH = 1_000
@@ -26,6 +31,17 @@ MAX_FAILURES_SHOWN = 20
 ROUNDS_FOR_A_BUG = 30
 # One that names its feature or its incident is given only that.
 SEEDS_FOR_A_TARGET = 200
+SEEDS_FOR_A_DRIVER_BUG = 1_000
+
+# Words of an excuse, and the name under which it is counted.
+_JOB_LIMITS = {
+    "abandoned": "tasks abandoned, as Mesos could not account for them",
+    "ran unheard": "reruns after an agent lost its records",
+    "twice said": "second starts within the stated window",
+    "runs on in": "disowned tasks left in a shared executor",
+    "version had failed": "rollouts restarted, as their version had failed",
+    "runs on unseen": "disowned strays left running",
+}
 
 
 @dataclass(frozen=True)
@@ -45,32 +61,40 @@ def _collect_rarely() -> None:
     gc.set_threshold(50_000)
 
 
-def summarise(script: Script, seed: int) -> Summary:
+@dataclass(frozen=True)
+class Subject:
+    """What the seeds are run on."""
+
+    simulate: Callable[..., Outcome]  # takes a seed, and `trace`
+    branches: Sequence[str]
+    branches_taken: Callable[[History, Counter[str]], list[str]]
+    limit_of: Callable[[str], str | None]  # the stated limit under which an excuse is counted
+
+
+def _job_limit(excuse: str) -> str | None:
+    return next((limit for words, limit in _JOB_LIMITS.items() if words in excuse), None)
+
+
+def _driver_limit(excuse: str) -> str:
+    return f"excused: {excuse.partition(':')[0]}"
+
+
+def summarise(subject: Subject, seed: int) -> Summary:
     try:
-        outcome = simulate(seed, script)
+        outcome = subject.simulate(seed)
     except Exception:
         return Summary(seed, [f"the simulator broke: {traceback.format_exc()}"])
-    history = outcome.history
-    excused = [text for verdict in outcome.judgement.verdicts for text in verdict.excused]
+    history, verdicts = outcome.history, outcome.judgement.verdicts
     totals = Counter(
         {
             "faults": len(history.of(FaultLanded)),
             "leader changes": len(history.of(EpochRaised)) - 1,
             "tasks started": len(history.of(TaskStarted)),
-            "tasks abandoned, as Mesos could not account for them": sum(
-                "abandoned" in t for t in excused
-            ),
-            "reruns after an agent lost its records": sum("ran unheard" in t for t in excused),
-            "second starts within the stated window": sum("twice said" in t for t in excused),
-            "disowned tasks left in a shared executor": sum("runs on in" in t for t in excused),
-            "rollouts restarted, as their version had failed": sum(
-                "version had failed" in t for t in excused
-            ),
-            "disowned strays left running": sum("runs on unseen" in t for t in excused),
         }
     )
-    totals.update({f"findings: {v.promise}": v.examined for v in outcome.judgement.verdicts})
-    return Summary(seed, outcome.failures, branches_taken(history, outcome.logged), totals)
+    totals.update({f"findings: {verdict.promise}": verdict.examined for verdict in verdicts})
+    totals.update(filter(None, (subject.limit_of(text) for v in verdicts for text in v.excused)))
+    return Summary(seed, outcome.failures, subject.branches_taken(history, outcome.logged), totals)
 
 
 @click.command()
@@ -80,6 +104,9 @@ def summarise(script: Script, seed: int) -> Summary:
     "--incident", type=click.Choice(list(INCIDENTS)), metavar="NAME", help="Run this script."
 )
 @click.option("--feature", type=click.Choice(list(FEATURES)), help="Give every seed just this one.")
+@click.option(
+    "--driver", is_flag=True, help="Run a framework on the driver, not the job scheduler."
+)
 @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: one a core]")
 @click.option("--trace", is_flag=True, help="Print the first seed's faults and logs, and stop.")
 @click.option(
@@ -92,6 +119,7 @@ def sim(
     first_seed: int,
     incident: str | None,
     feature: str | None,
+    driver: bool,
     jobs: int | None,
     trace: bool,
     history: Path | None,
@@ -101,12 +129,14 @@ def sim(
         raise click.UsageError("--history saves the history of one seed, so it needs --trace.")
     if incident and feature:
         raise click.UsageError("An incident has its own workload, so it takes no --feature.")
-    script = _script(incident, feature)
+    if driver and (incident or feature):
+        raise click.UsageError("--incident and --feature are the job scheduler's, not --driver's.")
+    subject = _subject(incident, feature, driver)
     choice = f" --incident {incident}" if incident else f" --feature {feature}" if feature else ""
     if history:
         _require_writable(history)
     if trace:
-        outcome = simulate(first_seed, script, click.echo)
+        outcome = subject.simulate(first_seed, trace=click.echo)
         if history:
             outcome.history.save(history)
         click.echo("\n".join(outcome.failures) or "Every promise held.")
@@ -117,18 +147,18 @@ def sim(
     ) as pool:
         chosen = range(first_seed, first_seed + seeds)
         for done, summary in enumerate(
-            pool.map(partial(summarise, script), chosen, chunksize=5), 1
+            pool.map(partial(summarise, subject), chosen, chunksize=5), 1
         ):
             branches.update(summary.branches)
             totals.update(summary.totals)
             failed += bool(summary.failures)
             if summary.failures and failed <= MAX_FAILURES_SHOWN:
-                _show_failure(summary, choice)
+                _show_failure(summary, " --driver" if driver else choice)
             if done % 500 == 0 and done < seeds:
                 click.echo(f"{done:,} of {seeds:,} seeds, {failed} failed", err=True)
-    missed = [name for name in BRANCHES if not branches[name]]
+    missed = [name for name in subject.branches if not branches[name]]
     click.echo("Seeds that reached each rare branch:")
-    for name in BRANCHES:
+    for name in subject.branches:
         click.echo(f"{branches[name]:>9,}  {name}")
     click.echo("In all:")
     for name, count in totals.items():
@@ -137,6 +167,14 @@ def sim(
         click.echo(f"FAILED: no seed reached: {', '.join(missed)}")
     click.echo(f"{seeds - failed:,} seeds passed, {failed:,} failed")
     sys.exit(bool(failed or incomplete))
+
+
+def _subject(incident: str | None, feature: str | None, driver: bool) -> Subject:
+    if driver:
+        seeds = driver_seeds
+        return Subject(seeds.simulate, seeds.BRANCHES, seeds.branches_taken, _driver_limit)
+    run = partial(simulate, script=_script(incident, feature))
+    return Subject(run, BRANCHES, branches_taken, _job_limit)
 
 
 def _require_writable(history: Path) -> None:
@@ -175,15 +213,32 @@ def catch(bug: Bug, feature: str | None = None) -> str | None:
     return None
 
 
+def catch_in_driver(bug: Bug, promise: str, first_seed: int = 0) -> str | None:
+    """A seed that breaks this promise with the bug, and passes without it."""
+    for seed in range(first_seed, first_seed + SEEDS_FOR_A_DRIVER_BUG):
+        with bug():
+            violations = driver_seeds.simulate(seed).judgement.violations
+        violations = [text for text in violations if text.startswith(promise)]
+        if violations and not driver_seeds.simulate(seed).failures:
+            return f"--driver, seed {seed}: {violations[0]}"
+    return None
+
+
 @click.command()
-def planted() -> None:
+@click.option("--driver", is_flag=True, help="Plant the driver's bugs, not the job scheduler's.")
+def planted(driver: bool) -> None:
     """Plant each known kind of bug in turn, and check that the simulator catches it."""
     missed = 0
-    for name, bug in BUGS.items():
-        found = catch(bug)
+    searches = (
+        {name: partial(catch_in_driver, *each) for name, each in driver_planted.BUGS.items()}
+        if driver
+        else {name: partial(catch, bug) for name, bug in BUGS.items()}
+    )
+    for name, search in searches.items():
+        found = search()
         missed += found is None
         click.echo(f"{'caught' if found else 'MISSED'}  {name}")
         if found:
             click.echo(f"          by {found}")
-    click.echo(f"{len(BUGS) - missed} of {len(BUGS)} planted bugs were caught")
+    click.echo(f"{len(searches) - missed} of {len(searches)} planted bugs were caught")
     sys.exit(bool(missed))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 
 from chaos.history import (
     Action,
@@ -12,7 +11,6 @@ from chaos.history import (
     JobSeen,
     ReplicaBroke,
     RolloutStuck,
-    StateSeen,
     Step,
     TeardownSeen,
 )
@@ -25,12 +23,10 @@ from chaos.sim.jobs.recovery import load, unreachable_tasks, unsettled_strays
 from chaos.sim.jobs.world import JobWorld
 from hasched import views
 from hasched.errors import HaschedError
-from hasched.ha.log.log import Log
 from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
 from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.memory.prerequisites import Policy
-from hasched.scheduler.model.state import State
 from hasched.scheduler.scheduler import Scheduler
 from hasched.scheduler.view import View
 
@@ -92,7 +88,7 @@ def _stop_standbys(world: JobWorld) -> None:
         machine for machine in world.machines if machine.replica and machine is not world.leading
     ]
     if standbys:
-        _record_states(world)
+        world.record_states()
     for machine in standbys:
         machine.kill()
 
@@ -176,17 +172,10 @@ async def _retry_failed_rollouts(world: JobWorld, view: View) -> None:
             await world.clients.ask(Step(f"retry-{job.name}", "restart", job.name))
 
 
-def _record_states(world: JobWorld) -> None:
-    for machine in world.machines:
-        log = machine.replica.log if machine.replica else None
-        if log and not log.state.savepoint() and log.identity == world.identity:
-            world.history.add(StateSeen(world.kernel.now, machine.name, log.position, _digest(log)))
-
-
 async def _record(world: JobWorld) -> None:
     history, now = world.history, world.kernel.now
     leaders = [machine for machine in world.machines if machine.leader]
-    _record_states(world)
+    world.record_states()
     strays = sum(machine.leader.controller.stray_count for machine in leaders if machine.leader)
     history.add(ClusterSeen(now, [machine.name for machine in leaders], world.frameworks, strays))
     idle = [executor.id for executor in world.mesos.executors.values() if executor.is_idle]
@@ -197,7 +186,7 @@ async def _record(world: JobWorld) -> None:
     except HaschedError as error:
         history.add(ReplicaBroke(now, "a new replica", str(error)))
         return
-    history.add(StateSeen(now, "a new replica", log.position, _digest(log)))
+    world.record_state("a new replica", log)
     view = Scheduler(log.state, log.identity, 0, world.limits, Policy()).view
     for job in log.state.jobs.values():
         status = views.job_status(view, job)
@@ -213,8 +202,3 @@ async def _record(world: JobWorld) -> None:
     for name in log.state.expired_jobs:
         run = log.state.expired_jobs[name].run
         history.add(JobSeen(now, name, 1, "expired", 0, [["forgotten", run.succeeded, run.failed]]))
-
-
-def _digest(log: Log[State]) -> str:
-    rows = sorted((change.table, change.key, change.record) for change in log.state.export())
-    return hashlib.blake2b(repr(rows).encode(), digest_size=8).hexdigest()

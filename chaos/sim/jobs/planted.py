@@ -1,10 +1,11 @@
-"""Bugs that the judge must catch. Each is patched in from here: the product has no switch."""
+"""Bugs in the job scheduler and in `hasched.ha` that the judge must catch."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 from unittest.mock import patch
 
+from chaos.sim.patching import Bug, around, kills_sent_once, name_of, sent_before_commit
 from hasched.envelope import Envelope
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.table import edit
@@ -13,7 +14,6 @@ from hasched.ha.tasks.calls import Reconcile
 from hasched.ha.tasks.reconciliation import Reconciliation
 from hasched.ha.tasks.status import Report, Update
 from hasched.ha.tasks.updates import UpdateReceiver
-from hasched.ha.transaction import Effects
 from hasched.ha.zookeeper.interface import Check
 from hasched.proto.records_pb2 import GANG_BROKEN, Attempt, Job
 from hasched.proto.scheduler_pb2 import Call
@@ -41,14 +41,13 @@ from hasched.scheduler.transaction import Transaction
 from hasched.server.application import JobController
 from hasched.server.feed import Feed
 
-Bug = Callable[[], AbstractContextManager[object]]
 BUGS: dict[str, Bug] = {}
 TARGETS: dict[Bug, tuple[str, str]] = {}
 RANDOM = "random faults"  # as a target: ordinary seeds, with no feature or incident chosen
 
 
 def bug(plant: Bug) -> Bug:
-    BUGS[plant.__name__.replace("_", " ").replace(" id", " ID")] = plant
+    BUGS[name_of(plant)] = plant
     return plant
 
 
@@ -62,21 +61,13 @@ def bug_in(script: str, rule: str) -> Callable[[Bug], Bug]:
     return register
 
 
-@contextmanager
-def _around(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """`wrapper` gets the real method first, and then that method's arguments."""
-    real = getattr(owner, name)
-    with patch.object(owner, name, lambda *args, **kwargs: wrapper(real, *args, **kwargs)):
-        yield
-
-
 @bug
 def no_fence() -> AbstractContextManager[object]:
     def write(real: Any, fence: Fence, operations: Any) -> Any:
         fence._check = Check(fence.store.epoch)
         return real(fence, operations)
 
-    return _around(Fence, "write", write)
+    return around(Fence, "write", write)
 
 
 @bug
@@ -86,27 +77,17 @@ def no_predecessor_check_on_append() -> AbstractContextManager[object]:
         kept = [op for op in operations if not (isinstance(op, Check) and op.path.startswith(log))]
         return real(fence, kept)
 
-    return _around(Fence, "write", write)
-
-
-def _sent_before_commit(kind: Call.Type.ValueType) -> AbstractContextManager[object]:
-    async def step(real: Any, controller: Any, now: float) -> Any:
-        decided = await real(controller, now)
-        early = [call for call in decided.calls if call.type == kind]
-        controller._leadership._subscription.carry_out(Effects(decided.stream, early))
-        return decided.with_calls([call for call in decided.calls if call.type != kind])
-
-    return _around(JobController, "step", step)
+    return around(Fence, "write", write)
 
 
 @bug
 def launch_before_commit() -> AbstractContextManager[object]:
-    return _sent_before_commit(Call.ACCEPT)
+    return sent_before_commit(JobController, Call.ACCEPT)
 
 
 @bug
 def acknowledge_before_commit() -> AbstractContextManager[object]:
-    return _sent_before_commit(Call.ACKNOWLEDGE)
+    return sent_before_commit(JobController, Call.ACKNOWLEDGE)
 
 
 @bug_in("subscribe_overtaken_by_a_takeover", "Nothing lost")
@@ -122,7 +103,7 @@ def no_write_after_subscribing() -> AbstractContextManager[object]:
         with patch.object(subscription, "_fence", first_write_only):
             await real(subscription, url)
 
-    return _around(Subscription, "_subscribe", subscribe)
+    return around(Subscription, "_subscribe", subscribe)
 
 
 @bug
@@ -131,7 +112,7 @@ def no_deduplication_of_requests() -> AbstractContextManager[object]:
         commands.txn.state.receipts.delete(request.key)
         return real(commands, request, wording)
 
-    return _around(Commands, "answer", answer)
+    return around(Commands, "answer", answer)
 
 
 @bug
@@ -152,7 +133,7 @@ def no_reconciliation() -> AbstractContextManager[object]:
         calls = reconciliation._transaction.effects.calls
         calls[:] = [call for call in calls if not isinstance(call, Reconcile)]
 
-    return _around(Reconciliation, "send_questions", send_questions)
+    return around(Reconciliation, "send_questions", send_questions)
 
 
 @bug
@@ -163,21 +144,12 @@ def reconciling_without_the_agent_id() -> AbstractContextManager[object]:
             if isinstance(call, Reconcile):
                 call.tasks = [(task_id, "") for task_id, _ in call.tasks]
 
-    return _around(Reconciliation, "send_questions", send_questions)
+    return around(Reconciliation, "send_questions", send_questions)
 
 
 @bug
 def a_kill_sent_only_once() -> AbstractContextManager[object]:
-    sent: set[str] = set()
-
-    def carry_out(real: Any, subscription: Subscription[Any], decided: Effects[Call]) -> None:
-        calls = [
-            c for c in decided.calls if c.type != Call.KILL or c.kill.task_id.value not in sent
-        ]
-        sent.update(call.kill.task_id.value for call in calls if call.type == Call.KILL)
-        real(subscription, decided.with_calls(calls))
-
-    return _around(Subscription, "carry_out", carry_out)
+    return kills_sent_once()
 
 
 @bug_in(RANDOM, "No double start")
@@ -194,7 +166,7 @@ def a_lingering_task_dropped_when_it_is_unreachable() -> AbstractContextManager[
         if update.report is Report.UNREACHABLE:
             attempt.lingering = False
 
-    return _around(UpdateReceiver, "_amend", amend)
+    return around(UpdateReceiver, "_amend", amend)
 
 
 @bug_in("restores", "No double start")
@@ -205,7 +177,7 @@ def strays_that_only_one_leader_knows() -> AbstractContextManager[object]:
             strays.delete(task_id)
         return real(scheduler, *args)
 
-    return _around(Scheduler, "step", step)
+    return around(Scheduler, "step", step)
 
 
 @bug_in("rollouts", "Services stay up")
@@ -243,7 +215,7 @@ def a_service_that_keeps_asking_for_its_first_version() -> AbstractContextManage
     def version_for(real: Any, goal: Goal, rank: int) -> Any:
         return real(goal, rank) if goal.job.most_placed else min(goal.index.specs)
 
-    return _around(Goal, "version_for", version_for)
+    return around(Goal, "version_for", version_for)
 
 
 @bug_in("broken_hosts", "Retries go elsewhere")
@@ -268,7 +240,7 @@ def a_request_key_evicted_before_its_time() -> AbstractContextManager[object]:
 
 @bug_in("history", "No double start")
 def an_expired_job_that_runs_again() -> AbstractContextManager[object]:
-    return _around(Expiry, "revive", lambda real, expiry, job, **_: real(expiry, job, rerun=True))
+    return around(Expiry, "revive", lambda real, expiry, job, **_: real(expiry, job, rerun=True))
 
 
 @bug_in("rollouts", "Rollouts keep their limits")
@@ -278,7 +250,7 @@ def a_rollout_that_ignores_max_surge() -> AbstractContextManager[object]:
         for attempt in list(update._serving()) if update._goal.spec.update.max_surge else ():
             update._surge(attempt)
 
-    return _around(rolling.RollingUpdate, "review", review)
+    return around(rolling.RollingUpdate, "review", review)
 
 
 @bug_in("rollouts", "Canaries go first")
@@ -300,7 +272,7 @@ def a_gang_retried_before_its_members_are_over() -> AbstractContextManager[objec
             rank.holder = ""
             txn.state.put_rank(rank)
 
-    return _around(attempts, "stop", stop)
+    return around(attempts, "stop", stop)
 
 
 @bug_in("schedules", "One run for each instant")
@@ -314,7 +286,7 @@ def a_cron_position_that_is_not_stored() -> AbstractContextManager[object]:
         remembered[key], job.scheduled_through = job.scheduled_through, stored
         return replaced
 
-    return _around(cron, "tick", tick)
+    return around(cron, "tick", tick)
 
 
 @bug_in("pipelines", "One run after each run")
@@ -323,7 +295,7 @@ def a_follower_not_told_of_failures() -> AbstractContextManager[object]:
         if run.succeeded:
             real(txn, run)
 
-    return _around(runs, "tell_followers", tell)
+    return around(runs, "tell_followers", tell)
 
 
 @bug_in("volumes", "Nothing stays reserved")
@@ -333,12 +305,12 @@ def a_volume_forgotten_before_its_release_is_confirmed() -> AbstractContextManag
         volumes._delete(call.volume)
         return call
 
-    return _around(Volumes, "release", release)
+    return around(Volumes, "release", release)
 
 
 @bug_in("volumes", "Data stays")
 def a_delete_that_always_purges() -> AbstractContextManager[object]:
-    return _around(
+    return around(
         job_commands, "_delete", lambda real, txn, name, _, force: real(txn, name, True, force)
     )
 
@@ -352,7 +324,7 @@ def no_deduplication_of_messages() -> AbstractContextManager[object]:
             messages._store(attempt, envelope.data, envelope.number)
         real(messages, edit(attempt), envelope)
 
-    return _around(ExecutorMessages, "_receive_envelope", open_envelope)
+    return around(ExecutorMessages, "_receive_envelope", open_envelope)
 
 
 @bug_in("executors", "No executor is left")
