@@ -6,7 +6,7 @@ from typing import Any
 from unittest.mock import patch
 
 from chaos.framework.scheduler import PlannedFailure
-from chaos.sim.patching import Bug, around, name_of, sent_before_commit
+from chaos.sim.patching import Bug, around, kills_sent_once, name_of, sent_before_commit
 from hasched.ha.driver.replicated import deliveries, tasks
 from hasched.ha.driver.replicated.controller import FrameworkController
 from hasched.ha.driver.replicated.deliveries import Deliveries
