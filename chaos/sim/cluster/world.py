@@ -67,12 +67,12 @@ class World(Infrastructure, Program, ABC):
         for machine in self.machines:
             log = machine.replica.log if machine.replica else None
             if log and not log.state.savepoint() and log.identity == self.identity:
-                self.record_state(machine.name, log)
+                self.record_state(self.kernel.now, machine.name, log)
 
-    def record_state(self, holder: str, log: Log[Any]) -> None:
+    def record_state(self, at: float, holder: str, log: Log[Any]) -> None:
         rows = sorted((change.table, change.key, change.record) for change in log.state.export())
         digest = hashlib.blake2b(repr(rows).encode(), digest_size=8).hexdigest()
-        self.history.add(StateSeen(self.kernel.now, holder, log.position, digest))
+        self.history.add(StateSeen(at, holder, log.position, digest))
 
     def machine(self, name: str) -> Machine:
         return next(machine for machine in self.machines if machine.name == name)

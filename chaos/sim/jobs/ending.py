@@ -186,7 +186,7 @@ async def _record(world: JobWorld) -> None:
     except HaschedError as error:
         history.add(ReplicaBroke(now, "a new replica", str(error)))
         return
-    world.record_state("a new replica", log)
+    world.record_state(now, "a new replica", log)
     view = Scheduler(log.state, log.identity, 0, world.limits, Policy()).view
     for job in log.state.jobs.values():
         status = views.job_status(view, job)
