@@ -148,12 +148,15 @@ def test_an_update_waits_for_the_agent_and_a_message_does_not(agent, start):
     agent.crash()
     executor.next("disconnected")
     driver.sendFrameworkMessage("aGk=")
-    threading.Thread(target=driver.sendStatusUpdate, args=[status("FINISHED")]).start()
+    sender = threading.Thread(target=driver.sendStatusUpdate, args=[status("FINISHED")])
+    sender.start()
     agent.refusals[Call.UPDATE] = 503  # A restarted agent answers this until it has recovered.
     agent.down = False
     wait_for(lambda: agent.refused, "a first try")
     agent.refusals.clear()
+    sender.join()
     assert agent.until("t", "FINISHED").uuid == agent.refused[0].update.status.uuid
+    assert Call.MESSAGE not in [call.type for call in agent.calls]
 
 
 def test_a_busy_callback_does_not_delay_the_new_subscription(agent, start):
