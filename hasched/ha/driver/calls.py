@@ -1,6 +1,7 @@
 """The calls that a framework makes. Each builds Mesos's JSON around its arguments, untouched."""
 
 import inspect
+import logging
 import signal
 import sys
 import threading
@@ -79,6 +80,11 @@ class SchedulerDriver:
         `atexit` function, which also runs after a crash.
         """
         is_accident = sys.exception() is not None or _is_in_signal_handler() or _is_at_exit()
+        if is_accident and not failover and self.connected:
+            logging.getLogger("hasched.ha").warning(
+                "stop() follows a signal, an exception or the program's exit, so the framework and "
+                "its tasks are left running; teardown() would remove them"
+            )
         self._link.stop(teardown=not failover and not is_accident)
 
     def abort(self) -> None:
