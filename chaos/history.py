@@ -1,7 +1,7 @@
-"""What was seen during a run, by witnesses other than hasched: tasks, Mesos, ZooKeeper, clients.
+"""What was seen during a run, from outside hasched: by tasks, Mesos, ZooKeeper and clients.
 
 Both the real-process suite and the simulator write one of these, and `judge` reads it afterwards.
-Times are seconds on one clock that all witnesses share.
+Times are seconds on one clock that all of them share.
 """
 
 import json
@@ -393,6 +393,10 @@ class Healed(Fact):
 F = TypeVar("F", bound=Fact)
 
 
+def as_line(fact: Fact) -> str:
+    return json.dumps({"fact": type(fact).__name__, **asdict(fact)}) + "\n"
+
+
 class History:
     """Facts may be added in any order, and from any thread."""
 
@@ -411,13 +415,12 @@ class History:
         return sorted(self._by_kind[kind], key=attrgetter("at"))
 
     def save(self, path: Path) -> None:
-        lines = (json.dumps({"fact": type(f).__name__, **asdict(f)}) for f in self.facts)
-        path.write_text("".join(f"{line}\n" for line in lines))
+        path.write_text("".join(map(as_line, self.facts)))
 
     @classmethod
     def load(cls, path: Path) -> "History":
         history = cls()
-        for line in path.read_text().splitlines():
+        for line in path.read_text().split("\n")[:-1]:  # the rest is still being written
             values = json.loads(line)
             if "step" in values:
                 values["step"] = Step(**values["step"])

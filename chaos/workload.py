@@ -8,6 +8,8 @@ answers alone what every job's goal must be. A task reads its part from its envi
     CHAOS_STOP_SECONDS  how long it takes to stop after SIGTERM
     CHAOS_REVISION      changes with each update of a service
 
+A real task also knows CHAOS_GATE: it does not succeed until that file exists.
+
 A simulated task also knows these:
 
     CHAOS_FLAW          "crash" makes it fail at once, "crash after 6" after that many seconds, and

@@ -1,7 +1,8 @@
 """What a framework under test is to do, and in which of the ways that the driver allows."""
 
+import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
 from chaos.framework.facts import PlanChosen
@@ -59,6 +60,14 @@ class Plan:
             reuses_dropped_ids=rng.random() < 0.3,
             reconciles=uses_state and rng.random() < 0.3,
         )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        return cls(**fields | {"ranks": [Rank(**rank) for rank in fields["ranks"]]})
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
 
     def fact(self, at: float) -> PlanChosen:
         ranks = len(self.ranks)

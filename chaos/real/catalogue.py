@@ -7,23 +7,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
+from chaos.real.driver.stage import FrameworkStage
 from chaos.real.stage import Stage
 from hasched.errors import InvalidInput
 
 Script = Callable[[Stage], None]
 
-_BUILT_IN = ("replicas", "zookeeper", "commits", "mesos")
+_BUILT_IN = ("replicas", "zookeeper", "commits", "mesos", "driver")
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
     summary: str
-    script: Script
+    script: Callable[[Any], None]  # takes a `Stage`, or for a framework a `FrameworkStage`
     clients: int = 2
     takeover_after_s: float = 2.0
+    uses_state: bool | None = None  # of its framework; None for the job scheduler
 
 
 @overload
@@ -36,10 +38,25 @@ def scenario(
     """Makes a function a scenario. `clients` is how many send random requests meanwhile."""
 
     def register(script: Script) -> Scenario:
-        summary = (inspect.getdoc(script) or "").partition("\n")[0]
-        return Scenario(script.__name__.replace("_", "-"), summary, script, clients)
+        return Scenario(_name(script), _summary(script), script, clients)
 
     return register(script) if script else register
+
+
+def driver_scenarios(script: Callable[[FrameworkStage], None]) -> list[Scenario]:
+    """Makes a function two scenarios: for a framework in memory, and for one on `driver.state`."""
+    return [
+        Scenario(f"driver-{_name(script)}-{kind}", _summary(script), script, uses_state=uses_state)
+        for kind, uses_state in (("memory", False), ("state", True))
+    ]
+
+
+def _name(script: Callable[..., None]) -> str:
+    return script.__name__.replace("_", "-")
+
+
+def _summary(script: Callable[..., None]) -> str:
+    return (inspect.getdoc(script) or "").partition("\n")[0]
 
 
 def built_in() -> dict[str, Scenario]:
@@ -72,4 +89,5 @@ def _from_file(path: Path) -> list[Scenario]:
 
 
 def _among(members: dict[str, object]) -> list[Scenario]:
-    return [member for member in members.values() if isinstance(member, Scenario)]
+    groups = (each if isinstance(each, list) else [each] for each in members.values())
+    return [member for group in groups for member in group if isinstance(member, Scenario)]

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from chaos.history import EpochRaised, History, ReplicaBroke
+from chaos.history import EpochRaised, Healed, History, ReplicaBroke
 from chaos.real.observer import Observer
 from chaos.real.proxies.link import Link, Opaque
 from chaos.real.proxies.mesos_link import MesosConversation, MesosLink
@@ -53,13 +53,16 @@ class Replica(local.Replica):
             own = int(url.rpartition(":")[2])
             to_master = partial(MesosConversation, self.mesos)
             self.mesos.proxy_ports[own] = network.proxy(self.mesos, own, to_master)
-        masters = [f"http://{LOOPBACK}:{proxy}" for proxy in self.mesos.proxy_ports.values()]
+        ports = self.mesos.proxy_ports.values()
         port = network.free_port()
+        self.masters = ",".join(f"http://{LOOPBACK}:{proxy}" for proxy in ports)
+        self.store_url = f"zk://{','.join(servers)}{ROOT}"
+        self.advertised = f"{LOOPBACK}:{network.proxy(self.peers, port, Opaque)}"
         arguments = [
-            f"--zk=zk://{','.join(servers)}{ROOT}",
-            f"--master={','.join(masters)}",
-            f"--advertise=http://{LOOPBACK}:{network.proxy(self.peers, port, Opaque)}",
-            "--allow-root",  # as root, so that tasks can write to the run's private ledger
+            f"--zk={self.store_url}",
+            f"--master={self.masters}",
+            f"--advertise=http://{self.advertised}",
+            "--allow-root",  # as root, so that tasks can write to the run's private task log
             f"--takeover-after={cluster.takeover_after_s:g}s",
         ]
         super().__init__(name, port, arguments, cluster.directory / f"{name}.log")
@@ -106,6 +109,9 @@ class Replica(local.Replica):
 class Cluster:
     """Serving on entry, and gone on exit. Its logs and data are in `directory`."""
 
+    replica_type = Replica
+    recorder_type = Recorder
+
     network: Network
     ensemble: ZooKeeperEnsemble
     mesos: LocalMesos
@@ -121,7 +127,7 @@ class Cluster:
     ) -> None:
         self.directory = directory.absolute()
         self.history = history
-        self.recorder = Recorder(history)
+        self.recorder = self.recorder_type(history)
         self.takeover_after_s = takeover_after_s
         self.replicas: list[Replica] = []
         self._mesos_bin = mesos_bin
@@ -133,7 +139,7 @@ class Cluster:
             self.ensemble = stack.enter_context(ZooKeeperEnsemble(self.directory / "zookeeper"))
             asyncio.run(create_store(ZooKeeperAddress(self.ensemble.hosts, ROOT)))
             self.observer = stack.enter_context(Observer(self.ensemble.hosts, ROOT, self.recorder))
-            self.replicas = [Replica(f"replica-{n + 1}", self) for n in range(_SIZE)]
+            self.replicas = [self.replica_type(f"replica-{n + 1}", self) for n in range(_SIZE)]
             for replica in self.replicas:
                 stack.callback(replica.kill)
             self.start_replicas()
@@ -152,6 +158,14 @@ class Cluster:
             replica.start()
         for replica in self.replicas:
             replica.wait_for(replica.ready, "be ready", TIMEOUT_S)
+
+    def heal(self) -> None:
+        """Lasting faults have ended with their blocks. This starts whatever is still down."""
+        self.ensemble.start()
+        for daemon in self.mesos.daemons():
+            daemon.start()
+        self.start_replicas()
+        self.history.add(Healed(time.time()))
 
     def latest_epoch(self) -> EpochRaised:
         return max(

@@ -67,7 +67,8 @@ def run_scenarios(words: Sequence[str], seed: int, mesos_bin: Path | None, out: 
               stage.kill(launch.wait())
           stage.work(3)
 
-    chaos/real/stage.py has all that a scenario can do. The exit status is 0 only if all pass.
+    chaos/real/stage.py and faults.py have all that a scenario can do. The exit status is 0 only if
+    all pass.
     """
     scenarios = [scenario for word in words for scenario in catalogue.find(word)]
     failed = [each.name for each in scenarios if not _passes(each, seed, mesos_bin, out)]

@@ -1,4 +1,4 @@
-"""The end of a run: heal, wait for rest, start every replica afresh, and read what they hold."""
+"""The end of a healed run: wait until the jobs settle, restart every replica, and read the jobs."""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from chaos.history import ClusterSeen, Healed, JobSeen, ReplicaBroke, Step
+from chaos.history import ClusterSeen, JobSeen, ReplicaBroke, Step
 from chaos.real.clients import Clients
 from chaos.real.cluster import TIMEOUT_S, Cluster
 from chaos.real.task_log import TaskLog
@@ -32,19 +32,9 @@ class Ending:
         self._cluster = cluster
         self._clients = clients
         self._task_log = task_log
-        self._healed_at = 0.0
+        self._healed_at = time.time()
         self._abandoned: set[str] = set()
         self._url = ""
-
-    def heal(self) -> None:
-        """Faults that last have ended with their blocks. This starts what is still down."""
-        cluster = self._cluster
-        cluster.ensemble.start()
-        for daemon in cluster.mesos.daemons():
-            daemon.start()
-        cluster.start_replicas()
-        self._healed_at = time.time()
-        cluster.history.add(Healed(self._healed_at))
 
     def settle(self) -> None:
         """If rest never comes, the final reading shows the judge what is missing."""

@@ -1,4 +1,4 @@
-"""Follows the store over a ZooKeeper session of its own, and tells the witness what was written."""
+"""Follows the store over a ZooKeeper session of its own, and records what is written."""
 
 import logging
 import threading

@@ -8,11 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from chaos.framework import promises
+from chaos.framework.program import PLAN_FILE
 from chaos.history import Asked, FaultLanded, History, TaskStarted
 from chaos.judge import Judgement, judge
 from chaos.real.catalogue import Scenario
 from chaos.real.clients import Clients
 from chaos.real.cluster import Cluster
+from chaos.real.driver.cluster import FrameworkCluster
+from chaos.real.driver.stage import FrameworkStage, plan_in_waves
 from chaos.real.ending import Ending
 from chaos.real.reporting.report import render_report
 from chaos.real.stage import Stage
@@ -62,7 +66,7 @@ class Run:
         finally:
             self._history.save(saved)
         history = History.load(saved)
-        judgement = judge(history)
+        judgement = (judge if self._scenario.uses_state is None else promises.judge)(history)
         judgement = replace(judgement, shortcomings=[*self._shortcomings, *judgement.shortcomings])
         mesos = "real Mesos" if self._mesos_bin else "the stand-in for Mesos"
         setting = f"{self._scenario.summary} Seed {self._seed}, on {mesos}."
@@ -73,16 +77,29 @@ class Run:
 
     def _record(self) -> None:
         self._progress("starting ZooKeeper, Mesos and the replicas")
-        history, rng = self._history, random.Random(self._seed)
-        cluster = Cluster(
+        history, has_driver = self._history, self._scenario.uses_state is not None
+        cluster = (FrameworkCluster if has_driver else Cluster)(
             self._directory,
             history,
             mesos_bin=self._mesos_bin,
             takeover_after_s=self._scenario.takeover_after_s,
         )
+        task_log = TaskLog(self._directory / "tasks.log", history)
+        if isinstance(cluster, FrameworkCluster):
+            self._run_framework(cluster, task_log)
+        else:
+            self._run_jobs(cluster, task_log)
+        self._shortcomings += dict.fromkeys(cluster.network.errors)
+        if (since := cluster.observer.blind_since) is not None:
+            # Without the entries, everything after them would look as if it was never stored.
+            self._history = History(fact for fact in history.facts if fact.at < since)
+            self._shortcomings.append("compaction overtook the observer, so the history ends early")
+
+    def _run_jobs(self, cluster: Cluster, task_log: TaskLog) -> None:
+        history, rng = self._history, random.Random(self._seed)
         with (
             cluster,
-            TaskLog(self._directory / "ledger", history) as task_log,
+            task_log,
             Clients([r.url for r in cluster.replicas], history, rng.getrandbits(64)) as clients,
         ):
             pause_s = _MEAN_PAUSE_ON_REAL_MESOS_S if self._mesos_bin else _MEAN_PAUSE_S
@@ -95,18 +112,30 @@ class Run:
                     stage.until(lambda: history.of(TaskStarted), "the first task")
                 self._scenario.script(stage)
             with self._noting("the cluster did not recover"):
-                ending = Ending(cluster, clients, task_log)
                 self._progress("healing")
-                ending.heal()
-                self._progress("waiting for rest, then reading the store from a cold start")
-                ending.settle()
+                cluster.heal()
+                self._progress("waiting for the jobs to settle, then restarting every replica")
+                Ending(cluster, clients, task_log).settle()
             with self._noting("the scenario's own work was not taken"):
                 stage.confirm_requests()
-        self._shortcomings += dict.fromkeys(cluster.network.errors)
-        if (since := cluster.observer.blind_since) is not None:
-            # Without the entries, everything after them would look as if it was never stored.
-            self._history = History(fact for fact in history.facts if fact.at < since)
-            self._shortcomings.append("compaction overtook the observer, so the history ends early")
+
+    def _run_framework(self, cluster: FrameworkCluster, task_log: TaskLog) -> None:
+        folder, history = self._directory, self._history
+        plan = plan_in_waves(folder, task_log.command, uses_state=bool(self._scenario.uses_state))
+        (folder / PLAN_FILE).write_text(plan.to_json())
+        history.add(plan.fact(time.time()))
+        with task_log, cluster:
+            stage = FrameworkStage(cluster, task_log, self._seed, self._announce)
+            with self._noting("the scenario did not reach its end"):
+                stage.wait_for_wave()
+                self._scenario.script(stage)
+            with self._noting("the cluster did not recover"):
+                self._progress("healing")
+                cluster.heal()
+                self._progress("waiting for the framework to finish")
+                stage.finish()
+        for fact in cluster.frameworks_own_facts().facts:
+            history.add(fact)
 
     @contextmanager
     def _noting(self, shortcoming: str) -> Iterator[None]:

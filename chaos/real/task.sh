@@ -1,11 +1,11 @@
-# Every task of a run. It appends its own start and end to the ledger, which is its argument.
+# Every task of a run. It appends its own start and end to the task log, which is its argument.
 # chaos/workload.py describes the variables.
-ledger=$1
+log=$1
 
 note() {
     # A signal to the task's group can end `date` too.
     until now=$(date +%s.%N); do :; done
-    echo "$now $HASCHED_TASK_ID $*" >>"$ledger"
+    echo "$now $HASCHED_TASK_ID $*" >>"$log"
 }
 
 finish() {
@@ -31,4 +31,8 @@ fi
 # In the background, because a shell runs no trap while it waits for a command.
 sleep "${CHAOS_SECONDS:-604800}" &
 wait $! || stop
+while [ -n "$CHAOS_GATE" ] && [ ! -e "$CHAOS_GATE" ]; do
+    sleep 0.2 &
+    wait $! || stop
+done
 finish succeeded 0

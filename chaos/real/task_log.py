@@ -34,7 +34,7 @@ class TaskLog:
         self._live: dict[str, _Live] = {}
         self._unread = b""
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._follow, name="ledger", daemon=True)
+        self._thread = threading.Thread(target=self._follow, name="task log", daemon=True)
 
     def __enter__(self) -> Self:
         self._path.touch()

@@ -30,8 +30,8 @@ def sabotage(stage):
     """Harm that is <b>no</b> fault of the suite's."""
     stage.submit("victim")
     task = stage.running("victim")
-    with open(stage.cluster.directory / "ledger") as ledger:
-        os.kill(int(ledger.readline().split()[3]), signal.SIGKILL)
+    with open(stage.cluster.directory / "tasks.log") as log:
+        os.kill(int(log.readline().split()[3]), signal.SIGKILL)
     stage.until(lambda: stage.running("victim") != task, "another task")
     standby = stage.standby()
     os.kill(standby.pid, signal.SIGKILL)

@@ -36,7 +36,7 @@ def client(cluster):
 
 def test_a_wrong_path_is_an_error_and_a_replaced_store_kills_nothing(cluster, client, tmp_path):
     hosts, framework_id = cluster.ensemble.hosts, cluster.leader().status()["framework_id"]
-    with TaskLog(tmp_path / "ledger", cluster.history) as task_log:
+    with TaskLog(tmp_path / "tasks.log", cluster.history) as task_log:
         client.apply(workload.job("bystander", task_log.command))
         tasks = wait_for(lambda: task_log.live_tasks("bystander"), "the task to start")
 

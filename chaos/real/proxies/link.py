@@ -169,7 +169,7 @@ _Queue = asyncio.Queue[tuple[float, Message | None]]
 
 
 async def _take_in(messages: AsyncIterator[Message], queue: _Queue) -> None:
-    """Reads on while delivery waits, so that each message is witnessed when it is sent."""
+    """Reads on while delivery waits, so that each message is recorded when it is sent."""
     with contextlib.suppress(OSError, asyncio.IncompleteReadError):
         async for message in messages:
             queue.put_nowait((time.monotonic(), message))

@@ -1,15 +1,20 @@
-"""A replica's link to the masters. It reads HTTP and RecordIO, and tells the witness all of it."""
+"""A replica's link to the masters. It reads HTTP and RecordIO, and records every message."""
 
 import asyncio
 import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator
+from typing import TypeVar
+
+from google.protobuf.json_format import Parse
 
 from chaos.real.proxies.link import Link, Message, Rule
 from chaos.recorder import Recorder
 from hasched.ha.mesos import recordio
 from hasched.proto.scheduler_pb2 import Call, Event
+
+M = TypeVar("M", Call, Event)
 
 _CALLS = ("SUBSCRIBE", "ACCEPT", "DECLINE", "ACKNOWLEDGE", "KILL", "RECONCILE", "REVIVE")
 POINTS = (*_CALLS, *(f"{call} reply" for call in _CALLS), "SUBSCRIBED", "UPDATE")
@@ -46,7 +51,7 @@ class MesosConversation:
             body = await _body(head, reader)
             message = Message(head + body, subject=body, filler=_FILLER)
             if body:
-                call = Call.FromString(body)
+                call = _parse(body, Call())
                 self._link.recorder.call(time.time(), self._link.replica, call)
                 message.points = frozenset([Call.Type.Name(call.type)])
             if self._last is None:
@@ -82,7 +87,7 @@ class MesosConversation:
         while size := int(await reader.readuntil(b"\r\n"), 16):
             chunk = await reader.readexactly(size + 2)
             for record in decoder.feed(chunk[:size]):
-                event = Event.FromString(record)
+                event = _parse(record, Event())
                 self._link.recorder.event(time.time(), event)
                 if event.type == Event.SUBSCRIBED:
                     self._link.subscriptions.append(event.subscribed.master_info.id)
@@ -91,6 +96,14 @@ class MesosConversation:
                 points = frozenset([Event.Type.Name(event.type)] if named else [])
                 yield Message(_chunk(recordio.encode(record)), points, record)
         yield Message(_chunk(b""))
+
+
+def _parse(data: bytes, message: M) -> M:
+    """The driver speaks JSON. No call or event in protobuf begins with a brace."""
+    if data.startswith(b"{"):
+        return Parse(data, message, ignore_unknown_fields=True)
+    message.ParseFromString(data)
+    return message
 
 
 async def _body(head: bytes, reader: asyncio.StreamReader) -> bytes:

@@ -19,7 +19,7 @@ _WRITES = (
 )
 POINTS = (*_WRITES, *(f"{write} reply" for write in _WRITES))
 
-_ATTEMPTS_TABLE = 6
+_TASK_TABLES = (6, 101)  # the job scheduler's, and the driver's
 _CREATE, _SET_DATA, _MULTI, _END_OF_MULTI = 1, 5, 14, -1
 _INT = struct.Struct(">i")
 _REQUEST_HEAD = struct.Struct(">iii")  # length, number, type
@@ -92,7 +92,7 @@ def _points(path: str, data: bytes) -> set[str]:
     if not entry.last:
         return {"partial commit"}
     changes = Batch.FromString(entry.fragment).changes if entry.part == 0 else ()
-    records = [c.record for c in changes if c.table == _ATTEMPTS_TABLE and c.HasField("record")]
+    records = [c.record for c in changes if c.table in _TASK_TABLES and c.HasField("record")]
     return {"commit", *(_occasion(Attempt.FromString(record)) for record in records)}
 
 

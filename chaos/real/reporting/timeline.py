@@ -34,7 +34,9 @@ class Timeline:
 
     def svg(self) -> str:
         self._y = 0
-        lanes = [*self._faults(), *self._leaders(), *self._tasks(), *self._latency()]
+        lanes = [*self._faults(), *self._leaders(), *self._tasks()]
+        if self._history.of(Asked):
+            lanes += self._latency()
         label = "Faults, leaders, running tasks and request latency over time"
         return (
             f'<svg viewBox="0 0 {_WIDTH} {self._y + 24}" role="img" aria-label="{label}">'

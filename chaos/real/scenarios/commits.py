@@ -1,7 +1,7 @@
 """Crashes at the exact points between a commit and its effect."""
 
 from chaos.real import Stage, scenario
-from chaos.real.stage import Held
+from chaos.real.faults import Held
 
 _BALLAST = {"left": "x" * 100_000, "right": "x" * 100_000}
 
