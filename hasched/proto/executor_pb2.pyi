@@ -133,7 +133,7 @@ class Event(_message.Message):
         def task_id(self) -> _mesos_pb2.TaskID: ...
         @_builtins.property
         def kill_policy(self) -> _mesos_pb2.KillPolicy:
-            """Overrides the task's own."""
+            """Overrides the task's own kill policy."""
 
         def __init__(
             self,
@@ -149,7 +149,7 @@ class Event(_message.Message):
 
     @_typing.final
     class Acknowledged(_message.Message):
-        """The agent has taken over the duty of delivering this update."""
+        """The agent has stored this update, and will deliver it to the scheduler."""
 
         DESCRIPTOR: _descriptor.Descriptor
 

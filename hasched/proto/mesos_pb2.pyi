@@ -33,7 +33,7 @@ class _OperationStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operat
     OPERATION_UNSUPPORTED: _OperationState.ValueType  # 0
     OPERATION_PENDING: _OperationState.ValueType  # 1
     OPERATION_FINISHED: _OperationState.ValueType  # 2
-    """Over."""
+    """Terminal states."""
     OPERATION_FAILED: _OperationState.ValueType  # 3
     OPERATION_ERROR: _OperationState.ValueType  # 4
     OPERATION_DROPPED: _OperationState.ValueType  # 5
@@ -48,7 +48,7 @@ class OperationState(_OperationState, metaclass=_OperationStateEnumTypeWrapper):
 OPERATION_UNSUPPORTED: OperationState.ValueType  # 0
 OPERATION_PENDING: OperationState.ValueType  # 1
 OPERATION_FINISHED: OperationState.ValueType  # 2
-"""Over."""
+"""Terminal states."""
 OPERATION_FAILED: OperationState.ValueType  # 3
 OPERATION_ERROR: OperationState.ValueType  # 4
 OPERATION_DROPPED: OperationState.ValueType  # 5
@@ -66,18 +66,18 @@ class _TaskState:
 class _TaskStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskState.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     TASK_STAGING: _TaskState.ValueType  # 6
-    """Live."""
+    """The task is live."""
     TASK_STARTING: _TaskState.ValueType  # 0
     TASK_RUNNING: _TaskState.ValueType  # 1
     TASK_KILLING: _TaskState.ValueType  # 8
     TASK_FINISHED: _TaskState.ValueType  # 2
-    """Over."""
+    """Terminal states."""
     TASK_FAILED: _TaskState.ValueType  # 3
     TASK_KILLED: _TaskState.ValueType  # 4
     TASK_ERROR: _TaskState.ValueType  # 7
     TASK_DROPPED: _TaskState.ValueType  # 9
     TASK_LOST: _TaskState.ValueType  # 5
-    """Mesos has lost sight of the task, which may yet be running."""
+    """Mesos has lost contact with the task, which may still be running."""
     TASK_UNREACHABLE: _TaskState.ValueType  # 10
     TASK_GONE: _TaskState.ValueType  # 11
     TASK_GONE_BY_OPERATOR: _TaskState.ValueType  # 12
@@ -86,18 +86,18 @@ class _TaskStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskState.V
 class TaskState(_TaskState, metaclass=_TaskStateEnumTypeWrapper): ...
 
 TASK_STAGING: TaskState.ValueType  # 6
-"""Live."""
+"""The task is live."""
 TASK_STARTING: TaskState.ValueType  # 0
 TASK_RUNNING: TaskState.ValueType  # 1
 TASK_KILLING: TaskState.ValueType  # 8
 TASK_FINISHED: TaskState.ValueType  # 2
-"""Over."""
+"""Terminal states."""
 TASK_FAILED: TaskState.ValueType  # 3
 TASK_KILLED: TaskState.ValueType  # 4
 TASK_ERROR: TaskState.ValueType  # 7
 TASK_DROPPED: TaskState.ValueType  # 9
 TASK_LOST: TaskState.ValueType  # 5
-"""Mesos has lost sight of the task, which may yet be running."""
+"""Mesos has lost contact with the task, which may still be running."""
 TASK_UNREACHABLE: TaskState.ValueType  # 10
 TASK_GONE: TaskState.ValueType  # 11
 TASK_GONE_BY_OPERATOR: TaskState.ValueType  # 12
@@ -682,7 +682,7 @@ Global___FrameworkInfo: _TypeAlias = FrameworkInfo  # noqa: Y015
 
 @_typing.final
 class DomainInfo(_message.Message):
-    """Where a master or an agent stands. An agent with none is in the masters' region."""
+    """The region and zone of a master or an agent. An agent with none is in the masters' region."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2074,7 +2074,7 @@ Global___CommandInfo: _TypeAlias = CommandInfo  # noqa: Y015
 
 @_typing.final
 class HealthCheck(_message.Message):
-    """Run by the executor: Mesos's own do so, and a custom one may not."""
+    """The executor runs the check. Mesos's own executors do; a custom one may ignore it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2145,11 +2145,11 @@ class HealthCheck(_message.Message):
     TYPE_FIELD_NUMBER: _builtins.int
     TCP_FIELD_NUMBER: _builtins.int
     delay_seconds: _builtins.float
-    """Before the first check."""
+    """The delay before the first check."""
     interval_seconds: _builtins.float
     timeout_seconds: _builtins.float
     consecutive_failures: _builtins.int
-    """This many in a row kill the task."""
+    """This many failures in a row kill the task."""
     grace_period_seconds: _builtins.float
     """Failures do not count for this long, or until the first success."""
     type: Global___HealthCheck.Type.ValueType
@@ -2187,7 +2187,7 @@ class KillPolicy(_message.Message):
     GRACE_PERIOD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def grace_period(self) -> Global___DurationInfo:
-        """From SIGTERM to SIGKILL."""
+        """The time between SIGTERM and SIGKILL."""
 
     def __init__(
         self,
@@ -2356,7 +2356,7 @@ class ExecutorInfo(_message.Message):
     def discovery(self) -> Global___DiscoveryInfo: ...
     @_builtins.property
     def shutdown_grace_period(self) -> Global___DurationInfo:
-        """From SHUTDOWN until the agent destroys the container."""
+        """The time from SHUTDOWN until the agent destroys the container."""
 
     @_builtins.property
     def labels(self) -> Global___Labels: ...
