@@ -12,13 +12,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from bench.scale import BUSY_TASKS_PER_SECOND
 from bench.schedulers.base import Scheduler
-from bench.testbed import InvalidRun, require_time
+from bench.testbed import InvalidRun, Testbed, require_time
 from hasched.local.processes import wait_for
 
 # The fault comes at a random moment, so as not to fall in step with heartbeats or polls.
 _PAUSE_S = (0.3, 0.55)
-_BUSY_PAUSE_S = (0.05, 0.2)
+_BUSY_JOBS = 10
+_BUSY_JOB_TASKS = 50
 
 
 @dataclass(frozen=True)
@@ -37,34 +39,42 @@ def leave_a_task_waiting(scheduler: Scheduler) -> None:
     time.sleep(random.uniform(*_PAUSE_S))
 
 
-def time_recovery(scheduler: Scheduler, begin: Callable[[], object], waiting: int = 1) -> Failover:
-    """Times from the call of `begin`. At least one task must be waiting, and at most `waiting`."""
+def time_recovery(scheduler: Scheduler, begin: Callable[[], object]) -> Failover:
+    """Times from the call of `begin`, with one task waiting."""
     testbed = scheduler.testbed
-    before = testbed.mesos.tally()
-    if not 0 < testbed.long_tasks + testbed.short_tasks - before.launched <= waiting:
-        raise InvalidRun(f"1 to {waiting} tasks should be waiting: {before}")
-    began = time.monotonic()
-    begin()
-    time.sleep(_PAUSE_S[0])  # Asking Mesos at once would take CPU from the new leader.
-    testbed.finish_work()
-    tally = testbed.wait_until(lambda tally: tally.reconciled_at, "reconciliation")
-    if tally.subscriptions == before.subscriptions:
-        raise InvalidRun("the work was done with no new subscription")
-    times = tally.subscribed_at, tally.first_offer_at, tally.first_launch_at, tally.reconciled_at
-    return Failover(*(require_time(each) - began for each in times))
+    if (tally := testbed.mesos.tally()).launched != testbed.long_tasks + testbed.short_tasks - 1:
+        raise InvalidRun(f"exactly one task should be waiting: {tally}")
+    return _time(testbed, begin)
 
 
 def time_signal(scheduler: Scheduler, number: int = signal.SIGKILL) -> Failover:
     """Sends an idle leader a signal, and afterwards restarts it as a standby."""
+    leader = scheduler.leader()
     leave_a_task_waiting(scheduler)
-    return _signal_and_restart(scheduler, number, waiting=1)
+    failover = time_recovery(scheduler, lambda: os.kill(leader.pid, number))
+    if number == signal.SIGTERM:
+        wait_for(lambda: not leader.alive(), "the old leader to finish its requests")
+    leader.kill()
+    scheduler.start()
+    return failover
 
 
-def time_busy_crash(scheduler: Scheduler, tasks: int) -> Failover:
-    """Kills the leader part of the way through these short tasks. No offer is withheld."""
-    scheduler.submit_short(tasks)
-    time.sleep(random.uniform(*_BUSY_PAUSE_S))
-    return _signal_and_restart(scheduler, signal.SIGKILL, waiting=tasks)
+def time_busy_crash(scheduler: Scheduler) -> Failover:
+    """Kills a leader that is launching short tasks, and submits one more in the same instant."""
+    leader = scheduler.leader()
+    interval_s = _BUSY_JOB_TASKS / BUSY_TASKS_PER_SECOND
+    for pause_s in [interval_s] * _BUSY_JOBS + [random.uniform(0, interval_s)]:
+        scheduler.submit_short(_BUSY_JOB_TASKS)
+        time.sleep(pause_s)
+
+    def crash() -> None:
+        os.kill(leader.pid, signal.SIGKILL)
+        scheduler.submit_short(1)
+
+    failover = _time(scheduler.testbed, crash)
+    leader.kill()
+    scheduler.start()
+    return failover
 
 
 def repeat(
@@ -95,11 +105,13 @@ def describe_steps(failovers: Sequence[Failover]) -> str:
     )
 
 
-def _signal_and_restart(scheduler: Scheduler, number: int, waiting: int) -> Failover:
-    leader = scheduler.leader()
-    failover = time_recovery(scheduler, lambda: os.kill(leader.pid, number), waiting)
-    if number == signal.SIGTERM:
-        wait_for(lambda: not leader.alive(), "the old leader to finish its requests")
-    leader.kill()
-    scheduler.start()
-    return failover
+def _time(testbed: Testbed, begin: Callable[[], object]) -> Failover:
+    began = time.monotonic()
+    begin()
+    time.sleep(_PAUSE_S[0])  # Asking Mesos at once would take CPU from the new leader.
+    testbed.finish_work()
+    tally = testbed.wait_until(lambda tally: tally.reconciled_at, "reconciliation")
+    if require_time(tally.subscribed_at) < began:
+        raise InvalidRun("the work was done with no new subscription")
+    times = tally.subscribed_at, tally.first_offer_at, tally.first_launch_at, tally.reconciled_at
+    return Failover(*(require_time(each) - began for each in times))

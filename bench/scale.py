@@ -7,6 +7,8 @@ TASKS_PER_AGENT = 10
 # Some room is left, so a new subscription is met with offers, as in a cluster in use.
 ROOM_PER_AGENT = 12
 ZOOKEEPER_DELAY_S = 0.005
+# About half of what a leader can do, so that Mesos has room to offer to the next one.
+BUSY_TASKS_PER_SECOND = 1_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +20,6 @@ class Scale:
     # Repetitions.
     crashes: int
     secured_crashes: int
-    busy_crashes: int
     textbook_crashes: int
     handovers: int
     freezes: int
@@ -26,7 +27,6 @@ class Scale:
     rounds: int  # of short tasks, for each scheduler in turn
     # Short tasks. Each scheduler gets enough to keep it busy for some seconds.
     short_tasks: int
-    busy_tasks: int  # for each crash of a busy leader
     textbook_tasks: int
     delayed_textbook_tasks: int
     endurance_tasks: int
@@ -42,14 +42,12 @@ FULL = Scale(
     large=100_000,
     crashes=20,
     secured_crashes=15,
-    busy_crashes=10,
     textbook_crashes=3,
     handovers=10,
     freezes=3,
     submissions=20,
     rounds=3,
     short_tasks=20_000,
-    busy_tasks=4_000,
     textbook_tasks=3_000,
     delayed_textbook_tasks=600,
     endurance_tasks=1_000_000,
@@ -63,14 +61,12 @@ QUICK = Scale(
     large=5_000,
     crashes=2,
     secured_crashes=2,
-    busy_crashes=2,
     textbook_crashes=1,
     handovers=2,
     freezes=1,
     submissions=4,
     rounds=1,
     short_tasks=3_000,
-    busy_tasks=3_000,
     textbook_tasks=600,
     delayed_textbook_tasks=100,
     endurance_tasks=10_000,
