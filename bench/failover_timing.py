@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from bench.scale import BUSY_TASKS_PER_SECOND
 from bench.schedulers.base import Scheduler
 from bench.testbed import InvalidRun, Testbed, require_time
 from hasched.local.processes import wait_for
@@ -20,7 +19,7 @@ from hasched.local.processes import wait_for
 # The fault comes at a random moment, so as not to fall in step with heartbeats or polls.
 _PAUSE_S = (0.3, 0.55)
 _BUSY_JOBS = 10
-_BUSY_JOB_TASKS = 50
+_BUSY_JOB_INTERVAL_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,12 @@ def time_signal(scheduler: Scheduler, number: int = signal.SIGKILL) -> Failover:
     return failover
 
 
-def time_busy_crash(scheduler: Scheduler) -> Failover:
+def time_busy_crash(scheduler: Scheduler, tasks_per_second: int) -> Failover:
     """Kills a leader that is launching short tasks, and submits one more in the same instant."""
     leader = scheduler.leader()
-    interval_s = _BUSY_JOB_TASKS / BUSY_TASKS_PER_SECOND
+    interval_s = _BUSY_JOB_INTERVAL_S
     for pause_s in [interval_s] * _BUSY_JOBS + [random.uniform(0, interval_s)]:
-        scheduler.submit_short(_BUSY_JOB_TASKS)
+        scheduler.submit_short(round(tasks_per_second * interval_s))
         time.sleep(pause_s)
 
     def crash() -> None:

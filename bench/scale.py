@@ -7,8 +7,6 @@ TASKS_PER_AGENT = 10
 # Some room is left, so a new subscription is met with offers, as in a cluster in use.
 ROOM_PER_AGENT = 12
 ZOOKEEPER_DELAY_S = 0.005
-# About half of what a leader can do, so that Mesos has room to offer to the next one.
-BUSY_TASKS_PER_SECOND = 1_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +29,8 @@ class Scale:
     delayed_textbook_tasks: int
     endurance_tasks: int
     endurance_run: int
+    # For the crash of a busy leader. The agents must keep some room to offer to the next one.
+    busy_tasks_per_second: int
     # Seconds.
     idle_s: float
     full_load_s: float
@@ -52,6 +52,7 @@ FULL = Scale(
     delayed_textbook_tasks=600,
     endurance_tasks=1_000_000,
     endurance_run=10_000,
+    busy_tasks_per_second=1_000,
     idle_s=20,
     full_load_s=600,
 )
@@ -71,6 +72,7 @@ QUICK = Scale(
     delayed_textbook_tasks=100,
     endurance_tasks=10_000,
     endurance_run=1_000,
+    busy_tasks_per_second=100,
     idle_s=3,
     full_load_s=10,
 )

@@ -22,7 +22,7 @@ from bench.figures import Baseline, Figure, Measurements
 from bench.harness import Harness
 from bench.programs import replica
 from bench.sampling import sampling
-from bench.scale import BUSY_TASKS_PER_SECOND, ZOOKEEPER_DELAY_S
+from bench.scale import ZOOKEEPER_DELAY_S
 from bench.schedulers.frameworks import ReplicatedDriver
 from bench.schedulers.jobs import JobScheduler
 from bench.schedulers.textbook import Textbook
@@ -69,13 +69,14 @@ def driver_crash(harness: Harness) -> Measurements:
     scale, textbook = harness.scale, _textbook(harness, 0)
     driver = harness.filled(partial(ReplicatedDriver, use_state=True), scale.small)
     idle = repeat(driver, scale.crashes)
-    busy = repeat(driver, scale.crashes, time_busy_crash)
+    rate = scale.busy_tasks_per_second
+    busy = repeat(driver, scale.crashes, partial(time_busy_crash, tasks_per_second=rate))
     replayed = repeat(harness.filled(ReplicatedDriver, scale.small), scale.crashes)
     cases = [
         _against(textbook, f"Crash to launch, {case}", failovers)
         for case, failovers in (
             ("with `driver.state`", idle),
-            (f"with `driver.state`, at {BUSY_TASKS_PER_SECOND:,} tasks a second", busy),
+            (f"with `driver.state`, at {rate:,} tasks a second", busy),
             (f"repeating {scale.small:,} launches first", replayed),
         )
     ]
