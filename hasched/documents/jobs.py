@@ -1,9 +1,9 @@
 """Jobs, their versions and their runs."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hasched.documents.base import Document
 from hasched.documents.why import Wait
@@ -86,6 +86,18 @@ class JobStatus(Document):
     waiting: list[Wait] | None = Field(
         default=None, description="Worked out only when the one job is fetched; otherwise null."
     )
+    shown_state: str = Field(
+        default="",
+        description="The word to show for the job: `state`, or else `fault`, `deleting`, or `idle` "
+        "for a batch job of which only the latest run was stopped. An answer to a write omits it.",
+    )
+
+    @model_validator(mode="after")
+    def _word_the_state(self) -> Self:
+        is_idle = self.kind == "batch" and self.state == "stopped" and not self.stopped
+        special = {"fault": self.fault, "deleting": self.deleting, "idle": is_idle}
+        self.shown_state = next((word for word, holds in special.items() if holds), self.state)
+        return self
 
 
 class AppliedJob(JobStatus):

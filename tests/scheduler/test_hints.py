@@ -1,5 +1,7 @@
 """A list of jobs tells a crash from a wait."""
 
+import pytest
+
 from hasched import views
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
@@ -39,3 +41,30 @@ def test_a_run_that_keeps_to_its_parallelism_is_not_short_of_room(cluster):
     assert hint_of(cluster, "work") == "failed: exit code 7"
     cluster.do(requests.SetPaused(True))
     assert hint_of(cluster, "work") == "paused"
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"constraints": ["rack = z"]}, "no offer fits: rack = z"),
+        ({"resources": {"gpus": 1}}, "no offer fits: gpus"),
+        ({"constraints": ["rack = a"], "ports": ["http"]}, "no offer fits: ports"),
+    ],
+)
+def test_a_job_that_fits_nowhere_names_the_test_that_the_nearest_offer_failed(
+    cluster, keys, expected
+):
+    cluster.apply(service(**keys))
+    for rack in "ab":
+        assert cluster.offer(rack, attributes={"rack": rack}) == []
+    assert hint_of(cluster) == expected
+
+
+def test_the_word_for_a_job_tells_a_stopped_run_from_a_stopped_job(cluster):
+    cluster.start(batch())
+    assert cluster.job("work").shown_state == "running"
+    cluster.do(requests.Stop("work", run=1))
+    cluster.report(Report.KILLED, *cluster.kills())
+    assert (cluster.job("work").state, cluster.job("work").shown_state) == ("stopped", "idle")
+    cluster.do(requests.Stop("work"))
+    assert cluster.job("work").shown_state == "stopped"

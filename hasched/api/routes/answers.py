@@ -120,7 +120,7 @@ def _document(view: View, result: Result) -> BaseModel:
 
 
 def _answer(status: HTTPStatus, document: BaseModel) -> Answer:
-    return Answer(status.value, document.model_dump_json().encode())
+    return Answer(status.value, document.model_dump_json(exclude={"shown_state"}).encode())
 
 
 def _with(answer: Answer, document: object) -> Answer:

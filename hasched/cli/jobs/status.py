@@ -190,7 +190,7 @@ def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
     return (
         job.name,
         job.kind,
-        terminal.state(wording.job_state(job)),
+        terminal.state(job.shown_state),
         job.version,
         job.run,
         wording.span(job.created_at),
@@ -212,7 +212,7 @@ def _show_job(job: JobStatus) -> None:
         {
             "Name": job.name,
             "Kind": job.kind,
-            "State": terminal.state(wording.job_state(job)),
+            "State": terminal.state(job.shown_state),
             "Tasks": _tasks(job),
             "Ready": f"{job.counts.ready:,}/{job.counts.wanted:,}"
             if "health" in spec and job.rollout

@@ -40,20 +40,8 @@ def local_time(time: datetime) -> str:
 def progress(counts: Counts, kind: str) -> str:
     """As in "2/6 succeeded, 3 running, 1 waiting"."""
     goal = "running" if kind == "service" else "succeeded"
-    numbers = counts.model_dump()
-    rest = ("failed", "running", "launching", "stopping", "unreachable", "waiting")
-    others = [f"{numbers[name]:,} {name}" for name in rest if name != goal and numbers[name]]
-    if kind == "service" and counts.ready < counts.running:
-        others.insert(0, f"{counts.running - counts.ready:,} not ready")
-    return ", ".join([f"{numbers[goal]:,}/{counts.wanted:,} {goal}", *others])
-
-
-def job_state(job: JobStatus) -> str:
-    """The state, unless something matters more."""
-    if job.fault or job.deleting:
-        return "fault" if job.fault else "deleting"
-    only_its_run_is_stopped = job.kind == "batch" and job.state == "stopped" and not job.stopped
-    return "idle" if only_its_run_is_stopped else job.state
+    done = f"{getattr(counts, goal):,}/{counts.wanted:,} {goal}"
+    return ", ".join([done, *counts.short_of_goal(kind)])
 
 
 def summary(status: JobStatus | RunStatus) -> str:
@@ -100,7 +88,7 @@ def standing(job: JobStatus) -> Iterator[str]:
     """What has been done to a job that its state alone does not explain."""
     if job.stopped and not job.deleting:
         yield f"The job is stopped until `hasched start {job.name}`"
-    if job_state(job) == "idle":
+    if job.shown_state == "idle":
         yield f"Run {job.run} was stopped; `hasched trigger {job.name}` starts another"
     if job.rollout and job.rollout.automatic:
         yield f"Version {job.rollout.undoes} was overdue, and has been rolled back"

@@ -7,12 +7,12 @@ import { jobProgress } from "./jobs.js";
 import { read } from "./live.js";
 import { logsTab } from "./logs.js";
 import {
-  PAGE_SIZE, bar, card, chips, empty, facts, filter, list, loaded, moment, narrowedBy, progress,
-  search, state, table, toneOf,
+  PAGE_SIZE, bar, card, chips, empty, facts, filter, jobBadge, list, loaded, moment, narrowedBy,
+  progress, search, state, table, toneOf,
 } from "./parts.js";
 import { specTab, versionsTab } from "./versions.js";
 import { whyCard } from "./why.js";
-import { amount, fate, jobState, number, spaced, span, taskState } from "./words.js";
+import { amount, fate, number, spaced, span, taskState } from "./words.js";
 
 const TASK_STATES = [
   "running", "launching", "stopping", "unreachable", "succeeded", "failed", "killed", "lost",
@@ -44,7 +44,7 @@ export function jobPage(name, tab = "summary", query) {
       h("a.crumb", { href: linkTo(["jobs"]) }, "Jobs"),
       h("h1", name),
       job && [
-        state(jobState(job)),
+        jobBadge(job),
         h("span.muted", `${job.kind}, version ${job.version}`),
         h("div.aside", jobProgress(job)),
       ],

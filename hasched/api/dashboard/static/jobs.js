@@ -3,14 +3,14 @@
 import { jobLink } from "./address.js";
 import { h } from "./dom.js";
 import { read } from "./live.js";
-import { PAGE_SIZE, filter, list, moment, progress, prose, search, state } from "./parts.js";
-import { jobState, number } from "./words.js";
+import { PAGE_SIZE, filter, jobBadge, list, moment, progress, prose, search, state } from "./parts.js";
+import { number } from "./words.js";
 
 const STATES = ["running", "pending", "updating", "scheduled", "succeeded", "failed", "stopped"];
 
 export const JOB_COLUMNS = [
   ["Job", (job) => h("a.name", { href: jobLink(job.name) }, job.name)],
-  ["State", (job) => state(jobState(job))],
+  ["State", jobBadge],
   ["Progress", jobProgress],
   ["Why", (job) => job.hint, "muted"],
 ];

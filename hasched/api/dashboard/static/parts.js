@@ -25,6 +25,12 @@ export function state(name, label = spaced(name), tone = toneOf(name)) {
   return h("span.state", { class: tone }, label);
 }
 
+/** The API's word for the job, and beside it a rollout that waits for a person. */
+export function jobBadge({ shown_state: shown, rollout, stopped }) {
+  const waits = !stopped && ["overdue", "awaiting_promotion"].includes(rollout?.state);
+  return h("span", state(shown), waits && [" ", state(rollout.state)]);
+}
+
 /** The API's sentences put commands between backticks. */
 export function prose(text) {
   const pieces = text.split("`");

@@ -33,15 +33,6 @@ export function amount(resource, value) {
   return `${number(Math.round((value / 1024 ** power) * 10) / 10)} ${["MiB", "GiB", "TiB"][power]}`;
 }
 
-/** The state, unless something matters more. */
-export function jobState(job) {
-  if (job.fault) return "fault";
-  if (job.deleting) return "deleting";
-  if (job.stopped) return "stopped";
-  if (["overdue", "awaiting_promotion"].includes(job.rollout?.state)) return job.rollout.state;
-  return job.kind === "batch" && job.state === "stopped" ? "idle" : job.state;
-}
-
 /** The ranks by what they are doing, the goal first: [[label, number], …]. */
 export function shares(counts, kind) {
   const { ready, running, succeeded } = counts;
