@@ -9,9 +9,9 @@ The caller's duties, on which every promise rests:
 - Step again at `next_deadline`, even with no input.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from hasched.ha.log.layout import Identity
 from hasched.ha.mesos.session_events import (
@@ -94,15 +94,24 @@ class Scheduler:
     @property
     def view(self) -> View:
         """For a reader between steps. It gets its own copy of the one cache that reading fills."""
-        return replace(self._txn.view, prerequisites=self._prerequisites.for_reader())
+        return self._txn.view._replace(prerequisites=self._prerequisites.for_reader())
 
     @property
     def next_deadline(self) -> float:
-        txn, reconciliation = self._txn, self._tasks.tracker.reconciliation
+        txn = self._txn
         if txn.view.subscription is None:
             return txn.work_queue.next_deadline
-        parts = (txn.work_queue, self._offers, txn.launch_queue, reconciliation, self._teardown)
-        return min(part.next_deadline for part in parts)
+        return min(
+            txn.work_queue.next_deadline,
+            txn.launch_queue.next_deadline,
+            self._offers.next_deadline,
+            self._tasks.tracker.reconciliation.next_deadline,
+            self._teardown.next_at if self._is_tearing_down else math.inf,
+        )
+
+    @property
+    def _is_tearing_down(self) -> bool:
+        return self._txn.state.cluster.tearing_down and not self._txn.state.cluster.halted
 
     def step(self, now: float, inbox: Iterable[Input]) -> Effects:
         txn = self._txn
@@ -122,9 +131,10 @@ class Scheduler:
         if subscription := txn.view.subscription:
             effects.stream = subscription.stream
             self._offers.answer()
-            effects.calls += txn.launch_queue.revive_or_suppress(now)
+            txn.launch_queue.revive_or_suppress(now, effects.calls)
             self._tasks.tracker.reconciliation.send_questions()
-            self._teardown.review()
+            if self._is_tearing_down:
+                self._teardown.review()
         effects.ended = self.event_recorder.record_step(now, effects.set_aside, effects.attributed)
         return effects
 
@@ -143,7 +153,7 @@ class Scheduler:
 
     def _begin(self, now: float) -> Effects:
         txn = self._txn
-        txn.now, txn.effects, txn.view = now, Effects(), replace(txn.view, now=now)
+        txn.now, txn.effects, txn.view = now, Effects(), txn.view._replace(now=now)
         return txn.effects
 
     def _receive(self, received: Input) -> None:
@@ -206,7 +216,7 @@ class Scheduler:
 
     def _change_stream(self, subscription: Subscribed | None) -> None:
         txn = self._txn
-        txn.view = replace(txn.view, subscription=subscription, subscribed_at=txn.now)
+        txn.view = txn.view._replace(subscription=subscription, subscribed_at=txn.now)
         self._session.change_stream(subscription)
         self._offers.stream_changed()
         txn.launch_queue.stream_changed()

@@ -1,21 +1,20 @@
 """What a decision, or an answer to a user, may read. Nothing can be changed through it."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hasched.ha.log.layout import Identity
 from hasched.ha.mesos.session_events import Subscribed
+from hasched.scheduler.memory.launch_queue import Waiting
 from hasched.scheduler.memory.maintenance import ClosedAgents
 from hasched.scheduler.memory.offer_cache import LastOffers
 from hasched.scheduler.memory.prerequisites import Prerequisites
 from hasched.scheduler.memory.subjects import Subject
-from hasched.scheduler.memory.waiting import Waiting
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.state import Records
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(NamedTuple):
     # Stored.
     state: Records
 

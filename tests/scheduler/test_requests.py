@@ -3,11 +3,14 @@
 import pytest
 
 from hasched import views
+from hasched.api.routes.answers import V1Wording
 from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
 from hasched.ha.tasks.calls import ShutDownExecutor
 from hasched.ha.tasks.status import Report
+from hasched.scheduler.commands.dispatch import Submission
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Suppress
+from hasched.scheduler.model.requests import Answer, Request
 from tests.scheduler.driver import Cluster, batch, contents, service
 
 
@@ -139,3 +142,14 @@ def test_a_removed_framework_halts_and_nothing_reruns_until_reset_and_resume(clu
     cluster.do(requests.SetPaused(False))
     assert [cluster.task(task).job for task in cluster.offer()] == ["web"]
     assert cluster.job("work").state == "failed"
+
+
+def test_another_api_words_the_same_result_in_its_own_way(cluster):
+    class Terse(V1Wording):
+        def answer(self, view, command, result):
+            return Answer(7, b'{"%s": %d}' % (result.change.encode(), result.job.version))
+
+    request = Request(requests.Apply("web", service()), "k")
+    [(_, answer)] = cluster.scheduler.step(cluster.now, [Submission(request, Terse())]).answers
+    stored = cluster.state.receipts["k"]
+    assert answer == (stored.status, stored.body) == (7, b'{"created": 1}')

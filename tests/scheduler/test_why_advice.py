@@ -7,6 +7,7 @@ from hasched.scheduler.model import requests
 from hasched.views.why import failures
 from hasched.views.why.hints import hint
 from tests.scheduler.driver import batch, service
+from tests.scheduler.site import Site
 from tests.scheduler.test_why import commands_in, text_of, why
 
 
@@ -89,3 +90,16 @@ def test_a_join_that_has_run_does_not_wait_because_a_branch_ran_again(cluster):
         while tasks := cluster.offer():
             cluster.report(Report.FINISHED, *tasks)
     assert why(cluster).waiting == []
+
+
+def test_no_rollback_is_foretold_for_a_version_that_only_lacks_room(cluster):
+    site, update = Site(cluster, a=1), {"rollback": True, "deadline": "2m"}
+    keys = {"instances": 3, "resources": {"cpus": 0.5}, "update": update}
+    cluster.apply(service("job", **keys))
+    site.play(15, "job")
+    cluster.apply(service("job", command="newer", **keys))
+    assert "is rolled back in" in why(cluster).notes[0]
+    site.play(60, "job")
+    assert "counts as overdue in" in why(cluster).notes[0]
+    site.play(120, "job")
+    assert (cluster.job("job").version, cluster.job("job").rollout.state) == (2, "overdue")

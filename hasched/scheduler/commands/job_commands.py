@@ -67,7 +67,9 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
     change: Literal["created", "updated", "unchanged"] = "updated" if old else "created"
     if current is None or current.spec_json != text:
         _prepare_for(txn, job, spec)
-        rollouts.add_version(txn, job, text, by)
+        txn.state.add_version(job, text, by)
+        if not job.batch:
+            rollouts.begin(txn.view, job)
     elif job.instances == spec.instances:
         change = "unchanged"
     job.instances = spec.instances

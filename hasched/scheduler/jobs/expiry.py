@@ -86,7 +86,7 @@ class Expiry:
         return not is_busy and name not in state.index.dependents
 
     def _expire(self, name: str) -> None:
-        """A job with a long history takes several steps."""
+        """For a job with a long history, this has to be called in several steps."""
         state, expired_jobs = self._state, self._state.expired_jobs
         record = ExpiredJob(
             spec_digest=self._digest(state.jobs[name]), run=state.runs[key_of(name, 1)]

@@ -47,7 +47,7 @@ def goal_changed(txn: Transaction, name: str) -> None:
     """Drops what waits under the job's old goal, and has the job and all its ranks reviewed."""
     txn.ranks_opened.pop(name, None)
     txn.launch_queue.withdraw_job(name)
-    rolling.reset(txn, name)
+    txn.launch_queue.reset_rollout(name)
     txn.review_job(name)
     txn.work_queue.sweep(_ranks_of(txn.state, [name]))
 

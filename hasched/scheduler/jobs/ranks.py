@@ -8,8 +8,8 @@ from hasched.ha.tasks.owner import TaskOwner, write_off
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler.batch import timeouts
+from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S
 from hasched.scheduler.memory.subjects import JobSubject
-from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
 from hasched.scheduler.model.lifecycle import is_failure, is_ready, serving_task
 from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.services.goal import Goal

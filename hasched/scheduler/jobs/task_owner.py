@@ -19,7 +19,8 @@ from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
 from hasched.scheduler.transaction import Transaction
 
-_EXECUTOR_TROUBLES = (
+# An executor takes no more tasks once one of them has ended for one of these reasons.
+_EXECUTOR_FAULTS = (
     records.EXECUTOR_LOST,
     records.LAUNCH_FAILED,
     records.AGENT_LOST,
@@ -121,7 +122,7 @@ class JobTasks:
     ) -> None:
         if update and update.reason == records.AGENT_DRAINED and update.report is Report.LOST:
             self._maintenance.launch_dropped(task.agent_id, self._txn.now)
-        if update and task.executor_id and update.reason in _EXECUTOR_TROUBLES:
+        if update and task.executor_id and update.reason in _EXECUTOR_FAULTS:
             self._executors.close(task.executor_id)
         attempts.end(self._txn, task, state, reason)
 
@@ -152,7 +153,7 @@ class JobTasks:
         return self._txn.guard(task.job, work)
 
     def _has_failed_its_checks(self, task: Attempt, update: Update) -> bool:
-        """Counts failed checks. The leader stops the task, as Mesos has only its first grace."""
+        """Counts failed checks. The leader stops the task, as Mesos may have an old grace."""
         if not update.uuid or update.report is not Report.RUNNING or update.healthy is None:
             return False
         task.failed_checks = 0 if update.healthy else task.failed_checks + 1

@@ -1,21 +1,19 @@
-"""The queue of ranks that wait for an offer, and the REVIVE and SUPPRESS calls that follow."""
+"""The queue of ranks that wait for an offer, and the REVIVE and SUPPRESS calls that follow.
+
+It also keeps the reasons for which the latest decisions left work waiting, which `why` prints.
+"""
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from hasched.proto.records_pb2 import Run
-from hasched.scheduler.memory.waiting import (
-    Delay,
-    FoundRoom,
-    RolloutLimit,
-    RoomSearch,
-    Waiting,
-    why_nothing_launches,
-)
+from hasched.proto.records_pb2 import Cluster, Run
+from hasched.scheduler.model import effects
 from hasched.scheduler.model.effects import Revive, Suppress
 from hasched.scheduler.model.groups import add, counted_attributes
+from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
 from hasched.spec.job import Job as Spec
@@ -29,6 +27,64 @@ LAST_REPEAT_S = 60.0
 # Ending a SUPPRESS takes a REVIVE, which brings an offer from every agent. So a role stays
 # unsuppressed through short gaps in demand, and gets freed resources in Mesos's own rounds.
 SUPPRESS_AFTER_S = 2.0
+# A rank that has been queued for this long is taken to have no room.
+NO_ROOM_AFTER_S = 10.0
+
+
+class Delay(NamedTuple):
+    """Why placement last passed over room that a job could have used."""
+
+    reason: Literal["spread", "failures", "attributes", "reserving", "withheld"]
+    until: float
+
+
+class GangClaim(NamedTuple):
+    """Agents that are kept for a gang: see `placement/gang_claims.py`."""
+
+    job: str
+    priority: int
+    agents: frozenset[str] = frozenset()
+
+    def excludes(self, spec: Spec) -> bool:
+        return spec.kind == "batch" and spec.priority <= self.priority
+
+
+class RolloutLimit(NamedTuple):
+    """The disruption budget that a service's latest review left, with tasks still to replace."""
+
+    floor: int
+    served: int
+    without_room: int
+
+
+class RoomSearch(NamedTuple):
+    """A service's tasks that may be stopped once there is room for their replacements."""
+
+    versions: dict[str, int]  # of the replacements, by the old task's ID, in order
+    most: int  # how many of them the budget allows
+
+
+class FoundRoom(NamedTuple):
+    agent_id: str
+    host: str
+    required: Requirements  # what is kept from other jobs there
+    until: float
+
+
+class Waiting:
+    """The read-only side of the `LaunchQueue`. Each mapping is by job."""
+
+    claim: GangClaim | None
+    delays: Mapping[str, Delay]
+    rollout_limits: Mapping[str, RolloutLimit]
+    searches: Mapping[str, RoomSearch]
+    found_room: Mapping[str, Mapping[str, FoundRoom]]  # then by the old task's ID
+    queued_since: Mapping[str, Mapping[int, float]]  # then by rank; only for services
+
+
+def why_nothing_launches(cluster: Cluster) -> Literal["paused", "stray"] | None:
+    """After a restore, any rank may have a stray that Mesos has yet to report."""
+    return "paused" if cluster.paused else "stray" if cluster.expects_strays else None
 
 
 @dataclass(eq=False, slots=True)
@@ -148,6 +204,15 @@ class LaunchQueue(Waiting):
         self.searches.pop(job, None)
         self.cancel_offer_request(f"{job}/search")
 
+    def reset_rollout(self, job: str) -> None:
+        """Ends a search for room, and keeps only the room for tasks that are being stopped."""
+        self.end_search(job)
+        self.rollout_limits.pop(job, None)
+        found = self.found_room.get(job, {})
+        for attempt in filter(None, map(self._state.attempts.get, list(found))):
+            if not attempt.stop_reason:
+                del found[attempt.id]
+
     def capacity_freed(self) -> None:
         """Without a REVIVE, Mesos would offer it only in its next round, up to a second later."""
         self._should_revive |= bool(self._queues or self.searches)
@@ -167,25 +232,26 @@ class LaunchQueue(Waiting):
         self._repeat_s = FIRST_REPEAT_S
         self._declined = 0
 
-    def revive_or_suppress(self, now: float) -> Iterator[Revive | Suppress]:
-        """The calls that are due, at the end of a step."""
+    def revive_or_suppress(self, now: float, calls: list[effects.Call]) -> None:
+        """Adds the calls that are due, at the end of a step."""
         for job, _, _ in self._just_removed:
             if job not in self._queues:
                 self.delays.pop(job, None)
         self._just_removed.clear()
         launching = self._queues_per_role if self.wants_launches else {}
         wanted = list(dict.fromkeys([*launching, *self._offer_requests.values()]))
-        self._suppress_at = {
-            role: math.inf if role in wanted else min(at, now + SUPPRESS_AFTER_S)
-            for role, at in self._suppress_at.items()
-        }
-        if idle := [role for role, at in self._suppress_at.items() if at <= now]:
-            yield Suppress(idle)
+        idle, suppress_at = [], self._suppress_at
+        for role, at in suppress_at.items():
+            suppress_at[role] = math.inf if role in wanted else min(at, now + SUPPRESS_AFTER_S)
+            if suppress_at[role] <= now:
+                idle.append(role)
+        if idle:
+            calls.append(Suppress(idle))
             for role in idle:
-                del self._suppress_at[role]
+                del suppress_at[role]
         self._should_revive |= not wanted
         if now >= self._revive_at:
-            yield Revive(wanted)
+            calls.append(Revive(wanted))
             self._suppress_at |= dict.fromkeys(wanted, math.inf)
             longer_s = min(self._repeat_s * 2, LAST_REPEAT_S)
             self._repeat_s = FIRST_REPEAT_S if self._should_revive else longer_s

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import assert_never, cast
 
 from hasched.ha.tasks.calls import TaskCall, to_mesos
+from hasched.ha.tuning import FAILOVER_TIMEOUT_S
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offer_resources import OfferResources
@@ -12,9 +13,6 @@ from hasched.scheduler.mesos.process import Users
 from hasched.scheduler.mesos.reservations import make_volume, release_volume, reserve_room
 from hasched.scheduler.mesos.task_info import TaskBuilder
 from hasched.scheduler.model import effects, inputs
-
-# So long that no outage of ours makes Mesos kill the tasks.
-FAILOVER_TIMEOUT_S = 100 * 365 * 24 * 3600.0
 
 _Capability = mesos.FrameworkInfo.Capability
 _CAPABILITIES = (

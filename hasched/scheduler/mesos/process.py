@@ -60,7 +60,8 @@ def describe_task(
         run, copies = keep_variables({name: environment[name] for name in kept})
         words = supervised(words, in_workdir(run, spec))
         environment = {n: v for n, v in environment.items() if n not in kept} | copies
-    if _launch_bytes(words, environment) > _MAX_BYTES and spec.command and not spec.container:
+    size = _launch_bytes(words, environment)
+    if size > _MAX_BYTES and spec.command and not spec.container:
         # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
         moved = {
             n: v
@@ -71,8 +72,9 @@ def describe_task(
         environment = {name: value for name, value in environment.items() if name not in moved}
         if spec.health and spec.health.command:
             _add_variables(task.health_check.command, moved)
+        size = _launch_bytes(words, environment)
     _set_command(task.command, words, environment, has_program=bool(spec.command))
-    if (size := _launch_bytes(words, environment)) > _MAX_BYTES:
+    if size > _MAX_BYTES:
         _fail_as_too_large(task, size)
 
 

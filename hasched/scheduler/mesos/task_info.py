@@ -1,16 +1,20 @@
 """Builds the TaskInfo of each launch."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.memory.prerequisites import address
 from hasched.scheduler.mesos.container_info import map_ports, port_inside
 from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
-from hasched.scheduler.mesos.variables import TaskVariables, environment
 from hasched.scheduler.model.effects import Launch
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.rollout import Health
+from hasched.spec.values import port_variable
 
 # On top of its tasks' `stop_grace`, for an executor to report their ends.
 EXECUTOR_EXIT_S = 2.0
@@ -19,6 +23,8 @@ EXECUTOR_EXIT_S = 2.0
 FALLBACK_AFTER_S = 5.0
 # What tells a stray's version. Tasks outlive releases, so it can never change.
 LAUNCH_LABEL = "hasched.launch"
+# Only short ones: a list of addresses, repeated, could make a launch of any size.
+_OWN_REFERENCE = re.compile(r"\$\((PORT_\w+|HASCHED_(?:HOST|RANK|TASK_ID))\)", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -27,7 +33,7 @@ class TaskBuilder:
 
     users: Users
     secrets: Mapping[str, str] = field(repr=False)
-    variables: TaskVariables = field(default_factory=TaskVariables)
+    _gangs: dict[str, dict[str, str]] = field(default_factory=dict)  # by the task ID of rank 0
     _executors: dict[str, mesos.ExecutorInfo] = field(default_factory=dict, repr=False)
 
     def describe(self, launch: Launch) -> mesos.TaskInfo:
@@ -41,7 +47,7 @@ class TaskBuilder:
             task.labels.labels.add(key=key, value=value)
         launched_with = f"{spec.launch_digest}-{attempt.needs_digest}"
         task.labels.labels.add(key=LAUNCH_LABEL, value=launched_with)
-        variables = self.variables.of(launch)
+        variables = self._variables(launch)
         if spec.executor:
             self._describe_executor(task.executor, launch, spec.executor, variables)
             for name, value in variables.items():
@@ -51,7 +57,7 @@ class TaskBuilder:
         else:
             if spec.health:
                 _describe_check(task.health_check, spec.health, launch)
-            describe_task(task, spec, environment(spec.env, variables), self.secrets, self.users)
+            describe_task(task, spec, _environment(spec.env, variables), self.secrets, self.users)
         if attempt.ports:
             _publish_ports(task, launch)
         task.kill_policy.grace_period.nanoseconds = round(spec.kill_grace * 1e9)
@@ -60,6 +66,40 @@ class TaskBuilder:
             limit_s = spec.timeout + spec.stop_grace + FALLBACK_AFTER_S
             task.max_completion_time.nanoseconds = round(limit_s * 1e9)
         return task
+
+    def _variables(self, launch: Launch) -> dict[str, str]:
+        """Those that the scheduler gives to a task."""
+        attempt = launch.attempt
+        variables = {
+            "HASCHED_JOB": attempt.job,
+            "HASCHED_RUN": str(attempt.run),
+            "HASCHED_RANK": str(attempt.rank),
+            "HASCHED_SIZE": str(launch.size),
+            "HASCHED_ATTEMPT": str(attempt.number),
+            "HASCHED_TASK_ID": attempt.id,
+            "HASCHED_HOST": attempt.host,
+            **launch.services,
+        }
+        for port in attempt.ports:
+            variables[port_variable(port.name)] = str(port.number)
+        if launch.scheduled_at:
+            time = datetime.fromtimestamp(launch.scheduled_at, UTC)
+            variables["HASCHED_SCHEDULED_AT"] = time.isoformat().replace("+00:00", "Z")
+            date = time.astimezone(launch.timezone).date()
+            variables["HASCHED_SCHEDULED_DATE"] = date.isoformat()
+            variables["HASCHED_TIMEZONE"] = str(launch.timezone)
+        if launch.gang:
+            variables |= self._gang_variables(launch.gang)
+        return variables
+
+    def _gang_variables(self, members: Sequence[Attempt]) -> dict[str, str]:
+        if (variables := self._gangs.get(members[0].id)) is None:
+            variables = {"HASCHED_HOSTS": ",".join(member.host for member in members)}
+            if members[0].ports:
+                peers = (address(member.host, member.ports[0].number) for member in members)
+                variables["HASCHED_PEERS"] = ",".join(peers)
+            self._gangs[members[0].id] = variables
+        return variables
 
     def _describe_executor(
         self, info: mesos.ExecutorInfo, launch: Launch, executor: Executor, own: dict[str, str]
@@ -73,9 +113,18 @@ class TaskBuilder:
         info.type, info.name, info.executor_id.value = info.CUSTOM, attempt.job, attempt.executor_id
         info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
         env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
-        variables = environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
+        variables = _environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
         variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
         describe_executor(info, spec, executor.command, variables, self.secrets, self.users)
+
+
+def _environment(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """A job's `env` with what the scheduler gives. An entrypoint has no shell to rename those."""
+    expanded = {
+        name: _OWN_REFERENCE.sub(lambda found: given.get(found[1], found[0]), value)
+        for name, value in env.items()
+    }
+    return {**expanded, **given}
 
 
 def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:

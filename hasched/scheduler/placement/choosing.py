@@ -12,9 +12,8 @@ from itertools import islice
 from typing import Literal
 
 from hasched.proto.records_pb2 import Rank
-from hasched.scheduler.memory.launch_queue import RankQueue
+from hasched.scheduler.memory.launch_queue import Delay, RankQueue
 from hasched.scheduler.memory.offer_cache import OfferCache
-from hasched.scheduler.memory.waiting import Delay
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.placement.failing_agents import MAX_FAILED_ON
 from hasched.scheduler.placement.fitting import (

@@ -9,8 +9,7 @@ other, and a gang that could not fit gets none.
 import math
 from collections import Counter, defaultdict
 
-from hasched.scheduler.memory.launch_queue import RankQueue
-from hasched.scheduler.memory.waiting import Delay, GangClaim
+from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.placement.fitting import Fit
@@ -38,7 +37,7 @@ class GangClaims:
 
     @property
     def next_deadline(self) -> float:
-        return self._review_at if self._queue.gangs and self._queue.wants_launches else math.inf
+        return self._review_at if self._queue.wants_launches else math.inf
 
     def open_to(self, queue: RankQueue, offers: list[Offer]) -> list[Offer]:
         claim = self._queue.claim

@@ -8,10 +8,9 @@ from itertools import islice
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Run, Volume
-from hasched.scheduler.memory.launch_queue import RankQueue
+from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.memory.prerequisites import Addresses
-from hasched.scheduler.memory.waiting import Delay, GangClaim
 from hasched.scheduler.model.effects import Launch, Operation
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.job_index import Revision

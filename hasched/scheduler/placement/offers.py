@@ -71,7 +71,7 @@ class Offers:
         return min(
             self._next_round_at if self._arrivals else math.inf,
             self._gather_until if self._gathered else math.inf,
-            self._claims.next_deadline,
+            self._claims.next_deadline if self._queue.gangs else math.inf,
             self._failing_agents.next_deadline,
         )
 
@@ -88,7 +88,8 @@ class Offers:
 
     def answer(self) -> None:
         self._failing_agents.review()
-        self._claims.review()
+        if self._queue.gangs or self._queue.claim:
+            self._claims.review()
         if not self._queue.gangs:
             self._cache.forget_sizes()
         batch = list(islice(self._arrivals.values(), self._txn.view.limits.offers_per_step))
@@ -110,13 +111,16 @@ class Offers:
     def _round(self, offers: list[Offer]) -> None:
         """Accepts those of the offers that have room for something."""
         txn, accepts = self._txn, self._accepts
-        self._executors.inspect(offers)
-        self._volumes.protect_idle(offers)
-        for offer, volume in self._volumes.due_for_release(offers):
-            self._try(volume.job, partial(self._release, offer, volume))
+        if txn.state.executors:
+            self._executors.inspect(offers)
+        if txn.state.volumes:
+            self._volumes.protect_idle(offers)
+            for offer, volume in self._volumes.due_for_release(offers):
+                self._try(volume.job, partial(self._release, offer, volume))
         if wants_offers := self._queue.wants_offers:
             self._show_to_cache(offers)
-        replacements.keep_found_room(txn, offers)
+        if self._queue.found_room:
+            replacements.keep_found_room(txn, offers)
         self._serve_queues(offers)
         if wants_offers:
             for accept in accepts.values():
@@ -126,7 +130,8 @@ class Offers:
             self._agents.store(offers)
         for offer in offers if self._queue.gangs else ():
             self._cache.note_size(offer, txn.now, was_used=offer.id in accepts)
-        replacements.search(txn, offers)
+        if self._queue.searches:
+            replacements.search(txn, offers)
         for offer_id, accept in accepts.items():
             is_empty = not (accept.launches or accept.operations)
             txn.effects.calls.append(Decline([offer_id], refuse_s=0) if is_empty else accept)
@@ -142,7 +147,8 @@ class Offers:
                 self._queue.withdraw_job(queue.job)
                 continue
             cost = view.prerequisites.launch_cost(queue.spec)
-            most, usable = max(1, self._launches_left // cost), self._claims.open_to(queue, offers)
+            most = max(1, self._launches_left // cost)
+            usable = self._claims.open_to(queue, offers) if self._queue.claim else offers
             placed = self._try(
                 queue.job, partial(self._launcher.serve, queue, usable, most, misfits)
             )

@@ -7,7 +7,7 @@ nowhere, stopping the old would have taken the rank down for good.
 from collections.abc import Sequence
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.memory.waiting import FoundRoom, RoomSearch
+from hasched.scheduler.memory.launch_queue import FoundRoom, RoomSearch
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.placement.fitting import Fit, Ranking
@@ -84,7 +84,7 @@ def room_still_kept(txn: Transaction, job: str) -> dict[str, FoundRoom]:
 
 def search(txn: Transaction, offers: Sequence[Offer]) -> None:
     """Looks through what is left of the offers, and leaves them as they are."""
-    copies = [offer.copy() for offer in offers] if txn.launch_queue.searches else []
+    copies = [offer.copy() for offer in offers]
     for job, wanted in list(txn.launch_queue.searches.items()):
         if not txn.guard(job, _search, txn, job, wanted, copies):
             txn.launch_queue.end_search(job)

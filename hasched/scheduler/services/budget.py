@@ -11,7 +11,7 @@ only ever failed is tried on one rank at a time, and never in place of the last 
 """
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
+from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.view import View

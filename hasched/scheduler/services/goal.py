@@ -4,7 +4,7 @@ from functools import cached_property
 
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason
-from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S
+from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S
 from hasched.scheduler.model.job_index import Revision
 from hasched.scheduler.view import View
 from hasched.spec.sections.rollout import DEFAULT_MIN_READY_S, FIRST_MIN_READY_S
@@ -108,11 +108,8 @@ class Goal:
 
     def to_launch(self, rank: Rank) -> tuple[int, bool]:
         """The version for the rank's next task, and whether time alone may change that."""
-        view, version, stable = (
-            self._view,
-            self.version_for(rank.index),
-            self.job.rollout.stable_version,
-        )
+        view, stable = self._view, self.job.rollout.stable_version
+        version = self.version_for(rank.index)
         if not self.falls_back(rank):
             return version, False
         if view.prerequisites.first_missing(self.index.spec(stable)):
@@ -125,14 +122,13 @@ class Goal:
 
     def outdated_revisions(self) -> list[Revision]:
         """Judged for the last rank, so the stable version is not outdated until `promote`."""
-        return [e for e in self.index.wanted if self._why_outdated(e, self.wanted - 1)]
+        return [each for each in self.index.wanted if self._why_outdated(each, self.wanted - 1)]
 
     def why_replace(self, attempt: Attempt) -> Reason.ValueType:
         if reason := self._why_outdated(Revision.of(attempt), attempt.rank):
             return reason
-        is_closed = self._view.closed_agents.must_be_left(
-            attempt.agent_id, attempt.host, self._view.now
-        )
+        view = self._view
+        is_closed = view.closed_agents.must_be_left(attempt.agent_id, attempt.host, view.now)
         return records.DRAINED if is_closed and not attempt.volume_id else records.NO_REASON
 
     def _has_stable_data(self, rank: int) -> bool:

@@ -12,8 +12,8 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Reason
+from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S, RolloutLimit, RoomSearch
 from hasched.scheduler.memory.subjects import JobSubject
-from hasched.scheduler.memory.waiting import NO_ROOM_AFTER_S, RolloutLimit, RoomSearch
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.model.task_ids import RankId
@@ -41,16 +41,6 @@ def to_replace(view: View, goal: Goal) -> Iterator[Attempt]:
             attempt = view.state.attempts[task_id]
             if not attempt.stop_reason and attempt.rank < goal.wanted and goal.why_replace(attempt):
                 yield attempt
-
-
-def reset(txn: Transaction, job: str) -> None:
-    """Ends a search for room, and keeps only the room for tasks that are being stopped."""
-    txn.launch_queue.end_search(job)
-    txn.launch_queue.rollout_limits.pop(job, None)
-    found = txn.launch_queue.found_room.get(job, {})
-    for attempt in filter(None, map(txn.state.attempts.get, list(found))):
-        if not attempt.stop_reason:
-            del found[attempt.id]
 
 
 def _on_closed_agents(view: View, goal: Goal) -> Iterator[str]:
@@ -97,7 +87,7 @@ class RollingUpdate:
             role = view.prerequisites.role_of(goal.spec)
             txn.launch_queue.begin_search(name, RoomSearch(versions, most), role)
         elif name in txn.launch_queue.searches:
-            reset(txn, name)
+            txn.launch_queue.reset_rollout(name)
         if limit:
             txn.launch_queue.rollout_limits[name] = limit
         else:

@@ -7,7 +7,7 @@ import math
 from functools import partial
 
 from hasched.ha.log.table import edit
-from hasched.proto.records_pb2 import Job, Version
+from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.services.goal import Goal
@@ -20,13 +20,23 @@ GRACE_AFTER_OUTAGE_S = 30.0
 COUNT_EVERY_S = 1.0
 
 
-def add_version(txn: Transaction, job: Job, spec_json: str, by: str) -> None:
-    """For a service, this also begins the version's rollout."""
-    job.version += 1
-    version = Version(job=job.name, number=job.version, spec_json=spec_json, by=by)
-    txn.state.versions.put(key_of(job.name, job.version), version)
-    if not job.batch:
-        _begin(txn.view, job)
+def begin(view: View, job: Job) -> None:
+    """Begins the rollout of the version that has just been added."""
+    index, rollout, previous = view.state.index.jobs[job.name], job.rollout, job.version - 1
+    update = index.spec(job.version).update
+    if previous and index.runs_alike(previous, job.version):
+        rollout.canary &= bool(update.canary)
+        if not rollout.progress_at:
+            rollout.stable_version = job.version
+        return
+    stable = rollout.stable_version or (previous if _has_served(view.state, job, previous) else 0)
+    is_new = bool(stable) and not index.runs_alike(stable, job.version)
+    earlier = rollout.earlier_stable_version
+    for each in rollout.DESCRIPTOR.fields:  # `Clear` would also drop those of a newer release
+        rollout.ClearField(each.name)  # type: ignore[arg-type]
+    rollout.stable_version, rollout.earlier_stable_version = stable, earlier
+    rollout.canary = is_new and bool(update.canary and index.readable(stable))
+    rollout.progress_at = rollout.began_at = view.now
 
 
 def roll_back(txn: Transaction, job: Job, to: int, *, by: str = "", automatic: bool) -> None:
@@ -38,8 +48,9 @@ def roll_back(txn: Transaction, job: Job, to: int, *, by: str = "", automatic: b
         job.instances = restored.instances
     if restored.data_per_rank:
         job.instances = min(job.instances, len(restored.data_per_rank))
-    add_version(txn, job, txn.state.versions[key_of(job.name, to)].spec_json, by)
+    txn.state.add_version(job, txn.state.versions[key_of(job.name, to)].spec_json, by)
     if not job.batch:
+        begin(txn.view, job)
         rollout.undoes, rollout.restores, rollout.automatic = undone, to, automatic
         rollout.canary = False
 
@@ -101,24 +112,6 @@ def review(txn: Transaction, goal: Goal) -> bool:
     if txn.state.put_job(job):
         txn.work_queue.add(subject)
     return job.version != goal.job.version
-
-
-def _begin(view: View, job: Job) -> None:
-    index, rollout, previous = view.state.index.jobs[job.name], job.rollout, job.version - 1
-    update = index.spec(job.version).update
-    if previous and index.runs_alike(previous, job.version):
-        rollout.canary &= bool(update.canary)
-        if not rollout.progress_at:
-            rollout.stable_version = job.version
-        return
-    stable = rollout.stable_version or (previous if _has_served(view.state, job, previous) else 0)
-    is_new = bool(stable) and not index.runs_alike(stable, job.version)
-    earlier = rollout.earlier_stable_version
-    for each in rollout.DESCRIPTOR.fields:  # `Clear` would also drop those of a newer release
-        rollout.ClearField(each.name)  # type: ignore[arg-type]
-    rollout.stable_version, rollout.earlier_stable_version = stable, earlier
-    rollout.canary = is_new and bool(update.canary and index.readable(stable))
-    rollout.progress_at = rollout.began_at = view.now
 
 
 def _has_served(state: Records, job: Job, version: int) -> bool:

@@ -85,6 +85,7 @@ class Executors:
                 self._delete(executor)
 
     def inspect(self, offers: Sequence[Offer]) -> None:
+        """Forgets the executors that were shut down, and that these offers no longer list."""
         for offer in offers if self._awaited else ():
             for executor_id in list(self._awaited.of(offer.agent_id)):
                 if executor_id not in offer.executor_ids:

@@ -22,23 +22,16 @@ def why_halted(cluster: Cluster) -> str | None:
 class FrameworkTeardown:
     def __init__(self, txn: Transaction) -> None:
         self._txn = txn
-        self._next_at = -math.inf
-
-    @property
-    def next_deadline(self) -> float:
-        cluster = self._txn.state.cluster
-        return self._next_at if cluster.tearing_down and not cluster.halted else math.inf
+        self.next_at = -math.inf
 
     def review(self) -> None:
         txn = self._txn
-        if self.next_deadline == math.inf:
-            return
         has_tasks = any(is_reachable for _, _, is_reachable in txn.state.index.live_counts)
         if has_tasks or txn.work_queue.has_due or txn.work_queue.is_sweeping:
-            self._next_at = txn.now + REPEAT_S / 20
-        elif txn.now >= self._next_at:
+            self.next_at = txn.now + REPEAT_S / 20
+        elif txn.now >= self.next_at:
             txn.effects.calls.append(Teardown())
-            self._next_at = txn.now + REPEAT_S
+            self.next_at = txn.now + REPEAT_S
 
     def halt(self) -> None:
         """Mesos has removed the framework, whether or not it was asked to."""

@@ -1,7 +1,7 @@
 """What keeps every task of a job from being launched, whatever is on offer."""
 
 from hasched.documents import Wait
-from hasched.scheduler.memory.waiting import why_nothing_launches
+from hasched.scheduler.memory.launch_queue import why_nothing_launches
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views.words import AGENTS, APPLY, command

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 from hasched.documents import Refusal, Wait
 from hasched.proto.records_pb2 import Attempt, Volume
+from hasched.scheduler.memory.launch_queue import Delay
 from hasched.scheduler.memory.offer_cache import LastOffers
-from hasched.scheduler.memory.waiting import Delay
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.placement.fitting import Fit, Rejection
