@@ -324,6 +324,20 @@ def test_a_good_task_that_is_lost_in_a_stuck_rollout_comes_back_as_it_was(site, 
     assert [site.command(task) for task in site.working()] == ["v3"] * 3
 
 
+@pytest.mark.parametrize("report", [Report.LOST, Report.UNREACHABLE])
+@pytest.mark.parametrize("command", ["crash 0", "crash 6"])
+def test_a_good_task_that_is_lost_while_its_rank_surges_comes_back_as_it_was(site, command, report):
+    cluster, keys = site.cluster, {"replace_after": "2s", "update": {"max_surge": 1}}
+    deploy(site, web(**keys))
+    cluster.apply(web(command, **keys))
+    site.play(10)
+    for _ in range(3):
+        [surging] = cluster.state.index.jobs["web"].surging
+        cluster.report(report, cluster.state.rank("web", 0, surging).predecessor)
+        site.play(20)
+        assert [site.command(task) for task in site.working()] == ["v1"] * 3
+
+
 def test_new_ranks_do_not_get_a_version_that_has_failed(site):
     deploy(site, web())
     site.cluster.apply(web("crash 6"))

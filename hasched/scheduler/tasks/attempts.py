@@ -10,6 +10,7 @@ from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.tasks import crashes
 from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 60.0
@@ -59,7 +60,7 @@ def end(txn: Transaction, attempt: Attempt, state: TaskState, reason: Reason.Val
         what = f"task {shown_state(attempt)}"
         txn.note(what, task=attempt.id, reason=cause, message=attempt.message)
     if rank := txn.state.rank_held_by(attempt):
-        was_holder, rank = rank.holder == attempt.id, _without(rank, attempt)
+        was_holder, rank = rank.holder == attempt.id, _without(txn.view, rank, attempt)
         if not was_holder:
             txn.state.put_rank(rank)
         elif not rank.run:
@@ -72,7 +73,7 @@ def end(txn: Transaction, attempt: Attempt, state: TaskState, reason: Reason.Val
 
 def give_up(txn: Transaction, attempt: Attempt, rank: Rank) -> Rank:
     """Frees the rank of an unreachable attempt, which is stopped if it ever comes back."""
-    rank = _without(rank, attempt)
+    rank = _without(txn.view, rank, attempt)
     if rank.run and txn.state.run_of(rank).gang:
         _settle_gang_member(txn, rank, False, is_failure(attempt))
     else:
@@ -133,7 +134,9 @@ def _settle_batch_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None:
 
 
 def _settle_service_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None:
-    rank.lost_at = crashes.lost_at(txn.view, attempt)
+    # If the rank lost its predecessor while this task was surging, that loss outlasts its failure.
+    if not (is_failure(attempt) and attempt.launched_at < rank.lost_at):
+        rank.lost_at = crashes.lost_at(txn.view, attempt)
     if is_failure(attempt):
         was_stable = 0 < attempt.started_at <= txn.now - STABLE_AFTER_S
         if was_stable or rank.failed_version != attempt.version:
@@ -146,7 +149,11 @@ def _settle_service_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None
     txn.state.put_rank(rank)
 
 
-def _without(rank: Rank, attempt: Attempt) -> Rank:
+def _without(view: View, rank: Rank, attempt: Attempt) -> Rank:
     rank = edit(rank)
-    rank.ClearField("holder" if rank.holder == attempt.id else "predecessor")
+    if rank.holder == attempt.id:
+        rank.holder = ""
+    else:
+        rank.predecessor = ""
+        rank.lost_at = view.now if crashes.lost_at(view, attempt) else 0
     return rank
