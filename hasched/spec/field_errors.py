@@ -110,8 +110,12 @@ class FieldError:
 
     def __str__(self) -> str:
         steps = (str(step) for step in self.path)
-        where = ".".join(s if s.isprintable() and 0 < len(s) <= 100 else quote(s) for s in steps)
+        where = ".".join(s if _is_readable_bare(s) else quote(s) for s in steps)
         return f"{where}: {self.message}" if where else self.message
+
+
+def _is_readable_bare(key: str) -> bool:
+    return key.isprintable() and key == key.strip() and 0 < len(key) <= 100
 
 
 class InvalidJobFields(InvalidJob):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hasched import InvalidJob, Job, load_jobs
@@ -162,6 +162,7 @@ PIECES += ["//", "%YAML 1.9", "needs", "env", "ports", *"\n\n\t []{},\"'\\|!?#\x
 
 @settings(deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+@example('" ": 1')
 def test_any_text_gives_jobs_or_located_problems(text):
     try:
         assert load(text)
