@@ -98,7 +98,8 @@ class Scripted:
             self.tables, self._number, self.framework_id, self, **self._options
         )
         self.epoch.begin(self.now)
-        self.give(Subscribed(1, master))
+        subscribed = {"type": "SUBSCRIBED", "subscribed": {"framework_id": {"value": "framework"}}}
+        self.give(Subscribed(1, master), subscribed)
         return scheduler
 
     def give(self, *events):

@@ -6,7 +6,7 @@ import pytest
 
 from hasched.errors import InvalidInput
 from hasched.ha.driver.replicated.tables import FrameworkTables
-from hasched.ha.mesos.session_events import FrameworkRemoved, MasterConfirmed
+from hasched.ha.mesos.session_events import FrameworkRemoved, MasterConfirmed, Unsubscribed
 from hasched.ha.tasks.calls import Kill
 from hasched.proto.driver_pb2 import Framework
 from hasched.proto.records_pb2 import Epoch
@@ -120,13 +120,33 @@ def test_an_explicit_acknowledgement_waits_for_the_framework():
     framework.update("0", "FINISHED", uuid)
     assert (framework.scheduler.told, framework.acknowledged) == ([("0", "FINISHED")], [])
 
-    new = framework.fail_over(Recorder())
+    new = framework.fail_over(Recorder("0"))
+    framework.offer()
     framework.update("0", "FINISHED", uuid)
     assert (new.told, framework.acknowledged) == ([("0", "FINISHED")], [])
     framework.do(lambda driver: driver.acknowledgeStatusUpdate(new.statuses[0]))
     assert len(framework.sent("acknowledge")) == 1
     framework.update("0", "FINISHED", uuid)
     assert (len(new.told), framework.acknowledged) == (1, [uuid])
+
+
+def test_an_unacknowledged_update_waits_for_a_new_object_to_repeat_the_launch():
+    framework = running(Recorder(), implicit=False)
+    uuid = framework.update("0", "FINISHED")
+    new = framework.fail_over(Recorder("0"))
+    framework.update("0", "FINISHED", uuid)
+    assert (new.told, framework.acknowledged) == ([], [uuid])
+    framework.offer()
+    assert new.told == [("0", "FINISHED")]
+
+
+def test_the_wait_for_a_repeated_launch_does_not_run_without_a_subscription():
+    framework = running(Recorder())
+    new = framework.fail_over(Recorder())
+    framework.update("0", "FINISHED")
+    framework.give(Unsubscribed())
+    framework.wait(60)
+    assert new.told == []
 
 
 def test_an_unacknowledged_update_that_changed_the_state_is_not_given_again():
