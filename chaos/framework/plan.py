@@ -44,8 +44,10 @@ class Plan:
             Rank(round(3 * rng.random() ** 2, 2), rng.choice([0, 0, 0, 1, 2]), rng.choice(kills))
             for _ in range(rng.randint(8, 24))
         ]
+        # So that work is under way at the first fault, and sometimes fills the agents for long.
+        long_ranks = [Rank(rng.choice([5, 15]))] * rng.choice([1, 1, 3])
         return cls(
-            [Rank(5), *ranks],  # so that the work is under way at the first fault
+            [*long_ranks, *ranks],
             uses_state,
             at_once=rng.choice([2, 3, 6]),
             cpus=rng.choice([0.1, 0.1, 1, 3]),

@@ -15,6 +15,7 @@ from chaos.sim.cluster.world import ExpectationFailed
 from chaos.sim.driver.world import FrameworkWorld
 from chaos.sim.runs import Outcome, play
 from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
+from hasched.proto.scheduler_pb2 import Call
 
 FAULTS_LAST_S = 12.0
 # Only a periodic round finds that a task which its master never recorded has died with its host.
@@ -29,6 +30,15 @@ _AT_A_COMMIT = (
     faults.stop_before_a_reply,
     faults.lose_or_delay_a_call,
 )
+
+_AROUND_A_LAUNCH: list[faults.Fault] = [
+    faults.kill_replica,
+    faults.kill_replica,
+    faults.fail_master,
+    faults.interrupt_agent,
+    faults.interrupt_agent,
+    faults.reboot_host,
+]
 
 # The rare branches that a long run must reach, and how the line begins that is logged on each.
 _LOGGED = {
@@ -60,9 +70,28 @@ def branches_taken(history: History, logged: Counter[str]) -> list[str]:
     return taken + [name for name, count in counts.items() if max(count.values(), default=0) > 1]
 
 
+def _disturb_a_launch(nemesis: Nemesis) -> None:
+    """Faults at random times seldom meet the same launch, and the driver is at its limits then."""
+    rng, kernel = nemesis.rng, nemesis.world.kernel
+
+    def trigger(machine: Machine) -> float | None:
+        for fault in rng.sample(_AROUND_A_LAUNCH, 2):
+            kernel.after(rng.choice([0, 0.003, 0.03, 0.3, 2]), strike, fault)
+        if (delay_s := rng.choice([0, 0, None, 3])) != 0:
+            nemesis.world.landed(f"{'delay' if delay_s else 'lose'} ACCEPT", machine.name)
+        return delay_s
+
+    def strike(fault: faults.Fault) -> None:
+        if not nemesis.world.history.of(Healed):
+            fault(nemesis)
+
+    nemesis.at_call(Call.ACCEPT, trigger)
+
+
 async def _inject_faults(world: FrameworkWorld, nemesis: Nemesis) -> None:
     rng, until = world.rng, world.kernel.now + FAULTS_LAST_S
     kinds = [*rng.sample(faults.FAULTS, rng.choice([2, 4, 8])), rng.choice(_AT_A_COMMIT)]
+    kinds += [_disturb_a_launch] * rng.choice([0, 0, len(kinds)])
     gap_s = rng.choice([0.3, 1, 2])
     # Some faults find nothing to strike, so every run has this one.
     world.kernel.after(rng.uniform(0.5, 4), lambda: nemesis.kill(nemesis.victim()))
@@ -77,10 +106,14 @@ async def _heal_and_finish(world: FrameworkWorld, nemesis: Nemesis) -> None:
     world.callback_faults = []
     world.history.add(Healed(healed_at := world.kernel.now))
     await _wait_for_halt(world, healed_at)
-    for machine in world.machines:
-        machine.start()
+
+    def is_over() -> bool:
+        for machine in world.machines:
+            machine.start()
+        return _all_halted(world) and not world.mesos.running
+
     with contextlib.suppress(ExpectationFailed):
-        await world.until("the end", lambda: _all_halted(world) and not world.mesos.running, 10)
+        await world.until("every replica to halt", is_over, 10)
     world.record_states()
     left = list(world.mesos.running)
     world.history.add(TeardownSeen(world.kernel.now, world.frameworks, left, _all_halted(world)))
