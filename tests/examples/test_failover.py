@@ -45,11 +45,12 @@ def test_mpi_ring(example):
 
 def test_watts(example):
     """The agents have 400 W between them, so only the scheduler keeps to 250."""
-    example.start("watts", "--cap", 250, "--jobs", 150, 100, 90, 60)
+    example.start("watts", "--cap", 250, "--jobs", 150, 100, 90, 60, task_seconds=0.3)
     example.wait_until_started(2)
     example.leader().kill()
     example.fail("1.1:100")
-    example.wait_until_started(3)
+    example.finish("2.1:90", "3.1:60")
+    example.wait_until_started(5)  # all beside the first job, which the old leader launched
     example.finish_all()
 
     assert example.exit_codes() == [0]
