@@ -140,6 +140,7 @@ class PlanScheduler(Scheduler):
             rank["is"] = "done"
         else:
             was_dropped = status.get("message", "").startswith(NEVER_STARTED)
+            was_dropped |= status.get("reason") == "REASON_INVALID_OFFERS"
             self._retry(driver, task_id, same_id=was_dropped and self._plan.reuses_dropped_ids)
         self._seek_offers(driver)
 

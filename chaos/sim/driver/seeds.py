@@ -88,9 +88,22 @@ def _disturb_a_launch(nemesis: Nemesis) -> None:
     nemesis.at_call(Call.ACCEPT, trigger)
 
 
+def _rescind_an_offer_in_use(nemesis: Nemesis) -> None:
+    """The master rescinds the offers of an agent that disconnects, and then drops the launch."""
+
+    def trigger(machine: Machine) -> float:
+        for host in nemesis.world.mesos.datacenter.hosts:
+            host.reset_connection()
+        nemesis.world.landed("rescind an offer in use", machine.name)
+        return 0.1
+
+    nemesis.at_call(Call.ACCEPT, trigger)
+
+
 async def _inject_faults(world: FrameworkWorld, nemesis: Nemesis) -> None:
     rng, until = world.rng, world.kernel.now + FAULTS_LAST_S
     kinds = [*rng.sample(faults.FAULTS, rng.choice([2, 4, 8])), rng.choice(_AT_A_COMMIT)]
+    kinds += [_rescind_an_offer_in_use] * rng.choice([0, 0, 2])
     kinds += [_disturb_a_launch] * rng.choice([0, 0, len(kinds)])
     gap_s = rng.choice([0.3, 1, 2])
     # Some faults find nothing to strike, so every run has this one.
