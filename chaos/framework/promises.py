@@ -3,6 +3,7 @@
 An excuse begins with the stated limit that it rests on, and a colon, so that runs can count them.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
@@ -247,16 +248,22 @@ def kills_are_repeated(evidence: Evidence) -> Iterator[Finding]:
 def catches_up(evidence: Evidence) -> Iterator[Finding]:
     """A new scheduler object gets `registered`, and has time to repeat its launches."""
     registered = {each.scheduler: each.at for each in evidence.history.of(facts.Registered)}
+    requests = reversed(evidence.history.of(facts.LaunchRequested))
+    first_launch = {each.scheduler: each.at for each in requests}
     for task_id, task in evidence.tasks.items():
         launched: set[str] = set()
         for fact in _as_the_framework_saw(evidence, task):
             what = f"{fact.scheduler} got an update of {task_id}"
             if isinstance(fact, facts.LaunchRequested):
                 launched.add(fact.scheduler)
-            elif fact.at < registered.get(fact.scheduler, fact.at + 1):
+            elif fact.at < registered.get(fact.scheduler, math.inf):
                 yield Finding(f"{what} before `registered`")
             elif evidence.plan.uses_state or fact.scheduler in launched:
                 yield Finding()
+            elif fact.state in NOT_TERMINAL and fact.at < first_launch.get(
+                fact.scheduler, math.inf
+            ):
+                yield Finding(f"{what}, which had not ended, before it had launched anything")
             elif fact.at - registered[fact.scheduler] >= WAIT_FOR_LAUNCH_S - 0.5:
                 yield Finding(excused=f"an update waited 5 s for its launch in vain: {what}")
             else:
@@ -269,8 +276,8 @@ def finishes(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(f"{broke.replica} broke: {broke.cause}")
     if len(ids := {fact.framework_id for fact in history.of(SubscribeSent)}) > 1:
         yield Finding(f"the replicas subscribed under {len(ids)} framework IDs")
-    finished_at = min((fact.at for fact in history.of(facts.WorkFinished)), default=None)
-    if evidence.teardown_at < (float("inf") if finished_at is None else finished_at):
+    finished_at = min((fact.at for fact in history.of(facts.WorkFinished)), default=math.inf)
+    if evidence.teardown_at < finished_at:
         yield Finding("the framework was removed before it called `stop`")
     for seen in history.of(TeardownSeen):
         done = {
@@ -280,7 +287,7 @@ def finishes(evidence: Evidence) -> Iterator[Finding]:
         }
         if missing := sorted(set(range(evidence.plan.ranks)) - done):
             yield Finding(f"the ranks {missing} never succeeded")
-        elif finished_at is None:
+        elif finished_at == math.inf:
             yield Finding("every rank succeeded, but the framework never learned that")
         elif seen.frameworks or seen.processes or not seen.halted:
             yield Finding(f"after `stop`, the cluster ended as {seen}")

@@ -31,7 +31,7 @@ MAX_FAILURES_SHOWN = 20
 ROUNDS_FOR_A_BUG = 30
 # One that names its feature or its incident is given only that.
 SEEDS_FOR_A_TARGET = 200
-SEEDS_FOR_A_DRIVER_BUG = 200
+SEEDS_FOR_A_DRIVER_BUG = 300
 
 # Words of an excuse, and the name under which it is counted.
 _JOB_LIMITS = {

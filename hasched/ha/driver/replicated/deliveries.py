@@ -26,6 +26,8 @@ class Deliveries:
         self._tables = tables
         self._postponed: WorkQueue[str] = WorkQueue()
         self._not_before = math.inf  # no postponed update is given sooner
+        self._held: list[str] = []  # postponed until the object starts a task
+        self._has_started_a_task = False
         self.replays: deque[str] = deque()  # tasks for `replay`, once this callback has returned
         self.launched: set[str] = set()  # by this object
         self._known: set[str] = set()  # it has launched them, or asked about them
@@ -53,8 +55,15 @@ class Deliveries:
 
     def release_postponed(self, now: float, most: int) -> None:
         for task_id in self._postponed.take(now, most) if now >= self._not_before else ():
-            if task_id in self._tables.undelivered:
+            if task_id not in self._tables.undelivered:
+                continue
+            # While its own tasks fill the cluster, the object gets no offer to repeat them on.
+            # A task's end frees room, so only a terminal update can count on an offer.
+            is_terminal = self._tables.launches[task_id].is_terminal
+            if is_terminal or self._has_started_a_task or self._tables.items:
                 self.replays.append(task_id)
+            else:
+                self._held.append(task_id)
 
     def store(
         self, news: News, now: float, *, awaits_acknowledgement: bytes, must_wait: bool
@@ -100,8 +109,12 @@ class Deliveries:
         return task_id in self._told
 
     def started(self, task_id: str) -> None:
+        """The object has launched a task that is no repeat."""
         self._known.add(task_id)
         self._told.discard(task_id)
+        self._has_started_a_task = True
+        while self._held:
+            self._postponed.add(self._held.pop())
 
     def expect(self, task_id: str) -> None:
         self._known.add(task_id)

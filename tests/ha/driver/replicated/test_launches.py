@@ -45,6 +45,17 @@ def test_an_outcome_that_comes_before_the_repeat_is_told_once(repeats_after_s):
     assert (new.told, framework.launched) == ([("0", "FINISHED")], [])
 
 
+@pytest.mark.parametrize("launches_next", ["0", "new"])
+def test_a_running_task_on_a_full_cluster_is_not_reported_before_the_object_launches(launches_next):
+    framework = having_launched("0")
+    new = framework.fail_over(Recorder(launches_next))
+    framework.update("0", "RUNNING")
+    framework.wait(60)
+    assert new.told == []
+    framework.offer()
+    assert new.told == [("0", "RUNNING")]
+
+
 def test_an_outcome_that_waited_for_a_repeat_survives_the_next_failover():
     framework = having_launched("0")
     framework.fail_over(Recorder())
