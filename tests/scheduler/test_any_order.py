@@ -53,7 +53,7 @@ def any_event(cluster, choose):
 def behave(cluster):
     """Mesos runs services, finishes batch tasks, and carries out each kill that it is sent."""
     # A task that showed life after its record had gone holds its rank until a user decides.
-    if strays := dict.fromkeys(cluster.scheduler.strays, ""):
+    if strays := dict.fromkeys(cluster.state.strays, ""):
         cluster.do(requests.KillStrays(strays))
     cluster.wait(31)
     killed = cluster.kills()
