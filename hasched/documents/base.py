@@ -1,4 +1,4 @@
-"""What every document shares."""
+"""The base class of every document."""
 
 from pydantic import BaseModel, ConfigDict
 

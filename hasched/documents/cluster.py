@@ -1,4 +1,4 @@
-"""The cluster as a whole."""
+"""The documents for the cluster as a whole, and for errors."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What has happened."""
+"""The documents for events and epochs."""
 
 from datetime import datetime
 from typing import Literal

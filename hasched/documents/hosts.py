@@ -1,4 +1,4 @@
-"""Agents, and what belongs to them."""
+"""The documents for agents, volumes and drains."""
 
 from datetime import datetime
 from typing import Literal

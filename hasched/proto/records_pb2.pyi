@@ -511,7 +511,7 @@ class Rank(_message.Message):
     crashed_after: _builtins.float
     """how long a service's last task was ready, if it then crashed early"""
     lost_at: _builtins.float
-    """when its last task ended, if that ran the stable version and was not updated"""
+    """when it lost a task of the stable version, other than to an update"""
     @_builtins.property
     def failed_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the agents of its latest failures, by ID, the newest last"""

@@ -7,7 +7,7 @@ from hasched.server.application import JobReplica
 
 
 def known_leader(replica: JobReplica) -> Candidate | None:
-    """The last that it heard of. A replica that is cut off may still be able to forward there."""
+    """The last leader it heard of. A replica that is cut off may still be able to forward there."""
     me = replica.dependencies.me
     if replica.leader:
         return me

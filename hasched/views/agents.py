@@ -1,4 +1,4 @@
-"""Agents, and what is used of them: from the master's list if there is one, and the records."""
+"""The documents for agents and their use, from the records and the master's list of agents."""
 
 from collections import Counter
 from datetime import UTC, datetime

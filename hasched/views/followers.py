@@ -1,4 +1,4 @@
-"""What has become of one run in the jobs that come `after` its job."""
+"""The runs that one run has led to, in the jobs that come `after` its job."""
 
 from graphlib import TopologicalSorter
 

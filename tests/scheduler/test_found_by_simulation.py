@@ -8,7 +8,7 @@ from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import ReconcileOperation
 from hasched.scheduler.model.inputs import MaintenanceWindow, OperationResult
 from tests.scheduler.driver import service
-from tests.scheduler.test_volumes import db, holding, operations, request, tell
+from tests.scheduler.test_volumes import db, operations, request, reserved_in_offer, tell
 
 
 def test_a_task_stays_on_an_agent_whose_maintenance_was_called_off(cluster):
@@ -54,7 +54,7 @@ def test_the_offer_of_a_lost_call_to_release_a_volume_is_given_back(cluster):
     making = request(cluster)
     tell(cluster, making.create_id, OperationResult.DONE)
     cluster.do(requests.Delete("db", purge=True))
-    cluster.offer("a", volume_resources=holding(making.volume.id))
+    cluster.offer("a", volume_resources=reserved_in_offer(making.volume.id))
     assert len(operations(cluster)) == 1
     deny(cluster)
     assert cluster.wants_new_stream

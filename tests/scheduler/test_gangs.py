@@ -145,10 +145,10 @@ def offer_in_turn(cluster, agents):
 def offer_reserved(cluster, reservations):
     offers = []
     for each in reservations:
-        holding = VolumeResources({"cpus": 1000, "mem": 128_000}, ports=[(1, 1)])
+        reserved_in_offer = VolumeResources({"cpus": 1000, "mem": 128_000}, ports=[(1, 1)])
         offers.append(
             cluster.make_offer(
-                each.volume.agent_id, cpus=0, volume_resources={each.volume.id: holding}
+                each.volume.agent_id, cpus=0, volume_resources={each.volume.id: reserved_in_offer}
             )
         )
     cluster.feed(*offers)

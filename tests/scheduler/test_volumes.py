@@ -21,7 +21,7 @@ def tell(cluster, operation_id, result):
     cluster.feed(inputs.OperationUpdate(operation_id, "a", result, b"uuid", "because"))
 
 
-def holding(volume_id, cpus=100):
+def reserved_in_offer(volume_id, cpus=100):
     return {volume_id: VolumeResources({"cpus": cpus, "mem": 128_000}, made_disk=100_000)}
 
 
@@ -37,7 +37,9 @@ def volume(cluster):
     cluster.apply(db())
     making = request(cluster)
     tell(cluster, making.create_id, OperationResult.DONE)
-    cluster.report(Report.RUNNING, *cluster.offer("a", volume_resources=holding(making.volume.id)))
+    cluster.report(
+        Report.RUNNING, *cluster.offer("a", volume_resources=reserved_in_offer(making.volume.id))
+    )
     cluster.calls.clear()
     return making.volume.id
 
@@ -46,11 +48,14 @@ def test_no_task_uses_a_volume_before_its_agent_confirms_it(cluster):
     cluster.apply(db())
     making = request(cluster)
     cluster.fail_over()
-    assert cluster.offer("a", disk=900, volume_resources=holding(making.volume.id)) == []
+    assert cluster.offer("a", disk=900, volume_resources=reserved_in_offer(making.volume.id)) == []
     assert operations(cluster) == []
     tell(cluster, making.create_id, OperationResult.DONE)
     assert len(cluster.take(AcknowledgeOperation)) == 1
-    assert len(cluster.offer("a", cpus=0, mem=0, volume_resources=holding(making.volume.id))) == 1
+    assert (
+        len(cluster.offer("a", cpus=0, mem=0, volume_resources=reserved_in_offer(making.volume.id)))
+        == 1
+    )
 
 
 def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume):
@@ -62,36 +67,42 @@ def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume)
     cluster.wait(5)
     assert (cluster.offer("b", disk=1000), operations(cluster), cluster.kills()) == ([], [], [])
     assert "a.test" in cluster.waits("db")["volume"].detail
-    assert cluster.task(*cluster.offer("a", volume_resources=holding(volume))).volume_id == volume
+    assert (
+        cluster.task(*cluster.offer("a", volume_resources=reserved_in_offer(volume))).volume_id
+        == volume
+    )
 
 
 def test_a_job_that_outgrows_its_reservation_says_what_it_lacks(cluster, volume):
     cluster.wait(2)
     cluster.apply(db(resources={"cpus": 9}))
     cluster.report(Report.KILLED, *cluster.running("db"))
-    assert cluster.offer("a", cpus=3, volume_resources=holding(volume)) == []
+    assert cluster.offer("a", cpus=3, volume_resources=reserved_in_offer(volume)) == []
     assert "8.9 more cpus (3 on offer)" in cluster.waits("db")["volume"].detail
-    assert len(cluster.offer("a", cpus=8.9, volume_resources=holding(volume))) == 1
+    assert len(cluster.offer("a", cpus=8.9, volume_resources=reserved_in_offer(volume))) == 1
 
 
 def test_a_plain_delete_keeps_the_data_for_a_job_of_that_name(cluster, volume):
     cluster.do(requests.Delete("db"))
     cluster.report(Report.KILLED, *cluster.running("db"))
-    cluster.offer("a", volume_resources=holding(volume) | holding("no-record"))
+    cluster.offer("a", volume_resources=reserved_in_offer(volume) | reserved_in_offer("no-record"))
     assert (operations(cluster), list(cluster.standby.jobs)) == ([], [])
     assert cluster.send(requests.Apply("db", db(size=200)))[0] == 409
     cluster.apply(db())
-    assert cluster.task(*cluster.offer("a", volume_resources=holding(volume))).volume_id == volume
+    assert (
+        cluster.task(*cluster.offer("a", volume_resources=reserved_in_offer(volume))).volume_id
+        == volume
+    )
 
 
 def test_a_purge_is_repeated_until_mesos_confirms_the_whole_release(cluster, volume):
     assert cluster.send(requests.PurgeVolume(volume))[0] == 409
     cluster.do(requests.Delete("db", purge=True))
-    cluster.offer("a", volume_resources=holding(volume))
+    cluster.offer("a", volume_resources=reserved_in_offer(volume))
     cluster.report(Report.KILLED, *cluster.running("db"))
-    cluster.offer("a", volume_resources=holding(volume, cpus=50))
+    cluster.offer("a", volume_resources=reserved_in_offer(volume, cpus=50))
     assert operations(cluster) == []
-    cluster.offer("a", volume_resources=holding(volume))
+    cluster.offer("a", volume_resources=reserved_in_offer(volume))
     [first] = operations(cluster)
     tell(cluster, first.destroy_id, OperationResult.DONE)
     cluster.fail_over()
@@ -116,7 +127,7 @@ def test_a_reservation_that_mesos_wrongly_denied_is_released_when_it_turns_up(cl
     assert request(cluster, "b").volume.id != lost.volume.id
     cluster.fail_over()
     tell(cluster, lost.reserve_id, OperationResult.DONE)
-    cluster.offer("a", volume_resources=holding(lost.volume.id))
+    cluster.offer("a", volume_resources=reserved_in_offer(lost.volume.id))
     assert [release.volume.id for release in operations(cluster)] == [lost.volume.id]
 
 

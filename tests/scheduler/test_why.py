@@ -33,7 +33,7 @@ def commands_in(text):
 
 
 def why(cluster, name="job"):
-    cluster.feed()  # A leader steps at each beat, which keeps the scheduler's time up to date.
+    cluster.feed()  # A leader steps at each heartbeat, which keeps the scheduler's time up to date.
     explanation = explain(cluster.view, cluster.state.jobs[name])
     steps = [each.next_step for each in (*explanation.waiting, *explanation.failures)]
     assert all(steps)

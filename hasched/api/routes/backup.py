@@ -1,4 +1,4 @@
-"""A backup from this replica's memory."""
+"""The route that makes a backup from this replica's memory."""
 
 import asyncio
 from collections.abc import AsyncIterator

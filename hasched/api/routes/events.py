@@ -1,4 +1,4 @@
-"""What has happened. Each replica answers these itself, so they work with no leader."""
+"""The routes for events. Each replica answers these itself, so they work with no leader."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -204,8 +204,8 @@ class Fit:
 
     def _broken_rule(self, offer: Offer) -> Rejection | None:
         spec, view = self.spec, self._view
-        if closure := view.closed_agents.why_no_launch(offer, view.now, spec.timeout):
-            return Rejection(closure)
+        if test := view.closed_agents.why_no_launch(offer, view.now, spec.timeout):
+            return Rejection(test)
         for rule in spec.constraints:
             value = offer.value_of(rule.attribute)
             is_full = rule.limit and self._with_value(rule.attribute, value) >= rule.limit

@@ -7,6 +7,7 @@ from itertools import islice
 
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Volume
+from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.model.effects import Accept, Decline, Launch, Operation
 from hasched.scheduler.model.inputs import Offer
@@ -139,37 +140,36 @@ class Offers:
         accepts.clear()
 
     def _serve_queues(self, offers: list[Offer]) -> None:
-        view = self._txn.view
-        self._launches_left = view.limits.launches_per_step
+        self._launches_left = self._txn.view.limits.launches_per_step
         misfits: set[object] = set()
         for queue in self._queue.in_turn():
-            if queue.job in view.faults:
+            if queue.job in self._txn.faults:
                 self._queue.withdraw_job(queue.job)
-                continue
-            cost = view.prerequisites.launch_cost(queue.spec)
-            most = max(1, self._launches_left // cost)
-            usable = self._claims.open_to(queue, offers) if self._queue.claim else offers
-            placed = self._try(
-                queue.job, partial(self._launcher.serve, queue, usable, most, misfits)
-            )
-            if placed is None:
+            elif not self._try(queue.job, partial(self._serve, queue, offers, misfits)):
                 # The failed turn has left the offers' resources miscounted, so the round ends. The
                 # offers go back to Mesos, which offers them afresh at once.
                 for offer in offers:
                     self._accepts.setdefault(offer.id, Accept(offer, []))
                 self._queue.withdraw_job(queue.job)
-            self._launches_left -= (placed or 0) * cost
-            if placed is None or placed >= most:
                 self._launches_left = 0
             if self._launches_left == 0:
                 self._queue.capacity_freed()  # what is left of the accepted offers may be of use
                 break
 
-    def _try(self, job: str, decide: Callable[[Placed], None]) -> int | None:
-        """Adds a job's launches and operations to the round, and returns how many there are.
+    def _serve(
+        self, queue: RankQueue, offers: list[Offer], misfits: set[object], placed: Placed
+    ) -> None:
+        cost = self._txn.view.prerequisites.launch_cost(queue.spec)
+        most = max(1, self._launches_left // cost)
+        usable = self._claims.open_to(queue, offers) if self._queue.claim else offers
+        self._launcher.serve(queue, usable, most, misfits, placed)
+        self._launches_left = self._launches_left - len(placed) * cost if len(placed) < most else 0
+
+    def _try(self, job: str, decide: Callable[[Placed], None]) -> bool:
+        """Adds a job's launches and operations to the round.
 
         They are translated under the job's guard. If one cannot be, the job is set aside, none of
-        them is stored or sent, and the result is None.
+        them is stored or sent, and the result is False.
         """
         placed: Placed = []
 
@@ -182,14 +182,14 @@ class Offers:
             for _, action in placed:
                 if not isinstance(action, Launch):
                     self._volumes.call_not_sent(action.volume)
-            return None
+            return False
         for offer, action in placed:
             accept = self._accepts.setdefault(offer.id, Accept(offer, []))
             if isinstance(action, Launch):
                 accept.launches.append(action)
             else:
                 accept.operations.append(action)
-        return len(placed)
+        return True
 
     def _release(self, offer: Offer, volume: Volume, placed: Placed) -> None:
         placed.append((offer, self._volumes.release(volume, offer.volume_resources[volume.id])))

@@ -177,19 +177,19 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
     return cause + said, f"See {words.command('status', attempt.job)}."
 
 
-def _exit(attempt: Attempt, said: str, mend: str) -> tuple[str, str]:
+def _exit(attempt: Attempt, said: str, usual_advice: str) -> tuple[str, str]:
     code = attempt.exit_code
     if attempt.state == SUCCEEDED:
         advice = "Keep the command in the foreground, or make the job `kind: batch`"
         return "exit code 0, but a service is meant to keep running", advice
     if not attempt.HasField("exit_code"):
-        return f"it gave no exit code{said}", mend
+        return f"it gave no exit code{said}", usual_advice
     if code in _EXIT_CODES:
         meaning, advice = _EXIT_CODES[code]
         return f"exit code {code} ({meaning})", advice
     if _SIGNALLED < code < _SIGNALLED + 32:
-        return f"exit code {code} (ended by signal {code - _SIGNALLED})", mend
-    return f"exit code {code}", mend
+        return f"exit code {code} (ended by signal {code - _SIGNALLED})", usual_advice
+    return f"exit code {code}", usual_advice
 
 
 def _is_unresolved(view: View, goal: Goal, attempt: Attempt) -> bool:

@@ -16,20 +16,20 @@ VOLUME = Volume(
 )
 
 
-def held(name, amount, volume_id=VOLUME.id, **more):
+def labelled(name, amount, volume_id=VOLUME.id, **more):
     labels = {"labels": [{"key": "hasched.volume", "value": volume_id}]}
     reservation = {"type": "DYNAMIC", "role": "hasched", "labels": labels}
     return scalar(name, amount, reservations=[reservation], **more)
 
 
 MADE = {"persistence": {"id": "db.0.x.data"}, "volume": {"container_path": "data", "mode": "RW"}}
-DISK = held("disk", 10, disk=MADE)
-HOLDING = (held("cpus", 1), held("disk", 5), DISK)
-ANOTHERS = held("cpus", 4, "of-another-cluster")
+DISK = labelled("disk", 10, disk=MADE)
+OF_VOLUME = (labelled("cpus", 1), labelled("disk", 5), DISK)
+ANOTHERS = labelled("cpus", 4, "of-another-cluster")
 
 
 def test_what_is_reserved_for_any_volume_is_no_room_for_other_tasks():
-    offered = offer(*HOLDING, ANOTHERS, scalar("cpus", 2), scalar("mem", 128))
+    offered = offer(*OF_VOLUME, ANOTHERS, scalar("cpus", 2), scalar("mem", 128))
 
     read = read_offer(offered)
     assert (read.resources.scalars, read.resources.reserved) == ({"cpus": 2000, "mem": 128_000}, {})
@@ -52,7 +52,11 @@ def test_a_volume_is_made_of_unreserved_resources_and_a_task_beside_it_gets_the_
     reserve, create, launching = operations_on(offered, [launch(resources={"cpus": 1})], [making])
 
     assert (reserve.id.value, create.id.value) == ("reserving", "creating")
-    assert list(reserve.reserve.resources) == [held("cpus", 1), held("disk", 5), held("disk", 10)]
+    assert list(reserve.reserve.resources) == [
+        labelled("cpus", 1),
+        labelled("disk", 5),
+        labelled("disk", 10),
+    ]
     assert list(create.create.volumes) == [DISK]
     [task] = launching.launch.task_infos
     assert share(task, "cpus") == [scalar("cpus", 0.5, reservations=RESERVED), scalar("cpus", 0.5)]
@@ -74,18 +78,18 @@ def test_a_reservation_and_its_disks_name_the_frameworks_principal():
 def test_a_task_that_has_outgrown_its_reservation_uses_that_first():
     grown = launch(resources={"cpus": 1.5})
     grown.volume = VOLUME
-    [task] = tasks_from(offer(ANOTHERS, scalar("cpus", 8), scalar("mem", 128), *HOLDING), grown)
+    [task] = tasks_from(offer(ANOTHERS, scalar("cpus", 8), scalar("mem", 128), *OF_VOLUME), grown)
 
-    assert share(task, "cpus") == [held("cpus", 1), scalar("cpus", 0.5)]
+    assert share(task, "cpus") == [labelled("cpus", 1), scalar("cpus", 0.5)]
     assert share(task, "disk") == [DISK]
 
 
 def test_a_release_destroys_what_was_made_and_gives_back_only_its_own():
     release = effects.ReleaseVolume(VOLUME, "destroying", "unreserving")
 
-    destroy, unreserve = operations_on(offer(*HOLDING, ANOTHERS), [], [release])
+    destroy, unreserve = operations_on(offer(*OF_VOLUME, ANOTHERS), [], [release])
     assert (destroy.id.value, list(destroy.destroy.volumes)) == ("destroying", [DISK])
-    assert list(unreserve.unreserve.resources) == [*HOLDING[:2], held("disk", 10)]
+    assert list(unreserve.unreserve.resources) == [*OF_VOLUME[:2], labelled("disk", 10)]
 
-    [unreserve] = operations_on(offer(held("cpus", 1), held("disk", 15)), [], [release])
+    [unreserve] = operations_on(offer(labelled("cpus", 1), labelled("disk", 15)), [], [release])
     assert unreserve.id.value == "unreserving"

@@ -1,4 +1,4 @@
-// The page's address, which holds all that a link must bring back: #/jobs/web/tasks?state=failed.
+// The page's address, which has all the state that a link restores: #/jobs/web/tasks?state=failed.
 // It is in the fragment, so that moving about needs nothing from the replica that served the page.
 
 import { pathOf } from "./api.js";
@@ -37,7 +37,7 @@ export function jobPath(job, rest = "") {
   return `/v1/jobs/${encodeURIComponent(job)}${rest}`;
 }
 
-/** The API's filter for what was typed. Nearly every ID has a given number in it somewhere. */
+/** The API's filter for what was typed. A number means a rank, as most IDs contain it. */
 export function taskSearch(text = "") {
   return /^\d{1,6}$/.test(text.trim()) ? { rank: Number(text) } : { q: text.trim() };
 }

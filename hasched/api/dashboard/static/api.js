@@ -1,4 +1,4 @@
-// Every request leaves from here. It knows the replicas, and moves to one that answers.
+// Makes every request to the API, and moves to another replica when one stops answering.
 
 import { currentToken, noteRefusal } from "./token.js";
 
@@ -11,7 +11,7 @@ const home = new URL(".", location.href).href.replace(/\/$/, "");
 let base = home;
 let leaving = new AbortController();
 
-/** Every replica seen since the page was loaded, by name. The dead drop out of /v1/cluster. */
+/** Every replica seen since the page was loaded, by name. /v1/cluster omits the dead. */
 export const replicas = new Map();
 
 export class Failure extends Error {
@@ -20,7 +20,7 @@ export class Failure extends Error {
     this.status = status;
   }
 
-  /** Whether the cluster could not answer, as against its answer being no. */
+  /** True if the cluster could not answer, and false if it refused. */
   get isOutage() {
     return [0, 429, 500, 503, 504].includes(this.status);
   }
@@ -77,7 +77,7 @@ export async function locate() {
   if (!best) throw refusal ?? new Failure("no replica answers");
   if (best.url !== base) {
     base = best.url;
-    // What is still open may be waiting on a frozen process.
+    // Requests that are still open may be waiting on a frozen replica.
     leaving.abort();
     leaving = new AbortController();
   }
@@ -87,7 +87,7 @@ export async function locate() {
 
 function urls() {
   const all = [...replicas.values()].map((replica) => replica.url.replace(/\/$/, ""));
-  // A token that was typed into a page with TLS must not leave it without.
+  // A token that was typed into an https page must never be sent over http.
   return all.filter((url) => location.protocol !== "https:" || /^https:/i.test(url));
 }
 

@@ -36,7 +36,7 @@ export function patch(parent, children, gentle) {
   return isHolding;
 }
 
-/** A child with no key is known by its place, and one that is left out still takes up a place. */
+/** A child with no key is matched by its position, and one that is left out still has a position. */
 function flatten(child, place, into) {
   if (Array.isArray(child)) child.forEach((each, i) => flatten(each, `${place}.${i}`, into));
   else if (child instanceof Shape) into.set(`${child.tag} ${child.props.key ?? place}`, child);

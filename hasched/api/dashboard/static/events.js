@@ -1,4 +1,4 @@
-// What has happened, newest first.
+// The list of events, newest first.
 
 import { jobLink } from "./address.js";
 import { h } from "./dom.js";

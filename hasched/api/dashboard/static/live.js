@@ -1,4 +1,4 @@
-// Keeps fresh whatever the last drawing of the page read, and nothing else.
+// Refreshes the API routes that the page read when it was last drawn.
 //
 // It polls, so the cost to the leader depends on what is on the screen and not on how much
 // happens. Each source has one request open at most, and rests far longer than its answer took.
@@ -21,7 +21,7 @@ let wokeAt = 0;
 let viewpoint = "";
 let inTouchAt = null;
 
-/** The latest of a route: `data` once it has come, and `error` while it fails. */
+/** A route's latest answer: `data` once it has come, and `error` while it fails. */
 export function read(path, query = {}, everyMs = 2000) {
   return watch(pathOf(path, query), () => get(path, query), everyMs);
 }
@@ -75,7 +75,7 @@ export function staleness() {
 export function start(redraw) {
   onChange = redraw;
   setInterval(refreshDue, TICK_MS);
-  // Ages move on even when nothing answers.
+  // The ages on the page advance even when no replica answers.
   setInterval(() => document.hidden || redraw(), 1000);
   document.addEventListener("visibilitychange", () => {
     wokeAt = Date.now();
@@ -106,7 +106,7 @@ async function refresh(source) {
   const earned = Math.min(costMs * REST_PER_MS_TAKEN, MAX_REST_MS);
   const restMs = source.error?.isOutage ? RETRY_MS : Math.max(source.everyMs, earned);
   if (!source.error?.isOutage) source.freshUntil = now + restMs + GRACE_MS;
-  // A change of leader meanwhile has made it due again.
+  // A change of leader meanwhile has made this source due again.
   source.dueAt = Math.min(source.dueAt, now + restMs);
   source.isLoading = false;
   onChange();

@@ -7,7 +7,7 @@ import { read, watch } from "./live.js";
 import { chips, empty, loaded, moment, pager, search, state } from "./parts.js";
 import { fate, number, taskState } from "./words.js";
 
-// What the API gives at once.
+// The most output that the API gives in one answer.
 const PIECE_BYTES = 64 * 1024;
 const KEPT_CHARACTERS = 256 * 1024;
 const KEPT_PIECES = 500;

@@ -78,7 +78,7 @@ function draw() {
   else drawSignIn();
 }
 
-/** It reads nothing, so all polling stops and all that was read is forgotten. */
+/** The sign-in page reads no route, so polling stops and cached answers are dropped. */
 function drawSignIn() {
   patch(main, tracking(() => signInPage(whySignIn(), draw)), false);
   patch(banner, [bar()], false);
@@ -104,7 +104,7 @@ function drawPage() {
   ];
   const isHolding = patch(main, body, isGentle);
   const section = SECTIONS.find(([name]) => name === (at.parts[0] ?? ""));
-  // Never gently: whatever is selected, this part must tell the truth about the rest.
+  // Redrawn even while text is selected, since this part says whether the rest is current.
   patch(banner, [masthead(section, cluster, stale, isHolding), stale && staleNotice(stale)], false);
   const title = [stale ? "Stale" : raised[0]?.[1], at.parts[1] ?? section?.[1], "hasched"];
   document.title = title.filter(Boolean).join(" · ");

@@ -1,4 +1,4 @@
-// What the pages are built from.
+// The components that the pages share.
 
 import { address, linkWith } from "./address.js";
 import { h } from "./dom.js";
@@ -158,7 +158,7 @@ export function narrowedBy(name) {
   return value && h("a.button", props, `${name} ${value} ×`);
 }
 
-// The API's cursors only lead on, so the way back is noted as the pages go by.
+// The API's cursors only go forward, so those of earlier pages are remembered for going back.
 const trail = new Map();
 
 export function pager(next, summary, isOnItsWay = false) {

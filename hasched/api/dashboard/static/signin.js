@@ -1,4 +1,4 @@
-// What is shown in place of any page while the API wants a token.
+// The sign-in form, shown in place of any page while the API wants a token.
 
 import { h } from "./dom.js";
 import { prose } from "./parts.js";
@@ -14,7 +14,7 @@ export function signInPage(refusal, onSignIn) {
   const field = h("input", {
     type: "password",
     required: true,
-    // A header can hold nothing else.
+    // An HTTP header can carry no other characters.
     pattern: "\\s*[!-~]+\\s*",
     title: "The token alone, with no name or scope",
     autocomplete: "current-password",

@@ -1,4 +1,4 @@
-// Why a job is not at its goal, and what to do about it.
+// The card that says why a job is not at its goal, and what to do about it.
 
 import { jobLink, jobPath } from "./address.js";
 import { h } from "./dom.js";
