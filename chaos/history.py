@@ -28,7 +28,7 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class TaskStarted(Fact):
-    """Only simulated tasks tell more than their revision."""
+    """A real task reports the fields up to `revision`; a simulated one reports all."""
 
     task_id: str
     job: str
@@ -55,7 +55,7 @@ class TaskEnded(Fact):
 
 @dataclass(frozen=True, slots=True)
 class TaskWrote(Fact):
-    """It gave its executor a message for the scheduler."""
+    """A task gave its executor a message for the scheduler."""
 
     task_id: str
     text: str
@@ -162,7 +162,7 @@ class RunStored(Fact):
 
 @dataclass(frozen=True, slots=True)
 class MessageStored(Fact):
-    """One from a task."""
+    """A message from a task."""
 
     task_id: str
     text: str
@@ -170,7 +170,7 @@ class MessageStored(Fact):
 
 @dataclass(frozen=True, slots=True)
 class AttemptForgotten(Fact):
-    """Its record was deleted, with its job, as old history, or by a restore."""
+    """A task's record was deleted: with its job, as old history, or by a restore."""
 
     task_id: str
     commit: int = 0
@@ -219,7 +219,7 @@ class StraysSeen(Fact):
 
 @dataclass(frozen=True, slots=True)
 class RolloutStuck(Fact):
-    """Long after the healing, so the operator restarts the service to try its version again."""
+    """A rollout is still stopped long after the healing, so the operator restarts the service."""
 
     job: str
 
@@ -300,7 +300,7 @@ class ClusterSeen(Fact):
 
 @dataclass(frozen=True, slots=True)
 class HostListed(Fact):
-    """Only the simulator tells of its hosts."""
+    """An agent's host. Only the simulator records these."""
 
     host: str
     rack: str
@@ -323,7 +323,7 @@ class AgentsSeen(Fact):
 
 @dataclass(frozen=True, slots=True)
 class TeardownSeen(Fact):
-    """What was left, some time after a teardown that followed the end of the run."""
+    """What was left of the framework some time after its teardown."""
 
     frameworks: list[str]
     processes: list[str]
@@ -345,7 +345,7 @@ class ClockSet(Fact):
 
 @dataclass(frozen=True, slots=True)
 class HostClosed(Fact):
-    """By Mesos's operator. A window lasts until `HostOpened`."""
+    """Mesos's operator closed a host. A window lasts until `HostOpened`."""
 
     host: str
     how: Literal["maintenance", "agent drain"]
@@ -365,7 +365,7 @@ class FaultLanded(Fact):
 
 @dataclass(frozen=True, slots=True)
 class AgentLost(Fact):
-    """It will never come back under this ID."""
+    """An agent will never come back under this ID."""
 
     agent_id: str
 
@@ -379,7 +379,7 @@ class RecordsLost(Fact):
 
 @dataclass(frozen=True, slots=True)
 class ReplicaBroke(Fact):
-    """It exited, raised, span, or set a job aside, with no fault that asked for that."""
+    """A replica exited, raised, looped or set a job aside, and no fault explains that."""
 
     replica: str
     cause: str

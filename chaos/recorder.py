@@ -1,4 +1,4 @@
-"""Turns the messages that pass a harness into facts. It shares no logic with the scheduler."""
+"""Records Mesos's messages and ZooKeeper's writes as facts. It shares no logic with hasched."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -87,7 +87,7 @@ class Recorder:
         self._add(EpochRaised(at, zxid, epoch, term.leader.name, Signal.Name(term.signal).lower()))
 
     def restored(self, at: float, backed_up_at: float, rows: Iterable[Change]) -> None:
-        """Comes before any write to the new store."""
+        """Call this before any write to the restored store."""
         self._add(StoreRestored(at, backed_up_at))
         self._entry_offset, self._epoch_offset = self._last_entry + 1, self._last_epoch + 1
         kept = {row.key: row.record for row in rows if row.table == _ATTEMPTS_TABLE}

@@ -1,7 +1,7 @@
 """What clients ask for, and what the tasks of their jobs do.
 
 Each client owns its jobs and has one request open at a time, so the judge can tell from the
-answers alone what every job's goal must be. A task reads its part from its environment:
+answers alone what every job's goal must be. A task reads what to do from its environment:
 
     CHAOS_SECONDS       it exits after this long; a service has none
     CHAOS_FAILURES      on an even rank, attempts up to this number exit with status 1
@@ -25,7 +25,7 @@ from typing import Any
 from chaos.history import Step
 
 # A job with these labels needs a commit of more than one entry.
-BALLAST = dict.fromkeys(("ballast", "more-ballast"), "x" * 66000)
+LARGE_LABELS = dict.fromkeys(("ballast", "more-ballast"), "x" * 66000)
 # With the default, a single rollout would outlast all of a run's faults.
 MIN_READY = "1s"
 
@@ -115,7 +115,7 @@ class Client:
                 retries=rng.choice([0, 0, 1, 2]),
             )
         if rng.random() < mix.large_job_share:
-            spec["labels"] = BALLAST
+            spec["labels"] = LARGE_LABELS
         self._jobs[spec["name"]] = spec
         return Step(key, "apply", spec["name"], spec)
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from chaos.framework import facts
 from chaos.framework.scheduler import IN_DOUBT
@@ -79,7 +80,7 @@ class Evidence:
         (self.plan,) = history.of(facts.PlanChosen)
         self.teardown_at = min((sent.at for sent in history.of(TeardownSent)), default=math.inf)
         self.tasks: defaultdict[str, Task] = defaultdict(Task)
-        lists = {
+        lists: dict[type[Any], str] = {
             TaskStarted: "starts",
             TaskEnded: "ends",
             CallSent: "calls",
@@ -92,7 +93,7 @@ class Evidence:
         }
         for kind, name in lists.items():
             for fact in history.of(kind):
-                getattr(self.tasks[fact.task_id], name).append(fact)  # type: ignore[attr-defined]
+                getattr(self.tasks[fact.task_id], name).append(fact)
         for item in history.of(facts.ItemStored):
             if item.key.startswith("task/"):
                 self.tasks[item.key.removeprefix("task/")].items.append(item)

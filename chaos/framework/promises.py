@@ -11,7 +11,7 @@ from itertools import combinations
 from chaos.framework import facts
 from chaos.framework.evidence import Evidence, Task
 from chaos.framework.plan import rank_and_try
-from chaos.framework.scheduler import NEVER_STARTED, NOT_TERMINAL, UNDONE
+from chaos.framework.scheduler import IN_DOUBT, NEVER_STARTED, NOT_TERMINAL, UNDONE
 from chaos.history import (
     CallSent,
     FaultLanded,
@@ -76,7 +76,7 @@ def no_second_start(evidence: Evidence) -> Iterator[Finding]:
             has_failed = any(o.at <= at and o.state != "TASK_FINISHED" for o in first.outcomes)
             was_given_up = any(kill.gives_up and kill.at <= at for kill in first.kills)
             yield Finding("" if has_failed or was_given_up else what)
-            if first.starts[0].at > at and first.calls[-1:] and _was_relaunched(first, second):
+            if first.starts[0].at > at and _was_relaunched(first, second):
                 yield Finding(f"{first.starts[0].task_id} was launched again after its retry")
 
 
@@ -103,9 +103,7 @@ def no_lost_launch(evidence: Evidence) -> Iterator[Finding]:
             if not outcome.message.startswith(NEVER_STARTED):
                 continue
             what = f"{task_id} was not sent again ({outcome.message})"
-            if task.was_in_doubt(outcome.at) and any(
-                u.state in ("TASK_UNREACHABLE", "TASK_UNKNOWN") for u in task.updates
-            ):
+            if any(u.state in IN_DOUBT and u.at <= outcome.at for u in task.updates):
                 yield Finding(excused=f"a lost launch's agent was lost too: {what}")
             elif outcome.at - task.launches[0].at >= NO_ROOM_S:
                 yield Finding(excused=f"a lost launch found no room for 60 s: {what}")
@@ -114,6 +112,7 @@ def no_lost_launch(evidence: Evidence) -> Iterator[Finding]:
 
 
 def one_terminal_update(evidence: Evidence) -> Iterator[Finding]:
+    is_over = bool(evidence.history.of(TeardownSeen))
     for task_id, task in evidence.tasks.items():
         for item in task.items:
             if any(update["state"] not in NOT_TERMINAL for update in item.value["updates"][:-1]):
@@ -127,7 +126,7 @@ def one_terminal_update(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(f"{fact.scheduler} got {fact.state} after the end of {task_id}")
             elif fact.state not in NOT_TERMINAL:
                 ended.add(fact.scheduler)
-        if task.launches and evidence.history.of(TeardownSeen):
+        if task.launches and is_over:
             yield _has_its_end(evidence, task_id, task)
 
 

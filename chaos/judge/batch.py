@@ -27,7 +27,10 @@ def gangs_go_together(evidence: Evidence) -> Iterator[Finding]:
             state = shown[job][run - 1][0] if len(shown.get(job, ())) >= run else ""
             if state == "succeeded" and not (tries and _succeeded(tries[-1], goal)):
                 yield Finding(f"{job} run {run} counts as a success, which its last try was not")
-            if state == "failed" and sum(any(t.went_wrong for t in m) for m in tries) <= retries:
+            if (
+                state == "failed"
+                and sum(any(t.may_have_failed for t in m) for m in tries) <= retries
+            ):
                 yield Finding(f"{job} run {run} failed with retries left")
 
 

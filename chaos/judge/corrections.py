@@ -45,7 +45,7 @@ def _gets_going(evidence: Evidence, job: str, right: Goal) -> Finding:
     tasks = evidence.tasks_of[job]
     times = [s.at for task in tasks for s in task.starts if s.revision >= right.revision]
     if right.is_batch:  # a launch that is lost with its agent can use up the rank's only try
-        lost = (task for task in tasks if not task.starts and task.went_wrong)
+        lost = (task for task in tasks if not task.starts and task.may_have_failed)
         times += [task.decided_at for task in lost if task.decided_at > right.since]
     started_at = min(times, default=math.inf)
     # Faults, a pause, a drain and an unreachable task in its rank can each hold it up.

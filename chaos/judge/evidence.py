@@ -27,7 +27,7 @@ from chaos.history import (
 
 RECONCILIATION = "REASON_RECONCILIATION"
 ALIVE = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING")
-_CALM = (*ALIVE, "TASK_FINISHED")
+_NO_FAILURE = (*ALIVE, "TASK_FINISHED")
 # What docs/jobs.md gives for a service that does not say.
 _DEFAULT_LIMITS = {"max_unavailable": 1, "max_surge": 0, "min_ready": "10s"}
 
@@ -48,7 +48,7 @@ class Task:
     forgotten: list[AttemptForgotten] = field(default_factory=list)
     restored_at: float = math.inf  # if a backup was restored after it had been placed
     agent_lost: bool = False
-    vanished: bool = False  # its agent lost its records after it had started
+    lost_its_records: bool = False  # its agent lost its records after it had started
 
     @property
     def place(self) -> tuple[str, int, int]:
@@ -88,7 +88,7 @@ class Task:
         return record
 
     def was_heard_ready(self, commit: int, *, checked: bool) -> bool:
-        """Mesos had said so, and the scheduler had not heard otherwise or set out to stop it."""
+        """Whether Mesos had reported it ready, and its record had no failure or stop since."""
         record = self.record(commit)
         if record is None or record.state != "running" or record.unwell or record.stop_reason:
             return False
@@ -98,7 +98,7 @@ class Task:
         return is_well and any(update.state == "TASK_RUNNING" for update in said)
 
     @property
-    def not_found(self) -> list[UpdateSent]:
+    def denials(self) -> list[UpdateSent]:
         return [u for u in self.updates if (u.state, u.reason) == ("TASK_GONE", RECONCILIATION)]
 
     @property
@@ -118,11 +118,11 @@ class Task:
         return math.inf
 
     @property
-    def went_wrong(self) -> bool:
-        """Whether Mesos gave any ground for using one of its rank's retries."""
+    def may_have_failed(self) -> bool:
+        """Whether Mesos gave any reason for using one of its rank's retries."""
         return self.in_doubt_since < math.inf or any(
-            update.state not in (*_CALM, "TASK_UNKNOWN")
-            and update not in self.not_found
+            update.state not in (*_NO_FAILURE, "TASK_UNKNOWN")
+            and update not in self.denials
             and (update.state, update.reason) != ("TASK_DROPPED", "REASON_INVALID_OFFERS")
             for update in self.updates
         )
@@ -210,7 +210,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Request:
-    """One that was not refused. It may have taken effect from `since`, and had by `by`."""
+    """A request that was not refused. It may have taken effect from `since`, and had by `by`."""
 
     step: Step
     since: float
@@ -243,17 +243,17 @@ class Evidence:
             if isinstance(fact, Asked):
                 self._follow(fact)
             elif isinstance(fact, StoreRestored):
-                self._go_back(fact)
+                self._apply_restore(fact)
 
     @cached_property
     def survivors(self) -> list[Task]:
         """The tasks that were running when the end of the run was seen, but for those excused."""
-        excused = {task.id for task in (*self.out_of_reach, *self.out_of_sight)}
+        excused = {task.id for task in (*self.disowned_in_shared_executors, *self.disowned_strays)}
         return [task for task in self._running_at_the_end if task.id not in excused]
 
     @cached_property
-    def out_of_reach(self) -> list[Task]:
-        """Mesos disowns them, so only their executor's end can stop them, and others need it."""
+    def disowned_in_shared_executors(self) -> list[Task]:
+        """Tasks that Mesos denies knowing, in an executor that other tasks still need."""
         running = [task for task in self._running_at_the_end if task.stored]
         needed = {t.stored[-1].executor_id for t in running if not t.stored[-1].stop_reason}
         return [
@@ -261,17 +261,17 @@ class Evidence:
             for task in running
             if task.stored[-1].stop_reason and task.stored[-1].executor_id in needed - {""}
             if any(call.kind == "kill" for call in task.calls)
-            if task.updates[-1:] and task.updates[-1] in task.not_found
+            if task.updates[-1:] and task.updates[-1] in task.denials
         ]
 
     @cached_property
-    def out_of_sight(self) -> list[Task]:
+    def disowned_strays(self) -> list[Task]:
         """Strays that the master never recorded, as their launches crossed an agent's return."""
         return [
             task
             for task in self._running_at_the_end
-            if task.is_missing_from_backup or (task.forgotten and task.not_found)
-            if task.updates[-1:] and task.updates[-1] in task.not_found
+            if task.is_missing_from_backup or (task.forgotten and task.denials)
+            if task.updates[-1:] and task.updates[-1] in task.denials
             if task.forgotten[-1:] and task.stored[-1].at <= task.forgotten[-1].at <= self._end
         ]
 
@@ -281,7 +281,7 @@ class Evidence:
 
     @cached_property
     def _end(self) -> float:
-        """A teardown may follow it."""
+        """When the end of the run was seen. A teardown may follow."""
         return max((seen.at for seen in self.history.of(ClusterSeen)), default=math.inf)
 
     def was_asked(self, task: Task, action: str, before: float = math.inf) -> bool:
@@ -291,18 +291,18 @@ class Evidence:
         return [request for request in self.requests[action] if request.step.job == job]
 
     def jobs_with(self, key: str) -> list[tuple[str, Goal]]:
-        """With their first goals. No workload changes such a key."""
+        """The jobs whose spec has this key, with their first goals. No workload changes it."""
         return [
             (job, goals[0]) for job, goals in self.goals.items() if goals and goals[0].spec.get(key)
         ]
 
     def goal_of(self, start: TaskStarted) -> Goal:
-        """The first with the revision that this task runs."""
+        """The first goal with the revision that this task runs."""
         goals = self.goals[start.job]
         return next((goal for goal in goals if goal.revision == start.revision), goals[0])
 
     def goals_between(self, job: str, start: float, end: float) -> list[Goal]:
-        """Those that may have held at some moment of that time."""
+        """The job's goals that may have held at some moment of that time."""
         goals = self.goals[job]
         untils = [goal.by for goal in goals[1:]] + [math.inf]
         return [
@@ -336,7 +336,9 @@ class Evidence:
         for loss in history.of(RecordsLost):
             for each in self.tasks.values():
                 if each.starts and each.starts[0].at <= loss.at:
-                    each.vanished |= any(call.agent_id == loss.agent_id for call in each.calls)
+                    each.lost_its_records |= any(
+                        call.agent_id == loss.agent_id for call in each.calls
+                    )
         for each in self.tasks.values():
             self.ranks[each.place].append(each)
             self.tasks_of[each.place[0]].append(each)
@@ -358,7 +360,7 @@ class Evidence:
         elif step.action == "apply":
             goals.append(Goal.first(step.spec, asked.at, by))
 
-    def _go_back(self, restore: StoreRestored) -> None:
+    def _apply_restore(self, restore: StoreRestored) -> None:
         """No request is open while the backup is taken, or while it is restored."""
         for goals in filter(None, self.goals.values()):
             kept = [goal for goal in goals if goal.by <= restore.backed_up_at]

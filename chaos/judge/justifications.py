@@ -1,4 +1,4 @@
-"""The grounds on which a task may be stopped, and on which another may start beside it."""
+"""When a task may be stopped, and when another may start beside it."""
 
 import math
 from itertools import groupby, pairwise
@@ -15,7 +15,7 @@ CLOCK_SKEW_S = 1.0
 
 
 def second_start(evidence: Evidence, first: Task, second: Task) -> Finding:
-    """For one that started while the first still ran, or after its success."""
+    """Judges a task that started while the first of its rank ran, or after that succeeded."""
     decided_at, overlap = second.decided_at, first.ended_at > second.starts[0].at
     if _may_be_replaced(evidence, first, decided_at) or _stays_abandoned(evidence, first, second):
         return Finding()
@@ -23,9 +23,9 @@ def second_start(evidence: Evidence, first: Task, second: Task) -> Finding:
         return Finding(excused=excuse)
     if started_after_two_denials(first):
         return Finding(excused=f"{first.id} started after Mesos had twice said that it was gone")
-    if not overlap and first.vanished and first.not_found:
+    if not overlap and first.lost_its_records and first.denials:
         return Finding(excused=f"{first.id} ran unheard, and then its agent lost its records")
-    if not overlap and (first.went_wrong or evidence.was_asked(first, "kill")):
+    if not overlap and (first.may_have_failed or evidence.was_asked(first, "kill")):
         return Finding()  # it succeeded, but Mesos reported otherwise
     return Finding(
         f"{second.id} started {'beside' if overlap else 'after the success of'} {first.id}"
@@ -43,7 +43,7 @@ def _may_be_replaced(evidence: Evidence, task: Task, at: float) -> bool:
 
 
 def _stays_abandoned(evidence: Evidence, first: Task, second: Task) -> bool:
-    """The operator's word that a task is dead counts until the scheduler hears it show life."""
+    """An abandoned task counts as dead until the scheduler hears that it is alive."""
     asked = [
         each.at
         for each in evidence.asked_of_task[first.id]
@@ -61,7 +61,7 @@ def _stays_abandoned(evidence: Evidence, first: Task, second: Task) -> bool:
 
 
 def _excuse_of_restore(evidence: Evidence, first: Task, second: Task) -> str:
-    """For a first task that was placed before the store was lost, and a second after that."""
+    """Why a task may repeat one that was placed before the store was lost. Empty if it may not."""
     records = [record for record in first.stored if record.at >= first.restored_at]
     if first.ended_at > second.starts[0].at:
         was_listed = any(first.id in seen.task_ids for seen in evidence.history.of(StraysSeen))
@@ -86,20 +86,20 @@ def clock(evidence: Evidence, at: float) -> tuple[float, float]:
 
 
 def most_elapsed_s(evidence: Evidence, since: float, until: float) -> float:
-    """By the leaders' clocks, which differ."""
+    """The most time that can have passed by the leaders' clocks, which differ."""
     if any(since < raised.at <= until for raised in evidence.history.of(EpochRaised)):
         return clock(evidence, until)[1] - clock(evidence, since)[0]
     return until - since
 
 
 def started_after_two_denials(task: Task) -> bool:
-    """A launch that was held up on its way to an agent which the master had lost and got back."""
-    early = [update.at for update in task.not_found if update.at <= task.starts[0].at]
+    """This happens if a launch is held up on its way to an agent that reconnects."""
+    early = [update.at for update in task.denials if update.at <= task.starts[0].at]
     return len(early) >= 2 and early[-1] - early[0] >= ASK_AGAIN_AFTER_S / 2
 
 
 def was_denied(task: Task) -> bool:
-    return started_after_two_denials(task) or (task.vanished and bool(task.not_found))
+    return started_after_two_denials(task) or (task.lost_its_records and bool(task.denials))
 
 
 def mesos_stopped(evidence: Evidence, task: Task, at: float) -> bool:
@@ -164,7 +164,7 @@ def is_forced_off(evidence: Evidence, host: str, at: float) -> bool:
 
 
 def drains(evidence: Evidence, host: str, *, surely: bool) -> list[tuple[float, float]]:
-    """When it was drained or due for maintenance: beyond doubt, or else for all one can tell."""
+    """The spans in which the host was closed: certainly if `surely`, and otherwise possibly."""
     spans = operator_drains(evidence, host, surely=surely)
     opened = [fact.at for fact in evidence.history.of(HostOpened) if fact.host == host]
     shown = [fact.at for fact in evidence.history.of(WindowShown) if fact.host == host]

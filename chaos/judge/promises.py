@@ -113,7 +113,7 @@ def applied_once(evidence: Evidence) -> Iterator[Finding]:
             # Under `never`, no retry could start beside a task that timed out while unreachable.
             is_strict = "timeout" in goal.spec and goal.spec["replace_after"] == "never"
             may_fail = sum(
-                sum(task.went_wrong for task in rank) > retries
+                sum(task.may_have_failed for task in rank) > retries
                 or (is_strict and any(task.in_doubt_since < math.inf for task in rank))
                 for rank in ranks
             )
@@ -152,14 +152,14 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(f"{task.id} lost its record while it ran, and became a stray")
     for stuck in history.of(RolloutStuck):
         revision = evidence.versions[stuck.job][-1].revision
-        tasks = [t for t in evidence.tasks_of[stuck.job] if t.starts and t.went_wrong]
+        tasks = [t for t in evidence.tasks_of[stuck.job] if t.starts and t.may_have_failed]
         if any(task.starts[0].revision == revision for task in tasks):
             yield Finding(excused=f"the rollout of {stuck.job} stopped, as its version had failed")
         else:
             yield Finding(f"the rollout of {stuck.job} stopped, though its version never failed")
-    for task in evidence.out_of_reach:
+    for task in evidence.disowned_in_shared_executors:
         yield Finding(excused=f"{task.id} runs on in a shared executor, as Mesos disowns it")
-    for task in evidence.out_of_sight:
+    for task in evidence.disowned_strays:
         yield Finding(excused=f"{task.id} runs on unseen, with no record, as Mesos disowns it")
     live = [task.starts[0] for task in evidence.survivors]
     for name, goal, shown in _final_jobs(evidence):
@@ -168,18 +168,18 @@ def converges(evidence: Evidence) -> Iterator[Finding]:
         want = [] if goal.is_batch else [(rank, revision) for rank in range(goal.wanted)]
         if have != want:
             yield Finding(f"job {name} runs the ranks and revisions {have}, and should run {want}")
-        elif shown is not None and not _at_rest(evidence, goal, shown):
+        elif shown is not None and not _is_settled(evidence, goal, shown):
             yield Finding(f"job {name} has not reached its goal: {shown}")
         else:
             yield Finding()
 
 
 def _may_be_a_stray(task: Task) -> bool:
-    was_out_of_sight = task.in_doubt_since < math.inf or bool(task.not_found)
-    return task.is_missing_from_backup or was_out_of_sight or task.ended_at <= task.forgotten_at
+    was_in_doubt = task.in_doubt_since < math.inf or bool(task.denials)
+    return task.is_missing_from_backup or was_in_doubt or task.ended_at <= task.forgotten_at
 
 
-def _at_rest(evidence: Evidence, goal: Goal, shown: JobSeen) -> bool:
+def _is_settled(evidence: Evidence, goal: Goal, shown: JobSeen) -> bool:
     if goal.deleted:
         return False
     if not goal.is_batch:

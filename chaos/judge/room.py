@@ -5,7 +5,7 @@ from chaos.judge.evidence import Evidence, Goal
 
 
 def suitable_hosts(evidence: Evidence, goal: Goal) -> list[HostListed]:
-    """Those that could hold one task, if they had no other."""
+    """The hosts that could hold one task of the job, if they had no other task."""
     return [
         host
         for host in evidence.history.of(HostListed)

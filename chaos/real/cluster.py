@@ -35,7 +35,7 @@ _TRACEBACK = re.compile(
 
 
 class Replica(local.Replica):
-    """Its `peers` link carries the connections that the other replicas open to it."""
+    """A replica behind proxies. `peers` carries the connections that the others open to it."""
 
     def __init__(self, name: str, cluster: "Cluster") -> None:
         network = cluster.network
@@ -68,7 +68,7 @@ class Replica(local.Replica):
         super().__init__(name, port, arguments, cluster.directory / f"{name}.log")
 
     def status(self) -> dict[str, Any]:
-        """Empty if it does not answer."""
+        """The cluster's status as this replica gives it. Empty if it does not answer."""
         if not self.alive() or self.frozen():
             return {}
         return document_at(f"{self.url}/v1/cluster", timeout=2)
@@ -107,7 +107,7 @@ class Replica(local.Replica):
 
 
 class Cluster:
-    """Serving on entry, and gone on exit. Its logs and data are in `directory`."""
+    """A context manager that starts and stops every process. Logs and data go in `directory`."""
 
     replica_type = Replica
     recorder_type = Recorder
@@ -152,7 +152,7 @@ class Cluster:
             replica.check_log()
 
     def start_replicas(self) -> None:
-        """Starts those that are down, all at once, and waits until all are ready."""
+        """Starts the replicas that are down, all at once, and waits until all are ready."""
         for replica in self.replicas:
             replica.thaw()
             replica.start()

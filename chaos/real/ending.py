@@ -37,20 +37,20 @@ class Ending:
         self._url = ""
 
     def settle(self) -> None:
-        """If rest never comes, the final reading shows the judge what is missing."""
+        """If the jobs never settle, the final reading shows the judge what is missing."""
         self._clients.finish(TIMEOUT_S)
-        jobs = self._wait_for_rest()
+        jobs = self._wait_until_settled()
         self._note_faults(jobs)
-        if all(map(self._rests, jobs)):
+        if all(map(self._is_settled, jobs)):
             # Only now, since a new leader could mend what the old one would have left for ever.
             for replica in self._cluster.replicas:
                 replica.kill()
             self._cluster.start_replicas()
-            jobs = self._wait_for_rest(may_abandon=False)
+            jobs = self._wait_until_settled(may_abandon=False)
             self._note_faults(jobs)
         self._record(jobs)
 
-    def _wait_for_rest(self, *, may_abandon: bool = True) -> list[Document]:
+    def _wait_until_settled(self, *, may_abandon: bool = True) -> list[Document]:
         deadline = time.monotonic() + TIMEOUT_S
         jobs = None
         while time.monotonic() < deadline:
@@ -58,7 +58,7 @@ class Ending:
             time.sleep(_QUIET_S)
             with suppress(_Unanswered):
                 jobs = self._read_jobs()
-                if all(map(self._rests, jobs)) and self._task_log.lines == lines:
+                if all(map(self._is_settled, jobs)) and self._task_log.lines == lines:
                     break
                 if may_abandon:
                     self._abandon_unreachable(jobs)
@@ -76,7 +76,7 @@ class Ending:
                 job["runs"] = list(self._listing(f"/v1/jobs/{job['name']}/runs", "runs"))
         return jobs
 
-    def _rests(self, job: Document) -> bool:
+    def _is_settled(self, job: Document) -> bool:
         counts, live = job["counts"], len(self._task_log.live_tasks(job["name"]))
         if job["deleting"] or counts["launching"] or counts["stopping"] or counts["unreachable"]:
             return False
@@ -90,10 +90,10 @@ class Ending:
             if not any(part["counts"]["unreachable"] for part in (job, *job["runs"])):
                 continue
             for task in self._listing(f"/v1/jobs/{job['name']}/tasks", "tasks", "live=true"):
-                hopeless = overdue or task["agent_id"] in self._task_log.doomed_agents
+                may_abandon_it = overdue or task["agent_id"] in self._task_log.lost_agents
                 if (
                     task["state"] == "unreachable"
-                    and hopeless
+                    and may_abandon_it
                     and task["id"] not in self._abandoned
                 ):
                     self._abandoned.add(task["id"])

@@ -38,7 +38,7 @@ class Held:
         return self._cluster.replica(*caught.values())
 
     def release(self) -> None:
-        """Lets it meet its fate now."""
+        """Passes, drops or cuts the message now, as `then` says."""
         self._rule.fate = self._then
 
 
@@ -59,11 +59,11 @@ class Faults:
     # Finding and waiting
 
     def leader(self) -> Replica:
-        """Waits until one leads and is subscribed to Mesos."""
+        """Waits until a replica leads and is subscribed to Mesos."""
         return self.cluster.leader()
 
     def standby(self) -> Replica:
-        """Waits until one is ready to take over."""
+        """Waits until a replica is ready to take over."""
 
         def ready() -> Replica | None:
             others = [r for r in self.replicas if r.name != self.cluster.latest_epoch().leader]
@@ -166,7 +166,7 @@ class Faults:
         self.landed("master failover", "Mesos", since)
 
     def agent(self, job: str | None = None) -> str:
-        """That of a running task of the job, or any."""
+        """The ID of the agent of one of the job's running tasks, or else of any agent."""
         agent_id = self.task_log.agent_of(self.running(job)) if job else None
         return agent_id or self.random.choice(self.cluster.mesos.agent_ids())
 
@@ -188,9 +188,9 @@ class Faults:
         self.landed("agent frozen", agent_id, since)
 
     def lose_agent(self, agent_id: str) -> None:
-        """It dies for good, with its tasks."""
+        """Kills the agent and its tasks for good."""
         since = time.time()
-        self.task_log.doomed_agents.add(agent_id)
+        self.task_log.lost_agents.add(agent_id)
         self.cluster.mesos.lose_agent(agent_id)
         self.cluster.history.add(AgentLost(since, agent_id))
         self.until(lambda: self._is_missed(agent_id), "the master to give the agent up")
@@ -232,7 +232,7 @@ class Faults:
 
     @contextmanager
     def closing_after(self, requests: int) -> Iterator[None]:
-        """As a proxy before the masters does, after so many requests on one connection."""
+        """Closes each connection to a master after so many requests, as a proxy may."""
         links, since = [replica.mesos for replica in self.replicas], time.time()
         for link in links:
             link.requests_per_connection, link.closed_at_limit = requests, 0
@@ -259,7 +259,7 @@ class Faults:
 
     @contextmanager
     def holding(self, point: str, about: str = "", *, then: Fate = "pass") -> Iterator[Held]:
-        """Stops the first such message, so that a replica can be hurt at that very point."""
+        """Stops the first such message, so that a replica can be killed at that very point."""
         rule = Rule(point, "hold", about.encode(), only_first=True)
         with self._applying(rule, "held" if then == "pass" else _fault_name(then)):
             held = Held(rule, then, self.cluster)

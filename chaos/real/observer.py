@@ -24,7 +24,7 @@ logging.getLogger("kazoo").addHandler(logging.NullHandler())
 class Observer:
     def __init__(self, hosts: str, root: str, recorder: Recorder) -> None:
         # If compaction deleted an entry before it was read: when the last one read was written.
-        self.blind_since: float | None = None
+        self.overtaken_at: float | None = None
         self._hosts = hosts
         self._root = root
         self._recorder = recorder
@@ -85,7 +85,7 @@ class Observer:
         if stat.version > self._epoch:
             self._epoch = stat.version
             self._recorder.epoch(stat.mtime / 1000, stat.mzxid, stat.version, data)
-        if self.blind_since is not None:
+        if self.overtaken_at is not None:
             return False
         own, following = (f"{self._root}/log/{self._position + step}" for step in (0, 1))
         try:
@@ -94,7 +94,7 @@ class Observer:
             if self._zk.exists_async(following, self._wake).get(timeout=_ANSWER_S):
                 return True
             if not self._zk.exists_async(own).get(timeout=_ANSWER_S):
-                self.blind_since = self._written_at
+                self.overtaken_at = self._written_at
             return False
         self._position += 1
         self._written_at = stat.ctime / 1000

@@ -90,7 +90,7 @@ class Run:
         else:
             self._run_jobs(cluster, task_log)
         self._shortcomings += dict.fromkeys(cluster.network.errors)
-        if (since := cluster.observer.blind_since) is not None:
+        if (since := cluster.observer.overtaken_at) is not None:
             # Without the entries, everything after them would look as if it was never stored.
             self._history = History(fact for fact in history.facts if fact.at < since)
             self._shortcomings.append("compaction overtook the observer, so the history ends early")

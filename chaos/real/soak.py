@@ -69,7 +69,7 @@ def _crash_at_a_point(stage: Stage, _: Replica) -> None:
             stage.random.choice([Stage.kill, _freeze])(stage, victim)
 
 
-def _hurt_a_standby(stage: Stage, _: Replica) -> None:
+def _fail_a_standby(stage: Stage, _: Replica) -> None:
     stage.random.choice([stage.kill, stage.terminate, stage.expire_session])(stage.standby())
 
 
@@ -118,7 +118,7 @@ _WEIGHTS: dict[Callable[[Stage, Replica], None], float] = {
     _freeze: 6,
     _cut_off_zookeeper: 4,
     _crash_at_a_point: 10,
-    _hurt_a_standby: 3,
+    _fail_a_standby: 3,
     _disturb_a_link: 6,
     _tamper: 6,
     _lose_zookeeper: 2,

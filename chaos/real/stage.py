@@ -41,7 +41,7 @@ class Stage(Faults):
             self._confirm(*self._unconfirmed.pop())
 
     def confirm_requests(self) -> None:
-        """Those sent with `wait=False`. One that was refused has tested nothing."""
+        """Checks the requests sent with `wait=False`, since a refused one has tested nothing."""
         while self._unconfirmed:
             self._confirm(*self._unconfirmed.pop())
 

@@ -27,7 +27,7 @@ class _Live:
 class TaskLog:
     def __init__(self, path: Path, history: History) -> None:
         self.command = shlex.join(["exec", "sh", str(_SCRIPT), str(path)])
-        self.doomed_agents: set[str] = set()
+        self.lost_agents: set[str] = set()
         self.lines = 0
         self._path = path
         self._history = history
@@ -72,7 +72,7 @@ class TaskLog:
         self.lines += len(lines)
         for task_id in filter(self._live.__contains__, dead):
             # SIGKILL leaves no time for a last line.
-            destroyed = self.agent_of(task_id) in self.doomed_agents
+            destroyed = self.agent_of(task_id) in self.lost_agents
             self._end(
                 self._live[task_id].seen_at, task_id, "destroyed" if destroyed else "signalled"
             )

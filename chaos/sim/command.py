@@ -191,7 +191,7 @@ def _show_failure(summary: Summary, choice: str) -> None:
     click.echo(f"  Replay: python -m chaos sim --first-seed {summary.seed}{choice} --trace")
 
 
-def catch(bug: Bug, feature: str | None = None) -> str | None:
+def catch(bug: Bug, feature: str | None = None, first_seed: int = 0) -> str | None:
     """A run that breaks a promise with the bug, and passes without it.
 
     `feature` narrows the search, for a bug that ordinary seeds take long to bring out.
@@ -202,7 +202,9 @@ def catch(bug: Bug, feature: str | None = None) -> str | None:
         if target
         else [RANDOM, *(name for name in INCIDENTS if name not in COSTLY)]
     )
-    for seed in range(SEEDS_FOR_A_TARGET if target else ROUNDS_FOR_A_BUG):
+    for seed in range(
+        first_seed, first_seed + (SEEDS_FOR_A_TARGET if target else ROUNDS_FOR_A_BUG)
+    ):
         for name in names:
             script = INCIDENTS.get(name) or _script(None, None if name == RANDOM else name)
             with bug():

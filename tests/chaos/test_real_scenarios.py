@@ -65,6 +65,19 @@ def test_the_promises_hold_through_a_slice_of_the_scenarios(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["driver-kill-leader-state", pytest.param("driver-kill-leader-memory", marks=pytest.mark.long)],
+)
+def test_a_framework_on_the_driver_survives_its_leaders_deaths(tmp_path, name):
+    outcome = Run(catalogue.built_in()[name], tmp_path / "run", seed=1).carry_out()
+
+    judgement = outcome.judgement
+    assert (judgement.violations, judgement.shortcomings) == ([], [])
+    assert {verdict.outcome for verdict in judgement.verdicts} == {"held"}
+    assert [fault.name for fault in outcome.history.of(FaultLanded)].count("SIGKILL") == 4
+
+
 def test_harm_is_found_and_a_fault_that_missed_does_not_count(tmp_path):
     (tmp_path / "mine.py").write_text(SABOTAGE)
 

@@ -1,4 +1,4 @@
-"""One link between two parties, and all that can befall the messages on it.
+"""One link between two parties, and the faults that its messages can meet.
 
 Relays run on the network's loop. A scenario, on another thread, only sets plain attributes, which
 a waiting message looks at every few milliseconds.
@@ -95,10 +95,10 @@ class Link:
         return len(relays)
 
     async def listen(
-        self, port: int, target: int, converse: Callable[[], Conversation]
+        self, port: int, target: int, new_conversation: Callable[[], Conversation]
     ) -> asyncio.Server:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            relay = asyncio.create_task(self._relay(reader, writer, target, converse()))
+            relay = asyncio.create_task(self._relay(reader, writer, target, new_conversation()))
             self._relays.add(relay)
             relay.add_done_callback(self._relays.discard)
             relay.add_done_callback(lambda _: writer.close())
@@ -124,7 +124,7 @@ class Link:
             async with asyncio.TaskGroup() as tasks:
                 for messages, direction, writer in directions:
                     queue: _Queue = asyncio.Queue()
-                    tasks.create_task(_take_in(messages, queue))
+                    tasks.create_task(_read_ahead(messages, queue))
                     tasks.create_task(self._deliver(queue, direction, writer))
         except* _Cut:
             pass
@@ -168,7 +168,7 @@ class _Cut(Exception):
 _Queue = asyncio.Queue[tuple[float, Message | None]]
 
 
-async def _take_in(messages: AsyncIterator[Message], queue: _Queue) -> None:
+async def _read_ahead(messages: AsyncIterator[Message], queue: _Queue) -> None:
     """Reads on while delivery waits, so that each message is recorded when it is sent."""
     with contextlib.suppress(OSError, asyncio.IncompleteReadError):
         async for message in messages:

@@ -35,10 +35,10 @@ class Network:
         self._leases.append(lease_free_port())
         return self._leases[-1].port
 
-    def proxy(self, link: Link, target: int, converse: Callable[[], Conversation]) -> int:
+    def proxy(self, link: Link, target: int, new_conversation: Callable[[], Conversation]) -> int:
         """A port that leads over `link` to the port `target`."""
         port = self.free_port()
-        listening = link.listen(port, target, converse)
+        listening = link.listen(port, target, new_conversation)
         self._servers.append(asyncio.run_coroutine_threadsafe(listening, self._loop).result())
         return port
 

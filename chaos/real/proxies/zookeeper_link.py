@@ -93,10 +93,10 @@ def _points(path: str, data: bytes) -> set[str]:
         return {"partial commit"}
     changes = Batch.FromString(entry.fragment).changes if entry.part == 0 else ()
     records = [c.record for c in changes if c.table in _TASK_TABLES and c.HasField("record")]
-    return {"commit", *(_occasion(Attempt.FromString(record)) for record in records)}
+    return {"commit", *(_kind_of_commit(Attempt.FromString(record)) for record in records)}
 
 
-def _occasion(attempt: Attempt) -> str:
+def _kind_of_commit(attempt: Attempt) -> str:
     if attempt.stop_reason:
         return "stop commit"
     return "update commit" if attempt.update_uuids else "launch commit"

@@ -13,7 +13,7 @@ _STYLE = Path(__file__).with_name("report.css")
 
 
 def leader_changes(history: History) -> str:
-    """Those before the healing, by the signal on which the new leader acted."""
+    """Counts the changes before the healing, by the signal on which the new leader acted."""
     raised = sorted(history.of(EpochRaised), key=lambda fact: fact.epoch)
     healed_at = Timeline(history).healed_at
     signals = Counter(fact.signal for fact in raised[1:] if fact.at < healed_at)

@@ -1,1 +1,1 @@
-"""The scenarios that come with hasched, by what they attack."""
+"""The scenarios that come with hasched, by the part that fails."""

@@ -3,7 +3,7 @@
 from chaos.real import Stage, scenario
 from chaos.real.faults import Held
 
-_BALLAST = {"left": "x" * 100_000, "right": "x" * 100_000}
+_LARGE_LABELS = {"left": "x" * 100_000, "right": "x" * 100_000}
 
 
 def _crash(stage: Stage, held: Held) -> None:
@@ -50,11 +50,11 @@ def crash_at_kill(stage: Stage) -> None:
 def crash_mid_commit(stage: Stage) -> None:
     """Kill the leader between the entries of one commit, and in the middle of a snapshot."""
     with stage.holding("partial commit reply", about="large", then="cut") as held:
-        stage.submit("large", instances=0, labels=_BALLAST, wait=False)
+        stage.submit("large", instances=0, labels=_LARGE_LABELS, wait=False)
         _crash(stage, held)
     with stage.holding("snapshot chunk reply", then="cut") as held:
         for number in range(12):
-            stage.submit(f"large-{number}", instances=0, labels=_BALLAST, wait=False)
+            stage.submit(f"large-{number}", instances=0, labels=_LARGE_LABELS, wait=False)
         _crash(stage, held)
     stage.work(2)
 

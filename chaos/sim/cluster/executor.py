@@ -58,7 +58,7 @@ class SimulatedExecutor:
         return any(self._reporters[task_id].channel.unacknowledged for task_id in self._tasks)
 
     def die(self, status: int | None) -> None:
-        """With no status, its machine goes too."""
+        """Ends the executor and its tasks. With no status, its host has gone down too."""
         if self._alive:
             self._alive = False
             del self._mesos.executors[self._order.process]

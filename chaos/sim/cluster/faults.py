@@ -1,4 +1,4 @@
-"""The faults that a seed draws from. Each sees to its own healing."""
+"""The faults that a seed draws from. Each schedules its own healing."""
 
 from collections.abc import Callable
 from functools import partial
@@ -129,7 +129,7 @@ def lose_quorum(nemesis: Nemesis, lasts_s: float | None = None) -> None:
 
 @fault
 def lagging_server(nemesis: Nemesis) -> None:
-    """Now, or for the replica's next session, which then sees the past."""
+    """A ZooKeeper server serves stale reads, to a replica's present session or its next."""
     ensemble, client = nemesis.world.ensemble, nemesis.rng.choice(nemesis.world.machines).zookeeper
 
     def undo() -> None:
@@ -147,7 +147,7 @@ def lagging_server(nemesis: Nemesis) -> None:
 
 @fault
 def raise_epoch(nemesis: Nemesis) -> None:
-    """Behind every replica's back, as a takeover whose winner died at once would."""
+    """Raises the epoch with no new leader, as a takeover whose winner died at once would."""
     world = nemesis.world
     if node := world.ensemble.tree.get(world.store.epoch):
         term = Term.FromString(ZnodeData.FromString(node.data).payload)

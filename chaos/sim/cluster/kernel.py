@@ -97,7 +97,7 @@ class Process(_EventLoop):  # type: ignore[misc]
         self.backlog.clear()
 
     def kill(self) -> None:
-        """Its tasks unwind, so that none is left to the collector, but nobody hears from them."""
+        """Cancels the process's tasks. They unwind, but can send nothing more."""
         self.alive = False
         self.thaw()
         for task in list(self._tasks):

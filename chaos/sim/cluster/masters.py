@@ -1,7 +1,7 @@
 """The interface to the Mesos masters, over the simulated network.
 
-A stream keeps the contract of `ha.mesos.interface.Stream`, and is otherwise as unkind as it may
-be: calls arrive after their stream was given up, or are answered 202 and then lost.
+A stream keeps the contract of `ha.mesos.interface.Stream`, and is otherwise as unreliable as that
+allows: calls arrive after their stream was given up, or are answered 202 and then lost.
 """
 
 import asyncio

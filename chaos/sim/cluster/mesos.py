@@ -67,14 +67,14 @@ class SimulatedMesos:
 
     @property
     def datacenter(self) -> model.Datacenter:
-        """Brought up to the present. Whatever is done to it takes effect in this same instant."""
+        """The model, advanced to the present. A change to it takes effect in this instant."""
         self._datacenter.advance(self._kernel.now)
         self._plan_flush()
         return self._datacenter
 
     @property
     def master(self) -> Master | None:
-        """The one that leads, if it is running."""
+        """The leading master, if it is running."""
         host = self.datacenter.leader
         return host.master if host and host.state is model.ProcessState.RUNNING else None
 

@@ -1,4 +1,4 @@
-"""The means by which faults are dealt, timed to a message, and healed."""
+"""Injects faults, now or at a chosen message, and heals them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ from hasched.proto.scheduler_pb2 import Call, Event
 
 
 class Nemesis:
-    """Keeps what is yet to be healed, and the traps that wait for a certain message."""
+    """Tracks the faults that are yet to be healed, and those that wait for a message."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -40,11 +40,11 @@ class Nemesis:
         self.world.kernel.after(lasts_s, self._undo, once)
 
     def at_call(self, kind: int, trigger: Callable[[Machine], float | None]) -> None:
-        """Springs as the next such call is leaving. It returns a delay, or None to lose it."""
+        """Calls `trigger` as the next such call leaves. It returns a delay, or None to lose it."""
         self._call_traps.append((kind, trigger))
 
     def at_write(self, path: str, trigger: Callable[[Machine], object]) -> None:
-        """Springs on the leader when the next write under `path` is stored but not yet answered."""
+        """Calls `trigger` once the next write under `path` is stored, before it is answered."""
         self._write_traps.append((f"{ROOT}/{path}", trigger))
 
     def heal(self) -> None:
@@ -63,7 +63,7 @@ class Nemesis:
         return self.rng.choice(self.world.mesos.datacenter.hosts)
 
     def on_mesos(self, action: Callable[[], None]) -> Callable[[], None]:
-        """For later: Mesos must be brought up to that time first."""
+        """Wraps an action for later, so that it first advances Mesos's clock."""
 
         def later() -> None:
             _ = self.world.mesos.datacenter

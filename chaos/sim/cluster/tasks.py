@@ -1,4 +1,4 @@
-"""Plays the part of the tasks, whichever executor runs them, and of the volumes that they write."""
+"""Simulates the tasks, whichever executor runs them, and the volumes that they write."""
 
 import math
 from collections import Counter
@@ -118,7 +118,7 @@ class Tasks:
         )
 
     def _join(self, task: RunningTask) -> None:
-        """Members wait for each other, so those of a try that is not whole never end unaided."""
+        """A gang's members wait for each other, so those of a partial try run until killed."""
         self._arrived[task.gang_try] += 1
         members = [each for each in self.running.values() if each.gang_try == task.gang_try]
         if self._arrived[task.gang_try] == len(members) == len(task.started.gang_hosts):

@@ -6,7 +6,7 @@ from collections import Counter
 
 from chaos.framework import facts
 from chaos.framework.promises import judge
-from chaos.history import CallSent, Healed, History, ReplicaBroke, TeardownSeen
+from chaos.history import CallSent, EpochRaised, Healed, History, ReplicaBroke, TeardownSeen
 from chaos.sim.cluster import faults
 from chaos.sim.cluster.infrastructure import Trace
 from chaos.sim.cluster.machine import Machine
@@ -21,6 +21,9 @@ FAULTS_LAST_S = 12.0
 # Only a periodic round finds that a task which its master never recorded has died with its host.
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
 KILLS_TAKE_AT_MOST_S = 90.0
+# Several times what any sound run needs, so that a livelock fails within seconds.
+MAX_HEALING_COMMITS = 1_000
+MAX_HEALING_EPOCHS = 20
 STANDBYS_STOP_AFTER_S = 8.0
 LOOK_EVERY_S = 0.5
 
@@ -133,10 +136,12 @@ async def _heal_and_finish(world: FrameworkWorld, nemesis: Nemesis) -> None:
 
 
 async def _wait_for_halt(world: FrameworkWorld, healed_at: float) -> None:
-    busy_at = healed_at
+    busy_at, last_commit = healed_at, world.commits + MAX_HEALING_COMMITS
     while (now := world.kernel.now) < healed_at + MAX_HEALING_S:
         if any(map(_is_halted, world.machines)) or world.history.of(ReplicaBroke):
             return
+        if world.commits > last_commit or _epochs_since(world, healed_at) > MAX_HEALING_EPOCHS:
+            world.history.add(ReplicaBroke(now, "the leader", "it is in a loop after the healing"))
         for machine in world.machines:
             if now < healed_at + STANDBYS_STOP_AFTER_S or not world.leading:
                 machine.start()  # also one that was still retiring when its restart came
@@ -147,6 +152,10 @@ async def _wait_for_halt(world: FrameworkWorld, healed_at: float) -> None:
         elif not world.mesos.running or now > busy_at + KILLS_TAKE_AT_MOST_S:
             world.may_stop = True
         await asyncio.sleep(LOOK_EVERY_S)
+
+
+def _epochs_since(world: FrameworkWorld, since: float) -> int:
+    return sum(raised.at > since for raised in world.history.of(EpochRaised))
 
 
 def _is_halted(machine: Machine) -> bool:

@@ -1,4 +1,4 @@
-"""The end of every simulated run: all heals, the cluster comes to rest, and its state is read."""
+"""The end of every simulated run: faults heal, the jobs settle, and the state is read."""
 
 import asyncio
 import contextlib
@@ -34,8 +34,8 @@ from hasched.scheduler.view import View
 MAX_HEALING_S = ROUND_INTERVAL_S + 240.0
 # An operator gives Mesos this long after the healing, before abandoning what it cannot account for.
 OPERATOR_WAITS_S = 40.0
-# The rest must last, since a delayed message may yet disturb it.
-STAYS_AT_REST_S = 3.0
+# The jobs must stay settled for this long, since a delayed message may yet disturb them.
+STAYS_SETTLED_S = 3.0
 LOOK_EVERY_S = 0.5
 # Several times what any sound run needs, so that a livelock fails within seconds.
 MAX_HEALING_COMMITS = 1_500
@@ -45,7 +45,7 @@ STANDBYS_STOP_AFTER_S = 8.0
 async def heal_and_read(world: JobWorld, nemesis: Nemesis) -> None:
     nemesis.heal()
     world.history.add(Healed(world.kernel.now))
-    await _wait_for_rest(world)
+    await _wait_until_settled(world)
     await _record(world)
     for user in world.users:
         expect(user.done(), f"the user of {user.get_name()} to finish")
@@ -54,11 +54,13 @@ async def heal_and_read(world: JobWorld, nemesis: Nemesis) -> None:
         await _tear_down(world, nemesis)
 
 
-async def _wait_for_rest(world: JobWorld) -> None:
-    """If rest never comes, the final reading shows the judge what is missing."""
-    healed_at = restless_at = busy_at = world.kernel.now
+async def _wait_until_settled(world: JobWorld) -> None:
+    """If the jobs never settle, the final reading shows the judge what is missing."""
+    healed_at = unsettled_at = busy_at = world.kernel.now
     last_commit = world.commits + MAX_HEALING_COMMITS
-    while (now := world.kernel.now) < min(healed_at + MAX_HEALING_S, restless_at + STAYS_AT_REST_S):
+    while (now := world.kernel.now) < min(
+        healed_at + MAX_HEALING_S, unsettled_at + STAYS_SETTLED_S
+    ):
         if world.commits > last_commit:
             cause = f"it is still busy {MAX_HEALING_COMMITS:,} commits after the healing"
             world.history.add(ReplicaBroke(now, "the leader", cause))
@@ -66,15 +68,15 @@ async def _wait_for_rest(world: JobWorld) -> None:
             return
         await asyncio.sleep(LOOK_EVERY_S)
         view = world.committed
-        if view is None or not _at_rest(world, view):
-            busy_at = restless_at = now + LOOK_EVERY_S
+        if view is None or not _is_settled(world, view):
+            busy_at = unsettled_at = now + LOOK_EVERY_S
         if view and busy_at > now > healed_at + STANDBYS_STOP_AFTER_S:
             _stop_standbys(world)
         elif busy_at <= now or not world.leading:
             for machine in world.machines:
                 machine.start()  # also one that was still retiring when its restart came
         if not all(machine.replica and machine.replica.is_candidate for machine in world.machines):
-            restless_at = now + LOOK_EVERY_S
+            unsettled_at = now + LOOK_EVERY_S
         if view and all(user.done() for user in world.users):
             await _ask_for_each(world, "kill stray", unsettled_strays(view))
         if view and now > healed_at + OPERATOR_WAITS_S:
@@ -83,7 +85,7 @@ async def _wait_for_rest(world: JobWorld) -> None:
 
 
 def _stop_standbys(world: JobWorld) -> None:
-    """Their polling would be most of the cost of a long wait."""
+    """The standbys' polling would be most of the cost of a long wait."""
     standbys = [
         machine for machine in world.machines if machine.replica and machine is not world.leading
     ]
@@ -93,7 +95,7 @@ def _stop_standbys(world: JobWorld) -> None:
         machine.kill()
 
 
-def _at_rest(world: JobWorld, view: View) -> bool:
+def _is_settled(world: JobWorld, view: View) -> bool:
     state = view.state
     statuses = (views.job_status(view, job) for job in state.jobs.values())
     live = sum(len(job.live) for job in state.index.jobs.values())

@@ -1,4 +1,4 @@
-"""A follower of one replica's events, which notes all that it is served."""
+"""Follows one replica's events, and records each one that it is served."""
 
 from chaos.history import EventServed, History
 from chaos.sim.cluster.kernel import Kernel

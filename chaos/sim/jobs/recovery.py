@@ -73,7 +73,7 @@ def unsettled_strays(view: View) -> list[str]:
 
 
 def unreachable_tasks(view: View) -> list[str]:
-    """Those that `hasched abandon` takes."""
+    """The tasks that `hasched abandon` takes."""
     attempts, strays = view.state.attempts.values(), view.state.strays.values()
     return [
         *(a.id for a in attempts if a.state == UNREACHABLE),

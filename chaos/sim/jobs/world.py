@@ -8,7 +8,7 @@ from typing import Any
 from chaos.history import History
 from chaos.recorder import Recorder
 from chaos.sim.cluster.infrastructure import Trace
-from chaos.sim.cluster.machine import Machine
+from chaos.sim.cluster.machine import AnyReplica, Machine
 from chaos.sim.cluster.world import World
 from chaos.sim.jobs.clients import Clients
 from chaos.sim.jobs.reader import Reader
@@ -16,7 +16,7 @@ from hasched.ha.replica.dependencies import Dependencies
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.view import View
-from hasched.server.application import JobApplication, JobLeader, JobReplica
+from hasched.server.application import JobApplication, JobLeader
 
 
 class JobWorld(World):
@@ -34,7 +34,7 @@ class JobWorld(World):
         framework = Framework(user="chaos")
         return JobApplication(machine.masters, framework, self.limits, {}, dependencies.logger)
 
-    def replica_loaded(self, machine: Machine, replica: JobReplica) -> None:
+    def replica_loaded(self, machine: Machine, replica: AnyReplica) -> None:
         reader = Reader(replica, self.history, self.kernel)
         # A commit that is on its way is the one that must not show yet.
         machine.zookeeper.before_write = reader.read

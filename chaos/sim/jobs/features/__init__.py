@@ -36,7 +36,7 @@ FEATURES = {feature.__name__: feature for feature in [*_ALL, *_ALONE]}
 
 
 def start_features(world: JobWorld, nemesis: Nemesis, until: float, only: str | None) -> list[str]:
-    """Returns the names of those that it chose."""
+    """Starts the features that the seed draws, and returns their names."""
     how_many = world.rng.choice([0, 1, 2, 2, 2, 3, 3, 3])
     weights = [1 - sum(_ALONE.values()), *_ALONE.values()]
     (alone,) = world.rng.choices([None, *_ALONE], weights)

@@ -86,14 +86,14 @@ async def schedules(user: User) -> None:
 
 
 def leap(user: User, minutes: int = 1) -> None:
-    """Minutes are too dear to sit out, so the clocks leap, to just before or after an instant."""
+    """Advances the clocks to just before or after a cron instant, which is cheaper than waiting."""
     rng, world = user.rng, user.world
     world.advance_clocks(max(0, 60 * minutes - world.wall_clock % 60 + rng.uniform(-2, 1)))
     rng.choice([faults.hand_over, faults.hand_over, faults.kill_replica])(user.nemesis)
 
 
 async def stop_when_idle(user: User, name: str) -> None:
-    """A schedule that went on would leave the cluster no rest."""
+    """Stops a scheduled job between runs, or the cluster would never settle."""
     async for status in user.watch(name):
         if status.state in ("scheduled", "stopped", "failed"):
             await user.ask("stop", name)

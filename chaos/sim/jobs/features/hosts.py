@@ -106,7 +106,7 @@ async def _schedule(world: JobWorld, old: list[Host], new: list[Host]) -> list[H
 
 
 def _reactivate(world: JobWorld, host: Host) -> None:
-    """Over and over, since Mesos refuses for as long as the agent has a task."""
+    """Retries, since Mesos refuses to reactivate an agent that still has a task."""
 
     def again() -> None:
         world.mesos.datacenter.hosts[host.index].reactivate()

@@ -16,7 +16,7 @@ def _update(user: User, **keys: Any) -> dict[str, Any]:
 
 
 def _fail_health_checks(user: User, name: str) -> None:
-    """For a check or two, or for so long that Mesos ends it."""
+    """Makes a task fail a health check or two, or so many that Mesos kills it."""
     mesos = user.world.mesos
     if tasks := mesos.live_tasks(name):
         task, lasts_s = mesos.running[user.rng.choice(tasks)], user.rng.choice([0.7, 3])

@@ -1,4 +1,4 @@
-"""What a feature's workload is written with."""
+"""The simulated user with which each feature's workload is written."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -20,7 +20,12 @@ from hasched.proto.scheduler_pb2 import Call
 T = TypeVar("T")
 
 LOOK_EVERY_S = 0.5
-_SUDDEN = (faults.kill_replica, faults.fail_master, faults.interrupt_agent, faults.reboot_host)
+_FAULTS_AT_A_CALL = (
+    faults.kill_replica,
+    faults.fail_master,
+    faults.interrupt_agent,
+    faults.reboot_host,
+)
 
 
 class User:
@@ -42,7 +47,7 @@ class User:
         return self.world.kernel.now < self._until
 
     async def turns(self, pause_s: float) -> AsyncIterator[float]:
-        """A roll of the dice for each, while the faults last."""
+        """Yields a random number after each pause, while the faults last."""
         while (left_s := self._until - self.world.kernel.now) > 0:
             await asyncio.sleep(min(sleep_s := self.rng.expovariate(1 / pause_s), left_s))
             if sleep_s >= left_s:
@@ -51,7 +56,7 @@ class User:
 
     @contextmanager
     def injecting_faults(self) -> Iterator[None]:
-        """Puts off the healing."""
+        """Delays the healing until the block ends."""
         self.world.users_injecting_faults += 1
         try:
             yield
@@ -59,7 +64,7 @@ class User:
             self.world.users_injecting_faults -= 1
 
     async def wait(self, condition: Callable[[], T | None], timeout_s: float) -> T | None:
-        """Other faults may keep it from coming true, so giving up is no failure."""
+        """Waits for the condition. Other faults may prevent it, so a timeout is no failure."""
         deadline = self.world.kernel.now + timeout_s
         while not (found := condition()) and self.world.kernel.now < deadline:
             await asyncio.sleep(0.1)
@@ -78,7 +83,7 @@ class User:
         return job(name, "task", **usual | keys)
 
     async def ask(self, action: Action, name: str = "", **details: Any) -> bool:
-        """Whether it was granted."""
+        """Sends a request, and returns whether it succeeded."""
         step = Step(next(self._keys), action, name, **details)
         if action == "adopt":
             self.world.clients.announce(step, await adoption(self.world, step.task_id))
@@ -97,7 +102,7 @@ class User:
         self.nemesis.at_call(kind, lambda _: self.world.landed(f"lose {Call.Type.Name(kind)}"))
 
     def disturb_next(self, kind: Call.Type.ValueType) -> None:
-        """Faults that strike at random seldom hit the one call that a feature hangs on."""
+        """Faults that strike at random seldom hit the one call that a feature depends on."""
 
         def trigger(_: Machine) -> float | None:
             if self.rng.random() < 0.4:
@@ -109,13 +114,13 @@ class User:
 
         def strike() -> None:
             if self.has_time:
-                self.rng.choice(_SUDDEN)(self.nemesis)
+                self.rng.choice(_FAULTS_AT_A_CALL)(self.nemesis)
 
         if self.has_time:
             self.nemesis.at_call(kind, trigger)
 
     async def watch(self, name: str) -> AsyncIterator[JobStatus]:
-        """The job's status, time and again."""
+        """Yields the job's status at intervals."""
         while True:
             view = self.world.committed
             if view and (found := view.state.jobs.get(name)):

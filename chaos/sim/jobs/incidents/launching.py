@@ -1,4 +1,4 @@
-"""Incidents in which a launch or a kill goes astray."""
+"""Incidents in which a launch or a kill is lost or late."""
 
 import asyncio
 

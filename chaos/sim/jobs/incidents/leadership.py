@@ -20,7 +20,7 @@ from chaos.sim.jobs.incidents.script import (
     starts,
 )
 from chaos.sim.jobs.world import JobWorld
-from chaos.workload import BALLAST, job
+from chaos.workload import LARGE_LABELS, job
 from hasched.ha.zookeeper.interface import Delete
 from hasched.proto.scheduler_pb2 import Call
 
@@ -56,7 +56,7 @@ async def leader_frozen_between_its_write_and_its_subscribe(
 
 @incident
 async def subscribe_overtaken_by_a_takeover(world: JobWorld, nemesis: Nemesis) -> None:
-    """The deposed leader gets the stream, and others' updates, before its next beat can warn it."""
+    """The deposed leader gets the stream, and others' updates, before its next heartbeat fails."""
     old = await settled_leader(world)
 
     def depose(_: Machine) -> float:
@@ -92,7 +92,7 @@ async def leader_killed_inside_a_commit_and_a_snapshot(world: JobWorld, nemesis:
     for path in ("log/", "snapshots/"):
         await settled_leader(world)
         nemesis.at_write(path, lambda machine: nemesis.kill(machine, lasts_s=1))
-        await apply(world, f"large-{path[:-1]}", seconds=1, labels=BALLAST)
+        await apply(world, f"large-{path[:-1]}", seconds=1, labels=LARGE_LABELS)
         await runs_once(world, f"large-{path[:-1]}")
 
 

@@ -22,7 +22,7 @@ from hasched.proto.scheduler_pb2 import Call
 
 @incident
 async def traffic_to_the_master_swallowed(world: JobWorld, nemesis: Nemesis) -> None:
-    """First on an open stream, and then for the next leader, before it has one."""
+    """Traffic is dropped on an open stream, and then before the next leader has one."""
 
     def swallow(machine: Machine) -> float:
         nemesis.block(machine.name, MESOS, 60)
@@ -73,7 +73,7 @@ async def disowned_task_abandoned(world: JobWorld, nemesis: Nemesis) -> None:
 
 @incident
 async def deposed_master_says_gone(world: JobWorld, nemesis: Nemesis) -> None:
-    """It thaws, takes a SUBSCRIBE, and knows nothing of what was launched through its successor."""
+    """A frozen master thaws, accepts a SUBSCRIBE, and denies its successor's tasks."""
     await settled_leader(world)
     deposed = await world.until("a master", lambda: world.mesos.datacenter.leader)
     deposed.freeze()

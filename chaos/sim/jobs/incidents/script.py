@@ -1,4 +1,4 @@
-"""What an incident is written with: its register, and things to wait for."""
+"""The decorator that registers an incident, and the waits that incidents share."""
 
 from typing import Any
 

@@ -151,7 +151,7 @@ _BULKY = {f"{'a' * 55}{number}": "v" * 250 for number in range(32)}
 
 @incident
 async def gang_whose_records_total_two_megabytes(world: JobWorld, nemesis: Nemesis) -> None:
-    """It works; and so it does when the leader dies in the middle of that commit."""
+    """Such a gang starts, even if the leader dies in the middle of that commit."""
     size = 210
     keys = {"instances": size, "gang": True, "resources": {"cpus": 0.01, "mem": 32}}
     limits = [f"{name} max {size}" for name in _BULKY]
