@@ -28,6 +28,8 @@ from chaos.judge.verdict import Finding, Judgement, Verdict
 NO_ROOM_S = 60.0
 WAIT_FOR_LAUNCH_S = 5.0
 
+ZOOKEEPER_TICK_S = 0.001  # it rounds the time of a write down to this
+
 DENIED = "Mesos twice denied knowing a task that then started"
 UNHEARD = "an agent lost its records of a task that had run"
 
@@ -171,7 +173,8 @@ def outcomes_are_true(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _truth_of(evidence: Evidence, task_id: str, task: Task, outcome: facts.LaunchStored) -> Finding:
-    at, what = outcome.at, f"{task_id} ended as {outcome.state} ({outcome.message})"
+    at = outcome.at + ZOOKEEPER_TICK_S
+    what = f"{task_id} ended as {outcome.state} ({outcome.message})"
     said = [update.state for update in task.updates if update.at <= at]
     if outcome.state == "TASK_FINISHED":
         has_succeeded = any(end.how == "succeeded" and end.at <= at for end in task.ends)
@@ -236,7 +239,7 @@ def _early_acknowledgement(evidence: Evidence, task: Task, call: CallSent) -> st
 def kills_are_repeated(evidence: Evidence) -> Iterator[Finding]:
     """A framework on `state` leaves time for its kills before it stops. The other does not."""
     for task_id, task in evidence.tasks.items():
-        if not task.starts or not any(attempt.stop_reason for attempt in task.attempts):
+        if not any(attempt.stop_reason for attempt in task.attempts):
             continue
         if not task.is_running(evidence.teardown_at):
             yield Finding()

@@ -23,7 +23,6 @@ from hasched.ha.zookeeper.interface import (
     Refused,
 )
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
-from hasched.local.zookeeper import ZooKeeperServer
 
 
 class Real:
@@ -73,12 +72,6 @@ class Simulated:
 
     def expire(self, zk):
         self.ensemble.expire(zk.session)
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with ZooKeeperServer(tmp_path_factory.mktemp("zookeeper")) as server:
-        yield server
 
 
 @pytest.fixture(params=["real", "simulated"])
