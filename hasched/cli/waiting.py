@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,6 +37,9 @@ def show_cluster_alerts(client: Client) -> None:
     terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
 
 
+_COUNTDOWN = re.compile(r"\b[0-9.]+[hms]\b|\b[0-9]+[hm](?=[0-9])")
+
+
 def wait_while(obstacle: Callable[[], str | None], deadline: Deadline) -> None:
     """Polls until `obstacle` returns None, through any outage. Shows its text meanwhile."""
     lines = ProgressLines(quiet_seconds=FIRST_INTERVAL_SECONDS)
@@ -49,7 +53,7 @@ def wait_while(obstacle: Callable[[], str | None], deadline: Deadline) -> None:
         if deadline.has_passed():
             raise deadline.missed(situation)
         if lines.is_due():
-            lines.show(situation)
+            lines.show(situation, key=_COUNTDOWN.sub("", situation))
         time.sleep(POLL_SECONDS)
 
 

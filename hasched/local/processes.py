@@ -2,6 +2,7 @@
 
 import os
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -37,9 +38,19 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60) 
     return result
 
 
-def task_search_path() -> str:
+def task_search_path(*, for_other_user: bool = False) -> str:
     """The PATH of tasks, on which `python3` has hasched, be its environment activated or not."""
-    return os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    folders = os.get_exec_path()
+    if for_other_user:
+        # With a closed folder on the PATH, a shell calls a missing program "not executable".
+        folders = [folder for folder in folders if _is_open_to_all(Path(folder))]
+    return os.pathsep.join([os.path.dirname(sys.executable), *folders])
+
+
+def _is_open_to_all(folder: Path) -> bool:
+    return folder.is_dir() and all(
+        p.stat().st_mode & stat.S_IXOTH for p in (folder, *folder.parents)
+    )
 
 
 def descendants(pid: int) -> list[psutil.Process]:

@@ -93,7 +93,7 @@ class Scheduler:
 
     @property
     def view(self) -> View:
-        """For a reader between steps. It gets its own copy of the one cache that reading fills."""
+        """For readers. Looking up prerequisites fills a cache, so they get one of their own."""
         return self._txn.view._replace(prerequisites=self._prerequisites.for_reader())
 
     @property
@@ -228,7 +228,7 @@ class Scheduler:
 
     def _repeat_lost_calls(self) -> None:
         """Reviews all that a call on an earlier stream may have left undone."""
-        self._tasks.tracker.reconciliation.restart(self._txn.after_head_start)
+        self._tasks.tracker.reconciliation.restart(self._txn.sweep_start_at)
         jobs.review_all_jobs(self._txn)
         self._volumes.review_afresh()
         self._executors.review_afresh()

@@ -17,7 +17,7 @@ from hasched.scheduler.view import View
 
 P = ParamSpec("P")
 
-HEAD_START_S = 0.3
+SWEEP_DELAY_S = 0.3
 
 
 class Transaction(transaction.Transaction[Effects]):
@@ -35,10 +35,10 @@ class Transaction(transaction.Transaction[Effects]):
         self._serials = itertools.count(1)
 
     @property
-    def after_head_start(self) -> float:
+    def sweep_start_at(self) -> float:
         """When to begin going over a large state, so that a new leader first gets to launch."""
         is_large = len(self.state.attempts) > self.view.limits.tasks_per_reconcile
-        return self.now + (HEAD_START_S if is_large else 0)
+        return self.now + (SWEEP_DELAY_S if is_large else 0)
 
     def new_serial(self) -> str:
         """Each epoch of each store has one leader, so no serial is ever made twice."""
@@ -52,7 +52,7 @@ class Transaction(transaction.Transaction[Effects]):
         self.work_queue.add(rank)
         self.work_queue.add(JobSubject(rank.job))
 
-    def has_come(self, when: float, subject: Subject) -> bool:
+    def is_due_or_wait(self, when: float, subject: Subject) -> bool:
         """Whether that time has come. If not, the subject is reviewed again then."""
         if when > self.now:
             self.work_queue.add_at(when, subject)

@@ -27,8 +27,8 @@ MAX_CHARACTERS = 16 * 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 _SYNTAX_ADVICE = (
-    "use plain spaces, not tabs or no-break ones, to indent and after a key's ':', "
-    "and put text that holds symbols in single quotes"
+    "put text that holds symbols in single quotes, "
+    "and use plain spaces, not tabs or no-break ones, to indent and after a key's ':'"
 )
 # A `---` at the start of a line always starts a document. Directives above it belong to it.
 _DOCUMENT_START = re.compile(r"^(?:%.*+\n(?:[%#].*+\n|\n){0,20}+)?---(?!\S)", re.MULTILINE)

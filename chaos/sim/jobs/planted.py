@@ -240,7 +240,9 @@ def a_request_key_evicted_before_its_time() -> AbstractContextManager[object]:
 
 @bug_in("history", "No double start")
 def an_expired_job_that_runs_again() -> AbstractContextManager[object]:
-    return around(Expiry, "revive", lambda real, expiry, job, **_: real(expiry, job, rerun=True))
+    return around(
+        Expiry, "restore_run", lambda real, expiry, job, **_: real(expiry, job, rerun=True)
+    )
 
 
 @bug_in("rollouts", "Rollouts keep their limits")

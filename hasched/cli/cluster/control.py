@@ -107,6 +107,8 @@ def handover(client: Client, to: str | None, as_json: bool) -> None:
     result = client.handover(to=to)
     if as_json:
         terminal.print_json(result)
+    elif to == result.previous:
+        terminal.say(f"{result.leader} leads already, in epoch {result.epoch}")
     else:
         terminal.say(f"{result.leader} leads in epoch {result.epoch}, after {result.previous}")
 

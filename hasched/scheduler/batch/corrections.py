@@ -12,7 +12,7 @@ from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
 # The keys that decide whether, where and how soon a task can be launched.
-_LAUNCH_KEYS = (
+_KEYS_THAT_CAN_UNBLOCK = (
     "resources",
     "ports",
     "role",
@@ -76,7 +76,7 @@ def _is_blocked(view: View, index: JobIndex, run: Run, new: Spec) -> bool:
     if run.launched and (not ranks.vacant or (run.gang and ranks.filled)):
         return False
     has_shrunk = run.gang and new.instances < run.size
-    asks_for_other = any(getattr(old, key) != getattr(new, key) for key in _LAUNCH_KEYS)
+    asks_for_other = any(getattr(old, key) != getattr(new, key) for key in _KEYS_THAT_CAN_UNBLOCK)
     return has_shrunk or asks_for_other or bool(view.prerequisites.first_missing(old))
 
 

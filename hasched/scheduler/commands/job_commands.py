@@ -66,25 +66,25 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
     current = txn.state.versions.get(key_of(name, job.version))
     change: Literal["created", "updated", "unchanged"] = "updated" if old else "created"
     if current is None or current.spec_json != text:
-        _prepare_for(txn, job, spec)
+        _admit_next_spec(txn, job, spec)
         txn.state.add_version(job, text, by)
         if not job.batch:
             rollouts.begin(txn.view, job)
     elif job.instances == spec.instances:
         change = "unchanged"
     job.instances = spec.instances
-    if not old and expiry.revive(job, rerun=command.rerun):
+    if not old and expiry.restore_run(job, rerun=command.rerun):
         change = "unchanged"
     elif job.batch and command.rerun:
         _rerun(txn, job)
     elif job.batch and old:
-        _correct(txn, job, failing=change == "updated")
+        _move_stuck_runs(txn, job, failing=change == "updated")
     elif job.batch and not (spec.schedule or spec.after):
         _start_run(txn, job)
     return Applied(_store(txn, job, f"job {change}"), change, is_new=not old)
 
 
-def _prepare_for(txn: Transaction, job: Job, spec: Spec) -> None:
+def _admit_next_spec(txn: Transaction, job: Job, spec: Spec) -> None:
     """Admits the job's next spec, and starts the runs that are due under its old schedule."""
     admission.check_spec(txn.view, spec)
     old = txn.state.current_spec(job.name)
@@ -165,14 +165,14 @@ def _roll_back(txn: Transaction, job: Job, to: int | None, by: str) -> Job:
     except InvalidJob as error:
         problems = "; ".join(error.problems)
         raise Conflict(f"version {to} would be refused by `apply` now: {problems}") from None
-    _prepare_for(txn, job, spec)
+    _admit_next_spec(txn, job, spec)
     rollouts.roll_back(txn, job, to, by=by, automatic=False)
     if job.batch:
-        _correct(txn, job, failing=True)
+        _move_stuck_runs(txn, job, failing=True)
     return _store(txn, job, "job rolled back")
 
 
-def _correct(txn: Transaction, job: Job, *, failing: bool) -> None:
+def _move_stuck_runs(txn: Transaction, job: Job, *, failing: bool) -> None:
     for run in corrections.stuck_runs(txn.view, job, failing=failing):
         corrections.move(txn, job, run)
         jobs.goal_changed(txn, job.name)
@@ -184,7 +184,7 @@ def _rerun(txn: Transaction, job: Job) -> None:
     stuck = corrections.stuck_runs(txn.view, job, failing=False)
     if latest and latest in stuck and corrections.is_unstarted(latest):
         runs.stop(txn, latest, records.SUPERSEDED)
-    _correct(txn, job, failing=False)
+    _move_stuck_runs(txn, job, failing=False)
     _start_run(txn, job, repeats=latest)
 
 

@@ -51,7 +51,7 @@ class Expiry:
             if evictions >= limits.evictions_per_step:
                 break
 
-    def revive(self, job: Job, *, rerun: bool) -> bool:
+    def restore_run(self, job: Job, *, rerun: bool) -> bool:
         """Gives a new, unstored job the run that it had before it expired, if it is the same."""
         if (expired := self._state.expired_jobs.get(job.name)) is None:
             return False

@@ -63,11 +63,11 @@ def review_everything(txn: Transaction) -> None:
     names = list(txn.state.index.jobs)
     txn.work_queue.sweep(_ranks_of(txn.state, names, only_vacant=True))
     review_all_jobs(txn)
-    txn.work_queue.sweep_last(_ranks_of(txn.state, names), txn.after_head_start)
+    txn.work_queue.sweep_last(_ranks_of(txn.state, names), txn.sweep_start_at)
 
 
 def review_all_jobs(txn: Transaction) -> None:
-    txn.work_queue.sweep_last(map(JobSubject, list(txn.state.index.jobs)), txn.after_head_start)
+    txn.work_queue.sweep_last(map(JobSubject, list(txn.state.index.jobs)), txn.sweep_start_at)
 
 
 def review_those_on(txn: Transaction, agent_id: str) -> None:
@@ -115,7 +115,7 @@ def _finish_deleting(txn: Transaction, name: str) -> None:
     txn.ranks_opened.pop(name, None)
     volume_id = next(iter(txn.state.index.volumes.releasing.of(name)), None)
     until = txn.state.volumes[volume_id].purged_at + WAIT_FOR_PURGE_S if volume_id else 0
-    if txn.has_come(until, JobSubject(name)):
+    if txn.is_due_or_wait(until, JobSubject(name)):
         history.forget(txn, name)
 
 

@@ -34,7 +34,7 @@ class Ranks:
         rank = self._state.rank(*subject)
         is_queued = rank is not None and self._review(rank)
         if not subject.run:
-            self._time_wait(subject, is_queued)
+            self._record_time_in_queue(subject, is_queued)
 
     def _review(self, rank: Rank) -> bool:
         """True if it has queued the rank for a launch."""
@@ -114,7 +114,11 @@ class Ranks:
                 txn.review_job(rank.job)
                 return True
             may_take_over = holder and is_ready(holder) and not self._state.cluster.paused
-            if holder and may_take_over and txn.has_come(goal.available_at(holder), _id(rank)):
+            if (
+                holder
+                and may_take_over
+                and txn.is_due_or_wait(goal.available_at(holder), _id(rank))
+            ):
                 attempts.stop(txn, predecessor, reason or records.UPDATED)
         return False
 
@@ -146,7 +150,7 @@ class Ranks:
         # A command's time starts when it runs; a custom executor may never say that it does.
         if spec.timeout and (not paused if holder.executor_id else holder.started_at):
             ends_at = (holder.started_at or holder.launched_at) + spec.timeout
-            if self._txn.has_come(ends_at, _id(rank)):
+            if self._txn.is_due_or_wait(ends_at, _id(rank)):
                 return records.TIMED_OUT
         return records.NO_REASON
 
@@ -159,14 +163,14 @@ class Ranks:
         if not spec.timeout or run.held or state.cluster.paused:
             return False
         ends_at = (task.started_at or task.launched_at) + spec.timeout + spec.stop_grace
-        return txn.has_come(ends_at, _id(rank)) and task.id in txn.view.confirmed_unreachable
+        return txn.is_due_or_wait(ends_at, _id(rank)) and task.id in txn.view.confirmed_unreachable
 
-    def _time_wait(self, subject: RankId, is_queued: bool) -> None:
+    def _record_time_in_queue(self, subject: RankId, is_queued: bool) -> None:
         """A service's budget depends on how long each of its ranks has waited for room."""
         txn, job, queued_since = self._txn, subject.job, self._txn.launch_queue.queued_since
         if is_queued:
             since = queued_since.setdefault(job, {}).setdefault(subject.rank, txn.now)
-            txn.has_come(since + NO_ROOM_AFTER_S, JobSubject(job))
+            txn.is_due_or_wait(since + NO_ROOM_AFTER_S, JobSubject(job))
         elif ranks := queued_since.get(job):
             ranks.pop(subject.rank, None)
             if not ranks:

@@ -249,6 +249,7 @@ class LaunchQueue(Waiting):
             calls.append(Suppress(idle))
             for role in idle:
                 del suppress_at[role]
+        # While nothing waits, a REVIVE stays due, so the next rank to be queued gets one at once.
         self._should_revive |= not wanted
         if now >= self._revive_at:
             calls.append(Revive(wanted))

@@ -44,6 +44,11 @@ def describe_task(
     secrets: Mapping[str, str],
     users: Users,
 ) -> None:
+    """Sets the task's user, command and variables.
+
+    The job's command is wrapped in the script of `wrapper.py`, unless its image may lack a shell.
+    If the launch is then too large, its variables move to the command line, where they cost half.
+    """
     _describe_sandbox(task, spec, users)
     words = _words(spec.command, spec, variables)
     hidden = _values_of(spec, secrets)

@@ -39,9 +39,14 @@ class Launcher:
     reservations: GangReservations
 
     def serve(
-        self, queue: RankQueue, offers: list[Offer], most: int, misfits: set[object], placed: Placed
+        self,
+        queue: RankQueue,
+        offers: list[Offer],
+        most: int,
+        needs_without_room: set[object],
+        placed: Placed,
     ) -> None:
-        """Adds to `placed`. `misfits` has the kinds of task for which these offers are full."""
+        """Adds to `placed`. A task whose needs are in `needs_without_room` is not tried again."""
         if self.txn.view.prerequisites.first_missing(queue.spec):
             return  # it has only just gone missing, and the job's review will withdraw the queue
         turn = _Turn(self, queue, placed)
@@ -51,7 +56,7 @@ class Launcher:
             turn.return_to_volumes(offers)
             turn.make_volumes(offers, most)
         else:
-            turn.place_ranks(offers, most, misfits)
+            turn.place_ranks(offers, most, needs_without_room)
         if placed and not turn.chooser.keeps_turn:
             self.txn.launch_queue.move_to_back(queue.job)
         if placed and not turn.chooser.has_waited and not queue.spec.gang:
@@ -76,10 +81,10 @@ class _Turn:
         self.chooser = Chooser(txn, launcher.cache, queue, self._fit)
         self._executors_started: dict[str, str] = {}  # by offer ID
 
-    def place_ranks(self, offers: list[Offer], most: int, misfits: set[object]) -> None:
+    def place_ranks(self, offers: list[Offer], most: int, needs_without_room: set[object]) -> None:
         queue, fit = self._queue, self._fit
         kind = (queue.role, fit.required, queue.spec.kind, queue.spec.priority)
-        if fit.is_plain and kind in misfits:
+        if fit.is_plain and kind in needs_without_room:
             return
         numbers = list(islice(queue.ranks, most))
         if fit.stored.names:
@@ -88,7 +93,7 @@ class _Turn:
             fit.expect_to_leave(self._state.attempts[rank.predecessor])
         chosen = list(self.chooser.place(offers, self._ranks(numbers), len(queue.ranks)))
         if len(chosen) < len(numbers) and fit.is_plain and not self.chooser.has_waited:
-            misfits.add(kind)
+            needs_without_room.add(kind)
         for rank, assignment in chosen:
             self._launch(rank, assignment)
 

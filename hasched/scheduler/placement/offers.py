@@ -99,7 +99,7 @@ class Offers:
             self._additions_seen = self._queue.additions
             has_more = len(self._arrivals) > len(batch)
             self._round([*self._gathered.values(), *(offer for offer, _ in batch)])
-            hold_after = self._hold_after(has_more)
+            hold_after = self._keep_offers_after(has_more)
             unused = [o for o, came in batch if o.id in self._arrivals and came <= hold_after]
             for offer in unused:
                 self.forget(offer.id)
@@ -117,7 +117,7 @@ class Offers:
         if txn.state.volumes:
             self._volumes.protect_idle(offers)
             for offer, volume in self._volumes.due_for_release(offers):
-                self._try(volume.job, partial(self._release, offer, volume))
+                self._place_under_guard(volume.job, partial(self._release, offer, volume))
         if wants_offers := self._queue.wants_offers:
             self._show_to_cache(offers)
         if self._queue.found_room:
@@ -141,11 +141,13 @@ class Offers:
 
     def _serve_queues(self, offers: list[Offer]) -> None:
         self._launches_left = self._txn.view.limits.launches_per_step
-        misfits: set[object] = set()
+        needs_without_room: set[object] = set()
         for queue in self._queue.in_turn():
             if queue.job in self._txn.faults:
                 self._queue.withdraw_job(queue.job)
-            elif not self._try(queue.job, partial(self._serve, queue, offers, misfits)):
+            elif not self._place_under_guard(
+                queue.job, partial(self._serve, queue, offers, needs_without_room)
+            ):
                 # The failed turn has left the offers' resources miscounted, so the round ends. The
                 # offers go back to Mesos, which offers them afresh at once.
                 for offer in offers:
@@ -157,15 +159,15 @@ class Offers:
                 break
 
     def _serve(
-        self, queue: RankQueue, offers: list[Offer], misfits: set[object], placed: Placed
+        self, queue: RankQueue, offers: list[Offer], needs_without_room: set[object], placed: Placed
     ) -> None:
         cost = self._txn.view.prerequisites.launch_cost(queue.spec)
         most = max(1, self._launches_left // cost)
         usable = self._claims.open_to(queue, offers) if self._queue.claim else offers
-        self._launcher.serve(queue, usable, most, misfits, placed)
+        self._launcher.serve(queue, usable, most, needs_without_room, placed)
         self._launches_left = self._launches_left - len(placed) * cost if len(placed) < most else 0
 
-    def _try(self, job: str, decide: Callable[[Placed], None]) -> bool:
+    def _place_under_guard(self, job: str, decide: Callable[[Placed], None]) -> bool:
         """Adds a job's launches and operations to the round.
 
         They are translated under the job's guard. If one cannot be, the job is set aside, none of
@@ -201,7 +203,7 @@ class Offers:
         if spec and not attempt.volume_id and not is_away:
             self._cache.give_back(attempt.agent_id, spec.resources, self._txn.now)
 
-    def _hold_after(self, has_more: bool) -> float:
+    def _keep_offers_after(self, has_more: bool) -> float:
         """Unused offers that came after this time are kept for the next step."""
         work_queue = self._txn.work_queue
         if self._launches_left <= 0:

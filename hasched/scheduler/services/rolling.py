@@ -186,7 +186,9 @@ class RollingUpdate:
             old = self._state.attempts[rank.predecessor]
             if rank.holder or rank.failures or not is_ready(old) or rank.index not in queued:
                 continue
-            is_due = self._txn.has_come(rank.surged_at + NO_ROOM_AFTER_S, JobSubject(rank.job))
+            is_due = self._txn.is_due_or_wait(
+                rank.surged_at + NO_ROOM_AFTER_S, JobSubject(rank.job)
+            )
             if is_due and self._goal.why_replace(old):
                 yield old
 

@@ -97,7 +97,7 @@ def review(txn: Transaction, goal: Goal) -> bool:
     job, subject = edit(goal.job), JobSubject(goal.job.name)
     rollout = job.rollout
     count_at = rollout.progress_at + min(COUNT_EVERY_S, goal.spec.update.deadline)
-    if goal.updated < goal.wanted and not txn.has_come(count_at, subject):
+    if goal.updated < goal.wanted and not txn.is_due_or_wait(count_at, subject):
         return False
     available = goal.available
     is_complete = available == goal.wanted and not rollout.canary
@@ -106,7 +106,7 @@ def review(txn: Transaction, goal: Goal) -> bool:
         rollout.overdue = rollout.has_failed = False
         if is_complete:
             _complete(txn, job, goal)
-    elif txn.has_come(deadline_at(txn.view, goal), subject):
+    elif txn.is_due_or_wait(deadline_at(txn.view, goal), subject):
         _miss_deadline(txn, job, goal)
     txn.work_queue.add_at(min(goal.young.values(), default=math.inf), subject)
     if txn.state.put_job(job):

@@ -109,7 +109,7 @@ class Executors:
                 self._shut_down(executor, subject)
         elif not tasks:
             closes_at = self._idle_since.setdefault(executor.id, now) + IDLE_S
-            if self._txn.has_come(closes_at, subject):
+            if self._txn.is_due_or_wait(closes_at, subject):
                 self.close(executor.id)
 
     def _may_run_strays(self, executor: Executor) -> bool:

@@ -162,7 +162,7 @@ class Volumes:
                 self._give_up(volume, f"{volume.host} did not confirm them")
             else:
                 self._ask(volume, _CREATE)
-        elif txn.has_come(volume.purged_at + FORGET_AGENT_AFTER_S, subject):
+        elif txn.is_due_or_wait(volume.purged_at + FORGET_AGENT_AFTER_S, subject):
             if not volume.denied:
                 txn.note("volume was never released", alarming=True, volume=volume.id)
             self._delete(volume)

@@ -258,7 +258,7 @@ def _on_batch(
         retries = words.count(spec.retries, "time")
         tried = f"was retried {retries}" if spec.retries else "is not retried, as `retries` is 0"
         if index.runs[status.run or 0].version == job.version:
-            note = f"{'The gang' if spec.gang else 'A rank that fails'} {tried}."
+            note = f"{'The gang' if spec.gang else 'A rank that failed'} {tried}."
             yield _Remark(note, f"To run all its ranks again as they are: {again}.")
         else:
             note = f"The job has been edited since, to version {job.version}, which starts no run."

@@ -57,7 +57,7 @@ def launch_blocker(view: View, spec: Spec) -> Wait | None:
         case "secret":
             wait.next_step = (
                 f"Put that file in --secrets-dir on each replica that {command('cluster')} lists. "
-                "It is picked up without a restart."
+                "It is picked up without a restart. `hasched dev` takes HASCHED_SECRETS_DIR."
             )
         case "needs":
             wait.job = missing.job

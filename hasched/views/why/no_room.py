@@ -87,8 +87,8 @@ def _describe(
         wait.reason = "gang"
         parts.append(f"{left:,} had room for {room:,} of the gang's {gang_size:,} members")
         wait.next_step = (
-            f"A gang starts whole or not at all. Free or add agents ({AGENTS}), "
-            f"or lower `instances` or `resources` and {APPLY}."
+            f"A gang starts whole or not at all. Add agents, or free any that are in use "
+            f"({AGENTS}), or lower `instances` or `resources` and {APPLY}."
         )
     else:
         parts.append(f"{left:,} had room, so it waits its turn for a fresh offer")
@@ -191,7 +191,7 @@ class _Refusals:
             found = f"{'their' if self.left else 'each'} {name} has its share of tasks already"
             remedy = f"Add agents with another {name}, or lower `instances` or loosen"
         else:
-            others = [value for value in values if value is not None]
+            others = sorted(value for value in values if value is not None)
             found = f"they have {words.listed(others)}" if others else f"none has a {name}"
             remedy = (
                 f"If {AGENTS} shows one that would do, bring it back or free it. If not, correct"

@@ -42,7 +42,7 @@ class Sandbox:
         else:
             program, argv = command.value, list(command.arguments) or [command.value]
         base = {
-            "PATH": task_search_path(),
+            "PATH": task_search_path(for_other_user=bool(self.user and self.user.uid)),
             "MESOS_SANDBOX": str(self.path),
             "MESOS_DIRECTORY": str(self.path),
         }
