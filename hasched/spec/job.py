@@ -297,7 +297,7 @@ class Job(Section):
         else:
             errors += job._over_limits()
             if not errors and not is_stored(info):
-                errors += job._beyond_mesos()
+                errors += job._errors_mesos_would_miss()
             if not errors:
                 return job
         raise InvalidJobFields(without_duplicates(errors))
@@ -325,7 +325,7 @@ class Job(Section):
             found.append(FieldError(("gang",), message))
         return found
 
-    def _beyond_mesos(self) -> Iterator[FieldError]:
+    def _errors_mesos_would_miss(self) -> Iterator[FieldError]:
         """Errors for a job that Mesos would accept and then fail to run."""
         if self.uses_docker and self.resources.get("gpus"):
             why = "Mesos gives no GPU to a docker container; use 'runtime: mesos' in 'container'"

@@ -181,6 +181,13 @@ def test_ctrl_c_stops_the_job_of_run(hasched, client):
 def test_a_handover_goes_to_the_named_standby(hasched, client):
     standby = next(r.name for r in client.cluster().replicas if r.role == "standby")
     assert f"{standby} leads" in hasched("handover", "--to", standby).stdout
+    assert f"{standby} leads already" in hasched("handover", "--to", standby).stdout
+
+
+def test_a_replica_that_has_just_handed_over_can_be_handed_back_to(client):
+    for _ in range(3):
+        previous = client.handover().previous
+        assert client.handover(to=previous).leader == previous
 
 
 def test_bash_completes_names_from_the_cluster(cluster, client, replicas):

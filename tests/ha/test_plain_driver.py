@@ -396,6 +396,19 @@ ENDINGS = {
         0,
         False,
     ),
+    "stop in a handler that first resets itself": (
+        "def handle(number, frame): signal.signal(15, signal.SIG_DFL); driver.stop()\n"
+        "signal.signal(15, handle); signal.raise_signal(15); driver.join()",
+        0,
+        False,
+    ),
+    "teardown after Ctrl-C": (
+        "interrupt = threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), 2))\n"
+        "try: interrupt.start(); driver.run()\nexcept KeyboardInterrupt: driver.teardown()",
+        0,
+        True,
+    ),
+    "teardown at exit": ("atexit.register(driver.teardown)", 0, True),
     "a crash with stop at exit": ("atexit.register(driver.stop); 1 / 0", 1, False),
 }
 

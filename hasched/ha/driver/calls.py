@@ -2,14 +2,13 @@
 
 import inspect
 import logging
-import signal
 import sys
-import threading
 from collections.abc import Iterable, MutableMapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from hasched.ha.dicts import Message
+from hasched.ha.driver.background_loop import is_at_exit
 
 # An ID, or a list of them.
 Ids = Message | Iterable[Message]
@@ -27,6 +26,10 @@ class Link(Protocol):
 
     @property
     def state(self) -> MutableMapping[str, Any]: ...
+
+    @property
+    def is_stopping(self) -> bool:
+        """It has been asked to stop, or can make no more calls."""
 
     def send(self, call: Message) -> None: ...
 
@@ -79,7 +82,7 @@ class SchedulerDriver:
         It never removes them in a signal handler, while an exception is being handled, or in an
         `atexit` function, which also runs after a crash.
         """
-        is_accident = sys.exception() is not None or _is_in_signal_handler() or _is_at_exit()
+        is_accident = sys.exception() is not None or _is_in_signal_handler() or is_at_exit()
         if is_accident and not failover and self.connected:
             logging.getLogger("hasched.ha").warning(
                 "stop() follows a signal, an exception or the program's exit, so the framework and "
@@ -93,6 +96,8 @@ class SchedulerDriver:
 
     def teardown(self) -> None:
         """Stops the driver, and removes the framework and its tasks, wherever it is called."""
+        if self._link.is_stopping:
+            logging.getLogger("hasched.ha").warning("teardown() on a stopped driver does nothing")
         self._link.stop(teardown=True)
 
     def launchTasks(
@@ -170,17 +175,14 @@ def _only(message: Message, *keys: str) -> Message:
     return {key: message[key] for key in keys if message.get(key)}
 
 
-def _is_at_exit() -> bool:
-    """Python marks the main thread as ended before it runs the `atexit` functions on it."""
-    return not threading.current_thread().is_alive()
-
-
 def _is_in_signal_handler() -> bool:
-    """Python runs a handler as a call from whatever the main thread was doing."""
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    functions = (getattr(handler, "func", handler) for handler in handlers)  # as in a `partial`
-    codes = {getattr(function, "__code__", None) for function in functions}
+    """Python calls a handler from whatever the main thread was doing, and passes it that frame."""
     frame = inspect.currentframe()
-    while frame is not None and frame.f_code not in codes:
-        frame = frame.f_back
-    return frame is not None
+    while frame is not None and (caller := frame.f_back) is not None:
+        names, star, _, values = inspect.getargvalues(frame)
+        starred = values.get(star or "")
+        given = [*map(values.get, names), *(starred if isinstance(starred, tuple) else ())]
+        if any(argument is caller for argument in given):
+            return True
+        frame = caller
+    return False

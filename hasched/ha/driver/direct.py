@@ -14,9 +14,9 @@ from structlog.typing import FilteringBoundLogger
 
 from hasched.errors import Unavailable
 from hasched.ha.dicts import Message
+from hasched.ha.driver.background_loop import BackgroundLoop, DriverThread
 from hasched.ha.driver.callbacks import Callbacks
 from hasched.ha.driver.calls import new_call
-from hasched.ha.driver.loop_thread import DriverThread, LoopThread
 from hasched.ha.driver.operations import launched_tasks, never_started, update_event
 from hasched.ha.driver.settings import Settings, has_capability, subscribe_call, with_variable_names
 from hasched.ha.driver.unconfirmed import UnconfirmedLaunches
@@ -38,7 +38,7 @@ class DirectBackend:
     def __init__(
         self, settings: Settings, callbacks: Callable[[], Callbacks], logger: FilteringBoundLogger
     ) -> None:
-        self.thread = LoopThread(self._main, logger)
+        self.thread = BackgroundLoop(self._main, logger)
         self.master_info: Message | None = None
         self.state: dict[str, Any] = {}
         self.is_stopping = False
@@ -208,8 +208,10 @@ class DirectBackend:
         callbacks = None
         try:
             callbacks = self._new_callbacks()
-            while (work := self._work.get()) and not self.is_stopping:
+            while work := self._work.get():
                 with self._callback_lock:
+                    if self.is_stopping:
+                        break
                     work(callbacks)
         except BaseException as error:
             self._failure = error

@@ -111,16 +111,16 @@ class MesosSchedulerDriver(SchedulerDriver):
     @property
     def aborted(self) -> bool:
         backend = self._backend
-        return not backend.thread.has_started or backend.is_stopping
+        return not backend.thread.has_started or backend.is_stopping or self._link.is_stopping
 
     def start(self) -> None:
         """Connects in the background. A driver that has stopped can be started again."""
         if not self.aborted:
             return
         if (previous := self._backend).thread.has_started:
+            previous.thread.join()
             if isinstance(previous, ReplicatedBackend) and previous.is_scheduler_stale:
                 raise InvalidInput("this scheduler object has led before, so its memory is stale")
-            previous.thread.join()
             self._link = self._backend = self._new_backend()
         self._backend.thread.start()
 
@@ -131,10 +131,7 @@ class MesosSchedulerDriver(SchedulerDriver):
 
     def run(self) -> None:
         self.start()
-        try:
-            self.join()
-        finally:
-            self.abort()  # after Ctrl-C, this hands over at once
+        self.join()
 
     def _new_backend(self) -> DirectBackend | ReplicatedBackend:
         logger = library_logger()

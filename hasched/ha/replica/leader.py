@@ -144,7 +144,7 @@ class Leader(Generic[S, C]):
             self.controller.end_epoch()
 
     async def _begin(self) -> None:
-        """The epoch's first entry shows that the log was read to its end."""
+        """Commits the epoch's first entry. That fails unless the whole log has been read."""
         try:
             self.controller.begin(self._loop.time() + self._clock_offset)
             await self._log.append(self._fence, self.state.uncommitted())

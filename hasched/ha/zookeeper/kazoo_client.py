@@ -182,9 +182,19 @@ class KazooZooKeeper:
     async def __aexit__(self, *_: object) -> None:
         # On a dead link, stop() would wait for seconds.
         cut = self._loop.call_later(CLOSE_TIMEOUT_S, self._cut_connection)
-        with contextlib.suppress(exceptions.KazooException):
-            await asyncio.to_thread(self._client.stop)
-            self._client.close()
+        closed = asyncio.Event()
+
+        def close() -> None:
+            try:
+                with contextlib.suppress(exceptions.KazooException):
+                    self._client.stop()
+                    self._client.close()
+            finally:
+                self._on_loop(closed.set)
+
+        # `asyncio.to_thread` refuses once the program has begun to exit, as a framework's may have.
+        self._client.handler.spawn(close)
+        await closed.wait()
         cut.cancel()
 
     async def connect(self, timeout_s: float) -> None:

@@ -59,7 +59,7 @@ class Commands:
             return wording.refusal(
                 KeyReused("this Idempotency-Key has been used for another request")
             )
-        if refusal := self._why_no_receipt(is_automatic(request.key)):
+        if refusal := self._make_room_for_receipt(is_automatic(request.key)):
             return wording.refusal(refusal)
         answer, error = self._try(request, wording)
         if request.by:
@@ -106,7 +106,8 @@ class Commands:
             txn.effects.attributed.append((request, changes))
         return answer, None
 
-    def _why_no_receipt(self, automatic: bool) -> TryLater | None:
+    def _make_room_for_receipt(self, automatic: bool) -> TryLater | None:
+        """Deletes expired receipts. Returns the refusal if there is still no room."""
         self._trim_receipts(automatic)
         if self.txn.state.receipt_bytes[automatic] < self.txn.view.limits.max_receipt_bytes:
             return None

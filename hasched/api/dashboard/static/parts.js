@@ -26,7 +26,8 @@ export function state(name, label = spaced(name), tone = toneOf(name)) {
 }
 
 /** The API's word for the job, and beside it a rollout that waits for a person. */
-export function jobBadge({ shown_state: shown, rollout, stopped }) {
+export function jobBadge({ state: plain, shown_state: shown = plain, rollout, stopped }) {
+  // During an upgrade, the leader may be a release that sends no `shown_state`.
   const waits = !stopped && ["overdue", "awaiting_promotion"].includes(rollout?.state);
   return h("span", state(shown), waits && [" ", state(rollout.state)]);
 }

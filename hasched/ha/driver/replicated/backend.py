@@ -17,14 +17,14 @@ from hasched import web
 from hasched.errors import HaschedError
 from hasched.ha.application import NotLeading
 from hasched.ha.dicts import Message
+from hasched.ha.driver.background_loop import BackgroundLoop
 from hasched.ha.driver.callbacks import Callbacks
 from hasched.ha.driver.calls import Link
-from hasched.ha.driver.loop_thread import LoopThread
 from hasched.ha.driver.replicated import peer_server
 from hasched.ha.driver.replicated.controller import (
     FrameworkApplication,
     FrameworkController,
-    current,
+    this_thread,
 )
 from hasched.ha.driver.replicated.state import FrameworkState, StateChanges
 from hasched.ha.driver.replicated.tables import FrameworkTables
@@ -70,9 +70,9 @@ class ReplicatedBackend:
         new_callbacks: Callable[[Link], Callbacks],
         logger: FilteringBoundLogger,
     ) -> None:
-        self.thread = LoopThread(self._main, logger)
+        self.thread = BackgroundLoop(self._main, logger)
         self.state = FrameworkState(self._state_changes, self._committed_items)
-        self.is_stopping = False
+        self.is_stopping = False  # it has been asked to stop, or has stopped
         self.is_scheduler_stale = False
         self._settings = settings
         self._own = own
@@ -81,7 +81,7 @@ class ReplicatedBackend:
         self._replica: FrameworkReplica | None = None
         self._stop_asked = asyncio.Event()
         self._error: BaseException | None = None
-        self._is_leaving = False  # `stop` waits its turn behind earlier calls
+        self._must_tear_down = False  # asked for outside a callback, so no later object will ask
         self._pause_s = 0.0
         self._failed_at = 0.0
 
@@ -115,23 +115,26 @@ class ReplicatedBackend:
         return controller.transaction()
 
     def stop(self, *, teardown: bool) -> None:
-        """A standby can stop only itself."""
+        """A leader stops after the calls that came before. A standby can stop only itself."""
         if (controller := self._controller) is None:
             self.stop_replica()
             return
-        if current.controller is None:
-            self._is_leaving = True
-            self.thread.finish_before_exit()
+        is_outside_callback = this_thread.controller is None
+        if is_outside_callback:
+            self._must_tear_down |= teardown and not self.is_stopping
+            self.is_stopping = True
         controller.stop(teardown=teardown)
+        if is_outside_callback:
+            self.thread.finish_before_exit()
 
     @property
     def _controller(self) -> FrameworkController | None:
         """A callback that outlives its epoch stays with that epoch, and so can change nothing."""
         leader = self._replica.leader if self._replica else None
-        return current.controller or (leader.controller if leader else None)
+        return this_thread.controller or (leader.controller if leader else None)
 
     def _state_changes(self) -> StateChanges | None:
-        return current.controller.state_changes() if current.controller else None
+        return this_thread.controller.state_changes() if this_thread.controller else None
 
     def _committed_items(self) -> dict[str, str]:
         if self._replica is None:
@@ -144,7 +147,7 @@ class ReplicatedBackend:
         self.thread.call_soon(callback)
 
     def stop_replica(self) -> None:
-        if self.thread.has_started and not self.is_stopping:
+        if self.thread.has_started:
             self.is_stopping = True
             self.thread.call_soon(self._stop_asked.set)
             self.thread.finish_before_exit()
@@ -153,12 +156,20 @@ class ReplicatedBackend:
         assert self._replica is not None
         is_finished = self._replica.log.state.cluster.tearing_down
         self.is_scheduler_stale = not self._own.has_factory and controller.callbacks is not None
-        if self.is_scheduler_stale and not (self.is_stopping or self._is_leaving or is_finished):
+        if controller.exit:
+            self._error = controller.exit
+        elif self._must_tear_down and not is_finished:
+            self._error = NotLeading(
+                "this replica lost the leadership as it stopped, so the framework may still exist"
+            )
+        elif self.is_stopping and not is_finished:
+            self._error = self._error or controller.failure
+        elif self.is_scheduler_stale and not is_finished:
             self._error = controller.failure or NotLeading(
                 "this replica no longer leads, so its scheduler object's memory is stale. Start "
                 "the program again, or give the driver a class in place of an object"
             )
-        if self._error or (self._is_leaving and not is_finished):
+        if self._error or (self.is_stopping and not is_finished):
             self._replica.sit_out(LONGEST_PAUSE_S)
             self.stop_replica()
         elif controller.failure:

@@ -16,7 +16,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Protocol, TypeVar
 
-from hasched.ha.driver.loop_thread import DriverThread
+from hasched.ha.driver.background_loop import DriverThread
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Abandoned(BaseException):
 
 
 class Worker(Protocol):
-    """The simulator has one that needs no thread."""
+    """Runs an epoch's steps apart from the event loop. The simulator's needs no thread."""
 
     def run_step(self, step: Callable[[], T]) -> Awaitable[T]: ...
 

@@ -34,13 +34,15 @@ from hasched.proto.driver_pb2 import Framework
 from hasched.proto.scheduler_pb2 import Event
 
 MAX_WAITING_EVENTS = 2_000
+# How long a stop waits for earlier calls to be committed.
+STOP_TIMEOUT_S = 1.0
 
 
 class CallbackStuck(HaschedError):
     pass
 
 
-class Host(Protocol):
+class ReplicaControl(Protocol):
     """What an epoch needs of the replica that it runs in."""
 
     def call_soon(self, callback: Callable[[], object]) -> None:
@@ -56,7 +58,7 @@ class Host(Protocol):
 class FrameworkApplication(Application[FrameworkTables, "FrameworkController"]):
     framework_info: Message
     new_callbacks: Callable[[Link], Callbacks]
-    host: Host
+    replica: ReplicaControl
     logger: FilteringBoundLogger
     implicit_acknowledgements: bool = True
     callback_timeout_s: float = 30.0
@@ -72,18 +74,18 @@ class FrameworkApplication(Application[FrameworkTables, "FrameworkController"]):
         return FrameworkController(self, leadership)
 
 
-class _Current(threading.local):
+class _ThisThread(threading.local):
     """The transaction that a thread is in, and its epoch."""
 
     controller: "FrameworkController | None" = None
     transaction: UserTransaction | None = None
 
 
-current = _Current()
+this_thread = _ThisThread()
 
 
-class _Handover:
-    """One `with driver.transaction():`, between its thread and the callback thread."""
+class _WaitingTransaction:
+    """One `with driver.transaction():`, which takes its turn between two callbacks."""
 
     def __init__(self) -> None:
         self.may_begin = threading.Event()
@@ -116,11 +118,14 @@ class FrameworkController:
             implicit_acknowledgements=application.implicit_acknowledgements,
         )
         self.callbacks: Callbacks | None = None  # made for the first callback
+        self.exit: BaseException | None = None  # as from `sys.exit` in a callback
+        self._loop = asyncio.get_running_loop()
+        self._was_aborted = False
         self._has_ended = False
         self._inbox_taken = asyncio.Event()
         self._refusal = ""
-        self._handovers: list[_Handover] = []
-        self._handovers_lock = threading.Lock()
+        self._waiting: list[_WaitingTransaction] = []
+        self._waiting_lock = threading.Lock()
 
     @property
     def failure(self) -> BaseException | None:
@@ -181,29 +186,37 @@ class FrameworkController:
         )
 
     def step_committed(self) -> None:
-        with self._handovers_lock:
-            for handover in [each for each in self._handovers if each.has_ended.is_set()]:
-                self._handovers.remove(handover)
-                handover.is_committed = True
-                handover.is_decided.set()
-        if self._epoch.failure:
+        with self._waiting_lock:
+            for waiting in [each for each in self._waiting if each.has_ended.is_set()]:
+                self._waiting.remove(waiting)
+                waiting.is_committed = self._epoch.failure is None
+                waiting.is_decided.set()
+            if self._epoch.is_over:
+                self._refuse_waiting_transactions()
+        if self._epoch.has_stopped or (self._was_aborted and self._epoch.is_over):
+            self._application.replica.stop_replica()
+        elif self._epoch.failure:
             self._leadership.resign(reason="callback_failed")
-        elif self._epoch.has_stopped:
-            self._application.host.stop_replica()
 
     def end_epoch(self) -> None:
         self._worker.abandon()
         was_connected, self.master_info = self.master_info is not None, None
-        with self._handovers_lock:
+        with self._waiting_lock:
             self._has_ended = True
-            for handover in self._handovers:
-                handover.may_begin.set()
-                handover.is_decided.set()
+            self._refuse_waiting_transactions()
         is_finished = self._epoch.has_stopped or self._tables.cluster.tearing_down
         self._worker.finish(
             self._say_goodbye if was_connected and not is_finished else lambda: None
         )
-        self._application.host.epoch_ended(self)
+        if self._was_aborted:
+            self._application.replica.stop_replica()
+        self._application.replica.epoch_ended(self)
+
+    def _refuse_waiting_transactions(self) -> None:
+        while self._waiting:
+            waiting = self._waiting.pop()
+            waiting.is_decided.set()
+            waiting.may_begin.set()
 
     async def _heartbeat_until(self, stepping: "asyncio.Future[Any]") -> None:
         """A slow callback keeps the leader its seat. One that is stuck does not."""
@@ -227,8 +240,8 @@ class FrameworkController:
                 work(self.callbacks)
             except (Exception, Abandoned):
                 raise
-            except BaseException as error:  # as from `sys.exit`
-                self._application.host.stop_replica()
+            except BaseException as error:
+                self.exit = error
                 raise HaschedError(f"a callback has raised {error!r}") from error
             transaction.finish()
         return transaction
@@ -236,11 +249,11 @@ class FrameworkController:
     def is_step_overdue(self) -> bool:
         return self._worker.is_step_overdue()
 
-    def _take_turn(self, handover: _Handover) -> UserTransaction | None:
+    def _take_turn(self, waiting: _WaitingTransaction) -> UserTransaction | None:
         with self._worker.in_user_code():
-            handover.may_begin.set()
-            handover.has_ended.wait()
-        return handover.transaction
+            waiting.may_begin.set()
+            waiting.has_ended.wait()
+        return waiting.transaction
 
     def _say_goodbye(self) -> None:
         if self.callbacks:
@@ -250,6 +263,10 @@ class FrameworkController:
                 self._application.logger.warning("`disconnected` has failed", cause=repr(error))
 
     # On any thread: the `Link` that the framework's calls go to.
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._was_aborted or self._has_ended or self._epoch.is_over
 
     def send(self, call: Message) -> None:
         self._ask(lambda transaction: transaction.send(call))
@@ -262,6 +279,14 @@ class FrameworkController:
             transaction.stops, transaction.tears_down = True, teardown
 
         self._ask(stop)
+        if not teardown and not self._has_ended:
+            # This stores nothing, so it holds even if its transaction is undone or never commits.
+            self._was_aborted = True
+            if self._own_transaction is None:
+                replica = self._application.replica
+                replica.call_soon(
+                    lambda: self._loop.call_later(STOP_TIMEOUT_S, replica.stop_replica)
+                )
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -269,22 +294,23 @@ class FrameworkController:
             with outer.nested():
                 yield
             return
-        handover = _Handover()
-        with self._handovers_lock:
+        waiting = _WaitingTransaction()
+        with self._waiting_lock:
             self._require_leadership()
-            self._handovers.append(handover)
+            self._waiting.append(waiting)
         try:
-            self._post(Turn(lambda: self._take_turn(handover)))
-            handover.may_begin.wait()
-            self._require_leadership()
+            self._post(Turn(lambda: self._take_turn(waiting)))
+            waiting.may_begin.wait()
+            if waiting.is_decided.is_set():
+                raise NotLeading("this replica no longer leads, or the framework has stopped")
             with self._inside(transaction := UserTransaction(self._tables)):
                 yield
                 transaction.finish()
-            handover.transaction = transaction
+            waiting.transaction = transaction
         finally:
-            handover.has_ended.set()
-        handover.is_decided.wait()
-        if not handover.is_committed:
+            waiting.has_ended.set()
+        waiting.is_decided.wait()
+        if not waiting.is_committed:
             raise NotLeading("this replica no longer leads; the transaction may have been stored")
 
     def state_changes(self) -> StateChanges | None:
@@ -295,18 +321,18 @@ class FrameworkController:
 
     @property
     def _own_transaction(self) -> UserTransaction | None:
-        return current.transaction if current.controller is self else None
+        return this_thread.transaction if this_thread.controller is self else None
 
     @contextlib.contextmanager
     def _inside(self, transaction: UserTransaction) -> Iterator[None]:
-        current.controller, current.transaction = self, transaction
+        this_thread.controller, this_thread.transaction = self, transaction
         try:
             yield
         finally:
-            current.controller = current.transaction = None
+            this_thread.controller = this_thread.transaction = None
 
     def _ask(self, request: Callable[[UserTransaction], None]) -> None:
-        """Outside a transaction it is one by itself, and nobody waits for its commit."""
+        """Adds to this thread's transaction, or else queues a new one and does not wait."""
         if (transaction := self._own_transaction) is not None:
             request(transaction)
         elif not self._has_ended:
@@ -315,7 +341,7 @@ class FrameworkController:
 
     def _post(self, work: Input) -> None:
         self._epoch.inbox.append(work)
-        self._application.host.call_soon(self._leadership.wake)
+        self._application.replica.call_soon(self._leadership.wake)
 
     def _require_leadership(self) -> None:
         if self._has_ended:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hasched.ha.dicts import Message
+from hasched.ha.dicts import Message, decode_data
 from hasched.ha.driver.replicated.launches import (
     RequestedTask,
     requested_tasks,
@@ -39,9 +39,10 @@ class UserTransaction:
         self._digests: dict[str, bytes] = {}
 
     def send(self, call: Message) -> None:
-        """Raises for a call that is not JSON, and LaunchRefused."""
+        """Raises TypeError or ValueError for a malformed call, and LaunchRefused."""
         encoded = JsonCall.of(call)
         body = json.loads(encoded.data)
+        _check_ids(body[call["type"].lower()])
         tasks = list(map(requested_tasks, body.get("accept", {}).get("operations", ())))
         if tasks:
             self._digests |= self.check_launches(tasks)
@@ -74,3 +75,13 @@ class UserTransaction:
             self.calls, self.forgotten = calls, forgotten
             self._digests, self.stops, self.tears_down = rest
             raise
+
+
+def _check_ids(fields: Message) -> None:
+    """Refuses now, in the caller's thread, what the driver could not read later."""
+    owners = [fields, *fields.get("tasks", ())]
+    ids = [owner[key] for owner in owners for key in ("task_id", "agent_id") if key in owner]
+    for given in (*ids, *fields.get("offer_ids", ())):
+        if not isinstance(given, dict) or not isinstance(given.get("value"), str):
+            raise TypeError(f"an ID must be {{'value': TEXT}}, and not {given!r}")
+    decode_data(fields.get("uuid", ""))

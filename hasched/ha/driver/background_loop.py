@@ -14,10 +14,15 @@ EXIT_TIMEOUT_S = 10.0
 
 
 class DriverThread(threading.Thread):
-    """One that the driver has started. Waiting there for the driver to end would never return."""
+    """A thread of the driver's own. On it, `join` returns at once, as waiting would deadlock."""
 
 
-class LoopThread:
+def is_at_exit() -> bool:
+    """Python marks the main thread as ended before it runs the `atexit` functions on it."""
+    return not threading.current_thread().is_alive()
+
+
+class BackgroundLoop:
     def __init__(
         self, main: Callable[[], Coroutine[Any, Any, None]], logger: FilteringBoundLogger
     ) -> None:
@@ -41,7 +46,12 @@ class LoopThread:
                 self._loop.call_soon_threadsafe(callback)
 
     def finish_before_exit(self) -> None:
-        if self.has_started and not self._ended.is_set():
+        """For a driver that has been told to stop, whose last calls may yet have to leave."""
+        if not self.has_started or self._ended.is_set():
+            return
+        if is_at_exit():  # a function that is registered now would never run
+            self._wait_at_exit()
+        else:
             atexit.register(self._wait_at_exit)
 
     def join(self) -> None:
@@ -51,10 +61,6 @@ class LoopThread:
             error, self._error = self._error, None
             if error:
                 raise error
-
-    @property
-    def has_ended(self) -> bool:
-        return self._ended.is_set()
 
     def _wait_at_exit(self) -> None:
         self._ended.wait(EXIT_TIMEOUT_S)
