@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahasched/proto/driver.proto\x12\x0ehasched.driver\"\x19\n\tFramework\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd8\x01\n\x06Launch\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x13\n\x0bwork_digest\x18\x02 \x01(\x0c\x12\x11\n\toperation\x18\x03 \x01(\t\x12\x14\n\x0c\x61waits_offer\x18\x04 \x01(\x08\x12\x0e\n\x06status\x18\x05 \x01(\t\x12\x13\n\x0bundelivered\x18\x06 \x01(\x08\x12\x15\n\rchanged_state\x18\x07 \x01(\x08\x12\x1b\n\x13unacknowledged_uuid\x18\x08 \x01(\x0c\x12\x13\n\x0bis_terminal\x18\t \x01(\x08\x12\x11\n\tforgotten\x18\n \x01(\x08\"!\n\x04Item\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahasched/proto/driver.proto\x12\x0ehasched.driver\"/\n\tFramework\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0clargest_task\x18\x02 \x01(\t\"\xd8\x01\n\x06Launch\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x13\n\x0bwork_digest\x18\x02 \x01(\x0c\x12\x11\n\toperation\x18\x03 \x01(\t\x12\x14\n\x0c\x61waits_offer\x18\x04 \x01(\x08\x12\x0e\n\x06status\x18\x05 \x01(\t\x12\x13\n\x0bundelivered\x18\x06 \x01(\x08\x12\x15\n\rchanged_state\x18\x07 \x01(\x08\x12\x1b\n\x13unacknowledged_uuid\x18\x08 \x01(\x0c\x12\x13\n\x0bis_terminal\x18\t \x01(\x08\x12\x11\n\tforgotten\x18\n \x01(\x08\"!\n\x04Item\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,9 +32,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hasched.proto.driver_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FRAMEWORK']._serialized_start=46
-  _globals['_FRAMEWORK']._serialized_end=71
-  _globals['_LAUNCH']._serialized_start=74
-  _globals['_LAUNCH']._serialized_end=290
-  _globals['_ITEM']._serialized_start=292
-  _globals['_ITEM']._serialized_end=325
+  _globals['_FRAMEWORK']._serialized_end=93
+  _globals['_LAUNCH']._serialized_start=96
+  _globals['_LAUNCH']._serialized_end=312
+  _globals['_ITEM']._serialized_start=314
+  _globals['_ITEM']._serialized_end=347
 # @@protoc_insertion_point(module_scope)

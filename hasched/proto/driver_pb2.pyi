@@ -27,15 +27,19 @@ class Framework(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    LARGEST_TASK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    largest_task: _builtins.str
+    """in JSON: the most of each scalar resource that one task has needed"""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        largest_task: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["largest_task", b"largest_task", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -245,8 +245,9 @@ def test_launches_that_were_under_way_are_reconciled_until_mesos_answers(master,
     master.emit("UPDATE", {"status": STATUS | {"task_id": {"value": "heard"}}})
     master.call("ACKNOWLEDGE")
     scheduler.next("statusUpdate")
-    master.refused_types.add("ACCEPT")
     driver.launchTasks(A, [TASK, TASK | {"task_id": {"value": 7}}])
+    master.call("ACCEPT", 2)
+    master.end_stream()
     scheduler.first("reregistered")
     master.emit("HEARTBEAT")
     asked = master.call("RECONCILE")["reconcile"]["tasks"]
@@ -260,7 +261,24 @@ def test_launches_that_were_under_way_are_reconciled_until_mesos_answers(master,
     # The task that arrived gets its real update later, and must not seem to finish twice.
     [status] = scheduler.first("statusUpdate")
     assert (status["task_id"], status["state"]) == (A, "TASK_LOST")
+    assert "The launch's subscription ended" in status["message"]
+
+
+def test_a_launch_that_mesos_cannot_read_ends_its_tasks_and_frees_its_offer(master, start):
+    driver, scheduler = start()
+    master.refused_types.add("ACCEPT")
+    driver.launchTasks(B, [TASK])
+    [status] = scheduler.next("statusUpdate")
+    assert (status["task_id"], status["state"]) == (A, "TASK_ERROR")
     assert "ACCEPT was answered 400: Not a valid call" in status["message"]
+    assert master.call("DECLINE")["decline"] == {"offer_ids": [B]}
+    assert master.types().count("SUBSCRIBE") == 1
+
+
+@pytest.mark.parametrize("sched", [None, "Render", lambda needed: None])
+def test_what_is_no_scheduler_is_refused_at_once(sched):
+    with pytest.raises(InvalidInput, match="sched must be a scheduler"):
+        MesosSchedulerDriver(sched, {}, "127.0.0.1:1")
 
 
 def test_a_launch_without_a_subscription_is_reported_as_lost(master, start):

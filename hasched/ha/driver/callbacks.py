@@ -56,6 +56,9 @@ class Scheduler:
         logging.getLogger("hasched.ha").error("%s", message)
 
 
+CALLBACK_NAMES = [name for name in vars(Scheduler) if not name.startswith("_")]
+
+
 class Callbacks:
     """Calls one scheduler object, which need not inherit from `Scheduler`."""
 

@@ -95,7 +95,7 @@ class SchedulerDriver:
         self._link.stop(teardown=False)
 
     def teardown(self) -> None:
-        """Stops the driver, and removes the framework and its tasks, wherever it is called."""
+        """Stops the driver, and removes the framework and its tasks, even in a signal handler."""
         if self._link.is_stopping:
             logging.getLogger("hasched.ha").warning("teardown() on a stopped driver does nothing")
         self._link.stop(teardown=True)

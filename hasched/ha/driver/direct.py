@@ -17,11 +17,16 @@ from hasched.ha.dicts import Message
 from hasched.ha.driver.background_loop import BackgroundLoop, DriverThread
 from hasched.ha.driver.callbacks import Callbacks
 from hasched.ha.driver.calls import new_call
-from hasched.ha.driver.operations import launched_tasks, never_started, update_event
+from hasched.ha.driver.operations import (
+    launched_tasks,
+    never_started,
+    undo_refused_call,
+    update_event,
+)
 from hasched.ha.driver.settings import Settings, has_capability, subscribe_call, with_variable_names
 from hasched.ha.driver.unconfirmed import UnconfirmedLaunches
 from hasched.ha.mesos import session_events as session
-from hasched.ha.mesos.messages import AnyCall, JsonCall, JsonEvent
+from hasched.ha.mesos.messages import CALL_REFUSED, AnyCall, JsonCall, JsonEvent
 from hasched.ha.mesos.subscription import Subscription
 from hasched.ha.transaction import Effects
 from hasched.proto.scheduler_pb2 import Event
@@ -129,7 +134,9 @@ class DirectBackend:
                 self.master_info = subscribed.get("master_info", {})
             if event.type == Event.HEARTBEAT:  # The first one follows SUBSCRIBED at once.
                 self._reconcile_unconfirmed()
-            if event.type == Event.UPDATE:
+            if event.body.get("type") == CALL_REFUSED:
+                self._call_refused(event.body)
+            elif event.type == Event.UPDATE:
                 if self._unconfirmed.is_for_framework(event.body["update"]["status"]):
                     self._work.put(partial(self._deliver, self._stream, event.body))
             elif event.type != Event.ERROR:
@@ -140,6 +147,14 @@ class DirectBackend:
                 await asyncio.Future()
             elif "has been removed" not in message:
                 self._work.put(partial(self._deliver, self._stream, event.body))
+
+    def _call_refused(self, refusal: Message) -> None:
+        self._logger.warning("Mesos cannot read a call", cause=refusal["message"])
+        statuses, decline = undo_refused_call(refusal)
+        for status in filter(self._unconfirmed.is_for_framework, statuses):
+            self._work.put(partial(self._deliver, self._stream, update_event(status)))
+        if decline:
+            self.send(decline)
 
     def _reconcile_unconfirmed(self) -> None:
         if tasks := self._unconfirmed.to_reconcile():

@@ -46,3 +46,19 @@ def own_status(task_id: object, agent_id: object, state: str, message: str) -> M
 def never_started(task_id: object, agent_id: object, is_aware: bool, why: str) -> Message:
     state = "TASK_DROPPED" if is_aware else "TASK_LOST"
     return own_status(task_id, agent_id, state, f"The task never started: {why}")
+
+
+def undo_refused_call(refusal: Message) -> tuple[list[Message], Message | None]:
+    """For an ACCEPT that Mesos could not read: an end for each task, and a DECLINE."""
+    call = refusal["call"]
+    if "accept" not in call:
+        return [], None
+    why = f"Mesos could not read the call that launches this task: {refusal['message']}"
+    statuses = [
+        own_status(task["task_id"], task.get("agent_id", {}), "TASK_ERROR", why)
+        | {"reason": "REASON_TASK_INVALID"}
+        for task in launched_tasks(call["accept"])
+        if isinstance(task.get("task_id"), dict) and "value" in task["task_id"]
+    ]
+    offers = {"offer_ids": call["accept"]["offer_ids"]}
+    return statuses, {"type": "DECLINE", "framework_id": call["framework_id"], "decline": offers}

@@ -4,8 +4,9 @@ import copy
 import inspect
 
 from hasched.errors import InvalidInput
+from hasched.ha.application import NotLeading
 from hasched.ha.dicts import Message
-from hasched.ha.driver.callbacks import Callbacks
+from hasched.ha.driver.callbacks import CALLBACK_NAMES, Callbacks
 from hasched.ha.driver.calls import Link, SchedulerDriver
 from hasched.ha.driver.direct import DirectBackend
 from hasched.ha.driver.replicated.backend import ReplicaSettings, ReplicatedBackend
@@ -57,6 +58,7 @@ class MesosSchedulerDriver(SchedulerDriver):
         takeover_after: float = 3,
         callback_timeout: float = 30,
     ) -> None:
+        self._is_factory = _is_factory(sched)
         JsonCall.of({"type": "SUBSCRIBE", "framework": framework})  # refuses what is not JSON
         access = MesosAccess.load(
             file_setting("mesos_credentials_file"), file_setting("mesos_ca", mesos_ca)
@@ -67,9 +69,6 @@ class MesosSchedulerDriver(SchedulerDriver):
         self.master_uri = master_uri
         self.implicit_acknowledgements = implicit_acknowledgements
         self._use_addict = use_addict
-        self._is_factory = inspect.isclass(sched) or (
-            callable(sched) and not hasattr(sched, "resourceOffers")
-        )
         self._settings = Settings(
             framework,
             parse_master(master_uri, has_ca=access.has_ca),
@@ -129,6 +128,13 @@ class MesosSchedulerDriver(SchedulerDriver):
         """Waits until the driver has stopped. Raises the error that stopped it, if one did."""
         self._backend.thread.join()
 
+    def teardown(self) -> None:
+        """Removes the framework and its tasks. Raises NotLeading on a standby."""
+        backend = self._backend
+        if isinstance(backend, ReplicatedBackend) and not backend.leads and not self.aborted:
+            raise NotLeading("only the replica that leads can remove the framework")
+        super().teardown()
+
     def run(self) -> None:
         self.start()
         self.join()
@@ -146,3 +152,16 @@ class MesosSchedulerDriver(SchedulerDriver):
         driver = self if link is self._link else copy.copy(self)
         driver._link = link
         return Callbacks(self.sched(), driver, self._use_addict)  # type: ignore[operator]
+
+
+def _is_factory(sched: object) -> bool:
+    """Raises InvalidInput if it is neither a scheduler nor a way to make one."""
+    if not inspect.isclass(sched) and any(hasattr(sched, name) for name in CALLBACK_NAMES):
+        return False
+    try:
+        inspect.signature(sched).bind()  # type: ignore[arg-type]
+    except TypeError as error:
+        raise InvalidInput(
+            f"sched must be a scheduler, or a class or function that needs no arguments: {error}"
+        ) from None
+    return True

@@ -80,7 +80,7 @@ def subscribe_call(framework_info: Message, framework_id: str) -> JsonCall:
 
 def parse_master(uri: str, *, has_ca: bool) -> ZooKeeperAddress | list[str]:
     """`zk://…`, or masters with commas between them, each as `host[:port]` or as a URL."""
-    scheme, _, rest = uri.partition("://")
+    scheme, _, rest = (uri := str(uri or "")).partition("://")
     if scheme in ("zk", "zoo"):
         return ZooKeeperAddress.parse(f"zk://{rest}")
     if "@" in uri:

@@ -1,8 +1,8 @@
 """Finds out what became of the launches that were under way when a subscription ended.
 
-This is for the driver without `zk=`. A call can be lost with its connection, or be refused because
-Mesos cannot read it, and no update would ever tell the framework. So the driver reconciles each
-task that has had no update yet, and passes on only the answers that say that Mesos lacks the task.
+This is for the driver without `zk=`. A call can be lost with its connection, and no update would
+ever tell the framework. So the driver reconciles each task that has had no update yet, and passes
+on only the answers that say that Mesos lacks the task.
 """
 
 from hasched.ha.dicts import Message

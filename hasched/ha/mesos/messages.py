@@ -14,6 +14,9 @@ from hasched.proto.scheduler_pb2 import Call, Event
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 
+# The type of an event that the stream itself adds, when Mesos answers a JSON call with 400.
+CALL_REFUSED = "CALL_REFUSED"
+
 _EVENT_TYPES = dict(Event.Type.items())
 
 
@@ -26,6 +29,11 @@ class JsonCall(NamedTuple):
         """Raises TypeError or ValueError if `body` is not JSON."""
         data = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
         return cls(Call.Type.Value(body["type"]), data)
+
+    def refusal(self, message: str) -> bytes:
+        """The event that tells of this call's refusal, as a stream would bring it."""
+        event = {"type": CALL_REFUSED, "call": json.loads(self.data), "message": message}
+        return json.dumps(event).encode()
 
 
 AnyCall = Call | JsonCall

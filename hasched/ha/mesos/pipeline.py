@@ -15,7 +15,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from hasched.ha.http_connection import HttpConnection
 from hasched.ha.mesos.access import MesosAccess, excerpt
-from hasched.ha.mesos.messages import AnyCall, encode
+from hasched.ha.mesos.messages import AnyCall, JsonCall, encode
 from hasched.proto.scheduler_pb2 import Call
 
 PATH = "/api/v1/scheduler"
@@ -39,7 +39,7 @@ _ANSWERS_TO_OFFERS = (
 
 class _Request(NamedTuple):
     data: bytes
-    kind: Call.Type.ValueType
+    call: AnyCall
 
 
 class _Broken(Exception):
@@ -71,6 +71,7 @@ class Pipeline:
         stream_id: str,
         limit: ConnectionLimit,
         end_stream: Callable[[str], None],
+        on_refusal: Callable[[JsonCall, str], None],
     ) -> None:
         self._url = urlsplit(url)
         self._access = access
@@ -82,6 +83,7 @@ class Pipeline:
         ).encode()
         self._connection_limit = limit
         self._end_stream = end_stream
+        self._on_refusal = on_refusal
         self._answer_timeout_s = ANSWER_TIMEOUT_S
         self._queued: deque[_Request] = deque()
         self._in_flight: deque[_Request] = deque()
@@ -107,7 +109,7 @@ class Pipeline:
         for call in calls:
             content_type, body = encode(call)
             data = _REQUEST % (self._head, content_type.encode(), len(body), body)
-            self._queued.append(_Request(data, call.type))
+            self._queued.append(_Request(data, call))
         self._idle.clear()
         self._has_work.set()
         self._write()
@@ -176,8 +178,11 @@ class Pipeline:
             if status == 401:  # and not 403, by which Mesos says that the stream has gone
                 raise _Broken(self._access.explain_refusal(status, body))
             if status != 202:
-                name = Call.Type.Name(request.kind)
-                raise _Broken(f"{name} was answered {status}: {excerpt(body)}")
+                why = f"{Call.Type.Name(request.call.type)} was answered {status}: {excerpt(body)}"
+                # A user's JSON can be malformed. Mesos then does nothing, and the stream is fine.
+                if status != 400 or not isinstance(request.call, JsonCall):
+                    raise _Broken(why)
+                self._on_refusal(request.call, why)
             if not keep_alive:
                 self._connection_limit.closed_after(self._answered)
                 return False
@@ -200,7 +205,7 @@ class Pipeline:
             self._timeout.reschedule(asyncio.get_running_loop().time() + self._answer_timeout_s)
 
     def _requeue(self) -> None:
-        if any(request.kind in _ANSWERS_TO_OFFERS for request in self._in_flight):
+        if any(request.call.type in _ANSWERS_TO_OFFERS for request in self._in_flight):
             # Only a new subscription voids the offer for certain, and makes "not found" true.
             raise _Broken("the connection ended before an answer to an offer was confirmed")
         self._queued.extendleft(reversed(self._in_flight))

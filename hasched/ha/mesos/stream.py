@@ -15,7 +15,7 @@ from hasched.ha.http_connection import CONNECT_TIMEOUT_S
 from hasched.ha.mesos import recordio
 from hasched.ha.mesos.access import MAX_ERROR_BYTES, MesosAccess, excerpt
 from hasched.ha.mesos.interface import NoStream, Redirected, Rejected
-from hasched.ha.mesos.messages import JSON, PROTOBUF, AnyCall, E, JsonEvent, encode
+from hasched.ha.mesos.messages import JSON, PROTOBUF, AnyCall, E, JsonCall, JsonEvent, encode
 from hasched.ha.mesos.pipeline import PATH, ConnectionLimit, Pipeline
 from hasched.ha.mesos.text import text
 from hasched.proto.scheduler_pb2 import Event
@@ -135,9 +135,12 @@ class HttpStream(Generic[E]):
             return
         stream_id = response.headers.get("Mesos-Stream-Id", "")
         self._pipeline = Pipeline(
-            self._url, self._access, stream_id, self._connection_limit, self.close
+            self._url, self._access, stream_id, self._connection_limit, self.close, self._refused
         )
         self._changed.set()
+
+    def _refused(self, call: JsonCall, why: str) -> None:
+        self._deliver([self._event_type.FromString(call.refusal(why))])
 
     def _deliver(self, events: list[E]) -> None:
         if not self._ended:

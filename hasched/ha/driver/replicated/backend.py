@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -79,6 +80,7 @@ class ReplicatedBackend:
         self._new_callbacks = new_callbacks
         self._logger = logger
         self._replica: FrameworkReplica | None = None
+        self._has_tried_to_load = threading.Event()
         self._stop_asked = asyncio.Event()
         self._error: BaseException | None = None
         self._must_tear_down = False  # asked for outside a callback, so no later object will ask
@@ -96,6 +98,10 @@ class ReplicatedBackend:
     @property
     def master_info(self) -> Message | None:
         return controller.master_info if (controller := self._controller) else None
+
+    @property
+    def leads(self) -> bool:
+        return self._controller is not None
 
     def send(self, call: Message) -> None:
         if controller := self._controller:
@@ -117,6 +123,8 @@ class ReplicatedBackend:
     def stop(self, *, teardown: bool) -> None:
         """A leader stops after the calls that came before. A standby can stop only itself."""
         if (controller := self._controller) is None:
+            if teardown and self.thread.has_started and not self.is_stopping:
+                self._logger.warning("this replica does not lead, so it alone stops")
             self.stop_replica()
             return
         is_outside_callback = this_thread.controller is None
@@ -137,6 +145,8 @@ class ReplicatedBackend:
         return this_thread.controller.state_changes() if this_thread.controller else None
 
     def _committed_items(self) -> dict[str, str]:
+        if self.thread.has_started:
+            self._has_tried_to_load.wait()
         if self._replica is None:
             raise HaschedError("driver.state can be read only once the driver has read its store")
         return self._replica.log.state.committed_items
@@ -193,6 +203,7 @@ class ReplicatedBackend:
                 living.cancel()
         finally:
             self.is_stopping = True
+            self._has_tried_to_load.set()
         if self._error:
             raise self._error
 
@@ -213,6 +224,7 @@ class ReplicatedBackend:
             lambda: Replica.load(dependencies, application), own.zk, START_TIMEOUT_S
         )
         self._replica = replica
+        self._has_tried_to_load.set()
         self._logger.info("replica started", name=dependencies.me.name, pid=os.getpid())
         if (given := self._settings.framework_id) not in (None, self.framework_id):
             raise HaschedError(

@@ -30,7 +30,6 @@ from hasched.ha.mesos.messages import AnyCall, JsonCall, JsonEvent
 from hasched.ha.metrics import ReplicaMetrics
 from hasched.ha.tasks.calls import to_mesos
 from hasched.ha.transaction import Effects
-from hasched.proto.driver_pb2 import Framework
 from hasched.proto.scheduler_pb2 import Event
 
 MAX_WAITING_EVENTS = 2_000
@@ -162,8 +161,7 @@ class FrameworkController:
             await self._inbox_taken.wait()
 
     def begin(self, now: float) -> None:
-        name = str(self._application.framework_info.get("name", ""))
-        self._tables.frameworks.put("", Framework(name=name))
+        self._tables.change_framework(name=str(self._application.framework_info.get("name", "")))
         self._epoch.begin(now)
 
     async def step(self, now: float) -> Effects[AnyCall]:

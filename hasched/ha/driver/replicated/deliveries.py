@@ -9,14 +9,18 @@ import math
 from collections import deque
 
 from hasched.ha.dicts import Message, encode_data
+from hasched.ha.driver.replicated.resources import scalars_of
 from hasched.ha.driver.replicated.tables import FrameworkTables
 from hasched.ha.driver.replicated.tasks import News
 from hasched.ha.tasks.lifecycle import OVER
 from hasched.ha.tasks.work_queue import WorkQueue
 
-# An object that remembers its tasks in memory could not place an update about a task that it has
-# yet to launch again. So, unless the framework has stored state, such an update waits this long.
+# An object that keeps its tasks in memory cannot place an update about a task that it has yet to
+# launch again. So, unless the framework has stored state, such an update waits until the object
+# has had the chance: this long after an offer that would fit any of its tasks.
 REPEAT_TIMEOUT_S = 5.0
+# Or this long after a smaller offer, since no agent may have room for its largest task any more.
+SMALL_OFFER_TIMEOUT_S = 600.0
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -26,6 +30,8 @@ class Deliveries:
         self._tables = tables
         self._postponed: WorkQueue[str] = WorkQueue()
         self._not_before = math.inf  # no postponed update is given sooner
+        stored = tables.frameworks.get("")
+        self._largest_task: dict[str, float] = json.loads((stored and stored.largest_task) or "{}")
         self._held: list[str] = []  # postponed until the object starts a task
         self._has_started_a_task = False
         self.replays: deque[str] = deque()  # tasks for `replay`, once this callback has returned
@@ -43,7 +49,17 @@ class Deliveries:
             self._postponed.add(task_id)
 
     def subscribed(self, now: float) -> None:
-        self._not_before = now + (0 if self._tables.items else REPEAT_TIMEOUT_S)
+        has_caught_up = self._has_started_a_task or self._tables.items
+        self._not_before = now if has_caught_up else math.inf
+
+    def offered(self, offers: list[Message], now: float) -> None:
+        if self._not_before > now + REPEAT_TIMEOUT_S:
+            fits = any(_covers(scalars_of(offer), self._largest_task) for offer in offers)
+            self.had_its_chance(now + (0 if fits else SMALL_OFFER_TIMEOUT_S))
+
+    def had_its_chance(self, now: float) -> None:
+        """The object could repeat its launches now, or has shown that it does not mean to."""
+        self._not_before = min(self._not_before, now + REPEAT_TIMEOUT_S)
 
     def catching_up(self, now: float) -> None:
         """The object has repeated a launch, so it may repeat more."""
@@ -108,8 +124,12 @@ class Deliveries:
     def is_told(self, task_id: str) -> bool:
         return task_id in self._told
 
-    def started(self, task_id: str) -> None:
+    def started(self, task_id: str, info: Message, now: float) -> None:
         """The object has launched a task that is no repeat."""
+        self.had_its_chance(now)
+        if not _covers(largest := self._largest_task, needs := scalars_of(info)):
+            largest |= {name: max(need, largest.get(name, 0)) for name, need in needs.items()}
+            self._tables.change_framework(largest_task=_to_json(largest))
         self._known.add(task_id)
         self._told.discard(task_id)
         self._has_started_a_task = True
@@ -127,3 +147,7 @@ class Deliveries:
     def deleted(self, task_id: str) -> None:
         for memory in (self.launched, self._known, self._told):
             memory.discard(task_id)
+
+
+def _covers(amounts: dict[str, float], needs: dict[str, float]) -> bool:
+    return all(amounts.get(name, 0) >= need for name, need in needs.items())

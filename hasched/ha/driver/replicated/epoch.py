@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 
 from hasched.ha.dicts import Message, decode_data
 from hasched.ha.driver.callbacks import Callbacks
-from hasched.ha.driver.operations import update_event
+from hasched.ha.driver.operations import undo_refused_call, update_event
 from hasched.ha.driver.replicated import launches
 from hasched.ha.driver.replicated.deliveries import Deliveries
 from hasched.ha.driver.replicated.offers import Offers
@@ -26,7 +26,7 @@ from hasched.ha.driver.replicated.tasks import FrameworkTasks, News, parse_statu
 from hasched.ha.driver.replicated.transaction import UserTransaction
 from hasched.ha.log.table import edit
 from hasched.ha.mesos import session_events
-from hasched.ha.mesos.messages import JsonCall, JsonEvent
+from hasched.ha.mesos.messages import CALL_REFUSED, JsonCall, JsonEvent
 from hasched.ha.tasks.calls import Acknowledge, TaskCall, Teardown
 from hasched.ha.tasks.session import Session
 from hasched.ha.transaction import Effects, Transaction
@@ -195,12 +195,22 @@ class FrameworkEpoch:
                 if self._offers.rescinded(event.body["rescind"]["offer_id"]["value"]):
                     self._deliver(event.body)
             case Event.SUBSCRIBED:
-                self._deliver(event.body)
                 self._deliveries.subscribed(self._transaction.now)
+                self._deliver(event.body)
+            case Event.UNKNOWN if event.body.get("type") == CALL_REFUSED:
+                self._call_refused(event.body)
             case Event.ERROR:
                 pass  # it ends the stream, and what follows from that is the driver's business
             case _:
                 self._deliver(event.body)
+
+    def _call_refused(self, refusal: Message) -> None:
+        self._transaction.note("Mesos cannot read a call", alarming=True, cause=refusal["message"])
+        statuses, decline = undo_refused_call(refusal)
+        for status in statuses:
+            self._receive_update(status)
+        if decline:
+            self._transaction.effects.calls.append(JsonCall.of(decline))
 
     def _receive_update(self, status: Message) -> None:
         update, calls = parse_status(status), self._transaction.effects.calls
@@ -252,6 +262,8 @@ class FrameworkEpoch:
 
     def _give_offers(self) -> None:
         for event in self._offers.take_events():
+            if event["type"] == "OFFERS":
+                self._deliveries.offered(event["offers"]["offers"], self._transaction.now)
             self._deliver(event)
 
     def _delete_old_launches(self) -> None:

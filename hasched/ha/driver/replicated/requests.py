@@ -64,6 +64,8 @@ class Requests:
             case Call.KILL if self._tasks.kill(call.body["kill"]["task_id"]["value"]):
                 self._offers.reconsider()
                 return  # the tracker sends it, and repeats it
+            case Call.SUPPRESS:
+                self._deliveries.had_its_chance(self._transaction.now)
             case Call.DECLINE:
                 self._offers.answered(call.body["decline"]["offer_ids"])
             case Call.ACKNOWLEDGE:
@@ -106,7 +108,7 @@ class Requests:
                 resend = json.dumps(operation if is_group else launch_of([info]))
                 self._tasks.record_launch(task, resend if is_resendable else "")
                 self._offers.launched(task.id)
-                self._deliveries.started(task.id)
+                self._deliveries.started(task.id, info, self._transaction.now)
                 new.append(info)
             else:
                 self._repeat(task.id)

@@ -1,9 +1,20 @@
-"""Subtracts a launch's resources from an offer, both in Mesos's JSON."""
+"""Arithmetic on the resources of offers and launches, in Mesos's JSON."""
 
+import contextlib
 import copy
 
 from hasched.ha.dicts import Message, as_list
 from hasched.ha.driver.operations import executor_of, tasks_of
+
+
+def scalars_of(owner: Message) -> dict[str, float]:
+    """The amounts of an offer or a task, by name. A malformed resource is for Mesos to refuse."""
+    totals: dict[str, float] = {}
+    for resource in as_list(owner.get("resources")):
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            name = str(resource["name"])
+            totals[name] = totals.get(name, 0) + float(resource["scalar"]["value"])
+    return totals
 
 
 def without_launch(offer: Message, operation: Message) -> Message | None:

@@ -37,6 +37,11 @@ class FrameworkTables(Tables):
         is_schedulers = any(number in _SCHEDULER_TABLES for number in self.unknown_tables)
         return "`hasched serve`" if is_schedulers and not self.frameworks else None
 
+    def change_framework(self, **fields: str) -> None:
+        framework = edit(self.frameworks.get("") or Framework())
+        framework.MergeFrom(Framework(**fields))
+        self.frameworks.put("", framework)
+
     def change_launch(self, task_id: str, **fields: object) -> None:
         launch = edit(self.launches[task_id])
         for name, value in fields.items():

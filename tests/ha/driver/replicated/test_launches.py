@@ -33,27 +33,39 @@ def test_repeats_start_nothing_and_one_offer_serves_them_all():
     assert (new.statuses[0]["data"], new.statuses[0]["only_in_a_later_mesos"]) == ("cmVzdWx0", 1)
 
 
-@pytest.mark.parametrize("repeats_after_s", [1, 60])
-def test_an_outcome_that_comes_before_the_repeat_is_told_once(repeats_after_s):
+@pytest.mark.parametrize("small_offers", [0, 3])
+def test_an_outcome_waits_for_its_repeat_while_the_cluster_is_busy(small_offers):
     framework = having_launched("0")
-    new = framework.fail_over(Recorder("0"))
+    new = framework.fail_over(Recorder())
     framework.update("0", "FINISHED")
-    framework.wait(repeats_after_s)
-    assert len(new.told) == (repeats_after_s > 5)
+    for _ in range(small_offers):
+        framework.offer(cpus=0.5)
+    framework.wait(500)
+    assert new.told == []
+    new.to_launch.append("0")
     framework.offer()
-    framework.wait(60)
+    framework.wait(1000)
     assert (new.told, framework.launched) == ([("0", "FINISHED")], [])
 
 
-@pytest.mark.parametrize("launches_next", ["0", "new"])
-def test_a_running_task_on_a_full_cluster_is_not_reported_before_the_object_launches(launches_next):
+@pytest.mark.parametrize(
+    ("chance", "wait_s"),
+    [
+        (Scripted.offer, 5),
+        (lambda framework: framework.offer(cpus=0.5), 605),
+        (lambda framework: framework.do(lambda driver: driver.suppressOffers()), 5),
+    ],
+)
+def test_an_object_that_lets_its_chance_to_repeat_go_by_is_told_once(chance, wait_s):
     framework = having_launched("0")
-    new = framework.fail_over(Recorder(launches_next))
-    framework.update("0", "RUNNING")
-    framework.wait(60)
-    assert new.told == []
+    new = framework.fail_over(Recorder())
+    framework.update("0", "FINISHED")
+    chance(framework)
+    framework.wait(wait_s)
+    assert new.told == [("0", "FINISHED")]
+    new.to_launch.append("0")
     framework.offer()
-    assert new.told == [("0", "RUNNING")]
+    assert (len(new.told), framework.launched) == (1, [])
 
 
 def test_an_outcome_that_waited_for_a_repeat_survives_the_next_failover():
@@ -61,6 +73,7 @@ def test_an_outcome_that_waited_for_a_repeat_survives_the_next_failover():
     framework.fail_over(Recorder())
     assert framework.update("0", "FINISHED") in framework.acknowledged
     last = framework.fail_over(Tallying())
+    framework.offer()
     framework.wait(60)
     assert last.told == [("0", "FINISHED")]
 
@@ -169,6 +182,7 @@ def test_a_lost_launch_that_finds_no_room_ends_once():
     framework.wait(120)
     framework.answer("0", "GONE")
     framework.offer()
+    framework.wait(5)
     assert (new.told, framework.launched) == ([("0", "DROPPED")], [])
 
 

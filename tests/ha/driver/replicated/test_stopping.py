@@ -25,6 +25,9 @@ def start(mesos, address):
                 given.append(driver)
                 action(driver)
 
+            def statusUpdate(self, driver, status):
+                driver.state.setdefault("updates", []).append(status)
+
         info = {"name": "stopping", "user": "nobody"}
         drivers.append(driver := MesosSchedulerDriver(Framework, info, mesos.url, zk=str(address)))
         driver.start()
@@ -92,3 +95,27 @@ def test_a_malformed_call_raises_in_its_transaction_and_the_epoch_goes_on(start)
     with driver.transaction():
         driver.state["kept"] = True
     assert (dict(driver.state), len(given)) == ({"kept": True}, 1)
+
+
+def test_a_standby_reads_the_state_at_once_and_cannot_remove_the_framework(start, mesos, address):
+    leader, _ = start(lambda driver: driver.state.update(key=1))
+    wait_for(lambda: leader.state, "the commit")
+    standby = MesosSchedulerDriver(Scheduler, leader.framework, mesos.url, zk=str(address))
+    standby.start()
+    assert dict(standby.state) == {"key": 1}
+    with pytest.raises(NotLeading):
+        standby.teardown()
+    standby.stop()
+    standby.join()
+    assert mesos.frameworks() == [leader.framework_id]
+
+
+def test_a_task_that_mesos_cannot_read_ends_with_its_reason(start, mesos):
+    def launch(driver):
+        nameless = {"task_id": {"value": "0"}, "agent_id": {"value": mesos.agent_ids()[0]}}
+        driver.launchTasks({"value": "offer"}, [nameless])
+
+    driver, given = start(launch)
+    (status,) = wait_for(lambda: driver.state.get("updates"), "an update")
+    assert (status["state"], len(given)) == ("TASK_ERROR", 1)
+    assert "name" in status["message"]
