@@ -13,14 +13,14 @@ def model() -> None:
     model names as a witness. Each wrong variant must break the property stated for it.
     """
     width = max(len(str(variant)) for variant in VARIANTS)
-    surprises = 0
+    mismatches = 0
     for variant in VARIANTS:
         found = variant.search()
-        surprise = variant.surprise(found)
-        surprises += surprise is not None
+        mismatch = variant.mismatch(found)
+        mismatches += mismatch is not None
         click.echo(
-            f"{'FAIL' if surprise else 'ok':4}  {variant!s:{width}}  {found.states:>9,} states  "
-            f"{surprise or variant.expectation}"
+            f"{'FAIL' if mismatch else 'ok':4}  {variant!s:{width}}  {found.states:>9,} states  "
+            f"{mismatch or variant.expectation}"
         )
-    if surprises:
-        raise click.ClickException(f"{surprises} of {len(VARIANTS)} variants went wrong")
+    if mismatches:
+        raise click.ClickException(f"{mismatches} of {len(VARIANTS)} variants went wrong")

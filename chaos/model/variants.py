@@ -21,7 +21,7 @@ class Variant:
         model = Path(__file__).with_name(f"{self.model}.pml")
         return search(model, [*self.mistakes, *only], optimise=not self.breaks)
 
-    def surprise(self, found: Search) -> str | None:
+    def mismatch(self, found: Search) -> str | None:
         if found.error:
             return None if found.error == self.breaks else f"breaks {found.error}"
         if not found.complete:

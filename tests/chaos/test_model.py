@@ -38,19 +38,19 @@ def test_the_protocol_holds_and_each_wrong_variant_fails():
 
 def test_an_error_passes_only_if_it_is_the_stated_one(counter):
     found = spin.search(counter, ["LIMIT=50", "GOAL=1"])
-    assert Variant("counter", ("LOW",), breaks="Small").unmet(found) is None
-    assert Variant("counter", ("LOW",), breaks="Other").unmet(found) == "breaks Small"
-    assert Variant("counter").unmet(found) == "breaks Small"
+    assert Variant("counter", ("LOW",), breaks="Small").mismatch(found) is None
+    assert Variant("counter", ("LOW",), breaks="Other").mismatch(found) == "breaks Small"
+    assert Variant("counter").mismatch(found) == "breaks Small"
 
 
 def test_a_search_that_hits_its_depth_limit_does_not_pass(counter):
     found = spin.search(counter, ["LIMIT=50", "GOAL=1"], max_depth=20)
-    assert Variant("counter").unmet(found) == "the search was cut short"
+    assert Variant("counter").mismatch(found) == "the search was cut short"
 
 
 def test_a_model_that_misses_a_witness_does_not_pass(counter):
     found = spin.search(counter, ["LIMIT=100", "GOAL=101"])
-    assert Variant("counter").unmet(found) == "never reaches: the goal"
+    assert Variant("counter").mismatch(found) == "never reaches: the goal"
 
 
 def test_a_wrong_variant_that_holds_fails_the_command(monkeypatch):
