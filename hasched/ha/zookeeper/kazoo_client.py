@@ -40,6 +40,8 @@ from hasched.ha.zookeeper.sockets import Connector, Rejected, ServerStatus, ask_
 SESSION_TIMEOUT_S = 10.0
 REQUEST_TIMEOUT_S = 4.0
 HANDSHAKE_TIMEOUT_S = 1.0
+# A login waits for its socket about ten times, and three more for each password.
+MAX_WAITS_IN_LOGIN = 300
 CLOSE_TIMEOUT_S = 1.0
 FORGET_ZXID_AFTER_S = 3.0
 # kazoo blocks its caller at about 280 queued requests.
@@ -73,13 +75,22 @@ class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
     def __init__(self, connector: Connector) -> None:
         super().__init__()
         self._connector = connector
+        # kazoo calls itself connected before the login. A request made then may never be answered.
+        self.has_logged_in = False
+        self._waits_in_login = 0
 
     def create_connection(
         self, address: tuple[str, int], hostname: str, timeout: float, **_: object
     ) -> socket.socket:
+        self.has_logged_in, self._waits_in_login = False, 0
         return self._connector.connect(hostname, address, timeout)
 
     def select(self, read: list[Any], write: list[Any], other: list[Any], timeout: float) -> Any:
+        if not self.has_logged_in:
+            self._waits_in_login += 1
+            # A server with no SASL answers each token with an empty one, and kazoo tries for ever.
+            if self._waits_in_login > MAX_WAITS_IN_LOGIN:
+                raise exceptions.AuthFailedError
         # Of two replies in one TLS record, the second waits where the kernel cannot see it.
         connection = self._connector.socket
         if isinstance(connection, ssl.SSLSocket) and connection in read and connection.pending():
@@ -116,7 +127,10 @@ class _ConnectHook:
         try:
             read_timeout_ms, connect_timeout_ms = self._connect(name, ip, port)
         except (exceptions.AuthFailedError, exceptions.SASLException):
-            self._record_failure(name, ip, port, Rejected(self._refused_login))
+            # kazoo takes any end of the connection during SASL for a refusal, also our own cut.
+            was_cut = self._connector.was_cut
+            cause = TimeoutError() if was_cut else Rejected(self._refused_login)
+            self._record_failure(name, ip, port, cause)
             raise exceptions.ConnectionDropped from None  # or kazoo would never try again
         except KazooTimeoutError:
             self._record_failure(name, ip, port, TimeoutError())
@@ -126,6 +140,7 @@ class _ConnectHook:
             raise
         self.session_timeout_s = round(read_timeout_ms * 3 / 2) / 1000
         self.failures, self.rejections, self._hung_up_since = {}, {}, {}
+        self._client.handler.has_logged_in = True
         return read_timeout_ms, connect_timeout_ms
 
     def _record_failure(self, name: str, ip: str, port: int, error: BaseException | None) -> None:
@@ -334,7 +349,7 @@ class KazooZooKeeper:
 
     def _is_connected(self) -> bool:
         """Also ends a handshake that hangs, as one with a server that is just starting can."""
-        if self._client.connected:
+        if self._client.connected and self._client.handler.has_logged_in:
             self._handshake, self._handshake_timeout_s = None, HANDSHAKE_TIMEOUT_S
             return True
         now, current = self._loop.time(), self._connector.socket

@@ -22,12 +22,12 @@ class Connector:
     def __init__(self, tls: Tls | None) -> None:
         self._tls = tls
         self.socket: socket.socket | None = None
-        self._was_cut = False
+        self.was_cut = False
 
     def connect(self, name: str, address: tuple[str, int], timeout_s: float) -> "socket.socket":
         family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         connection = self.socket = socket.socket(family)
-        self._was_cut = False
+        self.was_cut = False
         try:
             connection.settimeout(timeout_s)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -48,7 +48,7 @@ class Connector:
 
     def cut(self) -> None:
         if connection := self.socket:
-            self._was_cut = True
+            self.was_cut = True
             # SSLSocket's own shutdown turns TLS off first: another thread could send in clear.
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
@@ -71,7 +71,7 @@ class Connector:
     def explain(self, error: BaseException | None) -> str:
         if rejection := self.rejection(error):
             return rejection
-        if isinstance(error, TimeoutError) or self._was_cut:
+        if isinstance(error, TimeoutError) or self.was_cut:
             return "it does not answer"
         if not is_hang_up(error):
             return str(getattr(error, "strerror", None) or error).lower()
