@@ -54,11 +54,17 @@ def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
 
     # It got past the refusals, and nothing that it stored has troubled the scheduler.
     answers = set((tmp_path / "answers.txt").read_text().splitlines())
-    assert answers >= {"plan_job 200", "get_job 200", "scale_job 200", "hand_over 200"}
+    assert answers >= {"plan_job 200", "get_job 200", "hand_over 200"}
     assert answers & {"apply_job 200", "apply_job 201"}
     assert not [job for job in agentless("GET /v1/jobs").json["jobs"] if job["fault"]]
 
     schema = schemathesis.openapi.from_url(f"{agentless.url}/openapi.json")
+    # Few generated requests name a job that is a service, and is still there.
+    assert agentless("PUT /v1/jobs/scaled", IDLE_SERVICE).status == 201
+    scale = schema["/v1/jobs/{name}/scale"]["POST"]
+    case = scale.Case(path_parameters={"name": "scaled"}, body={"instances": 1})
+    assert case.call_and_validate().status_code == 200
+
     case = schema["/v1/cluster/teardown-framework"]["POST"].Case()
     assert case.call_and_validate().json()["tearing_down"] is True
     wait_for(lambda: agentless("GET /v1/cluster").json["halted"], "the teardown to end")

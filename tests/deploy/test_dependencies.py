@@ -1,6 +1,7 @@
 """Every library that the package imports has a lower bound, which `make test-lowest` tries."""
 
 import ast
+import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -29,7 +30,7 @@ def test_every_imported_library_has_a_lower_bound():
     # pydantic pins the exact version of its core.
     libraries = set(imported_packages()) - {*sys.stdlib_module_names, "hasched", "pydantic_core"}
     providers = packages_distributions()
-    bounded = {name for name, bounds in DECLARED.items() if ">=" in str(bounds)}
+    bounded = {name for name, bounds in DECLARED.items() if re.search("[>=]=", str(bounds))}
     assert "kazoo" in libraries
     assert not [n for n in libraries if bounded.isdisjoint(map(canonicalize_name, providers[n]))]
 

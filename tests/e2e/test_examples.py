@@ -65,7 +65,7 @@ def page(port, host="127.0.0.1"):
 
 
 def test_every_example_has_a_test_and_a_row_in_the_table():
-    files = [path for path in EXAMPLES.iterdir() if path.name != "README.md"]
+    files = [path for path in EXAMPLES.iterdir() if path.suffix == ".yaml"]
     assert files
     for path in files:
         assert f"test_{path.stem}" in globals()

@@ -26,7 +26,7 @@ from hasched.scheduler.model import requests
 from hasched.server.application import JobReplica
 from hasched.server.status import cluster_status, known_leader, standbys
 
-REJOIN_TIMEOUT_S = 2.0
+REJOIN_TIMEOUT_S = 3.0
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -67,13 +67,13 @@ async def hand_over(request: Request) -> Response | documents.Handover:
 
 
 async def _standbys_once_joined(replica: JobReplica, wanted: str | None) -> dict[str, str]:
-    """Their start IDs, by name. One that has just handed over is out of the queue for a moment."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(REJOIN_TIMEOUT_S):
-            while wanted != replica.dependencies.me.name and not any(
-                wanted in (None, standby.name) for standby in standbys(replica)
-            ):
-                await replica.changed(REJOIN_TIMEOUT_S)
+    """Their start IDs, by name. The last leader is out of the election for a moment."""
+    last = replica.log.state.epochs.get(str(replica.epoch - 1))
+    if last and wanted in (None, last.leader) and last.leader != replica.dependencies.me.name:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(REJOIN_TIMEOUT_S):
+                while not any(wanted in (None, standby.name) for standby in standbys(replica)):
+                    await replica.changed(REJOIN_TIMEOUT_S)
     return {standby.name: standby.start_id for standby in standbys(replica)}
 
 

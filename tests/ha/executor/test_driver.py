@@ -248,8 +248,9 @@ def test_it_speaks_tls_and_shows_its_token(make_driver, tmp_path):
 STUBBORN = """
 import signal, subprocess, sys, time
 from hasched.ha.executor.driver import Executor, MesosExecutorDriver
+before = signal.getsignal(signal.SIGINT)
 MesosExecutorDriver(Executor()).start()
-assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+assert signal.getsignal(signal.SIGINT) is before
 assert "google.protobuf" not in sys.modules and "kazoo" not in sys.modules
 print(subprocess.Popen(["sleep", "120"]).pid, flush=True)
 time.sleep(120)
