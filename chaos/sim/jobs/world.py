@@ -3,7 +3,7 @@
 import asyncio
 import random
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from chaos.history import History
 from chaos.recorder import Recorder
@@ -16,7 +16,7 @@ from hasched.ha.replica.dependencies import Dependencies
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.view import View
-from hasched.server.application import JobApplication, JobLeader
+from hasched.server.application import JobApplication, JobLeader, JobReplica
 
 
 class JobWorld(World):
@@ -35,7 +35,7 @@ class JobWorld(World):
         return JobApplication(machine.masters, framework, self.limits, {}, dependencies.logger)
 
     def replica_loaded(self, machine: Machine, replica: AnyReplica) -> None:
-        reader = Reader(replica, self.history, self.kernel)
+        reader = Reader(cast(JobReplica, replica), self.history, self.kernel)
         # A commit that is on its way is the one that must not show yet.
         machine.zookeeper.before_write = reader.read
         machine.process.create_task(reader.follow())
