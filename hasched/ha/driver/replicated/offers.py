@@ -26,6 +26,8 @@ from hasched.ha.transaction import Effects, Transaction
 FIRST_ANSWER_TIMEOUT_S = 1.0
 # How long its room is kept. Then the framework is told that the task never started.
 RESEND_TIMEOUT_S = 60.0
+# Meanwhile the framework may decline that room for a long time, or suppress offers.
+REVIVE_EVERY_S = 3.0
 NO_FILTER = {"refuse_seconds": 0}
 
 
@@ -50,12 +52,14 @@ class Offers:
         self._unanswered: set[str] = set()
         self._answers_due_at = math.inf
         self._resend_by: dict[str, float] = {}
+        self._revive_at = -math.inf
 
     @property
     def next_deadline(self) -> float:
         if self._tasks.never_arrived or (self._is_due and not self._tables.cluster.expects_strays):
             return -math.inf
-        return min(self._answers_due_at, *self._resend_by.values(), math.inf)
+        revive_at = self._revive_at if self._resend_by else math.inf
+        return min(self._answers_due_at, revive_at, *self._resend_by.values())
 
     def stream_changed(self, *, is_subscribed: bool) -> None:
         for memory in (self._waiting, self._given, self._in_doubt, self._resend_by):
@@ -105,13 +109,18 @@ class Offers:
             self._answers_due_at, self._is_due = math.inf, True
         if self._tasks.never_arrived:
             yield from self._seek_room()
-        for task_id in [task_id for task_id, at in self._resend_by.items() if now >= at]:
+        for task_id, at in list(self._resend_by.items()):
+            if now < at and self._awaits_offer(task_id):
+                continue
             del self._resend_by[task_id]
             if self._awaits_offer(task_id):
                 self._tasks.drop(
                     task_id, "its launch was lost, and its agent has had no room since"
                 )
                 self._is_due = True
+        if self._resend_by and now >= self._revive_at:
+            self._send("revive")
+            self._revive_at = now + REVIVE_EVERY_S
         # After a restore, a task that the store lacks may be running. Reconciliation finds it.
         if self._is_due and not self._tables.cluster.expects_strays:
             self._is_due = False
@@ -125,8 +134,7 @@ class Offers:
             agents.add(agent_id := self._tables.tasks[task_id].agent_id)
             self._in_doubt.setdefault(agent_id, {})[task_id] = None
             self._resend_by[task_id] = self._transaction.now + RESEND_TIMEOUT_S
-        self._send("revive")  # the framework may have declined that room for a long time
-        self._is_due = True
+        self._revive_at, self._is_due = -math.inf, True
         for offer_id, offer in list(self._given.items()):
             if offer["agent_id"]["value"] in agents and offer_id in self._given:
                 self._waiting[offer_id] = self._given.pop(offer_id)

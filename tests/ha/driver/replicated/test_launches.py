@@ -186,6 +186,18 @@ def test_a_lost_launch_that_finds_no_room_ends_once():
     assert (new.told, framework.launched) == ([("0", "DROPPED")], [])
 
 
+def test_offers_are_revived_for_as_long_as_a_lost_launch_waits():
+    framework = having_launched("0")
+    framework.fail_over(Recorder())
+    framework.deny_twice("0")
+    framework.do(lambda driver: driver.suppressOffers())
+    framework.wait(4)
+    assert len(framework.sent("revive")) == 2
+    framework.offer()
+    framework.wait(100)
+    assert (len(framework.sent("revive")), framework.launched) == (2, ["0"])
+
+
 def test_a_lost_launch_that_is_killed_never_starts():
     framework = having_launched("0")
     new = framework.fail_over(Recorder())
