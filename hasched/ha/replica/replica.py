@@ -25,6 +25,8 @@ RETRY_S = 0.05
 STORE_ERROR_RETRY_S = 1.0
 # Under load a standby reads the log in batches, which costs far less than an entry at a time.
 FOLLOW_PAUSE_S = 0.05
+# A watch on the next entry stays silent if that entry came and went unseen by our server.
+STALLED_AFTER_S = 5.0
 PROBE_MESOS_EVERY_S = 2.0
 
 
@@ -210,6 +212,11 @@ class Replica(Generic[S, C]):
                 )
                 self.election_state, self._in_contact_at = election, now
                 read_at = await self._campaign(election)
+            if (
+                election.heartbeat.position > self.log.position
+                and now > follow_at + STALLED_AFTER_S
+            ):
+                self._log_due.set()
             wake_at = read_at
             if self._loop.time() < follow_at:
                 wake_at = min(read_at, follow_at)

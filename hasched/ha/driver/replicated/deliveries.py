@@ -19,8 +19,8 @@ from hasched.ha.tasks.work_queue import WorkQueue
 # launch again. So, unless the framework has stored state, such an update waits until the object
 # has had the chance: this long after an offer that would fit any of its tasks.
 REPEAT_TIMEOUT_S = 5.0
-# Or this long after a smaller offer, since no agent may have room for its largest task any more.
-SMALL_OFFER_TIMEOUT_S = 600.0
+# Or this long, if its offers were smaller, or if it has shown that it does repeat its launches.
+LONG_TIMEOUT_S = 600.0
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -34,6 +34,7 @@ class Deliveries:
         self._largest_task: dict[str, float] = json.loads((stored and stored.largest_task) or "{}")
         self._held: list[str] = []  # postponed until the object starts a task
         self._has_started_a_task = False
+        self._has_repeated = False
         self.replays: deque[str] = deque()  # tasks for `replay`, once this callback has returned
         self.launched: set[str] = set()  # by this object
         self._known: set[str] = set()  # it has launched them, or asked about them
@@ -49,21 +50,24 @@ class Deliveries:
             self._postponed.add(task_id)
 
     def subscribed(self, now: float) -> None:
-        has_caught_up = self._has_started_a_task or self._tables.items
-        self._not_before = now if has_caught_up else math.inf
+        self._not_before = now if self._tables.items else math.inf
+        if self._has_started_a_task:
+            self.had_its_chance(now)
 
     def offered(self, offers: list[Message], now: float) -> None:
-        if self._not_before > now + REPEAT_TIMEOUT_S:
+        if self._not_before > now + (LONG_TIMEOUT_S if self._has_repeated else REPEAT_TIMEOUT_S):
             fits = any(_covers(scalars_of(offer), self._largest_task) for offer in offers)
-            self.had_its_chance(now + (0 if fits else SMALL_OFFER_TIMEOUT_S))
+            self.had_its_chance(now + (0 if fits else LONG_TIMEOUT_S))
 
     def had_its_chance(self, now: float) -> None:
         """The object could repeat its launches now, or has shown that it does not mean to."""
-        self._not_before = min(self._not_before, now + REPEAT_TIMEOUT_S)
+        wait_s = LONG_TIMEOUT_S if self._has_repeated else REPEAT_TIMEOUT_S
+        self._not_before = min(self._not_before, now + wait_s)
 
     def catching_up(self, now: float) -> None:
-        """The object has repeated a launch, so it may repeat more."""
-        self._not_before = max(self._not_before, now + REPEAT_TIMEOUT_S)
+        """The object has repeated a launch, so it will repeat the others, at its own pace."""
+        self._has_repeated = True
+        self._not_before = now + (0 if self._tables.items else LONG_TIMEOUT_S)
 
     def unsubscribed(self) -> None:
         """With no offers, the object can repeat no launch."""

@@ -68,6 +68,19 @@ def test_an_object_that_lets_its_chance_to_repeat_go_by_is_told_once(chance, wai
     assert (len(new.told), framework.launched) == (1, [])
 
 
+def test_an_object_that_has_repeated_a_launch_may_take_its_time_over_the_others():
+    framework = having_launched("0", "1")
+    new = framework.fail_over(Recorder("0", "new"))
+    framework.update("0", "RUNNING")
+    framework.update("1", "FINISHED")
+    framework.offer()
+    framework.wait(500)
+    assert (framework.launched, new.told) == (["new"], [("0", "RUNNING")])
+    new.to_launch.append("1")
+    framework.offer()
+    assert new.told == [("0", "RUNNING"), ("1", "FINISHED")]
+
+
 def test_an_outcome_that_waited_for_a_repeat_survives_the_next_failover():
     framework = having_launched("0")
     framework.fail_over(Recorder())
