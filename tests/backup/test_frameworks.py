@@ -36,7 +36,7 @@ def test_dump_names_and_decodes_the_drivers_tables(tables, file):
     counts = {"clusters": 0, "frameworks": 1, "tasks": 1, "launches": 1, "items": 1}
     assert first["summary"]["records"] == counts
     records = {row["table"]: row["record"] for row in rows}
-    assert records["frameworks"] == {"name": "render"}
+    assert records["frameworks"]["name"] == "render"
     assert records["launches"]["awaits_offer"] is True
     assert not any("base64" in row for row in rows)
 

@@ -5,7 +5,7 @@ import pytest
 from hasched.ha.tasks.calls import Reconcile
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.transaction import HEAD_START_S
+from hasched.scheduler.transaction import SWEEP_DELAY_S
 from tests.scheduler.driver import Cluster, batch, service
 
 IMPLICIT = Reconcile([])
@@ -44,7 +44,7 @@ def test_the_next_batch_waits_for_answers_or_for_half_a_second():
     tasks = cluster.start(service(instances=6))
     cluster.fail_over()
     assert cluster.questions() == []  # the first offers go ahead of a large round
-    cluster.wait(HEAD_START_S)
+    cluster.wait(SWEEP_DELAY_S)
     assert cluster.questions() == tasks[:2]
     cluster.report(Report.RUNNING, *tasks[:2], from_master=True)
     assert cluster.questions() == tasks[2:4]
@@ -67,11 +67,11 @@ def test_a_round_over_10000_tasks_survives_new_subscriptions_and_writes_nothing(
 
     asked = []
     for _ in range(3):
-        cluster.wait(HEAD_START_S)
+        cluster.wait(SWEEP_DELAY_S)
         [call] = cluster.take(Reconcile)
         asked += [task for task, _ in call.tasks]
         cluster.subscribe()
-    cluster.wait(HEAD_START_S)
+    cluster.wait(SWEEP_DELAY_S)
     while (calls := cluster.take(Reconcile)) != [IMPLICIT]:
         [call] = calls
         assert len(call.tasks) == 1000

@@ -156,7 +156,9 @@ class MesosSchedulerDriver(SchedulerDriver):
 
 def _is_factory(sched: object) -> bool:
     """Raises InvalidInput if it is neither a scheduler nor a way to make one."""
-    if not inspect.isclass(sched) and any(hasattr(sched, name) for name in CALLBACK_NAMES):
+    has_callbacks = any(hasattr(sched, name) for name in CALLBACK_NAMES)
+    is_object = not inspect.isclass(sched) and (has_callbacks or not callable(sched))
+    if is_object and not isinstance(sched, str | None):
         return False
     try:
         inspect.signature(sched).bind()  # type: ignore[arg-type]

@@ -7,5 +7,5 @@ def any_job_is_admitted():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("hasched.scheduler.commands.admission._refuse_unsafe", lambda *_: None)
         patch.setattr("hasched.scheduler.memory.prerequisites.root_access", lambda _: None)
-        patch.setattr("hasched.spec.job.Job._beyond_mesos", lambda _: ())
+        patch.setattr("hasched.spec.job.Job._errors_mesos_would_miss", lambda _: ())
         yield
