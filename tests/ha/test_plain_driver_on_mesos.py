@@ -125,7 +125,7 @@ def test_an_executor_survives_a_restart_of_its_agent(mesos, framework):
 
 def test_a_launch_that_mesos_cannot_read_is_reported_with_the_cause(framework):
     framework.launch(command={"value": 7})
-    assert "number for field 'value'" in framework.until("LOST").message
+    assert "number for field 'value'" in framework.until("ERROR").message
 
 
 def test_operations_are_reported_acknowledged_and_reconciled(mesos):
