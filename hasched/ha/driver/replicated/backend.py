@@ -151,7 +151,7 @@ class ReplicatedBackend:
             raise HaschedError("driver.state can be read only once the driver has read its store")
         return self._replica.log.state.committed_items
 
-    # The `Host` of each epoch.
+    # The `ReplicaControl` of each epoch.
 
     def call_soon(self, callback: Callable[[], object]) -> None:
         self.thread.call_soon(callback)

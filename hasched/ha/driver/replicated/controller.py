@@ -28,7 +28,7 @@ from hasched.ha.log.fence import Deposed
 from hasched.ha.mesos import session_events
 from hasched.ha.mesos.messages import AnyCall, JsonCall, JsonEvent
 from hasched.ha.metrics import ReplicaMetrics
-from hasched.ha.tasks.calls import to_mesos
+from hasched.ha.tasks.calls import TaskCall, to_mesos
 from hasched.ha.transaction import Effects
 from hasched.proto.scheduler_pb2 import Event
 
@@ -38,7 +38,7 @@ STOP_TIMEOUT_S = 1.0
 
 
 class CallbackStuck(HaschedError):
-    pass
+    """A callback has not returned within `callback_timeout`."""
 
 
 class ReplicaControl(Protocol):
@@ -176,12 +176,10 @@ class FrameworkController:
             raise
         self._inbox_taken.set()
         decided = stepping.result()
-        return decided.with_calls(
-            [
-                c if isinstance(c, JsonCall) else to_mesos(c, self.framework_id)
-                for c in decided.calls
-            ]
-        )
+        return decided.with_calls(list(map(self._for_mesos, decided.calls)))
+
+    def _for_mesos(self, call: TaskCall | JsonCall) -> AnyCall:
+        return call if isinstance(call, JsonCall) else to_mesos(call, self.framework_id)
 
     def step_committed(self) -> None:
         with self._waiting_lock:
@@ -204,7 +202,7 @@ class FrameworkController:
             self._refuse_waiting_transactions()
         is_finished = self._epoch.has_stopped or self._tables.cluster.tearing_down
         self._worker.finish(
-            self._say_goodbye if was_connected and not is_finished else lambda: None
+            self._tell_disconnected if was_connected and not is_finished else lambda: None
         )
         if self._was_aborted:
             self._application.replica.stop_replica()
@@ -217,11 +215,12 @@ class FrameworkController:
             waiting.may_begin.set()
 
     async def _heartbeat_until(self, stepping: "asyncio.Future[Any]") -> None:
-        """A slow callback keeps the leader its seat. One that is stuck does not."""
+        """Heartbeats go on during a slow callback, and end if one is stuck."""
         limit_s = self._application.callback_timeout_s
-        while not (await asyncio.wait([stepping], timeout=self._leadership.heartbeat_interval_s))[
-            0
-        ]:
+        while True:
+            await asyncio.wait([stepping], timeout=self._leadership.heartbeat_interval_s)
+            if stepping.done():
+                return
             if self._worker.user_code_s() > limit_s:
                 cause = f"a callback or transaction has not returned in {limit_s:g} s"
                 self._epoch.failure = CallbackStuck(f"{cause}, which is `callback_timeout`")
@@ -253,7 +252,7 @@ class FrameworkController:
             waiting.has_ended.wait()
         return waiting.transaction
 
-    def _say_goodbye(self) -> None:
+    def _tell_disconnected(self) -> None:
         if self.callbacks:
             try:
                 self.callbacks.call("disconnected")
