@@ -1,7 +1,7 @@
 """One step's work: changes to records, and the effects that may leave once those are committed."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hasched.ha.log.tables import Tables
 
@@ -33,10 +33,8 @@ class Effects(Generic[C]):
 F = TypeVar("F", bound=Effects[Any], covariant=True)
 
 
-class Savepoint(NamedTuple):
-    records: int
-    calls: int
-    notes: int
+# How many changes, calls and notes there were. It is made several times for each task.
+Savepoint = tuple[int, int, int]
 
 
 class Transaction(Generic[F]):
@@ -51,11 +49,13 @@ class Transaction(Generic[F]):
         self.effects.notes.append(Note(what, details, alarming))
 
     def savepoint(self) -> Savepoint:
-        return Savepoint(self._tables.savepoint(), len(self.effects.calls), len(self.effects.notes))
+        effects = self.effects
+        return len(self._tables.journal), len(effects.calls), len(effects.notes)
 
     def roll_back(self, to: Savepoint) -> None:
         """Undoes the records, calls and notes since the savepoint. Notes of errors are kept."""
-        self._tables.roll_back(to.records)
-        del self.effects.calls[to.calls :]
+        changes, calls, kept = to
+        self._tables.roll_back(changes)
+        del self.effects.calls[calls:]
         notes = self.effects.notes
-        notes[to.notes :] = [note for note in notes[to.notes :] if "trace" in note.details]
+        notes[kept:] = [note for note in notes[kept:] if "trace" in note.details]

@@ -55,8 +55,10 @@ class Table(Mapping[str, R]):
         return len(self.rows)
 
     def get(self, key: str) -> R | None:  # type: ignore[override]  # no default is ever needed
+        if (written := self._written.get(key)) is not None:
+            return written
         row = self.rows.get(key)
-        return None if row is None else self._written.get(key) or self._decode(row)
+        return None if row is None else self._decode(row)
 
     def put(self, key: str, record: R) -> None:
         old = self.get(key)

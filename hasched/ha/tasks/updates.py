@@ -45,10 +45,10 @@ class UpdateReceiver:
     def receive(self, update: Update) -> None:
         if (task := self._owner.tasks.get(update.task_id)) is None:
             self._owner.untracked(update)
-        elif not self._is_repeat(task, update) and not self._owner.guarded(
-            task, partial(self._apply, task, update)
-        ):
-            return  # it is not stored, so its agent must go on sending it
+        elif not self._is_repeat(task, update):
+            is_stored = self._owner.guarded(task, partial(self._apply, task, update))
+            if not is_stored:
+                return  # so that its agent goes on sending it
         if update.uuid:
             acknowledge = Acknowledge(update.task_id, update.agent_id, update.uuid)
             self._transaction.effects.calls.append(acknowledge)

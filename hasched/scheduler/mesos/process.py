@@ -19,6 +19,7 @@ from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 
 # Leaves room for what the agent adds.
 _MAX_BYTES = ARGUMENT_BYTES - 3 * 1024
+_MAX_JSON_BYTES_PER_CHARACTER = 6
 _SHELLS = ("sh", "ash", "bash", "dash")
 # Mesos's command executor heeds a KILL's grace only if it speaks HTTP to its agent. It reads this
 # from the task's variables, where it does for one task what --http_command_executor does for all.
@@ -208,6 +209,11 @@ def _proxy_exceptions(spec: Spec, environment: Mapping[str, str]) -> dict[str, s
 
 
 def _launch_bytes(words: list[str], environment: Mapping[str, str]) -> int:
+    """The exact size only if it may be over the limit, and otherwise a quick upper bound."""
+    characters = sum(map(len, chain(words, environment, environment.values())))
+    overhead = (VARIABLE_BYTES + 6) * (len(words) + len(environment) + 1)
+    if (bound := 2 * (_MAX_JSON_BYTES_PER_CHARACTER * characters + overhead)) <= _MAX_BYTES:
+        return bound
     variables = json_bytes(chain(*environment.items())) + VARIABLE_BYTES * len(environment)
     return json_bytes(words) + 2 * variables
 
