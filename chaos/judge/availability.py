@@ -104,7 +104,10 @@ def _counts(evidence: Evidence, task: Task, stop: Stop, goal: Goal) -> bool:
                 if surely:
                     lasted_s = min(until, each.ended_at) - since
                 else:
-                    lasted_s = most_elapsed_s(evidence, since, until)
+                    # `min_ready` counts from TASK_RUNNING, which on a busy host comes well before
+                    # the task's own first line.
+                    running = (u.at for u in each.updates if u.state == "TASK_RUNNING")
+                    lasted_s = most_elapsed_s(evidence, min([since, *running]), until)
                 if lasted_s >= min_ready_s:
                     return True
         return False

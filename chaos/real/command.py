@@ -105,7 +105,7 @@ def _show(outcome: Outcome) -> None:
     for verdict in judgement.verdicts:
         word = click.style(f"{verdict.outcome:<8}", fg=_COLOURS[verdict.outcome])
         counts = f"{verdict.examined:6} examined, {len(verdict.excused)} excused"
-        click.echo(f"  {verdict.promise:<26}{word}{counts}")
+        click.echo(f"  {verdict.promise:<28}{word}{counts}")
         for violation in verdict.violations[:_MAX_VIOLATIONS_SHOWN]:
             click.echo(f"      {violation}")
         if (more := len(verdict.violations) - _MAX_VIOLATIONS_SHOWN) > 0:

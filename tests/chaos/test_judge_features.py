@@ -221,3 +221,12 @@ def test_a_history_with_features_is_judged_the_same_from_its_file(tmp_path):
     history = sound("executors", 0)
     history.save(tmp_path / "history.jsonl")
     assert judge(History.load(tmp_path / "history.jsonl")) == judge(history)
+
+
+def test_min_ready_counts_from_mesos_word_and_not_from_a_tasks_late_first_line():
+    for seed in range(3):
+        late = History(
+            replace(fact, at=fact.at + 0.3) if isinstance(fact, facts.TaskStarted) else fact
+            for fact in sound("rollouts", seed).facts
+        )
+        assert not [text for text in judge(late).violations if text.startswith("Services stay up")]
