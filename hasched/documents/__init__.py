@@ -29,6 +29,7 @@ from hasched.documents.jobs import (
     VersionPage,
     VersionStatus,
 )
+from hasched.documents.namespaces import AppliedNamespace, NamespacePage, NamespaceStatus
 from hasched.documents.plan import Difference, Plan
 from hasched.documents.tasks import (
     Direction,
@@ -48,6 +49,7 @@ __all__ = [
     "AgentPage",
     "AgentStatus",
     "AppliedJob",
+    "AppliedNamespace",
     "BackupSummary",
     "Check",
     "CheckPage",
@@ -71,6 +73,8 @@ __all__ = [
     "Message",
     "MessagePage",
     "Mode",
+    "NamespacePage",
+    "NamespaceStatus",
     "Output",
     "Plan",
     "Problem",

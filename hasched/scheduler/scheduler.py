@@ -41,6 +41,7 @@ from hasched.scheduler.model.requests import Result
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import RankId, rank_of
 from hasched.scheduler.placement.offers import Offers, Prepare
+from hasched.scheduler.preemption.preemptor import Preemptor
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.teardown import FrameworkTeardown
@@ -86,6 +87,7 @@ class Scheduler:
         self._ranks = Ranks(txn, self._tasks)
         self._expiry = Expiry(txn)
         self._offers = Offers(txn, offer_cache, self._volumes, self._executors, prepare)
+        self._preemptor = Preemptor(txn)
         self._teardown = FrameworkTeardown(txn)
         self._commands = Commands(txn, self._tasks, self._messages, self._expiry)
         self.event_recorder = EventRecorder(state, limits, epoch)
@@ -105,6 +107,7 @@ class Scheduler:
             txn.work_queue.next_deadline,
             txn.launch_queue.next_deadline,
             self._offers.next_deadline,
+            self._preemptor.next_deadline,
             self._tasks.tracker.reconciliation.next_deadline,
             self._teardown.next_at if self._is_tearing_down else math.inf,
         )
@@ -130,6 +133,7 @@ class Scheduler:
         self._expiry.review()
         if subscription := txn.view.subscription:
             effects.stream = subscription.stream
+            self._preemptor.review()
             self._offers.answer()
             txn.launch_queue.revive_or_suppress(now, effects.calls)
             self._tasks.tracker.reconciliation.send_questions()
@@ -175,7 +179,7 @@ class Scheduler:
             case inputs.OperationUpdate():
                 self._volumes.receive(received)
             case inputs.Rescinded(offer_id):
-                self._offers.forget(offer_id)
+                self._offers.rescinded(offer_id)
             case inputs.InverseOffer():
                 self._answer_inverse_offer(received)
             case MasterConfirmed(ticket):

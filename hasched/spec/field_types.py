@@ -127,8 +127,9 @@ def from_text(kind: type[_Value], parse: Callable[[str], _Value], schema: Schema
     return Parse(lambda v: parse(values.text(str(v) if isinstance(v, kind) else v)), schema)
 
 
-def resources_over(defaults: Mapping[str, float]) -> Parse:
-    """Amounts by name. They are laid over `defaults`, and sorted, and zeros are dropped."""
+def resources_over(defaults: Mapping[str, float], *, of_task: bool = True) -> Parse:
+    """Amounts by name. They are laid over `defaults`, and sorted. A task's zeros are dropped."""
+    least = 0.001 if of_task else 0
 
     def parse(value: object) -> object:
         if not isinstance(value, dict):
@@ -139,13 +140,13 @@ def resources_over(defaults: Mapping[str, float]) -> Parse:
             try:
                 values.resource_name(name)
                 if given is not None:
-                    amounts[name] = values.amount(name, given)
+                    amounts[name] = values.amount(name, given, of_task=of_task)
             except ValueError as error:
                 errors.append(
                     FieldError((str(name).encode(errors="replace").decode(),), str(error))
                 )
         raise_errors(errors)
-        stored = {name: number for name, number in sorted(amounts.items()) if number}
+        stored = {name: n for name, n in sorted(amounts.items()) if n or not of_task}
         return values.limited_mapping(stored, values.MAX_RESOURCES)
 
     def optional(schema: Schema, description: str) -> Schema:
@@ -158,8 +159,8 @@ def resources_over(defaults: Mapping[str, float]) -> Parse:
         propertyNames=name_like(values.RESOURCE_NAME) | {"not": {"enum": [*refused, "ports"]}},
         additionalProperties=optional(amount(0), "A scalar resource that agents offer."),
         properties={
-            "cpus": optional(amount(0.001), "Cores, as in 0.5."),
-            "mem": optional(amount(0.001, units.SIZE), "MiB, or as in 1GiB."),
+            "cpus": optional(amount(least), "Cores, as in 0.5."),
+            "mem": optional(amount(least, units.SIZE), "MiB, or as in 1GiB."),
             "disk": optional(amount(0, units.SIZE), "Sandbox space: MiB, or as in 10GiB."),
             "gpus": optional(integer(0, values.MAX_AMOUNT), "Whole GPUs."),
         },
@@ -177,6 +178,7 @@ Line = Annotated[str, Parse(values.line, line_like(r"\S"))]
 Flag = Annotated[bool, Parse(values.flag, flag())]
 Command = Annotated[str | tuple[str, ...], Parse(values.command, either(SCRIPT, _WORDS))]
 Base64 = Annotated[str, Parse(values.base64_text, TEXT, pattern=r"^[A-Za-z0-9+/=\s]*$")]
+Quota = Annotated[dict[str, float], resources_over({}, of_task=False)]
 Duration = Annotated[float, ParseDuration(values.duration, duration())]
 PositiveDuration = Annotated[
     float, ParseDuration(values.positive_duration, duration(positive=True))
@@ -186,6 +188,7 @@ DurationOrNever = Annotated[
     ParseDuration(values.duration_or_never, duration(any_case("never")), examples=["5m", "never"]),
 ]
 JobName = Annotated[str, Parse(values.job_name, name_like(values.JOB_NAME))]
+NamespaceName = Annotated[str, Parse(values.namespace_name, name_like(values.NAMESPACE_NAME))]
 PortName = Annotated[str, Parse(values.port_name, name_like(values.PORT_NAME))]
 LabelName = Annotated[str, Parse(values.label_name, name_like(values.LABEL_NAME))]
 SecretName = Annotated[str, Parse(values.secret_name, name_like(values.FILE_NAME))]

@@ -39,6 +39,7 @@ from hasched.spec.field_errors import (
 )
 from hasched.spec.field_types import MaxItems, MaxKeys, Parse, between
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 from hasched.spec.rules import checked_by, only_for
 from hasched.spec.sections.base import Section, is_stored, requires_any
 from hasched.spec.sections.container import Container
@@ -164,7 +165,7 @@ class Job(Section):
     placement: PlacementText = Placement()
     """spread, spread by ATTRIBUTE, or pack."""
     priority: Annotated[int, between(-MAX_PRIORITY, MAX_PRIORITY)] = 0
-    """Higher is placed first. No task is stopped to make room."""
+    """Within its namespace, higher is placed first, and may evict lower preemptible tasks."""
     needs: Annotated[_Needs, checked_by(rules.needs), LAUNCH] = ()
     """Services that must be ready first."""
     health: Annotated[Health | None, checked_by(rules.health), LAUNCH] = None
@@ -185,6 +186,29 @@ class Job(Section):
     """Bytes that the executor receives with each task, in base64."""
     data_per_rank: Annotated[_DataItems | None, checked_by(rules.data_per_rank), LAUNCH] = None
     """One text for each rank's executor. It sets instances when that is left out."""
+    namespace: types.NamespaceName = DEFAULT_NAMESPACE
+    """The namespace that the job, its secrets, and the jobs that it names belong to."""
+    preemptible: Annotated[types.Flag, checked_by(rules.preemptible), LAUNCH] = False
+    """Its tasks may use room beyond the namespace's guarantee, and may be evicted."""
+
+    @property
+    def full_name(self) -> str:
+        return full_name(self.namespace, self.name)
+
+    @property
+    def predecessors(self) -> list[str]:
+        """The full names of the jobs in `after`."""
+        return [full_name(self.namespace, name) for name in self.after]
+
+    @property
+    def needed(self) -> list[str]:
+        """The full names of the services in `needs`."""
+        return [full_name(self.namespace, need.job) for need in self.needs]
+
+    @property
+    def followed(self) -> list[str]:
+        """The full names of the services in `needs` whose moves restart this job's tasks."""
+        return [full_name(self.namespace, need.job) for need in self.needs if need.restart]
 
     def data_for(self, rank: int) -> bytes:
         """What the executor receives with this rank's task."""

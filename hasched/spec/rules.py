@@ -145,6 +145,17 @@ def volumes(volumes: tuple[Volume, ...], job: _EarlierKeys) -> _Errors:
         yield "the docker runtime mounts no volume for a custom executor; use 'runtime: mesos'"
 
 
+def preemptible(is_preemptible: bool, job: _EarlierKeys) -> _Errors:
+    if is_preemptible and job.get("volumes"):
+        yield "a rank keeps its room together with its volumes, so evicting it would free nothing"
+
+
+def limit(limit: dict[str, float], namespace: _EarlierKeys) -> _Errors:
+    for name, guaranteed in namespace.get("guarantee", {}).items():
+        if limit.get(name, guaranteed) < guaranteed:
+            yield FieldError((name,), f"this is below the guarantee of {guaranteed:g}")
+
+
 def update(update: Update, job: _EarlierKeys) -> _Errors:
     if update.max_surge and job.get("volumes"):
         yield "two tasks cannot share a rank's volumes; use max_surge 0 and max_unavailable above 0"

@@ -29,6 +29,7 @@ TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
 # The JSON Schema uses these patterns too, so they must mean the same in JavaScript.
 JOB_NAME = r"[a-z0-9][a-z0-9._-]*"
+NAMESPACE_NAME = r"[a-z0-9][a-z0-9-]{0,62}"
 PORT_NAME = r"[A-Za-z][A-Za-z0-9._-]*"
 LABEL_NAME = r"[^\x00-\x1f\x7f]+"
 VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9._-]*"
@@ -188,6 +189,11 @@ def job_name(value: object) -> str:
     return _name(value, JOB_NAME, rule)
 
 
+def namespace_name(value: object) -> str:
+    rule = "use up to 63 lower-case letters, digits and '-', and start with a letter or digit"
+    return _name(value, NAMESPACE_NAME, rule)
+
+
 def port_name(value: object) -> str:
     if isinstance(value, str) and (found := re.fullmatch("([0-9]{1,5})(?::([0-9]{1,5}))?", value)):
         inside = f" and 'container: {{ports: {{http: {found[2]}}}}}'" if found[2] else ""
@@ -291,7 +297,7 @@ def ports(value: object) -> object:
     return dict.fromkeys(limited_list(value, MAX_PORTS))
 
 
-def amount(resource: str, value: object) -> float:
+def amount(resource: str, value: object, *, of_task: bool = True) -> float:
     """How much of a resource, in the thousandths that Mesos counts in."""
     if resource == "cpus" and isinstance(value, str) and re.fullmatch("[0-9]{1,9}m", value):
         raise ValueError(f"cpus are counted in cores; write {Decimal(value[:-1]) / 1000}")
@@ -306,8 +312,14 @@ def amount(resource: str, value: object) -> float:
         raise ValueError("Mesos counts in thousandths; use three decimals at most")
     if resource == "gpus" and number != int(number):
         raise ValueError("Mesos does not share a GPU; use a whole number")
-    if resource in ("cpus", "mem") and number == 0:
+    if of_task and resource in ("cpus", "mem") and number == 0:
         raise ValueError(f"every task needs some {resource}; leave it out for the default")
+    return float(number)
+
+
+def weight(value: object) -> float:
+    if not Decimal("0.001") <= (number := _number(value)) <= MAX_AMOUNT:
+        raise ValueError(f"expected a weight from 0.001 to {MAX_AMOUNT:,}")
     return float(number)
 
 

@@ -25,8 +25,10 @@ from hasched.scheduler.model.lookup import find_attempt, find_job, find_run
 from hasched.scheduler.model.requests import Request
 from hasched.scheduler.model.resources import Resources, thousandths
 from hasched.scheduler.model.state import State
+from hasched.scheduler.model.usage import Usage
 from hasched.scheduler.scheduler import Scheduler
 from hasched.spec.job import parse_job
+from hasched.spec.namespace import parse_namespace
 from hasched.views.plan import plan
 
 MOST_STEPS_AT_ONE_INSTANT = 200
@@ -149,7 +151,10 @@ class Cluster:
         return document
 
     def apply(self, spec, **options):
-        return self.do(requests.Apply(spec.name, spec, **options))
+        return self.do(requests.Apply(spec.full_name, spec, **options))
+
+    def define(self, name, **keys):
+        return self.do(requests.ApplyNamespace(name, parse_namespace({"name": name, **keys})))
 
     def plan(self, spec, **options):
         return plan(self.state, partial(self.scheduler.dry_run, self.now), spec, **options)
@@ -282,6 +287,8 @@ def contents(state):
         "jobs": {name: _job_contents(job) for name, job in state.index.jobs.items()},
         "volumes": vars(state.index.volumes),
         "messages": vars(state.index.messages),
+        "usage": vars(state.index.usage),
+        "totals": {n: u for n, u in state.index.totals.by_namespace().items() if u != Usage()},
         "receipt_bytes": state.receipt_bytes,
     }
 

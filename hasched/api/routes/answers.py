@@ -28,6 +28,7 @@ from hasched.scheduler.model.requests import (
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.view import View
 from hasched.views.jobs import gone_job_status
+from hasched.views.namespaces import namespace_status
 from hasched.views.tasks import as_text
 from hasched.views.words import moment
 
@@ -95,6 +96,10 @@ def _document(view: View, result: Result) -> BaseModel:
             return documents.AppliedJob(**dict(views.job_status(view, job)), change=change)
         case Job():
             return views.job_status(view, result)
+        case requests.NamespaceChanged(namespace, change):
+            return documents.AppliedNamespace(
+                **dict(namespace_status(view.state, namespace)), change=change
+            )
         case Gone(name):
             return gone_job_status(view, name)
         case Run():

@@ -22,6 +22,7 @@ _KEYS_THAT_CAN_UNBLOCK = (
     "constraints",
     "placement",
     "priority",
+    "preemptible",
     "container",
     "executor",
     "gang",

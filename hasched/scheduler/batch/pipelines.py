@@ -22,7 +22,7 @@ from hasched.spec.job import Job as Spec
 def follow(txn: Transaction, job: Job, spec: Spec) -> None:
     """Changes `job`, which the caller stores."""
     join = Join(txn.state, spec)
-    pending = [edit(outcome) for outcome in job.outcomes if outcome.job in spec.after]
+    pending = [edit(outcome) for outcome in job.outcomes if outcome.job in spec.predecessors]
     deferred: list[Job.Outcome] = []
     for earlier in join.skipped_for(pending):
         causes = {cause.job: cause for cause in earlier.causes}
@@ -39,7 +39,7 @@ def follow(txn: Transaction, job: Job, spec: Spec) -> None:
     for outcome in pending:
         outcomes = rounds.setdefault(key := join.round_of(outcome), {})
         outcomes[outcome.job] = outcome
-        if outcomes.keys() == set(spec.after):
+        if outcomes.keys() == set(spec.predecessors):
             _start(txn, job, rounds.pop(key).values(), outcome.origin)
     del job.outcomes[:]
     job.outcomes.extend(outcome for outcomes in rounds.values() for outcome in outcomes.values())
@@ -79,7 +79,7 @@ class Join:
 
     def skipped_for(self, outcomes: list[Job.Outcome]) -> list[Run]:
         """The job's runs that were skipped for a failure which one of these outcomes repeats."""
-        index, after = self._state.index.of_job(self._spec.name), set(self._spec.after)
+        index, after = self._state.index.of_job(self._spec.full_name), set(self._spec.predecessors)
         if len(after) == 1 or not index.skipped_runs:
             return []
         wanted = {self._work_of(outcome) for outcome in outcomes}

@@ -103,7 +103,7 @@ def advance(txn: Transaction, index: JobIndex, run: Run) -> None:
 def tell_followers(txn: Transaction, run: Run) -> None:
     """Called in the commit that ends the run, so that each follower hears of it exactly once."""
     for name in txn.state.index.dependents_of(run.job):
-        if (spec := txn.state.current_spec(name)) and run.job in spec.after:
+        if (spec := txn.state.current_spec(name)) and run.job in spec.predecessors:
             follower = edit(txn.state.jobs[name])
             follower.outcomes.append(outcome_of(run))
             if len(follower.outcomes) > txn.view.limits.outcomes_per_job:

@@ -2,28 +2,36 @@
 
 from collections.abc import Iterable, Iterator
 
-from hasched.errors import Conflict
+from hasched.errors import Conflict, NotFound
 from hasched.proto.records_pb2 import Job, Volume
 from hasched.scheduler.model.lookup import followers_of
 from hasched.scheduler.model.state import Records
+from hasched.scheduler.namespaces import quota
 from hasched.scheduler.view import View
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.privileges import exposed_secrets, root_access
 
 MAX_JOBS_NAMED = 5
 
 
 def check_spec(view: View, spec: Spec) -> None:
+    if spec.namespace != DEFAULT_NAMESPACE and spec.namespace not in view.state.namespaces:
+        raise NotFound(
+            f"there is no namespace named {spec.namespace!r}; `hasched namespace apply` defines one"
+        )
     _refuse_unsafe(view, spec)
+    if cause := quota.why_never_fits(view.state, spec):
+        raise Conflict(f"job {spec.full_name!r} could never start: {cause}")
 
     def edges(name: str) -> Iterable[str]:
-        each = spec if name == spec.name else view.state.current_spec(name)
-        return [*each.after, *(need.job for need in each.needs)] if each else []
+        each = spec if name == spec.full_name else view.state.current_spec(name)
+        return [*each.predecessors, *each.needed] if each else []
 
-    if cycle := find_cycle(spec.name, edges):
+    if cycle := find_cycle(spec.full_name, edges):
         raise Conflict(f"these jobs would wait for each other: {' -> '.join(cycle)}")
-    if spec.volumes and (volume_ids := view.state.index.volumes.of_job.of(spec.name)):
+    if spec.volumes and (volume_ids := view.state.index.volumes.of_job.of(spec.full_name)):
         _refuse_other_volumes(view, spec, view.state.volumes[next(iter(volume_ids))])
 
 
@@ -42,11 +50,11 @@ def check_deletion(state: Records, job: Job) -> None:
 def _refuse_unsafe(view: View, spec: Spec) -> None:
     if not view.prerequisites.policy.allow_root and (cause := root_access(spec)):
         raise Conflict(
-            f"job {spec.name!r}: {cause}, and tasks may have root only if the replicas run "
+            f"job {spec.full_name!r}: {cause}, and tasks may have root only if the replicas run "
             "with --allow-root"
         )
     if cause := exposed_secrets(spec):
-        raise Conflict(f"job {spec.name!r}: {cause}")
+        raise Conflict(f"job {spec.full_name!r}: {cause}")
 
 
 def _refuse_other_volumes(view: View, spec: Spec, volume: Volume) -> None:
@@ -54,8 +62,8 @@ def _refuse_other_volumes(view: View, spec: Spec, volume: Volume) -> None:
     if sizes != {disk.path: disk.size for disk in spec.volumes} or role != volume.role:
         kept = ", ".join(f"{path} ({size:g} MiB)" for path, size in sizes.items())
         raise Conflict(
-            f"job {spec.name!r} has the volumes {kept} in the role {volume.role!r}, which "
-            f"cannot change; `hasched delete --purge {spec.name}` destroys them and their data"
+            f"job {spec.full_name!r} has the volumes {kept} in the role {volume.role!r}, which "
+            f"cannot change; `hasched delete --purge {spec.full_name}` destroys them and their data"
         )
 
 
@@ -68,5 +76,5 @@ def _needing(state: Records, service: str) -> Iterator[str]:
         if present and (not job.batch or present.schedule or present.after):
             versions.append(job.version)
         specs = filter(None, map(index.readable, versions))
-        if not job.deleting and any(need.job == service for spec in specs for need in spec.needs):
+        if not job.deleting and any(service in spec.needed for spec in specs):
             yield job.name

@@ -12,7 +12,13 @@ from typing import NamedTuple, Protocol
 from hasched.errors import Conflict, NotFound
 from hasched.ha.transaction import Note
 from hasched.proto.records_pb2 import Receipt
-from hasched.scheduler.commands import cluster_commands, job_commands, stray_commands, task_commands
+from hasched.scheduler.commands import (
+    cluster_commands,
+    job_commands,
+    namespace_commands,
+    stray_commands,
+    task_commands,
+)
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
 from hasched.scheduler.jobs.task_owner import JobTasks
@@ -83,6 +89,8 @@ class Commands:
             return stray_commands.carry_out(txn, self.tasks.tracker.reconciliation, command)
         if isinstance(command, requests.ClusterCommand):
             return cluster_commands.carry_out(txn, self.tasks, command)
+        if isinstance(command, requests.NamespaceCommand):
+            return namespace_commands.carry_out(txn, command)
         result = job_commands.carry_out(txn, self.expiry, command, by)
         # Any request gives a job that was set aside another chance.
         if txn.faults.pop(command.job, None):

@@ -64,6 +64,7 @@ def _adopt(txn: Transaction, stray: Stray, listed: requests.ListedTask | None) -
     rank = edit(txn.state.rank(*rank_id) or Rank(job=job.name, run=rank_id.run, index=rank_id.rank))
     attempt = to_attempt(txn, stray, listed.host)
     attempt.number, attempt.version, attempt.restarts = rank.attempts + 1, version, job.restarts
+    attempt.preemptible = spec.preemptible
     attempt.needs_digest, attempt.agent_url = listed.needs_digest, listed.agent_url
     attempt.state, attempt.started_at = (RUNNING, txn.now) if listed.is_running else (LAUNCHING, 0)
     attempt.health = Attempt.AWAITED if spec.health else Attempt.UNCHECKED

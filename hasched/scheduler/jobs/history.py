@@ -27,10 +27,10 @@ def trim(txn: Transaction, job: Job, index: JobIndex) -> None:
         in_use = {index.runs[run].version for run in index.open_runs}
         in_use |= {job.rollout.stable_version, job.rollout.earlier_stable_version}
         in_use |= {revision.version for revision in index.wanted}
+        in_use.update(*state.index.usage.replacing.of(job.name).values())
         for number in sorted(index.specs)[: -limits.versions_per_job]:
-            # A corrected run can have live tasks of the version that it began with.
-            has_tasks = job.batch and state.index.live_tasks(job.name, number)
-            if number not in in_use and not has_tasks:
+            # A task's version says what it counts for in a quota, even while it is being stopped.
+            if number not in in_use and not state.index.live_tasks(job.name, number):
                 state.versions.delete(key_of(job.name, number))
 
 

@@ -10,13 +10,16 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from hasched.proto.records_pb2 import Cluster, Run
+from hasched.scheduler.memory.role_requests import RoleRequests
 from hasched.scheduler.model import effects
 from hasched.scheduler.model.effects import Revive, Suppress
 from hasched.scheduler.model.groups import add, counted_attributes
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
+from hasched.scheduler.model.usage import Amounts, cost_of
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import namespace_of
 
 MIN_REVIVE_GAP_S = 0.02
 # A REVIVE clears every filter, so the gap also grows with the offers that the last one wasted.
@@ -46,7 +49,9 @@ class GangClaim(NamedTuple):
     agents: frozenset[str] = frozenset()
 
     def excludes(self, spec: Spec) -> bool:
-        return spec.kind == "batch" and spec.priority <= self.priority
+        """Priorities of different namespaces cannot be compared."""
+        is_higher = spec.priority > self.priority and spec.namespace == namespace_of(self.job)
+        return spec.kind == "batch" and not is_higher
 
 
 class RolloutLimit(NamedTuple):
@@ -97,6 +102,9 @@ class RankQueue:
     spec: Spec
     role: str
     since: float
+    cost: Amounts  # of one task
+    # Queues with the same shape fit the same offers. None if it has rules of its own.
+    shape: object
     ranks: OrderedDict[int, None] = field(default_factory=OrderedDict)
     # By the reason: since when its ranks have passed over offers, in the hope of better ones.
     waits_since: dict[str, float] = field(default_factory=dict)
@@ -137,7 +145,7 @@ class LaunchQueue(Waiting):
 
     @property
     def next_deadline(self) -> float:
-        return min(self._revive_at, *self._suppress_at.values(), math.inf)
+        return min(self._revive_at, *self._suppress_at.values(), self.role_requests.until)
 
     def in_turn(self) -> list[RankQueue]:
         """The queues in the order in which they are served."""
@@ -150,6 +158,9 @@ class LaunchQueue(Waiting):
 
         queues = (job[key] for job in self._queues.values() for key in sorted(job))
         return sorted(queues, key=precedence) if self.wants_launches else []
+
+    def find(self, job: str, run: int, version: int) -> RankQueue | None:
+        return self._queues.get(job, {}).get((run, version))
 
     def add(self, rank: RankId, version: int, now: float) -> None:
         self.withdraw(rank)
@@ -197,6 +208,7 @@ class LaunchQueue(Waiting):
         self._offer_requests.pop(name, None)
 
     def begin_search(self, job: str, search: RoomSearch, role: str) -> None:
+        self.additions += job not in self.searches
         self.searches[job] = search
         self.request_offers(f"{job}/search", role)
 
@@ -227,8 +239,10 @@ class LaunchQueue(Waiting):
     def stream_changed(self) -> None:
         # For each role that gets offers, when it is to stop getting them.
         self._suppress_at = dict.fromkeys(self._roles, -math.inf)
+        self.role_requests = RoleRequests()
+        self._only_role: str | None = None
         self._should_revive = True
-        self._revived_at = -math.inf
+        self.revived_at = -math.inf
         self._repeat_s = FIRST_REPEAT_S
         self._declined = 0
 
@@ -240,9 +254,14 @@ class LaunchQueue(Waiting):
         self._just_removed.clear()
         launching = self._queues_per_role if self.wants_launches else {}
         wanted = list(dict.fromkeys([*launching, *self._offer_requests.values()]))
+        if self.role_requests.agents or self._only_role:
+            only_role = self.role_requests.advance(wanted, now)
+            self._should_revive |= only_role != self._only_role
+            self._only_role, wanted = only_role, [only_role] if only_role else wanted
         idle, suppress_at = [], self._suppress_at
+        idle_by = now if self._only_role else now + SUPPRESS_AFTER_S
         for role, at in suppress_at.items():
-            suppress_at[role] = math.inf if role in wanted else min(at, now + SUPPRESS_AFTER_S)
+            suppress_at[role] = math.inf if role in wanted else min(at, idle_by)
             if suppress_at[role] <= now:
                 idle.append(role)
         if idle:
@@ -256,7 +275,7 @@ class LaunchQueue(Waiting):
             self._suppress_at |= dict.fromkeys(wanted, math.inf)
             longer_s = min(self._repeat_s * 2, LAST_REPEAT_S)
             self._repeat_s = FIRST_REPEAT_S if self._should_revive else longer_s
-            self._should_revive, self._revived_at, self._declined = False, now, 0
+            self._should_revive, self.revived_at, self._declined = False, now, 0
             if now >= self._revive_by:
                 self._revive_by = math.inf
 
@@ -265,14 +284,17 @@ class LaunchQueue(Waiting):
         if not self.wants_offers:
             return math.inf
         gap_s = MIN_REVIVE_GAP_S + self._declined * GAP_PER_DECLINE_S
-        due_at = min(self._revived_at + self._repeat_s, self._revive_by)
-        return max(self._revived_at + gap_s, -math.inf if self._should_revive else due_at)
+        due_at = min(self.revived_at + self._repeat_s, self._revive_by)
+        return max(self.revived_at + gap_s, -math.inf if self._should_revive else due_at)
 
     def _queue(self, job: str, run: int, version: int, now: float) -> RankQueue:
-        if queue := self._queues.get(job, {}).get((run, version)):
+        if queue := self.find(job, run, version):
             return queue
         spec = self._state.spec(job, version)
-        queue = RankQueue(job, run, version, spec, spec.role or self._roles[0], now)
+        role = spec.role or self._roles[0]
+        has_rules = spec.constraints or spec.volumes or spec.executor or spec.timeout or spec.gang
+        shape = None if has_rules else (role, Requirements.of(spec))
+        queue = RankQueue(job, run, version, spec, role, now, cost_of(spec), shape)
         self._queues.setdefault(job, {})[run, version] = queue
         self._count(queue, 1)
         if earlier := self._just_removed.get((job, run, version)):

@@ -11,6 +11,7 @@ from hasched.scheduler.model.state import Records
 from hasched.spec.dependencies import service_variable
 from hasched.spec.job import Job as Spec
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, VARIABLE_BYTES, cost_of_texts
+from hasched.spec.names import full_name, short_name
 from hasched.spec.privileges import root_access
 
 # Linux starts no process with a variable over 128 KiB, or by default with 2 MiB of them.
@@ -57,11 +58,11 @@ class Prerequisites:
         if not self.policy.allow_root and (cause := root_access(spec)):
             return missing("root", f"{cause}, and the leader runs without --allow-root")
         for name in spec.secrets.values():
-            if name not in self.secrets:
+            if full_name(spec.namespace, name) not in self.secrets:
                 return missing("secret", f"the leader's --secrets-dir has no usable file {name!r}")
-        for need in spec.needs:
-            if isinstance(problem := self._given_to(spec, need.job), str):
-                return missing("needs", f"it needs {need.job!r}, which {problem}", need.job)
+        for service in spec.needed if spec.needs else ():
+            if isinstance(problem := self._given_to(spec, service), str):
+                return missing("needs", f"it needs {service!r}, which {problem}", service)
         if spec.needs and self._has_too_many_addresses(spec):
             detail = "the services that it needs have too many addresses to hand over"
             return missing("needs", detail)
@@ -69,11 +70,13 @@ class Prerequisites:
 
     def launch_cost(self, spec: Spec) -> int:
         """That of one task, with the addresses that it is given."""
+        if not spec.needs:
+            return spec.launch_cost
         return spec.launch_cost + int(sum(each.launch_cost for each in self._available(spec)))
 
     def have_moved(self, spec: Spec, digest: int) -> bool:
         """Whether a task must restart for new addresses, which waits until those are complete."""
-        followed = [self._addresses_of(need.job) for need in spec.needs if need.restart]
+        followed = [self._addresses_of(service) for service in spec.followed]
         if not followed or any(isinstance(each, str) for each in followed):
             return False
         addresses = self.addresses_for(spec)
@@ -84,7 +87,8 @@ class Prerequisites:
         variables: dict[str, str] = {}
         digest = 0
         for need in spec.needs:
-            if isinstance(addresses := self._given_to(spec, need.job), str):
+            service = full_name(spec.namespace, need.job)
+            if isinstance(addresses := self._given_to(spec, service), str):
                 return None
             variables |= addresses.variables
             digest ^= addresses.digest if need.restart else 0
@@ -93,10 +97,10 @@ class Prerequisites:
     def needs_met(self, job: Job, spec: Spec) -> list[str]:
         """The needed services that the job has seen with all ranks ready since their last stop."""
         return [
-            need.job
-            for need in spec.needs
-            if (need.job in job.needs_met and self._why_off(need.job) is None)
-            or isinstance(self._addresses_of(need.job), Addresses)
+            service
+            for service in spec.needed
+            if (service in job.needs_met and self._why_off(service) is None)
+            or isinstance(self._addresses_of(service), Addresses)
         ]
 
     def why_down(self, service: str) -> str | None:
@@ -114,7 +118,7 @@ class Prerequisites:
         return None if job.instances else "is scaled to 0"
 
     def _available(self, spec: Spec) -> list[Addresses]:
-        found = (self._given_to(spec, need.job) for need in spec.needs)
+        found = (self._given_to(spec, service) for service in spec.needed)
         return [each for each in found if isinstance(each, Addresses)]
 
     def _has_too_many_addresses(self, spec: Spec) -> bool:
@@ -129,7 +133,7 @@ class Prerequisites:
 
     def _given_to(self, spec: Spec, service: str) -> Addresses | str:
         """A job waits for all of a service's ranks only until it has once seen them all ready."""
-        found, job = self._addresses_of(service), self._state.jobs.get(spec.name)
+        found, job = self._addresses_of(service), self._state.jobs.get(spec.full_name)
         if isinstance(found, str) and job and service in job.needs_met:
             return self._addresses_of(service, whole=False)
         return found
@@ -153,7 +157,7 @@ class Prerequisites:
             rank = self._state.rank(job.name, 0, number)
             if attempt := serving_task(self._state.attempts, rank) if rank else None:
                 for port in attempt.ports:
-                    variable = service_variable(job.name, port.name)
+                    variable = service_variable(short_name(job.name), port.name)
                     lists.setdefault(variable, []).append(address(attempt.host, port.number))
             elif whole:
                 return f"has no ready task for rank {number}"

@@ -23,7 +23,7 @@ class UnreadOffer(inputs.Offer):
     __slots__ = ()
 
     def __init__(self, offer: mesos.Offer) -> None:
-        self.id, self.original = text(offer.id.value), offer
+        self.id, self.original, self.merged = text(offer.id.value), offer, ()
 
     def __getattr__(self, name: str) -> object:
         offer = read_offer(cast(mesos.Offer, self.original))
@@ -75,6 +75,26 @@ def read_offer(offer: mesos.Offer) -> inputs.Offer:
     if offer.HasField("unavailability"):
         read.window = read_window(offer.unavailability)
     return read
+
+
+def original_of(offer: inputs.Offer) -> mesos.Offer:
+    """Mesos's form of an offer and those merged into it, with like scalars added up."""
+    original = cast(mesos.Offer, offer.original)
+    if not offer.merged:
+        return original
+    whole = mesos.Offer(allocation_info=original.allocation_info)
+    scalars: dict[bytes, mesos.Resource] = {}
+    for part in (offer, *offer.merged):
+        for resource in cast(mesos.Offer, part.original).resources:
+            whole.resources.append(resource)
+            if resource.type == mesos.Value.SCALAR and is_plain(resource):
+                added = whole.resources[-1]
+                added.scalar.value = 0
+                first = scalars.setdefault(added.SerializeToString(), added)
+                first.scalar.value += resource.scalar.value
+                if first is not added:
+                    del whole.resources[-1]
+    return whole
 
 
 def attributes_of(

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import assert_never, cast
+from typing import assert_never
 
 from hasched.ha.tasks.calls import TaskCall, to_mesos
 from hasched.ha.tuning import FAILOVER_TIMEOUT_S
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offer_resources import OfferResources
+from hasched.scheduler.mesos.offers import original_of
 from hasched.scheduler.mesos.process import Users
 from hasched.scheduler.mesos.reservations import make_volume, release_volume, reserve_room
 from hasched.scheduler.mesos.task_info import TaskBuilder
@@ -134,6 +135,8 @@ class Translator:
     def _fill_accept(self, call: Call, effect: effects.Accept) -> None:
         call.type, accept, offer = Call.ACCEPT, call.accept, effect.offer
         accept.offer_ids.add(value=offer.id)
+        for merged in offer.merged:
+            accept.offer_ids.add(value=merged.id)
         # What is left over may suit the next rank; if not, it comes back and is declined.
         accept.filters.refuse_seconds = 0
         # Operations have taken their resources first, since only unreserved ones do for those.
@@ -149,5 +152,5 @@ class Translator:
 
     def _resources_of(self, offer: inputs.Offer) -> OfferResources:
         if offer.id not in self._resources:
-            self._resources[offer.id] = OfferResources(cast(mesos.Offer, offer.original))
+            self._resources[offer.id] = OfferResources(original_of(offer))
         return self._resources[offer.id]

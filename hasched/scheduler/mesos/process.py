@@ -15,6 +15,7 @@ from hasched.scheduler.mesos.container_info import describe_container
 from hasched.scheduler.mesos.wrapper import SHELL, keep_variables, odd_names, supervised
 from hasched.spec.job import Job as Spec
 from hasched.spec.launch_size import ARGUMENT_BYTES, REFERENCE, VARIABLE_BYTES, json_bytes
+from hasched.spec.names import full_name
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 
 # Leaves room for what the agent adds.
@@ -195,7 +196,8 @@ def _is_shell(program: str) -> bool:
 
 
 def _values_of(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
-    return {name: secrets[file] for name, file in sorted(spec.secrets.items())}
+    named = sorted(spec.secrets.items())
+    return {variable: secrets[full_name(spec.namespace, name)] for variable, name in named}
 
 
 def _proxy_exceptions(spec: Spec, environment: Mapping[str, str]) -> dict[str, str]:

@@ -12,6 +12,8 @@ from hasched.scheduler.memory.prerequisites import address
 from hasched.scheduler.mesos.container_info import map_ports, port_inside
 from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
 from hasched.scheduler.model.effects import Launch
+from hasched.spec.job import Job as Spec
+from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.rollout import Health
 from hasched.spec.values import port_variable
@@ -71,7 +73,7 @@ class TaskBuilder:
         """Those that the scheduler gives to a task."""
         attempt = launch.attempt
         variables = {
-            "HASCHED_JOB": attempt.job,
+            **_job_variables(launch.spec),
             "HASCHED_RUN": str(attempt.run),
             "HASCHED_RANK": str(attempt.rank),
             "HASCHED_SIZE": str(launch.size),
@@ -113,9 +115,16 @@ class TaskBuilder:
         info.type, info.name, info.executor_id.value = info.CUSTOM, attempt.job, attempt.executor_id
         info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
         env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
-        variables = _environment(env, {"HASCHED_JOB": attempt.job} if executor.shared else own)
+        variables = _environment(env, _job_variables(spec) if executor.shared else own)
         variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
         describe_executor(info, spec, executor.command, variables, self.secrets, self.users)
+
+
+def _job_variables(spec: Spec) -> dict[str, str]:
+    """A running shared executor must be described as before, so `default` is left unsaid."""
+    if spec.namespace == DEFAULT_NAMESPACE:
+        return {"HASCHED_JOB": spec.name}
+    return {"HASCHED_JOB": spec.name, "HASCHED_NAMESPACE": spec.namespace}
 
 
 def _environment(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Ordered sets and counts that keep no empty entry, so that equal contents compare equal."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -36,6 +36,22 @@ class Groups(dict[K, dict[M, None]]):
             members.pop(member, None)
             if not members:
                 del self[key]
+
+
+class Nested(dict[str, dict[K, M]]):
+    """A mapping for each job."""
+
+    def of(self, job: str) -> Mapping[K, M]:
+        return self.get(job) or {}
+
+    def set(self, job: str, key: K, value: M | None) -> None:
+        """None removes the key."""
+        if value is not None:
+            self.setdefault(job, {})[key] = value
+        elif values := self.get(job):
+            values.pop(key, None)
+            if not values:
+                del self[job]
 
 
 @dataclass(slots=True)

@@ -10,10 +10,21 @@ from collections.abc import Collection
 
 from hasched.errors import InvalidJob
 from hasched.ha.tasks.lifecycle import OVER, RUNNING, UNREACHABLE
-from hasched.proto.records_pb2 import Attempt, Executor, Message, Rank, Run, Stray, Version, Volume
+from hasched.proto.records_pb2 import (
+    Attempt,
+    Claim,
+    Executor,
+    Message,
+    Rank,
+    Run,
+    Stray,
+    Version,
+    Volume,
+)
 from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
 from hasched.scheduler.model.job_index import JobIndex
-from hasched.scheduler.model.task_ids import rank_of, sort_key
+from hasched.scheduler.model.task_ids import claim_key, rank_of, sort_key
+from hasched.scheduler.model.usage import Totals, Usage, UsageIndex
 from hasched.spec.job import Job as Spec
 from hasched.spec.sections.base import STORED
 
@@ -26,6 +37,8 @@ class Index:
         self.jobs: dict[str, JobIndex] = {}
         self.volumes = VolumeIndex()
         self.messages = MessageIndex()
+        self.usage = UsageIndex()
+        self.totals = Totals(self._usage_of)
         # For the history: when each ended attempt ended, and each batch job's first run.
         self.attempt_ended_at: dict[str, float] = {}
         self.first_run_ended_at: dict[str, float] = {}
@@ -53,7 +66,8 @@ class Index:
         return self.jobs.get(name) or JobIndex()
 
     def live_tasks(self, job: str, version: int) -> int:
-        return sum(self.live_counts.get((job, version, each), 0) for each in (False, True))
+        counts = self.live_counts
+        return counts.get((job, version, True), 0) + counts.get((job, version, False), 0)
 
     def dependents_of(self, name: str) -> list[str]:
         """The jobs that name this one in `needs` or `after`, in any version that is kept."""
@@ -71,6 +85,8 @@ class Index:
                 spec = error
             self._open(new.job).specs[new.number] = spec
             self._index_dependencies(new, spec, True)
+        if version := new or old:
+            self._usage_changed(version.job)
 
     def run_changed(self, old: Run | None, new: Run | None) -> None:
         if old is not None and old.number == 1:
@@ -90,6 +106,9 @@ class Index:
             self._drop_if_empty(old.job, old.number)
 
     def rank_changed(self, old: Rank | None, new: Rank | None) -> None:
+        if old is not None and old.quota_kept_for:
+            self.usage.count_rank(old, False)
+            self._usage_changed(old.job)
         if new is not None:
             job = self._open(new.job)
             run = job.by_run[new.run]
@@ -97,6 +116,9 @@ class Index:
             include(run.vacant, new.index, not new.holder)
             if not new.run:
                 include(job.surging, new.index, bool(new.predecessor))
+                if new.quota_kept_for:
+                    self.usage.count_rank(new, True)
+                    self._usage_changed(new.job)
         elif old is not None:
             job = self.jobs[old.job]
             run = job.by_run[old.run]
@@ -115,6 +137,20 @@ class Index:
         if old is not None and not is_live:
             self._drop_if_empty(old.job, old.run)
 
+    def volume_changed(self, old: Volume | None, new: Volume | None) -> None:
+        for volume, present in ((old, False), (new, True)):
+            if volume is not None:
+                self.volumes.count(volume, present)
+                self.usage.count_volume(volume, present)
+                self._usage_changed(volume.job)
+
+    def claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        for claim, present in ((old, False), (new, True)):
+            if claim is not None:
+                key = claim_key(claim.job, claim.run, claim.version)
+                self.usage.count_claim(key, claim, present)
+                self._usage_changed(claim.job)
+
     def executor_changed(self, old: Executor | None, new: Executor | None) -> None:
         for executor, present in ((old, False), (new, True)):
             if executor is not None and executor.shared_by and not executor.closed_at:
@@ -131,7 +167,8 @@ class Index:
 
     def _count(self, attempt: Attempt, present: bool, *, moved: bool) -> None:
         """`moved` is false when only its state changes, and it stays among the live."""
-        job, task_id, state = self._open(attempt.job), attempt.id, attempt.state
+        name, task_id, state = attempt.job, attempt.id, attempt.state
+        job = self._open(name)
         is_over, step = state in OVER, 1 if present else -1
         if is_over or moved:
             kept = job.live if not is_over else job.lingering if attempt.lingering else job.ended
@@ -150,11 +187,32 @@ class Index:
         if moved:
             self._locate(attempt, task_id, present)
             add(job.placements.per_agent, attempt.agent_id, step)
-        if state != RUNNING or attempt.stop_reason:
+        stop_reason = attempt.stop_reason
+        if state != RUNNING or stop_reason:
             include(self.unsettled, task_id, present)
-        add(self.live_counts, (attempt.job, attempt.version, state != UNREACHABLE), step)
+        if stop_reason or attempt.preemptible or attempt.volume_id:
+            self.usage.count_task(attempt, present)
+        if moved or stop_reason:
+            self.totals.changed[name] = None
+            if not job.live:
+                self._usage_changed(name)
+        add(self.live_counts, (name, attempt.version, state != UNREACHABLE), step)
         self.messages.undelivered_bytes += attempt.undelivered_bytes * step
         job.count_live(attempt, task_id, present)
+
+    def _usage_changed(self, job: str) -> None:
+        self.totals.changed[job] = None
+        if not self._uses_anything(job):
+            self.totals.emptied(job)
+
+    def _uses_anything(self, job: str) -> bool:
+        return (job in self.jobs and bool(self.jobs[job].live)) or self.usage.concerns(job)
+
+    def _usage_of(self, job: str) -> Usage | None:
+        if not self._uses_anything(job):
+            return None
+        index = self.of_job(job)
+        return self.usage.of_job(job, index, {v: self.live_tasks(job, v) for v in index.specs})
 
     def _locate(self, attempt: Attempt, task_id: str, present: bool) -> None:
         self.on_agent.include(attempt.agent_id, task_id, present)
@@ -169,7 +227,7 @@ class Index:
 
     def _index_dependencies(self, version: Version, spec: Spec | InvalidJob, present: bool) -> None:
         if isinstance(spec, Spec):
-            for name in (*spec.after, *(need.job for need in spec.needs)):
+            for name in (*spec.predecessors, *spec.needed):
                 self.dependents.include(name, (version.job, version.number), present)
 
     def _open(self, name: str) -> JobIndex:
@@ -202,13 +260,7 @@ class VolumeIndex:
     def of_rank(self, job: str, rank: int) -> str | None:
         return next(iter(self._of_rank.of((job, rank))), None)
 
-    def changed(self, old: Volume | None, new: Volume | None) -> None:
-        if old is not None:
-            self._count(old, False)
-        if new is not None:
-            self._count(new, True)
-
-    def _count(self, volume: Volume, present: bool) -> None:
+    def count(self, volume: Volume, present: bool) -> None:
         if volume.purged_at or not volume.ready:
             include(self.unsettled, volume.id, present)
         if volume.denied:

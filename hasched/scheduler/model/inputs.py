@@ -51,6 +51,20 @@ class Offer:
     # Placement fills these in from its record of the agent.
     has_gpus: bool = False
     avoided_until: float = 0.0
+    merged: tuple["Offer", ...] = ()  # earlier offers of its agent and role, which it includes
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.id, *(each.id for each in self.merged)]
+
+    def merge(self, earlier: "Offer") -> None:
+        """Adds an offer that has no volumes. From then on, the two are answered as one."""
+        ours, theirs = self.resources, earlier.resources
+        ours.add(theirs.scalars, theirs.ports)
+        ours.disks += theirs.disks
+        for name, amount in theirs.reserved.items():
+            ours.reserved[name] = ours.reserved.get(name, 0) + amount
+        self.merged = (earlier, *earlier.merged)
 
     def value_of(self, attribute: str) -> str | None:
         return self.host if attribute == "hostname" else self.attributes.get(attribute)

@@ -8,6 +8,7 @@ class Limits:
     # What keeps the store bounded.
     jobs: int = 20_000
     finished_job_retention_s: float = 24 * 3600.0  # once there are over three quarters of `jobs`
+    namespaces: int = 1_000
     expired_jobs: int = 100_000
     open_runs_per_job: int = 100
     ended_runs_per_job: int = 100  # and as many skipped ones

@@ -45,19 +45,19 @@ def dependents_of(state: Records, name: str) -> list[Spec]:
 
 def followers_of(state: Records, name: str) -> dict[str, Spec]:
     """The jobs that name this one in `after`."""
-    specs = (spec for spec in dependents_of(state, name) if name in spec.after)
-    return {spec.name: spec for spec in specs if not state.jobs[spec.name].deleting}
+    specs = (spec for spec in dependents_of(state, name) if name in spec.predecessors)
+    return {spec.full_name: spec for spec in specs if not state.jobs[spec.full_name].deleting}
 
 
 def pipeline_heads(state: Records, spec: Spec) -> Iterator[Spec | None]:
     """The jobs at which the `after` chains to this one begin, in order. None for a missing job."""
-    names, seen = list(reversed(spec.after)), set()
+    names, seen = spec.predecessors[::-1], set()
     while names:
         if (name := names.pop()) in seen:
             continue
         seen.add(name)
         if (earlier := state.current_spec(name)) and earlier.after:
-            names += reversed(earlier.after)
+            names += reversed(earlier.predecessors)
         else:
             yield earlier
 

@@ -5,8 +5,19 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from hasched.errors import Conflict
-from hasched.proto.records_pb2 import Attempt, Cluster, Drain, Epoch, Job, Message, Run, Volume
+from hasched.proto.records_pb2 import (
+    Attempt,
+    Cluster,
+    Drain,
+    Epoch,
+    Job,
+    Message,
+    Namespace,
+    Run,
+    Volume,
+)
 from hasched.spec.job import Job as Spec
+from hasched.spec.namespace import Namespace as NamespaceSpec
 
 
 @dataclass(frozen=True)
@@ -141,11 +152,23 @@ class HandOver:
     to: str | None
 
 
+@dataclass(frozen=True)
+class ApplyNamespace:
+    namespace: str
+    spec: NamespaceSpec
+
+
+@dataclass(frozen=True)
+class DeleteNamespace:
+    namespace: str
+
+
 JobCommand = Apply | Scale | Stop | Start | Restart | Promote | RollBack | Trigger | Delete
 TaskCommand = KillTask | AbandonTask | Send
 ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
 StrayCommand = AdoptStrays | KillStrays
-Command = JobCommand | TaskCommand | StrayCommand | ClusterCommand
+NamespaceCommand = ApplyNamespace | DeleteNamespace
+Command = JobCommand | TaskCommand | StrayCommand | ClusterCommand | NamespaceCommand
 
 
 # What the log and the events call those whose class has another name than their command.
@@ -158,6 +181,8 @@ _ACTIONS = {
     PurgeVolume: "volumes purge",
     TearDown: "framework teardown",
     ResetFramework: "framework reset",
+    ApplyNamespace: "namespace apply",
+    DeleteNamespace: "namespace delete",
 }
 
 
@@ -190,6 +215,11 @@ class Applied(NamedTuple):
     is_new: bool  # a job that comes back from expiry is new, and unchanged
 
 
+class NamespaceChanged(NamedTuple):
+    namespace: Namespace
+    change: Literal["created", "updated", "unchanged", "deleted"]
+
+
 class Gone(NamedTuple):
     """A deleted job of which only its volumes, or the record of its expiry, were left."""
 
@@ -204,7 +234,7 @@ class StraysHandled(NamedTuple):
 
 # Most commands return the record that they changed. A handover returns the epoch that it ends.
 Changed = Job | Run | Attempt | Message | Volume | Drain | Cluster
-Result = Changed | Applied | Gone | StraysHandled | Epoch
+Result = Changed | Applied | NamespaceChanged | Gone | StraysHandled | Epoch
 
 
 class VersionMismatch(Conflict):

@@ -36,7 +36,8 @@ class Requirements:
     @classmethod
     def with_volumes(cls, spec: Spec) -> "Requirements":
         """Those of a task, its executor and its volumes."""
-        return cls.with_executor(spec).plus({"disk": sum(volume.size for volume in spec.volumes)})
+        size = sum(volume.size for volume in spec.volumes)
+        return cls.with_executor(spec).plus({"disk": size} if size else {})
 
     def plus(self, amounts: Mapping[str, float]) -> "Requirements":
         scalars = dict(self.scalars)
@@ -87,6 +88,12 @@ class Resources:
 
     def unreserved(self, name: str) -> int:
         return self.scalars.get(name, 0) - self.reserved.get(name, 0)
+
+    def reserved_part(self, required: Requirements) -> dict[str, int]:
+        """How much of that would be taken from what is reserved for the role."""
+        if not (reserved := self.reserved):
+            return {}
+        return {name: min(n, reserved[name]) for name, n in required.scalars if reserved.get(name)}
 
     def add(self, scalars: Mapping[str, int], ports: Iterable[PortRange]) -> None:
         for name, amount in scalars.items():

@@ -10,6 +10,7 @@ from hasched.ha.log.tables import FIRST_DRIVER_TABLE, Tables
 from hasched.proto.records_pb2 import (
     Agent,
     Attempt,
+    Claim,
     Cluster,
     Drain,
     Epoch,
@@ -17,6 +18,7 @@ from hasched.proto.records_pb2 import (
     ExpiredJob,
     Job,
     Message,
+    Namespace,
     Rank,
     Run,
     Stray,
@@ -54,6 +56,8 @@ class Records:
     expired_jobs: Mapping[str, ExpiredJob]
     strays: Mapping[str, Stray]
     agents: Mapping[str, Agent]
+    namespaces: Mapping[str, Namespace]
+    claims: Mapping[str, Claim]
     attempt_rows: Mapping[str, bytes]  # not decoded, so quick to copy
     receipt_bytes: Mapping[bool, int]  # by whether their keys are automatic
 
@@ -101,7 +105,7 @@ class State(Records, Tables):
         self.receipts = ReceiptTable(7, journal)
         self.messages: Table[Message] = Table(8, Message, journal, index.messages.changed)
         self.executors = Table(9, Executor, journal, index.executor_changed)
-        self.volumes: Table[Volume] = Table(10, Volume, journal, watched(index.volumes.changed))
+        self.volumes: Table[Volume] = Table(10, Volume, journal, watched(index.volume_changed))
         self.drains: Table[Drain] = Table(11, Drain, journal, watched())
         self.events = EventLog(12, journal)
         # Copies of the rarer events, where no flood of tasks' events can push them out.
@@ -110,6 +114,10 @@ class State(Records, Tables):
         self.expired_jobs: Table[ExpiredJob] = Table(15, ExpiredJob, journal)
         self.strays: Table[Stray] = Table(16, Stray, journal, index.stray_changed)
         self.agents: Table[Agent] = Table(17, Agent, journal)
+        self.namespaces: Table[Namespace] = Table(
+            18, Namespace, journal, watched(index.usage.namespace_changed)
+        )
+        self.claims: Table[Claim] = Table(19, Claim, journal, watched(index.claim_changed))
         self.attempt_rows, self.receipt_bytes = self.attempts.rows, self.receipts.size_bytes
         self.committed_event_id = 0
 

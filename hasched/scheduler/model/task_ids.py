@@ -26,6 +26,10 @@ def rank_of(task_id: str) -> RankId | None:
     return RankId(match[1], int(match[2]), int(match[3]))
 
 
+def claim_key(job: str, run: int, version: int) -> str:
+    return f"{job}/{run}/{version}"
+
+
 def sort_key(run: int, rank: int) -> int:
     """One number that sorts by run, then rank, so that a list need not decode every attempt."""
     return run * MAX_INSTANCES + rank

@@ -53,6 +53,7 @@ class Chooser:
         self._unplaced = 0
         # By a count of tasks: how many more it takes to bring every agent or zone up to it.
         self._deficits: dict[int, int] = {}
+        self.is_patient = True  # not with room that others were evicted from
         self.has_waited = False
         self.keeps_turn = False  # whether its job should stay first in line for the next offer
 
@@ -94,7 +95,7 @@ class Chooser:
 
     def waits(self, reason: Literal["spread", "failures", "attributes"], most_s: float) -> bool:
         """True until the queue has waited that long for that reason. Offers are kept coming."""
-        if self._now >= (until := self._since(reason) + most_s):
+        if self._now >= (until := self._since(reason) + most_s) or not self.is_patient:
             return False
         if reason not in self._queue.waits_since:
             self._queue.waits_since[reason] = self._now

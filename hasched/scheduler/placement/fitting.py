@@ -2,7 +2,7 @@
 
 import copy
 import heapq
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple, get_args
@@ -45,11 +45,12 @@ class Assignment(NamedTuple):
     ports: list[int]
     pays_for_executor: bool
     reservation: Reservation | None = None  # only for a job with volumes
+    reserved: Mapping[str, int] = {}  # the part of its room that is reserved for its role
 
 
 def new_volume(spec: Spec, reservation: Reservation | None = None) -> Volume:
     """The record of a rank's volumes. With no `reservation`, all is taken to have their label."""
-    volume = Volume(job=spec.name)
+    volume = Volume(job=spec.full_name)
     volume.disks.extend(Volume.Disk(path=disk.path, size=disk.size) for disk in spec.volumes)
     labelled = (
         reservation.labelled if reservation else dict(Requirements.with_volumes(spec).scalars)
@@ -82,12 +83,6 @@ class Fit:
         self._paid_for: set[str] = set()  # the offers on which a shared executor is, by ID
         self._keeps_off_gpus: bool | None = None
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it fits wherever any other job with the same role and requirements does."""
-        spec = self.spec
-        return not (spec.constraints or spec.volumes or spec.executor or spec.timeout)
-
     def rejection(self, offer: Offer) -> Rejection | None:
         return self._rule_out(offer) or self._shortage(offer.resources, self.required_on(offer))
 
@@ -101,6 +96,10 @@ class Fit:
         failed.sort(key=lambda each: (tests.index(each.test), subjects.index(each.subject)))
         return {each: groups.get(each, []) for each in (*failed, None)}
 
+    def rules_out(self, offer: Offer) -> bool:
+        """Whether the agent is no place for the task, however much room it has."""
+        return self._rule_out(offer) is not None
+
     def take(self, offer: Offer, failures: int = 0) -> Assignment | None:
         """Takes one task's room out of the offer, unless the offer has a `rejection`."""
         required, reservation = self.required_on(offer), None
@@ -108,13 +107,14 @@ class Fit:
         if ports is None or self._rule_out(offer):
             return None
         self._decide_on_gpu_agents()  # before this round's choices change what the others have
+        reserved = offer.resources.reserved_part(required)
         if not self._sizes:
             offer.resources.take(required, ports)
         elif (reservation := offer.resources.reserve(required, ports, self._sizes)) is None:
             return None
         self._paid_for.add(offer.id)
         self._chosen.count(offer.agent_id, self.attributes(offer), 1)
-        return Assignment(offer, ports, required is not self._task_alone, reservation)
+        return Assignment(offer, ports, required is not self._task_alone, reservation, reserved)
 
     def room_for(self, offers: Iterable[Offer], most: int) -> list[Offer]:
         """The offer that each task would get, filling them in order. It leaves them whole."""
@@ -283,13 +283,18 @@ class Ranking:
 
     def __init__(self, fit: Fit, offers: Sequence[Offer]) -> None:
         self._fit = fit
-        self._offers = offers
+        self._offers = list(offers)
         self._heap = [(fit.score(offer), position) for position, offer in enumerate(offers)]
         heapq.heapify(self._heap)
 
     def __bool__(self) -> bool:
         """False once none is known to have room."""
         return bool(self._heap)
+
+    def add(self, offer: Offer) -> None:
+        """Also for one that has gained room."""
+        heapq.heappush(self._heap, (self._fit.score(offer), len(self._offers)))
+        self._offers.append(offer)
 
     def take_all(self, most: int, failures: int) -> list[Assignment]:
         return list(islice(iter(lambda: self.take(failures), None), most))

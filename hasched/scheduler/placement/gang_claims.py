@@ -1,9 +1,9 @@
 """Keeps a stream of small tasks from starving a gang.
 
 A gang that has waited a while claims enough agents to take it once our batch tasks there have
-ended, and other batch jobs of its priority or lower start nothing on them. A claim holds no offer,
-so other frameworks lose nothing. There is one claim at a time, so two gangs never wait for each
-other, and a gang that could not fit gets none.
+ended, and other batch jobs start nothing on them, except its namespace's higher priorities and
+other namespaces' guaranteed work. A claim holds no offer, so other frameworks lose nothing. There
+is one claim at a time, so two gangs never wait for each other. A gang that could not fit gets none.
 """
 
 import math
@@ -12,10 +12,13 @@ from collections import Counter, defaultdict
 from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.task_ids import claim_key
+from hasched.scheduler.namespaces.quota import may_start_any
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.placement.gang_reservations import GangReservations
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
+from hasched.spec.names import namespace_of
 
 CLAIM_AFTER_S = 5.0
 REVIEW_EVERY_S = 2.0
@@ -39,15 +42,19 @@ class GangClaims:
     def next_deadline(self) -> float:
         return self._review_at if self._queue.wants_launches else math.inf
 
-    def open_to(self, queue: RankQueue, offers: list[Offer]) -> list[Offer]:
+    def open_to(self, queue: RankQueue, offers: list[Offer], *, is_guaranteed: bool) -> list[Offer]:
         claim = self._queue.claim
+        if claim and is_guaranteed and queue.spec.namespace != namespace_of(claim.job):
+            return offers
         if claim is None or queue is self.claimant or not claim.excludes(queue.spec):
             return offers
         return [offer for offer in offers if offer.agent_id not in claim.agents]
 
     def review(self) -> None:
         reservations = self._reservations
-        if self.claimant and self.claimant not in self._queue.gangs:
+        if self.claimant and not (
+            self.claimant in self._queue.gangs and self._may_claim(self.claimant)
+        ):
             self._release()
         if self._queue.gangs and self._txn.now >= self._review_at:
             if reservations.gang and reservations.has_failed:
@@ -68,10 +75,20 @@ class GangClaims:
         now, gangs = self._txn.now, self._queue.gangs
         self._review_at = now + REVIEW_EVERY_S
         self._retry_at = {g: at for g, at in self._retry_at.items() if g in gangs and now < at}
-        if due := [g for g in gangs if g.since + CLAIM_AFTER_S <= now and g not in self._retry_at]:
-            gang = min(due, key=lambda gang: (-gang.spec.priority, gang.since))
+        due = [g for g in gangs if g.since + CLAIM_AFTER_S <= now and g not in self._retry_at]
+        due.sort(key=lambda gang: (-gang.spec.priority, gang.since))
+        first_of_namespace: dict[str, RankQueue] = {}
+        for gang in filter(self._may_claim, due):
+            first_of_namespace.setdefault(gang.spec.namespace, gang)
+        if first_of_namespace:
+            gang = min(first_of_namespace.values(), key=lambda gang: gang.since)
             if not self._txn.guard(gang.job, self._claim, gang):
                 self._queue.withdraw_job(gang.job)
+
+    def _may_claim(self, gang: RankQueue) -> bool:
+        """Not while its quota has no room for it, or preemption is making room."""
+        claim = self._txn.state.claims.get(claim_key(gang.job, gang.run, gang.version))
+        return not (claim and claim.slots) and may_start_any(self._txn.state, gang)
 
     def _claim(self, gang: RankQueue) -> None:
         if gang is self._reservations.gang:

@@ -1,9 +1,10 @@
 """Places one queue's ranks on the offers at hand, and records their attempts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from itertools import islice
+from typing import NamedTuple
 
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
@@ -11,11 +12,14 @@ from hasched.proto.records_pb2 import Attempt, Rank, Run, Volume
 from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.memory.prerequisites import Addresses
-from hasched.scheduler.model.effects import Launch, Operation
+from hasched.scheduler.model.effects import Launch, MakeVolume, Operation
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.job_index import Revision
 from hasched.scheduler.model.lookup import timezone_of
 from hasched.scheduler.model.task_ids import RankId, task_id_for
+from hasched.scheduler.namespaces import quota
+from hasched.scheduler.namespaces.quota import Headroom
+from hasched.scheduler.placement import claims
 from hasched.scheduler.placement.choosing import BATCH_RETRY_WAIT_S, Chooser
 from hasched.scheduler.placement.fitting import Assignment, Fit, Ranking, new_volume
 from hasched.scheduler.placement.gang_claims import offers_if_claimed
@@ -30,6 +34,14 @@ from hasched.scheduler.transaction import Transaction
 Placed = list[tuple[Offer, Launch | Operation]]
 
 
+class Room(NamedTuple):
+    """The offers that one queue may use."""
+
+    offers: list[Offer]
+    claimed_by_others: Sequence[Offer] = ()  # only for a rank whose volumes are there
+    is_own_claim: bool = False
+
+
 @dataclass(frozen=True)
 class Launcher:
     txn: Transaction
@@ -38,29 +50,32 @@ class Launcher:
     executors: Executors
     reservations: GangReservations
 
-    def serve(
-        self,
-        queue: RankQueue,
-        offers: list[Offer],
-        most: int,
-        needs_without_room: set[object],
-        placed: Placed,
-    ) -> None:
-        """Adds to `placed`. A task whose needs are in `needs_without_room` is not tried again."""
+    def serve(self, queue: RankQueue, room: Room, most: int, placed: Placed) -> bool:
+        """Adds to `placed`. True if a task that could have started found no room."""
+        state = self.txn.state
         if self.txn.view.prerequisites.first_missing(queue.spec):
-            return  # it has only just gone missing, and the job's review will withdraw the queue
-        turn = _Turn(self, queue, placed)
+            return False  # it has only just gone missing, and the job's review withdraws the queue
+        if not quota.may_start_any(state, queue):
+            return False
+        turn, lacks_room = _Turn(self, queue, placed), False
+        turn.chooser.is_patient = not room.is_own_claim
         if queue.spec.gang:
-            turn.place_gang(offers)
+            turn.place_gang(room.offers)
         elif queue.spec.volumes:
-            turn.return_to_volumes(offers)
-            turn.make_volumes(offers, most)
+            turn.return_to_volumes([*room.offers, *room.claimed_by_others])
+            turn.make_volumes(room.offers, most)
         else:
-            turn.place_ranks(offers, most, needs_without_room)
+            lacks_room = turn.place_ranks(room.offers, most)
+        if placed and state.claims:
+            started = (
+                o.agent_id for o, action in placed if isinstance(action, Launch | MakeVolume)
+            )
+            claims.use_slots(self.txn, queue, list(started))
         if placed and not turn.chooser.keeps_turn:
             self.txn.launch_queue.move_to_back(queue.job)
         if placed and not turn.chooser.has_waited and not queue.spec.gang:
             self.txn.launch_queue.delays.pop(queue.job, None)
+        return lacks_room
 
 
 class _Turn:
@@ -81,21 +96,18 @@ class _Turn:
         self.chooser = Chooser(txn, launcher.cache, queue, self._fit)
         self._executors_started: dict[str, str] = {}  # by offer ID
 
-    def place_ranks(self, offers: list[Offer], most: int, needs_without_room: set[object]) -> None:
-        queue, fit = self._queue, self._fit
-        kind = (queue.role, fit.required, queue.spec.kind, queue.spec.priority)
-        if fit.is_plain and kind in needs_without_room:
-            return
-        numbers = list(islice(queue.ranks, most))
+    def place_ranks(self, offers: list[Offer], most: int) -> bool:
+        """True if a rank found no room."""
+        queue, fit, headroom = self._queue, self._fit, self._headroom()
+        numbers = list(islice(headroom.admitted(queue) if headroom else queue.ranks, most))
         if fit.stored.names:
             numbers = [r.index for r in self._ranks(numbers) if not self._replace_holder(r, offers)]
         for rank in self._ranks(self._state.index.jobs[queue.job].surging):
             fit.expect_to_leave(self._state.attempts[rank.predecessor])
         chosen = list(self.chooser.place(offers, self._ranks(numbers), len(queue.ranks)))
-        if len(chosen) < len(numbers) and fit.is_plain and not self.chooser.has_waited:
-            needs_without_room.add(kind)
         for rank, assignment in chosen:
             self._launch(rank, assignment)
+        return len(chosen) < len(numbers) and not self.chooser.has_waited
 
     def place_gang(self, offers: list[Offer]) -> None:
         """Launches all of a gang in this one commit, or none of it."""
@@ -125,7 +137,7 @@ class _Turn:
 
     def return_to_volumes(self, offers: list[Offer]) -> None:
         """Launches ranks where their data is. Neither a constraint nor a drain prevents that."""
-        queue = self._queue
+        queue, headroom = self._queue, self._headroom()
         for offer in offers:
             for volume_id, offered in list(offer.volume_resources.items()):
                 volume = self._state.volumes.get(volume_id)
@@ -134,6 +146,8 @@ class _Turn:
                 if not volume.ready or volume.purged_at or not has_disks(volume, offered):
                     continue
                 [rank] = self._ranks([volume.rank])
+                if headroom and not headroom.admit(rank):
+                    continue
                 required = self._fit.required.beyond(offered.scalars)
                 if (ports := offer.resources.take_if_free(required, rank.failures)) is not None:
                     del offer.volume_resources[volume_id]
@@ -143,8 +157,10 @@ class _Turn:
     def make_volumes(self, offers: list[Offer], most: int) -> None:
         txn, job, of_rank = self._txn, self._queue.job, self._state.index.volumes.of_rank
         numbers = [number for number in self._queue.ranks if not of_rank(job, number)]
+        if headroom := self._headroom():
+            most = headroom.new_tasks(most)
         chosen = list(self.chooser.place(offers, self._ranks(numbers[:most]), len(numbers)))
-        for rank, (offer, _, _, reservation) in chosen:
+        for rank, (offer, _, _, reservation, _) in chosen:
             volume = new_volume(self._queue.spec, reservation)
             volume.id, volume.rank = f"{job}.{rank.index}.{txn.new_serial()}", rank.index
             volume.agent_id, volume.host, volume.role = offer.agent_id, offer.host, offer.role
@@ -167,6 +183,8 @@ class _Turn:
             self._launcher.executors.assign(attempt, spec, offer, self._executors_started)
         rank = edit(rank)
         rank.holder, rank.attempts, rank.volume_problem = attempt.id, attempt.number, ""
+        if rank.preempted_by or rank.quota_kept_for:
+            rank.preempted_by, rank.quota_kept_for, rank.quota_kept_from = "", 0, 0
         state.put_rank(rank)
         attempts.put_starting(txn, attempt)
         if self._run and not self._run.launched:
@@ -205,6 +223,10 @@ class _Turn:
         )
         for name, number in zip(spec.ports, chosen.ports, strict=True):
             attempt.ports.add(name=name, number=number)
+        if spec.preemptible:
+            attempt.preemptible = True
+            for name, amount in chosen.reserved.items():
+                attempt.reserved.add(name=name, thousandths=amount)
         return attempt
 
     def _replace_holder(self, rank: Rank, offers: list[Offer]) -> bool:
@@ -245,6 +267,10 @@ class _Turn:
 
     def _ranks(self, numbers: Iterable[int]) -> Iterator[Rank]:
         return self._state.ranks_in(self._queue.job, self._queue.run, numbers)
+
+    def _headroom(self) -> Headroom | None:
+        is_bounded = quota.is_bounded(self._state, self._queue.spec)
+        return Headroom.of(self._state, self._queue) if is_bounded else None
 
     def _new_fit(self) -> Fit:
         return Fit(self._txn.view, self._queue.job, self._queue.spec)

@@ -10,6 +10,7 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.launch_queue import FoundRoom, RoomSearch
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.placement.fitting import Fit, Ranking
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
@@ -27,6 +28,8 @@ class RoomCheck:
 
     def has_room(self, old: Attempt, version: int) -> bool:
         """Whether a search has found room for the replacement, or the old task frees enough."""
+        if shortfall_to_replace(self._view.state, old, version):
+            return False
         found = self._view.waiting.found_room.get(old.job, {}).get(old.id)
         if found and _is_usable(self._view, old, found):
             return True
@@ -96,7 +99,8 @@ def _search(txn: Transaction, job: str, wanted: RoomSearch, offers: list[Offer])
     found: dict[str, FoundRoom] = {}
     fits: dict[int, Fit] = {}  # by version; each counts the room that it has found
     for old in filter(None, map(state.attempts.get, wanted.versions)):
-        version = wanted.versions[old.id]
+        if shortfall_to_replace(state, old, version := wanted.versions[old.id]):
+            continue
         own = next((offer for offer in offers if offer.agent_id == old.agent_id), None)
         extra = check.extra_in_place(old, version)
         if own and extra is not None and _take(own, extra):

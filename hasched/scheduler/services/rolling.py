@@ -17,6 +17,7 @@ from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.model.task_ids import RankId
+from hasched.scheduler.namespaces import quota
 from hasched.scheduler.placement import replacements
 from hasched.scheduler.placement.replacements import RoomCheck
 from hasched.scheduler.services.budget import DisruptionBudget
@@ -105,7 +106,7 @@ class RollingUpdate:
         for attempt in self._attempts(_on_closed_agents(self._txn.view, self._goal)):
             drain = self._state.drains.get(attempt.host)
             if drain and drain.forced and not attempt.volume_id:
-                attempts.stop(self._txn, attempt, records.DRAINED)
+                self._stop_to_replace(attempt, records.DRAINED)
 
     def _scale_down(self, budget: DisruptionBudget) -> None:
         """The tasks that are not yet available go first, and then the highest ranks."""
@@ -146,7 +147,7 @@ class RollingUpdate:
                 continue
             may_recover = is_stable or reason == records.DRAINED
             if not may_recover or self._has_room(attempt):
-                attempts.stop(self._txn, attempt, reason)
+                self._stop_to_replace(attempt, reason)
             else:
                 self._without_room.append(attempt)
 
@@ -165,7 +166,8 @@ class RollingUpdate:
         candidates = list(islice(tasks, most + MAX_ALTERNATIVES if most else 0))
         for attempt in filter(budget.allows_replacing, candidates):
             if self._has_room(attempt):
-                self._stop(attempt, self._goal.why_replace(attempt), budget)
+                budget.spend(attempt)
+                self._stop_to_replace(attempt, self._goal.why_replace(attempt))
             else:
                 self._without_room.append(attempt)
 
@@ -212,6 +214,11 @@ class RollingUpdate:
 
     def _stop(self, attempt: Attempt, reason: Reason.ValueType, budget: DisruptionBudget) -> None:
         budget.spend(attempt)
+        attempts.stop(self._txn, attempt, reason)
+
+    def _stop_to_replace(self, attempt: Attempt, reason: Reason.ValueType) -> None:
+        if not attempt.stop_reason:
+            quota.keep_for_replacement(self._state, attempt, self._goal.version_for(attempt.rank))
         attempts.stop(self._txn, attempt, reason)
 
     def _has_room(self, attempt: Attempt) -> bool:

@@ -61,6 +61,8 @@ def end(txn: Transaction, attempt: Attempt, state: TaskState, reason: Reason.Val
         txn.note(what, task=attempt.id, reason=cause, message=attempt.message)
     if rank := txn.state.rank_held_by(attempt):
         was_holder, rank = rank.holder == attempt.id, _without(txn.view, rank, attempt)
+        if attempt.preempted_by:
+            rank.preempted_by = attempt.preempted_by
         if not was_holder:
             txn.state.put_rank(rank)
         elif not rank.run:
@@ -147,6 +149,11 @@ def _settle_service_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None
     else:
         rank.crashed_after = 0
     txn.state.put_rank(rank)
+    if attempt.stop_reason == records.PREEMPTED:
+        # The room was only lent, so an update must not wait for the rank to get it back.
+        job = edit(txn.state.jobs[rank.job])
+        job.most_placed = max(0, job.most_placed - 1)
+        txn.state.put_job(job)
 
 
 def _without(view: View, rank: Rank, attempt: Attempt) -> Rank:

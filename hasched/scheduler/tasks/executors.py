@@ -25,7 +25,7 @@ IDLE_S = 10.0
 def sharing_key(spec: Spec, revision: Revision) -> str:
     """Tasks on one agent share an executor if this is the same, and not empty."""
     is_shared = spec.executor and spec.executor.shared
-    return "/".join([spec.name, *map(str, revision)]) if is_shared else ""
+    return "/".join([spec.full_name, *map(str, revision)]) if is_shared else ""
 
 
 def record_executor(txn: Transaction, attempt: Attempt, spec: Spec) -> None:

@@ -1,0 +1,64 @@
+"""Commands that define and delete namespaces. Neither stops a task."""
+
+from collections.abc import Mapping
+
+from hasched.errors import Conflict, NotFound
+from hasched.ha.log.table import edit
+from hasched.proto.records_pb2 import Namespace, Volume
+from hasched.scheduler.jobs import jobs
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.requests import NamespaceChanged
+from hasched.scheduler.model.resources import thousandths
+from hasched.scheduler.transaction import Transaction
+from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
+from hasched.spec.namespace import Namespace as NamespaceSpec
+
+
+def carry_out(txn: Transaction, command: requests.NamespaceCommand) -> NamespaceChanged:
+    if isinstance(command, requests.ApplyNamespace):
+        result = _apply(txn, command.spec)
+    else:
+        result = _delete(txn, command.namespace)
+    if result.change != "unchanged":
+        txn.note(f"namespace {result.change}", namespace=command.namespace, reason="requested")
+        for job in txn.state.jobs:
+            if namespace_of(job) == command.namespace:
+                jobs.goal_changed(txn, job)
+    return result
+
+
+def _apply(txn: Transaction, spec: NamespaceSpec) -> NamespaceChanged:
+    namespaces, limit = txn.state.namespaces, txn.view.limits.namespaces
+    old = namespaces.get(spec.name)
+    if old is None and len(namespaces) >= limit:
+        raise Conflict(f"a cluster holds at most {limit:,} namespaces; delete some first")
+    new = edit(old) if old else Namespace(name=spec.name, created_at=txn.now)
+    del new.guarantee[:], new.limit[:]
+    new.guarantee.extend(_stored(spec.guarantee))
+    new.limit.extend(_stored(spec.limit))
+    new.users[:], new.roles[:] = spec.users, spec.roles
+    new.weight, new.host_access = spec.weight, spec.host_access
+    if new == old:
+        return NamespaceChanged(new, "unchanged")
+    new.updated_at = txn.now
+    namespaces.put(new.name, new)
+    return NamespaceChanged(new, "updated" if old else "created")
+
+
+def _delete(txn: Transaction, name: str) -> NamespaceChanged:
+    """Deleting `default` removes only its definition."""
+    state = txn.state
+    if (namespace := state.namespaces.get(name)) is None:
+        raise NotFound(f"no namespace named {name!r} has been defined")
+    contents = {"jobs": state.jobs, "volumes": state.index.volumes.of_job}
+    for what, names in contents.items() if name != DEFAULT_NAMESPACE else ():
+        if left := sum(namespace_of(each) == name for each in names):
+            raise Conflict(f"namespace {name!r} still has {what} ({left:,}); delete those first")
+    state.namespaces.delete(name)
+    for job in [job for job in state.expired_jobs if job.endswith(f"@{name}")]:
+        state.expired_jobs.delete(job)  # or the next team of that name would inherit its runs
+    return NamespaceChanged(namespace, "deleted")
+
+
+def _stored(amounts: Mapping[str, float]) -> list[Volume.Amount]:
+    return [Volume.Amount(name=name, thousandths=thousandths(n)) for name, n in amounts.items()]

@@ -1,0 +1,166 @@
+"""Keeps the room that preemption frees for the job that has claimed it.
+
+While an agent has claimed slots, no other job starts there. Its offers come piece by piece, as the
+victims end, so they are held and merged until they fit. Handing a piece back would let another
+framework take it. `preemption/` makes the claims, and ends those that come to nothing.
+"""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+
+from hasched.ha.log.table import edit
+from hasched.proto.records_pb2 import Claim
+from hasched.scheduler.memory.launch_queue import RankQueue, why_nothing_launches
+from hasched.scheduler.model.effects import Decline
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.task_ids import claim_key
+from hasched.scheduler.namespaces.quota import Headroom
+from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
+
+
+def slots_of(claim: Claim) -> int:
+    return sum(slot.tasks for slot in claim.slots)
+
+
+def most_needed(view: View, claim: Claim) -> int:
+    """How many more tasks of the claimed version its run or service could start, at most."""
+    job, index = view.state.jobs.get(claim.job), view.state.index.of_job(claim.job)
+    if job is None or job.deleting or not index.readable(claim.version):
+        return 0
+    ranks = index.of_run(claim.run)
+    unreachable = ranks.live_states["unreachable"]
+    if job.batch:
+        run = index.runs.get(claim.run)
+        if not run or run.ended_at or run.stop_reason or run.version != claim.version:
+            return 0
+        return run.size - run.opened + len(ranks.vacant) + unreachable
+    if job.stopped or claim.version not in (job.version, job.rollout.stable_version):
+        return 0
+    is_rolling = claim.job in view.waiting.searches or claim.job in view.waiting.found_room
+    replacing = len(view.state.index.usage.replacing.of(claim.job)) + ranks.live_states["stopping"]
+    vacant = max(job.instances - ranks.filled, len(ranks.vacant))
+    return job.instances if is_rolling else vacant + unreachable + replacing
+
+
+def store(txn: Transaction, claim: Claim) -> None:
+    key = claim_key(claim.job, claim.run, claim.version)
+    for position in reversed(range(len(claim.slots))):
+        if not claim.slots[position].tasks:
+            del claim.slots[position]
+    if claim.slots or claim.failures:
+        txn.state.claims.put(key, claim)
+    elif key in txn.state.claims:
+        txn.state.claims.delete(key)
+
+
+def shrink(claim: Claim, most: int) -> None:
+    """Gives up its latest slots. The caller stores the claim."""
+    excess = slots_of(claim) - most
+    for slot in reversed(claim.slots):
+        excess -= _take(slot, max(0, excess))
+
+
+def use_slots(txn: Transaction, queue: RankQueue, agent_ids: Sequence[str]) -> None:
+    """Takes the agents on which the queue's tasks have just been placed, claimed or not."""
+    if (old := txn.state.claims.get(claim_key(queue.job, queue.run, queue.version))) is None:
+        return
+    claim, started = edit(old), Counter(agent_ids)
+    if sum(_take(slot, started[slot.agent_id]) for slot in claim.slots):
+        claim.failures, claim.not_before = 0, 0
+    most = min(slots_of(claim), most_needed(txn.view, claim))
+    if slots_of(old) - slots_of(claim) < len(agent_ids):  # so it has used more of the quota
+        headroom = Headroom.of(txn.state, queue, once_left=True)
+        most = min(most, headroom.new_tasks(most) + sum(s.replacements for s in claim.slots))
+    shrink(claim, most)
+    store(txn, claim)
+
+
+def _take(slot: Claim.Slot, most: int) -> int:
+    taken = min(slot.tasks, most)
+    slot.tasks, slot.replacements = slot.tasks - taken, max(0, slot.replacements - taken)
+    return taken
+
+
+class ClaimedOffers:
+    """The offers of agents that have claimed slots."""
+
+    def __init__(self, txn: Transaction) -> None:
+        self._txn = txn
+        self._claims_on = txn.state.index.usage.claims_on
+        self.held: dict[tuple[str, str], Offer] = {}  # by agent ID and role
+
+    def split(self, offers: list[Offer]) -> tuple[list[Offer], list[Offer]]:
+        """The offers of unclaimed agents, and those of claimed ones, with the held merged in."""
+        if not self._claims_on:
+            return offers, []
+        claimed = [offer for offer in offers if offer.agent_id in self._claims_on]
+        # One with volumes is not held, or a rank could not return to them meanwhile.
+        with_volumes = [offer for offer in claimed if offer.volume_resources]
+        for offer in [*(each for each in claimed if not each.volume_resources), *with_volumes]:
+            if earlier := self.held.pop(key := (offer.agent_id, offer.role), None):
+                offer.merge(earlier)
+            if not offer.volume_resources:
+                self.held[key] = offer
+        unclaimed = [offer for offer in offers if offer.agent_id not in self._claims_on]
+        return unclaimed, [*self.held.values(), *with_volumes]
+
+    def turns(self, offers: Sequence[Offer]) -> Iterator[tuple[RankQueue, list[Offer], int]]:
+        """Each claimant with its offers, and how many tasks it may start on them."""
+        state, by_claim = self._txn.state, dict[str, list[Offer]]()
+        for offer in offers:
+            for key in self._claims_on.of(offer.agent_id):
+                by_claim.setdefault(key, []).append(offer)
+        for key, own in by_claim.items():
+            claim = state.claims[key]
+            if not (queue := self._txn.launch_queue.find(claim.job, claim.run, claim.version)):
+                continue
+            if queue.spec.gang:
+                yield queue, own, slots_of(claim)
+                continue
+            slots = {slot.agent_id: slot.tasks for slot in claim.slots}
+            least = Requirements.of(queue.spec)
+            for offer in own:
+                if queue.ranks and offer.role == queue.role and not offer.resources.short_of(least):
+                    yield queue, [offer], slots[offer.agent_id]
+
+    def settle(self, offers: Sequence[Offer], accepted: Container[str]) -> Iterator[Offer]:
+        """After a round. Yields the offers that must go back to Mesos."""
+        for offer in offers:
+            key, roles = (offer.agent_id, offer.role), self._roles_on(offer.agent_id)
+            is_held = self.held.get(key) is offer
+            if is_held and offer.role in roles and offer.id not in accepted:
+                continue
+            if is_held:
+                del self.held[key]
+            if offer.id not in accepted:
+                yield offer
+            has_unreserved = any(map(offer.resources.unreserved, offer.resources.scalars))
+            if roles and offer.role not in roles and has_unreserved:
+                self._txn.launch_queue.role_requests.ask(roles[0], offer.agent_id, first=True)
+
+    def release_unclaimed(self) -> None:
+        for agent_id, role in list(self.held):
+            if role not in self._roles_on(agent_id):
+                self._decline(self.held.pop((agent_id, role)).ids)
+
+    def rescinded(self, offer_id: str) -> None:
+        for key, offer in list(self.held.items()):
+            if offer_id in offer.ids:
+                del self.held[key]
+                self._decline([each for each in offer.ids if each != offer_id])
+
+    def _decline(self, offer_ids: list[str]) -> None:
+        if offer_ids:
+            self._txn.effects.calls.append(Decline(offer_ids, refuse_s=0))
+        self._txn.launch_queue.capacity_freed()
+
+    def _roles_on(self, agent_id: str) -> list[str]:
+        """Those of the jobs that have claimed room there."""
+        state, role_of = self._txn.state, self._txn.view.prerequisites.role_of
+        if why_nothing_launches(state.cluster):
+            return []
+        claims = (state.claims[key] for key in self._claims_on.of(agent_id))
+        specs = (state.index.of_job(claim.job).readable(claim.version) for claim in claims)
+        return [role_of(spec) for spec in specs if spec]

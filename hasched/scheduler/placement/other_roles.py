@@ -1,0 +1,68 @@
+"""Hands back offers that came for one role, when it is the turn of a namespace with another.
+
+Otherwise Mesos's choice of role would decide between namespaces, and not their quotas.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hasched.scheduler.memory.launch_queue import RankQueue
+from hasched.scheduler.model.groups import Groups
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.namespaces.quota import Headroom
+from hasched.scheduler.placement.fitting import Fit
+from hasched.scheduler.transaction import Transaction
+
+
+def as_offered_to(role: str, offer: Offer) -> Offer:
+    """A copy, without what is reserved for another role."""
+    copy = offer.copy()
+    if role != offer.role:
+        resources = copy.resources
+        resources.scalars = {name: resources.unreserved(name) for name in resources.scalars}
+        resources.disks = tuple(disk for disk in resources.disks if not disk.is_reserved)
+        copy.role, resources.reserved = role, {}
+    return copy
+
+
+class OtherRoles:
+    """For one round."""
+
+    def __init__(self, txn: Transaction, queues: Sequence[RankQueue], offers: list[Offer]) -> None:
+        self._txn = txn
+        self._offers = offers.copy()
+        self._namespaces: Groups[str, str] = Groups()  # by the role that they wait for
+        for queue in queues:
+            self._namespaces.include(queue.role, queue.spec.namespace, True)
+        self._tasks: Counter[RankQueue] = Counter()
+        self._room_left: dict[str, Offer] = {}  # by offer ID
+        self.handed_back: dict[str, Offer] = {}
+
+    def set_aside(self, queue: RankQueue, most: int) -> int:
+        """For how many of the queue's tasks it has found room in the offers of other roles."""
+        txn, requests, spec = self._txn, self._txn.launch_queue.role_requests, queue.spec
+        wanted = {r for r, each in self._namespaces.items() if each.keys() != {spec.namespace}}
+        offers = [o for o in self._offers if o.role != queue.role and o.role in wanted]
+        if not offers or spec.volumes or not requests.is_worth_asking(queue.role, txn.now):
+            return 0
+        waiting = spec.instances if spec.gang else len(queue.ranks)
+        allowed = Headroom.of(txn.state, queue).new_tasks(waiting) - self._tasks[queue]
+        most = spec.instances if spec.gang else min(most, allowed)
+        if not 0 < most <= allowed or txn.view.prerequisites.first_missing(spec):
+            return 0
+        fit, taken = Fit(txn.view, queue.job, spec), []
+        for offer in offers:
+            room, before = as_offered_to(queue.role, self._room_left.get(offer.id, offer)), most
+            while most and room.avoided_until <= txn.now and fit.take(room):
+                most -= 1
+            if most < before:
+                taken.append((offer, room, before - most))
+            if not most:
+                break
+        if spec.gang and most:
+            return 0
+        for offer, room, tasks in taken:
+            self.handed_back[offer.id], self._room_left[offer.id] = offer, room
+            self._tasks[queue] += tasks
+            requests.ask(queue.role, offer.agent_id)
+        return sum(tasks for _, _, tasks in taken)

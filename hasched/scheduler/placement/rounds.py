@@ -1,0 +1,152 @@
+"""One round: gives the launch queues their turns at the offers at hand.
+
+Jobs with a claim go first, then services that have found room for a replacement, and then the
+namespaces, in the order of `namespaces/fair_share.py`.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from hasched.scheduler.memory.launch_queue import RankQueue
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.usage import Amounts
+from hasched.scheduler.namespaces.fair_share import FairShare, Turn
+from hasched.scheduler.namespaces.quota import quota_of
+from hasched.scheduler.placement.gang_claims import GangClaims
+from hasched.scheduler.placement.launching import Launcher, Placed, Room
+from hasched.scheduler.placement.other_roles import OtherRoles
+
+# In a short turn, a batch job chooses among this many offers more than it has tasks to place.
+SPARE_OFFERS = 8
+
+# Runs a job's placement under its guard, and adds the result to the round's ACCEPTs.
+Place = Callable[[str, Callable[[Placed], None]], bool]
+
+
+class Round:
+    def __init__(
+        self,
+        launcher: Launcher,
+        gangs: GangClaims,
+        place: Place,
+        offers: list[Offer],
+        claimed: list[Offer],
+    ) -> None:
+        self._launcher = launcher
+        self._txn = txn = launcher.txn
+        self._queue = txn.launch_queue
+        self._gangs = gangs
+        self._place = place
+        self._offers, self._claimed = offers, claimed
+        self._without_room: set[object] = set()
+        self._fitting: dict[object, deque[Offer]] = {}  # by shape
+        self._lacked_room, self._served = False, 0  # of the latest turn
+        self.launches_left = txn.view.limits.launches_per_step
+        self.has_failed = False  # a failed turn has left the offers' resources miscounted
+        self.handed_back: list[Offer] = []
+
+    def serve_claims(self, turns: Iterable[tuple[RankQueue, list[Offer], int]]) -> None:
+        for queue, own, most in turns:
+            if self.launches_left > 0:
+                offers = [*own, *self._offers] if queue.spec.gang else own
+                self._serve(queue, Room(offers, is_own_claim=True), most)
+
+    def serve_queues(self, capacity: Callable[[], Amounts]) -> None:
+        queues = self._queue.in_turn()
+        is_shared = self._txn.state.namespaces and len({q.spec.namespace for q in queues}) > 1
+        for position, queue in enumerate(queues):
+            if self.launches_left <= 0:
+                return
+            if is_shared and queue.job not in self._queue.found_room:
+                self._share(queues[position:], capacity())
+                return
+            if not self._has_no_room(queue):
+                self._serve(queue, self._room_for(queue), sys.maxsize)
+                self._note_room(queue)
+
+    def _share(self, queues: list[RankQueue], capacity: Amounts) -> None:
+        roles = {offer.role for offer in self._offers}
+        has_others = len(roles | {queue.role for queue in queues}) > 1
+        other_roles = OtherRoles(self._txn, queues, self._offers) if has_others else None
+        fair_share = FairShare(self._txn.view, capacity, self._offers)
+        for turn in fair_share.turns(queues, self._has_no_room):
+            if self.launches_left <= 0:
+                break
+            queue, self._lacked_room, self._served = turn.queue, True, 0
+            if queue.role in roles or self._claimed:
+                self._serve(queue, self._room_in_turn(turn), turn.most)
+            turn.served = self._served
+            if other_roles and turn.served < turn.most and self.launches_left > 0:
+                if tasks := other_roles.set_aside(queue, turn.most - turn.served):
+                    self._withhold(other_roles.handed_back)
+                    turn.served += tasks
+            elif not other_roles:
+                self._note_room(queue)
+        if other_roles:
+            self.handed_back = list(other_roles.handed_back.values())
+
+    def _withhold(self, offer_ids: dict[str, Offer]) -> None:
+        self._offers = [offer for offer in self._offers if offer.id not in offer_ids]
+        self._fitting.clear()
+
+    def _room_for(self, queue: RankQueue, *, is_guaranteed: bool = False) -> Room:
+        offers = self._offers
+        if self._queue.claim:
+            offers = self._gangs.open_to(queue, offers, is_guaranteed=is_guaranteed)
+        return Room(offers, self._claimed)
+
+    def _room_in_turn(self, turn: Turn) -> Room:
+        """Turns are many and short, so ranking every offer for each would be most of their cost."""
+        queue, spec = turn.queue, turn.queue.spec
+        is_choosy = spec.kind == "service" or spec.placement.by or spec.placement.strategy == "pack"
+        if is_choosy or spec.ports or not queue.shape or self._queue.claim:
+            return self._room_for(queue, is_guaranteed=turn.is_guaranteed)
+        if (fitting := self._fitting.get(queue.shape)) is None:
+            fitting = self._fitting[queue.shape] = deque(self._offers)
+        view, required, chosen = self._txn.view, Requirements.of(spec), list[Offer]()
+        while fitting and len(chosen) < turn.most + SPARE_OFFERS:
+            offer = fitting.popleft()
+            if offer.role == queue.role and not offer.resources.short_of(required):
+                chosen.append(offer)
+        fitting.extend(chosen)
+        is_usual = not any(
+            offer.avoided_until > view.now
+            or offer.has_gpus
+            or offer.region
+            or view.closed_agents.why_no_launch(offer, view.now, None)
+            for offer in chosen
+        )
+        return Room(chosen if is_usual else self._offers)
+
+    def _shape_of(self, queue: RankQueue) -> object:
+        """What tells that a queue has no room, once another has had none. None if nothing does."""
+        claim = self._queue.claim
+        if not (queue.shape and claim and claim.excludes(queue.spec)):
+            return queue.shape
+        has_guarantee = quota_of(self._txn.state, queue.spec.namespace).guarantee
+        return None if has_guarantee else (queue.shape, claim)
+
+    def _has_no_room(self, queue: RankQueue) -> bool:
+        return self._shape_of(queue) in self._without_room
+
+    def _note_room(self, queue: RankQueue) -> None:
+        if self._lacked_room and (shape := self._shape_of(queue)):
+            self._without_room.add(shape)
+
+    def _serve(self, queue: RankQueue, room: Room, most: int) -> None:
+        self._lacked_room, self._served = False, 0
+        if queue.job in self._txn.faults:
+            self._queue.withdraw_job(queue.job)
+        elif not self._place(queue.job, partial(self._launch, queue, room, most)):
+            self._queue.withdraw_job(queue.job)
+            self.has_failed, self.launches_left = True, 0
+
+    def _launch(self, queue: RankQueue, room: Room, most: int, placed: Placed) -> None:
+        cost = self._txn.view.prerequisites.launch_cost(queue.spec)
+        affordable = max(1, self.launches_left // cost)
+        self._lacked_room = self._launcher.serve(queue, room, min(most, affordable), placed)
+        self._served = served = len(placed)
+        self.launches_left = self.launches_left - served * cost if served < affordable else 0
