@@ -5,14 +5,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from hasched.documents.base import Document
+from hasched.documents.base import Document, OfJob
 
 
-class VolumeStatus(Document):
+class VolumeStatus(OfJob):
     """One rank's persistent volumes, and the reservation that holds them."""
 
     id: str
-    job: str
     rank: int
     state: Literal["creating", "in_use", "idle", "releasing"]
     host: str
@@ -30,7 +29,7 @@ class DrainStatus(Document):
     staying: list[str] = Field(description="The IDs of the tasks with volumes, which stay.")
     forced: bool = Field(default=False, description="Whether services' tasks are stopped at once.")
     blocked: dict[str, str] = Field(
-        default_factory=dict, description="By job, why its tasks do not leave yet."
+        default_factory=dict, description="By a job's full name, why its tasks do not leave yet."
     )
 
 

@@ -5,8 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from hasched.documents.base import Document
+from hasched.documents.base import Document, OfJob
 from hasched.documents.why import Wait
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
 JobState = Literal["pending", "running", "updating", "scheduled", "succeeded", "failed", "stopped"]
 RunState = Literal["pending", "running", "succeeded", "failed", "stopped", "skipped"]
@@ -50,6 +51,7 @@ class Rollout(Document):
 
 class JobStatus(Document):
     name: str
+    namespace: str = DEFAULT_NAMESPACE
     kind: Literal["service", "batch"]
     version: int = Field(description="Rises with each change of `spec`. Also sent as the ETag.")
     state: JobState
@@ -92,6 +94,11 @@ class JobStatus(Document):
         "for a batch job of which only the latest run was stopped. An answer to a write omits it.",
     )
 
+    @property
+    def full_name(self) -> str:
+        """`name@namespace`, or just `name` in the default namespace."""
+        return full_name(self.namespace, self.name)
+
     @model_validator(mode="after")
     def _word_the_state(self) -> Self:
         is_idle = self.kind == "batch" and self.state == "stopped" and not self.stopped
@@ -104,10 +111,9 @@ class AppliedJob(JobStatus):
     change: Literal["created", "updated", "unchanged"]
 
 
-class Follower(Document):
+class Follower(OfJob):
     """A job further down a run's `after` chain."""
 
-    job: str
     run: int | None = Field(description="The number of its run that stems from this one.")
     state: RunState | Literal["waiting", "not_started"] = Field(
         description="That run's. Without one: `waiting` for runs that are under way, or "
@@ -115,8 +121,7 @@ class Follower(Document):
     )
 
 
-class RunStatus(Document):
-    job: str
+class RunStatus(OfJob):
     number: int
     version: int
     state: RunState
@@ -150,8 +155,7 @@ class RunPage(Document):
     next: str | None
 
 
-class VersionStatus(Document):
-    job: str
+class VersionStatus(OfJob):
     number: int
     spec: dict[str, Any]
     current: bool

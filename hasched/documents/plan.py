@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from hasched.documents.base import Document
+from hasched.documents.base import Document, OfJob
 
 
 class Difference(Document):
@@ -16,8 +16,7 @@ class Difference(Document):
     restarts: bool = Field(description="Whether this difference replaces a service's tasks.")
 
 
-class Plan(Document):
-    job: str
+class Plan(OfJob):
     change: Literal["created", "updated", "unchanged"]
     differences: list[Difference]
     starts: int = Field(default=0, description="Tasks that would be added.")

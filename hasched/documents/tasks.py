@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from hasched.documents.base import Document
+from hasched.documents.base import Document, OfJob
 
 TaskState = Literal[
     "launching", "running", "stopping", "unreachable", "succeeded", "failed", "killed", "lost"
@@ -14,9 +14,8 @@ TaskState = Literal[
 Direction = Literal["to_executor", "from_executor"]
 
 
-class TaskStatus(Document):
+class TaskStatus(OfJob):
     id: str
-    job: str
     run: int | None
     rank: int
     attempt: int = Field(description="Counts a rank's tasks from 1.")
@@ -40,6 +39,12 @@ class TaskStatus(Document):
     )
     executor_id: str | None = None
     volume_id: str | None = None
+    preemptible: bool = False
+    preempted_by: str | None = Field(
+        default=None,
+        description="The full name of the job that it was evicted for. Null also if the token "
+        "may not read that job; `stop_reason` is then still `preempted`.",
+    )
 
 
 class Message(Document):
@@ -81,7 +86,8 @@ class Stray(Document):
     id: str
     agent_id: str
     state: Literal["running", "unreachable"] = "running"
-    job: str | None = Field(default=None, description="From its ID, as are its run and rank.")
+    job: str | None = Field(default=None, description="From its ID, as are the fields below.")
+    namespace: str | None = None
     run: int | None = None
     rank: int | None = None
 

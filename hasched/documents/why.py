@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from hasched.documents.base import Document
+from hasched.documents.base import Document, OfJob
 from hasched.documents.tasks import TaskStatus
 
 WaitReason = Literal[
@@ -56,7 +56,7 @@ class Wait(Document):
     run: int | None = None
     agents: int | None = Field(default=None, description="How many agents made an offer lately.")
     refusals: list[Refusal] = Field(default_factory=list, description="In the order of the tests.")
-    job: str | None = Field(default=None, description="The other job that it waits for.")
+    job: str | None = Field(default=None, description="The job of its namespace that it waits for.")
     tasks: list[str] = Field(default_factory=list, description="The IDs of a few that it is about.")
     findings: list[str] = Field(
         default_factory=list,
@@ -78,8 +78,7 @@ class Failure(Document):
     rolled_back: bool = Field(default=False, description="Whether its version has been undone.")
 
 
-class Explanation(Document):
-    job: str
+class Explanation(OfJob):
     state: str
     verdict: Literal["fine", "waiting", "failing"] = "fine"
     summary: str = Field(description="Where the job stands, in one sentence.")

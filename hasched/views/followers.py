@@ -20,23 +20,25 @@ def followers(state: Records, run: Run) -> list[documents.Follower]:
         later = followers_of(state, names.pop())
         names += [name for name in later if name not in specs]
         specs |= later
-    order = TopologicalSorter({name: spec.after for name, spec in specs.items()}).static_order()
+    order = TopologicalSorter({name: s.predecessors for name, s in specs.items()}).static_order()
     runs, awaited, found = {run.job: run}, set[str](), []
     for spec in filter(None, map(specs.get, order)):
-        follower = documents.Follower(job=spec.name, run=None, state="not_started")
+        follower = documents.Follower(
+            job=spec.name, namespace=spec.namespace, run=None, state="not_started"
+        )
         if own := _run_after(state, spec, runs):
-            runs[spec.name] = own
+            runs[spec.full_name] = own
             follower.run, follower.state = own.number, run_state(own)
         elif _will_start(state, spec, run, runs, awaited):
-            awaited.add(spec.name)
+            awaited.add(spec.full_name)
             follower.state = "waiting"
         found.append(follower)
     return found
 
 
 def _run_after(state: Records, spec: Spec, earlier: dict[str, Run]) -> Run | None:
-    numbers = {(name, earlier[name].number) for name in spec.after if name in earlier}
-    runs = state.index.jobs[spec.name].runs
+    numbers = {(name, earlier[name].number) for name in spec.predecessors if name in earlier}
+    runs = state.index.jobs[spec.full_name].runs
     for number in sorted(runs, reverse=True):
         # A predecessor that was deleted and made again counts its runs from 1 again.
         if any(
@@ -53,12 +55,12 @@ def _will_start(
 ) -> bool:
     """Whether the job is sure to get a run or a skip, with no further trigger or instant."""
     join = Join(state, spec)
-    outcomes = list(state.jobs[spec.name].outcomes)
-    indexes = map(state.index.of_job, spec.after)
+    outcomes = list(state.jobs[spec.full_name].outcomes)
+    indexes = map(state.index.of_job, spec.predecessors)
     coming = [outcome_of(index.runs[number]) for index in indexes for number in index.open_runs]
     coming += [
         Job.Outcome(job=name, scheduled_at=first.scheduled_at, origin=first.origin)
-        for name in spec.after
+        for name in spec.predecessors
         if name in awaited
     ]
     ours = [
@@ -71,4 +73,4 @@ def _will_start(
         return False
     round_ = join.round_of(ours[0])
     present = {each.job for each in [*outcomes, *coming] if join.round_of(each) == round_}
-    return present >= set(spec.after) or bool(join.skipped_for(ours))
+    return present >= set(spec.predecessors) or bool(join.skipped_for(ours))

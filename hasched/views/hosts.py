@@ -7,6 +7,7 @@ from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.view import View
+from hasched.spec.names import namespace_of, short_name
 from hasched.views.why.waits import waits
 from hasched.views.words import moment
 
@@ -21,7 +22,8 @@ def volume_status(state: Records, volume: Volume) -> documents.VolumeStatus:
         shown = "in_use" if state.index.on_volume.of(volume.id) else "idle"
     return documents.VolumeStatus(
         id=volume.id,
-        job=volume.job,
+        job=short_name(volume.job),
+        namespace=namespace_of(volume.job),
         rank=volume.rank,
         state=shown,
         host=volume.host,

@@ -15,6 +15,7 @@ from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.view import View
+from hasched.spec.names import namespace_of, short_name
 from hasched.views.words import moment, moment_if_any
 
 
@@ -70,7 +71,8 @@ def job_status(view: View, job: Job) -> documents.JobStatus:
     elif spec and spec.schedule and not job.stopped and not job.deleting:
         next_run_at = next_instant(spec.schedule, job.scheduled_through)
     return documents.JobStatus(
-        name=job.name,
+        name=short_name(job.name),
+        namespace=namespace_of(job.name),
         kind="batch" if job.batch else "service",
         version=job.version,
         state=job_state(view, job),
@@ -92,7 +94,8 @@ def job_status(view: View, job: Job) -> documents.JobStatus:
 def gone_job_status(view: View, name: str) -> documents.JobStatus:
     """For a job of which only its volumes, or the record of its expiry, were left."""
     return documents.JobStatus(
-        name=name,
+        name=short_name(name),
+        namespace=namespace_of(name),
         kind="service",
         version=0,
         state="stopped",
@@ -115,7 +118,8 @@ def version_status(state: Records, job: Job, number: int) -> documents.VersionSt
         live_tasks = sum(len(tasks) for e, tasks in index.wanted.items() if e.version == number)
     version = state.versions[key_of(job.name, number)]
     return documents.VersionStatus(
-        job=job.name,
+        job=short_name(job.name),
+        namespace=namespace_of(job.name),
         number=number,
         spec=json.loads(version.spec_json),
         current=number == job.version,
@@ -127,7 +131,8 @@ def version_status(state: Records, job: Job, number: int) -> documents.VersionSt
 
 def run_status(state: Records, run: Run) -> documents.RunStatus:
     return documents.RunStatus(
-        job=run.job,
+        job=short_name(run.job),
+        namespace=namespace_of(run.job),
         number=run.number,
         version=run.version,
         state=run_state(run),

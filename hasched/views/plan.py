@@ -26,14 +26,17 @@ DryRun = Callable[[requests.Apply], AbstractContextManager[tuple[View, Result]]]
 
 
 def plan(state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False) -> documents.Plan:
-    old, old_runs = state.jobs.get(spec.name), list(state.index.of_job(spec.name).runs.values())
+    name = spec.full_name
+    old, old_runs = state.jobs.get(name), list(state.index.of_job(name).runs.values())
     before = json.loads(state.versions[key_of(old.name, old.version)].spec_json) if old else {}
     if old and old.instances != spec.instances:
         before["instances"] = old.instances  # which `scale` may have changed
     changes = list(differences(before, spec.normal_form()))
-    outline = documents.Plan(job=spec.name, change="created", differences=changes)
+    outline = documents.Plan(
+        job=spec.name, namespace=spec.namespace, change="created", differences=changes
+    )
     try:
-        with dry_run(requests.Apply(spec.name, spec, None, rerun)) as (view, result):
+        with dry_run(requests.Apply(name, spec, None, rerun)) as (view, result):
             job, outline.change, _ = cast(Applied, result)
             outline.version = job.version
             if job.batch:
@@ -72,8 +75,7 @@ def _plan_service(outline: documents.Plan, goal: Goal, view: View, old: Job | No
     has_addresses = goal.spec.ports or (before and before.ports)
     if has_addresses and goal.wanted and (outline.starts or outline.restarts or outline.stops):
         for spec in dependents_of(view.state, job.name):
-            restarts = any(need.job == job.name and need.restart for need in spec.needs)
-            if restarts and view.state.index.jobs[spec.name].live:
+            if job.name in spec.followed and view.state.index.jobs[spec.full_name].live:
                 outline.dependents.append(spec.name)
 
 
@@ -111,7 +113,7 @@ def _plan_runs(outline: documents.Plan, view: View, job: Job, may_run: bool) -> 
             notes.append(f"Run {run.number} is queued until run {min(index.open_runs)} has ended.")
         if followers := followers_of(view.state, job.name):
             notes.append(f"These jobs run after it: {', '.join(followers)}.")
-    elif after := index.spec(job.version).after:
+    elif after := index.spec(job.version).predecessors:
         notes.append(f"No run starts now; it runs after {', '.join(after)}.")
     elif at := job_status(view, job).next_run_at:
         notes.append(f"No run starts now; the next is at {at:%Y-%m-%d %H:%M} UTC.")
@@ -144,7 +146,7 @@ def _hindrances(outline: documents.Plan, view: View, job: Job) -> Iterator[str]:
         yield "The cluster is paused, so nothing is launched or replaced until `hasched resume`."
     spec = view.state.spec(job.name, job.version)
     # A needed job that does not exist may be about to be applied beside this one.
-    are_known = all(need.job in view.state.jobs for need in spec.needs)
+    are_known = all(service in view.state.jobs for service in spec.needed)
     missing = view.prerequisites.first_missing(spec)
     if missing and (are_known or missing.reason != "needs"):
         yield f"As things stand, no task could be launched: {missing.detail}."

@@ -9,15 +9,18 @@ from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.model.lifecycle import is_ready, shown_state
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.tasks.executor_messages import is_pending
+from hasched.spec.names import namespace_of, short_name
+from hasched.views.visibility import MayRead, if_visible, no_other
 from hasched.views.words import moment, moment_if_any
 
 _HEALTHY = {Attempt.PASSING: True, Attempt.FAILING: False}
 
 
-def task_status(attempt: Attempt) -> documents.TaskStatus:
+def task_status(attempt: Attempt, may_read: MayRead = no_other) -> documents.TaskStatus:
     return documents.TaskStatus(
         id=attempt.id,
-        job=attempt.job,
+        job=short_name(attempt.job),
+        namespace=namespace_of(attempt.job),
         run=attempt.run or None,
         rank=attempt.rank,
         attempt=attempt.number,
@@ -37,6 +40,8 @@ def task_status(attempt: Attempt) -> documents.TaskStatus:
         ready=is_ready(attempt),
         executor_id=attempt.executor_id or None,
         volume_id=attempt.volume_id or None,
+        preemptible=attempt.preemptible,
+        preempted_by=if_visible(attempt.preempted_by, attempt.job, may_read),
     )
 
 

@@ -35,6 +35,7 @@ SERVICE_CHANGES = {
     "health": ({}, {"health": {"command": "true"}}),
     "volumes": ({}, {"volumes": [{"path": "data", "size": 8}]}),
     "update": ({}, {"update": {"max_surge": 1}}),
+    "preemptible": ({}, {"preemptible": True}),
     "data": ({"executor": WORKER}, {"data": "x"}),
     "data_base64": ({"executor": WORKER}, {"data_base64": "eA=="}),
     "data_per_rank": ({"executor": WORKER}, {"data_per_rank": ["a", "b", "c"]}),
@@ -71,10 +72,10 @@ def ranks(cluster, name):
 
 def really(cluster, spec):
     """The starts, restarts and stops that follow from applying it."""
-    before = ranks(cluster, spec.name)
+    before = ranks(cluster, spec.full_name)
     cluster.apply(spec)
     settle(cluster)
-    after = ranks(cluster, spec.name)
+    after = ranks(cluster, spec.full_name)
     replaced = [rank for rank in before.keys() & after.keys() if before[rank] != after[rank]]
     return len(after.keys() - before.keys()), len(replaced), len(before.keys() - after.keys())
 
@@ -98,7 +99,8 @@ def web(**keys):
 
 
 def test_every_key_is_covered():
-    assert {"name", "kind", *SERVICE_CHANGES, *BATCH_CHANGES} == Job.model_fields.keys()
+    identity = {"name", "namespace", "kind"}  # a change to one of these is another job, or refused
+    assert {*identity, *SERVICE_CHANGES, *BATCH_CHANGES} == Job.model_fields.keys()
 
 
 @pytest.mark.parametrize("key", sorted(SERVICE_CHANGES.keys() - {"volumes"}))
@@ -158,6 +160,17 @@ def test_changes_that_are_easy_to_get_wrong(before, after, expected):
 def test_a_new_service(cluster):
     outline = planned(cluster, web())
     assert (outline.change, counts(outline)) == ("created", really(cluster, web()))
+
+
+def test_a_job_of_another_namespace_is_another_job():
+    cluster, db = running(web()), {"name": "db", "namespace": "shop", "ports": ["sql"]}
+    cluster.define("shop")
+    spec = web(namespace="shop", needs=[{"job": "db", "restart": True}])
+    really(cluster, service(**db))
+    outline = planned(cluster, spec)
+    assert (outline.job, outline.namespace, outline.change) == ("web", "shop", "created")
+    assert counts(outline) == really(cluster, spec) == (3, 0, 0)
+    assert planned(cluster, service(**db, instances=2)).dependents == ["web"]
 
 
 def test_a_scale_is_undone():

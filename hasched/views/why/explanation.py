@@ -16,6 +16,7 @@ from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import full_name, namespace_of
 from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
@@ -40,13 +41,18 @@ def explain(view: View, job: Job) -> documents.Explanation:
     explanation = _explain_alone(view, job)
     others = _Dependencies(view)
     for wait in explanation.waiting:
-        wait.findings += others.chain(wait.job)
+        wait.findings += others.chain(_awaited(job.name, wait))
     is_between_runs = explanation.state in ("scheduled", "failed") and not explanation.failures
     if is_between_runs and (spec := view.state.current_spec(job.name)):
-        named = {wait.job for wait in explanation.waiting}
-        for name in spec.after:
+        named = {_awaited(job.name, wait) for wait in explanation.waiting}
+        for name in spec.predecessors:
             explanation.notes += others.chain(None if name in named else name)
     return explanation
+
+
+def _awaited(name: str, wait: documents.Wait) -> str | None:
+    """The full name of the job that the named one waits for."""
+    return full_name(namespace_of(name), wait.job) if wait.job else None
 
 
 class _Dependencies:
@@ -70,7 +76,7 @@ class _Dependencies:
                 yield f"In turn, {name} is waiting: {wait.detail}."
             else:
                 yield other.summary
-            name = wait.job if wait else None
+            name = _awaited(name, wait) if wait else None
 
 
 def _explain_alone(view: View, job: Job) -> documents.Explanation:
@@ -91,7 +97,8 @@ def _explain_alone(view: View, job: Job) -> documents.Explanation:
             remarks += _on_needs(view, spec, waiting)
     remarks = [*_on_cluster_and_stop(view, job, waiting), *remarks]
     explanation = documents.Explanation(
-        job=job.name,
+        job=status.name,
+        namespace=status.namespace,
         state=status.state,
         summary=_summary(status, bool(status.run and index.runs[status.run].stop_reason)),
         notes=[remark.note for remark in remarks],
@@ -113,7 +120,7 @@ def _explain_alone(view: View, job: Job) -> documents.Explanation:
 
 
 def _summary(status: documents.JobStatus, is_stopping: bool) -> str:
-    name, counts = status.name, status.counts
+    name, counts = status.full_name, status.counts
     if status.deleting or status.stopped:
         return f"{name} is {'being deleted' if status.deleting else 'stopped'}."
     if status.kind == "service":
@@ -148,8 +155,8 @@ def _on_cluster_and_stop(view: View, job: Job, waiting: list[documents.Wait]) ->
 
 
 def _on_needs(view: View, spec: Spec, waiting: list[documents.Wait]) -> Iterator[_Remark]:
-    named = {wait.job for wait in waiting}
-    for name in (need.job for need in spec.needs if need.job not in named):
+    named = {_awaited(spec.full_name, wait) for wait in waiting}
+    for name in (service for service in spec.needed if service not in named):
         if problem := view.prerequisites.why_down(name):
             yield _Remark(
                 f"It needs {name!r}, which {problem}: its tasks run on, but none can be replaced.",
@@ -271,8 +278,8 @@ def _on_batch(
         left = words.span(at.timestamp() - view.now)
         note = f"Its schedule starts the next run in {left}, at {at:%Y-%m-%d %H:%M} UTC."
         yield _Remark(note, None if is_repeat else f"To run it now: {trigger}.")
-    elif spec.after:
-        note = f"Its next run comes after a run of {' and of '.join(spec.after)}."
+    elif spec.predecessors:
+        note = f"Its next run comes after a run of {' and of '.join(spec.predecessors)}."
         yield _Remark(note, None if is_repeat else f"To run it now, without that: {trigger}.")
 
 
@@ -281,10 +288,10 @@ def _on_skip(view: View, spec: Spec, run: records.Run) -> _Remark:
     match run.skipped:
         case records.UPSTREAM_FAILED:
             cause = "upstream failed"
-            if name := next((name for name in spec.after if _went_badly(view, name)), None):
+            if name := next((name for name in spec.predecessors if _went_badly(view, name)), None):
                 step = f"Look there: {command('why', name)}."
-            elif spec.after:
-                step = step_for_other_job(view, spec.after[0], batch=True)
+            elif spec.predecessors:
+                step = step_for_other_job(view, spec.predecessors[0], batch=True)
         case records.OVERLAP:
             cause = "the run before it had not ended (`schedule.overlap`)"
         case records.MISSED:

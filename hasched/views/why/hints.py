@@ -17,8 +17,8 @@ OFFERS_TESTED = 30
 def hint(view: View, status: JobStatus) -> str | None:
     if status.stopped or status.deleting or status.fault:
         return None
-    counts, index = status.counts, view.state.index.jobs[status.name]
-    if view.state.index.strays_of(status.name, status.run or 0):
+    counts, index = status.counts, view.state.index.jobs[status.full_name]
+    if view.state.index.strays_of(status.full_name, status.run or 0):
         return "has strays"
     if index.held_runs():
         return "held"
@@ -35,7 +35,7 @@ def hint(view: View, status: JobStatus) -> str | None:
         return failure
     if index.lingering_in(status.run or 0) and counts.waiting:
         return "awaits an old task's end"
-    if status.name in view.waiting.searches:
+    if status.full_name in view.waiting.searches:
         return _no_room(view, spec)
     if status.rollout and status.rollout.state == "awaiting_promotion":
         return "awaits promotion"
@@ -50,7 +50,7 @@ def hint(view: View, status: JobStatus) -> str | None:
 def _no_room(view: View, spec: Spec | None) -> str:
     """If none of the latest offers fits, this names the test that the nearest of them failed."""
     latest = [offer for offer in islice(view.offers.newest_first(), OFFERS_TESTED) if offer.id]
-    groups = Fit(view, spec.name, spec).rejections(latest) if spec and not spec.volumes else {}
+    groups = Fit(view, spec.full_name, spec).rejections(latest) if spec and not spec.volumes else {}
     if groups.get(None) or not (failed := list(filter(None, groups))):
         return "awaits room"
     return f"no offer fits: {failed[-1].subject or failed[-1].test}"

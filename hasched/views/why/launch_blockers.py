@@ -4,6 +4,7 @@ from hasched.documents import Wait
 from hasched.scheduler.memory.launch_queue import why_nothing_launches
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import short_name
 from hasched.views.words import AGENTS, APPLY, command
 
 
@@ -60,10 +61,10 @@ def launch_blocker(view: View, spec: Spec) -> Wait | None:
                 "It is picked up without a restart. `hasched dev` takes HASCHED_SECRETS_DIR."
             )
         case "needs":
-            wait.job = missing.job
+            wait.job = short_name(missing.job) if missing.job else None
             wait.next_step = (
-                step_for_other_job(view, wait.job, batch=False)
-                if wait.job
+                step_for_other_job(view, missing.job, batch=False)
+                if missing.job
                 else f"Name fewer in `needs` and {APPLY}; tasks can ask /v1/discovery instead."
             )
     return wait
@@ -74,7 +75,7 @@ def step_for_other_job(view: View, name: str, *, batch: bool) -> str:
     if (job := view.state.jobs.get(name)) is None or job.deleting:
         return f"Create {name!r}, or correct `{key}`, with {APPLY}."
     if job.batch != batch:
-        return f"Move {name!r} from `{key}` to `{other_key}`, and {APPLY}."
+        return f"Move {short_name(name)!r} from `{key}` to `{other_key}`, and {APPLY}."
     if job.stopped:
         return f"Start it: {command('start', name)}."
     if not batch and not job.instances:

@@ -14,6 +14,7 @@ from hasched.scheduler.services.rollouts import default_rollback
 from hasched.scheduler.tasks.eligibility import why_not_start
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import short_name
 from hasched.views import words
 from hasched.views.why.launch_blockers import halt, launch_blocker, step_for_other_job
 from hasched.views.why.live_tasks import LiveTasks
@@ -151,7 +152,7 @@ def _of_pipeline(view: View, job: Job, spec: Spec) -> Iterator[Wait]:
     runs = view.state.index.jobs[job.name].runs.values() if job.outcomes else ()
     done = {(run.origin, run.scheduled_at) for run in runs if run.origin and not run.skipped}
     pending = [each for each in job.outcomes if (each.origin, each.scheduled_at) not in done]
-    for name in spec.after:
+    for name in spec.predecessors:
         earlier, step = view.state.jobs.get(name), step_for_other_job(view, name, batch=True)
         if earlier is None or not earlier.batch:
             fault = "is a service; use `needs` for those" if earlier else "does not exist"
@@ -163,7 +164,7 @@ def _of_pipeline(view: View, job: Job, spec: Spec) -> Iterator[Wait]:
                 step = f"To run it for the same time: {words.run_again(same_time)}."
         else:
             continue
-        yield Wait(reason="after", detail=detail, next_step=step, job=name)
+        yield Wait(reason="after", detail=detail, next_step=step, job=short_name(name))
 
 
 def _of_run(view: View, index: JobIndex, run: Run) -> Iterator[Wait]:
