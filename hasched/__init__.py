@@ -19,8 +19,9 @@ from hasched.errors import (
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.spec.files import load_jobs
+    from hasched.spec.files import load_jobs, load_namespaces
     from hasched.spec.job import Job
+    from hasched.spec.namespace import Namespace
 
     __version__: str
 
@@ -33,13 +34,21 @@ __all__ = [
     "InvalidInput",
     "InvalidJob",
     "Job",
+    "Namespace",
     "NotFound",
     "Unavailable",
     "__version__",
     "load_jobs",
+    "load_namespaces",
 ]
 
-_HOMES = {"Client": "hasched.client", "Job": "hasched.spec.job", "load_jobs": "hasched.spec.files"}
+_HOMES = {
+    "Client": "hasched.client",
+    "Job": "hasched.spec.job",
+    "load_jobs": "hasched.spec.files",
+    "Namespace": "hasched.spec.namespace",
+    "load_namespaces": "hasched.spec.files",
+}
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:

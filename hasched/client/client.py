@@ -3,13 +3,14 @@
 from hasched.client.cluster import ClusterCalls
 from hasched.client.hosts import HostCalls
 from hasched.client.jobs import JobCalls
+from hasched.client.namespaces import NamespaceCalls
 from hasched.client.tasks import TaskCalls
 from hasched.client.waiting import Progress, Waiting
 
 __all__ = ["Client", "Progress"]
 
 
-class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls):
+class Client(JobCalls, Waiting, TaskCalls, HostCalls, NamespaceCalls, ClusterCalls):
     """A connection to a cluster that carries on through the loss of any replica.
 
     `urls` are the replicas' addresses: a sequence, or text with commas between them. The default
@@ -22,6 +23,10 @@ class Client(JobCalls, Waiting, TaskCalls, HostCalls, ClusterCalls):
     PEM file that verifies https:// replicas; it defaults to HASCHED_TLS_CA, and then to the
     system's roots. An address with no scheme means https:// if there is a `ca`, or a token that
     would leave this machine.
+
+    `namespace` defaults to HASCHED_NAMESPACE. Jobs are looked up, applied and listed in it. With
+    none, a name means the job in `default`, and a list holds all that the token may read. A full
+    name, such as `web@shop` or `web@default`, means the same to every client.
 
     A write takes effect once, however often it is tried. To keep that promise across your own
     retries or restarts, pass the same `idempotency_key` again.

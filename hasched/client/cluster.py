@@ -27,7 +27,9 @@ class ClusterCalls(Connection):
     ) -> documents.EventPage:
         """Recent events, oldest first. To go on from them, pass the page's `cursor` as `after`."""
         path = path_of("events", "recent")
-        return self._get(path, documents.EventPage, job=job, limit=limit, after=after)
+        return self._get(
+            path, documents.EventPage, limit=limit, after=after, **self._selection(job)
+        )
 
     def follow_events(
         self,
@@ -44,7 +46,8 @@ class ClusterCalls(Connection):
         # Imported late, to keep the client's start quick.
         from hasched.client.events import follow_events
 
-        return follow_events(self._transport, self._timeout, after=after, job=job, for_s=timeout)
+        selection = self._selection(job)
+        return follow_events(self._transport, self._timeout, selection, after=after, for_s=timeout)
 
     def handover(
         self, *, to: str | None = None, idempotency_key: str | None = None

@@ -1,7 +1,8 @@
-"""What the client's methods share: paths, paging, and a key for each write."""
+"""What the client's methods share: paths, the namespace, paging, and a key for each write."""
 
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Self, TypeVar
 from urllib.parse import quote
@@ -10,6 +11,8 @@ from hasched import documents
 from hasched.client.addresses import replica_urls
 from hasched.client.transport import Document, Request, Transport, idempotency_header
 from hasched.errors import InvalidInput
+from hasched.spec import names, values
+from hasched.spec.units import quote as quote_text
 
 PAGE_SIZE = 1_000
 
@@ -24,6 +27,7 @@ _Page = TypeVar(
     documents.VolumePage,
     documents.DrainPage,
     documents.StrayPage,
+    documents.NamespacePage,
 )
 
 
@@ -36,11 +40,13 @@ class Connection:
         connect_timeout: float | None = None,
         token: str | None = None,
         ca: str | os.PathLike[str] | None = None,
+        namespace: str | None = None,
     ) -> None:
         for seconds in (timeout, timeout if connect_timeout is None else connect_timeout):
             require_seconds(seconds)
             if not seconds > 0:
                 raise InvalidInput("the timeout must be more than 0 seconds")
+        self.namespace = chosen_namespace(namespace)
         self._transport = Transport(replica_urls(urls, token, ca), token, ca, connect_timeout)
         self._timeout = timeout
 
@@ -52,6 +58,21 @@ class Connection:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def full_name(self, name: str) -> str:
+        """What the cluster calls the job or secret that this client knows as `name`."""
+        path_of(name)  # refuses what is no name
+        short, is_full, namespace = str(name).partition("@")
+        if is_full and not (short and re.fullmatch(values.NAMESPACE_NAME, namespace)):
+            raise InvalidInput(f"{quote_text(name)} is not a name such as web or web@shop")
+        return names.full_name(namespace or self.namespace or names.DEFAULT_NAMESPACE, short)
+
+    def _job_path(self, job: str, *steps: str | int) -> str:
+        return path_of("jobs", self.full_name(job), *steps)
+
+    def _selection(self, job: str | None) -> dict[str, str | None]:
+        """The query that narrows a list to one job, or else to the client's namespace."""
+        return {"namespace": self.namespace} if job is None else {"job": self.full_name(job)}
 
     def _get(self, path: str, answer: type[Document], **query: str | int | None) -> Document:
         return self._transport.send(Request("GET", path, query), answer, self._timeout)
@@ -69,6 +90,21 @@ class Connection:
         while page.next is not None:
             page = self._get(path, answer, limit=PAGE_SIZE, cursor=page.next, **query)
             yield page
+
+
+def chosen_namespace(given: str | None) -> str | None:
+    if given is not None:
+        return checked_namespace(given)
+    if variable := os.environ.get("HASCHED_NAMESPACE", "").strip():
+        return checked_namespace(variable, "HASCHED_NAMESPACE")
+    return None
+
+
+def checked_namespace(name: object, source: str = "namespace") -> str:
+    try:
+        return values.namespace_name(name)
+    except ValueError as error:
+        raise InvalidInput(f"{source}: {error}") from None
 
 
 def require_seconds(timeout: object) -> None:

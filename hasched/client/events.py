@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import requests
 from pydantic import ValidationError
@@ -30,15 +30,15 @@ class _Interrupted(Exception):
 def follow_events(
     transport: Transport,
     timeout: float,
+    selection: Mapping[str, str | None],
     *,
     after: int | str | None,
-    job: str | None,
     for_s: float | None = None,
 ) -> Iterator[Event]:
     """Ends only by raising: Unavailable once no replica has served it for `timeout` seconds."""
     urls = transport.urls
     ends_at = time.monotonic() + (math.inf if for_s is None else for_s)
-    reader = _EventReader(transport, None if after is None else str(after), job)
+    reader = _EventReader(transport, None if after is None else str(after), selection)
     causes: dict[str, str] = {}
     advice = ""
     misconfigured: set[str] = set()
@@ -68,10 +68,12 @@ def follow_events(
 
 
 class _EventReader:
-    def __init__(self, transport: Transport, cursor: str | None, job: str | None) -> None:
+    def __init__(
+        self, transport: Transport, cursor: str | None, selection: Mapping[str, str | None]
+    ) -> None:
         self._transport = transport
         self._cursor = cursor
-        self._job = job
+        self._selection = selection
 
     def read(self, url: str) -> Iterator[Event | None]:
         """Yields None for a heartbeat. A frozen replica sends none, and so times out."""
@@ -79,7 +81,7 @@ class _EventReader:
             self._transport.sessions.open(url) as session,
             session.get(
                 f"{url}/v1/events",
-                params={"after": self._cursor, "job": self._job},
+                params={"after": self._cursor, **self._selection},
                 timeout=(CONNECT_TIMEOUT_SECONDS, READ_TIMEOUT_SECONDS),
                 stream=True,
             ) as response,

@@ -16,7 +16,7 @@ class HostCalls(Connection):
 
     def volumes(self, job: str | None = None) -> list[documents.VolumeStatus]:
         """All persistent volumes, or those of one job, which may have been deleted."""
-        pages = self._pages(path_of("volumes"), documents.VolumePage, job=job)
+        pages = self._pages(path_of("volumes"), documents.VolumePage, **self._selection(job))
         return [volume for page in pages for volume in page.volumes]
 
     def purge_volume(

@@ -25,25 +25,30 @@ class JobCalls(Connection):
     ) -> documents.AppliedJob:
         """Creates the job, or makes it match.
 
+        A job that names no namespace goes into the client's. One that names another is refused.
         `rerun` starts one more run of a batch job that exists. With `if_version`, a job at any
         other version is left alone, and Conflict is raised.
         """
-        spec = _as_job(job)
+        spec = _as_job(job, self.namespace)
         headers = idempotency_header(idempotency_key)
         if if_version is not None:
             headers["If-Match"] = f'"{if_version}"'
         query = {"rerun": "true" if rerun else None}
-        request = Request("PUT", path_of("jobs", spec.name), query, spec.normal_form(), headers)
+        request = Request(
+            "PUT", path_of("jobs", spec.full_name), query, spec.normal_form(), headers
+        )
         return self._transport.send(request, documents.AppliedJob, self._timeout)
 
     def plan(self, job: "Job | Mapping[str, Any]", *, rerun: bool = False) -> documents.Plan:
         """What `apply` would do. It changes nothing."""
-        spec, query = _as_job(job), {"rerun": "true" if rerun else None}
-        request = Request("POST", path_of("jobs", spec.name, "plan"), query, spec.normal_form())
+        spec, query = _as_job(job, self.namespace), {"rerun": "true" if rerun else None}
+        request = Request(
+            "POST", path_of("jobs", spec.full_name, "plan"), query, spec.normal_form()
+        )
         return self._transport.send(request, documents.Plan, self._timeout)
 
     def job(self, name: str) -> documents.JobStatus:
-        return self._get(path_of("jobs", name), documents.JobStatus)
+        return self._get(self._job_path(name), documents.JobStatus)
 
     def jobs(
         self,
@@ -52,24 +57,28 @@ class JobCalls(Connection):
         state: documents.JobState | None = None,
         kind: Literal["service", "batch"] | None = None,
     ) -> list[documents.JobStatus]:
-        """By name. `q` keeps those whose name holds that text."""
-        pages = self._pages(path_of("jobs"), documents.JobPage, q=q, state=state, kind=kind)
+        """By name. `q` keeps those whose name holds that text.
+
+        To act on one of them, pass its `full_name`: two namespaces may use the same `name`.
+        """
+        query = {"q": q, "state": state, "kind": kind, "namespace": self.namespace}
+        pages = self._pages(path_of("jobs"), documents.JobPage, **query)
         return [job for page in pages for job in page.jobs]
 
     def versions(self, job: str) -> list[documents.VersionStatus]:
         """The versions of a job that are still kept, oldest first."""
-        pages = self._pages(path_of("jobs", job, "versions"), documents.VersionPage)
+        pages = self._pages(self._job_path(job, "versions"), documents.VersionPage)
         return [version for page in pages for version in page.versions]
 
     def why(self, job: str) -> documents.Explanation:
         """What a job waits for, how its tasks failed, and what to do next."""
-        return self._get(path_of("jobs", job, "why"), documents.Explanation)
+        return self._get(self._job_path(job, "why"), documents.Explanation)
 
     def scale(
         self, job: str, instances: int, *, idempotency_key: str | None = None
     ) -> documents.JobStatus:
         """Sets a service's size until the next `apply`."""
-        path = path_of("jobs", job, "scale")
+        path = self._job_path(job, "scale")
         return self._post(path, documents.JobStatus, idempotency_key, instances=instances)
 
     def stop(
@@ -77,26 +86,26 @@ class JobCalls(Connection):
     ) -> documents.JobStatus:
         """Stops the job, or only one of its runs. A stopped run is over for good."""
         return self._post(
-            path_of("jobs", job, "stop"), documents.JobStatus, idempotency_key, run=run
+            self._job_path(job, "stop"), documents.JobStatus, idempotency_key, run=run
         )
 
     def start(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
         """Lets a stopped service run again, or a stopped batch job have new runs."""
-        return self._post(path_of("jobs", job, "start"), documents.JobStatus, idempotency_key)
+        return self._post(self._job_path(job, "start"), documents.JobStatus, idempotency_key)
 
     def restart(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
         """Replaces a service's tasks, within its `update` limits."""
-        return self._post(path_of("jobs", job, "restart"), documents.JobStatus, idempotency_key)
+        return self._post(self._job_path(job, "restart"), documents.JobStatus, idempotency_key)
 
     def promote(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
         """Lets the canaries' version go on to the other ranks."""
-        return self._post(path_of("jobs", job, "promote"), documents.JobStatus, idempotency_key)
+        return self._post(self._job_path(job, "promote"), documents.JobStatus, idempotency_key)
 
     def rollback(
         self, job: str, *, to: int | None = None, idempotency_key: str | None = None
     ) -> documents.JobStatus:
         """Makes a new version from `to`, or from the stable one in a rollout, or the previous."""
-        path = path_of("jobs", job, "rollback")
+        path = self._job_path(job, "rollback")
         return self._post(path, documents.JobStatus, idempotency_key, to=to)
 
     def delete(
@@ -114,17 +123,17 @@ class JobCalls(Connection):
         """
         query = {"purge": "true" if purge else None, "force": "true" if force else None}
         headers = idempotency_header(idempotency_key)
-        request = Request("DELETE", path_of("jobs", job), query, headers=headers)
+        request = Request("DELETE", self._job_path(job), query, headers=headers)
         return self._transport.send(request, documents.JobStatus, self._timeout)
 
     def runs(self, job: str) -> list[documents.RunStatus]:
         """A batch job's runs, oldest first."""
-        pages = self._pages(path_of("jobs", job, "runs"), documents.RunPage)
+        pages = self._pages(self._job_path(job, "runs"), documents.RunPage)
         return [run for page in pages for run in page.runs]
 
     def run(self, job: str, number: int) -> documents.RunStatus:
         """Looks a run up. `trigger` starts one."""
-        return self._get(path_of("jobs", job, "runs", number), documents.RunStatus)
+        return self._get(self._job_path(job, "runs", number), documents.RunStatus)
 
     def trigger(
         self, job: str, *, at: datetime | None = None, idempotency_key: str | None = None
@@ -133,18 +142,18 @@ class JobCalls(Connection):
 
         Without `at`, a run after one that did not succeed is for the same time as that one.
         """
-        path, text = path_of("jobs", job, "trigger"), None if at is None else _rfc_3339(at)
+        path, text = self._job_path(job, "trigger"), None if at is None else _rfc_3339(at)
         return self._post(path, documents.RunStatus, idempotency_key, at=text)
 
 
-def _as_job(job: object) -> "Job":
+def _as_job(job: object, namespace: str | None) -> "Job":
     # Building the job model is slow, and a read-only program never needs it.
-    from hasched.spec.job import Job, parse_job
+    from hasched.spec.job import Job, parse_job, placed_in
 
     if isinstance(job, Job):
-        return job
+        return placed_in(namespace, job)
     if isinstance(job, Mapping):
-        return parse_job(dict(job))
+        return placed_in(namespace, parse_job(dict(job)))
     if isinstance(job, str | os.PathLike):
         raise InvalidInput("apply takes a job, not a file's name; read the file with load_jobs")
     advice = "; call it once for each job" if isinstance(job, list | tuple) else ""

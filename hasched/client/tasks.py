@@ -26,7 +26,7 @@ class TaskCalls(Connection):
         `q` keeps those whose ID or host holds that text.
         """
         pages = self._pages(
-            path_of("jobs", job, "tasks"),
+            self._job_path(job, "tasks"),
             documents.TaskPage,
             run=run,
             rank=rank,

@@ -41,6 +41,7 @@ class Waiting(Connection):
         does not end the wait. Raises TimeoutError after `timeout` seconds, and Conflict if the
         scheduler has set the job aside.
         """
+        job = self.full_name(job)
         if timeout is not None:
             require_seconds(timeout)
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -64,7 +65,7 @@ class Waiting(Connection):
             time.sleep(min(poll * FIRST_POLL_SECONDS, LAST_POLL_SECONDS, remaining))
         waited = format_duration(max(timeout or 0, 0))
         if status and _is_settled(status) and (late := _unfinished_follower(status)):
-            raise TimeoutError(f"{late.job} is still {late.state} after {waited}")
+            raise TimeoutError(f"{late.full_job} is still {late.state} after {waited}")
         raise TimeoutError(f"{job} is still {status and status.state} after {waited}")
 
     def _progress(self, name: str, run: int | None, deadline: float, followers: bool) -> Progress:
@@ -83,8 +84,8 @@ class Waiting(Connection):
         if job.fault and not _is_settled(status):
             raise Conflict(f"the scheduler has set {name} aside: {job.fault}")
         late = _unfinished_follower(status) if followers else None
-        if late and (fault := get(documents.JobStatus, late.job).fault):
-            raise Conflict(f"the scheduler has set {late.job} aside: {fault}")
+        if late and (fault := get(documents.JobStatus, late.full_job).fault):
+            raise Conflict(f"the scheduler has set {late.full_job} aside: {fault}")
         return status
 
 

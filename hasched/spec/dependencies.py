@@ -25,9 +25,9 @@ class Need(Section):
 
 class _Follower(Protocol):
     @property
-    def name(self) -> str: ...
+    def full_name(self) -> str: ...
     @property
-    def after(self) -> tuple[str, ...]: ...
+    def predecessors(self) -> list[str]: ...
 
 
 _Job = TypeVar("_Job", bound=_Follower)
@@ -65,8 +65,10 @@ def in_apply_order(jobs: Sequence[_Job]) -> list[_Job]:
     """
     positions: dict[str, list[int]] = {}
     for position, job in enumerate(jobs):
-        positions.setdefault(job.name, []).append(position)
-    predecessors = [[p for name in job.after for p in positions.get(name, ())] for job in jobs]
+        positions.setdefault(job.full_name, []).append(position)
+    predecessors = [
+        [p for name in job.predecessors for p in positions.get(name, ())] for job in jobs
+    ]
     followers = Counter(position for each in predecessors for position in each)
     free = [position for position in range(len(jobs)) if not followers[position]]
     ordered = []

@@ -72,6 +72,11 @@ _ADVICE = {
     "apiversion": "hasched does not read Kubernetes manifests",
     "services": "hasched does not read Compose files",
     "jobs": "make the list of jobs the whole file",
+    **dict.fromkeys(
+        ("guarantee", "host_access"), "if this defines a namespace, use `hasched namespace apply`"
+    ),
+    **dict.fromkeys(("kind", "command"), "if this is a job, use `hasched apply`"),
+    "quota": "a namespace's quota is its 'guarantee' and its 'limit'",
     "defaults": "to hold an anchor, start its name with 'x-'",
 }
 _EXAMPLES = {
@@ -92,6 +97,8 @@ _EXAMPLES = {
     "executor": "{command: ./worker}",
     "health": "{http: /health}",
     "update": "{max_unavailable: 1}",
+    "guarantee": "{cpus: 8, mem: 16GiB}",
+    "limit": "{cpus: 16, mem: 32GiB}",
     "ports": "{http: 80}",
     "volumes": "[{path: data, size: 1GiB}]",
     "fetch": "[https://example.org/site.tar.gz]",

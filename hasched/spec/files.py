@@ -1,17 +1,19 @@
-"""Loads jobs from YAML or JSON files, and reports every error with its file and line."""
+"""Loads jobs and namespaces from YAML or JSON files, and reports each error with its line."""
 
 import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from hasched.errors import InvalidInput, InvalidJob
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.field_errors import MAX_ERRORS_SHOWN, InvalidJobFields
-from hasched.spec.job import Job, parse_job
+from hasched.spec.job import Job, parse_job, placed_in
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
+from hasched.spec.namespace import Namespace, parse_namespace
 from hasched.spec.units import quote
 from hasched.spec.yaml_reader import LineError, line_of, read_items
 
@@ -22,6 +24,8 @@ MAX_FILE_BYTES = 4 * 1024 * 1024
 IGNORED_KEY = r"^(?:x-|\$schema$)"
 
 _MAX_CYCLE_SHOWN = 10
+_NO_JOB = "there is no job in it; a job needs a name, a kind and a command"
+_NO_NAMESPACE = "there is no namespace in it; a namespace needs a name"
 
 
 def name_of(file: JobFile) -> str:
@@ -63,7 +67,7 @@ class _File:
 
 @dataclass
 class _Source:
-    """A job as its file has it."""
+    """A job or a namespace as its file has it."""
 
     file: _File
     line: int
@@ -75,35 +79,67 @@ class _Source:
     def report(self, message: str, *path: str | int) -> None:
         self.file.errors.append(LineError(self.line_of(*path), message))
 
+    def text_at(self, key: str) -> str | None:
+        value = self.data.get(key) if isinstance(self.data, dict) else None
+        return value if isinstance(value, str) else None
 
-def load_jobs(*files: JobFile) -> list[Job]:
+    @contextmanager
+    def reporting_errors(self) -> Iterator[object]:
+        """Gives the data to parse, and reports the errors of the block at their lines."""
+        data = self.data
+        if isinstance(data, dict):
+            data = {key: value for key, value in data.items() if not re.match(IGNORED_KEY, key)}
+        try:
+            yield data
+        except InvalidJobFields as invalid:
+            for error in invalid.errors:
+                self.report(str(error), *error.path)
+
+
+def load_jobs(*files: JobFile, namespace: str | None = None) -> list[Job]:
     """The jobs in YAML or JSON files, each given by its path or open for reading bytes.
 
+    With `namespace`, jobs that name none go into it, and a job that names another is an error.
     Raises InvalidJob with the errors of all the files, if any has one.
     """
     jobs: list[Job] = []
     sources: dict[str, _Source] = {}
     reports = [_File(name_of(file)) for file in files]
     for file, report in zip(files, reports, strict=True):
-        for source in _read_sources(file, report):
-            data = source.data
-            if isinstance(data, dict):
-                data = {key: value for key, value in data.items() if not re.match(IGNORED_KEY, key)}
-                _claim_name(data.get("name"), source, sources)
-            try:
-                jobs.append(parse_job(data))
-            except InvalidJobFields as invalid:
-                for error in invalid.errors:
-                    source.report(str(error), *error.path)
-    _report_cycles("needs", {job.name: [need.job for need in job.needs] for job in jobs}, sources)
-    _report_cycles("after", {job.name: list(job.after) for job in jobs}, sources)
-    if problems := [problem for report in reports for problem in report.problems()]:
-        raise InvalidJob(problems)
+        for source in _read_sources(file, report, _NO_JOB):
+            home = source.text_at("namespace") or namespace or DEFAULT_NAMESPACE
+            if name := source.text_at("name"):
+                _claim_name(full_name(home, name), source, sources)
+            with source.reporting_errors() as data:
+                jobs.append(placed_in(namespace, parse_job(data)))
+    _report_cycles("needs", {job.full_name: job.needed for job in jobs}, sources)
+    _report_cycles("after", {job.full_name: job.predecessors for job in jobs}, sources)
+    _raise_problems(reports)
     return jobs
 
 
-def _read_sources(file: JobFile, report: _File) -> Iterator[_Source]:
-    errors, has_job = report.errors, False
+def load_namespaces(*files: JobFile) -> list[Namespace]:
+    """The namespaces that files define. They are read, and their errors raised, as for jobs."""
+    namespaces: list[Namespace] = []
+    sources: dict[str, _Source] = {}
+    reports = [_File(name_of(file)) for file in files]
+    for file, report in zip(files, reports, strict=True):
+        for source in _read_sources(file, report, _NO_NAMESPACE):
+            if name := source.text_at("name"):
+                _claim_name(name, source, sources)
+            with source.reporting_errors() as data:
+                namespaces.append(parse_namespace(data))
+    _raise_problems(reports)
+    return namespaces
+
+
+def _raise_problems(reports: list[_File]) -> None:
+    if problems := [problem for report in reports for problem in report.problems()]:
+        raise InvalidJob(problems)
+
+
+def _read_sources(file: JobFile, report: _File, if_empty: str) -> Iterator[_Source]:
+    errors, has_item = report.errors, False
     try:
         # Files that were joined with `cat` have a byte-order mark each.
         text = re.sub("(?:\r\n?|\n)\ufeff?", "\n", read_text(file, MAX_FILE_BYTES))
@@ -112,20 +148,18 @@ def _read_sources(file: JobFile, report: _File) -> Iterator[_Source]:
                 break
             keys = data if isinstance(data, dict) else ()
             if data is not None and not (keys and all(re.match(IGNORED_KEY, k) for k in keys)):
-                has_job = True
+                has_item = True
                 yield _Source(report, line, data)
     except InvalidInput as error:
         errors.append(LineError(0, str(error)))
     except LineError as error:
         errors.append(error)
-    if not has_job and not errors:
-        errors.append(
-            LineError(0, "there is no job in it; a job needs a name, a kind and a command")
-        )
+    if not has_item and not errors:
+        errors.append(LineError(0, if_empty))
 
 
-def _claim_name(name: object, source: _Source, sources: dict[str, _Source]) -> None:
-    if isinstance(name, str) and (first := sources.setdefault(name, source)) is not source:
+def _claim_name(name: str, source: _Source, sources: dict[str, _Source]) -> None:
+    if (first := sources.setdefault(name, source)) is not source:
         earlier = f"{first.file.name}:{first.line_of('name')}"
         source.report(f"name: {quote(name)} is already used at {earlier}; rename one", "name")
 

@@ -389,3 +389,16 @@ class Job(Section):
 def parse_job(data: object) -> Job:
     """The job that decoded JSON describes. Raises InvalidJob with every error."""
     return Job.model_validate(data)
+
+
+def placed_in(namespace: str | None, job: Job) -> Job:
+    """The job in the namespace that its user has chosen, if any. Refuses one that names another."""
+    if namespace in (None, job.namespace):
+        return job
+    if "namespace" in job.model_fields_set:
+        message = (
+            f"{job.name} belongs to {job.namespace!r}, but the namespace {namespace!r} was chosen; "
+            f"choose {job.namespace!r} (--namespace, HASCHED_NAMESPACE), or change this key"
+        )
+        raise InvalidJobFields([FieldError(("namespace",), message)])
+    return parse_job(job.normal_form() | {"namespace": namespace})

@@ -1,6 +1,6 @@
 """The definition of a namespace: its quota, and what its jobs may use."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import ValidationError
 
@@ -34,6 +34,10 @@ class Namespace(Section):
     """The Mesos roles that its jobs may name. The first is their default."""
     host_access: types.Flag = False
     """Whether its jobs may reach the agent itself: privileged mode, mounts, host paths in fetch."""
+
+    def normal_form(self) -> dict[str, Any]:
+        """Every key, ready for JSON."""
+        return {key: self._normalized(key, value) for key, value in self}
 
 
 def parse_namespace(data: object) -> Namespace:

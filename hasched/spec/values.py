@@ -186,6 +186,8 @@ def _name(value: object, pattern: str, rule: str) -> str:
 
 def job_name(value: object) -> str:
     rule = "use lower-case letters, digits, '.', '_' and '-', and start with a letter or digit"
+    if isinstance(value, str) and "@" in value:
+        rule = "leave out '@' and what follows; the key 'namespace' holds for every name in a job"
     return _name(value, JOB_NAME, rule)
 
 

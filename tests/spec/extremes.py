@@ -30,6 +30,7 @@ def cron(line, **keys):
 
 EXTREMES = {
     "longest names": {"name": NAME, "user": NAME, "role": NAME, "ports": [NAME]},
+    "longest namespace": {"name": NAME, "namespace": "n" * 63, "preemptible": True},
     "no instances": {"instances": 0},
     "most instances": {"instances": MOST, "priority": MAX_PRIORITY},
     "most of a batch": {"instances": MOST, "parallelism": MOST, "retries": MAX_RETRIES},

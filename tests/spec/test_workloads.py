@@ -36,6 +36,7 @@ def test_the_normal_form_of_every_key_is_pinned_because_it_is_stored():
 
 def test_keys_at_their_defaults_are_not_stored():
     defaults = {"priority": 0, "placement": "spread", "update": {}, "needs": [], "secrets": {}}
+    defaults |= {"namespace": "default", "preemptible": False}
     assert job(**defaults).normal_form() == job().normal_form()
     assert job(**BATCH, gang=False).normal_form() == job(**BATCH).normal_form()
 
@@ -90,6 +91,7 @@ RESTARTS = {
     "constraints": ["rack exists"],
     "needs": ["db"],
     "health": {"tcp": True},
+    "preemptible": True,
     **container(),
     **VOLUMES,
 }
@@ -120,7 +122,7 @@ def test_the_launch_form_follows_what_a_task_runs_with():
     assert reordered.launch_form == job(needs=["b", "c"]).launch_form
     others = Job.model_fields.keys() - {*RESTARTS, *RESTARTS_AN_EXECUTOR, *KEEPS_RUNNING}
     batch_only = {"parallelism", "retries", "timeout", "gang", "schedule", "after"}
-    assert others == {"name", "kind", *batch_only}
+    assert others == {"name", "namespace", "kind", *batch_only}
 
 
 def test_a_cached_launch_form_does_not_change_equality():
@@ -204,6 +206,12 @@ REFUSALS = [
     ({"update": {"max_surge": 1}} | VOLUMES, "cannot share a rank's volumes"),
     ({"update": {"max_unavailable": 0}} | VOLUMES, "cannot share a rank's volumes"),
     ({"update": {"deadline": 0}}, "at least 1ms"),
+    (VOLUMES | {"preemptible": True}, "preemptible: a rank keeps its room"),
+    ({"preemptible": 1}, "preemptible: expected true or false"),
+    ({"namespace": "Shop"}, "namespace: 'Shop' is not a valid name"),
+    ({"namespace": "shop.eu"}, "namespace: 'shop.eu' is not a valid name"),
+    ({"name": "a@shop"}, "the key 'namespace' holds for every name"),
+    ({"needs": ["db@shop"]}, "the key 'namespace' holds for every name"),
     (VOLUMES | BATCH, "volumes: only a service"),
     (VOLUMES | {"replace_after": 0}, "write 'never'"),
     (VOLUMES | {"role": "*"}, "reserves nothing"),

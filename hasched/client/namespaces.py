@@ -1,0 +1,45 @@
+"""The client's methods for namespaces."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from hasched import documents
+from hasched.client.connection import Connection, checked_namespace, path_of
+from hasched.client.transport import Request, idempotency_header
+from hasched.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from hasched.spec.namespace import Namespace
+
+
+class NamespaceCalls(Connection):
+    def namespaces(self) -> list[documents.NamespaceStatus]:
+        """All that the token may read, by name, each with its use against its quota."""
+        pages = self._pages(path_of("namespaces"), documents.NamespacePage)
+        return [namespace for page in pages for namespace in page.namespaces]
+
+    def namespace_status(self, name: str) -> documents.NamespaceStatus:
+        return self._get(path_of("namespaces", checked_namespace(name)), documents.NamespaceStatus)
+
+    def apply_namespace(
+        self, namespace: "Namespace | Mapping[str, Any]", *, idempotency_key: str | None = None
+    ) -> documents.AppliedNamespace:
+        """Defines the namespace, or makes it match. A lower quota stops no task by itself."""
+        from hasched.spec.namespace import Namespace, parse_namespace
+
+        if not isinstance(namespace, Namespace | Mapping):
+            raise InvalidInput(
+                f"apply_namespace takes one Namespace or mapping, not a {type(namespace).__name__}"
+            )
+        spec = namespace if isinstance(namespace, Namespace) else parse_namespace(dict(namespace))
+        path, headers = path_of("namespaces", spec.name), idempotency_header(idempotency_key)
+        request = Request("PUT", path, body=spec.normal_form(), headers=headers)
+        return self._transport.send(request, documents.AppliedNamespace, self._timeout)
+
+    def delete_namespace(
+        self, name: str, *, idempotency_key: str | None = None
+    ) -> documents.AppliedNamespace:
+        """Raises Conflict unless the namespace is empty. `default` loses only its definition."""
+        path = path_of("namespaces", checked_namespace(name))
+        request = Request("DELETE", path, headers=idempotency_header(idempotency_key))
+        return self._transport.send(request, documents.AppliedNamespace, self._timeout)
