@@ -19,6 +19,8 @@ from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.inputs import OperationResult
 from hasched.spec.job import parse_job
+from hasched.spec.names import full_name
+from hasched.spec.namespace import Namespace
 from hasched.views.why.explanation import explain
 from tests.scheduler.driver import Cluster, service
 from tests.scheduler.mesos.launches import translate
@@ -49,15 +51,22 @@ class Life:
         if len(job.ports) > 100:  # the agent's books are slow, with a line for each port
             ranks = 1
         self.agent = Agent(role, just_enough(job, role, 0, ranks))
-        self.secrets = dict.fromkeys(job.secrets.values(), "secret")
+        self.secrets = {full_name(job.namespace, name): "secret" for name in job.secrets.values()}
         self.tasks, self.launches, self.offers = {}, 0, 0
 
     def live(self):
         job, cluster = self.job, self.cluster
+        if job.namespace != "default":
+            may_use = {"users": [job.user or "someone", "another"], "roles": [self.agent.role]}
+            cluster.do(
+                requests.ApplyNamespace(
+                    job.namespace, Namespace(name=job.namespace, host_access=True, **may_use)
+                )
+            )
         self.start_what_it_needs()
         cluster.apply(job)
         if job.schedule or job.after:
-            cluster.do(requests.Trigger(job.name))
+            cluster.do(requests.Trigger(job.full_name))
         self.fail_over()
         self.play()
         self.end(Report.FAILED, list(self.tasks)[:1], message="Command exited with status 1")
@@ -71,17 +80,17 @@ class Life:
         self.fail_over()
         cluster.wait(5)
         self.play()
-        cluster.do(requests.Delete(job.name, purge=True))
+        cluster.do(requests.Delete(job.full_name, purge=True))
         for _ in range(3):
             self.play()
-        assert job.name not in cluster.state.jobs
+        assert job.full_name not in cluster.state.jobs
         assert not self.tasks
         assert not cluster.state.volumes
 
     def start_what_it_needs(self):
         cluster = self.cluster
         for need in self.job.needs:
-            cluster.apply(service(need.job, ports=["sql"]))
+            cluster.apply(service(need.job, namespace=self.job.namespace, ports=["sql"]))
         cluster.report(Report.RUNNING, *cluster.offer("other", ports=[(1, 100)]))
         cluster.calls.clear()
 
@@ -97,7 +106,7 @@ class Life:
         cluster.fail_over()
         cluster.feed(inputs.SecretsListed(frozenset(self.secrets)))
         cluster.report(Report.RUNNING, *self.tasks, from_master=True)
-        stored = cluster.standby.index.jobs[self.job.name].specs.values()
+        stored = cluster.standby.index.jobs[self.job.full_name].specs.values()
         assert all(isinstance(spec, Job) for spec in stored)
 
     def play(self):
@@ -144,7 +153,7 @@ class Life:
         self.cluster.report(report, *task_ids, **details)
 
     def look(self):
-        view, state, name = self.cluster.view, self.cluster.state, self.job.name
+        view, state, name = self.cluster.view, self.cluster.state, self.job.full_name
         assert not view.faults
         if (job := state.jobs.get(name)) is None:
             return
