@@ -31,6 +31,7 @@ from hasched.documents.jobs import (
 )
 from hasched.documents.namespaces import AppliedNamespace, NamespacePage, NamespaceStatus
 from hasched.documents.plan import Difference, Plan
+from hasched.documents.secrets import ChangedSecret, RekeyResult, SecretPage, SecretStatus
 from hasched.documents.tasks import (
     Direction,
     Message,
@@ -51,6 +52,7 @@ __all__ = [
     "AppliedJob",
     "AppliedNamespace",
     "BackupSummary",
+    "ChangedSecret",
     "Check",
     "CheckPage",
     "ClusterStatus",
@@ -79,11 +81,14 @@ __all__ = [
     "Plan",
     "Problem",
     "Refusal",
+    "RekeyResult",
     "ReplicaStatus",
     "Rollout",
     "RunPage",
     "RunState",
     "RunStatus",
+    "SecretPage",
+    "SecretStatus",
     "Stray",
     "StrayPage",
     "StrayResult",

@@ -61,8 +61,10 @@ class Scheduler:
         limits: Limits,
         policy: Policy,
         prepare: Prepare = lambda offer, action: None,
+        secrets: inputs.SecretsListed = inputs.NO_SECRETS,
     ) -> None:
         self._prerequisites = WatchedPrerequisites(state, policy)
+        self._prerequisites.secrets = secrets
         self._maintenance = maintenance = Maintenance(state)
         self._offer_cache = offer_cache = OfferCache()
         self._txn = txn = Transaction(state, LaunchQueue(state, policy.roles))
@@ -192,9 +194,9 @@ class Scheduler:
                 self._change_stream(None)
             case FrameworkRemoved():
                 self._teardown.halt()
-            case inputs.SecretsListed(names):
-                self._prerequisites.secrets = names
-                jobs.secrets_changed(txn)
+            case inputs.SecretsListed():
+                self._prerequisites.secrets = received
+                jobs.secrets_changed(txn, txn.state.index.secrets.named_by)
 
     def _review(self, subject: Subject) -> None:
         if isinstance(subject, RankId):

@@ -29,6 +29,7 @@ from hasched.scheduler.model.state import key_of
 from hasched.scheduler.view import View
 from hasched.views.jobs import gone_job_status
 from hasched.views.namespaces import namespace_status
+from hasched.views.secrets import changed_secret, rekey_result
 from hasched.views.tasks import as_text
 from hasched.views.words import moment
 
@@ -100,6 +101,10 @@ def _document(view: View, result: Result) -> BaseModel:
             return documents.AppliedNamespace(
                 **dict(namespace_status(view.state, namespace)), change=change
             )
+        case requests.SecretChanged():
+            return changed_secret(view, result)
+        case requests.Rekeyed(key_id):
+            return rekey_result(view, key_id)
         case Gone(name):
             return gone_job_status(view, name)
         case Run():

@@ -16,6 +16,7 @@ from hasched.scheduler.commands import (
     cluster_commands,
     job_commands,
     namespace_commands,
+    secret_commands,
     stray_commands,
     task_commands,
 )
@@ -91,6 +92,8 @@ class Commands:
             return cluster_commands.carry_out(txn, self.tasks, command)
         if isinstance(command, requests.NamespaceCommand):
             return namespace_commands.carry_out(txn, command)
+        if isinstance(command, requests.SecretCommand):
+            return secret_commands.carry_out(txn, command, by, self.carry_out)
         result = job_commands.carry_out(txn, self.expiry, command, by)
         # Any request gives a job that was set aside another chance.
         if txn.faults.pop(command.job, None):

@@ -50,7 +50,7 @@ def _delete(txn: Transaction, name: str) -> NamespaceChanged:
     state = txn.state
     if (namespace := state.namespaces.get(name)) is None:
         raise NotFound(f"no namespace named {name!r} has been defined")
-    contents = {"jobs": state.jobs, "volumes": state.index.volumes.of_job}
+    contents = {"jobs": state.jobs, "volumes": state.index.volumes.of_job, "secrets": state.secrets}
     for what, names in contents.items() if name != DEFAULT_NAMESPACE else ():
         if left := sum(namespace_of(each) == name for each in names):
             raise Conflict(f"namespace {name!r} still has {what} ({left:,}); delete those first")

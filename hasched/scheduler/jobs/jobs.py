@@ -1,6 +1,6 @@
 """The review of one job: it starts runs, opens ranks, moves a rollout on, and ends a deletion."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job, Rank
@@ -52,10 +52,10 @@ def goal_changed(txn: Transaction, name: str) -> None:
     txn.work_queue.sweep(_ranks_of(txn.state, [name]))
 
 
-def secrets_changed(txn: Transaction) -> None:
-    for name, index in txn.state.index.jobs.items():
-        if any(spec and spec.secrets for spec in map(index.readable, index.specs)):
-            goal_changed(txn, name)
+def secrets_changed(txn: Transaction, names: Iterable[str]) -> None:
+    named_by = txn.state.index.secrets.named_by
+    for job in sorted({job for name in names for job, _ in named_by.of(name)}):
+        goal_changed(txn, job)
 
 
 def review_everything(txn: Transaction) -> None:

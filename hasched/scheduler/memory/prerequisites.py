@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hasched.proto.records_pb2 import Job
+from hasched.scheduler.model.inputs import NO_SECRETS
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import serving_task
 from hasched.scheduler.model.state import Records
@@ -30,6 +31,7 @@ class MissingPrerequisite(NamedTuple):
     reason: Literal["role", "root", "secret", "needs"]
     detail: str
     job: str | None = None  # the needed service, if it is the cause
+    secret: str = ""
 
 
 class Addresses(NamedTuple):
@@ -42,7 +44,7 @@ class Prerequisites:
     def __init__(self, state: Records, policy: Policy) -> None:
         self._state = state
         self.policy = policy
-        self.secrets: frozenset[str] = frozenset()
+        self.secrets = NO_SECRETS
         # By service and `whole`: what its addresses were worked out from, and the result.
         self._cache: dict[tuple[str, bool], tuple[object, Addresses | str]] = {}
 
@@ -58,8 +60,8 @@ class Prerequisites:
         if not self.policy.allow_root and (cause := root_access(spec)):
             return missing("root", f"{cause}, and the leader runs without --allow-root")
         for name in spec.secrets.values():
-            if full_name(spec.namespace, name) not in self.secrets:
-                return missing("secret", f"the leader's --secrets-dir has no usable file {name!r}")
+            if lacking := self.why_no_secret(full_name(spec.namespace, name)):
+                return lacking
         for service in spec.needed if spec.needs else ():
             if isinstance(problem := self._given_to(spec, service), str):
                 return missing("needs", f"it needs {service!r}, which {problem}", service)
@@ -67,6 +69,20 @@ class Prerequisites:
             detail = "the services that it needs have too many addresses to hand over"
             return missing("needs", detail)
         return None
+
+    def why_no_secret(self, name: str) -> MissingPrerequisite | None:
+        """A stored secret hides the folder's file, even from a leader that cannot decrypt it."""
+        if (stored := self._state.secrets.get(name)) is None:
+            if name in self.secrets.in_folder:
+                return None
+            detail = (
+                f"the secret {name!r} has not been set, and is not in the leader's --secrets-dir"
+            )
+            return MissingPrerequisite("secret", detail, secret=name)
+        if stored.key_id in self.secrets.key_ids:
+            return None
+        detail = f"the leader lacks the key {stored.key_id}, which encrypts the secret {name!r}"
+        return MissingPrerequisite("secret", detail, secret=name)
 
     def launch_cost(self, spec: Spec) -> int:
         """That of one task, with the addresses that it is given."""

@@ -23,6 +23,7 @@ from hasched.proto.records_pb2 import (
 )
 from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
 from hasched.scheduler.model.job_index import JobIndex
+from hasched.scheduler.model.secrets import SecretIndex
 from hasched.scheduler.model.task_ids import claim_key, rank_of, sort_key
 from hasched.scheduler.model.usage import Totals, Usage, UsageIndex
 from hasched.spec.job import Job as Spec
@@ -37,6 +38,7 @@ class Index:
         self.jobs: dict[str, JobIndex] = {}
         self.volumes = VolumeIndex()
         self.messages = MessageIndex()
+        self.secrets = SecretIndex()
         self.usage = UsageIndex()
         self.totals = Totals(self._usage_of)
         # For the history: when each ended attempt ended, and each batch job's first run.
@@ -229,6 +231,7 @@ class Index:
         if isinstance(spec, Spec):
             for name in (*spec.predecessors, *spec.needed):
                 self.dependents.include(name, (version.job, version.number), present)
+            self.secrets.count_version(version.job, version.number, spec, present)
 
     def _open(self, name: str) -> JobIndex:
         return self.jobs.get(name) or self.jobs.setdefault(name, JobIndex())

@@ -136,8 +136,11 @@ class Rescinded:
 class SecretsListed:
     """The secrets that this replica can give to a task. Decisions never see their values."""
 
-    names: frozenset[str]
+    in_folder: frozenset[str] = frozenset()  # full names
+    key_ids: frozenset[str] = frozenset()  # it can decrypt the stored secrets that have these
 
+
+NO_SECRETS = SecretsListed()
 
 MesosInput = (
     Update

@@ -9,6 +9,10 @@ class Limits:
     jobs: int = 20_000
     finished_job_retention_s: float = 24 * 3600.0  # once there are over three quarters of `jobs`
     namespaces: int = 1_000
+    secrets: int = 20_000
+    secret_bytes: int = 32 * 1024 * 1024
+    secrets_per_namespace: int = 1_000
+    secret_bytes_per_namespace: int = 2 * 1024 * 1024
     expired_jobs: int = 100_000
     open_runs_per_job: int = 100
     ended_runs_per_job: int = 100  # and as many skipped ones

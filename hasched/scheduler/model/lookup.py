@@ -66,3 +66,17 @@ def timezone_of(state: Records, spec: Spec) -> tzinfo:
     """That of the job's schedule, or else of the first schedule that its `after` leads back to."""
     heads = pipeline_heads(state, spec) if spec.after else [spec]
     return next((head.schedule.zone for head in heads if head and head.schedule), UTC)
+
+
+def users_of_secret(state: Records, name: str) -> list[str]:
+    """The jobs that name the secret in a version of which they may launch another task."""
+    users = set()
+    for job_name, version in state.index.secrets.named_by.of(name):
+        if (job := state.jobs.get(job_name)) and not job.deleting:
+            index = state.index.jobs[job_name]
+            in_use = {job.version, job.rollout.stable_version}
+            in_use.update(revision.version for revision in index.wanted)
+            in_use.update(index.runs[number].version for number in index.open_runs)
+            if version in in_use:
+                users.add(job_name)
+    return sorted(users)

@@ -16,6 +16,7 @@ from hasched.proto.records_pb2 import (
     Run,
     Volume,
 )
+from hasched.proto.secrets_pb2 import Secret
 from hasched.spec.job import Job as Spec
 from hasched.spec.namespace import Namespace as NamespaceSpec
 
@@ -163,12 +164,36 @@ class DeleteNamespace:
     namespace: str
 
 
+@dataclass(frozen=True)
+class SetSecret:
+    secret: str
+    key_id: str
+    ciphertext: bytes = field(repr=False)
+    rotate: bool = False  # it must exist, and the services that run with it restart
+
+
+@dataclass(frozen=True)
+class DeleteSecret:
+    secret: str
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class RekeySecrets:
+    key_id: str
+    # Each secret's name, its ciphertext as it was read, and the same value under the new key.
+    ciphertexts: tuple[tuple[str, bytes, bytes], ...] = field(default=(), repr=False)
+
+
 JobCommand = Apply | Scale | Stop | Start | Restart | Promote | RollBack | Trigger | Delete
 TaskCommand = KillTask | AbandonTask | Send
 ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
 StrayCommand = AdoptStrays | KillStrays
 NamespaceCommand = ApplyNamespace | DeleteNamespace
-Command = JobCommand | TaskCommand | StrayCommand | ClusterCommand | NamespaceCommand
+SecretCommand = SetSecret | DeleteSecret | RekeySecrets
+Command = (
+    JobCommand | TaskCommand | StrayCommand | ClusterCommand | NamespaceCommand | SecretCommand
+)
 
 
 # What the log and the events call those whose class has another name than their command.
@@ -183,6 +208,8 @@ _ACTIONS = {
     ResetFramework: "framework reset",
     ApplyNamespace: "namespace apply",
     DeleteNamespace: "namespace delete",
+    DeleteSecret: "secret delete",
+    RekeySecrets: "secret rekey",
 }
 
 
@@ -192,12 +219,20 @@ def action_of(command: Command) -> str:
             return "pause" if paused else "resume"
         case SetDrained(_, drained):
             return "drain" if drained else "undrain"
+        case SetSecret(rotate=rotate):
+            return "secret rotate" if rotate else "secret set"
     return _ACTIONS.get(type(command), type(command).__name__.lower())
 
 
 def subject_of(command: Command) -> dict[str, str]:
     """What it names, under the keys that events have."""
-    keys = {"job": "job", "task_id": "task", "host": "host", "volume_id": "volume"}
+    keys = {
+        "job": "job",
+        "task_id": "task",
+        "host": "host",
+        "volume_id": "volume",
+        "secret": "secret",
+    }
     return {keys[name]: value for name, value in vars(command).items() if name in keys}
 
 
@@ -220,6 +255,16 @@ class NamespaceChanged(NamedTuple):
     change: Literal["created", "updated", "unchanged", "deleted"]
 
 
+class SecretChanged(NamedTuple):
+    secret: Secret
+    change: Literal["created", "updated", "unchanged", "deleted"]
+    restarted: list[str]
+
+
+class Rekeyed(NamedTuple):
+    key_id: str
+
+
 class Gone(NamedTuple):
     """A deleted job of which only its volumes, or the record of its expiry, were left."""
 
@@ -234,7 +279,9 @@ class StraysHandled(NamedTuple):
 
 # Most commands return the record that they changed. A handover returns the epoch that it ends.
 Changed = Job | Run | Attempt | Message | Volume | Drain | Cluster
-Result = Changed | Applied | NamespaceChanged | Gone | StraysHandled | Epoch
+Result = (
+    Changed | Applied | NamespaceChanged | SecretChanged | Rekeyed | Gone | StraysHandled | Epoch
+)
 
 
 class VersionMismatch(Conflict):

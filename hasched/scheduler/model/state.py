@@ -25,6 +25,7 @@ from hasched.proto.records_pb2 import (
     Version,
     Volume,
 )
+from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.store_pb2 import Batch, Change
 from hasched.scheduler.model.index import Index
 from hasched.scheduler.model.tables import EventLog, ReceiptTable
@@ -58,6 +59,7 @@ class Records:
     agents: Mapping[str, Agent]
     namespaces: Mapping[str, Namespace]
     claims: Mapping[str, Claim]
+    secrets: Mapping[str, Secret]
     attempt_rows: Mapping[str, bytes]  # not decoded, so quick to copy
     receipt_bytes: Mapping[bool, int]  # by whether their keys are automatic
 
@@ -118,6 +120,7 @@ class State(Records, Tables):
             18, Namespace, journal, watched(index.usage.namespace_changed)
         )
         self.claims: Table[Claim] = Table(19, Claim, journal, watched(index.claim_changed))
+        self.secrets: Table[Secret] = Table(20, Secret, journal, watched(index.secrets.changed))
         self.attempt_rows, self.receipt_bytes = self.attempts.rows, self.receipts.size_bytes
         self.committed_event_id = 0
 

@@ -55,11 +55,13 @@ def launch_blocker(view: View, spec: Spec) -> Wait | None:
                 f"Change that and {APPLY}, or restart the replicas with --allow-root. "
                 "Running tasks are left alone."
             )
-        case "secret":
+        case "secret" if missing.secret in view.state.secrets:
             wait.next_step = (
-                f"Put that file in --secrets-dir on each replica that {command('cluster')} lists. "
-                "It is picked up without a restart. `hasched dev` takes HASCHED_SECRETS_DIR."
+                f"Put that key in --secrets-key-file on each replica that {command('cluster')} "
+                f"lists. If it is lost: {command('secret', 'set', missing.secret)}."
             )
+        case "secret":
+            wait.next_step = f"Give it a value: {command('secret', 'set', missing.secret)}."
         case "needs":
             wait.job = short_name(missing.job) if missing.job else None
             wait.next_step = (

@@ -1,0 +1,55 @@
+"""Secrets: where each comes from, and which jobs use it."""
+
+from hasched import documents
+from hasched.proto.secrets_pb2 import Secret
+from hasched.scheduler.model.lookup import users_of_secret
+from hasched.scheduler.model.requests import SecretChanged
+from hasched.scheduler.view import View
+from hasched.spec.names import namespace_of, short_name
+from hasched.views.words import moment
+
+MAX_JOBS_LISTED = 100
+
+
+def secret_names(view: View) -> set[str]:
+    """The full names of the secrets that exist, and of those that a job uses though they do not."""
+    state = view.state
+    found = {*state.secrets, *view.prerequisites.secrets.in_folder}
+    named = state.index.secrets.named_by.keys() - found
+    return found | {name for name in named if users_of_secret(state, name)}
+
+
+def secret_status(view: View, name: str) -> documents.SecretStatus:
+    return _status(view, name, view.state.secrets.get(name))
+
+
+def changed_secret(view: View, result: SecretChanged) -> documents.ChangedSecret:
+    return documents.ChangedSecret(
+        **dict(_status(view, result.secret.name, result.secret)),
+        change=result.change,
+        restarted=[short_name(service) for service in result.restarted],
+    )
+
+
+def rekey_result(view: View, key_id: str) -> documents.RekeyResult:
+    count = len(view.state.index.secrets.of_key.of(key_id))
+    return documents.RekeyResult(key=key_id, secrets=count, left=len(view.state.secrets) - count)
+
+
+def _status(view: View, name: str, stored: Secret | None) -> documents.SecretStatus:
+    users, has_file = (
+        users_of_secret(view.state, name),
+        name in view.prerequisites.secrets.in_folder,
+    )
+    status = documents.SecretStatus(
+        name=short_name(name),
+        namespace=namespace_of(name),
+        source="stored" if stored else "folder" if has_file else "missing",
+        usable=view.prerequisites.why_no_secret(name) is None,
+        jobs=[short_name(job) for job in users[:MAX_JOBS_LISTED]],
+        job_count=len(users),
+    )
+    if stored:
+        status.version, status.updated_at = stored.version, moment(stored.updated_at)
+        status.by, status.key, status.hides_file = stored.by or None, stored.key_id, has_file
+    return status
