@@ -12,6 +12,7 @@ The caller's duties, on which every promise rests:
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from hasched.ha.log.layout import Identity
 from hasched.ha.mesos.session_events import (
@@ -41,6 +42,7 @@ from hasched.scheduler.model.requests import Result
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import RankId, rank_of
 from hasched.scheduler.placement.offers import Offers, Prepare
+from hasched.scheduler.preemption.forecast import Foresee, foresee
 from hasched.scheduler.preemption.preemptor import Preemptor
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
@@ -145,15 +147,20 @@ class Scheduler:
         return effects
 
     @contextmanager
-    def dry_run(self, now: float, command: requests.Command) -> Iterator[tuple[View, Result]]:
+    def dry_run(
+        self, now: float, command: requests.Command
+    ) -> Iterator[tuple[View, Result, Foresee]]:
         """Between steps, carries out a command on a scratch scheduler, and then undoes it."""
         state, view, real = self._txn.state, self._txn.view, self._prerequisites
         scratch = Scheduler(state, view.identity, view.epoch, view.limits, real.policy)
         scratch._prerequisites.secrets = real.secrets
+        scratch._txn.view = scratch._txn.view._replace(
+            closed_agents=view.closed_agents, offers=view.offers, subscription=view.subscription
+        )
         scratch._begin(now)
         savepoint = state.savepoint()
         try:
-            yield scratch.view, scratch._commands.carry_out(command)
+            yield scratch.view, scratch._commands.carry_out(command), partial(foresee, scratch._txn)
         finally:
             state.roll_back(savepoint)
 

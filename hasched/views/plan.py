@@ -15,6 +15,7 @@ from hasched.scheduler.model import requests
 from hasched.scheduler.model.lookup import dependents_of, followers_of
 from hasched.scheduler.model.requests import Applied, Result
 from hasched.scheduler.model.state import Records, key_of
+from hasched.scheduler.preemption.forecast import Foresee
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.view import View
@@ -22,7 +23,7 @@ from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
 from hasched.views.jobs import job_status
 
-DryRun = Callable[[requests.Apply], AbstractContextManager[tuple[View, Result]]]
+DryRun = Callable[[requests.Apply], AbstractContextManager[tuple[View, Result, Foresee]]]
 
 
 def plan(state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False) -> documents.Plan:
@@ -36,7 +37,7 @@ def plan(state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False) ->
         job=spec.name, namespace=spec.namespace, change="created", differences=changes
     )
     try:
-        with dry_run(requests.Apply(name, spec, None, rerun)) as (view, result):
+        with dry_run(requests.Apply(name, spec, None, rerun)) as (view, result, _):
             job, outline.change, _ = cast(Applied, result)
             outline.version = job.version
             if job.batch:

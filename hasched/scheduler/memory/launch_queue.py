@@ -4,6 +4,7 @@ It also keeps the reasons for which the latest decisions left work waiting, whic
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -76,7 +77,11 @@ class FoundRoom(NamedTuple):
     until: float
 
 
-class Waiting:
+# Why the preemptor last evicted nothing for waiting ranks.
+NoEviction = Literal["no_right", "would_not_fit", "evicted_enough"]
+
+
+class Waiting(ABC):
     """The read-only side of the `LaunchQueue`. Each mapping is by job."""
 
     claim: GangClaim | None
@@ -85,6 +90,13 @@ class Waiting:
     searches: Mapping[str, RoomSearch]
     found_room: Mapping[str, Mapping[str, FoundRoom]]  # then by the old task's ID
     queued_since: Mapping[str, Mapping[int, float]]  # then by rank; only for services
+    no_evictions: Mapping[tuple[str, int, int], NoEviction]  # by job, run and version
+
+    @abstractmethod
+    def in_turn(self) -> list["RankQueue"]: ...
+
+    @abstractmethod
+    def find(self, job: str, run: int, version: int) -> "RankQueue | None": ...
 
 
 def why_nothing_launches(cluster: Cluster) -> Literal["paused", "stray"] | None:
@@ -120,6 +132,7 @@ class LaunchQueue(Waiting):
         self.searches: dict[str, RoomSearch] = {}
         self.found_room: dict[str, dict[str, FoundRoom]] = {}
         self.queued_since: dict[str, dict[int, float]] = {}
+        self.no_evictions = {}
         self.gangs: dict[RankQueue, None] = {}
         self.additions = 0
         self.batch_queues = 0

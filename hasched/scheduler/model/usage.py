@@ -212,6 +212,10 @@ class Totals:
     def of(self, namespace: str) -> Usage:
         return self.by_namespace().get(namespace) or Usage()
 
+    def by_job(self) -> Mapping[str, Usage]:
+        self.by_namespace()
+        return self._of_jobs
+
     def by_namespace(self) -> Mapping[str, Usage]:
         while self.changed:
             job, _ = self.changed.popitem()

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Claim
-from hasched.scheduler.memory.launch_queue import FoundRoom, why_nothing_launches
+from hasched.scheduler.memory.launch_queue import FoundRoom, NoEviction, why_nothing_launches
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.model.usage import add_to, cost_of
@@ -47,7 +47,7 @@ MAX_BACKOFF_S = 24 * 3600.0
 CLAIMS_PER_RANK = 3
 
 
-class _Claimant(NamedTuple):
+class Claimant(NamedTuple):
     job: str
     run: int
     version: int
@@ -61,6 +61,7 @@ class _Wait:
     retry_s: float = RETRY_S
     first_agent: int = 0
     agents_tried: int = 0
+    outcome: NoEviction | None = None  # of the latest look
 
 
 class Preemptor:
@@ -68,7 +69,7 @@ class Preemptor:
         self._txn, self._state = txn, txn.state
         self._queue = txn.launch_queue
         self._index = txn.state.index.usage
-        self._waits: dict[_Claimant, _Wait] = {}
+        self._waits: dict[Claimant, _Wait] = {}
         self._additions_seen = -1
         self._scanned_at = self._check_claims_at = -math.inf
         self._look_at = math.inf
@@ -110,8 +111,8 @@ class Preemptor:
         plans = 0
         for claimant in due:
             wait = self._waits[claimant]
-            if claimant.job in txn.faults or not self._has_a_right(claimant, priorities):
-                wait.look_at = now + RETRY_S
+            if claimant.job in txn.faults or not self.has_a_right(claimant, priorities):
+                wait.look_at, wait.outcome = now + RETRY_S, "no_right"
             elif plans == PLANS_PER_STEP:
                 wait.look_at = now + 0.001
             elif not self._awaits_offers(wait):
@@ -119,14 +120,17 @@ class Preemptor:
                 wait.look_at = now + wait.retry_s
                 txn.guard(claimant.job, self._look, claimant, wait)
         self._look_at = min((wait.look_at for wait in self._waits.values()), default=math.inf)
+        self._queue.no_evictions = {
+            claimant: wait.outcome for claimant, wait in self._waits.items() if wait.outcome
+        }
 
-    def _claimants(self) -> Iterator[tuple[_Claimant, float]]:
+    def _claimants(self) -> Iterator[tuple[Claimant, float]]:
         for job, search in self._queue.searches.items():
-            yield _Claimant(job, 0, next(iter(search.versions.values()))), self._txn.now
+            yield Claimant(job, 0, next(iter(search.versions.values()))), self._txn.now
         for queue in self._queue.in_turn():
-            yield _Claimant(queue.job, queue.run, queue.version), queue.since
+            yield Claimant(queue.job, queue.run, queue.version), queue.since
 
-    def _has_a_right(self, claimant: _Claimant, priorities: dict[str, list[int]]) -> bool:
+    def has_a_right(self, claimant: Claimant, priorities: dict[str, list[int]]) -> bool:
         """A quick test, which most waiting jobs fail."""
         state, spec = self._state, self._state.index.of_job(claimant.job).readable(claimant.version)
         claim = state.claims.get(claim_key(*claimant))
@@ -154,13 +158,18 @@ class Preemptor:
         wait.look_at = revived_at + OFFERS_COME_WITHIN_S if wait.has_revived else now + SCAN_EVERY_S
         return wait.look_at > now
 
-    def _look(self, claimant: _Claimant, wait: _Wait) -> None:
+    def _look(self, claimant: Claimant, wait: _Wait) -> None:
         view, now, spec = (
             self._txn.view,
             self._txn.now,
             self._state.spec(claimant.job, claimant.version),
         )
-        if view.prerequisites.first_missing(spec) or not (wanted := self._wanted(claimant, spec)):
+        wait.outcome = None
+        if view.prerequisites.first_missing(spec):
+            return
+        if not (wanted := self._wanted(claimant, spec)):
+            if self._claims_left(claimant, spec) < (spec.instances if spec.gang else 1):
+                wait.outcome = "evicted_enough"
             return
         # With old offers, the plan shows only whether it is worth asking for new ones.
         is_informed = wait.has_revived and now <= wait.asked_at + OFFERS_STAY_TRUE_S
@@ -175,14 +184,15 @@ class Preemptor:
         wait.first_agent += planned.agents_seen
         wait.agents_tried += planned.agents_seen
         if planned.needs_claim:
-            self._carry_out(claimant, spec, planned)
+            self.carry_out(claimant, spec, planned)
             wait.look_at, wait.retry_s, wait.agents_tried = now + 0.001, RETRY_S, 0
         elif planned.is_cut_short and wait.agents_tried < len(self._index.preemptible_on):
             wait.look_at = now + SCAN_EVERY_S
         else:
             wait.retry_s, wait.agents_tried = min(2 * wait.retry_s, MAX_RETRY_S), 0
+            wait.outcome = None if planned.slots else "would_not_fit"
 
-    def _wanted(self, claimant: _Claimant, spec: Spec) -> list[Wanted]:
+    def _wanted(self, claimant: Claimant, spec: Spec) -> list[Wanted]:
         """The tasks that it wants to start, and has no slot for."""
         state, (job, run, version) = self._state, claimant
         claim = state.claims.get(claim_key(*claimant)) or Claim()
@@ -207,7 +217,7 @@ class Preemptor:
         wanted += [new] * min(count - len(wanted), has_slots + TASKS_PER_PLAN)
         return wanted[has_slots:][: min(TASKS_PER_PLAN, self._claims_left(claimant, spec))]
 
-    def _wanted_by_search(self, claimant: _Claimant, spec: Spec, claim: Claim) -> list[Wanted]:
+    def _wanted_by_search(self, claimant: Claimant, spec: Spec, claim: Claim) -> list[Wanted]:
         """For a service that stops a task only once there is room for the next."""
         state, search = self._state, self._queue.searches.get(claimant.job)
         if search is None or spec.volumes:
@@ -222,7 +232,7 @@ class Preemptor:
             return []
         return [Wanted(Need.of(spec, index.readable(o.version)), True, o) for o in olds]
 
-    def _carry_out(self, claimant: _Claimant, spec: Spec, planned: Plan) -> None:
+    def carry_out(self, claimant: Claimant, spec: Spec, planned: Plan) -> None:
         txn, state, key = self._txn, self._state, claim_key(*claimant)
         claim = edit(state.claims.get(key) or Claim(**claimant._asdict()))
         slots, granted = {slot.agent_id: slot for slot in claim.slots}, []
@@ -270,13 +280,13 @@ class Preemptor:
             self._queue.end_search(spec.full_name)
             self._txn.review_job(spec.full_name)
 
-    def _claims_left(self, claimant: _Claimant, spec: Spec) -> int:
+    def _claims_left(self, claimant: Claimant, spec: Spec) -> int:
         if not spec.preemptible:
             return TASKS_PER_PLAN + spec.instances
         made = self._claimed.get(spec.namespace, Counter())[self._demand_of(claimant, spec)]
         return max(0, CLAIMS_PER_RANK * self._state.jobs[claimant.job].instances - made)
 
-    def _demand_of(self, claimant: _Claimant, spec: Spec) -> object:
+    def _demand_of(self, claimant: Claimant, spec: Spec) -> object:
         namespace = self._state.namespaces.get(spec.namespace)
         return (
             claimant,

@@ -1,0 +1,86 @@
+"""Foresees the evictions that a job's new tasks would cause, for `apply --dry-run`.
+
+It makes the preemptor's own plans and claims, one after another, on records that are then undone.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.namespaces.quota import Headroom, Need, Shortfall, keep_for_replacement
+from hasched.scheduler.preemption import victims
+from hasched.scheduler.preemption.planning import Wanted, plan
+from hasched.scheduler.preemption.preemptor import TASKS_PER_PLAN, Claimant, Preemptor
+from hasched.scheduler.transaction import Transaction
+
+# The leader does nothing else meanwhile, and each plan looks at every agent that has room.
+MAX_PLANS = 20
+MAX_AGENTS_IN_ALL_PLANS = 10_000
+
+
+class Forecast(NamedTuple):
+    victims: list[Attempt]
+    is_cut_short: bool  # further tasks may evict more
+    over_quota: int  # how many tasks would wait for quota
+    shortfall: Shortfall | None  # that of the first of those
+
+
+# Takes the tasks that are wanted, and each agent's free room by ID, or None if that is unknown.
+Foresee = Callable[[Claimant, Sequence[Wanted], Mapping[str, Offer] | None], Forecast]
+
+
+def foresee(
+    txn: Transaction, claimant: Claimant, wanted: Sequence[Wanted], free: Mapping[str, Offer] | None
+) -> Forecast:
+    """The caller rolls the state back. It changes `free`."""
+    state, spec = txn.state, txn.state.spec(claimant.job, claimant.version)
+    evicted: list[Attempt] = []
+    headroom, is_cut_short = Headroom(state, spec, once_left=True), False
+    if free is not None:
+        evicted, is_cut_short = _evictions(txn, claimant, wanted, free)
+    for task in evicted:
+        if (its := state.spec(task.job, task.version)).namespace == spec.namespace:
+            headroom.count(Need.of(its), -1)
+    over_quota, first = 0, None
+    for task in wanted[:1] if spec.gang else wanted:
+        tasks = len(wanted) if spec.gang else 1
+        if shortfall := headroom.shortfall(task.need, tasks):
+            over_quota, first = over_quota + tasks, first or shortfall
+        else:
+            headroom.count(task.need)
+    return Forecast(evicted, is_cut_short, over_quota, first)
+
+
+def _evictions(
+    txn: Transaction, claimant: Claimant, wanted: Sequence[Wanted], free: Mapping[str, Offer]
+) -> tuple[list[Attempt], bool]:
+    state, spec = txn.state, txn.state.spec(claimant.job, claimant.version)
+    preemptor, evicted, first_agent, agents_tried = Preemptor(txn), list[Attempt](), 0, 0
+    if not preemptor.has_a_right(claimant, victims.preemptible_priorities(state)):
+        return [], False
+    for _ in range(max(1, min(MAX_PLANS, MAX_AGENTS_IN_ALL_PLANS // (len(free) or 1)))):
+        part = wanted if spec.gang else wanted[:TASKS_PER_PLAN]
+        planned = plan(txn.view, spec, claimant.run, part, free, first_agent)
+        first_agent += planned.agents_seen
+        agents_tried = 0 if planned.slots else agents_tried + planned.agents_seen
+        if planned.slots:
+            preemptor.carry_out(claimant, spec, planned)
+        for old in filter(None, (slot.wanted.replaces for slot in planned.slots)):
+            _end(txn, old, claimant.version, free)
+        evicted += planned.victims
+        wanted = wanted[len(planned.slots) :]
+        has_more = planned.is_cut_short and agents_tried < len(state.index.usage.preemptible_on)
+        if not wanted or (len(planned.slots) < len(part) and not has_more):
+            return evicted, False
+    return evicted, True
+
+
+def _end(txn: Transaction, old: Attempt, version: int, free: Mapping[str, Offer]) -> None:
+    """Shows later plans the room and the quota as they are once the task has been replaced."""
+    keep_for_replacement(txn.state, old, version)
+    spec = txn.state.index.jobs[old.job].readable(old.version)
+    if spec and (room := free.get(old.agent_id)):
+        ports = [(port.number, port.number) for port in old.ports]
+        room.resources.add(dict(Requirements.of(spec).scalars), ports)
