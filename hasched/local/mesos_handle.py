@@ -211,7 +211,19 @@ class LocalMesos(ABC):
 
     def limit_role(self, role: str, **limits: float) -> None:
         """Sets the role's quota limits, by resource. With none, it has no quota."""
-        quota = {"role": role, "limits": {name: {"value": n} for name, n in limits.items()}}
+        self._set_quota(role, "limits", limits)
+
+    def guarantee_role(self, role: str, **guarantees: float) -> None:
+        """Replaces the role's quota with these guarantees, by resource."""
+        self._set_quota(role, "guarantees", guarantees)
+
+    def weigh_role(self, role: str, weight: float) -> None:
+        weights = {"weight_infos": [{"role": role, "weight": weight}]}
+        call = {"type": "UPDATE_WEIGHTS", "update_weights": weights}
+        self._post(f"{self.leading_master()}/api/v1", document=call)
+
+    def _set_quota(self, role: str, kind: str, amounts: Mapping[str, float]) -> None:
+        quota = {"role": role, kind: {name: {"value": n} for name, n in amounts.items()}}
         call = {"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [quota]}}
         self._post(f"{self.leading_master()}/api/v1", document=call)
 

@@ -5,6 +5,7 @@ import pytest
 from hasched.ha.tasks.calls import Acknowledge, Kill, Reconcile, ShutDownExecutor
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.offers import original_of, read_offer
 from hasched.scheduler.mesos.outgoing import subscribe_call
 from hasched.scheduler.model import effects
 from tests.scheduler.mesos.launches import (
@@ -49,6 +50,55 @@ def test_each_port_is_taken_from_the_piece_that_offered_it():
     ]
     announced = {port.name: port.number for port in task.discovery.ports.ports}
     assert announced == {"admin": 31008, "http": 80, "peer": 31000}
+
+
+def merged(*parts):
+    """Offers of one agent that came one after another, as they are held for a claim."""
+    held = None
+    for number, part in enumerate(parts):
+        part.id.value = f"offer-{number}"
+        latest = read_offer(part)
+        if held:
+            latest.merge(held)
+        held = latest
+    return held
+
+
+def test_merged_offers_add_up_only_scalars_that_are_alike():
+    whole_disk = scalar("disk", 50, disk={"source": {"type": "MOUNT", "mount": {"root": "/a"}}})
+    first = offer(scalar("cpus", 1), scalar("cpus", 2, reservations=RESERVED), ports((80, 80)))
+    second = offer(scalar("cpus", 0.5), whole_disk, ports((81, 81), reservations=RESERVED))
+    third = offer(scalar("cpus", 4, reservations=RESERVED), scalar("cpus", 8, revocable={}))
+
+    assert list(original_of(merged(first, second, third)).resources) == [
+        scalar("cpus", 6, reservations=RESERVED),
+        scalar("cpus", 8, revocable={}),
+        scalar("cpus", 1.5),
+        whole_disk,
+        ports((81, 81), reservations=RESERVED),
+        ports((80, 80)),
+    ]
+    assert first.resources[0] == scalar("cpus", 1)
+
+
+def test_one_accept_names_all_merged_offers_and_a_task_takes_from_each():
+    held = merged(
+        offer(scalar("cpus", 0.1), scalar("mem", 64), ports((80, 80), reservations=RESERVED)),
+        offer(scalar("cpus", 0.2), ports((31000, 31000))),
+        offer(scalar("cpus", 1, reservations=RESERVED), scalar("mem", 64), ports((31001, 31001))),
+    )
+    wanted = launch(assigned={"a": 80, "b": 31000, "c": 31001}, resources={"cpus": 1.3, "mem": 128})
+    [call] = translate([effects.Accept(held, [wanted])], FRAMEWORK, "framework", {})
+
+    [task] = call.accept.operations[0].launch.task_infos
+    assert sorted(each.value for each in call.accept.offer_ids) == ["offer-0", "offer-1", "offer-2"]
+    assert share(task, "cpus") == [scalar("cpus", 1, reservations=RESERVED), scalar("cpus", 0.3)]
+    assert share(task, "mem") == [scalar("mem", 128)]
+    assert share(task, "ports") == [
+        ports((80, 80), reservations=RESERVED),
+        ports((31001, 31001)),
+        ports((31000, 31000)),
+    ]
 
 
 def test_a_task_is_told_who_it_is():

@@ -1,7 +1,8 @@
 """The allocator: decides which framework is offered which free resources, and when.
 
-A round looks only at the agents where something has changed. Among several frameworks, the
-lowest dominant share goes first, as in Mesos. The roles of a lone framework simply take turns.
+A round looks only at the agents where something has changed. As in Mesos, it takes them in
+random order, and offers each first to roles that are below their quota's guarantee, and then by
+the lowest weighted dominant share.
 """
 
 import heapq
@@ -15,7 +16,7 @@ from hasched.local.mesos.model.master.records import (
     Framework,
     Offer,
     OrderedIds,
-    QuotaLimits,
+    RolePolicy,
 )
 from hasched.local.mesos.model.master.shares import Shares
 from hasched.local.mesos.model.messages import Capability
@@ -65,9 +66,9 @@ class _FrameworkRole:
 
 class Allocator:
     def __init__(
-        self, runtime: Runtime, process: Process, master_id: str, limits: QuotaLimits
+        self, runtime: Runtime, process: Process, master_id: str, policy: RolePolicy
     ) -> None:
-        self._limits = limits
+        self._policy = policy
         self._runtime = runtime
         self._process = process
         self._master_id = master_id
@@ -90,11 +91,24 @@ class Allocator:
         self._with_free.pop(agent.info.id, None)
         self.rescind_offers(agent)
 
-    def set_quota(self, role: str, limits: dict[str, int]) -> None:
-        """Sets a role's quota limits. Empty limits remove its quota."""
-        self._limits.pop(role, None)
-        if limits:
-            self._limits[role] = limits
+    def set_quota(
+        self, role: str, limits: dict[str, int], guarantees: dict[str, int] | None = None
+    ) -> None:
+        """With neither limits nor guarantees, the role has no quota."""
+        for by_role, amounts in (
+            (self._policy.limits, limits),
+            (self._policy.guarantees, guarantees),
+        ):
+            by_role.pop(role, None)
+            if amounts:
+                by_role[role] = amounts
+        self._offer_all_again()
+
+    def set_weight(self, role: str, weight: float) -> None:
+        self._policy.weights[role] = weight
+        self._offer_all_again()
+
+    def _offer_all_again(self) -> None:
         for agent in self._active.values():
             self.offer_again(agent)
         self._changed |= self._with_free
@@ -189,12 +203,13 @@ class Allocator:
             return
         offers: defaultdict[Framework, list[Offer]] = defaultdict(list)
         changed, self._changed = list(self._changed), {}
-        if self._limits:
+        if self._policy.has_quotas:
             # What a quota keeps back may be offered in any later round, on any agent.
             changed = list(self._with_free)
+        shares = None
+        if changed and (self._policy.has_quotas or len(self._roles) > 1):
             self._runtime.random.shuffle(changed)
-        is_shared = self._limits or len({framework_id for framework_id, _ in self._roles}) > 1
-        shares = Shares(self._active.values()) if changed and is_shared else None
+            shares = Shares(self._active.values(), self._policy)
         for agent_id in changed:
             agent = self._active.get(agent_id)
             for offer in self._offer_agent(agent, shares) if agent else ():
@@ -208,13 +223,11 @@ class Allocator:
     def _offer_agent(self, agent: Agent, shares: Shares | None) -> Iterator[Offer]:
         candidates = list(self._roles.values())
         if shares:
-            candidates.sort(
-                key=lambda candidate: shares.dominant(candidate.role, candidate.framework.id)
-            )
+            candidates.sort(key=lambda each: shares.precedence(each.role, each.framework.id))
         for candidate in candidates:
             resources = agent.free.open_to(candidate.role) if agent.has_reserved else agent.free
-            if shares and (limits := self._limits.get(candidate.role)):
-                resources = shares.within(limits, candidate.role, resources)
+            if shares and self._policy.has_quotas:
+                resources = shares.within_quotas(candidate.role, resources)
             if _is_offerable(resources) and candidate.wants(agent, resources):
                 yield (offer := self._offer(candidate, agent, resources))
                 if shares:

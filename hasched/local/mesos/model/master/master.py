@@ -29,7 +29,7 @@ class Master:
         self._runtime = runtime
         self.process = process
         self.info = info
-        self.allocator = Allocator(runtime, process, info.id, registry.quota_limits)
+        self.allocator = Allocator(runtime, process, info.id, registry.roles)
         self.cluster = ClusterState(runtime, process, self.allocator, registry)
         self.maintenance = Maintenance(runtime, process, self.allocator, self.cluster, registry)
 

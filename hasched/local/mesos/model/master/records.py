@@ -1,6 +1,7 @@
 """What a master knows of frameworks, agents and tasks. Only the registry survives a failover."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from hasched.local.mesos.model.messages import (
@@ -26,8 +27,19 @@ from hasched.proto.scheduler_pb2 import Event
 OrderedIds = dict[str, None]
 # By machine: its host name in lower case, and its IP address. Both must match.
 Schedule = dict[tuple[str, str], Unavailability]
-# By role and then by resource, in thousandths.
-QuotaLimits = dict[str, dict[str, int]]
+
+
+@dataclass
+class RolePolicy:
+    """What operators have set, by role. A quota is then by resource, in thousandths."""
+
+    limits: dict[str, dict[str, int]] = field(default_factory=dict)
+    guarantees: dict[str, dict[str, int]] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def has_quotas(self) -> bool:
+        return bool(self.limits or self.guarantees)
 
 
 def machine_of(agent: AgentInfo) -> tuple[str, str]:
@@ -43,7 +55,7 @@ class Registry:
     gone: OrderedIds = field(default_factory=dict)
     draining: dict[str, Drain] = field(default_factory=dict)
     schedule: Schedule = field(default_factory=dict)
-    quota_limits: QuotaLimits = field(default_factory=dict)
+    roles: RolePolicy = field(default_factory=RolePolicy)
     # Set once a later leader has taken the registry over.
     superseded: bool = False
 
@@ -55,7 +67,7 @@ class Registry:
             dict(self.gone),
             dict(self.draining),
             self.schedule,
-            dict(self.quota_limits),
+            deepcopy(self.roles),
         )
 
 

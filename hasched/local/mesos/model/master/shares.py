@@ -1,9 +1,9 @@
-"""The resources allocated to each role and framework, for fair shares and for quota limits."""
+"""The resources allocated to each role and framework, for fair shares and for quotas."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from hasched.local.mesos.model.master.records import Agent, Offer, Task
+from hasched.local.mesos.model.master.records import Agent, Offer, RolePolicy, Task
 from hasched.local.mesos.model.resources.amounts import Resources
 from hasched.local.mesos.model.resources.kinds import name_of, role_of
 from hasched.proto.mesos_pb2 import TaskInfo
@@ -12,7 +12,8 @@ from hasched.proto.mesos_pb2 import TaskInfo
 class Shares:
     """The shares in one allocation round. As in Mesos, offered resources count as used."""
 
-    def __init__(self, agents: Iterable[Agent]) -> None:
+    def __init__(self, agents: Iterable[Agent], policy: RolePolicy) -> None:
+        self._policy = policy
         self._total: Counter[str] = Counter()
         # By role, and by role and framework ID.
         self._allocated: defaultdict[object, Counter[str]] = defaultdict(Counter)
@@ -34,13 +35,20 @@ class Shares:
     def add_offer(self, offer: Offer) -> None:
         self._add(offer.role, offer.framework.id, offer.resources)
 
-    def dominant(self, role: str, framework_id: str) -> tuple[float, float]:
-        """The role's dominant share, and then the framework's within it. The lowest goes first."""
-        return self._dominant(role), self._dominant((role, framework_id))
+    def precedence(self, role: str, framework_id: str) -> tuple[bool, float, float]:
+        """The lowest goes first. Frameworks of one role are ordered by their own shares."""
+        share = self._dominant(role) / self._policy.weights.get(role, 1)
+        return not self._unmet(role), share, self._dominant((role, framework_id))
 
-    def within(self, limits: Mapping[str, int], role: str, resources: Resources) -> Resources:
-        """Trims unreserved scalars to what the role's quota has left."""
+    def within_quotas(self, role: str, resources: Resources) -> Resources:
+        """Trims unreserved scalars to the role's limits, and keeps back other roles' guarantees."""
+        limits, unmet = self._policy.limits.get(role, {}), self._unmet(role)
         left = {name: limit - self._consumed[role][name] for name, limit in limits.items()}
+        owed = sum(map(self._unmet, self._policy.guarantees), Counter[str]())
+        for name, amount in owed.items():
+            free = self._total[name] - sum(each[name] for each in self._consumed.values())
+            most = unmet[name] + max(0, free - amount)
+            left[name] = min(most, left.get(name, most))
         scalars = {}
         for kind, amount in resources.scalars.items():
             share = amount
@@ -52,6 +60,9 @@ class Shares:
             if share > 0:
                 scalars[kind] = share
         return Resources(scalars, resources.ranges)
+
+    def _unmet(self, role: str) -> Counter[str]:
+        return Counter(self._policy.guarantees.get(role)) - self._consumed[role]
 
     def _dominant(self, holder: object) -> float:
         held = self._allocated[holder]

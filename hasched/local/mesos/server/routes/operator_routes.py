@@ -1,4 +1,4 @@
-"""A master's operator API: listing, draining and removing agents, maintenance and quotas."""
+"""A master's operator API: listing, draining and removing agents, maintenance, quotas, weights."""
 
 from collections.abc import Callable
 from ipaddress import IPv4Address
@@ -65,11 +65,20 @@ class _Scalar(BaseModel):
 class _Quota(BaseModel):
     role: str
     limits: dict[str, _Scalar] = {}
-    guarantees: Annotated[dict[str, _Scalar], Field(max_length=0)] = {}  # not modelled
+    guarantees: dict[str, _Scalar] = {}
 
 
 class _QuotaUpdate(BaseModel):
     quota_configs: list[_Quota] = []
+
+
+class _Weight(BaseModel):
+    role: str
+    weight: Annotated[float, Field(gt=0)]
+
+
+class _WeightsUpdate(BaseModel):
+    weight_infos: list[_Weight] = []
 
 
 class _Call(BaseModel):
@@ -80,12 +89,14 @@ class _Call(BaseModel):
         "GET_MAINTENANCE_SCHEDULE",
         "UPDATE_MAINTENANCE_SCHEDULE",
         "UPDATE_QUOTA",
+        "UPDATE_WEIGHTS",
     ]
     drain_agent: _AboutAgent | None = None
     reactivate_agent: _AboutAgent | None = None
     mark_agent_gone: _AboutAgent | None = None
     update_maintenance_schedule: _ScheduleUpdate | None = None
     update_quota: _QuotaUpdate | None = None
+    update_weights: _WeightsUpdate | None = None
 
 
 def schedule(master: Master, request: Request) -> Response:
@@ -131,8 +142,11 @@ def _dispatch(master: Master, call: _Call) -> Response:
             return _set_schedule(master, update.schedule)
         case _Call(type="UPDATE_QUOTA", update_quota=quotas) if quotas:
             for quota in quotas.quota_configs:
-                limits = {name: round(limit.value * 1000) for name, limit in quota.limits.items()}
-                master.allocator.set_quota(quota.role, limits)
+                limits, guarantees = map(_in_thousandths, (quota.limits, quota.guarantees))
+                master.allocator.set_quota(quota.role, limits, guarantees)
+        case _Call(type="UPDATE_WEIGHTS", update_weights=weights) if weights:
+            for each in weights.weight_infos:
+                master.allocator.set_weight(each.role, each.weight)
         case _Call(type="DRAIN_AGENT", drain_agent=about) if about:
             grace = about.max_grace_period
             seconds = max(grace.seconds + grace.nanos / 1e9, 0) if grace else None
@@ -149,6 +163,10 @@ def _dispatch(master: Master, call: _Call) -> Response:
         case _:
             return text(400, f"'{call.type.lower()}' is missing")
     return _OK
+
+
+def _in_thousandths(amounts: dict[str, _Scalar]) -> dict[str, int]:
+    return {name: round(amount.value * 1000) for name, amount in amounts.items()}
 
 
 def _set_schedule(master: Master, given: _Schedule) -> Response:
