@@ -64,7 +64,7 @@ class Identified:
     """A request with its body read, and the key and fingerprint that identify a repeat of it."""
 
     request: Request
-    body: bytes
+    body: bytes = field(repr=False)
     key: str
 
     @property
@@ -198,6 +198,12 @@ class Forwarding:
         is_encrypted = leader.url.startswith("https:")
         # A leader that lacks TLS may lack tokens too, while both are being rolled out.
         is_downgrade = identified.request.scope["scheme"] == "https" and not is_encrypted
+        if (
+            is_downgrade
+            and identified.body
+            and identified.request.scope["path"].startswith("/v1/secrets/")
+        ):
+            return _cannot_forward(leader, "it serves no TLS, so the secret would be exposed")
         if is_downgrade:
             headers.pop("Authorization", None)
         sending = asyncio.create_task(

@@ -11,7 +11,15 @@ def full_name(namespace: str, name: str) -> str:
 
 
 def namespace_of(full: str) -> str:
-    return full.partition("@")[2] or DEFAULT_NAMESPACE
+    """It takes a task's or a volume's ID too, since a namespace's name has no dot."""
+    return full.partition("@")[2].partition(".")[0] or DEFAULT_NAMESPACE
+
+
+def resolve(name: str, namespace: str | None) -> str:
+    """The full name for what a user typed. A name that has its namespace keeps it."""
+    if "@" in name:
+        return name.removesuffix(f"@{DEFAULT_NAMESPACE}")
+    return full_name(namespace or DEFAULT_NAMESPACE, name)
 
 
 def short_name(full: str) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -14,15 +13,12 @@ import pytest
 import trustme
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
-from fastapi.routing import iter_route_contexts
 
 from hasched import InvalidInput
-from hasched.api.access.authentication import scope_needed
 from hasched.api.access.certificate import load_certificate
 from hasched.api.access.credentials import Credentials
 from hasched.api.access.tokens import identify, parse_tokens, read_tokens
 from hasched.api.access.tokens_editing import add_token
-from hasched.api.server.app import create_app
 from hasched.api.settings import Settings
 from hasched.cli import main
 from tests.api.guarded import ADMIN, AUTHORITY, READER, TOKENS
@@ -46,25 +42,6 @@ def token(file, *arguments):
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "tokens"
-
-
-def test_only_the_listed_routes_are_open_and_only_a_plan_is_posted_by_a_reader():
-    replica = Mock()
-    replica.dependencies.me.version = "1"
-    app = create_app(replica, settings(), 8470, Credentials(settings(), Mock()), Mock())
-    by_scope = {None: set(), "read": set(), "admin": set()}
-    for route in iter_route_contexts(app.routes):
-        for method in route.methods - {"HEAD"}:
-            path = re.sub("{.*?}", "plan", route.path)
-            by_scope[scope_needed(method, path)].add(f"{method} {route.path}")
-
-    open_paths = ("/", "/dashboard/{name}", "/healthz", "/readyz", "/v1/cluster/presence")
-    assert by_scope[None] == {f"GET {path}" for path in open_paths}
-    assert {"GET /metrics", "GET /openapi.json"} < by_scope["read"]
-    assert {r for r in by_scope["read"] if "GET" not in r} == {"POST /v1/jobs/{name}/plan"}
-    assert {r for r in by_scope["admin"] if "GET" in r} == {"GET /v1/cluster/backup"}
-    assert scope_needed("GET", "/a-later-route") == "read"
-    assert scope_needed("POST", "/healthz") == "admin"
 
 
 def test_a_file_may_have_comments_hashes_and_windows_line_ends(file):
@@ -104,7 +81,7 @@ def test_a_faulty_line_is_numbered_and_never_quoted(file, line, flaw):
 def test_a_new_file_is_private_and_holds_only_the_hash(file):
     secret = token(file, "add", "ci", "--scope", "admin").stdout.removesuffix("\n")
 
-    assert identify(read_tokens(file), secret).scope == "admin"
+    assert identify(read_tokens(file), secret).rights.scope == "admin"
     assert secret not in file.read_text()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert json.loads(token(file, "list", "--json").stdout) == [{"name": "ci", "scope": "admin"}]

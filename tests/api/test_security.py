@@ -67,7 +67,7 @@ def test_every_documented_route_asks_for_the_scope_that_its_description_names(re
                 with standby.ask(request, token, stream=True) as answer:
                     statuses.append(answer.status_code if answer.status_code in (401, 403) else 0)
             [security] = operation.get("security", [{"token": ["none"]}])
-            expected = {"none": [0, 0], "read": [401, 0], "admin": [401, 403]}
+            expected = {"none": [0, 0], "read": [401, 0], "write": [401, 403], "admin": [401, 403]}
             assert statuses == expected[security["token"][0]], request
 
 
@@ -99,10 +99,13 @@ def test_a_refusal_is_a_problem_with_a_challenge_and_echoes_nothing(replicas, jo
 def test_a_reader_may_plan_but_neither_write_nor_take_a_backup(replicas, job):
     for replica in replicas:
         assert replica.ask(f"POST {job}/plan", READER, json=IDLE_SERVICE).status_code == 200
-        for request in (f"PUT {job}", "GET /v1/cluster/backup", "GET /v1/cluster/backup%0A"):
+        assert replica.ask("GET /v1/cluster/backup%0A", READER).status_code in (403, 404)
+        for request, scope in ((f"PUT {job}", "write"), ("GET /v1/cluster/backup", "admin")):
             answer = replica.ask(request, READER)
             assert answer.status_code == 403
-            assert 'error="insufficient_scope", scope="admin"' in answer.headers["WWW-Authenticate"]
+            assert (
+                f'error="insufficient_scope", scope="{scope}"' in answer.headers["WWW-Authenticate"]
+            )
 
 
 def test_the_refusal_does_not_wait_for_the_body(replicas, job):

@@ -1,71 +1,102 @@
-"""Lets a request through only with a token that allows it, before any of its body is read.
+"""Lets a request through only with a token that allows it. Every replica on its way checks it."""
 
-The rule goes by method and path and knows nothing of the routes, so a new route is guarded unless
-it is listed here as open.
-"""
-
-import re
+from functools import cached_property
 from http import HTTPStatus
 
+from fastapi import FastAPI
+from fastapi.routing import RouteContext, iter_route_contexts
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched.api.access import tokens
+from hasched.api.access.authorization import authorize, check_scope
 from hasched.api.access.credentials import ReloadedFile
+from hasched.api.access.rights import ADMIN
+from hasched.api.access.rules import CLOSED, Rule, Subject, rule_for
 from hasched.api.problems import problem
-from hasched.ha.election.http_peers import PRESENCE_PATH
+from hasched.errors import Denied, InvalidInput
 
 CHALLENGE = "WWW-Authenticate"
 
-_OPEN = re.compile(f"/|/dashboard/[^/]+|/healthz|/readyz|{PRESENCE_PATH}")
-# A POST only because it has a body. It changes nothing, and shows no more than a read does.
-_PLAN = re.compile("/v1/jobs/[^/]+/plan")
-_BACKUP = "/v1/cluster/backup"
 _NOT_LOCAL = (
     "the token is not the one that this replica made, which `hasched token show` prints; "
     "commands find that one unless HASCHED_TOKEN or HASCHED_TOKEN_FILE is set"
 )
+# Who every caller is on a replica that asks for no token.
+_ANYONE = tokens.Token("", ADMIN, b"")
 
 
 class _Revoked(Exception):
     pass
 
 
-def scope_needed(method: str, path: str) -> tokens.Scope | None:
-    if method not in ("GET", "HEAD"):
-        return "read" if method == "POST" and _PLAN.fullmatch(path) else "admin"
-    if _OPEN.fullmatch(path):
-        return None
-    # By prefix, since a router may take a path with a newline after it for the path itself.
-    return "admin" if path.startswith(_BACKUP) else "read"
-
-
 class TokenGuard:
-    """Middleware that checks the token, and puts its name in the request's scope as `by`."""
+    """Middleware that puts the token's name in the request's scope as `by`, and then `caller`."""
 
     def __init__(
-        self, app: ASGIApp, known: ReloadedFile[tuple[tokens.Token, ...]], is_local: bool
+        self,
+        app: ASGIApp,
+        api: FastAPI,
+        known: ReloadedFile[tuple[tokens.Token, ...]] | None,
+        is_local: bool,
     ) -> None:
         self._is_local = is_local
         self._app = app
+        self._api = api
         self._known = known
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (needed := scope_needed(scope.get("method", ""), scope["path"])) is None:
+        rule, path = self._match(scope["method"], scope["path"])
+        if rule.scope is None:
             await self._app(scope, receive, send)
             return
-        result = self._authenticate(Headers(scope=scope), needed)
-        if isinstance(result, Response):
-            await result(scope, receive, send)
+        request = Request(scope, receive)
+        token = self._authenticate(request.headers)
+        if isinstance(token, Response):
+            await token(scope, receive, send)
             return
-        scope["by"] = result.name
+        if token.name:
+            scope["by"] = token.name
+        app, body = self._app, b""
         try:
-            await self._app(scope, receive, self._until_revoked(result, send))
+            if rule.subject is Subject.JOB_FILE:
+                check_scope(token.name, token.rights, rule)  # so as not to wait for the body
+                body = await request.body()
+                receive = _replaying(body)
+            query = request.query_params
+            scope["caller"] = authorize(token.name, token.rights, rule, path or {}, query, body)
+        except Denied as error:
+            parameters = 'error="insufficient_scope"', f'scope="{rule.scope}"'
+            app = _refusal(HTTPStatus.FORBIDDEN, str(error), *parameters)
+            if path is None:
+                app = problem(HTTPStatus.NOT_FOUND, f"no route takes {request.method} of this path")
+        except InvalidInput as error:
+            app = problem(HTTPStatus.BAD_REQUEST, str(error))
+        except ClientDisconnect:
+            return
+        scope["rule"] = rule
+        try:
+            await app(scope, receive, self._until_revoked(token, send))
         except* _Revoked:
             await send({"type": "http.response.body"})
 
-    def _authenticate(self, headers: Headers, needed: tokens.Scope) -> tokens.Token | Response:
+    @cached_property
+    def _routes(self) -> list[RouteContext]:
+        return list(iter_route_contexts(self._api.routes))
+
+    def _match(self, method: str, path: str) -> tuple[Rule, dict[str, str] | None]:
+        """The rule and the path's parameters for the route that the router will choose, if any."""
+        methods = {method, "GET"} if method == "HEAD" else {method}
+        for route in self._routes:
+            if methods & (route.methods or set()) and (found := route.path_regex.match(path)):
+                return rule_for(method, route.path or ""), found.groupdict()
+        return CLOSED, None
+
+    def _authenticate(self, headers: Headers) -> tokens.Token | Response:
+        if self._known is None:
+            return _ANYONE
         scheme, _, secret = headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             hint = "; `hasched token show` prints it" if self._is_local else ""
@@ -75,14 +106,12 @@ class TokenGuard:
                 _NOT_LOCAL if self._is_local else "the token is not in this replica's tokens file"
             )
             return _refusal(HTTPStatus.UNAUTHORIZED, detail, 'error="invalid_token"')
-        if not token.allows(needed):
-            detail = f"the token {token.name!r} may only read; this needs the scope `{needed}`"
-            parameters = 'error="insufficient_scope"', f'scope="{needed}"'
-            return _refusal(HTTPStatus.FORBIDDEN, detail, *parameters)
         return token
 
     def _until_revoked(self, token: tokens.Token, send: Send) -> Send:
-        """Ends an event stream at its next event or heartbeat once its token is removed."""
+        """Ends an event stream before its next event once its token is removed or changed."""
+        if (known := self._known) is None:
+            return send
         is_stream = False
 
         async def checked(message: Message) -> None:
@@ -90,11 +119,18 @@ class TokenGuard:
             if message["type"] == "http.response.start":
                 kind = Headers(scope=message).get("Content-Type", "")
                 is_stream = kind.startswith("text/event-stream")
-            elif is_stream and token not in self._known.current:
+            elif is_stream and token not in known.current:
                 raise _Revoked
             await send(message)
 
         return checked
+
+
+def _replaying(body: bytes) -> Receive:
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return receive
 
 
 def _refusal(status: HTTPStatus, detail: str, *parameters: str) -> Response:

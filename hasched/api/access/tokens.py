@@ -1,5 +1,7 @@
 """The tokens file: a line for each token, `NAME SCOPE TOKEN`, and `#` starts a comment.
 
+SCOPE is `admin` or `read` for the whole cluster, or else like `write:shop` or `read:shop,blog`.
+
 Any word of a faulty line may be a token, so an error gives the line's number and never its text.
 """
 
@@ -10,12 +12,12 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import cast
 
+from hasched.api.access.rights import ADMIN, Rights, Scope
 from hasched.errors import InvalidInput
 from hasched.local_access import read_only_token
-
-Scope = Literal["read", "admin"]
+from hasched.spec.values import NAMESPACE_NAME
 
 # 128 bits, if they are random hex digits. That is why a fast hash with no salt is enough.
 MIN_LENGTH = 32
@@ -23,34 +25,33 @@ NAME_RULE = "1 to 64 letters, digits, '.', '_', '@' or '-', the first a letter o
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 _BEARER = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750
+_SCOPE = re.compile(f"admin|read|(read|write):{NAMESPACE_NAME}(,{NAMESPACE_NAME})*")
 _HASHED = "sha256:"
 
 
 @dataclass(frozen=True)
 class Token:
     name: str
-    scope: Scope
+    rights: Rights
     digest: bytes = field(repr=False)
     line: int = field(default=0, compare=False)
-
-    def allows(self, needed: Scope) -> bool:
-        return self.scope in (needed, "admin")
 
 
 def is_name(text: str) -> bool:
     return bool(_NAME.fullmatch(text))
 
 
-def issue(name: str, scope: Scope) -> tuple[str, str]:
+def issue(name: str, rights: Rights) -> tuple[str, str]:
     """A new token, and its line for the file. The prefix lets a scanner spot one that leaks."""
     secret = "hasched_" + secrets.token_hex(24)
-    return secret, f"{name} {scope} {_HASHED}{_digest(secret).hex()}"
+    where = f":{','.join(sorted(rights.namespaces))}" if rights.namespaces else ""
+    return secret, f"{name} {rights.scope}{where} {_HASHED}{_digest(secret).hex()}"
 
 
 def local_tokens(secret: str) -> tuple[Token, ...]:
     """What a replica with no tokens file accepts, given the token that it made."""
     reader = _digest(read_only_token(secret))
-    return Token("local", "admin", _digest(secret)), Token("dashboard", "read", reader)
+    return Token("local", ADMIN, _digest(secret)), Token("dashboard", Rights("read"), reader)
 
 
 def identify(tokens: Iterable[Token], secret: str) -> Token | None:
@@ -91,9 +92,14 @@ def _token(words: list[str], line: int) -> Token:
     name, scope, secret = words
     if not is_name(name):
         raise ValueError(f"a name has {NAME_RULE}")
-    if scope not in get_args(Scope):
-        raise ValueError("the scope must be `read` or `admin`")
-    return Token(name, cast(Scope, scope), _stored_digest(secret), line)
+    if not _SCOPE.fullmatch(scope):
+        raise ValueError(
+            "the scope must be `admin`, `read`, or name its namespaces with no spaces, "
+            "as in `write:shop` or `read:shop,blog`"
+        )
+    scope, _, namespaces = scope.partition(":")
+    rights = Rights(cast(Scope, scope), frozenset(namespaces.split(",")) if namespaces else None)
+    return Token(name, rights, _stored_digest(secret), line)
 
 
 def _stored_digest(word: str) -> bytes:

@@ -5,12 +5,12 @@ import fcntl
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from hasched.api.access.rights import Rights, Scope
 from hasched.api.access.tokens import (
     NAME_RULE,
-    Scope,
     Token,
     is_name,
     issue,
@@ -18,17 +18,19 @@ from hasched.api.access.tokens import (
     read_tokens,
 )
 from hasched.errors import Conflict, HaschedError, InvalidInput, NotFound
+from hasched.spec.values import namespace_name
 
 
-def add_token(path: Path, name: str, scope: Scope) -> str:
+def add_token(path: Path, name: str, scope: Scope, namespaces: Collection[str] = ()) -> str:
     """Returns the token itself, which is kept nowhere."""
     if not is_name(name):
         raise InvalidInput(f"a token's name has {NAME_RULE}")
+    rights = _rights(scope, namespaces)
     with _editing(path) as target:
         content = target.read_bytes() if target.exists() else b"# NAME SCOPE TOKEN\n"
         if any(token.name == name for token in parse_tokens(content, path)):
             raise Conflict(f"{path} has a token named {name} already; choose another name")
-        secret, line = issue(name, scope)
+        secret, line = issue(name, rights)
         if content and not content.endswith(b"\n"):
             content += b"\n"
         _replace(target, content + line.encode() + b"\n")
@@ -45,6 +47,17 @@ def remove_token(path: Path, name: str) -> Token:
         del lines[found[0].line - 1]
         _replace(target, b"\n".join(lines))
     return found[0]
+
+
+def _rights(scope: Scope, namespaces: Collection[str]) -> Rights:
+    if scope == "write" and not namespaces:
+        raise InvalidInput("--scope write needs a --namespace, such as `--namespace default`")
+    if scope == "admin" and namespaces:
+        raise InvalidInput("admin is for the whole cluster; with --namespace, use --scope write")
+    try:
+        return Rights(scope, frozenset(map(namespace_name, namespaces)) or None)
+    except ValueError as error:
+        raise InvalidInput(f"--namespace: {error}") from None
 
 
 @contextlib.contextmanager

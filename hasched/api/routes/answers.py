@@ -51,7 +51,7 @@ class V1Wording:
         status = HTTPStatus.OK
         if isinstance(command, requests.Delete | requests.Send | requests.PurgeVolume):
             status = HTTPStatus.ACCEPTED
-        elif isinstance(result, Run) or (isinstance(result, Applied) and result.is_new):
+        elif isinstance(result, Run) or _is_new(result):
             status = HTTPStatus.CREATED
         return _answer(status, _document(view, result))
 
@@ -89,6 +89,12 @@ class V1Wording:
 
 
 V1 = V1Wording()
+
+
+def _is_new(result: Result) -> bool:
+    if isinstance(result, requests.NamespaceChanged):
+        return result.change == "created"
+    return isinstance(result, Applied) and result.is_new
 
 
 def _document(view: View, result: Result) -> BaseModel:

@@ -16,7 +16,8 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from hasched.api.routes.replica import refuse_unknown_query, replica_of
+from hasched.api.access.rights import Caller
+from hasched.api.routes.replica import caller_of, refuse_unknown_query, replica_of
 from hasched.errors import Unavailable
 from hasched.ha.application import NotLeading
 from hasched.proto.records_pb2 import Attempt
@@ -25,6 +26,7 @@ from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import Records
 from hasched.server.application import JobReplica
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import namespace_of, short_name
 
 router = APIRouter(tags=["monitoring"], dependencies=[Depends(refuse_unknown_query)])
 
@@ -46,8 +48,9 @@ class Services:
     jobs: list[tuple[list[str], Mapping[int, object]]]  # live tasks' IDs, and specs by version
 
     @classmethod
-    def of(cls, state: Records, name: str | None) -> "Services":
-        indexes = state.index.jobs.values() if name is None else [state.index.of_job(name)]
+    def of(cls, state: Records, caller: Caller) -> "Services":
+        names = filter(caller.lists, state.index.jobs) if caller.target is None else [caller.target]
+        indexes = map(state.index.of_job, names)
         jobs = [(list(index.live), index.specs.copy()) for index in indexes if index.wanted]
         return cls(dict(state.attempt_rows), [*jobs])
 
@@ -70,7 +73,7 @@ async def discover_targets(
     port: Annotated[str | None, Query(description="Only the ports with this name.")] = None,
 ) -> StreamingResponse:
     """For Prometheus's `http_sd_configs`. Answered by this replica itself."""
-    services = await _committed(replica_of(request), job)
+    services = await _committed(replica_of(request), caller_of(request))
     return StreamingResponse(as_json(services.targets(port)), media_type="application/json")
 
 
@@ -85,17 +88,17 @@ async def as_json(targets: Iterator[dict[str, object] | None]) -> AsyncIterator[
     yield "]"
 
 
-async def _committed(replica: JobReplica, job: str | None) -> Services:
+async def _committed(replica: JobReplica, caller: Caller) -> Services:
     if replica.trouble:
         raise Unavailable(f"this replica may be out of date: {replica.trouble}")
     if replica.leader is None:
-        return Services.of(replica.log.state, job)
+        return Services.of(replica.log.state, caller)
     try:
         async with (
             asyncio.timeout(WAIT_FOR_COMMIT_S),
             replica.leader.controller.reading() as view,
         ):
-            return Services.of(view.state, job)
+            return Services.of(view.state, caller)
     except (NotLeading, TimeoutError):
         raise Unavailable("this replica may be out of date: it is not sure to lead") from None
 
@@ -109,7 +112,8 @@ def _group(attempt: Attempt, port: Attempt.Port, labels: dict[str, str]) -> dict
     return {
         "targets": [address(attempt.host, port.number)],
         "labels": {
-            f"{PREFIX}job": attempt.job,
+            f"{PREFIX}job": short_name(attempt.job),
+            f"{PREFIX}namespace": namespace_of(attempt.job),
             f"{PREFIX}port_name": port.name,
             f"{PREFIX}rank": str(attempt.rank),
             f"{PREFIX}version": str(attempt.version),

@@ -12,6 +12,7 @@ from hasched.api.routes.replica import (
     Arguments,
     Limit,
     arguments,
+    caller_of,
     documented,
     page,
     reading,
@@ -44,11 +45,12 @@ async def list_volumes(
     request: Request, job: str | None = None, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.VolumePage:
     """By job and rank. Volumes outlive their job, so `job` need not exist."""
+    caller = caller_of(request)
     async with reading(request) as view:
         state = view.state
         # A denied record only guards against a late success; it stands for no volume.
         made = (v for v in state.volumes.values() if v.disks and not v.denied)
-        shown = (v for v in made if job in (None, v.job))
+        shown = (v for v in made if caller.target in (None, v.job) and caller.lists(v.job))
         keys, more = page(((v.job, v.rank, v.id) for v in shown), cursor, limit)
         volumes = [views.volume_status(state, state.volumes[key[-1]]) for key in keys]
         return documents.VolumePage(volumes=volumes, next=more)

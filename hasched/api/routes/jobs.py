@@ -10,11 +10,14 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import Field
 
 from hasched import documents, views
+from hasched.api.access.hidden_env import refuse_hidden_values, shown_spec
 from hasched.api.routes.replica import (
     MAX_PAGE,
     Arguments,
+    FullName,
     Limit,
     arguments,
+    caller_of,
     documented,
     job_body,
     page,
@@ -99,11 +102,12 @@ async def list_jobs(
     def row(view: View, job: records.Job) -> documents.JobStatus:
         status = views.job_status(view, job)
         status.hint = hint(view, status)
+        status.spec = shown_spec(caller, status.namespace, status.spec)
         return status
 
-    text = q.lower()
+    text, caller = q.lower(), caller_of(request)
     async with reading(request) as view:
-        names = [name for name in view.state.jobs if text in name]
+        names = [name for name in view.state.jobs if text in name and caller.lists(name)]
     if state or kind:
         names = [name for name in await _view_each(request, names, name_if_wanted) if name]
     keys, more = page(((name,) for name in names), cursor, limit)
@@ -122,12 +126,13 @@ async def list_jobs(
 )
 async def apply_job(
     request: Request,
-    name: str,
+    name: FullName,
     rerun: bool = False,
     if_match: IfMatch = None,
 ) -> Response:
     """Creates the job, or makes it match the body. `rerun` starts one more run of a batch job."""
     spec = job_body(request, name)
+    refuse_hidden_values(spec)
     version = None
     if if_match is not None:
         if not (match := re.fullmatch(_VERSION_TAG, if_match)):
@@ -137,20 +142,21 @@ async def apply_job(
 
 
 @router.get("/{name}", responses={200: {"headers": {"ETag": _ETAG}}})
-async def get_job(request: Request, response: Response, name: str) -> documents.JobStatus:
+async def get_job(request: Request, response: Response, name: FullName) -> documents.JobStatus:
     async with reading(request) as view:
         job = find_job(view.state, name)
         status = views.job_status(view, job)
         status.waiting = views.waits(view, job)
         if job.batch and (spec := view.state.current_spec(name)):
             status.timezone = str(timezone_of(view.state, spec))
+    status.spec = shown_spec(caller_of(request), status.namespace, status.spec)
     response.headers["ETag"] = f'"{status.version}"'
     return status
 
 
 @router.delete("/{name}", status_code=202, response_model=documents.JobStatus)
 async def delete_job(
-    request: Request, name: str, purge: bool = False, force: bool = False
+    request: Request, name: FullName, purge: bool = False, force: bool = False
 ) -> Response:
     """Stops the job's tasks, then forgets it. `purge` destroys its volumes, even afterwards.
 
@@ -164,33 +170,33 @@ async def delete_job(
     response_model=documents.JobStatus,
     openapi_extra=documented(Scale, required=True),
 )
-async def scale_job(request: Request, name: str) -> Response:
+async def scale_job(request: Request, name: FullName) -> Response:
     """Sets a service's size until it is next applied."""
     return await submit(request, requests.Scale(name, arguments(request, Scale).instances))
 
 
 @router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
-async def stop_job(request: Request, name: str) -> Response:
+async def stop_job(request: Request, name: FullName) -> Response:
     """Stops the job, or one of its runs. A stopped run is over for good."""
     return await submit(request, requests.Stop(name, arguments(request, Stop).run))
 
 
 @router.post("/{name}/start", response_model=documents.JobStatus)
-async def start_job(request: Request, name: str) -> Response:
+async def start_job(request: Request, name: FullName) -> Response:
     """Lets a stopped service run again, or a stopped batch job have new runs."""
     arguments(request, Arguments)
     return await submit(request, requests.Start(name))
 
 
 @router.post("/{name}/restart", response_model=documents.JobStatus)
-async def restart_job(request: Request, name: str) -> Response:
+async def restart_job(request: Request, name: FullName) -> Response:
     """Replaces a service's tasks, within its `update` limits."""
     arguments(request, Arguments)
     return await submit(request, requests.Restart(name))
 
 
 @router.post("/{name}/promote", response_model=documents.JobStatus)
-async def promote_job(request: Request, name: str) -> Response:
+async def promote_job(request: Request, name: FullName) -> Response:
     """Lets the canaries' version go on to the other ranks."""
     arguments(request, Arguments)
     return await submit(request, requests.Promote(name))
@@ -199,7 +205,7 @@ async def promote_job(request: Request, name: str) -> Response:
 @router.post(
     "/{name}/rollback", response_model=documents.JobStatus, openapi_extra=documented(RollBack)
 )
-async def roll_back_job(request: Request, name: str) -> Response:
+async def roll_back_job(request: Request, name: FullName) -> Response:
     """Makes a new version from an earlier one: during a rollout the stable one, else the last."""
     return await submit(request, requests.RollBack(name, arguments(request, RollBack).to))
 
@@ -217,7 +223,7 @@ async def roll_back_job(request: Request, name: str) -> Response:
     response_model=documents.RunStatus,
     openapi_extra=documented(Trigger),
 )
-async def start_run(request: Request, name: str) -> Response:
+async def start_run(request: Request, name: FullName) -> Response:
     """Starts one more run of a batch job. After a run that went badly, it is for the same time."""
     at = arguments(request, Trigger).at
     return await submit(request, requests.Trigger(name, None if at is None else _instant(at)))
@@ -225,21 +231,22 @@ async def start_run(request: Request, name: str) -> Response:
 
 @router.get("/{name}/versions")
 async def list_versions(
-    request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
+    request: Request, name: FullName, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.VersionPage:
     """Oldest first. The latest few are kept, and any that are in use."""
     async with reading(request) as view:
         state = view.state
         job = find_job(state, name)
         keys, more = page(((number,) for number in state.index.jobs[name].specs), cursor, limit)
-        return documents.VersionPage(
-            versions=[version_status(state, job, n) for (n,) in keys], next=more
-        )
+        versions = [version_status(state, job, n) for (n,) in keys]
+    for version in versions:
+        version.spec = shown_spec(caller_of(request), version.namespace, version.spec)
+    return documents.VersionPage(versions=versions, next=more)
 
 
 @router.get("/{name}/runs")
 async def list_runs(
-    request: Request, name: str, limit: Limit = MAX_PAGE, cursor: str | None = None
+    request: Request, name: FullName, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.RunPage:
     async with reading(request) as view:
         state = view.state
@@ -251,7 +258,7 @@ async def list_runs(
 
 
 @router.get("/{name}/runs/{number}")
-async def get_run(request: Request, name: str, number: int) -> documents.RunStatus:
+async def get_run(request: Request, name: FullName, number: int) -> documents.RunStatus:
     async with reading(request) as view:
         run = find_run(view.state, name, number)
         status = views.run_status(view.state, run)
@@ -262,7 +269,7 @@ async def get_run(request: Request, name: str, number: int) -> documents.RunStat
 @router.get("/{name}/tasks")
 async def list_tasks(
     request: Request,
-    name: str,
+    name: FullName,
     run: int | None = None,
     rank: int | None = None,
     live: bool = False,
@@ -285,7 +292,7 @@ async def list_tasks(
     near = {task: search.attempt(task) for task in page_candidates(found, cursor, limit)}
     keys, more = page(((found[t], near[t].launched_at, t) for t in near), cursor, limit)
     await asyncio.sleep(0)
-    tasks = [views.task_status(near[key[-1]]) for key in keys]
+    tasks = [views.task_status(near[key[-1]], caller_of(request).may_read) for key in keys]
     return documents.TaskPage(tasks=tasks, next=more, total=len(found))
 
 

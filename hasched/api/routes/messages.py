@@ -11,6 +11,7 @@ from hasched.api.routes.replica import (
     MAX_PAGE,
     Arguments,
     Limit,
+    TaskId,
     arguments,
     cursor_after,
     documented,
@@ -62,7 +63,7 @@ class Send(Arguments):
     response_model=documents.Message,
     openapi_extra=documented(Send, required=True),
 )
-async def send_message(request: Request, task_id: str) -> Response:
+async def send_message(request: Request, task_id: TaskId) -> Response:
     """Answers once the message is stored, or with 429 while too many are undelivered."""
     body = arguments(request, Send)
     if len(data := _data_of(body)) > MAX_MESSAGE_BYTES:
@@ -73,7 +74,7 @@ async def send_message(request: Request, task_id: str) -> Response:
 @router.get("")
 async def list_messages(
     request: Request,
-    task_id: str,
+    task_id: TaskId,
     after: Annotated[int, Query(ge=0, description="Only messages with a higher `id`.")] = 0,
     direction: documents.Direction | None = None,
     limit: Limit = MAX_PAGE,

@@ -5,7 +5,10 @@ from functools import partial
 from fastapi import APIRouter, Depends, Request
 
 from hasched import documents
+from hasched.api.access.hidden_env import shown_plan, spec_to_plan
 from hasched.api.routes.replica import (
+    FullName,
+    caller_of,
     documented,
     job_body,
     leader_of,
@@ -20,9 +23,11 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[Depends(refus
 
 
 @router.post("/{name}/plan", openapi_extra=documented(Spec, required=True))
-async def plan_job(request: Request, name: str, rerun: bool = False) -> documents.Plan:
+async def plan_job(request: Request, name: FullName, rerun: bool = False) -> documents.Plan:
     """What a PUT of the same body would do, or why it would be refused. It changes nothing."""
     spec, scheduler = job_body(request, name), leader_of(request).controller.scheduler
+    caller = caller_of(request)
     async with reading(request) as view:
         dry_run = partial(scheduler.dry_run, replica_of(request).dependencies.wall_clock())
-        return plan(view.state, dry_run, spec, rerun=rerun)
+        spec = spec_to_plan(caller, spec, view.state.current_spec(name))
+        return shown_plan(caller, spec, plan(view.state, dry_run, spec, rerun=rerun))

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from hasched.api import problems
+from hasched.api.access.rights import Caller
+from hasched.api.access.rules import Subject
 from hasched.api.forwarding import Identified
 from hasched.api.routes.answers import V1
 from hasched.errors import InvalidInput
@@ -20,6 +22,8 @@ from hasched.scheduler.view import View
 from hasched.server.application import JobLeader, JobReplica
 from hasched.spec.job import Job as Spec
 from hasched.spec.job import parse_job
+from hasched.spec.names import namespace_of, short_name
+from hasched.spec.sections.base import Section
 
 MAX_PAGE = 1_000
 
@@ -42,6 +46,26 @@ class Arguments(BaseModel):
 A = TypeVar("A", bound=Arguments)
 
 
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope["caller"]
+    return caller
+
+
+# Each gives what the guard has checked. Its parameter is there for the OpenAPI document.
+
+
+async def _full_name(request: Request, name: str) -> str:
+    return caller_of(request).target or name
+
+
+async def _task_id(request: Request, task_id: str) -> str:
+    return caller_of(request).target or task_id
+
+
+FullName = Annotated[str, Depends(_full_name)]
+TaskId = Annotated[str, Depends(_task_id)]
+
+
 def replica_of(request: Request) -> JobReplica:
     replica: JobReplica = request.app.state.replica
     return replica
@@ -57,10 +81,13 @@ def reading(request: Request) -> AbstractAsyncContextManager[View]:
     return leader_of(request).controller.reading()
 
 
-async def submit(request: Request, command: requests.Command) -> Response:
+async def submit(
+    request: Request, command: requests.Command, *, fingerprint: bytes | None = None
+) -> Response:
+    """`fingerprint` replaces the request's own, which is a plain hash of its body."""
     identified: Identified = request.scope["identified"]
     by = request.scope.get("by", "")
-    asked = requests.Request(command, identified.key, identified.fingerprint, by)
+    asked = requests.Request(command, identified.key, fingerprint or identified.fingerprint, by)
     status, body = await leader_of(request).controller.submit(asked, V1)
     if status >= 400:
         return problems.problem_response(status, body)
@@ -72,6 +99,9 @@ async def refuse_unknown_query(request: Request) -> None:
     if not request.url.path.startswith("/v1/"):
         return
     known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    # On an action that concerns the whole cluster, it would promise a limit that does not exist.
+    if request.method == "GET" or request.scope["rule"].subject is not Subject.CLUSTER:
+        known.append("namespace")
     if unknown := [name for name in request.query_params if name not in known]:
         taken = ", ".join(known) or "none"
         raise InvalidInput(f"unknown query parameter {unknown[0]!r}; this route takes {taken}")
@@ -92,10 +122,21 @@ def json_body(request: Request) -> object:
 
 
 def job_body(request: Request, name: str) -> Spec:
-    body = json_body(request)
-    spec = parse_job({"name": name, **body} if isinstance(body, dict) else body)
-    if spec.name != name:
-        raise InvalidInput(f"the body names the job {spec.name!r}, but the path names {name!r}")
+    """The body's job, which must be the one with this full name."""
+    body, short, namespace = json_body(request), short_name(name), namespace_of(name)
+    if isinstance(body, dict):
+        body = {"name": short, **body}
+        if body.get("namespace") is None:
+            body["namespace"] = namespace
+    spec = parse_job(body)
+    if spec.namespace != namespace:
+        raise InvalidInput(
+            f"the body names the namespace {spec.namespace!r}, but the request names {namespace!r}"
+        )
+    if spec.full_name != name:
+        raise InvalidInput(
+            f"the body names the job {spec.full_name!r}, but the path names {name!r}"
+        )
     return spec
 
 
@@ -109,8 +150,9 @@ def arguments(request: Request, kind: type[A]) -> A:
 
 def documented(body: type[BaseModel], *, required: bool = False) -> dict[str, object]:
     """The OpenAPI description of a body that its route reads for itself."""
-    # A job's schema is large, so the document holds it once.
-    schema = {"$ref": "#/components/schemas/Job"} if body is Spec else body.model_json_schema()
+    # A job's schema is large, so the document holds it once. So it does a namespace's.
+    reference = {"$ref": f"#/components/schemas/{body.__name__}"}
+    schema = reference if issubclass(body, Section) else body.model_json_schema()
     content = {"application/json": {"schema": schema}}
     return {"requestBody": {"required": required, "content": content}}
 

@@ -13,6 +13,7 @@ from hasched.api.routes.replica import (
     Arguments,
     Limit,
     arguments,
+    caller_of,
     documented,
     page,
     reading,
@@ -25,6 +26,7 @@ from hasched.proto.records_pb2 import Stray
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.task_ids import rank_of
 from hasched.server.task_list import list_tasks
+from hasched.spec.names import namespace_of, short_name
 
 router = APIRouter()
 
@@ -46,7 +48,8 @@ async def list_strays(
     async with reading(request) as view:
         if view.state.cluster.expects_strays and not view.state.cluster.halted:
             raise Unavailable("since the restore, Mesos has yet to say which tasks it runs")
-        keys, more = page(((task_id,) for task_id in view.state.strays), cursor, limit)
+        shown = filter(caller_of(request).lists, view.state.strays)
+        keys, more = page(((task_id,) for task_id in shown), cursor, limit)
         strays = [_stray(view.state.strays[task_id]) for (task_id,) in keys]
     return documents.StrayPage(strays=strays, next=more)
 
@@ -83,7 +86,8 @@ def _stray(record: Stray) -> documents.Stray:
     stray = documents.Stray(id=record.id, agent_id=record.agent_id)
     stray.state = "unreachable" if record.unreachable_at else "running"
     if rank := rank_of(record.id):
-        stray.job, stray.run, stray.rank = rank.job, rank.run or None, rank.rank
+        stray.job, stray.run, stray.rank = short_name(rank.job), rank.run or None, rank.rank
+        stray.namespace = namespace_of(rank.job)
     return stray
 
 

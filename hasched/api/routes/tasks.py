@@ -7,7 +7,15 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from hasched import documents, views
 from hasched.api.routes import strays as stray_routes
 from hasched.api.routes.agents import mesos_access
-from hasched.api.routes.replica import Arguments, arguments, reading, refuse_unknown_query, submit
+from hasched.api.routes.replica import (
+    Arguments,
+    TaskId,
+    arguments,
+    caller_of,
+    reading,
+    refuse_unknown_query,
+    submit,
+)
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lookup import find_attempt
 from hasched.server.sandbox import framework_of, read_output
@@ -17,20 +25,20 @@ router.include_router(stray_routes.router)
 
 
 @router.get("/tasks/{task_id}")
-async def get_task(request: Request, task_id: str) -> documents.TaskStatus:
+async def get_task(request: Request, task_id: TaskId) -> documents.TaskStatus:
     async with reading(request) as view:
-        return views.task_status(find_attempt(view.state, task_id))
+        return views.task_status(find_attempt(view.state, task_id), caller_of(request).may_read)
 
 
 @router.post("/tasks/{task_id}/kill", response_model=documents.TaskStatus)
-async def kill_task(request: Request, task_id: str) -> Response:
+async def kill_task(request: Request, task_id: TaskId) -> Response:
     """The rank is placed again once the task is over, with no retry used."""
     arguments(request, Arguments)
     return await submit(request, requests.KillTask(task_id))
 
 
 @router.post("/tasks/{task_id}/abandon", response_model=documents.TaskStatus)
-async def abandon_task(request: Request, task_id: str) -> Response:
+async def abandon_task(request: Request, task_id: TaskId) -> Response:
     """Declares an unreachable task lost. If it comes back, it is stopped."""
     arguments(request, Arguments)
     return await submit(request, requests.AbandonTask(task_id))
@@ -39,7 +47,7 @@ async def abandon_task(request: Request, task_id: str) -> Response:
 @router.get("/tasks/{task_id}/output")
 async def get_output(
     request: Request,
-    task_id: str,
+    task_id: TaskId,
     stream: Literal["stdout", "stderr"] = "stdout",
     offset: Annotated[int, Query(ge=0, lt=2**63)] = 0,
     tail: Annotated[

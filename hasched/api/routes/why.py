@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request
 
 from hasched import documents
 from hasched.api.routes.agents import agent_list_for, mesos_access, own_totals
-from hasched.api.routes.replica import leader_of, reading, refuse_unknown_query
+from hasched.api.routes.replica import FullName, leader_of, reading, refuse_unknown_query
 from hasched.errors import NotFound
 from hasched.ha.mesos.access import MesosAccess
 from hasched.proto.records_pb2 import Attempt
@@ -22,7 +22,7 @@ OUTPUT_TIMEOUT_S = 2.0
 
 
 @router.get("/{name}/why")
-async def explain_job(request: Request, name: str) -> documents.Explanation:
+async def explain_job(request: Request, name: FullName) -> documents.Explanation:
     """Where the job stands, what it waits for, how its tasks failed, and what to do next."""
     async with reading(request) as view:
         job = find_job(view.state, name)

@@ -20,6 +20,7 @@ from hasched.api.routes import (
     jobs,
     messages,
     metrics,
+    namespaces,
     plan,
     tasks,
     why,
@@ -60,6 +61,7 @@ def create_app(
         tasks,
         messages,
         hosts,
+        namespaces,
         cluster,
         checks,
         backup,
@@ -74,7 +76,8 @@ def create_app(
     openapi.complete_openapi(app, has_tokens=credentials.tokens is not None)
     # Middleware runs from the last added to the first.
     app.add_middleware(Forwarding, replica=replica, tls=credentials.peer_tls)
-    if credentials.tokens:
-        app.add_middleware(TokenGuard, known=credentials.tokens, is_local=settings.uses_local_token)
+    app.add_middleware(
+        TokenGuard, api=app, known=credentials.tokens, is_local=settings.uses_local_token
+    )
     app.add_middleware(OriginGuard, hosts=settings.own_hosts(port))
     return app

@@ -11,12 +11,15 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import JSONResponse
 
-from hasched.api.access.authentication import CHALLENGE, scope_needed
+from hasched.api.access.authentication import CHALLENGE
+from hasched.api.access.rules import Subject, rule_for
 from hasched.api.forwarding import KEY, MAX_BODY_BYTES
 from hasched.api.problems import MEDIA_TYPE
 from hasched.api.routes.replica import refuse_unknown_query
 from hasched.documents import Problem
+from hasched.spec.namespace import Namespace
 from hasched.spec.schema import job_file_schema, job_schema
+from hasched.spec.values import NAMESPACE_NAME
 
 Node = dict[str, Any]
 
@@ -30,7 +33,7 @@ DESCRIPTION = (
 _ERRORS = {
     "400": "The request is wrong in itself, such as by an unknown query parameter.",
     "401": "The token is missing, or is not in the tokens file.",
-    "403": "The token may only read, or the `Origin` is another site's, "
+    "403": "The token lacks the scope or the namespace, or the `Origin` is another site's, "
     "or the `Host` is not one of this replica's names.",
     "404": "Something that the request names does not exist.",
     "409": "The request does not fit the present state. Nothing was changed.",
@@ -49,7 +52,8 @@ _CHALLENGE = {"description": "As in RFC 6750.", "required": True, "schema": {"ty
 _TOKEN = {
     "type": "http",
     "scheme": "bearer",
-    "description": "From `hasched token add`. The scope `admin` includes `read`. "
+    "description": "From `hasched token add`. `admin` includes `write`, which includes `read`. "
+    "`write` holds in the token's namespaces, and `read` there or in all. "
     "A replica with no `--tokens-file` asks for none.",
 }
 _IDEMPOTENCY_KEY = {
@@ -58,9 +62,19 @@ _IDEMPOTENCY_KEY = {
     "description": "A repeat with the same key gets the first answer, from any leader.",
     "schema": {"type": "string", "pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": 255},
 }
+_NAMESPACE = {
+    "name": "namespace",
+    "in": "query",
+    "schema": {"type": "string", "pattern": f"^{NAMESPACE_NAME}$"},
+}
+_NAMESPACE_MEANINGS = {
+    Subject.NAME: "Left out, it is `default`. A full name, as `web@shop`, wins over it.",
+    Subject.JOB_FILE: "Left out, it is the body's, or `default`. A full name wins over it.",
+    Subject.LIST: "Only this one. Left out, all that the token may read.",
+}
 _NO_CONSTRAINTS = {"type", "default", "description"}
 _PARAMETER_DESCRIPTIONS = {
-    "name": "The job's name.",
+    "name": "Its name.",
     "task_id": "A task's `id`.",
     "limit": "The most on one page.",
     "cursor": "The `next` of the page before.",
@@ -88,15 +102,20 @@ def _completed_document(document: Node, has_tokens: bool) -> Node:
     job["examples"] = [{"kind": "batch", "instances": 2, "command": "echo hello"}]
     name = job["properties"]["name"]
     name["description"] += " If it is given, it must be the name in the path."
+    schemas["Namespace"] = Namespace.model_json_schema()
+    schemas["Namespace"]["required"].remove("name")
     document["components"]["securitySchemes"] = {"token": _TOKEN}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             # A plan is posted for the sake of its body, and changes nothing.
             is_write = method != "get" and not path.endswith("/plan")
             _describe_parameters(operation, is_write)
-            if has_tokens and (scope := scope_needed(method.upper(), path)):
-                operation["security"] = [{"token": [scope]}]
+            rule = rule_for(method.upper(), path)
+            if has_tokens and rule.scope:
+                operation["security"] = [{"token": [rule.scope]}]
             _describe_answers(operation, {*_usual_errors(path, operation, is_write)})
+            if meaning := _NAMESPACE_MEANINGS.get(rule.subject):
+                operation.setdefault("parameters", []).append(_NAMESPACE | {"description": meaning})
     # What FastAPI cannot tell of a stream: each message's data.
     stream = document["paths"]["/v1/events"]["get"]["responses"]["200"]
     stream["description"] = "The `data` of each message that has no `event` is an Event."

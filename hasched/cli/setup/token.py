@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from hasched.api.access import tokens, tokens_editing
+from hasched.api.access.rights import Rights, Scope
 from hasched.cli.options.client import given_urls, json_option, url_option
 from hasched.cli.options.config import config_option
 from hasched.cli.output import terminal
@@ -50,11 +51,21 @@ def token() -> None:
 @token.command()
 @click.argument("name")
 @click.option(
-    "--scope", type=click.Choice(["read", "admin"]), required=True, help="Only admin may write."
+    "--scope",
+    type=click.Choice(["read", "write", "admin"]),
+    required=True,
+    help="write changes the jobs of its namespaces. admin may do anything.",
+)
+@click.option(
+    "--namespace",
+    "namespaces",
+    metavar="NAME",
+    multiple=True,
+    help="Where it reads or writes; give it once for each. Without it, read is cluster-wide.",
 )
 @json_option
 @_with_file
-def add(path: Path, name: str, scope: tokens.Scope, as_json: bool) -> None:
+def add(path: Path, name: str, scope: Scope, namespaces: tuple[str, ...], as_json: bool) -> None:
     """Make a token, and print it this once. The file gets only its hash.
 
     NAME is recorded with each write that the token makes.
@@ -62,26 +73,33 @@ def add(path: Path, name: str, scope: tokens.Scope, as_json: bool) -> None:
     \b
     Example:
       hasched token add ci --scope admin --tokens-file /etc/hasched/tokens > ci.token
+      hasched token add shop-ci --scope write --namespace shop --tokens-file /etc/hasched/tokens
     """
-    secret = tokens_editing.add_token(path, name, scope)
-    _print(secret, {"name": name, "scope": scope, "token": secret}, as_json)
+    names = frozenset(each for given in namespaces for each in given.split(","))
+    secret = tokens_editing.add_token(path, name, scope, names)
+    _print(secret, {**_document(name, Rights(scope, names)), "token": secret}, as_json)
 
 
 @token.command("list")
 @json_option
 @_with_file
 def list_tokens(path: Path, as_json: bool) -> None:
-    """Show each token's name and scope.
+    """Show each token's name, scope and namespaces.
 
     \b
     Example:
       hasched token list --tokens-file /etc/hasched/tokens
     """
-    rows = [(each.name, each.scope) for each in tokens.read_tokens(path)]
+    rights = {each.name: each.rights for each in tokens.read_tokens(path)}
     if as_json:
-        terminal.print_json([{"name": name, "scope": scope} for name, scope in rows])
-    elif rows:
-        terminal.table(("NAME", "SCOPE"), rows)
+        terminal.print_json([_document(name, each) for name, each in rights.items()])
+    elif any(each.namespaces for each in rights.values()):
+        rows = [
+            (n, r.scope, ", ".join(sorted(r.namespaces or ["(all)"]))) for n, r in rights.items()
+        ]
+        terminal.table(("NAME", "SCOPE", "NAMESPACES"), rows)
+    elif rights:
+        terminal.table(("NAME", "SCOPE"), [(name, each.scope) for name, each in rights.items()])
     else:
         click.echo("There are no tokens.")
 
@@ -97,9 +115,9 @@ def remove(path: Path, name: str, as_json: bool) -> None:
     Example:
       hasched token remove ci --tokens-file /etc/hasched/tokens
     """
-    scope = tokens_editing.remove_token(path, name).scope
+    rights = tokens_editing.remove_token(path, name).rights
     done = f"Removed {name}. Do the same in every replica's file."
-    _print(done, {"name": name, "scope": scope}, as_json)
+    _print(done, _document(name, rights), as_json)
 
 
 @token.command()
@@ -127,7 +145,12 @@ def show(url: str | None, as_json: bool) -> None:
     )
 
 
-def _print(line: str, document: dict[str, str], as_json: bool) -> None:
+def _document(name: str, rights: Rights) -> dict[str, object]:
+    where = {"namespaces": sorted(rights.namespaces)} if rights.namespaces else {}
+    return {"name": name, "scope": rights.scope, **where}
+
+
+def _print(line: str, document: dict[str, object], as_json: bool) -> None:
     if as_json:
         terminal.print_json(document)
     else:

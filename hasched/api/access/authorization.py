@@ -1,0 +1,80 @@
+"""The one place that decides whether a token allows a request.
+
+It works out the store's key for what the request names, and checks the namespace that this key
+belongs to. `?namespace=` only completes a short name, so it cannot vouch for anything.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+
+from starlette.datastructures import QueryParams
+
+from hasched.api.access.rights import Caller, Rights
+from hasched.api.access.rules import Rule, Subject
+from hasched.errors import Denied, InvalidInput
+from hasched.scheduler.model.task_ids import rank_of
+from hasched.spec.names import namespace_of, resolve
+from hasched.spec.values import NAMESPACE_NAME, namespace_name
+
+
+def check_scope(name: str, rights: Rights, rule: Rule) -> None:
+    """Raises Denied if the token can use the route on nothing at all. This needs no body."""
+    if rule.scope != "read" and rights.scope not in (rule.scope, "admin"):
+        raise Denied(f"the token {name!r} may only {rights}; this needs the scope `{rule.scope}`")
+    if rule.subject is Subject.CLUSTER and rights.namespaces is not None:
+        raise Denied(f"the token {name!r} may only {rights}; this needs a cluster-wide token")
+
+
+def authorize(
+    name: str, rights: Rights, rule: Rule, path: Mapping[str, str], query: QueryParams, body: bytes
+) -> Caller:
+    """Raises Denied, or InvalidInput. `body` is needed only for a job file."""
+    check_scope(name, rights, rule)
+    chosen = _chosen_namespace(query)
+    target, namespace = None, chosen
+    match rule.subject:
+        case Subject.NAME:
+            target = resolve(path["name"], chosen)
+        case Subject.JOB_FILE:
+            target = resolve(path["name"], chosen or _namespace_in(body))
+        case Subject.TASK:
+            # What is no task's ID may be a job's name, which the answer then points out.
+            task_id = path["task_id"]
+            target = task_id if rank_of(task_id) else resolve(task_id, chosen)
+        case Subject.VOLUME:
+            target = path["volume_id"]
+        case Subject.LIST if "job" in query:
+            target = resolve(query["job"], chosen)
+        case Subject.NAMESPACE:
+            namespace = path["name"]
+        case Subject.SHARED | Subject.CLUSTER:
+            namespace = None
+    if target is not None:
+        namespace = namespace_of(target)
+    if namespace is not None and not rights.may_read(namespace):
+        advice = (
+            "; choose one with --namespace" if not chosen and "@" not in (target or "@") else ""
+        )
+        raise Denied(
+            f"the token {name!r} may only {rights}, not in the namespace {namespace!r}{advice}"
+        )
+    return Caller(name, rights, target, namespace)
+
+
+def _chosen_namespace(query: QueryParams) -> str | None:
+    if len(given := set(query.getlist("namespace"))) > 1:
+        raise InvalidInput("namespace: a request names at most one")
+    try:
+        return namespace_name(given.pop()) if given else None
+    except ValueError as error:
+        raise InvalidInput(f"namespace: {error}") from None
+
+
+def _namespace_in(body: bytes) -> str | None:
+    """The route words what is wrong with a body, and refuses a job that is not the target."""
+    try:
+        namespace = str(json.loads(body)["namespace"])
+    except (ValueError, RecursionError, TypeError, KeyError):
+        return None
+    return namespace if re.fullmatch(NAMESPACE_NAME, namespace) else None

@@ -1,0 +1,77 @@
+"""The routes for namespaces."""
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from hasched import documents
+from hasched.api.routes.replica import (
+    MAX_PAGE,
+    Limit,
+    caller_of,
+    documented,
+    json_body,
+    page,
+    reading,
+    refuse_unknown_query,
+    submit,
+)
+from hasched.errors import InvalidInput, NotFound
+from hasched.proto.records_pb2 import Namespace
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.state import Records
+from hasched.spec.names import DEFAULT_NAMESPACE
+from hasched.spec.namespace import Namespace as NamespaceSpec
+from hasched.spec.namespace import parse_namespace
+from hasched.views.namespaces import namespace_status
+
+router = APIRouter(
+    prefix="/v1/namespaces", tags=["namespaces"], dependencies=[Depends(refuse_unknown_query)]
+)
+
+
+@router.get("")
+async def list_namespaces(
+    request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
+) -> documents.NamespacePage:
+    """By name, each with its use against its quota."""
+    async with reading(request) as view:
+        names = filter(caller_of(request).may_list, {DEFAULT_NAMESPACE, *view.state.namespaces})
+        keys, more = page(((name,) for name in names), cursor, limit)
+        rows = [_status(view.state, name) for (name,) in keys]
+    return documents.NamespacePage(namespaces=rows, next=more)
+
+
+@router.get("/{name}")
+async def get_namespace(request: Request, name: str) -> documents.NamespaceStatus:
+    async with reading(request) as view:
+        return _status(view.state, name)
+
+
+@router.put(
+    "/{name}",
+    response_model=documents.AppliedNamespace,
+    response_description="The namespace was defined already.",
+    responses={201: {"model": documents.AppliedNamespace, "description": "It is newly defined."}},
+    openapi_extra=documented(NamespaceSpec, required=True),
+)
+async def apply_namespace(request: Request, name: str) -> Response:
+    """Defines the namespace, or makes it match the body. A lower quota stops no task."""
+    body = json_body(request)
+    spec = parse_namespace({"name": name, **body} if isinstance(body, dict) else body)
+    if spec.name != name:
+        raise InvalidInput(
+            f"the body names the namespace {spec.name!r}, but the path names {name!r}"
+        )
+    return await submit(request, requests.ApplyNamespace(name, spec))
+
+
+@router.delete("/{name}", response_model=documents.AppliedNamespace)
+async def delete_namespace(request: Request, name: str) -> Response:
+    """Refused while anything is left in it. Of `default`, only the definition is deleted."""
+    return await submit(request, requests.DeleteNamespace(name))
+
+
+def _status(state: Records, name: str) -> documents.NamespaceStatus:
+    if name not in state.namespaces and name != DEFAULT_NAMESPACE:
+        raise NotFound(f"there is no namespace named {name!r}")
+    undefined = Namespace(name=name, weight=1, host_access=True)
+    return namespace_status(state, state.namespaces.get(name, undefined))
