@@ -12,6 +12,7 @@ WaitReason = Literal[
     "halted",
     "no_mesos",
     "set_aside",
+    "namespace",
     "role",
     "root",
     "secret",

@@ -301,6 +301,7 @@ class Job(_message.Message):
     OUTCOMES_FIELD_NUMBER: _builtins.int
     MOST_PLACED_FIELD_NUMBER: _builtins.int
     NEEDS_MET_FIELD_NUMBER: _builtins.int
+    DEFAULTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     batch: _builtins.bool
     version: _builtins.int
@@ -325,6 +326,10 @@ class Job(_message.Message):
     def needs_met(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the services in `needs` that it has seen with all ranks ready"""
 
+    @_builtins.property
+    def defaulted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the keys that its last file left to its namespace"""
+
     def __init__(
         self,
         *,
@@ -343,10 +348,11 @@ class Job(_message.Message):
         outcomes: _abc.Iterable[Global___Job.Outcome] | None = ...,
         most_placed: _builtins.int = ...,
         needs_met: _abc.Iterable[_builtins.str] | None = ...,
+        defaulted: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -78,7 +78,7 @@ class JobController:
             leadership.identity,
             leadership.epoch,
             application.limits,
-            Policy(framework.roles, framework.allow_root),
+            Policy(framework.roles, framework.allow_root, framework.user),
             self._translator.prepare,
         )
         self._unreachable_strays = UnreachableStrays(application.masters, application.logger)

@@ -36,8 +36,10 @@ def root_access(job: Job) -> str | None:
     if container.runtime == "mesos" and not job.executor:
         if job.health and job.health.command:
             return "under the mesos runtime, Mesos runs 'health.command' as root"
-        if name := next((name for name in _LOADER_VARIABLES if name in job.env), None):
-            return f"under the mesos runtime, {name} in 'env' reaches a process that runs as root"
+        for name in _LOADER_VARIABLES:
+            if name in job.env or name in job.secrets:
+                where = f"{name} in '{'env' if name in job.env else 'secrets'}'"
+                return f"under the mesos runtime, {where} reaches a process that runs as root"
     return None
 
 

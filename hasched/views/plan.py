@@ -11,7 +11,7 @@ from hasched.errors import Conflict
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job, Run
 from hasched.scheduler.batch import runs
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import permissions, requests
 from hasched.scheduler.model.lookup import dependents_of, followers_of
 from hasched.scheduler.model.requests import Applied, Result
 from hasched.scheduler.model.state import Records, key_of
@@ -26,8 +26,12 @@ from hasched.views.jobs import job_status
 DryRun = Callable[[requests.Apply], AbstractContextManager[tuple[View, Result, Foresee]]]
 
 
-def plan(state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False) -> documents.Plan:
+def plan(
+    state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False, confined: bool = False
+) -> documents.Plan:
     name = spec.full_name
+    command = requests.Apply(name, spec, rerun=rerun, confined=confined)
+    spec = permissions.with_defaults(state, spec)
     old, old_runs = state.jobs.get(name), list(state.index.of_job(name).runs.values())
     before = json.loads(state.versions[key_of(old.name, old.version)].spec_json) if old else {}
     if old and old.instances != spec.instances:
@@ -37,7 +41,7 @@ def plan(state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False) ->
         job=spec.name, namespace=spec.namespace, change="created", differences=changes
     )
     try:
-        with dry_run(requests.Apply(name, spec, None, rerun)) as (view, result, _):
+        with dry_run(command) as (view, result, _):
             job, outline.change, _ = cast(Applied, result)
             outline.version = job.version
             if job.batch:

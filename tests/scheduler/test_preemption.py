@@ -12,8 +12,8 @@ IN_TIME_S = GRACE_S + 1.5
 def lent(*jobs, guarantee=4, roles=("hasched",), **cpus):
     """`shop` has a guarantee, and `lab`, which has none, runs these jobs."""
     cluster = SharedCluster(roles, **cpus)
-    cluster.define("shop", guarantee={"cpus": guarantee})
-    cluster.define("lab")
+    cluster.define("shop", guarantee={"cpus": guarantee}, roles=list(roles))
+    cluster.define("lab", roles=list(roles))
     for job in jobs:
         cluster.apply(job)
         cluster.play(0.5)
@@ -158,7 +158,7 @@ def test_the_room_goes_to_the_claimant_across_roles():
 
 def test_room_that_is_reserved_for_the_victims_role_is_not_claimed_for_another():
     cluster = SharedCluster(("lab", "shop"))
-    cluster.define("shop", guarantee={"cpus": 4})
+    cluster.define("shop", guarantee={"cpus": 4}, roles=["shop"])
     cluster.apply(borrower("spare", "default", 2, role="lab"))
     offer = cluster.make_offer(role="lab", cpus=2)
     offer.resources.reserved["cpus"] = 2000

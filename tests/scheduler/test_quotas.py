@@ -145,8 +145,8 @@ def test_idle_room_is_shared_by_weight_whatever_the_priorities_and_roles(roles):
     cluster = SharedCluster(tuple(dict.fromkeys(roles)), **{f"a{n}": 10 for n in range(12)})
     cluster.do(requests.SetPaused(True))
     for weight, role in enumerate(roles, 1):
-        cluster.define(f"w{weight}", weight=weight)
-        cluster.apply(borrower("spare", f"w{weight}", 200, role=role, priority=-1000 * weight))
+        cluster.define(f"w{weight}", weight=weight, roles=[role])
+        cluster.apply(borrower("spare", f"w{weight}", 200, priority=-1000 * weight))
     cluster.do(requests.SetPaused(False))
     cluster.play(5)
     assert [cluster.cpus_of(f"w{n}") for n in (1, 2, 3)] == pytest.approx([20, 40, 60], abs=2)

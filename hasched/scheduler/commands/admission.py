@@ -16,11 +16,13 @@ from hasched.spec.privileges import exposed_secrets, root_access
 MAX_JOBS_NAMED = 5
 
 
-def check_spec(view: View, spec: Spec) -> None:
+def check_spec(view: View, spec: Spec, *, confined: bool) -> None:
     if spec.namespace != DEFAULT_NAMESPACE and spec.namespace not in view.state.namespaces:
         raise NotFound(
             f"there is no namespace named {spec.namespace!r}; `hasched namespace apply` defines one"
         )
+    if found := view.prerequisites.violation(spec, confined=confined):
+        raise Conflict(f"job {spec.full_name!r}: {found.detail}; {found.way_out}")
     _refuse_unsafe(view, spec)
     if cause := quota.why_never_fits(view.state, spec):
         raise Conflict(f"job {spec.full_name!r} could never start: {cause}")

@@ -11,7 +11,7 @@ from hasched.scheduler.batch import corrections, runs
 from hasched.scheduler.commands import admission
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import permissions, requests
 from hasched.scheduler.model.lookup import find_job, find_run
 from hasched.scheduler.model.requests import Applied, Gone, Result, VersionMismatch
 from hasched.scheduler.model.state import Records, key_of
@@ -39,8 +39,8 @@ def carry_out(txn: Transaction, expiry: Expiry, command: requests.JobCommand, by
             return _restart(txn, _service(job, "restarted"))
         case requests.Promote():
             return _promote(txn, _service(job, "promoted"))
-        case requests.RollBack(_, to):
-            return _roll_back(txn, job, to, by)
+        case requests.RollBack(_, to, confined):
+            return _roll_back(txn, job, to, by, confined=confined)
         case requests.Trigger(_, at):
             started = _start_run(txn, job, at, _repeated_by_trigger(txn.state, job, at))
             _store(txn, job, "run triggered")
@@ -49,7 +49,8 @@ def carry_out(txn: Transaction, expiry: Expiry, command: requests.JobCommand, by
 
 
 def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -> Applied:
-    spec, name, old = command.spec, command.job, txn.state.jobs.get(command.job)
+    name, old = command.job, txn.state.jobs.get(command.job)
+    spec = permissions.with_defaults(txn.state, command.spec)
     if command.if_version is not None and (not old or old.version != command.if_version):
         found = f"is at version {old.version}" if old else "does not exist"
         raise VersionMismatch(f"job {name!r} {found}; If-Match named {command.if_version}")
@@ -66,13 +67,14 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
     current = txn.state.versions.get(key_of(name, job.version))
     change: Literal["created", "updated", "unchanged"] = "updated" if old else "created"
     if current is None or current.spec_json != text:
-        _admit_next_spec(txn, job, spec)
+        _admit_next_spec(txn, job, spec, confined=command.confined)
         txn.state.add_version(job, text, by)
         if not job.batch:
             rollouts.begin(txn.view, job)
     elif job.instances == spec.instances:
         change = "unchanged"
     job.instances = spec.instances
+    job.defaulted[:] = permissions.unnamed_keys(txn.state, command.spec)
     if not old and expiry.restore_run(job, rerun=command.rerun):
         change = "unchanged"
     elif job.batch and command.rerun:
@@ -84,9 +86,9 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
     return Applied(_store(txn, job, f"job {change}"), change, is_new=not old)
 
 
-def _admit_next_spec(txn: Transaction, job: Job, spec: Spec) -> None:
+def _admit_next_spec(txn: Transaction, job: Job, spec: Spec, *, confined: bool) -> None:
     """Admits the job's next spec, and starts the runs that are due under its old schedule."""
-    admission.check_spec(txn.view, spec)
+    admission.check_spec(txn.view, spec, confined=confined)
     old = txn.state.current_spec(job.name)
     if before := old and old.schedule:
         jobs.start_due_runs(txn, job)
@@ -148,7 +150,7 @@ def _promote(txn: Transaction, job: Job) -> Job:
     return _store(txn, job, "canaries promoted")
 
 
-def _roll_back(txn: Transaction, job: Job, to: int | None, by: str) -> Job:
+def _roll_back(txn: Transaction, job: Job, to: int | None, by: str, *, confined: bool) -> Job:
     index = txn.state.index.jobs[job.name]
     kept = ", ".join(map(str, sorted(index.specs)))
     if not (to := to or rollouts.default_rollback(txn.state, job)):
@@ -165,7 +167,7 @@ def _roll_back(txn: Transaction, job: Job, to: int | None, by: str) -> Job:
     except InvalidJob as error:
         problems = "; ".join(error.problems)
         raise Conflict(f"version {to} would be refused by `apply` now: {problems}") from None
-    _admit_next_spec(txn, job, spec)
+    _admit_next_spec(txn, job, spec, confined=confined)
     rollouts.roll_back(txn, job, to, by=by, automatic=False)
     if job.batch:
         _move_stuck_runs(txn, job, failing=True)

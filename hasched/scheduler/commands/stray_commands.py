@@ -59,6 +59,10 @@ def _adopt(txn: Transaction, stray: Stray, listed: requests.ListedTask | None) -
     job = _job_of(txn.state, rank_id)
     version = _version_of(txn.state, rank_id, listed.launch_digest)
     spec = txn.state.spec(job.name, version)
+    if found := txn.view.prerequisites.violation(spec):
+        raise Conflict(
+            f"it runs version {version}, in which {found.detail}; kill it, or allow that"
+        )
     if job.batch:
         _hold_run(txn, job, rank_id, version)
     rank = edit(txn.state.rank(*rank_id) or Rank(job=job.name, run=rank_id.run, index=rank_id.rank))

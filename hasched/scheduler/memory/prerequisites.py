@@ -1,10 +1,11 @@
-"""What a launch takes besides room: its role, its secrets, and the services that it needs."""
+"""What a launch takes besides room: permission, a role, secrets, and the services that it needs."""
 
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hasched.proto.records_pb2 import Job
+from hasched.scheduler.model import permissions
 from hasched.scheduler.model.inputs import NO_SECRETS
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import serving_task
@@ -13,7 +14,7 @@ from hasched.spec.dependencies import service_variable
 from hasched.spec.job import Job as Spec
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, VARIABLE_BYTES, cost_of_texts
 from hasched.spec.names import full_name, short_name
-from hasched.spec.privileges import root_access
+from hasched.spec.privileges import UNPRIVILEGED_USER, root_access
 
 # Linux starts no process with a variable over 128 KiB, or by default with 2 MiB of them.
 MAX_ADDRESSES_BYTES = 120 * 1024
@@ -25,13 +26,15 @@ class Policy(NamedTuple):
 
     roles: Sequence[str] = ("hasched",)
     allow_root: bool = False
+    user: str = UNPRIVILEGED_USER  # of a job that names none
 
 
 class MissingPrerequisite(NamedTuple):
-    reason: Literal["role", "root", "secret", "needs"]
+    reason: Literal["namespace", "role", "root", "secret", "needs"]
     detail: str
     job: str | None = None  # the needed service, if it is the cause
     secret: str = ""
+    way_out: str = ""  # if the namespace is the cause
 
 
 class Addresses(NamedTuple):
@@ -51,8 +54,15 @@ class Prerequisites:
     def role_of(self, spec: Spec) -> str:
         return spec.role or self.policy.roles[0]
 
+    def violation(self, spec: Spec, *, confined: bool = False) -> permissions.Violation | None:
+        roles, allow_root, user = self.policy
+        replica = permissions.ReplicaDefaults(user, roles[0], allow_root)
+        return permissions.violation(self._state, replica, spec, confined=confined)
+
     def first_missing(self, spec: Spec) -> MissingPrerequisite | None:
         missing = MissingPrerequisite
+        if self._state.namespaces and (found := self.violation(spec)):
+            return missing("namespace", found.detail, way_out=found.way_out)
         if spec.role and spec.role not in self.policy.roles:
             return missing("role", f"the role {spec.role!r} is not among the leader's --roles")
         if spec.volumes and self.role_of(spec) == "*":

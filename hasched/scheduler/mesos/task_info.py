@@ -14,6 +14,7 @@ from hasched.scheduler.mesos.process import Users, describe_executor, describe_t
 from hasched.scheduler.model.effects import Launch
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import DEFAULT_NAMESPACE
+from hasched.spec.privileges import root_access
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.rollout import Health
 from hasched.spec.values import port_variable
@@ -59,7 +60,8 @@ class TaskBuilder:
         else:
             if spec.health:
                 _describe_check(task.health_check, spec.health, launch)
-            describe_task(task, spec, _environment(spec.env, variables), self.secrets, self.users)
+            environment = _environment(spec.env, variables)
+            describe_task(task, spec, environment, self.secrets, self._users_for(spec))
         if attempt.ports:
             _publish_ports(task, launch)
         task.kill_policy.grace_period.nanoseconds = round(spec.kill_grace * 1e9)
@@ -68,6 +70,12 @@ class TaskBuilder:
             limit_s = spec.timeout + spec.stop_grace + FALLBACK_AFTER_S
             task.max_completion_time.nanoseconds = round(limit_s * 1e9)
         return task
+
+    def _users_for(self, spec: Spec) -> Users:
+        """Outside `default`, a job gets root only by a key, which its namespace can refuse."""
+        if self.users.allow_root and spec.namespace != DEFAULT_NAMESPACE and not root_access(spec):
+            return self.users._replace(allow_root=False)
+        return self.users
 
     def _variables(self, launch: Launch) -> dict[str, str]:
         """Those that the scheduler gives to a task."""
@@ -117,7 +125,9 @@ class TaskBuilder:
         env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
         variables = _environment(env, _job_variables(spec) if executor.shared else own)
         variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
-        describe_executor(info, spec, executor.command, variables, self.secrets, self.users)
+        describe_executor(
+            info, spec, executor.command, variables, self.secrets, self._users_for(spec)
+        )
 
 
 def _job_variables(spec: Spec) -> dict[str, str]:

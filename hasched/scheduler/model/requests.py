@@ -27,6 +27,7 @@ class Apply:
     spec: Spec
     if_version: int | None = None
     rerun: bool = False
+    confined: bool = False  # not an admin's, so an undefined `default` allows it nothing
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Promote:
 class RollBack:
     job: str
     to: int | None = None
+    confined: bool = False  # as in Apply
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,10 @@ class Goal:
         is_ruled_out = self.job.rollout.has_failed or view.prerequisites.first_missing(self.spec)
         return version if is_its_turn and not is_ruled_out else stable, True
 
+    def is_allowed(self, version: int) -> bool:
+        """Whether the job's namespace still allows that version."""
+        return not self._view.prerequisites.violation(self.index.spec(version))
+
     def outdated_revisions(self) -> list[Revision]:
         """Judged for the last rank, so the stable version is not outdated until `promote`."""
         return [each for each in self.index.wanted if self._why_outdated(each, self.wanted - 1)]

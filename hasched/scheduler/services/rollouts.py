@@ -69,6 +69,8 @@ def rolls_back_when_overdue(goal: Goal) -> bool:
     earlier = goal.index.readable(stable)
     if earlier is None or not goal.spec.update.rollback or job.rollout.undoes:
         return False
+    if not goal.is_allowed(stable):
+        return False
     # A version is not at fault if all that it lacks is room that the stable one lacked too.
     has_grown = goal.spec.instances > earlier.instances
     runs_wherever_it_fits = 0 < job.most_placed <= goal.available and not has_grown

@@ -44,6 +44,11 @@ def launch_blocker(view: View, spec: Spec) -> Wait | None:
         return None
     wait = Wait(reason=missing.reason, detail=missing.detail)
     match missing.reason:
+        case "namespace":
+            wait.next_step = (
+                f"Running tasks are left alone. To start more, {missing.way_out}. "
+                f"A change to the job takes effect with {APPLY}."
+            )
         case "role":
             roles = ", ".join(view.prerequisites.policy.roles)
             wait.next_step = (

@@ -110,6 +110,14 @@ def test_where_root_is_allowed_an_image_keeps_its_own_user():
     assert (task.command.user, parameters(task)) == ("root", {})
 
 
+def test_outside_default_an_image_never_keeps_its_own_user():
+    launches = [launch(container={"image": "web:1"}, command=None, namespace="shop")]
+    [operation] = operations_on(ROOMY, launches, [], Framework("root", allow_root=True))
+    [task] = operation.launch.task_infos
+    assert task.command.user == "nobody"
+    assert parameters(task) == {"user": "65534:65534", "security-opt": "no-new-privileges"}
+
+
 def test_a_jobs_env_goes_to_its_container_and_not_to_mesoss_executor():
     env = {"PATH": "/mnt/mesos/sandbox", "LD_PRELOAD": "./x.so", "http_proxy": "proxy:3128"}
     task = task_in({}, env=env)
