@@ -23,6 +23,7 @@ _KEYS: dict[str, Callable[[Any], str]] = {
     "drains": lambda drain: drain.host,
     "events": lambda row: str(row.first_id),
     "milestones": lambda row: str(row.first_id),
+    "audit": lambda row: str(row.first_id),
     "epochs": lambda epoch: str(epoch.number),
 }
 

@@ -6,7 +6,7 @@ A reader ignores fields it does not know, so that releases can add some.
 from hasched.documents.backups import BackupSummary
 from hasched.documents.checks import Check, CheckPage
 from hasched.documents.cluster import ClusterStatus, Handover, Mode, Problem, ReplicaStatus, Totals
-from hasched.documents.events import EpochPage, EpochStatus, Event, EventPage
+from hasched.documents.events import AuditPage, EpochPage, EpochStatus, Event, EventPage
 from hasched.documents.hosts import (
     AgentPage,
     AgentStatus,
@@ -51,6 +51,7 @@ __all__ = [
     "AgentStatus",
     "AppliedJob",
     "AppliedNamespace",
+    "AuditPage",
     "BackupSummary",
     "ChangedSecret",
     "Check",

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from hasched.documents.base import Document
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
 
 class Event(Document):
@@ -17,6 +18,7 @@ class Event(Document):
     epoch: int
     kind: str = Field(description="Such as `task.failed`. Later releases may add some.")
     summary: str
+    namespace: str | None = Field(default=None, description="Null if it concerns the cluster.")
     job: str | None = None
     run: int | None = None
     rank: int | None = None
@@ -28,6 +30,16 @@ class Event(Document):
     exit_code: int | None = None
     alarming: bool = False
     by: str | None = Field(default=None, description="The token whose request caused it, by name.")
+    secret: str | None = None
+    preempted_by: str | None = Field(
+        default=None, description="The full name of that job, if the token may read it."
+    )
+    preempted_by_namespace: str | None = None
+
+    @property
+    def full_job(self) -> str | None:
+        """`job@namespace`, or just `job` in the default namespace."""
+        return self.job and full_name(self.namespace or DEFAULT_NAMESPACE, self.job)
 
 
 class EventPage(Document):
@@ -37,6 +49,11 @@ class EventPage(Document):
     complete_from: int = Field(
         default=1, description="Every event from this ID on is kept; before it, only milestones."
     )
+
+
+class AuditPage(Document):
+    events: list[Event] = Field(description="Newest first.")
+    next: str | None
 
 
 class EpochStatus(Document):

@@ -11,16 +11,19 @@ from typing import Any
 from hasched.ha.tasks.lifecycle import LAUNCHING, OVER, RUNNING
 from hasched.proto.records_pb2 import (
     Attempt,
+    Claim,
     Cluster,
     Drain,
     Epoch,
     Event,
     Events,
     Job,
+    Namespace,
     Run,
     Version,
     Volume,
 )
+from hasched.proto.secrets_pb2 import Secret
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.limits import Limits
@@ -64,7 +67,7 @@ class EventRecorder:
             last_id, done = self._state.events.last_id, changes.stop
             self._record_span(now, changes.start, changes.stop, ended, request.by)
             if self._state.events.last_id == last_id:
-                self._record_request(now, request)
+                self._record_request(now, request, has_changed=bool(changes))
         self._record_span(now, done, len(self._state.changes), ended)
         for job in set_aside:
             self._store_milestone(now, Event(kind=Event.JOB_SET_ASIDE, job=job))
@@ -77,14 +80,16 @@ class EventRecorder:
             changes = self._state.changes[first : min(first + CHANGES_PER_ROW, end)]
             self._record(now, changes, ended, by)
 
-    def _record_request(self, now: float, request: Request) -> None:
-        """Messages and unchanged applies can be many, so only a handover is a milestone."""
+    def _record_request(self, now: float, request: Request, *, has_changed: bool) -> None:
+        """Messages and unchanged applies can be many, so neither is a milestone, or audited."""
         command = request.command
         event = Event(kind=Event.REQUEST_MADE, by=request.by, action=requests.action_of(command))
         for name, value in requests.subject_of(command).items():
             setattr(event, name, value)
-        milestones = [0] if isinstance(command, requests.HandOver) else []
-        self._store(now, Events(events=[event]), milestones)
+        is_handover, row = isinstance(command, requests.HandOver), Events(events=[event])
+        self._store(now, row, [0] if is_handover else [])
+        if is_handover or (has_changed and not isinstance(command, requests.Send)):
+            self._audit(row)
 
     def _record(
         self, now: float, changes: list[tuple[int, Any, Any]], ended: list[Attempt], by: str
@@ -109,6 +114,8 @@ class EventRecorder:
                 event = add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
                 if new.HasField("exit_code"):
                     event.exit_code = new.exit_code
+                if new.preempted_by:
+                    event.preempted_by = new.preempted_by
                 ended.append(new)
             else:
                 _add_progress(add, old, new)
@@ -119,6 +126,13 @@ class EventRecorder:
             milestones = list(range(len(events)))[:MILESTONES_PER_ROW]
         if events:
             self._store(now, row, milestones)
+            if by:
+                self._audit(row)
+
+    def _audit(self, row: Events) -> None:
+        for event_id, event in enumerate(row.events, row.first_id):
+            entry = Events(first_id=event_id, at=row.at, epoch=row.epoch, events=[event])
+            self._state.audit.add(entry, self._limits.audit_entries)
 
     def _store_milestone(self, now: float, event: Event) -> None:
         self._store(now, Events(events=[event]), [0])
@@ -143,7 +157,8 @@ def _add_progress(add: Callable[..., Event], old: Attempt, new: Attempt) -> None
         return
     has_moved = state != old.state
     if stop_reason and (not old.stop_reason or (has_moved and state in (LAUNCHING, RUNNING))):
-        add(kind=Event.TASK_STOPPING, task=new.id, host=new.host, reason=stop_reason)
+        event = add(kind=Event.TASK_STOPPING, task=new.id, host=new.host, reason=stop_reason)
+        event.preempted_by = new.preempted_by
     elif has_moved:
         add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
     if (health := new.health) in _HEALTH_KINDS and health != old.health:
@@ -232,6 +247,27 @@ def _of_drain(old: Drain | None, new: Drain | None) -> Iterator[Event]:
         yield Event(kind=Event.HOST_DRAINED if new else Event.HOST_UNDRAINED, host=drain.host)
 
 
+def _of_namespace(old: Namespace | None, new: Namespace | None) -> Iterator[Event]:
+    if new is not None:
+        kind = Event.NAMESPACE_UPDATED if old else Event.NAMESPACE_CREATED
+        yield Event(kind=kind, namespace=new.name)
+    elif old is not None:
+        yield Event(kind=Event.NAMESPACE_DELETED, namespace=old.name)
+
+
+def _of_secret(old: Secret | None, new: Secret | None) -> Iterator[Event]:
+    """A secret that is only encrypted anew keeps its version."""
+    if new is not None and (old is None or new.version != old.version):
+        yield Event(kind=Event.SECRET_SET, secret=new.name, version=new.version)
+    elif new is None and old is not None:
+        yield Event(kind=Event.SECRET_DELETED, secret=old.name)
+
+
+def _of_claim(old: Claim | None, new: Claim | None) -> Iterator[Event]:
+    if new is not None and new.failures > (old.failures if old else 0):
+        yield Event(kind=Event.CLAIM_LAPSED, job=new.job, run=new.run, version=new.version)
+
+
 def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
     old = old or Cluster()
     if new.restored_at != old.restored_at:
@@ -253,4 +289,7 @@ _READERS: dict[type, Callable[[Any, Any], Iterable[Event]]] = {
     Run: _of_run,
     Volume: _of_volume,
     Drain: _of_drain,
+    Namespace: _of_namespace,
+    Secret: _of_secret,
+    Claim: _of_claim,
 }

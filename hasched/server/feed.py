@@ -19,15 +19,15 @@ SLICE = 250
 BYTES_PER_EVENT_MADE = 500
 
 # Followers all read the same few newest rows.
-_events_in = lru_cache(maxsize=16)(views.events_in)
+_events_in = lru_cache(maxsize=64)(views.events_in)
 
 
 class Feed:
     """One reader's position among the events."""
 
-    def __init__(self, replica: JobReplica, job: str | None) -> None:
+    def __init__(self, replica: JobReplica, wanted: views.EventFilter = views.EVERYTHING) -> None:
         self._replica = replica
-        self._job = job
+        self._wanted = wanted
         self._store_id = replica.log.identity.store_id
         self.position = self._last_id
 
@@ -55,7 +55,7 @@ class Feed:
             raise Unavailable(f"this replica has yet to read event {self.position}") from None
 
     def take(self) -> list[Event]:
-        """The next few. There may be more even if none of these concerns the job."""
+        """The next few. There may be more even if none of these is wanted."""
         self._check()
         taken: list[Event] = []
         log, enough = self._replica.log.state.events, self.position + SLICE
@@ -101,7 +101,7 @@ class Feed:
                 await asyncio.sleep(0)
 
     def _matching(self, row: bytes) -> list[Event]:
-        return _events_in(row, self._store_id, self._job)
+        return _events_in(row, self._store_id, self._wanted)
 
     def _page(self, events: list[Event]) -> EventPage:
         return EventPage(

@@ -20,3 +20,5 @@ class Metrics(ReplicaMetrics):
         self.endings: Counter[tuple[Attempt.State.ValueType, Reason.ValueType]] = Counter()
         self.offers = 0
         self.event_streams = 0
+        # Those of tokens that are not cluster-wide, by the token's namespaces.
+        self.event_streams_of: Counter[frozenset[str]] = Counter()

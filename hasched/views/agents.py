@@ -11,8 +11,10 @@ from hasched.scheduler.memory.maintenance import is_near
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.placement.agent_records import describe_agent
 from hasched.scheduler.view import View
+from hasched.spec.names import namespace_of
 from hasched.views import words
 from hasched.views.agent_list import AgentList, Amounts, add_to, rounded
+from hasched.views.visibility import MayRead
 
 TASKS_LOOKED_AT = 200
 
@@ -35,21 +37,23 @@ def attributes_of(view: View, agent_list: AgentList | None, agent_id: str) -> di
 
 
 def agent_status(
-    view: View, agent_list: AgentList | None, agent_id: str, host: str
+    view: View, agent_list: AgentList | None, agent_id: str, host: str, may_list: MayRead
 ) -> documents.AgentStatus:
+    """`tasks` and `used` are those of the namespaces that the caller may list."""
     state = view.state
     attempts = state.attempts_on(agent_id)
     versions = Counter((a.job, a.version) for a in attempts if a.state != UNREACHABLE)
     used: Amounts = {}
     for (job, version), tasks in versions.items():
-        _add_tasks(used, state.index.jobs[job], version, tasks)
+        if may_list(namespace_of(job)):
+            _add_tasks(used, state.index.jobs[job], version, tasks)
     listed = agent_list.agents.get(agent_id) if agent_list else None
     status = documents.AgentStatus(
         id=agent_id,
         host=host,
         state=listed.state if listed else "active",
         attributes=attributes_of(view, agent_list, agent_id),
-        tasks=len(attempts),
+        tasks=sum(may_list(namespace_of(attempt.job)) for attempt in attempts),
         used=rounded(used),
         allocated=rounded(listed.allocated) if listed else None,
         total=rounded(listed.total) if listed else None,

@@ -1,12 +1,15 @@
 """Events and epochs. docs/monitoring.md lists the kinds."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from hasched import documents
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Epoch, Event, Events
+from hasched.scheduler.model.audit_log import namespace_of_event
 from hasched.scheduler.model.state import State
 from hasched.scheduler.model.task_ids import rank_of
+from hasched.spec.names import namespace_of, short_name
+from hasched.views.visibility import if_visible
 from hasched.views.words import moment
 
 _TASK = "task {task}"
@@ -60,6 +63,12 @@ _SENTENCES = {
     Event.CLUSTER_RESET: "the framework was given a new ID",
     Event.CLUSTER_RESTORED: "the store was restored from a backup",
     Event.LEADER_CHANGED: "{leader} leads in epoch {epoch}",
+    Event.NAMESPACE_CREATED: "the namespace {namespace} was defined",
+    Event.NAMESPACE_UPDATED: "the namespace {namespace} was changed",
+    Event.NAMESPACE_DELETED: "the namespace {namespace} was deleted",
+    Event.SECRET_SET: "the secret {secret} was set, as version {version}",
+    Event.SECRET_DELETED: "the secret {secret} was deleted",
+    Event.CLAIM_LAPSED: "{job} did not get the room that was freed for it, and tries again later",
     Event.REQUEST_MADE: "`{request}` was asked for",
 }
 _ALARMING = {
@@ -73,6 +82,7 @@ _ALARMING = {
     Event.ROLLOUT_UNSTABLE,
     Event.RUN_FAILED,
     Event.RUN_HELD,
+    Event.CLAIM_LAPSED,
     Event.CLUSTER_RESTORED,
     Event.CLUSTER_TEARING_DOWN,
     Event.CLUSTER_HALTED,
@@ -83,18 +93,39 @@ KINDS = {kind: Event.Kind.Name(kind).lower().replace("_", ".", 1) for kind in _S
 CAUSES = {number: name.lower() for name, number in Epoch.Cause.items()}
 
 
+class EventFilter(NamedTuple):
+    """The events that one reader asks for and may see."""
+
+    job: str | None = None  # a full name
+    namespace: str | None = None
+    readable: frozenset[str] | None = None  # None is every namespace
+
+    def may_read(self, namespace: str) -> bool:
+        return self.readable is None or namespace in self.readable
+
+    def takes(self, namespace: str | None) -> bool:
+        """None stands for the cluster, whose events are for everyone."""
+        is_readable = namespace is None or self.may_read(namespace)
+        return is_readable and self.namespace in (None, namespace)
+
+
+EVERYTHING = EventFilter()
+
+
 def cursor(store_id: str, event_id: int) -> str:
     return f"{store_id}-{event_id}"
 
 
-def events_in(row: bytes, store_id: str, job: str | None = None) -> list[documents.Event]:
+def events_in(row: bytes, store_id: str, wanted: EventFilter = EVERYTHING) -> list[documents.Event]:
+    job = wanted.job
     if job is not None and job.encode(errors="replace") not in row:
         return []
     stored = Events.FromString(row)
     return [
-        _event(stored, event, event.id or event_id, store_id)
+        _event(stored, event, event.id or event_id, store_id, wanted)
         for event_id, event in enumerate(stored.events, stored.first_id)
         if job is None or job == (event.job or event.task.rsplit(".", 3)[0] or None)
+        if wanted.takes(namespace_of_event(event))
     ]
 
 
@@ -111,7 +142,9 @@ def epochs(state: State) -> list[documents.EpochStatus]:
     ]
 
 
-def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents.Event:
+def _event(
+    row: Events, event: Event, event_id: int, store_id: str, wanted: EventFilter
+) -> documents.Event:
     job, run, rank = event.job, event.run, None
     if rank_id := rank_of(event.task):
         job, run, rank = rank_id
@@ -122,6 +155,7 @@ def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents
     elif event.automatic:
         reason, is_alarming = "overdue", True
     exit_code = event.exit_code if event.HasField("exit_code") else None
+    subject = event.task or job or event.host or event.volume or event.secret or event.namespace
     summary = _SENTENCES.get(event.kind, _FROM_A_NEWER_RELEASE).format(
         task=event.task,
         host=event.host,
@@ -134,9 +168,15 @@ def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents
         volume=event.volume,
         leader=event.leader,
         epoch=row.epoch,
-        request=f"{event.action} {event.task or job or event.host or event.volume}".strip(),
+        namespace=event.namespace,
+        secret=event.secret,
+        request=f"{event.action} {subject}".strip(),
     )
-    if reason == "exited" and exit_code:
+    preemptor = if_visible(event.preempted_by, job, wanted.may_read)
+    its_namespace = namespace_of(event.preempted_by) if event.preempted_by else None
+    if its_namespace and event.kind != Event.TASK_SUCCEEDED:
+        summary += f": preempted by {preemptor or f'a job in the namespace {its_namespace}'}"
+    elif reason == "exited" and exit_code:
         summary += f": exit code {exit_code}"
     elif reason and event.kind != Event.TASK_SUCCEEDED:
         summary += f": {reason.replace('_', ' ')}"
@@ -149,7 +189,8 @@ def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents
         epoch=row.epoch,
         kind=KINDS.get(event.kind, "unknown"),
         summary=summary,
-        job=job or None,
+        namespace=namespace_of_event(event),
+        job=short_name(job) or None,
         run=run or None,
         rank=rank,
         task=event.task or None,
@@ -160,4 +201,7 @@ def _event(row: Events, event: Event, event_id: int, store_id: str) -> documents
         exit_code=exit_code,
         alarming=is_alarming,
         by=event.by or None,
+        secret=short_name(event.secret) or None,
+        preempted_by=preemptor,
+        preempted_by_namespace=its_namespace,
     )

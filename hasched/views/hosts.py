@@ -8,6 +8,7 @@ from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.view import View
 from hasched.spec.names import namespace_of, short_name
+from hasched.views.visibility import MayRead
 from hasched.views.why.waits import waits
 from hasched.views.words import moment
 
@@ -34,10 +35,12 @@ def volume_status(state: Records, volume: Volume) -> documents.VolumeStatus:
     )
 
 
-def drain_status(view: View, host: str) -> documents.DrainStatus:
+def drain_status(view: View, host: str, may_list: MayRead) -> documents.DrainStatus:
+    """It has only the tasks of the namespaces that the caller may list."""
     state = view.state
     agents = state.index.agents_of_host.get(host, ())
     attempts = [attempt for agent in agents for attempt in state.attempts_on(agent)]
+    attempts = [attempt for attempt in attempts if may_list(namespace_of(attempt.job))]
     moving = [attempt for attempt in attempts if not attempt.run and not attempt.volume_id]
     drain, waiting = state.drains.get(host), {a.job for a in moving if not a.stop_reason}
     blocked = {job: _why_not_leaving(view, job) for job in sorted(waiting)} if drain else {}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from hasched.api.access.rights import ADMIN
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.inputs import MaintenanceWindow
@@ -12,7 +13,10 @@ from tests.scheduler.driver import batch, service
 
 def listed(cluster, agent_list):
     hosts = agents.known_hosts(cluster.view, agent_list)
-    return {a: agents.agent_status(cluster.view, agent_list, a, host) for a, host in hosts.items()}
+    return {
+        a: agents.agent_status(cluster.view, agent_list, a, host, ADMIN.may_read)
+        for a, host in hosts.items()
+    }
 
 
 def test_the_records_fill_in_for_the_master_and_add_to_it(cluster):

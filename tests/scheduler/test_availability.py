@@ -3,6 +3,7 @@
 import pytest
 
 from hasched import views
+from hasched.api.access.rights import ADMIN
 from hasched.ha.tasks.status import Report
 from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
@@ -141,7 +142,9 @@ def test_a_drained_task_stays_until_it_has_somewhere_to_go(site, update):
     assert site.play(30) == 1
     cluster.fail_over()
     assert site.play(30) == 1
-    assert "rack in a,d" in views.drain_status(cluster.view, "a.test").blocked["web"]
+    assert (
+        "rack in a,d" in views.drain_status(cluster.view, "a.test", ADMIN.may_read).blocked["web"]
+    )
     site.cpus["d"] = 4
     site.play(15)
     assert [task.host for task in site.tasks()] == ["d.test"]

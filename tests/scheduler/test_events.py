@@ -27,7 +27,7 @@ def feed_of(state, job=None):
     log = SimpleNamespace(
         state=state, identity=SimpleNamespace(store_id="5107e"), is_at_end=is_at_end
     )
-    return Feed(SimpleNamespace(log=log), job)
+    return Feed(SimpleNamespace(log=log), views.EventFilter(job))
 
 
 def latest(cluster, job=None, limit=1000):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hasched.api.access.rights import ADMIN
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.views import agents as agent_views
@@ -26,7 +27,10 @@ def broken_host(cluster, seconds=None, cpus=3):
 
 
 def avoided(cluster):
-    statuses = (agent_views.agent_status(cluster.view, None, a, a) for a in ("bad", "a", "b"))
+    statuses = (
+        agent_views.agent_status(cluster.view, None, a, a, ADMIN.may_read)
+        for a in ("bad", "a", "b")
+    )
     return [status.id for status in statuses if status.avoided_until]
 
 

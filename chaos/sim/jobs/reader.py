@@ -41,5 +41,5 @@ class Reader:
     def _start_afresh(self) -> None:
         self._starts += 1
         self._store_id = self._replica.log.identity.store_id
-        self._feed = Feed(self._replica, None)
+        self._feed = Feed(self._replica)
         self._feed.position = min(self._feed.position, self._replica.log.state.events.first_id - 1)

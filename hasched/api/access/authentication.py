@@ -70,6 +70,7 @@ class TokenGuard:
         except Denied as error:
             parameters = 'error="insufficient_scope"', f'scope="{rule.scope}"'
             app = _refusal(HTTPStatus.FORBIDDEN, str(error), *parameters)
+            scope["refusal"] = str(error)  # for the log
             if path is None:
                 app = problem(HTTPStatus.NOT_FOUND, f"no route takes {request.method} of this path")
         except InvalidInput as error:

@@ -50,5 +50,10 @@ class Caller:
         return self.may_list(namespace_of(name))
 
     @property
+    def confined_to(self) -> str | None:
+        """The namespace of a write, unless admin makes it."""
+        return None if self.rights.scope == "admin" else self.namespace
+
+    @property
     def lists_everything(self) -> bool:
         return self.rights.namespaces is None and self.namespace is None

@@ -7,13 +7,24 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from hasched import documents
-from hasched.api.routes.replica import MAX_PAGE, Limit, leader_of, page, reading, replica_of
+from hasched.api.access.rights import ADMIN
+from hasched.api.routes.replica import (
+    MAX_PAGE,
+    Limit,
+    caller_of,
+    leader_of,
+    page,
+    reading,
+    replica_of,
+)
 from hasched.ha.mesos.access import ANONYMOUS, MesosAccess
 from hasched.ha.mesos.http import HttpMasters
 from hasched.server.agent_list import AgentListCache, Reading
+from hasched.spec.names import namespace_of
 from hasched.views import agents
 from hasched.views.agent_list import Amounts, rounded
 from hasched.views.jobs import job_state
+from hasched.views.visibility import MayRead
 
 router = APIRouter()
 
@@ -48,19 +59,20 @@ async def list_agents(
                     if text in "\n".join([*key, *map("=".join, pairs)]).lower():
                         keys.append(key)
     chosen, more = page(keys, cursor, limit)
+    may_list = caller_of(request).may_list
     rows: list[documents.AgentStatus] = []
     for start in range(0, len(chosen), AGENTS_PER_SLICE):
         await asyncio.sleep(0)
         async with reading(request) as view:
             for host, agent_id in chosen[start : start + AGENTS_PER_SLICE]:
-                rows.append(agents.agent_status(view, agent_list, agent_id, host))
+                rows.append(agents.agent_status(view, agent_list, agent_id, host, may_list))
     return documents.AgentPage(agents=rows, next=more, total=len(keys), mesos_error=error)
 
 
 @router.get("/cluster/totals")
 async def get_totals(request: Request) -> documents.Totals:
     agent_list, _ = await agent_list_for(request)
-    totals = await own_totals(request)
+    totals = await own_totals(request, caller_of(request).may_list)
     async with reading(request) as view:
         totals.agents = len(agents.known_hosts(view, agent_list))
     totals.total = rounded(agent_list.total) if agent_list else None
@@ -78,13 +90,13 @@ def mesos_access(request: Request) -> MesosAccess:
     return masters.access if isinstance(masters, HttpMasters) else ANONYMOUS
 
 
-async def own_totals(request: Request) -> documents.Totals:
+async def own_totals(request: Request, may_list: MayRead = ADMIN.may_read) -> documents.Totals:
     """What the records alone tell, apart from the agents."""
     jobs: Counter[str] = Counter()
     tasks: Counter[str] = Counter()
     used: Amounts = {}
     async with reading(request) as view:
-        names = list(view.state.jobs)
+        names = [name for name in view.state.jobs if may_list(namespace_of(name))]
     for start in range(0, len(names), JOBS_PER_SLICE):
         await asyncio.sleep(0)
         async with reading(request) as view:

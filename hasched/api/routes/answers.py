@@ -12,7 +12,8 @@ from typing import assert_never
 from pydantic import BaseModel
 
 from hasched import documents, views
-from hasched.errors import Conflict, NotFound
+from hasched.api.access.rights import ADMIN
+from hasched.errors import Conflict, Denied, NotFound
 from hasched.proto.records_pb2 import Attempt, Cluster, Drain, Epoch, Job, Message, Run, Volume
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import (
@@ -27,6 +28,7 @@ from hasched.scheduler.model.requests import (
 )
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.view import View
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 from hasched.views.jobs import gone_job_status
 from hasched.views.namespaces import namespace_status
 from hasched.views.secrets import changed_secret, rekey_result
@@ -36,6 +38,7 @@ from hasched.views.words import moment
 MAX_WHOLE_ANSWER_BYTES = 2_048
 
 _REFUSALS = {
+    Denied: HTTPStatus.FORBIDDEN,
     NotFound: HTTPStatus.NOT_FOUND,
     VersionMismatch: HTTPStatus.PRECONDITION_FAILED,
     Conflict: HTTPStatus.CONFLICT,
@@ -77,14 +80,15 @@ class V1Wording:
             document["text"] = as_text(command.data)
         elif document.get("spec") != {}:
             return stored
-        elif isinstance(command, requests.Apply):
-            document["spec"] = command.spec.normal_form()
         else:
-            job = view.state.jobs.get(document["name"])
-            version = view.state.versions.get(key_of(document["name"], document["version"]))
+            name = full_name(document.get("namespace", DEFAULT_NAMESPACE), document["name"])
+            job = view.state.jobs.get(name)
+            version = view.state.versions.get(key_of(name, document["version"]))
             created_at = datetime.fromisoformat(document["created_at"])
             if job and version and moment(job.created_at) == created_at:
                 document["spec"] = json.loads(version.spec_json)
+            elif isinstance(command, requests.Apply):
+                document["spec"] = command.spec.normal_form()
         return _with(stored, document)
 
 
@@ -122,7 +126,7 @@ def _document(view: View, result: Result) -> BaseModel:
         case Volume():
             return views.volume_status(view.state, result)
         case Drain():
-            return views.drain_status(view, result.host)
+            return views.drain_status(view, result.host, ADMIN.may_read)
         case StraysHandled(done, refused, held_jobs):
             return documents.StrayResult(done=done, refused=refused, held=sorted(held_jobs))
         case Epoch(leader=name, number=epoch):

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from hasched import documents
 from hasched.api.problems import MEDIA_TYPE, problem
-from hasched.api.routes.replica import Limit, refuse_unknown_query, replica_of
+from hasched.api.routes.replica import Limit, caller_of, refuse_unknown_query, replica_of
 from hasched.errors import EventsLost, Unavailable
 from hasched.server.application import JobReplica
 from hasched.server.feed import Feed
@@ -40,20 +40,35 @@ _LOST: dict[int | str, dict[str, Any]] = {
 }
 
 
+def filter_for(request: Request) -> views.EventFilter:
+    caller = caller_of(request)
+    return views.EventFilter(caller.target, caller.namespace, caller.rights.namespaces)
+
+
 class _EventStream(StreamingResponse):
+    """A team is refused once it has as many open as are still free, so some are left for others."""
+
     media_type = "text/event-stream"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         metrics = replica_of(Request(scope)).application.metrics
-        if metrics.event_streams >= MAX_STREAMS:
+        team = caller_of(Request(scope)).rights.namespaces or frozenset()
+        own = metrics.event_streams_of[team] if team else 0
+        if own >= MAX_STREAMS - metrics.event_streams:
             detail = f"this replica has {MAX_STREAMS} event streams open, which is the limit"
+            if own:
+                detail = (
+                    f"tokens of these namespaces have their share of event streams open ({own})"
+                )
             await problem(HTTPStatus.TOO_MANY_REQUESTS, detail)(scope, receive, send)
             return
         metrics.event_streams += 1
+        metrics.event_streams_of[team] += 1
         try:
             await super().__call__(scope, receive, send)
         finally:
             metrics.event_streams -= 1
+            metrics.event_streams_of[team] -= 1
 
 
 @router.get("/v1/events", response_class=_EventStream, status_code=200, responses=_LOST)
@@ -70,7 +85,7 @@ async def stream_events(
     replica = replica_of(request)
     if replica.trouble:
         raise Unavailable(f"this replica may be out of date: {replica.trouble}")
-    feed = Feed(replica, job)
+    feed = Feed(replica, filter_for(request))
     try:
         if position := last_event_id or after:
             await feed.seek(position)
@@ -87,7 +102,7 @@ async def list_events(
     """The latest events, or with `after` those that came next. It needs no leader."""
     if (replica := replica_of(request)).is_cut_off_alone:
         raise Unavailable(f"this replica may be out of date: {replica.trouble}")
-    feed = Feed(replica, job)
+    feed = Feed(replica, filter_for(request))
     if after is None:
         return await feed.latest(limit)
     try:

@@ -90,7 +90,7 @@ async def list_drains(
 ) -> documents.DrainPage:
     async with reading(request) as view:
         keys, more = page(((host,) for host in view.state.drains), cursor, limit)
-        drains = [views.drain_status(view, host) for (host,) in keys]
+        drains = [views.drain_status(view, host, caller_of(request).may_list) for (host,) in keys]
         return documents.DrainPage(drains=drains, next=more)
 
 

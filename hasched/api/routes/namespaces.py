@@ -74,4 +74,4 @@ def _status(state: Records, name: str) -> documents.NamespaceStatus:
     if name not in state.namespaces and name != DEFAULT_NAMESPACE:
         raise NotFound(f"there is no namespace named {name!r}")
     undefined = Namespace(name=name, weight=1, host_access=True)
-    return namespace_status(state, state.namespaces.get(name, undefined))
+    return namespace_status(state, state.namespaces.get(name) or undefined)

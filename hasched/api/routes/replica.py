@@ -86,8 +86,14 @@ async def submit(
 ) -> Response:
     """`fingerprint` replaces the request's own, which is a plain hash of its body."""
     identified: Identified = request.scope["identified"]
-    by = request.scope.get("by", "")
-    asked = requests.Request(command, identified.key, fingerprint or identified.fingerprint, by)
+    caller = caller_of(request)
+    asked = requests.Request(
+        command,
+        identified.key,
+        fingerprint or identified.fingerprint,
+        caller.name,
+        caller.confined_to,
+    )
     status, body = await leader_of(request).controller.submit(asked, V1)
     if status >= 400:
         return problems.problem_response(status, body)

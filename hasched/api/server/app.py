@@ -11,6 +11,7 @@ from hasched.api.access.origin import OriginGuard
 from hasched.api.forwarding import Forwarding
 from hasched.api.problems import answer_errors_with_problems
 from hasched.api.routes import (
+    audit,
     backup,
     checks,
     cluster,
@@ -66,6 +67,7 @@ def create_app(
         checks,
         backup,
         events,
+        audit,
         metrics,
         discovery,
         openapi,

@@ -14,6 +14,7 @@ import uvicorn
 
 from hasched.api.access.credentials import Credentials
 from hasched.api.access.local_token import LocalToken
+from hasched.api.access.refusals import RefusalLog
 from hasched.api.server.app import create_app
 from hasched.api.server.limits import LimitedProtocol
 from hasched.api.server.logs import LibraryLogHandler, create_logger
@@ -91,9 +92,10 @@ async def _run(
     logger, me = replica.dependencies.logger, replica.dependencies.me
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     app = create_app(replica, settings, listener.getsockname()[1], credentials, closing)
+    metrics = replica.application.metrics
     server = DrainingServer(
         uvicorn.Config(
-            RequestMetrics(app, replica.application.metrics),
+            RequestMetrics(RefusalLog(app, logger, metrics.registry), metrics),
             http=LimitedProtocol,
             ws="none",
             lifespan="off",
@@ -107,7 +109,7 @@ async def _run(
     )
     server.config.load()
     server.config.ssl = credentials.server_tls()
-    credentials.export(replica.application.metrics.registry)
+    credentials.export(metrics.registry)
     logger.info("serving", name=me.name, url=me.url, version=me.version)
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(_run_replica(replica, credentials, token))

@@ -2,14 +2,15 @@
 
 A repeat therefore gets the first answer, from any leader, and every answer has passed the fence.
 A key is never deleted before its time is up. Memory stays bounded because new keys are refused
-while too many are stored.
+while too many are stored. A namespace is refused once it holds as much as is still free, so it
+can take at most half of what the others leave.
 """
 
 import traceback
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from hasched.errors import Conflict, NotFound
+from hasched.errors import Conflict, Denied, NotFound
 from hasched.ha.transaction import Note
 from hasched.proto.records_pb2 import Receipt
 from hasched.scheduler.commands import (
@@ -25,7 +26,7 @@ from hasched.scheduler.jobs.expiry import Expiry
 from hasched.scheduler.jobs.task_owner import JobTasks
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Answer, KeyReused, Request, Result, TryLater
-from hasched.scheduler.model.tables import is_automatic
+from hasched.scheduler.model.tables import is_automatic, receipt_key
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
@@ -60,13 +61,14 @@ class Commands:
 
     def answer(self, request: Request, wording: Wording) -> Answer:
         txn, command, receipts = self.txn, request.command, self.txn.state.receipts
-        if receipt := receipts.get(request.key):
+        key = receipt_key(request.key, request.confined_to)
+        if receipt := receipts.get(key):
             if receipt.fingerprint == request.fingerprint:
                 return wording.restore(txn.view, command, Answer(receipt.status, receipt.body))
             return wording.refusal(
                 KeyReused("this Idempotency-Key has been used for another request")
             )
-        if refusal := self._make_room_for_receipt(is_automatic(request.key)):
+        if refusal := self._make_room_for_receipt(is_automatic(key), request.confined_to):
             return wording.refusal(refusal)
         answer, error = self._try(request, wording)
         if request.by:
@@ -77,8 +79,8 @@ class Commands:
             status, body = wording.shorten(answer)
             receipt = Receipt(fingerprint=request.fingerprint, status=status, body=body)
             receipt.stored_at = txn.now
-            receipts.put(request.key, receipt)
-            self._trim_receipts(is_automatic(request.key))
+            receipts.put(key, receipt)
+            self._trim_receipts(is_automatic(key))
         return answer
 
     def carry_out(self, command: requests.Command, by: str = "") -> Result:
@@ -105,10 +107,11 @@ class Commands:
         txn, command = self.txn, request.command
         before, first_change = txn.savepoint(), len(txn.state.changes)
         try:
+            self._keep_from_strays(request)
             result = self.carry_out(command, request.by)
             answer = wording.answer(txn.view, command, result)
         except Exception as error:
-            if not isinstance(error, NotFound | Conflict | TryLater):
+            if not isinstance(error, NotFound | Conflict | Denied | TryLater):
                 txn.note("request failed", alarming=True, trace=traceback.format_exc())
             txn.roll_back(before)
             return wording.refusal(error), error
@@ -117,10 +120,22 @@ class Commands:
             txn.effects.attributed.append((request, changes))
         return answer, None
 
-    def _make_room_for_receipt(self, automatic: bool) -> TryLater | None:
+    def _keep_from_strays(self, request: Request) -> None:
+        """A stray has no record to say whose it is, and only this step knows what is one."""
+        command, strays = request.command, self.txn.state.strays
+        if (
+            request.confined_to
+            and isinstance(command, requests.TaskCommand)
+            and command.task_id in strays
+        ):
+            raise Denied("this task is a stray, and acting on one needs the scope `admin`")
+
+    def _make_room_for_receipt(self, automatic: bool, namespace: str | None) -> TryLater | None:
         """Deletes expired receipts. Returns the refusal if there is still no room."""
         self._trim_receipts(automatic)
-        if self.txn.state.receipt_bytes[automatic] < self.txn.view.limits.max_receipt_bytes:
+        receipts = self.txn.state.receipts
+        free = self.txn.view.limits.max_receipt_bytes - receipts.size_bytes[automatic]
+        if receipts.bytes_of.get((automatic, namespace or ""), 0) < free:
             return None
         kept = format_duration(self._retention_s(automatic))
         advice = "try again soon" if automatic else "try again later, or without a key of your own"

@@ -41,6 +41,7 @@ class Limits:
     event_bytes: int = 4 * 1024 * 1024
     milestones: int = 5_000
     milestone_bytes: int = 1024 * 1024
+    audit_entries: int = 20_000
     epochs: int = 100
 
     # What keeps a step short.

@@ -234,6 +234,7 @@ def subject_of(command: Command) -> dict[str, str]:
         "host": "host",
         "volume_id": "volume",
         "secret": "secret",
+        "namespace": "namespace",
     }
     return {keys[name]: value for name, value in vars(command).items() if name in keys}
 
@@ -244,6 +245,7 @@ class Request:
     key: str
     fingerprint: bytes = field(default=b"", repr=False)  # tells a repeat from a reused key
     by: str = ""  # the name of the token that it came with, if tokens are in use
+    confined_to: str | None = None  # the namespace that it acts in, unless its token is admin
 
 
 class Applied(NamedTuple):

@@ -27,6 +27,7 @@ from hasched.proto.records_pb2 import (
 )
 from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.store_pb2 import Batch, Change
+from hasched.scheduler.model.audit_log import AuditLog
 from hasched.scheduler.model.index import Index
 from hasched.scheduler.model.tables import EventLog, ReceiptTable
 from hasched.spec.job import Job as Spec
@@ -121,6 +122,7 @@ class State(Records, Tables):
         )
         self.claims: Table[Claim] = Table(19, Claim, journal, watched(index.claim_changed))
         self.secrets: Table[Secret] = Table(20, Secret, journal, watched(index.secrets.changed))
+        self.audit = AuditLog(21, journal)
         self.attempt_rows, self.receipt_bytes = self.attempts.rows, self.receipts.size_bytes
         self.committed_event_id = 0
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from hasched.ha.log.table import Journal, Table
 from hasched.proto.records_pb2 import Events, Receipt
+from hasched.scheduler.model.groups import add
 
 # What a row costs beside its bytes, in memory and in loading time.
 ROW_OVERHEAD_BYTES = 200
@@ -62,14 +63,20 @@ def is_automatic(key: str) -> bool:
     return key.startswith("auto-")
 
 
+def receipt_key(key: str, namespace: str | None) -> str:
+    """Each namespace has keys of its own, apart from admin's. No key holds a newline."""
+    return key if namespace is None else f"{key}\n{namespace}"
+
+
 class ReceiptTable(Table[Receipt]):
-    """The stored answers to requests, by Idempotency-Key."""
+    """The stored answers to requests, by `receipt_key`."""
 
     def __init__(self, number: int, journal: Journal) -> None:
         super().__init__(number, Receipt, journal)
         # Both by `is_automatic`, since the two kinds of key are kept for different times.
         self.sizes: dict[bool, OrderedDict[str, int]] = {False: OrderedDict(), True: OrderedDict()}
         self.size_bytes = {False: 0, True: 0}
+        self.bytes_of: dict[tuple[bool, str], int] = {}  # by that and the namespace
 
     def amend(self, key: str, record: Receipt) -> None:
         super().amend(key, record)
@@ -81,7 +88,10 @@ class ReceiptTable(Table[Receipt]):
 
     def _count(self, key: str) -> None:
         automatic = is_automatic(key)
-        self.size_bytes[automatic] -= self.sizes[automatic].pop(key, 0)
+        growth = -self.sizes[automatic].pop(key, 0)
         if (row := self.rows.get(key)) is not None:
             self.sizes[automatic][key] = size = len(key) + len(row) + ROW_OVERHEAD_BYTES
-            self.size_bytes[automatic] += size
+            growth += size
+        self.size_bytes[automatic] += growth
+        if growth and (namespace := key.partition("\n")[2]):
+            add(self.bytes_of, (automatic, namespace), growth)
