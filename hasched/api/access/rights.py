@@ -50,9 +50,14 @@ class Caller:
         return self.may_list(namespace_of(name))
 
     @property
+    def is_confined(self) -> bool:
+        """Whether its token is for some namespaces only."""
+        return self.rights.namespaces is not None
+
+    @property
     def confined_to(self) -> str | None:
         """The namespace of a write, unless admin makes it."""
-        return None if self.rights.scope == "admin" else self.namespace
+        return self.namespace if self.is_confined else None
 
     @property
     def lists_everything(self) -> bool:

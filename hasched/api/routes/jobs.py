@@ -138,7 +138,8 @@ async def apply_job(
         if not (match := re.fullmatch(_VERSION_TAG, if_match)):
             raise InvalidInput('If-Match takes the version of a job, such as "3"')
         version = int(match[1])
-    return await submit(request, requests.Apply(name, spec, version, rerun))
+    confined = caller_of(request).is_confined
+    return await submit(request, requests.Apply(name, spec, version, rerun, confined))
 
 
 @router.get("/{name}", responses={200: {"headers": {"ETag": _ETAG}}})
@@ -207,7 +208,8 @@ async def promote_job(request: Request, name: FullName) -> Response:
 )
 async def roll_back_job(request: Request, name: FullName) -> Response:
     """Makes a new version from an earlier one: during a rollout the stable one, else the last."""
-    return await submit(request, requests.RollBack(name, arguments(request, RollBack).to))
+    to, confined = arguments(request, RollBack).to, caller_of(request).is_confined
+    return await submit(request, requests.RollBack(name, to, confined))
 
 
 @router.post(

@@ -30,4 +30,5 @@ async def plan_job(request: Request, name: FullName, rerun: bool = False) -> doc
     async with reading(request) as view:
         dry_run = partial(scheduler.dry_run, replica_of(request).dependencies.wall_clock())
         spec = spec_to_plan(caller, spec, view.state.current_spec(name))
-        return shown_plan(caller, spec, plan(view.state, dry_run, spec, rerun=rerun))
+        outline = plan(view.state, dry_run, spec, rerun=rerun, confined=caller.is_confined)
+    return shown_plan(caller, spec, outline)
