@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from hasched.documents import Problem
-from hasched.errors import InvalidInput, InvalidJob, NotFound, Unavailable
+from hasched.errors import Conflict, InvalidInput, InvalidJob, NotFound, Unavailable
 from hasched.server.application import Overloaded
 from hasched.server.sandbox import AgentFailure
 
@@ -18,6 +18,7 @@ RETRY_AFTER_S = 1
 _STATUSES = {
     InvalidInput: HTTPStatus.BAD_REQUEST,
     NotFound: HTTPStatus.NOT_FOUND,
+    Conflict: HTTPStatus.CONFLICT,
     AgentFailure: HTTPStatus.BAD_GATEWAY,
     Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
 }

@@ -145,6 +145,7 @@ class Settings(BaseSettings):
     roles: Annotated[tuple[str, ...], PlainValidator(_roles)] = ("hasched",)
     default_user: Annotated[str | None, PlainValidator(_name)] = None
     secrets_dir: Annotated[Path | None, PlainValidator(_folder)] = None
+    secrets_key_file: Path | None = None
     tokens_file: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None

@@ -4,13 +4,14 @@ from hasched.client.cluster import ClusterCalls
 from hasched.client.hosts import HostCalls
 from hasched.client.jobs import JobCalls
 from hasched.client.namespaces import NamespaceCalls
+from hasched.client.secrets import SecretCalls
 from hasched.client.tasks import TaskCalls
 from hasched.client.waiting import Progress, Waiting
 
 __all__ = ["Client", "Progress"]
 
 
-class Client(JobCalls, Waiting, TaskCalls, HostCalls, NamespaceCalls, ClusterCalls):
+class Client(JobCalls, Waiting, TaskCalls, HostCalls, NamespaceCalls, SecretCalls, ClusterCalls):
     """A connection to a cluster that carries on through the loss of any replica.
 
     `urls` are the replicas' addresses: a sequence, or text with commas between them. The default

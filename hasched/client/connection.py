@@ -28,6 +28,7 @@ _Page = TypeVar(
     documents.DrainPage,
     documents.StrayPage,
     documents.NamespacePage,
+    documents.SecretPage,
 )
 
 

@@ -60,7 +60,7 @@ class Request:
     method: str
     path: str
     query: Mapping[str, str | int | None] = field(default_factory=dict)
-    body: Mapping[str, object] | None = None
+    body: Mapping[str, object] | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -27,6 +27,7 @@ def shared_settings(
     framework_name: str,
     principal: str | None,
     secrets: Iterable[str],
+    key_ids: Iterable[str] = (),
 ) -> dict[str, list[str]]:
     """The settings that must be equal on all replicas, by flag."""
     return {
@@ -35,6 +36,7 @@ def shared_settings(
         "framework-name": [framework_name],
         "mesos-credentials-file": [principal] if principal else [],
         "secrets-dir": sorted(secrets),
+        "secrets-key-file": list(key_ids),  # in order, since the last is the newest
     }
 
 
@@ -43,7 +45,9 @@ def check_settings(by_replica: Mapping[str, Mapping[str, list[str]]]) -> list[Ch
         return [SETTINGS.skipped(_ALONE)]
     advice = "Make them equal, or the next change of leader changes how tasks run."
     differences = [SETTINGS.failed(detail, advice) for detail in _differences(by_replica)]
-    return differences or [SETTINGS.ok("the same roles, user, name, principal and secrets' names")]
+    return differences or [
+        SETTINGS.ok("the same roles, user, name, principal, keys and secrets' names")
+    ]
 
 
 def check_clocks(offsets: Mapping[str, Offset]) -> Check:

@@ -80,6 +80,11 @@ C = TypeVar("C", bound=Controller[Any])
 class Application(ABC, Generic[S, C]):
     metrics: ReplicaMetrics
 
+    @property
+    def key_ids(self) -> list[str]:
+        """The IDs of the keys that this replica has for encrypted records. Its peers are told."""
+        return []
+
     @abstractmethod
     def new_state(self) -> S:
         """Empty tables, for a replica to read the log into."""

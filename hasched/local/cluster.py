@@ -21,11 +21,14 @@ from hasched.local.ports import LOOPBACK, PortInUse, PortLease, lease_remembered
 from hasched.local.processes import Daemon, wait_for
 from hasched.local.zookeeper import ZooKeeperServer
 from hasched.local_access import DEV_STORE, Publication
+from hasched.server.secrets.keyring import add_key
 
 # Without -P, a folder named hasched in the working directory would be run in our place.
 _HASCHED = (sys.executable, "-P", "-m", "hasched")
 _MAX_PORT = 65535
-_OWN_ENTRY = re.compile(r"lock|cluster\.json|token|zk-auth|zookeeper|mesos|replica-[0-9]+")
+_OWN_ENTRY = re.compile(
+    r"lock|cluster\.json|token|zk-auth|secrets-key|zookeeper|mesos|replica-[0-9]+"
+)
 
 
 class Replica(Daemon):
@@ -79,6 +82,7 @@ class LocalCluster:
         if not 0 <= port <= _MAX_PORT + 1 - replicas:
             raise InvalidInput(f"{replicas} replicas do not fit from port {port} to {_MAX_PORT}.")
         self.directory = directory.absolute()
+        self.secrets_key_file = self.directory / "secrets-key"
         self.replicas: list[Replica] = []
         self._port = port
         self._replica_count = replicas
@@ -138,6 +142,8 @@ class LocalCluster:
         self.zookeeper = self._cleanup.enter_context(self._new_zookeeper())
         self.zk_url = f"zk://{self.zookeeper.hosts}{DEV_STORE}"
         self._choose_password()
+        if not self.secrets_key_file.exists():
+            add_key(self.secrets_key_file)
         if self._master is None:
             mesos = self._new_mesos(self.zookeeper.hosts if self._masters > 1 else None)
             self._mesos = self._cleanup.enter_context(mesos)
@@ -201,7 +207,8 @@ class LocalCluster:
         )
 
     def _new_replica(self, name: str, port: int) -> Replica:
-        arguments = [*self._store_arguments(), "--master", self.master_url, *self._serve_args]
+        arguments = [*self._store_arguments(), "--master", self.master_url]
+        arguments += ["--secrets-key-file", str(self.secrets_key_file), *self._serve_args]
         return Replica(name, port, arguments, self.directory / name / "log")
 
     def _store_arguments(self) -> list[str]:

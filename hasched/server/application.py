@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from itertools import chain
 
 from structlog.typing import FilteringBoundLogger
@@ -26,6 +26,8 @@ from hasched.scheduler.model.state import State
 from hasched.scheduler.scheduler import Input, Scheduler
 from hasched.scheduler.view import View
 from hasched.server.metrics import Metrics
+from hasched.server.secrets.keyring import NO_KEYS, Keyring
+from hasched.server.secrets.values import SecretValues
 from hasched.server.unreachable_strays import UnreachableStrays
 
 MAX_WAITING_INPUTS = 2_000
@@ -44,16 +46,22 @@ class JobApplication(Application[State, "JobController"]):
         masters: Masters,
         framework: outgoing.Framework,
         limits: Limits,
-        secrets: Mapping[str, str],
+        secrets_folder: Mapping[str, str],
         logger: FilteringBoundLogger,
+        keyring: Callable[[], Keyring] = lambda: NO_KEYS,
     ) -> None:
-        """`secrets` may change at any await, and must answer from memory."""
+        """The folder and the keyring may change at any await, and must answer from memory."""
         self.masters = masters
         self.framework = framework
         self.limits = limits
-        self.secrets = secrets
+        self.secrets_folder = secrets_folder
+        self.keyring = keyring
         self.logger = logger
         self.metrics = Metrics()
+
+    @property
+    def key_ids(self) -> list[str]:
+        return list(self.keyring())
 
     def new_state(self) -> State:
         return State()
@@ -73,6 +81,8 @@ class JobController:
         self._loop = asyncio.get_running_loop()
         framework = application.framework
         self._translator = outgoing.Translator(framework)
+        self._secrets = self._present_secrets()
+        self._secrets_read_at = -math.inf
         self.scheduler = Scheduler(
             leadership.state,
             leadership.identity,
@@ -80,6 +90,7 @@ class JobController:
             application.limits,
             Policy(framework.roles, framework.allow_root, framework.user),
             self._translator.prepare,
+            self._secrets.listed,
         )
         self._unreachable_strays = UnreachableStrays(application.masters, application.logger)
         self._inbox: list[Input] = []
@@ -87,8 +98,6 @@ class JobController:
         self._offers_waiting = 0
         self._waiting: dict[Request, asyncio.Future[Answer | None]] = {}
         self._decided = effects.Effects()
-        self._secrets: dict[str, str] = {}
-        self._secrets_read_at = -math.inf
 
     @property
     def next_deadline(self) -> float:
@@ -145,7 +154,8 @@ class JobController:
         self.scheduler.event_recorder.record_takeover(now, leadership.name, leadership.cause)
 
     async def step(self, now: float) -> Effects[AnyCall]:
-        if now >= self._secrets_read_at + self._leadership.heartbeat_interval_s:
+        is_due = now >= self._secrets_read_at + self._leadership.heartbeat_interval_s
+        if is_due or self._secrets.keyring is not self._application.keyring():
             self._read_secrets(now)
         inbox, self._inbox = self._inbox, []
         self._application.metrics.offers += self._offers_waiting
@@ -170,10 +180,14 @@ class JobController:
 
     def _read_secrets(self, now: float) -> None:
         """Only between steps, so that a launch finds each value that the scheduler counted on."""
-        known, self._secrets = self._secrets, dict(self._application.secrets)
+        known, self._secrets = self._secrets, self._present_secrets()
         self._secrets_read_at = now
-        if self._secrets.keys() != known.keys():
-            self._inbox.insert(0, inputs.SecretsListed(frozenset(self._secrets)))
+        if self._secrets.listed != known.listed:
+            self._inbox.insert(0, self._secrets.listed)
+
+    def _present_secrets(self) -> SecretValues:
+        application, stored = self._application, self._leadership.state.secrets
+        return SecretValues(stored, application.secrets_folder, application.keyring())
 
     async def _enqueue(self, arrivals: Iterable[inputs.MesosInput]) -> None:
         # Reading more offers than a step can answer would only put off the first launch.

@@ -150,7 +150,7 @@ class Job(Section):
     stop_grace: types.Duration = 10.0
     """The time between SIGTERM and SIGKILL."""
     secrets: Annotated[_Secrets, checked_by(rules.secrets), LAUNCH] = Field(default_factory=dict)
-    """Variables whose values are in the named files of the replicas' secrets folder."""
+    """Variables whose values are the named secrets of the job's namespace."""
     user: Annotated[types.UserName | None, LAUNCH] = None
     """The user that tasks run as, in place of the default."""
     role: Annotated[types.RoleName | None, LAUNCH] = None

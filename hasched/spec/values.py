@@ -227,7 +227,7 @@ def secret_name(value: object) -> str:
     except ValueError:
         # Not quoted, since the value may be the secret itself.
         raise ValueError(
-            f"expected the name of a file in the secrets folder: up to {MAX_NAME_LENGTH} letters, "
+            f"expected a secret's name: up to {MAX_NAME_LENGTH} letters, "
             "digits, '.', '_' and '-', not starting with '.' or '-'"
         ) from None
 

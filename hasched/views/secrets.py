@@ -12,11 +12,17 @@ MAX_JOBS_LISTED = 100
 
 
 def secret_names(view: View) -> set[str]:
-    """The full names of the secrets that exist, and of those that a job uses though they do not."""
     state = view.state
     found = {*state.secrets, *view.prerequisites.secrets.in_folder}
-    named = state.index.secrets.named_by.keys() - found
-    return found | {name for name in named if users_of_secret(state, name)}
+    return found | {
+        name for name in state.index.secrets.named_by.keys() - found if is_known(view, name)
+    }
+
+
+def is_known(view: View, name: str) -> bool:
+    """Whether the secret exists, or a job uses it though it does not."""
+    exists = name in view.state.secrets or name in view.prerequisites.secrets.in_folder
+    return exists or bool(users_of_secret(view.state, name))
 
 
 def secret_status(view: View, name: str) -> documents.SecretStatus:

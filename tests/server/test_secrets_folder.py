@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 
 from hasched.api.settings import Settings
 from hasched.errors import InvalidInput
-from hasched.server.secrets import SecretsFolder
+from hasched.server.secrets.folder import SecretsFolder
 from hasched.spec.values import MAX_TEXT_BYTES
 
 
@@ -30,7 +30,7 @@ async def test_an_unusable_file_is_logged_once_by_name_and_never_by_content(tmp_
     (tmp_path / "binary").write_bytes(b"hunter2\xff")
     (tmp_path / "nul").write_bytes(b"hunter2\0")
     (tmp_path / "dangling").symlink_to("nowhere")
-    (tmp_path / "folder").mkdir()
+    (tmp_path / "Folder").mkdir()
     os.mkfifo(tmp_path / "pipe")
     secrets = SecretsFolder(tmp_path, structlog.get_logger())
 
@@ -39,10 +39,23 @@ async def test_an_unusable_file_is_logged_once_by_name_and_never_by_content(tmp_
         await secrets.read()
 
     assert list(secrets) == ["largest"]
-    unusable = ["binary", "dangling", "folder", "large", "nul", "pipe"]
+    unusable = ["Folder", "binary", "dangling", "large", "nul", "pipe"]
     assert [entry["path"] for entry in logs] == [str(tmp_path / name) for name in unusable]
     assert "hunter2" not in repr(logs)
     assert "xxx" not in repr(secrets)
+
+
+async def test_each_namespace_has_a_folder_and_the_top_is_the_default(tmp_path):
+    files = {"db": "top", "shop/db": "shop's", "default/db": "hidden", "default/shop": "named so"}
+    files |= {"db@lab": "no name", "shop/db@lab": "no name", "shop/lab/db": "too deep"}
+    for name, value in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(value)
+    secrets = SecretsFolder(tmp_path, structlog.get_logger())
+
+    await secrets.read()
+
+    assert dict(secrets) == {"db": "top", "db@shop": "shop's", "shop": "named so"}
 
 
 async def test_a_folder_that_has_gone_holds_no_secrets(tmp_path):

@@ -1,4 +1,4 @@
-"""Reloads the API's tokens, certificate and authority when their files change.
+"""Reloads the tokens, certificate, authority and secrets' keys when their files change.
 
 A replica refuses to start with an unusable file. If a reload fails, it keeps the previous content,
 logs why, and shows it in `/metrics`. So a certificate and its key can be replaced one at a time.
@@ -22,6 +22,7 @@ from hasched.api.access.tls_listener import ListenerContext
 from hasched.api.access.tokens import Token, local_tokens, read_tokens
 from hasched.api.settings import Settings
 from hasched.errors import InvalidInput
+from hasched.server.secrets.keyring import NO_KEYS, Keyring, read_keyring
 
 READ_EVERY_S = 1.0
 # A file that is written in place is empty or partial for a moment.
@@ -77,6 +78,9 @@ class Credentials:
         self.tokens: ReloadedFile[tuple[Token, ...]] | None = None
         self._certificate: ReloadedFile[Certificate] | None = None
         self._authority: ReloadedFile[ssl.SSLContext] | None = None
+        self._keyring: ReloadedFile[Keyring] | None = None
+        if key_file := settings.secrets_key_file:
+            self._keyring = ReloadedFile("--secrets-key-file", read_keyring, key_file)
         if settings.tokens_file:
             self.tokens = ReloadedFile("--tokens-file", read_tokens, settings.tokens_file)
         if settings.tls_cert and settings.tls_key:
@@ -84,7 +88,8 @@ class Credentials:
             self._certificate = ReloadedFile("--tls-cert", load_certificate, *pair)
         if settings.tls_ca:
             self._authority = ReloadedFile("--tls-ca", _load_authority, settings.tls_ca)
-        self._files = [w for w in (self.tokens, self._certificate, self._authority) if w]
+        files = (self.tokens, self._certificate, self._authority, self._keyring)
+        self._files = [file for file in files if file]
         if settings.is_exposed and settings.tokens_file and not settings.tls_cert:
             logger.warning("tokens cross the network unencrypted; give --tls-cert and --tls-key")
         self._warn_of_lockout()
@@ -105,10 +110,13 @@ class Credentials:
         """The context that verifies other replicas' certificates."""
         return self._authority.current if self._authority else self._system_roots
 
+    def keyring(self) -> Keyring:
+        return self._keyring.current if self._keyring else NO_KEYS
+
     def export(self, registry: CollectorRegistry) -> None:
         Gauge(
             "hasched_credentials_unusable",
-            "1 while the tokens file or a TLS file cannot be used as it is now.",
+            "1 while the tokens file, the key file or a TLS file cannot be used as it is now.",
             registry=registry,
         ).set_function(lambda: any(file.problem for file in self._files))
         if certificate := self._certificate:

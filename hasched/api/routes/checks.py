@@ -15,7 +15,9 @@ from hasched.doctor.api import FILES, check_access, check_certificate, check_swi
 from hasched.doctor.cluster import NO_ZOOKEEPER, check_cluster, check_held
 from hasched.doctor.comparison import shared_settings
 from hasched.doctor.probing import Probes, probe_from
+from hasched.doctor.secrets import check_keys
 from hasched.doctor.store import READABLE, unreadable
+from hasched.server.secret_keys import missing_keys
 from hasched.server.status import cluster_status
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(refuse_unknown_query)])
@@ -42,6 +44,7 @@ async def get_checks(request: Request) -> documents.CheckPage:
     checks += check_cluster(status)
     jobs = replica.log.state.index.jobs
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
+    checks.append(check_keys(len(replica.log.state.secrets), missing_keys(replica)))
     checks += check_loopback(dependencies.me.url, urls, state.settings.zk.hosts)
     checks += _own_api(state.settings, state.credentials, replica.application.metrics.registry)
     return documents.CheckPage(
@@ -52,7 +55,8 @@ async def get_checks(request: Request) -> documents.CheckPage:
             user=replica.application.framework.user,
             framework_name=replica.application.framework.name,
             principal=replica.application.framework.principal,
-            secrets=replica.application.secrets,
+            secrets=replica.application.secrets_folder,
+            key_ids=replica.application.key_ids,
         ),
         time=datetime.fromtimestamp(dependencies.wall_clock(), UTC),
     )
@@ -72,6 +76,6 @@ def _own_api(
     yield check_certificate(None if expiry is None else datetime.fromtimestamp(expiry, UTC))
     if registry.get_sample_value("hasched_credentials_unusable"):
         yield FILES.failed(
-            "the tokens file or a TLS file has become unusable; the replica's log says how",
+            "a tokens, key or TLS file has become unusable; the replica's log says how",
             "Mend it: the last good one serves only until a restart.",
         )

@@ -26,8 +26,9 @@ from hasched.errors import HaschedError
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.zookeeper.retrying import until_answered
 from hasched.local_access import Publication, user_key
+from hasched.server import secret_keys
 from hasched.server.application import JobReplica
-from hasched.server.secrets import SecretsFolder
+from hasched.server.secrets.folder import SecretsFolder
 
 START_TIMEOUT_S = 15.0
 RETIRE_TIMEOUT_S = 2.0
@@ -57,7 +58,7 @@ async def serve(settings: Settings) -> None:
         if settings.uses_local_token:
             publication = stack.enter_context(Publication("replica", host, port))
         dependencies = await real_dependencies(settings, port, credentials, logger, stack)
-        loading = asyncio.create_task(_load(dependencies, settings))
+        loading = asyncio.create_task(_load(dependencies, settings, credentials))
         stop = asyncio.create_task(stopping.wait())
         await asyncio.wait([loading, stop], return_when=asyncio.FIRST_COMPLETED)
         if not loading.cancel():
@@ -135,7 +136,8 @@ async def _run_replica(
             tasks.create_task(token.follow())
         tasks.create_task(replica.run())
         tasks.create_task(credentials.keep_reading())
-        if isinstance(secrets := replica.application.secrets, SecretsFolder):
+        tasks.create_task(secret_keys.keep_checking(replica))
+        if isinstance(secrets := replica.application.secrets_folder, SecretsFolder):
             tasks.create_task(secrets.keep_reading())
 
 
@@ -148,10 +150,12 @@ def _explaining_listen_errors(endpoint: Endpoint) -> Iterator[None]:
         raise HaschedError(f"--listen: cannot listen on {endpoint}: {cause}") from None
 
 
-async def _load(dependencies: Dependencies, settings: Settings) -> JobReplica:
-    application = job_application(settings, dependencies)
-    if isinstance(application.secrets, SecretsFolder):
-        await application.secrets.read()
+async def _load(
+    dependencies: Dependencies, settings: Settings, credentials: Credentials
+) -> JobReplica:
+    application = job_application(settings, dependencies, credentials)
+    if isinstance(application.secrets_folder, SecretsFolder):
+        await application.secrets_folder.read()
     return await until_answered(
         lambda: JobReplica.load(dependencies, application), settings.zk, START_TIMEOUT_S
     )

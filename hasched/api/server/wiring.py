@@ -22,7 +22,7 @@ from hasched.proto.store_pb2 import Candidate
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
 from hasched.server.application import JobApplication
-from hasched.server.secrets import SecretsFolder
+from hasched.server.secrets.folder import SecretsFolder
 
 
 async def real_dependencies(
@@ -59,7 +59,9 @@ async def real_dependencies(
     )
 
 
-def job_application(settings: Settings, dependencies: Dependencies) -> JobApplication:
+def job_application(
+    settings: Settings, dependencies: Dependencies, credentials: Credentials
+) -> JobApplication:
     logger = dependencies.logger
     return JobApplication(
         dependencies.masters,
@@ -75,4 +77,5 @@ def job_application(settings: Settings, dependencies: Dependencies) -> JobApplic
         Limits(),
         SecretsFolder(settings.secrets_dir, logger) if settings.secrets_dir else {},
         logger,
+        credentials.keyring,
     )

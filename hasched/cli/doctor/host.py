@@ -47,6 +47,7 @@ from hasched.ha.zookeeper.address import ZooKeeperAddress
 from hasched.ha.zookeeper.interface import NoAnswer, StoreError
 from hasched.ha.zookeeper.kazoo_client import KazooZooKeeper
 from hasched.proto.store_pb2 import Candidate
+from hasched.server.secrets.keyring import read_keyring
 
 LISTEN = Subject("host.listen", "first-deployment")
 
@@ -90,6 +91,8 @@ def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> 
     checks = [*_own_api(settings, files), _listening(settings)] if config else []
     if config or any(settings.switches.values()):
         checks.append(check_switches(settings.switches))
+    if settings.secrets_key_file:
+        files.open(read_keyring, settings.secrets_key_file)
     probing_all = _probe(settings, files, is_replica=config is not None)
     try:
         checks += asyncio.run(asyncio.wait_for(probing_all, timeout_s))
@@ -104,10 +107,12 @@ def check_host(flags: dict[str, Any], config: Path | None, timeout_s: float) -> 
 
 def readable_by_all(settings: Settings) -> Iterator[Check]:
     """Warns of each password or key file that every user, and so every task, can read."""
+    folder = settings.secrets_dir
     paths = [
         *(settings.zk_auth_file, settings.zk_sasl_file, settings.zk_tls_key, settings.tls_key),
         *(settings.mesos_credentials_file, settings.mesos_agent_credentials_file),
-        *(sorted(settings.secrets_dir.glob("*")) if settings.secrets_dir else ()),
+        settings.secrets_key_file,
+        *(sorted([*folder.glob("*"), *folder.glob("[a-z0-9]*/*")]) if folder else ()),
     ]
     for path in (path.resolve() for path in paths if path and os.path.isfile(path)):
         is_reachable = all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents)

@@ -163,6 +163,7 @@ def _print_addresses(cluster: "LocalCluster") -> None:
         lines += ["Ready. In another terminal, try:", "", *(f"  {line}" for line in commands)]
     else:
         flags = shlex.join(["--zk", cluster.zk_url, "--master", cluster.master_url])
+        flags += " " + shlex.join(["--secrets-key-file", str(cluster.secrets_key_file)])
         lines += ["Ready. Start a replica with:", "", f"  hasched serve {flags}"]
     click.echo("\n".join([*lines, "", "Ctrl-C stops everything."]))
 

@@ -42,6 +42,9 @@ from hasched.cli.options.store import access_options
     metavar="USER",
     help="Who tasks run as.  [default: this user, or nobody in place of root]",
 )
+@click.option(
+    "--secrets-key-file", metavar="FILE", help="Encrypts stored secrets. See `hasched secret key`."
+)
 @click.option("--secrets-dir", metavar="DIR", help="A folder with a file for each secret.")
 @click.option("--tokens-file", metavar="FILE", help="Who may read, and who may write.")
 @click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain.")
@@ -67,7 +70,7 @@ def serve(config: Path | None, **flags: Any) -> None:
     """Run one replica. SIGTERM hands over, and leaves tasks running.
 
     Each flag is also a variable, such as HASCHED_TAKEOVER_AFTER, and a key of the --config file.
-    The tokens and the --tls-* files are read again every second, and on SIGHUP.
+    The tokens, keys and --tls-* files are read again every second, and on SIGHUP.
 
     \b
     Example:

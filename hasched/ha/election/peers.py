@@ -15,6 +15,7 @@ class PeerStatus(BaseModel):
     lag: int = 0  # log entries that it has yet to read
     reaches_mesos: bool = False  # checked only while the leader has no subscription
     cut_off: bool = False  # from ZooKeeper, so that `lag` is unknown
+    key_ids: list[str] = []  # see `Application.key_ids`
 
 
 class Peers(Protocol):

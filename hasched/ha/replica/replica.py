@@ -132,6 +132,7 @@ class Replica(Generic[S, C]):
             lag=max(0, behind),
             reaches_mesos=self._reaches_mesos,
             cut_off=self.is_cut_off,
+            key_ids=self.application.key_ids,
         )
 
     async def changed(self, timeout_s: float) -> None:

@@ -5,23 +5,22 @@ No value may reach a log, an error or a repr, so a problem is told in our own wo
 
 import asyncio
 import os
+import re
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from structlog.typing import FilteringBoundLogger
 
-from hasched.spec.values import MAX_TEXT_BYTES, secret_name
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
+from hasched.spec.secret import decode_value
+from hasched.spec.values import MAX_TEXT_BYTES, NAMESPACE_NAME, secret_name
 
 READ_EVERY_S = 2.0
 
 
-class _Unusable(Exception):
-    pass
-
-
 class SecretsFolder(Mapping[str, str]):
-    """The usable secrets by name, as last read."""
+    """The usable secrets by full name, as last read. Each namespace has a folder of its name."""
 
     def __init__(self, path: Path, logger: FilteringBoundLogger) -> None:
         self._path = path
@@ -51,24 +50,31 @@ class SecretsFolder(Mapping[str, str]):
             await self.read()
 
 
-def _read_folder(folder: Path) -> tuple[dict[str, str], dict[Path, str]]:
+def _read_folder(top: Path) -> tuple[dict[str, str], dict[Path, str]]:
     values: dict[str, str] = {}
     problems: dict[Path, str] = {}
-    try:
-        paths = sorted(folder.iterdir())
-    except OSError as error:
-        return values, {folder: f"cannot list the folder: {error.strerror}"}
-    for path in paths:
+    # The top comes first, so its files win over those in a folder named `default`.
+    folders = [(top, DEFAULT_NAMESPACE)]
+    for folder, namespace in folders:
         try:
-            name = secret_name(path.name)
-        except ValueError:
-            continue  # no job can name it; such is the `..data` that Kubernetes links through
-        try:
-            values[name] = _read_value(path)
+            paths = sorted(folder.iterdir())
         except OSError as error:
-            problems[path] = f"cannot read it: {error.strerror}"
-        except _Unusable as problem:
-            problems[path] = str(problem)
+            problems[folder] = f"cannot list the folder: {error.strerror}"
+            continue
+        for path in paths:
+            try:
+                name = full_name(namespace, secret_name(path.name))
+            except ValueError:
+                continue  # no job can name it; such is the `..data` that Kubernetes links through
+            try:
+                if folder == top and re.fullmatch(NAMESPACE_NAME, path.name) and path.is_dir():
+                    folders.append((path, path.name))
+                else:
+                    values.setdefault(name, _read_value(path))
+            except OSError as error:
+                problems[path] = f"cannot read it: {error.strerror}"
+            except ValueError as problem:
+                problems[path] = str(problem)
     return values, problems
 
 
@@ -76,13 +82,5 @@ def _read_value(path: Path) -> str:
     # Without O_NONBLOCK, opening a named pipe would wait for a writer.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise _Unusable("it is not a regular file")
-        data = file.read(MAX_TEXT_BYTES + 2).removesuffix(b"\n")
-    if len(data) > MAX_TEXT_BYTES:
-        raise _Unusable(f"it has more than {MAX_TEXT_BYTES:,} bytes")
-    if b"\0" in data:
-        raise _Unusable("it holds a NUL, which no variable can")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        raise _Unusable("it is not UTF-8") from None
+            raise ValueError("it is not a regular file")
+        return decode_value(file.read(MAX_TEXT_BYTES + 2).removesuffix(b"\n"))

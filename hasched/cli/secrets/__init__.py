@@ -1,0 +1,1 @@
+"""The commands for secrets, and for the keys that encrypt them."""
