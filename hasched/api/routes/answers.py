@@ -56,6 +56,9 @@ class V1Wording:
             status = HTTPStatus.ACCEPTED
         elif isinstance(result, Run) or _is_new(result):
             status = HTTPStatus.CREATED
+        elif isinstance(result, requests.SecretChanged) and result.change == "created":
+            is_put = isinstance(command, requests.SetSecret) and not command.rotate
+            status = HTTPStatus.CREATED if is_put else status
         return _answer(status, _document(view, result))
 
     def refusal(self, error: Exception) -> Answer:

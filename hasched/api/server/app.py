@@ -23,6 +23,7 @@ from hasched.api.routes import (
     metrics,
     namespaces,
     plan,
+    secrets,
     tasks,
     why,
 )
@@ -63,6 +64,7 @@ def create_app(
         messages,
         hosts,
         namespaces,
+        secrets,
         cluster,
         checks,
         backup,
