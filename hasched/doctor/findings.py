@@ -11,7 +11,7 @@ TIMEOUT_S = 4.0
 
 _WORST_FIRST = ("failed", "warning", "skipped", "ok")
 # The report's order, in which causes come before their effects.
-_AREAS = ("host", "zookeeper", "store", "mesos", "replicas", "api", "scheduling")
+_AREAS = ("host", "zookeeper", "store", "mesos", "replicas", "api", "scheduling", "namespaces")
 
 
 @dataclass(frozen=True)

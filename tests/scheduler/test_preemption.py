@@ -158,7 +158,7 @@ def test_the_room_goes_to_the_claimant_across_roles():
 
 def test_room_that_is_reserved_for_the_victims_role_is_not_claimed_for_another():
     cluster = SharedCluster(("lab", "shop"))
-    cluster.define("shop", guarantee={"cpus": 4}, roles=["shop"])
+    cluster.define("shop", guarantee={"cpus": 4}, roles=["shop", "lab"])
     cluster.apply(borrower("spare", "default", 2, role="lab"))
     offer = cluster.make_offer(role="lab", cpus=2)
     offer.resources.reserved["cpus"] = 2000
