@@ -48,7 +48,11 @@ async def probe_from(replica: JobReplica, tls: ssl.SSLContext) -> list[Check]:
     if not isinstance(zk, KazooZooKeeper) or not isinstance(masters, HttpMasters):
         raise TypeError("only real servers can be probed")
     queue = replica.election_state.candidates.values() if replica.election_state else ()
-    others = [each for each in latest_starts([*queue, dependencies.me]) if each != dependencies.me]
+    others = [
+        each
+        for each in latest_starts([*queue, dependencies.me])
+        if each.start_id != dependencies.me.start_id
+    ]
     addresses = check_addresses(others, dependencies.peers, tls) if others else _alone()
     found = await asyncio.gather(
         probe_zookeeper(

@@ -1,5 +1,6 @@
 """This replica's checks, for `doctor`."""
 
+import asyncio
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -8,15 +9,18 @@ from prometheus_client import CollectorRegistry
 
 from hasched import documents
 from hasched.api.access.credentials import Credentials
+from hasched.api.routes.agents import agent_list_for
 from hasched.api.routes.replica import refuse_unknown_query, replica_of
 from hasched.api.settings import Settings
 from hasched.doctor.addresses import check_loopback
 from hasched.doctor.api import FILES, check_access, check_certificate, check_switches
 from hasched.doctor.cluster import NO_ZOOKEEPER, check_cluster, check_held
 from hasched.doctor.comparison import shared_settings
+from hasched.doctor.namespaces import GUARANTEES, check_guarantees, check_namespaces
 from hasched.doctor.probing import Probes, probe_from
 from hasched.doctor.secrets import check_keys
 from hasched.doctor.store import READABLE, unreadable
+from hasched.scheduler.memory.prerequisites import Policy
 from hasched.server.secret_keys import missing_keys
 from hasched.server.status import cluster_status
 
@@ -32,7 +36,8 @@ async def get_checks(request: Request) -> documents.CheckPage:
     state, replica = request.app.state, replica_of(request)
     if not hasattr(state, "probes"):
         state.probes = Probes(lambda: probe_from(replica, state.credentials.peer_tls()))
-    checks = list(await state.probes.findings())
+    probed, capacity = await asyncio.gather(state.probes.findings(), _capacity(request))
+    checks = [*probed, *capacity]
     if error := replica.store_error:
         # A probe knows nothing of the past, so a store that has gone back in time looks sound.
         checks = [check for check in checks if check.name != READABLE.name]
@@ -45,6 +50,9 @@ async def get_checks(request: Request) -> documents.CheckPage:
     jobs = replica.log.state.index.jobs
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
     checks.append(check_keys(len(replica.log.state.secrets), missing_keys(replica)))
+    framework = replica.application.framework
+    policy = Policy(framework.roles, framework.allow_root, framework.user)
+    checks += check_namespaces(replica.log.state, policy)
     checks += check_loopback(dependencies.me.url, urls, state.settings.zk.hosts)
     checks += _own_api(state.settings, state.credentials, replica.application.metrics.registry)
     return documents.CheckPage(
@@ -60,6 +68,17 @@ async def get_checks(request: Request) -> documents.CheckPage:
         ),
         time=datetime.fromtimestamp(dependencies.wall_clock(), UTC),
     )
+
+
+async def _capacity(request: Request) -> list[documents.Check]:
+    """Only the leader troubles the master for its agents."""
+    replica = replica_of(request)
+    if not (replica.leader and replica.log.state.namespaces):
+        return []
+    agent_list, error = await agent_list_for(request)
+    if agent_list is None or error:
+        return [GUARANTEES.skipped(f"the agents are unknown: {error}")]
+    return [check_guarantees(replica.log.state, agent_list.active_total)]
 
 
 def _own_api(
