@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hasched.cli.output.escaping import as_lines
+from hasched.cli.output.suggested_commands import for_this_shell
 from hasched.errors import HaschedError, InvalidInput, InvalidJob
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _SECTIONS = {
         "validate": ("jobs.validate", "Check job files, with no cluster."),
         "run": ("jobs.run", "Run a command once and show its output."),
         "import": ("jobs.importing", "Print job files for another scheduler's jobs."),
-        "schema": ("jobs.schema", "Print the job file's JSON Schema, for editors."),
+        "schema": ("jobs.schema", "Print a file's JSON Schema, for editors."),
     },
     "Look": {
         "jobs": ("jobs.status", "List the jobs."),
@@ -54,6 +55,10 @@ _SECTIONS = {
         "kill": ("tasks.control", "Stop a task, and place its rank again."),
         "abandon": ("tasks.control", "Declare a task of unknown fate lost."),
         "send": ("tasks.messages", "Send a message to a task's executor."),
+    },
+    "Share the cluster": {
+        "namespaces": ("cluster.namespaces", "Show each namespace's use against its quota."),
+        "namespace": ("cluster.namespaces", "Define, show or delete a namespace."),
     },
     "Steer the cluster": {
         "cluster": ("cluster.control", "Show the replicas, and who leads."),
@@ -131,14 +136,17 @@ class _Commands(click.Group):
         except HaschedError as error:
             # A job's problems start with file and line, where editors look for them.
             label = "" if isinstance(error, InvalidJob) else "Error: "
-            click.echo(label + as_lines(str(error)), err=True)
+            click.echo(label + as_lines(for_this_shell(str(error))), err=True)
             ctx.exit(EXIT_BAD_INPUT if isinstance(error, InvalidInput) else EXIT_FAILED)
 
 
 @click.group("hasched", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("--url", metavar="URL[,URL...]", help="The replicas to talk to.  [env: HASCHED_URL]")
+@click.option(
+    "--namespace", metavar="NAMESPACE", help="The namespace to work in.  [env: HASCHED_NAMESPACE]"
+)
 @click.version_option(package_name="hasched", message="hasched %(version)s")
-def main(url: str | None) -> None:
+def main(url: str | None, namespace: str | None) -> None:
     """A highly available scheduler for Mesos.
 
     Exit codes: 0 done, 1 failed, 2 bad input.

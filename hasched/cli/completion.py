@@ -1,6 +1,6 @@
 """`hasched completion`, and the names that Tab fetches from the cluster.
 
-A parameter's metavar chooses which names it gets: JOB, TASK, HOST or REPLICA.
+A parameter's metavar chooses which names it gets: JOB, TASK, NAMESPACE, HOST or REPLICA.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from click.shell_completion import (
     split_arg_string,
 )
 
-from hasched.cli.options.client import load_client, url_flag
+from hasched.cli.options.client import client_for, load_client, url_flag
 from hasched.cli.task_samples import first_tasks
 from hasched.errors import HaschedError
 
@@ -38,17 +38,25 @@ MAX_JOBS_SEARCHED = 5
 MAX_TASKS_A_JOB = 200
 
 # A shell puts the choice on the command line unquoted.
-_SHELL_SAFE = re.compile(r"[\w.:-]+", re.ASCII)
+_SHELL_SAFE = re.compile(r"[\w.:@-]+", re.ASCII)
 
 
 @add_completion_class
 class _Bash(BashComplete):
     def get_completion_args(self) -> tuple[list[str], str]:
-        """bash breaks words at `:` and `=`, which would make several arguments of one --url."""
+        """bash breaks words at `:`, `=` and `@`, which would split a --url or a full name."""
         *words, last = os.environ["COMP_WORDS"].split("\n")[: int(os.environ["COMP_CWORD"]) + 1]
         line = re.sub(r"\n([:=]+)\n", r"\1", "\n".join([*words, last]))
+        self._is_after_at = bool(re.search(r"\n@\n?.*\Z", line))
+        line = re.sub(r"\n@\n?", "@", line)
         *words, last = line.split("\n")
         return split_arg_string(" ".join(words[1:])), "".join(split_arg_string(last))
+
+    def format_completion(self, item: CompletionItem) -> str:
+        """bash replaces a word that it has broken at `@` only from there on."""
+        if self._is_after_at and "@" in item.value:
+            item = CompletionItem(item.value[item.value.index("@") :], item.type)
+        return super().format_completion(item)
 
 
 _SHELLS = {"bash": _Bash, "zsh": ZshComplete, "fish": FishComplete}
@@ -58,7 +66,7 @@ _SHELLS = {"bash": _Bash, "zsh": ZshComplete, "fish": FishComplete}
 @click.argument("shell", type=click.Choice(list(_SHELLS)))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print a script with which Tab completes commands, flags, jobs, tasks, hosts and replicas.
+    """Print a script with which Tab completes commands, flags, and the cluster's names and IDs.
 
     Put your shell's line in ~/.bashrc, ~/.zshrc (after compinit) or config.fish.
 
@@ -72,7 +80,7 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 
 def offer_names(command: click.Command) -> None:
-    """Makes the command's JOB, TASK, HOST and REPLICA parameters complete from the cluster."""
+    """Makes the command's parameters that name things complete from the cluster."""
     for parameter in command.params:
         spelling = parameter.metavar or (parameter.name or "").upper()
         if spelling in _SOURCES and parameter.type is click.STRING:
@@ -88,7 +96,7 @@ class _NameInCluster(click.types.StringParamType):
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
-        connect = load_client()
+        load_client()
         from hasched.client.addresses import replica_urls
 
         names: list[str] = []
@@ -96,7 +104,7 @@ class _NameInCluster(click.types.StringParamType):
             urls = replica_urls(url_flag(ctx))
             # Checked first, since the client would wait a second for a cluster that is down.
             if url := next(filter(_is_listening, urls), None):
-                with connect(url, timeout=ANSWER_SECONDS) as client:
+                with client_for(ctx, url, timeout=ANSWER_SECONDS) as client:
                     names = list(dict.fromkeys(self._source(client, incomplete)))
         fitting = (name for name in names if name.startswith(incomplete))
         return [CompletionItem(name) for name in fitting if _SHELL_SAFE.fullmatch(name)]
@@ -111,15 +119,22 @@ def _is_listening(url: str) -> bool:
 
 
 def _jobs(client: Client, typed: str) -> Iterable[str]:
-    return (job.name for job in client.jobs(q=typed))
+    """Bare names in the chosen namespace. Full ones with none chosen, or after an `@`."""
+    name, is_full, _ = typed.partition("@")
+    if is_full:
+        client.namespace = None
+        return (f"{job.name}@{job.namespace}" for job in client.jobs(q=name))
+    return (job.name if client.namespace else job.full_name for job in client.jobs(q=name))
 
 
 def _tasks(client: Client, typed: str) -> Iterable[str]:
-    """Searches only the jobs that fit, since a task's ID starts with its job's name and a dot."""
+    """Searches only the jobs that fit, since a task's ID starts with its job's full name and a dot."""
+    if "@" in typed:
+        client.namespace = None
     jobs = [
-        job.name
-        for job in client.jobs(q=typed.partition(".")[0])
-        if f"{job.name}.".startswith(typed[: len(job.name) + 1])
+        job.full_name
+        for job in client.jobs(q=re.split("[.@]", typed)[0])
+        if f"{job.full_name}.".startswith(typed[: len(job.full_name) + 1])
         and job.counts.launching + job.counts.running + job.counts.stopping + job.counts.unreachable
     ]
     if len(jobs) > MAX_JOBS_SEARCHED:
@@ -132,6 +147,10 @@ def _hosts(client: Client, typed: str) -> Iterable[str]:
     """The agents' hosts, and drained hosts, which may have no agent any more."""
     drained = [drain.host for drain in client.drains()]
     return [*drained, *(agent.host for agent in client.agents(q=typed).agents)]
+
+
+def _namespaces(client: Client, _: str) -> Iterable[str]:
+    return (namespace.name for namespace in client.namespaces())
 
 
 def _replicas(client: Client, _: str) -> Iterable[str]:
@@ -148,6 +167,7 @@ _SOURCES = {
     **dict.fromkeys(("JOB", "[JOB | TASK | purge ID]"), _jobs),
     "JOB|TASK": _jobs_or_tasks,
     "TASK": _tasks,
+    "NAMESPACE": _namespaces,
     "HOST": _hosts,
     "REPLICA": _replicas,
 }

@@ -2,39 +2,56 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from hasched.errors import NotFound
+from hasched.cli.options.namespace import go_to_job
+from hasched.errors import Denied, NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import JobStatus, TaskStatus
+    from hasched.documents import TaskStatus
+
+_T = TypeVar("_T")
 
 
-def find_job_or_task(client: Client, name: str) -> tuple[JobStatus, TaskStatus | None]:
-    """The job of that name, or else the task with that ID and its job."""
+def find_job_or_task(
+    client: Client, name: str, ask: Callable[[str], _T]
+) -> tuple[_T, TaskStatus | None]:
+    """What `ask` says of the job of that name, or else of the job of the task with that ID.
+
+    The client is then in that job's namespace.
+    """
+    no_job: Denied | NotFound | None = None
+    if not is_task_id(name):
+        try:
+            return ask(go_to_job(client, name)), None
+        except (Denied, NotFound) as error:
+            no_job = error
     try:
-        return client.job(name), None
-    except NotFound as error:
-        task = find_task(client, name, error)
-    return client.job(task.job), task
-
-
-def find_task(client: Client, name: str, no_job: NotFound) -> TaskStatus:
-    """Looks `name` up as a task's ID, after `no_job` has shown that it names no job."""
-    try:
-        return client.task(name)
-    except NotFound:
-        if any(stray.id == name for stray in client.strays()):
+        task = client.task(name)
+    except (Denied, NotFound) as no_task:
+        client.namespace = None
+        if isinstance(no_task, NotFound) and any(stray.id == name for stray in client.strays()):
             raise NotFound(f"{name} is a stray, with no record; see `hasched strays`") from None
-        raise NotFound(f"{no_job}; no task has that ID either") from None
+        if isinstance(no_job, NotFound):
+            raise NotFound(f"{no_job}; no task has that ID either") from None
+        raise no_job or no_task from None
+    client.namespace = task.namespace
+    return ask(task.full_job), task
+
+
+def is_task_id(name: str) -> bool:
+    """Whether it cannot be a job's name, since a namespace has no dot."""
+    return "." in name.partition("@")[2]
 
 
 def refuse_filters(task: TaskStatus, **filters: object) -> None:
     """Refuses flags that filter a job's tasks, when the argument is a single task."""
     if given := [f"--{name}" for name, value in filters.items() if value is not None]:
         raise click.UsageError(
-            f"{task.id} is one task; leave out {' and '.join(given)}, or name its job, {task.job}."
+            f"{task.id} is one task; leave out {' and '.join(given)}, "
+            f"or name its job, {task.full_job}."
         )

@@ -106,13 +106,13 @@ def wait_for_chain(
     shown.add((job, number))
     run = wait_for_run(client, job, number, deadline)
     while follower := _next_follower(client, run, deadline, shown):
-        shown.add((follower.job, follower.run))
+        shown.add((follower.full_job, follower.run))
         if follower.run:
-            wait_for_run(client, follower.job, follower.run, deadline)
+            wait_for_run(client, follower.full_job, follower.run, deadline)
         else:
-            waits = (wait for wait in client.job(follower.job).waiting or () if wait.job)
+            waits = (wait for wait in client.job(follower.full_job).waiting or () if wait.job)
             cause = next((f"; {wait.detail}" for wait in waits), "")
-            terminal.remark(f"{follower.job}: no run to wait for{cause}")
+            terminal.remark(f"{follower.full_job}: no run to wait for{cause}")
     followers = client.run(job, number).followers or []
     return run.state == "succeeded" and all(f.state == "succeeded" for f in followers if f.run)
 
@@ -124,15 +124,17 @@ def _next_follower(
 
     def obstacle() -> str | None:
         nonlocal follower
-        followers = client.run(run.job, run.number).followers or []
+        followers = client.run(run.full_job, run.number).followers or []
         follower = next(
-            (f for f in followers if f.state == "waiting" or (f.job, f.run) not in shown), None
+            (f for f in followers if f.state == "waiting" or (f.full_job, f.run) not in shown), None
         )
         if follower is None or follower.state != "waiting":
             return None
-        if fault := client.job(follower.job).fault:
-            raise Conflict(f"the scheduler has set {follower.job} aside: {fault}")
-        return f"{follower.job} has yet to start its run; see `hasched why {follower.job}`"
+        if fault := client.job(follower.full_job).fault:
+            raise Conflict(f"the scheduler has set {follower.full_job} aside: {fault}")
+        return (
+            f"{follower.full_job} has yet to start its run; see `hasched why {follower.full_job}`"
+        )
 
     wait_while(obstacle, deadline)
     return follower
@@ -140,7 +142,7 @@ def _next_follower(
 
 def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> bool:
     """Waits until the rollout of this version ends. Returns whether it succeeded."""
-    name, progress = service.name, _Progress(client, service.name)
+    name, progress = service.full_name, _Progress(client, service.full_name)
     try:
         status = _wait_until_steady(client, service, deadline, progress)
     except TimeoutError:
@@ -170,7 +172,7 @@ def _wait_until_steady(
 ) -> JobStatus:
     from hasched.documents import RunStatus
 
-    name, latest = service.name, service
+    name, latest = service.full_name, service
 
     def watch(status: Progress) -> None:
         nonlocal latest
@@ -227,7 +229,7 @@ def first_wait_reason(client: Client, status: Progress | None) -> Wait | None:
     if status and status.state in ("pending", "running"):
         # It is only an explanation, so a failure to get it must not end the wait.
         with suppress(HaschedError):
-            waits = client.job(status.job).waiting or ()
+            waits = client.job(status.full_job).waiting or ()
             return next((wait for wait in waits if wait.run in (None, status.number)), None)
     return None
 

@@ -99,7 +99,7 @@ class TaskCalls(Connection):
 
     def strays(self) -> list[documents.Stray]:
         """Live tasks of this framework that hasched has no record of."""
-        pages = self._pages(path_of("strays"), documents.StrayPage)
+        pages = self._pages(path_of("strays"), documents.StrayPage, namespace=self.namespace)
         return [stray for page in pages for stray in page.strays]
 
     def adopt_strays(

@@ -18,6 +18,7 @@ from hasched.spec.units import quote
 # A job's keys in the order in which they are printed, and the field that each comes from.
 _SOURCES = {
     "name": "id",
+    "namespace": "id",
     "kind": "id",
     "instances": "instances",
     "command": "cmd",
@@ -53,7 +54,7 @@ class Imported:
     remarks: list[Remark]
 
 
-def import_apps(*files: JobFile) -> list[Imported]:
+def import_apps(*files: JobFile, namespace: str | None = None) -> list[Imported]:
     """Raises InvalidInput if a file is not Marathon's JSON."""
     entries = read_entries(*files)
     dependencies = Dependencies([entry for entry in entries if entry.kind == "app"])
@@ -78,6 +79,7 @@ def import_apps(*files: JobFile) -> list[Imported]:
             remark_on_name(entry)
             keys = job_keys(fields, entry.id, secret_files)
             keys |= {"name": name, "kind": "service", "needs": dependencies.needs_of(entry)}
+            keys |= {"namespace": namespace} if namespace else {}
             jobs[entry] = _drop_invalid_values(
                 {key: keys[key] for key in _SOURCES if key in keys}, fields
             )

@@ -1,4 +1,4 @@
-"""The JSON Schemas of one job and of a job file. pydantic generates them from the job model.
+"""The JSON Schemas of a job, a job file and a namespace file. pydantic generates them.
 
 They use only keywords that mean the same in draft 7, which editors know, and in 2020-12, which
 OpenAPI uses.
@@ -11,15 +11,30 @@ from typing import Any
 from hasched.spec.field_types import Schema, either, types_of
 from hasched.spec.files import IGNORED_KEY
 from hasched.spec.job import Job
+from hasched.spec.namespace import Namespace
+from hasched.spec.sections.base import Section
 
 
-def job_schema(*, unquoted_text: bool = False) -> Schema:
-    """The schema of one job, with no references and few `anyOf`s, which editors explain badly.
+def job_schema() -> Schema:
+    return _flat_schema(Job, unquoted_text=False)
+
+
+@cache
+def job_file_schema() -> Schema:
+    return _file_schema("job", Job)
+
+
+def namespace_file_schema() -> Schema:
+    return _file_schema("namespace", Namespace)
+
+
+def _flat_schema(model: type[Section], *, unquoted_text: bool) -> Schema:
+    """The model's schema, with no references and few `anyOf`s, which editors explain badly.
 
     With `unquoted_text`, text may look like a number or a boolean, as `1.10` does in a YAML file.
     """
-    generated = Job.model_json_schema()
-    definitions = generated.pop("$defs")
+    generated = model.model_json_schema()
+    definitions = generated.pop("$defs", {})
 
     def flatten(node: Any) -> Any:
         if isinstance(node, list):
@@ -41,17 +56,16 @@ def job_schema(*, unquoted_text: bool = False) -> Schema:
     return flat
 
 
-@cache
-def job_file_schema() -> Schema:
-    """The schema of one document of a job file: a job, or a list of jobs."""
-    job = {"$ref": "#/definitions/job"}
+def _file_schema(noun: str, model: type[Section]) -> Schema:
+    """The schema of one document of a file: one item, or a list of them."""
+    item = {"$ref": f"#/definitions/{noun}"}
     only_anchors = {"type": ["object", "null"], "propertyNames": {"pattern": IGNORED_KEY}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "hasched job file",
-        "description": "A job, or a list of jobs.",
-        "anyOf": [job, {"type": "array", "items": {"anyOf": [job, only_anchors]}}, only_anchors],
+        "title": f"hasched {noun} file",
+        "description": f"A {noun}, or a list of {noun}s.",
+        "anyOf": [item, {"type": "array", "items": {"anyOf": [item, only_anchors]}}, only_anchors],
         "definitions": {
-            "job": job_schema(unquoted_text=True) | {"patternProperties": {IGNORED_KEY: {}}}
+            noun: _flat_schema(model, unquoted_text=True) | {"patternProperties": {IGNORED_KEY: {}}}
         },
     }

@@ -13,15 +13,16 @@ import pytest
 from hasched import documents
 from hasched.cli import main
 from hasched.cli.jobs import status
+from hasched.cli.output.suggested_commands import JOB_COMMANDS
 from tests.client.scripted import cluster, job, task
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
 # These print a file, a script or a log, or only lead to other commands.
 WITHOUT_JSON = {"completion", "dev", "import marathon", "init", "serve", "state dump"}
-WITHOUT_JSON |= {"framework", "import", "state", "token"}
+WITHOUT_JSON |= {"framework", "import", "namespace", "state", "token"}
 # The manual names these once, for all the commands that take them.
 SHARED = {"--json", "--url", "--timeout", "--config", "--tokens-file", "--zk-auth-file"}
-SHARED |= {"--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key", "--zk-sasl-file"}
+SHARED |= {"--namespace", "--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key", "--zk-sasl-file"}
 LIBRARIES = {"pydantic", "requests", "rich", "ruamel", "google", "fastapi", "kazoo", "asyncio"}
 
 
@@ -78,6 +79,14 @@ def test_the_usual_flags_are_there(name):
     assert ("--json" in given) == (name not in WITHOUT_JSON)
     if given & {"--wait", "--follow", "--url"} and name != "token show":  # it only reads a file
         assert {"--timeout", "--url"} <= given
+
+
+@each_command
+def test_a_command_about_jobs_takes_a_namespace_and_suggestions_know_it(name):
+    arguments = [each for each in COMMANDS[name].params if isinstance(each, click.Argument)]
+    spelling = " ".join(each.metavar or each.name.upper() for each in arguments)
+    assert "--namespace" in flags(name) or not re.search("JOB|TASK", spelling)
+    assert (name in JOB_COMMANDS) == ("JOB" in spelling)
 
 
 @each_command

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from hasched.client import Client
     from hasched.documents import AgentStatus
 
-_USUAL_ORDER = {"cpus": 0, "mem": 1, "disk": 2}
-
 
 @click.command()
 @click.argument("text", required=False)
@@ -41,7 +39,7 @@ def agents(client: Client, text: str | None, as_json: bool) -> None:
         terminal.remark(f"No agent matches {text!r}." if text else "No agent is known.")
         return
     known = {name for agent in found.agents for name in agent.total or agent.used}
-    names = sorted(known, key=lambda name: (_USUAL_ORDER.get(name, len(_USUAL_ORDER)), name))
+    names = wording.in_usual_order(known)
     rows = [
         (
             agent.host,

@@ -137,7 +137,7 @@ def pause(client: Client, wait: bool, as_json: bool, deadline: Deadline) -> None
 
 def _wait_for_batch_tasks(client: Client, deadline: Deadline) -> None:
     # A job's counts cover only one run, so its tasks are listed. While paused, idle jobs stay idle.
-    busy = [job.name for job in client.jobs() if job.kind == "batch"]
+    busy = [job.full_name for job in client.jobs() if job.kind == "batch"]
     live: list[TaskStatus] = []
 
     def obstacle() -> str | None:
@@ -146,7 +146,7 @@ def _wait_for_batch_tasks(client: Client, deadline: Deadline) -> None:
         for name in busy:
             with suppress(NotFound):
                 live.extend(client.tasks(name, live=True))
-        busy = list(dict.fromkeys(task.job for task in live))
+        busy = list(dict.fromkeys(task.full_job for task in live))
         running = sum(task.state != "unreachable" for task in live)
         return f"waiting for {wording.count(running, 'batch task')} to end" if running else None
 

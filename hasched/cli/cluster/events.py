@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal
 from hasched.errors import NotFound
 
@@ -29,6 +30,7 @@ KIND_WIDTH = len("cluster.tearing_down")
     help="How many past events to show, up to 1000.  [default: 40]",
 )
 @json_option
+@in_namespace
 @with_client_and_deadline
 def events(
     client: Client, job: str | None, follow: bool, limit: int, as_json: bool, deadline: Deadline

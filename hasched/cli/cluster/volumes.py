@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hasched.cli.job_or_task import is_task_id
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import wait_while
-from hasched.errors import NotFound
+from hasched.errors import Denied, NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--wait", is_flag=True, help="With purge, wait until Mesos has released it.")
 @terminal.yes_option
 @json_option
+@in_namespace
 @with_client_and_deadline
 def volumes(
     client: Client, words: tuple[str, ...], wait: bool, yes: bool, as_json: bool, deadline: Deadline
@@ -46,26 +49,28 @@ def volumes(
         raise click.UsageError(
             "Give one job's name, or `purge ID`, which alone takes --wait and --yes."
         )
-    found = client.volumes(*words)
+    name = words[0] if words else None
+    found = [] if name and is_task_id(name) else client.volumes(name)
     if words == ("purge",) and not found:  # else it is a job's name
         raise click.UsageError("`purge` takes a volume's ID; `hasched volumes` lists them.")
-    if words and not found:
-        with suppress(NotFound):
-            task = client.task(words[0])
-            found = [each for each in client.volumes(task.job) if each.id == task.volume_id]
+    if name and not found:
+        with suppress(Denied, NotFound):
+            task = client.task(name)
+            client.namespace = task.namespace
+            found = [each for each in client.volumes(task.full_job) if each.id == task.volume_id]
     if as_json:
         terminal.print_json(found)
     elif found:
         show_volumes(found)
     else:
-        terminal.remark(f"{words[0]} has no volumes." if words else "There are no volumes.")
+        terminal.remark(f"{name} has no volumes." if name else "There are no volumes.")
 
 
 def show_volumes(found: Iterable[VolumeStatus]) -> None:
     rows = [
         (
             volume.id,
-            volume.job,
+            volume.full_job,
             volume.rank,
             terminal.state(volume.state),
             volume.host,
@@ -84,9 +89,10 @@ def show_volumes(found: Iterable[VolumeStatus]) -> None:
 
 def _purge(client: Client, volume_id: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
     volume = client.purge_volume(volume_id)
+    client.namespace = volume.namespace
 
     def obstacle() -> str | None:
-        is_there = any(each.id == volume.id for each in client.volumes(volume.job))
+        is_there = any(each.id == volume.id for each in client.volumes(volume.full_job))
         return f"Mesos has yet to release it on {volume.host}" if is_there else None
 
     if wait:

@@ -65,7 +65,7 @@ def not_run_once(observed_tasks: Sequence[ObservedTask], ranks: Mapping[str, int
     """A sentence for each rank of these jobs that did not run exactly once, and to its end."""
     by_rank = defaultdict(list)
     for observed in observed_tasks:
-        by_rank[observed.task.job, observed.task.rank].append(observed)
+        by_rank[observed.task.full_job, observed.task.rank].append(observed)
     for job, count in ranks.items():
         for rank in range(count):
             tries, subject = by_rank[job, rank], f"rank {rank} of {job}"
@@ -100,7 +100,8 @@ def interrupted(
     ranks = {each.task.rank: each.task.attempt for each in before}
     for extra in latest.values():
         if extra.task.attempt > ranks.get(extra.task.rank, 0):
-            yield f"rank {extra.task.rank} of {extra.task.job} got another task, {extra.task.id}"
+            task = extra.task
+            yield f"rank {task.rank} of {task.full_job} got another task, {task.id}"
 
 
 def has_ticked(earlier: ObservedTask, later: ObservedTask) -> bool:

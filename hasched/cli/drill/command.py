@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import Deadline, given_urls, json_option, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def _refuse_blank(_: click.Context, __: click.Parameter, command: str | None) ->
     help="A shell command that fails the leader, and exits 0.  [default: a handover]",
 )
 @json_option
+@in_namespace
 @with_client_and_deadline
 def drill(client: Client, fault_command: str | None, as_json: bool, deadline: Deadline) -> None:
     """Run a few small tasks, fail the leader, and check that each task ran exactly once.

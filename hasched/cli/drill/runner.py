@@ -18,6 +18,7 @@ from hasched.client import Client
 from hasched.client.addresses import why_not_to_contact
 from hasched.documents import ClusterStatus, ReplicaStatus, TaskStatus
 from hasched.errors import Conflict, Denied, HaschedError, NotFound, Unavailable
+from hasched.spec.names import DEFAULT_NAMESPACE
 
 # Longer than any `takeover_after`. It counts from the end of the fault command.
 TAKEOVER_TIMEOUT_S = 75.0
@@ -122,7 +123,8 @@ class Drill:
                     theirs = direct.cluster()
                     if (theirs.name, theirs.framework_id) == (replica.name, status.framework_id):
                         standbys.append(replica.url)
-        return Client([*standbys, *self._urls], timeout=CLEANUP_TIMEOUT_S)
+        namespace = self._client.namespace or DEFAULT_NAMESPACE
+        return Client([*standbys, *self._urls], timeout=CLEANUP_TIMEOUT_S, namespace=namespace)
 
     @contextlib.contextmanager
     def _fault(
@@ -150,7 +152,7 @@ class Drill:
 
     def _start(self, job: dict[str, object]) -> str:
         # Noted first, since a write that gets no answer may have taken effect.
-        self._jobs.append(name := str(job["name"]))
+        self._jobs.append(name := self._client.full_name(str(job["name"])))
         try:
             self._client.apply(job)
         except Denied:

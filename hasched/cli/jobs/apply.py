@@ -10,6 +10,7 @@ import click
 
 from hasched.cli.jobs.plan import dependency_warnings, plan_all, show_plans
 from hasched.cli.options.client import Deadline, job_files, json_option, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_for_service
 from hasched.errors import Conflict
@@ -39,6 +40,7 @@ class _Applied:
     "--rerun", is_flag=True, help="Run each batch job or pipeline again, for its last run's time."
 )
 @json_option
+@in_namespace
 @with_client_and_deadline
 def apply(
     client: Client,
@@ -68,31 +70,31 @@ def apply(
 
     if dry_run and wait:
         raise click.UsageError("--dry-run applies nothing, so there is nothing to --wait for.")
-    jobs = load_jobs(*files)
+    jobs = load_jobs(*files, namespace=client.namespace)
     in_order = in_apply_order(jobs)
-    batch = {job.name: job for job in jobs if job.kind == "batch" and rerun}
+    batch = {job.full_name: job for job in jobs if job.kind == "batch" and rerun}
     # A job that comes `after` another of these runs when that one succeeds, and not before.
-    reruns = {name for name, job in batch.items() if batch.keys().isdisjoint(job.after)}
+    reruns = {name for name, job in batch.items() if batch.keys().isdisjoint(job.predecessors)}
     for warning in dependency_warnings(client, jobs):
         terminal.warn(warning)
     if dry_run:
-        plans = {plan.job: plan for plan in plan_all(client, in_order, reruns)}
-        _show_dry_run([plans[job.name] for job in jobs], as_json)
+        plans = {plan.full_job: plan for plan in plan_all(client, in_order, reruns)}
+        _show_dry_run([plans[job.full_name] for job in jobs], as_json)
         return
     if len(jobs) > 1:
         _require_acceptance(plan_all(client, in_order, reruns))
     applied: dict[str, _Applied] = {}
     for job in in_order:
-        applied[job.name] = _apply(client, job, job.name in reruns)
+        applied[job.full_name] = _apply(client, job, job.full_name in reruns)
         if not as_json:
-            terminal.say(_outcome(applied[job.name]))
+            terminal.say(_outcome(applied[job.full_name]))
     went_well = True
     if wait:
         show_cluster_alerts(client)
         predecessors_first = reversed(in_apply_order(jobs[::-1]))
-        went_well = _wait(client, [applied[job.name] for job in predecessors_first], deadline)
+        went_well = _wait(client, [applied[job.full_name] for job in predecessors_first], deadline)
     if as_json:
-        answers = [applied[job.name].job for job in jobs]
+        answers = [applied[job.full_name].job for job in jobs]
         terminal.print_json([_refreshed(client, job) if wait else job for job in answers])
     if not went_well:
         raise click.exceptions.Exit(1)
@@ -117,10 +119,12 @@ def _apply(client: Client, spec: Job, rerun: bool) -> _Applied:
     job = client.apply(spec, rerun=rerun)
     if rerun:
         # The answer's `run` is an older one, if the new one is queued behind that.
-        runs = [run.number for run in client.runs(job.name) if run.started_at <= job.updated_at]
+        runs = [
+            run.number for run in client.runs(job.full_name) if run.started_at <= job.updated_at
+        ]
         return _Applied(spec, job, max(runs, default=job.run))
     if job.change == "updated" and job.run and job.last_run in ("pending", "running"):
-        return _Applied(spec, job, None, client.run(job.name, job.run).version == job.version)
+        return _Applied(spec, job, None, client.run(job.full_name, job.run).version == job.version)
     return _Applied(spec, job, job.run if job.change == "created" else None)
 
 
@@ -133,32 +137,32 @@ def _wait(client: Client, applied: Sequence[_Applied], deadline: Deadline) -> bo
             outcomes.append(wait_for_service(client, job, deadline))
         elif number := each.started or (not (spec.schedule or spec.after) and job.run):
             # Printed before the wait, so that it also shows after a timeout.
-            if (version := client.run(job.name, number).version) != job.version:
+            if (version := client.run(job.full_name, number).version) != job.version:
                 terminal.remark(
-                    f"{job.name}: run {number}, reported below, was of version {version}; "
+                    f"{job.full_name}: run {number}, reported below, was of version {version}; "
                     f"version {job.version} has not run."
                 )
-            outcomes.append(wait_for_chain(client, job.name, number, deadline, shown))
+            outcomes.append(wait_for_chain(client, job.full_name, number, deadline, shown))
     return all(outcomes)
 
 
 def _outcome(applied: _Applied) -> str:
     job = applied.job
-    line = f"{job.name}: {job.change}, version {job.version}"
+    line = f"{job.full_name}: {job.change}, version {job.version}"
     if job.kind == "service":
         return f"{line}; still stopped" if job.state == "stopped" else line
     if applied.started:
         return f"{line}; {wording.new_run(applied.started, job)}"
     if job.stopped:
-        return f"{line}; still stopped, so `hasched start {job.name}` is needed before --rerun"
+        return f"{line}; still stopped, so `hasched start {job.full_name}` is needed before --rerun"
     if applied.corrected:
         return f"{line}; run {job.run} goes on with this version"
     if job.next_run_at:
         return f"{line}; next run at {wording.moment(job.next_run_at)}"
     if applied.spec.after:
-        return f"{line}; runs after {', '.join(applied.spec.after)}"
+        return f"{line}; runs after {', '.join(applied.spec.predecessors)}"
     return f"{line}; no new run without --rerun"
 
 
 def _refreshed(client: Client, job: AppliedJob) -> AppliedJob:
-    return job.model_copy(update=dict(client.job(job.name)))
+    return job.model_copy(update=dict(client.job(job.full_name)))

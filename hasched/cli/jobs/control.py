@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import Deadline, json_option, with_client, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_while
 from hasched.errors import InvalidInput, NotFound
@@ -40,6 +41,7 @@ def _read_time(_: click.Context, __: click.Parameter, text: str | None) -> datet
     "--wait", is_flag=True, help="Exit 0 only once the run, and those after it, have succeeded."
 )
 @json_option
+@in_namespace
 @with_client_and_deadline
 def trigger(
     client: Client, job: str, at: datetime | None, wait: bool, as_json: bool, deadline: Deadline
@@ -94,6 +96,7 @@ def _in_zone(time: datetime, name: str) -> datetime:
 @click.argument("job")
 @click.option("--run", type=click.IntRange(min=1), help="Stop only this run of a batch job.")
 @json_option
+@in_namespace
 @with_client
 def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
     """Stop a job's tasks, and keep it stopped until `start`.
@@ -119,6 +122,7 @@ def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
 @click.command()
 @click.argument("job")
 @json_option
+@in_namespace
 @with_client
 def start(client: Client, job: str, as_json: bool) -> None:
     """Let a stopped service run again, or a stopped batch job have new runs.
@@ -148,6 +152,7 @@ def start(client: Client, job: str, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Even if other jobs name it in `needs` or `after`.")
 @click.option("--wait", is_flag=True, help="Wait until the job is gone, and what is purged.")
 @json_option
+@in_namespace
 @with_client_and_deadline
 def delete(
     client: Client,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import job_files
+from hasched.cli.options.namespace import chosen_namespace, in_namespace
 from hasched.cli.output.escaping import as_one_line
 
 if TYPE_CHECKING:
@@ -23,12 +24,14 @@ def importing() -> None:
 
 @importing.command()
 @job_files
+@in_namespace
 def marathon(files: "list[JobFile]") -> None:
     """Print a job for each Marathon app. Needs no cluster, and changes nothing.
 
     A FILE is JSON: an app, a list of apps, a group, or an answer of Marathon's API. `-` reads
     standard input. Each field that could not be carried over is named, on standard error and in
     a comment above its job, and the exit code is then 1. A note alone leaves it 0.
+    With a namespace, each job names it.
 
     \b
     Example:
@@ -38,7 +41,7 @@ def marathon(files: "list[JobFile]") -> None:
     from hasched.marathon.conversion import import_apps
     from hasched.marathon.writing import as_job_file
 
-    imports = import_apps(*files)
+    imports = import_apps(*files, namespace=chosen_namespace())
     click.echo(as_job_file(imports).encode(), nl=False)
     for imported in imports:
         for remark in imported.remarks:

@@ -11,10 +11,11 @@ from hasched.cli.output import terminal, wording
 from hasched.cli.output.differences import show_differences
 from hasched.cli.output.terminal import Styled
 from hasched.errors import NotFound
+from hasched.spec.names import full_name
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import Plan
+    from hasched.documents import JobStatus, Plan
     from hasched.spec.job import Job
 
 _VERBS = {"created": "create", "updated": "update"}
@@ -22,7 +23,7 @@ _VERBS = {"created": "create", "updated": "update"}
 
 def plan_all(client: Client, jobs: Sequence[Job], reruns: set[str]) -> list[Plan]:
     """Plans each job. `jobs` must be in the order in which they would be applied."""
-    plans = [client.plan(job, rerun=job.name in reruns) for job in jobs]
+    plans = [client.plan(job, rerun=job.full_name in reruns) for job in jobs]
     dependents = [plan for job, plan in zip(jobs, plans, strict=True) if _dependencies(job)]
     if len(dependents) > 1 or any(plan.refusal for plan in dependents):
         _recheck_cycles(client, jobs, plans)
@@ -35,10 +36,10 @@ def _recheck_cycles(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) 
     The leader plans each job alone, but the jobs that are applied before it can add or remove a
     cycle.
     """
-    stored = {job.name: [*job.spec.get("after", ()), *wording.needed(job)] for job in client.jobs()}
+    stored = {job.full_name: _stored_dependencies(job) for job in client.jobs()}
     by_then = dict(stored)
     for job, plan in zip(jobs, plans, strict=True):
-        by_then[job.name] = _dependencies(job)
+        by_then[job.full_name] = _dependencies(job)
         if cycle := _cycle(job, by_then):
             plan.refusal = plan.refusal or cycle
             plan.starts = plan.restarts = plan.stops = 0
@@ -55,33 +56,41 @@ def _cycle(job: Job, edges: Mapping[str, list[str]]) -> str | None:
     from hasched.spec.dependencies import find_cycle
 
     own = _dependencies(job)
-    cycle = find_cycle(job.name, lambda name: own if name == job.name else edges.get(name, ()))
+    cycle = find_cycle(
+        job.full_name, lambda name: own if name == job.full_name else edges.get(name, ())
+    )
     return f"these jobs would wait for each other: {' -> '.join(cycle)}" if cycle else None
 
 
 def _dependencies(job: Job) -> list[str]:
-    return [*job.after, *(need.job for need in job.needs)]
+    return [*job.predecessors, *job.needed]
+
+
+def _stored_dependencies(job: JobStatus) -> list[str]:
+    names = [*job.spec.get("after", ()), *wording.needed(job)]
+    return [full_name(job.namespace, name) for name in names]
 
 
 def dependency_warnings(client: Client, jobs: Sequence[Job]) -> Iterator[str]:
     """Warns of dependencies that cannot be met now. They are allowed, since jobs come and go."""
-    kinds: dict[str, str] = {job.name: job.kind for job in jobs}
+    kinds: dict[str, str] = {job.full_name: job.kind for job in jobs}
     for name in {name for job in jobs for name in _dependencies(job)} - kinds.keys():
         with suppress(NotFound):
             kinds[name] = client.job(name).kind
     absent = "which neither exists nor is in the files"
     for job in jobs:
-        for name in job.after:
+        this = job.full_name
+        for name in job.predecessors:
             if name not in kinds:
-                yield f"{job.name} runs after {name}, {absent}."
+                yield f"{this} runs after {name}, {absent}."
             elif kinds[name] == "service":
-                yield f"{job.name} runs after {name}, a service, which never ends; use `needs`."
-        for name in (need.job for need in job.needs):
+                yield f"{this} runs after {name}, a service, which never ends; use `needs`."
+        for name in job.needed:
             if name not in kinds:
-                yield f"{job.name} needs {name}, {absent}."
+                yield f"{this} needs {name}, {absent}."
             elif kinds[name] == "batch":
                 other_key = "; use `after`" if job.kind == "batch" else ""
-                yield f"{job.name} needs {name}, a batch job, which is never ready{other_key}."
+                yield f"{this} needs {name}, a batch job, which is never ready{other_key}."
 
 
 def show_plans(plans: Sequence[Plan]) -> None:
@@ -94,7 +103,7 @@ def show_plans(plans: Sequence[Plan]) -> None:
 
 
 def _show_plan(plan: Plan) -> None:
-    name = Styled(plan.job, bold=True)
+    name = Styled(plan.full_job, bold=True)
     if plan.refusal:
         terminal.say(name, ": ", Styled("would be refused", "red", bold=True), f": {plan.refusal}")
     elif plan.change == "unchanged":
@@ -102,7 +111,7 @@ def _show_plan(plan: Plan) -> None:
     else:
         version = f", as version {plan.version}" if plan.version else ""
         terminal.say(name, f": would be {plan.change}{version}")
-    differences = [difference for difference in plan.differences if difference.key != "name"]
+    differences = [each for each in plan.differences if each.key not in ("name", "namespace")]
     show_differences(differences)
     lines = [] if plan.refusal else [*_effects(plan), *plan.notes]
     for line in lines:

@@ -14,6 +14,7 @@ import click
 
 from hasched.cli.causes import show_cause
 from hasched.cli.options.client import Deadline, with_client_and_deadline
+from hasched.cli.options.namespace import go_to_job, in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.tasks.output_copier import Layout, OutputCopier
 from hasched.cli.waiting import (
@@ -23,6 +24,7 @@ from hasched.cli.waiting import (
     wait_through_outages,
 )
 from hasched.errors import Conflict, HaschedError, NotFound, Unavailable
+from hasched.spec.names import short_name
 
 if TYPE_CHECKING:
     from hasched.client.client import Client, Progress
@@ -48,8 +50,10 @@ def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) 
 @click.option("--env", metavar="NAME=VALUE", multiple=True, callback=_read_env, help="Repeatable.")
 @click.option("--retries", metavar="N", help="For each rank.  [default: 0]")
 @click.option("--gang", is_flag=True, help="All ranks start, fail and retry together.")
+@click.option("--preemptible", is_flag=True, help="It may borrow idle room, and be evicted.")
 @click.option("--name", metavar="NAME", help="A name that no job has.  [default: run-RANDOM]")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
+@in_namespace
 @with_client_and_deadline
 def run(
     client: Client,
@@ -73,10 +77,12 @@ def run(
     """
     from hasched.spec.job import parse_job
 
+    name = go_to_job(client, f"run-{os.urandom(4).hex()}" if name is None else name)
     amounts = {"cpus": cpus, "mem": mem}
     job = parse_job(
         {
-            "name": f"run-{os.urandom(4).hex()}" if name is None else name,
+            "name": short_name(name),
+            "namespace": client.namespace,
             "kind": "batch",
             "command": command[0] if len(command) == 1 else command,
             "resources": {key: amount for key, amount in amounts.items() if amount is not None},
@@ -84,8 +90,8 @@ def run(
         }
     )
     with suppress(NotFound):
-        client.job(job.name)
-        raise Conflict(f"there is already a job named {job.name}; delete it or choose another name")
+        client.job(name)
+        raise Conflict(f"there is already a job named {name}; delete it or choose another name")
     show_cluster_alerts(client)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     layout: Layout = "json" if as_json else "ranks" if job.instances > 1 else "plain"
@@ -95,29 +101,28 @@ def run(
     try:
         outcome = _watch(client, job, copier, seen, deadline)
     except (KeyboardInterrupt, BrokenPipeError):
-        _stop(client, job.name, copier)
+        _stop(client, name, copier)
         raise
     except _TimedOut as late:
         # Asked first, since a stopped job waits for nothing.
         wait = first_wait_reason(client, late.last_seen)
-        _stop(client, job.name, copier)
-        raise deadline.missed(wait.detail if wait else f"see `hasched status {job.name}`") from None
+        _stop(client, name, copier)
+        raise deadline.missed(wait.detail if wait else f"see `hasched status {name}`") from None
     if outcome.state != "succeeded":
         copier.end_line()
         terminal.remark(wording.summary(outcome))
-        show_cause(client, job.name, 1, with_output=False)
+        show_cause(client, name, 1, with_output=False)
         raise click.exceptions.Exit(1)
     if lost := _count_forgotten_ranks(job, seen.values(), copier):
         copier.end_line()
         raise HaschedError(
-            f"{job.name} succeeded, but the output of {wording.count(lost, 'rank')} is missing or "
+            f"{name} succeeded, but the output of {wording.count(lost, 'rank')} is missing or "
             "cut short: the tasks' records left the history before it was read"
         )
     if copier.has_given_up:
         copier.end_line()
         raise HaschedError(
-            f"{job.name} succeeded, but some of its output could not be read; "
-            f"try `hasched logs {job.name}`"
+            f"{name} succeeded, but some of its output could not be read; try `hasched logs {name}`"
         )
 
 
@@ -150,7 +155,7 @@ def _watch(
     lines = ProgressLines(QUIET_SECONDS)
 
     def copy_output(*, last_time: bool) -> None:
-        tasks = client.tasks(job.name, run=1)
+        tasks = client.tasks(job.full_name, run=1)
         seen.update((task.id, task) for task in tasks)
         copier.copy(tasks, last_time=last_time)
 
@@ -170,7 +175,7 @@ def _watch(
 
     client.apply(job, rerun=True)  # else the name of an expired job would start no run
     try:
-        outcome = wait_through_outages(client, job.name, 1, deadline, show_output)
+        outcome = wait_through_outages(client, job.full_name, 1, deadline, show_output)
     except TimeoutError:
         raise _TimedOut(last_seen) from None
     copy_output(last_time=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import json_option, with_client
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 
 if TYPE_CHECKING:
@@ -20,10 +21,11 @@ _COLUMNS = ("RUN", "VERSION", "STATE", "SCHEDULED", "STARTED", "QUEUED", "TOOK",
 
 
 @click.command()
-@click.argument("name", metavar="JOB")
+@click.argument("job")
 @json_option
+@in_namespace
 @with_client
-def runs(client: Client, name: str, as_json: bool) -> None:
+def runs(client: Client, job: str, as_json: bool) -> None:
     """List a batch job's runs, oldest first, and why any was skipped.
 
     QUEUED is how long a run waited for the one before it, and TOOK leaves that out.
@@ -32,13 +34,13 @@ def runs(client: Client, name: str, as_json: bool) -> None:
     Example:
       hasched runs report
     """
-    found = client.runs(name)
+    found = client.runs(job)
     if as_json:
         terminal.print_json(found)
     elif found:
-        show_runs(client.job(name), found, last=len(found))
+        show_runs(client.job(job), found, last=len(found))
     else:
-        terminal.remark(f"{name} has no runs.")
+        terminal.remark(f"{job} has no runs.")
 
 
 def show_runs(job: JobStatus, kept: list[RunStatus], *, last: int) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal
 from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_for_service
 from hasched.spec.values import MAX_INSTANCES
@@ -34,6 +35,7 @@ class _ScaleCommand(click.Command):
 @click.argument("instances", type=click.IntRange(0, MAX_INSTANCES))
 @click.option("--wait", is_flag=True, help="Wait until that many tasks are ready.")
 @json_option
+@in_namespace
 @with_client_and_deadline
 def scale(
     client: Client, job: str, instances: int, wait: bool, as_json: bool, deadline: Deadline
@@ -51,6 +53,7 @@ def scale(
 @click.argument("job")
 @_wait_option
 @json_option
+@in_namespace
 @with_client_and_deadline
 def restart(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
     """Replace a service's tasks, within its `update` limits.
@@ -68,6 +71,7 @@ def restart(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadl
 @click.argument("job")
 @_wait_option
 @json_option
+@in_namespace
 @with_client_and_deadline
 def promote(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadline) -> None:
     """Let the version of a service's canaries go on to its other ranks.
@@ -90,6 +94,7 @@ def promote(client: Client, job: str, wait: bool, as_json: bool, deadline: Deadl
 )
 @_wait_option
 @json_option
+@in_namespace
 @with_client_and_deadline
 def rollback(
     client: Client, job: str, to: int | None, wait: bool, as_json: bool, deadline: Deadline
@@ -112,15 +117,15 @@ def _report(
     client: Client, job: JobStatus, message: str, wait: bool, as_json: bool, deadline: Deadline
 ) -> None:
     if not as_json:
-        terminal.say(f"{job.name}: {message}")
+        terminal.say(f"{job.full_name}: {message}")
     went_well = True
     if wait:
         show_cluster_alerts(client)
         if job.kind == "service":
             went_well = wait_for_service(client, job, deadline)
-        elif job.run and client.run(job.name, job.run).version == job.version:
-            went_well = wait_for_chain(client, job.name, job.run, deadline, set())
+        elif job.run and client.run(job.full_name, job.run).version == job.version:
+            went_well = wait_for_chain(client, job.full_name, job.run, deadline, set())
     if as_json:
-        terminal.print_json(client.job(job.name) if wait else job)
+        terminal.print_json(client.job(job.full_name) if wait else job)
     if not went_well:
         raise click.exceptions.Exit(1)

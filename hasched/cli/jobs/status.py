@@ -12,8 +12,10 @@ import click
 from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.jobs.runs import show_runs
 from hasched.cli.options.client import json_option, with_client
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.task_samples import tasks_to_show
+from hasched.spec.names import DEFAULT_NAMESPACE
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -28,7 +30,10 @@ TASK_STATES = (
     *("succeeded", "failed", "killed", "lost"),
 )
 
-_JOB_COLUMNS = ("NAME", "KIND", "STATE", "VERSION", "RUN", "AGE", "NEXT RUN", "TASKS", "WHY")
+_JOB_COLUMNS = (
+    *("NAME", "NAMESPACE", "KIND", "STATE", "VERSION"),
+    *("RUN", "AGE", "NEXT RUN", "TASKS", "WHY"),
+)
 _TASK_COLUMNS = (
     *("ID", "RANK", "ATTEMPT", "VERSION", "STATE"),
     *("HEALTH", "HOST", "PORTS", "AGE", "NOTE"),
@@ -57,6 +62,7 @@ def _read_labels(
     help="Only jobs with this label. Repeatable.",
 )
 @json_option
+@in_namespace
 @with_client
 def jobs(
     client: Client,
@@ -68,6 +74,8 @@ def jobs(
 ) -> None:
     """List the jobs, or those with TEXT in their names.
 
+    With no namespace chosen, it lists all that the token may read.
+
     A batch job's state and tasks are those of its latest run. A `stopped` job needs `start`. An
     `idle` one does not: only its latest run was stopped.
 
@@ -78,23 +86,28 @@ def jobs(
     """
     named = client.jobs(q=text or None, state=state, kind=kind)
     found = [job for job in named if all(_has_label(job, *label) for label in labels)]
+    if not named and client.namespace:
+        client.namespace_status(client.namespace)  # a misspelt namespace is not an empty one
     if as_json:
         terminal.print_json(found)
         return
     terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
     if found:
-        rows = map(_job_row, found)
-        terminal.table(
-            _JOB_COLUMNS, rows, optional=["RUN", "NEXT RUN", "WHY"], spare=["VERSION", "AGE", "RUN"]
-        )
+        is_shared = any(job.namespace != DEFAULT_NAMESPACE for job in found)
+        rows = [(job.name, job.namespace if is_shared else None, *_job_row(job)) for job in found]
+        optional = ["NAMESPACE", "RUN", "NEXT RUN", "WHY"]
+        terminal.table(_JOB_COLUMNS, rows, optional=optional, spare=["VERSION", "AGE", "RUN"])
     elif text or state or kind or labels:
         terminal.remark("No job matches.")
     else:
-        terminal.remark("There are no jobs. Add one with `hasched apply FILE`.")
+        where, flag = "", ""
+        if client.namespace:
+            where, flag = f" in {client.namespace}", f" --namespace {client.namespace}"
+        terminal.remark(f"There are no jobs{where}. Add one with `hasched apply{flag} FILE`.")
 
 
 @click.command()
-@click.argument("name", metavar="JOB|TASK")
+@click.argument("job_or_task", metavar="JOB|TASK")
 @click.option("--run", type=click.IntRange(min=1), help="Show this run's tasks, not the latest's.")
 @click.option(
     "--state",
@@ -105,10 +118,11 @@ def jobs(
 @click.option("--host", metavar="HOST", help="Only tasks on this host.")
 @click.option("--all", "in_full", is_flag=True, help="Show every run and task that is kept.")
 @json_option
+@in_namespace
 @with_client
 def status(
     client: Client,
-    name: str,
+    job_or_task: str,
     run: int | None,
     state: TaskState | None,
     host: str | None,
@@ -125,11 +139,12 @@ def status(
       hasched status web
       hasched status render --state failed --all
     """
-    job, only = find_job_or_task(client, name)
+    job, only = find_job_or_task(client, job_or_task, client.job)
+    name = job.full_name
     if only:
         refuse_filters(only, run=run, state=state, host=host)
     number = job.run if run is None else client.run(name, run).number
-    kept = client.runs(job.name) if job.kind == "batch" else []
+    kept = client.runs(name) if job.kind == "batch" else []
     if only:
         tasks, total, number = [only], 1, only.run
     elif in_full or as_json:
@@ -183,12 +198,11 @@ def _advice(job: JobStatus, tasks: list[TaskStatus]) -> Iterator[str]:
             f"or give it up with `hasched abandon {unreachable[0]}`"
         )
     if job.waiting or job.state == "failed" or (job.rollout and job.rollout.automatic):
-        yield f"`hasched why {job.name}` says more, and what to do"
+        yield f"`hasched why {job.full_name}` says more, and what to do"
 
 
 def _job_row(job: JobStatus) -> tuple[terminal.Cell, ...]:
     return (
-        job.name,
         job.kind,
         terminal.state(job.shown_state),
         job.version,
@@ -211,6 +225,7 @@ def _show_job(job: JobStatus) -> None:
     terminal.fields(
         {
             "Name": job.name,
+            "Namespace": None if job.namespace == DEFAULT_NAMESPACE else job.namespace,
             "Kind": job.kind,
             "State": terminal.state(job.shown_state),
             "Tasks": _tasks(job),
@@ -229,6 +244,7 @@ def _show_job(job: JobStatus) -> None:
             "Image": spec.get("container", {}).get("image"),
             "Executor": _abridged(spec.get("executor", {}).get("command", "")),
             "Resources": wording.pairs(wording.resources(job)),
+            "Preemptible": "yes" if spec.get("preemptible") else None,
             "Ports": wording.pairs(spec.get("ports", {})),
             "Labels": wording.pairs(spec.get("labels", {})),
         }

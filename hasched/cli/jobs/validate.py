@@ -8,6 +8,7 @@ import click
 
 import hasched
 from hasched.cli.options.client import job_files
+from hasched.cli.options.namespace import chosen_namespace, in_namespace
 from hasched.cli.output import terminal, wording
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @job_files
 @click.option("--json", "as_json", is_flag=True, help="Print the jobs in normal form.")
+@in_namespace
 def validate(files: list[JobFile], as_json: bool) -> None:
     """Check job files, and report every mistake with its line. `-` reads standard input.
 
@@ -26,11 +28,13 @@ def validate(files: list[JobFile], as_json: bool) -> None:
     """
     from hasched.spec.privileges import exposed_secrets
 
-    jobs = hasched.load_jobs(*files)
+    jobs = hasched.load_jobs(*files, namespace=chosen_namespace())
     if as_json:
         terminal.print_json([job.normal_form() for job in jobs])
         return
     for job in jobs:
         if cause := exposed_secrets(job):
-            terminal.warn(f"`apply` would refuse {job.name}: {cause}.")
-        terminal.say(f"{job.name}: valid ({job.kind}, {wording.count(job.instances, 'instance')})")
+            terminal.warn(f"`apply` would refuse {job.full_name}: {cause}.")
+        terminal.say(
+            f"{job.full_name}: valid ({job.kind}, {wording.count(job.instances, 'instance')})"
+        )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import json_option, with_client
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.output.differences import show_differences
 from hasched.cli.output.terminal import Styled
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("job")
 @json_option
+@in_namespace
 @with_client
 def versions(client: Client, job: str, as_json: bool) -> None:
     """Show the versions of a job that are kept, oldest first, and what changed in each.

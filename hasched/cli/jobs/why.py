@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hasched.cli.job_or_task import find_task
+from hasched.cli.job_or_task import find_job_or_task
 from hasched.cli.options.client import json_option, with_client
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.output.escaping import as_one_line
+from hasched.cli.output.suggested_commands import for_this_shell
 from hasched.cli.output.terminal import Styled
-from hasched.errors import NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -29,10 +30,11 @@ _NEXT = Styled("Next: ", bold=True)
 
 
 @click.command()
-@click.argument("name", metavar="JOB|TASK")
+@click.argument("job_or_task", metavar="JOB|TASK")
 @json_option
+@in_namespace
 @with_client
-def why(client: Client, name: str, as_json: bool) -> None:
+def why(client: Client, job_or_task: str, as_json: bool) -> None:
     """Say where a job stands, what it waits for, how its tasks failed, and what to do next.
 
     With a task's ID, it first says what has become of that task.
@@ -41,12 +43,7 @@ def why(client: Client, name: str, as_json: bool) -> None:
     Example:
       hasched why web
     """
-    task = None
-    try:
-        explanation = client.why(name)
-    except NotFound as error:
-        task = find_task(client, name, error)
-        explanation = client.why(task.job)
+    explanation, task = find_job_or_task(client, job_or_task, client.why)
     if as_json:
         terminal.print_json(explanation.model_dump(mode="json") | ({"task": task} if task else {}))
         return
@@ -60,7 +57,7 @@ def _show_task(task: TaskStatus) -> None:
     fate = wording.fate(task) or ("failing its health check" if task.healthy is False else "")
     terminal.say(f"{task.id}: ", terminal.state(task.state), f" ({fate})" if fate else "")
     _paragraph(
-        f"It is attempt {task.attempt} of rank {task.rank} of {task.job}{run} on {task.host}. "
+        f"It is attempt {task.attempt} of rank {task.rank} of {task.full_job}{run} on {task.host}. "
         f"`hasched logs {task.id} --stderr` shows its errors.",
         indent=2,
     )
@@ -130,7 +127,7 @@ def _paragraph(text: str, lead: Styled | None = None, indent: int = 0, hanging: 
     width = min(MAX_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else None
     line: list[terminal.Cell] = [" " * indent, lead or ""]
     used, gap = indent + (len(lead.text) if lead else 0), ""
-    for word in _WORD.findall(as_one_line(text)):
+    for word in _WORD.findall(as_one_line(for_this_shell(text))):
         if width and gap and used + 1 + len(word) > width:
             terminal.say(*line)
             line, used, gap = [" " * hanging], hanging, ""

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import hasched
+from hasched.cli.options.namespace import chosen_namespace, go_to_job, namespace_advice
+from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.units import format_duration, parse_duration
 
 if TYPE_CHECKING:
@@ -57,11 +59,16 @@ def given_urls() -> tuple[str, ...]:
 
 
 def connect(timeout: float | None) -> "hasched.Client":
-    """A client of the replicas that --url names."""
-    client, url = load_client(), url_flag(click.get_current_context())
-    if timeout is None:
-        return client(url, connect_timeout=NO_CLUSTER_SECONDS)
-    return client(url, timeout=timeout)
+    """A client of the replicas that --url names, in the namespace that --namespace names."""
+    limit = {"connect_timeout": NO_CLUSTER_SECONDS} if timeout is None else {"timeout": timeout}
+    return client_for(click.get_current_context(), None, **limit)
+
+
+def client_for(context: click.Context, url: str | None, **limits: Any) -> "hasched.Client":
+    client = load_client()(url or url_flag(context), namespace=DEFAULT_NAMESPACE, **limits)
+    # Also if it is None: HASCHED_NAMESPACE must not narrow a command about the whole cluster.
+    client.namespace = chosen_namespace(context)
+    return client
 
 
 @functools.cache
@@ -92,7 +99,10 @@ def timeout_option(default: str = "30s") -> Callable[[Callback], Callback]:
 
 
 def with_client(callback: Callback, *, waits: bool = False) -> Callback:
-    """Adds --url and --timeout, and passes the command a Client as its first argument."""
+    """Adds --url and --timeout, and passes the command a Client as its first argument.
+
+    A parameter named `job` arrives as a full name, with the client in that job's namespace.
+    """
 
     @url_option
     @timeout_option("wait for ever" if waits else "30s")
@@ -102,7 +112,14 @@ def with_client(callback: Callback, *, waits: bool = False) -> Callback:
             parameters["deadline"] = Deadline(timeout)
         del parameters["url"]
         with connect(timeout) as client:
-            callback(client, **parameters)
+            typed = parameters.get("job") or parameters.get("job_or_task")
+            if parameters.get("job") is not None:
+                parameters["job"] = go_to_job(client, parameters["job"])
+            try:
+                callback(client, **parameters)
+            except (hasched.Denied, hasched.NotFound) as error:
+                error.args = (f"{error}{namespace_advice(client, error, typed)}",)
+                raise
 
     return connected
 

@@ -18,6 +18,9 @@ MAX_LINE = 64
 MAX_LINES_A_KEY = 40
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
+_SIZES = tuple(
+    f"{key}.{name}" for key in ("resources", "guarantee", "limit") for name in ("mem", "disk")
+)
 
 
 def show_differences(differences: Sequence[Difference]) -> None:
@@ -57,7 +60,7 @@ def _parts(key: str, value: object) -> list[str]:
 
 
 def _text(key: str, value: object) -> str:
-    if key.endswith(("resources.mem", "resources.disk")) and isinstance(value, int | float):
+    if key.endswith(_SIZES) and isinstance(value, int | float):
         return wording.size(value)
     if isinstance(value, str) and value and value == value.strip(" "):
         return value

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import click
 
 from hasched.cli.output.escaping import as_one_line
+from hasched.cli.output.suggested_commands import for_this_shell
 from hasched.errors import HaschedError
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def print_json(data: object, *, indent: int | None = 2) -> None:
 
 def _plain(cell: Cell) -> str:
     text = cell.text if isinstance(cell, Styled) else "-" if cell is None else str(cell)
-    return as_one_line(text)
+    return as_one_line(for_this_shell(text))
 
 
 def _coloured(cell: Cell) -> str:

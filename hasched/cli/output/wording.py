@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,8 @@ from hasched.spec.units import format_duration
 
 if TYPE_CHECKING:
     from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus, Wait
+
+_USUAL_ORDER = {"cpus": 0, "mem": 1, "disk": 2}
 
 
 def count(number: int, noun: str) -> str:
@@ -51,9 +53,9 @@ def summary(status: JobStatus | RunStatus) -> str:
         details = progress(status.counts, status.kind)
         if status.state == "updating" and status.rollout:
             details += f"; {status.rollout.updated} updated"
-        return f"{status.name}: {status.state} ({details})"
+        return f"{status.full_name}: {status.state} ({details})"
     details = run_reason(status) if status.state == "skipped" else progress(status.counts, "batch")
-    return f"{status.job} run {status.number}: {status.state} ({details})"
+    return f"{status.full_job} run {status.number}: {status.state} ({details})"
 
 
 def new_run(number: int, job: JobStatus) -> str:
@@ -87,13 +89,15 @@ def rollout(job: JobStatus) -> str:
 def standing(job: JobStatus) -> Iterator[str]:
     """What has been done to a job that its state alone does not explain."""
     if job.stopped and not job.deleting:
-        yield f"The job is stopped until `hasched start {job.name}`"
+        yield f"The job is stopped until `hasched start {job.full_name}`"
     if job.shown_state == "idle":
-        yield f"Run {job.run} was stopped; `hasched trigger {job.name}` starts another"
+        yield f"Run {job.run} was stopped; `hasched trigger {job.full_name}` starts another"
     if job.rollout and job.rollout.automatic:
         yield f"Version {job.rollout.undoes} was overdue, and has been rolled back"
     if job.rollout and job.rollout.state == "overdue":
-        back = f"; `hasched rollback {job.name}` goes back" if job.rollout.stable_version else ""
+        back = (
+            f"; `hasched rollback {job.full_name}` goes back" if job.rollout.stable_version else ""
+        )
         yield f"The rollout of version {job.version} is overdue{back}"
 
 
@@ -105,6 +109,14 @@ def size(mebibytes: float) -> str:
     if mebibytes % 1024 or not mebibytes:
         return f"{mebibytes:.15g}MiB"
     return f"{mebibytes // 1024:.0f}GiB"
+
+
+def amount(resource: str, number: float) -> str:
+    return size(number) if resource in ("mem", "disk") and number else f"{number:.15g}"
+
+
+def in_usual_order(resources: Iterable[str]) -> list[str]:
+    return sorted(resources, key=lambda name: (_USUAL_ORDER.get(name, len(_USUAL_ORDER)), name))
 
 
 def resources(job: JobStatus) -> dict[str, str]:
@@ -121,13 +133,15 @@ def needed(job: JobStatus) -> list[str]:
 def logs_command(task: TaskStatus) -> str:
     """Names the attempt, since the rank may have had another by now."""
     run = f" --run {task.run}" if task.run else ""
-    return f"hasched logs {task.job}{run} --rank {task.rank} --attempt {task.attempt} --stderr"
+    return f"hasched logs {task.full_job}{run} --rank {task.rank} --attempt {task.attempt} --stderr"
 
 
 def fate(task: TaskStatus) -> str:
     """Why a task ended, stops or is in doubt; nothing if all went well."""
     if task.state == "succeeded":
         return ""
+    if by := task.preempted_by:
+        return f"preempted by {f'a job in {by[1:]}' if by.startswith('@') else by}"
     if task.stop_reason:
         return task.stop_reason.replace("_", " ")
     if task.reason == "unhealthy":

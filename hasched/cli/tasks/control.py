@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import json_option, with_client
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal
-from hasched.errors import NotFound
+from hasched.errors import Denied, InvalidInput, NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("task")
 @json_option
+@in_namespace
 @with_client
 def kill(client: Client, task: str, as_json: bool) -> None:
     """Stop a task. Its rank is placed again, with no retry used.
@@ -30,18 +32,20 @@ def kill(client: Client, task: str, as_json: bool) -> None:
     """
     try:
         _show(client.kill(task), as_json)
-    except NotFound:
+    except (Denied, NotFound):
         if not _is_job(client, task):
             raise
+        job = client.full_name(task)
         raise NotFound(
-            f"{task} is a job, not a task; stop it with `hasched stop {task}`, "
-            f"or find a task's ID with `hasched status {task}`"
+            f"{job} is a job, not a task; stop it with `hasched stop {job}`, "
+            f"or find a task's ID with `hasched status {job}`"
         ) from None
 
 
 @click.command()
 @click.argument("task")
 @json_option
+@in_namespace
 @with_client
 def abandon(client: Client, task: str, as_json: bool) -> None:
     """Declare a task of unknown fate lost, so that its rank can go on.
@@ -58,7 +62,7 @@ def abandon(client: Client, task: str, as_json: bool) -> None:
 def _is_job(client: Client, name: str) -> bool:
     try:
         client.job(name)
-    except NotFound:
+    except (Denied, InvalidInput, NotFound):
         return False
     return True
 

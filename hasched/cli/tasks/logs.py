@@ -11,6 +11,7 @@ import click
 
 from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.options.client import Deadline, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.task_samples import present_tasks
 from hasched.cli.tasks.output_copier import Layout, OutputCopier, Stream
@@ -24,7 +25,7 @@ POLL_SECONDS = 0.3
 
 
 @click.command()
-@click.argument("name", metavar="JOB|TASK")
+@click.argument("job_or_task", metavar="JOB|TASK")
 @click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
 @click.option("--run", type=click.IntRange(min=1), help="This run, not the latest.")
 @click.option("--attempt", type=click.IntRange(min=1), help="This attempt of each rank.")
@@ -34,10 +35,11 @@ POLL_SECONDS = 0.3
 )
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run ends or the service stops.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
+@in_namespace
 @with_client_and_deadline
 def logs(
     client: Client,
-    name: str,
+    job_or_task: str,
     rank: int | None,
     run: int | None,
     attempt: int | None,
@@ -56,7 +58,8 @@ def logs(
     Example:
       hasched logs web --rank 0 --stderr --tail 20 -f
     """
-    job, only = find_job_or_task(client, name)
+    job, only = find_job_or_task(client, job_or_task, client.job)
+    name = job.full_name
     if only:
         refuse_filters(only, rank=rank, run=run, attempt=attempt)
     # Asked before the tasks are listed, so that the list holds each one that it counts.

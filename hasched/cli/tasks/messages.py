@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal
 from hasched.cli.waiting import POLL_SECONDS, wait_while
 from hasched.errors import HaschedError, InvalidInput, Unavailable
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 )
 @click.option("--wait", is_flag=True, help="Exit 0 only once the executor has it.")
 @json_option
+@in_namespace
 @with_client_and_deadline
 def send(
     client: Client,
@@ -75,6 +77,7 @@ def send(
 )
 @click.option("-f", "--follow", is_flag=True, help="Go on until the task ends.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with -f, a line for each.")
+@in_namespace
 @with_client_and_deadline
 def messages(
     client: Client,

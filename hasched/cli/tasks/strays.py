@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import json_option, with_client
+from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.errors import HaschedError
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 @click.argument("tasks", metavar="[TASK]...", nargs=-1)
 @click.option("--yes", is_flag=True, help="Kill them all without asking.")
 @json_option
+@in_namespace
 @with_client
 def strays(
     client: Client, action: str | None, tasks: tuple[str, ...], yes: bool, as_json: bool
@@ -32,7 +35,8 @@ def strays(
 
     `adopt` makes a stray the task of its rank, if its job is there with the version that it runs.
     A batch run that gains one starts no other rank until `hasched start JOB`. `kill` stops a stray.
-    With no TASK, both take every stray. They exit with 1 if any is refused.
+    With no TASK, both take every stray, or every one in the chosen namespace. They
+    exit with 1 if any is refused.
 
     \b
     Examples:
@@ -62,13 +66,17 @@ def _list(found: list[Stray], as_json: bool) -> None:
         terminal.print_json(found)
     elif found:
         rows = [
-            (each.id, each.job, each.run, each.rank, each.state, each.agent_id) for each in found
+            (each.id, _job(each), each.run, each.rank, each.state, each.agent_id) for each in found
         ]
         terminal.table(
             ("ID", "JOB", "RUN", "RANK", "STATE", "AGENT"), rows, spare=["RUN", "RANK", "JOB"]
         )
     else:
         terminal.remark("There are no strays.")
+
+
+def _job(stray: Stray) -> str | None:
+    return stray.job and full_name(stray.namespace or DEFAULT_NAMESPACE, stray.job)
 
 
 def _report(result: StrayResult, outcome: str) -> None:

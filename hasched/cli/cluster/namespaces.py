@@ -1,0 +1,197 @@
+"""`hasched namespaces` and `namespace`: use against quota, and the definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hasched.cli.options.client import job_files, json_option, with_client
+from hasched.cli.output import terminal, wording
+from hasched.cli.output.differences import show_differences
+from hasched.cli.output.terminal import Styled
+from hasched.errors import NotFound
+from hasched.spec.names import DEFAULT_NAMESPACE
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+    from hasched.documents import NamespaceStatus
+    from hasched.spec.files import JobFile
+    from hasched.spec.namespace import Namespace
+
+_USE_COLUMNS = ("RESOURCE", "USED", "GUARANTEE", "LIMIT", "BORROWED", "PREEMPTIBLE")
+
+
+@click.command()
+@json_option
+@with_client
+def namespaces(client: Client, as_json: bool) -> None:
+    """List the namespaces that the token may read, with their use against their quotas.
+
+    BORROWED is the use beyond the guarantee, which other namespaces can take back. A resource
+    with `-` for its guarantee or limit is not bounded by it.
+
+    \b
+    Example:
+      hasched namespaces
+    """
+    found = client.namespaces()
+    if as_json:
+        terminal.print_json(found)
+        return
+    rows = [(each.name, f"{each.weight:.15g}", *row) for each in found for row in _use(each)]
+    terminal.table(("NAMESPACE", "WEIGHT", *_USE_COLUMNS), rows, spare=["PREEMPTIBLE", "WEIGHT"])
+
+
+@click.group()
+def namespace() -> None:
+    """Define, show or delete a namespace: one team's jobs, secrets and volumes, and their quota.
+
+    \b
+    Example:
+      hasched namespace apply examples/teams/namespaces.yaml
+    """
+
+
+@namespace.command()
+@job_files
+@click.option("--dry-run", is_flag=True, help="Show what would change; apply nothing.")
+@json_option
+@with_client
+def apply(client: Client, files: list[JobFile], dry_run: bool, as_json: bool) -> None:
+    """Make namespaces match their files. `-` reads standard input.
+
+    A mistake in any file applies none of them. A key that a file leaves out goes back to its
+    default. `hasched schema namespace` describes the keys.
+
+    \b
+    Example:
+      hasched namespace apply examples/teams/namespaces.yaml --dry-run
+    """
+    from hasched.spec.files import load_namespaces
+
+    specs = load_namespaces(*files)
+    if dry_run:
+        _show_dry_run(client, specs, as_json)
+        return
+    answers = []
+    for spec in specs:
+        answers.append(applied := client.apply_namespace(spec))
+        if not as_json:
+            terminal.say(f"{applied.name}: {applied.change}")
+        _warn_of_excess(spec, applied)
+    if as_json:
+        terminal.print_json(answers)
+
+
+@namespace.command()
+@click.argument("name", metavar="NAMESPACE")
+@json_option
+@with_client
+def show(client: Client, name: str, as_json: bool) -> None:
+    """Show what a namespace's jobs may use, and its use against its quota.
+
+    \b
+    Example:
+      hasched namespace show shop
+    """
+    status = client.namespace_status(name)
+    if as_json:
+        terminal.print_json(status)
+        return
+    terminal.fields(
+        {
+            "Name": status.name,
+            "Weight": f"{status.weight:.15g}",
+            "Users": ", ".join(status.users),
+            "Roles": ", ".join(status.roles),
+            "Host access": "yes" if status.host_access else "no",
+        }
+    )
+    terminal.say()
+    terminal.table(_USE_COLUMNS, _use(status))
+
+
+@namespace.command()
+@click.argument("name", metavar="NAMESPACE")
+@json_option
+@with_client
+def delete(client: Client, name: str, as_json: bool) -> None:
+    """Delete a namespace that has no jobs, volumes or secrets left.
+
+    `default` stays, and loses only its definition.
+
+    \b
+    Example:
+      hasched namespace delete shop
+    """
+    deleted = client.delete_namespace(name)
+    if as_json:
+        terminal.print_json(deleted)
+    elif name == DEFAULT_NAMESPACE:
+        terminal.say(f"{name}: its definition is deleted, so it has no quota and no restrictions")
+    else:
+        terminal.say(f"{name}: deleted")
+        terminal.remark("Remove its tokens too: they would reach a new namespace of this name.")
+
+
+def _use(status: NamespaceStatus) -> Iterator[tuple[terminal.Cell, ...]]:
+    names = {*status.used, *status.guarantee, *status.limit} or {"cpus"}
+    for name in wording.in_usual_order(names):
+        amounts = (
+            status.used.get(name, 0),
+            status.guarantee.get(name),
+            status.limit.get(name),
+            status.borrowed.get(name, 0) if name in status.guarantee else None,
+            status.preemptible.get(name, 0),
+        )
+        yield name, *(None if each is None else wording.amount(name, each) for each in amounts)
+
+
+def _warn_of_excess(spec: Namespace, status: NamespaceStatus) -> None:
+    for name, used in status.used.items():
+        protected = round(used - status.preemptible.get(name, 0), 3)
+        if used > spec.limit.get(name, used):
+            work, amount, bound = "", used, f"limit of {wording.amount(name, spec.limit[name])}"
+        elif protected > spec.guarantee.get(name, protected):
+            work, amount = " for work that is not preemptible", protected
+            bound = f"guarantee of {wording.amount(name, spec.guarantee[name])}"
+        else:
+            continue
+        terminal.warn(
+            f"{spec.name} uses {wording.amount(name, amount)} {name}{work}, over its {bound}. "
+            "That stops no task, but new ones wait."
+        )
+
+
+def _show_dry_run(client: Client, specs: list[Namespace], as_json: bool) -> None:
+    plans = [_plan(client, spec) for spec in specs]
+    if as_json:
+        terminal.print_json(plans)
+        return
+    for plan in plans:
+        change = plan["change"] if plan["change"] == "unchanged" else f"would be {plan['change']}"
+        terminal.say(Styled(plan["name"], bold=True), f": {change}")
+        show_differences(plan["differences"])
+    terminal.say("Dry run: nothing was applied.")
+
+
+def _plan(client: Client, spec: Namespace) -> dict[str, Any]:
+    from hasched.documents.plan import differences
+    from hasched.spec.namespace import Namespace
+
+    try:
+        status = client.namespace_status(spec.name)
+    except NotFound:
+        before = {}
+    else:
+        _warn_of_excess(spec, status)
+        before = _keys(Namespace(**status.model_dump(include=set(Namespace.model_fields))))
+    found = list(differences(before, _keys(spec)))
+    change = "created" if not before else "updated" if found else "unchanged"
+    return {"name": spec.name, "change": change, "differences": found}
+
+
+def _keys(spec: Namespace) -> dict[str, Any]:
+    return {k: v for k, v in spec.normal_form().items() if k != "name" and v not in ({}, [])}

@@ -1,0 +1,84 @@
+"""The --namespace flag, and what to tell a user who has left it out."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+from click.core import ParameterSource
+
+from hasched.errors import HaschedError, NotFound
+from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
+
+if TYPE_CHECKING:
+    from hasched.client import Client
+
+VARIABLE = "HASCHED_NAMESPACE"
+MAX_NAMES_SUGGESTED = 5
+
+_CHOICE = "hasched.namespace"
+
+
+def _choose(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    from hasched.spec.values import namespace_name
+
+    source = "--namespace"
+    if context.get_parameter_source("namespace") is not ParameterSource.COMMANDLINE:
+        if (before_command := context.find_root().params.get("namespace")) is not None:
+            name = before_command
+        else:
+            name, source = (name or "").strip() or None, VARIABLE
+    try:
+        context.meta[_CHOICE] = None if name is None else namespace_name(name)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=source) from None
+
+
+in_namespace = click.option(
+    "--namespace",
+    metavar="NAMESPACE",
+    envvar=VARIABLE,
+    expose_value=False,
+    callback=_choose,
+    help=f"The namespace to work in.  [env: {VARIABLE}]",
+)
+
+
+def chosen_namespace(context: click.Context | None = None) -> str | None:
+    """None for a command without `in_namespace`: it is about the whole cluster."""
+    chosen: str | None = (context or click.get_current_context()).meta.get(_CHOICE)
+    return chosen
+
+
+def go_to_job(client: Client, job: str) -> str:
+    """Moves the client to the job's namespace, and returns the job's full name.
+
+    The full name of a job in `default` is its bare name. A client that stayed in the chosen
+    namespace would take that for a job of its own.
+    """
+    job = client.full_name(job)
+    client.namespace = namespace_of(job)
+    return job
+
+
+def namespace_advice(client: Client, error: HaschedError, typed: str | None) -> str:
+    """What to add to a refusal, if its cause may be that no namespace was chosen.
+
+    `typed` is the command's JOB argument, if it has one.
+    """
+    if click.get_current_context().meta.get(_CHOICE, "no such flag") or "@" in (typed or ""):
+        return ""
+    client.namespace = None
+    with suppress(HaschedError):
+        names = [each.name for each in client.namespaces()]
+        if typed and isinstance(error, NotFound) and DEFAULT_NAMESPACE in names and names[1:]:
+            alike = [job.full_name for job in client.jobs(q=typed) if job.name == typed]
+            if alike and typed not in alike:
+                return f"\nDid you mean {' or '.join(alike[:MAX_NAMES_SUGGESTED])}?"
+        if names and DEFAULT_NAMESPACE not in names:
+            return (
+                f"\nThis token is for {', '.join(names[:MAX_NAMES_SUGGESTED])}, and no namespace "
+                f"was chosen. Add `--namespace {names[0]}`, or set {VARIABLE}={names[0]}."
+            )
+    return ""

@@ -1,0 +1,24 @@
+"""Keeps a suggested command about a job in `default` right in a shell that has chosen another."""
+
+import os
+import re
+
+from hasched.spec.names import DEFAULT_NAMESPACE
+
+JOB_COMMANDS = (
+    *("status", "why", "runs", "versions", "logs", "events", "volumes", "scale", "restart"),
+    *("promote", "rollback", "trigger", "stop", "start", "delete"),
+)
+
+_BARE_NAME = re.compile(
+    rf"`hasched (?!volumes purge )(?:{'|'.join(JOB_COMMANDS)})(?: --purge| --force)* "
+    r"(?![^ `]+\.[0-9a-f]+-[0-9]+-[0-9]+[ `])"  # a task's ID means the same in every namespace
+    r"[a-z0-9][a-z0-9._-]*(?=[ `])"
+)
+
+
+def for_this_shell(text: str) -> str:
+    """Sentences use full names, so a bare one is in `default`. HASCHED_NAMESPACE undoes that."""
+    if "`" not in text or os.environ.get("HASCHED_NAMESPACE", "") in ("", DEFAULT_NAMESPACE):
+        return text
+    return _BARE_NAME.sub(rf"\g<0>@{DEFAULT_NAMESPACE}", text)
