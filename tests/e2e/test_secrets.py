@@ -104,7 +104,7 @@ def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
     client.delete_secret("db", force=True)
     client.delete_secret("db@vault")
     client.delete_namespace("vault")
-    kinds = [event.kind for event in client.events(milestones=True).events if event.secret]
+    kinds = [event.kind for event in client.events(limit=1000).events if event.secret]
     assert sorted(kinds) == ["secret.deleted"] * 2 + ["secret.set"] * 2
 
 
