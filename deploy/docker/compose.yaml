@@ -49,6 +49,7 @@ x-settings: &settings
   HASCHED_ZK_TLS_KEY: /etc/hasched/tls/key.pem
   HASCHED_LISTEN: 0.0.0.0:8470
   HASCHED_TOKENS_FILE: /etc/hasched/shared/tokens
+  HASCHED_SECRETS_KEY_FILE: /etc/hasched/shared/secrets-key
   HASCHED_TLS_CA: /etc/hasched/tls/ca.pem
   HASCHED_TLS_CERT: /etc/hasched/tls/cert.pem
   HASCHED_TLS_KEY: /etc/hasched/tls/key.pem

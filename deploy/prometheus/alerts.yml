@@ -110,6 +110,16 @@ groups:
             old. It would not start again.
           runbook_url: docs/runbooks/rotate-credentials.md
 
+      - alert: HaschedSecretsKeyMissing
+        expr: max by (job, instance) (hasched_secrets_without_key) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} lacks the key of some stored secrets. While it leads, their jobs
+            start no task.
+          runbook_url: docs/runbooks/rotate-credentials.md
+
   # Only the leader reports most of these. `max` and `last_over_time` carry an alert over a change
   # of leader, which would otherwise start its clock again.
   - name: hasched-work

@@ -199,6 +199,21 @@ tests:
                 It would not start again.
               runbook_url: docs/runbooks/rotate-credentials.md
 
+  - name: a replica lacks the key for secrets
+    interval: 1m
+    input_series:
+      - {series: 'hasched_secrets_without_key{job="hasched", instance="a"}', values: 3 0x8 3x10}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: HaschedSecretsKeyMissing}
+      - eval_time: 16m
+        alertname: HaschedSecretsKeyMissing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, instance: a}
+            exp_annotations:
+              summary: >-
+                a lacks the key of some stored secrets. While it leads, their jobs start no task.
+              runbook_url: docs/runbooks/rotate-credentials.md
+
   - name: the clock runs on over a change of leader
     interval: 1m
     input_series:

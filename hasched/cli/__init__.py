@@ -60,6 +60,10 @@ _SECTIONS = {
         "namespaces": ("cluster.namespaces", "Show each namespace's use against its quota."),
         "namespace": ("cluster.namespaces", "Define, show or delete a namespace."),
     },
+    "Keep secrets": {
+        "secrets": ("secrets.commands", "List the secrets, and the jobs that use each."),
+        "secret": ("secrets.commands", "Set, rotate or delete a secret."),
+    },
     "Steer the cluster": {
         "cluster": ("cluster.control", "Show the replicas, and who leads."),
         "handover": ("cluster.control", "Make a standby the leader."),

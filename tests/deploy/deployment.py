@@ -193,6 +193,7 @@ class Deployment(Site):
     def _configure(self, host, tokens):
         self.install_certificate(host, "etc/hasched/tls")
         self.write(host, "etc/hasched/tokens", tokens.read_text())
+        self.write(host, "etc/hasched/secrets-key", "5e" * 32)
         self.write(host, "etc/hasched/zk-auth", "hasched:for-this-ensemble\n")
         self.write(host, "etc/hasched/mesos-credentials", f"hasched {_MESOS_SECRET}\n")
         self.write(host, "etc/hasched/mesos-ca.pem", self.ca.read_text())

@@ -8,6 +8,7 @@ import pytest
 
 from hasched.api.access.tokens import identify, read_tokens
 from hasched.api.settings import Settings
+from hasched.server.secrets.keyring import read_keyring
 from tests.deploy.tools import DEPLOY, attempt, compose_services, prepare_compose, run
 
 MASTER = "zk://[fd00::1]:2181,mesos-zk:2181/mesos"
@@ -55,7 +56,8 @@ def test_the_image_does_not_run_as_root():
 
 def test_preparing_again_keeps_the_secrets_and_the_settings(tmp_path):
     folder = prepare_compose(tmp_path, MASTER)
-    kept = [folder / "private" / name for name in ("ca.key", "admin.token", "shared/zk-auth")]
+    names = ("ca.key", "admin.token", "shared/zk-auth", "shared/secrets-key")
+    kept = [folder / "private" / name for name in names]
     before = [path.read_text() for path in kept]
     with (folder / ".env").open("a") as settings:
         print("HASCHED_DEFAULT_USER=batch", file=settings)
@@ -64,6 +66,7 @@ def test_preparing_again_keeps_the_secrets_and_the_settings(tmp_path):
     assert [path.read_text() for path in kept] == before
     token = identify(read_tokens(folder / "private/shared/tokens"), before[1].strip())
     assert token.scope == "admin"
+    assert len(read_keyring(kept[-1])) == 1
     environment = compose_services(folder)["replica1"]["environment"]
     assert environment["HASCHED_MASTER"] == "http://other:5050"
     assert environment["HASCHED_DEFAULT_USER"] == "batch"

@@ -225,8 +225,9 @@ def test_a_changed_value_costs_a_shared_executors_tasks_nothing(cluster, client,
     program = (
         "import pathlib, time; from hasched.executor import serve\n"
         "def run(task):\n"
-        f"    pathlib.Path('{tmp_path}', task.env['HASCHED_RUN']).write_text(task.env['PASSWORD'])\n"
-        f"    while not pathlib.Path('{tmp_path}', 'done').exists(): time.sleep(0.05)\n"
+        f"    here = pathlib.Path('{tmp_path}')\n"
+        "    (here / task.env['HASCHED_RUN']).write_text(task.env['PASSWORD'])\n"
+        "    while not (here / 'done').exists(): time.sleep(0.05)\n"
         "serve(run)"
     )
     client.set_secret("shared", "old")
@@ -237,7 +238,7 @@ def test_a_changed_value_costs_a_shared_executors_tasks_nothing(cluster, client,
             "kind": "batch",
             "executor": {"command": [sys.executable, "-c", program], "shared": True},
             "secrets": {"PASSWORD": "shared"},
-            "constraints": [f"hostname == {host}"],
+            "constraints": [f"hostname = {host}"],
         }
     )
     wait_for((tmp_path / "1").exists, "the first run")

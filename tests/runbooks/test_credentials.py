@@ -35,9 +35,16 @@ def expiring(site):
 def test_every_credential_is_replaced(runbook, site, shell, submit, tmp_path):
     web = submit("web", "service")
     servers = web.await_starts(1)
-    (site.desk / "secrets").mkdir()
-    (site.desk / "secrets/db-main").write_text("swordfish\n")
+    (site.desk / "value").write_text("swordfish\n")
     runbook.run("Set or change a job's secret", SECRET="db-main")
+    old_key = (site.desk / "files/secrets-key").read_text()
+    runbook.run("Change the key for secrets")
+    assert old_key in (site.desk / "secrets-key.all").read_text()
+    assert old_key not in (site.desk / "files/secrets-key").read_text()
+    (site.home(next(iter(site.replicas))) / "etc/hasched/secrets-key").write_text(old_key)
+    site.await_metric("hasched_secrets_without_key", [1, 0, 0])
+    runbook.run("Give a replica the key for secrets")
+    site.await_metric("hasched_secrets_without_key", [0, 0, 0])
     submit("told", "batch", 'note "$PASSWORD"', secrets={"PASSWORD": "db-main"}).outcome()
     assert (tmp_path / "told/journal").read_text().startswith("swordfish ")
 
