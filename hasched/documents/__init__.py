@@ -30,7 +30,7 @@ from hasched.documents.jobs import (
     VersionStatus,
 )
 from hasched.documents.namespaces import AppliedNamespace, NamespacePage, NamespaceStatus
-from hasched.documents.plan import Difference, Plan
+from hasched.documents.plan import Difference, Plan, Victim
 from hasched.documents.secrets import ChangedSecret, RekeyResult, SecretPage, SecretStatus
 from hasched.documents.tasks import (
     Direction,
@@ -44,7 +44,7 @@ from hasched.documents.tasks import (
     TaskState,
     TaskStatus,
 )
-from hasched.documents.why import Explanation, Failure, Refusal, Wait, WaitReason
+from hasched.documents.why import Explanation, Failure, QuotaShortfall, Refusal, Wait, WaitReason
 
 __all__ = [
     "AgentPage",
@@ -81,6 +81,7 @@ __all__ = [
     "Output",
     "Plan",
     "Problem",
+    "QuotaShortfall",
     "Refusal",
     "RekeyResult",
     "ReplicaStatus",
@@ -99,6 +100,7 @@ __all__ = [
     "Totals",
     "VersionPage",
     "VersionStatus",
+    "Victim",
     "VolumePage",
     "VolumeStatus",
     "Wait",

@@ -16,6 +16,15 @@ class Difference(Document):
     restarts: bool = Field(description="Whether this difference replaces a service's tasks.")
 
 
+class Victim(Document):
+    """A task that would be evicted. All is null if the token may not read its namespace."""
+
+    task: str | None = None
+    job: str | None = None
+    namespace: str | None = None
+    host: str | None = None
+
+
 class Plan(OfJob):
     change: Literal["created", "updated", "unchanged"]
     differences: list[Difference]
@@ -32,6 +41,8 @@ class Plan(OfJob):
     dependents: list[str] = Field(
         default_factory=list, description="Jobs whose tasks restart if this one's addresses change."
     )
+    victims: list[Victim] = Field(default_factory=list, description="As the cluster is now.")
+    over_quota: int = Field(default=0, description="Tasks that would wait for quota.")
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Difference]:

@@ -24,6 +24,12 @@ WaitReason = Literal[
     "backoff",
     "no_offers",
     "no_room",
+    "quota",
+    "fair_share",
+    "preempted",
+    "preempting",
+    "claim_lapsed",
+    "no_victims",
     "gang",
     "claimed",
     "volume",
@@ -48,6 +54,17 @@ class Refusal(Document):
     found: str | None = Field(default=None, description="Such as `needs 8GiB, best 3.5GiB`.")
 
 
+class QuotaShortfall(Document):
+    """The bound of its namespace that a task would pass. mem and disk are MiB."""
+
+    bound: Literal["limit", "guarantee"]
+    resource: str
+    allowed: float
+    used: float = Field(description="With what is kept for tasks that are about to start.")
+    needed: float
+    used_by: dict[str, float] = Field(description="The namespace's few largest jobs, by name.")
+
+
 class Wait(Document):
     """One reason why a job is not at its goal."""
 
@@ -62,6 +79,10 @@ class Wait(Document):
     findings: list[str] = Field(
         default_factory=list,
         description="What lies behind it, from the master or other jobs. Only in an explanation.",
+    )
+    quota: QuotaShortfall | None = None
+    preempted_by: str | None = Field(
+        default=None, description="The full name of the preemptor, if the token may read it."
     )
 
 

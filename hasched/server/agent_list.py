@@ -15,9 +15,9 @@ from hasched.ha.mesos.interface import NoStream
 from hasched.ha.mesos.text import text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
-from hasched.scheduler.mesos.offers import attributes_of
-from hasched.scheduler.model.resources import thousandths
-from hasched.views.agent_list import Agent, AgentList, Amounts
+from hasched.scheduler.mesos.offers import attributes_of, is_of_another_framework, is_plain
+from hasched.scheduler.model.resources import PortRange, thousandths
+from hasched.views.agent_list import Agent, AgentList, Amounts, add_to
 
 FRESH_FOR_S = 3.0
 # Added for each agent, so that the share of time spent on this does not grow with the cluster.
@@ -97,8 +97,45 @@ def _count(agent_list: AgentList, agent: operator.Agent) -> None:
     total, allocated = _scalars(agent.total_resources), _scalars(agent.allocated_resources)
     attributes = attributes_of(info.attributes, info.domain)
     extra = [r.scalar.value for r in agent.total_resources if r.disk.HasField("source")]
-    counted = Agent(text(info.hostname), state, attributes, total, allocated, sum(extra))
+    region = text(info.domain.fault_domain.region.name)
+    counted = Agent(
+        text(info.hostname), state, attributes, total, allocated, sum(extra), *_free(agent), region
+    )
     agent_list.add(text(info.id.value), counted, _scalars(agent.offered_resources))
+
+
+def _free(agent: operator.Agent) -> tuple[dict[str, Amounts], dict[str, list[PortRange]]]:
+    """The scalars and ports that no task uses, by the role that they are reserved for."""
+    amounts: dict[str, Amounts] = {}
+    ports: dict[str, list[PortRange]] = {}
+    for resources, sign in ((agent.total_resources, 1), (agent.allocated_resources, -1)):
+        for resource in filter(is_plain, resources):
+            if is_of_another_framework(resource):  # or of a volume: both have labels
+                continue
+            role = text(resource.reservations[-1].role) if resource.reservations else ""
+            if resource.type == mesos.Value.SCALAR:
+                add_to(
+                    amounts.setdefault(role, {}), {text(resource.name): resource.scalar.value}, sign
+                )
+            elif resource.name == "ports":
+                spans, known = (
+                    [(r.begin, r.end) for r in resource.ranges.range],
+                    ports.get(role, []),
+                )
+                ports[role] = known + spans if sign > 0 else _without(known, spans)
+    return amounts, ports
+
+
+def _without(spans: list[PortRange], taken: list[PortRange]) -> list[PortRange]:
+    left = []
+    for low, high in spans:
+        start = low
+        for begin, end in sorted(taken):
+            if begin <= high and end >= start:
+                left.append((start, begin - 1))
+                start = end + 1
+        left.append((start, high))
+    return [(low, high) for low, high in left if low <= high]
 
 
 def _scalars(resources: Iterable[mesos.Resource]) -> Amounts:

@@ -1,8 +1,11 @@
-"""What the master says of its agents. Only views use it: nothing is decided from it."""
+"""What the master says of its agents. Views and dry runs use it; no real decision does."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from hasched.scheduler.model.resources import PortRange
 
 Amounts = dict[str, float]  # scalars, by name
 
@@ -14,6 +17,10 @@ class Agent(NamedTuple):
     total: Amounts
     allocated: Amounts
     extra_disk: float = 0  # the part of `disk` that is on PATH and MOUNT disks
+    # What no task uses, by the role that it is reserved for, or "". Volumes' room is left out.
+    free: Mapping[str, Amounts] = {}
+    free_ports: Mapping[str, Sequence[PortRange]] = {}
+    region: str = ""
 
 
 @dataclass

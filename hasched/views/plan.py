@@ -21,14 +21,25 @@ from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
+from hasched.views.agent_list import AgentList
+from hasched.views.forecast import add_forecast
 from hasched.views.jobs import job_status
+from hasched.views.visibility import MayRead, no_other
 
 DryRun = Callable[[requests.Apply], AbstractContextManager[tuple[View, Result, Foresee]]]
 
 
 def plan(
-    state: Records, dry_run: DryRun, spec: Spec, *, rerun: bool = False, confined: bool = False
+    state: Records,
+    dry_run: DryRun,
+    spec: Spec,
+    *,
+    rerun: bool = False,
+    confined: bool = False,
+    agent_list: AgentList | None = None,
+    may_read: MayRead = no_other,
 ) -> documents.Plan:
+    """`agent_list` is needed only while some task is preemptible."""
     name = spec.full_name
     command = requests.Apply(name, spec, rerun=rerun, confined=confined)
     spec = permissions.with_defaults(state, spec)
@@ -41,7 +52,7 @@ def plan(
         job=spec.name, namespace=spec.namespace, change="created", differences=changes
     )
     try:
-        with dry_run(command) as (view, result, _):
+        with dry_run(command) as (view, result, foresee):
             job, outline.change, _ = cast(Applied, result)
             outline.version = job.version
             if job.batch:
@@ -50,6 +61,9 @@ def plan(
             elif outline.change != "unchanged":
                 _plan_service(outline, Goal(view, job), view, old)
             outline.notes += _hindrances(outline, view, job)
+            # Last, since it stops the victims in the records that are then rolled back.
+            if outline.change != "unchanged" or outline.starts:
+                add_forecast(outline, view, foresee, agent_list, may_read)
     except Conflict as refusal:
         outline.change = "created" if not old else "updated" if changes else "unchanged"
         outline.refusal = str(refusal)

@@ -27,6 +27,7 @@ def command(*words: object) -> str:
 
 APPLY = command("apply", "FILE")
 AGENTS = command("agents")
+NAMESPACES = command("namespaces")
 
 
 def logs(attempt: Attempt, *, stderr: bool = True) -> str:

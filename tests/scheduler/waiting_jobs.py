@@ -14,6 +14,50 @@ def fail(cluster, *tasks, code=1):
     cluster.report(Report.FAILED, *tasks, exit_code=code)
 
 
+def quota(cluster):
+    cluster.define("default", limit={"cpus": 3})
+    cluster.start(service("other", resources={"cpus": 2}))
+    cluster.apply(service("job", resources={"cpus": 2}))
+    return "uses 2 of its limit of 3 cpus, and a task needs 2 more", "most is used by other 2"
+
+
+def fair_share(cluster):
+    cluster.define("lab")
+    cluster.apply(batch(namespace="lab"))
+    cluster.apply(batch("job"))
+    return "gets only idle room, in turn with 1 other waiting namespace"
+
+
+def _outrank(cluster, victim, claimant, cpus=1):
+    """Fills the one agent, and asks for more at a higher priority. Returns the victim's task."""
+    cluster.apply(batch(victim, resources={"cpus": 1}, preemptible=True))
+    cluster.report(Report.RUNNING, *(tasks := cluster.offer(cpus=1)))
+    cluster.apply(service(claimant, resources={"cpus": cpus}, priority=1))
+    cluster.wait(2)
+    return tasks[0]
+
+
+def preempted(cluster):
+    cluster.report(Report.KILLED, _outrank(cluster, "job", "other"))
+    return "rank 0 was preempted by other, which outranks it", "no retry used"
+
+
+def preempting(cluster):
+    _outrank(cluster, "other", "job")
+    return "claimed on agent-1.test, by evicting 1 task of other (rank 0 on agent-1.test)"
+
+
+def claim_lapsed(cluster):
+    cluster.report(Report.KILLED, _outrank(cluster, "other", "job"))
+    cluster.wait(15)
+    return "Mesos did not offer it the room that was freed", "nothing more is evicted for it for 1"
+
+
+def no_victims(cluster):
+    _outrank(cluster, "other", "job", cpus=2)
+    return "nothing is evicted for it, since a task could not start even without"
+
+
 def paused(cluster):
     cluster.do(requests.SetPaused(True))
     cluster.apply(service("job"))

@@ -20,6 +20,7 @@ from hasched.spec.names import full_name, namespace_of
 from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
+from hasched.views.visibility import MayRead, no_other
 from hasched.views.why import failures
 from hasched.views.why.launch_blockers import halt, step_for_other_job
 from hasched.views.why.live_tasks import LiveTasks
@@ -37,8 +38,8 @@ class _Remark(NamedTuple):
     is_trouble: bool = False
 
 
-def explain(view: View, job: Job) -> documents.Explanation:
-    explanation = _explain_alone(view, job)
+def explain(view: View, job: Job, may_read: MayRead = no_other) -> documents.Explanation:
+    explanation = _explain_alone(view, job, may_read)
     others = _Dependencies(view)
     for wait in explanation.waiting:
         wait.findings += others.chain(_awaited(job.name, wait))
@@ -79,8 +80,8 @@ class _Dependencies:
             name = _awaited(name, wait) if wait else None
 
 
-def _explain_alone(view: View, job: Job) -> documents.Explanation:
-    status, waiting = job_status(view, job), waits(view, job)
+def _explain_alone(view: View, job: Job, may_read: MayRead = no_other) -> documents.Explanation:
+    status, waiting = job_status(view, job), waits(view, job, may_read)
     index = view.state.index.jobs[job.name]
     groups: list[failures.Group] = []
     remarks: list[_Remark] = []

@@ -6,15 +6,21 @@ from hasched.documents import JobStatus
 from hasched.ha.tasks.lifecycle import SUCCEEDED, reason_name
 from hasched.proto.records_pb2 import EXITED, Attempt
 from hasched.scheduler.model.lifecycle import is_failure
+from hasched.scheduler.model.task_ids import claim_key
+from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
+from hasched.views.visibility import MayRead, no_other
 from hasched.views.why.launch_blockers import launch_blocker
+from hasched.views.why.preemption import preemptors
+from hasched.views.why.quotas import shortfall_of
 
 OFFERS_TESTED = 30
+RANKS_TESTED = 10
 
 
-def hint(view: View, status: JobStatus) -> str | None:
+def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | None:
     if status.stopped or status.deleting or status.fault:
         return None
     counts, index = status.counts, view.state.index.jobs[status.full_name]
@@ -30,6 +36,8 @@ def hint(view: View, status: JobStatus) -> str | None:
         return f"needs {wait.job}" if wait.job else wait.reason.replace("_", " ")
     if counts.unreachable:
         return "agent unreachable"
+    if sharing := _quota_or_preemption(view, status, may_read):
+        return sharing
     last_id = next(reversed(index.lingering or index.ended), None)
     if last_id and (failure := _failure(view, status, view.state.attempts[last_id])):
         return failure
@@ -45,6 +53,28 @@ def hint(view: View, status: JobStatus) -> str | None:
     if counts.waiting and not (is_started and spec and spec.parallelism):
         return _no_room(view, spec)
     return None
+
+
+def _quota_or_preemption(view: View, status: JobStatus, may_read: MayRead) -> str | None:
+    state, name, run = view.state, status.full_name, status.run or 0
+    index = state.index.jobs[name]
+    version = index.runs[run].version if run else status.version
+    if claim := state.claims.get(claim_key(name, run, version)):
+        if claim.slots:
+            return "preempting"
+        if claim.not_before > view.now:
+            return "its claim lapsed"
+    vacant = state.ranks_in(name, run, islice(index.of_run(run).vacant, RANKS_TESTED))
+    if other := next((rank.preempted_by for rank in vacant if rank.preempted_by), None):
+        return f"preempted by {preemptors(name, [other], may_read)}"
+    shortfall = None
+    if queue := view.waiting.find(name, run, version):
+        shortfall = shortfall_of(state, queue)
+    elif search := view.waiting.searches.get(name):
+        task_id, version = next(iter(search.versions.items()))
+        old = state.attempts.get(task_id)
+        shortfall = shortfall_to_replace(state, old, version) if old else None
+    return f"awaits quota: {shortfall.resource} {shortfall.bound}" if shortfall else None
 
 
 def _no_room(view: View, spec: Spec | None) -> str:

@@ -14,6 +14,8 @@ from hasched.scheduler.tasks.eligibility import Blocker, why_not_ignore, why_not
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
+from hasched.views.visibility import MayRead, if_visible
+from hasched.views.why.preemption import preemptors
 from hasched.views.words import APPLY, MAX_LISTED, command
 
 SLOW_LAUNCH_S = 20.0
@@ -48,11 +50,11 @@ class LiveTasks:
         self._awaited = [attempt for attempt in lost if view.state.rank_held_by(attempt)]
         self.given_up = len(lost) - len(self._awaited)
 
-    def waits(self) -> Iterator[Wait]:
+    def waits(self, may_read: MayRead) -> Iterator[Wait]:
         if count := self._counts["unreachable"] - self.given_up:
             yield self._unreachable(count)
         if count := self._counts["stopping"]:
-            yield self._stopping(count)
+            yield self._stopping(count, may_read)
         yield from self._lingering()
         if self._view.state.index.strays_of(self._job, self._run):
             yield self._strays()
@@ -139,12 +141,16 @@ class LiveTasks:
             return f"rank {number} is given up in {left} unless it comes back"
         return _OUTLOOKS[blocker.reason if blocker else None].format(rank=f"rank {number}")
 
-    def _stopping(self, count: int) -> Wait:
+    def _stopping(self, count: int, may_read: MayRead) -> Wait:
         stopping = [attempt for attempt in self._read if shown_state(attempt) == "stopping"]
         wait = self._wait_on("stopping", count, "stopping", stopping)
         if stopping:
-            causes = dict.fromkeys(reason_name(attempt.stop_reason) or "" for attempt in stopping)
-            wait.detail += f": {', '.join(causes).replace('_', ' ')}"
+            reasons = dict.fromkeys(reason_name(each.stop_reason) or "" for each in stopping)
+            causes = {reason: reason.replace("_", " ") for reason in reasons}
+            if others := [each.preempted_by for each in stopping if each.preempted_by]:
+                causes["preempted"] = f"preempted by {preemptors(self._job, others, may_read)}"
+                wait.preempted_by = if_visible(others[0], self._job, may_read)
+            wait.detail += f": {', '.join(causes.values())}"
             wait.next_step = (
                 "Wait: a task that ignores SIGTERM is killed when its `stop_grace` is over. "
                 f"What it is doing: {words.logs(stopping[0])}."

@@ -90,6 +90,9 @@ def _describe(
             f"A gang starts whole or not at all. Add agents, or free any that are in use "
             f"({AGENTS}), or lower `instances` or `resources` and {APPLY}."
         )
+    elif all(_is_kept_for_others(view, job, offer) for offer in refused.left):
+        parts.append(f"{left:,} had room, but it is kept for a job that tasks were evicted for")
+        wait.next_step = f"Wait until that job has started; {AGENTS} shows what is in use."
     else:
         parts.append(f"{left:,} had room, so it waits its turn for a fresh offer")
         wait.next_step = f"If that lasts, other jobs get there first: raise `priority` and {APPLY}."
@@ -98,6 +101,11 @@ def _describe(
         whom = f"a sample of {len(sample):,} of the {whom}"
     wait.detail = f"of {whom} that made offers, {'; '.join(parts)}"
     return wait
+
+
+def _is_kept_for_others(view: View, job: str, offer: Offer) -> bool:
+    keys = view.state.index.usage.claims_on.of(offer.agent_id)
+    return bool(keys) and all(view.state.claims[key].job != job for key in keys)
 
 
 def shortfall(view: View, spec: Spec, volume: Volume) -> str:

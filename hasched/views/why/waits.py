@@ -8,14 +8,17 @@ from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.scheduler.batch.runs import is_queued
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
+from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.rolling import to_replace
 from hasched.scheduler.services.rollouts import default_rollback
 from hasched.scheduler.tasks.eligibility import why_not_start
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
-from hasched.spec.names import short_name
+from hasched.spec.names import namespace_of, short_name
 from hasched.views import words
+from hasched.views.visibility import MayRead, if_visible, no_other
+from hasched.views.why import preemption, quotas
 from hasched.views.why.launch_blockers import halt, launch_blocker, step_for_other_job
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.no_room import no_room, shortfall
@@ -25,7 +28,7 @@ MAX_RUNS_EXPLAINED = 3
 MAX_VOLUMES_EXPLAINED = 5
 
 
-def waits(view: View, job: Job) -> list[Wait]:
+def waits(view: View, job: Job, may_read: MayRead = no_other) -> list[Wait]:
     index = view.state.index.jobs[job.name]
     spec = index.specs[job.version]
     if (fault := view.faults.get(job.name)) or not isinstance(spec, Spec):
@@ -39,19 +42,23 @@ def waits(view: View, job: Job) -> list[Wait]:
     if has_work and (halted := halt(view)):
         return [halted]
     if not job.batch:
-        return list(_of_service(view, Goal(view, job)))
+        found = list(_of_service(view, Goal(view, job), may_read))
+        # A rollout holds its claim while the old task stops, when no rank waits yet.
+        claim = preemption.of_claimant(view, spec, 0, job.version, may_read)
+        is_untold = claim and claim.reason == "preempting" and claim not in found
+        return [*found, claim] if claim and is_untold else found
     found = list(_of_pipeline(view, job, spec))
     for number in sorted(index.open_runs)[:MAX_RUNS_EXPLAINED]:
-        for wait in _of_run(view, index, index.runs[number]):
+        for wait in _of_run(view, index, index.runs[number], may_read):
             wait.run = number
             found.append(wait)
     return found
 
 
-def _of_service(view: View, goal: Goal) -> Iterator[Wait]:
+def _of_service(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]:
     name, service = goal.job.name, goal.index.of_run(0)
     live_tasks = LiveTasks(view, name, 0, goal.spec)
-    yield from live_tasks.waits()
+    yield from live_tasks.waits(may_read)
     if releasing := view.state.index.volumes.releasing.of(name):
         yield Wait(
             reason="volume",
@@ -65,7 +72,9 @@ def _of_service(view: View, goal: Goal) -> Iterator[Wait]:
         yield stop
         return
     waiting = ranks + live_tasks.unreachable_ranks
-    yield from _of_ranks(view, goal.job, None, waiting, lambda rank: goal.to_launch(rank)[0])
+    yield from _of_ranks(
+        view, goal.job, None, waiting, lambda rank: goal.to_launch(rank)[0], may_read
+    )
     for wait in live_tasks.unready():
         yield _with_rollback_step(view, goal, wait)
     if goal.awaits_promotion:
@@ -80,25 +89,33 @@ def _of_service(view: View, goal: Goal) -> Iterator[Wait]:
         yield _with_rollback_step(view, goal, _surplus(goal))
     if any(to_replace(view, goal)):
         stop = None if ranks else launch_blocker(view, goal.spec)
-        yield from filter(None, [stop or _why_tasks_stay(view, goal)])
+        yield from [stop] if stop else _why_tasks_stay(view, goal, may_read)
 
 
-def _why_tasks_stay(view: View, goal: Goal) -> Wait | None:
+def _why_tasks_stay(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]:
     """Why the service's latest review left tasks that are outdated, or on a drained host."""
     name = goal.job.name
     if search := view.waiting.searches.get(name):
-        first = view.state.attempts.get(next(iter(search.versions)))
-        wait = no_room(view, name, goal.spec, replacing=first)
-        wait.detail = f"its tasks stay until their replacements have somewhere to go: {wait.detail}"
+        task_id, version = next(iter(search.versions.items()))
+        first = view.state.attempts.get(task_id)
+        if first and (lacking := shortfall_to_replace(view.state, first, version)):
+            wait = quotas.quota_wait(view.state, goal.spec, lacking, "a replacement")
+            wait.detail = f"its tasks stay as they are while {wait.detail}"
+        else:
+            wait = no_room(view, name, goal.spec, replacing=first)
+            stay = "its tasks stay until their replacements have somewhere to go"
+            wait.detail = f"{stay}: {wait.detail}"
         wait.tasks = list(islice(search.versions, words.MAX_LISTED))
         if first and first.host in view.state.drains:
             force = command("drain", "--force", first.host)
             wait.next_step = (
                 f"{wait.next_step} To stop every service's tasks there, even a last one: {force}."
             )
-        return _with_rollback_step(view, goal, wait)
+        yield _with_rollback_step(view, goal, wait)
+        yield from filter(None, [preemption.of_claimant(view, goal.spec, 0, version, may_read)])
+        return
     if (budget := view.waiting.rollout_limits.get(name)) is None:
-        return None
+        return
     surging = f"{len(goal.index.surging)} surging of {goal.spec.update.max_surge} allowed"
     detail = (
         f"tasks are replaced as limits allow: {budget.floor} must stay ready and {budget.served} "
@@ -117,7 +134,7 @@ def _why_tasks_stay(view: View, goal: Goal) -> Wait | None:
             " The ranks behind the canaries keep failing on the stable version; "
             f"{command('promote', name)} gives them the new one."
         )
-    return Wait(reason="update_limits", detail=detail, next_step=step)
+    yield Wait(reason="update_limits", detail=detail, next_step=step)
 
 
 def _held_back_ranks_fail(view: View, goal: Goal) -> bool:
@@ -167,12 +184,12 @@ def _of_pipeline(view: View, job: Job, spec: Spec) -> Iterator[Wait]:
         yield Wait(reason="after", detail=detail, next_step=step, job=short_name(name))
 
 
-def _of_run(view: View, index: JobIndex, run: Run) -> Iterator[Wait]:
+def _of_run(view: View, index: JobIndex, run: Run, may_read: MayRead) -> Iterator[Wait]:
     ranks, spec = index.of_run(run.number), index.readable(run.version)
     if spec is None:
         return
     live_tasks = LiveTasks(view, run.job, run.number, spec)
-    yield from live_tasks.waits()
+    yield from live_tasks.waits(may_read)
     if run.stop_reason:
         return
     if run.held:
@@ -184,7 +201,7 @@ def _of_run(view: View, index: JobIndex, run: Run) -> Iterator[Wait]:
         step = f"Wait, or end that run: {command('stop', run.job, '--run', ahead)}."
         yield Wait(reason="queued", detail=f"it waits for run {ahead} to end", next_step=step)
         return
-    yield from _of_open_run(view, run, ranks, spec, live_tasks)
+    yield from _of_open_run(view, run, ranks, spec, live_tasks, may_read)
 
 
 def _held(run: Run) -> Wait:
@@ -198,12 +215,12 @@ def _held(run: Run) -> Wait:
 
 
 def _of_open_run(
-    view: View, run: Run, ranks: RunIndex, spec: Spec, live_tasks: LiveTasks
+    view: View, run: Run, ranks: RunIndex, spec: Spec, live_tasks: LiveTasks, may_read: MayRead
 ) -> Iterator[Wait]:
     job = view.state.jobs[run.job]
     if not run.gang:
         waiting = _vacant(view, run.job, run.number, ranks) + live_tasks.unreachable_ranks
-        yield from _of_ranks(view, job, run, waiting, lambda _: run.version)
+        yield from _of_ranks(view, job, run, waiting, lambda _: run.version, may_read)
     elif ranks.filled:
         if run.disbanding:
             yield Wait(
@@ -214,14 +231,20 @@ def _of_open_run(
     elif stop := launch_blocker(view, spec):
         yield stop
     elif (blocker := why_not_start(view, job, run, None, run.version)) is None:
-        yield no_room(view, run.job, spec, run.size)
-        yield from _of_claim(view, run.job, spec)
+        members = view.state.ranks_in(run.job, run.number, ranks.ranks)
+        yield from filter(None, [preemption.after_eviction(run.job, members, may_read)])
+        yield from _of_queue(view, spec, run.number, run.version, run.size, may_read)
     elif blocker.reason == "backoff":
         yield _backoff(view, run.job, "the gang", run)
 
 
 def _of_ranks(
-    view: View, job: Job, run: Run | None, ranks: list[Rank], version_of: Callable[[Rank], int]
+    view: View,
+    job: Job,
+    run: Run | None,
+    ranks: list[Rank],
+    version_of: Callable[[Rank], int],
+    may_read: MayRead,
 ) -> Iterator[Wait]:
     """For ranks that are vacant or unreachable. `LiveTasks` tells of the tasks in their way."""
     by_reason: dict[str | None, list[Rank]] = defaultdict(list)
@@ -233,7 +256,8 @@ def _of_ranks(
     waiting = queued or by_reason["prerequisite"] or [rank for rank in ranks if not rank.holder]
     if not waiting:
         return
-    spec = view.state.spec(job.name, versions[waiting[0].index])
+    spec = view.state.spec(job.name, version := versions[waiting[0].index])
+    yield from filter(None, [preemption.after_eviction(job.name, waiting, may_read)])
     if stop := launch_blocker(view, spec):
         yield stop
         return
@@ -245,18 +269,53 @@ def _of_ranks(
         yield wait
     if spec.volumes:
         with_volumes = [*by_reason["making_volumes"], *queued, *backing_off]
-        yield from islice(_of_volumes(view, spec, with_volumes), MAX_VOLUMES_EXPLAINED)
+        yield from islice(_of_volumes(view, spec, version, with_volumes), MAX_VOLUMES_EXPLAINED)
     of_rank = view.state.index.volumes.of_rank
     if any(not (spec.volumes and of_rank(job.name, rank.index)) for rank in queued):
-        yield no_room(view, job.name, spec)
-        yield from _of_claim(view, job.name, spec)
+        yield from _of_queue(view, spec, run.number if run else 0, version, 0, may_read)
 
 
-def _of_claim(view: View, name: str, spec: Spec) -> Iterator[Wait]:
+def _of_queue(
+    view: View, spec: Spec, run: int, version: int, gang_size: int, may_read: MayRead
+) -> Iterator[Wait]:
+    """For ranks that may start. Whatever preemption does, it says why they were not placed."""
+    state, name = view.state, spec.full_name
+    queue = view.waiting.find(name, run, version)  # None until its review
+    placement = no_room(view, name, spec, gang_size)
+    eviction = preemption.of_claimant(view, spec, run, version, may_read)
+    if queue and (lacking := quotas.shortfall_of(state, queue)):
+        yield quotas.quota_wait(state, spec, lacking)
+        if 0 < sum(refusal.agents for refusal in placement.refusals) == placement.agents:
+            yield placement
+        if eviction and eviction.reason != "no_victims":
+            yield eviction
+        return
+    yield placement
+    yield from _of_gang_claim(view, name, spec, may_read)
+    if eviction:
+        yield eviction
+    if queue and not (eviction and eviction.reason == "preempting") and _lacks_room(placement):
+        if not quotas.is_guaranteed(state, queue):
+            yield from filter(None, [quotas.fair_share_wait(view, queue)])
+        elif not (eviction or state.index.usage.preemptible_on):
+            yield preemption.unmet_guarantee(spec)
+
+
+def _lacks_room(placement: Wait) -> bool:
+    """False if every agent is ruled out by something that no quota or eviction would change."""
+    lasting = (r.agents for r in placement.refusals if r.test not in ("resource", "ports", "role"))
+    return not 0 < sum(lasting) == placement.agents
+
+
+def _of_gang_claim(view: View, name: str, spec: Spec, may_read: MayRead) -> Iterator[Wait]:
     if not ((claim := view.waiting.claim) and claim.excludes(spec)):
         return
     whom, step = "it", f"Wait, or stop the batch jobs there; {command('jobs')} lists them."
-    if claim.job != name:
+    if namespace_of(claim.job) != spec.namespace:
+        gang = if_visible(claim.job, name, may_read)
+        whom = f"the gang {gang!r}" if gang else "a gang of another namespace"
+        step = f"Wait. Work within its namespace's guarantee goes first; see {words.NAMESPACES}."
+    elif claim.job != name:
         whom = f"the gang {claim.job!r}"
         step = f"See {command('why', claim.job)}. A `priority` above {claim.priority} goes first."
     kept = words.are(len(claim.agents), "agent")
@@ -264,7 +323,7 @@ def _of_claim(view: View, name: str, spec: Spec) -> Iterator[Wait]:
     yield Wait(reason="claimed", detail=detail, next_step=step)
 
 
-def _of_volumes(view: View, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
+def _of_volumes(view: View, spec: Spec, version: int, ranks: list[Rank]) -> Iterator[Wait]:
     for rank in ranks:
         if volume_id := view.state.index.volumes.of_rank(rank.job, rank.index):
             volume = view.state.volumes[volume_id]
@@ -273,6 +332,10 @@ def _of_volumes(view: View, spec: Spec, ranks: list[Rank]) -> Iterator[Wait]:
                 f"Check that the agent is up and has room: {AGENTS}. Only to give up the data "
                 f"and start elsewhere: {command('volumes', 'purge', volume.id)}."
             )
+            queue = view.waiting.find(rank.job, 0, version)
+            if volume.ready and queue and (lacking := quotas.shortfall_of(view.state, queue, rank)):
+                yield quotas.quota_wait(view.state, spec, lacking, f"rank {rank.index}")
+                return
             if volume.ready:
                 detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
                 if more := shortfall(view, spec, volume):
