@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from hasched.documents.base import Document
 
 
@@ -13,12 +15,25 @@ class NamespaceStatus(Document):
     users: list[str]
     roles: list[str]
     host_access: bool
-    used: dict[str, float]
-    """By its volumes, and by its tasks until they have ended."""
-    preemptible: dict[str, float]
-    """The part of `used` that is preemptible."""
-    borrowed: dict[str, float]
-    """The part of `used` that is beyond the guarantee, for the resources that this names."""
+    defined: bool = Field(default=True, description="False for `default` until it is defined.")
+    used: dict[str, float] = Field(description="By its volumes, and its tasks until they end.")
+    preemptible: dict[str, float] = Field(description="The part of `used` that is preemptible.")
+    borrowed: dict[str, float] = Field(
+        description="The part of `used` beyond the guarantee, for the resources that this names."
+    )
+    jobs: int | None = Field(
+        default=None, description="This and the fields below are null in the answer to a write."
+    )
+    tasks: int | None = Field(default=None, description="Live tasks.")
+    waiting: int | None = Field(default=None, description="Ranks that wait for room or for quota.")
+    guarantee_unmet: bool | None = Field(
+        default=None, description="Whether a task that is within the guarantee waits for room."
+    )
+    share: float | None = Field(
+        default=None,
+        description="Its largest share of any resource of the active agents, from 0 to 1. Null if "
+        "the master did not list them.",
+    )
 
 
 class AppliedNamespace(NamespaceStatus):
@@ -28,3 +43,7 @@ class AppliedNamespace(NamespaceStatus):
 class NamespacePage(Document):
     namespaces: list[NamespaceStatus]
     next: str | None = None
+    notes: list[str] = Field(
+        default_factory=list,
+        description="Such as that the guarantees exceed the cluster. Only for a cluster-wide token.",
+    )

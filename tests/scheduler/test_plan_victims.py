@@ -6,8 +6,7 @@ import pytest
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
-from hasched.scheduler.preemption import forecast
-from hasched.scheduler.preemption.preemptor import TASKS_PER_PLAN
+from hasched.scheduler.preemption import forecast, preemptor
 from hasched.server.agent_list import read_agent_list
 from hasched.views.agent_list import Agent, AgentList
 from tests.scheduler import test_plan
@@ -71,8 +70,10 @@ def test_a_victims_gang_is_named_whole():
 
 
 def test_more_tasks_than_one_plan_holds(monkeypatch):
-    tasks = TASKS_PER_PLAN + 30
-    cluster = lent(borrower("spare", "lab", 150), guarantee=tasks, a=50, b=50, c=50)
+    for module in (forecast, preemptor):
+        monkeypatch.setattr(module, "TASKS_PER_PLAN", 10)
+    tasks = 25
+    cluster = lent(borrower("spare", "lab", 30), guarantee=tasks, a=10, b=10, c=10)
     with monkeypatch.context() as patch:
         patch.setattr(forecast, "MAX_PLANS", 1)
         assert "It may preempt more" in planned(cluster, work("many", "shop", tasks)).notes[-1]
@@ -84,15 +85,25 @@ def test_more_tasks_than_one_plan_holds(monkeypatch):
     [
         ({"cpus": 2}, 2),
         ({"command": "new"}, 0),
-        ({"command": "new", "update": {"max_surge": 1}}, 1),
     ],
-    ids=["grows", "stays", "surges"],
+    ids=["grows", "stays"],
 )
 def test_an_update(keys, victims):
+    keys = keys | {"update": {"min_ready": 1}}
     cluster = lent(server("web", "shop", 2), borrower("spare", "lab", 6), a=4, b=4)
     cluster.play(2)
-    check(cluster, server("web", "shop", 2, **keys), victims, seconds=12)
+    check(cluster, server("web", "shop", 2, **keys), victims, seconds=10)
     assert cluster.job("web@shop").rollout.updated == 2
+
+
+def test_a_surge_evicts_the_named_task_and_then_only_ones_that_start_meanwhile():
+    cluster = lent(server("web", "shop", 2), borrower("spare", "lab", 6), a=4, b=4)
+    cluster.play(2)
+    spec = server("web", "shop", 2, command="new", update={"max_surge": 1, "min_ready": 1})
+    [victim], before = planned(cluster, spec).victims, set(cluster.launched)
+    cluster.apply(spec)
+    cluster.play(10)
+    assert before.intersection(cluster.evicted) == {victim.task}
 
 
 def test_own_tasks_that_make_way_under_the_limit_leave_nothing_waiting():
@@ -148,7 +159,9 @@ async def test_the_masters_list_gives_each_roles_free_room():
                 reservation.labels.labels.add(key="hasched.volume", value=label)
         return made
 
-    agent = operator.Agent(agent_info={"hostname": "a", "id": {"value": "a"}}, active=True)
+    agent = operator.Agent(
+        agent_info={"hostname": "a", "id": {"value": "a"}}, active=True, version="1"
+    )
     agent.total_resources.extend(resources(4, ports=[(1, 9)]) + resources(2, "shop"))
     agent.total_resources.extend(resources(8, "shop", label="db.0"))
     agent.allocated_resources.extend(resources(1, ports=[(5, 6), (1, 1)]) + resources(2, "shop"))

@@ -49,7 +49,7 @@ def preempting(cluster):
 
 def claim_lapsed(cluster):
     cluster.report(Report.KILLED, _outrank(cluster, "other", "job"))
-    cluster.wait(15)
+    cluster.wait(20)
     return "Mesos did not offer it the room that was freed", "nothing more is evicted for it for 1"
 
 

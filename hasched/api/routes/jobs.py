@@ -101,7 +101,7 @@ async def list_jobs(
 
     def row(view: View, job: records.Job) -> documents.JobStatus:
         status = views.job_status(view, job)
-        status.hint = hint(view, status)
+        status.hint = hint(view, status, caller.may_read)
         status.spec = shown_spec(caller, status.namespace, status.spec)
         return status
 
@@ -147,7 +147,7 @@ async def get_job(request: Request, response: Response, name: FullName) -> docum
     async with reading(request) as view:
         job = find_job(view.state, name)
         status = views.job_status(view, job)
-        status.waiting = views.waits(view, job)
+        status.waiting = views.waits(view, job, caller_of(request).may_read)
         if job.batch and (spec := view.state.current_spec(name)):
             status.timezone = str(timezone_of(view.state, spec))
     status.spec = shown_spec(caller_of(request), status.namespace, status.spec)

@@ -15,13 +15,17 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from hasched import documents, views
-from hasched.api.routes.replica import replica_of
+from hasched.api.access.rights import Caller
+from hasched.api.routes import namespace_metrics
+from hasched.api.routes.replica import caller_of, replica_of
 from hasched.ha.application import NotLeading
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.view import View
 from hasched.server.application import JobLeader, JobReplica
+from hasched.server.metrics import Metrics
 from hasched.server.status import cluster_status
+from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.views.events import CAUSES
 from hasched.views.jobs import blocked_instants, has_failed
 
@@ -32,6 +36,8 @@ JOBS_PER_SLICE = 100
 WAIT_FOR_COMMIT_S = 2.0
 
 _LIVE_STATES = ("launching", "running", "stopping", "unreachable")
+# These tell of every namespace's work, as do the counters and the histograms.
+_OF_ALL_NAMESPACES = {"hasched_store_records", "hasched_limit_used_ratio", "hasched_strays"}
 _PER_JOB = {
     "ranks_wanted": "A service's ranks, or those of a batch job's latest run.",
     "ranks_ready": "A service's tasks that run, and pass their health check if any.",
@@ -45,12 +51,17 @@ _PER_JOB = {
 @router.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(request: Request) -> Response:
     """Prometheus's text format."""
-    replica = replica_of(request)
-    families = [*await _of_work(replica.leader), *_of_replica(replica), *_counted(replica)]
-    families += [
-        *replica.application.metrics.registry.collect(),
-        *prometheus_client.REGISTRY.collect(),
-    ]
+    replica, caller = replica_of(request), caller_of(request)
+    metrics = replica.application.metrics
+    families = [*await _of_work(replica.leader, metrics, caller), *_of_replica(replica)]
+    if caller.is_confined:
+        families = [family for family in families if family.name not in _OF_ALL_NAMESPACES]
+    else:
+        families += [
+            *_counted(replica),
+            *metrics.registry.collect(),
+            *prometheus_client.REGISTRY.collect(),
+        ]
     # With thousands of jobs, this takes too long for the loop.
     text = await asyncio.to_thread(prometheus_client.generate_latest, _Collected(families))
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
@@ -118,14 +129,16 @@ def _counted(replica: JobReplica) -> Iterator[Metric]:
     yield ended
 
 
-async def _of_work(leader: JobLeader | None) -> list[Metric]:
+async def _of_work(leader: JobLeader | None, metrics: Metrics, caller: Caller) -> list[Metric]:
     """All of it, or none."""
     if leader is None:
         return []
     of_jobs = _JobMetrics()
     try:
         async with asyncio.timeout(WAIT_FOR_COMMIT_S), leader.controller.reading() as view:
-            names, limits = list(view.state.jobs), view.limits
+            names = list(filter(caller.lists, view.state.jobs))
+            jobs, limits = len(view.state.jobs), view.limits
+            of_namespaces = list(namespace_metrics.families(view, metrics, caller.may_list))
             key_bytes = max(view.state.receipt_bytes.values())
         for start in range(0, len(names), JOBS_PER_SLICE):
             await asyncio.sleep(0)
@@ -133,9 +146,9 @@ async def _of_work(leader: JobLeader | None) -> list[Metric]:
                 of_jobs.add(view, names[start : start + JOBS_PER_SLICE])
     except (NotLeading, TimeoutError):
         return []
-    used = {"jobs": len(names) / limits.jobs, "request_keys": key_bytes / limits.max_receipt_bytes}
+    used = {"jobs": jobs / limits.jobs, "request_keys": key_bytes / limits.max_receipt_bytes}
     usage = _gauges("limit_used_ratio", "How much of a limit is used, from 0 to 1.", "limit", used)
-    return [*of_jobs.families(), usage]
+    return [*of_jobs.families(), *of_namespaces, usage]
 
 
 class _JobMetrics:
@@ -144,7 +157,9 @@ class _JobMetrics:
         self._tasks = Counter(dict.fromkeys(_LIVE_STATES, 0))
         self._set_aside = self._held = 0
         self._per_job = {
-            name: GaugeMetricFamily(f"hasched_job_{name}", meaning, labels=["job_name"])
+            name: GaugeMetricFamily(
+                f"hasched_job_{name}", meaning, labels=["job_name", "namespace"]
+            )
             for name, meaning in _PER_JOB.items()
         }
 
@@ -166,8 +181,13 @@ class _JobMetrics:
                     values["last_run_failed"] = has_failed(index)
                 if "schedule" in status.spec:
                     values["instants_blocked"] = blocked_instants(index)
+            # The series of `default` lack the second label, so one team never sees it.
+            labels = [
+                job.name,
+                *([] if status.namespace == DEFAULT_NAMESPACE else [status.namespace]),
+            ]
             for name, value in values.items():
-                self._per_job[name].add_metric([job.name], value)
+                self._per_job[name].add_metric(labels, value)
 
     def families(self) -> list[Metric]:
         return [

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Depends, Request, Response
 
 from hasched import documents
+from hasched.api.routes.agents import agent_list_for
 from hasched.api.routes.replica import (
     MAX_PAGE,
     Limit,
@@ -15,13 +16,11 @@ from hasched.api.routes.replica import (
     submit,
 )
 from hasched.errors import InvalidInput, NotFound
-from hasched.proto.records_pb2 import Namespace
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.state import Records
 from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.namespace import Namespace as NamespaceSpec
 from hasched.spec.namespace import parse_namespace
-from hasched.views.namespaces import namespace_status
+from hasched.views.namespaces import namespace_statuses, overcommitment
 
 router = APIRouter(
     prefix="/v1/namespaces", tags=["namespaces"], dependencies=[Depends(refuse_unknown_query)]
@@ -33,17 +32,22 @@ async def list_namespaces(
     request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.NamespacePage:
     """By name, each with its use against its quota."""
+    caller, (agent_list, _) = caller_of(request), await agent_list_for(request)
     async with reading(request) as view:
-        names = filter(caller_of(request).may_list, {DEFAULT_NAMESPACE, *view.state.namespaces})
+        names = filter(caller.may_list, {DEFAULT_NAMESPACE, *view.state.namespaces})
         keys, more = page(((name,) for name in names), cursor, limit)
-        rows = [_status(view.state, name) for (name,) in keys]
-    return documents.NamespacePage(namespaces=rows, next=more)
+        rows = namespace_statuses(view, (name for (name,) in keys), agent_list)
+        notes = [] if caller.is_confined else list(overcommitment(view.state, agent_list))
+    return documents.NamespacePage(namespaces=rows, next=more, notes=notes)
 
 
 @router.get("/{name}")
 async def get_namespace(request: Request, name: str) -> documents.NamespaceStatus:
+    agent_list, _ = await agent_list_for(request)
     async with reading(request) as view:
-        return _status(view.state, name)
+        if name not in view.state.namespaces and name != DEFAULT_NAMESPACE:
+            raise NotFound(f"there is no namespace named {name!r}")
+        return namespace_statuses(view, [name], agent_list)[0]
 
 
 @router.put(
@@ -68,10 +72,3 @@ async def apply_namespace(request: Request, name: str) -> Response:
 async def delete_namespace(request: Request, name: str) -> Response:
     """Refused while anything is left in it. Of `default`, only the definition is deleted."""
     return await submit(request, requests.DeleteNamespace(name))
-
-
-def _status(state: Records, name: str) -> documents.NamespaceStatus:
-    if name not in state.namespaces and name != DEFAULT_NAMESPACE:
-        raise NotFound(f"there is no namespace named {name!r}")
-    undefined = Namespace(name=name, weight=1, host_access=True)
-    return namespace_status(state, state.namespaces.get(name) or undefined)

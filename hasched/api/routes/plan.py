@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Request
 
 from hasched import documents
 from hasched.api.access.hidden_env import shown_plan, spec_to_plan
+from hasched.api.routes.agents import agent_list_for
 from hasched.api.routes.replica import (
     FullName,
     caller_of,
@@ -28,7 +29,18 @@ async def plan_job(request: Request, name: FullName, rerun: bool = False) -> doc
     spec, scheduler = job_body(request, name), leader_of(request).controller.scheduler
     caller = caller_of(request)
     async with reading(request) as view:
+        may_evict = bool(view.state.index.usage.preemptible_on)
+    agent_list = (await agent_list_for(request)).agent_list if may_evict else None
+    async with reading(request) as view:
         dry_run = partial(scheduler.dry_run, replica_of(request).dependencies.wall_clock())
         spec = spec_to_plan(caller, spec, view.state.current_spec(name))
-        outline = plan(view.state, dry_run, spec, rerun=rerun, confined=caller.is_confined)
+        outline = plan(
+            view.state,
+            dry_run,
+            spec,
+            rerun=rerun,
+            confined=caller.is_confined,
+            agent_list=agent_list,
+            may_read=caller.may_read,
+        )
     return shown_plan(caller, spec, outline)

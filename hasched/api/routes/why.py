@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request
 
 from hasched import documents
 from hasched.api.routes.agents import agent_list_for, mesos_access, own_totals
-from hasched.api.routes.replica import FullName, leader_of, reading, refuse_unknown_query
+from hasched.api.routes.replica import FullName, caller_of, leader_of, reading, refuse_unknown_query
 from hasched.errors import NotFound
 from hasched.ha.mesos.access import MesosAccess
 from hasched.proto.records_pb2 import Attempt
@@ -26,7 +26,7 @@ async def explain_job(request: Request, name: FullName) -> documents.Explanation
     """Where the job stands, what it waits for, how its tasks failed, and what to do next."""
     async with reading(request) as view:
         job = find_job(view.state, name)
-        explanation = explain(view, job)
+        explanation = explain(view, job, caller_of(request).may_read)
         role = view.prerequisites.role_of(spec) if (spec := view.state.current_spec(name)) else ""
         failed = [view.state.attempts[failure.task.id] for failure in explanation.failures]
         frameworks = [framework_of(view, attempt) for attempt in failed]

@@ -245,7 +245,7 @@ class _Planner:
         return None
 
     def _first_options(self, reclaims: bool) -> Iterator[tuple[Harm, str]]:
-        agents, result = list(self._index.preemptible_on), self._result
+        agents, result = sorted(self._index.preemptible_on), self._result
         first = self._first % len(agents) if agents else 0
         wanted, seen = max(AGENTS_COMPARED, 2 * self._tasks), 0
         left = MAX_TASKS_EXAMINED + (

@@ -119,7 +119,9 @@ class Victims:
 
     def on(self, agent_id: str) -> list[Victim]:
         """The candidates there. One of another namespace must also pass `may_take`."""
-        found = map(self._victim, self._state.index.usage.preemptible_on.of(agent_id))
+        # Sorted, since an index's order changes with a dry run, and must not decide a tie.
+        tasks = sorted(self._state.index.usage.preemptible_on.of(agent_id), reverse=True)
+        found = map(self._victim, tasks)
         return [each for each in dict.fromkeys(found) if each and not self._is_taken(each)]
 
     def own(self) -> Iterable[Victim]:
@@ -128,7 +130,7 @@ class Victims:
         runs = [
             key for key in state.index.usage.preemptible_runs if namespace_of(key[0]) == namespace
         ]
-        runs.sort(key=lambda key: priority_of(state, *key) or 0)
+        runs.sort(key=lambda key: (priority_of(state, *key) or 0, key))
         for job in dict.fromkeys(job for job, _ in runs):
             for task_id in reversed(state.index.jobs[job].live):
                 agent_id = state.attempts[task_id].agent_id
