@@ -45,5 +45,5 @@ class NamespacePage(Document):
     next: str | None = None
     notes: list[str] = Field(
         default_factory=list,
-        description="Such as that the guarantees exceed the cluster. Only for a cluster-wide token.",
+        description="Such as that guarantees exceed the cluster. Only for a cluster-wide token.",
     )

@@ -51,7 +51,7 @@ def namespace_statuses(
         queues.setdefault(queue.spec.namespace, {})[queue.job, queue.run] = queue
     undefined, statuses = Namespace(name=DEFAULT_NAMESPACE, weight=1, host_access=True), []
     for name in names:
-        status = namespace_status(state, state.namespaces.get(name, undefined))
+        status = namespace_status(state, state.namespaces.get(name) or undefined)
         own = queues.get(name, {}).values()
         status.jobs, status.tasks = jobs[name], tasks[name]
         status.waiting = sum(_waiting_ranks(state, queue) for queue in own)

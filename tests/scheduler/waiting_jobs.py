@@ -217,3 +217,9 @@ def root(cluster):
     cluster.apply(service("job", user="root"))
     cluster.fail_over()
     return "--allow-root"
+
+
+def namespace(cluster):
+    cluster.apply(service("job", user="www"))
+    cluster.define("default", users=["shop"])
+    return "add 'www' to 'users'"
