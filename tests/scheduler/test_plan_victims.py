@@ -20,8 +20,9 @@ def agent_list_of(cluster):
     for agent, cpus in cluster.cpus.items():
         tasks = cluster.state.attempts_on(agent)
         free = cpus - sum(cluster.state.spec(t.job, t.version).resources["cpus"] for t in tasks)
+        total = {"cpus": cpus, "mem": cpus * 1024}
         room = {"": {"cpus": free, "mem": free * 1024}}
-        listed.add(agent, Agent(f"{agent}.test", "active", {}, {"cpus": cpus}, {}, free=room), {})
+        listed.add(agent, Agent(f"{agent}.test", "active", {}, total, {}, free=room), {})
     return listed
 
 

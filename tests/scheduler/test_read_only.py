@@ -10,13 +10,15 @@ from fastapi import FastAPI
 from google.protobuf.message import Message
 from pydantic import BaseModel
 
+from hasched.api.access.rights import ADMIN, Caller
 from hasched.api.problems import answer_errors_with_problems
-from hasched.api.routes import discovery, hosts, jobs, messages, metrics, tasks, why
+from hasched.api.routes import discovery, hosts, jobs, messages, metrics, namespaces, tasks, why
 from hasched.documents import WaitReason
 from hasched.ha.mesos.interface import NoStream
 from hasched.proto.store_pb2 import Heartbeat
 from hasched.scheduler.scheduler import Scheduler
 from hasched.server.agent_list import AgentListCache
+from hasched.server.metrics import Metrics
 from tests.scheduler import waiting_jobs
 
 
@@ -24,7 +26,7 @@ from tests.scheduler import waiting_jobs
 def app():
     """Every route that reads the leader's scheduler."""
     app = FastAPI()
-    for routes in (jobs, why, tasks, messages, hosts, discovery):
+    for routes in (jobs, why, tasks, messages, hosts, discovery, namespaces):
         app.include_router(routes.router)
     answer_errors_with_problems(app)
     app.state.paths = [path for path, ways in app.openapi()["paths"].items() if "get" in ways]
@@ -54,7 +56,7 @@ async def get(app, path):
         sent.append(message)
 
     scope = {"type": "http", "method": "GET", "path": path, "query_string": b"", "headers": []}
-    await app({**scope, "asgi": {"spec_version": "2.4"}}, None, send)
+    await app({**scope, "caller": Caller("", ADMIN), "asgi": {"spec_version": "2.4"}}, None, send)
     return sent[0]["status"]
 
 
@@ -74,13 +76,14 @@ async def get_everything(app, scheduler):
     paths = [path.format(name="job", number=1, task_id=task_id) for path in app.state.paths]
     statuses = {path: await get(app, path) for path in paths}
     assert statuses["/v1/jobs/job/why"] == statuses["/v1/jobs"] == statuses["/v1/agents"] == 200
-    assert await metrics._of_work(leader)
+    assert await metrics._of_work(leader, Metrics(), Caller("", ADMIN))
 
 
 @pytest.mark.parametrize("reason", get_args(WaitReason))
 async def test_no_get_changes_the_scheduler(app, cluster, reason):
     getattr(waiting_jobs, reason)(cluster)
     view = cluster.view
+    cluster.state.index.totals.by_namespace()  # the sums are brought up to date by any reader
     # One that has yet to step has empty caches, which a GET would be the first to fill.
     fresh = Scheduler(cluster.state, view.identity, view.epoch + 1, view.limits, cluster.policy)
     for scheduler in (cluster.scheduler, fresh):
