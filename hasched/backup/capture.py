@@ -21,13 +21,15 @@ def capture(
     log: Log[Tables], source: str, release: str, now: float
 ) -> tuple[Header, Iterator[Batch]]:
     """Backs up what is committed now. Later commits do not show in the returned batches."""
+    cluster = log.state.committed_cluster
     header = Header(
         store_id=log.identity.store_id,
-        framework_id=log.state.committed_cluster.framework_id or log.identity.framework_id,
+        framework_id=cluster.framework_id or log.identity.framework_id,
         position=log.position,
         taken_at=now,
         source=source,
         release=release,
+        format=cluster.format,
     )
     return header, in_chunks(log.state.committed_rows())
 

@@ -12,7 +12,9 @@ from google.protobuf.message import Message
 from hasched.backup.format import Backup
 from hasched.backup.tables import KINDS, NAMES, empty_tables_for
 from hasched.documents.backups import BackupSummary
+from hasched.ha.log.checksum import FIRST_FORMAT
 from hasched.proto.records_pb2 import Events
+from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.store_pb2 import Change
 
 
@@ -20,6 +22,7 @@ def summary(backup: Backup) -> BackupSummary:
     header = backup.header
     counts = Counter(row.table for row in backup.rows())
     own = empty_tables_for(set(counts)).by_number.keys()
+    secrets = (row.record for row in backup.rows() if KINDS.get(row.table) is Secret)
     return BackupSummary(
         store_id=header.store_id,
         framework_id=header.framework_id,
@@ -29,6 +32,8 @@ def summary(backup: Backup) -> BackupSummary:
         source=header.source,
         release=header.release,
         latest=header.latest,
+        format=header.format or FIRST_FORMAT,
+        secret_key_ids=sorted({Secret.FromString(record).key_id for record in secrets}),
         records={_table_name(number): counts[number] for number in sorted({*own, *counts})},
     )
 

@@ -2,7 +2,7 @@
 
 A frame's head has its own checksum, so a reader never trusts a corrupt length, and can skip a frame
 whose payload is damaged. The last frame holds a digest of all earlier bytes, which detects frames
-from another backup.
+from another backup. A backup has the format of the store that it was taken from.
 """
 
 import hashlib
@@ -18,11 +18,11 @@ from google.protobuf.message import DecodeError
 
 from hasched.backup.tables import AnyTables, empty_tables_for, first_flaw
 from hasched.errors import HaschedError
+from hasched.ha.log.checksum import FIRST_FORMAT, FORMAT
 from hasched.proto.backup_pb2 import End, Header, Part
 from hasched.proto.store_pb2 import Batch, Change
 
 MAGIC = b"hasched backup\n\0"
-FORMAT = 1
 MEDIA_TYPE = "application/octet-stream"
 
 _PREAMBLE = struct.Struct(">16sI")  # the magic, and the format
@@ -55,7 +55,7 @@ class Backup:
 
 def encode(header: Header, batches: Iterable[Batch]) -> Iterator[bytes]:
     """Yields the file's bytes lazily, one frame for each batch."""
-    preamble = _with_crc(_PREAMBLE.pack(MAGIC, FORMAT))
+    preamble = _with_crc(_PREAMBLE.pack(MAGIC, header.format or FIRST_FORMAT))
     digest, numbers = hashlib.sha256(preamble), count()
     yield preamble
     for part in chain([Part(header=header)], (Part(rows=batch) for batch in batches)):

@@ -6,7 +6,10 @@ from typing import Any
 
 from hasched.errors import InvalidJob
 from hasched.ha.tasks.lifecycle import OVER
+from hasched.scheduler.commands.stored_format import SHARING_FORMAT
 from hasched.scheduler.model.state import State, key_of, rank_key
+from hasched.scheduler.model.task_ids import claim_key
+from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
 
 _KEYS: dict[str, Callable[[Any], str]] = {
     "clusters": lambda _: "",
@@ -24,6 +27,9 @@ _KEYS: dict[str, Callable[[Any], str]] = {
     "events": lambda row: str(row.first_id),
     "milestones": lambda row: str(row.first_id),
     "audit": lambda row: str(row.first_id),
+    "namespaces": lambda namespace: namespace.name,
+    "claims": lambda claim: claim_key(claim.job, claim.run, claim.version),
+    "secrets": lambda secret: secret.name,
     "epochs": lambda epoch: str(epoch.number),
 }
 
@@ -38,6 +44,8 @@ def contradictions(state: State) -> Iterator[str]:
         if target_key not in getattr(state, target).rows:
             yield f"{table} {key!r} refers to {target} {target_key!r}, which is missing"
     yield from _attempts_without_rank(state)
+    if state.format < SHARING_FORMAT and (state.namespaces or state.secrets):
+        yield f"there are namespaces or secrets, which format {state.format} cannot hold"
     for row, following in pairwise(sorted(state.events.values(), key=lambda row: row.first_id)):
         if row.first_id + len(row.events) != following.first_id:
             yield f"events '{following.first_id}' does not follow from events '{row.first_id}'"
@@ -54,8 +62,12 @@ def unreadable_specs(state: State) -> Iterator[str]:
 def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
     """Yields each (table, key, target table, target key).
 
-    An attempt's references are left out, since it can outlive its job, run and version.
+    Those of an attempt or a claim are left out, since it can outlive its job, run and version.
     """
+    for table in ("jobs", "secrets"):
+        for key in getattr(state, table):
+            if (namespace := namespace_of(key)) != DEFAULT_NAMESPACE:
+                yield table, key, "namespaces", namespace
     for key, job in state.jobs.items():
         yield "jobs", key, "versions", key_of(job.name, job.version)
     for key, version in state.versions.items():

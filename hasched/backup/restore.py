@@ -46,12 +46,12 @@ class Restore:
         """Writes the records and publishes the store. Call `claim` first."""
         snapshot = Snapshot()
         for chunk in in_chunks(state.export()):
-            data = encode_znode(chunk)
+            data = encode_znode(chunk, state.format)
             create = Create(self._store.chunk(snapshot, snapshot.chunks), data)
             await self._retry(partial(self._write_chunk, create))
             snapshot.chunks += 1
             snapshot.size_bytes += len(data)
-        await self._retry(partial(self._publish, snapshot))
+        await self._retry(partial(self._publish, snapshot, state.format))
 
     async def _try_to_claim(self) -> None:
         store, zk = self._store, self._store.zk
@@ -87,9 +87,9 @@ class Restore:
             if refusal.cause is not Cause.NODE_EXISTS:
                 raise self._displaced() from None
 
-    async def _publish(self, snapshot: Snapshot) -> None:
+    async def _publish(self, snapshot: Snapshot, format: int) -> None:
         store = self._store
-        operations = store.creation_operations(self._identity, snapshot)
+        operations = store.creation_operations(self._identity, snapshot, format)
         try:
             await store.zk.transact([Delete(self._claim), Delete(store.restore), *operations])
         except Refused:

@@ -253,7 +253,9 @@ def _contents(summary: BackupSummary) -> str:
         tasks, keys = summary.records["tasks"], summary.records["items"]
         return f"a framework's {count(tasks, 'task')} and {count(keys, 'state key')}"
     jobs, tasks = summary.records["jobs"], summary.records["attempts"]
-    return f"{count(jobs, 'job')} and {count(tasks, 'task')}"
+    shared = ((summary.records.get(f"{noun}s"), noun) for noun in ("namespace", "secret"))
+    first = "".join(f"{count(number, noun)}, " for number, noun in shared if number)
+    return f"{first}{count(jobs, 'job')} and {count(tasks, 'task')}"
 
 
 def _describe(summary: BackupSummary) -> None:
@@ -266,6 +268,8 @@ def _describe(summary: BackupSummary) -> None:
             "Last event": moment(summary.last_event_at) if summary.last_event_at else None,
             "Position": f"entry {summary.position} of store {summary.store_id}",
             "Framework ID": summary.framework_id,
+            "Format": str(summary.format) if summary.format > 1 else None,
+            "Secrets' keys": ", ".join(summary.secret_key_ids) or None,
         }
     )
 

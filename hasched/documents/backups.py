@@ -17,6 +17,8 @@ class BackupSummary(Document):
     release: str
     latest: bool = Field(description="Whether nothing later could have run when it was taken.")
     records: dict[str, int] = Field(description="How many each table has.")
+    format: int = Field(default=1, description="The oldest stored format that can hold it.")
+    secret_key_ids: list[str] = Field(default=[], description="The keys that its secrets need.")
     doubts: list[str] = Field(default=[], description="Why one from replicas is not `latest`.")
 
 

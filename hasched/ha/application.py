@@ -40,6 +40,9 @@ class Leadership(Protocol[S_co]):
     def is_ending(self) -> bool:
         """No further step will be committed."""
 
+    def replicas_below_format(self, format: int) -> list[str]:
+        """The names of the candidates that raising `Cluster.format` to this would shut out."""
+
     def wake(self) -> None:
         """Asks for a step."""
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hasched.proto import store_pb2 as hasched_dot_proto_dot_store__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahasched/proto/backup.proto\x12\x0ehasched.backup\x1a\x19hasched/proto/store.proto\"\x85\x01\n\x04Part\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.hasched.backup.HeaderH\x00\x12$\n\x04rows\x18\x02 \x01(\x0b\x32\x14.hasched.store.BatchH\x00\x12\"\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x13.hasched.backup.EndH\x00\x42\t\n\x07\x63ontent\"\xad\x01\n\x06Header\x12\x10\n\x08store_id\x18\x01 \x01(\t\x12\x14\n\x0c\x66ramework_id\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x04\x12\x10\n\x08taken_at\x18\x04 \x01(\x01\x12\x0e\n\x06source\x18\x05 \x01(\t\x12\x0f\n\x07release\x18\x06 \x01(\t\x12\x0e\n\x06latest\x18\x07 \x01(\x08\x12&\n\x06holder\x18\x08 \x01(\x0b\x32\x16.hasched.backup.Holder\"d\n\x06Holder\x12\r\n\x05\x65poch\x18\x01 \x01(\r\x12\x12\n\nuses_store\x18\x02 \x01(\x08\x12\x17\n\x0fholds_last_copy\x18\x03 \x01(\x08\x12\x0b\n\x03url\x18\x04 \x01(\t\x12\x11\n\tpeer_urls\x18\x05 \x03(\t\"\x15\n\x03\x45nd\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahasched/proto/backup.proto\x12\x0ehasched.backup\x1a\x19hasched/proto/store.proto\"\x85\x01\n\x04Part\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.hasched.backup.HeaderH\x00\x12$\n\x04rows\x18\x02 \x01(\x0b\x32\x14.hasched.store.BatchH\x00\x12\"\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x13.hasched.backup.EndH\x00\x42\t\n\x07\x63ontent\"\xbd\x01\n\x06Header\x12\x10\n\x08store_id\x18\x01 \x01(\t\x12\x14\n\x0c\x66ramework_id\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x04\x12\x10\n\x08taken_at\x18\x04 \x01(\x01\x12\x0e\n\x06source\x18\x05 \x01(\t\x12\x0f\n\x07release\x18\x06 \x01(\t\x12\x0e\n\x06latest\x18\x07 \x01(\x08\x12&\n\x06holder\x18\x08 \x01(\x0b\x32\x16.hasched.backup.Holder\x12\x0e\n\x06\x66ormat\x18\t \x01(\r\"d\n\x06Holder\x12\r\n\x05\x65poch\x18\x01 \x01(\r\x12\x12\n\nuses_store\x18\x02 \x01(\x08\x12\x17\n\x0fholds_last_copy\x18\x03 \x01(\x08\x12\x0b\n\x03url\x18\x04 \x01(\t\x12\x11\n\tpeer_urls\x18\x05 \x03(\t\"\x15\n\x03\x45nd\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PART']._serialized_start=74
   _globals['_PART']._serialized_end=207
   _globals['_HEADER']._serialized_start=210
-  _globals['_HEADER']._serialized_end=383
-  _globals['_HOLDER']._serialized_start=385
-  _globals['_HOLDER']._serialized_end=485
-  _globals['_END']._serialized_start=487
-  _globals['_END']._serialized_end=508
+  _globals['_HEADER']._serialized_end=399
+  _globals['_HOLDER']._serialized_start=401
+  _globals['_HOLDER']._serialized_end=501
+  _globals['_END']._serialized_start=503
+  _globals['_END']._serialized_end=524
 # @@protoc_insertion_point(module_scope)

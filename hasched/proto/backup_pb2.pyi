@@ -66,6 +66,7 @@ class Header(_message.Message):
     RELEASE_FIELD_NUMBER: _builtins.int
     LATEST_FIELD_NUMBER: _builtins.int
     HOLDER_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
     store_id: _builtins.str
     framework_id: _builtins.str
     """the current one, even after a reset"""
@@ -79,6 +80,8 @@ class Header(_message.Message):
     """the version of hasched that took the backup"""
     latest: _builtins.bool
     """no leader had acted on any later commit when it was taken"""
+    format: _builtins.int
+    """as in the Cluster record. The preamble repeats it, for older releases."""
     @_builtins.property
     def holder(self) -> Global___Holder:
         """only if it comes from a replica's memory"""
@@ -94,10 +97,11 @@ class Header(_message.Message):
         release: _builtins.str = ...,
         latest: _builtins.bool = ...,
         holder: Global___Holder | None = ...,
+        format: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["holder", b"holder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["framework_id", b"framework_id", "holder", b"holder", "latest", b"latest", "position", b"position", "release", b"release", "source", b"source", "store_id", b"store_id", "taken_at", b"taken_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "framework_id", b"framework_id", "holder", b"holder", "latest", b"latest", "position", b"position", "release", b"release", "source", b"source", "store_id", b"store_id", "taken_at", b"taken_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -56,6 +56,7 @@ class ZnodeData(_message.Message):
     CRC32_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
     format: _builtins.int
+    """hasched/ha/log/checksum.py says which znodes carry the store's"""
     crc32: _builtins.int
     """of the payload"""
     payload: _builtins.bytes
@@ -224,11 +225,14 @@ class Candidate(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
     start_id: _builtins.str
     """new each time the process starts"""
     name: _builtins.str
     url: _builtins.str
     version: _builtins.str
+    format: _builtins.int
+    """the newest that it can read; release 0.1 leaves this out, and reads 1"""
     def __init__(
         self,
         *,
@@ -236,10 +240,11 @@ class Candidate(_message.Message):
         name: _builtins.str = ...,
         url: _builtins.str = ...,
         version: _builtins.str = ...,
+        format: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "start_id", b"start_id", "url", b"url", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "name", b"name", "start_id", b"start_id", "url", b"url", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,6 +28,8 @@ def prepare(state: State, now: float, *, is_latest: bool) -> list[str]:
         state.put_run(run)
         if run.held:
             held[run.job] = None
+    for key in list(state.claims):  # their room has long been offered to others
+        state.claims.delete(key)
     for number in list(state.epochs):  # the new store counts its own
         state.epochs.delete(number)
     EventRecorder(state, Limits(), epoch=0).record_step(now)

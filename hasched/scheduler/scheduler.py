@@ -10,7 +10,7 @@ The caller's duties, on which every promise rests:
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -64,6 +64,7 @@ class Scheduler:
         policy: Policy,
         prepare: Prepare = lambda offer, action: None,
         secrets: inputs.SecretsListed = inputs.NO_SECRETS,
+        replicas_below_format: Callable[[int], list[str]] = lambda format: [],
     ) -> None:
         self._prerequisites = WatchedPrerequisites(state, policy)
         self._prerequisites.secrets = secrets
@@ -83,6 +84,7 @@ class Scheduler:
             txn.work_queue.is_due,
             self._session.confirmed_unreachable,
             txn.faults,
+            replicas_below_format,
         )
         self._volumes = Volumes(txn)
         self._executors = Executors(txn)
@@ -155,7 +157,10 @@ class Scheduler:
         scratch = Scheduler(state, view.identity, view.epoch, view.limits, real.policy)
         scratch._prerequisites.secrets = real.secrets
         scratch._txn.view = scratch._txn.view._replace(
-            closed_agents=view.closed_agents, offers=view.offers, subscription=view.subscription
+            closed_agents=view.closed_agents,
+            offers=view.offers,
+            subscription=view.subscription,
+            replicas_below_format=view.replicas_below_format,
         )
         scratch._begin(now)
         savepoint = state.savepoint()

@@ -31,6 +31,7 @@ class View(NamedTuple):
     is_due_for_review: Callable[[Subject], bool]
     confirmed_unreachable: Container[str]  # task IDs
     faults: Mapping[str, str]  # by job, the error for which it is set aside
+    replicas_below_format: Callable[[int], list[str]]  # the names of those that cannot read it
 
     # As of the latest step.
     now: float = 0.0

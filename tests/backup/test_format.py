@@ -11,11 +11,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from hasched.backup import file as backup_file
-from hasched.backup import format as backup_format
 from hasched.backup.file import read_backup, write_backup
 from hasched.backup.format import Backup, UnusableBackup, encode, parts
 from hasched.backup.jobs import contradictions
 from hasched.errors import HaschedError, InvalidInput
+from hasched.ha.log.checksum import FORMAT
 from hasched.proto.backup_pb2 import Header, Holder
 from hasched.proto.records_pb2 import Job, Version
 from hasched.proto.store_pb2 import Batch, Change
@@ -126,11 +126,9 @@ def test_a_header_without_a_framework_id_is_refused():
     require_named(as_bytes(Backup(header(framework_id=""), [])), "does not hold what belongs")
 
 
-def test_a_newer_format_is_refused(monkeypatch):
-    with monkeypatch.context() as newer:
-        newer.setattr(backup_format, "FORMAT", 2)
-        data = as_bytes(SMALL)
-    with pytest.raises(UnusableBackup, match=r"in format 2.*newer release"):
+def test_a_newer_format_is_refused():
+    data = as_bytes(Backup(header(format=FORMAT + 1), []))
+    with pytest.raises(UnusableBackup, match=rf"in format {FORMAT + 1}.*newer release"):
         from_bytes(data)
 
 

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, replace
 
-from hasched.ha.log.checksum import decode_znode, encode_znode
+from hasched.ha.log.checksum import FIRST_FORMAT, decode_znode, encode_znode
 from hasched.ha.log.fence import Fence
 from hasched.ha.log.layout import Identity, Store
 from hasched.ha.log.log import Overtaken
@@ -31,6 +31,11 @@ class ElectionState:
 
     def nodes_of(self, start_id: str) -> list[str]:
         return [node for node, who in self.candidates.items() if who.start_id == start_id]
+
+    def below_format(self, format: int) -> dict[str, Candidate]:
+        """The candidates that cannot read a store in this format, by node name."""
+        candidates = self.candidates.items()
+        return {node: who for node, who in candidates if (who.format or FIRST_FORMAT) < format}
 
 
 class Election:
@@ -109,17 +114,32 @@ class Election:
             return False
         return True
 
-    async def heartbeat(self, fence: Fence, heartbeat: Heartbeat) -> None:
+    async def heartbeat(self, fence: Fence, heartbeat: Heartbeat, format: int) -> None:
         try:
-            await fence.write([Put(self._store.heartbeat, encode_znode(heartbeat))])
+            await fence.write([Put(self._store.heartbeat, encode_znode(heartbeat, format))])
         except Refused:
             raise await self._store.missing(self._store.heartbeat) from None
 
-    async def resign(self, fence: Fence, node: str, last_heartbeat: Heartbeat) -> None:
+    async def remove_below_format(self, format: int) -> list[Candidate]:
+        """Removes the candidates that cannot read this format, and returns them.
+
+        A heartbeat in that format must have been written. A replica that joins after it reads it,
+        and gives up. One that joined before it is listed here, and cannot lead without its node.
+        """
+        await self._store.zk.sync(self._store.root)
+        older = (await self.election_state(lambda: None)).below_format(format)
+        for node in older:
+            await self.leave(node)
+        return list(older.values())
+
+    async def resign(self, fence: Fence, node: str, last_heartbeat: Heartbeat, format: int) -> None:
         """Writes a last heartbeat and removes the leader's node, so that a standby takes over."""
         with contextlib.suppress(Refused):  # the node is gone already
             await fence.write(
-                [Put(self._store.heartbeat, encode_znode(last_heartbeat)), Delete(self._path(node))]
+                [
+                    Put(self._store.heartbeat, encode_znode(last_heartbeat, format)),
+                    Delete(self._path(node)),
+                ]
             )
 
     async def _try(self, operations: list[Operation]) -> None:

@@ -1,4 +1,9 @@
-"""Wraps each znode's message with the format version and a checksum, and checks both on reading."""
+"""Wraps each znode's message with the format version and a checksum, and checks both on reading.
+
+A store stays in the first format until its application raises `Cluster.format`. From that commit
+on, the log's entries and the snapshots carry the new format, so no older release can misread a
+record. So does the heartbeat, which a replica reads before it loads the store or tries to lead.
+"""
 
 import zlib
 from typing import TypeVar
@@ -8,7 +13,8 @@ from google.protobuf.message import DecodeError, Message
 from hasched.ha.zookeeper.interface import StoreError
 from hasched.proto.store_pb2 import ZnodeData
 
-FORMAT = 1
+FIRST_FORMAT = 1
+FORMAT = 2  # the newest that this release reads
 
 M = TypeVar("M", bound=Message)
 
@@ -21,9 +27,9 @@ class Damaged(StoreError):
         super().__init__(f"the store is damaged: {self.finding}")
 
 
-def encode_znode(message: Message) -> bytes:
+def encode_znode(message: Message, format: int = FIRST_FORMAT) -> bytes:
     payload = message.SerializeToString()
-    return ZnodeData(format=FORMAT, crc32=zlib.crc32(payload), payload=payload).SerializeToString()
+    return ZnodeData(format=format, crc32=zlib.crc32(payload), payload=payload).SerializeToString()
 
 
 def decode_znode(kind: type[M], path: str, data: bytes) -> M:

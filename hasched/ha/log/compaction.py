@@ -59,25 +59,26 @@ class Compaction:
         except Refused:
             return False  # a lagging server showed an old pointer
         await self._delete_old_chunks(current)
-        snapshot = await self._write_chunks()
+        snapshot, format = await self._write_chunks()
         # The version stops a delayed copy of this write from undoing a later snapshot.
-        await self._write_once(Put(self._store.snapshot, encode_znode(snapshot), version))
+        await self._write_once(Put(self._store.snapshot, encode_znode(snapshot, format), version))
         self._log.snapshot_bytes = snapshot.size_bytes
         await self._delete_old_chunks(snapshot)
         await self._delete_entries(snapshot.position - self._spare)
         return True
 
-    async def _write_chunks(self) -> Snapshot:
+    async def _write_chunks(self) -> tuple[Snapshot, int]:
+        """Also returns the store's format, which may rise between two chunks."""
         async with self._committed:
             snapshot = Snapshot(position=self._log.position, epoch=self._fence.epoch)
             chunks = in_chunks(self._log.state.export())
             self._log.count_cost_from(snapshot.position)
         while True:
             async with self._committed:
-                chunk = next(chunks, None)
+                chunk, format = next(chunks, None), self._log.state.format
             if chunk is None:
-                return snapshot
-            data = encode_znode(chunk)
+                return snapshot, format
+            data = encode_znode(chunk, format)
             await self._write_once(Create(self._store.chunk(snapshot, snapshot.chunks), data))
             snapshot.chunks += 1
             snapshot.size_bytes += len(data)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from hasched.ha.log.checksum import Damaged, decode_znode, encode_znode
+from hasched.ha.log.checksum import FIRST_FORMAT, Damaged, decode_znode, encode_znode
 from hasched.ha.zookeeper.interface import (
     Cause,
     Check,
@@ -85,7 +85,9 @@ class Store:
                 with contextlib.suppress(Refused):  # another client has just created it
                     await self.zk.transact([Create(path)])
 
-    def creation_operations(self, identity: Identity, snapshot: Snapshot) -> list[Operation]:
+    def creation_operations(
+        self, identity: Identity, snapshot: Snapshot, format: int = FIRST_FORMAT
+    ) -> list[Operation]:
         """Creates every znode of a new store except `snapshots`, which a restore fills first."""
         meta = encode_znode(Meta(store_id=identity.store_id))
         return [
@@ -94,12 +96,12 @@ class Store:
             Create(self.id_node(identity.store_id)),
             Create(self.framework_id, identity.framework_id.encode()),
             Create(self.epoch, encode_znode(Term(store_id=identity.store_id))),
-            Create(self.heartbeat, encode_znode(Heartbeat())),
+            Create(self.heartbeat, encode_znode(Heartbeat(), format)),
             Create(self.candidates),
             Create(self.log),
             # Every append checks its predecessor, so the log is never empty.
             Create(self.entry(0), encode_znode(Entry(last=True))),
-            Create(self.snapshot, encode_znode(snapshot)),
+            Create(self.snapshot, encode_znode(snapshot, format)),
         ]
 
     async def initialise(self, identity: Identity, rows: Batch | None = None) -> None:

@@ -144,7 +144,7 @@ class Log(Generic[S]):
             self._cost_counted_from = position
 
     async def _write(self, fence: Fence, entry: Entry, also: Sequence[Operation]) -> None:
-        create = Create(self.store.entry(entry.number), encode_znode(entry))
+        create = Create(self.store.entry(entry.number), encode_znode(entry, self.state.format))
         try:
             await fence.write([Check(self.store.entry(entry.number - 1)), create, *also])
         except Refused as refusal:

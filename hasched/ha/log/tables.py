@@ -10,6 +10,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from hasched.ha.log.checksum import FIRST_FORMAT
 from hasched.ha.log.table import Journal, Table
 from hasched.proto.records_pb2 import Cluster
 from hasched.proto.store_pb2 import Batch, Change
@@ -48,6 +49,11 @@ class Tables:
     def other_owner(self) -> str | None:
         """The kind of program that these records belong to, if that is not this one."""
         return None
+
+    @property
+    def format(self) -> int:
+        """The oldest stored format that can hold these records, uncommitted ones included."""
+        return self.cluster.format or FIRST_FORMAT
 
     @property
     def committed_cluster(self) -> Cluster:

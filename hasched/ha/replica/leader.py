@@ -49,12 +49,14 @@ class Leader(Generic[S, C]):
         self.state = log.state
         self.heartbeat_interval_s = dependencies.tuning.heartbeat_interval_s
         self.heartbeat_at = -math.inf
+        self.election_state = won  # which the replica keeps current
         self._metrics = application.metrics
         self._commits = commits
         self._tuning = dependencies.tuning
         self._logger = dependencies.logger.bind(epoch=epoch)
         self._log = log
         self._election = election
+        self._format = log.state.format  # that of the heartbeats
         self._node = won.term.leader_node
         self._fence = Fence(dependencies.store, epoch, log.identity)
         self._loop = asyncio.get_running_loop()
@@ -99,6 +101,9 @@ class Leader(Generic[S, C]):
     def _framework_id(self) -> str:
         return self.state.cluster.framework_id or self.identity.framework_id
 
+    def replicas_below_format(self, format: int) -> list[str]:
+        return sorted({who.name for who in self.election_state.below_format(format).values()})
+
     def wake(self) -> None:
         self._wakeup.set()
 
@@ -112,7 +117,7 @@ class Leader(Generic[S, C]):
 
     async def send_heartbeat(self) -> None:
         sent_at = self._loop.time()
-        await self._election.heartbeat(self._fence, self.heartbeat)
+        await self._election.heartbeat(self._fence, self.heartbeat, self._format)
         self.heartbeat_at = max(self.heartbeat_at, sent_at)
 
     def resign(self, successor_start_id: str = "", *, reason: str = "requested") -> None:
@@ -168,7 +173,7 @@ class Leader(Generic[S, C]):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_S):
                 await self._subscription.drain()
-        await self._election.resign(self._fence, self._node, self.heartbeat)
+        await self._election.resign(self._fence, self._node, self.heartbeat, self._format)
         raise _Resigned
 
     async def _step(self) -> None:
@@ -180,6 +185,8 @@ class Leader(Generic[S, C]):
                 effects = await self.controller.step(began_at + self._clock_offset)
                 decided_at = self._loop.time()
                 if (batch := state.uncommitted()).changes:
+                    if state.format > self._format:
+                        await self._raise_format()
                     renamed = Put(self._log.store.framework_id, self._framework_id.encode())
                     also = [renamed] if self._framework_id != framework_id else []
                     await self._log.append(self._fence, batch, also)
@@ -199,6 +206,13 @@ class Leader(Generic[S, C]):
         if batch.changes:
             self._metrics.commit_seconds.observe(committed_at - decided_at)
             self._commits.announce()
+
+    async def _raise_format(self) -> None:
+        """Before the commit that needs it, so no replica can win an epoch that it cannot lead."""
+        self._format = self.state.format
+        await self.send_heartbeat()
+        for who in await self._election.remove_below_format(self._format):
+            self._logger.warning("shut out a replica that is too old", replica=who.name)
 
     async def _committed_framework_id(self) -> str | None:
         async with self._committed:

@@ -10,8 +10,10 @@ from hasched.ha.election.election import Election, ElectionState
 from hasched.ha.election.failover_policy import FailoverPolicy, cause_of_takeover
 from hasched.ha.election.peer_monitor import PeerMonitor
 from hasched.ha.election.peers import PeerStatus
+from hasched.ha.log.checksum import FORMAT
 from hasched.ha.log.fence import Deposed
 from hasched.ha.log.log import Log, Overtaken
+from hasched.ha.log.table import edit
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.replica.leader import Leader
 from hasched.ha.replica.loading import as_data_loss, load_whole, require_no_loss, require_own
@@ -47,7 +49,8 @@ class Replica(Generic[S, C]):
             Flag(self._wakeup) for _ in range(3)
         )
         self.peer_monitor = PeerMonitor(dependencies.peers, self._election_due.set)
-        self._me = dependencies.me
+        self._me = edit(dependencies.me)
+        self._me.format = FORMAT
         self._logger = dependencies.logger
         self._election = Election(dependencies.store, self._me)
         self._failover_policy = FailoverPolicy(self._me, dependencies.tuning)
@@ -235,6 +238,8 @@ class Replica(Generic[S, C]):
             self._logger.warning("the store has been replaced")
             raise Overtaken(self.dependencies.store.meta)
         previous, self.election_state = self.election_state, election
+        if self.leader:
+            self.leader.election_state = election
         self.peer_monitor.follow(
             c for c in election.candidates.values() if c.start_id != self._me.start_id
         )

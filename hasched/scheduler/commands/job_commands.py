@@ -8,7 +8,7 @@ from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Run
 from hasched.scheduler.batch import corrections, runs
-from hasched.scheduler.commands import admission
+from hasched.scheduler.commands import admission, stored_format
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
 from hasched.scheduler.model import permissions, requests
@@ -89,6 +89,8 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
 def _admit_next_spec(txn: Transaction, job: Job, spec: Spec, *, confined: bool) -> None:
     """Admits the job's next spec, and starts the runs that are due under its old schedule."""
     admission.check_spec(txn.view, spec, confined=confined)
+    if spec.preemptible:
+        stored_format.require_sharing(txn, "a preemptible job")
     old = txn.state.current_spec(job.name)
     if before := old and old.schedule:
         jobs.start_due_runs(txn, job)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from hasched.errors import Conflict, NotFound
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Namespace, Volume
+from hasched.scheduler.commands import stored_format
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import NamespaceChanged
@@ -32,6 +33,7 @@ def _apply(txn: Transaction, spec: NamespaceSpec) -> NamespaceChanged:
     old = namespaces.get(spec.name)
     if old is None and len(namespaces) >= limit:
         raise Conflict(f"a cluster holds at most {limit:,} namespaces; delete some first")
+    stored_format.require_sharing(txn, "a namespace")
     new = edit(old) if old else Namespace(name=spec.name, created_at=txn.now)
     del new.guarantee[:], new.limit[:]
     new.guarantee.extend(_stored(spec.guarantee))

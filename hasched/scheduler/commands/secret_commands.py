@@ -5,6 +5,7 @@ from collections.abc import Callable
 from hasched.errors import Conflict, NotFound
 from hasched.ha.log.table import edit
 from hasched.proto.secrets_pb2 import Secret
+from hasched.scheduler.commands import stored_format
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lookup import users_of_secret
@@ -50,6 +51,7 @@ def _set(txn: Transaction, command: requests.SetSecret, by: str) -> SecretChange
     if old and old.ciphertext == command.ciphertext:
         return SecretChanged(old, "unchanged", restarted)
     _check_limits(txn.view, command, old)
+    stored_format.require_sharing(txn, "a stored secret")
     new = edit(old) if old else Secret(name=name)
     new.version += 1
     new.key_id, new.ciphertext = command.key_id, command.ciphertext

@@ -128,7 +128,7 @@ class State(Records, Tables):
 
     @property
     def holds_work(self) -> bool:
-        return bool(self.jobs)
+        return bool(self.jobs or self.namespaces or self.secrets)
 
     def other_owner(self) -> str | None:
         is_drivers = FIRST_DRIVER_TABLE in self.unknown_tables
