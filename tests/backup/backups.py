@@ -10,7 +10,9 @@ from hasched.ha.log.compaction import in_chunks
 from hasched.proto.backup_pb2 import Header
 from hasched.proto.records_pb2 import Receipt
 from hasched.proto.store_pb2 import Batch, Change
+from hasched.scheduler.model.requests import SetSecret
 from tests.scheduler.driver import Cluster, batch, service
+from tests.scheduler.shared_cluster import SharedCluster, borrower, server
 
 
 def header(**fields):
@@ -26,7 +28,7 @@ def of_receipts(**bodies):
 
 
 def of_state(state, **fields):
-    return Backup(header(**fields), list(in_chunks(state.export())))
+    return Backup(header(format=state.cluster.format, **fields), list(in_chunks(state.export())))
 
 
 def working_state():
@@ -34,6 +36,20 @@ def working_state():
     cluster = Cluster()
     cluster.start(service())
     cluster.start(batch(), "agent-2")
+    return cluster.state
+
+
+def shared_state():
+    """With a secret, and a claim of `web@shop` on the room of `spare@lab`, which it is evicting."""
+    cluster = SharedCluster(a=2)
+    cluster.define("shop", guarantee={"cpus": 2}, limit={"cpus": 4}, weight=2, users=["shop"])
+    cluster.define("lab")
+    cluster.do(SetSecret("db@shop", "key-1", b"ciphertext"))
+    cluster.apply(borrower("spare", "lab", 2))
+    cluster.play(0.5)
+    cluster.apply(server("web", "shop", 1))
+    cluster.play(1.5)
+    assert cluster.state.claims
     return cluster.state
 
 

@@ -10,7 +10,7 @@ from hasched.backup.file import read_backup, write_backup
 from hasched.errors import Conflict
 from hasched.proto.records_pb2 import Version
 from hasched.proto.store_pb2 import Batch, Change
-from tests.backup.backups import changes, of_state, state_command, working_state
+from tests.backup.backups import changes, of_state, shared_state, state_command, working_state
 from tests.client.scripted import Replicas
 from tests.server.test_stored_formats import FUTURE_FIELD, FUTURE_TABLE
 
@@ -181,3 +181,27 @@ def test_a_backup_does_not_replace_a_later_one_of_the_same_store(file):
     with pytest.raises(Conflict, match="a later state of this store"):
         write_backup(file, earlier)
     assert read_backup(file).header.position == later.header.position
+
+
+def test_a_restore_keeps_namespaces_and_secrets_and_drops_claims(tmp_path, address):
+    write_backup(file := tmp_path / "shared.backup", of_state(shared_state()))
+    assert state_command("verify", file).exit_code == 0
+    said = state_command("restore", "--zk", address, file).output
+    assert "2 namespaces, 1 secret, 2 jobs" in said
+    assert "key-1" in said
+
+    summary = json.loads(state_command("dump", "--zk", address).stdout.splitlines()[0])["summary"]
+    counts = [summary["records"][table] for table in ("namespaces", "secrets", "claims")]
+    assert (summary["format"], counts) == (2, [2, 1, 0])
+    assert state_command("verify", "--zk", address).exit_code == 0
+
+
+def test_a_missing_namespace_and_too_low_a_format_are_damage(tmp_path):
+    state = shared_state()
+    state.namespaces.delete("shop")
+    state.clusters.delete("")
+    write_backup(file := tmp_path / "shared.backup", of_state(state))
+    said = " ".join(state_command("verify", file).output.split())
+    assert "jobs 'web@shop' refers to namespaces 'shop'" in said
+    assert "secrets 'db@shop' refers to namespaces 'shop'" in said
+    assert "which format 1 cannot hold" in said

@@ -25,9 +25,9 @@ FUTURE_FIELD = b"\xa0\x06\x07"  # field 100, with the value 7
 FUTURE_TABLE = 99
 
 
-def restore_format_1(operator, zk, root):
-    """Entries 3 to 5 hold one commit, and 6 begins one that its leader never finished."""
-    for path, node in json.loads((GOLDEN / "store-format-1.json").read_text()).items():
+def restore_golden(operator, zk, root, format=1):
+    """In format 1, entries 3 to 5 hold one commit, and 6 begins one that was never finished."""
+    for path, node in json.loads((GOLDEN / f"store-format-{format}.json").read_text()).items():
         data = base64.b64decode(node["data"])
         operator.create(root + path, data, makepath=True)
         for _ in range(node["version"]):
@@ -36,7 +36,7 @@ def restore_format_1(operator, zk, root):
 
 
 async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, address):
-    log = await Log.load(restore_format_1(operator, zk, address.path), State())
+    log = await Log.load(restore_golden(operator, zk, address.path), State())
     state = log.state
     assert (log.identity, log.position) == (Identity("5ca1ab1e", "framework-2"), 7)
     assert state.cluster == Cluster(
@@ -143,7 +143,7 @@ async def test_format_1_opens_with_every_record_as_it_was_written(operator, zk, 
 
 
 async def test_format_1_shows_its_election_and_takes_a_new_leader(operator, zk, address):
-    store = restore_format_1(operator, zk, address.path)
+    store = restore_golden(operator, zk, address.path)
     election_state = await Election(store, Candidate()).election_state(lambda: None)
     leader = Candidate(start_id="start-b", name="b", url="http://127.0.0.1:8002", version="0.1.0")
     assert (election_state.epoch, election_state.leader) == (2, leader)

@@ -67,9 +67,10 @@ class MixedCluster:
         urls = [self.urls[name] for name in names or NAMES]
         return self.keyring.client(urls) if self.secured else Client(urls, timeout=60)
 
-    def run(self, code, *words, **variables):
+    def run(self, code, *words, fails=False, **variables):
         """A command as an operator runs it on a replica's host. Returns what it printed."""
-        variables |= {"HASCHED_URL": ",".join(self.urls.values()), "PYTHONPATH": str(code)}
+        variables = {"HASCHED_URL": ",".join(self.urls.values()), **variables}
+        variables["PYTHONPATH"] = str(code)
         variables["HASCHED_CONFIG"] = str(self._write_config("operator"))
         if self.secured:
             variables["HASCHED_TOKEN"] = self.keyring.admin_token
@@ -78,21 +79,24 @@ class MixedCluster:
         result = subprocess.run(
             command, env=os.environ | variables, capture_output=True, text=True, timeout=90
         )
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
+        assert bool(result.returncode) == fails, result.stdout + result.stderr
+        return result.stdout + result.stderr if fails else result.stdout
+
+    def serve_words(self, name):
+        listen = f"--listen={LOOPBACK}:{self._ports[name]}"
+        return ["serve", f"--config={self._write_config(name)}", f"--name={name}", listen]
 
     def start(self, name, code, **variables):
         """Stops the replica as systemd would, if it runs, and starts it on `code`."""
         self.stop(name)
-        command = [*HASCHED, "serve", f"--config={self._write_config(name)}", f"--name={name}"]
-        command.append(f"--listen={LOOPBACK}:{self._ports[name]}")
+        command = [*HASCHED, *self.serve_words(name)]
         log = self.directory / f"{name}.log"
         replica = self.replicas[name] = Daemon(
             name, command, log, {"PYTHONPATH": str(code), **variables}
         )
         self._stack.callback(replica.kill)
         replica.start()
-        replica.wait_for(lambda: self._is_ready(name), "be ready")
+        replica.wait_for(lambda: self.is_ready(name), "be ready")
 
     def stop(self, name):
         if replica := self.replicas.pop(name, None):
@@ -114,7 +118,7 @@ class MixedCluster:
     def logs(self):
         return "".join((self.directory / f"{name}.log").read_text() for name in NAMES)
 
-    def _is_ready(self, name):
+    def is_ready(self, name):
         return self.keyring.get(f"{self.urls[name]}/readyz")
 
     def _write_config(self, name):

@@ -1,17 +1,13 @@
 """A cluster on the last release is upgraded as docs/runbooks/upgrade.md says, and then restored."""
 
 import json
-import shutil
 import sys
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from hasched.local.processes import wait_for
 from tests.e2e.witness import HOLD, Witness
-from tests.upgrade.mixed_cluster import CHECKOUT, NAMES, MixedCluster
+from tests.upgrade.mixed_cluster import CHECKOUT, NAMES
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
@@ -122,18 +118,6 @@ class Workload:
 
     def _volume_ids(self):
         return [task.volume_id for task in self._client.tasks("db") if task.volume_id]
-
-
-@pytest.fixture(params=["secured", "open"])
-def cluster(request):
-    # Not under tmp_path, which tasks that run as another user cannot enter.
-    directory = Path(tempfile.mkdtemp(prefix="hasched-upgrade-"))
-    directory.chmod(0o755)
-    failures = request.session.testsfailed
-    with ExitStack() as stack:
-        yield MixedCluster(directory, stack, secured=request.param == "secured")
-    if request.session.testsfailed == failures:
-        shutil.rmtree(directory)
 
 
 def test_no_task_is_restarted_and_the_old_backup_restores(cluster):

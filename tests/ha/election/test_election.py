@@ -84,12 +84,12 @@ async def test_a_standby_that_has_lost_its_node_deposes_nobody(replicas):
 
 async def test_a_heartbeat_defeats_a_takeover_for_silence(store, replicas):
     a, b, _ = replicas
-    await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1))
+    await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1), format=1)
     assert not await b.take_over(Signal.SILENCE)
     await b.look()
     assert await b.take_over(Signal.SILENCE)
     with pytest.raises(Deposed):
-        await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1))
+        await a.election.heartbeat(Fence(store, 1, IDENTITY), Heartbeat(epoch=1), format=1)
 
 
 async def test_a_leader_whose_epoch_is_raised_behind_its_back_stores_nothing(store):

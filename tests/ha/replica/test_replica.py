@@ -7,13 +7,14 @@ import pytest
 import structlog
 
 from hasched.ha.application import NotLeading
+from hasched.ha.election.election import Election
 from hasched.ha.log.layout import Store
 from hasched.ha.log.log import Log
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.ha.replica.replica import Replica
 from hasched.ha.tuning import Tuning
-from hasched.proto.store_pb2 import Candidate
-from tests.ha.replica.toy import POISON, Killer, Kills, RecordingMaster
+from hasched.proto.store_pb2 import Candidate, ZnodeData
+from tests.ha.replica.toy import NEWER, POISON, Killer, Kills, RecordingMaster
 
 
 class Gate:
@@ -143,3 +144,35 @@ async def test_after_a_handover_the_successor_has_the_records_and_repeats_no_cal
     await until(lambda: new.master.killed)
     assert (new.epoch, new.master.killed) == (2, ["second"])
     assert await read_committed(new.leader) == {"first", "second"}
+
+
+async def format_of(store, path):
+    return ZnodeData.FromString((await store.zk.get(path)).data).format
+
+
+async def test_an_older_candidate_is_shut_out_before_the_commit_that_it_could_not_read(
+    start, store
+):
+    a = await start("a")
+    controller = await controller_of(a)
+    b = await start("b")
+    older = Election(store, Candidate(start_id="old", name="old"))
+    await older.join()
+    await until(lambda: len(a.leader.election_state.candidates) == 3)
+    assert (a.leader.replicas_below_format(1), a.leader.replicas_below_format(2)) == ([], ["old"])
+    assert await format_of(store, store.heartbeat) == 1
+
+    controller.kill(NEWER, "held")
+    await a.gate.reached.wait()
+    left = (await older.election_state(lambda: None)).candidates.values()
+    assert [who.name for who in left] == ["a", "b"]
+    assert await format_of(store, store.heartbeat) == 2
+    assert await format_of(store, store.entry(a.log.position)) == 1
+
+    a.gate.opened.set()
+    await until(lambda: a.master.killed)
+    assert await format_of(store, store.entry(a.log.position)) == 2
+    await a.retire()
+    await controller_of(b)
+    assert await format_of(store, store.heartbeat) == 2
+    assert await format_of(store, store.entry(b.log.position)) == 2

@@ -10,9 +10,11 @@ from hasched.ha.mesos.session_events import Subscribed
 from hasched.ha.metrics import ReplicaMetrics
 from hasched.ha.transaction import Effects
 from hasched.proto.mesos_pb2 import TaskID
+from hasched.proto.records_pb2 import Cluster
 from hasched.proto.scheduler_pb2 import Call, Event
 
 POISON = "poison"  # a step raises after it has handled this ID
+NEWER = "newer"  # this ID needs format 2
 
 
 class Kills(Tables):
@@ -47,6 +49,8 @@ class KillController:
         for task_id in (TaskID(value=request) for request in requests):
             self._leadership.state.kills.put(task_id.value, task_id)
             effects.calls.append(Call(type=Call.KILL, kill=Call.Kill(task_id=task_id)))
+        if NEWER in requests:
+            self._leadership.state.put_cluster(Cluster(format=2))
         if POISON in requests:
             raise ValueError(POISON)
         return effects
