@@ -38,6 +38,7 @@ _SECTIONS = {
         "versions": ("jobs.versions", "Show what changed in each version of a job."),
         "logs": ("tasks.logs", "Show what a job's tasks have printed."),
         "events": ("cluster.events", "Show what has happened, or follow it."),
+        "audit": ("cluster.audit", "Show who has changed what."),
         "agents": ("cluster.agents", "List the agents, and what is in use on each."),
         "messages": ("tasks.messages", "Show the messages to and from a task's executor."),
         "volumes": ("cluster.volumes", "List persistent volumes, or destroy one."),

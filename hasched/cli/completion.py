@@ -128,7 +128,7 @@ def _jobs(client: Client, typed: str) -> Iterable[str]:
 
 
 def _tasks(client: Client, typed: str) -> Iterable[str]:
-    """Searches only the jobs that fit, since a task's ID starts with its job's full name and a dot."""
+    """Searches only the jobs that fit: a task's ID starts with its job's full name and a dot."""
     if "@" in typed:
         client.namespace = None
     jobs = [

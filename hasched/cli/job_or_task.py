@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from hasched.cli.options.namespace import go_to_job
-from hasched.errors import Denied, NotFound
+from hasched.errors import NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -24,21 +24,19 @@ def find_job_or_task(
 
     The client is then in that job's namespace.
     """
-    no_job: Denied | NotFound | None = None
+    no_job = ""
     if not is_task_id(name):
         try:
             return ask(go_to_job(client, name)), None
-        except (Denied, NotFound) as error:
-            no_job = error
+        except NotFound as error:
+            no_job = f"{error}; no task has that ID either"
     try:
         task = client.task(name)
-    except (Denied, NotFound) as no_task:
+    except NotFound as no_task:
         client.namespace = None
-        if isinstance(no_task, NotFound) and any(stray.id == name for stray in client.strays()):
+        if any(stray.id == name for stray in client.strays()):
             raise NotFound(f"{name} is a stray, with no record; see `hasched strays`") from None
-        if isinstance(no_job, NotFound):
-            raise NotFound(f"{no_job}; no task has that ID either") from None
-        raise no_job or no_task from None
+        raise NotFound(no_job or str(no_task)) from None
     client.namespace = task.namespace
     return ask(task.full_job), task
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hasched import documents
-from hasched.client.connection import Connection, path_of
+from hasched.client.connection import PAGE_SIZE, Connection, path_of
 from hasched.client.transport import READ_TIMEOUT_SECONDS
 from hasched.documents.backups import BackupSummary
 
@@ -48,6 +48,24 @@ class ClusterCalls(Connection):
 
         selection = self._selection(job)
         return follow_events(self._transport, self._timeout, selection, after=after, for_s=timeout)
+
+    def audit(
+        self, *, job: str | None = None, by: str | None = None, limit: int | None = None
+    ) -> list[documents.Event]:
+        """Who has changed what, oldest first: all that is kept, or the latest `limit` changes.
+
+        `by` is a token's name. The record outlives deleted jobs.
+        """
+        events: list[documents.Event] = []
+        query = {"by": by, **self._selection(job)}
+        while limit is None or len(events) < limit:
+            size = PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - len(events))
+            page = self._get(path_of("audit"), documents.AuditPage, limit=size, **query)
+            events += page.events
+            if page.next is None:
+                break
+            query["cursor"] = page.next
+        return events[::-1]
 
     def handover(
         self, *, to: str | None = None, idempotency_key: str | None = None

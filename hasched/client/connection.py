@@ -66,10 +66,15 @@ class Connection:
         short, is_full, namespace = str(name).partition("@")
         if is_full and not (short and re.fullmatch(values.NAMESPACE_NAME, namespace)):
             raise InvalidInput(f"{quote_text(name)} is not a name such as web or web@shop")
-        return names.full_name(namespace or self.namespace or names.DEFAULT_NAMESPACE, short)
+        return names.resolve(str(name), self.namespace)
 
     def _job_path(self, job: str, *steps: str | int) -> str:
         return path_of("jobs", self.full_name(job), *steps)
+
+    def _task_path(self, task_id: str, *steps: str) -> str:
+        """An ID says its namespace. The query is for a mistyped one, which else is `default`'s."""
+        is_elsewhere = self.namespace not in (None, names.DEFAULT_NAMESPACE)
+        return path_of("tasks", task_id, *steps) + f"?namespace={self.namespace}" * is_elsewhere
 
     def _selection(self, job: str | None) -> dict[str, str | None]:
         """The query that narrows a list to one job, or else to the client's namespace."""

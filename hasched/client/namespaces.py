@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 class NamespaceCalls(Connection):
     def namespaces(self) -> list[documents.NamespaceStatus]:
         """All that the token may read, by name, each with its use against its quota."""
-        pages = self._pages(path_of("namespaces"), documents.NamespacePage)
-        return [namespace for page in pages for namespace in page.namespaces]
+        return self._all_namespaces().namespaces
+
+    def _all_namespaces(self) -> documents.NamespacePage:
+        whole, *rest = self._pages(path_of("namespaces"), documents.NamespacePage)
+        whole.namespaces += [namespace for page in rest for namespace in page.namespaces]
+        return whole
 
     def namespace_status(self, name: str) -> documents.NamespaceStatus:
         return self._get(path_of("namespaces", checked_namespace(name)), documents.NamespaceStatus)

@@ -38,16 +38,16 @@ class TaskCalls(Connection):
         return [task for page in pages for task in page.tasks]
 
     def task(self, task_id: str) -> documents.TaskStatus:
-        return self._get(path_of("tasks", task_id), documents.TaskStatus)
+        return self._get(self._task_path(task_id), documents.TaskStatus)
 
     def kill(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
         """Stops a task. Its rank is placed again, with no retry used."""
-        return self._post(path_of("tasks", task_id, "kill"), documents.TaskStatus, idempotency_key)
+        return self._post(self._task_path(task_id, "kill"), documents.TaskStatus, idempotency_key)
 
     def abandon(self, task_id: str, *, idempotency_key: str | None = None) -> documents.TaskStatus:
         """Declares an unreachable task lost, although it may still be running."""
         return self._post(
-            path_of("tasks", task_id, "abandon"), documents.TaskStatus, idempotency_key
+            self._task_path(task_id, "abandon"), documents.TaskStatus, idempotency_key
         )
 
     def output(
@@ -62,7 +62,7 @@ class TaskCalls(Connection):
 
         It begins at `offset`, or else `tail` bytes before the end.
         """
-        path = path_of("tasks", task_id, "output")
+        path = self._task_path(task_id, "output")
         start = offset if tail is None else offset or None
         return self._get(path, documents.Output, stream=stream, offset=start, tail=tail)
 
@@ -81,7 +81,7 @@ class TaskCalls(Connection):
         if not isinstance(data, str | bytes):
             raise InvalidInput(f"a message is str or bytes, not a {type(data).__name__}")
         return self._post(
-            path_of("tasks", task_id, "messages"),
+            self._task_path(task_id, "messages"),
             documents.Message,
             idempotency_key,
             text=data if isinstance(data, str) else None,
@@ -93,7 +93,7 @@ class TaskCalls(Connection):
         self, task_id: str, *, after: int = 0, direction: documents.Direction | None = None
     ) -> list[documents.Message]:
         """A task's messages, oldest first. To follow them, pass the last one's `id` as `after`."""
-        path = path_of("tasks", task_id, "messages")
+        path = self._task_path(task_id, "messages")
         pages = self._pages(path, documents.MessagePage, after=after or None, direction=direction)
         return [message for page in pages for message in page.messages]
 

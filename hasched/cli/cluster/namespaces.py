@@ -36,12 +36,19 @@ def namespaces(client: Client, as_json: bool) -> None:
     Example:
       hasched namespaces
     """
-    found = client.namespaces()
+    page = client._all_namespaces()
+    for note in page.notes:
+        terminal.warn(note)
     if as_json:
-        terminal.print_json(found)
+        terminal.print_json(page.namespaces)
         return
-    rows = [(each.name, f"{each.weight:.15g}", *row) for each in found for row in _use(each)]
-    terminal.table(("NAMESPACE", "WEIGHT", *_USE_COLUMNS), rows, spare=["PREEMPTIBLE", "WEIGHT"])
+    rows: list[tuple[terminal.Cell, ...]] = []
+    for each in page.namespaces:
+        first, *rest = _use(each)
+        rows.append((each.name, *first, f"{each.weight:.15g}", each.tasks, _waiting(each)))
+        rows += ((each.name, *row, "", "", "") for row in rest)
+    columns = ("NAMESPACE", *_USE_COLUMNS, "WEIGHT", "TASKS", "WAITING")
+    terminal.table(columns, rows, spare=["PREEMPTIBLE", "TASKS", "WEIGHT"])
 
 
 @click.group()
@@ -107,6 +114,9 @@ def show(client: Client, name: str, as_json: bool) -> None:
             "Users": ", ".join(status.users),
             "Roles": ", ".join(status.roles),
             "Host access": "yes" if status.host_access else "no",
+            "Jobs": status.jobs,
+            "Tasks": status.tasks,
+            "Waiting": _waiting(status),
         }
     )
     terminal.say()
@@ -149,6 +159,12 @@ def _use(status: NamespaceStatus) -> Iterator[tuple[terminal.Cell, ...]]:
         yield name, *(None if each is None else wording.amount(name, each) for each in amounts)
 
 
+def _waiting(status: NamespaceStatus) -> terminal.Cell:
+    if status.guarantee_unmet:
+        return Styled(f"{status.waiting}, though its guarantee has room", "yellow")
+    return status.waiting
+
+
 def _warn_of_excess(spec: Namespace, status: NamespaceStatus) -> None:
     for name, used in status.used.items():
         protected = round(used - status.preemptible.get(name, 0), 3)
@@ -184,12 +200,13 @@ def _plan(client: Client, spec: Namespace) -> dict[str, Any]:
     try:
         status = client.namespace_status(spec.name)
     except NotFound:
-        before = {}
+        before, is_new = {}, True
     else:
         _warn_of_excess(spec, status)
         before = _keys(Namespace(**status.model_dump(include=set(Namespace.model_fields))))
+        is_new = not status.defined
     found = list(differences(before, _keys(spec)))
-    change = "created" if not before else "updated" if found else "unchanged"
+    change = "created" if is_new else "updated" if found else "unchanged"
     return {"name": spec.name, "change": change, "differences": found}
 
 

@@ -13,7 +13,7 @@ from hasched.cli.options.client import Deadline, json_option, with_client_and_de
 from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import wait_while
-from hasched.errors import Denied, NotFound
+from hasched.errors import NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -54,7 +54,7 @@ def volumes(
     if words == ("purge",) and not found:  # else it is a job's name
         raise click.UsageError("`purge` takes a volume's ID; `hasched volumes` lists them.")
     if name and not found:
-        with suppress(Denied, NotFound):
+        with suppress(NotFound):
             task = client.task(name)
             client.namespace = task.namespace
             found = [each for each in client.volumes(task.full_job) if each.id == task.volume_id]

@@ -15,8 +15,10 @@ from hasched.spec.names import full_name
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import JobStatus, Plan
+    from hasched.documents import JobStatus, Plan, Victim
     from hasched.spec.job import Job
+
+MAX_VICTIMS_SHOWN = 25
 
 _VERBS = {"created": "create", "updated": "update"}
 
@@ -96,6 +98,9 @@ def dependency_warnings(client: Client, jobs: Sequence[Job]) -> Iterator[str]:
 def show_plans(plans: Sequence[Plan]) -> None:
     for plan in plans:
         _show_plan(plan)
+    is_crowded = any(plan.victims or plan.over_quota for plan in plans)
+    if is_crowded and sum(bool(plan.starts or plan.restarts) for plan in plans) > 1:
+        terminal.say("Each job was planned alone. Together they may evict more, or wait for quota.")
     changes = Counter("refused" if plan.refusal else plan.change for plan in plans)
     words = {**{change: f"to {verb}" for change, verb in _VERBS.items()}, "refused": "refused"}
     parts = [f"{number:,} {words.get(change, change)}" for change, number in changes.items()]
@@ -116,7 +121,16 @@ def _show_plan(plan: Plan) -> None:
     lines = [] if plan.refusal else [*_effects(plan), *plan.notes]
     for line in lines:
         terminal.say(f"  {line}")
+    _show_victims([victim for victim in plan.victims if victim.task])
     terminal.say()
+
+
+def _show_victims(victims: Sequence[Victim]) -> None:
+    if victims:
+        rows = [(f"    {victim.task}", victim.host) for victim in victims[:MAX_VICTIMS_SHOWN]]
+        terminal.table(("    WOULD BE EVICTED", "HOST"), rows)
+    if len(victims) > MAX_VICTIMS_SHOWN:
+        terminal.say(f"    and {len(victims) - MAX_VICTIMS_SHOWN:,} more; --json has them")
 
 
 def _effects(plan: Plan) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import hasched
-from hasched.cli.options.namespace import chosen_namespace, go_to_job, namespace_advice
+from hasched.cli.options.namespace import chosen_namespace, go_to_job, same_name_elsewhere
 from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.units import format_duration, parse_duration
 
@@ -117,8 +117,8 @@ def with_client(callback: Callback, *, waits: bool = False) -> Callback:
                 parameters["job"] = go_to_job(client, parameters["job"])
             try:
                 callback(client, **parameters)
-            except (hasched.Denied, hasched.NotFound) as error:
-                error.args = (f"{error}{namespace_advice(client, error, typed)}",)
+            except hasched.NotFound as error:
+                error.args = (f"{error}{same_name_elsewhere(client, typed)}",)
                 raise
 
     return connected

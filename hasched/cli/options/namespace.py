@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from hasched.errors import HaschedError, NotFound
-from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
+from hasched.errors import HaschedError
+from hasched.spec.names import namespace_of
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -62,23 +62,13 @@ def go_to_job(client: Client, job: str) -> str:
     return job
 
 
-def namespace_advice(client: Client, error: HaschedError, typed: str | None) -> str:
-    """What to add to a refusal, if its cause may be that no namespace was chosen.
-
-    `typed` is the command's JOB argument, if it has one.
-    """
-    if click.get_current_context().meta.get(_CHOICE, "no such flag") or "@" in (typed or ""):
+def same_name_elsewhere(client: Client, typed: str | None) -> str:
+    """What to add to "not found", if the user has chosen no namespace and another has the job."""
+    if not typed or "@" in typed or chosen_namespace():
         return ""
     client.namespace = None
     with suppress(HaschedError):
-        names = [each.name for each in client.namespaces()]
-        if typed and isinstance(error, NotFound) and DEFAULT_NAMESPACE in names and names[1:]:
-            alike = [job.full_name for job in client.jobs(q=typed) if job.name == typed]
-            if alike and typed not in alike:
-                return f"\nDid you mean {' or '.join(alike[:MAX_NAMES_SUGGESTED])}?"
-        if names and DEFAULT_NAMESPACE not in names:
-            return (
-                f"\nThis token is for {', '.join(names[:MAX_NAMES_SUGGESTED])}, and no namespace "
-                f"was chosen. Add `--namespace {names[0]}`, or set {VARIABLE}={names[0]}."
-            )
+        alike = [job.full_name for job in client.jobs(q=typed) if job.name == typed]
+        if alike and typed not in alike:
+            return f"\nDid you mean {' or '.join(alike[:MAX_NAMES_SUGGESTED])}?"
     return ""

@@ -7,7 +7,7 @@ from hasched.spec.names import DEFAULT_NAMESPACE
 
 JOB_COMMANDS = (
     *("status", "why", "runs", "versions", "logs", "events", "volumes", "scale", "restart"),
-    *("promote", "rollback", "trigger", "stop", "start", "delete"),
+    *("promote", "rollback", "trigger", "stop", "start", "delete", "audit"),
 )
 
 _BARE_NAME = re.compile(

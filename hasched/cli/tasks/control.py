@@ -9,7 +9,7 @@ import click
 from hasched.cli.options.client import json_option, with_client
 from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal
-from hasched.errors import Denied, InvalidInput, NotFound
+from hasched.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -32,7 +32,7 @@ def kill(client: Client, task: str, as_json: bool) -> None:
     """
     try:
         _show(client.kill(task), as_json)
-    except (Denied, NotFound):
+    except NotFound:
         if not _is_job(client, task):
             raise
         job = client.full_name(task)
@@ -62,7 +62,7 @@ def abandon(client: Client, task: str, as_json: bool) -> None:
 def _is_job(client: Client, name: str) -> bool:
     try:
         client.job(name)
-    except (Denied, InvalidInput, NotFound):
+    except (InvalidInput, NotFound):
         return False
     return True
 
