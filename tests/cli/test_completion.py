@@ -61,3 +61,22 @@ def test_among_many_jobs_a_task_is_completed_a_job_at_a_time(replicas):
     server = replicas.answering({"jobs": jobs, "next": None}, routes=tasks)
     assert offered("hasched kill we", server.url) == [f"{each['name']}." for each in jobs]
     assert offered("hasched kill web.c.", server.url) == ["web.c.0.0.x"]
+
+
+def test_names_are_completed_in_the_chosen_namespace_or_in_full(replicas):
+    jobs = [job(counts=COUNTS | {"running": 1}, namespace=name) for name in ("default", "shop")]
+
+    def listed(query):
+        chosen = [each for each in jobs if query.get("namespace") in (None, each["namespace"])]
+        return {"jobs": chosen, "next": None}
+
+    tasks = {"/v1/jobs/web%40shop/tasks": [{"tasks": [task(id="web@shop.0.0.x")], "next": None}]}
+    url = replicas.answering(listed, routes=tasks).url
+    assert offered("hasched stop w", url) == ["web", "web@shop"]
+    assert offered("hasched stop --namespace shop w", url) == ["web"]
+    assert offered("hasched stop --namespace shop web@d", url) == ["web@default"]
+    assert offered("hasched --namespace shop kill w", url) == ["web@shop.0.0.x"]
+    assert completed("hasched stop web@s", "hasched kill web@", url=url) == [
+        "hasched stop web@shop",
+        "hasched kill web@shop.0.0.x",
+    ]

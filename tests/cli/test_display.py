@@ -376,3 +376,19 @@ def test_a_teardown_asks_first(invoke, replicas, reply):
     server = replicas.answering()
     assert invoke("framework", "teardown", server=server, stdin=reply).exit_code == 1
     assert server.received == []
+
+
+def test_a_chosen_namespace_does_not_narrow_what_a_pause_waits_for(invoke, replicas, monkeypatch):
+    monkeypatch.setenv("HASCHED_NAMESPACE", "shop")
+    lost = task(id="old", state="unreachable", namespace="labs")
+    routes = {
+        "/v1/cluster/pause": [{"paused": True, "halted": None, "framework_id": "f1"}],
+        "/v1/jobs": [
+            {"jobs": [job(kind="batch"), job(kind="batch", namespace="labs")], "next": None}
+        ],
+        "/v1/jobs/web/tasks": [{"tasks": [], "next": None}],
+        "/v1/jobs/web%40labs/tasks": [{"tasks": [lost], "next": None}],
+    }
+    server = replicas.answering(cluster(), routes=routes)
+    assert "old on h1 is unreachable" in invoke("pause", "--wait", server=server).stderr
+    assert not [each.line for each in server.received if "shop" in each.line]

@@ -1,0 +1,243 @@
+"""Jobs of one name in `default` and in `shop`: no command may take one for the other."""
+
+import json
+import re
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+from hasched import Client, InvalidJob, Job
+from hasched.api.access.tokens_editing import add_token
+from hasched.cli import main
+from hasched.local.processes import wait_for
+from tests.e2e.clusters import running_cluster
+
+SMALL = {"resources": {"cpus": 0.01, "mem": 8}}
+WEB = {
+    "name": "web",
+    "kind": "service",
+    "command": "echo in ${HASCHED_NAMESPACE:-default}; sleep 999",
+}
+BOTH = ("web", "web@shop")
+
+
+def batch(name, namespace, command="true", **keys):
+    return {"name": name, "namespace": namespace, "kind": "batch", "command": command, **keys}
+
+
+def service(name, namespace, **keys):
+    return WEB | {"name": name, "namespace": namespace, "instances": 0, **keys}
+
+
+class Site:
+    def __init__(self, url, tokens):
+        self.url, self.tokens = url, tokens
+        self.admin = Client(url, token=tokens["admin"])
+
+    def __call__(self, line, *items, token="admin", chosen=None, exit_code=0):
+        """Runs a command with `items` as its standard input and `chosen` as HASCHED_NAMESPACE."""
+        env = {"HASCHED_URL": self.url, "HASCHED_TOKEN": self.tokens[token]}
+        env["HASCHED_NAMESPACE"] = chosen
+        words, stdin = shlex.split(line), json.dumps(items)
+        result = CliRunner().invoke(main, words, input=stdin, env=env, catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    def json(self, line, *items, **settings):
+        return json.loads(self(f"{line} --json", *items, **settings).stdout)
+
+    def task_of(self, job):
+        return self.admin.tasks(job)[-1].id
+
+
+@pytest.fixture(scope="module")
+def hasched(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("teams")
+    tokens = {
+        "admin": add_token(folder / "tokens", "admin", "admin"),
+        "shop": add_token(folder / "tokens", "shop-ci", "write", frozenset({"shop"})),
+    }
+    flags = ["--tokens-file", str(folder / "tokens")]
+    with running_cluster(folder / "cluster", agents=1, replicas=1, serve_args=flags) as cluster:
+        site = Site(cluster.urls[0], tokens)
+        with site.admin as admin:
+            admin.apply_namespace({"name": "shop", "limit": {"cpus": 2}})
+            admin.apply(WEB | SMALL)
+            admin.apply(WEB | SMALL | {"namespace": "shop"})
+            for job in BOTH:
+                admin.wait(job, timeout=60)
+            wait_for(lambda: all(admin.output(site.task_of(job)).text for job in BOTH), "output")
+            yield site
+
+
+@pytest.mark.parametrize(
+    ("line", "chosen", "namespace"),
+    [
+        ("{} web", None, "default"),
+        ("{} web", "shop", "shop"),
+        ("{} web --namespace shop", None, "shop"),
+        ("--namespace shop {} web", "default", "shop"),
+        ("{} web --namespace default", "shop", "default"),
+        ("{} web@shop", None, "shop"),
+        ("{} web@default", "shop", "default"),
+        ("{} {default}", "shop", "default"),
+        ("{} {shop}", None, "shop"),
+    ],
+)
+def test_each_way_to_name_a_job_reaches_only_that_job(hasched, line, chosen, namespace):
+    ids = {"default": hasched.task_of("web"), "shop": hasched.task_of("web@shop")}
+    status = hasched.json(line.format("status", **ids), chosen=chosen)
+    assert (status["name"], status["namespace"]) == ("web", namespace)
+    assert [task["id"] for task in status["tasks"]] == [ids[namespace]]
+    assert hasched.json(line.format("why", **ids), chosen=chosen)["namespace"] == namespace
+    assert hasched(line.format("logs", **ids), chosen=chosen).stdout == f"in {namespace}\n"
+
+
+def test_lists_hold_the_chosen_namespace_or_else_all_that_the_token_reads(hasched):
+    def listed(line, **settings):
+        return sorted(job["namespace"] for job in hasched.json(line, **settings))
+
+    assert listed("jobs web") == ["default", "shop"]
+    assert listed("jobs web", chosen="shop") == listed("jobs web", token="shop") == ["shop"]
+    assert "NAMESPACE" in hasched("jobs web").stdout
+    assert "NAMESPACE" not in hasched("jobs web --namespace default").stdout
+    for line in ("events --json", "events web --json"):
+        events = map(json.loads, hasched(line, chosen="shop").stdout.splitlines())
+        assert {event["namespace"] for event in events} == {"shop"}
+
+
+def test_a_misspelt_namespace_is_not_an_empty_one(hasched):
+    assert "no namespace named 'shpo'" in hasched("jobs", chosen="shpo", exit_code=1).stderr
+    assert "HASCHED_NAMESPACE: 'Shop'" in hasched("jobs", chosen="Shop", exit_code=2).stderr
+    assert "--namespace" in hasched("stop web --namespace ''", exit_code=2).stderr
+    assert "such as web or web@shop" in hasched("stop web@", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["status web", "logs web", "delete web", "volumes web", "run true", "apply -", "kill web"],
+)
+def test_a_team_that_forgets_its_namespace_is_told_so(hasched, line):
+    message = hasched(line, WEB, token="shop", exit_code=1).stderr
+    assert "in shop" in message.replace("'", "")
+    assert "--namespace" in message
+
+
+def test_a_team_that_has_chosen_its_namespace_is_told_what_else_is_wrong(hasched):
+    def error(line):
+        return hasched(line, token="shop", chosen="shop", exit_code=1).stderr
+
+    assert "`hasched stop web@shop`" in error("kill web")
+    assert "no task has that ID either" in error("status wbe")
+    assert "--namespace" not in error("kill wbe")
+
+
+def test_a_name_that_only_another_namespace_has_is_pointed_out(hasched):
+    hasched("apply -", service("cart", "shop"))
+    assert "Did you mean cart@shop?" in hasched("stop cart", exit_code=1).stderr
+    assert not hasched.admin.job("cart@shop").stopped
+
+
+@pytest.mark.parametrize(
+    ("stop", "chosen", "job"),
+    [("stop idle --namespace shop", None, "idle@shop"), ("stop idle@default", "shop", "idle")],
+)
+def test_a_suggested_command_works_when_pasted(hasched, stop, chosen, job):
+    def stopped():
+        return [each.full_name for each in hasched.admin.jobs(q="idle") if each.stopped]
+
+    hasched("apply -", service("idle", "default"), service("idle", "shop"))
+    shown = hasched(stop, chosen=chosen).stdout
+    assert stopped() == [job]
+    shown += hasched(stop.replace("stop", "why"), chosen=chosen).stdout
+    suggested = re.findall(r"`hasched (start [^`]+)`", shown)
+    assert len(suggested) == 2
+    assert len(set(suggested)) == 1
+    hasched(suggested[0], chosen=chosen)
+    assert stopped() == []
+
+
+def test_a_file_for_another_namespace_is_refused(hasched):
+    for namespace in ("labs", "default"):
+        refusal = hasched("apply -", service("x", namespace), chosen="shop", exit_code=2).stderr
+        assert f":1: namespace: x belongs to '{namespace}'" in refusal
+    assert (
+        hasched("apply -", WEB | SMALL, chosen="shop").stdout == "web@shop: unchanged, version 1\n"
+    )
+
+
+def test_one_file_holds_pipelines_that_would_be_a_cycle_in_one_namespace(hasched):
+    jobs = [
+        batch("a", "default"),
+        batch("b", "default", after=["a"]),
+        batch("b", "shop"),
+        batch("a", "shop", "exit 3", after=["b"]),
+    ]
+    plans = hasched.json("apply - --dry-run", *jobs)
+    assert [(p["job"], p["namespace"], p["refusal"]) for p in plans] == [
+        (job["name"], job["namespace"], None) for job in jobs
+    ]
+    result = hasched("apply - --wait --timeout 60s", *jobs, exit_code=1)
+    ends = re.findall(r"^(\S+) run 1: (succeeded|failed)", result.stderr, re.M)
+    assert dict(ends) == {
+        "a": "succeeded",
+        "b": "succeeded",
+        "b@shop": "succeeded",
+        "a@shop": "failed",
+    }
+    assert "Warning" not in result.stderr
+    with Client(hasched.url, token=hasched.tokens["shop"], namespace="shop") as shop:
+        [follower] = shop.wait("b", followers=True, timeout=60).followers
+    assert (follower.full_job, follower.state) == ("a@shop", "failed")
+
+
+def test_a_dependency_is_not_met_by_another_namespace(hasched):
+    jobs = service("db", "default"), service("app", "shop", needs=["db"])
+    warning = hasched("apply - --dry-run", *jobs).stderr
+    assert "app@shop needs db@shop, which neither exists nor is in the files" in warning
+
+
+def test_run_and_the_audit_record_of_its_deleted_job(hasched):
+    team = {"token": "shop", "chosen": "shop"}
+    assert hasched("run --name once -- 'echo $HASCHED_NAMESPACE'", **team).stdout == "shop\n"
+    hasched("delete once --wait", **team)
+    changes = hasched.json("audit once", **team)
+    assert {each["by"] for each in changes} == {"shop-ci"}
+    assert changes[0]["kind"] == "job.created"
+    assert hasched.json("audit once -n 1", **team) == changes[-1:] != changes
+    assert hasched.json("audit once") == hasched.json("audit once --by admin", **team) == []
+
+
+def test_a_namespace_is_defined_changed_shown_and_deleted(hasched):
+    labs = {"name": "labs", "guarantee": {"cpus": 1, "mem": "2GiB"}, "weight": 2}
+    assert "labs: would be created" in hasched("namespace apply - --dry-run", labs).stdout
+    hasched("namespace show labs", exit_code=1)
+    assert hasched("namespace apply -", labs).stdout == "labs: created\n"
+    [plan] = hasched.json("namespace apply - --dry-run", labs)
+    assert plan == {"name": "labs", "change": "unchanged", "differences": []}
+    larger = labs | {"guarantee": {"cpus": 1, "mem": "3GiB"}}
+    assert "~ guarantee.mem: 2GiB -> 3GiB" in hasched("namespace apply - --dry-run", larger).stdout
+    assert hasched.json("namespace show labs")["guarantee"] == {"cpus": 1, "mem": 2048}
+    rows = [line.split() for line in hasched("namespaces", chosen="shop").stdout.splitlines()]
+    assert ["labs", "mem", "0", "2GiB", "-", "0", "0"] in rows
+    assert [each["name"] for each in hasched.json("namespaces", token="shop")] == ["shop"]
+    hasched("namespace delete labs", token="shop", exit_code=1)
+    assert hasched.json("namespace delete labs")["change"] == "deleted"
+    assert "still has jobs" in hasched("namespace delete shop", exit_code=1).stderr
+
+
+def test_a_quota_below_the_present_use_is_warned_of(hasched):
+    result = hasched("namespace apply - --dry-run", {"name": "shop", "limit": {"mem": 4}})
+    assert "shop uses 8MiB mem, over its limit of 4MiB" in result.stderr
+
+
+def test_the_client_keeps_to_its_namespace(hasched, monkeypatch):
+    monkeypatch.setenv("HASCHED_NAMESPACE", "shop")
+    with Client(hasched.url, token=hasched.tokens["admin"]) as client:
+        assert [job.full_name for job in client.jobs(q="web")] == ["web@shop"]
+        assert client.wait("web@default", timeout=60).namespace == "default"
+        assert client.plan(Job(**WEB, **SMALL)).full_job == "web@shop"
+        assert next(client.follow_events(after=0, timeout=60)).namespace == "shop"
+        with pytest.raises(InvalidJob, match="web belongs to 'default'"):
+            client.apply(WEB | {"namespace": "default"})
