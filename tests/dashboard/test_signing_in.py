@@ -98,3 +98,30 @@ def test_the_link_that_dev_prints_signs_in_and_leaves_no_token_in_the_address(br
         page.goto(f"{cluster.urls[0]}/#token={token}")
         expect(page.locator(".pulse")).to_contain_text("Live")
         assert token not in page.url
+
+
+def test_a_token_of_one_namespace_gets_every_page_and_sees_no_other(page, replicas):
+    leader, token = replicas[0], secrets.token_hex(16)
+    leader.write("tokens", f"{TOKENS}shopper read:shop {token}\n")
+    assert leader.ask("PUT /v1/namespaces/shop", ADMIN, json={"users": ["shop"]}).ok
+    till = {**IDLE_SERVICE, "env": {"PIN": "1234-5678"}}
+    assert leader.ask("PUT /v1/jobs/till@shop", ADMIN, json=till).ok
+    wait_for(lambda: leader.ask("GET /v1/cluster", token).ok, "the new token")
+    sign_in(page, token)
+    expect(job(page, "till")).to_be_visible()
+    statuses = set()
+    page.on("response", lambda answer: statuses.add(answer.status))
+    for path, text in {
+        "": "till@shop",
+        "namespaces": "Waiting",
+        "agents": "No agents.",
+        "events": "job.created",
+        "jobs/till@shop": "Details",
+        "jobs/till@shop/spec": "PIN",
+    }.items():
+        page.goto(f"/#/{path}")
+        expect(page.locator("main")).to_contain_text(text)
+        expect(page.get_by_text("Loading…")).to_have_count(0)
+        shown = page.locator("main").inner_text()
+        assert not [word for word in ("payroll", "1234-5678") if word in shown]
+    assert statuses == {200}

@@ -5,7 +5,7 @@ from hasched.server.metrics import Metrics
 from hasched.views.namespaces import namespace_statuses, overcommitment
 from tests.scheduler.shared_cluster import SharedCluster, borrower, server, work
 from tests.scheduler.test_plan_victims import agent_list_of
-from tests.scheduler.test_preemption import IN_TIME_S, lent
+from tests.scheduler.test_preemption import lent
 
 
 def status_of(cluster, name):
@@ -71,7 +71,7 @@ def test_metrics_count_evictions_for_the_victim_and_lapsed_claims_for_the_claima
     cluster = lent(borrower("spare", "lab", 4), a=4)
     metrics, cluster.rival_is_greedy = counting(cluster), True
     cluster.apply(server("web", "shop", 2))
-    cluster.play(IN_TIME_S + 12)
+    cluster.play(22)
     found = samples(cluster, metrics)
     assert (found["preemptions_total", "lab"], found["preemptions_total", "shop"]) == (2, 0)
     assert (found["claims_lapsed_total", "lab"], found["claims_lapsed_total", "shop"]) == (0, 1)

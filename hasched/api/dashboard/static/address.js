@@ -23,6 +23,11 @@ export function linkTo(parts, query) {
   return pathOf(`#/${parts.map(encodeURIComponent).join("/")}`, query);
 }
 
+/** The name that links and routes take for a job: `name@namespace`, except in `default`. */
+export function fullName(name, namespace = "default") {
+  return namespace === "default" ? name : `${name}@${namespace}`;
+}
+
 export function jobLink(job, tab, query) {
   return linkTo(tab ? ["jobs", job, tab] : ["jobs", job], query);
 }

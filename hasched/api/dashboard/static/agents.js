@@ -14,7 +14,7 @@ export function agentsPage({ q, cursor }) {
     h(
       "div.title",
       h("h1", "Agents"),
-      h("span.muted", "The figures are hasched's tasks. Grey in a bar is other frameworks."),
+      h("span.muted", "The figures are the tasks that you may see. Grey in a bar is all others."),
     ),
     trouble && notice("warn", "Mesos's figures are missing or old", sentence(trouble)),
     h(

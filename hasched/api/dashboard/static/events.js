@@ -1,8 +1,9 @@
 // The list of events, newest first.
 
-import { jobLink } from "./address.js";
+import { fullName, jobLink } from "./address.js";
 import { h } from "./dom.js";
 import { read } from "./live.js";
+import { namespaceFilter } from "./namespaces.js";
 import { empty, loaded, prose, search, state } from "./parts.js";
 import { count } from "./words.js";
 
@@ -14,7 +15,7 @@ export function eventsPage(query) {
   return [h("div.title", h("h1", "Events")), eventsCard(query)];
 }
 
-export function eventsCard({ q = "" }, job) {
+export function eventsCard({ q = "", namespace }, job) {
   const matches = (event) =>
     [event.kind, event.summary, event.task].join(" ").toLowerCase().includes(q.toLowerCase());
   const draw = ({ events }) => [
@@ -23,8 +24,8 @@ export function eventsCard({ q = "" }, job) {
   ];
   return h(
     "section.card",
-    h("div.toolbar", search("Search these events")),
-    loaded(read("/v1/events/recent", { job, limit: SHOWN }), draw),
+    h("div.toolbar", search("Search these events"), !job && namespaceFilter()),
+    loaded(read("/v1/events/recent", { job, namespace, limit: SHOWN }), draw),
   );
 }
 
@@ -42,10 +43,11 @@ export function eventList({ events }) {
 }
 
 /** The summary, with the name of its task or else its job as a link. */
-function linked({ job, task, summary }) {
-  if (!job) return prose(summary);
+function linked({ job: name, namespace, task, summary }) {
+  if (!name) return prose(summary);
+  const job = fullName(name, namespace);
   const link = h("a", { href: task ? jobLink(job, "logs", { task }) : jobLink(job) }, task ?? job);
-  const words = summary.split(/([\w.-]*\w)/);
+  const words = summary.split(/([\w.@-]*\w)/);
   const at = words.indexOf(task ?? job);
   if (at < 0) return [link, ": ", prose(summary)];
   return [prose(words.slice(0, at).join("")), link, prose(words.slice(at + 1).join(""))];

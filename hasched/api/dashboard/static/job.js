@@ -1,9 +1,9 @@
 // One job: its heading and tabs, its summary, and its tasks and runs.
 
-import { jobLink, jobPath, linkTo, taskSearch } from "./address.js";
+import { fullName, jobLink, jobPath, linkTo, taskSearch } from "./address.js";
 import { h } from "./dom.js";
 import { eventList, eventsCard } from "./events.js";
-import { jobProgress } from "./jobs.js";
+import { jobKey, jobProgress } from "./jobs.js";
 import { read } from "./live.js";
 import { logsTab } from "./logs.js";
 import {
@@ -19,6 +19,7 @@ const TASK_STATES = [
 ];
 const RANKS_DRAWN = 64;
 
+// Each takes the job's document, with the full name as its `name`.
 const TABS = {
   summary: summaryTab,
   tasks: tasksTab,
@@ -51,7 +52,7 @@ export function jobPage(name, tab = "summary", query) {
     ),
     loaded(source, () => [
       h("nav.tabs", { "aria-label": "Job" }, names.map(link)),
-      h("div.page", { key: tab }, content(job, query)),
+      h("div.page", { key: tab }, content({ ...job, name: jobKey(job) }, query)),
     ]),
   ];
 }
@@ -123,10 +124,11 @@ function ranksCard({ name, kind, run, counts }) {
   return card(run ? `Ranks of run ${run}` : "Ranks", all, loaded(source, draw));
 }
 
-function detailsCard({ spec, created_at: createdAt, updated_at: updatedAt, next_run_at: next }) {
+function detailsCard(job) {
+  const { spec, namespace, created_at: createdAt, updated_at: updatedAt, next_run_at: next } = job;
   const some = (items) => items?.length > 0 && h("span.chips", items);
-  const links = (jobs) =>
-    some(jobs?.map((each) => h("a", { href: jobLink(each.job ?? each) }, each.job ?? each)));
+  const link = (name) => h("a", { href: jobLink(fullName(name, namespace)) }, name);
+  const links = (jobs) => some(jobs?.map((each) => link(each.job ?? each)));
   const resources = Object.entries(spec.resources ?? {}).filter(([, value]) => value);
   const command = Array.isArray(spec.command) ? JSON.stringify(spec.command) : spec.command;
   return card(
@@ -136,6 +138,7 @@ function detailsCard({ spec, created_at: createdAt, updated_at: updatedAt, next_
       ["Command", command && h("pre.command", command.trim())],
       ["Image", spec.container?.image],
       ["Each task", resources.map(([name, value]) => `${amount(name, value)} ${name}`).join(", ")],
+      ["Preemptible", spec.preemptible && `yes, at priority ${spec.priority ?? 0}`],
       ["Constraints", some(spec.constraints?.map((each) => h("span.chip", each)))],
       ["Needs", links(spec.needs)],
       ["After", links(spec.after)],

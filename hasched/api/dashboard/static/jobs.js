@@ -1,19 +1,25 @@
 // The list of jobs.
 
-import { jobLink } from "./address.js";
+import { fullName, jobLink } from "./address.js";
 import { h } from "./dom.js";
 import { read } from "./live.js";
+import { namespaceFilter, namespaceNames } from "./namespaces.js";
 import { PAGE_SIZE, filter, jobBadge, list, moment, progress, prose, search, state } from "./parts.js";
 import { number } from "./words.js";
 
 const STATES = ["running", "pending", "updating", "scheduled", "succeeded", "failed", "stopped"];
 
-export const JOB_COLUMNS = [
-  ["Job", (job) => h("a.name", { href: jobLink(job.name) }, job.name)],
-  ["State", jobBadge],
-  ["Progress", jobProgress],
-  ["Why", (job) => job.hint, "muted"],
-];
+export const jobKey = (job) => fullName(job.name, job.namespace);
+
+export function jobColumns() {
+  return [
+    ["Job", (job) => h("a.name", { href: jobLink(jobKey(job)) }, job.name)],
+    namespaceNames().length > 1 && ["Namespace", (job) => job.namespace],
+    ["State", jobBadge],
+    ["Progress", jobProgress],
+    ["Why", (job) => job.hint, "muted"],
+  ].filter(Boolean);
+}
 
 const MORE_COLUMNS = [
   ["Kind", (job) => job.kind, "wide"],
@@ -22,16 +28,17 @@ const MORE_COLUMNS = [
   ["Changed", (job) => moment(job.updated_at), "num wide muted"],
 ];
 
-export function jobsPage({ q, state, kind, cursor }) {
-  const source = read("/v1/jobs", { q, state, kind, cursor, limit: PAGE_SIZE });
-  const none = prose(q || state || kind ? "No job matches." : "No jobs. `hasched apply` adds one.");
+export function jobsPage({ q, state, kind, namespace, cursor }) {
+  const source = read("/v1/jobs", { q, state, kind, namespace, cursor, limit: PAGE_SIZE });
+  const isNarrowed = q || state || kind || namespace;
+  const none = prose(isNarrowed ? "No job matches." : "No jobs. `hasched apply` adds one.");
   const kinds = filter("kind", ["service", "batch"]);
   return [
     h("div.title", h("h1", "Jobs")),
     h(
       "section.card",
-      h("div.toolbar", search("Search jobs"), filter("state", STATES), kinds),
-      list(source, "job", () => [...JOB_COLUMNS, ...MORE_COLUMNS], (job) => job.name, none),
+      h("div.toolbar", search("Search jobs"), namespaceFilter(), filter("state", STATES), kinds),
+      list(source, "job", () => [...jobColumns(), ...MORE_COLUMNS], jobKey, none),
     ),
   ];
 }

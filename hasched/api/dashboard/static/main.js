@@ -8,13 +8,17 @@ import { eventsPage } from "./events.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
 import { readCluster, staleness, start, tracking } from "./live.js";
+import { namespaceNames, namespacesPage } from "./namespaces.js";
 import { overviewPage } from "./overview.js";
 import { empty, notice, prose, state } from "./parts.js";
 import { signInPage } from "./signin.js";
 import { currentToken, signOut, whySignIn } from "./token.js";
 import { alerts, sentence, span } from "./words.js";
 
-const SECTIONS = [["", "Overview"], ["jobs", "Jobs"], ["agents", "Agents"], ["events", "Events"]];
+const SECTIONS = [
+  ["", "Overview"], ["jobs", "Jobs"], ["namespaces", "Namespaces"], ["agents", "Agents"],
+  ["events", "Events"],
+];
 const THEMES = ["auto", "light", "dark"];
 
 const banner = document.querySelector(".top");
@@ -25,12 +29,13 @@ let isScheduled = false;
 function page({ parts: [section = "", job, tab], query }) {
   if (section === "") return overviewPage();
   if (section === "jobs") return job ? jobPage(job, tab, query) : jobsPage(query);
+  if (section === "namespaces") return namespacesPage(query);
   if (section === "agents") return agentsPage(query);
   if (section === "events") return eventsPage(query);
   return [h("h1", "No such page"), empty(h("a", { href: "#/" }, "Go to the overview"))];
 }
 
-function masthead(current, cluster, stale, isHolding) {
+function masthead(sections, current, cluster, stale, isHolding) {
   const tab = (section) => {
     const props = { href: linkTo([section[0]]), "aria-current": section === current && "page" };
     return h("a", props, section[1]);
@@ -39,7 +44,7 @@ function masthead(current, cluster, stale, isHolding) {
   if (stale) pulse = state(null, "Stale", "warn");
   else if (isHolding) pulse = state(null, "Selection held");
   else if (cluster) pulse = [state(null, "Live", "good"), h("span.wide", ` from ${cluster.name}`)];
-  return bar(h("nav.tabs", { "aria-label": "Sections" }, SECTIONS.map(tab)), pulse);
+  return bar(h("nav.tabs", { "aria-label": "Sections" }, sections.map(tab)), pulse);
 }
 
 function bar(tabs, pulse) {
@@ -94,7 +99,7 @@ function drawPage() {
   const isGentle = drawn?.hash === location.hash;
   const focused = document.activeElement;
   drawn = { subject, hash: location.hash };
-  const [cluster, content] = tracking(() => [readCluster().data, page(at)]);
+  const [cluster, names, content] = tracking(() => [readCluster().data, namespaceNames(), page(at)]);
   const stale = staleness();
   const raised = cluster ? alerts(cluster) : [];
   const notices = raised.map(([tone, name, text]) => notice(tone, name, prose(text)));
@@ -104,8 +109,10 @@ function drawPage() {
   ];
   const isHolding = patch(main, body, isGentle);
   const section = SECTIONS.find(([name]) => name === (at.parts[0] ?? ""));
+  const sections = SECTIONS.filter(([name]) => name !== "namespaces" || names.length);
   // Redrawn even while text is selected, since this part says whether the rest is current.
-  patch(banner, [masthead(section, cluster, stale, isHolding), stale && staleNotice(stale)], false);
+  const top = masthead(sections, section, cluster, stale, isHolding);
+  patch(banner, [top, stale && staleNotice(stale)], false);
   const title = [stale ? "Stale" : raised[0]?.[1], at.parts[1] ?? section?.[1], "hasched"];
   document.title = title.filter(Boolean).join(" · ");
   if (isNewSubject) scrollTo(0, 0);

@@ -4,7 +4,7 @@ import { linkTo } from "./address.js";
 import { replicas } from "./api.js";
 import { h } from "./dom.js";
 import { eventList } from "./events.js";
-import { JOB_COLUMNS } from "./jobs.js";
+import { jobColumns, jobKey } from "./jobs.js";
 import { read, readCluster } from "./live.js";
 import { bar, card, empty, loaded, moment, state, table } from "./parts.js";
 import { amount, count, number, resourceName, span, sum } from "./words.js";
@@ -110,7 +110,7 @@ function unsettledJobs(totals) {
       return h("a", { href: linkTo(["jobs"], { state: name }) }, text);
     });
   return [
-    jobs.length ? table("jobs", JOB_COLUMNS, jobs, (job) => job.name) : empty("Loading…"),
+    jobs.length ? table("jobs", jobColumns(), jobs, jobKey) : empty("Loading…"),
     rest.length > 0 && h("footer.links", rest),
   ];
 }

@@ -1,6 +1,6 @@
 // A job's spec, and how each version changed it.
 
-import { jobLink, jobPath } from "./address.js";
+import { fullName, jobLink, jobPath } from "./address.js";
 import { h } from "./dom.js";
 import { read } from "./live.js";
 import { card, empty, loaded, state, table } from "./parts.js";
@@ -15,12 +15,13 @@ export function versionsTab({ name }) {
 }
 
 function versionCard(version, previous) {
+  const job = fullName(version.job, version.namespace);
   const aside = [
     version.current && state(null, "current", "busy"),
     version.stable && state(null, "stable", "good"),
     version.by && h("span.muted", `by ${version.by}`),
     h("span.muted", count(version.live_tasks, "live task")),
-    h("a", { href: jobLink(version.job, "spec", { version: version.number }) }, "Spec"),
+    h("a", { href: jobLink(job, "spec", { version: version.number }) }, "Spec"),
   ];
   const first = version.number === 1 ? "The first version." : "Earlier versions are not kept.";
   const body = previous ? changes(previous, version) : empty(first);

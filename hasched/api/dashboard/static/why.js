@@ -1,6 +1,6 @@
 // The card that says why a job is not at its goal, and what to do about it.
 
-import { jobLink, jobPath } from "./address.js";
+import { fullName, jobLink, jobPath } from "./address.js";
 import { h } from "./dom.js";
 import { read } from "./live.js";
 import { card, loaded, prose, state, table } from "./parts.js";
@@ -18,7 +18,7 @@ export function whyCard({ name }) {
     ),
     why.failures.map(failure),
     why.more_failures > 0 && h("div.finding", others(why.more_failures)),
-    why.waiting.map(wait),
+    why.waiting.map((each) => wait(each, why.namespace)),
   ];
   return card("Why", null, loaded(read(jobPath(name, "/why"), {}, 3000), draw));
 }
@@ -40,7 +40,7 @@ function failure(found, i) {
     h(
       "h3",
       state("failed", `${who} failed`),
-      h("a", { href: jobLink(task.job, "logs", { task: task.id, stream }) }, "Open its log"),
+      h("a", { href: jobLink(fullName(task.job, task.namespace), "logs", { task: task.id, stream }) }, "Open its log"),
     ),
     paragraph(sentence(found.detail)),
     lines && h("pre.output", { tabindex: 0, "aria-label": `The end of ${stream}` }, lines),
@@ -49,7 +49,9 @@ function failure(found, i) {
   );
 }
 
-function wait({ reason, run, job, detail, findings, refusals, agents, next_step: step }) {
+function wait(found, namespace) {
+  const { reason, run, detail, findings, refusals, agents, next_step: step } = found;
+  const job = found.job ? fullName(found.job, namespace) : found.preempted_by;
   const of = agents ? ` of ${number(agents)}` : "";
   const columns = [
     ["Agents", (refusal) => number(refusal.agents) + of, "num"],

@@ -52,6 +52,7 @@ export function taskState(task) {
 /** Why a task ended, stops or is in doubt; nothing if all went well. */
 export function fate(task) {
   if (task.state === "succeeded") return "";
+  if (task.preempted_by) return `preempted by ${task.preempted_by}`;
   if (task.stop_reason) return spaced(task.stop_reason);
   if (task.reason === "unhealthy") return "failed its health check";
   if (task.exit_code) return `exit code ${task.exit_code}`;
