@@ -19,7 +19,7 @@ from tests.client.scripted import cluster, job, task
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
 # These print a file, a script or a log, or only lead to other commands.
 WITHOUT_JSON = {"completion", "dev", "import marathon", "init", "serve", "state dump"}
-WITHOUT_JSON |= {"framework", "import", "namespace", "state", "token"}
+WITHOUT_JSON |= {"framework", "import", "namespace", "secret", "secret key", "state", "token"}
 # The manual names these once, for all the commands that take them.
 SHARED = {"--json", "--url", "--timeout", "--config", "--tokens-file", "--zk-auth-file"}
 SHARED |= {"--namespace", "--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key", "--zk-sasl-file"}

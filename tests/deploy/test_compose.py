@@ -35,7 +35,7 @@ def test_a_replica_is_secured_by_files_that_it_can_read(folder, services, name, 
     assert (str(settings.master), settings.advertise) == (MASTER, f"https://{name}:8470")
     assert service["mounts"]["/etc/hasched/tls"].endswith(name)
     files = [value for _, value in settings if isinstance(value, Path)]
-    assert len(files) == 8
+    assert len(files) == 9
     for file in files:
         source = Path(service["mounts"][str(file.parent)], file.name)
         assert source.stat().st_mode & stat.S_IROTH
@@ -65,7 +65,7 @@ def test_preparing_again_keeps_the_secrets_and_the_settings(tmp_path):
 
     assert [path.read_text() for path in kept] == before
     token = identify(read_tokens(folder / "private/shared/tokens"), before[1].strip())
-    assert token.scope == "admin"
+    assert token.rights.scope == "admin"
     assert len(read_keyring(kept[-1])) == 1
     environment = compose_services(folder)["replica1"]["environment"]
     assert environment["HASCHED_MASTER"] == "http://other:5050"

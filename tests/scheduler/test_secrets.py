@@ -122,6 +122,26 @@ def test_a_rotation_takes_over_from_a_file_but_makes_no_secret_of_a_misspelt_nam
     )
 
 
+@pytest.mark.parametrize("source", ["stored", "folder"])
+def test_a_task_joins_a_shared_executor_only_while_its_secrets_are_the_same(cluster, source):
+    def give(value):
+        if source == "stored":
+            cluster.do(put("db", bytes([value])))
+        else:
+            cluster.feed(inputs.SecretsListed(frozenset({"db"}), changed_at_ns={"db": value}))
+
+    give(1)
+    cluster.apply(batch(command=None, executor={"command": "run", "shared": True}, **USES_DB))
+    executors = []
+    for value in (1, 1, 2, 2):
+        give(value)
+        [task] = cluster.offer(executor_ids=frozenset(executors))
+        executors.append(cluster.state.attempts[task].executor_id)
+        cluster.do(requests.Trigger("work"))
+
+    assert executors[0] == executors[1] != executors[2] == executors[3]
+
+
 def test_a_secret_is_not_deleted_while_a_job_could_launch_with_it(cluster):
     cluster.do(put("db"))
     [task] = cluster.start(batch(**USES_DB))

@@ -1,5 +1,6 @@
 """Which files of the secrets folder a task can be given."""
 
+import asyncio
 import os
 
 import pytest
@@ -9,6 +10,8 @@ from structlog.testing import capture_logs
 from hasched.api.settings import Settings
 from hasched.errors import InvalidInput
 from hasched.server.secrets.folder import SecretsFolder
+from hasched.server.secrets.keyring import NO_KEYS
+from hasched.server.secrets.values import SecretValues
 from hasched.spec.values import MAX_TEXT_BYTES
 
 
@@ -56,6 +59,20 @@ async def test_each_namespace_has_a_folder_and_the_top_is_the_default(tmp_path):
     await secrets.read()
 
     assert dict(secrets) == {"db": "top", "db@shop": "shop's", "shop": "named so"}
+
+
+async def test_a_file_that_is_replaced_counts_as_changed_whatever_time_it_claims(tmp_path):
+    secrets, seen = SecretsFolder(tmp_path, structlog.get_logger()), []
+    for value in ("old", "new"):
+        (draft := tmp_path / ".db").write_text(value)
+        os.utime(draft, (0, 0))
+        draft.rename(tmp_path / "db")
+        for _ in range(2):
+            await secrets.read()
+            seen.append(SecretValues({}, secrets, NO_KEYS).listed)
+        await asyncio.sleep(0.02)  # the kernel stamps files by a coarse clock
+
+    assert seen[0] == seen[1] != seen[2] == seen[3]
 
 
 async def test_a_folder_that_has_gone_holds_no_secrets(tmp_path):

@@ -94,6 +94,16 @@ class Prerequisites:
         detail = f"the leader lacks the key {stored.key_id}, which encrypts the secret {name!r}"
         return MissingPrerequisite("secret", detail, secret=name)
 
+    def secret_revisions(self, spec: Spec) -> list[str]:
+        """A word for each of the job's secrets, which changes whenever its value does."""
+        revisions = []
+        for name in sorted({full_name(spec.namespace, name) for name in spec.secrets.values()}):
+            stored = self._state.secrets.get(name)
+            # A secret that is deleted and set again counts its versions afresh.
+            revision = stored and f"{stored.version}:{stored.updated_at}"
+            revisions.append(revision or str(self.secrets.changed_at_ns.get(name)))
+        return revisions
+
     def launch_cost(self, spec: Spec) -> int:
         """That of one task, with the addresses that it is given."""
         if not spec.needs:

@@ -1,5 +1,6 @@
 """The inputs of a step, other than requests. `mesos/incoming.py` makes them from Mesos's events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -138,6 +139,7 @@ class SecretsListed:
 
     in_folder: frozenset[str] = frozenset()  # full names
     key_ids: frozenset[str] = frozenset()  # it can decrypt the stored secrets that have these
+    changed_at_ns: Mapping[str, int] = field(default_factory=dict)  # of each file in the folder
 
 
 NO_SECRETS = SecretsListed()

@@ -266,9 +266,8 @@ class Fit:
         specs = state.index.jobs[self.job].specs
         version = next((number for number, spec in specs.items() if spec is self.spec), 0)
         addresses = self._view.prerequisites.addresses_for(self.spec) or Addresses()
-        return sharing_key(
-            self.spec, Revision(version, state.jobs[self.job].restarts, addresses.digest)
-        )
+        revision = Revision(version, state.jobs[self.job].restarts, addresses.digest)
+        return sharing_key(self._view, self.spec, revision)
 
     def _on_agent(self, offer: Offer) -> int:
         return self.stored.on_agent(offer.agent_id) + self._chosen.per_agent.get(offer.agent_id, 0)

@@ -17,21 +17,25 @@ from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.job_index import Revision
 from hasched.scheduler.model.lifecycle import is_out_of_reach
 from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
 IDLE_S = 10.0
 
 
-def sharing_key(spec: Spec, revision: Revision) -> str:
+def sharing_key(view: View, spec: Spec, revision: Revision) -> str:
     """Tasks on one agent share an executor if this is the same, and not empty."""
-    is_shared = spec.executor and spec.executor.shared
-    return "/".join([spec.full_name, *map(str, revision)]) if is_shared else ""
+    if not (spec.executor and spec.executor.shared):
+        return ""
+    # Mesos compares executors without their secrets, so a task could join one with old values.
+    secrets = view.prerequisites.secret_revisions(spec)
+    return "/".join([spec.full_name, *map(str, revision), *secrets])
 
 
 def record_executor(txn: Transaction, attempt: Attempt, spec: Spec) -> None:
     executor = Executor(id=attempt.executor_id, job=attempt.job, agent_id=attempt.agent_id)
     executor.role, executor.generation = txn.view.prerequisites.role_of(spec), attempt.generation
-    executor.shared_by = sharing_key(spec, Revision.of(attempt))
+    executor.shared_by = sharing_key(txn.view, spec, Revision.of(attempt))
     txn.state.executors.put(executor.id, executor)
 
 
@@ -54,7 +58,8 @@ class Executors:
         A task joins only one that its own ACCEPT starts, or that the offer lists. Naming one that
         the master has lost track of makes the agent kill it, with its tasks.
         """
-        shared_by, own = sharing_key(spec, Revision.of(attempt)), started.get(offer.id)
+        shared_by = sharing_key(self._txn.view, spec, Revision.of(attempt))
+        own = started.get(offer.id)
         for running in self._state.index.open_executors.of((attempt.agent_id, shared_by)):
             is_known = running == own or running in offer.executor_ids
             if is_known and self._state.executors[running].generation == attempt.generation:

@@ -26,6 +26,7 @@ class SecretsFolder(Mapping[str, str]):
         self._path = path
         self._logger = logger
         self._values: dict[str, str] = {}
+        self.changed_at_ns: dict[str, int] = {}
         self._problems: dict[Path, str] = {}
 
     def __getitem__(self, name: str) -> str:
@@ -38,7 +39,9 @@ class SecretsFolder(Mapping[str, str]):
         return len(self._values)
 
     async def read(self) -> None:
-        self._values, problems = await asyncio.to_thread(_read_folder, self._path)
+        files, problems = await asyncio.to_thread(_read_folder, self._path)
+        self._values = {name: value for name, (value, _) in files.items()}
+        self.changed_at_ns = {name: at_ns for name, (_, at_ns) in files.items()}
         for path, problem in problems.items():
             if problem != self._problems.get(path):
                 self._logger.warning("cannot use secret", path=str(path), cause=problem)
@@ -50,8 +53,8 @@ class SecretsFolder(Mapping[str, str]):
             await self.read()
 
 
-def _read_folder(top: Path) -> tuple[dict[str, str], dict[Path, str]]:
-    values: dict[str, str] = {}
+def _read_folder(top: Path) -> tuple[dict[str, tuple[str, int]], dict[Path, str]]:
+    files: dict[str, tuple[str, int]] = {}
     problems: dict[Path, str] = {}
     # The top comes first, so its files win over those in a folder named `default`.
     folders = [(top, DEFAULT_NAMESPACE)]
@@ -70,17 +73,18 @@ def _read_folder(top: Path) -> tuple[dict[str, str], dict[Path, str]]:
                 if folder == top and re.fullmatch(NAMESPACE_NAME, path.name) and path.is_dir():
                     folders.append((path, path.name))
                 else:
-                    values.setdefault(name, _read_value(path))
+                    files.setdefault(name, _read_file(path))
             except OSError as error:
                 problems[path] = f"cannot read it: {error.strerror}"
             except ValueError as problem:
                 problems[path] = str(problem)
-    return values, problems
+    return files, problems
 
 
-def _read_value(path: Path) -> str:
+def _read_file(path: Path) -> tuple[str, int]:
+    """Its value and its change time, which no copying tool can preserve."""
     # Without O_NONBLOCK, opening a named pipe would wait for a writer.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        if not stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
             raise ValueError("it is not a regular file")
-        return decode_value(file.read(MAX_TEXT_BYTES + 2).removesuffix(b"\n"))
+        return decode_value(file.read(MAX_TEXT_BYTES + 2).removesuffix(b"\n")), status.st_ctime_ns

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from hasched.proto.secrets_pb2 import Secret
 from hasched.scheduler.model.inputs import SecretsListed
+from hasched.server.secrets.folder import SecretsFolder
 from hasched.server.secrets.keyring import Keyring
 
 
@@ -16,7 +17,8 @@ class SecretValues(Mapping[str, str]):
         self._stored = stored
         self._folder = dict(folder)
         self.keyring = keyring
-        self.listed = SecretsListed(frozenset(folder), frozenset(keyring))
+        changed_at_ns = folder.changed_at_ns if isinstance(folder, SecretsFolder) else {}
+        self.listed = SecretsListed(frozenset(folder), frozenset(keyring), changed_at_ns)
 
     def __getitem__(self, name: str) -> str:
         if secret := self._stored.get(name):
