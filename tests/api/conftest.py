@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tests.api.endpoint import IDLE_SERVICE, UNPLACEABLE_BATCH, Endpoint
+from tests.api.teams import shared_site
 from tests.e2e.clusters import running_cluster, settle, standbys
 
 
@@ -46,3 +47,9 @@ def service(api, job):
 def batch(api, job):
     assert api(f"PUT {job}-batch", UNPLACEABLE_BATCH).status == 201
     return f"{job}-batch"
+
+
+@pytest.fixture(scope="package")
+def site(tmp_path_factory):
+    with shared_site(tmp_path_factory.mktemp("teams")) as site:
+        yield site

@@ -63,6 +63,10 @@ def test_a_weak_token_does_not_work_by_its_hash_either(file, weak):
         ("hunter2", "three words"),
         ("a admin hunter2 hunter2", "three words"),
         ("a hunter2 admin", "the scope must be"),
+        ("a write " + "hunter2" * 5, "as in `write:shop`"),
+        ("a read: " + "hunter2" * 5, "as in `write:shop`"),
+        ("a admin:hunter2 " + "hunter2" * 5, "as in `write:shop`"),
+        ("a write:shop, hunter2 " + "hunter2" * 5, "no spaces"),
         ("hunter2/ admin hunter2", "a name has"),
         ("a admin hunter2", "at least 32"),
         ("a admin " + "hunter2é" * 5, "at least 32"),
@@ -70,7 +74,7 @@ def test_a_weak_token_does_not_work_by_its_hash_either(file, weak):
         ("ops read " + "hunter2" * 5, "line 1 has the same name"),
         (f"a admin {hashed(READER)}", "line 2 has the same token"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_faulty_line_is_numbered_and_never_quoted(file, line, flaw):
     with pytest.raises(InvalidInput, match=f"--tokens-file: .*, line 3: .*{flaw}") as raised:
@@ -104,8 +108,30 @@ def test_editing_keeps_the_rest_of_the_file_its_mode_its_owner_and_a_link_to_it(
     assert sorted(tmp_path.iterdir()) == [link, file]
 
 
+def test_a_token_is_given_namespaces(file):
+    file.write_text(TOKENS)
+    flags = ("--namespace", "shop", "--namespace", "blog")
+    secret = token(file, "add", "ci", "--scope", "write", *flags).stdout.strip()
+
+    rights = identify(read_tokens(file), secret).rights
+    assert [rights.may_write(name) for name in ("shop", "blog", "default")] == [True, True, False]
+    assert "\nci write:blog,shop sha256:" in file.read_text()
+    assert token(file, "list").stdout.splitlines()[-2:] == [
+        "viewer  read   (all)",
+        "ci      write  blog, shop",
+    ]
+    assert json.loads(token(file, "list", "--json").stdout)[-1]["namespaces"] == ["blog", "shop"]
+
+
 def test_a_refused_edit_changes_nothing(file):
     file.write_text(TOKENS)
+    for flags, words in (
+        (["write"], "needs a --namespace"),
+        (["admin", "--namespace", "shop"], "use --scope write"),
+        (["read", "--namespace", ""], "--namespace:"),
+        (["read", "--namespace", "a b"], "not a valid name"),
+    ):
+        assert words in token(file, "add", "ci", "--scope", *flags).stderr
     assert "already" in token(file, "add", "ops", "--scope", "read").stderr
     assert "name has" in token(file, "add", "a b", "--scope", "read").stderr
     refusal = token(file, "remove", ADMIN).stderr

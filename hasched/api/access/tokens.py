@@ -88,7 +88,7 @@ def parse_tokens(content: bytes, path: Path) -> tuple[Token, ...]:
 
 def _token(words: list[str], line: int) -> Token:
     if len(words) != 3:
-        raise ValueError("expected three words, NAME SCOPE TOKEN")
+        raise ValueError("expected three words, NAME SCOPE TOKEN, with no spaces inside SCOPE")
     name, scope, secret = words
     if not is_name(name):
         raise ValueError(f"a name has {NAME_RULE}")
