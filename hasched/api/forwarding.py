@@ -4,6 +4,7 @@ A write that has no Idempotency-Key is given one here. Sending a request again i
 safe, so a change of leader costs the client a moment and not an error.
 
 The caller's token goes along, and the leader checks it again: replicas have no rights of their own.
+The request is held to what both replicas allow it, even if the leader asks for no token.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ import json
 import re
 import ssl
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -24,7 +26,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hasched import web
-from hasched.api.access.authentication import CHALLENGE
+from hasched.api.access.authentication import AT_MOST, CHALLENGE
+from hasched.api.access.rights import Caller
 from hasched.api.problems import problem
 from hasched.documents import Problem
 from hasched.ha.application import NotLeading
@@ -68,6 +71,11 @@ class Identified:
     key: str
 
     @property
+    def caller(self) -> Caller:
+        caller: Caller = self.request.scope["caller"]
+        return caller
+
+    @property
     def target(self) -> str:
         path, query = self.request.scope["raw_path"], self.request.scope["query_string"]
         return bytes(path + b"?" + query if query else path).decode("latin-1")
@@ -100,6 +108,7 @@ class Forwarding:
         # authority is a new context, and so gets a new session.
         self._tls_session = functools.lru_cache(maxsize=1)(web.direct_session)
         self._pending_count = 0
+        self._pending_of: Counter[frozenset[str] | None] = Counter()  # by the token's namespaces
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
@@ -132,9 +141,12 @@ class Forwarding:
         return Identified(request, bytes(body), key)
 
     async def _hold(self, identified: Identified) -> Response:
-        if self._pending_count >= MAX_HELD_REQUESTS:
+        # A team is refused once it has as many open as are still free, so others still get in.
+        team = identified.caller.rights.namespaces
+        if (self._pending_of[team] if team else 0) >= MAX_HELD_REQUESTS - self._pending_count:
             return problem(HTTPStatus.TOO_MANY_REQUESTS, "this replica has too many requests open")
         self._pending_count += 1
+        self._pending_of[team] += 1
         pending = _Pending(identified)
         hold_s = HOLD_FORWARDED_S if FORWARDED in identified.request.headers else HOLD_S
         try:
@@ -145,6 +157,7 @@ class Forwarding:
             return problem(HTTPStatus.SERVICE_UNAVAILABLE, detail)
         finally:
             self._pending_count -= 1
+            self._pending_of -= Counter([team])  # which forgets a zero
 
     def _why_unanswered(self, pending: _Pending) -> str:
         leader, trouble = known_leader(self._replica), self._replica.trouble
@@ -195,6 +208,7 @@ class Forwarding:
         identified = pending.identified
         given = identified.request.headers
         headers = {name: given[name] for name in _REQUEST_HEADERS if name in given}
+        headers[AT_MOST] = identified.caller.rights.word
         is_encrypted = leader.url.startswith("https:")
         # A leader that lacks TLS may lack tokens too, while both are being rolled out.
         is_downgrade = identified.request.scope["scheme"] == "https" and not is_encrypted

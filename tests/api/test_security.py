@@ -137,6 +137,17 @@ def test_a_token_is_rotated_one_replica_at_a_time(replicas, job):
     assert {version["number"]: version["by"] for version in versions} == {1: "ops", 2: "ops-2"}
 
 
+def test_a_forwarded_request_has_only_the_rights_that_both_replicas_give_it(replicas, job):
+    (leader, standby), token = replicas, secrets.token_hex(16)
+    assert leader.ask(f"PUT {job}", ADMIN, json=IDLE_SERVICE).ok
+    accept(leader, "team admin", token)
+    accept(standby, "team write:shop", token)
+
+    assert leader.ask("GET /v1/jobs", token).json()["jobs"]
+    assert standby.ask("GET /v1/jobs", token).json()["jobs"] == []
+    assert leader.ask(f"DELETE {job}", READER, {"Hasched-At-Most": "admin"}).status_code == 403
+
+
 def test_removing_a_token_ends_its_event_stream_and_no_other(replicas, job):
     replica, token = replicas[0], secrets.token_hex(16)
     accept(replica, "leaving read", token)

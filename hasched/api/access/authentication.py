@@ -13,12 +13,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hasched.api.access import tokens
 from hasched.api.access.authorization import authorize, check_scope
 from hasched.api.access.credentials import ReloadedFile
-from hasched.api.access.rights import ADMIN
+from hasched.api.access.rights import ADMIN, Rights
 from hasched.api.access.rules import CLOSED, Rule, Subject, rule_for
 from hasched.api.problems import problem
 from hasched.errors import Denied, InvalidInput
 
 CHALLENGE = "WWW-Authenticate"
+# What a forwarding replica's own file allows the token. It can only narrow, so it needs no proof.
+AT_MOST = "Hasched-At-Most"
 
 _NOT_LOCAL = (
     "the token is not the one that this replica made, which `hasched token show` prints; "
@@ -61,12 +63,13 @@ class TokenGuard:
             scope["by"] = token.name
         app, body = self._app, b""
         try:
+            rights = token.rights & _at_most(request.headers)
             if rule.subject is Subject.JOB_FILE:
-                check_scope(token.name, token.rights, rule)  # so as not to wait for the body
+                check_scope(token.name, rights, rule)  # so as not to wait for the body
                 body = await request.body()
                 receive = _replaying(body)
             query = request.query_params
-            scope["caller"] = authorize(token.name, token.rights, rule, path or {}, query, body)
+            scope["caller"] = authorize(token.name, rights, rule, path or {}, query, body)
         except Denied as error:
             parameters = 'error="insufficient_scope"', f'scope="{rule.scope}"'
             app = _refusal(HTTPStatus.FORBIDDEN, str(error), *parameters)
@@ -125,6 +128,13 @@ class TokenGuard:
             await send(message)
 
         return checked
+
+
+def _at_most(headers: Headers) -> Rights:
+    try:
+        return Rights.parse(headers.get(AT_MOST, ADMIN.word))
+    except ValueError as error:
+        raise InvalidInput(f"{AT_MOST}: {error}") from None
 
 
 def _replaying(body: bytes) -> Receive:

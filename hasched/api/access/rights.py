@@ -1,17 +1,43 @@
 """What a token allows, and what a route knows of its caller."""
 
+import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from hasched.spec.names import namespace_of
+from hasched.spec.values import NAMESPACE_NAME
 
-Scope = Literal["read", "write", "admin"]
+Scope = Literal["read", "write", "admin"]  # each includes those before it
+
+_WORD = re.compile(f"admin|read|(read|write):{NAMESPACE_NAME}(,{NAMESPACE_NAME})*")
 
 
 @dataclass(frozen=True)
 class Rights:
     scope: Scope
     namespaces: frozenset[str] | None = None  # None is all of them, and the cluster itself
+
+    @classmethod
+    def parse(cls, word: str) -> "Rights":
+        """The inverse of `word`. Its ValueError does not quote the word, which may be a token."""
+        if not _WORD.fullmatch(word):
+            raise ValueError(
+                "the scope must be `admin`, `read`, or name its namespaces with no spaces, "
+                "as in `write:shop` or `read:shop,blog`"
+            )
+        scope, _, namespaces = word.partition(":")
+        return cls(cast(Scope, scope), frozenset(namespaces.split(",")) if namespaces else None)
+
+    @property
+    def word(self) -> str:
+        """As the tokens file has it."""
+        return self.scope + (f":{','.join(sorted(self.namespaces))}" if self.namespaces else "")
+
+    def __and__(self, other: "Rights") -> "Rights":
+        """What both allow."""
+        limits = [each.namespaces for each in (self, other) if each.namespaces is not None]
+        scope = min(self.scope, other.scope, key=get_args(Scope).index)
+        return Rights(scope, frozenset.intersection(*limits) if limits else None)
 
     def may_read(self, namespace: str) -> bool:
         return self.namespaces is None or namespace in self.namespaces

@@ -12,12 +12,10 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
-from hasched.api.access.rights import ADMIN, Rights, Scope
+from hasched.api.access.rights import ADMIN, Rights
 from hasched.errors import InvalidInput
 from hasched.local_access import read_only_token
-from hasched.spec.values import NAMESPACE_NAME
 
 # 128 bits, if they are random hex digits. That is why a fast hash with no salt is enough.
 MIN_LENGTH = 32
@@ -25,7 +23,6 @@ NAME_RULE = "1 to 64 letters, digits, '.', '_', '@' or '-', the first a letter o
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 _BEARER = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750
-_SCOPE = re.compile(f"admin|read|(read|write):{NAMESPACE_NAME}(,{NAMESPACE_NAME})*")
 _HASHED = "sha256:"
 
 
@@ -44,8 +41,7 @@ def is_name(text: str) -> bool:
 def issue(name: str, rights: Rights) -> tuple[str, str]:
     """A new token, and its line for the file. The prefix lets a scanner spot one that leaks."""
     secret = "hasched_" + secrets.token_hex(24)
-    where = f":{','.join(sorted(rights.namespaces))}" if rights.namespaces else ""
-    return secret, f"{name} {rights.scope}{where} {_HASHED}{_digest(secret).hex()}"
+    return secret, f"{name} {rights.word} {_HASHED}{_digest(secret).hex()}"
 
 
 def local_tokens(secret: str) -> tuple[Token, ...]:
@@ -92,14 +88,7 @@ def _token(words: list[str], line: int) -> Token:
     name, scope, secret = words
     if not is_name(name):
         raise ValueError(f"a name has {NAME_RULE}")
-    if not _SCOPE.fullmatch(scope):
-        raise ValueError(
-            "the scope must be `admin`, `read`, or name its namespaces with no spaces, "
-            "as in `write:shop` or `read:shop,blog`"
-        )
-    scope, _, namespaces = scope.partition(":")
-    rights = Rights(cast(Scope, scope), frozenset(namespaces.split(",")) if namespaces else None)
-    return Token(name, rights, _stored_digest(secret), line)
+    return Token(name, Rights.parse(scope), _stored_digest(secret), line)
 
 
 def _stored_digest(word: str) -> bytes:
