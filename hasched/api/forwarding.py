@@ -142,7 +142,7 @@ class Forwarding:
 
     async def _hold(self, identified: Identified) -> Response:
         # A team is refused once it has as many open as are still free, so others still get in.
-        team = identified.caller.rights.namespaces
+        team = identified.request.scope["team"]
         if (self._pending_of[team] if team else 0) >= MAX_HELD_REQUESTS - self._pending_count:
             return problem(HTTPStatus.TOO_MANY_REQUESTS, "this replica has too many requests open")
         self._pending_count += 1

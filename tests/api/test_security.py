@@ -146,6 +146,9 @@ def test_a_forwarded_request_has_only_the_rights_that_both_replicas_give_it(repl
     assert leader.ask("GET /v1/jobs", token).json()["jobs"]
     assert standby.ask("GET /v1/jobs", token).json()["jobs"] == []
     assert leader.ask(f"DELETE {job}", READER, {"Hasched-At-Most": "admin"}).status_code == 403
+    accept(leader, "other read:blog", other := secrets.token_hex(16))
+    accept(standby, "other read:shop", other)
+    assert "tokens files differ" in standby.ask("GET /v1/jobs", other).json()["detail"]
 
 
 def test_removing_a_token_ends_its_event_stream_and_no_other(replicas, job):

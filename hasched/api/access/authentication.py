@@ -35,7 +35,10 @@ class _Revoked(Exception):
 
 
 class TokenGuard:
-    """Middleware that puts the token's name in the request's scope as `by`, and then `caller`."""
+    """Middleware that adds `caller` and `rule` to a request's scope.
+
+    It also adds the token's name as `by`, and as `team` its namespaces, by which room is shared.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class TokenGuard:
             scope["by"] = token.name
         app, body = self._app, b""
         try:
-            rights = token.rights & _at_most(request.headers)
+            rights = _narrowed(token.rights, request.headers)
             if rule.subject is Subject.JOB_FILE:
                 check_scope(token.name, rights, rule)  # so as not to wait for the body
                 body = await request.body()
@@ -80,7 +83,7 @@ class TokenGuard:
             app = problem(HTTPStatus.BAD_REQUEST, str(error))
         except ClientDisconnect:
             return
-        scope["rule"] = rule
+        scope["rule"], scope["team"] = rule, token.rights.namespaces
         try:
             await app(scope, receive, self._until_revoked(token, send))
         except* _Revoked:
@@ -130,11 +133,14 @@ class TokenGuard:
         return checked
 
 
-def _at_most(headers: Headers) -> Rights:
+def _narrowed(rights: Rights, headers: Headers) -> Rights:
     try:
-        return Rights.parse(headers.get(AT_MOST, ADMIN.word))
+        rights &= Rights.parse(headers.get(AT_MOST, ADMIN.word))
     except ValueError as error:
         raise InvalidInput(f"{AT_MOST}: {error}") from None
+    if rights.namespaces == frozenset():
+        raise Denied("the replicas give the token different namespaces")
+    return rights
 
 
 def _replaying(body: bytes) -> Receive:

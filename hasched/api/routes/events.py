@@ -52,7 +52,7 @@ class _EventStream(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         metrics = replica_of(Request(scope)).application.metrics
-        team = caller_of(Request(scope)).rights.namespaces or frozenset()
+        team = scope["team"] or frozenset()
         own = metrics.event_streams_of[team] if team else 0
         if own >= MAX_STREAMS - metrics.event_streams:
             detail = f"this replica has {MAX_STREAMS} event streams open, which is the limit"
