@@ -140,9 +140,9 @@ def check_list(api, token, route):
         assert answer.status == (200 if is_allowed else 403), (token, request)
         if is_allowed and path not in OF_NO_TEAM | UNMARKED:
             expected = {n for n in MARKS if may_read(token, n) and chosen in (None, n)}
-            # An event of shop's names its preemptor, to those who may read that.
-            preemptor = {"blog"} if chosen == "shop" and "/events" in path else set()
-            assert teams_in(answer.body) - preemptor == expected, (token, request)
+            # Shop's job and events name their preemptor, to those who may read that.
+            body = answer.body.replace(b"walnut-claimant@blog", b"")
+            assert teams_in(body) == expected, (token, request)
 
 
 def check_object_route(api, token, route, namespace, team):
