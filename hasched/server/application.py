@@ -196,9 +196,10 @@ class JobController:
             while len(self._inbox) >= MAX_WAITING_INPUTS or self._offers_waiting >= most_offers:
                 self._inbox_taken.clear()
                 await self._inbox_taken.wait()
+            if not self._inbox:
+                self._leadership.wake()
             self._inbox.append(event)
             self._offers_waiting += isinstance(event, inputs.Offer)
-            self._leadership.wake()
 
 
 class JobReplica(Replica[State, JobController]):

@@ -51,6 +51,9 @@ class Table(Mapping[str, R]):
     def __iter__(self) -> Iterator[str]:
         return iter(self.rows)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self.rows
+
     def __len__(self) -> int:
         return len(self.rows)
 

@@ -96,9 +96,10 @@ class Tables:
         for table, key, before in self.journal:
             originals.setdefault((table.number, key), before)
         batch, tables = Batch(), self.by_number
+        add = batch.changes.add
         for (number, key), before in originals.items():
             if (row := tables[number].rows.get(key)) != before:
-                batch.changes.add(table=number, key=key, record=row)
+                add(table=number, key=key, record=row)
         return batch
 
     def mark_committed(self) -> None:

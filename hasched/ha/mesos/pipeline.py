@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
@@ -37,7 +37,8 @@ _ANSWERS_TO_OFFERS = (
 )
 
 
-class _Request(NamedTuple):
+@dataclass(slots=True)
+class _Request:
     data: bytes
     call: AnyCall
 

@@ -44,10 +44,10 @@ def to_mesos(decided: TaskCall, framework_id: str) -> Call:
     call = Call()
     call.framework_id.value = framework_id
     match decided:
-        case Acknowledge(task_id, agent_id, uuid):
-            call.type = Call.ACKNOWLEDGE
-            body = call.acknowledge
-            body.task_id.value, body.agent_id.value, body.uuid = task_id, agent_id, uuid
+        case Acknowledge():
+            call.type, body = Call.ACKNOWLEDGE, call.acknowledge
+            body.uuid = decided.uuid
+            body.task_id.value, body.agent_id.value = decided.task_id, decided.agent_id
         case Kill(task_id, agent_id, grace_s):
             call.type = Call.KILL
             call.kill.task_id.value, call.kill.agent_id.value = task_id, agent_id

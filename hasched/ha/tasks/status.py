@@ -89,13 +89,7 @@ def read_update(status: TaskStatus) -> Update:
         update.healthy = status.healthy
     if not reason:
         return update
-    # A master that repeats an agent's TASK_DROPPED, in answer to a question, has refused nothing.
-    from_master = status.HasField("source") and status.source == TaskStatus.SOURCE_MASTER
-    repeated = status.reason in (
-        TaskStatus.REASON_RECONCILIATION,
-        TaskStatus.REASON_AGENT_REREGISTERED,
-    )
-    if state == mesos.TASK_DROPPED and from_master and not repeated:
+    if state == mesos.TASK_DROPPED and _is_masters_refusal(status):
         update.report = Report.DROPPED
     elif state == mesos.TASK_GONE and status.reason == TaskStatus.REASON_RECONCILIATION:
         update.report, update.reason = Report.NOT_FOUND, records.UNKNOWN_TO_MASTER
@@ -114,3 +108,10 @@ def read_update(status: TaskStatus) -> Update:
     if found := _EXIT.search(update.message):
         update.exit_code = int(found[1]) if found[1] else _SIGNALS.get(found[2])
     return update
+
+
+def _is_masters_refusal(status: TaskStatus) -> bool:
+    """A master that repeats an agent's update, in answer to a question, has refused nothing."""
+    from_master = status.HasField("source") and status.source == TaskStatus.SOURCE_MASTER
+    repeats = (TaskStatus.REASON_RECONCILIATION, TaskStatus.REASON_AGENT_REREGISTERED)
+    return from_master and status.reason not in repeats

@@ -58,27 +58,29 @@ class UpdateReceiver:
 
     def _apply(self, old: Attempt, update: Update) -> None:
         if update.report is not Report.NOT_FOUND:
-            self._unknown.forget(old.id)
+            self._unknown.forget(update.task_id)
         elif self._unknown.report(old):
             return
-        is_routine = update.report is Report.RUNNING and old.state == RUNNING and not update.uuid
+        old_state = old.state
+        is_routine = not update.uuid and update.report is Report.RUNNING and old_state == RUNNING
         if is_routine and _health(old, update) == old.health:
             return  # nearly every answer of a reconciliation
         task = edit(old)
         if update.uuid:
-            task.update_uuids.append(update.uuid)
-            del task.update_uuids[: -self._uuids_per_task]
-        if old.state in OVER:
+            (uuids := task.update_uuids).append(update.uuid)
+            if len(uuids) > self._uuids_per_task:
+                del uuids[: -self._uuids_per_task]
+        if old_state in OVER:
             self._amend(task, update)
             if task != old:
                 self._owner.amended(old, task)
-        elif (state := next_state(old.state, update.report)) in OVER:
+        elif (state := next_state(old_state, update.report)) in OVER:
             self._end(task, state, update)
         else:
             self._advance(task, state, update)
             if state == UNREACHABLE:
                 self._unreachable.report(task.id, task.master_id)
-            elif old.state == UNREACHABLE:
+            elif old_state == UNREACHABLE:
                 self._unreachable.forget(task.id)
             self._owner.progressed(old, task, update)
 

@@ -3,7 +3,6 @@
 An attempt that may still be running is never deleted: its record is what gets it stopped.
 """
 
-import heapq
 from collections.abc import Collection
 
 from hasched.proto.records_pb2 import Job
@@ -59,7 +58,8 @@ def _keep_newest(txn: Transaction, task_ids: Collection[str], limit: int) -> Non
     if len(task_ids) <= limit + limit // 100:
         return
     state, count = txn.state, min(len(task_ids) - limit, txn.view.limits.evictions_per_step)
-    for task_id in heapq.nsmallest(count, task_ids, key=state.index.attempt_ended_at.__getitem__):
+    # They are nearly in order already, so sorting is quicker than a heap.
+    for task_id in sorted(task_ids, key=state.index.attempt_ended_at.__getitem__)[:count]:
         state.attempts.delete(task_id)
         for number in list(state.index.messages.numbers.of(task_id)):
             state.messages.delete(key_of(task_id, number))

@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.container_info import describe_container
-from hasched.scheduler.mesos.wrapper import SHELL, keep_variables, odd_names, supervised
+from hasched.scheduler.mesos.wrapper import (
+    EXEC_ARGUMENTS,
+    SHELL,
+    keep_variables,
+    odd_names,
+    supervised,
+)
 from hasched.spec.job import Job as Spec
 from hasched.spec.launch_size import ARGUMENT_BYTES, REFERENCE, VARIABLE_BYTES, json_bytes
 from hasched.spec.names import full_name
@@ -53,7 +59,7 @@ def describe_task(
     """
     _describe_sandbox(task, spec, users)
     words = _words(spec.command, spec, variables)
-    hidden = _values_of(spec, secrets)
+    hidden = _values_of(spec, secrets) if spec.secrets else {}
     if spec.uses_docker:
         _run_in_docker(task, spec, words, variables, hidden)
         return
@@ -64,9 +70,11 @@ def describe_task(
         # Mesos's executor finds curl, for an HTTP check, by the task's PATH.
         hides_path = "PATH" in environment and spec.health and spec.health.http
         kept += ["PATH"] if hides_path and not spec.container else []
-        run, copies = keep_variables({name: environment[name] for name in kept})
+        run = EXEC_ARGUMENTS
+        if kept:
+            run, copies = keep_variables({name: environment[name] for name in kept})
+            environment = {n: v for n, v in environment.items() if n not in kept} | copies
         words = supervised(words, in_workdir(run, spec))
-        environment = {n: v for n, v in environment.items() if n not in kept} | copies
     size = _launch_bytes(words, environment)
     if size > _MAX_BYTES and spec.command and not spec.container:
         # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
@@ -176,7 +184,7 @@ def _run_in_docker(
     parameters = task.container.docker.parameters
     if spec.command:
         if _is_shell(words[0]):
-            words = supervised(words, 'exec "$@"', words[0], in_docker=True)
+            words = supervised(words, EXEC_ARGUMENTS, words[0], in_docker=True)
             parameters.add(key="stop-signal", value="SIGTERM")
         else:
             # Process 1 ignores a signal for which it has no handler.
@@ -212,7 +220,7 @@ def _proxy_exceptions(spec: Spec, environment: Mapping[str, str]) -> dict[str, s
 
 def _launch_bytes(words: list[str], environment: Mapping[str, str]) -> int:
     """The exact size only if it may be over the limit, and otherwise a quick upper bound."""
-    characters = sum(map(len, chain(words, environment, environment.values())))
+    characters = len("".join([*words, *environment, *environment.values()]))
     overhead = (VARIABLE_BYTES + 6) * (len(words) + len(environment) + 1)
     if (bound := 2 * (_MAX_JSON_BYTES_PER_CHARACTER * characters + overhead)) <= _MAX_BYTES:
         return bound

@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
 SHELL = "/bin/sh"
+EXEC_ARGUMENTS = 'exec "$@"'
 
 _SHELL_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -64,5 +65,5 @@ def keep_variables(variables: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """
     copies = {f"HASCHED_COPY_{number}": name for number, name in enumerate(variables)}
     restored = "".join(f'{shlex.quote(name)}="${copy}" ' for copy, name in copies.items())
-    script = f'exec /usr/bin/env -- {restored}"$@"' if copies else 'exec "$@"'
+    script = f'exec /usr/bin/env -- {restored}"$@"' if copies else EXEC_ARGUMENTS
     return script, {copy: variables[name] for copy, name in copies.items()}

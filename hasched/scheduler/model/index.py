@@ -9,7 +9,7 @@ import json
 from collections.abc import Collection
 
 from hasched.errors import InvalidJob
-from hasched.ha.tasks.lifecycle import OVER, RUNNING, UNREACHABLE
+from hasched.ha.tasks.lifecycle import LAUNCHING, OVER, RUNNING, UNREACHABLE
 from hasched.proto.records_pb2 import (
     Attempt,
     Claim,
@@ -96,10 +96,10 @@ class Index:
         if new is not None and new.number == 1 and new.ended_at:
             self.first_run_ended_at[new.job] = new.ended_at
         if new is not None:
-            job = self._open(new.job)
-            job.runs[new.number] = new
-            include(job.open_runs, new.number, not new.ended_at)
-            include(job.skipped_runs, new.number, bool(new.skipped))
+            job, number = self._open(new.job), new.number
+            job.runs[number] = new
+            include(job.open_runs, number, not new.ended_at)
+            include(job.skipped_runs, number, bool(new.skipped))
         elif old is not None:
             job = self.jobs[old.job]
             del job.runs[old.number]
@@ -112,26 +112,31 @@ class Index:
             self.usage.count_rank(old, False)
             self._usage_changed(old.job)
         if new is not None:
-            job = self._open(new.job)
-            run = job.by_run[new.run]
-            run.ranks[new.index] = None
-            include(run.vacant, new.index, not new.holder)
-            if not new.run:
-                include(job.surging, new.index, bool(new.predecessor))
+            job, run_number, number = self._open(new.job), new.run, new.index
+            run = job.by_run[run_number]
+            run.ranks[number] = None
+            include(run.vacant, number, not new.holder)
+            if not run_number:
+                include(job.surging, number, bool(new.predecessor))
                 if new.quota_kept_for:
                     self.usage.count_rank(new, True)
                     self._usage_changed(new.job)
         elif old is not None:
-            job = self.jobs[old.job]
+            job, number = self.jobs[old.job], old.index
             run = job.by_run[old.run]
-            del run.ranks[old.index]
-            run.vacant.pop(old.index, None)
-            job.surging.pop(old.index, None)
-            self._drop_if_empty(old.job, old.run)
+            del run.ranks[number]
+            run.vacant.pop(number, None)
+            job.surging.pop(number, None)
+            if not run.ranks:
+                self._drop_if_empty(old.job, old.run)
 
     def attempt_changed(self, old: Attempt | None, new: Attempt | None) -> None:
         was_live = old is not None and old.state not in OVER
         is_live = new is not None and new.state not in OVER
+        if old is not None and new is not None and was_live and _has_only_started(old, new):
+            del self.unsettled[new.id]
+            self.jobs[new.job].count_start(new.run)
+            return
         if old is not None:
             self._count(old, False, moved=not is_live)
         if new is not None:
@@ -217,11 +222,12 @@ class Index:
         return self.usage.of_job(job, index, {v: self.live_tasks(job, v) for v in index.specs})
 
     def _locate(self, attempt: Attempt, task_id: str, present: bool) -> None:
-        self.on_agent.include(attempt.agent_id, task_id, present)
-        agents = self.agents_of_host.setdefault(attempt.host, {})
-        add(agents, attempt.agent_id, 1 if present else -1)
+        agent_id, host = attempt.agent_id, attempt.host
+        self.on_agent.include(agent_id, task_id, present)
+        agents = self.agents_of_host.setdefault(host, {})
+        add(agents, agent_id, 1 if present else -1)
         if not agents:
-            del self.agents_of_host[attempt.host]
+            del self.agents_of_host[host]
         if attempt.executor_id:
             self.on_executor.include(attempt.executor_id, task_id, present)
         if attempt.volume_id:
@@ -242,6 +248,17 @@ class Index:
             del job.by_run[run_number]
         if not (job.specs or job.runs or job.by_run or job.lingering or job.ended):
             del self.jobs[name]
+
+
+def _has_only_started(old: Attempt, new: Attempt) -> bool:
+    """Nearly every batch task makes this change, which leaves it in all the same groups."""
+    return (
+        new.state == RUNNING
+        and old.state == LAUNCHING
+        and bool(new.run)
+        and not (old.stop_reason or new.stop_reason or new.executor_id)
+        and len(old.attributes) == len(new.attributes)
+    )
 
 
 class VolumeIndex:

@@ -96,6 +96,12 @@ class JobIndex:
         """The run's attempts that are recorded as over, and have shown life since."""
         return [task for task, key in self.lingering.items() if key_matches(key, run)]
 
+    def count_start(self, run: int) -> None:
+        """For a batch task that was launching, and now runs."""
+        states = self.by_run[run].live_states
+        add(states, "launching", -1)
+        add(states, "running", 1)
+
     def count_live(self, attempt: Attempt, task_id: str, present: bool) -> None:
         run, step = attempt.run, 1 if present else -1
         add(self.by_run[run].live_states, shown_state(attempt), step)

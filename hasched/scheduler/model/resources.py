@@ -95,10 +95,11 @@ class Resources:
             return {}
         return {name: min(n, reserved[name]) for name, n in required.scalars if reserved.get(name)}
 
-    def add(self, scalars: Mapping[str, int], ports: Iterable[PortRange]) -> None:
+    def add(self, scalars: Mapping[str, int], ports: Sequence[PortRange]) -> None:
         for name, amount in scalars.items():
-            self.scalars[name] = self.free(name) + amount
-        self.ports = sorted([*self.ports, *ports])
+            self.scalars[name] = self.scalars.get(name, 0) + amount
+        if ports:
+            self.ports = sorted([*self.ports, *ports])
 
     def short_of(self, required: Requirements) -> str | None:
         """The first scalar of which there is too little."""

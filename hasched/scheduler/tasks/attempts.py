@@ -60,6 +60,9 @@ def end(txn: Transaction, attempt: Attempt, state: TaskState, reason: Reason.Val
         what = f"task {shown_state(attempt)}"
         txn.note(what, task=attempt.id, reason=cause, message=attempt.message)
     if rank := txn.state.rank_held_by(attempt):
+        if state == SUCCEEDED and rank.run and not txn.state.run_of(rank).gang:
+            close_rank(txn, rank, succeeded=True)
+            return
         was_holder, rank = rank.holder == attempt.id, _without(txn.view, rank, attempt)
         if attempt.preempted_by:
             rank.preempted_by = attempt.preempted_by
@@ -127,8 +130,9 @@ def _settle_gang_member(txn: Transaction, rank: Rank, succeeded: bool, failed: b
 
 
 def _settle_batch_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None:
-    if attempt.state == SUCCEEDED or (is_failure(attempt) and not has_retry(txn.state, rank)):
-        close_rank(txn, rank, succeeded=attempt.state == SUCCEEDED)
+    """For a task that has not succeeded."""
+    if is_failure(attempt) and not has_retry(txn.state, rank):
+        close_rank(txn, rank, succeeded=False)
         return
     if is_failure(attempt):
         back_off(rank, txn.now)
