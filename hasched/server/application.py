@@ -170,8 +170,7 @@ class JobController:
         for request, answer in self._decided.answers:
             if not (future := self._waiting.pop(request)).done():
                 future.set_result(answer)
-        endings = [(attempt.state, attempt.reason) for attempt in self._decided.ended]
-        self._application.metrics.endings.update(endings)
+        self._application.metrics.count_step(self._decided)
 
     def end_epoch(self) -> None:
         for future in self._waiting.values():
