@@ -149,7 +149,8 @@ groups:
           runbook_url: docs/runbooks/unreachable-agent.md
 
       - alert: HaschedRolloutStuck
-        expr: max by (job, job_name) (last_over_time(hasched_job_rollout_overdue[1m])) == 1
+        expr: >-
+          max by (job, namespace, job_name) (last_over_time(hasched_job_rollout_overdue[1m])) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -157,19 +158,29 @@ groups:
           runbook_url: docs/runbooks/stuck-rollout.md
 
       - alert: HaschedScheduledRunFailed
-        expr: max by (job, job_name) (last_over_time(hasched_job_last_run_failed[1m])) == 1
+        expr: >-
+          max by (job, namespace, job_name) (last_over_time(hasched_job_last_run_failed[1m])) == 1
         labels: {severity: warning}
         annotations:
           summary: The last run of {{ $labels.job_name }} has failed.
           runbook_url: docs/runbooks/failed-run.md
 
       - alert: HaschedScheduleBlocked
-        expr: max by (job, job_name) (last_over_time(hasched_job_instants_blocked[1m])) > 0
+        expr: >-
+          max by (job, namespace, job_name) (last_over_time(hasched_job_instants_blocked[1m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: An unfinished run of {{ $labels.job_name }} has held up {{ $value }} instants.
           runbook_url: docs/runbooks/blocked-schedule.md
+
+      - alert: HaschedGuaranteeUnmet
+        expr: max by (job, namespace) (last_over_time(hasched_namespace_guarantee_unmet[1m])) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Work within the guarantee of namespace {{ $labels.namespace }} gets no room.
+          runbook_url: docs/runbooks/guarantee-unmet.md
 
       - alert: HaschedJobSetAside
         expr: max by (job) (last_over_time(hasched_jobs_set_aside[1m])) > 0

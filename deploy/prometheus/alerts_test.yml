@@ -322,6 +322,36 @@ tests:
               summary: hasched has used 95% of its limit of jobs.
               runbook_url: docs/runbooks/nearing-limit.md
 
+  - name: one guarantee is won back in a while, and another stays unmet through a failover
+    interval: 1m
+    input_series:
+      - {series: 'hasched_namespace_guarantee_unmet{job="hasched", instance="a", namespace="lab"}', values: 1x4 stale}
+      - {series: 'hasched_namespace_guarantee_unmet{job="hasched", instance="b", namespace="lab"}', values: _x5 1 0x14}
+      - {series: 'hasched_namespace_guarantee_unmet{job="hasched", instance="a", namespace="shop"}', values: 1x4 stale}
+      - {series: 'hasched_namespace_guarantee_unmet{job="hasched", instance="b", namespace="shop"}', values: _x5 1x15}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: HaschedGuaranteeUnmet}
+      - eval_time: 11m
+        alertname: HaschedGuaranteeUnmet
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, namespace: shop}
+            exp_annotations:
+              summary: Work within the guarantee of namespace shop gets no room.
+              runbook_url: docs/runbooks/guarantee-unmet.md
+
+  - name: a team's alert has its namespace, to be routed by
+    interval: 1m
+    input_series:
+      - {series: 'hasched_job_last_run_failed{job="hasched", instance="a", job_name="sync@shop", namespace="shop"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: HaschedScheduledRunFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, job_name: sync@shop, namespace: shop}
+            exp_annotations:
+              summary: The last run of sync@shop has failed.
+              runbook_url: docs/runbooks/failed-run.md
+
   - name: jobs are set aside
     interval: 1m
     input_series:

@@ -33,4 +33,5 @@ scrape_configs:
         tls_config: {ca_file: hasched-ca.pem}
     relabel_configs:
       - {source_labels: [__meta_hasched_job], target_label: job_name}
+      - {source_labels: [__meta_hasched_namespace], target_label: namespace}
       - {source_labels: [__meta_hasched_rank], target_label: rank}

@@ -77,13 +77,14 @@ def test_prometheus_finds_all_that_is_asked_for(deployment, prometheus):
         return answer["data"]["result"]
 
     with deployment.client() as client:
+        client.apply_namespace({"name": "shop", "guarantee": {"cpus": 1}, "limit": {"cpus": 2}})
         client.apply({"name": "once", "kind": "batch", "command": "true"})
         client.apply({"name": "yearly", "kind": "batch", "command": "true", "schedule": "@yearly"})
         service = {"kind": "service", "command": SERVE_A_METRIC, "ports": ["metrics"]}
         client.apply({"name": "exporter", **service})
         wait_for(lambda: query('count(up{job="hasched"} == 1) == 3'), "all replicas' scrapes")
         wait_for(lambda: query("hasched_tasks_ended_total"), "a task's end to be scraped")
-        discovered = 'up_to{job="services", job_name="exporter", rank="0"}'
+        discovered = 'up_to{job="services", job_name="exporter", namespace="default", rank="0"}'
         wait_for(lambda: query(discovered), "the service to be discovered and scraped")
 
         for expression in expressions():
@@ -102,3 +103,4 @@ def test_prometheus_finds_all_that_is_asked_for(deployment, prometheus):
 
         wait_for(all_is_quiet, f"every rule to run, and no alert to be pending at {prometheus}")
         client.delete("exporter")
+        client.delete_namespace("shop")

@@ -17,6 +17,7 @@ _BY_RESOURCE = {
     "guarantee": "Its guarantee.",
     "limit": "Its limit.",
 }
+_USE = ("used", "preemptible")
 _PLAIN = {
     "weight": "Its weight.",
     "waiting": "Ranks that wait for room or for quota.",
@@ -33,7 +34,7 @@ def families(view: View, metrics: Metrics, may_list: MayRead) -> Iterator[Metric
         family = GaugeMetricFamily(f"hasched_namespace_{field}", meaning, labels=labels)
         for status in statuses:
             # A bounded resource has a series even while none is used, so that ratios have one too.
-            bounded = [*status.guarantee, *status.limit] if field == "used" else []
+            bounded = [*status.guarantee, *status.limit] if field in _USE else []
             for resource, amount in (dict.fromkeys(bounded, 0) | getattr(status, field)).items():
                 family.add_metric([status.name, resource], amount)
         yield family
