@@ -91,6 +91,7 @@ class JobController:
             Policy(framework.roles, framework.allow_root, framework.user),
             self._translator.prepare,
             self._secrets.listed,
+            leadership.replicas_below_format,
         )
         self._unreachable_strays = UnreachableStrays(application.masters, application.logger)
         self._inbox: list[Input] = []
