@@ -79,6 +79,9 @@ class CallSent(Fact):
     task_id: str
     agent_id: str
     uuid: str = ""
+    user: str = ""  # these two for a launch
+    role: str = ""
+    grace_s: float | None = None  # for a kill, if it gives one
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +144,18 @@ class AttemptStored(Fact):
     unwell: bool = False
     executor_id: str = ""  # of a custom one
     lingering: bool = False  # it is recorded as over, and as possibly alive
+    version: int = 0
+    preempted_by: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimStored(Fact):
+    """`hosts` names a host once for each task that has room kept there."""
+
+    key: str  # job/run/version
+    commit: int
+    hosts: list[str]
+    deleted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,7 +243,7 @@ Action = (
     Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
     | Literal["restart", "promote", "rollback"]
     | Literal["kill", "abandon", "send", "adopt", "kill stray"]
-    | Literal["drain", "undrain", "pause", "resume", "teardown"]
+    | Literal["drain", "undrain", "pause", "resume", "teardown", "define"]
 )
 
 
@@ -237,7 +252,8 @@ class Step:
     """One request. `spec` goes with apply, `instances` with scale, `task_id` with a task's verb.
 
     `host` goes with drain and undrain, `force` with drain, and `backfill` with trigger. A
-    message's text is its key.
+    message's text is its key. To define a namespace, `spec` is its definition and `job` is empty.
+    Jobs go by their full names.
     """
 
     key: str
@@ -322,6 +338,13 @@ class AgentsSeen(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class OffersHeld(Fact):
+    """The hosts whose offers have gone unanswered for seconds, although the cluster is at rest."""
+
+    hosts: list[str]
+
+
+@dataclass(frozen=True, slots=True)
 class TeardownSeen(Fact):
     """What was left of the framework some time after its teardown."""
 
@@ -390,6 +413,16 @@ class Healed(Fact):
     pass
 
 
+@dataclass(frozen=True, slots=True)
+class DemandHeld(Fact):
+    """There has been no fault and no request since `since`, and the scheduler has had its time.
+
+    Some jobs may still wait, since together they want more than there is.
+    """
+
+    since: float
+
+
 F = TypeVar("F", bound=Fact)
 
 
@@ -413,6 +446,9 @@ class History:
     def of(self, kind: type[F]) -> list[F]:
         """In order of time."""
         return sorted(self._by_kind[kind], key=attrgetter("at"))
+
+    def count(self, kind: type[Fact]) -> int:
+        return len(self._by_kind[kind])
 
     def save(self, path: Path) -> None:
         path.write_text("".join(map(as_line, self.facts)))

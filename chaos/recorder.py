@@ -7,6 +7,7 @@ from chaos.history import (
     AttemptForgotten,
     AttemptStored,
     CallSent,
+    ClaimStored,
     EntryStored,
     EpochRaised,
     History,
@@ -19,12 +20,12 @@ from chaos.history import (
     VersionStored,
     WindowShown,
 )
-from hasched.proto.mesos_pb2 import TaskState, TaskStatus
-from hasched.proto.records_pb2 import Attempt, Message, Reason, Run, Version
+from hasched.proto.mesos_pb2 import TaskInfo, TaskState, TaskStatus
+from hasched.proto.records_pb2 import Attempt, Claim, Message, Reason, Run, Version
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.proto.store_pb2 import Batch, Change, Entry, Signal, Term, ZnodeData
 
-_VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
+_VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE, _CLAIMS_TABLE = 3, 4, 6, 8, 19
 _NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end of other answers
 
 
@@ -45,13 +46,10 @@ class Recorder:
                 self._add(SubscribeSent(at, replica, call.subscribe.framework_info.id.value))
             case Call.ACCEPT:
                 for operation in call.accept.operations:
-                    for t in operation.launch.task_infos:
-                        self._add(
-                            CallSent(at, replica, "launch", t.task_id.value, t.agent_id.value)
-                        )
+                    for task in operation.launch.task_infos:
+                        self._add(_launch(at, replica, task))
             case Call.KILL:
-                kill = call.kill
-                self._add(CallSent(at, replica, "kill", kill.task_id.value, kill.agent_id.value))
+                self._add(_kill(at, replica, call.kill))
             case Call.TEARDOWN:
                 self._add(TeardownSent(at, replica))
             # The end of a custom executor shows in what becomes of its tasks.
@@ -109,7 +107,11 @@ class Recorder:
 
     def change(self, at: float, commit: int, change: Change) -> None:
         """Reads a row of the job scheduler's tables."""
-        if not change.HasField("record"):
+        if change.table == _CLAIMS_TABLE:
+            slots = Claim.FromString(change.record).slots
+            hosts = [slot.host for slot in slots for _ in range(slot.tasks)]
+            self._add(ClaimStored(at, change.key, commit, hosts, not change.HasField("record")))
+        elif not change.HasField("record"):
             if change.table == _ATTEMPTS_TABLE:
                 self._forget(at, commit, change.key)
         elif change.table == _ATTEMPTS_TABLE:
@@ -147,6 +149,8 @@ class Recorder:
                 attempt.health in (Attempt.AWAITED, Attempt.FAILING),
                 attempt.executor_id,
                 attempt.lingering,
+                attempt.version,
+                attempt.preempted_by,
             )
         )
 
@@ -154,6 +158,19 @@ class Recorder:
         ended, succeeded = bool(run.ended_at), 0 < run.size == run.succeeded
         skipped = _name(run.skipped)
         self._add(RunStored(at, run.job, run.number, run.scheduled_at, skipped, ended, succeeded))
+
+
+def _launch(at: float, replica: str, task: TaskInfo) -> CallSent:
+    command = task.executor.command if task.HasField("executor") else task.command
+    role = next((each.allocation_info.role for each in task.resources), "")
+    task_id, agent_id = task.task_id.value, task.agent_id.value
+    return CallSent(at, replica, "launch", task_id, agent_id, user=command.user, role=role)
+
+
+def _kill(at: float, replica: str, kill: Call.Kill) -> CallSent:
+    policy = kill.kill_policy
+    grace_s = policy.grace_period.nanoseconds / 1e9 if policy.HasField("grace_period") else None
+    return CallSent(at, replica, "kill", kill.task_id.value, kill.agent_id.value, grace_s=grace_s)
 
 
 def _name(reason: Reason.ValueType) -> str:

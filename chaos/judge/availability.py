@@ -58,6 +58,7 @@ def _was_ordered(evidence: Evidence, task: Task, at: float) -> bool:
         is_forced_off(evidence, task.starts[0].host, at)
         or any(request.since <= at for request in evidence.asked("teardown"))
         or evidence.was_asked(task, "kill", at)
+        or task.eviction is not None  # a service that borrows its room has agreed to that
     )
 
 

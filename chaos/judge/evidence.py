@@ -80,6 +80,11 @@ class Task:
     def was_drained(self) -> bool:
         return any(update.reason == "REASON_AGENT_DRAINING" for update in self.updates)
 
+    @property
+    def eviction(self) -> AttemptStored | None:
+        """The first record that has it preempted."""
+        return next((each for each in self.stored if each.stop_reason == "preempted"), None)
+
     def record(self, commit: int) -> AttemptStored | None:
         """As it stood after that commit."""
         record = next((each for each in reversed(self.stored) if each.commit <= commit), None)

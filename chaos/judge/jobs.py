@@ -14,6 +14,7 @@ from chaos.judge import (
 )
 from chaos.judge.evidence import Evidence
 from chaos.judge.promises import PROMISES
+from chaos.judge.sharing import evictions, guarantees, limits
 from chaos.judge.verdict import Judgement, Verdict
 
 # Two more promises, and what the docs say of each feature. These get a verdict only in a run that
@@ -40,6 +41,15 @@ RULES = {
     "A pause holds": hosts.a_pause_holds,
     "Teardown leaves nothing": hosts.teardown_leaves_nothing,
     "Events form one history": events.events_form_one_history,
+    "No limit is passed": limits.no_limit_is_passed,
+    "Tasks keep to their users and roles": limits.tasks_keep_to_their_users_and_roles,
+    "Guarantees are met": guarantees.guarantees_are_met,
+    "Evictions stop": evictions.evictions_stop,
+    "Other work is never evicted": evictions.other_work_is_never_evicted,
+    "No more is evicted than will do": evictions.no_more_is_evicted_than_will_do,
+    "An eviction has its grace, and uses no retry": evictions.evictions_are_gentle,
+    "No claim evicts twice": evictions.no_claim_evicts_twice,
+    "No claim or offer is left": evictions.no_claim_or_offer_is_left,
 }
 
 

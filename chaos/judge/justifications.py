@@ -25,7 +25,8 @@ def second_start(evidence: Evidence, first: Task, second: Task) -> Finding:
         return Finding(excused=f"{first.id} started after Mesos had twice said that it was gone")
     if not overlap and first.lost_its_records and first.denials:
         return Finding(excused=f"{first.id} ran unheard, and then its agent lost its records")
-    if not overlap and (first.may_have_failed or evidence.was_asked(first, "kill")):
+    was_stopped = evidence.was_asked(first, "kill") or first.eviction
+    if not overlap and (first.may_have_failed or was_stopped):
         return Finding()  # it succeeded, but Mesos reported otherwise
     return Finding(
         f"{second.id} started {'beside' if overlap else 'after the success of'} {first.id}"
@@ -118,6 +119,7 @@ def had_to_stop(evidence: Evidence, task: Task, at: float) -> bool:
     return (
         any(goal.rejects(start) for goal in goals)
         or any(evidence.was_asked(task, action, at) for action in ("kill", "kill stray"))
+        or task.eviction is not None  # `sharing/evictions.py` judges whether that was right
         or was_given_up(evidence, task, at)
         or started_after_two_denials(task)
         or _has_failed_its_checks(evidence, task, at)

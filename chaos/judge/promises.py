@@ -43,7 +43,7 @@ def no_double_start(evidence: Evidence) -> Iterator[Finding]:
             task
             for task in started
             if not (evidence.was_asked(task, "kill") or was_denied(task) or task.was_drained)
-            if not task.is_missing_from_backup
+            if not (task.is_missing_from_backup or task.eviction)
         ]
         if run and len(counted) > 1 + spec.get("retries", 0):
             yield Finding(f"more attempts ran than retries allow: {[task.id for task in counted]}")

@@ -50,6 +50,7 @@ class SimulatedMesos:
         self.timings = timings
         self.history = history
         self.subscribers: dict[str, Subscriber] = {}
+        self.rivals: dict[str, Subscriber] = {}  # the streams of other frameworks
         self.tasks = Tasks(kernel, history)
         self.running = self.tasks.running
         self.executors: dict[int, SimulatedExecutor] = {}
@@ -116,6 +117,10 @@ class SimulatedMesos:
         match output:
             case model.Answered(request, answer):
                 cast(Callable[[model.Answer | None], None], request)(answer)
+            case model.StreamEvent(stream_id, event) if stream_id in self.rivals:
+                self.rivals[stream_id].deliver(event)
+            case model.StreamEnded(stream_id) if stream_id in self.rivals:
+                self.rivals[stream_id].ended()
             case model.StreamEvent(stream_id, event):
                 self._recorder.event(self._kernel.now, event)
                 self.subscribers[stream_id].deliver(event)

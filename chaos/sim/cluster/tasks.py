@@ -10,6 +10,7 @@ from typing import Literal
 from chaos.history import History, TaskEnded, TaskStarted, VolumeDestroyed
 from chaos.sim.cluster.kernel import Kernel
 from hasched.proto.mesos_pb2 import TaskInfo
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
 Ending = Literal["succeeded", "failed", "signalled", "destroyed"]
 
@@ -103,7 +104,7 @@ class Tasks:
         return TaskStarted(
             self._kernel.now,
             task_id,
-            env["HASCHED_JOB"],
+            full_name(env.get("HASCHED_NAMESPACE", DEFAULT_NAMESPACE), env["HASCHED_JOB"]),
             int(env["HASCHED_RUN"]),
             int(env["HASCHED_RANK"]),
             int(env["CHAOS_REVISION"]),

@@ -14,6 +14,7 @@ from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Answer, Request
 from hasched.server.application import Overloaded
 from hasched.spec.job import parse_job
+from hasched.spec.namespace import parse_namespace
 
 TRY_TIMEOUT_S = 2.0
 RETRY_S = 0.1
@@ -85,6 +86,8 @@ def _command(step: Step) -> requests.Command:
     match step.action:
         case "apply":
             return requests.Apply(step.job, parse_job(step.spec))
+        case "define":
+            return requests.ApplyNamespace(step.spec["name"], parse_namespace(step.spec))
         case "scale":
             return requests.Scale(step.job, step.instances)
         case "stop":

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable, Container
+from functools import partial
 
 from chaos.history import (
     Action,
@@ -19,6 +21,7 @@ from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.nemesis import Nemesis
 from chaos.sim.cluster.tasks import RunningTask
 from chaos.sim.cluster.world import ExpectationFailed, expect
+from chaos.sim.jobs.contention import SteadyDemand
 from chaos.sim.jobs.recovery import load, unreachable_tasks, unsettled_strays
 from chaos.sim.jobs.world import JobWorld
 from hasched import views
@@ -45,8 +48,16 @@ STANDBYS_STOP_AFTER_S = 8.0
 async def heal_and_read(world: JobWorld, nemesis: Nemesis) -> None:
     nemesis.heal()
     world.history.add(Healed(world.kernel.now))
-    await _wait_until_settled(world)
+    others_settled = True
+    if contest := world.contest:
+        demand, is_settled = SteadyDemand(world), partial(_is_settled, world, exempt=contest.jobs)
+        await _wait_until(world, lambda view: demand.has_had_its_time(view, is_settled(view)), LOOK_EVERY_S)
+        others_settled = demand.record()
+        if not world.history.of(ReplicaBroke):
+            await contest.end()
+    await _wait_until(world, partial(_is_settled, world), STAYS_SETTLED_S)
     await _record(world)
+    expect(others_settled, "the other jobs to reach their goals beside the borrowers")
     for user in world.users:
         expect(user.done(), f"the user of {user.get_name()} to finish")
         user.result()
@@ -54,13 +65,11 @@ async def heal_and_read(world: JobWorld, nemesis: Nemesis) -> None:
         await _tear_down(world, nemesis)
 
 
-async def _wait_until_settled(world: JobWorld) -> None:
+async def _wait_until(world: JobWorld, is_settled: Callable[[View], bool], for_s: float) -> None:
     """If the jobs never settle, the final reading shows the judge what is missing."""
     healed_at = unsettled_at = busy_at = world.kernel.now
     last_commit = world.commits + MAX_HEALING_COMMITS
-    while (now := world.kernel.now) < min(
-        healed_at + MAX_HEALING_S, unsettled_at + STAYS_SETTLED_S
-    ):
+    while (now := world.kernel.now) < min(healed_at + MAX_HEALING_S, unsettled_at + for_s):
         if world.commits > last_commit:
             cause = f"it is still busy {MAX_HEALING_COMMITS:,} commits after the healing"
             world.history.add(ReplicaBroke(now, "the leader", cause))
@@ -68,7 +77,7 @@ async def _wait_until_settled(world: JobWorld) -> None:
             return
         await asyncio.sleep(LOOK_EVERY_S)
         view = world.committed
-        if view is None or not _is_settled(world, view):
+        if view is None or not is_settled(view):
             busy_at = unsettled_at = now + LOOK_EVERY_S
         if view and busy_at > now > healed_at + STANDBYS_STOP_AFTER_S:
             _stop_standbys(world)
@@ -95,9 +104,12 @@ def _stop_standbys(world: JobWorld) -> None:
         machine.kill()
 
 
-def _is_settled(world: JobWorld, view: View) -> bool:
+def _is_settled(world: JobWorld, view: View, exempt: Container[str] = ()) -> bool:
+    """The `exempt` jobs need not have reached their goals."""
     state = view.state
-    statuses = (views.job_status(view, job) for job in state.jobs.values())
+    jobs = [job for job in state.jobs.values() if job.name not in exempt]
+    statuses = (views.job_status(view, job) for job in jobs)
+    movable = (task for task in _movable(world) if task.started.job not in exempt)
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
@@ -105,16 +117,17 @@ def _is_settled(world: JobWorld, view: View) -> bool:
         and live == len(world.mesos.running)
         and not state.index.unsettled
         and not view.state.strays
-        and not any(job.open_runs for job in state.index.jobs.values())
+        and not any(state.index.jobs[job.name].open_runs for job in jobs)
+        and all(claim.job in exempt for claim in state.claims.values())
         and not any(e.is_idle or e.has_messages for e in world.mesos.executors.values())
         and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)
         and all(v in state.volumes and not state.volumes[v].purged_at for v in _reserved(world))
-        and not any(view.closed_agents.must_be_left("", t.started.host, 0) for t in _movable(world))
+        and not any(view.closed_agents.must_be_left("", t.started.host, 0) for t in movable)
         and bool(
             (leading := world.leading) and leading.leader and leading.leader.heartbeat.subscribed
         )
         and bool(world.frameworks)  # or the leader is still with a deposed master
-        and all(_has_just_its_ranks(view, job) for job in state.jobs.values() if not job.batch)
+        and all(_has_just_its_ranks(view, job) for job in jobs if not job.batch)
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
     )
 

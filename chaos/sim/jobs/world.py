@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from chaos.history import History
@@ -19,6 +20,14 @@ from hasched.scheduler.view import View
 from hasched.server.application import JobApplication, JobLeader, JobReplica
 
 
+@dataclass(frozen=True)
+class Contest:
+    """Jobs that want more than there is, so they cannot all reach their goals before it ends."""
+
+    jobs: set[str]
+    end: Callable[[], Awaitable[None]]
+
+
 class JobWorld(World):
     def __init__(self, seed: int, *, trace: Trace | None = None, attributes: str = "") -> None:
         super().__init__(seed, Recorder(History()), trace, attributes)
@@ -26,12 +35,14 @@ class JobWorld(World):
         self.users: list[asyncio.Task[None]] = []  # the run does not end before they do
         self.users_injecting_faults = 0  # the healing waits for them
         self.ends_with_teardown = False
+        self.contest: Contest | None = None
+        self.roles: tuple[str, ...] = ("hasched",)
 
     def draw_settings(self) -> None:
         self.limits = _limits(self.rng)
 
     def new_application(self, machine: Machine, dependencies: Dependencies) -> JobApplication:
-        framework = Framework(user="chaos")
+        framework = Framework(user="chaos", roles=self.roles)
         return JobApplication(machine.masters, framework, self.limits, {}, dependencies.logger)
 
     def replica_loaded(self, machine: Machine, replica: AnyReplica) -> None:

@@ -6,7 +6,7 @@ A few at a time reach deeper than all at once, and keep a seed cheap.
 import asyncio
 
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.jobs.features import batch, corrections, executors, history, hosts, services, strays
+from chaos.sim.jobs.features import batch, corrections, executors, history, hosts, services, sharing, strays
 from chaos.sim.jobs.features.user import Feature, User
 from chaos.sim.jobs.world import JobWorld
 
@@ -32,7 +32,9 @@ _ALL: list[Feature] = [
 # These have their seeds to themselves, and these are their shares. Other users would not expect a
 # restore to undo their requests, or a full cluster to refuse their jobs.
 _ALONE: dict[Feature, float] = {strays.restores: 0.12, history.history: 0.05}
-FEATURES = {feature.__name__: feature for feature in [*_ALL, *_ALONE]}
+# Of the other seeds: the share that `quotas` takes over, and the share to which `borrowers` is added.
+QUOTAS_SHARE, BORROWERS_SHARE = 0.42, 0.23
+FEATURES = {each.__name__: each for each in [*_ALL, *_ALONE, sharing.quotas, sharing.borrowers]}
 
 
 def start_features(world: JobWorld, nemesis: Nemesis, until: float, only: str | None) -> list[str]:
@@ -41,6 +43,11 @@ def start_features(world: JobWorld, nemesis: Nemesis, until: float, only: str | 
     weights = [1 - sum(_ALONE.values()), *_ALONE.values()]
     (alone,) = world.rng.choices([None, *_ALONE], weights)
     drawn = [alone] if alone else world.rng.sample(_ALL, how_many)
+    if not alone and not only:
+        if (roll := world.rng.random()) < QUOTAS_SHARE:
+            drawn = [sharing.quotas]
+        elif roll < QUOTAS_SHARE + BORROWERS_SHARE:
+            drawn = [sharing.borrowers, *drawn[:2]]
     names = [only] if only else [feature.__name__ for feature in drawn]
     world.ends_with_teardown = world.rng.random() < 0.05
     for name in names:

@@ -16,6 +16,7 @@ from chaos.workload import job
 from hasched import views
 from hasched.documents import JobStatus
 from hasched.proto.scheduler_pb2 import Call
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
 T = TypeVar("T")
 
@@ -92,7 +93,7 @@ class User:
         return answer.status < 300
 
     async def apply(self, spec: dict[str, Any]) -> bool:
-        return await self.ask("apply", spec["name"], spec=spec)
+        return await self.ask("apply", name_of(spec), spec=spec)
 
     async def on_a_task(self, action: Action, name: str) -> None:
         if tasks := self.world.mesos.live_tasks(name):
@@ -129,6 +130,10 @@ class User:
 
 
 Feature = Callable[[User], Coroutine[Any, Any, None]]
+
+
+def name_of(spec: dict[str, Any]) -> str:
+    return full_name(spec.get("namespace", DEFAULT_NAMESPACE), spec["name"])
 
 
 def revised(spec: dict[str, Any], flaw: str = "") -> dict[str, Any]:
