@@ -79,9 +79,16 @@ class CallSent(Fact):
     task_id: str
     agent_id: str
     uuid: str = ""
-    user: str = ""  # these two for a launch
+    user: str = ""  # these three for a launch
     role: str = ""
+    offers: int = 0  # how many its ACCEPT uses
     grace_s: float | None = None  # for a kill, if it gives one
+
+
+@dataclass(frozen=True, slots=True)
+class RolesCalled(Fact):
+    kind: Literal["suppress", "revive"]
+    roles: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -335,6 +342,13 @@ class AgentsSeen(Fact):
 
     reservations: list[str]
     idle_executors: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class VolumesSeen(Fact):
+    """The hosts of the ranks' volumes, by label, when demand has been steady."""
+
+    hosts: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from chaos.history import (
     EpochRaised,
     History,
     MessageStored,
+    RolesCalled,
     RunStored,
     StoreRestored,
     SubscribeSent,
@@ -47,9 +48,13 @@ class Recorder:
             case Call.ACCEPT:
                 for operation in call.accept.operations:
                     for task in operation.launch.task_infos:
-                        self._add(_launch(at, replica, task))
+                        self._add(_launch(at, replica, task, len(call.accept.offer_ids)))
             case Call.KILL:
                 self._add(_kill(at, replica, call.kill))
+            case Call.SUPPRESS:
+                self._add(RolesCalled(at, "suppress", list(call.suppress.roles)))
+            case Call.REVIVE:
+                self._add(RolesCalled(at, "revive", list(call.revive.roles)))
             case Call.TEARDOWN:
                 self._add(TeardownSent(at, replica))
             # The end of a custom executor shows in what becomes of its tasks.
@@ -160,11 +165,13 @@ class Recorder:
         self._add(RunStored(at, run.job, run.number, run.scheduled_at, skipped, ended, succeeded))
 
 
-def _launch(at: float, replica: str, task: TaskInfo) -> CallSent:
+def _launch(at: float, replica: str, task: TaskInfo, offers: int) -> CallSent:
     command = task.executor.command if task.HasField("executor") else task.command
     role = next((each.allocation_info.role for each in task.resources), "")
     task_id, agent_id = task.task_id.value, task.agent_id.value
-    return CallSent(at, replica, "launch", task_id, agent_id, user=command.user, role=role)
+    return CallSent(
+        at, replica, "launch", task_id, agent_id, user=command.user, role=role, offers=offers
+    )
 
 
 def _kill(at: float, replica: str, kill: Call.Kill) -> CallSent:

@@ -1,10 +1,19 @@
 """The rules of a batch rank that goes wrong: where it is tried again, and when its time is up."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from chaos.history import AttemptStored, EpochRaised, FaultLanded, HostClosed
+from chaos.history import (
+    AttemptStored,
+    EpochRaised,
+    FaultLanded,
+    HostClosed,
+    HostListed,
+    VolumesSeen,
+)
 from chaos.judge.evidence import Evidence, Task, seconds
+from chaos.judge.sharing.accounts import claimant_of, claims_at, cost_of, is_live, spec_of
 from chaos.judge.verdict import Finding
 
 # After a fault, a leader may need this long to be offered every agent again.
@@ -12,7 +21,7 @@ SETTLES_IN_S = 5.0
 
 
 def retries_go_elsewhere(evidence: Evidence) -> Iterator[Finding]:
-    """Judged only while some host has failed no task, is open, and is in the leader's sight."""
+    """Judged only while some host has failed no task, is open, has room, and is in sight."""
     if evidence.asked("drain") or evidence.history.of(HostClosed):
         return
     faults = [fault for fault in evidence.history.of(FaultLanded) if fault.name != "break host"]
@@ -24,17 +33,45 @@ def retries_go_elsewhere(evidence: Evidence) -> Iterator[Finding]:
         for failed, retry in pairwise(started):
             at = retry.decided_at
             is_calm = not any(f.at <= at <= f.at + f.lasts_s + SETTLES_IN_S for f in faults)
-            if is_calm and _has_failed(failed) and _knows_a_sound_host(evidence, at):
+            if (
+                is_calm
+                and _has_failed(failed)
+                and _sound_hosts(evidence, at) - _full_hosts(evidence, retry)
+            ):
                 is_back = retry.starts[0].host == failed.starts[0].host
                 yield Finding(f"{retry.id} went back to where it had failed" if is_back else "")
 
 
-def _knows_a_sound_host(evidence: Evidence, at: float) -> bool:
+def _sound_hosts(evidence: Evidence, at: float) -> set[str]:
     since = max((e.at for e in evidence.history.of(EpochRaised) if e.at <= at), default=0)
     records = [record for record in evidence.history.of(AttemptStored) if record.at <= at]
     placed = (task.stored[0] for task in evidence.tasks.values() if task.stored)
     used = {record.host for record in placed if since <= record.at < at}
-    return bool(used - {record.host for record in records if record.state in ("failed", "lost")})
+    return used - {record.host for record in records if record.state in ("failed", "lost")}
+
+
+def _full_hosts(evidence: Evidence, retry: Task) -> set[str]:
+    """Borrowers may never leave, and a job that has evicted some takes the room that it claimed."""
+    if not evidence.asked("define"):
+        return set()
+    hosts, commit = evidence.history.of(HostListed), retry.stored[0].commit
+    claims = [*claims_at(evidence, commit - 1).values(), *claims_at(evidence, commit).values()]
+    if any(claimant_of(claim) == retry.place[0] for claim in claims):
+        return {host.host for host in hosts}
+    used = Counter[str]()
+    for task in evidence.tasks.values():
+        if task is not retry and is_live(task, commit):
+            used[task.stored[0].host] += cost_of(spec_of(evidence, task))["cpus"]
+    for seen in evidence.history.of(VolumesSeen)[-1:]:
+        for label, name in seen.hosts.items():
+            job, rank, _ = label.split(".", 2)
+            if not any(
+                is_live(task, commit) for task in evidence.ranks.get((job, 0, int(rank)), ())
+            ):
+                used[name] += cost_of(evidence.goals[job][0].spec)["cpus"]
+    needed = cost_of(spec_of(evidence, retry))["cpus"]
+    full = {host.host for host in hosts if used[host.host] + needed > host.cpus * 1000}
+    return full | {host for claim in claims for host in claim.hosts}
 
 
 def _has_failed(task: Task) -> bool:

@@ -222,7 +222,11 @@ def no_claim_evicts_twice(evidence: Evidence) -> Iterator[Finding]:
             if task.stored and recent[0].commit <= task.stored[0].commit < eviction.commit
         ]
         wanted, goal = _tasks_wanted(evidence, eviction), evidence.goals[job][0]
-        most = len(set(placed)) + wanted // goal.instances if goal.spec.get("gang") else len(placed) + wanted
+        most = (
+            len(set(placed)) + wanted // goal.instances
+            if goal.spec.get("gang")
+            else len(placed) + wanted
+        )
         claims = [c for c in claims_at(evidence, eviction.commit).values() if claimant_of(c) == job]
         if len(recent) > max(most, 1) + _returns(evidence, job, recent[0].at, at):
             yield Finding(f"{eviction}, after {recent[-2]}, with no more tasks to start")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from chaos.history import DemandHeld
+from chaos.history import DemandHeld, VolumesSeen
 from chaos.judge.evidence import Evidence, Goal, Task
 from chaos.judge.justifications import drains
 from chaos.judge.room import suitable_hosts
@@ -73,6 +73,16 @@ class _Cluster:
             spec = spec_of(evidence, task)
             key = task.place[:2] if spec.get("gang") else task.id
             units.setdefault(key, _Running(task.place[0], spec, [])).hosts.append(_host(task))
+        # A volume keeps its room while its rank has no task.
+        busy = {task.place for task in self._tasks}
+        for seen in [seen for seen in evidence.history.of(VolumesSeen) if seen.at <= at][-1:]:
+            for label, host in seen.hosts.items():
+                job, rank, _ = label.split(".", 2)
+                if (
+                    "volumes" in (spec := evidence.goals[job][0].spec)
+                    and (job, 0, int(rank)) not in busy
+                ):
+                    units[label] = _Running(job, spec, [host])
         self._running = list(units.values())
 
     def definition(self, job: str) -> Definition:
@@ -82,13 +92,12 @@ class _Cluster:
         own = [task for task in self._tasks if task.place[0] == job]
         if self._has_a_waiting_rank(job, goal, own):
             tasks = goal.instances if goal.spec.get("gang") else 1
-            if (victims := self._victims_for(job, goal, tasks, self._running)) is not None:
+            if (victims := self._victims_for(job, goal, tasks, None)) is not None:
                 return f"job {job} waits, though it would fit{_without(victims)}"
         elif not goal.is_batch and not goal.may_roll_back:
             for old in (task for task in own if task.starts[0].revision != goal.revision):
-                others = self._running.copy()
-                others.remove(_Running(job, spec_of(self._evidence, old), [_host(old)]))
-                if (victims := self._victims_for(job, goal, 1, others)) is not None:
+                replaced = _Running(job, spec_of(self._evidence, old), [_host(old)])
+                if (victims := self._victims_for(job, goal, 1, replaced)) is not None:
                     return f"{old.id} is outdated, though the next would fit{_without(victims)}"
         return ""
 
@@ -100,7 +109,9 @@ class _Cluster:
             if run <= goal.stopped_runs or any(r.ended and r.at <= self._at for r in records):
                 continue
             busy = sum(number == run for number, _ in filled)
-            if busy < (1 if goal.spec.get("gang") else goal.spec.get("parallelism", goal.instances)):
+            if busy < (
+                1 if goal.spec.get("gang") else goal.spec.get("parallelism", goal.instances)
+            ):
                 vacant = (rank for rank in range(goal.instances) if (run, rank) not in filled)
                 if any(self._is_unfinished(evidence.ranks[job, run, r], goal) for r in vacant):
                     return True
@@ -112,11 +123,13 @@ class _Cluster:
         return not any(t.succeeded for t in tries) and failures <= goal.spec.get("retries", 0)
 
     def _victims_for(
-        self, job: str, goal: Goal, tasks: int, running: list[_Running]
+        self, job: str, goal: Goal, tasks: int, replaced: _Running | None
     ) -> list[_Running] | None:
         """Any that it may evict, and without which that many tasks could start."""
         namespace, definition = namespace_of(job), self.definition(job)
-        need = cost_of(goal.spec, tasks)
+        need, running = cost_of(goal.spec, tasks), self._running.copy()
+        if replaced:
+            running.remove(replaced)
         own = [each for each in running if namespace_of(each.job) == namespace]
         protected = total(each.cost for each in own if not each.spec.get("preemptible"))
         if not goal.spec.get("preemptible") and definition.passed(
@@ -129,7 +142,7 @@ class _Cluster:
             if each.spec.get("preemptible") and each.job != job and may_go:
                 key = namespace_of(each.job), *each.cost.items(), *sorted(each.hosts)
                 alike.setdefault(key, []).append(each)
-        room = self._room(goal, running)
+        room = self._room(goal, running if goal.limits["max_unavailable"] else self._running)
         if not _fits(room, [each for same in alike.values() for each in same], goal.spec, tasks):
             return None
         use, least = total(each.cost for each in own) + need, need + protected
@@ -174,7 +187,9 @@ def _fits(room: Amounts, victims: list[_Running], spec: Spec, tasks: int) -> boo
     for victim in victims:
         for host in filter(free.__contains__, victim.hosts):
             free[host] += round(victim.spec["resources"]["cpus"] * 1000)
-    return bool(sum(cpus // round(spec["resources"]["cpus"] * 1000) for cpus in free.values()) >= tasks)
+    return bool(
+        sum(cpus // round(spec["resources"]["cpus"] * 1000) for cpus in free.values()) >= tasks
+    )
 
 
 def _host(task: Task) -> str:

@@ -4,8 +4,23 @@ A simulator that has stopped reaching one would go on passing, and show nothing 
 """
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
 
-from chaos.history import CallSent, History
+from chaos.history import Asked, CallSent, EpochRaised, History, RolesCalled
+from chaos.judge.evidence import Evidence
+from chaos.judge.services import ROLLING
+from chaos.judge.sharing.accounts import (
+    Amounts,
+    Definition,
+    cost_of,
+    definitions,
+    is_wanted,
+    namespace_of,
+    spec_of,
+    tasks_in,
+    use_of,
+)
 
 # The branch, and how the line that a replica logs on taking it begins.
 _LOGGED = {
@@ -65,9 +80,34 @@ _LOGGED = {
     "task moved off a closed host": "stopping task: drained",
     "task killed by an agent's drain": "task killed: agent_drained",
     "pause": "paused",
+    "room claimed by eviction": "room claimed: preempted",
+    "room claimed from stopping tasks": "room claimed: tasks_are_stopping",
+    "claim lapsed": "claim lapsed: room_not_offered",
+    "room taken by a rival framework": "rival takes room",
     "teardown": "The framework has been torn down",
 }
-BRANCHES = (*_LOGGED, "kill repeated", "executor shut down", "update acknowledged twice")
+_OF_SHARING = (
+    "borrower evicted",
+    "lower priority evicted",
+    "service evicted",
+    "gang evicted",
+    "gang as claimant",
+    "volume as claimant",
+    "eviction across roles",
+    "eviction for a replacement",
+    "claim used by the next leader",
+    "replacement under a full quota",
+    "quota lowered below use",
+)
+BRANCHES = (
+    *_LOGGED,
+    "kill repeated",
+    "executor shut down",
+    "update acknowledged twice",
+    "offers merged for a claim",
+    "offer handed back for another role",
+    *_OF_SHARING,
+)
 
 
 def branches_taken(history: History, logged: Counter[str]) -> list[str]:
@@ -78,5 +118,72 @@ def branches_taken(history: History, logged: Counter[str]) -> list[str]:
         "kill repeated": any(n > 1 for (kind, _, _), n in calls.items() if kind == "kill"),
         "executor shut down": any(kind == "shutdown" for kind, _, _ in calls),
         "update acknowledged twice": any(n > 1 for (_, _, uuid), n in calls.items() if uuid),
+        "offers merged for a claim": any(call.offers > 1 for call in history.of(CallSent)),
+        "offer handed back for another role": _has_switched_roles(history),
     }
-    return taken + [name for name, found in seen.items() if found]
+    taken += [name for name, found in seen.items() if found]
+    if any(asked.step.action == "define" for asked in history.of(Asked)):
+        evidence = Evidence(history)
+        taken += sorted({*_of_evictions(evidence), *_of_quotas(evidence)})
+    return taken
+
+
+def _has_switched_roles(history: History) -> bool:
+    """One step suppresses a role that has only just been revived, and revives another."""
+    return any(
+        (one.kind, other.kind, one.at) == ("suppress", "revive", other.at)
+        and any(
+            c.kind == "revive" and one.at - 1 < c.at < one.at and set(c.roles) & set(one.roles)
+            for c in history.of(RolesCalled)
+        )
+        for one, other in pairwise(history.of(RolesCalled))
+    )
+
+
+def _of_evictions(evidence: Evidence) -> Iterator[str]:
+    for task in evidence.tasks.values():
+        if not (record := task.eviction):
+            continue
+        victim, claimant = spec_of(evidence, task), evidence.goals[record.preempted_by][0].spec
+        is_own = namespace_of(task.place[0]) == namespace_of(record.preempted_by)
+        yield "lower priority evicted" if is_own else "borrower evicted"
+        tasks = [each for each in evidence.tasks_of[record.preempted_by] if each.stored]
+        heirs = [each for each in tasks if each.stored[0].commit > record.commit][:1]
+        roles = {call.role for each in (task, *heirs) for call in each.calls} - {""}
+        epochs = [raised.at for raised in evidence.history.of(EpochRaised)]
+        found = {
+            "service evicted": victim["kind"] == "service",
+            "gang evicted": victim.get("gang"),
+            "gang as claimant": claimant.get("gang"),
+            "volume as claimant": claimant.get("volumes"),
+            "eviction across roles": len(roles) > 1,
+            "eviction for a replacement": any(
+                is_wanted(old, record.commit - 1)
+                for each in heirs
+                for old in evidence.ranks[each.place]
+            ),
+            "claim used by the next leader": any(
+                record.at < at < each.decided_at for at in epochs for each in heirs
+            ),
+        }
+        yield from (name for name, is_so in found.items() if is_so)
+
+
+def _of_quotas(evidence: Evidence) -> Iterator[str]:
+    def use(namespace: str, at: float) -> Amounts:
+        tasks = (t for t in tasks_in(evidence, namespace) if t.decided_at <= at < t.ended_at)
+        return use_of((task, cost_of(spec_of(evidence, task))) for task in tasks if task.starts)
+
+    for each in evidence.asked("define"):
+        used = use(each.step.spec["name"], each.by)
+        if Definition(each.step.spec).passed("limit", used, used):
+            yield "quota lowered below use"
+    for tasks in evidence.ranks.values():
+        for old, new in pairwise(task for task in tasks if task.starts):
+            if old.stored[-1].stop_reason in ROLLING:
+                name, at = namespace_of(new.place[0]), new.decided_at
+                cost = cost_of(spec_of(evidence, new))
+                if definitions(evidence, name, at, at)[-1].passed(
+                    "limit", use(name, at) + cost, cost
+                ):
+                    yield "replacement under a full quota"

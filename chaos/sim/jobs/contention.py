@@ -1,9 +1,10 @@
 """The part of a run in which demand is steady, and more than the cluster can meet."""
 
-from chaos.history import Asked, CallSent, DemandHeld, OffersHeld, TaskEnded
+from chaos.history import Asked, CallSent, DemandHeld, OffersHeld, TaskEnded, VolumesSeen
 from chaos.judge.evidence import Evidence
 from chaos.judge.sharing.evictions import QUIET_S
 from chaos.judge.sharing.guarantees import rights_at
+from chaos.sim.cluster.tasks import host_name
 from chaos.sim.jobs.world import JobWorld
 from hasched.scheduler.view import View
 
@@ -37,6 +38,7 @@ class SteadyDemand:
             self._waited_at = now
         if not self._is_over and now >= max(self._busy_at + self._quiet_for_s, self._judge_at):
             self._judge_at = now + JUDGE_EVERY_S
+            self._record_volumes()
             is_owed = any(each.broken for each in rights_at(Evidence(world.history), now))
             is_claimed = any(claim.slots for claim in view.state.claims.values())
             is_late = now > max(self._busy_at, self._waited_at) + PATIENCE_S
@@ -46,10 +48,20 @@ class SteadyDemand:
     def record(self) -> bool:
         """Returns whether the jobs that do not contend have reached their goals."""
         history, now = self._world.history, self._world.kernel.now
+        self._record_volumes()
         history.add(DemandHeld(now, max(self._healed_at, history.of(Asked)[-1].at)))
         held = [host for (_, host), at in self._offered_at.items() if at < now - HELD_AFTER_S]
         history.add(OffersHeld(now, held))
         return self._have_others_settled
+
+    def _record_volumes(self) -> None:
+        hosts = {
+            label: host_name(host.index)
+            for host in self._world.mesos.datacenter.hosts
+            for amount in host.reservations()
+            for label in amount.labels.values()
+        }
+        self._world.history.add(VolumesSeen(self._world.kernel.now, hosts))
 
     def _watch_offers(self) -> None:
         master, now = self._world.mesos.master, self._world.kernel.now

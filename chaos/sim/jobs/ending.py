@@ -51,7 +51,9 @@ async def heal_and_read(world: JobWorld, nemesis: Nemesis) -> None:
     others_settled = True
     if contest := world.contest:
         demand, is_settled = SteadyDemand(world), partial(_is_settled, world, exempt=contest.jobs)
-        await _wait_until(world, lambda view: demand.has_had_its_time(view, is_settled(view)), LOOK_EVERY_S)
+        await _wait_until(
+            world, lambda view: demand.has_had_its_time(view, is_settled(view)), LOOK_EVERY_S
+        )
         others_settled = demand.record()
         if not world.history.of(ReplicaBroke):
             await contest.end()

@@ -6,7 +6,16 @@ A few at a time reach deeper than all at once, and keep a seed cheap.
 import asyncio
 
 from chaos.sim.cluster.nemesis import Nemesis
-from chaos.sim.jobs.features import batch, corrections, executors, history, hosts, services, sharing, strays
+from chaos.sim.jobs.features import (
+    batch,
+    corrections,
+    executors,
+    history,
+    hosts,
+    services,
+    sharing,
+    strays,
+)
 from chaos.sim.jobs.features.user import Feature, User
 from chaos.sim.jobs.world import JobWorld
 

@@ -199,7 +199,10 @@ class _Site:
 
     def _job(self, name: str, namespace: str, cpus: float, **keys: Any) -> Spec:
         rng = self._rng
-        usual: Spec = {"priority": rng.choice([-1, 0, 0, 5]), "stop_grace": rng.choice(["1s", "3s"])}
+        usual: Spec = {
+            "priority": rng.choice([-1, 0, 0, 5]),
+            "stop_grace": rng.choice(["1s", "3s"]),
+        }
         if rng.random() < 0.2:
             usual |= {"user": "guest"} if rng.random() < 0.5 else {"role": "hasched"}
         keys = usual | keys | {"namespace": namespace, "resources": _resources(cpus)}
@@ -226,7 +229,9 @@ class _Site:
     def _report(self, namespace: str) -> Spec:
         rng = self._rng
         keys = {"seconds": rng.choice([0.5, 2]), "preemptible": rng.random() < 0.5}
-        return self._job("report", namespace, rng.choice([1, 2]), instances=rng.randint(1, 2), **keys)
+        return self._job(
+            "report", namespace, rng.choice([1, 2]), instances=rng.randint(1, 2), **keys
+        )
 
     def _store(self, namespace: str) -> Spec:
         keys = {"volumes": [{"path": "data", "size": 64}], "replace_after": "never"}
