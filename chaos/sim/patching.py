@@ -1,7 +1,7 @@
 """How a bug is planted: it is patched in from outside, since the product has no switch for it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -21,6 +21,14 @@ def around(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[No
     """`wrapper` gets the real method first, and then that method's arguments."""
     real = getattr(owner, name)
     with patch.object(owner, name, lambda *args, **kwargs: wrapper(real, *args, **kwargs)):
+        yield
+
+
+@contextmanager
+def together(*patches: AbstractContextManager[object]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for each in patches:
+            stack.enter_context(each)
         yield
 
 

@@ -78,7 +78,67 @@ def abandoned_late(history):
     return History([*history.facts, stuck, replace(stuck, at=99, stop_reason="abandoned")])
 
 
+def with_files(history, action, **keys):
+    def change(fact):
+        if not isinstance(fact, facts.Asked) or fact.step.action != action:
+            return fact
+        return replace(fact, step=replace(fact.step, spec=fact.step.spec | keys))
+
+    return History(map(change, history.facts))
+
+
+def never_steady(history):
+    last = max((f.at for f in history.of(facts.AttemptStored) if f.preempted_by), default=0)
+    return History([*history.facts, facts.DemandHeld(last + 1, since=0)])
+
+
+def evicted_one_by_one(history):
+    records = [fact for fact in history.of(facts.AttemptStored) if fact.preempted_by][:1]
+    more = [
+        replace(record, task_id=f"{record.task_id}{n}", commit=record.commit + n)
+        for record in records
+        for n in range(1, 9)
+    ]
+    return History([*history.facts, *more])
+
+
+def every_run_failed(history):
+    return History(
+        replace(fact, runs=[["failed", 0, 9] for _ in fact.runs])
+        if isinstance(fact, facts.JobSeen)
+        else fact
+        for fact in history.facts
+    )
+
+
 SPOILERS = {
+    "No limit is passed": [
+        ("quotas", lambda h: with_files(h, "define", limit={"cpus": 1})),
+        ("quotas", lambda h: with_files(h, "define", guarantee={"cpus": 0.5})),
+    ],
+    "Tasks keep to their users and roles": [
+        ("quotas", lambda h: with_files(h, "define", users=["other"])),
+        ("quotas", lambda h: with_files(h, "define", roles=["other"])),
+    ],
+    "Guarantees are met": [
+        ("quotas", lambda h: without(h, facts.TaskStarted, lambda f: f.job.startswith("web"))),
+    ],
+    "Evictions stop": [("quotas", never_steady)],
+    "Other work is never evicted": [
+        ("quotas", lambda h: with_files(h, "apply", preemptible=False)),
+        ("quotas", lambda h: with_files(h, "define", guarantee={"cpus": 99})),
+        ("quotas", lambda h: with_files(h, "define", guarantee={})),
+    ],
+    "No more is evicted than will do": [("quotas", lambda h: without(h, facts.ClaimStored))],
+    "An eviction has its grace, and uses no retry": [
+        ("quotas", lambda h: changed(h, facts.CallSent, grace_s=0.0)),
+        ("quotas", every_run_failed),
+    ],
+    "No claim evicts twice": [("quotas", evicted_one_by_one)],
+    "No claim or offer is left": [
+        ("quotas", lambda h: without(h, facts.ClaimStored, lambda fact: fact.deleted)),
+        ("quotas", lambda h: changed(h, facts.OffersHeld, hosts=["agent-0"])),
+    ],
     "Services stay up": [
         ("rollouts", lambda h: stricter(h, max_unavailable=0)),
         ("scaling", lambda h: changed(h, facts.UpdateSent, state="TASK_STARTING")),

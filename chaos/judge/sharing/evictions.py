@@ -205,7 +205,7 @@ def _ranks_out_of_retries(evidence: Evidence, job: str, run: int) -> int:
 
 
 def no_claim_evicts_twice(evidence: Evidence) -> Iterator[Finding]:
-    """Each eviction makes room for one task at least, or for a gang, whichever leader decides it."""
+    """Each eviction makes room for one task at least, or for a gang, under any leader."""
     evictions = _evictions(evidence)
     for eviction in evictions:
         job, at = eviction.claimant, eviction.at

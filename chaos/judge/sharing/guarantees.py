@@ -156,9 +156,9 @@ class _Cluster:
                 others = [each for each in victims if namespace_of(each.job) != namespace]
                 left = use - total(e.cost for e in victims if namespace_of(e.job) == namespace)
                 may_reclaim = not others or definition.guarantees(left, need)
-                if may_reclaim and not definition.passed("limit", left, need):
-                    if self._are_borrowed(others):
-                        return victims
+                is_allowed = may_reclaim and not definition.passed("limit", left, need)
+                if is_allowed and self._are_borrowed(others):
+                    return victims
         return None
 
     def _room(self, goal: Goal, running: list[_Running]) -> Amounts:

@@ -41,7 +41,7 @@ _ALL: list[Feature] = [
 # These have their seeds to themselves, and these are their shares. Other users would not expect a
 # restore to undo their requests, or a full cluster to refuse their jobs.
 _ALONE: dict[Feature, float] = {strays.restores: 0.12, history.history: 0.05}
-# Of the other seeds: the share that `quotas` takes over, and the share to which `borrowers` is added.
+# Of the other seeds: the share that `quotas` takes over, and the share that `borrowers` joins.
 QUOTAS_SHARE, BORROWERS_SHARE = 0.42, 0.23
 FEATURES = {each.__name__: each for each in [*_ALL, *_ALONE, sharing.quotas, sharing.borrowers]}
 

@@ -84,7 +84,7 @@ class _Site:
 
     async def open(self) -> None:
         """The first team fills the cluster, or its limit, before the others come."""
-        user, rng, world = self._user, self._rng, self._user.world
+        rng, world = self._rng, self._user.world
         if self._has_roles:
             world.roles += ("shop", "lab")
             world.restart_with()
