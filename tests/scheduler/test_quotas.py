@@ -213,3 +213,28 @@ def test_an_update_stops_no_task_whose_larger_replacement_the_quota_would_refuse
     cluster.define("shop", limit={"cpus": 4})
     cluster.play(20)
     assert cluster.cpus_of("shop") == cluster.most_used["shop"] == 4
+
+
+def test_a_replacement_that_finds_no_room_gives_up_its_place_in_the_quota():
+    cluster = SharedCluster(a=2, b=1)
+    cluster.define("shop", limit={"cpus": 2})
+    cluster.apply(server("web", "shop", 1, cpus=2))
+    cluster.play(2)
+    cluster.apply(work("small", "shop", 1))
+    cluster.apply(server("web", "shop", 1, cpus=2, command="new"))
+    cluster.rival["a"] = 2
+    cluster.play(20)
+    assert cluster.cpus_of("shop") == 0
+    cluster.play(20)
+    assert cluster.cpus_of("small@shop") == 1
+
+
+def test_a_rank_keeps_its_place_in_the_quota_when_its_stopping_task_becomes_unreachable(cluster):
+    cluster.define("shop", limit={"cpus": 1})
+    keys = {"namespace": "shop", "resources": {"cpus": 1}}
+    [old] = cluster.start(service(**keys))
+    cluster.apply(batch(**keys))
+    cluster.apply(service(**keys, command="new"))
+    assert cluster.task(old).state == "stopping"
+    cluster.report(Report.UNREACHABLE, old)
+    assert cluster.offer("agent-2") == []

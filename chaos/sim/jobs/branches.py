@@ -83,6 +83,7 @@ _LOGGED = {
     "room claimed by eviction": "room claimed: preempted",
     "room claimed from stopping tasks": "room claimed: tasks_are_stopping",
     "claim lapsed": "claim lapsed: room_not_offered",
+    "place in a quota given up": "place in the quota given up",
     "room taken by a rival framework": "rival takes room",
     "teardown": "The framework has been torn down",
 }

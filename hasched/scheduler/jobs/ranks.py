@@ -8,7 +8,7 @@ from hasched.ha.tasks.owner import TaskOwner, write_off
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler.batch import timeouts
-from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S
+from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S, why_nothing_launches
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.lifecycle import is_failure, is_ready, serving_task
 from hasched.scheduler.model.task_ids import RankId
@@ -22,12 +22,16 @@ from hasched.scheduler.tasks.eligibility import (
 )
 from hasched.scheduler.transaction import Transaction
 
+# A rank keeps its place in the quota for this long after the task that it replaces has ended.
+KEEP_QUOTA_S = 30.0
+
 
 class Ranks:
     def __init__(self, txn: Transaction, owner: TaskOwner) -> None:
         self._txn = txn
         self._state = txn.state
         self._owner = owner
+        self._quota_kept_since: dict[RankId, float] = {}
 
     def review(self, subject: RankId) -> None:
         self._txn.launch_queue.withdraw(subject)
@@ -35,6 +39,7 @@ class Ranks:
         is_queued = rank is not None and self._review(rank)
         if not subject.run:
             self._record_time_in_queue(subject, is_queued)
+            self._review_kept_quota(subject)
 
     def _review(self, rank: Rank) -> bool:
         """True if it has queued the rank for a launch."""
@@ -164,6 +169,26 @@ class Ranks:
             return False
         ends_at = (task.started_at or task.launched_at) + spec.timeout + spec.stop_grace
         return txn.is_due_or_wait(ends_at, _id(rank)) and task.id in txn.view.confirmed_unreachable
+
+    def _review_kept_quota(self, subject: RankId) -> None:
+        """A replacement that cannot start must not keep the namespace's other work waiting."""
+        txn, state, rank = self._txn, self._state, self._state.rank(*subject)
+        since = self._quota_kept_since.pop(subject, txn.now)
+        if rank is None or rank.holder or not rank.quota_kept_for:
+            return
+        is_due = since + KEEP_QUOTA_S <= txn.now
+        claimed = (each.slots for each in state.claims.values() if each.job == rank.job)
+        if is_due and not (any(claimed) or why_nothing_launches(state.cluster)):
+            rank = edit(rank)
+            rank.quota_kept_for = rank.quota_kept_from = 0
+            state.put_rank(rank)
+            txn.launch_queue.capacity_freed()
+            for job in txn.launch_queue.searches:
+                txn.review_job(job)
+            txn.note("place in the quota given up", job=rank.job, reason="no_room")
+        else:
+            self._quota_kept_since[subject] = since = txn.now if is_due else since
+            txn.work_queue.add_at(since + KEEP_QUOTA_S, subject)
 
     def _record_time_in_queue(self, subject: RankId, is_queued: bool) -> None:
         """A service's budget depends on how long each of its ranks has waited for room."""

@@ -121,6 +121,7 @@ class UsageIndex:
         self._claimed: Nested[str, tuple[int, int]] = Nested()  # the version, and how many tasks
         # By rank: the versions of its next task and, until that has ended, of its last.
         self.replacing: Nested[int, tuple[int, int]] = Nested()
+        self._replaced: Nested[int, str] = Nested()  # the ID of that last task
 
     def namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if new is not None:
@@ -152,6 +153,7 @@ class UsageIndex:
     def count_rank(self, rank: Rank, present: bool) -> None:
         versions = rank.quota_kept_for, rank.quota_kept_from if rank.holder else 0
         self.replacing.set(rank.job, rank.index, versions if present else None)
+        self._replaced.set(rank.job, rank.index, rank.holder if present else None)
 
     def count_claim(self, key: str, claim: Claim, present: bool) -> None:
         self._claimed.set(claim.job, key, (claim.version, new_tasks_of(claim)) if present else None)
@@ -186,8 +188,9 @@ class UsageIndex:
             add_to(usage.protected, rest)
         for version, tasks in self._claimed.of(job).values():
             count(usage.kept, usage.kept_protected, version, tasks)
-        for version, last in self.replacing.of(job).values():
-            new, old = index.readable(version), index.readable(last)
+        for rank, (version, last) in self.replacing.of(job).items():
+            is_counted = self._replaced.of(job)[rank] not in self._given_up.of(job)
+            new, old = index.readable(version), index.readable(last) if is_counted else None
             add_to(usage.kept, beyond(cost_of(new), cost_of(old)))
             if new and not new.preemptible:
                 covered = cost_of(old) if old and not old.preemptible else {}
