@@ -44,11 +44,12 @@ def host_access(job: Job) -> Iterator[HostAccess]:
             )
         # An archive's links are followed: by the fetcher, as the user who owns the sandboxes and
         # the cache of every docker task, and by the agent, as root, when it then mounts there.
-        elif job.container and _is_unpacked(file):
+        # The mesos runtime mounts first, and fetches as the job's own user.
+        elif job.uses_docker and _is_unpacked(file):
             yield HostAccess(
                 f"fetch[{number}].extract",
                 "unpacks an archive on the agent, where its links can lead out of the container",
-                "set 'extract: false' and unpack it in the command",
+                "set 'extract: false' and unpack it in the command, or use 'runtime: mesos'",
             )
     if job.container:
         yield from _of_container(job, job.container)

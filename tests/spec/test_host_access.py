@@ -52,7 +52,7 @@ REACHES_THE_AGENT = {
     ],
     "fetch.extract": [
         {"container": DOCKER, "fetch": [ARCHIVE]},
-        {"container": UNDER_MESOS, "fetch": [{"uri": "https://f.test/a", "output_file": "a.zip"}]},
+        {"container": DOCKER, "fetch": [{"uri": "https://f.test/a", "output_file": "a.zip"}]},
     ],
     "health.command": [{"container": UNDER_MESOS, "health": {"command": "id"}}],
     "env": [
@@ -123,7 +123,7 @@ def test_what_reaches_the_agent_is_named_by_its_key(key, keys):
         {"container": DOCKER, "fetch": [{"uri": ARCHIVE, "extract": False}, "http://f.test/a.gz"]},
         mounting("./data/:/var/lib/data"),
         {"container": DOCKER, "env": {"LD_PRELOAD": "x"}, "health": {"command": "id"}},
-        {"container": UNDER_MESOS, "env": {"PATH": "/opt/bin", "HOME": "/app"}},
+        {"container": UNDER_MESOS, "env": {"PATH": "/opt/bin", "HOME": "/app"}, "fetch": [ARCHIVE]},
         {"env": {"LD_LIBRARY_PATH": "lib"}, "workdir": "/tmp", **HTTP_CHECK},
     ],
 )
