@@ -7,6 +7,7 @@ TASKS_PER_AGENT = 10
 # Some room is left, so a new subscription is met with offers, as in a cluster in use.
 ROOM_PER_AGENT = 12
 ZOOKEEPER_DELAY_S = 0.005
+GRACE_S = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +32,12 @@ class Scale:
     endurance_run: int
     # For the crash of a busy leader. The agents must keep some room to offer to the next one.
     busy_tasks_per_second: int
+    # The cluster that namespaces share.
+    namespaces: int
+    shared_agents: int
+    reclaims: int
     # Seconds.
+    churn_s: float  # the longest of the tasks by which namespaces take turns
     idle_s: float
     full_load_s: float
 
@@ -53,6 +59,10 @@ FULL = Scale(
     endurance_tasks=1_000_000,
     endurance_run=10_000,
     busy_tasks_per_second=1_000,
+    namespaces=50,
+    shared_agents=1_000,
+    reclaims=3,
+    churn_s=24,
     idle_s=20,
     full_load_s=600,
 )
@@ -73,6 +83,10 @@ QUICK = Scale(
     endurance_tasks=10_000,
     endurance_run=1_000,
     busy_tasks_per_second=100,
+    namespaces=10,
+    shared_agents=50,
+    reclaims=1,
+    churn_s=3,
     idle_s=3,
     full_load_s=10,
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.figures import Measurements
 from bench.harness import Harness
-from bench.rows import endurance, failover, idle, short_tasks, size
+from bench.rows import endurance, failover, idle, namespaces, short_tasks, size
 
 ROWS: dict[str, Callable[[Harness], Measurements]] = {
     "driver-failover": failover.driver_crash,
@@ -19,6 +19,10 @@ ROWS: dict[str, Callable[[Harness], Measurements]] = {
     "cpu": short_tasks.cpu,
     "throughput": short_tasks.throughput,
     "cpu-delayed": short_tasks.cpu_delayed,
+    "reclaim": namespaces.reclaim,
+    "shares": namespaces.shares,
+    "namespaces-cpu": namespaces.cpu,
+    "roles": namespaces.roles,
     "growth": size.growth,
     "failover-large": failover.crash_large,
     "large": size.large,

@@ -3,13 +3,14 @@
 import os
 import pstats
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import requests
 
 from bench.programs import replica
+from bench.scale import GRACE_S
 from bench.schedulers.base import LONG, REPLICAS, SHORT, Scheduler, as_flags
 from bench.testbed import TASK_RESOURCES, Testbed
 from hasched.client.client import Client
@@ -21,7 +22,7 @@ from hasched.local.processes import Daemon, wait_for
 class JobScheduler(Scheduler):
     name = "job scheduler"
 
-    def __init__(self, testbed: Testbed) -> None:
+    def __init__(self, testbed: Testbed, roles: Sequence[str] = ()) -> None:
         super().__init__(testbed)
         self.urls: dict[str, str] = {}
         self._profile = testbed.directory / "leader.prof"
@@ -33,6 +34,7 @@ class JobScheduler(Scheduler):
             command = [
                 *(sys.executable, "-m", "bench.programs.replica", "serve", store, f"--name={name}"),
                 *(f"--master={testbed.mesos.url}", f"--listen={LOOPBACK}:{port}"),
+                *([f"--roles={','.join(roles)}"] if roles else []),
                 *as_flags(keyring.replica_settings(name) if keyring else {}),
             ]
             self._add(name, command, {replica.PROFILE_VARIABLE: str(self._profile)})
@@ -51,6 +53,13 @@ class JobScheduler(Scheduler):
         job = _hasched_job("recurring", tasks, SHORT) | {"parallelism": parallelism}
         self.client.apply(job, rerun=True)
         self.testbed.short_tasks += tasks
+
+    def submit_preemptible(self, name: str, namespace: str, tasks: int, command: str) -> None:
+        job = _hasched_job(name, tasks, command) | {"kind": "batch", "stop_grace": GRACE_S}
+        self.client.apply(job | {"namespace": namespace, "preemptible": True})
+
+    def submit_service(self, name: str, namespace: str, tasks: int) -> None:
+        self.client.apply(_hasched_job(name, tasks, LONG) | {"namespace": namespace})
 
     def snapshots(self) -> int:
         return sum(p.log_path.read_text().count("log compacted") for p in self.processes)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -117,6 +118,11 @@ class PretendMesos(StandInMesos):
 
     def tally(self) -> Tally:
         return Tally(**self._wait(lambda: document_at(f"{self.control_url}/tally"), "the tally"))
+
+    def running(self) -> Counter[str]:
+        """How many tasks run, by the part of their IDs before the first dot."""
+        answer = self._wait(lambda: self._ask("GET", f"{self.control_url}/running"), "the counts")
+        return Counter(answer.json())
 
     def _hostname(self, index: int) -> str:
         return f"agent-{index}"

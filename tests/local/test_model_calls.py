@@ -143,6 +143,22 @@ def test_a_task_that_ignores_a_kill_is_killed_after_its_grace_period():
     assert s.statuses[-1].message == "Command terminated with signal Killed"
 
 
+def test_a_pretended_task_that_traps_sigterm_uses_all_of_its_grace():
+    s = Scenario()
+    s.subscribe()
+    s.launch(
+        line="trap '' TERM; sleep 100", kill_policy={"grace_period": {"nanoseconds": 7 * 10**9}}
+    )
+    s.wait(1)
+    assert s.mesos.running_tasks() == ["t"]
+    s.kill()
+    s.wait(6)
+    assert s.seen()[-1] == "KILLING executor"
+    assert s.mesos.running_tasks() == []
+    s.wait(2)
+    assert s.seen() == ["KILLED executor"]
+
+
 def test_a_task_killed_before_it_starts_never_starts():
     s = Scenario(timings=replace(TIMINGS, executor_start=1))
     s.subscribe()

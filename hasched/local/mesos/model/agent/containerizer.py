@@ -25,7 +25,7 @@ from hasched.proto.mesos_pb2 import (
 _FAILED = "Failed to launch container"
 # What a real agent reports when it has no containerizer for a task.
 _NO_CONTAINERIZER = "Abnormal executor termination: unknown container"
-_SLEEP = re.compile(r"\s*sleep\s+(\d+(?:\.\d*)?|infinity)\s*")
+_SLEEP = re.compile(r"\s*(?P<trap>trap '' TERM;\s*)?sleep\s+(?P<seconds>\d+(\.\d*)?|infinity)\s*")
 
 
 class Containerizer:
@@ -35,6 +35,7 @@ class Containerizer:
         self._on_exit: dict[int, Callable[[int], None]] = {}
         self._on_ready: dict[int, Callable[[str | None], None]] = {}
         self._on_probed: dict[int, Callable[[bool], None]] = {}
+        self._ignore_sigterm: set[int] = set()
 
     def prepare(
         self,
@@ -66,19 +67,24 @@ class Containerizer:
         self._on_exit[order.process] = on_exit
         if self._pretend:
             what = order.task if isinstance(order, StartProcess) else order.executor
-            ends_at = self._runtime.now + _pretended_seconds(what.command)
-            self._runtime.at(ends_at, self.exited, order.process, 0)
+            sleep = _SLEEP.fullmatch(_script_of(what.command))
+            if sleep and sleep["trap"]:
+                self._ignore_sigterm.add(order.process)
+            seconds = min(float(sleep["seconds"]), MAX_SECONDS) if sleep else 0
+            self._runtime.at(self._runtime.now + seconds, self.exited, order.process, 0)
         else:
             self._runtime.outputs.append(order)
 
     def signal(self, process: int, signal: Signals) -> None:
         if self._pretend:
-            self._runtime.at(self._runtime.now, self.exited, process, -signal)
+            if signal != Signals.SIGTERM or process not in self._ignore_sigterm:
+                self._runtime.at(self._runtime.now, self.exited, process, -signal)
         elif process in self._on_exit or process in self._on_ready:
             self._on_ready.pop(process, None)
             self._runtime.outputs.append(SignalProcess(process, signal))
 
     def exited(self, process: int, returncode: int) -> None:
+        self._ignore_sigterm.discard(process)
         if on_exit := self._on_exit.pop(process, None):
             on_exit(returncode)
 
@@ -118,10 +124,9 @@ def _container_problem(container: ContainerInfo) -> str | None:
     return None
 
 
-def _pretended_seconds(command: CommandInfo) -> float:
+def _script_of(command: CommandInfo) -> str:
     words = list(command.arguments)
     # Looks inside each `sh -c SCRIPT NAME WORDS...`: at its words if it has any, else its script.
     while words[1:2] == ["-c"]:
         words = words[4:] or words[2:3]
-    match = _SLEEP.fullmatch(command.value if command.shell else " ".join(words))
-    return min(float(match[1]), MAX_SECONDS) if match else 0
+    return command.value if command.shell else " ".join(words)
