@@ -32,7 +32,7 @@ class NamespaceStatus(Document):
     share: float | None = Field(
         default=None,
         description="Its largest share of any resource of the active agents, from 0 to 1. Null if "
-        "the master did not list them.",
+        "the master did not list them, or no namespace is defined.",
     )
 
 

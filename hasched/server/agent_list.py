@@ -39,9 +39,13 @@ class AgentListCache:
         self._fresh_until = -math.inf
         self._taking: asyncio.Task[None] | None = None
 
-    async def read(self) -> Reading:
-        """A slow master's answer is not waited for, but is kept for the next to ask."""
-        if asyncio.get_running_loop().time() < self._fresh_until:
+    async def read(self, *, latest: bool = False) -> Reading:
+        """A slow master's answer is not waited for, but is kept for the next to ask.
+
+        `latest` asks again as soon as the size of the cluster allows, unless the master has failed.
+        """
+        sooner_s = FRESH_FOR_S if latest and not self._latest.error else 0
+        if asyncio.get_running_loop().time() < self._fresh_until - sooner_s:
             return self._latest
         if self._taking is None or self._taking.done():
             self._taking = asyncio.create_task(self._take())

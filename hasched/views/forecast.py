@@ -50,7 +50,8 @@ def add_forecast(
         victims = victims_in_words(job.name, forecast.victims, may_read)
         outline.notes.append(f"As things stand, it would preempt {victims}.")
     if forecast.is_cut_short:
-        outline.notes.append("It may preempt more: it has too many tasks to foresee them all.")
+        more = " more" if forecast.victims else ""
+        outline.notes.append(f"It may preempt{more}: it has too many tasks to foresee them all.")
     if may_evict and agent_list is None:
         outline.notes.append("Whether it would preempt is unknown: the master listed no agents.")
     if forecast.shortfall:

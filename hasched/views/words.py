@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from hasched.proto.records_pb2 import Attempt, Run
+from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.units import format_duration
 
 MAX_LISTED = 5
@@ -28,6 +29,13 @@ def command(*words: object) -> str:
 APPLY = command("apply", "FILE")
 AGENTS = command("agents")
 NAMESPACES = command("namespaces")
+
+
+def in_namespace(step: str, namespace: str) -> str:
+    """A file need not name its namespace, so a bare `apply` could make a twin in `default`."""
+    if namespace == DEFAULT_NAMESPACE:
+        return step
+    return step.replace(APPLY, command("apply", "FILE", "--namespace", namespace))
 
 
 def logs(attempt: Attempt, *, stderr: bool = True) -> str:

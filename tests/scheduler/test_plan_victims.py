@@ -62,6 +62,13 @@ def test_the_victims_are_those_that_applying_evicts(spec, victims):
     check(cluster, spec, victims)
 
 
+@pytest.mark.parametrize(("cpus", "notes"), [(402, []), (400, ["It may preempt"])])
+def test_a_gang_that_is_too_large_to_plan_is_said_to_be_so_unless_it_fits(cpus, notes):
+    cluster = lent(borrower("spare", "lab", 2), guarantee=400, a=cpus)
+    outline = planned(cluster, work("ring", "shop", 400, gang=True))
+    assert [note.partition(":")[0] for note in outline.notes] == notes
+
+
 def test_a_victims_gang_is_named_whole():
     cluster = lent(borrower("ring", "lab", 4, gang=True), a=2, b=2)
     outline = check(cluster, server("web", "shop", 1), 4)

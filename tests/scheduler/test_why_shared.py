@@ -88,6 +88,19 @@ def test_a_full_quota_does_not_hide_that_no_agent_would_do():
     assert why(cluster, "web@shop").keys() == {"quota", "no_room"}
 
 
+def test_room_is_not_blamed_for_a_task_that_has_no_quota():
+    cluster = with_quota(
+        server("db", "shop", 19), server("web", "shop", 1, cpus=2), limit={"cpus": 19}
+    )
+    assert why(cluster, "web@shop").keys() == {"quota"}
+
+
+def test_a_suggested_apply_names_the_namespace():
+    cluster = with_quota(server("web", "shop", 1, constraints=["hostname = elsewhere"]))
+    step = why(cluster, "web@shop")["no_room"].next_step
+    assert ["apply", "FILE", "--namespace", "shop"] in commands_in(step)
+
+
 def test_preemption_does_not_hide_why_placement_failed():
     cluster = lent(borrower("spare", "lab", 3), a=4)
     cluster.apply(server("pinned", "shop", 1, constraints=["hostname = elsewhere"]))

@@ -79,10 +79,10 @@ async def get_totals(request: Request) -> documents.Totals:
     return totals
 
 
-async def agent_list_for(request: Request) -> Reading:
+async def agent_list_for(request: Request, *, latest: bool = False) -> Reading:
     leader_of(request)  # so that only the leader troubles the master
     cache: AgentListCache = request.app.state.agent_list
-    return await cache.read()
+    return await cache.read(latest=latest)
 
 
 def mesos_access(request: Request) -> MesosAccess:

@@ -20,6 +20,7 @@ from hasched.scheduler.model import requests
 from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.namespace import Namespace as NamespaceSpec
 from hasched.spec.namespace import parse_namespace
+from hasched.views.agent_list import AgentList
 from hasched.views.namespaces import namespace_statuses, overcommitment
 
 router = APIRouter(
@@ -32,7 +33,7 @@ async def list_namespaces(
     request: Request, limit: Limit = MAX_PAGE, cursor: str | None = None
 ) -> documents.NamespacePage:
     """By name, each with its use against its quota."""
-    caller, (agent_list, _) = caller_of(request), await agent_list_for(request)
+    caller, agent_list = caller_of(request), await _agent_list(request)
     async with reading(request) as view:
         names = filter(caller.may_list, {DEFAULT_NAMESPACE, *view.state.namespaces})
         keys, more = page(((name,) for name in names), cursor, limit)
@@ -43,7 +44,7 @@ async def list_namespaces(
 
 @router.get("/{name}")
 async def get_namespace(request: Request, name: str) -> documents.NamespaceStatus:
-    agent_list, _ = await agent_list_for(request)
+    agent_list = await _agent_list(request)
     async with reading(request) as view:
         if name not in view.state.namespaces and name != DEFAULT_NAMESPACE:
             raise NotFound(f"there is no namespace named {name!r}")
@@ -72,3 +73,10 @@ async def apply_namespace(request: Request, name: str) -> Response:
 async def delete_namespace(request: Request, name: str) -> Response:
     """Refused while anything is left in it. Of `default`, only the definition is deleted."""
     return await submit(request, requests.DeleteNamespace(name))
+
+
+async def _agent_list(request: Request) -> AgentList | None:
+    """Every open dashboard lists the namespaces, which must not cost a one-team site's master."""
+    async with reading(request) as view:
+        is_shared = bool(view.state.namespaces)
+    return (await agent_list_for(request)).agent_list if is_shared else None

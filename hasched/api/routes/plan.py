@@ -30,7 +30,8 @@ async def plan_job(request: Request, name: FullName, rerun: bool = False) -> doc
     caller = caller_of(request)
     async with reading(request) as view:
         may_evict = bool(view.state.index.usage.preemptible_on)
-    agent_list = (await agent_list_for(request)).agent_list if may_evict else None
+    # An older list would show the room of tasks that have just started as free.
+    agent_list = (await agent_list_for(request, latest=True)).agent_list if may_evict else None
     async with reading(request) as view:
         dry_run = partial(scheduler.dry_run, replica_of(request).dependencies.wall_clock())
         spec = spec_to_plan(caller, spec, view.state.current_spec(name))

@@ -3,21 +3,25 @@
 It makes the preemptor's own plans and claims, one after another, on records that are then undone.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.namespaces.quota import Headroom, Need, Shortfall, keep_for_replacement
+from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.preemption import victims
 from hasched.scheduler.preemption.planning import Wanted, plan
 from hasched.scheduler.preemption.preemptor import TASKS_PER_PLAN, Claimant, Preemptor
 from hasched.scheduler.transaction import Transaction
+from hasched.spec.job import Job as Spec
 
-# The leader does nothing else meanwhile, and each plan looks at every agent that has room.
-MAX_PLANS = 20
-MAX_AGENTS_IN_ALL_PLANS = 10_000
+# The leader does nothing else meanwhile, and any reader may ask, so this is about one step's work.
+MAX_PLANS = 3
+MAX_TASKS_FITTED = 5_000
 
 
 class Forecast(NamedTuple):
@@ -44,12 +48,17 @@ def foresee(
         if (its := state.spec(task.job, task.version)).namespace == spec.namespace:
             headroom.count(Need.of(its), -1)
     over_quota, first = 0, None
-    for task in wanted[:1] if spec.gang else wanted:
-        tasks = len(wanted) if spec.gang else 1
-        if shortfall := headroom.shortfall(task.need, tasks):
-            over_quota, first = over_quota + tasks, first or shortfall
-        else:
-            headroom.count(task.need)
+    for need, alike in groupby(task.need for task in wanted):
+        tasks = len(list(alike))
+        allowed = bisect(
+            range(1, tasks + 1), False, key=lambda n: bool(headroom.shortfall(need, n))
+        )
+        if spec.gang and allowed < tasks:
+            allowed = 0
+        headroom.count(need, allowed)
+        if allowed < tasks:
+            over_quota += tasks - allowed
+            first = first or headroom.shortfall(need, tasks if spec.gang else 1)
     return Forecast(evicted, is_cut_short, over_quota, first)
 
 
@@ -60,7 +69,12 @@ def _evictions(
     preemptor, evicted, first_agent, agents_tried = Preemptor(txn), list[Attempt](), 0, 0
     if not preemptor.has_a_right(claimant, victims.preemptible_priorities(state)):
         return [], False
-    for _ in range(max(1, min(MAX_PLANS, MAX_AGENTS_IN_ALL_PLANS // (len(free) or 1)))):
+    if len(wanted) > MAX_PLANS * TASKS_PER_PLAN:
+        if _all_fit(txn, spec, len(wanted), free):
+            return [], False
+        if spec.gang:
+            return [], True
+    for _ in range(MAX_PLANS):
         part = wanted if spec.gang else wanted[:TASKS_PER_PLAN]
         planned = plan(txn.view, spec, claimant.run, part, free, first_agent)
         first_agent += planned.agents_seen
@@ -75,6 +89,13 @@ def _evictions(
         if not wanted or (len(planned.slots) < len(part) and not has_more):
             return evicted, False
     return evicted, True
+
+
+def _all_fit(txn: Transaction, spec: Spec, tasks: int, free: Mapping[str, Offer]) -> bool:
+    if tasks > MAX_TASKS_FITTED or Headroom(txn.state, spec).new_tasks(tasks) < tasks:
+        return False
+    unclaimed = (o for o in free.values() if o.agent_id not in txn.state.index.usage.claims_on)
+    return len(Fit(txn.view, spec.full_name, spec).room_for(unclaimed, tasks)) == tasks
 
 
 def _end(txn: Transaction, old: Attempt, version: int, free: Mapping[str, Offer]) -> None:

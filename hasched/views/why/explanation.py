@@ -48,6 +48,8 @@ def explain(view: View, job: Job, may_read: MayRead = no_other) -> documents.Exp
         named = {_awaited(job.name, wait) for wait in explanation.waiting}
         for name in spec.predecessors:
             explanation.notes += others.chain(None if name in named else name)
+    if explanation.next_step:
+        explanation.next_step = words.in_namespace(explanation.next_step, explanation.namespace)
     return explanation
 
 

@@ -13,6 +13,7 @@ from hasched.scheduler.model.task_ids import sort_key
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import STABLE_AFTER_S
 from hasched.scheduler.view import View
+from hasched.spec.names import namespace_of
 from hasched.views import words
 from hasched.views.tasks import task_status
 from hasched.views.why.live_tasks import health_advice, health_check
@@ -126,7 +127,7 @@ def next_steps(view: View, attempt: Attempt) -> dict[str | None, str]:
     for stream in ("stderr", "stdout"):
         logs = f" All its output: {words.logs(attempt, stderr=stream == 'stderr')}."
         steps[stream] = diagnose(view, attempt)[1] + (logs if attempt.started_at else "")
-    return steps
+    return {key: words.in_namespace(step, namespace_of(attempt.job)) for key, step in steps.items()}
 
 
 def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[str, str]:

@@ -214,8 +214,9 @@ class _Refusals:
         nearest = max(offers, key=lambda offer: offer.resources.free(name) - required(offer))
         needed, best = required(nearest) / 1000, nearest.resources.free(name) / 1000
         wanted, most = words.amounts_apart(name, needed, best)
+        verb = "Lower" if best or name in ("cpus", "mem") else "Drop"
         self.next_step = (
-            f"{'Lower' if best else 'Drop'} `resources.{name}` and {APPLY}, "
+            f"{verb} `resources.{name}` and {APPLY}, "
             f"or see that an agent has {wanted} free: {AGENTS}."
         )
         found = f"needs {wanted}, best {most}"

@@ -29,6 +29,15 @@ MAX_VOLUMES_EXPLAINED = 5
 
 
 def waits(view: View, job: Job, may_read: MayRead = no_other) -> list[Wait]:
+    found = _of_job(view, job, may_read)
+    for wait in found:
+        wait.next_step = wait.next_step and words.in_namespace(
+            wait.next_step, namespace_of(job.name)
+        )
+    return found
+
+
+def _of_job(view: View, job: Job, may_read: MayRead) -> list[Wait]:
     index = view.state.index.jobs[job.name]
     spec = index.specs[job.version]
     if (fault := view.faults.get(job.name)) or not isinstance(spec, Spec):
@@ -285,7 +294,7 @@ def _of_queue(
     eviction = preemption.of_claimant(view, spec, run, version, may_read)
     if queue and (lacking := quotas.shortfall_of(state, queue)):
         yield quotas.quota_wait(state, spec, lacking)
-        if 0 < sum(refusal.agents for refusal in placement.refusals) == placement.agents:
+        if not _lacks_room(placement):
             yield placement
         if eviction and eviction.reason != "no_victims":
             yield eviction
