@@ -15,7 +15,7 @@ ROLES = Subject("namespaces.roles")
 JOBS = Subject("namespaces.jobs")
 GUARANTEES = Subject("namespaces.guarantees")
 
-_REDEFINE = "with `hasched namespace apply`."
+_REDEFINE = "with `hasched namespace apply FILE`."
 
 
 def check_namespaces(state: Records, policy: Policy) -> Iterator[Check]:

@@ -66,6 +66,14 @@ def test_what_the_namespace_does_not_allow_is_refused_with_the_way_out(cluster, 
     assert said in refusal(cluster, web(**keys))
 
 
+def test_a_borrower_cannot_get_a_long_grace_from_a_version_that_is_not_preemptible(cluster):
+    [task] = cluster.start(web(preemptible=True))
+    assert "'stop_grace'" in refusal(cluster, web(stop_grace="30d"))
+    cluster.do(requests.Stop(WEB))
+    cluster.report(Report.KILLED, task)
+    cluster.apply(web(stop_grace="30d"))
+
+
 def test_an_empty_list_allows_only_the_replicas_default(cluster):
     cluster.define("shop")
     assert "user" not in cluster.apply(web())["spec"]

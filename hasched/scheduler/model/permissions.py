@@ -66,18 +66,26 @@ def violation(
     namespace = state.namespaces.get(spec.namespace)
     if namespace is None and not confined:
         return None
+    if spec.stop_grace > MAX_PREEMPTIBLE_GRACE_S and _can_be_evicted(state, spec):
+        most = format_duration(MAX_PREEMPTIBLE_GRACE_S)
+        return Violation(
+            f"'stop_grace' is over {most}, and an eviction would keep others waiting for so long",
+            "shorten it for as long as the job has preemptible tasks",
+        )
     return next(_violations(namespace or Namespace(name=spec.namespace), replica, spec), None)
+
+
+def _can_be_evicted(state: Records, spec: Spec) -> bool:
+    """A kill gives the job's present grace to the tasks of its earlier versions too."""
+    index = state.index.of_job(spec.full_name)
+    versions = [index.runs[number].version for number in index.open_runs]
+    versions += [revision.version for revision in index.wanted]
+    return any(each and each.preemptible for each in (spec, *map(index.readable, versions)))
 
 
 def _violations(namespace: Namespace, replica: ReplicaDefaults, spec: Spec) -> Iterator[Violation]:
     yield from _unlisted(namespace, "user", spec.user, namespace.users, replica.user)
     yield from _unlisted(namespace, "role", spec.role, namespace.roles, replica.role)
-    if spec.preemptible and spec.stop_grace > MAX_PREEMPTIBLE_GRACE_S:
-        most = format_duration(MAX_PREEMPTIBLE_GRACE_S)
-        yield Violation(
-            f"'stop_grace' is over {most}, and an eviction would keep others waiting for so long",
-            "shorten it, or leave 'preemptible' out",
-        )
     if any(label.startswith(_OWN_LABELS) for label in spec.labels):
         detail = f"'labels' has a name that begins with {_OWN_LABELS!r}, as hasched's own do"
         yield Violation(detail, "rename that label")
@@ -111,7 +119,7 @@ def _unlisted(
 
 
 def _in(namespace: Namespace) -> str:
-    return f"for {namespace.name!r} with `hasched namespace apply`"
+    return f"for {namespace.name!r} with `hasched namespace apply FILE`"
 
 
 def _users_by_fit(namespace: Namespace, spec: Spec) -> list[str]:
