@@ -28,9 +28,17 @@ class Namespace(Section):
     """The most that all of its work may use, borrowed room included."""
     weight: _Weight = 1.0
     """Its share of the idle capacity, in proportion to the weights of the others that want it."""
-    users: Annotated[tuple[types.UserName, ...], MaxItems(MAX_USERS, uniqueItems=True)] = ()
+    users: Annotated[
+        tuple[types.UserName, ...],
+        MaxItems(MAX_USERS, uniqueItems=True),
+        checked_by(rules.each_once),
+    ] = ()
     """The Unix users that its jobs may name. The first is their default."""
-    roles: Annotated[tuple[types.RoleName, ...], MaxItems(MAX_ROLES, uniqueItems=True)] = ()
+    roles: Annotated[
+        tuple[types.RoleName, ...],
+        MaxItems(MAX_ROLES, uniqueItems=True),
+        checked_by(rules.each_once),
+    ] = ()
     """The Mesos roles that its jobs may name. The first is their default."""
     host_access: types.Flag = False
     """Whether its jobs may reach the agent itself: privileged mode, mounts, host paths in fetch."""

@@ -172,6 +172,11 @@ def gang(gang: Gang, job: _EarlierKeys) -> _Errors:
         yield f"all {size:,} ranks of a gang run at once; remove 'parallelism'"
 
 
+def each_once(names: tuple[str, ...], _: _EarlierKeys) -> _Errors:
+    refuse_repeats(names)
+    yield from ()
+
+
 def after(after: tuple[str, ...], job: _EarlierKeys) -> _Errors:
     refuse_repeats(after)
     if job.get("name") in after:

@@ -10,6 +10,7 @@ from schemathesis.specs.openapi.checks import positive_data_acceptance
 RULES = (
     "the cursor is not one that this list gave out",
     "at: the year lies between",
+    "the body names the namespace .*, but the request names",
     "host: .* is not a host's name",
 )
 

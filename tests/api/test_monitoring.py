@@ -181,6 +181,7 @@ def test_discovery_lists_each_port_of_each_ready_task(endpoints, job):
     assert leader(f"{query}&port=admin").json == groups[1:]
     assert groups[0]["labels"] == {
         "__meta_hasched_job": name_of(job),
+        "__meta_hasched_namespace": "default",
         "__meta_hasched_port_name": "http",
         "__meta_hasched_rank": "0",
         "__meta_hasched_version": "1",

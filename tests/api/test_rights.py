@@ -233,6 +233,8 @@ def test_a_namespace_is_defined_changed_and_deleted_with_an_event_for_each(api, 
     assert changes == [(201, "created"), (200, "updated"), (200, "unchanged")]
     assert api.do(f"GET {path}")["weight"] == 2
     assert "weight" in api.ask("ops", f"PUT {path}", {"weight": 0}).problem(422)
+    assert "the body is missing" in api.ask("ops", f"PUT {path}").problem(400)
+    assert "twice" in api.ask("ops", f"PUT {path}", {"users": ["a", "a"]}).problem(422)
     assert "the path names" in api.ask("ops", f"PUT {path}", {"name": "other"}).problem(400)
     assert api.do(f"DELETE {path}")["change"] == "deleted"
     api.ask("ops", f"GET {path}").problem(404)

@@ -60,6 +60,8 @@ async def get_namespace(request: Request, name: str) -> documents.NamespaceStatu
 )
 async def apply_namespace(request: Request, name: str) -> Response:
     """Defines the namespace, or makes it match the body. A lower quota stops no task."""
+    if not request.scope["identified"].body:  # a forgotten one must not take the quota away
+        raise InvalidInput("the body is missing; `{}` defines a namespace with no quota")
     body = json_body(request)
     spec = parse_namespace({"name": name, **body} if isinstance(body, dict) else body)
     if spec.name != name:

@@ -43,6 +43,7 @@ router = APIRouter(prefix="/v1", tags=["secrets"], dependencies=[Depends(refuse_
 class SecretValue(Arguments):
     value: str = Field(
         repr=False,
+        json_schema_extra={"minLength": 1, "pattern": r"^[^\x00]*$"},
         description=f"Taken as it is: 1 to {MAX_TEXT_BYTES:,} bytes of UTF-8, with no NUL.",
     )
 

@@ -142,9 +142,10 @@ def _usual_errors(path: str, operation: Node, is_write: bool) -> Iterator[str]:
     yield "403"
     if "security" in operation:
         yield "401"
+    if path.startswith(("/v1/", "/metrics")):
+        yield "400"
     if not path.startswith("/v1/"):
         return
-    yield "400"
     if "{" in path:
         yield "404"
     parameters = operation.get("parameters", ())
