@@ -1,6 +1,7 @@
 """Stored secrets on real processes: who gets a value, where it is not, and the keys."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import shutil
@@ -9,6 +10,7 @@ import sys
 import pytest
 import requests
 from click.testing import CliRunner
+from kazoo.exceptions import NoNodeError
 
 from hasched import Client, Conflict
 from hasched.cli import main
@@ -42,9 +44,10 @@ def given_to(client, name, directory, **options):
 
 
 def znodes(zk, path):
-    yield zk.get(path)[0] or b""
-    for child in zk.get_children(path):
-        yield from znodes(zk, f"{path}/{child}")
+    with contextlib.suppress(NoNodeError):  # a candidate's, which comes and goes
+        yield zk.get(path)[0] or b""
+        for child in zk.get_children(path):
+            yield from znodes(zk, f"{path}/{child}")
 
 
 def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
@@ -104,7 +107,7 @@ def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
     client.delete_secret("db", force=True)
     client.delete_secret("db@vault")
     client.delete_namespace("vault")
-    kinds = [event.kind for event in client.events(limit=1000).events if event.secret]
+    kinds = [event.kind for event in client.events(limit=1000).events if event.secret == "db"]
     assert sorted(kinds) == ["secret.deleted"] * 2 + ["secret.set"] * 2
 
 

@@ -18,6 +18,9 @@ from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.view import View
 from hasched.server.application import JobApplication, JobLeader, JobReplica
+from hasched.server.secrets.keyring import KEY_BYTES, Key, Keyring
+
+SECRETS_KEY = Key(bytes(KEY_BYTES))
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,10 @@ class JobWorld(World):
 
     def new_application(self, machine: Machine, dependencies: Dependencies) -> JobApplication:
         framework = Framework(user="chaos", roles=self.roles)
-        return JobApplication(machine.masters, framework, self.limits, {}, dependencies.logger)
+        keyring = Keyring([SECRETS_KEY])
+        return JobApplication(
+            machine.masters, framework, self.limits, {}, dependencies.logger, lambda: keyring
+        )
 
     def replica_loaded(self, machine: Machine, replica: AnyReplica) -> None:
         reader = Reader(cast(JobReplica, replica), self.history, self.kernel)

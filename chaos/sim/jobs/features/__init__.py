@@ -12,6 +12,7 @@ from chaos.sim.jobs.features import (
     executors,
     history,
     hosts,
+    secrets,
     services,
     sharing,
     strays,
@@ -37,6 +38,7 @@ _ALL: list[Feature] = [
     hosts.pauses,
     corrections.corrections,
     strays.returns,
+    secrets.secrets,
 ]
 # These have their seeds to themselves, and these are their shares. Other users would not expect a
 # restore to undo their requests, or a full cluster to refuse their jobs.
