@@ -135,3 +135,13 @@ def test_a_tasks_quota_is_not_reused_while_it_is_still_stopping():
     assert cluster.cpus_of("new@shop") == 0
     cluster.play(2)
     assert (cluster.cpus_of("new@shop"), cluster.most_used["shop"]) == (2, 2)
+
+
+def test_no_room_is_claimed_twice_where_a_constraint_allows_one_task():
+    cluster = SharedCluster(a=4)
+    cluster.define("shop", guarantee={"cpus": 4})
+    cluster.apply(borrower("spare", "default", 4, stop_grace=10))
+    cluster.play(1)
+    cluster.apply(server("web", "shop", 3, constraints=["hostname unique"]))
+    cluster.play(30)
+    assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (1, 1)

@@ -132,6 +132,10 @@ class Fit:
         if not is_out_of_reach(attempt):
             self._chosen.count(attempt.agent_id, self.stored.attributes_of(attempt), -1)
 
+    def expect_on(self, agent: Offer, tasks: int) -> None:
+        """For tasks that have a claim to room there."""
+        self._chosen.count(agent.agent_id, self.attributes(agent), tasks)
+
     def expect_to_leave(self, attempt: Attempt) -> None:
         """For a task that runs beside its replacement for a while."""
         if not is_out_of_reach(attempt):

@@ -102,6 +102,11 @@ class _Planner:
 
     def plan(self, wanted: Sequence[Wanted]) -> Plan:
         result, fit = self._result, self._fit
+        for claim in self._state.claims.values():
+            for slot in claim.slots if claim.job == fit.job else ():
+                agent = self._full(slot.agent_id)
+                agent.host = slot.host
+                fit.expect_on(agent, slot.tasks)
         known = dict.fromkeys([*self._free, *self._index.leaving_on])
         cheap = (a for a in known if a in self._index.leaving_on or self._may_have_room(a))
         roomy = Ranking(fit, list(filter(None, map(self._room, cheap))))
