@@ -1,4 +1,4 @@
-# Two teams that share the 12 cpus of `hasched dev`. docs/guides/share-a-cluster.md walks through it.
+# Two teams share the 12 cpus of `hasched dev`. docs/guides/share-a-cluster.md walks through it.
 #
 #   hasched namespace apply examples/teams/namespaces.yaml
 #   hasched apply examples/teams/labs.yaml           # borrows the whole cluster

@@ -2,6 +2,6 @@
 name: web
 namespace: shop
 kind: service
-instances: 2
+instances: 1
 command: sleep infinity
 resources: {cpus: 1}

@@ -12,6 +12,7 @@ from hasched.cli.output import terminal
 
 if TYPE_CHECKING:
     from hasched.client import Client
+    from hasched.documents import Event
 
 
 @click.command()
@@ -45,7 +46,11 @@ def audit(client: Client, job: str | None, by: str | None, limit: int, as_json: 
     if as_json:
         terminal.print_json(shown)
     elif shown:
-        rows = [(f"{e.at.astimezone():%Y-%m-%d %H:%M:%S}", e.by, e.kind, e.summary) for e in shown]
-        terminal.table(("TIME", "TOKEN", "KIND", "CHANGE"), rows, spare=["KIND"])
+        terminal.table(("TIME", "TOKEN", "KIND", "CHANGE"), map(_row, shown), spare=["KIND"])
     else:
         terminal.remark("No such change is on record.")
+
+
+def _row(event: Event) -> tuple[terminal.Cell, ...]:
+    change = event.summary.removesuffix(f" (by {event.by})")
+    return f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}", event.by, event.kind, change
