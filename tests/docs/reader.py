@@ -13,7 +13,9 @@ from tests.docs.transcript import REPOSITORY, Command, File, steps
 from tests.runbooks.shell import Shell
 
 # These change nothing, so a reader repeats them until the cluster has caught up.
-_ONLY_LOOKS = re.compile(r"hasched (agents|cluster|doctor|logs|status|volumes|why)\b|cat ")
+_ONLY_LOOKS = re.compile(
+    r"hasched (agents|cluster|doctor|logs|namespaces|status|volumes|why)\b|cat "
+)
 
 
 class Reader:

@@ -13,6 +13,7 @@ GUIDES = sorted(DOCS.glob("guides/*.md"))
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 _VARIES_BETWEEN_RUNS = {
     "time": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",
+    "victim": r"(?<=rank )\d+(?= on 127| was preempted)|(?<=@labs\.1\.)\d+",
     "id": r"\b[0-9a-f]{8}-\d+-\d+|\b[0-9a-f]{12}-S\d+",
     "host": r"127\.0\.0\.\d+(:\d+)?",
     "port": r"(?<=http=)\d+",

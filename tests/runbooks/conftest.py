@@ -26,7 +26,7 @@ def site(sites, tmp_path_factory):
         return
     with sites[0].client() as client:
         for job in client.jobs():
-            client.delete(job.name, purge=True, force=True)
+            client.delete(job.full_name, purge=True, force=True)
         wait_for(lambda: not client.jobs(), "the jobs to be deleted")
 
 

@@ -17,6 +17,8 @@ from tests.runbooks.shell import confine
 
 RUNBOOKS = [each for each in all_pages() if each.name != INDEX]
 SECTIONS = ["Meaning", "Impact", "Diagnosis", "Mitigation", "Confirm recovery"]
+STEPS = ["Meaning", "Impact", "Steps", "Confirm", "Diagnosis"]
+PROCEDURES = {"first-deployment": STEPS, "add-a-team": [*STEPS, "Remove a team"]}
 SET_BY_OTHERS = {"PWD", "SECONDS", "HASCHED_LEADER_HOST"}
 
 every_page = pytest.mark.parametrize("each", all_pages(), ids=lambda each: each.name)
@@ -26,7 +28,9 @@ every_runbook = pytest.mark.parametrize("each", RUNBOOKS, ids=lambda each: each.
 def quoted_commands(each):
     """The words after each `hasched`, up to the end of that command."""
     texts = [*each.quotations, *each.blocks.values()]
-    start = r"(?:^ *|(?<=&& )|(?<=; do )|(?<=/bin/)|(?<=xargs -r -n 1 ))"
+    start = (
+        r"(?:^ *|(?<=&& )|(?<=; do )|(?<=/bin/)|(?<=xargs -r -n 1 )|(?<=as_team )|(?<=^refused ))"
+    )
     word = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s|&;<>"'])+"""
     for text in texts:
         yield from map(shlex.split, re.findall(rf"{start}hasched((?: {word})+)", text, re.M))
@@ -37,7 +41,7 @@ def mistakes_in(words):
     while isinstance(command, click.Group) and rest and not rest[0].startswith("-"):
         if (command := command.get_command(context, name := rest.pop(0))) is None:
             return [name]
-    flags = {flag for parameter in command.params for flag in parameter.opts}
+    flags = {flag for parameter in command.params for flag in parameter.opts} | {"-"}
     return [word for word in rest if word.startswith("-") and word not in flags]
 
 
@@ -49,10 +53,7 @@ def alerts():
 @every_runbook
 def test_a_page_has_its_sections_and_is_in_the_index(each):
     sections = re.findall(r"^## (.+)$", each.text, re.M)
-    if each.name == "first-deployment":
-        assert sections == ["Meaning", "Impact", "Steps", "Confirm", "Diagnosis"]
-    else:
-        assert sections == SECTIONS
+    assert sections == PROCEDURES.get(each.name, SECTIONS)
     assert f"]({each.name}.md) |" in page(INDEX).text
 
 
