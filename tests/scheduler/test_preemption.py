@@ -4,6 +4,7 @@ import pytest
 
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.effects import Decline
 from tests.scheduler.shared_cluster import GRACE_S, SharedCluster, borrower, server, work
 
 IN_TIME_S = GRACE_S + 1.5
@@ -198,15 +199,64 @@ def test_claims_are_ever_rarer_while_another_framework_takes_the_room():
     cluster = lent(borrower("spare", "lab", 20), a=20)
     cluster.rival_is_greedy = True
     cluster.apply(server("web", "shop", 1))
-    cluster.play(300)
+    cluster.play(310)
     assert len(cluster.evicted) == 3
     cluster.fail_over()
     cluster.play(30)
     assert len(cluster.evicted) == 3
     cluster.rival_is_greedy = False
-    cluster.play(60)
+    cluster.play(210)
     assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (1, 4)
     assert not cluster.state.claims
+
+
+def test_a_second_claim_outlasts_another_frameworks_short_task():
+    cluster = lent(borrower("spare", "lab", 20), a=4)
+    cluster.apply(server("web", "shop", 1, cpus=2))
+    for evicted in (2, 4):
+        for _ in range(30):
+            if len(cluster.evicted) < evicted:
+                cluster.play(1)
+        cluster.rival["a"] = 1  # it gets one of the two cpus
+        cluster.play(20)
+        cluster.rival["a"] = 0
+    cluster.play(1)
+    assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (2, 4)
+
+
+def test_borrowers_start_nowhere_while_freed_room_has_yet_to_be_offered():
+    cluster = lent(borrower("spare", "lab", 20), a=4)
+    cluster.apply(server("web", "shop", 1, cpus=2))
+    cluster.play(1)
+    cluster.rival["a"] = 2
+    cluster.play(GRACE_S)
+    cluster.cpus["b"] = 1
+    cluster.play(5)
+    assert cluster.cpus_of("lab") == 2
+    cluster.rival["a"] = 0
+    cluster.play(1)
+    assert (cluster.cpus_of("shop"), cluster.cpus_of("lab")) == (2, 3)
+
+
+@pytest.mark.parametrize("last", ["shop", "lab"])
+def test_the_claimants_reservation_counts_whichever_role_had_the_agents_last_offer(last):
+    cluster = lent(borrower("spare", "lab", 20), guarantee=5, roles=("lab", "shop"), a=4)
+    cluster.apply(server("web", "shop", 1, cpus=5, role="shop"))
+    for _ in range(10):
+        offers = [cluster.make_offer("a", role=role, cpus=2, mem=0) for role in ("shop", "lab")]
+        offers[0].resources.reserved["cpus"], offers[1].resources.scalars["cpus"] = 2000, 500
+        cluster.feed(*sorted(offers, key=lambda offer: offer.role == last))
+        cluster.wait(0.1)
+    assert sum(bool(task.preempted_by) for task in cluster.state.attempts_on("a")) == 3
+
+
+def test_an_offer_with_no_cpus_is_not_held_since_it_would_add_to_the_roles_share():
+    cluster = lent(borrower("spare", "lab", 20), a=4)
+    cluster.apply(server("web", "shop", 1))
+    cluster.play(1)
+    cluster.feed(offer := cluster.make_offer("a", cpus=0))
+    assert cluster.state.claims
+    assert [offer.id] in [call.offer_ids for call in cluster.calls if isinstance(call, Decline)]
 
 
 def test_the_room_is_released_when_the_claimant_is_stopped():

@@ -5,7 +5,7 @@ It explains a wait, and shows where a task or a gang could fit soon. Nothing is 
 
 import math
 from collections import OrderedDict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.inputs import Offer
@@ -25,6 +25,7 @@ class LastOffers:
         self.has_seen_gpus = False
         # By agent ID, each with the time at which it was seen.
         self._seen: OrderedDict[str, tuple[Offer, float]] = OrderedDict()
+        self._of_other_roles: dict[str, dict[str, tuple[Offer, float]]] = {}  # then by role
         self._largest: dict[str, tuple[Resources, float]] = {}
 
     def last_offer(self, agent_id: str) -> Offer | None:
@@ -34,6 +35,10 @@ class LastOffers:
     def seen_at(self, agent_id: str) -> float:
         seen = self._seen.get(agent_id)
         return seen[1] if seen else -math.inf
+
+    def of_other_roles(self, agent_id: str) -> Iterable[tuple[Offer, float]]:
+        """The last offer to each of our roles but that of `last_offer`, and when it was seen."""
+        return self._of_other_roles.get(agent_id, {}).values()
 
     def newest_first(self) -> Iterator[Offer]:
         return (offer for offer, _ in reversed(self._seen.values()))
@@ -66,6 +71,10 @@ class OfferCache(LastOffers):
         self.has_seen_gpus |= offer.has_gpus
         if self._groupings:
             self._regroup(self.last_offer(offer.agent_id), offer)
+        if (last := self._seen.get(offer.agent_id)) and last[0].role != offer.role:
+            others = self._of_other_roles.setdefault(offer.agent_id, {})
+            others[last[0].role] = last
+            others.pop(offer.role, None)
         self._seen[offer.agent_id] = offer, now
         self._seen.move_to_end(offer.agent_id)
 
@@ -130,3 +139,4 @@ class OfferCache(LastOffers):
             else:
                 self._regroup(offer, None)
                 del self._seen[agent_id]
+                self._of_other_roles.pop(agent_id, None)

@@ -3,21 +3,32 @@
 While an agent has claimed slots, no other job starts there. Its offers come piece by piece, as the
 victims end, so they are held and merged until they fit. Handing a piece back would let another
 framework take it. `preemption/` makes the claims, and ends those that come to nothing.
+
+Mesos offers free room to the role with the lowest share, within the role's quota, and counts held
+offers as used. So an offer with no cpus is not held for its own sake. And while room that has been
+freed has yet to be offered, the role's borrowers start nowhere: they would use up the share and the
+quota that the victims have given back.
 """
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
 from hasched.ha.log.table import edit
-from hasched.proto.records_pb2 import Claim
+from hasched.proto.records_pb2 import Attempt, Claim
 from hasched.scheduler.memory.launch_queue import RankQueue, why_nothing_launches
 from hasched.scheduler.model.effects import Decline
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.task_ids import claim_key
+from hasched.scheduler.model.usage import Amounts, add_to, cost_of
 from hasched.scheduler.namespaces.quota import Headroom
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
+
+# How long borrowers wait after a victim's end, at most. A little longer than a first claim lasts.
+AWAIT_ROOM_S = 12.0
+# Each REVIVE brings on a round of offers, in which Mesos takes the agents in a new order.
+ASK_AGAIN_S = 0.2
 
 
 def slots_of(claim: Claim) -> int:
@@ -90,6 +101,23 @@ class ClaimedOffers:
         self._txn = txn
         self._claims_on = txn.state.index.usage.claims_on
         self.held: dict[tuple[str, str], Offer] = {}  # by agent ID and role
+        self._awaited_until: dict[str, float] = {}  # by agent ID
+
+    def task_ended(self, attempt: Attempt) -> None:
+        if attempt.agent_id in self._claims_on:
+            self._awaited_until[attempt.agent_id] = self._txn.now + AWAIT_ROOM_S
+
+    def ask_for_freed_room(self) -> set[str]:
+        """Repeats the REVIVE until it has been offered. Returns the roles that wait for some."""
+        now, roles = self._txn.now, set[str]()
+        for agent_id, until in list(self._awaited_until.items()):
+            if now < until and (lacking := self._roles_lacking_room_on(agent_id)):
+                roles |= lacking
+            else:
+                del self._awaited_until[agent_id]
+        if roles:
+            self._txn.launch_queue.revive_by(now + ASK_AGAIN_S)
+        return roles
 
     def split(self, offers: list[Offer]) -> tuple[list[Offer], list[Offer]]:
         """The offers of unclaimed agents, and those of claimed ones, with the held merged in."""
@@ -130,14 +158,14 @@ class ClaimedOffers:
         for offer in offers:
             key, roles = (offer.agent_id, offer.role), self._roles_on(offer.agent_id)
             is_held = self.held.get(key) is offer
-            if is_held and offer.role in roles and offer.id not in accepted:
+            has_cpus = offer.resources.free("cpus") > 0
+            if is_held and has_cpus and offer.role in roles and offer.id not in accepted:
                 continue
             if is_held:
                 del self.held[key]
             if offer.id not in accepted:
                 yield offer
-            has_unreserved = any(map(offer.resources.unreserved, offer.resources.scalars))
-            if roles and offer.role not in roles and has_unreserved:
+            if roles and offer.role not in roles and self._would_hold(offer, roles[0]):
                 self._txn.launch_queue.role_requests.ask(roles[0], offer.agent_id, first=True)
 
     def release_unclaimed(self) -> None:
@@ -151,10 +179,35 @@ class ClaimedOffers:
                 del self.held[key]
                 self._decline([each for each in offer.ids if each != offer_id])
 
+    def _would_hold(self, offer: Offer, role: str) -> bool:
+        """If what is unreserved in it came for that role."""
+        names = offer.resources.scalars if (offer.agent_id, role) in self.held else ["cpus"]
+        return any(map(offer.resources.unreserved, names))
+
     def _decline(self, offer_ids: list[str]) -> None:
         if offer_ids:
             self._txn.effects.calls.append(Decline(offer_ids, refuse_s=0))
         self._txn.launch_queue.capacity_freed()
+
+    def _roles_lacking_room_on(self, agent_id: str) -> set[str]:
+        """Those whose slots need more than is held there, and is still to be freed."""
+        state = self._txn.state
+        lacking: dict[str, Amounts] = {}
+        for claim in map(state.claims.__getitem__, self._claims_on.of(agent_id)):
+            if queue := self._txn.launch_queue.find(claim.job, claim.run, claim.version):
+                tasks = sum(slot.tasks for slot in claim.slots if slot.agent_id == agent_id)
+                add_to(lacking.setdefault(queue.role, {}), queue.cost, tasks)
+        leaving: Amounts = {}
+        for task in map(state.attempts.__getitem__, state.index.usage.leaving_on.of(agent_id)):
+            if spec := state.index.jobs[task.job].readable(task.version):
+                add_to(leaving, cost_of(spec))
+
+        def is_covered(role: str, name: str) -> bool:
+            held = self.held.get((agent_id, role))
+            in_hand = held.resources.free(name) if held else 0
+            return in_hand + leaving.get(name, 0) >= lacking[role][name]
+
+        return {role for role in lacking if not all(is_covered(role, n) for n in lacking[role])}
 
     def _roles_on(self, agent_id: str) -> list[str]:
         """Those of the jobs that have claimed room there."""

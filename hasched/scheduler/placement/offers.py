@@ -76,6 +76,7 @@ class Offers:
         self._estimated_at = -math.inf
         self._has_task_ended = False
         txn.on_task_end += [self._failing_agents.task_ended, self._task_ended]
+        txn.on_task_end.append(self._claimed.task_ended)
 
     @property
     def next_deadline(self) -> float:
@@ -127,6 +128,7 @@ class Offers:
                 self._forget(offer.id)
             # Offers that are kept for outstanding reviews are looked at again in their step.
             self._next_round_at = -math.inf if has_more or not self._launches_left else math.inf
+        self._claimed.ask_for_freed_room()
         if declined := [offer.id for offer in self._gather(unused)]:
             self._txn.effects.calls.append(Decline(declined, REFUSE_S))
             self._queue.declined(len(declined))
@@ -182,7 +184,7 @@ class Offers:
         this = Round(self._launcher, self._claims, self._place_under_guard, offers, claimed)
         if claimed:
             this.serve_claims(self._claimed.turns(claimed))
-        this.serve_queues(self._estimated_capacity)
+        this.serve_queues(self._estimated_capacity, self._claimed.ask_for_freed_room())
         self._launches_left = max(0, this.launches_left)
         if not self._launches_left:
             self._queue.capacity_freed()  # what is left of the accepted offers may be of use

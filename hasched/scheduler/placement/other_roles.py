@@ -12,6 +12,7 @@ from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.namespaces.quota import Headroom
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 
 
 def as_offered_to(role: str, offer: Offer) -> Offer:
@@ -23,6 +24,24 @@ def as_offered_to(role: str, offer: Offer) -> Offer:
         resources.disks = tuple(disk for disk in resources.disks if not disk.is_reserved)
         copy.role, resources.reserved = role, {}
     return copy
+
+
+def free_room(view: View, role: str, since: float) -> dict[str, Offer]:
+    """By agent, what the offers since then show to be free. Each role is offered only its part."""
+    free = {}
+    for last in view.offers.fresh(view.now):
+        if (seen_at := view.offers.seen_at(last.agent_id)) < since:
+            continue
+        room = last
+        for other, at in view.offers.of_other_roles(last.agent_id):
+            room, more = as_offered_to(role, room), as_offered_to(role, other).resources
+            # What is unreserved in an earlier round's offer has been offered again since.
+            if at == seen_at:
+                room.resources.add(more.scalars, more.ports)
+            elif at >= since:
+                room.resources.add(more.reserved, ())
+        free[last.agent_id] = room
+    return free
 
 
 class OtherRoles:

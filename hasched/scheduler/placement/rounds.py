@@ -12,6 +12,7 @@ from functools import partial
 from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.model.usage import Amounts
 from hasched.scheduler.namespaces.fair_share import FairShare, Turn
 from hasched.scheduler.namespaces.quota import quota_of
@@ -54,8 +55,16 @@ class Round:
                 offers = [*own, *self._offers] if queue.spec.gang else own
                 self._serve(queue, Room(offers, is_own_claim=True), most)
 
-    def serve_queues(self, capacity: Callable[[], Amounts]) -> None:
-        queues = self._queue.in_turn()
+    def serve_queues(self, capacity: Callable[[], Amounts], awaiting_room: set[str]) -> None:
+        """Preemptible work is left out in the roles whose claimants await room: see `claims.py`."""
+        queues, claims = self._queue.in_turn(), self._txn.state.claims
+        if awaiting_room:
+            queues = [
+                queue
+                for queue in queues
+                if not (queue.spec.preemptible and queue.role in awaiting_room)
+                or claim_key(queue.job, queue.run, queue.version) in claims
+            ]
         is_shared = self._txn.state.namespaces and len({q.spec.namespace for q in queues}) > 1
         for position, queue in enumerate(queues):
             if self.launches_left <= 0:

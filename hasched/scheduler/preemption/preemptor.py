@@ -23,6 +23,7 @@ from hasched.scheduler.model.usage import add_to, cost_of
 from hasched.scheduler.namespaces import quota
 from hasched.scheduler.namespaces.quota import Need
 from hasched.scheduler.placement import claims
+from hasched.scheduler.placement.other_roles import free_room
 from hasched.scheduler.preemption import victims
 from hasched.scheduler.preemption.planning import OVERDUE_AFTER_S, Plan, Wanted, plan
 from hasched.scheduler.tasks import attempts
@@ -41,7 +42,9 @@ TASKS_PER_PLAN = 100
 
 CHECK_CLAIMS_EVERY_S = 0.5
 # A claim lapses if its room has not been offered this long after its victims have ended.
+# Each later one waits four times as long, so that it can outlast another framework's short tasks.
 LAPSE_AFTER_S = 10.0
+MAX_LAPSE_AFTER_S = 300.0
 FIRST_BACKOFF_S = 15.0
 MAX_BACKOFF_S = 24 * 3600.0
 CLAIMS_PER_RANK = 3
@@ -153,7 +156,9 @@ class Preemptor:
         if wait.has_revived or now > wait.asked_at + OFFERS_STAY_TRUE_S:
             return False
         wait.has_revived = revived_at >= wait.asked_at
-        if not wait.has_revived:
+        if wait.has_revived:  # another framework may be offered the room first, and decline it
+            self._queue.revive_by(revived_at + OFFERS_COME_WITHIN_S / 2)
+        else:
             self._queue.capacity_freed()
         wait.look_at = revived_at + OFFERS_COME_WITHIN_S if wait.has_revived else now + SCAN_EVERY_S
         return wait.look_at > now
@@ -174,8 +179,7 @@ class Preemptor:
         # With old offers, the plan shows only whether it is worth asking for new ones.
         is_informed = wait.has_revived and now <= wait.asked_at + OFFERS_STAY_TRUE_S
         since = wait.asked_at if is_informed else -math.inf
-        fresh = view.offers.fresh(now)
-        free = {o.agent_id: o for o in fresh if view.offers.seen_at(o.agent_id) >= since}
+        free = free_room(view, view.prerequisites.role_of(spec), since)
         planned = plan(view, spec, claimant.run, wanted, free, wait.first_agent)
         if not is_informed and (planned.needs_claim or (planned.slots and wait.retry_s > RETRY_S)):
             wait.asked_at, wait.has_revived = now, False
@@ -334,4 +338,7 @@ class Preemptor:
         )
         if is_busy and now < claim.until:
             self._quiet_since.pop(key, None)
-        return now >= self._quiet_since.setdefault(key, now) + LAPSE_AFTER_S
+        wait_s = LAPSE_AFTER_S
+        if self._queue.find(claim.job, claim.run, claim.version):
+            wait_s = min(wait_s * 4 ** min(claim.failures, 10), MAX_LAPSE_AFTER_S)
+        return now >= self._quiet_since.setdefault(key, now) + wait_s
