@@ -211,19 +211,21 @@ class LocalMesos(ABC):
 
     def limit_role(self, role: str, **limits: float) -> None:
         """Sets the role's quota limits, by resource. With none, it has no quota."""
-        self._set_quota(role, "limits", limits)
+        self._set_quota(role, limits=limits)
 
-    def guarantee_role(self, role: str, **guarantees: float) -> None:
-        """Replaces the role's quota with these guarantees, by resource."""
-        self._set_quota(role, "guarantees", guarantees)
+    def guarantee_role(self, role: str, **amounts: float) -> None:
+        """Gives the role a quota with these amounts as both its guarantees and its limits."""
+        self._set_quota(role, guarantees=amounts, limits=amounts)
 
     def weigh_role(self, role: str, weight: float) -> None:
         weights = {"weight_infos": [{"role": role, "weight": weight}]}
         call = {"type": "UPDATE_WEIGHTS", "update_weights": weights}
         self._post(f"{self.leading_master()}/api/v1", document=call)
 
-    def _set_quota(self, role: str, kind: str, amounts: Mapping[str, float]) -> None:
-        quota = {"role": role, kind: {name: {"value": n} for name, n in amounts.items()}}
+    def _set_quota(self, role: str, **kinds: Mapping[str, float]) -> None:
+        quota: dict[str, object] = {"role": role}
+        for kind, amounts in kinds.items():
+            quota[kind] = {name: {"value": n} for name, n in amounts.items()}
         call = {"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [quota]}}
         self._post(f"{self.leading_master()}/api/v1", document=call)
 
@@ -254,6 +256,10 @@ class LocalMesos(ABC):
             ]
             found += inventory(agent["id"], Resources.from_proto(listed))
         return found
+
+    def offered(self, name: str) -> float:
+        """How much of cpus, mem, disk or gpus is in offers that have not been answered."""
+        return float(sum(agent["offered_resources"][name] for agent in self._listing("slaves")))
 
     def volumes(self) -> list[Path]:
         """The directory of each volume on any agent's disk. Its name is the volume's ID."""

@@ -97,5 +97,5 @@ def delete_all_jobs(cluster):
             client.reset_framework()
         client.resume()
         for job in client.jobs():
-            client.delete(job.name, purge=True, force=True)
+            client.delete(job.full_name, purge=True, force=True)
         wait_for(lambda: not client.jobs(), "the jobs to be deleted")

@@ -151,6 +151,10 @@ def _agents(master: Master) -> Response:
             "port": agent.info.port,
             "active": master.allocator.is_active(agent),
             "reserved_resources_full": _by_role(agent.reserved),
+            "offered_resources": {
+                name: sum(offer.resources.total(name) for offer in agent.offers.values()) / 1000
+                for name in ("cpus", "mem", "disk", "gpus")
+            },
         }
         for agent in master.cluster.agents.values()
     ]
