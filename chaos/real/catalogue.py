@@ -15,7 +15,7 @@ from hasched.errors import InvalidInput
 
 Script = Callable[[Stage], None]
 
-_BUILT_IN = ("replicas", "zookeeper", "commits", "mesos", "driver")
+_BUILT_IN = ("replicas", "zookeeper", "commits", "mesos", "preemption", "driver")
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,8 @@ def _route(step: Step) -> tuple[str, str, dict[str, Any] | None]:
     match step.action:
         case "apply":
             return "PUT", job, step.spec
+        case "define" if step.spec:
+            return "PUT", f"/v1/namespaces/{step.spec['name']}", step.spec
         case "delete":
             return "DELETE", job, None
         case "scale":

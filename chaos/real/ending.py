@@ -13,6 +13,7 @@ from chaos.real.task_log import TaskLog
 from hasched.errors import HaschedError
 from hasched.local.loopback import document_at
 from hasched.local.processes import wait_for
+from hasched.spec.names import full_name
 
 # An operator gives an agent this long to come back, unless they know that it never will.
 _ABANDON_AFTER_S = 30.0
@@ -70,6 +71,7 @@ class Ending:
         self._url = self._cluster.leader().url
         jobs = list(self._listing("/v1/jobs", "jobs"))
         for job in jobs:
+            job["name"] = full_name(job["namespace"], job["name"])
             # A job shows its latest run itself, which spares most jobs a request.
             job["runs"] = [{**job, "number": 1}] if job["run"] else []
             if job["run"] and (job["run"] > 1 or job["state"] == "stopped"):

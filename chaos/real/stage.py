@@ -7,12 +7,16 @@ from threading import Thread
 from typing import Any
 
 from chaos import workload
-from chaos.history import FaultLanded, Step
+from chaos.history import DemandHeld, FaultLanded, HostListed, Step
+from chaos.judge.sharing.evictions import QUIET_S
 from chaos.real.clients import Clients
 from chaos.real.cluster import TIMEOUT_S, Cluster
 from chaos.real.faults import Faults
 from chaos.real.task_log import TaskLog
 from hasched.local.loopback import ask, document_at
+from hasched.local.mesos import DEFAULT_RESOURCES, parse_agent_resources
+
+AGENT_CPUS = parse_agent_resources(DEFAULT_RESOURCES).total("cpus") / 1000
 
 
 class Stage(Faults):
@@ -31,7 +35,21 @@ class Stage(Faults):
 
     def submit(self, name: str, *, wait: bool = True, **keys: Any) -> None:
         """`keys` are those of `chaos.workload.job`: with `seconds`, it is a batch job."""
-        self.ask("apply", name, spec=workload.job(name, self.task_log.command, **keys), wait=wait)
+        short, _, namespace = name.partition("@")
+        keys |= {"namespace": namespace} if namespace else {}
+        self.ask("apply", name, spec=workload.job(short, self.task_log.command, **keys), wait=wait)
+
+    def define(self, namespace: str, **keys: Any) -> None:
+        self.ask("define", "", spec={"name": namespace, **keys})
+
+    def hold_demand(self) -> None:
+        """Asks for nothing for a while. The judge then looks at guarantees and late evictions."""
+        mesos, history, since = self.cluster.mesos, self.cluster.history, time.time()
+        for agent in mesos.agent_ids():
+            rack = mesos.attributes(agent).removeprefix("rack:")
+            history.add(HostListed(since, mesos.hostname(agent), rack, AGENT_CPUS))
+        self.work(QUIET_S + 1)
+        history.add(DemandHeld(time.time(), since))
 
     def ask(self, action: Any, job: str, *, wait: bool = True, **details: Any) -> None:
         """Any `chaos.history.Step`, such as `ask("scale", "web", instances=3)`."""

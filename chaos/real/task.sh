@@ -21,7 +21,8 @@ stop() {
 }
 
 trap stop TERM
-note started $$ "$HASCHED_JOB" "$HASCHED_RUN" "$HASCHED_RANK" "$CHAOS_REVISION"
+job=$HASCHED_JOB${HASCHED_NAMESPACE:+@$HASCHED_NAMESPACE}
+note started $$ "$job" "$HASCHED_RUN" "$HASCHED_RANK" "$CHAOS_REVISION"
 
 if [ $((HASCHED_RANK % 2)) -eq 0 ] && [ "$HASCHED_ATTEMPT" -le "$CHAOS_FAILURES" ]; then
     sleep "${CHAOS_SECONDS:-0}"
