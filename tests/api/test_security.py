@@ -263,5 +263,7 @@ def test_a_token_that_came_over_tls_is_not_forwarded_without_it(cluster, tmp_pat
         answer = secure.ask("GET /v1/jobs", READER)
         assert answer.status_code == 503
         assert "it serves no TLS" in answer.json()["detail"]
+        answer = secure.ask("PUT /v1/secrets/db", ADMIN, json={"value": "hunter2"})
+        assert "the secret would be exposed" in answer.json()["detail"]
         with Client([secure.url, plain.url], token=READER, ca=secure.ca) as client:
             assert client.jobs() == []
