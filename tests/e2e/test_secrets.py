@@ -78,6 +78,12 @@ def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
         ("db", 1, ["keeper"]),
         ("db@vault", 1, []),
     ]
+    table = CliRunner().invoke(main, ["secrets", "--url", standby.url]).stdout.splitlines()
+    assert [row.split()[:4] for row in table] == [
+        ["NAME", "NAMESPACE", "SOURCE", "VERSION"],
+        ["db", "default", "stored", "1"],
+        ["db", "vault", "stored", "1"],
+    ]
     client.backup(tmp_path / "backup")
     dump = CliRunner().invoke(main, ["state", "dump", str(tmp_path / "backup")]).stdout_bytes
     with zookeeper_session(cluster) as zk:
@@ -105,7 +111,7 @@ def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
     with pytest.raises(Conflict, match="is used by 'keeper'"):
         client.delete_secret("db")
     client.delete_secret("db", force=True)
-    client.delete_secret("db@vault")
+    hasched(cluster, "secret", "delete", "db", "--namespace", "vault", "--yes")
     client.delete_namespace("vault")
     kinds = [event.kind for event in client.events(limit=1000).events if event.secret == "db"]
     assert sorted(kinds) == ["secret.deleted"] * 2 + ["secret.set"] * 2

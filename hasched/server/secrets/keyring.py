@@ -50,7 +50,7 @@ class Key:
             return self._cipher.decrypt(ciphertext, [name.encode()]).rstrip(b"\0").decode()
         except InvalidTag:
             raise Undecryptable(
-                f"the stored secret {name!r} has been altered; set it again"
+                f"the stored secret {name!r} has been altered; set it again, then start the job"
             ) from None
 
 
