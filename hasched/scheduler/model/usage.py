@@ -108,10 +108,10 @@ _PARTS = [part.name for part in fields(Usage)]
 class UsageIndex:
     def __init__(self) -> None:
         self.quotas: dict[str, Quota] = {}  # by namespace, if it has a record
-        # By agent ID: the tasks that can be evicted, those that are leaving, and the claims' keys.
+        # By agent ID: the tasks that can be evicted, those that are leaving, and the claims' slots.
         self.preemptible_on: Groups[str, str] = Groups()
         self.leaving_on: Groups[str, str] = Groups()
-        self.claims_on: Groups[str, str] = Groups()
+        self.claims_on: Nested[str, int] = Nested()
         self.preemptible_runs: dict[tuple[str, int], int] = {}  # how many, by job and run
         # The rest is by job. First the live tasks that do not simply count: by ID, each version.
         self._given_up: Nested[str, int] = Nested()
@@ -158,7 +158,10 @@ class UsageIndex:
     def count_claim(self, key: str, claim: Claim, present: bool) -> None:
         self._claimed.set(claim.job, key, (claim.version, new_tasks_of(claim)) if present else None)
         for slot in claim.slots:
-            self.claims_on.include(slot.agent_id, key, present)
+            self.claims_on.set(slot.agent_id, key, slot.tasks if present else None)
+
+    def new_tasks_claimed(self, job: str, key: str) -> int:
+        return self._claimed.of(job).get(key, (0, 0))[1]
 
     def concerns(self, job: str) -> bool:
         """Whether a job that has no live task uses anything."""

@@ -27,7 +27,6 @@ from hasched.scheduler.model.usage import (
     beyond,
     cost_of,
     cost_of_volume,
-    new_tasks_of,
 )
 from hasched.spec.job import Job as Spec
 
@@ -69,8 +68,13 @@ def is_within_guarantee(quota: Quota, use: Amounts, cost: Amounts) -> bool:
 
     Claimants and victims are judged by this one rule, so no task is both.
     """
-    named = [name for name in cost if name in quota.guarantee]
-    return bool(named) and all(use.get(name, 0) <= quota.guarantee[name] for name in named)
+    is_named = False
+    for name, guaranteed in quota.guarantee.items():
+        if name in cost:
+            if use.get(name, 0) > guaranteed:
+                return False
+            is_named = True
+    return is_named
 
 
 def why_never_fits(state: Records, spec: Spec) -> str | None:
@@ -132,8 +136,9 @@ class Headroom:
     def of(cls, state: Records, queue: RankQueue, *, once_left: bool = False) -> "Headroom":
         """What the queue's own claim keeps is there for it to use."""
         headroom = cls(state, queue.spec, once_left=once_left)
-        if claim := state.claims.get(claim_key(queue.job, queue.run, queue.version)):
-            headroom.count(Need.of(queue.spec), -new_tasks_of(claim))
+        key = claim_key(queue.job, queue.run, queue.version)
+        if claimed := state.index.usage.new_tasks_claimed(queue.job, key):
+            headroom.count(Need.of(queue.spec), -claimed)
         return headroom
 
     def shortfall(self, need: Need, tasks: int = 1) -> Shortfall | None:

@@ -12,6 +12,7 @@ quota that the victims have given back.
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Attempt, Claim
@@ -29,6 +30,11 @@ from hasched.scheduler.view import View
 AWAIT_ROOM_S = 12.0
 # Each REVIVE brings on a round of offers, in which Mesos takes the agents in a new order.
 ASK_AGAIN_S = 0.2
+
+
+class Slots(NamedTuple):
+    offers: list[Offer]
+    tasks: int  # how many the claimant may start on them
 
 
 def slots_of(claim: Claim) -> int:
@@ -134,8 +140,8 @@ class ClaimedOffers:
         unclaimed = [offer for offer in offers if offer.agent_id not in self._claims_on]
         return unclaimed, [*self.held.values(), *with_volumes]
 
-    def turns(self, offers: Sequence[Offer]) -> Iterator[tuple[RankQueue, list[Offer], int]]:
-        """Each claimant with its offers, and how many tasks it may start on them."""
+    def turns(self, offers: Sequence[Offer]) -> Iterator[tuple[RankQueue, list[Slots]]]:
+        """Each claimant with its offers. A gang takes them all at once, and others one by one."""
         state, by_claim = self._txn.state, dict[str, list[Offer]]()
         for offer in offers:
             for key in self._claims_on.of(offer.agent_id):
@@ -145,13 +151,12 @@ class ClaimedOffers:
             if not (queue := self._txn.launch_queue.find(claim.job, claim.run, claim.version)):
                 continue
             if queue.spec.gang:
-                yield queue, own, slots_of(claim)
+                yield queue, [Slots(own, slots_of(claim))]
                 continue
-            slots = {slot.agent_id: slot.tasks for slot in claim.slots}
             least = Requirements.of(queue.spec)
-            for offer in own:
-                if queue.ranks and offer.role == queue.role and not offer.resources.short_of(least):
-                    yield queue, [offer], slots[offer.agent_id]
+            usable = (o for o in own if o.role == queue.role and not o.resources.short_of(least))
+            if slots := [Slots([o], self._claims_on[o.agent_id][key]) for o in usable]:
+                yield queue, slots
 
     def settle(self, offers: Sequence[Offer], accepted: Container[str]) -> Iterator[Offer]:
         """After a round. Yields the offers that must go back to Mesos."""
@@ -193,9 +198,9 @@ class ClaimedOffers:
         """Those whose slots need more than is held there, and is still to be freed."""
         state = self._txn.state
         lacking: dict[str, Amounts] = {}
-        for claim in map(state.claims.__getitem__, self._claims_on.of(agent_id)):
+        for key, tasks in self._claims_on.of(agent_id).items():
+            claim = state.claims[key]
             if queue := self._txn.launch_queue.find(claim.job, claim.run, claim.version):
-                tasks = sum(slot.tasks for slot in claim.slots if slot.agent_id == agent_id)
                 add_to(lacking.setdefault(queue.role, {}), queue.cost, tasks)
         leaving: Amounts = {}
         for task in map(state.attempts.__getitem__, state.index.usage.leaving_on.of(agent_id)):

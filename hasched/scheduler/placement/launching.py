@@ -39,7 +39,7 @@ class Room(NamedTuple):
 
     offers: list[Offer]
     claimed_by_others: Sequence[Offer] = ()  # only for a rank whose volumes are there
-    is_own_claim: bool = False
+    own_slots: Sequence[claims.Slots] = ()
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,23 @@ class Launcher:
         state = self.txn.state
         if self.txn.view.prerequisites.first_missing(queue.spec):
             return False  # it has only just gone missing, and the job's review withdraws the queue
-        if not quota.may_start_any(state, queue):
+        lacks_room = not room.own_slots and self._take_turn(queue, room, most, placed)
+        for offers, tasks in room.own_slots:
+            if len(placed) < most and (queue.ranks or queue.spec.gang):
+                part = room._replace(offers=[*offers, *room.offers])
+                self._take_turn(queue, part, min(tasks, most - len(placed)), placed)
+        if placed and state.claims:
+            started = (
+                o.agent_id for o, action in placed if isinstance(action, Launch | MakeVolume)
+            )
+            claims.use_slots(self.txn, queue, list(started))
+        return lacks_room
+
+    def _take_turn(self, queue: RankQueue, room: Room, most: int, placed: Placed) -> bool:
+        if not quota.may_start_any(self.txn.state, queue):
             return False
         turn, lacks_room = _Turn(self, queue, placed), False
-        turn.chooser.is_patient = not room.is_own_claim
+        turn.chooser.is_patient = not room.own_slots
         if queue.spec.gang:
             turn.place_gang(room.offers)
         elif queue.spec.volumes:
@@ -66,11 +79,6 @@ class Launcher:
             turn.make_volumes(room.offers, most)
         else:
             lacks_room = turn.place_ranks(room.offers, most)
-        if placed and state.claims:
-            started = (
-                o.agent_id for o, action in placed if isinstance(action, Launch | MakeVolume)
-            )
-            claims.use_slots(self.txn, queue, list(started))
         if placed and not turn.chooser.keeps_turn:
             self.txn.launch_queue.move_to_back(queue.job)
         if placed and not turn.chooser.has_waited and not queue.spec.gang:

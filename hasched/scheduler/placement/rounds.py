@@ -16,6 +16,7 @@ from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.model.usage import Amounts
 from hasched.scheduler.namespaces.fair_share import FairShare, Turn
 from hasched.scheduler.namespaces.quota import quota_of
+from hasched.scheduler.placement.claims import Slots
 from hasched.scheduler.placement.gang_claims import GangClaims
 from hasched.scheduler.placement.launching import Launcher, Placed, Room
 from hasched.scheduler.placement.other_roles import OtherRoles
@@ -49,11 +50,11 @@ class Round:
         self.has_failed = False  # a failed turn has left the offers' resources miscounted
         self.handed_back: list[Offer] = []
 
-    def serve_claims(self, turns: Iterable[tuple[RankQueue, list[Offer], int]]) -> None:
-        for queue, own, most in turns:
+    def serve_claims(self, turns: Iterable[tuple[RankQueue, list[Slots]]]) -> None:
+        for queue, slots in turns:
             if self.launches_left > 0:
-                offers = [*own, *self._offers] if queue.spec.gang else own
-                self._serve(queue, Room(offers, is_own_claim=True), most)
+                others = self._offers if queue.spec.gang else []
+                self._serve(queue, Room(others, own_slots=slots), sys.maxsize)
 
     def serve_queues(self, capacity: Callable[[], Amounts], awaiting_room: set[str]) -> None:
         """Preemptible work is left out in the roles whose claimants await room: see `claims.py`."""

@@ -83,8 +83,11 @@ class _Planner:
         self._quota = quota_of(view.state, spec.namespace)
         self._fit = Fit(view, spec.full_name, spec)
         self._cost = Need.of(spec).total
+        self._first_required = next(iter(Requirements.of(spec).scalars), ("", 0))
+        self._required: dict[str, Requirements | None] = {}  # by claim
         self._free, self._tasks, self._first = free, tasks, first
         self._rooms: dict[str, Offer | None] = {}  # as they will be, by agent ID
+        self._freed: dict[int, Amounts] = {}  # by the id() of a task's spec
         self._awaited: set[str] = set()  # the agents whose room includes that of stopping tasks
         self._headroom = Headroom(view.state, spec, once_left=True)
         capacity: Amounts = {}
@@ -104,12 +107,13 @@ class _Planner:
         result, fit = self._result, self._fit
         for claim in self._state.claims.values():
             for slot in claim.slots if claim.job == fit.job else ():
-                agent = self._full(slot.agent_id)
-                agent.host = slot.host
+                agent = Offer("", slot.agent_id, slot.host, "", Resources({}, []))
+                if fit.stored.names and (described := describe_agent(self._view, slot.agent_id)):
+                    agent.attributes = described.attributes
                 fit.expect_on(agent, slot.tasks)
         known = dict.fromkeys([*self._free, *self._index.leaving_on])
-        cheap = (a for a in known if a in self._index.leaving_on or self._may_have_room(a))
-        roomy = Ranking(fit, list(filter(None, map(self._room, cheap))))
+        rooms = map(self._room, filter(self._may_have_room, known))
+        roomy = Ranking(fit, list(filter(None, rooms)))
         for task in wanted:
             if not self._place(task, roomy):
                 break
@@ -126,7 +130,19 @@ class _Planner:
         return result
 
     def _may_have_room(self, agent_id: str) -> bool:
-        return not self._free[agent_id].resources.short_of(self._fit.required)
+        """A quick test. In a large claim, most agents' leaving tasks make room only for slots."""
+        free, leaving = self._free.get(agent_id), self._index.leaving_on.of(agent_id)
+        if not leaving:
+            return free is not None and not free.resources.short_of(self._fit.required)
+        name, least = self._first_required
+        spare = free.resources.free(name) if free else 0
+        for task in map(self._state.attempts.__getitem__, leaving):
+            if spec := self._state.index.jobs[task.job].readable(task.version):
+                spare += self._freed_by(spec).get(name, 0)
+        for key, tasks in self._index.claims_on.of(agent_id).items():
+            if required := self._required_by(key):
+                spare -= dict(required.scalars).get(name, 0) * tasks
+        return spare >= least
 
     def _place(self, task: Wanted, roomy: Ranking) -> bool:
         shortfall = self._headroom.shortfall(task.need)
@@ -150,7 +166,7 @@ class _Planner:
             if (found := self._best_agent(reclaims)) is None:
                 continue
             room, victims = found
-            takes_borrowers = not all(map(self._victims.is_own, victims))
+            takes_borrowers = not all(victim.is_own for victim in victims)
             if (shed := self._shed(task, victims, until_guaranteed=takes_borrowers)) is not None:
                 self._commit(task, room, [*victims, *shed], roomy, must_take=True)
                 return True
@@ -176,7 +192,7 @@ class _Planner:
                 return None
             bounds |= {name: n for name, n in quota.guarantee.items() if name in self._cost}
         add_to(use := self._victims.use_of(namespace).copy(), task.need.total, tasks)
-        for victim in filter(self._victims.is_own, chosen):
+        for victim in (each for each in chosen if each.is_own):
             add_to(use, victim.cost, -1)
 
         def excess() -> set[str]:
@@ -271,36 +287,39 @@ class _Planner:
     def _least_harm(self, room: Offer, reclaims: bool) -> list[Victim]:
         """The victims that make room for one task on that agent. Empty if none do."""
         victims = self._victims
-        usable = (v for v in victims.on(room.agent_id) if reclaims or victims.is_own(v))
-        harms = {victim: victims.harm([victim]) for victim in usable if victims.may_take(victim)}
+        usable = (v for v in victims.on(room.agent_id) if reclaims or v.is_own)
+        harms = {victim: victims.harm_of(victim) for victim in usable if victims.may_take(victim)}
         if not harms or self._fit.rules_out(room):
             return []
         orders = [sorted(harms, key=harms.__getitem__)]
         if len({harm.size for harm in harms.values()}) > 1:  # one large may be less than many small
             orders.append(sorted(harms, key=lambda v: harms[v]._replace(size=-harms[v].size)))
-        found = filter(None, (self._just_enough(room, order) for order in orders))
-        return min(found, key=victims.harm, default=[])
+        found = [chosen for order in orders if (chosen := self._just_enough(room, order))]
+        return found[0] if len(found) == 1 else min(found, key=victims.harm, default=[])
 
     def _just_enough(self, room: Offer, candidates: list[Victim]) -> list[Victim]:
-        trial, chosen = self._victims.fork(), list[Victim]()
+        trial, chosen = room.copy(), list[Victim]()
+        if not self._fit.rejection(trial):
+            return []
         for victim in candidates:
-            if not self._fit.rejection(self._without(room, chosen)):
-                break
             # One that has none of what is short would only use up its namespace's excess.
-            if trial.may_take(victim) and self._relieves(victim, room, chosen):
-                trial.take(victim)
+            if self._victims.may_take(victim, chosen) and self._relieves(victim, trial.resources):
                 chosen.append(victim)
-        if self._fit.rejection(self._without(room, chosen)):
+                self._vacate(trial, victim)
+                if not self._fit.rejection(trial):
+                    break
+        else:
             return []
         for victim in chosen[-2::-1]:
             if not self._fit.rejection(self._without(room, [v for v in chosen if v is not victim])):
                 chosen.remove(victim)
         return chosen
 
-    def _relieves(self, victim: Victim, room: Offer, chosen: list[Victim]) -> bool:
-        free, required = self._without(room, chosen).resources, self._fit.required
-        if any(name in victim.cost and free.free(name) < n for name, n in required.scalars):
-            return True
+    def _relieves(self, victim: Victim, free: Resources) -> bool:
+        required = self._fit.required
+        for name, amount in required.scalars:
+            if name in victim.cost and free.free(name) < amount:
+                return True
         lacks_ports = free.choose(Requirements((), required.ports)) is None
         return bool(lacks_ports and victim.spec.ports) or bool(
             self._spec.volumes and "disk" in victim.cost
@@ -310,19 +329,27 @@ class _Planner:
         """A copy of the room, as it would be once those had ended."""
         room = room.copy()
         for victim in victims:
-            for task in victim.tasks:
-                if task.agent_id == room.agent_id:
-                    self._add(room.resources, task, victim.spec)
+            self._vacate(room, victim)
         return room
 
+    def _vacate(self, room: Offer, victim: Victim) -> None:
+        for task in victim.tasks:
+            if task.agent_id == room.agent_id:
+                self._add(room.resources, task, victim.spec)
+
+    def _freed_by(self, spec: Spec) -> Amounts:
+        """A shared executor stays behind."""
+        if id(spec) not in self._freed:
+            has_own_executor = spec.executor and not spec.executor.shared
+            required = (Requirements.with_executor if has_own_executor else Requirements.of)(spec)
+            self._freed[id(spec)] = dict(required.scalars)
+        return self._freed[id(spec)]
+
     def _add(self, resources: Resources, task: Attempt, spec: Spec) -> None:
-        """Adds what the claimant gets of a task's room. A shared executor stays behind."""
-        has_own_executor = spec.executor and not spec.executor.shared
-        freed = dict(
-            (Requirements.with_executor if has_own_executor else Requirements.of)(spec).scalars
-        )
+        """Adds what the claimant gets of a task's room."""
+        freed = self._freed_by(spec)
         if task.reserved and self._view.prerequisites.role_of(spec) != self._fit.role:
-            add_to(freed, amounts_of(task.reserved), -1)
+            add_to(freed := freed.copy(), amounts_of(task.reserved), -1)
         resources.add(freed, [(port.number, port.number) for port in task.ports])
 
     def _room(self, agent_id: str) -> Offer | None:
@@ -359,12 +386,18 @@ class _Planner:
         return Offer("", agent_id, tasks[0].host if tasks else "", "", Resources({}, []))
 
     def _promised(self, agent_id: str) -> Iterator[Requirements]:
-        for claim in map(self._state.claims.__getitem__, self._index.claims_on.of(agent_id)):
-            if spec := self._state.index.of_job(claim.job).readable(claim.version):
-                tasks = sum(slot.tasks for slot in claim.slots if slot.agent_id == agent_id)
-                yield from [Requirements.with_volumes(spec)] * tasks
+        for key, tasks in self._index.claims_on.of(agent_id).items():
+            if required := self._required_by(key):
+                yield from [required] * tasks
         for rooms in self._view.waiting.found_room.values():
             yield from (room.required for room in rooms.values() if room.agent_id == agent_id)
+
+    def _required_by(self, claim_key: str) -> Requirements | None:
+        if claim_key not in self._required:
+            claim = self._state.claims[claim_key]
+            spec = self._state.index.of_job(claim.job).readable(claim.version)
+            self._required[claim_key] = Requirements.with_volumes(spec) if spec else None
+        return self._required[claim_key]
 
 
 def _is_about_to_end(task: Attempt, spec: Spec, now: float) -> bool:

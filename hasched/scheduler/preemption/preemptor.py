@@ -37,7 +37,7 @@ OFFERS_STAY_TRUE_S = 4.0
 SCAN_EVERY_S = 0.1
 RETRY_S = 1.0
 MAX_RETRY_S = 8.0
-PLANS_PER_STEP = 2
+PLANS_PER_STEP = 1
 TASKS_PER_PLAN = 100
 
 CHECK_CLAIMS_EVERY_S = 0.5
@@ -76,6 +76,7 @@ class Preemptor:
         self._additions_seen = -1
         self._scanned_at = self._check_claims_at = -math.inf
         self._look_at = math.inf
+        self._search_on_at = -math.inf
         self._quiet_since: dict[str, float] = {}  # by claim
         self._claimed: dict[str, Counter[object]] = {}  # by namespace, since its demand changed
         txn.on_task_end.append(self._task_ended)
@@ -191,7 +192,8 @@ class Preemptor:
             self.carry_out(claimant, spec, planned)
             wait.look_at, wait.retry_s, wait.agents_tried = now + 0.001, RETRY_S, 0
         elif planned.is_cut_short and wait.agents_tried < len(self._index.preemptible_on):
-            wait.look_at = now + SCAN_EVERY_S
+            # Such searches take turns, so that many hopeless ones cost no more than one.
+            wait.look_at = self._search_on_at = max(now, self._search_on_at) + SCAN_EVERY_S
         else:
             wait.retry_s, wait.agents_tried = min(2 * wait.retry_s, MAX_RETRY_S), 0
             wait.outcome = None if planned.slots else "would_not_fit"
@@ -249,7 +251,8 @@ class Preemptor:
                 granted.append((wanted.replaces, slots[agent_id]))
         for task in planned.victims:
             self._evict(task, claimant.job)
-        leaving = [task for agent_id in slots for task in self._index.leaving_on.of(agent_id)]
+        agent_ids = dict.fromkeys(slot.agent_id for slot in planned.slots)
+        leaving = [task for agent_id in agent_ids for task in self._index.leaving_on.of(agent_id)]
         awaited = [*planned.victims, *map(state.attempts.__getitem__, leaving)]
         graces = (each.stop_grace for a in awaited if (each := state.current_spec(a.job)))
         longest_s = max([*graces, spec.stop_grace if granted else 0])

@@ -8,9 +8,8 @@
 No task is evicted for fairness alone, since that is where preemption loops.
 """
 
-import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,6 +61,8 @@ class Victim:
     cost: Amounts
     size: float
     is_serving: bool  # a service's ready task
+    is_own: bool  # of the claimant's namespace
+    age_s: float
 
     @property
     def job(self) -> str:
@@ -92,18 +93,11 @@ class Victims:
         self._by_task: dict[str, Victim | None] = {}
         self._kinds: dict[tuple[str, int, int], tuple[Spec, int, Amounts, float] | None] = {}
         self._budgets: dict[str, int] = {}
+        self._on_agent: dict[str, list[Victim]] = {}
         self._use: dict[str, Amounts] = {}
+        self._shares: dict[str, float] = {}
         self._spent: Counter[str] = Counter()  # of each service's budget
         self.taken: dict[Victim, None] = {}
-
-    def fork(self) -> "Victims":
-        """A copy to try evictions on. Its `taken` has only those."""
-        trial = copy.copy(self)
-        trial._use, trial._spent = self._use.copy(), self._spent.copy()
-        trial.taken, trial._earlier = {}, self
-        return trial
-
-    _earlier: "Victims | None" = None
 
     def use_of(self, namespace: str) -> Amounts:
         if namespace not in self._use:
@@ -113,16 +107,15 @@ class Victims:
     def count(self, namespace: str, amounts: Amounts, times: int) -> None:
         add_to(use := self.use_of(namespace).copy(), amounts, times)
         self._use[namespace] = use
-
-    def is_own(self, victim: Victim) -> bool:
-        return victim.spec.namespace == self._spec.namespace
+        self._shares.pop(namespace, None)
 
     def on(self, agent_id: str) -> list[Victim]:
         """The candidates there. One of another namespace must also pass `may_take`."""
-        # Sorted, since an index's order changes with a dry run, and must not decide a tie.
-        tasks = sorted(self._state.index.usage.preemptible_on.of(agent_id), reverse=True)
-        found = map(self._victim, tasks)
-        return [each for each in dict.fromkeys(found) if each and not self._is_taken(each)]
+        if agent_id not in self._on_agent:
+            # Sorted, since an index's order changes with a dry run, and must not decide a tie.
+            tasks = sorted(self._state.index.usage.preemptible_on.of(agent_id), reverse=True)
+            self._on_agent[agent_id] = list(filter(None, dict.fromkeys(map(self._victim, tasks))))
+        return [each for each in self._on_agent[agent_id] if each not in self.taken]
 
     def own(self) -> Iterable[Victim]:
         """The candidates in the claimant's namespace: the lowest priority, then the newest."""
@@ -136,14 +129,17 @@ class Victims:
                 agent_id = state.attempts[task_id].agent_id
                 if task_id in state.index.usage.preemptible_on.of(agent_id):
                     victim = self._victim(task_id)
-                    if victim and not self._is_taken(victim):
+                    if victim and victim not in self.taken:
                         yield victim
 
-    def may_take(self, victim: Victim) -> bool:
-        if self.is_own(victim):
+    def may_take(self, victim: Victim, besides: Sequence[Victim] = ()) -> bool:
+        if victim.is_own:
             return True
-        quota = quota_of(self._state, namespace := victim.spec.namespace)
-        return not is_within_guarantee(quota, self.use_of(namespace), victim.cost)
+        use = self.use_of(namespace := victim.spec.namespace)
+        for other in besides:
+            if other.spec.namespace == namespace:
+                add_to(use := use.copy(), other.cost, -1)
+        return not is_within_guarantee(quota_of(self._state, namespace), use, victim.cost)
 
     def take(self, victim: Victim) -> None:
         self.taken[victim] = None
@@ -151,28 +147,41 @@ class Victims:
         if victim.is_serving:
             self._spent[victim.job] += 1
 
+    def harm_of(self, victim: Victim) -> Harm:
+        return Harm(
+            victim.is_serving and self._budget(victim.job) <= self._spent[victim.job],
+            victim.is_own,
+            victim.level,
+            round(victim.size, 9),
+            len(victim.tasks),
+            -self._share_of(victim),
+            victim.is_serving or victim.spec.kind == "batch",
+            victim.age_s,
+        )
+
     def harm(self, victims: list[Victim]) -> Harm:
+        if len(victims) == 1:
+            return self.harm_of(victims[0])
         serving = Counter(each.job for each in victims if each.is_serving)
         return Harm(
             sum(
                 max(0, n - max(0, self._budget(job) - self._spent[job]))
                 for job, n in serving.items()
             ),
-            any(map(self.is_own, victims)),
+            any(each.is_own for each in victims),
             max(each.level for each in victims),
             round(sum(each.size for each in victims), 9),
             sum(len(each.tasks) for each in victims),
             -min(map(self._share_of, victims)),
             any(each.is_serving or each.spec.kind == "batch" for each in victims),
-            sum(self._view.now - each.tasks[0].launched_at for each in victims),
+            sum(each.age_s for each in victims),
         )
 
     def _share_of(self, victim: Victim) -> float:
-        quota = quota_of(self._state, namespace := victim.spec.namespace)
-        return borrowed_share(quota, self.use_of(namespace), self._capacity)
-
-    def _is_taken(self, victim: Victim) -> bool:
-        return victim in self.taken or bool(self._earlier and self._earlier._is_taken(victim))
+        if (namespace := victim.spec.namespace) not in self._shares:
+            quota, use = quota_of(self._state, namespace), self.use_of(namespace)
+            self._shares[namespace] = borrowed_share(quota, use, self._capacity)
+        return self._shares[namespace]
 
     def _budget(self, job: str) -> int:
         """Kept if other victims will do. If it were binding, a borrower could keep what it took."""
@@ -218,4 +227,8 @@ class Victims:
             tasks = [each for each in members if not each.stop_reason] or tasks
             cost = {name: amount * len(tasks) for name, amount in cost.items()}
         is_serving = not task.run and is_ready(task)
-        return Victim(tasks, spec, level, cost, size * len(tasks), is_serving)
+        is_own, age_s = (
+            spec.namespace == self._spec.namespace,
+            self._view.now - tasks[0].launched_at,
+        )
+        return Victim(tasks, spec, level, cost, size * len(tasks), is_serving, is_own, age_s)
