@@ -12,6 +12,7 @@ RULES = (
     "at: the year lies between",
     "the body names the namespace .*, but the request names",
     "host: .* is not a host's name",
+    "secret's (name|value)",
 )
 
 SERIAL = itertools.count()
