@@ -31,7 +31,7 @@ def spec_to_plan(caller: Caller, spec: Spec, present: Spec | None) -> Spec:
         return spec
     env = {name: present.env.get(name, HIDDEN) if present else HIDDEN for name in spec.env}
     # Not validated again, since a complaint about its size would tell of the values.
-    keys = {key: getattr(spec, key) for key in Spec.model_fields} | {"env": env}
+    keys: dict[str, Any] = {key: getattr(spec, key) for key in Spec.model_fields} | {"env": env}
     return Spec.model_construct(spec.model_fields_set, **keys)
 
 
