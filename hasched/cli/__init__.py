@@ -90,6 +90,8 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
+# Whoever puts --namespace before one of these expects less than it would do.
+_WIDER_THAN_A_NAMESPACE = {*_SECTIONS["Steer the cluster"], "token", "state"} - {"cluster"}
 
 
 class _Commands(click.Group):
@@ -161,6 +163,11 @@ def main(url: str | None, namespace: str | None) -> None:
       hasched dev                 # in one terminal
       hasched run -- echo hello   # in another
     """
+    command = click.get_current_context().invoked_subcommand
+    if namespace is not None and command in _WIDER_THAN_A_NAMESPACE:
+        raise click.UsageError(
+            f"--namespace before `{command}` would not confine it; leave it out."
+        )
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Escape characters that the terminal's encoding lacks, rather than fail.
         sys.stdout.reconfigure(errors="backslashreplace")

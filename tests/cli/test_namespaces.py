@@ -209,6 +209,29 @@ def test_run_and_the_audit_record_of_its_deleted_job(hasched):
     assert hasched.json("audit once") == hasched.json("audit once --by admin", **team) == []
 
 
+def test_volumes_are_listed_and_purged_in_their_own_namespace(hasched):
+    def listed(line, **settings):
+        return [volume["namespace"] for volume in hasched.json(line, **settings)]
+
+    keys = SMALL | {"instances": 1, "volumes": [{"path": "data", "size": 1}]}
+    hasched("apply -", service("disk", "default", **keys), service("disk", "shop", **keys))
+    for job in ("disk", "disk@shop"):
+        hasched.admin.wait(job, timeout=60)
+    assert listed("volumes") == ["default", "shop"]
+    assert listed("volumes", chosen="shop") == listed("volumes disk", chosen="shop") == ["shop"]
+    assert listed(f"volumes {hasched.task_of('disk')}", chosen="shop") == ["default"]
+    assert listed(f"volumes {hasched.task_of('disk@shop')}") == ["shop"]
+    hasched("delete disk@default --purge --wait --timeout 60s", chosen="shop")
+    assert listed("volumes") == ["shop"]
+    hasched("delete disk --purge --wait --timeout 60s", chosen="shop")
+    assert listed("volumes") == []
+
+
+@pytest.mark.parametrize("line", ["pause", "drain h1", "token add ci --scope read"])
+def test_a_namespace_is_refused_where_it_would_confine_nothing(hasched, line):
+    assert "would not confine it" in hasched(f"--namespace shop {line}", exit_code=2).stderr
+
+
 def test_a_namespace_is_defined_changed_shown_and_deleted(hasched):
     labs = {"name": "labs", "guarantee": {"cpus": 1, "mem": "2GiB"}, "weight": 2}
     assert "labs: would be created" in hasched("namespace apply - --dry-run", labs).stdout

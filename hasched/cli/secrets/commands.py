@@ -50,7 +50,8 @@ def secrets(client: Client, as_json: bool) -> None:
             spare=["KEY", "BY", "AGE"],
         )
     else:
-        terminal.remark("There are no secrets. `hasched secret set NAME` makes one.")
+        flag = f" --namespace {client.namespace}" if client.namespace else ""
+        terminal.remark(f"There are no secrets. `hasched secret set NAME{flag}` makes one.")
 
 
 @click.group()
