@@ -28,7 +28,7 @@ class ClusterCalls(Connection):
         """Recent events, oldest first. To go on from them, pass the page's `cursor` as `after`."""
         path = path_of("events", "recent")
         return self._get(
-            path, documents.EventPage, limit=limit, after=after, **self._selection(job)
+            path, documents.EventPage, **self._selection(job), limit=limit, after=after
         )
 
     def follow_events(

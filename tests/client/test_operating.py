@@ -86,3 +86,33 @@ def test_looking_needs_neither_the_job_model_nor_the_server():
     heavy = "{'hasched.spec.job', 'cronsim', 'ruamel', 'fastapi', 'google.protobuf'}"
     script = f"import sys, hasched.client; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+def test_the_audit_record_is_read_back_only_as_far_as_asked(replicas):
+    def two_before(query):
+        top = int(query.get("cursor", 7))
+        ids = range(top - 1, 0, -1)[: min(2, int(query["limit"]))]
+        events = [{"id": n, "at": TIME, "epoch": 1, "kind": "k", "summary": ""} for n in ids]
+        return {"events": events, "next": str(ids[-1]) if ids[-1] > 1 else None}
+
+    client = Client(replicas.answering(two_before).url)
+    assert [event.id for event in client.audit(limit=3)] == [4, 5, 6]
+    assert [event.id for event in client.audit()] == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    "write", [lambda c: c.apply_namespace({"name": "shop"}), lambda c: c.delete_namespace("shop")]
+)
+def test_a_namespace_is_written_again_under_the_same_key(replicas, write):
+    amounts = {key: {} for key in ("guarantee", "limit", "used", "preemptible", "borrowed")}
+    rest = {"weight": 1, "users": [], "roles": [], "host_access": False, "change": "updated"}
+    server = replicas.answering(HANG_UP, {"name": "shop", **amounts, **rest})
+    write(Client(server.url))
+    first, second = (request.headers["Idempotency-Key"] for request in server.received)
+    assert first == second
+
+
+def test_only_the_strays_of_the_clients_namespace_are_listed(replicas):
+    server = replicas.answering({"strays": [], "next": None})
+    Client(server.url, namespace="shop").strays()
+    assert server.received[0].line == "GET /v1/strays?limit=1000&namespace=shop"
