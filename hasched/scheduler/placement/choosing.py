@@ -122,6 +122,8 @@ class Chooser:
         return list(islice(likely, MAX_FAILED_ON + 1))
 
     def _minds_spread(self) -> bool:
+        if not self.is_patient:
+            return False
         spec = self._queue.spec
         # Without batch work to compete with, Mesos offers every agent at once.
         competes = spec.kind == "service" and self._launch_queue.batch_queues
