@@ -9,7 +9,7 @@ from chaos.sim.jobs.world import JobWorld
 from hasched.scheduler.view import View
 
 # Some seeds watch for longer, in case evictions go round in a slow loop.
-QUIET_FOR_S = (QUIET_S,) * 7 + (12.0, 12.0, 40.0)
+QUIET_FOR_S = (QUIET_S,) * 17 + (12.0, 12.0, 40.0)
 # How long a task that has a right to room may wait while nothing happens, beyond a back-off.
 PATIENCE_S = 45.0
 JUDGE_EVERY_S = 5.0

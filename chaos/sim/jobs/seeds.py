@@ -32,8 +32,9 @@ async def random_script(world: JobWorld, nemesis: Nemesis, feature: str | None =
 
     features = start_features(world, nemesis, until, feature)
     # After a restore, no client but its operator could know what has become of its jobs.
-    # With quotas, there may be no room for them.
-    for name in "" if {"restores", "quotas"} & set(features) else "x" if features else "xy":
+    # With quotas there may be no room for them. Borrowers need them only if alone.
+    has_no_client = {"restores", "quotas"} & set(features) or "borrowers" in features[:-1]
+    for name in "" if has_no_client else "x" if features else "xy":
         client = Client(name, rng, Mix(command="task"), world.mesos.live_tasks)
         pause_s = rng.choice([1.5, 4] if features else [0.5, 1.5])
         asyncio.get_running_loop().create_task(work(client, pause_s))

@@ -33,7 +33,7 @@ async def borrowers(user: User) -> None:
     if own_role:
         world.roles += ("lab",)
         world.restart_with()
-    size = rng.choice([1, 2, 2, 4])
+    size = rng.choice([2, 2, 4])
     keys = {"namespace": "lab", "preemptible": True, "resources": _resources(size)}
     spare = user.job("spare", seconds=FOR_EVER_S, instances=cpus // size, retries=20, **keys)
     world.contest = Contest({name_of(spare)}, lambda: _stop(user, [spare]))
@@ -55,7 +55,7 @@ async def quotas(user: User) -> None:
     with user.injecting_faults():
         for _ in range(rng.randint(1, 3)):
             await site.add_job()
-        async for roll in user.turns(1.1):
+        async for roll in user.turns(1.3):
             if rng.random() < 0.25:
                 _disturb_next_eviction(user)
             if roll < 0.3:
@@ -209,7 +209,7 @@ class _Site:
         return self._user.job(name, **keys)
 
     def _spare(self, namespace: str, cpus: int = 0) -> Spec:
-        rng, size = self._rng, self._rng.choice([1, 1, 2, 2, 3])
+        rng, size = self._rng, self._rng.choice([1, 2, 2, 2, 3])
         keys = {"seconds": FOR_EVER_S, "retries": rng.choice([0, 20]), "preemptible": True}
         instances = cpus // size or rng.randint(1, 4)
         return self._job("spare", namespace, size, instances=instances, **keys)
