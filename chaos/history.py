@@ -166,6 +166,12 @@ class ClaimStored(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class VolumeStored(Fact):
+    job: str
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
 class VersionStored(Fact):
     job: str
     number: int

@@ -19,14 +19,16 @@ from chaos.history import (
     TeardownSent,
     UpdateSent,
     VersionStored,
+    VolumeStored,
     WindowShown,
 )
 from hasched.proto.mesos_pb2 import TaskInfo, TaskState, TaskStatus
-from hasched.proto.records_pb2 import Attempt, Claim, Message, Reason, Run, Version
+from hasched.proto.records_pb2 import Attempt, Claim, Message, Reason, Run, Version, Volume
 from hasched.proto.scheduler_pb2 import Call, Event
 from hasched.proto.store_pb2 import Batch, Change, Entry, Signal, Term, ZnodeData
 
-_VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE, _CLAIMS_TABLE = 3, 4, 6, 8, 19
+_VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
+_VOLUMES_TABLE, _CLAIMS_TABLE = 10, 19
 _NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end of other answers
 
 
@@ -127,6 +129,8 @@ class Recorder:
             version = Version.FromString(change.record)
             revision = json.loads(version.spec_json).get("env", {}).get("CHAOS_REVISION", 0)
             self._add(VersionStored(at, version.job, version.number, int(revision)))
+        elif change.table == _VOLUMES_TABLE:
+            self._add(VolumeStored(at, Volume.FromString(change.record).job, change.key))
         elif change.table == _MESSAGES_TABLE:
             message = Message.FromString(change.record)
             if not message.to_executor:

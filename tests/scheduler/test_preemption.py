@@ -195,6 +195,20 @@ def test_no_failover_repeats_an_eviction(after_s):
     assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (3, 3)
 
 
+def test_borrowers_do_not_get_the_room_of_a_launch_that_was_lost_with_its_leader():
+    cluster = lent(borrower("spare", "lab", 2), a=1)
+    cluster.apply(server("web", "shop", 1))
+    cluster.play(1.5)
+    cluster.end(*cluster.evicted, Report.KILLED)
+    [lost] = cluster.offer("a", cpus=1)
+    cluster.calls.clear()
+    cluster.fail_over()
+    for _ in range(2):
+        cluster.report(Report.NOT_FOUND, lost)
+        cluster.play(2.5)
+    assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (1, 1)
+
+
 def test_claims_are_ever_rarer_while_another_framework_takes_the_room():
     cluster = lent(borrower("spare", "lab", 20), a=20)
     cluster.rival_is_greedy = True

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from chaos.history import ClusterSeen, DemandHeld, JobSeen, OffersHeld
+from chaos.history import ClusterSeen, DemandHeld, JobSeen, OffersHeld, VolumeStored
 from chaos.judge.evidence import Evidence, Task, seconds
 from chaos.judge.justifications import drains, most_elapsed_s, tries_of
 from chaos.judge.services import ROLLING
@@ -216,17 +216,9 @@ def no_claim_evicts_twice(evidence: Evidence) -> Iterator[Finding]:
             if each.claimant == job and since < each.at and each.commit <= eviction.commit
             if most_elapsed_s(evidence, each.at, at) < CLAIM_HOLDS_S
         ] or [eviction]
-        placed = [
-            task.stored[0].commit
-            for task in evidence.tasks_of[job]
-            if task.stored and recent[0].commit <= task.stored[0].commit < eviction.commit
-        ]
         wanted, goal = _tasks_wanted(evidence, eviction), evidence.goals[job][0]
-        most = (
-            len(set(placed)) + wanted // goal.instances
-            if goal.spec.get("gang")
-            else len(placed) + wanted
-        )
+        most = _room_used(evidence, job, recent[0].at, at) + wanted
+        most //= goal.instances if goal.spec.get("gang") else 1
         claims = [c for c in claims_at(evidence, eviction.commit).values() if claimant_of(c) == job]
         if len(recent) > max(most, 1) + _returns(evidence, job, recent[0].at, at):
             yield Finding(f"{eviction}, after {recent[-2]}, with no more tasks to start")
@@ -234,6 +226,14 @@ def no_claim_evicts_twice(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(f"{eviction}, and claimed room for {slots} tasks, of {wanted}")
         else:
             yield Finding()
+
+
+def _room_used(evidence: Evidence, job: str, since: float, until: float) -> int:
+    """For how many tasks, or for how many ranks' volumes."""
+    tasks = [task.decided_at for task in evidence.tasks_of[job]]
+    volumes = {v.label: v.at for v in reversed(evidence.history.of(VolumeStored)) if v.job == job}
+    has_volumes = "volumes" in evidence.goals[job][0].spec
+    return sum(since <= at <= until for at in (volumes.values() if has_volumes else tasks))
 
 
 def _returns(evidence: Evidence, job: str, since: float, until: float) -> int:

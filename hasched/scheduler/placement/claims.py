@@ -8,6 +8,9 @@ Mesos offers free room to the role with the lowest share, within the role's quot
 offers as used. So an offer with no cpus is not held for its own sake. And while room that has been
 freed has yet to be offered, the role's borrowers start nowhere: they would use up the share and the
 quota that the victims have given back.
+
+A claim ends with its launch, which is lost if its leader dies before sending it. So while borrowers
+wait, an agent gets no task until Mesos has said what became of earlier streams' launches there.
 """
 
 from collections import Counter
@@ -15,6 +18,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from hasched.ha.log.table import edit
+from hasched.ha.tasks.lifecycle import LAUNCHING
 from hasched.proto.records_pb2 import Attempt, Claim
 from hasched.scheduler.memory.launch_queue import RankQueue, why_nothing_launches
 from hasched.scheduler.model.effects import Decline
@@ -108,6 +112,17 @@ class ClaimedOffers:
         self._claims_on = txn.state.index.usage.claims_on
         self.held: dict[tuple[str, str], Offer] = {}  # by agent ID and role
         self._awaited_until: dict[str, float] = {}  # by agent ID
+        self._unconfirmed: list[str] = []  # tasks that were launched on an earlier stream
+
+    def stream_changed(self) -> None:
+        self.held.clear()
+        self._unconfirmed = list(self._txn.state.index.unsettled)
+
+    def agents_in_doubt(self) -> set[str]:
+        found = filter(None, map(self._txn.state.attempts.get, self._unconfirmed))
+        tasks = [task for task in found if task.state == LAUNCHING and not task.may_have_started]
+        self._unconfirmed = [task.id for task in tasks]
+        return {task.agent_id for task in tasks}
 
     def task_ended(self, attempt: Attempt) -> None:
         if attempt.agent_id in self._claims_on:

@@ -103,7 +103,7 @@ class Offers:
 
     def stream_changed(self) -> None:
         self._arrivals, self._gathered, self._uncached = {}, {}, {}
-        self._claimed.held.clear()
+        self._claimed.stream_changed()
 
     def answer(self) -> None:
         self._failing_agents.review()
@@ -184,7 +184,8 @@ class Offers:
         this = Round(self._launcher, self._claims, self._place_under_guard, offers, claimed)
         if claimed:
             this.serve_claims(self._claimed.turns(claimed))
-        this.serve_queues(self._estimated_capacity, self._claimed.ask_for_freed_room())
+        awaiting_room = self._claimed.ask_for_freed_room()
+        this.serve_queues(self._estimated_capacity, awaiting_room, self._claimed.agents_in_doubt())
         self._launches_left = max(0, this.launches_left)
         if not self._launches_left:
             self._queue.capacity_freed()  # what is left of the accepted offers may be of use

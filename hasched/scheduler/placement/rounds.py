@@ -6,7 +6,7 @@ namespaces, in the order of `namespaces/fair_share.py`.
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 
 from hasched.scheduler.memory.launch_queue import RankQueue
@@ -56,9 +56,13 @@ class Round:
                 others = self._offers if queue.spec.gang else []
                 self._serve(queue, Room(others, own_slots=slots), sys.maxsize)
 
-    def serve_queues(self, capacity: Callable[[], Amounts], awaiting_room: set[str]) -> None:
-        """Preemptible work is left out in the roles whose claimants await room: see `claims.py`."""
+    def serve_queues(
+        self, capacity: Callable[[], Amounts], awaiting_room: set[str], in_doubt: Container[str]
+    ) -> None:
+        """Borrowers must not get claimed room back: `claims.py` explains these roles and agents."""
         queues, claims = self._queue.in_turn(), self._txn.state.claims
+        if in_doubt and any(queue.spec.preemptible for queue in queues):
+            self._offers = [offer for offer in self._offers if offer.agent_id not in in_doubt]
         if awaiting_room:
             queues = [
                 queue

@@ -45,13 +45,14 @@ def _evicted(world: JobWorld) -> set[str]:
 async def leader_killed_between_an_eviction_and_its_launch(
     world: JobWorld, nemesis: Nemesis
 ) -> None:
-    """One leader dies before its KILL leaves, and the next while the victims use their grace."""
+    """One leader dies before its KILL, the next during the grace, and a third at the launch."""
     await _lend_everything(world, stop_s=6)
     nemesis.at_call(Call.KILL, lambda machine: nemesis.kill(machine, lasts_s=1))
     await _apply(world, WEB, 2)
     await world.until("an eviction", lambda: _evicted(world))
     await asyncio.sleep(world.rng.uniform(1.5, 4))
     nemesis.kill(await settled_leader(world), lasts_s=1)
+    nemesis.at_call(Call.ACCEPT, lambda machine: nemesis.kill(machine, lasts_s=1))
     await started(world, WEB)
     expect(len(_evicted(world)) == 2, "two tasks to be evicted")
 
