@@ -57,7 +57,7 @@ class Life:
     def live(self):
         job, cluster = self.job, self.cluster
         if job.namespace != "default":
-            may_use = {"users": [job.user or "someone", "another"], "roles": [self.agent.role]}
+            may_use = {"users": [job.user or "someone", "another"], "roles": cluster.policy.roles}
             cluster.do(
                 requests.ApplyNamespace(
                     job.namespace, Namespace(name=job.namespace, host_access=True, **may_use)
