@@ -6,7 +6,7 @@ Amounts are thousandths, by resource.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hasched.ha.tasks.lifecycle import UNREACHABLE
@@ -97,12 +97,18 @@ class Usage:
     def expected(self) -> Amounts:
         """The use once the tasks that are leaving have ended, and those with room kept started."""
         expected = self.used.copy()
-        add_to(expected, self.kept)
-        add_to(expected, self.leaving, -1)
+        if self.kept or self.leaving:
+            add_to(expected, self.kept)
+            add_to(expected, self.leaving, -1)
         return expected
 
-
-_PARTS = [part.name for part in fields(Usage)]
+    def add(self, other: "Usage", times: int) -> None:
+        add_to(self.used, other.used, times)
+        add_to(self.protected, other.protected, times)
+        if other.leaving or other.kept or other.kept_protected:
+            add_to(self.leaving, other.leaving, times)
+            add_to(self.kept, other.kept, times)
+            add_to(self.kept_protected, other.kept_protected, times)
 
 
 class UsageIndex:
@@ -179,6 +185,8 @@ class UsageIndex:
 
         for version, tasks in live_tasks.items():
             count(usage.used, usage.protected, version, tasks)
+        if not (job in self._given_up or job in self._leaving or self.concerns(job)):
+            return usage  # as for most jobs, most of the time
         for version in self._given_up.of(job).values():
             count(usage.used, usage.protected, version, -1)
         for version in self._leaving.of(job).values():
@@ -226,11 +234,11 @@ class Totals:
         while self.changed:
             job, _ = self.changed.popitem()
             old, new = self._of_jobs.pop(job, None), self._count(job)
-            total = self._of_namespaces.setdefault(namespace_of(job), Usage())
-            for usage, sign in ((old, -1), (new, 1)):
-                for part in _PARTS if usage else ():
-                    if amounts := getattr(usage, part):
-                        add_to(getattr(total, part), amounts, sign)
+            if (total := self._of_namespaces.get(namespace := namespace_of(job))) is None:
+                total = self._of_namespaces[namespace] = Usage()
+            if old:
+                total.add(old, -1)
             if new:
+                total.add(new, 1)
                 self._of_jobs[job] = new
         return self._of_namespaces

@@ -33,13 +33,20 @@ def estimate_capacity(view: View) -> Amounts:
 
 
 def dominant_share(amounts: Amounts, capacity: Amounts) -> float:
-    return max((n / max(n, capacity.get(name, 0)) for name, n in amounts.items() if n), default=0)
+    largest = 0.0
+    for name, amount in amounts.items():
+        total = capacity.get(name, 0)
+        if amount and (share := amount / total if amount < total else 1.0) > largest:
+            largest = share
+    return largest
 
 
 def borrowed_share(quota: Quota, use: Amounts, capacity: Amounts) -> float:
     """The dominant share of the part of `use` that is beyond the guarantee, over the weight."""
-    guaranteed = [n / use[name] for name, n in quota.guarantee.items() if name in use]
-    borrowed = max(0.0, 1 - min(guaranteed, default=0))
+    borrowed = 0.0 if quota.guarantee.keys() & use.keys() else 1.0
+    for name, guaranteed in quota.guarantee.items():
+        if use.get(name, 0) > guaranteed:
+            borrowed = max(borrowed, 1 - guaranteed / use[name])
     return dominant_share(use, capacity) * borrowed / quota.weight
 
 
@@ -107,12 +114,9 @@ class FairShare:
         quota, queue, use = contender.quota, contender.queues[0], contender.use
         if tasks:
             add_to(use := use.copy(), queue.cost, tasks)
-        if quota.guarantee:
-            add_to(
-                with_next := use.copy(), queue.cost, queue.spec.instances if queue.spec.gang else 1
-            )
-            if is_within_guarantee(quota, with_next, queue.cost):
-                return Standing(False, dominant_share(use, quota.guarantee))
+        next_tasks = queue.spec.instances if queue.spec.gang else 1
+        if is_within_guarantee(quota, use, queue.cost, next_tasks):
+            return Standing(False, dominant_share(use, quota.guarantee))
         # Having Mesos offer the room to another role takes time, which a small lead is not worth.
         handicap = 1 if queue.role in self._roles else 1 + LEEWAY
         return Standing(True, borrowed_share(quota, use, self._capacity) * handicap)

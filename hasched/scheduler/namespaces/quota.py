@@ -63,15 +63,16 @@ def is_bounded(state: Records, spec: Spec) -> bool:
     return bool(quota.limit or quota.guarantee)
 
 
-def is_within_guarantee(quota: Quota, use: Amounts, cost: Amounts) -> bool:
-    """Whether a task of that cost, which `use` includes, is guaranteed its room, or borrows it.
+def is_within_guarantee(quota: Quota, use: Amounts, cost: Amounts, more: int = 0) -> bool:
+    """Whether a task of that cost is guaranteed its room, or borrows it.
 
+    `use` includes the task, or else `more` says how many such tasks to add to it.
     Claimants and victims are judged by this one rule, so no task is both.
     """
     is_named = False
     for name, guaranteed in quota.guarantee.items():
         if name in cost:
-            if use.get(name, 0) > guaranteed:
+            if use.get(name, 0) + cost[name] * more > guaranteed:
                 return False
             is_named = True
     return is_named
@@ -110,8 +111,10 @@ def replacements_in(state: Records, queue: RankQueue) -> list[Rank]:
     """The queued ranks whose next task takes the place of another."""
     index = state.index.jobs[queue.job]
     numbers: Iterable[int] = [*index.surging, *state.index.usage.replacing.of(queue.job)]
-    if index.of_run(queue.run).live_states["unreachable"]:
+    if "unreachable" in index.of_run(queue.run).live_states:
         numbers = queue.ranks
+    if not numbers:
+        return []
     queued = (number for number in dict.fromkeys(numbers) if number in queue.ranks)
     ranks = state.ranks_in(queue.job, queue.run, queued)
     return [rank for rank in ranks if rank.holder or rank.predecessor or rank.quota_kept_for]
