@@ -102,10 +102,11 @@ def _passes(scenario: Scenario, seed: int, mesos_bin: Path | None, out: Path) ->
 def _show(outcome: Outcome) -> None:
     judgement = outcome.judgement
     click.echo()
+    width = max(len(verdict.promise) for verdict in judgement.verdicts) + 2
     for verdict in judgement.verdicts:
         word = click.style(f"{verdict.outcome:<8}", fg=_COLOURS[verdict.outcome])
         counts = f"{verdict.examined:6} examined, {len(verdict.excused)} excused"
-        click.echo(f"  {verdict.promise:<28}{word}{counts}")
+        click.echo(f"  {verdict.promise:<{width}}{word}{counts}")
         for violation in verdict.violations[:_MAX_VIOLATIONS_SHOWN]:
             click.echo(f"      {violation}")
         if (more := len(verdict.violations) - _MAX_VIOLATIONS_SHOWN) > 0:

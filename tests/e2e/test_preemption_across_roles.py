@@ -103,6 +103,18 @@ def test_borrowers_do_not_take_back_the_mesos_quota_that_was_freed_for_a_claiman
     assert waiting.journal() == []
 
 
+def test_a_claim_lapses_while_mesos_has_no_quota_left_for_its_role(teams):
+    teams.mesos.limit_role("shop", cpus=2)  # all used by its reservation
+    spare = teams.lend(3, 4, **on("plain"))
+    web = teams.submit("web@shop", "service", 1, 4, **on("plain"))
+    spare.await_starts(4)
+    assert "claim_lapsed" in [wait.reason for wait in teams.client.why("web@shop").waiting]
+    assert len(teams.evicted()) == 1
+    teams.mesos.limit_role("shop")
+    web.await_starts(1)
+    assert len(teams.evicted()) == 2
+
+
 def test_idle_room_is_shared_by_the_weights_of_namespaces_and_not_of_roles(teams):
     teams.mesos.weigh_role("lab", 1000)
     teams.define("shop", guarantee={"cpus": 0}, weight=2, roles=["shop"])

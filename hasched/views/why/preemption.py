@@ -136,6 +136,6 @@ def _lapsed(view: View, claim: Claim) -> Wait:
         reason="claim_lapsed",
         detail=f"its claim lapsed{times}: Mesos did not offer it the room that was freed, so "
         f"nothing more is evicted for it for {words.span(claim.not_before - view.now)}",
-        next_step="Another framework may be taking the room. Give the job's role a higher weight "
-        f"or a reservation in Mesos, or limit the other's quota; {AGENTS} shows what others use.",
+        next_step="Another framework may be taking the room. In Mesos, give the job's role a "
+        f"quota guarantee or a reservation, or raise its limit; {AGENTS} shows what others use.",
     )
