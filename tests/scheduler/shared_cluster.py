@@ -36,6 +36,7 @@ class SharedCluster(Cluster):
         self.cpus = cpus
         self.rival = Counter()  # the cpus that another framework uses, by agent
         self.rival_is_greedy = False
+        self.without_quota = set()  # the roles that Mesos offers no cpus
         self.evicted, self.most_used = [], Counter()
         self._tasks, self._ends, self._offers = {}, {}, {}
         self._filters, self._suppressed = {}, set()
@@ -118,7 +119,8 @@ class SharedCluster(Cluster):
                 continue
             roles = (role for role in self.policy.roles if role not in self._suppressed)
             if role := next((r for r in roles if free > self._filters.get((agent, r), 0)), None):
-                offers.append(self.make_offer(agent, role=role, cpus=free, mem=free * 1024))
+                cpus = 0 if role in self.without_quota else free
+                offers.append(self.make_offer(agent, role=role, cpus=cpus, mem=free * 1024))
                 self._offers[offers[-1].id] = agent, role, free
         if offers:
             self.feed(*offers)

@@ -264,6 +264,14 @@ def test_the_claimants_reservation_counts_whichever_role_had_the_agents_last_off
     assert sum(bool(task.preempted_by) for task in cluster.state.attempts_on("a")) == 3
 
 
+def test_room_that_mesos_keeps_from_the_claimants_role_goes_back_to_the_borrower():
+    cluster = lent(borrower("spare", "lab", 20), roles=("lab", "shop"), a=4)
+    cluster.without_quota.add("shop")
+    cluster.apply(server("web", "shop", 1, role="shop"))
+    cluster.play(30)
+    assert (cluster.cpus_of("lab"), len(cluster.evicted)) == (4, 1)
+
+
 def test_an_offer_with_no_cpus_is_not_held_since_it_would_add_to_the_roles_share():
     cluster = lent(borrower("spare", "lab", 20), a=4)
     cluster.apply(server("web", "shop", 1))

@@ -4,6 +4,7 @@ Mesos chooses the role for each offer. To make it choose one, the others are sup
 """
 
 import math
+from collections import Counter
 from collections.abc import Container
 
 from hasched.scheduler.model.inputs import Offer
@@ -12,6 +13,8 @@ from hasched.scheduler.model.inputs import Offer
 WAIT_S = 2.0
 # After Mesos has offered a role nothing, as under a quota of its own.
 PAUSE_S = 15.0
+# Also after this many requests in a row have brought only what its quota leaves, which is no use.
+MAX_UNUSED = 3
 
 
 class RoleRequests:
@@ -20,6 +23,7 @@ class RoleRequests:
         self.current: str | None = None
         self.until = math.inf
         self._paused_until: dict[str, float] = {}
+        self._unused: Counter[str] = Counter()  # by role
 
     def is_worth_asking(self, role: str, now: float) -> bool:
         return now >= self._paused_until.get(role, 0)
@@ -29,11 +33,19 @@ class RoleRequests:
         if first:
             self.agents = {role: self.agents[role]} | self.agents
 
-    def offered(self, offer: Offer) -> None:
+    def offered(self, offer: Offer, now: float) -> None:
         if offer.agent_id in self.agents.get(offer.role, ()):
             del self.agents[offer.role]
             if offer.role == self.current:
                 self.current = None
+            self._unused[offer.role] += 1
+            if self._unused[offer.role] >= MAX_UNUSED:
+                self._paused_until[offer.role] = now + PAUSE_S
+
+    def used(self, role: str) -> None:
+        """One of the role's offers has been launched on, or is held for a claim."""
+        if self._unused.pop(role, 0):
+            self._paused_until.pop(role, None)
 
     def advance(self, wanted: Container[str], now: float) -> str | None:
         """The one role that is to get offers now, if any."""

@@ -148,6 +148,8 @@ class ClaimedOffers:
         # One with volumes is not held, or a rank could not return to them meanwhile.
         with_volumes = [offer for offer in claimed if offer.volume_resources]
         for offer in [*(each for each in claimed if not each.volume_resources), *with_volumes]:
+            if offer.resources.free("cpus") and offer.role in self._roles_on(offer.agent_id):
+                self._txn.launch_queue.role_requests.used(offer.role)
             if earlier := self.held.pop(key := (offer.agent_id, offer.role), None):
                 offer.merge(earlier)
             if not offer.volume_resources:
@@ -186,7 +188,9 @@ class ClaimedOffers:
             if offer.id not in accepted:
                 yield offer
             if roles and offer.role not in roles and self._would_hold(offer, roles[0]):
-                self._txn.launch_queue.role_requests.ask(roles[0], offer.agent_id, first=True)
+                requests = self._txn.launch_queue.role_requests
+                if requests.is_worth_asking(roles[0], self._txn.now):
+                    requests.ask(roles[0], offer.agent_id, first=True)
 
     def release_unclaimed(self) -> None:
         for agent_id, role in list(self.held):

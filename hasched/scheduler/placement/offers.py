@@ -91,7 +91,7 @@ class Offers:
         self._arrivals[offer.id] = (offer, self._txn.now)
         self._uncached[offer.id] = offer
         if self._queue.role_requests.agents:
-            self._queue.role_requests.offered(offer)
+            self._queue.role_requests.offered(offer, self._txn.now)
 
     def rescinded(self, offer_id: str) -> None:
         self._forget(offer_id)
@@ -165,8 +165,11 @@ class Offers:
         if claimed:
             self._settle_claimed(claimed)
         for offer_id, accept in accepts.items():
-            is_empty = not (accept.launches or accept.operations)
-            txn.effects.calls.append(Decline(accept.offer.ids, refuse_s=0) if is_empty else accept)
+            if accept.launches or accept.operations:
+                txn.effects.calls.append(accept)
+                self._queue.role_requests.used(accept.offer.role)
+            else:
+                txn.effects.calls.append(Decline(accept.offer.ids, refuse_s=0))
             self._forget(offer_id)
         accepts.clear()
 
