@@ -67,7 +67,9 @@ def must_die(task: Attempt) -> bool:
 
 def is_unsettled(task: Attempt) -> bool:
     """Whether it may be running, and is not simply running as it should."""
-    return is_live(task) and (task.state != RUNNING or bool(task.stop_reason))
+    if (state := task.state) in OVER:
+        return task.lingering
+    return state != RUNNING or bool(task.stop_reason)
 
 
 def reason_name(reason: Reason.ValueType) -> str | None:

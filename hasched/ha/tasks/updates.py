@@ -86,7 +86,7 @@ class UpdateReceiver:
 
     def _end(self, task: Attempt, state: TaskState, update: Update) -> None:
         _add_detail(task, update)
-        task.health = _health(task, update)
+        _add_health(task, update)
         reason = update.reason
         was_refused = _is_refused_by_executor(task, update) or update.report is Report.DROPPED
         if was_refused and not task.may_have_started:
@@ -113,7 +113,7 @@ class UpdateReceiver:
         if update.report is Report.KILLING and not task.killing_at:
             task.killing_at = now
         task.state = state
-        task.health = _health(task, update)
+        _add_health(task, update)
         task.may_have_started |= update.report is not Report.STAGING
 
     def _amend(self, task: Attempt, update: Update) -> None:
@@ -142,13 +142,18 @@ class UpdateReceiver:
 
 def _is_refused_by_executor(task: Attempt, update: Update) -> bool:
     """The executor that it was to join had ended, or differs, as after a secret was changed."""
-    return task.joined_executor and update.reason == records.LAUNCH_FAILED and not update.uuid
+    return not update.uuid and update.reason == records.LAUNCH_FAILED and task.joined_executor
 
 
 def _health(task: Attempt, update: Update) -> Attempt.Health.ValueType:
     if update.healthy is None:
         return task.health
     return Attempt.PASSING if update.healthy else Attempt.FAILING
+
+
+def _add_health(task: Attempt, update: Update) -> None:
+    if update.healthy is not None:
+        task.health = _health(task, update)
 
 
 def _add_detail(task: Attempt, update: Update) -> None:

@@ -101,17 +101,18 @@ class JobTasks:
         return bool(executor and executor.shared_by)
 
     def progressed(self, old: Attempt, task: Attempt, update: Update) -> None:
-        has_passed = task.health == Attempt.PASSING and old.health != Attempt.PASSING
+        was, state, has_new_health = old.state, task.state, task.health != old.health
+        has_passed = has_new_health and task.health == Attempt.PASSING
         if not task.run and (task.started_at != old.started_at or has_passed):
             task.min_ready_from = crashes.min_ready_from(self._txn.view, task)
         if self._has_failed_its_checks(task, update):
             attempts.stop(self._txn, task, records.UNHEALTHY)
-        elif UNREACHABLE in (old.state, task.state):
+        elif UNREACHABLE in (was, state):
             if task != old:
                 attempts.put(self._txn, task)
-        elif task.state != old.state:
+        elif state != was:
             attempts.put_starting(self._txn, task)
-        elif task.health != old.health:
+        elif has_new_health:
             attempts.put(self._txn, task)
         else:
             # As with TASK_STARTING: it must be remembered, but nothing follows from it.
@@ -154,7 +155,7 @@ class JobTasks:
 
     def _has_failed_its_checks(self, task: Attempt, update: Update) -> bool:
         """Counts failed checks. The leader stops the task, as Mesos may have an old grace."""
-        if not update.uuid or update.report is not Report.RUNNING or update.healthy is None:
+        if update.healthy is None or not update.uuid or update.report is not Report.RUNNING:
             return False
         task.failed_checks = 0 if update.healthy else task.failed_checks + 1
         spec = self._state.index.jobs[task.job].readable(task.version)

@@ -139,6 +139,8 @@ def _job_variables(spec: Spec) -> dict[str, str]:
 
 def _environment(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """A job's `env` with what the scheduler gives. An entrypoint has no shell to rename those."""
+    if not env:
+        return dict(given)
     expanded = {
         name: _OWN_REFERENCE.sub(lambda found: given.get(found[1], found[0]), value)
         for name, value in env.items()

@@ -102,6 +102,7 @@ class _Turn:
         self._fit = self._new_fit()
         self._fit.stored.complete_records(state)
         self.chooser = Chooser(txn, launcher.cache, queue, self._fit)
+        self._has_strays = bool(state.index.strays_of(queue.job, queue.run))
         self._executors_started: dict[str, str] = {}  # by offer ID
 
     def place_ranks(self, offers: list[Offer], most: int) -> bool:
@@ -182,8 +183,9 @@ class _Turn:
         # Only now that their replacement is placed are the rank's unreachable tasks given up.
         if rank.holder:
             rank = attempts.give_up(txn, state.attempts[rank.holder], rank)
-        for task_id in list(state.index.strays_of(rank.job, rank.run, rank.index)):
-            kill_stray(txn, state.strays[task_id], records.REPLACED)
+        if self._has_strays:
+            for task_id in list(state.index.strays_of(rank.job, rank.run, rank.index)):
+                kill_stray(txn, state.strays[task_id], records.REPLACED)
         attempt = self._new_attempt(rank, chosen)
         if volume:
             attempt.volume_id = volume.id
@@ -209,11 +211,12 @@ class _Turn:
         view, spec, offer = self._txn.view, self._queue.spec, chosen.offer
         if view.subscription is None:
             raise RuntimeError("an offer outlived its stream")
+        job, run, index = self._queue.job, self._queue.run, rank.index
         attempt = Attempt(
-            id=task_id_for(rank.job, rank.run, rank.index, self._txn.new_serial()),
-            job=rank.job,
-            run=rank.run,
-            rank=rank.index,
+            id=task_id_for(job, run, index, self._txn.new_serial()),
+            job=job,
+            run=run,
+            rank=index,
             number=rank.attempts + 1,
             version=self._revision.version,
             restarts=self._revision.restarts,

@@ -52,17 +52,17 @@ def stop(txn: Transaction, attempt: Attempt, reason: Reason.ValueType) -> None:
 def end(txn: Transaction, attempt: Attempt, state: TaskState, reason: Reason.ValueType) -> None:
     attempt = edit(attempt)
     attempt.state, attempt.reason, attempt.ended_at = state, reason, txn.now
-    put(txn, attempt)
+    finished = _rank_finished_by(txn.state, attempt) if state == SUCCEEDED else None
+    put(txn, attempt, review_rank=finished is None)
     for listener in txn.on_task_end:
         listener(attempt)
     if state != SUCCEEDED:
         cause = reason_name(attempt.stop_reason or reason)
         what = f"task {shown_state(attempt)}"
         txn.note(what, task=attempt.id, reason=cause, message=attempt.message)
-    if rank := txn.state.rank_held_by(attempt):
-        if state == SUCCEEDED and rank.run and not txn.state.run_of(rank).gang:
-            close_rank(txn, rank, succeeded=True)
-            return
+    if finished:
+        close_rank(txn, finished, succeeded=True)
+    elif rank := txn.state.rank_held_by(attempt):
         was_holder, rank = rank.holder == attempt.id, _without(txn.view, rank, attempt)
         if attempt.preempted_by:
             rank.preempted_by = attempt.preempted_by
@@ -111,6 +111,12 @@ def back_off(tries: Rank | Run, now: float) -> None:
     """Counts a failure of a rank or a gang, and delays its next try. The caller stores it."""
     tries.not_before = now + min(FIRST_BACKOFF_S * (1 << min(tries.failures, 16)), MAX_BACKOFF_S)
     tries.failures += 1
+
+
+def _rank_finished_by(state: Records, attempt: Attempt) -> Rank | None:
+    """The rank of a task that has succeeded, unless that is a service's or a gang's."""
+    rank = state.rank_held_by(attempt)
+    return rank if rank and rank.run and not state.run_of(rank).gang else None
 
 
 def _settle_gang_member(txn: Transaction, rank: Rank, succeeded: bool, failed: bool) -> None:
