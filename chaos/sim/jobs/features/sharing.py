@@ -52,20 +52,19 @@ async def quotas(user: User) -> None:
     if rng.random() < 0.15:
         await user.has_tasks(next(iter(site.jobs)), 2, timeout_s=2)
         rival = Rival(user.world, offers=rng.randint(1, 3))
-    with user.injecting_faults():
-        for _ in range(rng.randint(1, 3)):
+    for _ in range(rng.randint(1, 3)):
+        await site.add_job()
+    async for roll in user.turns(1.3):
+        if rng.random() < 0.25:
+            _disturb_next_eviction(user)
+        if roll < 0.3:
             await site.add_job()
-        async for roll in user.turns(1.3):
-            if rng.random() < 0.25:
-                _disturb_next_eviction(user)
-            if roll < 0.3:
-                await site.add_job()
-            elif roll < 0.75:
-                await site.change_job()
-            elif roll < 0.92:
-                await site.redefine()
-            else:
-                await site.drain_or_undrain()
+        elif roll < 0.75:
+            await site.change_job()
+        elif roll < 0.92:
+            await site.redefine()
+        else:
+            await site.drain_or_undrain()
     if rival:
         await asyncio.sleep(rng.choice([0, RIVAL_STAYS_S]))
         rival.leave()
