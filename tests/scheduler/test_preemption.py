@@ -314,6 +314,18 @@ def test_nothing_is_evicted_during_a_pause():
     assert not cluster.evicted
 
 
+def test_claimed_room_is_not_used_during_a_pause():
+    cluster = lent(borrower("spare", "lab", 4), a=4)
+    cluster.apply(server("web", "shop", 1))
+    cluster.play(1.5)
+    cluster.ask(requests.SetPaused(True))
+    cluster.play(20)
+    assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (0, 1)
+    cluster.ask(requests.SetPaused(False))
+    cluster.play(2)
+    assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (1, 1)
+
+
 def test_a_services_budget_is_kept_if_other_victims_will_do_and_broken_if_not():
     cluster = lent(server("cache", "lab", 3, preemptible=True), borrower("spare", "lab", 1), a=4)
     cluster.play(15)

@@ -160,7 +160,7 @@ class ClaimedOffers:
     def turns(self, offers: Sequence[Offer]) -> Iterator[tuple[RankQueue, list[Slots]]]:
         """Each claimant with its offers. A gang takes them all at once, and others one by one."""
         state, by_claim = self._txn.state, dict[str, list[Offer]]()
-        for offer in offers:
+        for offer in offers if self._txn.launch_queue.wants_launches else ():
             for key in self._claims_on.of(offer.agent_id):
                 by_claim.setdefault(key, []).append(offer)
         for key, own in by_claim.items():

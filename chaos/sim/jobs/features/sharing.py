@@ -48,10 +48,8 @@ async def quotas(user: User) -> None:
     """Teams with jobs of the same names contend, while their quotas change."""
     site, rng = _Site(user), user.rng
     await site.open()
-    rival = None
-    if rng.random() < 0.15:
-        await user.has_tasks(next(iter(site.jobs)), 2, timeout_s=2)
-        rival = Rival(user.world, offers=rng.randint(1, 3))
+    await user.wait(lambda: len(user.world.mesos.running) > 1, timeout_s=2)
+    rival = Rival(user.world, offers=rng.randint(1, 3)) if rng.random() < 0.15 else None
     for _ in range(rng.randint(1, 3)):
         await site.add_job()
     async for roll in user.turns(1.3):
@@ -223,6 +221,7 @@ class _Site:
         rng = self._rng
         keys = {"seconds": rng.choice([1, FOR_EVER_S]), "preemptible": rng.random() < 0.5}
         keys |= {"gang": True, "instances": rng.randint(2, 3), "retries": rng.choice([0, 3])}
+        keys |= {"priority": 9} if rng.random() < 0.4 else {}
         return self._job("gang", namespace, rng.choice([1, 1, 2]), **keys)
 
     def _report(self, namespace: str) -> Spec:
