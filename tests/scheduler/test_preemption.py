@@ -318,10 +318,10 @@ def test_claimed_room_is_not_used_during_a_pause():
     cluster = lent(borrower("spare", "lab", 4), a=4)
     cluster.apply(server("web", "shop", 1))
     cluster.play(1.5)
-    cluster.ask(requests.SetPaused(True))
+    cluster.do(requests.SetPaused(True))
     cluster.play(20)
     assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (0, 1)
-    cluster.ask(requests.SetPaused(False))
+    cluster.do(requests.SetPaused(False))
     cluster.play(2)
     assert (cluster.cpus_of("shop"), len(cluster.evicted)) == (1, 1)
 
