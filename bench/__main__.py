@@ -34,7 +34,7 @@ _PROFILED = "NOT THE REAL FIGURES: --profile slows the leader."
 def main(rows: tuple[str, ...], quick: bool, out: Path, profile: bool) -> None:
     """Measure hasched beside pymesos and a textbook scheduler.
 
-    All rows take 35 minutes of a quiet machine. docs/performance.md says what each one
+    All rows take 40 minutes of a quiet machine. docs/performance.md says what each one
     measures. The exit status is 1 if a row failed, as when a task ran twice.
     """
     out = out.absolute()

@@ -3,12 +3,13 @@
 Otherwise Mesos's choice of role would decide between namespaces, and not their quotas.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.namespaces.quota import Headroom
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.transaction import Transaction
@@ -55,29 +56,38 @@ class OtherRoles:
             self._namespaces.include(queue.role, queue.spec.namespace, True)
         self._tasks: Counter[RankQueue] = Counter()
         self._room_left: dict[str, Offer] = {}  # by offer ID
+        # By queue: the offers that may still have room for it.
+        self._candidates: dict[RankQueue, tuple[Fit, deque[Offer]]] = {}
         self.handed_back: dict[str, Offer] = {}
 
     def set_aside(self, queue: RankQueue, most: int) -> int:
         """For how many of the queue's tasks it has found room in the offers of other roles."""
         txn, requests, spec = self._txn, self._txn.launch_queue.role_requests, queue.spec
-        wanted = {r for r, each in self._namespaces.items() if each.keys() != {spec.namespace}}
-        offers = [o for o in self._offers if o.role != queue.role and o.role in wanted]
-        if not offers or spec.volumes or not requests.is_worth_asking(queue.role, txn.now):
+        if spec.volumes or not requests.is_worth_asking(queue.role, txn.now):
+            return 0
+        if queue not in self._candidates:
+            self._candidates[queue] = Fit(txn.view, queue.job, spec), self._offers_for(queue)
+        fit, offers = self._candidates[queue]
+        if not offers:
             return 0
         waiting = spec.instances if spec.gang else len(queue.ranks)
         allowed = Headroom.of(txn.state, queue).new_tasks(waiting) - self._tasks[queue]
         most = spec.instances if spec.gang else min(most, allowed)
         if not 0 < most <= allowed or txn.view.prerequisites.first_missing(spec):
             return 0
-        fit, taken = Fit(txn.view, queue.job, spec), []
-        for offer in offers:
-            room, before = as_offered_to(queue.role, self._room_left.get(offer.id, offer)), most
+        taken, least = [], Requirements.of(spec)
+        while offers and most:
+            left = self._room_left.get(offers[0].id, offer := offers[0])
+            if left.resources.short_of(least):
+                offers.popleft()
+                continue
+            room, before = as_offered_to(queue.role, left), most
             while most and room.avoided_until <= txn.now and fit.take(room):
                 most -= 1
             if most < before:
                 taken.append((offer, room, before - most))
-            if not most:
-                break
+            if most:
+                offers.popleft()
         if spec.gang and most:
             return 0
         for offer, room, tasks in taken:
@@ -85,3 +95,9 @@ class OtherRoles:
             self._tasks[queue] += tasks
             requests.ask(queue.role, offer.agent_id)
         return sum(tasks for _, _, tasks in taken)
+
+    def _offers_for(self, queue: RankQueue) -> deque[Offer]:
+        """Those of the other roles that another namespace waits for."""
+        own = {queue.spec.namespace}
+        wanted = {role for role, each in self._namespaces.items() if each.keys() != own}
+        return deque(o for o in self._offers if o.role != queue.role and o.role in wanted)

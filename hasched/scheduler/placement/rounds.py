@@ -94,9 +94,11 @@ class Round:
                 self._serve(queue, self._room_in_turn(turn), turn.most)
             turn.served = self._served
             if other_roles and turn.served < turn.most and self.launches_left > 0:
-                if tasks := other_roles.set_aside(queue, turn.most - turn.served):
+                withheld = len(other_roles.handed_back)
+                turn.served += other_roles.set_aside(queue, turn.most - turn.served)
+                if len(other_roles.handed_back) > withheld:
                     self._withhold(other_roles.handed_back)
-                    turn.served += tasks
+                    roles = {offer.role for offer in self._offers}
             elif not other_roles:
                 self._note_room(queue)
         if other_roles:
