@@ -238,3 +238,14 @@ def test_a_rank_keeps_its_place_in_the_quota_when_its_stopping_task_becomes_unre
     assert cluster.task(old).state == "stopping"
     cluster.report(Report.UNREACHABLE, old)
     assert cluster.offer("agent-2") == []
+
+
+def test_a_retry_waits_for_a_sound_agent_whose_room_was_last_offered_to_another_role():
+    cluster = Cluster(roles=("hasched", "lab"))
+    cluster.apply(batch(role="lab", retries=1))
+    [task] = cluster.offer("broken", role="lab")
+    cluster.report(Report.FAILED, task)
+    cluster.wait(1)
+    assert cluster.offer("sound", role="hasched") == []
+    assert cluster.offer("broken", role="lab") == []
+    assert len(cluster.offer("sound", role="lab")) == 1

@@ -93,6 +93,8 @@ async def _wait_until(world: JobWorld, is_settled: Callable[[View], bool], for_s
         if view and now > healed_at + OPERATOR_WAITS_S:
             await _ask_for_each(world, "abandon", unreachable_tasks(view))
             await _retry_failed_rollouts(world, view)
+        if busy_at > now:  # the operator's requests take time too
+            unsettled_at = world.kernel.now
 
 
 def _stop_standbys(world: JobWorld) -> None:

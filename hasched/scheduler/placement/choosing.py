@@ -23,6 +23,7 @@ from hasched.scheduler.placement.fitting import (
     Fit,
     Ranking,
 )
+from hasched.scheduler.placement.other_roles import as_offered_to
 from hasched.scheduler.transaction import Transaction
 
 # Room that Mesos has not offered within this time has gone to others.
@@ -167,6 +168,8 @@ class Chooser:
         is_claimed = claim and claim.excludes(spec) and offer.agent_id in claim.agents
         if offer.avoided_until > now or is_claimed:
             return False
+        if offer.role != self._queue.role:  # Mesos offers it to each of our roles in turn
+            offer = as_offered_to(self._queue.role, offer)
         if (rejection := self._fit.rejection(offer)) is None:
             since = max(self._cache.seen_at(offer.agent_id), self._since(reason))
             return now < since + OFFER_COMES_WITHIN_S and self._fit.is_agent_present(offer)
