@@ -20,8 +20,8 @@ def crash_at_preemption(stage: Stage) -> None:
     """Kill the leader once it has stored a claim, as it evicts, and as it launches the claimant."""
     stage.define("shop", guarantee={"cpus": 8})
     stage.define("lab", guarantee={"cpus": 0}, limit={"cpus": 12})
-    borrowed = {"instances": 7, "preemptible": True, "resources": {"cpus": 2, "mem": 32}}
-    stage.submit(_SPARE, seconds=100_000, stop_s=2, **borrowed)
+    each = {"cpus": 2, "mem": 32}
+    stage.submit(_SPARE, seconds=100_000, stop_s=2, instances=7, preemptible=True, resources=each)
     stage.until(lambda: len(stage.task_log.live_tasks(_SPARE)) == 6, "a full cluster")
 
     _crash(stage, "stop commit reply", _SPARE, "stored@shop", cpus=4)
