@@ -4,7 +4,6 @@ from contextlib import ExitStack, contextmanager
 
 from hasched import Client
 from hasched.local.processes import wait_for
-from tests.e2e.clusters import delete_all_jobs
 from tests.e2e.witness import Witness
 
 # Ends at once on SIGTERM.
@@ -26,7 +25,7 @@ class Teams:
         self.cluster, self.mesos = cluster, mesos
         self.client = stack.enter_context(Client(cluster.urls, timeout=60))
         self._directory, self._stack = directory, stack
-        self._defined = set()
+        self._defined, self._submitted = set(), []
 
     def define(self, name, **keys):
         self.client.apply_namespace({"name": name, **keys})
@@ -38,6 +37,7 @@ class Teams:
         keys = {"instances": instances, "resources": {"cpus": cpus}, "stop_grace": "60s", **keys}
         job = Witness(client, self._directory, name, kind, script, **keys)
         client.apply(job.spec)
+        self._submitted.append(full_name)
         return job
 
     def lend(self, instances, cpus, script=RUN, *, fitting=None, **keys):
@@ -61,12 +61,14 @@ class Teams:
         wait_for(lambda: self.mesos.offered("cpus") == cpus, f"offers of {cpus} cpus to be held")
 
     def clear(self):
-        for job in self.client.jobs():
-            self.client.stop(job.full_name)
+        self.client.resume()
+        for job in self._submitted:
+            self.client.delete(job, purge=True, force=True)
         if (self._directory / "spare").exists():
             self.let_go(*range(8))
-        delete_all_jobs(self.cluster)
         for name in self._defined:
+            with Client(self.cluster.urls, namespace=name, timeout=60) as client:
+                wait_for(lambda: not client.jobs(), f"the jobs of {name} to be deleted")
             self.client.delete_namespace(name)
 
 
