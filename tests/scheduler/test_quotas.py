@@ -240,6 +240,23 @@ def test_a_rank_keeps_its_place_in_the_quota_when_its_stopping_task_becomes_unre
     assert cluster.offer("agent-2") == []
 
 
+def test_no_role_is_waited_for_once_another_has_used_the_room_that_it_was_due():
+    teams = [f"team-{n}" for n in range(6)]
+    cluster = SharedCluster(roles=teams, **{f"agent-{n}": 2 for n in range(30)})
+    for n, team in enumerate(teams):
+        cluster.define(team, weight=1 + n % 5, roles=[team])
+        cluster.apply(borrower("work", team, 120))
+    cluster.play(2)
+    for n in range(25):
+        running = [task for task in cluster.launched if not cluster.state.attempts[task].ended_at]
+        for task in running[n % 3 :: 5][: 1 + n % 4]:
+            cluster.end(task)
+        cluster.play(0.1)
+        if n % 5 == 4:
+            cluster.play(0.6)
+            assert sum(map(cluster.cpus_of, teams)) == 60
+
+
 def test_a_retry_waits_for_a_sound_agent_whose_room_was_last_offered_to_another_role():
     cluster = Cluster(roles=("hasched", "lab"))
     cluster.apply(batch(role="lab", retries=1))

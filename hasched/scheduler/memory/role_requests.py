@@ -41,6 +41,13 @@ class RoleRequests:
             self._unused[offer.role] += 1
             if self._unused[offer.role] >= MAX_UNUSED:
                 self._paused_until[offer.role] = now + PAUSE_S
+        # This role may now use that room, and then the others would wait for it in vain. If it is
+        # handed back, it is asked for afresh.
+        if offer.resources.unreserved("cpus"):
+            for role, agents in list(self.agents.items()):
+                agents.discard(offer.agent_id)
+                if not agents:
+                    del self.agents[role]
 
     def used(self, role: str) -> None:
         """One of the role's offers has been launched on, or is held for a claim."""
