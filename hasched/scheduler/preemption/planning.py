@@ -106,11 +106,11 @@ class _Planner:
     def plan(self, wanted: Sequence[Wanted]) -> Plan:
         result, fit = self._result, self._fit
         for claim in self._state.claims.values():
-            for slot in claim.slots if claim.job == fit.job else ():
-                agent = Offer("", slot.agent_id, slot.host, "", Resources({}, []))
-                if fit.stored.names and (described := describe_agent(self._view, slot.agent_id)):
+            for claimed in claim.slots if claim.job == fit.job else ():
+                agent = Offer("", claimed.agent_id, claimed.host, "", Resources({}, []))
+                if fit.stored.names and (described := describe_agent(self._view, claimed.agent_id)):
                     agent.attributes = described.attributes
-                fit.expect_on(agent, slot.tasks)
+                fit.expect_on(agent, claimed.tasks)
         known = dict.fromkeys([*self._free, *self._index.leaving_on])
         rooms = map(self._room, filter(self._may_have_room, known))
         roomy = Ranking(fit, list(filter(None, rooms)))
