@@ -69,7 +69,7 @@ class Ending:
 
     def _read_jobs(self) -> list[Document]:
         self._url = self._cluster.leader().url
-        jobs = list(self._listing("/v1/jobs", "jobs"))
+        jobs = list(self._listing("/v1/jobs", "jobs", "namespace=*"))
         for job in jobs:
             job["name"] = full_name(job["namespace"], job["name"])
             # A job shows its latest run itself, which spares most jobs a request.

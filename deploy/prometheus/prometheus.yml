@@ -26,7 +26,7 @@ scrape_configs:
   # alone, and not to the tasks.
   - job_name: services
     http_sd_configs:
-      - url: https://hasched.example.com/v1/discovery?port=metrics
+      - url: https://hasched.example.com/v1/discovery?namespace=*&port=metrics
         refresh_interval: 15s
         # Prometheus 2.42 does not fill in the default `type` here, and then gets 401.
         authorization: {type: Bearer, credentials_file: hasched-token}

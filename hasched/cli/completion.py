@@ -26,6 +26,7 @@ from click.shell_completion import (
 from hasched.cli.options.client import client_for, load_client, url_flag
 from hasched.cli.task_samples import first_tasks
 from hasched.errors import HaschedError
+from hasched.spec.names import ALL_NAMESPACES, one_namespace
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -105,6 +106,7 @@ class _NameInCluster(click.types.StringParamType):
             # Checked first, since the client would wait a second for a cluster that is down.
             if url := next(filter(_is_listening, urls), None):
                 with client_for(ctx, url, timeout=ANSWER_SECONDS) as client:
+                    client.namespace = client.namespace or ALL_NAMESPACES
                     names = list(dict.fromkeys(self._source(client, incomplete)))
         fitting = (name for name in names if name.startswith(incomplete))
         return [CompletionItem(name) for name in fitting if _SHELL_SAFE.fullmatch(name)]
@@ -122,15 +124,16 @@ def _jobs(client: Client, typed: str) -> Iterable[str]:
     """Bare names in the chosen namespace. Full ones with none chosen, or after an `@`."""
     name, is_full, _ = typed.partition("@")
     if is_full:
-        client.namespace = None
+        client.namespace = ALL_NAMESPACES
         return (f"{job.name}@{job.namespace}" for job in client.jobs(q=name))
-    return (job.name if client.namespace else job.full_name for job in client.jobs(q=name))
+    chosen = one_namespace(client.namespace)
+    return (job.name if chosen else job.full_name for job in client.jobs(q=name))
 
 
 def _tasks(client: Client, typed: str) -> Iterable[str]:
     """Searches only the jobs that fit: a task's ID starts with its job's full name and a dot."""
     if "@" in typed:
-        client.namespace = None
+        client.namespace = ALL_NAMESPACES
     jobs = [
         job.full_name
         for job in client.jobs(q=re.split("[.@]", typed)[0])

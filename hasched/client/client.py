@@ -26,7 +26,8 @@ class Client(JobCalls, Waiting, TaskCalls, HostCalls, NamespaceCalls, SecretCall
     would leave this machine.
 
     `namespace` defaults to HASCHED_NAMESPACE. Jobs are looked up, applied and listed in it. With
-    none, a name means the job in `default`, and a list holds all that the token may read. A full
+    none, that is `default`; a token that may not read `default` lists all that it may read. With
+    "*", lists hold all that the token may read, and a short name still means `default`. A full
     name, such as `web@shop` or `web@default`, means the same to every client.
 
     A write takes effect once, however often it is tried. To keep that promise across your own

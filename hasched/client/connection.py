@@ -73,7 +73,7 @@ class Connection:
 
     def _task_path(self, task_id: str, *steps: str) -> str:
         """An ID says its namespace. The query is for a mistyped one, which else is `default`'s."""
-        is_elsewhere = self.namespace not in (None, names.DEFAULT_NAMESPACE)
+        is_elsewhere = self.namespace not in (None, names.DEFAULT_NAMESPACE, names.ALL_NAMESPACES)
         return path_of("tasks", task_id, *steps) + f"?namespace={self.namespace}" * is_elsewhere
 
     def _selection(self, job: str | None) -> dict[str, str | None]:
@@ -99,11 +99,11 @@ class Connection:
 
 
 def chosen_namespace(given: str | None) -> str | None:
-    if given is not None:
-        return checked_namespace(given)
-    if variable := os.environ.get("HASCHED_NAMESPACE", "").strip():
-        return checked_namespace(variable, "HASCHED_NAMESPACE")
-    return None
+    source = "namespace"
+    if given is None:
+        source = "HASCHED_NAMESPACE"
+        given = os.environ.get(source, "").strip() or None
+    return given if given in (None, names.ALL_NAMESPACES) else checked_namespace(given, source)
 
 
 def checked_namespace(name: object, source: str = "namespace") -> str:

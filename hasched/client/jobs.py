@@ -59,7 +59,7 @@ class JobCalls(Connection):
     ) -> list[documents.JobStatus]:
         """By name. `q` keeps those whose name holds that text.
 
-        To act on one of them, pass its `full_name`: two namespaces may use the same `name`.
+        With the namespace "*", act on a job by its `full_name`: two may have the same `name`.
         """
         query = {"q": q, "state": state, "kind": kind, "namespace": self.namespace}
         pages = self._pages(path_of("jobs"), documents.JobPage, **query)

@@ -86,7 +86,9 @@ class Stray(Document):
     id: str
     agent_id: str
     state: Literal["running", "unreachable"] = "running"
-    job: str | None = Field(default=None, description="From its ID, as are the fields below.")
+    job: str | None = Field(
+        default=None, description="Its full name. From the ID, as are the fields below."
+    )
     namespace: str | None = None
     run: int | None = None
     rank: int | None = None

@@ -12,7 +12,7 @@ from hasched.errors import InvalidInput, InvalidJob
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.field_errors import MAX_ERRORS_SHOWN, InvalidJobFields
 from hasched.spec.job import Job, parse_job, placed_in
-from hasched.spec.names import DEFAULT_NAMESPACE, full_name
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name, one_namespace
 from hasched.spec.namespace import Namespace, parse_namespace
 from hasched.spec.units import quote
 from hasched.spec.yaml_reader import LineError, line_of, read_items
@@ -107,7 +107,7 @@ def load_jobs(*files: JobFile, namespace: str | None = None) -> list[Job]:
     reports = [_File(name_of(file)) for file in files]
     for file, report in zip(files, reports, strict=True):
         for source in _read_sources(file, report, _NO_JOB):
-            home = source.text_at("namespace") or namespace or DEFAULT_NAMESPACE
+            home = source.text_at("namespace") or one_namespace(namespace) or DEFAULT_NAMESPACE
             if name := source.text_at("name"):
                 _claim_name(full_name(home, name), source, sources)
             with source.reporting_errors() as data:

@@ -39,7 +39,7 @@ from hasched.spec.field_errors import (
 )
 from hasched.spec.field_types import MaxItems, MaxKeys, Parse, between
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
-from hasched.spec.names import DEFAULT_NAMESPACE, full_name
+from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, full_name
 from hasched.spec.rules import checked_by, only_for
 from hasched.spec.sections.base import Section, is_stored, requires_any
 from hasched.spec.sections.container import Container
@@ -393,7 +393,7 @@ def parse_job(data: object) -> Job:
 
 def placed_in(namespace: str | None, job: Job) -> Job:
     """The job in the namespace that its user has chosen, if any. Refuses one that names another."""
-    if namespace in (None, job.namespace):
+    if namespace in (None, ALL_NAMESPACES, job.namespace):
         return job
     if "namespace" in job.model_fields_set:
         message = (

@@ -4,6 +4,8 @@ The store and the scheduler use only full names, and a task's ID begins with tha
 """
 
 DEFAULT_NAMESPACE = "default"
+# As a choice of namespace: lists hold all that the token may read. All else is as with no choice.
+ALL_NAMESPACES = "*"
 
 
 def full_name(namespace: str, name: str) -> str:
@@ -15,11 +17,16 @@ def namespace_of(full: str) -> str:
     return full.partition("@")[2].partition(".")[0] or DEFAULT_NAMESPACE
 
 
+def one_namespace(chosen: str | None) -> str | None:
+    """The namespace that was chosen, if it was a single one."""
+    return None if chosen == ALL_NAMESPACES else chosen
+
+
 def resolve(name: str, namespace: str | None) -> str:
     """The full name for what a user typed. A name that has its namespace keeps it."""
     if "@" in name:
         return name.removesuffix(f"@{DEFAULT_NAMESPACE}")
-    return full_name(namespace or DEFAULT_NAMESPACE, name)
+    return full_name(one_namespace(namespace) or DEFAULT_NAMESPACE, name)
 
 
 def short_name(full: str) -> str:

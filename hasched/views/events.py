@@ -99,14 +99,16 @@ class EventFilter(NamedTuple):
     job: str | None = None  # a full name
     namespace: str | None = None
     readable: frozenset[str] | None = None  # None is every namespace
+    of_cluster: bool = True  # whether it also asks for the cluster's own events
 
     def may_read(self, namespace: str) -> bool:
         return self.readable is None or namespace in self.readable
 
     def takes(self, namespace: str | None) -> bool:
         """None stands for the cluster, whose events are for everyone."""
-        is_readable = namespace is None or self.may_read(namespace)
-        return is_readable and self.namespace in (None, namespace)
+        if namespace is None:
+            return self.of_cluster
+        return self.may_read(namespace) and self.namespace in (None, namespace)
 
 
 EVERYTHING = EventFilter()

@@ -24,6 +24,8 @@ CLUSTER_WIDE = {"GET /v1/cluster/checks"}
 OF_NO_TEAM = {"/openapi.json", "/v1/cluster", "/v1/cluster/epochs", "/v1/schema/job"}
 # These have no team's mark in them. test_rights.py and test_guard.py test them.
 UNMARKED = {"/v1/agents", "/v1/cluster/totals", "/v1/namespaces", "/v1/strays"}
+# Their rows have short names, which a program that knows no namespaces takes for `default`'s.
+LISTS = {f"/v1/{n}" for n in ("jobs", "events", "events/recent", "discovery", "volumes", "secrets")}
 BODIES = {"scale": {"instances": 0}, "messages": {"text": "hello"}}
 
 
@@ -82,6 +84,7 @@ def spellings(route, namespace, name):
     is_named = route.split("/")[2] in ("jobs", "secrets")
     if is_named:
         yield request(short_name(name), f"?namespace={namespace}"), body
+        yield request(name, "?namespace=*"), body  # for `default`, that is a short name
     if is_job_file:
         yield request(short_name(name)), body | {"namespace": namespace}
     whole = f"{short_name(name)}@{namespace}" if is_named else name
@@ -132,14 +135,16 @@ def check_cluster_route(api, token, route):
 def check_list(api, token, route):
     method, path = route.split()
     assert method == "GET", f"say here whom {route} is for"
-    for chosen in (None, *MARKS):
+    for chosen in (None, "*", *MARKS):
         request = f"{route}?namespace={chosen}" if chosen else route
         answer = api.ask(token, request)
         check_nothing_leaks(token, request, answer)
-        is_allowed = path in OF_NO_TEAM or not chosen or may_read(token, chosen)
+        is_allowed = path in OF_NO_TEAM or chosen in (None, "*") or may_read(token, chosen)
         assert answer.status == (200 if is_allowed else 403), (token, request)
         if is_allowed and path not in OF_NO_TEAM | UNMARKED:
-            expected = {n for n in MARKS if may_read(token, n) and chosen in (None, n)}
+            is_default = not chosen and path in LISTS and may_read(token, "default")
+            listed = "default" if is_default else chosen or "*"
+            expected = {n for n in MARKS if may_read(token, n) and listed in ("*", n)}
             # Shop's job and events name their preemptor, to those who may read that.
             body = answer.body.replace(b"walnut-claimant@blog", b"")
             assert teams_in(body) == expected, (token, request)

@@ -74,5 +74,5 @@ def test_strays_are_listed_by_the_namespace_in_their_ids(monkeypatch):
         request = SimpleNamespace(scope={"caller": Caller("someone", rights)})
         return [(s.job, s.namespace) for s in asyncio.run(strays.list_strays(request)).strays]
 
-    assert listed(Rights("write", frozenset({"shop"}))) == [("web", "shop")]
+    assert listed(Rights("write", frozenset({"shop"}))) == [("web@shop", "shop")]
     assert len(listed(Rights("read"))) == 3

@@ -60,7 +60,7 @@ def test_rights_to_a_volume_are_checked_against_its_namespace_and_not_the_reques
 
 
 def test_the_event_stream_does_not_leak_other_namespaces(api, name):
-    with api.stream("shop-reader") as own, api.stream("viewer") as whole:
+    with api.stream("shop-reader") as own, api.stream("viewer", "namespace=*") as whole:
         for job in (f"{name}@blog", name, f"{name}@shop"):
             api.do(f"PUT /v1/jobs/{job}", IDLE_SERVICE)
 
@@ -112,7 +112,7 @@ def test_a_preemptor_is_named_only_to_those_who_may_read_it(site):
 
 
 def test_counts_and_pages_hold_only_what_the_token_may_read(site):
-    def seen(token, query=""):
+    def seen(token, query="namespace=*"):
         get = lambda path: site.standby.do(f"GET /v1/{path}?{query}", token=token)  # noqa: E731
         [agent], [drain] = get("agents")["agents"], get("cluster/drains")["drains"]
         totals, jobs = get("cluster/totals"), get("jobs")
@@ -141,7 +141,7 @@ def test_discovery_labels_each_target_with_its_namespace(api):
 def test_only_a_writer_sees_the_values_of_env(site, reader):
     def envs(token):
         get = lambda path: site.leader.do(f"GET /v1/jobs{path}", token=token)  # noqa: E731
-        found = get("/quince-db@shop"), *get("?q=quince-db")["jobs"]
+        found = get("/quince-db@shop"), *get("?q=quince-db&namespace=*")["jobs"]
         return [
             each["spec"]["env"] for each in (*found, *get("/quince-db@shop/versions")["versions"])
         ]

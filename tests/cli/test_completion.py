@@ -67,7 +67,7 @@ def test_names_are_completed_in_the_chosen_namespace_or_in_full(replicas):
     jobs = [job(counts=COUNTS | {"running": 1}, namespace=name) for name in ("default", "shop")]
 
     def listed(query):
-        chosen = [each for each in jobs if query.get("namespace") in (None, each["namespace"])]
+        chosen = [each for each in jobs if query.get("namespace") in ("*", each["namespace"])]
         return {"jobs": chosen, "next": None}
 
     tasks = {"/v1/jobs/web%40shop/tasks": [{"tasks": [task(id="web@shop.0.0.x")], "next": None}]}

@@ -21,7 +21,16 @@ PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
 WITHOUT_JSON = {"completion", "dev", "import marathon", "init", "serve", "state dump"}
 WITHOUT_JSON |= {"framework", "import", "namespace", "secret", "secret key", "state", "token"}
 # The manual names these once, for all the commands that take them.
-SHARED = {"--json", "--url", "--timeout", "--config", "--tokens-file", "--zk-auth-file"}
+SHARED = {
+    "-A",
+    "--all-namespaces",
+    "--json",
+    "--url",
+    "--timeout",
+    "--config",
+    "--tokens-file",
+    "--zk-auth-file",
+}
 SHARED |= {"--namespace", "--zk-tls-ca", "--zk-tls-cert", "--zk-tls-key", "--zk-sasl-file"}
 LIBRARIES = {"pydantic", "requests", "rich", "ruamel", "google", "fastapi", "kazoo", "asyncio"}
 

@@ -33,7 +33,7 @@ def service(name, namespace, **keys):
 class Site:
     def __init__(self, url, tokens):
         self.url, self.tokens = url, tokens
-        self.admin = Client(url, token=tokens["admin"])
+        self.admin = Client(url, token=tokens["admin"], namespace="*")
 
     def __call__(self, line, *items, token="admin", chosen=None, exit_code=0):
         """Runs a command with `items` as its standard input and `chosen` as HASCHED_NAMESPACE."""
@@ -76,6 +76,7 @@ def hasched(tmp_path_factory):
     [
         ("{} web", None, "default"),
         ("{} web", "shop", "shop"),
+        ("{} web --namespace '*'", "shop", "default"),
         ("{} web --namespace shop", None, "shop"),
         ("--namespace shop {} web", "default", "shop"),
         ("{} web --namespace default", "shop", "default"),
@@ -94,17 +95,49 @@ def test_each_way_to_name_a_job_reaches_only_that_job(hasched, line, chosen, nam
     assert hasched(line.format("logs", **ids), chosen=chosen).stdout == f"in {namespace}\n"
 
 
-def test_lists_hold_the_chosen_namespace_or_else_all_that_the_token_reads(hasched):
+def test_lists_hold_the_chosen_namespace_or_else_default(hasched):
     def listed(line, **settings):
         return sorted(job["namespace"] for job in hasched.json(line, **settings))
 
-    assert listed("jobs web") == ["default", "shop"]
+    assert listed("jobs web") == ["default"]
+    assert listed("jobs web -A", chosen="shop") == ["default", "shop"]
+    assert (
+        listed("--namespace '*' jobs web") == listed("jobs web", chosen="*") == ["default", "shop"]
+    )
+    assert "not both" in hasched("jobs --namespace shop -A", exit_code=2).stderr
     assert listed("jobs web", chosen="shop") == listed("jobs web", token="shop") == ["shop"]
-    assert "NAMESPACE" in hasched("jobs web").stdout
-    assert "NAMESPACE" not in hasched("jobs web --namespace default").stdout
+    assert "NAMESPACE" in hasched("jobs web -A").stdout
+    assert "NAMESPACE" not in hasched("jobs web").stdout
     for line in ("events --json", "events web --json"):
         events = map(json.loads, hasched(line, chosen="shop").stdout.splitlines())
         assert {event["namespace"] for event in events} == {"shop"}
+
+
+def test_a_program_that_knows_no_namespaces_sees_only_default_and_the_cluster(hasched):
+    with Client(hasched.url, token=hasched.tokens["admin"]) as client:
+        assert [job.full_name for job in client.jobs(q="web")] == ["web"]
+        assert {event.namespace for event in client.events(limit=1000).events} == {None, "default"}
+    everything = hasched.admin.events(limit=1000).events
+    assert {event.namespace for event in everything} >= {None, "default", "shop"}
+
+
+def test_the_table_of_jobs_says_how_many_it_leaves_out(hasched):
+    count = len(hasched.json("jobs", chosen="shop"))
+    assert re.search(f"have {count} jobs?; `hasched jobs -A`", hasched("jobs").stderr)
+    for line in ("jobs -A", "jobs --json", "jobs --namespace default"):
+        assert "Other namespaces" not in hasched(line).stderr
+    assert "Other namespaces" not in hasched("jobs", token="shop").stderr
+
+
+def test_a_pause_waits_for_every_namespace(hasched):
+    hasched("apply -", batch("slow", "shop", "sleep 999", **SMALL))
+    wait_for(lambda: hasched.admin.tasks("slow@shop", state="running"), "the task to run")
+    try:
+        result = hasched("pause --wait --timeout 1s", chosen="default", exit_code=1)
+    finally:
+        hasched("resume")
+        hasched("delete slow@shop --wait")
+    assert "waiting for 1 batch task" in result.stderr
 
 
 def test_a_misspelt_namespace_is_not_an_empty_one(hasched):
@@ -217,14 +250,14 @@ def test_volumes_are_listed_and_purged_in_their_own_namespace(hasched):
     hasched("apply -", service("disk", "default", **keys), service("disk", "shop", **keys))
     for job in ("disk", "disk@shop"):
         hasched.admin.wait(job, timeout=60)
-    assert listed("volumes") == ["default", "shop"]
+    assert (listed("volumes"), listed("volumes -A")) == (["default"], ["default", "shop"])
     assert listed("volumes", chosen="shop") == listed("volumes disk", chosen="shop") == ["shop"]
     assert listed(f"volumes {hasched.task_of('disk')}", chosen="shop") == ["default"]
     assert listed(f"volumes {hasched.task_of('disk@shop')}") == ["shop"]
     hasched("delete disk@default --purge --wait --timeout 60s", chosen="shop")
-    assert listed("volumes") == ["shop"]
+    assert listed("volumes -A") == ["shop"]
     hasched("delete disk --purge --wait --timeout 60s", chosen="shop")
-    assert listed("volumes") == []
+    assert listed("volumes -A") == []
 
 
 @pytest.mark.parametrize("line", ["pause", "drain h1", "token add ci --scope read"])

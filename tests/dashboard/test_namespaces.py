@@ -21,7 +21,7 @@ def test_a_site_with_one_team_is_not_shown_the_word(page):
 def shop(cluster):
     """A job of one name in two namespaces, and a quota that is too small for a third."""
     allowed = {"users": [getpass.getuser()], "roles": ["hasched"], "host_access": True}
-    with Client(cluster.urls, timeout=60) as client:
+    with Client(cluster.urls, timeout=60, namespace="*") as client:
         client.apply_namespace({"name": "shop", "limit": {"cpus": 0.01}, **allowed})
         client.apply(service("twin", instances=0))
         client.apply(service("twin", "echo from the shop; sleep 600", namespace="shop"))

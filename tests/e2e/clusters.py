@@ -92,7 +92,7 @@ def standbys(cluster, leader):
 
 
 def delete_all_jobs(cluster):
-    with Client(cluster.urls, timeout=60) as client:
+    with Client(cluster.urls, timeout=60, namespace="*") as client:
         if client.cluster().halted:
             client.reset_framework()
         client.resume()

@@ -23,7 +23,7 @@ sleep 600 & wait
 class Teams:
     def __init__(self, cluster, mesos, directory, stack):
         self.cluster, self.mesos = cluster, mesos
-        self.client = stack.enter_context(Client(cluster.urls, timeout=60))
+        self.client = stack.enter_context(Client(cluster.urls, timeout=60, namespace="*"))
         self._directory, self._stack = directory, stack
         self._defined, self._submitted = set(), []
 

@@ -80,7 +80,7 @@ def test_a_job_has_a_key_of_a_later_release(runbook, site, client, submit, workl
     client.handover()
     site.await_metric("hasched_jobs_set_aside", [1])
 
-    assert "odd: " in runbook.run("Diagnosis", shows=["cannot read version"])
+    assert "odd@default: " in runbook.run("Diagnosis", shows=["cannot read version"])
     runbook.run("Try again")
     site.await_metric("hasched_jobs_set_aside", [1])
     assert odd.alive() == [original]

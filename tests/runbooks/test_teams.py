@@ -56,6 +56,7 @@ def test_a_team_is_added_and_removed(runbook, site, client, submit):
     wait_for(lambda: is_refused(site, token), "the team's token to be refused")
     assert "shop: deleted" in runbook.run("2. Delete its jobs, data and secrets")
     assert [namespace.name for namespace in client.namespaces()] == ["default"]
+    client.namespace = "*"
     assert client.volumes() == client.secrets() == []
     assert client.audit(job="first@shop")[0].by == "shop"
     runbook.run("3. Remove its role and its user")

@@ -14,7 +14,13 @@ from hasched.api.access.rights import Caller, Rights
 from hasched.api.access.rules import Rule, Subject
 from hasched.errors import Denied, InvalidInput
 from hasched.scheduler.model.task_ids import rank_of
-from hasched.spec.names import namespace_of, resolve
+from hasched.spec.names import (
+    ALL_NAMESPACES,
+    DEFAULT_NAMESPACE,
+    namespace_of,
+    one_namespace,
+    resolve,
+)
 from hasched.spec.values import NAMESPACE_NAME, namespace_name
 
 
@@ -31,7 +37,8 @@ def authorize(
 ) -> Caller:
     """Raises Denied, or InvalidInput. `body` is needed only for a job file."""
     check_scope(name, rights, rule)
-    chosen = _chosen_namespace(query)
+    choice = _choice_in(query)
+    chosen = one_namespace(choice)
     target, namespace = None, chosen
     match rule.subject:
         case Subject.NAME:
@@ -44,8 +51,10 @@ def authorize(
             target = task_id if rank_of(task_id) else resolve(task_id, chosen)
         case Subject.VOLUME:
             target = path["volume_id"]
-        case Subject.LIST if "job" in query:
+        case Subject.LIST | Subject.OVERVIEW if "job" in query:
             target = resolve(query["job"], chosen)
+        case Subject.LIST if choice is None and rights.may_read(DEFAULT_NAMESPACE):
+            namespace = DEFAULT_NAMESPACE
         case Subject.NAMESPACE:
             namespace = path["name"]
         case Subject.SHARED | Subject.CLUSTER:
@@ -59,12 +68,14 @@ def authorize(
         raise Denied(
             f"the token {name!r} may only {rights}, not in the namespace {namespace!r}{advice}"
         )
-    return Caller(name, rights, target, namespace)
+    return Caller(name, rights, target, namespace, chose_one=chosen is not None)
 
 
-def _chosen_namespace(query: QueryParams) -> str | None:
+def _choice_in(query: QueryParams) -> str | None:
     if len(given := set(query.getlist("namespace"))) > 1:
         raise InvalidInput("namespace: a request names at most one")
+    if given == {ALL_NAMESPACES}:
+        return ALL_NAMESPACES
     try:
         return namespace_name(given.pop()) if given else None
     except ValueError as error:

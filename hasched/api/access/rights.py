@@ -63,12 +63,13 @@ class Caller:
     target: str | None = None
     # That of the target, or else the one that a list was narrowed to.
     namespace: str | None = None
+    chose_one: bool = False  # whether `?namespace=` named a single namespace
 
     def may_read(self, namespace: str) -> bool:
         return self.rights.may_read(namespace)
 
     def may_list(self, namespace: str) -> bool:
-        """Whether it may read the namespace, and has not asked for another."""
+        """Whether it may read the namespace, and the list is not of another."""
         return self.rights.may_read(namespace) and self.namespace in (None, namespace)
 
     def lists(self, name: str) -> bool:
@@ -84,7 +85,3 @@ class Caller:
     def confined_to(self) -> str | None:
         """The namespace of a write, unless admin makes it."""
         return self.namespace if self.is_confined else None
-
-    @property
-    def lists_everything(self) -> bool:
-        return self.rights.namespaces is None and self.namespace is None

@@ -17,7 +17,10 @@ class Subject(Enum):
     TASK = auto()  # the task whose ID is in the path
     VOLUME = auto()  # the volume whose ID is in the path
     NAMESPACE = auto()  # the namespace in the path
-    LIST = auto()  # whatever the caller may read: the route filters by `Caller.lists`
+    # These two filter by `Caller.lists`, and differ only if no namespace is chosen. The rows of a
+    # list have short names, so it then keeps to `default`, where a short name is looked up.
+    LIST = auto()
+    OVERVIEW = auto()  # it then has all that the caller may read
     SHARED = auto()  # nothing of any namespace
     CLUSTER = auto()  # every namespace at once, so a token of some namespaces is refused
 
@@ -43,19 +46,21 @@ _ROUTES = {
         "GET /v1/cluster/epochs",
         "GET /v1/schema/job",
     ),
-    Rule("read", Subject.LIST): (
+    Rule("read", Subject.OVERVIEW): (
         "GET /metrics",
         "GET /v1/agents",
         "GET /v1/audit",
         "GET /v1/cluster/drains",
         "GET /v1/cluster/totals",
+        "GET /v1/namespaces",
+        "GET /v1/strays",
+    ),
+    Rule("read", Subject.LIST): (
         "GET /v1/discovery",
         "GET /v1/events",
         "GET /v1/events/recent",
         "GET /v1/jobs",
-        "GET /v1/namespaces",
         "GET /v1/secrets",
-        "GET /v1/strays",
         "GET /v1/volumes",
     ),
     Rule("read", Subject.NAME): (

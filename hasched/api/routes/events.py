@@ -42,7 +42,8 @@ _LOST: dict[int | str, dict[str, Any]] = {
 
 def filter_for(request: Request) -> views.EventFilter:
     caller = caller_of(request)
-    return views.EventFilter(caller.target, caller.namespace, caller.rights.namespaces)
+    of_cluster = caller.target is None and not caller.chose_one
+    return views.EventFilter(caller.target, caller.namespace, caller.rights.namespaces, of_cluster)
 
 
 class _EventStream(StreamingResponse):

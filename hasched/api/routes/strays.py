@@ -26,7 +26,7 @@ from hasched.proto.records_pb2 import Stray
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.task_ids import rank_of
 from hasched.server.task_list import list_tasks
-from hasched.spec.names import namespace_of, short_name
+from hasched.spec.names import namespace_of
 
 router = APIRouter()
 
@@ -86,7 +86,7 @@ def _stray(record: Stray) -> documents.Stray:
     stray = documents.Stray(id=record.id, agent_id=record.agent_id)
     stray.state = "unreachable" if record.unreachable_at else "running"
     if rank := rank_of(record.id):
-        stray.job, stray.run, stray.rank = short_name(rank.job), rank.run or None, rank.rank
+        stray.job, stray.run, stray.rank = rank.job, rank.run or None, rank.rank
         stray.namespace = namespace_of(rank.job)
     return stray
 

@@ -65,12 +65,14 @@ _IDEMPOTENCY_KEY = {
 _NAMESPACE = {
     "name": "namespace",
     "in": "query",
-    "schema": {"type": "string", "pattern": f"^{NAMESPACE_NAME}$"},
+    "schema": {"type": "string", "pattern": f"^([*]|{NAMESPACE_NAME})$"},
 }
 _NAMESPACE_MEANINGS = {
-    Subject.NAME: "Left out, it is `default`. A full name, as `web@shop`, wins over it.",
-    Subject.JOB_FILE: "Left out, it is the body's, or `default`. A full name wins over it.",
-    Subject.LIST: "Only this one. Left out, all that the token may read.",
+    Subject.NAME: "Left out or `*`, it is `default`. A full name, as `web@shop`, wins over it.",
+    Subject.JOB_FILE: "Left out or `*`, it is the body's, or `default`. A full name wins over it.",
+    Subject.LIST: "Only this one, or with `*` all that the token may read. "
+    "Left out, it is `default` if the token may read that, and otherwise `*`.",
+    Subject.OVERVIEW: "Only this one. Left out or `*`, all that the token may read.",
 }
 _NO_CONSTRAINTS = {"type", "default", "description"}
 _PARAMETER_DESCRIPTIONS = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import json_option, with_client
-from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.namespace import in_namespace_or_all
 from hasched.cli.output import terminal
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     help="How many of the latest changes to show.  [default: 40]",
 )
 @json_option
-@in_namespace
+@in_namespace_or_all
 @with_client
 def audit(client: Client, job: str | None, by: str | None, limit: int, as_json: bool) -> None:
     """Show who has changed what, oldest first. The record outlives deleted jobs.

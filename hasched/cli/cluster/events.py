@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
-from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.namespace import in_namespace_or_all
 from hasched.cli.output import terminal
 from hasched.errors import NotFound
 
@@ -30,13 +30,14 @@ KIND_WIDTH = len("cluster.tearing_down")
     help="How many past events to show, up to 1000.  [default: 40]",
 )
 @json_option
-@in_namespace
+@in_namespace_or_all
 @with_client_and_deadline
 def events(
     client: Client, job: str | None, follow: bool, limit: int, as_json: bool, deadline: Deadline
 ) -> None:
-    """Show what has happened to the cluster, or to one job, oldest first.
+    """Show what has happened to a namespace's jobs, or to one job, oldest first.
 
+    With no namespace chosen, it shows the events of `default` and of the cluster itself.
     With --json, each line is one event. Times are local.
 
     \b

@@ -10,7 +10,7 @@ import click
 
 from hasched.cli.job_or_task import is_task_id
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
-from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.namespace import in_namespace_or_all
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import wait_while
 from hasched.errors import NotFound
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--wait", is_flag=True, help="With purge, wait until Mesos has released it.")
 @terminal.yes_option
 @json_option
-@in_namespace
+@in_namespace_or_all
 @with_client_and_deadline
 def volumes(
     client: Client, words: tuple[str, ...], wait: bool, yes: bool, as_json: bool, deadline: Deadline

@@ -7,6 +7,7 @@ import click
 from hasched.cli.options.client import job_files
 from hasched.cli.options.namespace import chosen_namespace, in_namespace
 from hasched.cli.output.escaping import as_one_line
+from hasched.spec.names import one_namespace
 
 if TYPE_CHECKING:
     from hasched.spec.files import JobFile
@@ -41,7 +42,7 @@ def marathon(files: "list[JobFile]") -> None:
     from hasched.marathon.conversion import import_apps
     from hasched.marathon.writing import as_job_file
 
-    imports = import_apps(*files, namespace=chosen_namespace())
+    imports = import_apps(*files, namespace=one_namespace(chosen_namespace()))
     click.echo(as_job_file(imports).encode(), nl=False)
     for imported in imports:
         for remark in imported.remarks:

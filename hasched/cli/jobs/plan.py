@@ -11,7 +11,7 @@ from hasched.cli.output import terminal, wording
 from hasched.cli.output.differences import show_differences
 from hasched.cli.output.terminal import Styled
 from hasched.errors import NotFound
-from hasched.spec.names import full_name
+from hasched.spec.names import ALL_NAMESPACES, full_name
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -38,6 +38,7 @@ def _recheck_cycles(client: Client, jobs: Sequence[Job], plans: Sequence[Plan]) 
     The leader plans each job alone, but the jobs that are applied before it can add or remove a
     cycle.
     """
+    client.namespace = client.namespace or ALL_NAMESPACES  # the files may name any
     stored = {job.full_name: _stored_dependencies(job) for job in client.jobs()}
     by_then = dict(stored)
     for job, plan in zip(jobs, plans, strict=True):

@@ -12,10 +12,11 @@ import click
 from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.jobs.runs import show_runs
 from hasched.cli.options.client import json_option, with_client
-from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.namespace import in_namespace, in_namespace_or_all
 from hasched.cli.output import terminal, wording
 from hasched.cli.task_samples import tasks_to_show
-from hasched.spec.names import DEFAULT_NAMESPACE
+from hasched.errors import NotFound
+from hasched.spec.names import DEFAULT_NAMESPACE, one_namespace
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -62,7 +63,7 @@ def _read_labels(
     help="Only jobs with this label. Repeatable.",
 )
 @json_option
-@in_namespace
+@in_namespace_or_all
 @with_client
 def jobs(
     client: Client,
@@ -74,24 +75,27 @@ def jobs(
 ) -> None:
     """List the jobs, or those with TEXT in their names.
 
-    With no namespace chosen, it lists all that the token may read.
+    With no namespace chosen, it lists `default`, or all that the token may read if that is not
+    among them.
 
     A batch job's state and tasks are those of its latest run. A `stopped` job needs `start`. An
     `idle` one does not: only its latest run was stopped.
 
     \b
     Examples:
-      hasched jobs
+      hasched jobs -A
       hasched jobs report --state failed --label team=shop
     """
     named = client.jobs(q=text or None, state=state, kind=kind)
     found = [job for job in named if all(_has_label(job, *label) for label in labels)]
-    if not named and client.namespace:
-        client.namespace_status(client.namespace)  # a misspelt namespace is not an empty one
+    chosen = one_namespace(client.namespace)
+    if not named and chosen:
+        client.namespace_status(chosen)  # a misspelt namespace is not an empty one
     if as_json:
         terminal.print_json(found)
         return
     terminal.alert(wording.cluster_alerts(client.cluster()), stderr=True)
+    unlisted = 0 if client.namespace else _count_unlisted(client)
     if found:
         is_shared = any(job.namespace != DEFAULT_NAMESPACE for job in found)
         rows = [(job.name, job.namespace if is_shared else None, *_job_row(job)) for job in found]
@@ -100,10 +104,22 @@ def jobs(
     elif text or state or kind or labels:
         terminal.remark("No job matches.")
     else:
-        where, flag = "", ""
-        if client.namespace:
-            where, flag = f" in {client.namespace}", f" --namespace {client.namespace}"
+        where = f" in {chosen or DEFAULT_NAMESPACE}" if chosen or unlisted else ""
+        flag = f" --namespace {chosen}" if chosen else ""
         terminal.remark(f"There are no jobs{where}. Add one with `hasched apply{flag} FILE`.")
+    if unlisted:
+        terminal.remark(
+            f"Other namespaces have {wording.count(unlisted, 'job')}; `hasched jobs -A` lists all."
+        )
+
+
+def _count_unlisted(client: Client) -> int:
+    """The jobs that the token may read, and that a list with no namespace chosen leaves out."""
+    try:
+        counts = {each.name: each.jobs or 0 for each in client.namespaces()}
+    except NotFound:  # in the middle of an upgrade, the leader may know no namespaces
+        return 0
+    return 0 if counts.pop(DEFAULT_NAMESPACE, None) is None else sum(counts.values())
 
 
 @click.command()

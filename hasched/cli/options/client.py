@@ -66,7 +66,7 @@ def connect(timeout: float | None) -> "hasched.Client":
 
 def client_for(context: click.Context, url: str | None, **limits: Any) -> "hasched.Client":
     client = load_client()(url or url_flag(context), namespace=DEFAULT_NAMESPACE, **limits)
-    # Also if it is None: HASCHED_NAMESPACE must not narrow a command about the whole cluster.
+    # Not an argument, since None would stand for HASCHED_NAMESPACE, which has been read already.
     client.namespace = chosen_namespace(context)
     return client
 

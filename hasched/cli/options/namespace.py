@@ -1,7 +1,8 @@
-"""The --namespace flag, and what to tell a user who has left it out."""
+"""The flags that choose a namespace, and what to tell a user who has chosen none."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from hasched.errors import HaschedError
-from hasched.spec.names import namespace_of
+from hasched.spec.names import ALL_NAMESPACES, namespace_of, one_namespace
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -18,6 +19,7 @@ VARIABLE = "HASCHED_NAMESPACE"
 MAX_NAMES_SUGGESTED = 5
 
 _CHOICE = "hasched.namespace"
+_WANTS_ALL = "hasched.all_namespaces"
 
 
 def _choose(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -29,8 +31,12 @@ def _choose(context: click.Context, _: click.Parameter, name: str | None) -> Non
             name = before_command
         else:
             name, source = (name or "").strip() or None, VARIABLE
+    if context.meta.get(_WANTS_ALL):
+        if source != VARIABLE and name != ALL_NAMESPACES:
+            raise click.UsageError("Give --namespace or --all-namespaces, not both.")
+        name = ALL_NAMESPACES
     try:
-        context.meta[_CHOICE] = None if name is None else namespace_name(name)
+        context.meta[_CHOICE] = name if name in (None, ALL_NAMESPACES) else namespace_name(name)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint=source) from None
 
@@ -45,9 +51,23 @@ in_namespace = click.option(
 )
 
 
+def in_namespace_or_all(command: Callable[..., None]) -> Callable[..., None]:
+    """As `in_namespace`, for a command that lists."""
+    in_all = click.option(
+        "-A",
+        "--all-namespaces",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=lambda context, _, is_given: context.meta.update({_WANTS_ALL: is_given}),
+        help="Every namespace that the token may read, as with --namespace '*'.",
+    )
+    return in_namespace(in_all(command))
+
+
 def chosen_namespace(context: click.Context | None = None) -> str | None:
-    """None for a command without `in_namespace`: it is about the whole cluster."""
-    chosen: str | None = (context or click.get_current_context()).meta.get(_CHOICE)
+    """`*` for a command without `in_namespace`: it is about the whole cluster."""
+    chosen: str | None = (context or click.get_current_context()).meta.get(_CHOICE, ALL_NAMESPACES)
     return chosen
 
 
@@ -64,9 +84,9 @@ def go_to_job(client: Client, job: str) -> str:
 
 def same_name_elsewhere(client: Client, typed: str | None) -> str:
     """What to add to "not found", if the user has chosen no namespace and another has the job."""
-    if not typed or "@" in typed or chosen_namespace():
+    if not typed or "@" in typed or one_namespace(chosen_namespace()):
         return ""
-    client.namespace = None
+    client.namespace = ALL_NAMESPACES
     with suppress(HaschedError):
         alike = [job.full_name for job in client.jobs(q=typed) if job.name == typed]
         if alike and typed not in alike:

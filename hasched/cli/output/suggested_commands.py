@@ -3,7 +3,7 @@
 import os
 import re
 
-from hasched.spec.names import DEFAULT_NAMESPACE
+from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE
 
 JOB_COMMANDS = (
     *("status", "why", "runs", "versions", "logs", "events", "volumes", "scale", "restart"),
@@ -19,6 +19,7 @@ _BARE_NAME = re.compile(
 
 def for_this_shell(text: str) -> str:
     """Sentences use full names, so a bare one is in `default`. HASCHED_NAMESPACE undoes that."""
-    if "`" not in text or os.environ.get("HASCHED_NAMESPACE", "") in ("", DEFAULT_NAMESPACE):
+    chosen = os.environ.get("HASCHED_NAMESPACE", "")
+    if "`" not in text or chosen in ("", DEFAULT_NAMESPACE, ALL_NAMESPACES):
         return text
     return _BARE_NAME.sub(rf"\g<0>@{DEFAULT_NAMESPACE}", text)

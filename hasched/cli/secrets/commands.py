@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hasched.cli.options.client import Callback, json_option, with_client
-from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.namespace import in_namespace, in_namespace_or_all
 from hasched.cli.output import terminal, wording
 from hasched.cli.secrets.keys import key
 from hasched.errors import HaschedError, InvalidInput
-from hasched.spec.names import DEFAULT_NAMESPACE, full_name
+from hasched.spec.names import DEFAULT_NAMESPACE, full_name, one_namespace
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -30,7 +30,7 @@ _TAKES_ANY_WORDS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 @click.command()
 @json_option
-@in_namespace
+@in_namespace_or_all
 @with_client
 def secrets(client: Client, as_json: bool) -> None:
     """List the secrets, and the jobs that use each. No command shows a value.
@@ -50,7 +50,7 @@ def secrets(client: Client, as_json: bool) -> None:
             spare=["KEY", "BY", "AGE"],
         )
     else:
-        flag = f" --namespace {client.namespace}" if client.namespace else ""
+        flag = f" --namespace {client.namespace}" if one_namespace(client.namespace) else ""
         terminal.remark(f"There are no secrets. `hasched secret set NAME{flag}` makes one.")
 
 
@@ -165,7 +165,7 @@ def rekey(client: Client, as_json: bool) -> None:
         terminal.say(f"The key {result.key} encrypts {result.secrets:,} of {total:,} secrets.")
     if result.left:
         raise HaschedError(
-            "the leader cannot decrypt the others; `hasched secrets` shows their keys"
+            "the leader cannot decrypt the others; `hasched secrets -A` shows their keys"
         )
 
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.options.client import json_option, with_client
-from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.namespace import in_namespace_or_all
 from hasched.cli.output import terminal, wording
 from hasched.errors import HaschedError
-from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
 if TYPE_CHECKING:
     from hasched.client import Client
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 @click.argument("tasks", metavar="[TASK]...", nargs=-1)
 @click.option("--yes", is_flag=True, help="Kill them all without asking.")
 @json_option
-@in_namespace
+@in_namespace_or_all
 @with_client
 def strays(
     client: Client, action: str | None, tasks: tuple[str, ...], yes: bool, as_json: bool
@@ -66,17 +65,13 @@ def _list(found: list[Stray], as_json: bool) -> None:
         terminal.print_json(found)
     elif found:
         rows = [
-            (each.id, _job(each), each.run, each.rank, each.state, each.agent_id) for each in found
+            (each.id, each.job, each.run, each.rank, each.state, each.agent_id) for each in found
         ]
         terminal.table(
             ("ID", "JOB", "RUN", "RANK", "STATE", "AGENT"), rows, spare=["RUN", "RANK", "JOB"]
         )
     else:
         terminal.remark("There are no strays.")
-
-
-def _job(stray: Stray) -> str | None:
-    return stray.job and full_name(stray.namespace or DEFAULT_NAMESPACE, stray.job)
 
 
 def _report(result: StrayResult, outcome: str) -> None:

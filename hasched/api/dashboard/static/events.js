@@ -25,7 +25,7 @@ export function eventsCard({ q = "", namespace }, job) {
   return h(
     "section.card",
     h("div.toolbar", search("Search these events"), !job && namespaceFilter()),
-    loaded(read("/v1/events/recent", { job, namespace, limit: SHOWN }), draw),
+    loaded(read("/v1/events/recent", { job, namespace: namespace || "*", limit: SHOWN }), draw),
   );
 }
 

@@ -29,7 +29,7 @@ const MORE_COLUMNS = [
 ];
 
 export function jobsPage({ q, state, kind, namespace, cursor }) {
-  const source = read("/v1/jobs", { q, state, kind, namespace, cursor, limit: PAGE_SIZE });
+  const source = read("/v1/jobs", { q, state, kind, namespace: namespace || "*", cursor, limit: PAGE_SIZE });
   const isNarrowed = q || state || kind || namespace;
   const none = prose(isNarrowed ? "No job matches." : "No jobs. `hasched apply` adds one.");
   const kinds = filter("kind", ["service", "batch"]);

@@ -30,7 +30,7 @@ export function overviewPage() {
   const cluster = readCluster();
   const epochs = read("/v1/cluster/epochs", {}, 5000);
   const totals = read("/v1/cluster/totals");
-  const events = read("/v1/events/recent", { limit: 8 });
+  const events = read("/v1/events/recent", { namespace: "*", limit: 8 });
   const more = (section, text) => h("a", { href: linkTo([section]) }, text);
   return [
     cluster.data ? headline(cluster.data, epochs.data?.epochs) : h("h1", "Overview"),
@@ -98,7 +98,7 @@ function tiles({ jobs, tasks, agents, used, total }) {
 
 function unsettledJobs(totals) {
   const states = UNSETTLED.filter((name) => totals.jobs[name]);
-  const pages = states.map((name) => read("/v1/jobs", { state: name, limit: UNSETTLED_SHOWN }));
+  const pages = states.map((name) => read("/v1/jobs", { namespace: "*", state: name, limit: UNSETTLED_SHOWN }));
   const jobs = pages.flatMap((page) => page.data?.jobs ?? []);
   if (!states.length) {
     return empty("No job has failed, waits or is updating.");
