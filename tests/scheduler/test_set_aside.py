@@ -17,10 +17,10 @@ def expect_faults(cluster):
     cluster.expects_faults = True
 
 
-def downgrade(cluster, key):
+def downgrade(cluster, key, **keys):
     """Fails over to a release that does not know one of the keys of a stored spec."""
     version = edit(cluster.state.versions[key])
-    version.spec_json = json.dumps({**json.loads(version.spec_json), "from_the_future": 1})
+    version.spec_json = json.dumps(json.loads(version.spec_json) | (keys or {"from_the_future": 1}))
     cluster.state.versions.put(key, version)
     cluster.step()
     cluster.fail_over()
@@ -46,6 +46,19 @@ def test_an_unreadable_job_is_set_aside_with_its_tasks_untouched(cluster, tasks)
     assert cluster.notes.count("job set aside") == 1
     assert cluster.kills() == []
     assert [cluster.task(task).state for task in tasks] == ["running", "running"]
+
+
+@pytest.mark.parametrize(
+    "value", ["sesame\0", "sesame" * 40_000, ["sesame"], {"of": "sesame"}], ids=range(4)
+)
+def test_a_fault_does_not_quote_a_value_of_env(cluster, value):
+    """A token that may only read sees the fault, and must not see the values."""
+    cluster.start(service())
+    downgrade(cluster, "web/1", env={"PASSWORD": value})
+    cluster.wait(3600)
+    fault = cluster.job("web").fault
+    assert "env.PASSWORD" in fault
+    assert "sesame" not in fault
 
 
 def test_other_jobs_go_on(cluster, tasks):

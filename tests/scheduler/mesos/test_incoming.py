@@ -242,6 +242,15 @@ def test_an_offer_reaches_the_core_as_text_whatever_its_bytes():
     assert (read.attributes, read.resources.scalars) == ({MENDED: MENDED}, {MENDED: 1000})
 
 
+def test_an_agents_refusal_by_its_acls_does_not_quote_the_tasks_variables():
+    """The agent appends the whole TaskInfo, which begins on the first line."""
+    task = mesos.TaskInfo(name="web")
+    task.command.environment.variables.add(name="PASSWORD", value="hunter2")
+    refusal = "Framework f is not authorized to launch task "
+    update = read_update(status("ERROR", message=f"{refusal}{task}"))
+    assert update.message == f'{refusal}name: "web"'
+
+
 def test_the_dump_that_follows_a_refusal_is_not_kept():
     message = "ExecutorInfo is not compatible.\n---\nvalue: hunter2"
     assert (
