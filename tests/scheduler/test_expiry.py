@@ -81,3 +81,47 @@ def test_a_long_history_expires_in_slices_and_the_records_of_expiry_are_bounded(
     finish(cluster, *"abcd", instances=5)
     assert (list(cluster.standby.jobs), list(cluster.standby.expired_jobs)) == (["d"], ["b", "c"])
     assert len(cluster.standby.attempts) == 5
+
+
+def shared_by_two(jobs):
+    cluster = Cluster(jobs=jobs)
+    for namespace in ("shop", "blog"):
+        cluster.define(namespace)
+    return cluster
+
+
+def fill(cluster, namespace):
+    """Applies services with a team's token until one is refused. Returns how many were taken."""
+    for number in range(100):
+        spec = service(f"s{number}", namespace=namespace, instances=0)
+        status, answer = cluster.send(requests.Apply(spec.full_name, spec, confined=True))
+        if status != 201:
+            assert (status, f"{namespace!r} has its share" in answer["detail"]) == (409, True)
+            return number
+    raise AssertionError("none was refused")
+
+
+def test_a_team_takes_at_most_half_of_the_jobs_that_the_others_leave():
+    cluster = shared_by_two(jobs=16)
+    assert fill(cluster, "shop") == 8
+    cluster.fail_over()
+    assert fill(cluster, "blog") == 4
+    changed = cluster.apply(service("s0", namespace="shop", instances=1), confined=True)
+    by_admin = cluster.apply(service("more", namespace="shop", instances=0))
+    assert (changed["change"], by_admin["change"]) == ("updated", "created")
+
+
+def test_a_team_at_its_share_loses_its_own_finished_jobs_oldest_first():
+    cluster = shared_by_two(jobs=8)
+    finish(cluster, "kept", namespace="blog")
+    finish(cluster, *"abcd", namespace="shop")
+    cluster.apply(service(namespace="shop", instances=0), confined=True)
+    assert list(cluster.standby.expired_jobs) == ["a@shop"]
+    assert fill(cluster, "shop") == 3
+    assert list(cluster.standby.expired_jobs) == [f"{name}@shop" for name in "abcd"]
+
+
+def test_a_table_full_of_others_finished_jobs_keeps_no_team_out():
+    cluster = shared_by_two(jobs=6)
+    finish(cluster, *"abcdef")
+    assert fill(cluster, "shop") == 3

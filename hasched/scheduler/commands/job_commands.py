@@ -59,6 +59,11 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
             f"a cluster holds at most {txn.view.limits.jobs:,} jobs, and none is a "
             "finished one-off job that could expire; delete some first"
         )
+    if not old and command.confined and not expiry.has_share(spec.namespace):
+        raise Conflict(
+            f"the namespace {spec.namespace!r} has its share of the {txn.view.limits.jobs:,} jobs "
+            "that a cluster holds, which is as many as are still free; delete some first"
+        )
     is_batch = spec.kind == "batch"
     job = _editable(txn.state, name) if old else Job(name=name, batch=is_batch, created_at=txn.now)
     if job.batch != is_batch:

@@ -1,4 +1,4 @@
-"""Deletes finished one-off jobs when the cluster nears its limit of jobs.
+"""Deletes finished one-off jobs when the cluster nears its limit of jobs, or a team its share.
 
 Each leaves a small record, so that applying its file again brings it back and does not run it.
 """
@@ -13,6 +13,7 @@ from hasched.proto.records_pb2 import ExpiredJob, Job
 from hasched.scheduler.jobs import history
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.transaction import Transaction
+from hasched.spec.names import namespace_of
 
 REVIEW_EVERY_S = 60.0
 
@@ -23,6 +24,7 @@ class Expiry:
         self._state = txn.state
         self._limits = txn.view.limits
         self._review_at = 0.0
+        self._crowded: dict[str, None] = {}  # namespaces whose finished jobs have to make room
 
     def has_room(self) -> bool:
         """Whether one more job fits, counting on the `review` that follows in this step."""
@@ -31,7 +33,20 @@ class Expiry:
         self._review_at = 0.0
         return len(list(islice(self._candidates(), lacking))) == lacking
 
+    def has_share(self, namespace: str) -> bool:
+        """Whether the namespace holds fewer jobs than are free, counting on `review` likewise."""
+        if not (lacking := self._beyond_share(namespace, new=1)):
+            return True
+        self._crowded[namespace] = None
+        return len(list(islice(self._candidates(namespace=namespace), lacking))) == lacking
+
     def review(self) -> None:
+        for namespace in list(self._crowded):
+            wanted = min(self._beyond_share(namespace), self._limits.expiries_per_step)
+            names = list(islice(self._candidates(namespace=namespace), wanted))
+            self._expire_some(names)
+            if not names or not self._beyond_share(namespace):
+                del self._crowded[namespace]
         limits, now, count = self._limits, self._txn.now, len(self._state.jobs)
         if now < self._review_at or (excess := count - limits.jobs * 3 // 4) <= 0:
             return
@@ -44,12 +59,7 @@ class Expiry:
             names = list(islice(old, min(excess, limits.expiries_per_step)))
         if not names or count <= limits.jobs:
             self._review_at = now + REVIEW_EVERY_S
-        evictions = 0
-        for name in names:
-            evictions += len(self._state.index.jobs[name].ended)
-            self._txn.guard(name, self._expire, name)
-            if evictions >= limits.evictions_per_step:
-                break
+        self._expire_some(names)
 
     def restore_run(self, job: Job, *, rerun: bool) -> bool:
         """Gives a new, unstored job the run that it had before it expired, if it is the same."""
@@ -63,13 +73,28 @@ class Expiry:
         self._state.put_run(run)
         return True
 
-    def _candidates(self, ended_by: float = float("inf")) -> Iterator[str]:
+    def _beyond_share(self, namespace: str, new: int = 0) -> int:
+        """How many of its jobs must go for it to hold, with `new` more, half of what others leave.
+
+        The others' finished one-off jobs do not count, since they expire when room is needed.
+        """
+        index = self._state.index
+        own, free = index.job_counts.get(namespace, 0), self._limits.jobs - len(self._state.jobs)
+        # Each job that comes or goes moves both numbers.
+        if (excess := own - free + 2 * new) < 2:
+            return 0
+        others = (name for name in index.first_run_ended_at if namespace_of(name) != namespace)
+        return (excess - len(list(islice(filter(self._is_one_off, others), excess)))) // 2
+
+    def _candidates(
+        self, ended_by: float = float("inf"), namespace: str | None = None
+    ) -> Iterator[str]:
         """The finished one-off jobs, by when they ended, or were changed or brought back since."""
         heap = [(at, name) for name, at in self._state.index.first_run_ended_at.items()]
         heapq.heapify(heap)
         while heap and heap[0][0] <= ended_by:
             at, name = heapq.heappop(heap)
-            if not self._is_one_off(name):
+            if namespace not in (None, namespace_of(name)) or not self._is_one_off(name):
                 continue
             if (updated_at := self._state.jobs[name].updated_at) > at:
                 heapq.heappush(heap, (updated_at, name))
@@ -84,6 +109,14 @@ class Expiry:
         index = state.index.jobs[name]
         is_busy = index.live or index.lingering or job.deleting or name in self._txn.faults
         return not is_busy and name not in state.index.dependents
+
+    def _expire_some(self, names: list[str]) -> None:
+        evictions = 0
+        for name in names:
+            evictions += len(self._state.index.jobs[name].ended)
+            self._txn.guard(name, self._expire, name)
+            if evictions >= self._limits.evictions_per_step:
+                break
 
     def _expire(self, name: str) -> None:
         """For a job with a long history, this has to be called in several steps."""

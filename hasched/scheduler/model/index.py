@@ -14,6 +14,7 @@ from hasched.proto.records_pb2 import (
     Attempt,
     Claim,
     Executor,
+    Job,
     Message,
     Rank,
     Run,
@@ -27,6 +28,7 @@ from hasched.scheduler.model.secrets import SecretIndex
 from hasched.scheduler.model.task_ids import claim_key, rank_of, sort_key
 from hasched.scheduler.model.usage import Totals, Usage, UsageIndex
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import namespace_of
 from hasched.spec.sections.base import STORED
 
 # So that empty messages also run into the limits.
@@ -36,6 +38,7 @@ MESSAGE_OVERHEAD_BYTES = 512
 class Index:
     def __init__(self) -> None:
         self.jobs: dict[str, JobIndex] = {}
+        self.job_counts: dict[str, int] = {}  # by namespace
         self.volumes = VolumeIndex()
         self.messages = MessageIndex()
         self.secrets = SecretIndex()
@@ -74,6 +77,12 @@ class Index:
     def dependents_of(self, name: str) -> list[str]:
         """The jobs that name this one in `needs` or `after`, in any version that is kept."""
         return list(dict.fromkeys(job for job, _ in self.dependents.of(name)))
+
+    def job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old is None and new is not None:
+            add(self.job_counts, namespace_of(new.name), 1)
+        elif new is None and old is not None:
+            add(self.job_counts, namespace_of(old.name), -1)
 
     def version_changed(self, old: Version | None, new: Version | None) -> None:
         if old is not None:

@@ -100,7 +100,7 @@ class State(Records, Tables):
         # after it, the old record and the new. `Table.amend` makes none.
         self.changes: list[tuple[int, Any, Any]] = []
         journal, watched = self.journal, self._watched
-        self.jobs: Table[Job] = Table(2, Job, journal, watched())
+        self.jobs: Table[Job] = Table(2, Job, journal, watched(index.job_changed))
         self.versions: Table[Version] = Table(3, Version, journal, watched(index.version_changed))
         self.runs: Table[Run] = Table(4, Run, journal, watched(index.run_changed))
         self.ranks: Table[Rank] = Table(5, Rank, journal, index.rank_changed)
