@@ -41,6 +41,7 @@ _JOB_LIMITS = {
     "runs on in": "disowned tasks left in a shared executor",
     "version had failed": "rollouts restarted, as their version had failed",
     "runs on unseen": "disowned strays left running",
+    "before its end was told": "evictions in vain, as freed room was counted twice",
     "was written off": "quotas passed beside a task that Mesos had lost sight of",
 }
 

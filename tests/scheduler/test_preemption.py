@@ -58,6 +58,21 @@ def test_nothing_is_evicted_unless_the_claimant_would_then_fit():
     assert not cluster.evicted
 
 
+def test_room_that_was_offered_before_its_tasks_end_was_heard_is_not_counted_twice():
+    cluster = lent(work("over", "lab", 2), borrower("spare", "lab", 2), a=4)
+    first, second = cluster.running("over@lab")
+    cluster.cpus["a"] += 2  # Mesos has freed their room
+    cluster.apply(work("next", "lab", 2))
+    cluster.play(1)
+    cluster.cpus["a"] -= 2
+    cluster.end(first)
+    cluster.apply(server("web", "shop", 1, cpus=3))
+    cluster.play(0.3)
+    cluster.end(second)
+    cluster.play(30)
+    assert not cluster.evicted
+
+
 def test_only_the_part_within_the_guarantee_is_won_back():
     cluster = lent(borrower("spare", "lab", 20), a=10)
     cluster.apply(borrower("more", "shop", 10, priority=1000))

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from chaos.history import ClusterSeen, DemandHeld, JobSeen, OffersHeld, VolumeStored
+from chaos.history import ClusterSeen, DemandHeld, HostListed, JobSeen, OffersHeld, VolumeStored
 from chaos.judge.evidence import Evidence, Task, seconds
 from chaos.judge.justifications import drains, most_elapsed_s, tries_of
 from chaos.judge.services import ROLLING
@@ -149,7 +149,7 @@ def _may_move(task: Task, commit: int) -> bool:
 
 
 def no_more_is_evicted_than_will_do(evidence: Evidence) -> Iterator[Finding]:
-    """A borrower is evicted only on a host where room is then claimed, and a gang only whole."""
+    """A borrower goes only where the claimant needs its room and then fits, and a gang whole."""
     for eviction in _evictions(evidence):
         job, commit = eviction.claimant, eviction.commit
         claims = [c for c in claims_at(evidence, commit).values() if claimant_of(c) == job]
@@ -169,6 +169,25 @@ def no_more_is_evicted_than_will_do(evidence: Evidence) -> Iterator[Finding]:
         for host, cpus in freed.items():
             is_needless = sum(cpus) - max(cpus) >= slots[host] * size
             yield Finding(f"{eviction}, to claim {slots[host]} on {host}" if is_needless else "")
+        for listed in evidence.history.of(HostListed):
+            if any(task.stored[0].host == listed.host for task in eviction.victims):
+                yield _would_fit(evidence, eviction, listed, slots[listed.host])
+
+
+def _would_fit(evidence: Evidence, eviction: _Eviction, host: HostListed, tasks: int) -> Finding:
+    job, at, commit = eviction.claimant, eviction.at, eviction.commit
+    there = [task for task in evidence.tasks.values() if task.starts and task.stored]
+    there = [t for t in there if t.stored[0].host == host.host and t.place[0] != job]
+    staying = [t for t in there if t.starts[0].at <= at < t.ended_at and is_wanted(t, commit)]
+    needed = tasks * min(spec["resources"]["cpus"] for spec in _files(evidence, job, at))
+    needed += sum(spec_of(evidence, task)["resources"]["cpus"] for task in staying)
+    if round(needed, 3) <= host.cpus:
+        return Finding()
+    problem = f"{eviction}, though its {tasks} on {host.host} would not fit"
+    unheard = (t for t in there if t.ended_at <= at and is_live(t, commit))
+    if any(not is_wanted(task, commit) for task in unheard):
+        return Finding(excused=f"{problem}: a task's room was offered before its end was told")
+    return Finding(problem)
 
 
 def evictions_are_gentle(evidence: Evidence) -> Iterator[Finding]:
@@ -272,7 +291,8 @@ def _is_settled(evidence: Evidence, task: Task, commit: int, at: float) -> bool:
     if record is None or record.stop_reason:
         return False
     if task.place[1]:
-        return record.state in ("launching", "running", "succeeded")
+        is_done = record.state == "succeeded" and not spec_of(evidence, task).get("gang")
+        return is_done or record.state in ("launching", "running")
     goals, spec = evidence.goals_between(job, task.decided_at, at), spec_of(evidence, task)
     return (
         record.state in ("launching", "running")

@@ -27,6 +27,9 @@ class LastOffers:
         self._seen: OrderedDict[str, tuple[Offer, float]] = OrderedDict()
         self._of_other_roles: dict[str, dict[str, tuple[Offer, float]]] = {}  # then by role
         self._largest: dict[str, tuple[Resources, float]] = {}
+        # The agents to whose last offer an ended task's room was added. It may count twice.
+        self.estimated: set[str] = set()
+        self.estimated_at = -math.inf
 
     def last_offer(self, agent_id: str) -> Offer | None:
         seen = self._seen.get(agent_id)
@@ -77,6 +80,7 @@ class OfferCache(LastOffers):
             others.pop(offer.role, None)
         self._seen[offer.agent_id] = offer, now
         self._seen.move_to_end(offer.agent_id)
+        self.estimated.discard(offer.agent_id)
 
     def record(self, offers: Sequence[Offer], now: float, in_use: Container[str]) -> None:
         for offer in offers:
@@ -102,6 +106,8 @@ class OfferCache(LastOffers):
             freed = {name: thousandths(amount) for name, amount in amounts.items()}
             offer.resources.add(freed, ())
             self._seen[agent_id] = offer, now
+            self.estimated.add(agent_id)
+            self.estimated_at = now
             if largest := self._largest.get(agent_id):
                 largest[0].add(freed, ())
 
@@ -140,3 +146,4 @@ class OfferCache(LastOffers):
                 self._regroup(offer, None)
                 del self._seen[agent_id]
                 self._of_other_roles.pop(agent_id, None)
+                self.estimated.discard(agent_id)

@@ -34,6 +34,7 @@ from hasched.spec.names import namespace_of
 # Nothing is evicted until Mesos has had this long, after a REVIVE, to offer what is free.
 OFFERS_COME_WITHIN_S = 0.6
 OFFERS_STAY_TRUE_S = 4.0
+FREED_ROOM_COMES_WITHIN_S = 0.2
 SCAN_EVERY_S = 0.1
 RETRY_S = 1.0
 MAX_RETRY_S = 8.0
@@ -181,6 +182,13 @@ class Preemptor:
         is_informed = wait.has_revived and now <= wait.asked_at + OFFERS_STAY_TRUE_S
         since = wait.asked_at if is_informed else -math.inf
         free = free_room(view, view.prerequisites.role_of(spec), since)
+        # Only an offer shows what is free, and one for a task that has just ended is on its way.
+        if is_informed and (estimated := view.offers.estimated & free.keys()):
+            due_at = min(view.offers.estimated_at, wait.asked_at + OFFERS_COME_WITHIN_S)
+            if now < (due_at := due_at + FREED_ROOM_COMES_WITHIN_S):
+                wait.look_at = due_at
+                return
+            free = {agent: room for agent, room in free.items() if agent not in estimated}
         planned = plan(view, spec, claimant.run, wanted, free, wait.first_agent)
         if not is_informed and (planned.needs_claim or (planned.slots and wait.retry_s > RETRY_S)):
             wait.asked_at, wait.has_revived = now, False
