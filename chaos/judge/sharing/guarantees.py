@@ -49,7 +49,7 @@ def rights_at(evidence: Evidence, at: float) -> Iterator[Finding]:
     """One finding for each job that has work to do."""
     cluster = _Cluster(evidence, at)
     for job in [job for job, goals in evidence.goals.items() if goals]:
-        for goal in evidence.goals_between(job, at, at)[-1:]:
+        for goal in evidence.goals_between(job, at, at)[:1]:  # not one asked for just then
             if goal.wanted and _waits_only_for_room(goal.spec, cluster.definition(job)):
                 yield Finding(cluster.what_is_owed(job, goal))
 
@@ -86,7 +86,7 @@ class _Cluster:
         self._running = list(units.values())
 
     def definition(self, job: str) -> Definition:
-        return definitions(self._evidence, namespace_of(job), self._at, self._at)[-1]
+        return definitions(self._evidence, namespace_of(job), self._at, self._at)[0]
 
     def what_is_owed(self, job: str, goal: Goal) -> str:
         own = [task for task in self._tasks if task.place[0] == job]

@@ -13,7 +13,7 @@ from chaos.sim.jobs.world import Contest, JobWorld
 from chaos.workload import job
 from hasched.proto.scheduler_pb2 import Call
 
-SPARE, WEB = "spare@lab", "web@shop"
+SPARE, WEB, GANG = "spare@lab", "web@shop", "mpi@shop"
 
 
 async def _apply(world: JobWorld, full_name: str, cpus: int, **keys: Any) -> None:
@@ -28,7 +28,7 @@ async def _lend_everything(world: JobWorld, stop_s: float) -> None:
     async def end() -> None:
         await world.clients.ask(Step("stop", "stop", SPARE))
 
-    world.contest = Contest({SPARE, WEB}, end)
+    world.contest = Contest({SPARE, WEB, GANG}, end)
     for spec in ({"name": "lab"}, {"name": "shop", "guarantee": {"cpus": 2}}):
         await world.clients.ask(Step(f"define-{spec['name']}", "define", "", spec))
     cpus = AGENT_CPUS * len(world.mesos.datacenter.hosts)
@@ -70,3 +70,11 @@ async def rival_takes_the_freed_room(world: JobWorld, nemesis: Nemesis) -> None:
     await started(world, WEB)
     expect(len(_evicted(world)) == 2, "one more eviction after it")
     rival.leave()
+
+
+@incident
+async def gang_wins_back_its_guarantee_across_a_failover(world: JobWorld, nemesis: Nemesis) -> None:
+    await _lend_everything(world, stop_s=2)
+    await _apply(world, GANG, 1, seconds=1, instances=2, gang=True)
+    await asyncio.sleep(world.rng.uniform(0.5, 3))
+    nemesis.kill(await settled_leader(world), lasts_s=1)
