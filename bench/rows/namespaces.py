@@ -48,15 +48,15 @@ class _Site:
         roles = [name] if self._role_each else []
         self.hasched.client.apply_namespace({"name": name, "roles": roles, **quota})
 
-    def running(self) -> Counter[str]:
-        """By namespace, as Mesos sees it."""
+    def in_use(self) -> Counter[str]:
+        """Cpus by namespace, as Mesos sees it."""
         counts: Counter[str] = Counter()
-        for job, tasks in self.testbed.mesos.running().items():
+        for job, tasks in self.testbed.mesos.live().items():
             counts[namespace_of(job)] += tasks
         return counts
 
     def wait_until_full(self) -> None:
-        self.testbed.wait_until(lambda _: self.running().total() == self.cpus, "a full cluster")
+        self.testbed.wait_until(lambda _: self.in_use().total() == self.cpus, "a full cluster")
         self.hasched.wait_until_idle()
 
 
@@ -131,15 +131,18 @@ def _reclaim(site: _Site, cpus: int, times: int) -> Figure:
 def _time_reclaim(site: _Site, cpus: int) -> float:
     before, began = site.testbed.mesos.tally(), time.monotonic()
     site.hasched.submit_service(name := f"service-{before.launched}", _OWNER, cpus)
-    site.testbed.wait_until(lambda t: t.started >= before.started + cpus, f"{cpus} tasks to start")
+    site.testbed.wait_until(
+        lambda t: t.launched >= before.launched + cpus and t.failed >= before.failed + cpus,
+        f"{cpus} tasks to be evicted, and as many to be launched",
+    )
     site.wait_until_full()
     after = site.testbed.mesos.tally()
     # Only the owner has launched, so the last launch was its own.
-    seen = site.running()[_OWNER], after.launched - before.launched, after.failed - before.failed
+    seen = site.in_use()[_OWNER], after.launched - before.launched, after.failed - before.failed
     if seen != (cpus, cpus, cpus):
         raise InvalidRun(f"{cpus} tasks were due to be running, launched and evicted, not {seen}")
     site.hasched.client.delete(full_name(_OWNER, name))
-    wait_for(lambda: not site.running()[_OWNER], "the service to stop", timeout=120)
+    wait_for(lambda: not site.in_use()[_OWNER], "the service to stop", timeout=120)
     site.wait_until_full()
     return require_time(after.last_launch_at) - began
 
@@ -154,7 +157,7 @@ def _churn(site: _Site) -> list[Figure]:
     site.testbed.wait_until(lambda t: t.launched >= site.cpus, "a full cluster")
     time.sleep(longest_s)  # until the tasks of that uneven start have ended
     before = site.testbed.mesos.tally()
-    with sampling(site.running, _SAMPLE_EVERY_S) as samples:
+    with sampling(site.in_use, _SAMPLE_EVERY_S) as samples:
         time.sleep(longest_s)
     after = site.testbed.mesos.tally()
     if after.failed > before.failed or after.launched_again or site.hasched.leader() is not leader:

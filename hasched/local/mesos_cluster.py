@@ -119,9 +119,9 @@ class PretendMesos(StandInMesos):
     def tally(self) -> Tally:
         return Tally(**self._wait(lambda: document_at(f"{self.control_url}/tally"), "the tally"))
 
-    def running(self) -> Counter[str]:
-        """How many tasks run, by the part of their IDs before the first dot."""
-        answer = self._wait(lambda: self._ask("GET", f"{self.control_url}/running"), "the counts")
+    def live(self) -> Counter[str]:
+        """How many tasks use resources, by the part of their IDs before the first dot."""
+        answer = self._wait(lambda: self._ask("GET", f"{self.control_url}/live"), "the counts")
         return Counter(answer.json())
 
     def _hostname(self, index: int) -> str:

@@ -150,13 +150,13 @@ def test_a_pretended_task_that_traps_sigterm_uses_all_of_its_grace():
         line="trap '' TERM; sleep 100", kill_policy={"grace_period": {"nanoseconds": 7 * 10**9}}
     )
     s.wait(1)
-    assert s.mesos.running_tasks() == ["t"]
     s.kill()
     s.wait(6)
     assert s.seen()[-1] == "KILLING executor"
-    assert s.mesos.running_tasks() == []
+    assert s.mesos.live_tasks() == ["t"]
     s.wait(2)
     assert s.seen() == ["KILLED executor"]
+    assert s.mesos.live_tasks() == []
 
 
 def test_a_task_killed_before_it_starts_never_starts():

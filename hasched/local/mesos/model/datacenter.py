@@ -12,7 +12,7 @@ from hasched.local.mesos.model.quorum import MasterHost, Quorum
 from hasched.local.mesos.model.resources.inventory import ReservedAmount
 from hasched.local.mesos.model.runtime import ProcessState, Runtime, Timings
 from hasched.proto import executor_pb2
-from hasched.proto.mesos_pb2 import TASK_RUNNING, Unavailability
+from hasched.proto.mesos_pb2 import Unavailability
 from hasched.proto.scheduler_pb2 import Call
 
 
@@ -66,14 +66,14 @@ class Datacenter:
         """All that is reserved, volumes included, by the agents' own records."""
         return [amount for host in self.hosts for amount in host.reservations()]
 
-    def running_tasks(self) -> list[str]:
-        """The IDs of the tasks that the master knows to be running, and not to be dying."""
+    def live_tasks(self) -> list[str]:
+        """The IDs of the tasks that the master counts as using resources."""
         master = self._live_master()
         return [
             task.id
             for framework in (master.cluster.frameworks.values() if master else ())
             for task in framework.tasks.values()
-            if task.state == TASK_RUNNING and task.resources
+            if task.resources
         ]
 
     def advance(self, now: float) -> None:

@@ -2,7 +2,7 @@
 
 POST /masters/N/FAULT and POST /agents/N/FAULT inject faults. POST /offers/withhold stops all offers
 until the next SUBSCRIBE. GET /tally counts and times the work on pretended tasks, and
-GET /running counts the running tasks by the part of their IDs before the first dot.
+GET /live counts the live tasks by the part of their IDs before the first dot.
 """
 
 from collections import Counter
@@ -17,9 +17,7 @@ from hasched.local.mesos.server.wire.http import Request, Response, document, on
 
 Target = TypeVar("Target")
 
-_ROUTES = (
-    "GET /, /tally and /running, and POST /masters/N/FAULT, /agents/N/FAULT and /offers/withhold"
-)
+_ROUTES = "GET /, /tally and /live, and POST /masters/N/FAULT, /agents/N/FAULT and /offers/withhold"
 _MASTER_FAULTS: Mapping[str, Callable[[MasterHost], None]] = {
     "kill": MasterHost.kill,
     "start": MasterHost.start,
@@ -50,8 +48,8 @@ def handle(model: Datacenter, tally: Tally | None, request: Request) -> Response
             return document(_overview(model))
         case ["tally"]:
             return document(asdict(tally)) if tally else text(404, "The tally needs --pretend")
-        case ["running"]:
-            return document(Counter(task_id.partition(".")[0] for task_id in model.running_tasks()))
+        case ["live"]:
+            return document(Counter(task_id.partition(".")[0] for task_id in model.live_tasks()))
         case ["masters" | "agents", _, _] | ["offers", "withhold"] if request.method != "POST":
             return only("POST")
         case ["offers", "withhold"]:
