@@ -42,6 +42,7 @@ _JOB_LIMITS = {
     "version had failed": "rollouts restarted, as their version had failed",
     "runs on unseen": "disowned strays left running",
     "before its end was told": "evictions in vain, as freed room was counted twice",
+    "behind the gang": "batch jobs kept off room that a waiting gang has claimed",
     "was written off": "quotas passed beside a task that Mesos had lost sight of",
 }
 

@@ -306,7 +306,12 @@ def _is_settled(evidence: Evidence, task: Task, commit: int, at: float) -> bool:
 def evictions_stop(evidence: Evidence) -> Iterator[Finding]:
     for held in evidence.history.of(DemandHeld):
         evictions = [each for each in _evictions(evidence) if held.since <= each.at <= held.at]
-        times = Counter(task.place for each in evictions for task in each.victims)
+        # A task that ends by itself frees room, which is lent until the next one wants it.
+        ends = (task.end for task in evidence.tasks.values() if task.end and not task.eviction)
+        since = max(
+            (end.at for end in ends if end.at <= held.at and end.how != "signalled"), default=0
+        )
+        times = Counter(t.place for each in evictions if each.at > since for t in each.victims)
         if evictions and evictions[-1].at > held.at - QUIET_S:
             steady_s = evictions[-1].at - held.since
             yield Finding(f"after {steady_s:.0f} s of steady demand, {evictions[-1]}")

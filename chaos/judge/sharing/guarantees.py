@@ -51,7 +51,9 @@ def rights_at(evidence: Evidence, at: float) -> Iterator[Finding]:
     for job in [job for job, goals in evidence.goals.items() if goals]:
         for goal in evidence.goals_between(job, at, at)[:1]:  # not one asked for just then
             if goal.wanted and _waits_only_for_room(goal.spec, cluster.definition(job)):
-                yield Finding(cluster.what_is_owed(job, goal))
+                owed = cluster.what_is_owed(job, goal)
+                gang = cluster.gang_ahead_of(job, goal) if owed else None
+                yield Finding(excused=f"{owed}, behind the gang {gang}") if gang else Finding(owed)
 
 
 def _waits_only_for_room(spec: Spec, definition: Definition) -> bool:
@@ -100,6 +102,23 @@ class _Cluster:
                 if (victims := self._victims_for(job, goal, 1, replaced)) is not None:
                     return f"{old.id} is outdated, though the next would fit{_without(victims)}"
         return ""
+
+    def gang_ahead_of(self, job: str, goal: Goal) -> str | None:
+        """A waiting gang keeps batch jobs off some agents, unless they have the better right."""
+        namespace, need = (
+            namespace_of(job),
+            cost_of(goal.spec, goal.instances if goal.spec.get("gang") else 1),
+        )
+        use = total(each.cost for each in self._running if namespace_of(each.job) == namespace)
+        for other, gang in self._evidence.jobs_with("gang") if goal.is_batch else ():
+            if namespace_of(other) == namespace:
+                has_right = goal.spec.get("priority", 0) > gang.spec.get("priority", 0)
+            else:
+                has_right = self.definition(job).guarantees(use + need, need)
+            members = [task for task in self._tasks if task.place[0] == other]
+            if other != job and not has_right and self._has_a_waiting_rank(other, gang, members):
+                return other
+        return None
 
     def _has_a_waiting_rank(self, job: str, goal: Goal, running: list[Task]) -> bool:
         evidence, filled = self._evidence, {task.place[1:] for task in running}

@@ -1,5 +1,7 @@
 """The part of a run in which demand is steady, and more than the cluster can meet."""
 
+import math
+
 from chaos.history import Asked, CallSent, DemandHeld, OffersHeld, TaskEnded, VolumesSeen
 from chaos.judge.evidence import Evidence
 from chaos.judge.sharing.evictions import QUIET_S
@@ -74,6 +76,7 @@ def _is_backing_off(view: View, now: float) -> bool:
     """After a lapsed claim, a failing agent, or a failed task."""
     state = view.state
     waiting = [*state.claims.values(), *state.ranks.values(), *state.runs.values()]
-    return any(each.not_before > now for each in waiting) or any(
-        agent.avoided_until > now for agent in state.agents.values()
-    )
+    untils = [each.not_before for each in waiting]
+    untils += [agent.avoided_until for agent in state.agents.values()]
+    untils += [d.until for d in view.waiting.delays.values() if d.reason == "failures"]
+    return any(now < until < math.inf for until in untils)
