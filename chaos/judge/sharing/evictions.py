@@ -179,6 +179,8 @@ def _would_fit(evidence: Evidence, eviction: _Eviction, host: HostListed, tasks:
     there = [task for task in evidence.tasks.values() if task.starts and task.stored]
     there = [t for t in there if t.stored[0].host == host.host and t.place[0] != job]
     staying = [t for t in there if t.starts[0].at <= at < t.ended_at and is_wanted(t, commit)]
+    # A master that has lost track of a task offers its room again.
+    staying = [task for task in staying if not task.denials and task.in_doubt_since == math.inf]
     needed = tasks * min(spec["resources"]["cpus"] for spec in _files(evidence, job, at))
     needed += sum(spec_of(evidence, task)["resources"]["cpus"] for task in staying)
     if round(needed, 3) <= host.cpus:
