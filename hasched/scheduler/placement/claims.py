@@ -1,8 +1,8 @@
 """Keeps the room that preemption frees for the job that has claimed it.
 
-While an agent has claimed slots, no other job starts there. Its offers come piece by piece, as the
-victims end, so they are held and merged until they fit. Handing a piece back would let another
-framework take it. `preemption/` makes the claims, and ends those that come to nothing.
+The offers of an agent with claimed slots come piece by piece, as the victims end, so they are held
+and merged until they fit. Handing a piece back would let another framework take it. Other jobs get
+only what is beyond the slots. `preemption/` makes the claims, and ends those that come to nothing.
 
 Mesos offers free room to the role with the lowest share, within the role's quota, and counts held
 offers as used. So an offer with no cpus is not held for its own sake. And while room that has been
@@ -15,6 +15,7 @@ wait, an agent gets no task until Mesos has said what became of earlier streams'
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from hasched.ha.log.table import edit
@@ -23,7 +24,8 @@ from hasched.proto.records_pb2 import Attempt, Claim
 from hasched.scheduler.memory.launch_queue import RankQueue, why_nothing_launches
 from hasched.scheduler.model.effects import Decline
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.resources import Requirements, Resources
+from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.model.usage import Amounts, add_to, cost_of
 from hasched.scheduler.namespaces.quota import Headroom
@@ -34,6 +36,8 @@ from hasched.scheduler.view import View
 AWAIT_ROOM_S = 12.0
 # Each REVIVE brings on a round of offers, in which Mesos takes the agents in a new order.
 ASK_AGAIN_S = 0.2
+# Long enough for a rank that has just been queued to make its claim.
+CLAIM_COMES_WITHIN_S = 2.0
 
 
 class Slots(NamedTuple):
@@ -43,6 +47,12 @@ class Slots(NamedTuple):
 
 def slots_of(claim: Claim) -> int:
     return sum(slot.tasks for slot in claim.slots)
+
+
+def required_by(state: Records, claim: Claim) -> Requirements | None:
+    """What each of its tasks requires. None if its version is gone, or cannot be read."""
+    spec = state.index.of_job(claim.job).readable(claim.version)
+    return Requirements.with_volumes(spec) if spec else None
 
 
 def most_needed(view: View, claim: Claim) -> int:
@@ -112,6 +122,7 @@ class ClaimedOffers:
         self._claims_on = txn.state.index.usage.claims_on
         self.held: dict[tuple[str, str], Offer] = {}  # by agent ID and role
         self._awaited_until: dict[str, float] = {}  # by agent ID
+        self._left_by_surge: dict[str, tuple[str, float]] = {}  # by agent ID: the job, until when
         self._unconfirmed: list[str] = []  # tasks that were launched on an earlier stream
 
     def stream_changed(self) -> None:
@@ -124,9 +135,30 @@ class ClaimedOffers:
         self._unconfirmed = [task.id for task in tasks]
         return {task.agent_id for task in tasks}
 
+    def agents_about_to_be_claimed(self, offers: Sequence[Offer]) -> set[str]:
+        """Those where a surge's old task has left too little room for the next rank's new one.
+
+        A borrower that started there would be evicted a moment later.
+        """
+        txn, found = self._txn, set[str]()
+        self._left_by_surge = {a: v for a, v in self._left_by_surge.items() if txn.now < v[1]}
+        for offer in offers if self._left_by_surge else ():
+            name, until = self._left_by_surge.get(offer.agent_id, ("", 0))
+            job = txn.state.jobs.get(name)
+            queue = txn.launch_queue.find(name, 0, job.version) if job else None
+            if queue and offer.resources.short_of(Requirements.with_executor(queue.spec)):
+                found.add(offer.agent_id)
+                txn.launch_queue.revive_by(until)
+        return found
+
     def task_ended(self, attempt: Attempt) -> None:
+        state, now = self._txn.state, self._txn.now
         if attempt.agent_id in self._claims_on:
-            self._awaited_until[attempt.agent_id] = self._txn.now + AWAIT_ROOM_S
+            self._awaited_until[attempt.agent_id] = now + AWAIT_ROOM_S
+        if attempt.stop_reason and not attempt.run and state.index.usage.preemptible_on:
+            rank = state.rank_held_by(attempt)
+            if rank and rank.predecessor == attempt.id:
+                self._left_by_surge[attempt.agent_id] = attempt.job, now + CLAIM_COMES_WITHIN_S
 
     def ask_for_freed_room(self) -> set[str]:
         """Repeats the REVIVE until it has been offered. Returns the roles that wait for some."""
@@ -175,6 +207,24 @@ class ClaimedOffers:
             if slots := [Slots([o], self._claims_on[o.agent_id][key]) for o in usable]:
                 yield queue, slots
 
+    @contextmanager
+    def spare_room(self, accepted: Container[str]) -> Iterator[list[Offer]]:
+        """The held offers that have room for all of their slots, with that room taken out.
+
+        A claim that waits for quota, or for a gang's other agents, must not idle a whole agent.
+        """
+        whole: list[tuple[Offer, Resources]] = []
+        for offer in self.held.values():
+            if (spare := self._beyond_slots(offer)) is not None:
+                whole.append((offer, offer.resources))
+                offer.resources = spare
+        yield [offer for offer, _ in whole]
+        for offer, resources in whole:
+            if offer.id in accepted:  # the slots' room goes back to Mesos with the rest
+                self._awaited_until[offer.agent_id] = self._txn.now + AWAIT_ROOM_S
+            else:
+                offer.resources = resources
+
     def settle(self, offers: Sequence[Offer], accepted: Container[str]) -> Iterator[Offer]:
         """After a round. Yields the offers that must go back to Mesos."""
         for offer in offers:
@@ -202,6 +252,16 @@ class ClaimedOffers:
             if offer_id in offer.ids:
                 del self.held[key]
                 self._decline([each for each in offer.ids if each != offer_id])
+
+    def _beyond_slots(self, offer: Offer) -> Resources | None:
+        if set(self._roles_on(offer.agent_id)) != {offer.role}:
+            return None
+        state, spare = self._txn.state, offer.resources.copy()
+        for key, tasks in self._claims_on.of(offer.agent_id).items():
+            if required := required_by(state, state.claims[key]):
+                if any(spare.take_if_free(required) is None for _ in range(tasks)):
+                    return None
+        return spare
 
     def _would_hold(self, offer: Offer, role: str) -> bool:
         """If what is unreserved in it came for that role."""

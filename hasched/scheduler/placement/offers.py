@@ -188,7 +188,14 @@ class Offers:
         if claimed:
             this.serve_claims(self._claimed.turns(claimed))
         awaiting_room = self._claimed.ask_for_freed_room()
-        this.serve_queues(self._estimated_capacity, awaiting_room, self._claimed.agents_in_doubt())
+        withheld = self._claimed.agents_in_doubt() | self._claimed.agents_about_to_be_claimed(
+            offers
+        )
+        with self._claimed.spare_room(self._accepts) as spare:
+            if spare:
+                replacements.keep_found_room(self._txn, spare)
+                this.add_offers(spare)
+            this.serve_queues(self._estimated_capacity, awaiting_room, withheld)
         self._launches_left = max(0, this.launches_left)
         if not self._launches_left:
             self._queue.capacity_freed()  # what is left of the accepted offers may be of use

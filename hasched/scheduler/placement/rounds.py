@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Container, Iterable
 from functools import partial
+from itertools import takewhile
 
 from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.model.inputs import Offer
@@ -56,13 +57,16 @@ class Round:
                 others = self._offers if queue.spec.gang else []
                 self._serve(queue, Room(others, own_slots=slots), sys.maxsize)
 
+    def add_offers(self, offers: list[Offer]) -> None:
+        self._offers = [*self._offers, *offers]
+
     def serve_queues(
-        self, capacity: Callable[[], Amounts], awaiting_room: set[str], in_doubt: Container[str]
+        self, capacity: Callable[[], Amounts], awaiting_room: set[str], withheld: Container[str]
     ) -> None:
         """Borrowers must not get claimed room back: `claims.py` explains these roles and agents."""
         queues, claims = self._queue.in_turn(), self._txn.state.claims
-        if in_doubt and any(queue.spec.preemptible for queue in queues):
-            self._offers = [offer for offer in self._offers if offer.agent_id not in in_doubt]
+        if withheld and any(queue.spec.preemptible for queue in queues):
+            self._offers = [offer for offer in self._offers if offer.agent_id not in withheld]
         if awaiting_room:
             queues = [
                 queue
@@ -70,21 +74,31 @@ class Round:
                 if not (queue.spec.preemptible and queue.role in awaiting_room)
                 or claim_key(queue.job, queue.run, queue.version) in claims
             ]
-        is_shared = self._txn.state.namespaces and len({q.spec.namespace for q in queues}) > 1
-        for position, queue in enumerate(queues):
+        if self._txn.state.namespaces and len({q.spec.namespace for q in queues}) > 1:
+            self._serve_replacements(queues)
+            if self.launches_left > 0:
+                self._share([q for q in queues if q.ranks or q.spec.gang], capacity())
+            return
+        for queue in queues:
             if self.launches_left <= 0:
-                return
-            if is_shared and queue.job not in self._queue.found_room:
-                self._share(queues[position:], capacity())
                 return
             if not self._has_no_room(queue):
                 self._serve(queue, self._room_for(queue), sys.maxsize)
                 self._note_room(queue)
 
+    def _serve_replacements(self, queues: list[RankQueue]) -> None:
+        """A service goes first only for the tasks that it has stopped, not for its other ranks."""
+        found_room = self._queue.found_room
+        for queue in takewhile(lambda queue: queue.job in found_room, queues):
+            live = self._txn.state.index.jobs[queue.job].live
+            ended = sum(task_id not in live for task_id in found_room[queue.job])
+            if ended and self.launches_left > 0:
+                self._serve(queue, self._room_for(queue), ended)
+
     def _share(self, queues: list[RankQueue], capacity: Amounts) -> None:
         roles = {offer.role for offer in self._offers}
         has_others = len(roles | {queue.role for queue in queues}) > 1
-        other_roles = OtherRoles(self._txn, queues, self._offers) if has_others else None
+        other_roles = OtherRoles(self._txn, queues, self._unclaimed()) if has_others else None
         fair_share = FairShare(self._txn.view, capacity, self._offers)
         for turn in fair_share.turns(queues, self._has_no_room):
             if self.launches_left <= 0:
@@ -103,6 +117,10 @@ class Round:
                 self._note_room(queue)
         if other_roles:
             self.handed_back = list(other_roles.handed_back.values())
+
+    def _unclaimed(self) -> list[Offer]:
+        claims_on = self._txn.state.index.usage.claims_on
+        return [offer for offer in self._offers if offer.agent_id not in claims_on]
 
     def _withhold(self, offer_ids: dict[str, Offer]) -> None:
         self._offers = [offer for offer in self._offers if offer.id not in offer_ids]

@@ -40,6 +40,7 @@ class Wanted(NamedTuple):
     need: Need
     is_replacement: bool = False
     replaces: Attempt | None = None  # a task that is stopped once there is room for this one
+    gives_up: Attempt | None = None  # an unreachable task that holds its rank until then
 
 
 class Slot(NamedTuple):
@@ -111,6 +112,8 @@ class _Planner:
                 if fit.stored.names and (described := describe_agent(self._view, claimed.agent_id)):
                     agent.attributes = described.attributes
                 fit.expect_on(agent, claimed.tasks)
+        for unreachable in filter(None, (task.gives_up for task in wanted)):
+            fit.disregard(unreachable)
         known = dict.fromkeys([*self._free, *self._index.leaving_on])
         rooms = map(self._room, filter(self._may_have_room, known))
         roomy = Ranking(fit, list(filter(None, rooms)))
@@ -367,6 +370,7 @@ class _Planner:
         room = as_offered_to(self._fit.role, self._free.get(agent_id) or self._full(agent_id))
         if room.avoided_until > view.now:
             return None
+        room.id = room.id or agent_id  # a shared executor is paid for once for each ID
         for task in map(state.attempts.__getitem__, self._index.leaving_on.of(agent_id)):
             spec = state.index.jobs[task.job].readable(task.version)
             if spec and _is_about_to_end(task, spec, view.now):

@@ -74,6 +74,7 @@ class Preemptor:
         self._queue = txn.launch_queue
         self._index = txn.state.index.usage
         self._waits: dict[Claimant, _Wait] = {}
+        self._last_turns: dict[str, float] = {}  # by namespace
         self._additions_seen = -1
         self._scanned_at = self._check_claims_at = -math.inf
         self._look_at = math.inf
@@ -112,6 +113,8 @@ class Preemptor:
             for claimant, since in self._claimants()
         }
         due = [claimant for claimant, wait in self._waits.items() if wait.look_at <= now]
+        # Namespaces take turns, so that one with many hopeless jobs holds up no other.
+        due.sort(key=lambda claimant: self._last_turns.get(namespace_of(claimant.job), 0))
         priorities = victims.preemptible_priorities(self._state) if due else {}
         plans = 0
         for claimant in due:
@@ -122,6 +125,7 @@ class Preemptor:
                 wait.look_at = now + 0.001
             elif not self._awaits_offers(wait):
                 plans += 1
+                self._last_turns[namespace_of(claimant.job)] = now
                 wait.look_at = now + wait.retry_s
                 txn.guard(claimant.job, self._look, claimant, wait)
         self._look_at = min((wait.look_at for wait in self._waits.values()), default=math.inf)
@@ -149,7 +153,9 @@ class Preemptor:
         if not bounds.guarantee:
             return False
         use = state.index.totals.of(spec.namespace).expected()
-        if not (spec.kind == "service" and state.index.jobs[claimant.job].live):  # no replacement
+        index = state.index.jobs[claimant.job]
+        has_unreachable = index.of_run(claimant.run).live_states["unreachable"]
+        if not (index.live if spec.kind == "service" else has_unreachable):  # it replaces none
             add_to(use, cost_of(spec))
         return quota.is_within_guarantee(bounds, use, cost_of(spec))
 
@@ -219,7 +225,10 @@ class Preemptor:
             is_allowed = not claim.slots and self._claims_left(claimant, spec) >= stored.size
             return [new] * stored.size if is_allowed else []
         replacing = [] if spec.volumes else quota.replacements_in(state, queue)
-        wanted = [Wanted(quota.need_of(state, rank, spec), True) for rank in replacing]
+        wanted = [
+            Wanted(quota.need_of(state, rank, spec), True, gives_up=state.attempts.get(rank.holder))
+            for rank in replacing
+        ]
         if spec.volumes:
             count = sum(not state.index.volumes.of_rank(job, number) for number in queue.ranks)
         elif stored:  # with the ranks that get a record once these are placed

@@ -1,0 +1,93 @@
+"""Claims for replacements, and what one team's claims leave to the others."""
+
+import pytest
+
+from hasched.ha.mesos.session_events import MasterConfirmed
+from hasched.ha.tasks.status import Report
+from hasched.scheduler.model import requests
+from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.preemption import preemptor
+from tests.scheduler.shared_cluster import SharedCluster, borrower, server, work
+from tests.scheduler.test_preemption import IN_TIME_S, lent
+
+
+def test_no_borrower_starts_on_room_that_the_next_rank_of_a_surge_would_evict_it_from():
+    update = {"max_surge": 1, "max_unavailable": 0, "min_ready": 1}
+    web = server("web", "shop", 3, update=update)
+    cluster = lent(web, borrower("spare", "lab", 20), guarantee=6, a=10)
+    cluster.play(2)
+    cluster.apply(server("web", "shop", 3, cpus=2, update=update))
+    cluster.play(25)
+    assert (cluster.cpus_of("shop"), cluster.cpus_of("lab"), len(cluster.evicted)) == (6, 4, 4)
+
+
+@pytest.mark.parametrize(("job", "keys"), [(server, {}), (work, {"retries": 1})])
+@pytest.mark.parametrize(("guarantee", "constraints"), [(1, []), (4, ["zone unique"])])
+def test_an_unreachable_task_does_not_keep_its_replacement_from_evicting(
+    job, keys, guarantee, constraints, monkeypatch
+):
+    monkeypatch.setattr(Offer, "value_of", lambda offer, name: "north")
+    web = job("web", "shop", 1, constraints=constraints, replace_after=1, **keys)
+    cluster = lent(web, guarantee=guarantee, a=1)
+    cluster.cpus["b"] = 2
+    cluster.apply(borrower("spare", "lab", 20))
+    cluster.play(1)
+    [lost] = cluster.running("web@shop")
+    for _ in range(15):
+        cluster.report(Report.UNREACHABLE, lost)
+        cluster.feed(MasterConfirmed(cluster.ticket))
+        cluster.play(1)
+    assert [task.job for task in cluster.state.attempts_on("b")].count("web@shop") == 1
+    assert len(cluster.evicted) == 1
+
+
+def test_a_claim_keeps_only_its_own_room_while_it_waits_for_quota():
+    cluster = SharedCluster(a=8, b=8)
+    cluster.define("lab", limit={"cpus": 2})
+    cluster.define("shop", guarantee={"cpus": 12})
+    cluster.apply(borrower("slow", "lab", 2, stop_grace=20))
+    cluster.play(1)
+    cluster.apply(server("dear", "lab", 2, priority=1))
+    cluster.play(2)
+    cluster.apply(server("web", "shop", 10))
+    cluster.apply(borrower("spare", "default", 20))
+    cluster.play(2)
+    assert (cluster.cpus_of("shop"), cluster.cpus_of("default")) == (10, 2)
+    cluster.play(17)
+    assert (cluster.cpus_of("dear@lab"), cluster.evictions()) == (2, {"slow@lab": 2})
+
+
+def test_a_shared_executor_is_planned_for_on_each_agent_that_has_made_no_offer():
+    cluster = lent(borrower("spare", "lab", 4), a=2, b=2)
+    cluster.fail_over()
+    executor = {"command": "run", "shared": True, "resources": {"cpus": 1}}
+    keys = {"command": None, "executor": executor, "constraints": ["hostname unique"]}
+    cluster.apply(server("web", "shop", 2, **keys))
+    cluster.play(IN_TIME_S)
+    assert (len(cluster.running("web@shop")), len(cluster.evicted)) == (2, 4)
+
+
+def test_a_service_that_is_replacing_a_task_is_not_first_in_line_for_its_other_ranks():
+    cluster = lent(server("big", "lab", 20, cpus=2, stop_grace=20), a=5)
+    cluster.apply(borrower("other", "default", 20, cpus=3))
+    cluster.play(12)
+    cluster.apply(server("big", "lab", 20, cpus=3, stop_grace=20))
+    cluster.play(12)
+    assert cluster.view.waiting.found_room
+    cluster.cpus["b"] = 3
+    cluster.play(1)
+    assert cluster.cpus_of("other") == 3
+
+
+def test_one_teams_hopeless_jobs_do_not_hold_up_anothers_claim(monkeypatch):
+    cluster = lent(borrower("spare", "lab", 4), a=4)
+    cluster.define("noisy", guarantee={"cpus": 1})
+    cluster.do(requests.SetPaused(True))
+    for n in range(20):
+        cluster.apply(server(f"j{n}", "noisy", 1, priority=1000, constraints=["hostname = none"]))
+    cluster.apply(server("web", "shop", 1))
+    planned, real = [], preemptor.plan
+    monkeypatch.setattr(preemptor, "plan", lambda *a: planned.append(a[1].namespace) or real(*a))
+    cluster.do(requests.SetPaused(False))
+    cluster.play(IN_TIME_S)
+    assert "shop" in planned[:2]
