@@ -10,9 +10,8 @@ from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Resources, thousandths
 from hasched.scheduler.namespaces.quota import Need, is_bounded
 from hasched.scheduler.placement.replacements import RoomCheck
+from hasched.scheduler.preemption.claimants import Claimant, Wanted
 from hasched.scheduler.preemption.forecast import Foresee
-from hasched.scheduler.preemption.planning import Wanted
-from hasched.scheduler.preemption.preemptor import Claimant
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.rolling import to_replace
 from hasched.scheduler.view import View

@@ -6,7 +6,7 @@ import pytest
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
-from hasched.scheduler.preemption import forecast, preemptor
+from hasched.scheduler.preemption import claim_lifecycle, claimants, forecast
 from hasched.server.agent_list import read_agent_list
 from hasched.views.agent_list import Agent, AgentList
 from tests.scheduler import test_plan
@@ -78,7 +78,7 @@ def test_a_victims_gang_is_named_whole():
 
 
 def test_more_tasks_than_one_plan_holds(monkeypatch):
-    for module in (forecast, preemptor):
+    for module in (claim_lifecycle, claimants, forecast):
         monkeypatch.setattr(module, "TASKS_PER_PLAN", 10)
     tasks = 25
     cluster = lent(borrower("spare", "lab", 30), guarantee=tasks, a=10, b=10, c=10)

@@ -13,8 +13,15 @@ from hasched.scheduler.model.usage import Usage, UsageIndex
 from hasched.scheduler.namespaces import quota
 from hasched.scheduler.namespaces.quota import Headroom, Need
 from hasched.scheduler.placement.claims import ClaimedOffers
-from hasched.scheduler.preemption import planning, preemptor, victims
-from hasched.scheduler.preemption.preemptor import Preemptor
+from hasched.scheduler.preemption import (
+    claim_lifecycle,
+    expected_room,
+    planning,
+    preemptor,
+    victims,
+)
+from hasched.scheduler.preemption.claim_lifecycle import ClaimLifecycle
+from hasched.scheduler.preemption.victim_search import VictimSearch
 from hasched.scheduler.preemption.victims import Victims
 from hasched.scheduler.tasks import attempts
 
@@ -66,10 +73,10 @@ def a_full_quota_that_blocks_a_rollout() -> Planted:
 
 @caught_by("Guarantees are met")
 def a_gang_that_never_claims_room() -> Planted:
-    def wanted(real: Any, owner: Preemptor, claimant: Any, spec: Any) -> Any:
-        return [] if spec.gang else real(owner, claimant, spec)
+    def wanted(real: Any, view: Any, claimant: Any, spec: Any, most: int) -> Any:
+        return [] if spec.gang else real(view, claimant, spec, most)
 
-    return around(Preemptor, "_wanted", wanted)
+    return around(preemptor, "wanted_by", wanted)
 
 
 @caught_by("Evictions stop")
@@ -78,7 +85,8 @@ def victims_that_take_their_room_back() -> Planted:
         return True
 
     return together(
-        patch.object(victims, "outranks", always), patch.object(preemptor, "CLAIMS_PER_RANK", 10**6)
+        patch.object(victims, "outranks", always),
+        patch.object(claim_lifecycle, "CLAIMS_PER_RANK", 10**6),
     )
 
 
@@ -111,10 +119,10 @@ def every_task_taken_for_preemptible() -> Planted:
 
 @caught_by("No more is evicted than will do")
 def a_whole_agent_emptied_for_one_task() -> Planted:
-    def enough(real: Any, planner: Any, room: Any, candidates: list[Any]) -> Any:
-        return candidates if real(planner, room, candidates) else []
+    def enough(real: Any, search: Any, room: Any, candidates: list[Any]) -> Any:
+        return candidates if real(search, room, candidates) else []
 
-    return around(planning._Planner, "_just_enough", enough)
+    return around(VictimSearch, "_just_enough", enough)
 
 
 @caught_by("An eviction has its grace")
@@ -132,22 +140,22 @@ def an_eviction_that_uses_a_retry() -> Planted:
 
 @caught_by("No claim evicts twice", "leader_killed_between_an_eviction_and_its_launch")
 def claims_that_only_one_leader_knows() -> Planted:
-    def review(real: Any, owner: Preemptor) -> None:
-        if owner._check_claims_at < 0:  # its first step
-            owner._check_claims_at = 0
+    def review(real: Any, owner: ClaimLifecycle) -> None:
+        if owner._check_at < 0:  # its first step
+            owner._check_at = 0
             for key in list(owner._state.claims):
                 owner._state.claims.delete(key)
         real(owner)
 
     return together(
-        around(Preemptor, "review", review),
-        patch.object(planning, "_is_about_to_end", lambda *_: False),
+        around(ClaimLifecycle, "review", review),
+        patch.object(expected_room, "_is_about_to_end", lambda *_: False),
     )
 
 
 @caught_by("No claim or offer is left")
 def claims_that_outlive_their_jobs() -> Planted:
-    return patch.object(Preemptor, "_check", lambda *_: None)
+    return patch.object(ClaimLifecycle, "_check", lambda *_: None)
 
 
 @caught_by("No claim or offer is left")

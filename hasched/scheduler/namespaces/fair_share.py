@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.usage import Amounts, Quota, add_to
 from hasched.scheduler.namespaces.quota import is_within_guarantee, quota_of
 from hasched.scheduler.view import View
@@ -22,12 +23,12 @@ from hasched.scheduler.view import View
 LEEWAY = 0.02
 
 
-def estimate_capacity(view: View) -> Amounts:
+def capacity_of(state: Records, free: Iterable[Offer]) -> Amounts:
     """What our tasks use, and what agents have offered beyond that. Mesos tells no more."""
     capacity: Amounts = {}
-    for usage in view.state.index.totals.by_namespace().values():
+    for usage in state.index.totals.by_namespace().values():
         add_to(capacity, usage.used)
-    for offer in view.offers.fresh(view.now):
+    for offer in free:
         add_to(capacity, offer.resources.scalars)
     return capacity
 

@@ -64,12 +64,8 @@ class Chooser:
         """`waiting` counts these ranks, and those behind them in the queue."""
         if self._fit.stored.has_unknown_agents and self.waits("attributes", ATTRIBUTES_WAIT_S):
             return
-        now, queue, delays, self._unplaced = (
-            self._now,
-            self._queue,
-            self._launch_queue.delays,
-            waiting,
-        )
+        now, queue, delays = self._now, self._queue, self._launch_queue.delays
+        self._unplaced = waiting
         good = Ranking(self._fit, [offer for offer in offers if offer.avoided_until <= now])
         avoided = Ranking(self._fit, [offer for offer in offers if offer.avoided_until > now])
         is_refused = self._spoils_spread if self._minds_spread() else None

@@ -258,9 +258,9 @@ class ClaimedOffers:
             return None
         state, spare = self._txn.state, offer.resources.copy()
         for key, tasks in self._claims_on.of(offer.agent_id).items():
-            if required := required_by(state, state.claims[key]):
-                if any(spare.take_if_free(required) is None for _ in range(tasks)):
-                    return None
+            required = required_by(state, state.claims[key])
+            if required and any(spare.take_if_free(required) is None for _ in range(tasks)):
+                return None
         return spare
 
     def _would_hold(self, offer: Offer, role: str) -> bool:

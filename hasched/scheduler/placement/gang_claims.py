@@ -141,9 +141,8 @@ def offers_if_claimed(view: View, claim: GangClaim) -> list[Offer]:
         if offer.agent_id in freed:
             offer = offer.copy()
             offer.resources.add(freed[offer.agent_id], ())
-            offer.resources.ports = [
-                _ALL_PORTS
-            ]  # which ones the tasks use is not worth finding out
+            # Which ports the tasks use is not worth finding out.
+            offer.resources.ports = [_ALL_PORTS]
         return offer
 
     return list(map(emptied, sorted(offers.values(), key=emptiness, reverse=True)))

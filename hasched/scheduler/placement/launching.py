@@ -61,10 +61,8 @@ class Launcher:
                 part = room._replace(offers=[*offers, *room.offers])
                 self._take_turn(queue, part, min(tasks, most - len(placed)), placed)
         if placed and state.claims:
-            started = (
-                o.agent_id for o, action in placed if isinstance(action, Launch | MakeVolume)
-            )
-            claims.use_slots(self.txn, queue, list(started))
+            started = (offer for offer, action in placed if isinstance(action, Launch | MakeVolume))
+            claims.use_slots(self.txn, queue, [offer.agent_id for offer in started])
         return lacks_room
 
     def _take_turn(self, queue: RankQueue, room: Room, most: int, placed: Placed) -> bool:

@@ -11,7 +11,7 @@ from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.model.effects import Accept, Decline, Launch, Operation
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.usage import Amounts
-from hasched.scheduler.namespaces.fair_share import estimate_capacity
+from hasched.scheduler.namespaces.fair_share import capacity_of
 from hasched.scheduler.namespaces.quota import may_start_any
 from hasched.scheduler.placement import replacements
 from hasched.scheduler.placement.agent_records import AgentRecords
@@ -207,7 +207,8 @@ class Offers:
         """It reads every agent's last offer, so it is renewed seldom, once they have all come."""
         agents, now = len(self._txn.state.index.on_agent), self._txn.now
         if now >= self._estimated_at + max(0.2, agents * ESTIMATE_S_PER_AGENT):
-            self._capacity, self._estimated_at = estimate_capacity(self._txn.view), now
+            self._capacity = capacity_of(self._txn.state, self._cache.fresh(now))
+            self._estimated_at = now
         return self._capacity
 
     def _place_under_guard(self, job: str, decide: Callable[[Placed], None]) -> bool:

@@ -43,9 +43,8 @@ class RoomCheck:
         if not old.volume_id:
             if view.closed_agents.must_be_left(old.agent_id, old.host, view.now):
                 return None
-            if old_spec and view.prerequisites.role_of(old_spec) != view.prerequisites.role_of(
-                spec
-            ):
+            role_of = view.prerequisites.role_of
+            if old_spec and role_of(old_spec) != role_of(spec):
                 return None  # what it frees may not be offered to the new role
             if version not in self._fits:
                 self._fits[version] = Fit(view, old.job, spec)

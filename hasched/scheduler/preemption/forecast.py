@@ -14,8 +14,9 @@ from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.namespaces.quota import Headroom, Need, Shortfall, keep_for_replacement
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.preemption import victims
-from hasched.scheduler.preemption.planning import Wanted, plan
-from hasched.scheduler.preemption.preemptor import TASKS_PER_PLAN, Claimant, Preemptor
+from hasched.scheduler.preemption.claim_lifecycle import ClaimLifecycle
+from hasched.scheduler.preemption.claimants import TASKS_PER_PLAN, Claimant, Wanted, has_a_right
+from hasched.scheduler.preemption.planning import plan
 from hasched.scheduler.transaction import Transaction
 from hasched.spec.job import Job as Spec
 
@@ -50,9 +51,8 @@ def foresee(
     over_quota, first = 0, None
     for need, alike in groupby(task.need for task in wanted):
         tasks = len(list(alike))
-        allowed = bisect(
-            range(1, tasks + 1), False, key=lambda n: bool(headroom.shortfall(need, n))
-        )
+        counts = range(1, tasks + 1)
+        allowed = bisect(counts, False, key=lambda n: bool(headroom.shortfall(need, n)))
         if spec.gang and allowed < tasks:
             allowed = 0
         headroom.count(need, allowed)
@@ -66,21 +66,21 @@ def _evictions(
     txn: Transaction, claimant: Claimant, wanted: Sequence[Wanted], free: Mapping[str, Offer]
 ) -> tuple[list[Attempt], bool]:
     state, spec = txn.state, txn.state.spec(claimant.job, claimant.version)
-    preemptor, evicted, first_agent, agents_tried = Preemptor(txn), list[Attempt](), 0, 0
-    if not preemptor.has_a_right(claimant, victims.preemptible_priorities(state)):
+    if not has_a_right(txn.view, claimant, victims.preemptible_priorities(state)):
         return [], False
     if len(wanted) > MAX_PLANS * TASKS_PER_PLAN:
         if _all_fit(txn, spec, len(wanted), free):
             return [], False
         if spec.gang:
             return [], True
+    claims, evicted, first_agent, agents_tried = ClaimLifecycle(txn), list[Attempt](), 0, 0
     for _ in range(MAX_PLANS):
         part = wanted if spec.gang else wanted[:TASKS_PER_PLAN]
         planned = plan(txn.view, spec, claimant.run, part, free, first_agent)
         first_agent += planned.agents_seen
         agents_tried = 0 if planned.slots else agents_tried + planned.agents_seen
         if planned.slots:
-            preemptor.carry_out(claimant, spec, planned)
+            claims.carry_out(claimant, spec, planned)
         for old in filter(None, (slot.wanted.replaces for slot in planned.slots)):
             _end(txn, old, claimant.version, free)
         evicted += planned.victims

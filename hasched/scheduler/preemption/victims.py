@@ -120,14 +120,13 @@ class Victims:
     def own(self) -> Iterable[Victim]:
         """The candidates in the claimant's namespace: the lowest priority, then the newest."""
         state, namespace = self._state, self._spec.namespace
-        runs = [
-            key for key in state.index.usage.preemptible_runs if namespace_of(key[0]) == namespace
-        ]
+        usage = state.index.usage
+        runs = [(job, run) for job, run in usage.preemptible_runs if namespace_of(job) == namespace]
         runs.sort(key=lambda key: (priority_of(state, *key) or 0, key))
         for job in dict.fromkeys(job for job, _ in runs):
             for task_id in reversed(state.index.jobs[job].live):
                 agent_id = state.attempts[task_id].agent_id
-                if task_id in state.index.usage.preemptible_on.of(agent_id):
+                if task_id in usage.preemptible_on.of(agent_id):
                     victim = self._victim(task_id)
                     if victim and victim not in self.taken:
                         yield victim
@@ -163,11 +162,9 @@ class Victims:
         if len(victims) == 1:
             return self.harm_of(victims[0])
         serving = Counter(each.job for each in victims if each.is_serving)
+        left = {job: max(0, self._budget(job) - self._spent[job]) for job in serving}
         return Harm(
-            sum(
-                max(0, n - max(0, self._budget(job) - self._spent[job]))
-                for job, n in serving.items()
-            ),
+            sum(max(0, tasks - left[job]) for job, tasks in serving.items()),
             any(each.is_own for each in victims),
             max(each.level for each in victims),
             round(sum(each.size for each in victims), 9),
@@ -208,9 +205,8 @@ class Victims:
         if spec is None or priority is None or job in self._view.faults:
             return None
         is_own = spec.namespace == self._spec.namespace
-        if job == self._spec.full_name or (
-            is_own and not outranks(state, self._spec, self._priority, priority)
-        ):
+        is_spared = is_own and not outranks(state, self._spec, self._priority, priority)
+        if is_spared or job == self._spec.full_name:
             return None
         cost, level = cost_of(spec), self._priorities[spec.namespace].index(priority)
         return spec, level, cost, dominant_share(cost, self._capacity)
@@ -220,15 +216,12 @@ class Victims:
     ) -> Victim:
         state, tasks = self._state, [task]
         if spec.gang:
-            ranks = state.ranks_in(
-                task.job, task.run, state.index.jobs[task.job].of_run(task.run).ranks
-            )
+            numbers = state.index.jobs[task.job].of_run(task.run).ranks
+            ranks = state.ranks_in(task.job, task.run, numbers)
             members = (state.attempts[rank.holder] for rank in ranks if rank.holder)
             tasks = [each for each in members if not each.stop_reason] or tasks
             cost = {name: amount * len(tasks) for name, amount in cost.items()}
         is_serving = not task.run and is_ready(task)
-        is_own, age_s = (
-            spec.namespace == self._spec.namespace,
-            self._view.now - tasks[0].launched_at,
-        )
+        is_own = spec.namespace == self._spec.namespace
+        age_s = self._view.now - tasks[0].launched_at
         return Victim(tasks, spec, level, cost, size * len(tasks), is_serving, is_own, age_s)
