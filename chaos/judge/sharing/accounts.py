@@ -94,7 +94,7 @@ class Definition:
 def definitions(evidence: Evidence, namespace: str, start: float, end: float) -> list[Definition]:
     """Those that may have held at some moment of that time."""
     asked = [each for each in evidence.asked("define") if each.step.spec["name"] == namespace]
-    spans = [(-math.inf, {})] + [(each.since, each.step.spec) for each in asked]
+    spans: list[tuple[float, Spec]] = [(-math.inf, {}), *((r.since, r.step.spec) for r in asked)]
     untils = [each.by for each in asked] + [math.inf]
     return [
         Definition(spec)

@@ -75,8 +75,9 @@ class SteadyDemand:
 def _is_backing_off(view: View, now: float) -> bool:
     """After a lapsed claim, a failing agent, or a failed task."""
     state = view.state
-    waiting = [*state.claims.values(), *state.ranks.values(), *state.runs.values()]
-    untils = [each.not_before for each in waiting]
+    untils = [claim.not_before for claim in state.claims.values()]
+    untils += [rank.not_before for rank in state.ranks.values()]
+    untils += [run.not_before for run in state.runs.values()]
     untils += [agent.avoided_until for agent in state.agents.values()]
     untils += [d.until for d in view.waiting.delays.values() if d.reason == "failures"]
     return any(now < until < math.inf for until in untils)
