@@ -155,7 +155,7 @@ def _churn(site: _Site) -> list[Figure]:
         seconds = longest_s * (1 - n * 3 % 7 / 15)
         site.hasched.submit_preemptible("borrower", name, site.cpus * 2, f"sleep {seconds:.2f}")
     site.testbed.wait_until(lambda t: t.launched >= site.cpus, "a full cluster")
-    time.sleep(longest_s)  # until the tasks of that uneven start have ended
+    time.sleep(1.5 * longest_s)  # until the tasks of that uneven start have ended
     before = site.testbed.mesos.tally()
     with sampling(site.in_use, _SAMPLE_EVERY_S) as samples:
         time.sleep(longest_s)
