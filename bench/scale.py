@@ -35,6 +35,7 @@ class Scale:
     # The cluster that namespaces share.
     namespaces: int
     shared_agents: int
+    agents_with_roles: int  # fewer, since the stand-in is slow to choose among many roles
     reclaims: int
     # Seconds.
     churn_s: float  # the longest of the tasks by which namespaces take turns
@@ -61,6 +62,7 @@ FULL = Scale(
     busy_tasks_per_second=1_000,
     namespaces=50,
     shared_agents=1_000,
+    agents_with_roles=200,
     reclaims=3,
     churn_s=24,
     idle_s=20,
@@ -85,6 +87,7 @@ QUICK = Scale(
     busy_tasks_per_second=100,
     namespaces=10,
     shared_agents=50,
+    agents_with_roles=50,
     reclaims=1,
     churn_s=3,
     idle_s=3,

@@ -32,11 +32,12 @@ class _Site:
 
     def __init__(self, harness: Harness, *, role_each: bool = False) -> None:
         self.scale = scale = harness.scale
-        self.cpus = scale.shared_agents * ROOM_PER_AGENT
+        agents = scale.agents_with_roles if role_each else scale.shared_agents
+        self.cpus = agents * ROOM_PER_AGENT
         self.weights = {f"team-{n}": 1 + n % 5 for n in range(scale.namespaces)}
         self._role_each = role_each
         kind = partial(JobScheduler, roles=[*self.weights, _OWNER] if role_each else [])
-        self.hasched = harness.fresh(kind, scale.shared_agents * TASKS_PER_AGENT)
+        self.hasched = harness.fresh(kind, agents * TASKS_PER_AGENT)
         self.testbed = self.hasched.testbed
         # So a quarter of the cluster is guaranteed, and the rest is shared by weight.
         self.guarantee = self.cpus // (4 * scale.namespaces)

@@ -9,7 +9,9 @@ from bench.harness import Harness
 from bench.rows import ROWS
 from bench.scale import GRACE_S, QUICK
 
-TINY = replace(QUICK, namespaces=5, shared_agents=10, short_tasks=100, churn_s=2)
+TINY = replace(
+    QUICK, namespaces=5, shared_agents=10, agents_with_roles=10, short_tasks=100, churn_s=2
+)
 
 
 def values_of(row, directory):
