@@ -83,7 +83,7 @@ def _of_service(view: View, job: Job, spec: Spec) -> list[Wanted]:
     for position, old in enumerate(olds):
         need = Need.of(spec, goal.index.readable(old.version))
         if old.volume_id:
-            continue  # it stays with its volumes, and evicts nothing
+            continue  # it stays with its volumes, and what it evicts there is not foreseen
         if surge:  # it starts beside its old task, once an earlier one has ended
             wanted.append(Wanted(need, True, olds[position - surge] if position >= surge else None))
         elif need.total or need.protected or not room.has_room(old, job.version):

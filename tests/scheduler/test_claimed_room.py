@@ -5,10 +5,11 @@ import pytest
 from hasched.ha.mesos.session_events import MasterConfirmed
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.inputs import Offer, OperationResult
 from hasched.scheduler.preemption import preemptor
 from tests.scheduler.shared_cluster import SharedCluster, borrower, server, work
 from tests.scheduler.test_preemption import IN_TIME_S, lent
+from tests.scheduler.test_volumes import db, request, reserved_in_offer, tell
 
 
 def test_no_borrower_starts_on_room_that_the_next_rank_of_a_surge_would_evict_it_from():
@@ -91,3 +92,36 @@ def test_one_teams_hopeless_jobs_do_not_hold_up_anothers_claim(monkeypatch):
     cluster.do(requests.SetPaused(False))
     cluster.play(IN_TIME_S)
     assert "shop" in planned[:2]
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_borrowers_make_room_beside_a_volume_whose_task_has_grown(cluster, is_running):
+    def offer_volume(cpus):
+        return cluster.offer("a", cpus=cpus, volume_resources=reserved_in_offer(volume_id, 1000))
+
+    keys = {"namespace": "shop", "constraints": ["hostname unique"]}
+    cluster.define("shop", guarantee={"cpus": 3})
+    cluster.apply(db(resources={"cpus": 1}, **keys))
+    making = request(cluster)
+    volume_id = making.volume.id
+    tell(cluster, making.create_id, OperationResult.DONE)
+    [old] = offer_volume(cpus=0)
+    cluster.apply(borrower("spare", "default", 20))
+    beside, elsewhere = cluster.offer("a", cpus=3), cluster.offer("b", cpus=3)
+    cluster.report(Report.RUNNING, old, *beside, *elsewhere)
+    cluster.wait(15)
+    if not is_running:
+        cluster.do(requests.Stop("db@shop"))
+        cluster.report(Report.KILLED, old)
+    cluster.apply(db(resources={"cpus": 3}, **keys))
+    if not is_running:
+        cluster.do(requests.Start("db@shop"))
+    cluster.wait(3)
+    victims = set(cluster.kills()) - {old}
+    assert len(victims) == 2
+    assert victims < set(beside)
+    cluster.report(Report.KILLED, *victims)
+    assert cluster.offer("a", cpus=2) == []
+    cluster.report(Report.KILLED, old)
+    [new] = offer_volume(cpus=0)
+    assert (cluster.task(new).version, len(cluster.state.claims)) == (2, 0)

@@ -97,7 +97,12 @@ class ClaimLifecycle:
         service = self._state.index.jobs[claimant.job].of_run(0)
         if not service.live_states["stopping"] and not service.vacant:
             olds = tasks_to_replace(self._txn.view, claimant, spec, self.slots_left(claimant, spec))
-            self._grant(spec, list(zip(olds, claim.slots, strict=False)))
+            if spec.volumes:
+                slots = {slot.agent_id: slot for slot in claim.slots}
+                granted = [(old, slots[old.agent_id]) for old in olds if old.agent_id in slots]
+            else:
+                granted = list(zip(olds, claim.slots, strict=False))
+            self._grant(spec, granted)
 
     def slots_left(self, claimant: Claimant, spec: Spec) -> int:
         """For how many more tasks the job may claim room."""

@@ -1,12 +1,15 @@
 """Whether a waiting job has a right to evict anything, and which tasks it wants room for."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from hasched.proto.records_pb2 import Attempt, Claim
+from hasched.proto.records_pb2 import Attempt, Claim, Volume
 from hasched.scheduler.memory.launch_queue import RankQueue
+from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import claim_key
-from hasched.scheduler.model.usage import add_to, cost_of
+from hasched.scheduler.model.usage import add_to, amounts_of, cost_of
 from hasched.scheduler.namespaces import quota
 from hasched.scheduler.namespaces.quota import Need
 from hasched.scheduler.placement import claims
@@ -30,6 +33,7 @@ class Wanted(NamedTuple):
     is_replacement: bool = False
     replaces: Attempt | None = None  # a task that is stopped once there is room for this one
     gives_up: Attempt | None = None  # an unreachable task that holds its rank until then
+    volume: Volume | None = None  # its rank's, so it can run on only that agent
 
 
 def has_a_right(view: View, claimant: Claimant, priorities: dict[str, list[int]]) -> bool:
@@ -49,7 +53,8 @@ def has_a_right(view: View, claimant: Claimant, priorities: dict[str, list[int]]
     use = state.index.totals.of(spec.namespace).expected()
     index = state.index.jobs[claimant.job]
     has_unreachable = index.of_run(claimant.run).live_states["unreachable"]
-    if not (index.live if spec.kind == "service" else has_unreachable):  # it replaces none
+    may_replace = (index.live or spec.volumes) if spec.kind == "service" else has_unreachable
+    if not may_replace:
         add_to(use, cost_of(spec))
     return quota.is_within_guarantee(bounds, use, cost_of(spec))
 
@@ -60,18 +65,39 @@ def wanted_by(view: View, claimant: Claimant, spec: Spec, most: int) -> list[Wan
     if queue := view.waiting.find(*claimant):
         return _wanted_by_queue(view.state, queue, claims.slots_of(claim), most)
     olds = [] if claim.slots else tasks_to_replace(view, claimant, spec, most)
-    readable = view.state.index.jobs[claimant.job].readable
-    return [Wanted(Need.of(spec, readable(old.version)), True, old) for old in olds]
+    readable, volumes = view.state.index.jobs[claimant.job].readable, view.state.volumes
+    return [
+        Wanted(Need.of(spec, readable(old.version)), True, old, volume=volumes.get(old.volume_id))
+        for old in olds
+    ]
 
 
 def tasks_to_replace(view: View, claimant: Claimant, spec: Spec, most: int) -> list[Attempt]:
     """Those that a service stops only once there is room for the next."""
     search = view.waiting.searches.get(claimant.job)
-    if search is None or spec.volumes:
+    if search is None:
         return []
     ids = (task for task, version in search.versions.items() if version == claimant.version)
     olds = [old for old in map(view.state.attempts.get, ids) if old and not old.stop_reason]
+    if spec.volumes:
+        olds = [old for old in olds if _may_grow_in_place(view.state, old, claimant.version)]
     return olds[: min(search.most, TASKS_PER_PLAN, most)]
+
+
+def _may_grow_in_place(state: Records, old: Attempt, version: int) -> bool:
+    """No quota is kept for the growth of a task with volumes, so none is freed by eviction."""
+    has_candidates = old.agent_id in state.index.usage.preemptible_on
+    return has_candidates and not quota.shortfall_to_replace(state, old, version)
+
+
+def _wanted_at_volumes(state: Records, queue: RankQueue) -> Iterator[Wanted]:
+    """The ranks that need more than their volumes have reserved, where tasks can be evicted."""
+    required = Requirements.with_volumes(queue.spec)
+    for rank in state.ranks_in(queue.job, queue.run, queue.ranks):
+        volume = state.volumes.get(state.index.volumes.of_rank(rank.job, rank.index) or "")
+        has_candidates = volume and volume.agent_id in state.index.usage.preemptible_on
+        if volume and has_candidates and required.beyond(amounts_of(volume.reserved)).scalars:
+            yield Wanted(quota.need_of(state, rank, queue.spec), True, volume=volume)
 
 
 def _wanted_by_queue(state: Records, queue: RankQueue, slots: int, most: int) -> list[Wanted]:
@@ -79,6 +105,10 @@ def _wanted_by_queue(state: Records, queue: RankQueue, slots: int, most: int) ->
     new = Wanted(Need.of(spec))
     if run and run.gang:
         return [new] * run.size if not slots and most >= run.size else []
+    if spec.volumes and (
+        returning := list(islice(_wanted_at_volumes(state, queue), TASKS_PER_PLAN))
+    ):
+        return [] if slots else returning
     wanted = [
         Wanted(quota.need_of(state, rank, spec), True, gives_up=state.attempts.get(rank.holder))
         for rank in ([] if spec.volumes else quota.replacements_in(state, queue))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from hasched.proto.records_pb2 import Attempt
+from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.model.resources import Resources
-from hasched.scheduler.model.usage import add_to
+from hasched.scheduler.model.resources import Requirements, Resources, thousandths
+from hasched.scheduler.model.usage import add_to, amounts_of
 from hasched.scheduler.namespaces.fair_share import capacity_of
 from hasched.scheduler.namespaces.quota import Headroom, Need, is_within_guarantee, quota_of
 from hasched.scheduler.placement.agent_records import describe_agent
@@ -54,6 +54,8 @@ def plan(
     first_agent: int = 0,
 ) -> Plan:
     """`free` has each agent's free room, by ID. A gang gets all of its slots or none."""
+    if any(task.volume for task in wanted):  # the volumes have been placed, and tasks follow them
+        spec = spec.model_copy(update={"volumes": (), "constraints": ()})
     return _Planner(view, spec, run, free, len(wanted), first_agent).plan(wanted)
 
 
@@ -79,7 +81,9 @@ class _Planner:
             self._fit.disregard(unreachable)
         roomy = Ranking(self._fit, self._rooms.without_evictions())
         for task in wanted:
-            if not self._place(task, roomy):
+            if task.volume:
+                self._place_at_volume(task, task.volume, roomy)
+            elif not self._place(task, roomy):
                 break
         result = Plan(agents_seen=self._search.agents_seen, is_cut_short=self._search.is_cut_short)
         if not self._spec.gang or len(self._slots) == len(wanted):
@@ -106,16 +110,34 @@ class _Planner:
             headroom.count(slot.wanted.need)
         return False
 
-    def _place(self, task: Wanted, roomy: Ranking) -> bool:
+    def _place_at_volume(self, task: Wanted, volume: Volume, roomy: Ranking) -> None:
+        """What the volume has reserved, or its old task frees, is only for its rank."""
+        if (room := self._rooms.on(volume.agent_id)) is None:
+            return
+        own = amounts_of(volume.reserved)
+        if not volume.unlabelled_disks:
+            add_to(own, {"disk": sum(thousandths(disk.size) for disk in volume.disks)}, -1)
+        ports = []
+        if (old := task.replaces) and (
+            spec := self._state.index.jobs[old.job].readable(old.version)
+        ):
+            add_to(own, dict(Requirements.of(spec).beyond(own).scalars))
+            ports = [(port.number, port.number) for port in old.ports]
+        before = room.resources.copy()
+        room.resources.add(own, ports)
+        if not self._place(task, roomy, room):
+            room.resources = before
+
+    def _place(self, task: Wanted, roomy: Ranking, pinned: Offer | None = None) -> bool:
         shortfall = self._headroom.shortfall(task.need)
         if shortfall and shortfall.bound == "guarantee":
             return False
-        if task.replaces:
+        if task.replaces and not pinned:
             self._expect_to_end(task.replaces, roomy)
         # Room is looked for only once it is clear that the quota can be made to allow the task.
         if (shed := self._shed(task, [], until_guaranteed=False)) is None:
             return False
-        if chosen := roomy.take(failures=0):
+        if chosen := self._fit.take(pinned) if pinned else roomy.take(failures=0):
             self._commit(task, chosen.offer, shed, roomy)
             return True
         # Borrowers go before the namespace's own tasks, unless it must shed those to be entitled.
@@ -123,7 +145,9 @@ class _Planner:
         for reclaims in (True,) if is_entitled else (False, True):
             if reclaims and self._shed(task, [], until_guaranteed=True) is None:
                 continue
-            if (found := self._search.best_agent(reclaims)) is None:
+            search = self._search
+            found = search.on_agent(pinned, reclaims) if pinned else search.best_agent(reclaims)
+            if found is None:
                 continue
             room, victims = found
             takes_borrowers = not all(victim.is_own for victim in victims)

@@ -62,6 +62,11 @@ class VictimSearch:
                 return room, victims
         return None
 
+    def on_agent(self, room: Offer, reclaims: bool) -> tuple[Offer, list[Victim]] | None:
+        """For a task that can run nowhere else."""
+        victims = self._least_harm(room, reclaims)
+        return (room, victims) if victims else None
+
     def _first_options(self, reclaims: bool) -> Iterator[tuple[Harm, str]]:
         agents = sorted(self._preemptible_on)
         first = self._first_agent % len(agents) if agents else 0
