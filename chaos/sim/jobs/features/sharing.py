@@ -50,14 +50,16 @@ async def quotas(user: User) -> None:
     await site.open()
     await user.wait(lambda: len(user.world.mesos.running) > 1, timeout_s=2)
     rival = Rival(user.world, offers=rng.randint(1, 3)) if rng.random() < 0.15 else None
-    for _ in range(rng.randint(1, 3)):
+    if rng.random() < 0.2:
+        await site.add_gang()
+    for _ in range(rng.randint(1, 2)):
         await site.add_job()
     async for roll in user.turns(1.3):
         if rng.random() < 0.25:
             _disturb_next_eviction(user)
         if roll < 0.3:
             await site.add_job()
-        elif roll < 0.75:
+        elif roll < 0.7:
             await site.change_job()
         elif roll < 0.92:
             await site.redefine()
@@ -107,6 +109,13 @@ class _Site:
         else:
             await self._apply(spec)
 
+    async def add_gang(self) -> None:
+        """One that fits its guarantee, and finds the cluster full."""
+        await self._user.wait(lambda: len(self._user.world.mesos.running) >= self._hosts, 2)
+        await asyncio.sleep(0.5)
+        small = {"instances": 2, "resources": _resources(1)}
+        await self._apply(self._gang(self._names[1]) | small)
+
     async def change_job(self) -> None:
         user, rng, roll = self._user, self._rng, self._rng.random()
         services = [name for name, spec in self.jobs.items() if spec["kind"] == "service"]
@@ -135,10 +144,19 @@ class _Site:
 
     async def redefine(self) -> None:
         old = self._namespaces[name := self._rng.choice(self._names)]
-        if self._rng.random() < 0.7:
+        own = [spec for spec in self.jobs.values() if spec["namespace"] == name]
+        services = [spec for spec in own if spec["kind"] == "service"]
+        if (roll := self._rng.random()) < 0.35:
             await self._define(self._definition(name))
+        elif roll < 0.7 and services:  # an update under a quota that is just full
+            spec = self._rng.choice(services)
+            cpus = {"cpus": spec["instances"] * spec["resources"]["cpus"]}
+            await self._define(old | {"guarantee": cpus, "limit": cpus})
+            await self._apply(revised(spec))
         else:  # jobs that name the second user or role can start no more tasks
-            await self._define(old | {key: old[key][:1] for key in old.keys() & {"users", "roles"}})
+            await self._define(old | {key: old[key][:1] for key in ("users", "roles")})
+            for spec in [spec for spec in own if spec.keys() & {"user", "role"}][:1]:
+                await self._user.on_a_task("kill", name_of(spec))
 
     async def drain_or_undrain(self) -> None:
         if self._drained:
@@ -200,7 +218,7 @@ class _Site:
             "priority": rng.choice([-1, 0, 0, 5]),
             "stop_grace": rng.choice(["1s", "3s"]),
         }
-        if rng.random() < 0.2:
+        if rng.random() < 0.3:
             usual |= {"user": "guest"} if rng.random() < 0.5 else {"role": "hasched"}
         keys = usual | keys | {"namespace": namespace, "resources": _resources(cpus)}
         return self._user.job(name, **keys)
