@@ -36,6 +36,7 @@ class SharedCluster(Cluster):
         self.cpus = cpus
         self.rival = Counter()  # the cpus that another framework uses, by agent
         self.rival_is_greedy = False
+        self.round_s = self._next_round_at = 0  # the least time between rounds of offers
         self.without_quota = set()  # the roles that Mesos offers no cpus
         self.evicted, self.most_used = [], Counter()
         self._tasks, self._ends, self._offers = {}, {}, {}
@@ -106,6 +107,9 @@ class SharedCluster(Cluster):
 
     def _offer_free_room(self):
         self._obey()
+        if self.now < self._next_round_at:
+            return
+        self._next_round_at = self.now + self.round_s
         offers, taken = [], Counter(self.rival)
         for agent, cpus, _ in self._tasks.values():
             taken[agent] += cpus

@@ -266,3 +266,20 @@ def test_a_retry_waits_for_a_sound_agent_whose_room_was_last_offered_to_another_
     assert cluster.offer("sound", role="hasched") == []
     assert cluster.offer("broken", role="lab") == []
     assert len(cluster.offer("sound", role="lab")) == 1
+
+
+def test_room_does_not_stay_idle_when_tasks_end_faster_than_roles_can_take_turns():
+    roles = tuple(f"team-{number}" for number in range(12))
+    cluster = SharedCluster(roles, **{f"a{number}": 25 for number in range(4)})
+    cluster.round_s = 0.5
+    for role in roles:
+        cluster.define(role, roles=[role])
+        cluster.apply(borrower("spare", role, 50, role=role))
+    in_use = []
+    for _ in range(24):
+        cluster.play(0.5)
+        live = [task for task in cluster.launched if not cluster.state.attempts[task].ended_at]
+        in_use.append(len(live))
+        for task in live[:5]:
+            cluster.end(task)
+    assert min(in_use[14:]) >= 75

@@ -22,6 +22,8 @@ class RoleRequests:
         self.agents: dict[str, set[str]] = {}  # by role, in order: whose room it waits for
         self.current: str | None = None
         self.until = math.inf
+        # The first and the latest of a series of rounds that have handed back much of the cluster.
+        self.much_idle_since = self.much_idle_at = -math.inf
         self._paused_until: dict[str, float] = {}
         self._unused: Counter[str] = Counter()  # by role
 

@@ -1,19 +1,28 @@
 """Hands back offers that came for one role, when it is the turn of a namespace with another.
 
 Otherwise Mesos's choice of role would decide between namespaces, and not their quotas.
+
+Each role takes a round of offers, and the room is idle meanwhile. With many roles, tasks can end
+faster than that. So once much has been idle for a while, the role that has the offers takes half.
 """
 
 from collections import Counter, deque
 from collections.abc import Sequence
 
 from hasched.scheduler.memory.launch_queue import RankQueue
+from hasched.scheduler.memory.role_requests import WAIT_S
 from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.usage import Amounts
 from hasched.scheduler.namespaces.quota import Headroom
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
+
+# Of the cluster's cpus. This much may always be handed back, and more for this long.
+MAX_IDLE = 0.02
+MAX_IDLE_S = 3.0
 
 
 def as_offered_to(role: str, offer: Offer) -> Offer:
@@ -48,7 +57,9 @@ def free_room(view: View, role: str, since: float) -> dict[str, Offer]:
 class OtherRoles:
     """For one round."""
 
-    def __init__(self, txn: Transaction, queues: Sequence[RankQueue], offers: list[Offer]) -> None:
+    def __init__(
+        self, txn: Transaction, queues: Sequence[RankQueue], offers: list[Offer], capacity: Amounts
+    ) -> None:
         self._txn = txn
         self._offers = offers.copy()
         self._namespaces: Groups[str, str] = Groups()  # by the role that they wait for
@@ -59,11 +70,30 @@ class OtherRoles:
         # By queue: the offers that may still have room for it.
         self._candidates: dict[RankQueue, tuple[Fit, deque[Offer]]] = {}
         self.handed_back: dict[str, Offer] = {}
+        self._cpus_set_aside = 0
+        self._usual_cpus = MAX_IDLE * capacity.get("cpus", 0)
+        self._half_of_cpus = sum(offer.resources.free("cpus") for offer in offers) / 2
 
-    def set_aside(self, queue: RankQueue, most: int) -> int:
+    def finish(self) -> list[Offer]:
+        """Returns the offers to hand back."""
+        requests, now = self._txn.launch_queue.role_requests, self._txn.now
+        if self._cpus_set_aside > self._usual_cpus:
+            if now > requests.much_idle_at + WAIT_S:
+                requests.much_idle_since = now
+            requests.much_idle_at = now
+        return list(self.handed_back.values())
+
+    def _has_set_aside_enough(self) -> bool:
+        requests, now = self._txn.launch_queue.role_requests, self._txn.now
+        is_lasting = requests.much_idle_since + MAX_IDLE_S < now <= requests.much_idle_at + WAIT_S
+        return is_lasting and self._cpus_set_aside > max(self._usual_cpus, self._half_of_cpus)
+
+    def set_aside(self, queue: RankQueue, most: int, *, is_guaranteed: bool) -> int:
         """For how many of the queue's tasks it has found room in the offers of other roles."""
         txn, requests, spec = self._txn, self._txn.launch_queue.role_requests, queue.spec
         if spec.volumes or not requests.is_worth_asking(queue.role, txn.now):
+            return 0
+        if not is_guaranteed and self._has_set_aside_enough():
             return 0
         if queue not in self._candidates:
             self._candidates[queue] = Fit(txn.view, queue.job, spec), self._offers_for(queue)
@@ -93,6 +123,7 @@ class OtherRoles:
         for offer, room, tasks in taken:
             self.handed_back[offer.id], self._room_left[offer.id] = offer, room
             self._tasks[queue] += tasks
+            self._cpus_set_aside += tasks * queue.cost["cpus"]
             requests.ask(queue.role, offer.agent_id)
         return sum(tasks for _, _, tasks in taken)
 

@@ -98,7 +98,9 @@ class Round:
     def _share(self, queues: list[RankQueue], capacity: Amounts) -> None:
         roles = {offer.role for offer in self._offers}
         has_others = len(roles | {queue.role for queue in queues}) > 1
-        other_roles = OtherRoles(self._txn, queues, self._unclaimed()) if has_others else None
+        other_roles = (
+            OtherRoles(self._txn, queues, self._unclaimed(), capacity) if has_others else None
+        )
         fair_share = FairShare(self._txn.view, capacity, self._offers)
         for turn in fair_share.turns(queues, self._has_no_room):
             if self.launches_left <= 0:
@@ -109,14 +111,16 @@ class Round:
             turn.served = self._served
             if other_roles and turn.served < turn.most and self.launches_left > 0:
                 withheld = len(other_roles.handed_back)
-                turn.served += other_roles.set_aside(queue, turn.most - turn.served)
+                turn.served += other_roles.set_aside(
+                    queue, turn.most - turn.served, is_guaranteed=turn.is_guaranteed
+                )
                 if len(other_roles.handed_back) > withheld:
                     self._withhold(other_roles.handed_back)
                     roles = {offer.role for offer in self._offers}
             elif not other_roles:
                 self._note_room(queue)
         if other_roles:
-            self.handed_back = list(other_roles.handed_back.values())
+            self.handed_back = other_roles.finish()
 
     def _unclaimed(self) -> list[Offer]:
         claims_on = self._txn.state.index.usage.claims_on
