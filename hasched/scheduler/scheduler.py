@@ -139,8 +139,9 @@ class Scheduler:
         self._expiry.review()
         if subscription := txn.view.subscription:
             effects.stream = subscription.stream
-            self._preemptor.review()
+            self._preemptor.review_claims()
             self._offers.answer()
+            self._preemptor.evict()
             txn.launch_queue.revive_or_suppress(now, effects.calls)
             self._tasks.tracker.reconciliation.send_questions()
             if self._is_tearing_down:

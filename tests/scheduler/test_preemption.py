@@ -73,6 +73,17 @@ def test_room_that_was_offered_before_its_tasks_end_was_heard_is_not_counted_twi
     assert not cluster.evicted
 
 
+def test_the_room_of_a_launch_that_may_have_been_lost_is_not_counted_twice():
+    cluster = lent(work("steady", "lab", 1), a=2)
+    cluster.apply(borrower("spare", "lab", 1))
+    cluster.offer("a", cpus=1)
+    cluster.calls.clear()
+    cluster.fail_over()
+    cluster.apply(server("web", "shop", 1, cpus=2))
+    cluster.play(2)
+    assert not cluster.state.claims
+
+
 def test_only_the_part_within_the_guarantee_is_won_back():
     cluster = lent(borrower("spare", "lab", 20), a=10)
     cluster.apply(borrower("more", "shop", 10, priority=1000))

@@ -250,11 +250,11 @@ def no_claim_evicts_twice(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _room_used(evidence: Evidence, job: str, since: float, until: float) -> int:
-    """For how many tasks, or for how many ranks' volumes."""
+    """For how many tasks, and ranks' volumes."""
     tasks = [task.decided_at for task in evidence.tasks_of[job]]
     volumes = {v.label: v.at for v in reversed(evidence.history.of(VolumeStored)) if v.job == job}
-    has_volumes = "volumes" in evidence.goals[job][0].spec
-    return sum(since <= at <= until for at in (volumes.values() if has_volumes else tasks))
+    times = [*tasks, *volumes.values()] if "volumes" in evidence.goals[job][0].spec else tasks
+    return sum(since <= at <= until for at in times)
 
 
 def _returns(evidence: Evidence, job: str, since: float, until: float) -> int:

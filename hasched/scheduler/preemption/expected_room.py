@@ -6,6 +6,7 @@ have been promised. A plan changes these rooms as it evicts and places tasks.
 
 from collections.abc import Iterator, Mapping
 
+from hasched.ha.tasks.lifecycle import LAUNCHING
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements, Resources
@@ -48,10 +49,18 @@ class ExpectedRoom:
 
     def add(self, room: Offer, task: Attempt, spec: Spec) -> None:
         """Adds what the claimant gets of a task's room."""
+        if task.state == LAUNCHING and not task.may_have_started and self._is_of_old_stream(task):
+            return  # if its launch was lost, its room is on offer already
         freed = self._freed_by(spec)
         if task.reserved and self._view.prerequisites.role_of(spec) != self._fit.role:
             add_to(freed := freed.copy(), amounts_of(task.reserved), -1)
         room.resources.add(freed, [(port.number, port.number) for port in task.ports])
+
+    def _is_of_old_stream(self, task: Attempt) -> bool:
+        subscription = self._view.subscription
+        return task.epoch != self._view.epoch or bool(
+            subscription and task.stream != subscription.stream
+        )
 
     def _may_have_room(self, agent_id: str) -> bool:
         """A quick test. In a large claim, most agents' leaving tasks make room only for slots."""

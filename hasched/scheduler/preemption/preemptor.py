@@ -66,8 +66,11 @@ class Preemptor:
         has_new = self._queue.additions != self._additions_seen
         return min(self._look_at, self._scanned_at + SCAN_EVERY_S if has_new else math.inf)
 
-    def review(self) -> None:
+    def review_claims(self) -> None:
         self._claims.review()
+
+    def evict(self) -> None:
+        """After the offers at hand have been used, or it would evict for tasks that fit in them."""
         if self._may_evict and self._txn.now >= self._scan_at:
             self._scan()
 
