@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from chaos.sim import command
 from chaos.sim.command import catch
 from chaos.sim.jobs.incidents import COSTLY, INCIDENTS
-from chaos.sim.jobs.planted import BUGS
+from chaos.sim.jobs.planted import BUGS, TARGETS
 from chaos.sim.jobs.seeds import simulate
 
 
@@ -48,8 +48,13 @@ FIRST_SEED = {
 }
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", BUGS)
+def marked(name):
+    """The seeds of `quotas` are costly, and the spoilt histories test the same rules."""
+    is_costly = TARGETS.get(BUGS[name], [None])[0] == "quotas"
+    return pytest.param(name, marks=pytest.mark.long if is_costly else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", list(map(marked, BUGS)))
 def test_planted_bug_is_caught(name):
     assert catch(BUGS[name], FEATURE_FOR.get(name), FIRST_SEED.get(name, 0)) is not None
 
@@ -60,10 +65,11 @@ def test_ordinary_seeds_catch_a_rank_that_runs_twice(name):
     assert catch(BUGS[name]).startswith("random faults")
 
 
-def test_a_seed_replays_exactly_in_another_process(tmp_path):
+@pytest.mark.parametrize("feature", [(), ("--feature", "quotas")])
+def test_a_seed_replays_exactly_in_another_process(tmp_path, feature):
     def replay(hash_seed):
         path = tmp_path / hash_seed
-        arguments = ("sim", "--first-seed", "7", "--trace", "--history", str(path))
+        arguments = ("sim", "--first-seed", "7", *feature, "--trace", "--history", str(path))
         result = chaos(*arguments, PYTHONHASHSEED=hash_seed)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout, path.read_text()
