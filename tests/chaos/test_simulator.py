@@ -65,7 +65,9 @@ def test_ordinary_seeds_catch_a_rank_that_runs_twice(name):
     assert catch(BUGS[name]).startswith("random faults")
 
 
-@pytest.mark.parametrize("feature", [(), ("--feature", "quotas")])
+@pytest.mark.parametrize(
+    "feature", [(), pytest.param(("--feature", "quotas"), marks=pytest.mark.long)]
+)
 def test_a_seed_replays_exactly_in_another_process(tmp_path, feature):
     def replay(hash_seed):
         path = tmp_path / hash_seed
