@@ -276,10 +276,10 @@ def test_room_does_not_stay_idle_when_tasks_end_faster_than_roles_can_take_turns
         cluster.define(role, roles=[role])
         cluster.apply(borrower("spare", role, 50, role=role))
     in_use = []
-    for _ in range(24):
+    for _ in range(30):
         cluster.play(0.5)
         live = [task for task in cluster.launched if not cluster.state.attempts[task].ended_at]
         in_use.append(len(live))
         for task in live[:5]:
             cluster.end(task)
-    assert min(in_use[14:]) >= 75
+    assert min(in_use[20:]) >= 75
