@@ -531,7 +531,8 @@ class Rank(_message.Message):
     preempted_by: _builtins.str
     """the job that its last task was evicted for, until it has another"""
     quota_kept_for: _builtins.int
-    """While a service's task is stopped to be replaced, the rank keeps its place in the quota.
+    """While a service's task is stopped to be replaced, the rank keeps its place in the quota,
+    and is first in line for room.
     the version of the next task
     """
     quota_kept_from: _builtins.int

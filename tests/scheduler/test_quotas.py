@@ -283,3 +283,29 @@ def test_room_does_not_stay_idle_when_tasks_end_faster_than_roles_can_take_turns
         for task in live[:5]:
             cluster.end(task)
     assert min(in_use[20:]) >= 75
+
+
+@pytest.mark.parametrize(("other", "role"), [("shop", "shop"), ("lab", "shop"), ("lab", "lab")])
+def test_a_restarted_task_gets_its_room_back_even_beyond_the_guarantee(other, role):
+    cluster = SharedCluster(("lab", "shop"), a=4)
+    cluster.define("shop", roles=["shop"])
+    cluster.define("lab", roles=[role])
+    cluster.apply(server("web", "shop", 4))
+    cluster.play(2)
+    cluster.define("shop", roles=["shop"], guarantee={"cpus": 2})
+    cluster.apply(borrower("spare", other, 20, priority=10))
+    cluster.do(requests.Restart("web@shop"))
+    cluster.play(1)
+    cluster.fail_over()
+    cluster.play(50)
+    assert (cluster.cpus_of("web@shop"), len(cluster.launched)) == (4, 8)
+
+
+def test_a_restarted_task_gets_its_room_back_with_no_namespace_defined():
+    cluster = SharedCluster(a=2)
+    cluster.apply(server("web", "default", 2))
+    cluster.play(2)
+    cluster.apply(work("queued", "default", 20))
+    cluster.do(requests.Restart("web"))
+    cluster.play(30)
+    assert (cluster.cpus_of("web"), len(cluster.launched)) == (2, 4)

@@ -211,11 +211,14 @@ def shortfall_to_replace(state: Records, old: Attempt, version: int) -> Shortfal
 
 
 def keep_for_replacement(state: State, old: Attempt, version: int) -> None:
-    """Before a service's task is stopped to be replaced. A volume keeps its rank's place anyway."""
+    """Before a service's task is stopped to be replaced. A volume keeps its rank's place anyway.
+
+    The rank is also first in line for the room that the task frees, with or without a quota.
+    """
     rank = state.rank_held_by(old)
     if not rank or rank.holder != old.id or rank.predecessor:
         return
-    if is_bounded(state, state.spec(old.job, version)) and not old.volume_id:
+    if not old.volume_id:
         rank = edit(rank)
         rank.quota_kept_from = old.version
         rank.quota_kept_for = old.version if shortfall_to_replace(state, old, version) else version

@@ -278,8 +278,10 @@ class _Turn:
         return self._state.ranks_in(self._queue.job, self._queue.run, numbers)
 
     def _headroom(self) -> Headroom | None:
-        is_bounded = quota.is_bounded(self._state, self._queue.spec)
-        return Headroom.of(self._state, self._queue) if is_bounded else None
+        """Also without a quota if the job has replacements, since it admits those first."""
+        state, queue = self._state, self._queue
+        is_needed = quota.is_bounded(state, queue.spec) or queue.job in state.index.usage.replacing
+        return Headroom.of(state, queue) if is_needed else None
 
     def _new_fit(self) -> Fit:
         return Fit(self._txn.view, self._queue.job, self._queue.spec)

@@ -15,7 +15,7 @@ from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.usage import Amounts
-from hasched.scheduler.namespaces.quota import Headroom
+from hasched.scheduler.namespaces.quota import Headroom, replacements_in
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
@@ -102,6 +102,8 @@ class OtherRoles:
             return 0
         waiting = spec.instances if spec.gang else len(queue.ranks)
         allowed = Headroom.of(txn.state, queue).new_tasks(waiting) - self._tasks[queue]
+        if not queue.run:
+            allowed = min(waiting, allowed + len(replacements_in(txn.state, queue)))
         most = spec.instances if spec.gang else min(most, allowed)
         if not 0 < most <= allowed or txn.view.prerequisites.first_missing(spec):
             return 0

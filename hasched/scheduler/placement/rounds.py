@@ -1,6 +1,6 @@
 """One round: gives the launch queues their turns at the offers at hand.
 
-Jobs with a claim go first, then services that have found room for a replacement, and then the
+Jobs with a claim go first, then services that have stopped a task to replace it, and then the
 namespaces, in the order of `namespaces/fair_share.py`.
 """
 
@@ -8,7 +8,6 @@ import sys
 from collections import deque
 from collections.abc import Callable, Container, Iterable
 from functools import partial
-from itertools import takewhile
 
 from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.model.inputs import Offer
@@ -44,6 +43,7 @@ class Round:
         self._gangs = gangs
         self._place = place
         self._offers, self._claimed = offers, claimed
+        self._roles: set[str] = set()  # of the offers, while namespaces take turns
         self._without_room: set[object] = set()
         self._fitting: dict[object, deque[Offer]] = {}  # by shape
         self._lacked_room, self._served = False, 0  # of the latest turn
@@ -74,61 +74,64 @@ class Round:
                 if not (queue.spec.preemptible and queue.role in awaiting_room)
                 or claim_key(queue.job, queue.run, queue.version) in claims
             ]
+        replacements = self._serve_replacements(queues)
         if self._txn.state.namespaces and len({q.spec.namespace for q in queues}) > 1:
-            self._serve_replacements(queues)
             if self.launches_left > 0:
-                self._share([q for q in queues if q.ranks or q.spec.gang], capacity())
+                waiting = [queue for queue in queues if queue.ranks or queue.spec.gang]
+                self._share(waiting, replacements, capacity())
             return
         for queue in queues:
             if self.launches_left <= 0:
                 return
-            if not self._has_no_room(queue):
+            if (queue.ranks or queue.spec.gang) and not self._has_no_room(queue):
                 self._serve(queue, self._room_for(queue), sys.maxsize)
                 self._note_room(queue)
 
-    def _serve_replacements(self, queues: list[RankQueue]) -> None:
-        """A service goes first only for the tasks that it has stopped, not for its other ranks."""
-        found_room = self._queue.found_room
-        for queue in takewhile(lambda queue: queue.job in found_room, queues):
-            live = self._txn.state.index.jobs[queue.job].live
-            ended = sum(task_id not in live for task_id in found_room[queue.job])
-            if ended and self.launches_left > 0:
-                self._serve(queue, self._room_for(queue), ended)
+    def _serve_replacements(self, queues: list[RankQueue]) -> list[Turn]:
+        """A service goes first for the tasks that it has stopped. Returns those left waiting."""
+        replacing, left = self._txn.state.index.usage.replacing, []
+        for queue in [q for q in queues if q.job in replacing] if replacing else ():
+            tasks = sum(number in queue.ranks for number in replacing.of(queue.job))
+            if tasks and self.launches_left > 0:
+                self._serve(queue, self._room_for(queue), tasks)
+                if self._served < tasks:
+                    left.append(Turn(queue, tasks, is_guaranteed=True, served=self._served))
+        return left
 
-    def _share(self, queues: list[RankQueue], capacity: Amounts) -> None:
-        roles = {offer.role for offer in self._offers}
-        has_others = len(roles | {queue.role for queue in queues}) > 1
-        other_roles = (
-            OtherRoles(self._txn, queues, self._unclaimed(), capacity) if has_others else None
-        )
+    def _share(self, queues: list[RankQueue], replacements: list[Turn], capacity: Amounts) -> None:
+        self._roles = {offer.role for offer in self._offers}
+        other_roles = None
+        if len(self._roles | {queue.role for queue in queues}) > 1:
+            other_roles = OtherRoles(self._txn, queues, self._unclaimed(), capacity)
+            for turn in replacements:
+                self._set_aside(other_roles, turn)
         fair_share = FairShare(self._txn.view, capacity, self._offers)
         for turn in fair_share.turns(queues, self._has_no_room):
             if self.launches_left <= 0:
                 break
             queue, self._lacked_room, self._served = turn.queue, True, 0
-            if queue.role in roles or self._claimed:
+            if queue.role in self._roles or self._claimed:
                 self._serve(queue, self._room_in_turn(turn), turn.most)
             turn.served = self._served
-            if other_roles and turn.served < turn.most and self.launches_left > 0:
-                withheld = len(other_roles.handed_back)
-                turn.served += other_roles.set_aside(
-                    queue, turn.most - turn.served, is_guaranteed=turn.is_guaranteed
-                )
-                if len(other_roles.handed_back) > withheld:
-                    self._withhold(other_roles.handed_back)
-                    roles = {offer.role for offer in self._offers}
-            elif not other_roles:
+            if not other_roles:
                 self._note_room(queue)
+            elif turn.served < turn.most and self.launches_left > 0:
+                self._set_aside(other_roles, turn)
         if other_roles:
             self.handed_back = other_roles.finish()
+
+    def _set_aside(self, other_roles: OtherRoles, turn: Turn) -> None:
+        """Keeps room for the rest of a turn, in offers that came for other roles."""
+        before, most = len(other_roles.handed_back), turn.most - turn.served
+        turn.served += other_roles.set_aside(turn.queue, most, is_guaranteed=turn.is_guaranteed)
+        if len(other_roles.handed_back) > before:
+            self._offers = [o for o in self._offers if o.id not in other_roles.handed_back]
+            self._roles = {offer.role for offer in self._offers}
+            self._fitting.clear()
 
     def _unclaimed(self) -> list[Offer]:
         claims_on = self._txn.state.index.usage.claims_on
         return [offer for offer in self._offers if offer.agent_id not in claims_on]
-
-    def _withhold(self, offer_ids: dict[str, Offer]) -> None:
-        self._offers = [offer for offer in self._offers if offer.id not in offer_ids]
-        self._fitting.clear()
 
     def _room_for(self, queue: RankQueue, *, is_guaranteed: bool = False) -> Room:
         offers = self._offers
