@@ -276,7 +276,8 @@ class Evidence:
             task
             for task in self._running_at_the_end
             if task.is_missing_from_backup or (task.forgotten and task.denials)
-            if task.updates[-1:] and task.updates[-1] in task.denials
+            if (task.updates[-1:] and task.updates[-1] in task.denials)
+            or any(denial.at > task.starts[0].at for denial in task.denials[-1:])
             if task.forgotten[-1:] and task.stored[-1].at <= task.forgotten[-1].at <= self._end
         ]
 

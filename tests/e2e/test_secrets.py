@@ -74,11 +74,13 @@ def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
     client.handover()
     assert given_to(client, "keeper", tmp_path) == PASSWORD
 
-    assert [(s.full_name, s.version, s.jobs) for s in client.secrets()] == [
+    with Client(standby.url, namespace="*") as everywhere:
+        listed = everywhere.secrets()
+    assert [(s.full_name, s.version, s.jobs) for s in listed] == [
         ("db", 1, ["keeper"]),
         ("db@vault", 1, []),
     ]
-    table = CliRunner().invoke(main, ["secrets", "--url", standby.url]).stdout.splitlines()
+    table = CliRunner().invoke(main, ["secrets", "-A", "--url", standby.url]).stdout.splitlines()
     assert [row.split()[:4] for row in table] == [
         ["NAME", "NAMESPACE", "SOURCE", "VERSION"],
         ["db", "default", "stored", "1"],

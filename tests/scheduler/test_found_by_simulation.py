@@ -7,7 +7,7 @@ from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import ReconcileOperation
 from hasched.scheduler.model.inputs import MaintenanceWindow, OperationResult
-from tests.scheduler.driver import service
+from tests.scheduler.driver import batch, service
 from tests.scheduler.test_volumes import db, operations, request, reserved_in_offer, tell
 
 
@@ -77,3 +77,16 @@ def test_an_agent_that_drops_launches_while_draining_is_left_to_finish(cluster):
     assert len(cluster.offer("agent-2", cpus=0.1)) == 1
     cluster.wait(2)
     assert len(cluster.offer()) == 1
+
+
+def test_a_deleted_jobs_task_that_returns_before_it_has_started_is_stopped(cluster):
+    cluster.apply(batch(replace_after="1s"))
+    [task] = cluster.offer()
+    cluster.report(Report.UNREACHABLE, task)
+    cluster.do(requests.Delete("work"))
+    cluster.wait(5)
+    assert not cluster.state.jobs
+    cluster.kills()
+    cluster.report(Report.STARTING, task)
+    cluster.report(Report.RUNNING, task)
+    assert task in cluster.kills()

@@ -34,7 +34,9 @@ def put(txn: Transaction, attempt: Attempt, *, review_rank: bool = True) -> None
 
 def put_starting(txn: Transaction, attempt: Attempt) -> None:
     """Stores one that was just launched or has begun to run. Most batch ranks need no review."""
-    is_plain = attempt.run and not attempt.executor_id and not attempt.needs_digest
+    # One that is to be stopped may be back from an outage that outlasted its job, spec and all.
+    is_special = attempt.executor_id or attempt.needs_digest or attempt.stop_reason
+    is_plain = attempt.run and not is_special
     needs_review = not is_plain or txn.state.spec(attempt.job, attempt.version).timeout
     put(txn, attempt, review_rank=bool(needs_review))
 
