@@ -115,7 +115,9 @@ def test_a_value_reaches_its_own_namespaces_task_and_nothing_that_is_kept(
     client.delete_secret("db", force=True)
     hasched(cluster, "secret", "delete", "db", "--namespace", "vault", "--yes")
     client.delete_namespace("vault")
-    kinds = [event.kind for event in client.events(limit=1000).events if event.secret == "db"]
+    with Client(cluster.leader().url, namespace="*") as everywhere:
+        events = everywhere.events(limit=1000).events
+    kinds = [event.kind for event in events if event.secret == "db"]
     assert sorted(kinds) == ["secret.deleted"] * 2 + ["secret.set"] * 2
 
 

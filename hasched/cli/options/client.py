@@ -118,7 +118,8 @@ def with_client(callback: Callback, *, waits: bool = False) -> Callback:
             try:
                 callback(client, **parameters)
             except hasched.NotFound as error:
-                error.args = (f"{error}{same_name_elsewhere(client, typed)}",)
+                if "there is no " in str(error):  # and not, say, only its output is missing
+                    error.args = (f"{error}{same_name_elsewhere(client, typed)}",)
                 raise
 
     return connected
