@@ -10,7 +10,7 @@ from hasched.scheduler.model.resources import thousandths
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.usage import Amounts, add_to, amounts_of, beyond
 from hasched.scheduler.namespaces.fair_share import dominant_share
-from hasched.scheduler.namespaces.quota import quota_of
+from hasched.scheduler.namespaces.quota import quota_of, replacements_in
 from hasched.scheduler.view import View
 from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
 from hasched.views import words
@@ -100,7 +100,10 @@ def _waiting_ranks(state: Records, queue: RankQueue) -> int:
 
 def _is_guarantee_unmet(state: Records, queues: Iterable[RankQueue]) -> bool:
     # One of each size will do, and thousands of jobs may wait.
-    kinds = {(*q.cost.items(), q.spec.gang and q.spec.instances): q for q in queues}
+    kinds = {
+        (*q.cost.items(), q.spec.gang and q.spec.instances, bool(replacements_in(state, q))): q
+        for q in queues
+    }
     return any(is_guaranteed(state, q) and not shortfall_of(state, q) for q in kinds.values())
 
 

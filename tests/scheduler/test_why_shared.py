@@ -2,7 +2,9 @@
 
 import pytest
 
+from hasched.scheduler.model import requests
 from hasched.views import task_status
+from hasched.views.namespaces import namespace_statuses
 from hasched.views.why.explanation import explain
 from hasched.views.why.hints import hint
 from tests.scheduler.shared_cluster import GRACE_S, SharedCluster, borrower, server, work
@@ -109,7 +111,8 @@ def test_preemption_does_not_hide_why_placement_failed():
     pinned, web = why(cluster, "pinned@shop"), why(cluster, "web@shop")
     assert list(pinned) == ["no_room", "no_victims"]
     assert "ruled out by 'hostname = elsewhere'" in pinned["no_room"].detail
-    assert list(web) == ["no_room", "preempting"]
+    assert list(web) == ["preempting", "no_room"]
+    assert "Lower" not in web["no_room"].next_step
     assert "short of cpus (needs 3, best 1)" in web["no_room"].detail
 
 
@@ -189,3 +192,74 @@ def test_a_needed_service_is_followed_within_the_namespace():
     wait = why(cluster, "web@shop")["needs"]
     assert (wait.job, commands_in(wait.next_step)) == ("db", [["why", "db@shop"]])
     assert wait.findings[0].startswith("In turn, db@shop is waiting")
+
+
+def offered_to_lab(cpus, reserved=0):
+    """`web` needs 2 cpus in the role `shop`, and the one agent was last offered to `lab`."""
+    cluster = SharedCluster(("shop", "lab"))
+    cluster.apply(server("web", "default", 1, cpus=2))
+    offer = cluster.make_offer(role="lab", cpus=cpus)
+    offer.resources.reserved = {"cpus": reserved * 1000}
+    cluster.feed(offer)
+    return cluster
+
+
+def test_an_offer_to_another_role_is_judged_by_its_room():
+    cluster = offered_to_lab(cpus=1)
+    cluster.wait(5)
+    wait = why(cluster, "web")["no_room"]
+    assert wait.detail == "of 1 agent that made offers, 1 short of cpus (needs 2, best 1)"
+    assert hint_of(cluster, "web") == "no offer fits: cpus"
+
+
+def test_a_role_is_blamed_for_room_that_is_reserved():
+    detail = why(offered_to_lab(cpus=2, reserved=1), "web")["no_room"].detail
+    assert "1 had room, but not for the role 'shop' (it is reserved for lab)" in detail
+
+
+def test_a_role_is_blamed_only_once_mesos_keeps_not_offering_it_the_room():
+    cluster = offered_to_lab(cpus=2)
+    assert "role" not in why(cluster, "web")["no_room"].detail
+    cluster.wait(5)
+    assert "quota and weight of 'shop'" in why(cluster, "web")["no_room"].next_step
+
+
+def test_guarantees_and_split_room_are_given_as_why_nothing_is_evicted():
+    cluster = lent(guarantee=1, a=2, b=2)
+    cluster.define("lab", guarantee={"cpus": 3})
+    for job in borrower("spare", "lab", 2, cpus=1.5), server("web", "shop", 1):
+        cluster.apply(job)
+        cluster.play(2)
+    wait = why(cluster, "web@shop", nothing_else)["no_victims"]
+    assert wait.detail == (
+        "nothing is evicted for it, since 2 preemptible tasks of others are within their "
+        "namespaces' guarantees; and the free room, 1 cpus in all, is split between 2 agents: "
+        "a task needs 1, and none has over 0.5"
+    )
+    assert "headroom" in wait.next_step
+
+
+def test_a_replacement_is_within_a_guarantee_that_its_old_task_fills():
+    web = server("web", "shop", 1, update={"max_surge": 1, "max_unavailable": 0, "min_ready": 1})
+    cluster = lent(web, guarantee=1, a=2)
+    cluster.define("lab", guarantee={"cpus": 1})
+    cluster.apply(borrower("spare", "lab", 1))
+    cluster.play(2)
+    cluster.do(requests.Restart("web@shop"))
+    cluster.play(2)
+    waits = why(cluster, "web@shop")
+    assert "fair_share" not in waits
+    assert "is within its namespace's guarantee" in waits["no_victims"].detail
+    assert namespace_statuses(cluster.view, ["shop"])[0].guarantee_unmet
+
+
+def test_a_running_job_that_its_namespace_no_longer_allows_is_told_so_at_once():
+    cluster = with_quota(server("web", "shop", 1))
+    assert hint_of(cluster, "web@shop") is None
+    cluster.define("shop", users=["www"])
+    cluster.feed()
+    explanation = explain(cluster.view, cluster.state.jobs["web@shop"])
+    assert explanation.verdict == "waiting"
+    assert explanation.notes[0].startswith("It can start no further task")
+    assert ["apply", "FILE", "--namespace", "shop"] in commands_in(explanation.next_step)
+    assert hint_of(cluster, "web@shop") == "not allowed by its namespace"

@@ -47,7 +47,9 @@ async def explain_job(request: Request, name: FullName) -> documents.Explanation
 
 
 async def _add_capacity(request: Request, explanation: documents.Explanation, role: str) -> None:
-    if not (waits := list(filter(capacity.is_about_offers, explanation.waiting))):
+    claimed_runs = {wait.run for wait in explanation.waiting if wait.reason == "preempting"}
+    unclaimed = (wait for wait in explanation.waiting if wait.run not in claimed_runs)
+    if not (waits := list(filter(capacity.is_about_offers, unclaimed))):
         return
     agent_list, error = await agent_list_for(request)
     is_starved = any(wait.reason == "no_offers" for wait in waits)

@@ -22,7 +22,7 @@ from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
 from hasched.views.why import failures
-from hasched.views.why.launch_blockers import halt, step_for_other_job
+from hasched.views.why.launch_blockers import barred, halt, step_for_other_job, step_to_be_allowed
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.waits import waits
 from hasched.views.words import APPLY, command
@@ -98,7 +98,7 @@ def _explain_alone(view: View, job: Job, may_read: MayRead = no_other) -> docume
             remarks += _on_recent_failures(view, goal, ended, groups)
         if index.live:
             remarks += _on_needs(view, spec, waiting)
-    remarks = [*_on_cluster_and_stop(view, job, waiting), *remarks]
+    remarks = [*_on_cluster_and_stop(view, job, waiting), *_on_rules(view, job, waiting), *remarks]
     explanation = documents.Explanation(
         job=status.name,
         namespace=status.namespace,
@@ -155,6 +155,15 @@ def _on_cluster_and_stop(view: View, job: Job, waiting: list[documents.Wait]) ->
         yield _Remark(f"The cluster is paused: nothing is launched until {command('resume')}.")
     elif view.subscription is None and "no_mesos" not in reasons:
         yield _Remark("The leader has no subscription to Mesos, so this may be out of date.")
+
+
+def _on_rules(view: View, job: Job, waiting: list[documents.Wait]) -> Iterator[_Remark]:
+    if (violation := barred(view, job)) and all(wait.reason != "namespace" for wait in waiting):
+        yield _Remark(
+            f"It can start no further task, not even to replace one: {violation.detail}.",
+            step_to_be_allowed(violation.way_out),
+            is_trouble=True,
+        )
 
 
 def _on_needs(view: View, spec: Spec, waiting: list[documents.Wait]) -> Iterator[_Remark]:

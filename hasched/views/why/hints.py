@@ -12,9 +12,10 @@ from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views.visibility import MayRead, no_other
-from hasched.views.why.launch_blockers import launch_blocker
+from hasched.views.why.launch_blockers import barred, launch_blocker
 from hasched.views.why.preemption import preemptors
 from hasched.views.why.quotas import shortfall_of
+from hasched.views.why.roles import as_judged
 
 OFFERS_TESTED = 30
 RANKS_TESTED = 10
@@ -28,6 +29,8 @@ def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | N
         return "has strays"
     if index.held_runs():
         return "held"
+    if barred(view, view.state.jobs[status.full_name]):
+        return "not allowed by its namespace"
     is_short = counts.ready < counts.wanted if status.kind == "service" else counts.waiting > 0
     if not (is_short or counts.failed or counts.unreachable or status.state == "updating"):
         return None
@@ -80,7 +83,10 @@ def _quota_or_preemption(view: View, status: JobStatus, may_read: MayRead) -> st
 def _no_room(view: View, spec: Spec | None) -> str:
     """If none of the latest offers fits, this names the test that the nearest of them failed."""
     latest = [offer for offer in islice(view.offers.newest_first(), OFFERS_TESTED) if offer.id]
-    groups = Fit(view, spec.full_name, spec).rejections(latest) if spec and not spec.volumes else {}
+    if spec is None or spec.volumes:
+        return "awaits room"
+    fit = Fit(view, spec.full_name, spec)
+    groups = fit.rejections(as_judged(view, fit, offer) for offer in latest)
     if groups.get(None) or not (failed := list(filter(None, groups))):
         return "awaits room"
     return f"no offer fits: {failed[-1].subject or failed[-1].test}"

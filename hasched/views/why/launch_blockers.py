@@ -1,7 +1,9 @@
 """What keeps every task of a job from being launched, whatever is on offer."""
 
 from hasched.documents import Wait
+from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.launch_queue import why_nothing_launches
+from hasched.scheduler.model.permissions import Violation
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import short_name
@@ -45,10 +47,7 @@ def launch_blocker(view: View, spec: Spec) -> Wait | None:
     wait = Wait(reason=missing.reason, detail=missing.detail)
     match missing.reason:
         case "namespace":
-            wait.next_step = (
-                f"Running tasks are left alone. To start more, {missing.way_out}. "
-                f"A change to the job takes effect with {APPLY}."
-            )
+            wait.next_step = step_to_be_allowed(missing.way_out)
         case "role":
             roles = ", ".join(view.prerequisites.policy.roles)
             wait.next_step = (
@@ -75,6 +74,25 @@ def launch_blocker(view: View, spec: Spec) -> Wait | None:
                 else f"Name fewer in `needs` and {APPLY}; tasks can ask /v1/discovery instead."
             )
     return wait
+
+
+def barred(view: View, job: Job) -> Violation | None:
+    """What its namespace no longer allows, if the job runs or is to run again by itself."""
+    if not view.state.namespaces or job.stopped or job.deleting:
+        return None
+    index = view.state.index.jobs[job.name]
+    version = index.runs[max(index.open_runs)].version if index.open_runs else job.version
+    if (spec := index.readable(version)) is None:
+        return None
+    has_work = (index.open_runs or spec.schedule or spec.after) if job.batch else job.instances
+    return view.prerequisites.violation(spec) if has_work else None
+
+
+def step_to_be_allowed(way_out: str) -> str:
+    return (
+        f"Running tasks are left alone. To start more, {way_out}. "
+        f"A change to the job takes effect with {APPLY}."
+    )
 
 
 def step_for_other_job(view: View, name: str, *, batch: bool) -> str:

@@ -15,9 +15,11 @@ from hasched.scheduler.memory.offer_cache import LastOffers
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.placement.fitting import Fit, Rejection
+from hasched.scheduler.placement.other_roles import as_offered_to
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
+from hasched.views.why.roles import as_judged, is_reserved
 from hasched.views.words import AGENTS, APPLY, command
 
 # In plain constraints times agents. Past it, only a sample of the agents is tested.
@@ -72,6 +74,7 @@ def _describe(
     fit, delay = Fit(view, job, spec), view.waiting.delays.get(job)
     if replacing:
         fit.disregard(replacing)
+    sample = [as_judged(view, fit, offer) for offer in sample]
     delay = delay if delay and view.now < delay.until else None
     refused = _Refusals(view, fit, sample, avoids=delay is not None and delay.reason == "failures")
     wait = Wait(reason="no_room", detail="", agents=len(sample), refusals=list(refused.refusals()))
@@ -108,6 +111,25 @@ def _is_kept_for_others(view: View, job: str, offer: Offer) -> bool:
     return bool(keys) and all(view.state.claims[key].job != job for key in keys)
 
 
+def split_room(view: View, spec: Spec) -> str:
+    """Says so if the agents have enough of a resource for a task together, and none has alone."""
+    offers = list(view.offers.fresh(view.now))
+    if len(offers) * _work(spec) > MAX_WORK:
+        return ""
+    fit = Fit(view, spec.full_name, spec)
+    rooms = (as_offered_to(fit.role, offer) for offer in offers)
+    usable = [room.resources for room in rooms if not fit.rules_out(room)]
+    for name, needed in fit.required.scalars:
+        free = [amount for room in usable if (amount := room.free(name)) > 0]
+        if max(free, default=0) < needed <= sum(free):
+            wanted, most = words.amounts_apart(name, needed / 1000, max(free) / 1000)
+            return (
+                f"the free room, {words.amount(name, sum(free) / 1000)} {name} in all, is split "
+                f"between {len(free):,} agents: a task needs {wanted}, and none has over {most}"
+            )
+    return ""
+
+
 def shortfall(view: View, spec: Spec, volume: Volume) -> str:
     """What a task requires beyond its volume's reservation, going by the agent's last offer."""
     offer = view.offers.last_offer(volume.agent_id)
@@ -137,6 +159,8 @@ class _Refusals:
         drained = self._groups.get(Rejection("drained"), [])
         if suited := [offer for offer in drained if self._suits(offer)]:
             self._refusal(Rejection("drained"), suited)  # for its step, which is the nearest
+        if of_other_roles := self._groups.get(Rejection("role", self._fit.role)):
+            self._role(of_other_roles)  # for its step, since these pass every other test
         if self._avoided:
             hosts = words.listed([offer.host for offer in self._avoided])
             self.next_step = f"See why tasks fail on {hosts}; {AGENTS} shows what is avoided."
@@ -154,11 +178,7 @@ class _Refusals:
         subject, agents = rejection.subject, len(offers)
         match rejection.test:
             case "role":
-                self.next_step = (
-                    f"Mesos offers these agents to hasched's other roles. Check the quota and "
-                    f"weight of {subject!r} there, or change `role` and {APPLY}."
-                )
-                return Refusal(test="role", subject=subject, agents=agents, label=f"role {subject}")
+                return self._role(offers)
             case "drained":
                 host = offers[0].host
                 undrain = command("undrain", *(["--"] if host.startswith("-") else []), host)
@@ -190,6 +210,21 @@ class _Refusals:
                 return self._volumes(offers)
             case "ports":
                 return self._ports(agents)
+
+    def _role(self, offers: list[Offer]) -> Refusal:
+        role = self._fit.role
+        if all(is_reserved(self._fit, offer) for offer in offers):
+            found = f"it is reserved for {words.listed(sorted({offer.role for offer in offers}))}"
+            self.next_step = (
+                f"Free or add unreserved room ({AGENTS}), or change `role` and {APPLY}."
+            )
+        else:
+            found = "Mesos offers it only to hasched's other roles"
+            self.next_step = (
+                f"Check the quota and weight of {role!r} in Mesos, or change `role` and {APPLY}."
+            )
+        label = f"role {role}"
+        return Refusal(test="role", subject=role, agents=len(offers), label=label, found=found)
 
     def _constraint(self, text: str, offers: list[Offer]) -> Refusal:
         constraint = next(each for each in self._fit.spec.constraints if str(each) == text)
@@ -300,7 +335,7 @@ def _work(spec: Spec) -> int:
 def _words(refusal: Refusal) -> str:
     match refusal.test:
         case "role":
-            return f"offered to another role than {refusal.subject!r}"
+            return f"had room, but not for the role {refusal.subject!r} ({refusal.found})"
         case "drained":
             return "drained"
         case "maintenance":

@@ -6,13 +6,17 @@ from itertools import islice
 
 from hasched.documents import Wait
 from hasched.proto.records_pb2 import Attempt, Claim, Rank
+from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import claim_key
+from hasched.scheduler.model.usage import cost_of
+from hasched.scheduler.namespaces.quota import is_within_guarantee, quota_of
 from hasched.scheduler.placement.claims import slots_of
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import namespace_of
 from hasched.views import words
 from hasched.views.visibility import MayRead, if_visible
+from hasched.views.why.no_room import split_room
 from hasched.views.words import AGENTS, APPLY, MAX_LISTED, NAMESPACES, command
 
 MAX_TASKS_READ = 5_000
@@ -76,13 +80,7 @@ def of_claimant(view: View, spec: Spec, run: int, version: int, may_read: MayRea
         return None
     match view.waiting.no_evictions.get((job, run, version)):
         case "would_not_fit":
-            whole = "the whole gang" if spec.gang else "a task"
-            return Wait(
-                reason="no_victims",
-                detail=f"nothing is evicted for it, since {whole} could not start even without "
-                "the preemptible tasks that it may evict",
-                next_step=f"Mend the cause that is given beside this; {AGENTS} shows their sizes.",
-            )
+            return _would_not_fit(view, spec)
         case "evicted_enough":
             return Wait(
                 reason="no_victims",
@@ -94,12 +92,46 @@ def of_claimant(view: View, spec: Spec, run: int, version: int, may_read: MayRea
     return None
 
 
-def unmet_guarantee(spec: Spec) -> Wait:
+def _would_not_fit(view: View, spec: Spec) -> Wait:
+    spared, causes = _within_guarantees(view.state, spec.namespace), []
+    if spared < sum(view.state.index.usage.preemptible_runs.values()):
+        whole = "the whole gang" if spec.gang else "a task"
+        causes.append(
+            f"{whole} could not start even without the preemptible tasks that it may evict"
+        )
+    if spared:
+        whose = "is within its namespace's guarantee"
+        whose = whose if spared == 1 else "are within their namespaces' guarantees"
+        causes.append(f"{words.count(spared, 'preemptible task')} of others {whose}")
+    causes += filter(None, [split := split_room(view, spec)])
+    step = f"Mend the cause that is given beside this; {AGENTS} shows their sizes."
+    if spared or split:
+        step = (
+            "If an agent would do but for its room, an admin must leave headroom: add agents, or "
+            f"lower another namespace's guarantee; see {NAMESPACES}."
+        )
+    detail = f"nothing is evicted for it, since {'; and '.join(causes)}"
+    return Wait(reason="no_victims", detail=detail, next_step=step)
+
+
+def _within_guarantees(state: Records, claimants_namespace: str) -> int:
+    """How many preemptible tasks of the other namespaces are safe, by the preemptor's rule."""
+    spared = 0
+    for (job, run), tasks in state.index.usage.preemptible_runs.items():
+        if (namespace := namespace_of(job)) != claimants_namespace:
+            index, use = state.index.jobs[job], state.index.totals.of(namespace).expected()
+            spec = index.readable((index.runs.get(run) or state.jobs[job]).version)
+            spared += tasks * is_within_guarantee(quota_of(state, namespace), use, cost_of(spec))
+    return spared
+
+
+def unmet_guarantee(view: View, spec: Spec) -> Wait:
     """For ranks within the guarantee, when no task at all can be evicted."""
+    split = split_room(view, spec)
     return Wait(
         reason="no_victims",
         detail=f"it is within the guarantee of namespace {spec.namespace!r}, but no running task "
-        "is preemptible, so nothing can be evicted for it",
+        f"is preemptible, so nothing can be evicted for it{split and f'; and {split}'}",
         next_step="If the cluster is full, an admin must add agents, or bound the namespaces "
         f"that have no guarantee; see {NAMESPACES}.",
     )

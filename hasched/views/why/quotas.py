@@ -97,7 +97,10 @@ def is_guaranteed(state: Records, queue: RankQueue) -> bool:
     if not bounds.guarantee:
         return False
     use = Headroom.of(state, queue, once_left=True).total  # without what its own claim keeps
-    add_to(use, queue.cost, spec.instances if spec.gang else 1)
+    if replacements := quota.replacements_in(state, queue):  # they go first, and add only growth
+        add_to(use, quota.need_of(state, replacements[0], spec).total)
+    else:
+        add_to(use, queue.cost, spec.instances if spec.gang else 1)
     return quota.is_within_guarantee(bounds, use, queue.cost)
 
 

@@ -8,6 +8,7 @@ from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job, Rank, Run
 from hasched.scheduler.batch.runs import is_queued
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
+from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.rolling import to_replace
@@ -19,6 +20,7 @@ from hasched.spec.names import namespace_of, short_name
 from hasched.views import words
 from hasched.views.visibility import MayRead, if_visible, no_other
 from hasched.views.why import preemption, quotas
+from hasched.views.why.capacity import is_about_offers
 from hasched.views.why.launch_blockers import halt, launch_blocker, step_for_other_job
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.no_room import no_room, shortfall
@@ -27,10 +29,17 @@ from hasched.views.words import AGENTS, APPLY, command
 MAX_RUNS_EXPLAINED = 3
 MAX_VOLUMES_EXPLAINED = 5
 
+_AWAIT_CLAIM = f"Wait for the room that is claimed; {AGENTS} shows what is in use."
+
 
 def waits(view: View, job: Job, may_read: MayRead = no_other) -> list[Wait]:
     found = _of_job(view, job, may_read)
+    # A claim is the answer. Why placement failed is still told, but there is nothing to mend.
+    found.sort(key=lambda wait: wait.reason != "preempting")
+    claimed_runs = {wait.run for wait in found if wait.reason == "preempting"}
     for wait in found:
+        if wait.run in claimed_runs and is_about_offers(wait):
+            wait.next_step = _AWAIT_CLAIM
         wait.next_step = wait.next_step and words.in_namespace(
             wait.next_step, namespace_of(job.name)
         )
@@ -307,7 +316,7 @@ def _of_queue(
         if not quotas.is_guaranteed(state, queue):
             yield from filter(None, [quotas.fair_share_wait(view, queue)])
         elif not (eviction or state.index.usage.preemptible_on):
-            yield preemption.unmet_guarantee(spec)
+            yield preemption.unmet_guarantee(view, spec)
 
 
 def _lacks_room(placement: Wait) -> bool:
@@ -350,6 +359,10 @@ def _of_volumes(view: View, spec: Spec, version: int, ranks: list[Rank]) -> Iter
                 if more := shortfall(view, spec, volume):
                     detail += f", and needs {more}"
                     step = f"Lower `resources` and {APPLY}, or free that much there: {AGENTS}."
+                if claim_key(rank.job, 0, version) in view.state.index.usage.claims_on.of(
+                    volume.agent_id
+                ):
+                    step = _AWAIT_CLAIM
             yield Wait(reason="volume", detail=detail, next_step=step)
         elif problem := rank.volume_problem:
             role = view.prerequisites.role_of(spec)
