@@ -47,7 +47,9 @@ def add_forecast(
     outline.over_quota = forecast.over_quota
     if forecast.victims:
         victims = victims_in_words(job.name, forecast.victims, may_read)
-        outline.notes.append(f"As things stand, it would preempt {victims}.")
+        is_blocked = state.cluster.paused or view.prerequisites.first_missing(spec)
+        when = "Once its tasks can be launched" if is_blocked else "As things stand"
+        outline.notes.append(f"{when}, it would preempt {victims}.")
     if forecast.is_cut_short:
         more = " more" if forecast.victims else ""
         outline.notes.append(f"It may preempt{more}: it has too many tasks to foresee them all.")
@@ -78,18 +80,22 @@ def _of_service(view: View, job: Job, spec: Spec) -> list[Wanted]:
     state, job = view.state, edit(job)
     job.rollout.canary = False  # to count those that follow `promote` too
     goal, room = Goal(view, job), RoomCheck(view)
-    olds = list(islice(to_replace(view, goal), MAX_REPLACEMENTS))
+    # A rank that is surging has two tasks, and gets one replacement.
+    by_rank = {old.rank: old for old in islice(to_replace(view, goal), MAX_REPLACEMENTS)}
+    olds = list(by_rank.values())
     surge, wanted = spec.update.max_surge, []
     for position, old in enumerate(olds):
         need = Need.of(spec, goal.index.readable(old.version))
-        if old.volume_id:
-            continue  # it stays with its volumes, and what it evicts there is not foreseen
-        if surge:  # it starts beside its old task, once an earlier one has ended
+        if volume := state.volumes.get(old.volume_id):
+            wanted.append(Wanted(need, True, old, volume=volume))
+        elif surge:  # it starts beside its old task, once an earlier one has ended
             wanted.append(Wanted(need, True, olds[position - surge] if position >= surge else None))
         elif need.total or need.protected or not room.has_room(old, job.version):
             wanted.append(Wanted(need, True, old))
     placed = len(state.index.volumes.of_job.of(job.name)) if spec.volumes else 0
-    new = goal.wanted - max(placed, goal.index.of_run(0).filled)
+    surging = state.ranks_in(job.name, 0, by_rank.keys() & goal.index.surging)
+    started = goal.index.of_run(0).filled + sum(not rank.holder for rank in surging)
+    new = goal.wanted - max(placed, started)
     return [Wanted(Need.of(spec))] * new + wanted
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import operator_pb2 as operator
+from hasched.scheduler.model import requests
 from hasched.scheduler.preemption import claim_lifecycle, claimants, forecast
 from hasched.server.agent_list import read_agent_list
 from hasched.views.agent_list import Agent, AgentList
@@ -151,6 +152,24 @@ def test_tasks_that_would_wait_for_quota_are_counted(spec, waiting):
     assert ("quota" in cluster.waits(spec.full_name)) == bool(waiting)
     said = f"{waiting} tasks would wait for quota: by then, namespace 'shop' uses"
     assert any(said in note for note in outline.notes) == bool(waiting)
+
+
+@pytest.mark.parametrize("cpus", [5, 7], ids=["without_room", "with_room"])
+def test_a_rank_that_is_surging_waits_for_quota_once(cpus):
+    update = {"max_surge": 2, "max_unavailable": 0, "min_ready": 2}
+    cluster = lent(server("web", "shop", 5, update=update), guarantee=5, a=cpus)
+    cluster.play(3)
+    cluster.do(requests.Restart("web@shop"))
+    cluster.play(0.5)
+    assert len(cluster.state.index.jobs["web@shop"].surging) == 2
+    assert planned(cluster, server("web", "shop", 5, cpus=1.5, update=update)).over_quota == 5
+
+
+def test_a_job_that_cannot_launch_is_not_said_to_preempt_as_things_stand():
+    cluster = lent(borrower("spare", "lab", 4), a=4)
+    blocked, preempts = planned(cluster, server("web", "shop", 1, secrets={"KEY": "key"})).notes
+    assert blocked.startswith("As things stand, no task could be launched")
+    assert preempts.startswith("Once its tasks can be launched, it would preempt 1 task")
 
 
 async def test_the_masters_list_gives_each_roles_free_room():

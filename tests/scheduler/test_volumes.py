@@ -58,6 +58,13 @@ def test_no_task_uses_a_volume_before_its_agent_confirms_it(cluster):
     )
 
 
+def test_a_dry_run_counts_a_task_with_volumes_that_would_outgrow_its_quota(cluster, volume):
+    cluster.define("default", guarantee={"cpus": 0.2})
+    assert cluster.plan(db(resources={"cpus": 0.15})).over_quota == 0
+    cluster.start(service("other"))
+    assert cluster.plan(db(resources={"cpus": 0.15})).over_quota == 1
+
+
 def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume):
     [task] = cluster.running("db")
     assert cluster.do(requests.SetDrained("a.test", True))["staying"] == [task]

@@ -43,8 +43,9 @@ def foresee(
     state, spec = txn.state, txn.state.spec(claimant.job, claimant.version)
     evicted: list[Attempt] = []
     headroom, is_cut_short = Headroom(state, spec, once_left=True), False
-    if free is not None:
-        evicted, is_cut_short = _evictions(txn, claimant, wanted, free)
+    # What a task evicts beside its volumes is not foreseen.
+    if free is not None and (movable := [task for task in wanted if not task.volume]):
+        evicted, is_cut_short = _evictions(txn, claimant, movable, free)
     for task in evicted:
         if (its := state.spec(task.job, task.version)).namespace == spec.namespace:
             headroom.count(Need.of(its), -1)
