@@ -35,6 +35,9 @@ class Event(Document):
         default=None, description="The full name of that job, if the token may read it."
     )
     preempted_by_namespace: str | None = None
+    changes: str | None = Field(
+        default=None, description="A namespace's old and new values, cut at 1,000 characters."
+    )
 
     @property
     def full_job(self) -> str | None:

@@ -1481,6 +1481,7 @@ class Event(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
     PREEMPTED_BY_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
     kind: Global___Event.Kind.ValueType
     task: _builtins.str
     """its ID gives its job, run and rank, which are then left out"""
@@ -1508,6 +1509,8 @@ class Event(_message.Message):
     """only if no job, task or secret says it"""
     secret: _builtins.str
     preempted_by: _builtins.str
+    changes: _builtins.str
+    """a namespace's old and new values, in at most 1,000 characters"""
     def __init__(
         self,
         *,
@@ -1531,10 +1534,11 @@ class Event(_message.Message):
         namespace: _builtins.str = ...,
         secret: _builtins.str = ...,
         preempted_by: _builtins.str = ...,
+        changes: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -27,6 +27,7 @@ from hasched.proto.secrets_pb2 import Secret
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.namespace_changes import describe_changes
 from hasched.scheduler.model.requests import Request
 from hasched.scheduler.model.state import State
 
@@ -248,11 +249,14 @@ def _of_drain(old: Drain | None, new: Drain | None) -> Iterator[Event]:
 
 
 def _of_namespace(old: Namespace | None, new: Namespace | None) -> Iterator[Event]:
-    if new is not None:
+    if namespace := new or old:
         kind = Event.NAMESPACE_UPDATED if old else Event.NAMESPACE_CREATED
-        yield Event(kind=kind, namespace=new.name)
-    elif old is not None:
-        yield Event(kind=Event.NAMESPACE_DELETED, namespace=old.name)
+        blank = Namespace(weight=1)
+        yield Event(
+            kind=kind if new else Event.NAMESPACE_DELETED,
+            namespace=namespace.name,
+            changes=describe_changes(old or blank, new or blank),
+        )
 
 
 def _of_secret(old: Secret | None, new: Secret | None) -> Iterator[Event]:

@@ -182,6 +182,8 @@ def _event(
         summary += f": exit code {exit_code}"
     elif reason and event.kind != Event.TASK_SUCCEEDED:
         summary += f": {reason.replace('_', ' ')}"
+    if event.changes:
+        summary += f": {event.changes}"
     if event.by:
         summary += f" (by {event.by})"
     return documents.Event(
@@ -206,4 +208,5 @@ def _event(
         secret=short_name(event.secret) or None,
         preempted_by=preemptor,
         preempted_by_namespace=its_namespace,
+        changes=event.changes or None,
     )
