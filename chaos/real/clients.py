@@ -106,7 +106,7 @@ def _route(step: Step) -> tuple[str, str, dict[str, Any] | None]:
         case "apply":
             return "PUT", job, step.spec
         case "define" if step.spec:
-            return "PUT", f"/v1/namespaces/{step.spec['name']}", step.spec
+            return "PUT", f"/v1/namespaces/{step.spec['name']}?force=true", step.spec
         case "delete":
             return "DELETE", job, None
         case "scale":

@@ -26,19 +26,29 @@ class NamespaceCalls(Connection):
         return self._get(path_of("namespaces", checked_namespace(name)), documents.NamespaceStatus)
 
     def apply_namespace(
-        self, namespace: "Namespace | Mapping[str, Any]", *, idempotency_key: str | None = None
+        self,
+        namespace: "Namespace | Mapping[str, Any]",
+        *,
+        force: bool = False,
+        idempotency_key: str | None = None,
     ) -> documents.AppliedNamespace:
-        """Defines the namespace, or makes it match. A lower quota stops no task by itself."""
-        from hasched.spec.namespace import Namespace, parse_namespace
+        """Defines the namespace, or makes it match. A lower quota stops no task by itself.
 
-        if not isinstance(namespace, Namespace | Mapping):
-            raise InvalidInput(
-                f"apply_namespace takes one Namespace or mapping, not a {type(namespace).__name__}"
-            )
-        spec = namespace if isinstance(namespace, Namespace) else parse_namespace(dict(namespace))
+        Without `force`, Conflict is raised if an unfinished job would no longer be allowed.
+        """
+        spec, query = _as_namespace(namespace), {"force": "true" if force else None}
         path, headers = path_of("namespaces", spec.name), idempotency_header(idempotency_key)
-        request = Request("PUT", path, body=spec.normal_form(), headers=headers)
+        request = Request("PUT", path, query, spec.normal_form(), headers)
         return self._transport.send(request, documents.AppliedNamespace, self._timeout)
+
+    def plan_namespace(
+        self, namespace: "Namespace | Mapping[str, Any]", *, force: bool = False
+    ) -> documents.NamespacePlan:
+        """What `apply_namespace` would do. It changes nothing."""
+        spec, query = _as_namespace(namespace), {"force": "true" if force else None}
+        path = path_of("namespaces", spec.name, "plan")
+        request = Request("POST", path, query, spec.normal_form())
+        return self._transport.send(request, documents.NamespacePlan, self._timeout)
 
     def delete_namespace(
         self, name: str, *, idempotency_key: str | None = None
@@ -47,3 +57,11 @@ class NamespaceCalls(Connection):
         path = path_of("namespaces", checked_namespace(name))
         request = Request("DELETE", path, headers=idempotency_header(idempotency_key))
         return self._transport.send(request, documents.AppliedNamespace, self._timeout)
+
+
+def _as_namespace(given: "Namespace | Mapping[str, Any]") -> "Namespace":
+    from hasched.spec.namespace import Namespace, parse_namespace
+
+    if not isinstance(given, Namespace | Mapping):
+        raise InvalidInput(f"expected one Namespace or mapping, not a {type(given).__name__}")
+    return given if isinstance(given, Namespace) else parse_namespace(dict(given))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from hasched.doctor.findings import Subject, listed
 from hasched.documents import Check
+from hasched.proto.records_pb2 import Namespace
 from hasched.scheduler.memory.prerequisites import Policy, Prerequisites
 from hasched.scheduler.model.state import Records
 from hasched.spec.privileges import UNPRIVILEGED_ID, UNPRIVILEGED_USER, is_root
@@ -22,9 +23,16 @@ def check_namespaces(state: Records, policy: Policy) -> Iterator[Check]:
     """Yields nothing for a site that has defined no namespace."""
     if state.namespaces:
         yield _users(state, policy)
-        yield _host_access(state)
-        yield _roles(state, policy)
+        yield _host_access(state.namespaces)
+        yield _roles(state.namespaces, policy)
         yield _jobs(state, policy)
+
+
+def check_one(state: Records, policy: Policy, name: str) -> Iterator[Check]:
+    """The checks of a definition, with only the findings that concern this namespace."""
+    yield _users(state, policy, only=name)
+    yield _host_access({name: state.namespaces[name]})
+    yield _roles({name: state.namespaces[name]}, policy)
 
 
 def check_guarantees(state: Records, total: Mapping[str, float]) -> Check:
@@ -43,7 +51,7 @@ def check_guarantees(state: Records, total: Mapping[str, float]) -> Check:
     return GUARANTEES.ok("the active agents can meet all guarantees at once")
 
 
-def _users(state: Records, policy: Policy) -> Check:
+def _users(state: Records, policy: Policy, only: str | None = None) -> Check:
     sharing: defaultdict[str, set[str]] = defaultdict(set)  # namespaces, by user
     for name, namespace in state.namespaces.items():
         for user in namespace.users or [policy.user]:
@@ -60,7 +68,7 @@ def _users(state: Records, policy: Policy) -> Check:
     shared = [
         f"{user} in {listed(sorted(names))}"
         for user, names in sorted(sharing.items())
-        if len(names) > 1
+        if len(names) > 1 and (only is None or only in names)
     ]
     if shared:
         detail = (
@@ -71,9 +79,9 @@ def _users(state: Records, policy: Policy) -> Check:
     return USERS.ok("no two namespaces share a Unix user")
 
 
-def _host_access(state: Records) -> Check:
+def _host_access(namespaces: Mapping[str, Namespace]) -> Check:
     """Granting it is the admin's choice. A root user gives it unawares."""
-    rows = sorted(state.namespaces.items())
+    rows = sorted(namespaces.items())
     if unaware := [n for n, each in rows if not each.host_access and any(map(is_root, each.users))]:
         detail = f"root is among the `users`, so `host_access: false` is void: {listed(unaware)}"
         return HOST_ACCESS.warning(detail, f"Take root out of `users` {_REDEFINE}")
@@ -81,10 +89,10 @@ def _host_access(state: Records) -> Check:
     return HOST_ACCESS.ok(f"granted to {listed(granted) or 'no defined namespace'}")
 
 
-def _roles(state: Records, policy: Policy) -> Check:
+def _roles(namespaces: Mapping[str, Namespace], policy: Policy) -> Check:
     lacking = [
         f"{role} in {name}"
-        for name, namespace in sorted(state.namespaces.items())
+        for name, namespace in sorted(namespaces.items())
         for role in namespace.roles
         if role not in policy.roles
     ]

@@ -29,7 +29,12 @@ from hasched.documents.jobs import (
     VersionPage,
     VersionStatus,
 )
-from hasched.documents.namespaces import AppliedNamespace, NamespacePage, NamespaceStatus
+from hasched.documents.namespaces import (
+    AppliedNamespace,
+    NamespacePage,
+    NamespacePlan,
+    NamespaceStatus,
+)
 from hasched.documents.plan import Difference, Plan, Victim
 from hasched.documents.secrets import ChangedSecret, RekeyResult, SecretPage, SecretStatus
 from hasched.documents.tasks import (
@@ -77,6 +82,7 @@ __all__ = [
     "MessagePage",
     "Mode",
     "NamespacePage",
+    "NamespacePlan",
     "NamespaceStatus",
     "Output",
     "Plan",

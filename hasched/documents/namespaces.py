@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from hasched.documents.base import Document
+from hasched.documents.plan import Difference
 
 
 class NamespaceStatus(Document):
@@ -38,6 +39,17 @@ class NamespaceStatus(Document):
 
 class AppliedNamespace(NamespaceStatus):
     change: Literal["created", "updated", "unchanged", "deleted"]
+    warnings: list[str] = Field(
+        default_factory=list, description="Such as that another namespace has the same Unix user."
+    )
+
+
+class NamespacePlan(Document):
+    name: str
+    change: Literal["created", "updated", "unchanged"]
+    differences: list[Difference]
+    warnings: list[str] = Field(default_factory=list, description="Those that applying would give.")
+    refusal: str | None = Field(default=None, description="Why applying would be refused.")
 
 
 class NamespacePage(Document):

@@ -34,6 +34,10 @@ class SecretStatus(Document):
 class ChangedSecret(SecretStatus):
     change: Literal["created", "updated", "unchanged", "deleted"]
     restarted: list[str] = Field(description="The namespace's services that a rotation restarts.")
+    blocked: dict[str, str] = Field(
+        default_factory=dict,
+        description="Those that keep the old value until they can start a task, with the cause.",
+    )
 
 
 class SecretPage(Document):

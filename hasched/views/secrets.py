@@ -30,10 +30,16 @@ def secret_status(view: View, name: str) -> documents.SecretStatus:
 
 
 def changed_secret(view: View, result: SecretChanged) -> documents.ChangedSecret:
+    blocked = {
+        spec.name: missing.detail
+        for spec in filter(None, map(view.state.current_spec, result.restarted))
+        if (missing := view.prerequisites.first_missing(spec))
+    }
     return documents.ChangedSecret(
         **dict(_status(view, result.secret.name, result.secret)),
         change=result.change,
-        restarted=[short_name(service) for service in result.restarted],
+        restarted=[name for name in map(short_name, result.restarted) if name not in blocked],
+        blocked=blocked,
     )
 
 

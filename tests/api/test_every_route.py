@@ -123,7 +123,7 @@ def check_cluster_route(api, token, route):
     is_allowed = SCOPES[token] == "admin" or (SCOPES[token] == "read" and route in CLUSTER_WIDE)
     request = route.replace("{name}", "shop")
     # The body is wrong, so that what is allowed is not done, and the other tests go on.
-    body = {"unknown": 1} if changes(route) else None
+    body = {"unknown": 1} if changes(route) else {} if route.endswith("/plan") else None
     answer = api.ask(token, request, body)
     if is_allowed:
         assert answer.status in ((400, 409, 422) if changes(route) else (200,)), answer.body

@@ -271,7 +271,7 @@ def test_a_namespace_is_defined_changed_shown_and_deleted(hasched):
     hasched("namespace show labs", exit_code=1)
     assert hasched("namespace apply -", labs).stdout == "labs: created\n"
     [plan] = hasched.json("namespace apply - --dry-run", labs)
-    assert plan == {"name": "labs", "change": "unchanged", "differences": []}
+    assert (plan["change"], plan["differences"], plan["refusal"]) == ("unchanged", [], None)
     larger = labs | {"guarantee": {"cpus": 1, "mem": "3GiB"}}
     assert "~ guarantee.mem: 2GiB -> 3GiB" in hasched("namespace apply - --dry-run", larger).stdout
     assert hasched.json("namespace show labs")["guarantee"] == {"cpus": 1, "mem": 2048}
@@ -286,6 +286,20 @@ def test_a_namespace_is_defined_changed_shown_and_deleted(hasched):
 def test_a_quota_below_the_present_use_is_warned_of(hasched):
     result = hasched("namespace apply - --dry-run", {"name": "shop", "limit": {"mem": 4}})
     assert "shop uses 8MiB mem, over its limit of 4MiB" in result.stderr
+
+
+def test_a_definition_that_bars_a_job_needs_force_and_applies_no_other(hasched):
+    narrower = {"name": "shop", "users": ["till"], "limit": {"cpsu": 2}}
+    dry = hasched("namespace apply - --dry-run", narrower, exit_code=1)
+    real = hasched("namespace apply -", {"name": "first"}, narrower, exit_code=1)
+    assert "@shop (it has no 'user'" in real.stderr
+    assert real.stderr in dry.stderr
+    assert "names cpsu, which no active agent has" in dry.stderr
+    hasched("namespace show first", exit_code=1)
+    try:
+        assert "start no task: " in hasched("namespace apply - --force", narrower).stderr
+    finally:
+        hasched.admin.apply_namespace({"name": "shop", "limit": {"cpus": 2}})
 
 
 def test_the_client_keeps_to_its_namespace(hasched, monkeypatch):

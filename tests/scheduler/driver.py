@@ -154,7 +154,8 @@ class Cluster:
         return self.do(requests.Apply(spec.full_name, spec, **options))
 
     def define(self, name, **keys):
-        return self.do(requests.ApplyNamespace(name, parse_namespace({"name": name, **keys})))
+        spec = parse_namespace({"name": name, **keys})
+        return self.do(requests.ApplyNamespace(name, spec, force=True))
 
     def plan(self, spec, **options):
         return plan(self.state, partial(self.scheduler.dry_run, self.now), spec, **options)

@@ -203,3 +203,15 @@ def test_a_rekey_keeps_versions_and_does_not_put_back_a_value_that_was_replaced(
     assert cluster.do(requests.RekeySecrets("k2", read)) == {"key": "k2", "secrets": 1, "left": 1}
     stored = {s.name: (s.version, s.key_id, s.ciphertext) for s in cluster.standby.secrets.values()}
     assert stored == {"kept": (1, "k2", b"uno"), "replaced": (2, "k1", b"two")}
+
+
+def test_a_rotation_does_not_say_that_a_barred_service_restarts(cluster):
+    cluster.do(put("db@shop"))
+    cluster.start(service(namespace="shop", **USES_DB))
+    cluster.define("shop", users=["till"])
+
+    rotated = cluster.do(put("db@shop", b"two", rotate=True))
+    assert rotated["restarted"] == []
+    assert "may use only 'till'" in rotated["blocked"]["web"]
+    cluster.define("shop")
+    assert cluster.kills() or cluster.offer()

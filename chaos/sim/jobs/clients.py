@@ -87,7 +87,9 @@ def _command(step: Step) -> requests.Command:
         case "apply":
             return requests.Apply(step.job, parse_job(step.spec))
         case "define":
-            return requests.ApplyNamespace(step.spec["name"], parse_namespace(step.spec))
+            return requests.ApplyNamespace(
+                step.spec["name"], parse_namespace(step.spec), force=True
+            )
         case "scale":
             return requests.Scale(step.job, step.instances)
         case "stop":

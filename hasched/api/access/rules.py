@@ -104,6 +104,7 @@ _ROUTES = {
     Rule("write", Subject.VOLUME): ("POST /v1/volumes/{volume_id}/purge",),
     Rule("admin", Subject.NAMESPACE): (
         "DELETE /v1/namespaces/{name}",
+        "POST /v1/namespaces/{name}/plan",
         "PUT /v1/namespaces/{name}",
     ),
     Rule("admin", Subject.CLUSTER): (

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from hasched import documents, views
 from hasched.api.access.rights import ADMIN
+from hasched.doctor.namespace_changes import warnings
 from hasched.errors import Conflict, Denied, NotFound
 from hasched.proto.records_pb2 import Attempt, Cluster, Drain, Epoch, Job, Message, Run, Volume
 from hasched.scheduler.model import requests
@@ -59,7 +60,10 @@ class V1Wording:
         elif isinstance(result, requests.SecretChanged) and result.change == "created":
             is_put = isinstance(command, requests.SetSecret) and not command.rotate
             status = HTTPStatus.CREATED if is_put else status
-        return _answer(status, _document(view, result))
+        document = _document(view, result)
+        if isinstance(command, requests.ApplyNamespace):
+            document = document.model_copy(update={"warnings": list(warnings(view, command))})
+        return _answer(status, document)
 
     def refusal(self, error: Exception) -> Answer:
         status, detail = _REFUSALS.get(type(error)), str(error)

@@ -1,5 +1,7 @@
 """The routes for namespaces."""
 
+from functools import partial
+
 from fastapi import APIRouter, Depends, Request, Response
 
 from hasched import documents
@@ -10,11 +12,14 @@ from hasched.api.routes.replica import (
     caller_of,
     documented,
     json_body,
+    leader_of,
     page,
     reading,
     refuse_unknown_query,
+    replica_of,
     submit,
 )
+from hasched.doctor import namespace_changes
 from hasched.errors import InvalidInput, NotFound
 from hasched.scheduler.model import requests
 from hasched.spec.names import DEFAULT_NAMESPACE
@@ -58,8 +63,33 @@ async def get_namespace(request: Request, name: str) -> documents.NamespaceStatu
     responses={201: {"model": documents.AppliedNamespace, "description": "It is newly defined."}},
     openapi_extra=documented(NamespaceSpec, required=True),
 )
-async def apply_namespace(request: Request, name: str) -> Response:
-    """Defines the namespace, or makes it match the body. A lower quota stops no task."""
+async def apply_namespace(request: Request, name: str, force: bool = False) -> Response:
+    """Defines the namespace, or makes it match the body. A lower quota stops no task.
+
+    Refused if an unfinished job would no longer be allowed, unless `force` is set.
+    """
+    return await submit(request, await _apply_command(request, name, force))
+
+
+@router.post("/{name}/plan", openapi_extra=documented(NamespaceSpec, required=True))
+async def plan_namespace(
+    request: Request, name: str, force: bool = False
+) -> documents.NamespacePlan:
+    """What a PUT of the same body would do, or why it would be refused. It changes nothing."""
+    command = await _apply_command(request, name, force)
+    scheduler = leader_of(request).controller.scheduler
+    async with reading(request) as view:
+        dry_run = partial(scheduler.dry_run, replica_of(request).dependencies.wall_clock())
+        return namespace_changes.plan_namespace(view.state, dry_run, command)
+
+
+@router.delete("/{name}", response_model=documents.AppliedNamespace)
+async def delete_namespace(request: Request, name: str) -> Response:
+    """Refused while anything is left in it. Of `default`, only the definition is deleted."""
+    return await submit(request, requests.DeleteNamespace(name))
+
+
+async def _apply_command(request: Request, name: str, force: bool) -> requests.ApplyNamespace:
     if not request.scope["identified"].body:  # a forgotten one must not take the quota away
         raise InvalidInput("the body is missing; `{}` defines a namespace with no quota")
     body = json_body(request)
@@ -68,13 +98,10 @@ async def apply_namespace(request: Request, name: str) -> Response:
         raise InvalidInput(
             f"the body names the namespace {spec.name!r}, but the path names {name!r}"
         )
-    return await submit(request, requests.ApplyNamespace(name, spec))
-
-
-@router.delete("/{name}", response_model=documents.AppliedNamespace)
-async def delete_namespace(request: Request, name: str) -> Response:
-    """Refused while anything is left in it. Of `default`, only the definition is deleted."""
-    return await submit(request, requests.DeleteNamespace(name))
+    has_quota = spec.guarantee or spec.limit
+    agent_list = (await agent_list_for(request)).agent_list if has_quota else None
+    capacity = dict(agent_list.active_total) if agent_list else {}
+    return requests.ApplyNamespace(name, spec, force, capacity)
 
 
 async def _agent_list(request: Request) -> AgentList | None:

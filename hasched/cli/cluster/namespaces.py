@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,14 +11,13 @@ from hasched.cli.options.client import job_files, json_option, with_client
 from hasched.cli.output import terminal, wording
 from hasched.cli.output.differences import show_differences
 from hasched.cli.output.terminal import Styled
-from hasched.errors import NotFound
+from hasched.errors import Conflict
 from hasched.spec.names import DEFAULT_NAMESPACE
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.documents import NamespaceStatus
+    from hasched.documents import NamespacePlan, NamespaceStatus
     from hasched.spec.files import JobFile
-    from hasched.spec.namespace import Namespace
 
 _USE_COLUMNS = ("RESOURCE", "USED", "GUARANTEE", "LIMIT", "BORROWED", "PREEMPTIBLE")
 
@@ -64,13 +63,16 @@ def namespace() -> None:
 @namespace.command()
 @job_files
 @click.option("--dry-run", is_flag=True, help="Show what would change; apply nothing.")
+@click.option("--force", is_flag=True, help="Even if a job could then start no task.")
 @json_option
 @with_client
-def apply(client: Client, files: list[JobFile], dry_run: bool, as_json: bool) -> None:
+def apply(client: Client, files: list[JobFile], dry_run: bool, force: bool, as_json: bool) -> None:
     """Make namespaces match their files. `-` reads standard input.
 
     A mistake in any file applies none of them. A key that a file leaves out goes back to its
     default. `hasched schema namespace` describes the keys.
+
+    It is refused if it takes away a user, a role or host access that an unfinished job needs.
 
     \b
     Example:
@@ -79,15 +81,21 @@ def apply(client: Client, files: list[JobFile], dry_run: bool, as_json: bool) ->
     from hasched.spec.files import load_namespaces
 
     specs = load_namespaces(*files)
-    if dry_run:
-        _show_dry_run(client, specs, as_json)
-        return
+    if dry_run or len(specs) > 1:  # so that a refusal of one applies none
+        plans = [client.plan_namespace(spec, force=force) for spec in specs]
+        if dry_run:
+            _show_dry_run(plans, as_json)
+        if refusals := [plan.refusal for plan in plans if plan.refusal]:
+            raise Conflict("\n".join(refusals))
+        if dry_run:
+            return
     answers = []
     for spec in specs:
-        answers.append(applied := client.apply_namespace(spec))
+        answers.append(applied := client.apply_namespace(spec, force=force))
         if not as_json:
             terminal.say(f"{applied.name}: {applied.change}")
-        _warn_of_excess(spec, applied)
+        for warning in applied.warnings:
+            terminal.warn(warning)
     if as_json:
         terminal.print_json(answers)
 
@@ -165,50 +173,16 @@ def _waiting(status: NamespaceStatus) -> terminal.Cell:
     return status.waiting
 
 
-def _warn_of_excess(spec: Namespace, status: NamespaceStatus) -> None:
-    for name, used in status.used.items():
-        protected = round(used - status.preemptible.get(name, 0), 3)
-        if used > spec.limit.get(name, used):
-            work, amount, bound = "", used, f"limit of {wording.amount(name, spec.limit[name])}"
-        elif protected > spec.guarantee.get(name, protected):
-            work, amount = " for work that is not preemptible", protected
-            bound = f"guarantee of {wording.amount(name, spec.guarantee[name])}"
-        else:
-            continue
-        terminal.warn(
-            f"{spec.name} uses {wording.amount(name, amount)} {name}{work}, over its {bound}. "
-            "That stops no task, but new ones wait."
-        )
-
-
-def _show_dry_run(client: Client, specs: list[Namespace], as_json: bool) -> None:
-    plans = [_plan(client, spec) for spec in specs]
+def _show_dry_run(plans: list[NamespacePlan], as_json: bool) -> None:
+    for plan in plans:
+        if not as_json:
+            outcome = "refused" if plan.refusal else plan.change
+            change = outcome if outcome == "unchanged" else f"would be {outcome}"
+            terminal.say(Styled(plan.name, bold=True), f": {change}")
+            show_differences(plan.differences)
+        for warning in plan.warnings:
+            terminal.warn(warning)
     if as_json:
         terminal.print_json(plans)
-        return
-    for plan in plans:
-        change = plan["change"] if plan["change"] == "unchanged" else f"would be {plan['change']}"
-        terminal.say(Styled(plan["name"], bold=True), f": {change}")
-        show_differences(plan["differences"])
-    terminal.say("Dry run: nothing was applied.")
-
-
-def _plan(client: Client, spec: Namespace) -> dict[str, Any]:
-    from hasched.documents.plan import differences
-    from hasched.spec.namespace import Namespace
-
-    try:
-        status = client.namespace_status(spec.name)
-    except NotFound:
-        before, is_new = {}, True
     else:
-        _warn_of_excess(spec, status)
-        before = _keys(Namespace(**status.model_dump(include=set(Namespace.model_fields))))
-        is_new = not status.defined
-    found = list(differences(before, _keys(spec)))
-    change = "created" if is_new else "updated" if found else "unchanged"
-    return {"name": spec.name, "change": change, "differences": found}
-
-
-def _keys(spec: Namespace) -> dict[str, Any]:
-    return {k: v for k, v in spec.normal_form().items() if k != "name" and v not in ({}, [])}
+        terminal.say("Dry run: nothing was applied.")

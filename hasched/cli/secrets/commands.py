@@ -198,6 +198,9 @@ def _report(changed: ChangedSecret, as_json: bool) -> None:
     terminal.say(f"{changed.full_name}: {changed.change}{version}")
     for service in changed.restarted:
         terminal.say(f"{full_name(changed.namespace, service)}: restarting")
+    for service, cause in changed.blocked.items():
+        name = full_name(changed.namespace, service)
+        terminal.warn(f"{name} keeps the old value until it can start a task: {cause}.")
     if changed.hides_file:
         verb = "get" if changed.change == "deleted" else "no longer get"
         terminal.remark(f"New tasks {verb} the file of that name in --secrets-dir.")

@@ -10,7 +10,7 @@ from hasched.scheduler.namespaces import quota
 from hasched.scheduler.view import View
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.job import Job as Spec
-from hasched.spec.names import DEFAULT_NAMESPACE
+from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
 from hasched.spec.privileges import exposed_secrets, root_access
 
 MAX_JOBS_NAMED = 5
@@ -49,6 +49,21 @@ def check_deletion(state: Records, job: Job) -> None:
         )
 
 
+def barred_jobs(view: View, namespace: str) -> dict[str, str]:
+    """The unfinished jobs that their namespace does not allow, each with the cause."""
+    return {
+        spec.full_name: found.detail
+        for spec in unfinished_specs(view.state, namespace)
+        if (found := view.prerequisites.violation(spec))
+    }
+
+
+def unfinished_specs(state: Records, namespace: str) -> Iterator[Spec]:
+    for name, job in state.jobs.items():
+        if namespace_of(name) == namespace:
+            yield from _specs_in_use(state, job)
+
+
 def _refuse_unsafe(view: View, spec: Spec) -> None:
     if not view.prerequisites.policy.allow_root and (cause := root_access(spec)):
         raise Conflict(
@@ -72,11 +87,17 @@ def _refuse_other_volumes(view: View, spec: Spec, volume: Volume) -> None:
 def _needing(state: Records, service: str) -> Iterator[str]:
     """The jobs that need the service and may launch another task."""
     for job in filter(None, map(state.jobs.get, sorted(state.index.dependents_of(service)))):
-        index, present = state.index.jobs[job.name], state.current_spec(job.name)
-        versions = [index.runs[number].version for number in index.open_runs]
-        versions += [revision.version for revision in index.wanted]
-        if present and (not job.batch or present.schedule or present.after):
-            versions.append(job.version)
-        specs = filter(None, map(index.readable, versions))
-        if not job.deleting and any(service in spec.needed for spec in specs):
+        if any(service in spec.needed for spec in _specs_in_use(state, job)):
             yield job.name
+
+
+def _specs_in_use(state: Records, job: Job) -> Iterator[Spec]:
+    """The versions of which the job may launch another task."""
+    if job.deleting:
+        return
+    index, present = state.index.jobs[job.name], state.current_spec(job.name)
+    versions = [index.runs[number].version for number in index.open_runs]
+    versions += [revision.version for revision in index.wanted]
+    if present and (not job.batch or present.schedule or present.after):
+        versions.append(job.version)
+    yield from filter(None, map(index.readable, dict.fromkeys(versions)))

@@ -6,18 +6,23 @@ from hasched.errors import Conflict, NotFound
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Namespace, Volume
 from hasched.scheduler.commands import stored_format
+from hasched.scheduler.commands.admission import MAX_JOBS_NAMED, barred_jobs
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import NamespaceChanged
 from hasched.scheduler.model.resources import thousandths
 from hasched.scheduler.transaction import Transaction
+from hasched.scheduler.view import View
 from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
 from hasched.spec.namespace import Namespace as NamespaceSpec
 
 
 def carry_out(txn: Transaction, command: requests.NamespaceCommand) -> NamespaceChanged:
     if isinstance(command, requests.ApplyNamespace):
+        barred_before = barred_jobs(txn.view, command.namespace)
         result = _apply(txn, command.spec)
+        if not command.force:
+            _refuse_barring(txn.view, command.namespace, barred_before)
     else:
         result = _delete(txn, command.namespace)
     if result.change != "unchanged":
@@ -45,6 +50,19 @@ def _apply(txn: Transaction, spec: NamespaceSpec) -> NamespaceChanged:
     new.updated_at = txn.now
     namespaces.put(new.name, new)
     return NamespaceChanged(new, "updated" if old else "created")
+
+
+def _refuse_barring(view: View, namespace: str, barred_before: Mapping[str, str]) -> None:
+    """Such a job looks healthy until a task ends, which may be long after the change."""
+    barred = barred_jobs(view, namespace)
+    if names := sorted(barred.keys() - barred_before.keys()):
+        causes = "; ".join(f"{name} ({barred[name]})" for name in names[:MAX_JOBS_NAMED])
+        more = f"; and {len(names) - MAX_JOBS_NAMED:,} more" if len(names) > MAX_JOBS_NAMED else ""
+        raise Conflict(
+            f"with this definition, these jobs could start no task: {causes}{more}. "
+            "A key that is left out goes back to its default. Keep the `users`, `roles` and "
+            "`host_access` that they need, change the jobs first, or use --force"
+        )
 
 
 def _delete(txn: Transaction, name: str) -> NamespaceChanged:

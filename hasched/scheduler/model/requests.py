@@ -159,6 +159,8 @@ class HandOver:
 class ApplyNamespace:
     namespace: str
     spec: NamespaceSpec
+    force: bool = False  # even if a job could then start no task
+    capacity: Mapping[str, float] = field(default_factory=dict)  # the active agents', if known
 
 
 @dataclass(frozen=True)
