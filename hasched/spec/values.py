@@ -169,6 +169,9 @@ def port_variable(name: str) -> str:
     return "PORT_" + as_variable(name)
 
 
+_NO_FULL_NAME = "leave out '@' and what follows; the key 'namespace' holds for every name in a job"
+
+
 def _name(value: object, pattern: str, rule: str) -> str:
     name = text(value)
     if len(name) > MAX_NAME_LENGTH:
@@ -187,7 +190,7 @@ def _name(value: object, pattern: str, rule: str) -> str:
 def job_name(value: object) -> str:
     rule = "use lower-case letters, digits, '.', '_' and '-', and start with a letter or digit"
     if isinstance(value, str) and "@" in value:
-        rule = "leave out '@' and what follows; the key 'namespace' holds for every name in a job"
+        rule = _NO_FULL_NAME
     return _name(value, JOB_NAME, rule)
 
 
@@ -226,6 +229,8 @@ def secret_name(value: object) -> str:
         return file_name(value)
     except ValueError:
         # Not quoted, since the value may be the secret itself.
+        if isinstance(value, str) and re.fullmatch(f"{FILE_NAME}@{NAMESPACE_NAME}", value):
+            raise ValueError(f"expected a secret's name: {_NO_FULL_NAME}") from None
         raise ValueError(
             f"expected a secret's name: up to {MAX_NAME_LENGTH} letters, "
             "digits, '.', '_' and '-', not starting with '.' or '-'"

@@ -57,6 +57,7 @@ def hasched(tmp_path_factory):
     tokens = {
         "admin": add_token(folder / "tokens", "admin", "admin"),
         "shop": add_token(folder / "tokens", "shop-ci", "write", frozenset({"shop"})),
+        "shpo": add_token(folder / "tokens", "misspelt", "write", frozenset({"shpo"})),
     }
     flags = ["--tokens-file", str(folder / "tokens")]
     with running_cluster(folder / "cluster", agents=1, replicas=1, serve_args=flags) as cluster:
@@ -129,6 +130,31 @@ def test_the_table_of_jobs_says_how_many_it_leaves_out(hasched):
     assert "Other namespaces" not in hasched("jobs", token="shop").stderr
 
 
+def test_the_list_of_secrets_says_how_many_it_leaves_out(hasched):
+    hasched.admin.set_secret("db@shop", "sesame")
+    assert "no secrets in default" in (said := hasched("secrets").stderr)
+    assert "have 1 secret; `hasched secrets -A`" in said
+    assert "Other namespaces" not in hasched("secrets", token="shop").stderr
+    hasched.admin.delete_secret("db@shop")
+
+
+@pytest.mark.parametrize("line", ["jobs", "secrets", "volumes -A"])
+def test_a_token_of_a_namespace_that_does_not_exist_is_told_so(hasched, line):
+    assert "no namespace of this token exists" in hasched(line, token="shpo", exit_code=1).stderr
+
+
+def test_doctor_tells_a_team_that_the_scope_is_the_trouble(hasched):
+    [check] = hasched.json("doctor", token="shop", exit_code=1)["checks"]
+    assert "works only in shop" in check["detail"]
+    assert "no --namespace" in check["advice"]
+
+
+def test_a_run_over_the_guarantee_names_the_flag(hasched):
+    hasched.admin.apply_namespace({"name": "spare", "guarantee": {"cpus": 0}})
+    assert "--preemptible" in hasched("run true", chosen="spare", exit_code=1).stderr
+    hasched.admin.delete_namespace("spare")
+
+
 def test_a_pause_waits_for_every_namespace(hasched):
     hasched("apply -", batch("slow", "shop", "sleep 999", **SMALL))
     wait_for(lambda: hasched.admin.tasks("slow@shop", state="running"), "the task to run")
@@ -154,7 +180,8 @@ def test_a_misspelt_namespace_is_not_an_empty_one(hasched):
 def test_a_team_that_forgets_its_namespace_is_told_so(hasched, line):
     message = hasched(line, WEB, token="shop", exit_code=1).stderr
     assert "in shop" in message.replace("'", "")
-    assert "--namespace" in message
+    assert "--namespace shop" in message
+    assert "write" not in message
 
 
 def test_a_team_that_has_chosen_its_namespace_is_told_what_else_is_wrong(hasched):
@@ -256,6 +283,7 @@ def test_volumes_are_listed_and_purged_in_their_own_namespace(hasched):
     assert listed(f"volumes {hasched.task_of('disk@shop')}") == ["shop"]
     hasched("delete disk@default --purge --wait --timeout 60s", chosen="shop")
     assert listed("volumes -A") == ["shop"]
+    assert "have 1 volume; `hasched volumes -A`" in hasched("volumes").stderr
     hasched("delete disk --purge --wait --timeout 60s", chosen="shop")
     assert listed("volumes -A") == []
 

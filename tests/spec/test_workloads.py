@@ -158,6 +158,7 @@ REFUSALS = [
     (container(mounts=["/a:/"]), "not '/' itself"),
     (container(mounts=["../a:/b"]), "not inside the sandbox"),
     (container(mounts=["/a:/c", "/b:/c/"]), "'/c' is named twice"),
+    ({"secrets": {"A": "db@shop"}}, "secrets.A: expected a secret's name: leave out '@'"),
     ({"secrets": {"A": "a/b"}}, "secrets.A: expected a secret's name"),
     ({"secrets": {"A": ".."}}, "expected a secret's name"),
     ({"secrets": {"A": "a"}, "env": {"A": "1"}}, "secrets.A: 'env' sets this"),

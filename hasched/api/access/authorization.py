@@ -29,7 +29,7 @@ def check_scope(name: str, rights: Rights, rule: Rule) -> None:
     if rule.scope != "read" and rights.scope not in (rule.scope, "admin"):
         raise Denied(f"the token {name!r} may only {rights}; this needs the scope `{rule.scope}`")
     if rule.subject is Subject.CLUSTER and rights.namespaces is not None:
-        raise Denied(f"the token {name!r} may only {rights}; this needs a cluster-wide token")
+        raise Denied(f"{_confinement(name, rights)}; this needs a cluster-wide token")
 
 
 def authorize(
@@ -62,13 +62,19 @@ def authorize(
     if target is not None:
         namespace = namespace_of(target)
     if namespace is not None and not rights.may_read(namespace):
-        advice = (
-            "; choose one with --namespace" if not chosen and "@" not in (target or "@") else ""
-        )
-        raise Denied(
-            f"the token {name!r} may only {rights}, not in the namespace {namespace!r}{advice}"
-        )
+        advice = _advice(rights) if not chosen and target and "@" not in target else ""
+        raise Denied(f"{_confinement(name, rights)}, not in the namespace {namespace!r}{advice}")
     return Caller(name, rights, target, namespace, chose_one=chosen is not None)
+
+
+def _confinement(name: str, rights: Rights) -> str:
+    return f"the token {name!r} works only in {', '.join(sorted(rights.namespaces or ()))}"
+
+
+def _advice(rights: Rights) -> str:
+    """For a short name, which meant `default`."""
+    own = sorted(rights.namespaces or ())
+    return f"; give --namespace {own[0]}" if len(own) == 1 else "; choose one with --namespace"
 
 
 def _choice_in(query: QueryParams) -> str | None:

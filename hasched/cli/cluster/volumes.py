@@ -10,7 +10,12 @@ import click
 
 from hasched.cli.job_or_task import is_task_id
 from hasched.cli.options.client import Deadline, json_option, with_client_and_deadline
-from hasched.cli.options.namespace import in_namespace_or_all
+from hasched.cli.options.namespace import (
+    check_namespace_exists,
+    count_elsewhere,
+    in_namespace_or_all,
+    remark_on_others,
+)
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import wait_while
 from hasched.errors import NotFound
@@ -58,12 +63,18 @@ def volumes(
             task = client.task(name)
             client.namespace = task.namespace
             found = [each for each in client.volumes(task.full_job) if each.id == task.volume_id]
+    if not name and not found:
+        check_namespace_exists(client)
     if as_json:
         terminal.print_json(found)
-    elif found:
+        return
+    unlisted = 0 if name else count_elsewhere(client, found, client.volumes)
+    if found:
         show_volumes(found)
     else:
-        terminal.remark(f"{name} has no volumes." if name else "There are no volumes.")
+        where = " in default" if unlisted else ""
+        terminal.remark(f"{name} has no volumes." if name else f"There are no volumes{where}.")
+    remark_on_others(unlisted, "volume")
 
 
 def show_volumes(found: Iterable[VolumeStatus]) -> None:

@@ -28,6 +28,10 @@ class _Answer:
     offset: Offset
 
 
+class _ScopeTooNarrow(Denied):
+    """The replica knows the token, and does not let it see the checks."""
+
+
 def ask_replicas(urls: Sequence[str], timeout_s: float) -> Iterator[tuple[str | None, Check]]:
     """Yields each check with the name of the replica that made it, or None if we did."""
     ask = partial(_ask, timeout_s=min(ASK_TIMEOUT_S, timeout_s / 2))
@@ -50,6 +54,7 @@ def ask_replicas(urls: Sequence[str], timeout_s: float) -> Iterator[tuple[str | 
 
 def _ask(url: str, timeout_s: float) -> _Answer | HaschedError:
     with Client(url, timeout=timeout_s, connect_timeout=NO_CLUSTER_SECONDS) as client:
+        status = None
         try:
             status = client.cluster()
             # A second request is answered from the cache, so it gives a tighter clock offset.
@@ -58,7 +63,7 @@ def _ask(url: str, timeout_s: float) -> _Answer | HaschedError:
                 if back_at - sent_at < PROMPT_S:
                     break
         except HaschedError as error:
-            return error
+            return _ScopeTooNarrow(str(error)) if status and isinstance(error, Denied) else error
     theirs = page.time.timestamp()
     return _Answer(status, page, Offset(theirs - back_at, theirs - sent_at))
 
@@ -72,8 +77,11 @@ def _check_unanswered(
 ) -> Iterator[Check]:
     """Reports the replicas that did not answer."""
     answers = _answers(replies)
+    if narrow := [error for error in replies.values() if isinstance(error, _ScopeTooNarrow)]:
+        advice = "Use an `admin` token, or a `read` token that was made with no --namespace."
+        yield ANSWERING.failed(str(narrow[0]), advice)
     for url, error in replies.items():
-        if isinstance(error, _Answer):
+        if isinstance(error, _Answer | _ScopeTooNarrow):
             continue
         if isinstance(error, Denied):
             advice = "Use a token that every replica's --tokens-file has."

@@ -12,7 +12,12 @@ import click
 from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.jobs.runs import show_runs
 from hasched.cli.options.client import json_option, with_client
-from hasched.cli.options.namespace import in_namespace, in_namespace_or_all
+from hasched.cli.options.namespace import (
+    check_namespace_exists,
+    in_namespace,
+    in_namespace_or_all,
+    remark_on_others,
+)
 from hasched.cli.output import terminal, wording
 from hasched.cli.task_samples import tasks_to_show
 from hasched.errors import NotFound
@@ -89,8 +94,8 @@ def jobs(
     named = client.jobs(q=text or None, state=state, kind=kind)
     found = [job for job in named if all(_has_label(job, *label) for label in labels)]
     chosen = one_namespace(client.namespace)
-    if not named and chosen:
-        client.namespace_status(chosen)  # a misspelt namespace is not an empty one
+    if not named:
+        check_namespace_exists(client)
     if as_json:
         terminal.print_json(found)
         return
@@ -107,10 +112,7 @@ def jobs(
         where = f" in {chosen or DEFAULT_NAMESPACE}" if chosen or unlisted else ""
         flag = f" --namespace {chosen}" if chosen else ""
         terminal.remark(f"There are no jobs{where}. Add one with `hasched apply{flag} FILE`.")
-    if unlisted:
-        terminal.remark(
-            f"Other namespaces have {wording.count(unlisted, 'job')}; `hasched jobs -A` lists all."
-        )
+    remark_on_others(unlisted, "job")
 
 
 def _count_unlisted(client: Client) -> int:

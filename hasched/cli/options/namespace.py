@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from hasched.errors import HaschedError
+from hasched.cli.output import terminal, wording
+from hasched.errors import HaschedError, InvalidInput, NotFound
 from hasched.spec.names import ALL_NAMESPACES, namespace_of, one_namespace
 
 if TYPE_CHECKING:
@@ -92,3 +93,39 @@ def same_name_elsewhere(client: Client, typed: str | None) -> str:
         if alike and typed not in alike:
             return f"\nDid you mean {' or '.join(alike[:MAX_NAMES_SUGGESTED])}?"
     return ""
+
+
+def check_namespace_exists(client: Client) -> None:
+    """For an empty list: a misspelt namespace, chosen or in the token, is not an empty one."""
+    if chosen := one_namespace(client.namespace):
+        client.namespace_status(chosen)
+        return
+    try:
+        readable = client.namespaces()
+    except NotFound:  # in the middle of an upgrade, the leader may know no namespaces
+        return
+    if not readable:
+        raise NotFound(
+            "no namespace of this token exists; an admin can compare `hasched token list` with "
+            "`hasched namespaces`"
+        )
+
+
+def count_elsewhere(client: Client, listed: Sized, list_again: Callable[[], Sized]) -> int:
+    """What the token may read, and a list with no namespace chosen has left out."""
+    if client.namespace:
+        return 0
+    client.namespace = ALL_NAMESPACES
+    try:
+        return max(len(list_again()) - len(listed), 0)
+    except InvalidInput:  # in the middle of an upgrade, the leader may know no `*`
+        return 0
+    finally:
+        client.namespace = None
+
+
+def remark_on_others(count: int, noun: str) -> None:
+    if count:
+        terminal.remark(
+            f"Other namespaces have {wording.count(count, noun)}; `hasched {noun}s -A` lists all."
+        )

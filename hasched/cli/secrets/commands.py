@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hasched.cli.options.client import Callback, json_option, with_client
-from hasched.cli.options.namespace import in_namespace, in_namespace_or_all
+from hasched.cli.options.namespace import (
+    check_namespace_exists,
+    count_elsewhere,
+    in_namespace,
+    in_namespace_or_all,
+    remark_on_others,
+)
 from hasched.cli.output import terminal, wording
 from hasched.cli.secrets.keys import key
 from hasched.errors import HaschedError, InvalidInput
@@ -40,9 +46,13 @@ def secrets(client: Client, as_json: bool) -> None:
       hasched secrets
     """
     found = client.secrets()
+    if not found:
+        check_namespace_exists(client)
     if as_json:
         terminal.print_json(found)
-    elif found:
+        return
+    unlisted = count_elsewhere(client, found, client.secrets)
+    if found:
         terminal.table(
             ("NAME", "NAMESPACE", "SOURCE", "VERSION", "AGE", "BY", "KEY", "JOBS"),
             [_row(each, any(s.namespace != DEFAULT_NAMESPACE for s in found)) for each in found],
@@ -51,7 +61,9 @@ def secrets(client: Client, as_json: bool) -> None:
         )
     else:
         flag = f" --namespace {client.namespace}" if one_namespace(client.namespace) else ""
-        terminal.remark(f"There are no secrets. `hasched secret set NAME{flag}` makes one.")
+        where = f" in {DEFAULT_NAMESPACE}" if unlisted else ""
+        terminal.remark(f"There are no secrets{where}. `hasched secret set NAME{flag}` makes one.")
+    remark_on_others(unlisted, "secret")
 
 
 @click.group()

@@ -30,6 +30,10 @@ from hasched.scheduler.model.usage import (
 )
 from hasched.spec.job import Job as Spec
 
+_HOW_TO_BORROW = (
+    "; only a `preemptible` job may use more (`preemptible: true`, or `hasched run --preemptible`)"
+)
+
 
 class Need(NamedTuple):
     """What one more task adds to its namespace's use, and to the part that is not preemptible."""
@@ -84,7 +88,7 @@ def why_never_fits(state: Records, spec: Spec) -> str | None:
     for bound, allowed in bounds.items():
         for name, amount in cost_of(spec).items():
             if amount * tasks > allowed.get(name, amount * tasks):
-                advice = "; only a `preemptible` job may use more" if bound == "guarantee" else ""
+                advice = _HOW_TO_BORROW if bound == "guarantee" else ""
                 return (
                     f"{'the gang' if spec.gang else 'one task'} needs {amount * tasks / 1000:g} "
                     f"{name}, and the {bound} of namespace {spec.namespace!r} is "
