@@ -85,7 +85,7 @@ def _problem(evidence: Evidence, stop: Stop, goal: Goal) -> str:
 def _floor(evidence: Evidence, stop: Stop, goal: Goal) -> int:
     floor: int = goal.wanted - goal.limits["max_unavailable"]
     (job, _, rank), at = stop.task.place, stop.record.at
-    vacant = _vacant_ranks(evidence, job, goal, stop.record.commit)
+    vacant = _vacant_ranks(evidence, job, goal, stop.record.commit - 1)  # a step launches last
     if not any(_has_waited_s(evidence, job, each, at) >= WAIT_FOR_ROOM_S for each in vacant):
         return goal.wanted if rank >= goal.wanted else floor
     return max(floor - _ranks_without_room(evidence, job, goal, at), min(floor, 1))
@@ -146,7 +146,7 @@ def _ranks_without_room(evidence: Evidence, job: str, goal: Goal, at: float) -> 
     records = [(r, task) for task in evidence.tasks_of[job] for r in task.stored if since <= r.at]
     for _, changes in groupby(sorted(records, key=lambda x: x[0].commit), lambda x: x[0].commit):
         for record, task in changes:
-            if record.at <= at and record.state in _LIVE and not record.stop_reason:
+            if record.at < at and record.state in _LIVE and not record.stop_reason:
                 filled[task.id] = task.place[2]
             else:
                 filled.pop(task.id, None)
@@ -162,5 +162,5 @@ def _vacant_ranks(evidence: Evidence, job: str, goal: Goal, commit: int) -> set[
 
 def _has_waited_s(evidence: Evidence, job: str, rank: int, at: float) -> float:
     """The longest that it can have been since the rank was last placed."""
-    placed = (task.decided_at for task in evidence.ranks[job, 0, rank] if task.decided_at <= at)
+    placed = (task.decided_at for task in evidence.ranks[job, 0, rank] if task.decided_at < at)
     return most_elapsed_s(evidence, max(placed, default=evidence.goals[job][0].since), at)

@@ -167,7 +167,7 @@ def _is_updating(goal: Goal) -> bool:
 def _rollout(view: View, goal: Goal) -> documents.Rollout:
     rollout = goal.job.rollout
     state: Literal["rolling", "awaiting_promotion", "overdue", "complete"]
-    if goal.awaits_promotion and not _is_replacing(goal):
+    if goal.awaits_promotion and (rollout.overdue or not _is_replacing(goal)):
         state = "awaiting_promotion"
     elif rollout.overdue:
         state = "overdue"

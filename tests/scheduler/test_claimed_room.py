@@ -125,3 +125,16 @@ def test_borrowers_make_room_beside_a_volume_whose_task_has_grown(cluster, is_ru
     cluster.report(Report.KILLED, old)
     [new] = offer_volume(cpus=0)
     assert (cluster.task(new).version, len(cluster.state.claims)) == (2, 0)
+
+
+def test_a_rollouts_deadline_waits_for_its_victims():
+    cluster = SharedCluster(a=4)
+    cluster.define("shop", guarantee={"cpus": 4})
+    update = {"deadline": "10s", "rollback": True}
+    cluster.apply(server("web", "shop", 1, update=update))
+    cluster.play(2)
+    cluster.apply(borrower("slow", "default", 3, stop_grace=20))
+    cluster.play(1)
+    cluster.apply(server("web", "shop", 1, cpus=2, update=update))
+    cluster.play(40)
+    assert (cluster.job("web@shop").version, cluster.cpus_of("shop")) == (2, 2)

@@ -90,3 +90,16 @@ def test_a_deleted_jobs_task_that_returns_before_it_has_started_is_stopped(clust
     cluster.report(Report.STARTING, task)
     cluster.report(Report.RUNNING, task)
     assert task in cluster.kills()
+
+
+def test_a_canary_whose_restart_waits_for_crashing_ranks_can_be_promoted(cluster):
+    update = {"canary": 1, "deadline": "30s", "rollback": False}
+    first, second = cluster.start(service(instances=2, update=update))
+    cluster.wait(15)
+    cluster.apply(service(instances=2, update=update, command="mended"))
+    cluster.report(Report.KILLED, first)
+    cluster.report(Report.RUNNING, *cluster.offer())
+    cluster.report(Report.FAILED, second)
+    cluster.do(requests.Restart("web"))
+    cluster.wait(60)
+    assert cluster.job("web").rollout.state == "awaiting_promotion"

@@ -100,6 +100,10 @@ def use_slots(txn: Transaction, queue: RankQueue, agent_ids: Sequence[str]) -> N
     claim, started = edit(old), Counter(agent_ids)
     if sum(_take(slot, started[slot.agent_id]) for slot in claim.slots):
         claim.failures, claim.not_before = 0, 0
+        job = edit(txn.state.jobs[queue.job])
+        if job.rollout.progress_at and not job.rollout.has_failed and queue.version == job.version:
+            job.rollout.progress_at = txn.now  # its deadline has waited for the victims
+            txn.state.put_job(job)
     most = min(slots_of(claim), most_needed(txn.view, claim))
     if slots_of(old) - slots_of(claim) < len(agent_ids):  # so it has used more of the quota
         headroom = Headroom.of(txn.state, queue, once_left=True)

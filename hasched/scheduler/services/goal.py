@@ -65,7 +65,13 @@ class Goal:
 
     @property
     def awaits_promotion(self) -> bool:
-        return self.job.rollout.canary and self.available >= self.canaries
+        if not self.job.rollout.canary or self.available >= self.canaries:
+            return self.job.rollout.canary
+        # A canary may owe a restart that must wait for the very ranks that promotion would mend.
+        ready = map(self._view.state.attempts.__getitem__, self.index.min_ready_from)
+        proven = (task for task in ready if task.id not in self.young and task.rank < self.canaries)
+        runs_new = (self.index.runs_alike(task.version, self.job.version) for task in proven)
+        return self.job.rollout.overdue and sum(runs_new) >= self.canaries
 
     def is_up_to_date(self, task: Attempt | Revision) -> bool:
         job = self.job

@@ -10,6 +10,7 @@ from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.state import Records, key_of
+from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
@@ -86,6 +87,10 @@ def deadline_at(view: View, goal: Goal) -> float:
     grace_s = min(deadline_s, GRACE_AFTER_OUTAGE_S)
     if view.now < (due_at := max(rollout.progress_at + deadline_s, working_since + grace_s)):
         return due_at
+    # The time that its victims take to stop says nothing about the version.
+    claim = view.state.claims.get(claim_key(goal.job.name, 0, goal.job.version))
+    if claim and claim.slots and not rollout.has_failed and view.now < claim.until:
+        return claim.until
     # A task that was running in time may see out its `min_ready`, however long that takes.
     young = (view.state.attempts[task_id] for task_id in goal.young)
     in_time = (task for task in young if task.started_at <= due_at and goal.is_up_to_date(task))
