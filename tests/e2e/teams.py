@@ -28,7 +28,7 @@ class Teams:
         self._defined, self._submitted = set(), []
 
     def define(self, name, **keys):
-        self.client.apply_namespace({"name": name, **keys})
+        self.client.apply_namespace({"name": name, **keys}, force=True)
         self._defined.add(name)
 
     def submit(self, full_name, kind, instances, cpus, script=RUN, **keys):

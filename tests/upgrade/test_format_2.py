@@ -61,6 +61,7 @@ def test_an_older_replica_is_shut_out_by_the_first_namespace(cluster):
 
         cluster.start("a", new)
         cluster.lead_with("a")
+        wait_for(lambda: len(client.cluster().replicas) == 1, "the session of b to end")
         status = client.cluster()
         assert (status.epoch, [each.name for each in status.replicas]) == (epoch + 1, ["a"])
         cluster.stop("c")
