@@ -5,6 +5,7 @@ import pytest
 from hasched.ha.mesos.session_events import MasterConfirmed
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.effects import Suppress
 from hasched.scheduler.model.inputs import Offer, OperationResult
 from hasched.scheduler.preemption import preemptor
 from tests.scheduler.shared_cluster import SharedCluster, borrower, server, work
@@ -138,3 +139,15 @@ def test_a_rollouts_deadline_waits_for_its_victims():
     cluster.apply(server("web", "shop", 1, cpus=2, update=update))
     cluster.play(40)
     assert (cluster.job("web@shop").version, cluster.cpus_of("shop")) == (2, 2)
+
+
+def test_a_gang_whose_room_is_offered_to_two_roles_has_it_offered_to_its_own():
+    cluster = SharedCluster(("hasched", "lab"))
+    cluster.define("lab", roles=["lab"])
+    cluster.apply(borrower("too-large", "lab", 1, cpus=8))
+    cluster.apply(work("ring", "default", 2, cpus=3, gang=True))
+    cluster.wait(1)
+    cluster.calls.clear()
+    cluster.feed(cluster.make_offer("a", cpus=4), cluster.make_offer("b", cpus=4, role="lab"))
+    cluster.wait(0.1)
+    assert [call.roles for call in cluster.take(Suppress)] == [["lab"]]

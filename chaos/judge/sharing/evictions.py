@@ -108,6 +108,15 @@ def _most_used_before_the_last(evidence: Evidence, eviction: _Eviction, namespac
             costs.append(_largest([cost_of(each) for each in files]))
         elif is_live(task, commit):
             costs.append(cost_of(spec))
+    # A volume counts from when it is asked for, which is before its rank has a task.
+    volumes = {v.label: v.job for v in evidence.history.of(VolumeStored) if v.at <= eviction.at}
+    for job, count in Counter(volumes.values()).items():
+        files = _files(evidence, job, eviction.at)
+        if namespace_of(job) == namespace and "volumes" in files[-1]:
+            tasks = evidence.tasks_of[job]
+            placed = {task.place for task in tasks if _keeps_a_place(evidence, task, commit)}
+            unused = min(count, max(each["instances"] for each in files)) - len(placed)
+            costs += [_largest([cost_of(each) for each in files])] * unused
     for claim in claims_at(evidence, commit).values():
         if namespace_of(job := claimant_of(claim)) == namespace:
             files = _files(evidence, job, eviction.at)

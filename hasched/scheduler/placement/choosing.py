@@ -126,6 +126,8 @@ class Chooser:
         competes = spec.kind == "service" and self._launch_queue.batch_queues
         if spec.placement.strategy == "pack" or not (spec.placement.by or competes):
             return False
+        if spec.update.deadline < 2 * SPREAD_WAIT_S:
+            return False  # the wait would make its rollout overdue
         if self._now >= self._since("spread") + SPREAD_WAIT_S + SPREAD_PAUSE_S:
             del self._queue.waits_since["spread"]
         return self._now < self._since("spread") + SPREAD_WAIT_S

@@ -16,6 +16,7 @@ from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.namespaces.quota import may_start_any
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.placement.gang_reservations import GangReservations
+from hasched.scheduler.placement.other_roles import as_offered_to
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
 from hasched.spec.names import namespace_of
@@ -95,7 +96,8 @@ class GangClaims:
             return  # its room is no longer on offer, so it would seem not to fit
         txn, claim = self._txn, GangClaim(gang.job, gang.spec.priority)
         size = txn.state.index.jobs[gang.job].runs[gang.run].size
-        room = Fit(txn.view, gang.job, gang.spec).room_for(offers_if_claimed(txn.view, claim), size)
+        offers = (as_offered_to(gang.role, each) for each in offers_if_claimed(txn.view, claim))
+        room = Fit(txn.view, gang.job, gang.spec).room_for(offers, size)
         if len(room) < size:
             self._retry_at[gang] = txn.now + RETRY_TOO_LARGE_S
             if gang is self.claimant:

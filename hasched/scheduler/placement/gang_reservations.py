@@ -17,6 +17,7 @@ from hasched.scheduler.memory.launch_queue import RankQueue
 from hasched.scheduler.model.effects import ReleaseVolume, ReserveRoom
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.placement.fitting import Fit
+from hasched.scheduler.placement.other_roles import as_offered_to
 from hasched.scheduler.tasks.volumes import Volumes, is_whole
 from hasched.scheduler.transaction import Transaction
 
@@ -55,7 +56,7 @@ class GangReservations:
     def begin(self, gang: RankQueue, size: int) -> None:
         """Does nothing unless recent offers add up to enough room."""
         txn, fit = self._txn, Fit(self._txn.view, gang.job, gang.spec)
-        recent = txn.view.offers.fresh_at_largest(txn.now)
+        recent = (as_offered_to(gang.role, o) for o in txn.view.offers.fresh_at_largest(txn.now))
         if gang.role != "*" and len(fit.room_for(recent, size)) == size:
             self.gang, self._members_left = gang, size
             self.gives_up_at = txn.now + GIVE_UP_AFTER_S

@@ -120,7 +120,7 @@ class OtherRoles:
                 taken.append((offer, room, before - most))
             if most:
                 offers.popleft()
-        if spec.gang and most:
+        if spec.gang and (most or all(offer.role == queue.role for offer, _, _ in taken)):
             return 0
         for offer, room, tasks in taken:
             self.handed_back[offer.id], self._room_left[offer.id] = offer, room
@@ -133,4 +133,7 @@ class OtherRoles:
         """Those of the other roles that another namespace waits for."""
         own = {queue.spec.namespace}
         wanted = {role for role, each in self._namespaces.items() if each.keys() != own}
-        return deque(o for o in self._offers if o.role != queue.role and o.role in wanted)
+        others = deque(o for o in self._offers if o.role != queue.role and o.role in wanted)
+        if others and queue.spec.gang:  # its room may be split between the roles
+            others.extendleft(offer for offer in self._offers if offer.role == queue.role)
+        return others
