@@ -40,6 +40,8 @@ def _start_within_limit(evidence: Evidence, task: Task, goal: Goal) -> Finding:
     ]
     per_rank = Counter(other.place[2] for other in running).values()
     if sum(per_rank) - len(per_rank) > goal.limits["max_surge"] or max(per_rank, default=0) > 2:
+        if task.is_missing_from_backup and task.denials:
+            return Finding(excused=f"{task.id} started late, unknown to the backup and the master")
         return Finding(f"{task.id} surged too far, with {[other.id for other in running]} running")
     return Finding()
 

@@ -11,6 +11,7 @@ from hasched.proto.mesos_pb2 import TimeInfo, Unavailability
 
 CONSTRAINTS = ["rack in a", "rack not in a", "hostname unique", "rack unique", "rack max 2"]
 REACTIVATE_EVERY_S = 1.0
+TRIES_BEFORE_RECONNECTING = 120
 
 
 async def constraints(user: User) -> None:
@@ -105,11 +106,19 @@ async def _schedule(world: JobWorld, old: list[Host], new: list[Host]) -> list[H
     return new
 
 
-def _reactivate(world: JobWorld, host: Host) -> None:
-    """Retries, since Mesos refuses to reactivate an agent that still has a task."""
+def _reactivate(world: JobWorld, host: Host, tries: int = 0) -> None:
+    """Retries, since Mesos refuses to reactivate an agent that still has a task.
+
+    If an acknowledgement crosses the agent's return, the master keeps the ended task until the
+    agent registers again. No scheduler can end that, so the operator does.
+    """
 
     def again() -> None:
-        world.mesos.datacenter.hosts[host.index].reactivate()
-        _reactivate(world, host)
+        datacenter = world.mesos.datacenter
+        (present := datacenter.hosts[host.index]).reactivate()
+        is_stuck = datacenter.leader and datacenter.leader.cluster.is_draining(present.agent_id)
+        if is_stuck and tries == TRIES_BEFORE_RECONNECTING:
+            present.reset_connection()
+        _reactivate(world, host, tries + 1)
 
     world.kernel.after(REACTIVATE_EVERY_S, again)
