@@ -114,10 +114,8 @@ def _reactivate(world: JobWorld, host: Host, tries: int = 0) -> None:
     """
 
     def again() -> None:
-        datacenter = world.mesos.datacenter
-        (present := datacenter.hosts[host.index]).reactivate()
-        is_stuck = datacenter.leader and datacenter.leader.cluster.is_draining(present.agent_id)
-        if is_stuck and tries == TRIES_BEFORE_RECONNECTING:
+        (present := world.mesos.datacenter.hosts[host.index]).reactivate()
+        if tries == TRIES_BEFORE_RECONNECTING and present.is_draining:
             present.reset_connection()
         _reactivate(world, host, tries + 1)
 

@@ -196,6 +196,11 @@ class Host:
             order = messages.Drain(max_grace_seconds, mark_gone)
             master.process.run(master.cluster.drain, self.agent_id, order)
 
+    @property
+    def is_draining(self) -> bool:
+        master = self._quorum.serving
+        return master is not None and master.cluster.is_draining(self.agent_id)
+
     def reactivate(self) -> None:
         """Reactivates a drained agent, once the master has seen all its tasks end."""
         if master := self._quorum.serving:
