@@ -56,7 +56,7 @@ def test_services_are_left_behind(runbook, site, client):
         client.apply({"name": name, "kind": "service", "instances": 0, "command": "true"})
     site.await_metric("hasched_limit_used_ratio", [10 / 20_000], limit="jobs")
 
-    assert "10 service running" in runbook.run("Diagnosis")
+    assert "10 default service running" in runbook.run("Diagnosis")
     runbook.run("Mitigation", JOBS=" ".join(names[:2]))
 
     assert 'limit="jobs"} 0.0004\n' in runbook.run("Confirm recovery")

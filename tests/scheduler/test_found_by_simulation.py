@@ -7,7 +7,7 @@ from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import ReconcileOperation
 from hasched.scheduler.model.inputs import MaintenanceWindow, OperationResult
-from tests.scheduler.driver import batch, service
+from tests.scheduler.driver import Cluster, batch, service
 from tests.scheduler.test_volumes import db, operations, request, reserved_in_offer, tell
 
 
@@ -103,3 +103,18 @@ def test_a_canary_whose_restart_waits_for_crashing_ranks_can_be_promoted(cluster
     cluster.do(requests.Restart("web"))
     cluster.wait(60)
     assert cluster.job("web").rollout.state == "awaiting_promotion"
+
+
+def test_a_surplus_rank_that_was_surging_does_not_keep_a_lower_one_from_opening():
+    cluster, update = Cluster(vacant_ranks_per_run=1), {"max_surge": 3, "max_unavailable": 0}
+    cluster.apply(service(instances=3, update=update))
+    tasks = [task for _ in range(3) for task in cluster.offer()]
+    cluster.report(Report.RUNNING, *tasks)
+    cluster.wait(15)
+    cluster.report(Report.FAILED, *tasks[:2])
+    cluster.apply(service(instances=3, update=update, command="new"))
+    cluster.do(requests.Scale("web", 1))
+    cluster.offer()
+    cluster.do(requests.Scale("web", 2))
+    cluster.wait(1)
+    assert [cluster.task(task).rank for task in cluster.offer()] == [1]

@@ -96,7 +96,9 @@ def _review_runs(txn: Transaction, job: Job, index: JobIndex) -> None:
 
 def _review_service(txn: Transaction, goal: Goal) -> None:
     name, service, opened = goal.job.name, goal.index.of_run(0), txn.ranks_opened
-    most = txn.view.limits.vacant_ranks_per_run - len(service.vacant)
+    # A surplus rank that was surging has no holder, and waits for these very ranks.
+    surplus = sum(rank >= goal.wanted for rank in goal.index.surging)
+    most = txn.view.limits.vacant_ranks_per_run - len(service.vacant) + surplus
     number = opened.get(name, 0)
     while number < goal.wanted and most > 0:
         if number not in service.ranks:
