@@ -191,6 +191,8 @@ def test_the_key_is_changed_host_by_host_while_secrets_are_set(own, tmp_path):
     for number in range(6):  # more than one commit's worth
         client.set_secret(f"large-{number}", "x" * 100_000)
 
+    leader.key_file.write_text(old.read_text() + new.read_text())
+    assert refusal(client.rekey_secrets)  # also before the leader has read the file
     give(leader, old, new)
     assert client.set_secret("db", PASSWORD).key != new_id
     assert standby.name in refusal(client.rekey_secrets)

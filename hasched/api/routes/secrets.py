@@ -1,5 +1,6 @@
 """The routes for secrets. A value is encrypted here, and goes no further in the clear."""
 
+import asyncio
 import contextlib
 import dataclasses
 import uuid
@@ -25,10 +26,10 @@ from hasched.api.routes.replica import (
     replica_of,
     submit,
 )
-from hasched.errors import InvalidInput, NotFound
+from hasched.errors import Conflict, InvalidInput, NotFound
 from hasched.scheduler.model import requests
 from hasched.server.secret_keys import shared_key
-from hasched.server.secrets.keyring import Key, Undecryptable
+from hasched.server.secrets.keyring import Key, Undecryptable, read_keyring
 from hasched.spec.names import namespace_of, short_name
 from hasched.spec.secret import checked_name, value_to_store
 from hasched.spec.values import MAX_TEXT_BYTES
@@ -99,6 +100,11 @@ async def delete_secret(request: Request, name: FullName, force: bool = False) -
 async def rekey_secrets(request: Request) -> Response:
     """Encrypts all stored secrets with the newest key. If it is cut short, a repeat goes on."""
     arguments(request, Arguments)
+    # Or it would report success with the old key, and that key would then be removed.
+    if key_file := request.app.state.settings.secrets_key_file:
+        on_disk = await asyncio.to_thread(read_keyring, key_file)
+        if list(on_disk) != list(replica_of(request).application.keyring()):
+            raise Conflict("the leader has yet to read its changed key file; try again in 2 s")
     key = shared_key(replica_of(request), only_newest=True)
     async with reading(request) as view:
         of_key = view.state.index.secrets.of_key
