@@ -148,8 +148,8 @@ def _ranks_without_room(evidence: Evidence, job: str, goal: Goal, at: float) -> 
         for record, task in changes:
             if record.at < at and record.state in _LIVE and not record.stop_reason:
                 filled[task.id] = task.place[2]
-            else:
-                filled.pop(task.id, None)
+            elif filled.pop(task.id, None) is not None and record.at < at and record.preempted_by:
+                most -= 1  # that room was only lent
         most = max(most, len(set(filled.values())))
     return max(0, goal.wanted - most)
 

@@ -198,6 +198,9 @@ def _would_fit(evidence: Evidence, eviction: _Eviction, host: HostListed, tasks:
     unheard = (t for t in there if t.ended_at <= at and is_live(t, commit))
     if any(not is_wanted(task, commit) for task in unheard):
         return Finding(excused=f"{problem}: a task's room was offered before its end was told")
+    running = (task for task in there if task.starts[0].at <= at < task.ended_at)
+    if sum(spec_of(evidence, task)["resources"]["cpus"] for task in running) > host.cpus:
+        return Finding(excused=f"{problem}: delayed launches had overfilled the agent")
     return Finding(problem)
 
 
