@@ -151,3 +151,28 @@ def test_a_gang_whose_room_is_offered_to_two_roles_has_it_offered_to_its_own():
     cluster.feed(cluster.make_offer("a", cpus=4), cluster.make_offer("b", cpus=4, role="lab"))
     cluster.wait(0.1)
     assert [call.roles for call in cluster.take(Suppress)] == [["lab"]]
+
+
+def test_a_surge_with_nowhere_to_go_does_not_hold_up_the_other_ranks():
+    cluster, update = SharedCluster(a=1, b=1), {"max_surge": 1, "max_unavailable": 1}
+    cluster.apply(server("web", "default", 2, update=update))
+    cluster.play(2)
+    cluster.do(requests.SetDrained("a.test", True))
+    cluster.play(1)
+    cluster.apply(server("web", "default", 2, update=update, command="new"))
+    cluster.play(30)
+    tasks = map(cluster.task, cluster.running("web"))
+    assert {task.agent_id: task.version for task in tasks} == {"a": 1, "b": 2}
+
+
+def test_evicting_a_surges_new_task_does_not_cost_the_old_one():
+    cluster, update = SharedCluster(a=3), {"max_surge": 1, "max_unavailable": 0, "min_ready": 5}
+    cluster.define("shop", guarantee={"cpus": 1})
+    cluster.apply(server("cache", "default", 2, preemptible=True, update=update))
+    cluster.play(6)
+    old = cluster.running("cache")
+    cluster.apply(server("cache", "default", 2, preemptible=True, update=update, command="new"))
+    cluster.play(0.5)
+    cluster.apply(server("web", "shop", 1))
+    cluster.play(40)
+    assert (cluster.running("cache"), len(cluster.evicted)) == (old, 1)

@@ -114,7 +114,7 @@ def need_of(state: Records, rank: Rank, spec: Spec) -> Need:
 def replacements_in(state: Records, queue: RankQueue) -> list[Rank]:
     """The queued ranks whose next task takes the place of another."""
     index = state.index.jobs[queue.job]
-    numbers: Iterable[int] = [*index.surging, *state.index.usage.replacing.of(queue.job)]
+    numbers: Iterable[int] = [*state.index.usage.replacing.of(queue.job), *index.surging]
     if "unreachable" in index.of_run(queue.run).live_states:
         numbers = queue.ranks
     if not numbers:

@@ -92,6 +92,8 @@ class Chooser:
 
     def waits(self, reason: Literal["spread", "failures", "attributes"], most_s: float) -> bool:
         """True until the queue has waited that long for that reason. Offers are kept coming."""
+        if (spec := self._queue.spec).kind == "service":
+            most_s = min(most_s, spec.update.deadline / 4)  # or the wait makes its rollout overdue
         if self._now >= (until := self._since(reason) + most_s) or not self.is_patient:
             return False
         if reason not in self._queue.waits_since:
@@ -126,8 +128,6 @@ class Chooser:
         competes = spec.kind == "service" and self._launch_queue.batch_queues
         if spec.placement.strategy == "pack" or not (spec.placement.by or competes):
             return False
-        if spec.update.deadline < 2 * SPREAD_WAIT_S:
-            return False  # the wait would make its rollout overdue
         if self._now >= self._since("spread") + SPREAD_WAIT_S + SPREAD_PAUSE_S:
             del self._queue.waits_since["spread"]
         return self._now < self._since("spread") + SPREAD_WAIT_S

@@ -152,12 +152,16 @@ class RollingUpdate:
                 self._without_room.append(attempt)
 
     def _replace(self, budget: DisruptionBudget) -> None:
-        self._stop_where_there_is_room(budget, self._stalled_surges())
+        self._stop_where_there_is_room(budget, stalled := list(self._stalled_surges()))
+        is_stuck = bool(stalled) and all(attempt in self._without_room for attempt in stalled)
         # Surging costs no availability, so a service that allows it loses none while there is room.
         if max_surge := self._goal.spec.update.max_surge:
             most = min(max(0, max_surge - len(self._goal.index.surging)), MAX_STOPS_PER_REVIEW)
             for attempt in list(islice(self._serving(), most)):
                 self._surge(attempt)
+            # Surges that have nowhere to go must not hold up ranks that could be replaced in place.
+            if is_stuck and len(stalled) >= max_surge:
+                self._stop_where_there_is_room(budget, self._serving())
         else:
             self._stop_where_there_is_room(budget, self._serving())
 

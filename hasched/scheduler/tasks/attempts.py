@@ -161,7 +161,7 @@ def _settle_service_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None
     else:
         rank.crashed_after = 0
     txn.state.put_rank(rank)
-    if attempt.stop_reason == records.PREEMPTED:
+    if attempt.stop_reason == records.PREEMPTED and not rank.predecessor:
         # The room was only lent, so an update must not wait for the rank to get it back.
         job = edit(txn.state.jobs[rank.job])
         job.most_placed = max(0, job.most_placed - 1)
