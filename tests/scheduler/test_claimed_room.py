@@ -176,3 +176,13 @@ def test_evicting_a_surges_new_task_does_not_cost_the_old_one():
     cluster.apply(server("web", "shop", 1))
     cluster.play(40)
     assert (cluster.running("cache"), len(cluster.evicted)) == (old, 1)
+
+
+def test_a_surge_that_fits_only_in_its_old_tasks_place_evicts_for_the_difference():
+    update = {"max_surge": 1, "max_unavailable": 1, "min_ready": 1}
+    web = server("web", "shop", 1, update=update)
+    cluster = lent(web, borrower("spare", "lab", 2), guarantee=3, a=3)
+    cluster.play(2)
+    cluster.apply(server("web", "shop", 1, cpus=3, update=update))
+    cluster.play(40)
+    assert (cluster.cpus_of("shop"), cluster.cpus_of("lab"), len(cluster.evicted)) == (3, 0, 2)

@@ -62,9 +62,11 @@ def has_a_right(view: View, claimant: Claimant, priorities: dict[str, list[int]]
 def wanted_by(view: View, claimant: Claimant, spec: Spec, most: int) -> list[Wanted]:
     """The tasks that it wants to start, and has no slot for. It may claim room for `most`."""
     claim = view.state.claims.get(claim_key(*claimant)) or Claim()
-    if queue := view.waiting.find(*claimant):
-        return _wanted_by_queue(view.state, queue, claims.slots_of(claim), most)
     olds = [] if claim.slots else tasks_to_replace(view, claimant, spec, most)
+    queue = view.waiting.find(*claimant)
+    # A surge whose old task may go first needs only the room that the old task does not free.
+    if queue and not (olds and queue.ranks.keys() <= {old.rank for old in olds}):
+        return _wanted_by_queue(view.state, queue, claims.slots_of(claim), most)
     readable, volumes = view.state.index.jobs[claimant.job].readable, view.state.volumes
     return [
         Wanted(Need.of(spec, readable(old.version)), True, old, volume=volumes.get(old.volume_id))
