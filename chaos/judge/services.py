@@ -93,8 +93,8 @@ def _relaunches(evidence: Evidence, job: str, good: int, bad: int) -> Iterator[F
             is_lost = last.state not in ("launching", "running") and last.stop_reason in _LOSSES
             earlier = [(r.state, r.stop_reason) for r in lost.stored if r.at <= since]
             was_serving = earlier[-1:] == [("running", "")]
-            is_known = since <= task.decided_at < until
-            if was_good and is_lost and was_serving and task.starts and is_known:
+            after_failure = since <= task.decided_at < until
+            if was_good and is_lost and was_serving and task.starts and after_failure:
                 is_bad = task.starts[0].revision == bad
                 yield Finding(f"{task.id} got the failed revision {bad}" if is_bad else "")
 

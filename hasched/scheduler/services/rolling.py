@@ -152,7 +152,8 @@ class RollingUpdate:
                 self._without_room.append(attempt)
 
     def _replace(self, budget: DisruptionBudget) -> None:
-        self._stop_where_there_is_room(budget, stalled := list(self._stalled_surges()))
+        stalled = list(self._stalled_surges())
+        self._stop_where_there_is_room(budget, stalled)
         is_stuck = bool(stalled) and all(attempt in self._without_room for attempt in stalled)
         # Surging costs no availability, so a service that allows it loses none while there is room.
         if max_surge := self._goal.spec.update.max_surge:
