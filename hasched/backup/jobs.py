@@ -6,7 +6,7 @@ from typing import Any
 
 from hasched.errors import InvalidJob
 from hasched.ha.tasks.lifecycle import OVER
-from hasched.scheduler.commands.stored_format import SHARING_FORMAT
+from hasched.scheduler.commands.stored_format import FORMAT_2
 from hasched.scheduler.model.state import State, key_of, rank_key
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.spec.names import DEFAULT_NAMESPACE, namespace_of
@@ -44,7 +44,7 @@ def contradictions(state: State) -> Iterator[str]:
         if target_key not in getattr(state, target).rows:
             yield f"{table} {key!r} refers to {target} {target_key!r}, which is missing"
     yield from _attempts_without_rank(state)
-    if state.format < SHARING_FORMAT and (state.namespaces or state.secrets):
+    if state.format < FORMAT_2 and (state.namespaces or state.secrets):
         yield f"there are namespaces or secrets, which format {state.format} cannot hold"
     for row, following in pairwise(sorted(state.events.values(), key=lambda row: row.first_id)):
         if row.first_id + len(row.events) != following.first_id:

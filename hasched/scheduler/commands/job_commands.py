@@ -18,6 +18,7 @@ from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.tasks import volumes
 from hasched.scheduler.transaction import Transaction
+from hasched.spec import format_1
 from hasched.spec.job import Job as Spec
 from hasched.spec.job import parse_job
 
@@ -94,8 +95,8 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
 def _admit_next_spec(txn: Transaction, job: Job, spec: Spec, *, confined: bool) -> None:
     """Admits the job's next spec, and starts the runs that are due under its old schedule."""
     admission.check_spec(txn.view, spec, confined=confined)
-    if spec.preemptible:
-        stored_format.require_sharing(txn, "a preemptible job")
+    if txn.state.format < stored_format.FORMAT_2 and (key := format_1.newer_key(spec)):
+        stored_format.require_format_2(txn, f"the key {key!r}")
     old = txn.state.current_spec(job.name)
     if before := old and old.schedule:
         jobs.start_due_runs(txn, job)

@@ -38,7 +38,7 @@ def _apply(txn: Transaction, spec: NamespaceSpec) -> NamespaceChanged:
     old = namespaces.get(spec.name)
     if old is None and len(namespaces) >= limit:
         raise Conflict(f"a cluster holds at most {limit:,} namespaces; delete some first")
-    stored_format.require_sharing(txn, "a namespace")
+    stored_format.require_format_2(txn, "a namespace")
     new = edit(old) if old else Namespace(name=spec.name, created_at=txn.now)
     del new.guarantee[:], new.limit[:]
     new.guarantee.extend(_stored(spec.guarantee))

@@ -51,7 +51,7 @@ def _set(txn: Transaction, command: requests.SetSecret, by: str) -> SecretChange
     if old and old.ciphertext == command.ciphertext:
         return SecretChanged(old, "unchanged", restarted)
     _check_limits(txn.view, command, old)
-    stored_format.require_sharing(txn, "a stored secret")
+    stored_format.require_format_2(txn, "a stored secret")
     new = edit(old) if old else Secret(name=name)
     new.version += 1
     new.key_id, new.ciphertext = command.key_id, command.ciphertext
