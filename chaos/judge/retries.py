@@ -18,6 +18,8 @@ from chaos.judge.verdict import Finding
 
 # After a fault, a leader may need this long to be offered every agent again.
 SETTLES_IN_S = 5.0
+# A batch rank waits this long for another host, and then takes any.
+WAITS_FOR_S = 60.0
 
 
 def retries_go_elsewhere(evidence: Evidence) -> Iterator[Finding]:
@@ -36,6 +38,7 @@ def retries_go_elsewhere(evidence: Evidence) -> Iterator[Finding]:
             if (
                 is_calm
                 and _has_failed(failed)
+                and at < failed.ended_at + WAITS_FOR_S
                 and _sound_hosts(evidence, at) - _full_hosts(evidence, retry)
             ):
                 is_back = retry.starts[0].host == failed.starts[0].host

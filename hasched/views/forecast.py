@@ -93,9 +93,7 @@ def _of_service(view: View, job: Job, spec: Spec) -> list[Wanted]:
         elif need.total or need.protected or not room.has_room(old, job.version):
             wanted.append(Wanted(need, True, old))
     placed = len(state.index.volumes.of_job.of(job.name)) if spec.volumes else 0
-    surging = state.ranks_in(job.name, 0, by_rank.keys() & goal.index.surging)
-    started = goal.index.of_run(0).filled + sum(not rank.holder for rank in surging)
-    new = goal.wanted - max(placed, started)
+    new = goal.wanted - max(placed, goal.placed)
     return [Wanted(Need.of(spec))] * new + wanted
 
 

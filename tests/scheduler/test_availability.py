@@ -439,3 +439,29 @@ def test_a_new_role_stops_no_task_until_that_role_is_offered_room():
     assert cluster.kills() == []
     cluster.offer(role="other")
     assert cluster.kills() == [task]
+
+
+def test_a_rank_that_waits_to_surge_has_had_room(cluster):
+    site, update = Site(cluster, a=1), {"max_unavailable": 0}
+    deploy(site, web(instances=2, update=update))
+    drain(cluster, "a")
+    site.play(15)
+    site.cpus["b"] = 1
+    site.play(1)
+    cluster.apply(web("v2", 2, update=update))
+    cluster.do(requests.SetDrained("a.test", False))
+    site.play(8)
+    assert site.play(60) == 2
+
+
+def test_a_first_task_proves_nothing_beside_a_version_that_never_became_stable(cluster):
+    site = Site(cluster, a=2)
+    deploy(site, web())
+    cluster.report(Report.FAILED, site.tasks()[0].id, exit_code=1)
+    site.play(3)
+    site.cpus["a"] = 4
+    cluster.apply(web("crash 5", 4, update={"max_unavailable": 2}))
+    assert not cluster.state.jobs["web"].rollout.stable_version
+    site.play(4)
+    assert site.ever_stopped == []
+    assert site.play(60) == 2

@@ -39,7 +39,7 @@ class DisruptionBudget:
         if not self.without_room:
             return 0
         unopened = max(0, goal.wanted - len(service.ranks))
-        most_placed = max(goal.job.most_placed, service.filled)
+        most_placed = max(goal.job.most_placed, goal.placed)
         return max(0, min(goal.wanted - most_placed, self.without_room + unopened))
 
     @property

@@ -51,6 +51,12 @@ class Goal:
         return [task for task in index.min_ready_from if index.live[task] >= self.wanted]
 
     @property
+    def placed(self) -> int:
+        """How many ranks have a task, be it only the old one that waits for a surge."""
+        surging = self._view.state.ranks_in(self.job.name, 0, self.index.surging)
+        return self.index.of_run(0).filled + sum(not rank.holder for rank in surging)
+
+    @property
     def available(self) -> int:
         """How many updated tasks are available, and are to stay."""
         attempts = self._view.state.attempts
@@ -149,12 +155,18 @@ class Goal:
         if (given_s := self.spec.update.min_ready) is not None:
             return given_s
         # A rank's first task takes no other's place, unless it tries out a new version.
-        stable = self.job.rollout.stable_version
-        is_first = attempt.number == 1
-        if is_first and (not stable or self.index.runs_alike(attempt.version, stable)):
+        if attempt.number == 1 and not self._is_new(attempt.version):
             return FIRST_MIN_READY_S
         # Or a rollout with a short deadline could never be in time.
         return min(DEFAULT_MIN_READY_S, self.spec.update.deadline / 2)
+
+    def _is_new(self, version: int) -> bool:
+        """Whether it differs from the stable version or, with none, from an older one that runs."""
+        index, stable = self.index, self.job.rollout.stable_version
+        older = (each.version for each in index.ready_by_revision if each.version < version)
+        return not all(
+            index.runs_alike(version, other) for other in ([stable] if stable else older)
+        )
 
     def _why_outdated(self, revision: Revision, rank: int) -> Reason.ValueType:
         version = self.version_for(rank)

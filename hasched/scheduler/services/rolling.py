@@ -96,7 +96,7 @@ class RollingUpdate:
 
     def _count_placed(self) -> None:
         job, goal = self._state.jobs[self._name], self._goal
-        placed = min(max(job.most_placed, goal.index.of_run(0).filled), goal.wanted)
+        placed = min(max(job.most_placed, goal.placed), goal.wanted)
         if placed != job.most_placed:
             job = edit(job)
             job.most_placed = placed
