@@ -696,6 +696,9 @@ class Attempt(_message.Message):
     HEALTH_FIELD_NUMBER: _builtins.int
     FAILED_CHECKS_FIELD_NUMBER: _builtins.int
     KILLING_AT_FIELD_NUMBER: _builtins.int
+    READINESS_FIELD_NUMBER: _builtins.int
+    READINESS_PROBLEM_FIELD_NUMBER: _builtins.int
+    LEFT_DISCOVERY_AT_FIELD_NUMBER: _builtins.int
     LAUNCHED_AT_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
@@ -754,6 +757,12 @@ class Attempt(_message.Message):
     """health checks that have failed in a row"""
     killing_at: _builtins.float
     """when its executor first said that it had signalled it"""
+    readiness: Global___Attempt.Health.ValueType
+    """by its `ready` check"""
+    readiness_problem: _builtins.str
+    """why that check does not pass"""
+    left_discovery_at: _builtins.float
+    """its `stop_delay` counts from here"""
     launched_at: _builtins.float
     started_at: _builtins.float
     unreachable_at: _builtins.float
@@ -821,6 +830,9 @@ class Attempt(_message.Message):
         health: Global___Attempt.Health.ValueType = ...,
         failed_checks: _builtins.int = ...,
         killing_at: _builtins.float = ...,
+        readiness: Global___Attempt.Health.ValueType = ...,
+        readiness_problem: _builtins.str = ...,
+        left_discovery_at: _builtins.float = ...,
         launched_at: _builtins.float = ...,
         started_at: _builtins.float = ...,
         unreachable_at: _builtins.float = ...,
@@ -836,7 +848,7 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1355,6 +1367,8 @@ class Event(_message.Message):
         TASK_UNHEALTHY: Event._Kind.ValueType  # 10
         TASK_RETURNED: Event._Kind.ValueType  # 11
         TASK_ADOPTED: Event._Kind.ValueType  # 12
+        TASK_READY: Event._Kind.ValueType  # 200
+        TASK_UNREADY: Event._Kind.ValueType  # 201
         JOB_CREATED: Event._Kind.ValueType  # 20
         JOB_UPDATED: Event._Kind.ValueType  # 21
         JOB_SCALED: Event._Kind.ValueType  # 22
@@ -1416,6 +1430,8 @@ class Event(_message.Message):
     TASK_UNHEALTHY: Event.Kind.ValueType  # 10
     TASK_RETURNED: Event.Kind.ValueType  # 11
     TASK_ADOPTED: Event.Kind.ValueType  # 12
+    TASK_READY: Event.Kind.ValueType  # 200
+    TASK_UNREADY: Event.Kind.ValueType  # 201
     JOB_CREATED: Event.Kind.ValueType  # 20
     JOB_UPDATED: Event.Kind.ValueType  # 21
     JOB_SCALED: Event.Kind.ValueType  # 22

@@ -82,10 +82,11 @@ def _of_container(job: Job, container: Container) -> Iterator[HostAccess]:
 
 def _of_root_executor(job: Job) -> Iterator[HostAccess]:
     """To enter an image, Mesos runs its command executor as root, with the task's variables."""
-    if job.health and job.health.command:
-        effect = "runs as root under the mesos runtime"
-        yield HostAccess("health.command", effect, "check by 'http' or 'tcp'")
-    uses_curl = bool(job.health and job.health.http)
+    for key, check in (("health", job.health), ("ready", job.ready)):
+        if check and check.command:
+            effect = "runs as root under the mesos runtime"
+            yield HostAccess(f"{key}.command", effect, "check by 'http' or 'tcp'")
+    uses_curl = bool(job.health and job.health.path)
     for key, names in (("env", job.env), ("secrets", job.secrets)):
         for name in names:
             if _FOR_THE_EXECUTOR.fullmatch(name) or (uses_curl and _FOR_CURL.fullmatch(name)):

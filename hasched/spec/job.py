@@ -51,7 +51,7 @@ from hasched.spec.sections.placement import (
     Placement,
     PlacementText,
 )
-from hasched.spec.sections.rollout import Health, Update
+from hasched.spec.sections.rollout import Check, Health, Ready, StopDelay, Update
 from hasched.spec.sections.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
 from hasched.spec.sections.schedule import Schedule
 from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
@@ -169,7 +169,11 @@ class Job(Section):
     needs: Annotated[_Needs, checked_by(rules.needs), LAUNCH] = ()
     """Services that must be ready first."""
     health: Annotated[Health | None, checked_by(rules.health), LAUNCH] = None
-    """A health check: exactly one of http, tcp and command."""
+    """A check that decides whether a task lives: one of http, https, tcp and command."""
+    ready: Annotated[Ready | None, checked_by(rules.ready), LAUNCH, SERVICE_ONLY] = None
+    """Service only: a check that decides whether a task gets traffic."""
+    stop_delay: Annotated[StopDelay, SERVICE_ONLY] = 5.0
+    """Service only: how long a task is out of discovery before it gets SIGTERM."""
     volumes: Annotated[_Volumes, checked_by(rules.volumes), LAUNCH, SERVICE_ONLY] = ()
     """Service only: persistent volumes for each rank."""
     update: Annotated[Update, checked_by(rules.update), SERVICE_ONLY] = Update()
@@ -378,12 +382,12 @@ class Job(Section):
             raise ValueError(f"two ports cannot share {' or '.join(shared)}")
         return ports
 
-    @field_validator("health")
+    @field_validator("health", "ready")
     @classmethod
-    def _default_to_first_port(cls, health: Health, info: ValidationInfo) -> Health:
-        if health.command or health.port:
-            return health
-        return health.model_copy(update={"port": next(iter(info.data.get("ports", ())), None)})
+    def _default_to_first_port(cls, check: Check, info: ValidationInfo) -> Check:
+        if check.command or check.port:
+            return check
+        return check.model_copy(update={"port": next(iter(info.data.get("ports", ())), None)})
 
 
 def parse_job(data: object) -> Job:

@@ -16,7 +16,7 @@ from hasched.spec.launch_size import count_references
 from hasched.spec.sections.container import Container
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.gang import MAX_GANG_SIZE, Gang
-from hasched.spec.sections.rollout import Health, Update
+from hasched.spec.sections.rollout import Check, Health, Ready, Update
 from hasched.spec.sections.sandbox import Volume
 from hasched.spec.values import MAX_TEXT_BYTES, port_variable, refuse_repeats
 
@@ -119,8 +119,24 @@ def needs(needs: tuple[Need, ...], job: _EarlierKeys) -> _Errors:
 def health(health: Health, job: _EarlierKeys) -> _Errors:
     if job.get("executor"):
         yield "Mesos runs no health check for a custom executor; remove one of them"
-    elif not health.command and "ports" in job and "container" in job:
-        port = health.port or next(iter(job["ports"]), None)
+    else:
+        yield from _checked_port(health, job)
+
+
+def ready(ready: Ready, job: _EarlierKeys) -> _Errors:
+    instead = "check by 'http', 'https' or 'tcp'"
+    if ready.command and job.get("executor"):
+        yield FieldError(("command",), f"Mesos runs no check for a custom executor; {instead}")
+    elif ready.command and job.get("container") and job["container"].runtime == "docker":
+        why = "Mesos runs only a health check in a docker container"
+        yield FieldError(("command",), f"{why}; {instead}, or move the command to 'health'")
+    else:
+        yield from _checked_port(ready, job)
+
+
+def _checked_port(check: Check, job: _EarlierKeys) -> _Errors:
+    if not check.command and "ports" in job and "container" in job:
+        port = check.port or next(iter(job["ports"]), None)
         inside = job["container"].ports.get(port) if job["container"] else None
         if port is None:
             yield "there is no port to check; give the job one, as in ports: [http]"

@@ -25,6 +25,8 @@ _SENTENCES = {
     Event.TASK_LOST: _TASK + " was lost on {host}",
     Event.TASK_HEALTHY: _TASK + " passes its health check on {host}",
     Event.TASK_UNHEALTHY: _TASK + " fails its health check on {host}",
+    Event.TASK_READY: _TASK + " passes its ready check on {host}",
+    Event.TASK_UNREADY: _TASK + " no longer passes its ready check on {host}",
     Event.TASK_RETURNED: _TASK + " shows life on {host} after its end, and is to be killed",
     Event.TASK_ADOPTED: _TASK + " was adopted on {host}",
     Event.JOB_CREATED: "{job} was created",

@@ -33,6 +33,8 @@ SERVICE_CHANGES = {
     "priority": ({}, {"priority": 5}),
     "needs": ({}, {"needs": ["db"]}),
     "health": ({}, {"health": {"command": "true"}}),
+    "ready": ({}, {"ready": {"command": "true"}}),
+    "stop_delay": ({}, {"stop_delay": 1}),
     "volumes": ({}, {"volumes": [{"path": "data", "size": 8}]}),
     "update": ({}, {"update": {"max_surge": 1}}),
     "preemptible": ({}, {"preemptible": True}),

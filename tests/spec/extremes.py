@@ -77,6 +77,11 @@ EXTREMES = {
     "most needs": {"needs": [{"job": j, "restart": True} for j in numbered("s", MAX_DEPENDENCIES)]},
     "shortest times": {"replace_after": 0, "stop_grace": 0, **health(SHORTEST, 1)},
     "longest times": {"replace_after": LONGEST, "stop_grace": LONGEST, **health(LONGEST, MOST)},
+    "slowest traffic": {
+        "ports": ["http"],
+        "ready": {"https": PATH, "interval": LONGEST, "timeout": "1m", "failures": MOST},
+        "stop_delay": "1h",
+    },
     "shortest timeout": {"timeout": SHORTEST, "retries": MAX_RETRIES},
     "longest timeout": {"timeout": LONGEST},
     "most volumes": {

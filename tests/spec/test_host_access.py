@@ -55,6 +55,7 @@ REACHES_THE_AGENT = {
         {"container": DOCKER, "fetch": [{"uri": "https://f.test/a", "output_file": "a.zip"}]},
     ],
     "health.command": [{"container": UNDER_MESOS, "health": {"command": "id"}}],
+    "ready.command": [{"container": UNDER_MESOS, "ready": {"command": "id"}}],
     "env": [
         *(
             {"container": UNDER_MESOS, "env": {name: "./mine"}}
@@ -76,6 +77,9 @@ STAYS_INSIDE = {
     "it reaches no further than a plain command, which has the agent's network": "ports "
     "container.network container.ports container.pull container.runtime executor.shared "
     "health.http health.tcp health.port",
+    "it checks the job's own port, or says when the task gets traffic": "health.https stop_delay "
+    "ready.http ready.https ready.tcp ready.port ready.interval ready.timeout ready.failures "
+    "ready.statuses",
     "it is a path that the parser keeps in the sandbox": "volumes.path fetch.output_file",
     "it concerns a file that the same job has fetched": "fetch.executable fetch.cache",
     "it says only when or where the job's own tasks run": "kind parallelism retries timeout "

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from hasched import Job
 from hasched.spec.field_errors import nested_model
+from hasched.spec.job import SERVICE_ONLY
 from hasched.spec.sections.placement import Constraint
 
 PAGE = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
@@ -23,6 +24,7 @@ LEAST = {
     "Fetch": {"uri": "/x"},
     "Need": {"job": "x"},
     "Health": {"command": "x"},
+    "Ready": {"http": "/"},
     "Schedule": {"cron": "@daily"},
 }
 IN_WORDS = {
@@ -30,6 +32,7 @@ IN_WORDS = {
     ("Job", "replace_after"): ("`5m` or `never`", None),
     ("Job", "update"): ("see below", SECTIONS["update"]()),
     ("Health", "port"): ("the first port", None),
+    ("Ready", "port"): ("the first port", None),
     ("Update", "min_ready"): ("`10s`", None),
 }
 
@@ -56,7 +59,8 @@ def test_the_page_has_each_key_with_its_default(heading):
             assert stated[key] == "none"
         else:
             value = YAML(typ="safe").load(stated[key].strip("`"))
-            built = model.model_validate(LEAST.get(model.__name__, {}) | {key: value})
+            kind = {"kind": "service"} if key in model.keys_marked(SERVICE_ONLY) else {}
+            built = model.model_validate(LEAST.get(model.__name__, {}) | kind | {key: value})
             assert (key, value is None, getattr(built, key)) == (key, False, default)
 
 

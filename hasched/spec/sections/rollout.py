@@ -1,14 +1,15 @@
-"""A job's health check, and the limits on a service's rolling update."""
+"""A job's health and readiness checks, and the limits on a service's rolling update."""
 
 from typing import Annotated, Any, Self
 
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
 
 from hasched.spec import values
 from hasched.spec.field_types import (
     SCRIPT,
     Duration,
     Flag,
+    MaxItems,
     Parse,
     PortName,
     PositiveDuration,
@@ -18,8 +19,12 @@ from hasched.spec.field_types import (
     line_like,
 )
 from hasched.spec.sections.base import Section, requires_any
+from hasched.spec.units import format_duration
 
 MAX_FAILURES = 1_000_000
+MAX_STATUSES = 20
+MAX_READY_TIMEOUT_S = 60.0  # a check holds one of the leader's connections for so long
+MAX_STOP_DELAY_S = 3600.0
 DEFAULT_MIN_READY_S = 10.0
 FIRST_MIN_READY_S = 1.0  # the default for a task that replaces no other
 
@@ -39,25 +44,38 @@ def _parse_tcp(value: object) -> bool:
     return values.flag(value)
 
 
-class Health(Section):
-    """A check that Mesos runs beside the task: one of `http`, `tcp` and `command`."""
+def _at_most(most_s: float) -> AfterValidator:
+    def check(seconds: float) -> float:
+        if seconds > most_s:
+            raise ValueError(f"expected at most {format_duration(most_s)}")
+        return seconds
 
-    http: Annotated[str, Parse(_parse_path, line_like("^/[^ ]*$"))] | None = None
+    return AfterValidator(check)
+
+
+_Path = Annotated[str, Parse(_parse_path, line_like("^/[^ ]*$"))]
+_Status = Annotated[int, between(200, 599)]
+StopDelay = Annotated[Duration, _at_most(MAX_STOP_DELAY_S)]
+
+
+class Check(Section):
+    """What a check tries: one of `http`, `https`, `tcp` and `command`."""
+
+    http: _Path | None = None
     """A path to ask for, as in /health."""
+    https: _Path | None = None
+    """A path to ask for over TLS. The certificate is not verified."""
     tcp: Annotated[bool, Parse(_parse_tcp, flag(values.PORT_NAME))] = False
     """true connects to port. A port's name stands for both keys."""
     command: Annotated[str, Parse(lambda v: values.command(values.text(v)), SCRIPT)] | None = None
-    """Text for a shell, which exits 0 when the task is healthy."""
+    """Text for a shell, which exits 0 when the check passes."""
     port: PortName | None = None
-    """For http and tcp: a name in ports. Left out, it is the first."""
-    interval: PositiveDuration = 5.0
-    """The time between checks."""
-    timeout: PositiveDuration = 2.0
-    """A check that takes longer has failed."""
-    grace: Duration = 30.0
-    """Failures this soon after the start do not count, until a check passes."""
-    failures: Annotated[int, between(1, MAX_FAILURES)] = 3
-    """After this many in a row, the task is killed."""
+    """For http, https and tcp: a name in ports. Left out, it is the first."""
+
+    @property
+    def path(self) -> str | None:
+        """What an `http` or `https` check asks for."""
+        return self.http or self.https
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -69,20 +87,65 @@ class Health(Section):
     @classmethod
     def _complete_schema(cls, schema: Schema) -> None:
         super()._complete_schema(schema)
-        schema |= requires_any("http", "tcp", "command")
+        schema |= requires_any("http", "https", "tcp", "command")
 
     @field_validator("port")
     @classmethod
     def _refuse_port_of_command(cls, port: str, info: ValidationInfo) -> str:
-        if info.data.get("command") and not (info.data.get("http") or info.data.get("tcp")):
+        if info.data.get("command") and not any(map(info.data.get, ("http", "https", "tcp"))):
             raise ValueError("a command has no port; use $PORT_<NAME> in it")
         return port
 
     @model_validator(mode="after")
     def _have_one_kind(self) -> Self:
-        if sum(map(bool, (self.http, self.tcp, self.command))) != 1:
-            raise ValueError("give exactly one of 'http', 'tcp' and 'command'")
+        if sum(map(bool, (self.http, self.https, self.tcp, self.command))) != 1:
+            raise ValueError("give exactly one of 'http', 'https', 'tcp' and 'command'")
         return self
+
+
+class Health(Check):
+    """A check that decides whether a task lives. Mesos runs it beside the task."""
+
+    interval: PositiveDuration = 5.0
+    """The time between checks."""
+    timeout: PositiveDuration = 2.0
+    """A check that takes longer has failed."""
+    grace: Duration = 30.0
+    """Failures this soon after the start do not count, until a check passes."""
+    failures: Annotated[int, between(1, MAX_FAILURES)] = 3
+    """After this many in a row, the task is killed."""
+
+
+class Ready(Check):
+    """A check that decides whether a task gets traffic. It never stops a task."""
+
+    interval: PositiveDuration = 2.0
+    """The time between checks."""
+    timeout: Annotated[PositiveDuration, _at_most(MAX_READY_TIMEOUT_S)] = 2.0
+    """A check that takes longer has failed."""
+    failures: Annotated[int, between(1, MAX_FAILURES)] = 2
+    """After this many in a row, a ready task is no longer ready. For a command it is 1."""
+    statuses: Annotated[tuple[_Status, ...], MaxItems(MAX_STATUSES)] = ()
+    """For http and https: the statuses that pass. Left out, 200 to 399 do."""
+
+    @classmethod
+    def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        keys = super()._with_implied_keys(keys)
+        return {"failures": 1} | keys if "command" in keys else keys
+
+    @field_validator("failures")
+    @classmethod
+    def _count_no_failures_of_command(cls, failures: int, info: ValidationInfo) -> int:
+        if failures > 1 and info.data.get("command"):
+            raise ValueError("Mesos reports only a command's first failure; leave this key out")
+        return failures
+
+    @field_validator("statuses")
+    @classmethod
+    def _need_a_request(cls, statuses: tuple[int, ...], info: ValidationInfo) -> tuple[int, ...]:
+        if statuses and (info.data.get("tcp") or info.data.get("command")):
+            raise ValueError("only an 'http' or 'https' check gets a status")
+        return tuple(sorted(set(statuses)))
 
 
 class Update(Section):
