@@ -19,7 +19,7 @@ from hasched.errors import (
 
 if TYPE_CHECKING:
     from hasched.client import Client
-    from hasched.spec.files import load_jobs, load_namespaces
+    from hasched.spec.files import load_jobs, load_namespaces, load_variables
     from hasched.spec.job import Job
     from hasched.spec.namespace import Namespace
 
@@ -40,6 +40,7 @@ __all__ = [
     "__version__",
     "load_jobs",
     "load_namespaces",
+    "load_variables",
 ]
 
 _HOMES = {
@@ -48,6 +49,7 @@ _HOMES = {
     "load_jobs": "hasched.spec.files",
     "Namespace": "hasched.spec.namespace",
     "load_namespaces": "hasched.spec.files",
+    "load_variables": "hasched.spec.files",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -1,9 +1,9 @@
-"""Loads jobs and namespaces from YAML or JSON files, and reports each error with its line."""
+"""Loads jobs, namespaces and variables from YAML or JSON files. Each error has its line."""
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from hasched.spec.job import Job, parse_job, placed_in
 from hasched.spec.names import DEFAULT_NAMESPACE, full_name, one_namespace
 from hasched.spec.namespace import Namespace, parse_namespace
 from hasched.spec.units import quote
+from hasched.spec.variables import Variables, checked_variable, left_unfilled
 from hasched.spec.yaml_reader import LineError, line_of, read_items
 
 JobFile = str | os.PathLike[str] | BinaryIO
@@ -23,7 +24,7 @@ MAX_FILE_BYTES = 4 * 1024 * 1024
 # A job in a file may have these keys too: to hold anchors, and to name the JSON Schema.
 IGNORED_KEY = r"^(?:x-|\$schema$)"
 
-_MAX_CYCLE_SHOWN = 10
+_MAX_CYCLE_SHOWN = _MAX_UNFILLED_SHOWN = 10
 _NO_JOB = "there is no job in it; a job needs a name, a kind and a command"
 _NO_NAMESPACE = "there is no namespace in it; a namespace needs a name"
 
@@ -54,7 +55,15 @@ def read_text(file: JobFile, max_bytes: int) -> str:
 @dataclass
 class _File:
     name: str
+    variables: Variables | None = None
     errors: list[LineError] = field(default_factory=list)
+    unfilled: dict[int, str] = field(default_factory=dict)  # as `read_items` has it
+
+    def forgotten_variables(self) -> Iterator[str]:
+        first_lines = {name: line for line, name in reversed(self.unfilled.items())}
+        if self.variables is None:
+            for name in sorted(first_lines, key=first_lines.__getitem__)[:_MAX_UNFILLED_SHOWN]:
+                yield f"{self.name}:{first_lines[name]}: {left_unfilled(name)}"
 
     def problems(self) -> Iterator[str]:
         # Jobs that share an anchor share its errors, which are shown once.
@@ -77,7 +86,10 @@ class _Source:
         return line_of(self.data, path, self.line)
 
     def report(self, message: str, *path: str | int) -> None:
-        self.file.errors.append(LineError(self.line_of(*path), message))
+        line = self.line_of(*path)
+        # A value that lacks a variable has been reported, and cannot be judged.
+        if self.file.variables is None or line not in self.file.unfilled:
+            self.file.errors.append(LineError(line, message))
 
     def text_at(self, key: str) -> str | None:
         value = self.data.get(key) if isinstance(self.data, dict) else None
@@ -96,15 +108,29 @@ class _Source:
                 self.report(str(error), *error.path)
 
 
-def load_jobs(*files: JobFile, namespace: str | None = None) -> list[Job]:
+def load_jobs(
+    *files: JobFile, namespace: str | None = None, variables: Mapping[str, str | int] | None = None
+) -> list[Job]:
     """The jobs in YAML or JSON files, each given by its path or open for reading bytes.
 
     With `namespace`, jobs that name none go into it, and a job that names another is an error.
+    With `variables`, even empty, each `${{ name }}` is filled, and a missing one is an error.
     Raises InvalidJob with the errors of all the files, if any has one.
     """
+    given = None if variables is None else Variables(variables)
+    return read_jobs(files, namespace, given, warn=lambda warning: None)
+
+
+def read_jobs(
+    files: Sequence[JobFile],
+    namespace: str | None,
+    variables: Variables | None,
+    warn: Callable[[str], None],
+) -> list[Job]:
+    """As `load_jobs`. With no `variables`, it warns of the references that it leaves unfilled."""
     jobs: list[Job] = []
     sources: dict[str, _Source] = {}
-    reports = [_File(name_of(file)) for file in files]
+    reports = [_File(name_of(file), variables) for file in files]
     for file, report in zip(files, reports, strict=True):
         for source in _read_sources(file, report, _NO_JOB):
             home = source.text_at("namespace") or one_namespace(namespace) or DEFAULT_NAMESPACE
@@ -114,8 +140,30 @@ def load_jobs(*files: JobFile, namespace: str | None = None) -> list[Job]:
                 jobs.append(placed_in(namespace, parse_job(data)))
     _report_cycles("needs", {job.full_name: job.needed for job in jobs}, sources)
     _report_cycles("after", {job.full_name: job.predecessors for job in jobs}, sources)
+    for report in reports:
+        for warning in report.forgotten_variables():
+            warn(warning)
     _raise_problems(reports)
     return jobs
+
+
+def load_variables(*files: JobFile) -> dict[str, str]:
+    """The variables in files that each hold one mapping. A later file wins."""
+    variables: dict[str, str] = {}
+    reports = [_File(name_of(file)) for file in files]
+    for file, report in zip(files, reports, strict=True):
+        for number, source in enumerate(_read_sources(file, report, None)):
+            if number or not isinstance(source.data, dict):
+                source.report("a file of variables is one mapping, with lines such as 'tag: 1.10'")
+                break
+            for name, value in source.data.items():
+                try:
+                    if not re.match(IGNORED_KEY, name):
+                        variables[name] = checked_variable(name, value)
+                except ValueError as error:
+                    source.report(str(error), name)
+    _raise_problems(reports)
+    return variables
 
 
 def load_namespaces(*files: JobFile) -> list[Namespace]:
@@ -138,12 +186,12 @@ def _raise_problems(reports: list[_File]) -> None:
         raise InvalidJob(problems)
 
 
-def _read_sources(file: JobFile, report: _File, if_empty: str) -> Iterator[_Source]:
+def _read_sources(file: JobFile, report: _File, if_empty: str | None) -> Iterator[_Source]:
     errors, has_item = report.errors, False
     try:
         # Files that were joined with `cat` have a byte-order mark each.
         text = re.sub("(?:\r\n?|\n)\ufeff?", "\n", read_text(file, MAX_FILE_BYTES))
-        for line, data in read_items(text, errors):
+        for line, data in read_items(text, errors, report.variables, report.unfilled):
             if len(errors) > MAX_ERRORS_SHOWN:
                 break
             keys = data if isinstance(data, dict) else ()
@@ -154,7 +202,7 @@ def _read_sources(file: JobFile, report: _File, if_empty: str) -> Iterator[_Sour
         errors.append(LineError(0, str(error)))
     except LineError as error:
         errors.append(error)
-    if not has_item and not errors:
+    if if_empty and not has_item and not errors:
         errors.append(LineError(0, if_empty))
 
 

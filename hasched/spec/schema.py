@@ -31,7 +31,8 @@ def namespace_file_schema() -> Schema:
 def _flat_schema(model: type[Section], *, unquoted_text: bool) -> Schema:
     """The model's schema, with no references and few `anyOf`s, which editors explain badly.
 
-    With `unquoted_text`, text may look like a number or a boolean, as `1.10` does in a YAML file.
+    With `unquoted_text`, text may look like a number or a boolean, as `1.10` does in a YAML file,
+    and any text may hold a variable.
     """
     generated = model.model_json_schema()
     definitions = generated.pop("$defs", {})
@@ -50,6 +51,8 @@ def _flat_schema(model: type[Section], *, unquoted_text: bool) -> Schema:
             for kind, sample in (("number", "1"), ("boolean", "true")):
                 if "integer" not in types and re.search(schema.get("pattern", ""), sample):
                     schema = either(schema, {"type": kind})
+            if "pattern" in schema:
+                schema["pattern"] += r"|\$\{\{"
         return schema
 
     flat: Schema = flatten(generated)

@@ -16,8 +16,10 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import Reader, ReaderError
 
 from hasched.spec.units import quote
+from hasched.spec.variables import REFERENCE, Variables, as_key, hide_references, show_references
 
 MAX_DEPTH = 20
+MAX_UNFILLED = 100
 MAX_ITEMS = 20_000
 # An alias counts each time it is used: a few lines of aliases can stand for gigabytes.
 MAX_VALUES = 500_000
@@ -72,15 +74,18 @@ def line_of(value: Any, path: tuple[str | int, ...], line: int) -> int:
     return line
 
 
-def read_items(text: str, errors: list[LineError]) -> Iterator[tuple[int, Any]]:
+def read_items(
+    text: str, errors: list[LineError], variables: Variables | None, unfilled: dict[int, str]
+) -> Iterator[tuple[int, Any]]:
     """Yields the line and value of each document, or of each item if the document is a list.
 
     Appends to `errors` and goes on where it can. Raises LineError for a file past a limit.
+    `unfilled` gets the first line of each value in which a reference remains, and its name.
     """
     starts = [found.start() for found in islice(_DOCUMENT_START.finditer(text), MAX_ITEMS + 1)]
     if len(starts) > MAX_ITEMS:
         raise LineError(0, f"a file has at most {MAX_ITEMS:,} documents; split it")
-    builder = _Builder(errors)
+    builder = _Builder(errors, variables, unfilled)
     for start, end in pairwise([0, *starts, len(text)]):
         yield from builder.read_document(text[start:end])
 
@@ -117,8 +122,12 @@ def _json_as_yaml(text: str) -> tuple[str, json.JSONDecodeError | None]:
 
 
 class _Builder:
-    def __init__(self, errors: list[LineError]) -> None:
+    def __init__(
+        self, errors: list[LineError], variables: Variables | None, unfilled: dict[int, str]
+    ) -> None:
         self._errors = errors
+        self._variables = variables
+        self._unfilled = unfilled
         self._first_line = 1
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # with its values and characters
         self._items = self._values = self._values_before_item = self._characters = 0
@@ -126,8 +135,9 @@ class _Builder:
     def read_document(self, text: str) -> Iterator[tuple[int, Any]]:
         yaml = YAML(typ="safe", pure=True)
         yaml.Reader = _TabReader
-        text, json_error = _json_as_yaml(text)
+        text, json_error = _json_as_yaml(hide_references(text) if self._variables else text)
         self._events: Iterator[Any] = yaml.parse(text)
+        self._text = text = show_references(text) if self._variables else text
         self._anchors.clear()
         try:
             yield from self._read_items()
@@ -160,8 +170,10 @@ class _Builder:
         elif row and re.search(r"[^\S -~\t]", lines[min(row, len(lines)) - 1]):
             row = start = row - 1  # a no-break space there has joined two lines into one value
         began = f" ({error.context} from line {self._first_line + start})" if start != row else ""
-        near = quote(lines[min(row, len(lines) - 1)] or lines[min(start, len(lines) - 1)])
-        message = f"not valid YAML near {near}: {error.problem[:200]}{began}; {_SYNTAX_ADVICE}"
+        near = lines[min(row, len(lines) - 1)] or lines[min(start, len(lines) - 1)]
+        problem = f"{error.problem[:200]}{began}"
+        message = f"not valid YAML near {quote(near)}: {problem}; {_SYNTAX_ADVICE}"
+        self._note_unfilled(self._first_line + row, near)
         self._report(self._first_line + row, message)
 
     def _read_items(self) -> Iterator[tuple[int, Any]]:
@@ -181,7 +193,7 @@ class _Builder:
                 self._values_before_item = self._values
                 item = self._build(event, depth)
 
-    def _build(self, event: Any, depth: int) -> tuple[int, Any]:
+    def _build(self, event: Any, depth: int, *, is_key: bool = False) -> tuple[int, Any]:
         line = self._first_line + event.start_mark.line
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
@@ -196,6 +208,8 @@ class _Builder:
             self._report(line, "YAML takes a leading '!' for a tag; quote the value")
         if isinstance(event, events.ScalarEvent):
             value = self._scalar(event, line)
+            if value and "$" in value:
+                value = self._filled(event, line, value, is_key=is_key)
         elif isinstance(event, events.SequenceStartEvent):
             children = list(self._children(depth))
             value = _Sequence(child for _, child in children)
@@ -207,9 +221,38 @@ class _Builder:
             self._anchors[event.anchor] = value, values, characters
         return line, value
 
-    def _children(self, depth: int) -> Iterator[tuple[int, Any]]:
+    def _children(self, depth: int, *, has_keys: bool = False) -> Iterator[tuple[int, Any]]:
+        is_key = has_keys
         while not isinstance(event := next(self._events), events.CollectionEndEvent):
-            yield self._build(event, depth + 1)
+            yield self._build(event, depth + 1, is_key=is_key)
+            is_key = has_keys and not is_key
+
+    def _filled(self, event: events.ScalarEvent, line: int, text: str, *, is_key: bool) -> str:
+        if self._variables is None:
+            self._note_unfilled(line, text)
+            return text
+        source, text = (
+            self._text[event.start_mark.index : event.end_mark.index],
+            show_references(text),
+        )
+
+        def report(written: str, message: str) -> None:
+            self._unfilled[line] = written
+            self._report(line + source.count("\n", 0, max(source.find(written), 0)), message)
+            if len(self._errors) > MAX_UNFILLED:
+                raise _LimitExceeded(line, "the rest of the file is not checked")
+
+        if not is_key:
+            return self._variables.fill(text, report, lambda size: self._count(line, 0, 0, size))
+        try:
+            return as_key(text)
+        except ValueError as error:
+            report("${{", str(error))
+            return text
+
+    def _note_unfilled(self, line: int, text: str) -> None:
+        if self._variables is None and (found := REFERENCE.search(text)):
+            self._unfilled.setdefault(line, found[1])
 
     def _scalar(self, event: events.ScalarEvent, line: int) -> str | None:
         text: str = event.value
@@ -229,7 +272,7 @@ class _Builder:
     def _mapping(self, depth: int) -> _Mapping:
         mapping = _Mapping()
         lines = mapping.lines = {}
-        children = self._children(depth)
+        children = self._children(depth, has_keys=True)
         for (line, key), (_, value) in zip(children, children, strict=True):
             if not isinstance(key, str):
                 self._report(line, "a key must be text; put it in quotes")
@@ -251,7 +294,7 @@ class _Builder:
     def _count(self, line: int, depth: int, values: int, characters: int) -> None:
         self._values += values
         self._characters += characters
-        expanded = "with its aliases written out,"
+        expanded = f"with its aliases {'and variables ' if self._variables else ''}written out,"
         if depth > MAX_DEPTH:
             message = f"values are nested more than {MAX_DEPTH} deep; check the brackets"
         elif self._items > MAX_ITEMS:

@@ -11,6 +11,7 @@ import click
 from hasched.cli.jobs.plan import dependency_warnings, plan_all, show_plans
 from hasched.cli.options.client import Deadline, job_files, json_option, with_client_and_deadline
 from hasched.cli.options.namespace import in_namespace
+from hasched.cli.options.variables import load_job_files, with_variables
 from hasched.cli.output import terminal, wording
 from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_for_service
 from hasched.errors import Conflict
@@ -32,6 +33,7 @@ class _Applied:
 
 @click.command()
 @job_files
+@with_variables
 @click.option(
     "--wait", is_flag=True, help="Exit 0 only once services are ready and runs have succeeded."
 )
@@ -45,6 +47,8 @@ class _Applied:
 def apply(
     client: Client,
     files: list[JobFile],
+    assignments: tuple[str, ...],
+    variable_files: tuple[str, ...],
     wait: bool,
     dry_run: bool,
     rerun: bool,
@@ -64,13 +68,13 @@ def apply(
     Examples:
       hasched apply examples/web.yaml --dry-run
       hasched apply examples/web.yaml --wait --timeout 2m
+      hasched apply examples/variables/site.yaml --vars examples/variables/staging.yaml
     """
     from hasched.spec.dependencies import in_apply_order
-    from hasched.spec.files import load_jobs
 
     if dry_run and wait:
         raise click.UsageError("--dry-run applies nothing, so there is nothing to --wait for.")
-    jobs = load_jobs(*files, namespace=client.namespace)
+    jobs = load_job_files(files, client.namespace, assignments, variable_files)
     in_order = in_apply_order(jobs)
     batch = {job.full_name: job for job in jobs if job.kind == "batch" and rerun}
     # A job that comes `after` another of these runs when that one succeeds, and not before.

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-import hasched
 from hasched.cli.options.client import job_files
 from hasched.cli.options.namespace import chosen_namespace, in_namespace
+from hasched.cli.options.variables import load_job_files, with_variables
 from hasched.cli.output import terminal, wording
 
 if TYPE_CHECKING:
@@ -17,9 +17,15 @@ if TYPE_CHECKING:
 
 @click.command()
 @job_files
+@with_variables
 @click.option("--json", "as_json", is_flag=True, help="Print the jobs in normal form.")
 @in_namespace
-def validate(files: list[JobFile], as_json: bool) -> None:
+def validate(
+    files: list[JobFile],
+    assignments: tuple[str, ...],
+    variable_files: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Check job files, and report every mistake with its line. `-` reads standard input.
 
     \b
@@ -28,7 +34,7 @@ def validate(files: list[JobFile], as_json: bool) -> None:
     """
     from hasched.spec.privileges import exposed_secrets
 
-    jobs = hasched.load_jobs(*files, namespace=chosen_namespace())
+    jobs = load_job_files(files, chosen_namespace(), assignments, variable_files)
     if as_json:
         terminal.print_json([job.normal_form() for job in jobs])
         return
