@@ -78,6 +78,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     TOO_MANY_RUNS: _Reason.ValueType  # 53
     RESTORED: _Reason.ValueType  # 54
     """it came due after the backup that was restored, and may have run"""
+    START_DEADLINE: _Reason.ValueType  # 160
+    """it had not started by its schedule's `start_deadline`"""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why something was done, or happened. Users see these names in lower case."""
@@ -130,6 +132,8 @@ UPSTREAM_FAILED: Reason.ValueType  # 52
 TOO_MANY_RUNS: Reason.ValueType  # 53
 RESTORED: Reason.ValueType  # 54
 """it came due after the backup that was restored, and may have run"""
+START_DEADLINE: Reason.ValueType  # 160
+"""it had not started by its schedule's `start_deadline`"""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -413,6 +417,7 @@ class Run(_message.Message):
     HELD_FIELD_NUMBER: _builtins.int
     ADOPTED_FIELD_NUMBER: _builtins.int
     CAUSES_FIELD_NUMBER: _builtins.int
+    START_BY_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
     DISBANDING_FIELD_NUMBER: _builtins.int
     TRY_FAILED_FIELD_NUMBER: _builtins.int
@@ -436,6 +441,8 @@ class Run(_message.Message):
     skipped: Global___Reason.ValueType
     held: _builtins.bool
     """its ranks may have run unrecorded, so none starts without a user's word"""
+    start_by: _builtins.float
+    """its deadline for starting, until one of its tasks may have started"""
     gang: _builtins.bool
     """A gang is tried as a whole, and `succeeded` counts only the present try."""
     disbanding: Global___Reason.ValueType
@@ -472,6 +479,7 @@ class Run(_message.Message):
         held: _builtins.bool = ...,
         adopted: _abc.Iterable[_builtins.int] | None = ...,
         causes: _abc.Iterable[Global___Job.Outcome] | None = ...,
+        start_by: _builtins.float = ...,
         gang: _builtins.bool = ...,
         disbanding: Global___Reason.ValueType = ...,
         try_failed: _builtins.bool = ...,
@@ -480,7 +488,7 @@ class Run(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "causes", b"causes", "disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "causes", b"causes", "disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "start_by", b"start_by", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

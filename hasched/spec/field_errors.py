@@ -3,9 +3,11 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from hasched.errors import InvalidJob
@@ -36,6 +38,14 @@ _SYNONYMS = {
     "artifact": "fetch",
     "periodic": "schedule",
     "backofflimit": "retries",
+    "backoffseconds": "backoff",
+    "retry_delay": "backoff",
+    "ttlsecondsafterfinished": "expire_after",
+    "interval": "every",
+    "start": "from",
+    "end": "until",
+    "epsilon": "start_deadline",
+    "startingdeadlineseconds": "start_deadline",
     "kill_timeout": "stop_grace",
     "stop_grace_period": "stop_grace",
     "terminationgraceperiodseconds": "stop_grace",
@@ -103,6 +113,7 @@ _EXAMPLES = {
     "volumes": "[{path: data, size: 1GiB}]",
     "fetch": "[https://example.org/site.tar.gz]",
     "needs": "[db]",
+    "backoff": "{first: 30s, max: 10m}",
     "schedule": '"@daily"',
 }
 
@@ -189,11 +200,17 @@ def nested_model(annotation: object) -> type[BaseModel] | None:
     return next(filter(None, map(nested_model, get_args(annotation))), None)
 
 
+@cache
+def written_keys(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """A model's fields by the keys that a file has. A field cannot be named `from`."""
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
 def _keys_at(path: Sequence[str | int], model: type[BaseModel]) -> list[str]:
     for step in path:
         if isinstance(step, str):
             model = nested_model(model.model_fields[step].annotation) or model
-    return list(model.model_fields)
+    return list(written_keys(model))
 
 
 def _unknown_key(path: tuple[str | int, ...], keys: list[str]) -> FieldError:

@@ -41,6 +41,7 @@ from hasched.spec.field_types import MaxItems, MaxKeys, Parse, between
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
 from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, full_name
 from hasched.spec.rules import checked_by, only_for
+from hasched.spec.sections.backoff import Backoff
 from hasched.spec.sections.base import Section, is_stored, requires_any
 from hasched.spec.sections.container import Container
 from hasched.spec.sections.executor import Executor
@@ -194,6 +195,12 @@ class Job(Section):
     """The namespace that the job, its secrets, and the jobs that it names belong to."""
     preemptible: Annotated[types.Flag, checked_by(rules.preemptible), LAUNCH] = False
     """Its tasks may use room beyond the namespace's guarantee, and may be evicted."""
+    backoff: Backoff = Backoff()
+    """How long a rank waits after a failure before it is tried again."""
+    expire_after: Annotated[
+        types.PositiveDuration | None, checked_by(rules.expire_after), BATCH_ONLY
+    ] = None
+    """Batch only: the job is deleted this long after its last run has ended."""
 
     @property
     def full_name(self) -> str:

@@ -201,6 +201,11 @@ def after(after: tuple[str, ...], job: _EarlierKeys) -> _Errors:
         yield "a job runs on a 'schedule' or after others, not both; schedule the first job only"
 
 
+def expire_after(_: float, job: _EarlierKeys) -> _Errors:
+    if (schedule := job.get("schedule")) and not schedule.until:
+        yield "a 'schedule' with no 'until' has no last run, so the job would never expire"
+
+
 def data(_: object, job: _EarlierKeys) -> _Errors:
     if job.get("executor", ...) is None:
         yield "only an 'executor' receives data; use 'env' for a command"

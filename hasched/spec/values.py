@@ -19,6 +19,7 @@ MAX_INSTANCES = 1_000_000
 MAX_PORTS = 250
 MAX_VARIABLES = MAX_LABELS = MAX_WORDS = 1_000
 MAX_RESOURCES = 100
+MAX_FACTOR = 100
 MAX_NAME_LENGTH = 100
 MAX_LINE_BYTES = 4_000
 # Linux refuses to run a program with an argument or a variable of more than 128 KiB.
@@ -327,6 +328,12 @@ def amount(resource: str, value: object, *, of_task: bool = True) -> float:
 def weight(value: object) -> float:
     if not Decimal("0.001") <= (number := _number(value)) <= MAX_AMOUNT:
         raise ValueError(f"expected a weight from 0.001 to {MAX_AMOUNT:,}")
+    return float(number)
+
+
+def factor(value: object) -> float:
+    if not 1 <= (number := _number(value)) <= MAX_FACTOR:
+        raise ValueError(f"expected a factor from 1 to {MAX_FACTOR}; 1 keeps the delay the same")
     return float(number)
 
 

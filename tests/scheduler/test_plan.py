@@ -23,6 +23,7 @@ SERVICE_CHANGES = {
     "labels": ({}, {"labels": {"team": "shop"}}),
     "replace_after": ({}, {"replace_after": "1m"}),
     "stop_grace": ({}, {"stop_grace": "1m"}),
+    "backoff": ({}, {"backoff": {"first": "30s"}}),
     "secrets": ({}, {"secrets": {"PASSWORD": "db-main"}}),
     "user": ({}, {"user": "nobody"}),
     "role": ({}, {"role": "hasched"}),
@@ -45,6 +46,7 @@ SERVICE_CHANGES = {
 BATCH_CHANGES = {
     "parallelism": 2,
     "retries": 1,
+    "expire_after": "7d",
     "timeout": "1h",
     "gang": True,
     "schedule": NIGHTLY,

@@ -105,6 +105,13 @@ EXTREMES = {
     "restless cron": cron("* * * * *", overlap="replace", timezone="Pacific/Apia"),
     "rarest cron": cron("0 0 */28 2 1#5", overlap="queue"),
     "cron in a skipped hour": cron("* 2 * 3 0#2", timezone="America/New_York"),
+    "shortest interval": {"schedule": {"every": 1, "from": "1900-01-01", "start_deadline": 1}},
+    "longest interval": {
+        "schedule": {"every": "100y", "until": "2999-12-31", "start_deadline": LONGEST},
+        "expire_after": LONGEST,
+    },
+    "soonest expiry": {"timeout": 1, "expire_after": SHORTEST},
+    "steepest backoff": {"backoff": {"first": SHORTEST, "max": LONGEST, "factor": 100}},
     "most predecessors": {"after": numbered("b", MAX_DEPENDENCIES)},
     "longest data": EXECUTOR | {"data": LONG_TEXT},
     "longest bytes": EXECUTOR | {"data_base64": "/" * values.MAX_TEXT_BYTES},

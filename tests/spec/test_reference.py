@@ -7,7 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from hasched import Job
-from hasched.spec.field_errors import nested_model
+from hasched.spec.field_errors import nested_model, written_keys
 from hasched.spec.job import SERVICE_ONLY
 from hasched.spec.sections.placement import Constraint
 
@@ -31,6 +31,7 @@ IN_WORDS = {
     ("Job", "parallelism"): ("all ranks", None),
     ("Job", "replace_after"): ("`5m` or `never`", None),
     ("Job", "update"): ("see below", SECTIONS["update"]()),
+    ("Job", "backoff"): ("see below", SECTIONS["backoff"]()),
     ("Health", "port"): ("the first port", None),
     ("Ready", "port"): ("the first port", None),
     ("Update", "min_ready"): ("`10s`", None),
@@ -48,8 +49,8 @@ def defaults_under(heading):
 @pytest.mark.parametrize("heading", MODELS)
 def test_the_page_has_each_key_with_its_default(heading):
     model, stated = MODELS[heading], defaults_under(heading)
-    assert list(stated) == list(model.model_fields)
-    for key, field in model.model_fields.items():
+    assert list(stated) == list(written_keys(model))
+    for key, field in written_keys(model).items():
         default = field.get_default(call_default_factory=True)
         if field.is_required():
             assert stated[key] == "required"

@@ -111,6 +111,7 @@ KEEPS_RUNNING = {
     "replace_after": "never",
     "stop_grace": 1,
     "stop_delay": 1,
+    "backoff": {"first": 9},
 }
 
 
@@ -123,7 +124,7 @@ def test_the_launch_form_follows_what_a_task_runs_with():
     reordered = job(needs=["c", {"job": "b", "restart": True}])
     assert reordered.launch_form == job(needs=["b", "c"]).launch_form
     others = Job.model_fields.keys() - {*RESTARTS, *RESTARTS_AN_EXECUTOR, *KEEPS_RUNNING}
-    batch_only = {"parallelism", "retries", "timeout", "gang", "schedule", "after"}
+    batch_only = {"expire_after", "parallelism", "retries", "timeout", "gang", "schedule", "after"}
     assert others == {"name", "namespace", "kind", *batch_only}
 
 

@@ -60,7 +60,7 @@ class Join:
         self._spec = spec
         heads = pipeline_heads(state, spec) if len(spec.after) > 1 else ()
         schedules = [head.schedule if head else None for head in heads]
-        calendars = {(each.cron, each.timezone) if each else None for each in schedules}
+        calendars = {each.rhythm if each else None for each in schedules}
         self._has_one_head = len(schedules) == 1
         self._has_one_schedule = len(calendars) == 1 and None not in calendars
 

@@ -100,9 +100,7 @@ def _admit_next_spec(txn: Transaction, job: Job, spec: Spec, *, confined: bool) 
     old = txn.state.current_spec(job.name)
     if before := old and old.schedule:
         jobs.start_due_runs(txn, job)
-    if (after := spec.schedule) and (
-        not before or (before.cron, before.timezone) != (after.cron, after.timezone)
-    ):
+    if (after := spec.schedule) and (not before or before.instants != after.instants):
         job.scheduled_through = max(job.scheduled_through, txn.now)
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
+from hasched.spec.field_errors import written_keys
 from hasched.spec.field_types import ParseDuration, Schema, either
 from hasched.spec.units import format_duration
 
@@ -48,7 +49,8 @@ class Section(BaseModel):
 
     def normal_form(self) -> object:
         """Spells defaults out, so that a stored job keeps its meaning if one ever changes."""
-        return {k: self._normalized(k, value) for k, value in self if value not in (None, (), {})}
+        keys = zip(written_keys(type(self)), self, strict=False)
+        return {k: self._normalized(k, v) for k, (_, v) in keys if v not in (None, (), {})}
 
     @classmethod
     def _normalized(cls, key: str, value: object) -> object:
@@ -69,7 +71,7 @@ class Section(BaseModel):
         if not isinstance(data, Mapping):
             return data
         # An unknown key stays even if it is empty, so that it is reported.
-        keys = {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+        keys = {k: v for k, v in data.items() if v is not None or k not in written_keys(cls)}
         return cls._with_implied_keys(keys)
 
     @classmethod
@@ -77,7 +79,8 @@ class Section(BaseModel):
         """Adds what `_prepare_keys` accepts, and writes defaults as the normal form does."""
         del schema["title"]
         properties, docstrings = schema["properties"], _key_docstrings(cls)
-        for key, field in cls.model_fields.items():
+        shorthand = properties.get(cls.shorthand_key, {})
+        for name, (key, field) in zip(cls.model_fields, written_keys(cls).items(), strict=True):
             properties[key].pop("title", None)
             if not field.is_required():
                 default = field.get_default(call_default_factory=True)
@@ -85,9 +88,9 @@ class Section(BaseModel):
                     "anyOf": [properties[key], {"type": "null"}],
                     "default": None if default is None else cls._normalized(key, default),
                 }
-            properties[key]["description"] = docstrings[key]
+            properties[key]["description"] = docstrings[name]
         if cls.shorthand_key:
-            schema |= either(properties[cls.shorthand_key], schema)
+            schema |= either(shorthand, schema)
 
 
 def _key_docstrings(model: type[BaseModel]) -> dict[str, str]:

@@ -10,18 +10,22 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ValidationInfo, WithJsonSchema, field_validator
+from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from hasched.spec import values
-from hasched.spec.field_types import line_like, matching, one_of
-from hasched.spec.sections.base import Section, is_stored
+from hasched.spec.field_errors import FieldError, raise_errors
+from hasched.spec.field_types import Duration, Schema, line_like, matching, one_of
+from hasched.spec.sections.base import Section, is_stored, requires_any
 from hasched.spec.sections.cron import NICKNAMES, read_line, refuse_misleading_steps, split_zone
+from hasched.spec.sections.interval import DAY_SECONDS, Every, FirstTime, Interval, LastTime
 from hasched.spec.units import quote
 
 _EPOCH = datetime(1970, 1, 1)
-_DAY_SECONDS = 86_400
+# Where an interval with no `from` is counted from: a year's first midnight, and a Monday's.
+_DEFAULT_START = "2001-01-01T00:00:00"
+MIN_START_DEADLINE_S = 1.0
 # A leap day falls on a given weekday at least once in 40 years.
 _HORIZON = timedelta(days=50 * 366)
 # The years 1019 and 8942: a search from between them stays within what datetime can hold.
@@ -31,36 +35,96 @@ _Overlap = Literal["skip", "allow", "queue", "replace"]
 _Missed = Literal["run-once", "skip", "run-all"]
 _ZONE_PREFIX = r"(?:\w+=\S+\s+)?"
 _CRON_SCHEMA = matching(rf"{_ZONE_PREFIX}@[A-Za-z]+", rf"{_ZONE_PREFIX}\S+(?:\s+\S+){{4}}")
+_Cron = Annotated[str | None, WithJsonSchema(_CRON_SCHEMA | {"examples": ["30 2 * * *", "@daily"]})]
 
 
 class Schedule(Section):
-    """A cron line in a time zone."""
+    """A cron line or an interval, in a time zone."""
 
     shorthand_key = "cron"
 
-    cron: Annotated[str, WithJsonSchema(_CRON_SCHEMA | {"examples": ["30 2 * * *", "@daily"]})]
+    cron: _Cron = None
     """Minute, hour, day of month, month and day of week, or as in @daily."""
+    every: Every | None = None
+    """In place of cron: the time between runs, as in 90m, 1d or 1mo."""
+    from_: FirstTime | None = Field(default=None, alias="from")
+    """No run is for an earlier time. With every, the runs are counted from this time."""
+    until: LastTime | None = None
+    """No run is for a later time. A date includes all of its day."""
     timezone: Annotated[str, WithJsonSchema(line_like("^[A-Za-z][A-Za-z0-9/_+-]*$"))] = "UTC"
     """As in Europe/Berlin."""
     overlap: Annotated[_Overlap, one_of("skip", "allow", "queue", "replace")] = "skip"
     """What to do when an earlier run is still going."""
     missed: Annotated[_Missed, one_of("run-once", "skip", "run-all")] = "run-once"
     """What to do for times that passed with no run."""
+    start_deadline: Duration | None = None
+    """A run that has not started this long after its time is skipped."""
 
     @property
     def zone(self) -> tzinfo:
         return _zone(self.timezone)
 
+    @property
+    def instants(self) -> object:
+        """Equal for two versions of a schedule that have the same instants."""
+        return self.cron, self.every, self.from_, self.until, self.timezone
+
+    @property
+    def rhythm(self) -> object:
+        """Equal for two schedules whose instants are the same once both have begun."""
+        if (every := self.every) is None:
+            return self.cron, self.timezone
+        start = self._start()
+        match every:
+            case Interval(0, 0, seconds):
+                return every, self._unix(self.from_ or _DEFAULT_START) % seconds
+            case Interval(0, days, 0):
+                return every, self.timezone, start.toordinal() % days, start.time()
+            case Interval(months, 0, 0):
+                month = (12 * start.year + start.month) % months
+                return every, self.timezone, month, start.day, start.time()
+        return every, self.timezone, start
+
     def next_after(self, instant: float) -> float:
         """The first instant strictly later, in Unix seconds, or math.inf if there is none."""
         if instant >= _LAST_INSTANT:
             return math.inf
-        now = math.floor(max(instant, _FIRST_INSTANT))
-        zone = self.zone
-        fields = NICKNAMES.get(self.cron, self.cron)
+        now = math.floor(max(instant, self._unix(self.from_) - 1 if self.from_ else _FIRST_INSTANT))
+        found = self._next_step(self.every, now) if self.every else self._next_match(now)
+        return math.inf if self.until and found > self._unix(self.until) else found
+
+    def nth(self, steps: int) -> float:
+        """The instant that many intervals after `from`."""
+        every = self.every or Interval()
+        if steps and (every.months or every.days):
+            [start] = _instants(every.in_calendar(self._start(), steps), self.zone, fixed=True)
+        else:
+            start = self._unix(self.from_ or _DEFAULT_START)
+        return start + steps * every.seconds
+
+    def _unix(self, text: str) -> float:
+        time = datetime.fromisoformat(text)
+        return time.timestamp() if time.tzinfo else _instants(time, self.zone, fixed=True)[0]
+
+    def _start(self) -> datetime:
+        """What the zone's clocks show at the time that intervals are counted from."""
+        time = datetime.fromisoformat(self.from_ or _DEFAULT_START)
+        return time.astimezone(self.zone).replace(tzinfo=None) if time.tzinfo else time
+
+    def _next_step(self, every: Interval, now: int) -> float:
+        steps = int((now - self.nth(0)) // every.average_seconds)  # off by one at most
+        while self.nth(steps) > now:
+            steps -= 1
+        while (instant := self.nth(steps)) <= now:
+            steps += 1
+        return instant
+
+    def _next_match(self, now: int) -> float:
+        zone, line = self.zone, self.cron or ""
+        fields = NICKNAMES.get(line, line)
         fixed = not any(field.startswith("*") for field in fields.split()[:2])
         # If clocks are about to go back, times that they have already shown lie ahead too.
-        offset = min(_offset(now, zone), _offset(now + _DAY_SECONDS, zone))
+        offset = min(_offset(now, zone), _offset(now + DAY_SECONDS, zone))
         best = math.inf
         for time in _times_after(fields, _EPOCH + timedelta(seconds=now) + offset):
             instants = _instants(time, zone, fixed)
@@ -76,6 +140,28 @@ class Schedule(Section):
             if zone and str(keys.get("timezone", zone)).lower() == zone.lower():
                 return keys | {"cron": rest, "timezone": zone}
         return keys
+
+    @classmethod
+    def _complete_schema(cls, schema: Schema) -> None:
+        super()._complete_schema(schema)
+        schema |= requires_any("cron", "every")
+
+    @model_validator(mode="after")
+    def _check_together(self, info: ValidationInfo) -> Self:
+        errors = []
+        if not (self.cron or self.every):
+            errors.append(FieldError(("cron",), "give 'cron', as in \"30 2 * * *\", or 'every'"))
+        elif self.cron and self.every:
+            errors.append(FieldError(("every",), "a schedule has 'cron' or 'every', not both"))
+        elif self.from_ and not is_stored(info) and self.next_after(-math.inf) == math.inf:
+            errors.append(FieldError(("until",), "no run would be due between 'from' and this"))
+        if self.start_deadline is not None and self.start_deadline < MIN_START_DEADLINE_S:
+            errors.append(FieldError(("start_deadline",), "no run starts in less than 1s"))
+        if self.start_deadline and self.missed == "skip":
+            why = "'start_deadline' already says how late a run may be; remove 'missed: skip'"
+            errors.append(FieldError(("missed",), why))
+        raise_errors(errors)
+        return self
 
     @field_validator("cron", mode="before")
     @classmethod
