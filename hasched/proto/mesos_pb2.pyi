@@ -1214,6 +1214,7 @@ class Offer(_message.Message):
             CREATE: Offer.Operation._Type.ValueType  # 4
             DESTROY: Offer.Operation._Type.ValueType  # 5
             LAUNCH_GROUP: Offer.Operation._Type.ValueType  # 6
+            GROW_VOLUME: Offer.Operation._Type.ValueType  # 11
 
         class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
         UNKNOWN: Offer.Operation.Type.ValueType  # 0
@@ -1223,6 +1224,7 @@ class Offer(_message.Message):
         CREATE: Offer.Operation.Type.ValueType  # 4
         DESTROY: Offer.Operation.Type.ValueType  # 5
         LAUNCH_GROUP: Offer.Operation.Type.ValueType  # 6
+        GROW_VOLUME: Offer.Operation.Type.ValueType  # 11
 
         @_typing.final
         class Launch(_message.Message):
@@ -1340,6 +1342,30 @@ class Offer(_message.Message):
             def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
             def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+        @_typing.final
+        class GrowVolume(_message.Message):
+            """The addition is free disk with the volume's own reservations and source."""
+
+            DESCRIPTOR: _descriptor.Descriptor
+
+            VOLUME_FIELD_NUMBER: _builtins.int
+            ADDITION_FIELD_NUMBER: _builtins.int
+            @_builtins.property
+            def volume(self) -> Global___Resource: ...
+            @_builtins.property
+            def addition(self) -> Global___Resource: ...
+            def __init__(
+                self,
+                *,
+                volume: Global___Resource | None = ...,
+                addition: Global___Resource | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "volume", b"volume"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "volume", b"volume"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
         TYPE_FIELD_NUMBER: _builtins.int
         LAUNCH_FIELD_NUMBER: _builtins.int
         RESERVE_FIELD_NUMBER: _builtins.int
@@ -1347,6 +1373,7 @@ class Offer(_message.Message):
         CREATE_FIELD_NUMBER: _builtins.int
         DESTROY_FIELD_NUMBER: _builtins.int
         LAUNCH_GROUP_FIELD_NUMBER: _builtins.int
+        GROW_VOLUME_FIELD_NUMBER: _builtins.int
         ID_FIELD_NUMBER: _builtins.int
         type: Global___Offer.Operation.Type.ValueType
         @_builtins.property
@@ -1362,6 +1389,8 @@ class Offer(_message.Message):
         @_builtins.property
         def launch_group(self) -> Global___Offer.Operation.LaunchGroup: ...
         @_builtins.property
+        def grow_volume(self) -> Global___Offer.Operation.GrowVolume: ...
+        @_builtins.property
         def id(self) -> Global___OperationID:
             """Asks to be told the outcome. Not allowed on a launch."""
 
@@ -1375,11 +1404,12 @@ class Offer(_message.Message):
             create: Global___Offer.Operation.Create | None = ...,
             destroy: Global___Offer.Operation.Destroy | None = ...,
             launch_group: Global___Offer.Operation.LaunchGroup | None = ...,
+            grow_volume: Global___Offer.Operation.GrowVolume | None = ...,
             id: Global___OperationID | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "launch_group", b"launch_group", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "grow_volume", b"grow_volume", "id", b"id", "launch", b"launch", "launch_group", b"launch_group", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "id", b"id", "launch", b"launch", "launch_group", b"launch_group", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["create", b"create", "destroy", b"destroy", "grow_volume", b"grow_volume", "id", b"id", "launch", b"launch", "launch_group", b"launch_group", "reserve", b"reserve", "type", b"type", "unreserve", b"unreserve"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

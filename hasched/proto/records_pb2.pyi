@@ -54,6 +54,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """by a later run, under `overlap: replace`"""
     TEARDOWN: _Reason.ValueType  # 15
     PREEMPTED: _Reason.ValueType  # 16
+    RANK_STOPPED: _Reason.ValueType  # 240
     EXITED: _Reason.ValueType  # 20
     """Why an attempt ended."""
     TIMED_OUT: _Reason.ValueType  # 21
@@ -108,6 +109,7 @@ SUPERSEDED: Reason.ValueType  # 14
 """by a later run, under `overlap: replace`"""
 TEARDOWN: Reason.ValueType  # 15
 PREEMPTED: Reason.ValueType  # 16
+RANK_STOPPED: Reason.ValueType  # 240
 EXITED: Reason.ValueType  # 20
 """Why an attempt ended."""
 TIMED_OUT: Reason.ValueType  # 21
@@ -305,6 +307,7 @@ class Job(_message.Message):
     OUTCOMES_FIELD_NUMBER: _builtins.int
     MOST_PLACED_FIELD_NUMBER: _builtins.int
     NEEDS_MET_FIELD_NUMBER: _builtins.int
+    STOPPED_RANKS_FIELD_NUMBER: _builtins.int
     DEFAULTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     batch: _builtins.bool
@@ -331,6 +334,10 @@ class Job(_message.Message):
         """the services in `needs` that it has seen with all ranks ready"""
 
     @_builtins.property
+    def stopped_ranks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """of a service, in order"""
+
+    @_builtins.property
     def defaulted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the keys that its last file left to its namespace"""
 
@@ -352,11 +359,12 @@ class Job(_message.Message):
         outcomes: _abc.Iterable[Global___Job.Outcome] | None = ...,
         most_placed: _builtins.int = ...,
         needs_met: _abc.Iterable[_builtins.str] | None = ...,
+        stopped_ranks: _abc.Iterable[_builtins.int] | None = ...,
         defaulted: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "stopped_ranks", b"stopped_ranks", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -686,6 +694,7 @@ class Attempt(_message.Message):
     GENERATION_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     VOLUME_ID_FIELD_NUMBER: _builtins.int
+    PEERS_DIGEST_FIELD_NUMBER: _builtins.int
     EXECUTOR_ID_FIELD_NUMBER: _builtins.int
     JOINED_EXECUTOR_FIELD_NUMBER: _builtins.int
     ADOPTED_FIELD_NUMBER: _builtins.int
@@ -739,6 +748,8 @@ class Attempt(_message.Message):
     """counts the epoch's subscriptions"""
     generation: _builtins.int
     volume_id: _builtins.str
+    peers_digest: _builtins.int
+    """of the other members' addresses, if it was given any"""
     executor_id: _builtins.str
     """only for a custom one"""
     joined_executor: _builtins.bool
@@ -820,6 +831,7 @@ class Attempt(_message.Message):
         generation: _builtins.int = ...,
         attributes: _abc.Iterable[Global___Attribute] | None = ...,
         volume_id: _builtins.str = ...,
+        peers_digest: _builtins.int = ...,
         executor_id: _builtins.str = ...,
         joined_executor: _builtins.bool = ...,
         adopted: _builtins.bool = ...,
@@ -856,7 +868,7 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1025,24 +1037,79 @@ class Volume(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _Membership:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _MembershipEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Volume._Membership.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        ALONE: Volume._Membership.ValueType  # 0
+        """it was made by release 0.1, whose ranks knew nothing of each other, or adopted"""
+        AWAITED: Volume._Membership.ValueType  # 1
+        """it gets no task, and no task is told of it, until every rank has volumes"""
+        JOINED: Volume._Membership.ValueType  # 2
+
+    class Membership(_Membership, metaclass=_MembershipEnumTypeWrapper): ...
+    ALONE: Volume.Membership.ValueType  # 0
+    """it was made by release 0.1, whose ranks knew nothing of each other, or adopted"""
+    AWAITED: Volume.Membership.ValueType  # 1
+    """it gets no task, and no task is told of it, until every rank has volumes"""
+    JOINED: Volume.Membership.ValueType  # 2
+
     @_typing.final
     class Disk(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         PATH_FIELD_NUMBER: _builtins.int
         SIZE_FIELD_NUMBER: _builtins.int
+        ROOT_FIELD_NUMBER: _builtins.int
+        MOUNT_SIZE_FIELD_NUMBER: _builtins.int
         path: _builtins.str
         size: _builtins.float
         """MiB"""
+        root: _builtins.str
+        """Where it is: empty for the sandboxes' disk. Release 0.1 did not record that."""
+        mount_size: _builtins.float
+        """of its MOUNT disk, which it has whole"""
         def __init__(
             self,
             *,
             path: _builtins.str = ...,
             size: _builtins.float = ...,
+            root: _builtins.str | None = ...,
+            mount_size: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_root", b"_root", "root", b"root"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_root", b"_root", "mount_size", b"mount_size", "path", b"path", "root", b"root", "size", b"size"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__root: _TypeAlias = _typing.Literal["root"]  # noqa: Y015
+        _WhichOneofArgType__root: _TypeAlias = _typing.Literal["_root", b"_root"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__root) -> _WhichOneofReturnType__root | None: ...
+
+    @_typing.final
+    class Port(_message.Message):
+        """Names of different versions may share a number."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        NAME_FIELD_NUMBER: _builtins.int
+        NUMBER_FIELD_NUMBER: _builtins.int
+        LABELLED_FIELD_NUMBER: _builtins.int
+        name: _builtins.str
+        number: _builtins.int
+        labelled: _builtins.bool
+        """it was last seen reserved under the volume's label"""
+        def __init__(
+            self,
+            *,
+            name: _builtins.str = ...,
+            number: _builtins.int = ...,
+            labelled: _builtins.bool = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "size", b"size"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["labelled", b"labelled", "name", b"name", "number", b"number"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1078,6 +1145,9 @@ class Volume(_message.Message):
     UNLABELLED_FIELD_NUMBER: _builtins.int
     UNLABELLED_DISKS_FIELD_NUMBER: _builtins.int
     REQUESTED_AT_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
+    MEMBERSHIP_FIELD_NUMBER: _builtins.int
+    GROWING_BY_FIELD_NUMBER: _builtins.int
     PURGED_AT_FIELD_NUMBER: _builtins.int
     SEEN_FIELD_NUMBER: _builtins.int
     READY_FIELD_NUMBER: _builtins.int
@@ -1091,6 +1161,9 @@ class Volume(_message.Message):
     unlabelled_disks: _builtins.bool
     """its disks are on space that was reserved for the role already"""
     requested_at: _builtins.float
+    membership: Global___Volume.Membership.ValueType
+    growing_by: _builtins.int
+    """thousandths of a MiB asked for, until an offer shows the result"""
     purged_at: _builtins.float
     """The goal: to exist, unless this is set."""
     seen: _builtins.bool
@@ -1115,6 +1188,10 @@ class Volume(_message.Message):
         it, and hasched keeps its own tasks off it.
         """
 
+    @_builtins.property
+    def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Port]:
+        """that its rank keeps"""
+
     def __init__(
         self,
         *,
@@ -1130,6 +1207,9 @@ class Volume(_message.Message):
         unlabelled: _abc.Iterable[Global___Volume.Amount] | None = ...,
         unlabelled_disks: _builtins.bool = ...,
         requested_at: _builtins.float = ...,
+        ports: _abc.Iterable[Global___Volume.Port] | None = ...,
+        membership: Global___Volume.Membership.ValueType = ...,
+        growing_by: _builtins.int = ...,
         purged_at: _builtins.float = ...,
         seen: _builtins.bool = ...,
         ready: _builtins.bool = ...,
@@ -1137,7 +1217,7 @@ class Volume(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "attributes", b"attributes", "denied", b"denied", "disks", b"disks", "host", b"host", "id", b"id", "job", b"job", "purged_at", b"purged_at", "rank", b"rank", "ready", b"ready", "requested_at", b"requested_at", "reserved", b"reserved", "role", b"role", "seen", b"seen", "unlabelled", b"unlabelled", "unlabelled_disks", b"unlabelled_disks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "attributes", b"attributes", "denied", b"denied", "disks", b"disks", "growing_by", b"growing_by", "host", b"host", "id", b"id", "job", b"job", "membership", b"membership", "ports", b"ports", "purged_at", b"purged_at", "rank", b"rank", "ready", b"ready", "requested_at", b"requested_at", "reserved", b"reserved", "role", b"role", "seen", b"seen", "unlabelled", b"unlabelled", "unlabelled_disks", b"unlabelled_disks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,4 +1,4 @@
-"""What RESERVE, UNRESERVE, CREATE and DESTROY do to an offer, or why they are refused."""
+"""What each operation on reservations and volumes does to an offer, or why it is refused."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,8 @@ def conversion_of(operation: Operation, offer: Offer, available: Resources) -> C
             conversion = _unreserve(operation.unreserve.resources, offer)
         case Operation.CREATE:
             conversion = _create(operation.create.volumes, offer)
+        case Operation.GROW_VOLUME:
+            conversion = _grow(operation.grow_volume, offer)
         case _:
             conversion = _destroy(operation.destroy.volumes, offer)
     if conversion.consumed not in available:
@@ -76,6 +78,22 @@ def _destroy(resources: Sequence[Resource], offer: Offer) -> Conversion:
     if not in_use.isdisjoint(volumes.volumes()):
         raise InvalidOperation("Persistent volumes in use")
     return Conversion(volumes, volumes.map_kinds(_as_plain_disk))
+
+
+def _grow(growth: Operation.GrowVolume, offer: Offer) -> Conversion:
+    kind, added = _kinds([growth.volume, growth.addition], offer)
+    if not (addition := Resources.from_proto([growth.addition])):
+        raise InvalidOperation("The size of 'GrowVolume.addition' field must be greater than zero")
+    if kind.volume is None:
+        raise InvalidOperation(f"Not a persistent volume: {kind}")
+    if kind.is_mount or added != _as_plain_disk(kind):
+        raise InvalidOperation(
+            "Incompatible resources in the 'GrowVolume.volume' and 'GrowVolume.addition' fields"
+        )
+    size = kind.volume.size + addition.total("disk")
+    grown = kind._replace(volume=kind.volume._replace(size=size))
+    volume = Resources.from_proto([growth.volume]).as_known_in(offer.agent.reserved)
+    return Conversion(volume + addition, Resources({grown: size}))
 
 
 def _kinds(resources: Sequence[Resource], offer: Offer) -> list[Reserved]:

@@ -26,7 +26,7 @@ _ID = re.compile(r"(?!\.\.?$)[^\x00-\x1f\x7f/\\]+")
 _MAX_ID_BYTES = 255
 _ROLE = re.compile(r"(?!\.\.?$|-)[^\x00-\x20\x7f/]+")
 
-_OPERATIONS = "LAUNCH, LAUNCH_GROUP, RESERVE, UNRESERVE, CREATE and DESTROY"
+_OPERATIONS = "LAUNCH, LAUNCH_GROUP, RESERVE, UNRESERVE, CREATE, DESTROY and GROW_VOLUME"
 _BODIES = {
     Call.SUBSCRIBE: "subscribe",
     Call.ACCEPT: "accept",
