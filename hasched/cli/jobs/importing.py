@@ -39,8 +39,8 @@ def marathon(files: "list[JobFile]") -> None:
       hasched import marathon app.json > web.yaml
       curl -s http://marathon:8080/v2/groups | hasched import marathon - > jobs.yaml
     """
-    from hasched.marathon.conversion import import_apps
-    from hasched.marathon.writing import as_job_file
+    from hasched.imports.marathon.conversion import import_apps
+    from hasched.imports.writing import as_job_file
 
     imports = import_apps(*files, namespace=one_namespace(chosen_namespace()))
     click.echo(as_job_file(imports).encode(), nl=False)

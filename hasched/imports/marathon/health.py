@@ -3,8 +3,8 @@
 import shlex
 from typing import Any
 
-from hasched.marathon.fields import Fields
-from hasched.marathon.ports import MAX_PORT, Network, Port
+from hasched.imports.fields import Fields
+from hasched.imports.marathon.ports import MAX_PORT, Network, Port
 from hasched.spec.sections.rollout import MAX_FAILURES
 from hasched.spec.units import format_duration
 from hasched.spec.values import port_variable

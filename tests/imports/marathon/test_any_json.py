@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from hasched.errors import InvalidInput, InvalidJob
-from tests.marathon.importing import app, imported
+from tests.imports.marathon.importing import app, imported
 
 AWKWARD = [
     *("", " ", "no", "1.10", "010", "1:30", "~", "null", "<<", "=", "2020-01-01", "-", "..", "/"),

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hasched.marathon.patterns import shell_patterns
-from tests.marathon.importing import app
+from hasched.imports.patterns import shell_patterns
+from tests.imports.marathon.importing import app
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hasched.marathon.fields import Fields
+from hasched.imports.fields import Fields
 from hasched.spec import values
 from hasched.spec.units import quote
 

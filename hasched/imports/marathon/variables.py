@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from hasched.marathon.fields import Fields
-from hasched.marathon.ports import Network
-from hasched.marathon.secrets import SecretFiles
+from hasched.imports.fields import Fields
+from hasched.imports.marathon.ports import Network
+from hasched.imports.secrets import SecretFiles
 from hasched.spec.launch_size import REFERENCE
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_NAME_LENGTH, port_variable

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.client.scripted import Replicas
-from tests.marathon.importing import app, docker_app, imported
+from tests.imports.marathon.importing import app, docker_app, imported
 from tests.scheduler.mesos.launches import ROOMY, environment_of, launch, tasks_from
 
 PERSISTENT = {"containerPath": "data", "mode": "RW", "persistent": {"size": 512}}

@@ -1,7 +1,7 @@
 """An imported app's updates, as the scheduler carries them out."""
 
 from hasched.ha.tasks.status import Report
-from tests.marathon.importing import app
+from tests.imports.marathon.importing import app
 from tests.scheduler.driver import Cluster
 
 AGENTS = ("agent-1", "agent-2", "agent-3")

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from hasched.errors import InvalidInput
-from hasched.marathon.fields import Fields, printable
+from hasched.imports.fields import Fields, printable
 from hasched.spec.files import JobFile, name_of, read_text
 from hasched.spec.values import describe
 

@@ -2,8 +2,8 @@ import io
 import json
 from dataclasses import dataclass
 
-from hasched.marathon.conversion import import_apps
-from hasched.marathon.writing import as_job_file
+from hasched.imports.marathon.conversion import import_apps
+from hasched.imports.writing import as_job_file
 from hasched.spec.files import load_jobs
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hasched.marathon.fields import Fields
-from hasched.marathon.ports import Network
+from hasched.imports.fields import Fields
+from hasched.imports.marathon.ports import Network
 from hasched.spec.units import quote
 
 _AGENT_LOGIN = "log the agents in to the registry, or fetch a docker.tar.gz"

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hasched.marathon.apps import job_keys
-from hasched.marathon.fields import Fields, Remark
-from hasched.marathon.files import Entry, read_entries
-from hasched.marathon.names import Dependencies, job_name, remark_on_name
-from hasched.marathon.secrets import SecretFiles
+from hasched.imports.fields import Fields, Remark
+from hasched.imports.marathon.apps import job_keys
+from hasched.imports.marathon.files import Entry, read_entries
+from hasched.imports.marathon.names import Dependencies, job_name, remark_on_name
+from hasched.imports.secrets import SecretFiles
 from hasched.spec.field_errors import FieldError, InvalidJobFields
 from hasched.spec.files import JobFile
 from hasched.spec.job import Job, parse_job

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from hasched.marathon.fields import Fields
+from hasched.imports.fields import Fields
 from hasched.spec.sections.placement import Constraint
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from hasched.marathon.files import Entry, absolute_id
+from hasched.imports.marathon.files import Entry, absolute_id
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_NAME_LENGTH

@@ -1,6 +1,6 @@
 """IDs, groups and dependencies."""
 
-from tests.marathon.importing import imported
+from tests.imports.marathon.importing import imported
 
 
 def member(app_id, *dependencies):

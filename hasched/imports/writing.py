@@ -8,8 +8,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
-from hasched.marathon.conversion import Imported
-from hasched.marathon.fields import printable
+from hasched.imports.fields import printable
+from hasched.imports.marathon.conversion import Imported
 
 _ON_ONE_LINE = ("resources", "ports", "update", "needs")
 # Text that starts in another way, or is one of these words, is a number, a date, a boolean or

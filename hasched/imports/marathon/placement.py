@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from hasched.marathon.fields import Fields, as_text
-from hasched.marathon.patterns import shell_patterns
+from hasched.imports.fields import Fields, as_text
+from hasched.imports.patterns import shell_patterns
 from hasched.spec.sections.placement import Constraint, Placement
 from hasched.spec.units import quote
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from hasched.marathon.containers import add_container
-from hasched.marathon.fields import Fields
-from hasched.marathon.health import read_health
-from hasched.marathon.placement import add_constraints, add_role
-from hasched.marathon.ports import read_network
-from hasched.marathon.secrets import SecretFiles
-from hasched.marathon.updates import read_update
-from hasched.marathon.variables import add_marathon_variables, add_own_variables
+from hasched.imports.fields import Fields
+from hasched.imports.marathon.containers import add_container
+from hasched.imports.marathon.health import read_health
+from hasched.imports.marathon.placement import add_constraints, add_role
+from hasched.imports.marathon.ports import read_network
+from hasched.imports.marathon.updates import read_update
+from hasched.imports.marathon.variables import add_marathon_variables, add_own_variables
+from hasched.imports.secrets import SecretFiles
 from hasched.spec.units import format_duration
 from hasched.spec.values import MAX_INSTANCES
 
