@@ -271,12 +271,22 @@ class Job(_message.Message):
         SCHEDULED_AT_FIELD_NUMBER: _builtins.int
         ORIGIN_FIELD_NUMBER: _builtins.int
         RUN_FIELD_NUMBER: _builtins.int
+        PARAMS_FIELD_NUMBER: _builtins.int
+        PARAMS_DIGEST_FIELD_NUMBER: _builtins.int
+        SEEN_FIELD_NUMBER: _builtins.int
         job: _builtins.str
         succeeded: _builtins.bool
         scheduled_at: _builtins.float
         origin: _builtins.int
         run: _builtins.int
         """its number"""
+        params_digest: _builtins.int
+        seen: _builtins.bool
+        """the job has been reviewed since, and waits for other runs"""
+        @_builtins.property
+        def params(self) -> _containers.RepeatedCompositeFieldContainer[Global___Param]:
+            """by name; left out of a run's `causes`"""
+
         def __init__(
             self,
             *,
@@ -285,10 +295,13 @@ class Job(_message.Message):
             scheduled_at: _builtins.float = ...,
             origin: _builtins.int = ...,
             run: _builtins.int = ...,
+            params: _abc.Iterable[Global___Param] | None = ...,
+            params_digest: _builtins.int = ...,
+            seen: _builtins.bool = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "origin", b"origin", "run", b"run", "scheduled_at", b"scheduled_at", "succeeded", b"succeeded"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "origin", b"origin", "params", b"params", "params_digest", b"params_digest", "run", b"run", "scheduled_at", b"scheduled_at", "seen", b"seen", "succeeded", b"succeeded"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -309,6 +322,7 @@ class Job(_message.Message):
     NEEDS_MET_FIELD_NUMBER: _builtins.int
     STOPPED_RANKS_FIELD_NUMBER: _builtins.int
     DEFAULTED_FIELD_NUMBER: _builtins.int
+    BACKFILLS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     batch: _builtins.bool
     version: _builtins.int
@@ -341,6 +355,10 @@ class Job(_message.Message):
     def defaulted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the keys that its last file left to its namespace"""
 
+    @_builtins.property
+    def backfills(self) -> _containers.RepeatedCompositeFieldContainer[Global___Backfill]:
+        """the latest few, oldest first"""
+
     def __init__(
         self,
         *,
@@ -361,14 +379,113 @@ class Job(_message.Message):
         needs_met: _abc.Iterable[_builtins.str] | None = ...,
         stopped_ranks: _abc.Iterable[_builtins.int] | None = ...,
         defaulted: _abc.Iterable[_builtins.str] | None = ...,
+        backfills: _abc.Iterable[Global___Backfill] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "stopped_ranks", b"stopped_ranks", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backfills", b"backfills", "batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "stopped_ranks", b"stopped_ranks", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
+
+@_typing.final
+class Param(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    value: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Param: _TypeAlias = Param  # noqa: Y015
+
+@_typing.final
+class Backfill(_message.Message):
+    """Runs for a range of past times. Each time is in one of the four lists, in whole seconds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Rerun:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _RerunEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Backfill._Rerun.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        NONE: Backfill._Rerun.ValueType  # 0
+        FAILED: Backfill._Rerun.ValueType  # 1
+        ALL: Backfill._Rerun.ValueType  # 2
+
+    class Rerun(_Rerun, metaclass=_RerunEnumTypeWrapper): ...
+    NONE: Backfill.Rerun.ValueType  # 0
+    FAILED: Backfill.Rerun.ValueType  # 1
+    ALL: Backfill.Rerun.ValueType  # 2
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    PARAMS_FIELD_NUMBER: _builtins.int
+    PARALLELISM_FIELD_NUMBER: _builtins.int
+    RERUN_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    CANCELLED_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    first: _builtins.float
+    last: _builtins.float
+    parallelism: _builtins.int
+    rerun: Global___Backfill.Rerun.ValueType
+    cancelled: _builtins.bool
+    """what is waiting does not start"""
+    @_builtins.property
+    def params(self) -> _containers.RepeatedCompositeFieldContainer[Global___Param]: ...
+    @_builtins.property
+    def waiting(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """oldest first"""
+
+    @_builtins.property
+    def running(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """its run, or a run after that, has yet to end"""
+
+    @_builtins.property
+    def succeeded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        first: _builtins.float = ...,
+        last: _builtins.float = ...,
+        params: _abc.Iterable[Global___Param] | None = ...,
+        parallelism: _builtins.int = ...,
+        rerun: Global___Backfill.Rerun.ValueType = ...,
+        waiting: _abc.Iterable[_builtins.int] | None = ...,
+        running: _abc.Iterable[_builtins.int] | None = ...,
+        succeeded: _abc.Iterable[_builtins.int] | None = ...,
+        failed: _abc.Iterable[_builtins.int] | None = ...,
+        cancelled: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled", "failed", b"failed", "first", b"first", "last", b"last", "number", b"number", "parallelism", b"parallelism", "params", b"params", "rerun", b"rerun", "running", b"running", "succeeded", b"succeeded", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Backfill: _TypeAlias = Backfill  # noqa: Y015
 
 @_typing.final
 class Version(_message.Message):
@@ -425,6 +542,15 @@ class Run(_message.Message):
     HELD_FIELD_NUMBER: _builtins.int
     ADOPTED_FIELD_NUMBER: _builtins.int
     CAUSES_FIELD_NUMBER: _builtins.int
+    PARAMS_FIELD_NUMBER: _builtins.int
+    BACKFILL_FIELD_NUMBER: _builtins.int
+    LISTED_FIELD_NUMBER: _builtins.int
+    MARKED_FIELD_NUMBER: _builtins.int
+    RETRY_COUNT_FIELD_NUMBER: _builtins.int
+    RETRIED_AT_FIELD_NUMBER: _builtins.int
+    BEHIND_RUN_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    EARLIER_ATTEMPTS_FIELD_NUMBER: _builtins.int
     START_BY_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
     DISBANDING_FIELD_NUMBER: _builtins.int
@@ -449,6 +575,21 @@ class Run(_message.Message):
     skipped: Global___Reason.ValueType
     held: _builtins.bool
     """its ranks may have run unrecorded, so none starts without a user's word"""
+    backfill: _builtins.int
+    """the number of the backfill that started it, or last retried it"""
+    listed: _builtins.bool
+    """of the ranks from `opened` up, only those pending in a RankBlock are to run"""
+    marked: _builtins.int
+    """how many ranks a user has marked as succeeded"""
+    retry_count: _builtins.int
+    """A retry opens the run again, behind the job's other runs."""
+    retried_at: _builtins.float
+    behind_run: _builtins.int
+    """the job's latest run at the time"""
+    turn: _builtins.int
+    """orders the retries that are behind the same run"""
+    earlier_attempts: _builtins.int
+    """its ranks count their attempts on from here"""
     start_by: _builtins.float
     """its deadline for starting, until one of its tasks may have started"""
     gang: _builtins.bool
@@ -466,6 +607,10 @@ class Run(_message.Message):
     @_builtins.property
     def causes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job.Outcome]:
         """the runs of the jobs in `after` that led to it"""
+
+    @_builtins.property
+    def params(self) -> _containers.RepeatedCompositeFieldContainer[Global___Param]:
+        """by name"""
 
     def __init__(
         self,
@@ -487,6 +632,15 @@ class Run(_message.Message):
         held: _builtins.bool = ...,
         adopted: _abc.Iterable[_builtins.int] | None = ...,
         causes: _abc.Iterable[Global___Job.Outcome] | None = ...,
+        params: _abc.Iterable[Global___Param] | None = ...,
+        backfill: _builtins.int = ...,
+        listed: _builtins.bool = ...,
+        marked: _builtins.int = ...,
+        retry_count: _builtins.int = ...,
+        retried_at: _builtins.float = ...,
+        behind_run: _builtins.int = ...,
+        turn: _builtins.int = ...,
+        earlier_attempts: _builtins.int = ...,
         start_by: _builtins.float = ...,
         gang: _builtins.bool = ...,
         disbanding: Global___Reason.ValueType = ...,
@@ -496,11 +650,42 @@ class Run(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "causes", b"causes", "disbanding", b"disbanding", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "start_by", b"start_by", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopted", b"adopted", "backfill", b"backfill", "behind_run", b"behind_run", "causes", b"causes", "disbanding", b"disbanding", "earlier_attempts", b"earlier_attempts", "ended_at", b"ended_at", "failed", b"failed", "failures", b"failures", "gang", b"gang", "held", b"held", "job", b"job", "launched", b"launched", "listed", b"listed", "marked", b"marked", "not_before", b"not_before", "number", b"number", "opened", b"opened", "origin", b"origin", "params", b"params", "retried_at", b"retried_at", "retry_count", b"retry_count", "scheduled_at", b"scheduled_at", "size", b"size", "skipped", b"skipped", "start_by", b"start_by", "started_at", b"started_at", "stop_reason", b"stop_reason", "succeeded", b"succeeded", "try_failed", b"try_failed", "turn", b"turn", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class RankBlock(_message.Message):
+    """Key: job/run/block. Which of 8,192 ranks of a run have not succeeded, and have no Rank record.
+    Each field has a bit for each rank, lowest first. A block with no bit set is not stored.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAILED_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    RUN_STARTED_AT_FIELD_NUMBER: _builtins.int
+    failed: _builtins.bytes
+    pending: _builtins.bytes
+    """stopped with no result, or listed to be opened"""
+    run_started_at: _builtins.float
+    """tells its run from that of an earlier job of the same name"""
+    def __init__(
+        self,
+        *,
+        failed: _builtins.bytes = ...,
+        pending: _builtins.bytes = ...,
+        run_started_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "pending", b"pending", "run_started_at", b"run_started_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RankBlock: _TypeAlias = RankBlock  # noqa: Y015
 
 @_typing.final
 class Rank(_message.Message):
@@ -1480,6 +1665,11 @@ class Event(_message.Message):
         RUN_SKIPPED: Event._Kind.ValueType  # 55
         RUN_HELD: Event._Kind.ValueType  # 56
         RUN_RELEASED: Event._Kind.ValueType  # 57
+        RUN_REOPENED: Event._Kind.ValueType  # 140
+        RUN_MARKED: Event._Kind.ValueType  # 141
+        BACKFILL_STARTED: Event._Kind.ValueType  # 150
+        BACKFILL_ENDED: Event._Kind.ValueType  # 151
+        BACKFILL_CANCELLED: Event._Kind.ValueType  # 152
         VOLUME_REQUESTED: Event._Kind.ValueType  # 60
         VOLUME_READY: Event._Kind.ValueType  # 61
         VOLUME_PURGING: Event._Kind.ValueType  # 62
@@ -1543,6 +1733,11 @@ class Event(_message.Message):
     RUN_SKIPPED: Event.Kind.ValueType  # 55
     RUN_HELD: Event.Kind.ValueType  # 56
     RUN_RELEASED: Event.Kind.ValueType  # 57
+    RUN_REOPENED: Event.Kind.ValueType  # 140
+    RUN_MARKED: Event.Kind.ValueType  # 141
+    BACKFILL_STARTED: Event.Kind.ValueType  # 150
+    BACKFILL_ENDED: Event.Kind.ValueType  # 151
+    BACKFILL_CANCELLED: Event.Kind.ValueType  # 152
     VOLUME_REQUESTED: Event.Kind.ValueType  # 60
     VOLUME_READY: Event.Kind.ValueType  # 61
     VOLUME_PURGING: Event.Kind.ValueType  # 62

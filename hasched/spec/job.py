@@ -40,6 +40,7 @@ from hasched.spec.field_errors import (
 from hasched.spec.field_types import MaxItems, MaxKeys, Parse, between
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
 from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, full_name
+from hasched.spec.params import Params, check_params
 from hasched.spec.rules import checked_by, only_for
 from hasched.spec.sections.backoff import Backoff
 from hasched.spec.sections.base import Section, is_stored, requires_any
@@ -201,6 +202,14 @@ class Job(Section):
         types.PositiveDuration | None, checked_by(rules.expire_after), BATCH_ONLY
     ] = None
     """Batch only: the job is deleted this long after its last run has ended."""
+    params: Annotated[Params | None, checked_by(check_params), BATCH_ONLY] = None
+    """Batch only: variables that each trigger gives, with their defaults; null means required.
+    The job then runs only when triggered, even if the mapping is empty."""
+
+    @property
+    def runs_on_apply(self) -> bool:
+        """Whether it is a batch job whose creation starts a run."""
+        return self.kind == "batch" and not (self.schedule or self.after) and self.params is None
 
     @property
     def full_name(self) -> str:
@@ -289,9 +298,10 @@ class Job(Section):
         for key, field in type(self).model_fields.items():
             if key in given and getattr(self, key) != field.default:
                 form[key] = getattr(self, key)
-        for key in form.keys() & ("env", "labels", "secrets"):
+        for key in form.keys() & ("env", "labels", "params", "secrets"):
             form[key] = dict(sorted(form[key].items()))
-        return {k: self._normalized(k, v) for k, v in form.items() if v not in (None, {})}
+        kept = (key for key, value in form.items() if value not in (None, {}) or key == "params")
+        return {key: self._normalized(key, form[key]) for key in kept}
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:

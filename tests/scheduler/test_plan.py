@@ -51,6 +51,7 @@ BATCH_CHANGES = {
     "gang": True,
     "schedule": NIGHTLY,
     "after": ["other"],
+    "params": {"FORMAT": "pdf"},
 }
 
 

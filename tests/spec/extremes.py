@@ -3,6 +3,7 @@
 from hasched.spec import values
 from hasched.spec.dependencies import MAX_DEPENDENCIES
 from hasched.spec.job import MAX_DATA_ITEMS, MAX_PRIORITY, MAX_RETRIES, MAX_SECRETS
+from hasched.spec.params import MAX_PARAMS
 from hasched.spec.sections.gang import MAX_GANG_SIZE
 from hasched.spec.values import MAX_RESOURCES
 
@@ -113,6 +114,7 @@ EXTREMES = {
     "soonest expiry": {"timeout": 1, "expire_after": SHORTEST},
     "steepest backoff": {"backoff": {"first": SHORTEST, "max": LONGEST, "factor": 100}},
     "most predecessors": {"after": numbered("b", MAX_DEPENDENCIES)},
+    "most parameters": {"params": dict.fromkeys(numbered("P", MAX_PARAMS), ODD_TEXT)},
     "longest data": EXECUTOR | {"data": LONG_TEXT},
     "longest bytes": EXECUTOR | {"data_base64": "/" * values.MAX_TEXT_BYTES},
     "most data": EXECUTOR | {"instances": None, "data_per_rank": ["x"] * MAX_DATA_ITEMS},
@@ -125,5 +127,13 @@ EXTREMES = {
 
 def extreme_job(name):
     keys = EXTREMES[name]
-    of_batch = {"parallelism", "retries", "timeout", "gang", "schedule", "after"} & keys.keys()
+    of_batch = {
+        "params",
+        "parallelism",
+        "retries",
+        "timeout",
+        "gang",
+        "schedule",
+        "after",
+    } & keys.keys()
     return {"name": "job", "kind": "batch" if of_batch else "service", "command": "run"} | keys

@@ -124,7 +124,16 @@ def test_the_launch_form_follows_what_a_task_runs_with():
     reordered = job(needs=["c", {"job": "b", "restart": True}])
     assert reordered.launch_form == job(needs=["b", "c"]).launch_form
     others = Job.model_fields.keys() - {*RESTARTS, *RESTARTS_AN_EXECUTOR, *KEEPS_RUNNING}
-    batch_only = {"expire_after", "parallelism", "retries", "timeout", "gang", "schedule", "after"}
+    batch_only = {
+        "params",
+        "expire_after",
+        "parallelism",
+        "retries",
+        "timeout",
+        "gang",
+        "schedule",
+        "after",
+    }
     assert others == {"name", "namespace", "kind", *batch_only}
 
 

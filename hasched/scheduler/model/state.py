@@ -20,6 +20,7 @@ from hasched.proto.records_pb2 import (
     Message,
     Namespace,
     Rank,
+    RankBlock,
     Run,
     Stray,
     Version,
@@ -51,6 +52,7 @@ class Records:
     versions: Mapping[str, Version]
     runs: Mapping[str, Run]
     ranks: Mapping[str, Rank]
+    rank_blocks: Mapping[str, RankBlock]
     attempts: Mapping[str, Attempt]
     messages: Mapping[str, Message]
     volumes: Mapping[str, Volume]
@@ -123,6 +125,7 @@ class State(Records, Tables):
         self.claims: Table[Claim] = Table(19, Claim, journal, watched(index.claim_changed))
         self.secrets: Table[Secret] = Table(20, Secret, journal, watched(index.secrets.changed))
         self.audit = AuditLog(21, journal)
+        self.rank_blocks: Table[RankBlock] = Table(22, RankBlock, journal)
         self.attempt_rows, self.receipt_bytes = self.attempts.rows, self.receipts.size_bytes
         self.committed_event_id = 0
 

@@ -122,6 +122,6 @@ def _plain(value: object) -> object:
             return {key: _plain(item) for key, item in value.items()}
         case float():
             return int(value) if value == int(value) else value
-        case int():
+        case int() | None:
             return value
     return str(value)

@@ -1,0 +1,94 @@
+"""The parameters of a job that runs on request: their names, their limits, and where they may go.
+
+A parameter's value comes from whoever triggers a run, so it is data. It reaches a task as a
+variable or as an argument, and never as the program or as a shell's script.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+from hasched.spec import field_types as types
+from hasched.spec import values
+from hasched.spec.field_errors import FieldError
+from hasched.spec.launch_size import REFERENCE
+from hasched.spec.units import quote
+
+MAX_PARAMS = 100
+MAX_PARAMS_BYTES = 16 * 1024  # the names and values of one run
+
+_NAME = r"(?!HASCHED_|MESOS_)[A-Za-z_][A-Za-z0-9_]*"
+_SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish", "su", "runuser")
+_SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
+
+
+def param_name(value: object) -> str:
+    name = values.text(value)
+    if len(name) > values.MAX_NAME_LENGTH or not re.fullmatch(_NAME, name):
+        raise ValueError(
+            f"{quote(name)} is not a valid name: use up to {values.MAX_NAME_LENGTH} letters, "
+            "digits and '_', and do not start with a digit, HASCHED_ or MESOS_"
+        )
+    return name
+
+
+_Name = Annotated[str, types.Parse(param_name, types.name_like(_NAME))]
+Params = Annotated[dict[_Name, types.Text | None], types.MaxKeys(MAX_PARAMS)]
+
+
+def size_problem(params: Mapping[str, str | None]) -> str | None:
+    size = sum(len(name) + len((value or "").encode()) for name, value in params.items())
+    if size <= MAX_PARAMS_BYTES:
+        return None
+    return (
+        f"the parameters have {size:,} bytes, and the limit is {MAX_PARAMS_BYTES:,}; "
+        "put long text in a file, and pass its address"
+    )
+
+
+def code_positions(words: Sequence[str], *, has_program: bool) -> set[int]:
+    """Which words of a list are run as code: the program, a shell's script, and what ssh sends.
+
+    Without `has_program` the words go to an image's entrypoint, which may be a shell.
+    """
+    found = {0} if has_program else set()
+    in_shell = not has_program and bool(words and _SCRIPT_OPTION.fullmatch(words[0]))
+    wants_script = is_option_value = False
+    for position, word in enumerate(words):
+        if in_shell and _SCRIPT_OPTION.fullmatch(word):
+            wants_script = True
+        if wants_script:
+            found.add(position)
+            wants_script = is_option_value or word.startswith(("-", "+"))
+            is_option_value = word.startswith(("-", "+")) and word.endswith(("o", "O"))
+        if (program := posixpath.basename(word)) == "ssh":
+            return found | set(range(position, len(words)))
+        in_shell |= program in _SHELLS
+    return found
+
+
+def check_params(
+    params: Mapping[str, str | None], job: Mapping[str, Any]
+) -> Iterator[str | FieldError]:
+    """The rule of the key `params`."""
+    if job.get("schedule"):
+        yield "a job with parameters runs only when triggered; remove 'schedule', or use 'env'"
+    if job.get("after"):
+        yield "a job gets the parameters of the run that it comes after; declare them in that job"
+    if problem := size_problem(params):
+        yield problem
+    ports = map(values.port_variable, job.get("ports", ()))
+    for key, names in (("env", job.get("env")), ("secrets", job.get("secrets")), ("ports", ports)):
+        for name in sorted(params.keys() & (names or ())):
+            yield FieldError((name,), f"{key!r} sets this variable too; keep one")
+    executor, container = job.get("executor"), job.get("container")
+    command = executor.command if executor else job.get("command")
+    words = () if isinstance(command, str) else command or (container.args if container else ())
+    code = " ".join(words[at] for at in code_positions(words, has_program=bool(words and command)))
+    for name in sorted(params.keys() & REFERENCE.findall(code)):
+        yield FieldError(
+            (name,),
+            f"$({name}) would be run as a program or as shell text; "
+            f'have a shell read the variable, as in "${name}"',
+        )
