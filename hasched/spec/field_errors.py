@@ -208,7 +208,7 @@ def written_keys(model: type[BaseModel]) -> dict[str, FieldInfo]:
 
 def _keys_at(path: Sequence[str | int], model: type[BaseModel]) -> list[str]:
     for step in path:
-        if isinstance(step, str):
+        if isinstance(step, str) and step in model.model_fields:  # not a name that the user chose
             model = nested_model(model.model_fields[step].annotation) or model
     return list(written_keys(model))
 

@@ -43,6 +43,8 @@ _JOB: _Shape = {
 
 def newer_key(job: Job) -> str | None:
     """The first of the job's keys that format 1 lacks, or whose value it lacks."""
+    if job.container and job.container.maps_ports and not job.uses_docker:
+        return "container.network"
     path = _first_misfit(job.normal_form(), _JOB)
     return None if path is None else ".".join(path)
 

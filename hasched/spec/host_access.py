@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from hasched.spec.job import Job
 from hasched.spec.sections.container import Container
+from hasched.spec.sections.docker_options import Reach, reaching
+from hasched.spec.sections.inline_files import folders_of
 from hasched.spec.sections.sandbox import Fetch
 
 # Mesos takes a URI with no scheme, or with `file://`, for a path on the agent. It gives every
@@ -64,15 +66,18 @@ def _is_unpacked(file: Fetch) -> bool:
 def _of_container(job: Job, container: Container) -> Iterator[HostAccess]:
     if container.privileged:
         yield HostAccess("container.privileged", "gives root on the agent", "leave it out")
+    for name in reaching(container.options, Reach.AGENT, Reach.ROOT):
+        yield HostAccess(f"container.options.{name}", "reaches the agent", "leave it out")
     # An agent whose registry is a folder joins the name to that folder.
     if ".." in re.split("[/:@]", container.image):
         yield HostAccess("container.image", "names a path on the agent", "write it with no '..'")
     # Any other path in the sandbox, and any inside a volume, may be a link that a task has left.
-    volumes = {volume.path for volume in job.volumes}
+    own = {volume.path for volume in job.volumes}
+    own |= {each for path in job.files for each in (path, *folders_of(path))}
     for number, mount in enumerate(container.mounts):
         key = f"container.mounts[{number}]"
-        if posixpath.normpath(mount.host_path) not in volumes:
-            alternative = "mount only whole volumes of the job, as in data:/data"
+        if posixpath.normpath(mount.host_path) not in own:
+            alternative = "mount only whole volumes of the job, or its 'files', as in data:/data"
             yield HostAccess(key, "can lead to any path on the agent", alternative)
         elif ".." in mount.container_path.split("/"):
             yield HostAccess(key, "has the agent make a folder outside the image", "use no '..'")

@@ -27,8 +27,8 @@ from pydantic import (
     model_validator,
 )
 
+from hasched.spec import container_rules, launch_size, rules, values
 from hasched.spec import field_types as types
-from hasched.spec import launch_size, rules, values
 from hasched.spec.dependencies import MAX_DEPENDENCIES, Need
 from hasched.spec.field_errors import (
     REQUIRED,
@@ -42,11 +42,14 @@ from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
 from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, full_name
 from hasched.spec.params import Params, check_params
 from hasched.spec.rules import checked_by, only_for
+from hasched.spec.sections import discovery as port_discovery
+from hasched.spec.sections import inline_files
 from hasched.spec.sections.backoff import Backoff
 from hasched.spec.sections.base import Section, is_stored, requires_any
-from hasched.spec.sections.container import Container
+from hasched.spec.sections.container import Container, is_shell
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.gang import GangOrFlag
+from hasched.spec.sections.limits import Limits, below_resources
 from hasched.spec.sections.placement import (
     MAX_CONSTRAINTS,
     ConstraintText,
@@ -84,6 +87,10 @@ _Needs = Annotated[tuple[Need, ...], MaxItems(MAX_DEPENDENCIES)]
 _Volumes = Annotated[tuple[Volume, ...], MaxItems(MAX_VOLUMES)]
 _JobNames = Annotated[tuple[types.JobName, ...], MaxItems(MAX_DEPENDENCIES, uniqueItems=True)]
 _DataItems = Annotated[tuple[types.Text, ...], MaxItems(MAX_DATA_ITEMS, minItems=1)]
+_Discovery = port_discovery.Discovery
+_ResourceKind = Annotated[
+    Literal["any", "reserved", "unreserved"], types.one_of("any", "reserved", "unreserved")
+]
 
 _RUNNABLE_KEYS = ("command", "container", "executor")
 _NOTHING_TO_RUN = FieldError(
@@ -211,6 +218,19 @@ class Job(Section):
         """Whether it is a batch job whose creation starts a run."""
         return self.kind == "batch" and not (self.schedule or self.after) and self.params is None
 
+    files: Annotated[inline_files.InlineFiles, checked_by(inline_files.conflicts), LAUNCH] = Field(
+        default_factory=dict
+    )
+    """By path in the sandbox: a file's text, or {secret: NAME}."""
+    limits: Annotated[Limits | None, checked_by(below_resources), LAUNCH] = None
+    """The most cpus and mem that a task may use, beyond its resources."""
+    resources_from: Annotated[_ResourceKind, checked_by(rules.resources_from), LAUNCH] = "any"
+    """Whether tasks take resources that are reserved for their role, unreserved ones, or any."""
+    discovery: Annotated[_Discovery, checked_by(port_discovery.conflicts), LAUNCH] = Field(
+        default_factory=dict
+    )
+    """By port: the labels and the protocol that service discovery shows."""
+
     @property
     def full_name(self) -> str:
         return full_name(self.namespace, self.name)
@@ -243,6 +263,23 @@ class Job(Section):
         return self.container is not None and self.container.runtime == "docker"
 
     @property
+    def starts_in_shell(self) -> bool:
+        """Whether a shell of hasched's can prepare the sandbox before the job's program runs."""
+        if self.container is None:
+            return True
+        command = self.executor.command if self.executor else self.command
+        if self.uses_docker or command is None:
+            return False
+        return bool(self.workdir) or isinstance(command, str) or is_shell(command[0])
+
+    @property
+    def secret_names(self) -> list[str]:
+        """The full names of the secrets that a launch needs, for variables, files or the image."""
+        names = [*self.secrets.values(), *(file.secret for file in self.files.values())]
+        names.append(self.container and self.container.pull_secret)
+        return [full_name(self.namespace, name) for name in dict.fromkeys(names) if name]
+
+    @property
     def kill_grace(self) -> float:
         """The `stop_grace` to give Mesos, which rounds it down to whole seconds for Docker."""
         return math.ceil(self.stop_grace) if self.uses_docker else self.stop_grace
@@ -252,9 +289,10 @@ class Job(Section):
         """How many more bytes Mesos could pass to a task, besides its command and `env`."""
         if self.uses_docker:
             return math.inf
+        texts = {path: file.text or "" for path, file in self.files.items()}
         return launch_size.spare_bytes(
             self.executor.command if self.executor else self.command or (),
-            self.env,
+            self.env | launch_size.as_variables(texts if self.starts_in_shell else {}),
             address_lists=0 if not self.gang else 2 if self.ports else 1,
             instances=self.instances,
             as_arguments=not (self.container or self.executor),
@@ -372,6 +410,8 @@ class Job(Section):
 
     def _errors_mesos_would_miss(self) -> Iterator[FieldError]:
         """Errors for a job that Mesos would accept and then fail to run."""
+        if self.container:
+            yield from container_rules.errors(self, self.container)
         if self.uses_docker and self.resources.get("gpus"):
             why = "Mesos gives no GPU to a docker container; use 'runtime: mesos' in 'container'"
             yield FieldError(("resources", "gpus"), why)
@@ -380,8 +420,9 @@ class Job(Section):
             yield FieldError(("user",), why)
         if (excess := -self.spare_launch_bytes) > 0:
             what = "'env' and the gang's addresses" if self.gang else "'env'"
+            what = f"'files' and {what}" if self.files else what
             yield FieldError(
-                ("env",) if self.env else (),
+                ("files",) if self.files else ("env",) if self.env else (),
                 f"the command and {what} are {excess:,} bytes more than Mesos can pass to a task; "
                 "put long text in a file, and 'fetch' it",
             )

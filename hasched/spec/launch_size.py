@@ -9,6 +9,7 @@ to a total cost, so that no job can block the loop long enough to cause a failov
 
 import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -25,6 +26,10 @@ MAX_LAUNCH_BYTES = 122 * 1024
 GANG_ADDRESS_BYTES = 16
 # The JSON around one variable's name and value.
 VARIABLE_BYTES = len('{"name":,"type":"VALUE","value":},')
+# A number follows. The shell that starts a task finds the content of a file there.
+FILE_VARIABLE = "HASCHED_FILE_"
+# The script that writes one file, apart from its path.
+_FILE_SCRIPT_BYTES = 100
 
 
 # A gang is launched in one step, so its total cost needs a limit of its own.
@@ -73,6 +78,11 @@ def spare_bytes(
     if as_arguments:
         return MAX_LAUNCH_BYTES - size - variables
     return (MAX_LAUNCH_BYTES - size) // copies - variables - VARIABLE_BYTES * len(env)
+
+
+def as_variables(texts: Mapping[str, str]) -> dict[str, str]:
+    """Variables that take at least the room that these files, by path, take in a launch."""
+    return {" " * _FILE_SCRIPT_BYTES + shlex.quote(path): text for path, text in texts.items()}
 
 
 def cost_of_texts(texts: Iterable[str]) -> float:

@@ -3,6 +3,7 @@
 import posixpath
 
 from hasched.spec.job import Job
+from hasched.spec.sections.docker_options import Reach, reaching
 
 UNPRIVILEGED_USER = "nobody"
 UNPRIVILEGED_ID = "65534"  # the user and group ID of `nobody`
@@ -28,6 +29,8 @@ def root_access(job: Job) -> str | None:
         return None
     if container.privileged:
         return "'container.privileged' gives root on the agent"
+    for name in reaching(container.options, Reach.ROOT):
+        return f"'container.options.{name}' can give root on the agent"
     for mount in container.mounts:
         folder = "/" + f"{posixpath.normpath(mount.host_path)}/".lstrip("/")
         if mount.host_path.startswith("/") and any(s.startswith(folder) for s in _ENGINE_SOCKETS):

@@ -166,6 +166,13 @@ def preemptible(is_preemptible: bool, job: _EarlierKeys) -> _Errors:
         yield "a rank keeps its room together with its volumes, so evicting it would free nothing"
 
 
+def resources_from(kind: str, job: _EarlierKeys) -> _Errors:
+    if kind == "reserved" and job.get("role") == "*":
+        yield "Mesos reserves nothing for the role '*'; name another 'role'"
+    if kind != "any" and job.get("volumes"):
+        yield "a rank with 'volumes' runs in a reservation of its own; leave this key out"
+
+
 def limit(limit: dict[str, float], namespace: _EarlierKeys) -> _Errors:
     for name, guaranteed in namespace.get("guarantee", {}).items():
         if limit.get(name, guaranteed) < guaranteed:

@@ -67,6 +67,20 @@ EXTREMES = {
             "mounts": [f"/m:{path}" for path in numbered("/m", 100)],
         },
     },
+    "most files": {
+        "files": {
+            "p" * 255: {"text": ODD_TEXT, "executable": True},
+            "-a b/'\"$(x)": {"secret": NAME},
+            **dict.fromkeys(numbered("f/", 98), ""),
+        }
+    },
+    "no limits": {"limits": {"cpus": "unlimited", "mem": 10**9}, "resources_from": "unreserved"},
+    "most port labels": {
+        "ports": ["dns"],
+        "discovery": {
+            "dns": {"protocol": "tcp+udp", "labels": dict.fromkeys(numbered("l", 100), ODD_TEXT)}
+        },
+    },
     "most constraints": {
         "constraints": [
             "rack in a," + ",".join(numbered("r", 999)),

@@ -22,6 +22,17 @@ def mounting(mount):
 # By the key that the refusal names: jobs that reach the agent through it.
 REACHES_THE_AGENT = {
     "container.privileged": [{"container": DOCKER | {"privileged": True}}],
+    "container.options": [
+        {"container": DOCKER | {"options": {name: value}}}
+        for name, value in (
+            ("cap-add", "NET_ADMIN"),
+            ("log-driver", "syslog"),
+            ("log-opt", ["max-size=1m", "syslog-address=unix:///run/log"]),
+            ("ulimit", "rtprio=99"),
+            ("volume", "shared:/data"),
+            ("of-a-later-docker", True),
+        )
+    ],
     "container.image": [{"container": UNDER_MESOS | {"image": "a/../../../srv/other"}}],
     "container.mounts": [
         mounting(mount)
@@ -68,6 +79,11 @@ REACHES_THE_AGENT = {
 
 # By reason: the keys that do not.
 STAYS_INSIDE = {
+    "it fills the task's own sandbox": "files.text files.secret files.executable",
+    "Docker gets only the credentials in it": "container.pull_secret",
+    "it takes only what the agent has to spare, or narrows the role": "limits.cpus limits.mem "
+    "resources_from",
+    "Mesos only publishes it": "discovery.labels discovery.protocol",
     "the namespace limits it by a list or a rule of its own": "user role labels stop_grace",
     "the namespace's quota counts it": "instances resources executor.resources volumes.size "
     "preemptible",

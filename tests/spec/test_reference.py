@@ -21,6 +21,7 @@ LEAST = {
     "Job": {"name": "a", "kind": "batch", "command": "x"},
     "Executor": {"command": "x"},
     "Container": {"image": "x"},
+    "InlineFile": {"text": "x"},
     "Fetch": {"uri": "/x"},
     "Need": {"job": "x"},
     "Health": {"command": "x"},

@@ -4,7 +4,6 @@ The two runtimes read a CommandInfo differently. Docker's takes its user only as
 owner, and would hand a list to the image's entrypoint, so those go as parameters.
 """
 
-import posixpath
 import shlex
 from collections.abc import Mapping
 from itertools import chain
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.container_info import describe_container
+from hasched.scheduler.mesos.files import written_by_shell
 from hasched.scheduler.mesos.wrapper import (
     EXEC_ARGUMENTS,
     SHELL,
@@ -23,11 +23,11 @@ from hasched.spec.job import Job as Spec
 from hasched.spec.launch_size import ARGUMENT_BYTES, REFERENCE, VARIABLE_BYTES, json_bytes
 from hasched.spec.names import full_name
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
+from hasched.spec.sections.container import is_shell
 
 # Leaves room for what the agent adds.
 _MAX_BYTES = ARGUMENT_BYTES - 3 * 1024
 _MAX_JSON_BYTES_PER_CHARACTER = 6
-_SHELLS = ("sh", "ash", "bash", "dash")
 # Mesos's command executor heeds a KILL's grace only if it speaks HTTP to its agent. It reads this
 # from the task's variables, where it does for one task what --http_command_executor does for all.
 # A restarted agent waits 2 s for such an executor, which by default may pause for as long.
@@ -63,9 +63,11 @@ def describe_task(
     if spec.uses_docker:
         _run_in_docker(task, spec, words, variables, hidden)
         return
-    environment = {**variables, **hidden, **_FOR_THE_EXECUTOR}
+    files = written_by_shell(spec, secrets)
+    variables = {**variables, **files.variables}
+    environment = {**variables, **hidden, **files.secrets, **_FOR_THE_EXECUTOR}
     environment |= _proxy_exceptions(spec, environment)
-    if spec.command and (not spec.container or spec.workdir or _is_shell(words[0])):
+    if spec.starts_in_shell:
         kept = [] if isinstance(spec.command, str) else odd_names(environment)
         # Mesos's executor finds curl, for an HTTP check, by the task's PATH.
         hides_path = "PATH" in environment and spec.health and spec.health.http
@@ -74,7 +76,7 @@ def describe_task(
         if kept:
             run, copies = keep_variables({name: environment[name] for name in kept})
             environment = {n: v for n, v in environment.items() if n not in kept} | copies
-        words = supervised(words, in_workdir(run, spec))
+        words = supervised(words, files.script + in_workdir(run, spec))
     size = _launch_bytes(words, environment)
     if size > _MAX_BYTES and spec.command and not spec.container:
         # Mesos writes a variable out twice, and an argument once. `env` replaces itself at once.
@@ -105,15 +107,18 @@ def describe_executor(
     _describe_sandbox(info, spec, users)
     command, hidden = info.command, _values_of(spec, secrets)
     words = _words(written, spec, variables)
+    files = written_by_shell(spec, secrets)
+    variables, hidden = {**variables, **files.variables}, {**hidden, **files.secrets}
     if isinstance(written, str):
-        command.value = in_workdir(written, spec)
+        command.value = files.script + in_workdir(written, spec)
     elif spec.uses_docker:
         info.container.docker.parameters.add(key="entrypoint", value=words[0])
         _set_command(command, words[1:], {}, has_program=False)
-    elif spec.workdir:
+    elif spec.workdir or files.script:
         given = {**variables, **hidden}
         run, copies = keep_variables({name: given[name] for name in odd_names(given)})
-        _set_command(command, [SHELL, "-c", in_workdir(run, spec), "sh", *words], {})
+        script = files.script + in_workdir(run, spec)
+        _set_command(command, [SHELL, "-c", script, "sh", *words], {})
         hidden |= copies
     else:
         _set_command(command, words, {})
@@ -183,7 +188,7 @@ def _run_in_docker(
 ) -> None:
     parameters = task.container.docker.parameters
     if spec.command:
-        if _is_shell(words[0]):
+        if is_shell(words[0]):
             words = supervised(words, EXEC_ARGUMENTS, words[0], in_docker=True)
             parameters.add(key="stop-signal", value="SIGTERM")
         else:
@@ -197,10 +202,6 @@ def _run_in_docker(
     environment = {n: v for n, v in variables.items() if n not in spec.env} | dict(hidden)
     environment |= _proxy_exceptions(spec, environment)
     _set_command(task.command, words, environment, has_program=False)
-
-
-def _is_shell(program: str) -> bool:
-    return posixpath.basename(program) in _SHELLS
 
 
 def _values_of(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:

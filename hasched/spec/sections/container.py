@@ -3,7 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -14,40 +14,56 @@ from hasched.spec.field_types import (
     MaxKeys,
     Parse,
     PortName,
+    SecretName,
     Text,
     any_case,
     from_text,
     integer,
     line_like,
+    matching,
     one_of,
 )
 from hasched.spec.sections.base import Section
+from hasched.spec.sections.docker_options import DockerOptions
 from hasched.spec.units import NUMBER, quote
 
 MAX_MOUNTS = 100
 
 _IMAGE = r"[A-Za-z0-9\[][A-Za-z0-9._:/@+\[\]-]*"
-_NO_BRIDGE = "the mesos runtime has only the host's network; use 'runtime: docker'"
+_NETWORK = "[A-Za-z0-9][A-Za-z0-9._-]*"
+_BUILT_IN_NETWORKS = ("host", "bridge", "none")
+
+Protocol = Literal["tcp", "udp", "tcp+udp"]
+PROTOCOL = any_case("tcp", "udp", r"tcp\+udp")
+
+
+def is_shell(program: str) -> bool:
+    """An image has a shell for certain only if the job's command names one."""
+    return posixpath.basename(program) in ("sh", "ash", "bash", "dash")
+
+
+def parse_protocol(value: object) -> Protocol:
+    return cast(Protocol, values.choice(value, get_args(Protocol)))
 
 
 @dataclass(frozen=True)
 class ContainerPort:
     number: int
-    protocol: Literal["tcp", "udp"] = "tcp"
+    protocol: Protocol = "tcp"
 
     @classmethod
     def parse(cls, value: object) -> Self:
         shown = str(value) if isinstance(value, cls) else value
         if isinstance(shown, str):
-            shown, slash, protocol = shown.strip().lower().partition("/")
+            shown, slash, protocol = shown.partition("/")
         else:
             slash = protocol = ""
         try:
-            if slash:
-                values.choice(protocol, ("tcp", "udp"))
-            return cls(values.whole_number(shown, 1, 65_535), "udp" if "udp" in protocol else "tcp")
+            number = values.whole_number(shown, 1, 65_535)
+            return cls(number, parse_protocol(protocol) if slash else "tcp")
         except ValueError:
-            raise ValueError("expected a port from 1 to 65535, as in 80 or 53/udp") from None
+            expected = "expected a port from 1 to 65535, as in 80, 53/udp or 53/tcp+udp"
+            raise ValueError(expected) from None
 
     def __str__(self) -> str:
         return f"{self.number}/{self.protocol}"
@@ -83,7 +99,17 @@ def _parse_image(value: object) -> str:
     return image
 
 
-_WITH_PROTOCOL = rf"{NUMBER}\s*/\s*(?:{any_case('tcp', 'udp')})"
+def _parse_network(value: object) -> str:
+    name = values.text(value).strip()
+    if name.lower() in _BUILT_IN_NETWORKS:
+        return name.lower()
+    if not re.fullmatch(_NETWORK, name) or len(name) > values.MAX_NAME_LENGTH:
+        raise ValueError(f"expected host, bridge, none or a network's name, not {quote(name)}")
+    return name
+
+
+_Network = Annotated[str, Parse(_parse_network, matching(_NETWORK), examples=["host", "bridge"])]
+_WITH_PROTOCOL = rf"{NUMBER}\s*/\s*(?:{PROTOCOL})"
 _Port = Annotated[ContainerPort, Parse(ContainerPort.parse, integer(1, 65_535, _WITH_PROTOCOL))]
 _Mount = Annotated[Mount, from_text(Mount, Mount.parse, line_like("^[^:]+:/[^:]+(?::r[ow])?$"))]
 
@@ -97,36 +123,45 @@ class Container(Section):
     """Which of the agent's containerizers runs it."""
     args: Annotated[tuple[Text, ...], MaxItems(values.MAX_WORDS)] = ()
     """For the image's entrypoint, with $(NAME) expanded. Not with command or executor."""
-    network: Annotated[Literal["host", "bridge"], one_of("host", "bridge")] = "host"
-    """With ports, the default is bridge. Only docker has it."""
+    network: _Network = "host"
+    """host, bridge, none, or the name of a network that gives each task an address. With ports,
+    the default is bridge."""
     ports: Annotated[dict[PortName, _Port], MaxKeys(values.MAX_PORTS)] = Field(default_factory=dict)
-    """Where the job's ports lead inside, as in {http: 80, dns: 53/udp}."""
+    """Where the job's ports lead inside, as in {http: 80, dns: 53/tcp+udp}."""
     mounts: Annotated[tuple[_Mount, ...], MaxItems(MAX_MOUNTS)] = ()
     """As in /etc/ssl:/etc/ssl:ro. A relative host path is in the sandbox."""
     privileged: Flag = False
     """Docker's privileged mode."""
     pull: Annotated[Literal["always", "if-missing"], one_of("always", "if-missing")] = "if-missing"
     """When the agent pulls the image."""
+    pull_secret: SecretName | None = None
+    """The secret with the registry's credentials: USER:PASSWORD, or Docker's config.json."""
+    options: DockerOptions = Field(default_factory=dict)
+    """More options of `docker run`, as in {ulimit: nofile=4096, dns: [10.0.0.2, 10.0.0.3]}."""
+
+    @property
+    def maps_ports(self) -> bool:
+        return self.network not in ("host", "none")
+
+    @property
+    def gives_address(self) -> bool:
+        """On a named network, others reach a task at an address of its own."""
+        return self.network not in _BUILT_IN_NETWORKS
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        # Under the mesos runtime, the error must name `ports`, not a `network` that nobody wrote.
-        runtime = keys.get("runtime")
-        on_mesos = isinstance(runtime, str) and runtime.strip().lower() == "mesos"
-        return {"network": "bridge"} | keys if keys.get("ports") and not on_mesos else keys
+        return {"network": "bridge"} | keys if keys.get("ports") else keys
 
     @field_validator("network")
     @classmethod
-    def _bridge_needs_docker(cls, network: str, info: ValidationInfo) -> str:
-        if network == "bridge" and info.data.get("runtime") == "mesos":
-            raise ValueError(_NO_BRIDGE)
+    def _none_needs_docker(cls, network: str, info: ValidationInfo) -> str:
+        if network == "none" and info.data.get("runtime") == "mesos":
+            raise ValueError("the mesos runtime always has a network; use 'runtime: docker'")
         return network
 
     @field_validator("ports")
     @classmethod
     def _ports_need_a_bridge(cls, ports: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        if ports and info.data.get("runtime") == "mesos":
-            raise ValueError(_NO_BRIDGE)
         if ports and info.data.get("network") == "host":
             raise ValueError("the host's network maps no ports; use 'network: bridge'")
         return ports
@@ -143,3 +178,20 @@ class Container(Section):
         if privileged and info.data.get("runtime") == "mesos":
             raise ValueError("the mesos runtime has no privileged mode; use 'runtime: docker'")
         return privileged
+
+    @field_validator("pull_secret")
+    @classmethod
+    def _pull_secret_needs_docker(cls, secret: str, info: ValidationInfo) -> str:
+        if info.data.get("runtime") == "mesos":
+            raise ValueError(
+                "under the mesos runtime, the master would show the registry's password with each "
+                "task; use 'runtime: docker', or give the agents --docker_config"
+            )
+        return secret
+
+    @field_validator("options")
+    @classmethod
+    def _options_need_docker(cls, options: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if options and info.data.get("runtime") == "mesos":
+            raise ValueError("these are options of `docker run`; use 'runtime: docker'")
+        return options

@@ -1,0 +1,21 @@
+"""The rules between a job's `container` and the keys that come after it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hasched.spec.field_errors import FieldError
+from hasched.spec.sections.container import Container
+from hasched.spec.sections.docker_options import SET_FOR_A_COMMAND
+
+if TYPE_CHECKING:
+    from hasched.spec.job import Job
+
+
+def errors(job: "Job", container: Container) -> Iterator[FieldError]:
+    if container.network == "none" and (job.ports or job.executor):
+        what = "an executor cannot reach its agent" if job.executor else "nobody can reach 'ports'"
+        yield FieldError(("container", "network"), f"with no network, {what}")
+    for name in SET_FOR_A_COMMAND if job.command else ():
+        if name in container.options:
+            why = "hasched sets this option for a 'command'; leave it out, or use 'container.args'"
+            yield FieldError(("container", "options", name), why)
