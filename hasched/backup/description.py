@@ -16,13 +16,13 @@ from hasched.ha.log.checksum import FIRST_FORMAT
 from hasched.proto.records_pb2 import Events
 from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.store_pb2 import Change
+from hasched.proto.webhooks_pb2 import Webhook
 
 
 def summary(backup: Backup) -> BackupSummary:
     header = backup.header
     counts = Counter(row.table for row in backup.rows())
     own = empty_tables_for(set(counts)).by_number.keys()
-    secrets = (row.record for row in backup.rows() if KINDS.get(row.table) is Secret)
     return BackupSummary(
         store_id=header.store_id,
         framework_id=header.framework_id,
@@ -33,7 +33,7 @@ def summary(backup: Backup) -> BackupSummary:
         release=header.release,
         latest=header.latest,
         format=header.format or FIRST_FORMAT,
-        secret_key_ids=sorted({Secret.FromString(record).key_id for record in secrets}),
+        secret_key_ids=sorted(set(filter(None, map(_key_id, backup.rows())))),
         records={_table_name(number): counts[number] for number in sorted({*own, *counts})},
     )
 
@@ -89,3 +89,10 @@ def _plain(value: Any) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     return _fields(value) if isinstance(value, Message) else value
+
+
+def _key_id(row: Change) -> str | None:
+    """The key that the row is encrypted with, if it is."""
+    if (kind := KINDS.get(row.table)) is Webhook:
+        return Webhook.FromString(row.record).target.key_id
+    return Secret.FromString(row.record).key_id if kind is Secret else None

@@ -30,6 +30,8 @@ _KEYS: dict[str, Callable[[Any], str]] = {
     "namespaces": lambda namespace: namespace.name,
     "claims": lambda claim: claim_key(claim.job, claim.run, claim.version),
     "secrets": lambda secret: secret.name,
+    "webhooks": lambda webhook: webhook.name,
+    "webhook_progress": lambda progress: progress.webhook,
     "epochs": lambda epoch: str(epoch.number),
 }
 
@@ -68,6 +70,8 @@ def _references(state: State) -> Iterator[tuple[str, str, str, str]]:
         for key in getattr(state, table):
             if (namespace := namespace_of(key)) != DEFAULT_NAMESPACE:
                 yield table, key, "namespaces", namespace
+    for key in state.webhooks:
+        yield "webhooks", key, "webhook_progress", key
     for key, job in state.jobs.items():
         yield "jobs", key, "versions", key_of(job.name, job.version)
     for key, version in state.versions.items():

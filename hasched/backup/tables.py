@@ -15,7 +15,9 @@ _TABLES = _JOBS.by_name | _FRAMEWORK.by_name
 NAMES = {table.number: name for name, table in _TABLES.items()}
 KINDS = {table.number: table.kind for table in _TABLES.values()}
 # The tables whose rows make `holds_work` true.
-WORK_TABLES = {_TABLES[name].number for name in ("jobs", "namespaces", "secrets", "tasks", "items")}
+WORK_TABLES = {
+    _TABLES[name].number for name in ("jobs", "namespaces", "secrets", "webhooks", "tasks", "items")
+}
 
 
 def flaw_of(change: Change) -> str | None:

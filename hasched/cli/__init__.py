@@ -65,6 +65,10 @@ _SECTIONS = {
         "secrets": ("secrets.commands", "List the secrets, and the jobs that use each."),
         "secret": ("secrets.commands", "Set, rotate or delete a secret."),
     },
+    "Send events elsewhere": {
+        "webhooks": ("cluster.webhooks", "List the webhooks, and how each is doing."),
+        "webhook": ("cluster.webhooks", "Add, test or remove a webhook."),
+    },
     "Steer the cluster": {
         "cluster": ("cluster.control", "Show the replicas, and who leads."),
         "handover": ("cluster.control", "Make a standby the leader."),

@@ -7,11 +7,14 @@ from hasched.client.namespaces import NamespaceCalls
 from hasched.client.secrets import SecretCalls
 from hasched.client.tasks import TaskCalls
 from hasched.client.waiting import Progress, Waiting
+from hasched.client.webhooks import WebhookCalls
 
 __all__ = ["Client", "Progress"]
 
 
-class Client(JobCalls, Waiting, TaskCalls, HostCalls, NamespaceCalls, SecretCalls, ClusterCalls):
+class Client(
+    JobCalls, Waiting, TaskCalls, HostCalls, NamespaceCalls, SecretCalls, WebhookCalls, ClusterCalls
+):
     """A connection to a cluster that carries on through the loss of any replica.
 
     `urls` are the replicas' addresses: a sequence, or text with commas between them. The default

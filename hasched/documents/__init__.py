@@ -49,6 +49,7 @@ from hasched.documents.tasks import (
     TaskState,
     TaskStatus,
 )
+from hasched.documents.webhooks import ChangedWebhook, WebhookPage, WebhookStatus, WebhookTest
 from hasched.documents.why import Explanation, Failure, QuotaShortfall, Refusal, Wait, WaitReason
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "AuditPage",
     "BackupSummary",
     "ChangedSecret",
+    "ChangedWebhook",
     "Check",
     "CheckPage",
     "ClusterStatus",
@@ -111,4 +113,7 @@ __all__ = [
     "VolumeStatus",
     "Wait",
     "WaitReason",
+    "WebhookPage",
+    "WebhookStatus",
+    "WebhookTest",
 ]

@@ -1689,6 +1689,9 @@ class Event(_message.Message):
         SECRET_SET: Event._Kind.ValueType  # 120
         SECRET_DELETED: Event._Kind.ValueType  # 121
         CLAIM_LAPSED: Event._Kind.ValueType  # 130
+        WEBHOOK_CREATED: Event._Kind.ValueType  # 180
+        WEBHOOK_UPDATED: Event._Kind.ValueType  # 181
+        WEBHOOK_DELETED: Event._Kind.ValueType  # 182
         REQUEST_MADE: Event._Kind.ValueType  # 100
         """only for one that has led to no other event"""
 
@@ -1757,6 +1760,9 @@ class Event(_message.Message):
     SECRET_SET: Event.Kind.ValueType  # 120
     SECRET_DELETED: Event.Kind.ValueType  # 121
     CLAIM_LAPSED: Event.Kind.ValueType  # 130
+    WEBHOOK_CREATED: Event.Kind.ValueType  # 180
+    WEBHOOK_UPDATED: Event.Kind.ValueType  # 181
+    WEBHOOK_DELETED: Event.Kind.ValueType  # 182
     REQUEST_MADE: Event.Kind.ValueType  # 100
     """only for one that has led to no other event"""
 
@@ -1781,6 +1787,7 @@ class Event(_message.Message):
     SECRET_FIELD_NUMBER: _builtins.int
     PREEMPTED_BY_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     kind: Global___Event.Kind.ValueType
     task: _builtins.str
     """its ID gives its job, run and rank, which are then left out"""
@@ -1810,6 +1817,7 @@ class Event(_message.Message):
     preempted_by: _builtins.str
     changes: _builtins.str
     """a namespace's old and new values, in at most 1,000 characters"""
+    webhook: _builtins.str
     def __init__(
         self,
         *,
@@ -1834,10 +1842,11 @@ class Event(_message.Message):
         secret: _builtins.str = ...,
         preempted_by: _builtins.str = ...,
         changes: _builtins.str = ...,
+        webhook: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -24,6 +24,7 @@ from hasched.proto.records_pb2 import (
     Volume,
 )
 from hasched.proto.secrets_pb2 import Secret
+from hasched.proto.webhooks_pb2 import Webhook
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.limits import Limits
@@ -38,6 +39,12 @@ _TASK_KINDS = {state: Event.Kind.Value(f"TASK_{name}") for name, state in Attemp
 _HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TASK_UNHEALTHY}
 # A busy cluster has too many of these, and of tasks' events, for them to be kept as milestones.
 _ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
+
+
+def is_milestone(kind: Event.Kind.ValueType) -> bool:
+    """Whether every event of this kind is kept as a milestone."""
+    is_frequent = kind in _ROUTINE or Event.Kind.Name(kind).startswith("TASK_")
+    return not is_frequent and kind != Event.REQUEST_MADE
 
 
 class EventRecorder:
@@ -124,7 +131,7 @@ class EventRecorder:
             for event in events:
                 event.by = by
             # A request about many strays would push out all other milestones.
-            milestones = list(range(len(events)))[:MILESTONES_PER_ROW]
+            milestones = sorted({*milestones, *range(len(events))[:MILESTONES_PER_ROW]})
         if events:
             self._store(now, row, milestones)
             if by:
@@ -267,6 +274,13 @@ def _of_secret(old: Secret | None, new: Secret | None) -> Iterator[Event]:
         yield Event(kind=Event.SECRET_DELETED, secret=old.name)
 
 
+def _of_webhook(old: Webhook | None, new: Webhook | None) -> Iterator[Event]:
+    if new is not None and (old is None or new.version != old.version):
+        yield Event(kind=Event.WEBHOOK_UPDATED if old else Event.WEBHOOK_CREATED, webhook=new.name)
+    elif new is None and old is not None:
+        yield Event(kind=Event.WEBHOOK_DELETED, webhook=old.name)
+
+
 def _of_claim(old: Claim | None, new: Claim | None) -> Iterator[Event]:
     if new is not None and new.failures > (old.failures if old else 0):
         yield Event(kind=Event.CLAIM_LAPSED, job=new.job, run=new.run, version=new.version)
@@ -295,5 +309,6 @@ _READERS: dict[type, Callable[[Any, Any], Iterable[Event]]] = {
     Drain: _of_drain,
     Namespace: _of_namespace,
     Secret: _of_secret,
+    Webhook: _of_webhook,
     Claim: _of_claim,
 }

@@ -32,6 +32,11 @@ def prepare(state: State, now: float, *, is_latest: bool) -> list[str]:
         state.claims.delete(key)
     for number in list(state.epochs):  # the new store counts its own
         state.epochs.delete(number)
+    # The new store numbers its events on from the backup's, so only those keep their IDs.
+    for progress in [edit(each) for each in state.webhook_progress.values() if each.store_id]:
+        progress.origins.add(store_id=progress.store_id, through=state.events.last_id)
+        progress.store_id = ""
+        state.webhook_progress.put(progress.webhook, progress)
     EventRecorder(state, Limits(), epoch=0).record_step(now)
     state.mark_committed()
     return sorted(held)

@@ -29,6 +29,8 @@ from hasched.server.metrics import Metrics
 from hasched.server.secrets.keyring import NO_KEYS, Keyring
 from hasched.server.secrets.values import SecretValues
 from hasched.server.unreachable_strays import UnreachableStrays
+from hasched.server.webhooks.delivery import Webhooks
+from hasched.server.webhooks.sender import HttpSender, Sender
 
 MAX_WAITING_INPUTS = 2_000
 MAX_WAITING_REQUESTS = 500
@@ -49,6 +51,7 @@ class JobApplication(Application[State, "JobController"]):
         secrets_folder: Mapping[str, str],
         logger: FilteringBoundLogger,
         keyring: Callable[[], Keyring] = lambda: NO_KEYS,
+        new_sender: Callable[[], Sender] = HttpSender,
     ) -> None:
         """The folder and the keyring may change at any await, and must answer from memory."""
         self.masters = masters
@@ -56,6 +59,7 @@ class JobApplication(Application[State, "JobController"]):
         self.limits = limits
         self.secrets_folder = secrets_folder
         self.keyring = keyring
+        self.new_sender = new_sender
         self.logger = logger
         self.metrics = Metrics()
 
@@ -94,6 +98,9 @@ class JobController:
             leadership.replicas_below_format,
         )
         self._unreachable_strays = UnreachableStrays(application.masters, application.logger)
+        self.webhooks = Webhooks(
+            leadership, application.keyring, application.new_sender, application.logger
+        )
         self._inbox: list[Input] = []
         self._inbox_taken = asyncio.Event()
         self._offers_waiting = 0
@@ -153,6 +160,7 @@ class JobController:
     def begin(self, now: float) -> None:
         leadership = self._leadership
         self.scheduler.event_recorder.record_takeover(now, leadership.name, leadership.cause)
+        self.webhooks.begin(now)
 
     async def step(self, now: float) -> Effects[AnyCall]:
         is_due = now >= self._secrets_read_at + self._leadership.heartbeat_interval_s
@@ -164,6 +172,7 @@ class JobController:
         self._inbox_taken.set()
         self._translator.begin(self._secrets)
         self._decided = decided = self.scheduler.step(now, inbox)
+        self.webhooks.store_progress(now)
         finish, framework_id = self._translator.finish, self._framework_id
         return decided.with_calls([finish(call, framework_id) for call in decided.calls])
 
@@ -172,8 +181,10 @@ class JobController:
             if not (future := self._waiting.pop(request)).done():
                 future.set_result(answer)
         self._application.metrics.count_step(self._decided)
+        self.webhooks.step_committed()
 
     def end_epoch(self) -> None:
+        self.webhooks.stop()
         for future in self._waiting.values():
             if not future.done():
                 future.set_result(None)

@@ -70,6 +70,9 @@ _SENTENCES = {
     Event.NAMESPACE_DELETED: "the namespace {namespace} was deleted",
     Event.SECRET_SET: "the secret {secret} was set, as version {version}",
     Event.SECRET_DELETED: "the secret {secret} was deleted",
+    Event.WEBHOOK_CREATED: "the webhook {webhook} was added",
+    Event.WEBHOOK_UPDATED: "the webhook {webhook} was changed",
+    Event.WEBHOOK_DELETED: "the webhook {webhook} was removed",
     Event.CLAIM_LAPSED: "{job} did not get the room that was freed for it, and tries again later",
     Event.REQUEST_MADE: "`{request}` was asked for",
 }
@@ -126,7 +129,7 @@ def events_in(row: bytes, store_id: str, wanted: EventFilter = EVERYTHING) -> li
         return []
     stored = Events.FromString(row)
     return [
-        _event(stored, event, event.id or event_id, store_id, wanted)
+        event_document(stored, event, event.id or event_id, store_id, wanted)
         for event_id, event in enumerate(stored.events, stored.first_id)
         if job is None or job == (event.job or event.task.rsplit(".", 3)[0] or None)
         if wanted.takes(namespace_of_event(event))
@@ -146,7 +149,7 @@ def epochs(state: State) -> list[documents.EpochStatus]:
     ]
 
 
-def _event(
+def event_document(
     row: Events, event: Event, event_id: int, store_id: str, wanted: EventFilter
 ) -> documents.Event:
     job, run, rank = event.job, event.run, None
@@ -174,7 +177,8 @@ def _event(
         epoch=row.epoch,
         namespace=event.namespace,
         secret=event.secret,
-        request=f"{event.action} {subject}".strip(),
+        webhook=event.webhook,
+        request=f"{event.action} {subject or event.webhook}".strip(),
     )
     preemptor = if_visible(event.preempted_by, job, wanted.may_read)
     its_namespace = namespace_of(event.preempted_by) if event.preempted_by else None

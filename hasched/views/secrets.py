@@ -45,7 +45,8 @@ def changed_secret(view: View, result: SecretChanged) -> documents.ChangedSecret
 
 def rekey_result(view: View, key_id: str) -> documents.RekeyResult:
     count = len(view.state.index.secrets.of_key.of(key_id))
-    return documents.RekeyResult(key=key_id, secrets=count, left=len(view.state.secrets) - count)
+    left = len(view.state.secrets) + len(view.state.webhooks) - count
+    return documents.RekeyResult(key=key_id, secrets=count, left=left)
 
 
 def _status(view: View, name: str, stored: Secret | None) -> documents.SecretStatus:

@@ -8,7 +8,7 @@ import pytest
 from google.protobuf import descriptor_pool, json_format
 
 from hasched.ha.log.table import Table
-from hasched.proto import records_pb2, secrets_pb2
+from hasched.proto import records_pb2, secrets_pb2, webhooks_pb2
 from hasched.proto.store_pb2 import Batch, Change
 from hasched.scheduler.model.state import State
 from hasched.spec.job import Job, parse_job
@@ -19,7 +19,7 @@ ROWS, SPECS = ([each for golden in FORMATS for each in golden[key]] for key in (
 ENUMS = [each for golden in FORMATS for each in golden["enums"].items()]
 MESSAGES = {
     name: getattr(module, name)
-    for module in (records_pb2, secrets_pb2)
+    for module in (records_pb2, secrets_pb2, webhooks_pb2)
     for name in module.DESCRIPTOR.message_types_by_name
 }
 

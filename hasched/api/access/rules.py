@@ -80,7 +80,11 @@ _ROUTES = {
         "GET /v1/tasks/{task_id}/output",
     ),
     Rule("read", Subject.NAMESPACE): ("GET /v1/namespaces/{name}",),
-    Rule("read", Subject.CLUSTER): ("GET /v1/cluster/checks",),
+    Rule("read", Subject.CLUSTER): (
+        "GET /v1/cluster/checks",
+        "GET /v1/webhooks",
+        "GET /v1/webhooks/{name}",
+    ),
     Rule("write", Subject.JOB_FILE): ("PUT /v1/jobs/{name}",),
     Rule("write", Subject.NAME): (
         "DELETE /v1/jobs/{name}",
@@ -120,6 +124,10 @@ _ROUTES = {
         "POST /v1/cluster/undrain",
         "POST /v1/strays/adopt",
         "POST /v1/strays/kill",
+        # Whoever defines a webhook chooses an address for the leader to call.
+        "DELETE /v1/webhooks/{name}",
+        "POST /v1/webhooks/{name}/test",
+        "PUT /v1/webhooks/{name}",
     ),
 }
 RULES = {route: rule for rule, routes in _ROUTES.items() for route in routes}

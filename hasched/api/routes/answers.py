@@ -34,6 +34,7 @@ from hasched.views.jobs import gone_job_status
 from hasched.views.namespaces import namespace_status
 from hasched.views.secrets import changed_secret, rekey_result
 from hasched.views.tasks import as_text
+from hasched.views.webhooks import webhook_status
 from hasched.views.words import moment
 
 MAX_WHOLE_ANSWER_BYTES = 2_048
@@ -103,7 +104,7 @@ V1 = V1Wording()
 
 
 def _is_new(result: Result) -> bool:
-    if isinstance(result, requests.NamespaceChanged):
+    if isinstance(result, requests.NamespaceChanged | requests.WebhookChanged):
         return result.change == "created"
     return isinstance(result, Applied) and result.is_new
 
@@ -122,6 +123,11 @@ def _document(view: View, result: Result) -> BaseModel:
             return changed_secret(view, result)
         case requests.Rekeyed(key_id):
             return rekey_result(view, key_id)
+        case requests.WebhookChanged(webhook, progress, change):
+            status = webhook_status(webhook, progress, view.now)
+            return documents.ChangedWebhook(**dict(status), change=change)
+        case requests.WebhookTested(name, error):
+            return documents.WebhookTest(name=name, error=error)
         case Gone(name):
             return gone_job_status(view, name)
         case Run():

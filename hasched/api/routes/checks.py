@@ -49,7 +49,8 @@ async def get_checks(request: Request) -> documents.CheckPage:
     checks += check_cluster(status)
     jobs = replica.log.state.index.jobs
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
-    checks.append(check_keys(len(replica.log.state.secrets), missing_keys(replica)))
+    encrypted = len(replica.log.state.secrets) + len(replica.log.state.webhooks)
+    checks.append(check_keys(encrypted, missing_keys(replica)))
     framework = replica.application.framework
     policy = Policy(framework.roles, framework.allow_root, framework.user)
     checks += check_namespaces(replica.log.state, policy)

@@ -123,7 +123,7 @@ async def _next_rekey(request: Request, key: Key, names: list[str]) -> requests.
     keyring, ciphertexts, size = replica_of(request).application.keyring(), [], 0
     async with reading(request) as view:
         while names and size < REKEY_BYTES:
-            secret = view.state.secrets.get(names.pop())
+            secret = view.state.encrypted(names.pop())
             if secret and (old_key := keyring.get(secret.key_id)):
                 size += secret.ByteSize()
                 with contextlib.suppress(Undecryptable):

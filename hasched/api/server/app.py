@@ -25,6 +25,7 @@ from hasched.api.routes import (
     plan,
     secrets,
     tasks,
+    webhooks,
     why,
 )
 from hasched.api.server import openapi
@@ -65,6 +66,7 @@ def create_app(
         hosts,
         namespaces,
         secrets,
+        webhooks,
         cluster,
         checks,
         backup,

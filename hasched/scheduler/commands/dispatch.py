@@ -20,6 +20,7 @@ from hasched.scheduler.commands import (
     secret_commands,
     stray_commands,
     task_commands,
+    webhook_commands,
 )
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
@@ -94,6 +95,8 @@ class Commands:
             return cluster_commands.carry_out(txn, self.tasks, command)
         if isinstance(command, requests.NamespaceCommand):
             return namespace_commands.carry_out(txn, command)
+        if isinstance(command, requests.WebhookCommand):
+            return webhook_commands.carry_out(txn, command, by)
         if isinstance(command, requests.SecretCommand):
             return secret_commands.carry_out(txn, command, by, self.carry_out)
         result = job_commands.carry_out(txn, self.expiry, command, by)

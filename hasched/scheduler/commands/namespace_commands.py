@@ -74,6 +74,10 @@ def _delete(txn: Transaction, name: str) -> NamespaceChanged:
     for what, names in contents.items() if name != DEFAULT_NAMESPACE else ():
         if left := sum(namespace_of(each) == name for each in names):
             raise Conflict(f"namespace {name!r} still has {what} ({left:,}); delete those first")
+    # Or the next team of that name would have its events sent to this one's receiver.
+    watching = [each.name for each in state.webhooks.values() if each.namespace == name]
+    if watching and name != DEFAULT_NAMESPACE:
+        raise Conflict(f"namespace {name!r} still has the webhook {watching[0]!r}; remove it first")
     state.namespaces.delete(name)
     for job in [job for job in state.expired_jobs if job.endswith(f"@{name}")]:
         state.expired_jobs.delete(job)  # or the next team of that name would inherit its runs

@@ -111,8 +111,13 @@ def _delete(txn: Transaction, name: str, force: bool) -> SecretChanged:
 def _rekey(txn: Transaction, command: requests.RekeySecrets) -> Rekeyed:
     for name, before, after in command.ciphertexts:
         # A value that has been set since it was read must not be put back.
-        if (secret := txn.state.secrets.get(name)) and secret.ciphertext == before:
+        if (secret := txn.state.encrypted(name)) and secret.ciphertext == before:
             secret = edit(secret)
             secret.key_id, secret.ciphertext = command.key_id, after
-            txn.state.secrets.put(name, secret)
+            if name in txn.state.secrets:
+                txn.state.secrets.put(name, secret)
+            else:
+                webhook = edit(txn.state.webhooks[name.partition("/")[2]])
+                webhook.target.CopyFrom(secret)
+                txn.state.webhooks.put(webhook.name, webhook)
     return Rekeyed(command.key_id)

@@ -13,6 +13,7 @@ class Limits:
     secret_bytes: int = 32 * 1024 * 1024
     secrets_per_namespace: int = 1_000
     secret_bytes_per_namespace: int = 2 * 1024 * 1024
+    webhooks: int = 50
     expired_jobs: int = 100_000
     open_runs_per_job: int = 100
     ended_runs_per_job: int = 100  # and as many skipped ones

@@ -17,6 +17,7 @@ from hasched.proto.records_pb2 import (
     Volume,
 )
 from hasched.proto.secrets_pb2 import Secret
+from hasched.proto.webhooks_pb2 import Webhook, WebhookProgress
 from hasched.spec.job import Job as Spec
 from hasched.spec.namespace import Namespace as NamespaceSpec
 
@@ -189,14 +190,40 @@ class RekeySecrets:
     ciphertexts: tuple[tuple[str, bytes, bytes], ...] = field(default=(), repr=False)
 
 
+@dataclass(frozen=True)
+class AddWebhook:
+    webhook: str
+    definition: Webhook = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RemoveWebhook:
+    webhook: str
+
+
+@dataclass(frozen=True)
+class TestWebhook:
+    """Stores only the answer. The message has been sent."""
+
+    webhook: str
+    error: str | None
+
+
 JobCommand = Apply | Scale | Stop | Start | Restart | Promote | RollBack | Trigger | Delete
 TaskCommand = KillTask | AbandonTask | Send
 ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
 StrayCommand = AdoptStrays | KillStrays
 NamespaceCommand = ApplyNamespace | DeleteNamespace
 SecretCommand = SetSecret | DeleteSecret | RekeySecrets
+WebhookCommand = AddWebhook | RemoveWebhook | TestWebhook
 Command = (
-    JobCommand | TaskCommand | StrayCommand | ClusterCommand | NamespaceCommand | SecretCommand
+    JobCommand
+    | TaskCommand
+    | StrayCommand
+    | ClusterCommand
+    | NamespaceCommand
+    | SecretCommand
+    | WebhookCommand
 )
 
 
@@ -214,6 +241,9 @@ _ACTIONS = {
     DeleteNamespace: "namespace delete",
     DeleteSecret: "secret delete",
     RekeySecrets: "secret rekey",
+    AddWebhook: "webhook add",
+    RemoveWebhook: "webhook remove",
+    TestWebhook: "webhook test",
 }
 
 
@@ -236,6 +266,7 @@ def subject_of(command: Command) -> dict[str, str]:
         "host": "host",
         "volume_id": "volume",
         "secret": "secret",
+        "webhook": "webhook",
         "namespace": "namespace",
     }
     return {keys[name]: value for name, value in vars(command).items() if name in keys}
@@ -271,6 +302,17 @@ class Rekeyed(NamedTuple):
     key_id: str
 
 
+class WebhookChanged(NamedTuple):
+    webhook: Webhook
+    progress: WebhookProgress
+    change: Literal["created", "updated", "unchanged", "deleted"]
+
+
+class WebhookTested(NamedTuple):
+    webhook: str
+    error: str | None
+
+
 class Gone(NamedTuple):
     """A deleted job of which only its volumes, or the record of its expiry, were left."""
 
@@ -286,7 +328,16 @@ class StraysHandled(NamedTuple):
 # Most commands return the record that they changed. A handover returns the epoch that it ends.
 Changed = Job | Run | Attempt | Message | Volume | Drain | Cluster
 Result = (
-    Changed | Applied | NamespaceChanged | SecretChanged | Rekeyed | Gone | StraysHandled | Epoch
+    Changed
+    | Applied
+    | NamespaceChanged
+    | SecretChanged
+    | Rekeyed
+    | WebhookChanged
+    | WebhookTested
+    | Gone
+    | StraysHandled
+    | Epoch
 )
 
 

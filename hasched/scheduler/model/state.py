@@ -28,6 +28,7 @@ from hasched.proto.records_pb2 import (
 )
 from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.store_pb2 import Batch, Change
+from hasched.proto.webhooks_pb2 import Webhook, WebhookProgress
 from hasched.scheduler.model.audit_log import AuditLog
 from hasched.scheduler.model.index import Index
 from hasched.scheduler.model.tables import EventLog, ReceiptTable
@@ -63,6 +64,7 @@ class Records:
     namespaces: Mapping[str, Namespace]
     claims: Mapping[str, Claim]
     secrets: Mapping[str, Secret]
+    webhooks: Mapping[str, Webhook]
     attempt_rows: Mapping[str, bytes]  # not decoded, so quick to copy
     receipt_bytes: Mapping[bool, int]  # by whether their keys are automatic
 
@@ -80,6 +82,11 @@ class Records:
 
     def run_of(self, rank: Rank) -> Run:
         return self.index.jobs[rank.job].runs[rank.run]
+
+    def encrypted(self, name: str) -> Secret | None:
+        """A stored secret, or a webhook's target, by its name in `SecretIndex.of_key`."""
+        webhook = self.webhooks.get(name.partition("/")[2])
+        return webhook.target if webhook else self.secrets.get(name)
 
     def attempts_on(self, agent_id: str) -> list[Attempt]:
         return [self.attempts[task_id] for task_id in self.index.on_agent.of(agent_id)]
@@ -125,13 +132,17 @@ class State(Records, Tables):
         self.claims: Table[Claim] = Table(19, Claim, journal, watched(index.claim_changed))
         self.secrets: Table[Secret] = Table(20, Secret, journal, watched(index.secrets.changed))
         self.audit = AuditLog(21, journal)
+        self.webhooks: Table[Webhook] = Table(
+            23, Webhook, journal, watched(index.secrets.webhook_changed)
+        )
+        self.webhook_progress = Table(24, WebhookProgress, journal)
         self.rank_blocks: Table[RankBlock] = Table(22, RankBlock, journal)
         self.attempt_rows, self.receipt_bytes = self.attempts.rows, self.receipts.size_bytes
         self.committed_event_id = 0
 
     @property
     def holds_work(self) -> bool:
-        return bool(self.jobs or self.namespaces or self.secrets)
+        return bool(self.jobs or self.namespaces or self.secrets or self.webhooks)
 
     def other_owner(self) -> str | None:
         is_drivers = FIRST_DRIVER_TABLE in self.unknown_tables
