@@ -54,6 +54,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """by a later run, under `overlap: replace`"""
     TEARDOWN: _Reason.ValueType  # 15
     PREEMPTED: _Reason.ValueType  # 16
+    MAIN_ENDED: _Reason.ValueType  # 220
+    """the rest of a task group is stopped after its main task"""
     RANK_STOPPED: _Reason.ValueType  # 240
     EXITED: _Reason.ValueType  # 20
     """Why an attempt ended."""
@@ -69,6 +71,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     AGENT_DRAINED: _Reason.ValueType  # 30
     """by Mesos's operator"""
     EXECUTOR_LOST: _Reason.ValueType  # 31
+    INIT_FAILED: _Reason.ValueType  # 221
     AGENT_UNREACHABLE: _Reason.ValueType  # 40
     """Why an attempt's fate is unknown."""
     UNKNOWN_TO_MASTER: _Reason.ValueType  # 41
@@ -109,6 +112,8 @@ SUPERSEDED: Reason.ValueType  # 14
 """by a later run, under `overlap: replace`"""
 TEARDOWN: Reason.ValueType  # 15
 PREEMPTED: Reason.ValueType  # 16
+MAIN_ENDED: Reason.ValueType  # 220
+"""the rest of a task group is stopped after its main task"""
 RANK_STOPPED: Reason.ValueType  # 240
 EXITED: Reason.ValueType  # 20
 """Why an attempt ended."""
@@ -124,6 +129,7 @@ UNHEALTHY: Reason.ValueType  # 29
 AGENT_DRAINED: Reason.ValueType  # 30
 """by Mesos's operator"""
 EXECUTOR_LOST: Reason.ValueType  # 31
+INIT_FAILED: Reason.ValueType  # 221
 AGENT_UNREACHABLE: Reason.ValueType  # 40
 """Why an attempt's fate is unknown."""
 UNKNOWN_TO_MASTER: Reason.ValueType  # 41
@@ -907,6 +913,13 @@ class Attempt(_message.Message):
     ENDED_AT_FIELD_NUMBER: _builtins.int
     MIN_READY_FROM_FIELD_NUMBER: _builtins.int
     LINGERING_UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    MAIN_FIELD_NUMBER: _builtins.int
+    EXECUTOR_INFO_FIELD_NUMBER: _builtins.int
+    MEMBER_FIELD_NUMBER: _builtins.int
+    INIT_STEP_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    RESTART_AT_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
     SENT_FIELD_NUMBER: _builtins.int
     DELIVERED_FIELD_NUMBER: _builtins.int
@@ -975,6 +988,16 @@ class Attempt(_message.Message):
     """if not from `started_at`: since it is healthy, or later after a crash"""
     lingering_unreachable_at: _builtins.float
     """it is lingering, and has been unreachable since then"""
+    executor_info: _builtins.bytes
+    """what a sidecar's restart must repeat, but for its variables"""
+    member: _builtins.str
+    """Only in a member's record.
+    its name
+    """
+    init_step: _builtins.bool
+    failures: _builtins.int
+    """of a sidecar, in a row"""
+    restart_at: _builtins.float
     messages: _builtins.int
     """Its messages: all of them, then the reliable ones each way."""
     sent: _builtins.int
@@ -994,6 +1017,14 @@ class Attempt(_message.Message):
     @_builtins.property
     def update_uuids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """the latest few"""
+
+    @_builtins.property
+    def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt]:
+        """Its init steps and sidecars. Each launch of one is a Mesos task, tracked by a record like this."""
+
+    @_builtins.property
+    def main(self) -> Global___Attempt:
+        """the main task's own end, until its members have ended too"""
 
     def __init__(
         self,
@@ -1044,6 +1075,13 @@ class Attempt(_message.Message):
         ended_at: _builtins.float = ...,
         min_ready_from: _builtins.float = ...,
         lingering_unreachable_at: _builtins.float = ...,
+        members: _abc.Iterable[Global___Attempt] | None = ...,
+        main: Global___Attempt | None = ...,
+        executor_info: _builtins.bytes = ...,
+        member: _builtins.str = ...,
+        init_step: _builtins.bool = ...,
+        failures: _builtins.int = ...,
+        restart_at: _builtins.float = ...,
         messages: _builtins.int = ...,
         sent: _builtins.int = ...,
         delivered: _builtins.int = ...,
@@ -1051,9 +1089,9 @@ class Attempt(_message.Message):
         undelivered_bytes: _builtins.int = ...,
         miscounted: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "main", b"main"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "master_id", b"master_id", "may_have_started", b"may_have_started", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1640,6 +1678,10 @@ class Event(_message.Message):
         TASK_UNHEALTHY: Event._Kind.ValueType  # 10
         TASK_RETURNED: Event._Kind.ValueType  # 11
         TASK_ADOPTED: Event._Kind.ValueType  # 12
+        INIT_SUCCEEDED: Event._Kind.ValueType  # 220
+        INIT_FAILED: Event._Kind.ValueType  # 221
+        SIDECAR_FAILED: Event._Kind.ValueType  # 222
+        SIDECAR_RESTARTED: Event._Kind.ValueType  # 223
         TASK_READY: Event._Kind.ValueType  # 200
         TASK_UNREADY: Event._Kind.ValueType  # 201
         JOB_CREATED: Event._Kind.ValueType  # 20
@@ -1711,6 +1753,10 @@ class Event(_message.Message):
     TASK_UNHEALTHY: Event.Kind.ValueType  # 10
     TASK_RETURNED: Event.Kind.ValueType  # 11
     TASK_ADOPTED: Event.Kind.ValueType  # 12
+    INIT_SUCCEEDED: Event.Kind.ValueType  # 220
+    INIT_FAILED: Event.Kind.ValueType  # 221
+    SIDECAR_FAILED: Event.Kind.ValueType  # 222
+    SIDECAR_RESTARTED: Event.Kind.ValueType  # 223
     TASK_READY: Event.Kind.ValueType  # 200
     TASK_UNREADY: Event.Kind.ValueType  # 201
     JOB_CREATED: Event.Kind.ValueType  # 20
@@ -1786,6 +1832,7 @@ class Event(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
     PREEMPTED_BY_FIELD_NUMBER: _builtins.int
+    MEMBER_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
     kind: Global___Event.Kind.ValueType
@@ -1815,6 +1862,8 @@ class Event(_message.Message):
     """only if no job, task or secret says it"""
     secret: _builtins.str
     preempted_by: _builtins.str
+    member: _builtins.str
+    """the name of an init step or a sidecar"""
     changes: _builtins.str
     """a namespace's old and new values, in at most 1,000 characters"""
     webhook: _builtins.str
@@ -1841,12 +1890,13 @@ class Event(_message.Message):
         namespace: _builtins.str = ...,
         secret: _builtins.str = ...,
         preempted_by: _builtins.str = ...,
+        member: _builtins.str = ...,
         changes: _builtins.str = ...,
         webhook: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "member", b"member", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -55,6 +55,10 @@ def host_access(job: Job) -> Iterator[HostAccess]:
             )
     if job.container:
         yield from _of_container(job, job.container)
+    for key, members in (("init", job.init), ("sidecars", job.sidecars)):
+        for number, member in enumerate(members):
+            for found in _of_container(job, member.container) if member.container else ():
+                yield found._replace(key=f"{key}[{number}].{found.key}")
 
 
 def _is_unpacked(file: Fetch) -> bool:
@@ -73,15 +77,17 @@ def _of_container(job: Job, container: Container) -> Iterator[HostAccess]:
         yield HostAccess("container.image", "names a path on the agent", "write it with no '..'")
     # Any other path in the sandbox, and any inside a volume, may be a link that a task has left.
     own = {volume.path for volume in job.volumes}
-    own |= {each for path in job.files for each in (path, *folders_of(path))}
+    if not job.members:  # a sidecar's restart mounts again, after the task may have changed them
+        own |= {each for path in job.files for each in (path, *folders_of(path))}
     for number, mount in enumerate(container.mounts):
         key = f"container.mounts[{number}]"
         if posixpath.normpath(mount.host_path) not in own:
-            alternative = "mount only whole volumes of the job, or its 'files', as in data:/data"
+            files = "" if job.members else ", or its 'files'"
+            alternative = f"mount only whole volumes of the job{files}, as in data:/data"
             yield HostAccess(key, "can lead to any path on the agent", alternative)
         elif ".." in mount.container_path.split("/"):
             yield HostAccess(key, "has the agent make a folder outside the image", "use no '..'")
-    if container.runtime == "mesos" and not job.executor:
+    if container.runtime == "mesos" and not (job.executor or job.members):
         yield from _of_root_executor(job)
 
 

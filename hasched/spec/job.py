@@ -59,6 +59,13 @@ from hasched.spec.sections.placement import (
 from hasched.spec.sections.rollout import Check, Health, Ready, StopDelay, Update
 from hasched.spec.sections.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
 from hasched.spec.sections.schedule import Schedule
+from hasched.spec.sections.task_group import (
+    MAX_MEMBERS,
+    MAX_NAMES_LENGTH,
+    Member,
+    Sidecar,
+    check_members,
+)
 from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
 
 MAX_RETRIES = 1_000_000
@@ -91,6 +98,8 @@ _Discovery = port_discovery.Discovery
 _ResourceKind = Annotated[
     Literal["any", "reserved", "unreserved"], types.one_of("any", "reserved", "unreserved")
 ]
+
+_JOINS_GROUP = checked_by(check_members)
 
 _RUNNABLE_KEYS = ("command", "container", "executor")
 _NOTHING_TO_RUN = FieldError(
@@ -230,6 +239,10 @@ class Job(Section):
         default_factory=dict
     )
     """By port: the labels and the protocol that service discovery shows."""
+    init: Annotated[tuple[Member, ...], MaxItems(MAX_MEMBERS), _JOINS_GROUP, LAUNCH] = ()
+    """Steps that run one after another in each task's sandbox, before anything else."""
+    sidecars: Annotated[tuple[Sidecar, ...], MaxItems(MAX_MEMBERS), _JOINS_GROUP, LAUNCH] = ()
+    """Programs that run beside each task, and are restarted without it."""
 
     @property
     def full_name(self) -> str:
@@ -250,6 +263,28 @@ class Job(Section):
         """The full names of the services in `needs` whose moves restart this job's tasks."""
         return [full_name(self.namespace, need.job) for need in self.needs if need.restart]
 
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """Its init steps and sidecars. With any, each task is a Mesos task group."""
+        return self.init + self.sidecars
+
+    def as_run_by(self, member: Member) -> "Job":
+        """The job as one member runs it. Without an image of its own, it is like the main task."""
+        keys = {key: getattr(self, key) for key in Job.model_fields}
+        own: dict[str, Any] = {"health": None, "ready": None} | dict(member)
+        del own["name"]
+        if member.container is None:
+            env, secrets = self.env | member.env, self.secrets | member.secrets
+            own |= {"container": self.container, "workdir": member.workdir or self.workdir}
+            own["env"] = {name: text for name, text in env.items() if name not in member.secrets}
+            own["secrets"] = {name: s for name, s in secrets.items() if name not in member.env}
+        return Job.model_construct(**keys | own)
+
+    @property
+    def longest_stop_s(self) -> float:
+        """Sidecars get their `stop_grace` once the main task has had its own."""
+        return self.stop_grace * (2 if self.sidecars else 1)
+
     def data_for(self, rank: int) -> bytes:
         """What the executor receives with this rank's task."""
         if self.data_per_rank:
@@ -265,7 +300,7 @@ class Job(Section):
     @property
     def starts_in_shell(self) -> bool:
         """Whether a shell of hasched's can prepare the sandbox before the job's program runs."""
-        if self.container is None:
+        if self.container is None or self.members:
             return True
         command = self.executor.command if self.executor else self.command
         if self.uses_docker or command is None:
@@ -277,6 +312,7 @@ class Job(Section):
         """The full names of the secrets that a launch needs, for variables, files or the image."""
         names = [*self.secrets.values(), *(file.secret for file in self.files.values())]
         names.append(self.container and self.container.pull_secret)
+        names += [name for member in self.members for name in member.secrets.values()]
         return [full_name(self.namespace, name) for name in dict.fromkeys(names) if name]
 
     @property
@@ -295,7 +331,7 @@ class Job(Section):
             self.env | launch_size.as_variables(texts if self.starts_in_shell else {}),
             address_lists=0 if not self.gang else 2 if self.ports else 1,
             instances=self.instances,
-            as_arguments=not (self.container or self.executor),
+            as_arguments=not (self.container or self.executor or self.members),
             copies=1 if self.executor else 2,
         )
 
@@ -324,7 +360,8 @@ class Job(Section):
     @cached_property
     def launch_cost(self) -> int:
         lists = (words for words in self._commands().values() if isinstance(words, tuple))
-        return cost_of_launch(self.normal_form(), chain.from_iterable(lists))
+        cost = cost_of_launch(self.normal_form(), chain.from_iterable(lists))
+        return cost * (1 + len(self.members))
 
     def normal_form(self) -> dict[str, Any]:
         """The job's canonical spelling, ready for JSON. Do not sort it: `ports` has an order."""
@@ -385,16 +422,22 @@ class Job(Section):
                 return job
         raise InvalidJobFields(without_duplicates(errors))
 
-    def _commands(self) -> dict[tuple[str, ...], object]:
+    def _commands(self) -> dict[tuple[str | int, ...], object]:
         return {
             ("command",): self.command,
             ("executor", "command"): self.executor and self.executor.command,
             ("container", "args"): self.container and self.container.args,
-        }
+        } | {at: m.command or (m.container and m.container.args) for at, m in self._placed()}
+
+    def _placed(self) -> Iterator[tuple[tuple[str | int, ...], Member]]:
+        """Each member, with the path of its keys."""
+        for key in ("init", "sidecars"):
+            yield from (((key, number), each) for number, each in enumerate(getattr(self, key)))
 
     def _over_limits(self) -> list[FieldError]:
         lists = self._commands()
-        found = [m for at, words in lists.items() for m in rules.expansion(at, words, self.env)]
+        envs = {at: self.env | member.env for at, member in self._placed()}
+        found = [m for at in lists for m in rules.expansion(at, lists[at], envs.get(at, self.env))]
         size = len(json.dumps(self.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"
@@ -418,6 +461,12 @@ class Job(Section):
         if self.uses_docker and self.volumes and (self.user or "").strip("0").isdecimal():
             why = "Mesos gives volumes to a user by name; name one that agents and image both have"
             yield FieldError(("user",), why)
+        for at, member in self._placed():
+            if len(self.full_name + member.name) > MAX_NAMES_LENGTH:
+                why = f"with the job's full name, this has over {MAX_NAMES_LENGTH} characters"
+                yield FieldError((*at, "name"), f"{why}, which Mesos's task IDs cannot hold")
+            if self.as_run_by(member).spare_launch_bytes < 0 <= self.spare_launch_bytes:
+                yield FieldError(at, "its command and 'env' are more than Mesos can pass to a task")
         if (excess := -self.spare_launch_bytes) > 0:
             what = "'env' and the gang's addresses" if self.gang else "'env'"
             what = f"'files' and {what}" if self.files else what

@@ -3,6 +3,7 @@
 import posixpath
 
 from hasched.spec.job import Job
+from hasched.spec.sections.container import Container
 from hasched.spec.sections.docker_options import Reach, reaching
 
 UNPRIVILEGED_USER = "nobody"
@@ -25,8 +26,11 @@ def root_access(job: Job) -> str | None:
     """What would give the job's tasks root on their agent, if anything."""
     if job.user and is_root(job.user):
         return f"'user: {job.user}' is root"
-    if (container := job.container) is None:
-        return None
+    containers = filter(None, (job.container, *(member.container for member in job.members)))
+    return next(filter(None, (_through_container(job, each) for each in containers)), None)
+
+
+def _through_container(job: Job, container: Container) -> str | None:
     if container.privileged:
         return "'container.privileged' gives root on the agent"
     for name in reaching(container.options, Reach.ROOT):
@@ -36,7 +40,7 @@ def root_access(job: Job) -> str | None:
         if mount.host_path.startswith("/") and any(s.startswith(folder) for s in _ENGINE_SOCKETS):
             return f"mounting {mount.host_path} shares Docker's socket, which gives root"
     # To enter an image, Mesos runs its command executor as root, with the task's variables.
-    if container.runtime == "mesos" and not job.executor:
+    if container.runtime == "mesos" and not (job.executor or job.members):
         if job.health and job.health.command:
             return "under the mesos runtime, Mesos runs 'health.command' as root"
         for name in _LOADER_VARIABLES:

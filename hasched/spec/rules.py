@@ -73,7 +73,9 @@ def env(env: dict[str, str], job: _EarlierKeys) -> _Errors:
         yield f"the scheduler sets {', '.join(taken)} from 'ports'; remove it here"
 
 
-def expansion(path: tuple[str, ...], words: object, env: Mapping[str, str]) -> Iterator[FieldError]:
+def expansion(
+    path: tuple[str | int, ...], words: object, env: Mapping[str, str]
+) -> Iterator[FieldError]:
     """Limits $(NAME), which the leader expands for each task. A short list can become gigabytes."""
     if not isinstance(words, tuple):
         return

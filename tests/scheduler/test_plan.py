@@ -42,6 +42,8 @@ SERVICE_CHANGES = {
     "limits": ({}, {"limits": {"mem": "unlimited"}}),
     "resources_from": ({}, {"resources_from": "unreserved"}),
     "discovery": ({"ports": ["a"]}, {"discovery": {"a": {"protocol": "udp"}}}),
+    "init": ({}, {"init": [{"name": "first", "command": "x"}]}),
+    "sidecars": ({}, {"sidecars": [{"name": "beside", "command": "x"}]}),
     "preemptible": ({}, {"preemptible": True}),
     "data": ({"executor": WORKER}, {"data": "x"}),
     "data_base64": ({"executor": WORKER}, {"data_base64": "eA=="}),

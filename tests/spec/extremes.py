@@ -97,6 +97,12 @@ EXTREMES = {
         "ready": {"https": PATH, "interval": LONGEST, "timeout": "1m", "failures": MOST},
         "stop_delay": "1h",
     },
+    "largest group": {
+        "init": [{"name": n, "command": [ODD_TEXT]} for n in ["n" * 63, *numbered("i", 15)]],
+        "sidecars": [
+            {"name": name, "command": ODD_TEXT, **health(SHORTEST, 1)} for name in numbered("s", 16)
+        ],
+    },
     "shortest timeout": {"timeout": SHORTEST, "retries": MAX_RETRIES},
     "longest timeout": {"timeout": LONGEST},
     "most volumes": {

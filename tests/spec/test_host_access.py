@@ -89,7 +89,7 @@ STAYS_INSIDE = {
     "preemptible",
     "it names something of the same namespace": "name namespace needs.job after",
     "only the task's own processes get it": "command workdir container.args executor.command "
-    "data data_base64 data_per_rank",
+    "data data_base64 data_per_rank params",
     "it reaches no further than a plain command, which has the agent's network": "ports "
     "container.network container.ports container.pull container.runtime executor.shared "
     "health.http health.tcp health.port",
@@ -127,7 +127,9 @@ def job(keys):
 def test_every_key_is_classified_once():
     """For a new key, read what Mesos does with it. If it reaches the agent, see host_access.py."""
     harmless = [key for keys in STAYS_INSIDE.values() for key in keys.split()]
-    assert sorted([*REACHES_THE_AGENT, *harmless]) == sorted(keys_of(Job))
+    # A step's or a sidecar's keys are the job's own over again.
+    keys = {key.removeprefix("init.").removeprefix("sidecars.") for key in keys_of(Job)}
+    assert sorted([*REACHES_THE_AGENT, *harmless]) == sorted(keys)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ LEAST = {
     "Container": {"image": "x"},
     "InlineFile": {"text": "x"},
     "Fetch": {"uri": "/x"},
+    "Member": {"name": "x"},
+    "Sidecar": {"name": "x"},
     "Need": {"job": "x"},
     "Health": {"command": "x"},
     "Ready": {"http": "/"},

@@ -79,6 +79,8 @@ def test_each_rank_gets_its_data():
 
 
 RESTARTS = {
+    "init": [{"name": "first", "command": "x"}],
+    "sidecars": [{"name": "beside", "command": "x"}],
     "command": "y",
     "resources": {"cpus": 1},
     "ports": ["other"],
