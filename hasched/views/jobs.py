@@ -1,6 +1,7 @@
 """The documents for jobs, their versions and their runs."""
 
 import json
+import math
 from itertools import takewhile
 from typing import Literal
 
@@ -27,19 +28,14 @@ def job_state(view: View, job: Job) -> documents.JobState:
     spec = index.readable(job.version)
     if job.batch:
         run = _current_run(index)
-        recurs = spec and spec.schedule is not None
+        schedule = spec and spec.schedule
+        recurs = schedule and next_instant(schedule, job.scheduled_through) < math.inf
         if run is None or (recurs and run.ended_at) or (state := run_state(run)) == "skipped":
-            return "failed" if has_failed(index) else "scheduled"
+            return "failed" if index.results.last_failure else "scheduled"
         return state
     if spec and _is_updating(Goal(view, job)):
         return "updating"
     return "running" if index.ready >= wanted_instances(job) else "pending"
-
-
-def has_failed(index: JobIndex) -> bool:
-    """Whether the latest run that has run to its end failed."""
-    states = map(run_state, index.newest_runs())
-    return next((state for state in states if state in ("succeeded", "failed")), None) == "failed"
 
 
 def blocked_instants(index: JobIndex) -> int:

@@ -300,4 +300,5 @@ def _job_contents(job):
         "specs": {number: repr(spec) for number, spec in job.specs.items()},
         "by_run": {n: (run.ranks, run.vacant, run.live_states) for n, run in job.by_run.items()},
         "readiness_changes": None,
+        "results": job.results,
     }

@@ -27,7 +27,7 @@ def full():
 
 def test_a_new_service_takes_the_place_of_the_job_that_finished_first(full):
     assert set(full.standby.jobs) == {"b", "c", "web"}
-    with pytest.raises(NotFound, match="'a' has expired; its only run succeeded"):
+    with pytest.raises(NotFound, match="'a' has expired; its last run succeeded"):
         find_job(full.standby, "a")
 
 

@@ -64,6 +64,9 @@ def move(txn: Transaction, job: Job, run: Run) -> None:
             rank.not_before = 0
             state.put_rank(rank)
     run.version, run.not_before = job.version, 0
+    if run.start_by:
+        deadline = spec.schedule and spec.schedule.start_deadline
+        run.start_by = run.scheduled_at + deadline if deadline else 0
     state.put_run(run)
     txn.note("run updated", job=job.name, run=run.number, version=job.version, reason="updated")
 

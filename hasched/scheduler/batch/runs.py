@@ -53,12 +53,14 @@ def start(
     origin: int | None = None,
     skipped: Reason.ValueType = records.NO_REASON,
     causes: Iterable[Job.Outcome] = (),
+    start_by: float = 0,
 ) -> Run:
     """Records a run, which ends at once if skipped. Changes `job`, which the caller stores."""
     job.runs += 1
     run = new_run(txn.view, job, job.runs, job.version)
     run.scheduled_at, run.skipped = scheduled_at, skipped or why_no_new_run(txn.view, job)
     run.causes.extend(causes)
+    run.start_by = start_by
     if origin is not None:
         run.origin = origin
     if run.skipped:
@@ -68,6 +70,13 @@ def start(
         txn.state.put_run(run)
     txn.review_job(job.name)
     return run
+
+
+def skip(txn: Transaction, run: Run, reason: Reason.ValueType) -> None:
+    """Ends an open run that has no rank, and of which no task has started."""
+    run = edit(run)
+    run.skipped, run.size, run.opened = reason, 0, 0
+    _end(txn, run)
 
 
 def stop(txn: Transaction, run: Run, reason: Reason.ValueType) -> None:
@@ -129,7 +138,7 @@ def _open_ranks(txn: Transaction, run: Run, most: int) -> None:
 
 
 def _end(txn: Transaction, run: Run) -> None:
-    run.ended_at = txn.now
+    run.ended_at, run.start_by = txn.now, 0
     txn.state.put_run(run)
     note = partial(txn.note, job=run.job, run=run.number)
     if run.skipped:

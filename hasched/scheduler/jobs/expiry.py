@@ -1,17 +1,22 @@
-"""Deletes finished one-off jobs when the cluster nears its limit of jobs, or a team its share.
+"""Deletes finished jobs: after their `expire_after`, or to make room for new jobs.
 
+Only one-off jobs make room, when the cluster nears its limit of jobs, or a team its share.
 Each leaves a small record, so that applying its file again brings it back and does not run it.
 """
 
 import hashlib
 import heapq
+import math
 from collections.abc import Iterator
 from itertools import islice
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import ExpiredJob, Job
+from hasched.scheduler.batch.cron import next_instant
 from hasched.scheduler.jobs import history
-from hasched.scheduler.model.state import key_of
+from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model.lookup import followers_of
+from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.transaction import Transaction
 from hasched.spec.names import namespace_of
 
@@ -66,7 +71,7 @@ class Expiry:
         if (expired := self._state.expired_jobs.get(job.name)) is None:
             return False
         self._state.expired_jobs.delete(job.name)
-        if rerun or expired.spec_digest != self._digest(job):
+        if rerun or expired.spec_digest != _digest(self._state, job):
             return False
         run = edit(expired.run)
         run.version, job.runs = job.version, run.number
@@ -114,24 +119,72 @@ class Expiry:
         evictions = 0
         for name in names:
             evictions += len(self._state.index.jobs[name].ended)
-            self._txn.guard(name, self._expire, name)
+            self._txn.guard(name, _expire, self._txn, name)
             if evictions >= self._limits.evictions_per_step:
                 break
 
-    def _expire(self, name: str) -> None:
-        """For a job with a long history, this has to be called in several steps."""
-        state, expired_jobs = self._state, self._state.expired_jobs
-        record = ExpiredJob(
-            spec_digest=self._digest(state.jobs[name]), run=state.runs[key_of(name, 1)]
-        )
-        history.forget(self._txn, name, "job expired")
-        if state.jobs.get(name) is None:
-            expired_jobs.put(name, record)
-            limit = self._limits.expired_jobs
-            if len(expired_jobs) > limit + limit // 1_000:
-                for oldest in list(islice(expired_jobs, len(expired_jobs) - limit)):
-                    expired_jobs.delete(oldest)
 
-    def _digest(self, job: Job) -> bytes:
-        text = self._state.versions[key_of(job.name, job.version)].spec_json
-        return hashlib.blake2b(text.encode(), digest_size=16).digest()
+def expire_if_due(txn: Transaction, job: Job, expire_after: float) -> None:
+    """Part of the job's review. A chain expires from its end, once all of it has been idle."""
+    state, subject = txn.state, JobSubject(job.name)
+    if (idle_since := finished_at(state, job)) is None:
+        return  # whatever changes that has the job reviewed
+    if not txn.is_due_or_wait(idle_since + expire_after, subject):
+        return
+    earlier = (_idle_since(state, each) for each in _jobs_before(state, job.name))
+    is_chain_idle = all(since is not None and since + expire_after <= txn.now for since in earlier)
+    if is_chain_idle and not followers_of(state, job.name) and not state.cluster.paused:
+        _expire(txn, job.name)
+    else:
+        txn.work_queue.add_at(txn.now + min(max(expire_after, 1.0), REVIEW_EVERY_S), subject)
+
+
+def finished_at(state: Records, job: Job) -> float | None:
+    """When `expire_after` counts from. None if the job has had no run, or has more to do."""
+    since = _idle_since(state, job)
+    return max(since, job.updated_at) if since else None
+
+
+def _idle_since(state: Records, job: Job) -> float | None:
+    index, spec = state.index.jobs[job.name], state.current_spec(job.name)
+    if spec is None or index.open_runs or index.live or index.lingering:
+        return None
+    if spec.schedule and next_instant(spec.schedule, job.scheduled_through) < math.inf:
+        return None
+    if any(backfill.waiting and not backfill.cancelled for backfill in job.backfills):
+        return None
+    return max((run.ended_at for run in index.runs.values()), default=0)
+
+
+def _jobs_before(state: Records, name: str) -> Iterator[Job]:
+    """All that `after` leads back to."""
+    names, seen = [name], {name}
+    while names:
+        spec = state.current_spec(names.pop())
+        for earlier in spec.predecessors if spec else ():
+            if earlier not in seen and (job := state.jobs.get(earlier)):
+                seen.add(earlier)
+                names.append(earlier)
+                yield job
+
+
+def _expire(txn: Transaction, name: str) -> None:
+    """For a job with a long history, this has to be called in several steps."""
+    state, expired_jobs = txn.state, txn.state.expired_jobs
+    last = next(state.index.jobs[name].newest_runs())
+    record = ExpiredJob(spec_digest=_digest(state, state.jobs[name]), run=last)
+    if last.params:  # which can be large, and `apply` starts no such run
+        record.spec_digest = b""
+        del record.run.params[:]
+    history.forget(txn, name, "job expired")
+    if state.jobs.get(name) is None:
+        expired_jobs.put(name, record)
+        limit = txn.view.limits.expired_jobs
+        if len(expired_jobs) > limit + limit // 1_000:
+            for oldest in list(islice(expired_jobs, len(expired_jobs) - limit)):
+                expired_jobs.delete(oldest)
+
+
+def _digest(state: Records, job: Job) -> bytes:
+    text = state.versions[key_of(job.name, job.version)].spec_json
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()

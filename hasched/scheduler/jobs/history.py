@@ -19,8 +19,14 @@ def trim(txn: Transaction, job: Job, index: JobIndex) -> None:
     if len(index.runs) - len(index.open_runs) > limits.ended_runs_per_job:
         # Counted apart, so that a stopped job's skips do not push out its last real runs.
         skipped = set(index.skipped_runs)
+        # Metrics and the job's state are read off these, however many runs have followed.
+        results = index.results
+        needed = {
+            run.number for run in (results.last, results.last_success, results.last_failure) if run
+        }
         for numbers in (skipped, index.runs.keys() - index.open_runs.keys() - skipped):
-            for number in sorted(numbers)[: -limits.ended_runs_per_job]:
+            excess = max(0, len(numbers) - limits.ended_runs_per_job)
+            for number in sorted(numbers - needed)[:excess]:
                 state.runs.delete(key_of(job.name, number))
     if len(index.specs) > limits.versions_per_job:
         in_use = {index.runs[run].version for run in index.open_runs}

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job, Rank
-from hasched.scheduler.batch import cron, gangs, pipelines, runs
-from hasched.scheduler.jobs import history
+from hasched.scheduler.batch import cron, gangs, pipelines, runs, start_deadline
+from hasched.scheduler.jobs import expiry, history
 from hasched.scheduler.memory.prerequisites import WatchedPrerequisites
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.job_index import JobIndex
@@ -41,6 +41,8 @@ def review(txn: Transaction, prerequisites: WatchedPrerequisites, name: str) -> 
         _finish_deleting(txn, name)
     else:
         history.trim(txn, job, index)
+        if spec and spec.expire_after and not job.deleting:
+            expiry.expire_if_due(txn, state.jobs[name], spec.expire_after)
 
 
 def goal_changed(txn: Transaction, name: str) -> None:
@@ -86,6 +88,9 @@ def start_due_runs(txn: Transaction, job: Job) -> None:
 
 def _review_runs(txn: Transaction, job: Job, index: JobIndex) -> None:
     for number in sorted(index.open_runs):
+        if start_deadline.review(txn, index, index.runs[number]):
+            goal_changed(txn, job.name)
+            continue
         runs.advance(txn, index, index.runs[number])
         if index.runs[number].gang:
             gangs.review(txn, index, index.runs[number])

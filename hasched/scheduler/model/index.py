@@ -107,11 +107,13 @@ class Index:
         if new is not None:
             job, number = self._open(new.job), new.number
             job.runs[number] = new
+            job.runs_changed()
             include(job.open_runs, number, not new.ended_at)
             include(job.skipped_runs, number, bool(new.skipped))
         elif old is not None:
             job = self.jobs[old.job]
             del job.runs[old.number]
+            job.runs_changed()
             job.open_runs.pop(old.number, None)
             job.skipped_runs.pop(old.number, None)
             self._drop_if_empty(old.job, old.number)

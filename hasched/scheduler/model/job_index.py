@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from hasched.errors import InvalidJob
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
 from hasched.scheduler.model.lifecycle import is_out_of_reach, is_ready, shown_state
+from hasched.scheduler.model.results import Results
 from hasched.scheduler.model.task_ids import key_matches
 from hasched.spec.job import Job as Spec
 
@@ -64,6 +66,13 @@ class JobIndex:
     @property
     def ready(self) -> int:
         return sum(self.ready_by_revision.values())
+
+    @cached_property
+    def results(self) -> Results:
+        return Results.of(self.runs.values())
+
+    def runs_changed(self) -> None:
+        vars(self).pop("results", None)
 
     def spec(self, version: int) -> Spec:
         spec = self.specs[version]

@@ -17,7 +17,7 @@ def find_job(state: Records, name: str) -> Job:
         raise NotFound(f"{name!r} is a task, not a job; its job is {task.job!r}")
     if expired := state.expired_jobs.get(name):
         raise NotFound(
-            f"job {name!r} has expired; its only run {run_state(expired.run)} at "
+            f"job {name!r} has expired; its last run {run_state(expired.run)} at "
             f"{datetime.fromtimestamp(expired.run.ended_at, UTC):%Y-%m-%d %H:%M} UTC. "
             "Applying its file brings it back, and runs it only with --rerun"
         )

@@ -25,7 +25,7 @@ from hasched.scheduler.placement.fitting import Assignment, Fit, Ranking, new_vo
 from hasched.scheduler.placement.gang_claims import offers_if_claimed
 from hasched.scheduler.placement.gang_reservations import GangReservations
 from hasched.scheduler.tasks import attempts
-from hasched.scheduler.tasks.eligibility import why_not_start
+from hasched.scheduler.tasks.eligibility import is_too_late, why_not_start
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import kill_stray
 from hasched.scheduler.tasks.volumes import Volumes, has_disks
@@ -55,6 +55,8 @@ class Launcher:
         state = self.txn.state
         if self.txn.view.prerequisites.first_missing(queue.spec):
             return False  # it has only just gone missing, and the job's review withdraws the queue
+        if is_too_late(self.txn.view, state.index.jobs[queue.job].runs.get(queue.run)):
+            return False  # likewise, since a step may lack the time for that review
         lacks_room = not room.own_slots and self._take_turn(queue, room, most, placed)
         for offers, tasks in room.own_slots:
             if len(placed) < most and (queue.ranks or queue.spec.gang):

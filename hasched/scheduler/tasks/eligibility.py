@@ -8,6 +8,7 @@
 | one of those, unreachable                     | when it is abandoned, or when `replace_after` |
 |                                               | is over and the leading master agrees         |
 | a run that is held after a restore            | after `hasched start`                         |
+| a run that is past its `start_deadline`       | if a task launched in time starts             |
 | just failed                                   | after its back-off                            |
 | no role, secret or needed service             | when that is there                            |
 | volumes that are being made                   | when their agent confirms them                |
@@ -27,6 +28,7 @@ from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
 DEFAULT_REPLACE_AFTER_S = 300.0
+_ASK_AGAIN_S = 1.0
 
 
 class Blocker(NamedTuple):
@@ -34,6 +36,7 @@ class Blocker(NamedTuple):
         "unwanted",
         "running",
         "held",
+        "too_late",
         "backoff",
         "prerequisite",
         "making_volumes",
@@ -59,6 +62,8 @@ def why_not_start(
         return blocker
     if run and run.held:
         return Blocker("held")
+    if is_too_late(view, run):
+        return Blocker("too_late", view.now + _ASK_AGAIN_S)
     # A service's new version may be the cure, so it does not wait out the old one's failures.
     tries, is_same = rank or run, run or (rank and rank.failed_version == version)
     if tries and is_same and tries.not_before > view.now:
@@ -70,6 +75,10 @@ def why_not_start(
         if volume_id and not state.volumes[volume_id].ready:
             return Blocker("making_volumes")
     return None
+
+
+def is_too_late(view: View, run: Run | None) -> bool:
+    return run is not None and 0 < run.start_by <= view.now
 
 
 def why_unwanted(view: View, job: Job, run: Run | None, rank: Rank | None) -> Reason.ValueType:

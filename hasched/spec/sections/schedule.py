@@ -85,13 +85,17 @@ class Schedule(Section):
                 return every, self.timezone, month, start.day, start.time()
         return every, self.timezone, start
 
+    @property
+    def ends_at(self) -> float:
+        return self._unix(self.until) if self.until else math.inf
+
     def next_after(self, instant: float) -> float:
         """The first instant strictly later, in Unix seconds, or math.inf if there is none."""
         if instant >= _LAST_INSTANT:
             return math.inf
         now = math.floor(max(instant, self._unix(self.from_) - 1 if self.from_ else _FIRST_INSTANT))
         found = self._next_step(self.every, now) if self.every else self._next_match(now)
-        return math.inf if self.until and found > self._unix(self.until) else found
+        return found if found <= self.ends_at else math.inf
 
     def nth(self, steps: int) -> float:
         """The instant that many intervals after `from`."""
