@@ -165,6 +165,27 @@ groups:
           summary: The last run of {{ $labels.job_name }} has failed.
           runbook_url: docs/runbooks/failed-run.md
 
+      # A job that runs every few minutes makes up for a skip by itself, before this fires.
+      - alert: HaschedRunSkipped
+        expr: >-
+          max by (job, namespace, job_name) (last_over_time(hasched_job_runs_skipped[1m])) > 0
+          unless on (job, job_name) last_over_time(hasched_job_instants_blocked[1m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job_name }} has skipped {{ $value }} runs since one last started."
+          runbook_url: docs/runbooks/skipped-run.md
+
+      - alert: HaschedRunLate
+        expr: >-
+          max by (job, namespace, job_name) (last_over_time(hasched_job_run_late_seconds[1m]))
+          > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A run of {{ $labels.job_name }} has waited {{ $value | humanizeDuration }} to start.
+          runbook_url: docs/runbooks/late-run.md
+
       - alert: HaschedScheduleBlocked
         expr: >-
           max by (job, namespace, job_name) (last_over_time(hasched_job_instants_blocked[1m])) > 0

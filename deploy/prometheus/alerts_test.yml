@@ -292,6 +292,42 @@ tests:
               runbook_url: docs/runbooks/failed-run.md
       - {eval_time: 12m, alertname: HaschedScheduledRunFailed}
 
+  - name: a nightly run is skipped, a frequent one catches up, and a blocked one has its own alert
+    interval: 30s
+    input_series:
+      - {series: 'hasched_job_runs_skipped{job="hasched", instance="a", job_name="nightly@shop", namespace="shop"}', values: 0 2x9 stale}
+      - {series: 'hasched_job_runs_skipped{job="hasched", instance="b", job_name="nightly@shop", namespace="shop"}', values: _x11 2x18 0x9}
+      - {series: 'hasched_job_runs_skipped{job="hasched", instance="b", job_name="frequent"}', values: 1x9 0 1x14 0x14}
+      - {series: 'hasched_job_runs_skipped{job="hasched", instance="b", job_name="stuck"}', values: 1x40}
+      - {series: 'hasched_job_instants_blocked{job="hasched", instance="b", job_name="stuck"}', values: 1x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: HaschedRunSkipped}
+      - eval_time: 12m
+        alertname: HaschedRunSkipped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, job_name: nightly@shop, namespace: shop}
+            exp_annotations:
+              summary: nightly@shop has skipped 2 runs since one last started.
+              runbook_url: docs/runbooks/skipped-run.md
+      - {eval_time: 17m, alertname: HaschedRunSkipped}
+
+  - name: one run waits through a failover until it starts, and another waits only briefly
+    interval: 1m
+    input_series:
+      - {series: 'hasched_job_run_late_seconds{job="hasched", instance="a", job_name="report"}', values: 0+60x15 stale}
+      - {series: 'hasched_job_run_late_seconds{job="hasched", instance="b", job_name="report"}', values: _x16 960+60x4 0x5}
+      - {series: 'hasched_job_run_late_seconds{job="hasched", instance="b", job_name="sync"}', values: 0+60x9 0+60x14}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: HaschedRunLate}
+      - eval_time: 17m
+        alertname: HaschedRunLate
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, job_name: report}
+            exp_annotations:
+              summary: A run of report has waited 17m 0s to start.
+              runbook_url: docs/runbooks/late-run.md
+      - {eval_time: 23m, alertname: HaschedRunLate}
+
   - name: a run is a little slow, and a later one is stuck
     interval: 1m
     input_series:

@@ -48,6 +48,40 @@ def test_a_run_finds_no_room_and_then_hangs(runbook, site, client):
     assert "stopped" in runbook.run("Confirm recovery")
 
 
+@drill("skipped-run")
+def test_a_run_finds_no_room_by_its_deadline(runbook, site, client):
+    time = datetime.fromtimestamp(int(datetime.now(UTC).timestamp()) + 5, UTC)
+    schedule = {"every": "1y", "from": time.isoformat(), "start_deadline": "1s"}
+    job = batch("export", "true", schedule=schedule)
+    client.apply({**job, "resources": {"cpus": 400}})
+    site.await_metric("hasched_job_runs_skipped", [1], job_name="export")
+
+    runbook.run("Diagnosis", JOB="export", shows=["start_deadline"])
+    client.apply(job)
+    runbook.run("Mitigation", TIME=time.isoformat())
+
+    runbook.run("Confirm recovery", shows=["succeeded"])
+    assert site.metric("hasched_job_runs_skipped", job_name="export") == [0]
+
+
+@drill("late-run")
+def test_a_run_waits_for_room(runbook, site, client):
+    def seconds_late():
+        return max(site.metric("hasched_job_run_late_seconds", job_name="index"), default=0)
+
+    job = batch("index", "exec sleep 600", schedule={"every": "1s"}, stop_grace=1)
+    client.apply({**job, "resources": {"cpus": 400}})
+    wait_for(lambda: seconds_late() > 2, "the run to be late")
+
+    assert "400" in runbook.run("Diagnosis", JOB="index")
+    (file := site.desk / "index.json").write_text(json.dumps({**job, "schedule": "@yearly"}))
+    runbook.run("Mitigation", FILE=file)
+
+    wait_for(lambda: client.run("index", 1).counts.running, "the run to start")
+    runbook.run("Confirm recovery", shows=["running"])
+    assert site.metric("hasched_job_run_late_seconds", job_name="index") == [0]
+
+
 @drill("nearing-limit")
 def test_services_are_left_behind(runbook, site, client):
     """Ten jobs stand for 18,000, so the ratio moves but stays far below the alert's."""
