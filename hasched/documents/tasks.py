@@ -24,6 +24,8 @@ class TaskStatus(OfJob):
     host: str
     agent_id: str
     ports: dict[str, int]
+    address: str | None = Field(default=None, description="Its own, on a named network.")
+    address_ports: dict[str, int] = Field(default={}, description="Its ports at that address.")
     reason: str | None = Field(description="Why it ended, or why its fate is unknown.")
     stop_reason: str | None = Field(description="Why hasched stops it, if it does.")
     message: str | None = Field(description="What Mesos said about its end.")

@@ -2420,6 +2420,27 @@ class TaskInfo(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LimitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Value.Scalar: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: Global___Value.Scalar | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     TASK_ID_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
@@ -2433,6 +2454,7 @@ class TaskInfo(_message.Message):
     DISCOVERY_FIELD_NUMBER: _builtins.int
     KILL_POLICY_FIELD_NUMBER: _builtins.int
     MAX_COMPLETION_TIME_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     data: _builtins.bytes
     @_builtins.property
@@ -2459,6 +2481,10 @@ class TaskInfo(_message.Message):
     def max_completion_time(self) -> Global___DurationInfo:
         """A task that runs longer is killed at once, and fails."""
 
+    @_builtins.property
+    def limits(self) -> _containers.MessageMap[_builtins.str, Global___Value.Scalar]:
+        """The most `cpus` and `mem` that the task may use. Either may be infinite."""
+
     def __init__(
         self,
         *,
@@ -2475,10 +2501,11 @@ class TaskInfo(_message.Message):
         discovery: Global___DiscoveryInfo | None = ...,
         kill_policy: Global___KillPolicy | None = ...,
         max_completion_time: Global___DurationInfo | None = ...,
+        limits: _abc.Mapping[_builtins.str, Global___Value.Scalar] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "task_id", b"task_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "resources", b"resources", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "limits", b"limits", "max_completion_time", b"max_completion_time", "name", b"name", "resources", b"resources", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2503,6 +2530,28 @@ class TaskGroupInfo(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskGroupInfo: _TypeAlias = TaskGroupInfo  # noqa: Y015
+
+@_typing.final
+class ContainerStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NETWORK_INFOS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def network_infos(self) -> _containers.RepeatedCompositeFieldContainer[Global___NetworkInfo]:
+        """For a container with no network of its own, the agent gives its own address and no name."""
+
+    def __init__(
+        self,
+        *,
+        network_infos: _abc.Iterable[Global___NetworkInfo] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["network_infos", b"network_infos"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContainerStatus: _TypeAlias = ContainerStatus  # noqa: Y015
 
 @_typing.final
 class TaskStatus(_message.Message):
@@ -2614,6 +2663,7 @@ class TaskStatus(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     UUID_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    CONTAINER_STATUS_FIELD_NUMBER: _builtins.int
     UNREACHABLE_TIME_FIELD_NUMBER: _builtins.int
     state: Global___TaskState.ValueType
     data: _builtins.bytes
@@ -2635,6 +2685,8 @@ class TaskStatus(_message.Message):
     @_builtins.property
     def labels(self) -> Global___Labels: ...
     @_builtins.property
+    def container_status(self) -> Global___ContainerStatus: ...
+    @_builtins.property
     def unreachable_time(self) -> Global___TimeInfo: ...
     def __init__(
         self,
@@ -2651,11 +2703,12 @@ class TaskStatus(_message.Message):
         reason: Global___TaskStatus.Reason.ValueType | None = ...,
         uuid: _builtins.bytes | None = ...,
         labels: Global___Labels | None = ...,
+        container_status: Global___ContainerStatus | None = ...,
         unreachable_time: Global___TimeInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "container_status", b"container_status", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "container_status", b"container_status", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

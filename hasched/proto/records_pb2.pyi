@@ -853,17 +853,21 @@ class Attempt(_message.Message):
 
         NAME_FIELD_NUMBER: _builtins.int
         NUMBER_FIELD_NUMBER: _builtins.int
+        INSIDE_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         number: _builtins.int
+        inside: _builtins.int
+        """at the attempt's `address`, if it has one"""
         def __init__(
             self,
             *,
             name: _builtins.str = ...,
             number: _builtins.int = ...,
+            inside: _builtins.int = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "number", b"number"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["inside", b"inside", "name", b"name", "number", b"number"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -902,6 +906,7 @@ class Attempt(_message.Message):
     LINGERING_FIELD_NUMBER: _builtins.int
     UPDATE_UUIDS_FIELD_NUMBER: _builtins.int
     HEALTH_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
     FAILED_CHECKS_FIELD_NUMBER: _builtins.int
     KILLING_AT_FIELD_NUMBER: _builtins.int
     READINESS_FIELD_NUMBER: _builtins.int
@@ -970,6 +975,8 @@ class Attempt(_message.Message):
     lingering: _builtins.bool
     """it is recorded as over, yet has shown life since"""
     health: Global___Attempt.Health.ValueType
+    address: _builtins.str
+    """its own IP address, on a named network"""
     failed_checks: _builtins.int
     """health checks that have failed in a row"""
     killing_at: _builtins.float
@@ -1064,6 +1071,7 @@ class Attempt(_message.Message):
         lingering: _builtins.bool = ...,
         update_uuids: _abc.Iterable[_builtins.bytes] | None = ...,
         health: Global___Attempt.Health.ValueType = ...,
+        address: _builtins.str = ...,
         failed_checks: _builtins.int = ...,
         killing_at: _builtins.float = ...,
         readiness: Global___Attempt.Health.ValueType = ...,
@@ -1091,7 +1099,7 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "main", b"main"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "address", b"address", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

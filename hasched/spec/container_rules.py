@@ -15,6 +15,9 @@ def errors(job: "Job", container: Container) -> Iterator[FieldError]:
     if container.network == "none" and (job.ports or job.executor):
         what = "an executor cannot reach its agent" if job.executor else "nobody can reach 'ports'"
         yield FieldError(("container", "network"), f"with no network, {what}")
+    if job.gang and container.gives_address and not (container.publish and job.ports):
+        why = "a gang's ranks find each other at their agents' ports; give it ports, and say true"
+        yield FieldError(("container", "publish"), why)
     for name in SET_FOR_A_COMMAND if job.command else ():
         if name in container.options:
             why = "hasched sets this option for a 'command'; leave it out, or use 'container.args'"

@@ -46,7 +46,7 @@ from hasched.spec.sections import discovery as port_discovery
 from hasched.spec.sections import inline_files
 from hasched.spec.sections.backoff import Backoff
 from hasched.spec.sections.base import Section, is_stored, requires_any
-from hasched.spec.sections.container import Container, is_shell
+from hasched.spec.sections.container import Container, Protocol, is_shell
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.gang import GangOrFlag
 from hasched.spec.sections.limits import Limits, below_resources
@@ -307,13 +307,18 @@ class Job(Section):
             return False
         return bool(self.workdir) or isinstance(command, str) or is_shell(command[0])
 
-    @property
+    @cached_property
     def secret_names(self) -> list[str]:
         """The full names of the secrets that a launch needs, for variables, files or the image."""
         names = [*self.secrets.values(), *(file.secret for file in self.files.values())]
         names.append(self.container and self.container.pull_secret)
         names += [name for member in self.members for name in member.secrets.values()]
         return [full_name(self.namespace, name) for name in dict.fromkeys(names) if name]
+
+    def protocol_of(self, port: str) -> Protocol:
+        inside = self.container.ports.get(port) if self.container else None
+        said = inside or self.discovery.get(port)
+        return said.protocol if said else "tcp"
 
     @property
     def kill_grace(self) -> float:

@@ -91,7 +91,7 @@ STAYS_INSIDE = {
     "only the task's own processes get it": "command workdir container.args executor.command "
     "data data_base64 data_per_rank params",
     "it reaches no further than a plain command, which has the agent's network": "ports "
-    "container.network container.ports container.pull container.runtime executor.shared "
+    "container.publish container.network container.ports container.pull container.runtime executor.shared "
     "health.http health.tcp health.port",
     "it checks the job's own port, or says when the task gets traffic": "health.https stop_delay "
     "ready.http ready.https ready.tcp ready.port ready.interval ready.timeout ready.failures "

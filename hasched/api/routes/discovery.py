@@ -22,6 +22,7 @@ from hasched.errors import Unavailable
 from hasched.ha.application import NotLeading
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.prerequisites import address
+from hasched.scheduler.model.endpoints import endpoint
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import Records
 from hasched.server.application import JobReplica
@@ -57,12 +58,14 @@ class Services:
     def targets(self, port_name: str | None) -> Iterator[dict[str, object] | None]:
         """With a None for each task, so that passing over many counts as work."""
         for task_ids, specs in self.jobs:
-            labels = {version: _labels(spec) for version, spec in specs.items()}
+            labels: dict[tuple[int, str], dict[str, str]] = {}  # by version and port
             for task_id in task_ids:
                 attempt = Attempt.FromString(self.rows[task_id])
                 for port in attempt.ports if is_ready(attempt) else ():
                     if port_name in (None, port.name):
-                        yield _group(attempt, port, labels.get(attempt.version, {}))
+                        if (key := (attempt.version, port.name)) not in labels:
+                            labels[key] = _labels(specs.get(attempt.version), port.name)
+                        yield _group(attempt, port, labels[key])
                 yield None
 
 
@@ -103,14 +106,20 @@ async def _committed(replica: JobReplica, caller: Caller) -> Services:
         raise Unavailable("this replica may be out of date: it is not sure to lead") from None
 
 
-def _labels(spec: object) -> dict[str, str]:
-    labels = spec.labels if isinstance(spec, Spec) else {}
-    return {f"{PREFIX}label_{re.sub('[^A-Za-z0-9]', '_', k)}": v for k, v in labels.items()}
+def _labels(spec: object, port: str) -> dict[str, str]:
+    if not isinstance(spec, Spec):
+        return {}
+    of_port = spec.discovery[port].labels if port in spec.discovery else {}
+    return {f"{PREFIX}port_protocol": spec.protocol_of(port)} | {
+        f"{PREFIX}{kind}_{re.sub('[^A-Za-z0-9]', '_', name)}": value
+        for kind, labels in (("label", spec.labels), ("port_label", of_port))
+        for name, value in labels.items()
+    }
 
 
 def _group(attempt: Attempt, port: Attempt.Port, labels: dict[str, str]) -> dict[str, object]:
     return {
-        "targets": [address(attempt.host, port.number)],
+        "targets": [address(*endpoint(attempt, port))],
         "labels": {
             f"{PREFIX}job": short_name(attempt.job),
             f"{PREFIX}namespace": namespace_of(attempt.job),

@@ -38,6 +38,7 @@ class Update:
     message: str = ""
     exit_code: int | None = None
     healthy: bool | None = None
+    address: str = ""  # the task's own, which only the job scheduler reads
 
 
 MAX_MESSAGE_CHARS = 1_000

@@ -63,6 +63,7 @@ class UpdateReceiver:
             return
         old_state = old.state
         is_routine = not update.uuid and update.report is Report.RUNNING and old_state == RUNNING
+        is_routine &= bool(old.address) or not update.address
         if is_routine and _health(old, update) == old.health:
             return  # nearly every answer of a reconciliation
         task = edit(old)

@@ -18,6 +18,8 @@ _KEYS_THAT_CAN_UNBLOCK = (
     "role",
     "user",
     "secrets",
+    "files",
+    "resources_from",
     "needs",
     "constraints",
     "placement",

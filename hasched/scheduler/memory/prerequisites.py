@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.model import permissions
+from hasched.scheduler.model.endpoints import endpoint
 from hasched.scheduler.model.inputs import NO_SECRETS
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import serving_task
@@ -69,8 +70,8 @@ class Prerequisites:
             return missing("role", "volumes need a role, and Mesos reserves nothing for '*'")
         if not self.policy.allow_root and (cause := root_access(spec)):
             return missing("root", f"{cause}, and the leader runs without --allow-root")
-        for name in spec.secrets.values():
-            if lacking := self.why_no_secret(full_name(spec.namespace, name)):
+        for name in spec.secret_names:
+            if lacking := self.why_no_secret(name):
                 return lacking
         for service in spec.needed if spec.needs else ():
             if isinstance(problem := self._given_to(spec, service), str):
@@ -97,7 +98,7 @@ class Prerequisites:
     def secret_revisions(self, spec: Spec) -> list[str]:
         """A word for each of the job's secrets, which changes whenever its value does."""
         revisions = []
-        for name in sorted({full_name(spec.namespace, name) for name in spec.secrets.values()}):
+        for name in sorted(spec.secret_names):
             stored = self._state.secrets.get(name)
             # A secret that is deleted and set again counts its versions afresh.
             revision = stored and f"{stored.version}:{stored.updated_at}"
@@ -194,7 +195,7 @@ class Prerequisites:
             if attempt := serving_task(self._state.attempts, rank) if rank else None:
                 for port in attempt.ports:
                     variable = service_variable(short_name(job.name), port.name)
-                    lists.setdefault(variable, []).append(address(attempt.host, port.number))
+                    lists.setdefault(variable, []).append(address(*endpoint(attempt, port)))
             elif whole:
                 return f"has no ready task for rank {number}"
         variables = {name: ",".join(addresses) for name, addresses in sorted(lists.items())}

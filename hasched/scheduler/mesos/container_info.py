@@ -5,12 +5,18 @@ from collections.abc import Sequence
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.model.endpoints import port_inside
 from hasched.spec.job import Job as Spec
 from hasched.spec.privileges import UNPRIVILEGED_ID
-from hasched.spec.sections.container import Container, ContainerPort
+from hasched.spec.sections.container import Container
 
 # Where a docker container sees its sandbox, unless the agent's --sandbox_directory is changed.
 DOCKER_SANDBOX = "/mnt/mesos/sandbox"
+# The mesos runtime has no bridge of its own. Agents that have one as a CNI network call it this.
+MESOS_BRIDGE = "mesos-bridge"
+
+_Docker = mesos.ContainerInfo.DockerInfo
+_DOCKER_NETWORKS = {"host": _Docker.HOST, "bridge": _Docker.BRIDGE, "none": _Docker.NONE}
 
 
 def describe_container(
@@ -19,6 +25,7 @@ def describe_container(
     for mount in container.mounts:
         mode = mesos.Volume.RO if mount.read_only else mesos.Volume.RW
         info.volumes.add(host_path=mount.host_path, container_path=mount.container_path, mode=mode)
+    add_network(info, container)
     if container.runtime == "mesos":
         info.type, image = info.MESOS, info.mesos.image
         image.type, image.docker.name = image.DOCKER, container.image
@@ -26,8 +33,9 @@ def describe_container(
         return
     info.type, docker = info.DOCKER, info.docker
     docker.image, docker.privileged = container.image, container.privileged
-    docker.network = docker.BRIDGE if container.network == "bridge" else docker.HOST
     docker.force_pull_image = container.pull == "always"
+    for name, given in container.options.items():
+        docker.parameters.extend(mesos.Parameter(key=name, value=value) for value in given)
     if spec.user:
         docker.parameters.add(key="user", value=spec.user)
         # The group of the sandbox, which others cannot enter.
@@ -41,15 +49,21 @@ def describe_container(
         docker.parameters.add(key="workdir", value=posixpath.join(DOCKER_SANDBOX, spec.workdir))
 
 
-def port_inside(spec: Spec, port: Attempt.Port) -> ContainerPort:
-    """Where the task listens. A port that its container does not name keeps its number."""
-    named = spec.container.ports.get(port.name) if spec.container else None
-    return named or ContainerPort(port.number)
+def add_network(info: mesos.ContainerInfo, container: Container) -> None:
+    if container.runtime == "docker":
+        info.docker.network = _DOCKER_NETWORKS.get(container.network, _Docker.USER)
+    if container.gives_address:
+        info.network_infos.add(name=container.network)
+    elif container.runtime == "mesos" and container.maps_ports:
+        info.network_infos.add(name=MESOS_BRIDGE)
 
 
-def map_ports(container: mesos.ContainerInfo, spec: Spec, ports: Sequence[Attempt.Port]) -> None:
+def map_ports(info: mesos.ContainerInfo, spec: Spec, ports: Sequence[Attempt.Port]) -> None:
+    """For a container that has its network already."""
+    network = info.docker if spec.uses_docker else info.network_infos[0]
     for port in ports:
         inside = port_inside(spec, port)
-        container.docker.port_mappings.add(
-            host_port=port.number, container_port=inside.number, protocol=inside.protocol
-        )
+        for protocol in inside.protocol.split("+"):
+            network.port_mappings.add(
+                host_port=port.number, container_port=inside.number, protocol=protocol
+            )

@@ -1,6 +1,8 @@
 """Translates Mesos's events into the scheduler's inputs."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from hasched.ha.mesos.text import text
 from hasched.ha.tasks.status import MAX_MESSAGE_CHARS, Update, read_update
@@ -8,6 +10,7 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto import records_pb2 as records
 from hasched.proto.mesos_pb2 import TaskStatus
 from hasched.proto.scheduler_pb2 import Event
+from hasched.scheduler.mesos.container_info import MESOS_BRIDGE
 from hasched.scheduler.mesos.offers import UnreadOffer, read_window
 from hasched.scheduler.model import inputs
 from hasched.scheduler.model.inputs import OperationResult
@@ -54,10 +57,29 @@ def translate(event: Event) -> Iterable[inputs.MesosInput]:
 
 def read_task_update(status: TaskStatus) -> Update:
     update = read_update(status)
+    if status.HasField("container_status"):
+        update.address = _own_address(status.container_status)
     if status.state == mesos.TASK_FAILED and update.message.startswith(_NO_CONTAINER):
         update.reason = records.LAUNCH_FAILED
         update.message = f"{_NO_CONTAINERIZER} ({update.message})"
     return update
+
+
+def _own_address(container: mesos.ContainerStatus) -> str:
+    """The task's IP address on a named network, IPv4 first. An executor may have made it up."""
+    found: list[IPv4Address | IPv6Address] = []
+    for network in container.network_infos:
+        for each in network.ip_addresses if text(network.name) not in ("", MESOS_BRIDGE) else ():
+            with suppress(ValueError):
+                found.append(ip_address(text(each.ip_address)))
+    usable = (ip for ip in found if _is_of_a_host(ip))
+    return str(min(usable, key=lambda ip: ip.version, default=""))
+
+
+def _is_of_a_host(ip: IPv4Address | IPv6Address) -> bool:
+    if isinstance(ip, IPv6Address) and (ip.scope_id or ip.ipv4_mapped):
+        return False
+    return not (ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast)
 
 
 def _read_inverse_offer(offer: mesos.InverseOffer) -> inputs.InverseOffer:

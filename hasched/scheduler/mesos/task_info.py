@@ -9,13 +9,15 @@ from datetime import UTC, datetime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.prerequisites import address
-from hasched.scheduler.mesos.container_info import map_ports, port_inside
+from hasched.scheduler.mesos.container_info import map_ports
 from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
 from hasched.scheduler.model.effects import Launch
+from hasched.scheduler.model.endpoints import port_inside
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.privileges import root_access
 from hasched.spec.sections.executor import Executor
+from hasched.spec.sections.limits import Limits
 from hasched.spec.sections.rollout import Health
 from hasched.spec.values import port_variable
 
@@ -64,6 +66,7 @@ class TaskBuilder:
             describe_task(task, spec, environment, self.secrets, self._users_for(spec))
         if attempt.ports:
             _publish_ports(task, launch)
+        set_limits(task, spec.limits)
         task.kill_policy.grace_period.nanoseconds = round(spec.kill_grace * 1e9)
         if spec.timeout is not None:
             # Mesos gives no grace at this time. A KILL cancels it.
@@ -152,12 +155,24 @@ def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:
     attempt, spec = launch.attempt, launch.spec
     task.discovery.visibility = mesos.DiscoveryInfo.FRAMEWORK
     task.discovery.name = attempt.job
+    # Mesos's readers join these ports to the address in the task's status.
+    has_address = spec.container and spec.container.gives_address
     for port in attempt.ports:
-        protocol = port_inside(spec, port).protocol if spec.container else "tcp"
-        task.discovery.ports.ports.add(name=port.name, number=port.number, protocol=protocol)
-    is_bridged = spec.container and spec.container.network == "bridge"
-    if is_bridged and not (spec.executor and spec.executor.shared):
-        map_ports(task.executor.container if spec.executor else task.container, spec, attempt.ports)
+        number = port_inside(spec, port).number if has_address else port.number
+        labels = spec.discovery[port.name].labels if port.name in spec.discovery else {}
+        for protocol in spec.protocol_of(port.name).split("+"):
+            shown = task.discovery.ports.ports.add(name=port.name, number=number, protocol=protocol)
+            for key, value in labels.items():
+                shown.labels.labels.add(key=key, value=value)
+    owner = task.executor if spec.executor else task
+    is_mapped = spec.container and spec.container.maps_ports and owner.HasField("container")
+    if is_mapped and not (spec.executor and spec.executor.shared):
+        map_ports(owner.container, spec, attempt.ports)
+
+
+def set_limits(task: mesos.TaskInfo, limits: Limits | None) -> None:
+    for name, amount in limits.amounts.items() if limits else ():
+        task.limits[name].value = amount
 
 
 def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:

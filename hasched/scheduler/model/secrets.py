@@ -6,7 +6,7 @@ from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.webhooks_pb2 import Webhook
 from hasched.scheduler.model.groups import Groups, add
 from hasched.spec.job import Job as Spec
-from hasched.spec.names import full_name, namespace_of
+from hasched.spec.names import namespace_of
 
 
 @dataclass
@@ -32,5 +32,5 @@ class SecretIndex:
                 self.of_key.include(webhook.target.key_id, webhook.target.name, present)
 
     def count_version(self, job: str, version: int, spec: Spec, present: bool) -> None:
-        for name in spec.secrets.values():
-            self.named_by.include(full_name(spec.namespace, name), (job, version), present)
+        for name in spec.secret_names:
+            self.named_by.include(name, (job, version), present)

@@ -138,10 +138,17 @@ class Container(Section):
     """The secret with the registry's credentials: USER:PASSWORD, or Docker's config.json."""
     options: DockerOptions = Field(default_factory=dict)
     """More options of `docker run`, as in {ulimit: nofile=4096, dns: [10.0.0.2, 10.0.0.3]}."""
+    publish: Flag = False
+    """On a named network: also maps the ports to the agent's, as a bridge always does."""
+
+    def normal_form(self) -> object:
+        """Without `publish: false`, which would change the digest of a job stored before it."""
+        form = cast(dict[str, object], super().normal_form())
+        return {key: value for key, value in form.items() if key != "publish" or value}
 
     @property
     def maps_ports(self) -> bool:
-        return self.network not in ("host", "none")
+        return self.network == "bridge" or self.publish
 
     @property
     def gives_address(self) -> bool:
@@ -165,6 +172,13 @@ class Container(Section):
         if ports and info.data.get("network") == "host":
             raise ValueError("the host's network maps no ports; use 'network: bridge'")
         return ports
+
+    @field_validator("publish")
+    @classmethod
+    def _publish_needs_a_name(cls, publish: bool, info: ValidationInfo) -> bool:
+        if publish and info.data.get("network") in _BUILT_IN_NETWORKS:
+            raise ValueError("this is for a named 'network'; leave it out")
+        return publish
 
     @field_validator("mounts")
     @classmethod

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from hasched.spec import values
 from hasched.spec.field_errors import FieldError
-from hasched.spec.field_types import Flag, MaxKeys, Parse, SecretName, Text
+from hasched.spec.field_types import TEXT, Flag, MaxKeys, Parse, Schema, SecretName, Text, either
 from hasched.spec.sections.base import Section
 from hasched.spec.units import quote
 
@@ -34,6 +34,13 @@ class InlineFile(Section):
 
     def normal_form(self) -> object:
         return self.text if self.secret is None and not self.executable else super().normal_form()
+
+    @classmethod
+    def _complete_schema(cls, schema: Schema) -> None:
+        """Plain text stands for the mapping, though `text` itself may be left out."""
+        super()._complete_schema(schema)
+        del schema["anyOf"], schema["default"]
+        schema |= either(TEXT, schema)
 
     @model_validator(mode="after")
     def _have_one_content(self) -> Self:
