@@ -28,6 +28,7 @@ from chaos.history import Step
 LARGE_LABELS = dict.fromkeys(("ballast", "more-ballast"), "x" * 66000)
 # With the default, a single rollout would outlast all of a run's faults.
 MIN_READY = "1s"
+STOP_DELAYS = ("0s", "0s", "0.5s", "1s")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ class Client:
         )
         if kind == "service":
             spec.update(instances=rng.randint(1, mix.max_instances), ports=["main"])
+            spec["stop_delay"] = rng.choice(STOP_DELAYS)
         else:
             spec["env"]["CHAOS_SECONDS"] = f"{rng.uniform(0, mix.max_task_s) * rng.random():.2f}"
             del spec["update"]

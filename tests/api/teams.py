@@ -100,6 +100,7 @@ def service_of(namespace):
         "command": f"echo {mark}-output; exec sleep 900",
         "env": {"PASSWORD": f"{mark}-env"},
         "ports": ["http"],
+        "stop_delay": 0,
         "stop_grace": 1,
         "volumes": [{"path": "data", "size": 8}],
     }

@@ -169,7 +169,7 @@ def test_the_docs_list_every_metric(endpoints):
 
 def test_discovery_lists_each_port_of_each_ready_task(endpoints, job):
     leader, query = endpoints["leader"], f"GET /v1/discovery?job={name_of(job)}"
-    spec = {"kind": "service", "command": "sleep 600", "ports": ["http", "admin"]}
+    spec = {"kind": "service", "command": "sleep 600", "ports": ["http", "admin"], "stop_delay": 0}
     leader(f"PUT {job}", {**spec, "labels": {"team.name": 'a "b"'}, "resources": {"cpus": 0.1}})
     groups = wait_for(lambda: endpoints["standby"](query).json, "the task to be discovered")
     [task] = leader(f"GET {job}/tasks").json["tasks"]

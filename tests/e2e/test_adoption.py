@@ -42,7 +42,7 @@ def test_ports_volumes_executors_and_health_come_back_with_their_tasks(tmp_path)
         Client(cluster.urls, timeout=60) as client,
     ):
         script = 'echo "$HASCHED_TASK_ID" >> data/book; cat data/book' + HOLD
-        keys = {"ports": ["sql"], "volumes": [{"path": "data", "size": 8}]}
+        keys = {"ports": ["sql"], "volumes": [{"path": "data", "size": 8}], "stop_delay": 0}
         health = {"command": "true", "interval": "1s"}
         db = Witness(client, tmp_path, "db", "service", script, health=health, **keys)
         unwanted = Witness(client, tmp_path, "unwanted", "service")

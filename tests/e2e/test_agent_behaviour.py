@@ -145,7 +145,7 @@ def test_why_shows_what_a_task_printed_and_not_what_mesos_did(client):
 
 
 def test_a_jobs_path_does_not_break_its_http_check(client):
-    keys = {"ports": ["http"], "health": {"http": "/200", "interval": "500ms"}}
+    keys = {"ports": ["http"], "health": {"http": "/200", "interval": "500ms"}, "stop_delay": 0}
     command, env = [sys.executable, "-c", SERVER], {"PATH": "/opt/app/bin"}
     client.apply({"name": "lean", "kind": "service", "command": command, "env": env, **keys})
     wait_for(lambda: any(task.ready for task in client.tasks("lean")), "a passed check")

@@ -13,17 +13,24 @@ import pytest
 from hasched import load_jobs
 from hasched.local.loopback import ask
 from hasched.local.processes import wait_for
+from hasched.spec.job import parse_job
 from tests.e2e.clusters import WATTS_PER_AGENT, hasched
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SUM_BELOW_A_MILLION = sum(range(1_000_000))
 
 
+def without_default_delay(job):
+    """No load balancer is in front of these services, so waiting for one would only take time."""
+    is_delayed = job.kind == "service" and job.ports
+    return parse_job({"stop_delay": 0} | job.normal_form()) if is_delayed else job
+
+
 class Example:
     """One file, and what its tasks print. That is read from the agents' disks."""
 
     def __init__(self, cluster, client, name):
-        self.jobs = load_jobs(EXAMPLES / f"{name}.yaml")
+        self.jobs = list(map(without_default_delay, load_jobs(EXAMPLES / f"{name}.yaml")))
         self._client = client
         self._disks = cluster.mesos.directory
         self._earlier = self._outputs()

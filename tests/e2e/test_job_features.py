@@ -48,9 +48,8 @@ def test_no_more_ranks_run_at_once_than_the_limit_allows(submit, limit, at_once)
 
 def test_a_list_command_listens_on_the_port_that_it_is_given(client):
     command = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "$(PORT_HTTP)"]
-    client.apply(
-        {"name": "web", "kind": "service", "instances": 2, "command": command, "ports": ["http"]}
-    )
+    keys = {"instances": 2, "ports": ["http"], "stop_delay": 0}
+    client.apply({"name": "web", "kind": "service", "command": command, **keys})
     client.wait("web", timeout=90)
 
     urls = {f"http://127.0.0.1:{task.ports['http']}" for task in client.tasks("web")}

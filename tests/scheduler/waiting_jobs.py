@@ -6,7 +6,7 @@ from hasched.scheduler import restoration
 from hasched.scheduler.model import requests
 from tests.scheduler.driver import batch, from_snapshot, service
 
-WEB = {"ports": ["http"], "health": {"http": "/up", "port": "http"}}
+WEB = {"ports": ["http"], "health": {"http": "/up", "port": "http"}, "stop_delay": 0}
 PORTS = [(31000, 31009)]
 
 

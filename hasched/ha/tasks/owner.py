@@ -35,6 +35,9 @@ class TaskOwner(Protocol):
 
     def is_kill_paused(self, task: Attempt) -> bool: ...
 
+    def kill_held_until(self, task: Attempt) -> float:
+        """For one that must die: it is left alone until this time, and is then reviewed again."""
+
     def kill_grace_s(self, task: Attempt) -> float | None:
         """The grace period for a KILL. None leaves it to the task's launch."""
 

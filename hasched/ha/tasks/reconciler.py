@@ -79,6 +79,8 @@ class TaskReconciler:
         """Returns when to look again."""
         now = self._transaction.now
         killing = must_die(task) and not self._owner.is_kill_paused(task)
+        if killing and (held_until := self._owner.kill_held_until(task)) > now:
+            return held_until
         schedule = self._schedules.get(task.id)
         if schedule is None or (schedule.killing, schedule.state) != (killing, task.state):
             first_at = now if killing else now + FIRST_QUESTION_S

@@ -49,7 +49,7 @@ class UnknownTaskTracker:
         owner, session, now = self._owner, self._session, self._transaction.now
         if (subscription := session.subscription) is None or not is_live(task):
             return True
-        if owner.is_kill_paused(task):
+        if owner.is_kill_paused(task) or (must_die(task) and owner.kill_held_until(task) > now):
             return True  # writing it off now would cancel the kill that is put off
         is_unconfirmed = task.state not in OVER and not task.may_have_started
         if must_die(task) and not is_unconfirmed:

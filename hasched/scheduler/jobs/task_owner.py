@@ -14,7 +14,7 @@ from hasched.scheduler.batch import timeouts
 from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject, Subject
 from hasched.scheduler.model.task_ids import rank_of
-from hasched.scheduler.tasks import attempts, crashes
+from hasched.scheduler.tasks import attempts, crashes, stop_delay
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
 from hasched.scheduler.transaction import Transaction
@@ -38,6 +38,7 @@ class JobTasks:
         self._state = txn.state
         self._executors = executors
         self._maintenance = maintenance
+        self._stop_delays = stop_delay.StopDelays()
         self.tasks = txn.state.attempts
         self.tracker = TaskTracker(
             txn.state,
@@ -87,6 +88,9 @@ class JobTasks:
         is_automatic = task.stop_reason in (records.REPLACED, records.RETURNED)
         return is_automatic and self._state.cluster.paused
 
+    def kill_held_until(self, task: Attempt) -> float:
+        return self._stop_delays.held_until(self._txn.view, task)
+
     def kill_grace_s(self, task: Attempt) -> float | None:
         """A new `stop_grace` restarts no task, so the one in a task's launch may be out of date."""
         return spec.kill_grace if (spec := self._state.current_spec(task.job)) else None
@@ -105,6 +109,7 @@ class JobTasks:
         has_passed = has_new_health and task.health == Attempt.PASSING
         if not task.run and (task.started_at != old.started_at or has_passed):
             task.min_ready_from = crashes.min_ready_from(self._txn.view, task)
+        stop_delay.note_leaving(self._txn.view, old, task)
         if self._has_failed_its_checks(task, update):
             attempts.stop(self._txn, task, records.UNHEALTHY)
         elif UNREACHABLE in (was, state):
@@ -125,6 +130,7 @@ class JobTasks:
             self._maintenance.launch_dropped(task.agent_id, self._txn.now)
         if update and task.executor_id and update.reason in _EXECUTOR_FAULTS:
             self._executors.close(task.executor_id)
+        self._stop_delays.forget(task.id)
         attempts.end(self._txn, task, state, reason)
 
     def amended(self, old: Attempt, task: Attempt) -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 from hasched.ha.tasks.lifecycle import LAUNCHING, RUNNING, SUCCEEDED, UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Run
+from hasched.spec.job import Job as Spec
 
 _NAMES = {number: name.lower() for name, number in Attempt.State.items()}
 
@@ -21,6 +22,16 @@ def is_ready(attempt: Attempt) -> bool:
     """Whether it can be counted on to serve."""
     is_well = attempt.health in (Attempt.UNCHECKED, Attempt.PASSING)
     return attempt.state == RUNNING and is_well and not attempt.stop_reason
+
+
+def stop_delay_s(spec: Spec) -> float:
+    """Only a service's ports are in discovery, so only its tasks wait to have left it."""
+    return spec.stop_delay if spec.kind == "service" and spec.ports else 0
+
+
+def stop_time_s(spec: Spec) -> float:
+    """The longest that it takes to stop one of the job's tasks."""
+    return stop_delay_s(spec) + spec.stop_grace
 
 
 def serving_task(attempts: Mapping[str, Attempt], rank: Rank) -> Attempt | None:

@@ -14,6 +14,7 @@ from hasched.spec.units import format_duration
 
 # A borrower's grace is the time for which it can keep another namespace from its guarantee.
 MAX_PREEMPTIBLE_GRACE_S = 600.0
+MAX_PREEMPTIBLE_DELAY_S = 60.0
 _MAX_NAMED = 5
 _OWN_LABELS = "hasched."
 
@@ -66,12 +67,14 @@ def violation(
     namespace = state.namespaces.get(spec.namespace)
     if namespace is None and not confined:
         return None
-    if spec.stop_grace > MAX_PREEMPTIBLE_GRACE_S and _can_be_evicted(state, spec):
-        most = format_duration(MAX_PREEMPTIBLE_GRACE_S)
-        return Violation(
-            f"'stop_grace' is over {most}, and an eviction would keep others waiting for so long",
-            "shorten it for as long as the job has preemptible tasks",
-        )
+    limits = {"stop_grace": MAX_PREEMPTIBLE_GRACE_S, "stop_delay": MAX_PREEMPTIBLE_DELAY_S}
+    for key, most_s in limits.items():
+        if getattr(spec, key) > most_s and _can_be_evicted(state, spec):
+            most = format_duration(most_s)
+            return Violation(
+                f"{key!r} is over {most}, and an eviction would keep others waiting for so long",
+                "shorten it for as long as the job has preemptible tasks",
+            )
     return next(_violations(namespace or Namespace(name=spec.namespace), replica, spec), None)
 
 

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.launch_queue import FoundRoom, RoomSearch
 from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.lifecycle import stop_time_s
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.placement.fitting import Fit, Ranking
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
 
-# Room is kept for this long beyond the old task's `stop_grace`.
+# Room is kept for this long beyond the old task's `stop_delay` and `stop_grace`.
 KEEP_ROOM_S = 30.0
 
 
@@ -94,7 +95,7 @@ def search(txn: Transaction, offers: Sequence[Offer]) -> None:
 
 def _search(txn: Transaction, job: str, wanted: RoomSearch, offers: list[Offer]) -> None:
     view, state, check = txn.view, txn.state, RoomCheck(txn.view)
-    until = txn.now + state.spec(job, state.jobs[job].version).stop_grace + KEEP_ROOM_S
+    until = txn.now + stop_time_s(state.spec(job, state.jobs[job].version)) + KEEP_ROOM_S
     found: dict[str, FoundRoom] = {}
     fits: dict[int, Fit] = {}  # by version; each counts the room that it has found
     for old in filter(None, map(state.attempts.get, wanted.versions)):

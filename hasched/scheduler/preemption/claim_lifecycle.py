@@ -14,6 +14,7 @@ from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Claim
 from hasched.scheduler.memory.launch_queue import FoundRoom, why_nothing_launches
+from hasched.scheduler.model.lifecycle import stop_time_s
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.placement import claims
@@ -75,8 +76,8 @@ class ClaimLifecycle:
         agent_ids = dict.fromkeys(slot.agent_id for slot in planned.slots)
         leaving = [task for agent_id in agent_ids for task in self._index.leaving_on.of(agent_id)]
         awaited = [*planned.victims, *map(state.attempts.__getitem__, leaving)]
-        graces = (each.stop_grace for a in awaited if (each := state.current_spec(a.job)))
-        longest_s = max([*graces, spec.stop_grace if granted else 0])
+        times = (stop_time_s(each) for a in awaited if (each := state.current_spec(a.job)))
+        longest_s = max([*times, stop_time_s(spec) if granted else 0])
         claim.until = max(claim.until, txn.now + longest_s + OVERDUE_AFTER_S)
         claims.store(txn, claim)
         self._grant(spec, granted)
@@ -123,7 +124,10 @@ class ClaimLifecycle:
     def _grant(self, spec: Spec, granted: list[tuple[Attempt, Claim.Slot]]) -> None:
         """Lets the service stop these tasks. Its claim keeps the room, so the search need not."""
         if granted:
-            until, nothing = self._txn.now + spec.stop_grace + OVERDUE_AFTER_S, Requirements((), ())
+            until, nothing = (
+                self._txn.now + stop_time_s(spec) + OVERDUE_AFTER_S,
+                Requirements((), ()),
+            )
             self._queue.found_room[spec.full_name] = {
                 old.id: FoundRoom(slot.agent_id, slot.host, nothing, until) for old, slot in granted
             }

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from hasched.ha.tasks.lifecycle import LAUNCHING
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.inputs import Offer
+from hasched.scheduler.model.lifecycle import stop_time_s
 from hasched.scheduler.model.resources import Requirements, Resources
 from hasched.scheduler.model.usage import Amounts, add_to, amounts_of
 from hasched.scheduler.placement.agent_records import describe_agent
@@ -19,7 +20,7 @@ from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import namespace_of
 
-# The room of a task that is being stopped anyway is waited for, if it has at most this grace.
+# The room of a task that is being stopped anyway is waited for, if it stops within this time.
 WORTH_WAITING_S = 60.0
 # A task that outlives its grace by this long is not counted on to end.
 OVERDUE_AFTER_S = 30.0
@@ -133,5 +134,5 @@ class ExpectedRoom:
 
 def _is_about_to_end(task: Attempt, spec: Spec, now: float) -> bool:
     since = task.preempted_at or task.killing_at or now
-    is_soon = task.preempted_at or spec.stop_grace <= WORTH_WAITING_S
-    return bool(is_soon) and now < since + spec.stop_grace + OVERDUE_AFTER_S
+    is_soon = task.preempted_at or stop_time_s(spec) <= WORTH_WAITING_S
+    return bool(is_soon) and now < since + stop_time_s(spec) + OVERDUE_AFTER_S

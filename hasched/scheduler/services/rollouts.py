@@ -9,6 +9,7 @@ from functools import partial
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model.lifecycle import stop_delay_s
 from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.services.goal import Goal
@@ -79,7 +80,8 @@ def rolls_back_when_overdue(goal: Goal) -> bool:
 
 
 def deadline_at(view: View, goal: Goal) -> float:
-    rollout, deadline_s = goal.job.rollout, goal.spec.update.deadline
+    # The wait before an old task is signalled says nothing about the version.
+    rollout, deadline_s = goal.job.rollout, goal.spec.update.deadline + stop_delay_s(goal.spec)
     is_idle = view.state.cluster.paused or not view.subscription or goal.awaits_promotion
     if is_idle or not goal.wanted or not rollout.progress_at or rollout.overdue:
         return math.inf

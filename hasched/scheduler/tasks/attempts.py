@@ -8,7 +8,7 @@ from hasched.scheduler.memory.subjects import JobSubject, RecordSubject
 from hasched.scheduler.model.lifecycle import is_failure, shown_state
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
-from hasched.scheduler.tasks import crashes
+from hasched.scheduler.tasks import crashes, stop_delay
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
 
@@ -45,8 +45,9 @@ def stop(txn: Transaction, attempt: Attempt, reason: Reason.ValueType) -> None:
     """Stores the reason. Task tracking then sends the kills, until the attempt is over."""
     if attempt.stop_reason or attempt.state in OVER:
         return
-    attempt = edit(attempt)
+    old, attempt = attempt, edit(attempt)
     attempt.stop_reason = reason
+    stop_delay.note_leaving(txn.view, old, attempt)
     put(txn, attempt)
     txn.note("stopping task", task=attempt.id, reason=reason_name(reason))
 

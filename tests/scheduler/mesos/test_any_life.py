@@ -18,6 +18,7 @@ from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.inputs import OperationResult
+from hasched.scheduler.model.lifecycle import stop_delay_s
 from hasched.spec.job import parse_job
 from hasched.spec.names import full_name
 from hasched.spec.namespace import Namespace
@@ -81,6 +82,7 @@ class Life:
         cluster.wait(5)
         self.play()
         cluster.do(requests.Delete(job.full_name, purge=True))
+        cluster.wait(stop_delay_s(job))
         for _ in range(3):
             self.play()
         assert job.full_name not in cluster.state.jobs

@@ -12,7 +12,7 @@ from chaos.sim.cluster.machine import Machine
 from chaos.sim.cluster.nemesis import Nemesis
 from chaos.sim.jobs.recovery import adoption
 from chaos.sim.jobs.world import JobWorld
-from chaos.workload import job
+from chaos.workload import STOP_DELAYS, job
 from hasched import views
 from hasched.documents import JobStatus
 from hasched.proto.scheduler_pb2 import Call
@@ -81,6 +81,8 @@ class User:
             "stop_s": self.rng.choice([0, 0, 0.5, 2]),
             "replace_after": self.rng.choice(["never", "2s", "2s", "5s"]),
         }
+        if "ports" in keys and keys.get("seconds") is None:
+            usual["stop_delay"] = self.rng.choice(STOP_DELAYS)
         return job(name, "task", **usual | keys)
 
     async def ask(self, action: Action, name: str = "", **details: Any) -> bool:

@@ -240,6 +240,9 @@ class FrameworkTasks:
     def is_kill_paused(self, task: Attempt) -> bool:
         return False
 
+    def kill_held_until(self, task: Attempt) -> float:
+        return 0
+
     def kill_grace_s(self, task: Attempt) -> float | None:
         return None
 
