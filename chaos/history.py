@@ -239,6 +239,30 @@ class EventServed(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class WebhookReceived(Fact):
+    """A receiver accepted an event, or a notice that those up to `lost_through` may be missing."""
+
+    webhook: str
+    id: str
+    event_id: int
+    text: str  # as in EventServed
+    lost_through: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class WebhookCaughtUp(Fact):
+    """The leader holds that the webhook is done with the events up to `through`."""
+
+    webhook: str
+    kinds: list[str]
+    job: str  # if it wants only that job's tasks
+    store_id: str
+    starts_after: int
+    through: int
+    may_lose: bool  # the store keeps so few events that some are dropped
+
+
+@dataclass(frozen=True, slots=True)
 class StraysSeen(Fact):
     """The strays that the operator was shown, before resuming a restored store."""
 

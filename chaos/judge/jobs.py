@@ -11,6 +11,7 @@ from chaos.judge import (
     retries,
     services,
     volumes,
+    webhooks,
 )
 from chaos.judge.evidence import Evidence
 from chaos.judge.promises import PROMISES
@@ -41,6 +42,7 @@ RULES = {
     "A pause holds": hosts.a_pause_holds,
     "Teardown leaves nothing": hosts.teardown_leaves_nothing,
     "Events form one history": events.events_form_one_history,
+    "Webhooks get each event": webhooks.webhooks_get_each_event,
     "No limit is passed": limits.no_limit_is_passed,
     "Tasks keep to their users and roles": limits.tasks_keep_to_their_users_and_roles,
     "Guarantees are met": guarantees.guarantees_are_met,

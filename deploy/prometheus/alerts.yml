@@ -211,6 +211,23 @@ groups:
           summary: An error has stopped decisions about {{ $value }} jobs of {{ $labels.job }}.
           runbook_url: docs/runbooks/job-set-aside.md
 
+      - alert: HaschedWebhookBehind
+        expr: max by (job, webhook) (last_over_time(hasched_webhook_lag_seconds[1m])) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} has not got its latest events."
+          runbook_url: docs/runbooks/webhook-behind.md
+
+      - alert: HaschedWebhookLostEvents
+        expr: >-
+          max by (job, webhook) (last_over_time(hasched_webhook_lost_timestamp_seconds[1m]) > 0)
+          > time() - 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} fell behind, and may have lost events."
+          runbook_url: docs/runbooks/webhook-behind.md
+
       - alert: HaschedStoreGrowing
         expr: >-
           max by (job) (

@@ -417,6 +417,30 @@ tests:
               summary: hasched keeps 550MB in ZooKeeper.
               runbook_url: docs/runbooks/store-growth.md
 
+  - name: a receiver is down, and then its webhook loses events
+    interval: 1m
+    input_series:
+      - {series: 'hasched_webhook_lag_seconds{job="hasched", instance="a", webhook="chat"}', values: 0+60x20}
+      - {series: 'hasched_webhook_lost_timestamp_seconds{job="hasched", instance="a", webhook="chat"}', values: 0x19 1200x80}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: HaschedWebhookBehind}
+      - {eval_time: 19m, alertname: HaschedWebhookLostEvents}
+      - {eval_time: 81m, alertname: HaschedWebhookLostEvents}
+      - eval_time: 12m
+        alertname: HaschedWebhookBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, webhook: chat}
+            exp_annotations:
+              summary: The webhook chat has not got its latest events.
+              runbook_url: docs/runbooks/webhook-behind.md
+      - eval_time: 21m
+        alertname: HaschedWebhookLostEvents
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hasched, webhook: chat}
+            exp_annotations:
+              summary: The webhook chat fell behind, and may have lost events.
+              runbook_url: docs/runbooks/webhook-behind.md
+
   - name: a pause is forgotten
     interval: 1m
     input_series:

@@ -18,8 +18,10 @@ from hasched.spec.names import full_name, short_name
 from tests.api.teams import MARKS, SCOPES, service_of, teams_in
 
 OPEN = {"/", "/dashboard/{name}", "/healthz", "/readyz", "/v1/cluster/presence"}
-FOR_ADMIN = re.compile("GET /v1/cluster/backup|(?!GET)[A-Z]+ /v1/(cluster|strays|namespaces)/.*")
-CLUSTER_WIDE = {"GET /v1/cluster/checks"}
+FOR_ADMIN = re.compile(
+    "GET /v1/cluster/backup|(?!GET)[A-Z]+ /v1/(cluster|strays|namespaces|webhooks)/.*"
+)
+CLUSTER_WIDE = {"GET /v1/cluster/checks", "GET /v1/webhooks", "GET /v1/webhooks/{name}"}
 # These show nothing that belongs to a namespace, so they take `?namespace=` and ignore it.
 OF_NO_TEAM = {"/openapi.json", "/v1/cluster", "/v1/cluster/epochs", "/v1/schema/job"}
 # These have no team's mark in them. test_rights.py and test_guard.py test them.
@@ -125,7 +127,9 @@ def check_cluster_route(api, token, route):
     # The body is wrong, so that what is allowed is not done, and the other tests go on.
     body = {"unknown": 1} if changes(route) else {} if route.endswith("/plan") else None
     answer = api.ask(token, request, body)
-    if is_allowed:
+    if is_allowed and "/webhooks/" in route and not route.startswith(("PUT", "POST")):
+        assert answer.status == 404, answer.body  # test_webhooks.py has one that exists
+    elif is_allowed:
         assert answer.status in ((400, 409, 422) if changes(route) else (200,)), answer.body
     else:
         assert answer.status == api.ask(token, f"{request}?namespace=shop", body).status == 403

@@ -212,6 +212,21 @@ SPOILERS = {
         ("drains", lambda h: without(h, facts.Asked, asked("undrain"))),
         ("maintenance", lambda h: without(h, facts.HostOpened)),
     ],
+    "Webhooks get each event": [
+        ("webhooks", lambda h: without(h, facts.WebhookReceived, lambda m: m.event_id % 2)),
+        (
+            "webhooks",
+            lambda h: History(
+                [*h.facts, *(replace(m, id=f"other-{m.id}") for m in h.of(facts.WebhookReceived))]
+            ),
+        ),
+        (
+            "webhooks",
+            lambda h: History(
+                replace(f, at=-f.at) if isinstance(f, facts.WebhookReceived) else f for f in h.facts
+            ),
+        ),
+    ],
     "Events form one history": [
         ("rollouts", lambda h: without(h, facts.EventServed, lambda fact: fact.id == 5)),
         ("rollouts", lambda h: changed(h, facts.EventServed, task_id="")),

@@ -41,6 +41,7 @@ from hasched.scheduler.tasks.volumes import Volumes
 from hasched.scheduler.transaction import Transaction
 from hasched.server.application import JobController
 from hasched.server.feed import Feed
+from hasched.server.webhooks.delivery import Delivery
 
 TARGETS: dict[Bug, tuple[str, str]] = planted_sharing.TARGETS.copy()
 BUGS: dict[str, Bug] = {name_of(plant): plant for plant in TARGETS}
@@ -351,3 +352,12 @@ def a_drain_that_is_only_stored() -> AbstractContextManager[object]:
 def events_served_before_their_commit() -> AbstractContextManager[object]:
     latest = property(lambda feed: feed._replica.log.state.events.last_id)
     return patch.object(Feed, "_last_id", latest)
+
+
+@bug_in("webhooks", "Webhooks get each event")
+def a_webhook_position_that_moves_before_delivery() -> AbstractContextManager[object]:
+    def deliver(real: Any, delivery: Delivery, backlog: Any) -> Any:
+        delivery.progress.position = backlog.through
+        return real(delivery, backlog)
+
+    return around(Delivery, "_deliver", deliver)

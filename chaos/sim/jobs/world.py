@@ -13,6 +13,7 @@ from chaos.sim.cluster.machine import AnyReplica, Machine
 from chaos.sim.cluster.world import World
 from chaos.sim.jobs.clients import Clients
 from chaos.sim.jobs.reader import Reader
+from chaos.sim.jobs.receivers import Receivers
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
@@ -35,6 +36,7 @@ class JobWorld(World):
     def __init__(self, seed: int, *, trace: Trace | None = None, attributes: str = "") -> None:
         super().__init__(seed, Recorder(History()), trace, attributes)
         self.clients = Clients(self)
+        self.receivers = Receivers(self)
         self.users: list[asyncio.Task[None]] = []  # the run does not end before they do
         self.users_injecting_faults = 0  # the healing waits for them
         self.ends_with_teardown = False
@@ -48,7 +50,13 @@ class JobWorld(World):
         framework = Framework(user="chaos", roles=self.roles)
         keyring = Keyring([SECRETS_KEY])
         return JobApplication(
-            machine.masters, framework, self.limits, {}, dependencies.logger, lambda: keyring
+            machine.masters,
+            framework,
+            self.limits,
+            {},
+            dependencies.logger,
+            lambda: keyring,
+            lambda: self.receivers,
         )
 
     def replica_loaded(self, machine: Machine, replica: AnyReplica) -> None:

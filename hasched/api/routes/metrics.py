@@ -13,7 +13,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from hasched.api.access.rights import Caller
-from hasched.api.routes import namespace_metrics
+from hasched.api.routes import namespace_metrics, webhooks
 from hasched.api.routes.job_metrics import JobMetrics, gauges
 from hasched.api.routes.replica import caller_of, replica_of
 from hasched.ha.application import NotLeading
@@ -126,6 +126,7 @@ async def _of_work(leader: JobLeader | None, metrics: Metrics, caller: Caller) -
             names = list(filter(caller.lists, view.state.jobs))
             jobs, limits = len(view.state.jobs), view.limits
             of_namespaces = list(namespace_metrics.families(view, metrics, caller.may_list))
+            of_webhooks = list(webhooks.metric_families(view, leader.controller.webhooks))
             key_bytes = max(view.state.receipt_bytes.values())
         await _for_each_job(leader, names, of_jobs.count)
         await _for_each_job(leader, of_jobs.shown(), of_jobs.describe)
@@ -133,7 +134,12 @@ async def _of_work(leader: JobLeader | None, metrics: Metrics, caller: Caller) -
         return []
     used = {"jobs": jobs / limits.jobs, "request_keys": key_bytes / limits.max_receipt_bytes}
     usage = gauges("limit_used_ratio", "How much of a limit is used, from 0 to 1.", "limit", used)
-    return [*of_jobs.families(), *of_namespaces, usage]
+    return [
+        *of_jobs.families(),
+        *of_namespaces,
+        *([] if caller.is_confined else of_webhooks),
+        usage,
+    ]
 
 
 async def _for_each_job(

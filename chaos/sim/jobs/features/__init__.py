@@ -16,6 +16,7 @@ from chaos.sim.jobs.features import (
     services,
     sharing,
     strays,
+    webhooks,
 )
 from chaos.sim.jobs.features.user import Feature, User
 from chaos.sim.jobs.world import JobWorld
@@ -46,6 +47,9 @@ _ALONE: dict[Feature, float] = {strays.restores: 0.12, history.history: 0.05}
 # Of the other seeds: the share that `quotas` takes over, and the share that `borrowers` joins.
 QUOTAS_SHARE, BORROWERS_SHARE = 0.42, 0.23
 FEATURES = {each.__name__: each for each in [*_ALL, *_ALONE, sharing.quotas, sharing.borrowers]}
+# Webhooks only watch, so they can join any seed. A restore tests them hardest.
+WEBHOOKS_SHARE, WEBHOOKS_SHARE_OF_RESTORES = 0.08, 0.3
+FEATURES["webhooks"] = webhooks.webhooks
 
 
 def start_features(world: JobWorld, nemesis: Nemesis, until: float, only: str | None) -> list[str]:
@@ -61,7 +65,8 @@ def start_features(world: JobWorld, nemesis: Nemesis, until: float, only: str | 
             drawn = [sharing.borrowers, *drawn[:2]]
     names = [only] if only else [feature.__name__ for feature in drawn]
     world.ends_with_teardown = world.rng.random() < 0.05
-    for name in names:
+    share = WEBHOOKS_SHARE_OF_RESTORES if "restores" in names else WEBHOOKS_SHARE
+    for name in [*names, "webhooks"] if not only and world.rng.random() < share else names:
         world.note("user", "feature", {"reason": name})
         user = User(world, nemesis, name, until, names)
         world.users.append(asyncio.create_task(FEATURES[name](user), name=name))
