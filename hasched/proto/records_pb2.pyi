@@ -914,6 +914,7 @@ class Attempt(_message.Message):
     LEFT_DISCOVERY_AT_FIELD_NUMBER: _builtins.int
     LAUNCHED_AT_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
+    UNREADY_AT_FIELD_NUMBER: _builtins.int
     UNREACHABLE_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
     MIN_READY_FROM_FIELD_NUMBER: _builtins.int
@@ -989,6 +990,8 @@ class Attempt(_message.Message):
     """its `stop_delay` counts from here"""
     launched_at: _builtins.float
     started_at: _builtins.float
+    unready_at: _builtins.float
+    """if it has volumes: when it last ceased to be ready"""
     unreachable_at: _builtins.float
     ended_at: _builtins.float
     min_ready_from: _builtins.float
@@ -1079,6 +1082,7 @@ class Attempt(_message.Message):
         left_discovery_at: _builtins.float = ...,
         launched_at: _builtins.float = ...,
         started_at: _builtins.float = ...,
+        unready_at: _builtins.float = ...,
         unreachable_at: _builtins.float = ...,
         ended_at: _builtins.float = ...,
         min_ready_from: _builtins.float = ...,
@@ -1099,7 +1103,7 @@ class Attempt(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "main", b"main"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "address", b"address", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "address", b"address", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "unready_at", b"unready_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1832,6 +1836,7 @@ class Event(_message.Message):
     RESTORES_FIELD_NUMBER: _builtins.int
     AUTOMATIC_FIELD_NUMBER: _builtins.int
     VOLUME_FIELD_NUMBER: _builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
     LEADER_FIELD_NUMBER: _builtins.int
     CAUSE_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
@@ -1858,6 +1863,8 @@ class Event(_message.Message):
     """the version that a rollback goes back to"""
     automatic: _builtins.bool
     volume: _builtins.str
+    rank: _builtins.int
+    """only if no task says it"""
     leader: _builtins.str
     cause: Global___Epoch.Cause.ValueType
     id: _builtins.int
@@ -1890,6 +1897,7 @@ class Event(_message.Message):
         restores: _builtins.int = ...,
         automatic: _builtins.bool = ...,
         volume: _builtins.str = ...,
+        rank: _builtins.int | None = ...,
         leader: _builtins.str = ...,
         cause: Global___Epoch.Cause.ValueType = ...,
         id: _builtins.int = ...,
@@ -1902,13 +1910,18 @@ class Event(_message.Message):
         changes: _builtins.str = ...,
         webhook: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_rank", b"_rank", "exit_code", b"exit_code", "rank", b"rank"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "member", b"member", "namespace", b"namespace", "preempted_by", b"preempted_by", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_rank", b"_rank", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "member", b"member", "namespace", b"namespace", "preempted_by", b"preempted_by", "rank", b"rank", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    _WhichOneofReturnType__rank: _TypeAlias = _typing.Literal["rank"]  # noqa: Y015
+    _WhichOneofArgType__rank: _TypeAlias = _typing.Literal["_rank", b"_rank"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rank) -> _WhichOneofReturnType__rank | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
 

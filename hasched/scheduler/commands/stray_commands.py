@@ -8,7 +8,7 @@ from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import LAUNCHING, RUNNING, UNREACHABLE
 from hasched.ha.tasks.reconciliation import Reconciliation
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Attempt, Job, Rank, Stray
+from hasched.proto.records_pb2 import Attempt, Job, Rank, Stray, Volume
 from hasched.scheduler.batch import runs
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.model import requests
@@ -98,6 +98,8 @@ def _job_of(state: Records, rank: RankId) -> Job:
         raise Conflict(f"job {name!r} is stopped; `hasched start {name}` first")
     if not job.batch and rank.rank >= job.instances:
         raise Conflict(f"job {name!r} has no such rank; `hasched scale` it up first")
+    if rank.rank in job.stopped_ranks:
+        raise Conflict(f"its rank is stopped; `hasched start {name} --rank {rank.rank}` first")
     return job
 
 
@@ -149,6 +151,8 @@ def _adopt_volume(txn: Transaction, attempt: Attempt, spec: Spec, volume_id: str
         volume.role = txn.view.prerequisites.role_of(spec)
         volume.attributes.extend(attempt.attributes)
     volume.seen = volume.ready = True
+    if volume.membership == Volume.AWAITED:
+        volume.membership = Volume.JOINED
     txn.state.volumes.put(volume.id, volume)
 
 

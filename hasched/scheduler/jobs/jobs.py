@@ -13,6 +13,7 @@ from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.services import rolling, rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
+from hasched.scheduler.tasks import members
 from hasched.scheduler.transaction import Transaction
 
 # A purged job stays until its volumes are gone, but does not wait long for an agent that is away.
@@ -31,6 +32,8 @@ def review(txn: Transaction, prerequisites: WatchedPrerequisites, name: str) -> 
         job = edit(job)
         job.needs_met[:] = prerequisites.needs_met(job, spec)
         state.put_job(job)
+    if not job.batch:
+        members.review(txn, job)
     if job.batch:
         _review_runs(txn, job, index)
     elif state.cluster.tearing_down:
@@ -104,9 +107,11 @@ def _review_service(txn: Transaction, goal: Goal) -> None:
     # A surplus rank that was surging has no holder, and waits for these very ranks.
     surplus = sum(rank >= goal.wanted for rank in goal.index.surging)
     most = txn.view.limits.vacant_ranks_per_run - len(service.vacant) + surplus
+    if members.has_peers(goal.job, goal.spec):  # they wait for each other
+        most = goal.wanted
     number = opened.get(name, 0)
     while number < goal.wanted and most > 0:
-        if number not in service.ranks:
+        if number not in service.ranks and number not in goal.stopped:
             txn.state.put_rank(Rank(job=name, run=0, index=number))
             txn.work_queue.add(RankId(name, 0, number))
             most -= 1

@@ -52,6 +52,9 @@ class OfferResources:
         """All that was offered of a volume's reservation, its disks included."""
         return [resource for resource in self._offer.resources if volume_of(resource) == volume_id]
 
+    def disks_of(self, volume_id: str) -> list[mesos.Resource]:
+        return [each for each in self.reserved_for(volume_id) if each.disk.HasField("persistence")]
+
     def give_to(self, task: mesos.TaskInfo, launch: Launch) -> None:
         """Adds the resources of a launch, and of its executor, to its TaskInfo."""
         volume_id = launch.volume.id if launch.volume else ""
@@ -67,11 +70,11 @@ class OfferResources:
                 else:
                     self._guess_for_running_executor(into, name, amount)
         if volume_id:
-            task.resources.extend(r for r in self.reserved_for(volume_id) if r.HasField("disk"))
+            task.resources.extend(self.disks_of(volume_id))
         for name, amount in launch.spec.resources.items():
             self._take_scalar(task.resources, name, amount, volume_id)
         if ports := launch.attempt.ports:
-            self.take_ports(task.resources, [port.number for port in ports])
+            self.take_ports(task.resources, [port.number for port in ports], volume_id)
 
     def _take_scalar(self, into: _List, name: str, amount: float, volume_id: str) -> None:
         pieces = self._plain.get(name, [])
@@ -96,8 +99,10 @@ class OfferResources:
         taken.scalar.value = space.size / 1000
         return taken
 
-    def take_ports(self, into: _List, ports: list[int], *, only_unreserved: bool = False) -> None:
-        for piece in self._plain.get("ports", ()):
+    def take_ports(
+        self, into: _List, ports: list[int], volume_id: str = "", *, only_unreserved: bool = False
+    ) -> None:
+        for piece in self._of_volumes.get((volume_id, "ports"), []) + self._plain.get("ports", []):
             if only_unreserved and piece.resource.reservations:
                 continue
             spans = piece.resource.ranges.range

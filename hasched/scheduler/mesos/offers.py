@@ -7,7 +7,7 @@ from typing import cast
 from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.model import inputs
-from hasched.scheduler.model.resources import Disk, Resources, thousandths
+from hasched.scheduler.model.resources import Disk, PortRange, Resources, thousandths
 
 # Agents store this with each reservation, so it can never change.
 VOLUME_LABEL = "hasched.volume"
@@ -35,6 +35,7 @@ class UnreadOffer(inputs.Offer):
 def read_offer(offer: mesos.Offer) -> inputs.Offer:
     resources = Resources({}, [])
     volume_resources: dict[str, inputs.VolumeResources] = {}
+    ports_of_role: list[PortRange] = []
     for resource in offer.resources:
         is_reserved = bool(resource.reservations)
         if is_reserved and (volume_id := volume_of(resource)):
@@ -52,7 +53,9 @@ def read_offer(offer: mesos.Offer) -> inputs.Offer:
             if is_reserved:
                 resources.reserved[name] = resources.reserved.get(name, 0) + amount
         elif resource.name == "ports":
-            resources.ports += [(span.begin, span.end) for span in resource.ranges.range]
+            spans = [(span.begin, span.end) for span in resource.ranges.range]
+            resources.ports += spans
+            ports_of_role += spans if is_reserved else ()
     resources.ports.sort()
     url = offer.url
     read = inputs.Offer(
@@ -64,6 +67,7 @@ def read_offer(offer: mesos.Offer) -> inputs.Offer:
         offer,
         text(offer.allocation_info.role),
         volume_resources=volume_resources,
+        ports_of_role=tuple(ports_of_role),
     )
     if offer.attributes:
         read.attributes = attributes_of(offer.attributes)
@@ -150,6 +154,11 @@ def extra_disk(resource: mesos.Resource) -> Disk | None:
         return None
     if source.type not in (_Source.PATH, _Source.MOUNT):
         return None
+    return disk_of(resource)
+
+
+def disk_of(resource: mesos.Resource) -> Disk:
+    source = resource.disk.source
     is_mount = source.type == _Source.MOUNT
     root = text(source.mount.root if is_mount else source.path.root)
     return Disk(root, thousandths(resource.scalar.value), is_mount, bool(resource.reservations))
@@ -166,10 +175,14 @@ def _add_to_volume(offered: inputs.VolumeResources, resource: mesos.Resource) ->
     if resource.disk.HasField("persistence"):
         offered.made_disk += amount
         offered.has_unlabelled_disks = not is_labelled(resource)
+        offered.disks[text(resource.disk.volume.container_path)] = disk_of(resource)
     elif resource.name == "ports":
         offered.ports += [(span.begin, span.end) for span in resource.ranges.range]
     else:
         offered.scalars[name] = offered.scalars.get(name, 0) + amount
+        if name == "disk":
+            root = disk_of(resource).root
+            offered.spare_disk[root] = offered.spare_disk.get(root, 0) + amount
 
 
 def _as_text(attribute: mesos.Attribute) -> str:

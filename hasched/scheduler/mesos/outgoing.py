@@ -11,7 +11,12 @@ from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.offers import original_of
 from hasched.scheduler.mesos.process import Users
-from hasched.scheduler.mesos.reservations import make_volume, release_volume, reserve_room
+from hasched.scheduler.mesos.reservations import (
+    change_volume,
+    make_volume,
+    release_volume,
+    reserve_room,
+)
 from hasched.scheduler.mesos.task_info import TaskBuilder
 from hasched.scheduler.model import effects, inputs
 
@@ -84,6 +89,8 @@ class Translator:
         part = self._operations[offer.id, action.volume.id] = Call.Accept()
         if isinstance(action, effects.MakeVolume):
             make_volume(part, action, self._resources_of(offer), self._framework.principal)
+        elif isinstance(action, effects.ChangeVolume):
+            change_volume(part, action, self._resources_of(offer), self._framework.principal)
         elif isinstance(action, effects.ReserveRoom):
             reserve_room(part, action, self._resources_of(offer), self._framework.principal)
         else:

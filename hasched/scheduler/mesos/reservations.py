@@ -1,13 +1,13 @@
-"""The operations that make and release a rank's volumes, and a gang's reservations."""
+"""The operations that make, change and release a rank's volumes, and a gang's reservations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Volume
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.offers import UNLABELLED_PREFIX, VOLUME_LABEL, is_labelled
-from hasched.scheduler.model.effects import MakeVolume, ReleaseVolume, ReserveRoom
+from hasched.scheduler.model.effects import ChangeVolume, MakeVolume, ReleaseVolume, ReserveRoom
 from hasched.scheduler.model.resources import Disk, thousandths
 
 _Operation = mesos.Offer.Operation
@@ -28,6 +28,7 @@ def make_volume(
         for amount in volume.reserved:
             taken = sum(space.size for space in wanted) if to_label and amount.name == "disk" else 0
             offered.take_unreserved(reserved, amount.name, amount.thousandths - taken)
+        offered.take_ports(reserved, [port.number for port in volume.ports], only_unreserved=True)
         _label([*reserved, *to_label], volume, principal)
         reserved.extend(to_label)
 
@@ -44,6 +45,34 @@ def make_volume(
     create.create.volumes.extend(spaces)
 
 
+def change_volume(
+    accept: Call.Accept, order: ChangeVolume, offered: OfferResources, principal: str | None
+) -> None:
+    volume, growth_ids, port_ids = order.volume, iter(order.growth_ids), iter(order.port_ids)
+
+    def add(kind: _Operation.Type.ValueType, ids: Iterator[str]) -> _Operation:
+        return accept.operations.add(type=kind, id=mesos.OperationID(value=next(ids)))
+
+    disks = {disk.disk.volume.container_path: disk for disk in offered.disks_of(volume.id)}
+    for path, addition, space in order.growths:
+        taken = [offered.take_disk(space)] if space.size else []
+        if taken and not space.is_reserved:
+            _label(taken, volume, principal)
+            add(_Operation.RESERVE, growth_ids).reserve.resources.extend(taken)
+        grow = add(_Operation.GROW_VOLUME, growth_ids).grow_volume
+        grow.volume.CopyFrom(disks[path])
+        grow.addition.CopyFrom(disks[path])
+        grow.addition.scalar.value = addition / 1000
+        _strip_volume(grow.addition)
+    if order.new_ports:
+        reserved = add(_Operation.RESERVE, port_ids).reserve.resources
+        offered.take_ports(reserved, order.new_ports, only_unreserved=True)
+        _label(reserved, volume, principal)
+    if order.surplus_ports:
+        released = add(_Operation.UNRESERVE, port_ids).unreserve.resources
+        offered.take_ports(released, order.surplus_ports, volume.id)
+
+
 def reserve_room(
     accept: Call.Accept, order: ReserveRoom, offered: OfferResources, principal: str | None
 ) -> None:
@@ -57,7 +86,7 @@ def reserve_room(
 
 def release_volume(accept: Call.Accept, order: ReleaseVolume, offered: OfferResources) -> None:
     resources = offered.reserved_for(order.volume.id)
-    if disks := [resource for resource in resources if resource.disk.HasField("persistence")]:
+    if disks := offered.disks_of(order.volume.id):
         destroy = accept.operations.add(type=_Operation.DESTROY)
         destroy.id.value = order.destroy_id
         destroy.destroy.volumes.extend(disks)
@@ -67,16 +96,21 @@ def release_volume(accept: Call.Accept, order: ReleaseVolume, offered: OfferReso
     unreserve.id.value = order.unreserve_id
     unreserve.unreserve.resources.extend(filter(is_labelled, resources))
     for resource in unreserve.unreserve.resources:
-        if resource.disk.HasField("source"):
-            resource.disk.ClearField("persistence")
-            resource.disk.ClearField("volume")
-        else:
-            resource.ClearField("disk")
+        _strip_volume(resource)
         if not order.volume.disks:  # a gang's, whose members start on it in this same ACCEPT
             freed = mesos.Resource()
             freed.CopyFrom(resource)
             del freed.reservations[-1]
             offered.add(freed)
+
+
+def _strip_volume(resource: mesos.Resource) -> None:
+    """Leaves the space that the volume is made on."""
+    if resource.disk.HasField("source"):
+        resource.disk.ClearField("persistence")
+        resource.disk.ClearField("volume")
+    else:
+        resource.ClearField("disk")
 
 
 def _label(resources: Iterable[mesos.Resource], volume: Volume, principal: str | None) -> None:

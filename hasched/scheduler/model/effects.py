@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
+from typing import NamedTuple
 
 from hasched.ha import transaction
 from hasched.ha.tasks.calls import TaskCall
@@ -54,7 +55,26 @@ class ReleaseVolume:
     unreserve_id: str  # empty to leave the reservation for a later call
 
 
-Operation = MakeVolume | ReserveRoom | ReleaseVolume
+class Growth(NamedTuple):
+    path: str
+    addition: int  # thousandths of a MiB
+    space: Disk  # the part of that which the volume has yet to reserve
+
+
+@dataclass(slots=True)
+class ChangeVolume:
+    """Grows idle volumes, and changes which ports are reserved with them."""
+
+    volume: Volume
+    growths: list[Growth]
+    new_ports: list[int] = field(default_factory=list)
+    surplus_ports: list[int] = field(default_factory=list)
+    # One for each operation that it may need, in order.
+    growth_ids: list[str] = field(default_factory=list)
+    port_ids: list[str] = field(default_factory=list)
+
+
+Operation = MakeVolume | ChangeVolume | ReserveRoom | ReleaseVolume
 
 
 @dataclass(slots=True)

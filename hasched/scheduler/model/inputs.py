@@ -12,7 +12,7 @@ from hasched.ha.mesos.session_events import (
     Unsubscribed,
 )
 from hasched.ha.tasks.status import Update
-from hasched.scheduler.model.resources import PortRange, Resources
+from hasched.scheduler.model.resources import Disk, PortRange, Resources
 
 
 class MaintenanceWindow(NamedTuple):
@@ -30,6 +30,9 @@ class VolumeResources:
     made_disk: int = 0
     has_unlabelled_disks: bool = False  # they were made on space that is reserved for the role
     ports: list[PortRange] = field(default_factory=list)
+    unlabelled_ports: list[int] = field(default_factory=list)  # those that its rank keeps
+    disks: dict[str, Disk] = field(default_factory=dict)  # those that were made, by path
+    spare_disk: dict[str, int] = field(default_factory=dict)  # the other labelled space, by root
     has_unlabelled_share: bool = False  # whether its unlabelled share of the offer has been added
 
 
@@ -52,6 +55,7 @@ class Offer:
     # Placement fills these in from its record of the agent.
     has_gpus: bool = False
     avoided_until: float = 0.0
+    ports_of_role: tuple[PortRange, ...] = ()  # reserved already, so they cannot be labelled
     merged: tuple["Offer", ...] = ()  # earlier offers of its agent and role, which it includes
 
     @property
@@ -65,6 +69,7 @@ class Offer:
         ours.disks += theirs.disks
         for name, amount in theirs.reserved.items():
             ours.reserved[name] = ours.reserved.get(name, 0) + amount
+        self.ports_of_role += earlier.ports_of_role
         self.merged = (earlier, *earlier.merged)
 
     def value_of(self, attribute: str) -> str | None:

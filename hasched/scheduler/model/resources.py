@@ -166,6 +166,14 @@ class Resources:
                 return [chosen[position] for position in range(len(sizes))]
         return None
 
+    def take_disk(self, disk: Disk) -> None:
+        if disk.root:
+            self.disks = tuple(_less(self.disks, disk))
+        else:
+            self.scalars["disk"] -= disk.size
+            if disk.is_reserved:
+                self.reserved["disk"] -= disk.size
+
     def reserve(
         self, required: Requirements, ports: list[int], sizes: Sequence[int]
     ) -> Reservation | None:
@@ -174,12 +182,7 @@ class Resources:
             return None
         labelled: dict[str, int] = {}
         for disk in disks:
-            if disk.root:
-                self.disks = tuple(_less(self.disks, disk))
-            else:
-                self.scalars["disk"] -= disk.size
-                if disk.is_reserved:
-                    self.reserved["disk"] -= disk.size
+            self.take_disk(disk)
         for name, amount in required.scalars:
             if share := min(amount, self.unreserved(name)):
                 labelled[name] = share

@@ -28,6 +28,7 @@ _LEAVES_ROOM = frozenset(
         records.JOB_DELETED,
         records.RUN_STOPPED,
         records.SCALED_DOWN,
+        records.RANK_STOPPED,
         records.GANG_ENDED,
     }
 )
@@ -66,6 +67,7 @@ def cost_of(spec: Spec | None) -> Amounts:
 def cost_of_volume(volume: Volume) -> Amounts:
     cost = amounts_of(volume.reserved)
     add_to(cost, amounts_of(volume.unlabelled))
+    add_to(cost, {"disk": volume.growing_by})
     if volume.unlabelled_disks:
         add_to(cost, {"disk": sum(thousandths(disk.size) for disk in volume.disks)})
     return cost

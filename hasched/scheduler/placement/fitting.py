@@ -60,6 +60,8 @@ def new_volume(spec: Spec, reservation: Reservation | None = None) -> Volume:
         for name, amount in reservation.unlabelled.items():
             volume.unlabelled.add(name=name, thousandths=amount)
         volume.unlabelled_disks = reservation.disks[0].is_reserved
+        for disk, space in zip(volume.disks, reservation.disks, strict=True):
+            disk.root, disk.mount_size = space.root, space.size / 1000 if space.is_mount else 0
     return volume
 
 

@@ -12,19 +12,19 @@ from hasched.proto.records_pb2 import Attempt, Rank, Run, Volume
 from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.memory.prerequisites import Addresses
-from hasched.scheduler.model.effects import Launch, MakeVolume, Operation
+from hasched.scheduler.model.effects import ChangeVolume, Launch, MakeVolume, Operation
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.job_index import Revision
 from hasched.scheduler.model.lookup import timezone_of
 from hasched.scheduler.model.task_ids import RankId, task_id_for
 from hasched.scheduler.namespaces import quota
 from hasched.scheduler.namespaces.quota import Headroom
-from hasched.scheduler.placement import claims
+from hasched.scheduler.placement import at_volumes, claims
 from hasched.scheduler.placement.choosing import BATCH_RETRY_WAIT_S, Chooser
 from hasched.scheduler.placement.fitting import Assignment, Fit, Ranking, new_volume
 from hasched.scheduler.placement.gang_claims import offers_if_claimed
 from hasched.scheduler.placement.gang_reservations import GangReservations
-from hasched.scheduler.tasks import attempts
+from hasched.scheduler.tasks import attempts, members
 from hasched.scheduler.tasks.eligibility import is_too_late, why_not_start
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import kill_stray
@@ -139,14 +139,14 @@ class _Turn:
             self._placed += reservations.release(offers)
         chosen = Ranking(self._fit, usable).take_all(run.size, run.failures)
         launches = list(map(self._launch, self._ranks(range(run.size)), chosen))
-        members = [launch.attempt for launch in launches]
+        gang = [launch.attempt for launch in launches]
         for launch in launches:
-            launch.gang = members
+            launch.gang = gang
         txn.launch_queue.remove(queue)
 
     def return_to_volumes(self, offers: list[Offer]) -> None:
         """Launches ranks where their data is. Neither a constraint nor a drain prevents that."""
-        queue, headroom = self._queue, self._headroom()
+        txn, queue, spec, headroom = self._txn, self._queue, self._queue.spec, self._headroom()
         for offer in offers:
             for volume_id, offered in list(offer.volume_resources.items()):
                 volume = self._state.volumes.get(volume_id)
@@ -157,11 +157,11 @@ class _Turn:
                 [rank] = self._ranks([volume.rank])
                 if headroom and not headroom.admit(rank):
                     continue
-                required = self._fit.required.beyond(offered.scalars)
-                if (ports := offer.resources.take_if_free(required, rank.failures)) is not None:
-                    del offer.volume_resources[volume_id]
-                    self._follow_agent(volume, offer)
-                    self._launch(rank, Assignment(offer, ports, bool(queue.spec.executor)), volume)
+                match at_volumes.take_room(txn, self._launcher.volumes, volume, spec, offer):
+                    case at_volumes.Ready(volume, ports):
+                        self._launch(rank, Assignment(offer, ports, bool(spec.executor)), volume)
+                    case ChangeVolume() as change:
+                        self._placed.append((offer, change))
 
     def make_volumes(self, offers: list[Offer], most: int) -> None:
         txn, job, of_rank = self._txn, self._queue.job, self._state.index.volumes.of_rank
@@ -169,11 +169,15 @@ class _Turn:
         if headroom := self._headroom():
             most = headroom.new_tasks(most)
         chosen = list(self.chooser.place(offers, self._ranks(numbers[:most]), len(numbers)))
-        for rank, (offer, _, _, reservation, _) in chosen:
+        for rank, (offer, ports, _, reservation, _) in chosen:
             volume = new_volume(self._queue.spec, reservation)
             volume.id, volume.rank = f"{job}.{rank.index}.{txn.new_serial()}", rank.index
             volume.agent_id, volume.host, volume.role = offer.agent_id, offer.host, offer.role
             volume.attributes.extend(self._fit.attributes(offer))
+            for name, number in zip(self._queue.spec.ports, ports, strict=True):
+                volume.ports.add(name=name, number=number)
+            has_peers = members.has_peers(self._job, self._queue.spec)
+            volume.membership = Volume.AWAITED if has_peers else Volume.JOINED
             txn.launch_queue.withdraw(RankId(job, 0, rank.index))
             disks = reservation.disks if reservation else ()
             self._placed.append((offer, self._launcher.volumes.make(volume, disks)))
@@ -187,8 +191,11 @@ class _Turn:
             for task_id in list(state.index.strays_of(rank.job, rank.run, rank.index)):
                 kill_stray(txn, state.strays[task_id], records.REPLACED)
         attempt = self._new_attempt(rank, chosen)
+        addresses = self._addresses.variables
         if volume:
-            attempt.volume_id = volume.id
+            peers = members.peers(state, self._job, spec)
+            attempt.volume_id, attempt.peers_digest = volume.id, peers.digest
+            addresses = {**addresses, **peers.variables}
         if spec.executor:
             self._launcher.executors.assign(attempt, spec, offer, self._executors_started)
         rank = edit(rank)
@@ -201,7 +208,7 @@ class _Turn:
             self._run = edit(state.run_of(rank))
             self._run.launched = True
             state.put_run(self._run)
-        launch = Launch(attempt, spec, self._size, self._addresses.variables, volume=volume)
+        launch = Launch(attempt, spec, self._size, addresses, volume=volume)
         launch.scheduled_at = self._run.scheduled_at if self._run else 0
         launch.timezone, launch.pays_for_executor = self._timezone, chosen.pays_for_executor
         self._placed.append((offer, launch))
@@ -268,13 +275,6 @@ class _Turn:
         if not (has_others and self.chooser.waits("failures", BATCH_RETRY_WAIT_S)):
             yield [offer for offer in offers if offer.avoided_until <= view.now]
             yield offers
-
-    def _follow_agent(self, volume: Volume, offer: Offer) -> None:
-        """An agent can come back under a new ID with its volumes intact."""
-        if (volume.agent_id, volume.host) != (offer.agent_id, offer.host):
-            volume = edit(volume)
-            volume.agent_id, volume.host = offer.agent_id, offer.host
-            self._state.volumes.put(volume.id, volume)
 
     def _ranks(self, numbers: Iterable[int]) -> Iterator[Rank]:
         return self._state.ranks_in(self._queue.job, self._queue.run, numbers)

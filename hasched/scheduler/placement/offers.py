@@ -22,6 +22,7 @@ from hasched.scheduler.placement.gang_claims import GangClaims
 from hasched.scheduler.placement.gang_reservations import GangReservations
 from hasched.scheduler.placement.launching import Launcher, Placed
 from hasched.scheduler.placement.rounds import Round
+from hasched.scheduler.tasks import members, volume_growth
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.volumes import Volumes
 from hasched.scheduler.transaction import Transaction
@@ -139,6 +140,9 @@ class Offers:
         if txn.state.executors:
             self._executors.inspect(offers)
         if txn.state.volumes:
+            if self._queue.wants_offers:
+                volume_growth.observe(txn, offers)
+                members.keep_ports(txn, offers)
             self._volumes.protect_idle(offers)
             for offer, volume in self._volumes.due_for_release(offers):
                 self._place_under_guard(volume.job, partial(self._release, offer, volume))

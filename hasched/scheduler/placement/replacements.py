@@ -6,12 +6,13 @@ nowhere, stopping the old would have taken the rank down for good.
 
 from collections.abc import Sequence
 
-from hasched.proto.records_pb2 import Attempt
+from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.scheduler.memory.launch_queue import FoundRoom, RoomSearch
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.lifecycle import stop_time_s
 from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
+from hasched.scheduler.placement import at_volumes
 from hasched.scheduler.placement.fitting import Fit, Ranking
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
@@ -35,6 +36,9 @@ class RoomCheck:
         if found and _is_usable(self._view, old, found):
             return True
         extra = self.extra_in_place(old, version)
+        if extra is not None and (volume := _volume_for(self._view, old, version)):
+            spec = self._view.state.spec(old.job, version)
+            return at_volumes.take_for_replacement(volume, old, spec, extra, None) is not None
         return extra is not None and not (extra.scalars or extra.ports)
 
     def extra_in_place(self, old: Attempt, version: int) -> Requirements | None:
@@ -53,6 +57,9 @@ class RoomCheck:
                 return None
         if old_spec is None:
             return Requirements((), ())
+        if _volume_for(view, old, version):  # `at_volumes.py` sees to its ports and its disks
+            freed_scalars = dict(Requirements.with_executor(old_spec).scalars)
+            return Requirements(Requirements.with_executor(spec).beyond(freed_scalars).scalars, ())
         extra = Requirements.with_volumes(spec).beyond(
             dict(Requirements.with_volumes(old_spec).scalars)
         )
@@ -103,7 +110,11 @@ def _search(txn: Transaction, job: str, wanted: RoomSearch, offers: list[Offer])
             continue
         own = next((offer for offer in offers if offer.agent_id == old.agent_id), None)
         extra = check.extra_in_place(old, version)
-        if own and extra is not None and _take(own, extra):
+        if own and extra is not None and (volume := _volume_for(view, old, version)):
+            spec = state.spec(job, version)
+            if taken := at_volumes.take_for_replacement(volume, old, spec, extra, own):
+                found[old.id] = FoundRoom(own.agent_id, own.host, taken, until)
+        elif own and extra is not None and _take(own, extra):
             found[old.id] = FoundRoom(own.agent_id, own.host, extra, until)
         elif not old.volume_id:
             fit = fits.pop(version, None) or Fit(view, job, state.spec(job, version))
@@ -120,6 +131,12 @@ def _search(txn: Transaction, job: str, wanted: RoomSearch, offers: list[Offer])
         txn.launch_queue.found_room[job] = found
         txn.launch_queue.end_search(job)
         txn.review_job(job)
+
+
+def _volume_for(view: View, old: Attempt, version: int) -> Volume | None:
+    """The old task's volumes, if its replacement uses them too."""
+    is_used = old.volume_id and view.state.spec(old.job, version).volumes
+    return view.state.volumes.get(old.volume_id) if is_used else None
 
 
 def _is_usable(view: View, old: Attempt, room: FoundRoom) -> bool:

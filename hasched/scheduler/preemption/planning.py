@@ -117,14 +117,14 @@ class _Planner:
         own = amounts_of(volume.reserved)
         if not volume.unlabelled_disks:
             add_to(own, {"disk": sum(thousandths(disk.size) for disk in volume.disks)}, -1)
-        ports = []
+        ports = {port.number for port in volume.ports}
         if (old := task.replaces) and (
             spec := self._state.index.jobs[old.job].readable(old.version)
         ):
             add_to(own, dict(Requirements.of(spec).beyond(own).scalars))
-            ports = [(port.number, port.number) for port in old.ports]
+            ports |= {port.number for port in old.ports}
         before = room.resources.copy()
-        room.resources.add(own, ports)
+        room.resources.add(own, [(port, port) for port in ports])
         if not self._place(task, roomy, room):
             room.resources = before
 

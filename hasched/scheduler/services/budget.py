@@ -14,6 +14,7 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.services.goal import Goal
+from hasched.scheduler.tasks import members
 from hasched.scheduler.view import View
 
 
@@ -21,7 +22,7 @@ class DisruptionBudget:
     """Valid for one review of a service. It counts the stops that the review makes."""
 
     def __init__(self, view: View, goal: Goal) -> None:
-        self._goal = goal
+        self._goal, self._state = goal, view.state
         state, index = view.state, goal.index
         self._ready, self._surplus = index.ready, len(goal.surplus)
         self._young = {task: state.attempts[task] for task in goal.young}
@@ -38,9 +39,10 @@ class DisruptionBudget:
         goal, service = self._goal, self._goal.index.of_run(0)
         if not self.without_room:
             return 0
-        unopened = max(0, goal.wanted - len(service.ranks))
+        unopened = max(0, goal.started - len(service.ranks))
+        waiting = self.without_room + len(members.awaited(self._state, goal.job))
         most_placed = max(goal.job.most_placed, goal.placed)
-        return max(0, min(goal.wanted - most_placed, self.without_room + unopened))
+        return max(0, min(goal.wanted - most_placed, waiting + unopened))
 
     @property
     def floor(self) -> int:

@@ -14,6 +14,11 @@ def wanted_instances(job: Job) -> int:
     return 0 if job.stopped or job.deleting else job.instances
 
 
+def stopped_ranks(job: Job) -> list[int]:
+    """The wanted ranks that have been stopped one by one. They count as unavailable."""
+    return [rank for rank in job.stopped_ranks if rank < wanted_instances(job)]
+
+
 class Goal:
     """Valid for one review of the service, or for one reading of it.
 
@@ -26,6 +31,8 @@ class Goal:
         self.index = view.state.index.jobs[job.name]
         self.spec = self.index.spec(job.version)
         self.wanted = wanted_instances(job)
+        self.stopped = stopped_ranks(job)
+        self.started = self.wanted - len(self.stopped)  # how many ranks are to have a task
         self.canaries = min(self.spec.update.canary, self.wanted) if job.rollout.canary else 0
 
     def available_at(self, attempt: Attempt) -> float:
@@ -78,6 +85,15 @@ class Goal:
         proven = (task for task in ready if task.id not in self.young and task.rank < self.canaries)
         runs_new = (self.index.runs_alike(task.version, self.job.version) for task in proven)
         return self.job.rollout.overdue and sum(runs_new) >= self.canaries
+
+    @property
+    def awaits_stopped_ranks(self) -> bool:
+        """Whether the rollout can get no further until a stopped rank is started."""
+        update = self.spec.update
+        if not self.stopped or self.job.rollout.has_failed:
+            return False
+        is_spent = len(self.stopped) >= update.max_unavailable and not update.max_surge
+        return is_spent or not self.started or self.stopped[0] < self.canaries
 
     def is_up_to_date(self, task: Attempt | Revision) -> bool:
         job = self.job

@@ -6,7 +6,7 @@ It keeps no progress: each review counts what is ready, and spends what the budg
 import heapq
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
@@ -22,13 +22,15 @@ from hasched.scheduler.placement import replacements
 from hasched.scheduler.placement.replacements import RoomCheck
 from hasched.scheduler.services.budget import DisruptionBudget
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.tasks import attempts
+from hasched.scheduler.tasks import attempts, members
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
 
 MAX_STOPS_PER_REVIEW = 500
 # Tasks to consider beyond those that may go, so that one with nowhere to go blocks no other.
 MAX_ALTERNATIVES = 20
+# The members of a quorum can all be unready for a moment when one of them is stopped.
+UNREADY_MEMBER_GRACE_S = 30.0
 
 
 def to_replace(view: View, goal: Goal) -> Iterator[Attempt]:
@@ -75,9 +77,10 @@ class RollingUpdate:
         if is_replacing or goal.surplus:
             budget = DisruptionBudget(view, goal)
             if is_replacing:
-                self._stop_unready()
+                self._stop_unready(budget)
                 most = len(self._without_room)
-                self._replace(budget)
+                if not members.holding_up_update(self._state, goal.job, goal.spec):
+                    self._replace(budget)
                 most += budget.replacements
                 limit = RolloutLimit(budget.floor, budget.served, budget.without_room)
             # Afterwards, so that surplus tasks stand in for those that are being replaced.
@@ -131,7 +134,7 @@ class RollingUpdate:
             for attempt in list(islice(filter(self._has_room, surplus), most)):
                 self._stop(attempt, records.SCALED_DOWN, budget)
 
-    def _stop_unready(self) -> None:
+    def _stop_unready(self, budget: DisruptionBudget) -> None:
         """Unready tasks serve nobody, and may be stuck on the very fault that an update corrects.
 
         One of a version that has worked may yet become ready, so it goes only if its replacement
@@ -145,6 +148,10 @@ class RollingUpdate:
             is_stable = goal.is_on_trial and goal.runs_stable(attempt)
             if is_stable and (rollout.has_failed or attempt.launched_at > rollout.began_at):
                 continue
+            if attempt.unready_at and budget.served < budget.floor:
+                due_at = attempt.unready_at + UNREADY_MEMBER_GRACE_S
+                if not self._txn.is_due_or_wait(due_at, JobSubject(self._name)):
+                    continue
             may_recover = is_stable or reason == records.DRAINED
             if not may_recover or self._has_room(attempt):
                 self._stop_to_replace(attempt, reason)
@@ -169,19 +176,25 @@ class RollingUpdate:
     def _stop_where_there_is_room(self, budget: DisruptionBudget, tasks: Iterable[Attempt]) -> None:
         most = min(budget.replacements, MAX_STOPS_PER_REVIEW)
         candidates = list(islice(tasks, most + MAX_ALTERNATIVES if most else 0))
-        for attempt in filter(budget.allows_replacing, candidates):
+        in_rank_order = bool(self._goal.spec.volumes)
+        for attempt in (takewhile if in_rank_order else filter)(
+            budget.allows_replacing, candidates
+        ):
             if self._has_room(attempt):
                 budget.spend(attempt)
                 self._stop_to_replace(attempt, self._goal.why_replace(attempt))
             else:
                 self._without_room.append(attempt)
+                if in_rank_order:
+                    break
 
     def _serving(self) -> Iterator[Attempt]:
-        """The ready tasks to replace. Those that are not yet available go first."""
+        """The ready tasks to replace. Young ones go first, but members go in rank order."""
         goal = self._goal
         young = filter(goal.why_replace, map(self._state.attempts.__getitem__, goal.young))
         rest = (a for a in to_replace(self._txn.view, goal) if a.id not in goal.young)
-        for attempt in filter(is_ready, chain(young, rest)):
+        tasks: Iterable[Attempt] = filter(is_ready, chain(young, rest))
+        for attempt in sorted(tasks, key=lambda task: task.rank) if goal.spec.volumes else tasks:
             rank = self._state.rank_held_by(attempt)
             if rank and not rank.predecessor and rank.index < goal.wanted:
                 yield attempt

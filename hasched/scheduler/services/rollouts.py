@@ -83,7 +83,9 @@ def deadline_at(view: View, goal: Goal) -> float:
     # The wait before an old task is signalled says nothing about the version.
     rollout, deadline_s = goal.job.rollout, goal.spec.update.deadline + stop_delay_s(goal.spec)
     is_idle = view.state.cluster.paused or not view.subscription or goal.awaits_promotion
-    if is_idle or not goal.wanted or not rollout.progress_at or rollout.overdue:
+    if is_idle or goal.awaits_stopped_ranks:
+        return math.inf
+    if not goal.wanted or not rollout.progress_at or rollout.overdue:
         return math.inf
     working_since = max(view.subscribed_at, view.state.cluster.resumed_at)
     grace_s = min(deadline_s, GRACE_AFTER_OUTAGE_S)
@@ -101,15 +103,15 @@ def deadline_at(view: View, goal: Goal) -> float:
 
 def review(txn: Transaction, goal: Goal) -> bool:
     """Counts a rollout's progress, and ends it. True if that has made a new version."""
-    if not goal.job.rollout.progress_at or not goal.wanted:
+    if not goal.job.rollout.progress_at or not goal.started:
         return False
     job, subject = edit(goal.job), JobSubject(goal.job.name)
     rollout = job.rollout
     count_at = rollout.progress_at + min(COUNT_EVERY_S, goal.spec.update.deadline)
-    if goal.updated < goal.wanted and not txn.is_due_or_wait(count_at, subject):
+    if goal.updated < goal.started and not txn.is_due_or_wait(count_at, subject):
         return False
     available = goal.available
-    is_complete = available == goal.wanted and not rollout.canary
+    is_complete = available >= goal.started and not rollout.canary
     if is_complete or available > rollout.most_ready:
         rollout.most_ready, rollout.progress_at = available, txn.now
         rollout.overdue = rollout.has_failed = False

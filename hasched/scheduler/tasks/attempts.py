@@ -5,7 +5,7 @@ from hasched.ha.tasks.lifecycle import OVER, SUCCEEDED, TaskState, reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run
 from hasched.scheduler.memory.subjects import JobSubject, RecordSubject
-from hasched.scheduler.model.lifecycle import is_failure, shown_state
+from hasched.scheduler.model.lifecycle import is_failure, is_ready, shown_state
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.tasks import crashes, stop_delay
@@ -21,6 +21,9 @@ def put(txn: Transaction, attempt: Attempt, *, review_rank: bool = True) -> None
     """Stores a changed attempt, and has everything that depends on it reviewed."""
     job, task_id, review = attempt.job, attempt.id, txn.work_queue.add
     rank = RankId(job, attempt.run, attempt.rank)
+    old = txn.state.attempts.get(task_id) if attempt.volume_id else None
+    if old and is_ready(old) and not is_ready(attempt):
+        attempt.unready_at = txn.now
     txn.state.attempts.put(task_id, attempt)
     txn.launch_queue.withdraw(rank)  # its review queues it again, if it may still start
     if review_rank:

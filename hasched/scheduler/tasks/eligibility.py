@@ -12,6 +12,7 @@
 | just failed                                   | after its back-off                            |
 | no role, secret or needed service             | when that is there                            |
 | volumes that are being made                   | when their agent confirms them                |
+| peers with no address yet                     | as `members.py` says                          |
 
 Unreachable is never taken as evidence that a task has ended.
 """
@@ -24,6 +25,7 @@ from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler.model.task_ids import key_matches
+from hasched.scheduler.tasks import members
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
@@ -40,6 +42,7 @@ class Blocker(NamedTuple):
         "backoff",
         "prerequisite",
         "making_volumes",
+        "peers",
         # Why an unreachable task is not replaced.
         "tied_to_volumes",
         "paused",
@@ -74,6 +77,8 @@ def why_not_start(
         volume_id = state.index.volumes.of_rank(job.name, rank.index)
         if volume_id and not state.volumes[volume_id].ready:
             return Blocker("making_volumes")
+        if volume_id and (until := members.waits_until(view, job, spec, state.volumes[volume_id])):
+            return Blocker("peers", until)
     return None
 
 
@@ -90,7 +95,9 @@ def why_unwanted(view: View, job: Job, run: Run | None, rank: Rank | None) -> Re
         return records.JOB_STOPPED
     if view.state.cluster.tearing_down:
         return records.TEARDOWN
-    return records.SCALED_DOWN if rank and rank.index >= job.instances else records.NO_REASON
+    if rank and rank.index >= job.instances:
+        return records.SCALED_DOWN
+    return records.RANK_STOPPED if rank and rank.index in job.stopped_ranks else records.NO_REASON
 
 
 def why_not_replace(

@@ -24,6 +24,7 @@ from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.memory.subjects import RecordSubject
 from hasched.scheduler.model.effects import (
     AcknowledgeOperation,
+    ChangeVolume,
     MakeVolume,
     ReconcileOperation,
     ReleaseVolume,
@@ -32,7 +33,7 @@ from hasched.scheduler.model.effects import (
 from hasched.scheduler.model.inputs import Offer, OperationResult, OperationUpdate, VolumeResources
 from hasched.scheduler.model.resources import Disk, Requirements, thousandths
 from hasched.scheduler.model.task_ids import RankId
-from hasched.scheduler.tasks import attempts
+from hasched.scheduler.tasks import attempts, kept_ports
 from hasched.scheduler.transaction import Transaction
 
 FIRST_QUESTION_S = 3.0
@@ -40,6 +41,7 @@ GIVE_UP_MAKING_AFTER_S = 60.0
 RETRY_RELEASE_AFTER_S = 1.0
 
 _RESERVE, _CREATE, _DESTROY, _UNRESERVE = "reserve", "create", "destroy", "unreserve"
+_GROW, _PORTS = "grow", "ports"  # each is followed by a number
 
 
 def has_disks(volume: Volume, offered: VolumeResources) -> bool:
@@ -72,6 +74,7 @@ class Volumes:
         # The last operation and the serial of this stream's latest call, until Mesos reports on it.
         self._unanswered: dict[str, tuple[str, str]] = {}
         self._kept_for_gang: set[str] = set()
+        self._tried_ports: set[str] = set()  # since their last task
 
     def review_afresh(self) -> None:
         self._questions.clear()
@@ -85,6 +88,33 @@ class Volumes:
         self._unanswered[volume.id] = _CREATE, ""
         self._txn.note("making volume", volume=volume.id, host=volume.host)
         return MakeVolume(volume, _id(volume, _RESERVE), _id(volume, _CREATE), disks)
+
+    def change(self, order: ChangeVolume) -> ChangeVolume:
+        txn, volume, serial = self._txn, order.volume, self._txn.new_serial()
+        volume.growing_by = sum(growth.space.size for growth in order.growths)
+        _put(txn, volume)
+        order.growth_ids = [
+            _id(volume, f"{_GROW}{n}", serial) for n in range(2 * len(order.growths))
+        ]
+        order.port_ids = [_id(volume, f"{_PORTS}{n}", serial) for n in range(2)]
+        self._unanswered[volume.id] = f"{_GROW if order.growths else _PORTS}0", serial
+        self._questions.pop(volume.id, None)
+        self._tried_ports.add(volume.id)
+        txn.launch_queue.revive_by(txn.now)
+        txn.note("growing volume" if order.growths else "reserving ports", volume=volume.id)
+        return order
+
+    def has_tried_ports(self, volume: Volume) -> bool:
+        """If Mesos refuses to reserve a rank's ports, its task starts on them all the same."""
+        return volume.id in self._tried_ports
+
+    def use(self, volume: Volume) -> None:
+        """For a volume that is given to a task."""
+        self._tried_ports.discard(volume.id)
+        if volume.membership == Volume.AWAITED:
+            volume.membership = Volume.JOINED
+        if volume != self._state.volumes[volume.id]:
+            self._state.volumes.put(volume.id, volume)
 
     def reserve_for_gang(self, volume: Volume, ports: list[int]) -> ReserveRoom:
         """The volume is purged from the start, and is released after `drop_gang_room`."""
@@ -111,7 +141,7 @@ class Volumes:
 
     def due_for_release(self, offers: Sequence[Offer]) -> Iterator[tuple[Offer, Volume]]:
         for offer in offers if self._index.unsettled else ():
-            for volume_id, offered in offer.volume_resources.items():
+            for volume_id in offer.volume_resources:
                 if (volume := self._state.volumes.get(volume_id)) is None or not volume.purged_at:
                     continue
                 self._mark_seen(volume)
@@ -119,7 +149,7 @@ class Volumes:
                     continue
                 # A refused release comes straight back in the next offer.
                 retry_at = self._released_at.get(volume_id, 0) + RETRY_RELEASE_AFTER_S
-                if self._txn.now >= retry_at and _can_release(volume, offered):
+                if self._txn.now >= retry_at and _can_release(volume, offer):
                     yield offer, self._state.volumes[volume_id]
 
     def release(self, volume: Volume, offered: VolumeResources) -> ReleaseVolume:
@@ -156,7 +186,10 @@ class Volumes:
     def review(self, subject: RecordSubject) -> None:
         txn, volume = self._txn, self._state.volumes.get(subject.id)
         if volume is None or volume.id not in self._index.unsettled:
-            self._forget(subject.id)
+            if volume and (call := self._unanswered.get(volume.id)) and call[1]:
+                self._ask(volume, *call)
+            else:
+                self._forget(subject.id)
         elif not volume.purged_at:
             if txn.now >= volume.requested_at + GIVE_UP_MAKING_AFTER_S:
                 self._give_up(volume, f"{volume.host} did not confirm them")
@@ -177,7 +210,17 @@ class Volumes:
 
     def _apply(self, volume: Volume, step: str, update: OperationUpdate) -> None:
         txn, result = self._txn, update.result
-        if result is OperationResult.DONE:
+        if step.startswith((_GROW, _PORTS)):
+            # The next offer shows what was done, so only a failure to grow changes anything.
+            if result is OperationResult.NOT_DONE:
+                txn.note(
+                    "volume not changed", alarming=True, volume=volume.id, cause=update.message
+                )
+                if step.startswith(_GROW) and volume.id not in self._state.index.on_volume:
+                    self._back_off(
+                        volume, update.message or f"Mesos lost the call to {volume.host}"
+                    )
+        elif result is OperationResult.DONE:
             if step == _UNRESERVE or (step == _DESTROY and not volume.reserved):
                 txn.note("volume released", volume=volume.id)
                 self._delete(volume)
@@ -214,11 +257,17 @@ class Volumes:
     def _give_up(self, volume: Volume, problem: str) -> None:
         self._txn.note("volume not made", alarming=True, volume=volume.id, cause=problem)
         purge(self._txn, volume, "not_made")
-        if rank := self._state.rank(volume.job, 0, volume.rank):
+        self._back_off(volume, problem)
+
+    def _back_off(self, volume: Volume, problem: str) -> None:
+        rank = self._state.rank(volume.job, 0, volume.rank)
+        # Each operation of one call fails in turn, and the first has the cause.
+        if rank and not (rank.volume_problem and rank.not_before > self._txn.now):
             rank = edit(rank)
             rank.volume_problem, rank.failed_version = problem, self._state.jobs[volume.job].version
             attempts.back_off(rank, self._txn.now)
             self._state.put_rank(rank)
+            self._txn.review_rank(RankId(volume.job, 0, volume.rank))
 
     def _ask(self, volume: Volume, step: str, serial: str = "") -> None:
         txn = self._txn
@@ -231,6 +280,7 @@ class Volumes:
 
     def _delete(self, volume: Volume) -> None:
         self._state.volumes.delete(volume.id)
+        self._tried_ports.discard(volume.id)
         _review_soon(self._txn, volume)
 
     def _forget(self, volume_id: str) -> None:
@@ -264,11 +314,14 @@ def _add_unlabelled_share(volume: Volume, offer: Offer) -> None:
                 offered.scalars[amount.name] = offered.scalars.get(amount.name, 0) + share
 
 
-def _can_release(volume: Volume, offered: VolumeResources) -> bool:
+def _can_release(volume: Volume, offer: Offer) -> bool:
+    offered = offer.volume_resources[volume.id]
     if offered.has_unlabelled_disks:
         return has_disks(volume, offered)
     awaits_destroy = volume.unlabelled_disks and volume.ready
-    return not awaits_destroy and is_whole(volume, offered)
+    shown = [*offered.ports, *offer.resources.ports]
+    has_ports = all(kept_ports.includes(shown, p.number) for p in volume.ports if p.labelled)
+    return not awaits_destroy and has_ports and is_whole(volume, offered)
 
 
 def _first_step(volume: Volume) -> str:

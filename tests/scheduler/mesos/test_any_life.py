@@ -66,6 +66,8 @@ class Life:
             )
         self.start_what_it_needs()
         cluster.apply(job)
+        if job.volumes and job.ports and job.instances:  # members start only if all have room
+            cluster.do(requests.Scale(job.full_name, 1))
         if job.schedule or job.after:
             cluster.do(requests.Trigger(job.full_name))
         self.fail_over()

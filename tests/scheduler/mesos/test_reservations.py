@@ -5,6 +5,7 @@ from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model import effects
 from hasched.scheduler.model.inputs import VolumeResources
+from hasched.scheduler.model.resources import Disk
 from tests.scheduler.mesos.launches import launch, operations_on, share, tasks_from
 from tests.scheduler.mesos.offers import RESERVED, offer, scalar
 
@@ -34,7 +35,12 @@ def test_what_is_reserved_for_any_volume_is_no_room_for_other_tasks():
     read = read_offer(offered)
     assert (read.resources.scalars, read.resources.reserved) == ({"cpus": 2000, "mem": 128_000}, {})
     assert read.volume_resources == {
-        VOLUME.id: VolumeResources({"cpus": 1000, "disk": 5000}, made_disk=10_000),
+        VOLUME.id: VolumeResources(
+            {"cpus": 1000, "disk": 5000},
+            made_disk=10_000,
+            disks={"data": Disk("", 10_000, is_reserved=True)},
+            spare_disk={"": 5000},
+        ),
         "of-another-cluster": VolumeResources({"cpus": 4000}),
     }
     [task] = tasks_from(offered, launch())
