@@ -77,6 +77,12 @@ class JobStatus(Document):
         "`failed` if its last run failed.",
     )
     next_run_at: datetime | None = None
+    last_success_at: datetime | None = Field(
+        default=None, description="When a batch job's latest successful run ended."
+    )
+    expires_at: datetime | None = Field(
+        default=None, description="The earliest that `expire_after` deletes a finished job."
+    )
     timezone: str | None = Field(
         default=None,
         description="That of a batch job's schedule, or of the one that its `after` leads back to. "
@@ -129,6 +135,9 @@ class RunStatus(OfJob):
     started_at: datetime = Field(description="When it was made. It may have queued since.")
     ended_at: datetime | None
     scheduled_at: datetime | None = None
+    start_by: datetime | None = Field(
+        default=None, description="Until it has started: when `start_deadline` would skip it."
+    )
     reason: str | None = Field(default=None, description="Why it was skipped or stopped.")
     origin: int | None = Field(
         default=None,

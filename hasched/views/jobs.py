@@ -10,6 +10,7 @@ from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import OVERLAP, SUPERSEDED, TOO_MANY_RUNS, Job, Run
 from hasched.scheduler.batch.cron import next_instant
 from hasched.scheduler.batch.runs import is_queued, latest_run
+from hasched.scheduler.jobs import expiry
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.state import Records, key_of
@@ -62,6 +63,7 @@ def job_status(view: View, job: Job) -> documents.JobStatus:
     else:
         counts = _counts(index.of_run(0), wanted_instances(job), ready=index.ready)
     rollout, next_run_at = None, 0.0
+    success = index.results.last_success if job.batch else None
     if spec and not job.batch:
         rollout = _rollout(view, Goal(view, job))
     elif spec and spec.schedule and not job.stopped and not job.deleting:
@@ -84,6 +86,8 @@ def job_status(view: View, job: Job) -> documents.JobStatus:
         rollout=rollout,
         last_run=run_state(run) if run else None,
         next_run_at=moment_if_any(next_run_at),
+        last_success_at=moment(success.ended_at) if success else None,
+        expires_at=moment_if_any(expiry.expires_at(view.state, job)),
     )
 
 
@@ -136,6 +140,7 @@ def run_status(state: Records, run: Run) -> documents.RunStatus:
         started_at=moment(run.started_at),
         ended_at=moment_if_any(run.ended_at),
         scheduled_at=moment_if_any(run.scheduled_at),
+        start_by=moment_if_any(run.start_by),
         reason=reason_name(run.skipped or run.stop_reason),
         origin=run.origin or None,
         held=run.held and not run.ended_at,

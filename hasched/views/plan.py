@@ -21,6 +21,7 @@ from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
+from hasched.views import timing
 from hasched.views.agent_list import AgentList
 from hasched.views.forecast import add_forecast
 from hasched.views.jobs import job_status
@@ -47,6 +48,7 @@ def plan(
     before = json.loads(state.versions[key_of(old.name, old.version)].spec_json) if old else {}
     if old and old.instances != spec.instances:
         before["instances"] = old.instances  # which `scale` may have changed
+    has_expired = name in state.expired_jobs
     changes = list(differences(before, spec.normal_form()))
     outline = documents.Plan(
         job=spec.name, namespace=spec.namespace, change="created", differences=changes
@@ -57,6 +59,7 @@ def plan(
             outline.version = job.version
             if job.batch:
                 _plan_runs(outline, view, job, rerun or outline.change == "created")
+                outline.notes += timing.on_applying(view, job, old, has_expired)
                 outline.notes += _fate_of_open_runs(view.state, job, old_runs)
             elif outline.change != "unchanged":
                 _plan_service(outline, Goal(view, job), view, old)

@@ -237,6 +237,12 @@ def _tasks(job: JobStatus) -> str:
     return wording.progress(job.counts, job.kind) if has_run else "no run yet"
 
 
+def _schedule(schedule: dict[str, str]) -> str:
+    when = schedule.get("cron") or f"every {schedule['every']}"
+    keys = (key for key in ("from", "until", "start_deadline") if key in schedule)
+    return ", ".join([f"{when} in {schedule['timezone']}", *(f"{k} {schedule[k]}" for k in keys)])
+
+
 def _show_job(job: JobStatus) -> None:
     spec = job.spec
     schedule = spec.get("schedule")
@@ -252,11 +258,15 @@ def _show_job(job: JobStatus) -> None:
             else None,
             "Version": job.version,
             "Rollout": wording.rollout(job),
-            "Schedule": schedule and f"{schedule['cron']} in {schedule['timezone']}",
+            "Schedule": schedule and _schedule(schedule),
             "Needs": ", ".join(wording.needed(job)),
             "After": ", ".join(spec.get("after", ())),
             "Last run": terminal.state(job.last_run) if schedule and job.last_run else None,
             "Next run": wording.moment(job.next_run_at) if job.next_run_at else None,
+            "Last success": wording.moment(job.last_success_at)
+            if job.last_success_at and job.last_run != "succeeded"
+            else None,
+            "Expires": wording.moment(job.expires_at) if job.expires_at else None,
             "Updated": wording.moment(job.updated_at),
             "Command": _abridged(spec.get("command", "")),
             "Image": spec.get("container", {}).get("image"),

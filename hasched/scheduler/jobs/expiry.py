@@ -127,9 +127,9 @@ class Expiry:
 def expire_if_due(txn: Transaction, job: Job, expire_after: float) -> None:
     """Part of the job's review. A chain expires from its end, once all of it has been idle."""
     state, subject = txn.state, JobSubject(job.name)
-    if (idle_since := finished_at(state, job)) is None:
+    if (due_at := expires_at(state, job)) == math.inf:
         return  # whatever changes that has the job reviewed
-    if not txn.is_due_or_wait(idle_since + expire_after, subject):
+    if not txn.is_due_or_wait(due_at, subject):
         return
     earlier = (_idle_since(state, each) for each in _jobs_before(state, job.name))
     is_chain_idle = all(since is not None and since + expire_after <= txn.now for since in earlier)
@@ -139,10 +139,12 @@ def expire_if_due(txn: Transaction, job: Job, expire_after: float) -> None:
         txn.work_queue.add_at(txn.now + min(max(expire_after, 1.0), REVIEW_EVERY_S), subject)
 
 
-def finished_at(state: Records, job: Job) -> float | None:
-    """When `expire_after` counts from. None if the job has had no run, or has more to do."""
-    since = _idle_since(state, job)
-    return max(since, job.updated_at) if since else None
+def expires_at(state: Records, job: Job) -> float:
+    """The earliest. Never, for a job that has had no run, or has more to do."""
+    spec = state.current_spec(job.name)
+    if spec and spec.expire_after and (since := _idle_since(state, job)):
+        return max(since, job.updated_at) + spec.expire_after
+    return math.inf
 
 
 def _idle_since(state: Records, job: Job) -> float | None:

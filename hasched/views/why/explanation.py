@@ -21,7 +21,7 @@ from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
-from hasched.views.why import failures
+from hasched.views.why import failures, timing
 from hasched.views.why.launch_blockers import barred, halt, step_for_other_job, step_to_be_allowed
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.waits import waits
@@ -96,6 +96,7 @@ def _explain_alone(view: View, job: Job, may_read: MayRead = no_other) -> docume
             groups = failures.of_service(view, goal, ended)
             remarks += _on_rollout(view, goal, status, ended, groups)
             remarks += _on_recent_failures(view, goal, ended, groups)
+        remarks += map(_Remark, timing.notes(view, spec, status, waiting))
         if index.live:
             remarks += _on_needs(view, spec, waiting)
     remarks = [*_on_cluster_and_stop(view, job, waiting), *_on_rules(view, job, waiting), *remarks]
@@ -308,6 +309,9 @@ def _on_skip(view: View, spec: Spec, run: records.Run) -> _Remark:
             cause = "the run before it had not ended (`schedule.overlap`)"
         case records.MISSED:
             cause = "its time passed while nothing could be started (`schedule.missed`)"
+        case records.START_DEADLINE:
+            cause = timing.why_too_late(view.state.index.jobs[run.job], run)
+            step = f"To run it all the same: {words.run_again(run)}."
         case records.JOB_STOPPED:
             cause = "the job was stopped"
         case records.RESTORED:

@@ -124,6 +124,11 @@ function ranksCard({ name, kind, run, counts }) {
   return card(run ? `Ranks of run ${run}` : "Ranks", all, loaded(source, draw));
 }
 
+function scheduleOf({ cron, every, from, until, timezone }) {
+  const when = cron ? h("code", cron) : `every ${every}`;
+  return [when, ` ${timezone}`, from && `, from ${from}`, until && `, until ${until}`];
+}
+
 function detailsCard(job) {
   const { spec, namespace, created_at: createdAt, updated_at: updatedAt, next_run_at: next } = job;
   const some = (items) => items?.length > 0 && h("span.chips", items);
@@ -142,8 +147,12 @@ function detailsCard(job) {
       ["Constraints", some(spec.constraints?.map((each) => h("span.chip", each)))],
       ["Needs", links(spec.needs)],
       ["After", links(spec.after)],
-      ["Schedule", spec.schedule && [h("code", spec.schedule.cron), " ", spec.schedule.timezone]],
+      ["Schedule", spec.schedule && scheduleOf(spec.schedule)],
+      ["Must start within", spec.schedule?.start_deadline],
       ["Next run", next && moment(next)],
+      ["Last success", job.last_success_at && moment(job.last_success_at)],
+      ["Expires", job.expires_at ? moment(job.expires_at) : spec.expire_after && `${spec.expire_after} after its last run`],
+      ["Backoff", spec.backoff && `${spec.backoff.first} to ${spec.backoff.max}`],
       ["Labels", some(chips(spec.labels))],
       ["Changed", moment(updatedAt)],
       ["Created", moment(createdAt)],
