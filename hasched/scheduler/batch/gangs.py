@@ -33,7 +33,7 @@ def review(txn: Transaction, index: JobIndex, run: Run) -> None:
 
 def _retry(txn: Transaction, run: Run) -> None:
     if run.try_failed:
-        attempts.back_off(run, txn.now)
+        attempts.back_off(txn.view, run)
     run.succeeded, run.disbanding, run.try_failed = 0, records.NO_REASON, False
     txn.state.put_run(run)
     txn.review_job(run.job)

@@ -6,14 +6,13 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run
 from hasched.scheduler.memory.subjects import JobSubject, RecordSubject
 from hasched.scheduler.model.lifecycle import is_failure, is_ready, shown_state
-from hasched.scheduler.model.state import Records
+from hasched.scheduler.model.state import Records, State
 from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.tasks import crashes, stop_delay
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
+from hasched.spec.sections.backoff import Backoff
 
-FIRST_BACKOFF_S = 0.5
-MAX_BACKOFF_S = 60.0
 STABLE_AFTER_S = 60.0  # once a service's task has run this long, its rank's failures are forgotten
 
 
@@ -25,6 +24,8 @@ def put(txn: Transaction, attempt: Attempt, *, review_rank: bool = True) -> None
     if old and is_ready(old) and not is_ready(attempt):
         attempt.unready_at = txn.now
     txn.state.attempts.put(task_id, attempt)
+    if attempt.run:
+        _meet_start_deadline(txn.state, attempt)
     txn.launch_queue.withdraw(rank)  # its review queues it again, if it may still start
     if review_rank:
         review(rank)
@@ -113,10 +114,26 @@ def has_retry(state: Records, rank: Rank) -> bool:
     return (run if run.gang else rank).failures < state.spec(run.job, run.version).retries
 
 
-def back_off(tries: Rank | Run, now: float) -> None:
+def back_off(view: View, tries: Rank | Run) -> None:
     """Counts a failure of a rank or a gang, and delays its next try. The caller stores it."""
-    tries.not_before = now + min(FIRST_BACKOFF_S * (1 << min(tries.failures, 16)), MAX_BACKOFF_S)
+    state = view.state
+    run = tries if isinstance(tries, Run) else state.run_of(tries) if tries.run else None
+    spec = state.spec(run.job, run.version) if run else state.current_spec(tries.job)
+    tries.not_before = view.now + (spec.backoff if spec else Backoff()).delay_after(tries.failures)
     tries.failures += 1
+
+
+def _meet_start_deadline(state: State, attempt: Attempt) -> None:
+    """Once one of a run's tasks may have started, the rest of the run may take its time."""
+    index = state.index.jobs.get(attempt.job)
+    run = index and index.runs.get(attempt.run)
+    if not run or not run.start_by or not state.rank_held_by(attempt):
+        return
+    has_ended = attempt.state == SUCCEEDED or (attempt.state in OVER and is_failure(attempt))
+    if attempt.may_have_started or has_ended:
+        run = edit(run)
+        run.start_by = 0
+        state.put_run(run)
 
 
 def _rank_finished_by(state: Records, attempt: Attempt) -> Rank | None:
@@ -147,7 +164,7 @@ def _settle_batch_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None:
         close_rank(txn, rank, succeeded=False)
         return
     if is_failure(attempt):
-        back_off(rank, txn.now)
+        back_off(txn.view, rank)
     txn.state.put_rank(rank)
 
 
@@ -161,7 +178,7 @@ def _settle_service_rank(txn: Transaction, rank: Rank, attempt: Attempt) -> None
             rank.failures = 0
         crashes.count(txn, rank, attempt)
         rank.failed_version = attempt.version
-        back_off(rank, txn.now)
+        back_off(txn.view, rank)
     else:
         rank.crashed_after = 0
     txn.state.put_rank(rank)

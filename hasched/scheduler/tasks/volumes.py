@@ -265,7 +265,7 @@ class Volumes:
         if rank and not (rank.volume_problem and rank.not_before > self._txn.now):
             rank = edit(rank)
             rank.volume_problem, rank.failed_version = problem, self._state.jobs[volume.job].version
-            attempts.back_off(rank, self._txn.now)
+            attempts.back_off(self._txn.view, rank)
             self._state.put_rank(rank)
             self._txn.review_rank(RankId(volume.job, 0, volume.rank))
 
