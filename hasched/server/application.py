@@ -25,6 +25,7 @@ from hasched.scheduler.model.requests import Answer, Request
 from hasched.scheduler.model.state import State
 from hasched.scheduler.scheduler import Input, Scheduler
 from hasched.scheduler.view import View
+from hasched.server.downloads import Downloads
 from hasched.server.metrics import Metrics
 from hasched.server.secrets.keyring import NO_KEYS, Keyring
 from hasched.server.secrets.values import SecretValues
@@ -62,6 +63,7 @@ class JobApplication(Application[State, "JobController"]):
         self.new_sender = new_sender
         self.logger = logger
         self.metrics = Metrics()
+        self.downloads = Downloads(framework.url)
 
     @property
     def key_ids(self) -> list[str]:
@@ -84,7 +86,7 @@ class JobController:
         self._leadership = leadership
         self._loop = asyncio.get_running_loop()
         framework = application.framework
-        self._translator = outgoing.Translator(framework)
+        self._translator = outgoing.Translator(framework, application.downloads.offer)
         self._secrets = self._present_secrets()
         self._secrets_read_at = -math.inf
         self.scheduler = Scheduler(

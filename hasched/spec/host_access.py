@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hasched.spec.job import Job
 from hasched.spec.sections.container import Container
 from hasched.spec.sections.docker_options import Reach, reaching
-from hasched.spec.sections.inline_files import folders_of
+from hasched.spec.sections.inline_files import folders_of, is_docker_config
 from hasched.spec.sections.sandbox import Fetch
 
 # Mesos takes a URI with no scheme, or with `file://`, for a path on the agent. It gives every
@@ -52,6 +52,12 @@ def host_access(job: Job) -> Iterator[HostAccess]:
                 f"fetch[{number}].extract",
                 "unpacks an archive on the agent, where its links can lead out of the container",
                 "set 'extract: false' and unpack it in the command, or use 'runtime: mesos'",
+            )
+        elif job.uses_docker and is_docker_config(file.output_file or posixpath.basename(file.uri)):
+            yield HostAccess(
+                f"fetch[{number}].output_file",
+                "configures Docker, which runs as root on the agent",
+                "use 'container.pull_secret'",
             )
     if job.container:
         yield from _of_container(job, job.container)

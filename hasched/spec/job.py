@@ -307,6 +307,17 @@ class Job(Section):
             return False
         return bool(self.workdir) or isinstance(command, str) or is_shell(command[0])
 
+    @property
+    def has_env_file(self) -> bool:
+        """Whether Docker reads `secrets` from the sandbox. It starts an executor from elsewhere."""
+        return bool(self.secrets) and self.uses_docker and not self.executor
+
+    @cached_property
+    def has_downloads(self) -> bool:
+        """Whether its tasks' agents download files from the replica that launches them."""
+        has_files = bool(self.files) and not self.starts_in_shell
+        return has_files or self.has_env_file or bool(self.container and self.container.pull_secret)
+
     @cached_property
     def secret_names(self) -> list[str]:
         """The full names of the secrets that a launch needs, for variables, files or the image."""

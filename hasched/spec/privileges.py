@@ -52,10 +52,9 @@ def _through_container(job: Job, container: Container) -> str | None:
 
 def exposed_secrets(job: Job) -> str | None:
     """Why the job's secrets could not be kept from its agents' other users, if they could not."""
-    if not (job.secrets and job.uses_docker):
+    if not (job.secrets and job.uses_docker and job.executor):
         return None
     return (
-        "Mesos would put its 'secrets' on the command line of `docker run`, where every user of "
-        "the agent can read them; use 'runtime: mesos' in 'container', or mount a file with "
-        "'container.mounts'"
+        "Mesos would put an executor's 'secrets' on the command line of `docker run`, where every "
+        "user of the agent can read them; give them as 'files', or use 'runtime: mesos'"
     )

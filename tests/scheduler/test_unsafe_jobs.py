@@ -57,10 +57,11 @@ def test_a_stored_job_keeps_its_tasks_as_root_and_starts_no_more(cluster):
     assert "--allow-root" in cluster.waits("web")["root"].detail
 
 
-def test_secrets_under_docker_are_refused(cluster):
-    said = refusal(cluster, service(container=IMAGE, secrets={"PASSWORD": "db"}))
-    assert "command line" in said
-    cluster.apply(service(container=UNDER_MESOS, secrets={"PASSWORD": "db"}))
+def test_an_executors_secrets_under_docker_are_refused(cluster):
+    keys = {"command": None, "executor": {"command": "work"}, "secrets": {"PASSWORD": "db"}}
+    assert "command line" in refusal(cluster, service(container=IMAGE, **keys))
+    cluster.apply(service(container=UNDER_MESOS, **keys))
+    cluster.apply(service(container=IMAGE, secrets={"PASSWORD": "db"}))
 
 
 def test_a_task_waits_if_mesos_could_not_pass_it_the_addresses_that_it_needs(cluster):

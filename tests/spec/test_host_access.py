@@ -65,6 +65,13 @@ REACHES_THE_AGENT = {
         {"container": DOCKER, "fetch": [ARCHIVE]},
         {"container": DOCKER, "fetch": [{"uri": "https://f.test/a", "output_file": "a.zip"}]},
     ],
+    "fetch.output_file": [
+        {"container": DOCKER, "fetch": [file]}
+        for file in (
+            "https://f.test/.dockercfg",
+            {"uri": "https://f.test/a", "output_file": "./.docker/config.json"},
+        )
+    ],
     "health.command": [{"container": UNDER_MESOS, "health": {"command": "id"}}],
     "ready.command": [{"container": UNDER_MESOS, "ready": {"command": "id"}}],
     "env": [
@@ -91,12 +98,13 @@ STAYS_INSIDE = {
     "only the task's own processes get it": "command workdir container.args executor.command "
     "data data_base64 data_per_rank params",
     "it reaches no further than a plain command, which has the agent's network": "ports "
-    "container.publish container.network container.ports container.pull container.runtime executor.shared "
+    "container.network container.ports container.publish container.pull container.runtime "
+    "executor.shared "
     "health.http health.tcp health.port",
     "it checks the job's own port, or says when the task gets traffic": "health.https stop_delay "
     "ready.http ready.https ready.tcp ready.port ready.interval ready.timeout ready.failures "
     "ready.statuses",
-    "it is a path that the parser keeps in the sandbox": "volumes.path fetch.output_file",
+    "it is a path that the parser keeps in the sandbox": "volumes.path",
     "it concerns a file that the same job has fetched": "fetch.executable fetch.cache",
     "it says only when or where the job's own tasks run": "kind parallelism retries timeout "
     "replace_after constraints placement priority needs.restart gang.ends_with health.interval "

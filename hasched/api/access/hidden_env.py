@@ -1,26 +1,52 @@
-"""Keeps the values of a job's `env` from callers who may only read it. They do see its names."""
+"""Keeps the values of a job's `env`, and the text of its `files`, from callers who may only read.
+
+They do see the names and the paths.
+"""
 
 from typing import Any
 
 from hasched import documents
 from hasched.api.access.rights import Caller
 from hasched.errors import InvalidInput
+from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.model.state import Records
 from hasched.spec.job import Job as Spec
+from hasched.spec.names import namespace_of
 
 HIDDEN = "(hidden from this token)"
 
 
 def shown_spec(caller: Caller, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
-    if caller.rights.may_write(namespace) or "env" not in spec:
+    if caller.rights.may_write(namespace):
         return spec
-    return spec | {"env": dict.fromkeys(spec["env"], HIDDEN)}
+    hidden = {
+        "env": dict.fromkeys(spec.get("env", ()), HIDDEN),
+        "files": {path: _shown_file(file) for path, file in spec.get("files", {}).items()},
+    }
+    return spec | {key: value for key, value in hidden.items() if value}
+
+
+def _shown_file(file: str | dict[str, Any]) -> str | dict[str, Any]:
+    if isinstance(file, str):
+        return HIDDEN
+    return file | {"text": HIDDEN} if "text" in file else file
+
+
+def may_show_live_downloads(caller: Caller, state: Records, task: Attempt) -> bool:
+    """Whether a task's stderr, where its fetcher logs, may give a reader a URL that still works."""
+    if task.started_at or task.ended_at or caller.rights.may_write(namespace_of(task.job)):
+        return False
+    spec = state.index.of_job(task.job).readable(task.version)
+    return spec is None or spec.has_downloads
 
 
 def refuse_hidden_values(spec: Spec) -> None:
     """A job that was fetched with a reader's token would otherwise lose its values in silence."""
-    if names := [name for name, value in spec.env.items() if value == HIDDEN]:
+    keys = [f"env.{name}" for name, value in spec.env.items() if value == HIDDEN]
+    keys += [f"files.{path}" for path, file in spec.files.items() if file.text == HIDDEN]
+    if keys:
         raise InvalidInput(
-            f"env.{names[0]}: {HIDDEN!r} stands for a value that was not shown; "
+            f"{keys[0]}: {HIDDEN!r} stands for a value that was not shown; "
             "fetch the job with a token that may write it"
         )
 
@@ -32,16 +58,29 @@ def spec_to_plan(caller: Caller, spec: Spec, present: Spec | None) -> Spec:
     env = {name: present.env.get(name, HIDDEN) if present else HIDDEN for name in spec.env}
     # Not validated again, since a complaint about its size would tell of the values.
     keys: dict[str, Any] = {key: getattr(spec, key) for key in Spec.model_fields} | {"env": env}
+    stored = {path: file.text for path, file in present.files.items()} if present else {}
+    keys["files"] = {
+        path: file
+        if file.secret
+        else file.model_copy(update={"text": _or_hidden(stored.get(path))})
+        for path, file in spec.files.items()
+    }
     return Spec.model_construct(spec.model_fields_set, **keys)
+
+
+def _or_hidden(text: str | None) -> str:
+    return HIDDEN if text is None else text
 
 
 def shown_plan(caller: Caller, spec: Spec, plan: documents.Plan) -> documents.Plan:
     if caller.rights.may_write(spec.namespace):
         return plan
     for difference in plan.differences:
-        if difference.key.partition(".")[0] == "env":
+        if difference.key.partition(".")[0] in ("env", "files"):
             difference.before = None if difference.before is None else HIDDEN
             difference.after = None if difference.after is None else HIDDEN
     if spec.env and plan.change != "created":
         plan.notes.append("This token may only read, so the values of `env` were not compared.")
+    if spec.files and plan.change != "created":
+        plan.notes.append("This token may only read, so the text of `files` was not compared.")
     return plan

@@ -36,6 +36,7 @@ _ROUTES = {
     Rule(None, Subject.SHARED): (
         "GET /",
         "GET /dashboard/{name}",
+        "GET /downloads/{ticket}",
         "GET /healthz",
         "GET /readyz",
         f"GET {PRESENCE_PATH}",

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from hasched import documents, views
+from hasched.api.access.hidden_env import may_show_live_downloads
 from hasched.api.routes import strays as stray_routes
 from hasched.api.routes.agents import mesos_access
 from hasched.api.routes.replica import (
@@ -58,4 +59,6 @@ async def get_output(
     async with reading(request) as view:
         attempt = find_attempt(view.state, task_id)
         framework_id = framework_of(view, attempt)
+        if stream == "stderr" and may_show_live_downloads(caller_of(request), view.state, attempt):
+            return documents.Output(text="", next_offset=offset)
     return await read_output(attempt, framework_id, stream, offset, tail, mesos_access(request))

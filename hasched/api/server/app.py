@@ -16,6 +16,7 @@ from hasched.api.routes import (
     checks,
     cluster,
     discovery,
+    downloads,
     events,
     hosts,
     jobs,
@@ -74,6 +75,7 @@ def create_app(
         audit,
         metrics,
         discovery,
+        downloads,
         openapi,
         dashboard,
     ):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 
 from hasched.ha.tasks.calls import ShutDownExecutor
-from hasched.ha.tasks.lifecycle import UNREACHABLE, TaskState, is_live
+from hasched.ha.tasks.lifecycle import LOST, UNREACHABLE, TaskState, is_live
 from hasched.ha.tasks.session import Session
 from hasched.ha.tasks.status import Report, Update
 from hasched.ha.tasks.tracker import TaskTracker
@@ -13,6 +13,7 @@ from hasched.proto.records_pb2 import Attempt, Reason
 from hasched.scheduler.batch import timeouts
 from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject, Subject
+from hasched.scheduler.model.endpoints import set_address
 from hasched.scheduler.model.task_ids import rank_of
 from hasched.scheduler.tasks import attempts, crashes, stop_delay
 from hasched.scheduler.tasks.executors import Executors
@@ -26,6 +27,7 @@ _EXECUTOR_FAULTS = (
     records.AGENT_LOST,
     records.AGENT_DRAINED,
 )
+_FETCH_FAILED = "Failed to fetch"
 
 
 class JobTasks:
@@ -105,6 +107,8 @@ class JobTasks:
         return bool(executor and executor.shared_by)
 
     def progressed(self, old: Attempt, task: Attempt, update: Update) -> None:
+        if update.address and not task.address:
+            self._take_address(task, update.address)
         was, state, has_new_health = old.state, task.state, task.health != old.health
         has_passed = has_new_health and task.health == Attempt.PASSING
         if not task.run and (task.started_at != old.started_at or has_passed):
@@ -117,7 +121,7 @@ class JobTasks:
                 attempts.put(self._txn, task)
         elif state != was:
             attempts.put_starting(self._txn, task)
-        elif has_new_health:
+        elif has_new_health or task.address != old.address:
             attempts.put(self._txn, task)
         else:
             # As with TASK_STARTING: it must be remembered, but nothing follows from it.
@@ -131,6 +135,8 @@ class JobTasks:
         if update and task.executor_id and update.reason in _EXECUTOR_FAULTS:
             self._executors.close(task.executor_id)
         self._stop_delays.forget(task.id)
+        if reason == records.LAUNCH_FAILED and self._has_lost_its_downloads(task):
+            state, reason = LOST, records.NEVER_STARTED
         attempts.end(self._txn, task, state, reason)
 
     def amended(self, old: Attempt, task: Attempt) -> None:
@@ -158,6 +164,17 @@ class JobTasks:
 
     def guarded(self, task: Attempt, work: Callable[[], None]) -> bool:
         return self._txn.guard(task.job, work)
+
+    def _take_address(self, task: Attempt, address: str) -> None:
+        if spec := self._state.index.jobs[task.job].readable(task.version):
+            set_address(task, spec, address)
+
+    def _has_lost_its_downloads(self, task: Attempt) -> bool:
+        """Whether its fetch has failed, and the leader that held its files may have died."""
+        if task.epoch == self._txn.view.epoch or _FETCH_FAILED not in task.message:
+            return False
+        spec = self._state.index.of_job(task.job).readable(task.version)
+        return spec is not None and spec.has_downloads and not task.started_at
 
     def _has_failed_its_checks(self, task: Attempt, update: Update) -> bool:
         """Counts failed checks. The leader stops the task, as Mesos may have an old grace."""

@@ -8,6 +8,7 @@ from hasched.ha.tasks.calls import TaskCall, to_mesos
 from hasched.ha.tuning import FAILOVER_TIMEOUT_S
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.mesos.downloads import OfferDownload, refuse_downloads
 from hasched.scheduler.mesos.offer_resources import OfferResources
 from hasched.scheduler.mesos.offers import original_of
 from hasched.scheduler.mesos.process import Users
@@ -69,14 +70,15 @@ class Translator:
     commit. `finish` only shares out each offer's resources, and fills in the simple calls.
     """
 
-    def __init__(self, framework: Framework) -> None:
+    def __init__(self, framework: Framework, offer: OfferDownload = refuse_downloads) -> None:
         self._framework = framework
+        self._offer_download = offer
         self.begin({})
 
     def begin(self, secrets: Mapping[str, str]) -> None:
         """`secrets` has a value for every name that the scheduler takes for usable."""
         self._builder = TaskBuilder(
-            Users(self._framework.user, self._framework.allow_root), secrets
+            Users(self._framework.user, self._framework.allow_root), secrets, self._offer_download
         )
         self._resources: dict[str, OfferResources] = {}  # by offer ID
         self._tasks: dict[str, mesos.TaskInfo] = {}  # by task ID

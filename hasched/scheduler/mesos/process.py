@@ -24,6 +24,7 @@ from hasched.spec.launch_size import ARGUMENT_BYTES, REFERENCE, VARIABLE_BYTES, 
 from hasched.spec.names import full_name
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 from hasched.spec.sections.container import is_shell
+from hasched.spec.sections.inline_files import DOCKER_SECRETS
 
 # Leaves room for what the agent adds.
 _MAX_BYTES = ARGUMENT_BYTES - 3 * 1024
@@ -59,10 +60,10 @@ def describe_task(
     """
     _describe_sandbox(task, spec, users)
     words = _words(spec.command, spec, variables)
-    hidden = _values_of(spec, secrets) if spec.secrets else {}
     if spec.uses_docker:
-        _run_in_docker(task, spec, words, variables, hidden)
+        _run_in_docker(task, spec, words, variables)
         return
+    hidden = _values_of(spec, secrets) if spec.secrets else {}
     files = written_by_shell(spec, secrets)
     variables = {**variables, **files.variables}
     environment = {**variables, **hidden, **files.secrets, **_FOR_THE_EXECUTOR}
@@ -180,11 +181,7 @@ def _words(
 
 
 def _run_in_docker(
-    task: mesos.TaskInfo,
-    spec: Spec,
-    words: list[str],
-    variables: Mapping[str, str],
-    hidden: Mapping[str, str],
+    task: mesos.TaskInfo, spec: Spec, words: list[str], variables: Mapping[str, str]
 ) -> None:
     parameters = task.container.docker.parameters
     if spec.command:
@@ -199,8 +196,10 @@ def _run_in_docker(
     # HTTP checks: PATH and LD_PRELOAD would choose their code, and http_proxy their route.
     for name in sorted(spec.env):
         parameters.add(key="env", value=f"{name}={variables[name]}")
-    environment = {n: v for n, v in variables.items() if n not in spec.env} | dict(hidden)
-    environment |= _proxy_exceptions(spec, environment)
+    environment = {n: v for n, v in variables.items() if n not in spec.env}
+    if spec.has_env_file:
+        # Mesos's executor runs Docker in the sandbox.
+        parameters.add(key="env-file", value=DOCKER_SECRETS)
     _set_command(task.command, words, environment, has_program=False)
 
 
@@ -235,10 +234,17 @@ def _fail_as_too_large(task: mesos.TaskInfo, size: int) -> None:
         f"This task's command, variables, addresses and secrets take {size:,} bytes in its launch, "
         f"and Mesos can pass {_MAX_BYTES:,}. Shorten them, or `fetch` long text as a file."
     )
-    user = task.command.user
-    for field in ("command", "container", "health_check"):
-        task.ClearField(field)
-    task.command.user, task.command.value = user, f"echo {shlex.quote(why)} >&2; exit 126"
+    fail_at_once(task, why)
+
+
+def fail_at_once(owner: mesos.TaskInfo | mesos.ExecutorInfo, why: str) -> None:
+    """Replaces the process with one that only says why it cannot be started."""
+    user = owner.command.user
+    owner.ClearField("command")
+    owner.ClearField("container")
+    if isinstance(owner, mesos.TaskInfo):
+        owner.ClearField("health_check")
+    owner.command.user, owner.command.value = user, f"echo {shlex.quote(why)} >&2; exit 126"
 
 
 def _set_command(

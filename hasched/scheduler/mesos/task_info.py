@@ -10,7 +10,21 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.prerequisites import address
 from hasched.scheduler.mesos.container_info import map_ports
-from hasched.scheduler.mesos.process import Users, describe_executor, describe_task, in_workdir
+from hasched.scheduler.mesos.downloads import (
+    Download,
+    OfferDownload,
+    UnusableSecret,
+    add_downloads,
+    downloads_of,
+    refuse_downloads,
+)
+from hasched.scheduler.mesos.process import (
+    Users,
+    describe_executor,
+    describe_task,
+    fail_at_once,
+    in_workdir,
+)
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.endpoints import port_inside
 from hasched.spec.job import Job as Spec
@@ -38,6 +52,9 @@ class TaskBuilder:
 
     users: Users
     secrets: Mapping[str, str] = field(repr=False)
+    offer_download: OfferDownload = refuse_downloads
+    # By the id() of a spec, so that its tasks share one copy.
+    _downloads: dict[int, list[Download]] = field(default_factory=dict, repr=False)
     _gangs: dict[str, dict[str, str]] = field(default_factory=dict)  # by the task ID of rank 0
     _executors: dict[str, mesos.ExecutorInfo] = field(default_factory=dict, repr=False)
 
@@ -64,6 +81,7 @@ class TaskBuilder:
                 _describe_check(task.health_check, spec.health, launch)
             environment = _environment(spec.env, variables)
             describe_task(task, spec, environment, self.secrets, self._users_for(spec))
+            self._add_downloads(task, launch)
         if attempt.ports:
             _publish_ports(task, launch)
         set_limits(task, spec.limits)
@@ -131,6 +149,19 @@ class TaskBuilder:
         describe_executor(
             info, spec, executor.command, variables, self.secrets, self._users_for(spec)
         )
+        self._add_downloads(info, launch)
+
+    def _add_downloads(self, owner: mesos.TaskInfo | mesos.ExecutorInfo, launch: Launch) -> None:
+        if not (spec := launch.spec).has_downloads:
+            return
+        try:
+            if id(spec) not in self._downloads:
+                self._downloads[id(spec)] = list(downloads_of(spec, self.secrets))
+        except UnusableSecret as problem:
+            fail_at_once(owner, str(problem))
+        else:
+            downloads = self._downloads[id(spec)]
+            add_downloads(owner.command, launch.attempt, downloads, self.offer_download)
 
 
 def _job_variables(spec: Spec) -> dict[str, str]:

@@ -29,7 +29,9 @@ def sharing_key(view: View, spec: Spec, revision: Revision) -> str:
         return ""
     # Mesos compares executors without their secrets, so a task could join one with old values.
     secrets = view.prerequisites.secret_revisions(spec)
-    return "/".join([spec.full_name, *map(str, revision), *secrets])
+    # It does compare their URLs, and those of downloads are one leader's own.
+    leader = [f"epoch {view.epoch}"] if spec.has_downloads else []
+    return "/".join([spec.full_name, *map(str, revision), *secrets, *leader])
 
 
 def record_executor(txn: Transaction, attempt: Attempt, spec: Spec) -> None:

@@ -132,8 +132,3 @@ def test_env_reaches_the_container_and_neither_mesoss_executor_nor_its_check(cli
     task = task_when(client, lambda task: task.healthy)
     assert (task.state, task.healthy) == ("running", True), task.message
     assert printed(client, task) == ["/nowhere http://127.0.0.1:9 66004"]
-
-
-def test_secrets_are_refused(client):
-    with pytest.raises(HaschedError, match="command line"):
-        start(client, command="true", secrets={"PASSWORD": "db"})

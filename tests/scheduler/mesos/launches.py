@@ -4,6 +4,7 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.mesos.outgoing import Framework, Translator
 from hasched.scheduler.model import effects
+from hasched.server.downloads import Downloads
 from hasched.spec.job import parse_job
 from tests.scheduler.mesos.offers import offer, ports, scalar
 
@@ -27,9 +28,9 @@ def launch(rank=0, assigned=None, **spec):
     return effects.Launch(attempt, job, size=10)
 
 
-def translate(decided, framework, framework_id, secrets):
+def translate(decided, framework, framework_id, secrets, downloads=None):
     """The calls for Mesos, in the two passes that a step makes."""
-    translator = Translator(framework)
+    translator = Translator(framework, (downloads or Downloads("http://replica")).offer)
     translator.begin(secrets)
     for accept in (call for call in decided if isinstance(call, effects.Accept)):
         for action in (*accept.operations, *accept.launches):

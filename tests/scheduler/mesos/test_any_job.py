@@ -180,7 +180,7 @@ def test_every_rank_gets_a_whole_task_out_of_an_offer_with_nothing_to_spare(job,
         assert owner.HasField("container") == bool(job.container)
         assert task.HasField("health_check") == bool(job.health)
         variables = environment_of(owner).keys()
-        assert variables >= job.env.keys() | job.secrets.keys()
+        assert variables >= job.env.keys() | (set() if job.has_env_file else job.secrets.keys())
         if job.executor:
             assert totals(task.executor.resources) == wanted(job.executor.resources)
             assert task.executor == agent.executors[task.executor.executor_id.value]

@@ -8,6 +8,7 @@ import { read } from "./live.js";
 import { logsTab } from "./logs.js";
 import {
   PAGE_SIZE, bar, card, chips, empty, facts, filter, jobBadge, list, loaded, moment, narrowedBy,
+  portChips,
   progress, search, state, table, toneOf,
 } from "./parts.js";
 import { specTab, versionsTab } from "./versions.js";
@@ -153,6 +154,10 @@ function detailsCard(job) {
       ["Last success", job.last_success_at && moment(job.last_success_at)],
       ["Expires", job.expires_at ? moment(job.expires_at) : spec.expire_after && `${spec.expire_after} after its last run`],
       ["Backoff", spec.backoff && `${spec.backoff.first} to ${spec.backoff.max}`],
+      ["Files", some(Object.keys(spec.files ?? {}).map((path) => h("span.chip", path)))],
+      ["Limits", some(chips(spec.limits))],
+      ["Network", spec.container?.network],
+      ["Takes resources", spec.resources_from],
       ["Labels", some(chips(spec.labels))],
       ["Changed", moment(updatedAt)],
       ["Created", moment(createdAt)],
@@ -170,7 +175,7 @@ function tasksTab({ name, kind }, { q, state: wanted, run, rank, cursor }) {
     ["State", (task) => state(taskState(task))],
     ["Task", logs],
     ["Host", (task) => task.host, "wide"],
-    ["Ports", (task) => h("span.chips", chips(task.ports)), "wide"],
+    ["Ports", (task) => h("span.chips", portChips(task)), "wide"],
     ["Attempt", (task) => task.attempt, "num wide"],
     ["Version", (task) => task.version, "num wide"],
     ["Launched", (task) => moment(task.launched_at), "num wide muted"],

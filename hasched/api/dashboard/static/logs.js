@@ -4,7 +4,7 @@ import { jobPath, linkWith, taskSearch } from "./address.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { read, watch } from "./live.js";
-import { chips, empty, loaded, moment, pager, search, state } from "./parts.js";
+import { empty, loaded, moment, pager, portChips, search, state } from "./parts.js";
 import { fate, number, taskState } from "./words.js";
 
 // The most output that the API gives in one answer.
@@ -92,7 +92,7 @@ function taskLine(task) {
     h("span.id", task.id),
     h("span.muted", `version ${task.version} on ${task.host}, `, when[0], moment(when[1])),
     h("span", fate(task)),
-    chips(task.ports),
+    portChips(task),
   );
 }
 

@@ -87,6 +87,11 @@ export function chips(mapping) {
   return Object.entries(mapping ?? {}).map(([name, value]) => h("span.chip", `${name}=${value}`));
 }
 
+/** A task on a named network is reached at its own address. */
+export function portChips(task) {
+  return chips(task.address ? { address: task.address, ...task.address_ports } : task.ports);
+}
+
 /** Segments are [tone, size]. The figures always stand beside it, so it is only an ornament. */
 export function bar(segments, whole) {
   const scale = Math.max(whole, sum(segments.map(([, size]) => size)));
