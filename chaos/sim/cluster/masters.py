@@ -191,6 +191,9 @@ class SimulatedStream:
 
     def _interfere(self, call: Call) -> float | None:
         delay_s = self._masters.interference.on_call(self._process, call)
+        if delay_s:
+            until = self._masters.network.kernel.now + delay_s
+            self._mesos.calls_delayed_until = max(until, self._mesos.calls_delayed_until)
         if self._process.alive:
             self._masters.recorder.call(self._process.time(), self._process.name, call)
         return delay_s

@@ -50,6 +50,7 @@ class SimulatedMesos:
         self.timings = timings
         self.history = history
         self.subscribers: dict[str, Subscriber] = {}
+        self.calls_delayed_until = 0.0  # a delayed call holds up those behind it
         self.rivals: dict[str, Subscriber] = {}  # the streams of other frameworks
         self.tasks = Tasks(kernel, history)
         self.running = self.tasks.running

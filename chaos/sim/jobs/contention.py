@@ -34,7 +34,8 @@ class SteadyDemand:
         self._have_others_settled = have_others_settled
         self._watch_offers()
         activity = world.history.count(CallSent) + world.history.count(TaskEnded)
-        if activity != self._activity or not have_others_settled:
+        is_delayed = now < world.mesos.calls_delayed_until
+        if activity != self._activity or is_delayed or not have_others_settled:
             self._activity, self._busy_at, self._is_over = activity, now, False
         if _is_backing_off(view, world.leading.wall_clock() if world.leading else view.now):
             self._waited_at = now
