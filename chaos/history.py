@@ -153,6 +153,8 @@ class AttemptStored(Fact):
     lingering: bool = False  # it is recorded as over, and as possibly alive
     version: int = 0
     preempted_by: str = ""
+    launched_at: float = field(default=0, kw_only=True)  # these two by the leader's clock
+    ended_at: float = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +188,12 @@ class RunStored(Fact):
     skipped: str  # why, if it was
     ended: bool
     succeeded: bool
+    ended_at: float = field(default=0, kw_only=True)  # by the leader's clock
+
+
+@dataclass(frozen=True, slots=True)
+class JobExpired(Fact):
+    job: str
 
 
 @dataclass(frozen=True, slots=True)

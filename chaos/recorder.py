@@ -11,6 +11,7 @@ from chaos.history import (
     EntryStored,
     EpochRaised,
     History,
+    JobExpired,
     MessageStored,
     RolesCalled,
     RunStored,
@@ -29,6 +30,7 @@ from hasched.proto.store_pb2 import Batch, Change, Entry, Signal, Term, ZnodeDat
 
 _VERSIONS_TABLE, _RUNS_TABLE, _ATTEMPTS_TABLE, _MESSAGES_TABLE = 3, 4, 6, 8
 _VOLUMES_TABLE, _CLAIMS_TABLE = 10, 19
+_EXPIRED_JOBS_TABLE = 15
 _NO_TASK = "hasched.end-of-reconciliation"  # asked about only to mark the end of other answers
 
 
@@ -129,6 +131,8 @@ class Recorder:
             version = Version.FromString(change.record)
             revision = json.loads(version.spec_json).get("env", {}).get("CHAOS_REVISION", 0)
             self._add(VersionStored(at, version.job, version.number, int(revision)))
+        elif change.table == _EXPIRED_JOBS_TABLE:
+            self._add(JobExpired(at, change.key))
         elif change.table == _VOLUMES_TABLE:
             self._add(VolumeStored(at, Volume.FromString(change.record).job, change.key))
         elif change.table == _MESSAGES_TABLE:
@@ -160,13 +164,26 @@ class Recorder:
                 attempt.lingering,
                 attempt.version,
                 attempt.preempted_by,
+                launched_at=attempt.launched_at,
+                ended_at=attempt.ended_at,
             )
         )
 
     def _run(self, at: float, run: Run) -> None:
         ended, succeeded = bool(run.ended_at), 0 < run.size == run.succeeded
         skipped = _name(run.skipped)
-        self._add(RunStored(at, run.job, run.number, run.scheduled_at, skipped, ended, succeeded))
+        self._add(
+            RunStored(
+                at,
+                run.job,
+                run.number,
+                run.scheduled_at,
+                skipped,
+                ended,
+                succeeded,
+                ended_at=run.ended_at,
+            )
+        )
 
 
 def _launch(at: float, replica: str, task: TaskInfo, offers: int) -> CallSent:

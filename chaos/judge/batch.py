@@ -10,7 +10,7 @@ from chaos.judge.evidence import Evidence, Goal, Request, Task
 from chaos.judge.justifications import CLOCK_SKEW_S, clock, second_start, tries_of
 from chaos.judge.verdict import Finding
 
-MINUTE_S = 60  # every schedule here is "* * * * *"
+MINUTE_S = 60  # every cron line here is "* * * * *"
 
 
 def gangs_go_together(evidence: Evidence) -> Iterator[Finding]:
@@ -22,7 +22,7 @@ def gangs_go_together(evidence: Evidence) -> Iterator[Finding]:
             for earlier, later in combinations(tries, 2):
                 yield from _in_turn(evidence, earlier, later)
             retries = goal.spec.get("retries", 0)
-            if sum(map(_surely_failed, tries)) > 1 + retries:
+            if sum(map(surely_failed, tries)) > 1 + retries:
                 yield Finding(f"{job} run {run} had more failed tries than retries allow")
             state = shown[job][run - 1][0] if len(shown.get(job, ())) >= run else ""
             if state == "succeeded" and not (tries and _succeeded(tries[-1], goal)):
@@ -54,7 +54,7 @@ def _in_turn(evidence: Evidence, earlier: list[Task], later: list[Task]) -> Iter
             yield second_start(evidence, first, second) if overlap else Finding()
 
 
-def _surely_failed(members: list[Task]) -> bool:
+def surely_failed(members: list[Task]) -> bool:
     """A member failed, and nothing else can have broken the try up before that was heard."""
     broken = [
         record
@@ -74,6 +74,8 @@ def _succeeded(members: list[Task], goal: Goal) -> bool:
 
 def one_run_for_each_instant(evidence: Evidence) -> Iterator[Finding]:
     for job, goal in evidence.jobs_with("schedule"):
+        if "cron" not in goal.spec["schedule"]:
+            continue
         backfills = _triggered_runs(evidence, job)
         runs = [records[0] for n, records in evidence.runs[job].items() if n not in backfills]
         counts = Counter(run.scheduled_at for run in runs)
@@ -87,7 +89,7 @@ def one_run_for_each_instant(evidence: Evidence) -> Iterator[Finding]:
         by_run: dict[int, list[Task]] = {number: [] for number in sorted(evidence.runs[job])}
         for task in evidence.tasks_of[job]:
             by_run.setdefault(task.place[1], []).append(task)
-        yield from _told_their_time(evidence, job)
+        yield from told_their_time(evidence, job)
         if goal.spec["schedule"]["overlap"] != "allow":
             for earlier, later in combinations(by_run.values(), 2):
                 yield from _in_turn(evidence, earlier, later)
@@ -126,7 +128,7 @@ def _problem_with(evidence: Evidence, run: RunStored, goal: Goal) -> str:
     )
 
 
-def _told_their_time(evidence: Evidence, job: str) -> Iterator[Finding]:
+def told_their_time(evidence: Evidence, job: str) -> Iterator[Finding]:
     for start in (start for task in evidence.tasks_of[job] for start in task.starts):
         run = evidence.runs[job].get(start.run)
         if not run or run[0].skipped or run[0].scheduled_at != start.scheduled_at:
@@ -156,7 +158,7 @@ def one_run_after_each_run(evidence: Evidence) -> Iterator[Finding]:
             if has_failed and request.step.backfill is None:
                 is_same = run.scheduled_at == before[0].scheduled_at
                 yield Finding("" if is_same else f"{job} run {number} lost its time")
-        yield from _told_their_time(evidence, job)
+        yield from told_their_time(evidence, job)
 
 
 def _triggered_runs(evidence: Evidence, job: str) -> dict[int, Request]:

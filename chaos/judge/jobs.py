@@ -10,6 +10,7 @@ from chaos.judge import (
     hosts,
     retries,
     services,
+    timing,
     volumes,
     webhooks,
 )
@@ -33,6 +34,10 @@ RULES = {
     "One run after each run": batch.one_run_after_each_run,
     "Retries go elsewhere": retries.retries_go_elsewhere,
     "Timeouts end ranks": retries.timeouts_end_ranks,
+    "Intervals stay put": timing.intervals_stay_put,
+    "No run starts late": timing.no_run_starts_late,
+    "Retries wait": timing.retries_wait,
+    "Jobs expire when due": timing.jobs_expire_when_due,
     "Data stays": volumes.data_stays,
     "Nothing stays reserved": volumes.nothing_stays_reserved,
     "Messages arrive once": executors.messages_arrive_once,

@@ -16,6 +16,7 @@ from chaos.sim.jobs.features import (
     services,
     sharing,
     strays,
+    timing,
     webhooks,
 )
 from chaos.sim.jobs.features.user import Feature, User
@@ -40,6 +41,9 @@ _ALL: list[Feature] = [
     corrections.corrections,
     strays.returns,
     secrets.secrets,
+    timing.intervals,
+    timing.backoffs,
+    timing.expiry,
 ]
 # These have their seeds to themselves, and these are their shares. Other users would not expect a
 # restore to undo their requests, or a full cluster to refuse their jobs.
