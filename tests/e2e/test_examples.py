@@ -178,6 +178,25 @@ def test_nightly(cluster, client, example):
     ]
 
 
+@pytest.mark.long
+def test_polling(client, example):
+    example.apply()
+    example.kill_leader_after("polling .*")
+    wait_for(lambda: sum(r.state == "succeeded" for r in client.runs("poll")) >= 2, "two runs", 90)
+
+    times = [run.scheduled_at.timestamp() for run in client.runs("poll")]
+    assert times[0] % 5 == 1
+    assert times == [times[0] + 5 * steps for steps in range(len(times))]
+    number = next(run.number for run in client.runs("poll") if run.state == "succeeded")
+    failed, retry = [t for t in client.tasks("poll", run=number) if t.state != "lost"]
+    assert (retry.launched_at - failed.ended_at).total_seconds() > 1.99
+    wait_for(lambda: "start_deadline" in [r.reason for r in client.runs("oversized")], "a skip")
+
+    wait_for(lambda: "setup" not in [job.name for job in client.jobs()], "setup to expire")
+    assert client.apply(example.jobs[-1]).state == "succeeded"
+    assert example.printed("setting up") == ["setting up"]
+
+
 def test_stateful(cluster, client, example):
     example.apply()
     example.assert_reaches("guestbook", "running")
