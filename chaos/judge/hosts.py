@@ -19,8 +19,12 @@ def constraints_hold(evidence: Evidence) -> Iterator[Finding]:
     for tasks in evidence.tasks_of.values():
         started = [task for task in tasks if task.starts]
         for task in started:
-            for constraint in evidence.goal_of(task.starts[0]).spec.get("constraints", ()):
-                holds = _meets(constraint, task, started)
+            spec, rank = evidence.goal_of(task.starts[0]).spec, task.starts[0].rank
+            counted = started
+            if spec.get("update", {}).get("surge_in_place"):
+                counted = [each for each in started if each is task or each.starts[0].rank != rank]
+            for constraint in spec.get("constraints", ()):
+                holds = _meets(constraint, task, counted)
                 yield Finding("" if holds else f"{task.id} broke the constraint {constraint!r}")
 
 

@@ -36,7 +36,7 @@ def as_text(value: object) -> str | None:
     """Text, or a number or a boolean as it was typed."""
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value) if isinstance(value, str | int | Decimal) else None
+    return str(value) if isinstance(value, str | int | float | Decimal) else None
 
 
 class Fields:
@@ -83,12 +83,13 @@ class Fields:
         self.skip(*self._data)
         self._children.clear()
 
-    def lose_unread(self) -> None:
+    def lose_unread(self, scheduler: str) -> None:
         for key, value in self._data.items():
             if key not in self._read and value not in ("", [], {}):
-                self.lose(key, "Marathon has no such field here; check its spelling and its place")
+                advice = "check its spelling and its place"
+                self.lose(key, f"{scheduler} has no such field here; {advice}")
         for child in self._children:
-            child.lose_unread()
+            child.lose_unread(scheduler)
 
     def raw(self, key: str) -> Any:
         self.skip(key)

@@ -9,9 +9,9 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from hasched.imports.fields import printable
-from hasched.imports.marathon.conversion import Imported
+from hasched.imports.results import Imported
 
-_ON_ONE_LINE = ("resources", "ports", "update", "needs")
+_ON_ONE_LINE = ("resources", "ports", "update", "needs", "after", "backoff", "limits", "statuses")
 # Text that starts in another way, or is one of these words, is a number, a date, a boolean or
 # null to some version of YAML. The library quotes whatever would break the syntax.
 _PLAIN = re.compile(
@@ -28,7 +28,7 @@ def as_job_file(imports: Iterable[Imported]) -> str:
     documents = []
     for imported in imports:
         text = io.StringIO()
-        text.write(f"# From Marathon's {printable(imported.id)}\n")
+        text.write(f"# From {imported.scheduler}'s {printable(imported.id)}\n")
         text.writelines(f"# {remark}\n" for remark in imported.remarks)
         if imported.job:
             yaml.dump(_styled(imported.job), text)

@@ -33,7 +33,10 @@ _JOB: _Shape = {
     },
     "fetch": _plain("uri extract executable cache output_file"),
     "needs": _plain("job restart"),
-    "health": _plain("http tcp command port interval timeout grace failures"),
+    "health": {
+        **_plain("http tcp command interval timeout grace failures"),
+        "port": re.compile(r"\D.*"),
+    },
     "volumes": _plain("path size"),
     "update": _plain("max_unavailable max_surge canary deadline rollback min_ready"),
     "gang": _plain("ends_with"),

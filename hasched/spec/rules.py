@@ -121,7 +121,7 @@ def needs(needs: tuple[Need, ...], job: _EarlierKeys) -> _Errors:
 def health(health: Health, job: _EarlierKeys) -> _Errors:
     if job.get("executor"):
         yield "Mesos runs no health check for a custom executor; remove one of them"
-    else:
+    elif not isinstance(health.port, int):
         yield from _checked_port(health, job)
 
 

@@ -18,7 +18,15 @@ from tests.client.scripted import cluster, job, task
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
 # These print a file, a script or a log, or only lead to other commands.
-WITHOUT_JSON = {"completion", "dev", "import marathon", "init", "serve", "state dump"}
+WITHOUT_JSON = {
+    "completion",
+    "dev",
+    "import chronos",
+    "import marathon",
+    "init",
+    "serve",
+    "state dump",
+}
 WITHOUT_JSON |= {"framework", "import", "namespace", "secret", "secret key", "state", "token"}
 WITHOUT_JSON |= {"webhook"}
 # The manual names these once, for all the commands that take them.

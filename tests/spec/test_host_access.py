@@ -110,6 +110,7 @@ STAYS_INSIDE = {
     "replace_after constraints placement priority needs.restart gang.ends_with health.interval "
     "health.timeout health.grace health.failures update.max_unavailable update.max_surge "
     "update.canary update.deadline update.rollback update.min_ready schedule.cron "
+    "update.surge_in_place "
     "schedule.every schedule.from_ schedule.until schedule.start_deadline expire_after "
     "backoff.first backoff.max backoff.factor "
     "schedule.timezone schedule.overlap schedule.missed",

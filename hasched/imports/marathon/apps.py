@@ -1,138 +1,106 @@
 """Converts one app into a job's keys. `conversion` validates them afterwards."""
 
-from typing import Any
-
+from hasched.imports import environment
 from hasched.imports.fields import Fields
-from hasched.imports.marathon.containers import add_container
-from hasched.imports.marathon.health import read_health
+from hasched.imports.marathon import scheduling
+from hasched.imports.marathon.checks import read_health, read_ready
+from hasched.imports.marathon.containers import add_container, read_limits
 from hasched.imports.marathon.placement import add_constraints, add_role
-from hasched.imports.marathon.ports import read_network
-from hasched.imports.marathon.updates import read_update
-from hasched.imports.marathon.variables import add_marathon_variables, add_own_variables
-from hasched.imports.secrets import SecretFiles
+from hasched.imports.marathon.ports import add_ports, port_variables, read_network
+from hasched.imports.results import Keys
+from hasched.imports.secrets import Secrets
+from hasched.imports.task import add_arguments, add_user, read_fetch, read_labels, read_resources
 from hasched.spec.units import format_duration
 from hasched.spec.values import MAX_INSTANCES
 
+# A job's keys in the order in which they are printed, and the field that each comes from.
+SOURCES = {
+    **dict.fromkeys(("name", "namespace", "kind"), "id"),
+    "instances": "instances",
+    "command": "cmd",
+    "container": "container",
+    "container.mounts": "container.volumes",
+    "container.network": "networks",
+    "container.options": "container.docker.parameters",
+    "container.pull_secret": "container.docker.pullConfig",
+    "resources": "cpus",
+    **{f"resources.{name}": name for name in ("cpus", "mem", "disk", "gpus")},
+    "limits": "resourceLimits",
+    "ports": "ports",
+    "discovery": "ports",
+    "user": "user",
+    "role": "role",
+    "resources_from": "acceptedResourceRoles",
+    "workdir": "container.docker.parameters",
+    "fetch": "fetch",
+    "files": "container.volumes",
+    "volumes": "container.volumes",
+    "constraints": "constraints",
+    "placement": "constraints",
+    "needs": "dependencies",
+    "health": "healthChecks",
+    "ready": "readinessChecks",
+    "update": "upgradeStrategy",
+    "backoff": "backoffSeconds",
+    "replace_after": "unreachableStrategy",
+    "stop_grace": "taskKillGracePeriodSeconds",
+    "labels": "labels",
+    "secrets": "env",
+    "env": "env",
+}
+DEFAULT_RESOURCES = {"cpus": 1.0, "mem": 128.0, "disk": 0.0, "gpus": 0.0}
 # What the API adds to an app to say how it is doing.
 _STATUS = (
     *("deployments", "lastTaskFailure", "readinessCheckResults", "taskStats", "tasks"),
     *("tasksHealthy", "tasksRunning", "tasksStaged", "tasksStats", "tasksUnhealthy", "versionInfo"),
 )
-_DEFAULT_RESOURCES = {"cpus": 1.0, "mem": 128.0, "disk": 0.0, "gpus": 0.0}
-# The longest delay was an hour in older releases.
-_DEFAULT_BACKOFF = {
-    "backoffSeconds": (1,),
-    "backoffFactor": (1.15,),
-    "maxLaunchDelaySeconds": (300, 3600),
-}
-_UNSUPPORTED = {
-    "resourceLimits": "a task cannot burst above its 'resources'; raise those",
-    "storeUrls": "there is no artifact store; list the files under 'fetch'",
-    "tty": "a task has no terminal",
-}
 
 
-def job_keys(app: Fields, app_id: str, secret_files: SecretFiles) -> dict[str, Any]:
+def job_keys(app: Fields, app_id: str, secrets: Secrets) -> Keys:
     container = app.section("container")
     docker = container.section("docker")
-    job: dict[str, Any] = {"instances": app.whole("instances", 1, MAX_INSTANCES)}
+    job: Keys = {"instances": app.whole("instances", 1, MAX_INSTANCES)}
     if command := app.text("cmd"):
         job["command"] = command
-    job["resources"] = _resources(app)
-    job["labels"] = _labels(app)
-    job["fetch"] = _files(app)
-    add_own_variables(job, app, secret_files)
-    network = read_network(app, container, docker, {*job["env"], *job["secrets"]})
-    job["ports"] = {port.name: port.host or "any" for port in network.ports}
-    add_container(job, container, docker, network)
-    _add_arguments(job, app)
-    _add_user(job, app)
-    job["health"] = read_health(job, app, network)
+    if (grace := app.whole("taskKillGracePeriodSeconds", None)) is not None:
+        job["stop_grace"] = format_duration(grace)
+    job["resources"], job["limits"] = read_resources(app, DEFAULT_RESOURCES), read_limits(app)
+    job["labels"] = read_service_labels(app)
+    job["fetch"] = read_fetch(app.sections("fetch"), app.texts("uris"))
+    environment.add_own_variables(job, app.section("env"), secrets)
+    add_container(job, app, container, docker, secrets)
+    network = read_network(app, container, docker)
+    add_ports(job, app, network, {*job["env"], *job["secrets"]})
+    add_arguments(job, app)
+    add_user(job, app, "user")
+    job["health"], job["ready"] = read_health(app, network), read_ready(app, network)
     add_constraints(job, app)
-    add_role(job, app)
-    job["update"] = read_update(job, app)
-    _add_recovery(job, app)
-    add_marathon_variables(job, app, app_id, network)
-    for key, advice in _UNSUPPORTED.items():
-        app.lose_if_set(key, advice)
-    app.skip("executorResources", *_STATUS)
+    add_role(job, app, app)
+    job["update"] = scheduling.read_update(job, app.section("upgradeStrategy"))
+    job["backoff"] = scheduling.read_backoff(app, "backoffSeconds", "maxLaunchDelaySeconds")
+    scheduling.add_recovery(job, app)
+    given = port_variables(network) | environment.OF_THE_TASK | _app_variables(job, app, app_id)
+    environment.add_given_variables(job, app, given, "MARATHON_APP_")
+    app.lose_if_set("storeUrls", "there is no artifact store; list the files under 'fetch'")
+    app.skip("executorResources", "residency", *_STATUS)
     return job
 
 
-def _resources(app: Fields) -> dict[str, float]:
-    # Mesos itself rounds to thousandths.
-    amounts = {name: round(app.number(name, n), 3) for name, n in _DEFAULT_RESOURCES.items()}
-    return {
-        name: int(amount) if amount == int(amount) else amount
-        for name, amount in amounts.items()
-        if amount or _DEFAULT_RESOURCES[name]
-    }
-
-
-def _labels(app: Fields) -> dict[str, str]:
-    labels = app.section("labels")
+def read_service_labels(owner: Fields) -> dict[str, str]:
+    labels = read_labels(owner.section("labels"))
     if any(name.startswith(("HAPROXY_", "DCOS_SERVICE_", "traefik.")) for name in labels):
-        app.note("labels", "a proxy that reads these from Marathon will not see the job")
-    if "<<" in labels:
-        labels.lose("<<", "a job file reads this name as YAML's merge key; rename it")
-    return {name: labels.text(name) for name in labels if name != "<<"}
+        owner.note("labels", "a proxy that reads these from Marathon will not see the job")
+    return labels
 
 
-def _files(app: Fields) -> list[object]:
-    files: list[object] = []
-    for file in app.sections("fetch"):
-        keys: dict[str, object] = {"uri": file.text("uri")}
-        for key, default in (("extract", True), ("executable", False), ("cache", False)):
-            if file.flag(key, default) != default:
-                keys[key] = not default
-        older = file.text("outputFile")
-        if path := file.text("destPath", older):
-            keys["output_file"] = path
-        files.append(keys if len(keys) > 1 else keys["uri"])
-    fetched = [file["uri"] if isinstance(file, dict) else file for file in files]
-    # The API gives both lists.
-    return files + [uri for uri in app.texts("uris") if uri not in fetched]
+def identity_variables(owner: Fields, app_id: str) -> dict[str, str]:
+    version = owner.text("version")
+    return {"MARATHON_APP_ID": app_id} | ({"MARATHON_APP_VERSION": version} if version else {})
 
 
-def _add_arguments(job: dict[str, Any], app: Fields) -> None:
-    if not (arguments := app.texts("args")):
-        return
-    if isinstance(job.get("command"), str):
-        app.lose("args", "an app has 'cmd' or 'args', not both; the job runs 'cmd'")
-    elif "container" in job and "command" not in job:
-        job["container"]["args"] = arguments
-    else:
-        job["command"] = job.get("command", []) + arguments
-
-
-def _add_user(job: dict[str, Any], app: Fields) -> None:
-    user = app.text("user")
-    if not user or user == job.get("user"):
-        return
-    if "container" in job and "runtime" not in job["container"]:
-        app.lose(
-            "user",
-            "under docker it only owned the sandbox; a job's 'user' also runs the container, so "
-            "add it if the image allows",
-        )
-    else:
-        job["user"] = user
-
-
-def _add_recovery(job: dict[str, Any], app: Fields) -> None:
-    if (grace := app.whole("taskKillGracePeriodSeconds", None)) is not None:
-        job["stop_grace"] = format_duration(grace)
-    app.skip("residency")  # It only restates that a task stays with its volumes.
-    if app.raw("unreachableStrategy") == "disabled":
-        job["replace_after"] = "never"
-    elif "unreachableStrategy" in app and "volumes" in job:
-        app.lose("unreachableStrategy", "a rank waits for the agent that has its volumes")
-    elif "unreachableStrategy" in app:
-        strategy = app.section("unreachableStrategy")
-        job["replace_after"] = format_duration(strategy.whole("inactiveAfterSeconds", 0))
-        strategy.skip("expungeAfterSeconds")  # How long Marathon remembers the replaced task.
-    for key, defaults in _DEFAULT_BACKOFF.items():
-        if app.number(key, defaults[0]) not in defaults:
-            app.lose(key, "the pause after a failure always doubles from 0.5s up to 1m")
-    if app.word("killSelection", ("YOUNGEST_FIRST", "OLDEST_FIRST")) == "OLDEST_FIRST":
-        app.lose("killSelection", "scaling down always stops the highest ranks")
+def _app_variables(job: Keys, app: Fields, app_id: str) -> dict[str, str]:
+    variables = identity_variables(app, app_id)
+    if "container" in job:
+        variables["MARATHON_APP_DOCKER_IMAGE"] = job["container"]["image"]
+    variables |= environment.resource_variables(job, "MARATHON_APP")
+    return variables | environment.label_variables(job["labels"], app)

@@ -1,86 +1,45 @@
-"""An app's container: its image, docker's parameters, and volumes."""
+"""An app's container: its image, its limits and its volumes."""
 
-from typing import Any
-
+from hasched.imports import docker as images
 from hasched.imports.fields import Fields
-from hasched.imports.marathon.ports import Network
-from hasched.spec.units import quote
+from hasched.imports.results import Keys
+from hasched.imports.secrets import Secrets
+from hasched.imports.task import plain, uses_docker
 
-_AGENT_LOGIN = "log the agents in to the registry, or fetch a docker.tar.gz"
-
-
-def add_container(job: dict[str, Any], container: Fields, docker: Fields, network: Network) -> None:
-    runtime = container.word("type", ("DOCKER", "MESOS"))
-    container.lose_if_set("linuxInfo", "a job cannot set seccomp or IPC; set the agents' defaults")
-    mounts = _add_volumes(job, container, can_mount=bool(docker))
-    if not docker:
-        return
-    section = job["container"] = {"image": docker.text("image")}
-    if runtime == "MESOS" and network.is_bridge:
-        container.lose("type", "only docker has a bridge, so the job uses it; agents must have it")
-    elif runtime == "MESOS":
-        section["runtime"] = "mesos"
-    if network.is_bridge:
-        section["network"] = "bridge"
-        section["ports"] = {
-            port.name: f"{port.inside}/udp" if port.protocol == "udp" else port.inside
-            for port in network.ports
-            if port.inside
-        }
-    section["mounts"] = mounts
-    if docker.flag("privileged"):
-        section["privileged"] = True
-    if docker.flag("forcePullImage"):
-        section["pull"] = "always"
-    docker.lose_if_set("credential", _AGENT_LOGIN)
-    docker.lose_if_set("pullConfig", _AGENT_LOGIN)
-    if runtime == "MESOS":
-        docker.lose_if_set("parameters", "the mesos runtime takes none")
-        return
-    for parameter in docker.sections("parameters"):
-        _add_parameter(job, parameter)
+NO_LINUX_INFO = "a job cannot set seccomp or IPC; set the agents' defaults"
+NO_PULL_SECRET = "under the mesos runtime a job has no credentials; give the agents --docker_config"
 
 
-def _add_parameter(job: dict[str, Any], parameter: Fields) -> None:
-    key, value = parameter.text("key"), parameter.text("value")
-    if key == "user" or (key == "workdir" and value.startswith("/")):
-        job[key] = value
-    elif key == "env" and "=" in value:
-        name, _, text = value.partition("=")
-        job["env"][name] = text
-    elif key == "volume" and value.startswith("/"):
-        job["container"]["mounts"].append(value)
-    elif key == "entrypoint" and value and "command" not in job:
-        job["command"] = [value]
-    else:
-        advice = "set it in the image or in the agents' docker daemon"
-        parameter.lose("", f"a job cannot pass {quote('--' + key)} to docker; {advice}")
-
-
-def _add_volumes(job: dict[str, Any], container: Fields, can_mount: bool) -> list[str]:
-    """Returns the mounts."""
-    mounts = []
+def add_container(
+    job: Keys, app: Fields, container: Fields, docker: Fields, secrets: Secrets
+) -> None:
+    by_mesos = container.word("type", ("DOCKER", "MESOS")) == "MESOS"
+    container.lose_if_set("linuxInfo", NO_LINUX_INFO)
+    if docker:
+        pull = docker.flag("forcePullImage")
+        images.add_image(job, docker.text("image"), by_mesos=by_mesos, always_pull=pull)
+        if docker.flag("privileged") and not by_mesos:  # the Mesos containerizer ignores it
+            job["container"]["privileged"] = True
+        images.add_parameters(job, docker)
+        _add_credentials(job, docker, secrets)
+    if app.flag("tty") and uses_docker(job):
+        images.add_option(job, "tty", "true")
+    elif app.flag("tty"):
+        app.lose("tty", "only a docker container can have a terminal")
     for volume in container.sections("volumes"):
-        path, mode = volume.text("containerPath"), volume.word("mode", ("RW", "RO"))
-        if "persistent" in volume:
-            job.setdefault("volumes", []).append({"path": path, "size": _size(volume)})
-            volume.note("", "each rank's volume starts empty; copy the data over")
-            if mode == "RO":
-                volume.lose("mode", "a volume is always writable")
-        elif "external" in volume:
-            volume.lose(
-                "", "there are no external volumes; mount it on the agents, or use 'volumes'"
-            )
-        elif "secret" in volume:
-            volume.lose("", "a secret cannot be a file; pass it as a variable, under 'secrets'")
-        elif not can_mount:
-            volume.lose("", "only a job with an image has mounts; use the host's path itself")
-        else:
-            mounts.append(f"{volume.text('hostPath')}:{path}:{mode.lower()}")
-    return mounts
+        _add_volume(job, volume, secrets)
 
 
-def _size(volume: Fields) -> int:
+def read_limits(owner: Fields) -> dict[str, object]:
+    limits = owner.section("resourceLimits")
+    return {
+        name: "unlimited" if limits.raw(name) == "unlimited" else plain(limits.number(name, 0))
+        for name in ("cpus", "mem")
+        if name in limits
+    }
+
+
+def add_persistent_volume(job: Keys, volume: Fields, path: str) -> None:
     persistent = volume.section("persistent")
     if persistent.word("type", ("root", "path", "mount")) != "root":
         persistent.lose(
@@ -89,4 +48,32 @@ def _size(volume: Fields) -> int:
         )
     for key in ("maxSize", "profileName", "constraints"):
         persistent.lose_if_set(key, "a volume cannot choose its disk; constrain the job's agents")
-    return persistent.whole("size", 0)
+    job.setdefault("volumes", []).append({"path": path, "size": persistent.whole("size", 0)})
+    volume.note("", "each rank's volume starts empty; copy the data over")
+
+
+def _add_credentials(job: Keys, docker: Fields, secrets: Secrets) -> None:
+    docker.lose_if_set("credential", "store USER:PASSWORD as a secret, and name it 'pull_secret'")
+    if not uses_docker(job):
+        docker.lose_if_set("pullConfig", NO_PULL_SECRET)
+    elif config := docker.section("pullConfig"):
+        job["container"]["pull_secret"] = secrets.file_for(config.text("secret"), config, "secret")
+
+
+def _add_volume(job: Keys, volume: Fields, secrets: Secrets) -> None:
+    path = volume.text("containerPath")
+    if "persistent" in volume:
+        add_persistent_volume(job, volume, path)
+        if volume.word("mode", ("RW", "RO")) == "RO":
+            volume.lose("mode", "a volume is always writable")
+    elif "external" in volume:
+        external = volume.section("external")
+        driver = external.section("options").text("dvdi/driver")
+        name = external.text("name")
+        external.skip_all()
+        images.add_external_volume(job, volume, name, driver)
+    elif "secret" in volume:
+        volume.skip("mode")
+        secrets.add_file(job, job, volume, volume.text("secret"), path)
+    else:
+        images.add_mount(job, volume)

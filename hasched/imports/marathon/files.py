@@ -1,18 +1,13 @@
-"""Finds the apps in a file: one app, a list, a group, or an answer of Marathon's API."""
+"""Finds the apps and pods in a file: one of them, a list, a group, or an API's answer."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, Literal
 
 from hasched.errors import InvalidInput
-from hasched.imports.fields import Fields, printable
-from hasched.spec.files import JobFile, name_of, read_text
-from hasched.spec.values import describe
+from hasched.imports.fields import Fields
+from hasched.imports.json_files import json_object
 
-# An answer of /v2/apps that lists every task is far larger than any job file.
-MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 50
 
 _Kind = Literal["app", "pod", "group"]
@@ -40,36 +35,12 @@ def absolute_id(written: str, base: str) -> str:
     return "/" + "/".join(steps)
 
 
-def read_entries(*files: JobFile) -> list[Entry]:
-    """Raises InvalidInput with a line for each file that is not Marathon's."""
-    entries: list[Entry] = []
-    problems = []
-    for file in files:
-        name = name_of(file)
-        try:
-            found = list(_entries(name, _parse(read_text(file, MAX_FILE_BYTES))))
-            if all(entry.kind == "group" for entry in found):
-                raise InvalidInput("there is no app in it")
-            entries += found
-        except InvalidInput as error:
-            problems.append(printable(f"{name}: {error}"))
-    if problems:
-        raise InvalidInput("\n".join(problems))
-    return entries
-
-
-def _parse(text: str) -> object:
-    try:
-        # Decimal keeps 1.10 as it was typed. Raw tabs and line breaks in text harm nothing.
-        return json.loads(text, parse_float=Decimal, parse_constant=str, strict=False)
-    except json.JSONDecodeError as error:
-        advice = "; fill the template in first" if "{{" in text or "${" in text else ""
-        where = f"line {error.lineno}, column {error.colno}"
-        raise InvalidInput(f"not valid JSON at {where}: {error.msg}{advice}") from None
-    except RecursionError:
-        raise InvalidInput("the JSON is nested too deeply") from None
-    except (ValueError, ArithmeticError):
-        raise InvalidInput("a number in it is too large") from None
+def find_entries(file: str, data: object) -> list[Entry]:
+    """Raises InvalidInput if the JSON is not Marathon's."""
+    found = list(_entries(file, data))
+    if all(entry.kind == "group" for entry in found):
+        raise InvalidInput("there is no app in it")
+    return found
 
 
 def _entries(file: str, data: object) -> Iterator[Entry]:
@@ -88,9 +59,9 @@ def _walk(
     where = f"{place}: " if place else ""
     if place.count(".") > MAX_DEPTH:
         raise InvalidInput(f"groups are nested more than {MAX_DEPTH} deep")
-    if not isinstance(data, dict):
-        found = "a number" if isinstance(data, Decimal) else describe(data)
-        raise InvalidInput(f"{where}expected an app or a group, as a JSON object, not {found}")
+    data = json_object(data, f"{where}expected an app or a group")
+    if isinstance(data.get("spec"), dict):  # a pod's status
+        data = data["spec"]
     kind = kind or _kind_of(data)
     fields = Fields(data)
     written = fields.text("id")
@@ -112,4 +83,4 @@ def _walk(
 def _kind_of(data: dict[str, Any]) -> _Kind:
     if any(data.get(key) is not None for key in _MEMBERS):
         return "group"
-    return "pod" if data.get("containers") or data.get("spec") else "app"
+    return "pod" if data.get("containers") else "app"

@@ -1,28 +1,16 @@
 """Gives each app its job's name, and turns its dependencies into `needs`."""
 
-import hashlib
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
 from hasched.imports.marathon.files import Entry, absolute_id
+from hasched.imports.names import job_name
 from hasched.spec.dependencies import find_cycle
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_NAME_LENGTH
 
 _LEGAL_ID = re.compile(r"(/[a-z0-9][a-z0-9.-]*)+")
-
-
-def job_name(app_id: str) -> str:
-    """Depends on the ID alone, so that apps imported at different times find each other.
-
-    Marathon allows no `_` in an ID, so no two of its IDs give the same name.
-    """
-    name = re.sub("[^a-z0-9._-]+", "-", app_id.lower().replace("/", "_")).lstrip("._-")
-    if name and len(name) <= MAX_NAME_LENGTH:
-        return name
-    digest = hashlib.sha256(app_id.encode(errors="replace")).hexdigest()[:8]
-    return f"{name[: MAX_NAME_LENGTH - len(digest) - 1] or 'app'}-{digest}"
 
 
 def remark_on_name(app: Entry) -> None:

@@ -1,89 +1,67 @@
-"""Where an app's tasks may run: its constraints and its roles."""
+"""Where an app's or a pod's tasks may run: its constraints and its roles."""
 
-import re
-from decimal import Decimal
-from typing import Any
+import math
 
-from hasched.imports.fields import Fields, as_text
-from hasched.imports.patterns import shell_patterns
-from hasched.spec.sections.placement import Constraint, Placement
+from hasched.imports.constraints import plain_attribute, rule, words_of
+from hasched.imports.fields import Fields
+from hasched.imports.results import Keys
+from hasched.spec.sections.placement import Placement
 from hasched.spec.units import quote
+from hasched.spec.values import MAX_INSTANCES, whole_number
 
 
-def add_constraints(job: dict[str, Any], app: Fields) -> None:
-    constraints = app.items("constraints")
+def add_constraints(job: Keys, owner: Fields) -> None:
+    constraints = owner.items("constraints")
     rules = []
     for index in constraints:
         try:
-            attribute, operator, value = _words(constraints.raw(index))
+            attribute, operator, value = _words(constraints, index)
             if operator != "GROUP_BY":
-                rules.append(_rule(attribute, operator, value))
+                rules.append(rule(attribute, operator, value))
                 continue
-            if "placement" in job:
-                raise ValueError("a job spreads by one attribute; add a 'max' constraint")
-            if attribute == "hostname":
-                job["placement"] = "spread"
-            else:
-                job["placement"] = str(Placement.parse(f"spread by {attribute}"))
-                rules.append(f"{attribute} exists")
-            remark = constraints.lose if value else constraints.note
-            remark(index, "'spread' waits only briefly for a better agent; a 'max' constraint does")
+            rules += _spread(job, attribute, value)
+            if job["instances"] > 1:
+                advice = "Marathon kept the spread even at any size, and a job only prefers that"
+                constraints.lose(index, advice)
         except ValueError as error:
             constraints.lose(index, str(error))
     job["constraints"] = list(dict.fromkeys(rules))
 
 
-def _words(constraint: object) -> tuple[str, str, str]:
-    words = [as_text(word) for word in constraint] if isinstance(constraint, list) else []
-    match words:
-        case [str(attribute), str(operator), *rest] if len(rest) <= 1 and None not in rest:
-            if attribute in ("@hostname", "@region", "@zone"):
-                attribute = attribute.removeprefix("@")
-            return attribute, operator.upper(), (rest[0] if rest else None) or ""
-    raise ValueError('expected a list such as ["hostname", "UNIQUE"]')
-
-
-def _rule(attribute: str, operator: str, value: str) -> str:
-    operands: list[str] = []
-    match operator:
-        case "UNIQUE":
-            word = "unique"
-        case "MAX_PER":
-            word = f"max {value}"
-        case "CLUSTER" if not value:
-            raise ValueError(f"say which value the tasks share, as in '{attribute} = a'")
-        case "IS" if re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", value):
-            word, operands = "=", [f"{round(Decimal(value), 3).normalize():f}"]
-        case "CLUSTER" | "IS":
-            word, operands = "=", [value]
-        case "LIKE" | "UNLIKE":
-            try:
-                operands = shell_patterns(value)
-            except ValueError:
-                advice = "write a 'like' constraint with *, ? and [a-z]"
-                raise ValueError(f"no shell pattern means {quote(value)}; {advice}") from None
-            word = "like" if re.search(r"[*?\[]", "".join(operands)) else "in"
-            word = f"not {word}" if operator == "UNLIKE" else word
-        case _:
-            raise ValueError(f"Marathon has no operator {quote(operator)}")
-    rule = Constraint.parse(f"{attribute} {word} {','.join(operands)}")
-    if (rule.attribute, list(rule.values)) != (attribute, operands):
-        raise ValueError("a constraint's attribute and values can hold no space or comma")
-    return str(rule)
-
-
-def add_role(job: dict[str, Any], app: Fields) -> None:
-    """A job uses what is unreserved, and what is reserved for its one role."""
-    role, accepted = app.text("role", "*"), app.texts("acceptedResourceRoles")
-    reserved = [each for each in dict.fromkeys(accepted or [role]) if each not in ("*", "")]
-    if role not in ("*", "", *reserved[:1]):
-        app.note("role", "left out, as the app takes nothing reserved for it; check its quota")
-    if not reserved:
+def add_role(job: Keys, owner: Fields, placement: Fields) -> None:
+    """A job has one role, and takes what is reserved for it, what is unreserved, or both."""
+    role, accepted = owner.text("role", "*"), placement.texts("acceptedResourceRoles")
+    reserved = [each for each in dict.fromkeys(accepted) if each not in ("*", "")]
+    chosen = next((each for each in (*reserved, role) if each not in ("*", "")), None)
+    # With volumes a job cannot choose, which matters only if its role may have reservations.
+    if accepted and not (reserved and "*" in accepted) and (chosen or "volumes" not in job):
+        job["resources_from"] = "reserved" if reserved else "unreserved"
+    if not chosen:
         return
-    job["role"] = reserved[0]
-    field = "acceptedResourceRoles" if accepted else "role"
+    job["role"] = chosen
     if len(reserved) > 1:
-        app.lose(field, f"a job has one role, and this one has {quote(reserved[0])}")
-    if accepted and "*" not in accepted:
-        app.lose(field, "the job also takes unreserved resources; add a constraint for its agents")
-    app.note(field, f"the replicas' --roles must include {quote(reserved[0])}")
+        advice = f"a job has one role, and this one has {quote(chosen)}"
+        placement.lose("acceptedResourceRoles", advice)
+    fields, key = (placement, "acceptedResourceRoles") if reserved else (owner, "role")
+    fields.note(key, f"the replicas' --roles must include {quote(chosen)}")
+
+
+def _words(constraints: Fields, index: str) -> tuple[str, str, str]:
+    """An app's constraint is a list, and a pod's is an object."""
+    if not isinstance(constraints.raw(index), dict):
+        return words_of(constraints.raw(index))
+    each = constraints.section(index)
+    attribute = plain_attribute(each.text("fieldName"))
+    return attribute, each.text("operator").upper(), each.text("value")
+
+
+def _spread(job: Keys, attribute: str, groups: str) -> list[str]:
+    """The placement and the rules that come closest to GROUP_BY."""
+    if "placement" in job:
+        raise ValueError("a job spreads by one attribute; add a 'max' constraint")
+    by_host = attribute == "hostname"
+    job["placement"] = "spread" if by_host else str(Placement.parse(f"spread by {attribute}"))
+    if groups.isdecimal() and job["instances"] > 1:
+        most = math.ceil(job["instances"] / whole_number(groups, 1, MAX_INSTANCES))
+        return [rule(attribute, "MAX_PER", str(most))]
+    return [] if by_host else [f"{attribute} exists"]

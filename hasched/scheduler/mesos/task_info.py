@@ -214,9 +214,10 @@ def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) ->
         # It inherits the task's variables, from the executor or from the docker container.
         check.type, check.command.value = check.COMMAND, in_workdir(health.command, launch.spec)
         return
-    port = next(port for port in launch.attempt.ports if port.name == health.port)
-    # Mesos connects from inside the container's network.
-    number = port_inside(launch.spec, port).number
+    if not isinstance(number := health.port, int):
+        port = next(port for port in launch.attempt.ports if port.name == health.port)
+        # Mesos connects from inside the container's network.
+        number = port_inside(launch.spec, port).number
     if health.http:
         check.type, check.http.port, check.http.path = check.HTTP, number, health.http
     else:

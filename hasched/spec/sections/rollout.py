@@ -1,6 +1,6 @@
 """A job's health and readiness checks, and the limits on a service's rolling update."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
 
@@ -11,11 +11,11 @@ from hasched.spec.field_types import (
     Flag,
     MaxItems,
     Parse,
-    PortName,
     PositiveDuration,
     Schema,
     between,
     flag,
+    integer,
     line_like,
 )
 from hasched.spec.sections.base import Section, requires_any
@@ -44,6 +44,12 @@ def _parse_tcp(value: object) -> bool:
     return values.flag(value)
 
 
+def _parse_port(value: object) -> str | int:
+    if isinstance(value, str) and not value.strip()[:1].isdecimal():
+        return values.port_name(value)
+    return values.whole_number(value, 1, 65_535)
+
+
 def _at_most(most_s: float) -> AfterValidator:
     def check(seconds: float) -> float:
         if seconds > most_s:
@@ -54,6 +60,7 @@ def _at_most(most_s: float) -> AfterValidator:
 
 
 _Path = Annotated[str, Parse(_parse_path, line_like("^/[^ ]*$"))]
+_PortOrNumber = Annotated[str | int, Parse(_parse_port, integer(1, 65_535, values.PORT_NAME))]
 _Status = Annotated[int, between(200, 599)]
 StopDelay = Annotated[Duration, _at_most(MAX_STOP_DELAY_S)]
 
@@ -69,8 +76,9 @@ class Check(Section):
     """true connects to port. A port's name stands for both keys."""
     command: Annotated[str, Parse(lambda v: values.command(values.text(v)), SCRIPT)] | None = None
     """Text for a shell, which exits 0 when the check passes."""
-    port: PortName | None = None
-    """For http, https and tcp: a name in ports. Left out, it is the first."""
+    port: _PortOrNumber | None = None
+    """For http, https and tcp: a name in ports. Left out, it is the first. For health it may be
+    a number, of a port that the task opens without asking Mesos for it."""
 
     @property
     def path(self) -> str | None:
@@ -163,6 +171,13 @@ class Update(Section):
     """Goes back to the stable version when the deadline passes."""
     min_ready: Duration | None = None
     """How long a new task must be ready before the rollout relies on it."""
+    surge_in_place: Flag = False
+    """A unique or max constraint does not count the task that an extra task is to replace."""
+
+    def normal_form(self) -> object:
+        """Without `surge_in_place: false`, which the first stored format lacks."""
+        form = cast(dict[str, object], super().normal_form())
+        return {key: value for key, value in form.items() if key != "surge_in_place" or value}
 
     @classmethod
     def _with_implied_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -178,6 +193,13 @@ class Update(Section):
         if max_surge == 0 and info.data.get("max_unavailable") == 0:
             raise ValueError("with max_unavailable 0 too, no task could be replaced; raise one")
         return max_surge
+
+    @field_validator("surge_in_place")
+    @classmethod
+    def _need_a_surge(cls, in_place: bool, info: ValidationInfo) -> bool:
+        if in_place and info.data.get("max_surge") == 0:
+            raise ValueError("with max_surge 0 there is no extra task; raise that, or remove this")
+        return in_place
 
     @model_validator(mode="after")
     def _fit_min_ready_in_deadline(self) -> Self:

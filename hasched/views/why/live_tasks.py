@@ -226,7 +226,7 @@ def health_check(spec: Spec, attempt: Attempt) -> str:
         return "its check"
     if health.command:
         return f"the command {health.command!r}"
-    number = next((port.number for port in attempt.ports if port.name == health.port), "?")
+    number = next((port.number for port in attempt.ports if port.name == health.port), health.port)
     port = f"port {health.port} (127.0.0.1:{number} on {attempt.host})"
     return f"GET {health.http} on {port}" if health.http else f"connecting to {port}"
 
@@ -234,7 +234,7 @@ def health_check(spec: Spec, attempt: Attempt) -> str:
 def health_advice(spec: Spec) -> str:
     check = "Check that the command exits with 0"
     if spec.health and spec.health.port:
-        check = f"Check that it listens on the port named {spec.health.port!r}"
+        check = f"Check that it listens on the port {spec.health.port!r}"
         check += ", on all addresses or on 127.0.0.1"
         check += ", and answers that path with 200 to 399" if spec.health.http else ""
     return f"{check}; if it starts slowly, raise `health.grace` and {APPLY}."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from hasched.documents import Wait
-from hasched.proto.records_pb2 import Job, Rank, Run
+from hasched.proto.records_pb2 import Attempt, Job, Rank, Run
 from hasched.scheduler.batch.runs import is_queued
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.model.task_ids import claim_key
@@ -293,13 +293,21 @@ def _of_ranks(
         yield from _of_queue(view, spec, run.number if run else 0, version, 0, may_read)
 
 
+def _replaced_in_place(view: View, spec: Spec) -> Attempt | None:
+    """The old task of the first rank whose extra task waits, if that may start beside it."""
+    state, name = view.state, spec.full_name
+    ranks = state.ranks_in(name, 0, state.index.of_job(name).surging)
+    waiting = (rank for rank in ranks if not rank.holder) if spec.update.surge_in_place else ()
+    return next((state.attempts[rank.predecessor] for rank in waiting), None)
+
+
 def _of_queue(
     view: View, spec: Spec, run: int, version: int, gang_size: int, may_read: MayRead
 ) -> Iterator[Wait]:
     """For ranks that may start. Whatever preemption does, it says why they were not placed."""
     state, name = view.state, spec.full_name
     queue = view.waiting.find(name, run, version)  # None until its review
-    placement = no_room(view, name, spec, gang_size)
+    placement = no_room(view, name, spec, gang_size, _replaced_in_place(view, spec))
     eviction = preemption.of_claimant(view, spec, run, version, may_read)
     if queue and (lacking := quotas.shortfall_of(state, queue)):
         yield quotas.quota_wait(state, spec, lacking)

@@ -1,11 +1,9 @@
 """What each of an app's fields becomes."""
 
-import subprocess
-from urllib.parse import urlsplit
-
 import pytest
 
-from tests.client.scripted import Replicas
+from hasched.imports.marathon.conversion import convert
+from hasched.spec.job import parse_job
 from tests.imports.marathon.importing import app, docker_app, imported
 from tests.scheduler.mesos.launches import ROOMY, environment_of, launch, tasks_from
 
@@ -130,9 +128,87 @@ def test_a_secret_becomes_a_file_name():
     assert (outcome.job.secrets, outcome.lost, outcome.noted) == ({"PW": "shop_db"}, [], ["env.PW"])
 
 
-def test_secrets_of_a_docker_app_are_a_loss_since_apply_refuses_them():
-    keys = {"env": {"PW": {"secret": "s"}}, "secrets": {"s": {"source": "db"}}}
-    assert "secrets" in app(container={"docker": {"image": "web"}}, **keys).lost
+def test_a_secret_volume_becomes_a_file():
+    def volume(path, runtime):
+        container = {"type": runtime, "volumes": [{"containerPath": path, "secret": "s"}]}
+        return docker_app({}, container, secrets={"s": {"source": "tls/key"}})
+
+    beside = volume("key.pem", "MESOS")
+    assert (beside.job.files["key.pem"].secret, beside.lost) == ("tls_key", [])
+    mounted = volume("/etc/key.pem", "DOCKER")
+    assert list(map(str, mounted.job.container.mounts)) == ["secrets/tls_key:/etc/key.pem:ro"]
+    assert (list(mounted.job.files), mounted.lost) == (["secrets/tls_key"], [])
+    assert volume("/etc/key.pem", "MESOS").lost == ["container.volumes[0].secret"]
+
+
+def test_dockers_other_parameters_become_options():
+    pairs = [("dns", "10.0.0.2"), ("dns", "10.0.0.3"), ("ulimit", "nofile=4096"), ("net", "weave")]
+    parameters = [{"key": key, "value": value} for key, value in pairs]
+    external = {"name": "db", "provider": "dvdi", "options": {"dvdi/driver": "rexray"}}
+    volumes = [{"containerPath": "/data", "mode": "RW", "external": external}]
+    outcome = docker_app({"parameters": parameters}, {"volumes": volumes}, tty=True)
+    assert outcome.job.container.options == {
+        "dns": ("10.0.0.2", "10.0.0.3"),
+        "ulimit": ("nofile=4096",),
+        "tty": ("true",),
+        "volume": ("db:/data:rw",),
+        "volume-driver": ("rexray",),
+    }
+    assert (outcome.job.container.network, outcome.lost) == ("weave", [])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"networks": [{"name": "overlay"}]},
+        {"docker": {"network": "USER"}, "ipAddress": {"networkName": "overlay"}},
+    ],
+)
+def test_a_named_network_maps_a_port_only_if_it_has_a_host_port(fields):
+    private = docker_app(container={"portMappings": [{"containerPort": 80}]}, **fields)
+    container = private.job.container
+    assert (container.network, container.publish, private.lost) == ("overlay", False, [])
+    assert (private.job.env["PORT0"], private.job.env["PORT_80"]) == ("80", "80")
+    mappings = [{"containerPort": 80, "hostPort": 0}]
+    public = docker_app(container={"portMappings": mappings}, **fields)
+    assert (public.job.container.publish, public.job.env["PORT0"]) == (True, "$(PORT_PORT0)")
+    mixed = docker_app(container={"portMappings": [*mappings, {"containerPort": 81}]}, **fields)
+    assert mixed.lost == ["networks"]
+
+
+def test_ports_keep_their_labels_and_protocols():
+    labels = {"VIP_0": "/web:80"}
+    outcome = app(portDefinitions=[{"name": "dns", "protocol": "udp", "labels": labels}])
+    shown = outcome.job.discovery["dns"]
+    assert (shown.labels, shown.protocol, outcome.lost) == (labels, "udp", [])
+    mapping = {"containerPort": 53, "protocol": "udp,tcp"}
+    container = {"type": "MESOS", "portMappings": [mapping]}
+    outcome = docker_app({}, container, networks=[{"mode": "container/bridge"}])
+    container = outcome.job.container
+    assert (container.runtime, str(container.ports["port0"])) == ("mesos", "53/tcp+udp")
+    assert outcome.lost == []
+
+
+def test_backoff_limits_and_readiness():
+    check = {"portName": "api", "path": "/ready", "httpStatusCodesForReady": [200, 302]}
+    outcome = app(
+        backoffSeconds=5,
+        maxLaunchDelaySeconds=3600,
+        resourceLimits={"cpus": "unlimited", "mem": 512},
+        portDefinitions=[{}, {"name": "api"}],
+        readinessChecks=[check],
+    )
+    job = outcome.job
+    assert dict(job.backoff) == {"first": 5, "max": 3600, "factor": 1.15}
+    assert dict(job.limits) == {"cpus": "unlimited", "mem": 512}
+    assert (job.ready.http, job.ready.port, job.ready.statuses) == ("/ready", "api", (200, 302))
+    assert outcome.lost == []
+
+
+def test_decoded_json_converts_with_no_file():
+    [result] = convert({"id": "/web", "cmd": "./serve", "cpus": 0.5, "storeUrls": ["http://h/a"]})
+    assert (parse_job(result.job).resources["cpus"], result.id) == (0.5, "/web")
+    assert [loss.field for loss in result.losses] == ["storeUrls"]
 
 
 def test_a_persistent_volume_is_mounted_and_never_shared():
@@ -151,6 +227,7 @@ def test_a_persistent_volume_is_mounted_and_never_shared():
         ({"protocol": "TCP", "port": 31001}, {"tcp": True, "port": "port1"}),
         ({"protocol": "MESOS_HTTP", "port": 81}, {"http": "/", "port": "port1"}),
         ({"protocol": "MESOS_TCP", "gracePeriodSeconds": 5, "delaySeconds": 40}, {"grace": 40}),
+        ({"protocol": "HTTPS", "path": "/up"}, {"https": "/up", "port": "port0"}),
         ({"maxConsecutiveFailures": 0}, {"failures": 1_000_000}),
     ],
 )
@@ -179,22 +256,12 @@ def test_upgrade_ratios_become_counts(instances, healthy, extra, limits):
     assert (update.max_unavailable, update.max_surge) == limits
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"constraints": [["hostname", "UNIQUE"]]},
-        {"constraints": [["rack", "MAX_PER", "2"]]},
-        {"ports": [31080], "requirePorts": True},
-    ],
-)
-def test_an_app_that_may_fill_its_agents_can_be_updated(fields):
-    remark = ["upgradeStrategy.minimumHealthCapacity"]
-    outcome = app(instances=3, **fields)
-    assert (outcome.job.update.max_unavailable, outcome.lost, outcome.noted) == (1, [], remark)
-    strict = app(instances=3, upgradeStrategy={"minimumHealthCapacity": 1}, **fields)
-    assert (strict.job.update.max_unavailable, strict.lost) == (1, remark)
-    lenient = app(instances=3, upgradeStrategy={"minimumHealthCapacity": 0.5}, **fields)
-    assert (lenient.job.update.max_unavailable, lenient.lost, lenient.noted) == (1, [], [])
+def test_an_update_never_goes_below_the_apps_healthy_capacity():
+    unique = app(instances=3, constraints=[["rack", "MAX_PER", "2"]])
+    update = unique.job.update
+    assert (update.max_unavailable, update.surge_in_place, unique.lost) == (0, True, [])
+    fixed = app(instances=3, ports=[31080], requirePorts=True)
+    assert (fixed.job.update.max_unavailable, fixed.noted) == (0, ["upgradeStrategy"])
 
 
 def test_different_secrets_get_different_files_across_apps():
@@ -207,35 +274,17 @@ def test_different_secrets_get_different_files_across_apps():
     outcome = imported([using("a", "shop/db", "shop_db"), using("b", "shop_db", "/shop/db", *odd)])
     a, b = (list(job.secrets.values()) for job in outcome.jobs.values())
     assert (a[0], a[::-1], len(set(b)), outcome.lost) == ("shop_db", b[:2], 6, [])
-    assert f"put the secret 'shop_db' into the file {a[1]} " in outcome.text
+    assert f"store the secret 'shop_db' under the name {a[1]}\n" in outcome.text
 
 
-@pytest.mark.parametrize("protocol", ["HTTP", "MESOS_HTTP", "TCP", "MESOS_TCP"])
-def test_a_check_on_an_undeclared_port_becomes_a_command_that_checks_it(protocol):
-    def passes(url, path):
-        port = urlsplit(url).port
-        outcome = app(healthChecks=[{"protocol": protocol, "port": port, "path": path}])
-        assert (outcome.lost, outcome.noted) == ([], ["healthChecks[0].port"])
-        assert outcome.job.ports == {"default": None}
-        check = ["sh", "-c", outcome.job.health.command]
-        return subprocess.run(check, capture_output=True, check=False).returncode == 0
-
-    with Replicas() as servers:
-        server = servers.answering(routes={"/it's;up": [{}]})
-        assert passes(server.url, "/it's;up")
-        assert passes(server.url, "/missing") == protocol.endswith("TCP")
-        assert not passes(servers.dead(), "/it's;up")
-
-
-def test_a_container_keeps_its_check_on_an_undeclared_port_with_a_remark():
+def test_a_check_on_an_undeclared_port_reaches_mesos_with_its_number():
     checks = [{"protocol": "MESOS_HTTP", "port": 9200}]
-    outcome = bridged({"containerPort": 80, "name": "health"}, healthChecks=checks)
-    job = outcome.job
-    assert (job.container.ports[job.health.port].number, len(job.ports)) == (9200, 2)
-    assert (job.env["PORTS"], outcome.lost) == ("$(PORT_HEALTH)", ["healthChecks[0].port"])
-    outcome = docker_app(healthChecks=checks)
-    assert "127.0.0.1:9200/" in outcome.job.health.command
-    assert outcome.lost == ["healthChecks[0].port"]
+    for outcome in (app(healthChecks=checks), bridged({"containerPort": 80}, healthChecks=checks)):
+        planned = launch(assigned=dict.fromkeys(outcome.job.ports, 31001))
+        planned.spec = outcome.job
+        [task] = tasks_from(ROOMY, planned)
+        assert (task.health_check.http.port, len(outcome.job.ports), outcome.lost) == (9200, 1, [])
+    assert bridged(healthChecks=[{"port": 9200}]).lost == ["healthChecks[0].port"]
 
 
 def test_names_that_collide_are_noted():
@@ -278,15 +327,14 @@ def test_stopping_and_replacing():
         ({"labels": {"<<": "a"}}, "labels.<<"),
         ({"env": {"A": {"secret": "none"}}}, "env.A"),
         ({"uris": ["http://host/"]}, "fetch"),
-        ({"backoffSeconds": 30}, "backoffSeconds"),
         ({"killSelection": "OLDEST_FIRST"}, "killSelection"),
-        ({"readinessChecks": [{}]}, "readinessChecks"),
+        ({"readinessChecks": [{}]}, "readinessChecks[0]"),
+        ({"check": {"tcp": {"portIndex": 0}}}, "check"),
+        ({"resourceLimits": {"mem": 1}}, "resourceLimits"),
         ({"healthChecks": [{}, {"protocol": "TCP"}]}, "healthChecks[1]"),
-        ({"healthChecks": [{"protocol": "HTTPS"}]}, "healthChecks[0].protocol"),
         ({"healthChecks": [{"portIndex": 3}]}, "healthChecks[0]"),
         ({"healthChecks": [{"pth": "/"}]}, "healthChecks[0].pth"),
         ({"healthChecks": [{"path": "/a b"}]}, "healthChecks"),
-        ({"portDefinitions": [{"labels": {"VIP_0": "/web:80"}}]}, "portDefinitions[0].labels"),
         ({"networks": [{"mode": "container/bridge"}]}, "networks"),
         ({"container": {"volumes": [{"hostPath": "/a"}]}}, "container.volumes[0]"),
     ],
@@ -302,20 +350,16 @@ def test_a_loss_is_named_and_the_job_is_still_valid(fields, field):
     ("outcome", "field"),
     [
         (lambda: docker_app(user="app"), "user"),
-        (lambda: docker_app({"network": "USER"}), "container.docker.network"),
-        (lambda: docker_app(networks=[{"name": "overlay"}]), "networks[0]"),
-        (lambda: docker_app({"parameters": [{"key": "dns"}]}), "container.docker.parameters[0]"),
+        (lambda: docker_app({"network": "USER"}), "ipAddress.networkName"),
+        (lambda: docker_app(networks=[{"name": "a"}, {"name": "b"}]), "networks[1]"),
+        (lambda: docker_app({"parameters": [{"key": "rm"}]}), "container.docker.parameters"),
         (
             lambda: docker_app({}, {"volumes": [{"external": {"name": "a"}}]}),
             "container.volumes[0]",
         ),
         (
-            lambda: bridged({"containerPort": 53, "protocol": "udp,tcp"}),
-            "container.docker.portMappings[0].protocol",
-        ),
-        (
-            lambda: docker_app({}, {"type": "MESOS"}, networks=[{"mode": "container/bridge"}]),
-            "container.type",
+            lambda: docker_app({"pullConfig": {"secret": "s"}}, {"type": "MESOS"}),
+            "container.docker.pullConfig",
         ),
     ],
 )

@@ -37,26 +37,28 @@ def test_constraints(constraint, rule):
     assert outcome.lost == ([] if rule else ["constraints[0]"])
 
 
-def test_group_by_becomes_a_preference_and_says_so():
-    outcome = app(constraints=[["rack", "GROUP_BY"]])
-    assert (str(outcome.job.placement), outcome.noted) == ("spread by rack", ["constraints[0]"])
-    assert app(constraints=[["rack", "GROUP_BY", "3"]]).lost == ["constraints[0]"]
+def test_group_by_becomes_a_preference_which_is_a_loss():
+    outcome = app(instances=5, constraints=[["rack", "GROUP_BY", "3"]])
+    assert (str(outcome.job.placement), outcome.lost) == ("spread by rack", ["constraints[0]"])
+    assert list(map(str, outcome.job.constraints)) == ["rack max 2"]
+    assert app(constraints=[["rack", "GROUP_BY"]]).lost == []  # one task has no spread
 
 
 @pytest.mark.parametrize(
     ("role", "accepted", "expected", "is_loss"),
     [
-        ("shop", None, "shop", False),
-        (None, ["*", "public"], "public", False),
-        ("public", ["*"], None, False),
-        (None, ["public"], "public", True),
-        (None, ["*", "a", "b"], "a", True),
+        ("shop", None, ("shop", "any"), False),
+        (None, ["*", "public"], ("public", "any"), False),
+        ("public", ["*"], ("public", "unreserved"), False),
+        (None, ["*"], (None, "unreserved"), False),
+        (None, ["public"], ("public", "reserved"), False),
+        (None, ["*", "a", "b"], ("a", "any"), True),
     ],
 )
 def test_roles(role, accepted, expected, is_loss):
     outcome = app(role=role, acceptedResourceRoles=accepted)
-    assert (outcome.job.role, bool(outcome.lost)) == (expected, is_loss)
-    assert outcome.noted
+    assert (outcome.job.role, outcome.job.resources_from) == expected
+    assert (bool(outcome.lost), bool(outcome.noted)) == (is_loss, bool(expected[0]))
 
 
 PIECES = r"a 1 . .* .+ \. \d [a1] [^a] ( ) (a|1) | ? + * {2} ^ $".split()  # noqa: SIM905

@@ -29,15 +29,8 @@ def test_an_app_that_needs_no_healthy_task_stops_the_old_ones_first():
     assert sorted(cluster.kills()) == sorted(old)
 
 
-def test_an_app_that_is_unique_on_every_host_is_updated_one_task_at_a_time():
-    cluster, old = updating(constraints=[["hostname", "UNIQUE"]])
-    stopped = []
-    for _ in range(20):
-        cluster.wait(6)
-        kills = set(cluster.kills())  # each is repeated until its task ends
-        assert len(kills) <= 1
-        cluster.report(Report.KILLED, *kills)
-        stopped += kills
-        launch(cluster)
-    assert sorted(stopped) == sorted(old)
-    assert [cluster.task(task).version for task in cluster.running("web")] == [2, 2, 2]
+def test_why_blames_the_room_and_not_the_constraint_on_the_old_tasks_agent():
+    cluster, _ = updating(constraints=[["hostname", "UNIQUE"]])
+    for agent in AGENTS:
+        assert cluster.offer(agent, cpus=0.5) == []
+    assert "cpus" in cluster.waits("web")["no_room"].detail

@@ -24,7 +24,11 @@ async def constraints(user: User) -> None:
             "priority": rng.choice([-1, 0, 5]),
         }
 
-    await user.apply(service := user.job("picky", instances=2, **keys()))
+    service = user.job("picky", instances=2, **keys())
+    if rng.random() < 0.3:
+        limits = {"max_unavailable": rng.choice([0, 1]), "max_surge": rng.choice([1, 2])}
+        service["update"] = service.get("update", {}) | limits | {"surge_in_place": True}
+    await user.apply(service)
     await user.apply(user.job("choosy", seconds=0.5, instances=4, retries=1, **keys()))
     async for roll in user.turns(2.5):
         if roll < 0.4:

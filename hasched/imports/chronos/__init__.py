@@ -1,0 +1,1 @@
+"""Chronos's and Metronome's jobs in, batch jobs out."""
