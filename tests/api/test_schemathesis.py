@@ -79,9 +79,11 @@ def test_answers_about_real_tasks_are_as_documented(endpoints, job):
     wait_for(lambda: api(f"GET {job}").json["state"] == "failed", "the run to fail")
     [task] = api(f"GET {job}/tasks").json["tasks"]
     known = {"name": task["job"], "task_id": task["id"], "number": 1}
-    # A namespace and a secret of the job's name, so that one name does for all routes.
+    # A namespace, a secret and a webhook of the job's name, so that one name does for all routes.
     assert api(f"PUT /v1/namespaces/{task['job']}", {}).status == 201
     assert api(f"PUT /v1/secrets/{task['job']}", {"value": "sesame"}).status == 201
+    silent = {"url": api.url, "kinds": ["cluster.halted"]}
+    assert api(f"PUT /v1/webhooks/{task['job']}", silent).status == 201
     schema = schemathesis.openapi.from_url(f"{api.url}/openapi.json", headers=api.authorization)
     for path, operations in schema.raw_schema["paths"].items():
         if "get" in operations and path != "/v1/events":

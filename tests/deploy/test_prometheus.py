@@ -78,6 +78,7 @@ def test_prometheus_finds_all_that_is_asked_for(deployment, prometheus):
 
     with deployment.client() as client:
         client.apply_namespace({"name": "shop", "guarantee": {"cpus": 1}, "limit": {"cpus": 2}})
+        client.add_webhook("silent", prometheus, kinds=["cluster.halted"])
         client.apply({"name": "once", "kind": "batch", "command": "true"})
         client.apply({"name": "yearly", "kind": "batch", "command": "true", "schedule": "@yearly"})
         service = {"kind": "service", "command": SERVE_A_METRIC, "ports": ["metrics"]}
@@ -103,4 +104,5 @@ def test_prometheus_finds_all_that_is_asked_for(deployment, prometheus):
 
         wait_for(all_is_quiet, f"every rule to run, and no alert to be pending at {prometheus}")
         client.delete("exporter")
+        client.remove_webhook("silent")
         client.delete_namespace("shop")
