@@ -854,20 +854,24 @@ class Attempt(_message.Message):
         NAME_FIELD_NUMBER: _builtins.int
         NUMBER_FIELD_NUMBER: _builtins.int
         INSIDE_FIELD_NUMBER: _builtins.int
+        RESERVED_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         number: _builtins.int
         inside: _builtins.int
         """at the attempt's `address`, if it has one"""
+        reserved: _builtins.bool
+        """for its role"""
         def __init__(
             self,
             *,
             name: _builtins.str = ...,
             number: _builtins.int = ...,
             inside: _builtins.int = ...,
+            reserved: _builtins.bool = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["inside", b"inside", "name", b"name", "number", b"number"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["inside", b"inside", "name", b"name", "number", b"number", "reserved", b"reserved"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1022,7 +1026,7 @@ class Attempt(_message.Message):
     def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
     @_builtins.property
     def reserved(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Amount]:
-        """if preemptible: what only its own role could use after it"""
+        """what only its own role could use after it"""
 
     @_builtins.property
     def update_uuids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:

@@ -108,7 +108,8 @@ def _free_room(view: View, agent_list: AgentList, spec: Spec) -> dict[str, Offer
             # What is reserved for a role is offered to the roles below it too.
             if not owner or f"{role}/".startswith(f"{owner}/"):
                 scalars = {name: thousandths(n) for name, n in agent.free.get(owner, {}).items()}
-                room.add(scalars, agent.free_ports.get(owner, ()))
+                add = room.add_reserved if owner else room.add
+                add(scalars, agent.free_ports.get(owner, ()))
         offer = Offer(agent_id, agent_id, agent.host, "", room, None, role, agent.attributes)
         offer.region, offer.has_gpus = agent.region, bool(agent.total.get("gpus"))
         if record := view.state.agents.get(agent_id):

@@ -7,6 +7,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
+from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.groups import Groups
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.resources import Resources, thousandths
@@ -57,6 +58,10 @@ class LastOffers:
                 offer = offer.copy()
                 for name, amount in largest.scalars.items():
                     offer.resources.scalars[name] = max(amount, offer.resources.free(name))
+                for name, amount in largest.reserved.items():
+                    offer.resources.reserved[name] = max(
+                        amount, offer.resources.free(name, "reserved")
+                    )
             yield offer
 
     def _recent_largest(self, agent_id: str, now: float) -> Resources | None:
@@ -100,16 +105,16 @@ class OfferCache(LastOffers):
     def forget_sizes(self) -> None:
         self._largest.clear()
 
-    def give_back(self, agent_id: str, amounts: Mapping[str, float], now: float) -> None:
+    def give_back(self, task: Attempt, amounts: Mapping[str, float], now: float) -> None:
         """Adds what an ended task has freed, until an offer shows it."""
-        if offer := self.last_offer(agent_id):
+        if offer := self.last_offer(agent_id := task.agent_id):
             freed = {name: thousandths(amount) for name, amount in amounts.items()}
-            offer.resources.add(freed, ())
+            offer.resources.add_freed(task, freed)
             self._seen[agent_id] = offer, now
             self.estimated.add(agent_id)
             self.estimated_at = now
             if largest := self._largest.get(agent_id):
-                largest[0].add(freed, ())
+                largest[0].add_freed(task, freed)
 
     def agent_lost(self, agent_id: str) -> None:
         """The last offer of an agent that has become unreachable is no longer fresh."""

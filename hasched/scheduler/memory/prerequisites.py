@@ -68,6 +68,8 @@ class Prerequisites:
             return missing("role", f"the role {spec.role!r} is not among the leader's --roles")
         if spec.volumes and self.role_of(spec) == "*":
             return missing("role", "volumes need a role, and Mesos reserves nothing for '*'")
+        if spec.resources_from == "reserved" and self.role_of(spec) == "*":
+            return missing("role", "it takes only reserved resources, and '*' can have none")
         if not self.policy.allow_root and (cause := root_access(spec)):
             return missing("root", f"{cause}, and the leader runs without --allow-root")
         for name in spec.secret_names:

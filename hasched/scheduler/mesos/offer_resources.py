@@ -8,7 +8,7 @@ from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.offers import extra_disk, is_of_another_framework, is_plain, volume_of
 from hasched.scheduler.model.effects import Launch
-from hasched.scheduler.model.resources import Disk, thousandths
+from hasched.scheduler.model.resources import Disk, Source, thousandths
 
 _List = RepeatedCompositeFieldContainer[mesos.Resource]
 
@@ -57,33 +57,41 @@ class OfferResources:
 
     def give_to(self, task: mesos.TaskInfo, launch: Launch) -> None:
         """Adds the resources of a launch, and of its executor, to its TaskInfo."""
-        volume_id = launch.volume.id if launch.volume else ""
+        volume_id, source = launch.volume.id if launch.volume else "", launch.spec.resources_from
         if executor := launch.spec.executor:
             into, executor_id = task.executor.resources, launch.attempt.executor_id
             if (earlier := self._of_executors.setdefault(executor_id, into)) is not into:
                 into.extend(earlier)
             for name, amount in executor.resources.items() if earlier is into else ():
                 if not executor.shared:
-                    self._take_scalar(into, name, amount, volume_id)
+                    self._take_scalar(into, name, amount, volume_id, source)
                 elif launch.pays_for_executor:
-                    _take(into, self._steadiest_first(name, amount), thousandths(amount))
+                    _take(into, self._steadiest_first(name, amount, source), thousandths(amount))
                 else:
-                    self._guess_for_running_executor(into, name, amount)
+                    self._guess_for_running_executor(into, name, amount, source)
         if volume_id:
             task.resources.extend(self.disks_of(volume_id))
         for name, amount in launch.spec.resources.items():
-            self._take_scalar(task.resources, name, amount, volume_id)
+            self._take_scalar(task.resources, name, amount, volume_id, source)
         if ports := launch.attempt.ports:
             self.take_ports(task.resources, [port.number for port in ports], volume_id)
 
-    def _take_scalar(self, into: _List, name: str, amount: float, volume_id: str) -> None:
-        pieces = self._plain.get(name, [])
+    def _take_scalar(
+        self, into: _List, name: str, amount: float, volume_id: str, source: Source
+    ) -> None:
+        pieces = self._pieces(name, source)
         if volume_id:
             pieces = self._of_volumes.get((volume_id, name), []) + pieces
         _take(into, pieces, thousandths(amount))
 
+    def _pieces(self, name: str, source: Source) -> list[_Piece]:
+        pieces = self._plain.get(name, [])
+        if source == "any":
+            return pieces
+        return [p for p in pieces if bool(p.resource.reservations) == (source == "reserved")]
+
     def take_unreserved(self, into: _List, name: str, wanted: int) -> None:
-        _take(into, (p for p in self._plain.get(name, ()) if not p.resource.reservations), wanted)
+        _take(into, self._pieces(name, "unreserved"), wanted)
 
     def take_disk(self, space: Disk) -> mesos.Resource:
         """One resource, since a volume cannot span two."""
@@ -112,19 +120,21 @@ class OfferResources:
                 del taken.ranges.range[:]
                 taken.ranges.range.extend(mesos.Value.Range(begin=p, end=p) for p in sorted(here))
 
-    def _guess_for_running_executor(self, into: _List, name: str, amount: float) -> None:
+    def _guess_for_running_executor(
+        self, into: _List, name: str, amount: float, source: Source
+    ) -> None:
         """Names what a shared executor probably has, as no offer says. It takes nothing."""
         recalled = into.add()
-        if pieces := self._steadiest_first(name, amount):
+        if pieces := self._steadiest_first(name, amount, source):
             recalled.CopyFrom(pieces[0].resource)
         else:
             recalled.name, recalled.type = name, mesos.Value.SCALAR
             recalled.allocation_info.CopyFrom(self._offer.allocation_info)
         recalled.scalar.value = amount
 
-    def _steadiest_first(self, name: str, amount: float) -> list[_Piece]:
+    def _steadiest_first(self, name: str, amount: float, source: Source) -> list[_Piece]:
         """Tasks use up unreserved resources last, so later offers are likeliest to show those."""
-        pieces = reversed(self._plain.get(name, ()))
+        pieces = reversed(self._pieces(name, source))
         return sorted(pieces, key=lambda piece: piece.left < thousandths(amount))
 
 

@@ -7,7 +7,7 @@ from typing import cast
 from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.model import inputs
-from hasched.scheduler.model.resources import Disk, PortRange, Resources, thousandths
+from hasched.scheduler.model.resources import Disk, Resources, thousandths
 
 # Agents store this with each reservation, so it can never change.
 VOLUME_LABEL = "hasched.volume"
@@ -35,7 +35,6 @@ class UnreadOffer(inputs.Offer):
 def read_offer(offer: mesos.Offer) -> inputs.Offer:
     resources = Resources({}, [])
     volume_resources: dict[str, inputs.VolumeResources] = {}
-    ports_of_role: list[PortRange] = []
     for resource in offer.resources:
         is_reserved = bool(resource.reservations)
         if is_reserved and (volume_id := volume_of(resource)):
@@ -55,7 +54,7 @@ def read_offer(offer: mesos.Offer) -> inputs.Offer:
         elif resource.name == "ports":
             spans = [(span.begin, span.end) for span in resource.ranges.range]
             resources.ports += spans
-            ports_of_role += spans if is_reserved else ()
+            resources.reserved_ports += tuple(spans) if is_reserved else ()
     resources.ports.sort()
     url = offer.url
     read = inputs.Offer(
@@ -67,7 +66,6 @@ def read_offer(offer: mesos.Offer) -> inputs.Offer:
         offer,
         text(offer.allocation_info.role),
         volume_resources=volume_resources,
-        ports_of_role=tuple(ports_of_role),
     )
     if offer.attributes:
         read.attributes = attributes_of(offer.attributes)

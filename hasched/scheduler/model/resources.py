@@ -6,11 +6,14 @@ Scalars are whole thousandths, as they are inside Mesos, so no rounding error ca
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from hasched.proto.records_pb2 import Attempt
 from hasched.spec.job import Job as Spec
 
 PortRange = tuple[int, int]  # both ends included
+# A job's `resources_from`: whether it takes what is reserved for its role.
+Source = Literal["any", "reserved", "unreserved"]
 
 # A port that Mesos takes for free may be in use, so each retry moves on to others.
 PORT_ROTATION = 16
@@ -24,10 +27,11 @@ def thousandths(amount: float) -> int:
 class Requirements:
     scalars: tuple[tuple[str, int], ...]
     ports: tuple[int | None, ...]  # in the job's order; None is any
+    source: Source = "any"
 
     @classmethod
     def of(cls, spec: Spec) -> "Requirements":
-        return cls((), tuple(spec.ports.values())).plus(spec.resources)
+        return cls((), tuple(spec.ports.values()), spec.resources_from).plus(spec.resources)
 
     @classmethod
     def with_executor(cls, spec: Spec) -> "Requirements":
@@ -43,13 +47,13 @@ class Requirements:
         scalars = dict(self.scalars)
         for name, amount in amounts.items():
             scalars[name] = scalars.get(name, 0) + thousandths(amount)
-        return Requirements(tuple(scalars.items()), self.ports)
+        return Requirements(tuple(scalars.items()), self.ports, self.source)
 
     def beyond(self, available: Mapping[str, int]) -> "Requirements":
         """What is still required once `available` is used up."""
         left = ((name, amount - available.get(name, 0)) for name, amount in self.scalars)
         return Requirements(
-            tuple((name, amount) for name, amount in left if amount > 0), self.ports
+            tuple((name, amount) for name, amount in left if amount > 0), self.ports, self.source
         )
 
 
@@ -79,19 +83,33 @@ class Resources:
     reserved: dict[str, int] = field(default_factory=dict)
     # PATH and MOUNT disks. They hold only volumes, so `disk` in `scalars` leaves them out.
     disks: tuple[Disk, ...] = ()
+    # The ports that are reserved for the role already, be they still among `ports` or not.
+    reserved_ports: tuple[PortRange, ...] = ()
 
     def copy(self) -> "Resources":
-        return Resources(dict(self.scalars), list(self.ports), dict(self.reserved), self.disks)
+        scalars, ports, reserved = dict(self.scalars), list(self.ports), dict(self.reserved)
+        return Resources(scalars, ports, reserved, self.disks, self.reserved_ports)
 
-    def free(self, name: str) -> int:
-        return self.scalars.get(name, 0)
+    def free(self, name: str, source: Source = "any") -> int:
+        if source == "any":
+            return self.scalars.get(name, 0)
+        return self.reserved.get(name, 0) if source == "reserved" else self.unreserved(name)
+
+    def free_ports(self, source: Source) -> list[PortRange]:
+        if source == "any":
+            return self.ports
+        unreserved = _outside(self.ports, self.reserved_ports)
+        return _outside(self.ports, unreserved) if source == "reserved" else unreserved
+
+    def is_reserved_port(self, port: int) -> bool:
+        return any(low <= port <= high for low, high in self.reserved_ports)
 
     def unreserved(self, name: str) -> int:
         return self.scalars.get(name, 0) - self.reserved.get(name, 0)
 
     def reserved_part(self, required: Requirements) -> dict[str, int]:
         """How much of that would be taken from what is reserved for the role."""
-        if not (reserved := self.reserved):
+        if not (reserved := self.reserved) or required.source == "unreserved":
             return {}
         return {name: min(n, reserved[name]) for name, n in required.scalars if reserved.get(name)}
 
@@ -101,10 +119,37 @@ class Resources:
         if ports:
             self.ports = sorted([*self.ports, *ports])
 
+    def add_reserved(self, scalars: Mapping[str, int], ports: Sequence[PortRange]) -> None:
+        self.add(scalars, ports)
+        self._count_as_reserved(scalars, ports)
+
+    def include(self, more: "Resources") -> None:
+        self.add(more.scalars, more.ports)
+        self._count_as_reserved(more.reserved, more.reserved_ports)
+        self.disks += more.disks
+
+    def add_freed(self, task: Attempt, scalars: Mapping[str, int], *, of_role: bool = True) -> None:
+        """Adds a task's room. What was reserved stays so, and only its own role gets that."""
+        reserved = {a.name: min(a.thousandths, scalars.get(a.name, 0)) for a in task.reserved}
+        ports: dict[bool, list[PortRange]] = {False: [], True: []}
+        for port in task.ports:
+            ports[port.reserved].append((port.number, port.number))
+        self.add({name: n - reserved.get(name, 0) for name, n in scalars.items()}, ports[False])
+        if of_role:
+            self.add_reserved(reserved, ports[True])
+
+    def _count_as_reserved(self, scalars: Mapping[str, int], ports: Sequence[PortRange]) -> None:
+        for name, amount in scalars.items():
+            self.reserved[name] = self.reserved.get(name, 0) + amount
+        self.reserved_ports += tuple(ports)
+
     def short_of(self, required: Requirements) -> str | None:
         """The first scalar of which there is too little."""
+        source = required.source
         for name, amount in required.scalars:
             if self.scalars.get(name, 0) < amount:
+                return name
+            if source != "any" and self.free(name, source) < amount:
                 return name
         return None
 
@@ -115,9 +160,10 @@ class Resources:
         if not required.ports:
             return []
         fixed = [port for port in required.ports if port is not None]
-        if not all(any(low <= port <= high for low, high in self.ports) for port in fixed):
+        spans = self.free_ports(required.source)
+        if not all(any(low <= port <= high for low, high in spans) for port in fixed):
             return None
-        free = (p for low, high in self.ports for p in range(low, high + 1) if p not in fixed)
+        free = (p for low, high in spans for p in range(low, high + 1) if p not in fixed)
         wanted = len(required.ports) - len(fixed)
         skip = failures % PORT_ROTATION * len(required.ports)
         spare = list(islice(free, skip + wanted))
@@ -135,10 +181,10 @@ class Resources:
     def take(self, required: Requirements, ports: list[int]) -> None:
         for name, amount in required.scalars:
             self.scalars[name] -= amount
-            if name in self.reserved:
+            if name in self.reserved and required.source != "unreserved":
                 self.reserved[name] = max(0, self.reserved[name] - amount)
         for port in ports:
-            self.ports = [part for span in self.ports for part in _without(span, port)]
+            self.ports = [part for span in self.ports for part in _without(span, port, port)]
 
     def space_for_volumes(self, required: Requirements) -> list[Disk]:
         """The sandboxes' disk has only what the task's own `disk` leaves."""
@@ -205,8 +251,14 @@ def _less(disks: Iterable[Disk], taken: Disk) -> list[Disk]:
     return left
 
 
-def _without(span: PortRange, port: int) -> list[PortRange]:
+def _outside(spans: list[PortRange], others: Iterable[PortRange]) -> list[PortRange]:
+    for first, last in others:
+        spans = [part for span in spans for part in _without(span, first, last)]
+    return spans
+
+
+def _without(span: PortRange, first: int, last: int) -> list[PortRange]:
     low, high = span
-    if not low <= port <= high:
+    if last < low or high < first:
         return [span]
-    return [(begin, end) for begin, end in ((low, port - 1), (port + 1, high)) if begin <= end]
+    return [(begin, end) for begin, end in ((low, first - 1), (last + 1, high)) if begin <= end]

@@ -53,7 +53,7 @@ def take_room(
         change.new_ports = [
             port
             for port in (ports if volume.reserved else ())
-            if port not in labelled and not kept_ports.includes(offer.ports_of_role, port)
+            if port not in labelled and not offer.resources.is_reserved_port(port)
         ]
     if change.growths or change.new_ports or change.surplus_ports:
         return volumes.change(change)

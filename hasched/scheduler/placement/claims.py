@@ -24,7 +24,7 @@ from hasched.proto.records_pb2 import Attempt, Claim
 from hasched.scheduler.memory.launch_queue import RankQueue, why_nothing_launches
 from hasched.scheduler.model.effects import Decline
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.model.resources import Requirements, Resources
+from hasched.scheduler.model.resources import Requirements, Resources, Source
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.model.usage import Amounts, add_to, cost_of
@@ -280,22 +280,25 @@ class ClaimedOffers:
     def _roles_lacking_room_on(self, agent_id: str) -> set[str]:
         """Those whose slots need more than is held there, and is still to be freed."""
         state = self._txn.state
-        lacking: dict[str, Amounts] = {}
+        lacking: dict[tuple[str, Source], Amounts] = {}
         for key, tasks in self._claims_on.of(agent_id).items():
             claim = state.claims[key]
             if queue := self._txn.launch_queue.find(claim.job, claim.run, claim.version):
-                add_to(lacking.setdefault(queue.role, {}), queue.cost, tasks)
+                needed = lacking.setdefault((queue.role, queue.spec.resources_from), {})
+                add_to(needed, queue.cost, tasks)
         leaving: Amounts = {}
         for task in map(state.attempts.__getitem__, state.index.usage.leaving_on.of(agent_id)):
             if spec := state.index.jobs[task.job].readable(task.version):
                 add_to(leaving, cost_of(spec))
 
-        def is_covered(role: str, name: str) -> bool:
+        def is_covered(role: str, source: Source) -> bool:
             held = self.held.get((agent_id, role))
-            in_hand = held.resources.free(name) if held else 0
-            return in_hand + leaving.get(name, 0) >= lacking[role][name]
+            return all(
+                (held.resources.free(name, source) if held else 0) + leaving.get(name, 0) >= amount
+                for name, amount in lacking[role, source].items()
+            )
 
-        return {role for role in lacking if not all(is_covered(role, n) for n in lacking[role])}
+        return {role for role, source in lacking if not is_covered(role, source)}
 
     def _roles_on(self, agent_id: str) -> list[str]:
         """Those of the jobs that have claimed room there."""

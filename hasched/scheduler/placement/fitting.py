@@ -263,8 +263,7 @@ class Fit:
             spec = state.index.jobs[attempt.job].readable(attempt.version)
             is_freed = (attempt.run or services_too) and not attempt.volume_id
             if spec and is_freed and attempt.state != UNREACHABLE:
-                ports = [(port.number, port.number) for port in attempt.ports]
-                offer.resources.add(dict(Requirements.of(spec).scalars), ports)
+                offer.resources.add_freed(attempt, dict(Requirements.of(spec).scalars))
         return offer
 
     def _sharing_key(self) -> str:

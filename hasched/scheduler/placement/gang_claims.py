@@ -8,6 +8,7 @@ is one claim at a time, so two gangs never wait for each other. A gang that coul
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.model.inputs import Offer
@@ -124,23 +125,31 @@ def offers_if_claimed(view: View, claim: GangClaim) -> list[Offer]:
     """
     offers = {offer.agent_id: offer for offer in view.offers.fresh_at_largest(view.now)}
     freed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    ending: dict[str, Mapping[str, int]] = {}  # by job, what each of its tasks frees
     for job in view.state.index.jobs.values():
         spec = job.readable(job.runs[min(job.open_runs)].version) if job.open_runs else None
         if spec is None or not claim.excludes(spec):
             continue
         scalars = Requirements.of(spec).scalars
+        ending[spec.full_name] = dict(scalars)
         for agent_id, tasks in job.placements.per_agent.items():
             if offer := view.offers.last_offer(agent_id):
                 offers.setdefault(agent_id, offer)
                 freed[agent_id].update({name: amount * tasks for name, amount in scalars})
     claimed = view.waiting.claim.agents if view.waiting.claim else ()
+    gang = view.state.current_spec(claim.job)
 
     def emptiness(offer: Offer) -> tuple[bool, int, bool]:
         is_good = offer.avoided_until <= view.now
         return is_good, offer.resources.free("cpus"), offer.agent_id in claimed
 
     def emptied(offer: Offer) -> Offer:
-        if offer.agent_id in freed:
+        if offer.agent_id in freed and gang and gang.resources_from != "any":
+            offer = offer.copy()  # only each task's record says what it has of the reserved room
+            for task in view.state.attempts_on(offer.agent_id):
+                if task.job in ending:
+                    offer.resources.add_freed(task, ending[task.job])
+        elif offer.agent_id in freed:
             offer = offer.copy()
             offer.resources.add(freed[offer.agent_id], ())
             # Which ports the tasks use is not worth finding out.

@@ -254,7 +254,7 @@ class Offers:
         spec = self._txn.state.index.of_job(attempt.job).readable(attempt.version)
         is_away = attempt.reason == records.AGENT_LOST or attempt.lingering
         if spec and not attempt.volume_id and not is_away:
-            self._cache.give_back(attempt.agent_id, spec.resources, self._txn.now)
+            self._cache.give_back(attempt, spec.resources, self._txn.now)
 
     def _keep_offers_after(self, has_more: bool) -> float:
         """Unused offers that came after this time are kept for the next step."""

@@ -32,7 +32,8 @@ def as_offered_to(role: str, offer: Offer) -> Offer:
         resources = copy.resources
         resources.scalars = {name: resources.unreserved(name) for name in resources.scalars}
         resources.disks = tuple(disk for disk in resources.disks if not disk.is_reserved)
-        copy.role, resources.reserved = role, {}
+        resources.ports = resources.free_ports("unreserved")
+        copy.role, resources.reserved, resources.reserved_ports = role, {}, ()
     return copy
 
 
@@ -47,9 +48,9 @@ def free_room(view: View, role: str, since: float) -> dict[str, Offer]:
             room, more = as_offered_to(role, room), as_offered_to(role, other).resources
             # What is unreserved in an earlier round's offer has been offered again since.
             if at == seen_at:
-                room.resources.add(more.scalars, more.ports)
+                room.resources.include(more)
             elif at >= since:
-                room.resources.add(more.reserved, ())
+                room.resources.add_reserved(more.reserved, more.free_ports("reserved"))
         free[last.agent_id] = room
     return free
 

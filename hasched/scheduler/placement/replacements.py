@@ -10,7 +10,7 @@ from hasched.proto.records_pb2 import Attempt, Volume
 from hasched.scheduler.memory.launch_queue import FoundRoom, RoomSearch
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.lifecycle import stop_time_s
-from hasched.scheduler.model.resources import Requirements
+from hasched.scheduler.model.resources import Requirements, Resources
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.placement import at_volumes
 from hasched.scheduler.placement.fitting import Fit, Ranking
@@ -60,13 +60,14 @@ class RoomCheck:
         if _volume_for(view, old, version):  # `at_volumes.py` sees to its ports and its disks
             freed_scalars = dict(Requirements.with_executor(old_spec).scalars)
             return Requirements(Requirements.with_executor(spec).beyond(freed_scalars).scalars, ())
-        extra = Requirements.with_volumes(spec).beyond(
-            dict(Requirements.with_volumes(old_spec).scalars)
-        )
-        freed = [port.number for port in old.ports]
+        room, source = Resources({}, []), spec.resources_from
+        room.add_freed(old, dict(Requirements.with_volumes(old_spec).scalars))
+        usable = {name: room.free(name, source) for name in room.scalars}
+        extra = Requirements.with_volumes(spec).beyond(usable)
+        freed = [port for port, _ in room.free_ports(source)]
         fixed = [port for port in extra.ports if port and port not in freed]
         more = [None] * (len(extra.ports) - len(fixed) - len(freed))
-        return Requirements(extra.scalars, (*fixed, *more))
+        return Requirements(extra.scalars, (*fixed, *more), source)
 
 
 def keep_found_room(txn: Transaction, offers: Sequence[Offer]) -> None:

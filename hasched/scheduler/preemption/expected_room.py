@@ -11,7 +11,7 @@ from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.lifecycle import stop_time_s
 from hasched.scheduler.model.resources import Requirements, Resources
-from hasched.scheduler.model.usage import Amounts, add_to, amounts_of
+from hasched.scheduler.model.usage import Amounts
 from hasched.scheduler.placement.agent_records import describe_agent
 from hasched.scheduler.placement.claims import required_by
 from hasched.scheduler.placement.fitting import Fit
@@ -52,10 +52,8 @@ class ExpectedRoom:
         """Adds what the claimant gets of a task's room."""
         if task.state == LAUNCHING and not task.may_have_started and self._is_of_old_stream(task):
             return  # if its launch was lost, its room is on offer already
-        freed = self._freed_by(spec)
-        if task.reserved and self._view.prerequisites.role_of(spec) != self._fit.role:
-            add_to(freed := freed.copy(), amounts_of(task.reserved), -1)
-        room.resources.add(freed, [(port.number, port.number) for port in task.ports])
+        of_role = self._view.prerequisites.role_of(spec) == self._fit.role
+        room.resources.add_freed(task, self._freed_by(spec), of_role=of_role)
 
     def _is_of_old_stream(self, task: Attempt) -> bool:
         subscription = self._view.subscription

@@ -104,5 +104,4 @@ def _end(txn: Transaction, old: Attempt, version: int, free: Mapping[str, Offer]
     keep_for_replacement(txn.state, old, version)
     spec = txn.state.index.jobs[old.job].readable(old.version)
     if spec and (room := free.get(old.agent_id)):
-        ports = [(port.number, port.number) for port in old.ports]
-        room.resources.add(dict(Requirements.of(spec).scalars), ports)
+        room.resources.add_freed(old, dict(Requirements.of(spec).scalars))

@@ -120,9 +120,9 @@ class VictimSearch:
     def _relieves(self, victim: Victim, free: Resources) -> bool:
         required = self._fit.required
         for name, amount in required.scalars:
-            if name in victim.cost and free.free(name) < amount:
+            if name in victim.cost and free.free(name, required.source) < amount:
                 return True
-        lacks_ports = free.choose(Requirements((), required.ports)) is None
+        lacks_ports = free.choose(Requirements((), required.ports, required.source)) is None
         if lacks_ports and victim.spec.ports:
             return True
         return bool(self._fit.spec.volumes) and "disk" in victim.cost

@@ -120,7 +120,7 @@ def split_room(view: View, spec: Spec) -> str:
     rooms = (as_offered_to(fit.role, offer) for offer in offers)
     usable = [room.resources for room in rooms if not fit.rules_out(room)]
     for name, needed in fit.required.scalars:
-        free = [amount for room in usable if (amount := room.free(name)) > 0]
+        free = [amount for room in usable if (amount := room.free(name, spec.resources_from)) > 0]
         if max(free, default=0) < needed <= sum(free):
             wanted, most = words.amounts_apart(name, needed / 1000, max(free) / 1000)
             return (
@@ -246,15 +246,18 @@ class _Refusals:
         def required(offer: Offer) -> int:
             return dict(self._fit.required_on(offer).scalars)[name]
 
-        nearest = max(offers, key=lambda offer: offer.resources.free(name) - required(offer))
-        needed, best = required(nearest) / 1000, nearest.resources.free(name) / 1000
+        source = self._fit.spec.resources_from
+        nearest = max(offers, key=lambda o: o.resources.free(name, source) - required(o))
+        needed, best = required(nearest) / 1000, nearest.resources.free(name, source) / 1000
         wanted, most = words.amounts_apart(name, needed, best)
         verb = "Lower" if best or name in ("cpus", "mem") else "Drop"
         self.next_step = (
             f"{verb} `resources.{name}` and {APPLY}, "
             f"or see that an agent has {wanted} free: {AGENTS}."
         )
-        found = f"needs {wanted}, best {most}"
+        found = f"needs {wanted}{self._of_source}, best {most}"
+        if any(offer.resources.free(name) >= required(offer) for offer in offers):
+            self.next_step = self._step_for_source
         if name == "disk" and any(offer.resources.disks for offer in offers):
             found += "; PATH and MOUNT disks hold only volumes"
         return Refusal(
@@ -265,6 +268,18 @@ class _Refusals:
             best=best,
             label=name,
             found=found,
+        )
+
+    @property
+    def _of_source(self) -> str:
+        words_for = {"reserved": f" reserved for {self._fit.role}", "unreserved": " unreserved"}
+        return words_for.get(self._fit.spec.resources_from, "")
+
+    @property
+    def _step_for_source(self) -> str:
+        return (
+            f"There is room, but `resources_from` takes only what is{self._of_source}. "
+            f"Free or add such room ({AGENTS}), or remove that key and {APPLY}."
         )
 
     def _volumes(self, offers: list[Offer]) -> Refusal:
@@ -294,6 +309,9 @@ class _Refusals:
                 "A fixed port must be free, and in the range that agents offer (by default "
                 f"31000-32000). Write `any` for it in `ports`, and {APPLY}."
             )
+        if self._of_source:
+            found += f",{self._of_source}"
+            self.next_step += f" By `resources_from`, a port too must be{self._of_source}."
         return Refusal(test="ports", subject="", agents=agents, label="ports", found=found)
 
 
