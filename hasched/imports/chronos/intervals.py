@@ -24,7 +24,7 @@ _END_OF_TIME = datetime(LAST_YEAR, 1, 1, tzinfo=UTC).timestamp()
 def read_start(job: Fields, now: float) -> Start:
     """A schedule that cannot be read is reported, and the job then runs only when triggered."""
     job.skip("scheduleTimeZone", "epsilon", "concurrent")
-    written = job.text("schedule", "R1//PT24H")
+    written = job.text("schedule") if "schedule" in job else "R1//PT24H"
     try:
         if not (match := _SCHEDULE.fullmatch(written.strip())):
             raise ValueError(f"{quote(written)} is not as in R/2024-03-01T02:00:00Z/PT24H")

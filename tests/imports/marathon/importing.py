@@ -20,9 +20,9 @@ class Outcome:
         return job
 
 
-def imported(data):
+def imported(data, importer=import_apps):
     """The jobs are read back from the printed YAML, as `hasched apply` would read them."""
-    imports = import_apps(io.BytesIO(json.dumps(data).encode()))
+    imports = importer(io.BytesIO(json.dumps(data).encode()))
     text = as_job_file(imports)
     jobs = load_jobs(io.BytesIO(text.encode())) if any(each.job for each in imports) else []
     remarks = [remark for each in imports for remark in each.remarks]

@@ -1,4 +1,4 @@
-"""`hasched import marathon`, as a user runs it."""
+"""`hasched import`, as a user runs it."""
 
 import json
 import sys
@@ -64,6 +64,18 @@ def test_an_unreadable_file_exits_2_and_prints_no_job(tmp_path, content, cause):
     assert (result.exit_code, result.stdout) == (2, "")
     assert f"{file}: " in result.stderr
     assert cause in result.stderr
+
+
+def test_chronos_and_metronome_jobs_come_through_one_command(tmp_path):
+    file = tmp_path / "metronome.json"
+    file.write_text(json.dumps({"id": "b", "run": {"cmd": "x"}, "dependencies": [{"id": "a"}]}))
+    jobs = json.dumps([{"name": "a", "command": "x", "schedule": "R/2020-01-01T00:00:00Z/P1D"}])
+    result = hasched("import", "chronos", "--namespace", "shop", "-", file, stdin=jobs)
+    assert (result.exit_code, result.stderr) == (0, "")
+    a, b = json.loads(hasched("validate", "--json", "-", stdin=result.stdout).stdout)
+    assert (a["schedule"]["every"], b["after"], b["namespace"]) == ("1d", ["a"], "shop")
+    wrong = hasched("import", "chronos", "-", stdin=WEB)
+    assert (wrong.exit_code, "hasched import marathon" in wrong.stderr) == (2, True)
 
 
 def test_an_old_style_app_becomes_ready(tmp_path):

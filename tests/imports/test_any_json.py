@@ -2,11 +2,13 @@
 
 import copy
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from hasched.errors import InvalidInput, InvalidJob
+from tests.imports.chronos import importing as chronos
 from tests.imports.marathon.importing import app, imported
 
 AWKWARD = [
@@ -68,7 +70,51 @@ FULL_APP = {
         ],
     },
 }
-FULL_GROUP = {"id": "/g", "dependencies": ["/h"], "apps": [FULL_APP, {"id": "db", "cmd": "db"}]}
+FULL_CONTAINER = {
+    "name": "a",
+    "image": {"id": "a"},
+    "exec": {"command": {"argv": ["a"]}},
+    "resources": {"cpus": 1},
+    "resourceLimits": {"cpus": 2},
+    "environment": {"A": "b"},
+    "endpoints": [{"name": "a", "containerPort": 80, "protocol": ["tcp"], "labels": {"a": "b"}}],
+    "healthCheck": {"http": {"endpoint": "a", "path": "/"}},
+    "volumeMounts": [{"name": "v", "mountPath": "/v"}],
+}
+FULL_POD = {
+    "id": "pod",
+    "containers": [FULL_CONTAINER, copy.deepcopy(FULL_CONTAINER) | {"name": "b"}],
+    "volumes": [{"name": "v"}],
+    "networks": [{"name": "overlay"}],
+    "scheduling": {"backoff": {"backoff": 1, "backoffFactor": 2}},
+}
+FULL_GROUP = {
+    "id": "/g",
+    "dependencies": ["/h"],
+    "apps": [FULL_APP, {"id": "db", "cmd": "db"}],
+    "pods": [FULL_POD],
+}
+FULL_JOBS = [
+    {
+        "name": "a",
+        "command": "a",
+        "shell": False,
+        "arguments": ["b"],
+        "schedule": "R5/2020-01-01T00:00:00Z/P1M",
+        "scheduleTimeZone": "PST",
+        "epsilon": "PT1M",
+        "executor": None,
+        "environmentVariables": [{"name": "A", "value": "b"}],
+        "constraints": [["rack", "UNLIKE", "a"]],
+        "container": {"image": "a", "parameters": [{"key": "net", "value": "b"}]},
+    },
+    {"name": "b", "command": "b", "parents": ["a", "c"], "lastSuccess": "2020", "disabled": True},
+    {
+        "id": "c",
+        "run": {"cmd": "c", "docker": {"image": "a"}, "volumes": [{"secret": "s"}]},
+        "schedules": [{"cron": "0 0 * * *", "startingDeadlineSeconds": 60}],
+    },
+]
 
 
 def slots(value):
@@ -81,8 +127,8 @@ def slots(value):
 
 
 @st.composite
-def damaged_groups(draw):
-    group = copy.deepcopy(FULL_GROUP)
+def damaged(draw, whole):
+    group = copy.deepcopy(whole)
     places = list(slots(group))
     for index in draw(st.lists(st.integers(0, len(places) - 1), min_size=1, max_size=5)):
         owner, key = places[index]
@@ -90,11 +136,12 @@ def damaged_groups(draw):
     return group
 
 
-@settings(max_examples=60, deadline=None)
-@given(st.one_of(damaged_groups(), damaged_groups().map(lambda group: [group]), json_values))
-def test_any_json_gives_valid_jobs_or_an_error(data):
+@pytest.mark.parametrize(("read", "whole"), [(imported, FULL_GROUP), (chronos.imported, FULL_JOBS)])
+@settings(max_examples=40, deadline=None)
+@given(st.data())
+def test_any_json_gives_valid_jobs_or_an_error(read, whole, data):
     try:
-        outcome = imported(data)
+        outcome = read(data.draw(damaged(whole) | damaged(whole) | json_values))
     except InvalidJob:
         raise
     except InvalidInput as error:
