@@ -2103,9 +2103,119 @@ class CommandInfo(_message.Message):
 Global___CommandInfo: _TypeAlias = CommandInfo  # noqa: Y015
 
 @_typing.final
-class HealthCheck(_message.Message):
-    """The executor runs the check. Mesos's own executors do; a custom one may ignore it."""
+class CheckInfo(_message.Message):
+    """The executor runs the check. Mesos's own executors do; a custom one may ignore it.
+    A check that has no effect in Mesos: its results only go to the framework.
+    """
 
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Type:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[CheckInfo._Type.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        UNKNOWN: CheckInfo._Type.ValueType  # 0
+        COMMAND: CheckInfo._Type.ValueType  # 1
+        HTTP: CheckInfo._Type.ValueType  # 2
+        TCP: CheckInfo._Type.ValueType  # 3
+
+    class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+    UNKNOWN: CheckInfo.Type.ValueType  # 0
+    COMMAND: CheckInfo.Type.ValueType  # 1
+    HTTP: CheckInfo.Type.ValueType  # 2
+    TCP: CheckInfo.Type.ValueType  # 3
+
+    @_typing.final
+    class Command(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        COMMAND_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def command(self) -> Global___CommandInfo: ...
+        def __init__(
+            self,
+            *,
+            command: Global___CommandInfo | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    DELAY_SECONDS_FIELD_NUMBER: _builtins.int
+    INTERVAL_SECONDS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    type: Global___CheckInfo.Type.ValueType
+    delay_seconds: _builtins.float
+    interval_seconds: _builtins.float
+    timeout_seconds: _builtins.float
+    @_builtins.property
+    def command(self) -> Global___CheckInfo.Command: ...
+    def __init__(
+        self,
+        *,
+        type: Global___CheckInfo.Type.ValueType | None = ...,
+        command: Global___CheckInfo.Command | None = ...,
+        delay_seconds: _builtins.float | None = ...,
+        interval_seconds: _builtins.float | None = ...,
+        timeout_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "delay_seconds", b"delay_seconds", "interval_seconds", b"interval_seconds", "timeout_seconds", b"timeout_seconds", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "delay_seconds", b"delay_seconds", "interval_seconds", b"interval_seconds", "timeout_seconds", b"timeout_seconds", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckInfo: _TypeAlias = CheckInfo  # noqa: Y015
+
+@_typing.final
+class CheckStatusInfo(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Command(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        EXIT_CODE_FIELD_NUMBER: _builtins.int
+        exit_code: _builtins.int
+        """Absent before the first check has ended, and after one that timed out."""
+        def __init__(
+            self,
+            *,
+            exit_code: _builtins.int | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["exit_code", b"exit_code"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["exit_code", b"exit_code"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    type: Global___CheckInfo.Type.ValueType
+    @_builtins.property
+    def command(self) -> Global___CheckStatusInfo.Command: ...
+    def __init__(
+        self,
+        *,
+        type: Global___CheckInfo.Type.ValueType | None = ...,
+        command: Global___CheckStatusInfo.Command | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckStatusInfo: _TypeAlias = CheckStatusInfo  # noqa: Y015
+
+@_typing.final
+class HealthCheck(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     class _Type:
@@ -2449,6 +2559,7 @@ class TaskInfo(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     HEALTH_CHECK_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
     CONTAINER_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     DISCOVERY_FIELD_NUMBER: _builtins.int
@@ -2469,6 +2580,8 @@ class TaskInfo(_message.Message):
     def command(self) -> Global___CommandInfo: ...
     @_builtins.property
     def health_check(self) -> Global___HealthCheck: ...
+    @_builtins.property
+    def check(self) -> Global___CheckInfo: ...
     @_builtins.property
     def container(self) -> Global___ContainerInfo: ...
     @_builtins.property
@@ -2496,6 +2609,7 @@ class TaskInfo(_message.Message):
         data: _builtins.bytes | None = ...,
         command: Global___CommandInfo | None = ...,
         health_check: Global___HealthCheck | None = ...,
+        check: Global___CheckInfo | None = ...,
         container: Global___ContainerInfo | None = ...,
         labels: Global___Labels | None = ...,
         discovery: Global___DiscoveryInfo | None = ...,
@@ -2503,9 +2617,9 @@ class TaskInfo(_message.Message):
         max_completion_time: Global___DurationInfo | None = ...,
         limits: _abc.Mapping[_builtins.str, Global___Value.Scalar] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "task_id", b"task_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "check", b"check", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "max_completion_time", b"max_completion_time", "name", b"name", "task_id", b"task_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "limits", b"limits", "max_completion_time", b"max_completion_time", "name", b"name", "resources", b"resources", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "check", b"check", "command", b"command", "container", b"container", "data", b"data", "discovery", b"discovery", "executor", b"executor", "health_check", b"health_check", "kill_policy", b"kill_policy", "labels", b"labels", "limits", b"limits", "max_completion_time", b"max_completion_time", "name", b"name", "resources", b"resources", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2659,6 +2773,7 @@ class TaskStatus(_message.Message):
     TIMESTAMP_FIELD_NUMBER: _builtins.int
     EXECUTOR_ID_FIELD_NUMBER: _builtins.int
     HEALTHY_FIELD_NUMBER: _builtins.int
+    CHECK_STATUS_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     UUID_FIELD_NUMBER: _builtins.int
@@ -2683,6 +2798,8 @@ class TaskStatus(_message.Message):
     @_builtins.property
     def executor_id(self) -> Global___ExecutorID: ...
     @_builtins.property
+    def check_status(self) -> Global___CheckStatusInfo: ...
+    @_builtins.property
     def labels(self) -> Global___Labels: ...
     @_builtins.property
     def container_status(self) -> Global___ContainerStatus: ...
@@ -2699,6 +2816,7 @@ class TaskStatus(_message.Message):
         timestamp: _builtins.float | None = ...,
         executor_id: Global___ExecutorID | None = ...,
         healthy: _builtins.bool | None = ...,
+        check_status: Global___CheckStatusInfo | None = ...,
         source: Global___TaskStatus.Source.ValueType | None = ...,
         reason: Global___TaskStatus.Reason.ValueType | None = ...,
         uuid: _builtins.bytes | None = ...,
@@ -2706,9 +2824,9 @@ class TaskStatus(_message.Message):
         container_status: Global___ContainerStatus | None = ...,
         unreachable_time: Global___TimeInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "container_status", b"container_status", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "check_status", b"check_status", "container_status", b"container_status", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "container_status", b"container_status", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "check_status", b"check_status", "container_status", b"container_status", "data", b"data", "executor_id", b"executor_id", "healthy", b"healthy", "labels", b"labels", "message", b"message", "reason", b"reason", "source", b"source", "state", b"state", "task_id", b"task_id", "timestamp", b"timestamp", "unreachable_time", b"unreachable_time", "uuid", b"uuid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

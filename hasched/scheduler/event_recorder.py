@@ -37,6 +37,7 @@ MILESTONES_PER_ROW = 10
 
 _TASK_KINDS = {state: Event.Kind.Value(f"TASK_{name}") for name, state in Attempt.State.items()}
 _HEALTH_KINDS = {Attempt.PASSING: Event.TASK_HEALTHY, Attempt.FAILING: Event.TASK_UNHEALTHY}
+_READINESS_KINDS = {Attempt.PASSING: Event.TASK_READY, Attempt.FAILING: Event.TASK_UNREADY}
 # A busy cluster has too many of these, and of tasks' events, for them to be kept as milestones.
 _ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
 
@@ -171,6 +172,8 @@ def _add_progress(add: Callable[..., Event], old: Attempt, new: Attempt) -> None
         add(kind=_TASK_KINDS[state], task=new.id, host=new.host, reason=new.reason)
     if (health := new.health) in _HEALTH_KINDS and health != old.health:
         add(kind=_HEALTH_KINDS[health], task=new.id, host=new.host)
+    if (readiness := new.readiness) in _READINESS_KINDS and readiness != old.readiness:
+        add(kind=_READINESS_KINDS[readiness], task=new.id, host=new.host)
 
 
 def _of_version(old: Version | None, new: Version | None) -> Iterator[Event]:

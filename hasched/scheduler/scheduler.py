@@ -44,6 +44,7 @@ from hasched.scheduler.model.task_ids import RankId, rank_of
 from hasched.scheduler.placement.offers import Offers, Prepare
 from hasched.scheduler.preemption.forecast import Foresee, foresee
 from hasched.scheduler.preemption.preemptor import Preemptor
+from hasched.scheduler.tasks import readiness
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.teardown import FrameworkTeardown
@@ -51,7 +52,7 @@ from hasched.scheduler.tasks.volumes import Volumes
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
 
-Input = inputs.MesosInput | inputs.SecretsListed | Submission
+Input = inputs.MesosInput | inputs.SecretsListed | inputs.ReadinessChanged | Submission
 
 
 class Scheduler:
@@ -187,6 +188,8 @@ class Scheduler:
                 self._offers.offered(received)
             case Submission(request, wording):
                 txn.effects.answers.append((request, self._commands.answer(request, wording)))
+            case inputs.ReadinessChanged():
+                readiness.receive(txn, received)
             case inputs.ExecutorMessage():
                 self._messages.receive(received)
             case inputs.ExecutorEnded(executor_id):

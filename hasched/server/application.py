@@ -27,6 +27,8 @@ from hasched.scheduler.scheduler import Input, Scheduler
 from hasched.scheduler.view import View
 from hasched.server.downloads import Downloads
 from hasched.server.metrics import Metrics
+from hasched.server.readiness.probe import NetworkProbe, Probe
+from hasched.server.readiness.prober import Prober
 from hasched.server.secrets.keyring import NO_KEYS, Keyring
 from hasched.server.secrets.values import SecretValues
 from hasched.server.unreachable_strays import UnreachableStrays
@@ -52,6 +54,7 @@ class JobApplication(Application[State, "JobController"]):
         secrets_folder: Mapping[str, str],
         logger: FilteringBoundLogger,
         keyring: Callable[[], Keyring] = lambda: NO_KEYS,
+        probe: Probe | None = None,
         new_sender: Callable[[], Sender] = HttpSender,
     ) -> None:
         """The folder and the keyring may change at any await, and must answer from memory."""
@@ -60,6 +63,7 @@ class JobApplication(Application[State, "JobController"]):
         self.limits = limits
         self.secrets_folder = secrets_folder
         self.keyring = keyring
+        self.probe = probe or NetworkProbe()
         self.new_sender = new_sender
         self.logger = logger
         self.metrics = Metrics()
@@ -103,6 +107,7 @@ class JobController:
         self.webhooks = Webhooks(
             leadership, application.keyring, application.new_sender, application.logger
         )
+        self._prober = Prober(leadership.state, application.probe, self._take_verdict)
         self._inbox: list[Input] = []
         self._inbox_taken = asyncio.Event()
         self._offers_waiting = 0
@@ -183,13 +188,19 @@ class JobController:
             if not (future := self._waiting.pop(request)).done():
                 future.set_result(answer)
         self._application.metrics.count_step(self._decided)
+        self._prober.follow_records()
         self.webhooks.step_committed()
 
     def end_epoch(self) -> None:
+        self._prober.close()
         self.webhooks.stop()
         for future in self._waiting.values():
             if not future.done():
                 future.set_result(None)
+
+    def _take_verdict(self, verdict: inputs.ReadinessChanged) -> None:
+        self._inbox.append(verdict)
+        self._leadership.wake()
 
     def _read_secrets(self, now: float) -> None:
         """Only between steps, so that a launch finds each value that the scheduler counted on."""

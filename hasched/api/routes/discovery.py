@@ -61,7 +61,7 @@ class Services:
             labels: dict[tuple[int, str], dict[str, str]] = {}  # by version and port
             for task_id in task_ids:
                 attempt = Attempt.FromString(self.rows[task_id])
-                for port in attempt.ports if is_ready(attempt) else ():
+                for port in attempt.ports if _takes_traffic(attempt) else ():
                     if port_name in (None, port.name):
                         if (key := (attempt.version, port.name)) not in labels:
                             labels[key] = _labels(specs.get(attempt.version), port.name)
@@ -104,6 +104,11 @@ async def _committed(replica: JobReplica, caller: Caller) -> Services:
             return Services.of(view.state, caller)
     except (NotLeading, TimeoutError):
         raise Unavailable("this replica may be out of date: it is not sure to lead") from None
+
+
+def _takes_traffic(attempt: Attempt) -> bool:
+    """Mesos can signal a task unasked, as when it drains an agent."""
+    return is_ready(attempt) and not attempt.killing_at
 
 
 def _labels(spec: object, port: str) -> dict[str, str]:

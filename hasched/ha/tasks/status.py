@@ -38,6 +38,7 @@ class Update:
     message: str = ""
     exit_code: int | None = None
     healthy: bool | None = None
+    check_problem: str | None = None  # of its general check, if it has one; empty if that passes
     address: str = ""  # the task's own, which only the job scheduler reads
 
 
@@ -86,8 +87,11 @@ def read_update(status: TaskStatus) -> Update:
     report, reason = _STATES[state]
     task_id, agent_id = text(status.task_id.value), text(status.agent_id.value)
     update = Update(task_id, agent_id, report, status.uuid, reason)
-    if status.HasField("healthy"):
+    # A general check's update repeats the last health, which must not count as another failure.
+    if status.HasField("healthy") and status.reason != TaskStatus.REASON_TASK_CHECK_STATUS_UPDATED:
         update.healthy = status.healthy
+    if status.HasField("check_status") and report is Report.RUNNING:
+        update.check_problem = _check_problem(status.check_status.command)
     if not reason:
         return update
     if state == mesos.TASK_DROPPED and _is_masters_refusal(status):
@@ -109,6 +113,12 @@ def read_update(status: TaskStatus) -> Update:
     if found := _EXIT.search(update.message):
         update.exit_code = int(found[1]) if found[1] else _SIGNALS.get(found[2])
     return update
+
+
+def _check_problem(result: mesos.CheckStatusInfo.Command) -> str:
+    if not result.HasField("exit_code"):
+        return "no result"
+    return f"exit code {result.exit_code}" if result.exit_code else ""
 
 
 def _is_masters_refusal(status: TaskStatus) -> bool:

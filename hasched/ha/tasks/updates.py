@@ -64,7 +64,7 @@ class UpdateReceiver:
         old_state = old.state
         is_routine = not update.uuid and update.report is Report.RUNNING and old_state == RUNNING
         is_routine &= bool(old.address) or not update.address
-        if is_routine and _health(old, update) == old.health:
+        if is_routine and _health(old, update) == old.health and not _has_new_check(old, update):
             return  # nearly every answer of a reconciliation
         task = edit(old)
         if update.uuid:
@@ -115,6 +115,8 @@ class UpdateReceiver:
             task.killing_at = now
         task.state = state
         _add_health(task, update)
+        if _has_new_check(task, update):
+            set_readiness(task, update.check_problem or "")
         task.may_have_started |= update.report is not Report.STAGING
 
     def _amend(self, task: Attempt, update: Update) -> None:
@@ -139,6 +141,21 @@ class UpdateReceiver:
             task.lingering = False
             if next_state(RUNNING, update.report) == task.state:
                 _add_detail(task, update)
+
+
+def set_readiness(task: Attempt, problem: str) -> None:
+    """A task is FAILING only if it has passed before."""
+    task.readiness_problem = problem
+    if not problem:
+        task.readiness = Attempt.PASSING
+    elif task.readiness == Attempt.PASSING:
+        task.readiness = Attempt.FAILING
+
+
+def _has_new_check(task: Attempt, update: Update) -> bool:
+    if not task.readiness or (problem := update.check_problem) is None:
+        return False
+    return problem != task.readiness_problem or (task.readiness == Attempt.AWAITED and not problem)
 
 
 def _is_refused_by_executor(task: Attempt, update: Update) -> bool:

@@ -72,6 +72,7 @@ def _adopt(txn: Transaction, stray: Stray, listed: requests.ListedTask | None) -
     attempt.needs_digest, attempt.agent_url = listed.needs_digest, listed.agent_url
     attempt.state, attempt.started_at = (RUNNING, txn.now) if listed.is_running else (LAUNCHING, 0)
     attempt.health = Attempt.AWAITED if spec.health else Attempt.UNCHECKED
+    attempt.readiness = Attempt.AWAITED if spec.ready else Attempt.UNCHECKED
     attempt.ports.extend(Attempt.Port(name=n, number=p) for n, p in listed.ports.items())
     values = {**listed.attributes, "hostname": listed.host}
     for name in counted_attributes(spec):

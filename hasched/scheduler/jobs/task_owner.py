@@ -15,7 +15,7 @@ from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject, Subject
 from hasched.scheduler.model.endpoints import set_address
 from hasched.scheduler.model.task_ids import rank_of
-from hasched.scheduler.tasks import attempts, crashes, stop_delay
+from hasched.scheduler.tasks import attempts, readiness, stop_delay
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
 from hasched.scheduler.transaction import Transaction
@@ -109,11 +109,9 @@ class JobTasks:
     def progressed(self, old: Attempt, task: Attempt, update: Update) -> None:
         if update.address and not task.address:
             self._take_address(task, update.address)
-        was, state, has_new_health = old.state, task.state, task.health != old.health
-        has_passed = has_new_health and task.health == Attempt.PASSING
-        if not task.run and (task.started_at != old.started_at or has_passed):
-            task.min_ready_from = crashes.min_ready_from(self._txn.view, task)
-        stop_delay.note_leaving(self._txn.view, old, task)
+        was, state = old.state, task.state
+        readiness.note_change(self._txn.view, old, task)
+        has_new_checks = (task.health, task.readiness) != (old.health, old.readiness)
         if self._has_failed_its_checks(task, update):
             attempts.stop(self._txn, task, records.UNHEALTHY)
         elif UNREACHABLE in (was, state):
@@ -121,7 +119,7 @@ class JobTasks:
                 attempts.put(self._txn, task)
         elif state != was:
             attempts.put_starting(self._txn, task)
-        elif has_new_health or task.address != old.address:
+        elif has_new_checks or task.address != old.address:
             attempts.put(self._txn, task)
         else:
             # As with TASK_STARTING: it must be remembered, but nothing follows from it.

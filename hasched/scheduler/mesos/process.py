@@ -71,7 +71,7 @@ def describe_task(
     if spec.starts_in_shell:
         kept = [] if isinstance(spec.command, str) else odd_names(environment)
         # Mesos's executor finds curl, for an HTTP check, by the task's PATH.
-        hides_path = "PATH" in environment and spec.health and spec.health.http
+        hides_path = "PATH" in environment and spec.health and spec.health.path
         kept += ["PATH"] if hides_path and not spec.container else []
         run = EXEC_ARGUMENTS
         if kept:
@@ -90,6 +90,8 @@ def describe_task(
         environment = {name: value for name, value in environment.items() if name not in moved}
         if spec.health and spec.health.command:
             _add_variables(task.health_check.command, moved)
+        if spec.ready and spec.ready.command:
+            _add_variables(task.check.command.command, moved)
         size = _launch_bytes(words, environment)
     _set_command(task.command, words, environment, has_program=bool(spec.command))
     if size > _MAX_BYTES:
@@ -210,7 +212,7 @@ def _values_of(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
 
 def _proxy_exceptions(spec: Spec, environment: Mapping[str, str]) -> dict[str, str]:
     """Mesos runs an HTTP check with curl and the task's variables, so it would go to a proxy."""
-    if not (spec.health and spec.health.http):
+    if not (spec.health and spec.health.path):
         return {}
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
         return {}
@@ -244,6 +246,7 @@ def fail_at_once(owner: mesos.TaskInfo | mesos.ExecutorInfo, why: str) -> None:
     owner.ClearField("container")
     if isinstance(owner, mesos.TaskInfo):
         owner.ClearField("health_check")
+        owner.ClearField("check")
     owner.command.user, owner.command.value = user, f"echo {shlex.quote(why)} >&2; exit 126"
 
 

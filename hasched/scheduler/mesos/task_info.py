@@ -79,6 +79,7 @@ class TaskBuilder:
         else:
             if spec.health:
                 _describe_check(task.health_check, spec.health, launch)
+            _describe_ready_command(task, spec)
             environment = _environment(spec.env, variables)
             describe_task(task, spec, environment, self.secrets, self._users_for(spec))
             self._add_downloads(task, launch)
@@ -206,6 +207,15 @@ def set_limits(task: mesos.TaskInfo, limits: Limits | None) -> None:
         task.limits[name].value = amount
 
 
+def _describe_ready_command(task: mesos.TaskInfo, spec: Spec) -> None:
+    """The leader makes the other kinds of `ready` check itself."""
+    if (ready := spec.ready) and ready.command:
+        check = task.check
+        check.type, check.delay_seconds = check.COMMAND, 0
+        check.interval_seconds, check.timeout_seconds = ready.interval, ready.timeout
+        check.command.command.value = in_workdir(ready.command, spec)
+
+
 def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:
     check.delay_seconds, check.grace_period_seconds = 0, health.grace
     check.interval_seconds, check.timeout_seconds = health.interval, health.timeout
@@ -218,7 +228,9 @@ def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) ->
         port = next(port for port in launch.attempt.ports if port.name == health.port)
         # Mesos connects from inside the container's network.
         number = port_inside(launch.spec, port).number
-    if health.http:
-        check.type, check.http.port, check.http.path = check.HTTP, number, health.http
+    if health.path:
+        check.type, check.http.port, check.http.path = check.HTTP, number, health.path
+        if health.https:
+            check.http.scheme = "https"
     else:
         check.type, check.tcp.port = check.TCP, number

@@ -49,6 +49,8 @@ class Index:
         self.first_run_ended_at: dict[str, float] = {}
         # Attempts that are live, or lingering, and not simply running.
         self.unsettled: dict[str, None] = {}
+        # Attempts that are simply running, and have a `ready` check.
+        self.with_ready_check: dict[str, None] = {}
         # How many live attempts there are, by job, version and whether they are reachable.
         self.live_counts: dict[tuple[str, int, bool], int] = {}
         # Live attempts, by where they are and by what they use.
@@ -208,6 +210,8 @@ class Index:
         stop_reason = attempt.stop_reason
         if state != RUNNING or stop_reason:
             include(self.unsettled, task_id, present)
+        elif attempt.readiness:
+            include(self.with_ready_check, task_id, present)
         if stop_reason or attempt.preemptible or attempt.volume_id:
             self.usage.count_task(attempt, present)
         if moved or stop_reason:

@@ -147,6 +147,14 @@ class SecretsListed:
     changed_at_ns: Mapping[str, int] = field(default_factory=dict)  # of each file in the folder
 
 
+@dataclass(frozen=True, slots=True)
+class ReadinessChanged:
+    """From the leader's prober."""
+
+    task_id: str
+    problem: str  # empty if the task passes its `ready` check
+
+
 NO_SECRETS = SecretsListed()
 
 MesosInput = (

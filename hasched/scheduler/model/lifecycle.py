@@ -9,6 +9,7 @@ from hasched.proto.records_pb2 import Attempt, Rank, Run
 from hasched.spec.job import Job as Spec
 
 _NAMES = {number: name.lower() for name, number in Attempt.State.items()}
+_WELL = (Attempt.UNCHECKED, Attempt.PASSING)
 
 
 def shown_state(attempt: Attempt) -> str:
@@ -20,7 +21,7 @@ def shown_state(attempt: Attempt) -> str:
 
 def is_ready(attempt: Attempt) -> bool:
     """Whether it can be counted on to serve."""
-    is_well = attempt.health in (Attempt.UNCHECKED, Attempt.PASSING)
+    is_well = attempt.health in _WELL and attempt.readiness in _WELL
     return attempt.state == RUNNING and is_well and not attempt.stop_reason
 
 

@@ -237,6 +237,7 @@ class _Turn:
             stream=view.subscription.stream,
             generation=self._state.cluster.generation,
             health=Attempt.AWAITED if spec.health else Attempt.UNCHECKED,
+            readiness=Attempt.AWAITED if spec.ready else Attempt.UNCHECKED,
             launched_at=view.now,
         )
         for name, number in zip(spec.ports, chosen.ports, strict=True):

@@ -20,7 +20,7 @@ def min_ready_from(view: View, attempt: Attempt) -> float:
         is_on_trial = job.rollout.progress_at and attempt.version != job.rollout.stable_version
         is_suspect = is_on_trial or rank.failures > 1
         return view.now + (OUTLAST_FACTOR * rank.crashed_after if is_suspect else 0)
-    return view.now if attempt.health == Attempt.PASSING else 0
+    return view.now if Attempt.PASSING in (attempt.health, attempt.readiness) else 0
 
 
 def count(txn: Transaction, rank: Rank, attempt: Attempt) -> None:

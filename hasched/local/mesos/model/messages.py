@@ -94,13 +94,37 @@ class AgentInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class CheckResults:
+    """What a task's latest update said of its checks. The master repeats it."""
+
+    healthy: bool | None = None
+    check_status: mesos.CheckStatusInfo | None = None
+
+    @classmethod
+    def of(cls, status: TaskStatus) -> "CheckResults":
+        return cls(
+            status.healthy if status.HasField("healthy") else None,
+            status.check_status if status.HasField("check_status") else None,
+        )
+
+    def add_to(self, status: TaskStatus) -> None:
+        if self.healthy is not None:
+            status.healthy = self.healthy
+        if self.check_status is not None:
+            status.check_status.CopyFrom(self.check_status)
+
+
+NO_CHECK_RESULTS = CheckResults()
+
+
+@dataclass(frozen=True, slots=True)
 class TaskReport:
     framework: FrameworkProfile
     task_id: str
     resources: Resources
     latest: State
     oldest_unacknowledged: TaskStatus | None
-    healthy: bool | None
+    checks: CheckResults
     info: bytes
 
 

@@ -52,7 +52,7 @@ class Agent:
                 task.resources,
                 task.latest,
                 task.unacknowledged[0] if task.unacknowledged else None,
-                task.healthy,
+                task.checks,
                 task.info,
             )
             for task in self.tasks.all()

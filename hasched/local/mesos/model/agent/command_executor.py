@@ -8,7 +8,7 @@ from functools import partial
 from signal import SIGKILL, SIGTERM, Signals
 
 from hasched.local.mesos.model.agent.containerizer import Containerizer, user_of
-from hasched.local.mesos.model.agent.health import HealthChecker
+from hasched.local.mesos.model.agent.health import GeneralChecker, HealthChecker
 from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
 from hasched.local.mesos.model.outputs import StartProcess
 from hasched.local.mesos.model.runtime import Runtime
@@ -35,6 +35,8 @@ class CommandExecutor:
     __slots__ = (
         "_checker",
         "_containerizer",
+        "_general_checker",
+        "_healthy",
         "_launch",
         "_outcome",
         "_over",
@@ -60,9 +62,19 @@ class CommandExecutor:
         self.started = False
         self._over = False
         self._checker: HealthChecker | None = None
+        self._general_checker: GeneralChecker | None = None
+        if launch.task.check.type == mesos.CheckInfo.COMMAND:  # other kinds are not modelled
+            check = launch.task.check
+            self._general_checker = GeneralChecker(runtime, containerizer, self._process, check)
+        self._healthy: bool | None = None
         self._unhealthy = False
         # How the task ends, whatever its exit status, once it has been told to stop.
         self._outcome: tuple[State, Reason | None] | None = None
+
+    @property
+    def check_status(self) -> mesos.CheckStatusInfo | None:
+        """Every update of a task with a general check has it."""
+        return self._general_checker.status if self._general_checker else None
 
     def start(self, host: int, on_failure: Callable[[str], None]) -> None:
         if not self._over:
@@ -91,6 +103,8 @@ class CommandExecutor:
                 self._report_health,
                 self._kill_as_unhealthy,
             )
+        if self._general_checker:
+            self._general_checker.start(self._report_check)
         if task.HasField("max_completion_time"):
             seconds = task.max_completion_time.nanoseconds / 1e9
             self._runtime.at(self._runtime.now + seconds, self._run_out_of_time)
@@ -119,13 +133,20 @@ class CommandExecutor:
 
     def _report_health(self, healthy: bool) -> None:
         reason = TaskStatus.REASON_TASK_HEALTH_CHECK_STATUS_UPDATED
+        self._healthy = healthy
         self._report(mesos.TASK_RUNNING, reason, "", healthy)
+
+    def _report_check(self) -> None:
+        reason = TaskStatus.REASON_TASK_CHECK_STATUS_UPDATED
+        self._report(mesos.TASK_RUNNING, reason, "", self._healthy)
 
     def _kill_as_unhealthy(self) -> None:
         self._unhealthy = True
         self.kill()
 
     def _stop_checking(self) -> None:
+        if self._general_checker:
+            self._general_checker.stop()
         if self._checker:
             self._checker.stop()
             self._checker = None

@@ -38,7 +38,7 @@ class Task:
     is_stray: bool = False
     grace_seconds: float | None = None
     latest: State = mesos.TASK_STAGING
-    healthy: bool | None = None
+    checks: messages.CheckResults = messages.NO_CHECK_RESULTS
     unacknowledged: list[TaskStatus] = field(default_factory=list)
     # Counts each send of an update, so that the retry timers of earlier sends do nothing.
     send_count: int = 0
@@ -108,6 +108,7 @@ class TaskTable:
             reason=reason,
             message=text or None,
             healthy=healthy,
+            check_status=task.executor.check_status if task.executor else None,
             timestamp=self._runtime.now,
             uuid=self._runtime.uuid().bytes,
         )
@@ -138,7 +139,7 @@ class TaskTable:
             ):
                 status.state = mesos.TASK_GONE_BY_OPERATOR
         task.latest = status.state
-        task.healthy = status.healthy if status.HasField("healthy") else None
+        task.checks = messages.CheckResults.of(status)
         if status.state in TERMINAL:
             if task.owner:
                 task.owner.release(task.id)

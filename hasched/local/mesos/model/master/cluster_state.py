@@ -90,9 +90,9 @@ class ClusterState:
 
     def reconcile(self, framework: Framework, task_id: str, agent_id: str) -> None:
         """Sends the task's state as this master knows it. `agent_id` may be empty."""
-        unreachable_since = healthy = None
+        unreachable_since, checks = None, messages.NO_CHECK_RESULTS
         if task := framework.tasks.get(task_id):
-            agent_id, healthy = task.agent.info.id, task.healthy
+            agent_id, checks = task.agent.info.id, task.checks
             state, why = task.state, "Latest task state"
         elif agent_id in self._expected if agent_id else self._expected:
             return
@@ -107,7 +107,7 @@ class ClusterState:
             state, why = mesos.TASK_UNKNOWN, "Task is unknown"
         reason = TaskStatus.REASON_RECONCILIATION
         message = f"Reconciliation: {why}"
-        framework.report(task_id, agent_id, state, reason, message, unreachable_since, healthy)
+        framework.report(task_id, agent_id, state, reason, message, unreachable_since, checks)
 
     def reconcile_operation(self, framework: Framework, operation_id: str, agent_id: str) -> None:
         if self.operations.report(framework, operation_id):
@@ -134,7 +134,7 @@ class ClusterState:
         # An update is passed on even if its task is unknown, and does not make it known.
         if task := agent.tasks.get((framework.id, task_id)):
             task.state, task.update_uuid = status.state, status.uuid
-            task.healthy = status.healthy if status.HasField("healthy") else None
+            task.checks = messages.CheckResults.of(status)
             if update.latest in TERMINAL:
                 self._release(task)
 
@@ -244,13 +244,13 @@ class ClusterState:
         agent.mark_used(resources)
         task = self.add_task(framework, agent, report.task_id, resources, report.latest)
         task.info = report.info
-        task.healthy = report.healthy
+        task.checks = report.checks
         if update := report.oldest_unacknowledged:
             task.state, task.update_uuid = update.state, update.uuid
         if agent.info.id not in self._expected:
             reason = TaskStatus.REASON_AGENT_REREGISTERED
             why = "The agent is back"
-            framework.report(task.id, agent.info.id, report.latest, reason, why, None, task.healthy)
+            framework.report(task.id, agent.info.id, report.latest, reason, why, None, task.checks)
 
     # Agents that leave
 

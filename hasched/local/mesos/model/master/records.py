@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from hasched.local.mesos.model.messages import (
     AGENT_IP,
+    NO_CHECK_RESULTS,
     AgentInfo,
+    CheckResults,
     Drain,
     ExecutorReport,
     FrameworkProfile,
@@ -146,7 +148,7 @@ class Task:
     state: State
     update_uuid: bytes = b""
     kill_requested: bool = False
-    healthy: bool | None = None
+    checks: CheckResults = NO_CHECK_RESULTS
     info: bytes = b""  # its TaskInfo, which is small when serialised
 
 
@@ -191,7 +193,7 @@ class Framework:
         reason: Reason,
         message: str,
         unreachable_since: float | None = None,
-        healthy: bool | None = None,
+        checks: CheckResults = NO_CHECK_RESULTS,
     ) -> None:
         """Sends an update that the master generates. It has no UUID, and is never repeated."""
         event = Event(type=Event.UPDATE)
@@ -204,8 +206,7 @@ class Framework:
         status.timestamp = self._runtime.now
         if agent_id:
             status.agent_id.value = agent_id
-        if healthy is not None:
-            status.healthy = healthy
+        checks.add_to(status)
         if unreachable_since is not None:
             status.unreachable_time.nanoseconds = int(unreachable_since * 1e9)
         self.send(event)

@@ -1,0 +1,1 @@
+"""The `ready` checks that the leader makes over the network."""
