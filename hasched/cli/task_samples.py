@@ -52,7 +52,7 @@ def tasks_to_show(
         return task.ended_at is not None and present[task.rank] is not task
 
     def display_priority(task: TaskStatus) -> tuple[bool, bool, bool, float]:
-        is_trouble = task.state in _TROUBLED_STATES or task.healthy is False
+        is_trouble = task.state in _TROUBLED_STATES or task.healthy is False or task.ready_problem
         age = -task.launched_at.timestamp() if task.ended_at else 0
         return is_past(task), not is_trouble, task.ended_at is not None, age
 

@@ -37,7 +37,10 @@ class TaskStatus(OfJob):
         default=None, description="Null until a health check has a result."
     )
     ready: bool | None = Field(
-        default=None, description="Whether it runs, is meant to, and passes any health check."
+        default=None, description="Whether it runs, is meant to, and passes its checks."
+    )
+    ready_problem: str | None = Field(
+        default=None, description="Why its `ready` check does not pass, while it runs."
     )
     executor_id: str | None = None
     volume_id: str | None = None

@@ -40,11 +40,21 @@ def task_status(attempt: Attempt, may_read: MayRead = no_other) -> documents.Tas
         ended_at=moment_if_any(attempt.ended_at),
         healthy=_HEALTHY.get(attempt.health),
         ready=is_ready(attempt),
+        ready_problem=ready_problem(attempt),
         executor_id=attempt.executor_id or None,
         volume_id=attempt.volume_id or None,
         preemptible=attempt.preemptible,
         preempted_by=if_visible(attempt.preempted_by, attempt.job, may_read),
     )
+
+
+def ready_problem(attempt: Attempt) -> str | None:
+    if (
+        attempt.readiness in (Attempt.AWAITED, Attempt.FAILING)
+        and shown_state(attempt) == "running"
+    ):
+        return attempt.readiness_problem or "no result"
+    return None
 
 
 def message(state: Records, record: Message) -> documents.Message:

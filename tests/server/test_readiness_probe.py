@@ -7,7 +7,7 @@ import ssl
 
 import pytest
 
-from chaos.certificates import make_certificates
+from chaos.certificates import Authority
 from hasched.ha.tasks.status import Report
 from hasched.server.readiness import prober
 from hasched.server.readiness.probe import NetworkProbe, Outcome
@@ -18,28 +18,21 @@ OK = b"HTTP/1.1 200 OK\r\n\r\n"
 DOWN, CUT_OFF = Outcome("status 503"), Outcome("cannot connect", is_conclusive=False)
 
 
-@contextlib.asynccontextmanager
-async def answering(answer, tls=None):
-    """Yields the port, and the requests so far. With no answer, it stays silent."""
+def probe(answer, tls=None, *, is_hasty=False, **keys):
+    """The outcome, and the requests that the server got."""
 
     async def serve(reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
-            asked.append(await reader.readuntil(b"\r\n\r\n") if answer != b"plain" else b"")
-            await reader.read() if answer is None else writer.write(
-                answer * (1 + 9 * (answer == b"plain"))
-            )
+        with contextlib.closing(writer):
+            asked.append(await (reader.read(1) if is_hasty else reader.readuntil(b"\r\n\r\n")))
+            writer.write(answer)
+
+    async def run():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
+            port = server.sockets[0].getsockname()[1]
+            return await NetworkProbe()("localhost", port, Ready(timeout=30, **keys))
 
     asked = []
-    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
-        yield server.sockets[0].getsockname()[1], asked
-
-
-def probe(answer, tls=None, **keys):
-    async def run():
-        async with answering(answer, tls) as (port, asked):
-            return await NetworkProbe()("localhost", port, Ready(**{"timeout": 30} | keys)), asked
-
-    return asyncio.run(run())
+    return asyncio.run(run()), asked
 
 
 @pytest.mark.parametrize(
@@ -76,11 +69,10 @@ def test_a_task_that_takes_the_connection_and_says_nothing_fails():
 
 
 def test_https_takes_any_certificate_and_nothing_but_tls(tmp_path):
-    made = make_certificates(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(made.certificate, made.key)
+    tls.load_cert_chain(*Authority(tmp_path).issue("web", "elsewhere.test"))
     assert probe(OK, tls, https="/")[0] == Outcome()
-    assert probe(b"plain", https="/")[0] == Outcome("the TLS handshake fails")
+    assert probe(OK, is_hasty=True, https="/")[0] == Outcome("the TLS handshake fails")
 
 
 def test_a_refusal_is_a_verdict_and_a_connection_that_times_out_is_none():
@@ -143,7 +135,7 @@ def test_one_namespaces_silent_tasks_hold_up_no_other_and_checks_end_with_tasks(
     cluster, open_now = Cluster(), []
     cluster.define("shop")
     silent = checked(cluster, instances=5)
-    [other] = checked(cluster, namespace="shop", constraints=["hostname exists"])
+    [other] = checked(cluster, namespace="shop")
 
     async def run():
         async def scripted(host, port, check):

@@ -303,6 +303,8 @@ def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
 def _health(task: TaskStatus) -> terminal.Cell:
     if task.ended_at:
         return None
+    if task.ready_problem and task.healthy is not False:
+        return terminal.Styled("not ready", "yellow")
     if task.healthy is None:
         is_awaited = task.state == "running" and task.ready is False
         return terminal.Styled("not yet", "yellow") if is_awaited else None

@@ -142,6 +142,8 @@ def fate(task: TaskStatus) -> str:
         return ""
     if by := task.preempted_by:
         return f"preempted by {f'a job in {by[1:]}' if by.startswith('@') else by}"
+    if task.ready_problem:
+        return f"ready check: {task.ready_problem}"
     if task.stop_reason:
         return task.stop_reason.replace("_", " ")
     if task.reason == "unhealthy":

@@ -17,6 +17,7 @@ from hasched.spec.names import namespace_of
 from hasched.views import words
 from hasched.views.tasks import task_status
 from hasched.views.why.live_tasks import health_advice, health_check
+from hasched.views.why.readiness import is_held_by_ready_check, ready_advice, ready_check
 from hasched.views.words import AGENTS, APPLY
 
 MAX_RANKS_LISTED = 100
@@ -140,6 +141,9 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
         again = f"{APPLY} and {words.run_again(run)}"
     if not is_failure(attempt) and not attempt.started_at:
         return "it was still starting", f"Check `container` and `fetch`, and {again}."
+    if not is_failure(attempt) and is_held_by_ready_check(attempt) and spec and spec.ready:
+        check = ready_check(spec.ready, attempt)
+        return f"it did not pass its ready check, {check}", ready_advice(spec.ready)
     if attempt.reason == records.UNHEALTHY or not is_failure(attempt):
         if spec is None:
             return "it did not pass its health check", f"Mend it or `health`, and {again}."
@@ -210,7 +214,9 @@ def _is_unresolved(view: View, goal: Goal, attempt: Attempt) -> bool:
 def _was_unwell(attempt: Attempt) -> bool:
     """Whether a rollback stopped the task before it was ready."""
     is_unready = not attempt.started_at or attempt.health in (Attempt.AWAITED, Attempt.FAILING)
-    return attempt.stop_reason == records.UPDATED and is_unready
+    return attempt.stop_reason == records.UPDATED and (
+        is_unready or is_held_by_ready_check(attempt)
+    )
 
 
 def _grouped(attempts: list[Attempt]) -> list[Group]:

@@ -10,12 +10,14 @@ from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import shown_state
 from hasched.scheduler.model.state import rank_key
 from hasched.scheduler.model.task_ids import key_matches, rank_of
+from hasched.scheduler.tasks import stop_delay
 from hasched.scheduler.tasks.eligibility import Blocker, why_not_ignore, why_not_replace
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.visibility import MayRead, if_visible
 from hasched.views.why.preemption import preemptors
+from hasched.views.why.readiness import is_held_by_ready_check, ready_advice, ready_check
 from hasched.views.words import APPLY, MAX_LISTED, command
 
 SLOW_LAUNCH_S = 20.0
@@ -69,6 +71,12 @@ class LiveTasks:
             return
         read = (attempts[task_id] for task_id in islice(index.unready, MAX_TASKS_READ))
         unwell = [attempt for attempt in read if attempt.state == RUNNING]
+        if held := list(filter(is_held_by_ready_check, unwell)):
+            unwell = [attempt for attempt in unwell if not is_held_by_ready_check(attempt)]
+            yield self._held_by_ready_check(len(held) if unwell else count, held)
+            if not unwell:
+                return
+            count -= len(held)
         has_failed = any(attempt.health == Attempt.FAILING for attempt in unwell)
         what = f"{'not passing' if has_failed else 'awaiting'} the health check"
         wait = self._wait_on("unready", count, what, unwell)
@@ -84,6 +92,13 @@ class LiveTasks:
                 wait.detail += " has had no result, though its grace is over"
             wait.next_step = f"{health_advice(spec)} Its output: {words.logs(first)}."
         yield wait
+
+    def _held_by_ready_check(self, count: int, held: list[Attempt]) -> Wait:
+        wait, first = self._wait_on("unready", count, "not passing the ready check", held), held[0]
+        if (spec := self._index.readable(first.version)) and spec.ready:
+            wait.detail += f": {ready_check(spec.ready, first)}"
+            wait.next_step = f"{ready_advice(spec.ready)} Its output: {words.logs(first)}."
+        return wait
 
     def _unsettled(self, index: JobIndex) -> list[Attempt]:
         state, live = self._view.state, index.live
@@ -155,6 +170,9 @@ class LiveTasks:
                 "Wait: a task that ignores SIGTERM is killed when its `stop_grace` is over. "
                 f"What it is doing: {words.logs(stopping[0])}."
             )
+            left_s = max(stop_delay.ends_at(self._view, each) for each in stopping) - self._view.now
+            if left_s > 0:
+                wait.detail += f"; out of discovery, with {words.span(left_s)} of `stop_delay` left"
         return wait
 
     def _lingering(self) -> Iterator[Wait]:
@@ -228,7 +246,7 @@ def health_check(spec: Spec, attempt: Attempt) -> str:
         return f"the command {health.command!r}"
     number = next((port.number for port in attempt.ports if port.name == health.port), health.port)
     port = f"port {health.port} (127.0.0.1:{number} on {attempt.host})"
-    return f"GET {health.http} on {port}" if health.http else f"connecting to {port}"
+    return f"GET {health.path} on {port}" if health.path else f"connecting to {port}"
 
 
 def health_advice(spec: Spec) -> str:
@@ -236,5 +254,5 @@ def health_advice(spec: Spec) -> str:
     if spec.health and spec.health.port:
         check = f"Check that it listens on the port {spec.health.port!r}"
         check += ", on all addresses or on 127.0.0.1"
-        check += ", and answers that path with 200 to 399" if spec.health.http else ""
+        check += ", and answers that path with 200 to 399" if spec.health.path else ""
     return f"{check}; if it starts slowly, raise `health.grace` and {APPLY}."

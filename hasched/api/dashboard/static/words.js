@@ -53,6 +53,7 @@ export function taskState(task) {
 export function fate(task) {
   if (task.state === "succeeded") return "";
   if (task.preempted_by) return `preempted by ${task.preempted_by}`;
+  if (task.ready_problem) return `ready check: ${task.ready_problem}`;
   if (task.stop_reason) return spaced(task.stop_reason);
   if (task.reason === "unhealthy") return "failed its health check";
   if (task.exit_code) return `exit code ${task.exit_code}`;
