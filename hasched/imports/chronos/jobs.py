@@ -126,6 +126,7 @@ def _add_container(job: Keys, container: Fields) -> None:
 
 
 def _add_command(job: Keys, fields: Fields, container: Fields) -> None:
+    """What Mesos made of the command, the arguments and `shell`, which depends on the runtime."""
     command, arguments = fields.text("command"), fields.texts("arguments")
     flags, data = fields.text("executorFlags"), fields.text("taskInfoData")
     in_shell = fields.flag("shell", default=True)
@@ -143,15 +144,12 @@ def _add_command(job: Keys, fields: Fields, container: Fields) -> None:
         if arguments and posixpath.basename(arguments[0]) != posixpath.basename(command):
             cause = "Mesos passed it as the program's own name"
             fields.note("arguments", f"{quote(arguments[0])} is left out, as {cause}")
-    if "container" not in job:
-        return
-    docker.add_parameters(job, container)  # One of them may give an entrypoint.
-    if not executor and not (command and (in_shell or not uses_docker(job))):
-        words = [command, *arguments] if command else arguments
-        if "command" in job:
-            job["command"] += words
-        else:
-            job["container"]["args"] = words
+    elif "container" in job:
+        job["container"]["args"] = [command, *arguments] if command else arguments
+    if "container" in job:
+        docker.add_parameters(job, container)
+        if "command" in job and (words := job["container"].pop("args", None)):
+            job["command"] += words  # A parameter has replaced the entrypoint.
 
 
 def _constraints(constraints: Fields) -> list[str]:

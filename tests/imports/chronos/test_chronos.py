@@ -139,6 +139,15 @@ def test_a_child_that_is_half_way_through_its_parents_is_noted():
         ({"command": "", "arguments": ["-v"], "container": {"image": "a"}}, None, ("-v",)),
         ({"arguments": ["-v"], "container": {"image": "a"}}, "./report", ()),
         ({"command": "https://h/a b.sh"}, "'./a b.sh'", None),
+        ({"command": "https://h/a", "shell": False, "container": {"image": "a"}}, "./a", ()),
+        (
+            {
+                "shell": False,
+                "container": {"image": "a", "parameters": [{"key": "entrypoint", "value": "sh"}]},
+            },
+            ("sh", "./report"),
+            (),
+        ),
     ],
 )
 def test_the_command_is_what_mesos_made_of_chronoss(fields, command, args):
