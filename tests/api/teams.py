@@ -99,6 +99,7 @@ def service_of(namespace):
         "kind": "service",
         "command": f"echo {mark}-output; exec sleep 900",
         "env": {"PASSWORD": f"{mark}-env"},
+        "files": {"a.conf": f"{mark}-env", "run": {"text": f"{mark}-env", "executable": True}},
         "ports": ["http"],
         "stop_delay": 0,
         "stop_grace": 1,

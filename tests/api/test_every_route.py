@@ -18,6 +18,7 @@ from hasched.spec.names import full_name, short_name
 from tests.api.teams import MARKS, SCOPES, service_of, teams_in
 
 OPEN = {"/", "/dashboard/{name}", "/healthz", "/readyz", "/v1/cluster/presence"}
+OPEN |= {"/downloads/{ticket}"}  # the ticket is its credential
 FOR_ADMIN = re.compile(
     "GET /v1/cluster/backup|(?!GET)[A-Z]+ /v1/(cluster|strays|namespaces|webhooks)/.*"
 )

@@ -154,11 +154,13 @@ def test_only_a_writer_sees_the_values_of_env(site, reader):
 
 @pytest.mark.parametrize("reader", ["viewer", "shop-reader"])
 def test_a_readers_plan_does_not_say_whether_a_guess_is_right(site, reader):
-    def plan(token, **env):
+    def plan(token, files=(), **env):
         job = service_of("shop") | {"env": env}
+        job["files"] |= files
         return site.leader.do("POST /v1/jobs/quince-db@shop/plan", job, token)
 
     assert plan(reader, PASSWORD="quince-env") == plan(reader, PASSWORD="wrong")
+    assert plan(reader, {"a.conf": "quince-env"}) == plan(reader, {"a.conf": "wrong"})
     assert "were not compared" in plan(reader, PASSWORD="wrong")["notes"][-1]
     changes = {d["key"]: (d["before"], d["after"]) for d in plan(reader, OTHER="x")["differences"]}
     assert changes == {"env.OTHER": (None, HIDDEN), "env.PASSWORD": (HIDDEN, None)}

@@ -112,6 +112,18 @@ def test_web(cluster, client, example):
     assert len(example.printed("Serving HTTP .*")) == 4
 
 
+def test_files(cluster, client, example):
+    example.apply()
+    example.assert_reaches("notice", "running")
+
+    [group] = ask(
+        "GET", f"{cluster.urls[0]}/v1/discovery?job=notice", headers=bearer(cluster)
+    ).json()
+    assert group["labels"]["__meta_hasched_port_label_vhost"] == "notice.example.org"
+    shown = wait_for(lambda: page(group["targets"][0].rpartition(":")[2]), "the page")
+    assert shown == "<p>Closed until $MONDAY. It's written just as it stands.</p>\n"
+
+
 def test_workers(client, example):
     example.apply()
     example.kill_leader_after("ticket .*")

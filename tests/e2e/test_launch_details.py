@@ -134,6 +134,42 @@ def test_a_list_reaches_its_program_word_for_word(client, workdir):
     assert found_by(client, name)["args"] == [*words, "a b/0"]
 
 
+ODD_TEXT = "$(touch ran) `id` $HOME %s \\n '\"\r\n\t\x01\x7f\x81 é\U0001f3a8\u2028\n\n"
+FILES = {
+    "-n/it's $(odd) é": ODD_TEXT,
+    "empty": "",
+    "a/b/key": {"secret": "db-main"},
+    "run": {"text": "-e", "executable": True},
+}
+READ_FILES = (
+    "import json, os; os.chdir(os.environ['MESOS_SANDBOX']); "
+    "read = lambda p: [open(p, newline='', encoding='utf8').read(), os.stat(p).st_mode & 0o777]; "
+    "found = {p: read(p) for p in json.loads(os.environ['PATHS'])}; "
+    "print('found', json.dumps([found, [v for v in os.environ if '_FILE_' in v]]), flush=True)"
+)
+# So much does not fit in variables, and takes another way.
+LARGE = {"large": "0123456789" * 10_000}
+READER = [sys.executable, "-c", READ_FILES]
+EXECUTOR = [sys.executable, "-c", f"{READ_FILES}; import hasched.executor as e; e.serve(id)"]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("reader", {"command": READER, "workdir": "a/b", "files": FILES | LARGE}),
+        ("reading-executor", {"executor": {"command": EXECUTOR}, "files": FILES}),
+    ],
+)
+def test_files_arrive_byte_for_byte(client, name, keys):
+    start(client, name, env={"PATHS": json.dumps(list(keys["files"])), "PATH": "/none"}, **keys)
+
+    plain = {path: [text, 0o644] for path, text in keys["files"].items()}
+    assert found_by(client, name) == [
+        plain | {"a/b/key": [PASSWORD, 0o600], "run": ["-e", 0o755]},
+        [],
+    ]
+
+
 def test_a_health_check_sees_what_its_task_sees(client, tmp_path):
     (tmp_path / "well").touch()
     check = 'test -f well && test "$MODE.$HASCHED_RANK" = on.0 && test -n "$PASSWORD"'

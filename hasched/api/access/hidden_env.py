@@ -79,8 +79,7 @@ def shown_plan(caller: Caller, spec: Spec, plan: documents.Plan) -> documents.Pl
         if difference.key.partition(".")[0] in ("env", "files"):
             difference.before = None if difference.before is None else HIDDEN
             difference.after = None if difference.after is None else HIDDEN
-    if spec.env and plan.change != "created":
-        plan.notes.append("This token may only read, so the values of `env` were not compared.")
-    if spec.files and plan.change != "created":
-        plan.notes.append("This token may only read, so the text of `files` was not compared.")
+    hidden = " and ".join(f"`{key}`" for key in ("env", "files") if getattr(spec, key))
+    if hidden and plan.change != "created":
+        plan.notes.append(f"This token may only read, so the values of {hidden} were not compared.")
     return plan

@@ -294,10 +294,18 @@ def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
         terminal.state(task.state),
         _health(task),
         task.host,
-        None if task.ended_at else wording.pairs(task.ports) or None,
+        None if task.ended_at else _ports(task),
         wording.span(task.launched_at),
         wording.fate(task),
     )
+
+
+def _ports(task: TaskStatus) -> str | None:
+    """A task on a named network is reached at its own address."""
+    if not (ip := task.address):
+        return wording.pairs(task.ports) or None
+    host = f"[{ip}]" if ":" in ip else ip
+    return wording.pairs({name: f"{host}:{n}" for name, n in task.address_ports.items()}) or ip
 
 
 def _health(task: TaskStatus) -> terminal.Cell:

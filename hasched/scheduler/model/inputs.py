@@ -55,7 +55,6 @@ class Offer:
     # Placement fills these in from its record of the agent.
     has_gpus: bool = False
     avoided_until: float = 0.0
-    ports_of_role: tuple[PortRange, ...] = ()  # reserved already, so they cannot be labelled
     merged: tuple["Offer", ...] = ()  # earlier offers of its agent and role, which it includes
 
     @property
@@ -64,12 +63,7 @@ class Offer:
 
     def merge(self, earlier: "Offer") -> None:
         """Adds an offer that has no volumes. From then on, the two are answered as one."""
-        ours, theirs = self.resources, earlier.resources
-        ours.add(theirs.scalars, theirs.ports)
-        ours.disks += theirs.disks
-        for name, amount in theirs.reserved.items():
-            ours.reserved[name] = ours.reserved.get(name, 0) + amount
-        self.ports_of_role += earlier.ports_of_role
+        self.resources.include(earlier.resources)
         self.merged = (earlier, *earlier.merged)
 
     def value_of(self, attribute: str) -> str | None:
