@@ -116,9 +116,7 @@ def test_files(cluster, client, example):
     example.apply()
     example.assert_reaches("notice", "running")
 
-    [group] = ask(
-        "GET", f"{cluster.urls[0]}/v1/discovery?job=notice", headers=bearer(cluster)
-    ).json()
+    [group] = ask("GET", f"{cluster.urls[0]}/v1/discovery?job=notice").json()
     assert group["labels"]["__meta_hasched_port_label_vhost"] == "notice.example.org"
     shown = wait_for(lambda: page(group["targets"][0].rpartition(":")[2]), "the page")
     assert shown == "<p>Closed until $MONDAY. It's written just as it stands.</p>\n"

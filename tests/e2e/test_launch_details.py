@@ -3,6 +3,7 @@
 import json
 import sys
 import tarfile
+import zlib
 
 import pytest
 
@@ -142,8 +143,8 @@ FILES = {
     "run": {"text": "-e", "executable": True},
 }
 READ_FILES = (
-    "import json, os; os.chdir(os.environ['MESOS_SANDBOX']); "
-    "read = lambda p: [open(p, newline='', encoding='utf8').read(), os.stat(p).st_mode & 0o777]; "
+    "import json, os, zlib; os.chdir(os.environ['MESOS_SANDBOX']); "
+    "read = lambda p: [zlib.crc32(open(p, 'rb').read()), os.stat(p).st_mode & 0o777]; "
     "found = {p: read(p) for p in json.loads(os.environ['PATHS'])}; "
     "print('found', json.dumps([found, [v for v in os.environ if '_FILE_' in v]]), flush=True)"
 )
@@ -163,11 +164,11 @@ EXECUTOR = [sys.executable, "-c", f"{READ_FILES}; import hasched.executor as e; 
 def test_files_arrive_byte_for_byte(client, name, keys):
     start(client, name, env={"PATHS": json.dumps(list(keys["files"])), "PATH": "/none"}, **keys)
 
-    plain = {path: [text, 0o644] for path, text in keys["files"].items()}
-    assert found_by(client, name) == [
-        plain | {"a/b/key": [PASSWORD, 0o600], "run": ["-e", 0o755]},
-        [],
-    ]
+    wanted = {path: (text, 0o644) for path, text in keys["files"].items()}
+    wanted |= {"a/b/key": (PASSWORD, 0o600), "run": ("-e", 0o755)}
+    found, variables_left = found_by(client, name)
+    assert found == {p: [zlib.crc32(text.encode()), mode] for p, (text, mode) in wanted.items()}
+    assert variables_left == []
 
 
 def test_a_health_check_sees_what_its_task_sees(client, tmp_path):

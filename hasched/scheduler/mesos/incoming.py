@@ -66,12 +66,15 @@ def read_task_update(status: TaskStatus) -> Update:
 
 
 def _own_address(container: mesos.ContainerStatus) -> str:
-    """The task's IP address on a named network, IPv4 first. An executor may have made it up."""
+    """The task's IP address on a named network, IPv4 first.
+
+    An executor can make one up. The agent adds what it knows itself after that, so the last counts.
+    """
+    named = [each for each in container.network_infos if text(each.name) not in ("", MESOS_BRIDGE)]
     found: list[IPv4Address | IPv6Address] = []
-    for network in container.network_infos:
-        for each in network.ip_addresses if text(network.name) not in ("", MESOS_BRIDGE) else ():
-            with suppress(ValueError):
-                found.append(ip_address(text(each.ip_address)))
+    for each in named[-1].ip_addresses if named else ():
+        with suppress(ValueError):
+            found.append(ip_address(text(each.ip_address)))
     usable = (ip for ip in found if _is_of_a_host(ip))
     return str(min(usable, key=lambda ip: ip.version, default=""))
 
