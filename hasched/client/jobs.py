@@ -82,16 +82,29 @@ class JobCalls(Connection):
         return self._post(path, documents.JobStatus, idempotency_key, instances=instances)
 
     def stop(
-        self, job: str, *, run: int | None = None, idempotency_key: str | None = None
+        self,
+        job: str,
+        *,
+        run: int | None = None,
+        rank: int | None = None,
+        force: bool = False,
+        idempotency_key: str | None = None,
     ) -> documents.JobStatus:
-        """Stops the job, or only one of its runs. A stopped run is over for good."""
+        """Stops the job, one of its runs, or one rank of a service. A stopped run is over for good.
+
+        Without `force`, a ready rank is stopped only within the service's `max_unavailable`.
+        """
+        path = self._job_path(job, "stop")
         return self._post(
-            self._job_path(job, "stop"), documents.JobStatus, idempotency_key, run=run
+            path, documents.JobStatus, idempotency_key, run=run, rank=rank, force=force or None
         )
 
-    def start(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
-        """Lets a stopped service run again, or a stopped batch job have new runs."""
-        return self._post(self._job_path(job, "start"), documents.JobStatus, idempotency_key)
+    def start(
+        self, job: str, *, rank: int | None = None, idempotency_key: str | None = None
+    ) -> documents.JobStatus:
+        """Lets a stopped service or rank run again, or a stopped batch job have new runs."""
+        path = self._job_path(job, "start")
+        return self._post(path, documents.JobStatus, idempotency_key, rank=rank)
 
     def restart(self, job: str, *, idempotency_key: str | None = None) -> documents.JobStatus:
         """Replaces a service's tasks, within its `update` limits."""

@@ -102,6 +102,6 @@ def _is_settled(status: Progress) -> bool:
         return True
     counts = status.counts
     if rollout == "awaiting_promotion":
-        return counts.ready >= counts.wanted
+        return counts.ready >= counts.wanted - counts.stopped
     has_leftovers = counts.stopping or counts.launching + counts.running > counts.wanted
     return status.state == "running" and rollout == "complete" and not has_leftovers

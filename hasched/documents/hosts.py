@@ -18,6 +18,7 @@ class VolumeStatus(OfJob):
     agent_id: str
     role: str
     sizes: dict[str, float] = Field(description="MiB, by path.")
+    ports: dict[str, int] = Field(default_factory=dict, description="That its rank keeps, by name.")
     created_at: datetime
 
 

@@ -27,12 +27,13 @@ class Counts(Document):
     ready: int = Field(
         default=0, description="A service's tasks that run, and pass their health check if any."
     )
+    stopped: int = Field(default=0, description="A service's stopped ranks that have no task.")
 
     def short_of_goal(self, kind: str) -> list[str]:
         """The ranks that are neither ready nor done, as in ["2 launching", "1 waiting"]."""
         numbers = self.model_dump() | {"not ready": self.running - self.ready}
         first = ["not ready"] if kind == "service" else ["failed", "running"]
-        names = [*first, "launching", "stopping", "unreachable", "waiting"]
+        names = [*first, "launching", "stopping", "unreachable", "waiting", "stopped"]
         return [f"{numbers[name]:,} {name}" for name in names if numbers[name] > 0]
 
 
@@ -66,6 +67,7 @@ class JobStatus(Document):
         default=False,
         description="Whether the job needs `start`. A batch job's `state` may be just its run's.",
     )
+    stopped_ranks: list[int] = Field(default_factory=list, description="Each needs `start`.")
     deleting: bool
     fault: str | None = Field(description="Why the scheduler has set this job aside, if it has.")
     created_at: datetime

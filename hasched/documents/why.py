@@ -33,6 +33,8 @@ WaitReason = Literal[
     "gang",
     "claimed",
     "volume",
+    "peers",
+    "stopped_rank",
     "unreachable",
     "launching",
     "stopping",

@@ -31,6 +31,7 @@ def volume_status(state: Records, volume: Volume) -> documents.VolumeStatus:
         agent_id=volume.agent_id,
         role=volume.role,
         sizes={disk.path: disk.size for disk in volume.disks},
+        ports={port.name: port.number for port in volume.ports},
         created_at=moment(volume.requested_at),
     )
 

@@ -15,7 +15,7 @@ from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.services import rollouts
-from hasched.scheduler.services.goal import Goal, wanted_instances
+from hasched.scheduler.services.goal import Goal, stopped_ranks, wanted_instances
 from hasched.scheduler.view import View
 from hasched.spec.names import namespace_of, short_name
 from hasched.views.words import moment, moment_if_any
@@ -36,7 +36,9 @@ def job_state(view: View, job: Job) -> documents.JobState:
         return state
     if spec and _is_updating(Goal(view, job)):
         return "updating"
-    return "running" if index.ready >= wanted_instances(job) else "pending"
+    return (
+        "running" if index.ready >= wanted_instances(job) - len(stopped_ranks(job)) else "pending"
+    )
 
 
 def blocked_instants(index: JobIndex) -> int:
@@ -62,6 +64,9 @@ def job_status(view: View, job: Job) -> documents.JobStatus:
         counts = _run_counts(index, run) if run else _counts(RunIndex(), 0)
     else:
         counts = _counts(index.of_run(0), wanted_instances(job), ready=index.ready)
+        ranks = view.state.ranks_in(job.name, 0, stopped := stopped_ranks(job))
+        counts.stopped = len(stopped) - sum(bool(rank.holder) for rank in ranks)
+        counts.waiting = max(0, counts.waiting - counts.stopped)
     rollout, next_run_at = None, 0.0
     success = index.results.last_success if job.batch else None
     if spec and not job.batch:
@@ -79,6 +84,7 @@ def job_status(view: View, job: Job) -> documents.JobStatus:
         run=run.number if run else None,
         instances=job.instances,
         stopped=job.stopped,
+        stopped_ranks=list(job.stopped_ranks),
         deleting=job.deleting,
         fault=view.faults.get(job.name),
         created_at=moment(job.created_at),
@@ -161,7 +167,7 @@ def _is_replacing(goal: Goal) -> bool:
 
 def _is_updating(goal: Goal) -> bool:
     rollout = goal.job.rollout
-    is_update = rollout.stable_version and rollout.progress_at and goal.available < goal.wanted
+    is_update = rollout.stable_version and rollout.progress_at and goal.available < goal.started
     return bool(is_update) or rollout.canary or _is_replacing(goal)
 
 

@@ -18,14 +18,16 @@ from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.preemption.forecast import Foresee
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
+from hasched.scheduler.tasks import members, volume_growth
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.units import format_duration
-from hasched.views import timing
+from hasched.views import timing, words
 from hasched.views.agent_list import AgentList
 from hasched.views.forecast import add_forecast
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
+from hasched.views.why.members import stopped_ranks_words
 
 DryRun = Callable[[requests.Apply], AbstractContextManager[tuple[View, Result, Foresee]]]
 
@@ -75,6 +77,7 @@ def plan(
 
 def _plan_service(outline: documents.Plan, goal: Goal, view: View, old: Job | None) -> None:
     outline.starts = max(0, goal.wanted - (wanted_instances(old) if old else 0))
+    outline.notes += _of_members(view, goal, old)
     if old is None:
         return
     job, before = edit(goal.job), goal.index.readable(old.version)
@@ -99,6 +102,19 @@ def _plan_service(outline: documents.Plan, goal: Goal, view: View, old: Job | No
         for spec in dependents_of(view.state, job.name):
             if job.name in spec.followed and view.state.index.jobs[spec.full_name].live:
                 outline.dependents.append(spec.name)
+
+
+def _of_members(view: View, goal: Goal, old: Job | None) -> Iterator[str]:
+    name, state = goal.job.name, view.state
+    volumes = [state.volumes[each] for each in state.index.volumes.of_job.of(name)]
+    wanted = [volume for volume in volumes if volume.rank < goal.job.instances]
+    if growing := [each.rank for each in wanted if volume_growth.lacking(each, goal.spec)]:
+        yield f"The volumes of {words.ranks(growing)} grow, each before its rank's next task."
+    if members.has_peers(goal.job, goal.spec):
+        if goal.wanted - len(wanted) > 1:
+            yield "New ranks start together, once there is room for all of them."
+        if old and old.instances != goal.job.instances and goal.index.live:
+            yield "Tasks that keep running keep the HASCHED_PEERS that they were started with."
 
 
 def _mark_restarts(outline: documents.Plan, view: View, before: Spec | None, goal: Goal) -> None:
@@ -162,6 +178,8 @@ def _hindrances(outline: documents.Plan, view: View, job: Job) -> Iterator[str]:
     """What would keep the plan from being carried out at once."""
     if job.stopped:
         yield f"The job stays stopped until `hasched start {job.name}`."
+    if job.stopped_ranks and not job.stopped:
+        yield f"Until `hasched start {job.name}`, {stopped_ranks_words(Goal(view, job))}."
     if not (outline.starts or outline.restarts):
         return
     if view.state.cluster.paused:

@@ -19,7 +19,7 @@ from hasched.proto.store_pb2 import Batch
 from hasched.scheduler.commands.dispatch import Submission
 from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.model import inputs, requests
-from hasched.scheduler.model.effects import Accept, Launch, MakeVolume
+from hasched.scheduler.model.effects import Accept, ChangeVolume, Launch, MakeVolume
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.lookup import find_attempt, find_job, find_run
 from hasched.scheduler.model.requests import Request
@@ -260,7 +260,7 @@ class Cluster:
                     self.launched.append(launch.attempt.id)
                 for operation in call.operations:
                     is_purged = bool(self.standby.volumes[operation.volume.id].purged_at)
-                    assert is_purged != isinstance(operation, MakeVolume)
+                    assert is_purged != isinstance(operation, MakeVolume | ChangeVolume)
             case ShutDownExecutor(executor_id) if executor_id in self.standby.executors:
                 tasks = self.standby.index.on_executor.of(executor_id)
                 assert all(stored[task_id].stop_reason for task_id in tasks)

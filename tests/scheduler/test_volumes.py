@@ -94,7 +94,7 @@ def test_a_plain_delete_keeps_the_data_for_a_job_of_that_name(cluster, volume):
     cluster.report(Report.KILLED, *cluster.running("db"))
     cluster.offer("a", volume_resources=reserved_in_offer(volume) | reserved_in_offer("no-record"))
     assert (operations(cluster), list(cluster.standby.jobs)) == ([], [])
-    assert cluster.send(requests.Apply("db", db(size=200)))[0] == 409
+    assert cluster.send(requests.Apply("db", db(size=50)))[0] == 409
     cluster.apply(db())
     assert (
         cluster.task(*cluster.offer("a", volume_resources=reserved_in_offer(volume))).volume_id

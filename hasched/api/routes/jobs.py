@@ -69,6 +69,16 @@ class Scale(Arguments):
 
 class Stop(Arguments):
     run: int | None = Field(default=None, ge=1, description="Stop only this run.")
+    rank: int | None = Field(
+        default=None, ge=0, lt=MAX_INSTANCES, description="Stop only this rank of a service."
+    )
+    force: bool = Field(default=False, description="With `rank`: even beyond `max_unavailable`.")
+
+
+class Start(Arguments):
+    rank: int | None = Field(
+        default=None, ge=0, lt=MAX_INSTANCES, description="Start only this stopped rank."
+    )
 
 
 class RollBack(Arguments):
@@ -178,15 +188,17 @@ async def scale_job(request: Request, name: FullName) -> Response:
 
 @router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
 async def stop_job(request: Request, name: FullName) -> Response:
-    """Stops the job, or one of its runs. A stopped run is over for good."""
-    return await submit(request, requests.Stop(name, arguments(request, Stop).run))
+    """Stops the job, one of its runs, or one rank of a service. A stopped run is over for good."""
+    given = arguments(request, Stop)
+    if given.run is not None and given.rank is not None:
+        raise InvalidInput("give `run` for a batch job or `rank` for a service, not both")
+    return await submit(request, requests.Stop(name, given.run, given.rank, given.force))
 
 
-@router.post("/{name}/start", response_model=documents.JobStatus)
+@router.post("/{name}/start", response_model=documents.JobStatus, openapi_extra=documented(Start))
 async def start_job(request: Request, name: FullName) -> Response:
-    """Lets a stopped service run again, or a stopped batch job have new runs."""
-    arguments(request, Arguments)
-    return await submit(request, requests.Start(name))
+    """Lets a stopped service or rank run again, or a stopped batch job have new runs."""
+    return await submit(request, requests.Start(name, arguments(request, Start).rank))
 
 
 @router.post("/{name}/restart", response_model=documents.JobStatus)

@@ -88,13 +88,15 @@ def show_volumes(found: Iterable[VolumeStatus]) -> None:
             volume.role,
             wording.span(volume.created_at),
             wording.pairs({path: wording.size(size) for path, size in volume.sizes.items()}),
+            wording.pairs(volume.ports) or None,
         )
         for volume in found
     ]
     terminal.table(
-        ("ID", "JOB", "RANK", "STATE", "HOST", "ROLE", "AGE", "SIZES"),
+        ("ID", "JOB", "RANK", "STATE", "HOST", "ROLE", "AGE", "SIZES", "PORTS"),
         rows,
-        spare=["ROLE", "AGE", "RANK", "JOB"],
+        optional=["PORTS"],
+        spare=["ROLE", "AGE", "PORTS", "RANK", "JOB"],
     )
 
 

@@ -95,48 +95,61 @@ def _in_zone(time: datetime, name: str) -> datetime:
 @click.command()
 @click.argument("job")
 @click.option("--run", type=click.IntRange(min=1), help="Stop only this run of a batch job.")
+@click.option("--rank", type=click.IntRange(min=0), help="Stop only this rank of a service.")
+@click.option("--force", is_flag=True, help="With --rank, even beyond `max_unavailable`.")
 @json_option
 @in_namespace
 @with_client
-def stop(client: Client, job: str, run: int | None, as_json: bool) -> None:
+def stop(
+    client: Client, job: str, run: int | None, rank: int | None, force: bool, as_json: bool
+) -> None:
     """Stop a job's tasks, and keep it stopped until `start`.
 
-    A batch job's open runs end for good.
+    A batch job's open runs end for good. A service's stopped rank keeps its volumes and ports, and
+    counts as unavailable, so an update may wait for it.
 
     \b
-    Example:
+    Examples:
       hasched stop ranks --run 2
+      hasched stop zk --rank 1
     """
+    if (run and rank is not None) or (force and rank is None):
+        raise click.UsageError("Give --run for a batch job, or --rank, which alone takes --force.")
     before = client.run(job, run) if run else None
-    status = client.stop(job, run=run)
+    status = client.stop(job, run=run, rank=rank, force=force)
     if as_json:
         terminal.print_json(status)
     elif before and before.ended_at:
         terminal.say(f"{job}: run {run} had ended already ({before.state})")
     elif run:
         terminal.say(f"{job}: run {run} stopped")
+    elif rank is not None:
+        terminal.say(f"{job}: rank {rank} stopped, until `hasched start {job} --rank {rank}`")
     else:
         terminal.say(f"{job}: stopped, until `hasched start {job}`")
 
 
 @click.command()
 @click.argument("job")
+@click.option("--rank", type=click.IntRange(min=0), help="Start only this stopped rank.")
 @json_option
 @in_namespace
 @with_client
-def start(client: Client, job: str, as_json: bool) -> None:
+def start(client: Client, job: str, rank: int | None, as_json: bool) -> None:
     """Let a stopped service run again, or a stopped batch job have new runs.
 
-    It also releases runs that are held after a restore or an adoption. Their waiting ranks then
-    start, although they may have run already.
+    Without --rank, it starts every stopped rank. It also releases runs that are held after a
+    restore or an adoption. Their waiting ranks then start, although they may have run already.
 
     \b
     Example:
       hasched start web
     """
-    status = client.start(job)
+    status = client.start(job, rank=rank)
     if as_json:
         terminal.print_json(status)
+    elif rank is not None:
+        terminal.say(f"{job}: rank {rank} started")
     elif status.next_run_at:
         terminal.say(f"{job}: started; next run at {wording.moment(status.next_run_at)}")
     elif status.kind == "batch" and not status.counts.waiting:

@@ -37,6 +37,33 @@ def check_spec(view: View, spec: Spec, *, confined: bool) -> None:
         _refuse_other_volumes(view, spec, view.state.volumes[next(iter(volume_ids))])
 
 
+def check_volume_sizes(state: Records, spec: Spec) -> bool:
+    """Returns whether a volume is to grow. A growth that some rank lacks may be taken back."""
+    name, present = spec.full_name, state.current_spec(spec.full_name)
+    volumes = [state.volumes[each] for each in state.index.volumes.of_job.of(name)]
+    asked_before = {disk.path: disk.size for disk in present.volumes} if present else {}
+    grows = False
+    for wanted in spec.volumes:
+        disks = [(v, disk) for v in volumes for disk in v.disks if disk.path == wanted.path]
+        smallest = min((disk.size for _, disk in disks), default=wanted.size)
+        if wanted.size == asked_before.get(wanted.path):
+            continue
+        if wanted.size < min(smallest, asked_before.get(wanted.path, smallest)):
+            raise Conflict(
+                f"job {name!r}: the volume {wanted.path} has {smallest:.15g} MiB, and cannot "
+                f"shrink to {wanted.size:.15g}; keep its size, or destroy it and its data with "
+                f"`hasched delete --purge {name}`"
+            )
+        for volume, disk in disks:
+            if volume.rank < spec.instances and 0 < disk.mount_size < wanted.size:
+                raise Conflict(
+                    f"job {name!r}: the volume {disk.path} of rank {volume.rank} has a whole MOUNT "
+                    f"disk of {disk.mount_size:.15g} MiB on {volume.host}, and cannot outgrow it"
+                )
+        grows |= wanted.size > smallest
+    return grows
+
+
 def check_deletion(state: Records, job: Job) -> None:
     names = list(followers_of(state, job.name) if job.batch else _needing(state, job.name))
     if names and not job.deleting:
@@ -76,11 +103,12 @@ def _refuse_unsafe(view: View, spec: Spec) -> None:
 
 def _refuse_other_volumes(view: View, spec: Spec, volume: Volume) -> None:
     sizes, role = {disk.path: disk.size for disk in volume.disks}, view.prerequisites.role_of(spec)
-    if sizes != {disk.path: disk.size for disk in spec.volumes} or role != volume.role:
-        kept = ", ".join(f"{path} ({size:g} MiB)" for path, size in sizes.items())
+    if sizes.keys() != {disk.path for disk in spec.volumes} or role != volume.role:
+        kept = ", ".join(f"{path} ({size:.15g} MiB)" for path, size in sizes.items())
         raise Conflict(
-            f"job {spec.full_name!r} has the volumes {kept} in the role {volume.role!r}, which "
-            f"cannot change; `hasched delete --purge {spec.full_name}` destroys them and their data"
+            f"job {spec.full_name!r} has the volumes {kept} in the role {volume.role!r}, and "
+            f"their paths and role cannot change; `hasched delete --purge {spec.full_name}` "
+            "destroys them and their data"
         )
 
 

@@ -8,7 +8,7 @@ from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Run
 from hasched.scheduler.batch import corrections, runs
-from hasched.scheduler.commands import admission, stored_format
+from hasched.scheduler.commands import admission, rank_commands, stored_format
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
 from hasched.scheduler.model import permissions, requests
@@ -32,6 +32,12 @@ def carry_out(txn: Transaction, expiry: Expiry, command: requests.JobCommand, by
     match command:
         case requests.Scale(_, instances):
             return _scale(txn, _service(job, "scaled"), instances)
+        case requests.Stop(_, _, int() as rank, force):
+            rank_commands.stop(txn, job, rank, force=force)
+            return _store(txn, job, "rank stopped")
+        case requests.Start(_, int() as rank):
+            rank_commands.start(txn, job, rank)
+            return _store(txn, job, "rank started")
         case requests.Stop(_, run):
             return _stop(txn, job, run)
         case requests.Start():
@@ -74,6 +80,8 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
     change: Literal["created", "updated", "unchanged"] = "updated" if old else "created"
     if current is None or current.spec_json != text:
         _admit_next_spec(txn, job, spec, confined=command.confined)
+        if admission.check_volume_sizes(txn.state, spec):
+            stored_format.require_format_2(txn, "a volume that grows")
         txn.state.add_version(job, text, by)
         if not job.batch:
             rollouts.begin(txn.view, job)
@@ -127,9 +135,10 @@ def _stop(txn: Transaction, job: Job, run: int | None) -> Job:
 
 
 def _start(txn: Transaction, job: Job) -> Job:
-    if job.stopped:
+    if job.stopped or job.stopped_ranks:
         jobs.start_due_runs(txn, job)  # what came due while it was stopped is skipped
         job.stopped = False
+        del job.stopped_ranks[:]
         if job.rollout.progress_at:
             job.rollout.progress_at = txn.now
     if held := txn.state.index.jobs[job.name].held_runs():
@@ -257,6 +266,7 @@ def _editable(state: Records, name: str) -> Job:
 
 
 def _store(txn: Transaction, job: Job, what: str) -> Job:
+    job.stopped_ranks[:] = [rank for rank in job.stopped_ranks if rank < job.instances]
     if job != txn.state.jobs.get(job.name):
         job.updated_at = txn.now
         txn.state.put_job(job)

@@ -41,11 +41,14 @@ class Scale:
 class Stop:
     job: str
     run: int | None = None
+    rank: int | None = None
+    force: bool = False  # stops the rank even beyond `max_unavailable`
 
 
 @dataclass(frozen=True)
 class Start:
     job: str
+    rank: int | None = None
 
 
 @dataclass(frozen=True)

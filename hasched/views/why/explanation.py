@@ -21,7 +21,7 @@ from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
-from hasched.views.why import failures, timing
+from hasched.views.why import failures, members, timing
 from hasched.views.why.launch_blockers import barred, halt, step_for_other_job, step_to_be_allowed
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.waits import waits
@@ -96,6 +96,8 @@ def _explain_alone(view: View, job: Job, may_read: MayRead = no_other) -> docume
             groups = failures.of_service(view, goal, ended)
             remarks += _on_rollout(view, goal, status, ended, groups)
             remarks += _on_recent_failures(view, goal, ended, groups)
+            if on_peers := members.note_on_peers(view, goal):
+                remarks.append(_Remark(*on_peers))
         remarks += map(_Remark, timing.notes(view, spec, status, waiting))
         if index.live:
             remarks += _on_needs(view, spec, waiting)

@@ -11,6 +11,7 @@ from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
+from hasched.views import words
 from hasched.views.visibility import MayRead, no_other
 from hasched.views.why.launch_blockers import barred, launch_blocker
 from hasched.views.why.preemption import preemptors
@@ -37,6 +38,8 @@ def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | N
     spec = index.readable(index.runs[status.run].version if status.run else status.version)
     if counts.waiting and spec and (wait := launch_blocker(view, spec)):
         return f"needs {wait.job}" if wait.job else wait.reason.replace("_", " ")
+    if status.stopped_ranks and not counts.waiting:
+        return f"{words.ranks(status.stopped_ranks)} stopped"
     if counts.unreachable:
         return "agent unreachable"
     if sharing := _quota_or_preemption(view, status, may_read):

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from hasched.documents import Refusal, Wait
-from hasched.proto.records_pb2 import Attempt, Volume
+from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.launch_queue import Delay
 from hasched.scheduler.memory.offer_cache import LastOffers
 from hasched.scheduler.model.inputs import Offer
-from hasched.scheduler.model.resources import Requirements
 from hasched.scheduler.placement.fitting import Fit, Rejection
 from hasched.scheduler.placement.other_roles import as_offered_to
 from hasched.scheduler.view import View
@@ -128,18 +127,6 @@ def split_room(view: View, spec: Spec) -> str:
                 f"between {len(free):,} agents: a task needs {wanted}, and none has over {most}"
             )
     return ""
-
-
-def shortfall(view: View, spec: Spec, volume: Volume) -> str:
-    """What a task requires beyond its volume's reservation, going by the agent's last offer."""
-    offer = view.offers.last_offer(volume.agent_id)
-    if offer is None or (offered := offer.volume_resources.get(volume.id)) is None:
-        return ""
-    return ", ".join(
-        f"{words.amount(name, amount / 1000)} more {name} "
-        f"({words.amount(name, offer.resources.free(name) / 1000)} on offer)"
-        for name, amount in Requirements.with_executor(spec).beyond(offered.scalars).scalars
-    )
 
 
 class _Refusals:

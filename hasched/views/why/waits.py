@@ -8,7 +8,6 @@ from hasched.documents import Wait
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Run
 from hasched.scheduler.batch.runs import is_queued
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
-from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.services.rolling import to_replace
@@ -19,17 +18,15 @@ from hasched.spec.job import Job as Spec
 from hasched.spec.names import namespace_of, short_name
 from hasched.views import words
 from hasched.views.visibility import MayRead, if_visible, no_other
-from hasched.views.why import preemption, quotas
+from hasched.views.why import members, preemption, quotas
 from hasched.views.why.capacity import is_about_offers
 from hasched.views.why.launch_blockers import halt, launch_blocker, step_for_other_job
 from hasched.views.why.live_tasks import LiveTasks
-from hasched.views.why.no_room import no_room, shortfall
-from hasched.views.words import AGENTS, APPLY, command
+from hasched.views.why.no_room import no_room
+from hasched.views.words import APPLY, command
 
 MAX_RUNS_EXPLAINED = 3
 MAX_VOLUMES_EXPLAINED = 5
-
-_AWAIT_CLAIM = f"Wait for the room that is claimed; {AGENTS} shows what is in use."
 
 
 def waits(view: View, job: Job, may_read: MayRead = no_other) -> list[Wait]:
@@ -39,7 +36,7 @@ def waits(view: View, job: Job, may_read: MayRead = no_other) -> list[Wait]:
     claimed_runs = {wait.run for wait in found if wait.reason == "preempting"}
     for wait in found:
         if wait.run in claimed_runs and is_about_offers(wait):
-            wait.next_step = _AWAIT_CLAIM
+            wait.next_step = members.AWAIT_CLAIM
         wait.next_step = wait.next_step and words.in_namespace(
             wait.next_step, namespace_of(job.name)
         )
@@ -85,8 +82,14 @@ def _of_service(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]:
         )
     if not goal.wanted:
         return
+    if goal.stopped:
+        yield members.of_stopped_ranks(goal)
     ranks = _vacant(view, name, 0, service)
-    if not ranks and len(service.ranks) < goal.wanted and (stop := launch_blocker(view, goal.spec)):
+    if (
+        not ranks
+        and len(service.ranks) < goal.started
+        and (stop := launch_blocker(view, goal.spec))
+    ):
         yield stop
         return
     waiting = ranks + live_tasks.unreachable_ranks
@@ -113,6 +116,9 @@ def _of_service(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]:
 def _why_tasks_stay(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]:
     """Why the service's latest review left tasks that are outdated, or on a drained host."""
     name = goal.job.name
+    if lacks_ports := members.of_update_without_ports(view, goal):
+        yield _with_rollback_step(view, goal, lacks_ports)
+        return
     if search := view.waiting.searches.get(name):
         task_id, version = next(iter(search.versions.items()))
         first = view.state.attempts.get(task_id)
@@ -120,7 +126,10 @@ def _why_tasks_stay(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]
             wait = quotas.quota_wait(view.state, goal.spec, lacking, "a replacement")
             wait.detail = f"its tasks stay as they are while {wait.detail}"
         else:
-            wait = no_room(view, name, goal.spec, replacing=first)
+            if first and goal.spec.volumes and (volume := view.state.volumes.get(first.volume_id)):
+                wait = members.of_replacement(view, goal.spec, first, volume)
+            else:
+                wait = no_room(view, name, goal.spec, replacing=first)
             stay = "its tasks stay until their replacements have somewhere to go"
             wait.detail = f"{stay}: {wait.detail}"
         wait.tasks = list(islice(search.versions, words.MAX_LISTED))
@@ -287,7 +296,11 @@ def _of_ranks(
         yield wait
     if spec.volumes:
         with_volumes = [*by_reason["making_volumes"], *queued, *backing_off]
-        yield from islice(_of_volumes(view, spec, version, with_volumes), MAX_VOLUMES_EXPLAINED)
+        yield from islice(
+            members.of_volumes(view, spec, version, with_volumes), MAX_VOLUMES_EXPLAINED
+        )
+        if awaiting := by_reason["peers"]:
+            yield members.of_peers(view, Goal(view, job), spec, awaiting)
     of_rank = view.state.index.volumes.of_rank
     if any(not (spec.volumes and of_rank(job.name, rank.index)) for rank in queued):
         yield from _of_queue(view, spec, run.number if run else 0, version, 0, may_read)
@@ -347,39 +360,6 @@ def _of_gang_claim(view: View, name: str, spec: Spec, may_read: MayRead) -> Iter
     kept = words.are(len(claim.agents), "agent")
     detail = f"{kept} kept for {whom}, while their batch tasks finish"
     yield Wait(reason="claimed", detail=detail, next_step=step)
-
-
-def _of_volumes(view: View, spec: Spec, version: int, ranks: list[Rank]) -> Iterator[Wait]:
-    for rank in ranks:
-        if volume_id := view.state.index.volumes.of_rank(rank.job, rank.index):
-            volume = view.state.volumes[volume_id]
-            detail = f"rank {rank.index} waits for its volumes to be made on {volume.host}"
-            step = (
-                f"Check that the agent is up and has room: {AGENTS}. Only to give up the data "
-                f"and start elsewhere: {command('volumes', 'purge', volume.id)}."
-            )
-            queue = view.waiting.find(rank.job, 0, version)
-            if volume.ready and queue and (lacking := quotas.shortfall_of(view.state, queue, rank)):
-                yield quotas.quota_wait(view.state, spec, lacking, f"rank {rank.index}")
-                return
-            if volume.ready:
-                detail = f"rank {rank.index} waits for an offer of its volumes on {volume.host}"
-                if more := shortfall(view, spec, volume):
-                    detail += f", and needs {more}"
-                    step = f"Lower `resources` and {APPLY}, or free that much there: {AGENTS}."
-                if claim_key(rank.job, 0, version) in view.state.index.usage.claims_on.of(
-                    volume.agent_id
-                ):
-                    step = _AWAIT_CLAIM
-            yield Wait(reason="volume", detail=detail, next_step=step)
-        elif problem := rank.volume_problem:
-            role = view.prerequisites.role_of(spec)
-            yield Wait(
-                reason="volume",
-                detail=f"rank {rank.index} got no volumes: {problem}",
-                next_step=f"Check that Mesos lets the role {role!r} reserve and make volumes. "
-                f"It is tried again; see {command('volumes', rank.job)}.",
-            )
 
 
 def _vacant(view: View, name: str, run: int, index: RunIndex) -> list[Rank]:
