@@ -9,6 +9,7 @@ from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lookup import find_job
 from hasched.views.why.explanation import explain
+from hasched.views.why.hints import hint
 from tests.scheduler.driver import Cluster, batch, service
 from tests.scheduler.test_schedules import finish, runs
 
@@ -135,6 +136,7 @@ def test_a_run_with_no_room_is_skipped_and_its_followers_too(cluster, gang):
     assert (runs(cluster), runs(cluster, "next")) == (["start_deadline"], ["upstream_failed"])
     assert (cluster.offer(), dict(cluster.state.ranks)) == ([], {})
     assert "as it got no room" in why(cluster)
+    assert hint(cluster.view, cluster.job("work")) == "skipped: start deadline"
     cluster.do(requests.Trigger("work", BEGAN + 100))
     cluster.wait(1_000)
     assert len(cluster.offer()) == 3

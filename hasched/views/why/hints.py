@@ -34,6 +34,9 @@ def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | N
         return "not allowed by its namespace"
     is_short = counts.ready < counts.wanted if status.kind == "service" else counts.waiting > 0
     if not (is_short or counts.failed or counts.unreachable or status.state == "updating"):
+        last = index.results.last if status.kind == "batch" and not index.open_runs else None
+        if last and last.skipped and index.results.skipped:
+            return f"skipped: {reason_name(last.skipped)}".replace("_", " ")
         return None
     spec = index.readable(index.runs[status.run].version if status.run else status.version)
     if counts.waiting and spec and (wait := launch_blocker(view, spec)):

@@ -32,6 +32,9 @@ def notes(
                 f"Run {run.number} is past its `start_deadline`, so it is skipped unless one of "
                 "its tasks turns out to have started."
             )
+    if spec.schedule and (skipped := index.results.skipped) > 1:
+        runs = words.command("runs", spec.full_name)
+        yield f"{skipped} runs were skipped since one last started; {runs} has their reasons."
     if spec.schedule and not (status.next_run_at or status.stopped or status.deleting):
         yield "Its schedule has no further time (`until`)."
     if status.expires_at and (left_s := status.expires_at.timestamp() - view.now) > 0:
