@@ -23,6 +23,7 @@ class Event(Document):
     run: int | None = None
     rank: int | None = None
     task: str | None = None
+    member: str | None = Field(default=None, description="The init step or the sidecar.")
     version: int | None = None
     host: str | None = None
     volume: str | None = None

@@ -1654,23 +1654,100 @@ class Volume(_message.Message):
     RW: Volume.Mode.ValueType  # 1
     RO: Volume.Mode.ValueType  # 2
 
+    @_typing.final
+    class Source(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        class _Type:
+            ValueType = _typing.NewType("ValueType", _builtins.int)
+            V: _TypeAlias = ValueType  # noqa: Y015
+
+        class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Volume.Source._Type.ValueType], _builtins.type):
+            DESCRIPTOR: _descriptor.EnumDescriptor
+            UNKNOWN: Volume.Source._Type.ValueType  # 0
+            SANDBOX_PATH: Volume.Source._Type.ValueType  # 2
+
+        class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+        UNKNOWN: Volume.Source.Type.ValueType  # 0
+        SANDBOX_PATH: Volume.Source.Type.ValueType  # 2
+
+        @_typing.final
+        class SandboxPath(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            class _Type:
+                ValueType = _typing.NewType("ValueType", _builtins.int)
+                V: _TypeAlias = ValueType  # noqa: Y015
+
+            class _TypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Volume.Source.SandboxPath._Type.ValueType], _builtins.type):
+                DESCRIPTOR: _descriptor.EnumDescriptor
+                UNKNOWN: Volume.Source.SandboxPath._Type.ValueType  # 0
+                SELF: Volume.Source.SandboxPath._Type.ValueType  # 1
+                PARENT: Volume.Source.SandboxPath._Type.ValueType  # 2
+                """the executor's sandbox, for a task of a group"""
+
+            class Type(_Type, metaclass=_TypeEnumTypeWrapper): ...
+            UNKNOWN: Volume.Source.SandboxPath.Type.ValueType  # 0
+            SELF: Volume.Source.SandboxPath.Type.ValueType  # 1
+            PARENT: Volume.Source.SandboxPath.Type.ValueType  # 2
+            """the executor's sandbox, for a task of a group"""
+
+            TYPE_FIELD_NUMBER: _builtins.int
+            PATH_FIELD_NUMBER: _builtins.int
+            type: Global___Volume.Source.SandboxPath.Type.ValueType
+            path: _builtins.str
+            def __init__(
+                self,
+                *,
+                type: Global___Volume.Source.SandboxPath.Type.ValueType | None = ...,
+                path: _builtins.str | None = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "type", b"type"]  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "type", b"type"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        TYPE_FIELD_NUMBER: _builtins.int
+        SANDBOX_PATH_FIELD_NUMBER: _builtins.int
+        type: Global___Volume.Source.Type.ValueType
+        @_builtins.property
+        def sandbox_path(self) -> Global___Volume.Source.SandboxPath: ...
+        def __init__(
+            self,
+            *,
+            type: Global___Volume.Source.Type.ValueType | None = ...,
+            sandbox_path: Global___Volume.Source.SandboxPath | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["sandbox_path", b"sandbox_path", "type", b"type"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["sandbox_path", b"sandbox_path", "type", b"type"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CONTAINER_PATH_FIELD_NUMBER: _builtins.int
     HOST_PATH_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
     container_path: _builtins.str
     """A relative path starts at the sandbox."""
     host_path: _builtins.str
     mode: Global___Volume.Mode.ValueType
+    @_builtins.property
+    def source(self) -> Global___Volume.Source:
+        """in place of `host_path`"""
+
     def __init__(
         self,
         *,
         container_path: _builtins.str | None = ...,
         host_path: _builtins.str | None = ...,
         mode: Global___Volume.Mode.ValueType | None = ...,
+        source: Global___Volume.Source | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["container_path", b"container_path", "host_path", b"host_path", "mode", b"mode"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["container_path", b"container_path", "host_path", b"host_path", "mode", b"mode", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["container_path", b"container_path", "host_path", b"host_path", "mode", b"mode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["container_path", b"container_path", "host_path", b"host_path", "mode", b"mode", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1764,9 +1841,29 @@ class NetworkInfo(_message.Message):
 Global___NetworkInfo: _TypeAlias = NetworkInfo  # noqa: Y015
 
 @_typing.final
-class ContainerInfo(_message.Message):
+class LinuxInfo(_message.Message):
     """`type` picks the containerizer, and with it one of `docker` and `mesos`."""
 
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHARE_CGROUPS_FIELD_NUMBER: _builtins.int
+    share_cgroups: _builtins.bool
+    """Whether a task of a group runs in its executor's cgroups."""
+    def __init__(
+        self,
+        *,
+        share_cgroups: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["share_cgroups", b"share_cgroups"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["share_cgroups", b"share_cgroups"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinuxInfo: _TypeAlias = LinuxInfo  # noqa: Y015
+
+@_typing.final
+class ContainerInfo(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     class _Type:
@@ -1882,6 +1979,7 @@ class ContainerInfo(_message.Message):
     HOSTNAME_FIELD_NUMBER: _builtins.int
     MESOS_FIELD_NUMBER: _builtins.int
     NETWORK_INFOS_FIELD_NUMBER: _builtins.int
+    LINUX_INFO_FIELD_NUMBER: _builtins.int
     type: Global___ContainerInfo.Type.ValueType
     hostname: _builtins.str
     @_builtins.property
@@ -1892,6 +1990,8 @@ class ContainerInfo(_message.Message):
     def mesos(self) -> Global___ContainerInfo.MesosInfo: ...
     @_builtins.property
     def network_infos(self) -> _containers.RepeatedCompositeFieldContainer[Global___NetworkInfo]: ...
+    @_builtins.property
+    def linux_info(self) -> Global___LinuxInfo: ...
     def __init__(
         self,
         *,
@@ -1901,10 +2001,11 @@ class ContainerInfo(_message.Message):
         hostname: _builtins.str | None = ...,
         mesos: Global___ContainerInfo.MesosInfo | None = ...,
         network_infos: _abc.Iterable[Global___NetworkInfo] | None = ...,
+        linux_info: Global___LinuxInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["docker", b"docker", "hostname", b"hostname", "mesos", b"mesos", "type", b"type"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["docker", b"docker", "hostname", b"hostname", "linux_info", b"linux_info", "mesos", b"mesos", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["docker", b"docker", "hostname", b"hostname", "mesos", b"mesos", "network_infos", b"network_infos", "type", b"type", "volumes", b"volumes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["docker", b"docker", "hostname", b"hostname", "linux_info", b"linux_info", "mesos", b"mesos", "network_infos", b"network_infos", "type", b"type", "volumes", b"volumes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -31,6 +31,7 @@ from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.namespace_changes import describe_changes
 from hasched.scheduler.model.requests import Request
 from hasched.scheduler.model.state import State
+from hasched.scheduler.model.task_groups import member_events
 
 CHANGES_PER_ROW = 250
 MILESTONES_PER_ROW = 10
@@ -44,7 +45,9 @@ _ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
 
 def is_milestone(kind: Event.Kind.ValueType) -> bool:
     """Whether every event of this kind is kept as a milestone."""
-    is_frequent = kind in _ROUTINE or Event.Kind.Name(kind).startswith("TASK_")
+    is_frequent = kind in _ROUTINE or Event.Kind.Name(kind).startswith(
+        ("TASK_", "INIT_", "SIDECAR_")
+    )
     return not is_frequent and kind != Event.REQUEST_MADE
 
 
@@ -107,6 +110,8 @@ class EventRecorder:
         events, milestones = row.events, []
         add = events.add
         for _, old, new in changes:
+            if type(new) is Attempt and new.members and old is not None:
+                events.extend(member_events(old, new))
             if type(new) is not Attempt:
                 read = _READERS.get(type(new or old))  # none for an attempt that is deleted
                 for event in read(old, new) if read else ():

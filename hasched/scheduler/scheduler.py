@@ -28,8 +28,8 @@ from hasched.scheduler.commands.dispatch import Commands, Submission
 from hasched.scheduler.event_recorder import EventRecorder
 from hasched.scheduler.jobs import history, jobs
 from hasched.scheduler.jobs.expiry import Expiry
+from hasched.scheduler.jobs.group_owner import GroupTasks
 from hasched.scheduler.jobs.ranks import Ranks
-from hasched.scheduler.jobs.task_owner import JobTasks
 from hasched.scheduler.memory.launch_queue import LaunchQueue
 from hasched.scheduler.memory.maintenance import REPEAT_INVERSE_OFFER_S, Maintenance
 from hasched.scheduler.memory.offer_cache import OfferCache
@@ -90,7 +90,7 @@ class Scheduler:
         self._volumes = Volumes(txn)
         self._executors = Executors(txn)
         self._messages = ExecutorMessages(txn)
-        self._tasks = JobTasks(txn, self._session, self._executors, maintenance)
+        self._tasks = GroupTasks(txn, self._session, self._executors, maintenance)
         self._ranks = Ranks(txn, self._tasks)
         self._expiry = Expiry(txn)
         self._offers = Offers(txn, offer_cache, self._volumes, self._executors, prepare)
@@ -182,7 +182,7 @@ class Scheduler:
             case Update():
                 if received.reason == records.AGENT_UNREACHABLE:
                     self._offer_cache.agent_lost(received.agent_id)
-                self._tasks.tracker.receive(received)
+                self._tasks.receive(received)
             case inputs.Offer():
                 self._maintenance.offered(received, txn.now)
                 self._offers.offered(received)

@@ -60,11 +60,13 @@ from hasched.spec.sections.rollout import Check, Health, Ready, StopDelay, Updat
 from hasched.spec.sections.sandbox import MAX_FETCHES, MAX_VOLUMES, Fetch, Volume
 from hasched.spec.sections.schedule import Schedule
 from hasched.spec.sections.task_group import (
+    EXECUTOR_RESOURCES,
     MAX_MEMBERS,
     MAX_NAMES_LENGTH,
     Member,
     Sidecar,
     check_members,
+    total_of,
 )
 from hasched.spec.values import MAX_INSTANCES, MAX_PORTS, port_variable
 
@@ -267,6 +269,17 @@ class Job(Section):
     def members(self) -> tuple[Member, ...]:
         """Its init steps and sidecars. With any, each task is a Mesos task group."""
         return self.init + self.sidecars
+
+    @cached_property
+    def task_resources(self) -> dict[str, float]:
+        """What a task holds while it runs: with its sidecars and their executor, but no step."""
+        parts = [self.resources, *(sidecar.resources for sidecar in self.sidecars)]
+        return total_of([*parts, EXECUTOR_RESOURCES] if self.members else parts)
+
+    @cached_property
+    def init_resources(self) -> dict[str, float]:
+        """The sum, since Mesos gives all steps their resources from the start."""
+        return total_of([step.resources for step in self.init])
 
     def as_run_by(self, member: Member) -> "Job":
         """The job as one member runs it. Without an image of its own, it is like the main task."""

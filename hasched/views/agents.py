@@ -98,4 +98,4 @@ def add_use(view: View, job: Job, tasks: Counter[str], used: Amounts) -> None:
 
 def _add_tasks(used: Amounts, index: JobIndex, version: int, tasks: int) -> None:
     if tasks and (spec := index.readable(version)):
-        add_to(used, dict(spec.resources), tasks)
+        add_to(used, spec.task_resources, tasks)

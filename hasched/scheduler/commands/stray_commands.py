@@ -15,6 +15,7 @@ from hasched.scheduler.model import requests
 from hasched.scheduler.model.groups import counted_attributes
 from hasched.scheduler.model.requests import StraysHandled
 from hasched.scheduler.model.state import Records, key_of
+from hasched.scheduler.model.task_groups import split_member_id
 from hasched.scheduler.model.task_ids import RankId, rank_of
 from hasched.scheduler.placement.fitting import new_volume
 from hasched.scheduler.tasks import attempts
@@ -29,7 +30,10 @@ def carry_out(
 ) -> StraysHandled:
     result = StraysHandled([], {}, set())
     named = command.hosts if isinstance(command, requests.KillStrays) else command.listed_tasks
-    for task_id in named:
+    for task_id in sorted(named, key=lambda task_id: bool(split_member_id(task_id))):
+        if (parts := split_member_id(task_id)) and parts[0] in result.done:
+            result.done.append(task_id)  # the review of its main task takes it in
+            continue
         before = txn.savepoint()
         try:
             if task_id in txn.state.attempts:
@@ -54,6 +58,8 @@ def _adopt(txn: Transaction, stray: Stray, listed: requests.ListedTask | None) -
         raise Conflict(f"it is unreachable; if it is dead, `hasched abandon {stray.id}`")
     if listed is None:
         raise Conflict("the master does not list it among the tasks that run")
+    if parts := split_member_id(stray.id):
+        raise Conflict(f"it is part of the task {parts[0]}, and is adopted with that")
     if (rank_id := rank_of(stray.id)) is None or not listed.launch_digest:
         raise Conflict("hasched did not launch it")
     job = _job_of(txn.state, rank_id)

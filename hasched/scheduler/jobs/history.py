@@ -1,6 +1,6 @@
 """Deletes old attempts, runs and versions, so that the store stays bounded.
 
-An attempt that may still be running is never deleted: its record is what gets it stopped.
+An attempt is never deleted while it or its sidecar may be running: its record gets them stopped.
 """
 
 from collections.abc import Collection
@@ -47,7 +47,7 @@ def forget(txn: Transaction, name: str, note: str = "job deleted") -> None:
     """Deletes a job that has no open rank, a slice at a time. Its own record goes last."""
     state, index = txn.state, txn.state.index.of_job(name)
     _keep_newest(txn, index.ended, 0)
-    if index.ended:
+    if not index.ended.keys() <= state.index.task_groups.keys():
         txn.work_queue.add_at(txn.now + 0.001, JobSubject(name))
         return
     for number in list(index.runs):
@@ -65,7 +65,8 @@ def _keep_newest(txn: Transaction, task_ids: Collection[str], limit: int) -> Non
         return
     state, count = txn.state, min(len(task_ids) - limit, txn.view.limits.evictions_per_step)
     # They are nearly in order already, so sorting is quicker than a heap.
-    for task_id in sorted(task_ids, key=state.index.attempt_ended_at.__getitem__)[:count]:
+    over = (task_id for task_id in task_ids if task_id not in state.index.task_groups)
+    for task_id in sorted(over, key=state.index.attempt_ended_at.__getitem__)[:count]:
         state.attempts.delete(task_id)
         for number in list(state.index.messages.numbers.of(task_id)):
             state.messages.delete(key_of(task_id, number))

@@ -11,6 +11,7 @@ from hasched.scheduler.batch import timeouts
 from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S, why_nothing_launches
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.lifecycle import is_failure, is_ready, serving_task
+from hasched.scheduler.model.task_groups import began_at
 from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks import attempts
@@ -153,8 +154,8 @@ class Ranks:
             return records.DEPENDENCY_MOVED
         # Mesos would end a command with no grace, even during a pause, so the leader goes first.
         # A command's time starts when it runs; a custom executor may never say that it does.
-        if spec.timeout and (not paused if holder.executor_id else holder.started_at):
-            ends_at = (holder.started_at or holder.launched_at) + spec.timeout
+        if spec.timeout and (not paused if holder.executor_id else began_at(holder)):
+            ends_at = (began_at(holder) or holder.launched_at) + spec.timeout
             if self._txn.is_due_or_wait(ends_at, _id(rank)):
                 return records.TIMED_OUT
         return records.NO_REASON
@@ -167,7 +168,7 @@ class Ranks:
         spec = state.spec(run.job, task.version)
         if not spec.timeout or run.held or state.cluster.paused:
             return False
-        ends_at = (task.started_at or task.launched_at) + spec.timeout + spec.stop_grace
+        ends_at = (began_at(task) or task.launched_at) + spec.timeout + spec.stop_grace
         return txn.is_due_or_wait(ends_at, _id(rank)) and task.id in txn.view.confirmed_unreachable
 
     def _review_kept_quota(self, subject: RankId) -> None:

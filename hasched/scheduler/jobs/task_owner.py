@@ -1,6 +1,6 @@
 """Joins task tracking to jobs: what a task's updates and end mean for its rank and executor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 
 from hasched.ha.tasks.calls import ShutDownExecutor
@@ -41,7 +41,7 @@ class JobTasks:
         self._executors = executors
         self._maintenance = maintenance
         self._stop_delays = stop_delay.StopDelays()
-        self.tasks = txn.state.attempts
+        self.tasks: Mapping[str, Attempt] = txn.state.attempts
         self.tracker = TaskTracker(
             txn.state,
             txn,
@@ -123,19 +123,23 @@ class JobTasks:
             attempts.put(self._txn, task)
         else:
             # As with TASK_STARTING: it must be remembered, but nothing follows from it.
-            self.tasks.amend(task.id, task)
+            self._state.attempts.amend(task.id, task)
 
     def ended(
         self, task: Attempt, state: TaskState, reason: Reason.ValueType, update: Update | None
     ) -> None:
+        self._heed(task, update)
+        if reason == records.LAUNCH_FAILED and self._has_lost_its_downloads(task):
+            state, reason = LOST, records.NEVER_STARTED
+        attempts.end(self._txn, task, state, reason)
+
+    def _heed(self, task: Attempt, update: Update | None) -> None:
+        """What a task's end means besides its outcome."""
         if update and update.reason == records.AGENT_DRAINED and update.report is Report.LOST:
             self._maintenance.launch_dropped(task.agent_id, self._txn.now)
         if update and task.executor_id and update.reason in _EXECUTOR_FAULTS:
             self._executors.close(task.executor_id)
         self._stop_delays.forget(task.id)
-        if reason == records.LAUNCH_FAILED and self._has_lost_its_downloads(task):
-            state, reason = LOST, records.NEVER_STARTED
-        attempts.end(self._txn, task, state, reason)
 
     def amended(self, old: Attempt, task: Attempt) -> None:
         attempts.put(self._txn, task)

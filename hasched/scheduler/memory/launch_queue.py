@@ -306,7 +306,7 @@ class LaunchQueue(Waiting):
         spec = self._state.spec(job, version)
         role = spec.role or self._roles[0]
         has_rules = spec.constraints or spec.volumes or spec.executor or spec.timeout or spec.gang
-        shape = None if has_rules else (role, Requirements.of(spec))
+        shape = None if has_rules else (role, Requirements.with_executor(spec))
         queue = RankQueue(job, run, version, spec, role, now, cost_of(spec), shape)
         self._queues.setdefault(job, {})[run, version] = queue
         self._count(queue, 1)

@@ -1,6 +1,6 @@
 """Carves up one offer among the operations and tasks of one ACCEPT."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
@@ -9,6 +9,7 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.offers import extra_disk, is_of_another_framework, is_plain, volume_of
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.resources import Disk, Source, thousandths
+from hasched.spec.sections.task_group import EXECUTOR_RESOURCES
 
 _List = RepeatedCompositeFieldContainer[mesos.Resource]
 
@@ -74,6 +75,27 @@ class OfferResources:
         for name, amount in launch.spec.resources.items():
             self._take_scalar(task.resources, name, amount, volume_id, source)
         if ports := launch.attempt.ports:
+            self.take_ports(task.resources, [port.number for port in ports], volume_id)
+
+    def give_to_executor(self, info: mesos.ExecutorInfo, launch: Launch) -> None:
+        """For a task group's. It holds the volumes, so that they outlast the main task."""
+        volume_id, source = launch.volume.id if launch.volume else "", launch.spec.resources_from
+        for name, amount in EXECUTOR_RESOURCES.items():
+            if launch.restarted:  # in an adopted task, whose launch is not on record
+                self._guess_for_running_executor(info.resources, name, amount, source)
+            else:
+                self._take_scalar(info.resources, name, amount, volume_id, source)
+        if volume_id:
+            info.resources.extend(self.disks_of(volume_id))
+
+    def give_to_member(
+        self, task: mesos.TaskInfo, launch: Launch, amounts: Mapping[str, float] | None
+    ) -> None:
+        """With no amounts it is the main task, which holds the ports."""
+        volume_id, source = launch.volume.id if launch.volume else "", launch.spec.resources_from
+        for name, amount in (amounts or launch.spec.resources).items():
+            self._take_scalar(task.resources, name, amount, volume_id, source)
+        if amounts is None and (ports := launch.attempt.ports):
             self.take_ports(task.resources, [port.number for port in ports], volume_id)
 
     def _take_scalar(

@@ -18,6 +18,7 @@ from hasched.scheduler.mesos.reservations import (
     release_volume,
     reserve_room,
 )
+from hasched.scheduler.mesos.task_group import Groups, describe_groups, to_remember
 from hasched.scheduler.mesos.task_info import TaskBuilder
 from hasched.scheduler.model import effects, inputs
 
@@ -82,9 +83,13 @@ class Translator:
         )
         self._resources: dict[str, OfferResources] = {}  # by offer ID
         self._tasks: dict[str, mesos.TaskInfo] = {}  # by task ID
+        self._groups: dict[str, Groups] = {}  # by the ID of the task, or of a restarted sidecar
         self._operations: dict[tuple[str, str], Call.Accept] = {}  # by offer ID and volume ID
 
     def prepare(self, offer: inputs.Offer, action: effects.Launch | effects.Operation) -> None:
+        if isinstance(action, effects.Launch) and action.spec.members:
+            self._prepare_groups(offer, action)
+            return
         if isinstance(action, effects.Launch):
             self._tasks[action.attempt.id] = self._builder.describe(action)
             return
@@ -151,13 +156,36 @@ class Translator:
         # Operations have taken their resources first, since only unreserved ones do for those.
         for order in effect.operations:
             accept.MergeFrom(self._operations[offer.id, order.volume.id])
-        if effect.launches:
+        for launch in effect.launches:
+            if launch.spec.members:
+                self._add_groups(call, offer, launch)
+        if plain := [launch for launch in effect.launches if not launch.spec.members]:
             tasks = accept.operations.add(type=mesos.Offer.Operation.LAUNCH).launch.task_infos
-            for launch in effect.launches:
+            for launch in plain:
                 tasks.append(self._tasks.pop(launch.attempt.id))
                 self._resources_of(offer).give_to(task := tasks[-1], launch)
                 if launch.spec.executor:
                     task.executor.framework_id.CopyFrom(call.framework_id)
+
+    def _prepare_groups(self, offer: inputs.Offer, launch: effects.Launch) -> None:
+        """The executor gets its resources now, since they are stored with the attempt."""
+        groups = describe_groups(self._builder, launch)
+        self._groups[(launch.restarted or launch.attempt).id] = groups
+        if not launch.attempt.executor_info:
+            self._resources_of(offer).give_to_executor(groups.executor, launch)
+            if launch.spec.sidecars and not launch.restarted:
+                launch.executor_info = to_remember(groups.executor)
+
+    def _add_groups(self, call: Call, offer: inputs.Offer, launch: effects.Launch) -> None:
+        groups = self._groups.pop((launch.restarted or launch.attempt).id)
+        groups.executor.framework_id.CopyFrom(call.framework_id)
+        for tasks in filter(None, [groups.main, *([sidecar] for sidecar in groups.sidecars)]):
+            for task in tasks:
+                amounts = groups.resources.get(task.task_id.value)
+                self._resources_of(offer).give_to_member(task, launch, amounts)
+            group = call.accept.operations.add(type=mesos.Offer.Operation.LAUNCH_GROUP).launch_group
+            group.executor.CopyFrom(groups.executor)
+            group.task_group.tasks.extend(tasks)
 
     def _resources_of(self, offer: inputs.Offer) -> OfferResources:
         if offer.id not in self._resources:

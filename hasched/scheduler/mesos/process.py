@@ -59,11 +59,11 @@ def describe_task(
     If the launch is then too large, its variables move to the command line, where they cost half.
     """
     _describe_sandbox(task, spec, users)
-    words = _words(spec.command, spec, variables)
+    words = words_of(spec.command, spec, variables)
     if spec.uses_docker:
         _run_in_docker(task, spec, words, variables)
         return
-    hidden = _values_of(spec, secrets) if spec.secrets else {}
+    hidden = secret_values(spec, secrets) if spec.secrets else {}
     files = written_by_shell(spec, secrets)
     variables = {**variables, **files.variables}
     environment = {**variables, **hidden, **files.secrets, **_FOR_THE_EXECUTOR}
@@ -89,11 +89,11 @@ def describe_task(
         words = ["/usr/bin/env", "--", *(f"{n}={v}" for n, v in moved.items()), *words]
         environment = {name: value for name, value in environment.items() if name not in moved}
         if spec.health and spec.health.command:
-            _add_variables(task.health_check.command, moved)
+            add_variables(task.health_check.command, moved)
         if spec.ready and spec.ready.command:
-            _add_variables(task.check.command.command, moved)
+            add_variables(task.check.command.command, moved)
         size = _launch_bytes(words, environment)
-    _set_command(task.command, words, environment, has_program=bool(spec.command))
+    set_command(task.command, words, environment, has_program=bool(spec.command))
     if size > _MAX_BYTES:
         _fail_as_too_large(task, size)
 
@@ -108,27 +108,31 @@ def describe_executor(
 ) -> None:
     """Mesos stops an executor with events and then SIGKILL, so it needs no wrapper."""
     _describe_sandbox(info, spec, users)
-    command, hidden = info.command, _values_of(spec, secrets)
-    words = _words(written, spec, variables)
+    command, hidden = info.command, secret_values(spec, secrets)
+    words = words_of(written, spec, variables)
     files = written_by_shell(spec, secrets)
     variables, hidden = {**variables, **files.variables}, {**hidden, **files.secrets}
     if isinstance(written, str):
         command.value = files.script + in_workdir(written, spec)
     elif spec.uses_docker:
         info.container.docker.parameters.add(key="entrypoint", value=words[0])
-        _set_command(command, words[1:], {}, has_program=False)
+        set_command(command, words[1:], {}, has_program=False)
     elif spec.workdir or files.script:
         given = {**variables, **hidden}
         run, copies = keep_variables({name: given[name] for name in odd_names(given)})
         script = files.script + in_workdir(run, spec)
-        _set_command(command, [SHELL, "-c", script, "sh", *words], {})
+        set_command(command, [SHELL, "-c", script, "sh", *words], {})
         hidden |= copies
     else:
-        _set_command(command, words, {})
-    _add_variables(command, variables)
+        set_command(command, words, {})
+    add_variables(command, variables)
     if spec.uses_docker:
-        _add_variables(command, hidden)
-        return
+        add_variables(command, hidden)
+    else:
+        add_secrets(command, hidden)
+
+
+def add_secrets(command: mesos.CommandInfo, hidden: Mapping[str, str]) -> None:
     for name, value in hidden.items():
         variable = command.environment.variables.add(name=name)
         variable.type, variable.secret.type = variable.SECRET, mesos.Secret.VALUE
@@ -144,20 +148,24 @@ def in_workdir(script: str, spec: Spec) -> str:
 
 
 def _describe_sandbox(owner: mesos.TaskInfo | mesos.ExecutorInfo, spec: Spec, users: Users) -> None:
-    owner.command.user = _user_on_agent(spec, users)
+    owner.command.user = user_on_agent(spec, users)
+    add_fetches(owner.command, spec)
+    if spec.container:
+        describe_container(owner.container, spec.container, spec, users.allow_root)
+
+
+def add_fetches(command: mesos.CommandInfo, spec: Spec) -> None:
     for file in spec.fetch:
-        owner.command.uris.add(
+        command.uris.add(
             value=file.uri,
             extract=file.extract,
             executable=file.executable,
             cache=file.cache,
             output_file=file.output_file,
         )
-    if spec.container:
-        describe_container(owner.container, spec.container, spec, users.allow_root)
 
 
-def _user_on_agent(spec: Spec, users: Users) -> str:
+def user_on_agent(spec: Spec, users: Users) -> str:
     """Who owns the sandbox and the volumes. Mesos drops the task if its agent has no such user."""
     if not spec.uses_docker:
         return spec.user or users.default
@@ -169,7 +177,7 @@ def _user_on_agent(spec: Spec, users: Users) -> str:
     return spec.user if spec.volumes and not spec.user.isdecimal() else UNPRIVILEGED_USER
 
 
-def _words(
+def words_of(
     written: str | tuple[str, ...] | None, spec: Spec, variables: Mapping[str, str]
 ) -> list[str]:
     if isinstance(written, str):
@@ -202,10 +210,10 @@ def _run_in_docker(
     if spec.has_env_file:
         # Mesos's executor runs Docker in the sandbox.
         parameters.add(key="env-file", value=DOCKER_SECRETS)
-    _set_command(task.command, words, environment, has_program=False)
+    set_command(task.command, words, environment, has_program=False)
 
 
-def _values_of(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
+def secret_values(spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
     named = sorted(spec.secrets.items())
     return {variable: secrets[full_name(spec.namespace, name)] for variable, name in named}
 
@@ -250,7 +258,7 @@ def fail_at_once(owner: mesos.TaskInfo | mesos.ExecutorInfo, why: str) -> None:
     owner.command.user, owner.command.value = user, f"echo {shlex.quote(why)} >&2; exit 126"
 
 
-def _set_command(
+def set_command(
     command: mesos.CommandInfo,
     words: list[str],
     environment: Mapping[str, str],
@@ -263,10 +271,10 @@ def _set_command(
     command.arguments.extend(words)
     # A task's secrets are plain variables too: Mesos would put a SECRET's value on its executor's
     # command line, where every user of the host can read it.
-    _add_variables(command, environment)
+    add_variables(command, environment)
 
 
-def _add_variables(command: mesos.CommandInfo, variables: Mapping[str, str]) -> None:
+def add_variables(command: mesos.CommandInfo, variables: Mapping[str, str]) -> None:
     add = command.environment.variables.add
     for name, value in variables.items():
         add(name=name, value=value)

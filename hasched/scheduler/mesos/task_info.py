@@ -69,7 +69,7 @@ class TaskBuilder:
             task.labels.labels.add(key=key, value=value)
         launched_with = f"{spec.launch_digest}-{attempt.needs_digest}"
         task.labels.labels.add(key=LAUNCH_LABEL, value=launched_with)
-        variables = self._variables(launch)
+        variables = self.variables_of(launch)
         if spec.executor:
             self._describe_executor(task.executor, launch, spec.executor, variables)
             for name, value in variables.items():
@@ -78,11 +78,12 @@ class TaskBuilder:
                 task.data = data
         else:
             if spec.health:
-                _describe_check(task.health_check, spec.health, launch)
+                describe_check(task.health_check, spec.health, launch)
             _describe_ready_command(task, spec)
-            environment = _environment(spec.env, variables)
-            describe_task(task, spec, environment, self.secrets, self._users_for(spec))
-            self._add_downloads(task, launch)
+            if not spec.members:  # `task_group.py` describes the process of such a task
+                environment = environment_of(spec.env, variables)
+                describe_task(task, spec, environment, self.secrets, self._users_for(spec))
+                self._add_downloads(task, launch)
         if attempt.ports:
             _publish_ports(task, launch)
         set_limits(task, spec.limits)
@@ -99,7 +100,7 @@ class TaskBuilder:
             return self.users._replace(allow_root=False)
         return self.users
 
-    def _variables(self, launch: Launch) -> dict[str, str]:
+    def variables_of(self, launch: Launch) -> dict[str, str]:
         """Those that the scheduler gives to a task."""
         attempt = launch.attempt
         variables = {
@@ -145,7 +146,7 @@ class TaskBuilder:
         info.type, info.name, info.executor_id.value = info.CUSTOM, attempt.job, attempt.executor_id
         info.shutdown_grace_period.nanoseconds = round((spec.stop_grace + EXECUTOR_EXIT_S) * 1e9)
         env = dict(sorted(spec.env.items()))  # as another leader will read it from the store
-        variables = _environment(env, _job_variables(spec) if executor.shared else own)
+        variables = environment_of(env, _job_variables(spec) if executor.shared else own)
         variables["HASCHED_EXECUTOR_SHARED"] = "1" if executor.shared else "0"
         describe_executor(
             info, spec, executor.command, variables, self.secrets, self._users_for(spec)
@@ -172,7 +173,7 @@ def _job_variables(spec: Spec) -> dict[str, str]:
     return {"HASCHED_JOB": spec.name, "HASCHED_NAMESPACE": spec.namespace}
 
 
-def _environment(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+def environment_of(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """A job's `env` with what the scheduler gives. An entrypoint has no shell to rename those."""
     if not env:
         return dict(given)
@@ -216,7 +217,7 @@ def _describe_ready_command(task: mesos.TaskInfo, spec: Spec) -> None:
         check.command.command.value = in_workdir(ready.command, spec)
 
 
-def _describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:
+def describe_check(check: mesos.HealthCheck, health: Health, launch: Launch) -> None:
     check.delay_seconds, check.grace_period_seconds = 0, health.grace
     check.interval_seconds, check.timeout_seconds = health.interval, health.timeout
     check.consecutive_failures = health.failures + math.ceil(FALLBACK_AFTER_S / health.interval)

@@ -44,6 +44,20 @@ _WAIT_FOR_THE_REST = (
     "exit $hasched_status"
 )
 
+_PAUSE = "PATH=/usr/bin:/bin:$PATH; sleep 0.1 || sleep 1"
+
+# In a task group, Mesos signals only this shell. It passes that on to the others of its session,
+# apart from its parent, which is Mesos's own, and waits for them.
+_NESTED = (
+    'others() { rest=; for stat in /proc/[0-9]*/stat; do read -r line <"$stat" || continue; '
+    'pid=${line%% *}; set -- ${line##*) }; [ "$4" != "$session" ] || [ "$1" = Z ] || '
+    '[ $pid = $$ ] || [ $pid = $PPID ] || rest="$rest $pid"; done; }; '
+    f"trap hasched_stop=1 TERM; {_START} & "
+    '[ -n "$hasched_stop" ] || wait $!; hasched_status=$?; [ -z "$hasched_stop" ] || { '
+    "read -r line </proc/$$/stat; set -- ${line##*) }; session=$4; others; kill -TERM $rest; "
+    f'wait $!; hasched_status=$?; while others; [ -n "$rest" ]; do {_PAUSE}; done; }}; '
+)
+
 
 def supervised(
     words: Sequence[str], run: str, shell: str = SHELL, *, in_docker: bool = False
@@ -67,3 +81,15 @@ def keep_variables(variables: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     restored = "".join(f'{shlex.quote(name)}="${copy}" ' for copy, name in copies.items())
     script = f'exec /usr/bin/env -- {restored}"$@"' if copies else EXEC_ARGUMENTS
     return script, {copy: variables[name] for copy, name in copies.items()}
+
+
+def nested(words: Sequence[str], run: str, enter: str, after: str, mark: str) -> list[str]:
+    """Like `supervised`, for a member of a task group.
+
+    `enter` is a script that goes first. The command starts once the file `after` exists, and the
+    file `mark` is made if it succeeds. Each of the three may be empty.
+    """
+    wait = f"until [ -e {after} ]; do ({_PAUSE}); done; " if after else ""
+    done = f'[ "$hasched_status$hasched_stop" != 0 ] || : >{mark} || exit; ' if mark else ""
+    script = f"{enter}{wait}{_NESTED.replace('{run}', run)}{done}exit $hasched_status"
+    return [SHELL, "-c", script, "sh", *words]

@@ -25,6 +25,8 @@ class Launch:
     volume: Volume | None = None  # its reservation is used first, and then the rest of the offer
     pays_for_executor: bool = False  # false if it is running, or an earlier launch here pays
     timezone: tzinfo = UTC  # in which `scheduled_at` has its date
+    restarted: Attempt | None = None  # a sidecar of the running attempt, which is launched alone
+    executor_info: bytes = b""  # the translation sets this, for the restarts of its sidecars
 
 
 @dataclass(slots=True)

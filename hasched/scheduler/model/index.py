@@ -25,6 +25,7 @@ from hasched.proto.records_pb2 import (
 from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.secrets import SecretIndex
+from hasched.scheduler.model.task_groups import has_live_task, sidecars_down
 from hasched.scheduler.model.task_ids import claim_key, rank_of, sort_key
 from hasched.scheduler.model.usage import Totals, Usage, UsageIndex
 from hasched.spec.job import Job as Spec
@@ -57,6 +58,9 @@ class Index:
         self.on_agent: Groups[str, str] = Groups()
         self.on_executor: Groups[str, str] = Groups()
         self.on_volume: Groups[str, str] = Groups()
+        # Attempts with init steps or sidecars, while any of their Mesos tasks may be running.
+        self.task_groups: dict[str, None] = {}
+        self.sidecars_down_on: Groups[str, str] = Groups()  # those attempts, by agent ID
         self.agents_of_host: dict[str, dict[str, int]] = {}
         # The jobs and versions that name a job in `needs` or `after`.
         self.dependents: Groups[str, tuple[str, int]] = Groups()
@@ -144,6 +148,11 @@ class Index:
                 self._drop_if_empty(old.job, old.run)
 
     def attempt_changed(self, old: Attempt | None, new: Attempt | None) -> None:
+        for attempt, present in ((old, False), (new, True)):
+            if attempt is not None and attempt.members and has_live_task(attempt):
+                include(self.task_groups, attempt.id, present)
+                if sidecars_down(attempt):
+                    self.sidecars_down_on.include(attempt.agent_id, attempt.id, present)
         was_live = old is not None and old.state not in OVER
         is_live = new is not None and new.state not in OVER
         if old is not None and new is not None and was_live and _has_only_started(old, new):

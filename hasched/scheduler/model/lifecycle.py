@@ -32,7 +32,7 @@ def stop_delay_s(spec: Spec) -> float:
 
 def stop_time_s(spec: Spec) -> float:
     """The longest that it takes to stop one of the job's tasks."""
-    return stop_delay_s(spec) + spec.stop_grace
+    return stop_delay_s(spec) + spec.longest_stop_s
 
 
 def serving_task(attempts: Mapping[str, Attempt], rank: Rank) -> Attempt | None:

@@ -31,11 +31,12 @@ class Requirements:
 
     @classmethod
     def of(cls, spec: Spec) -> "Requirements":
-        return cls((), tuple(spec.ports.values()), spec.resources_from).plus(spec.resources)
+        return cls((), tuple(spec.ports.values()), spec.resources_from).plus(spec.task_resources)
 
     @classmethod
     def with_executor(cls, spec: Spec) -> "Requirements":
-        return cls.of(spec).plus(spec.executor.resources if spec.executor else {})
+        """All that a launch takes: also for its custom executor, or for its init steps."""
+        return cls.of(spec).plus(spec.executor.resources if spec.executor else spec.init_resources)
 
     @classmethod
     def with_volumes(cls, spec: Spec) -> "Requirements":

@@ -53,10 +53,11 @@ def beyond(amounts: Mapping[str, int], covered: Mapping[str, int]) -> Amounts:
 
 
 def cost_of(spec: Spec | None) -> Amounts:
-    """What one task counts for. Each counts its executor, even if that is shared."""
+    """What one task counts for. Each counts its executor, even if shared, and its init steps."""
     if spec is None:
         return {}
-    cost = {name: thousandths(amount) for name, amount in spec.resources.items()}
+    cost = {name: thousandths(amount) for name, amount in spec.task_resources.items()}
+    add_to(cost, {name: thousandths(n) for name, n in spec.init_resources.items()})
     if spec.executor:
         add_to(cost, {name: thousandths(n) for name, n in spec.executor.resources.items()})
     if spec.volumes:

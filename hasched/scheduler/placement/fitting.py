@@ -77,8 +77,8 @@ class Fit:
         self._shared_by = self._sharing_key() if spec.executor and spec.executor.shared else ""
         self.role = view.prerequisites.role_of(spec)
         self._sizes = [thousandths(volume.size) for volume in spec.volumes]
-        self._task_alone = Requirements.of(spec)
-        self.required = Requirements.with_executor(spec) if spec.executor else self._task_alone
+        self._task_alone, has_more = Requirements.of(spec), spec.executor or spec.init
+        self.required = Requirements.with_executor(spec) if has_more else self._task_alone
         self.stored = AttributeCounter(view, job, spec)
         self._chosen = PlacementCounts()
         self._leaving = PlacementCounts()  # counted in limits, but not for spreading

@@ -24,7 +24,7 @@ from hasched.scheduler.placement.choosing import BATCH_RETRY_WAIT_S, Chooser
 from hasched.scheduler.placement.fitting import Assignment, Fit, Ranking, new_volume
 from hasched.scheduler.placement.gang_claims import offers_if_claimed
 from hasched.scheduler.placement.gang_reservations import GangReservations
-from hasched.scheduler.tasks import attempts, members
+from hasched.scheduler.tasks import attempts, group_members, members
 from hasched.scheduler.tasks.eligibility import is_too_late, why_not_start
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import kill_stray
@@ -198,6 +198,8 @@ class _Turn:
             addresses = {**addresses, **peers.variables}
         if spec.executor:
             self._launcher.executors.assign(attempt, spec, offer, self._executors_started)
+        for member in spec.members:
+            group_members.add_launch(txn, attempt, member)
         rank = edit(rank)
         rank.holder, rank.attempts, rank.volume_problem = attempt.id, attempt.number, ""
         if rank.preempted_by or rank.quota_kept_for:

@@ -22,6 +22,7 @@ from hasched.scheduler.placement.gang_claims import GangClaims
 from hasched.scheduler.placement.gang_reservations import GangReservations
 from hasched.scheduler.placement.launching import Launcher, Placed
 from hasched.scheduler.placement.rounds import Round
+from hasched.scheduler.placement.sidecars import SidecarRestarts, remember_executor
 from hasched.scheduler.tasks import members, volume_growth
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.volumes import Volumes
@@ -62,6 +63,7 @@ class Offers:
         self._claims = GangClaims(txn, self._reservations)
         self._launcher = Launcher(txn, cache, volumes, executors, self._reservations)
         self._claimed = ClaimedOffers(txn)
+        self._sidecars = SidecarRestarts(txn, self._place_under_guard)
         self._agents = AgentRecords(txn, cache)
         self._failing_agents = FailingAgents(txn, cache)
         # All by offer ID.
@@ -146,6 +148,8 @@ class Offers:
             self._volumes.protect_idle(offers)
             for offer, volume in self._volumes.due_for_release(offers):
                 self._place_under_guard(volume.job, partial(self._release, offer, volume))
+        if txn.state.index.sidecars_down_on:
+            self._sidecars.serve(offers)
         unclaimed, claimed = self._claimed.split(offers)
         if claimed:
             merged = {each.id for offer in claimed for each in offer.merged}
@@ -227,6 +231,8 @@ class Offers:
             decide(placed)
             for offer, action in placed:
                 self._prepare(offer, action)
+                if isinstance(action, Launch) and action.executor_info:
+                    remember_executor(self._txn, action)
 
         if not self._txn.guard(job, decide_and_translate):
             for _, action in placed:
@@ -254,7 +260,7 @@ class Offers:
         spec = self._txn.state.index.of_job(attempt.job).readable(attempt.version)
         is_away = attempt.reason == records.AGENT_LOST or attempt.lingering
         if spec and not attempt.volume_id and not is_away:
-            self._cache.give_back(attempt, spec.resources, self._txn.now)
+            self._cache.give_back(attempt, spec.task_resources, self._txn.now)
 
     def _keep_offers_after(self, has_more: bool) -> float:
         """Unused offers that came after this time are kept for the next step."""

@@ -61,7 +61,9 @@ class RoomCheck:
             freed_scalars = dict(Requirements.with_executor(old_spec).scalars)
             return Requirements(Requirements.with_executor(spec).beyond(freed_scalars).scalars, ())
         room, source = Resources({}, []), spec.resources_from
-        room.add_freed(old, dict(Requirements.with_volumes(old_spec).scalars))
+        # Init steps gave their resources back long ago.
+        held = Requirements.of(old_spec) if old_spec.init else Requirements.with_volumes(old_spec)
+        room.add_freed(old, dict(held.scalars))
         usable = {name: room.free(name, source) for name in room.scalars}
         extra = Requirements.with_volumes(spec).beyond(usable)
         freed = [port for port, _ in room.free_ports(source)]

@@ -11,10 +11,13 @@ EARLY_CRASH_S = 300.0
 OUTLAST_FACTOR = 1.5
 # A version is no longer stable if a rank crashes early twice in a row, this soon after the rollout.
 PROBATION_S = 2 * EARLY_CRASH_S
+_FAILED_TO_START = (records.LAUNCH_FAILED, records.INIT_FAILED)
 
 
 def min_ready_from(view: View, attempt: Attempt) -> float:
     """When `min_ready` begins for a task that has just become ready. 0 stands for its start."""
+    if (restart_at := max((m.restart_at for m in attempt.members), default=0)) > view.now:
+        return restart_at  # of a sidecar
     rank, job = view.state.rank_held_by(attempt), view.state.jobs.get(attempt.job)
     if job and rank and rank.crashed_after and rank.failed_version == attempt.version:
         is_on_trial = job.rollout.progress_at and attempt.version != job.rollout.stable_version
@@ -37,7 +40,7 @@ def count(txn: Transaction, rank: Rank, attempt: Attempt) -> None:
         rollout.stable_version, rollout.stable_since = rollout.earlier_stable_version, 0
         rollout.progress_at, rollout.most_ready = txn.now, 0
         txn.note("version keeps crashing", alarming=True, job=job.name, version=job.version)
-    is_own_fault = _has_crashed(attempt) or attempt.reason == records.LAUNCH_FAILED
+    is_own_fault = _has_crashed(attempt) or attempt.reason in _FAILED_TO_START
     if is_own_fault and rollout.progress_at and attempt.restarts == job.restarts:
         rollout.has_failed = True
     txn.state.put_job(job)

@@ -116,6 +116,11 @@ _NO_ENTRYPOINT = (
 )
 
 
+def total_of(parts: list[dict[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: round(sum(part.get(name, 0) for part in parts), 3) for name in names}
+
+
 def check_members(members: tuple[Member, ...], job: Mapping[str, Any]) -> Iterator[FieldError]:
     """The rule for `init` and for `sidecars`, which comes after it."""
     if not members:
@@ -136,8 +141,8 @@ def check_members(members: tuple[Member, ...], job: Mapping[str, Any]) -> Iterat
         if isinstance(member, Sidecar) and member.health and not member.health.command:
             if member.health.port is None:
                 found.append(FieldError(("health", "port"), "name one of the job's 'ports'"))
-            elif "ports" in job and member.health.port not in job["ports"]:
-                why = f"{member.health.port!r} is not one of the job's 'ports'"
+            elif isinstance(port := member.health.port, str) and port not in job.get("ports", port):
+                why = f"{port!r} is not one of the job's 'ports'"
                 found.append(FieldError(("health", "port"), why))
         yield from (FieldError((number, *error.path), error.message) for error in found)
 

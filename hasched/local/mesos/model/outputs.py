@@ -64,6 +64,14 @@ class Fetch:
 
 
 @dataclass(frozen=True, slots=True)
+class Parent:
+    """The default executor, which has a sandbox but no process of its own."""
+
+    process: int
+    executor: ExecutorInfo
+
+
+@dataclass(frozen=True, slots=True)
 class StartProcess:
     """Run the task's command, and report its end with `Datacenter.process_exited`."""
 
@@ -72,6 +80,7 @@ class StartProcess:
     framework_id: str
     task: TaskInfo
     user: str
+    parent: Parent | None = None  # for a task of a group, whose sandbox is nested in the parent's
 
 
 @dataclass(frozen=True, slots=True)

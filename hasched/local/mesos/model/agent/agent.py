@@ -11,6 +11,7 @@ from hasched.local.mesos.model import messages
 from hasched.local.mesos.model.agent.command_executor import CommandExecutor
 from hasched.local.mesos.model.agent.containerizer import Containerizer, reason_for, user_of
 from hasched.local.mesos.model.agent.custom_executor import CustomExecutor, Phase
+from hasched.local.mesos.model.agent.default_executor import DefaultExecutor, is_default_executor
 from hasched.local.mesos.model.agent.reservations import ReservationStore
 from hasched.local.mesos.model.agent.state import AgentState
 from hasched.local.mesos.model.agent.tasks import Task, TaskTable
@@ -200,7 +201,8 @@ class Agent:
         executor, reason = self.executors.get(key), TaskStatus.REASON_EXECUTOR_TERMINATED
         task.uuids = set()
         if executor is None and launch.new_executor:
-            executor = CustomExecutor(
+            is_default = is_default_executor(launch.new_executor.info)
+            executor = (DefaultExecutor if is_default else CustomExecutor)(
                 self._runtime,
                 self._containerizer,
                 self.state,

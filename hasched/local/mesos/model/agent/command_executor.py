@@ -10,7 +10,7 @@ from signal import SIGKILL, SIGTERM, Signals
 from hasched.local.mesos.model.agent.containerizer import Containerizer, user_of
 from hasched.local.mesos.model.agent.health import GeneralChecker, HealthChecker
 from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
-from hasched.local.mesos.model.outputs import StartProcess
+from hasched.local.mesos.model.outputs import Parent, StartProcess
 from hasched.local.mesos.model.runtime import Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import TaskStatus
@@ -40,6 +40,7 @@ class CommandExecutor:
         "_launch",
         "_outcome",
         "_over",
+        "_parent",
         "_process",
         "_report",
         "_runtime",
@@ -53,7 +54,10 @@ class CommandExecutor:
         containerizer: Containerizer,
         launch: Launch,
         report: Callable[[State, Reason | None, str, bool | None], None],
+        parent: Parent | None = None,
     ) -> None:
+        """With a parent, it stands for the default executor's handling of one task."""
+        self._parent = parent
         self._runtime = runtime
         self._containerizer = containerizer
         self._launch = launch
@@ -79,7 +83,8 @@ class CommandExecutor:
     def start(self, host: int, on_failure: Callable[[str], None]) -> None:
         if not self._over:
             framework, task = self._launch.framework, self._launch.task
-            order = StartProcess(self._process, host, framework.id, task, user_of(task, framework))
+            user = user_of(task, framework)
+            order = StartProcess(self._process, host, framework.id, task, user, self._parent)
             ready = partial(self._run, order, on_failure)
             self._containerizer.prepare(self._process, host, framework, task, ready)
 
@@ -109,6 +114,10 @@ class CommandExecutor:
             seconds = task.max_completion_time.nanoseconds / 1e9
             self._runtime.at(self._runtime.now + seconds, self._run_out_of_time)
 
+    @property
+    def is_killing(self) -> bool:
+        return self._outcome is not None
+
     def kill(self, grace: float | None = None) -> None:
         """A repeated kill can shorten the grace period, but never lengthen it."""
         if self._outcome is None:
@@ -116,7 +125,7 @@ class CommandExecutor:
             if Capability.TASK_KILLING_STATE in self._launch.framework.capabilities:
                 self._report(mesos.TASK_KILLING, None, "", None)
             self._signal(SIGTERM)
-        if grace is None or not self._uses_http_api():
+        if grace is None or not (self._parent or self._uses_http_api()):
             grace = grace_seconds(self._launch.task.kill_policy)
         seconds = self._runtime.timings.kill_grace if grace is None else grace
         self._runtime.at(self._runtime.now + seconds, self._signal, SIGKILL)

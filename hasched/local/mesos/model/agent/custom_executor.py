@@ -22,7 +22,7 @@ class Phase(Enum):
     ENDING = auto()
 
 
-class _Outcome(NamedTuple):
+class Outcome(NamedTuple):
     """The status that is reported for the tasks that are live when the executor ends."""
 
     state: State
@@ -30,7 +30,7 @@ class _Outcome(NamedTuple):
     why: str
 
 
-_ENDED = _Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_TERMINATED, "Executor terminated")
+ENDED = Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_TERMINATED, "Executor terminated")
 _NO_STATUS = -1
 
 
@@ -62,7 +62,7 @@ class CustomExecutor:
         self._process = runtime.serial()
         self._started = False
         self._stream_id: str | None = None
-        self._outcome = _ENDED
+        self._outcome = ENDED
         self._exit_status: int | None = None
 
     # Its process
@@ -70,7 +70,7 @@ class CustomExecutor:
     def start(self) -> None:
         timings = self._runtime.timings
         why = f"Executor did not register within {timings.executor_registration:g}secs"
-        late = _Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_REGISTRATION_TIMEOUT, why)
+        late = Outcome(mesos.TASK_FAILED, TaskStatus.REASON_EXECUTOR_REGISTRATION_TIMEOUT, why)
         self._agent.process.after(timings.executor_registration, self._end_if_absent, late)
         self._runtime.at(self._runtime.now + timings.executor_start, self._prepare)
 
@@ -81,7 +81,7 @@ class CustomExecutor:
 
     def _run(self, problem: str | None) -> None:
         if problem:
-            self.kill(_Outcome(mesos.TASK_FAILED, reason_for(problem), problem))
+            self.kill(Outcome(mesos.TASK_FAILED, reason_for(problem), problem))
             return
         self._started = True
         host, info = self._agent.info.host, self.described.info
@@ -120,14 +120,14 @@ class CustomExecutor:
             self._send(Event(type=Event.SHUTDOWN))
             self._agent.process.after(self._shutdown_grace(), self.kill)
 
-    def kill(self, outcome: _Outcome = _ENDED) -> None:
+    def kill(self, outcome: Outcome = ENDED) -> None:
         if self._exit_status is None:
             self.phase, self._outcome = Phase.ENDING, outcome
             self._containerizer.signal(self._process, SIGKILL)
             if not self._started:
                 self._exited(_NO_STATUS)
 
-    def _end_if_absent(self, outcome: _Outcome) -> None:
+    def _end_if_absent(self, outcome: Outcome) -> None:
         if self.phase is Phase.SUBSCRIBING:
             self.kill(outcome)
 
@@ -157,10 +157,10 @@ class CustomExecutor:
         if self._exit_status is not None:
             self._clean_up()
             return
-        self.phase, self._outcome = Phase.SUBSCRIBING, _ENDED
+        self.phase, self._outcome = Phase.SUBSCRIBING, ENDED
         seconds = self._runtime.timings.executor_reregistration
         why = f"Executor did not reregister within {seconds:g}secs"
-        late = _Outcome(mesos.TASK_GONE, TaskStatus.REASON_EXECUTOR_REREGISTRATION_TIMEOUT, why)
+        late = Outcome(mesos.TASK_GONE, TaskStatus.REASON_EXECUTOR_REREGISTRATION_TIMEOUT, why)
         self._agent.process.after(seconds, self._end_if_absent, late)
 
     # From the master
@@ -202,7 +202,7 @@ class CustomExecutor:
             paths = [r.disk.volume.container_path for r in info.resources if r.HasField("disk")]
             if any(path in taken for path in paths for taken in self._mounts.values()):
                 why = "Failed to update resources for container: two volumes have the same path"
-                self.kill(_Outcome(mesos.TASK_GONE, TaskStatus.REASON_CONTAINER_UPDATE_FAILED, why))
+                self.kill(Outcome(mesos.TASK_GONE, TaskStatus.REASON_CONTAINER_UPDATE_FAILED, why))
                 return
             del self._undelivered[task_id]
             self._mounts[task_id], self._has_had_task = paths, True

@@ -32,6 +32,7 @@ class Task:
     # One of these two is set until the task ends.
     executor: CommandExecutor | None = None
     owner: TaskOwner | None = None
+    nested: CommandExecutor | None = None  # what runs it, if its owner is the default executor
     # For a custom executor's task: the UUIDs of its updates so far, to drop duplicates.
     uuids: set[bytes] | None = None
     # The agent never launched the task, and knows it only from an executor's update.
@@ -108,7 +109,7 @@ class TaskTable:
             reason=reason,
             message=text or None,
             healthy=healthy,
-            check_status=task.executor.check_status if task.executor else None,
+            check_status=runner.check_status if (runner := task.executor or task.nested) else None,
             timestamp=self._runtime.now,
             uuid=self._runtime.uuid().bytes,
         )

@@ -99,6 +99,8 @@ def task_problem(task: TaskInfo, agent_id: str, role: str, in_group: bool = Fals
         return f"The task names agent {task.agent_id.value}, but the offer is of {agent_id}"
     if task.HasField("command") == task.HasField("executor") and not in_group:
         return "The task needs a command or an executor, and not both"
+    if task.executor.type == ExecutorInfo.DEFAULT and not in_group:
+        return "'ExecutorInfo.type' must be 'CUSTOM'"
     if task.kill_policy.grace_period.nanoseconds < 0 or task.max_completion_time.nanoseconds < 0:
         return "The task has a negative grace period or completion time"
     if problem := _command_problem(task.command):
@@ -113,8 +115,10 @@ def task_problem(task: TaskInfo, agent_id: str, role: str, in_group: bool = Fals
 def group_problem(group: Offer.Operation.LaunchGroup) -> str | None:
     """A problem of a task group as a whole, which is answered with TASK_ERROR for each task."""
     executor, tasks = group.executor, group.task_group.tasks
-    if executor.type == ExecutorInfo.DEFAULT:
-        return "The stand-in has no default executor. Give the group one of type CUSTOM"
+    if any(task.container.HasField("docker") for task in tasks):
+        return "Docker ContainerInfo is not supported on the task"
+    if len({task.container.linux_info.share_cgroups for task in tasks}) > 1:
+        return "If set, the value of 'share_cgroups' must be the same for all tasks"
     if not executor.HasField("type"):
         return "'ExecutorInfo.type' must be set"
     if not {"cpus", "mem", "disk"} <= {resource.name for resource in executor.resources}:
@@ -131,10 +135,8 @@ def executor_problem(info: ExecutorInfo, framework_id: str, role: str) -> str | 
         return f"The executor ID {info.executor_id.value!r} is invalid"
     if info.framework_id.value != framework_id:
         return "ExecutorInfo has an invalid FrameworkID"
-    if info.HasField("type") and info.type != ExecutorInfo.CUSTOM:
-        return "'ExecutorInfo.type' must be 'CUSTOM'"
-    if not info.HasField("command"):
-        return "'ExecutorInfo.command' must be set"
+    if info.HasField("command") == (info.type == ExecutorInfo.DEFAULT):
+        return "'ExecutorInfo.command' must be set, except for a 'DEFAULT' executor"
     if info.shutdown_grace_period.nanoseconds < 0:
         return "The executor has a negative grace period"
     if info.HasField("container") and (problem := _container_problem(info.container)):

@@ -8,10 +8,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
 from hasched.local.mesos.model import Datacenter, Fetch, Probe, StartExecutor, StartProcess
+from hasched.local.mesos.model.outputs import Parent
 from hasched.local.mesos.server.tasks import fetcher, probes
 from hasched.local.mesos.server.tasks.agent_disk import AgentDisk
 from hasched.local.mesos.server.tasks.sandbox import Sandbox, exceeds_one_argument, variables_of
@@ -21,6 +23,7 @@ from hasched.proto.mesos_pb2 import CommandInfo, ExecutorInfo, TaskInfo
 
 # In Mesos, the child that fails to run a command aborts.
 _COULD_NOT_START = -signal.SIGABRT
+_PRELUDE_TIMEOUT_S = 10
 
 
 class Runner:
@@ -33,6 +36,8 @@ class Runner:
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         # For tasks that were signalled: their processes outside the task's own group.
         self._strays: dict[int, list[psutil.Process]] = {}
+        self._parents: set[int] = set()  # the default executors that have a sandbox
+        self._nested: set[int] = set()  # their tasks
         self._lifeline = Lifeline()
         self._loop = asyncio.get_running_loop()
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
@@ -75,12 +80,40 @@ class Runner:
         task_id = order.task.task_id.value
         environment = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": task_id}
         command = order.task.command
-        if exceeds_one_argument(command, environment | variables_of(command)):
+        if order.parent:
+            self._start_nested(order, order.parent, disk)
+        elif exceeds_one_argument(command, environment | variables_of(command)):
             self._cancel_background(order.process)
             self._sandboxes.pop(order.process, None)
             self._loop.call_soon(self._on_exit, order.process, errno.E2BIG)
         else:
             self._start(order, disk, order.task, environment)
+
+    def _start_nested(self, order: StartProcess, parent: Parent, disk: AgentDisk) -> None:
+        executor_id, process = parent.executor.executor_id.value, order.process
+        try:
+            if parent.process not in self._parents:
+                self._parents.add(parent.process)
+                self._prepare_parent(replace(order, process=parent.process), parent, disk)
+            outer = self._sandboxes[parent.process]
+            outer.link_volumes(order.task.resources)
+            self._sandboxes[process] = outer.nest(order.task.task_id.value)
+        except (OSError, ValueError, KeyError, subprocess.SubprocessError):
+            self._loop.call_soon(self._on_exit, process, _COULD_NOT_START)
+        else:
+            self._nested.add(process)
+            given = {"MESOS_FRAMEWORK_ID": order.framework_id, "MESOS_EXECUTOR_ID": executor_id}
+            self._start(order, disk, order.task, given)
+
+    def _prepare_parent(self, order: StartProcess, parent: Parent, disk: AgentDisk) -> None:
+        """Runs what the executor's command does before it starts Mesos's own program."""
+        info = parent.executor
+        sandbox = self._sandbox(order, disk, order.framework_id, info.executor_id.value)
+        sandbox.link_volumes(info.resources)
+        if script := info.command.value.rpartition("exec ")[0]:
+            command = CommandInfo(value=script, environment=info.command.environment)
+            if sandbox.spawn(command).wait(_PRELUDE_TIMEOUT_S):
+                del self._sandboxes[parent.process]
 
     def start_executor(self, order: StartExecutor, disk: AgentDisk) -> None:
         self._start(order, disk, order.executor, order.environment | self._for_executors)
@@ -142,6 +175,10 @@ class Runner:
         if child is None:
             self._cancel_background(process)
             self._sandboxes.pop(process, None)
+            self._parents.discard(process)
+            return
+        if process in self._nested and number != signal.SIGKILL:
+            child.send_signal(number)  # in a task group, Mesos signals no other process
             return
         members = {*descendants(child.pid), *_in_session(child.pid)}
         signal_group(child.pid, number)
@@ -182,6 +219,7 @@ class Runner:
         """Forgets an ended task, and kills what it left running in the background."""
         child = self._running.pop(process)
         del self._sandboxes[process]
+        self._nested.discard(process)
         self._cancel_background(process)
         signal_group(child.pid, signal.SIGKILL)
         self._lifeline.forget(child.pid)

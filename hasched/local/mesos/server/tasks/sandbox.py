@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +33,19 @@ class Sandbox:
             if self.user:
                 os.chown(self.path / name, self.user.uid, self.user.gid)
         give_to(self.path, self.user)
+
+    def nest(self, task_id: str) -> "Sandbox":
+        """The sandbox of a task of a group, in this one of its executor."""
+        for name in ("containers", "tasks"):
+            # The executor's user owns this folder, and could put a link to one of root's there.
+            if (folder := self.path / name).is_symlink():
+                raise ValueError(f"{name!r} is a link")
+            folder.mkdir(exist_ok=True)
+        nested = Sandbox(self.disk, self.path / "containers" / str(uuid.uuid4()), self.user)
+        nested.path.mkdir()
+        nested.prepare()
+        (self.path / "tasks" / task_id).symlink_to(nested.path)
+        return nested
 
     def spawn(self, command: CommandInfo) -> subprocess.Popen[bytes]:
         """Start the command in a session of its own. Raises OSError or ValueError."""
