@@ -110,7 +110,8 @@ class _Turn:
         queue, fit, headroom = self._queue, self._fit, self._headroom()
         numbers = list(islice(headroom.admitted(queue) if headroom else queue.ranks, most))
         if fit.stored.names:
-            numbers = [r.index for r in self._ranks(numbers) if not self._replace_holder(r, offers)]
+            ranks = self._ranks(numbers)
+            numbers = [rank.index for rank in ranks if not self._replace_own_task(rank, offers)]
         for rank in self._ranks(self._state.index.jobs[queue.job].surging):
             fit.expect_to_leave(self._state.attempts[rank.predecessor])
         chosen = list(self.chooser.place(offers, self._ranks(numbers), len(queue.ranks)))
@@ -250,15 +251,20 @@ class _Turn:
                 attempt.reserved.add(name=name, thousandths=amount)
         return attempt
 
-    def _replace_holder(self, rank: Rank, offers: list[Offer]) -> bool:
-        """An unreachable task counts in a constraint's limit, except against its replacement."""
-        if rank.holder:
+    def _replace_own_task(self, rank: Rank, offers: list[Offer]) -> bool:
+        """Tries a rank alone, if it has a task that a constraint's limit does not hold against it.
+
+        That is an unreachable task, and with `surge_in_place` the one that is to be replaced.
+        """
+        in_place = self._queue.spec.update.surge_in_place
+        if own := list(filter(None, [rank.holder, rank.predecessor if in_place else ""])):
             fit = self._new_fit()
-            fit.disregard(self._state.attempts[rank.holder])
+            for task_id in own:
+                fit.disregard(self._state.attempts[task_id])
             chooser = Chooser(self._txn, self._launcher.cache, self._queue, fit)
             for _, assignment in list(chooser.place(offers, [rank], len(self._queue.ranks))):
                 self._launch(rank, assignment)
-        return bool(rank.holder)
+        return bool(own)
 
     def _offers_for_gang(self, offers: list[Offer], run: Run) -> Iterator[list[Offer]]:
         """First the offers of agents that it has no reason to avoid; then, unless it waits, all."""

@@ -29,6 +29,18 @@ def test_an_app_that_needs_no_healthy_task_stops_the_old_ones_first():
     assert sorted(cluster.kills()) == sorted(old)
 
 
+def test_an_app_that_is_unique_on_every_host_is_updated_with_no_task_fewer():
+    cluster, old = updating(constraints=[["hostname", "UNIQUE"]])
+    cluster.wait(30)
+    assert cluster.kills() == []
+    cluster.fail_over()
+    new = launch(cluster)
+    places = [{(cluster.task(t).rank, cluster.task(t).host) for t in each} for each in (old, new)]
+    assert places[0] == places[1]
+    cluster.wait(30)
+    assert set(cluster.kills()) == set(old)
+
+
 def test_why_blames_the_room_and_not_the_constraint_on_the_old_tasks_agent():
     cluster, _ = updating(constraints=[["hostname", "UNIQUE"]])
     for agent in AGENTS:
