@@ -84,6 +84,9 @@ _SECTIONS = {
         "serve": ("setup.serve", "Run one replica."),
         "token": ("setup.token", "Add, list or remove the API's tokens."),
     },
+    "Balance load": {
+        "haproxy": ("cluster.balancer", "Run HAProxy in front of services."),
+    },
     "Check and recover": {
         "doctor": ("doctor.command", "Check ZooKeeper, Mesos and the replicas."),
         "drill": ("drill.command", "Prove failover on a live cluster."),

@@ -1,13 +1,16 @@
 """The client's methods for the cluster as a whole: its status, events, checks and backups."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hasched import documents
 from hasched.client.connection import PAGE_SIZE, Connection, path_of
 from hasched.client.transport import READ_TIMEOUT_SECONDS
 from hasched.documents.backups import BackupSummary
+from hasched.documents.discovery import TargetGroups
+
+JOBS_PER_REQUEST = 50  # so that the query stays short
 
 
 class ClusterCalls(Connection):
@@ -17,6 +20,17 @@ class ClusterCalls(Connection):
     def totals(self) -> documents.Totals:
         """Jobs and tasks by state, and the resources in use."""
         return self._get(path_of("cluster", "totals"), documents.Totals)
+
+    def targets(self, jobs: Iterable[str] | None = None) -> list[documents.TargetGroup]:
+        """Each port of each ready task in the namespace, or only of the services so named."""
+        names = sorted([jobs] if isinstance(jobs, str) else jobs or ())
+        starts = range(0, len(names), JOBS_PER_REQUEST)
+        parts = [",".join(names[start : start + JOBS_PER_REQUEST]) for start in starts]
+        answers = (
+            self._get(path_of("discovery"), TargetGroups, namespace=self.namespace, jobs=part)
+            for part in ([None] if jobs is None else parts)
+        )
+        return [group for answer in answers for group in answer.root]
 
     def epochs(self) -> list[documents.EpochStatus]:
         """The latest changes of leader, oldest first."""

@@ -6,6 +6,7 @@ A reader ignores fields it does not know, so that releases can add some.
 from hasched.documents.backups import BackupSummary
 from hasched.documents.checks import Check, CheckPage
 from hasched.documents.cluster import ClusterStatus, Handover, Mode, Problem, ReplicaStatus, Totals
+from hasched.documents.discovery import TargetGroup
 from hasched.documents.events import AuditPage, EpochPage, EpochStatus, Event, EventPage
 from hasched.documents.hosts import (
     AgentPage,
@@ -102,6 +103,7 @@ __all__ = [
     "Stray",
     "StrayPage",
     "StrayResult",
+    "TargetGroup",
     "TaskPage",
     "TaskState",
     "TaskStatus",

@@ -28,7 +28,7 @@ WITHOUT_JSON = {
     "state dump",
 }
 WITHOUT_JSON |= {"framework", "import", "namespace", "secret", "secret key", "state", "token"}
-WITHOUT_JSON |= {"webhook"}
+WITHOUT_JSON |= {"haproxy", "webhook"}
 # The manual names these once, for all the commands that take them.
 SHARED = {
     "-A",

@@ -8,7 +8,7 @@ import pytest
 from hasched import Client
 from tests.deploy.tools import DEPLOY, attempt, run, tool
 
-SERVICES = ("hasched.service", "hasched-backup.service")
+SERVICES = ("hasched.service", "hasched-backup.service", "hasched-haproxy.service")
 DAY_S = 24 * 3600
 
 

@@ -14,10 +14,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
 
 from hasched.api.access.rights import Caller
 from hasched.api.routes.replica import caller_of, refuse_unknown_query, replica_of
+from hasched.documents import TargetGroup
+from hasched.documents.discovery import LABEL_PREFIX as PREFIX
 from hasched.errors import Unavailable
 from hasched.ha.application import NotLeading
 from hasched.proto.records_pb2 import Attempt
@@ -33,12 +34,6 @@ router = APIRouter(tags=["monitoring"], dependencies=[Depends(refuse_unknown_que
 
 SLICE = 500
 WAIT_FOR_COMMIT_S = 5.0
-PREFIX = "__meta_hasched_"
-
-
-class TargetGroup(BaseModel):
-    targets: list[str]
-    labels: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -49,8 +44,11 @@ class Services:
     jobs: list[tuple[list[str], Mapping[int, object]]]  # live tasks' IDs, and specs by version
 
     @classmethod
-    def of(cls, state: Records, caller: Caller) -> "Services":
+    def of(cls, state: Records, caller: Caller, only: str | None = None) -> "Services":
         names = filter(caller.lists, state.index.jobs) if caller.target is None else [caller.target]
+        if only is not None:
+            wanted = set(only.split(","))
+            names = [name for name in names if short_name(name) in wanted]
         indexes = map(state.index.of_job, names)
         jobs = [(list(index.live), index.specs.copy()) for index in indexes if index.wanted]
         return cls(dict(state.attempt_rows), [*jobs])
@@ -74,9 +72,12 @@ async def discover_targets(
     request: Request,
     job: Annotated[str | None, Query(description="Only this service. It need not exist.")] = None,
     port: Annotated[str | None, Query(description="Only the ports with this name.")] = None,
+    jobs: Annotated[
+        str | None, Query(description="Only the services with these names, between commas.")
+    ] = None,
 ) -> StreamingResponse:
     """For Prometheus's `http_sd_configs`. Answered by this replica itself."""
-    services = await _committed(replica_of(request), caller_of(request))
+    services = await _committed(replica_of(request), caller_of(request), jobs)
     return StreamingResponse(as_json(services.targets(port)), media_type="application/json")
 
 
@@ -91,17 +92,17 @@ async def as_json(targets: Iterator[dict[str, object] | None]) -> AsyncIterator[
     yield "]"
 
 
-async def _committed(replica: JobReplica, caller: Caller) -> Services:
+async def _committed(replica: JobReplica, caller: Caller, only: str | None) -> Services:
     if replica.trouble:
         raise Unavailable(f"this replica may be out of date: {replica.trouble}")
     if replica.leader is None:
-        return Services.of(replica.log.state, caller)
+        return Services.of(replica.log.state, caller, only)
     try:
         async with (
             asyncio.timeout(WAIT_FOR_COMMIT_S),
             replica.leader.controller.reading() as view,
         ):
-            return Services.of(view.state, caller)
+            return Services.of(view.state, caller, only)
     except (NotLeading, TimeoutError):
         raise Unavailable("this replica may be out of date: it is not sure to lead") from None
 

@@ -1,0 +1,1 @@
+"""`hasched haproxy`: runs HAProxy, and keeps its servers in step with discovery."""
