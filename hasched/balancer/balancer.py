@@ -124,7 +124,7 @@ class Balancer:
     def _servers_of(self, group: TargetGroup) -> Iterable[Server]:
         for target in group.targets:
             host, _, port = target.rpartition(":")
-            ip = self._hosts.address_of(host := host.strip("[]"))
+            ip = self._hosts.address_of(host := host.strip("[]")).result()
             is_usable = ip and "%" not in ip and port.isdecimal() and 0 < int(port[:6]) < 2**16
             self._note(f"host {host!r}", "" if is_usable else "it has no usable address")
             if ip and is_usable:

@@ -14,6 +14,8 @@ from hasched import load_jobs
 from hasched.local.loopback import ask
 from hasched.local.processes import wait_for
 from hasched.spec.job import parse_job
+from tests.balancer.traffic import Traffic, running_balancer
+from tests.balancer.traffic import ask as ask_balancer
 from tests.e2e.clusters import WATTS_PER_AGENT, hasched
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -120,6 +122,22 @@ def test_files(cluster, client, example):
     assert group["labels"]["__meta_hasched_port_label_vhost"] == "notice.example.org"
     shown = wait_for(lambda: page(group["targets"][0].rpartition(":")[2]), "the page")
     assert shown == "<p>Closed until $MONDAY. It's written just as it stands.</p>\n"
+
+
+def test_balanced(cluster, client, example, tmp_path):
+    """A short slice of test_traffic.py, which also kills leaders."""
+    example.apply()
+    config = (EXAMPLES / "haproxy.cfg").read_text()
+    with running_balancer(tmp_path, cluster.urls, config) as balancer:
+        wait_for(lambda: ask_balancer(balancer.port)[0] == 200, "the first answer")
+        with Traffic(balancer.port) as traffic:
+            wait_for(lambda: len(traffic.answers) == 2, "answers from both ranks")
+            client.apply(example.jobs[0].normal_form() | {"instances": 1, "stop_delay": "2s"})
+            example.assert_reaches("shop", "running")
+            assert traffic.wait_for_answers() == {"Hello from rank 0"}
+    assert traffic.lost == []
+    assert set(traffic.answers) == {"Hello from rank 0", "Hello from rank 1"}
+    client.apply(example.jobs[0].normal_form() | {"instances": 0})
 
 
 def test_workers(client, example):

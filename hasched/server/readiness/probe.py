@@ -11,7 +11,6 @@ import re
 import ssl
 import string
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -22,7 +21,6 @@ from hasched.spec.units import format_duration
 
 MAX_ANSWER_BYTES = 16 * 1024
 MAX_INTERIM_ANSWERS = 5
-LOOKUP_THREADS = 4
 # Many servers log an error if a client hangs up in the middle of the answer.
 READ_THE_REST_S = 0.1
 # A timer that is this late shows that the leader stood still, and the answer may be waiting.
@@ -42,8 +40,6 @@ Probe = Callable[[str, int, Ready], Awaitable[Outcome]]
 class NetworkProbe:
     def __init__(self) -> None:
         self._hosts = HostLookup()
-        # Its own threads, so that a slow name server holds up no lookup of a master or a peer.
-        self._threads = ThreadPoolExecutor(LOOKUP_THREADS, "ready-lookup")
         # As with Mesos's health checks: a task's certificate seldom names its agent.
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
@@ -52,7 +48,7 @@ class NetworkProbe:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(check.timeout):
-                if (ip := await self._address_of(host)) is None:
+                if (ip := await asyncio.wrap_future(self._hosts.address_of(host))) is None:
                     return Outcome("the leader cannot look up its host", is_conclusive=False)
                 reader, writer = await asyncio.open_connection(ip, port, limit=MAX_ANSWER_BYTES)
         except ConnectionRefusedError:
@@ -82,12 +78,6 @@ class NetworkProbe:
         finally:
             writer.transport.abort()
         return Outcome("" if status in (check.statuses or range(200, 400)) else f"status {status}")
-
-    async def _address_of(self, host: str) -> str | None:
-        if self._hosts.is_known(host):
-            return self._hosts.address_of(host)
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, self._hosts.address_of, host)
 
 
 def _request(authority: str, path: str) -> bytes:
