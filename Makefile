@@ -8,7 +8,7 @@ TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-ana
 # Tests start hundreds of Python processes, and without bytecode each would compile hasched again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test quick drills test-frameworks test-install test-docker test-lowest test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test quick drills test-frameworks test-install test-docker test-lowest test-traffic test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
@@ -39,6 +39,10 @@ test-lowest: setup openssl mpich
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[test]'
 	PATH="$(CURDIR)/$(LOWEST)/bin:$(CURDIR)/$(BIN):$$PATH" pytest -n 2 --dist worksteal $(LOWEST_TESTS)
+
+# Steady requests through HAProxy during 20 rollouts, drains and scale-downs. It takes 20 minutes.
+test-traffic: setup haproxy
+	$(BIN)/pytest -rP tests/balancer tests/e2e/test_traffic.py
 
 # Upgrades a running cluster from the last release, whose code it takes from git's history.
 test-upgrade: setup openssl

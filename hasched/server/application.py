@@ -54,8 +54,9 @@ class JobApplication(Application[State, "JobController"]):
         secrets_folder: Mapping[str, str],
         logger: FilteringBoundLogger,
         keyring: Callable[[], Keyring] = lambda: NO_KEYS,
-        probe: Probe | None = None,
         new_sender: Callable[[], Sender] = HttpSender,
+        *,
+        probe: Probe | None = None,
     ) -> None:
         """The folder and the keyring may change at any await, and must answer from memory."""
         self.masters = masters

@@ -41,8 +41,9 @@ def _through_container(job: Job, container: Container) -> str | None:
             return f"mounting {mount.host_path} shares Docker's socket, which gives root"
     # To enter an image, Mesos runs its command executor as root, with the task's variables.
     if container.runtime == "mesos" and not (job.executor or job.members):
-        if job.health and job.health.command:
-            return "under the mesos runtime, Mesos runs 'health.command' as root"
+        for key, check in (("health", job.health), ("ready", job.ready)):
+            if check and check.command:
+                return f"under the mesos runtime, Mesos runs '{key}.command' as root"
         for name in _LOADER_VARIABLES:
             if name in job.env or name in job.secrets:
                 where = f"{name} in '{'env' if name in job.env else 'secrets'}'"

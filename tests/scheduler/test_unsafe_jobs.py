@@ -28,6 +28,7 @@ def refusal(cluster, spec):
         ({"container": IMAGE | {"mounts": ["/:/host:ro"]}}, "mounting /"),
         ({"container": IMAGE | {"mounts": ["//var/../run/docker.sock:/s"]}}, "socket"),
         ({"container": UNDER_MESOS, "health": {"command": "id"}}, "health.command"),
+        ({"container": UNDER_MESOS, "ready": {"command": "id"}}, "ready.command"),
         ({"container": UNDER_MESOS, "env": {"LD_PRELOAD": "./x.so"}}, "LD_PRELOAD"),
     ],
 )
