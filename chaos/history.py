@@ -43,6 +43,8 @@ class TaskStarted(Fact):
     gang_hosts: list[str] = field(default_factory=list)
     volume: str = ""
     found: str = ""  # the ID of the last task that wrote to that volume
+    files: dict[str, str] = field(default_factory=dict)  # those in its sandbox, by path
+    takes: list[str] = field(default_factory=list)  # "reserved" resources, "unreserved", or both
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,8 @@ from chaos.history import Step
 LARGE_LABELS = dict.fromkeys(("ballast", "more-ballast"), "x" * 66000)
 # With the default, a single rollout would outlast all of a run's faults.
 MIN_READY = "1s"
+# The value of the secret `login`, which every simulated replica has in its folder.
+LOGIN = "ann:sesame"
 STOP_DELAYS = ("0s", "0s", "0.5s", "1s")
 
 

@@ -4,6 +4,7 @@ from chaos.history import Answered, ClusterSeen, FaultLanded, History, TaskStart
 from chaos.judge import (
     availability,
     batch,
+    containers,
     corrections,
     events,
     executors,
@@ -38,6 +39,8 @@ RULES = {
     "No run starts late": timing.no_run_starts_late,
     "Retries wait": timing.retries_wait,
     "Jobs expire when due": timing.jobs_expire_when_due,
+    "Tasks get their files": containers.tasks_get_their_files,
+    "Tasks take their kind of resources": containers.tasks_take_their_kind_of_resources,
     "Data stays": volumes.data_stays,
     "Nothing stays reserved": volumes.nothing_stays_reserved,
     "Messages arrive once": executors.messages_arrive_once,

@@ -7,6 +7,7 @@ next leader launches the rank again with no retry used.
 import hmac
 import os
 from collections import OrderedDict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from hasched.proto.records_pb2 import Attempt
@@ -39,6 +40,10 @@ class Downloads:
             self._offered[ticket] = Offered(attempt.id, content, now + KEPT_FOR_S)
         return f"{self._url}/{ticket}"
 
-    def take(self, ticket: str, now: float) -> Offered | None:
+    def take(self, ticket: str, now: float, attempts: Mapping[str, Attempt]) -> str | None:
+        """The content, once. A task that has failed to fetch shows its unused URLs to readers."""
         offered = self._offered.pop(ticket, None)
-        return offered if offered and now <= offered.until else None
+        if offered is None or now > offered.until:
+            return None
+        task = attempts.get(offered.task_id)
+        return offered.content if task and not task.ended_at else None

@@ -18,6 +18,7 @@ from hasched.proto.scheduler_pb2 import Event
 
 AGENT_CPUS = 4
 AGENT_RESOURCES = f"cpus:{AGENT_CPUS};mem:4096;disk:4096;ports:[31000-31009,31020-31059]"
+FETCH_STARTS_S = (0.005, 0.05, 0.5)
 
 
 class Subscriber(Protocol):
@@ -56,10 +57,11 @@ class SimulatedMesos:
         self.running = self.tasks.running
         self.executors: dict[int, SimulatedExecutor] = {}
         self.message_loss = 0.0  # the chance that one to or from an executor is lost, or repeated
+        self.download: Callable[[str], str | None] = lambda url: None
         self._commands: dict[int, RunningTask] = {}
         self._rng = random.Random(seed)
         self._datacenter = model.Datacenter(
-            specs, seed=seed, master_ports=(1, 2, 3), timings=timings
+            specs, seed=seed, master_ports=(1, 2, 3), timings=timings, containers=True
         )
         self._kernel = kernel
         self._recorder = recorder
@@ -130,6 +132,8 @@ class SimulatedMesos:
             case model.StartProcess(process, host, _, task):
                 exited = partial(self._process_exited, process)
                 self._commands[process] = self.tasks.start(task, host, exited)
+            case model.Fetch():
+                self._kernel.after(self._rng.choice(FETCH_STARTS_S), self._fetch, output)
             case model.StartExecutor(process):
                 self.executors[process] = SimulatedExecutor(self, self._kernel, self._rng, output)
             case model.ExecutorEvent(process, _, event) if process in self.executors:
@@ -145,6 +149,12 @@ class SimulatedMesos:
             case model.ResourcesCheckpointed(host):
                 held = self._datacenter.hosts[host].reservations()
                 self.tasks.keep_volumes(host, [a.volume_id for a in held if a.volume_id])
+
+    def _fetch(self, order: model.Fetch) -> None:
+        files = {uri.output_file: self.download(uri.value) for uri in order.uris}
+        if found := {path: content for path, content in files.items() if content is not None}:
+            self.tasks.fetched[order.executor_id] = found
+        self.datacenter.fetched(order.process, None if found == files else "Failed to fetch a URI")
 
     def _process_exited(self, process: int, how: Ending) -> None:
         del self._commands[process]

@@ -1,6 +1,7 @@
 """Simulates the tasks, whichever executor runs them, and the volumes that they write."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Literal
 
 from chaos.history import History, TaskEnded, TaskStarted, VolumeDestroyed
 from chaos.sim.cluster.kernel import Kernel
+from hasched.local.mesos.model.agent.containerizer import address_on_network
 from hasched.proto.mesos_pb2 import TaskInfo
 from hasched.spec.names import DEFAULT_NAMESPACE, full_name
 
@@ -16,6 +18,8 @@ Ending = Literal["succeeded", "failed", "signalled", "destroyed"]
 
 WARM_UP_S = 0.3
 _ENV_LABEL = "env:"
+# How the shell that starts a task writes a file from a variable.
+_WRITTEN = re.compile(r'put \d+ "\$MESOS_SANDBOX"/(\S+) "\$(\w+)"')
 
 
 def host_name(host: int) -> str:
@@ -45,6 +49,7 @@ class Tasks:
     def __init__(self, kernel: Kernel, history: History) -> None:
         self.running: dict[str, RunningTask] = {}
         self.broken_hosts: list[int] = []
+        self.fetched: dict[str, dict[str, str]] = {}  # by task ID and path
         self._kernel = kernel
         self._history = history
         self._arrived: Counter[tuple[str, int, str]] = Counter()
@@ -54,6 +59,8 @@ class Tasks:
         command = info.executor.command if info.HasField("executor") else info.command
         env = {v.name: v.value for v in command.environment.variables}
         env |= {label.key.removeprefix(_ENV_LABEL): label.value for label in info.labels.labels}
+        passed = (each.value for each in info.container.docker.parameters if each.key == "env")
+        env |= dict(pair.split("=", 1) for pair in passed)
         started, flaw = self._start_fact(info, host, env), env.get("CHAOS_FLAW", "")
         self._history.add(started)
         sick_until = math.inf if flaw in ("crash", "sick") else started.at + WARM_UP_S
@@ -101,6 +108,8 @@ class Tasks:
             self._last_writers[host, volume] = task_id
         scheduled_at = env.get("HASCHED_SCHEDULED_AT")
         needed = [text for name, text in env.items() if name.startswith("HASCHED_SERVICE_")]
+        reached_at = address_on_network(info) or host_name(host)
+        written = _WRITTEN.findall(" ".join(info.command.arguments))
         return TaskStarted(
             self._kernel.now,
             task_id,
@@ -110,12 +119,14 @@ class Tasks:
             int(env["CHAOS_REVISION"]),
             host=host_name(host),
             rack=rack_of(host),
-            address=f"{host_name(host)}:{env['PORT_MAIN']}" if "PORT_MAIN" in env else "",
+            address=f"{reached_at}:{env['PORT_MAIN']}" if "PORT_MAIN" in env else "",
             scheduled_at=datetime.fromisoformat(scheduled_at).timestamp() if scheduled_at else 0.0,
             needed=[address for text in needed for address in text.split(",")],
             gang_hosts=env["HASCHED_HOSTS"].split(",") if "HASCHED_HOSTS" in env else [],
             volume=volume,
             found=found,
+            files={path: env[name] for path, name in written} | self.fetched.pop(task_id, {}),
+            takes=sorted({"reserved" if r.reservations else "unreserved" for r in resources}),
         )
 
     def _join(self, task: RunningTask) -> None:

@@ -14,6 +14,7 @@ from chaos.sim.cluster.world import World
 from chaos.sim.jobs.clients import Clients
 from chaos.sim.jobs.reader import Reader
 from chaos.sim.jobs.receivers import Receivers
+from chaos.workload import LOGIN
 from hasched.ha.replica.dependencies import Dependencies
 from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model.limits import Limits
@@ -22,6 +23,7 @@ from hasched.server.application import JobApplication, JobLeader, JobReplica
 from hasched.server.secrets.keyring import KEY_BYTES, Key, Keyring
 
 SECRETS_KEY = Key(bytes(KEY_BYTES))
+FOLDER_SECRETS = {"login": LOGIN}
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class JobWorld(World):
     def __init__(self, seed: int, *, trace: Trace | None = None, attributes: str = "") -> None:
         super().__init__(seed, Recorder(History()), trace, attributes)
         self.clients = Clients(self)
+        self.mesos.download = self._download
         self.receivers = Receivers(self)
         self.users: list[asyncio.Task[None]] = []  # the run does not end before they do
         self.users_injecting_faults = 0  # the healing waits for them
@@ -43,17 +46,25 @@ class JobWorld(World):
         self.contest: Contest | None = None
         self.roles: tuple[str, ...] = ("hasched",)
 
+    def _download(self, url: str) -> str | None:
+        name, _, ticket = url.split("/")
+        machine = self.machine(name)
+        if (replica := cast(JobReplica | None, machine.replica)) is None:
+            return None
+        attempts = replica.log.state.attempts
+        return replica.application.downloads.take(ticket, machine.wall_clock(), attempts)
+
     def draw_settings(self) -> None:
         self.limits = _limits(self.rng)
 
     def new_application(self, machine: Machine, dependencies: Dependencies) -> JobApplication:
-        framework = Framework(user="chaos", roles=self.roles)
+        framework = Framework(user="chaos", roles=self.roles, url=machine.name)
         keyring = Keyring([SECRETS_KEY])
         return JobApplication(
             machine.masters,
             framework,
             self.limits,
-            {},
+            FOLDER_SECRETS,
             dependencies.logger,
             lambda: keyring,
             lambda: self.receivers,

@@ -15,10 +15,8 @@ router = APIRouter(include_in_schema=False)
 async def download(request: Request, ticket: str) -> Response:
     """Answered once, by the replica that launched the task, even if that no longer leads."""
     replica = replica_of(request)
-    offered = replica.application.downloads.take(ticket, replica.dependencies.wall_clock())
-    task = replica.log.state.attempts.get(offered.task_id) if offered else None
-    # The output of a task that has failed to fetch shows the URLs that it did not use.
-    if offered is None or task is None or task.ended_at:
+    now, attempts = replica.dependencies.wall_clock(), replica.log.state.attempts
+    if (content := replica.application.downloads.take(ticket, now, attempts)) is None:
         return problem(HTTPStatus.NOT_FOUND, "this download was fetched already, or has expired")
     headers = {"Cache-Control": "no-store"}
-    return Response(offered.content, media_type="application/octet-stream", headers=headers)
+    return Response(content, media_type="application/octet-stream", headers=headers)

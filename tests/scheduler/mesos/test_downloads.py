@@ -17,17 +17,18 @@ FILES = {"app.conf": "plain text", "key": {"secret": "value", "executable": True
 class Replica:
     def __init__(self):
         self.downloads = Downloads("http://replica")
+        self.attempts = {}
 
     def launch(self, decided, value="hunter2"):
+        self.attempts[decided.attempt.id] = decided.attempt
         accept = effects.Accept(read_offer(ROOMY), [decided], [])
         [call] = translate([accept], FRAMEWORK, "framework", {"value": value}, self.downloads)
         return call.accept.operations[0].launch.task_infos[0]
 
     def fetch(self, command, now=0):
         """By path, in the fetcher's order: the content, or None if it is refused."""
-        taken = [self.downloads.take(uri.value.rpartition("/")[2], now) for uri in command.uris]
-        paths = [uri.output_file for uri in command.uris]
-        return {path: each and each.content for path, each in zip(paths, taken, strict=True)}
+        tickets = {uri.output_file: uri.value.rpartition("/")[2] for uri in command.uris}
+        return {path: self.downloads.take(t, now, self.attempts) for path, t in tickets.items()}
 
 
 @pytest.fixture
@@ -67,9 +68,11 @@ def test_secrets_are_fetched_first_and_other_files_last(replica):
     ]
 
 
-def test_a_url_expires(replica):
-    task = replica.launch(launch(container=DOCKER, files=FILES))
-    assert set(replica.fetch(task.command, KEPT_FOR_S + 1).values()) == {None}
+@pytest.mark.parametrize(("ended_at", "now"), [(0, KEPT_FOR_S + 1), (1, 2)])
+def test_a_url_expires_and_ends_with_its_task(replica, ended_at, now):
+    task = replica.launch(decided := launch(container=DOCKER, files=FILES))
+    decided.attempt.ended_at = ended_at
+    assert set(replica.fetch(task.command, now).values()) == {None}
 
 
 @pytest.mark.parametrize(("command", "downloads"), [("serve", 0), (["serve"], 2), (None, 2)])

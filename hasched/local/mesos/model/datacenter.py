@@ -25,6 +25,7 @@ class Datacenter:
 
     With `pretend`, tasks start no process: `sleep N` ends after N seconds, and all else at once.
     After `trap '' TERM;`, a `sleep` ignores SIGTERM, and so uses all of its grace.
+    With `containers`, agents take images and networks, for a caller that only simulates processes.
     With `checkpoints`, the outputs say what to keep on disk for `AgentSpec.saved_tasks`.
     """
 
@@ -37,12 +38,13 @@ class Datacenter:
         master_ports: Sequence[int] = (5050,),
         timings: Timings | None = None,
         pretend: bool = False,
+        containers: bool = False,
         checkpoints: bool = False,
         observer: Observer | None = None,
     ) -> None:
         self._runtime = runtime = Runtime(now, seed, timings or Timings())
         runtime.observer = observer or runtime.observer
-        self._containerizer = Containerizer(runtime, pretend=pretend)
+        self._containerizer = Containerizer(runtime, pretend=pretend, containers=containers)
         registry = Registry(admitted={spec.agent_id: None for spec in agents if spec.agent_id})
         self._quorum = Quorum(runtime, master_ports, registry, self._announce_master)
         self.masters = self._quorum.master_hosts

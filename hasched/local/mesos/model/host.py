@@ -4,7 +4,7 @@ No pings are sent. The host knows when they would go unanswered, so idle agents 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hasched.local.mesos.model import messages
@@ -150,6 +150,12 @@ class Host:
         if lose_id or lose_disk:
             self._agent.take_id(self._new_agent_id())
         self._update_ping_timer()
+
+    def reinstall(self, resources: Resources) -> None:
+        """Boots the machine as a new agent, with other resources."""
+        self.power_off(lose_disk=True)
+        self._agent.state.info = replace(self.info, resources=resources)
+        self.start()
 
     def start(self) -> None:
         if self.state is ProcessState.DEAD:

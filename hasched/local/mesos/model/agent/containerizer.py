@@ -1,7 +1,9 @@
 """Starts, signals and probes the processes of tasks: through the model's caller, or in pretence."""
 
 import re
+import zlib
 from collections.abc import Callable
+from ipaddress import IPv4Address
 from signal import Signals
 
 from hasched.local.mesos.model.messages import MAX_SECONDS, FrameworkProfile, Reason
@@ -29,9 +31,10 @@ _SLEEP = re.compile(r"\s*(?P<trap>trap '' TERM;\s*)?sleep\s+(?P<seconds>\d+(\.\d
 
 
 class Containerizer:
-    def __init__(self, runtime: Runtime, *, pretend: bool) -> None:
+    def __init__(self, runtime: Runtime, *, pretend: bool, containers: bool) -> None:
         self._runtime = runtime
         self._pretend = pretend
+        self._has_containers = containers
         self._on_exit: dict[int, Callable[[int], None]] = {}
         self._on_ready: dict[int, Callable[[str | None], None]] = {}
         self._on_probed: dict[int, Callable[[bool], None]] = {}
@@ -46,7 +49,8 @@ class Containerizer:
         on_ready: Callable[[str | None], None],
     ) -> None:
         """Sets up a process's container. `on_ready` gets the reason for a failure, or None."""
-        if what.HasField("container") and (problem := _container_problem(what.container)):
+        is_checked = what.HasField("container") and not self._has_containers
+        if is_checked and (problem := _container_problem(what.container)):
             cause = _NO_CONTAINERIZER if what.container.type == ContainerInfo.DOCKER else _FAILED
             on_ready(f"{cause}: {problem}")
         elif what.command.uris and not self._pretend:
@@ -105,6 +109,13 @@ class Containerizer:
 
 def user_of(what: TaskInfo | ExecutorInfo, framework: FrameworkProfile) -> str:
     return what.command.user if what.command.HasField("user") else framework.info.user
+
+
+def address_on_network(task: TaskInfo) -> str:
+    """The IP address that a named network gives the task, if it is on one."""
+    if not any(network.name for network in task.container.network_infos):
+        return ""
+    return str(IPv4Address("10.0.0.0") + zlib.crc32(task.task_id.value.encode()) % 2**24)
 
 
 def reason_for(problem: str) -> Reason:
