@@ -43,6 +43,8 @@ class TaskStarted(Fact):
     gang_hosts: list[str] = field(default_factory=list)
     volume: str = ""
     found: str = ""  # the ID of the last task that wrote to that volume
+    volume_size: float = field(default=0, kw_only=True)
+    peers: list[str] = field(default_factory=list, kw_only=True)  # of a service
     files: dict[str, str] = field(default_factory=dict)  # those in its sandbox, by path
     takes: list[str] = field(default_factory=list)  # "reserved" resources, "unreserved", or both
 
@@ -288,6 +290,7 @@ class RolloutStuck(Fact):
 
 Action = (
     Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
+    | Literal["stop rank", "start rank"]
     | Literal["restart", "promote", "rollback"]
     | Literal["kill", "abandon", "send", "adopt", "kill stray"]
     | Literal["drain", "undrain", "pause", "resume", "teardown", "define"]
@@ -312,6 +315,7 @@ class Step:
     host: str = ""
     backfill: float | None = None
     force: bool = False
+    rank: int = field(default=0, kw_only=True)  # to stop or start
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,8 +54,10 @@ def _stops_of_ready_tasks(evidence: Evidence) -> Iterator[Stop]:
 
 
 def _was_ordered(evidence: Evidence, task: Task, at: float) -> bool:
+    job, _, rank = task.place
     return (
-        is_forced_off(evidence, task.starts[0].host, at)
+        any(rank in goal.stopped_ranks for goal in evidence.goals_between(job, at, at))
+        or is_forced_off(evidence, task.starts[0].host, at)
         or any(request.since <= at for request in evidence.asked("teardown"))
         or evidence.was_asked(task, "kill", at)
         or task.eviction is not None  # a service that borrows its room has agreed to that

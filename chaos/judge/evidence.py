@@ -147,6 +147,7 @@ class Goal:
     stopped: bool = False
     deleted: bool = False
     restarts: int = 0
+    stopped_ranks: frozenset[int] = frozenset()
     lost_runs: int = 0  # how many it had when the store was lost; a stray can bring one back
 
     @property
@@ -183,6 +184,8 @@ class Goal:
     def rejects(self, task: TaskStarted) -> bool:
         if self.is_batch:
             return self.deleted or task.run <= self.stopped_runs
+        if task.rank in self.stopped_ranks:
+            return True
         return task.rank >= self.wanted or (
             task.revision != self.revision and not self.may_roll_back
         )
@@ -201,7 +204,11 @@ class Goal:
             case "stop":
                 return replace(self, stopped=True, stopped_runs=max(self.runs, self.lost_runs))
             case "start":
-                return replace(self, stopped=False)
+                return replace(self, stopped=False, stopped_ranks=frozenset())
+            case "stop rank":
+                return replace(self, stopped_ranks=self.stopped_ranks | {step.rank})
+            case "start rank":
+                return replace(self, stopped_ranks=self.stopped_ranks - {step.rank})
             case "trigger":
                 return replace(self, runs=self.runs + 1)
             case "restart":
@@ -362,7 +369,9 @@ class Evidence:
         if step.task_id and answers:
             return
         if goals := self.goals[step.job]:
-            goals.append(replace(goals[-1].after(step), since=asked.at, by=by))
+            goal = goals[-1].after(step)
+            stopped = frozenset(rank for rank in goal.stopped_ranks if rank < goal.instances)
+            goals.append(replace(goal, since=asked.at, by=by, stopped_ranks=stopped))
         elif step.action == "apply":
             goals.append(Goal.first(step.spec, asked.at, by))
 

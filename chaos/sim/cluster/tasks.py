@@ -122,7 +122,9 @@ class Tasks:
             address=f"{reached_at}:{env['PORT_MAIN']}" if "PORT_MAIN" in env else "",
             scheduled_at=datetime.fromisoformat(scheduled_at).timestamp() if scheduled_at else 0.0,
             needed=[address for text in needed for address in text.split(",")],
-            gang_hosts=env["HASCHED_HOSTS"].split(",") if "HASCHED_HOSTS" in env else [],
+            gang_hosts=[] if volume else _listed(env, "HASCHED_HOSTS"),
+            peers=_listed(env, "HASCHED_PEERS") if volume else [],
+            volume_size=sum(r.scalar.value for r in resources if r.disk.persistence.id),
             volume=volume,
             found=found,
             files={path: env[name] for path, name in written} | self.fetched.pop(task_id, {}),
@@ -145,6 +147,10 @@ class Tasks:
     def _exit(self, task: RunningTask, how: Ending) -> None:
         if not task.signalled:
             self.end(task, how)
+
+
+def _listed(env: dict[str, str], name: str) -> list[str]:
+    return env[name].split(",") if name in env else []
 
 
 def _seconds(task: RunningTask) -> float:

@@ -94,6 +94,10 @@ def _command(step: Step) -> requests.Command:
             return requests.Scale(step.job, step.instances)
         case "stop":
             return requests.Stop(step.job)
+        case "stop rank":
+            return requests.Stop(step.job, rank=step.rank, force=step.force)
+        case "start rank":
+            return requests.Start(step.job, step.rank)
         case "start":
             return requests.Start(step.job)
         case "trigger":

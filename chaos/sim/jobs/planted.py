@@ -30,10 +30,10 @@ from hasched.scheduler.model.groups import PlacementCounts
 from hasched.scheduler.placement import choosing
 from hasched.scheduler.placement.replacements import RoomCheck
 from hasched.scheduler.scheduler import Scheduler
-from hasched.scheduler.services import rolling
+from hasched.scheduler.services import rolling, rollouts
 from hasched.scheduler.services.budget import DisruptionBudget
 from hasched.scheduler.services.goal import Goal
-from hasched.scheduler.tasks import attempts
+from hasched.scheduler.tasks import attempts, members, volume_growth
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
@@ -310,6 +310,30 @@ def a_volume_forgotten_before_its_release_is_confirmed() -> AbstractContextManag
         return call
 
     return around(Volumes, "release", release)
+
+
+@bug_in("members", "Members find each other")
+def members_that_join_one_by_one() -> AbstractContextManager[object]:
+    return patch.object(members, "waits_until", lambda *_: 0)
+
+
+@bug_in("members", "Members update in rank order")
+def members_updated_from_the_highest_rank() -> AbstractContextManager[object]:
+    return around(rolling.RollingUpdate, "_serving", lambda real, it: reversed([*real(it)]))
+
+
+@bug_in("members", "Volumes grow once")
+def volumes_that_never_grow() -> AbstractContextManager[object]:
+    return patch.object(volume_growth, "lacking", lambda *_: [])
+
+
+@bug_in("members", "Stopped ranks stay stopped")
+def stopped_ranks_forgotten_by_an_update() -> AbstractContextManager[object]:
+    def begin(real: Any, view: Any, job: Job) -> None:
+        del job.stopped_ranks[:]
+        real(view, job)
+
+    return around(rollouts, "begin", begin)
 
 
 @bug_in("volumes", "Data stays")
