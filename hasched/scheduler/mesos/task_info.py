@@ -113,8 +113,11 @@ class TaskBuilder:
             "HASCHED_HOST": attempt.host,
             **launch.services,
         }
+        container = launch.spec.container
+        is_private = container and container.gives_address and not container.publish
         for port in attempt.ports:
-            variables[port_variable(port.name)] = str(port.number)
+            number = port_inside(launch.spec, port).number if is_private else port.number
+            variables[port_variable(port.name)] = str(number)
         if launch.scheduled_at:
             time = datetime.fromtimestamp(launch.scheduled_at, UTC)
             variables["HASCHED_SCHEDULED_AT"] = time.isoformat().replace("+00:00", "Z")

@@ -244,11 +244,11 @@ class _Turn:
             launched_at=view.now,
         )
         for name, number in zip(spec.ports, chosen.ports, strict=True):
-            attempt.ports.add(name=name, number=number)
-        if spec.preemptible:
-            attempt.preemptible = True
-            for name, amount in chosen.reserved.items():
-                attempt.reserved.add(name=name, thousandths=amount)
+            is_reserved = offer.resources.is_reserved_port(number)
+            attempt.ports.add(name=name, number=number, reserved=is_reserved)
+        attempt.preemptible = spec.preemptible
+        for name, amount in chosen.reserved.items():
+            attempt.reserved.add(name=name, thousandths=amount)
         return attempt
 
     def _replace_own_task(self, rank: Rank, offers: list[Offer]) -> bool:

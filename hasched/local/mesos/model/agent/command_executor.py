@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from signal import SIGKILL, SIGTERM, Signals
 
-from hasched.local.mesos.model.agent.containerizer import Containerizer, user_of
+from hasched.local.mesos.model.agent.containerizer import Containerizer, address_on_network, user_of
 from hasched.local.mesos.model.agent.health import GeneralChecker, HealthChecker
 from hasched.local.mesos.model.messages import Capability, Launch, Reason, State, grace_seconds
 from hasched.local.mesos.model.outputs import Parent, StartProcess
@@ -79,6 +79,16 @@ class CommandExecutor:
     def check_status(self) -> mesos.CheckStatusInfo | None:
         """Every update of a task with a general check has it."""
         return self._general_checker.status if self._general_checker else None
+
+    @property
+    def container_status(self) -> mesos.ContainerStatus | None:
+        task = self._launch.task
+        if not (self.started and (address := address_on_network(task))):
+            return None
+        status = mesos.ContainerStatus()
+        network = status.network_infos.add(name=task.container.network_infos[0].name)
+        network.ip_addresses.add(ip_address=address)
+        return status
 
     def start(self, host: int, on_failure: Callable[[str], None]) -> None:
         if not self._over:

@@ -110,6 +110,7 @@ class TaskTable:
             message=text or None,
             healthy=healthy,
             check_status=runner.check_status if (runner := task.executor or task.nested) else None,
+            container_status=task.executor.container_status if task.executor else None,
             timestamp=self._runtime.now,
             uuid=self._runtime.uuid().bytes,
         )
