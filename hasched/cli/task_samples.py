@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from hasched.errors import NotFound
+
 if TYPE_CHECKING:
     from hasched.client import Client
     from hasched.documents import TaskPage, TaskStatus
@@ -29,6 +31,24 @@ def present_tasks(oldest_first: list[TaskStatus]) -> dict[int, TaskStatus]:
     """Each rank's latest live task, or else its latest. A task can outlive its replacement."""
     latest = {task.rank: task for task in oldest_first}
     return latest | {task.rank: task for task in oldest_first if task.ended_at is None}
+
+
+def as_members(
+    tasks: list[TaskStatus], name: str, *, is_step: bool, failed: bool
+) -> list[TaskStatus]:
+    """Each task that has this init step or sidecar, with that one's ID and state for its own."""
+    of_kind = [(task, each) for task in tasks for each in (task.init if is_step else task.sidecars)]
+    named = [(task, member) for task, member in of_kind if member.name == name]
+    what = "init step" if is_step else "sidecar"
+    if not named:
+        others = ", ".join(dict.fromkeys(member.name for _, member in of_kind)) or "none"
+        raise NotFound(f"{tasks[0].full_job} has no {what} {name!r}; it has: {others}")
+    runs = [(task, member.last_failure if failed else member) for task, member in named]
+    keys = ("id", "state", "exit_code", "started_at", "ended_at")
+    found = [t.model_copy(update={k: getattr(run, k) for k in keys}) for t, run in runs if run]
+    if not found:
+        raise NotFound(f"the sidecar {name!r} has no failure on record")
+    return found
 
 
 def tasks_to_show(

@@ -40,6 +40,8 @@ from hasched.documents.plan import Difference, Plan, Victim
 from hasched.documents.secrets import ChangedSecret, RekeyResult, SecretPage, SecretStatus
 from hasched.documents.tasks import (
     Direction,
+    MemberRun,
+    MemberStatus,
     Message,
     MessagePage,
     Output,
@@ -81,6 +83,8 @@ __all__ = [
     "JobPage",
     "JobState",
     "JobStatus",
+    "MemberRun",
+    "MemberStatus",
     "Message",
     "MessagePage",
     "Mode",

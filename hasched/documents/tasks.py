@@ -14,6 +14,28 @@ TaskState = Literal[
 Direction = Literal["to_executor", "from_executor"]
 
 
+class MemberRun(Document):
+    """One launch of an init step or a sidecar. The routes that read a task take its `id` too."""
+
+    id: str
+    state: TaskState = Field(description="It is `launching` while it waits for an earlier step.")
+    healthy: bool | None
+    reason: str | None
+    message: str | None
+    exit_code: int | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class MemberStatus(MemberRun):
+    """An init step or a sidecar, in its latest launch."""
+
+    name: str
+    restarts: int
+    restart_at: datetime | None = Field(description="For a sidecar that is down.")
+    last_failure: MemberRun | None = Field(description="A sidecar's. It may be the latest launch.")
+
+
 class TaskStatus(OfJob):
     id: str
     run: int | None
@@ -44,6 +66,8 @@ class TaskStatus(OfJob):
     )
     executor_id: str | None = None
     volume_id: str | None = None
+    init: list[MemberStatus] = Field(default_factory=list)
+    sidecars: list[MemberStatus] = Field(default_factory=list)
     preemptible: bool = False
     preempted_by: str | None = Field(
         default=None,

@@ -37,6 +37,7 @@ WaitReason = Literal[
     "stopped_rank",
     "unreachable",
     "launching",
+    "init",
     "stopping",
     "unready",
     "promotion",
@@ -92,6 +93,9 @@ class Failure(Document):
     """The ranks whose tasks ended badly in the same way, and the latest of those tasks."""
 
     task: TaskStatus
+    member: str | None = Field(
+        default=None, description="The task's init step or sidecar, if that is what failed."
+    )
     detail: str
     stderr: str | None = Field(description="Its last lines; null if the agent did not give them.")
     next_step: str

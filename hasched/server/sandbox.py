@@ -25,6 +25,7 @@ from hasched.ha.mesos.text import base_url
 from hasched.ha.tasks.lifecycle import LAUNCHING, is_live
 from hasched.proto.mesos_pb2 import Address
 from hasched.proto.records_pb2 import Attempt
+from hasched.scheduler.model.task_groups import split_member_id
 from hasched.scheduler.view import View
 
 PIECE_BYTES = 64 * 1024
@@ -107,9 +108,7 @@ async def last_lines(
 async def _read(
     attempt: Attempt, framework_id: str, file: str, offset: int, access: MesosAccess
 ) -> tuple[int, bytes]:
-    # A sandbox belongs to an executor. The one that Mesos makes for a command has its task's ID.
-    executor_id = attempt.executor_id or attempt.id
-    path = f"/frameworks/{framework_id}/executors/{executor_id}/runs/latest/{file}"
+    path = f"/frameworks/{framework_id}/executors/{_folder_of(attempt)}/{file}"
     query = {"path": path, "offset": offset, "length": PIECE_BYTES}
     agent = f"the agent on {attempt.host}"
     if not attempt.agent_url:
@@ -132,6 +131,20 @@ async def _read(
         return int(document["offset"]) if offset == _SIZE else offset, data
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise AgentFailure(f"{agent} answered {response.status_code}, without the file") from None
+
+
+def _folder_of(attempt: Attempt) -> str:
+    """A sandbox belongs to an executor. Apart from a custom one, that has its task's ID."""
+    if parts := split_member_id(attempt.id):
+        return f"{parts[0]}/runs/latest/tasks/{attempt.id}"
+    folder = f"{attempt.executor_id or attempt.id}/runs/latest"
+    # Until the executor of a group has started a task, its own log says how far it has got.
+    is_nested = attempt.members and (attempt.started_at or any(map(_has_begun, attempt.members)))
+    return f"{folder}/tasks/{attempt.id}" if is_nested else folder
+
+
+def _has_begun(member: Attempt) -> bool:
+    return member.may_have_started or member.HasField("exit_code")
 
 
 async def _ask(

@@ -8,6 +8,12 @@ from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import Attempt, Message
 from hasched.scheduler.model.lifecycle import is_ready, shown_state
 from hasched.scheduler.model.state import Records
+from hasched.scheduler.model.task_groups import (
+    last_end,
+    latest_members,
+    pending_step,
+    sidecars_down,
+)
 from hasched.scheduler.tasks.executor_messages import is_pending
 from hasched.spec.names import namespace_of, short_name
 from hasched.views.visibility import MayRead, if_visible, no_other
@@ -17,6 +23,7 @@ _HEALTHY = {Attempt.PASSING: True, Attempt.FAILING: False}
 
 
 def task_status(attempt: Attempt, may_read: MayRead = no_other) -> documents.TaskStatus:
+    members = latest_members(attempt).values()
     return documents.TaskStatus(
         id=attempt.id,
         job=short_name(attempt.job),
@@ -43,6 +50,8 @@ def task_status(attempt: Attempt, may_read: MayRead = no_other) -> documents.Tas
         ready_problem=ready_problem(attempt),
         executor_id=attempt.executor_id or None,
         volume_id=attempt.volume_id or None,
+        init=[_member(attempt, each) for each in members if each.init_step],
+        sidecars=[_member(attempt, each) for each in members if not each.init_step],
         preemptible=attempt.preemptible,
         preempted_by=if_visible(attempt.preempted_by, attempt.job, may_read),
     )
@@ -55,6 +64,32 @@ def ready_problem(attempt: Attempt) -> str | None:
     ):
         return attempt.readiness_problem or "no result"
     return None
+
+
+def _member(attempt: Attempt, member: Attempt) -> documents.MemberStatus:
+    ended, is_down = last_end(attempt, member.member), member in sidecars_down(attempt)
+    return documents.MemberStatus(
+        **dict(_run(attempt, member)),
+        name=member.member,
+        restarts=max(0, member.number - 1),
+        restart_at=moment(member.restart_at or member.ended_at) if is_down else None,
+        last_failure=_run(attempt, ended) if ended and ended.restart_at else None,
+    )
+
+
+def _run(attempt: Attempt, member: Attempt) -> documents.MemberRun:
+    state, step = shown_state(member), pending_step(attempt)
+    is_held_back = step is not None and step.id != member.id and state == "running"
+    return documents.MemberRun(
+        id=member.id,
+        state=cast(documents.TaskState, "launching" if is_held_back else state),
+        healthy=_HEALTHY.get(member.health),
+        reason=reason_name(member.reason),
+        message=member.message or None,
+        exit_code=member.exit_code if member.HasField("exit_code") else None,
+        started_at=None if is_held_back else moment_if_any(member.started_at),
+        ended_at=moment_if_any(member.ended_at),
+    )
 
 
 def message(state: Records, record: Message) -> documents.Message:

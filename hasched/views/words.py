@@ -41,7 +41,10 @@ def in_namespace(step: str, namespace: str) -> str:
 def logs(attempt: Attempt, *, stderr: bool = True) -> str:
     """Names the attempt, since the rank may have had another by then."""
     run = ("--run", attempt.run) if attempt.run else ()
-    which = (*run, "--rank", attempt.rank, "--attempt", attempt.number)
+    which: tuple[str | int, ...] = (*run, "--rank", attempt.rank, "--attempt", attempt.number)
+    if attempt.member:
+        which += ("--init" if attempt.init_step else "--sidecar", attempt.member)
+        which += ("--failed",) if attempt.restart_at else ()
     return command("logs", attempt.job, *which, *(["--stderr"] if stderr else []))
 
 

@@ -1,6 +1,8 @@
 """Each example runs as it is, and its leader is killed in the middle of the work."""
 
+import os
 import re
+import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -112,6 +114,31 @@ def test_web(cluster, client, example):
     assert greetings() == {"Ahoy from rank 0", "Ahoy from rank 1"}
     assert [answers for answers in seen if {text[-1] for text in answers} != {"0", "1"}] == []
     assert len(example.printed("Serving HTTP .*")) == 4
+
+
+def test_sidecars(client, example):
+    def shipper(restarts):
+        """Its process's ID, once it has shipped a request."""
+        [sidecar] = client.tasks("shop")[0].sidecars
+        is_up = (sidecar.restarts, sidecar.state) == (restarts, "running")
+        shipped = client.output(sidecar.id).text if is_up else ""
+        return "GET / " in shipped and int(shipped.split()[1])
+
+    example.apply()
+    example.assert_reaches("shop", "running")
+    [task] = client.tasks("shop")
+    assert page(task.ports["http"]) == "Rendered for rank 0\n"
+    assert client.output(task.init[0].id).text == "rendered 1 page\n"
+
+    first = wait_for(lambda: shipper(0), "a request to be shipped")
+    example.leader.kill()
+    os.kill(first, signal.SIGKILL)
+
+    assert wait_for(lambda: shipper(1), "the shipper to be restarted") != first
+    [after] = client.tasks("shop")
+    assert (after.id, after.ready) == (task.id, True)
+    [failure] = client.why("shop").failures
+    assert (failure.member, after.sidecars[0].last_failure.exit_code) == ("shipper", 137)
 
 
 def test_files(cluster, client, example):

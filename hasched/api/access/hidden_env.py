@@ -14,6 +14,7 @@ from hasched.spec.job import Job as Spec
 from hasched.spec.names import namespace_of
 
 HIDDEN = "(hidden from this token)"
+_MEMBERS = ("init", "sidecars")
 
 
 def shown_spec(caller: Caller, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +24,15 @@ def shown_spec(caller: Caller, namespace: str, spec: dict[str, Any]) -> dict[str
         "env": dict.fromkeys(spec.get("env", ()), HIDDEN),
         "files": {path: _shown_file(file) for path, file in spec.get("files", {}).items()},
     }
+    hidden |= {key: _shown_members(spec.get(key)) for key in _MEMBERS}
     return spec | {key: value for key, value in hidden.items() if value}
+
+
+def _shown_members(members: list[dict[str, Any]] | None) -> Any:
+    return members and [
+        member | {"env": dict.fromkeys(member["env"], HIDDEN)} if "env" in member else member
+        for member in members
+    ]
 
 
 def _shown_file(file: str | dict[str, Any]) -> str | dict[str, Any]:
@@ -44,6 +53,7 @@ def refuse_hidden_values(spec: Spec) -> None:
     """A job that was fetched with a reader's token would otherwise lose its values in silence."""
     keys = [f"env.{name}" for name, value in spec.env.items() if value == HIDDEN]
     keys += [f"files.{path}" for path, file in spec.files.items() if file.text == HIDDEN]
+    keys += [f"{m.name}.env.{n}" for m in spec.members for n, v in m.env.items() if v == HIDDEN]
     if keys:
         raise InvalidInput(
             f"{keys[0]}: {HIDDEN!r} stands for a value that was not shown; "
@@ -65,6 +75,14 @@ def spec_to_plan(caller: Caller, spec: Spec, present: Spec | None) -> Spec:
         else file.model_copy(update={"text": _or_hidden(stored.get(path))})
         for path, file in spec.files.items()
     }
+    envs = {member.name: member.env for member in present.members} if present else {}
+    for key in _MEMBERS:
+        keys[key] = tuple(
+            member.model_copy(
+                update={"env": {n: envs.get(member.name, {}).get(n, HIDDEN) for n in member.env}}
+            )
+            for member in keys[key]
+        )
     return Spec.model_construct(spec.model_fields_set, **keys)
 
 
@@ -79,7 +97,11 @@ def shown_plan(caller: Caller, spec: Spec, plan: documents.Plan) -> documents.Pl
         if difference.key.partition(".")[0] in ("env", "files"):
             difference.before = None if difference.before is None else HIDDEN
             difference.after = None if difference.after is None else HIDDEN
-    hidden = " and ".join(f"`{key}`" for key in ("env", "files") if getattr(spec, key))
+        elif difference.key in _MEMBERS:
+            difference.before = _shown_members(difference.before)
+            difference.after = _shown_members(difference.after)
+    given = {"env": any(each.env for each in (spec, *spec.members)), "files": spec.files}
+    hidden = " and ".join(f"`{key}`" for key in given if given[key])
     if hidden and plan.change != "created":
         plan.notes.append(f"This token may only read, so the values of {hidden} were not compared.")
     return plan

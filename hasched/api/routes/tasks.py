@@ -18,7 +18,7 @@ from hasched.api.routes.replica import (
     submit,
 )
 from hasched.scheduler.model import requests
-from hasched.scheduler.model.lookup import find_attempt
+from hasched.scheduler.model.lookup import find_task_or_member
 from hasched.server.sandbox import framework_of, read_output
 
 router = APIRouter(prefix="/v1", tags=["tasks"], dependencies=[Depends(refuse_unknown_query)])
@@ -28,7 +28,9 @@ router.include_router(stray_routes.router)
 @router.get("/tasks/{task_id}")
 async def get_task(request: Request, task_id: TaskId) -> documents.TaskStatus:
     async with reading(request) as view:
-        return views.task_status(find_attempt(view.state, task_id), caller_of(request).may_read)
+        return views.task_status(
+            find_task_or_member(view.state, task_id), caller_of(request).may_read
+        )
 
 
 @router.post("/tasks/{task_id}/kill", response_model=documents.TaskStatus)
@@ -57,7 +59,7 @@ async def get_output(
 ) -> documents.Output:
     """A piece of at most 64 KiB. Tasks in a shared executor all have that executor's output."""
     async with reading(request) as view:
-        attempt = find_attempt(view.state, task_id)
+        attempt = find_task_or_member(view.state, task_id)
         framework_id = framework_of(view, attempt)
         if stream == "stderr" and may_show_live_downloads(caller_of(request), view.state, attempt):
             return documents.Output(text="", next_offset=offset)

@@ -28,7 +28,7 @@ async def explain_job(request: Request, name: FullName) -> documents.Explanation
         job = find_job(view.state, name)
         explanation = explain(view, job, caller_of(request).may_read)
         role = view.prerequisites.role_of(spec) if (spec := view.state.current_spec(name)) else ""
-        failed = [view.state.attempts[failure.task.id] for failure in explanation.failures]
+        failed = [failures.record_of(view, failure) for failure in explanation.failures]
         frameworks = [framework_of(view, attempt) for attempt in failed]
         steps = [failures.next_steps(view, attempt) for attempt in failed]
         mesos_error = leader_of(request).heartbeat.mesos_error

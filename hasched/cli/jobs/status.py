@@ -271,6 +271,8 @@ def _show_job(job: JobStatus) -> None:
             "Command": _abridged(spec.get("command", "")),
             "Image": spec.get("container", {}).get("image"),
             "Executor": _abridged(spec.get("executor", {}).get("command", "")),
+            "Init": ", ".join(step["name"] for step in spec.get("init", ())),
+            "Sidecars": ", ".join(sidecar["name"] for sidecar in spec.get("sidecars", ())),
             "Resources": wording.pairs(wording.resources(job)),
             "Preemptible": "yes" if spec.get("preemptible") else None,
             "Ports": wording.pairs(spec.get("ports", {})),
@@ -296,7 +298,7 @@ def _task_row(task: TaskStatus) -> tuple[terminal.Cell, ...]:
         task.host,
         None if task.ended_at else _ports(task),
         wording.span(task.launched_at),
-        wording.fate(task),
+        wording.fate(task) or wording.members(task),
     )
 
 

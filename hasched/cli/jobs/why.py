@@ -107,6 +107,7 @@ def _show_failure(failure: Failure) -> None:
     _paragraph(f"{failure.detail}.", Styled(title, colour, bold=True))
     if output := failure.stderr or failure.stdout:
         whose = "its executor's " if failure.task.executor_id else ""
+        whose = f"{failure.member}'s " if failure.member else whose
         terminal.say(f"  The end of {whose}{'stderr' if failure.stderr else 'stdout'}:")
         for line in output.split("\n"):
             terminal.say("    | ", line.expandtabs())

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 from hasched.spec.units import format_duration
 
 if TYPE_CHECKING:
-    from hasched.documents import ClusterStatus, Counts, JobStatus, RunStatus, TaskStatus, Wait
+    from hasched.documents import (
+        ClusterStatus,
+        Counts,
+        JobStatus,
+        MemberStatus,
+        RunStatus,
+        TaskStatus,
+        Wait,
+    )
 
 _USUAL_ORDER = {"cpus": 0, "mem": 1, "disk": 2}
 
@@ -133,7 +141,27 @@ def needed(job: JobStatus) -> list[str]:
 def logs_command(task: TaskStatus) -> str:
     """Names the attempt, since the rank may have had another by now."""
     run = f" --run {task.run}" if task.run else ""
-    return f"hasched logs {task.full_job}{run} --rank {task.rank} --attempt {task.attempt} --stderr"
+    which = f"--rank {task.rank} --attempt {task.attempt}"
+    which += f" --init {step.name}" if (step := failed_step(task)) else ""
+    return f"hasched logs {task.full_job}{run} {which} --stderr"
+
+
+def failed_step(task: TaskStatus) -> MemberStatus | None:
+    steps = task.init if task.reason == "init_failed" else ()
+    return next((step for step in steps if step.state == "failed"), None)
+
+
+def members(task: TaskStatus) -> str:
+    """The step that a live task waits for, and its sidecars that are down or have been."""
+    if task.ended_at or task.stop_reason:
+        return ""
+    said = [f"init step {step.name} runs" for step in task.init if step.state == "running"]
+    for sidecar in task.sidecars:
+        if sidecar.restart_at:
+            said.append(f"sidecar {sidecar.name} is down")
+        elif sidecar.restarts:
+            said.append(f"sidecar {sidecar.name} restarted {count(sidecar.restarts, 'time')}")
+    return ", ".join(said)
 
 
 def fate(task: TaskStatus) -> str:
@@ -144,6 +172,9 @@ def fate(task: TaskStatus) -> str:
         return f"preempted by {f'a job in {by[1:]}' if by.startswith('@') else by}"
     if task.ready_problem:
         return f"ready check: {task.ready_problem}"
+    if step := failed_step(task):
+        code = f": exit code {step.exit_code}" if step.exit_code else ""
+        return f"init step {step.name} failed{code}"
     if task.stop_reason:
         return task.stop_reason.replace("_", " ")
     if task.reason == "unhealthy":

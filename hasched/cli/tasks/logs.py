@@ -13,7 +13,7 @@ from hasched.cli.job_or_task import find_job_or_task, refuse_filters
 from hasched.cli.options.client import Deadline, with_client_and_deadline
 from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
-from hasched.cli.task_samples import present_tasks
+from hasched.cli.task_samples import as_members, present_tasks
 from hasched.cli.tasks.output_copier import Layout, OutputCopier, Stream
 from hasched.errors import NotFound, Unavailable
 
@@ -29,6 +29,9 @@ POLL_SECONDS = 0.3
 @click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
 @click.option("--run", type=click.IntRange(min=1), help="This run, not the latest.")
 @click.option("--attempt", type=click.IntRange(min=1), help="This attempt of each rank.")
+@click.option("--sidecar", metavar="NAME", help="Show this sidecar's output, not the command's.")
+@click.option("--init", "step", metavar="NAME", help="Show this init step's output.")
+@click.option("--failed", is_flag=True, help="With --sidecar: its last run that failed.")
 @click.option("--stderr", is_flag=True, help="Show stderr, not stdout.")
 @click.option(
     "-n", "--tail", metavar="N", type=click.IntRange(min=0), help="Start with the last N lines."
@@ -43,6 +46,9 @@ def logs(
     rank: int | None,
     run: int | None,
     attempt: int | None,
+    sidecar: str | None,
+    step: str | None,
+    failed: bool,
     stderr: bool,
     tail: int | None,
     follow: bool,
@@ -55,9 +61,12 @@ def logs(
     down from is shown only with --rank. Output that cannot be shown is an error.
 
     \b
-    Example:
+    Examples:
       hasched logs web --rank 0 --stderr --tail 20 -f
+      hasched logs web --sidecar shipper
     """
+    if (sidecar and step) or (failed and not sidecar):
+        raise click.UsageError("give either --init or --sidecar, and --failed only with --sidecar")
     job, only = find_job_or_task(client, job_or_task, client.job)
     name = job.full_name
     if only:
@@ -68,6 +77,12 @@ def logs(
     seen: dict[str, TaskStatus] = {}
 
     def list_tasks() -> list[TaskStatus]:
+        tasks = list_whole_tasks()
+        if not (tasks and (sidecar or step)):
+            return tasks
+        return as_members(tasks, sidecar or step or "", is_step=bool(step), failed=failed)
+
+    def list_whole_tasks() -> list[TaskStatus]:
         if only:
             return [client.task(only.id)]
         tasks = client.tasks(name, run=number, rank=rank)
@@ -99,13 +114,13 @@ def logs(
         _follow(copier, lambda: [t for t in list_tasks() if t.id not in earlier], is_over, deadline)
     else:
         copier.copy(latest.values(), last_time=True)
-        failed = [task for task in latest.values() if task.state == "failed"]
-        if failed and not stderr and not as_json:
-            task = failed[0]
+        task = next((task for task in latest.values() if task.state == "failed"), None)
+        if task and not (stderr or as_json or sidecar or step):
             terminal.remark(f"Rank {task.rank} failed; see `{wording.logs_command(task)}`.")
     if not only:
         chosen = [t for t in seen.values() if attempt in (None, t.attempt) and t.id not in earlier]
-        lost = {task.rank for task in chosen if not copier.has_finished(task)}
+        whole = [] if sidecar or step else chosen
+        lost = {task.rank for task in whole if not copier.has_finished(task)}
         missing = len(lost) + _count_forgotten_ranks(job, status, seen.values(), rank, attempt)
         if missing:
             copier.end_line()

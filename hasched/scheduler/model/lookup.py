@@ -7,6 +7,7 @@ from hasched.errors import NotFound
 from hasched.proto.records_pb2 import Attempt, Job, Run
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.state import Records, key_of
+from hasched.scheduler.model.task_groups import as_task, split_member_id
 from hasched.spec.job import Job as Spec
 
 
@@ -33,9 +34,20 @@ def find_run(state: Records, name: str, number: int) -> Run:
 def find_attempt(state: Records, name: str) -> Attempt:
     if attempt := state.attempts.get(name):
         return attempt
+    if (parts := split_member_id(name)) and parts[0] in state.attempts:
+        raise NotFound(f"{name!r} is not a task, but ran as {parts[1]!r} in the task {parts[0]}")
     if name in state.jobs:
         raise NotFound(f"{name!r} is a job, not a task; `hasched status {name}` lists its tasks")
     raise NotFound(f"there is no task with the ID {name!r}")
+
+
+def find_task_or_member(state: Records, name: str) -> Attempt:
+    """For reading: it also takes the ID of one launch of an init step or a sidecar."""
+    parts = split_member_id(name)
+    if attempt := state.attempts.get(parts[0]) if parts else None:
+        for member in (each for each in attempt.members if each.id == name):
+            return as_task(attempt, member)
+    return find_attempt(state, name)
 
 
 def dependents_of(state: Records, name: str) -> list[Spec]:

@@ -21,7 +21,7 @@ from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
-from hasched.views.why import failures, members, timing
+from hasched.views.why import failures, members, task_groups, timing
 from hasched.views.why.launch_blockers import barred, halt, step_for_other_job, step_to_be_allowed
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.waits import waits
@@ -113,10 +113,12 @@ def _explain_alone(view: View, job: Job, may_read: MayRead = no_other) -> docume
         more_failures=sum(len(group.attempts) for group in groups[MAX_FAILURES_SHOWN:]),
         next_step=next((remark.next_step for remark in remarks if remark.next_step), None),
     )
+    sidecars = task_groups.sidecar_failures(view, job.name)[:MAX_FAILURES_SHOWN]
+    explanation.failures += sidecars
     if note := avoidance_note(view, job.name):
         explanation.notes.append(note)
     is_failing = any(not group.rolled_back for group in groups) or status.last_run == "failed"
-    if status.fault or (is_failing and not job.stopped):
+    if status.fault or sidecars or (is_failing and not job.stopped):
         explanation.verdict = "failing"
     elif waiting or status.state in ("pending", "updating") or any(r.is_trouble for r in remarks):
         explanation.verdict = "waiting"

@@ -9,6 +9,7 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import is_failure, is_ready
+from hasched.scheduler.model.task_groups import as_task, failed_step, last_end
 from hasched.scheduler.model.task_ids import sort_key
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import STABLE_AFTER_S
@@ -16,32 +17,14 @@ from hasched.scheduler.view import View
 from hasched.spec.names import namespace_of
 from hasched.views import words
 from hasched.views.tasks import task_status
+from hasched.views.why import task_groups
+from hasched.views.why.exits import NO_OUTPUT, READ_OUTPUT, explain_exit
 from hasched.views.why.live_tasks import health_advice, health_check
 from hasched.views.why.readiness import is_held_by_ready_check, ready_advice, ready_check
 from hasched.views.words import AGENTS, APPLY
 
 MAX_RANKS_LISTED = 100
 MAX_FAILED_RANKS_READ = 2_000
-
-_SIGNALLED = 128
-_READ_OUTPUT = "Mend what its output complains of"
-_NO_OUTPUT = "Look in the program's own logs, or run its command by hand on that host"
-_CRASHED = "The program crashed; look for the bug"
-# What an exit code means, and where to begin. Signals have Linux's numbers, whatever runs this.
-_EXIT_CODES = {
-    126: ("the command is not executable", "Check its permissions, and the job's `user`"),
-    127: ("the command was not found", "Check its spelling, and that agents have it on PATH"),
-    129: ("ended by SIGHUP", "Find out what on the host sent that"),
-    130: ("ended by SIGINT", "Find out what on the host sent that"),
-    132: ("SIGILL, an illegal instruction", "Check that it is built for the agent's processor"),
-    134: ("SIGABRT, the program aborted", _CRASHED),
-    135: ("SIGBUS, a bad memory access", _CRASHED),
-    136: ("SIGFPE, an arithmetic error", _CRASHED),
-    137: ("ended by SIGKILL, often for want of memory", "Try a higher `resources.mem`"),
-    139: ("SIGSEGV, a segmentation fault", _CRASHED),
-    141: ("SIGPIPE, it wrote to a closed pipe", "Look at the command's pipeline"),
-    143: ("ended by SIGTERM, which hasched did not send", "Find out what on the host sent that"),
-}
 
 
 class Group(NamedTuple):
@@ -112,14 +95,27 @@ def describe(view: View, group: Group) -> Failure:
     which = f", most recently rank {attempt.rank}" if len(ranks) > 1 else ""
     return Failure(
         task=task_status(attempt),
+        member=step.member if (step := _step_to_blame(attempt)) else None,
         detail=f"{who} failed{which} on {attempt.host} {ago} ago, "
         f"in attempt {attempt.number}: {cause}",
         stderr=None,
-        next_step=next_steps(view, attempt)["stderr"],
+        next_step=next_steps(view, step or attempt)["stderr"],
         count=len(ranks),
         ranks=ranks[:MAX_RANKS_LISTED],
         rolled_back=group.rolled_back,
     )
+
+
+def record_of(view: View, failure: Failure) -> Attempt:
+    """That of the task, the init step or the sidecar whose output explains the failure."""
+    attempt = view.state.attempts[failure.task.id]
+    member = last_end(attempt, failure.member) if failure.member else None
+    return as_task(attempt, member) if member else attempt
+
+
+def _step_to_blame(attempt: Attempt) -> Attempt | None:
+    step = failed_step(attempt) if attempt.reason == records.INIT_FAILED else None
+    return step and as_task(attempt, step)
 
 
 def next_steps(view: View, attempt: Attempt) -> dict[str | None, str]:
@@ -127,7 +123,8 @@ def next_steps(view: View, attempt: Attempt) -> dict[str | None, str]:
     steps: dict[str | None, str] = {None: diagnose(view, attempt, has_output=False)[1]}
     for stream in ("stderr", "stdout"):
         logs = f" All its output: {words.logs(attempt, stderr=stream == 'stderr')}."
-        steps[stream] = diagnose(view, attempt)[1] + (logs if attempt.started_at else "")
+        has_run = attempt.started_at or attempt.HasField("exit_code")
+        steps[stream] = diagnose(view, attempt)[1] + (logs if has_run else "")
     return {key: words.in_namespace(step, namespace_of(attempt.job)) for key, step in steps.items()}
 
 
@@ -139,6 +136,13 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
     # An edit reaches a run that is open by itself.
     if (run := view.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
         again = f"{APPLY} and {words.run_again(run)}"
+    if member := attempt if attempt.member else _step_to_blame(attempt):
+        cause, advice = task_groups.diagnose(member, has_output=has_output)
+        return f"its init step {member.member!r} failed: {cause}", f"{advice}, then {again}."
+    if step := task_groups.interrupted_step(attempt):
+        cause = f"it was stopped while its init step {step.member!r} ran"
+        cause += ", as its timeout had passed" if attempt.stop_reason == records.TIMED_OUT else ""
+        return cause, f"See what held the step up: {words.logs(as_task(attempt, step))}."
     if not is_failure(attempt) and not attempt.started_at:
         return "it was still starting", f"Check `container` and `fetch`, and {again}."
     if not is_failure(attempt) and is_held_by_ready_check(attempt) and spec and spec.ready:
@@ -151,7 +155,7 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
         return f"it did not pass its health check, {check}", health_advice(spec)
     match attempt.stop_reason or attempt.reason:
         case records.EXITED:
-            cause, advice = _exit(attempt, said, _READ_OUTPUT if has_output else _NO_OUTPUT)
+            cause, advice = explain_exit(attempt, said, READ_OUTPUT if has_output else NO_OUTPUT)
             return cause, f"{advice}, then {again}."
         case records.TIMED_OUT if attempt.lingering:
             cause = "its timeout passed while its agent was unreachable, so it may have succeeded"
@@ -180,21 +184,6 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
             return f"its agent was lost{said}", f"Check on {attempt.host}: {AGENTS}."
     cause = (reason_name(attempt.reason) or "no cause was given").replace("_", " ")
     return cause + said, f"See {words.command('status', attempt.job)}."
-
-
-def _exit(attempt: Attempt, said: str, usual_advice: str) -> tuple[str, str]:
-    code = attempt.exit_code
-    if attempt.state == SUCCEEDED:
-        advice = "Keep the command in the foreground, or make the job `kind: batch`"
-        return "exit code 0, but a service is meant to keep running", advice
-    if not attempt.HasField("exit_code"):
-        return f"it gave no exit code{said}", usual_advice
-    if code in _EXIT_CODES:
-        meaning, advice = _EXIT_CODES[code]
-        return f"exit code {code} ({meaning})", advice
-    if _SIGNALLED < code < _SIGNALLED + 32:
-        return f"exit code {code} (ended by signal {code - _SIGNALLED})", usual_advice
-    return f"exit code {code}", usual_advice
 
 
 def _is_unresolved(view: View, goal: Goal, attempt: Attempt) -> bool:

@@ -4,8 +4,9 @@ from itertools import islice
 
 from hasched.documents import JobStatus
 from hasched.ha.tasks.lifecycle import SUCCEEDED, reason_name
-from hasched.proto.records_pb2 import EXITED, Attempt
+from hasched.proto.records_pb2 import EXITED, INIT_FAILED, Attempt
 from hasched.scheduler.model.lifecycle import is_failure
+from hasched.scheduler.model.task_groups import failed_step
 from hasched.scheduler.model.task_ids import claim_key
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.placement.fitting import Fit
@@ -13,6 +14,7 @@ from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.visibility import MayRead, no_other
+from hasched.views.why import task_groups
 from hasched.views.why.launch_blockers import barred, launch_blocker
 from hasched.views.why.preemption import preemptors
 from hasched.views.why.quotas import shortfall_of
@@ -32,6 +34,8 @@ def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | N
         return "held"
     if barred(view, view.state.jobs[status.full_name]):
         return "not allowed by its namespace"
+    if of_members := _of_members(view, status.full_name):
+        return of_members
     is_short = counts.ready < counts.wanted if status.kind == "service" else counts.waiting > 0
     if not (is_short or counts.failed or counts.unreachable or status.state == "updating"):
         last = index.results.last if status.kind == "batch" and not index.open_runs else None
@@ -61,6 +65,15 @@ def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | N
     is_started = counts.launching + counts.running > 0
     if counts.waiting and not (is_started and spec and spec.parallelism):
         return _no_room(view, spec)
+    return None
+
+
+def _of_members(view: View, job: str) -> str | None:
+    for attempt in task_groups.groups_of(view, job, RANKS_TESTED):
+        if ended := next(task_groups.failing_sidecars(view, attempt), None):
+            return f"sidecar {ended.member} failed"
+        if step := task_groups.running_step(attempt):
+            return f"runs init step {step.member}"
     return None
 
 
@@ -104,6 +117,8 @@ def _failure(view: View, status: JobStatus, last: Attempt) -> str | None:
         return None
     is_exit = last.reason == EXITED and (last.exit_code or last.state == SUCCEEDED)
     cause = f"exit code {last.exit_code}" if is_exit else reason_name(last.reason) or "failed"
+    if last.reason == INIT_FAILED and (step := failed_step(last)):
+        cause = f"init step {step.member}"
     rank = view.state.rank(last.job, last.run, last.rank)
     times = f", {rank.failures} times" if rank and rank.failures > 1 else ""
     return f"failed: {cause.replace('_', ' ')}{times}"

@@ -16,6 +16,7 @@ from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.views import words
 from hasched.views.visibility import MayRead, if_visible
+from hasched.views.why import task_groups
 from hasched.views.why.preemption import preemptors
 from hasched.views.why.readiness import is_held_by_ready_check, ready_advice, ready_check
 from hasched.views.words import APPLY, MAX_LISTED, command
@@ -61,8 +62,11 @@ class LiveTasks:
         if self._view.state.index.strays_of(self._job, self._run):
             yield self._strays()
         due = self._view.now - SLOW_LAUNCH_S
-        launching = (a for a in self._read if a.state == LAUNCHING and not a.stop_reason)
-        if slow := [attempt for attempt in launching if attempt.launched_at <= due]:
+        launching = [a for a in self._read if a.state == LAUNCHING and not a.stop_reason]
+        yield from task_groups.awaited_steps(self._view, launching)
+        if slow := [
+            a for a in launching if a.launched_at <= due and not task_groups.running_step(a)
+        ]:
             yield self._launching(slow)
 
     def unready(self) -> Iterator[Wait]:

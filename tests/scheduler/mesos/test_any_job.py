@@ -59,8 +59,10 @@ class Agent:
             self._convert(resource, _without(resource, "disk"))
         for resource in operation.unreserve.resources:
             self._convert(resource, _without(resource, "reservations"))
-        for task in operation.launch.task_infos:
-            assert task_problem(task, "agent", self.role) is None
+        for task in launched_by(operation):
+            assert (
+                task_problem(task, "agent", self.role, operation.HasField("launch_group")) is None
+            )
             self._take(task.resources)
             if task.HasField("executor") and task.executor.executor_id.value not in self.executors:
                 assert executor_problem(task.executor, "framework", self.role) is None
@@ -84,6 +86,14 @@ class Agent:
     def _take(self, resources):
         self.free.subtract(_amounts(resources))
         assert not -self.free
+
+
+def launched_by(operation):
+    """As the master does, it gives each task of a group its executor."""
+    group = operation.launch_group
+    for task in group.task_group.tasks:
+        task.executor.CopyFrom(group.executor)
+    return [*operation.launch.task_infos, *group.task_group.tasks]
 
 
 def _without(resource, field):
@@ -118,7 +128,8 @@ def wanted(amounts):
 
 def just_enough(job, role, reserved_tenths, ranks):
     """Not a thousandth to spare, and part of it reserved for the role unless volumes need it."""
-    needs = wanted(job.resources) + Counter(disk=sum(thousandths(v.size) for v in job.volumes))
+    needs = wanted(job.task_resources) + wanted(job.init_resources)
+    needs += Counter(disk=sum(thousandths(v.size) for v in job.volumes))
     needs = Counter({name: amount * ranks for name, amount in needs.items()})
     if job.executor:
         for _ in range(1 if job.executor.shared else ranks):

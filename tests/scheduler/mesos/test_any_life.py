@@ -19,13 +19,14 @@ from hasched.scheduler.mesos.outgoing import Framework
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.inputs import OperationResult
 from hasched.scheduler.model.lifecycle import stop_delay_s
+from hasched.scheduler.model.lookup import find_task_or_member
 from hasched.spec.job import parse_job
 from hasched.spec.names import full_name
 from hasched.spec.namespace import Namespace
 from hasched.views.why.explanation import explain
 from tests.scheduler.driver import Cluster, service
 from tests.scheduler.mesos.launches import translate
-from tests.scheduler.mesos.test_any_job import Agent, just_enough
+from tests.scheduler.mesos.test_any_job import Agent, just_enough, launched_by
 from tests.spec.extremes import EXTREMES, extreme_job
 from tests.spec.strategies import extreme_job_data
 
@@ -53,6 +54,7 @@ class Life:
             ranks = 1
         self.agent = Agent(role, just_enough(job, role, 0, ranks))
         self.secrets = {full_name(job.namespace, name): "secret" for name in job.secrets.values()}
+        self.steps = {step.name for step in job.init}
         self.tasks, self.launches, self.offers = {}, 0, 0
 
     def live(self):
@@ -133,7 +135,7 @@ class Life:
             assert call_problem(call) is None
             for operation in call.accept.operations:
                 self.agent.apply(operation)
-                started += operation.launch.task_infos
+                started += launched_by(operation)
                 if operation.HasField("id"):
                     cluster.feed(
                         inputs.OperationUpdate(operation.id.value, "agent", OperationResult.DONE)
@@ -143,6 +145,10 @@ class Life:
         self.launches += len(started)
         healthy = {"healthy": True} if self.job.health else {}
         cluster.report(Report.RUNNING, *(task.task_id.value for task in started), **healthy)
+        steps = {
+            task.task_id.value for task in started if task.name.partition(".")[2] in self.steps
+        }
+        self.end(Report.FINISHED, steps)
         self.end(Report.KILLED, {call.task_id for call in decided if isinstance(call, Kill)})
         for call in decided:
             if isinstance(call, ShutDownExecutor):
@@ -152,7 +158,10 @@ class Life:
         task_ids = sorted(self.tasks.keys() & task_ids)
         for task in map(self.tasks.pop, task_ids):
             self.agent.end_task(task)
-            if self.job.executor and not self.job.executor.shared:
+            is_last = all(other.executor != task.executor for other in self.tasks.values())
+            if (self.job.members and is_last) or (
+                self.job.executor and not self.job.executor.shared
+            ):
                 self.agent.end_executor(task.executor.executor_id.value)
         self.cluster.report(report, *task_ids, **details)
 
@@ -166,7 +175,7 @@ class Life:
         if not job.deleting:
             shown += [self.cluster.plan(self.changed)]
         shown += [views.run_status(state, run) for run in state.runs.values()]
-        shown += [views.task_status(state.attempts[task_id]) for task_id in list(self.tasks)[:3]]
+        shown += [views.task_status(find_task_or_member(state, t)) for t in list(self.tasks)[:3]]
         shown += [views.volume_status(state, volume) for volume in state.volumes.values()]
         for document in shown:
             assert json.loads(document.model_dump_json())

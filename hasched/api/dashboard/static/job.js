@@ -143,6 +143,8 @@ function detailsCard(job) {
     facts([
       ["Command", command && h("pre.command", command.trim())],
       ["Image", spec.container?.image],
+      ["Init steps", some(spec.init?.map(({ name }) => h("span.chip", name)))],
+      ["Sidecars", some(spec.sidecars?.map(({ name }) => h("span.chip", name)))],
       ["Each task", resources.map(([name, value]) => `${amount(name, value)} ${name}`).join(", ")],
       ["Preemptible", spec.preemptible && `yes, at priority ${spec.priority ?? 0}`],
       ["Constraints", some(spec.constraints?.map((each) => h("span.chip", each)))],

@@ -93,6 +93,9 @@ function taskLine(task) {
     h("span.muted", `version ${task.version} on ${task.host}, `, when[0], moment(when[1])),
     h("span", fate(task)),
     portChips(task),
+    [...(task.init ?? []), ...(task.sidecars ?? [])].map(({ id, name, state: standing }) =>
+      h("a.chip", { href: linkWith({ task: id }) }, `${name}: ${standing}`),
+    ),
   );
 }
 

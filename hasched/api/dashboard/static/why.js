@@ -34,13 +34,15 @@ function failure(found, i) {
   const stream = stdout ? "stdout" : "stderr";
   const lines = found[stream]?.trimEnd();
   const who = found.count > 1 ? count(found.count, "rank") : `Rank ${task.rank}`;
+  const member = found.member && [...task.init, ...task.sidecars].find(({ name }) => name === found.member);
+  const { id } = member?.last_failure ?? member ?? task;
   return h(
     "div.finding",
     { key: i },
     h(
       "h3",
-      state("failed", `${who} failed`),
-      h("a", { href: jobLink(fullName(task.job, task.namespace), "logs", { task: task.id, stream }) }, "Open its log"),
+      state("failed", member ? `${who}: ${member.name} failed` : `${who} failed`),
+      h("a", { href: jobLink(fullName(task.job, task.namespace), "logs", { task: id, stream }) }, "Open its log"),
     ),
     paragraph(sentence(found.detail)),
     lines && h("pre.output", { tabindex: 0, "aria-label": `The end of ${stream}` }, lines),

@@ -53,6 +53,10 @@ export function taskState(task) {
 export function fate(task) {
   if (task.state === "succeeded") return "";
   if (task.preempted_by) return `preempted by ${task.preempted_by}`;
+  const step = task.reason === "init_failed" && task.init.find(({ state }) => state === "failed");
+  if (step) return `init step ${step.name} failed`;
+  const down = task.sidecars?.find((sidecar) => sidecar.restart_at);
+  if (down) return `sidecar ${down.name} is down`;
   if (task.ready_problem) return `ready check: ${task.ready_problem}`;
   if (task.stop_reason) return spaced(task.stop_reason);
   if (task.reason === "unhealthy") return "failed its health check";
