@@ -148,24 +148,23 @@ def test_another_frameworks_labelled_reservation_is_left_alone(mesos, client):
 
 @pytest.mark.parametrize(
     ("on", "size", "taken"),
-    [("static", 500, 500), ("disks", 500, 500), ("disks", 2000, 5000), ("disks", 6000, 9000)],
+    [("static", 500, 600), ("disks", 500, 600), ("disks", 2000, 5000), ("disks", 6000, 9000)],
     ids=["static reservation", "PATH disk", "MOUNT disk", "reserved MOUNT disk"],
 )
-def test_a_volume_keeps_its_data_and_is_released(mesos, client, on, size, taken):
+def test_a_volume_keeps_its_data_as_it_grows_and_is_released(mesos, client, on, size, taken):
     keys = {"volumes": [{"path": "data", "size": size}], "resources": {"cpus": 1, "disk": 50}}
-    client.apply(
-        job("db", on, command="echo kept >> data/log; cat data/log; exec sleep 600", **keys)
-    )
+    spec = job("db", on, command="echo kept >> data/log; cat data/log; exec sleep 600", **keys)
+    client.apply(spec)
 
     def printed(task, lines):
         wait_for(lambda: client.output(task.id).text.split().count("kept") == lines, "its output")
 
     [first] = running(client, "db")
     printed(first, 1)
-    assert [each.amount for each in mesos.reservations() if each.volume_id] == [taken]
-    client.kill(first.id)
+    client.apply(spec | {"volumes": [{"path": "data", "size": size + 100}]})
     wait_for(lambda: client.task(first.id).state == "killed", "the task to end")
     printed(*running(client, "db"), 2)
+    assert [each.amount for each in mesos.reservations() if each.volume_id] == [taken]
 
 
 def test_a_tasks_own_disk_comes_only_from_the_disk_of_the_sandboxes(client):

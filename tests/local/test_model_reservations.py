@@ -167,3 +167,25 @@ def test_only_the_loss_of_its_disk_ends_a_volume(loss, kept):
     s.host.start()
     s.wait(1)
     assert len(s.mesos.reservations()) == len(disk_on_offer(s)) - 1 == kept
+
+
+def grow(addition, name="g"):
+    growth = {"volume": VOLUME, "addition": addition}
+    return {"type": "GROW_VOLUME", "grow_volume": growth, "id": {"value": name}}
+
+
+def test_a_volume_grows_once_by_space_like_its_own_and_is_not_used_in_the_same_call():
+    s, more = with_volume(), reserved("disk", 8, rank="0")
+    s.accept(grow(calls.scalar("disk", 8), "unlike"), grow(more, "not-offered"))
+    assert [line.split()[:2] for line in s.seen()] == [
+        ["unlike", "ERROR"],
+        ["not-offered", "ERROR"],
+    ]
+    offer, larger = s.whole_offer(), volume(reserved("disk", 24, rank="0"))
+    launch = calls.launching(offer, "t", "true", resources=[calls.scalar("cpus", 1), larger])
+    s.send(calls.accept(offer, operation("RESERVE", more, more), grow(more), launch))
+    s.accept(grow(more, "again"))
+    outcomes = {" ".join(line.split()[:2]) for line in s.seen()}
+    assert outcomes == {"g FINISHED", "ERROR master", "again ERROR"}
+    assert [status.state for status in s.statuses] == [calls.mesos.TASK_ERROR]
+    assert [each.amount for each in s.mesos.reservations() if each.volume_id] == [24]

@@ -276,6 +276,9 @@ def _show_job(job: JobStatus) -> None:
             "Resources": wording.pairs(wording.resources(job)),
             "Preemptible": "yes" if spec.get("preemptible") else None,
             "Ports": wording.pairs(spec.get("ports", {})),
+            "Volumes": wording.pairs(
+                {v["path"]: wording.size(v["size"]) for v in spec.get("volumes", ())}
+            ),
             "Labels": wording.pairs(spec.get("labels", {})),
         }
     )

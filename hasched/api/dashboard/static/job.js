@@ -148,6 +148,8 @@ function detailsCard(job) {
       ["Each task", resources.map(([name, value]) => `${amount(name, value)} ${name}`).join(", ")],
       ["Preemptible", spec.preemptible && `yes, at priority ${spec.priority ?? 0}`],
       ["Constraints", some(spec.constraints?.map((each) => h("span.chip", each)))],
+      ["Volumes", some(spec.volumes?.map(({ path, size }) => h("span.chip", `${path}=${amount("disk", size)}`)))],
+      ["Stopped ranks", job.stopped_ranks?.join(", ")],
       ["Needs", links(spec.needs)],
       ["After", links(spec.after)],
       ["Schedule", spec.schedule && scheduleOf(spec.schedule)],

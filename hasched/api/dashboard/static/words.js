@@ -40,8 +40,8 @@ export function shares(counts, kind) {
     kind === "service"
       ? [["ready", ready], ["not ready", Math.max(0, running - ready)]]
       : [["succeeded", succeeded], ["running", running]];
-  const rest = ["failed", "unreachable", "launching", "stopping", "waiting"];
-  return [...first, ...rest.map((name) => [name, counts[name]])];
+  const rest = ["failed", "unreachable", "launching", "stopping", "waiting", "stopped"];
+  return [...first, ...rest.map((name) => [name, counts[name] ?? 0])];
 }
 
 export function taskState(task) {

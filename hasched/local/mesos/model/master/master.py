@@ -10,7 +10,7 @@ from hasched.local.mesos.model.master.maintenance import Maintenance
 from hasched.local.mesos.model.master.records import Framework, Offer, Registry, error_event
 from hasched.local.mesos.model.messages import TERMINAL, FrameworkProfile, Reason, State
 from hasched.local.mesos.model.outputs import Answer, StreamEnded, StreamEvent
-from hasched.local.mesos.model.resources.amounts import Resources
+from hasched.local.mesos.model.resources.amounts import NOTHING, Resources
 from hasched.local.mesos.model.runtime import Process, Runtime
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.mesos_pb2 import FrameworkInfo, MasterInfo, TaskInfo, TaskStatus
@@ -200,11 +200,14 @@ class Master:
             return
         offer = offers[0]
         left = offered = sum((other.resources for other in offers[1:]), offer.resources)
-        converts = False
+        converts, grown = False, NOTHING
         # Operations are independent: a failed one neither undoes nor stops the others.
         for operation in accept.operations:
             if operation.type not in (_LAUNCH, _LAUNCH_GROUP):
+                before = left
                 left, converts = self.cluster.operations.apply(operation, offer, left), True
+                if operation.type == operation.GROW_VOLUME:  # it is of no use until the next offer
+                    grown, left = grown + (left - before), left - (left - before)
             elif operation.HasField("id"):
                 why = "The `id` field cannot be set on LAUNCH operations"
                 for task in _tasks_of(operation):
@@ -216,7 +219,7 @@ class Master:
                     left = self._launch(offer, task, left)
         if converts:
             # Converted resources were not declined, so the filter does not apply to them.
-            self.allocator.give_back(offer.agent, converted := left - offered)
+            self.allocator.give_back(offer.agent, (converted := left - offered) + grown)
             left -= converted
         self.allocator.refuse(offer, left, accept.filters.refuse_seconds)
 
