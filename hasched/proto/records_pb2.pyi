@@ -1709,6 +1709,8 @@ class Event(_message.Message):
         JOB_DELETING: Event._Kind.ValueType  # 26
         JOB_DELETED: Event._Kind.ValueType  # 27
         JOB_SET_ASIDE: Event._Kind.ValueType  # 28
+        JOB_RANK_STOPPED: Event._Kind.ValueType  # 240
+        JOB_RANK_STARTED: Event._Kind.ValueType  # 241
         ROLLOUT_STARTED: Event._Kind.ValueType  # 40
         ROLLOUT_PROMOTED: Event._Kind.ValueType  # 41
         ROLLOUT_COMPLETED: Event._Kind.ValueType  # 42
@@ -1732,6 +1734,7 @@ class Event(_message.Message):
         VOLUME_READY: Event._Kind.ValueType  # 61
         VOLUME_PURGING: Event._Kind.ValueType  # 62
         VOLUME_REMOVED: Event._Kind.ValueType  # 63
+        VOLUME_GROWN: Event._Kind.ValueType  # 242
         HOST_DRAINED: Event._Kind.ValueType  # 70
         HOST_UNDRAINED: Event._Kind.ValueType  # 71
         CLUSTER_PAUSED: Event._Kind.ValueType  # 80
@@ -1784,6 +1787,8 @@ class Event(_message.Message):
     JOB_DELETING: Event.Kind.ValueType  # 26
     JOB_DELETED: Event.Kind.ValueType  # 27
     JOB_SET_ASIDE: Event.Kind.ValueType  # 28
+    JOB_RANK_STOPPED: Event.Kind.ValueType  # 240
+    JOB_RANK_STARTED: Event.Kind.ValueType  # 241
     ROLLOUT_STARTED: Event.Kind.ValueType  # 40
     ROLLOUT_PROMOTED: Event.Kind.ValueType  # 41
     ROLLOUT_COMPLETED: Event.Kind.ValueType  # 42
@@ -1807,6 +1812,7 @@ class Event(_message.Message):
     VOLUME_READY: Event.Kind.ValueType  # 61
     VOLUME_PURGING: Event.Kind.ValueType  # 62
     VOLUME_REMOVED: Event.Kind.ValueType  # 63
+    VOLUME_GROWN: Event.Kind.ValueType  # 242
     HOST_DRAINED: Event.Kind.ValueType  # 70
     HOST_UNDRAINED: Event.Kind.ValueType  # 71
     CLUSTER_PAUSED: Event.Kind.ValueType  # 80

@@ -198,6 +198,10 @@ def _of_job(old: Job | None, new: Job | None) -> Iterator[Event]:
         yield Event(kind=Event.JOB_SCALED, job=job, count=new.instances)
     if new.stopped != old.stopped:
         yield Event(kind=Event.JOB_STOPPED if new.stopped else Event.JOB_STARTED, job=job)
+    for rank in sorted(set(new.stopped_ranks) ^ set(old.stopped_ranks)):
+        if rank < new.instances:
+            kind = Event.JOB_RANK_STOPPED if rank in new.stopped_ranks else Event.JOB_RANK_STARTED
+            yield Event(kind=kind, job=job, rank=rank)
     if new.restarts != old.restarts:
         yield Event(kind=Event.JOB_RESTARTED, job=job)
     if new.deleting and not old.deleting:
@@ -252,6 +256,8 @@ def _of_volume(old: Volume | None, new: Volume | None) -> Iterator[Event]:
         kind = Event.VOLUME_PURGING
     elif new.ready and not old.ready and not new.purged_at:
         kind = Event.VOLUME_READY
+    elif sum(disk.size for disk in new.disks) > sum(disk.size for disk in old.disks):
+        kind = Event.VOLUME_GROWN
     else:
         return
     if (volume := new or old) and volume.disks:  # a gang's reservation has none

@@ -38,6 +38,8 @@ _SENTENCES = {
     Event.JOB_SCALED: "{job} was scaled to {count}",
     Event.JOB_STOPPED: "{job} was stopped",
     Event.JOB_STARTED: "{job} was started",
+    Event.JOB_RANK_STOPPED: "rank {rank} of {job} was stopped",
+    Event.JOB_RANK_STARTED: "rank {rank} of {job} was started",
     Event.JOB_RESTARTED: "{job} was told to restart",
     Event.JOB_DELETING: "{job} is being deleted",
     Event.JOB_DELETED: "{job} was deleted",
@@ -58,6 +60,7 @@ _SENTENCES = {
     Event.RUN_RELEASED: _RUN + " may start its other ranks",
     Event.VOLUME_REQUESTED: "volume {volume} is being made on {host}",
     Event.VOLUME_READY: "volume {volume} is ready on {host}",
+    Event.VOLUME_GROWN: "volume {volume} has grown on {host}",
     Event.VOLUME_PURGING: "volume {volume} is being destroyed on {host}",
     Event.VOLUME_REMOVED: "volume {volume} on {host} was removed",
     Event.HOST_DRAINED: "{host} was drained",
@@ -158,7 +161,7 @@ def epochs(state: State) -> list[documents.EpochStatus]:
 def event_document(
     row: Events, event: Event, event_id: int, store_id: str, wanted: EventFilter
 ) -> documents.Event:
-    job, run, rank = event.job, event.run, None
+    job, run, rank = event.job, event.run, event.rank if event.HasField("rank") else None
     if rank_id := rank_of(event.task):
         job, run, rank = rank_id
     reason, is_alarming = reason_name(event.reason), event.kind in _ALARMING
@@ -175,6 +178,7 @@ def event_document(
         host=event.host,
         job=job,
         run=run,
+        rank=rank,
         version=event.version,
         count=event.count,
         ranks="1 rank" if event.count == 1 else f"{event.count:,} ranks",
