@@ -1,22 +1,31 @@
 """Tasks in a real Docker engine, under real Mesos.
 
 HASCHED_TEST_DOCKER_MASTER is the URL of a master for tests, whose agents run as root with
-`--containerizers=docker,mesos` and otherwise default flags. HASCHED_TEST_DOCKER_IMAGE, by default
-`busybox`, has busybox's programs and a user `operator`, which the agents lack.
+`--containerizers=docker,mesos`. HASCHED_TEST_DOCKER_IMAGE, by default `busybox`, has busybox's
+programs and a user `operator`, which the agents lack. HASCHED_TEST_DOCKER_PRIVATE_IMAGE is the same
+in a registry that takes HASCHED_TEST_DOCKER_LOGIN, as USER:PASSWORD.
+
+The agents have a Docker network and a CNI network, both called `hasched-test`. Their mesos runtime
+can run that image, and has the isolators `cgroups/cpu` and `cgroups/mem`. They reach the replica on
+their loopback, at HASCHED_TEST_DOCKER_REPLICA_PORT if that is set.
 """
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from hasched import Client, HaschedError
+from hasched import Client, HaschedError, load_jobs
 from hasched.local.cluster import LocalCluster
+from hasched.local.loopback import ask
 from hasched.local.processes import wait_for
 from tests.e2e.clusters import delete_all_jobs, settle
 
 TIMEOUT_S = 400  # enough for an emulated machine
 IMAGE = os.environ.get("HASCHED_TEST_DOCKER_IMAGE", "busybox")
+NETWORK = "hasched-test"
+PASSWORD = " hunter2 'é' #$HOME= "
 # Its last words come after the time at which a kill could be repeated.
 PROGRAM = (
     "trap 'echo signalled; stop=1' TERM; echo started; "
@@ -29,10 +38,13 @@ pytestmark = pytest.mark.timeout(3 * TIMEOUT_S)
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     secrets = tmp_path_factory.mktemp("secrets")
-    (secrets / "db").write_text("hunter2")
+    (secrets / "db").write_text(PASSWORD)
+    (secrets / "registry").write_text(os.environ["HASCHED_TEST_DOCKER_LOGIN"])
+    (secrets / "site-login").write_text("/:visitor:sesame")
     with LocalCluster(
         tmp_path_factory.mktemp("cluster"),
         replicas=1,
+        port=int(os.environ.get("HASCHED_TEST_DOCKER_REPLICA_PORT", "0")),
         master=os.environ["HASCHED_TEST_DOCKER_MASTER"],
         serve_args=["--secrets-dir", str(secrets), "--failover-timeout", "1m"],
     ) as cluster:
@@ -132,3 +144,53 @@ def test_env_reaches_the_container_and_neither_mesoss_executor_nor_its_check(cli
     task = task_when(client, lambda task: task.healthy)
     assert (task.state, task.healthy) == ("running", True), task.message
     assert printed(client, task) == ["/nowhere http://127.0.0.1:9 66004"]
+
+
+def test_an_entrypoint_gets_secrets_files_options_and_limits_that_the_master_does_not_show(client):
+    script = (
+        'echo "$PASSWORD"; /opt/tool; cat "$MESOS_SANDBOX/key"; echo; ulimit -n; '
+        "cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>/dev/null; :"
+    )
+    container = {"args": ["sh", "-c", script], "mounts": ["bin/tool:/opt/tool:ro"]}
+    container |= {"options": {"ulimit": "nofile=321"}, "ports": {"dns": "53/tcp+udp"}}
+    files = {"bin/tool": {"text": "#!/bin/sh\necho é", "executable": True}, "key": {"secret": "db"}}
+    keys = {"secrets": {"PASSWORD": "db"}, "limits": {"mem": 200}, "user": "operator"}
+    start(client, container, files=files, **keys)
+
+    task = ended(client)
+    assert printed(client, task) == [PASSWORD, "é", PASSWORD, "321", str(200 * 2**20)], task.message
+    state = ask("GET", os.environ["HASCHED_TEST_DOCKER_MASTER"] + "/state", timeout=TIMEOUT_S).text
+    assert task.id in state
+    assert "hunter2" not in state
+
+
+def test_the_example_is_pulled_with_credentials_and_found_at_its_own_address(client):
+    image = os.environ["HASCHED_TEST_DOCKER_PRIVATE_IMAGE"]
+    example = Path(__file__).parents[3] / "examples/containers/site.yaml"
+    [site] = load_jobs(example, variables={"image": image, "network": NETWORK})
+    start(client, {"image": image, "pull": "always"}, command="true")
+    assert "pull" in ended(client).message
+
+    client.apply(site)
+    request = 'wget -qO- "http://visitor:sesame@$HASCHED_SERVICE_SITE__HTTP/"'
+    command = f'echo "$HASCHED_SERVICE_SITE__HTTP"; until {request}; do sleep 1; done'
+    start(client, {"network": NETWORK}, name="visitor", command=command, needs=["site"])
+
+    visit = wait_for(lambda: [t for t in client.tasks("visitor") if t.ended_at], "it", TIMEOUT_S)[0]
+    [server] = client.tasks("site")
+    assert printed(client, visit) == [f"{server.address}:8080", "Hello from a container"]
+
+
+@pytest.mark.parametrize("has_shell", [True, False])
+def test_the_mesos_runtime_gets_files_limits_and_an_address(client, has_shell):
+    script = "cat /etc/app/key; echo; ip -o -4 address show eth0"
+    command = script if has_shell else ["/bin/busybox", "sh", "-c", script]
+    container = {"runtime": "mesos", "network": NETWORK, "mounts": ["conf:/etc/app:ro"]}
+    keys = {"files": {"conf/key": {"secret": "db"}}, "limits": {"cpus": "unlimited", "mem": 300}}
+    start(client, container, command=command, **keys)
+
+    task = ended(client)
+    assert task.state == "succeeded", task.message
+    lines = printed(client, task)
+    assert PASSWORD in lines
+    assert f" inet {task.address}/" in lines[lines.index(PASSWORD) + 1]
