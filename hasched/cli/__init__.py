@@ -50,6 +50,9 @@ _SECTIONS = {
         "promote": ("jobs.services", "Let the canaries' version go on to every rank."),
         "rollback": ("jobs.services", "Go back to an earlier version."),
         "trigger": ("jobs.control", "Start one more run of a batch job."),
+        "retry": ("jobs.mending", "Run only the failed ranks of a run again."),
+        "backfill": ("jobs.backfill", "Run a batch job for a range of past dates."),
+        "mark-succeeded": ("jobs.mending", "Take finished ranks as succeeded."),
         "stop": ("jobs.control", "Stop a job, or one run."),
         "start": ("jobs.control", "Undo a stop, or release a held run."),
         "delete": ("jobs.control", "Stop a job and forget it."),
@@ -110,7 +113,8 @@ class _Commands(click.Group):
             return None
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
         # `import` is a keyword, so no function can have its name.
-        command: click.Command = getattr(module, "importing" if cmd_name == "import" else cmd_name)
+        function = "importing" if cmd_name == "import" else cmd_name.replace("-", "_")
+        command: click.Command = getattr(module, function)
         if ctx.resilient_parsing:  # set during shell completion
             import_module(f"{__name__}.completion").offer_names(command)
         return command

@@ -10,6 +10,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+import click
+
 from hasched.cli.causes import show_cause, show_failures
 from hasched.cli.options.client import Deadline
 from hasched.cli.output import terminal, wording
@@ -30,6 +32,10 @@ STEADY_SECONDS = 2.0
 # A larger service is not checked for steadiness: some of its tasks are always starting or ending.
 MAX_TASKS_WATCHED = 1_000
 OUTAGE = "no leader answers"
+
+chain_wait_option = click.option(
+    "--wait", is_flag=True, help="Exit 0 only once the run, and those after it, have succeeded."
+)
 
 
 def show_cluster_alerts(client: Client) -> None:
@@ -115,6 +121,20 @@ def wait_for_chain(
             terminal.remark(f"{follower.full_job}: no run to wait for{cause}")
     followers = client.run(job, number).followers or []
     return run.state == "succeeded" and all(f.state == "succeeded" for f in followers if f.run)
+
+
+def finish_with_run(
+    client: Client, run: RunStatus, deadline: Deadline, *, wait: bool, as_json: bool
+) -> None:
+    """Ends a command that has set a run going."""
+    went_well = True
+    if wait:
+        show_cluster_alerts(client)
+        went_well = wait_for_chain(client, run.full_job, run.number, deadline, set())
+    if as_json:
+        terminal.print_json(client.run(run.full_job, run.number) if wait else run)
+    if not went_well:
+        raise click.exceptions.Exit(1)
 
 
 def _next_follower(

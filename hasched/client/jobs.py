@@ -1,8 +1,8 @@
 """The client's methods for jobs and their runs."""
 
 import os
-from collections.abc import Mapping
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from hasched import documents
@@ -90,7 +90,7 @@ class JobCalls(Connection):
         force: bool = False,
         idempotency_key: str | None = None,
     ) -> documents.JobStatus:
-        """Stops the job, one of its runs, or one rank of a service. A stopped run is over for good.
+        """Stops the job, one of its runs, or one rank of a service.
 
         Without `force`, a ready rank is stopped only within the service's `max_unavailable`.
         """
@@ -149,14 +149,88 @@ class JobCalls(Connection):
         return self._get(self._job_path(job, "runs", number), documents.RunStatus)
 
     def trigger(
-        self, job: str, *, at: datetime | None = None, idempotency_key: str | None = None
+        self,
+        job: str,
+        *,
+        at: datetime | None = None,
+        params: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
     ) -> documents.RunStatus:
         """Starts one more run of a batch job. `at` is the past time that it is for, with a zone.
 
-        Without `at`, a run after one that did not succeed is for the same time as that one.
+        `params` has a text for each parameter that is to differ from its default. Without `at`, a
+        run after one with the same parameters that did not succeed is for the same time as that.
         """
         path, text = self._job_path(job, "trigger"), None if at is None else _rfc_3339(at)
-        return self._post(path, documents.RunStatus, idempotency_key, at=text)
+        return self._post(
+            path, documents.RunStatus, idempotency_key, at=text, params=_texts(params)
+        )
+
+    def retry(
+        self, job: str, *, run: int | None = None, idempotency_key: str | None = None
+    ) -> documents.RunStatus:
+        """Opens the latest run again, or the one named, for the ranks that have not succeeded.
+
+        It keeps its number, time and parameters, and gets the job's present version. The jobs
+        after it go on once it has succeeded.
+        """
+        path = self._job_path(job, "retry")
+        return self._post(path, documents.RunStatus, idempotency_key, run=run)
+
+    def mark_succeeded(
+        self,
+        job: str,
+        ranks: Iterable[int],
+        *,
+        run: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> documents.RunStatus:
+        """Takes these ranks of the held run, the latest or the one named as succeeded."""
+        path = self._job_path(job, "mark-succeeded")
+        return self._post(path, documents.RunStatus, idempotency_key, ranks=list(ranks), run=run)
+
+    def backfill(
+        self,
+        job: str,
+        first: date | str,
+        last: date | str | None = None,
+        *,
+        parallelism: int = 1,
+        rerun: Literal["none", "failed", "all"] = "none",
+        params: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+    ) -> documents.BackfillStatus:
+        """Has the cluster give each time of the job's schedule from `first` to `last` one run.
+
+        Each is a date, a datetime or its ISO text; with no zone, it is read in that of the job's
+        chain. With no `last`, the range ends now. `rerun` says which times that have had a run get
+        another. The job's `backfill` shows how far it has come.
+        """
+        ends = {"from": first, "to": last}
+        return self._post(
+            self._job_path(job, "backfill", *(["plan"] if dry_run else [])),
+            documents.BackfillStatus,
+            idempotency_key,
+            **{key: end.isoformat() if isinstance(end, date) else end for key, end in ends.items()},
+            parallelism=parallelism,
+            rerun=rerun,
+            params=_texts(params),
+        )
+
+    def cancel_backfill(
+        self, job: str, *, idempotency_key: str | None = None
+    ) -> documents.BackfillStatus:
+        """No further time starts. The runs that are under way go on."""
+        path = self._job_path(job, "backfill", "cancel")
+        return self._post(path, documents.BackfillStatus, idempotency_key)
+
+
+def _texts(params: Mapping[str, str] | None) -> dict[str, str] | None:
+    for name, value in (params or {}).items():
+        if not isinstance(value, str):
+            raise InvalidInput(f"the parameter {name!r} must be a str, not {type(value).__name__}")
+    return dict(params) if params else None
 
 
 def _as_job(job: object, namespace: str | None) -> "Job":

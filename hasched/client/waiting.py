@@ -79,7 +79,7 @@ class Waiting(Connection):
         if run is None and job.last_run in ("pending", "running") and "schedule" in job.spec:
             # The job's `run` is an older one, if the latest is queued behind that.
             runs = get(documents.RunPage, name, "runs").runs
-            number = max((each.number for each in runs if each.state != "skipped"), default=number)
+            number = max((each.number for each in runs if not each.ended_at), default=number)
         status = job if number is None else get(documents.RunStatus, name, "runs", number)
         if job.fault and not _is_settled(status):
             raise Conflict(f"the scheduler has set {name} aside: {job.fault}")

@@ -18,6 +18,7 @@ from hasched.documents.hosts import (
 )
 from hasched.documents.jobs import (
     AppliedJob,
+    BackfillStatus,
     Counts,
     Follower,
     JobPage,
@@ -61,6 +62,7 @@ __all__ = [
     "AppliedJob",
     "AppliedNamespace",
     "AuditPage",
+    "BackfillStatus",
     "BackupSummary",
     "ChangedSecret",
     "ChangedWebhook",

@@ -50,6 +50,21 @@ class Rollout(Document):
     automatic: bool = Field(description="Whether it does so because that version was overdue.")
 
 
+class BackfillStatus(OfJob):
+    """Each time of the range is in one of the four lists, oldest first."""
+
+    number: int
+    state: Literal["running", "succeeded", "failed", "cancelled"]
+    cancelled: bool = Field(description="No waiting time starts. Those that are running go on.")
+    timezone: str = Field(description="That in which the times have their dates.")
+    parallelism: int
+    params: dict[str, str] = Field(description="Hidden as a run's are.")
+    waiting: list[datetime]
+    running: list[datetime] = Field(description="Its run, or a run after that, has yet to end.")
+    succeeded: list[datetime] = Field(description="In this backfill, or before it.")
+    failed: list[datetime] = Field(description="Some job of the chain did not succeed for it.")
+
+
 class JobStatus(Document):
     name: str
     namespace: str = DEFAULT_NAMESPACE
@@ -89,6 +104,9 @@ class JobStatus(Document):
         default=None,
         description="That of a batch job's schedule, or of the one that its `after` leads back to. "
         "Worked out only when the one job is fetched.",
+    )
+    backfill: BackfillStatus | None = Field(
+        default=None, description="The latest. Worked out only when the one job is fetched."
     )
     hint: str | None = Field(
         default=None, description="In a list, a few words on what is wrong. `why` has the rest."
@@ -149,6 +167,14 @@ class RunStatus(OfJob):
     held: bool = Field(
         default=False, description="After a restore or an adoption: no rank starts until `start`."
     )
+    params: dict[str, str] = Field(
+        default={}, description="A token that may only read sees the names, and not the values."
+    )
+    failed_ranks: list[int] = Field(default=[], description="The lowest 100 of `counts.failed`.")
+    retried: int = Field(default=0, description="How often `retry` has opened it again.")
+    retried_at: datetime | None = None
+    marked: int = Field(default=0, description="Ranks that a user has marked as succeeded.")
+    backfill: int | None = Field(default=None, description="The backfill that it belongs to.")
     followers: list[Follower] | None = Field(
         default=None,
         description="Each after its predecessors. Worked out only when the one run is fetched.",

@@ -48,7 +48,7 @@ class Plan(OfJob):
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Difference]:
     """Between two jobs in normal form, down to single values and whole lists."""
     for key in {**after, **before}:
-        old, new = before.get(key), after.get(key)
+        old, new = _value(before, key), _value(after, key)
         # As text, because the order of `ports` counts.
         if json.dumps(old) == json.dumps(new):
             continue
@@ -57,3 +57,8 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator
         for difference in inner:
             difference.key = f"{key}.{difference.key}"
         yield from inner or [Difference(key=key, before=old, after=new, restarts=False)]
+
+
+def _value(form: Mapping[str, Any], key: str) -> Any:
+    """Only a parameter has null for a value."""
+    return "(required)" if key in form and form[key] is None else form.get(key)

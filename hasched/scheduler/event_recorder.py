@@ -207,6 +207,20 @@ def _of_job(old: Job | None, new: Job | None) -> Iterator[Event]:
     if new.deleting and not old.deleting:
         yield Event(kind=Event.JOB_DELETING, job=job)
     yield from _of_rollout(old, new)
+    if new.backfills:
+        yield from _of_backfills(old, new)
+
+
+def _of_backfills(old: Job, new: Job) -> Iterator[Event]:
+    before, event = {each.number: each for each in old.backfills}, partial(Event, job=new.name)
+    for backfill in new.backfills:
+        was = before.get(backfill.number)
+        if was is None and backfill.waiting:
+            yield event(kind=Event.BACKFILL_STARTED, count=len(backfill.waiting))
+        elif was and backfill.cancelled and not was.cancelled:
+            yield event(kind=Event.BACKFILL_CANCELLED, count=len(backfill.waiting))
+        elif was and (was.waiting or was.running) and not (backfill.waiting or backfill.running):
+            yield event(kind=Event.BACKFILL_ENDED, count=len(backfill.failed))
 
 
 def _of_rollout(old: Job, new: Job) -> Iterator[Event]:
@@ -233,9 +247,14 @@ def _of_run(old: Run | None, new: Run | None) -> Iterator[Event]:
         yield Event(
             kind=Event.RUN_HELD if new.held else Event.RUN_RELEASED, job=new.job, run=new.number
         )
-    if new.ended_at and not (old and old.ended_at and bool(old.failed) == bool(new.failed)):
+    if old and new.marked > old.marked:
+        count = new.marked - old.marked
+        yield Event(kind=Event.RUN_MARKED, job=new.job, run=new.number, count=count)
+    if new.ended_at and not (old and old.ended_at and run_state(old) == run_state(new)):
         kind = Event.Kind.Value(f"RUN_{run_state(new).upper()}")
         count, reason = new.failed, new.skipped or new.stop_reason
+    elif old and new.retry_count > old.retry_count:
+        kind, count, reason = Event.RUN_REOPENED, new.size - new.succeeded, new.stop_reason
     elif old is None and not new.held:
         kind, count, reason = Event.RUN_STARTED, new.size, new.stop_reason
     elif old and old.disbanding and not new.disbanding:

@@ -28,6 +28,10 @@ def prepare(state: State, now: float, *, is_latest: bool) -> list[str]:
         state.put_run(run)
         if run.held:
             held[run.job] = None
+    for job in [edit(job) for job in state.jobs.values() if job.backfills and not is_latest]:
+        for backfill in job.backfills:  # the times that wait may have had their runs
+            backfill.cancelled |= bool(backfill.waiting)
+        state.put_job(job)
     for key in list(state.claims):  # their room has long been offered to others
         state.claims.delete(key)
     for number in list(state.epochs):  # the new store counts its own

@@ -386,11 +386,15 @@ class Job(Section):
         form = {key: value for key, value in self.normal_form().items() if key in keys}
         return hashlib.blake2b(json.dumps(form, sort_keys=True).encode(), digest_size=8).hexdigest()
 
+    @property
+    def arguments(self) -> Iterator[str]:
+        """The words in which $(NAME) is expanded."""
+        lists = (words for words in self._commands().values() if isinstance(words, tuple))
+        return chain.from_iterable(lists)
+
     @cached_property
     def launch_cost(self) -> int:
-        lists = (words for words in self._commands().values() if isinstance(words, tuple))
-        cost = cost_of_launch(self.normal_form(), chain.from_iterable(lists))
-        return cost * (1 + len(self.members))
+        return cost_of_launch(self.normal_form(), self.arguments) * (1 + len(self.members))
 
     def normal_form(self) -> dict[str, Any]:
         """The job's canonical spelling, ready for JSON. Do not sort it: `ports` has an order."""

@@ -17,8 +17,11 @@ from hasched.spec.units import quote
 
 MAX_PARAMS = 100
 MAX_PARAMS_BYTES = 16 * 1024  # the names and values of one run
+MAX_EXPANDED_BYTES = 2 * MAX_PARAMS_BYTES  # what $(NAME) may copy of them into one command
 
-_NAME = r"(?!HASCHED_|MESOS_)[A-Za-z_][A-Za-z0-9_]*"
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+# The scheduler's and Mesos's, and those whose value a shell or the loader would take for code.
+_RESERVED = r"(HASCHED_|MESOS_|LD_|BASH).*|PATH|IFS|PS4|SHELLOPTS|GCONV_PATH"
 _SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish", "su", "runuser")
 _SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
 
@@ -28,12 +31,17 @@ def param_name(value: object) -> str:
     if len(name) > values.MAX_NAME_LENGTH or not re.fullmatch(_NAME, name):
         raise ValueError(
             f"{quote(name)} is not a valid name: use up to {values.MAX_NAME_LENGTH} letters, "
-            "digits and '_', and do not start with a digit, HASCHED_ or MESOS_"
+            "digits and '_', and do not start with a digit"
+        )
+    if re.fullmatch(_RESERVED, name):
+        raise ValueError(
+            f"{name} is the scheduler's variable, or decides what code runs; choose another name"
         )
     return name
 
 
-_Name = Annotated[str, types.Parse(param_name, types.name_like(_NAME))]
+_NAME_SCHEMA = types.name_like(_NAME) | {"not": {"pattern": f"^({_RESERVED})$"}}
+_Name = Annotated[str, types.Parse(param_name, _NAME_SCHEMA)]
 Params = Annotated[dict[_Name, types.Text | None], types.MaxKeys(MAX_PARAMS)]
 
 

@@ -2,15 +2,16 @@
 
 import json
 import math
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Literal
 
 from hasched import documents
 from hasched.ha.tasks.lifecycle import reason_name
 from hasched.proto.records_pb2 import OVERLAP, SUPERSEDED, TOO_MANY_RUNS, Job, Run
 from hasched.scheduler.batch.cron import next_instant
-from hasched.scheduler.batch.runs import is_queued, latest_run
+from hasched.scheduler.batch.runs import in_line, is_queued, latest_run
 from hasched.scheduler.jobs import expiry
+from hasched.scheduler.model import params, rank_blocks
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.state import Records, key_of
@@ -19,6 +20,8 @@ from hasched.scheduler.services.goal import Goal, stopped_ranks, wanted_instance
 from hasched.scheduler.view import View
 from hasched.spec.names import namespace_of, short_name
 from hasched.views.words import moment, moment_if_any
+
+MAX_RANKS_LISTED = 100
 
 
 def job_state(view: View, job: Job) -> documents.JobState:
@@ -45,8 +48,9 @@ def blocked_instants(index: JobIndex) -> int:
     """How many instants of a schedule have come to nothing, or wait, behind an unfinished run."""
     if not index.open_runs:
         return 0
-    oldest = index.runs[min(index.open_runs)]
-    later = (run for run in index.runs.values() if run.scheduled_at > oldest.started_at)
+    oldest = in_line(index)[0]
+    since = oldest.retried_at or oldest.started_at
+    later = (run for run in index.runs.values() if run.scheduled_at > since)
     count = sum(
         run.skipped in (OVERLAP, TOO_MANY_RUNS) or run_state(run) == "pending" for run in later
     )
@@ -136,6 +140,7 @@ def version_status(state: Records, job: Job, number: int) -> documents.VersionSt
 
 
 def run_status(state: Records, run: Run) -> documents.RunStatus:
+    failed = rank_blocks.stored(state, run).failed if run.failed else 0
     return documents.RunStatus(
         job=short_name(run.job),
         namespace=namespace_of(run.job),
@@ -150,14 +155,22 @@ def run_status(state: Records, run: Run) -> documents.RunStatus:
         reason=reason_name(run.skipped or run.stop_reason),
         origin=run.origin or None,
         held=run.held and not run.ended_at,
+        params=params.as_dict(run.params),
+        failed_ranks=list(islice(rank_blocks.members(failed), MAX_RANKS_LISTED)),
+        retried=run.retry_count,
+        retried_at=moment_if_any(run.retried_at),
+        marked=run.marked,
+        backfill=run.backfill or None,
     )
 
 
 def _current_run(index: JobIndex) -> Run | None:
-    """The latest, or the one that it is queued behind."""
+    """The latest, or the one that it is queued behind, or an earlier one that is being retried."""
     latest = latest_run(index)
-    if latest and not latest.ended_at and is_queued(index, latest):
-        return index.runs[min(index.open_runs)]
+    if latest and latest.ended_at:
+        return next((run for run in in_line(index) if run.retry_count), latest)
+    if latest and is_queued(index, latest):
+        return in_line(index)[0]
     return latest
 
 

@@ -148,13 +148,16 @@ def _plan_runs(outline: documents.Plan, view: View, job: Job, may_run: bool) -> 
     if may_run and (run := index.runs.get(job.runs)):
         outline.run, outline.starts = run.number, run.size
         if runs.is_queued(index, run):
-            notes.append(f"Run {run.number} is queued until run {min(index.open_runs)} has ended.")
+            ahead = runs.in_line(index)[0].number
+            notes.append(f"Run {run.number} is queued until run {ahead} has ended.")
         if followers := followers_of(view.state, job.name):
             notes.append(f"These jobs run after it: {', '.join(followers)}.")
     elif after := index.spec(job.version).predecessors:
         notes.append(f"No run starts now; it runs after {', '.join(after)}.")
     elif at := job_status(view, job).next_run_at:
         notes.append(f"No run starts now; the next is at {at:%Y-%m-%d %H:%M} UTC.")
+    elif index.spec(job.version).params is not None:
+        notes.append(f"No run starts now; it has `params`, so `hasched trigger {job.name}` does.")
     elif not job.stopped:
         notes.append("No run starts without --rerun.")
 

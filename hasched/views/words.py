@@ -51,7 +51,8 @@ def logs(attempt: Attempt, *, stderr: bool = True) -> str:
 def run_again(run: Run) -> str:
     """Repeats a run for the same time, after which the jobs that follow it go on."""
     at = ("--at", f"{moment(run.scheduled_at):%Y-%m-%dT%H:%M:%SZ}") if run.scheduled_at else ()
-    return command("trigger", run.job, *at)
+    given = (word for param in run.params for word in ("--param", f"{param.name}=VALUE"))
+    return command("trigger", run.job, *at, *given)
 
 
 def count(number: int, noun: str) -> str:

@@ -29,7 +29,12 @@ OF_NO_TEAM = {"/openapi.json", "/v1/cluster", "/v1/cluster/epochs", "/v1/schema/
 UNMARKED = {"/v1/agents", "/v1/cluster/totals", "/v1/namespaces", "/v1/strays"}
 # Their rows have short names, which a program that knows no namespaces takes for `default`'s.
 LISTS = {f"/v1/{n}" for n in ("jobs", "events", "events/recent", "discovery", "volumes", "secrets")}
-BODIES = {"scale": {"instances": 0}, "messages": {"text": "hello"}}
+BODIES = {
+    "scale": {"instances": 0},
+    "messages": {"text": "hello"},
+    "mark-succeeded": {"ranks": [0]},
+}
+RANGE = {"from": "2024-03-01", "to": "2024-03-02"}
 
 
 def routes_of_the_app():
@@ -53,12 +58,12 @@ def may_write(token, namespace):
 
 
 def changes(route):
-    return not route.startswith("GET") and not route.endswith("/plan")
+    return not route.startswith("GET") and not route.endswith("}/plan")
 
 
 def objects(route, namespace, team):
     """The team's objects that the route's path can name, and one that does not exist."""
-    match re.match(r"\S+ /v1/(\w+)/\{\w+\}(/\w+)?(/\{number\})?$", route).group(1):
+    match re.match(r"\S+ /v1/(\w+)/\{\w+\}(/[\w-]+)*(/\{number\})?$", route).group(1):
         case "jobs":
             return team.jobs[1:] if "/runs" in route else team.jobs, full_name(namespace, "absent")
         case "tasks":
@@ -81,6 +86,8 @@ def spellings(route, namespace, name):
     body = BODIES.get(route.rpartition("/")[2])
     if is_job_file := route in ("PUT /v1/jobs/{name}", "POST /v1/jobs/{name}/plan"):
         body = service_of(namespace) | {"env": {}}
+    elif route.endswith(("/backfill", "/backfill/plan")):
+        body = RANGE
     elif "/secrets/" in route and not route.startswith(("GET", "DELETE")):
         body = {"value": "sesame"}
     yield request(name), body

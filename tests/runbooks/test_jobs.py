@@ -146,10 +146,11 @@ def test_ranks_have_ended_since_the_backup(runbook, site, client, submit):
 
     runbook.run("Diagnosis", JOB="mixed", RUN=1, shows=["held", "unreachable"])
     runbook.run("Mitigation")
+    runbook.run("Mark the ranks that have finished", RANKS=0)
     runbook.run("Release the run")
     runbook.run("Stop the run", JOB="done")
 
-    assert (mixed.outcome(), done.outcome()) == ("failed", "stopped")
+    assert (mixed.outcome(), done.outcome()) == ("succeeded", "stopped")
     assert mixed.ranks("start") == mixed.ranks("end") == done.ranks("start") == [0, 1]
     assert "scheduling.held" in checks("ok", runbook.await_success("Confirm recovery"))
     assert site.metric("hasched_runs_held") == [0]

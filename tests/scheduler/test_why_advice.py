@@ -1,7 +1,5 @@
 """What `why` and the list of jobs say is true, and each command that they print does its work."""
 
-from datetime import datetime
-
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.views.why import failures
@@ -11,15 +9,16 @@ from tests.scheduler.site import Site
 from tests.scheduler.test_why import commands_in, text_of, why
 
 
-def test_the_advice_after_a_failed_run_repeats_it_for_the_same_time(cluster):
+def test_the_advice_after_a_failed_run_retries_it(cluster):
     cluster.apply(batch("head", schedule="0 * * * *"))
     cluster.apply(batch("job", after=["head"]))
     cluster.wait(3600)
     cluster.report(Report.FINISHED, *cluster.offer())
     cluster.report(Report.FAILED, *cluster.offer(), exit_code=1)
     printed = {tuple(words) for words in commands_in(text_of(why(cluster)))}
-    [(_, _, flag, at)] = {words for words in printed if words[0] == "trigger"}
-    assert (flag, datetime.fromisoformat(at)) == ("--at", cluster.run("head", 1).scheduled_at)
+    assert {words for words in printed if words[0] in ("trigger", "retry")} == {
+        ("retry", "job", "--run", "1")
+    }
     assert not any("--rerun" in words for words in printed)
 
 

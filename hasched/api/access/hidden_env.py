@@ -1,9 +1,9 @@
-"""Keeps the values of a job's `env`, and the text of its `files`, from callers who may only read.
+"""Keeps the values of `env` and `params`, and the text of `files`, from callers who may only read.
 
 They do see the names and the paths.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 from hasched import documents
 from hasched.api.access.rights import Caller
@@ -16,12 +16,15 @@ from hasched.spec.names import namespace_of
 HIDDEN = "(hidden from this token)"
 _MEMBERS = ("init", "sidecars")
 
+_WithParams = TypeVar("_WithParams", documents.RunStatus, documents.BackfillStatus)
+
 
 def shown_spec(caller: Caller, namespace: str, spec: dict[str, Any]) -> dict[str, Any]:
     if caller.rights.may_write(namespace):
         return spec
     hidden = {
         "env": dict.fromkeys(spec.get("env", ()), HIDDEN),
+        "params": {n: None if v is None else HIDDEN for n, v in spec.get("params", {}).items()},
         "files": {path: _shown_file(file) for path, file in spec.get("files", {}).items()},
     }
     hidden |= {key: _shown_members(spec.get(key)) for key in _MEMBERS}
@@ -33,6 +36,12 @@ def _shown_members(members: list[dict[str, Any]] | None) -> Any:
         member | {"env": dict.fromkeys(member["env"], HIDDEN)} if "env" in member else member
         for member in members
     ]
+
+
+def hide_params(caller: Caller, status: _WithParams) -> _WithParams:
+    if not caller.rights.may_write(status.namespace):
+        status.params = dict.fromkeys(status.params, HIDDEN)
+    return status
 
 
 def _shown_file(file: str | dict[str, Any]) -> str | dict[str, Any]:
@@ -54,6 +63,7 @@ def refuse_hidden_values(spec: Spec) -> None:
     keys = [f"env.{name}" for name, value in spec.env.items() if value == HIDDEN]
     keys += [f"files.{path}" for path, file in spec.files.items() if file.text == HIDDEN]
     keys += [f"{m.name}.env.{n}" for m in spec.members for n, v in m.env.items() if v == HIDDEN]
+    keys += [f"params.{name}" for name, value in (spec.params or {}).items() if value == HIDDEN]
     if keys:
         raise InvalidInput(
             f"{keys[0]}: {HIDDEN!r} stands for a value that was not shown; "
@@ -83,6 +93,11 @@ def spec_to_plan(caller: Caller, spec: Spec, present: Spec | None) -> Spec:
             )
             for member in keys[key]
         )
+    defaults = (present and present.params) or {}
+    keys["params"] = spec.params and {
+        name: None if default is None else _or_hidden(defaults.get(name))
+        for name, default in spec.params.items()
+    }
     return Spec.model_construct(spec.model_fields_set, **keys)
 
 
@@ -94,13 +109,14 @@ def shown_plan(caller: Caller, spec: Spec, plan: documents.Plan) -> documents.Pl
     if caller.rights.may_write(spec.namespace):
         return plan
     for difference in plan.differences:
-        if difference.key.partition(".")[0] in ("env", "files"):
+        if difference.key.partition(".")[0] in ("env", "files", "params"):
             difference.before = None if difference.before is None else HIDDEN
             difference.after = None if difference.after is None else HIDDEN
         elif difference.key in _MEMBERS:
             difference.before = _shown_members(difference.before)
             difference.after = _shown_members(difference.after)
     given = {"env": any(each.env for each in (spec, *spec.members)), "files": spec.files}
+    given["params"] = bool(spec.params)
     hidden = " and ".join(f"`{key}`" for key in given if given[key])
     if hidden and plan.change != "created":
         plan.notes.append(f"This token may only read, so the values of {hidden} were not compared.")

@@ -89,8 +89,14 @@ _ROUTES = {
     Rule("write", Subject.JOB_FILE): ("PUT /v1/jobs/{name}",),
     Rule("write", Subject.NAME): (
         "DELETE /v1/jobs/{name}",
+        "POST /v1/jobs/{name}/backfill",
+        "POST /v1/jobs/{name}/backfill/cancel",
+        # It changes nothing, but would tell a reader whether a guess at a parameter is right.
+        "POST /v1/jobs/{name}/backfill/plan",
+        "POST /v1/jobs/{name}/mark-succeeded",
         "POST /v1/jobs/{name}/promote",
         "POST /v1/jobs/{name}/restart",
+        "POST /v1/jobs/{name}/retry",
         "POST /v1/jobs/{name}/rollback",
         "POST /v1/jobs/{name}/runs",
         "POST /v1/jobs/{name}/scale",

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from hasched import documents, views
 from hasched.api.access.rights import ADMIN
 from hasched.doctor.namespace_changes import warnings
-from hasched.errors import Conflict, Denied, NotFound
+from hasched.errors import Conflict, Denied, InvalidInput, NotFound
 from hasched.proto.records_pb2 import Attempt, Cluster, Drain, Epoch, Job, Message, Run, Volume
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import (
@@ -30,6 +30,7 @@ from hasched.scheduler.model.requests import (
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.view import View
 from hasched.spec.names import DEFAULT_NAMESPACE, full_name
+from hasched.views.backfills import backfill_status
 from hasched.views.jobs import gone_job_status
 from hasched.views.namespaces import namespace_status
 from hasched.views.secrets import changed_secret, rekey_result
@@ -40,6 +41,7 @@ from hasched.views.words import moment
 MAX_WHOLE_ANSWER_BYTES = 2_048
 
 _REFUSALS = {
+    InvalidInput: HTTPStatus.BAD_REQUEST,
     Denied: HTTPStatus.FORBIDDEN,
     NotFound: HTTPStatus.NOT_FOUND,
     VersionMismatch: HTTPStatus.PRECONDITION_FAILED,
@@ -56,7 +58,7 @@ class V1Wording:
         status = HTTPStatus.OK
         if isinstance(command, requests.Delete | requests.Send | requests.PurgeVolume):
             status = HTTPStatus.ACCEPTED
-        elif isinstance(result, Run) or _is_new(result):
+        elif isinstance(command, requests.Trigger) or _is_new(result):
             status = HTTPStatus.CREATED
         elif isinstance(result, requests.SecretChanged) and result.change == "created":
             is_put = isinstance(command, requests.SetSecret) and not command.rotate
@@ -130,6 +132,8 @@ def _document(view: View, result: Result) -> BaseModel:
             return documents.WebhookTest(name=name, error=error)
         case Gone(name):
             return gone_job_status(view, name)
+        case requests.Backfilled(name, backfill):
+            return backfill_status(view.state, name, backfill)
         case Run():
             return views.run_status(view.state, result)
         case Attempt():

@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from hasched import documents, views
-from hasched.api.access.hidden_env import refuse_hidden_values, shown_spec
+from hasched.api.access.hidden_env import HIDDEN, hide_params, refuse_hidden_values, shown_spec
 from hasched.api.routes.replica import (
     MAX_PAGE,
     Arguments,
@@ -31,9 +31,12 @@ from hasched.proto import records_pb2 as records
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.lookup import find_job, find_run, timezone_of
 from hasched.scheduler.view import View
+from hasched.spec import values
 from hasched.spec.job import Job as Spec
+from hasched.spec.params import MAX_PARAMS
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_INSTANCES
+from hasched.views.backfills import backfill_status
 from hasched.views.followers import followers
 from hasched.views.jobs import job_state, version_status
 from hasched.views.task_search import TaskFilter, TaskSearch
@@ -60,6 +63,20 @@ IfMatch = Annotated[
         description="Change the job only if it is at this version, as its `ETag` gave it.",
         json_schema_extra={"pattern": _VERSION_TAG},
     ),
+]
+
+
+def _checked_values(params: dict[str, str]) -> dict[str, str]:
+    for name, value in params.items():
+        if values.text(value) == HIDDEN:
+            raise ValueError(f"{quote(name)} has a value that was not shown to a token that reads")
+    return params
+
+
+GivenParams = Annotated[
+    dict[str, str],
+    Field(max_length=MAX_PARAMS, description="Values for the job's `params`."),
+    AfterValidator(_checked_values),
 ]
 
 
@@ -91,6 +108,7 @@ class Trigger(Arguments):
         description="The past time that the run is for, as HASCHED_SCHEDULED_AT.",
         json_schema_extra={"format": "date-time"},
     )
+    params: GivenParams = Field(default_factory=dict)
 
 
 @router.get("")
@@ -160,6 +178,9 @@ async def get_job(request: Request, response: Response, name: FullName) -> docum
         status.waiting = views.waits(view, job, caller_of(request).may_read)
         if job.batch and (spec := view.state.current_spec(name)):
             status.timezone = str(timezone_of(view.state, spec))
+        if job.backfills:
+            latest = backfill_status(view.state, name, job.backfills[-1])
+            status.backfill = hide_params(caller_of(request), latest)
     status.spec = shown_spec(caller_of(request), status.namespace, status.spec)
     response.headers["ETag"] = f'"{status.version}"'
     return status
@@ -188,7 +209,7 @@ async def scale_job(request: Request, name: FullName) -> Response:
 
 @router.post("/{name}/stop", response_model=documents.JobStatus, openapi_extra=documented(Stop))
 async def stop_job(request: Request, name: FullName) -> Response:
-    """Stops the job, one of its runs, or one rank of a service. A stopped run is over for good."""
+    """Stops the job, one of its runs, or one rank of a service."""
     given = arguments(request, Stop)
     if given.run is not None and given.rank is not None:
         raise InvalidInput("give `run` for a batch job or `rank` for a service, not both")
@@ -239,8 +260,9 @@ async def roll_back_job(request: Request, name: FullName) -> Response:
 )
 async def start_run(request: Request, name: FullName) -> Response:
     """Starts one more run of a batch job. After a run that went badly, it is for the same time."""
-    at = arguments(request, Trigger).at
-    return await submit(request, requests.Trigger(name, None if at is None else _instant(at)))
+    body = arguments(request, Trigger)
+    at = None if body.at is None else _instant(body.at)
+    return await submit(request, requests.Trigger(name, at, body.params))
 
 
 @router.get("/{name}/versions")
@@ -266,9 +288,8 @@ async def list_runs(
         state = view.state
         runs = state.index.jobs[find_job(state, name).name].runs
         keys, more = page(((number,) for number in runs), cursor, limit)
-        return documents.RunPage(
-            runs=[views.run_status(state, runs[n]) for (n,) in keys], next=more
-        )
+        found = [views.run_status(state, runs[n]) for (n,) in keys]
+    return documents.RunPage(runs=[hide_params(caller_of(request), r) for r in found], next=more)
 
 
 @router.get("/{name}/runs/{number}")
@@ -277,7 +298,7 @@ async def get_run(request: Request, name: FullName, number: int) -> documents.Ru
         run = find_run(view.state, name, number)
         status = views.run_status(view.state, run)
         status.followers = followers(view.state, run)
-        return status
+    return hide_params(caller_of(request), status)
 
 
 @router.get("/{name}/tasks")

@@ -24,6 +24,7 @@ from hasched.api.routes import (
     metrics,
     namespaces,
     plan,
+    runs,
     secrets,
     tasks,
     webhooks,
@@ -61,6 +62,7 @@ def create_app(
     for routes in (
         jobs,
         plan,
+        runs,
         why,
         tasks,
         messages,

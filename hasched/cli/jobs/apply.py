@@ -139,7 +139,7 @@ def _wait(client: Client, applied: Sequence[_Applied], deadline: Deadline) -> bo
         spec, job = each.spec, each.job
         if job.kind == "service":
             outcomes.append(wait_for_service(client, job, deadline))
-        elif number := each.started or (not (spec.schedule or spec.after) and job.run):
+        elif number := each.started or (spec.runs_on_apply and job.run):
             # Printed before the wait, so that it also shows after a timeout.
             if (version := client.run(job.full_name, number).version) != job.version:
                 terminal.remark(
@@ -165,6 +165,8 @@ def _outcome(applied: _Applied) -> str:
         return f"{line}; next run at {wording.moment(job.next_run_at)}"
     if applied.spec.after:
         return f"{line}; runs after {', '.join(applied.spec.predecessors)}"
+    if applied.spec.params is not None:
+        return f"{line}; runs on `hasched trigger {job.full_name}`"
     return f"{line}; no new run without --rerun"
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hasched.cli.options.assignments import param_option
 from hasched.cli.options.client import Deadline, json_option, with_client, with_client_and_deadline
 from hasched.cli.options.namespace import in_namespace
 from hasched.cli.output import terminal, wording
-from hasched.cli.waiting import show_cluster_alerts, wait_for_chain, wait_while
+from hasched.cli.waiting import chain_wait_option, finish_with_run, wait_while
 from hasched.errors import InvalidInput, NotFound
 from hasched.spec.units import quote
 
@@ -37,42 +38,42 @@ def _read_time(_: click.Context, __: click.Parameter, text: str | None) -> datet
     help="The past time to run for. With no zone, it is read in that of "
     "the schedule which starts the job or its chain, or in UTC.",
 )
-@click.option(
-    "--wait", is_flag=True, help="Exit 0 only once the run, and those after it, have succeeded."
-)
+@param_option
+@chain_wait_option
 @json_option
 @in_namespace
 @with_client_and_deadline
 def trigger(
-    client: Client, job: str, at: datetime | None, wait: bool, as_json: bool, deadline: Deadline
+    client: Client,
+    job: str,
+    at: datetime | None,
+    params: dict[str, str],
+    wait: bool,
+    as_json: bool,
+    deadline: Deadline,
 ) -> None:
     """Start one more run of a batch job, at its present version.
 
-    Its tasks, and those of the jobs after it, get --at as HASCHED_SCHEDULED_AT. Without --at, a run
-    after one that did not succeed is for the same time, and the jobs after it then go on.
+    Its tasks, and those of the jobs after it, get each --param as a variable, and --at as
+    HASCHED_SCHEDULED_AT. Without --at, a run after one that did not succeed is for the same time,
+    and the jobs after it then go on. It runs every rank; `retry` runs only those that failed.
 
     \b
     Examples:
       hasched trigger ranks --wait
+      hasched trigger invoice --param CUSTOMER=acme
       hasched trigger report --at '2024-03-01 02:30'
     """
     if at and at.tzinfo is None:
         status = client.job(job)
         zone = status.timezone or status.spec.get("schedule", {}).get("timezone", "UTC")
         at = _in_zone(at, zone)
-    run = client.trigger(job, at=at)
+    run = client.trigger(job, at=at, params=params)
     if not as_json:
         repeated = None if at else run.scheduled_at
         time = f", again for {wording.local_time(repeated)}" if repeated else ""
         terminal.say(f"{job}: {wording.new_run(run.number, client.job(job))}{time}")
-    went_well = True
-    if wait:
-        show_cluster_alerts(client)
-        went_well = wait_for_chain(client, job, run.number, deadline, set())
-    if as_json:
-        terminal.print_json(client.run(job, run.number) if wait else run)
-    if not went_well:
-        raise click.exceptions.Exit(1)
+    finish_with_run(client, run, deadline, wait=wait, as_json=as_json)
 
 
 def _in_zone(time: datetime, name: str) -> datetime:
@@ -105,8 +106,9 @@ def stop(
 ) -> None:
     """Stop a job's tasks, and keep it stopped until `start`.
 
-    A batch job's open runs end for good. A service's stopped rank keeps its volumes and ports, and
-    counts as unavailable, so an update may wait for it.
+    A batch job's backfill is cancelled, and its open runs end; `retry` takes one up again. A
+    service's stopped rank keeps its volumes and ports, and counts as unavailable, so an update may
+    wait for it.
 
     \b
     Examples:

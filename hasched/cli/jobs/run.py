@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hasched.cli.causes import show_cause
+from hasched.cli.jobs.run_options import job_keys, job_options
 from hasched.cli.options.client import Deadline, with_client_and_deadline
 from hasched.cli.options.namespace import go_to_job, in_namespace
 from hasched.cli.output import terminal, wording
@@ -35,22 +36,9 @@ if TYPE_CHECKING:
 QUIET_SECONDS = 3.0
 
 
-def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
-    for setting in settings:
-        if "=" not in setting:
-            raise click.BadParameter(f"{setting!r} has no value; write NAME=VALUE")
-    return dict(setting.split("=", 1) for setting in settings)
-
-
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True)
-@click.option("-n", "--instances", metavar="N", default="1", help="Ranks to run.  [default: 1]")
-@click.option("--cpus", metavar="CPUS", help="For each rank.  [default: 0.1]")
-@click.option("--mem", metavar="SIZE", help="For each rank, as in 512 or 1GiB.  [default: 128MiB]")
-@click.option("--env", metavar="NAME=VALUE", multiple=True, callback=_read_env, help="Repeatable.")
-@click.option("--retries", metavar="N", help="For each rank.  [default: 0]")
-@click.option("--gang", is_flag=True, help="All ranks start, fail and retry together.")
-@click.option("--preemptible", is_flag=True, help="It may borrow idle room, and be evicted.")
+@click.argument("command", nargs=-1)
+@job_options
 @click.option("--name", metavar="NAME", help="A name that no job has.  [default: run-RANDOM]")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
 @in_namespace
@@ -58,12 +46,10 @@ def _read_env(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) 
 def run(
     client: Client,
     command: tuple[str, ...],
-    cpus: str | None,
-    mem: str | None,
     name: str | None,
     as_json: bool,
     deadline: Deadline,
-    **keys: object,
+    **options: object,
 ) -> None:
     """Run a command as a batch job, show its output, and exit 0 if every rank succeeded.
 
@@ -74,20 +60,14 @@ def run(
     Examples:
       hasched run --cpus 2 -- python3 -c 'print(6 * 7)'
       hasched run -n 4 -- 'echo rank $HASCHED_RANK on $HASCHED_HOST'
+      hasched run --image shop/web:1.10 --secret DB_PASSWORD=db-main --set timeout=1h -- ./migrate
     """
     from hasched.spec.job import parse_job
 
+    keys = job_keys(command, options)
     name = go_to_job(client, f"run-{os.urandom(4).hex()}" if name is None else name)
-    amounts = {"cpus": cpus, "mem": mem}
     job = parse_job(
-        {
-            "name": short_name(name),
-            "namespace": client.namespace,
-            "kind": "batch",
-            "command": command[0] if len(command) == 1 else command,
-            "resources": {key: amount for key, amount in amounts.items() if amount is not None},
-            **keys,
-        }
+        {"name": short_name(name), "namespace": client.namespace, "kind": "batch", **keys}
     )
     with suppress(NotFound):
         client.job(name)

@@ -17,7 +17,18 @@ if TYPE_CHECKING:
     from hasched.client import Client
     from hasched.documents import JobStatus, RunStatus
 
-_COLUMNS = ("RUN", "VERSION", "STATE", "SCHEDULED", "STARTED", "QUEUED", "TOOK", "TASKS", "NOTE")
+_COLUMNS = (
+    "RUN",
+    "VERSION",
+    "STATE",
+    "SCHEDULED",
+    "PARAMS",
+    "STARTED",
+    "QUEUED",
+    "TOOK",
+    "TASKS",
+    "NOTE",
+)
 
 
 @click.command()
@@ -45,7 +56,7 @@ def runs(client: Client, job: str, as_json: bool) -> None:
 
 def show_runs(job: JobStatus, kept: list[RunStatus], *, last: int) -> None:
     rows = [_row(run, dequeued_at) for run, dequeued_at in _with_dequeue_times(job, kept)][-last:]
-    optional, spare = ["SCHEDULED", "QUEUED", "NOTE"], ["VERSION", "QUEUED", "STARTED"]
+    optional, spare = ["SCHEDULED", "PARAMS", "QUEUED", "NOTE"], ["VERSION", "QUEUED", "STARTED"]
     terminal.table(_COLUMNS, rows, optional=optional, spare=spare)
 
 
@@ -57,6 +68,9 @@ def _with_dequeue_times(
     one_at_a_time = schedule is not None and schedule.get("overlap") != "allow"
     free_at, is_taken = None, False
     for run in kept:
+        if run.retried_at:  # it has left its place in the line
+            yield run, run.retried_at
+            continue
         dequeued_at = max(run.started_at, free_at or run.started_at)
         is_behind = is_taken or (run.ended_at is not None and run.ended_at < dequeued_at)
         # A run that overlapped an earlier one is from a version that allowed that.
@@ -70,17 +84,18 @@ def _with_dequeue_times(
 
 def _row(run: RunStatus, dequeued_at: datetime | None) -> tuple[terminal.Cell, ...]:
     is_skipped = run.state == "skipped"
-    has_queued = dequeued_at != run.started_at and not is_skipped
+    has_queued = dequeued_at != run.started_at and not (is_skipped or run.retried)
     return (
         run.number,
         run.version,
         terminal.state("queued" if run.state == "pending" and not dequeued_at else run.state),
         wording.local_time(run.scheduled_at) if run.scheduled_at else None,
+        wording.params(run.params) or None,
         f"{wording.span(dequeued_at)} ago" if dequeued_at else None,
         wording.span(run.started_at, dequeued_at or run.ended_at) if has_queued else None,
         wording.span(dequeued_at, run.ended_at)
         if dequeued_at and run.ended_at and not is_skipped
         else None,
         None if is_skipped else wording.progress(run.counts, "batch"),
-        wording.run_reason(run),
+        wording.run_notes(run),
     )

@@ -261,6 +261,10 @@ def _show_job(job: JobStatus) -> None:
             "Schedule": schedule and _schedule(schedule),
             "Needs": ", ".join(wording.needed(job)),
             "After": ", ".join(spec.get("after", ())),
+            "Params": (wording.params(spec["params"]) or "none; it runs when triggered")
+            if "params" in spec
+            else None,
+            "Backfill": wording.backfill(job.backfill) if job.backfill else None,
             "Last run": terminal.state(job.last_run) if schedule and job.last_run else None,
             "Next run": wording.moment(job.next_run_at) if job.next_run_at else None,
             "Last success": wording.moment(job.last_success_at)

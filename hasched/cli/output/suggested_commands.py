@@ -8,6 +8,7 @@ from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE
 JOB_COMMANDS = (
     *("status", "why", "runs", "versions", "logs", "events", "volumes", "scale", "restart"),
     *("promote", "rollback", "trigger", "stop", "start", "delete", "audit"),
+    *("retry", "backfill", "mark-succeeded"),
 )
 
 _BARE_NAME = re.compile(

@@ -10,6 +10,7 @@ from hasched.spec.units import format_duration
 
 if TYPE_CHECKING:
     from hasched.documents import (
+        BackfillStatus,
         ClusterStatus,
         Counts,
         JobStatus,
@@ -72,6 +73,40 @@ def new_run(number: int, job: JobStatus) -> str:
     return f"run {number} " + (f"queued behind run {job.run}" if is_queued else "started")
 
 
+def backfill(status: BackfillStatus) -> str:
+    """As in "running (12/31 succeeded, 1 failed, 4 running, 14 waiting)"."""
+    rest = {
+        "failed": status.failed,
+        "running": status.running,
+        "not run" if status.cancelled else "waiting": status.waiting,
+    }
+    total = len(status.succeeded) + sum(map(len, rest.values()))
+    parts = [f"{len(times):,} {word}" for word, times in rest.items() if times]
+    return (
+        f"{status.state} ({', '.join([f'{len(status.succeeded):,}/{total:,} succeeded', *parts])})"
+    )
+
+
+def run_notes(run: RunStatus) -> str:
+    failed = ", ".join(map(str, run.failed_ranks[:5])) + ", ..." * (run.counts.failed > 5)
+    notes = (
+        run_reason(run),
+        run.failed_ranks and f"failed: rank{'s' * (run.counts.failed > 1)} {failed}",
+        run.retried and f"retried {count(run.retried, 'time')}",
+        run.marked and f"{run.marked:,} marked as succeeded",
+        run.backfill and "backfill",
+    )
+    return "; ".join(str(note) for note in notes if note)
+
+
+def params(values: Mapping[str, str | None]) -> str:
+    """Long values are cut. --json has them whole."""
+    return ", ".join(
+        f"{name} (required)" if value is None else f"{name}={value[:40]}{'...' * (len(value) > 40)}"
+        for name, value in values.items()
+    )
+
+
 def run_reason(run: RunStatus) -> str:
     return (run.reason or "").replace("_", " ")
 
@@ -99,7 +134,10 @@ def standing(job: JobStatus) -> Iterator[str]:
     if job.stopped and not job.deleting:
         yield f"The job is stopped until `hasched start {job.full_name}`"
     if job.shown_state == "idle":
-        yield f"Run {job.run} was stopped; `hasched trigger {job.full_name}` starts another"
+        yield (
+            f"Run {job.run} was stopped; `hasched retry {job.full_name}` takes it up again, "
+            f"and `hasched trigger {job.full_name}` starts another"
+        )
     if job.rollout and job.rollout.automatic:
         yield f"Version {job.rollout.undoes} was overdue, and has been rolled back"
     if job.rollout and job.rollout.state == "overdue":

@@ -6,6 +6,7 @@ A run that is going well keeps its version. A task that is live is never restart
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
 from hasched.proto.records_pb2 import Job, Rank, Run
+from hasched.scheduler.model import params
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
@@ -47,7 +48,12 @@ def stuck_runs(view: View, job: Job, *, failing: bool) -> list[Run]:
 
 
 def is_unstarted(run: Run) -> bool:
-    return not (run.launched or run.held or run.adopted)
+    return not (run.launched or run.held or run.adopted or run.listed or run.marked)
+
+
+def keeps_ranks(run: Run, new: Spec) -> bool:
+    """Whether each rank of a run that is no gang would have the same work in that version."""
+    return not new.gang and (run.size == new.instances or not new.data_per_rank)
 
 
 def move(txn: Transaction, job: Job, run: Run) -> None:
@@ -96,15 +102,16 @@ def _is_failing(view: View, run: Run) -> bool:
 
 def _can_move(index: JobIndex, run: Run, new: Spec) -> bool:
     """Ranks that have run were told the run's size, and only a gang ever starts over."""
+    if params.missing(new, run.params):
+        return False
     if is_unstarted(run):
         return True
-    if run.gang != bool(new.gang):
-        return False
-    if run.size == new.instances:
-        return True
-    if run.gang:
-        return not (index.of_run(run.number).filled or run.succeeded or run.held or run.adopted)
-    return not new.data_per_rank
+    if not run.gang:
+        return keeps_ranks(run, new)
+    is_between_tries = not (
+        index.of_run(run.number).filled or run.succeeded or run.held or run.adopted
+    )
+    return bool(new.gang) and (run.size == new.instances or is_between_tries)
 
 
 def _ranks(view: View, run: Run) -> list[Rank]:

@@ -45,13 +45,16 @@ def tick(txn: Transaction, job: Job, schedule: Schedule) -> bool:
                 continue
             if schedule.missed == "skip" or not is_latest:
                 skipped = records.MISSED
-        if not skipped and index.open_runs and schedule.overlap == "skip":
+        # An instant waits behind a backfill's run: it is not lost to it, and does not stop it.
+        earlier = [run for run in runs.in_line(index) if not run.backfill]
+        if not skipped and earlier and schedule.overlap == "skip":
             skipped = records.OVERLAP
         if job.stopped:
             skipped = records.JOB_STOPPED
         if not skipped and schedule.overlap == "replace":
-            replaced |= bool(index.open_runs)
-            runs.stop_all(txn, job.name, records.SUPERSEDED)
+            replaced |= bool(earlier)
+            for run in earlier:
+                runs.stop(txn, run, records.SUPERSEDED)
         runs.start(txn, job, instant, skipped=skipped, start_by=start_by)
     else:
         _pass_over_old_instants(txn, job, schedule)

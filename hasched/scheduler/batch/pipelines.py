@@ -4,16 +4,18 @@ With several predecessors, it waits for an outcome of each. If all of them desce
 only outcomes that stem from the same run of that job go together, so backfills cannot mix. If
 they descend from jobs that have the same schedule, those for the same time do. Otherwise the latest
 of each is taken. When a predecessor fails and is run again for the same time, the others' earlier
-outcomes count again.
+outcomes count again. Outcomes never go together if they give one parameter different values.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import chain
 
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
-from hasched.proto.records_pb2 import Job, Run
+from hasched.proto.records_pb2 import Job, Param, Run
 from hasched.scheduler.batch import runs
-from hasched.scheduler.model.lookup import pipeline_heads
+from hasched.scheduler.model import params
+from hasched.scheduler.model.lookup import jobs_before, pipeline_heads
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.transaction import Transaction
 from hasched.spec.job import Job as Spec
@@ -30,26 +32,60 @@ def follow(txn: Transaction, job: Job, spec: Spec) -> None:
         if not repeats:
             continue
         pending = [outcome for outcome in pending if outcome not in repeats]
-        if any(join.has_open_run(name, cause) for name, cause in causes.items()):
+        if any(map(join.is_under_way, causes.values())):
             deferred += repeats
         else:
             causes |= {outcome.job: outcome for outcome in repeats}
-            _start(txn, job, causes.values(), repeats[-1].origin)
-    rounds: dict[object, dict[str, Job.Outcome]] = {}
+            _start(txn, job, causes.values(), repeats[-1].origin, earlier.params)
+    rounds: dict[object, dict[str, dict[int, Job.Outcome]]] = {}  # by job, and by parameters
     for outcome in pending:
-        outcomes = rounds.setdefault(key := join.round_of(outcome), {})
-        outcomes[outcome.job] = outcome
-        if outcomes.keys() == set(spec.predecessors):
-            _start(txn, job, rounds.pop(key).values(), outcome.origin)
+        waiting = rounds.setdefault(join.round_of(outcome), {})
+        waiting.setdefault(outcome.job, {})[outcome.params_digest] = outcome
+        others = [waiting.get(name, {}) for name in spec.predecessors if name != outcome.job]
+        for complete in _complete_sets(outcome, others) if all(others) else ():
+            _start(txn, job, complete, outcome.origin)
+            for cause in complete:
+                waiting[cause.job].pop(cause.params_digest, None)
+    left = {id(o) for waiting in rounds.values() for of in waiting.values() for o in of.values()}
     del job.outcomes[:]
-    job.outcomes.extend(outcome for outcomes in rounds.values() for outcome in outcomes.values())
+    job.outcomes.extend(outcome for outcome in pending if id(outcome) in left)
     job.outcomes.extend(deferred)
+    for outcome in job.outcomes:
+        outcome.seen = True
 
 
-def _start(txn: Transaction, job: Job, causes: Collection[Job.Outcome], origin: int) -> None:
+def _complete_sets(
+    newest: Job.Outcome, others: list[dict[int, Job.Outcome]]
+) -> list[list[Job.Outcome]]:
+    """Each set has an outcome of every predecessor. One with no parameters can complete several."""
+    if not others:
+        return [[newest]]
+    own = params.as_dict(newest.params)
+    choices = [[o for o in of_job.values() if params.agree(own, o.params)] for of_job in others]
+    sets, (most, *rest) = [], sorted(choices, key=len, reverse=True)
+    for first in most:
+        causes, values = [newest, first], own | params.as_dict(first.params)
+        for outcomes in rest:
+            if found := next((o for o in outcomes if params.agree(values, o.params)), None):
+                causes.append(found)
+                values |= params.as_dict(found.params)
+        if len(causes) == 1 + len(others):
+            sets.append(causes)
+    return sets
+
+
+def _start(
+    txn: Transaction,
+    job: Job,
+    causes: Collection[Job.Outcome],
+    origin: int,
+    inherited: Iterable[Param] = (),
+) -> None:
     succeeded = all(cause.succeeded for cause in causes)
     skipped = records.NO_REASON if succeeded else records.UPSTREAM_FAILED
-    runs.start(txn, job, max(cause.scheduled_at for cause in causes), origin, skipped, causes)
+    values = params.as_dict(chain(inherited, *(cause.params for cause in causes)))
+    time = max(cause.scheduled_at for cause in causes)
+    runs.start(txn, job, time, origin, skipped, causes, given=params.as_records(values))
 
 
 class Join:
@@ -73,9 +109,15 @@ class Join:
         """Whether two runs of one predecessor are for the same work."""
         return self._work_of(run) == self._work_of(other)
 
-    def has_open_run(self, name: str, like: Job.Outcome) -> bool:
-        index = self._state.index.of_job(name)
-        return any(self.match(index.runs[number], like) for number in index.open_runs)
+    def is_under_way(self, cause: Job.Outcome) -> bool:
+        """Whether another outcome for its work is sure to come, from its job or an earlier one."""
+        earlier = jobs_before(self._state, cause.job) if self._has_one_head else ()
+        for name in (cause.job, *(job.name for job in earlier)):
+            index = self._state.index.of_job(name)
+            found = map(index.runs.__getitem__, index.open_runs)
+            if any(self._work_of(run)[1:] == self._work_of(cause)[1:] for run in found):
+                return True
+        return False
 
     def skipped_for(self, outcomes: list[Job.Outcome]) -> list[Run]:
         """The job's runs that were skipped for a failure which one of these outcomes repeats."""
@@ -93,5 +135,6 @@ class Join:
         skipped = (index.runs[number] for number in numbers)
         return [run for run in skipped if {cause.job for cause in run.causes} == after]
 
-    def _work_of(self, run: Job.Outcome | Run) -> object:
-        return run.job, run.scheduled_at, self.round_of(run)
+    def _work_of(self, run: Job.Outcome | Run) -> tuple[object, ...]:
+        digest = params.digest(run.params) if isinstance(run, Run) else run.params_digest
+        return run.job, run.scheduled_at, self.round_of(run), digest

@@ -76,6 +76,26 @@ def check_deletion(state: Records, job: Job) -> None:
         )
 
 
+def check_has_runs(job: Job) -> None:
+    if not job.batch:
+        raise Conflict(f"{job.name!r} is a service, and only a batch job has runs")
+
+
+def check_not_stopped(view: View, job: Job) -> None:
+    if job.deleting:
+        raise Conflict(f"job {job.name!r} is being deleted; that ends when its tasks have stopped")
+    if job.stopped:
+        raise Conflict(f"job {job.name!r} is stopped; `hasched start {job.name}` allows runs")
+    if view.state.cluster.tearing_down:
+        raise Conflict("the framework has been told to tear down, so no run can start")
+
+
+def check_may_run(view: View, job: Job) -> None:
+    check_not_stopped(view, job)
+    if len(view.state.index.jobs[job.name].open_runs) >= (limit := view.limits.open_runs_per_job):
+        raise Conflict(f"job {job.name!r} has {limit} unfinished runs, which is the limit")
+
+
 def barred_jobs(view: View, namespace: str) -> dict[str, str]:
     """The unfinished jobs that their namespace does not allow, each with the cause."""
     return {
@@ -126,6 +146,6 @@ def _specs_in_use(state: Records, job: Job) -> Iterator[Spec]:
     index, present = state.index.jobs[job.name], state.current_spec(job.name)
     versions = [index.runs[number].version for number in index.open_runs]
     versions += [revision.version for revision in index.wanted]
-    if present and (not job.batch or present.schedule or present.after):
+    if present and not present.runs_on_apply:
         versions.append(job.version)
     yield from filter(None, map(index.readable, dict.fromkeys(versions)))

@@ -10,13 +10,15 @@ import traceback
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from hasched.errors import Conflict, Denied, NotFound
+from hasched.errors import Conflict, Denied, InvalidInput, NotFound
 from hasched.ha.transaction import Note
 from hasched.proto.records_pb2 import Receipt
 from hasched.scheduler.commands import (
+    backfill_commands,
     cluster_commands,
     job_commands,
     namespace_commands,
+    run_commands,
     secret_commands,
     stray_commands,
     task_commands,
@@ -85,7 +87,7 @@ class Commands:
         return answer
 
     def carry_out(self, command: requests.Command, by: str = "") -> Result:
-        """Raises NotFound, Conflict or TryLater, after which the caller undoes its changes."""
+        """Raises a refusal, such as Conflict, after which the caller undoes its changes."""
         txn = self.txn
         if isinstance(command, requests.TaskCommand):
             return task_commands.carry_out(txn, self.tasks, self.messages, command)
@@ -99,7 +101,13 @@ class Commands:
             return webhook_commands.carry_out(txn, command, by)
         if isinstance(command, requests.SecretCommand):
             return secret_commands.carry_out(txn, command, by, self.carry_out)
-        result = job_commands.carry_out(txn, self.expiry, command, by)
+        result: Result
+        if isinstance(command, requests.RunCommand):
+            result = run_commands.carry_out(txn, self.tasks, command)
+        elif isinstance(command, requests.BackfillCommand):
+            result = backfill_commands.carry_out(txn, command)
+        else:
+            result = job_commands.carry_out(txn, self.expiry, command, by)
         # Any request gives a job that was set aside another chance.
         if txn.faults.pop(command.job, None):
             self.tasks.review_afresh(txn.state.index.of_job(command.job).live)
@@ -114,7 +122,8 @@ class Commands:
             result = self.carry_out(command, request.by)
             answer = wording.answer(txn.view, command, result)
         except Exception as error:
-            if not isinstance(error, NotFound | Conflict | Denied | TryLater):
+            is_refusal = isinstance(error, NotFound | Conflict | Denied | TryLater)
+            if not is_refusal and type(error) is not InvalidInput:
                 txn.note("request failed", alarming=True, trace=traceback.format_exc())
             txn.roll_back(before)
             return wording.refusal(error), error

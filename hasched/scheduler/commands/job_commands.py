@@ -1,9 +1,10 @@
 """Commands about jobs. Each changes a copy of the job's record, which `_store` then stores."""
 
 import json
+from collections.abc import Mapping
 from typing import Literal, assert_never
 
-from hasched.errors import Conflict, InvalidJob, NotFound
+from hasched.errors import Conflict, InvalidInput, InvalidJob, NotFound
 from hasched.ha.log.table import edit
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Job, Run
@@ -11,7 +12,7 @@ from hasched.scheduler.batch import corrections, runs
 from hasched.scheduler.commands import admission, rank_commands, stored_format
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
-from hasched.scheduler.model import permissions, requests
+from hasched.scheduler.model import params, permissions, requests
 from hasched.scheduler.model.lookup import find_job, find_run
 from hasched.scheduler.model.requests import Applied, Gone, Result, VersionMismatch
 from hasched.scheduler.model.state import Records, key_of
@@ -48,8 +49,8 @@ def carry_out(txn: Transaction, expiry: Expiry, command: requests.JobCommand, by
             return _promote(txn, _service(job, "promoted"))
         case requests.RollBack(_, to, confined):
             return _roll_back(txn, job, to, by, confined=confined)
-        case requests.Trigger(_, at):
-            started = _start_run(txn, job, at, _repeated_by_trigger(txn.state, job, at))
+        case requests.Trigger(_, at, given):
+            started = _trigger(txn, job, at, given)
             _store(txn, job, "run triggered")
             return started
     assert_never(command)
@@ -95,8 +96,8 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
         _rerun(txn, job)
     elif job.batch and old:
         _move_stuck_runs(txn, job, failing=change == "updated")
-    elif job.batch and not (spec.schedule or spec.after):
-        _start_run(txn, job)
+    elif spec.runs_on_apply:
+        _trigger(txn, job, None, {})
     return Applied(_store(txn, job, f"job {change}"), change, is_new=not old)
 
 
@@ -202,38 +203,30 @@ def _rerun(txn: Transaction, job: Job) -> None:
     if latest and latest in stuck and corrections.is_unstarted(latest):
         runs.stop(txn, latest, records.SUPERSEDED)
     _move_stuck_runs(txn, job, failing=False)
-    _start_run(txn, job, repeats=latest)
+    admission.check_may_run(txn.view, job)
+    spec, before = txn.state.spec(job.name, job.version), latest.params if latest else ()
+    known = params.declared(txn.state, spec)
+    try:
+        given = params.resolve(
+            txn.state, spec, {p.name: p.value for p in before if p.name in known}
+        )
+    except InvalidInput as error:
+        raise Conflict(f"--rerun cannot start a run, but `hasched trigger` can: {error}") from None
+    runs.start_on_request(txn, job, latest.scheduled_at if latest else 0, given, latest)
 
 
-def _repeated_by_trigger(state: Records, job: Job, at: float | None) -> Run | None:
-    """The latest run for that time. With no time, the latest run, if it went badly."""
-    index = state.index.jobs[job.name]
-    if at is not None:
-        return next((run for run in index.newest_runs() if run.scheduled_at == at), None)
-    run = runs.latest_run(index)
-    is_over = run and (run.ended_at or run.stop_reason)
-    return run if run and is_over and not runs.outcome_of(run).succeeded else None
-
-
-def _start_run(
-    txn: Transaction, job: Job, at: float | None = None, repeats: Run | None = None
-) -> Run:
-    if not job.batch:
-        raise Conflict(f"{job.name!r} is a service, and only a batch job has runs")
+def _trigger(txn: Transaction, job: Job, at: float | None, values: Mapping[str, str]) -> Run:
+    """With no time, it is for that of the latest run with these parameters, if that went badly."""
+    admission.check_has_runs(job)
     if at is not None and at > txn.now:
         raise Conflict("a run can be triggered only for a time that has passed")
-    if job.stopped:
-        raise Conflict(f"job {job.name!r} is stopped; `hasched start {job.name}` allows runs")
-    if txn.state.cluster.tearing_down:
-        raise Conflict("the framework has been told to tear down, so no run can start")
-    if runs.why_no_new_run(txn.view, job):
-        limit = txn.view.limits.open_runs_per_job
-        raise Conflict(f"job {job.name!r} has {limit} unfinished runs, which is the limit")
-    if repeats is None:
-        return runs.start(txn, job, at or 0)
-    # A chain's head is the origin of its own runs, so all that follows it runs afresh.
-    origin = repeats.origin if txn.state.spec(job.name, job.version).after else None
-    return runs.start(txn, job, repeats.scheduled_at, origin, causes=repeats.causes)
+    admission.check_may_run(txn.view, job)
+    given = params.resolve(txn.state, txn.state.spec(job.name, job.version), values)
+    last = runs.latest_for(txn.state.index.jobs[job.name], given, at)
+    is_over = last and (last.ended_at or last.stop_reason)
+    if at is None and not (last and is_over and not runs.outcome_of(last).succeeded):
+        last = None
+    return runs.start_on_request(txn, job, last.scheduled_at if last else at or 0, given, last)
 
 
 def _delete(txn: Transaction, name: str, purge: bool, force: bool) -> Job | Gone:

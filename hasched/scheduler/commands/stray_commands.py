@@ -11,7 +11,7 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Stray, Volume
 from hasched.scheduler.batch import runs
 from hasched.scheduler.jobs import jobs
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import params, rank_blocks, requests
 from hasched.scheduler.model.groups import counted_attributes
 from hasched.scheduler.model.requests import StraysHandled
 from hasched.scheduler.model.state import Records, key_of
@@ -125,6 +125,11 @@ def _version_of(state: Records, rank: RankId, launch_digest: str) -> int:
 def _hold_run(txn: Transaction, job: Job, rank: RankId, version: int) -> None:
     """The stray's run is held, since others of its ranks may have run and left no trace."""
     if (run := txn.state.runs.get(key_of(job.name, rank.run))) is None:
+        if params.declared(txn.state, txn.state.spec(job.name, version)):
+            raise Conflict(
+                "the parameters of its run were lost with the run's record; let it end or kill "
+                "it, and then trigger what is missing"
+            )
         job = edit(job)
         job.runs = max(job.runs, rank.run)
         txn.state.put_job(job)
@@ -135,9 +140,12 @@ def _hold_run(txn: Transaction, job: Job, rank: RankId, version: int) -> None:
     if rank.rank >= run.size:
         raise Conflict(f"{name} has no such rank")
     if txn.state.rank(*rank) is None:
-        if rank.rank < run.opened or rank.rank in run.adopted:
+        if run.listed:
+            is_unopened = rank_blocks.take(txn.state, run, rank.rank)
+        elif is_unopened := rank.rank >= run.opened and rank.rank not in run.adopted:
+            run.adopted.append(rank.rank)
+        if not is_unopened:
             raise Conflict(f"its rank in {name} has a result already")
-        run.adopted.append(rank.rank)
     if not run.held:
         jobs.goal_changed(txn, job.name)
     run.held = run.launched = True

@@ -24,7 +24,7 @@ def carry_out(
     elif isinstance(command, requests.KillTask):
         attempts.stop(txn, find_attempt(state, task_id), records.KILL_REQUESTED)
     elif isinstance(command, requests.AbandonTask):
-        _abandon(txn, owner, find_attempt(state, task_id))
+        abandon(txn, owner, find_attempt(state, task_id))
     else:
         return _send(messages, find_attempt(state, task_id), command)
     return state.attempts[task_id]
@@ -42,7 +42,7 @@ def _on_stray(txn: Transaction, command: requests.TaskCommand, stray: Stray) -> 
         )
 
 
-def _abandon(txn: Transaction, owner: TaskOwner, attempt: Attempt) -> None:
+def abandon(txn: Transaction, owner: TaskOwner, attempt: Attempt) -> None:
     if not unreachable_since(attempt):
         hint = "" if attempt.state in OVER else "; `hasched kill` stops it"
         state = shown_state(attempt)

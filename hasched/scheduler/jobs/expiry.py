@@ -15,7 +15,7 @@ from hasched.proto.records_pb2 import ExpiredJob, Job
 from hasched.scheduler.batch.cron import next_instant
 from hasched.scheduler.jobs import history
 from hasched.scheduler.memory.subjects import JobSubject
-from hasched.scheduler.model.lookup import followers_of
+from hasched.scheduler.model.lookup import followers_of, jobs_before
 from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.transaction import Transaction
 from hasched.spec.names import namespace_of
@@ -109,7 +109,7 @@ class Expiry:
     def _is_one_off(self, name: str) -> bool:
         state = self._state
         job, spec = state.jobs.get(name), state.current_spec(name)
-        if job is None or spec is None or job.runs != 1 or spec.schedule or spec.after:
+        if job is None or spec is None or job.runs != 1 or not spec.runs_on_apply:
             return False
         index = state.index.jobs[name]
         is_busy = index.live or index.lingering or job.deleting or name in self._txn.faults
@@ -131,7 +131,7 @@ def expire_if_due(txn: Transaction, job: Job, expire_after: float) -> None:
         return  # whatever changes that has the job reviewed
     if not txn.is_due_or_wait(due_at, subject):
         return
-    earlier = (_idle_since(state, each) for each in _jobs_before(state, job.name))
+    earlier = (_idle_since(state, each) for each in jobs_before(state, job.name))
     is_chain_idle = all(since is not None and since + expire_after <= txn.now for since in earlier)
     if is_chain_idle and not followers_of(state, job.name) and not state.cluster.paused:
         _expire(txn, job.name)
@@ -156,18 +156,6 @@ def _idle_since(state: Records, job: Job) -> float | None:
     if any(backfill.waiting and not backfill.cancelled for backfill in job.backfills):
         return None
     return max((run.ended_at for run in index.runs.values()), default=0)
-
-
-def _jobs_before(state: Records, name: str) -> Iterator[Job]:
-    """All that `after` leads back to."""
-    names, seen = [name], {name}
-    while names:
-        spec = state.current_spec(names.pop())
-        for earlier in spec.predecessors if spec else ():
-            if earlier not in seen and (job := state.jobs.get(earlier)):
-                seen.add(earlier)
-                names.append(earlier)
-                yield job
 
 
 def _expire(txn: Transaction, name: str) -> None:

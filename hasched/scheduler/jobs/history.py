@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model import rank_blocks
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.transaction import Transaction
@@ -27,7 +28,7 @@ def trim(txn: Transaction, job: Job, index: JobIndex) -> None:
         for numbers in (skipped, index.runs.keys() - index.open_runs.keys() - skipped):
             excess = max(0, len(numbers) - limits.ended_runs_per_job)
             for number in sorted(numbers - needed)[:excess]:
-                state.runs.delete(key_of(job.name, number))
+                rank_blocks.delete_run(state, index.runs[number])
     if len(index.specs) > limits.versions_per_job:
         in_use = {index.runs[run].version for run in index.open_runs}
         in_use |= {job.rollout.stable_version, job.rollout.earlier_stable_version}
@@ -50,8 +51,8 @@ def forget(txn: Transaction, name: str, note: str = "job deleted") -> None:
     if not index.ended.keys() <= state.index.task_groups.keys():
         txn.work_queue.add_at(txn.now + 0.001, JobSubject(name))
         return
-    for number in list(index.runs):
-        state.runs.delete(key_of(name, number))
+    for run in list(index.runs.values()):
+        rank_blocks.delete_run(state, run)
     for number in list(index.specs):
         state.versions.delete(key_of(name, number))
     if name in state.jobs:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job, Rank
-from hasched.scheduler.batch import cron, gangs, pipelines, runs, start_deadline
+from hasched.scheduler.batch import backfills, cron, gangs, pipelines, runs, start_deadline
 from hasched.scheduler.jobs import expiry, history
 from hasched.scheduler.memory.prerequisites import WatchedPrerequisites
 from hasched.scheduler.memory.subjects import JobSubject
@@ -87,10 +87,13 @@ def start_due_runs(txn: Transaction, job: Job) -> None:
             goal_changed(txn, job.name)
         if job.outcomes:
             pipelines.follow(txn, job, spec)
+        if job.backfills:
+            backfills.review(txn, job, spec)
 
 
 def _review_runs(txn: Transaction, job: Job, index: JobIndex) -> None:
-    for number in sorted(index.open_runs):
+    before = len(index.open_runs)
+    for number in [run.number for run in runs.in_line(index)]:
         if start_deadline.review(txn, index, index.runs[number]):
             goal_changed(txn, job.name)
             continue
@@ -98,6 +101,9 @@ def _review_runs(txn: Transaction, job: Job, index: JobIndex) -> None:
         if index.runs[number].gang:
             gangs.review(txn, index, index.runs[number])
     start_due_runs(txn, changed := edit(job))
+    if len(index.open_runs) < before or changed.runs != job.runs:  # so old runs may be dropped
+        for backfill in changed.backfills:
+            backfills.note_mended(txn.state, job.name, backfill)
     if changed != job:
         txn.state.put_job(changed)
 

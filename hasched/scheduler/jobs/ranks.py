@@ -10,6 +10,7 @@ from hasched.proto.records_pb2 import Attempt, Job, Rank, Reason, Run
 from hasched.scheduler.batch import timeouts
 from hasched.scheduler.memory.launch_queue import NO_ROOM_AFTER_S, why_nothing_launches
 from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model import rank_blocks
 from hasched.scheduler.model.lifecycle import is_failure, is_ready, serving_task
 from hasched.scheduler.model.task_groups import began_at
 from hasched.scheduler.model.task_ids import RankId
@@ -53,6 +54,8 @@ class Ranks:
             return self._review_holder(job, run, rank, unwanted)
         elif unwanted:
             if not rank.predecessor:
+                if run and not run.gang and (run.launched or run.listed):
+                    rank_blocks.add(self._state, run, rank.index, has_failed=False)
                 self._state.delete_rank(rank)
                 self._txn.review_job(rank.job)
         elif run is None or not run.gang:  # a gang is queued as a whole

@@ -19,9 +19,11 @@ from hasched.scheduler.mesos.wrapper import (
     odd_names,
     supervised,
 )
+from hasched.scheduler.model.params import ParamValue
 from hasched.spec.job import Job as Spec
 from hasched.spec.launch_size import ARGUMENT_BYTES, REFERENCE, VARIABLE_BYTES, json_bytes
 from hasched.spec.names import full_name
+from hasched.spec.params import code_positions
 from hasched.spec.privileges import UNPRIVILEGED_USER, is_root
 from hasched.spec.sections.container import is_shell
 from hasched.spec.sections.inline_files import DOCKER_SECRETS
@@ -184,10 +186,17 @@ def words_of(
         return [SHELL, "-c", written, "sh"]
     # A name that is not set stays as written, so `sh -c 'echo $(date)'` still works. So does a
     # secret's, since anyone on the agent can read a command line.
-    return [
-        REFERENCE.sub(lambda found: variables.get(found[1], found[0]), word)
-        for word in written or (spec.container.args if spec.container else ())
-    ]
+    words = written or (spec.container.args if spec.container else ())
+    trusted = {name: v for name, v in variables.items() if not isinstance(v, ParamValue)}
+    safe = [_expand(word, trusted) for word in words]
+    if len(trusted) == len(variables):
+        return safe
+    code = code_positions(safe, has_program=bool(written))
+    return [safe[at] if at in code else _expand(word, variables) for at, word in enumerate(words)]
+
+
+def _expand(word: str, variables: Mapping[str, str]) -> str:
+    return REFERENCE.sub(lambda found: variables.get(found[1], found[0]), word)
 
 
 def _run_in_docker(
@@ -204,9 +213,10 @@ def _run_in_docker(
         parameters.add(key="entrypoint", value=words.pop(0))
     # Mesos would also give these to its own executor, which runs as root on the host, and to its
     # HTTP checks: PATH and LD_PRELOAD would choose their code, and http_proxy their route.
-    for name in sorted(spec.env):
+    own = {n for n, v in variables.items() if n in spec.env or isinstance(v, ParamValue)}
+    for name in sorted(own):
         parameters.add(key="env", value=f"{name}={variables[name]}")
-    environment = {n: v for n, v in variables.items() if n not in spec.env}
+    environment = {n: v for n, v in variables.items() if n not in own}
     if spec.has_env_file:
         # Mesos's executor runs Docker in the sandbox.
         parameters.add(key="env-file", value=DOCKER_SECRETS)

@@ -104,6 +104,7 @@ class TaskBuilder:
         """Those that the scheduler gives to a task."""
         attempt = launch.attempt
         variables = {
+            **launch.params,
             **_job_variables(launch.spec),
             "HASCHED_RUN": str(attempt.run),
             "HASCHED_RANK": str(attempt.rank),

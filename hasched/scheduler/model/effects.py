@@ -27,6 +27,7 @@ class Launch:
     timezone: tzinfo = UTC  # in which `scheduled_at` has its date
     restarted: Attempt | None = None  # a sidecar of the running attempt, which is launched alone
     executor_info: bytes = b""  # the translation sets this, for the restarts of its sidecars
+    params: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(slots=True)

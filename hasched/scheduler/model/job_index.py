@@ -41,6 +41,12 @@ class RunIndex:
         """How many ranks have a task."""
         return len(self.ranks) - len(self.vacant)
 
+    def unopened(self, run: Run) -> int:
+        """How many ranks of a run that has not been stopped have yet to get a record."""
+        if run.listed:
+            return run.size - run.succeeded - run.failed - len(self.ranks)
+        return run.size - run.opened
+
 
 class JobIndex:
     def __init__(self) -> None:

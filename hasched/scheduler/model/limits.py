@@ -32,6 +32,9 @@ class Limits:
     vacant_ranks_per_run: int = 1_000  # further ranks get no record until these are placed
     strays: int = 100_000
     outcomes_per_job: int = 1_000
+    outcome_bytes_per_job: int = 2 * 1024 * 1024
+    backfills_per_job: int = 10
+    times_per_backfill: int = 1_000
     denied_volumes: int = 1_000
     drains: int = 20_000
     messages_per_task: int = 1_000

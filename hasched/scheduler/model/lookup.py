@@ -61,6 +61,29 @@ def followers_of(state: Records, name: str) -> dict[str, Spec]:
     return {spec.full_name: spec for spec in specs if not state.jobs[spec.full_name].deleting}
 
 
+def descendants_of(state: Records, name: str) -> dict[str, Spec]:
+    """The jobs that come after this one, however far down the chain."""
+    specs: dict[str, Spec] = {}
+    names = [name]
+    while names:
+        later = followers_of(state, names.pop())
+        names += [each for each in later if each not in specs]
+        specs |= later
+    return specs
+
+
+def jobs_before(state: Records, name: str) -> Iterator[Job]:
+    """All that `after` leads back to."""
+    names, seen = [name], {name}
+    while names:
+        spec = state.current_spec(names.pop())
+        for earlier in spec.predecessors if spec else ():
+            if earlier not in seen and (job := state.jobs.get(earlier)):
+                seen.add(earlier)
+                names.append(earlier)
+                yield job
+
+
 def pipeline_heads(state: Records, spec: Spec) -> Iterator[Spec | None]:
     """The jobs at which the `after` chains to this one begin, in order. None for a missing job."""
     names, seen = spec.predecessors[::-1], set()
@@ -74,10 +97,15 @@ def pipeline_heads(state: Records, spec: Spec) -> Iterator[Spec | None]:
             yield earlier
 
 
-def timezone_of(state: Records, spec: Spec) -> tzinfo:
-    """That of the job's schedule, or else of the first schedule that its `after` leads back to."""
+def scheduled_head(state: Records, spec: Spec) -> Spec | None:
+    """The job if it has a schedule, or else the first with one that its `after` leads back to."""
     heads = pipeline_heads(state, spec) if spec.after else [spec]
-    return next((head.schedule.zone for head in heads if head and head.schedule), UTC)
+    return next((head for head in heads if head and head.schedule), None)
+
+
+def timezone_of(state: Records, spec: Spec) -> tzinfo:
+    head = scheduled_head(state, spec)
+    return head.schedule.zone if head and head.schedule else UTC
 
 
 def users_of_secret(state: Records, name: str) -> list[str]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from hasched.errors import Conflict
 from hasched.proto.records_pb2 import (
     Attempt,
+    Backfill,
     Cluster,
     Drain,
     Epoch,
@@ -72,6 +74,36 @@ class RollBack:
 class Trigger:
     job: str
     at: float | None = None
+    params: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Retry:
+    job: str
+    run: int | None = None
+
+
+@dataclass(frozen=True)
+class MarkSucceeded:
+    job: str
+    ranks: tuple[int, ...]
+    run: int | None = None
+
+
+@dataclass(frozen=True)
+class StartBackfill:
+    job: str
+    # Both are included. One with no zone is read in that of the job's chain.
+    first: datetime
+    last: datetime | None  # None is now
+    parallelism: int = 1
+    rerun: Literal["none", "failed", "all"] = "none"
+    params: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CancelBackfill:
+    job: str
 
 
 @dataclass(frozen=True)
@@ -213,6 +245,8 @@ class TestWebhook:
 
 
 JobCommand = Apply | Scale | Stop | Start | Restart | Promote | RollBack | Trigger | Delete
+RunCommand = Retry | MarkSucceeded
+BackfillCommand = StartBackfill | CancelBackfill
 TaskCommand = KillTask | AbandonTask | Send
 ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
 StrayCommand = AdoptStrays | KillStrays
@@ -221,6 +255,8 @@ SecretCommand = SetSecret | DeleteSecret | RekeySecrets
 WebhookCommand = AddWebhook | RemoveWebhook | TestWebhook
 Command = (
     JobCommand
+    | RunCommand
+    | BackfillCommand
     | TaskCommand
     | StrayCommand
     | ClusterCommand
@@ -233,6 +269,9 @@ Command = (
 # What the log and the events call those whose class has another name than their command.
 _ACTIONS = {
     RollBack: "rollback",
+    MarkSucceeded: "mark-succeeded",
+    StartBackfill: "backfill",
+    CancelBackfill: "backfill --cancel",
     KillTask: "kill",
     AbandonTask: "abandon",
     AdoptStrays: "strays adopt",
@@ -290,6 +329,11 @@ class Applied(NamedTuple):
     is_new: bool  # a job that comes back from expiry is new, and unchanged
 
 
+class Backfilled(NamedTuple):
+    job: str
+    backfill: Backfill
+
+
 class NamespaceChanged(NamedTuple):
     namespace: Namespace
     change: Literal["created", "updated", "unchanged", "deleted"]
@@ -333,6 +377,7 @@ Changed = Job | Run | Attempt | Message | Volume | Drain | Cluster
 Result = (
     Changed
     | Applied
+    | Backfilled
     | NamespaceChanged
     | SecretChanged
     | Rekeyed

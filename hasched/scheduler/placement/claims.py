@@ -66,7 +66,7 @@ def most_needed(view: View, claim: Claim) -> int:
         run = index.runs.get(claim.run)
         if not run or run.ended_at or run.stop_reason or run.version != claim.version:
             return 0
-        return run.size - run.opened + len(ranks.vacant) + unreachable
+        return ranks.unopened(run) + len(ranks.vacant) + unreachable
     if job.stopped or claim.version not in (job.version, job.rollout.stable_version):
         return 0
     is_rolling = claim.job in view.waiting.searches or claim.job in view.waiting.found_room

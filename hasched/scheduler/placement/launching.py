@@ -12,6 +12,7 @@ from hasched.proto.records_pb2 import Attempt, Rank, Run, Volume
 from hasched.scheduler.memory.launch_queue import Delay, GangClaim, RankQueue
 from hasched.scheduler.memory.offer_cache import OfferCache
 from hasched.scheduler.memory.prerequisites import Addresses
+from hasched.scheduler.model import params
 from hasched.scheduler.model.effects import ChangeVolume, Launch, MakeVolume, Operation
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.job_index import Revision
@@ -97,6 +98,7 @@ class _Turn:
         self._run = run = state.index.jobs[job.name].runs.get(queue.run)
         self._size = run.size if run else job.instances
         self._timezone = timezone_of(state, queue.spec) if run and run.scheduled_at else UTC
+        self._params = params.for_tasks(queue.spec, run) if run else {}
         self._addresses = txn.view.prerequisites.addresses_for(queue.spec) or Addresses()
         self._revision = Revision(queue.version, job.restarts, self._addresses.digest)
         self._fit = self._new_fit()
@@ -214,6 +216,7 @@ class _Turn:
         launch = Launch(attempt, spec, self._size, addresses, volume=volume)
         launch.scheduled_at = self._run.scheduled_at if self._run else 0
         launch.timezone, launch.pays_for_executor = self._timezone, chosen.pays_for_executor
+        launch.params = self._params
         self._placed.append((offer, launch))
         return launch
 

@@ -11,6 +11,7 @@ from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.memory.launch_queue import why_nothing_launches
 from hasched.scheduler.memory.subjects import RecordSubject
+from hasched.scheduler.model import params
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.lookup import timezone_of
@@ -105,7 +106,7 @@ def _restart(view: View, attempt: Attempt, spec: Spec, sidecar: Attempt) -> Laun
     if volume := state.volumes.get(attempt.volume_id):
         services = {**services, **members.peers(state, job, spec).variables}
     launch = Launch(attempt, spec, run.size if run else job.instances, services, restarted=sidecar)
-    launch.volume = volume
+    launch.volume, launch.params = volume, params.for_tasks(spec, run) if run else {}
     if run and run.scheduled_at:
         launch.scheduled_at, launch.timezone = run.scheduled_at, timezone_of(state, spec)
     if run and run.gang:

@@ -126,7 +126,8 @@ def _ranks_to_place(state: Records, queue: RankQueue) -> int:
     index = state.index.jobs[queue.job]
     opened = len(index.of_run(queue.run).ranks)
     if run := index.runs.get(queue.run):
-        unopened = min(run.size - run.opened, (queue.spec.parallelism or run.size) - opened)
+        in_parallel = (queue.spec.parallelism or run.size) - opened
+        unopened = min(index.of_run(queue.run).unopened(run), in_parallel)
     else:
         unopened = state.jobs[queue.job].instances - opened
     return len(queue.ranks) + max(0, unopened)

@@ -5,6 +5,7 @@ from hasched.ha.tasks.lifecycle import OVER, SUCCEEDED, TaskState, reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Rank, Reason, Run
 from hasched.scheduler.memory.subjects import JobSubject, RecordSubject
+from hasched.scheduler.model import rank_blocks
 from hasched.scheduler.model.lifecycle import is_failure, is_ready, shown_state
 from hasched.scheduler.model.state import Records, State
 from hasched.scheduler.model.task_ids import RankId
@@ -103,6 +104,7 @@ def close_rank(txn: Transaction, rank: Rank, *, succeeded: bool) -> None:
         run.succeeded += 1
     else:
         run.failed += 1
+        rank_blocks.add(txn.state, run, rank.index, has_failed=True)
     txn.state.put_run(run)
     txn.state.delete_rank(rank)
     txn.review_job(rank.job)

@@ -21,7 +21,7 @@ from hasched.views import words
 from hasched.views.agents import avoidance_note
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
-from hasched.views.why import failures, members, task_groups, timing
+from hasched.views.why import failures, members, mending, task_groups, timing
 from hasched.views.why.launch_blockers import barred, halt, step_for_other_job, step_to_be_allowed
 from hasched.views.why.live_tasks import LiveTasks
 from hasched.views.why.waits import waits
@@ -263,30 +263,35 @@ def _on_batch(
     status: documents.JobStatus,
     groups: list[failures.Group],
 ) -> Iterator[_Remark]:
-    index, trigger = view.state.index.jobs[job.name], command("trigger", job.name)
+    index, trigger = view.state.index.jobs[job.name], mending.command_to_trigger(view, spec)
     last = index.runs[max(index.runs)] if index.runs else None
     if last and last.skipped:
         yield _on_skip(view, spec, last)
     if job.stopped or job.deleting:
         return
     shown = index.runs.get(status.run or 0)
-    again = words.run_again(shown) if shown else trigger
+    again = mending.command_to_mend(view, shown) if shown else trigger
+    ranks = mending.what_runs_again(view, shown) if shown else ""
+    yield from _on_backfill(job)
     if status.last_run == "stopped":
-        yield _Remark("A stopped run does not go on.", f"Run it again from the start: {again}.")
+        yield _Remark("A stopped run does not go on by itself.", f"To run {ranks}: {again}.")
     if (untold := status.counts.failed - sum(len(g.attempts) for g in groups)) > 0 and not (
         spec.gang and groups
     ):
         note = f"Left out here: {words.count(untold, 'rank')} given up, or failed earlier."
-        yield _Remark(note, f"See what is known: {command('status', job.name)}.")
+        step = f"See what is known: {command('status', job.name)}."
+        if shown and shown.ended_at:
+            step += f" To run {ranks} again: {again}."
+        yield _Remark(note, step)
     if status.last_run == "failed" and groups:
         retries = words.count(spec.retries, "time")
         tried = f"was retried {retries}" if spec.retries else "is not retried, as `retries` is 0"
         if index.runs[status.run or 0].version == job.version:
             note = f"{'The gang' if spec.gang else 'A rank that failed'} {tried}."
-            yield _Remark(note, f"To run all its ranks again as they are: {again}.")
+            yield _Remark(note, f"To run {ranks} again, as the job is: {again}.")
         else:
             note = f"The job has been edited since, to version {job.version}, which starts no run."
-            yield _Remark(note, f"Run that version: {again}.")
+            yield _Remark(note, f"To run {ranks} with that version: {again}.")
     is_repeat = status.last_run in ("failed", "stopped", "skipped")  # as `trigger` then is
     if index.open_runs:
         if spec.parallelism and status.counts.waiting:
@@ -298,6 +303,21 @@ def _on_batch(
     elif spec.predecessors:
         note = f"Its next run comes after a run of {' and of '.join(spec.predecessors)}."
         yield _Remark(note, None if is_repeat else f"To run it now, without that: {trigger}.")
+    elif spec.params is not None:
+        note = "It has `params`, so it runs only when triggered."
+        yield _Remark(note, None if is_repeat else f"To run it: {trigger}.")
+
+
+def _on_backfill(job: Job) -> Iterator[_Remark]:
+    if job.backfills and (backfill := job.backfills[-1]).waiting:
+        left = words.count(len(backfill.waiting), "time")
+        if backfill.cancelled:
+            yield _Remark(f"Its last backfill was cancelled, with {left} not run.")
+        else:
+            yield _Remark(
+                f"A backfill has {left} to go. It has {backfill.parallelism} under way at once, "
+                "each until the jobs after this one have run for it too."
+            )
 
 
 def _on_skip(view: View, spec: Spec, run: records.Run) -> _Remark:

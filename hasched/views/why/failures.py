@@ -20,6 +20,7 @@ from hasched.views.tasks import task_status
 from hasched.views.why import task_groups
 from hasched.views.why.exits import NO_OUTPUT, READ_OUTPUT, explain_exit
 from hasched.views.why.live_tasks import health_advice, health_check
+from hasched.views.why.mending import command_to_mend
 from hasched.views.why.readiness import is_held_by_ready_check, ready_advice, ready_check
 from hasched.views.words import AGENTS, APPLY
 
@@ -135,7 +136,7 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
     again = APPLY
     # An edit reaches a run that is open by itself.
     if (run := view.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
-        again = f"{APPLY} and {words.run_again(run)}"
+        again = f"{APPLY} and {command_to_mend(view, run)}"
     if member := attempt if attempt.member else _step_to_blame(attempt):
         cause, advice = task_groups.diagnose(member, has_output=has_output)
         return f"its init step {member.member!r} failed: {cause}", f"{advice}, then {again}."

@@ -84,7 +84,7 @@ def barred(view: View, job: Job) -> Violation | None:
     version = index.runs[max(index.open_runs)].version if index.open_runs else job.version
     if (spec := index.readable(version)) is None:
         return None
-    has_work = (index.open_runs or spec.schedule or spec.after) if job.batch else job.instances
+    has_work = (index.open_runs or not spec.runs_on_apply) if job.batch else job.instances
     return view.prerequisites.violation(spec) if has_work else None
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from hasched.documents import Wait
 from hasched.proto.records_pb2 import Attempt, Job, Rank, Run
-from hasched.scheduler.batch.runs import is_queued
+from hasched.scheduler.batch.runs import in_line, is_queued
 from hasched.scheduler.model.job_index import JobIndex, RunIndex
 from hasched.scheduler.namespaces.quota import shortfall_to_replace
 from hasched.scheduler.services.goal import Goal
@@ -63,9 +63,9 @@ def _of_job(view: View, job: Job, may_read: MayRead) -> list[Wait]:
         is_untold = claim and claim.reason == "preempting" and claim not in found
         return [*found, claim] if claim and is_untold else found
     found = list(_of_pipeline(view, job, spec))
-    for number in sorted(index.open_runs)[:MAX_RUNS_EXPLAINED]:
-        for wait in _of_run(view, index, index.runs[number], may_read):
-            wait.run = number
+    for run in in_line(index)[:MAX_RUNS_EXPLAINED]:
+        for wait in _of_run(view, index, run, may_read):
+            wait.run = run.number
             found.append(wait)
     return found
 
@@ -223,8 +223,8 @@ def _of_run(view: View, index: JobIndex, run: Run, may_read: MayRead) -> Iterato
         if ranks.vacant or run.opened < run.size or ranks.live_states["unreachable"]:
             yield _held(run)
         return
-    if not run.opened and is_queued(index, run):
-        ahead = min(index.open_runs)
+    if not ranks.ranks and is_queued(index, run):
+        ahead = in_line(index)[0].number
         step = f"Wait, or end that run: {command('stop', run.job, '--run', ahead)}."
         yield Wait(reason="queued", detail=f"it waits for run {ahead} to end", next_step=step)
         return
@@ -236,8 +236,8 @@ def _held(run: Run) -> Wait:
     return Wait(
         reason="held",
         detail="records were lost, so the ranks that wait may have run already",
-        next_step=f"If running them again is safe: {start}. "
-        f"If not, once its tasks have ended: {stop}.",
+        next_step="Take those that have finished out, with the command `mark-succeeded`. "
+        f"Then run the others: {start}. To run none, once its tasks have ended: {stop}.",
     )
 
 

@@ -154,6 +154,8 @@ function detailsCard(job) {
       ["After", links(spec.after)],
       ["Schedule", spec.schedule && scheduleOf(spec.schedule)],
       ["Must start within", spec.schedule?.start_deadline],
+      ["Parameters", spec.params && (some(chips(withRequired(spec.params))) || "none; it runs when triggered")],
+      ["Backfill", job.backfill && backfillProgress(job.backfill)],
       ["Next run", next && moment(next)],
       ["Last success", job.last_success_at && moment(job.last_success_at)],
       ["Expires", job.expires_at ? moment(job.expires_at) : spec.expire_after && `${spec.expire_after} after its last run`],
@@ -167,6 +169,27 @@ function detailsCard(job) {
       ["Created", moment(createdAt)],
     ]),
   );
+}
+
+function withRequired(params) {
+  return Object.fromEntries(Object.entries(params).map(([name, value]) => [name, value ?? "(required)"]));
+}
+
+function backfillProgress(backfill) {
+  const lists = ["succeeded", "failed", "running", "waiting"].filter((each) => backfill[each].length);
+  const counts = lists.map((each) => `${number(backfill[each].length)} ${each}`);
+  return [state(backfill.state), " ", counts.join(", ")];
+}
+
+function runNote(run) {
+  const ranks = run.failed_ranks.slice(0, 5).join(", ") + (run.counts.failed > 5 ? ", …" : "");
+  return [
+    run.reason && spaced(run.reason),
+    run.failed_ranks.length && `failed ranks: ${ranks}`,
+    run.retried && `retries: ${run.retried}`,
+    run.marked && `${number(run.marked)} marked as succeeded`,
+    run.backfill && "backfill",
+  ].filter(Boolean).join("; ");
 }
 
 function tasksTab({ name, kind }, { q, state: wanted, run, rank, cursor }) {
@@ -207,7 +230,7 @@ function runsTab({ name }) {
     ["Version", (run) => run.version, "num wide"],
     ["Started", (run) => moment(run.started_at), "num wide muted"],
     ["Took", (run) => span(run.started_at, run.ended_at ?? Date.now()), "num wide"],
-    ["Note", (run) => spaced(run.reason), "note"],
+    ["Note", (run) => [h("span.chips", chips(run.params)), " ", runNote(run)], "note"],
   ];
   const draw = ({ runs }) =>
     runs.length ? table("runs", columns, runs.toReversed(), (run) => run.number) : empty("No runs.");
