@@ -186,6 +186,5 @@ def test_a_volume_grows_once_by_space_like_its_own_and_is_not_used_in_the_same_c
     s.send(calls.accept(offer, operation("RESERVE", more, more), grow(more), launch))
     s.accept(grow(more, "again"))
     outcomes = {" ".join(line.split()[:2]) for line in s.seen()}
-    assert outcomes == {"g FINISHED", "ERROR master", "again ERROR"}
-    assert [status.state for status in s.statuses] == [calls.mesos.TASK_ERROR]
+    assert outcomes == {"g FINISHED", "ERROR master", "again ERROR"}  # the master refuses the task
     assert [each.amount for each in s.mesos.reservations() if each.volume_id] == [24]

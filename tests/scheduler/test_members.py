@@ -263,6 +263,14 @@ def test_an_update_that_can_spare_a_stopped_rank_completes_without_it():
     cluster.run_until(lambda: len(cluster.members("db")) == 3)
 
 
+def test_an_update_in_the_same_step_does_not_count_on_the_stopped_rank():
+    cluster = running(db())
+    commands = requests.Stop("db", rank=2), requests.Apply("db", db(revision=2))
+    cluster.feed(*(requests.Request(each, str(n)) for n, each in enumerate(commands)))
+    cluster.run_for(5)
+    assert (list(cluster.members("db")), len(cluster.started)) == ([0, 1], 3)
+
+
 def test_a_second_ready_rank_is_stopped_only_by_force():
     cluster = running(db())
     cluster.do(requests.Stop("db", rank=2))

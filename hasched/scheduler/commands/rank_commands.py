@@ -1,8 +1,9 @@
 """Stops and starts one rank of a service. Each function changes `job`, which the caller stores."""
 
 from hasched.errors import Conflict, NotFound
-from hasched.proto.records_pb2 import Job
+from hasched.proto.records_pb2 import RANK_STOPPED, Job
 from hasched.scheduler.commands import stored_format
+from hasched.scheduler.tasks import attempts
 from hasched.scheduler.transaction import Transaction
 
 MAX_STOPPED_RANKS = 100
@@ -18,6 +19,10 @@ def stop(txn: Transaction, job: Job, rank: int, *, force: bool) -> None:
         _check_budget(txn, job, rank)
     stored_format.require_format_2(txn, "a stopped rank")
     job.stopped_ranks[:] = sorted([*job.stopped_ranks, rank])
+    # In this commit, or an update that is reviewed first would still count on its task.
+    for record in txn.state.ranks_in(job.name, 0, [rank]):
+        for task_id in filter(None, (record.holder, record.predecessor)):
+            attempts.stop(txn, txn.state.attempts[task_id], RANK_STOPPED)
 
 
 def start(txn: Transaction, job: Job, rank: int) -> None:
