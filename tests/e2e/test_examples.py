@@ -256,11 +256,14 @@ def test_stateful(cluster, client, example):
     example.apply()
     example.assert_reaches("guestbook", "running")
 
-    client.restart("guestbook")
+    assert client.stop("guestbook", rank=0).stopped_ranks == [0]
     example.leader.kill()
+    wait_for(lambda: client.job("guestbook").counts.stopped, "the rank to stop")
+    client.start("guestbook", rank=0)
     example.assert_reaches("guestbook", "running")
 
     first, second = client.tasks("guestbook")
+    assert first.ports == second.ports == client.volumes("guestbook")[0].ports
     book = f"{first.id} was here\n{second.id} was here\n"
     assert page(second.ports["http"]) == book
     assert [(volume / "index.html").read_text() for volume in cluster.mesos.volumes()] == [book]
