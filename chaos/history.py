@@ -58,6 +58,40 @@ class TaskEnded(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class MemberStarted(Fact):
+    """The program of an init step or a sidecar began. `id` is that of its own Mesos task."""
+
+    id: str
+    task_id: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class MemberEnded(Fact):
+    id: str
+    how: str  # as for a task
+
+
+@dataclass(frozen=True, slots=True)
+class MemberCalled(Fact):
+    id: str
+    kind: Literal["launch", "kill"]
+
+
+@dataclass(frozen=True, slots=True)
+class MemberUpdated(Fact):
+    id: str
+    state: str
+    healthy: bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class MemberStored(Fact):
+    id: str
+    is_stopped: bool
+
+
+@dataclass(frozen=True, slots=True)
 class TaskWrote(Fact):
     """A task gave its executor a message for the scheduler."""
 

@@ -12,6 +12,9 @@ from chaos.history import (
     EpochRaised,
     History,
     JobExpired,
+    MemberCalled,
+    MemberStored,
+    MemberUpdated,
     MessageStored,
     RolesCalled,
     RunStored,
@@ -40,6 +43,7 @@ class Recorder:
         self._add = history.add
         self._fragments: list[bytes] = []
         self._custom_executors: set[str] = set()
+        self._groups: dict[str, bool] = {}  # by task ID: whether its main task is over
         self._on_record: dict[str, None] = {}
         self._last_entry = self._last_epoch = 0
         # A restored store counts from 0 again.
@@ -53,6 +57,20 @@ class Recorder:
                 for operation in call.accept.operations:
                     for task in operation.launch.task_infos:
                         self._add(_launch(at, replica, task, len(call.accept.offer_ids)))
+                    for task in operation.launch_group.task_group.tasks:
+                        if _is_member(task.task_id.value):
+                            self._add(MemberCalled(at, task.task_id.value, "launch"))
+                        elif task.task_id.value in self._groups:
+                            self._add(_launch(at, replica, task, len(call.accept.offer_ids)))
+            case Call.KILL if _is_member(call.kill.task_id.value):
+                self._add(MemberCalled(at, call.kill.task_id.value, "kill"))
+            case Call.ACKNOWLEDGE if _is_member(call.acknowledge.task_id.value):
+                pass
+            # Once its main task is over, a group's executor holds only members.
+            case Call.SHUTDOWN if _is_member(
+                owner := call.shutdown.executor_id.value
+            ) or self._groups.get(owner):
+                pass
             case Call.KILL:
                 self._add(_kill(at, replica, call.kill))
             case Call.SUPPRESS:
@@ -81,11 +99,16 @@ class Recorder:
             reason = TaskStatus.Reason.Name(status.reason) if status.HasField("reason") else ""
             task_id, agent_id = status.task_id.value, status.agent_id.value
             healthy = status.healthy if status.HasField("healthy") else None
-            self._add(UpdateSent(at, task_id, state, source, reason, agent_id, healthy))
+            if _is_member(task_id):
+                self._add(MemberUpdated(at, task_id, state, healthy))
+            else:
+                self._add(UpdateSent(at, task_id, state, source, reason, agent_id, healthy))
 
     def listed_as_unreachable(self, at: float, agent_ids: Mapping[str, str]) -> None:
         """The master's list, by task ID, tells a leader the same as an update would."""
         for task_id, agent_id in agent_ids.items():
+            if _is_member(task_id):
+                continue
             self._add(UpdateSent(at, task_id, "TASK_UNREACHABLE", "SOURCE_MASTER", "", agent_id))
 
     def epoch(self, at: float, zxid: int, version: int, data: bytes) -> None:
@@ -141,10 +164,19 @@ class Recorder:
                 self._add(MessageStored(at, message.task_id, message.data.decode()))
 
     def _forget(self, at: float, commit: int, task_id: str) -> None:
+        if _is_member(task_id):
+            return
         self._on_record.pop(task_id, None)
         self._add(AttemptForgotten(at, task_id, commit))
 
     def attempt(self, at: float, commit: int, attempt: Attempt) -> None:
+        for member in [attempt] if _is_member(attempt.id) else attempt.members:
+            self._add(MemberStored(at, member.id, bool(member.stop_reason)))
+        if _is_member(attempt.id):
+            return  # a stray that is killed by itself
+        if attempt.members:
+            is_over = attempt.HasField("main") or attempt.ended_at
+            self._groups[attempt.id] = bool(is_over) and not attempt.lingering
         self._on_record[attempt.id] = None
         if attempt.executor_id:
             self._custom_executors.add(attempt.executor_id)
@@ -154,7 +186,7 @@ class Recorder:
                 at,
                 attempt.id,
                 attempt.agent_id,
-                [uuid.hex() for uuid in attempt.update_uuids],
+                [uuid.hex() for uuid in attempt.main.update_uuids or attempt.update_uuids],
                 _name(attempt.stop_reason) or abandoned,
                 commit,
                 attempt.host,
@@ -186,8 +218,13 @@ class Recorder:
         )
 
 
+def _is_member(task_id: str) -> bool:
+    """An init step's or a sidecar's ID is its task's, with its name after an underscore."""
+    return task_id.count(".") >= 3 and "_" in task_id.rpartition(".")[2]
+
+
 def _launch(at: float, replica: str, task: TaskInfo, offers: int) -> CallSent:
-    command = task.executor.command if task.HasField("executor") else task.command
+    command = task.command if task.HasField("command") else task.executor.command
     role = next((each.allocation_info.role for each in task.resources), "")
     task_id, agent_id = task.task_id.value, task.agent_id.value
     return CallSent(

@@ -15,6 +15,9 @@ A simulated task also knows these:
     CHAOS_FLAW          "crash" makes it fail at once, "crash after 6" after that many seconds, and
                         "sick" fails its health check
     CHAOS_LEADER        in a gang, the one rank that ever exits
+
+A simulated init step or sidecar has its name in CHAOS_MEMBER. A step takes CHAOS_STEP_SECONDS, and
+fails in attempts up to CHAOS_STEP_FAILURES.
 """
 
 import random

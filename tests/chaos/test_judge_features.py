@@ -123,6 +123,11 @@ SPOILERS = {
     "Guarantees are met": [
         ("quotas", lambda h: without(h, facts.TaskStarted, lambda f: f.job.startswith("web"))),
     ],
+    "Steps run first": [("sidecars", lambda h: changed(h, facts.MemberEnded, how="failed"))],
+    "Sidecars last as long as their task": [("sidecars", lambda h: without(h, facts.MemberEnded))],
+    "Steps and sidecars are on record": [
+        ("sidecars", lambda h: changed(h, facts.MemberStored, is_stopped=False))
+    ],
     "Evictions stop": [("quotas", never_steady)],
     "Other work is never evicted": [
         ("quotas", lambda h: with_files(h, "apply", preemptible=False)),

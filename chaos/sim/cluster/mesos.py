@@ -11,6 +11,7 @@ from chaos.history import History, HostListed
 from chaos.recorder import Recorder
 from chaos.sim.cluster.executor import SimulatedExecutor
 from chaos.sim.cluster.kernel import Kernel
+from chaos.sim.cluster.task_groups import TaskGroups
 from chaos.sim.cluster.tasks import Ending, RunningTask, Tasks, host_name, rack_of
 from hasched.local.mesos import model
 from hasched.local.mesos.model.master.master import Master
@@ -55,6 +56,7 @@ class SimulatedMesos:
         self.rivals: dict[str, Subscriber] = {}  # the streams of other frameworks
         self.tasks = Tasks(kernel, history)
         self.running = self.tasks.running
+        self.groups = TaskGroups(kernel, history)
         self.executors: dict[int, SimulatedExecutor] = {}
         self.message_loss = 0.0  # the chance that one to or from an executor is lost, or repeated
         self.download: Callable[[str], str | None] = lambda url: None
@@ -94,6 +96,8 @@ class SimulatedMesos:
             executor.die(None)
         for task in [task for task in self.running.values() if task.host == host]:
             self.tasks.end(task, "destroyed")
+        for nested in [each for each in self.groups.nested.values() if each.order.host == host]:
+            self.groups.end(nested, "destroyed")
         self.datacenter.hosts[host].power_off(lose_tasks=lose_tasks, lose_id=lose_id)
 
     def _plan_flush(self) -> None:
@@ -129,9 +133,17 @@ class SimulatedMesos:
                 self.subscribers[stream_id].deliver(event)
             case model.StreamEnded(stream_id):
                 self.subscribers[stream_id].ended()
-            case model.StartProcess(process, host, _, task):
+            case model.StartProcess(process) if output.parent:
                 exited = partial(self._process_exited, process)
-                self._commands[process] = self.tasks.start(task, host, exited)
+                self.groups.start(output, exited, partial(self._start_command, output))
+            case model.StartProcess():
+                self._start_command(output)
+            case model.SignalProcess(process, number) if process in self.groups.nested:
+                self.groups.signal(self.groups.nested[process], at_once=number == signal.SIGKILL)
+            case model.Probe(probe, process) if process in self.groups.nested:
+                self.datacenter.probe_finished(
+                    probe, self.groups.probe(self.groups.nested[process])
+                )
             case model.Fetch():
                 self._kernel.after(self._rng.choice(FETCH_STARTS_S), self._fetch, output)
             case model.StartExecutor(process):
@@ -156,8 +168,12 @@ class SimulatedMesos:
             self.tasks.fetched[order.executor_id] = found
         self.datacenter.fetched(order.process, None if found == files else "Failed to fetch a URI")
 
+    def _start_command(self, order: model.StartProcess) -> None:
+        exited = partial(self._process_exited, order.process)
+        self._commands[order.process] = self.tasks.start(order.task, order.host, exited)
+
     def _process_exited(self, process: int, how: Ending) -> None:
-        del self._commands[process]
+        self._commands.pop(process, None)
         if how != "destroyed":
             status = {"succeeded": 0, "failed": 1, "signalled": -signal.SIGTERM}[how]
             self.datacenter.process_exited(process, status)

@@ -56,7 +56,7 @@ class Tasks:
         self._last_writers: dict[tuple[int, str], str] = {}  # by host and volume
 
     def start(self, info: TaskInfo, host: int, on_end: Callable[[Ending], None]) -> RunningTask:
-        command = info.executor.command if info.HasField("executor") else info.command
+        command = info.command if info.HasField("command") else info.executor.command
         env = {v.name: v.value for v in command.environment.variables}
         env |= {label.key.removeprefix(_ENV_LABEL): label.value for label in info.labels.labels}
         passed = (each.value for each in info.container.docker.parameters if each.key == "env")

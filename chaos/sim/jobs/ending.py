@@ -26,6 +26,7 @@ from chaos.sim.jobs.recovery import load, unreachable_tasks, unsettled_strays
 from chaos.sim.jobs.world import JobWorld
 from hasched import views
 from hasched.errors import HaschedError
+from hasched.ha.tasks.lifecycle import is_live
 from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
 from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
@@ -114,11 +115,14 @@ def _is_settled(world: JobWorld, view: View, exempt: Container[str] = ()) -> boo
     jobs = [job for job in state.jobs.values() if job.name not in exempt]
     statuses = (views.job_status(view, job) for job in jobs)
     movable = (task for task in _movable(world) if task.started.job not in exempt)
+    members = (m for task_id in state.index.task_groups for m in state.attempts[task_id].members)
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
         and all(user.done() for user in world.users)
         and live == len(world.mesos.running)
+        and sum(map(is_live, members)) == len(world.mesos.groups.nested)
+        and not state.index.sidecars_down_on
         and not state.index.unsettled
         and not view.state.strays
         and not any(state.index.jobs[job.name].open_runs for job in jobs)
@@ -153,7 +157,8 @@ def _movable(world: JobWorld) -> list[RunningTask]:
 
 
 def _processes(world: JobWorld) -> list[str]:
-    return [*world.mesos.running, *(each.id for each in world.mesos.executors.values())]
+    others = (*world.mesos.executors.values(), *world.mesos.groups.nested.values())
+    return [*world.mesos.running, *(each.id for each in others)]
 
 
 async def _tear_down(world: JobWorld, nemesis: Nemesis) -> None:

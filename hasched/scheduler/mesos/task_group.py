@@ -95,10 +95,11 @@ def _describe_executor(builder: TaskBuilder, launch: Launch) -> mesos.ExecutorIn
         info.command.value = files.script + _START_EXECUTOR
         info.command.user = process.user_on_agent(spec, builder.users)
         process.add_fetches(info.command, spec)
-        if spec.container and spec.container.maps_ports:
+        if spec.container and spec.container.network != "host":
             info.container.type = info.container.MESOS
             add_network(info.container, spec.container)
-            map_ports(info.container, spec, attempt.ports)
+            if spec.container.maps_ports:
+                map_ports(info.container, spec, attempt.ports)
     process.add_variables(info.command, dict(sorted(files.variables.items())))
     process.add_secrets(info.command, files.secrets)
     return info

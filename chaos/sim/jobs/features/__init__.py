@@ -17,6 +17,7 @@ from chaos.sim.jobs.features import (
     services,
     sharing,
     strays,
+    task_groups,
     timing,
     webhooks,
 )
@@ -55,6 +56,7 @@ QUOTAS_SHARE, BORROWERS_SHARE = 0.42, 0.23
 FEATURES = {each.__name__: each for each in [*_ALL, *_ALONE, sharing.quotas, sharing.borrowers]}
 # Webhooks only watch, so they can join any seed. A restore tests them hardest.
 WEBHOOKS_SHARE, WEBHOOKS_SHARE_OF_RESTORES = 0.08, 0.3
+FEATURES["sidecars"] = task_groups.sidecars
 FEATURES["webhooks"] = webhooks.webhooks
 
 
