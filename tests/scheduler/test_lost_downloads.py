@@ -6,6 +6,7 @@ from hasched.api.access.hidden_env import may_show_live_downloads
 from hasched.api.access.rights import Caller, Rights
 from hasched.ha.tasks.status import Report
 from hasched.proto.records_pb2 import LAUNCH_FAILED
+from hasched.views.why.explanation import explain
 from tests.scheduler.driver import batch
 
 DOWNLOADS = {"container": {"image": "web"}, "files": {"app.conf": ""}}
@@ -33,6 +34,8 @@ def test_only_a_fetch_from_an_earlier_leader_uses_no_retry(
     cluster.feed(failure)
 
     assert len(cluster.offer()) == runs_again
+    if keys == DOWNLOADS and message == NO_FETCH and not runs_again:
+        assert "--advertise" in explain(cluster.view, cluster.state.jobs["work"]).model_dump_json()
 
 
 def test_a_reader_sees_the_fetchers_log_only_once_its_urls_are_spent(cluster):

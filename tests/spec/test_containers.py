@@ -70,6 +70,12 @@ def test_how_far_an_option_reaches(options, reaches_agent, gives_root):
     assert (any(host_access(boxed)), bool(root_access(boxed))) == (reaches_agent, gives_root)
 
 
+def test_empty_keys_are_as_if_left_out():
+    empty = job(limits={}, files={}, discovery={}, **container(options={}, publish=False))
+    assert empty.launch_form == job(**container()).launch_form
+    assert "publish" not in empty.normal_form()["container"]
+
+
 def test_the_jobs_own_files_may_be_mounted_with_no_host_access():
     mounts = ["conf/a:/etc/a:ro", "conf:/etc/app"]
     assert not any(host_access(job(files={"conf/a": ""}, **container(mounts=mounts))))

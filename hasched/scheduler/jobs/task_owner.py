@@ -14,6 +14,7 @@ from hasched.scheduler.batch import timeouts
 from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject, Subject
 from hasched.scheduler.model.endpoints import set_address
+from hasched.scheduler.model.lifecycle import has_failed_to_fetch
 from hasched.scheduler.model.task_ids import rank_of
 from hasched.scheduler.tasks import attempts, readiness, stop_delay
 from hasched.scheduler.tasks.executors import Executors
@@ -27,7 +28,6 @@ _EXECUTOR_FAULTS = (
     records.AGENT_LOST,
     records.AGENT_DRAINED,
 )
-_FETCH_FAILED = "Failed to fetch"
 
 
 class JobTasks:
@@ -173,10 +173,10 @@ class JobTasks:
 
     def _has_lost_its_downloads(self, task: Attempt) -> bool:
         """Whether its fetch has failed, and the leader that held its files may have died."""
-        if task.epoch == self._txn.view.epoch or _FETCH_FAILED not in task.message:
+        if task.epoch == self._txn.view.epoch or not has_failed_to_fetch(task):
             return False
         spec = self._state.index.of_job(task.job).readable(task.version)
-        return spec is not None and spec.has_downloads and not task.started_at
+        return spec is not None and spec.has_downloads
 
     def _has_failed_its_checks(self, task: Attempt, update: Update) -> bool:
         """Counts failed checks. The leader stops the task, as Mesos may have an old grace."""

@@ -31,6 +31,7 @@ _NO_CONTAINERIZER = (
     "The agent started no container, as happens when its --containerizers lacks the job's runtime, "
     "such as docker. Enable that, or keep the job off such agents with `constraints`"
 )
+_NO_ISOLATOR = "limits can only be set on tasks"
 
 
 def translate(event: Event) -> Iterable[inputs.MesosInput]:
@@ -62,6 +63,8 @@ def read_task_update(status: TaskStatus) -> Update:
     if status.state == mesos.TASK_FAILED and update.message.startswith(_NO_CONTAINER):
         update.reason = records.LAUNCH_FAILED
         update.message = f"{_NO_CONTAINERIZER} ({update.message})"
+    elif status.state == mesos.TASK_DROPPED and _NO_ISOLATOR in update.message:
+        update.reason = records.LAUNCH_FAILED
     return update
 
 

@@ -41,6 +41,11 @@ def serving_task(attempts: Mapping[str, Attempt], rank: Rank) -> Attempt | None:
     return next(filter(is_ready, tasks), None)
 
 
+def has_failed_to_fetch(attempt: Attempt) -> bool:
+    """Mesos says so only in words."""
+    return not attempt.started_at and "Failed to fetch" in attempt.message
+
+
 def is_failure(attempt: Attempt) -> bool:
     """Whether an attempt that has ended, or is given up, counts as a failure of its rank."""
     if attempt.state == SUCCEEDED:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from pydantic import AfterValidator
+
 from hasched.spec import values
 from hasched.spec.field_errors import FieldError
 from hasched.spec.field_types import Parse, amount, any_case
@@ -39,6 +41,9 @@ class Limits(Section):
         """Those that are given, with infinity for unlimited, as Mesos has it."""
         given = ((name, limit) for name, limit in self if limit is not None)
         return {name: float("inf") if limit == "unlimited" else limit for name, limit in given}
+
+
+LimitsIfAny = Annotated[Limits, AfterValidator(lambda limits: limits if limits.amounts else None)]
 
 
 def below_resources(limits: Limits, job: Mapping[str, Any]) -> Iterator[FieldError]:

@@ -8,7 +8,7 @@ from hasched.ha.tasks.lifecycle import SUCCEEDED, reason_name
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.scheduler.model.job_index import JobIndex
-from hasched.scheduler.model.lifecycle import is_failure, is_ready
+from hasched.scheduler.model.lifecycle import has_failed_to_fetch, is_failure, is_ready
 from hasched.scheduler.model.task_groups import as_task, failed_step, last_end
 from hasched.scheduler.model.task_ids import sort_key
 from hasched.scheduler.services.goal import Goal
@@ -166,9 +166,16 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
             return f"it ran past its timeout{limit}", f"Raise `timeout`, and {again}."
         case records.OVER_LIMIT:
             cause = f"it used more than it had asked for{said}"
-            return cause, f"Raise `resources.mem` or `resources.disk`, and {again}."
+            memory = "limits.mem" if spec and spec.limits and spec.limits.mem else "resources.mem"
+            return cause, f"Raise `{memory}` or `resources.disk`, and {again}."
+        case records.LAUNCH_FAILED if spec and spec.has_downloads and has_failed_to_fetch(attempt):
+            advice = (
+                f"Its stderr names the URL. If that is a replica's, let {attempt.host} reach the "
+                f"replicas' --advertise URLs and trust their certificates. Then {again}."
+            )
+            return f"it could not be started{said}", advice
         case records.LAUNCH_FAILED:
-            advice = f"Check `user`, `container`, `fetch` and `executor`, and {again}."
+            advice = f"Check `user`, `container`, `fetch`, `limits` and `executor`, and {again}."
             return f"it could not be started{said}", advice
         case records.EXECUTOR_LOST:
             advice = f"Find out from its output why the executor ended, then {again}."

@@ -6,6 +6,7 @@ import pytest
 
 from hasched.ha.tasks.status import Report
 from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.records_pb2 import LAUNCH_FAILED
 from hasched.scheduler.mesos.incoming import read_task_update
 from tests.scheduler.driver import Cluster, service
 from tests.scheduler.mesos.launches import environment_of
@@ -69,6 +70,12 @@ def test_which_reported_address_is_the_tasks_own(name, reported, taken):
     network = {"name": name, "ip_addresses": [{"ip_address": ip} for ip in reported]}
     status = mesos.TaskStatus(state="TASK_RUNNING", container_status={"network_infos": [network]})
     assert read_task_update(status).address == taken
+
+
+def test_an_agent_that_cannot_limit_a_task_has_not_been_lost():
+    said = "CPU limits can only be set on tasks launched in Mesos containers when the agent has"
+    status = mesos.TaskStatus(state="TASK_DROPPED", source="SOURCE_AGENT", message=said)
+    assert read_task_update(status).reason == LAUNCH_FAILED
 
 
 @pytest.mark.parametrize(

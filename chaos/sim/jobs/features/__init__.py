@@ -8,6 +8,7 @@ import asyncio
 from chaos.sim.cluster.nemesis import Nemesis
 from chaos.sim.jobs.features import (
     batch,
+    containers,
     corrections,
     executors,
     history,
@@ -44,13 +45,18 @@ _ALL: list[Feature] = [
     corrections.corrections,
     strays.returns,
     secrets.secrets,
+    containers.containers,
     timing.intervals,
     timing.backoffs,
     timing.expiry,
 ]
 # These have their seeds to themselves, and these are their shares. Other users would not expect a
 # restore to undo their requests, or a full cluster to refuse their jobs.
-_ALONE: dict[Feature, float] = {strays.restores: 0.12, history.history: 0.05}
+_ALONE: dict[Feature, float] = {
+    strays.restores: 0.12,
+    history.history: 0.05,
+    containers.reservations: 0.03,
+}
 # Of the other seeds: the share that `quotas` takes over, and the share that `borrowers` joins.
 QUOTAS_SHARE, BORROWERS_SHARE = 0.42, 0.23
 FEATURES = {each.__name__: each for each in [*_ALL, *_ALONE, sharing.quotas, sharing.borrowers]}
