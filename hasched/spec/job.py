@@ -40,7 +40,7 @@ from hasched.spec.field_errors import (
 from hasched.spec.field_types import MaxItems, MaxKeys, Parse, between
 from hasched.spec.launch_size import MAX_GANG_LAUNCH_COST, cost_of_launch
 from hasched.spec.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, full_name
-from hasched.spec.params import Params, check_params
+from hasched.spec.params import Params, check_params, written_into_code
 from hasched.spec.rules import checked_by, only_for
 from hasched.spec.sections import discovery as port_discovery
 from hasched.spec.sections import inline_files
@@ -471,6 +471,10 @@ class Job(Section):
         lists = self._commands()
         envs = {at: self.env | member.env for at, member in self._placed()}
         found = [m for at in lists for m in rules.expansion(at, lists[at], envs.get(at, self.env))]
+        of_images = {("container", "args"), *(at for at, m in self._placed() if not m.command)}
+        for at, words in lists.items() if self.params else ():
+            errors = written_into_code(self.params or {}, words, has_program=at not in of_images)
+            found += (FieldError(at, error) for error in errors)
         size = len(json.dumps(self.normal_form(), separators=(",", ":")))
         if size > MAX_JOB_BYTES:
             message = f"the job has {size:,} bytes as JSON, and the limit is {MAX_JOB_BYTES:,}"

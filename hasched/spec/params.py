@@ -90,13 +90,16 @@ def check_params(
     for key, names in (("env", job.get("env")), ("secrets", job.get("secrets")), ("ports", ports)):
         for name in sorted(params.keys() & (names or ())):
             yield FieldError((name,), f"{key!r} sets this variable too; keep one")
-    executor, container = job.get("executor"), job.get("container")
-    command = executor.command if executor else job.get("command")
-    words = () if isinstance(command, str) else command or (container.args if container else ())
-    code = " ".join(words[at] for at in code_positions(words, has_program=bool(words and command)))
-    for name in sorted(params.keys() & REFERENCE.findall(code)):
-        yield FieldError(
-            (name,),
-            f"$({name}) would be run as a program or as shell text; "
-            f'have a shell read the variable, as in "${name}"',
-        )
+
+
+def written_into_code(
+    params: Mapping[str, str | None], words: object, *, has_program: bool
+) -> Iterator[str]:
+    """The errors of one command."""
+    if isinstance(words, tuple):
+        code = " ".join(words[at] for at in code_positions(words, has_program=has_program))
+        for name in sorted(params.keys() & REFERENCE.findall(code)):
+            yield (
+                f"the parameter $({name}) would be run as a program or as shell text; "
+                f'have a shell read the variable, as in "${name}"'
+            )

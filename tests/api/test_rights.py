@@ -168,6 +168,31 @@ def test_a_readers_plan_does_not_say_whether_a_guess_is_right(site, reader):
     assert (difference["before"], difference["after"]) == ("quince-env", "wrong")
 
 
+def test_only_a_writer_sees_the_values_of_params(site):
+    path, values = "/v1/jobs/asked@shop", {"CUSTOMER": "sesame-given"}
+    job = {"kind": "batch", "command": "true", "params": {"CUSTOMER": None, "TO": "sesame-default"}}
+    site.leader.do(f"PUT {path}", job)
+    site.leader.do(f"POST {path}/trigger", {"params": values}, "shop-writer")
+    site.leader.do(
+        f"POST {path}/backfill", {"from": "2024-03-01", "to": "2024-03-01", "params": values}
+    )
+    for tail in ("", "/runs", "/runs/1", "/versions"):
+        assert b"sesame" in site.leader.ask("shop-writer", f"GET {path}{tail}").body
+    for request in (
+        *(f"GET {path}{tail}" for tail in ("", "/runs", "/runs/1", "/versions", "/why", "/tasks")),
+        *(f"GET /v1/{each}?namespace=shop" for each in ("jobs", "audit", "events/recent")),
+    ):
+        assert "sesame" not in str(site.leader.do(request, token="shop-reader")), request
+    guesses = [job | {"params": {"TO": guess}} for guess in ("sesame-default", "wrong")]
+    right, wrong = (site.leader.do(f"POST {path}/plan", g, "shop-reader") for g in guesses)
+    assert right == wrong
+    shown = site.leader.do(f"GET {path}/runs/1", token="shop-reader")["params"]
+    assert shown == {"CUSTOMER": HIDDEN, "TO": HIDDEN}
+    assert site.leader.ask("ops", f"POST {path}/trigger", {"params": shown}).problem(400)
+    site.leader.do(f"DELETE {path}")
+    wait_for(lambda: site.leader.ask("ops", f"GET {path}").status == 404, "the job to go")
+
+
 # What a token does
 
 

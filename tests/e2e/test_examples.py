@@ -18,6 +18,7 @@ from hasched.local.processes import wait_for
 from hasched.spec.job import parse_job
 from tests.balancer.traffic import Traffic, running_balancer
 from tests.balancer.traffic import ask as ask_balancer
+from tests.e2e.alerts import AlertTimeline
 from tests.e2e.clusters import WATTS_PER_AGENT, hasched
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -231,6 +232,65 @@ def test_nightly(cluster, client, example):
     assert [(verb, datetime.fromisoformat(at)) for verb, at in example.printed(step)] == [
         (verb, night) for verb in ("extracting", "transforming", "publishing")
     ]
+
+
+def test_pipeline(cluster, client, example, tmp_path):
+    """Two broken ranks alert, one command mends them through a failover, and none runs twice."""
+    alerts, part = AlertTimeline(cluster, "HaschedScheduledRunFailed"), r"transformed part (\d+) .*"
+    example.apply()
+    alerts.expect()
+    client.trigger("extract", at=datetime(2024, 3, 1, 2, 30, tzinfo=UTC))
+    night = client.wait("extract", run=1, followers=True, timeout=90)
+    assert [follower.state for follower in night.followers] == ["failed", "skipped"]
+    assert client.run("transform", 1).failed_ranks == [7, 13]
+    assert "`hasched retry transform --run 1`" in client.why("transform").next_step
+    alerts.expect("transform")
+
+    client.apply(client.job("transform").spec | {"env": {}})
+    with ThreadPoolExecutor() as pool:
+        retry = pool.submit(hasched, cluster, "retry", "transform", "--wait")
+        wait_for(lambda: client.run("transform", 1).retried, "the retry to be stored")
+        example.leader.kill()
+        retry.result()
+    alerts.expect()
+
+    assert sorted(map(int, example.printed(part))) == list(range(20))
+    assert example.printed(r"(\w+) 2024-03-01") == ["extracted", "loaded"]
+    assert [run.state for run in client.runs("load")] == ["skipped", "succeeded"]
+    alerts.check(tmp_path)
+
+
+@pytest.mark.long
+def test_a_backfill_outlives_its_leader_and_is_safe_to_repeat(cluster, client):
+    example = Example(cluster, client, "nightly")
+    example.apply()
+    command = ("backfill", "extract", "--from", "2024-03-30", "--to", "2024-04-02", "--wait")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(hasched, cluster, *command, "--parallelism", "2")
+        example.kill_leader_after("transforming .*")
+        assert len(example.printed("publishing .*")) < 4, "the work was over before the kill"
+        hasched(cluster, *command)
+        first.result()
+    hasched(cluster, *command)
+
+    nights = ["03-30T01:30", "03-31T01:00", "04-01T00:30", "04-02T00:30"]
+    for verb in ("extracting", "transforming", "publishing"):
+        assert sorted(example.printed(f"{verb} 2024-(.*):00Z")) == nights
+
+
+@pytest.mark.long
+def test_invoice(cluster, client, example):
+    customer = "$(FORMAT); echo `id` 'x\" $HOME *"
+    example.apply()
+    assert client.runs("invoice") == []
+    hasched(cluster, "trigger", "invoice", "--param", f"CUSTOMER={customer}")
+    client.trigger("invoice", params={"CUSTOMER": "acme", "FORMAT": "csv"})
+    example.kill_leader_after("writing .*")
+    for number in (1, 2):
+        client.wait("invoice", run=number, followers=True, timeout=90)
+
+    for line in (r"writing a (\w+) for (.*)", r"sending the (\w+) to (.*)"):
+        assert sorted(example.printed(line)) == [("csv", "acme"), ("pdf", customer)]
 
 
 @pytest.mark.long

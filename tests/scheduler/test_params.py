@@ -10,7 +10,14 @@ from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Retry, Trigger
 from hasched.views.why.explanation import explain
 from tests.scheduler.driver import batch, from_snapshot
-from tests.scheduler.mesos.launches import ROOMY, environment_of, tasks_from, variables
+from tests.scheduler.mesos.launches import (
+    ROOMY,
+    environment_of,
+    operations_on,
+    tasks_from,
+    variables,
+)
+from tests.scheduler.mesos.offers import offer, scalar
 from tests.scheduler.test_recovery import adopt, restore, stray
 from tests.scheduler.test_reruns import TIME, YEARLY, states, work
 from tests.scheduler.test_retry import refusal
@@ -87,6 +94,7 @@ def test_a_trigger_gives_what_is_declared_and_nothing_else(cluster, params, prob
         ({"command": ["$(FORMAT)"]}, "as a program"),
         ({"command": ["sh", "-c", "echo $(FORMAT)"]}, "as shell text"),
         ({"command": ["env", "/bin/bash", "-eco", "pipefail", "--", "$(FORMAT)"]}, "shell text"),
+        ({"init": [{"name": "a", "command": ["sh", "-c", "$(FORMAT)"]}]}, "as shell text"),
         ({"command": ["ssh", "host", "cat", "$(FORMAT)"]}, "as shell text"),
         ({"command": None, "container": {"image": "x", "args": ["-c", "$(FORMAT)"]}}, "shell"),
     ],
@@ -114,6 +122,18 @@ def test_an_inherited_value_is_not_written_into_a_script_and_overrides_nothing(c
     task = task_of(cluster, follower)
     assert task.command.arguments[-1] == "echo $(CUSTOMER)"
     assert environment_of(task).items() >= {"CUSTOMER": AWKWARD, "FORMAT": "own"}.items()
+
+
+def test_init_steps_and_sidecars_get_the_values_unless_they_set_their_own(cluster):
+    sidecar = {"name": "b", "command": "x", "env": {"FORMAT": "own"}}
+    cluster.apply(batch(params=PARAMS, init=[{"name": "a", "command": "x"}], sidecars=[sidecar]))
+    trigger(cluster, CUSTOMER=AWKWARD)
+    cluster.offer(disk=1_000)
+    roomy = offer(*(scalar(name, 1_000) for name in ("cpus", "mem", "disk")))
+    operations = operations_on(roomy, cluster.launches(), [])
+    tasks = [task for each in operations for task in each.launch_group.task_group.tasks]
+    seen = sorted((env["CUSTOMER"], env["FORMAT"]) for env in map(environment_of, tasks))
+    assert seen == [(AWKWARD, "own"), (AWKWARD, "pdf"), (AWKWARD, "pdf")]
 
 
 def test_under_docker_a_value_reaches_the_container_and_not_the_executor_on_the_host(cluster):

@@ -27,6 +27,7 @@ from hasched.scheduler.mesos.process import (
 )
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.endpoints import port_inside
+from hasched.scheduler.model.params import ParamValue
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.privileges import root_access
@@ -185,7 +186,8 @@ def environment_of(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str
         name: _OWN_REFERENCE.sub(lambda found: given.get(found[1], found[0]), value)
         for name, value in env.items()
     }
-    return {**expanded, **given}
+    inherited = {name for name in env if isinstance(given.get(name), ParamValue)}
+    return {**expanded, **{name: v for name, v in given.items() if name not in inherited}}
 
 
 def _publish_ports(task: mesos.TaskInfo, launch: Launch) -> None:
