@@ -45,7 +45,7 @@ class Backlog(NamedTuple):
     is_complete: bool  # whether the rows have each of those events that the webhook wants
 
 
-def kinds_matching(patterns: Iterable[str]) -> set[int]:
+def kinds_matching(patterns: Iterable[str]) -> set[Event.Kind.ValueType]:
     """A pattern is a kind, a group such as `run.*`, or `*`."""
     given = set(patterns)
     return {kind for kind, name in views.KINDS.items() if given & _patterns_for(name)}
