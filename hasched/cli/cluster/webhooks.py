@@ -89,7 +89,7 @@ def add(
     \b
     Examples:
       hasched webhook add pager https://pager.example.org/hasched --secret-file pager.secret
-      hasched webhook add chat --namespace shop --kind run.failed --kind 'rollout.*' < chat.url
+      hasched webhook add chat --namespace shop --kind run.failed --kind 'rollout.*'
     """
     from hasched.spec.webhook import checked_name, checked_url
 

@@ -8,6 +8,7 @@
 
 import asyncio
 import math
+import traceback
 from collections.abc import Callable
 
 from structlog.typing import FilteringBoundLogger
@@ -140,6 +141,7 @@ class Delivery:
             except NotLeading:  # the leader may only be late with a heartbeat
                 await asyncio.sleep(FIRST_RETRY_S)
             except Exception as error:
+                self._logger.warning("webhook delivery broke", trace=traceback.format_exc())
                 self._failed(f"an error in hasched: {type(error).__name__}")
                 await asyncio.sleep(MAX_RETRY_S)
             if self.progress.position >= state.committed_event_id:
