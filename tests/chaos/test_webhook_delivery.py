@@ -38,7 +38,7 @@ class Cluster(JobWorld):
 
     async def add(self, name, host=None, kinds=("host.drained",), **filters):
         webhook = Webhook(name=name, kinds=kinds, **filters)
-        webhook.target.CopyFrom(Target(f"http://{host or name}/").encrypt(name, SECRETS_KEY))
+        webhook.target.CopyFrom(Target(f"sim://{host or name}/").encrypt(name, SECRETS_KEY))
         return await self.ask(requests.AddWebhook(name, webhook))
 
     async def drain(self, *hosts):

@@ -26,7 +26,7 @@ from hasched.proto.store_pb2 import Candidate
 
 RETIRE_TIMEOUT_S = 2.0
 # A replica logs these only if it has a bug, whatever the faults.
-_ERROR_LINES = ("job set aside", "request failed")
+_ERROR_LINES = ("job set aside", "request failed", "webhook delivery broke")
 
 
 AnyReplica = Replica[Any, Any]

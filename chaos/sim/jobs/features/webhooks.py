@@ -32,7 +32,8 @@ async def webhooks(user: User) -> None:
     async def add(name: str, path: int = 0) -> None:
         jobs = [job] if job and name == "tasks" else []
         webhook = Webhook(name=name, kinds=_KINDS[name], jobs=jobs)
-        webhook.target.CopyFrom(Target(f"http://{name}/{path}").encrypt(name, SECRETS_KEY))
+        # No HTTP client takes this scheme, so no mistake in the wiring can reach a network.
+        webhook.target.CopyFrom(Target(f"sim://{name}/{path}").encrypt(name, SECRETS_KEY))
         await _ask(world, Request(AddWebhook(name, webhook), f"auto-webhook-{next(keys)}"))
 
     for name in names:
