@@ -180,18 +180,21 @@ class Recorder:
         self._on_record[attempt.id] = None
         if attempt.executor_id:
             self._custom_executors.add(attempt.executor_id)
+        # While a group waits for its sidecars to stop, its task is merely not ready.
+        is_winding_down = attempt.HasField("main")
+        main = attempt.main if is_winding_down else attempt
         abandoned = "abandoned" if attempt.reason == Reason.ABANDONED else ""
         self._add(
             AttemptStored(
                 at,
                 attempt.id,
                 attempt.agent_id,
-                [uuid.hex() for uuid in attempt.main.update_uuids or attempt.update_uuids],
-                _name(attempt.stop_reason) or abandoned,
+                [uuid.hex() for uuid in main.update_uuids],
+                _name(main.stop_reason) or abandoned,
                 commit,
                 attempt.host,
                 Attempt.State.Name(attempt.state).lower(),
-                attempt.health in (Attempt.AWAITED, Attempt.FAILING),
+                is_winding_down or attempt.health in (Attempt.AWAITED, Attempt.FAILING),
                 attempt.executor_id,
                 attempt.lingering,
                 attempt.version,

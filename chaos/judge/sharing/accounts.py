@@ -21,6 +21,8 @@ def namespace_of(job: str) -> str:
 
 def cost_of(spec: Spec, tasks: int = 1) -> Amounts:
     parts = [spec["resources"], spec.get("executor", {}).get("resources", {})]
+    if members := [*spec.get("init", ()), *spec.get("sidecars", ())]:
+        parts += [{"cpus": 0.1, "mem": 32, "disk": 10}, *(each["resources"] for each in members)]
     parts += [{"disk": volume["size"]} for volume in spec.get("volumes", ())]
     return total(
         Counter({name: round(n * 1000) * tasks for name, n in part.items()}) for part in parts
