@@ -49,8 +49,8 @@ FIRST_SEED = {
 
 
 def marked(name):
-    """The seeds of `quotas` are costly, and the spoilt histories test the same rules."""
-    is_costly = TARGETS.get(BUGS[name], [None])[0] == "quotas"
+    """These features' seeds are costly, and other tests hold the scheduler to the same rules."""
+    is_costly = TARGETS.get(BUGS[name], [None])[0] in ("quotas", "members")
     return pytest.param(name, marks=pytest.mark.long if is_costly else pytest.mark.slow)
 
 
