@@ -140,6 +140,14 @@ class UpdateSent(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class TaskProbed(Fact):
+    """A leader's `ready` check reached this host."""
+
+    address: str
+    passed: bool
+
+
+@dataclass(frozen=True, slots=True)
 class WindowShown(Fact):
     """An offer said that its host is due for maintenance."""
 

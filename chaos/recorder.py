@@ -194,7 +194,8 @@ class Recorder:
                 commit,
                 attempt.host,
                 Attempt.State.Name(attempt.state).lower(),
-                is_winding_down or attempt.health in (Attempt.AWAITED, Attempt.FAILING),
+                is_winding_down
+                or not {attempt.health, attempt.readiness} <= {Attempt.UNCHECKED, Attempt.PASSING},
                 attempt.executor_id,
                 attempt.lingering,
                 attempt.version,

@@ -36,7 +36,8 @@ class HostLookup:
         if not answer.done():
             answer.set_result(address)
         elif address:
-            (answer := Future()).set_result(address)
+            answer = Future()
+            answer.set_result(address)
             self._answers[host] = answer
         self._refresh_at[host] = time.monotonic() + (REFRESH_AFTER_S if address else RETRY_AFTER_S)
 

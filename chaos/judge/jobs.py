@@ -14,6 +14,7 @@ from chaos.judge import (
     services,
     task_groups,
     timing,
+    traffic,
     volumes,
     webhooks,
 )
@@ -32,6 +33,8 @@ RULES = {
     "Lost tasks come back working": services.lost_tasks_come_back_working,
     "Versions have a cause": services.versions_have_a_cause,
     "Dependents wait": services.dependents_wait,
+    "Tasks leave discovery first": traffic.tasks_leave_discovery_first,
+    "Readiness follows the checks": traffic.readiness_follows_the_checks,
     "Gangs go together": batch.gangs_go_together,
     "One run for each instant": batch.one_run_for_each_instant,
     "One run after each run": batch.one_run_after_each_run,

@@ -82,6 +82,7 @@ def test_prometheus_finds_all_that_is_asked_for(deployment, prometheus):
         client.apply({"name": "once", "kind": "batch", "command": "true"})
         client.apply({"name": "yearly", "kind": "batch", "command": "true", "schedule": "@yearly"})
         service = {"kind": "service", "command": SERVE_A_METRIC, "ports": ["metrics"]}
+        service["stop_delay"] = 0
         client.apply({"name": "exporter", **service})
         wait_for(lambda: query('count(up{job="hasched"} == 1) == 3'), "all replicas' scrapes")
         wait_for(lambda: query("hasched_tasks_ended_total"), "a task's end to be scraped")

@@ -10,7 +10,7 @@ def test_the_named_victim_is_the_one_that_is_evicted(client, submit):
     spare = submit("spare", "batch", instances=size, resources=half, preemptible=True, ports=["a"])
     spare.await_starts(size)
     urgent = {"name": "urgent", "kind": "service", "command": "sleep 600", "priority": 1}
-    urgent |= {"resources": half, "ports": ["http"]}
+    urgent |= {"resources": half, "ports": ["http"], "stop_delay": 0}
 
     [victim] = client.plan(urgent).victims
     client.apply(urgent)

@@ -5,7 +5,13 @@ from contextlib import AbstractContextManager
 from typing import Any
 from unittest.mock import patch
 
-from chaos.sim.jobs import planted_containers, planted_sharing, planted_task_groups, planted_timing
+from chaos.sim.jobs import (
+    planted_containers,
+    planted_sharing,
+    planted_task_groups,
+    planted_timing,
+    planted_traffic,
+)
 from chaos.sim.patching import Bug, around, kills_sent_once, name_of, sent_before_commit
 from hasched.envelope import Envelope
 from hasched.ha.log.fence import Fence
@@ -46,6 +52,7 @@ from hasched.server.webhooks.delivery import Delivery
 TARGETS: dict[Bug, tuple[str, str]] = planted_sharing.TARGETS | planted_timing.TARGETS
 TARGETS |= planted_task_groups.TARGETS
 TARGETS |= planted_containers.TARGETS
+TARGETS |= planted_traffic.TARGETS
 BUGS: dict[str, Bug] = {name_of(plant): plant for plant in TARGETS}
 RANDOM = "random faults"  # as a target: ordinary seeds, with no feature or incident chosen
 

@@ -12,6 +12,7 @@ from chaos.sim.cluster.infrastructure import Trace
 from chaos.sim.cluster.machine import AnyReplica, Machine
 from chaos.sim.cluster.world import World
 from chaos.sim.jobs.clients import Clients
+from chaos.sim.jobs.probes import Probes
 from chaos.sim.jobs.reader import Reader
 from chaos.sim.jobs.receivers import Receivers
 from chaos.workload import LOGIN
@@ -38,6 +39,7 @@ class JobWorld(World):
     def __init__(self, seed: int, *, trace: Trace | None = None, attributes: str = "") -> None:
         super().__init__(seed, Recorder(History()), trace, attributes)
         self.clients = Clients(self)
+        self.probes = Probes(self.kernel, self.history, self.rng, self.mesos.running)
         self.mesos.download = self._download
         self.receivers = Receivers(self)
         self.users: list[asyncio.Task[None]] = []  # the run does not end before they do
@@ -68,6 +70,7 @@ class JobWorld(World):
             dependencies.logger,
             lambda: keyring,
             lambda: self.receivers,
+            probe=self.probes,
         )
 
     def replica_loaded(self, machine: Machine, replica: AnyReplica) -> None:

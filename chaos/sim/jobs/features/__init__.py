@@ -20,6 +20,7 @@ from chaos.sim.jobs.features import (
     strays,
     task_groups,
     timing,
+    traffic,
     webhooks,
 )
 from chaos.sim.jobs.features.user import Feature, User
@@ -30,6 +31,7 @@ _ALL: list[Feature] = [
     services.scaling,
     services.needs,
     services.volumes,
+    traffic.traffic,
     members.members,
     batch.gangs,
     batch.schedules,
