@@ -195,6 +195,13 @@ SPOILERS = {
         ("volumes", lambda h: changed(h, facts.TaskStarted, found="")),
         ("volumes", lambda h: without(h, facts.Asked, asked("purge"))),
     ],
+    "Tasks leave discovery first": [
+        ("traffic", lambda h: changed(h, facts.CallSent, lambda f: f.kind == "kill", at=0)),
+    ],
+    "Readiness follows the checks": [
+        ("traffic", lambda h: changed(h, facts.TaskProbed, passed=False)),
+        ("traffic", lambda h: changed(h, facts.TaskProbed, passed=True)),
+    ],
     "Nothing stays reserved": [
         ("volumes", lambda h: without(h, facts.VolumeDestroyed)),
         (
