@@ -34,6 +34,7 @@ from hasched.scheduler.memory.maintenance import ClosedAgents
 from hasched.scheduler.memory.prerequisites import Prerequisites
 from hasched.scheduler.model.groups import PlacementCounts
 from hasched.scheduler.placement import choosing
+from hasched.scheduler.placement.fitting import Fit
 from hasched.scheduler.placement.replacements import RoomCheck
 from hasched.scheduler.scheduler import Scheduler
 from hasched.scheduler.services import rolling, rollouts
@@ -372,6 +373,14 @@ def an_executor_never_shut_down() -> AbstractContextManager[object]:
 @bug_in("constraints", "Constraints hold")
 def constraints_that_count_no_stored_task() -> AbstractContextManager[object]:
     return patch.object(PlacementCounts, "count_values", lambda *_: None)
+
+
+@bug_in("constraints", "Constraints hold")
+def a_surge_beside_any_ranks_task() -> AbstractContextManager[object]:
+    def count(real: Any, fit: Fit, attribute: str, value: str | None) -> int:
+        return 0 if fit.spec.update.surge_in_place else int(real(fit, attribute, value))
+
+    return around(Fit, "_with_value", count)
 
 
 @bug_in("drains", "Closed hosts get no task")

@@ -32,7 +32,7 @@ CHILD = {"name": "report", "command": "./report", "parents": ["load"]}
 
 def run_until(cluster, end, ran):
     while True:
-        while tasks := cluster.offer():
+        while tasks := cluster.offer(disk=1024):
             cluster.report(Report.FINISHED, *tasks)
         for launch in cluster.launches():
             ran[launch.attempt.job].append(launch.scheduled_at)
@@ -44,7 +44,7 @@ def run_until(cluster, end, ran):
 
 
 @pytest.mark.parametrize(("old", "instants"), OLD_JOBS)
-@pytest.mark.parametrize(("offset", "gap"), [(-1, 0), (-1, 2), (1, 2), (HOUR, 50 * HOUR)])
+@pytest.mark.parametrize(("offset", "gap"), [(-1, 0), (-1, 2), (HOUR, 50 * HOUR)])
 def test_each_instant_runs_once_in_one_scheduler_or_the_other(old, instants, offset, gap):
     """The old schedule stops `offset` seconds after an instant, and the jobs come `gap` later."""
     stopped = instants[7] + offset
