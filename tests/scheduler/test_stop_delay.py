@@ -1,5 +1,7 @@
 """A service's task leaves discovery `stop_delay` before it is signalled."""
 
+from functools import partial
+
 import pytest
 
 from hasched.ha.tasks.calls import ShutDownExecutor
@@ -7,6 +9,7 @@ from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.spec.job import parse_job
 from tests.scheduler.driver import batch
+from tests.scheduler.shared_cluster import SharedCluster, server
 
 PORTS = [(31000, 31010)]
 CHECK = {"command": "well", "failures": 2}
@@ -141,3 +144,19 @@ def test_a_job_that_can_be_evicted_has_a_short_delay(cluster):
     status, problem = cluster.send(requests.Apply(spec.full_name, spec))
     assert status == 409
     assert "'stop_delay' is over 1m" in problem["detail"]
+
+
+def test_a_claim_waits_for_its_victims_delay_and_evicts_once():
+    cluster = SharedCluster(a=2)
+    cluster.make_offer = partial(cluster.make_offer, ports=PORTS)
+    cluster.define("shop", guarantee={"cpus": 2})
+    cluster.define("lab")
+    keys = {"ports": ["http"], "stop_delay": "1m", "preemptible": True}
+    cluster.apply(server("spare", "lab", 2, **keys))
+    cluster.play(1)
+    cluster.apply(server("web", "shop", 1))
+    cluster.play(59)
+    [claim] = cluster.state.claims.values()
+    assert (cluster.evicted, len(claim.slots), claim.failures) == ([], 1, 0)
+    cluster.play(6)
+    assert (cluster.cpus_of("shop"), cluster.evictions()) == (1, {"spare@lab": 1})
