@@ -191,6 +191,12 @@ SPOILERS = {
             lambda h: without(h, facts.RunStored, lambda f: f.job == "join" and f.number > 2),
         ),
     ],
+    "Intervals stay put": [("intervals", lambda h: again(h, facts.RunStored, number=999))],
+    "No run starts late": [
+        ("intervals", lambda h: changed(h, facts.AttemptStored, launched_at=9e9)),
+    ],
+    "Retries wait": [("backoffs", lambda h: changed(h, facts.AttemptStored, launched_at=0))],
+    "Jobs expire when due": [("expiry", lambda h: changed(h, facts.JobExpired, at=0))],
     "Data stays": [
         ("volumes", lambda h: changed(h, facts.TaskStarted, found="")),
         ("volumes", lambda h: without(h, facts.Asked, asked("purge"))),

@@ -68,6 +68,25 @@ def test_only_a_run_for_the_same_time_or_later_makes_up_for_a_failure(cluster):
     assert measured(cluster) == {"last_result": "succeeded"} | success(120)
 
 
+def test_a_retried_run_counts_as_failed_until_it_succeeds(cluster):
+    cluster.apply(batch("next", after=["work"]))
+    cluster.apply(hourly())
+    cluster.wait(100)
+    finish(cluster)
+    finish(cluster)
+    cluster.wait(3_600)
+    finish(cluster, Report.FAILED)
+    cluster.wait(100)
+    cluster.do(requests.Retry("work"))
+    outage(cluster, 10)
+    assert measured(cluster) == FAILED | success(100) | {"run_late_seconds": 10}
+    assert measured(cluster, "next") == {"last_result": "skipped"} | success(100)
+    finish(cluster)
+    finish(cluster)
+    for name in ("work", "next"):
+        assert measured(cluster, name) == {"last_result": "succeeded"} | success(3_810)
+
+
 def test_skips_count_until_a_run_starts_and_only_where_the_trouble_is(cluster):
     cluster.apply(batch("next", after=["work"]))
     cluster.apply(hourly(start_deadline="1m"))

@@ -219,6 +219,16 @@ def test_a_job_expires_after_its_last_run_and_its_file_does_not_run_it_again(clu
     assert not cluster.state.jobs
 
 
+def test_a_job_with_parameters_is_forgotten_with_their_values(cluster):
+    cluster.apply(spec := batch(expire_after=60, params={"CUSTOMER": None}))
+    cluster.do(requests.Trigger("work", params={"CUSTOMER": "acme"}))
+    finish(cluster)
+    cluster.wait(61)
+    assert b"acme" not in cluster.state.expired_jobs["work"].SerializeToString()
+    job = cluster.apply(spec)
+    assert (job["change"], job["run"], cluster.offer()) == ("created", None, [])
+
+
 def test_a_job_that_has_never_run_does_not_expire(cluster):
     cluster.apply(batch(expire_after=1, params={"CUSTOMER": None}))
     cluster.wait(1_000)
