@@ -43,6 +43,7 @@ class TaskStarted(Fact):
     gang_hosts: list[str] = field(default_factory=list)
     volume: str = ""
     found: str = ""  # the ID of the last task that wrote to that volume
+    param: str = field(default="", kw_only=True)
     volume_size: float = field(default=0, kw_only=True)
     peers: list[str] = field(default_factory=list, kw_only=True)  # of a service
     files: dict[str, str] = field(default_factory=dict)  # those in its sandbox, by path
@@ -235,6 +236,7 @@ class RunStored(Fact):
     ended: bool
     succeeded: bool
     ended_at: float = field(default=0, kw_only=True)  # by the leader's clock
+    param: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,6 +335,7 @@ class RolloutStuck(Fact):
 Action = (
     Literal["apply", "scale", "stop", "start", "trigger", "delete", "purge"]
     | Literal["stop rank", "start rank"]
+    | Literal["retry", "mark", "backfill", "cancel"]
     | Literal["restart", "promote", "rollback"]
     | Literal["kill", "abandon", "send", "adopt", "kill stray"]
     | Literal["drain", "undrain", "pause", "resume", "teardown", "define"]
@@ -357,6 +360,11 @@ class Step:
     host: str = ""
     backfill: float | None = None
     force: bool = False
+    params: dict[str, str] = field(default_factory=dict)  # with trigger
+    run: int = 0  # with retry and mark
+    ranks: list[int] = field(default_factory=list)  # with mark
+    # With backfill, which has `instances` of them under way, and retries failed ones if `force`.
+    times: list[float] = field(default_factory=list)
     rank: int = field(default=0, kw_only=True)  # to stop or start
 
 

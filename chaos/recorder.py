@@ -218,6 +218,7 @@ class Recorder:
                 ended,
                 succeeded,
                 ended_at=run.ended_at,
+                param=run.params[0].value if run.params else "",
             )
         )
 

@@ -14,6 +14,7 @@ A simulated task also knows these:
 
     CHAOS_FLAW          "crash" makes it fail at once, "crash after 6" after that many seconds, and
                         "sick" fails its health check
+    CHAOS_PARAM         a parameter, which it only reports
     CHAOS_LEADER        in a gang, the one rank that ever exits
 
 A simulated init step or sidecar has its name in CHAOS_MEMBER. A step takes CHAOS_STEP_SECONDS, and

@@ -138,6 +138,8 @@ def told_their_time(evidence: Evidence, job: str) -> Iterator[Finding]:
 def one_run_after_each_run(evidence: Evidence) -> Iterator[Finding]:
     """No two runs of a pipeline's first job have the same time, and the others inherit it."""
     for job, goal in evidence.jobs_with("after"):
+        if evidence.is_on_request(job):
+            continue  # `on_request.py` judges these, whose runs share times and may end twice
         ended = [_ends_by_time(evidence, name) for name in goal.spec["after"]]
         triggered = _triggered_runs(evidence, job)
         runs = [records[0] for n, records in evidence.runs[job].items() if n not in triggered]

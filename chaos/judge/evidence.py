@@ -156,8 +156,8 @@ class Goal:
 
     @property
     def recurs(self) -> bool:
-        """Whether it gets runs that nobody asked for."""
-        return bool(self.spec.get("schedule") or self.spec.get("after"))
+        """Whether it gets runs that were not asked for one by one."""
+        return bool(self.spec.get("schedule") or self.spec.get("after") or "params" in self.spec)
 
     @property
     def limits(self) -> dict[str, Any]:
@@ -302,6 +302,22 @@ class Evidence:
 
     def asked(self, action: str, job: str = "") -> list[Request]:
         return [request for request in self.requests[action] if request.step.job == job]
+
+    def is_on_request(self, job: str) -> bool:
+        """Whether the job, or the first job of its chain, has `params` or is backfilled."""
+        spec = self.goals[job][0].spec if self.goals.get(job) else {}
+        is_first = "params" in spec or bool(self.asked("backfill", job))
+        return is_first or any(map(self.is_on_request, spec.get("after", ())))
+
+    def retries_of(self, job: str, run: int) -> list[Request]:
+        """The requests that may have opened this run again."""
+        backfills = self.requests["backfill"] if self.is_on_request(job) else ()
+        named = [each for each in self.asked("retry", job) if each.step.run == run]
+        return [*named, *(each for each in backfills if each.step.force)]
+
+    def marks_of(self, job: str, run: int, rank: int) -> list[Request]:
+        marks = self.asked("mark", job)
+        return [each for each in marks if each.step.run == run and rank in each.step.ranks]
 
     def jobs_with(self, key: str) -> list[tuple[str, Goal]]:
         """The jobs whose spec has this key, with their first goals. No workload changes it."""

@@ -35,7 +35,12 @@ def second_start(evidence: Evidence, first: Task, second: Task) -> Finding:
 
 def was_given_up(evidence: Evidence, task: Task, at: float) -> bool:
     """Whether its job or an operator allowed others to go on as if it were over."""
-    return _may_be_replaced(evidence, task, at) or evidence.was_asked(task, "abandon", at)
+    is_marked = any(mark.since <= at for mark in evidence.marks_of(*task.place))
+    return (
+        _may_be_replaced(evidence, task, at)
+        or evidence.was_asked(task, "abandon", at)
+        or (is_marked and task.in_doubt_since <= at)
+    )
 
 
 def _may_be_replaced(evidence: Evidence, task: Task, at: float) -> bool:

@@ -45,7 +45,8 @@ def no_double_start(evidence: Evidence) -> Iterator[Finding]:
             if not (evidence.was_asked(task, "kill") or was_denied(task) or task.was_drained)
             if not (task.is_missing_from_backup or task.eviction)
         ]
-        if run and len(counted) > 1 + spec.get("retries", 0):
+        tries = 1 + len(evidence.retries_of(job, run))
+        if run and len(counted) > tries * (1 + spec.get("retries", 0)):
             yield Finding(f"more attempts ran than retries allow: {[task.id for task in counted]}")
 
 
@@ -108,7 +109,10 @@ def applied_once(evidence: Evidence) -> Iterator[Finding]:
             if goal.spec.get("gang"):
                 continue
             ranks = [evidence.ranks.get((name, number, r), []) for r in range(goal.instances)]
-            did_succeed = sum(any(t.end and t.end.how == "succeeded" for t in r) for r in ranks)
+            did_succeed = sum(
+                any(task.succeeded for task in tasks) or bool(evidence.marks_of(name, number, rank))
+                for rank, tasks in enumerate(ranks)
+            )
             retries = goal.spec.get("retries", 0)
             # Under `never`, no retry could start beside a task that timed out while unreachable.
             is_strict = "timeout" in goal.spec and goal.spec["replace_after"] == "never"

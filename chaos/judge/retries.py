@@ -35,8 +35,11 @@ def retries_go_elsewhere(evidence: Evidence) -> Iterator[Finding]:
         for failed, retry in pairwise(started):
             at = retry.decided_at
             is_calm = not any(f.at <= at <= f.at + f.lasts_s + SETTLES_IN_S for f in faults)
+            # A rank that a user has retried begins afresh.
+            asked = evidence.retries_of(job, run)
             if (
                 is_calm
+                and not any(each.since <= at for each in asked)
                 and _has_failed(failed)
                 and at < failed.ended_at + WAITS_FOR_S
                 and _sound_hosts(evidence, at) - _full_hosts(evidence, retry)

@@ -21,7 +21,7 @@ ROUNDING_S = 1e-6
 def intervals_stay_put(evidence: Evidence) -> Iterator[Finding]:
     """Each instant since the job was applied has one run or skip, and there is no other."""
     for job, goal in evidence.jobs_with("schedule"):
-        if "every" not in (schedule := goal.spec["schedule"]):
+        if "every" not in (schedule := goal.spec["schedule"]) or evidence.is_on_request(job):
             continue
         first, last = (
             int(datetime.fromisoformat(schedule[k]).timestamp()) for k in ("from", "until")

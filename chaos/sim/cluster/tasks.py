@@ -127,6 +127,7 @@ class Tasks:
             volume_size=sum(r.scalar.value for r in resources if r.disk.persistence.id),
             volume=volume,
             found=found,
+            param=env.get("CHAOS_PARAM", ""),
             files={path: env[name] for path, name in written} | self.fetched.pop(task_id, {}),
             takes=sorted({"reserved" if r.reservations else "unreserved" for r in resources}),
         )

@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import json
+from datetime import UTC, datetime
 from functools import partial
+from typing import Literal
 
 from chaos.history import Answered, Asked, Step
 from chaos.sim.cluster.machine import Machine
@@ -101,7 +103,17 @@ def _command(step: Step) -> requests.Command:
         case "start":
             return requests.Start(step.job)
         case "trigger":
-            return requests.Trigger(step.job, step.backfill)
+            return requests.Trigger(step.job, step.backfill, step.params)
+        case "retry":
+            return requests.Retry(step.job, step.run)
+        case "mark":
+            return requests.MarkSucceeded(step.job, tuple(step.ranks), step.run)
+        case "backfill":
+            first, last = (datetime.fromtimestamp(step.times[at], UTC) for at in (0, -1))
+            rerun: Literal["failed", "none"] = "failed" if step.force else "none"
+            return requests.StartBackfill(step.job, first, last, step.instances, rerun)
+        case "cancel":
+            return requests.CancelBackfill(step.job)
         case "delete" | "purge":
             return requests.Delete(step.job, purge=step.action == "purge")
         case "restart":

@@ -30,6 +30,7 @@ from hasched.ha.tasks.lifecycle import is_live
 from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
 from hasched.proto.records_pb2 import Job
 from hasched.proto.scheduler_pb2 import Call
+from hasched.scheduler.batch.backfills import is_active
 from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.scheduler import Scheduler
 from hasched.scheduler.view import View
@@ -126,6 +127,7 @@ def _is_settled(world: JobWorld, view: View, exempt: Container[str] = ()) -> boo
         and not state.index.unsettled
         and not view.state.strays
         and not any(state.index.jobs[job.name].open_runs for job in jobs)
+        and not any(is_active(backfill) for job in jobs for backfill in job.backfills)
         and all(claim.job in exempt for claim in state.claims.values())
         and not any(e.is_idle or e.has_messages for e in world.mesos.executors.values())
         and not any(a.undelivered_bytes for a in map(state.attempts.get, world.mesos.running) if a)

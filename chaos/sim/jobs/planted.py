@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 from chaos.sim.jobs import (
     planted_containers,
+    planted_on_request,
     planted_sharing,
     planted_task_groups,
     planted_timing,
@@ -50,7 +51,9 @@ from hasched.server.application import JobController
 from hasched.server.feed import Feed
 from hasched.server.webhooks.delivery import Delivery
 
-TARGETS: dict[Bug, tuple[str, str]] = planted_sharing.TARGETS | planted_timing.TARGETS
+TARGETS: dict[Bug, tuple[str, str]] = (
+    planted_on_request.TARGETS | planted_sharing.TARGETS | planted_timing.TARGETS
+)
 TARGETS |= planted_task_groups.TARGETS
 TARGETS |= planted_containers.TARGETS
 TARGETS |= planted_traffic.TARGETS
