@@ -33,6 +33,12 @@ def test_a_misspelt_var_is_pointed_out_though_a_file_gives_the_value(invoke):
     assert "--var relase has no effect" in result.stderr
 
 
+def test_an_empty_var_is_filled_and_pointed_out(invoke):
+    result = invoke("validate", SITE, "--vars", STAGING, "--var", "stage=")
+    assert result.stdout.startswith("site-: valid")
+    assert "--var stage is empty" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -54,9 +54,11 @@ def load_job_files(
     variables = Variables(from_files | typed)
     jobs = read_jobs(files, namespace, variables, terminal.warn)
     # A file of variables may serve many job files, so only those of --var must be used.
-    for name in typed:
+    for name, value in typed.items():
         if name not in variables.used:
             terminal.warn(f"--var {name} has no effect: no file has ${{{{ {name} }}}}.")
+        elif not value:  # as `--var tag=$TAG` gives if TAG is not set
+            terminal.warn(f"--var {name} is empty.")
     return jobs
 
 
