@@ -76,6 +76,10 @@ _MARATHON = "if this is a Marathon file, `hasched import marathon FILE` turns it
 _ADVICE = {
     **dict.fromkeys(("app", "apps", "groups", "portdefinitions"), _MARATHON),
     **dict.fromkeys(
+        ("parents", "schedules", "environmentvariables"),
+        "if this is a Chronos or Metronome job, `hasched import chronos FILE` converts it",
+    ),
+    **dict.fromkeys(
         ("restart", "restart_policy", "restartpolicy"),
         "a service always restarts, and a batch job has 'retries'",
     ),

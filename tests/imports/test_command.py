@@ -74,6 +74,8 @@ def test_chronos_and_metronome_jobs_come_through_one_command(tmp_path):
     assert (result.exit_code, result.stderr) == (0, "")
     a, b = json.loads(hasched("validate", "--json", "-", stdin=result.stdout).stdout)
     assert (a["schedule"]["every"], b["after"], b["namespace"]) == ("1d", ["a"], "shop")
+    unconverted = hasched("validate", "-", stdin='{"name": "b", "command": "x", "parents": ["a"]}')
+    assert "hasched import chronos" in unconverted.stderr
     wrong = hasched("import", "chronos", "-", stdin=WEB)
     assert (wrong.exit_code, "hasched import marathon" in wrong.stderr) == (2, True)
 

@@ -15,15 +15,23 @@ NO_CHECK = "Marathon only reports its result; write it as 'ready' if it should d
 
 def read_health(app: Fields, network: Network) -> Keys:
     app.lose_if_set("check", NO_CHECK)
-    health: Keys = {}
+    usable = []
     for check in app.sections("healthChecks"):
-        if health:
-            check.lose("", "a job has one health check; join them in a 'command' check")
-            continue
         protocol = check.word("protocol", _PROTOCOLS)
         if probe := _probe(check, protocol, network):
-            health = probe | _timing(check, by_mesos=protocol not in ("HTTP", "HTTPS", "TCP"))
-    return health
+            by_mesos = protocol not in ("HTTP", "HTTPS", "TCP")
+            usable.append((check, probe | _timing(check, by_mesos)))
+    needed = [pair for pair in usable if not any(_implies(other, pair[1]) for _, other in usable)]
+    for check, _ in needed[1:]:
+        check.lose("", "a job has one health check; join them in a 'command' check")
+    return needed[0][1] if needed else {}
+
+
+def _implies(request: Keys, connection: Keys) -> bool:
+    """A request fails whenever a connection to its port would, if their timing is the same."""
+    is_request = "http" in request or "https" in request
+    shared = (key for key in connection if key != "tcp")
+    return is_request and "tcp" in connection and all(request[k] == connection[k] for k in shared)
 
 
 def read_container_health(container: Fields, network: Network) -> Keys:

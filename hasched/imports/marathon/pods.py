@@ -1,5 +1,6 @@
 """Converts one pod into a job's keys: one container is the task, and the others its sidecars."""
 
+import posixpath
 import re
 
 from hasched.imports import docker, environment
@@ -110,25 +111,35 @@ def _endpoint(endpoint: Fields) -> Port:
 
 def _add_volumes(pod: Fields, members: list[tuple[Fields, Keys]], secrets: Secrets) -> None:
     job = members[0][1]
+    mounts = [(each, member) for part, member in members for each in part.sections("volumeMounts")]
     volumes = {volume.text("name"): volume for volume in pod.sections("volumes")}
+    # Any volume but the host's is a folder in the sandbox, which the members share. It goes where
+    # the first of them expects it there.
+    folders = {name: name for name in volumes}
+    for mount, _ in reversed(mounts):
+        if not (path := mount.text("mountPath")).startswith("/"):
+            folders[mount.text("name")] = posixpath.normpath(path)
     for name, volume in volumes.items():
         volume.skip("host", "secret")
         if "persistent" in volume:
-            containers.add_persistent_volume(job, volume, name)
-    for part, member in members:
-        for mount in part.sections("volumeMounts"):
-            name, path = mount.text("name"), mount.text("mountPath")
-            mode = "ro" if mount.flag("readOnly") else "rw"
-            if (found := volumes.get(name)) is None:
-                mount.lose("name", "the pod has no such volume")
-            elif "secret" in found:
-                secrets.add_file(job, member, mount, found.text("secret"), path)
-            elif "container" in member and path.startswith("/"):
-                # Any volume but the host's is a folder in the sandbox, which the members share.
-                member["container"]["mounts"].append(f"{found.text('host', name)}:{path}:{mode}")
-            elif "host" in found or path != name or "persistent" not in found:
-                where = found.text("host", f"a folder {name} in the sandbox")
-                mount.lose("mountPath", f"only an image has mounts, at absolute paths; use {where}")
+            containers.add_persistent_volume(job, volume, folders[name])
+    for mount, member in mounts:
+        name, path = mount.text("name"), mount.text("mountPath")
+        mode = "ro" if mount.flag("readOnly") else "rw"
+        if (found := volumes.get(name)) is None:
+            mount.lose("name", "the pod has no such volume")
+        elif "secret" in found:
+            secrets.add_file(job, member, mount, found.text("secret"), path)
+        elif "container" in member and path.startswith("/"):
+            source = found.text("host", folders[name])
+            member["container"]["mounts"].append(f"{source}:{path}:{mode}")
+        elif "host" in found or posixpath.normpath(path) != folders[name]:
+            where = found.text("host", f"the sandbox's folder {folders[name]}")
+            mount.lose("mountPath", f"only an image has mounts, at absolute paths; use {where}")
+        elif mode == "ro":
+            mount.lose("readOnly", "a folder in the sandbox is writable")
+        elif "persistent" not in found:
+            job.setdefault("files", {})[f"{folders[name]}/.keep"] = ""  # which makes the folder
 
 
 def _add_shared_keys(job: Keys, pod: Fields, parts: list[Fields]) -> None:

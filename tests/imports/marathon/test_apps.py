@@ -277,6 +277,11 @@ def test_different_secrets_get_different_files_across_apps():
     assert f"store the secret 'shop_db' under the name {a[1]}\n" in outcome.text
 
 
+def test_an_http_check_covers_a_tcp_check_with_the_same_port_and_timing():
+    outcome = app(healthChecks=[{"protocol": "TCP"}, {"path": "/up"}])
+    assert (outcome.job.health.http, outcome.lost) == ("/up", [])
+
+
 def test_a_check_on_an_undeclared_port_reaches_mesos_with_its_number():
     checks = [{"protocol": "MESOS_HTTP", "port": 9200}]
     for outcome in (app(healthChecks=checks), bridged({"containerPort": 80}, healthChecks=checks)):
@@ -331,7 +336,7 @@ def test_stopping_and_replacing():
         ({"readinessChecks": [{}]}, "readinessChecks[0]"),
         ({"check": {"tcp": {"portIndex": 0}}}, "check"),
         ({"resourceLimits": {"mem": 1}}, "resourceLimits"),
-        ({"healthChecks": [{}, {"protocol": "TCP"}]}, "healthChecks[1]"),
+        ({"healthChecks": [{}, {"protocol": "TCP", "timeoutSeconds": 1}]}, "healthChecks[1]"),
         ({"healthChecks": [{"portIndex": 3}]}, "healthChecks[0]"),
         ({"healthChecks": [{"pth": "/"}]}, "healthChecks[0].pth"),
         ({"healthChecks": [{"path": "/a b"}]}, "healthChecks"),

@@ -65,6 +65,21 @@ def test_a_pod_keeps_its_containers_ports_volumes_and_policy():
     assert [file.uri for file in job.fetch] == ["http://h/ship.conf"]
 
 
+def test_a_volume_in_the_sandbox_goes_where_the_containers_expect_it():
+    def mounting(*paths, **volume):
+        parts = [
+            container(f"c{n}", volumeMounts=[{"name": "v", "mountPath": path}])
+            for n, path in enumerate(paths)
+        ]
+        return pod(*parts, volumes=[{"name": "v"} | volume])
+
+    shared = mounting("work", "work/")
+    assert (list(shared.job.files), shared.lost) == (["work/.keep"], [])
+    kept = mounting("data", "data", persistent={"size": 10})
+    assert (kept.job.volumes[0].path, kept.lost) == ("data", [])
+    assert mounting("a", "b").lost == ["containers[1].volumeMounts[0].mountPath"]
+
+
 def test_a_pods_status_gives_the_same_job_as_the_pod():
     spec = {"id": "/web", "containers": [container("a")]}
     assert imported([{"id": "/web", "spec": spec, "status": "STABLE"}]).job == imported(spec).job
