@@ -2,9 +2,11 @@
 
 import base64
 import json
+from unittest.mock import Mock
 
 import pytest
 
+from hasched.api.routes.downloads import download
 from hasched.scheduler.mesos.offers import read_offer
 from hasched.scheduler.model import effects
 from hasched.server.downloads import KEPT_FOR_S, Downloads
@@ -55,6 +57,17 @@ def test_a_docker_launch_holds_no_secret_and_each_of_its_urls_works_once(replica
     assert set(replica.fetch(task.command).values()) == {None}
     parameters = {each.key: each.value for each in task.container.docker.parameters}
     assert parameters["env-file"] == ".docker/secrets.env"
+
+
+async def test_the_route_answers_once(replica):
+    [uri] = replica.launch(launch(container=DOCKER, files={"a": "é\r\n"})).command.uris
+    request = Mock()
+    served = request.app.state.replica
+    served.application, served.log.state = replica, replica
+    served.dependencies.wall_clock = lambda: 0
+
+    first, second = [await download(request, uri.value.rpartition("/")[2]) for _ in range(2)]
+    assert (first.status_code, first.body, second.status_code) == (200, "é\r\n".encode(), 404)
 
 
 def test_secrets_are_fetched_first_and_other_files_last(replica):
