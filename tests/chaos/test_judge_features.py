@@ -202,7 +202,7 @@ SPOILERS = {
         ("volumes", lambda h: without(h, facts.Asked, asked("purge"))),
     ],
     "Tasks leave discovery first": [
-        ("traffic", lambda h: changed(h, facts.CallSent, lambda f: f.kind == "kill", at=0)),
+        ("traffic", lambda h: changed(h, facts.CallSent, at=0)),
     ],
     "Readiness follows the checks": [
         ("traffic", lambda h: changed(h, facts.TaskProbed, passed=False)),

@@ -233,7 +233,8 @@ class _Site:
         rng, (unavailable, surge) = self._rng, self._rng.choice(LIMITS)
         keys = {"instances": rng.randint(1, 3), "preemptible": rng.random() < 0.35}
         update = {"max_unavailable": unavailable, "max_surge": surge}
-        return self._job("web", namespace, rng.choice([1, 1, 2]), update=update, **keys)
+        ports = {"ports": ["main"]} if rng.random() < 0.3 else {}  # which bring a `stop_delay`
+        return self._job("web", namespace, rng.choice([1, 1, 2]), update=update, **keys, **ports)
 
     def _gang(self, namespace: str) -> Spec:
         rng = self._rng
