@@ -24,7 +24,7 @@ from hasched.ha.mesos.access import ANONYMOUS, CA_FLAG, MesosAccess
 from hasched.ha.mesos.text import base_url
 from hasched.ha.tasks.lifecycle import LAUNCHING, is_live
 from hasched.proto.mesos_pb2 import Address
-from hasched.proto.records_pb2 import Attempt
+from hasched.proto.records_pb2 import LAUNCH_FAILED, Attempt
 from hasched.scheduler.model.task_groups import split_member_id
 from hasched.scheduler.view import View
 
@@ -139,12 +139,14 @@ def _folder_of(attempt: Attempt) -> str:
         return f"{parts[0]}/runs/latest/tasks/{attempt.id}"
     folder = f"{attempt.executor_id or attempt.id}/runs/latest"
     # Until the executor of a group has started a task, its own log says how far it has got.
-    is_nested = attempt.members and (attempt.started_at or any(map(_has_begun, attempt.members)))
+    is_nested = attempt.members and any(map(_has_begun, (attempt, *attempt.members)))
     return f"{folder}/tasks/{attempt.id}" if is_nested else folder
 
 
-def _has_begun(member: Attempt) -> bool:
-    return member.may_have_started or member.HasField("exit_code")
+def _has_begun(task: Attempt) -> bool:
+    """An agent that fails to start the executor reports the fetcher's exit code as each task's."""
+    has_exited = task.HasField("exit_code") and task.reason != LAUNCH_FAILED
+    return bool(task.started_at or task.may_have_started or has_exited)
 
 
 async def _ask(

@@ -96,7 +96,6 @@ def test_members_share_files_and_volumes_as_the_jobs_user(cluster, client):
         "user": "nobody",
         "files": {"motto": "waste not\n"},
         "volumes": [{"path": "data", "size": 8}],
-        "limits": {"mem": 512},
         "init": [{"name": "sign", "command": "sleep 2; cat motto >> data/book; touch signed"}],
         "command": ["sleep", "99"],
         "health": {"command": "test -e signed", "interval": "0.2s", "grace": "1s", "failures": 1},
@@ -106,7 +105,6 @@ def test_members_share_files_and_volumes_as_the_jobs_user(cluster, client):
             {
                 "name": "reader",
                 "command": 'id -un; cat "$MESOS_SANDBOX/data/book"; mkdir once || exec sleep 99',
-                "limits": {"cpus": "unlimited"},
             }
         ],
     }
@@ -127,6 +125,17 @@ def test_members_share_files_and_volumes_as_the_jobs_user(cluster, client):
     assert second[1:] == ["waste not"] * 2
     for task in client.tasks("keeper"):
         assert task.started_at >= task.init[0].ended_at
+
+
+def test_limits_that_an_agent_refuses_do_not_cost_the_rank_its_volume(client):
+    """Real agents here lack the isolators for limits. The stand-in takes them."""
+    job = {"name": "limited", "kind": "service", "command": "sleep 99", "update": {"min_ready": 0}}
+    job |= {"volumes": [{"path": "data", "size": 8}], "init": [{"name": "a", "command": "true"}]}
+    client.apply(job | {"limits": {"mem": 512}})
+    wait_for(lambda: any(t.ready or t.ended_at for t in client.tasks("limited")), "a first task")
+    client.apply(job)
+    wait_for(lambda: any(t.ready and t.version == 2 for t in client.tasks("limited")), "the second")
+    assert not client.strays()
 
 
 def test_a_failed_fetch_is_in_the_tasks_log(client):

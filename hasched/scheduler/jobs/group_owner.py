@@ -38,6 +38,7 @@ from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.task_groups import (
+    STARTER,
     failed_step,
     main_of,
     pending_step,
@@ -166,6 +167,8 @@ class GroupTasks(JobTasks):
             super().finished_late(task)
 
     def untracked(self, update: Update) -> None:
+        if (parts := split_member_id(update.task_id)) and parts[1] == STARTER:
+            return
         attempt = self._mesos_tasks.attempt_of_member(update.task_id)
         if attempt is None or update.report not in SIGNS_OF_LIFE:
             super().untracked(update)

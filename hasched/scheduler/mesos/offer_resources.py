@@ -9,7 +9,6 @@ from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.mesos.offers import extra_disk, is_of_another_framework, is_plain, volume_of
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.resources import Disk, Source, thousandths
-from hasched.spec.sections.task_group import EXECUTOR_RESOURCES
 
 _List = RepeatedCompositeFieldContainer[mesos.Resource]
 
@@ -77,10 +76,12 @@ class OfferResources:
         if ports := launch.attempt.ports:
             self.take_ports(task.resources, [port.number for port in ports], volume_id)
 
-    def give_to_executor(self, info: mesos.ExecutorInfo, launch: Launch) -> None:
+    def give_to_executor(
+        self, info: mesos.ExecutorInfo, launch: Launch, amounts: Mapping[str, float]
+    ) -> None:
         """For a task group's. It holds the volumes, so that they outlast the main task."""
         volume_id, source = launch.volume.id if launch.volume else "", launch.spec.resources_from
-        for name, amount in EXECUTOR_RESOURCES.items():
+        for name, amount in amounts.items():
             if launch.restarted:  # in an adopted task, whose launch is not on record
                 self._guess_for_running_executor(info.resources, name, amount, source)
             else:

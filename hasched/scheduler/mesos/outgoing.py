@@ -172,14 +172,16 @@ class Translator:
         groups = describe_groups(self._builder, launch)
         self._groups[(launch.restarted or launch.attempt).id] = groups
         if not launch.attempt.executor_info:
-            self._resources_of(offer).give_to_executor(groups.executor, launch)
+            self._resources_of(offer).give_to_executor(
+                groups.executor, launch, groups.executor_resources
+            )
             if launch.spec.sidecars and not launch.restarted:
                 launch.executor_info = to_remember(groups.executor)
 
     def _add_groups(self, call: Call, offer: inputs.Offer, launch: effects.Launch) -> None:
         groups = self._groups.pop((launch.restarted or launch.attempt).id)
         groups.executor.framework_id.CopyFrom(call.framework_id)
-        for tasks in filter(None, [groups.main, *([sidecar] for sidecar in groups.sidecars)]):
+        for tasks in groups.tasks:
             for task in tasks:
                 amounts = groups.resources.get(task.task_id.value)
                 self._resources_of(offer).give_to_member(task, launch, amounts)

@@ -25,8 +25,10 @@ from hasched.scheduler.mesos.task_info import (
 )
 from hasched.scheduler.mesos.wrapper import EXEC_ARGUMENTS, keep_variables, nested, odd_names
 from hasched.scheduler.model.effects import Launch
+from hasched.scheduler.model.task_groups import STARTER, member_id_for
 from hasched.spec.job import Job as Spec
 from hasched.spec.sections.container import is_shell
+from hasched.spec.sections.task_group import EXECUTOR_RESOURCES
 
 # Mesos's default executor. Asked for by its type, it would run as the framework's user, whose
 # sandbox the job's user cannot enter, and would fetch nothing. It lies beside the program that
@@ -38,6 +40,7 @@ _START_EXECUTOR = (
 # An image has the executor's sandbox mounted in place of its own, and needs no such step.
 _ENTER_SANDBOX = 'cd "$MESOS_SANDBOX/../.." && MESOS_SANDBOX=$PWD || exit; '
 _NEVER = 2**32 - 1
+_STARTER = {"disk": 1.0}  # out of the executor's resources
 
 _SandboxPath = mesos.Volume.Source.SandboxPath
 
@@ -46,19 +49,25 @@ class Groups(NamedTuple):
     """What one launch or restart sends, apart from the tasks' resources."""
 
     executor: mesos.ExecutorInfo
-    main: list[mesos.TaskInfo]  # the main task and the steps; none in a restart
-    sidecars: list[mesos.TaskInfo]
-    resources: dict[str, Mapping[str, float]]  # of each member, by task ID
+    executor_resources: Mapping[str, float]
+    tasks: list[list[mesos.TaskInfo]]  # by group
+    resources: dict[str, Mapping[str, float]]  # by task ID, apart from the main task's
 
 
 def describe_groups(builder: TaskBuilder, launch: Launch) -> Groups:
     attempt, spec, variables = launch.attempt, launch.spec, builder.variables_of(launch)
-    groups = Groups(_describe_executor(builder, launch), [], [], {})
+    has_limits = any(each.limits for each in (spec, *spec.init))
+    share = {n: EXECUTOR_RESOURCES[n] - _STARTER.get(n, 0) * has_limits for n in EXECUTOR_RESOURCES}
+    groups, first = Groups(_describe_executor(builder, launch), share, [], {}), []
     marks = [f'"$MESOS_SANDBOX"/.init-{step.name}-done' for step in spec.init]
     last_mark = marks[-1] if marks else ""
     if not launch.restarted:
-        groups.main.append(main := builder.describe(launch))
+        first.append(main := builder.describe(launch))
         _describe_process(main, builder, spec, variables, last_mark)
+        if has_limits:
+            groups.tasks.append([starter := _describe_starter(main)])
+            groups.resources[starter.task_id.value] = _STARTER
+        groups.tasks.append(first)
     launched = {m.member: m for m in ([launch.restarted] if launch.restarted else attempt.members)}
     for position, member in enumerate(spec.members):
         if (record := launched.get(member.name)) is None:
@@ -68,10 +77,10 @@ def describe_groups(builder: TaskBuilder, launch: Launch) -> Groups:
         if record.init_step:
             after = marks[position - 1] if position else ""
             _describe_process(task, builder, own, variables, after, marks[position])
-            groups.main.append(task)
+            first.append(task)
         else:
             _describe_process(task, builder, own, variables, last_mark)
-            groups.sidecars.append(task)
+            groups.tasks.append([task])
     return groups
 
 
@@ -103,6 +112,19 @@ def _describe_executor(builder: TaskBuilder, launch: Launch) -> mesos.ExecutorIn
     process.add_variables(info.command, dict(sorted(files.variables.items())))
     process.add_secrets(info.command, files.secrets)
     return info
+
+
+def _describe_starter(main: mesos.TaskInfo) -> mesos.TaskInfo:
+    """A task with no `limits`, which goes first so that the executor is sure to start.
+
+    An agent that lacks the isolators drops a group that has limits. If that group was to start the
+    executor, the agent fails to tell the master, which then never frees its resources and volumes.
+    """
+    task = mesos.TaskInfo(name=f"{main.name}.starter", agent_id=main.agent_id)
+    task.task_id.value = member_id_for(main.task_id.value, STARTER, "0")
+    task.command.value, task.command.user = "sleep 1", main.command.user
+    task.container.type, task.container.linux_info.share_cgroups = task.container.MESOS, False
+    return task
 
 
 def _describe_member(launch: Launch, record: Attempt, own: Spec) -> mesos.TaskInfo:

@@ -15,6 +15,8 @@ from hasched.proto.records_pb2 import Attempt, Event
 _MEMBER_ID = re.compile(r"(.+\.[^._]+-[0-9]+-[0-9]+)_([^.]+)_[^._]+")
 # A step is in the main task's own Mesos group, so its failure would have ended that task too.
 _FORGOTTEN = (records.UNKNOWN_TO_MASTER, records.NEVER_STARTED)
+# The name of a task that only starts a group's executor. It ends by itself, and has no record.
+STARTER = "-"
 
 
 def member_id_for(attempt_id: str, name: str, serial: str) -> str:

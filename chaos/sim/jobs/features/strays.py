@@ -149,7 +149,8 @@ def _full_list(world: JobWorld) -> StraysSeen | None:
         return None
     strays = recovery.unsettled_strays(view)
     tasks = (task for agent in master.cluster.agents.values() for task in agent.tasks.values())
-    if all(t.state in TERMINAL or t.id in strays or t.id in view.state.attempts for t in tasks):
+    known = {each.id for task in view.state.attempts.values() for each in (task, *task.members)}
+    if all(t.state in TERMINAL or t.id in strays or t.id in known for t in tasks):
         return StraysSeen(world.kernel.now, strays)
     return None
 
