@@ -20,7 +20,7 @@ def join_network(job: Keys, name: str) -> None:
 
 def read_networks(owner: Fields, default: str = "host") -> str:
     """The `networks` of Marathon and Metronome, as a job's `container.network`."""
-    chosen = []
+    chosen: list[str] = []
     for network in owner.sections("networks"):
         mode = network.word("mode", ("container", "container/bridge", "host"))
         name = network.text("name")

@@ -104,3 +104,48 @@ def test_an_old_style_app_becomes_ready(tmp_path):
         port = task.ports["port0"]
         answer = requests.get(f"http://127.0.0.1:{port}/about", timeout=30)
         assert answer.text == f"/shop/web\n{port}\n"
+
+
+@pytest.mark.long
+def test_a_pod_and_an_app_that_fills_its_only_agent_run_and_are_updated(tmp_path):
+    serve = f"exec {sys.executable} -m http.server --bind 127.0.0.1"
+    small = {"cpus": 0.1, "mem": 64}
+    mounts = [{"name": "pages", "mountPath": "www"}]
+    pod = {
+        "id": "/pod",
+        "volumes": [{"name": "pages"}],
+        "containers": [
+            {
+                "name": "web",
+                "exec": {"command": {"shell": f"cd www && {serve} $ENDPOINT_HTTP"}},
+                "endpoints": [{"name": "http", "hostPort": 0}],
+                "healthCheck": {"http": {"endpoint": "http", "path": "/by"}, "intervalSeconds": 1},
+                "volumeMounts": mounts,
+                "resources": small,
+            },
+            {
+                "name": "writer",
+                "exec": {"command": {"shell": "echo $MARATHON_CONTAINER_ID > www/by; sleep 999"}},
+                "volumeMounts": mounts,
+                "resources": small,
+            },
+        ],
+    }
+    app = {"id": "/app", "cmd": "sleep 999", "constraints": [["hostname", "UNIQUE"]], **small}
+
+    shape = {"agents": 1, "replicas": 1, "serve_args": ["--takeover-after", "60s"]}
+    with running_cluster(tmp_path, **shape) as cluster, Client(cluster.urls) as client:
+
+        def deploy(*definitions):
+            result = hasched("import", "marathon", "-", stdin=json.dumps(definitions))
+            apply = ["--url", cluster.urls[0], "apply", "-", "--wait", "--timeout", "150s"]
+            applied = hasched(*apply, stdin=result.stdout)
+            assert (result.exit_code, applied.exit_code) == (0, 0), applied.output
+
+        settle(cluster)
+        deploy(pod, app)
+        port = client.tasks("pod")[0].ports["http"]
+        assert requests.get(f"http://127.0.0.1:{port}/by", timeout=30).text == "writer\n"
+        # The new version is healthy only if its check goes to this number, and it has no other.
+        deploy(app | {"healthChecks": [{"protocol": "TCP", "port": port, "intervalSeconds": 1}]})
+        assert [task.version for task in client.tasks("app") if task.state == "running"] == [2]
