@@ -12,6 +12,7 @@ pytestmark = pytest.mark.long
 
 # It notes its start and its SIGTERM in the file that $LOG names.
 NOTING = 'echo "{0} starts" >> $LOG; trap "sleep {1}; echo {0} stops >> $LOG; exit 0" TERM; '
+PATIENT = {"interval": "1s", "timeout": "1m"}  # on real Mesos, each check starts a container
 UNTIL_STOPPED = "while :; do sleep 0.1; done"
 
 
@@ -69,7 +70,7 @@ def test_a_failed_step_is_named_and_uses_a_retry(cluster, client):
 
 
 def test_an_unhealthy_sidecar_is_restarted_alone(cluster, client):
-    check = {"command": "test -e well", "interval": "0.2s", "grace": 0, "failures": 2}
+    check = {"command": "test -e well", "grace": 0, "failures": 3} | PATIENT
     second_time = "if [ -e tried ]; then touch well; else touch tried; echo stuck >&2; fi; sleep 99"
     sidecar = {"name": "agent", "command": second_time, "health": check}
     client.apply(
@@ -96,10 +97,10 @@ def test_members_share_files_and_volumes_as_the_jobs_user(cluster, client):
         "user": "nobody",
         "files": {"motto": "waste not\n"},
         "volumes": [{"path": "data", "size": 8}],
-        "init": [{"name": "sign", "command": "sleep 2; cat motto >> data/book; touch signed"}],
+        "init": [{"name": "sign", "command": "sleep 4; cat motto >> data/book; touch signed"}],
         "command": ["sleep", "99"],
-        "health": {"command": "test -e signed", "interval": "0.2s", "grace": "1s", "failures": 1},
-        "ready": {"command": "true", "interval": "0.2s"},
+        "health": {"command": "test -e signed", "grace": "1s", "failures": 2} | PATIENT,
+        "ready": {"command": "true"} | PATIENT,
         "update": {"min_ready": 0},
         "sidecars": [
             {
