@@ -335,7 +335,7 @@ class Job(Section):
     def secret_names(self) -> list[str]:
         """The full names of the secrets that a launch needs, for variables, files or the image."""
         names = [*self.secrets.values(), *(file.secret for file in self.files.values())]
-        names.append(self.container and self.container.pull_secret)
+        names.append(self.container.pull_secret if self.container else None)
         names += [name for member in self.members for name in member.secrets.values()]
         return [full_name(self.namespace, name) for name in dict.fromkeys(names) if name]
 

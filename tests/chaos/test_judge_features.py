@@ -197,6 +197,10 @@ SPOILERS = {
     ],
     "Retries wait": [("backoffs", lambda h: changed(h, facts.AttemptStored, launched_at=0))],
     "Jobs expire when due": [("expiry", lambda h: changed(h, facts.JobExpired, at=0))],
+    "Tasks get their files": [("containers", lambda h: changed(h, facts.TaskStarted, files={}))],
+    "Tasks take their kind of resources": [
+        ("reservations", lambda h: changed(h, facts.TaskStarted, takes=["reserved"])),
+    ],
     "Data stays": [
         ("volumes", lambda h: changed(h, facts.TaskStarted, found="")),
         ("volumes", lambda h: without(h, facts.Asked, asked("purge"))),

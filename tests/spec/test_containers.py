@@ -76,6 +76,15 @@ def test_empty_keys_are_as_if_left_out():
     assert "publish" not in empty.normal_form()["container"]
 
 
+def test_a_flag_of_dockers_takes_any_spelling_of_a_boolean():
+    boxed = job(**container(options={"read-only": "Yes", "tty": False, "hostname": "no"}))
+    assert boxed.container.options == {
+        "hostname": ("no",),
+        "read-only": ("true",),
+        "tty": ("false",),
+    }
+
+
 def test_the_jobs_own_files_may_be_mounted_with_no_host_access():
     mounts = ["conf/a:/etc/a:ro", "conf:/etc/app"]
     assert not any(host_access(job(files={"conf/a": ""}, **container(mounts=mounts))))

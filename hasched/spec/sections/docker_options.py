@@ -38,6 +38,7 @@ _BY_ADVICE = {
     "restart sig-proxy help",
 }
 _SET_ALREADY = {name: advice for advice, names in _BY_ADVICE.items() for name in names.split()}
+_FLAGS = {"init", "interactive", "no-healthcheck", "oom-kill-disable", "read-only", "tty"}
 SET_FOR_A_COMMAND = ("init", "stop-signal")
 
 # Docker itself takes only the sysctls of the container's own namespaces.
@@ -91,6 +92,12 @@ def _checked(options: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     if not all(volume[0].isalnum() for volume in options.get("volume", ())):
         advice = "this option is for Docker's named volumes; mount a path with 'container.mounts'"
         raise_errors([FieldError(("volume",), advice)])
+    # Docker would refuse `yes` and `on`.
+    for name in options.keys() & _FLAGS:
+        try:
+            options[name] = (str(values.flag(options[name][-1])).lower(),)
+        except ValueError as error:
+            raise_errors([FieldError((name,), str(error))])
     return dict(sorted(options.items()))
 
 

@@ -1,10 +1,12 @@
 """Networks, ports and limits in a launch, and the address that comes back."""
 
+import json
 import math
 
 import pytest
 
 from hasched.ha.tasks.status import Report
+from hasched.local.mesos.server.wire import mesos_json
 from hasched.proto import mesos_pb2 as mesos
 from hasched.proto.records_pb2 import LAUNCH_FAILED
 from hasched.scheduler.mesos.incoming import read_task_update
@@ -52,6 +54,8 @@ def test_limits_and_options_reach_mesos():
         "cpus": math.inf,
         "mem": 1024,
     }
+    shown = json.dumps(mesos_json.to_json(task), allow_nan=False)
+    assert mesos_json.parse(shown.encode(), mesos.TaskInfo) == task  # as the stand-in has it
     given = [f"{each.key}={each.value}" for each in task.container.docker.parameters]
     assert given[:3] == ["read-only=true", "ulimit=nofile=1:2", "ulimit=core=0"]
 

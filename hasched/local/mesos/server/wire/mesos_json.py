@@ -7,6 +7,7 @@ name, so `slave_id` and `agentId` are unknown fields.
 
 import base64
 import json
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NoReturn, TypeVar
@@ -41,7 +42,9 @@ def to_json(message: Message) -> dict[str, Any]:
     """Mesos writes 64-bit integers as numbers, where protobuf's own mapping writes strings."""
     content = {}
     for field, value in message.ListFields():
-        if field.is_repeated:
+        if _is_map(field):
+            content[field.name] = {key: to_json(item) for key, item in value.items()}
+        elif field.is_repeated:
             content[field.name] = [_value_to_json(field, item) for item in value]
         else:
             content[field.name] = _value_to_json(field, value)
@@ -53,7 +56,14 @@ def _value_to_json(field: Any, value: Any) -> Any:
         return to_json(value)
     if field.enum_type:
         return field.enum_type.values_by_number[value].name
+    if isinstance(value, float) and math.isinf(value):
+        return _INFINITIES[value < 0]
     return base64.b64encode(value).decode() if isinstance(value, bytes) else value
+
+
+def _is_map(field: Any) -> bool:
+    """The only one is a task's `limits`, whose values are messages."""
+    return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -71,10 +81,17 @@ def _read_object(descriptor: Any, document: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _readers(descriptor: Any) -> dict[str, Callable[[Any], Any]]:
-    return {
-        field.name: partial(_read_list if field.is_repeated else _read_value, field)
-        for field in descriptor.fields
-    }
+    def reader(field: Any) -> Callable[[Any, Any], Any]:
+        return _read_map if _is_map(field) else _read_list if field.is_repeated else _read_value
+
+    return {field.name: partial(reader(field), field) for field in descriptor.fields}
+
+
+def _read_map(field: Any, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise ValueError(f"Expecting a JSON object for field '{field.name}'")
+    of_item = field.message_type.fields_by_name["value"]
+    return {key: _read_value(of_item, item) or {} for key, item in (value or {}).items()}
 
 
 def _read_list(field: Any, value: Any) -> list[Any]:
