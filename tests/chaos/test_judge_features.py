@@ -65,6 +65,10 @@ def relaunched_on_the_latest(history):
     return History(map(change, history.facts))
 
 
+def rank_0_never_stopped(history):
+    return without(history, facts.AttemptStored, lambda f: f.stop_reason and ".0.0." in f.task_id)
+
+
 def started_late(history):
     return History(
         replace(fact, at=fact.at + 100) if isinstance(fact, facts.TaskStarted) else fact
@@ -219,6 +223,12 @@ SPOILERS = {
             lambda h: changed(h, facts.AgentsSeen, reservations=["store.0.a", "store.0.b"]),
         ),
     ],
+    "Members find each other": [("members", lambda h: changed(h, facts.TaskStarted, peers=[]))],
+    "Members update in rank order": [("members", rank_0_never_stopped)],
+    "Stopped ranks stay stopped": [
+        ("members", lambda h: without(h, facts.Asked, asked("start", "start rank"))),
+    ],
+    "Volumes grow once": [("members", lambda h: changed(h, facts.TaskStarted, volume_size=1))],
     "Messages arrive once": [
         ("executors", lambda h: without(h, facts.TaskRead)),
         ("executors", lambda h: History([*h.facts, *h.of(facts.TaskRead)])),
