@@ -491,7 +491,7 @@ class Job(Section):
     def _errors_mesos_would_miss(self) -> Iterator[FieldError]:
         """Errors for a job that Mesos would accept and then fail to run."""
         if self.container:
-            yield from container_rules.errors(self, self.container)
+            yield from container_rules.errors(self.container, dict(self))
         if self.uses_docker and self.resources.get("gpus"):
             why = "Mesos gives no GPU to a docker container; use 'runtime: mesos' in 'container'"
             yield FieldError(("resources", "gpus"), why)
