@@ -26,7 +26,7 @@ async def intervals(user: User) -> None:
         schedule["start_deadline"] = rng.choice(["1s", "2s", "4s"])
         spec |= {"instances": rng.randint(1, 2), "retries": rng.randint(0, 1)}
     if roll < 0.1:
-        spec["resources"] = {"cpus": 400, "mem": 32}
+        spec["resources"] |= {"watts": 1}  # which no agent has, and no quota refuses
     elif roll < 0.3:
         spec["gang"] = True
     await user.apply(spec)
