@@ -140,7 +140,6 @@ def version_status(state: Records, job: Job, number: int) -> documents.VersionSt
 
 
 def run_status(state: Records, run: Run) -> documents.RunStatus:
-    failed = rank_blocks.stored(state, run).failed if run.failed else 0
     return documents.RunStatus(
         job=short_name(run.job),
         namespace=namespace_of(run.job),
@@ -156,7 +155,7 @@ def run_status(state: Records, run: Run) -> documents.RunStatus:
         origin=run.origin or None,
         held=run.held and not run.ended_at,
         params=params.as_dict(run.params),
-        failed_ranks=list(islice(rank_blocks.members(failed), MAX_RANKS_LISTED)),
+        failed_ranks=list(islice(rank_blocks.failed_ranks(state, run), MAX_RANKS_LISTED)),
         retried=run.retry_count,
         retried_at=moment_if_any(run.retried_at),
         marked=run.marked,

@@ -50,7 +50,7 @@ FIRST_SEED = {
 
 def marked(name):
     """These features' seeds are costly, and other tests hold the scheduler to the same rules."""
-    is_costly = TARGETS.get(BUGS[name], [None])[0] in ("quotas", "members")
+    is_costly = TARGETS.get(BUGS[name], [None])[0] in ("quotas", "retries", "backfills", "members")
     return pytest.param(name, marks=pytest.mark.long if is_costly else pytest.mark.slow)
 
 

@@ -19,6 +19,13 @@ DAY_S = 86_400
 START = FIRST.replace(tzinfo=UTC).timestamp()
 
 
+@pytest.fixture
+def cluster():
+    """The replicas are compared at each failover, and at the end."""
+    yield (cluster := Cluster(compare_each_step=False))
+    cluster.compare_replicas()
+
+
 def days(count, skip=0, job="work", **keys):
     return StartBackfill(job, FIRST + timedelta(skip), FIRST + timedelta(skip + count - 1), **keys)
 

@@ -15,6 +15,13 @@ from tests.scheduler.test_recovery import adopt, restore, resume, stray
 from tests.scheduler.test_reruns import OTHER_TIME, TIME, YEARLY, start_diamond, states, times, work
 
 
+@pytest.fixture
+def cluster():
+    """The replicas are compared at each failover, and at the end."""
+    yield (cluster := Cluster(compare_each_step=False))
+    cluster.compare_replicas()
+
+
 def run_ranks(cluster, failing=()):
     """Runs all that can run, and returns the ranks in the order of their launches."""
     ran = []
@@ -69,7 +76,8 @@ def test_the_failed_ranks_of_the_largest_run_are_kept_exactly_and_compactly(clus
         rank_blocks.add(state, run, rank, has_failed=True)
     state.put_run(run)
     assert sum(map(len, state.rank_blocks.rows.values())) < 130_000
-    cluster._compare_each_step = False
+    cluster.step()
+    assert cluster.run("work", 1).failed_ranks == failed[:100]
     cluster.do(Retry("work"))
     assert len(state.ranks) == 1_000
     assert state.index.jobs["work"].of_run(1).unopened(state.runs["work/1"]) == len(failed) - 1_000

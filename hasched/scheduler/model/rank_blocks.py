@@ -47,7 +47,7 @@ def members(ranks: int) -> Iterator[int]:
 def unfinished(state: Records, run: Run) -> Unfinished | None:
     """None if it cannot be known: release 0.1 stored no blocks, and tasks' records are dropped."""
     everyone, has_record = (1 << run.size) - 1, state.index.jobs[run.job].of_run(run.number).ranks
-    failed, pending = stored(state, run)
+    failed, pending = _stored(state, run)
     if not run.listed:
         pending |= (everyone >> run.opened << run.opened) & ~as_set(run.adopted, run.size)
     if (failed | pending).bit_count() + len(has_record) == run.size - run.succeeded:
@@ -71,13 +71,11 @@ def attempts_of(state: Records, run: Run) -> Iterator[Attempt]:
         yield from (t for t in tasks if t.launched_at >= run.started_at and t.rank < run.size)
 
 
-def stored(state: Records, run: Run) -> Unfinished:
-    failed = pending = 0
-    for block in _blocks(run):
-        if (found := _read(state, run, block)).ranks:
-            failed |= found.failed << block * RANKS_PER_BLOCK
-            pending |= found.pending << block * RANKS_PER_BLOCK
-    return Unfinished(failed, pending)
+def failed_ranks(state: Records, run: Run) -> Iterator[int]:
+    """Lowest first, reading no more blocks than are asked for."""
+    for block in _blocks(run) if run.failed else ():
+        positions = members(_read(state, run, block).failed)
+        yield from (block * RANKS_PER_BLOCK + position for position in positions)
 
 
 def store(state: State, run: Run, ranks: Unfinished) -> None:
@@ -133,6 +131,15 @@ def delete_run(state: State, run: Run) -> None:
 
 def _blocks(run: Run) -> range:
     return range(-(-run.size // RANKS_PER_BLOCK))
+
+
+def _stored(state: Records, run: Run) -> Unfinished:
+    failed = pending = 0
+    for block in _blocks(run):
+        if (found := _read(state, run, block)).ranks:
+            failed |= found.failed << block * RANKS_PER_BLOCK
+            pending |= found.pending << block * RANKS_PER_BLOCK
+    return Unfinished(failed, pending)
 
 
 def _read(state: Records, run: Run, block: int) -> Unfinished:
