@@ -159,8 +159,8 @@ def _movable(world: JobWorld) -> list[RunningTask]:
 
 
 def _processes(world: JobWorld) -> list[str]:
-    others = (*world.mesos.executors.values(), *world.mesos.groups.nested.values())
-    return [*world.mesos.running, *(each.id for each in others)]
+    nested = (each.id for each in world.mesos.groups.nested.values())
+    return [*world.mesos.running, *(each.id for each in world.mesos.executors.values()), *nested]
 
 
 async def _tear_down(world: JobWorld, nemesis: Nemesis) -> None:

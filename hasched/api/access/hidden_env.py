@@ -115,7 +115,7 @@ def shown_plan(caller: Caller, spec: Spec, plan: documents.Plan) -> documents.Pl
         elif difference.key in _MEMBERS:
             difference.before = _shown_members(difference.before)
             difference.after = _shown_members(difference.after)
-    given = {"env": any(each.env for each in (spec, *spec.members)), "files": spec.files}
+    given = {"env": spec.env or any(member.env for member in spec.members), "files": spec.files}
     given["params"] = bool(spec.params)
     hidden = " and ".join(f"`{key}`" for key in given if given[key])
     if hidden and plan.change != "created":

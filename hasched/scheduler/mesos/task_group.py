@@ -56,7 +56,7 @@ class Groups(NamedTuple):
 
 def describe_groups(builder: TaskBuilder, launch: Launch) -> Groups:
     attempt, spec, variables = launch.attempt, launch.spec, builder.variables_of(launch)
-    has_limits = any(each.limits for each in (spec, *spec.init))
+    has_limits = any([spec.limits, *(step.limits for step in spec.init)])
     share = {n: EXECUTOR_RESOURCES[n] - _STARTER.get(n, 0) * has_limits for n in EXECUTOR_RESOURCES}
     groups, first = Groups(_describe_executor(builder, launch), share, [], {}), []
     marks = [f'"$MESOS_SANDBOX"/.init-{step.name}-done' for step in spec.init]
