@@ -78,16 +78,30 @@ def steady_requests(cluster, client, folder, spec, config=CONFIG):
     print(f"{traffic.answers.total():,} requests were answered, and {len(traffic.lost)} lost")
 
 
-def kill_leader_when(cluster, client, condition):
-    leader = settle(cluster)
-    wait_for(lambda: any(map(condition, client.tasks("web"))), "the moment for the kill", 120)
+@contextmanager
+def then_kill_leader(cluster, client, count):
+    """After the body, it waits until `count` of the service's tasks has risen."""
+    leader, before = settle(cluster), count(client.tasks("web"))
+    yield
+    wait_for(lambda: count(client.tasks("web")) > before, "the moment for the kill", 120)
+    kill(cluster, leader)
+
+
+def kill(cluster, leader):
     leader.kill()
     cluster.leader()
     leader.start()
 
 
-def is_stopping(task):
-    return task.state == "stopping"
+def stops(tasks):
+    return sum(bool(task.stop_reason) for task in tasks)
+
+
+def wait_until_empty(client, host):
+    def is_empty():
+        return all(task.ended_at or task.host != host for task in client.tasks("web"))
+
+    wait_for(is_empty, "the host to be empty", 120)
 
 
 def answers_come_from(traffic, *servers):
@@ -99,9 +113,9 @@ def test_20_rollouts_with_leader_kills_lose_no_request(cluster, client, tmp_path
     first_epoch = client.cluster().epoch
     with steady_requests(cluster, client, tmp_path, web()) as traffic:
         for release in range(1, ROLLOUTS + 1):
-            version = client.apply(web(release)).version
-            is_new = lambda task, version=version: task.version == version  # noqa: E731
-            kill_leader_when(cluster, client, is_stopping if release % 2 else is_new)
+            # Within an old task's `stop_delay`, or as its replacement is launched.
+            with then_kill_leader(cluster, client, stops if release % 2 else len):
+                client.apply(web(release))
             settled(client)
             answers_come_from(traffic, f"{release}/0", f"{release}/1")
             assert traffic.lost == []
@@ -128,8 +142,8 @@ def test_drains_and_scale_downs_with_leader_failures_lose_no_request(tmp_path):
         Client(cluster.urls, timeout=60) as client,
         steady_requests(cluster, client, tmp_path, web(instances=4)) as traffic,
     ):
-        client.scale("web", 3)
-        kill_leader_when(cluster, client, is_stopping)
+        with then_kill_leader(cluster, client, stops):
+            client.scale("web", 3)
         settled(client)
 
         frozen = settle(cluster)
@@ -141,10 +155,9 @@ def test_drains_and_scale_downs_with_leader_failures_lose_no_request(tmp_path):
 
         for _ in range(2):
             host = next(task.host for task in client.tasks("web") if task.ready)
-            client.drain(host)
-            kill_leader_when(cluster, client, is_stopping)
-            left = lambda host=host: all(t.ended_at or t.host != host for t in client.tasks("web"))  # noqa: E731
-            wait_for(left, "the host to be empty", 120)
+            with then_kill_leader(cluster, client, stops):
+                client.drain(host)
+            wait_until_empty(client, host)
             settled(client)
             client.undrain(host)
         answers_come_from(traffic, "0/0", "0/1")
@@ -171,7 +184,7 @@ def test_an_unready_task_gets_no_traffic_and_lives_on(cluster, client, tmp_path,
         problem = "status 503" if kind == "https" else "exit code 1"
         assert (held.rank, held.healthy, held.ready_problem) == (1, True, problem)
 
-        kill_leader_when(cluster, client, bool)
+        kill(cluster, settle(cluster))
         assert traffic.wait_for_answers() == {"0/0"}
         hold.unlink()
         answers_come_from(traffic, "0/0", "0/1")
