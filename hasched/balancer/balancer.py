@@ -33,7 +33,7 @@ class Balancer:
         self._log = log
         self._hosts = HostLookup()
         self._servers: dict[Backend, set[Server]] = {}
-        self._last_loaded: Servers = {}
+        self._last_reloaded: Servers = {}  # after a refusal, so that a reload is tried once
         self._troubled: set[str] = set()  # subjects whose problem has been logged
 
     def run(self) -> None:
@@ -98,14 +98,15 @@ class Balancer:
         servers = {backend: self._servers[backend] for backend in config.backends}
         try:
             self._haproxy.set_servers(servers)
+            self._last_reloaded = {}
             self._note("HAProxy", "")
         except OSError as error:
             self._note("HAProxy", f"cannot change its servers: {error}")
         except Refused as error:
             # The runtime API lacks a few server options and ways of balancing. A file has all.
-            if servers != self._last_loaded:
+            if servers != self._last_reloaded:
                 self._log(f"{error}; reloading it instead")
-                self._last_loaded = servers
+                self._last_reloaded = servers
                 self._haproxy.reload(config, servers)
 
     def _discover(self, namespace: str, backends: list[Backend]) -> None:

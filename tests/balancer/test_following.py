@@ -58,10 +58,12 @@ def comes_to(traffic, names):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("more", "reloads"), [("", False), (" balance source\n", True)])
+@pytest.mark.parametrize(
+    ("more", "reloads"), [("", False), ("\n mode tcp", False), (" cookie same", True)]
+)
 def test_servers_come_and_go_and_only_an_answer_changes_them(site, tmp_path, more, reloads):
     urls = [site.dead(), site.frozen(), site.replica.url]
-    with running_balancer(tmp_path, urls, WEB + more) as balancer:
+    with running_balancer(tmp_path, urls, f"{WEB.strip()}{more}\n") as balancer:
         wait_for_log(balancer, "HAProxy is serving")
         with Traffic(balancer.port) as traffic:
             for site.ready["shop"] in "bca":
@@ -73,7 +75,10 @@ def test_servers_come_and_go_and_only_an_answer_changes_them(site, tmp_path, mor
         assert ("Reloading HAProxy" in balancer.log_path.read_text()) == reloads
 
         site.failure, site.ready["shop"] = None, ""
-        wait_for(lambda: ask(balancer.port)[0] == 503, "the backend to be empty")
+        wait_for(lambda: ask(balancer.port)[0] != 200, "the backend to be empty")
+        site.wait_until_asked(2)
+        site.ready["shop"] = "a"
+        wait_for(lambda: ask(balancer.port) == (200, "a"), "the same server to be back")
 
 
 @pytest.mark.long
