@@ -83,6 +83,7 @@ def test_the_failed_ranks_of_the_largest_run_are_kept_exactly_and_compactly(clus
     assert state.index.jobs["work"].of_run(1).unopened(state.runs["work/1"]) == len(failed) - 1_000
     opened = sorted(rank.index for rank in state.ranks.values())
     rest = rank_blocks.take_next(state, Run.FromString(state.runs.rows["work/1"]), 5_000)
+    state.roll_back()
     assert opened + rest == failed
 
 
