@@ -35,6 +35,11 @@ def pause_for_ever(history):
     return History([*early, *without(history, facts.Asked, asked("resume")).facts])
 
 
+def marked_from_the_start(history):
+    mark = facts.Step("m", "mark", "parts", run=1, ranks=[0])
+    return History([facts.Asked(0, mark), facts.Answered(0, "m", 0, 200), *history.facts])
+
+
 def stricter(history, **limits):
     def tighten(fact):
         if not isinstance(fact, facts.Asked) or "update" not in fact.step.spec:
@@ -194,6 +199,15 @@ SPOILERS = {
             "reruns",
             lambda h: without(h, facts.RunStored, lambda f: f.job == "join" and f.number > 2),
         ),
+    ],
+    "Chains follow once": [
+        ("retries", lambda h: changed(h, facts.TaskStarted, param="other")),
+        ("retries", lambda h: changed(h, facts.RunStored, succeeded=False)),
+    ],
+    "Marked ranks do not run": [("retries", marked_from_the_start)],
+    "Backfills keep their pace": [
+        ("backfills", lambda h: changed(h, facts.RunStored, ended=False)),
+        ("backfills", lambda h: changed(h, facts.RunStored, scheduled_at=1)),
     ],
     "Intervals stay put": [("intervals", lambda h: again(h, facts.RunStored, number=999))],
     "No run starts late": [
