@@ -7,7 +7,7 @@
 #   hasched status setup                      # it has expired; applying again does not run it
 name: poll
 kind: batch
-schedule: {every: 5s, from: 2026-01-01T00:00:01, overlap: queue, start_deadline: 1m}
+schedule: {every: 5s, from: "2026-01-01T00:00:01", overlap: queue, start_deadline: 1m}
 retries: 1
 backoff: {first: 2s, max: 1m}
 command: |
