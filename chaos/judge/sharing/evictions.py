@@ -251,6 +251,7 @@ def no_claim_evicts_twice(evidence: Evidence) -> Iterator[Finding]:
         ] or [eviction]
         wanted, goal = _tasks_wanted(evidence, eviction), evidence.goals[job][0]
         most = _room_used(evidence, job, recent[0].at, at) + wanted
+        most += goal.instances * _runs_given_up(evidence, job, recent[0].at, at)
         most //= goal.instances if goal.spec.get("gang") else 1
         claims = [c for c in claims_at(evidence, eviction.commit).values() if claimant_of(c) == job]
         if len(recent) > max(most, 1) + _returns(evidence, job, recent[0].at, at):
@@ -267,6 +268,12 @@ def _room_used(evidence: Evidence, job: str, since: float, until: float) -> int:
     volumes = {v.label: v.at for v in reversed(evidence.history.of(VolumeStored)) if v.job == job}
     times = [*tasks, *volumes.values()] if "volumes" in evidence.goals[job][0].spec else tasks
     return sum(since <= at <= until for at in times)
+
+
+def _runs_given_up(evidence: Evidence, job: str, since: float, until: float) -> int:
+    """A run that misses its deadline leaves its room unused, and the next run claims its own."""
+    ends = (records[-1] for records in evidence.runs[job].values())
+    return sum(run.skipped == "start_deadline" and since <= run.at <= until for run in ends)
 
 
 def _returns(evidence: Evidence, job: str, since: float, until: float) -> int:
