@@ -179,6 +179,17 @@ def test_a_launch_of_a_sidecar_that_the_store_lacks_takes_the_recorded_ones_plac
     assert not cluster.state.strays
 
 
+def test_a_step_that_mesos_has_forgotten_holds_up_no_task(cluster):
+    """As after a restore. Had the step failed, Mesos would have ended the task."""
+    task, step = launch(cluster, service(init=STEPS[:1]))
+    cluster.report(Report.NOT_FOUND, step)
+    cluster.wait(3)
+    assert step in cluster.questions()
+    cluster.report(Report.NOT_FOUND, step)
+    cluster.report(Report.RUNNING, task, from_master=True)
+    assert cluster.task(task).ready
+
+
 def test_killing_a_stray_task_takes_its_sidecar_after_it(cluster):
     task = "web.0.0.lost-1-1"
     shipper = f"{task}_shipper_lost-1-2"

@@ -95,6 +95,13 @@ class GroupTasks(JobTasks):
     def receive(self, update: Update) -> None:
         if self._groups and update.report is Report.RUNNING:
             update = self._allowing_for_steps(update)
+        elif (
+            self._groups
+            and update.report is Report.NOT_FOUND
+            and self._may_be_outdated(update.task_id)
+        ):
+            # Task tracking asks again, and so concludes, only about a task that is unsettled.
+            self.tracker.receive(replace(update, report=Report.UNREACHABLE))
         self.tracker.receive(update)
 
     def review(self, subject: RecordSubject) -> None:
@@ -257,6 +264,13 @@ class GroupTasks(JobTasks):
             if health and now < (task.started_at or now) + health.grace:
                 return replace(update, healthy=None)
         return update
+
+    def _may_be_outdated(self, task_id: str) -> bool:
+        """Whether it is a member that counts as running only by a record, as from a backup."""
+        task = self.tasks.get(task_id)
+        if task is None or not task.member or task.state != RUNNING or task.stop_reason:
+            return False
+        return not self.is_relied_on(task)
 
     def _health_of(self, task: Attempt) -> Health | None:
         spec = group_members.spec_of(self._txn, task)
