@@ -62,8 +62,14 @@ class Offer:
         return [self.id, *(each.id for each in self.merged)]
 
     def merge(self, earlier: "Offer") -> None:
-        """Adds an offer that has no volumes. From then on, the two are answered as one."""
+        """Adds an offer with no idle volume. From then on, the two are answered as one."""
         self.resources.include(earlier.resources)
+        for volume_id, spare in earlier.volume_resources.items():
+            offered = self.volume_resources.setdefault(volume_id, VolumeResources())
+            offered.ports += spare.ports
+            offered.unlabelled_ports += spare.unlabelled_ports
+            for name, amount in spare.scalars.items():
+                offered.scalars[name] = offered.scalars.get(name, 0) + amount
         self.merged = (earlier, *earlier.merged)
 
     def value_of(self, attribute: str) -> str | None:

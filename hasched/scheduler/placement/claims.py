@@ -181,14 +181,17 @@ class ClaimedOffers:
         if not self._claims_on:
             return offers, []
         claimed = [offer for offer in offers if offer.agent_id in self._claims_on]
-        # One with volumes is not held, or a rank could not return to them meanwhile.
-        with_volumes = [offer for offer in claimed if offer.volume_resources]
-        for offer in [*(each for each in claimed if not each.volume_resources), *with_volumes]:
+        # One with idle volumes is not held, or a rank could not return to them meanwhile. What is
+        # offered of a volume in use, such as its init steps' share, is no reason to let go.
+        in_use = self._txn.state.index.on_volume.keys()
+        with_volumes = [offer for offer in claimed if not offer.volume_resources.keys() <= in_use]
+        passing = {offer.id for offer in with_volumes}
+        for offer in [*(each for each in claimed if each.id not in passing), *with_volumes]:
             if offer.resources.free("cpus") and offer.role in self._roles_on(offer.agent_id):
                 self._txn.launch_queue.role_requests.used(offer.role)
             if earlier := self.held.pop(key := (offer.agent_id, offer.role), None):
                 offer.merge(earlier)
-            if not offer.volume_resources:
+            if offer.id not in passing:
                 self.held[key] = offer
         unclaimed = [offer for offer in offers if offer.agent_id not in self._claims_on]
         return unclaimed, [*self.held.values(), *with_volumes]

@@ -41,6 +41,7 @@ _ALL: list[Feature] = [
     batch.broken_hosts,
     batch.timeouts,
     executors.executors,
+    task_groups.sidecars,
     hosts.constraints,
     hosts.drains,
     hosts.maintenance,
@@ -67,7 +68,6 @@ QUOTAS_SHARE, BORROWERS_SHARE = 0.42, 0.23
 FEATURES = {each.__name__: each for each in [*_ALL, *_ALONE, sharing.quotas, sharing.borrowers]}
 # Webhooks only watch, so they can join any seed. A restore tests them hardest.
 WEBHOOKS_SHARE, WEBHOOKS_SHARE_OF_RESTORES = 0.08, 0.3
-FEATURES["sidecars"] = task_groups.sidecars
 FEATURES["webhooks"] = webhooks.webhooks
 
 
