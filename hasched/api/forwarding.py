@@ -46,6 +46,7 @@ FORWARDED = "Hasched-Forwarded"
 # On a 503 that a route gave as leader. Any other 503 may end with a change of leader.
 FROM_LEADER = "Hasched-From-Leader"
 KEY = "Idempotency-Key"
+DEPLOYMENT_ID = "Marathon-Deployment-Id"
 
 _NEVER_FORWARDED = (
     "/v1/cluster",
@@ -59,7 +60,15 @@ _NEVER_FORWARDED = (
 )
 _VALID_KEY = re.compile(r"[ -~]{1,255}")
 _REQUEST_HEADERS = ("Authorization", "Content-Type", "If-Match")
-_RESPONSE_HEADERS = ("Content-Type", "ETag", "Allow", "Retry-After", CHALLENGE)
+_RESPONSE_HEADERS = (
+    "Content-Type",
+    "ETag",
+    "Allow",
+    "Retry-After",
+    "Location",
+    CHALLENGE,
+    DEPLOYMENT_ID,
+)
 
 
 @dataclass(frozen=True)
@@ -112,7 +121,7 @@ class Forwarding:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
-        if not path.startswith("/v1/") or path in _NEVER_FORWARDED:
+        if not path.startswith(("/v1/", "/v2/")) or path in _NEVER_FORWARDED:
             await self._app(scope, receive, send)
             return
         try:

@@ -1,5 +1,6 @@
 """Makes a valid job of the keys that an importer has gathered, and says what that cost."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -49,7 +50,9 @@ def give_up(fields: Fields, key: str, advice: str) -> None:
     fields.lose(key, f"{advice} (no job was printed)")
 
 
-def valid_keys(keys: Keys, sources: Mapping[str, str], fields: Fields) -> Keys | None:
+def valid_keys(
+    keys: Keys, sources: Mapping[str, str], fields: Fields, most_losses: float = math.inf
+) -> Keys | None:
     """Takes out, and reports, each value that the job model refuses.
 
     `sources` has the keys in the order in which they are printed, each with its field.
@@ -58,7 +61,7 @@ def valid_keys(keys: Keys, sources: Mapping[str, str], fields: Fields) -> Keys |
     if job.keys().isdisjoint(("command", "container", "executor")):
         give_up(fields, sources["command"], "there is nothing to run: no command and no image")
         return None
-    while True:
+    while sum(remark.is_loss for remark in fields.remarks) <= most_losses:
         try:
             valid = parse_job(_without_empty(job))
         except InvalidJobFields as invalid:
@@ -74,6 +77,7 @@ def valid_keys(keys: Keys, sources: Mapping[str, str], fields: Fields) -> Keys |
                 cause = f"as the job's {error}" if error.path else error.message
                 give_up(fields, field or sources["name"], cause)
                 return None
+    return None
 
 
 def _is_essential(error: FieldError) -> bool:

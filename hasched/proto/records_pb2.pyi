@@ -329,6 +329,7 @@ class Job(_message.Message):
     STOPPED_RANKS_FIELD_NUMBER: _builtins.int
     DEFAULTED_FIELD_NUMBER: _builtins.int
     BACKFILLS_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     batch: _builtins.bool
     version: _builtins.int
@@ -365,6 +366,10 @@ class Job(_message.Message):
     def backfills(self) -> _containers.RepeatedCompositeFieldContainer[Global___Backfill]:
         """the latest few, oldest first"""
 
+    @_builtins.property
+    def app(self) -> Global___App:
+        """only for an app or a pod of Marathon's API"""
+
     def __init__(
         self,
         *,
@@ -386,14 +391,116 @@ class Job(_message.Message):
         stopped_ranks: _abc.Iterable[_builtins.int] | None = ...,
         defaulted: _abc.Iterable[_builtins.str] | None = ...,
         backfills: _abc.Iterable[Global___Backfill] | None = ...,
+        app: Global___App | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backfills", b"backfills", "batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "stopped_ranks", b"stopped_ranks", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "backfills", b"backfills", "batch", b"batch", "created_at", b"created_at", "defaulted", b"defaulted", "deleting", b"deleting", "instances", b"instances", "most_placed", b"most_placed", "name", b"name", "needs_met", b"needs_met", "outcomes", b"outcomes", "restarts", b"restarts", "rollout", b"rollout", "runs", b"runs", "scheduled_through", b"scheduled_through", "stopped", b"stopped", "stopped_ranks", b"stopped_ranks", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
+
+@_typing.final
+class App(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    SERVICE_PORTS_FIELD_NUMBER: _builtins.int
+    FIRST_VERSION_FIELD_NUMBER: _builtins.int
+    DEPLOYMENT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """as in /shop/web"""
+    pod: _builtins.bool
+    first_version: _builtins.int
+    """earlier ones are those of a deleted app with the same ID"""
+    @_builtins.property
+    def service_ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """those of its present definition"""
+
+    @_builtins.property
+    def deployment(self) -> Global___Deployment:
+        """the latest"""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        pod: _builtins.bool = ...,
+        service_ports: _abc.Iterable[_builtins.int] | None = ...,
+        first_version: _builtins.int = ...,
+        deployment: Global___Deployment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "first_version", b"first_version", "id", b"id", "pod", b"pod", "service_ports", b"service_ports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___App: _TypeAlias = App  # noqa: Y015
+
+@_typing.final
+class Deployment(_message.Message):
+    """One app's part in a change through Marathon's API, which lasts until all its parts have ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Action:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Deployment._Action.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        START: Deployment._Action.ValueType  # 0
+        SCALE: Deployment._Action.ValueType  # 1
+        RESTART: Deployment._Action.ValueType  # 2
+        STOP: Deployment._Action.ValueType  # 3
+
+    class Action(_Action, metaclass=_ActionEnumTypeWrapper): ...
+    START: Deployment.Action.ValueType  # 0
+    SCALE: Deployment.Action.ValueType  # 1
+    RESTART: Deployment.Action.ValueType  # 2
+    STOP: Deployment.Action.ValueType  # 3
+
+    ID_FIELD_NUMBER: _builtins.int
+    AT_MS_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    PREVIOUS_VERSION_FIELD_NUMBER: _builtins.int
+    PREVIOUS_INSTANCES_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
+    CANCELLED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    at_ms: _builtins.int
+    action: Global___Deployment.Action.ValueType
+    size: _builtins.int
+    """how many apps it changes"""
+    previous_version: _builtins.int
+    """0 if the app is new"""
+    previous_instances: _builtins.int
+    ended: _builtins.bool
+    cancelled: _builtins.bool
+    """it was ended by a request, and not by its tasks"""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        at_ms: _builtins.int = ...,
+        action: Global___Deployment.Action.ValueType = ...,
+        size: _builtins.int = ...,
+        previous_version: _builtins.int = ...,
+        previous_instances: _builtins.int = ...,
+        ended: _builtins.bool = ...,
+        cancelled: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "at_ms", b"at_ms", "cancelled", b"cancelled", "ended", b"ended", "id", b"id", "previous_instances", b"previous_instances", "previous_version", b"previous_version", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Deployment: _TypeAlias = Deployment  # noqa: Y015
 
 @_typing.final
 class Param(_message.Message):
@@ -499,16 +606,55 @@ class Version(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Definition(_message.Message):
+        """An app or a pod as Marathon's API shows it. Times are milliseconds, and name its versions."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        JSON_FIELD_NUMBER: _builtins.int
+        GROUPS_JSON_FIELD_NUMBER: _builtins.int
+        AT_MS_FIELD_NUMBER: _builtins.int
+        SCALED_AT_MS_FIELD_NUMBER: _builtins.int
+        CONFIGURED_AT_MS_FIELD_NUMBER: _builtins.int
+        EDITED_FIELD_NUMBER: _builtins.int
+        json: _builtins.str
+        groups_json: _builtins.str
+        """the dependencies of the groups around it, by their IDs"""
+        at_ms: _builtins.int
+        scaled_at_ms: _builtins.int
+        configured_at_ms: _builtins.int
+        edited: _builtins.bool
+        """the spec is from a native apply, so it differs from the definition"""
+        def __init__(
+            self,
+            *,
+            json: _builtins.str = ...,
+            groups_json: _builtins.str = ...,
+            at_ms: _builtins.int = ...,
+            scaled_at_ms: _builtins.int = ...,
+            configured_at_ms: _builtins.int = ...,
+            edited: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "configured_at_ms", b"configured_at_ms", "edited", b"edited", "groups_json", b"groups_json", "json", b"json", "scaled_at_ms", b"scaled_at_ms"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     JOB_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     SPEC_JSON_FIELD_NUMBER: _builtins.int
     BY_FIELD_NUMBER: _builtins.int
+    DEFINITION_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     number: _builtins.int
     spec_json: _builtins.str
     """the job in normal form"""
     by: _builtins.str
     """the name of the token that made it"""
+    @_builtins.property
+    def definition(self) -> Global___Version.Definition: ...
     def __init__(
         self,
         *,
@@ -516,10 +662,11 @@ class Version(_message.Message):
         number: _builtins.int = ...,
         spec_json: _builtins.str = ...,
         by: _builtins.str = ...,
+        definition: Global___Version.Definition | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "job", b"job", "number", b"number", "spec_json", b"spec_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "definition", b"definition", "job", b"job", "number", b"number", "spec_json", b"spec_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -47,6 +47,8 @@ def routes_of_the_app():
 
 
 ROUTES = routes_of_the_app()
+# test_marathon.py tries those of /v2.
+V1_ROUTES = [r for r in ROUTES if r.split()[1] not in OPEN and " /v2/" not in r]
 
 
 def may_read(token, namespace):
@@ -114,7 +116,7 @@ def test_every_route_has_a_rule_and_every_rule_a_route():
     assert {route for route, rule in RULES.items() if not rule.scope} == {f"GET {p}" for p in OPEN}
 
 
-@pytest.mark.parametrize("route", [r for r in ROUTES if r.split()[1] not in OPEN])
+@pytest.mark.parametrize("route", V1_ROUTES)
 def test_a_route_gives_each_token_its_own_teams_things_and_no_others(site, route):
     # Only the leader's metrics name jobs. All else passes through both replicas.
     api = site.leader if route == "GET /metrics" else site.standby

@@ -55,6 +55,9 @@ def authorize(
             target = resolve(query["job"], chosen)
         case Subject.LIST if choice is None and rights.may_read(DEFAULT_NAMESPACE):
             namespace = DEFAULT_NAMESPACE
+        case Subject.MARATHON if chosen is None:
+            own = rights.namespaces or ()
+            namespace = min(own) if len(own) == 1 else DEFAULT_NAMESPACE
         case Subject.NAMESPACE:
             namespace = path["name"]
         case Subject.SHARED | Subject.CLUSTER:
@@ -63,6 +66,8 @@ def authorize(
         namespace = namespace_of(target)
     if namespace is not None and not rights.may_read(namespace):
         advice = _advice(rights) if not chosen and target and "@" not in target else ""
+        if rule.subject is Subject.MARATHON and not chosen:
+            advice = "; use a token of one namespace, or add ?namespace="
         raise Denied(f"{_confinement(name, rights)}, not in the namespace {namespace!r}{advice}")
     return Caller(name, rights, target, namespace, chose_one=chosen is not None)
 

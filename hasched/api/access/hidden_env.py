@@ -3,6 +3,7 @@
 They do see the names and the paths.
 """
 
+import json
 from typing import Any, TypeVar
 
 from hasched import documents
@@ -36,6 +37,32 @@ def _shown_members(members: list[dict[str, Any]] | None) -> Any:
         member | {"env": dict.fromkeys(member["env"], HIDDEN)} if "env" in member else member
         for member in members
     ]
+
+
+def shown_definition(caller: Caller, namespace: str, document: dict[str, Any]) -> dict[str, Any]:
+    """For an app or a pod of Marathon's API."""
+    if caller.rights.may_write(namespace):
+        return document
+    shown = document | {
+        key: {name: HIDDEN if isinstance(v, str) else v for name, v in document[key].items()}
+        for key in document.keys() & ("env", "environment")
+    }
+    if "containers" in document:
+        shown["containers"] = [shown_definition(caller, namespace, c) for c in shown["containers"]]
+    if parameters := document.get("container", {}).get("docker", {}).get("parameters"):
+        parameters = [p | {"value": HIDDEN} if p.get("key") == "env" else p for p in parameters]
+        docker = document["container"]["docker"] | {"parameters": parameters}
+        shown["container"] = document["container"] | {"docker": docker}
+    return shown
+
+
+def refuse_hidden_definition(given: object) -> None:
+    """Like `refuse_hidden_values`, for anything that is sent to Marathon's API."""
+    if json.dumps(HIDDEN) in json.dumps(given):
+        raise InvalidInput(
+            f"{HIDDEN!r} stands for a value that was not shown; "
+            "fetch the app with a token that may write it"
+        )
 
 
 def hide_params(caller: Caller, status: _WithParams) -> _WithParams:

@@ -21,6 +21,9 @@ class Subject(Enum):
     # list have short names, so it then keeps to `default`, where a short name is looked up.
     LIST = auto()
     OVERVIEW = auto()  # it then has all that the caller may read
+    # A route of `/v2`, whose clients cannot name a namespace. It acts in one, which is the token's
+    # if it has just one, and otherwise `default`.
+    MARATHON = auto()
     SHARED = auto()  # nothing of any namespace
     CLUSTER = auto()  # every namespace at once, so a token of some namespaces is refused
 
@@ -113,6 +116,31 @@ _ROUTES = {
         "POST /v1/tasks/{task_id}/messages",
     ),
     Rule("write", Subject.VOLUME): ("POST /v1/volumes/{volume_id}/purge",),
+    Rule("read", Subject.MARATHON): (
+        "GET /v2/apps",
+        "GET /v2/apps/",
+        "GET /v2/apps/{path:path}",
+        "GET /v2/apps/{path:path}/versions",
+        "GET /v2/apps/{path:path}/versions/{version}",
+        "GET /v2/deployments",
+        "GET /v2/deployments/",
+        "GET /v2/groups",
+        "GET /v2/groups/{path:path}",
+        "GET /v2/pods",
+        "GET /v2/pods/{path:path}",
+    ),
+    Rule("write", Subject.MARATHON): (
+        *(f"{method} /v2/apps" for method in ("PATCH", "POST", "PUT")),
+        *(f"{method} /v2/apps/" for method in ("PATCH", "POST", "PUT")),
+        *(f"{method} /v2/apps/{{path:path}}" for method in ("DELETE", "PATCH", "PUT")),
+        "POST /v2/apps/{path:path}/restart",
+        "DELETE /v2/deployments/{deployment_id}",
+        *(f"{method} /v2/groups" for method in ("DELETE", "POST", "PUT")),
+        *(f"{method} /v2/groups/{{path:path}}" for method in ("DELETE", "PATCH", "POST", "PUT")),
+        "POST /v2/pods",
+        "POST /v2/pods/",
+        *(f"{method} /v2/pods/{{path:path}}" for method in ("DELETE", "PUT")),
+    ),
     Rule("admin", Subject.NAMESPACE): (
         "DELETE /v1/namespaces/{name}",
         "POST /v1/namespaces/{name}/plan",

@@ -17,6 +17,7 @@ from hasched.doctor.namespace_changes import warnings
 from hasched.errors import Conflict, Denied, InvalidInput, NotFound
 from hasched.proto.records_pb2 import Attempt, Cluster, Drain, Epoch, Job, Message, Run, Volume
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.app_changes import Deployed
 from hasched.scheduler.model.requests import (
     Answer,
     Applied,
@@ -153,6 +154,8 @@ def _document(view: View, result: Result) -> BaseModel:
             return documents.Mode(
                 paused=paused, framework_id=framework_id, tearing_down=tearing_down
             )
+        case Deployed():
+            raise TypeError("only /v2 words a deployment")
     assert_never(result)
 
 

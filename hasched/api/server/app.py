@@ -9,6 +9,8 @@ from hasched.api.access.authentication import TokenGuard
 from hasched.api.access.credentials import Credentials
 from hasched.api.access.origin import OriginGuard
 from hasched.api.forwarding import Forwarding
+from hasched.api.marathon.errors import MarathonErrors, answer_refusals
+from hasched.api.marathon.routes import ROUTERS as MARATHON_ROUTERS
 from hasched.api.problems import answer_errors_with_problems
 from hasched.api.routes import (
     audit,
@@ -82,7 +84,10 @@ def create_app(
         dashboard,
     ):
         app.include_router(routes.router)
+    for router in MARATHON_ROUTERS:
+        app.include_router(router)
     answer_errors_with_problems(app)
+    answer_refusals(app)
     openapi.complete_openapi(app, has_tokens=credentials.tokens is not None)
     # Middleware runs from the last added to the first.
     app.add_middleware(Forwarding, replica=replica, tls=credentials.peer_tls)
@@ -90,4 +95,5 @@ def create_app(
         TokenGuard, api=app, known=credentials.tokens, is_local=settings.uses_local_token
     )
     app.add_middleware(OriginGuard, hosts=settings.own_hosts(port))
+    app.add_middleware(MarathonErrors)
     return app

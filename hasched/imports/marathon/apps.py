@@ -50,7 +50,7 @@ SOURCES = {
 }
 DEFAULT_RESOURCES = {"cpus": 1.0, "mem": 128.0, "disk": 0.0, "gpus": 0.0}
 # What the API adds to an app to say how it is doing.
-_STATUS = (
+STATUS = (
     *("deployments", "lastTaskFailure", "readinessCheckResults", "taskStats", "tasks"),
     *("tasksHealthy", "tasksRunning", "tasksStaged", "tasksStats", "tasksUnhealthy", "versionInfo"),
 )
@@ -82,7 +82,7 @@ def job_keys(app: Fields, app_id: str, secrets: Secrets) -> Keys:
     given = port_variables(network) | environment.OF_THE_TASK | _app_variables(job, app, app_id)
     environment.add_given_variables(job, app, given, "MARATHON_APP_")
     app.lose_if_set("storeUrls", "there is no artifact store; list the files under 'fetch'")
-    app.skip("executorResources", "residency", *_STATUS)
+    app.skip("executorResources", "residency", *STATUS)
     return job
 
 

@@ -1,7 +1,10 @@
 """Converts Marathon's apps, pods and groups into valid jobs, and says what did not carry over."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from hasched.imports.fields import Fields
 from hasched.imports.json_files import read_each
 from hasched.imports.marathon import apps, pods
 from hasched.imports.marathon.files import Entry, find_entries
@@ -10,6 +13,8 @@ from hasched.imports.names import job_name
 from hasched.imports.results import Imported, Keys, conclude, give_up, valid_keys
 from hasched.imports.secrets import SecretFiles, Secrets
 from hasched.spec.files import JobFile
+
+MAX_LOSSES_OF_A_DEFINITION = 20
 
 
 def import_apps(*files: JobFile, namespace: str | None = None) -> list[Imported]:
@@ -22,7 +27,16 @@ def convert(data: object, namespace: str | None = None) -> list[Imported]:
     return _convert(find_entries("", data), namespace)
 
 
-def _convert(entries: Sequence[Entry], namespace: str | None) -> list[Imported]:
+def convert_definition(definition: Mapping[str, Any], namespace: str, *, is_pod: bool) -> Imported:
+    """For the API, which resolves `dependencies` itself, and must not spend long on a bad app."""
+    fields = Fields({key: value for key, value in definition.items() if key != "dependencies"})
+    entry = Entry("", "pod" if is_pod else "app", fields.text("id"), fields, None)
+    return _convert([entry], namespace, MAX_LOSSES_OF_A_DEFINITION)[0]
+
+
+def _convert(
+    entries: Sequence[Entry], namespace: str | None, most_losses: float = math.inf
+) -> list[Imported]:
     dependencies = Dependencies([entry for entry in entries if entry.kind != "group"])
     by_name: dict[str, Entry] = {}
     secret_files = SecretFiles()
@@ -43,7 +57,7 @@ def _convert(entries: Sequence[Entry], namespace: str | None) -> list[Imported]:
             keys = form.job_keys(fields, entry.id, Secrets(fields, secret_files))
             keys |= {"name": name, "kind": "service", "needs": dependencies.needs_of(entry)}
             keys |= {"namespace": namespace} if namespace else {}
-            jobs[entry] = valid_keys(keys, form.SOURCES, fields)
+            jobs[entry] = valid_keys(keys, form.SOURCES, fields, most_losses)
     # An app reads its groups' dependencies, so their remarks are complete only now.
     results = {e: conclude("Marathon", e.file, e.id, jobs.get(e), e.fields) for e in entries}
     return [each for entry, each in results.items() if entry.kind != "group" or each.remarks]

@@ -12,8 +12,10 @@ from typing import NamedTuple, Protocol
 
 from hasched.errors import Conflict, Denied, InvalidInput, NotFound
 from hasched.ha.transaction import Note
+from hasched.imports.marathon.field_types import Refused
 from hasched.proto.records_pb2 import Receipt
 from hasched.scheduler.commands import (
+    app_commands,
     backfill_commands,
     cluster_commands,
     job_commands,
@@ -101,6 +103,8 @@ class Commands:
             return webhook_commands.carry_out(txn, command, by)
         if isinstance(command, requests.SecretCommand):
             return secret_commands.carry_out(txn, command, by, self.carry_out)
+        if isinstance(command, requests.Deploy):
+            return app_commands.carry_out(txn, command, lambda each: self.carry_out(each, by))
         result: Result
         if isinstance(command, requests.RunCommand):
             result = run_commands.carry_out(txn, self.tasks, command)
@@ -122,7 +126,7 @@ class Commands:
             result = self.carry_out(command, request.by)
             answer = wording.answer(txn.view, command, result)
         except Exception as error:
-            is_refusal = isinstance(error, NotFound | Conflict | Denied | TryLater)
+            is_refusal = isinstance(error, NotFound | Conflict | Denied | TryLater | Refused)
             if not is_refusal and type(error) is not InvalidInput:
                 txn.note("request failed", alarming=True, trace=traceback.format_exc())
             txn.roll_back(before)

@@ -12,7 +12,7 @@ from hasched.scheduler.batch import corrections, runs
 from hasched.scheduler.commands import admission, rank_commands, stored_format
 from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.expiry import Expiry
-from hasched.scheduler.model import params, permissions, requests
+from hasched.scheduler.model import apps, params, permissions, requests
 from hasched.scheduler.model.lookup import find_job, find_run
 from hasched.scheduler.model.requests import Applied, Gone, Result, VersionMismatch
 from hasched.scheduler.model.state import Records, key_of
@@ -79,11 +79,13 @@ def _apply(txn: Transaction, expiry: Expiry, command: requests.Apply, by: str) -
     text = json.dumps(spec.normal_form(), separators=(",", ":"), ensure_ascii=False)
     current = txn.state.versions.get(key_of(name, job.version))
     change: Literal["created", "updated", "unchanged"] = "updated" if old else "created"
-    if current is None or current.spec_json != text:
+    if current is None or current.spec_json != text or command.definition:
         _admit_next_spec(txn, job, spec, confined=command.confined)
         if admission.check_volume_sizes(txn.state, spec):
             stored_format.require_format_2(txn, "a volume that grows")
-        txn.state.add_version(job, text, by)
+        txn.state.add_version(job, text, by, command.definition)
+        if not command.definition:
+            apps.carry_definition(txn.state, job, job.version - 1, spec.instances, txn.now)
         if not job.batch:
             rollouts.begin(txn.view, job)
     elif job.instances == spec.instances:

@@ -11,7 +11,7 @@ from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_ids import RankId
-from hasched.scheduler.services import rolling, rollouts
+from hasched.scheduler.services import deployments, rolling, rollouts
 from hasched.scheduler.services.goal import Goal, wanted_instances
 from hasched.scheduler.tasks import members
 from hasched.scheduler.transaction import Transaction
@@ -40,6 +40,8 @@ def review(txn: Transaction, prerequisites: WatchedPrerequisites, name: str) -> 
         txn.ranks_opened.pop(name, None)  # its ranks lose their records
     elif wanted_instances(job):
         _review_service(txn, Goal(txn.view, job))
+    if job.app.id:
+        deployments.review(txn, state.jobs[name])
     if job.deleting and not index.open_runs and not index.of_run(0).ranks:
         _finish_deleting(txn, name)
     else:

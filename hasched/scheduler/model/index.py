@@ -22,6 +22,7 @@ from hasched.proto.records_pb2 import (
     Version,
     Volume,
 )
+from hasched.scheduler.model.app_index import AppIndex
 from hasched.scheduler.model.groups import Groups, PlacementCounts, add, include
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.secrets import SecretIndex
@@ -40,6 +41,7 @@ class Index:
     def __init__(self) -> None:
         self.jobs: dict[str, JobIndex] = {}
         self.job_counts: dict[str, int] = {}  # by namespace
+        self.apps = AppIndex()
         self.volumes = VolumeIndex()
         self.messages = MessageIndex()
         self.secrets = SecretIndex()
@@ -85,6 +87,7 @@ class Index:
         return list(dict.fromkeys(job for job, _ in self.dependents.of(name)))
 
     def job_changed(self, old: Job | None, new: Job | None) -> None:
+        self.apps.job_changed(old, new)
         if old is None and new is not None:
             add(self.job_counts, namespace_of(new.name), 1)
         elif new is None and old is not None:

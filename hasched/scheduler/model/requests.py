@@ -16,10 +16,12 @@ from hasched.proto.records_pb2 import (
     Message,
     Namespace,
     Run,
+    Version,
     Volume,
 )
 from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.webhooks_pb2 import Webhook, WebhookProgress
+from hasched.scheduler.model.app_changes import Change, Deployed
 from hasched.spec.job import Job as Spec
 from hasched.spec.namespace import Namespace as NamespaceSpec
 
@@ -31,6 +33,20 @@ class Apply:
     if_version: int | None = None
     rerun: bool = False
     confined: bool = False  # not an admin's, so an undefined `default` allows it nothing
+    definition: Version.Definition | None = field(default=None, repr=False)  # from a Deploy
+
+
+@dataclass(frozen=True)
+class Deploy:
+    """A change through Marathon's API."""
+
+    namespace: str
+    change: Change
+    force: bool = False  # cancels the deployments that lock its apps
+    confined: bool = False  # as in Apply
+    # The apps are a real Marathon's. They keep their versions, may lose what does not carry over,
+    # and get no deployment.
+    adopting: bool = False
 
 
 @dataclass(frozen=True)
@@ -263,6 +279,7 @@ Command = (
     | NamespaceCommand
     | SecretCommand
     | WebhookCommand
+    | Deploy
 )
 
 
@@ -378,6 +395,7 @@ Result = (
     Changed
     | Applied
     | Backfilled
+    | Deployed
     | NamespaceChanged
     | SecretChanged
     | Rekeyed

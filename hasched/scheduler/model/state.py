@@ -154,10 +154,14 @@ class State(Records, Tables):
             self.jobs.put(job.name, job)
         return is_changed
 
-    def add_version(self, job: Job, spec_json: str, by: str) -> None:
+    def add_version(
+        self, job: Job, spec_json: str, by: str, definition: Version.Definition | None = None
+    ) -> None:
         """Changes `job`, which the caller stores."""
         job.version += 1
-        version = Version(job=job.name, number=job.version, spec_json=spec_json, by=by)
+        version = Version(
+            job=job.name, number=job.version, spec_json=spec_json, by=by, definition=definition
+        )
         self.versions.put(key_of(job.name, job.version), version)
 
     def put_run(self, run: Run) -> None:

@@ -9,6 +9,7 @@ from functools import partial
 from hasched.ha.log.table import edit
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.subjects import JobSubject
+from hasched.scheduler.model.apps import carry_definition
 from hasched.scheduler.model.lifecycle import stop_delay_s
 from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.model.task_ids import claim_key
@@ -51,6 +52,7 @@ def roll_back(txn: Transaction, job: Job, to: int, *, by: str = "", automatic: b
     if restored.data_per_rank:
         job.instances = min(job.instances, len(restored.data_per_rank))
     txn.state.add_version(job, txn.state.versions[key_of(job.name, to)].spec_json, by)
+    carry_definition(txn.state, job, to, job.instances, txn.now)
     if not job.batch:
         begin(txn.view, job)
         rollout.undoes, rollout.restores, rollout.automatic = undone, to, automatic

@@ -1,0 +1,1 @@
+"""Records in, the documents of Marathon's API out."""
