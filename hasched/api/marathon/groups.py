@@ -42,7 +42,7 @@ async def get_group(request: Request) -> Response:
     def member(view: View, app: App) -> tuple[App, Document] | None:
         if at_ms is not None:
             then = apps.version_at(view.state, app, at_ms)
-            return then and (then, shown(request, definition_document(then)))
+            return (then, shown(request, definition_document(then))) if then else None
         return app, shown(request, app_document(view, app, set() if app.is_pod else of_apps))
 
     members = await exchange.each_app(request, member, group_id)

@@ -3,7 +3,7 @@
 import math
 import posixpath
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, assert_never
 
 from hasched.errors import Conflict, NotFound
@@ -40,8 +40,8 @@ class AppGoal:
 
     @classmethod
     def keeping(cls, app: App, **other: Any) -> "AppGoal":
-        same = {"definition": app.definition, "groups": app.group_dependencies}
-        return cls(app.id, app.is_pod, **same | {"is_partial": True, "sets_size": False} | other)
+        same = cls(app.id, app.is_pod, app.definition, app.group_dependencies)
+        return replace(replace(same, is_partial=True, sets_size=False), **other)
 
     @classmethod
     def restoring(cls, app: App) -> "AppGoal":
@@ -225,7 +225,7 @@ def _members(update: Mapping[str, Any], key: str, group_id: str) -> dict[str, An
         return None
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
         raise refuse(key, "expected a list of objects", group_id)
-    members = {}
+    members: dict[str, Any] = {}
     for number, each in enumerate(listed):
         member_id = checked_id(each.get("id"), group_id)
         if posixpath.dirname(member_id) != group_id:
