@@ -23,7 +23,7 @@ Spec = dict[str, Any]
 
 
 async def containers(user: User) -> None:
-    """The batch job has no retry, so it succeeds only if a lost download uses none."""
+    """Leaders often die at a launch, and take its downloads with them."""
     rng = user.rng
     keys: Spec = {"limits": {"cpus": 1, "mem": "unlimited"}, "update": _limits(user)}
     keys |= {"ports": ["main"], "discovery": {"main": {"labels": {"vhost": "boxed"}}}}
