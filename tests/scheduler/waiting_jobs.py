@@ -168,6 +168,13 @@ def launching(cluster):
     return "launched 45s ago", "pulling nginx:1.27"
 
 
+def init(cluster):
+    cluster.apply(service("job", init=[{"name": "migrate", "command": "migrate"}]))
+    [task] = cluster.offer(disk=10)
+    cluster.report(Report.RUNNING, task, cluster.task(task).init[0].id)
+    return "waiting for the init step 'migrate'", "--init migrate"
+
+
 def stopping(cluster):
     cluster.start(service("job"))
     cluster.do(requests.Stop("job"))

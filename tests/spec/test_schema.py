@@ -12,13 +12,14 @@ from ruamel.yaml import YAML
 
 from hasched import InvalidJob, Job
 from hasched.cli.jobs.schema import schema
+from hasched.spec.field_errors import nested_model
 from hasched.spec.field_types import PositiveDuration
 from hasched.spec.job import BATCH_ONLY, parse_job
 from hasched.spec.schema import job_file_schema, job_schema
 from tests.spec.extremes import EXTREMES, extreme_job
 from tests.spec.strategies import job_data
 from tests.spec.test_files import HEAD, load
-from tests.spec.test_job import BATCH, NESTED_KEYS, any_json
+from tests.spec.test_job import BATCH, any_json
 
 ROOT = Path(__file__).parents[2]
 OF_FILE = Draft7Validator(job_file_schema())
@@ -45,6 +46,11 @@ def mappings_in(node):
             yield from mappings_in(value)
 
 
+def count_sections(model):
+    inner = (nested_model(field.annotation) for field in model.model_fields.values())
+    return 1 + sum(map(count_sections, filter(None, inner)))
+
+
 def test_the_command_prints_a_well_formed_schema():
     assert json.loads(CliRunner().invoke(schema).output) == OF_FILE.schema
     for validator in (OF_FILE, OF_JOB):
@@ -53,7 +59,7 @@ def test_the_command_prints_a_well_formed_schema():
 
 def test_each_key_has_a_description_and_a_default_that_it_takes():
     mappings = list(mappings_in(job_schema()))
-    assert len(mappings) == 1 + len(dict(NESTED_KEYS))
+    assert len(mappings) == count_sections(Job)
     for mapping in mappings:
         for key, shape in mapping["properties"].items():
             assert shape["description"]
