@@ -106,10 +106,15 @@ class Response(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         TASKS_FIELD_NUMBER: _builtins.int
+        COMPLETED_TASKS_FIELD_NUMBER: _builtins.int
         UNREACHABLE_TASKS_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
             """each a Task, of any framework, whose end is yet to be acknowledged"""
+
+        @_builtins.property
+        def completed_tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+            """each a Task; a framework's last thousand"""
 
         @_builtins.property
         def unreachable_tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
@@ -119,11 +124,12 @@ class Response(_message.Message):
             self,
             *,
             tasks: _abc.Iterable[_builtins.bytes] | None = ...,
+            completed_tasks: _abc.Iterable[_builtins.bytes] | None = ...,
             unreachable_tasks: _abc.Iterable[_builtins.bytes] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks", "unreachable_tasks", b"unreachable_tasks"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["completed_tasks", b"completed_tasks", "tasks", b"tasks", "unreachable_tasks", b"unreachable_tasks"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -161,8 +167,10 @@ class Task(_message.Message):
     AGENT_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
+    STATUSES_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     DISCOVERY_FIELD_NUMBER: _builtins.int
+    HEALTH_CHECK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     state: _mesos_pb2.TaskState.ValueType
     @_builtins.property
@@ -178,9 +186,15 @@ class Task(_message.Message):
     @_builtins.property
     def resources(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.Resource]: ...
     @_builtins.property
+    def statuses(self) -> _containers.RepeatedCompositeFieldContainer[_mesos_pb2.TaskStatus]:
+        """the latest for each state that it has been in"""
+
+    @_builtins.property
     def labels(self) -> _mesos_pb2.Labels: ...
     @_builtins.property
     def discovery(self) -> _mesos_pb2.DiscoveryInfo: ...
+    @_builtins.property
+    def health_check(self) -> _mesos_pb2.HealthCheck: ...
     def __init__(
         self,
         *,
@@ -191,12 +205,14 @@ class Task(_message.Message):
         agent_id: _mesos_pb2.AgentID | None = ...,
         state: _mesos_pb2.TaskState.ValueType | None = ...,
         resources: _abc.Iterable[_mesos_pb2.Resource] | None = ...,
+        statuses: _abc.Iterable[_mesos_pb2.TaskStatus] | None = ...,
         labels: _mesos_pb2.Labels | None = ...,
         discovery: _mesos_pb2.DiscoveryInfo | None = ...,
+        health_check: _mesos_pb2.HealthCheck | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "discovery", b"discovery", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "discovery", b"discovery", "executor_id", b"executor_id", "framework_id", b"framework_id", "health_check", b"health_check", "labels", b"labels", "name", b"name", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "discovery", b"discovery", "executor_id", b"executor_id", "framework_id", b"framework_id", "labels", b"labels", "name", b"name", "resources", b"resources", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "discovery", b"discovery", "executor_id", b"executor_id", "framework_id", b"framework_id", "health_check", b"health_check", "labels", b"labels", "name", b"name", "resources", b"resources", "state", b"state", "statuses", b"statuses", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

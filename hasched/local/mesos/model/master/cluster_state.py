@@ -84,6 +84,8 @@ class ClusterState:
     def remove_task(self, task: Task) -> None:
         self._release(task)
         del task.agent.tasks[task.framework.id, task.id]
+        if task.state in TERMINAL:
+            task.framework.completed_tasks.append(task)
         # A returning agent may have brought a second task of the same ID.
         if task.framework.tasks.get(task.id) is task:
             del task.framework.tasks[task.id]

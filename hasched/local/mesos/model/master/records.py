@@ -1,5 +1,6 @@
 """What a master knows of frameworks, agents and tasks. Only the registry survives a failover."""
 
+from collections import deque
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -160,6 +161,7 @@ class Framework:
         self.stream_id: str | None = None
         self.subscriptions = 0
         self.tasks: dict[str, Task] = {}
+        self.completed_tasks: deque[Task] = deque(maxlen=1000)
         self.offers: dict[str, Offer] = {}
         # For each task with an update that awaits acknowledgement, its agent's ID.
         self.unacknowledged: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""The answer to an operator's GET_TASKS. Unlike Mesos, the stand-in omits completed tasks."""
+"""The answer to an operator's GET_TASKS. Unlike Mesos, it gives only a task's last status."""
 
 from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.master.records import Task
@@ -16,13 +16,15 @@ def answer(master: Master, request: Request) -> Response:
     unreachable = [_describe(t) for on in master.cluster.unreachable_tasks.values() for t in on]
     for task in unreachable:
         task.state = TASK_UNREACHABLE
+    frameworks = master.cluster.frameworks.values()
+    completed = [_describe(task) for each in frameworks for task in each.completed_tasks]
+    lists = {"tasks": tasks, "unreachable_tasks": unreachable, "completed_tasks": completed}
     if form == formats.JSON:
-        lists = {"tasks": tasks, "unreachable_tasks": unreachable}
         listed = {name: list(map(to_json, rows)) for name, rows in lists.items() if rows}
         return document({"type": "GET_TASKS", "get_tasks": listed})
     response = operator.Response(type=operator.Response.GET_TASKS)
-    response.get_tasks.tasks.extend(task.SerializeToString() for task in tasks)
-    response.get_tasks.unreachable_tasks.extend(task.SerializeToString() for task in unreachable)
+    for name, rows in lists.items():
+        getattr(response.get_tasks, name).extend(task.SerializeToString() for task in rows)
     return Response(200, response.SerializeToString(), {"Content-Type": form})
 
 
@@ -35,7 +37,9 @@ def _describe(task: Task) -> operator.Task:
         labels=info.labels if info.HasField("labels") else None,
         discovery=info.discovery if info.HasField("discovery") else None,
         executor_id=info.executor.executor_id if info.HasField("executor") else None,
+        health_check=info.health_check if info.HasField("health_check") else None,
     )
     described.task_id.value, described.agent_id.value = task.id, task.agent.info.id
     described.framework_id.value = task.framework.id
+    described.statuses.add(task_id=described.task_id, state=task.state, healthy=task.checks.healthy)
     return described
