@@ -160,6 +160,7 @@ class Cluster(_message.Message):
     UNRECORDED_UNTIL_FIELD_NUMBER: _builtins.int
     EXPECTS_STRAYS_FIELD_NUMBER: _builtins.int
     FORMAT_FIELD_NUMBER: _builtins.int
+    MIGRATION_FIELD_NUMBER: _builtins.int
     paused: _builtins.bool
     halted: _builtins.bool
     """Mesos has removed the framework"""
@@ -176,6 +177,10 @@ class Cluster(_message.Message):
     """from such a restore, until a leader has looked and found none"""
     format: _builtins.int
     """the oldest stored format that can hold these records, once that is not 1"""
+    @_builtins.property
+    def migration(self) -> Global___Migration:
+        """only if the framework was taken over from Marathon"""
+
     def __init__(
         self,
         *,
@@ -189,14 +194,61 @@ class Cluster(_message.Message):
         unrecorded_until: _builtins.float = ...,
         expects_strays: _builtins.bool = ...,
         format: _builtins.int = ...,
+        migration: Global___Migration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["migration", b"migration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expects_strays", b"expects_strays", "format", b"format", "framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "paused", b"paused", "restored_at", b"restored_at", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down", "unrecorded_until", b"unrecorded_until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expects_strays", b"expects_strays", "format", b"format", "framework_id", b"framework_id", "generation", b"generation", "halted", b"halted", "migration", b"migration", "paused", b"paused", "restored_at", b"restored_at", "resumed_at", b"resumed_at", "tearing_down", b"tearing_down", "unrecorded_until", b"unrecorded_until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Cluster: _TypeAlias = Cluster  # noqa: Y015
+
+@_typing.final
+class Migration(_message.Message):
+    """What the subscription keeps of Marathon's, and whether a Marathon has come back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRAMEWORK_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    ROLES_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    YIELDED_TO_FIELD_NUMBER: _builtins.int
+    TAKES_BACK_FIELD_NUMBER: _builtins.int
+    framework_id: _builtins.str
+    name: _builtins.str
+    """Marathon's, in Mesos"""
+    principal: _builtins.str
+    """which Mesos lets no subscriber change"""
+    at: _builtins.float
+    yielded_to: _builtins.str
+    """describes the scheduler for which the cluster is halted"""
+    takes_back: _builtins.bool
+    """a user has resumed, so the next SUBSCRIBE is sent whoever holds the ID"""
+    @_builtins.property
+    def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the first is that of a job which names none"""
+
+    def __init__(
+        self,
+        *,
+        framework_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        principal: _builtins.str = ...,
+        roles: _abc.Iterable[_builtins.str] | None = ...,
+        at: _builtins.float = ...,
+        yielded_to: _builtins.str = ...,
+        takes_back: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "framework_id", b"framework_id", "name", b"name", "principal", b"principal", "roles", b"roles", "takes_back", b"takes_back", "yielded_to", b"yielded_to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Migration: _TypeAlias = Migration  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):
@@ -1022,6 +1074,28 @@ class Attempt(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Foreign(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        EXECUTOR_ID_FIELD_NUMBER: _builtins.int
+        LEADER_CHECKS_FIELD_NUMBER: _builtins.int
+        executor_id: _builtins.str
+        """a pod's; an app's task has an executor with its own ID"""
+        leader_checks: _builtins.bool
+        """Mesos has no health check for it, so the leader makes that"""
+        def __init__(
+            self,
+            *,
+            executor_id: _builtins.str = ...,
+            leader_checks: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["executor_id", b"executor_id", "leader_checks", b"leader_checks"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
@@ -1044,6 +1118,7 @@ class Attempt(_message.Message):
     EXECUTOR_ID_FIELD_NUMBER: _builtins.int
     JOINED_EXECUTOR_FIELD_NUMBER: _builtins.int
     ADOPTED_FIELD_NUMBER: _builtins.int
+    FOREIGN_FIELD_NUMBER: _builtins.int
     PREEMPTIBLE_FIELD_NUMBER: _builtins.int
     RESERVED_FIELD_NUMBER: _builtins.int
     STOP_REASON_FIELD_NUMBER: _builtins.int
@@ -1172,6 +1247,10 @@ class Attempt(_message.Message):
     @_builtins.property
     def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
     @_builtins.property
+    def foreign(self) -> Global___Attempt.Foreign:
+        """Marathon launched it, so its ID says nothing of its job and rank"""
+
+    @_builtins.property
     def reserved(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume.Amount]:
         """what only its own role could use after it"""
 
@@ -1212,6 +1291,7 @@ class Attempt(_message.Message):
         executor_id: _builtins.str = ...,
         joined_executor: _builtins.bool = ...,
         adopted: _builtins.bool = ...,
+        foreign: Global___Attempt.Foreign | None = ...,
         preemptible: _builtins.bool = ...,
         reserved: _abc.Iterable[Global___Volume.Amount] | None = ...,
         stop_reason: Global___Reason.ValueType = ...,
@@ -1252,9 +1332,9 @@ class Attempt(_message.Message):
         undelivered_bytes: _builtins.int = ...,
         miscounted: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "main", b"main"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "foreign", b"foreign", "main", b"main"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "address", b"address", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "unready_at", b"unready_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "address", b"address", "adopted", b"adopted", "agent_id", b"agent_id", "agent_url", b"agent_url", "attributes", b"attributes", "delivered", b"delivered", "ended_at", b"ended_at", "epoch", b"epoch", "executor_id", b"executor_id", "executor_info", b"executor_info", "exit_code", b"exit_code", "failed_checks", b"failed_checks", "failures", b"failures", "foreign", b"foreign", "generation", b"generation", "health", b"health", "host", b"host", "id", b"id", "init_step", b"init_step", "job", b"job", "joined_executor", b"joined_executor", "killing_at", b"killing_at", "launched_at", b"launched_at", "left_discovery_at", b"left_discovery_at", "lingering", b"lingering", "lingering_unreachable_at", b"lingering_unreachable_at", "main", b"main", "master_id", b"master_id", "may_have_started", b"may_have_started", "member", b"member", "members", b"members", "message", b"message", "messages", b"messages", "min_ready_from", b"min_ready_from", "miscounted", b"miscounted", "needs_digest", b"needs_digest", "number", b"number", "peers_digest", b"peers_digest", "ports", b"ports", "preempted_at", b"preempted_at", "preempted_by", b"preempted_by", "preemptible", b"preemptible", "rank", b"rank", "readiness", b"readiness", "readiness_problem", b"readiness_problem", "reason", b"reason", "received", b"received", "reserved", b"reserved", "restart_at", b"restart_at", "restarts", b"restarts", "run", b"run", "sent", b"sent", "started_at", b"started_at", "state", b"state", "stop_reason", b"stop_reason", "stream", b"stream", "undelivered_bytes", b"undelivered_bytes", "unreachable_at", b"unreachable_at", "unready_at", b"unready_at", "update_uuids", b"update_uuids", "version", b"version", "volume_id", b"volume_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1450,6 +1530,7 @@ class Volume(_message.Message):
         SIZE_FIELD_NUMBER: _builtins.int
         ROOT_FIELD_NUMBER: _builtins.int
         MOUNT_SIZE_FIELD_NUMBER: _builtins.int
+        MADE_AS_FIELD_NUMBER: _builtins.int
         path: _builtins.str
         size: _builtins.float
         """MiB"""
@@ -1457,6 +1538,8 @@ class Volume(_message.Message):
         """Where it is: empty for the sandboxes' disk. Release 0.1 did not record that."""
         mount_size: _builtins.float
         """of its MOUNT disk, which it has whole"""
+        made_as: _builtins.str
+        """the path that Mesos offers it under, if Marathon chose another"""
         def __init__(
             self,
             *,
@@ -1464,10 +1547,11 @@ class Volume(_message.Message):
             size: _builtins.float = ...,
             root: _builtins.str | None = ...,
             mount_size: _builtins.float = ...,
+            made_as: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["_root", b"_root", "root", b"root"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_root", b"_root", "mount_size", b"mount_size", "path", b"path", "root", b"root", "size", b"size"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_root", b"_root", "made_as", b"made_as", "mount_size", b"mount_size", "path", b"path", "root", b"root", "size", b"size"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__root: _TypeAlias = _typing.Literal["root"]  # noqa: Y015
         _WhichOneofArgType__root: _TypeAlias = _typing.Literal["_root", b"_root"]  # noqa: Y015
@@ -1890,6 +1974,8 @@ class Event(_message.Message):
         CLUSTER_HALTED: Event._Kind.ValueType  # 83
         CLUSTER_RESET: Event._Kind.ValueType  # 84
         CLUSTER_RESTORED: Event._Kind.ValueType  # 85
+        CLUSTER_MIGRATED: Event._Kind.ValueType  # 340
+        CLUSTER_YIELDED: Event._Kind.ValueType  # 341
         LEADER_CHANGED: Event._Kind.ValueType  # 90
         NAMESPACE_CREATED: Event._Kind.ValueType  # 110
         NAMESPACE_UPDATED: Event._Kind.ValueType  # 111
@@ -1968,6 +2054,8 @@ class Event(_message.Message):
     CLUSTER_HALTED: Event.Kind.ValueType  # 83
     CLUSTER_RESET: Event.Kind.ValueType  # 84
     CLUSTER_RESTORED: Event.Kind.ValueType  # 85
+    CLUSTER_MIGRATED: Event.Kind.ValueType  # 340
+    CLUSTER_YIELDED: Event.Kind.ValueType  # 341
     LEADER_CHANGED: Event.Kind.ValueType  # 90
     NAMESPACE_CREATED: Event.Kind.ValueType  # 110
     NAMESPACE_UPDATED: Event.Kind.ValueType  # 111
@@ -2007,7 +2095,7 @@ class Event(_message.Message):
     WEBHOOK_FIELD_NUMBER: _builtins.int
     kind: Global___Event.Kind.ValueType
     task: _builtins.str
-    """its ID gives its job, run and rank, which are then left out"""
+    """its job, run and rank are left out if its ID gives them"""
     host: _builtins.str
     reason: Global___Reason.ValueType
     exit_code: _builtins.int

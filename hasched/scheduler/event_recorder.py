@@ -98,6 +98,10 @@ class EventRecorder:
         event = Event(kind=Event.REQUEST_MADE, by=request.by, action=requests.action_of(command))
         for name, value in requests.subject_of(command).items():
             setattr(event, name, value)
+        if volume := self._state.volumes.get(event.volume):
+            event.job = volume.job
+        elif (attempt := self._state.attempts.get(event.task)) and attempt.HasField("foreign"):
+            event.job, event.rank = attempt.job, attempt.rank
         is_handover, row = isinstance(command, requests.HandOver), Events(events=[event])
         self._store(now, row, [0] if is_handover else [])
         if is_handover or (has_changed and not isinstance(command, requests.Send)):
@@ -133,6 +137,8 @@ class EventRecorder:
                 ended.append(new)
             else:
                 _add_progress(add, old, new)
+        if self._state.cluster.HasField("migration"):
+            _name_foreign_tasks(events, (new for _, _, new in changes if type(new) is Attempt))
         if by:
             for event in events:
                 event.by = by
@@ -161,6 +167,14 @@ class EventRecorder:
             for position in milestones:
                 copies.events.add(id=row.first_id + position).MergeFrom(row.events[position])
             state.milestones.add(copies, limits.milestones, limits.milestone_bytes)
+
+
+def _name_foreign_tasks(events: Iterable[Event], attempts: Iterable[Attempt]) -> None:
+    """Events outlive the record that says whose such a task is."""
+    foreign = {attempt.id: attempt for attempt in attempts if attempt.HasField("foreign")}
+    for event in events if foreign else ():
+        if attempt := foreign.get(event.task):
+            event.job, event.rank = attempt.job, attempt.rank
 
 
 def _add_progress(add: Callable[..., Event], old: Attempt, new: Attempt) -> None:
@@ -327,10 +341,13 @@ def _of_cluster(old: Cluster | None, new: Cluster) -> Iterator[Event]:
         yield Event(kind=Event.CLUSTER_RESET)
     if new.tearing_down and not old.tearing_down:
         yield Event(kind=Event.CLUSTER_TEARING_DOWN)
-    if new.paused != old.paused:
+    if new.migration.at != old.migration.at:
+        yield Event(kind=Event.CLUSTER_MIGRATED)
+    if new.paused != old.paused or (old.migration.yielded_to and not new.halted):
         yield Event(kind=Event.CLUSTER_PAUSED if new.paused else Event.CLUSTER_RESUMED)
     if new.halted and not old.halted:
-        yield Event(kind=Event.CLUSTER_HALTED)
+        rival = new.migration.yielded_to
+        yield Event(kind=Event.CLUSTER_YIELDED if rival else Event.CLUSTER_HALTED, changes=rival)
 
 
 _READERS: dict[type, Callable[[Any, Any], Iterable[Event]]] = {

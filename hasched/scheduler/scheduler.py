@@ -38,9 +38,10 @@ from hasched.scheduler.memory.subjects import JobSubject, RecordSubject, Subject
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import AnswerInverseOffer, Effects
 from hasched.scheduler.model.limits import Limits
+from hasched.scheduler.model.lookup import rank_of_task
 from hasched.scheduler.model.requests import Result
 from hasched.scheduler.model.state import State
-from hasched.scheduler.model.task_ids import RankId, rank_of
+from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.placement.offers import Offers, Prepare
 from hasched.scheduler.preemption.forecast import Foresee, foresee
 from hasched.scheduler.preemption.preemptor import Preemptor
@@ -150,6 +151,11 @@ class Scheduler:
         effects.ended = self.event_recorder.record_step(now, effects.set_aside, effects.attributed)
         return effects
 
+    def carry_out(self, now: float, command: requests.Command) -> Result:
+        """For records that no replica leads yet. Nothing is reviewed, and no call is made."""
+        self._begin(now)
+        return self._commands.carry_out(command)
+
     @contextmanager
     def dry_run(
         self, now: float, command: requests.Command
@@ -244,7 +250,11 @@ class Scheduler:
         txn.launch_queue.stream_changed()
         self._tasks.strays.stream_changed()
         # These ranks were queued because the last stream's master called their tasks unreachable.
-        for rank in filter(None, map(rank_of, self._tasks.tracker.stream_changed())):
+        unconfirmed, rank_of = (
+            self._tasks.tracker.stream_changed(),
+            partial(rank_of_task, txn.state),
+        )
+        for rank in filter(None, map(rank_of, unconfirmed)):
             txn.launch_queue.withdraw(rank)
             txn.review_rank(rank)
 

@@ -135,6 +135,8 @@ async def _read(
 
 def _folder_of(attempt: Attempt) -> str:
     """A sandbox belongs to an executor. Apart from a custom one, that has its task's ID."""
+    if pod := attempt.foreign.executor_id:
+        return f"{pod}/runs/latest/tasks/{attempt.id}"
     if parts := split_member_id(attempt.id):
         return f"{parts[0]}/runs/latest/tasks/{attempt.id}"
     folder = f"{attempt.executor_id or attempt.id}/runs/latest"

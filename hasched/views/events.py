@@ -76,6 +76,8 @@ _SENTENCES = {
     Event.CLUSTER_HALTED: "Mesos has removed the framework, and scheduling has halted",
     Event.CLUSTER_RESET: "the framework was given a new ID",
     Event.CLUSTER_RESTORED: "the store was restored from a backup",
+    Event.CLUSTER_MIGRATED: "the framework was taken over from Marathon",
+    Event.CLUSTER_YIELDED: "scheduling has halted, since another scheduler has the framework's ID",
     Event.LEADER_CHANGED: "{leader} leads in epoch {epoch}",
     Event.NAMESPACE_CREATED: "the namespace {namespace} was defined",
     Event.NAMESPACE_UPDATED: "the namespace {namespace} was changed",
@@ -105,6 +107,7 @@ _ALARMING = {
     Event.CLUSTER_RESTORED,
     Event.CLUSTER_TEARING_DOWN,
     Event.CLUSTER_HALTED,
+    Event.CLUSTER_YIELDED,
 }
 _FROM_A_NEWER_RELEASE = "something happened that only a newer release of hasched can name"
 
@@ -167,7 +170,7 @@ def event_document(
     row: Events, event: Event, event_id: int, store_id: str, wanted: EventFilter
 ) -> documents.Event:
     job, run, rank = event.job, event.run, event.rank if event.HasField("rank") else None
-    if rank_id := rank_of(event.task):
+    if not job and (rank_id := rank_of(event.task)):
         job, run, rank = rank_id
     reason, is_alarming = reason_name(event.reason), event.kind in _ALARMING
     if event.kind == Event.LEADER_CHANGED:

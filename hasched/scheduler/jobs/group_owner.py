@@ -37,8 +37,11 @@ from hasched.scheduler.jobs.task_owner import JobTasks
 from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject
 from hasched.scheduler.model.lifecycle import is_ready
+from hasched.scheduler.model.lookup import attempt_of_member
+from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.task_groups import (
     STARTER,
+    executor_of,
     failed_step,
     main_of,
     pending_step,
@@ -59,18 +62,15 @@ _DECREED = (records.ABANDONED, records.FRAMEWORK_REMOVED)
 class _MesosTasks(Mapping[str, Attempt]):
     """The record of each Mesos task, be it a main task or a member."""
 
-    def __init__(self, attempts: Mapping[str, Attempt]) -> None:
-        self._attempts = attempts
+    def __init__(self, state: Records) -> None:
+        self._state = state
+        self._attempts = state.attempts
 
     def get(self, task_id: str) -> Attempt | None:  # type: ignore[override]  # as in `Table`
         if (attempt := self._attempts.get(task_id)) is not None:
             return main_of(attempt)
-        attempt = self.attempt_of_member(task_id)
+        attempt = attempt_of_member(self._state, task_id)
         return next((m for m in attempt.members if m.id == task_id), None) if attempt else None
-
-    def attempt_of_member(self, task_id: str) -> Attempt | None:
-        parts = split_member_id(task_id)
-        return self._attempts.get(parts[0]) if parts else None
 
     def __getitem__(self, task_id: str) -> Attempt:
         if (task := self.get(task_id)) is None:
@@ -89,7 +89,7 @@ class GroupTasks(JobTasks):
         self, txn: Transaction, session: Session, executors: Executors, maintenance: Maintenance
     ) -> None:
         super().__init__(txn, session, executors, maintenance)
-        self.tasks = self._mesos_tasks = _MesosTasks(txn.state.attempts)
+        self.tasks = _MesosTasks(txn.state)
         self._groups = txn.state.index.task_groups
 
     def receive(self, update: Update) -> None:
@@ -176,7 +176,7 @@ class GroupTasks(JobTasks):
     def untracked(self, update: Update) -> None:
         if (parts := split_member_id(update.task_id)) and parts[1] == STARTER:
             return
-        attempt = self._mesos_tasks.attempt_of_member(update.task_id)
+        attempt = attempt_of_member(self._state, update.task_id)
         if attempt is None or update.report not in SIGNS_OF_LIFE:
             super().untracked(update)
         elif update.uuid:  # it may be a late copy, about a launch that has long ended
@@ -190,7 +190,7 @@ class GroupTasks(JobTasks):
         if not task.member:
             super().shut_down_executor(task)
         elif not is_live(main_of(attempt)):
-            self._txn.effects.calls.append(ShutDownExecutor(attempt.id, attempt.agent_id))
+            self._txn.effects.calls.append(ShutDownExecutor(executor_of(attempt), attempt.agent_id))
 
     def review_soon(self, task: Attempt) -> None:
         super().review_soon(self._attempt_of(task))
@@ -279,8 +279,8 @@ class GroupTasks(JobTasks):
         return next((each.health for each in spec.sidecars if each.name == task.member), None)
 
     def _attempt_of(self, task: Attempt) -> Attempt:
-        parts = split_member_id(task.id) if task.member else None
-        return self._state.attempts[parts[0] if parts else task.id]
+        attempt = attempt_of_member(self._state, task.id) if task.member else None
+        return attempt or self._state.attempts[task.id]
 
     def _member_ids(self) -> Iterator[str]:
         groups = map(self._state.attempts.__getitem__, self._groups)

@@ -15,7 +15,8 @@ from hasched.scheduler.memory.maintenance import Maintenance
 from hasched.scheduler.memory.subjects import RecordSubject, Subject
 from hasched.scheduler.model.endpoints import set_address
 from hasched.scheduler.model.lifecycle import has_failed_to_fetch
-from hasched.scheduler.model.task_ids import rank_of
+from hasched.scheduler.model.lookup import rank_of_task
+from hasched.scheduler.model.task_groups import executor_of
 from hasched.scheduler.tasks import attempts, readiness, stop_delay
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.strays import StrayTracker
@@ -148,17 +149,16 @@ class JobTasks:
         timeouts.succeed_late(self._txn, task)
 
     def confirmed_unreachable(self, task_id: str) -> None:
-        if rank := rank_of(task_id):
+        if rank := rank_of_task(self._state, task_id):
             self._txn.review_rank(rank)
 
     def untracked(self, update: Update) -> None:
         self.strays.observe(update)
 
     def shut_down_executor(self, task: Attempt) -> None:
-        # The executor that Mesos makes for a command has its task's ID.
-        executor_id = task.executor_id or task.id
+        executor_id = executor_of(task)
         # A shared one goes only when its other tasks have ended.
-        if executor_id == task.id or not self._executors.close(executor_id):
+        if not task.executor_id or not self._executors.close(executor_id):
             self._txn.effects.calls.append(ShutDownExecutor(executor_id, task.agent_id))
 
     def review_soon(self, task: Attempt) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.records_pb2 import Volume
 from hasched.scheduler.mesos.offers import extra_disk, is_of_another_framework, is_plain, volume_of
 from hasched.scheduler.model.effects import Launch
 from hasched.scheduler.model.resources import Disk, Source, thousandths
@@ -69,8 +70,8 @@ class OfferResources:
                     _take(into, self._steadiest_first(name, amount, source), thousandths(amount))
                 else:
                     self._guess_for_running_executor(into, name, amount, source)
-        if volume_id:
-            task.resources.extend(self.disks_of(volume_id))
+        if launch.volume:
+            self._mount(task.resources, launch.volume)
         for name, amount in launch.spec.resources.items():
             self._take_scalar(task.resources, name, amount, volume_id, source)
         if ports := launch.attempt.ports:
@@ -86,8 +87,8 @@ class OfferResources:
                 self._guess_for_running_executor(info.resources, name, amount, source)
             else:
                 self._take_scalar(info.resources, name, amount, volume_id, source)
-        if volume_id:
-            info.resources.extend(self.disks_of(volume_id))
+        if launch.volume:
+            self._mount(info.resources, launch.volume)
 
     def give_to_member(
         self, task: mesos.TaskInfo, launch: Launch, amounts: Mapping[str, float] | None
@@ -98,6 +99,14 @@ class OfferResources:
             self._take_scalar(task.resources, name, amount, volume_id, source)
         if amounts is None and (ports := launch.attempt.ports):
             self.take_ports(task.resources, [port.number for port in ports], volume_id)
+
+    def _mount(self, into: _List, volume: Volume) -> None:
+        """Mesos lets each task choose a disk's path anew."""
+        paths = {disk.made_as: disk.path for disk in volume.disks if disk.made_as}
+        for disk in self.disks_of(volume.id):
+            into.append(disk)
+            if path := paths.get(disk.disk.volume.container_path):
+                into[-1].disk.volume.container_path = path
 
     def _take_scalar(
         self, into: _List, name: str, amount: float, volume_id: str, source: Source

@@ -7,6 +7,7 @@ from typing import cast
 from hasched.ha.mesos.text import base_url, text
 from hasched.proto import mesos_pb2 as mesos
 from hasched.scheduler.model import inputs
+from hasched.scheduler.model.marathon_ids import INSTANCE_LABEL
 from hasched.scheduler.model.resources import Disk, Resources, thousandths
 
 # Agents store this with each reservation, so it can never change.
@@ -121,7 +122,10 @@ def read_window(unavailability: mesos.Unavailability) -> inputs.MaintenanceWindo
 
 
 def volume_of(resource: mesos.Resource) -> str:
-    """The ID of the volume that it is reserved for, if any. That may be another cluster's."""
+    """The ID of the volume that it is reserved for, if any. That may be another cluster's.
+
+    A volume that was taken over from Marathon has the ID that Marathon labelled it with.
+    """
     if label := _label_of(resource):
         return label
     name = text(resource.disk.persistence.id) if resource.HasField("disk") else ""
@@ -135,7 +139,7 @@ def is_labelled(resource: mesos.Resource) -> bool:
 def _label_of(resource: mesos.Resource) -> str:
     for reservation in resource.reservations:
         for label in reservation.labels.labels:
-            if label.key == VOLUME_LABEL:
+            if label.key in (VOLUME_LABEL, INSTANCE_LABEL):
                 return text(label.value)
     return ""
 

@@ -53,15 +53,17 @@ def change_volume(
     def add(kind: _Operation.Type.ValueType, ids: Iterator[str]) -> _Operation:
         return accept.operations.add(type=kind, id=mesos.OperationID(value=next(ids)))
 
-    disks = {disk.disk.volume.container_path: disk for disk in offered.disks_of(volume.id)}
+    made = {disk.disk.volume.container_path: disk for disk in offered.disks_of(volume.id)}
+    made_as = {disk.path: disk.made_as or disk.path for disk in volume.disks}
     for path, addition, space in order.growths:
-        taken = [offered.take_disk(space)] if space.size else []
+        disk, taken = made[made_as[path]], [offered.take_disk(space)] if space.size else []
         if taken and not space.is_reserved:
-            _label(taken, volume, principal)
+            # Mesos adds only space that is reserved just as the volume is, be that by Marathon.
+            taken[0].reservations.append(disk.reservations[-1])
             add(_Operation.RESERVE, growth_ids).reserve.resources.extend(taken)
         grow = add(_Operation.GROW_VOLUME, growth_ids).grow_volume
-        grow.volume.CopyFrom(disks[path])
-        grow.addition.CopyFrom(disks[path])
+        grow.volume.CopyFrom(disk)
+        grow.addition.CopyFrom(disk)
         grow.addition.scalar.value = addition / 1000
         _strip_volume(grow.addition)
     if order.new_ports:

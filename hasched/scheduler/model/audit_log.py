@@ -10,7 +10,7 @@ from hasched.spec.names import namespace_of
 
 def namespace_of_event(event: Event) -> str | None:
     """None for an event about the cluster as a whole."""
-    name = event.task or event.job or event.secret or event.volume
+    name = event.job or event.task or event.secret or event.volume
     return namespace_of(name) if name else event.namespace or None
 
 

@@ -54,6 +54,10 @@ class Index:
         self.unsettled: dict[str, None] = {}
         # Attempts that are simply running, and have a `ready` check.
         self.with_ready_check: dict[str, None] = {}
+        # Likewise those whose health the leader checks, since Marathon did.
+        self.with_leader_check: dict[str, None] = {}
+        # The attempt of each pod's container that Marathon launched, by its task ID.
+        self.foreign_members: dict[str, str] = {}
         # How many live attempts there are, by job, version and whether they are reachable.
         self.live_counts: dict[tuple[str, int, bool], int] = {}
         # Live attempts, by where they are and by what they use.
@@ -152,6 +156,8 @@ class Index:
 
     def attempt_changed(self, old: Attempt | None, new: Attempt | None) -> None:
         for attempt, present in ((old, False), (new, True)):
+            if attempt is not None and attempt.adopted and attempt.HasField("foreign"):
+                self._index_foreign(attempt, present)
             if attempt is not None and attempt.members and has_live_task(attempt):
                 include(self.task_groups, attempt.id, present)
                 if sidecars_down(attempt):
@@ -233,6 +239,15 @@ class Index:
         add(self.live_counts, (name, attempt.version, state != UNREACHABLE), step)
         self.messages.undelivered_bytes += attempt.undelivered_bytes * step
         job.count_live(attempt, task_id, present)
+
+    def _index_foreign(self, attempt: Attempt, present: bool) -> None:
+        if attempt.foreign.leader_checks and attempt.state == RUNNING and not attempt.stop_reason:
+            include(self.with_leader_check, attempt.id, present)
+        for member in attempt.members:
+            if present:
+                self.foreign_members[member.id] = attempt.id
+            else:
+                del self.foreign_members[member.id]
 
     def _usage_changed(self, job: str) -> None:
         self.totals.changed[job] = None

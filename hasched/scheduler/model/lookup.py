@@ -8,6 +8,7 @@ from hasched.proto.records_pb2 import Attempt, Job, Run
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.state import Records, key_of
 from hasched.scheduler.model.task_groups import as_task, split_member_id
+from hasched.scheduler.model.task_ids import RankId, rank_of
 from hasched.spec.job import Job as Spec
 
 
@@ -34,8 +35,10 @@ def find_run(state: Records, name: str, number: int) -> Run:
 def find_attempt(state: Records, name: str) -> Attempt:
     if attempt := state.attempts.get(name):
         return attempt
-    if (parts := split_member_id(name)) and parts[0] in state.attempts:
-        raise NotFound(f"{name!r} is not a task, but ran as {parts[1]!r} in the task {parts[0]}")
+    if attempt := attempt_of_member(state, name):
+        member = next((each.member for each in attempt.members if each.id == name), None)
+        member = member or (split_member_id(name) or ("", ""))[1]
+        raise NotFound(f"{name!r} is not a task, but ran as {member!r} in the task {attempt.id}")
     if name in state.jobs:
         raise NotFound(f"{name!r} is a job, not a task; `hasched status {name}` lists its tasks")
     raise NotFound(f"there is no task with the ID {name!r}")
@@ -43,11 +46,30 @@ def find_attempt(state: Records, name: str) -> Attempt:
 
 def find_task_or_member(state: Records, name: str) -> Attempt:
     """For reading: it also takes the ID of one launch of an init step or a sidecar."""
-    parts = split_member_id(name)
-    if attempt := state.attempts.get(parts[0]) if parts else None:
+    if attempt := attempt_of_member(state, name):
         for member in (each for each in attempt.members if each.id == name):
             return as_task(attempt, member)
     return find_attempt(state, name)
+
+
+def attempt_of_member(state: Records, task_id: str) -> Attempt | None:
+    if (attempt_id := state.index.foreign_members.get(task_id)) is None:
+        attempt_id = parts[0] if (parts := split_member_id(task_id)) else None
+    return state.attempts.get(attempt_id) if attempt_id else None
+
+
+def rank_of_task(state: Records, task_id: str) -> RankId | None:
+    """Only its record says whose a migrated task is. Only its ID says that of a stray."""
+    attempt = state.attempts.get(task_id) or attempt_of_member(state, task_id)
+    if attempt and attempt.job:
+        return RankId(attempt.job, attempt.run, attempt.rank)
+    return rank_of(task_id)
+
+
+def job_with(state: Records, task_or_volume_id: str) -> str | None:
+    if volume := state.volumes.get(task_or_volume_id):
+        return volume.job
+    return rank.job if (rank := rank_of_task(state, task_or_volume_id)) else None
 
 
 def dependents_of(state: Records, name: str) -> list[Spec]:

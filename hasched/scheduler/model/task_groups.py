@@ -30,6 +30,11 @@ def split_member_id(task_id: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
+def executor_of(attempt: Attempt) -> str:
+    """The ID of its executor. One that is started for the task alone has the task's ID."""
+    return attempt.executor_id or attempt.foreign.executor_id or attempt.id
+
+
 def main_of(attempt: Attempt) -> Attempt:
     """The record of the main task alone. It may have ended, while the attempt waits for members."""
     return attempt.main if attempt.HasField("main") else attempt
@@ -51,6 +56,8 @@ def as_task(attempt: Attempt, member: Attempt) -> Attempt:
     task = edit(member)
     task.run, task.rank, task.number = attempt.run, attempt.rank, attempt.number
     task.host, task.agent_url = attempt.host, attempt.agent_url
+    if attempt.HasField("foreign"):
+        task.foreign.executor_id = attempt.foreign.executor_id
     return task
 
 
@@ -86,6 +93,8 @@ def sidecars_down(attempt: Attempt) -> list[Attempt]:
     """The last launch of each sidecar that is to be started again."""
     if attempt.state not in (LAUNCHING, RUNNING) or attempt.stop_reason:
         return []
+    if attempt.HasField("foreign"):
+        return []  # a pod is one group, which Mesos ends as a whole when any of it fails
     up = {member.member for member in attempt.members if member.init_step or is_live(member)}
     return [last for name, last in latest_members(attempt).items() if name not in up]
 

@@ -1,4 +1,7 @@
-"""A task's ID is `job.run.rank.serial`, so that it names its rank even when no record does."""
+"""A task's ID is `job.run.rank.serial`, so that it names its rank even when no record does.
+
+A migrated task keeps Marathon's ID, so where a record may exist, use `lookup.rank_of_task`.
+"""
 
 import re
 from typing import NamedTuple

@@ -55,7 +55,9 @@ def observe(txn: Transaction, offers: Sequence[Offer]) -> None:
     for offer in offers:
         for volume_id, offered in offer.volume_resources.items():
             old = txn.state.volumes.get(volume_id)
-            if not (old and old.disks and all(disk.path in offered.disks for disk in old.disks)):
+            if not (old and old.disks):
+                continue
+            if any((disk.made_as or disk.path) not in offered.disks for disk in old.disks):
                 continue
             if (volume := _as_offered(old, offered)) != old:
                 txn.state.volumes.put(volume_id, volume)
@@ -65,7 +67,7 @@ def _as_offered(old: Volume, offered: VolumeResources) -> Volume:
     volume = edit(old)
     volume.growing_by = 0
     for disk in volume.disks:
-        shown = offered.disks[disk.path]
+        shown = offered.disks[disk.made_as or disk.path]
         disk.root = shown.root
         if shown.is_mount:
             disk.mount_size = shown.size / 1000
