@@ -66,6 +66,9 @@ def test_a_failed_step_is_named_and_uses_a_retry(cluster, client):
     assert "its init step 'check' failed: exit code 7" in said
     assert "| no such table" in said
     assert "--attempt 2 --init check --stderr" in said
+    assert "no such table" in command_output(
+        cluster, "logs", "broken", "--init", "check", "--stderr"
+    )
     assert "init step check failed: exit code 7" in command_output(cluster, "status", "broken")
 
 
@@ -84,6 +87,9 @@ def test_an_unhealthy_sidecar_is_restarted_alone(cluster, client):
     assert (task.attempt, task.state) == (1, "running")
     assert task.sidecars[0].last_failure.reason == "unhealthy"
     assert "the sidecar 'agent' of rank 0 failed" in command_output(cluster, "why", "mended")
+    logs = ("logs", "mended", "--sidecar", "agent", "--stderr")
+    assert "stuck" in command_output(cluster, *logs, "--failed")
+    assert "stuck" not in command_output(cluster, *logs)
     assert "has no sidecar 'x'; it has: agent" in command_output(
         cluster, "logs", "mended", "--sidecar", "x"
     )
