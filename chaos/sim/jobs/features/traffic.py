@@ -1,5 +1,7 @@
 """The workload of a service with a `ready` check and a `stop_delay`."""
 
+from typing import Any
+
 from chaos.sim.jobs.features.user import User, revised
 
 NAME = "shop"
@@ -9,12 +11,13 @@ TIMING = {"interval": "0.5s", "timeout": "0.5s"}
 async def traffic(user: User) -> None:
     rng, world = user.rng, user.world
     unavailable, surge = rng.choice([(1, 0), (0, 1), (1, 1)])
-    kinds = [{"http": "/ready", "failures": failures} for failures in (1, 2, 2)]
+    kinds: list[dict[str, Any]] = [{"http": "/ready", "failures": count} for count in (1, 2, 2)]
+    kinds.append({"command": "ready"})
     spec = user.job(
         NAME,
         instances=rng.randint(2, 3),
         ports=["main"],
-        ready=rng.choice([*kinds, {"command": "ready"}]) | TIMING,
+        ready=rng.choice(kinds) | TIMING,
         stop_delay=rng.choice(["1s", "2s", "3s"]),
         update={"max_unavailable": unavailable, "max_surge": surge},
     )
