@@ -37,6 +37,9 @@ class ClusterStatus(Document):
     mesos_error: str | None = Field(description="Why the leader is not subscribed.")
     strays: int
     tearing_down: bool = False
+    marathon_returned: bool = Field(
+        default=False, description="Whether it has halted because a Marathon holds the framework."
+    )
 
 
 class Mode(Document):

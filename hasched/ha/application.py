@@ -65,6 +65,9 @@ class Controller(Subscriber[E], Protocol[E]):
     @property
     def stray_count(self) -> int: ...
 
+    async def may_subscribe(self, framework_id: str) -> bool:
+        """Asked before each try to subscribe. After a no, it is soon asked again."""
+
     def begin(self, now: float) -> None:
         """May change records, which become the epoch's first commit."""
 

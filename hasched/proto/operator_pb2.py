@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hasched.proto import mesos_pb2 as hasched_dot_proto_dot_mesos__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chasched/proto/operator.proto\x12\x16hasched.mesos.operator\x1a\x19hasched/proto/mesos.proto\"k\n\x04\x43\x61ll\x12/\n\x04type\x18\x01 \x01(\x0e\x32!.hasched.mesos.operator.Call.Type\"2\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x0e\n\nGET_AGENTS\x10\n\x12\r\n\tGET_TASKS\x10\r\"\xf7\x02\n\x08Response\x12\x33\n\x04type\x18\x01 \x01(\x0e\x32%.hasched.mesos.operator.Response.Type\x12>\n\nget_agents\x18\n \x01(\x0b\x32*.hasched.mesos.operator.Response.GetAgents\x12<\n\tget_tasks\x18\r \x01(\x0b\x32).hasched.mesos.operator.Response.GetTasks\x1a\x35\n\tGetAgents\x12\x0e\n\x06\x61gents\x18\x01 \x03(\x0c\x12\x18\n\x10recovered_agents\x18\x02 \x03(\x0c\x1aM\n\x08GetTasks\x12\r\n\x05tasks\x18\x02 \x03(\x0c\x12\x17\n\x0f\x63ompleted_tasks\x18\x03 \x03(\x0c\x12\x19\n\x11unreachable_tasks\x18\x05 \x03(\x0c\"2\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x0e\n\nGET_AGENTS\x10\t\x12\r\n\tGET_TASKS\x10\x0c\"\xd4\x03\n\x04Task\x12\x0c\n\x04name\x18\x01 \x02(\t\x12&\n\x07task_id\x18\x02 \x02(\x0b\x32\x15.hasched.mesos.TaskID\x12\x30\n\x0c\x66ramework_id\x18\x03 \x02(\x0b\x32\x1a.hasched.mesos.FrameworkID\x12.\n\x0b\x65xecutor_id\x18\x04 \x01(\x0b\x32\x19.hasched.mesos.ExecutorID\x12(\n\x08\x61gent_id\x18\x05 \x02(\x0b\x32\x16.hasched.mesos.AgentID\x12\'\n\x05state\x18\x06 \x02(\x0e\x32\x18.hasched.mesos.TaskState\x12*\n\tresources\x18\x07 \x03(\x0b\x32\x17.hasched.mesos.Resource\x12+\n\x08statuses\x18\x08 \x03(\x0b\x32\x19.hasched.mesos.TaskStatus\x12%\n\x06labels\x18\x0b \x01(\x0b\x32\x15.hasched.mesos.Labels\x12/\n\tdiscovery\x18\x0c \x01(\x0b\x32\x1c.hasched.mesos.DiscoveryInfo\x12\x30\n\x0chealth_check\x18\x0f \x01(\x0b\x32\x1a.hasched.mesos.HealthCheck\"\xd1\x02\n\x05\x41gent\x12,\n\nagent_info\x18\x01 \x02(\x0b\x32\x18.hasched.mesos.AgentInfo\x12\x0e\n\x06\x61\x63tive\x18\x02 \x02(\x08\x12\x13\n\x0b\x64\x65\x61\x63tivated\x18\x0c \x01(\x08\x12\x0f\n\x07version\x18\x03 \x02(\t\x12\x30\n\x0ftotal_resources\x18\x07 \x03(\x0b\x32\x17.hasched.mesos.Resource\x12\x34\n\x13\x61llocated_resources\x18\x08 \x03(\x0b\x32\x17.hasched.mesos.Resource\x12\x32\n\x11offered_resources\x18\t \x03(\x0b\x32\x17.hasched.mesos.Resource\x12;\n\ndrain_info\x18\r \x01(\x0b\x32\'.hasched.mesos.operator.Agent.DrainInfo\x1a\x0b\n\tDrainInfo')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chasched/proto/operator.proto\x12\x16hasched.mesos.operator\x1a\x19hasched/proto/mesos.proto\"\x7f\n\x04\x43\x61ll\x12/\n\x04type\x18\x01 \x01(\x0e\x32!.hasched.mesos.operator.Call.Type\"F\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x0e\n\nGET_AGENTS\x10\n\x12\x12\n\x0eGET_FRAMEWORKS\x10\x0b\x12\r\n\tGET_TASKS\x10\r\"\x9b\x04\n\x08Response\x12\x33\n\x04type\x18\x01 \x01(\x0e\x32%.hasched.mesos.operator.Response.Type\x12>\n\nget_agents\x18\n \x01(\x0b\x32*.hasched.mesos.operator.Response.GetAgents\x12\x46\n\x0eget_frameworks\x18\x0b \x01(\x0b\x32..hasched.mesos.operator.Response.GetFrameworks\x12<\n\tget_tasks\x18\r \x01(\x0b\x32).hasched.mesos.operator.Response.GetTasks\x1a\x35\n\tGetAgents\x12\x0e\n\x06\x61gents\x18\x01 \x03(\x0c\x12\x18\n\x10recovered_agents\x18\x02 \x03(\x0c\x1a\x46\n\rGetFrameworks\x12\x35\n\nframeworks\x18\x01 \x03(\x0b\x32!.hasched.mesos.operator.Framework\x1aM\n\x08GetTasks\x12\r\n\x05tasks\x18\x02 \x03(\x0c\x12\x17\n\x0f\x63ompleted_tasks\x18\x03 \x03(\x0c\x12\x19\n\x11unreachable_tasks\x18\x05 \x03(\x0c\"F\n\x04Type\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x0e\n\nGET_AGENTS\x10\t\x12\x12\n\x0eGET_FRAMEWORKS\x10\n\x12\r\n\tGET_TASKS\x10\x0c\"d\n\tFramework\x12\x34\n\x0e\x66ramework_info\x18\x01 \x02(\x0b\x32\x1c.hasched.mesos.FrameworkInfo\x12\x0e\n\x06\x61\x63tive\x18\x02 \x02(\x08\x12\x11\n\tconnected\x18\x03 \x02(\x08\"\xd4\x03\n\x04Task\x12\x0c\n\x04name\x18\x01 \x02(\t\x12&\n\x07task_id\x18\x02 \x02(\x0b\x32\x15.hasched.mesos.TaskID\x12\x30\n\x0c\x66ramework_id\x18\x03 \x02(\x0b\x32\x1a.hasched.mesos.FrameworkID\x12.\n\x0b\x65xecutor_id\x18\x04 \x01(\x0b\x32\x19.hasched.mesos.ExecutorID\x12(\n\x08\x61gent_id\x18\x05 \x02(\x0b\x32\x16.hasched.mesos.AgentID\x12\'\n\x05state\x18\x06 \x02(\x0e\x32\x18.hasched.mesos.TaskState\x12*\n\tresources\x18\x07 \x03(\x0b\x32\x17.hasched.mesos.Resource\x12+\n\x08statuses\x18\x08 \x03(\x0b\x32\x19.hasched.mesos.TaskStatus\x12%\n\x06labels\x18\x0b \x01(\x0b\x32\x15.hasched.mesos.Labels\x12/\n\tdiscovery\x18\x0c \x01(\x0b\x32\x1c.hasched.mesos.DiscoveryInfo\x12\x30\n\x0chealth_check\x18\x0f \x01(\x0b\x32\x1a.hasched.mesos.HealthCheck\"\xd1\x02\n\x05\x41gent\x12,\n\nagent_info\x18\x01 \x02(\x0b\x32\x18.hasched.mesos.AgentInfo\x12\x0e\n\x06\x61\x63tive\x18\x02 \x02(\x08\x12\x13\n\x0b\x64\x65\x61\x63tivated\x18\x0c \x01(\x08\x12\x0f\n\x07version\x18\x03 \x02(\t\x12\x30\n\x0ftotal_resources\x18\x07 \x03(\x0b\x32\x17.hasched.mesos.Resource\x12\x34\n\x13\x61llocated_resources\x18\x08 \x03(\x0b\x32\x17.hasched.mesos.Resource\x12\x32\n\x11offered_resources\x18\t \x03(\x0b\x32\x17.hasched.mesos.Resource\x12;\n\ndrain_info\x18\r \x01(\x0b\x32\'.hasched.mesos.operator.Agent.DrainInfo\x1a\x0b\n\tDrainInfo')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,21 +33,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hasched.proto.operator_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CALL']._serialized_start=83
-  _globals['_CALL']._serialized_end=190
+  _globals['_CALL']._serialized_end=210
   _globals['_CALL_TYPE']._serialized_start=140
-  _globals['_CALL_TYPE']._serialized_end=190
-  _globals['_RESPONSE']._serialized_start=193
-  _globals['_RESPONSE']._serialized_end=568
-  _globals['_RESPONSE_GETAGENTS']._serialized_start=384
-  _globals['_RESPONSE_GETAGENTS']._serialized_end=437
-  _globals['_RESPONSE_GETTASKS']._serialized_start=439
-  _globals['_RESPONSE_GETTASKS']._serialized_end=516
-  _globals['_RESPONSE_TYPE']._serialized_start=518
-  _globals['_RESPONSE_TYPE']._serialized_end=568
-  _globals['_TASK']._serialized_start=571
-  _globals['_TASK']._serialized_end=1039
-  _globals['_AGENT']._serialized_start=1042
-  _globals['_AGENT']._serialized_end=1379
-  _globals['_AGENT_DRAININFO']._serialized_start=1368
-  _globals['_AGENT_DRAININFO']._serialized_end=1379
+  _globals['_CALL_TYPE']._serialized_end=210
+  _globals['_RESPONSE']._serialized_start=213
+  _globals['_RESPONSE']._serialized_end=752
+  _globals['_RESPONSE_GETAGENTS']._serialized_start=476
+  _globals['_RESPONSE_GETAGENTS']._serialized_end=529
+  _globals['_RESPONSE_GETFRAMEWORKS']._serialized_start=531
+  _globals['_RESPONSE_GETFRAMEWORKS']._serialized_end=601
+  _globals['_RESPONSE_GETTASKS']._serialized_start=603
+  _globals['_RESPONSE_GETTASKS']._serialized_end=680
+  _globals['_RESPONSE_TYPE']._serialized_start=682
+  _globals['_RESPONSE_TYPE']._serialized_end=752
+  _globals['_FRAMEWORK']._serialized_start=754
+  _globals['_FRAMEWORK']._serialized_end=854
+  _globals['_TASK']._serialized_start=857
+  _globals['_TASK']._serialized_end=1325
+  _globals['_AGENT']._serialized_start=1328
+  _globals['_AGENT']._serialized_end=1665
+  _globals['_AGENT_DRAININFO']._serialized_start=1654
+  _globals['_AGENT_DRAININFO']._serialized_end=1665
 # @@protoc_insertion_point(module_scope)

@@ -45,7 +45,7 @@ from hasched.scheduler.model.task_ids import RankId
 from hasched.scheduler.placement.offers import Offers, Prepare
 from hasched.scheduler.preemption.forecast import Foresee, foresee
 from hasched.scheduler.preemption.preemptor import Preemptor
-from hasched.scheduler.tasks import readiness
+from hasched.scheduler.tasks import leader_checks, readiness, yielding
 from hasched.scheduler.tasks.executor_messages import ExecutorMessages
 from hasched.scheduler.tasks.executors import Executors
 from hasched.scheduler.tasks.teardown import FrameworkTeardown
@@ -53,7 +53,8 @@ from hasched.scheduler.tasks.volumes import Volumes
 from hasched.scheduler.transaction import Transaction
 from hasched.scheduler.view import View
 
-Input = inputs.MesosInput | inputs.SecretsListed | inputs.ReadinessChanged | Submission
+Verdict = inputs.ReadinessChanged | inputs.HealthChecked
+Input = inputs.MesosInput | inputs.SecretsListed | inputs.RivalFound | Verdict | Submission
 
 
 class Scheduler:
@@ -196,6 +197,10 @@ class Scheduler:
                 txn.effects.answers.append((request, self._commands.answer(request, wording)))
             case inputs.ReadinessChanged():
                 readiness.receive(txn, received)
+            case inputs.HealthChecked():
+                leader_checks.receive(txn, received)
+            case inputs.RivalFound(description):
+                yielding.give_way(txn, description)
             case inputs.ExecutorMessage():
                 self._messages.receive(received)
             case inputs.ExecutorEnded(executor_id):
@@ -212,6 +217,7 @@ class Scheduler:
             case Subscribed():
                 self._change_stream(received)
                 self._repeat_lost_calls()
+                yielding.subscribed(txn)
             case Unsubscribed():
                 self._change_stream(None)
             case FrameworkRemoved():

@@ -29,6 +29,7 @@ from hasched.server.downloads import Downloads
 from hasched.server.metrics import Metrics
 from hasched.server.readiness.probe import NetworkProbe, Probe
 from hasched.server.readiness.prober import Prober
+from hasched.server.rivals import Rivals
 from hasched.server.secrets.keyring import NO_KEYS, Keyring
 from hasched.server.secrets.values import SecretValues
 from hasched.server.unreachable_strays import UnreachableStrays
@@ -90,7 +91,9 @@ class JobController:
         self._application = application
         self._leadership = leadership
         self._loop = asyncio.get_running_loop()
-        framework = application.framework
+        migration = leadership.state.cluster.migration
+        self._framework = framework = application.framework.after(migration)
+        self._rivals = Rivals(application.masters)
         self._translator = outgoing.Translator(framework, application.downloads.offer)
         self._secrets = self._present_secrets()
         self._secrets_read_at = -math.inf
@@ -108,7 +111,7 @@ class JobController:
         self.webhooks = Webhooks(
             leadership, application.keyring, application.new_sender, application.logger
         )
-        self._prober = Prober(leadership.state, application.probe, self._take_verdict)
+        self._prober = Prober(leadership.state, application.probe, self._take)
         self._inbox: list[Input] = []
         self._inbox_taken = asyncio.Event()
         self._offers_waiting = 0
@@ -151,14 +154,22 @@ class JobController:
         async with self._leadership.committed():
             yield self.scheduler.view
 
+    async def may_subscribe(self, framework_id: str) -> bool:
+        if not self._framework.is_migrated or self._leadership.state.cluster.migration.takes_back:
+            return True
+        if rival := await self._rivals.find(framework_id):
+            self._take(inputs.RivalFound(rival))
+        return rival is None
+
     def subscribe_call(self, framework_id: str) -> Call:
-        return outgoing.subscribe_call(self._application.framework, framework_id)
+        return outgoing.subscribe_call(self._framework, framework_id)
 
     async def session_changed(self, event: SessionEvent) -> None:
         if not isinstance(event, SubscribeRefused):
             await self._enqueue([event])
 
     async def receive(self, received: Sequence[Event]) -> None:
+        self._rivals.observe(received)
         arrivals: Iterable[inputs.MesosInput]
         arrivals = chain.from_iterable(map(incoming.translate, received))
         if self._leadership.state.cluster.expects_strays:
@@ -199,8 +210,8 @@ class JobController:
             if not future.done():
                 future.set_result(None)
 
-    def _take_verdict(self, verdict: inputs.ReadinessChanged) -> None:
-        self._inbox.append(verdict)
+    def _take(self, found: Input) -> None:
+        self._inbox.append(found)
         self._leadership.wake()
 
     def _read_secrets(self, now: float) -> None:

@@ -50,6 +50,7 @@ def cluster_status(replica: JobReplica) -> ClusterStatus:
         mesos_error=heartbeat.mesos_error or None,
         strays=heartbeat.strays,
         tearing_down=cluster.tearing_down,
+        marathon_returned=bool(cluster.migration.yielded_to),
     )
 
 

@@ -17,6 +17,7 @@ from hasched.api.access.rights import ADMIN, Rights
 from hasched.api.access.rules import CLOSED, Rule, Subject, rule_for
 from hasched.api.problems import problem
 from hasched.errors import Denied, InvalidInput
+from hasched.scheduler.model.lookup import job_with
 
 CHALLENGE = "WWW-Authenticate"
 # What a forwarding replica's own file allows the token. It can only narrow, so it needs no proof.
@@ -52,6 +53,9 @@ class TokenGuard:
         self._api = api
         self._known = known
 
+    def _job_with(self, task_or_volume_id: str) -> str | None:
+        return job_with(self._api.state.replica.log.state, task_or_volume_id)
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         rule, path = self._match(scope["method"], scope["path"])
         if rule.scope is None:
@@ -72,7 +76,9 @@ class TokenGuard:
                 body = await request.body()
                 receive = _replaying(body)
             query = request.query_params
-            scope["caller"] = authorize(token.name, rights, rule, path or {}, query, body)
+            scope["caller"] = authorize(
+                token.name, rights, rule, path or {}, query, body, self._job_with
+            )
         except Denied as error:
             parameters = 'error="insufficient_scope"', f'scope="{rule.scope}"'
             app = _refusal(HTTPStatus.FORBIDDEN, str(error), *parameters)

@@ -6,14 +6,13 @@ belongs to. `?namespace=` only completes a short name, so it cannot vouch for an
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from starlette.datastructures import QueryParams
 
 from hasched.api.access.rights import Caller, Rights
 from hasched.api.access.rules import Rule, Subject
 from hasched.errors import Denied, InvalidInput
-from hasched.scheduler.model.task_ids import rank_of
 from hasched.spec.names import (
     ALL_NAMESPACES,
     DEFAULT_NAMESPACE,
@@ -33,13 +32,22 @@ def check_scope(name: str, rights: Rights, rule: Rule) -> None:
 
 
 def authorize(
-    name: str, rights: Rights, rule: Rule, path: Mapping[str, str], query: QueryParams, body: bytes
+    name: str,
+    rights: Rights,
+    rule: Rule,
+    path: Mapping[str, str],
+    query: QueryParams,
+    body: bytes,
+    job_with: Callable[[str], str | None],
 ) -> Caller:
-    """Raises Denied, or InvalidInput. `body` is needed only for a job file."""
+    """Raises Denied, or InvalidInput. `body` is needed only for a job file.
+
+    `job_with` gives the job of a task or a volume, since a migrated one's ID does not.
+    """
     check_scope(name, rights, rule)
     choice = _choice_in(query)
     chosen = one_namespace(choice)
-    target, namespace = None, chosen
+    target, namespace, job = None, chosen, None
     match rule.subject:
         case Subject.NAME:
             target = resolve(path["name"], chosen)
@@ -48,9 +56,9 @@ def authorize(
         case Subject.TASK:
             # What is no task's ID may be a job's name, which the answer then points out.
             task_id = path["task_id"]
-            target = task_id if rank_of(task_id) else resolve(task_id, chosen)
+            target = task_id if (job := job_with(task_id)) else resolve(task_id, chosen)
         case Subject.VOLUME:
-            target = path["volume_id"]
+            job = job_with(target := path["volume_id"])
         case Subject.LIST | Subject.OVERVIEW if "job" in query:
             target = resolve(query["job"], chosen)
         case Subject.LIST if choice is None and rights.may_read(DEFAULT_NAMESPACE):
@@ -63,9 +71,9 @@ def authorize(
         case Subject.SHARED | Subject.CLUSTER:
             namespace = None
     if target is not None:
-        namespace = namespace_of(target)
+        namespace = namespace_of(job or target)
     if namespace is not None and not rights.may_read(namespace):
-        advice = _advice(rights) if not chosen and target and "@" not in target else ""
+        advice = _advice(rights) if not chosen and target and "@" not in (job or target) else ""
         if rule.subject is Subject.MARATHON and not chosen:
             advice = "; use a token of one namespace, or add ?namespace="
         raise Denied(f"{_confinement(name, rights)}, not in the namespace {namespace!r}{advice}")

@@ -51,7 +51,7 @@ async def get_checks(request: Request) -> documents.CheckPage:
     checks.append(check_held(status, [name for name in jobs if jobs[name].held_runs()]))
     encrypted = len(replica.log.state.secrets) + len(replica.log.state.webhooks)
     checks.append(check_keys(encrypted, missing_keys(replica)))
-    framework = replica.application.framework
+    framework = replica.application.framework.after(replica.log.state.cluster.migration)
     policy = Policy(framework.roles, framework.allow_root, framework.user)
     checks += check_namespaces(replica.log.state, policy)
     checks += check_loopback(dependencies.me.url, urls, state.settings.zk.hosts)

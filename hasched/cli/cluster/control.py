@@ -160,7 +160,7 @@ def _wait_for_batch_tasks(client: Client, deadline: Deadline) -> None:
 @json_option
 @with_client
 def resume(client: Client, as_json: bool) -> None:
-    """Go on scheduling after a pause.
+    """Go on scheduling after a pause, or after a Marathon came back.
 
     \b
     Example:

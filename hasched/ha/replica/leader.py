@@ -216,7 +216,8 @@ class Leader(Generic[S, C]):
 
     async def _committed_framework_id(self) -> str | None:
         async with self._committed:
-            return None if self._over or self.state.cluster.halted else self._framework_id
+            chosen = None if self._over or self.state.cluster.halted else self._framework_id
+        return chosen if chosen and await self.controller.may_subscribe(chosen) else None
 
     def _resign_if_cut_off(self, peer_monitor: PeerMonitor) -> None:
         since = self._subscription.cut_off_since

@@ -9,7 +9,7 @@ from hasched.scheduler.jobs import jobs
 from hasched.scheduler.jobs.task_owner import JobTasks
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import Result
-from hasched.scheduler.tasks import volumes
+from hasched.scheduler.tasks import volumes, yielding
 from hasched.scheduler.transaction import Transaction
 
 
@@ -27,6 +27,11 @@ def carry_out(txn: Transaction, tasks: JobTasks, command: requests.ClusterComman
             if to is None and not standbys:
                 raise Conflict("there is no standby to hand over to")
             return Epoch(number=txn.view.epoch, leader=leader)
+        case requests.SetPaused(False) if cluster.migration.yielded_to:
+            _set_paused(txn, cluster, False)
+            yielding.take_back(cluster)
+        case requests.TearDown() | requests.ResetFramework() if cluster.migration.yielded_to:
+            raise Conflict(f"{yielding.why_yielded(cluster)}. {yielding.WAY_OUT}")
         case requests.SetPaused(paused) if paused != cluster.paused:
             _set_paused(txn, cluster, paused)
         case requests.TearDown() if not cluster.tearing_down:

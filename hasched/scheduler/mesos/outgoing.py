@@ -1,12 +1,13 @@
 """Translates the scheduler's calls into Mesos's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from hasched.ha.tasks.calls import TaskCall, to_mesos
 from hasched.ha.tuning import FAILOVER_TIMEOUT_S
 from hasched.proto import mesos_pb2 as mesos
+from hasched.proto.records_pb2 import Migration
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.mesos.downloads import OfferDownload, refuse_downloads
 from hasched.scheduler.mesos.offer_resources import OfferResources
@@ -21,6 +22,9 @@ from hasched.scheduler.mesos.reservations import (
 from hasched.scheduler.mesos.task_group import Groups, describe_groups, to_remember
 from hasched.scheduler.mesos.task_info import TaskBuilder
 from hasched.scheduler.model import effects, inputs
+
+# Tells our subscription from a Marathon's, in the master's list of frameworks.
+OWN_LABEL = "hasched.scheduler"
 
 _Capability = mesos.FrameworkInfo.Capability
 _CAPABILITIES = (
@@ -44,6 +48,15 @@ class Framework:
     url: str = ""
     principal: str | None = None
     allow_root: bool = False
+    is_migrated: bool = False
+
+    def after(self, migration: Migration) -> "Framework":
+        """Mesos refuses another principal, and offers a reservation only to its role."""
+        if not migration.at:
+            return self
+        chosen = () if self.roles == Framework.roles else self.roles
+        roles = tuple(dict.fromkeys([*migration.roles, *chosen]))
+        return replace(self, roles=roles, principal=migration.principal or None, is_migrated=True)
 
 
 def subscribe_call(framework: Framework, framework_id: str) -> Call:
@@ -61,6 +74,8 @@ def subscribe_call(framework: Framework, framework_id: str) -> Call:
             capabilities=[_Capability(type=kind) for kind in _CAPABILITIES],
         )
     )
+    if framework.is_migrated:
+        call.subscribe.framework_info.labels.labels.add(key=OWN_LABEL, value="true")
     return call
 
 

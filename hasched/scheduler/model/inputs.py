@@ -155,6 +155,21 @@ class ReadinessChanged:
     problem: str  # empty if the task passes its `ready` check
 
 
+@dataclass(frozen=True, slots=True)
+class HealthChecked:
+    """From the leader's prober, of a migrated task that Mesos does not check."""
+
+    task_id: str
+    has_passed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class RivalFound:
+    """Another scheduler is subscribed under the framework's ID."""
+
+    description: str
+
+
 NO_SECRETS = SecretsListed()
 
 MesosInput = (

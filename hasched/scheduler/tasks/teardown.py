@@ -5,6 +5,7 @@ import math
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.calls import Teardown
 from hasched.proto.records_pb2 import Cluster
+from hasched.scheduler.tasks import yielding
 from hasched.scheduler.transaction import Transaction
 
 REPEAT_S = 2.0
@@ -13,6 +14,8 @@ REPEAT_S = 2.0
 def why_halted(cluster: Cluster) -> str | None:
     if not cluster.halted:
         return None
+    if yielded := yielding.why_yielded(cluster):
+        return f"{yielded[0].upper()}{yielded[1:]}. {yielding.WAY_OUT}"
     cause = "Mesos has removed the framework and killed its tasks."
     if cluster.tearing_down:
         cause = "The framework has been torn down."

@@ -2,21 +2,23 @@
 
 The stored verdict is the only state that matters. It stands through a failover, and while the
 leader cannot reach the task: whether an agent is reachable is for Mesos to say.
+
+It also makes the health checks of migrated tasks that Mesos does not check.
 """
 
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.endpoints import endpoint
-from hasched.scheduler.model.inputs import ReadinessChanged
+from hasched.scheduler.model.inputs import HealthChecked, ReadinessChanged
 from hasched.scheduler.model.state import Records
 from hasched.server.readiness.probe import Outcome, Probe
 from hasched.spec.names import namespace_of
-from hasched.spec.sections.rollout import Ready
+from hasched.spec.sections.rollout import MAX_READY_TIMEOUT_S, Check, Ready
 
 # Past these limits, checks wait their turn. So one namespace's slow tasks cannot hold up another's.
 MAX_PROBES_PER_S = 500
@@ -31,13 +33,17 @@ NEW_PROBLEM_EVERY_S = 10.0
 
 class Prober:
     def __init__(
-        self, state: Records, probe: Probe, report: Callable[[ReadinessChanged], None]
+        self,
+        state: Records,
+        probe: Probe,
+        report: Callable[[ReadinessChanged | HealthChecked], None],
     ) -> None:
         self._state = state
         self._probe = probe
         self._report = report
         self._loop = asyncio.get_running_loop()
         self._checks: dict[str, asyncio.Task[None]] = {}  # by task ID
+        self._health_checks: dict[str, asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(MAX_OPEN_PROBES)
         self._slots_of: defaultdict[str, asyncio.Semaphore] = defaultdict(
             partial(asyncio.Semaphore, MAX_OPEN_PROBES_PER_NAMESPACE)
@@ -46,17 +52,43 @@ class Prober:
 
     def follow_records(self) -> None:
         """Call it after each commit."""
-        wanted = self._state.index.with_ready_check
-        if wanted.keys() == self._checks.keys():
-            return
-        for task_id in [each for each in self._checks if each not in wanted]:
-            self._checks.pop(task_id).cancel()
-        for task_id in [each for each in wanted if each not in self._checks]:
-            self._checks[task_id] = self._loop.create_task(self._keep_checking(task_id))
+        index = self._state.index
+        self._follow(index.with_ready_check, self._checks, self._keep_checking)
+        self._follow(index.with_leader_check, self._health_checks, self._keep_checking_health)
 
     def close(self) -> None:
-        while self._checks:
-            self._checks.popitem()[1].cancel()
+        for checks in (self._checks, self._health_checks):
+            while checks:
+                checks.popitem()[1].cancel()
+
+    def _follow(
+        self,
+        wanted: Mapping[str, None],
+        checks: dict[str, asyncio.Task[None]],
+        keep_checking: Callable[[str], Coroutine[None, None, None]],
+    ) -> None:
+        if wanted.keys() == checks.keys():
+            return
+        for task_id in [each for each in checks if each not in wanted]:
+            checks.pop(task_id).cancel()
+        for task_id in [each for each in wanted if each not in checks]:
+            checks[task_id] = self._loop.create_task(keep_checking(task_id))
+
+    async def _keep_checking_health(self, task_id: str) -> None:
+        """Reports each failure, since the count is stored. One that may be the leader's is none."""
+        task = self._state.attempts.get(task_id)
+        spec = task and self._state.index.of_job(task.job).readable(task.version)
+        if not spec or (health := spec.health) is None or health.command:
+            return
+        target = {key: getattr(health, key) for key in Check.model_fields}
+        check = Ready.model_construct(**target, timeout=min(health.timeout, MAX_READY_TIMEOUT_S))
+        while task:
+            outcome = await self._take_turn(task, check)
+            if (task := self._state.attempts.get(task_id)) is None:
+                return
+            if outcome.is_conclusive and (outcome.problem or task.health != Attempt.PASSING):
+                self._report(HealthChecked(task_id, not outcome.problem))
+            await asyncio.sleep(health.interval)
 
     async def _keep_checking(self, task_id: str) -> None:
         attempts, now = self._state.attempts, self._loop.time
@@ -86,6 +118,8 @@ class Prober:
 
     async def _take_turn(self, task: Attempt, check: Ready) -> Outcome:
         port = next((port for port in task.ports if port.name == check.port), None)
+        if isinstance(check.port, int):
+            port = Attempt.Port(number=check.port, inside=check.port)
         if port is None:
             return Outcome("its port is not on record")
         async with self._slots_of[namespace_of(task.job)], self._slots:

@@ -4,6 +4,7 @@ from hasched.documents import Wait
 from hasched.proto.records_pb2 import Job
 from hasched.scheduler.memory.launch_queue import why_nothing_launches
 from hasched.scheduler.model.permissions import Violation
+from hasched.scheduler.tasks.yielding import why_yielded
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 from hasched.spec.names import short_name
@@ -14,6 +15,9 @@ def halt(view: View) -> Wait | None:
     cluster = view.state.cluster
     if not cluster.halted and not cluster.tearing_down:
         return None
+    if yielded := why_yielded(cluster):
+        step = f"Stop and disable every Marathon, then run {command('resume')}."
+        return Wait(reason="halted", detail=yielded, next_step=step)
     step = f"To start afresh: {command('framework', 'reset')}, then {command('resume')}."
     if not cluster.halted:
         detail = "the framework is being torn down, so every task is stopped"

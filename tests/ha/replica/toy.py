@@ -55,6 +55,9 @@ class KillController:
             raise ValueError(POISON)
         return effects
 
+    async def may_subscribe(self, framework_id):
+        return True
+
     def subscribe_call(self, framework_id):
         return Call(type=Call.SUBSCRIBE, framework_id={"value": framework_id})
 

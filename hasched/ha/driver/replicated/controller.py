@@ -137,6 +137,9 @@ class FrameworkController:
     def next_deadline(self) -> float:
         return self._epoch.next_deadline
 
+    async def may_subscribe(self, framework_id: str) -> bool:
+        return True
+
     def subscribe_call(self, framework_id: str) -> JsonCall:
         # Otherwise Mesos calls a task lost that may be running, and kills it if its agent restarts.
         info = with_capability(self._application.framework_info, "PARTITION_AWARE")

@@ -1,6 +1,7 @@
 """What each operation on reservations and volumes does to an offer, or why it is refused."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hasched.local.mesos.model.master.records import Offer
 from hasched.local.mesos.model.master.validation import resources_problem
@@ -91,7 +92,7 @@ def _grow(growth: Operation.GrowVolume, offer: Offer) -> Conversion:
             "Incompatible resources in the 'GrowVolume.volume' and 'GrowVolume.addition' fields"
         )
     size = kind.volume.size + addition.total("disk")
-    grown = kind._replace(volume=kind.volume._replace(size=size))
+    grown = kind._replace(volume=replace(kind.volume, size=size))
     volume = Resources.from_proto([growth.volume]).as_known_in(offer.agent.reserved)
     return Conversion(volume + addition, Resources({grown: size}))
 

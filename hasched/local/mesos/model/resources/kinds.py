@@ -1,5 +1,6 @@
 """The kind of a resource: its name, reservations, volume and disk. Only equal kinds add up."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hasched.proto import mesos_pb2 as mesos
@@ -24,11 +25,12 @@ class Source(NamedTuple):
     mount_size: int | None
 
 
-class Volume(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Volume:
     id: str
     # Here as well as in the amount, so that a part of a volume is not contained in the whole.
     size: int
-    container_path: str
+    container_path: str = field(compare=False)  # each task may choose another
     principal: str | None
 
 

@@ -11,7 +11,7 @@ from hasched.local.mesos.model.master.master import Master
 from hasched.local.mesos.model.master.records import Schedule
 from hasched.local.mesos.model.messages import Drain
 from hasched.local.mesos.model.resources.amounts import MAX_SCALAR
-from hasched.local.mesos.server.routes import agent_list, task_list
+from hasched.local.mesos.server.routes import agent_list, framework_list, task_list
 from hasched.local.mesos.server.wire import formats
 from hasched.local.mesos.server.wire.http import Request, Response, document, only, text
 from hasched.local.mesos.server.wire.mesos_json import to_json
@@ -21,6 +21,7 @@ from hasched.proto.mesos_pb2 import Unavailability
 _OK = Response(200)
 _LISTS = {
     operator_pb2.Call.GET_AGENTS: agent_list.answer,
+    operator_pb2.Call.GET_FRAMEWORKS: framework_list.answer,
     operator_pb2.Call.GET_TASKS: task_list.answer,
 }
 
