@@ -13,6 +13,11 @@ RULES = (
     "the body names the namespace .*, but the request names",
     "host: .* is not a host's name",
     "secret's (name|value)",
+    "give `run` for a batch job or `rank` for a service",
+    # These depend on the job: its parameters, its size and its schedule.
+    "has no parameter|needs a value for|params.*: Value error",
+    "and no rank",
+    "^(from|to): |the range ends before|no past time|a backfill covers at most",
 )
 
 SERIAL = itertools.count()

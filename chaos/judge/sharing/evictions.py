@@ -9,7 +9,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from chaos.history import ClusterSeen, DemandHeld, HostListed, JobSeen, OffersHeld, VolumeStored
+from chaos.history import (
+    ClusterSeen,
+    DemandHeld,
+    HostListed,
+    JobSeen,
+    OffersHeld,
+    RunStored,
+    VolumeStored,
+)
 from chaos.judge.evidence import Evidence, Task, seconds
 from chaos.judge.justifications import drains, most_elapsed_s, tries_of
 from chaos.judge.services import ROLLING
@@ -298,12 +306,15 @@ def _tasks_wanted(evidence: Evidence, eviction: _Eviction) -> int:
     }
     if not goals[-1].is_batch:
         return sum((0, rank) not in settled for rank in range(max(g.wanted for g in goals)))
-    runs = [
-        run
-        for run, records in evidence.runs[job].items()
-        if records[0].at <= at and not any(r.ended and r.at < at for r in records)
-    ]
+    runs = [run for run, records in evidence.runs[job].items() if _may_be_open(records, at)]
     return sum((run, rank) not in settled for run in runs for rank in range(goals[-1].instances))
+
+
+def _may_be_open(records: list[RunStored], at: float) -> bool:
+    """A retry opens a run that had ended."""
+    before = [record for record in records if record.at < at][-1:]
+    now = [record for record in records if record.at == at]
+    return bool(now and not before) or any(not record.ended for record in (*before, *now))
 
 
 def _is_settled(evidence: Evidence, task: Task, commit: int, at: float) -> bool:

@@ -132,6 +132,7 @@ class _Cluster:
                 1 if goal.spec.get("gang") else goal.spec.get("parallelism", goal.instances)
             ):
                 vacant = (rank for rank in range(goal.instances) if (run, rank) not in filled)
+                vacant = (rank for rank in vacant if not evidence.marks_of(job, run, rank))
                 if any(self._is_unfinished(evidence.ranks[job, run, r], goal) for r in vacant):
                     return True
         return False
