@@ -40,7 +40,11 @@ class Arguments(BaseModel):
     @classmethod
     def _take_whole_numbers(cls, value: object) -> object:
         """To JSON and its schemas, 3.0 is 3, and some languages write it so."""
-        return int(value) if isinstance(value, float) and value.is_integer() else value
+        return list(map(_whole, value)) if isinstance(value, list) else _whole(value)
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 A = TypeVar("A", bound=Arguments)
