@@ -157,6 +157,13 @@ def test_sending_an_app_again_changes_nothing(marathon, web, mode):
         assert (marathon.app(), marathon.deployments()) == (app, [])
 
 
+def test_a_change_that_no_task_would_notice_restarts_none(marathon, cluster, web):
+    assert marathon.update(fetch=[], uris=[], backoffSeconds=2, mem=128.0)[0] == 200
+    marathon.settle()
+    assert (marathon.app()["uris"], marathon.spec().backoff.first) == ([], 2)
+    assert cluster.running("shop_web") == web
+
+
 def test_a_deploying_app_is_locked_unless_forced(marathon, web):
     first = marathon.update(cmd="two")[1]["deploymentId"]
     status, refusal = marathon.update(cmd="three")
@@ -245,6 +252,7 @@ def test_a_version_is_rolled_back_to_by_its_time(marathon, web):
         ({"healthChecks": [{"ipProtocol": "IPv6"}]}, "/healthChecks(0)/ipProtocol"),
         ({"ports": [1], "portDefinitions": [{"port": 2}]}, "/ports"),
         ({"user": "root"}, "/user"),
+        ({"cmd": "x" * 300_000}, "/"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_with_its_field(marathon, fields, path):

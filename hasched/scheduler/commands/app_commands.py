@@ -24,9 +24,9 @@ from hasched.imports.marathon.pods import SOURCES as POD_SOURCES
 from hasched.imports.names import job_name
 from hasched.imports.results import Imported, Keys
 from hasched.proto.records_pb2 import Deployment, Job, Version
-from hasched.scheduler.commands.app_goals import AppGoal, Planner
+from hasched.scheduler.commands.app_goals import AppGoal, Planner, check_size
 from hasched.scheduler.commands.stored_format import require_format_2
-from hasched.scheduler.model import apps, requests
+from hasched.scheduler.model import apps, permissions, requests
 from hasched.scheduler.model.app_changes import (
     CancelDeployment,
     Deployed,
@@ -37,12 +37,13 @@ from hasched.scheduler.model.app_index import groups_around
 from hasched.scheduler.model.apps import App
 from hasched.scheduler.services import deployments
 from hasched.scheduler.transaction import Transaction
+from hasched.spec.dependencies import MAX_DEPENDENCIES
 from hasched.spec.field_errors import InvalidJobFields
-from hasched.spec.job import MAX_JOB_BYTES, parse_job
 from hasched.spec.job import Job as Spec
+from hasched.spec.job import parse_job
 
 # Each takes some milliseconds of one step.
-MAX_APPS_CHANGED = 250
+MAX_APPS_CHANGED = 200
 
 CarryOut = Callable[[requests.Command], requests.Result]
 
@@ -200,11 +201,10 @@ class _Deployer:
             self.run(requests.Start(name))
         if app is None:
             return Deployment.START
-        # MARATHON_APP_VERSION usually sees to that, but an app may set it itself.
-        runs_alike = txn.state.index.jobs[name].runs_alike(app.job.version, job.version)
-        if runs_alike and (goal.restarts or not (is_scaling or goal.restores)):
+        if goal.restarts:
             self.run(requests.Restart(name))
-        return Deployment.SCALE if is_scaling and not goal.restarts else Deployment.RESTART
+        runs_alike = txn.state.index.jobs[name].runs_alike(app.job.version, job.version)
+        return Deployment.SCALE if runs_alike and not goal.restarts else Deployment.RESTART
 
     def _take_name(self, goal: AppGoal, app: App | None) -> None:
         """An app that is still being deleted gives way to a new one."""
@@ -235,8 +235,7 @@ class _Deployer:
         kept = Version.Definition(at_ms=at_ms, scaled_at_ms=at_ms, configured_at_ms=at_ms)
         kept.json = json.dumps(definition, separators=(",", ":"))
         kept.groups_json = json.dumps(goal.groups, separators=(",", ":")) if goal.groups else ""
-        if len(kept.json) + len(kept.groups_json) > MAX_JOB_BYTES:
-            raise refuse("", f"a definition has at most {MAX_JOB_BYTES:,} bytes as JSON", goal.id)
+        check_size(kept.json + kept.groups_json, goal.id)
         if source := goal.restores or scaled:
             kept.edited = source.version.definition.edited
         if scaled and not goal.restarts:
@@ -253,9 +252,22 @@ class _Deployer:
     def _converted(
         self, goal: AppGoal, definition: Definition, app: App | None, at_ms: int
     ) -> Spec:
-        """Its tasks get the time as MARATHON_APP_VERSION, so any change replaces them."""
-        keys = self._keys(goal, definition | {"version": apps.timestamp(at_ms)}, app)
-        return parse_job(keys | {"needs": list(dict.fromkeys(self._needs(goal, definition)))})
+        """Tasks get the time as MARATHON_APP_VERSION, unless that alone would replace them.
+
+        So a file that only spells the app in another way, as after a migration, restarts nothing.
+        """
+        state, needs = self.txn.state, list(dict.fromkeys(self._needs(goal, definition)))
+
+        def spec_at(version: object) -> Spec:
+            keys = self._keys(goal, definition | {"version": version}, app)
+            return parse_job(keys | {"needs": needs})
+
+        present = app and state.current_spec(app.job.name)
+        if present and present.labels == definition.get("labels", {}):
+            spec = spec_at(present.env.get("MARATHON_APP_VERSION"))
+            if permissions.with_defaults(state, spec).launch_form == present.launch_form:
+                return spec
+        return spec_at(apps.timestamp(at_ms))
 
     def _resized(self, goal: AppGoal, definition: Definition, app: App) -> Spec:
         """The job as it is, but for the keys that follow from its size."""
@@ -264,7 +276,8 @@ class _Deployer:
             before = self._import(goal, json.loads(app.version.definition.json)).job or {}
             after = self._keys(goal, definition, app)
             form |= {k: after.get(k) for k in {*before, *after} if before.get(k) != after.get(k)}
-        return parse_job(form | {"instances": instances_of(definition)})
+        left_to_namespace = dict.fromkeys(app.job.defaulted)
+        return parse_job(form | left_to_namespace | {"instances": instances_of(definition)})
 
     def _restored(self, earlier: App, definition: Definition) -> Spec:
         """Tasks that still run that version are left alone."""
@@ -294,6 +307,8 @@ class _Deployer:
     def _needs(self, goal: AppGoal, definition: Definition) -> Iterator[str]:
         """As in Marathon, a dependency on something that does not exist holds nothing back."""
         for owner, listed in {goal.id: definition.get("dependencies", ()), **goal.groups}.items():
+            if len(listed) > MAX_DEPENDENCIES:
+                raise refuse("dependencies", f"there are at most {MAX_DEPENDENCIES}", owner)
             for written in listed:
                 # Marathon's releases disagree on where a relative ID starts.
                 ids = (

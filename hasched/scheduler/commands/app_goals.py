@@ -1,5 +1,6 @@
 """Works out what each app should be after a change through Marathon's API. It only reads."""
 
+import json
 import math
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -17,8 +18,11 @@ from hasched.scheduler.model import apps
 from hasched.scheduler.model.app_index import groups_around
 from hasched.scheduler.model.apps import App
 from hasched.scheduler.model.state import Records
+from hasched.spec.job import MAX_JOB_BYTES
 from hasched.spec.units import quote
 from hasched.spec.values import MAX_INSTANCES
+
+MAX_APPS_LISTED = 2_000
 
 _GROUP_FIELDS = ("id", "apps", "pods", "groups", "dependencies", "enforceRole", "version")
 _NO_EMPTY_GROUP = "a group exists only while it holds an app or a pod; create it with one"
@@ -52,11 +56,12 @@ class AppGoal:
         return cls(app.id, app.is_pod, None)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Planner:
     state: Records
     namespace: str
     adopting: bool  # the definitions are a real Marathon's own, so they are taken as they are
+    _listed: int = 0
 
     def goals(self, change: changes.Change) -> list[AppGoal]:
         state, namespace = self.state, self.namespace
@@ -116,6 +121,10 @@ class Planner:
     def _fields(self, given: Mapping[str, Any], app_id: str, is_pod: bool) -> Definition:
         fields = {"id": app_id} | definitions.without_status(given) | {"id": app_id}
         if not self.adopting:
+            self._listed += 1
+            if self._listed > MAX_APPS_LISTED:
+                raise refuse("apps", f"one request lists at most {MAX_APPS_LISTED:,}")
+            check_size(json.dumps(fields, separators=(",", ":")), app_id)
             fields = well_typed(fields, app_id, is_pod=is_pod)
             fields.get("labels", {}).pop(apps.EDITED_LABEL, None)
         return fields
@@ -210,6 +219,11 @@ class Planner:
         if update.get("enforceRole"):
             raise refuse("enforceRole", "a group has no role; set each app's 'role'", group_id)
         well_typed({"dependencies": update.get("dependencies")}, group_id)
+
+
+def check_size(definition_json: str, app_id: str) -> None:
+    if len(definition_json) > MAX_JOB_BYTES:
+        raise refuse("", f"a definition has at most {MAX_JOB_BYTES:,} bytes as JSON", app_id)
 
 
 def group_id_of(change: changes.PutGroup) -> str:
