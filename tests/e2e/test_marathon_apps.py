@@ -6,7 +6,7 @@ import pytest
 
 from hasched.local.processes import wait_for
 from tests.api.endpoint import Endpoint
-from tests.e2e.clusters import hasched, running_cluster, settle, standbys
+from tests.e2e.clusters import running_cluster, settle, standbys
 
 pytestmark = pytest.mark.long
 
@@ -31,12 +31,14 @@ def deploy(api, request, body=None):
     wait_for(lambda: api("GET /v2/deployments").json == [], "the deployment to end")
 
 
-def test_an_apps_volume_outlives_an_update_and_not_the_app(cluster, api):
+def test_an_apps_volume_outlives_an_update_and_not_the_app(api):
     def starts():
         [task] = api("GET /v1/jobs/db/tasks?live=true").json["tasks"]
-        return wait_for(lambda: hasched(cluster, "logs", task["id"]).count("a start"), "its output")
+        request = f"GET /v1/tasks/{task['id']}/output"
+        wait_for(lambda: b"the end" in api(request).body, "its output")
+        return api(request).json["text"].splitlines().count("a start")
 
-    command = "echo a start >> data/log; cat data/log; exec sleep 900"
+    command = 'echo a start >> data/log; cat data/log; echo the e""nd; exec sleep 900'
     app = {"id": "/db", "cmd": command, "container": {"volumes": [VOLUME]}, **SMALL}
     deploy(api, "POST /v2/apps", app)
     deploy(api, "PUT /v2/apps/db", {"env": {"A": "1"}})

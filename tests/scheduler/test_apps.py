@@ -382,6 +382,14 @@ def test_an_adopted_app_keeps_its_version_and_can_be_scaled_despite_a_loss(marat
     assert marathon.update(instances=3)[0] == marathon.update(cmd="two", force=True)[0] == 200
 
 
+def test_a_group_does_not_go_back_to_a_time_before_an_adopted_apps_version(marathon):
+    older, newer = "2020-01-01T00:00:00.000Z", "2020-02-01T00:00:00.000Z"
+    theirs = {"apps": [idle("a", version=older), idle("b", version=newer)]}
+    marathon.do(changes.PutGroup("/", theirs), adopting=True)
+    assert marathon.send(changes.PutGroup("/", {"version": older}))[0] == 404
+    assert marathon.ids() == ["/a", "/b"]
+
+
 def test_a_pod_runs_and_has_a_status(marathon, cluster):
     marathon.create(POD)
     pod = apps.find_app(cluster.state, "default", "/pod", is_pod=True)
@@ -393,3 +401,5 @@ def test_a_pod_runs_and_has_a_status(marathon, cluster):
     marathon.do(changes.PutApps((POD | {"scaling": {"instances": 2}},), "replace", is_pod=True))
     marathon.settle()
     assert cluster.running("pod")[0] == instance["id"]
+    marathon.do(changes.PutGroup("/", {"apps": [], "pods": []}))
+    assert marathon.ids() == ["/pod"]

@@ -177,7 +177,7 @@ class Planner:
     def _walk(
         self, group_id: str, update: Mapping[str, Any], around: GroupDependencies
     ) -> Iterator[AppGoal]:
-        """A list that is given replaces the group's own members of that kind."""
+        """A list of apps or groups replaces the group's own."""
         self._check_group(group_id, update)
         members = apps.apps_in(self.state, self.namespace, group_id)
         if (needed := update.get("dependencies")) is None:
@@ -190,7 +190,8 @@ class Planner:
             for app in members:
                 if app.is_pod != is_pod or posixpath.dirname(app.id) != group_id:
                     continue
-                if listed is None:
+                # Marathon ignores a group's `pods`, so a client may send an empty list.
+                if listed is None or (is_pod and app.id not in listed):
                     goals.append(AppGoal.keeping(app, groups=groups))
                 elif app.id not in listed:
                     goals.append(AppGoal.deleting(app))

@@ -123,7 +123,8 @@ def version_at(state: Records, app: App, at_ms: int) -> App | None:
     versions = versions_of(state, app)
     later = [each for each in versions if each.at_ms > at_ms]
     wanted = later[-1].version.number - 1 if later else app.job.version
-    if wanted < app.job.app.first_version:
+    # A migrated app is older than its job, and may be older than its first version too.
+    if wanted < app.job.app.first_version and later[-1].at_ms >= int(app.job.created_at * 1000):
         return None
     for each in versions:
         if each.version.number == wanted:
