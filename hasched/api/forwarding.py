@@ -56,10 +56,11 @@ _NEVER_FORWARDED = (
     "/v1/discovery",
     "/v1/events",
     "/v1/events/recent",
+    "/v2/events",
     PRESENCE_PATH,
 )
 _VALID_KEY = re.compile(r"[ -~]{1,255}")
-_REQUEST_HEADERS = ("Authorization", "Content-Type", "If-Match")
+_REQUEST_HEADERS = ("Accept", "Authorization", "Content-Type", "If-Match")
 _RESPONSE_HEADERS = (
     "Content-Type",
     "ETag",

@@ -1948,6 +1948,10 @@ class Event(_message.Message):
         ROLLOUT_OVERDUE: Event._Kind.ValueType  # 43
         ROLLOUT_ROLLED_BACK: Event._Kind.ValueType  # 44
         ROLLOUT_UNSTABLE: Event._Kind.ValueType  # 45
+        DEPLOYMENT_STARTED: Event._Kind.ValueType  # 320
+        """One app's part in a deployment. At its end, `count` is how many parts are still under way."""
+        DEPLOYMENT_ENDED: Event._Kind.ValueType  # 321
+        DEPLOYMENT_CANCELLED: Event._Kind.ValueType  # 322
         RUN_STARTED: Event._Kind.ValueType  # 50
         RUN_RETRIED: Event._Kind.ValueType  # 51
         RUN_SUCCEEDED: Event._Kind.ValueType  # 52
@@ -2028,6 +2032,10 @@ class Event(_message.Message):
     ROLLOUT_OVERDUE: Event.Kind.ValueType  # 43
     ROLLOUT_ROLLED_BACK: Event.Kind.ValueType  # 44
     ROLLOUT_UNSTABLE: Event.Kind.ValueType  # 45
+    DEPLOYMENT_STARTED: Event.Kind.ValueType  # 320
+    """One app's part in a deployment. At its end, `count` is how many parts are still under way."""
+    DEPLOYMENT_ENDED: Event.Kind.ValueType  # 321
+    DEPLOYMENT_CANCELLED: Event.Kind.ValueType  # 322
     RUN_STARTED: Event.Kind.ValueType  # 50
     RUN_RETRIED: Event.Kind.ValueType  # 51
     RUN_SUCCEEDED: Event.Kind.ValueType  # 52
@@ -2093,6 +2101,9 @@ class Event(_message.Message):
     MEMBER_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    DEPLOYMENT_FIELD_NUMBER: _builtins.int
     kind: Global___Event.Kind.ValueType
     task: _builtins.str
     """its job, run and rank are left out if its ID gives them"""
@@ -2127,6 +2138,12 @@ class Event(_message.Message):
     changes: _builtins.str
     """a namespace's old and new values, in at most 1,000 characters"""
     webhook: _builtins.str
+    app: _builtins.str
+    """Only in a deployment's events, and in JOB_DELETED, since these may outlive the job's record.
+    the ID of an app or a pod
+    """
+    pod: _builtins.bool
+    deployment: _builtins.str
     def __init__(
         self,
         *,
@@ -2154,10 +2171,13 @@ class Event(_message.Message):
         member: _builtins.str = ...,
         changes: _builtins.str = ...,
         webhook: _builtins.str = ...,
+        app: _builtins.str = ...,
+        pod: _builtins.bool = ...,
+        deployment: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_rank", b"_rank", "exit_code", b"exit_code", "rank", b"rank"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_rank", b"_rank", "action", b"action", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "member", b"member", "namespace", b"namespace", "preempted_by", b"preempted_by", "rank", b"rank", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_rank", b"_rank", "action", b"action", "app", b"app", "automatic", b"automatic", "by", b"by", "cause", b"cause", "changes", b"changes", "count", b"count", "deployment", b"deployment", "exit_code", b"exit_code", "host", b"host", "id", b"id", "job", b"job", "kind", b"kind", "leader", b"leader", "member", b"member", "namespace", b"namespace", "pod", b"pod", "preempted_by", b"preempted_by", "rank", b"rank", "reason", b"reason", "restores", b"restores", "run", b"run", "secret", b"secret", "task", b"task", "version", b"version", "volume", b"volume", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -26,6 +26,7 @@ from hasched.proto.records_pb2 import (
 from hasched.proto.secrets_pb2 import Secret
 from hasched.proto.webhooks_pb2 import Webhook
 from hasched.scheduler.model import requests
+from hasched.scheduler.model.deployment_events import deployment_events
 from hasched.scheduler.model.lifecycle import run_state
 from hasched.scheduler.model.limits import Limits
 from hasched.scheduler.model.namespace_changes import describe_changes
@@ -46,7 +47,7 @@ _ROUTINE = (Event.RUN_STARTED, Event.RUN_SUCCEEDED)
 def is_milestone(kind: Event.Kind.ValueType) -> bool:
     """Whether every event of this kind is kept as a milestone."""
     is_frequent = kind in _ROUTINE or Event.Kind.Name(kind).startswith(
-        ("TASK_", "INIT_", "SIDECAR_")
+        ("TASK_", "INIT_", "SIDECAR_", "DEPLOYMENT_")
     )
     return not is_frequent and kind != Event.REQUEST_MADE
 
@@ -117,6 +118,8 @@ class EventRecorder:
             if type(new) is Attempt and new.members and old is not None:
                 events.extend(member_events(old, new))
             if type(new) is not Attempt:
+                if type(new or old) is Job:
+                    events.extend(deployment_events(self._state.index.apps, old, new))
                 read = _READERS.get(type(new or old))  # none for an attempt that is deleted
                 for event in read(old, new) if read else ():
                     if event.kind not in _ROUTINE:
@@ -205,7 +208,7 @@ def _of_version(old: Version | None, new: Version | None) -> Iterator[Event]:
 def _of_job(old: Job | None, new: Job | None) -> Iterator[Event]:
     if new is None:
         if old:
-            yield Event(kind=Event.JOB_DELETED, job=old.name)
+            yield Event(kind=Event.JOB_DELETED, job=old.name, app=old.app.id, pod=old.app.pod)
         return
     job, old = new.name, old or Job(instances=new.instances)
     if new.instances != old.instances:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from hasched.documents import Event, EventPage
 from hasched.errors import EventsLost, Unavailable
 from hasched.ha.zookeeper.interface import NoAnswer
+from hasched.proto import records_pb2 as records
 from hasched.server.application import JobReplica
 from hasched.views import events as views
 
@@ -63,6 +64,17 @@ class Feed:
             passed = self.position
             row, self.position = log.row_with(passed + 1)
             taken += [event for event in self._matching(row) if event.id > passed]
+        return taken
+
+    def take_stored(self) -> list[tuple[float, records.Event]]:
+        """The next few as they are stored, each with its time, and unfiltered."""
+        self._check()
+        taken: list[tuple[float, records.Event]] = []
+        while self.has_more and len(taken) < SLICE:
+            passed = self.position
+            data, self.position = self._replica.log.state.events.row_with(passed + 1)
+            row = records.Events.FromString(data)
+            taken += [(row.at, event) for event in row.events[passed + 1 - row.first_id :]]
         return taken
 
     async def following(self, limit: int) -> EventPage:

@@ -17,7 +17,7 @@ from hasched.api.settings import Settings
 from hasched.spec.names import full_name, short_name
 from tests.api.teams import MARKS, SCOPES, service_of, teams_in
 
-OPEN = {"/", "/dashboard/{name}", "/healthz", "/readyz", "/v1/cluster/presence"}
+OPEN = {"/", "/dashboard/{name}", "/healthz", "/ping", "/readyz", "/v1/cluster/presence"}
 OPEN |= {"/downloads/{ticket}"}  # the ticket is its credential
 FOR_ADMIN = re.compile(
     "GET /v1/cluster/backup|(?!GET)[A-Z]+ /v1/(cluster|strays|namespaces|webhooks)/.*"
@@ -151,6 +151,8 @@ def check_list(api, token, route):
     assert method == "GET", f"say here whom {route} is for"
     for chosen in (None, "*", *MARKS):
         request = f"{route}?namespace={chosen}" if chosen else route
+        if path == "/v1/events/recent":  # other tests may have added events since the teams'
+            request += f"{'&' if chosen else '?'}limit=1000"
         answer = api.ask(token, request)
         check_nothing_leaks(token, request, answer)
         is_allowed = path in OF_NO_TEAM or chosen in (None, "*") or may_read(token, chosen)

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hasched.api.access import tokens
+from hasched.api.access import schemes, tokens
 from hasched.api.access.authorization import authorize, check_scope
 from hasched.api.access.credentials import ReloadedFile
 from hasched.api.access.rights import ADMIN, Rights
@@ -62,8 +62,11 @@ class TokenGuard:
             await self._app(scope, receive, send)
             return
         request = Request(scope, receive)
-        token = self._authenticate(request.headers)
+        token = self._authenticate(request.headers, scope["path"])
         if isinstance(token, Response):
+            if schemes.takes_marathons_schemes(scope["path"]):
+                # Some clients send a password only once they are asked for one.
+                token.headers[CHALLENGE] = schemes.BASIC_CHALLENGE
             await token(scope, receive, send)
             return
         if token.name:
@@ -107,14 +110,13 @@ class TokenGuard:
                 return rule_for(method, route.path or ""), found.groupdict()
         return CLOSED, None
 
-    def _authenticate(self, headers: Headers) -> tokens.Token | Response:
+    def _authenticate(self, headers: Headers, path: str) -> tokens.Token | Response:
         if self._known is None:
             return _ANYONE
-        scheme, _, secret = headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (secret := schemes.secret_in(headers.get("Authorization", ""), path)) is None:
             hint = "; `hasched token show` prints it" if self._is_local else ""
             return _refusal(HTTPStatus.UNAUTHORIZED, f"this request needs a bearer token{hint}")
-        if (token := tokens.identify(self._known.current, secret.strip())) is None:
+        if (token := tokens.identify(self._known.current, secret)) is None:
             detail = (
                 _NOT_LOCAL if self._is_local else "the token is not in this replica's tokens file"
             )

@@ -154,8 +154,8 @@ def _document(view: View, result: Result) -> BaseModel:
             return documents.Mode(
                 paused=paused, framework_id=framework_id, tearing_down=tearing_down
             )
-        case Deployed():
-            raise TypeError("only /v2 words a deployment")
+        case Deployed() | requests.Killed():
+            raise TypeError("only /v2 words this")
     assert_never(result)
 
 

@@ -46,7 +46,7 @@ def filter_for(request: Request) -> views.EventFilter:
     return views.EventFilter(caller.target, caller.namespace, caller.rights.namespaces, of_cluster)
 
 
-class _EventStream(StreamingResponse):
+class EventStream(StreamingResponse):
     """A team is refused once it has as many open as are still free, so some are left for others."""
 
     media_type = "text/event-stream"
@@ -72,7 +72,7 @@ class _EventStream(StreamingResponse):
             metrics.event_streams_of[team] -= 1
 
 
-@router.get("/v1/events", response_class=_EventStream, status_code=200, responses=_LOST)
+@router.get("/v1/events", response_class=EventStream, status_code=200, responses=_LOST)
 async def stream_events(
     request: Request,
     after: After = None,
@@ -93,7 +93,7 @@ async def stream_events(
     except EventsLost as loss:
         return problem(HTTPStatus.GONE, str(loss))
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return _EventStream(_messages(replica, feed, request.app.state.closing), headers=headers)
+    return EventStream(_messages(replica, feed, request.app.state.closing), headers=headers)
 
 
 @router.get("/v1/events/recent", response_model=documents.EventPage, responses={**_LOST, 503: {}})

@@ -16,6 +16,7 @@ from hasched.imports.marathon.field_types import Refused
 from hasched.proto.records_pb2 import Receipt
 from hasched.scheduler.commands import (
     app_commands,
+    app_task_commands,
     backfill_commands,
     cluster_commands,
     job_commands,
@@ -105,6 +106,10 @@ class Commands:
             return secret_commands.carry_out(txn, command, by, self.carry_out)
         if isinstance(command, requests.Deploy):
             return app_commands.carry_out(txn, command, lambda each: self.carry_out(each, by))
+        if isinstance(command, requests.AppTaskCommand):
+            return app_task_commands.carry_out(
+                txn, self.tasks, command, lambda each: self.carry_out(each, by)
+            )
         result: Result
         if isinstance(command, requests.RunCommand):
             result = run_commands.carry_out(txn, self.tasks, command)

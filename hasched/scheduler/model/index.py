@@ -168,10 +168,11 @@ class Index:
             del self.unsettled[new.id]
             self.jobs[new.job].count_start(new.run)
             return
+        is_renumbered = old is not None and new is not None and old.rank != new.rank
         if old is not None:
-            self._count(old, False, moved=not is_live)
+            self._count(old, False, moved=not is_live or is_renumbered)
         if new is not None:
-            self._count(new, True, moved=not was_live)
+            self._count(new, True, moved=not was_live or is_renumbered)
         if old is not None and not is_live:
             self._drop_if_empty(old.job, old.run)
 

@@ -25,6 +25,10 @@ def is_ready(attempt: Attempt) -> bool:
     return attempt.state == RUNNING and is_well and not attempt.stop_reason
 
 
+def passes_checks(attempt: Attempt) -> bool:
+    return attempt.health in _WELL and attempt.readiness in _WELL
+
+
 def stop_delay_s(spec: Spec) -> float:
     """Only a service's ports are in discovery, so only its tasks wait to have left it."""
     return spec.stop_delay if spec.kind == "service" and spec.ports else 0

@@ -50,6 +50,29 @@ class Deploy:
 
 
 @dataclass(frozen=True)
+class KillAppTasks:
+    """Marathon's kill. It passes over an ID that is no live task of one of these apps."""
+
+    namespace: str
+    app_id: str | None = None  # None is any app
+    task_ids: tuple[str, ...] | None = None  # None is all of the app's
+    host: str | None = None
+    is_pod: bool = False
+    scale: bool = False  # a deployment makes each app smaller by as many tasks
+    wipe: bool = False  # destroys their volumes, and abandons those that are unreachable
+    force: bool = False  # as in Deploy
+    confined: bool = False  # as in Apply
+
+
+@dataclass(frozen=True)
+class ResetAppDelay:
+    """Ends the back-off of an app's or a pod's ranks."""
+
+    namespace: str
+    app_id: str
+
+
+@dataclass(frozen=True)
 class Scale:
     job: str
     instances: int
@@ -265,6 +288,7 @@ RunCommand = Retry | MarkSucceeded
 BackfillCommand = StartBackfill | CancelBackfill
 TaskCommand = KillTask | AbandonTask | Send
 ClusterCommand = PurgeVolume | SetDrained | SetPaused | TearDown | ResetFramework | HandOver
+AppTaskCommand = KillAppTasks | ResetAppDelay
 StrayCommand = AdoptStrays | KillStrays
 NamespaceCommand = ApplyNamespace | DeleteNamespace
 SecretCommand = SetSecret | DeleteSecret | RekeySecrets
@@ -280,6 +304,7 @@ Command = (
     | SecretCommand
     | WebhookCommand
     | Deploy
+    | AppTaskCommand
 )
 
 
@@ -290,6 +315,8 @@ _ACTIONS = {
     StartBackfill: "backfill",
     CancelBackfill: "backfill --cancel",
     KillTask: "kill",
+    KillAppTasks: "kill",
+    ResetAppDelay: "reset delay",
     AbandonTask: "abandon",
     AdoptStrays: "strays adopt",
     KillStrays: "strays kill",
@@ -383,6 +410,10 @@ class Gone(NamedTuple):
     job: str
 
 
+class Killed(NamedTuple):
+    task_ids: list[str]
+
+
 class StraysHandled(NamedTuple):
     done: list[str]
     refused: dict[str, str]  # why, by task ID
@@ -402,6 +433,7 @@ Result = (
     | WebhookChanged
     | WebhookTested
     | Gone
+    | Killed
     | StraysHandled
     | Epoch
 )

@@ -64,6 +64,13 @@ class Goal:
         return self.index.of_run(0).filled + sum(not rank.holder for rank in surging)
 
     @property
+    def unlaunched(self) -> int:
+        """How many of the wanted ranks wait for a task. A surging one may still have its old."""
+        service = self.index.of_run(0)
+        filled = (rank for rank in service.ranks if rank not in service.vacant)
+        return self.started - sum(r < self.wanted and r not in self.stopped for r in filled)
+
+    @property
     def available(self) -> int:
         """How many updated tasks are available, and are to stay."""
         attempts = self._view.state.attempts

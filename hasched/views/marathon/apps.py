@@ -39,8 +39,6 @@ def app_document(view: View, app: App, embeds: set[str]) -> Document:
         latest = app.job.app.deployment.id
         is_running = latest in view.state.index.apps.deploying
         document["deployments"] = [{"id": latest}] if is_running else []
-    if "readiness" in embeds:
-        document["readinessCheckResults"] = []
     return document
 
 

@@ -7,16 +7,7 @@ from hasched.scheduler.model.state import key_of
 from hasched.scheduler.services.goal import wanted_instances
 from hasched.scheduler.view import View
 from hasched.views.marathon.apps import Document
-
-_TASK_STATES = {
-    Attempt.LAUNCHING: "TASK_STAGING",
-    Attempt.RUNNING: "TASK_RUNNING",
-    Attempt.UNREACHABLE: "TASK_UNREACHABLE",
-    Attempt.SUCCEEDED: "TASK_FINISHED",
-    Attempt.FAILED: "TASK_FAILED",
-    Attempt.KILLED: "TASK_KILLED",
-    Attempt.LOST: "TASK_LOST",
-}
+from hasched.views.marathon.tasks import TASK_STATES
 
 
 def pod_status(view: View, pod: App, definition: Document) -> Document:
@@ -70,7 +61,7 @@ def _container_status(view: View, task: Attempt, part: Document) -> Document:
             endpoints[-1]["healthy"] = own.health == Attempt.PASSING
     return {
         "name": part["name"],
-        "status": _TASK_STATES[own.state],
+        "status": TASK_STATES[own.state],
         "containerId": own.id,
         "endpoints": endpoints,
         "resources": part["resources"],
