@@ -32,7 +32,9 @@ Retry = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
 
 
 class Restore:
-    def __init__(self, store: Store, identity: Identity, retry: Retry) -> None:
+    def __init__(self, store: Store, identity: Identity, retry: Retry, beside: str = "") -> None:
+        """`beside` names a child of the root that is the caller's own, and is left alone."""
+        self._beside = beside
         self._store = store
         self._identity = identity
         self._retry = retry
@@ -42,8 +44,8 @@ class Restore:
         """Reserves the path for this restore. Raises Conflict if a store is there."""
         await self._retry(self._try_to_claim)
 
-    async def write(self, state: Tables) -> None:
-        """Writes the records and publishes the store. Call `claim` first."""
+    async def write(self, state: Tables, also: Sequence[Operation] = ()) -> None:
+        """Writes the records, and publishes the store together with `also`. Call `claim` first."""
         snapshot = Snapshot()
         for chunk in in_chunks(state.export()):
             data = encode_znode(chunk, state.format)
@@ -51,13 +53,13 @@ class Restore:
             await self._retry(partial(self._write_chunk, create))
             snapshot.chunks += 1
             snapshot.size_bytes += len(data)
-        await self._retry(partial(self._publish, snapshot, state.format))
+        await self._retry(partial(self._publish, snapshot, state.format, also))
 
     async def _try_to_claim(self) -> None:
         store, zk = self._store, self._store.zk
         await zk.sync(store.root)
         await store.create_root()
-        present = set(await zk.children(store.root) or ())
+        present = set(await zk.children(store.root) or ()) - {self._beside}
         if present and present != {"restore", "snapshots"}:
             raise self._occupied(present)
         clearing: Sequence[Operation] = [Create(store.restore)]
@@ -87,9 +89,9 @@ class Restore:
             if refusal.cause is not Cause.NODE_EXISTS:
                 raise self._displaced() from None
 
-    async def _publish(self, snapshot: Snapshot, format: int) -> None:
+    async def _publish(self, snapshot: Snapshot, format: int, also: Sequence[Operation]) -> None:
         store = self._store
-        operations = store.creation_operations(self._identity, snapshot, format)
+        operations = [*also, *store.creation_operations(self._identity, snapshot, format)]
         try:
             await store.zk.transact([Delete(self._claim), Delete(store.restore), *operations])
         except Refused:

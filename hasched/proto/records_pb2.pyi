@@ -217,6 +217,7 @@ class Migration(_message.Message):
     AT_FIELD_NUMBER: _builtins.int
     YIELDED_TO_FIELD_NUMBER: _builtins.int
     TAKES_BACK_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
     framework_id: _builtins.str
     name: _builtins.str
     """Marathon's, in Mesos"""
@@ -227,6 +228,8 @@ class Migration(_message.Message):
     """describes the scheduler for which the cluster is halted"""
     takes_back: _builtins.bool
     """a user has resumed, so the next SUBSCRIBE is sent whoever holds the ID"""
+    user: _builtins.str
+    """Marathon's --mesos_user, which an app that names no user keeps"""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the first is that of a job which names none"""
@@ -241,10 +244,11 @@ class Migration(_message.Message):
         at: _builtins.float = ...,
         yielded_to: _builtins.str = ...,
         takes_back: _builtins.bool = ...,
+        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "framework_id", b"framework_id", "name", b"name", "principal", b"principal", "roles", b"roles", "takes_back", b"takes_back", "yielded_to", b"yielded_to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "framework_id", b"framework_id", "name", b"name", "principal", b"principal", "roles", b"roles", "takes_back", b"takes_back", "user", b"user", "yielded_to", b"yielded_to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -59,7 +59,7 @@ def translate(event: Event) -> Iterable[inputs.MesosInput]:
 def read_task_update(status: TaskStatus) -> Update:
     update = read_update(status)
     if status.HasField("container_status"):
-        update.address = _own_address(status.container_status)
+        update.address = own_address(status.container_status)
     if status.state == mesos.TASK_FAILED and update.message.startswith(_NO_CONTAINER):
         update.reason = records.LAUNCH_FAILED
         update.message = f"{_NO_CONTAINERIZER} ({update.message})"
@@ -68,7 +68,7 @@ def read_task_update(status: TaskStatus) -> Update:
     return update
 
 
-def _own_address(container: mesos.ContainerStatus) -> str:
+def own_address(container: mesos.ContainerStatus) -> str:
     """The task's IP address on a named network, IPv4 first.
 
     An executor can make one up. The agent adds what it knows itself after that, so the last counts.
