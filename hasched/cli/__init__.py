@@ -84,6 +84,7 @@ _SECTIONS = {
     "Run replicas": {
         "dev": ("setup.dev", "Run a whole cluster on this machine."),
         "init": ("setup.init", "Create the store in ZooKeeper."),
+        "migrate": ("setup.migrate", "Create it from a running Marathon instead."),
         "serve": ("setup.serve", "Run one replica."),
         "token": ("setup.token", "Add, list or remove the API's tokens."),
     },
@@ -101,7 +102,9 @@ _SECTIONS = {
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
 # Whoever puts --namespace before one of these expects less than it would do.
-_WIDER_THAN_A_NAMESPACE = {*_SECTIONS["Steer the cluster"], "token", "state"} - {"cluster"}
+_WIDER_THAN_A_NAMESPACE = {*_SECTIONS["Steer the cluster"], "token", "state", "migrate"} - {
+    "cluster"
+}
 
 
 class _Commands(click.Group):
