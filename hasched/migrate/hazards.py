@@ -40,7 +40,7 @@ def of_framework(info: mesos.FrameworkInfo, principal: str | None) -> Iterator[P
         yield Problem(
             "",
             "Marathon's framework has no checkpointing, and Mesos never changes that: an agent's "
-            "restart would kill its tasks. Move the apps one by one, with `hasched import marathon`",
+            "restart would kill its tasks. Move each app, with `hasched import marathon`",
         )
     if info.failover_timeout < MIN_FAILOVER_TIMEOUT_S:
         yield Problem(

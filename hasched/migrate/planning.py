@@ -1,5 +1,6 @@
 """Works out the new store's records, and what to say of them. A dry run does exactly this."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,11 +24,11 @@ from hasched.scheduler.model.state import State
 from hasched.spec.names import DEFAULT_NAMESPACE
 from hasched.spec.privileges import root_access
 
-# The importer's notes on these are for a job file. A migrated app keeps its roles, its service
-# ports and its proxies, and the plan has a line of its own for root.
-_SETTLED_FIELDS = (
-    *("role", "acceptedResourceRoles", "labels", "user"),
-    *("ports", "portDefinitions", "portMappings"),
+# The importer's notes on these are for a job file. A migrated app keeps its roles, volumes,
+# service ports and proxies, and the plan has a line of its own for root.
+_SETTLED = re.compile(
+    r"(.*\.)?(role|acceptedResourceRoles|labels|user|ports|portDefinitions|portMappings"
+    r"|volumes\[[0-9]+\])"
 )
 _NO_JOB = " (no job was printed)"
 
@@ -130,7 +131,7 @@ def _describe(
         notes = [
             f"{each.field}: {each.advice}"
             for each in remarks
-            if not each.is_loss and each.field.rpartition(".")[2] not in _SETTLED_FIELDS
+            if not each.is_loss and not _SETTLED.fullmatch(each.field)
         ]
         if number := outdated[app.id]:
             notes.append(f"an earlier version runs in {number} of its tasks, until the next update")

@@ -47,7 +47,7 @@ class Takeover:
         self._saved = saved.SavedReading(self._store)
 
     async def is_done(self) -> bool:
-        """Whether an earlier run made the store. Raises Conflict if the path holds anything else."""
+        """Whether an earlier run made the store. Raises Conflict if something else is there."""
         store, address = self._store, self._location.address
         await self._retry(partial(self._zk.sync, store.root))
         present = set(await self._retry(partial(self._zk.children, store.root)) or ())

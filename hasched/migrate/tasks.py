@@ -37,7 +37,7 @@ def live_tasks(reading: marathon.Reading, listing: Listing) -> Iterator[Task]:
 
 
 def _ports(task: operator.Task, known: marathon.Task | None) -> list[int]:
-    """Marathon leaves out a port that is not the agent's. Discovery repeats one for each protocol."""
+    """Marathon omits a port that is not the agent's. Discovery repeats one for each protocol."""
     runs = groupby(task.discovery.ports.ports, lambda p: (p.name, p.number, _is_of_the_agent(p)))
     published = [number if is_of_the_agent else 0 for (_, number, is_of_the_agent), _ in runs]
     return known.ports if known and known.ports and all(published) else published

@@ -52,8 +52,15 @@ def app(app_id, instances=1, *, port=10_000, volume=False, check=None, **fields)
         "id": app_id,
         "cmd": f"{SERVER} $PORT0",
         "instances": instances,
-        **{"cpus": 0.01, "mem": 32, "disk": 0, "gpus": 0, "executor": "", "requirePorts": False},
-        **{"backoffSeconds": 1, "backoffFactor": 1.15, "maxLaunchDelaySeconds": 300},
+        "cpus": 0.01,
+        "mem": 32,
+        "disk": 0,
+        "gpus": 0,
+        "executor": "",
+        "requirePorts": False,
+        "backoffSeconds": 1,
+        "backoffFactor": 1.15,
+        "maxLaunchDelaySeconds": 300,
         "labels": {"HAPROXY_GROUP": "external"},
         "networks": [{"mode": "host"}],
         "portDefinitions": [{"port": port, "name": "http", "protocol": "tcp"}],
@@ -161,7 +168,10 @@ def documents(framework_id, instances, definitions, deployments=(), **config):
     config = {"mesos_role": ROLE, "executor": "//cmd", "ha": True, "checkpoint": True} | config
     return {
         "/v2/info": {
-            **{"name": "marathon", "version": "1.11.30", "buildref": "90619da70", "elected": True},
+            "name": "marathon",
+            "version": "1.11.30",
+            "buildref": "90619da70",
+            "elected": True,
             "frameworkId": framework_id,
             "marathon_config": config,
             "zookeeper_config": {"zk_session_timeout": 1000},
@@ -282,8 +292,8 @@ class Marathon(Scheduler):
 
     # Mesos
 
-    def registered(self, driver, frameworkId, masterInfo):
-        self.framework_id = frameworkId["value"]
+    def registered(self, driver, framework_id, _master):
+        self.framework_id = framework_id["value"]
         with self._lock:
             known = [task_id for each in self.instances for task_id in each.states]
         if known:

@@ -178,7 +178,7 @@ async def _migrate(
 
 
 class _Report:
-    """With --json, standard output has one document: the last plan, and whether there is a store."""
+    """With --json, standard output has one document: the last plan, and if a store is made."""
 
     def __init__(self, address: ZooKeeperAddress, as_json: bool, allow_root: bool) -> None:
         self._address = address
