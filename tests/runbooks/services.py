@@ -37,7 +37,7 @@ class Services(socketserver.UnixStreamServer):
                 return (0, "active") if unit.alive() else (3, "inactive")
             case ["start"] | ["enable", "--now"]:
                 unit.start()
-            case ["stop"]:
+            case ["stop"] | ["disable", "--now"]:
                 unit.terminate()
             case ["restart"]:
                 unit.terminate()

@@ -81,6 +81,9 @@ class Site:
         self.replicas[host] = self._unit(host, "hasched", command.split(), "hasched.log", variables)
         return host
 
+    def add_unit(self, host, name, unit):
+        self._services.units[host, name] = unit
+
     def wheel(self, version=None):
         """A wheel of that version, or by default of the version that the replicas run."""
         self._version = version or self._version

@@ -13,7 +13,7 @@ from tests.runbooks.site import MASTER
 
 @contextmanager
 def before_the_first_start(site, shell):
-    """The site as step 6 of the first deployment leaves it. Afterwards it has its own store again."""
+    """The site as step 6 of the first deployment leaves it. Its own store comes back after."""
     settings = site.desk / "files/hasched.toml"
     own = settings.read_text()
 

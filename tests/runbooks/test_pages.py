@@ -19,6 +19,7 @@ RUNBOOKS = [each for each in all_pages() if each.name != INDEX]
 SECTIONS = ["Meaning", "Impact", "Diagnosis", "Mitigation", "Confirm recovery"]
 STEPS = ["Meaning", "Impact", "Steps", "Confirm", "Diagnosis"]
 PROCEDURES = {"first-deployment": STEPS, "add-a-team": [*STEPS, "Remove a team"]}
+PROCEDURES["migrate-from-marathon"] = [*STEPS, "The way back"]
 SET_BY_OTHERS = {"PWD", "SECONDS", "HASCHED_LEADER_HOST"}
 
 every_page = pytest.mark.parametrize("each", all_pages(), ids=lambda each: each.name)
