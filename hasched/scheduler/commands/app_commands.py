@@ -23,6 +23,7 @@ from hasched.imports.marathon.files import absolute_id
 from hasched.imports.marathon.pods import SOURCES as POD_SOURCES
 from hasched.imports.names import job_name
 from hasched.imports.results import Imported, Keys
+from hasched.imports.task import uses_docker
 from hasched.proto.records_pb2 import Deployment, Job, Version
 from hasched.scheduler.commands.app_goals import AppGoal, Planner, check_size
 from hasched.scheduler.commands.stored_format import require_format_2
@@ -41,6 +42,7 @@ from hasched.spec.dependencies import MAX_DEPENDENCIES
 from hasched.spec.field_errors import InvalidJobFields
 from hasched.spec.job import Job as Spec
 from hasched.spec.job import parse_job
+from hasched.spec.names import DEFAULT_NAMESPACE
 
 # Each takes some milliseconds of one step.
 MAX_APPS_CHANGED = 200
@@ -299,7 +301,14 @@ class _Deployer:
             losses = [loss for loss in losses if loss not in known]
         if losses or imported.job is None:
             raise Refused([Problem(loss.field, loss.advice) for loss in losses], goal.id)
-        return imported.job
+        return self._with_marathons_user(imported.job)
+
+    def _with_marathons_user(self, keys: Keys) -> Keys:
+        """After a migration, so that new tasks can use old ones' files. An image has its own."""
+        user = self.txn.state.cluster.migration.user
+        if user and self.command.namespace == DEFAULT_NAMESPACE and not uses_docker(keys):
+            return {"user": user} | keys
+        return keys
 
     def _import(self, goal: AppGoal, definition: Definition) -> Imported:
         return convert_definition(definition, self.command.namespace, is_pod=goal.is_pod)
