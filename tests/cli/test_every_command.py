@@ -28,7 +28,7 @@ WITHOUT_JSON = {
     "state dump",
 }
 WITHOUT_JSON |= {"framework", "import", "namespace", "secret", "secret key", "state", "token"}
-WITHOUT_JSON |= {"haproxy", "webhook"}
+WITHOUT_JSON |= {"haproxy", "migrate", "webhook"}
 # The manual names these once, for all the commands that take them.
 SHARED = {
     "-A",
@@ -111,7 +111,7 @@ def test_a_command_about_jobs_takes_a_namespace_and_suggestions_know_it(name):
 def test_the_manual_has_the_command_and_its_flags(name):
     rows = [line for line in PAGE.splitlines() if re.match(rf"\|[^|]*`{name}\b", line)]
     assert rows
-    if name not in ("dev", "init", "serve"):  # which have pages of their own
+    if name not in ("dev", "init", "serve", "migrate marathon"):  # which have their own pages
         own = set(flags(name)) - SHARED
         options = [each for each in COMMANDS[name].params if own & set(each.opts)]
         text = " ".join(rows)
