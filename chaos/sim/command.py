@@ -21,6 +21,8 @@ from chaos.sim.jobs.features import FEATURES
 from chaos.sim.jobs.incidents import COSTLY, INCIDENTS
 from chaos.sim.jobs.planted import BUGS, RANDOM, TARGETS
 from chaos.sim.jobs.seeds import Script, random_script, simulate
+from chaos.sim.migration import planted as migration_planted
+from chaos.sim.migration import seeds as migration_seeds
 from chaos.sim.patching import Bug
 from chaos.sim.runs import Outcome
 
@@ -82,6 +84,11 @@ def _driver_limit(excuse: str) -> str:
     return f"excused: {excuse.partition(':')[0]}"
 
 
+_MIGRATION = Subject(
+    migration_seeds.simulate, migration_seeds.BRANCHES, migration_seeds.branches_taken, _job_limit
+)
+
+
 def summarise(subject: Subject, seed: int) -> Summary:
     try:
         outcome = subject.simulate(seed)
@@ -110,6 +117,7 @@ def summarise(subject: Subject, seed: int) -> Summary:
 @click.option(
     "--driver", is_flag=True, help="Run a framework on the driver, not the job scheduler."
 )
+@click.option("--migration", is_flag=True, help="Take over from a Marathon, which may come back.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: one a core]")
 @click.option("--trace", is_flag=True, help="Print the first seed's faults and logs, and stop.")
 @click.option(
@@ -123,6 +131,7 @@ def sim(
     incident: str | None,
     feature: str | None,
     driver: bool,
+    migration: bool,
     jobs: int | None,
     trace: bool,
     history: Path | None,
@@ -134,8 +143,11 @@ def sim(
         raise click.UsageError("An incident has its own workload, so it takes no --feature.")
     if driver and (incident or feature):
         raise click.UsageError("--incident and --feature are the job scheduler's, not --driver's.")
-    subject = _subject(incident, feature, driver)
+    if migration and (incident or feature or driver):
+        raise click.UsageError("--migration has its own workload, and takes no other.")
+    subject = _MIGRATION if migration else _subject(incident, feature, driver)
     choice = f" --incident {incident}" if incident else f" --feature {feature}" if feature else ""
+    choice = " --migration" if migration else choice
     if history:
         _require_writable(history)
     if trace:
@@ -219,13 +231,23 @@ def catch(bug: Bug, feature: str | None = None, first_seed: int = 0) -> str | No
 
 
 def catch_in_driver(bug: Bug, promise: str, first_seed: int = 0) -> str | None:
+    return _catch_in(driver_seeds.simulate, "--driver", bug, promise, first_seed)
+
+
+def catch_in_migration(bug: Bug, rule: str, first_seed: int = 0) -> str | None:
+    return _catch_in(migration_seeds.simulate, "--migration", bug, rule, first_seed)
+
+
+def _catch_in(
+    run: Callable[[int], Outcome], flag: str, bug: Bug, promise: str, first_seed: int
+) -> str | None:
     """A seed that breaks this promise with the bug, and passes without it."""
     for seed in range(first_seed, first_seed + SEEDS_FOR_A_DRIVER_BUG):
         with bug():
-            violations = driver_seeds.simulate(seed).judgement.violations
+            violations = run(seed).judgement.violations
         violations = [text for text in violations if text.startswith(promise)]
-        if violations and not driver_seeds.simulate(seed).failures:
-            return f"--driver, seed {seed}: {violations[0]}"
+        if violations and not run(seed).failures:
+            return f"{flag}, seed {seed}: {violations[0]}"
     return None
 
 
@@ -239,6 +261,8 @@ def planted(driver: bool) -> None:
         if driver
         else {name: partial(catch, bug) for name, bug in BUGS.items()}
     )
+    for name, each in {} if driver else migration_planted.BUGS.items():
+        searches[name] = partial(catch_in_migration, *each)
     for name, search in searches.items():
         found = search()
         missed += found is None

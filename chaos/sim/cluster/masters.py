@@ -22,6 +22,7 @@ from hasched.ha.mesos.messages import AnyCall, E, JsonCall, JsonEvent
 from hasched.ha.mesos.pipeline import ANSWER_TIMEOUT_S
 from hasched.ha.mesos.stream import MISSED_HEARTBEATS
 from hasched.local.mesos.model import Answer, ProcessState
+from hasched.local.mesos.server.routes.framework_list import list_frameworks
 from hasched.proto import operator_pb2
 from hasched.proto.mesos_pb2 import MasterInfo
 from hasched.proto.scheduler_pb2 import Call, Event
@@ -99,7 +100,14 @@ class SimulatedMasters:
         return listed
 
     async def operator_call(self, call: operator_pb2.Call) -> bytes:
-        raise NoStream("the simulated masters have no operator API")
+        if call.type != operator_pb2.Call.GET_FRAMEWORKS:
+            raise NoStream("the simulated masters list only their frameworks")
+        await asyncio.sleep(ASK_S)
+        if not await self.reachable() or (master := self.mesos.master) is None:
+            raise NoStream("no master answers")
+        answer = list_frameworks(master).SerializeToString()
+        await asyncio.sleep(ASK_S)
+        return answer
 
     async def reachable(self) -> bool:
         leader = self.mesos.datacenter.leader

@@ -1,0 +1,1 @@
+"""A migration from Marathon in the simulator, with a Marathon that may come back."""
