@@ -47,11 +47,18 @@ groups:
           runbook_url: docs/runbooks/mesos-unreachable.md
 
       - alert: HaschedFrameworkRemoved
-        expr: max by (job) (hasched_halted) == 1
+        expr: max by (job) (hasched_halted unless hasched_marathon_returned == 1) == 1
         labels: {severity: critical}
         annotations:
           summary: Mesos has removed the framework of {{ $labels.job }}, and killed its tasks.
           runbook_url: docs/runbooks/framework-removed.md
+
+      - alert: HaschedMarathonReturned
+        expr: max by (job) (hasched_marathon_returned) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A Marathon has taken the framework back from {{ $labels.job }}.
+          runbook_url: docs/runbooks/marathon-returned.md
 
   - name: hasched-replicas
     rules:

@@ -120,6 +120,22 @@ tests:
               runbook_url: docs/runbooks/framework-removed.md
       - {eval_time: 30m, alertname: HaschedMesosUnreachable}
 
+  - name: a Marathon comes back
+    interval: 1m
+    input_series:
+      - {series: 'hasched_halted{job="hasched", instance="a"}', values: 0x4 1x5}
+      - {series: 'hasched_marathon_returned{job="hasched", instance="a"}', values: 0x4 1x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: HaschedMarathonReturned}
+      - {eval_time: 5m, alertname: HaschedFrameworkRemoved}
+      - eval_time: 5m
+        alertname: HaschedMarathonReturned
+        exp_alerts:
+          - exp_labels: {severity: critical, job: hasched}
+            exp_annotations:
+              summary: A Marathon has taken the framework back from hasched.
+              runbook_url: docs/runbooks/marathon-returned.md
+
   - name: a replica catches up, and later falls behind
     interval: 1m
     input_series:

@@ -12,6 +12,7 @@ VERSIONS = Subject("replicas.versions", "upgrade")
 SUBSCRIPTION = Subject("mesos.subscription", "mesos-unreachable")
 PAUSED = Subject("scheduling.paused", "paused")
 HALTED = Subject("scheduling.halted", "framework-removed")
+YIELDED = Subject("scheduling.halted", "marathon-returned")
 STRAYS = Subject("scheduling.strays", "strays")
 HELD = Subject("scheduling.held", "held-runs")
 
@@ -73,7 +74,9 @@ def _lag(status: ClusterStatus) -> Check:
 
 
 def _mode(status: ClusterStatus) -> Iterator[Check]:
-    if status.halted:
+    if status.halted and status.marathon_returned:
+        yield YIELDED.failed(status.halted, "Until then, Marathon may kill and start tasks.")
+    elif status.halted:
         yield HALTED.failed(status.halted, "Find out who removed the framework first.")
     elif status.tearing_down:
         yield HALTED.warning("the framework is being torn down", "Wait until it has halted.")

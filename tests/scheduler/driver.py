@@ -21,11 +21,16 @@ from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import Accept, ChangeVolume, Launch, MakeVolume
 from hasched.scheduler.model.limits import Limits
-from hasched.scheduler.model.lookup import find_attempt, find_job, find_run, find_task_or_member
+from hasched.scheduler.model.lookup import (
+    attempt_of_member,
+    find_attempt,
+    find_job,
+    find_run,
+    find_task_or_member,
+)
 from hasched.scheduler.model.requests import Request
 from hasched.scheduler.model.resources import Resources, thousandths
 from hasched.scheduler.model.state import State
-from hasched.scheduler.model.task_groups import split_member_id
 from hasched.scheduler.model.usage import Usage
 from hasched.scheduler.scheduler import Scheduler
 from hasched.spec.job import parse_job
@@ -267,7 +272,7 @@ class Cluster:
                 assert all(stored[task_id].stop_reason for task_id in tasks)
             case ShutDownExecutor(executor_id) if ".executor." in executor_id:
                 assert any(a.stop_reason and a.executor_id == executor_id for a in stored.values())
-            case Kill(task_id) if (parts := split_member_id(task_id)) and parts[0] in stored:
+            case Kill(task_id) if attempt_of_member(self.standby, task_id):
                 assert find_task_or_member(self.standby, task_id).stop_reason
             case ShutDownExecutor(task_id) if task_id in stored and stored[task_id].members:
                 assert any(each.stop_reason for each in (stored[task_id], *stored[task_id].members))

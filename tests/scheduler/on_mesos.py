@@ -17,6 +17,8 @@ TICK_S = 0.25
 
 
 class ClusterOnMesos(Cluster):
+    framework = FRAMEWORK
+
     def __init__(self, *resources):
         """`resources` has those of each agent. Their hosts are a, b, c and so on."""
         hosts = zip(resources, "abcdef", strict=False)
@@ -32,7 +34,9 @@ class ClusterOnMesos(Cluster):
         super().__init__(compare_each_step=False)
 
     def subscribe(self, master="master-1"):
-        self.mesos.submit(0, subscribe_call(FRAMEWORK, "framework-1"), None, request="subscribe")
+        self.mesos.submit(
+            0, subscribe_call(self.framework, "framework-1"), None, request="subscribe"
+        )
         super().subscribe(master)
         self._stream_id = None
 
@@ -71,7 +75,7 @@ class ClusterOnMesos(Cluster):
                 self._carry_out(output)
             decided, self.calls = self.calls, []
             for call in filter(
-                None, map(self.tamper, translate(decided, FRAMEWORK, "framework-1", {}))
+                None, map(self.tamper, translate(decided, self.framework, "framework-1", {}))
             ):
                 self.mesos.submit(0, call, self._stream_id, request="call")
             if not (outputs or decided):

@@ -86,6 +86,11 @@ def accept_call(offer: mesos.Offer, instances: Sequence[Instance]) -> Call:
     return call
 
 
+def acknowledge_call(framework_id: str, status: mesos.TaskStatus) -> Call:
+    seen = Call.Acknowledge(agent_id=status.agent_id, task_id=status.task_id, uuid=status.uuid)
+    return Call(type=Call.ACKNOWLEDGE, framework_id={"value": framework_id}, acknowledge=seen)
+
+
 def listed(master: Master, instances: Sequence[Instance]) -> tuple[list[Task], list[Agent]]:
     by_id = {task_id: instance for instance in instances for task_id in instance.task_ids}
     tasks, agents = [], []

@@ -5,7 +5,7 @@ from functools import partial
 
 from chaos.judge.migration import MarathonSubscribed
 from chaos.sim.cluster.infrastructure import Infrastructure
-from chaos.sim.migration.leftovers import Instance, accept_call, subscribe_call
+from chaos.sim.migration.leftovers import Instance, accept_call, acknowledge_call, subscribe_call
 from hasched.local.mesos.model import Answer
 from hasched.proto.scheduler_pb2 import Call, Event
 
@@ -19,7 +19,7 @@ class Marathon:
         """With nothing to launch, it is one that has come back, and only holds the framework."""
         self._world = world
         self._framework_id = framework_id
-        self._waiting = list(to_launch)
+        self.waiting = list(to_launch)
         self._is_back = not to_launch
         self._stream: tuple[int, str] | None = None  # the master, and the stream's ID
         self._has_stopped = False
@@ -33,15 +33,12 @@ class Marathon:
         if self._is_back:
             return
         for offer in event.offers.offers:
-            share = len(self._waiting) // 2 + 1
-            chosen, self._waiting = self._waiting[:share], self._waiting[share:]
+            share = len(self.waiting) // 2 + 1
+            chosen, self.waiting = self.waiting[:share], self.waiting[share:]
             (call := accept_call(offer, chosen)).accept.filters.refuse_seconds = 0.5
             self._send(call)
         if (status := event.update.status).uuid:
-            seen = Call.Acknowledge(
-                agent_id=status.agent_id, task_id=status.task_id, uuid=status.uuid
-            )
-            self._send(Call(type=Call.ACKNOWLEDGE, acknowledge=seen))
+            self._send(acknowledge_call(self._framework_id, status))
 
     def ended(self) -> None:
         self._stream = None
@@ -49,7 +46,6 @@ class Marathon:
     def _send(self, call: Call) -> None:
         if self._stream:
             master, stream_id = self._stream
-            call.framework_id.value = self._framework_id
             self._world.mesos.datacenter.submit(master, call, stream_id, request=lambda _: None)
 
     def _supervise(self) -> None:

@@ -55,6 +55,7 @@ class MigratedWorld(JobWorld):
         marathon = Marathon(self, self.identity.framework_id, self.instances)
         wanted = sum(len(instance.task_ids) for instance in self.instances)
         await self.until("Marathon's tasks", lambda: len(self.mesos.running) == wanted)
+        await self.until("Marathon's reservations", lambda: not marathon.waiting)
         await asyncio.sleep(self.rng.choice([0, 2]))  # so some are yet to be reported as running
         marathon.stop()
         await self._migrate()

@@ -25,6 +25,7 @@ MAX_INTERIM_ANSWERS = 5
 READ_THE_REST_S = 0.1
 # A timer that is this late shows that the leader stood still, and the answer may be waiting.
 STALL_S = 0.5
+REFUSED = "nothing listens there"
 
 _STATUS_LINE = re.compile(rb"HTTP/1\.\d (\d\d\d)\b")
 
@@ -52,7 +53,7 @@ class NetworkProbe:
                     return Outcome("the leader cannot look up its host", is_conclusive=False)
                 reader, writer = await asyncio.open_connection(ip, port, limit=MAX_ANSWER_BYTES)
         except ConnectionRefusedError:
-            return Outcome("nothing listens there")
+            return Outcome(REFUSED)
         except OSError as error:
             cause = os.strerror(error.errno).lower() if error.errno else "timed out"
             return Outcome(f"the leader cannot connect ({cause})", is_conclusive=False)

@@ -15,8 +15,9 @@ from functools import partial
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.endpoints import endpoint
 from hasched.scheduler.model.inputs import HealthChecked, ReadinessChanged
+from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.state import Records
-from hasched.server.readiness.probe import Outcome, Probe
+from hasched.server.readiness.probe import REFUSED, Outcome, Probe
 from hasched.spec.names import namespace_of
 from hasched.spec.sections.rollout import MAX_READY_TIMEOUT_S, Check, Ready
 
@@ -49,6 +50,7 @@ class Prober:
             partial(asyncio.Semaphore, MAX_OPEN_PROBES_PER_NAMESPACE)
         )
         self._last_turn_at = -math.inf
+        self._reached: set[str] = set()  # the hosts where a migrated task has taken a connection
 
     def follow_records(self) -> None:
         """Call it after each commit."""
@@ -126,4 +128,13 @@ class Prober:
             now = self._loop.time()
             self._last_turn_at = max(now, self._last_turn_at + 1 / MAX_PROBES_PER_S)
             await asyncio.sleep(self._last_turn_at - now)
-            return await self._probe(*endpoint(task, port), check)
+            outcome = await self._probe(*endpoint(task, port), check)
+        return self._of_migrated(task, outcome) if task.HasField("foreign") else outcome
+
+    def _of_migrated(self, task: Attempt, outcome: Outcome) -> Outcome:
+        """A firewall that let only Marathon in must not make every task fail at once."""
+        if outcome.problem != REFUSED and outcome.is_conclusive:
+            self._reached.add(task.host)
+        elif is_ready(task) and task.host not in self._reached:
+            return outcome._replace(is_conclusive=False)
+        return outcome
