@@ -20,6 +20,8 @@ from hasched.scheduler import migration
 from hasched.scheduler.memory.prerequisites import Policy
 from hasched.scheduler.mesos.outgoing import Framework, subscribe_call
 from hasched.scheduler.model import inputs, marathon_ids, requests
+from hasched.scheduler.model.app_changes import PutApps
+from hasched.scheduler.model.apps import find_app
 from hasched.scheduler.model.lifecycle import is_ready
 from hasched.scheduler.model.lookup import find_task_or_member, job_with
 from hasched.server.readiness.probe import REFUSED, Outcome
@@ -86,6 +88,9 @@ class Site(on_mesos.ClusterOnMesos):
     def migrate(self, spec):
         state, problems = self.records(spec)
         assert problems == list(contradictions(state)) == []
+        return self.lead_from(state)
+
+    def lead_from(self, state):
         self.framework = self.framework.after(state.cluster.migration)
         self.policy = Policy(self.framework.roles)
         self.state, self.standby = state, from_snapshot(state)
@@ -139,6 +144,23 @@ def test_tasks_are_ready_at_once_and_outlast_a_failover_and_the_same_file():
     site.run_for(5)
     assert (site.launched, sorted(site.live())) == ([], sorted(site.ids))
     assert site.job("web").rollout.state == "complete"
+
+
+@pytest.mark.parametrize("mode", ["merge", "replace"])
+def test_putting_the_same_app_again_restarts_nothing(mode):
+    site = Site(*instances(2))
+    given = {"id": "/shop/web", "cmd": "serve", "instances": 2, "cpus": 0.1, "mem": 32}
+    given |= {"portDefinitions": [{"port": 10001}], "healthChecks": [{"protocol": "HTTP"}]}
+    listed = given | {"version": "2019-05-01T10:00:00.000Z"}
+    deploy = requests.Deploy("default", PutApps((listed,), "create"), adopting=True)
+    state = migration.new_records(leftovers.migration(FRAMEWORK_ID), [deploy], site.now)
+    jobs = {"/shop/web": find_app(state, "default", "/shop/web").job.name}
+    assert migration.adopt(state, jobs, site.tasks, site.agents, site.now) == []
+    site.lead_from(state).run_for(2)
+    site.scheduler.carry_out(site.now, requests.Deploy("default", PutApps((given,), mode)))
+    site.run_for(15)
+    assert (site.launched, sorted(site.live())) == ([], sorted(site.ids))
+    assert sorted(site.state.index.with_leader_check) == sorted(site.ids)
 
 
 def test_they_are_scaled_drained_and_rolled_like_any_others():

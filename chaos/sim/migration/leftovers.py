@@ -88,7 +88,8 @@ def accept_call(offer: mesos.Offer, instances: Sequence[Instance]) -> Call:
 
 def acknowledge_call(framework_id: str, status: mesos.TaskStatus) -> Call:
     seen = Call.Acknowledge(agent_id=status.agent_id, task_id=status.task_id, uuid=status.uuid)
-    return Call(type=Call.ACKNOWLEDGE, framework_id={"value": framework_id}, acknowledge=seen)
+    sender = mesos.FrameworkID(value=framework_id)
+    return Call(type=Call.ACKNOWLEDGE, framework_id=sender, acknowledge=seen)
 
 
 def listed(master: Master, instances: Sequence[Instance]) -> tuple[list[Task], list[Agent]]:
@@ -135,11 +136,11 @@ def _operations(offer: mesos.Offer, instance: Instance) -> Iterator[mesos.Offer.
     if instance.volume:
         disk = resource("disk", VOLUME_MIB)
         everything = [disk, *own, *(each for share in shares for each in share)]
-        yield _Operation(type=_Operation.RESERVE, reserve={"resources": everything})
+        yield _Operation(type=_Operation.RESERVE, reserve=_Operation.Reserve(resources=everything))
         disk.disk.persistence.id = instance.fill_in(f"{{app}}#{instance.volume}#{{uuid}}")
         disk.disk.persistence.principal = PRINCIPAL
         disk.disk.volume.container_path, disk.disk.volume.mode = instance.volume, mesos.Volume.RW
-        yield _Operation(type=_Operation.CREATE, create={"volumes": [disk]})
+        yield _Operation(type=_Operation.CREATE, create=_Operation.Create(volumes=[disk]))
         (own or shares[0]).append(disk)
     pairs = zip(instance.task_ids, shares, strict=False)
     tasks = [_task(offer, instance, task_id, share) for task_id, share in pairs]
@@ -152,7 +153,7 @@ def _operations(offer: mesos.Offer, instance: Instance) -> Iterator[mesos.Offer.
         launch.launch_group.task_group.tasks.extend(tasks)
         yield launch
     elif tasks:
-        yield _Operation(type=_Operation.LAUNCH, launch={"task_infos": tasks})
+        yield _Operation(type=_Operation.LAUNCH, launch=_Operation.Launch(task_infos=tasks))
 
 
 def _task(

@@ -40,7 +40,7 @@ def parse(text: bytes, kind: type[M]) -> M:
 
 def to_json(message: Message) -> dict[str, Any]:
     """Mesos writes 64-bit integers as numbers, where protobuf's own mapping writes strings."""
-    content = {}
+    content: dict[str, Any] = {}
     for field, value in message.ListFields():
         if _is_map(field):
             content[field.name] = {key: to_json(item) for key, item in value.items()}
