@@ -14,6 +14,7 @@ from hasched.scheduler.model.lookup import find_job
 from hasched.spec.host_access import host_access
 from hasched.spec.privileges import root_access
 from hasched.views.why.explanation import explain
+from hasched.views.why.failures import record_of
 from tests.scheduler.driver import Cluster, batch, service
 
 SHIPPER = {"name": "shipper", "command": "ship", "resources": {"cpus": 1, "mem": 32}}
@@ -83,7 +84,9 @@ def test_the_timeout_counts_the_steps_and_the_running_step_is_killed_first(clust
     cluster.wait(60)
     assert cluster.kills() == [fetch, migrate, task]
     cluster.report(Report.KILLED, fetch, migrate, task)
-    assert "while its init step 'fetch' ran" in why(cluster, "work").failures[0].detail
+    [failure] = why(cluster, "work").failures
+    assert "while its init step 'fetch' ran, as its timeout had passed" in failure.detail
+    assert (failure.member, record_of(cluster.view, failure).id) == ("fetch", fetch)
 
 
 def test_a_run_ends_with_the_main_outcome_once_its_sidecar_has_stopped(cluster):
@@ -222,6 +225,34 @@ def test_a_rollout_does_not_go_on_while_the_new_sidecar_keeps_failing(cluster):
     cluster.wait(11)
     cluster.offer(disk=100)
     assert {first, *cluster.kills()} == set(old)
+
+
+def test_a_sidecar_that_keeps_failing_does_not_put_off_the_rollback(cluster):
+    update = {"min_ready": 10, "deadline": 60, "rollback": True}
+    cluster.start(service(instances=2, update=update))
+    cluster.wait(11)
+    cluster.apply(service(instances=2, update=update, sidecars=[SHIPPER]))
+    due_at = cluster.job("web").rollout.deadline_at.timestamp()
+    cluster.offer(disk=100)
+    cluster.report(Report.KILLED, *cluster.kills())
+    [task] = cluster.offer(disk=100)
+    shippers = [member.id for member in cluster.state.attempts[task].members]
+    cluster.report(Report.RUNNING, task)
+    while cluster.now < due_at + 2:
+        for shipper in shippers:
+            cluster.report(Report.RUNNING, shipper)
+            cluster.report(Report.FAILED, shipper, exit_code=7)
+            last = shipper
+        cluster.wait(1)
+        shippers = restarts(cluster, task, disk=100)
+    assert cluster.job("web").rollout.undoes == 2
+
+    assert set(cluster.kills()) == {task}
+    cluster.report(Report.KILLED, task)
+    [failure] = why(cluster, "web").failures
+    assert failure.rolled_back
+    assert "its sidecar 'shipper' failed: exit code 7" in failure.detail
+    assert record_of(cluster.view, failure).id == last
 
 
 def test_placement_and_the_quota_count_every_member_and_the_executor(cluster):

@@ -7,7 +7,7 @@ import math
 from functools import partial
 
 from hasched.ha.log.table import edit
-from hasched.proto.records_pb2 import Job
+from hasched.proto.records_pb2 import Attempt, Job
 from hasched.scheduler.memory.subjects import JobSubject
 from hasched.scheduler.model.apps import carry_definition
 from hasched.scheduler.model.lifecycle import stop_delay_s
@@ -99,7 +99,7 @@ def deadline_at(view: View, goal: Goal) -> float:
         return claim.until
     # A task that was running in time may see out its `min_ready`, however long that takes.
     young = (view.state.attempts[task_id] for task_id in goal.young)
-    in_time = (task for task in young if task.started_at <= due_at and goal.is_up_to_date(task))
+    in_time = (task for task in young if _last_start(task) <= due_at and goal.is_up_to_date(task))
     return max((goal.young[task.id] for task in in_time), default=due_at)
 
 
@@ -125,6 +125,11 @@ def review(txn: Transaction, goal: Goal) -> bool:
     if txn.state.put_job(job):
         txn.work_queue.add(subject)
     return job.version != goal.job.version
+
+
+def _last_start(task: Attempt) -> float:
+    """Each restart of a sidecar begins `min_ready` anew, and must not put off the deadline too."""
+    return max([task.started_at, *(member.restart_at for member in task.members)])
 
 
 def _has_served(state: Records, job: Job, version: int) -> bool:

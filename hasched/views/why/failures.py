@@ -9,7 +9,7 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Run
 from hasched.scheduler.model.job_index import JobIndex
 from hasched.scheduler.model.lifecycle import has_failed_to_fetch, is_failure, is_ready
-from hasched.scheduler.model.task_groups import as_task, failed_step, last_end
+from hasched.scheduler.model.task_groups import as_task, failed_step, has_failed, last_end
 from hasched.scheduler.model.task_ids import sort_key
 from hasched.scheduler.services.goal import Goal
 from hasched.scheduler.tasks.attempts import STABLE_AFTER_S
@@ -96,11 +96,11 @@ def describe(view: View, group: Group) -> Failure:
     which = f", most recently rank {attempt.rank}" if len(ranks) > 1 else ""
     return Failure(
         task=task_status(attempt),
-        member=step.member if (step := _step_to_blame(attempt)) else None,
+        member=member.member if (member := _member_to_blame(attempt)) else None,
         detail=f"{who} failed{which} on {attempt.host} {ago} ago, "
         f"in attempt {attempt.number}: {cause}",
         stderr=None,
-        next_step=next_steps(view, step or attempt)["stderr"],
+        next_step=next_steps(view, member or attempt)["stderr"],
         count=len(ranks),
         ranks=ranks[:MAX_RANKS_LISTED],
         rolled_back=group.rolled_back,
@@ -110,13 +110,17 @@ def describe(view: View, group: Group) -> Failure:
 def record_of(view: View, failure: Failure) -> Attempt:
     """That of the task, the init step or the sidecar whose output explains the failure."""
     attempt = view.state.attempts[failure.task.id]
+    if blamed := _member_to_blame(attempt):
+        return blamed
     member = last_end(attempt, failure.member) if failure.member else None
     return as_task(attempt, member) if member else attempt
 
 
-def _step_to_blame(attempt: Attempt) -> Attempt | None:
+def _member_to_blame(attempt: Attempt) -> Attempt | None:
+    """The init step or the sidecar whose output explains how a task ended."""
     step = failed_step(attempt) if attempt.reason == records.INIT_FAILED else None
-    return step and as_task(attempt, step)
+    member = step or task_groups.interrupted_step(attempt) or task_groups.unwell_sidecar(attempt)
+    return member and as_task(attempt, member)
 
 
 def next_steps(view: View, attempt: Attempt) -> dict[str | None, str]:
@@ -137,13 +141,13 @@ def diagnose(view: View, attempt: Attempt, *, has_output: bool = True) -> tuple[
     # An edit reaches a run that is open by itself.
     if (run := view.state.index.jobs[attempt.job].runs.get(attempt.run)) and run.ended_at:
         again = f"{APPLY} and {command_to_mend(view, run)}"
-    if member := attempt if attempt.member else _step_to_blame(attempt):
+    if member := attempt if attempt.member else _member_to_blame(attempt):
         cause, advice = task_groups.diagnose(member, has_output=has_output)
-        return f"its init step {member.member!r} failed: {cause}", f"{advice}, then {again}."
-    if step := task_groups.interrupted_step(attempt):
-        cause = f"it was stopped while its init step {step.member!r} ran"
-        cause += ", as its timeout had passed" if attempt.stop_reason == records.TIMED_OUT else ""
-        return cause, f"See what held the step up: {words.logs(as_task(attempt, step))}."
+        who = f"its {'init step' if member.init_step else 'sidecar'} {member.member!r}"
+        if not member.init_step or has_failed(member):
+            return f"{who} failed: {cause}", f"{advice}, then {again}."
+        late = ", as its timeout had passed" if attempt.stop_reason == records.TIMED_OUT else ""
+        return f"it was stopped while {who} ran{late}", f"{advice}, then {again}."
     if not is_failure(attempt) and not attempt.started_at:
         return "it was still starting", f"Check `container` and `fetch`, and {again}."
     if not is_failure(attempt) and is_held_by_ready_check(attempt) and spec and spec.ready:
@@ -209,10 +213,10 @@ def _is_unresolved(view: View, goal: Goal, attempt: Attempt) -> bool:
 
 
 def _was_unwell(attempt: Attempt) -> bool:
-    """Whether a rollback stopped the task before it was ready."""
+    """Whether a rollback stopped the task before it was ready, or while a sidecar kept failing."""
     is_unready = not attempt.started_at or attempt.health in (Attempt.AWAITED, Attempt.FAILING)
     return attempt.stop_reason == records.UPDATED and (
-        is_unready or is_held_by_ready_check(attempt)
+        is_unready or is_held_by_ready_check(attempt) or bool(task_groups.unwell_sidecar(attempt))
     )
 
 

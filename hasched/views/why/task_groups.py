@@ -9,6 +9,7 @@ from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.task_groups import (
     as_task,
+    has_failed,
     last_end,
     latest_members,
     pending_step,
@@ -67,6 +68,15 @@ def interrupted_step(attempt: Attempt) -> Attempt | None:
     return step if step and step.started_at else None
 
 
+def unwell_sidecar(attempt: Attempt) -> Attempt | None:
+    """The last failure of a sidecar, in a task that an update or a rollback stopped soon after."""
+    failed = (member for member in attempt.members if member.restart_at)
+    last = max(failed, key=lambda member: member.ended_at, default=None)
+    if last is None or attempt.stop_reason != records.UPDATED:
+        return None
+    return last if last.restart_at > attempt.ended_at - STABLE_AFTER_S else None
+
+
 def failing_sidecars(view: View, attempt: Attempt) -> Iterator[Attempt]:
     """The last failure of each sidecar that has not run for long since."""
     for name, latest in latest_members(attempt).items():
@@ -90,6 +100,8 @@ def diagnose(member: Attempt, *, has_output: bool = True) -> tuple[str, str]:
     said = f" (Mesos says: {member.message})" if member.message else ""
     if records.UNHEALTHY in (member.stop_reason, member.reason):
         return "it did not pass its health check", "Mend it or its `health`"
+    if member.init_step and not has_failed(member):
+        return "it was stopped", "Find out what held the step up"
     if member.state == SUCCEEDED:
         return "exit code 0, but a sidecar is meant to keep running", "Keep it in the foreground"
     match member.reason:
