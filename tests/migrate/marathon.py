@@ -63,7 +63,7 @@ def app(app_id, instances=1, *, port=10_000, volume=False, check=None, **fields)
         "maxLaunchDelaySeconds": 300,
         "labels": {"HAPROXY_GROUP": "external"},
         "networks": [{"mode": "host"}],
-        "portDefinitions": [{"port": port, "name": "http", "protocol": "tcp"}],
+        "portDefinitions": [{"port": port, "name": "http", "protocol": "tcp", "labels": {}}],
         "killSelection": "YOUNGEST_FIRST",
         "upgradeStrategy": {"minimumHealthCapacity": 1, "maximumOverCapacity": 1},
         "unreachableStrategy": {"inactiveAfterSeconds": 300, "expungeAfterSeconds": 600},

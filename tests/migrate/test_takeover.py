@@ -1,7 +1,7 @@
 """A whole takeover, with real processes: under requests, and with the command killed at each step.
 
-HASCHED_TEST_MIGRATE_APPS sets the number of apps, each with four instances. HASCHED_TEST_MESOS_BIN
-gives real Mesos.
+HASCHED_TEST_MIGRATE_APPS sets the number of apps, which then have four instances each.
+HASCHED_TEST_MESOS_BIN gives real Mesos.
 """
 
 import itertools
@@ -167,7 +167,8 @@ def test_tasks_volumes_and_requests_outlast_a_migration_that_is_killed_at_each_s
         assert traffic.lost == []
         assert answers(marathon) == before
         tasks = [task for job in client.jobs() for task in client.tasks(job.name)]
-        assert sorted(task.id for task in tasks) == sorted(before)
+        found = {each.id: each.state for task in tasks for each in (task, *task.sidecars)}
+        assert found == {task_id: "running" for i in marathon.instances for task_id in i.states}
         assert mesos.frameworks() == [marathon.framework_id]
         assert mesos.reservations() == reserved
 
