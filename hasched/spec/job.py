@@ -49,7 +49,7 @@ from hasched.spec.sections.base import Section, is_stored, requires_any
 from hasched.spec.sections.container import Container, Protocol, is_shell
 from hasched.spec.sections.executor import Executor
 from hasched.spec.sections.gang import GangOrFlag
-from hasched.spec.sections.limits import LimitsIfAny, below_resources
+from hasched.spec.sections.limits import LimitsIfAny, limit_errors
 from hasched.spec.sections.placement import (
     MAX_CONSTRAINTS,
     ConstraintText,
@@ -233,7 +233,7 @@ class Job(Section):
         default_factory=dict
     )
     """By path in the sandbox: a file's text, or {secret: NAME}."""
-    limits: Annotated[LimitsIfAny | None, checked_by(below_resources), LAUNCH] = None
+    limits: Annotated[LimitsIfAny | None, checked_by(limit_errors), LAUNCH] = None
     """The most cpus and mem that a task may use, beyond its resources."""
     resources_from: Annotated[_ResourceKind, checked_by(rules.resources_from), LAUNCH] = "any"
     """Whether tasks take resources that are reserved for their role, unreserved ones, or any."""

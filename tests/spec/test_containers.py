@@ -25,6 +25,7 @@ REFUSALS = [
     ({"files": {"a": ""}} | container(runtime="mesos", mounts=["a:/a"]), "only its folder"),
     ({"limits": {"cpus": 0.05}}, "limits.cpus: a limit cannot be below the 0.1"),
     ({"limits": {"mem": "lots"}}, "or write 'unlimited'"),
+    ({"limits": {"cpus": 1}, "command": None, "executor": {"command": "x"}}, "has no limits"),
     ({"limits": {"disk": 1}}, "limits.disk"),
     ({"resources_from": "reserved", "role": "*"}, "reserves nothing"),
     ({"resources_from": "unreserved"} | VOLUMES, "a reservation of its own"),

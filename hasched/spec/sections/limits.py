@@ -46,7 +46,10 @@ class Limits(Section):
 LimitsIfAny = Annotated[Limits, AfterValidator(lambda limits: limits if limits.amounts else None)]
 
 
-def below_resources(limits: Limits, job: Mapping[str, Any]) -> Iterator[FieldError]:
+def limit_errors(limits: Limits, job: Mapping[str, Any]) -> Iterator[FieldError]:
+    if job.get("executor"):
+        why = "if an agent cannot enforce them, Mesos keeps the executor's resources for good"
+        yield FieldError((), f"a job with an 'executor' has no limits: {why}")
     for name, limit in limits.amounts.items():
         if limit < (asked := job.get("resources", {}).get(name, 0)):
             yield FieldError((name,), f"a limit cannot be below the {asked:g} in 'resources'")

@@ -11,7 +11,7 @@ from hasched.spec import values
 from hasched.spec.field_errors import FieldError, raise_errors
 from hasched.spec.sections.base import Section, requires_any
 from hasched.spec.sections.container import Container
-from hasched.spec.sections.limits import Limits, below_resources
+from hasched.spec.sections.limits import Limits, limit_errors
 from hasched.spec.sections.rollout import Health
 from hasched.spec.units import quote
 
@@ -90,7 +90,7 @@ class Member(Section):
 
     def errors(self, *, needs_shell: bool) -> Iterator[FieldError]:
         """Those between its own keys."""
-        for error in below_resources(self.limits, dict(self)) if self.limits else ():
+        for error in limit_errors(self.limits, dict(self)) if self.limits else ():
             yield FieldError(("limits", *error.path), error.message)
         if not self.command and not self.container:
             yield FieldError(("command",), "give a command, or a 'container' with an entrypoint")
