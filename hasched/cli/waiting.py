@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -31,6 +32,8 @@ TURN_SECONDS = 10.0
 STEADY_SECONDS = 2.0
 # A larger service is not checked for steadiness: some of its tasks are always starting or ending.
 MAX_TASKS_WATCHED = 1_000
+# A sidecar may fail until its task is up. One that fails this often after that will not recover.
+SIDECAR_TRIES = 2
 OUTAGE = "no leader answers"
 
 chain_wait_option = click.option(
@@ -167,8 +170,8 @@ def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> 
         status = _wait_until_steady(client, service, deadline, progress)
     except TimeoutError:
         raise progress.timed_out(None, deadline) from None
-    except _RolledBack as rollback:
-        return _fail(client, name, str(rollback))
+    except _Failed as failure:
+        return _fail(client, name, str(failure))
     progress.flush()
     rollout = status.rollout.state if status.rollout else None
     if status.state == "stopped":
@@ -183,7 +186,7 @@ def wait_for_service(client: Client, service: JobStatus, deadline: Deadline) -> 
     return status.state != "stopped"
 
 
-class _RolledBack(Exception):
+class _Failed(Exception):
     pass
 
 
@@ -201,14 +204,18 @@ def _wait_until_steady(
         rollout, latest = status.rollout, status
         if rollout and (rollout.undoes or 0) >= service.version:
             why = "was overdue, and " if rollout.automatic else ""
-            raise _RolledBack(f"version {rollout.undoes} {why}has been rolled back")
+            raise _Failed(f"version {rollout.undoes} {why}has been rolled back")
         progress.update(status)
 
     while True:
         wait_through_outages(client, name, None, deadline, watch)
         is_complete = not latest.rollout or latest.rollout.state == "complete"
         is_watched = latest.state == "running" and latest.counts.wanted <= MAX_TASKS_WATCHED
-        if not (is_watched and is_complete) or _stays_up(client, name):
+        if not (is_watched and is_complete):
+            return latest
+        if latest.spec.get("sidecars"):
+            wait_while(partial(unsteady_sidecar, client, name, {}), deadline)
+        if _stays_up(client, name):
             return latest
         progress.flush()
         progress.show_line(
@@ -216,6 +223,21 @@ def _wait_until_steady(
         )
         if deadline.has_passed():
             raise TimeoutError
+
+
+def unsteady_sidecar(client: Client, service: str, seen: dict[tuple[str, str], int]) -> str | None:
+    """Names a sidecar that has yet to stay up. `seen` keeps each one's restarts at first sight."""
+    now, unsteady = datetime.now(UTC), None
+    for task in client.tasks(service, live=True):
+        for sidecar in task.sidecars if task.state == "running" else ():
+            which = f"the sidecar {sidecar.name!r} of rank {task.rank}"
+            tries = sidecar.restarts - seen.setdefault((task.id, sidecar.name), sidecar.restarts)
+            if sidecar.restart_at and tries >= SIDECAR_TRIES:
+                raise _Failed(f"{which} keeps failing")
+            is_young = (now - (sidecar.started_at or now)).total_seconds() < STEADY_SECONDS
+            if sidecar.restart_at or (sidecar.state in ("launching", "running") and is_young):
+                unsteady = unsteady or f"{service}: {which} has yet to stay up"
+    return unsteady
 
 
 def _stays_up(client: Client, service: str) -> bool:

@@ -9,6 +9,7 @@ from hasched.scheduler.commands.backfill_commands import outline
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.requests import CancelBackfill, StartBackfill, Trigger
 from hasched.views.backfills import backfill_status
+from hasched.views.why.explanation import explain
 from tests.scheduler.driver import Cluster, batch, from_snapshot
 from tests.scheduler.test_recovery import restore, resume
 from tests.scheduler.test_reruns import states
@@ -182,3 +183,12 @@ def test_a_backfill_that_was_cut_short_goes_on_only_when_it_is_repeated(cluster,
 def test_refusals(cluster, command, problem):
     cluster.apply(batch(schedule="@daily"))
     assert problem in refusal(cluster, command)
+
+
+def test_why_names_a_failed_time_though_the_last_run_has_succeeded(cluster):
+    cluster.apply(batch(schedule="@daily"))
+    cluster.do(days(3))
+    work(cluster, failing=[("work", 1)])
+    explanation = explain(cluster.view, cluster.state.jobs["work"])
+    assert "Its last backfill failed for 2024-03-02 00:00 UTC." in explanation.notes
+    assert (explanation.verdict, "--rerun failed" in explanation.next_step) == ("waiting", True)

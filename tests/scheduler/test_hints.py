@@ -68,3 +68,9 @@ def test_the_word_for_a_job_tells_a_stopped_run_from_a_stopped_job(cluster):
     assert (cluster.job("work").state, cluster.job("work").shown_state) == ("stopped", "idle")
     cluster.do(requests.Stop("work"))
     assert cluster.job("work").shown_state == "stopped"
+
+
+def test_a_task_that_fails_its_ready_check_awaits_no_health_check(cluster):
+    cluster.apply(service(ports=["http"], ready={"http": "/"}))
+    cluster.report(Report.RUNNING, *cluster.offer(ports=PORTS))
+    assert hint_of(cluster) == "awaits its ready check"

@@ -6,6 +6,7 @@ import pytest
 
 from hasched import InvalidJob
 from hasched.api.access import hidden_env
+from hasched.cli.waiting import unsteady_sidecar
 from hasched.ha.tasks.calls import ShutDownExecutor
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
@@ -253,6 +254,25 @@ def test_a_sidecar_that_keeps_failing_does_not_put_off_the_rollback(cluster):
     assert failure.rolled_back
     assert "its sidecar 'shipper' failed: exit code 7" in failure.detail
     assert record_of(cluster.view, failure).id == last
+
+
+def test_a_wait_outlasts_one_failure_of_a_sidecar_and_ends_if_it_keeps_failing(
+    cluster, monkeypatch
+):
+    monkeypatch.setattr("hasched.cli.waiting.STEADY_SECONDS", float("-inf"))
+    task, shipper = launch(cluster, service(sidecars=[SHIPPER]))
+    client, seen = SimpleNamespace(tasks=lambda *_, **__: [cluster.task(task)]), {}
+    for _ in range(2):
+        cluster.report(Report.FAILED, shipper)
+        assert "'shipper' of rank 0 has yet to stay up" in unsteady_sidecar(client, "web", seen)
+        cluster.wait(2)
+        [shipper] = restarts(cluster, task)
+        cluster.report(Report.RUNNING, shipper)
+        assert unsteady_sidecar(client, "web", seen) is None
+    cluster.report(Report.FAILED, shipper)
+    with pytest.raises(Exception, match="'shipper' of rank 0 keeps failing"):
+        unsteady_sidecar(client, "web", seen)
+    assert why(cluster, "web").next_step is None
 
 
 def test_placement_and_the_quota_count_every_member_and_the_executor(cluster):

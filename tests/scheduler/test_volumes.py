@@ -82,10 +82,10 @@ def test_a_rank_waits_for_its_own_volume_even_on_a_drained_host(cluster, volume)
 
 def test_a_job_that_outgrows_its_reservation_says_what_it_lacks(cluster, volume):
     cluster.wait(2)
-    cluster.apply(db(resources={"cpus": 9}))
+    cluster.apply(db(resources={"cpus": 9, "mem": 200}))
     cluster.report(Report.KILLED, *cluster.running("db"))
     assert cluster.offer("a", cpus=3, volume_resources=reserved_in_offer(volume)) == []
-    assert "8.9 more cpus (3 on offer)" in cluster.waits("db")["volume"].detail
+    assert cluster.waits("db")["volume"].detail.endswith("needs 8.9 more cpus (3 on offer)")
     assert len(cluster.offer("a", cpus=8.9, volume_resources=reserved_in_offer(volume))) == 1
 
 

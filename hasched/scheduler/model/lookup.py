@@ -18,8 +18,10 @@ def find_job(state: Records, name: str) -> Job:
     if task := state.attempts.get(name):
         raise NotFound(f"{name!r} is a task, not a job; its job is {task.job!r}")
     if expired := state.expired_jobs.get(name):
+        outcome = run_state(expired.run)
+        verb = "was " if outcome in ("skipped", "stopped") else ""
         raise NotFound(
-            f"job {name!r} has expired; its last run {run_state(expired.run)} at "
+            f"job {name!r} has expired; its last run {verb}{outcome} at "
             f"{datetime.fromtimestamp(expired.run.ended_at, UTC):%Y-%m-%d %H:%M} UTC. "
             "Applying its file brings it back, and runs it only with --rerun"
         )

@@ -9,8 +9,14 @@ NO_OUTPUT = "Look in the program's own logs, or run its command by hand on that 
 _CRASHED = "The program crashed; look for the bug"
 # What an exit code means, and where to begin. Signals have Linux's numbers, whatever runs this.
 _EXIT_CODES = {
-    126: ("the command is not executable", "Check its permissions, and the job's `user`"),
-    127: ("the command was not found", "Check its spelling, and that agents have it on PATH"),
+    126: (
+        "the command is not executable",
+        "Check its permissions (in `files`, `executable: true`), and the job's `user`",
+    ),
+    127: (
+        "the command was not found",
+        "Check its spelling, and that it is on the agents' PATH, or in `files` or `fetch`",
+    ),
     129: ("ended by SIGHUP", "Find out what on the host sent that"),
     130: ("ended by SIGINT", "Find out what on the host sent that"),
     132: ("SIGILL, an illegal instruction", "Check that it is built for the agent's processor"),

@@ -11,6 +11,7 @@ from hasched import documents
 from hasched.proto import records_pb2 as records
 from hasched.proto.records_pb2 import Attempt, Job
 from hasched.scheduler.model.lifecycle import is_failure
+from hasched.scheduler.model.lookup import timezone_of
 from hasched.scheduler.model.state import key_of
 from hasched.scheduler.services import rollouts
 from hasched.scheduler.services.goal import Goal
@@ -19,6 +20,7 @@ from hasched.spec.job import Job as Spec
 from hasched.spec.names import full_name, namespace_of
 from hasched.views import words
 from hasched.views.agents import avoidance_note
+from hasched.views.backfills import backfill_status
 from hasched.views.jobs import job_status
 from hasched.views.visibility import MayRead, no_other
 from hasched.views.why import failures, members, mending, task_groups, timing
@@ -122,7 +124,9 @@ def _explain_alone(view: View, job: Job, may_read: MayRead = no_other) -> docume
         explanation.verdict = "failing"
     elif waiting or status.state in ("pending", "updating") or any(r.is_trouble for r in remarks):
         explanation.verdict = "waiting"
-    if explanation.verdict != "fine" and not (waiting or groups or explanation.next_step):
+    if explanation.verdict != "fine" and not (
+        waiting or explanation.failures or explanation.next_step
+    ):
         explanation.next_step = f"It is on its way; watch with {command('status', job.name)}."
     return explanation
 
@@ -272,7 +276,7 @@ def _on_batch(
     shown = index.runs.get(status.run or 0)
     again = mending.command_to_mend(view, shown) if shown else trigger
     ranks = mending.what_runs_again(view, shown) if shown else ""
-    yield from _on_backfill(job)
+    yield from _on_backfill(view, job, spec)
     if status.last_run == "stopped":
         yield _Remark("A stopped run does not go on by itself.", f"To run {ranks}: {again}.")
     if (untold := status.counts.failed - sum(len(g.attempts) for g in groups)) > 0 and not (
@@ -308,8 +312,20 @@ def _on_batch(
         yield _Remark(note, None if is_repeat else f"To run it: {trigger}.")
 
 
-def _on_backfill(job: Job) -> Iterator[_Remark]:
-    if job.backfills and (backfill := job.backfills[-1]).waiting:
+def _on_backfill(view: View, job: Job, spec: Spec) -> Iterator[_Remark]:
+    if not job.backfills:
+        return
+    backfill = job.backfills[-1]
+    if failed := backfill_status(view.state, job.name, backfill).failed:
+        zone = timezone_of(view.state, spec)
+        times = words.listed([f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}" for time in failed], 3)
+        yield _Remark(
+            f"Its last backfill failed for {times}.",
+            f"See where: {command('runs', job.name)}, and the same for the jobs after it. "
+            "Then repeat the backfill with `--rerun failed`.",
+            is_trouble=True,
+        )
+    if backfill.waiting:
         left = words.count(len(backfill.waiting), "time")
         if backfill.cancelled:
             yield _Remark(f"Its last backfill was cancelled, with {left} not run.")

@@ -18,6 +18,7 @@ from hasched.views.why import task_groups
 from hasched.views.why.launch_blockers import barred, launch_blocker
 from hasched.views.why.preemption import preemptors
 from hasched.views.why.quotas import shortfall_of
+from hasched.views.why.readiness import is_held_by_ready_check
 from hasched.views.why.roles import as_judged
 
 OFFERS_TESTED = 30
@@ -61,7 +62,11 @@ def hint(view: View, status: JobStatus, may_read: MayRead = no_other) -> str | N
     if status.rollout and status.rollout.state == "awaiting_promotion":
         return "awaits promotion"
     if status.kind == "service" and counts.ready < counts.running:
-        return "awaits its health check"
+        live = (view.state.attempts[task] for task in islice(index.live, RANKS_TESTED))
+        is_ready_check = (spec and spec.ready and not spec.health) or any(
+            map(is_held_by_ready_check, live)
+        )
+        return f"awaits its {'ready' if is_ready_check else 'health'} check"
     is_started = counts.launching + counts.running > 0
     if counts.waiting and not (is_started and spec and spec.parallelism):
         return _no_room(view, spec)

@@ -156,6 +156,7 @@ def _shortfall(view: View, spec: Spec, volume: Volume, old: Attempt | None) -> s
         f"{words.amount(name, amount / 1000)} more {name} "
         f"({words.amount(name, offer.resources.free(name) / 1000)} on offer)"
         for name, amount in Requirements.with_executor(spec).beyond(own).scalars
+        if amount > offer.resources.free(name)
     ]
     for disk, amount in volume_growth.lacking(volume, spec):
         where = f" on {disk.root}" if disk.root else ""

@@ -178,7 +178,7 @@ function withRequired(params) {
 function backfillProgress(backfill) {
   const lists = ["succeeded", "failed", "running", "waiting"].filter((each) => backfill[each].length);
   const counts = lists.map((each) => `${number(backfill[each].length)} ${each}`);
-  return [state(backfill.state), " ", counts.join(", ")];
+  return [state(backfill.state), ` (${counts.join(", ")})`];
 }
 
 function runNote(run) {
