@@ -8,6 +8,7 @@ from hasched.scheduler.model import inputs, requests
 from hasched.scheduler.model.effects import ReconcileOperation
 from hasched.scheduler.model.inputs import MaintenanceWindow, OperationResult
 from tests.scheduler.driver import Cluster, batch, service
+from tests.scheduler.test_task_groups import SHIPPER, launch
 from tests.scheduler.test_volumes import db, operations, request, reserved_in_offer, tell
 
 
@@ -118,3 +119,24 @@ def test_a_surplus_rank_that_was_surging_does_not_keep_a_lower_one_from_opening(
     cluster.do(requests.Scale("web", 2))
     cluster.wait(1)
     assert [cluster.task(task).rank for task in cluster.offer()] == [1]
+
+
+def test_an_abandoned_tasks_sidecar_gets_one_kill_if_the_master_has_forgotten_its_agent(cluster):
+    def deny(task_id):
+        cluster.feed(
+            Update(task_id, "agent-1", Report.UNREACHABLE, reason=records.UNKNOWN_TO_MASTER)
+        )
+
+    task, shipper = launch(cluster, service(sidecars=[SHIPPER]))
+    cluster.do(requests.KillTask(task))
+    deny(task)
+    deny(shipper)
+    cluster.calls.clear()
+    cluster.do(requests.AbandonTask(task))
+    for task_id in (task, shipper):
+        assert cluster.kills() == [task_id]
+        deny(task_id)
+    cluster.wait(60)
+    assert (cluster.kills(), list(cluster.state.index.task_groups)) == ([], [])
+    cluster.report(Report.RUNNING, shipper)
+    assert cluster.kills() == [shipper]

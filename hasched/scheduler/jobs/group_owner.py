@@ -141,8 +141,12 @@ class GroupTasks(JobTasks):
             task.failed_checks = 0 if update.healthy else task.failed_checks + 1
             if (health := self._health_of(task)) and task.failed_checks >= health.failures:
                 task.stop_reason = task.stop_reason or records.UNHEALTHY
-        if task != old:
-            attempts.put(self._txn, group_members.with_member(self._attempt_of(task), task))
+        attempt = self._attempt_of(task)
+        is_abandoned = main_of(attempt).reason == records.ABANDONED
+        if is_abandoned and task.stop_reason and update.report is Report.UNREACHABLE:
+            write_off(self, task, records.ABANDONED)  # it has had its kill, as its task has
+        elif task != old:
+            attempts.put(self._txn, group_members.with_member(attempt, task))
 
     def ended(
         self, task: Attempt, state: TaskState, reason: Reason.ValueType, update: Update | None
