@@ -5,6 +5,7 @@ import pytest
 from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.scheduler.model.effects import Decline
+from hasched.scheduler.placement.other_roles import free_room
 from tests.scheduler.shared_cluster import GRACE_S, SharedCluster, borrower, server, work
 
 IN_TIME_S = GRACE_S + 1.5
@@ -71,6 +72,16 @@ def test_room_that_was_offered_before_its_tasks_end_was_heard_is_not_counted_twi
     cluster.end(second)
     cluster.play(30)
     assert not cluster.evicted
+
+
+def test_a_tasks_end_does_not_add_an_old_offer_to_a_new_one_for_another_role():
+    cluster = lent(work("over", "lab", 1), borrower("spare", "lab", 1), roles=("one", "two"), a=4)
+    cluster.apply(server("web", "shop", 1, cpus=4))
+    cluster.offer("a", cpus=2, role="one")
+    cluster.wait(0.1)
+    ended = cluster.update(cluster.running("over@lab")[0], Report.FINISHED)
+    cluster.feed(ended, cluster.make_offer("a", cpus=3, role="two"))
+    assert free_room(cluster.view, "one", since=0)["a"].resources.free("cpus") == 3000
 
 
 def test_the_room_of_a_launch_that_may_have_been_lost_is_not_counted_twice():

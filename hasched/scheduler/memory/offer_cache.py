@@ -29,7 +29,8 @@ class LastOffers:
         self._of_other_roles: dict[str, dict[str, tuple[Offer, float]]] = {}  # then by role
         self._largest: dict[str, tuple[Resources, float]] = {}
         # The agents to whose last offer an ended task's room was added. It may count twice.
-        self.estimated: set[str] = set()
+        # Each has the time at which the offer itself was seen.
+        self.estimated: dict[str, float] = {}
         self.estimated_at = -math.inf
 
     def last_offer(self, agent_id: str) -> Offer | None:
@@ -81,11 +82,11 @@ class OfferCache(LastOffers):
             self._regroup(self.last_offer(offer.agent_id), offer)
         if (last := self._seen.get(offer.agent_id)) and last[0].role != offer.role:
             others = self._of_other_roles.setdefault(offer.agent_id, {})
-            others[last[0].role] = last
+            others[last[0].role] = last[0], self.estimated.get(offer.agent_id, last[1])
             others.pop(offer.role, None)
         self._seen[offer.agent_id] = offer, now
         self._seen.move_to_end(offer.agent_id)
-        self.estimated.discard(offer.agent_id)
+        self.estimated.pop(offer.agent_id, None)
 
     def record(self, offers: Sequence[Offer], now: float, in_use: Container[str]) -> None:
         for offer in offers:
@@ -110,8 +111,8 @@ class OfferCache(LastOffers):
         if offer := self.last_offer(agent_id := task.agent_id):
             freed = {name: thousandths(amount) for name, amount in amounts.items()}
             offer.resources.add_freed(task, freed)
+            self.estimated.setdefault(agent_id, self.seen_at(agent_id))
             self._seen[agent_id] = offer, now
-            self.estimated.add(agent_id)
             self.estimated_at = now
             if largest := self._largest.get(agent_id):
                 largest[0].add_freed(task, freed)
@@ -151,4 +152,4 @@ class OfferCache(LastOffers):
                 self._regroup(offer, None)
                 del self._seen[agent_id]
                 self._of_other_roles.pop(agent_id, None)
-                self.estimated.discard(agent_id)
+                self.estimated.pop(agent_id, None)

@@ -136,7 +136,7 @@ class Preemptor:
         since = wait.asked_at if is_informed else -math.inf
         free = free_room(view, view.prerequisites.role_of(spec), since)
         # Only an offer shows what is free, and one for a task that has just ended is on its way.
-        if is_informed and (estimated := view.offers.estimated & free.keys()):
+        if is_informed and (estimated := view.offers.estimated.keys() & free.keys()):
             due_at = min(view.offers.estimated_at, wait.asked_at + OFFERS_COME_WITHIN_S)
             if now < (due_at := due_at + FREED_ROOM_COMES_WITHIN_S):
                 wait.look_at = due_at
