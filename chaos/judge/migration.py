@@ -28,7 +28,7 @@ class Migrated(Fact):
 
 @dataclass(frozen=True, slots=True)
 class MayStop(Fact):
-    """From now on the task is sick, or its job is being updated."""
+    """From now on the task is sick or dead, or its job is being updated."""
 
     task_id: str
 

@@ -60,7 +60,9 @@ class MigratedWorld(JobWorld):
         marathon.stop()
         await self._migrate()
         if self.rng.random() < 0.5:
-            self.mesos.tasks.end(self.rng.choice(list(self.mesos.running.values())), "failed")
+            task = self.rng.choice(list(self.mesos.running.values()))
+            self.history.add(MayStop(self.kernel.now, task.started.task_id))
+            self.mesos.tasks.end(task, "failed")
         for machine in self.machines:
             machine.start()
 

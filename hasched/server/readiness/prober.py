@@ -84,6 +84,8 @@ class Prober:
             return
         target = {key: getattr(health, key) for key in Check.model_fields}
         check = Ready.model_construct(**target, timeout=min(health.timeout, MAX_READY_TIMEOUT_S))
+        if task and task.failed_checks:  # so that failovers do not use up its failures sooner
+            await asyncio.sleep(health.interval)
         while task:
             outcome = await self._take_turn(task, check)
             if (task := self._state.attempts.get(task_id)) is None:
