@@ -9,7 +9,7 @@ from hasched.ha.tasks.status import Report
 from hasched.scheduler.model import requests
 from hasched.spec.job import parse_job
 from tests.scheduler.driver import batch
-from tests.scheduler.shared_cluster import SharedCluster, server
+from tests.scheduler.shared_cluster import SharedCluster, server, work
 
 PORTS = [(31000, 31010)]
 CHECK = {"command": "well", "failures": 2}
@@ -160,3 +160,17 @@ def test_a_claim_waits_for_its_victims_delay_and_evicts_once():
     assert (cluster.evicted, len(claim.slots), claim.failures) == ([], 1, 0)
     cluster.play(6)
     assert (cluster.cpus_of("shop"), cluster.evictions()) == (1, {"spare@lab": 1})
+
+
+@pytest.mark.parametrize(("deadline_s", "evictions"), [(10, 0), (40, 1)])
+def test_a_run_evicts_no_task_whose_delay_outlasts_its_start_deadline(deadline_s, evictions):
+    cluster = SharedCluster(a=1)
+    cluster.make_offer = partial(cluster.make_offer, ports=PORTS)
+    cluster.define("shop", guarantee={"cpus": 1})
+    cluster.define("lab")
+    cluster.apply(server("spare", "lab", 1, ports=["http"], stop_delay=20, preemptible=True))
+    cluster.play(1)
+    schedule = {"cron": "* * * * *", "start_deadline": deadline_s}
+    cluster.apply(work("report", "shop", 1, schedule=schedule))
+    cluster.play(90)
+    assert len(cluster.evicted) == cluster.cpus_of("shop") == evictions

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from chaos.history import (
+    ClaimStored,
     ClusterSeen,
     DemandHeld,
     HostListed,
@@ -279,8 +280,10 @@ def _room_used(evidence: Evidence, job: str, since: float, until: float) -> int:
 
 
 def _runs_given_up(evidence: Evidence, job: str, since: float, until: float) -> int:
-    """A run that misses its deadline leaves its room unused, and the next run claims its own."""
-    ends = (records[-1] for records in evidence.runs[job].values())
+    """A run that misses its deadline leaves its claim unused, and the next run claims its own."""
+    claims = (claim for claim in evidence.history.of(ClaimStored) if claimant_of(claim) == job)
+    claimed = {int(claim.key.split("/")[1]) for claim in claims}
+    ends = (records[-1] for number, records in evidence.runs[job].items() if number in claimed)
     return sum(run.skipped == "start_deadline" and since <= run.at <= until for run in ends)
 
 

@@ -20,7 +20,7 @@ from hasched.scheduler.placement.fitting import Fit, Ranking
 from hasched.scheduler.preemption.claimants import Wanted
 from hasched.scheduler.preemption.expected_room import ExpectedRoom
 from hasched.scheduler.preemption.victim_search import MAX_TASKS_EXAMINED, VictimSearch
-from hasched.scheduler.preemption.victims import Victim, Victims, priority_of
+from hasched.scheduler.preemption.victims import Victim, Victims
 from hasched.scheduler.view import View
 from hasched.spec.job import Job as Spec
 
@@ -69,9 +69,7 @@ class _Planner:
         self._headroom = Headroom(view.state, spec, once_left=True)
         self._fit = fit = Fit(view, spec.full_name, spec)
         self._rooms = ExpectedRoom(view, fit, free)
-        priority = priority_of(view.state, spec.full_name, run)
-        priority = spec.priority if priority is None else priority
-        self._victims = Victims(view, spec, priority, capacity_of(view.state, free.values()))
+        self._victims = Victims(view, spec, run, capacity_of(view.state, free.values()))
         self._search = VictimSearch(view, fit, self._rooms, self._victims, tasks, first)
         self._slots: list[Slot] = []
 

@@ -5,7 +5,8 @@
 | another namespace     | it is beyond its namespace's guarantee, and the claimant within theirs |
 | the claimant's own    | its priority is lower; or equal, and the claimant needs the guarantee  |
 
-No task is evicted for fairness alone, since that is where preemption loops.
+No task is evicted for fairness alone, since that is where preemption loops. Nor is one that would
+get its kill only after the claimant's `start_deadline`.
 """
 
 from collections import Counter
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hasched.proto.records_pb2 import Attempt
-from hasched.scheduler.model.lifecycle import is_ready
+from hasched.scheduler.model.lifecycle import is_ready, stop_delay_s
 from hasched.scheduler.model.state import Records
 from hasched.scheduler.model.usage import Amounts, add_to, cost_of
 from hasched.scheduler.namespaces.fair_share import borrowed_share, dominant_share
@@ -85,9 +86,12 @@ class Harm(NamedTuple):
 class Victims:
     """Those of one claimant. It follows the namespaces' use as some are taken."""
 
-    def __init__(self, view: View, spec: Spec, priority: int, capacity: Amounts) -> None:
+    def __init__(self, view: View, spec: Spec, run: int, capacity: Amounts) -> None:
         self._view, self._state = view, view.state
-        self._spec, self._priority = spec, priority
+        priority = priority_of(view.state, spec.full_name, run)
+        self._spec, self._priority = spec, spec.priority if priority is None else priority
+        waiting = view.state.index.of_job(spec.full_name).runs.get(run)
+        self._start_by = waiting.start_by if waiting else 0
         self._capacity = capacity
         self._priorities = preemptible_priorities(view.state)
         self._by_task: dict[str, Victim | None] = {}
@@ -193,10 +197,18 @@ class Victims:
             key = task.job, task.run, task.version
             if key not in self._kinds:
                 self._kinds[key] = self._kind(*key)
-            victim = self._new_victim(task, *kind) if (kind := self._kinds[key]) else None
+            kind = None if self._would_end_too_late(task) else self._kinds[key]
+            victim = self._new_victim(task, *kind) if kind else None
             for each in victim.tasks if victim else [task]:
                 self._by_task[each.id] = victim
         return self._by_task[task_id]
+
+    def _would_end_too_late(self, task: Attempt) -> bool:
+        """Only its `stop_delay` is sure to pass, since it may need none of its grace."""
+        if not self._start_by:
+            return False
+        spec = self._state.current_spec(task.job) if is_ready(task) else None
+        return self._view.now + (stop_delay_s(spec) if spec else 0) >= self._start_by
 
     def _kind(self, job: str, run: int, version: int) -> tuple[Spec, int, Amounts, float] | None:
         """What a run's tasks have in common, or None if the claimant may not evict them."""
