@@ -33,7 +33,7 @@ class Tasks(Marathon):
         self.position = cluster.standby.events.last_id
 
     def ask(self, command):
-        asked = requests.Request(command, f"v2-{next(KEYS)}")
+        asked = requests.Request(command, f"v2-{next(KEYS)}", by="ci")
         self.cluster.feed(Submission(asked, TASK_WORDING))
         status, body = self.cluster._answers.pop(asked)
         return status, json.loads(body)
@@ -158,7 +158,9 @@ def test_a_kill_reaches_only_the_apps_of_its_namespace(marathon, cluster):
     assert marathon.kill(task, namespace="other") == (200, {"ids": []})
     assert marathon.kill(native, pod, "absent") == (200, {"ids": []})
     assert marathon.kill(pod, app_id="/shop/web")[0] == 404
-    assert marathon.kill(task, host="elsewhere") == (200, {"ids": []})
+    assert marathon.kill(task, on_host="elsewhere") == (200, {"ids": []})
+    assert marathon.kill("absent", "\ud800", scale=True)[0] == 200
+    assert marathon.kill("\ud800", app_id="/shop/web")[0] == 404
     assert not any(each.stop_reason for each in cluster.state.attempts.values())
     assert marathon.kill(pod, app_id="/pod", is_pod=True) == (200, {"ids": [pod]})
 

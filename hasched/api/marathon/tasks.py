@@ -74,7 +74,7 @@ async def kill_tasks(request: Request) -> Response:
 @router.delete("/apps/{path:path}/tasks/")
 async def kill_app_tasks(request: Request, path: str) -> Response:
     host = request.query_params.get("host", "*")
-    command = KillAppTasks(namespace(request), app_id(path), host=None if host == "*" else host)
+    command = KillAppTasks(namespace(request), app_id(path), on_host=None if host == "*" else host)
     return await _kill(request, command, "tasks")
 
 

@@ -50,7 +50,9 @@ def _chosen(state: Records, command: requests.KillAppTasks) -> list[Attempt]:
         if job is None or job.deleting or not job.app.id or task.state in OVER:
             return False
         is_own = namespace_of(job.name) == command.namespace and job.app.pod == command.is_pod
-        return is_own and command.app_id in (None, job.app.id) and command.host in (None, task.host)
+        return (
+            is_own and command.app_id in (None, job.app.id) and command.on_host in (None, task.host)
+        )
 
     task_ids = command.task_ids or ()
     if command.app_id is not None:
@@ -91,7 +93,9 @@ def _move_to_highest_ranks(txn: Transaction, job: Job, victims: list[Attempt], s
     """
     state, lower = txn.state, [task for task in victims if task.rank < size]
     if lower and state.spec(job.name, job.version).volumes:
-        cause = "an app with volumes shrinks from its highest rank; `hasched status` shows the ranks"
+        cause = (
+            "an app with volumes shrinks from its highest rank; `hasched status` shows the ranks"
+        )
         raise refuse("scale", cause, job.app.id)
     if (app := apps.app_of(state, job)) is None or app.version.definition.edited:
         return

@@ -56,7 +56,7 @@ class KillAppTasks:
     namespace: str
     app_id: str | None = None  # None is any app
     task_ids: tuple[str, ...] | None = None  # None is all of the app's
-    host: str | None = None
+    on_host: str | None = None
     is_pod: bool = False
     scale: bool = False  # a deployment makes each app smaller by as many tasks
     wipe: bool = False  # destroys their volumes, and abandons those that are unreachable
@@ -355,7 +355,7 @@ def subject_of(command: Command) -> dict[str, str]:
         "webhook": "webhook",
         "namespace": "namespace",
     }
-    return {keys[name]: value for name, value in vars(command).items() if name in keys}
+    return {keys[name]: value for name, value in vars(command).items() if name in keys and value}
 
 
 @dataclass(eq=False)
