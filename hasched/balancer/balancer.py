@@ -118,8 +118,10 @@ class Balancer:
         for backend in backends:
             servers = found[backend.job, backend.port]
             if servers != self._servers.get(backend):
-                ready = f"{len(servers):,} ready" if servers else "no ready task with that port"
-                self._log(f"{backend.name}: {backend.job}@{namespace} {backend.port}: {ready}")
+                name = f"{backend.job}@{namespace}"
+                none = f"no ready task with that port; see `hasched status {name}`"
+                ready = f"{len(servers):,} ready" if servers else none
+                self._log(f"{backend.name}: {name} {backend.port}: {ready}")
             self._servers[backend] = servers
 
     def _servers_of(self, group: TargetGroup) -> Iterable[Server]:

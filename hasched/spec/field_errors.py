@@ -24,6 +24,7 @@ _SYNONYMS = {
     "count": "instances",
     "replicas": "instances",
     "cmd": "command",
+    "start_deadline": "schedule.start_deadline",
     "entrypoint": "command",
     "script": "command",
     "driver": "container",

@@ -3,7 +3,9 @@
 from hasched.ha.mesos.session_events import FrameworkRemoved, Unsubscribed
 from hasched.ha.tasks.status import Report
 from hasched.scheduler import restoration
-from hasched.scheduler.model import requests
+from hasched.scheduler.model import inputs, requests
+from hasched.scheduler.model.effects import Accept
+from hasched.scheduler.model.inputs import OperationResult
 from tests.scheduler.driver import batch, from_snapshot, service
 
 WEB = {"ports": ["http"], "health": {"http": "/up", "port": "http"}, "stop_delay": 0}
@@ -230,3 +232,19 @@ def namespace(cluster):
     cluster.apply(service("job", user="www"))
     cluster.define("default", users=["shop"])
     return "add 'www' to 'users'"
+
+
+def stopped_rank(cluster):
+    cluster.start(service("job", instances=2))
+    cluster.wait(2)
+    cluster.do(requests.Stop("job", rank=1))
+    return "rank 1 is stopped", "`hasched start job --rank 1`"
+
+
+def peers(cluster):
+    member = {"volumes": [{"path": "data", "size": 10}], "constraints": ["hostname unique"]}
+    cluster.apply(service("job", instances=2, ports=["peer"], **member))
+    cluster.offer("a", disk=100, ports=PORTS)
+    [making] = [operation for accept in cluster.take(Accept) for operation in accept.operations]
+    cluster.feed(inputs.OperationUpdate(making.create_id, "a", OperationResult.DONE, b"uuid", ""))
+    return "rank 0 will start once there are volumes for rank 1"

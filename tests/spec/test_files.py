@@ -268,6 +268,8 @@ REFUSALS = {
     "f:3: not valid JSON: Expecting ','": '// web\n{"name": "a"\n"kind": "batch"}',
     "as in 'ports: {http: 8080}'": HEAD + "ports: [8080]\n",
     "'container: {ports: {http: 80}}'": HEAD + "ports: ['8080:80']\n",
+    "did you mean 'schedule.start_deadline'?": HEAD + "start_deadline: 5m\n",
+    "'schedule: {every: 5m}'": HEAD.replace("service", "batch") + "schedule: every 5m\n",
     "write 0.5": HEAD + "resources: {cpus: 500m}\n",
     "directly in 'resources'": HEAD + "resources: {limits: {cpu: 1}}\n",
     "as in 'env: {MODE: production}', not a list": HEAD + "env: [A=b]\n",

@@ -74,7 +74,8 @@ def read_line(line: str) -> str:
         if len(words) != len(_FIELDS) or not line.isascii():
             raise ValueError(
                 f"{quote(line)} is not a cron line; give five fields (minute, hour, day of month, "
-                f"month, day of week) or one of {', '.join(NICKNAMES)}"
+                f"month, day of week) or one of {', '.join(NICKNAMES)}, "
+                "or an interval, as in 'schedule: {every: 5m}'"
             )
         line = " ".join(map(_read_field, words, _FIELDS))
     if len(line) > MAX_CRON_LENGTH:
