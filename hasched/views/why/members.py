@@ -40,11 +40,12 @@ def of_peers(view: View, goal: Goal, spec: Spec, ranks: list[Rank]) -> Wait:
     is_new = not set(members.awaited(state, job)).isdisjoint(rank.index for rank in ranks)
     who = words.ranks(rank.index for rank in ranks)
     if awaited and is_new:
+        fewer = command("scale", job.name, max(1, len(volumes) - len(awaited)))
         return Wait(
             reason="peers",
             detail=f"{who} will start once there are volumes for {words.ranks(awaited)}, "
             "since each task is told where all its peers are",
-            next_step=f"Make room for all ranks, or have fewer: {command('scale', job.name, 'N')}.",
+            next_step=f"Make room for all ranks, or have fewer: {fewer}.",
         )
     others = members.without_ports(state, job, spec) or members.without_ports(state, job, goal.spec)
     wait = _for_ports(others, goal.spec)
