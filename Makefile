@@ -8,7 +8,7 @@ TEST_TOOLS := spin mpich chromium openssl curl jq prometheus haproxy systemd-ana
 # Tests start hundreds of Python processes, and without bytecode each would compile hasched again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test quick drills test-frameworks test-install test-docker test-lowest test-traffic test-upgrade demo bench setup test-tools zookeeper $(TEST_TOOLS) lint proto proto-check
+.PHONY: test quick drills test-frameworks test-install test-docker test-lowest test-marathon-clients test-marathon-repositories test-traffic test-upgrade demo bench setup test-tools zookeeper traefik $(TEST_TOOLS) lint proto proto-check
 
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-tools
@@ -28,6 +28,14 @@ test-install: setup openssl docker-compose
 # Runs Toil and task_processing on our driver. Apart from `test`, since it downloads them.
 test-frameworks: setup
 	$(BIN)/pytest tests/ha/frameworks
+
+# Marathon's Python client, the DC/OS CLI, Prometheus and Traefik 2, against `/v2`.
+test-marathon-clients: setup prometheus traefik
+	$(BIN)/pytest tests/marathon_clients
+
+# marathon-lb, and the Python client's own tests. MARATHON_LB and MARATHON_PYTHON name their folders.
+test-marathon-repositories: setup haproxy
+	$(BIN)/pytest -rP tests/marathon_clients/repositories
 
 # Needs a Mesos with a Docker agent: see the top of the test file.
 test-docker: setup
@@ -66,7 +74,7 @@ setup: .venv/installed zookeeper
 test-tools: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=1 zookeeper $(TEST_TOOLS)
 
-zookeeper $(TEST_TOOLS): .venv/installed
+zookeeper traefik $(TEST_TOOLS): .venv/installed
 	@deploy/install-missing $@ $(BIN)/python
 
 lint: proto-check

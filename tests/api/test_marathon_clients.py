@@ -54,6 +54,24 @@ def test_a_standby_names_the_leader(site):
     assert ask("ops", "DELETE /v2/leader?backup=file:///x").status == 422
 
 
+@pytest.mark.parametrize(
+    ("request_line", "body", "status"),
+    [
+        ("POST /v2/tasks/delete", {"ids": "one"}, 400),
+        ("POST /v2/tasks/delete?scale=True", {"ids": ["absent"]}, 200),
+        ("GET /v2/apps//absent/tasks", None, 404),
+        ("GET /v2/apps/*/tasks", None, 200),
+        ("DELETE /v2/apps/absent/tasks?host=*", None, 404),
+        ("DELETE /v2/pods/absent::instances", ["one"], 404),
+        ("DELETE /v2/pods/absent::instances/one?scale=true", None, 400),
+        ("DELETE /v2/queue/absent/delay", None, 404),
+    ],
+)
+def test_requests_about_tasks_that_are_not_there(site, request_line, body, status):
+    answer = site.standby.ask("shop-writer", request_line, body)
+    assert (answer.status, "message" in answer.json) == (status, status != 200)
+
+
 def test_a_reader_gets_its_namespaces_events_and_queue_without_values(site):
     app = {"id": "/mine", "cmd": "serve", "env": {"KEY": "plum"}}
     ask, query = site.standby.ask, "event_type=api_post_event&event_type=app_terminated_event"
@@ -65,6 +83,7 @@ def test_a_reader_gets_its_namespaces_events_and_queue_without_values(site):
         [posted] = read_until(stream, bool)
         [queued] = ask("shop-reader", "GET /v2/queue").json["queue"]
         text = ask("shop-reader", "GET /v2/tasks", None, {"Accept": "text/plain"}).body
+        assert ask("shop-writer", "DELETE /v2/queue/mine/delay").status == 204
         for token in ("two-teams", "shop-writer"):
             assert ask(token, "DELETE /v2/groups?force=true").status == 200
         [ended] = read_until(stream, bool)

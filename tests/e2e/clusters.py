@@ -23,7 +23,7 @@ PORTS_PER_AGENT = 4
 
 
 @contextmanager
-def running_cluster(directory, *, agents, allow_root=True, serve_args=(), **shape):
+def running_cluster(directory, *, agents, cpus=4, allow_root=True, serve_args=(), **shape):
     """Most tests' tasks use the test's private files, which under root only root can."""
     mesos_bin = os.environ.get("HASCHED_TEST_MESOS_BIN")
     with ExitStack() as stack:
@@ -35,7 +35,7 @@ def running_cluster(directory, *, agents, allow_root=True, serve_args=(), **shap
         cluster = LocalCluster(
             directory,
             agents=agents,
-            agent_resources=f"cpus:4;mem:4096;watts:{WATTS_PER_AGENT};ports:[{ports}]",
+            agent_resources=f"cpus:{cpus};mem:4096;watts:{WATTS_PER_AGENT};ports:[{ports}]",
             mesos_bin=Path(mesos_bin) if mesos_bin else None,
             serve_args=[*serve_args, *(["--allow-root"] if allow_root else [])],
             **shape,
