@@ -29,6 +29,7 @@ from hasched.server.readiness.prober import Prober
 from hasched.server.sandbox import _folder_of
 from hasched.spec.namespace import parse_namespace
 from hasched.views.events import EventFilter, events_in
+from hasched.views.marathon.tasks import task_document, tasks_of
 from hasched.views.why.explanation import explain
 from tests.scheduler import on_mesos
 from tests.scheduler.driver import from_snapshot, service
@@ -161,6 +162,24 @@ def test_putting_the_same_app_again_restarts_nothing(mode):
     site.run_for(15)
     assert (site.launched, sorted(site.live())) == ([], sorted(site.ids))
     assert sorted(site.state.index.with_leader_check) == sorted(site.ids)
+
+
+def test_marathons_api_shows_them_and_can_kill_one_to_scale_down():
+    site = Site(*instances(3))
+    given = {"id": "/shop/web", "cmd": "serve", "instances": 3, "cpus": 0.1, "mem": 32}
+    deploy = requests.Deploy("default", PutApps((given,), "create"), adopting=True)
+    state = migration.new_records(leftovers.migration(FRAMEWORK_ID), [deploy], site.now)
+    web = find_app(state, "default", "/shop/web")
+    migration.adopt(state, {web.id: web.job.name}, site.tasks, site.agents, site.now)
+    site.lead_from(state).run_for(2)
+    first, *others = shown = [task_document(site.state, web, t) for t in tasks_of(site.state, web)]
+    assert {(t["id"], t["state"], len(t["ports"])) for t in shown} == {
+        (task_id, "TASK_RUNNING", 1) for task_id in site.ids
+    }
+    kill = requests.KillAppTasks("default", web.id, (first["id"],), scale=True)
+    site.scheduler.carry_out(site.now, kill)
+    site.run_for(15)
+    assert (site.launched, set(site.live())) == ([], {task["id"] for task in others})
 
 
 def test_they_are_scaled_drained_and_rolled_like_any_others():
