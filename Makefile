@@ -31,7 +31,7 @@ test-frameworks: setup
 
 # Marathon's Python client, the DC/OS CLI, Prometheus and Traefik 2, against `/v2`.
 test-marathon-clients: setup prometheus traefik
-	$(BIN)/pytest tests/marathon_clients
+	$(BIN)/pytest tests/api/test_marathon_clients.py tests/marathon_clients
 
 # marathon-lb, and the Python client's own tests. MARATHON_LB and MARATHON_PYTHON name their folders.
 test-marathon-repositories: setup haproxy

@@ -11,6 +11,8 @@ from hasched.api.access.hidden_env import HIDDEN
 from hasched.local.processes import wait_for
 from tests.api.teams import SECRETS, bearer, read_until
 
+pytestmark = pytest.mark.long  # `make test-marathon-clients` runs these
+
 
 def basic(password):
     return {"Authorization": "Basic " + base64.b64encode(f"anyone:{password}".encode()).decode()}
