@@ -26,9 +26,9 @@ from chaos.sim.jobs.recovery import load, unreachable_tasks, unsettled_strays
 from chaos.sim.jobs.world import JobWorld
 from hasched import views
 from hasched.errors import HaschedError
-from hasched.ha.tasks.lifecycle import is_live
+from hasched.ha.tasks.lifecycle import OVER, is_live, unreachable_since
 from hasched.ha.tasks.reconciliation import ROUND_INTERVAL_S
-from hasched.proto.records_pb2 import Job
+from hasched.proto.records_pb2 import ABANDONED, Attempt, Job
 from hasched.proto.scheduler_pb2 import Call
 from hasched.scheduler.batch.backfills import is_active
 from hasched.scheduler.memory.prerequisites import Policy
@@ -116,13 +116,13 @@ def _is_settled(world: JobWorld, view: View, exempt: Container[str] = ()) -> boo
     jobs = [job for job in state.jobs.values() if job.name not in exempt]
     statuses = (views.job_status(view, job) for job in jobs)
     movable = (task for task in _movable(world) if task.started.job not in exempt)
-    members = (m for task_id in state.index.task_groups for m in state.attempts[task_id].members)
+    groups = map(state.attempts.__getitem__, state.index.task_groups)
     live = sum(len(job.live) for job in state.index.jobs.values())
     return (
         not world.clients.open_requests
         and all(user.done() for user in world.users)
         and live == len(world.mesos.running)
-        and sum(map(is_live, members)) == len(world.mesos.groups.nested)
+        and sum(map(_members_awaited, groups)) == len(world.mesos.groups.nested)
         and not state.index.sidecars_down_on
         and not state.index.unsettled
         and not view.state.strays
@@ -140,6 +140,12 @@ def _is_settled(world: JobWorld, view: View, exempt: Container[str] = ()) -> boo
         and all(_has_just_its_ranks(view, job) for job in jobs if not job.batch)
         and not any(s.deleting or s.state in ("pending", "updating") for s in statuses)
     )
+
+
+def _members_awaited(task: Attempt) -> int:
+    """A task ends without the sidecars that are unreachable, and only `abandon` forgets those."""
+    is_over = task.state in OVER and task.reason != ABANDONED
+    return sum(is_live(m) and not (is_over and unreachable_since(m)) for m in task.members)
 
 
 def _has_just_its_ranks(view: View, job: Job) -> bool:
