@@ -20,6 +20,8 @@ from tests.ha.log.writer import Crash, Link, crash
 from tests.migrate.marathon import Api, documents
 from tests.migrate.test_planning import Site
 
+pytestmark = pytest.mark.long
+
 
 class World(Site):
     """`script` has what happens after each of the command's readings of Marathon, in turn."""
@@ -104,7 +106,6 @@ def test_a_change_while_it_waits_is_in_the_store(world, operator):
     assert "from an earlier migration" in world.migrate("--yes").stderr
 
 
-@pytest.mark.long
 def test_a_marathon_that_is_stopped_during_a_deployment_must_be_started_again(world, operator):
     world.script = [lambda: world.deployments.append({"id": "d-1"}), nothing, world.stop]
     first, second = world.migrate("--yes"), world.migrate("--yes")
@@ -114,7 +115,6 @@ def test_a_marathon_that_is_stopped_during_a_deployment_must_be_started_again(wo
     assert operator.get_children(world.address.path) == [saved.NODE]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("sign", ["It still runs", "does not lead still runs", "Mesos shows"])
 def test_no_store_is_made_while_any_marathon_runs(world, operator, sign):
     def half_stop():

@@ -161,5 +161,5 @@ class Store:
     def _unfinished_restore(self) -> StoreError:
         return StoreError(
             f"{self.root} holds an unfinished restore, and no store yet; if that was interrupted, "
-            "run `hasched state restore` again"
+            "run `hasched state restore` again, or the command that began it"
         )
