@@ -1,10 +1,10 @@
 # A web server with a step that runs first, and a sidecar that ships its access log.
 #
 #   hasched apply examples/sidecars.yaml --wait
-#   hasched logs shop --init render
-#   hasched logs shop --sidecar shipper       # the health checks' requests
-#   hasched delete shop
-name: shop
+#   hasched logs pages --init render
+#   hasched logs pages --sidecar shipper       # the health checks' requests
+#   hasched delete pages
+name: pages
 kind: service
 ports: [http]
 init:

@@ -183,6 +183,7 @@ def test_discovery_lists_each_port_of_each_ready_task(endpoints, job):
         "__meta_hasched_job": name_of(job),
         "__meta_hasched_namespace": "default",
         "__meta_hasched_port_name": "http",
+        "__meta_hasched_port_protocol": "tcp",
         "__meta_hasched_rank": "0",
         "__meta_hasched_version": "1",
         "__meta_hasched_task": task["id"],

@@ -285,7 +285,7 @@ SPOILERS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("rule", "feature", "spoil"), [(rule, *each) for rule in RULES for each in SPOILERS[rule]]
 )

@@ -80,7 +80,8 @@ def test_every_example_has_a_test_and_a_row_in_the_table():
     files = [path for path in EXAMPLES.iterdir() if path.suffix == ".yaml"]
     assert files
     for path in files:
-        assert f"test_{path.stem}" in globals()
+        own_file = Path(__file__).with_name(f"test_{path.stem}_example.py")
+        assert f"test_{path.stem}" in globals() or own_file.exists()
         assert f"]({path.name})" in (EXAMPLES / "README.md").read_text()
 
 
@@ -120,14 +121,14 @@ def test_web(cluster, client, example):
 def test_sidecars(client, example):
     def shipper(restarts):
         """Its process's ID, once it has shipped a request."""
-        [sidecar] = client.tasks("shop")[0].sidecars
+        [sidecar] = client.tasks("pages")[0].sidecars
         is_up = (sidecar.restarts, sidecar.state) == (restarts, "running")
         shipped = client.output(sidecar.id).text if is_up else ""
         return "GET / " in shipped and int(shipped.split()[1])
 
     example.apply()
-    example.assert_reaches("shop", "running")
-    [task] = client.tasks("shop")
+    example.assert_reaches("pages", "running")
+    [task] = client.tasks("pages")
     assert page(task.ports["http"]) == "Rendered for rank 0\n"
     assert client.output(task.init[0].id).text == "rendered 1 page\n"
 
@@ -136,9 +137,9 @@ def test_sidecars(client, example):
     os.kill(first, signal.SIGKILL)
 
     assert wait_for(lambda: shipper(1), "the shipper to be restarted") != first
-    [after] = client.tasks("shop")
+    [after] = client.tasks("pages")
     assert (after.id, after.ready) == (task.id, True)
-    [failure] = client.why("shop").failures
+    [failure] = client.why("pages").failures
     assert (failure.member, after.sidecars[0].last_failure.exit_code) == ("shipper", 137)
 
 
@@ -152,6 +153,7 @@ def test_files(cluster, client, example):
     assert shown == "<p>Closed until $MONDAY. It's written just as it stands.</p>\n"
 
 
+@pytest.mark.long
 def test_balanced(cluster, client, example, tmp_path):
     """A short slice of test_traffic.py, which also kills leaders."""
     example.apply()
@@ -218,6 +220,7 @@ def test_mpi(client, example):
     assert len(set(example.printed(r"rank \d works in (.+)"))) == 3
 
 
+@pytest.mark.long
 def test_nightly(cluster, client, example):
     step = r"(\w+ing) (2024\S+)"
     example.apply()
@@ -234,8 +237,9 @@ def test_nightly(cluster, client, example):
     ]
 
 
-def test_pipeline(cluster, client, example, tmp_path):
+def test_pipeline(cluster, client, tmp_path):
     """Two broken ranks alert, one command mends them through a failover, and none runs twice."""
+    example = Example(cluster, client, "pipeline/jobs")
     alerts, part = AlertTimeline(cluster, "HaschedScheduledRunFailed"), r"transformed part (\d+) .*"
     example.apply()
     alerts.expect()

@@ -7,7 +7,7 @@ from hasched.scheduler.model import inputs, requests
 from hasched.spec.job import Job
 from tests.scheduler.driver import Cluster, batch, contents, service
 
-ROOM = {"ports": [(31000, 31999)], "attributes": {"rack": "a"}}
+ROOM = {"disk": 1000, "ports": [(31000, 31999)], "attributes": {"rack": "a"}}
 WORKER = {"command": "worker"}
 NIGHTLY = {"cron": "0 3 * * *"}
 
@@ -72,7 +72,11 @@ def planned(cluster, spec, **options):
 def settle(cluster):
     """Plays a Mesos in which every launch and every kill works."""
     for _ in range(12):
-        cluster.report(Report.RUNNING, *cluster.offer(**ROOM), healthy=True)
+        started = cluster.offer(**ROOM)
+        members = [each.id for task in started for each in cluster.state.attempts[task].members]
+        cluster.report(Report.RUNNING, *started, *members, healthy=True)
+        cluster.report(Report.FINISHED, *(each for each in members if "_first_" in each))
+        cluster.report(Report.RUNNING, *started, check_problem="")
         cluster.wait(10)
         cluster.report(Report.KILLED, *set(cluster.kills()))
 

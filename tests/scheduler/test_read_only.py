@@ -68,7 +68,8 @@ async def get_everything(app, scheduler):
     async def no_master(_call):
         raise NoStream("there is no master")
 
-    leader = SimpleNamespace(controller=SimpleNamespace(reading=reading), heartbeat=Heartbeat())
+    controller = SimpleNamespace(reading=reading, webhooks=SimpleNamespace(now=0))
+    leader = SimpleNamespace(controller=controller, heartbeat=Heartbeat())
     dependencies = SimpleNamespace(masters=None)
     app.state.replica = SimpleNamespace(leader=leader, trouble=None, dependencies=dependencies)
     app.state.agent_list = AgentListCache(no_master)

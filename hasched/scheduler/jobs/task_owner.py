@@ -158,7 +158,7 @@ class JobTasks:
     def shut_down_executor(self, task: Attempt) -> None:
         executor_id = executor_of(task)
         # A shared one goes only when its other tasks have ended.
-        if not task.executor_id or not self._executors.close(executor_id):
+        if task.executor_id in ("", task.id) or not self._executors.close(executor_id):
             self._txn.effects.calls.append(ShutDownExecutor(executor_id, task.agent_id))
 
     def review_soon(self, task: Attempt) -> None:

@@ -21,7 +21,6 @@ from hasched.scheduler.model.inputs import OperationResult
 from hasched.scheduler.model.lifecycle import stop_delay_s
 from hasched.scheduler.model.lookup import find_task_or_member
 from hasched.spec.job import parse_job
-from hasched.spec.names import full_name
 from hasched.spec.namespace import Namespace
 from hasched.views.why.explanation import explain
 from tests.scheduler.driver import Cluster, service
@@ -53,7 +52,7 @@ class Life:
         if len(job.ports) > 100:  # the agent's books are slow, with a line for each port
             ranks = 1
         self.agent = Agent(role, just_enough(job, role, 0, ranks))
-        self.secrets = {full_name(job.namespace, name): "secret" for name in job.secrets.values()}
+        self.secrets = dict.fromkeys(job.secret_names, "secret")
         self.steps = {step.name for step in job.init}
         self.tasks, self.launches, self.offers = {}, 0, 0
 
@@ -70,7 +69,7 @@ class Life:
         cluster.apply(job)
         if job.volumes and job.ports and job.instances:  # members start only if all have room
             cluster.do(requests.Scale(job.full_name, 1))
-        if job.schedule or job.after:
+        if job.schedule or job.after or job.params is not None:
             cluster.do(requests.Trigger(job.full_name))
         self.fail_over()
         self.play()

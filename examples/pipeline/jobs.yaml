@@ -1,9 +1,9 @@
 # A nightly chain that breaks, and is mended: one extract, 20 transforms, and one load.
 # Two of the transforms fail until BROKEN is taken out. Only those two then run again.
 #
-#   hasched apply examples/pipeline.yaml
+#   hasched apply examples/pipeline/jobs.yaml
 #   hasched trigger extract --at 2024-03-01T02:30Z --wait    # fails, and skips `load`
-#   sed '/BROKEN:/d' examples/pipeline.yaml | hasched apply -
+#   sed '/BROKEN:/d' examples/pipeline/jobs.yaml | hasched apply -
 #   hasched retry transform --wait
 #   hasched backfill extract --from 2024-03-01 --to 2024-03-03 --wait
 name: extract
