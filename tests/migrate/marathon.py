@@ -395,14 +395,14 @@ class Marathon(Scheduler):
         tasks = []
         for each in instance.definition["containers"]:
             has_port = "endpoints" in each
-            resources = _scalars(each["resources"]) + [_ports(instance.port)] * has_port
+            resources = _scalars(each["resources"])
             command, variable = each["exec"]["command"]["shell"], "ENDPOINT_HTTP" * has_port
             tasks.append(_task(instance, each["name"], command, resources, variable))
         executor = {
             "type": "DEFAULT",
             "executor_id": {"value": f"instance-{instance.safe_id}.{instance.uuid}"},
             "framework_id": {"value": self.framework_id},
-            "resources": _scalars(_EXECUTOR),
+            "resources": [*_scalars(_EXECUTOR), _ports(instance.port)],
         }
         group = {"executor": executor, "task_group": {"tasks": tasks}}
         return {"type": "LAUNCH_GROUP", "launch_group": group}
