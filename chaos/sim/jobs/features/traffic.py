@@ -11,8 +11,8 @@ TIMING = {"interval": "0.5s", "timeout": "0.5s"}
 async def traffic(user: User) -> None:
     rng, world = user.rng, user.world
     unavailable, surge = rng.choice([(1, 0), (0, 1), (1, 1)])
-    kinds: list[dict[str, Any]] = [{"http": "/ready", "failures": count} for count in (1, 2, 2)]
-    kinds.append({"command": "ready"})
+    kinds: list[dict[str, Any]] = [{"http": "/ready", "failures": count} for count in (1, 2)]
+    kinds += [{"https": "/ready", "failures": 2}, {"command": "ready"}]
     spec = user.job(
         NAME,
         instances=rng.randint(2, 3),
