@@ -20,6 +20,7 @@ def lone(tmp_path):
         yield cluster, Endpoint(settle(cluster).url)
 
 
+@pytest.mark.long
 def test_a_flood_during_a_stall_is_refused_or_stored_and_never_dropped(lone):
     cluster, leader = lone
     zookeeper = cluster.zookeeper
@@ -48,6 +49,7 @@ def test_a_flood_during_a_stall_is_refused_or_stored_and_never_dropped(lone):
     assert all(answers[name].headers["Retry-After"] for name in answers.keys() - confirmed)
 
 
+@pytest.mark.long
 def test_a_client_that_never_reads_holds_nothing_up(lone):
     _, leader = lone
     bulky = {**IDLE_SERVICE, "env": {"A": "x" * 50_000}}

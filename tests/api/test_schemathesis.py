@@ -32,6 +32,7 @@ def agentless(tmp_path):
         yield Endpoint(settle(cluster).url)
 
 
+@pytest.mark.long
 def test_generated_requests_get_the_documented_answers(agentless, tmp_path):
     assert agentless("PUT /v1/jobs/web", IDLE_SERVICE).status == 201
     assert agentless("PUT /v1/jobs/work", UNPLACEABLE_BATCH).status == 201

@@ -62,6 +62,7 @@ class Interrupted(Link):
 
 
 @pytest.mark.parametrize("read", [capture_store, check_store])
+@pytest.mark.long
 async def test_a_compaction_before_any_read_misleads_nobody(store, read, monkeypatch):
     monkeypatch.setattr("hasched.ha.log.compaction.FRAGMENT_BYTES", 1)  # a chunk for each row
     writer, rounds = await Writer.take_over(store), itertools.count()

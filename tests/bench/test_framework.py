@@ -12,6 +12,7 @@ from bench.schedulers.frameworks import ReplicatedDriver
 
 
 @pytest.mark.parametrize("use_state", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.long
 def test_the_next_leader_launches_only_the_task_that_waits(tmp_path, use_state):
     with closing(Harness(QUICK, tmp_path)) as harness:
         driver = harness.filled(partial(ReplicatedDriver, use_state=use_state), 20)

@@ -19,6 +19,7 @@ def values_of(row, directory):
         return [figure.value for figure in ROWS[row](harness).figures]
 
 
+@pytest.mark.long
 def test_the_same_tasks_are_run_in_many_namespaces_and_in_one(tmp_path):
     with closing(Harness(TINY, tmp_path)) as harness:
         [figure] = ROWS["namespaces-cpu"](harness).figures

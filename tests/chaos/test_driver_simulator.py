@@ -30,7 +30,7 @@ def test_random_faults_break_no_promise(first):
     assert {seed: found for seed, found in failures.items() if found} == {}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", BUGS)
 def test_planted_bug_is_caught(name):
     assert command.catch_in_driver(*BUGS[name], FIRST_SEED.get(name, 0)) is not None

@@ -30,6 +30,7 @@ def counter(tmp_path):
     return path
 
 
+@pytest.mark.long
 def test_the_protocol_holds_and_each_wrong_variant_fails():
     result = CliRunner().invoke(command.model)
     assert result.exit_code == 0, result.output

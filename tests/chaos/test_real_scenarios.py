@@ -69,6 +69,7 @@ def test_the_promises_hold_through_a_slice_of_the_scenarios(tmp_path):
     "name",
     ["driver-kill-leader-state", pytest.param("driver-kill-leader-memory", marks=pytest.mark.long)],
 )
+@pytest.mark.long
 def test_a_framework_on_the_driver_survives_its_leaders_deaths(tmp_path, name):
     outcome = Run(catalogue.built_in()[name], tmp_path / "run", seed=1).carry_out()
 
@@ -78,6 +79,7 @@ def test_a_framework_on_the_driver_survives_its_leaders_deaths(tmp_path, name):
     assert [fault.name for fault in outcome.history.of(FaultLanded)].count("SIGKILL") == 4
 
 
+@pytest.mark.long
 def test_harm_is_found_and_a_fault_that_missed_does_not_count(tmp_path):
     (tmp_path / "mine.py").write_text(SABOTAGE)
 
@@ -94,6 +96,7 @@ def test_harm_is_found_and_a_fault_that_missed_does_not_count(tmp_path):
     assert "&lt;b&gt;no&lt;/b&gt;" in report.read_text()
 
 
+@pytest.mark.long
 def test_ctrl_c_leaves_no_process_behind(tmp_path):
     arguments = command("run", "freeze-leader", "--out", tmp_path)
     with subprocess.Popen(

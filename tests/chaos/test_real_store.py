@@ -34,6 +34,7 @@ def client(cluster):
         yield client
 
 
+@pytest.mark.long
 def test_a_wrong_path_is_an_error_and_a_replaced_store_kills_nothing(cluster, client, tmp_path):
     hosts, framework_id = cluster.ensemble.hosts, cluster.leader().status()["framework_id"]
     with TaskLog(tmp_path / "tasks.log", cluster.history) as task_log:
@@ -71,6 +72,7 @@ def delete_store(hosts):
     zk.close()
 
 
+@pytest.mark.long
 def test_many_small_jobs_fit_and_a_huge_one_is_refused_with_no_session_lost(cluster, client):
     def job(name, size):
         return workload.job(name, instances=0, labels={"ballast": "x" * size})

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from chaos.sim import command
 from chaos.sim.command import catch
 from chaos.sim.jobs.incidents import COSTLY, INCIDENTS
-from chaos.sim.jobs.planted import BUGS, TARGETS
+from chaos.sim.jobs.planted import BUGS
 from chaos.sim.jobs.seeds import simulate
 
 
@@ -48,13 +48,8 @@ FIRST_SEED = {
 }
 
 
-def marked(name):
-    """These features' seeds are costly, and other tests hold the scheduler to the same rules."""
-    is_costly = TARGETS.get(BUGS[name], [None])[0] in ("quotas", "retries", "backfills", "members")
-    return pytest.param(name, marks=pytest.mark.long if is_costly else pytest.mark.slow)
-
-
-@pytest.mark.parametrize("name", list(map(marked, BUGS)))
+@pytest.mark.long
+@pytest.mark.parametrize("name", BUGS)
 def test_planted_bug_is_caught(name):
     assert catch(BUGS[name], FEATURE_FOR.get(name), FIRST_SEED.get(name, 0)) is not None
 

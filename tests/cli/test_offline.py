@@ -59,7 +59,7 @@ def test_a_bad_file_applies_none_of_the_jobs(invoke, replicas, tmp_path):
         (["jobs", "--state", "happy"], "'happy' is not one of"),
         (["logs", "web", "--tail", "-1"], "--tail"),
         (["completion", "csh"], "'csh' is not one of"),
-        (["run"], "Missing argument"),
+        (["run"], "Give a COMMAND"),
         (["run", "--env", "A", "true"], "write NAME=VALUE"),
         (["run", "--mem", "lots", "true"], "'lots' is not a size"),
         (["run", "-n", "0", "true"], "instances: a batch job has at least 1"),

@@ -64,6 +64,7 @@ def states(client, job):
     return [run.state for run in client.runs(job)]
 
 
+@pytest.mark.long
 def test_canaries_are_promoted_rolled_back_and_restarted(hasched, apply, client):
     def live(field):
         return [getattr(task, field) for task in client.tasks("web", live=True)]

@@ -16,6 +16,7 @@ OUTAGES = {
 
 
 @pytest.mark.parametrize("title", OUTAGES)
+@pytest.mark.long
 def test_an_outage_raises_its_own_alert_and_no_other(page, client, title):
     fields, cause = OUTAGES[title]
     assert fields.keys() <= ClusterStatus.model_fields.keys()

@@ -312,6 +312,7 @@ def test_it_outlives_the_leader_that_served_it(
 
 
 @pytest.mark.parametrize("cause", ["No replica answers", "ZooKeeper"])
+@pytest.mark.long
 def test_it_says_when_it_is_stale_and_recovers(page, cluster, hostile, failing_requests, cause):
     page.goto("/#/jobs?q=long")
     expect(row(page, LONG)).to_be_visible()

@@ -36,6 +36,7 @@ def writing(write):
     assert len(answers) < MAX_WRITES
 
 
+@pytest.mark.long
 def test_no_request_fails_through_a_crash_and_a_rolling_restart(deployment):
     leader = deployment.settle()
     headers = {"Authorization": f"Bearer {deployment.admin_token}", "Host": BALANCER}

@@ -36,6 +36,7 @@ def start_afresh(cluster, framework_id):
     settle(cluster)
 
 
+@pytest.mark.long
 def test_ports_volumes_executors_and_health_come_back_with_their_tasks(tmp_path):
     with (
         running_cluster(tmp_path / "cluster", agents=1, replicas=1) as cluster,

@@ -49,6 +49,7 @@ def test_it_passes_when_the_only_replica_that_it_was_told_of_is_killed(cluster, 
     assert told.read_text().split() == [old.name, old.url, "127.0.0.1"]
 
 
+@pytest.mark.long
 def test_it_notices_harm_that_only_a_task_s_output_shows(client, drill, tmp_path, monkeypatch):
     monkeypatch.setattr(drill_runner, "TICK_TIMEOUT_S", 0.5)
     signs = tmp_path / "begun", tmp_path / "done"

@@ -208,6 +208,7 @@ def test_power(example):
     assert WATTS_PER_AGENT - 80 < max(peaks) <= WATTS_PER_AGENT
 
 
+@pytest.mark.long
 def test_mpi(client, example):
     example.apply()
     example.kill_leader_after("MPI rank .*")

@@ -40,6 +40,7 @@ def lasting_nodes(zk, path=ROOT):
             yield from lasting_nodes(zk, f"{path}/{child}")
 
 
+@pytest.mark.long
 def test_an_old_copy_of_the_store_reports_strays_and_kills_nothing(lone_cluster, tmp_path):
     with Client(lone_cluster.urls, timeout=60) as client:
         web = Witness(client, tmp_path, "web", "service")

@@ -72,6 +72,7 @@ EVERY_STEP = [
         pytest.param(EVERY_STEP, id="every-step", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_volume(example, mesos, crashes):
     example.start("volume", "--runs", 2, crashes=crashes)
     example.finish("1")

@@ -29,6 +29,7 @@ def assert_ran_once(name, example, mesos):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.long
 def test_without_a_store(name, example, mesos):
     example.finish_all()
     example.start(name, *RUNS[name][0], zk=False)

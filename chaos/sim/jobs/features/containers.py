@@ -14,9 +14,9 @@ HALF_RESERVED = (
 )
 _CONTAINERS = (
     None,
-    {"image": "web", "runtime": "mesos", "network": "overlay"},
+    {"image": "web", "runtime": "mesos", "network": "overlay", "publish": True},
     {"image": "web", "pull_secret": "login", "options": {"ulimit": "nofile=99"}},
-    {"image": "web", "network": "overlay", "ports": {"main": 80}, "publish": True},
+    {"image": "web", "pull_secret": "login", "network": "overlay", "ports": {"main": 80}},
 )
 
 Spec = dict[str, Any]
@@ -27,7 +27,7 @@ async def containers(user: User) -> None:
     rng = user.rng
     keys: Spec = {"limits": {"cpus": 1, "mem": "unlimited"}, "update": _limits(user)}
     keys |= {"ports": ["main"], "discovery": {"main": {"labels": {"vhost": "boxed"}}}}
-    keys["health"] = {"https": "/health", "port": 8443, "interval": "0.5s"}
+    keys["health"] = {"https": "/health", "port": 8443, "interval": "0.5s", "failures": 3}
     if container := rng.choice(_CONTAINERS):
         keys |= {"container": container, "secrets": {"LOGIN": "login"}}
     await user.apply(boxed := _with_files(user.job("boxed", instances=rng.randint(1, 2), **keys)))

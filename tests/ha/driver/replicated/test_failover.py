@@ -87,6 +87,7 @@ def test_a_deposed_object_raises_and_a_signal_leaves_the_tasks_running(replicas,
     assert started(replicas) == EACH_ONCE
 
 
+@pytest.mark.long
 def test_a_slow_callback_keeps_the_leader_its_seat(replicas):
     let_all_end(replicas)
     replicas.start("Waiting", takeover_after=2)
