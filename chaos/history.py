@@ -212,6 +212,7 @@ class ClaimStored(Fact):
     commit: int
     hosts: list[str]
     deleted: bool = False
+    agent_ids: list[str] = field(default_factory=list)  # one for each of `hosts`
 
 
 @dataclass(frozen=True, slots=True)

@@ -142,7 +142,9 @@ class Recorder:
         if change.table == _CLAIMS_TABLE:
             slots = Claim.FromString(change.record).slots
             hosts = [slot.host for slot in slots for _ in range(slot.tasks)]
-            self._add(ClaimStored(at, change.key, commit, hosts, not change.HasField("record")))
+            agent_ids = [slot.agent_id for slot in slots for _ in range(slot.tasks)]
+            is_deleted = not change.HasField("record")
+            self._add(ClaimStored(at, change.key, commit, hosts, is_deleted, agent_ids))
         elif not change.HasField("record"):
             if change.table == _ATTEMPTS_TABLE:
                 self._forget(at, commit, change.key)

@@ -172,6 +172,11 @@ def no_more_is_evicted_than_will_do(evidence: Evidence) -> Iterator[Finding]:
         job, commit = eviction.claimant, eviction.commit
         claims = [c for c in claims_at(evidence, commit).values() if claimant_of(c) == job]
         slots = Counter(host for claim in claims for host in claim.hosts)
+        # A host can come back as a new agent. A slot on the old one takes none of its room.
+        emptied = {task.stored[0].agent_id for task in eviction.victims}
+        for claim in claims:
+            kept = zip(claim.hosts, claim.agent_ids, strict=False)
+            slots -= Counter(host for host, agent_id in kept if agent_id not in emptied)
         # The step that makes a claim may already use a part of it.
         placed = (task.stored[0] for task in evidence.tasks_of[job] if task.stored)
         slots.update(record.host for record in placed if record.commit == commit)
