@@ -412,3 +412,18 @@ def test_a_service_grows_at_the_expense_of_its_own_lower_priorities_within_the_l
         2,
         6,
     )
+
+
+def test_room_that_was_offered_twice_is_counted_once():
+    cluster = lent(a=4)
+    cluster.apply(borrower("spare", "lab", 2, cpus=4))
+    cluster.offer("a", cpus=4)  # Mesos drops this launch without a word
+    cluster.calls.clear()
+    cluster.wait(0.1)
+    cluster.feed(cluster.make_offer("a", cpus=4))
+    cluster.report(Report.RUNNING, cluster.launched[-1])
+    cluster.define("shop", guarantee={"cpus": 8})
+    cluster.apply(work("pair", "shop", 2, cpus=3, gang=True))
+    cluster.wait(5)
+    assert len(cluster.launched) == 2
+    assert not cluster.state.claims

@@ -118,7 +118,8 @@ class Victims:
         if agent_id not in self._on_agent:
             # Sorted, since an index's order changes with a dry run, and must not decide a tie.
             tasks = sorted(self._state.index.usage.preemptible_on.of(agent_id), reverse=True)
-            self._on_agent[agent_id] = list(filter(None, dict.fromkeys(map(self._victim, tasks))))
+            found = map(self._victim, filter(self._is_sure_to_hold_room, tasks))
+            self._on_agent[agent_id] = list(filter(None, dict.fromkeys(found)))
         return [each for each in self._on_agent[agent_id] if each not in self.taken]
 
     def own(self) -> Iterable[Victim]:
@@ -190,6 +191,12 @@ class Victims:
             goal = Goal(self._view, self._state.jobs[job])
             self._budgets[job] = DisruptionBudget(self._view, goal).replacements
         return self._budgets[job]
+
+    def _is_sure_to_hold_room(self, task_id: str) -> bool:
+        """Mesos may have dropped an unconfirmed launch, and offered its room for a later one."""
+        task = self._state.attempts[task_id]
+        beside = () if task.may_have_started else self._state.attempts_on(task.agent_id)
+        return all(other.launched_at <= task.launched_at for other in beside)
 
     def _victim(self, task_id: str) -> Victim | None:
         if task_id not in self._by_task:
