@@ -460,18 +460,23 @@ class Job(Section):
             ("command",): self.command,
             ("executor", "command"): self.executor and self.executor.command,
             ("container", "args"): self.container and self.container.args,
-        } | {at: m.command or (m.container and m.container.args) for at, m in self._placed()}
+        } | {
+            at: m.command or (m.container and m.container.args) for at, m in self._members_by_path()
+        }
 
-    def _placed(self) -> Iterator[tuple[tuple[str | int, ...], Member]]:
+    def _members_by_path(self) -> Iterator[tuple[tuple[str | int, ...], Member]]:
         """Each member, with the path of its keys."""
         for key in ("init", "sidecars"):
             yield from (((key, number), each) for number, each in enumerate(getattr(self, key)))
 
     def _over_limits(self) -> list[FieldError]:
         lists = self._commands()
-        envs = {at: self.env | member.env for at, member in self._placed()}
+        envs = {at: self.env | member.env for at, member in self._members_by_path()}
         found = [m for at in lists for m in rules.expansion(at, lists[at], envs.get(at, self.env))]
-        of_images = {("container", "args"), *(at for at, m in self._placed() if not m.command)}
+        of_images = {
+            ("container", "args"),
+            *(at for at, m in self._members_by_path() if not m.command),
+        }
         for at, words in lists.items() if self.params else ():
             errors = written_into_code(self.params or {}, words, has_program=at not in of_images)
             found += (FieldError(at, error) for error in errors)
@@ -498,7 +503,7 @@ class Job(Section):
         if self.uses_docker and self.volumes and (self.user or "").strip("0").isdecimal():
             why = "Mesos gives volumes to a user by name; name one that agents and image both have"
             yield FieldError(("user",), why)
-        for at, member in self._placed():
+        for at, member in self._members_by_path():
             if len(self.full_name + member.name) > MAX_NAMES_LENGTH:
                 why = f"with the job's full name, this has over {MAX_NAMES_LENGTH} characters"
                 yield FieldError((*at, "name"), f"{why}, which Mesos's task IDs cannot hold")

@@ -179,7 +179,7 @@ def _is_replacing(goal: Goal) -> bool:
 
 def _is_updating(goal: Goal) -> bool:
     rollout = goal.job.rollout
-    is_update = rollout.stable_version and rollout.progress_at and goal.available < goal.started
+    is_update = rollout.stable_version and rollout.progress_at and goal.available < goal.to_run
     return bool(is_update) or rollout.canary or _is_replacing(goal)
 
 

@@ -65,6 +65,11 @@ def must_die(task: Attempt) -> bool:
     return task.lingering or (bool(task.stop_reason) and task.state not in OVER)
 
 
+def is_unconfirmed_launch(task: Attempt) -> bool:
+    """Whether it is launching, and Mesos has yet to show that the launch arrived."""
+    return task.state == LAUNCHING and not task.may_have_started
+
+
 def is_unsettled(task: Attempt) -> bool:
     """Whether it may be running, and is not simply running as it should."""
     if (state := task.state) in OVER:

@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hasched.ha.log.table import edit
-from hasched.ha.tasks.lifecycle import LAUNCHING
+from hasched.ha.tasks.lifecycle import is_unconfirmed_launch
 from hasched.proto.records_pb2 import Attempt, Claim
 from hasched.scheduler.memory.launch_queue import RankQueue, why_nothing_launches
 from hasched.scheduler.model.effects import Decline
@@ -135,7 +135,7 @@ class ClaimedOffers:
 
     def agents_in_doubt(self) -> set[str]:
         found = filter(None, map(self._txn.state.attempts.get, self._unconfirmed))
-        tasks = [task for task in found if task.state == LAUNCHING and not task.may_have_started]
+        tasks = [task for task in found if is_unconfirmed_launch(task)]
         self._unconfirmed = [task.id for task in tasks]
         return {task.agent_id for task in tasks}
 

@@ -6,7 +6,7 @@ have been promised. A plan changes these rooms as it evicts and places tasks.
 
 from collections.abc import Iterator, Mapping
 
-from hasched.ha.tasks.lifecycle import LAUNCHING
+from hasched.ha.tasks.lifecycle import is_unconfirmed_launch
 from hasched.proto.records_pb2 import Attempt
 from hasched.scheduler.model.inputs import Offer
 from hasched.scheduler.model.lifecycle import stop_time_s
@@ -50,7 +50,7 @@ class ExpectedRoom:
 
     def add(self, room: Offer, task: Attempt, spec: Spec) -> None:
         """Adds what the claimant gets of a task's room."""
-        if task.state == LAUNCHING and not task.may_have_started and self._is_of_old_stream(task):
+        if is_unconfirmed_launch(task) and self._is_of_old_stream(task):
             return  # if its launch was lost, its room is on offer already
         of_role = self._view.prerequisites.role_of(spec) == self._fit.role
         room.resources.add_freed(task, self._freed_by(spec), of_role=of_role)

@@ -39,7 +39,7 @@ class DisruptionBudget:
         goal, service = self._goal, self._goal.index.of_run(0)
         if not self.without_room:
             return 0
-        unopened = max(0, goal.started - len(service.ranks))
+        unopened = max(0, goal.to_run - len(service.ranks))
         waiting = self.without_room + len(members.awaited(self._state, goal.job))
         most_placed = max(goal.job.most_placed, goal.placed)
         return max(0, min(goal.wanted - most_placed, waiting + unopened))

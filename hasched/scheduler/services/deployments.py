@@ -24,8 +24,8 @@ def end(txn: Transaction, job: Job, *, cancelled: bool = False) -> None:
 
 def _has_arrived(txn: Transaction, job: Job) -> bool:
     goal = Goal(txn.view, job)
-    if goal.started and job.rollout.progress_at:
+    if goal.to_run and job.rollout.progress_at:
         return False
     wanted_tasks = sum(map(len, goal.index.wanted.values()))
     is_stopping = goal.index.of_run(0).live_states["stopping"]
-    return goal.updated == wanted_tasks == goal.started and not is_stopping
+    return goal.updated == wanted_tasks == goal.to_run and not is_stopping

@@ -32,7 +32,7 @@ class Goal:
         self.spec = self.index.spec(job.version)
         self.wanted = wanted_instances(job)
         self.stopped = stopped_ranks(job)
-        self.started = self.wanted - len(self.stopped)  # how many ranks are to have a task
+        self.to_run = self.wanted - len(self.stopped)  # how many ranks are to have a task
         self.canaries = min(self.spec.update.canary, self.wanted) if job.rollout.canary else 0
 
     def available_at(self, attempt: Attempt) -> float:
@@ -59,7 +59,7 @@ class Goal:
 
     @property
     def placed(self) -> int:
-        """How many ranks have a task, be it only the old one that waits for a surge."""
+        """How many ranks have a task. A surging rank counts while it has only its old one."""
         surging = self._view.state.ranks_in(self.job.name, 0, self.index.surging)
         return self.index.of_run(0).filled + sum(not rank.holder for rank in surging)
 
@@ -68,7 +68,7 @@ class Goal:
         """How many of the wanted ranks wait for a task. A surging one may still have its old."""
         service = self.index.of_run(0)
         filled = (rank for rank in service.ranks if rank not in service.vacant)
-        return self.started - sum(r < self.wanted and r not in self.stopped for r in filled)
+        return self.to_run - sum(r < self.wanted and r not in self.stopped for r in filled)
 
     @property
     def available(self) -> int:
@@ -100,7 +100,7 @@ class Goal:
         if not self.stopped or self.job.rollout.has_failed:
             return False
         is_spent = len(self.stopped) >= update.max_unavailable and not update.max_surge
-        return is_spent or not self.started or self.stopped[0] < self.canaries
+        return is_spent or not self.to_run or self.stopped[0] < self.canaries
 
     def is_up_to_date(self, task: Attempt | Revision) -> bool:
         job = self.job

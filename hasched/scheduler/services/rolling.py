@@ -6,7 +6,7 @@ It keeps no progress: each review counts what is ready, and spends what the budg
 import heapq
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 
 from hasched.ha.log.table import edit
 from hasched.ha.tasks.lifecycle import UNREACHABLE
@@ -177,19 +177,18 @@ class RollingUpdate:
         most = min(budget.replacements, MAX_STOPS_PER_REVIEW)
         candidates = list(islice(tasks, most + MAX_ALTERNATIVES if most else 0))
         in_rank_order = bool(self._goal.spec.volumes)
-        for attempt in (takewhile if in_rank_order else filter)(
-            budget.allows_replacing, candidates
-        ):
-            if self._has_room(attempt):
-                budget.spend(attempt)
-                self._stop_to_replace(attempt, self._goal.why_replace(attempt))
-            else:
+        for attempt in candidates:
+            if budget.allows_replacing(attempt):
+                if self._has_room(attempt):
+                    budget.spend(attempt)
+                    self._stop_to_replace(attempt, self._goal.why_replace(attempt))
+                    continue
                 self._without_room.append(attempt)
-                if in_rank_order:
-                    break
+            if in_rank_order:
+                break  # no later rank may go before this one
 
     def _serving(self) -> Iterator[Attempt]:
-        """The ready tasks to replace. Young ones go first, but members go in rank order."""
+        """The ready tasks to replace. Young ones go first, but with volumes the lowest ranks do."""
         goal = self._goal
         young = filter(goal.why_replace, map(self._state.attempts.__getitem__, goal.young))
         rest = (a for a in to_replace(self._txn.view, goal) if a.id not in goal.young)

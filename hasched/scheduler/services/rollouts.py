@@ -105,15 +105,15 @@ def deadline_at(view: View, goal: Goal) -> float:
 
 def review(txn: Transaction, goal: Goal) -> bool:
     """Counts a rollout's progress, and ends it. True if that has made a new version."""
-    if not goal.job.rollout.progress_at or not goal.started:
+    if not goal.job.rollout.progress_at or not goal.to_run:
         return False
     job, subject = edit(goal.job), JobSubject(goal.job.name)
     rollout = job.rollout
     count_at = rollout.progress_at + min(COUNT_EVERY_S, goal.spec.update.deadline)
-    if goal.updated < goal.started and not txn.is_due_or_wait(count_at, subject):
+    if goal.updated < goal.to_run and not txn.is_due_or_wait(count_at, subject):
         return False
     available = goal.available
-    is_complete = available >= goal.started and not rollout.canary
+    is_complete = available >= goal.to_run and not rollout.canary
     if is_complete or available > rollout.most_ready:
         rollout.most_ready, rollout.progress_at = available, txn.now
         rollout.overdue = rollout.has_failed = False

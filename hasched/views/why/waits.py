@@ -85,11 +85,7 @@ def _of_service(view: View, goal: Goal, may_read: MayRead) -> Iterator[Wait]:
     if goal.stopped:
         yield members.of_stopped_ranks(goal)
     ranks = _vacant(view, name, 0, service)
-    if (
-        not ranks
-        and len(service.ranks) < goal.started
-        and (stop := launch_blocker(view, goal.spec))
-    ):
+    if not ranks and len(service.ranks) < goal.to_run and (stop := launch_blocker(view, goal.spec)):
         yield stop
         return
     waiting = ranks + live_tasks.unreachable_ranks

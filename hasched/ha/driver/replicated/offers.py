@@ -18,7 +18,7 @@ from hasched.ha.driver.replicated.resources import without_launch
 from hasched.ha.driver.replicated.tables import FrameworkTables
 from hasched.ha.driver.replicated.tasks import FrameworkTasks
 from hasched.ha.mesos.messages import JsonCall
-from hasched.ha.tasks.lifecycle import LAUNCHING
+from hasched.ha.tasks.lifecycle import is_unconfirmed_launch
 from hasched.ha.tasks.status import Report, Update
 from hasched.ha.transaction import Effects, Transaction
 
@@ -180,7 +180,7 @@ class Offers:
 
     def _is_in_doubt(self, task_id: str) -> bool:
         task = self._tables.tasks.get(task_id)
-        is_unconfirmed = task is not None and task.state == LAUNCHING and not task.may_have_started
+        is_unconfirmed = task is not None and is_unconfirmed_launch(task)
         return is_unconfirmed and bool(self._tables.launches[task_id].operation)
 
     def _awaits_offer(self, task_id: str) -> bool:
